@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.20)
+
+file(STRINGS include/scened/types.h version_line REGEX "define SCENED_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(scened VERSION ${version} DESCRIPTION "A scene-graph server" LANGUAGES C)
+
+option(SCENED_TESTS "Build the tests" OFF)
+option(SCENED_BENCHMARKS "Build the benchmarks" OFF)
+option(SCENED_EXAMPLES "Build the examples" ON)
+option(SCENED_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(SCENED_WERROR "Treat warnings in the source, but not in the tests, as errors" OFF)
+
+include(cmake/compiler.cmake)
+include(cmake/libraries.cmake)
+
+add_subdirectory(protocol)
+add_subdirectory(server)
+add_subdirectory(client)
+if(SCENED_EXAMPLES)
+    add_subdirectory(examples)
+endif()
+
+set_property(DIRECTORY PROPERTY COMPILE_OPTIONS ${SCENED_CODE_OPTIONS} -Wall)
+if(SCENED_TESTS)
+    enable_testing()
+    add_subdirectory(tests/unit)
+endif()
+if(SCENED_BENCHMARKS)
+    add_subdirectory(tests/bench)
+endif()

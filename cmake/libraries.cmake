@@ -1,0 +1,31 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(cjson REQUIRED IMPORTED_TARGET libcjson)
+pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
+find_path(CGLM_INCLUDE_DIR cglm/cglm.h REQUIRED)
+find_library(UNISTRING_LIBRARY unistring REQUIRED)
+include_directories(SYSTEM ${CGLM_INCLUDE_DIR})
+
+# scened_add_library(NAME SOURCES ... [PARTS ...] [LINKS ...]) builds one set of objects twice over:
+#   NAME_static   for this project's programs and tests, which may reach inside;
+#   NAME          libNAME.so, which exports only the public headers' functions.
+# PARTS are other such libraries that this one contains.
+function(scened_add_library name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;PARTS;LINKS")
+    add_library(${name}_objects OBJECT ${arg_SOURCES})
+    target_link_libraries(${name}_objects PUBLIC scened_protocol ${arg_LINKS})
+    foreach(target ${name} ${name}_static)
+        if(target STREQUAL name)
+            add_library(${target} SHARED)
+        else()
+            add_library(${target} STATIC)
+        endif()
+        target_include_directories(${target} INTERFACE ${PROJECT_SOURCE_DIR}/include)
+        foreach(part ${name} ${arg_PARTS})
+            target_link_libraries(${target} PRIVATE ${part}_objects)
+        endforeach()
+    endforeach()
+    target_link_libraries(${name}_static PUBLIC scened_protocol ${arg_LINKS})
+    target_link_options(${name} PRIVATE -Wl,--as-needed)
+    set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endfunction()

@@ -1,0 +1,135 @@
+// Behaviors: named sets of callbacks that give nodes a life of their own.
+//
+//     static void fall(const scened_context *self, double delta) {
+//         double *speed = self->state;
+//         *speed += 9.81 * delta;
+//         scened_translate(self->scene, self->node, (scened_vec3){0, -*speed * delta, 0},
+//                          SCENED_PARENT);
+//     }
+//
+//     scened_register_behavior(scene, &(scened_behavior){
+//         .name = "fall", .state_size = sizeof(double), .on_physics_process = fall});
+//     scened_attach_behavior(scene, apple, "fall", NULL);
+//
+// A node's behaviors run in the order they were attached. Callbacks may edit the tree in any way.
+// They never nest: the lifecycle callbacks that one sets off run when it has returned. A node added
+// during a pass is first processed in the next, and one that left the scene is not called again.
+#ifndef SCENED_BEHAVIOR_H
+#define SCENED_BEHAVIOR_H
+
+#include <scened/scene.h>
+
+// ---- Reading parameters and events -------------------------------------------------------------
+
+/// A parsed JSON value. It lasts until the callback that was given it returns.
+typedef struct scened_json scened_json;
+
+/// The value at `key`, or NULL if `object` is NULL, is not an object, or lacks the key.
+SCENED_API const scened_json *scened_json_get(const scened_json *object, const char *key);
+
+/// Walks an array or an object. Both give NULL at the end.
+SCENED_API const scened_json *scened_json_first(const scened_json *container);
+SCENED_API const scened_json *scened_json_next(const scened_json *item);
+
+/// The key of an item in an object, or NULL.
+SCENED_API const char *scened_json_key(const scened_json *item);
+
+// Each stores the value and returns true if it is of that kind. Otherwise it stores nothing.
+SCENED_API bool scened_json_bool(const scened_json *value, bool *out);
+SCENED_API bool scened_json_number(const scened_json *value, double *out);
+SCENED_API bool scened_json_string(const scened_json *value, const char **out);
+SCENED_API bool scened_json_vec3(const scened_json *value, scened_vec3 *out); ///< [x,y,z] or [x,y]
+
+// ---- Defining a behavior -----------------------------------------------------------------------
+
+/// One behavior on one node, as its callbacks see it.
+typedef struct scened_context {
+    scened_scene *scene;
+    scened_id node;
+    const void *settings; ///< What `parse` made of the parameters.
+    void *state;          ///< `state_size` bytes for this node: zero at first, and never moved.
+    void *user_data;      ///< From the scened_behavior.
+} scened_context;
+
+typedef struct scened_input {
+    const char *type;         ///< The event's "type".
+    const scened_json *event; ///< The whole event.
+    uint64_t client;          ///< Who sent it.
+} scened_input;
+
+/// Only `name` is required. Start from {0}: later versions add fields.
+typedef struct scened_behavior {
+    const char *name;
+    size_t settings_size;
+    size_t state_size;
+    void *user_data;
+
+    /// Checks a JSON object of parameters and fills in `settings`, which starts as zeros. Refuse
+    /// with scened_fail(). Nodes with equal parameters may share one result, so keep it plain data,
+    /// and do not touch the scene here. Without `parse`, any parameters are accepted.
+    scened_status (*parse)(const scened_json *parameters, void *settings, void *user_data,
+                           scened_error *error);
+
+    /// Each time the node joins the scene or changes parent. Parents first.
+    void (*on_enter_scene)(const scened_context *self);
+
+    /// Once, after everything that was added with the node has entered. Children first.
+    void (*on_ready)(const scened_context *self);
+
+    /// Each physics tick while the node is processed. Children first.
+    void (*on_physics_process)(const scened_context *self, double delta);
+
+    /// Each process pass while the node is processed. Children first.
+    void (*on_process)(const scened_context *self, double delta, double alpha);
+
+    /// Before a physics tick, while the node is processed. Children first, until one returns true.
+    bool (*on_input)(const scened_context *self, const scened_input *input);
+
+    /// Each time the node leaves the scene or its parent, or loses this behavior. Children first.
+    void (*on_exit_scene)(const scened_context *self);
+
+    /// At the end of a frame that wrote the node's world transform. Its edits show in the next.
+    void (*on_world_changed)(const scened_context *self);
+
+    /// Releases whatever `state` holds. It must not touch the scene.
+    void (*on_free)(void *state, void *user_data);
+} scened_behavior;
+
+/// Makes a behavior known to a scene, which copies it. A name in use gives SCENED_CONFLICT.
+SCENED_API scened_status scened_register_behavior(scened_scene *scene,
+                                                  const scened_behavior *behavior);
+
+/// Lifecycle callbacks that keep setting each other off are stopped, and the stop is logged, after
+/// this many rounds or this many calls beyond the first round.
+#define SCENED_MAX_CALLBACK_ROUNDS 2048
+#define SCENED_MAX_CHAINED_CALLBACKS 1000000
+
+// ---- Using behaviors ---------------------------------------------------------------------------
+
+/// Gives a node a behavior. `parameters` is a JSON object, or NULL for none. If the node has the
+/// behavior already, only its parameters are replaced: its state and its turn stay.
+SCENED_API scened_status scened_attach_behavior(scened_scene *scene, scened_id node,
+                                                const char *name, const char *parameters);
+
+/// Takes a behavior from a node. It is no error if the node does not have it.
+SCENED_API scened_status scened_detach_behavior(scened_scene *scene, scened_id node,
+                                                const char *name);
+
+/// The name of a node's behavior number `index`, or NULL past the end.
+SCENED_API const char *scened_behavior_at(const scened_scene *scene, scened_id node, size_t index);
+
+// Both give NULL if the node does not have the behavior.
+SCENED_API const char *scened_behavior_parameters(const scened_scene *scene, scened_id node,
+                                                  const char *name);
+SCENED_API void *scened_behavior_state(scened_scene *scene, scened_id node, const char *name);
+
+// ---- Input -------------------------------------------------------------------------------------
+
+#define SCENED_MAX_INPUT_SIZE 65536              ///< Bytes of JSON in one event.
+#define SCENED_MAX_INPUT_QUEUE (8 * 1024 * 1024) ///< Bytes of JSON that wait for the next tick.
+
+/// Queues an event, a JSON object with a string "type", for on_input in the subtree of `node`.
+SCENED_API scened_status scened_send_input(scened_scene *scene, scened_id node, const char *event,
+                                           uint64_t client);
+
+#endif

@@ -1,0 +1,107 @@
+// The server, for embedding in a program of your own.
+//
+//     scened_server_options options = scened_default_server_options();
+//     scened_server *server;
+//     scened_error error;
+//     if (scened_server_create(&options, &server, &error) != SCENED_OK)
+//         return fprintf(stderr, "%s\n", error.message);
+//     scened_register_behavior(scened_server_scene(server), &my_behavior);
+//     scened_server_run(server);
+//     scened_server_destroy(server);
+//
+// To share a libuv loop, set `options.loop` and run that loop yourself. Everything here, and every
+// use of the scene, belongs on the loop's thread; only scened_server_stop() is safe elsewhere.
+#ifndef SCENED_SERVER_H
+#define SCENED_SERVER_H
+
+#include <scened/behavior.h>
+#include <scened/scene.h>
+
+struct uv_loop_s;
+
+typedef struct scened_server scened_server;
+
+typedef enum scened_clock {
+    SCENED_CLOCK_REAL,   ///< Ticks keep time with the wall clock.
+    SCENED_CLOCK_MANUAL, ///< Time moves only on `step`, so runs can be repeated.
+} scened_clock;
+
+/// Start from scened_default_server_options(): later versions add fields.
+typedef struct scened_server_options {
+    /// "HOST:PORT" or "[IPV6]:PORT". Port 0 picks a free one, and NULL opens no socket.
+    /// "127.0.0.1:7470".
+    const char *listen;
+    struct uv_loop_s *loop; ///< NULL gives the server a loop of its own.
+    bool stop_on_signals;   ///< Whether SIGINT and SIGTERM call scened_server_stop(). False.
+
+    scened_clock clock; ///< SCENED_CLOCK_REAL.
+    double tick_rate;   ///< Physics ticks a second, from 0.01 to 10,000. 60.
+    double frame_rate;  ///< Process passes and frames a second, in the same range. 60.
+
+    scened_scene_options scene; ///< Its `log` is replaced by the server's.
+    size_t max_line;            ///< Bytes in a request. 16 MiB.
+    size_t max_reply;           ///< Bytes in a reply. 64 MiB.
+    uint32_t max_batch;         ///< Commands in a batch. 100,000.
+    uint32_t max_clients;       ///< Connections at once. 10,000.
+
+    scened_log_level log_level; ///< The least that is logged. SCENED_LOG_INFO.
+    scened_log_fn *log;         ///< NULL writes to standard error.
+
+    /// Called after each frame, when scened_moved_nodes() is fresh. It may edit the scene. NULL.
+    void (*on_frame)(void *user_data, scened_scene *scene);
+    void *user_data; ///< For `log` and `on_frame`.
+} scened_server_options;
+
+SCENED_API scened_server_options scened_default_server_options(void);
+
+/// Starts listening. Clients are served, and the clock starts, once the loop runs. If SIGPIPE would
+/// kill the process, it is set to be ignored. After a failure on your own loop, run that loop once
+/// more before closing it, so that libuv can release the server's handles.
+SCENED_API scened_status scened_server_create(const scened_server_options *options,
+                                              scened_server **server, scened_error *error);
+
+/// Runs the loop until the server is stopped.
+SCENED_API void scened_server_run(scened_server *server);
+
+/// Makes the server close its socket, its connections and its clock, after which it no longer keeps
+/// the loop alive. Safe from any thread, any callback and a signal handler.
+SCENED_API void scened_server_stop(scened_server *server);
+
+/// Stops the server and frees it with its scene and links. On your own loop, the last of its memory
+/// goes when that loop next runs. Not for use in a behavior or in `on_frame`.
+SCENED_API void scened_server_destroy(scened_server *server);
+
+/// The scene that clients start in. The server owns it. Your edits are streamed like any others.
+SCENED_API scened_scene *scened_server_scene(scened_server *server);
+
+/// Where the server listens, such as "127.0.0.1:7470", with the port that it really got. Without a
+/// socket these are "" and 0.
+SCENED_API const char *scened_server_address(const scened_server *server);
+SCENED_API int scened_server_port(const scened_server *server);
+
+/// Runs ticks of the manual clock at once, each with its process pass and its frame.
+/// With the real clock, or from a callback, it gives SCENED_CONFLICT.
+SCENED_API scened_status scened_server_step(scened_server *server, uint64_t ticks,
+                                            scened_error *error);
+
+// ---- Links -------------------------------------------------------------------------------------
+// A link is a connection without a socket: the same bytes, carried by you. Use one for a renderer
+// in the same process, for a transport of your own, or to drive a server from a test. Links do not
+// need the loop to run. Do not use them from a behavior or from `on_frame`.
+
+typedef struct scened_link scened_link;
+
+SCENED_API scened_status scened_link_open(scened_server *server, scened_link **link,
+                                          scened_error *error);
+SCENED_API void scened_link_close(scened_link *link);
+
+/// Hands the server bytes from the client, cut anywhere. Gives SCENED_LIMIT, and takes nothing,
+/// while more than `max_line` bytes are waiting to be run: read some output first. Gives
+/// SCENED_DISCONNECTED once the server has ended the connection.
+SCENED_API scened_status scened_link_write(scened_link *link, const void *bytes, size_t size);
+
+/// Runs the link's waiting commands, and gives the next run of bytes for the client, or NULL when
+/// there is nothing more for now. The bytes are not copied, and last until the next read or close.
+SCENED_API const void *scened_link_read(scened_link *link, size_t *size);
+
+#endif

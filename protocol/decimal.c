@@ -1,0 +1,129 @@
+#include "protocol/decimal.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    MAX_PLACES = 22, ///< 10^22 is the last power of ten that a double holds exactly.
+};
+
+static const double powers[MAX_PLACES + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                              1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                              1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+
+static char *write_digits(char *at, uint64_t digits, int skipped) {
+    uint64_t text = (digits | 0x3030303030303030) >> 8 * skipped;
+    memcpy(at, &text, sizeof text);
+    return at + 8 - skipped;
+}
+
+char *decimal_uint(char *at, uint64_t value) {
+    const uint64_t block = 100000000;
+    uint64_t digits = decimal_digits((uint32_t)(value % block));
+    if (value >= block)
+        return write_digits(decimal_uint(at, value / block), digits, 0);
+    return write_digits(at, digits, __builtin_ctzll(digits | 1ULL << 56) / 8);
+}
+
+/// Writes `units` / 10^places, without trailing zeros.
+static char *write_units(char *at, bool negative, uint64_t units, int places) {
+    if (units == 0)
+        return decimal_uint(at, 0);
+    for (; places >= 4 && units % 10000 == 0; places -= 4)
+        units /= 10000;
+    for (; places > 0 && units % 10 == 0; places--)
+        units /= 10;
+    if (negative)
+        *at++ = '-';
+    char digits[DECIMAL_ROOM];
+    int count = (int)(decimal_uint(digits, units) - digits);
+    int whole = count > places ? count - places : 0;
+    memcpy(at, digits, (size_t)whole);
+    at += whole;
+    if (places == 0)
+        return at;
+    if (whole == 0)
+        *at++ = '0';
+    *at++ = '.';
+    for (int i = count; i < places; i++)
+        *at++ = '0';
+    memcpy(at, digits + whole, (size_t)(count - whole));
+    return at + count - whole;
+}
+
+char *decimal_fixed(char *at, double value, int places) {
+    return write_units(at, value < 0, (uint64_t)llrint(fabs(value) * powers[places]), places);
+}
+
+/// The slow way, for very large and very small numbers.
+static char *write_exponential(char *at, double value, bool is_float) {
+    char text[DECIMAL_ROOM];
+    for (int digits = is_float ? 6 : 15; digits <= 17; digits++) {
+        (void)snprintf(text, sizeof text, "%.*g", digits, value);
+        double read = strtod(text, NULL);
+        if (is_float ? (float)read == (float)value : read == value)
+            break;
+    }
+    // Whatever the locale puts between the digits, JSON has a point there.
+    for (const char *from = text; *from; from++) {
+        if (strchr("0123456789+-e", *from))
+            *at++ = *from;
+        else if (from > text && at[-1] != '.')
+            *at++ = '.';
+    }
+    return at;
+}
+
+/// How many decimals give a number from 10^-12 to 10^15 its first `digits` significant ones.
+static int places_for(double size, int digits) {
+    int exponent = 0;
+    if (size >= 1)
+        while (size >= powers[exponent + 1])
+            exponent++;
+    else
+        while (size * powers[-exponent] < 1)
+            exponent--;
+    return digits - 1 - exponent;
+}
+
+/// `size` times 10^places, rounded exactly. The product takes 53 + 74 bits at most.
+static uint64_t exact_units(double size, int places) {
+    __extension__ typedef unsigned __int128 wide;
+    int exponent;
+    wide product = (uint64_t)(frexp(size, &exponent) * 0x1p53);
+    int first = places < 15 ? places : 15;
+    product = product * (uint64_t)powers[first] * (uint64_t)powers[places - first];
+    int shift = 53 - exponent;
+    return (uint64_t)((product + ((wide)1 << (shift - 1))) >> shift);
+}
+
+char *decimal_double(char *at, double value) {
+    double size = fabs(value);
+    if (size < 1e15 && size == (double)(int64_t)size)
+        return write_units(at, value < 0, (uint64_t)size, 0);
+    if (!(size >= 1e-5 && size < 1e15))
+        return write_exponential(at, value, false);
+    // Dividing two exact doubles rounds just as reading the decimal would. 17 digits always do.
+    int most = places_for(size, 17);
+    for (int places = most - 2; places < most; places++) {
+        uint64_t units = exact_units(size, places);
+        if (units < 1ULL << 53 && (double)units / powers[places] == size)
+            return write_units(at, value < 0, units, places);
+    }
+    return write_units(at, value < 0, exact_units(size, most), most);
+}
+
+char *decimal_float(char *at, float value) {
+    double size = fabsf(value);
+    if (size < 1e7 && size == (double)(int32_t)size)
+        return write_units(at, value < 0, (uint64_t)size, 0);
+    if (!(size >= 1e-12 && size < 1e7))
+        return write_exponential(at, value, true);
+    int places = places_for(size, 6);
+    for (places = places < 0 ? 0 : places;; places++) {
+        double units = (double)(int64_t)(size * powers[places] + 0.5);
+        if ((float)(units / powers[places]) == (float)size)
+            return write_units(at, value < 0, (uint64_t)units, places);
+    }
+}

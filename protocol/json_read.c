@@ -1,0 +1,174 @@
+#include "protocol/json_read.h"
+
+#include "protocol/support/error.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistr.h>
+
+/// cJSON ends a string at \u0000, and reads a \u with bad digits as that too.
+static scened_status check_escapes(const char *text, size_t size, scened_error *error) {
+    scened_status status = SCENED_OK;
+    const char *end = text + size;
+    for (const char *at = text; at < end && (at = memchr(at, '\\', (size_t)(end - at))); at += 2) {
+        if (end - at < 6)
+            break;
+        if (at[1] != 'u')
+            continue;
+        size_t column = (size_t)(at - text) + 1;
+        for (int i = 2; i < 6; i++)
+            if (!isxdigit((unsigned char)at[i]))
+                return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: bad \\u escape at byte %zu",
+                            column);
+        if (status == SCENED_OK && memcmp(at + 2, "0000", 4) == 0)
+            status = FAIL(error, SCENED_INVALID_ARGUMENT,
+                          "a string holds a NUL character (\\u0000) at byte %zu", column);
+    }
+    return status;
+}
+
+/// How many brackets are open at `stop`.
+static size_t nesting_at(const char *text, const char *stop) {
+    size_t depth = 0;
+    bool in_string = false;
+    for (const char *at = text; at < stop; at++) {
+        if (in_string && *at == '\\')
+            at++;
+        else if (*at == '"')
+            in_string = !in_string;
+        else if (!in_string && (*at == '[' || *at == '{'))
+            depth++;
+        else if (!in_string && depth > 0 && (*at == ']' || *at == '}'))
+            depth--;
+    }
+    return depth;
+}
+
+static scened_status explain_syntax(const char *text, size_t size, const char *stop,
+                                    scened_error *error) {
+    if (nesting_at(text, stop) >= CJSON_NESTING_LIMIT)
+        return FAIL(error, SCENED_LIMIT, "the JSON nests deeper than %d levels",
+                    CJSON_NESTING_LIMIT);
+    size_t offset = (size_t)(stop - text), rest = size - offset;
+    return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON at byte %zu of %zu, near '%.*s'",
+                offset + 1, size, (int)(rest < 24 ? rest : 24), stop);
+}
+
+scened_status json_parse(const char *text, size_t size, cJSON **value, scened_error *error) {
+    *value = NULL;
+    if (size == 0)
+        return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: it is empty");
+    const char *bad = (const char *)u8_check((const uint8_t *)text, size);
+    if (bad)
+        return FAIL(error, SCENED_PARSE_ERROR, "not valid UTF-8 at byte %zu (0x%02X)",
+                    (size_t)(bad - text) + 1, (unsigned char)*bad);
+    if ((bad = memchr(text, '\0', size)))
+        return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: a NUL at byte %zu",
+                    (size_t)(bad - text) + 1);
+
+    const char *stop = text, *end = text + size;
+    cJSON *parsed = cJSON_ParseWithLengthOpts(text, size, &stop, false);
+    if (!parsed)
+        return explain_syntax(text, size, stop, error);
+    while (stop < end && (*stop == ' ' || *stop == '\t' || *stop == '\r' || *stop == '\n'))
+        stop++;
+    scened_status status =
+        stop < end ? FAIL(error, SCENED_PARSE_ERROR, "not one JSON value: more text at byte %zu",
+                          (size_t)(stop - text) + 1)
+                   : check_escapes(text, size, error);
+    if (status == SCENED_PARSE_ERROR)
+        cJSON_Delete(parsed);
+    else
+        *value = parsed;
+    return status;
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static scened_status check_unique_keys(const cJSON *object, scened_error *error) {
+    size_t count = (size_t)cJSON_GetArraySize(object);
+    if (count < 2)
+        return SCENED_OK;
+    const char **keys = malloc(count * sizeof *keys);
+    if (!keys)
+        return FAIL_MEMORY(error);
+    const cJSON *member = object->child;
+    for (size_t i = 0; i < count; i++, member = member->next)
+        keys[i] = member->string;
+    qsort(keys, count, sizeof *keys, compare_keys);
+    scened_status status = SCENED_OK;
+    for (size_t i = 1; i < count && status == SCENED_OK; i++)
+        if (strcmp(keys[i - 1], keys[i]) == 0)
+            status = FAIL(error, SCENED_INVALID_ARGUMENT, "key \"%.64s\" is repeated", keys[i]);
+    free(keys);
+    return status;
+}
+
+static scened_status check_value(const cJSON *value, const char *key, int depth,
+                                 scened_error *error) {
+    if (cJSON_IsNumber(value) && !isfinite(value->valuedouble))
+        return key ? FAIL(error, SCENED_INVALID_ARGUMENT, "the number at \"%.64s\" is not finite",
+                          key)
+                   : FAIL(error, SCENED_INVALID_ARGUMENT, "a number is not finite");
+    if (depth == JSON_MAX_VALUE_DEPTH && (cJSON_IsArray(value) || cJSON_IsObject(value)))
+        return FAIL(error, SCENED_LIMIT, "the value nests deeper than %d levels",
+                    JSON_MAX_VALUE_DEPTH);
+    if (cJSON_IsObject(value))
+        TRY(check_unique_keys(value, error));
+    for (const cJSON *item = value->child; item; item = item->next)
+        TRY(check_value(item, item->string ? item->string : key, depth + 1, error));
+    return SCENED_OK;
+}
+
+scened_status json_check_value(const cJSON *value, scened_error *error) {
+    return check_value(value, NULL, 0, error);
+}
+
+scened_status json_parse_value(const char *text, cJSON **value, scened_error *error) {
+    scened_status status = json_parse(text, strlen(text), value, error);
+    if (status == SCENED_OK)
+        status = json_check_value(*value, error);
+    if (status != SCENED_OK) {
+        cJSON_Delete(*value);
+        *value = NULL;
+    }
+    return status;
+}
+
+bool json_to_uint(const cJSON *value, uint64_t max, uint64_t *out) {
+    if (!value || value->type != cJSON_Number)
+        return false;
+    double number = value->valuedouble;
+    if (!(number >= 0 && number <= (double)max) || (double)(int64_t)number != number)
+        return false;
+    *out = (uint64_t)number;
+    return true;
+}
+
+int json_to_numbers(const cJSON *value, double *out, int max) {
+    if (!value || value->type != cJSON_Array)
+        return -1;
+    int count = 0;
+    for (const cJSON *item = value->child; item; item = item->next) {
+        if (count == max || item->type != cJSON_Number || !isfinite(item->valuedouble))
+            return -1;
+        out[count++] = item->valuedouble;
+    }
+    return count;
+}
+
+const char *json_kind(const cJSON *value) {
+    if (cJSON_IsBool(value))
+        return "a boolean";
+    if (cJSON_IsNumber(value))
+        return "a number";
+    if (cJSON_IsString(value))
+        return "a string";
+    if (cJSON_IsArray(value))
+        return "a list";
+    return cJSON_IsObject(value) ? "an object" : "null";
+}

@@ -1,0 +1,44 @@
+// Reading JSON with cJSON, less the ways in which it loses data without a word.
+#ifndef PROTOCOL_JSON_READ_H
+#define PROTOCOL_JSON_READ_H
+
+#include <scened/types.h>
+
+#include <cjson/cJSON.h>
+
+enum {
+    /// For values that are stored and sent on. It leaves room for the frames and replies around
+    /// them within the 1,000 levels that cJSON reads.
+    JSON_MAX_VALUE_DEPTH = 256,
+};
+
+/// Ids are below this, so that every JSON library reads and prints them exactly.
+#define JSON_ID_LIMIT 1000000000000000ULL
+
+/// Parses exactly one UTF-8 value, which the caller frees with cJSON_Delete().
+///
+/// A string that holds \u0000 is SCENED_INVALID_ARGUMENT. In that case alone `*value` is set though
+/// the call fails, so that a reply can still echo the request's id.
+scened_status json_parse(const char *text, size_t size, cJSON **value, scened_error *error);
+
+/// Refuses repeated keys, numbers that overflowed, and nesting past JSON_MAX_VALUE_DEPTH.
+scened_status json_check_value(const cJSON *value, scened_error *error);
+
+/// json_parse() and json_check_value() for a C string. `*value` is NULL after any failure.
+scened_status json_parse_value(const char *text, cJSON **value, scened_error *error);
+
+/// The member at `key`, matched with its case, or NULL.
+static inline const cJSON *json_get(const cJSON *object, const char *key) {
+    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+}
+
+/// Reads a whole number from 0 to `max`, which is below 2^53.
+bool json_to_uint(const cJSON *value, uint64_t max, uint64_t *out);
+
+/// Reads an array of at most `max` finite numbers. Gives their count, or -1 for anything else.
+int json_to_numbers(const cJSON *value, double *out, int max);
+
+/// What a value is, for a message: "a string", "null", "a list" and so on.
+const char *json_kind(const cJSON *value);
+
+#endif
