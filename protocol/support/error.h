@@ -17,7 +17,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /// scened_fail() as an expression whose value the compiler can see is `code`.
-#define FAIL(error, code, ...) (scened_fail((error), (code), __VA_ARGS__), (code))
+#define FAIL(error, code, ...) (scened_fail((error), (code), __VA_ARGS__), (scened_status)(code))
 
 #define FAIL_MEMORY(error) FAIL((error), SCENED_LIMIT, "out of memory")
 

@@ -1,0 +1,81 @@
+// Turns what changes in a scene into frames for its subscribers. It knows no socket and no clock.
+//
+// A stream watches its scene, so every scened_end_frame() publishes to the subscribers that are due.
+// What is too large for that moment, such as a first frame, is left to stream_work().
+#ifndef SERVER_STREAM_STREAM_H
+#define SERVER_STREAM_STREAM_H
+
+#include "server/stream/chunk.h"
+#include "server/stream/node_fields.h"
+
+typedef struct stream stream;
+typedef struct subscriber subscriber;
+
+enum {
+    STREAM_MAX_WITHOUT = 256, ///< Groups in one subscriber's `without`.
+};
+
+typedef struct stream_options {
+    double rate;     ///< Frames a second. INFINITY for all of them.
+    scened_id under; ///< SCENED_ROOT for the whole scene.
+    const char *const *without;
+    size_t without_count;
+    bool visible_only;
+    struct {
+        bool is_set;
+        scened_id node; ///< SCENED_NO_NODE to use `position`.
+        scened_vec3 position;
+        double radius;
+        const char *group; ///< NULL for the children of `under`.
+    } near;
+    bool is_local;
+    bool is_binary;
+    double precision;
+    field_set fields; ///< Beyond those that every frame carries.
+} stream_options;
+
+stream_options stream_default_options(void);
+
+/// Where a subscriber's frames go. These calls must not call back into the stream or the scene.
+typedef struct frame_sink {
+    /// Whether the connection has room for another frame. After a false, stream_resume() is due.
+    bool (*is_writable)(void *owner);
+    /// Queues one whole message, line end included. Retain the chunk to keep it.
+    void (*send)(void *owner, chunk *frame);
+    /// Nothing is owed any more. Called each time subscriber_is_owed() turns false.
+    void (*on_settled)(void *owner);
+    /// Memory ran out, so the copy cannot be kept exact. Unsubscribe and close, but not in here.
+    void (*on_broken)(void *owner);
+} frame_sink;
+
+/// NULL if memory ran out. Destroy it after its subscribers and before its scene.
+stream *stream_create(scened_scene *scene, double tick_rate);
+void stream_destroy(stream *frames);
+
+/// Checks and copies `options`, and on success replaces `*subscription`, which may be NULL.
+/// Nothing is sent yet: write the reply, then call stream_resume().
+scened_status stream_subscribe(stream *frames, const stream_options *options,
+                               const frame_sink *sink, void *owner, subscriber **subscription,
+                               scened_error *error);
+void stream_unsubscribe(subscriber *subscription);
+
+/// Sends the next part of what a subscriber is owed, if its sink has room.
+void stream_resume(subscriber *subscription);
+
+/// Makes all that is pending owed to `subscription`, whatever its rate, and starts to send it. It
+/// may be NULL. With `to_everyone`, the others get their frames too, as far as their rates allow.
+void stream_sync(stream *frames, subscriber *subscription, bool to_everyone);
+
+/// Whether a frame that was due has not yet been handed to the sink in full.
+bool subscriber_is_owed(const subscriber *subscription);
+
+/// The ticks for which it has been owed that frame.
+uint64_t subscriber_lag(const subscriber *subscription);
+
+/// Whether some subscriber is owed a frame and has room for it.
+bool stream_has_work(const stream *frames);
+
+/// Sends one part, which takes about a millisecond at most, to whoever has waited longest.
+void stream_work(stream *frames);
+
+#endif
