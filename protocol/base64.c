@@ -10,7 +10,7 @@ void base64_encode(buffer *out, const void *bytes, size_t size) {
 }
 
 bool base64_decode(buffer *out, const char *text, size_t size) {
-    if (size % 4 != 0 || size > INT_MAX)
+    if (out->failed || size % 4 != 0 || size > INT_MAX)
         return false;
     // OpenSSL reads '=' as a zero wherever it stands, and counts the padding as bytes.
     const char *pad = memchr(text, '=', size);

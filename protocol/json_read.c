@@ -3,6 +3,7 @@
 #include "protocol/support/error.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,9 +70,10 @@ scened_status json_parse(const char *text, size_t size, cJSON **value, scened_er
                     (size_t)(bad - text) + 1);
 
     const char *stop = text, *end = text + size;
+    errno = 0; // cJSON reports a lack of memory just as it does bad syntax.
     cJSON *parsed = cJSON_ParseWithLengthOpts(text, size, &stop, false);
     if (!parsed)
-        return explain_syntax(text, size, stop, error);
+        return errno == ENOMEM ? FAIL_MEMORY(error) : explain_syntax(text, size, stop, error);
     while (stop < end && (*stop == ' ' || *stop == '\t' || *stop == '\r' || *stop == '\n'))
         stop++;
     scened_status status =
