@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# Installs what the scripts need. Source this file from the top of the repository.
+
+# install_packages NAME... installs those of the named Debian packages that are missing.
+install_packages() {
+    local name missing=() as_root=()
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This system has no apt. Going on as if it had its own versions of: $*" >&2
+        return
+    fi
+    for name in "$@"; do
+        if [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$name" 2>/dev/null) != installed ]]; then
+            missing+=("$name")
+        fi
+    done
+    ((${#missing[@]})) || return 0
+
+    if ((EUID != 0)); then
+        if ! command -v sudo >/dev/null; then
+            echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+            return 1
+        fi
+        as_root=(sudo)
+    fi
+    echo "Installing ${missing[*]}" >&2
+    local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    # One unreachable source fails the update, though the packages may all be in the others.
+    "${apt[@]}" update >&2 || echo "Some package lists could not be updated." >&2
+    "${apt[@]}" install --no-install-recommends "${missing[@]}" >&2
+}
+
+install_build_packages() {
+    install_packages build-essential cmake pkg-config \
+        libuv1-dev libcjson-dev libcglm-dev libunistring-dev libssl-dev
+}
+
+# install_node_modules [FOLDER] installs what its lock file names, and Node itself if there is none.
+install_node_modules() {
+    local folder=${1:-.}
+    command -v node >/dev/null || install_packages nodejs
+    command -v npm >/dev/null || install_packages npm ca-certificates
+    if [[ ! $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]]; then
+        (cd "$folder" && npm ci --no-audit --no-fund >&2)
+    fi
+}
