@@ -1,0 +1,55 @@
+// Starts a real daemon for one test, and fails that test unless the daemon ends cleanly.
+import assert from 'node:assert/strict';
+
+import { Client } from './client.mjs';
+import { Program } from './programs.mjs';
+
+/** A program that serves the protocol: scened, or one that embeds it. */
+export class Daemon extends Program {
+  #clients = [];
+
+  static async start(t, name, args, spawnOptions) {
+    const daemon = new Daemon(name, args, spawnOptions);
+    t.after(() => daemon.stop());
+    const [, address, port] = await daemon.printed(/listening on (\S+:(\d+))\n/);
+    return Object.assign(daemon, { address, port: Number(port) });
+  }
+
+  async connect() {
+    const client = await Client.connect(this.port);
+    client.explainClose = () => this.stderr.slice(-8000);
+    this.#clients.push(client);
+    return client;
+  }
+
+  /** A new client whose `replica` already holds its first frame. */
+  async subscribe(options) {
+    const client = await this.connect();
+    await client.subscribe(options);
+    await client.untilWhole();
+    return client;
+  }
+
+  /** Stops it while its clients are still connected. Safe to call twice. */
+  async stop(signal = 'SIGTERM') {
+    this.child.kill(signal);
+    await this.closed;
+    for (const client of this.#clients) client.destroy();
+    const result = await this.ended();
+    assert.equal(result.signal ?? result.code, 0, `unclean exit\n${this.stderr}`);
+    for (const client of this.#clients) if (client.breach) throw client.breach;
+    return result;
+  }
+}
+
+/** Starts scened on a free port. Its clock is manual unless `flags` has `--clock`. */
+export function startDaemon(t, flags = []) {
+  const clock = flags.includes('--clock') ? [] : ['--clock', 'manual'];
+  return Daemon.start(t, 'scened', ['--listen', '127.0.0.1:0', ...clock, ...flags]);
+}
+
+/** Starts scened and connects one client. */
+export async function startScene(t, flags) {
+  const daemon = await startDaemon(t, flags);
+  return { daemon, client: await daemon.connect() };
+}
