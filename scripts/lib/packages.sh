@@ -34,7 +34,7 @@ install_build_packages() {
         libuv1-dev libcjson-dev libcglm-dev libunistring-dev libssl-dev
 }
 
-# install_node_modules [FOLDER] installs what its lock file names, and Node itself if there is none.
+# install_node_modules FOLDER installs what its lock file names, and Node itself if there is none.
 install_node_modules() {
     local folder=${1:-.}
     command -v node >/dev/null || install_packages nodejs
