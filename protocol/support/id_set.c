@@ -1,0 +1,75 @@
+#include "protocol/support/id_set.h"
+
+bool id_set_remove(id_set *set, scened_id id) {
+    page *found = pages_find(&set->row, id / ID_SET_PAGE);
+    if (!found)
+        return false;
+    uint64_t index = id % ID_SET_PAGE / 64, *word = (uint64_t *)found->data + index;
+    if (!(*word >> id % 64 & 1))
+        return false;
+    *word &= ~(1ULL << id % 64);
+    if (!*word)
+        found->use &= ~(1ULL << index);
+    set->count--;
+    return true;
+}
+
+void id_set_clear(id_set *set) {
+    id_set_trim(set);
+    for (size_t i = 0; i < set->row.count; i++) {
+        page *used = &set->row.items[i];
+        for (; used->use; used->use &= used->use - 1)
+            ((uint64_t *)used->data)[__builtin_ctzll(used->use)] = 0;
+    }
+    set->count = 0;
+}
+
+void id_set_free(id_set *set) {
+    pages_free(&set->row);
+    *set = (id_set){0};
+}
+
+bool id_walk_turn_page(id_walk *walk) {
+    while (walk->next_page < walk->set->row.count) {
+        const page *own = &walk->set->row.items[walk->next_page++];
+        const page *other = walk->within ? pages_find(&walk->within->row, own->number) : own;
+        if (!other || !(own->use & other->use))
+            continue;
+        walk->words = own->data;
+        walk->other_words = other->data;
+        walk->words_left = own->use & other->use;
+        walk->page_start = own->number * ID_SET_PAGE;
+        return true;
+    }
+    return false;
+}
+
+void id_set_add_all(id_set *set, const id_set *more, const id_set *within) {
+    set->failed |= more->failed;
+    for (id_walk walk = {.set = more, .within = within}; id_walk_turn_page(&walk);) {
+        page *target = pages_obtain(&set->row, walk.page_start / ID_SET_PAGE, ID_SET_PAGE / 8);
+        if (!target) {
+            set->failed = true;
+            return;
+        }
+        uint64_t *words = target->data;
+        for (; walk.words_left; walk.words_left &= walk.words_left - 1) {
+            int index = __builtin_ctzll(walk.words_left);
+            uint64_t fresh = walk.words[index] & walk.other_words[index] & ~words[index];
+            words[index] |= fresh;
+            set->count += (size_t)__builtin_popcountll(fresh);
+            target->use |= (uint64_t)(fresh != 0) << index;
+        }
+    }
+}
+
+bool id_set_equal(const id_set *a, const id_set *b) {
+    if (a->count != b->count)
+        return false;
+    for (size_t i = 0; i < a->row.count; i++) {
+        const page *own = &a->row.items[i], *other = pages_find(&b->row, own->number);
+        if (own->use && (!other || memcmp(own->data, other->data, ID_SET_PAGE / 8) != 0))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,90 @@
+// Behaviors as the scene keeps them: their types, their parameters, and their instances on nodes.
+#ifndef SERVER_SCENE_INSTANCES_H
+#define SERVER_SCENE_INSTANCES_H
+
+#include "server/scene/parts.h"
+#include "server/scene/tree_order.h"
+
+#include <scened/behavior.h>
+
+/// Parsed parameters, shared by the nodes that were given equal ones.
+typedef struct parameter_set {
+    size_t holders;
+    const char *json;
+    max_align_t settings[];
+} parameter_set;
+
+typedef enum pass_kind {
+    PASS_PHYSICS,
+    PASS_PROCESS,
+    PASS_INPUT,
+    PASS_KINDS,
+} pass_kind;
+
+typedef struct behavior_type {
+    scened_behavior callbacks;
+    /// For a behavior whose settings pick its pass. NULL means every pass that it has a callback
+    /// for.
+    bool (*is_wanted)(const void *settings, pass_kind kind);
+    parameter_set *latest;
+    char name[];
+} behavior_type;
+
+/// One behavior on one node.
+typedef struct instance {
+    behavior_type *type;
+    parameter_set *given; ///< Follows its attachment between callbacks, so none sees it change.
+    scened_id id;
+    slot node;          ///< NO_SLOT unless it is attached and in the scene.
+    uint32_t holders;   ///< Attachments and lifecycle lists. When none is left, on_free runs.
+    uint32_t waiting;   ///< One more than its index among the arrivals, or 0.
+    uint16_t position;  ///< Among its node's behaviors.
+    bool is_listed : 1; ///< The passes' lists hold it, and keep its memory alive.
+    bool is_stale : 1;  ///< Its place in them no longer counts.
+    bool has_entered : 1, is_entering : 1, is_ready : 1, is_readying : 1;
+    max_align_t state[];
+} instance;
+
+typedef ARRAY(instance *) instance_list;
+
+typedef struct attachment {
+    instance *running;
+    parameter_set *given;
+} attachment;
+
+/// What a callback is handed. Built-in behaviors reach past `context` to save a lookup.
+typedef struct call_context {
+    scened_context context;
+    slot node;
+} call_context;
+
+static inline const attachment *attachment_at(const part *list, size_t index) {
+    return (const attachment *)part_data(list) + index;
+}
+
+void parameters_release(parameter_set *given);
+
+/// An instance with one holder, or NULL if memory ran out.
+instance *instance_create(scened_scene *scene, behavior_type *type, parameter_set *given,
+                          scened_id id);
+void instance_release(scened_scene *scene, instance *running);
+
+/// Frees an instance that nothing holds or lists.
+void instance_free_if_unused(scened_scene *scene, instance *running);
+
+/// Lets go of what a PART_BEHAVIORS holds.
+void attachments_release(scened_scene *scene, const part *list);
+
+/// Makes fresh instances of the behaviors in `list` for the node `id`. NULL if memory ran out.
+part *attachments_duplicate(scened_scene *scene, const part *list, scened_id id);
+
+/// Tells a node's instances its new slot.
+void behaviors_follow(const node_storage *nodes, slot node);
+
+/// Sorts instances that are in the scene by node, and then as they were attached. False if memory
+/// ran out, which leaves them as they were.
+bool instances_sort(node_storage *nodes, instance **items, size_t count, tree_order order);
+
+void registry_free(scened_scene *scene);
+
+#endif

@@ -1,0 +1,176 @@
+// A node's props. They are kept as text, which is what frames and replies need, and sorted by key,
+// so that a merge is one pass over both sides.
+#include "protocol/json_read.h"
+#include "protocol/json_write.h"
+#include "server/scene/structure.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct prop_edit {
+    const char *key;
+    const cJSON *value; ///< NULL or a JSON null deletes the key.
+} prop_edit;
+
+/// The new props, as they are put together.
+typedef struct merged_props {
+    buffer json;
+    buffer pairs; ///< Each key and each value, ended by a NUL.
+    size_t count;
+} merged_props;
+
+static size_t prop_count(const part *props) {
+    return part_count(props) / 2;
+}
+
+static const char *prop_key(const part *props, size_t index) {
+    return part_text(props, 1 + 2 * index);
+}
+
+static const char *prop_value(const part *props, size_t index) {
+    return part_text(props, 2 + 2 * index);
+}
+
+/// The value is `text`, or else `value`.
+static void append_prop(merged_props *merged, const char *key, const char *text,
+                        const cJSON *value) {
+    json_write_separator(&merged->json);
+    json_write_string(&merged->json, key);
+    buffer_append_char(&merged->json, ':');
+    size_t start = merged->json.size;
+    if (text)
+        buffer_append_text(&merged->json, text);
+    else
+        json_write_value(&merged->json, value);
+    if (merged->json.failed)
+        return;
+    buffer_append(&merged->pairs, key, strlen(key) + 1);
+    buffer_append(&merged->pairs, merged->json.data + start, merged->json.size - start);
+    buffer_append_char(&merged->pairs, '\0');
+    merged->count++;
+}
+
+static void merge(merged_props *merged, const part *old, const prop_edit *edits, size_t count) {
+    buffer_append_char(&merged->json, '{');
+    for (size_t kept = 0, edited = 0; kept < prop_count(old) || edited < count;) {
+        int order = edited == count           ? -1
+                    : kept == prop_count(old) ? 1
+                                              : strcmp(prop_key(old, kept), edits[edited].key);
+        if (order < 0)
+            append_prop(merged, prop_key(old, kept), prop_value(old, kept), NULL);
+        else if (edits[edited].value && !cJSON_IsNull(edits[edited].value))
+            append_prop(merged, edits[edited].key, NULL, edits[edited].value);
+        kept += order <= 0;
+        edited += order >= 0;
+    }
+    buffer_append_char(&merged->json, '}');
+}
+
+static scened_status store(scened_scene *scene, slot node, merged_props *merged) {
+    if (!buffer_text(&merged->json) || merged->pairs.failed)
+        return FAIL_MEMORY(&scene->error);
+    if (merged->count == 0)
+        return structure_replace_part(scene, node, PART_PROPS, NULL);
+    if (merged->json.size > scene->options.max_props)
+        return FAIL(&scene->error, SCENED_LIMIT,
+                    "the props of node %" PRIu64 " would be %zu bytes, and --max-props is %" PRIu32,
+                    scene->nodes.ids[node], merged->json.size, scene->options.max_props);
+    size_t count = 1 + 2 * merged->count;
+    const char **texts = malloc(count * sizeof *texts);
+    if (!texts)
+        return FAIL_MEMORY(&scene->error);
+    texts[0] = merged->json.data;
+    const char *at = merged->pairs.data;
+    for (size_t i = 1; i < count; i++, at += strlen(at) + 1)
+        texts[i] = at;
+    part *made = part_from_texts(texts, count);
+    free(texts);
+    return structure_set_part(scene, node, PART_PROPS, made);
+}
+
+/// `edits` are sorted by key.
+static scened_status apply(scened_scene *scene, slot node, const prop_edit *edits, size_t count) {
+    merged_props merged = {0};
+    merge(&merged, part_of(&scene->nodes, node, PART_PROPS), edits, count);
+    scened_status status = store(scene, node, &merged);
+    buffer_free(&merged.json);
+    buffer_free(&merged.pairs);
+    return status;
+}
+
+static int compare_edits(const void *a, const void *b) {
+    return strcmp(((const prop_edit *)a)->key, ((const prop_edit *)b)->key);
+}
+
+static scened_status apply_object(scened_scene *scene, slot node, const cJSON *object) {
+    if (!cJSON_IsObject(object))
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "props must be an object, not %s",
+                    json_kind(object));
+    size_t count = (size_t)cJSON_GetArraySize(object);
+    if (count == 0)
+        return SCENED_OK;
+    prop_edit *edits = malloc(count * sizeof *edits);
+    if (!edits)
+        return FAIL_MEMORY(&scene->error);
+    const cJSON *member = object->child;
+    for (size_t i = 0; i < count; i++, member = member->next)
+        edits[i] = (prop_edit){member->string, member};
+    qsort(edits, count, sizeof *edits, compare_edits);
+    scened_status status = apply(scene, node, edits, count);
+    free(edits);
+    return status;
+}
+
+scened_status scened_merge_props(scened_scene *scene, scened_id node, const char *json) {
+    slot at;
+    TRY(find_to_edit(scene, node, &at));
+    REQUIRE(scene, json);
+    cJSON *object;
+    TRY(json_parse_value(json, &object, &scene->error));
+    scened_status status = apply_object(scene, at, object);
+    cJSON_Delete(object);
+    return status;
+}
+
+scened_status scened_set_prop(scened_scene *scene, scened_id node, const char *key,
+                              const char *json) {
+    slot at;
+    TRY(find_to_edit(scene, node, &at));
+    TRY(scene_check_utf8(scene, "key", key));
+    cJSON *value = NULL;
+    if (json)
+        TRY(json_parse_value(json, &value, &scene->error));
+    scened_status status = apply(scene, at, &(prop_edit){key, value}, 1);
+    cJSON_Delete(value);
+    return status;
+}
+
+scened_status scened_get_props(scened_scene *scene, scened_id node, const char **json) {
+    REQUIRE(scene, json);
+    slot at;
+    TRY(find_to_read(scene, node, &at));
+    const part *props = part_of(&scene->nodes, at, PART_PROPS);
+    *json = props ? part_text(props, 0) : "{}";
+    return SCENED_OK;
+}
+
+scened_status scened_get_prop(scened_scene *scene, scened_id node, const char *key,
+                              const char **json) {
+    REQUIRE(scene, key);
+    REQUIRE(scene, json);
+    slot at;
+    TRY(find_to_read(scene, node, &at));
+    const part *props = part_of(&scene->nodes, at, PART_PROPS);
+    *json = NULL;
+    for (size_t low = 0, high = prop_count(props); low < high && !*json;) {
+        size_t middle = low + (high - low) / 2;
+        int order = strcmp(prop_key(props, middle), key);
+        if (order == 0)
+            *json = prop_value(props, middle);
+        else if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return SCENED_OK;
+}
