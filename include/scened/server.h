@@ -42,7 +42,11 @@ typedef struct scened_server_options {
     size_t max_line;            ///< Bytes in a request. 16 MiB.
     size_t max_reply;           ///< Bytes in a reply. 64 MiB.
     uint32_t max_batch;         ///< Commands in a batch. 100,000.
-    uint32_t max_clients;       ///< Connections at once. 10,000.
+    double max_batch_time;      ///< Seconds for which one batch may hold up everything else. 5.
+    uint32_t max_clients;       ///< Connections at once, links included. 10,000.
+    /// Bytes of requests and replies that wait, over all clients. Past it, only those below 256 KiB
+    /// are served. 1 GiB.
+    size_t max_buffered;
 
     scened_log_level log_level; ///< The least that is logged. SCENED_LOG_INFO.
     scened_log_fn *log;         ///< NULL writes to standard error.

@@ -1,0 +1,123 @@
+// Commands that describe the server.
+#include "server/commands/table.h"
+
+#include <math.h>
+
+scened_status run_hello(call *self, const arguments *args) {
+    reply_int(self, "protocol", SCENED_PROTOCOL_VERSION);
+    reply_text(self, "version", SCENED_VERSION);
+    reply_text(self, "epoch", self->service->epoch);
+    reply_int(self, "client", self->client->id);
+    TRY(call_check_reply(self, strlen("}")));
+
+    const char *name = argument_text(args, KEY_NAME, NULL);
+    if (!name)
+        return SCENED_OK;
+    size_t max_name = self->service->options.scene.max_name;
+    if (strlen(name) > max_name)
+        return FAIL(&self->error, SCENED_LIMIT, "\"name\" is longer than --max-name (%zu bytes)",
+                    max_name);
+    char *copy = strdup(name);
+    if (!copy)
+        return FAIL_MEMORY(&self->error);
+    free(self->client->name);
+    self->client->name = copy;
+    return SCENED_OK;
+}
+
+static void describe_parameter(call *self, const parameter *described) {
+    buffer type = {0};
+    parameter_describe(&type, described);
+    reply_open(self, NULL, '{');
+    reply_text(self, "name", key_names[described->key]);
+    reply_text(self, "type", buffer_text(&type));
+    reply_bool(self, "required", described->is_required);
+    reply_text(self, "summary", described->summary);
+    reply_close(self, '}');
+    self->reply.failed |= type.failed;
+    buffer_free(&type);
+}
+
+static void describe_command(call *self, const command *described) {
+    reply_open(self, NULL, '{');
+    reply_text(self, "name", described->name);
+    reply_text(self, "summary", described->summary);
+    reply_text(self, "reply", described->result);
+    reply_bool(self, "inBatch", described->traits & FITS_BATCH);
+    reply_open(self, "fields", '[');
+    PARAMETERS_EACH (each, &described->accepts)
+        if (list > 0)
+            describe_parameter(self, each);
+    reply_close(self, ']');
+    reply_close(self, '}');
+}
+
+scened_status run_help(call *self, const arguments *args) {
+    const command *only = NULL;
+    if (args->at[KEY_COMMAND])
+        TRY(command_find(args->at[KEY_COMMAND]->valuestring, &only, &self->error));
+    reply_open(self, "commands", '[');
+    for (const command *each = command_table; each->name; each++)
+        if (!only || each == only)
+            describe_command(self, each);
+    reply_close(self, ']');
+    return SCENED_OK;
+}
+
+static void report_samples(call *self, const char *key, const samples *window) {
+    sample_summary summary = samples_summarize(window);
+    reply_open(self, key, '{');
+    json_write_key(&self->reply, "mean");
+    json_write_float(&self->reply, summary.mean);
+    json_write_key(&self->reply, "p99");
+    json_write_float(&self->reply, summary.p99);
+    json_write_key(&self->reply, "max");
+    json_write_float(&self->reply, summary.max);
+    reply_close(self, '}');
+}
+
+static void report_subscribers(call *self) {
+    double now = self->service->now();
+    reply_open(self, "subscribers", '[');
+    for (client *each = TAILQ_FIRST(&self->service->clients); each;
+         each = TAILQ_NEXT(each, in_service)) {
+        if (!each->subscription || each->stage != self->client->stage)
+            continue;
+        reply_open(self, NULL, '{');
+        reply_int(self, "client", each->id);
+        reply_text(self, "name", each->name ? each->name : "");
+        reply_int(self, "bytesSent", each->sent.total);
+        reply_number(self, "bytesPerSecond", round(meter_rate(&each->sent, now)));
+        reply_int(self, "queuedBytes", *each->queued_bytes);
+        reply_int(self, "lag", subscriber_lag(each->subscription));
+        reply_close(self, '}');
+    }
+    reply_close(self, ']');
+}
+
+scened_status run_status(call *self, const arguments *args) {
+    const stage *current = self->client->stage;
+    uint64_t tick = scened_tick_count(self->scene);
+    reply_int(self, "tick", tick);
+    reply_number(self, "time", (double)tick / current->options->tick_rate);
+    reply_bool(self, "paused", scened_is_paused(self->scene));
+    reply_text(self, "clock", stage_is_manual(current) ? "manual" : "real");
+    reply_number(self, "tickRate", current->options->tick_rate);
+    reply_number(self, "frameRate", current->options->frame_rate);
+    reply_int(self, "lateTicks", current->late_ticks);
+    reply_int(self, "droppedTicks", current->dropped_ticks);
+    json_write_key(&self->reply, "camera");
+    json_write_id(&self->reply, scened_camera(self->scene));
+    reply_int(self, "nodes", scened_node_count(self->scene));
+    reply_int(self, "clients", self->service->client_count);
+    if (!argument_bool(args, KEY_DETAIL, false))
+        return SCENED_OK;
+
+    reply_open(self, "timing", '{');
+    reply_int(self, "ticks", samples_held(&current->tick_time));
+    report_samples(self, "tickTime", &current->tick_time);
+    report_samples(self, "lateness", &current->lateness);
+    reply_close(self, '}');
+    report_subscribers(self);
+    return SCENED_OK;
+}

@@ -1,0 +1,90 @@
+#include "server/commands/call.h"
+
+#include "server/commands/batch.h"
+#include "server/commands/suggest.h"
+
+void *call_start_job(call *self, size_t size, job_state (*resume)(call *self)) {
+    self->job = calloc(1, size);
+    if (self->job)
+        self->job->resume = resume;
+    return self->job;
+}
+
+void call_end_job(call *self) {
+    if (!self->job)
+        return;
+    buffer_free(&self->job->scratch);
+    free(self->job);
+    self->job = NULL;
+}
+
+scened_status call_check_reply(call *self, size_t extra) {
+    const scened_server_options *options = &self->service->options;
+    size_t size = self->reply.size + extra;
+    if (self->reply.failed)
+        return FAIL_MEMORY(&self->error);
+    if (size > options->max_reply)
+        return FAIL(
+            &self->error, SCENED_LIMIT,
+            "the reply would be longer than --max-reply (%zu bytes); ask for less at a time",
+            options->max_reply);
+    if (size > SMALL_MESSAGE && self->service->buffered > options->max_buffered)
+        return FAIL(&self->error, SCENED_LIMIT,
+                    "more than --max-buffered (%zu bytes) is waiting for all clients together; ask "
+                    "for less at a time, or again later",
+                    options->max_buffered);
+    return SCENED_OK;
+}
+
+scened_status call_fail_in_scene(call *self, request_key key) {
+    self->error = *scened_scene_error(self->scene);
+    return key ? error_add_context(&self->error, "\"%s\"", key_names[key]) : self->error.code;
+}
+
+scened_status call_node(call *self, const arguments *args, request_key key, scened_id fallback,
+                        scened_id *node) {
+    const cJSON *value = args->at[key];
+    if (!value || value->type == cJSON_NULL) {
+        *node = value ? SCENED_ROOT : fallback;
+        return SCENED_OK;
+    }
+    if (value->type == cJSON_Number) {
+        if (json_to_uint(value, JSON_ID_LIMIT, node) && scened_exists(self->scene, *node))
+            return SCENED_OK;
+        return FAIL(&self->error, SCENED_NOT_FOUND, "\"%s\": there is no node %.16g",
+                    key_names[key], value->valuedouble);
+    }
+    if (value->valuestring[0] != '$')
+        return call_scene(self, key, scened_find_path(self->scene, value->valuestring, node));
+    if (batch_find_name(self, value->valuestring + 1, node) != SCENED_OK)
+        return error_add_context(&self->error, "\"%s\"", key_names[key]);
+    return SCENED_OK;
+}
+
+static scened_status find_field(const char *name, field_set *fields, scened_error *error) {
+    for (node_field field = 0; field < FIELD_COUNT; field++) {
+        if (strcmp(name, node_field_names[field]) == 0) {
+            *fields |= FIELD_BIT(field);
+            return SCENED_OK;
+        }
+    }
+    suggestion guess = {.typed = name};
+    for (node_field field = 0; field < FIELD_COUNT; field++)
+        suggestion_consider(&guess, node_field_names[field]);
+    suggestion_fail(&guess, error, SCENED_INVALID_ARGUMENT, "node field", "\"get\" shows them all");
+    return error_add_context(error, "\"fields\"");
+}
+
+scened_status call_fields(call *self, const arguments *args, field_set fallback,
+                          field_set *fields) {
+    *fields = args->at[KEY_FIELDS] ? 0 : fallback;
+    const cJSON *name;
+    cJSON_ArrayForEach (name, args->at[KEY_FIELDS])
+        TRY(find_field(name->valuestring, fields, &self->error));
+    return SCENED_OK;
+}
+
+scened_status call_json_text(call *self, const cJSON *value, buffer *text) {
+    json_write_value(text, value);
+    return buffer_text(text) ? SCENED_OK : FAIL_MEMORY(&self->error);
+}

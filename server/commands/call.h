@@ -1,0 +1,100 @@
+// One request on its way to a reply, and the helpers that its handler works with.
+#ifndef SERVER_COMMANDS_CALL_H
+#define SERVER_COMMANDS_CALL_H
+
+#include "protocol/json_write.h"
+#include "protocol/support/error.h"
+#include "server/commands/arguments.h"
+#include "server/commands/service.h"
+
+typedef struct call call;
+typedef struct batch batch;
+
+typedef enum job_state {
+    JOB_DONE,
+    JOB_FAILED,  ///< The call's `error` says why.
+    JOB_BUSY,    ///< Resume it when others have had their turn.
+    JOB_WAITING, ///< Resume it when the client's subscription has settled.
+} job_state;
+
+/// The rest of a command that cannot finish at once. The client's later commands wait for it.
+/// It is the first member of a block from malloc(), which the call frees.
+typedef struct job {
+    job_state (*resume)(call *self); ///< Does about a millisecond of work at most, or one tick.
+    buffer scratch;                  ///< Freed with the job, and counted towards --max-buffered.
+} job;
+
+/// Set `service` and `client`, and zero the rest. It serves one request after another.
+struct call {
+    service *service;
+    client *client;
+    scened_scene *scene;
+    buffer reply;     ///< A handler appends the keys of its result.
+    size_t head_size; ///< Of the reply up to its "ok".
+    bool is_quiet;
+    job *job;
+    batch *batch;         ///< NULL outside a batch.
+    int64_t failed_index; ///< The command at which a batch failed, or -1.
+    scened_error error;
+};
+
+/// Gives the call a job of `size` zeroed bytes. NULL if memory ran out.
+void *call_start_job(call *self, size_t size, job_state (*resume)(call *self));
+void call_end_job(call *self);
+
+/// Refuses a reply that will grow by `extra` bytes and then be too large, or that ran out of
+/// memory.
+scened_status call_check_reply(call *self, size_t extra);
+
+/// Takes over the scene's error, under the name of the field `key` unless that is KEY_NONE.
+scened_status call_fail_in_scene(call *self, request_key key);
+
+/// Passes on the result of a call to the scene.
+static inline scened_status call_scene(call *self, request_key key, scened_status status) {
+    return status == SCENED_OK ? SCENED_OK : call_fail_in_scene(self, key);
+}
+
+/// Finds the node that a field names. Gives `fallback` if it is absent, and the root if it is null.
+scened_status call_node(call *self, const arguments *args, request_key key, scened_id fallback,
+                        scened_id *node);
+
+/// Reads the names in "fields", or gives `fallback` if it is absent.
+scened_status call_fields(call *self, const arguments *args, field_set fallback, field_set *fields);
+
+/// Prints a value into the empty `text`, as the scene takes it. Free `text` whatever the result.
+scened_status call_json_text(call *self, const cJSON *value, buffer *text);
+
+static inline void reply_int(call *self, const char *key, uint64_t value) {
+    json_write_key(&self->reply, key);
+    json_write_int(&self->reply, (int64_t)value);
+}
+
+static inline void reply_number(call *self, const char *key, double value) {
+    json_write_key(&self->reply, key);
+    json_write_double(&self->reply, value);
+}
+
+static inline void reply_bool(call *self, const char *key, bool value) {
+    json_write_key(&self->reply, key);
+    json_write_bool(&self->reply, value);
+}
+
+static inline void reply_text(call *self, const char *key, const char *text) {
+    json_write_key(&self->reply, key);
+    json_write_string(&self->reply, text);
+}
+
+/// Opens a list or an object with `bracket`. Inside a list, `key` is NULL.
+static inline void reply_open(call *self, const char *key, char bracket) {
+    if (key)
+        json_write_key(&self->reply, key);
+    else
+        json_write_separator(&self->reply);
+    buffer_append_char(&self->reply, bracket);
+}
+
+static inline void reply_close(call *self, char bracket) {
+    buffer_append_char(&self->reply, bracket);
+}
+
+#endif

@@ -1,0 +1,97 @@
+// Commands that set what is not a transform.
+#include "server/commands/table.h"
+
+static scened_status apply_groups(call *self, const arguments *args, scened_id node) {
+    size_t count;
+    const char **groups = argument_texts(args, KEY_GROUPS, &count);
+    if (!groups)
+        return FAIL_MEMORY(&self->error);
+    scened_status status = scened_set_groups(self->scene, node, groups, count);
+    free(groups);
+    return call_scene(self, KEY_GROUPS, status);
+}
+
+static scened_status apply_props(call *self, const cJSON *props, scened_id node) {
+    buffer text = {0};
+    scened_status status = call_json_text(self, props, &text);
+    if (status == SCENED_OK)
+        status = call_scene(self, KEY_PROPS, scened_merge_props(self->scene, node, text.data));
+    buffer_free(&text);
+    return status;
+}
+
+static scened_status apply_behavior(call *self, const cJSON *parameters, scened_id node) {
+    const char *name = parameters->string;
+    if (cJSON_IsNull(parameters))
+        return call_scene(self, KEY_BEHAVIORS, scened_detach_behavior(self->scene, node, name));
+    buffer text = {0};
+    scened_status status = call_json_text(self, parameters, &text);
+    if (status == SCENED_OK)
+        status = call_scene(self, KEY_BEHAVIORS,
+                            scened_attach_behavior(self->scene, node, name, text.data));
+    buffer_free(&text);
+    return status;
+}
+
+static scened_status apply_behaviors(call *self, const cJSON *behaviors, scened_id node) {
+    // The scene sees one name at a time, so it cannot notice one that is repeated.
+    if (json_check_value(behaviors, &self->error) != SCENED_OK)
+        return error_add_context(&self->error, "\"behaviors\"");
+    const cJSON *parameters;
+    cJSON_ArrayForEach (parameters, behaviors)
+        TRY(apply_behavior(self, parameters, node));
+    return SCENED_OK;
+}
+
+static scened_status apply_bounds(call *self, const cJSON *bounds, scened_id node) {
+    double sides[6] = {0};
+    bool is_box = json_to_numbers(bounds, sides, 6) == 6;
+    scened_box box = {{sides[0], sides[1], sides[2]}, {sides[3], sides[4], sides[5]}};
+    return call_scene(self, KEY_BOUNDS, scened_set_bounds(self->scene, node, is_box ? &box : NULL));
+}
+
+/// Leaves out the name, which a new node is given as it is made.
+scened_status apply_node_fields(call *self, const arguments *args, scened_id node) {
+    scened_scene *scene = self->scene;
+    const cJSON *const *given = args->at;
+    if (given[KEY_TYPE])
+        TRY(call_scene(self, KEY_TYPE, scened_set_type(scene, node, given[KEY_TYPE]->valuestring)));
+    if (given[KEY_VISIBLE]) {
+        bool visible = argument_bool(args, KEY_VISIBLE, true);
+        TRY(call_scene(self, KEY_VISIBLE, scened_set_visible(scene, node, visible)));
+    }
+    if (given[KEY_LAYER]) {
+        int layer = (int)argument_number(args, KEY_LAYER, SCENED_INHERIT_LAYER);
+        TRY(call_scene(self, KEY_LAYER, scened_set_layer(scene, node, layer)));
+    }
+    if (given[KEY_PROCESS_MODE]) {
+        int mode = choice_index(process_mode_names, given[KEY_PROCESS_MODE]->valuestring);
+        TRY(call_scene(self, KEY_PROCESS_MODE,
+                       scened_set_process_mode(scene, node, (scened_process_mode)mode)));
+    }
+    if (given[KEY_GROUPS])
+        TRY(apply_groups(self, args, node));
+    if (given[KEY_PROPS])
+        TRY(apply_props(self, given[KEY_PROPS], node));
+    if (given[KEY_BOUNDS])
+        TRY(apply_bounds(self, given[KEY_BOUNDS], node));
+    if (given[KEY_BEHAVIORS])
+        TRY(apply_behaviors(self, given[KEY_BEHAVIORS], node));
+    return SCENED_OK;
+}
+
+scened_status run_set(call *self, const arguments *args) {
+    scened_id node;
+    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    const char *name = argument_text(args, KEY_NAME, NULL);
+    if (name)
+        TRY(call_scene(self, KEY_NAME, scened_set_name(self->scene, node, name)));
+    return apply_node_fields(self, args, node);
+}
+
+scened_status run_set_camera(call *self, const arguments *args) {
+    scened_id node = SCENED_NO_NODE;
+    if (!cJSON_IsNull(args->at[KEY_NODE]))
+        TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    return call_scene(self, KEY_NODE, scened_set_camera(self->scene, node));
+}

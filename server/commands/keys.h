@@ -1,0 +1,71 @@
+// Every key that a request can hold. A command finds its arguments by these, with no search.
+#ifndef SERVER_COMMANDS_KEYS_H
+#define SERVER_COMMANDS_KEYS_H
+
+#define EACH_KEY(X)                                                                                \
+    X(KEY_AFTER, "after")                                                                          \
+    X(KEY_ANGLE, "angle")                                                                          \
+    X(KEY_AS, "as")                                                                                \
+    X(KEY_AXIS, "axis")                                                                            \
+    X(KEY_BEHAVIORS, "behaviors")                                                                  \
+    X(KEY_BOUNDS, "bounds")                                                                        \
+    X(KEY_BY, "by")                                                                                \
+    X(KEY_CHILDREN, "children")                                                                    \
+    X(KEY_CMD, "cmd")                                                                              \
+    X(KEY_COMMAND, "command")                                                                      \
+    X(KEY_COMMANDS, "commands")                                                                    \
+    X(KEY_DEPTH, "depth")                                                                          \
+    X(KEY_DETACHED, "detached")                                                                    \
+    X(KEY_DETAIL, "detail")                                                                        \
+    X(KEY_ENCODING, "encoding")                                                                    \
+    X(KEY_EULER, "euler")                                                                          \
+    X(KEY_EVENT, "event")                                                                          \
+    X(KEY_FIELDS, "fields")                                                                        \
+    X(KEY_FIRST, "first")                                                                          \
+    X(KEY_GROUP, "group")                                                                          \
+    X(KEY_GROUPS, "groups")                                                                        \
+    X(KEY_ID, "id")                                                                                \
+    X(KEY_INDEX, "index")                                                                          \
+    X(KEY_KEEP, "keep")                                                                            \
+    X(KEY_LAYER, "layer")                                                                          \
+    X(KEY_LIMIT, "limit")                                                                          \
+    X(KEY_MATRIX, "matrix")                                                                        \
+    X(KEY_NAME, "name")                                                                            \
+    X(KEY_NEAR, "near")                                                                            \
+    X(KEY_NODE, "node")                                                                            \
+    X(KEY_NODES, "nodes")                                                                          \
+    X(KEY_PARENT, "parent")                                                                        \
+    X(KEY_PAUSED, "paused")                                                                        \
+    X(KEY_POSITION, "position")                                                                    \
+    X(KEY_POSITIONS, "positions")                                                                  \
+    X(KEY_PRECISION, "precision")                                                                  \
+    X(KEY_PROCESS_MODE, "processMode")                                                             \
+    X(KEY_PROPS, "props")                                                                          \
+    X(KEY_QUIET, "quiet")                                                                          \
+    X(KEY_RADIUS, "radius")                                                                        \
+    X(KEY_RATE, "rate")                                                                            \
+    X(KEY_ROTATION, "rotation")                                                                    \
+    X(KEY_ROTATIONS, "rotations")                                                                  \
+    X(KEY_SCALE, "scale")                                                                          \
+    X(KEY_SPACE, "space")                                                                          \
+    X(KEY_TARGET, "target")                                                                        \
+    X(KEY_TELEPORT, "teleport")                                                                    \
+    X(KEY_TICKS, "ticks")                                                                          \
+    X(KEY_TOKEN, "token")                                                                          \
+    X(KEY_TYPE, "type")                                                                            \
+    X(KEY_UNDER, "under")                                                                          \
+    X(KEY_UP, "up")                                                                                \
+    X(KEY_VISIBLE, "visible")                                                                      \
+    X(KEY_VISIBLE_ONLY, "visibleOnly")                                                             \
+    X(KEY_WITHOUT, "without")
+
+#define KEY_CONSTANT(constant, name) constant,
+
+typedef enum request_key {
+    KEY_NONE,
+    EACH_KEY(KEY_CONSTANT) KEY_COUNT,
+} request_key;
+
+extern const char *const key_names[KEY_COUNT];
+
+#endif

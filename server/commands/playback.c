@@ -1,0 +1,60 @@
+// Commands that drive the scene's time and its behaviors.
+#include "server/commands/table.h"
+
+enum {
+    MAX_STEP_TICKS = 1000000000,
+};
+
+scened_status run_pause(call *self, const arguments *args) {
+    scened_set_paused(self->scene, argument_bool(args, KEY_PAUSED, true));
+    return SCENED_OK;
+}
+
+scened_status run_resume(call *self, const arguments *args) {
+    (void)args;
+    scened_set_paused(self->scene, false);
+    return SCENED_OK;
+}
+
+typedef struct step_job {
+    job base;
+    size_t ticks_left;
+} step_job;
+
+/// Waiting for the client's own stream gives it every frame, and stops for one that does not read.
+static job_state step_once(call *self) {
+    step_job *step = (step_job *)self->job;
+    if (client_is_owed(self->client))
+        return JOB_WAITING;
+    if (step->ticks_left == 0) {
+        reply_int(self, "tick", scened_tick_count(self->scene));
+        return JOB_DONE;
+    }
+    step->ticks_left--;
+    return stage_step(self->client->stage, &self->error) == SCENED_OK ? JOB_BUSY : JOB_FAILED;
+}
+
+scened_status run_step(call *self, const arguments *args) {
+    size_t ticks = argument_count(args, KEY_TICKS, 1);
+    if (ticks > MAX_STEP_TICKS)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"ticks\" must be at most %d",
+                    MAX_STEP_TICKS);
+    TRY(stage_check_step(self->client->stage, &self->error));
+    step_job *step = call_start_job(self, sizeof *step, step_once);
+    if (!step)
+        return FAIL_MEMORY(&self->error);
+    step->ticks_left = ticks;
+    return SCENED_OK;
+}
+
+scened_status run_input(call *self, const arguments *args) {
+    scened_id node;
+    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &node));
+    buffer text = {0};
+    scened_status status = call_json_text(self, args->at[KEY_EVENT], &text);
+    if (status == SCENED_OK)
+        status = call_scene(self, KEY_EVENT,
+                            scened_send_input(self->scene, node, text.data, self->client->id));
+    buffer_free(&text);
+    return status;
+}

@@ -1,0 +1,158 @@
+// Commands that read nodes.
+#include "server/commands/table.h"
+
+enum {
+    PRINTED_PER_TURN = 64 << 10,
+};
+
+static scened_status read_fields(call *self, const arguments *args, field_set *fields) {
+    TRY(call_fields(self, args, ALL_FIELDS, fields));
+    *fields |= FIELD_BIT(FIELD_NODE);
+    return SCENED_OK;
+}
+
+scened_status run_get(call *self, const arguments *args) {
+    scened_id node;
+    field_set fields;
+    TRY(read_fields(self, args, &fields));
+    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    node_fields_write(&self->reply, self->scene, node, fields);
+    return SCENED_OK;
+}
+
+// ---- tree --------------------------------------------------------------------------------------
+
+/// A depth-first walk that goes no deeper than `max_depth` below `top`.
+typedef struct walk {
+    const scened_scene *scene;
+    scened_id top, node;
+    size_t depth, max_depth;
+} walk;
+
+static void walk_on(walk *at) {
+    scened_id next = at->depth < at->max_depth ? scened_first_child(at->scene, at->node) : 0;
+    at->depth += next != SCENED_NO_NODE;
+    while (!next && at->node != at->top) {
+        next = scened_next_sibling(at->scene, at->node);
+        if (!next) {
+            at->node = scened_parent(at->scene, at->node);
+            at->depth--;
+        }
+    }
+    at->node = next;
+}
+
+/// Moves the walk past `after`. False if that is not in the subtree.
+static bool walk_past(walk *at, scened_id after) {
+    for (scened_id node = after; node != at->top; node = scened_parent(at->scene, node)) {
+        if (!node)
+            return false;
+        at->depth++;
+    }
+    for (at->node = after; at->depth > at->max_depth; at->depth--)
+        at->node = scened_parent(at->scene, at->node);
+    walk_on(at);
+    return true;
+}
+
+/// Prints the records in its scratch buffer, which were all captured at one moment.
+typedef struct tree_job {
+    job base;
+    size_t printed;
+    field_set fields;
+    bool has_more;
+} tree_job;
+
+static job_state print_tree(call *self) {
+    tree_job *tree = (tree_job *)self->job;
+    const buffer *records = &tree->base.scratch;
+    size_t turn_end = self->reply.size + PRINTED_PER_TURN;
+    while (tree->printed < records->size && self->reply.size < turn_end) {
+        reply_open(self, NULL, '{');
+        const char *end =
+            node_fields_print(&self->reply, records->data + tree->printed, tree->fields);
+        tree->printed = (size_t)(end - records->data);
+        reply_close(self, '}');
+    }
+    if (call_check_reply(self, 0) != SCENED_OK)
+        return JOB_FAILED;
+    if (tree->printed < records->size)
+        return JOB_BUSY;
+    reply_close(self, ']');
+    if (tree->has_more)
+        reply_bool(self, "more", true);
+    return JOB_DONE;
+}
+
+scened_status run_tree(call *self, const arguments *args) {
+    size_t limit = argument_count(args, KEY_LIMIT, SIZE_MAX);
+    if (limit == 0)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"limit\" must be at least 1");
+    field_set fields;
+    scened_id top, after;
+    TRY(read_fields(self, args, &fields));
+    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &top));
+    TRY(call_node(self, args, KEY_AFTER, SCENED_NO_NODE, &after));
+    walk at = {self->scene, top, top, 0, argument_count(args, KEY_DEPTH, SIZE_MAX)};
+    if (after && !walk_past(&at, after))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "\"after\" must be in the subtree of \"node\"");
+
+    tree_job *tree = call_start_job(self, sizeof *tree, print_tree);
+    if (!tree)
+        return FAIL_MEMORY(&self->error);
+    for (size_t least_size = 0; at.node && limit > 0; walk_on(&at), limit--) {
+        least_size += node_fields_capture(&tree->base.scratch, self->scene, at.node, fields);
+        if (tree->base.scratch.failed)
+            return FAIL_MEMORY(&self->error);
+        TRY(call_check_reply(self, least_size));
+    }
+    tree->fields = fields;
+    tree->has_more = at.node != SCENED_NO_NODE;
+    reply_open(self, "nodes", '[');
+    return SCENED_OK;
+}
+
+// ---- Lists of ids ------------------------------------------------------------------------------
+
+static void reply_nodes(call *self, const scened_id *ids, size_t count) {
+    reply_open(self, "nodes", '[');
+    for (size_t i = 0; i < count; i++) {
+        json_write_separator(&self->reply);
+        json_write_id(&self->reply, ids[i]);
+    }
+    reply_close(self, ']');
+}
+
+/// Replies with the list that a call to the scene has filled, and frees it.
+static scened_status reply_list(call *self, scened_status status, scened_id_list *list) {
+    if (status == SCENED_OK)
+        reply_nodes(self, list->ids, list->count);
+    scened_id_list_free(list);
+    return call_scene(self, KEY_NONE, status);
+}
+
+scened_status run_find(call *self, const arguments *args) {
+    scened_query query = {.name = argument_text(args, KEY_NAME, NULL),
+                          .type = argument_text(args, KEY_TYPE, NULL),
+                          .group = argument_text(args, KEY_GROUP, NULL),
+                          .detached = argument_bool(args, KEY_DETACHED, false)};
+    TRY(call_node(self, args, KEY_UNDER, SCENED_ROOT, &query.under));
+    if (query.detached && query.under != SCENED_ROOT)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "\"detached\" nodes have no parent, so it cannot come with \"under\"");
+    if (argument_bool(args, KEY_FIRST, false)) {
+        scened_id first;
+        TRY(call_scene(self, KEY_NONE, scened_find_first(self->scene, &query, &first)));
+        reply_nodes(self, &first, first != SCENED_NO_NODE);
+        return SCENED_OK;
+    }
+    scened_id_list found = {0};
+    return reply_list(self, scened_find_all(self->scene, &query, &found), &found);
+}
+
+scened_status run_draw_order(call *self, const arguments *args) {
+    (void)args;
+    scened_id_list order = {0};
+    return reply_list(self, scened_draw_order(self->scene, &order), &order);
+}

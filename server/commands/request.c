@@ -1,0 +1,138 @@
+#include "server/commands/request.h"
+
+#include "server/commands/table.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/// The longest end that the reply to an edit can have. With room for it, none fails once it is
+/// made.
+#define EDIT_RESULT ",\"node\":999999999999999}"
+
+static void write_failure(buffer *out, const scened_error *error, int64_t index) {
+    json_write_key(out, "ok");
+    buffer_append_text(out, "false,\"error\":{\"code\":");
+    json_write_string(out, scened_status_name(error->code));
+    json_write_key(out, "message");
+    json_write_string(out, error->message);
+    if (index >= 0) {
+        json_write_key(out, "index");
+        json_write_int(out, index);
+    }
+    buffer_append_text(out, "}}\n");
+}
+
+void request_write_refusal(buffer *out, const scened_error *error) {
+    buffer_append_char(out, '{');
+    write_failure(out, error, -1);
+}
+
+/// Opens a reply and echoes the request's id. One of the wrong kind is refused later.
+static void open_reply(call *self, const cJSON *request) {
+    reply_open(self, NULL, '{');
+    const cJSON *id = json_get(request, "id");
+    if (id && id->type == cJSON_Number && isfinite(id->valuedouble))
+        reply_number(self, "id", id->valuedouble);
+    else if (cJSON_IsString(id))
+        reply_text(self, "id", id->valuestring);
+}
+
+static scened_status find_command(call *self, const cJSON *request, const command **found) {
+    const cJSON *name = json_get(request, "cmd");
+    if (!name)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "missing field \"cmd\": {\"cmd\":\"help\"} lists the commands");
+    if (name->type != cJSON_String)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"cmd\" must be a string, not %s",
+                    json_kind(name));
+    return command_find(name->valuestring, found, &self->error);
+}
+
+static scened_status run_atomically(call *self, const command *chosen, const arguments *args) {
+    TRY(call_scene(self, KEY_NONE, scened_begin_batch(self->scene)));
+    scened_status status = chosen->run(self, args);
+    if (status == SCENED_OK)
+        return call_scene(self, KEY_NONE, scened_commit_batch(self->scene));
+    scened_rollback_batch(self->scene);
+    return status;
+}
+
+static scened_status dispatch(call *self, const cJSON *request) {
+    const command *chosen;
+    TRY(find_command(self, request, &chosen));
+    if (self->batch && !(chosen->traits & FITS_BATCH))
+        return FAIL(
+            &self->error, SCENED_INVALID_ARGUMENT,
+            "\"%s\" cannot be in a batch, which holds only commands that read or edit nodes",
+            chosen->name);
+    arguments args;
+    TRY(arguments_read(&args, request, &chosen->accepts, &self->error));
+    reply_bool(self, "ok", true);
+    if (self->batch)
+        return chosen->run(self, &args);
+    self->is_quiet = argument_bool(&args, KEY_QUIET, false);
+    TRY(call_check_reply(self, strlen(EDIT_RESULT)));
+    return chosen->traits & NEEDS_ROLLBACK ? run_atomically(self, chosen, &args)
+                                           : chosen->run(self, &args);
+}
+
+static void finish(call *self, scened_status status) {
+    call_end_job(self);
+    if (status == SCENED_OK && self->is_quiet) {
+        buffer_reset(&self->reply);
+        return;
+    }
+    if (status == SCENED_OK)
+        status = call_check_reply(self, strlen("}"));
+    if (status == SCENED_OK) {
+        buffer_append_text(&self->reply, "}\n");
+        return;
+    }
+    if (self->failed_index >= 0)
+        error_add_context(&self->error, "commands[%" PRId64 "]", self->failed_index);
+    logger_write(&self->service->log, status == SCENED_LIMIT ? SCENED_LOG_WARN : SCENED_LOG_DEBUG,
+                 "client %" PRIu64 " was refused: %s", self->client->id, self->error.message);
+    // Without a whole head there can be no reply, and the failed buffer ends the connection.
+    self->reply.failed = self->head_size == 0;
+    self->reply.size = self->head_size;
+    write_failure(&self->reply, &self->error, self->failed_index);
+}
+
+void request_run(call *self, const char *text, size_t size) {
+    self->scene = self->client->stage->scene;
+    self->is_quiet = false;
+    self->failed_index = -1;
+    cJSON *request;
+    scened_status status = json_parse(text, size, &request, &self->error);
+    if (request && request->type != cJSON_Object)
+        status = FAIL(&self->error, SCENED_PARSE_ERROR, "a request must be a JSON object, not %s",
+                      json_kind(request));
+    open_reply(self, request);
+    self->head_size = self->reply.failed ? 0 : self->reply.size;
+    if (status == SCENED_OK)
+        status = dispatch(self, request);
+    cJSON_Delete(request);
+    if (status != SCENED_OK || !self->job)
+        finish(self, status);
+}
+
+job_state request_resume(call *self) {
+    job_state state = self->job->resume(self);
+    if (state == JOB_DONE || state == JOB_FAILED)
+        finish(self, state == JOB_DONE ? SCENED_OK : self->error.code);
+    return state;
+}
+
+scened_status request_run_in_batch(call *self, const cJSON *request) {
+    if (!cJSON_IsObject(request))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "a command must be an object, not %s",
+                    json_kind(request));
+    open_reply(self, request);
+    TRY(dispatch(self, request));
+    job_state state = self->job ? JOB_BUSY : JOB_DONE;
+    while (state == JOB_BUSY)
+        state = self->job->resume(self);
+    call_end_job(self);
+    reply_close(self, '}');
+    return state == JOB_DONE ? SCENED_OK : self->error.code;
+}

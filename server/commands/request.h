@@ -1,0 +1,20 @@
+// From the text of a request to the line of its reply.
+#ifndef SERVER_COMMANDS_REQUEST_H
+#define SERVER_COMMANDS_REQUEST_H
+
+#include "server/commands/call.h"
+
+/// Runs a request. Unless that leaves the call with a job, its `reply` then holds the whole line,
+/// or nothing if the request was quiet. The reply must be empty to begin with.
+void request_run(call *self, const char *text, size_t size);
+
+/// Moves the call's job on. Once the call has no job, its `reply` is as after request_run().
+job_state request_resume(call *self);
+
+/// Runs one command of a batch to its end, and appends its reply to the results.
+scened_status request_run_in_batch(call *self, const cJSON *request);
+
+/// Writes the line for a failure that belongs to no request.
+void request_write_refusal(buffer *out, const scened_error *error);
+
+#endif

@@ -1,0 +1,48 @@
+// What commands can see of the server and of its clients.
+#ifndef SERVER_COMMANDS_SERVICE_H
+#define SERVER_COMMANDS_SERVICE_H
+
+#include "server/stage/stage.h"
+
+#include <sys/queue.h>
+
+enum {
+    /// Requests and replies up to this size are served even past --max-buffered.
+    SMALL_MESSAGE = 256 << 10,
+};
+
+typedef struct client {
+    uint64_t id;
+    char *name;   ///< From `hello`, or NULL.
+    stage *stage; ///< The one that its commands act on.
+    subscriber *subscription;
+    const frame_sink *sink; ///< Its calls are given this client as their owner.
+    bool needs_resume;      ///< Whether stream_resume() is due, once any reply has been queued.
+    meter sent;
+    const size_t *queued_bytes;
+    TAILQ_ENTRY(client) in_service;
+} client;
+
+typedef struct service {
+    scened_server_options options;
+    time_source *now;
+    logger log;
+    char epoch[17];
+    stage *main_stage;
+    TAILQ_HEAD(, client) clients;
+    size_t client_count;
+    uint64_t last_client_id;
+    size_t buffered; ///< The bytes that count towards --max-buffered.
+} service;
+
+static inline bool client_is_owed(const client *self) {
+    return self->subscription && subscriber_is_owed(self->subscription);
+}
+
+static inline void client_unsubscribe(client *self) {
+    if (self->subscription)
+        stream_unsubscribe(self->subscription);
+    self->subscription = NULL;
+}
+
+#endif

@@ -1,0 +1,233 @@
+#include "server/commands/table.h"
+
+#include "server/commands/suggest.h"
+
+// clang-format off
+#define OPTIONAL(name, type, text) {.key = KEY_##name, .kind = KIND_##type, .summary = (text)}
+#define REQUIRED(name, type, text) {.key = KEY_##name, .kind = KIND_##type, .summary = (text), .is_required = true}
+#define NULLABLE(name, type, text) {.key = KEY_##name, .kind = KIND_##type, .summary = (text), .is_nullable = true}
+#define CHOICE(name, text, ...) {.key = KEY_##name, .kind = KIND_CHOICE, .summary = (text), .choices = (const char *const[]){__VA_ARGS__, NULL}}
+#define LIST(...) (const parameter[]){__VA_ARGS__, {0}}
+#define TAKES(...) {{request_fields, __VA_ARGS__}}
+
+static const parameter request_fields[] = {
+    OPTIONAL(ID, REQUEST_ID, "Comes back in the reply."),
+    REQUIRED(CMD, TEXT, "The command."),
+    OPTIONAL(QUIET, BOOL, "Send no reply if the command succeeds."),
+    {0},
+};
+
+static const parameter node_fields[] = {
+    OPTIONAL(NAME, TEXT, "Any text. It need not be unique."),
+    OPTIONAL(TYPE, TEXT, "Any text. Renderers know `mesh`, `sprite`, `camera` and `light`."),
+    OPTIONAL(VISIBLE, BOOL, "False hides the node and its subtree."),
+    NULLABLE(LAYER, LAYER, "The draw layer. Null takes the parent's."),
+    {.key = KEY_PROCESS_MODE, .kind = KIND_CHOICE, .choices = process_mode_names,
+     .summary = "When the node's behaviors run."},
+    OPTIONAL(GROUPS, TEXTS, "Replaces the node's groups."),
+    OPTIONAL(PROPS, OBJECT, "Your own data, merged by top-level key. Null deletes a key."),
+    OPTIONAL(BEHAVIORS, OBJECT, "Parameters by behavior name, merged by name. Null takes one away."),
+    NULLABLE(BOUNDS, BOX, "The box that the node fills, in its own space."),
+    {0},
+};
+
+static const parameter transform_fields[] = {
+    OPTIONAL(POSITION, VECTOR, "The origin. Two numbers put z at 0."),
+    OPTIONAL(ROTATION, QUATERNION, "A quaternion, which is normalised. It wins over `euler`."),
+    OPTIONAL(EULER, ANGLES, "Angles in radians, in XYZ order."),
+    OPTIONAL(SCALE, SCALE, "Two numbers leave z at 1. Zero and negative scales are allowed."),
+    OPTIONAL(MATRIX, MATRIX, "A column-major affine matrix, in place of the four fields above."),
+    {0},
+};
+
+static const parameter new_node_fields[] = {
+    OPTIONAL(INDEX, COUNT, "Its place among its siblings. Default: last."),
+    OPTIONAL(AS, TEXT, "In a batch, lets later commands call the node `$` and this name."),
+    OPTIONAL(CHILDREN, LIST, "Nodes to add under it, each with these fields but no `parent`."),
+    {0},
+};
+
+const signature child_signature = {{new_node_fields, node_fields, transform_fields}};
+
+const signature near_signature = {{LIST(
+    OPTIONAL(NODE, NODE, "The node to measure from."),
+    OPTIONAL(POSITION, VECTOR, "The point to measure from."),
+    REQUIRED(RADIUS, NUMBER, "How far to look."),
+    OPTIONAL(GROUP, TEXT, "The nodes to measure to."))}};
+
+const command command_table[] = {
+    {"hello", run_hello, 0,
+     "Names this client and describes the server.",
+     "`protocol`, `version`, `epoch`, and `client`: this connection's id.",
+     TAKES(LIST(OPTIONAL(NAME, TEXT, "Shown in `status`."),
+                OPTIONAL(TOKEN, TEXT, "Ignored: the server does not check who its clients are.")))},
+
+    {"help", run_help, 0,
+     "Describes the commands.",
+     "`commands`: each one's `name`, `summary`, `reply`, `inBatch` and `fields`. A field has "
+     "`name`, `type`, `required` and `summary`.",
+     TAKES(LIST(OPTIONAL(COMMAND, TEXT, "Describe only this one.")))},
+
+    {"status", run_status, 0,
+     "Reports on the clock, the scene and the clients.",
+     "`tick`, `time`, `paused`, `clock`, `tickRate`, `frameRate`, `lateTicks`, `droppedTicks`, "
+     "`camera`, and the counts `nodes` and `clients`.",
+     TAKES(LIST(OPTIONAL(DETAIL, BOOL, "Also give `timing` and `subscribers`.")))},
+
+    {"add", run_add, FITS_BATCH | NEEDS_ROLLBACK,
+     "Adds a node, or a whole subtree.",
+     "`node`: its id.",
+     TAKES(LIST(NULLABLE(PARENT, NODE, "Where to put it. Default: the root.")),
+           new_node_fields, node_fields, transform_fields)},
+
+    {"remove", run_remove, FITS_BATCH,
+     "Destroys a node and its subtree.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to destroy.")))},
+
+    {"detach", run_detach, FITS_BATCH,
+     "Takes a subtree out of the scene and keeps it, until `reparent` brings it back.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "The top of the subtree.")))},
+
+    {"reparent", run_reparent, FITS_BATCH,
+     "Moves a node to another parent, or to another place among its siblings.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to move. It may be detached."),
+                NULLABLE(PARENT, NODE, "Null is the root. With `index`, leave it out to keep the parent."),
+                OPTIONAL(INDEX, COUNT, "Its place afterwards. Default, and past the end: last."),
+                CHOICE(KEEP, "The transform that stays as it is. Default: `local`.", "local", "world")))},
+
+    {"duplicate", run_duplicate, FITS_BATCH | NEEDS_ROLLBACK,
+     "Copies a subtree, and puts the copy last under its parent.",
+     "`node`: the id of the copy.",
+     TAKES(LIST(REQUIRED(NODE, NODE, "The top of the subtree."),
+                NULLABLE(PARENT, NODE, "Null is the root. Default: the parent of the original."),
+                OPTIONAL(NAME, TEXT, "Default: the name of the original."),
+                OPTIONAL(AS, TEXT, "In a batch, lets later commands call the copy `$` and this name.")))},
+
+    {"setTransform", run_set_transform, FITS_BATCH | NEEDS_ROLLBACK,
+     "Sets parts of a node's transform, and leaves the rest.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to place.")),
+           transform_fields,
+           LIST(CHOICE(SPACE, "Default: `local`, which `scale` needs.", "local", "world"),
+                OPTIONAL(TELEPORT, BOOL, "Tell renderers not to interpolate this move.")))},
+
+    {"setPoses", run_set_poses, FITS_BATCH | NEEDS_ROLLBACK,
+     "Sets the local positions and rotations of many nodes, all or none.", NULL,
+     TAKES(LIST(REQUIRED(NODES, PACKED_IDS, "The ids. Packed, each is a little-endian f64."),
+                OPTIONAL(POSITIONS, PACKED, "Three little-endian f64 a node: x, y, z."),
+                OPTIONAL(ROTATIONS, PACKED, "Four little-endian f32 a node: x, y, z, w."),
+                OPTIONAL(TELEPORT, BOOL, "Tell renderers not to interpolate these moves.")))},
+
+    {"translate", run_translate, FITS_BATCH,
+     "Moves a node by an offset.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to move."),
+                REQUIRED(BY, VECTOR, "The offset."),
+                CHOICE(SPACE, "Default: `parent`. `local` follows the node's own rotation.", "parent", "local", "world")))},
+
+    {"rotate", run_rotate, FITS_BATCH,
+     "Turns a node about its own origin.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to turn."),
+                REQUIRED(AXIS, AXIS, "A vector may have any length but zero."),
+                REQUIRED(ANGLE, NUMBER, "In radians."),
+                CHOICE(SPACE, "Where the axis lies. Default: `local`.", "local", "parent", "world")))},
+
+    {"lookAt", run_look_at, FITS_BATCH,
+     "Aims a node's -Z axis at a point.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to aim."),
+                REQUIRED(TARGET, VECTOR, "A point in the world, other than the node's origin."),
+                OPTIONAL(UP, VECTOR, "Where its Y axis leans. Default: `[0,1,0]`.")))},
+
+    {"set", run_set, FITS_BATCH | NEEDS_ROLLBACK,
+     "Sets fields of a node other than its transform.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to change.")), node_fields)},
+
+    {"get", run_get, FITS_BATCH,
+     "Reads one node.",
+     "`node`, `parent`, `path`, `children`, every node and transform field, and `world`.",
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to read."),
+                OPTIONAL(FIELDS, TEXTS, "Give only these, and `node`.")))},
+
+    {"tree", run_tree, FITS_BATCH,
+     "Reads a subtree as it is at one moment.",
+     "`nodes`: what `get` gives for each, depth first. `more` is true if `limit` cut the list.",
+     TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
+                OPTIONAL(DEPTH, COUNT, "How many levels to go down. 0 is the top alone."),
+                OPTIONAL(FIELDS, TEXTS, "Give only these, and `node`."),
+                OPTIONAL(LIMIT, COUNT, "The most nodes to give, at least 1."),
+                OPTIONAL(AFTER, NODE, "Start with the node after this one.")))},
+
+    {"find", run_find, FITS_BATCH,
+     "Finds the nodes that match every field given.",
+     "`nodes`: their ids, depth first.",
+     TAKES(LIST(OPTIONAL(UNDER, NODE, "Search its descendants. Default: the root."),
+                OPTIONAL(NAME, TEXT, "The exact name."),
+                OPTIONAL(TYPE, TEXT, "The exact type."),
+                OPTIONAL(GROUP, TEXT, "A group that the node is in."),
+                OPTIONAL(FIRST, BOOL, "Stop at the first match."),
+                OPTIONAL(DETACHED, BOOL, "Search the tops of detached subtrees instead.")))},
+
+    {"drawOrder", run_draw_order, FITS_BATCH,
+     "Lists the visible nodes in the order to paint them.",
+     "`nodes`: their ids, by layer, then depth, then tree order.",
+     TAKES(NULL)},
+
+    {"setCamera", run_set_camera, FITS_BATCH,
+     "Picks the node that renderers look through.", NULL,
+     TAKES(LIST({.key = KEY_NODE, .kind = KIND_NODE, .is_required = true, .is_nullable = true,
+                 .summary = "Null means none."}))},
+
+    {"pause", run_pause, 0,
+     "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.", NULL,
+     TAKES(LIST(OPTIONAL(PAUSED, BOOL, "Default: true.")))},
+
+    {"resume", run_resume, 0,
+     "Ends a pause.", NULL,
+     TAKES(NULL)},
+
+    {"step", run_step, 0,
+     "Runs ticks of the manual clock, each with its process pass and its frame.",
+     "`tick`. It follows this client's frames.",
+     TAKES(LIST(OPTIONAL(TICKS, COUNT, "How many, up to a billion. Default: 1.")))},
+
+    {"input", run_input, 0,
+     "Queues an event for the behaviors in a subtree, which get it before the next tick.", NULL,
+     TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
+                REQUIRED(EVENT, OBJECT, "Any object with a string `type`.")))},
+
+    {"batch", run_batch, NEEDS_ROLLBACK,
+     "Runs several commands, all or none, between two frames.",
+     "`results`: one reply for each command. After a failure, `error.index` says which it was.",
+     TAKES(LIST(REQUIRED(COMMANDS, LIST, "Commands that read or edit nodes.")))},
+
+    {"subscribe", run_subscribe, 0,
+     "Starts a stream of frames, or starts it afresh with other options.", NULL,
+     TAKES(LIST(OPTIONAL(RATE, NUMBER, "The most frames for each second of scene time."),
+                OPTIONAL(UNDER, NODE, "Only this subtree and its ancestors."),
+                OPTIONAL(WITHOUT, TEXTS, "Leave out the subtrees of nodes in these groups."),
+                OPTIONAL(VISIBLE_ONLY, BOOL, "Leave out hidden subtrees."),
+                OPTIONAL(NEAR, OBJECT, "Leave out what is far away: `radius`, `node` or `position`, and optionally `group`."),
+                CHOICE(SPACE, "The transforms to send. Default: `world`.", "world", "local"),
+                CHOICE(ENCODING, "Default: `json`.", "json", "binary"),
+                OPTIONAL(PRECISION, NUMBER, "The step of positions in binary frames. Default: 0.001."),
+                OPTIONAL(FIELDS, TEXTS, "More node fields to carry, such as `behaviors`.")))},
+
+    {"unsubscribe", run_unsubscribe, 0,
+     "Ends the stream. No frame follows the reply.", NULL,
+     TAKES(NULL)},
+
+    {"sync", run_sync, 0,
+     "Sends what is pending at once, whatever the rate. The reply follows that frame.", NULL,
+     TAKES(NULL)},
+
+    {0},
+};
+// clang-format on
+
+scened_status command_find(const char *name, const command **found, scened_error *error) {
+    for (*found = command_table; (*found)->name; ++*found)
+        if ((*found)->name[0] == name[0] && strcmp((*found)->name, name) == 0)
+            return SCENED_OK;
+    suggestion guess = {.typed = name};
+    for (const command *each = command_table; each->name; each++)
+        suggestion_consider(&guess, each->name);
+    return suggestion_fail(&guess, error, SCENED_UNKNOWN_COMMAND, "command", "\"help\" lists them");
+}

@@ -1,0 +1,46 @@
+// The commands. One table gives dispatch, field checks, `help` and docs/commands.md.
+#ifndef SERVER_COMMANDS_TABLE_H
+#define SERVER_COMMANDS_TABLE_H
+
+#include "server/commands/call.h"
+
+/// Acts on checked arguments, and appends the keys of its result to the reply or starts a job.
+typedef scened_status handler(call *self, const arguments *args);
+
+enum command_trait {
+    FITS_BATCH = 1,     ///< It only reads or edits nodes.
+    NEEDS_ROLLBACK = 2, ///< It makes several edits, and a later one may fail.
+};
+
+typedef struct command {
+    const char *name;
+    handler *run;
+    unsigned traits;
+    const char *summary;
+    const char *result; ///< What its reply holds, or NULL.
+    signature accepts;  ///< The first list is that of every request.
+} command;
+
+/// Ends with a command that has no name.
+extern const command command_table[];
+
+scened_status command_find(const char *name, const command **found, scened_error *error);
+
+// The objects that nest inside a request.
+extern const signature child_signature, near_signature;
+
+handler run_hello, run_help, run_status;                              // about.c
+handler run_add, run_remove, run_detach, run_reparent, run_duplicate; // structure.c
+handler run_set, run_set_camera;                                      // fields.c
+handler run_set_transform, run_translate, run_rotate, run_look_at;    // transforms.c
+handler run_set_poses;                                                // poses.c
+handler run_get, run_tree, run_find, run_draw_order;                  // queries.c
+handler run_pause, run_resume, run_step, run_input;                   // playback.c
+handler run_subscribe, run_unsubscribe, run_sync;                     // streams.c
+handler run_batch;                                                    // batch.c
+
+// Each writes those of its fields that were given, for `add` and for the command that sets them.
+scened_status apply_node_fields(call *self, const arguments *args, scened_id node);
+scened_status apply_transform(call *self, const arguments *args, scened_id node);
+
+#endif

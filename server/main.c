@@ -1,0 +1,184 @@
+// The daemon: flags in, server out.
+#include <scened/server.h>
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+enum {
+    EXIT_USAGE = 2,
+};
+
+typedef enum flag_kind {
+    FLAG_TEXT,
+    FLAG_CLOCK,
+    FLAG_LEVEL,
+    FLAG_NUMBER,
+    FLAG_COUNT,
+    FLAG_BYTES_32,
+    FLAG_BYTES,
+} flag_kind;
+
+typedef struct flag {
+    const char *name, *value_name;
+    flag_kind kind;
+    size_t offset; ///< Of its field in scened_server_options.
+    const char *summary;
+} flag;
+
+#define AT(field) offsetof(scened_server_options, field)
+
+// clang-format off
+static const flag flags[] = {
+    {"--listen", "HOST:PORT", FLAG_TEXT, AT(listen), "Where to listen; port 0 picks one (127.0.0.1:7470)"},
+    {"--clock", "KIND", FLAG_CLOCK, AT(clock), "real, or manual: time moves only on step (real)"},
+    {"--tick-rate", "HZ", FLAG_NUMBER, AT(tick_rate), "Physics ticks a second (60)"},
+    {"--frame-rate", "HZ", FLAG_NUMBER, AT(frame_rate), "Process passes and frames a second (60)"},
+    {"--log-level", "LEVEL", FLAG_LEVEL, AT(log_level), "debug, info, warn, error or off (info)"},
+    {"--max-nodes", "COUNT", FLAG_COUNT, AT(scene.max_nodes), "Nodes, detached ones included (4000000)"},
+    {"--max-depth", "COUNT", FLAG_COUNT, AT(scene.max_depth), "Ancestors of a node (1024)"},
+    {"--max-name", "BYTES", FLAG_BYTES_32, AT(scene.max_name), "A name, a type or a group (1024)"},
+    {"--max-props", "BYTES", FLAG_BYTES_32, AT(scene.max_props), "One node's props (1MiB)"},
+    {"--max-line", "BYTES", FLAG_BYTES, AT(max_line), "One request (16MiB)"},
+    {"--max-reply", "BYTES", FLAG_BYTES, AT(max_reply), "One reply (64MiB)"},
+    {"--max-batch", "COUNT", FLAG_COUNT, AT(max_batch), "Commands in a batch (100000)"},
+    {"--max-batch-time", "SECONDS", FLAG_NUMBER, AT(max_batch_time), "How long a batch may run (5)"},
+    {"--max-clients", "COUNT", FLAG_COUNT, AT(max_clients), "Connections at once (10000)"},
+    {"--max-buffered", "BYTES", FLAG_BYTES, AT(max_buffered), "Waiting requests and replies, in all (1GiB)"},
+    {0},
+};
+// clang-format on
+
+static void print_help(void) {
+    puts("Usage: scened [FLAG]...\n"
+         "Runs a scene graph, which clients edit and watch as lines of JSON over TCP.\n");
+    for (const flag *each = flags; each->name; each++)
+        printf("  %s %-*s %s\n", each->name, 24 - (int)strlen(each->name), each->value_name,
+               each->summary);
+    puts("  --help                    Print this and exit\n"
+         "  --version                 Print the version and exit\n\n"
+         "Defaults are in brackets. BYTES may end in KiB, MiB or GiB.");
+}
+
+/// The index of `text` in a list that ends with NULL, or -1.
+static int find_word(const char *text, const char *const *words) {
+    for (int i = 0; words[i]; i++)
+        if (strcmp(text, words[i]) == 0)
+            return i;
+    return -1;
+}
+
+static bool parse_whole(const char *text, bool takes_unit, uint64_t most, uint64_t *value) {
+    if (*text < '0' || *text > '9')
+        return false;
+    char *end;
+    errno = 0;
+    *value = strtoull(text, &end, 10);
+    int unit = find_word(end, (const char *const[]){"", "KiB", "MiB", "GiB", NULL});
+    if (errno != 0 || unit < 0 || (unit > 0 && !takes_unit) || *value > most >> 10 * unit)
+        return false;
+    *value <<= 10 * unit;
+    return true;
+}
+
+/// Stores the value in `field` and gives NULL, or says what it should have been.
+static const char *parse_value(flag_kind kind, const char *text, void *field) {
+    uint64_t whole = 0;
+    char *end;
+    int word;
+    switch (kind) {
+    case FLAG_TEXT:
+        *(const char **)field = text;
+        return NULL;
+    case FLAG_CLOCK:
+        word = find_word(text, (const char *const[]){"real", "manual", NULL});
+        *(scened_clock *)field = (scened_clock)word;
+        return word < 0 ? "real or manual" : NULL;
+    case FLAG_LEVEL:
+        word =
+            find_word(text, (const char *const[]){"debug", "info", "warn", "error", "off", NULL});
+        *(scened_log_level *)field = (scened_log_level)word;
+        return word < 0 ? "debug, info, warn, error or off" : NULL;
+    case FLAG_NUMBER:
+        *(double *)field = strtod(text, &end);
+        return end == text || *end ? "a number" : NULL;
+    case FLAG_BYTES:
+        if (!parse_whole(text, true, SIZE_MAX, &whole))
+            return "a size, such as 4096 or 16MiB";
+        *(size_t *)field = (size_t)whole;
+        return NULL;
+    default:
+        if (!parse_whole(text, kind == FLAG_BYTES_32, UINT32_MAX, &whole))
+            return kind == FLAG_COUNT ? "a whole number up to 4294967295"
+                                      : "a size below 4GiB, such as 4096 or 1MiB";
+        *(uint32_t *)field = (uint32_t)whole;
+        return NULL;
+    }
+}
+
+/// Reads the flag at `*words`, as "--flag value" or "--flag=value", and leaves `*words` at its end.
+static scened_status parse_flag(char ***words, scened_server_options *options,
+                                scened_error *error) {
+    const char *word = **words;
+    size_t length = strcspn(word, "=");
+    const flag *found = flags;
+    while (found->name && (strlen(found->name) != length || memcmp(found->name, word, length) != 0))
+        found++;
+    if (!found->name)
+        return scened_fail(error, SCENED_INVALID_ARGUMENT,
+                           "unknown %s \"%.100s\"; see scened --help",
+                           word[0] == '-' ? "flag" : "argument", word);
+    const char *value = word[length] ? word + length + 1 : *++*words;
+    if (!value)
+        return scened_fail(error, SCENED_INVALID_ARGUMENT, "%s needs a value: %s", found->name,
+                           found->value_name);
+    const char *expected = parse_value(found->kind, value, (char *)options + found->offset);
+    if (expected)
+        return scened_fail(error, SCENED_INVALID_ARGUMENT, "%s must be %s, not \"%.100s\"",
+                           found->name, expected, value);
+    return SCENED_OK;
+}
+
+static int report(const scened_error *error) {
+    (void)fprintf(stderr, "scened: %s\n", error->message);
+    return error->code == SCENED_INVALID_ARGUMENT ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+/// The usual soft limit of 1,024 descriptors is far below --max-clients.
+static void raise_descriptor_limit(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+int main(int argc, char **argv) {
+    scened_server_options options = scened_default_server_options();
+    options.stop_on_signals = true;
+    scened_error error;
+    for (char **words = argv + 1; words < argv + argc; words++) {
+        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0) {
+            print_help();
+            return EXIT_SUCCESS;
+        }
+        if (strcmp(*words, "--version") == 0) {
+            puts("scened " SCENED_VERSION);
+            return EXIT_SUCCESS;
+        }
+        if (parse_flag(&words, &options, &error) != SCENED_OK)
+            return report(&error);
+    }
+
+    raise_descriptor_limit();
+    scened_server *server;
+    if (scened_server_create(&options, &server, &error) != SCENED_OK)
+        return report(&error);
+    printf("scened listening on %s\n", scened_server_address(server));
+    (void)fflush(stdout);
+    scened_server_run(server);
+    scened_server_destroy(server);
+    return EXIT_SUCCESS;
+}

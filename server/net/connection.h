@@ -1,0 +1,14 @@
+// The TCP transport: one socket, which carries one session.
+#ifndef SERVER_NET_CONNECTION_H
+#define SERVER_NET_CONNECTION_H
+
+#include "server/net/server.h"
+
+/// Takes the listener's waiting connection, and serves it or tells it why not. Gives libuv's
+/// result.
+int connection_accept(scened_server *server);
+
+/// Closes every socket, whatever it has yet to send.
+void connection_close_all(scened_server *server);
+
+#endif

@@ -1,0 +1,182 @@
+#include "server/net/server.h"
+
+#include "server/net/connection.h"
+#include "server/net/listener.h"
+#include "server/net/options.h"
+#include "server/net/turn.h"
+#include "server/session/link.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+static const int stop_signals[] = {SIGINT, SIGTERM};
+
+// ---- Stopping ----------------------------------------------------------------------------------
+
+static void on_handle_closed(uv_handle_t *handle) {
+    scened_server *server = handle->data;
+    if (--server->open_handles == 0 && server->is_destroyed)
+        free(server);
+}
+
+static void shut_down(scened_server *server) {
+    if (server->is_shut_down)
+        return;
+    server->is_shut_down = true;
+    atomic_store(&server->is_stopping, true);
+    connection_close_all(server);
+    // What is left are links, which stay valid until their owner or the server frees them.
+    for (client *each = TAILQ_FIRST(&server->hub.service.clients); each;
+         each = TAILQ_NEXT(each, in_service))
+        session_stop((session *)each);
+
+    void *handles[] = {&server->listener, &server->turn,       &server->alarm,     &server->sweeper,
+                       &server->stopper,  &server->signals[0], &server->signals[1]};
+    for (size_t i = 0; i < COUNT_OF(handles); i++)
+        if (((uv_handle_t *)handles[i])->data)
+            uv_close(handles[i], on_handle_closed);
+}
+
+static void on_stop(uv_async_t *stopper) {
+    shut_down(stopper->data);
+}
+
+static void on_signal(uv_signal_t *watcher, int number) {
+    scened_server *server = watcher->data;
+    logger_write(&server->hub.service.log, SCENED_LOG_INFO, "stopping on %s",
+                 number == SIGINT ? "SIGINT" : "SIGTERM");
+    scened_server_stop(server);
+}
+
+void scened_server_stop(scened_server *server) {
+    if (server && !atomic_exchange(&server->is_stopping, true))
+        uv_async_send(&server->stopper);
+}
+
+void scened_server_destroy(scened_server *server) {
+    if (!server)
+        return;
+    shut_down(server);
+    hub_free(&server->hub);
+    if (server->loop == &server->own_loop) {
+        uv_run(server->loop, UV_RUN_DEFAULT);
+        uv_loop_close(server->loop);
+    }
+    if (server->open_handles == 0)
+        free(server);
+    else
+        server->is_destroyed = true;
+}
+
+// ---- Starting ----------------------------------------------------------------------------------
+
+static int open_handles(scened_server *server, bool stop_on_signals) {
+    uv_loop_t *loop = server->loop;
+    server_adopt(server, &server->turn, uv_idle_init(loop, &server->turn));
+    server_adopt(server, &server->alarm, uv_timer_init(loop, &server->alarm));
+    server_adopt(server, &server->sweeper, uv_timer_init(loop, &server->sweeper));
+    int result =
+        server_adopt(server, &server->stopper, uv_async_init(loop, &server->stopper, on_stop));
+    for (size_t i = 0; stop_on_signals && result == 0 && i < COUNT_OF(stop_signals); i++) {
+        uv_signal_t *watcher = &server->signals[i];
+        result = server_adopt(server, watcher, uv_signal_init(loop, watcher));
+        if (result == 0)
+            result = uv_signal_start(watcher, on_signal, stop_signals[i]);
+    }
+    return result;
+}
+
+static int draw_epoch(service *shared) {
+    uint64_t bits = 0;
+    int result = uv_random(NULL, NULL, &bits, sizeof bits, 0, NULL);
+    (void)snprintf(shared->epoch, sizeof shared->epoch, "%016" PRIx64, bits);
+    return result;
+}
+
+static void ignore_sigpipe(void) {
+    struct sigaction action;
+    if (sigaction(SIGPIPE, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+        (void)signal(SIGPIPE, SIG_IGN);
+}
+
+static scened_status start(scened_server *server, const scened_server_options *options,
+                           scened_error *error) {
+    TAILQ_INIT(&server->connections);
+    TAILQ_INIT(&server->lingering);
+    TRY(hub_init(&server->hub, options, turn_now, error));
+    server->hub.wake = turn_request;
+    server->hub.owner = server;
+
+    int result = options->loop ? 0 : uv_loop_init(&server->own_loop);
+    if (result == 0) {
+        server->loop = options->loop ? options->loop : &server->own_loop;
+        result = open_handles(server, options->stop_on_signals);
+    }
+    if (result == 0)
+        result = draw_epoch(&server->hub.service);
+    if (result != 0)
+        return FAIL(error, SCENED_IO_ERROR, "cannot start the server: %s", uv_strerror(result));
+    ignore_sigpipe();
+    if (options->listen)
+        TRY(listener_start(server, options->listen, error));
+    turn_request(server);
+    return SCENED_OK;
+}
+
+scened_status scened_server_create(const scened_server_options *options, scened_server **server,
+                                   scened_error *error) {
+    if (!server)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "there is nowhere to put the server");
+    *server = NULL;
+    scened_server_options chosen = options ? *options : scened_default_server_options();
+    TRY(options_check(&chosen, error));
+    scened_server *created = calloc(1, sizeof *created);
+    if (!created)
+        return FAIL_MEMORY(error);
+    scened_status status = start(created, &chosen, error);
+    if (status == SCENED_OK)
+        *server = created;
+    else
+        scened_server_destroy(created);
+    return status;
+}
+
+// ---- Using -------------------------------------------------------------------------------------
+
+void scened_server_run(scened_server *server) {
+    while (server->open_handles > 0)
+        uv_run(server->loop, UV_RUN_ONCE);
+}
+
+scened_scene *scened_server_scene(scened_server *server) {
+    return server->hub.service.main_stage->scene;
+}
+
+const char *scened_server_address(const scened_server *server) {
+    return server->address;
+}
+
+int scened_server_port(const scened_server *server) {
+    return server->port;
+}
+
+scened_status scened_server_step(scened_server *server, uint64_t ticks, scened_error *error) {
+    stage *main_stage = server->hub.service.main_stage;
+    TRY(stage_check_step(main_stage, error));
+    for (uint64_t i = 0; i < ticks; i++) {
+        TRY(stage_step(main_stage, error));
+        hub_flush(&server->hub);
+    }
+    turn_request(server);
+    return SCENED_OK;
+}
+
+scened_status scened_link_open(scened_server *server, scened_link **link, scened_error *error) {
+    if (!server || !link)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "a link needs a server and a place to go");
+    *link = NULL;
+    if (server->is_shut_down)
+        return FAIL(error, SCENED_DISCONNECTED, "the server has stopped");
+    return link_open(&server->hub, link, error);
+}

@@ -1,0 +1,82 @@
+#include "server/session/hub.h"
+
+#include <math.h>
+
+/// The seconds for which one session may run while others wait.
+#define TURN_TIME 0.001
+
+scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
+                       scened_error *error) {
+    service *shared = &self->service;
+    *self = (hub){
+        .service = {.options = *options,
+                    .now = now,
+                    .log = {.level = options->log_level,
+                            .write = options->log,
+                            .user_data = options->user_data}},
+    };
+    TAILQ_INIT(&shared->clients);
+    for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
+        TAILQ_INIT(&self->queues[queue]);
+    shared->main_stage = stage_create(&shared->options, now, &shared->log);
+    return shared->main_stage ? SCENED_OK : FAIL_MEMORY(error);
+}
+
+void hub_free(hub *self) {
+    service *shared = &self->service;
+    for (session *member; (member = (session *)TAILQ_FIRST(&shared->clients));)
+        member->carrier->abandon(member->owner);
+    if (shared->main_stage)
+        stage_destroy(shared->main_stage);
+    shared->main_stage = NULL;
+    logger_flush(&shared->log);
+}
+
+void hub_enqueue(session *member, session_queue queue) {
+    hub *self = member->hub;
+    if (member->queues[queue].is_in)
+        return;
+    if (TAILQ_EMPTY(&self->queues[queue]))
+        self->wake(self->owner);
+    member->queues[queue].is_in = true;
+    TAILQ_INSERT_TAIL(&self->queues[queue], member, queues[queue].link);
+}
+
+void hub_dequeue(session *member, session_queue queue) {
+    if (!member->queues[queue].is_in)
+        return;
+    member->queues[queue].is_in = false;
+    TAILQ_REMOVE(&member->hub->queues[queue], member, queues[queue].link);
+}
+
+static session *take_first(hub *self, session_queue queue) {
+    session *first = TAILQ_FIRST(&self->queues[queue]);
+    if (first)
+        hub_dequeue(first, queue);
+    return first;
+}
+
+void hub_flush(hub *self) {
+    self->time = self->service.now();
+    for (session *member; (member = take_first(self, QUEUE_CHANGED));)
+        member->carrier->update(member->owner);
+}
+
+bool hub_has_work(const hub *self) {
+    return !TAILQ_EMPTY(&self->queues[QUEUE_READY]) || !TAILQ_EMPTY(&self->queues[QUEUE_CHANGED]) ||
+           stream_has_work(self->service.main_stage->frames);
+}
+
+void hub_run(hub *self, double deadline) {
+    time_source *now = self->service.now;
+    stream *frames = self->service.main_stage->frames;
+    // Streams alternate with sessions, so that neither a crowd of one kind starves the other.
+    do {
+        session *member = take_first(self, QUEUE_READY);
+        if (member && session_run(member, fmin(now() + TURN_TIME, deadline)))
+            hub_enqueue(member, QUEUE_READY);
+        if (stream_has_work(frames))
+            stream_work(frames);
+        hub_flush(self);
+    } while (hub_has_work(self) && now() < deadline);
+}

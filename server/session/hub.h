@@ -1,0 +1,36 @@
+// All the sessions of one server, and the fair sharing of time between them and the streams.
+#ifndef SERVER_SESSION_HUB_H
+#define SERVER_SESSION_HUB_H
+
+#include "server/session/session.h"
+
+struct hub {
+    service service;
+    TAILQ_HEAD(, session) queues[QUEUE_COUNT];
+    double time; ///< A recent reading of the clock, for what need not be exact.
+    /// Asks for hub_run() to be called soon. It must not call back into the hub.
+    void (*wake)(void *owner);
+    void *owner;
+};
+
+/// Copies `options`. Set `wake`, `owner` and the service's `epoch` afterwards.
+scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
+                       scened_error *error);
+
+/// Also safe on a zeroed hub, or after hub_init() has failed.
+void hub_free(hub *self);
+
+/// Gives sessions and streams their turns until `deadline`, but at least one each, and updates the
+/// transports after every turn.
+void hub_run(hub *self, double deadline);
+
+/// Updates the transports of the sessions that have changed.
+void hub_flush(hub *self);
+
+bool hub_has_work(const hub *self);
+
+/// Puts a session at the end of a queue, unless it is in it already.
+void hub_enqueue(session *member, session_queue queue);
+void hub_dequeue(session *member, session_queue queue);
+
+#endif

@@ -1,0 +1,86 @@
+#include "server/session/link.h"
+
+#include <math.h>
+
+struct scened_link {
+    session *session;
+    parcel lent; ///< What the last read gave out.
+};
+
+/// A link's owner comes for its output, so there is no one to tell.
+static void ignore_update(void *owner) {
+    (void)owner;
+}
+
+static void abandon(void *owner) {
+    scened_link_close(owner);
+}
+
+static const transport link_transport = {ignore_update, abandon};
+
+scened_status link_open(hub *host, scened_link **opened, scened_error *error) {
+    scened_link *link = calloc(1, sizeof *link);
+    if (!link)
+        return FAIL_MEMORY(error);
+    scened_status status = session_open(host, &link_transport, link, &link->session, error);
+    if (status == SCENED_OK)
+        *opened = link;
+    else
+        free(link);
+    return status;
+}
+
+void scened_link_close(scened_link *link) {
+    if (!link)
+        return;
+    session_close(link->session);
+    parcel_free(&link->lent);
+    free(link);
+}
+
+static bool has_ended(const session *carried) {
+    return carried->is_closing || carried->output.failed;
+}
+
+scened_status scened_link_write(scened_link *link, const void *bytes, size_t size) {
+    if (!link || (!bytes && size > 0))
+        return SCENED_INVALID_ARGUMENT;
+    session *carried = link->session;
+    // A line of the greatest length may still need its end, which no amount of reading would bring.
+    if (!has_ended(carried) && !carried->is_starved &&
+        line_reader_waiting(&carried->input) > carried->input.max_size)
+        return SCENED_LIMIT;
+    session_receive(carried, bytes, size);
+    return has_ended(carried) ? SCENED_DISCONNECTED : SCENED_OK;
+}
+
+/// Does the session's work, and its stream's until there is something to read.
+static void produce(session *carried) {
+    for (;;) {
+        while (carried->queues[QUEUE_READY].is_in) {
+            hub_dequeue(carried, QUEUE_READY);
+            if (session_run(carried, INFINITY))
+                hub_enqueue(carried, QUEUE_READY);
+        }
+        if (carried->output.size > 0 || has_ended(carried) || !client_is_owed(&carried->client))
+            return;
+        stream_resume(carried->client.subscription);
+    }
+}
+
+const void *scened_link_read(scened_link *link, size_t *size) {
+    if (size)
+        *size = 0;
+    if (!link || !size)
+        return NULL;
+    session *carried = link->session;
+    parcel_free(&link->lent);
+    produce(carried);
+    if (outbox_seal(&carried->output) == 0 || carried->output.failed)
+        return NULL;
+    link->lent = outbox_take(&carried->output);
+    carried->hub->time = carried->hub->service.now();
+    session_on_sent(carried, link->lent.size);
+    *size = link->lent.size;
+    return link->lent.data;
+}

@@ -1,0 +1,105 @@
+#include "server/session/outbox.h"
+
+enum {
+    LARGEST_COPIED_REPLY = 4 << 10,
+    KEPT_PARCELS = 16, ///< Room for these stays, so that a steady stream allocates nothing.
+};
+
+void parcel_free(parcel *unwanted) {
+    if (unwanted->shared)
+        chunk_release(unwanted->shared);
+    else
+        free(unwanted->data);
+    *unwanted = (parcel){0};
+}
+
+void outbox_free(outbox *self) {
+    for (size_t i = self->first; i < self->parcels.count; i++)
+        parcel_free(&self->parcels.items[i]);
+    free(self->parcels.items);
+    buffer_free(&self->replies);
+    *self = (outbox){0};
+}
+
+static void push(outbox *self, parcel added) {
+    if (ARRAY_PUSH(self->parcels, added))
+        return;
+    parcel_free(&added);
+    self->failed = true;
+}
+
+static void adopt(outbox *self, buffer *bytes) {
+    // A reply that was cut back to an error may hold far more memory than it is counted for.
+    char *data = bytes->capacity / 2 > bytes->size ? realloc(bytes->data, bytes->size) : NULL;
+    push(self, (parcel){data ? data : bytes->data, bytes->size, NULL});
+    *bytes = (buffer){0};
+}
+
+size_t outbox_seal(outbox *self) {
+    if (self->replies.size > 0)
+        adopt(self, &self->replies);
+    return self->parcels.count - self->first;
+}
+
+void outbox_add_reply(outbox *self, buffer *reply) {
+    self->failed |= reply->failed;
+    if (!self->failed) {
+        self->size += reply->size;
+        self->own_size += reply->size;
+        if (reply->size > LARGEST_COPIED_REPLY) {
+            outbox_seal(self);
+            adopt(self, reply);
+        } else if (reply->size > 0) {
+            buffer_append(&self->replies, reply->data, reply->size);
+            self->failed = self->replies.failed;
+        }
+    }
+    if (reply->capacity > LARGEST_COPIED_REPLY)
+        buffer_free(reply);
+    reply->size = 0;
+}
+
+void outbox_add_frame(outbox *self, chunk *frame) {
+    outbox_seal(self);
+    if (self->failed)
+        return;
+    self->size += frame->size;
+    push(self, (parcel){frame->data, frame->size, chunk_retain(frame)});
+}
+
+parcel outbox_take(outbox *self) {
+    parcel taken = self->parcels.items[self->first++];
+    self->size -= taken.size - self->first_sent;
+    self->own_size -= taken.shared ? 0 : taken.size;
+    self->first_sent = 0;
+
+    // Closing the gap only once it is the larger part keeps this linear.
+    size_t left = self->parcels.count - self->first;
+    if (left > self->first)
+        return taken;
+    if (left > 0)
+        memmove(self->parcels.items, self->parcels.items + self->first, left * sizeof(parcel));
+    self->parcels.count = left;
+    self->first = 0;
+    if (left == 0 && self->parcels.capacity > KEPT_PARCELS) {
+        free(self->parcels.items);
+        self->parcels.items = NULL;
+        self->parcels.capacity = 0;
+    }
+    return taken;
+}
+
+void outbox_consume(outbox *self, size_t size) {
+    while (size > 0) {
+        size_t unsent;
+        outbox_peek(self, 0, &unsent);
+        if (size < unsent) {
+            self->first_sent += size;
+            self->size -= size;
+            return;
+        }
+        size -= unsent;
+        parcel sent = outbox_take(self);
+        parcel_free(&sent);
+    }
+}

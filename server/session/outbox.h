@@ -1,0 +1,51 @@
+// The bytes that wait to be sent to one client: its own replies, and frames that it shares.
+#ifndef SERVER_SESSION_OUTBOX_H
+#define SERVER_SESSION_OUTBOX_H
+
+#include "protocol/support/buffer.h"
+#include "server/stream/chunk.h"
+
+/// One or more whole messages.
+typedef struct parcel {
+    char *data;
+    size_t size;
+    chunk *shared; ///< What holds `data`, or NULL if the parcel owns it.
+} parcel;
+
+void parcel_free(parcel *unwanted);
+
+/// Starts as {0}.
+typedef struct outbox {
+    ARRAY(parcel) parcels;
+    size_t first;      ///< The parcels before it are gone.
+    size_t first_sent; ///< Bytes of that parcel.
+    buffer replies;    ///< Small ones gather here, behind the parcels, until outbox_seal().
+    size_t size;       ///< All that is unsent.
+    size_t own_size;   ///< The part of it that is not shared.
+    bool failed;       ///< Memory ran out, so something was lost.
+} outbox;
+
+void outbox_free(outbox *self);
+
+/// Queues `reply` and leaves it empty.
+void outbox_add_reply(outbox *self, buffer *reply);
+void outbox_add_frame(outbox *self, chunk *frame);
+
+/// Turns the gathered replies into a parcel, whose bytes no longer move. Gives the parcels' count.
+size_t outbox_seal(outbox *self);
+
+/// The unsent bytes of parcel number `index`.
+static inline char *outbox_peek(const outbox *self, size_t index, size_t *size) {
+    const parcel *found = &self->parcels.items[self->first + index];
+    size_t sent = index == 0 ? self->first_sent : 0;
+    *size = found->size - sent;
+    return found->data + sent;
+}
+
+/// Removes the first parcel, which the caller frees.
+parcel outbox_take(outbox *self);
+
+/// Drops `size` bytes of the parcels, which have been sent.
+void outbox_consume(outbox *self, size_t size);
+
+#endif

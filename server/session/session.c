@@ -1,0 +1,236 @@
+#include "server/session/session.h"
+
+#include "server/commands/request.h"
+#include "server/session/hub.h"
+
+#include <inttypes.h>
+
+enum {
+    /// With this much unsent, a subscriber is behind, and will be sent the present once it has
+    /// read.
+    FRAME_MARK = 256 << 10,
+    /// With this much unsent, commands wait. It is higher, so that frames alone seldom hold them
+    /// up.
+    COMMAND_MARK = 1 << 20,
+    READ_AHEAD = 128 << 10,
+};
+
+static bool is_backed_up(const session *self) {
+    return self->output.size >= COMMAND_MARK;
+}
+
+static void count_buffered(session *self) {
+    size_t buffered = self->input.bytes.size + self->output.own_size + self->call.reply.size +
+                      (self->call.job ? self->call.job->scratch.size : 0);
+    self->hub->service.buffered += buffered - self->buffered;
+    self->buffered = buffered;
+}
+
+// ---- The sink of its stream --------------------------------------------------------------------
+
+static bool is_writable(void *owner) {
+    session *self = owner;
+    bool has_room = self->output.size < FRAME_MARK && !self->output.failed;
+    self->has_refused_frame |= !has_room;
+    return has_room;
+}
+
+static void send_frame(void *owner, chunk *frame) {
+    session *self = owner;
+    outbox_add_frame(&self->output, frame);
+    hub_enqueue(self, QUEUE_CHANGED);
+}
+
+static void on_settled(void *owner) {
+    session *self = owner;
+    if (self->call.job || self->input.ended)
+        hub_enqueue(self, QUEUE_READY);
+}
+
+static void on_out_of_memory(void *owner) {
+    session *self = owner;
+    self->output.failed = true;
+    hub_enqueue(self, QUEUE_CHANGED);
+}
+
+static const frame_sink session_sink = {is_writable, send_frame, on_settled, on_out_of_memory};
+
+// ---- Opening and closing -----------------------------------------------------------------------
+
+scened_status session_open(hub *host, const transport *carrier, void *owner, session **opened,
+                           scened_error *error) {
+    service *shared = &host->service;
+    if (shared->client_count >= shared->options.max_clients)
+        return FAIL(error, SCENED_LIMIT, "the server is full: --max-clients is %" PRIu32,
+                    shared->options.max_clients);
+    session *self = malloc(sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(error);
+    *self = (session){
+        .client = {.id = ++shared->last_client_id,
+                   .stage = shared->main_stage,
+                   .sink = &session_sink,
+                   .queued_bytes = &self->output.size},
+        .hub = host,
+        .carrier = carrier,
+        .owner = owner,
+        .is_starved = true,
+        .input = {.max_size = shared->options.max_line},
+        .call = {.service = shared, .client = &self->client},
+    };
+    TAILQ_INSERT_TAIL(&shared->clients, &self->client, in_service);
+    shared->client_count++;
+    logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " connected", self->client.id);
+    *opened = self;
+    return SCENED_OK;
+}
+
+void session_stop(session *self) {
+    self->is_closing = true;
+    client_unsubscribe(&self->client);
+    call_end_job(&self->call);
+    buffer_free(&self->call.reply);
+    line_reader_free(&self->input);
+    count_buffered(self);
+}
+
+void session_close(session *self) {
+    service *shared = &self->hub->service;
+    if (self->output.failed)
+        logger_write(&shared->log, SCENED_LOG_ERROR,
+                     "client %" PRIu64 " was cut off: out of memory", self->client.id);
+    else
+        logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " left", self->client.id);
+    outbox_free(&self->output);
+    session_stop(self);
+    hub_dequeue(self, QUEUE_READY);
+    hub_dequeue(self, QUEUE_CHANGED);
+    TAILQ_REMOVE(&shared->clients, &self->client, in_service);
+    shared->client_count--;
+    free(self->client.name);
+    free(self);
+}
+
+/// Ends the conversation with the call's error, because its input cannot be read any further.
+static void refuse_input(session *self) {
+    logger_write(&self->hub->service.log, SCENED_LOG_WARN, "client %" PRIu64 " was cut off: %s",
+                 self->client.id, self->call.error.message);
+    request_write_refusal(&self->call.reply, &self->call.error);
+    outbox_add_reply(&self->output, &self->call.reply);
+    session_stop(self);
+}
+
+// ---- Bytes in and out --------------------------------------------------------------------------
+
+bool session_wants_input(const session *self) {
+    if (self->input.ended)
+        return false;
+    // A client that is being cut off may not get to reading why until its own write has finished.
+    if (self->is_closing)
+        return true;
+    return !is_backed_up(self) &&
+           (self->is_starved || line_reader_waiting(&self->input) < READ_AHEAD);
+}
+
+void session_receive(session *self, const void *bytes, size_t size) {
+    if (self->is_closing || size == 0)
+        return;
+    buffer_append(&self->input.bytes, bytes, size);
+    if (self->input.bytes.failed) {
+        session_stop(self);
+        on_out_of_memory(self);
+        return;
+    }
+    self->is_starved = false;
+    count_buffered(self);
+    hub_enqueue(self, QUEUE_READY);
+}
+
+void session_end_input(session *self) {
+    self->input.ended = true;
+    hub_enqueue(self, QUEUE_READY);
+}
+
+void session_on_sent(session *self, size_t size) {
+    meter_add(&self->client.sent, size, self->hub->time);
+    count_buffered(self);
+    if (self->has_refused_frame && self->output.size < FRAME_MARK) {
+        self->has_refused_frame = false;
+        self->client.needs_resume = true;
+    }
+    bool was_backed_up = self->output.size + size >= COMMAND_MARK;
+    if (self->client.needs_resume || (was_backed_up && !is_backed_up(self)))
+        hub_enqueue(self, QUEUE_READY);
+}
+
+// ---- Running -----------------------------------------------------------------------------------
+
+static void await_input(session *self) {
+    const service *shared = &self->hub->service;
+    size_t waiting = line_reader_waiting(&self->input);
+    self->is_starved = true;
+    if (self->input.ended) {
+        if (!client_is_owed(&self->client))
+            session_stop(self);
+    } else if (waiting == 0) {
+        line_reader_free(&self->input);
+    } else if (waiting > SMALL_MESSAGE && shared->buffered > shared->options.max_buffered) {
+        scened_fail(&self->call.error, SCENED_LIMIT,
+                    "no room for a long line: more than --max-buffered (%zu bytes) is waiting for "
+                    "all clients together",
+                    shared->options.max_buffered);
+        refuse_input(self);
+    }
+}
+
+/// False if there is no request to run.
+static bool start_request(session *self) {
+    const char *line;
+    size_t size;
+    switch (line_reader_next(&self->input, &line, &size)) {
+    case LINE_NONE:
+        await_input(self);
+        return false;
+    case LINE_TOO_LONG:
+        scened_fail(&self->call.error, SCENED_LIMIT,
+                    "the line is longer than --max-line (%zu bytes)", self->input.max_size);
+        refuse_input(self);
+        return false;
+    default:
+        request_run(&self->call, line, size);
+        return true;
+    }
+}
+
+static void resume_stream(session *self) {
+    if (!self->client.needs_resume)
+        return;
+    self->client.needs_resume = false;
+    if (self->client.subscription)
+        stream_resume(self->client.subscription);
+}
+
+static bool run_requests(session *self, double deadline) {
+    resume_stream(self);
+    do {
+        if (self->is_closing || self->output.failed)
+            return false;
+        if (!self->call.job && (is_backed_up(self) || !start_request(self)))
+            return false;
+        if (self->call.job) {
+            job_state state = request_resume(&self->call);
+            if (self->call.job)
+                return state == JOB_BUSY;
+        }
+        outbox_add_reply(&self->output, &self->call.reply);
+        resume_stream(self);
+    } while (self->hub->service.now() < deadline);
+    return true;
+}
+
+bool session_run(session *self, double deadline) {
+    bool has_more = run_requests(self, deadline);
+    count_buffered(self);
+    hub_enqueue(self, QUEUE_CHANGED);
+    return has_more;
+}

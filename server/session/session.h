@@ -1,0 +1,71 @@
+// One client's conversation: bytes in, commands run, bytes out. It knows no socket and no clock.
+#ifndef SERVER_SESSION_SESSION_H
+#define SERVER_SESSION_SESSION_H
+
+#include "protocol/lines.h"
+#include "server/commands/call.h"
+#include "server/session/outbox.h"
+
+typedef struct hub hub;
+
+/// What carries a session's bytes. Both calls may close the session.
+typedef struct transport {
+    /// There is output to send, or session_wants_input() or session_is_over() may have changed.
+    void (*update)(void *owner);
+    /// The server is going away: close the session now.
+    void (*abandon)(void *owner);
+} transport;
+
+typedef enum session_queue {
+    QUEUE_READY,   ///< Sessions with work to do.
+    QUEUE_CHANGED, ///< Sessions whose transport is due an update.
+    QUEUE_COUNT,
+} session_queue;
+
+typedef struct session {
+    client client; ///< First, so that each converts to the other.
+    hub *hub;
+    const transport *carrier;
+    void *owner;
+    outbox output;
+    struct {
+        TAILQ_ENTRY(session) link;
+        bool is_in;
+    } queues[QUEUE_COUNT];
+    bool is_starved;        ///< Its input holds no whole line.
+    bool is_closing;        ///< It runs nothing more, and is over once its output is sent.
+    bool has_refused_frame; ///< Its stream waits to hear that there is room again.
+    size_t buffered;        ///< Its part of the service's.
+    line_reader input;
+    call call;
+} session;
+
+/// Gives SCENED_LIMIT at --max-clients.
+scened_status session_open(hub *host, const transport *carrier, void *owner, session **opened,
+                           scened_error *error);
+void session_close(session *self);
+
+/// Whether to read from the client. Not while it leaves its replies unread, nor far ahead of them.
+bool session_wants_input(const session *self);
+
+/// Takes bytes from the client, cut anywhere.
+void session_receive(session *self, const void *bytes, size_t size);
+
+/// The client will send no more. It still gets its replies, and any frame that it is owed.
+void session_end_input(session *self);
+
+/// Drops the waiting commands and the stream. What is already queued is still sent.
+void session_stop(session *self);
+
+/// Runs commands until `deadline`, but at least one. True if there is more that it could do now.
+bool session_run(session *self, double deadline);
+
+/// Tells the session that `size` bytes have left its outbox.
+void session_on_sent(session *self, size_t size);
+
+/// Whether the transport should close the session.
+static inline bool session_is_over(const session *self) {
+    return self->output.failed || (self->is_closing && self->output.size == 0);
+}
+
+#endif

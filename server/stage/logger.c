@@ -1,0 +1,57 @@
+#include "server/stage/logger.h"
+
+#include "protocol/support/error.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <time.h>
+
+static void write_line(const logger *log, scened_log_level level, const char *line) {
+    if (log->write) {
+        log->write(log->user_data, level, line);
+        return;
+    }
+    static const char *const level_names[] = {"debug", "info", "warn", "error"};
+    char stamp[32] = "";
+    time_t now = time(NULL);
+    struct tm parts;
+    if (gmtime_r(&now, &parts))
+        (void)strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    (void)fprintf(stderr, "%s %s %s\n", stamp, level_names[level], line);
+}
+
+void logger_flush(logger *log) {
+    if (log->left_out == 0)
+        return;
+    char line[80];
+    (void)snprintf(line, sizeof line, "%" PRIu64 " more warnings came too fast to be logged",
+                   log->left_out);
+    log->left_out = 0;
+    write_line(log, SCENED_LOG_WARN, line);
+}
+
+static bool admit_warning(logger *log) {
+    int64_t second = time(NULL);
+    if (second != log->second) {
+        logger_flush(log);
+        log->second = second;
+        log->warnings = 0;
+    }
+    if (log->warnings == LOGGER_WARNINGS_PER_SECOND) {
+        log->left_out++;
+        return false;
+    }
+    log->warnings++;
+    return true;
+}
+
+void logger_write(logger *log, scened_log_level level, const char *format, ...) {
+    if (level < log->level || (level == SCENED_LOG_WARN && !admit_warning(log)))
+        return;
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    format_line(line, sizeof line, format, arguments);
+    va_end(arguments);
+    write_line(log, level, line);
+}

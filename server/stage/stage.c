@@ -1,0 +1,141 @@
+#include "server/stage/stage.h"
+
+#include "protocol/support/error.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static void log_for_scene(void *log, scened_log_level level, const char *message) {
+    logger_write(log, level, "%s", message);
+}
+
+stage *stage_create(const scened_server_options *options, time_source *now, logger *log) {
+    stage *self = calloc(1, sizeof *self);
+    if (!self)
+        return NULL;
+    self->options = options;
+    self->now = now;
+    self->log = log;
+    scened_scene_options scene_options = options->scene;
+    scene_options.log = log_for_scene;
+    scene_options.log_data = log;
+    self->scene = scened_scene_create(&scene_options);
+    self->frames = self->scene ? stream_create(self->scene, options->tick_rate) : NULL;
+    if (!self->frames) {
+        stage_destroy(self);
+        return NULL;
+    }
+    return self;
+}
+
+void stage_destroy(stage *self) {
+    if (self->frames)
+        stream_destroy(self->frames);
+    if (self->scene)
+        scened_scene_destroy(self->scene);
+    free(self);
+}
+
+static scened_status run_tick(stage *self, double lateness) {
+    double start = self->now();
+    TRY(scened_physics_tick(self->scene, 1 / self->options->tick_rate));
+    samples_add(&self->tick_time, self->now() - start);
+    samples_add(&self->lateness, lateness);
+    self->late_ticks += lateness * self->options->tick_rate >= 1;
+    return SCENED_OK;
+}
+
+static scened_status run_frame(stage *self, double delta, double alpha) {
+    double start = self->now();
+    TRY(scened_process(self->scene, delta, alpha));
+    TRY(scened_end_frame(self->scene));
+    if (self->options->on_frame)
+        self->options->on_frame(self->options->user_data, self->scene);
+    samples_extend(&self->tick_time, self->now() - start);
+    return SCENED_OK;
+}
+
+// ---- The manual clock --------------------------------------------------------------------------
+
+scened_status stage_check_step(const stage *self, scened_error *error) {
+    if (!stage_is_manual(self))
+        return FAIL(error, SCENED_CONFLICT,
+                    "the clock runs by itself: only a server with --clock manual can be stepped");
+    if (self->is_advancing)
+        return FAIL(error, SCENED_CONFLICT, "the clock cannot be stepped from a callback");
+    return SCENED_OK;
+}
+
+scened_status stage_step(stage *self, scened_error *error) {
+    TRY(stage_check_step(self, error));
+    self->is_advancing = true;
+    scened_status status = run_tick(self, 0);
+    if (status == SCENED_OK)
+        status = run_frame(self, 1 / self->options->tick_rate, 0);
+    self->is_advancing = false;
+    if (status != SCENED_OK)
+        return FAIL(error, status, "%s", scened_scene_error(self->scene)->message);
+    return SCENED_OK;
+}
+
+// ---- The real clock ----------------------------------------------------------------------------
+
+static double next_due(const stage *self, uint64_t passed, double rate) {
+    return self->started_at + (double)(passed + 1) / rate;
+}
+
+double stage_deadline(const stage *self) {
+    if (stage_is_manual(self))
+        return INFINITY;
+    if (!self->has_started)
+        return -INFINITY;
+    return fmin(next_due(self, self->ticks_passed, self->options->tick_rate),
+                next_due(self, self->frames_passed, self->options->frame_rate));
+}
+
+static void drop_backlog(stage *self, uint64_t due) {
+    uint64_t most = (uint64_t)fmax(1, STAGE_MAX_CATCH_UP * self->options->tick_rate);
+    if (due - self->ticks_passed <= most)
+        return;
+    uint64_t dropped = due - self->ticks_passed - most;
+    self->ticks_passed += dropped;
+    self->dropped_ticks += dropped;
+    logger_write(self->log, SCENED_LOG_WARN, "the clock fell behind: dropped %" PRIu64 " ticks",
+                 dropped);
+}
+
+static scened_status run_due(stage *self, double now) {
+    double tick_rate = self->options->tick_rate, frame_rate = self->options->frame_rate;
+    double ticks = (now - self->started_at) * tick_rate;
+    drop_backlog(self, (uint64_t)ticks);
+    // Ticks that take longer than they stand for must still leave room for clients.
+    for (double start = now;
+         self->ticks_passed < (uint64_t)ticks && start - now < STAGE_MAX_CATCH_UP;
+         start = self->now()) {
+        double due = next_due(self, self->ticks_passed++, tick_rate);
+        TRY(run_tick(self, fmax(0, start - due)));
+    }
+
+    uint64_t frames = (uint64_t)((now - self->started_at) * frame_rate);
+    if (frames == self->frames_passed)
+        return SCENED_OK;
+    double delta = fmin(now - self->processed_at, 1 / frame_rate + STAGE_MAX_CATCH_UP);
+    self->frames_passed = frames;
+    self->processed_at = now;
+    return run_frame(self, delta, ticks - floor(ticks));
+}
+
+void stage_advance(stage *self) {
+    double now = self->now();
+    if (now < stage_deadline(self))
+        return;
+    if (!self->has_started) {
+        self->has_started = true;
+        self->started_at = self->processed_at = now;
+    }
+    self->is_advancing = true;
+    if (run_due(self, now) != SCENED_OK)
+        logger_write(self->log, SCENED_LOG_WARN, "a tick or a frame failed: %s",
+                     scened_scene_error(self->scene)->message);
+    self->is_advancing = false;
+}

@@ -1,0 +1,52 @@
+// A scene as the server runs it: with its clock and its stream.
+#ifndef SERVER_STAGE_STAGE_H
+#define SERVER_STAGE_STAGE_H
+
+#include "server/stage/logger.h"
+#include "server/stage/timing.h"
+#include "server/stream/stream.h"
+
+#include <scened/server.h>
+
+/// The seconds of ticks that are made up for after a stall.
+#define STAGE_MAX_CATCH_UP 0.25
+
+typedef struct stage {
+    scened_scene *scene;
+    stream *frames;
+    const scened_server_options *options;
+    time_source *now;
+    logger *log;
+    bool is_advancing; ///< Whether a tick or a frame is under way.
+
+    // The real clock. Tick n is due n / tick_rate after `started_at`, so errors never add up.
+    bool has_started;
+    double started_at, processed_at;
+    uint64_t ticks_passed, frames_passed; ///< Whether they ran or not.
+
+    uint64_t late_ticks; ///< Those that began when the next was already due.
+    uint64_t dropped_ticks;
+    samples tick_time, lateness;
+} stage;
+
+/// `options` and `log` must outlive the stage. NULL if memory ran out.
+stage *stage_create(const scened_server_options *options, time_source *now, logger *log);
+void stage_destroy(stage *self);
+
+static inline bool stage_is_manual(const stage *self) {
+    return self->options->clock == SCENED_CLOCK_MANUAL;
+}
+
+/// Refuses if the stage cannot be stepped just now.
+scened_status stage_check_step(const stage *self, scened_error *error);
+
+/// Runs one tick of the manual clock, with its process pass and its frame.
+scened_status stage_step(stage *self, scened_error *error);
+
+/// When stage_advance() next has something to do. INFINITY with the manual clock.
+double stage_deadline(const stage *self);
+
+/// Runs the ticks and the frame that are due on the real clock. The first call starts that clock.
+void stage_advance(stage *self);
+
+#endif

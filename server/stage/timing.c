@@ -1,0 +1,41 @@
+#include "server/stage/timing.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int compare_floats(const void *a, const void *b) {
+    float first = *(const float *)a, second = *(const float *)b;
+    return (first > second) - (first < second);
+}
+
+sample_summary samples_summarize(const samples *window) {
+    size_t count = samples_held(window);
+    if (count == 0)
+        return (sample_summary){0};
+    float sorted[SAMPLE_WINDOW];
+    memcpy(sorted, window->values, sizeof sorted);
+    qsort(sorted, count, sizeof *sorted, compare_floats);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += sorted[i];
+    return (sample_summary){.mean = (float)(sum / (double)count),
+                            .p99 = sorted[(count * 99 + 99) / 100 - 1],
+                            .max = sorted[count - 1]};
+}
+
+void meter_add(meter *bytes, size_t size, double now) {
+    int64_t second = (int64_t)now;
+    if (second > bytes->second) {
+        bytes->in_second_before = second == bytes->second + 1 ? bytes->in_second : 0;
+        bytes->in_second = 0;
+        bytes->second = second;
+    }
+    bytes->in_second += size;
+    bytes->total += size;
+}
+
+double meter_rate(meter *bytes, double now) {
+    meter_add(bytes, 0, now);
+    double overlap = 1 - (now - (double)bytes->second);
+    return (double)bytes->in_second + (double)bytes->in_second_before * overlap;
+}

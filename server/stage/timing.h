@@ -1,0 +1,53 @@
+// Time as the server passes it around, and statistics over the recent past.
+#ifndef SERVER_STAGE_TIMING_H
+#define SERVER_STAGE_TIMING_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/// Gives seconds from some fixed moment. Below net/, this is the only way to learn the time.
+typedef double time_source(void);
+
+enum {
+    SAMPLE_WINDOW = 1024,
+};
+
+/// The latest SAMPLE_WINDOW durations. Starts as {0}.
+typedef struct samples {
+    float values[SAMPLE_WINDOW];
+    uint64_t count; ///< Of all that were ever added.
+} samples;
+
+typedef struct sample_summary {
+    float mean, p99, max;
+} sample_summary;
+
+static inline void samples_add(samples *window, double seconds) {
+    window->values[window->count++ % SAMPLE_WINDOW] = (float)seconds;
+}
+
+/// Makes the latest sample longer, if there is one.
+static inline void samples_extend(samples *window, double seconds) {
+    if (window->count)
+        window->values[(window->count - 1) % SAMPLE_WINDOW] += (float)seconds;
+}
+
+static inline size_t samples_held(const samples *window) {
+    return window->count < SAMPLE_WINDOW ? (size_t)window->count : SAMPLE_WINDOW;
+}
+
+sample_summary samples_summarize(const samples *window);
+
+/// Counts bytes, in all and by the second. Starts as {0}.
+typedef struct meter {
+    uint64_t total;
+    int64_t second;
+    uint64_t in_second, in_second_before;
+} meter;
+
+void meter_add(meter *bytes, size_t size, double now);
+
+/// The bytes of the last second, taking those of the second before this one as evenly spread.
+double meter_rate(meter *bytes, double now);
+
+#endif
