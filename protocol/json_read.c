@@ -57,11 +57,20 @@ static scened_status explain_syntax(const char *text, size_t size, const char *s
                 offset + 1, size, (int)(rest < 24 ? rest : 24), stop);
 }
 
+/// This loop is vectorised, so it is many times faster than checking each character's encoding.
+static bool is_ascii(const char *text, size_t size) {
+    unsigned char bits = 0;
+    for (size_t i = 0; i < size; i++)
+        bits |= (unsigned char)text[i];
+    return bits < 0x80;
+}
+
 scened_status json_parse(const char *text, size_t size, cJSON **value, scened_error *error) {
     *value = NULL;
     if (size == 0)
         return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: it is empty");
-    const char *bad = (const char *)u8_check((const uint8_t *)text, size);
+    const char *bad =
+        is_ascii(text, size) ? NULL : (const char *)u8_check((const uint8_t *)text, size);
     if (bad)
         return FAIL(error, SCENED_PARSE_ERROR, "not valid UTF-8 at byte %zu (0x%02X)",
                     (size_t)(bad - text) + 1, (unsigned char)*bad);

@@ -158,6 +158,7 @@ static void raise_descriptor_limit(void) {
 int main(int argc, char **argv) {
     scened_server_options options = scened_default_server_options();
     options.stop_on_signals = true;
+    options.set_cjson_hooks = true;
     scened_error error;
     for (char **words = argv + 1; words < argv + argc; words++) {
         if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0) {

@@ -3,6 +3,15 @@
 #include "server/commands/batch.h"
 #include "server/commands/suggest.h"
 
+scened_status call_atomically(call *self, handler *run, const arguments *args) {
+    TRY(call_scene(self, KEY_NONE, scened_begin_batch(self->scene)));
+    scened_status status = run(self, args);
+    if (status == SCENED_OK)
+        return call_scene(self, KEY_NONE, scened_commit_batch(self->scene));
+    scened_rollback_batch(self->scene);
+    return status;
+}
+
 void *call_start_job(call *self, size_t size, job_state (*resume)(call *self)) {
     self->job = calloc(1, size);
     if (self->job)

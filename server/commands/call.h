@@ -38,6 +38,12 @@ struct call {
     scened_error error;
 };
 
+/// Acts on checked arguments, and appends the keys of its result to the reply or starts a job.
+typedef scened_status handler(call *self, const arguments *args);
+
+/// Runs a handler, and takes back its edits if it fails.
+scened_status call_atomically(call *self, handler *run, const arguments *args);
+
 /// Gives the call a job of `size` zeroed bytes. NULL if memory ran out.
 void *call_start_job(call *self, size_t size, job_state (*resume)(call *self));
 void call_end_job(call *self);

@@ -76,11 +76,17 @@ static scened_status set_poses(call *self, const arguments *args, poses *read) {
     return SCENED_OK;
 }
 
-scened_status run_set_poses(call *self, const arguments *args) {
+static scened_status read_and_set(call *self, const arguments *args) {
     poses read = {0};
     scened_status status = set_poses(self, args, &read);
     buffer_free(&read.nodes);
     buffer_free(&read.positions);
     buffer_free(&read.rotations);
     return status;
+}
+
+scened_status run_set_poses(call *self, const arguments *args) {
+    // The scene sets poses all or none by itself, and much faster if it need not keep the old ones.
+    return argument_bool(args, KEY_TELEPORT, false) ? call_atomically(self, read_and_set, args)
+                                                    : read_and_set(self, args);
 }

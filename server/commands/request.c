@@ -1,5 +1,6 @@
 #include "server/commands/request.h"
 
+#include "server/commands/parser.h"
 #include "server/commands/table.h"
 
 #include <inttypes.h>
@@ -48,15 +49,6 @@ static scened_status find_command(call *self, const cJSON *request, const comman
     return command_find(name->valuestring, found, &self->error);
 }
 
-static scened_status run_atomically(call *self, const command *chosen, const arguments *args) {
-    TRY(call_scene(self, KEY_NONE, scened_begin_batch(self->scene)));
-    scened_status status = chosen->run(self, args);
-    if (status == SCENED_OK)
-        return call_scene(self, KEY_NONE, scened_commit_batch(self->scene));
-    scened_rollback_batch(self->scene);
-    return status;
-}
-
 static scened_status dispatch(call *self, const cJSON *request) {
     const command *chosen;
     TRY(find_command(self, request, &chosen));
@@ -72,7 +64,7 @@ static scened_status dispatch(call *self, const cJSON *request) {
         return chosen->run(self, &args);
     self->is_quiet = argument_bool(&args, KEY_QUIET, false);
     TRY(call_check_reply(self, strlen(EDIT_RESULT)));
-    return chosen->traits & NEEDS_ROLLBACK ? run_atomically(self, chosen, &args)
+    return chosen->traits & NEEDS_ROLLBACK ? call_atomically(self, chosen->run, &args)
                                            : chosen->run(self, &args);
 }
 
@@ -102,8 +94,9 @@ void request_run(call *self, const char *text, size_t size) {
     self->scene = self->client->stage->scene;
     self->is_quiet = false;
     self->failed_index = -1;
-    cJSON *request;
-    scened_status status = json_parse(text, size, &request, &self->error);
+    parser parsed;
+    scened_status status = parser_read(&parsed, text, size, &self->error);
+    const cJSON *request = parsed.request;
     if (request && request->type != cJSON_Object)
         status = FAIL(&self->error, SCENED_PARSE_ERROR, "a request must be a JSON object, not %s",
                       json_kind(request));
@@ -111,7 +104,7 @@ void request_run(call *self, const char *text, size_t size) {
     self->head_size = self->reply.failed ? 0 : self->reply.size;
     if (status == SCENED_OK)
         status = dispatch(self, request);
-    cJSON_Delete(request);
+    parser_release(&parsed);
     if (status != SCENED_OK || !self->job)
         finish(self, status);
 }

@@ -110,7 +110,7 @@ const command command_table[] = {
            LIST(CHOICE(SPACE, "Default: `local`, which `scale` needs.", "local", "world"),
                 OPTIONAL(TELEPORT, BOOL, "Tell renderers not to interpolate this move.")))},
 
-    {"setPoses", run_set_poses, FITS_BATCH | NEEDS_ROLLBACK,
+    {"setPoses", run_set_poses, FITS_BATCH,
      "Sets the local positions and rotations of many nodes, all or none.", NULL,
      TAKES(LIST(REQUIRED(NODES, PACKED_IDS, "The ids. Packed, each is a little-endian f64."),
                 OPTIONAL(POSITIONS, PACKED, "Three little-endian f64 a node: x, y, z."),

@@ -4,9 +4,6 @@
 
 #include "server/commands/call.h"
 
-/// Acts on checked arguments, and appends the keys of its result to the reply or starts a job.
-typedef scened_status handler(call *self, const arguments *args);
-
 enum command_trait {
     FITS_BATCH = 1,     ///< It only reads or edits nodes.
     NEEDS_ROLLBACK = 2, ///< It makes several edits, and a later one may fail.

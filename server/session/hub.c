@@ -1,5 +1,7 @@
 #include "server/session/hub.h"
 
+#include "server/commands/parser.h"
+
 #include <math.h>
 
 /// The seconds for which one session may run while others wait.
@@ -15,6 +17,8 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
                             .write = options->log,
                             .user_data = options->user_data}},
     };
+    if (options->set_cjson_hooks)
+        parser_install_hooks();
     TAILQ_INIT(&shared->clients);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         TAILQ_INIT(&self->queues[queue]);
