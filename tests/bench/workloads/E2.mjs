@@ -1,0 +1,19 @@
+import { BINARY_TOLERANCE, oneSubscriber } from '../harness/encode.mjs';
+
+const size = { key: 'bytesPerNode', unit: 'bytes', peer: 'Colyseus' };
+
+export default {
+  ticks: 60,
+  rounds: 15,
+  tolerance: BINARY_TOLERANCE,
+  sides: {
+    scened: oneSubscriber({ encoding: 'binary' }),
+    rate20: oneSubscriber({ encoding: 'binary', rate: 20 }),
+    Colyseus: (lab) => lab.peer('colyseus_encode'),
+  },
+  figures: [
+    { what: 'Encode 1,000 of 10,000 nodes, binary', peer: 'Colyseus', faster: 10 },
+    { what: 'Bytes a moved node', ...size, atMost: 12 },
+    { what: 'Bytes a moved node, at rate 20', ...size, side: 'rate20' },
+  ],
+};

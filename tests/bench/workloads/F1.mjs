@@ -1,0 +1,3 @@
+import { fanout } from '../harness/fanout.mjs';
+
+export default fanout(100, { faster: 3 });
