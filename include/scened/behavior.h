@@ -91,7 +91,8 @@ typedef struct scened_behavior {
     /// At the end of a frame that wrote the node's world transform. Its edits show in the next.
     void (*on_world_changed)(const scened_context *self);
 
-    /// Releases whatever `state` holds. It must not touch the scene.
+    /// Releases whatever `state` holds, which is still zeros if no other callback ever ran. It must
+    /// not touch the scene.
     void (*on_free)(void *state, void *user_data);
 } scened_behavior;
 

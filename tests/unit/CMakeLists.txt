@@ -27,3 +27,24 @@ foreach(source ${sources})
     add_test(NAME ${name} COMMAND ${program})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+# Each public header must compile alone, as C and as C++.
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/scened/*.h)
+foreach(header ${headers})
+    get_filename_component(name ${header} NAME_WE)
+    foreach(language c c++)
+        add_test(NAME headers/${name}_as_${language}
+                 COMMAND ${CMAKE_C_COMPILER} -fsyntax-only -x ${language} -std=${language}11 -Wall
+                         -Wextra -Wpedantic -Werror -I${PROJECT_SOURCE_DIR}/include ${header})
+    endforeach()
+endforeach()
+
+function(add_exports_test name)
+    add_test(NAME exports/${name}
+             COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:scened_${name}>
+                     -DFOLDER=${PROJECT_SOURCE_DIR}/include/scened "-DHEADERS=${ARGN}"
+                     -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
+endfunction()
+add_exports_test(scene types scene behavior)
+add_exports_test(server types scene behavior server)
+add_exports_test(client types client replica)
