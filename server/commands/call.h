@@ -32,6 +32,7 @@ struct call {
     buffer reply;     ///< A handler appends the keys of its result.
     size_t head_size; ///< Of the reply up to its "ok".
     bool is_quiet;
+    bool follows_frame; ///< The reply must wait for the frame that the client is owed.
     job *job;
     batch *batch;         ///< NULL outside a batch.
     int64_t failed_index; ///< The command at which a batch failed, or -1.
@@ -48,8 +49,7 @@ scened_status call_atomically(call *self, handler *run, const arguments *args);
 void *call_start_job(call *self, size_t size, job_state (*resume)(call *self));
 void call_end_job(call *self);
 
-/// Refuses a reply that will grow by `extra` bytes and then be too large, or that ran out of
-/// memory.
+/// Refuses a reply that `extra` more bytes would make too large, or that ran out of memory.
 scened_status call_check_reply(call *self, size_t extra);
 
 /// Takes over the scene's error, under the name of the field `key` unless that is KEY_NONE.

@@ -26,12 +26,15 @@ static job_state step_once(call *self) {
     step_job *step = (step_job *)self->job;
     if (client_is_owed(self->client))
         return JOB_WAITING;
-    if (step->ticks_left == 0) {
-        reply_int(self, "tick", scened_tick_count(self->scene));
-        return JOB_DONE;
+    if (step->ticks_left > 0) {
+        if (stage_step(self->client->stage, &self->error) != SCENED_OK)
+            return JOB_FAILED;
+        if (--step->ticks_left > 0)
+            return JOB_BUSY;
     }
-    step->ticks_left--;
-    return stage_step(self->client->stage, &self->error) == SCENED_OK ? JOB_BUSY : JOB_FAILED;
+    reply_int(self, "tick", scened_tick_count(self->scene));
+    self->follows_frame = true;
+    return JOB_DONE;
 }
 
 scened_status run_step(call *self, const arguments *args) {

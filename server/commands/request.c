@@ -6,8 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-/// The longest end that the reply to an edit can have. With room for it, none fails once it is
-/// made.
+/// The longest end of an edit's reply. With room for it, no edit is refused after it was made.
 #define EDIT_RESULT ",\"node\":999999999999999}"
 
 static void write_failure(buffer *out, const scened_error *error, int64_t index) {
@@ -92,7 +91,7 @@ static void finish(call *self, scened_status status) {
 
 void request_run(call *self, const char *text, size_t size) {
     self->scene = self->client->stage->scene;
-    self->is_quiet = false;
+    self->is_quiet = self->follows_frame = false;
     self->failed_index = -1;
     parser parsed;
     scened_status status = parser_read(&parsed, text, size, &self->error);

@@ -45,15 +45,10 @@ scened_status run_unsubscribe(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
-static job_state await_frame(call *self) {
-    return client_is_owed(self->client) ? JOB_WAITING : JOB_DONE;
-}
-
 scened_status run_sync(call *self, const arguments *args) {
     (void)args;
-    if (!call_start_job(self, sizeof(job), await_frame))
-        return FAIL_MEMORY(&self->error);
     stage *current = self->client->stage;
     stream_sync(current->frames, self->client->subscription, stage_is_manual(current));
+    self->follows_frame = true;
     return SCENED_OK;
 }

@@ -6,11 +6,9 @@
 #include <inttypes.h>
 
 enum {
-    /// With this much unsent, a subscriber is behind, and will be sent the present once it has
-    /// read.
+    /// With this much unsent a subscriber is behind, and is sent the present once it has read.
     FRAME_MARK = 256 << 10,
-    /// With this much unsent, commands wait. It is higher, so that frames alone seldom hold them
-    /// up.
+    /// With this much unsent, commands wait. Frames alone seldom reach it.
     COMMAND_MARK = 1 << 20,
     READ_AHEAD = 128 << 10,
 };
@@ -30,7 +28,7 @@ static void count_buffered(session *self) {
 
 static bool is_writable(void *owner) {
     session *self = owner;
-    bool has_room = self->output.size < FRAME_MARK && !self->output.failed;
+    bool has_room = self->output.size < FRAME_MARK && !self->output.failed && !self->is_closing;
     self->has_refused_frame |= !has_room;
     return has_room;
 }
@@ -41,10 +39,18 @@ static void send_frame(void *owner, chunk *frame) {
     hub_enqueue(self, QUEUE_CHANGED);
 }
 
+/// Acts at once: by the session's next turn, a slow subscriber may be owed another frame.
 static void on_settled(void *owner) {
     session *self = owner;
-    if (self->call.job || self->input.ended)
-        hub_enqueue(self, QUEUE_READY);
+    if (self->is_holding_reply) {
+        self->is_holding_reply = false;
+        outbox_add_reply(&self->output, &self->call.reply);
+    } else if (self->input.ended && self->is_starved) {
+        self->is_closing = true;
+    } else if (!self->call.job) {
+        return;
+    }
+    hub_enqueue(self, QUEUE_READY);
 }
 
 static void on_out_of_memory(void *owner) {
@@ -148,6 +154,7 @@ void session_receive(session *self, const void *bytes, size_t size) {
 
 void session_end_input(session *self) {
     self->input.ended = true;
+    self->is_starved = false;
     hub_enqueue(self, QUEUE_READY);
 }
 
@@ -183,6 +190,12 @@ static void await_input(session *self) {
     }
 }
 
+/// Any web page can make a browser post to a local port, and the body would run as commands.
+static bool is_http_request(const char *line, size_t size) {
+    size_t tail = strlen(" HTTP/1.1");
+    return size > tail && memcmp(line + size - tail, " HTTP/", strlen(" HTTP/")) == 0;
+}
+
 /// False if there is no request to run.
 static bool start_request(session *self) {
     const char *line;
@@ -197,9 +210,17 @@ static bool start_request(session *self) {
         refuse_input(self);
         return false;
     default:
-        request_run(&self->call, line, size);
-        return true;
+        break;
     }
+    if (!self->has_spoken && is_http_request(line, size)) {
+        scened_fail(&self->call.error, SCENED_PARSE_ERROR,
+                    "this port takes one JSON object a line, not HTTP");
+        refuse_input(self);
+        return false;
+    }
+    self->has_spoken = true;
+    request_run(&self->call, line, size);
+    return true;
 }
 
 static void resume_stream(session *self) {
@@ -213,7 +234,7 @@ static void resume_stream(session *self) {
 static bool run_requests(session *self, double deadline) {
     resume_stream(self);
     do {
-        if (self->is_closing || self->output.failed)
+        if (self->is_closing || self->is_holding_reply || self->output.failed)
             return false;
         if (!self->call.job && (is_backed_up(self) || !start_request(self)))
             return false;
@@ -222,7 +243,9 @@ static bool run_requests(session *self, double deadline) {
             if (self->call.job)
                 return state == JOB_BUSY;
         }
-        outbox_add_reply(&self->output, &self->call.reply);
+        self->is_holding_reply = self->call.follows_frame && client_is_owed(&self->client);
+        if (!self->is_holding_reply)
+            outbox_add_reply(&self->output, &self->call.reply);
         resume_stream(self);
     } while (self->hub->service.now() < deadline);
     return true;

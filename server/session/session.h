@@ -32,6 +32,8 @@ typedef struct session {
         TAILQ_ENTRY(session) link;
         bool is_in;
     } queues[QUEUE_COUNT];
+    bool has_spoken;        ///< Its first line has been read.
+    bool is_holding_reply;  ///< The call's reply is written, and waits for a frame.
     bool is_starved;        ///< Its input holds no whole line.
     bool is_closing;        ///< It runs nothing more, and is over once its output is sent.
     bool has_refused_frame; ///< Its stream waits to hear that there is room again.
