@@ -13,20 +13,24 @@ const moves = planMoves(0);
 
 function run(first, count) {
   let cpu = 0;
+  let withWrites = 0;
   let bytes = 0;
   for (let tick = first; tick < first + count; tick++) {
     planMoves(tick, moves);
 
     const start = cpuSeconds();
     applyMoves(nodes, tick, moves);
+    const written = cpuSeconds();
     const patch = encoder.encode();
     encoder.discardChanges();
-    cpu += cpuSeconds() - start;
+    const end = cpuSeconds();
+    cpu += end - written;
+    withWrites += end - start;
 
     bytes += patch.length;
     messages.push(Buffer.from(patch));
   }
-  return { cpu: cpu / count, bytes: bytes / count, bytesPerNode: bytes / count / MOVERS };
+  return { cpu: cpu / count, withWrites: withWrites / count, bytesPerNode: bytes / count / MOVERS };
 }
 
 await serve({}, { run, result: () => decodeRows(World, messages) });

@@ -1,4 +1,4 @@
-// The swarm as Colyseus state. Seven float32 fields are its smallest and fastest form of a pose.
+// The swarm as Colyseus state: a map of poses, each of seven fields.
 import { Decoder, Encoder, schema, t } from '@colyseus/schema';
 import { rowFromPose } from '../harness/results.mjs';
 import { MOVERS, NODES, POSE_SIZE, poseAt } from '../scenes/swarm.mjs';
@@ -6,8 +6,11 @@ import { MOVERS, NODES, POSE_SIZE, poseAt } from '../scenes/swarm.mjs';
 // Large enough that the encoder never has to grow it and start again.
 Encoder.BUFFER_SIZE = 8 * 1024 * 1024;
 
-const fields = ['x', 'y', 'z', 'qx', 'qy', 'qz', 'qw'].map((name) => [name, t.float32()]);
-const Pose = schema(Object.fromEntries(fields), 'Pose');
+// A peer that is started with "quantised" packs rotations into 16 bits a part. Eight bits there, or
+// 16 for a position, would be coarser than scened's binary frames.
+const turn = process.argv.includes('quantised') ? () => t.quantized({ min: -1, max: 1 }) : t.float32;
+const position = { x: t.float32(), y: t.float32(), z: t.float32() };
+const Pose = schema({ ...position, qx: turn(), qy: turn(), qz: turn(), qw: turn() }, 'Pose');
 
 export const defineWorld = ({ hasViews = false } = {}) =>
   schema({ nodes: hasViews ? t.map(Pose).view() : t.map(Pose) }, 'World');

@@ -62,10 +62,9 @@ function run(first, count) {
   // Searching between the ticks would push the encoder's data out of the cache.
   const crossings = Array.from({ length: count }, (_, i) => findCrossings(first + i));
   for (let tick = first; tick < first + count; tick++) {
-    planMoves(tick, moves);
+    applyMoves(nodes, tick, planMoves(tick, moves));
 
     const start = cpuSeconds();
-    applyMoves(nodes, tick, moves);
     publish(crossings[tick - first]);
     cpu += cpuSeconds() - start;
 

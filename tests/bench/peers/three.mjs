@@ -1,5 +1,5 @@
-// The P workloads and `spin` in three.js. Arguments: NODES all|some|spin
-import { Object3D } from 'three';
+// The P workloads and `spin` in three.js. Arguments: NODES all|some|spin|matrices
+import { Object3D, Quaternion, Vector3 } from 'three';
 import { rowFromMatrix } from '../harness/results.mjs';
 import { firstMoved, parentOf, poseOf, sampledNodes, SOME_STRIDE } from '../scenes/tree.mjs';
 import { cpuSeconds, serve } from './side.mjs';
@@ -21,9 +21,23 @@ function setPose(i, tick) {
   nodes[i].updateMatrix();
 }
 
+const scratch = { position: new Vector3(), rotation: new Quaternion() };
+
+/** The quickest way, but a node's position and quaternion then no longer say where it is. */
+function setMatrix(i, tick) {
+  const { position, rotation } = poseOf(i, tick);
+  scratch.position.fromArray(position);
+  scratch.rotation.fromArray(rotation);
+  nodes[i].matrix.compose(scratch.position, scratch.rotation, nodes[i].scale);
+  nodes[i].matrixWorldNeedsUpdate = true;
+}
+
 const motions = {
   all(tick) {
     for (let i = 0; i < count; i++) setPose(i, tick);
+  },
+  matrices(tick) {
+    for (let i = 0; i < count; i++) setMatrix(i, tick);
   },
   some(tick) {
     for (let i = firstMoved(tick); i < count; i += SOME_STRIDE) setPose(i, tick);

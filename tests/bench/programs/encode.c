@@ -47,25 +47,28 @@ static void command(subscriber *reader, const char *line) {
 
 static void run(void *data, size_t first, size_t count) {
     bench *self = data;
-    double cpu = 0, bytes = 0;
+    double cpu = 0, with_writes = 0, bytes = 0;
     for (size_t tick = first; tick < first + count; tick++) {
         swarm_plan(&self->nodes, tick, &self->moves);
 
         double start = cpu_seconds();
         swarm_apply(&self->moves, scened_server_scene(self->server));
+        double written = cpu_seconds();
         scened_error error;
         if (scened_server_step(self->server, 1, &error) != SCENED_OK)
             die("%s", error.message);
         for (size_t i = 0; i < self->subscriber_count; i++)
             bytes += (double)drain(&self->subscribers[i]);
-        cpu += cpu_seconds() - start;
+        double end = cpu_seconds();
+        cpu += end - written;
+        with_writes += end - start;
 
         for (size_t i = 0; i < self->subscriber_count; i++)
             save(&self->subscribers[i]);
     }
     bytes /= (double)(count * self->subscriber_count);
-    answer("{\"cpu\":%g,\"bytes\":%g,\"bytesPerNode\":%g}", cpu / (double)count, bytes,
-           bytes / SWARM_MOVERS);
+    answer("{\"cpu\":%g,\"withWrites\":%g,\"bytes\":%g,\"bytesPerNode\":%g}",
+           cpu / (double)count, with_writes / (double)count, bytes, bytes / SWARM_MOVERS);
 }
 
 /// The result is in the files, once what a `rate` held back has been sent.
