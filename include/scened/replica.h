@@ -125,6 +125,7 @@ typedef struct scened_replica_info {
     const char *name;
     const char *type;
     scened_id parent;
+    int64_t order;      ///< Siblings sort by it. It means nothing else.
     size_t child_count; ///< Of the children that the replica has.
     size_t depth;       ///< The number of its ancestors.
     bool visible;       ///< Its own flag.

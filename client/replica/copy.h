@@ -1,0 +1,245 @@
+// Inside a replica. Either decoder (json_frame.c, binary_frame.c) turns a frame into the same steps
+// (frame.c), which edit the tree (tree.c), the fields (fields.c) and the poses (motion.c). What
+// follows from those edits is then worked out once (settle.c).
+#ifndef CLIENT_REPLICA_COPY_H
+#define CLIENT_REPLICA_COPY_H
+
+#include "client/replica/blend.h"
+#include "protocol/support/error.h"
+#include "protocol/support/id_map.h"
+
+#include <scened/replica.h>
+
+#include <cjson/cJSON.h>
+#include <inttypes.h>
+
+/// A place in `nodes`. Slot 0 is a blank that stands for no node.
+typedef uint32_t slot;
+
+typedef ARRAY(slot) slot_array;
+typedef ARRAY(scened_id) id_array;
+
+/// What binary transforms build on.
+typedef struct quantized_pose {
+    int64_t steps[3];
+    float scale[3];
+    uint32_t digits;
+    uint8_t rotation_form; ///< The latest that was not ROTATION_SAME.
+    bool has_steps;
+} quantized_pose;
+
+typedef struct node_details node_details;
+
+typedef struct replica_node {
+    scened_id id;   ///< SCENED_NO_NODE in a free slot.
+    uint64_t marks; ///< The `turn` in which it was last marked, plus those marks.
+    affine pose;    ///< The latest that the server sent, in the stream's space.
+    quantized_pose quantized;
+    uint32_t track; ///< One more than its index in `tracks`, or 0 if it is shown at `pose`.
+    bool has_pose;
+    bool children_unsorted;
+    bool visible, is_visible;
+
+    slot parent, first_child, last_child, previous, next;
+    uint32_t child_count, depth;
+    int16_t layer;
+    uint8_t effective_layer, process_mode;
+    int64_t order;
+    node_details *details; ///< NULL while they are all at their defaults.
+} replica_node;
+
+/// Marks lapse when the next turn begins, so nothing has to go back and clear them.
+enum node_mark {
+    MARK_CHANGED = 1, ///< It is in `added` or `changed`.
+    MARK_MOVED = 2,
+    MARK_STALE_WORLD = 4,
+    MARK_STALE_INHERITANCE = 8,
+    TURN_STEP = 16,
+};
+
+/// One stretch of motion: the node leaves its earlier pose at `start`, and has `pose` at `end`.
+typedef struct waypoint {
+    double start, end;
+    affine pose;
+    uint32_t next; ///< One more than an index in `waypoints`, or 0.
+} waypoint;
+
+/// The way ahead of a node that is shown behind its latest pose.
+typedef struct track {
+    slot node;
+    uint32_t first, last; ///< Like `waypoint.next`.
+    bool has_blend;       ///< `blend` leads from `from` to the first waypoint.
+    bool has_passed;      ///< It has passed a waypoint since `shown` was set.
+    affine from, shown;
+    pose_blend blend;
+} track;
+
+typedef struct replica_motion {
+    double server_time; ///< An estimate, which runs on between frames.
+    double drift;       ///< What is still to be added to it, a little at a time.
+    double playhead;    ///< The moment to show. It never goes back.
+    double whole_time;  ///< Of the last whole frame before the latest one's time.
+    double span;        ///< How long the latest frame's moves are taken to have lasted.
+    ARRAY(track) tracks;
+    ARRAY(waypoint) waypoints;
+    uint32_t free_waypoint;
+} replica_motion;
+
+/// All that a `reset` forgets.
+typedef struct replica_copy {
+    scened_replica_state state;
+    enum {
+        SPACE_UNKNOWN,
+        SPACE_WORLD,
+        SPACE_LOCAL,
+    } space;
+    double precision; ///< 0 until a binary frame gives it.
+
+    ARRAY(replica_node) nodes;
+    ARRAY(affine) worlds; ///< By slot, in local space only.
+    id_map slots;
+    slot free_slot; ///< Chained through `next`.
+    bool has_draw_order;
+    replica_motion motion;
+} replica_copy;
+
+struct scened_replica {
+    scened_replica_options options;
+    scened_error error;
+    replica_copy copy;
+
+    // The work of one turn, which is one apply or one advance.
+    uint64_t turn;
+    slot_array stale_worlds, stale_inheritance, dropped, path;
+    id_array added, changed, removed, left, moved, teleported;
+    scened_replica_changes changes;
+
+    id_array draw_order;
+    buffer prop;
+};
+
+#define FAIL_FRAME(replica, ...) FAIL(&(replica)->error, SCENED_PARSE_ERROR, __VA_ARGS__)
+
+static inline replica_node *node_at(const scened_replica *replica, slot at) {
+    return &replica->copy.nodes.items[at];
+}
+
+static inline slot slot_of(const scened_replica *replica, scened_id node) {
+    return id_map_get(&replica->copy.slots, node);
+}
+
+static inline bool has_mark(const scened_replica *replica, const replica_node *node,
+                            unsigned mark) {
+    return node->marks >= replica->turn && (node->marks & mark);
+}
+
+/// Tells whether the mark is new.
+static inline bool set_mark(const scened_replica *replica, replica_node *node, unsigned mark) {
+    if (node->marks < replica->turn)
+        node->marks = replica->turn;
+    bool is_new = !(node->marks & mark);
+    node->marks |= mark;
+    return is_new;
+}
+
+/// The pose to draw a node at, in the stream's space.
+static inline const affine *shown_pose(const scened_replica *replica, const replica_node *node) {
+    return node->track ? &replica->copy.motion.tracks.items[node->track - 1].shown : &node->pose;
+}
+
+static inline const affine *shown_world(const scened_replica *replica, slot at) {
+    return replica->copy.space == SPACE_LOCAL ? &replica->copy.worlds.items[at]
+                                              : shown_pose(replica, node_at(replica, at));
+}
+
+// ---- replica.c ---------------------------------------------------------------------------------
+
+void replica_forget(scened_replica *replica);
+
+/// Finds a node that a caller names.
+scened_status replica_find(scened_replica *replica, scened_id node, slot *at);
+
+// ---- json_frame.c and binary_frame.c -----------------------------------------------------------
+
+/// A message that is not a frame is SCENED_INVALID_ARGUMENT, and is not applied.
+scened_status replica_decode_json(scened_replica *replica, const char *text, size_t size);
+scened_status replica_decode_binary(scened_replica *replica, const uint8_t *bytes, size_t size);
+
+// ---- frame.c -----------------------------------------------------------------------------------
+
+typedef struct frame_heading {
+    uint64_t seq, tick;
+    double time;
+    bool reset, paused, more;
+} frame_heading;
+
+scened_status replica_begin_frame(scened_replica *replica, const frame_heading *heading);
+scened_status replica_use_space(scened_replica *replica, bool is_local);
+
+/// Finds a node that a frame names.
+scened_status replica_named(scened_replica *replica, scened_id node, slot *at);
+
+/// Reads the `parent` and `order` of a JSON entry, and leaves alone what the entry lacks.
+scened_status replica_read_place(scened_replica *replica, const cJSON *entry, scened_id *parent,
+                                 int64_t *order);
+
+// `fields` is a JSON object, or NULL for none.
+scened_status replica_add(scened_replica *replica, scened_id node, scened_id parent, int64_t order,
+                          const cJSON *fields);
+scened_status replica_change(scened_replica *replica, scened_id node, const cJSON *fields);
+
+scened_status replica_remove(scened_replica *replica, scened_id node);
+scened_status replica_leave(scened_replica *replica, scened_id node);
+scened_status replica_teleport(scened_replica *replica, scened_id node);
+scened_status replica_use_camera(scened_replica *replica, scened_id node);
+scened_status replica_end_frame(scened_replica *replica);
+
+// ---- tree.c ------------------------------------------------------------------------------------
+
+/// Makes a node with default fields and no parent. Pointers to nodes do not survive it.
+scened_status replica_create_node(scened_replica *replica, scened_id node, slot *at);
+void replica_free_slot(scened_replica *replica, slot at);
+
+void replica_link(scened_replica *replica, slot at, slot parent, int64_t order);
+void replica_unlink(scened_replica *replica, slot at);
+
+/// The first child, after which `next` gives the others in their order.
+slot replica_sorted_children(scened_replica *replica, slot parent);
+
+// ---- fields.c ----------------------------------------------------------------------------------
+
+scened_status replica_read_fields(scened_replica *replica, slot at, const cJSON *fields);
+void replica_free_details(node_details *details);
+
+/// Parses a node's props, for the caller to free with cJSON_Delete().
+scened_status replica_parse_props(scened_replica *replica, scened_id node, cJSON **props);
+
+// ---- motion.c ----------------------------------------------------------------------------------
+
+/// Sets the clock by a frame that is about to be applied.
+void replica_hear_time(scened_replica *replica, const frame_heading *heading);
+
+scened_status replica_set_pose(scened_replica *replica, slot at, const affine *pose);
+
+/// Turns the node's move in this frame into a jump.
+void replica_make_jump(scened_replica *replica, slot at);
+
+/// Shows a node at its latest pose from now on.
+void replica_drop_track(scened_replica *replica, slot at);
+
+scened_status replica_play(scened_replica *replica, double seconds);
+
+// ---- settle.c ----------------------------------------------------------------------------------
+
+scened_status replica_note_changed(scened_replica *replica, slot at);
+
+/// Its shown pose, or what that is relative to, has changed.
+scened_status replica_note_moved(scened_replica *replica, slot at);
+
+/// Its parent, its `visible` or its `layer` has changed.
+scened_status replica_note_inheritance(scened_replica *replica, slot at);
+
+/// Updates the subtrees of the noted nodes. It is here that a cycle comes to light.
+scened_status replica_settle(scened_replica *replica);
+
+#endif
