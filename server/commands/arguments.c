@@ -172,10 +172,18 @@ static scened_status refuse_value(const parameter *expected, const cJSON *value,
 
 static scened_status refuse_key(const signature *accepted, const char *name, scened_error *error) {
     suggestion guess = {.typed = name};
-    PARAMETERS_EACH (each, accepted)
+    buffer advice = {0};
+    PARAMETERS_EACH (each, accepted) {
         suggestion_consider(&guess, key_names[each->key]);
-    return suggestion_fail(&guess, error, SCENED_INVALID_ARGUMENT, "field",
-                           "\"help\" lists the fields of each command");
+        buffer_append_text(&advice, advice.size ? ", " : "the fields here are ");
+        buffer_append_text(&advice, key_names[each->key]);
+    }
+    scened_status status =
+        buffer_text(&advice)
+            ? suggestion_fail(&guess, error, SCENED_INVALID_ARGUMENT, "field", advice.data)
+            : FAIL_MEMORY(error);
+    buffer_free(&advice);
+    return status;
 }
 
 static const parameter *find_parameter(const signature *accepted, const char *name) {

@@ -50,7 +50,7 @@ typedef struct signature {
 
 #define PARAMETERS_EACH(each, accepted)                                                            \
     for (size_t list = 0; list < MAX_PARAMETER_LISTS && (accepted)->lists[list]; list++)           \
-        for (const parameter *each = (accepted)->lists[list]; (each)->key; (each)++)
+        for (const parameter *(each) = (accepted)->lists[list]; (each)->key; (each)++)
 
 /// The fields that were given, by key. Each is of its parameter's kind.
 typedef struct arguments {

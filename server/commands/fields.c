@@ -11,9 +11,31 @@ static scened_status apply_groups(call *self, const arguments *args, scened_id n
     return call_scene(self, KEY_GROUPS, status);
 }
 
+/// The scene would refuse this too, but only after parsing all of it once more.
+static scened_status check_stored_size(call *self, request_key key, size_t size) {
+    size_t most = self->service->options.scene.max_props;
+    if (size <= most)
+        return SCENED_OK;
+    return FAIL(&self->error, SCENED_LIMIT,
+                "\"%s\": that would store at least %zu bytes, and --max-props is %zu",
+                key_names[key], size, most);
+}
+
+/// The bytes of `props` that delete keys, or somewhat more.
+static size_t deletion_size(const cJSON *props) {
+    size_t size = 0;
+    for (const cJSON *member = props->child; member; member = member->next)
+        if (cJSON_IsNull(member))
+            size += strlen(member->string) * strlen("\\u0001") + strlen("\"\":null,");
+    return size;
+}
+
 static scened_status apply_props(call *self, const cJSON *props, scened_id node) {
     buffer text = {0};
     scened_status status = call_json_text(self, props, &text);
+    size_t deletions = deletion_size(props);
+    if (status == SCENED_OK && text.size > deletions)
+        status = check_stored_size(self, KEY_PROPS, text.size - deletions);
     if (status == SCENED_OK)
         status = call_scene(self, KEY_PROPS, scened_merge_props(self->scene, node, text.data));
     buffer_free(&text);
@@ -26,6 +48,8 @@ static scened_status apply_behavior(call *self, const cJSON *parameters, scened_
         return call_scene(self, KEY_BEHAVIORS, scened_detach_behavior(self->scene, node, name));
     buffer text = {0};
     scened_status status = call_json_text(self, parameters, &text);
+    if (status == SCENED_OK)
+        status = check_stored_size(self, KEY_BEHAVIORS, text.size);
     if (status == SCENED_OK)
         status = call_scene(self, KEY_BEHAVIORS,
                             scened_attach_behavior(self->scene, node, name, text.data));

@@ -2,24 +2,41 @@
 
 #include <stdlib.h>
 
-/// The hooks take no argument that could carry it.
-static _Thread_local parser *current;
+struct parser_block {
+    parser_block *older;
+    alignas(cJSON) char bytes[];
+};
+
+/// The parser that this thread is reading with. The hooks take no argument that could carry it.
+static _Thread_local parser *reading;
+
+static bool add_block(parser *self, size_t needed) {
+    size_t capacity = needed > self->capacity * 2 ? needed : self->capacity * 2;
+    parser_block *block = malloc(sizeof *block + capacity);
+    if (!block)
+        return false;
+    block->older = self->newest;
+    self->newest = block;
+    self->next = block->bytes;
+    self->room = self->capacity = capacity;
+    return true;
+}
 
 static void *allocate(size_t size) {
-    parser *self = current;
-    if (!self || !self->is_reading)
+    parser *self = reading;
+    if (!self)
         return malloc(size);
-    if (size >= PARSER_ARENA_SIZE - self->used) {
-        self->has_overflowed = true;
-        return malloc(size);
-    }
-    void *memory = self->arena + self->used;
-    self->used += (size + alignof(cJSON) - 1) / alignof(cJSON) * alignof(cJSON);
+    size = (size + alignof(cJSON) - 1) / alignof(cJSON) * alignof(cJSON);
+    if (size > self->room && !add_block(self, size))
+        return NULL;
+    void *memory = self->next;
+    self->next += size;
+    self->room -= size;
     return memory;
 }
 
 static void deallocate(void *memory) {
-    if (!current || (uintptr_t)memory - (uintptr_t)current->arena >= PARSER_ARENA_SIZE)
+    if (!reading)
         free(memory);
 }
 
@@ -28,18 +45,19 @@ void parser_install_hooks(void) {
 }
 
 scened_status parser_read(parser *self, const char *text, size_t size, scened_error *error) {
-    self->outer = current;
-    self->has_overflowed = false;
-    self->used = 0;
-    current = self;
-    self->is_reading = true;
+    self->newest = NULL;
+    self->next = self->first_block;
+    self->room = self->capacity = sizeof self->first_block;
+    reading = self;
     scened_status status = json_parse(text, size, &self->request, error);
-    self->is_reading = false;
+    reading = NULL;
     return status;
 }
 
 void parser_release(parser *self) {
-    if (self->used == 0 || self->has_overflowed)
+    bool was_hooked = self->next != self->first_block;
+    if (!was_hooked)
         cJSON_Delete(self->request);
-    current = self->outer;
+    for (parser_block *block; (block = self->newest); free(block))
+        self->newest = block->older;
 }

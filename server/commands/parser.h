@@ -1,8 +1,8 @@
 // Parses requests with cJSON, out of an arena where the program allows that.
 //
-// A quarter of a small command's time otherwise goes to malloc() and free(). cJSON's allocation
-// hooks are process-wide, so these ones use the arena only on the thread that is parsing a request,
-// and only while it is. Every other use of cJSON gets malloc() and free(), as before.
+// Otherwise a quarter of a small command's time goes to malloc() and free(), and the memory of a
+// huge one never goes back to the system. cJSON's allocation hooks are process-wide, so these use
+// the arena only on the thread that is parsing a request, and only while it is.
 #ifndef SERVER_COMMANDS_PARSER_H
 #define SERVER_COMMANDS_PARSER_H
 
@@ -11,17 +11,18 @@
 #include <stdalign.h>
 
 enum {
-    PARSER_ARENA_SIZE = 8 << 10,
+    PARSER_FIRST_BLOCK = 8 << 10,
 };
+
+typedef struct parser_block parser_block;
 
 /// Holds one request, from parser_read() to parser_release(). It needs no setting up.
 typedef struct parser {
     cJSON *request;
-    struct parser *outer; ///< One that this thread was already using, for another server.
-    bool is_reading;
-    bool has_overflowed; ///< Part of the request came from malloc().
-    size_t used;
-    alignas(cJSON) char arena[PARSER_ARENA_SIZE];
+    parser_block *newest;  ///< The blocks after the first, each at least twice the one before.
+    char *next;            ///< The free part of the current block.
+    size_t room, capacity; ///< The size of that part, and of that block.
+    alignas(cJSON) char first_block[PARSER_FIRST_BLOCK];
 } parser;
 
 /// Until this is called, parsers work without their arenas.

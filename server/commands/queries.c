@@ -55,6 +55,13 @@ static bool walk_past(walk *at, scened_id after) {
     return true;
 }
 
+static size_t walk_count(walk at, size_t limit) {
+    size_t count = 0;
+    for (; at.node && count < limit; walk_on(&at))
+        count++;
+    return count;
+}
+
 /// Prints the records in its scratch buffer, which were all captured at one moment.
 typedef struct tree_job {
     job base;
@@ -98,10 +105,14 @@ scened_status run_tree(call *self, const arguments *args) {
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"after\" must be in the subtree of \"node\"");
 
+    // The keys alone show most replies that are too large, before any time goes into copying.
+    size_t count = walk_count(at, limit), least_size = count * node_fields_key_size(fields);
+    TRY(call_check_reply(self, least_size));
+
     tree_job *tree = call_start_job(self, sizeof *tree, print_tree);
     if (!tree)
         return FAIL_MEMORY(&self->error);
-    for (size_t least_size = 0; at.node && limit > 0; walk_on(&at), limit--) {
+    for (; count > 0; walk_on(&at), count--) {
         least_size += node_fields_capture(&tree->base.scratch, self->scene, at.node, fields);
         if (tree->base.scratch.failed)
             return FAIL_MEMORY(&self->error);

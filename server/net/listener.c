@@ -37,10 +37,10 @@ static int record_address(scened_server *server) {
 
 /// A name such as "localhost" has several addresses. Nearly every client tries the IPv4 one.
 static const struct sockaddr *pick_address(const struct addrinfo *found) {
-    for (const struct addrinfo *each = found; each; each = each->ai_next)
-        if (each->ai_family == AF_INET)
-            return each->ai_addr;
-    return found->ai_addr;
+    const struct addrinfo *each = found;
+    while (each->ai_family != AF_INET && each->ai_next)
+        each = each->ai_next;
+    return each->ai_family == AF_INET ? each->ai_addr : found->ai_addr;
 }
 
 scened_status listener_start(scened_server *server, const char *address, scened_error *error) {

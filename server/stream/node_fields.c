@@ -34,9 +34,14 @@ const char *const node_field_names[FIELD_COUNT] = {
 const char *const process_mode_names[] = {"inherit", "pausable", "whenPaused",
                                           "always",  "disabled", NULL};
 
+/// The lowest field of a set, or FIELD_COUNT if it is empty.
+static node_field first_field(field_set fields) {
+    return (node_field)__builtin_ctz(fields | FIELD_BIT(FIELD_COUNT));
+}
+
 #define FIELDS_EACH(field, fields)                                                                 \
-    for (field_set rest = (fields), field; rest && (field = (field_set)__builtin_ctz(rest), true); \
-         rest &= rest - 1)
+    for (node_field field = first_field(fields); (field) < FIELD_COUNT;                            \
+         (field) = first_field((fields) & -FIELD_BIT((field) + 1)))
 
 // ---- Fields that are lists of numbers ----------------------------------------------------------
 
@@ -207,6 +212,13 @@ void node_fields_write(buffer *out, scened_scene *scene, scened_id node, field_s
     }
 }
 
+size_t node_fields_key_size(field_set fields) {
+    size_t size = 0;
+    FIELDS_EACH (field, fields)
+        size += strlen(node_field_names[field]) + strlen(",\"\":");
+    return size;
+}
+
 // A record holds, for each field, a count and that many doubles, or else its text and a NUL.
 
 size_t node_fields_capture(buffer *records, scened_scene *scene, scened_id node, field_set fields) {
@@ -217,7 +229,6 @@ size_t node_fields_capture(buffer *records, scened_scene *scene, scened_id node,
     }
     size_t least_size = 0;
     FIELDS_EACH (field, fields) {
-        least_size += strlen(node_field_names[field]) + strlen(",\"\":");
         if (is_numeric(field)) {
             numbers list;
             size_t count = read_numbers(scene, &info, node, field, &list);
