@@ -1,0 +1,25 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import path from 'node:path';
+import test from 'node:test';
+
+import { repository, run } from './support/programs.mjs';
+
+const read = (file) => readFileSync(path.join(repository, file), 'utf8');
+
+test('docs/commands.md is what help says', async () => {
+  const script = path.join(repository, 'scripts/document-commands.mjs');
+  const { code, stdout, stderr } = await run(process.execPath, [script]);
+  assert.equal(code, 0, stderr);
+  assert.equal(read('docs/commands.md'), stdout);
+});
+
+test('docs/daemon.md has every flag, with its default', async () => {
+  const { stdout } = await run('scened', ['--help']);
+  const flags = [...stdout.matchAll(/^ {2}(--\S+ \S+) .*\((.*)\)$/gm)];
+  assert.ok(flags.length > 10, stdout);
+  for (const [, flag, fallback] of flags) {
+    const start = `| \`${flag}\` | \`${fallback}\` |`;
+    assert.ok(read('docs/daemon.md').includes(start), `no row starts with ${start}`);
+  }
+});
