@@ -1,0 +1,147 @@
+// scenectl: flags in, one command out.
+#include "client/scenectl/tool.h"
+#include "client/scenectl/words.h"
+#include "protocol/support/error.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char usage[] =
+    "Usage: scenectl [FLAG]... COMMAND [FIELD=VALUE]...\n"
+    "Talks to a scened server. COMMAND is any of the server's, which `scenectl help` lists, or:\n"
+    "\n"
+    "  tree [FIELD=VALUE]...    Draw the tree\n"
+    "  watch [FIELD=VALUE]...   Follow the stream, with the options of subscribe\n"
+    "  top                      Show tick times and what each subscriber costs\n"
+    "  run FILE                 Run one JSON command a line, and check each \"expect\"; - is "
+    "stdin\n"
+    "\n"
+    "A VALUE is JSON, a list with commas, or text. Dots in a FIELD lead into objects:\n"
+    "  scenectl add name=moon position=2,0,0 props.color=white behaviors.spin.speed=0.5\n"
+    "  scenectl watch rate=2 near.node=/moon near.radius=50\n"
+    "\n"
+    "  --server HOST:PORT       The server ($SCENED_SERVER, or else 127.0.0.1:7470)\n"
+    "  --json                   Print each reply or frame as one line of JSON\n"
+    "  --timeout SECONDS        How long to wait for the connection, and for each reply (30)\n"
+    "  --count N                End watch after N frames, and top after N reports\n"
+    "  --interval SECONDS       Between the reports of top (1)\n"
+    "  --tolerance NUMBER       How far a number may be from what run expects (0.0001)\n"
+    "  --help                   Print this and exit\n"
+    "  --version                Print the version and exit\n"
+    "\n"
+    "Exit codes: 0 done, 1 refused or not as expected, 2 bad usage or file, 3 no connection.\n";
+
+enum flag {
+    FLAG_HELP = 'h',
+    FLAG_VERSION = 256,
+    FLAG_SERVER,
+    FLAG_JSON,
+    FLAG_TIMEOUT,
+    FLAG_COUNT,
+    FLAG_INTERVAL,
+    FLAG_TOLERANCE,
+};
+
+static const struct option flags[] = {
+    {"help", no_argument, NULL, FLAG_HELP},
+    {"version", no_argument, NULL, FLAG_VERSION},
+    {"server", required_argument, NULL, FLAG_SERVER},
+    {"json", no_argument, NULL, FLAG_JSON},
+    {"timeout", required_argument, NULL, FLAG_TIMEOUT},
+    {"count", required_argument, NULL, FLAG_COUNT},
+    {"interval", required_argument, NULL, FLAG_INTERVAL},
+    {"tolerance", required_argument, NULL, FLAG_TOLERANCE},
+    {0},
+};
+
+/// Any other word is sent as it is, and gets show_reply().
+static const struct {
+    const char *word, *sends;
+    outcome (*show)(tool *self);
+} views[] = {
+    {"help", "help", show_help},
+    {"tree", "tree", show_tree},
+    {"watch", "subscribe", show_stream},
+    {"top", "status", show_top},
+};
+
+/// Stores the flag's value and gives NULL, or says what it should have been.
+static const char *read_flag(tool *self, int flag, const char *text) {
+    double number = NAN;
+    if (!text || !number_from_text(text, strlen(text), &number))
+        number = NAN;
+    switch (flag) {
+    case FLAG_SERVER:
+        self->connection.server = text;
+        return NULL;
+    case FLAG_JSON:
+        self->wants_json = true;
+        return NULL;
+    case FLAG_COUNT:
+        self->count = number;
+        return number >= 1 && number == floor(number) ? NULL : "a whole number from 1";
+    case FLAG_TOLERANCE:
+        self->tolerance = number;
+        return number >= 0 ? NULL : "a number from 0";
+    default:
+        *(flag == FLAG_TIMEOUT ? &self->connection.timeout : &self->interval) = number;
+        return number > 0 ? NULL : "a number of seconds above 0";
+    }
+}
+
+static outcome run_command(tool *self, char *const *words) {
+    if (!words[0])
+        return complain(MISUSED, "give a command; see scenectl --help");
+    if (strcmp(words[0], "run") == 0)
+        return words[1] && !words[2] ? run_script(self, words[1])
+                                     : complain(MISUSED, "run takes one FILE, or - for stdin");
+    const char *command = words[0];
+    outcome (*show)(tool *) = show_reply;
+    for (size_t i = 0; i < COUNT_OF(views); i++) {
+        if (strcmp(words[0], views[i].word) == 0) {
+            command = views[i].sends;
+            show = views[i].show;
+        }
+    }
+    self->request = request_for(command);
+    PROCEED(tool_connect(self));
+    PROCEED(words_read(self, words + 1));
+    return show(self);
+}
+
+static outcome run_arguments(tool *self, int count, char **words) {
+    for (int flag, index = 0; (flag = getopt_long(count, words, ":h", flags, &index)) != -1;) {
+        if (flag == FLAG_HELP || flag == FLAG_VERSION) {
+            fputs(flag == FLAG_HELP ? usage : "scenectl " SCENED_VERSION "\n", stdout);
+            return DONE;
+        }
+        if (flag == ':')
+            return complain(MISUSED, "%s needs a value", words[optind - 1]);
+        if (flag == '?' && optopt > 0 && optopt < FLAG_VERSION)
+            return complain(MISUSED, "unknown flag \"-%c\"; see scenectl --help", optopt);
+        if (flag == '?')
+            return complain(MISUSED, "unknown flag \"%.100s\"; see scenectl --help",
+                            words[optind - 1]);
+        const char *wanted = read_flag(self, flag, optarg);
+        if (wanted)
+            return complain(MISUSED, "--%s must be %s, not \"%.100s\"", flags[index].name, wanted,
+                            optarg);
+    }
+    return run_command(self, words + optind);
+}
+
+int main(int argc, char **argv) {
+    tool self = {.connection = scened_default_client_options(),
+                 .count = INFINITY,
+                 .interval = 1,
+                 .tolerance = 0.0001};
+    const char *server = getenv("SCENED_SERVER");
+    if (server && server[0])
+        self.connection.server = server;
+    outcome result = run_arguments(&self, argc, argv);
+    tool_free(&self);
+    return (int)(result == DONE ? tool_flush() : result);
+}

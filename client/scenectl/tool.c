@@ -1,0 +1,83 @@
+#include "client/scenectl/tool.h"
+
+#include "client/scenectl/print.h"
+#include "protocol/json_write.h"
+#include "protocol/support/error.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+outcome complain(outcome result, const char *format, ...) {
+    char line[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    format_line(line, sizeof line, format, arguments);
+    va_end(arguments);
+    fflush(stdout);
+    fputs("scenectl: ", stderr);
+    print_line(stderr, line);
+    return result;
+}
+
+void *must(void *memory) {
+    if (!memory)
+        exit((int)complain(MISUSED, "out of memory"));
+    return memory;
+}
+
+outcome tool_connect(tool *self) {
+    scened_error error;
+    scened_status status = scened_client_connect(&self->connection, &self->client, &error);
+    if (status == SCENED_OK)
+        return DONE;
+    return complain(status == SCENED_INVALID_ARGUMENT ? MISUSED : UNREACHABLE, "%s", error.message);
+}
+
+outcome tool_try(tool *self, const cJSON *request) {
+    cJSON_Delete(self->reply);
+    self->reply = NULL;
+    char *text = json_text(request);
+    scened_status status = scened_client_call(self->client, text, &self->reply_text);
+    free(text);
+    if (!self->reply_text)
+        return complain(UNREACHABLE, "%s", scened_client_error(self->client)->message);
+    scened_error error;
+    if (json_parse(self->reply_text, strlen(self->reply_text), &self->reply, &error) != SCENED_OK)
+        return complain(UNREACHABLE, "the reply cannot be read: %s", error.message);
+    return status == SCENED_OK ? DONE : REFUSED;
+}
+
+outcome tool_report_refusal(const tool *self) {
+    if (self->wants_json)
+        print_line(stdout, self->reply_text);
+    const cJSON *error = json_get(self->reply, "error");
+    return complain(REFUSED, "%s: %s", text_at(error, "code"), text_at(error, "message"));
+}
+
+outcome tool_call(tool *self, const cJSON *request) {
+    outcome result = tool_try(self, request);
+    return result == REFUSED ? tool_report_refusal(self) : result;
+}
+
+outcome tool_flush(void) {
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return DONE;
+    return complain(MISUSED, "cannot write the output: %s", strerror(errno));
+}
+
+void tool_free(tool *self) {
+    scened_client_close(self->client);
+    cJSON_Delete(self->request);
+    cJSON_Delete(self->reply);
+}
+
+cJSON *request_for(const char *command) {
+    cJSON *request = must(cJSON_CreateObject());
+    request_set(request, "cmd", cJSON_CreateString(command));
+    return request;
+}
+
+void request_set(cJSON *request, const char *key, cJSON *value) {
+    cJSON_DeleteItemFromObjectCaseSensitive(request, key);
+    must(cJSON_AddItemToObject(request, key, must(value)) ? request : NULL);
+}

@@ -1,0 +1,79 @@
+// What the parts of scenectl share: the flags, the connection, and the ways that it can end.
+#ifndef CLIENT_SCENECTL_TOOL_H
+#define CLIENT_SCENECTL_TOOL_H
+
+#include "protocol/json_read.h"
+
+#include <scened/client.h>
+
+/// The exit code. Whoever first gives one that is not DONE has said why on standard error.
+typedef enum outcome {
+    DONE,
+    REFUSED,     ///< The server refused a command, or a reply was not as expected.
+    MISUSED,     ///< The command line, a file or standard output is at fault.
+    UNREACHABLE, ///< The connection failed, broke or timed out.
+} outcome;
+
+/// Returns from the calling function unless `call` gives DONE.
+#define PROCEED(call)                                                                              \
+    do {                                                                                           \
+        outcome reached = (call);                                                                  \
+        if (reached != DONE)                                                                       \
+            return reached;                                                                        \
+    } while (0)
+
+typedef struct tool {
+    scened_client_options connection;
+    bool wants_json;
+    double count;     ///< Of frames for `watch` and reports for `top`. INFINITY for no end.
+    double interval;  ///< Seconds between reports.
+    double tolerance; ///< For the numbers in an `expect`.
+
+    scened_client *client; ///< NULL until tool_connect().
+    cJSON *request;        ///< What the command line asks for.
+    cJSON *reply;          ///< The latest, which `reply_text` has as it came.
+    const char *reply_text;
+} tool;
+
+/// Writes one line to standard error, and returns `result`.
+outcome complain(outcome result, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/// Passes `memory` through, or ends the program if it is NULL.
+void *must(void *memory);
+
+outcome tool_connect(tool *self);
+
+/// Sends a request and keeps its reply. REFUSED is the one outcome that it leaves unreported, since
+/// a caller may expect it.
+outcome tool_try(tool *self, const cJSON *request);
+
+/// Reports the refusal that tool_try() met.
+outcome tool_report_refusal(const tool *self);
+
+/// tool_try() for a request that has to succeed.
+outcome tool_call(tool *self, const cJSON *request);
+
+/// Sends standard output on its way, and notices a full disk.
+outcome tool_flush(void);
+
+void tool_free(tool *self);
+
+/// Makes a request with no fields.
+cJSON *request_for(const char *command);
+
+/// Adds or replaces a field of a request, which takes `value` over.
+void request_set(cJSON *request, const char *key, cJSON *value);
+
+// ---- Commands ----------------------------------------------------------------------------------
+
+// Each of these is connected, and finds its fields in `request`.
+outcome show_reply(tool *self);
+outcome show_help(tool *self);
+outcome show_tree(tool *self);
+outcome show_stream(tool *self);
+outcome show_top(tool *self);
+
+/// `path` is "-" for standard input.
+outcome run_script(tool *self, const char *path);
+
+#endif

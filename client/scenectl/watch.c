@@ -1,0 +1,140 @@
+// `watch`: subscribes, and prints each frame as it comes.
+#include "client/scenectl/frame_json.h"
+#include "client/scenectl/print.h"
+#include "client/scenectl/tool.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum {
+    LINES_PER_LIST = 20,
+};
+
+typedef struct watcher {
+    tool *owner;
+    scened_replica *replica;
+    buffer text;
+    double frames_left;
+} watcher;
+
+/// An entry of a frame's list is an object with `node`, a list that starts with the id, or an id.
+static scened_id node_of(const cJSON *entry) {
+    const cJSON *id = cJSON_IsObject(entry) ? json_get(entry, "node") : entry->child;
+    scened_id node = SCENED_NO_NODE;
+    json_to_uint(id ? id : entry, JSON_ID_LIMIT - 1, &node);
+    return node;
+}
+
+static void print_node(scened_replica *replica, const char *verb, scened_id node) {
+    printf("  %-10s #%" PRIu64, verb, node);
+    scened_replica_info info;
+    if (scened_replica_get_info(replica, node, &info) == SCENED_OK && info.name[0]) {
+        putchar(' ');
+        print_text(stdout, info.name);
+    }
+}
+
+static void print_details(scened_replica *replica, const cJSON *entry, bool is_added) {
+    scened_mat4 world;
+    if (cJSON_IsArray(entry)) {
+        if (scened_replica_get_world_matrix(replica, node_of(entry), &world) == SCENED_OK)
+            printf("  at %.3f %.3f %.3f", world.m[12], world.m[13], world.m[14]);
+        return;
+    }
+    const cJSON *field;
+    cJSON_ArrayForEach (field, entry) {
+        bool is_said = strcmp(field->string, "name") == 0 || strcmp(field->string, "order") == 0;
+        if (strcmp(field->string, "node") != 0 && !(is_added && is_said))
+            print_field(field);
+    }
+}
+
+static void print_list(scened_replica *replica, const char *verb, const cJSON *list) {
+    size_t count = 0;
+    const cJSON *entry;
+    cJSON_ArrayForEach (entry, list) {
+        if (count++ >= LINES_PER_LIST)
+            continue;
+        print_node(replica, verb, node_of(entry));
+        print_details(replica, entry, strcmp(verb, "added") == 0);
+        putchar('\n');
+    }
+    if (count > LINES_PER_LIST)
+        printf("  %-10s %zu more\n", verb, count - LINES_PER_LIST);
+}
+
+static void print_frame(scened_replica *replica, const char *json, size_t size_sent) {
+    const scened_replica_state *state = scened_replica_get_state(replica);
+    printf("tick %" PRIu64 "  time %.3f  %zu %s  %zu bytes%s%s%s\n", state->tick, state->time,
+           state->node_count, state->node_count == 1 ? "node" : "nodes", size_sent,
+           scened_replica_get_changes(replica)->reset ? "  reset" : "",
+           state->paused ? "  paused" : "", state->is_whole ? "" : "  more to come");
+    cJSON *frame = must(cJSON_Parse(json));
+    print_list(replica, "added", json_get(frame, "added"));
+    print_list(replica, "changed", json_get(frame, "changed"));
+    print_list(replica, "removed", json_get(frame, "removed"));
+    print_list(replica, "left", json_get(frame, "left"));
+    print_list(replica, "moved", json_get(frame, json_get(frame, "local") ? "local" : "world"));
+    print_list(replica, "teleported", json_get(frame, "teleported"));
+    if (json_get(frame, "camera") && state->camera) {
+        print_node(replica, "camera", state->camera);
+        putchar('\n');
+    } else if (json_get(frame, "camera")) {
+        puts("  camera     none");
+    }
+    cJSON_Delete(frame);
+}
+
+static outcome show_frame(watcher *self, const scened_event *event) {
+    const scened_replica_state *state = scened_replica_get_state(self->replica);
+    scened_id camera_before = state->camera;
+    if (scened_replica_apply(self->replica, event->data, event->size) != SCENED_OK)
+        return complain(UNREACHABLE, "%s", scened_replica_error(self->replica)->message);
+    const char *json = event->data;
+    if (event->is_binary) {
+        buffer_reset(&self->text);
+        frame_json_write(&self->text, self->replica, json_get(self->owner->request, "fields"),
+                         camera_before);
+        json = must(buffer_text(&self->text) ? self->text.data : NULL);
+    }
+    if (self->owner->wants_json)
+        print_line(stdout, json);
+    else
+        print_frame(self->replica, json, event->size);
+    self->frames_left -= state->is_whole;
+    return DONE;
+}
+
+static outcome follow(watcher *self) {
+    scened_client *client = self->owner->client;
+    while (self->frames_left > 0) {
+        const scened_event *event = scened_client_next_event(client);
+        if (!event) {
+            PROCEED(tool_flush());
+            if (scened_client_poll(client, INFINITY) != SCENED_OK)
+                return complain(UNREACHABLE, "%s", scened_client_error(client)->message);
+        } else if (event->is_frame) {
+            PROCEED(show_frame(self, event));
+        } else {
+            print_line(stdout, event->data);
+        }
+    }
+    return DONE;
+}
+
+outcome show_stream(tool *self) {
+    cJSON *hello = request_for("hello");
+    request_set(hello, "name", cJSON_CreateString("scenectl watch"));
+    outcome result = tool_try(self, hello); // The name is only for `top`, so it may be refused.
+    cJSON_Delete(hello);
+    PROCEED(result == REFUSED ? DONE : result);
+    PROCEED(tool_call(self, self->request));
+
+    watcher watching = {.owner = self, .frames_left = self->count};
+    scened_replica_create(NULL, &watching.replica, NULL);
+    must(watching.replica);
+    result = follow(&watching);
+    scened_replica_destroy(watching.replica);
+    buffer_free(&watching.text);
+    return result;
+}
