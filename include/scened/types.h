@@ -18,6 +18,7 @@
 #define SCENED_PROTOCOL_VERSION 1
 
 /// Names a node. A scene never gives an id to a second node, so a stale one is always noticed.
+/// Only a batch that is rolled back returns the ids that it took.
 typedef uint64_t scened_id;
 
 #define SCENED_NO_NODE ((scened_id)0)

@@ -1,5 +1,21 @@
 #include "protocol/support/id_map.h"
 
+size_t id_map_get_many(const id_map *map, const scened_id *ids, size_t count, uint32_t *values) {
+    size_t done = 0;
+    while (done < count) {
+        const page *found = pages_find(&map->row, ids[done] / ID_MAP_PAGE);
+        if (!found)
+            break;
+        // The next ids most likely share this page.
+        const uint32_t *entries = found->data;
+        for (scened_id first = found->number * ID_MAP_PAGE;
+             done < count && ids[done] - first < ID_MAP_PAGE; done++)
+            if (!(values[done] = entries[ids[done] - first]))
+                return done;
+    }
+    return done;
+}
+
 bool id_map_set(id_map *map, scened_id id, uint32_t value) {
     page *found = pages_obtain(&map->row, id / ID_MAP_PAGE, ID_MAP_PAGE * sizeof(uint32_t));
     if (!found)

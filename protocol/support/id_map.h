@@ -21,6 +21,9 @@ static inline uint32_t id_map_get(const id_map *map, scened_id id) {
     return found ? ((const uint32_t *)found->data)[id % ID_MAP_PAGE] : 0;
 }
 
+/// Looks up `count` ids, faster than one by one. Gives how many it found before one was missing.
+size_t id_map_get_many(const id_map *map, const scened_id *ids, size_t count, uint32_t *values);
+
 /// `value` is not 0. False if memory ran out, which replacing a value never does.
 bool id_map_set(id_map *map, scened_id id, uint32_t value);
 

@@ -1,5 +1,25 @@
 #include "protocol/support/id_set.h"
 
+void id_set_add_list(id_set *set, const scened_id *ids, size_t count) {
+    for (size_t i = 0; i < count;) {
+        uint64_t number = ids[i] / ID_SET_PAGE;
+        page *target = pages_obtain(&set->row, number, ID_SET_PAGE / 8);
+        if (!target) {
+            set->failed = true;
+            return;
+        }
+        uint64_t *words = target->data, use = 0, added = 0;
+        for (; i < count && ids[i] / ID_SET_PAGE == number; i++) {
+            uint64_t index = ids[i] % ID_SET_PAGE / 64, bit = 1ULL << ids[i] % 64;
+            added += !(words[index] & bit);
+            words[index] |= bit;
+            use |= 1ULL << index;
+        }
+        target->use |= use;
+        set->count += added;
+    }
+}
+
 bool id_set_remove(id_set *set, scened_id id) {
     page *found = pages_find(&set->row, id / ID_SET_PAGE);
     if (!found)
@@ -56,11 +76,36 @@ void id_set_add_all(id_set *set, const id_set *more, const id_set *within) {
         for (; walk.words_left; walk.words_left &= walk.words_left - 1) {
             int index = __builtin_ctzll(walk.words_left);
             uint64_t fresh = walk.words[index] & walk.other_words[index] & ~words[index];
+            if (!fresh)
+                continue;
             words[index] |= fresh;
             set->count += (size_t)__builtin_popcountll(fresh);
-            target->use |= (uint64_t)(fresh != 0) << index;
+            target->use |= 1ULL << index;
         }
     }
+}
+
+size_t id_set_take(id_set *set, scened_id from, scened_id *ids, size_t room) {
+    size_t count = 0;
+    for (size_t i = pages_search(&set->row, from / ID_SET_PAGE); i < set->row.count; i++) {
+        page *source = &set->row.items[i];
+        scened_id start = source->number * ID_SET_PAGE;
+        uint64_t *words = source->data, skipped = from > start ? from - start : 0;
+        for (uint64_t left = source->use & ~0ULL << skipped / 64; left && count < room;
+             left &= left - 1) {
+            uint64_t index = (uint64_t)__builtin_ctzll(left);
+            uint64_t wanted = index == skipped / 64 ? ~0ULL << skipped % 64 : ~0ULL;
+            uint64_t bits = words[index] & wanted;
+            for (; bits && count < room; bits &= bits - 1)
+                ids[count++] = start + index * 64 + (uint64_t)__builtin_ctzll(bits);
+            words[index] = (words[index] & ~wanted) | bits;
+            source->use &= ~((uint64_t)(words[index] == 0) << index);
+        }
+        if (count == room)
+            break;
+    }
+    set->count -= count;
+    return count;
 }
 
 bool id_set_equal(const id_set *a, const id_set *b) {

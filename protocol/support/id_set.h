@@ -35,6 +35,9 @@ static inline void id_set_add(id_set *set, scened_id id) {
     found->use |= 1ULL << index;
 }
 
+/// id_set_add() for each, but faster.
+void id_set_add_list(id_set *set, const scened_id *ids, size_t count);
+
 /// Whether it was there. Safe while walking the set; its page stays until id_set_trim().
 bool id_set_remove(id_set *set, scened_id id);
 
@@ -49,6 +52,9 @@ void id_set_free(id_set *set);
 
 /// Adds the ids of `more`, or, with `within`, those that are in both.
 void id_set_add_all(id_set *set, const id_set *more, const id_set *within);
+
+/// Moves the lowest ids that are at least `from` into `ids`, up to `room` of them, and counts them.
+size_t id_set_take(id_set *set, scened_id from, scened_id *ids, size_t room);
 
 bool id_set_equal(const id_set *a, const id_set *b);
 
@@ -77,5 +83,11 @@ static inline scened_id id_walk_next(id_walk *walk) {
     walk->bits_left &= walk->bits_left - 1;
     return id;
 }
+
+/// Loops over the ids of a walk.
+#define ID_EACH(id, ids, among)                                                                    \
+    for (id_walk id##_walk = {.set = (ids), .within = (among)}; id##_walk.set;                     \
+         id##_walk.set = NULL)                                                                     \
+        for (scened_id id; ((id) = id_walk_next(&id##_walk));)
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "server/scene/transform.h"
 
+typedef double double2 __attribute__((vector_size(16)));
+
 typedef struct motion {
     bool on_process; ///< Else on physics ticks.
     scened_vec3 vector;
@@ -69,67 +71,81 @@ static scened_status parse_move(const scened_json *parameters, void *settings, v
     return SCENED_OK;
 }
 
-// No batch is open when a callback starts, so these two write straight to the node.
+/// quat_chain() in vector registers. It corrects the length by that of `rotation`, which need not
+/// wait for the product.
+static inline scened_quat chain_simd(const scened_quat *rotation, scened_quat t) {
+    double2 xy = {rotation->x, rotation->y}, zw = {rotation->z, rotation->w};
+    double2 squares = xy * xy + zw * zw;
+    double2 factor = 1.5 - 0.5 * (squares + (double2){squares[1], squares[0]});
+    double2 low = (xy[0] * (double2){t.w, -t.z} + xy[1] * (double2){t.z, t.w}) +
+                  (zw[0] * (double2){-t.y, t.x} + zw[1] * (double2){t.x, t.y});
+    double2 high = (xy[0] * (double2){t.y, -t.x} + xy[1] * (double2){-t.x, -t.y}) +
+                   (zw[0] * (double2){t.w, -t.z} + zw[1] * (double2){t.z, t.w});
+    low *= factor;
+    high *= factor;
+    return (scened_quat){low[0], low[1], high[0], high[1]};
+}
 
-static inline void spin(const scened_context *self, double delta) {
-    motion *settings = (motion *)self->settings;
-    if (settings->speed == 0)
-        return;
-    if (delta != settings->turn_delta) {
-        settings->turn_delta = delta;
-        settings->turn =
-            quat_from_axis_angle(settings->vector, clamp_finite(settings->speed * delta));
+static size_t run_spin(scened_scene *scene, instance *const *items, size_t count, double delta) {
+    parameter_set *given = items[0]->given;
+    motion *spin = (void *)given->settings;
+    if (spin->speed == 0)
+        return 1;
+    if (delta != spin->turn_delta) {
+        spin->turn_delta = delta;
+        spin->turn = quat_from_axis_angle(spin->vector, clamp_finite(spin->speed * delta));
     }
-    node_storage *nodes = &self->scene->nodes;
-    slot node = ((const call_context *)self)->node;
-    if (!has_flag(nodes, node, NODE_EXACT_QUAT))
-        nodes->details[node].quat = node_rotation(nodes, node);
-    store_rotation(nodes, node, quat_chain(nodes->details[node].quat, settings->turn));
-    mark_dirty(nodes, node);
+    const scened_quat turn = spin->turn;
+    const uint32_t running_flag = scene_running_flag(scene);
+    node_storage *nodes = &scene->nodes;
+    size_t done = 0;
+    for (; done < count && instance_in_turn(items, count, done)->given == given; done++) {
+        slot node = items[done]->node;
+        if (!has_flag(nodes, node, running_flag))
+            continue;
+        if (!has_flag(nodes, node, NODE_EXACT_QUAT))
+            nodes->details[node].quat = node_rotation(nodes, node);
+        store_rotation(nodes, node, chain_simd(&nodes->details[node].quat, turn));
+        mark_dirty(nodes, node);
+    }
+    return done;
 }
 
-static inline void move(const scened_context *self, double delta) {
-    scened_vec3 velocity = ((const motion *)self->settings)->vector;
+static size_t run_move(scened_scene *scene, instance *const *items, size_t count, double delta) {
+    const parameter_set *given = items[0]->given;
+    const motion *move = (const void *)given->settings;
+    scened_vec3 velocity = move->vector;
     if (vec3_equal(velocity, (scened_vec3){0}))
-        return;
-    slot node = ((const call_context *)self)->node;
-    double *position = self->scene->nodes.locals[node].position;
-    position[0] = clamp_finite(position[0] + velocity.x * delta);
-    position[1] = clamp_finite(position[1] + velocity.y * delta);
-    position[2] = clamp_finite(position[2] + velocity.z * delta);
-    mark_dirty(&self->scene->nodes, node);
+        return 1;
+    size_t done = 0;
+    for (; done < count && instance_in_turn(items, count, done)->given == given; done++) {
+        slot node = items[done]->node;
+        if (!is_processed(scene, node))
+            continue;
+        double *position = scene->nodes.locals[node].position;
+        position[0] = clamp_finite(position[0] + velocity.x * delta);
+        position[1] = clamp_finite(position[1] + velocity.y * delta);
+        position[2] = clamp_finite(position[2] + velocity.z * delta);
+        mark_dirty(&scene->nodes, node);
+    }
+    return done;
 }
 
-static void spin_on_process(const scened_context *self, double delta, double alpha) {
-    (void)alpha;
-    spin(self, delta);
+static pass_kind pass_for(const void *settings) {
+    return ((const motion *)settings)->on_process ? PASS_PROCESS : PASS_PHYSICS;
 }
 
-static void move_on_process(const scened_context *self, double delta, double alpha) {
-    (void)alpha;
-    move(self, delta);
-}
-
-static bool is_wanted(const void *settings, pass_kind kind) {
-    return ((const motion *)settings)->on_process == (kind == PASS_PROCESS);
+static scened_status register_in_bulk(scened_scene *scene, scened_behavior behavior,
+                                      bulk_behavior bulk) {
+    behavior.settings_size = sizeof(motion);
+    TRY(scened_register_behavior(scene, &behavior));
+    scene->types.items[scene->types.count - 1]->bulk = bulk;
+    return SCENED_OK;
 }
 
 scened_status motion_register(scened_scene *scene) {
-    const scened_behavior behaviors[] = {
-        {.name = "spin",
-         .settings_size = sizeof(motion),
-         .parse = parse_spin,
-         .on_physics_process = spin,
-         .on_process = spin_on_process},
-        {.name = "move",
-         .settings_size = sizeof(motion),
-         .parse = parse_move,
-         .on_physics_process = move,
-         .on_process = move_on_process},
-    };
-    for (size_t i = 0; i < COUNT_OF(behaviors); i++) {
-        TRY(scened_register_behavior(scene, &behaviors[i]));
-        scene->types.items[scene->types.count - 1]->is_wanted = is_wanted;
-    }
-    return SCENED_OK;
+    TRY(register_in_bulk(scene, (scened_behavior){.name = "spin", .parse = parse_spin},
+                         (bulk_behavior){pass_for, run_spin}));
+    return register_in_bulk(scene, (scened_behavior){.name = "move", .parse = parse_move},
+                            (bulk_behavior){pass_for, run_move});
 }

@@ -49,6 +49,7 @@ static void swap(node_storage *nodes, slot node, slot target) {
         relocate(nodes, target, spare);
         relocate(nodes, node, target);
         relocate(nodes, spare, node);
+        nodes->links[spare] = (node_links){0};
     }
 }
 
@@ -72,6 +73,9 @@ void compact_slice(compactor *sweep, node_storage *nodes, size_t nodes_in_scene)
             sweep->target++;
         node = walk_parents_first(nodes->links, ROOT_SLOT, node);
         if (!node || sweep->target == nodes->slot_count) {
+            // If the last node was moved ahead between two slices, those in between were missed.
+            if (nodes_in_scene > sweep->target)
+                sweep->scattered += nodes_in_scene - sweep->target;
             sweep->target = NO_SLOT;
             return;
         }

@@ -19,10 +19,6 @@ static inline void after_callback(scened_scene *scene, const instance *running) 
     scene->is_calling = true;
 }
 
-static inline bool is_processed(const scened_scene *scene, const instance *running) {
-    return has_flag(&scene->nodes, running->node, scene_running_flag(scene));
-}
-
 scened_status scened_send_input(scened_scene *scene, scened_id node, const char *event,
                                 uint64_t client) {
     slot at;
@@ -53,7 +49,7 @@ scened_status scened_send_input(scened_scene *scene, scened_id node, const char 
 
 /// With children first, a subtree's instances are one run of the list, which ends with its top's.
 static void find_listeners(const scened_scene *scene, slot top, size_t *first, size_t *end) {
-    const instance_list *list = &scene->passes.of[PASS_INPUT];
+    const instance_list *list = &scene->passes[PASS_INPUT].members;
     *first = *end = passes_search(&scene->nodes, list->items, list->count, top);
     while (*end < list->count && list->items[*end]->node == top)
         ++*end;
@@ -70,7 +66,7 @@ static scened_status deliver(scened_scene *scene, const queued_input *queued, co
     slot top = slot_of(&scene->nodes, queued->node);
     if (!has_flag(&scene->nodes, top, NODE_IN_SCENE))
         return SCENED_OK;
-    TRY(passes_refresh(scene));
+    TRY(passes_refresh(scene, PASS_INPUT));
     size_t at, end;
     find_listeners(scene, top, &at, &end);
     if (at == end)
@@ -81,11 +77,11 @@ static scened_status deliver(scened_scene *scene, const queued_input *queued, co
     scened_input input = {json_get(event, "type")->valuestring, (const scened_json *)event,
                           queued->client};
     for (bool is_handled = false; at < end && !is_handled; at++) {
-        instance *running = scene->passes.of[PASS_INPUT].items[at];
-        if (!is_processed(scene, running))
+        instance *running = scene->passes[PASS_INPUT].members.items[at];
+        if (!is_processed(scene, running->node))
             continue;
-        call_context self = context_for(scene, running);
-        is_handled = running->type->callbacks.on_input(&self.context, &input);
+        scened_context self = context_for(scene, running);
+        is_handled = running->type->callbacks.on_input(&self, &input);
         after_callback(scene, running);
     }
     cJSON_Delete(event);
@@ -115,17 +111,22 @@ static scened_status deliver_input(scened_scene *scene) {
 
 static inline scened_status run_pass(scened_scene *scene, pass_kind kind, double delta,
                                      double alpha) {
-    TRY(passes_refresh(scene));
-    const instance_list *list = &scene->passes.of[kind];
-    for (size_t i = 0, count = list->count; i < count; i++) {
-        instance *running = list->items[i];
-        if (!is_processed(scene, running))
+    TRY(passes_refresh(scene, kind));
+    const instance_list *list = &scene->passes[kind].members;
+    for (size_t i = 0, count = list->count; i < count;) {
+        instance *running = instance_in_turn(list->items, count, i);
+        if (running->node && running->type->bulk.run) {
+            i += running->type->bulk.run(scene, list->items + i, count - i, delta);
             continue;
-        call_context self = context_for(scene, running);
+        }
+        i++;
+        if (!is_processed(scene, running->node))
+            continue;
+        scened_context self = context_for(scene, running);
         if (kind == PASS_PHYSICS)
-            running->type->callbacks.on_physics_process(&self.context, delta);
+            running->type->callbacks.on_physics_process(&self, delta);
         else
-            running->type->callbacks.on_process(&self.context, delta, alpha);
+            running->type->callbacks.on_process(&self, delta, alpha);
         after_callback(scene, running);
     }
     return SCENED_OK;
@@ -169,8 +170,8 @@ static void tell_world_changed(scened_scene *scene, scened_id id) {
         instance *running = attachment_at(list, i)->running;
         if (!running->node || !running->type->callbacks.on_world_changed)
             continue;
-        call_context self = context_for(scene, running);
-        running->type->callbacks.on_world_changed(&self.context);
+        scened_context self = context_for(scene, running);
+        running->type->callbacks.on_world_changed(&self);
         after_callback(scene, running);
     }
     structure_release_part(scene, PART_BEHAVIORS, list);

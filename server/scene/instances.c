@@ -11,17 +11,17 @@ void parameters_release(parameter_set *given) {
 }
 
 /// Every list of instances has room for them all, so that running callbacks needs no memory.
+static bool reserve_list(const scened_scene *scene, instance_list *list) {
+    return ARRAY_RESERVE(*list, scene->instance_count + 1 - list->count);
+}
+
 static bool reserve_lists(scened_scene *scene) {
-    instance_list *lists[] = {
-        &scene->lifecycle.entering,      &scene->lifecycle.readying,
-        &scene->passes.arrivals,         &scene->passes.listed,
-        &scene->passes.of[PASS_PHYSICS], &scene->passes.of[PASS_PROCESS],
-        &scene->passes.of[PASS_INPUT],
-    };
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        if (!ARRAY_RESERVE(*lists[i], scene->instance_count + 1 - lists[i]->count))
+    for (pass_kind kind = 0; kind < PASS_KINDS; kind++)
+        if (!reserve_list(scene, &scene->passes[kind].members) ||
+            !reserve_list(scene, &scene->passes[kind].arrivals))
             return false;
-    return true;
+    return reserve_list(scene, &scene->lifecycle.entering) &&
+           reserve_list(scene, &scene->lifecycle.readying);
 }
 
 instance *instance_create(scened_scene *scene, behavior_type *type, parameter_set *given,
@@ -38,7 +38,7 @@ instance *instance_create(scened_scene *scene, behavior_type *type, parameter_se
 }
 
 void instance_free_if_unused(scened_scene *scene, instance *running) {
-    if (running->holders || running->is_listed)
+    if (running->holders || running->listed)
         return;
     free(running);
     scene->instance_count--;
@@ -51,8 +51,9 @@ void instance_release(scened_scene *scene, instance *running) {
     if (callbacks->on_free)
         callbacks->on_free(running->state, callbacks->user_data);
     scene->world_watchers -= callbacks->on_world_changed != NULL;
-    parameters_release(running->given);
     passes_place(scene, running, NO_SLOT);
+    parameters_release(running->given);
+    running->given = NULL;
     instance_free_if_unused(scene, running);
 }
 

@@ -21,11 +21,20 @@ typedef enum pass_kind {
     PASS_KINDS,
 } pass_kind;
 
+struct instance;
+
+/// How a behavior that only writes its own node's transform takes part in passes, without a call
+/// for each node.
+typedef struct bulk_behavior {
+    pass_kind (*pass_for)(const void *settings);
+    /// Runs the first of `items`, and maybe some that follow with the same parameters, if their
+    /// nodes are processed. Gives how many it dealt with. No batch is open.
+    size_t (*run)(scened_scene *scene, struct instance *const *items, size_t count, double delta);
+} bulk_behavior;
+
 typedef struct behavior_type {
     scened_behavior callbacks;
-    /// For a behavior whose settings pick its pass. NULL means every pass that it has a callback
-    /// for.
-    bool (*is_wanted)(const void *settings, pass_kind kind);
+    bulk_behavior bulk; ///< Or zeros.
     parameter_set *latest;
     char name[];
 } behavior_type;
@@ -35,12 +44,13 @@ typedef struct instance {
     behavior_type *type;
     parameter_set *given; ///< Follows its attachment between callbacks, so none sees it change.
     scened_id id;
-    slot node;          ///< NO_SLOT unless it is attached and in the scene.
-    uint32_t holders;   ///< Attachments and lifecycle lists. When none is left, on_free runs.
-    uint32_t waiting;   ///< One more than its index among the arrivals, or 0.
-    uint16_t position;  ///< Among its node's behaviors.
-    bool is_listed : 1; ///< The passes' lists hold it, and keep its memory alive.
-    bool is_stale : 1;  ///< Its place in them no longer counts.
+    slot node;        ///< NO_SLOT unless it is attached and in the scene.
+    uint32_t holders; ///< Attachments and lifecycle lists. When none is left, on_free runs.
+    uint32_t waiting[PASS_KINDS]; ///< One more than its index among each pass's arrivals, or 0.
+    uint16_t position;            ///< Among its node's behaviors.
+    unsigned listed : PASS_KINDS; ///< A bit for each pass that lists it, which keeps its memory.
+    unsigned stale : PASS_KINDS;  ///< A bit for each pass in which its place no longer counts.
+    bool is_noted : 1, is_noted_leaving : 1;
     bool has_entered : 1, is_entering : 1, is_ready : 1, is_readying : 1;
     max_align_t state[];
 } instance;
@@ -52,11 +62,15 @@ typedef struct attachment {
     parameter_set *given;
 } attachment;
 
-/// What a callback is handed. Built-in behaviors reach past `context` to save a lookup.
-typedef struct call_context {
-    scened_context context;
-    slot node;
-} call_context;
+/// items[index], in a walk from front to back. Instances lie scattered, so it asks for a later one.
+static inline instance *instance_in_turn(instance *const *items, size_t count, size_t index) {
+    const size_t ahead = 16;
+    if (index + ahead < count) {
+        __builtin_prefetch(items[index + ahead]);
+        __builtin_prefetch(&items[index + ahead]->node);
+    }
+    return items[index];
+}
 
 static inline const attachment *attachment_at(const part *list, size_t index) {
     return (const attachment *)part_data(list) + index;

@@ -41,6 +41,40 @@ undo_step *journal_save(scened_scene *scene, slot node, undo_kind kind) {
     return step;
 }
 
+/// Lets a step go if an earlier one in the innermost batch restores the same part of its node.
+static bool drop_if_covered(scened_scene *scene, undo_step *step) {
+    const journal *book = &scene->journal;
+    part *old = step->part.value;
+    if (!old || old->undone_by < book->starts[book->depth - 1].steps ||
+        old->undone_by >= (size_t)(step - book->steps.items))
+        return false;
+    const undo_step *earlier = &book->steps.items[old->undone_by];
+    if (earlier->kind != UNDO_PART || earlier->node != step->node ||
+        earlier->part.kind != step->part.kind)
+        return false;
+    part *present = part_of(&scene->nodes, step->node, step->part.kind);
+    if (present)
+        present->undone_by = old->undone_by;
+    step->kind = UNDO_NOTHING;
+    structure_release_part(scene, step->part.kind, old);
+    return true;
+}
+
+void journal_keep_part(scened_scene *scene, slot node, part_kind kind, part *old) {
+    undo_step *step = journal_save(scene, node, UNDO_PART);
+    if (!step) {
+        structure_release_part(scene, kind, old);
+        return;
+    }
+    step->part.kind = kind;
+    step->part.value = old;
+    part *present = part_of(&scene->nodes, node, kind);
+    if (present)
+        present->undone_by = scene->journal.steps.count - 1;
+    if (drop_if_covered(scene, step))
+        scene->journal.steps.count--;
+}
+
 static void undo_transform(node_storage *nodes, const undo_step *step) {
     uint32_t flags = nodes->locals[step->node].flags;
     nodes->locals[step->node] = step->transform.local;
@@ -67,6 +101,8 @@ static void undo(scened_scene *scene, const undo_step *step) {
     switch ((undo_kind)step->kind) {
     case UNDO_TRANSFORM:
         undo_transform(nodes, step);
+        return;
+    case UNDO_NOTHING:
         return;
     case UNDO_ADD:
         structure_unlink(scene, step->node);
@@ -104,8 +140,13 @@ void journal_begin(scened_scene *scene) {
 
 static void close_batch(scened_scene *scene) {
     journal *book = &scene->journal;
-    if (--book->depth)
+    size_t first = book->starts[--book->depth].steps;
+    if (book->depth) {
+        for (size_t i = first; i < book->steps.count; i++)
+            if (book->steps.items[i].kind == UNDO_PART)
+                drop_if_covered(scene, &book->steps.items[i]);
         return;
+    }
     for (size_t i = 0; i < book->steps.count; i++)
         if (book->steps.items[i].kind == UNDO_PART)
             structure_release_part(scene, book->steps.items[i].part.kind,

@@ -18,6 +18,7 @@ typedef enum undo_kind {
     UNDO_ADD,
     UNDO_PLACE, ///< Also brings back a removed node.
     UNDO_CAMERA,
+    UNDO_NOTHING, ///< An earlier step covers it.
 } undo_kind;
 
 typedef struct undo_step {
@@ -60,6 +61,10 @@ scened_status journal_reserve(scened_scene *scene, size_t count);
 
 /// Writes down how to undo the edit that follows. Outside a batch it does nothing and gives NULL.
 undo_step *journal_save(scened_scene *scene, slot node, undo_kind kind);
+
+/// Takes over `old`, which a node has just lost. A batch keeps only the first of each node and
+/// kind, so many small edits to large props do not pile up copies. Needs room for one step.
+void journal_keep_part(scened_scene *scene, slot node, part_kind kind, part *old);
 
 /// Makes several edits one. End with journal_finish(), which gives `status` back.
 void journal_begin(scened_scene *scene);

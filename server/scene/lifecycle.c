@@ -9,10 +9,22 @@ scened_status lifecycle_reserve(scened_scene *scene, size_t count) {
     return ARRAY_RESERVE(scene->lifecycle.notes, count) ? SCENED_OK : FAIL_MEMORY(&scene->error);
 }
 
+static void set_noted(lifecycle_note note, bool is_noted) {
+    if (note.has_left)
+        note.running->is_noted_leaving = is_noted;
+    else
+        note.running->is_noted = is_noted;
+}
+
+/// A note that is waiting already does for a second like it, so there are at most two an instance.
 void lifecycle_note_instance(scened_scene *scene, instance *running, bool has_left) {
+    has_left = has_left && running->has_entered;
+    if (has_left ? running->is_noted_leaving : running->is_noted)
+        return;
+    lifecycle_note note = {running, has_left};
+    set_noted(note, true);
     running->holders++;
-    scene->lifecycle.notes.items[scene->lifecycle.notes.count++] =
-        (lifecycle_note){running, has_left && running->has_entered};
+    scene->lifecycle.notes.items[scene->lifecycle.notes.count++] = note;
 }
 
 void lifecycle_note_node(scened_scene *scene, slot node, bool has_left) {
@@ -28,9 +40,11 @@ void lifecycle_note_subtree(scened_scene *scene, slot top, bool has_left) {
 }
 
 void lifecycle_forget(scened_scene *scene, size_t count) {
-    while (scene->lifecycle.notes.count > count)
-        instance_release(scene,
-                         scene->lifecycle.notes.items[--scene->lifecycle.notes.count].running);
+    while (scene->lifecycle.notes.count > count) {
+        lifecycle_note note = scene->lifecycle.notes.items[--scene->lifecycle.notes.count];
+        set_noted(note, false);
+        instance_release(scene, note.running);
+    }
 }
 
 void lifecycle_close_batches(scened_scene *scene, const instance *culprit) {
@@ -54,8 +68,8 @@ static void call(scened_scene *scene, instance *running, void (*callback)(const 
     work->chained_calls += work->rounds > 1;
     if (is_stopped(work))
         return;
-    call_context self = context_for(scene, running);
-    callback(&self.context);
+    scened_context self = context_for(scene, running);
+    callback(&self);
     lifecycle_close_batches(scene, running);
 }
 
@@ -105,8 +119,9 @@ static void run_exits(scened_scene *scene) {
     for (size_t i = 0; i < count; i++) {
         lifecycle_note note = work->notes.items[i];
         instance *running = note.running;
-        bool in_scene = locate(scene, running);
-        if (running->has_entered && (note.has_left || !in_scene)) {
+        set_noted(note, false);
+        locate(scene, running);
+        if (running->has_entered && note.has_left) {
             running->has_entered = false;
             call(scene, running, running->type->callbacks.on_exit_scene);
         }

@@ -22,6 +22,7 @@ typedef enum part_kind {
 typedef struct part {
     uint32_t holders;
     uint32_t count;
+    size_t undone_by; ///< A hint: the journal step that would take it off its node again.
     _Alignas(8) char data[];
 } part;
 

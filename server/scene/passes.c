@@ -7,48 +7,57 @@
 enum {
     /// Past one arrival for this many listed, sorting them all beats searching for each place.
     MERGE_SHARE = 16,
+    ALL_PASSES = (1 << PASS_KINDS) - 1,
 };
 
 static bool is_in_pass(const instance *running, pass_kind kind) {
     const scened_behavior *callbacks = &running->type->callbacks;
-    if (running->type->is_wanted && !running->type->is_wanted(running->given->settings, kind))
-        return false;
+    if (running->type->bulk.pass_for)
+        return kind == running->type->bulk.pass_for(running->given->settings);
     return kind == PASS_PHYSICS   ? callbacks->on_physics_process != NULL
            : kind == PASS_PROCESS ? callbacks->on_process != NULL
                                   : callbacks->on_input != NULL;
 }
 
-void passes_place(scened_scene *scene, instance *running, slot node) {
-    instance_list *arrivals = &scene->passes.arrivals;
-    running->node = node;
-    if (running->is_listed)
-        scene->passes.has_stale = running->is_stale = true;
-    if (!node && running->waiting) {
-        instance *last = arrivals->items[--arrivals->count];
-        arrivals->items[running->waiting - 1] = last;
-        last->waiting = running->waiting;
-        running->waiting = 0;
-    } else if (node && !running->waiting &&
-               (is_in_pass(running, PASS_PHYSICS) || is_in_pass(running, PASS_PROCESS) ||
-                is_in_pass(running, PASS_INPUT))) {
+static void place_in(pass_list *list, pass_kind kind, instance *running) {
+    instance_list *arrivals = &list->arrivals;
+    uint32_t *waiting = &running->waiting[kind];
+    bool belongs = running->node && is_in_pass(running, kind);
+    if (belongs && !*waiting) {
         arrivals->items[arrivals->count++] = running;
-        running->waiting = (uint32_t)arrivals->count;
+        *waiting = (uint32_t)arrivals->count;
+    } else if (!belongs && *waiting) {
+        instance *last = arrivals->items[--arrivals->count];
+        arrivals->items[*waiting - 1] = last;
+        last->waiting[kind] = *waiting;
+        *waiting = 0;
     }
+    list->has_stale |= running->listed >> kind & 1;
 }
 
-static void drop_stale(scened_scene *scene) {
-    instance_list *listed = &scene->passes.listed;
+void passes_place(scened_scene *scene, instance *running, slot node) {
+    running->node = node;
+    running->stale = running->listed;
+    for (pass_kind kind = 0; kind < PASS_KINDS; kind++)
+        place_in(&scene->passes[kind], kind, running);
+}
+
+static void drop_stale(scened_scene *scene, pass_kind kind) {
+    instance_list *members = &scene->passes[kind].members;
+    const unsigned bit = 1U << kind;
     size_t kept = 0;
-    for (size_t i = 0; i < listed->count; i++) {
-        instance *running = listed->items[i];
-        if (running->is_stale) {
-            running->is_listed = running->is_stale = false;
+    for (size_t i = 0; i < members->count; i++) {
+        instance *running = instance_in_turn(members->items, members->count, i);
+        if (running->stale & bit) {
+            running->listed &= ~bit & ALL_PASSES;
+            running->stale &= ~bit & ALL_PASSES;
             instance_free_if_unused(scene, running);
         } else {
-            listed->items[kept++] = running;
+            members->items[kept++] = running;
         }
     }
-    listed->count = kept;
+    members->count = kept;
+    scene->passes[kind].has_stale = false;
 }
 
 size_t passes_search(const node_storage *nodes, instance *const *list, size_t count, slot node) {
@@ -76,8 +85,8 @@ static void merge(const node_storage *nodes, instance **listed, size_t count, in
     }
 }
 
-static bool admit_arrivals(scened_scene *scene) {
-    instance_list *listed = &scene->passes.listed, *arrivals = &scene->passes.arrivals;
+static bool admit_arrivals(scened_scene *scene, pass_kind kind) {
+    instance_list *listed = &scene->passes[kind].members, *arrivals = &scene->passes[kind].arrivals;
     if (arrivals->count * MERGE_SHARE > listed->count) {
         memcpy(&listed->items[listed->count], arrivals->items,
                arrivals->count * sizeof(instance *));
@@ -92,34 +101,24 @@ static bool admit_arrivals(scened_scene *scene) {
     listed->count += arrivals->count;
     while (arrivals->count) {
         instance *admitted = arrivals->items[--arrivals->count];
-        admitted->is_listed = true;
-        admitted->waiting = 0;
+        admitted->listed = (admitted->listed | 1U << kind) & ALL_PASSES;
+        admitted->waiting[kind] = 0;
     }
     return true;
 }
 
-scened_status passes_refresh(scened_scene *scene) {
-    pass_lists *lists = &scene->passes;
-    if (!lists->has_stale && lists->arrivals.count == 0)
-        return SCENED_OK;
-    if (lists->has_stale)
-        drop_stale(scene);
-    if (lists->arrivals.count && !admit_arrivals(scene))
+scened_status passes_refresh(scened_scene *scene, pass_kind kind) {
+    if (scene->passes[kind].has_stale)
+        drop_stale(scene, kind);
+    if (scene->passes[kind].arrivals.count && !admit_arrivals(scene, kind))
         return FAIL_MEMORY(&scene->error);
-    lists->has_stale = false;
-    for (pass_kind kind = 0; kind < PASS_KINDS; kind++)
-        lists->of[kind].count = 0;
-    for (size_t i = 0; i < lists->listed.count; i++)
-        for (pass_kind kind = 0; kind < PASS_KINDS; kind++)
-            if (is_in_pass(lists->listed.items[i], kind))
-                lists->of[kind].items[lists->of[kind].count++] = lists->listed.items[i];
     return SCENED_OK;
 }
 
 void passes_free(scened_scene *scene) {
-    drop_stale(scene);
-    free(scene->passes.listed.items);
-    free(scene->passes.arrivals.items);
-    for (pass_kind kind = 0; kind < PASS_KINDS; kind++)
-        free(scene->passes.of[kind].items);
+    for (pass_kind kind = 0; kind < PASS_KINDS; kind++) {
+        drop_stale(scene, kind);
+        free(scene->passes[kind].members.items);
+        free(scene->passes[kind].arrivals.items);
+    }
 }

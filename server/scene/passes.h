@@ -5,19 +5,18 @@
 
 #include "server/scene/instances.h"
 
-/// The lists change only between passes, so callbacks can edit the tree during one.
-typedef struct pass_lists {
-    instance_list listed; ///< Every instance that is on one of the others, in the same order.
-    instance_list of[PASS_KINDS];
+/// Its members change only between passes, so callbacks can edit the tree during one.
+typedef struct pass_list {
+    instance_list members;
     instance_list arrivals; ///< Those that need a place, in no order.
     bool has_stale;
-} pass_lists;
+} pass_list;
 
 /// Says that an instance now belongs at `node`, or nowhere.
 void passes_place(scened_scene *scene, instance *running, slot node);
 
-/// Brings the lists up to date. Call it before a pass.
-scened_status passes_refresh(scened_scene *scene);
+/// Brings a list up to date. Call it before its pass.
+scened_status passes_refresh(scened_scene *scene, pass_kind kind);
 
 /// The index of the first instance in `list` that does not come before those of `node`.
 size_t passes_search(const node_storage *nodes, instance *const *list, size_t count, slot node);

@@ -4,6 +4,14 @@ typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
 typedef double double2 __attribute__((vector_size(16), aligned(8), may_alias));
 
 #define PICK(v, a, b, c) __builtin_shufflevector(v, v, a, b, c, 3)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+enum {
+    DENSE_SHARE = 4, ///< With one slot in this many dirty, it pays to take them in memory order.
+    PREFETCH_AHEAD = 2,
+    MOST_PREFETCHED = 12,
+    CACHE_LINE = 64,
+};
 
 scened_quat node_rotation(const node_storage *nodes, slot node) {
     if (has_flag(nodes, node, NODE_EXACT_QUAT))
@@ -79,8 +87,8 @@ typedef struct overflow_check {
 } overflow_check;
 
 /// compose() in vector registers, with the same operations in the same order.
-static inline void compose_simd(const local_transform *local, const world_transform *parent,
-                                world_transform *world, overflow_check *check) {
+static ALWAYS_INLINE void compose_simd(const local_transform *local, const world_transform *parent,
+                                       world_transform *world, overflow_check *check) {
     float4 q = *(const float4 *)local->rotation, q2 = q + q, squares = q * q2;
     float4 diagonal = 1 - PICK(squares, 1, 0, 0) - PICK(squares, 2, 2, 1);
     float4 products = PICK(q, 0, 0, 1) * PICK(q2, 2, 1, 2), turns = q[3] * PICK(q2, 1, 2, 0);
@@ -123,37 +131,121 @@ static void compose_in_place(node_storage *nodes, slot node) {
     nodes->worlds[node] = compose(nodes, node, &nodes->worlds[nodes->links[node].parent]);
 }
 
-size_t propagate(node_storage *nodes, scened_id *moved, bool use_simd) {
-    local_transform *locals = nodes->locals;
-    world_transform *worlds = nodes->worlds;
-    const node_links *links = nodes->links;
-    const scened_id *ids = nodes->ids;
-    const slot_list dirty = nodes->dirty;
-    uint32_t mark = storage_fresh_marks(nodes, 1);
-    overflow_check check = {0};
-    size_t count = 0;
+/// The slot after the subtree of `top`, if that fills one run of slots with parents before their
+/// children. Otherwise NO_SLOT.
+static inline slot end_of_run(const node_links *links, slot top) {
+    // Offsets from the top. A link that leads backwards wraps round, to an end that is never met.
+    uint32_t last = links[top].first_child ? links[top].first_child - top : 0;
+    if (last > 1)
+        return NO_SLOT;
+    for (uint32_t offset = 1; offset <= last; offset++) {
+        node_links own = links[top + offset];
+        if (own.parent - top >= offset)
+            return NO_SLOT;
+        uint32_t child = (own.first_child - top) & -(uint32_t)(own.first_child != NO_SLOT);
+        uint32_t sibling = (own.next - top) & -(uint32_t)(own.next != NO_SLOT);
+        uint32_t farthest = child > sibling ? child : sibling;
+        last = farthest > last ? farthest : last;
+    }
+    return top + last + 1;
+}
 
-    for (uint32_t i = 0; i < dirty.count; i++) {
-        if (!(locals[dirty.items[i]].flags & NODE_DIRTY))
-            continue;
-        slot top = highest_dirty(nodes, dirty.items[i], mark);
-        bool in_scene = locals[top].flags & NODE_IN_SCENE;
-        uint32_t needs_portable = use_simd && in_scene ? NODE_HAS_MATRIX : UINT32_MAX;
-        for (slot node = top; node; node = walk_parents_first(links, top, node)) {
-            uint32_t flags = locals[node].flags;
-            locals[node].flags = flags & ~(uint32_t)NODE_DIRTY;
-            if ((flags | NODE_DIRTY) & needs_portable)
-                compose_in_place(nodes, node);
-            else
-                compose_simd(&locals[node], &worlds[links[node].parent], &worlds[node], &check);
-            if (in_scene)
-                moved[count++] = ids[node];
+/// One call of propagate(). Its copies of the arrays' addresses can stay in registers.
+typedef struct propagation {
+    node_storage *nodes;
+    local_transform *locals;
+    world_transform *worlds;
+    const node_links *links;
+    const scened_id *ids;
+    scened_id *next_moved;
+    uint32_t needs_portable; ///< Nodes with one of these flags do.
+    uint32_t mark;
+    overflow_check check;
+} propagation;
+
+static ALWAYS_INLINE void update_node(propagation *pass, slot node) {
+    local_transform *local = &pass->locals[node];
+    uint32_t flags = local->flags;
+    local->flags = flags & ~(uint32_t)NODE_DIRTY;
+    if (__builtin_expect(flags & pass->needs_portable, 0))
+        compose_in_place(pass->nodes, node);
+    else
+        compose_simd(local, &pass->worlds[pass->links[node].parent], &pass->worlds[node],
+                     &pass->check);
+    *pass->next_moved++ = pass->ids[node];
+}
+
+static void update_detached(node_storage *nodes, slot top) {
+    SUBTREE_EACH (node, nodes, top) {
+        put_flags(nodes, node, NODE_DIRTY, 0);
+        compose_in_place(nodes, node);
+    }
+}
+
+/// Updates the subtree that a dirty node is part of. Gives a later slot, before which every one
+/// from `dirty` on is clean.
+static ALWAYS_INLINE slot update_around(propagation *pass, slot dirty) {
+    slot top = highest_dirty(pass->nodes, dirty, pass->mark), end;
+    if (!(pass->locals[top].flags & NODE_IN_SCENE)) {
+        update_detached(pass->nodes, top);
+    } else if ((end = end_of_run(pass->links, top))) {
+        // Counting, unlike following links, lets the processor work on several nodes at once.
+        for (slot node = top; node < end; node++)
+            update_node(pass, node);
+        return end;
+    } else {
+        for (slot node = top; node; node = walk_parents_first(pass->links, top, node))
+            update_node(pass, node);
+    }
+    return dirty + 1;
+}
+
+static ALWAYS_INLINE void prefetch_bytes(const void *start, size_t size) {
+    for (size_t offset = 0; offset < size; offset += CACHE_LINE)
+        __builtin_prefetch((const char *)start + offset);
+}
+
+/// Asks for the start of a subtree ahead of need. Its next sibling most likely marks its end.
+static ALWAYS_INLINE void prefetch_subtree(const propagation *pass, slot top) {
+    node_links own = pass->links[top];
+    size_t count = own.first_child ? own.next - top : 1;
+    count = count < MOST_PREFETCHED ? count : MOST_PREFETCHED;
+    prefetch_bytes(&pass->links[top], count * sizeof(node_links));
+    prefetch_bytes(&pass->locals[top], count * sizeof(local_transform));
+    prefetch_bytes(&pass->worlds[top], count * sizeof(world_transform));
+    prefetch_bytes(&pass->ids[top], count * sizeof(scened_id));
+}
+
+size_t propagate(node_storage *nodes, scened_id *moved, bool use_simd) {
+    propagation pass = {
+        .nodes = nodes,
+        .locals = nodes->locals,
+        .worlds = nodes->worlds,
+        .links = nodes->links,
+        .ids = nodes->ids,
+        .next_moved = moved,
+        .needs_portable = use_simd ? NODE_HAS_MATRIX : NODE_IN_SCENE,
+        .mark = storage_fresh_marks(nodes, 1),
+    };
+    const slot_list dirty = nodes->dirty;
+    if (dirty.count > nodes->slot_count / DENSE_SHARE) {
+        for (slot node = ROOT_SLOT; node < nodes->slot_count;)
+            node = pass.locals[node].flags & NODE_DIRTY ? update_around(&pass, node) : node + 1;
+    } else {
+        for (uint32_t i = 0; i < dirty.count; i++) {
+            if (i + 2 * PREFETCH_AHEAD < dirty.count) {
+                __builtin_prefetch(&pass.links[dirty.items[i + 2 * PREFETCH_AHEAD]]);
+                prefetch_subtree(&pass, dirty.items[i + PREFETCH_AHEAD]);
+            }
+            if (pass.locals[dirty.items[i]].flags & NODE_DIRTY)
+                update_around(&pass, dirty.items[i]);
         }
     }
 
     // Overflow is rare, so it is cheaper to look for it once than to clamp every node.
-    if (!isfinite(check.axes[0] + check.axes[1] + check.axes[2] + check.origins[0] +
-                  check.origins[1]))
+    size_t count = (size_t)(pass.next_moved - moved);
+    overflow_check sums = pass.check;
+    if (!isfinite(sums.axes[0] + sums.axes[1] + sums.axes[2] + sums.origins[0] + sums.origins[1]))
         for (size_t i = 0; i < count; i++)
             compose_in_place(nodes, slot_of(nodes, moved[i]));
     return count;

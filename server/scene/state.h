@@ -30,7 +30,7 @@ struct scened_scene {
     ARRAY(behavior_type *) types;
     size_t instance_count, world_watchers;
     lifecycle lifecycle;
-    pass_lists passes;
+    pass_list passes[PASS_KINDS];
     buffer input;
     size_t input_size; ///< The JSON in it.
     bool is_calling;   ///< A callback is running.
@@ -42,6 +42,7 @@ struct scened_scene {
     change_observer *observer;
     void *observer_data;
 
+    ARRAY(slot) pose_slots; ///< For the length of one scened_set_poses().
     buffer path;
     scened_error error;
 };
@@ -99,10 +100,13 @@ static inline uint32_t scene_running_flag(const scened_scene *scene) {
     return scene->paused ? NODE_RUNS_PAUSED : NODE_RUNS_UNPAUSED;
 }
 
-static inline call_context context_for(scened_scene *scene, instance *running) {
-    return (call_context){{scene, running->id, running->given->settings, running->state,
-                           running->type->callbacks.user_data},
-                          running->node};
+static inline bool is_processed(const scened_scene *scene, slot node) {
+    return has_flag(&scene->nodes, node, scene_running_flag(scene));
+}
+
+static inline scened_context context_for(scened_scene *scene, instance *running) {
+    return (scened_context){scene, running->id, running->given->settings, running->state,
+                            running->type->callbacks.user_data};
 }
 
 #endif

@@ -1,7 +1,5 @@
 #include "server/scene/storage.h"
 
-#include <stdlib.h>
-
 enum {
     FIRST_CAPACITY = 64,
 };
@@ -17,7 +15,7 @@ static bool grow(node_storage *nodes) {
     const struct {
         void *items;
         size_t item_size;
-    } arrays[] = {
+    } arrays[NODE_ARRAYS] = {
         {&nodes->locals, sizeof(local_transform)},
         {&nodes->worlds, sizeof(world_transform)},
         {&nodes->links, sizeof(node_links)},
@@ -28,10 +26,10 @@ static bool grow(node_storage *nodes) {
         {&nodes->touched.items, sizeof(slot)},
         {&nodes->scratch, sizeof(slot)},
     };
-    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) {
-        size_t capacity = nodes->capacity;
-        if (!array_grow(arrays[i].items, &capacity, wanted, arrays[i].item_size))
+    for (size_t i = 0; i < NODE_ARRAYS; i++) {
+        if (!mapping_grow(&nodes->memory[i], wanted * arrays[i].item_size))
             return false;
+        memcpy(arrays[i].items, &nodes->memory[i].data, sizeof(void *));
     }
     nodes->capacity = wanted;
     return true;
@@ -54,15 +52,8 @@ bool storage_init(node_storage *nodes) {
 }
 
 void storage_free(node_storage *nodes) {
-    free(nodes->locals);
-    free(nodes->worlds);
-    free(nodes->links);
-    free(nodes->ids);
-    free(nodes->details);
-    free(nodes->records);
-    free(nodes->dirty.items);
-    free(nodes->touched.items);
-    free(nodes->scratch);
+    for (size_t i = 0; i < NODE_ARRAYS; i++)
+        mapping_free(&nodes->memory[i]);
     id_map_free(&nodes->slots_by_id);
 }
 
@@ -73,7 +64,7 @@ static uint32_t list_flags(const node_storage *nodes, slot node) {
 slot storage_allocate(node_storage *nodes, scened_id id) {
     bool is_reused = nodes->first_free != NO_SLOT;
     slot node = is_reused ? nodes->first_free : nodes->slot_count;
-    // One slot always stays spare, for swapping two nodes.
+    // One slot always stays spare, for swapping two nodes. Its lack of a parent ends any run.
     if ((node + 1 == nodes->capacity && !grow(nodes)) || !id_map_set(&nodes->slots_by_id, id, node))
         return NO_SLOT;
     if (is_reused)

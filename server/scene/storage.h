@@ -6,6 +6,7 @@
 #define SERVER_SCENE_STORAGE_H
 
 #include "protocol/support/id_map.h"
+#include "server/scene/mapping.h"
 
 /// A node's place in the arrays. It can change at the end of a frame, so keep ids across frames.
 typedef uint32_t slot;
@@ -15,6 +16,7 @@ enum {
     /// code that reads a parent needs no special case.
     NO_SLOT = 0,
     ROOT_SLOT = 1,
+    NODE_ARRAYS = 9,
 };
 
 enum node_flag {
@@ -98,6 +100,7 @@ typedef struct node_storage {
     slot_list touched; ///< Nodes that may have something else for the next change set.
     slot *scratch;     ///< Room for every slot, for the length of one call.
 
+    mapping memory[NODE_ARRAYS]; ///< Behind the arrays above.
     id_map slots_by_id;
     uint32_t slot_count, capacity;
     slot first_free;

@@ -133,14 +133,7 @@ scened_status structure_replace_part(scened_scene *scene, slot node, part_kind k
         structure_release_part(scene, kind, value);
         return FAIL_MEMORY(&scene->error);
     }
-    undo_step *step = journal_save(scene, node, UNDO_PART);
-    part *old = structure_swap_part(scene, node, kind, value);
-    if (step) {
-        step->part.kind = kind;
-        step->part.value = old;
-    } else {
-        structure_release_part(scene, kind, old);
-    }
+    journal_keep_part(scene, node, kind, structure_swap_part(scene, node, kind, value));
     mark_changed(&scene->nodes, node, change_of[kind]);
     return SCENED_OK;
 }
@@ -175,6 +168,11 @@ scened_status structure_check_count(scened_scene *scene, size_t more_nodes) {
         return FAIL(&scene->error, SCENED_LIMIT,
                     "the scene would have %zu nodes, and --max-nodes is %" PRIu32,
                     scene->nodes_alive + more_nodes, scene->options.max_nodes);
+    if (scene->nodes_dying > scene->options.max_nodes)
+        return FAIL(&scene->error, SCENED_LIMIT,
+                    "%zu removed nodes wait for the batch or callback to end, and --max-nodes is "
+                    "%" PRIu32,
+                    scene->nodes_dying, scene->options.max_nodes);
     if (scene->next_id + more_nodes > JSON_ID_LIMIT)
         return FAIL(&scene->error, SCENED_LIMIT, "the scene has used up its node ids");
     return SCENED_OK;

@@ -22,7 +22,7 @@ foreach(source ${sources})
     if(name MATCHES "allocation$") # See support/allocation.h.
         target_link_options(${program} PRIVATE
                             LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup
-                            LINKER:--wrap=aligned_alloc)
+                            LINKER:--wrap=aligned_alloc,--wrap=mmap,--wrap=mremap)
     endif()
     add_test(NAME ${name} COMMAND ${program})
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)

@@ -177,6 +177,53 @@ static void world_changes_are_told_once_and_their_edits_come_next_frame(void **s
     assert_trace("");
 }
 
+static void children_exit_first_whatever_else_the_batch_did(void **state) {
+    start_trace("a(b)c");
+    assert_ok(scened_begin_batch(scene));
+    assert_ok(scened_attach_behavior(scene, NODE(a), "trace", "{\"n\":1}"));
+    assert_ok(scened_remove(scene, NODE(a)));
+    assert_ok(scened_commit_batch(scene));
+    assert_trace("-b -a");
+}
+
+static void an_inner_rollback_hides_no_exit(void **state) {
+    start_trace("a(b)c");
+    assert_ok(scened_begin_batch(scene));
+    for (int keeps = 0; keeps < 2; keeps++) {
+        assert_ok(scened_begin_batch(scene));
+        assert_ok(move_under(NODE(a), NODE(c)));
+        assert_ok(keeps ? scened_commit_batch(scene) : scened_rollback_batch(scene));
+    }
+    assert_ok(scened_commit_batch(scene));
+    assert_trace("-b -a +a +b");
+}
+
+static double seen_turn;
+
+static void note_turn(const scened_context *self, double delta) {
+    seen_turn = euler_of(self->node).y;
+}
+
+static void built_ins_keep_their_turn_among_other_behaviors(void **state) {
+    assert_ok(scened_register_behavior(
+        scene, &(scened_behavior){.name = "note", .on_physics_process = note_turn}));
+    build(ROOT, "abcde");
+    for (const char *at = "abcde"; *at; at++) {
+        if (*at == 'c')
+            assert_ok(scened_attach_behavior(scene, NODE(c), "note", NULL));
+        assert_ok(scened_attach_behavior(scene, lettered[(int)*at], "spin", NULL));
+    }
+    assert_ok(scened_set_process_mode(scene, NODE(d), SCENED_PROCESS_DISABLED));
+    tick();
+    assert_ok(scened_attach_behavior(scene, NODE(b), "spin", "{\"phase\":\"process\"}"));
+    tick();
+    assert_near(seen_turn, 0.25, 1e-12);
+    assert_ok(scened_process(scene, 1, 0));
+    const double turns[] = {0.5, 1.25, 0.5, 0, 0.5};
+    for (int i = 0; i < 5; i++)
+        assert_near(euler_of(lettered['a' + i]).y, turns[i], 1e-12);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCENE_TEST(parents_enter_first_and_children_do_all_else_first),
@@ -189,6 +236,9 @@ int main(void) {
         SCENE_TEST(input_goes_up_its_subtree_until_it_is_handled),
         SCENE_TEST(input_is_checked_and_bounded),
         SCENE_TEST(world_changes_are_told_once_and_their_edits_come_next_frame),
+        SCENE_TEST(children_exit_first_whatever_else_the_batch_did),
+        SCENE_TEST(an_inner_rollback_hides_no_exit),
+        SCENE_TEST(built_ins_keep_their_turn_among_other_behaviors),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

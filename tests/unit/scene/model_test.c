@@ -37,7 +37,11 @@ static void check_world(scened_id node, affine expected) {
     double size = 1;
     for (int i = 0; i < 16; i++)
         size = fmax(size, fabs(matrix.m[i]));
-    assert_mat4(world_matrix_of(node), matrix, size * 1e-3);
+    // Axes are floats, so the way out to a far ancestor and back leaves its share of error.
+    double farthest = 0;
+    for (scened_id above = node; above; above = M(above).parent)
+        farthest = fmax(farthest, vec3_length(world_position_of(above)));
+    assert_mat4(world_matrix_of(node), matrix, size * 1e-3 + farthest * 1e-5);
 }
 
 static void adopt_local(scened_id node) {

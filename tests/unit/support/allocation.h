@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 static struct {
     bool armed;
@@ -27,18 +28,22 @@ static bool refuse_allocation(void) {
     return true;
 }
 
-#define WRAP(type, name, parameters, arguments)                                                    \
+#define WRAP(type, name, parameters, arguments, failure)                                           \
     type __real_##name parameters;                                                                 \
     type __wrap_##name parameters {                                                                \
-        return refuse_allocation() ? NULL : __real_##name arguments;                               \
+        return refuse_allocation() ? failure : __real_##name arguments;                            \
     }
 
 // clang-format off
-WRAP(void *, malloc, (size_t size), (size))
-WRAP(void *, calloc, (size_t count, size_t size), (count, size))
-WRAP(void *, realloc, (void *old, size_t size), (old, size))
-WRAP(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size))
-WRAP(char *, strdup, (const char *text), (text))
+WRAP(void *, malloc, (size_t size), (size), NULL)
+WRAP(void *, calloc, (size_t count, size_t size), (count, size), NULL)
+WRAP(void *, realloc, (void *old, size_t size), (old, size), NULL)
+WRAP(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size), NULL)
+WRAP(char *, strdup, (const char *text), (text), NULL)
+WRAP(void *, mmap, (void *at, size_t size, int access, int flags, int file, off_t offset),
+     (at, size, access, flags, file, offset), MAP_FAILED)
+WRAP(void *, mremap, (void *old, size_t old_size, size_t size, int flags, ...),
+     (old, old_size, size, flags), MAP_FAILED)
 // clang-format on
 
 /// Lets `count` allocations through, cJSON's included, and then fails one or all of the rest.
