@@ -22,7 +22,7 @@ scened_server_options scened_default_server_options(void) {
     };
 }
 
-scened_status options_check(const scened_server_options *options, scened_error *error) {
+scened_status server_options_check(const scened_server_options *options, scened_error *error) {
     const struct {
         const char *flag;
         double value, least, most;

@@ -5,6 +5,6 @@
 #include <scened/server.h>
 
 /// Refuses an option that is out of range, under the name of its flag.
-scened_status options_check(const scened_server_options *options, scened_error *error);
+scened_status server_options_check(const scened_server_options *options, scened_error *error);
 
 #endif

@@ -130,7 +130,7 @@ scened_status scened_server_create(const scened_server_options *options, scened_
         return FAIL(error, SCENED_INVALID_ARGUMENT, "there is nowhere to put the server");
     *server = NULL;
     scened_server_options chosen = options ? *options : scened_default_server_options();
-    TRY(options_check(&chosen, error));
+    TRY(server_options_check(&chosen, error));
     scened_server *created = calloc(1, sizeof *created);
     if (!created)
         return FAIL_MEMORY(error);
