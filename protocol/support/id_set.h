@@ -86,8 +86,8 @@ static inline scened_id id_walk_next(id_walk *walk) {
 
 /// Loops over the ids of a walk.
 #define ID_EACH(id, ids, among)                                                                    \
-    for (id_walk id##_walk = {.set = (ids), .within = (among)}; id##_walk.set;                     \
-         id##_walk.set = NULL)                                                                     \
-        for (scened_id id; ((id) = id_walk_next(&id##_walk));)
+    for (id_walk walk_of_##id = {.set = (ids), .within = (among)}; walk_of_##id.set;               \
+         walk_of_##id.set = NULL)                                                                  \
+        for (scened_id id; ((id) = id_walk_next(&walk_of_##id));)
 
 #endif

@@ -1,4 +1,5 @@
-// Bytes on their way out. A frame is encoded once, and every connection that sends it holds a share.
+// Bytes on their way out. A frame is encoded once, and every connection that sends it holds a
+// share.
 #ifndef SERVER_STREAM_CHUNK_H
 #define SERVER_STREAM_CHUNK_H
 

@@ -1,40 +1,15 @@
 // Turns what changes in a scene into frames for its subscribers. It knows no socket and no clock.
 //
-// A stream watches its scene, so every scened_end_frame() publishes to the subscribers that are due.
-// What is too large for that moment, such as a first frame, is left to stream_work().
+// A stream watches its scene, so every scened_end_frame() publishes to the subscribers that are
+// due. What is too large for that moment, such as a first frame, is left to stream_work().
 #ifndef SERVER_STREAM_STREAM_H
 #define SERVER_STREAM_STREAM_H
 
 #include "server/stream/chunk.h"
-#include "server/stream/node_fields.h"
+#include "server/stream/options.h"
 
 typedef struct stream stream;
 typedef struct subscriber subscriber;
-
-enum {
-    STREAM_MAX_WITHOUT = 256, ///< Groups in one subscriber's `without`.
-};
-
-typedef struct stream_options {
-    double rate;     ///< Frames a second. INFINITY for all of them.
-    scened_id under; ///< SCENED_ROOT for the whole scene.
-    const char *const *without;
-    size_t without_count;
-    bool visible_only;
-    struct {
-        bool is_set;
-        scened_id node; ///< SCENED_NO_NODE to use `position`.
-        scened_vec3 position;
-        double radius;
-        const char *group; ///< NULL for the children of `under`.
-    } near;
-    bool is_local;
-    bool is_binary;
-    double precision;
-    field_set fields; ///< Beyond those that every frame carries.
-} stream_options;
-
-stream_options stream_default_options(void);
 
 /// Where a subscriber's frames go. These calls must not call back into the stream or the scene.
 typedef struct frame_sink {

@@ -1,0 +1,263 @@
+#include "server/stream/grid.h"
+
+#include "server/scene/propagate.h"
+
+#include <stdlib.h>
+
+enum {
+    MEMBERS_PER_BUCKET = 4,
+    MIN_BUCKETS = 64,
+    /// A cell is at least one radius wide, so a ball touches three of them each way, and rounding
+    /// can add one at each end.
+    MAX_SPAN = 5,
+    MAX_CELLS = MAX_SPAN * MAX_SPAN * MAX_SPAN,
+};
+
+/// Cells with the same hash share a bucket, which is harmless: every point is measured anyway.
+typedef struct grid_bucket {
+    ARRAY(grid_point) points;
+    uint32_t last_mover; ///< Counts from 1.
+} grid_bucket;
+
+typedef struct grid_mover {
+    grid_point point;
+    uint32_t bucket, previous;
+} grid_mover;
+
+// ---- Cells -------------------------------------------------------------------------------------
+
+static int64_t cell_of(const grid *index, double coordinate) {
+    const double limit = 0x1p52;
+    double cell = clamp_finite(coordinate) * index->cells_per_unit;
+    cell = cell < limit ? cell : limit;
+    cell = cell > -limit ? cell : -limit;
+    int64_t whole = (int64_t)cell;
+    return whole - (cell < (double)whole);
+}
+
+static uint32_t bucket_of_cell(const grid *index, int64_t x, int64_t y, int64_t z) {
+    uint64_t hash = (uint64_t)x * 0x9E3779B97F4A7C15 + (uint64_t)y * 0xC2B2AE3D27D4EB4F +
+                    (uint64_t)z * 0x165667B19E3779F9;
+    return (uint32_t)(hash >> 32 & (index->bucket_count - 1));
+}
+
+static uint32_t bucket_at(const grid *index, scened_vec3 point) {
+    return bucket_of_cell(index, cell_of(index, point.x), cell_of(index, point.y),
+                          cell_of(index, point.z));
+}
+
+static size_t buckets_around(const grid *index, const sphere *ball, uint32_t buckets[MAX_CELLS]) {
+    const double centre[3] = {ball->centre.x, ball->centre.y, ball->centre.z};
+    int64_t low[3], high[3];
+    for (int i = 0; i < 3; i++) {
+        low[i] = cell_of(index, centre[i] - ball->radius);
+        high[i] = cell_of(index, centre[i] + ball->radius);
+        high[i] = high[i] < low[i] + MAX_SPAN ? high[i] : low[i] + MAX_SPAN - 1;
+    }
+    size_t count = 0;
+    for (int64_t x = low[0]; x <= high[0]; x++)
+        for (int64_t y = low[1]; y <= high[1]; y++)
+            for (int64_t z = low[2]; z <= high[2]; z++)
+                buckets[count++] = bucket_of_cell(index, x, y, z);
+    return count;
+}
+
+// ---- Members -----------------------------------------------------------------------------------
+
+static void file_point(grid *index, grid_point point) {
+    uint32_t number = bucket_at(index, point.origin);
+    grid_bucket *bucket = &index->buckets[number];
+    index->failed |= !ARRAY_PUSH(bucket->points, point) ||
+                     !id_map_set(&index->bucket_of, point.id, number + 1) ||
+                     !id_map_set(&index->place_of, point.id, (uint32_t)bucket->points.count);
+}
+
+static void unfile_point(grid *index, scened_id id) {
+    grid_bucket *bucket = &index->buckets[id_map_get(&index->bucket_of, id) - 1];
+    uint32_t place = id_map_get(&index->place_of, id);
+    grid_point last = bucket->points.items[--bucket->points.count];
+    bucket->points.items[place - 1] = last;
+    id_map_set(&index->place_of, last.id, place);
+    // Otherwise a crowd that roams would leave room for itself in every bucket.
+    if (bucket->points.count == 0) {
+        free(bucket->points.items);
+        memset(&bucket->points, 0, sizeof bucket->points);
+    }
+}
+
+static void free_buckets(grid_bucket *buckets, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        free(buckets[i].points.items);
+    free(buckets);
+}
+
+static void grow(grid *index) {
+    grid_bucket *old = index->buckets;
+    size_t old_count = index->bucket_count, count = old_count ? old_count * 4 : MIN_BUCKETS;
+    grid_bucket *buckets = calloc(count, sizeof *buckets);
+    if (!buckets) {
+        index->failed = true;
+        return;
+    }
+    index->buckets = buckets;
+    index->bucket_count = count;
+    for (size_t i = 0; i < old_count; i++)
+        for (size_t k = 0; k < old[i].points.count; k++)
+            file_point(index, old[i].points.items[k]);
+    free_buckets(old, old_count);
+}
+
+static grid_point point_of(const node_storage *nodes, slot node) {
+    return (grid_point){vec3_from_doubles(nodes->worlds[node].origin), nodes->ids[node]};
+}
+
+static bool belongs(const grid *index, const node_storage *nodes, slot node) {
+    if (node == ROOT_SLOT || !has_flag(nodes, node, NODE_IN_SCENE))
+        return false;
+    return index->group ? node_in_group(nodes, node, index->group)
+                        : nodes->ids[nodes->links[node].parent] == index->parent;
+}
+
+static void review(grid *index, const node_storage *nodes, scened_id id) {
+    slot node = slot_of(nodes, id);
+    bool is_member = id_set_has(&index->members, id);
+    if (index->failed || is_member == belongs(index, nodes, node))
+        return;
+    if (is_member) {
+        unfile_point(index, id);
+        id_set_remove(&index->members, id);
+        id_map_remove(&index->bucket_of, id);
+        id_map_remove(&index->place_of, id);
+        return;
+    }
+    if (index->members.count >= index->bucket_count * MEMBERS_PER_BUCKET)
+        grow(index);
+    id_set_add(&index->members, id);
+    file_point(index, point_of(nodes, node));
+    index->failed |= index->members.failed;
+}
+
+static void move(grid *index, grid_point point) {
+    uint32_t number = bucket_at(index, point.origin);
+    grid_bucket *bucket = &index->buckets[number];
+    if (number + 1 == id_map_get(&index->bucket_of, point.id)) {
+        bucket->points.items[id_map_get(&index->place_of, point.id) - 1] = point;
+    } else {
+        unfile_point(index, point.id);
+        file_point(index, point);
+    }
+    index->failed |= !ARRAY_PUSH(index->movers, (grid_mover){point, number, bucket->last_mover});
+    bucket->last_mover = (uint32_t)index->movers.count;
+}
+
+void grid_update(grid *index, const node_storage *nodes, const digest *news) {
+    while (index->movers.count)
+        index->buckets[index->movers.items[--index->movers.count].bucket].last_mover = 0;
+    ID_EACH (id, &news->gone, &index->members)
+        review(index, nodes, id);
+    ID_EACH (id, &news->placed, NULL)
+        review(index, nodes, id);
+    ID_EACH (id, &news->regrouped, NULL)
+        review(index, nodes, id);
+    id_set_trim(&index->members);
+    ID_EACH (id, &news->moved, &index->members)
+        if (!index->failed)
+            move(index, point_of(nodes, slot_of(nodes, id)));
+}
+
+// ---- Searching ---------------------------------------------------------------------------------
+
+static inline void consider(const grid_point *point, const sphere *ball, const id_set *known,
+                            id_set *found) {
+    if (sphere_holds(ball, point->origin) && !id_set_has(known, point->id))
+        id_set_add(found, point->id);
+}
+
+void grid_search(const grid *index, const sphere *ball, const id_set *known, id_set *found) {
+    uint32_t buckets[MAX_CELLS];
+    for (size_t i = buckets_around(index, ball, buckets); i--;) {
+        const grid_bucket *bucket = &index->buckets[buckets[i]];
+        for (size_t k = 0; k < bucket->points.count; k++)
+            consider(&bucket->points.items[k], ball, known, found);
+    }
+}
+
+void grid_search_movers(const grid *index, const sphere *ball, const id_set *known, id_set *found) {
+    uint32_t buckets[MAX_CELLS];
+    for (size_t i = index->movers.count ? buckets_around(index, ball, buckets) : 0; i--;)
+        for (uint32_t at = index->buckets[buckets[i]].last_mover; at;
+             at = index->movers.items[at - 1].previous)
+            consider(&index->movers.items[at - 1].point, ball, known, found);
+}
+
+// ---- Sharing -----------------------------------------------------------------------------------
+
+/// Cells are a power of two wide, so that few different grids are needed.
+static double cells_per_unit(double radius) {
+    int exponent;
+    frexp(fmax(radius, 0x1p-20), &exponent);
+    return ldexp(1, -exponent);
+}
+
+static void fill(grid *index, const node_storage *nodes) {
+    grow(index);
+    if (index->group) {
+        SUBTREE_EACH (node, nodes, ROOT_SLOT)
+            review(index, nodes, nodes->ids[node]);
+    } else {
+        CHILD_EACH (child, nodes, slot_of(nodes, index->parent))
+            review(index, nodes, nodes->ids[child]);
+    }
+}
+
+static bool is_like(const grid *index, const char *group, scened_id parent, double cells) {
+    return !index->failed && index->cells_per_unit == cells &&
+           (group ? index->group && strcmp(index->group, group) == 0
+                  : !index->group && index->parent == parent);
+}
+
+scened_status grid_obtain(grid_list *grids, const node_storage *nodes, const char *group,
+                          scened_id parent, double radius, grid **found, scened_error *error) {
+    double cells = cells_per_unit(radius);
+    size_t count = 0, members = 0;
+    grid *index;
+    LIST_FOREACH(index, grids, in_list) {
+        if (is_like(index, group, parent, cells)) {
+            index->holders++;
+            *found = index;
+            return SCENED_OK;
+        }
+        count++;
+        members += index->members.count;
+    }
+    if (count >= MAX_GRIDS || members >= MAX_GRID_MEMBERS)
+        return FAIL(error, SCENED_LIMIT,
+                    "\"near\" needs a new index for this group and radius, and the scene is at its "
+                    "limit of %d indexes or %d indexed nodes",
+                    MAX_GRIDS, MAX_GRID_MEMBERS);
+    if (!(index = malloc(sizeof *index)))
+        return FAIL_MEMORY(error);
+    *index = (grid){.holders = 1, .parent = parent, .cells_per_unit = cells};
+    LIST_INSERT_HEAD(grids, index, in_list);
+    index->failed = group && !(index->group = strdup(group));
+    fill(index, nodes);
+    if (index->failed) {
+        grid_release(index);
+        return FAIL_MEMORY(error);
+    }
+    *found = index;
+    return SCENED_OK;
+}
+
+void grid_release(grid *index) {
+    if (!index || --index->holders)
+        return;
+    LIST_REMOVE(index, in_list);
+    free_buckets(index->buckets, index->bucket_count);
+    id_set_free(&index->members);
+    id_map_free(&index->bucket_of);
+    id_map_free(&index->place_of);
+    free(index->movers.items);
+    free(index->group);
+    free(index);
+}
