@@ -11,7 +11,7 @@ const utf8 = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 
 export class Client extends EventEmitter {
   replica = null; // The copy that the current subscription has built.
-  frames = []; // Every frame not yet taken, in its JSON form whatever the encoding.
+  frames = []; // Its frames that are not yet taken, in their JSON form whatever the encoding.
   breach = null; // The first way in which the server broke the protocol.
   isClosed = false;
   bytesReceived = 0;
@@ -112,7 +112,9 @@ export class Client extends EventEmitter {
   subscribe(options = {}) {
     // The first frame may be in the same packet as the reply, so this cannot wait for the promise.
     return this.call('subscribe', options, (reply) => {
-      if (reply.ok) this.replica = new Replica(options);
+      if (!reply.ok) return;
+      this.replica = new Replica(options);
+      this.frames = [];
     });
   }
 

@@ -8,9 +8,9 @@ import { Program } from './programs.mjs';
 export class Daemon extends Program {
   #clients = [];
 
-  static async start(t, name, args, spawnOptions) {
+  static async start(t, name, args, { stopSignal, ...spawnOptions } = {}) {
     const daemon = new Daemon(name, args, spawnOptions);
-    t.after(() => daemon.stop());
+    t.after(() => daemon.stop(stopSignal));
     const [, address, port] = await daemon.printed(/listening on (\S+:(\d+))\n/);
     return Object.assign(daemon, { address, port: Number(port) });
   }

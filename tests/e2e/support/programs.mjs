@@ -9,7 +9,7 @@ export const repository = fileURLToPath(new URL('../../..', import.meta.url));
 export const binFolder = path.resolve(process.env.SCENED_BIN ?? path.join(repository, 'build/bin'));
 
 // Only a hung program lives this long. Killing it turns the hang into a failure.
-const LIFETIME_MS = 300_000;
+const LIFETIME_MS = 120_000;
 const SANITIZER_REPORT = /Sanitizer|runtime error:/;
 
 /** A running program. `name` is a file in SCENED_BIN, or an absolute path. */
