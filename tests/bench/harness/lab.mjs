@@ -110,7 +110,7 @@ export class Lab {
 
   async printProfile() {
     await this.#perf.stop('SIGINT');
-    const flags = ['--stdio', '--quiet', '--sort=dso,symbol', '--percent-limit=0.7'];
+    const flags = ['--stdio', '--quiet', '--fields=overhead,dso,symbol', '--percent-limit=0.7'];
     spawnSync('perf', ['report', ...flags, `--input=${this.#profile}`], { stdio: ['ignore', 2, 2] });
   }
 

@@ -67,8 +67,8 @@ static void run(void *data, size_t first, size_t count) {
             save(&self->subscribers[i]);
     }
     bytes /= (double)(count * self->subscriber_count);
-    answer("{\"cpu\":%g,\"withWrites\":%g,\"bytes\":%g,\"bytesPerNode\":%g}",
-           cpu / (double)count, with_writes / (double)count, bytes, bytes / SWARM_MOVERS);
+    answer("{\"cpu\":%g,\"withWrites\":%g,\"bytes\":%g,\"bytesPerNode\":%g}", cpu / (double)count,
+           with_writes / (double)count, bytes, bytes / SWARM_MOVERS);
 }
 
 /// The result is in the files, once what a `rate` held back has been sent.
