@@ -162,6 +162,18 @@ test('clients may vanish at any moment', async (t) => {
   assert.equal((await client.call('status')).nodes, 5002);
 });
 
+test('a reset that comes along with a request is not taken for a half-close', async (t) => {
+  const { daemon, client } = await startScene(t);
+  const victim = await daemon.connect();
+  await victim.call('hello');
+  daemon.child.kill('SIGSTOP');
+  victim.write(line({ cmd: 'step', ticks: 1e9 }));
+  victim.reset();
+  await victim.untilClosed();
+  daemon.child.kill('SIGCONT');
+  await untilStatus(client, (status) => status.clients === 1);
+});
+
 test('hello describes the server, and gives each connection an id of its own', async (t) => {
   const { daemon, client } = await startScene(t);
   const hello = await client.call('hello', { name: 'first' });

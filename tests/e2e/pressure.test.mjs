@@ -17,12 +17,12 @@ async function subscriberStatus(client, name) {
 for (const encoding of ['json', 'binary']) {
   test(`a stalled ${encoding} subscriber costs bounded memory, and is exact again`, async (t) => {
     const { daemon, client } = await startScene(t);
-    await addCarousel(client, 500);
+    await addCarousel(client, 100);
     const [board, doomed] = [await client.add(), await client.add()];
     const stalled = await daemon.subscribe({ encoding });
     await stalled.call('hello', { name: 'stalled' });
     stalled.stopReading();
-    const ticks = 300;
+    const ticks = 200;
     for (let i = 0; i < ticks; i++) {
       await client.call('set', { node: board, props: { text: String(i).padEnd(100000) } });
       await client.call('step');

@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import { Euler, Matrix4, Object3D, Quaternion } from 'three';
 
 import { startScene } from './support/daemon.mjs';
-import { Editor } from './support/editor.mjs';
+import { Editor, REACH } from './support/editor.mjs';
 import { assertClose, forwardOf, matrix, quaternion, turn, vector } from './support/math.mjs';
 import { Random, rounds, seeds } from './support/random.mjs';
 import { idsOf } from './support/scenes.mjs';
@@ -170,10 +170,11 @@ function assertAgrees(oracle, { node, parent, children, world }) {
   const wanted = expected.world.toArray();
   const size = Math.max(1, ...wanted.slice(0, 12).map(Math.abs));
   assertClose(world.slice(0, 12), wanted.slice(0, 12), 2e-4 * size, `the axes of ${node}`);
-  assertClose(world.slice(12), wanted.slice(12), 1e-2 * size, `the origin of ${node}`);
+  const reach = Math.max(5 * REACH * size, ...wanted.slice(12).map(Math.abs));
+  assertClose(world.slice(12), wanted.slice(12), 2e-4 * reach, `the origin of ${node}`);
 }
 
-for (const seed of seeds(2)) {
+for (const seed of seeds(3)) {
   test(`random edits agree with three.js and with a replica, seed ${seed}`, async (t) => {
     const { daemon, client } = await startScene(t);
     const subscriber = await daemon.subscribe();

@@ -1,6 +1,8 @@
 // Building scenes, and checking that nothing happened to one.
 import assert from 'node:assert/strict';
 
+const PATIENCE_MS = 30_000;
+
 export const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 export const idsOf = (entries = []) => entries.map((entry) => entry.node ?? entry[0] ?? entry);
 export const sorted = (numbers = []) => [...numbers].sort((a, b) => a - b);
@@ -57,8 +59,10 @@ export async function assertHarmless(daemon, action) {
 
 /** Asks `status` until `condition` holds for it, and gives that status. */
 export async function untilStatus(client, condition, fields) {
+  const deadline = performance.now() + PATIENCE_MS;
   for (;;) {
     const status = await client.call('status', fields);
     if (condition(status)) return status;
+    assert.ok(performance.now() < deadline, `${condition} never held: ${JSON.stringify(status)}`);
   }
 }
