@@ -39,7 +39,8 @@ static scened_status classify(const char *line, size_t size, message_kind *kind,
     if (recognize(line, line + size, kind))
         return SCENED_OK;
     cJSON *message;
-    json_parse(line, size, &message, NULL);
+    if (json_parse(line, size, &message, error) == SCENED_LIMIT)
+        return SCENED_LIMIT;
     const char *event = cJSON_GetStringValue(json_get(message, "event"));
     const cJSON *ok = json_get(message, "ok");
     bool is_known = event || cJSON_IsBool(ok);

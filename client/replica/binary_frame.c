@@ -18,8 +18,7 @@ static scened_status read_fields(scened_replica *replica, byte_reader *in, cJSON
     TRY(check_read(replica, in));
     if (!bytes_remain(&text))
         return SCENED_OK;
-    if (json_parse((const char *)text.at, (size_t)(text.end - text.at), fields, &replica->error))
-        return FAIL_FRAME(replica, "%s", replica->error.message);
+    TRY(replica_parse(replica, text.at, (size_t)(text.end - text.at), fields));
     return cJSON_IsObject(*fields) ? SCENED_OK : FAIL_FRAME(replica, "fields are not an object");
 }
 

@@ -173,6 +173,9 @@ typedef struct frame_heading {
     bool reset, paused, more;
 } frame_heading;
 
+/// Parses JSON from a frame. Free `*value` whether or not this fails.
+scened_status replica_parse(scened_replica *replica, const void *text, size_t size, cJSON **value);
+
 scened_status replica_begin_frame(scened_replica *replica, const frame_heading *heading);
 scened_status replica_use_space(scened_replica *replica, bool is_local);
 

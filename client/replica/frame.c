@@ -3,6 +3,13 @@
 
 #include "protocol/json_read.h"
 
+scened_status replica_parse(scened_replica *replica, const void *text, size_t size, cJSON **value) {
+    scened_status status = json_parse(text, size, value, &replica->error);
+    if (status == SCENED_INVALID_ARGUMENT) // That code is kept for messages that are not frames.
+        status = replica->error.code = SCENED_PARSE_ERROR;
+    return status;
+}
+
 scened_status replica_begin_frame(scened_replica *replica, const frame_heading *heading) {
     scened_replica_state *state = &replica->copy.state;
     if (!(heading->time >= 0 && isfinite(heading->time)))

@@ -116,9 +116,9 @@ static scened_status read_frame(scened_replica *replica, const cJSON *frame) {
 
 scened_status replica_decode_json(scened_replica *replica, const char *text, size_t size) {
     cJSON *frame;
-    scened_status status = json_parse(text, size, &frame, &replica->error) == SCENED_OK
-                               ? read_frame(replica, frame)
-                               : FAIL_FRAME(replica, "%s", replica->error.message);
+    scened_status status = replica_parse(replica, text, size, &frame);
+    if (status == SCENED_OK)
+        status = read_frame(replica, frame);
     cJSON_Delete(frame);
     return status;
 }
