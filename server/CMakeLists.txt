@@ -1,7 +1,8 @@
 file(GLOB sources CONFIGURE_DEPENDS scene/*.c behaviors/*.c)
 scened_add_library(scened_scene SOURCES ${sources})
 
-file(GLOB sources CONFIGURE_DEPENDS stream/*.c stage/*.c commands/*.c session/*.c net/*.c)
+file(GLOB sources CONFIGURE_DEPENDS
+     stream/*.c assets/*.c stage/*.c commands/*.c session/*.c web/*.c net/*.c)
 scened_add_library(scened_server SOURCES ${sources} PARTS scened_scene LINKS PkgConfig::uv)
 
 add_executable(scened main.c)
