@@ -57,33 +57,53 @@ static scened_status explain_syntax(const char *text, size_t size, const char *s
                 offset + 1, size, (int)(rest < 24 ? rest : 24), stop);
 }
 
-/// This loop is vectorised, so it is many times faster than checking each character's encoding.
-static bool is_ascii(const char *text, size_t size) {
-    unsigned char bits = 0;
+static bool is_json_space(char c) {
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
+/// This loop is vectorised, so it is many times faster than the checks that it mostly saves.
+static bool is_printable_ascii(const char *text, size_t size) {
+    unsigned char others = 0;
     for (size_t i = 0; i < size; i++)
-        bits |= (unsigned char)text[i];
-    return bits < 0x80;
+        others |= (signed char)text[i] < ' ';
+    return !others;
+}
+
+/// cJSON lets bad UTF-8 and control characters through.
+static scened_status check_characters(const char *text, size_t size, scened_error *error) {
+    const char *bad = (const char *)u8_check((const uint8_t *)text, size);
+    if (bad)
+        return FAIL(error, SCENED_PARSE_ERROR, "not valid UTF-8 at byte %zu (0x%02X)",
+                    (size_t)(bad - text) + 1, (unsigned char)*bad);
+    bool in_string = false, is_escaped = false;
+    for (size_t i = 0; i < size; i++) {
+        char c = text[i];
+        if (c == '\0')
+            return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: a NUL at byte %zu", i + 1);
+        if ((unsigned char)c < ' ' && (in_string || !is_json_space(c)))
+            return FAIL(error, SCENED_PARSE_ERROR,
+                        "not valid JSON: a control character at byte %zu; in a string, write it "
+                        "as \\u%04X",
+                        i + 1, (unsigned)c);
+        in_string ^= c == '"' && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
+    }
+    return SCENED_OK;
 }
 
 scened_status json_parse(const char *text, size_t size, cJSON **value, scened_error *error) {
     *value = NULL;
     if (size == 0)
         return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: it is empty");
-    const char *bad =
-        is_ascii(text, size) ? NULL : (const char *)u8_check((const uint8_t *)text, size);
-    if (bad)
-        return FAIL(error, SCENED_PARSE_ERROR, "not valid UTF-8 at byte %zu (0x%02X)",
-                    (size_t)(bad - text) + 1, (unsigned char)*bad);
-    if ((bad = memchr(text, '\0', size)))
-        return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: a NUL at byte %zu",
-                    (size_t)(bad - text) + 1);
+    if (!is_printable_ascii(text, size))
+        TRY(check_characters(text, size, error));
 
     const char *stop = text, *end = text + size;
     errno = 0; // cJSON reports a lack of memory just as it does bad syntax.
     cJSON *parsed = cJSON_ParseWithLengthOpts(text, size, &stop, false);
     if (!parsed)
         return errno == ENOMEM ? FAIL_MEMORY(error) : explain_syntax(text, size, stop, error);
-    while (stop < end && (*stop == ' ' || *stop == '\t' || *stop == '\r' || *stop == '\n'))
+    while (stop < end && is_json_space(*stop))
         stop++;
     scened_status status =
         stop < end ? FAIL(error, SCENED_PARSE_ERROR, "not one JSON value: more text at byte %zu",
