@@ -82,7 +82,10 @@ void binary_frame_write(buffer *out, const draft *frame, const node_storage *nod
     if (frame->placed.count) {
         size_t start = open_block(out, SECTION_TRANSFORMS);
         binary_poses_write(out, frame, nodes, coding);
-        close_block(out, start);
+        if (out->size > start)
+            close_block(out, start);
+        else if (!out->failed) // No move was large enough to show.
+            out->size -= FRAME_PREFIX_SIZE;
     }
     write_ids(out, SECTION_TELEPORTED, &frame->teleported);
     if (frame->has_camera) {
