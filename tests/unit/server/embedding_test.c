@@ -143,7 +143,7 @@ static void the_log_hears_the_scene_at_its_level(void **state) {
         reopen_server(options);
         scened_register_behavior(scene, &(scened_behavior){.name = "breed", .on_ready = breed});
         scened_link *link = open_link();
-        assert_accepted(link, "{\"cmd\":\"hello\",\"name\":\"x\nforged\"}");
+        assert_accepted(link, "{\"cmd\":\"hello\",\"name\":\"x\\nforged\"}");
         assert_accepted(link, "{\"cmd\":\"add\",\"behaviors\":{\"breed\":{}}}");
         scened_link_close(link);
         assert_null(strstr(buffer_text(&logged), "\nforged"));
