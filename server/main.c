@@ -9,10 +9,12 @@
 
 enum {
     EXIT_USAGE = 2,
+    MAX_REPEATS = 256,
 };
 
 typedef enum flag_kind {
     FLAG_TEXT,
+    FLAG_LIST, ///< Text that may be given up to MAX_REPEATS times.
     FLAG_CLOCK,
     FLAG_LEVEL,
     FLAG_NUMBER,
@@ -33,6 +35,9 @@ typedef struct flag {
 // clang-format off
 static const flag flags[] = {
     {"--listen", "HOST:PORT", FLAG_TEXT, AT(listen), "Where to listen; port 0 picks one (127.0.0.1:7470)"},
+    {"--assets", "DIR", FLAG_TEXT, AT(assets), "The only folder that clients may read files from (none)"},
+    {"--allow-origin", "ORIGIN", FLAG_LIST, AT(allow_origins), "Let pages from there connect; may be repeated"},
+    {"--allow-host", "NAME", FLAG_LIST, AT(allow_hosts), "Answer HTTP under this name too; may be repeated"},
     {"--clock", "KIND", FLAG_CLOCK, AT(clock), "real, or manual: time moves only on step (real)"},
     {"--tick-rate", "HZ", FLAG_NUMBER, AT(tick_rate), "Physics ticks a second (60)"},
     {"--frame-rate", "HZ", FLAG_NUMBER, AT(frame_rate), "Process passes and frames a second (60)"},
@@ -43,6 +48,7 @@ static const flag flags[] = {
     {"--max-props", "BYTES", FLAG_BYTES_32, AT(scene.max_props), "One node's props (1MiB)"},
     {"--max-line", "BYTES", FLAG_BYTES, AT(max_line), "One request (16MiB)"},
     {"--max-reply", "BYTES", FLAG_BYTES, AT(max_reply), "One reply (64MiB)"},
+    {"--max-file", "BYTES", FLAG_BYTES, AT(max_file), "One file in --assets (512MiB)"},
     {"--max-batch", "COUNT", FLAG_COUNT, AT(max_batch), "Commands in a batch (100000)"},
     {"--max-batch-time", "SECONDS", FLAG_NUMBER, AT(max_batch_time), "How long a batch may run (5)"},
     {"--max-clients", "COUNT", FLAG_COUNT, AT(max_clients), "Connections at once (10000)"},
@@ -70,6 +76,15 @@ static int find_word(const char *text, const char *const *words) {
     return -1;
 }
 
+static bool append_word(const char **words, const char *text) {
+    size_t count = 0;
+    while (words[count])
+        count++;
+    if (count < MAX_REPEATS)
+        words[count] = text;
+    return count < MAX_REPEATS;
+}
+
 static bool parse_whole(const char *text, bool takes_unit, uint64_t most, uint64_t *value) {
     if (*text < '0' || *text > '9')
         return false;
@@ -92,6 +107,8 @@ static const char *parse_value(flag_kind kind, const char *text, void *field) {
     case FLAG_TEXT:
         *(const char **)field = text;
         return NULL;
+    case FLAG_LIST:
+        return append_word(*(const char ***)field, text) ? NULL : "given fewer times";
     case FLAG_CLOCK:
         word = find_word(text, (const char *const[]){"real", "manual", NULL});
         *(scened_clock *)field = (scened_clock)word;
@@ -159,6 +176,9 @@ int main(int argc, char **argv) {
     scened_server_options options = scened_default_server_options();
     options.stop_on_signals = true;
     options.set_cjson_hooks = true;
+    const char *origins[MAX_REPEATS + 1] = {0}, *hosts[MAX_REPEATS + 1] = {0};
+    options.allow_origins = origins;
+    options.allow_hosts = hosts;
     scened_error error;
     for (char **words = argv + 1; words < argv + argc; words++) {
         if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0) {

@@ -26,7 +26,8 @@ typedef enum scened_clock {
     SCENED_CLOCK_MANUAL, ///< Time moves only on `step`, so runs can be repeated.
 } scened_clock;
 
-/// Start from scened_default_server_options(): later versions add fields.
+/// Start from scened_default_server_options(): later versions add fields. The server copies the
+/// strings and lists that it needs.
 typedef struct scened_server_options {
     /// "HOST:PORT" or "[IPV6]:PORT". Port 0 picks a free one, and NULL opens no socket.
     /// "127.0.0.1:7470".
@@ -38,6 +39,15 @@ typedef struct scened_server_options {
     /// those hooks yourself, or if another thread may be in cJSON during creation. False.
     bool set_cjson_hooks;
 
+    /// The only folder that `load` and HTTP read files from. NULL allows none. NULL.
+    const char *assets;
+    /// Origins besides the server's own whose pages may open a WebSocket, such as
+    /// "https://example.com". The list ends with NULL. NULL.
+    const char *const *allow_origins;
+    /// Names besides those of loopback by which HTTP may reach a server that listens on loopback.
+    /// The list ends with NULL. NULL.
+    const char *const *allow_hosts;
+
     scened_clock clock; ///< SCENED_CLOCK_REAL.
     double tick_rate;   ///< Physics ticks a second, from 0.01 to 10,000. 60.
     double frame_rate;  ///< Process passes and frames a second, in the same range. 60.
@@ -45,6 +55,7 @@ typedef struct scened_server_options {
     scened_scene_options scene; ///< Its `log` is replaced by the server's.
     size_t max_line;            ///< Bytes in a request. 16 MiB.
     size_t max_reply;           ///< Bytes in a reply. 64 MiB.
+    size_t max_file;            ///< Bytes in a file in `assets`. 512 MiB.
     uint32_t max_batch;         ///< Commands in a batch. 100,000.
     double max_batch_time;      ///< Seconds for which one batch may hold up everything else. 5.
     uint32_t max_clients;       ///< Connections at once, links included. 10,000.

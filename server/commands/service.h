@@ -2,6 +2,7 @@
 #ifndef SERVER_COMMANDS_SERVICE_H
 #define SERVER_COMMANDS_SERVICE_H
 
+#include "server/assets/folder.h"
 #include "server/stage/stage.h"
 
 #include <sys/queue.h>
@@ -24,7 +25,9 @@ typedef struct client {
 } client;
 
 typedef struct service {
+    /// Its lists are copies, and never NULL. Its `listen` and `assets` are not kept.
     scened_server_options options;
+    asset_folder *assets; ///< NULL without --assets.
     time_source *now;
     logger log;
     char epoch[17];

@@ -7,6 +7,20 @@
 /// The seconds for which one session may run while others wait.
 #define TURN_TIME 0.001
 
+/// Copies a list of strings that ends with NULL into one block.
+static const char *const *copy_list(const char *const *list) {
+    size_t count = 0, text_size = 0;
+    for (; list && list[count]; count++)
+        text_size += strlen(list[count]) + 1;
+    char **copy = calloc(1, (count + 1) * sizeof *copy + text_size);
+    char *text = copy ? (char *)(copy + count + 1) : NULL;
+    for (size_t i = 0; copy && i < count; i++) {
+        copy[i] = text;
+        text = mempcpy(text, list[i], strlen(list[i]) + 1);
+    }
+    return (const char *const *)copy;
+}
+
 scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
                        scened_error *error) {
     service *shared = &self->service;
@@ -22,6 +36,13 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     TAILQ_INIT(&shared->clients);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         TAILQ_INIT(&self->queues[queue]);
+    shared->options.listen = shared->options.assets = NULL;
+    shared->options.allow_origins = copy_list(options->allow_origins);
+    shared->options.allow_hosts = copy_list(options->allow_hosts);
+    if (!shared->options.allow_origins || !shared->options.allow_hosts)
+        return FAIL_MEMORY(error);
+    if (options->assets)
+        TRY(asset_folder_create(options->assets, options->max_file, &shared->assets, error));
     shared->main_stage = stage_create(&shared->options, now, &shared->log);
     return shared->main_stage ? SCENED_OK : FAIL_MEMORY(error);
 }
@@ -33,6 +54,9 @@ void hub_free(hub *self) {
     if (shared->main_stage)
         stage_destroy(shared->main_stage);
     shared->main_stage = NULL;
+    asset_folder_destroy(shared->assets);
+    free((void *)shared->options.allow_origins);
+    free((void *)shared->options.allow_hosts);
     logger_flush(&shared->log);
 }
 

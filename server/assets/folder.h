@@ -1,0 +1,39 @@
+// The folder given with --assets: the only place that clients can make the server read from.
+#ifndef SERVER_ASSETS_FOLDER_H
+#define SERVER_ASSETS_FOLDER_H
+
+#include <scened/types.h>
+
+#include <limits.h>
+
+/// It never changes once made, so any thread may use it.
+typedef struct asset_folder asset_folder;
+
+/// Changes whenever a file is written or replaced. It has no padding: compare it with memcmp().
+typedef struct asset_stamp {
+    uint64_t device, inode, size;
+    int64_t changed_seconds, changed_nanoseconds;
+} asset_stamp;
+
+typedef struct asset_file {
+    int descriptor; ///< Open for reading. The caller closes it.
+    size_t size;
+    asset_stamp stamp;
+    char name[PATH_MAX]; ///< Its path from the folder, with no "." or ".." in it.
+} asset_file;
+
+/// `max_file` is the size of the largest file that it will open.
+scened_status asset_folder_create(const char *path, size_t max_file, asset_folder **folder,
+                                  scened_error *error);
+void asset_folder_destroy(asset_folder *folder);
+
+/// Opens a regular file. `path` is plain text, not percent-encoded, and `folder` may be NULL.
+/// The message of a failure names `path`, and nothing about the rest of the disk:
+///   SCENED_FORBIDDEN  it leads outside the folder, or there is no folder;
+///   SCENED_NOT_FOUND  nothing is there, or something that is not a regular file;
+///   SCENED_LIMIT      it is larger than --max-file;
+///   SCENED_IO_ERROR   the operating system refused.
+scened_status asset_folder_open(const asset_folder *folder, const char *path, asset_file *file,
+                                scened_error *error);
+
+#endif
