@@ -1,0 +1,180 @@
+import type {
+  AnyReply,
+  BatchReply,
+  Done,
+  ExportReply,
+  GetReply,
+  HelloReply,
+  HelpReply,
+  NodeListReply,
+  NodeReply,
+  StatusReply,
+  StepReply,
+  TreeReply,
+} from './replies.js';
+import type { BatchCommand, CommandName, Requests } from './requests.js';
+import type { NodeField } from './values.js';
+
+/**
+ * The server's commands. Each takes the fields of its request, and gives its reply or rejects with
+ * a `ScenedError`. They run in the order of the calls, so there is no need to await each one.
+ */
+export abstract class Commands {
+  /** Sends any command with any fields. The client looks after `id` and `quiet` itself. */
+  abstract call(command: string, fields?: object): Promise<AnyReply>;
+
+  #call<Reply>(command: CommandName, fields?: object): Promise<Reply> {
+    return this.call(command, fields) as Promise<Reply>;
+  }
+
+  /** Names this client and describes the server. `connect` has done so already. */
+  hello(fields?: Requests['hello']): Promise<HelloReply> {
+    return this.#call('hello', fields);
+  }
+
+  /** Describes the commands. */
+  help(fields?: Requests['help']): Promise<HelpReply> {
+    return this.#call('help', fields);
+  }
+
+  /** Reports on the clock, the scene and the clients. */
+  status(fields?: Requests['status']): Promise<StatusReply> {
+    return this.#call('status', fields);
+  }
+
+  /** Adds a node, or with `children` a whole subtree. */
+  add(fields?: Requests['add']): Promise<NodeReply> {
+    return this.#call('add', fields);
+  }
+
+  /** Destroys a node and its subtree. */
+  remove(fields: Requests['remove']): Promise<Done> {
+    return this.#call('remove', fields);
+  }
+
+  /** Takes a subtree out of the scene and keeps it, until `reparent` brings it back. */
+  detach(fields: Requests['detach']): Promise<Done> {
+    return this.#call('detach', fields);
+  }
+
+  /** Moves a node to another parent, or to another place among its siblings. */
+  reparent(fields: Requests['reparent']): Promise<Done> {
+    return this.#call('reparent', fields);
+  }
+
+  /** Copies a subtree. */
+  duplicate(fields: Requests['duplicate']): Promise<NodeReply> {
+    return this.#call('duplicate', fields);
+  }
+
+  /** Sets parts of a node's transform, and leaves the rest. */
+  setTransform(fields: Requests['setTransform']): Promise<Done> {
+    return this.#call('setTransform', fields);
+  }
+
+  /** Moves many nodes, all or none. The arrays are free for reuse as soon as this returns. */
+  setPoses(fields: Requests['setPoses']): Promise<Done> {
+    return this.#call('setPoses', fields);
+  }
+
+  /** Moves a node by an offset, in its parent's space by default. */
+  translate(fields: Requests['translate']): Promise<Done> {
+    return this.#call('translate', fields);
+  }
+
+  /** Turns a node about its own origin, by radians. */
+  rotate(fields: Requests['rotate']): Promise<Done> {
+    return this.#call('rotate', fields);
+  }
+
+  /** Aims a node's -Z axis at a point in the world. */
+  lookAt(fields: Requests['lookAt']): Promise<Done> {
+    return this.#call('lookAt', fields);
+  }
+
+  /** Sets fields of a node other than its transform. */
+  set(fields: Requests['set']): Promise<Done> {
+    return this.#call('set', fields);
+  }
+
+  /** Reads one node: all of it, or only `fields`. */
+  get<Field extends NodeField = NodeField>(
+    fields: Omit<Requests['get'], 'fields'> & { fields?: readonly Field[] },
+  ): Promise<GetReply<Field>> {
+    return this.#call('get', fields);
+  }
+
+  /** Reads a subtree as it is at one moment. */
+  tree<Field extends NodeField = NodeField>(
+    fields?: Omit<Requests['tree'], 'fields'> & { fields?: readonly Field[] },
+  ): Promise<TreeReply<Field>> {
+    return this.#call('tree', fields);
+  }
+
+  /** Finds the nodes that match every field given. */
+  find(fields?: Requests['find']): Promise<NodeListReply> {
+    return this.#call('find', fields);
+  }
+
+  /** Lists the visible nodes in the order to paint them. */
+  drawOrder(): Promise<NodeListReply> {
+    return this.#call('drawOrder');
+  }
+
+  /** Picks the node that renderers look through. */
+  setCamera(fields: Requests['setCamera']): Promise<Done> {
+    return this.#call('setCamera', fields);
+  }
+
+  /** Pauses behaviors, as their `processMode` allows. Ticks go on. */
+  pause(fields?: Requests['pause']): Promise<Done> {
+    return this.#call('pause', fields);
+  }
+
+  /** Ends a pause. */
+  resume(): Promise<Done> {
+    return this.#call('resume');
+  }
+
+  /** Runs ticks of the manual clock. The replica has their frames when this resolves. */
+  step(fields?: Requests['step']): Promise<StepReply> {
+    return this.#call('step', fields);
+  }
+
+  /** Queues an event for the behaviors in a subtree. */
+  input(fields: Requests['input']): Promise<Done> {
+    return this.#call('input', fields);
+  }
+
+  /** Runs several commands, all or none. After a refusal, the error's `index` says which it was. */
+  batch<const List extends readonly BatchCommand[]>(fields: {
+    commands: List;
+  }): Promise<BatchReply<List>> {
+    return this.#call('batch', fields);
+  }
+
+  /** Adds the scene of a `file` in the server's assets, or of a `document` from `export`. */
+  load(fields: Requests['load']): Promise<NodeReply> {
+    return this.#call('load', fields);
+  }
+
+  /** Writes a subtree as a scene document or as glTF. */
+  export(fields?: Requests['export']): Promise<ExportReply> {
+    return this.#call('export', fields);
+  }
+
+  /** Starts frames afresh, and resolves once the client's replica holds the whole scene. */
+  subscribe(fields?: Requests['subscribe']): Promise<Done> {
+    return this.#call('subscribe', fields);
+  }
+
+  /** Ends the frames. The replica keeps what it has. */
+  unsubscribe(): Promise<Done> {
+    return this.#call('unsubscribe');
+  }
+
+  /** Brings the replica up to date now, whatever the subscription's `rate`. */
+  sync(): Promise<Done> {
+    return this.#call('sync');
+  }
+}

@@ -1,0 +1,106 @@
+// What each command answers when it succeeds.
+import type { BatchCommand } from './requests.js';
+import type { JsonObject, NodeField, NodeId, NodeInfo } from './values.js';
+
+/** The reply of a command that has nothing to tell. */
+export interface Done {
+  ok: true;
+}
+
+export interface NodeReply extends Done {
+  node: NodeId;
+}
+
+export interface NodeListReply extends Done {
+  nodes: NodeId[];
+}
+
+export type GetReply<Field extends NodeField = NodeField> = Done & Pick<NodeInfo, Field | 'node'>;
+
+export interface TreeReply<Field extends NodeField = NodeField> extends Done {
+  /** Depth first. */
+  nodes: Pick<NodeInfo, Field | 'node'>[];
+  /** `limit` cut the list. */
+  more?: boolean;
+}
+
+export interface HelloReply extends Done {
+  protocol: number;
+  version: string;
+  /** Ids from another epoch mean nothing. */
+  epoch: string;
+  /** This connection's id. */
+  client: number;
+}
+
+export interface HelpReply extends Done {
+  commands: {
+    name: string;
+    summary: string;
+    reply?: string;
+    inBatch: boolean;
+    fields: { name: string; type: string; required: boolean; summary: string }[];
+  }[];
+}
+
+/** In seconds. */
+export interface Spread {
+  mean: number;
+  p99: number;
+  max: number;
+}
+
+export interface StatusReply extends Done {
+  tick: number;
+  time: number;
+  paused: boolean;
+  clock: string;
+  tickRate: number;
+  frameRate: number;
+  lateTicks: number;
+  droppedTicks: number;
+  camera: NodeId | null;
+  nodes: number;
+  clients: number;
+  /** With `detail`. */
+  timing?: { ticks: number; tickTime: Spread; lateness: Spread };
+  /** With `detail`. */
+  subscribers?: {
+    client: number;
+    name: string;
+    bytesSent: number;
+    bytesPerSecond: number;
+    queuedBytes: number;
+    lag: number;
+  }[];
+}
+
+export interface StepReply extends Done {
+  tick: number;
+}
+
+export interface ExportReply extends Done {
+  document: JsonObject;
+}
+
+type FieldsOf<Command> = Command extends { fields: readonly (infer Field extends NodeField)[] }
+  ? Field
+  : NodeField;
+
+type ResultOf<Command> = Command extends { cmd: 'add' | 'duplicate' }
+  ? NodeReply
+  : Command extends { cmd: 'find' | 'drawOrder' }
+    ? NodeListReply
+    : Command extends { cmd: 'get' }
+      ? GetReply<FieldsOf<Command>>
+      : Command extends { cmd: 'tree' }
+        ? TreeReply<FieldsOf<Command>>
+        : Done;
+
+export interface BatchReply<List extends readonly BatchCommand[] = BatchCommand[]> extends Done {
+  /** One for each command. */
+  results: { -readonly [Index in keyof List]: ResultOf<List[Index]> };
+}
+
+/** The reply to a request that has no type here. */
+export type AnyReply = Done & JsonObject;

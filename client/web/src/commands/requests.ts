@@ -1,0 +1,105 @@
+// The fields of each command, as the server's `help` lists them.
+import type {
+  Axis,
+  NewNode,
+  NodeField,
+  NodeFields,
+  NodeId,
+  NodeRef,
+  Numbers,
+  Space,
+  TransformFields,
+} from './values.js';
+
+export type NoFields = Record<string, never>;
+
+export interface SubscribeOptions {
+  /** The most frames for each second of scene time. */
+  rate?: number;
+  /** Only this subtree and its ancestors. */
+  under?: NodeRef;
+  /** Leave out the subtrees of nodes in these groups. */
+  without?: readonly string[];
+  /** Leave out hidden subtrees. */
+  visibleOnly?: boolean;
+  /** Leave out the members of `group`, or else the children of `under`, that are far away. */
+  near?: { radius: number; group?: string } & ({ node: NodeRef } | { position: Numbers });
+  /** The transforms that frames carry. Default: `world`. */
+  space?: Space;
+  /** Default: `json`. */
+  encoding?: 'json' | 'binary';
+  /** The step of positions in binary frames. Default: 0.001. */
+  precision?: number;
+  /** More node fields to carry, such as `behaviors`. They arrive in `ReplicaNode.fields`. */
+  fields?: readonly string[];
+}
+
+/** Local poses for `setPoses`. Leave out `positions` or `rotations` to keep what is there. */
+export interface Poses {
+  nodes: ArrayLike<NodeId>;
+  /** x, y, z for each node. A `Float64Array` is sent without conversion. */
+  positions?: ArrayLike<number>;
+  /** x, y, z, w for each node. A `Float32Array` is sent without conversion. */
+  rotations?: ArrayLike<number>;
+  /** Renderers will not interpolate these moves. */
+  teleport?: boolean;
+}
+
+/** The commands that read or edit nodes, which are the ones that fit in a batch. */
+export interface NodeRequests {
+  add: NewNode & { parent?: NodeRef | null };
+  remove: { node: NodeRef };
+  detach: { node: NodeRef };
+  reparent: { node: NodeRef; parent?: NodeRef | null; index?: number; keep?: Space };
+  duplicate: { node: NodeRef; parent?: NodeRef | null; name?: string; as?: string };
+  setTransform: TransformFields & { node: NodeRef; space?: Space; teleport?: boolean };
+  setPoses: Poses;
+  translate: { node: NodeRef; by: Numbers; space?: Space | 'parent' };
+  rotate: { node: NodeRef; axis: Axis; angle: number; space?: Space | 'parent' };
+  lookAt: { node: NodeRef; target: Numbers; up?: Numbers };
+  set: NodeFields & { node: NodeRef };
+  get: { node: NodeRef; fields?: readonly NodeField[] };
+  tree: {
+    node?: NodeRef;
+    depth?: number;
+    fields?: readonly NodeField[];
+    limit?: number;
+    after?: NodeRef;
+  };
+  find: {
+    under?: NodeRef;
+    name?: string;
+    type?: string;
+    group?: string;
+    first?: boolean;
+    detached?: boolean;
+  };
+  drawOrder: NoFields;
+  setCamera: { node: NodeRef | null };
+}
+
+/** One command of a batch. */
+export type BatchCommand = {
+  [Name in keyof NodeRequests]: { cmd: Name } & (NodeRequests[Name] extends NoFields
+    ? unknown
+    : NodeRequests[Name]);
+}[keyof NodeRequests];
+
+/** Each command's fields, by its name. */
+export interface Requests extends NodeRequests {
+  hello: { name?: string; token?: string };
+  help: { command?: string };
+  status: { detail?: boolean };
+  pause: { paused?: boolean };
+  resume: NoFields;
+  step: { ticks?: number };
+  input: { node?: NodeRef; event: { type: string; [key: string]: unknown } };
+  batch: { commands: readonly BatchCommand[] };
+  load: { file?: string; document?: object; parent?: NodeRef | null; name?: string };
+  export: { node?: NodeRef; format?: 'scene' | 'gltf' };
+  subscribe: SubscribeOptions;
+  unsubscribe: NoFields;
+  sync: NoFields;
+}
+
+export type CommandName = keyof Requests;

@@ -1,0 +1,102 @@
+// The values that commands and replies are made of.
+
+/** A whole number below 10^15. The root is 1. */
+export type NodeId = number;
+
+/** An id, a path such as `"/tank/turret"`, or in a batch `$` and a label. */
+export type NodeRef = NodeId | string;
+
+export type Json = null | boolean | number | string | Json[] | JsonObject;
+export interface JsonObject {
+  [key: string]: Json;
+}
+
+export type Vec3 = [x: number, y: number, z: number];
+export type Quat = [x: number, y: number, z: number, w: number];
+export type Box = [minX: number, minY: number, minZ: number, maxX: number, maxY: number, maxZ: number];
+
+/** A list of numbers on its way to the server, which checks how many there are. */
+export type Numbers = readonly number[] | Float32Array | Float64Array;
+
+export type Axis = 'x' | 'y' | 'z' | Numbers;
+export type Space = 'world' | 'local';
+export type ProcessMode = 'inherit' | 'pausable' | 'whenPaused' | 'always' | 'disabled';
+
+/** What `add` and `set` write. */
+export interface NodeFields {
+  name?: string;
+  /** Any text. Renderers know `mesh`, `sprite`, `camera` and `light`. */
+  type?: string;
+  /** False hides the whole subtree. */
+  visible?: boolean;
+  /** The draw layer, 0 to 255. Null follows the parent. */
+  layer?: number | null;
+  processMode?: ProcessMode;
+  /** Replaces the node's groups. */
+  groups?: readonly string[];
+  /** Your own JSON, merged by top-level key. Null deletes a key. */
+  props?: object;
+  /** Parameters by behavior name, merged by name. Null takes one away. */
+  behaviors?: Behaviors;
+  /** `[minX,minY,minZ,maxX,maxY,maxZ]` in the node's own space. */
+  bounds?: Numbers | null;
+}
+
+export interface Behaviors {
+  spin?: { axis?: Axis; speed?: number; phase?: 'physics' | 'process' } | null;
+  move?: { velocity?: Numbers; phase?: 'physics' | 'process' } | null;
+  animation?: { clip?: string | number; speed?: number; loop?: boolean } | null;
+  [name: string]: object | null | undefined;
+}
+
+export interface TransformFields {
+  /** `[x,y,z]`, or `[x,y]` with z at 0. */
+  position?: Numbers;
+  /** A quaternion `[x,y,z,w]`. It wins over `euler`. */
+  rotation?: Numbers;
+  /** Radians, in XYZ order. */
+  euler?: Numbers;
+  /** `[x,y,z]`, `[x,y]` with z at 1, or one number. */
+  scale?: Numbers | number;
+  /** 16 numbers, column-major, in place of the four fields above. */
+  matrix?: Numbers;
+}
+
+/** A node for `add` to make, with its subtree. */
+export interface NewNode extends NodeFields, TransformFields {
+  /** Its place among its siblings. Default: last. */
+  index?: number;
+  /** In a batch, later commands may call the node `$` and this label. */
+  as?: string;
+  children?: readonly NewNode[];
+}
+
+/** What `get` and `tree` tell of a node. */
+export interface NodeInfo {
+  node: NodeId;
+  parent: NodeId | null;
+  path: string | null;
+  children: NodeId[];
+  name: string;
+  type: string;
+  visible: boolean;
+  isVisible: boolean;
+  layer: number | null;
+  effectiveLayer: number;
+  processMode: ProcessMode;
+  isProcessed: boolean;
+  groups: string[];
+  props: JsonObject;
+  behaviors: Record<string, JsonObject>;
+  bounds: Box | null;
+  worldBounds: Box | null;
+  position: Vec3;
+  rotation: Quat;
+  euler: Vec3;
+  scale: Vec3;
+  /** The local matrix: 16 numbers, column-major. */
+  matrix: number[];
+  world: number[];
+}
+
+export type NodeField = keyof NodeInfo;

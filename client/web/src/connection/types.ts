@@ -1,0 +1,53 @@
+import type { JsonObject } from '../commands/values.js';
+import type { ReplicaOptions } from '../replica/types.js';
+import type { ScenedError } from '../support/error.js';
+
+export interface ClientOptions extends ReplicaOptions {
+  /** Shown in the server's `status`. */
+  name?: string;
+  token?: string;
+  /**
+   * Connect again when the connection is lost, and renew the subscription. Commands are never sent
+   * a second time. Default: false.
+   */
+  reconnect?: boolean | Backoff;
+  /**
+   * Seconds for which the server may be silent while it owes a reply, or `Infinity`. After that the
+   * connection counts as lost. An idle one is tested now and then. Default: 30.
+   */
+  timeout?: number;
+  /** Bytes in one reply or frame. A longer one ends the connection. Default: 256 MiB. */
+  maxMessage?: number;
+  /** Characters of requests without a reply yet. More are refused with `limit`. Default: 256 Mi. */
+  maxQueue?: number;
+}
+
+/** The wait before an attempt doubles each time, and a random part of up to half is taken off. */
+export interface Backoff {
+  /** Seconds before the first attempt. Default: 0.25. */
+  minDelay?: number;
+  /** Default: 5. */
+  maxDelay?: number;
+  /** The client closes after this many failures in a row. Default: `Infinity`. */
+  maxAttempts?: number;
+}
+
+export type ConnectionState = 'open' | 'reconnecting' | 'closed';
+
+export type StateChange =
+  /** `restarted`: the server has a new epoch, so the ids that you remember mean nothing. */
+  | { state: 'open'; restarted: boolean }
+  /** Before each attempt, which counts from 1 and begins in `retryIn` seconds. */
+  | { state: 'reconnecting'; error: ScenedError; attempt: number; retryIn: number }
+  /** For good. `error` is null after `close()`. */
+  | { state: 'closed'; error: ScenedError | null };
+
+export interface ClientEvents {
+  state: StateChange;
+  /** Each frame as it came, after the replica has taken it: JSON text, or a binary frame. */
+  frame: string | Uint8Array;
+  /** Each pushed message that is not a frame. */
+  event: { event: string } & JsonObject;
+  /** The subscription could not be renewed after a reconnection, so the replica is now empty. */
+  error: ScenedError;
+}
