@@ -20,7 +20,7 @@ import type { NodeField } from './values.js';
  * a `ScenedError`. They run in the order of the calls, so there is no need to await each one.
  */
 export abstract class Commands {
-  /** Sends any command with any fields. The client looks after `id` and `quiet` itself. */
+  /** Sends any command with any fields. Every request gets a reply, so `quiet` is ignored. */
   abstract call(command: string, fields?: object): Promise<AnyReply>;
 
   #call<Reply>(command: CommandName, fields?: object): Promise<Reply> {

@@ -37,7 +37,7 @@ export interface HelpReply extends Done {
   commands: {
     name: string;
     summary: string;
-    reply?: string;
+    reply: string | null;
     inBatch: boolean;
     fields: { name: string; type: string; required: boolean; summary: string }[];
   }[];

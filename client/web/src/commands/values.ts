@@ -13,7 +13,14 @@ export interface JsonObject {
 
 export type Vec3 = [x: number, y: number, z: number];
 export type Quat = [x: number, y: number, z: number, w: number];
-export type Box = [minX: number, minY: number, minZ: number, maxX: number, maxY: number, maxZ: number];
+export type Box = [
+  minX: number,
+  minY: number,
+  minZ: number,
+  maxX: number,
+  maxY: number,
+  maxZ: number,
+];
 
 /** A list of numbers on its way to the server, which checks how many there are. */
 export type Numbers = readonly number[] | Float32Array | Float64Array;

@@ -78,8 +78,7 @@ export interface ReplicaEvents {
 
 /** A camera's props with their defaults filled in. `fov` is vertical, in radians. */
 export type Lens = { near: number; far: number } & (
-  | { projection: 'perspective'; fov: number }
-  | { projection: 'orthographic'; height: number }
+  { projection: 'perspective'; fov: number } | { projection: 'orthographic'; height: number }
 );
 
 /** The depths of the near and far planes: -1 and 1 for WebGL, 0 and 1 for WebGPU, or 1 and 0. */

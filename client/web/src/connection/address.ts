@@ -1,0 +1,33 @@
+import { ScenedError } from '../support/error.js';
+
+const DEFAULT_PORT = 7470;
+
+/** Gives a `tcp:`, `ws:` or `wss:` URL. `scheme` is for an address that has none. */
+export function parseAddress(address: string | URL, scheme: string): URL {
+  const text = String(address);
+  const isBare = !text.includes('://');
+  let url;
+  try {
+    // Under ws:, a URL would drop port 80, and the default below would take its place.
+    url = new URL(isBare ? `tcp://${text}` : text.replace(/^http/i, 'ws'));
+  } catch (cause) {
+    throw new ScenedError('invalid_argument', `"${text}" is not HOST:PORT or a URL`, { cause });
+  }
+  if (!['tcp:', 'ws:', 'wss:'].includes(url.protocol) || url.hostname === '') {
+    throw new ScenedError('invalid_argument', `"${text}" is not a tcp, ws or http URL with a host`);
+  }
+  if (url.protocol === 'tcp:') url.port ||= String(DEFAULT_PORT);
+  if (isBare) url = new URL(`${scheme}://${url.host}${url.pathname}`);
+  if (url.protocol !== 'tcp:' && url.pathname.endsWith('/')) url.pathname += 'ws';
+  url.hash = '';
+  return url;
+}
+
+/** Where the server at `url` serves a file of its assets. */
+export function assetUrl(url: URL, file: string): string {
+  const page = `${url.protocol === 'wss:' ? 'https' : 'http'}://${url.host}${url.pathname}`;
+  const folder = new URL('assets/', page).href;
+  const { href } = new URL(folder + file.split('/').map(encodeURIComponent).join('/'));
+  if (href.startsWith(folder)) return href;
+  throw new ScenedError('forbidden', `"${file}" leads outside the assets`);
+}

@@ -1,0 +1,29 @@
+// The package in Node, which adds TCP.
+import { WebSocket as NodeWebSocket } from 'ws';
+
+import { Client } from './connection/client.js';
+import { overTcp } from './connection/tcp.js';
+import { type Platform, tooLong } from './connection/transport.js';
+import { overWebSocket } from './connection/websocket.js';
+import type * as browser from './index.js';
+
+export * from './api.js';
+
+const node: Platform = {
+  scheme: 'tcp',
+  open(url, receiver) {
+    if (url.protocol === 'tcp:') return overTcp(url, receiver);
+    const maxPayload = Math.min(receiver.maxMessage, 2 ** 31 - 1);
+    const socket = new NodeWebSocket(url, { maxPayload, perMessageDeflate: false });
+    socket.once('error', (error: NodeJS.ErrnoException) => {
+      if (error.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH') receiver.onEnd(tooLong(maxPayload));
+    });
+    const { send } = overWebSocket(socket as unknown as WebSocket, receiver);
+    // Waiting for a silent peer's farewell would keep the process alive.
+    return { send, close: (isOrderly) => (isOrderly ? socket.close() : socket.terminate()) };
+  },
+  toBase64: (bytes) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString('base64'),
+};
+
+export const connect: typeof browser.connect = (address = '127.0.0.1', options = {}) =>
+  Client.connect(node, address, options);
