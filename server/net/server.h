@@ -23,7 +23,7 @@ struct scened_server {
     uv_tcp_t listener;
     uv_idle_t turn;     ///< Active while there is work, so that the loop polls without waiting.
     uv_timer_t alarm;   ///< For the next tick or frame.
-    uv_timer_t sweeper; ///< Active while a connection lingers.
+    uv_timer_t sweeper; ///< Active while a connection lingers or has a deadline.
     uv_async_t stopper;
     uv_signal_t signals[2];
     size_t open_handles;
@@ -34,7 +34,8 @@ struct scened_server {
 
     char address[INET6_ADDRSTRLEN + sizeof "[]:65535"];
     int port;
-    connection_list connections; ///< Those with a session.
+    struct site *site;           ///< What the port serves over HTTP, while it listens.
+    connection_list connections; ///< Those that are being served.
     connection_list lingering;   ///< Those that wait for the peer to hang up, oldest first.
     size_t lingering_count;
     char read_buffer[READ_SIZE]; ///< Shared, because each read is handed on at once.
