@@ -12,6 +12,7 @@ option(SCENED_WERROR "Treat warnings in the source, but not in the tests, as err
 
 include(cmake/compiler.cmake)
 include(cmake/libraries.cmake)
+include(cmake/viewer.cmake)
 
 add_subdirectory(protocol)
 add_subdirectory(server)

@@ -4,6 +4,8 @@ pkg_check_modules(cjson REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
 find_path(CGLM_INCLUDE_DIR cglm/cglm.h REQUIRED)
 find_library(UNISTRING_LIBRARY unistring REQUIRED)
+find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
+find_library(WSLAY_LIBRARY wslay REQUIRED)
 include_directories(SYSTEM ${CGLM_INCLUDE_DIR})
 
 # scened_add_library(NAME SOURCES ... [PARTS ...] [LINKS ...]) builds one set of objects twice over:

@@ -31,15 +31,19 @@ install_packages() {
 
 install_build_packages() {
     install_packages build-essential cmake pkg-config \
-        libuv1-dev libcjson-dev libcglm-dev libunistring-dev libssl-dev
+        libuv1-dev libcjson-dev libcglm-dev libunistring-dev libssl-dev libhttp-parser-dev libwslay-dev
+}
+
+install_node() {
+    command -v node >/dev/null || install_packages nodejs
+    command -v npm >/dev/null || install_packages npm ca-certificates
 }
 
 # install_node_modules FOLDER installs what its lock file names, and Node itself if there is none.
 install_node_modules() {
     local folder=${1:-.}
-    command -v node >/dev/null || install_packages nodejs
-    command -v npm >/dev/null || install_packages npm ca-certificates
+    install_node
     if [[ ! $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]]; then
-        (cd "$folder" && npm ci --no-audit --no-fund >&2)
+        (cd "$folder" && npm ci --include=dev --no-audit --no-fund >&2)
     fi
 }

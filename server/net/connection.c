@@ -1,6 +1,7 @@
 #include "server/net/connection.h"
 
 #include "server/commands/request.h"
+#include "server/web/site.h"
 
 #include <netinet/tcp.h>
 #include <sys/resource.h>
@@ -12,6 +13,7 @@ enum {
     KERNEL_UNSENT_BYTES = 128 << 10,
     KEEPALIVE_SECONDS = 60,
     LINGER_MILLISECONDS = 5000,
+    SWEEP_MILLISECONDS = 250,
     MAX_LINGERING = 1024,
     /// Kept free for refusals. With none left, libuv drops new connections without a word.
     SPARE_DESCRIPTORS = 8,
@@ -20,12 +22,13 @@ enum {
 struct connection {
     uv_tcp_t socket;
     scened_server *server;
-    session *session; ///< NULL once the connection lingers or is closed.
+    bool is_served; ///< Whether `peer` is open. Not once the connection lingers or is closed.
     bool is_reading;
     size_t writing; ///< The bytes that `write` holds, while the socket is full.
     uv_write_t write;
     uint64_t lingers_until; ///< In the loop's milliseconds, or 0.
     TAILQ_ENTRY(connection) link;
+    peer peer;
 };
 
 static uv_stream_t *stream_of(connection *self) {
@@ -40,9 +43,9 @@ static void on_closed(uv_handle_t *socket) {
 
 static void leave_list(connection *self) {
     scened_server *server = self->server;
-    if (self->session) {
-        session_close(self->session);
-        self->session = NULL;
+    if (self->is_served) {
+        self->is_served = false;
+        peer_close(&self->peer);
         TAILQ_REMOVE(&server->connections, self, link);
     } else if (self->lingers_until) {
         self->lingers_until = 0;
@@ -62,20 +65,28 @@ void connection_close_all(scened_server *server) {
         close_now(TAILQ_FIRST(&server->connections));
     while (!TAILQ_EMPTY(&server->lingering))
         close_now(TAILQ_FIRST(&server->lingering));
+    free(server->site);
+    server->site = NULL;
 }
 
 static void on_sweep(uv_timer_t *sweeper) {
     scened_server *server = sweeper->data;
-    for (connection *oldest; (oldest = TAILQ_FIRST(&server->lingering)); close_now(oldest)) {
-        uint64_t now = uv_now(server->loop);
-        if (oldest->lingers_until > now) {
-            uv_timer_start(sweeper, on_sweep, oldest->lingers_until - now, 0);
-            return;
-        }
-    }
+    site_sweep(server->site);
+    connection *oldest;
+    while ((oldest = TAILQ_FIRST(&server->lingering)) &&
+           oldest->lingers_until <= uv_now(server->loop))
+        close_now(oldest);
+    if (!oldest && server->site->visitor_count == 0)
+        uv_timer_stop(sweeper);
+}
+
+static void start_sweeping(scened_server *server) {
+    if (!uv_is_active((uv_handle_t *)&server->sweeper))
+        uv_timer_start(&server->sweeper, on_sweep, SWEEP_MILLISECONDS, SWEEP_MILLISECONDS);
 }
 
 static void set_reading(connection *self, bool should_read);
+static void update(void *owner);
 
 /// Ends our side, and discards input until the peer ends its own. Closing a socket with unread
 /// input resets it, and the peer may then never see the error that it was sent.
@@ -84,8 +95,8 @@ static void linger(connection *self) {
     leave_list(self);
     if (server->lingering_count == MAX_LINGERING)
         close_now(TAILQ_FIRST(&server->lingering));
-    if (server->lingering_count++ == 0)
-        uv_timer_start(&server->sweeper, on_sweep, LINGER_MILLISECONDS, 0);
+    server->lingering_count++;
+    start_sweeping(server);
     self->lingers_until = uv_now(server->loop) + LINGER_MILLISECONDS;
     TAILQ_INSERT_TAIL(&server->lingering, self, link);
     uv_os_fd_t descriptor;
@@ -102,19 +113,30 @@ static void on_alloc(uv_handle_t *socket, size_t suggested_size, uv_buf_t *space
     *space = uv_buf_init(self->server->read_buffer, READ_SIZE);
 }
 
+/// libuv reports a reset that arrives together with data as an ordinary end of input.
+static bool has_half_closed(connection *self) {
+    struct sockaddr_storage address;
+    return uv_tcp_getpeername(&self->socket, (struct sockaddr *)&address, &(int){sizeof address}) ==
+           0;
+}
+
 static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *space) {
     connection *self = socket->data;
-    if (size < 0 && (size != UV_EOF || !self->session)) {
+    if (size < 0 && (size != UV_EOF || !self->is_served || !has_half_closed(self))) {
         close_now(self);
         return;
     }
-    if (!self->session)
+    if (!self->is_served)
         return;
     if (size == UV_EOF)
-        session_end_input(self->session);
+        peer_end_input(&self->peer);
     else
-        session_receive(self->session, space->base, (size_t)size);
-    set_reading(self, session_wants_input(self->session));
+        peer_receive(&self->peer, space->base, (size_t)size);
+    // A session has its update after its turn, when there is something to send.
+    if (self->peer.session && self->peer.deadline == 0)
+        set_reading(self, peer_wants_input(&self->peer));
+    else
+        update(self);
 }
 
 static void set_reading(connection *self, bool should_read) {
@@ -129,23 +151,21 @@ static void set_reading(connection *self, bool should_read) {
 
 // ---- Writing -----------------------------------------------------------------------------------
 
-static void count_sent(connection *self, size_t size) {
-    outbox_consume(&self->session->output, size);
-    session_on_sent(self->session, size);
-}
-
 static void on_written(uv_write_t *write, int result) {
     connection *self = write->handle->data;
-    if (!self->session)
+    if (!self->is_served)
         return;
     if (result != 0) {
         close_now(self);
         return;
     }
     self->server->hub.time = self->server->hub.service.now();
-    count_sent(self, self->writing);
+    peer_on_sent(&self->peer, self->writing);
     self->writing = 0;
-    hub_enqueue(self->session, QUEUE_CHANGED);
+    if (self->peer.session)
+        hub_enqueue(self->peer.session, QUEUE_CHANGED);
+    else
+        update(self);
 }
 
 /// Points `parts` at the start of the output, and gives their count.
@@ -164,8 +184,7 @@ static unsigned gather(outbox *output, uv_buf_t *parts, size_t *total) {
 }
 
 /// Usually one system call sends it all. What is left goes to libuv, which waits for room.
-static bool send_output(connection *self) {
-    outbox *output = &self->session->output;
+static bool send_output(connection *self, outbox *output) {
     uv_buf_t parts[PARCELS_PER_WRITE];
     size_t total;
     unsigned count = gather(output, parts, &total);
@@ -175,22 +194,26 @@ static bool send_output(connection *self) {
     if (sent < 0 && sent != UV_EAGAIN)
         return false;
     if (sent > 0)
-        count_sent(self, (size_t)sent);
+        peer_on_sent(&self->peer, (size_t)sent);
+    output = peer_output(&self->peer);
     if (output->size == 0)
-        return true;
+        return !output->failed;
     count = gather(output, parts, &self->writing);
-    return uv_write(&self->write, stream_of(self), parts, count, on_written) == 0;
+    return !output->failed &&
+           uv_write(&self->write, stream_of(self), parts, count, on_written) == 0;
 }
 
 static void update(void *owner) {
     connection *self = owner;
-    session *carried = self->session;
-    if (carried->output.failed ||
-        (carried->output.size > 0 && !self->writing && !send_output(self)))
+    peer *other = &self->peer;
+    outbox *output = peer_output(other);
+    if (other->deadline != 0)
+        start_sweeping(self->server);
+    if (output->failed || (output->size > 0 && !self->writing && !send_output(self, output)))
         close_now(self);
-    else if (!session_is_over(carried))
-        set_reading(self, session_wants_input(carried));
-    else if (carried->input.ended)
+    else if (!peer_is_over(other))
+        set_reading(self, peer_wants_input(other));
+    else if (other->has_input_ended)
         close_now(self);
     else
         linger(self);
@@ -245,16 +268,17 @@ int connection_accept(scened_server *server) {
     }
 
     scened_error error;
-    if (check_descriptors(server, descriptor, &error) != SCENED_OK ||
-        session_open(&server->hub, &tcp_transport, self, &self->session, &error) != SCENED_OK) {
+    if (check_descriptors(server, descriptor, &error) != SCENED_OK) {
         refuse(self, &error);
         return 0;
     }
+    peer_open(&self->peer, server->site, &tcp_transport, self);
+    self->is_served = true;
     TAILQ_INSERT_TAIL(&server->connections, self, link);
     uv_tcp_nodelay(&self->socket, true);
     uv_tcp_keepalive(&self->socket, true, KEEPALIVE_SECONDS);
     setsockopt(descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){KERNEL_UNSENT_BYTES},
                sizeof(int));
-    set_reading(self, true);
+    update(self);
     return 0;
 }

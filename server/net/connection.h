@@ -1,4 +1,4 @@
-// The TCP transport: one socket, which carries one session.
+// One socket, which carries the bytes of one peer and knows nothing of what they mean.
 #ifndef SERVER_NET_CONNECTION_H
 #define SERVER_NET_CONNECTION_H
 
@@ -8,7 +8,7 @@
 /// result.
 int connection_accept(scened_server *server);
 
-/// Closes every socket, whatever it has yet to send.
+/// Closes every socket, whatever it has yet to send, and frees the site.
 void connection_close_all(scened_server *server);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "protocol/address.h"
 #include "server/net/connection.h"
+#include "server/web/access.h"
 
 #include <stdio.h>
 
@@ -60,5 +61,8 @@ scened_status listener_start(scened_server *server, const char *address, scened_
     if (result != 0)
         return FAIL(error, SCENED_IO_ERROR, "cannot listen on %s: %s", address,
                     uv_strerror(result));
+    if (!(server->site = malloc(sizeof *server->site)))
+        return FAIL_MEMORY(error);
+    site_init(server->site, &server->hub, access_is_loopback(server->address), server->port);
     return SCENED_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "server/net/server.h"
 
-/// Listens on "HOST:PORT", and fills in the server's `address` and `port`.
+/// Listens on "HOST:PORT", and fills in the server's `address`, `port` and `site`.
 scened_status listener_start(scened_server *server, const char *address, scened_error *error);
 
 #endif

@@ -8,7 +8,7 @@ enum {
 void parcel_free(parcel *unwanted) {
     if (unwanted->shared)
         chunk_release(unwanted->shared);
-    else
+    else if (!unwanted->is_constant)
         free(unwanted->data);
     *unwanted = (parcel){0};
 }
@@ -31,7 +31,7 @@ static void push(outbox *self, parcel added) {
 static void adopt(outbox *self, buffer *bytes) {
     // A reply that was cut back to an error may hold far more memory than it is counted for.
     char *data = bytes->capacity / 2 > bytes->size ? realloc(bytes->data, bytes->size) : NULL;
-    push(self, (parcel){data ? data : bytes->data, bytes->size, NULL});
+    push(self, (parcel){.data = data ? data : bytes->data, .size = bytes->size});
     *bytes = (buffer){0};
 }
 
@@ -41,8 +41,38 @@ size_t outbox_seal(outbox *self) {
     return self->parcels.count - self->first;
 }
 
+/// Counts what has been appended to `replies` since it had `old_size` bytes.
+static void count_gathered(outbox *self, size_t old_size) {
+    self->size += self->replies.size - old_size;
+    self->own_size += self->replies.size - old_size;
+    self->failed |= self->replies.failed;
+}
+
+static size_t add_envelope(outbox *self, const char *message, size_t size) {
+    size_t old_size = self->replies.size;
+    size = self->wrap(&self->replies, message, size);
+    count_gathered(self, old_size);
+    return size;
+}
+
+void outbox_add_bytes(outbox *self, const void *bytes, size_t size) {
+    size_t old_size = self->replies.size;
+    buffer_append(&self->replies, bytes, size);
+    count_gathered(self, old_size);
+}
+
+void outbox_add_constant(outbox *self, const char *bytes, size_t size) {
+    outbox_seal(self);
+    if (self->failed || size == 0)
+        return;
+    self->size += size;
+    push(self, (parcel){.data = (char *)bytes, .size = size, .is_constant = true});
+}
+
 void outbox_add_reply(outbox *self, buffer *reply) {
     self->failed |= reply->failed;
+    if (self->wrap && reply->size > 0 && !self->failed)
+        reply->size = add_envelope(self, reply->data, reply->size);
     if (!self->failed) {
         self->size += reply->size;
         self->own_size += reply->size;
@@ -60,17 +90,18 @@ void outbox_add_reply(outbox *self, buffer *reply) {
 }
 
 void outbox_add_frame(outbox *self, chunk *frame) {
+    size_t size = self->wrap ? add_envelope(self, frame->data, frame->size) : frame->size;
     outbox_seal(self);
     if (self->failed)
         return;
-    self->size += frame->size;
-    push(self, (parcel){frame->data, frame->size, chunk_retain(frame)});
+    self->size += size;
+    push(self, (parcel){.data = frame->data, .size = size, .shared = chunk_retain(frame)});
 }
 
 parcel outbox_take(outbox *self) {
     parcel taken = self->parcels.items[self->first++];
     self->size -= taken.size - self->first_sent;
-    self->own_size -= taken.shared ? 0 : taken.size;
+    self->own_size -= taken.shared || taken.is_constant ? 0 : taken.size;
     self->first_sent = 0;
 
     // Closing the gap only once it is the larger part keeps this linear.

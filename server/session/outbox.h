@@ -5,17 +5,22 @@
 #include "protocol/support/buffer.h"
 #include "server/stream/chunk.h"
 
-/// One or more whole messages.
+/// A run of bytes. Without an envelope, it is one or more whole messages.
 typedef struct parcel {
     char *data;
     size_t size;
-    chunk *shared; ///< What holds `data`, or NULL if the parcel owns it.
+    chunk *shared;    ///< What holds `data`, or NULL.
+    bool is_constant; ///< `data` lasts for ever. If it is not shared either, the parcel owns it.
 } parcel;
 
 void parcel_free(parcel *unwanted);
 
+/// Appends what goes before a message, and gives how many of the message's own bytes follow.
+typedef size_t envelope(buffer *out, const char *message, size_t size);
+
 /// Starts as {0}.
 typedef struct outbox {
+    envelope *wrap; ///< For each reply and frame, or NULL to send them as they are.
     ARRAY(parcel) parcels;
     size_t first;      ///< The parcels before it are gone.
     size_t first_sent; ///< Bytes of that parcel.
@@ -27,9 +32,13 @@ typedef struct outbox {
 
 void outbox_free(outbox *self);
 
-/// Queues `reply` and leaves it empty.
+/// Queues `reply`, which is one message or nothing, and leaves it empty.
 void outbox_add_reply(outbox *self, buffer *reply);
 void outbox_add_frame(outbox *self, chunk *frame);
+
+/// These two take no envelope. The first copies the bytes, and the second never does.
+void outbox_add_bytes(outbox *self, const void *bytes, size_t size);
+void outbox_add_constant(outbox *self, const char *bytes, size_t size);
 
 /// Turns the gathered replies into a parcel, whose bytes no longer move. Gives the parcels' count.
 size_t outbox_seal(outbox *self);

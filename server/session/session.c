@@ -1,5 +1,6 @@
 #include "server/session/session.h"
 
+#include "protocol/frame_format.h"
 #include "server/commands/request.h"
 #include "server/session/hub.h"
 
@@ -97,6 +98,7 @@ void session_stop(session *self) {
     call_end_job(&self->call);
     buffer_free(&self->call.reply);
     line_reader_free(&self->input);
+    self->unfinished = 0;
     count_buffered(self);
 }
 
@@ -152,6 +154,32 @@ void session_receive(session *self, const void *bytes, size_t size) {
     hub_enqueue(self, QUEUE_READY);
 }
 
+/// Messages wait in the input as binary frames do in a client's: each after a marker and a length.
+void session_use_messages(session *self, envelope *wrap) {
+    self->input.binary_frames = true;
+    self->input.max_size += FRAME_PREFIX_SIZE;
+    self->output.wrap = wrap;
+}
+
+void session_receive_part(session *self, const void *bytes, size_t size, bool ends_message) {
+    if (self->unfinished == 0) {
+        session_receive(self, (uint8_t[FRAME_PREFIX_SIZE]){FRAME_MARKER}, FRAME_PREFIX_SIZE);
+        self->unfinished = FRAME_PREFIX_SIZE;
+    }
+    session_receive(self, bytes, size);
+    if (self->is_closing)
+        return;
+    self->unfinished += size;
+    if (!ends_message)
+        return;
+    buffer *input = &self->input.bytes;
+    uint32_t length = (uint32_t)(self->unfinished - FRAME_PREFIX_SIZE);
+    memcpy(input->data + input->size - length - sizeof length, &length, sizeof length);
+    self->unfinished = 0;
+    self->is_starved = false;
+    hub_enqueue(self, QUEUE_READY);
+}
+
 void session_end_input(session *self) {
     self->input.ended = true;
     self->is_starved = false;
@@ -190,35 +218,34 @@ static void await_input(session *self) {
     }
 }
 
-/// Any web page can make a browser post to a local port, and the body would run as commands.
-static bool is_http_request(const char *line, size_t size) {
-    size_t tail = strlen(" HTTP/1.1");
-    return size > tail && memcmp(line + size - tail, " HTTP/", strlen(" HTTP/")) == 0;
+static line_result next_request(session *self, const char **text, size_t *size) {
+    if (self->unfinished > 0 && self->unfinished == line_reader_waiting(&self->input))
+        return self->unfinished > self->input.max_size ? LINE_TOO_LONG : LINE_NONE;
+    line_result result = line_reader_next(&self->input, text, size);
+    if (result == LINE_BINARY) {
+        *text += FRAME_PREFIX_SIZE;
+        *size -= FRAME_PREFIX_SIZE;
+    }
+    return result;
 }
 
 /// False if there is no request to run.
 static bool start_request(session *self) {
     const char *line;
     size_t size;
-    switch (line_reader_next(&self->input, &line, &size)) {
+    switch (next_request(self, &line, &size)) {
     case LINE_NONE:
         await_input(self);
         return false;
     case LINE_TOO_LONG:
         scened_fail(&self->call.error, SCENED_LIMIT,
-                    "the line is longer than --max-line (%zu bytes)", self->input.max_size);
+                    "the request is longer than --max-line (%zu bytes)",
+                    self->hub->service.options.max_line);
         refuse_input(self);
         return false;
     default:
         break;
     }
-    if (!self->has_spoken && is_http_request(line, size)) {
-        scened_fail(&self->call.error, SCENED_PARSE_ERROR,
-                    "this port takes one JSON object a line, not HTTP");
-        refuse_input(self);
-        return false;
-    }
-    self->has_spoken = true;
     request_run(&self->call, line, size);
     return true;
 }

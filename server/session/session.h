@@ -32,12 +32,12 @@ typedef struct session {
         TAILQ_ENTRY(session) link;
         bool is_in;
     } queues[QUEUE_COUNT];
-    bool has_spoken;        ///< Its first line has been read.
     bool is_holding_reply;  ///< The call's reply is written, and waits for a frame.
-    bool is_starved;        ///< Its input holds no whole line.
+    bool is_starved;        ///< Its input holds no whole request.
     bool is_closing;        ///< It runs nothing more, and is over once its output is sent.
     bool has_refused_frame; ///< Its stream waits to hear that there is room again.
     size_t buffered;        ///< Its part of the service's.
+    size_t unfinished;      ///< The bytes at the end of `input` that are a message's first parts.
     line_reader input;
     call call;
 } session;
@@ -53,7 +53,13 @@ bool session_wants_input(const session *self);
 /// Takes bytes from the client, cut anywhere.
 void session_receive(session *self, const void *bytes, size_t size);
 
-/// The client will send no more. It still gets its replies, and any frame that it is owed.
+/// For a transport that marks the ends of messages itself, so that a request may hold line ends.
+/// Call it before all else, and then session_receive_part() in place of session_receive().
+void session_use_messages(session *self, envelope *wrap);
+void session_receive_part(session *self, const void *bytes, size_t size, bool ends_message);
+
+/// The client will send no more. It still gets its replies, and any frame that it is owed. A last
+/// line needs no end, but a message without one is dropped.
 void session_end_input(session *self);
 
 /// Drops the waiting commands and the stream. What is already queued is still sent.

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 
 import { Client } from './client.mjs';
 import { Program } from './programs.mjs';
+import { connectWebSocket, fetchRaw } from './web.mjs';
 
 /** A program that serves the protocol: scened, or one that embeds it. */
 export class Daemon extends Program {
@@ -16,7 +17,20 @@ export class Daemon extends Program {
   }
 
   async connect() {
-    const client = await Client.connect(this.port);
+    return this.#adopt(await Client.connect(this.port));
+  }
+
+  /** The same kind of client, over /ws. `options` are those of the ws package. */
+  async connectWebSocket(options) {
+    return this.#adopt(await connectWebSocket(this.port, options));
+  }
+
+  /** One HTTP request. `options` are those of node:http. */
+  fetch(path, options) {
+    return fetchRaw(this.port, path, options);
+  }
+
+  #adopt(client) {
     client.explainClose = () => this.stderr.slice(-8000);
     this.#clients.push(client);
     return client;

@@ -1,0 +1,75 @@
+// The other end of one connection: plain bytes in, plain bytes out. It knows no socket.
+//
+// A peer starts out undecided. Its first line makes it speak JSON lines or HTTP for good, and HTTP
+// may hand it on to WebSocket. Lines and WebSocket are two ways to carry a session.
+#ifndef SERVER_WEB_PEER_H
+#define SERVER_WEB_PEER_H
+
+#include "server/session/hub.h"
+
+typedef struct peer peer;
+typedef struct site site;
+
+/// One way to speak. Those marked optional may be NULL.
+typedef struct dialect {
+    void (*receive)(peer *self, const char *bytes, size_t size);
+    void (*end_input)(peer *self); ///< Optional.
+    void (*advance)(peer *self);   ///< Adds to the output what it can. Optional.
+    void (*expire)(peer *self);    ///< The deadline has come. Optional: the peer is then cut off.
+    void (*release)(peer *self);   ///< Frees `state`. Optional.
+} dialect;
+
+struct peer {
+    site *site;
+    const transport *carrier;
+    void *owner;
+    const dialect *speaks;
+    void *state;      ///< The dialect's own.
+    session *session; ///< NULL for HTTP, and while the server is full.
+    buffer held;      ///< Input that waits for a decision, or for the response before it.
+    bool has_input_ended;
+
+    // These stand in for the session's while there is none.
+    outbox output;
+    bool is_closing;
+
+    double deadline; ///< On the service's clock, or 0. See site.h.
+    TAILQ_ENTRY(peer) in_site;
+};
+
+/// The carrier is told when a session or a download has news. After each call that it makes here
+/// to a peer with a `deadline` or without a session, it must update itself.
+void peer_open(peer *self, site *host, const transport *carrier, void *owner);
+void peer_close(peer *self);
+
+/// Takes bytes from the other end, cut anywhere.
+static inline void peer_receive(peer *self, const char *bytes, size_t size) {
+    self->speaks->receive(self, bytes, size);
+}
+
+void peer_end_input(peer *self);
+bool peer_wants_input(const peer *self);
+
+/// What waits to be sent. Ask afresh after each peer_on_sent(). Once it has `failed`, close.
+outbox *peer_output(peer *self);
+
+/// Drops `size` bytes from the start of the output.
+void peer_on_sent(peer *self, size_t size);
+
+/// Whether all has been said, so that the carrier should close.
+bool peer_is_over(const peer *self);
+
+// ---- For dialects ------------------------------------------------------------------------------
+
+/// Releases the present dialect, and gives the next one the input that was held.
+void peer_switch(peer *self, const dialect *next, void *state);
+
+/// Opens the peer's session unless it has one. If it cannot, it queues the error and starts to
+/// close. `wrap` is the envelope for that error, or NULL.
+bool peer_start_session(peer *self, envelope *wrap);
+
+static inline outbox *peer_outbox(peer *self) {
+    return self->session ? &self->session->output : &self->output;
+}
+
+#endif
