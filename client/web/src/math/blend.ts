@@ -13,6 +13,7 @@ import { Vector } from './vector.js';
 const STANDARD = [new Vector().set(1, 0, 0), new Vector().set(0, 1, 0), new Vector().set(0, 0, 1)];
 const axes = [new Vector(), new Vector(), new Vector()];
 const isKnown = [false, false, false];
+const normal = new Vector();
 const turn = identity();
 
 /** Gives directions to the axes that have none, so that the three are right-handed. */
@@ -34,15 +35,19 @@ function completeAxes(): void {
 }
 
 /** Makes `axes` the rotation of a pose. A mirror is put on x, and shear on y and z. */
-function squareUp(pose: Readonly<Affine>, handedness: number): void {
+function squareUp(pose: Readonly<Affine>): void {
   const x = axes[0].read(pose, 0);
   const y = axes[1].read(pose, 4);
   const z = axes[2].read(pose, 8);
   isKnown[0] = x.normalize();
   isKnown[1] = y.reject(x).normalize();
   isKnown[2] = z.reject(x).reject(y).normalize();
-  if (handedness < 0) x.scale(-1);
+  if (normal.setCross(y, z).dot(x) < 0) x.scale(-1);
   if (!(isKnown[0] && isKnown[1] && isKnown[2])) completeAxes();
+}
+
+function handedness(pose: Readonly<Affine>): number {
+  return Math.sign(determinant(pose)) || 0;
 }
 
 /** A pose as a rotation times a stretch, which holds any scale, shear and mirror. */
@@ -59,8 +64,8 @@ class Split {
     copy(this.stretch, pose);
   }
 
-  set(pose: Readonly<Affine>, handedness: number): void {
-    squareUp(pose, handedness);
+  set(pose: Readonly<Affine>): void {
+    squareUp(pose);
     const x = axes[0];
     const y = axes[1];
     const z = axes[2];
@@ -100,10 +105,9 @@ export class Blend {
   setEnds(from: Readonly<Affine>, to: Readonly<Affine>): void {
     const a = this.#from;
     const b = this.#to;
-    const handedness = Math.sign(determinant(from)) || 0;
-    if (handedness === (Math.sign(determinant(to)) || 0)) {
-      a.set(from, handedness);
-      b.set(to, handedness);
+    if (handedness(from) === handedness(to)) {
+      a.set(from);
+      b.set(to);
     } else {
       // A node that flips, or grows from nothing, has no turn to follow.
       a.setUnturned(from);
