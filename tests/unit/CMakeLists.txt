@@ -48,3 +48,7 @@ endfunction()
 add_exports_test(scene types scene behavior)
 add_exports_test(server types scene behavior server)
 add_exports_test(client types client replica)
+
+# Not a test itself: tests/e2e compares the TypeScript replica with what it prints.
+add_executable(replica_replay client/replay.c)
+target_link_libraries(replica_replay PRIVATE scened_client_static)
