@@ -1,0 +1,162 @@
+// Makes each node's visuals, and keeps them for as long as the node looks the same.
+import { Group, type Raycaster } from 'three';
+import type { GLTFLoader } from 'three/addons/loaders/GLTFLoader.js';
+
+import type { ReplicaNode } from '../replica/types.js';
+import { messageOf } from '../support/error.js';
+import type { Hit } from './batch.js';
+import { type Disposable, type Entry, Files } from './files.js';
+import { Instances } from './instances.js';
+import { Lights } from './lights.js';
+import { Meshes } from './meshes.js';
+import { Model } from './model.js';
+import { Picture } from './picture.js';
+import { drawTheSame, isSameJson, PropReader, quote } from './props.js';
+import { Rigs } from './rigs.js';
+import { buildPlaceholder, buildShape } from './shapes.js';
+import { Sprites } from './sprites.js';
+import { type Blueprint, LOADING, type Visual } from './visual.js';
+
+export interface StageOptions {
+  assetUrl: (file: string) => string;
+  setUpLoader: ((loader: GLTFLoader) => void) | undefined;
+  /** A file has arrived or failed, so these nodes should be built again. */
+  onFile: (users: Iterable<ReplicaNode>) => void;
+  onProblems(node: ReplicaNode, messages: string[]): void;
+}
+
+/** A node's visuals, and what they were made from. */
+interface Built extends Pick<ReplicaNode, 'type' | 'props' | 'bounds' | 'effectiveLayer'> {
+  visuals: Visual[];
+  files: Entry[];
+}
+
+type Builder = (blueprint: Blueprint) => Visual[];
+
+export class Stage {
+  readonly instances = new Instances();
+  readonly rigs = new Rigs();
+  readonly meshes = new Meshes(this.instances, this.rigs);
+  readonly sprites = new Sprites();
+  readonly lights = new Lights();
+  readonly files: Files;
+  readonly group = new Group().add(
+    this.instances.group,
+    this.meshes.group,
+    this.sprites.group,
+    this.lights.group,
+  );
+
+  readonly #options: StageOptions;
+  readonly #built = new Map<ReplicaNode, Built>();
+  /** By the node's `type`. Any other node costs nothing. */
+  readonly #builders = new Map<string, Builder>([
+    [
+      'mesh',
+      (it) => (it.props.has('asset') ? this.meshes.build(it) : buildShape(it, this.instances)),
+    ],
+    ['sprite', (it) => this.sprites.build(it)],
+    ['light', (it) => this.lights.build(it)],
+  ]);
+
+  constructor(options: StageOptions) {
+    this.#options = options;
+    this.files = new Files(options.onFile);
+  }
+
+  /** The nodes that have been built. */
+  get nodes(): Iterable<ReplicaNode> {
+    return this.#built.keys();
+  }
+
+  visualsOf(node: ReplicaNode): readonly Visual[] | undefined {
+    return this.#built.get(node)?.visuals;
+  }
+
+  isUpToDate(node: ReplicaNode): boolean {
+    const built = this.#built.get(node);
+    if (!built) return !this.#builderFor(node);
+    return (
+      node.isVisible &&
+      built.type === node.type &&
+      built.effectiveLayer === node.effectiveLayer &&
+      isSameJson(built.bounds, node.bounds) &&
+      drawTheSame(built.props, node.props)
+    );
+  }
+
+  build(node: ReplicaNode): void {
+    const builder = this.#builderFor(node);
+    if (!builder) return void this.remove(node);
+    const { type, props, bounds, effectiveLayer } = node;
+    const built: Built = { type, props, bounds, effectiveLayer, visuals: [], files: [] };
+    const problems: string[] = [];
+    const blueprint = this.#blueprint(node, built.files, problems);
+    try {
+      built.visuals = builder(blueprint);
+    } catch (error) {
+      // A file may hold what three.js does not expect. That must not stop the other nodes.
+      problems.push(`cannot be shown: ${messageOf(error)}`);
+      built.visuals = buildPlaceholder(blueprint, this.instances);
+    }
+    // The old visuals go last, so that the batches and files that the two share stay alive.
+    this.#release(node);
+    this.#built.set(node, built);
+    this.#options.onProblems(node, problems);
+  }
+
+  /** Says whether the node had been built. */
+  remove(node: ReplicaNode): boolean {
+    this.#release(node);
+    this.#options.onProblems(node, []);
+    return this.#built.delete(node);
+  }
+
+  clear(): void {
+    for (const node of this.nodes) this.remove(node);
+    this.files.dropIdle();
+  }
+
+  pick(raycaster: Raycaster): Hit | undefined {
+    let nearest: Hit | undefined;
+    for (const hit of [...this.instances.raycast(raycaster), ...this.meshes.raycast(raycaster)]) {
+      if (!nearest || hit.distance < nearest.distance) nearest = hit;
+    }
+    const limit = nearest ? nearest.distance * (1 + 1e-6) : Infinity;
+    return this.sprites.pick(raycaster, limit) ?? nearest;
+  }
+
+  #builderFor(node: ReplicaNode): Builder | undefined {
+    return node.isVisible ? this.#builders.get(node.type) : undefined;
+  }
+
+  #release(node: ReplicaNode): void {
+    const built = this.#built.get(node);
+    for (const visual of built?.visuals ?? []) visual.dispose();
+    for (const entry of built?.files ?? []) this.files.release(entry, node);
+  }
+
+  #blueprint(node: ReplicaNode, files: Entry[], problems: string[]): Blueprint {
+    const { assetUrl, setUpLoader } = this.#options;
+    const complain = (message: string) => void problems.push(message);
+    const use = <Value extends Disposable>(
+      kind: string,
+      file: string,
+      load: () => Promise<Value>,
+    ) => {
+      const entry = this.files.acquire(`${kind} ${file}`, node, load);
+      files.push(entry);
+      if (entry.error === undefined) return entry.value ?? LOADING;
+      complain(`cannot load ${quote(file)}: ${entry.error}`);
+      return undefined;
+    };
+    return {
+      node,
+      props: new PropReader(node.props, complain),
+      complain,
+      model: (file) => use('model', file, () => Model.load(assetUrl(file), setUpLoader)),
+      picture: (file) =>
+        use('picture', file, () => Picture.load(file.startsWith('data:') ? file : assetUrl(file))),
+    };
+  }
+}
