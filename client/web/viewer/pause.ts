@@ -1,0 +1,27 @@
+import type { Context } from './context.js';
+import { element, setAttributes, setText } from './ui/dom.js';
+import { icon, setIcon } from './ui/icons.js';
+
+/** Pauses and resumes the scene for everyone. It shows what the server says, whoever asked. */
+export function pauseButton({ client, replica, shortcuts, command }: Context): HTMLElement {
+  const [picture, label] = [icon('pause'), element('span')];
+  const title = 'Pause or resume the scene';
+  const pause = element('button', { class: 'pause', title: `${title} (P)` }, picture, label);
+  const run = () => command((server) => server.pause({ paused: !replica.paused }));
+  pause.onclick = shortcuts.add({ key: 'P', title, run }).run;
+
+  const show = () => {
+    const word = replica.paused ? 'Resume' : 'Pause';
+    setIcon(picture, replica.paused ? 'play' : 'pause');
+    setText(label, word);
+    setAttributes(pause, {
+      'aria-label': word,
+      'data-paused': replica.paused,
+      disabled: client.state === 'open' ? undefined : '',
+    });
+  };
+  client.on('frame', show);
+  client.on('state', show);
+  show();
+  return pause;
+}

@@ -1,0 +1,89 @@
+// The subscription: how it is chosen, and what it costs.
+import { messageOf } from '../src/support/error.js';
+import type { Context } from './context.js';
+import { element, setText } from './ui/dom.js';
+import { formatCount } from './ui/format.js';
+import { throttled } from './ui/throttle.js';
+
+const RATES = [30, 10, 2];
+/** With every frame, enough delay to hide their jitter. */
+const LEAST_DELAY = 0.05;
+
+/** Subscribes, and gives the menus that change the subscription. */
+export function streamMenus({ client, replica, notices }: Context): HTMLElement[] {
+  const rate = element(
+    'select',
+    { 'aria-label': 'Stream rate', title: 'How many frames the server sends' },
+    element('option', { value: 0 }, 'Every frame'),
+    ...RATES.map((value) => element('option', { value }, `${value} a second`)),
+  );
+  const encoding = element(
+    'select',
+    { 'aria-label': 'Encoding', title: 'JSON is exact. Binary is smaller, and rounds poses' },
+    element('option', { value: 'json' }, 'JSON'),
+    element('option', { value: 'binary' }, 'Binary'),
+  );
+
+  let isSubscribed = false;
+  const fail = (error: unknown) => {
+    isSubscribed = false;
+    if (client.state === 'open') notices.set('stream', `No stream: ${messageOf(error)}`, 'bad');
+  };
+  const subscribe = () => {
+    const perSecond = Number(rate.value) || undefined;
+    replica.delay = perSecond ? 2 / perSecond : LEAST_DELAY;
+    isSubscribed = true;
+    notices.set('stream', undefined);
+    client
+      .subscribe({
+        rate: perSecond,
+        encoding: encoding.value === 'binary' ? 'binary' : 'json',
+        space: 'local', // A moved parent is one entry, and its children swing along arcs.
+        fields: ['behaviors'],
+      })
+      .catch(fail);
+  };
+  rate.onchange = encoding.onchange = subscribe;
+  client.on('error', fail);
+  client.on('state', ({ state }) => state === 'open' && !isSubscribed && subscribe());
+  subscribe();
+  return [rate, encoding];
+}
+
+export function streamFigures({ client, replica }: Context): HTMLElement {
+  const figures = element('div', { class: 'figures' });
+  const figure = (name: string, title: string) => {
+    const [value, unit] = [element('b'), element('span')];
+    figures.append(element('span', { 'data-figure': name, title }, value, ' ', unit));
+    return (amount: string, what: string) => {
+      setText(value, amount);
+      setText(unit, what);
+    };
+  };
+  const showNodes = figure('nodes', 'Nodes in the scene, with the root');
+  const showTick = figure('tick', 'Ticks at the latest frame');
+  const showFrames = figure('frames', 'Frames received. A still scene sends none');
+  const showBytes = figure('bytes', 'The size of those frames');
+
+  const showScene = throttled(() => {
+    showNodes(formatCount(replica.size), replica.size === 1 ? 'node' : 'nodes');
+    showTick(formatCount(replica.tick), 'ticks');
+  }, 200);
+  let [frames, bytes, since] = [0, 0, performance.now() - 1000];
+  client.on('frame', (frame) => {
+    frames++;
+    bytes += frame.length;
+    showScene();
+  });
+  const showRates = () => {
+    const seconds = (performance.now() - since) / 1000;
+    const kilobytes = bytes / seconds / 1000;
+    showFrames((frames / seconds).toFixed(0), 'frames/s');
+    if (kilobytes < 1000) showBytes(kilobytes.toFixed(kilobytes < 100 ? 1 : 0), 'kB/s');
+    else showBytes((kilobytes / 1000).toFixed(1), 'MB/s');
+    [frames, bytes, since] = [0, 0, performance.now()];
+  };
+  showRates();
+  setInterval(showRates, 1000);
+  return figures;
+}

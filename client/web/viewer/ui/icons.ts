@@ -1,0 +1,48 @@
+import { setAttributes } from './dom.js';
+
+/** Outlines on a grid of 16 by 16. */
+const PATHS = {
+  node: 'M8 5.5a2.5 2.5 0 1 0 0 5a2.5 2.5 0 0 0 0-5M8 2v1.5M8 12.5V14M2 8h1.5M12.5 8H14',
+  mesh: 'M8 1.8l5.5 3v6.4L8 14.2l-5.5-3V4.8zM2.5 4.8L8 8l5.5-3.2M8 8v6.2',
+  sprite: 'M2.5 3h11v10h-11zM2.5 11l3.5-3.5 3 3 1.5-1.5 3 3M10.5 6h.1',
+  light: 'M8 1.8a4 4 0 0 0-2.2 7.4V11h4.4V9.2A4 4 0 0 0 8 1.8M6.5 13.5h3',
+  camera: 'M1.8 4.5h8.7v7H1.8zM10.5 7l3.7-2v6l-3.7-2',
+  model: 'M8 2l6 3-6 3-6-3zM2 8l6 3 6-3M2 11l6 3 6-3',
+  chevron: 'M6.5 5l3 3-3 3',
+  search: 'M7 2.5a4.5 4.5 0 1 0 0 9a4.5 4.5 0 0 0 0-9M10.5 10.5l3 3',
+  hidden: 'M2 6.5c3 4.3 9 4.3 12 0M8 9.8V12M4.3 8.7L3 10.5M11.7 8.7l1.3 1.8',
+  warning: 'M8 2.2l6.3 11H1.7zM8 6.5v3M8 11.4v.1',
+  pause: 'M4.2 3h2.3v10H4.2zM9.5 3h2.3v10H9.5z',
+  play: 'M4.5 2.8L13 8l-8.5 5.2z',
+  orbit: 'M8 4a4 4 0 1 0 0 8a4 4 0 0 0 0-8M4.1 8C-1 12.5 3 13.5 9 10s8-7.5 1.8-4.8',
+  frame: 'M2.5 5.5v-3h3M10.5 2.5h3v3M13.5 10.5v3h-3M5.5 13.5h-3v-3M6.5 6.5h3v3h-3z',
+  grid: 'M2 5.5h12M2 10.5h12M5.5 2v12M10.5 2v12',
+  studio:
+    'M8 5.3a2.7 2.7 0 1 0 0 5.4a2.7 2.7 0 0 0 0-5.4M8 1.5v1.3M8 13.2v1.3M1.5 8h1.3M13.2 8h1.3M3.4 3.4l.9.9M11.7 11.7l.9.9M3.4 12.6l.9-.9M11.7 4.3l.9-.9',
+  panels: 'M2 3h12v10H2zM5.3 3v10M10.7 3v10',
+  keys: 'M1.8 4h12.4v8H1.8zM5.5 9.5h5M4.5 6.7h.1M8 6.7h.1M11.4 6.7h.1',
+  close: 'M4 4l8 8M12 4l-8 8',
+};
+
+export type IconName = keyof typeof PATHS;
+
+const SVG = 'http://www.w3.org/2000/svg';
+
+export function icon(name: IconName): SVGElement {
+  const picture = document.createElementNS(SVG, 'svg');
+  setAttributes(picture, { class: 'icon', viewBox: '0 0 16 16', 'aria-hidden': true });
+  picture.append(document.createElementNS(SVG, 'path'));
+  setIcon(picture, name);
+  return picture;
+}
+
+/** Redraws an icon in place, or hides it. */
+export function setIcon(picture: SVGElement, name: IconName | undefined): void {
+  setAttributes(picture, { 'data-icon': name, hidden: name ? undefined : '' });
+  if (name && picture.firstElementChild)
+    setAttributes(picture.firstElementChild, { d: PATHS[name] });
+}
+
+export function iconPath(name: IconName): string {
+  return PATHS[name];
+}

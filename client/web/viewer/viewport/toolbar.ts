@@ -1,0 +1,60 @@
+import type { Context } from '../context.js';
+import { element, setAttributes } from '../ui/dom.js';
+import { button } from '../ui/shortcuts.js';
+import type { Viewport } from './viewport.js';
+
+/** The buttons over the picture. `refresh` makes them show the present state. */
+export function toolbar({ binding, shortcuts }: Context, viewport: Viewport) {
+  const { navigator } = viewport;
+  let prefersStudio = false;
+  const action = (key: string, title: string, run: () => void) =>
+    shortcuts.add({ key, title, run });
+
+  action('C', "Switch between the scene's camera and your own", () =>
+    navigator.isOrbiting ? navigator.followScene() : navigator.takeOver(),
+  );
+  const scene = button(
+    { key: 'C', title: "Look through the scene's camera", run: () => navigator.followScene() },
+    'camera',
+    'Camera',
+  );
+  const orbit = button(
+    { key: 'C', title: 'Move freely', run: () => navigator.takeOver() },
+    'orbit',
+    'Orbit',
+  );
+  const frame = button(
+    action('F', 'Frame the selection, or the scene', () => viewport.frame()),
+    'frame',
+  );
+  const guides = button(
+    action('G', 'Show the grid and icons while orbiting', () => {
+      viewport.hasGuides = !viewport.hasGuides;
+      viewport.invalidate();
+    }),
+    'grid',
+  );
+  const studio = button(
+    action('L', "Use studio lights in place of the scene's", () => {
+      binding.preferStudioLights((prefersStudio = !prefersStudio));
+    }),
+    'studio',
+  );
+
+  const show = (target: HTMLElement, isPressed: boolean, isEnabled = true) =>
+    setAttributes(target, { 'aria-pressed': isPressed, disabled: isEnabled ? undefined : '' });
+  return {
+    element: element(
+      'div',
+      { class: 'tools' },
+      element('div', { class: 'card' }, scene, orbit),
+      element('div', { class: 'card' }, frame, guides, studio),
+    ),
+    refresh(): void {
+      show(scene, !navigator.isOrbiting, binding.camera !== null);
+      show(orbit, navigator.isOrbiting);
+      show(guides, viewport.hasGuides && navigator.isOrbiting, navigator.isOrbiting);
+      show(studio, prefersStudio || !binding.lightCount, binding.lightCount > 0);
+    },
+  };
+}

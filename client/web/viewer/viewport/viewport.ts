@@ -1,0 +1,127 @@
+import {
+  NeutralToneMapping,
+  PerspectiveCamera,
+  Raycaster,
+  Vector2,
+  Vector3,
+  WebGLRenderer,
+} from 'three';
+
+import type { ReplicaNode } from '../../src/index.js';
+import { setAspect } from '../../src/three/index.js';
+import { worldOf } from '../../src/three/visual.js';
+import type { Context } from '../context.js';
+import { setAttributes } from '../ui/dom.js';
+import { Grid } from './grid.js';
+import { Highlight } from './highlight.js';
+import { Markers } from './markers.js';
+import { Navigator } from './navigator.js';
+import { watchPointer } from './pointer.js';
+
+const MAX_PIXEL_RATIO = 2;
+
+/** Undefined in a browser without WebGL 2. */
+export function makeRenderer(): WebGLRenderer | undefined {
+  try {
+    const renderer = new WebGLRenderer({ antialias: true, alpha: true });
+    renderer.toneMapping = NeutralToneMapping;
+    return renderer;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The picture, with what the viewer draws over the scene. It is drawn only when it changes. */
+export class Viewport {
+  readonly navigator: Navigator;
+  /** Whether the grid and the icons of lights and cameras show while orbiting. */
+  hasGuides = true;
+
+  readonly #context: Context;
+  readonly #grid = new Grid();
+  readonly #highlight: Highlight;
+  readonly #markers: Markers;
+  readonly #size = new Vector2();
+  #isDrawn = false;
+
+  constructor(
+    context: Context,
+    readonly renderer: WebGLRenderer,
+  ) {
+    const { binding, replica, selection } = (this.#context = context);
+    const canvas = renderer.domElement;
+    const invalidate = () => this.invalidate();
+    this.navigator = new Navigator(canvas, binding, invalidate);
+    this.#highlight = new Highlight(context, invalidate);
+    this.#markers = new Markers(replica, invalidate);
+    binding.scene.add(this.#grid.object, this.#highlight.object, this.#markers.object);
+
+    setAttributes(canvas, { tabindex: 0, role: 'application', 'aria-label': 'The scene' });
+    canvas.addEventListener('webglcontextrestored', invalidate);
+    canvas.ondblclick = () => selection.node && this.frame();
+    watchPointer(canvas, {
+      onClick: (point) => selection.select(this.pick(point)),
+      onDrag: () => this.navigator.keepDragging(),
+    });
+  }
+
+  invalidate(): void {
+    this.#isDrawn = false;
+  }
+
+  /** Call this on each animation frame, with what the binding's `update` gave. */
+  draw(hasSceneChanged: boolean): void {
+    this.#fitCanvas();
+    if (hasSceneChanged) this.#highlight.remeasure();
+    else if (this.#isDrawn && !this.#highlight.isBehind) return;
+    if (!this.#size.x || !this.#size.y) return;
+
+    const { navigator } = this;
+    setAspect(navigator.camera, this.#size.x / this.#size.y);
+    navigator.frameOnce();
+    const { camera, controls } = navigator;
+    this.#markers.object.visible = this.hasGuides && navigator.isOrbiting;
+    this.#grid.object.visible = this.#markers.object.visible && camera instanceof PerspectiveCamera;
+    this.#grid.follow(
+      controls.target,
+      Math.max(controls.getDistance(), Math.abs(camera.position.y)),
+    );
+    this.#markers.follow(camera, this.#size.y);
+    this.#highlight.follow(camera);
+    this.#isDrawn = true;
+    this.renderer.render(this.#context.binding.scene, camera);
+  }
+
+  /** `point` runs from -1 to 1 across the picture. */
+  pick(point: Vector2): ReplicaNode | undefined {
+    const { camera } = this.navigator;
+    const raycaster = new Raycaster();
+    raycaster.setFromCamera(point, camera);
+    return (
+      this.#markers.pick(point, camera, this.#size) ?? this.#context.binding.pick(raycaster)?.node
+    );
+  }
+
+  /** Fills the picture with the selection, or without one, the scene. */
+  frame(): void {
+    const { binding, selection } = this.#context;
+    const { node } = selection;
+    const box = binding.bounds(node);
+    if (node && box.isEmpty()) {
+      const size = binding.bounds().getSize(new Vector3()).length() / 8;
+      const origin = new Vector3().setFromMatrixPosition(worldOf(node));
+      box.setFromCenterAndSize(origin, new Vector3().setScalar(size));
+    }
+    this.navigator.frame(box);
+  }
+
+  #fitCanvas(): void {
+    const { clientWidth, clientHeight } = this.renderer.domElement;
+    const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO);
+    const isSame = this.#size.x === clientWidth && this.#size.y === clientHeight;
+    if (isSame && ratio === this.renderer.getPixelRatio()) return;
+    this.#size.set(clientWidth, clientHeight);
+    this.renderer.setDrawingBufferSize(clientWidth, clientHeight, ratio);
+    this.invalidate();
+  }
+}
