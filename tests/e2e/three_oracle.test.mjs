@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { Euler, Matrix4, Object3D, Quaternion } from 'three';
+import { Euler, Matrix3, Matrix4, Object3D, Quaternion } from 'three';
 
 import { startScene } from './support/daemon.mjs';
 import { Editor, REACH } from './support/editor.mjs';
@@ -187,6 +187,12 @@ function assertAgrees(oracle, { node, parent, children, world }) {
   assertClose(world.slice(12), wanted.slice(12), 2e-4 * reach, `the origin of ${node}`);
 }
 
+/** Edits in world space pile up shear, until floats can no longer invert a parent. */
+function isWarped({ matrix: numbers }) {
+  const axes = new Matrix3().setFromMatrix4(matrix(numbers));
+  return [axes, axes.clone().invert()].some(({ elements }) => Math.hypot(...elements) > 4);
+}
+
 for (const seed of seeds(3)) {
   test(`random edits agree with three.js and with a replica, seed ${seed}`, async (t) => {
     const { daemon, client } = await startScene(t);
@@ -206,6 +212,9 @@ for (const seed of seeds(3)) {
       assert.deepEqual(new Set(idsOf(trees.flat())), new Set(oracle.nodes.keys()));
       for (const node of trees.flat()) assertAgrees(oracle, node);
       for (const node of trees.flat()) oracle.adopt(node);
+      for (const { node } of trees.flat().filter(isWarped)) {
+        await editor.send({ cmd: 'setTransform', node, position: random.vector(REACH), scale: 1 });
+      }
       await subscriber.sync();
       assertMatches(subscriber.replica, await readScene(client));
     }
