@@ -34,8 +34,7 @@ bool filter_admits(const filter *self, const node_storage *nodes, slot node, con
         return false;
     if (options->visible_only && has_flag(nodes, node, NODE_HIDDEN))
         return false;
-    // The root is always sent, so its children answer for it.
-    if (is_left_out(options, nodes, node) || (depth == 1 && is_left_out(options, nodes, ROOT_SLOT)))
+    if (self->is_root_out || is_left_out(options, nodes, node))
         return false;
     return !self->index || !is_too_far(self, nodes, node, id_set_has(known, id));
 }
@@ -43,6 +42,17 @@ bool filter_admits(const filter *self, const node_storage *nodes, slot node, con
 static void doubt_children(const node_storage *nodes, slot parent, id_set *unsure) {
     CHILD_EACH (child, nodes, parent)
         id_set_add(unsure, nodes->ids[child]);
+}
+
+/// The root is always sent, so when it fails the filter only its descendants go. True if it
+/// changed.
+static bool judge_root(filter *self, const node_storage *nodes, bool was_in) {
+    const stream_options *options = self->options;
+    sphere ball = {self->reach.centre, self->reach.radius * (was_in ? NEAR_SLACK : 1)};
+    self->is_root_out = is_left_out(options, nodes, ROOT_SLOT) ||
+                        (options->near.group && !sphere_holds(&ball, origin_of(nodes, ROOT_SLOT)) &&
+                         node_in_group(nodes, ROOT_SLOT, options->near.group));
+    return self->is_root_out == was_in;
 }
 
 void filter_offer_children(const filter *self, const node_storage *nodes, slot parent,
@@ -141,10 +151,10 @@ void filter_absorb(filter *self, const node_storage *nodes, const digest *news, 
         id_set_add_all(unsure, &news->shown_or_hidden, NULL);
     if (options->without_count || options->near.group)
         id_set_add_all(unsure, &news->regrouped, NULL);
-    if (options->without_count && id_set_has(&news->regrouped, SCENED_ROOT))
-        doubt_children(nodes, ROOT_SLOT, unsure);
     if (self->index)
         follow_near(self, nodes, news, known, unsure);
+    if (judge_root(self, nodes, !self->is_root_out))
+        doubt_children(nodes, ROOT_SLOT, unsure);
 }
 
 // ---- Its life ----------------------------------------------------------------------------------
@@ -155,11 +165,12 @@ scened_status filter_init(filter *self, const stream_options *options, scened_sc
     *self = (filter){.options = stream_options_copy(options)};
     if (!self->options || !trace_path(&self->path, nodes, options->under))
         return FAIL_MEMORY(error);
-    if (!options->near.is_set)
-        return SCENED_OK;
     self->reach = (sphere){options->near.position, options->near.radius};
     if (options->near.node)
         self->reach.centre = origin_of(nodes, slot_of(nodes, options->near.node));
+    judge_root(self, nodes, false);
+    if (!options->near.is_set)
+        return SCENED_OK;
     return grid_obtain(grids, nodes, options->near.group, options->under, options->near.radius,
                        &self->index, error);
 }

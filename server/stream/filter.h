@@ -11,6 +11,7 @@
 typedef struct filter {
     stream_options *options;
     id_array path; ///< From the root down to `under`. Empty while that is not in the scene.
+    bool is_root_out;
 
     grid *index; ///< NULL without `near`.
     sphere reach;

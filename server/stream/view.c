@@ -108,5 +108,5 @@ bool view_has_failed(const view *self) {
 
 bool view_equal(const view *a, const view *b) {
     return vec3_equal(a->filter.reach.centre, b->filter.reach.centre) &&
-           id_set_equal(&a->known, &b->known);
+           a->filter.is_root_out == b->filter.is_root_out && id_set_equal(&a->known, &b->known);
 }

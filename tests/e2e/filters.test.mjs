@@ -249,3 +249,16 @@ test('options that make no sense are refused, and the subscription goes on', asy
   const [frame] = await expect('reparent', { node: e, parent: a }, { added: 'e' });
   assert.ok(!frame.reset);
 });
+
+test('a distant root in the group of `near` hides all the rest', async (t) => {
+  const { daemon, client } = await startScene(t);
+  const child = await client.add({});
+  const near = { position: [0, 0, 0], radius: 10, group: 'actors' };
+  const subscriber = await daemon.subscribe({ near });
+  await client.call('set', { node: 1, groups: ['actors'] });
+  await client.call('setTransform', { node: 1, position: [20, 0, 0] });
+  assert.deepEqual((await assertInSync(subscriber)).at(-1).left, [child]);
+  await client.call('setTransform', { node: 1, position: [5, 0, 0] });
+  await assertInSync(subscriber);
+  assert.ok(subscriber.replica.nodes.has(child));
+});

@@ -48,9 +48,10 @@ function viewOf(replica, nodes, { lastCenter, isFresh = false }) {
     if (!near || !(near.group ? node.groups.includes(near.group) : node.parent === under)) {
       return false;
     }
-    if (!center) return !replica.nodes.has(node.node);
+    const wasSent = node.node === 1 ? replica.nodes.size > 1 : replica.nodes.has(node.node);
+    if (!center) return !wasSent;
     const distance = Math.hypot(...originOf(node.world).map((x, i) => x - (center[i] ?? 0)));
-    const mayStay = !isFresh && replica.nodes.has(node.node);
+    const mayStay = !isFresh && wasSent;
     return distance > near.radius * (mayStay ? 1.1 + ROUNDING : 1);
   };
   const isLeftOut = (node) =>
