@@ -61,15 +61,37 @@ static bool is_json_space(char c) {
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
 }
 
-/// This loop is vectorised, so it is many times faster than the checks that it mostly saves.
-static bool is_printable_ascii(const char *text, size_t size) {
-    unsigned char others = 0;
-    for (size_t i = 0; i < size; i++)
-        others |= (signed char)text[i] < ' ';
-    return !others;
+// These two work in bytes and sums, because GCC then vectorises them.
+
+static inline unsigned char is_digit(char c) {
+    return (unsigned char)(c - '0') < 10;
 }
 
-/// cJSON lets bad UTF-8 and control characters through.
+/// Whether a number goes wrong at `c`, as in 01, 1. or -.5.
+static inline unsigned char is_loose_number(char before, char c, char after) {
+    unsigned char is_first =
+        (unsigned char)((before == ':') + (before == ',') + (before == '[') + (before == '-'));
+    unsigned char is_point = c == '.', is_zero = c == '0',
+                  follows_space = (unsigned char)before <= ' ';
+    return (is_point & ((is_digit(before) & is_digit(after)) ^ 1)) |
+           (is_zero & (is_first | follows_space) & is_digit(after));
+}
+
+/// An exponent may have leading zeros, as in 1e-07.
+static bool starts_exponent(const char *text, size_t at) {
+    return at >= 2 && text[at - 1] == '-' && (text[at - 2] == 'e' || text[at - 2] == 'E');
+}
+
+/// This loop is vectorised, so it is many times faster than the checks that it mostly saves.
+static bool is_plain(const char *text, size_t size) {
+    unsigned char doubts = ((signed char)text[0] < ' ') | ((signed char)text[size - 1] < ' ');
+    for (size_t i = 2; i < size; i++)
+        doubts |=
+            ((signed char)text[i - 1] < ' ') | is_loose_number(text[i - 2], text[i - 1], text[i]);
+    return !doubts;
+}
+
+/// cJSON lets bad UTF-8, control characters and some malformed numbers through.
 static scened_status check_characters(const char *text, size_t size, scened_error *error) {
     const char *bad = (const char *)u8_check((const uint8_t *)text, size);
     if (bad)
@@ -85,6 +107,10 @@ static scened_status check_characters(const char *text, size_t size, scened_erro
                         "not valid JSON: a control character at byte %zu; in a string, write it "
                         "as \\u%04X",
                         i + 1, (unsigned)c);
+        if (!in_string && (c == '.' || c == '0') && i > 0 && i + 1 < size &&
+            is_loose_number(text[i - 1], c, text[i + 1]) && !starts_exponent(text, i))
+            return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: a malformed number at byte %zu",
+                        i + 1);
         in_string ^= c == '"' && !is_escaped;
         is_escaped = c == '\\' && !is_escaped;
     }
@@ -95,7 +121,7 @@ scened_status json_parse(const char *text, size_t size, cJSON **value, scened_er
     *value = NULL;
     if (size == 0)
         return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: it is empty");
-    if (!is_printable_ascii(text, size))
+    if (!is_plain(text, size))
         TRY(check_characters(text, size, error));
 
     const char *stop = text, *end = text + size;

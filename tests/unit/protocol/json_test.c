@@ -59,6 +59,16 @@ static void nothing_is_read_past_the_size(void **state) {
     }
 }
 
+static void what_only_cjson_takes_is_refused(void **state) {
+    const char *numbers[] = {"[01]", "[1, 00]", "{\"a\":-01}", "[1.]", "[-.5]", "[1.e3]"};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        check_refused(numbers[i], SCENED_PARSE_ERROR, "malformed number");
+    check_refused("[\"a\tb\"]", SCENED_PARSE_ERROR, "control character at byte 4");
+    check_refused("[1,\v2]", SCENED_PARSE_ERROR, "control character at byte 4");
+    check_rewritten("[1e-01,\t1E+01,100,0.001,\"a.b:01\\\"-.\"]",
+                    "[0.1,10,100,0.001,\"a.b:01\\\"-.\"]");
+}
+
 static void a_nul_never_cuts_a_string(void **state) {
     const char text[] = "{\"id\":7,\"name\":\"a\\u0000b\"}";
     cJSON *value;
@@ -171,6 +181,7 @@ int main(void) {
         cmocka_unit_test(broken_text_is_a_parse_error),
         cmocka_unit_test(bad_utf8_is_a_parse_error),
         cmocka_unit_test(nothing_is_read_past_the_size),
+        cmocka_unit_test(what_only_cjson_takes_is_refused),
         cmocka_unit_test(a_nul_never_cuts_a_string),
         cmocka_unit_test(repeats_and_overflows_are_refused),
         cmocka_unit_test(nesting_has_a_limit),
