@@ -1,5 +1,6 @@
 #include "protocol/decimal.h"
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,30 +13,76 @@ static const double powers[MAX_PLACES + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,
                                               1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                               1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 
+#define TRIPLE(a, b, c) (0x303030 | (a) | (b) << 8 | (c) << 16 | ((c) ? 3 : (b) ? 2 : 1) << 24)
+#define TEN_TRIPLES(a, b)                                                                          \
+    TRIPLE(a, b, 0), TRIPLE(a, b, 1), TRIPLE(a, b, 2), TRIPLE(a, b, 3), TRIPLE(a, b, 4),           \
+        TRIPLE(a, b, 5), TRIPLE(a, b, 6), TRIPLE(a, b, 7), TRIPLE(a, b, 8), TRIPLE(a, b, 9)
+#define HUNDRED_TRIPLES(a)                                                                         \
+    TEN_TRIPLES(a, 0), TEN_TRIPLES(a, 1), TEN_TRIPLES(a, 2), TEN_TRIPLES(a, 3), TEN_TRIPLES(a, 4), \
+        TEN_TRIPLES(a, 5), TEN_TRIPLES(a, 6), TEN_TRIPLES(a, 7), TEN_TRIPLES(a, 8),                \
+        TEN_TRIPLES(a, 9)
+
+const uint32_t decimal_triples[1000] = {HUNDRED_TRIPLES(0), HUNDRED_TRIPLES(1), HUNDRED_TRIPLES(2),
+                                        HUNDRED_TRIPLES(3), HUNDRED_TRIPLES(4), HUNDRED_TRIPLES(5),
+                                        HUNDRED_TRIPLES(6), HUNDRED_TRIPLES(7), HUNDRED_TRIPLES(8),
+                                        HUNDRED_TRIPLES(9)};
+
+/// The eight digits of a number below 10^8, one to a byte and the first lowest. It splits the
+/// number in halves three times, with all the parts side by side in one register.
+static inline uint64_t decimal_digits(uint32_t value) {
+    uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
+    uint64_t high = (fours * 10486 >> 20) & 0x0000007F0000007F;
+    uint64_t twos = high | (fours - high * 100) << 16;
+    high = (twos * 103 >> 10) & 0x000F000F000F000F;
+    return high | (twos - high * 10) << 8;
+}
+
 static char *write_digits(char *at, uint64_t digits, int skipped) {
     uint64_t text = (digits | 0x3030303030303030) >> 8 * skipped;
     memcpy(at, &text, sizeof text);
     return at + 8 - skipped;
 }
 
+__attribute__((noinline)) static char *write_large(char *at, uint64_t value) {
+    const uint64_t block = 1000000;
+    at = decimal_uint(at, value / block);
+    return write_digits(at, decimal_digits((uint32_t)(value % block)), 2);
+}
+
 char *decimal_uint(char *at, uint64_t value) {
-    const uint64_t block = 100000000;
-    uint64_t digits = decimal_digits((uint32_t)(value % block));
-    if (value >= block)
-        return write_digits(decimal_uint(at, value / block), digits, 0);
-    return write_digits(at, digits, __builtin_ctzll(digits | 1ULL << 56) / 8);
+    if (value < 1000)
+        return decimal_units_3(at, (uint32_t)value);
+    if (__builtin_expect(value >= 1000000, 0))
+        return write_large(at, value);
+    at = decimal_units_3(at, (uint32_t)value / 1000);
+    memcpy(at, &decimal_triples[(uint32_t)value % 1000], sizeof *decimal_triples);
+    return at + 3;
+}
+
+/// write_units() without branches, for fewer than 10^8 units and 1 to 7 places.
+static char *write_few_units(char *at, uint32_t units, int places) {
+    uint64_t digits = decimal_digits(units);
+    int whole = 8 - places, leading = __builtin_ctzll(digits | 1ULL << 8 * (whole - 1)) / 8;
+    at = write_digits(at, digits, leading) - places;
+
+    // Shifted up a byte to make room for the point, which then counts only if a digit follows.
+    uint64_t fraction = digits >> 8 * whole << 8, text = fraction | 0x3030303030303000 | '.';
+    memcpy(at, &text, sizeof text);
+    return at + (fraction ? 8 - __builtin_clzll(fraction) / 8 : 0);
 }
 
 /// Writes `units` / 10^places, without trailing zeros.
 static char *write_units(char *at, bool negative, uint64_t units, int places) {
     if (units == 0)
         return decimal_uint(at, 0);
+    *at = '-';
+    at += negative;
+    if (units < 100000000 && places >= 1 && places <= 7)
+        return write_few_units(at, (uint32_t)units, places);
     for (; places >= 4 && units % 10000 == 0; places -= 4)
         units /= 10000;
     for (; places > 0 && units % 10 == 0; places--)
         units /= 10;
-    if (negative)
-        *at++ = '-';
     char digits[DECIMAL_ROOM];
     int count = (int)(decimal_uint(digits, units) - digits);
     int whole = count > places ? count - places : 0;

@@ -5,7 +5,6 @@
 #ifndef PROTOCOL_DECIMAL_H
 #define PROTOCOL_DECIMAL_H
 
-#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -22,36 +21,40 @@ char *decimal_float(char *at, float value);
 /// Writes `value` rounded to `places` decimals, at most 22. The digits must fit in 63 bits.
 char *decimal_fixed(char *at, double value, int places);
 
-/// The eight digits of a number below 10^8, one to a byte and the first lowest. It splits the
-/// number in halves three times, with all the parts side by side in one register.
-static inline uint64_t decimal_digits(uint32_t value) {
-    uint64_t fours = value / 10000 | (uint64_t)(value % 10000) << 32;
-    uint64_t high = (fours * 10486 >> 20) & 0x0000007F0000007F;
-    uint64_t twos = high | (fours - high * 100) << 16;
-    high = (twos * 103 >> 10) & 0x000F000F000F000F;
-    return high | (twos - high * 10) << 8;
+// ---- The forms that frames are full of -----------------------------------------------------
+
+/// For each number below 1000, a byte each and the first lowest: its three digits, and how many are
+/// left without trailing zeros.
+extern const uint32_t decimal_triples[1000];
+
+/// Writes units / 10^5, for units below 10^6.
+static inline char *decimal_units_1_5(char *at, uint32_t units) {
+    uint32_t rest = units % 1000;
+    uint64_t high = decimal_triples[units / 1000], low = decimal_triples[rest];
+    uint64_t text = (high & 0xFF) | '.' << 8 | (high & 0xFFFF00) << 8 | low << 32;
+    memcpy(at, &text, sizeof text);
+    if (__builtin_expect(rest != 0, 1))
+        return at + 4 + (low >> 24);
+    return at + (high >> 24) + (high >> 24 > 1);
 }
 
-/// decimal_fixed() without branches, for a value that was multiplied by 10^places and is then below
-/// 10^8 - 1 in size. `places` is from 1 to 7.
-static inline char *decimal_scaled(char *at, double scaled, int places) {
-    const uint64_t zeros = 0x3030303030303030;
-    uint32_t units = (uint32_t)(fabs(scaled) + 0.5);
-    *at = '-';
-    at += scaled <= -0.5;
-
-    uint64_t digits = decimal_digits(units);
-    int whole_digits = 8 - places;
-    int leading = __builtin_ctzll(digits | 1ULL << 8 * (whole_digits - 1)) / 8;
-    uint64_t text = (digits | zeros) >> 8 * leading;
+/// Writes a whole number below 1000.
+static inline char *decimal_units_3(char *at, uint32_t units) {
+    unsigned zeros = (unsigned)(units < 10) + (units < 100);
+    uint32_t text = decimal_triples[units] >> 8 * zeros;
     memcpy(at, &text, sizeof text);
-    at += whole_digits - leading;
+    return at + 3 - zeros;
+}
 
-    // Shifted up a byte to make room for the point, which then counts only if a digit follows.
-    uint64_t fraction = digits >> 8 * whole_digits << 8;
-    text = fraction | (zeros << 8) | '.';
+/// Writes units / 10^4, for units below 10^7.
+static inline char *decimal_units_3_4(char *at, uint32_t units) {
+    uint32_t whole = units / 10000, tenths = units / 1000 - whole * 10, rest = units % 1000;
+    at = decimal_units_3(at, whole);
+    uint64_t low = decimal_triples[rest], text = '.' | ('0' + tenths) << 8 | low << 16;
     memcpy(at, &text, sizeof text);
-    return at + (fraction ? 8 - __builtin_clzll(fraction) / 8 : 0);
+    if (__builtin_expect(rest != 0, 1))
+        return at + 2 + (low >> 24);
+    return tenths ? at + 2 : at;
 }
 
 #endif

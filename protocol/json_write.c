@@ -2,6 +2,8 @@
 
 #include "protocol/decimal.h"
 
+#include <math.h>
+
 static void write_escape(buffer *out, unsigned char character) {
     static const char hex[] = "0123456789abcdef";
     static const char plain[] = "\"\\\n\r\t", escaped[] = "\"\\nrt";

@@ -1,5 +1,7 @@
 #include "protocol/support/pages.h"
 
+#include "protocol/support/cpu.h"
+
 #include <stdlib.h>
 
 void pages_free(pages *row) {
@@ -31,9 +33,10 @@ size_t pages_search(const pages *row, uint64_t number) {
 page *pages_insert(pages *row, uint64_t number, size_t size) {
     if (!ARRAY_RESERVE(*row, 1))
         return NULL;
-    void *data = calloc(1, size);
+    void *data = aligned_alloc(CACHE_LINE, size);
     if (!data)
         return NULL;
+    memset(data, 0, size);
     size_t index = pages_search(row, number);
     page *place = &row->items[index];
     memmove(place + 1, place, (row->count++ - index) * sizeof *place);

@@ -30,7 +30,8 @@ static inline page *pages_find(const pages *row, uint64_t number) {
     return index < row->count && row->items[index].number == number ? &row->items[index] : NULL;
 }
 
-/// Adds a page of `size` zero bytes, which must not be there yet. NULL if memory ran out.
+/// Adds a page that is not there yet: `size` zero bytes, in whole cache lines. NULL if memory ran
+/// out.
 page *pages_insert(pages *row, uint64_t number, size_t size);
 
 static inline page *pages_obtain(pages *row, uint64_t number, size_t size) {

@@ -1,16 +1,16 @@
 #include "server/scene/propagate.h"
 
+#include "protocol/support/cpu.h"
+
 typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
 typedef double double2 __attribute__((vector_size(16), aligned(8), may_alias));
 
 #define PICK(v, a, b, c) __builtin_shufflevector(v, v, a, b, c, 3)
-#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 enum {
     DENSE_SHARE = 4, ///< With one slot in this many dirty, it pays to take them in memory order.
-    PREFETCH_AHEAD = 2,
+    PREFETCH_AHEAD = 4,
     MOST_PREFETCHED = 12,
-    CACHE_LINE = 64,
 };
 
 scened_quat node_rotation(const node_storage *nodes, slot node) {
@@ -117,7 +117,7 @@ static ALWAYS_INLINE void compose_simd(const local_transform *local, const world
 
 /// The highest dirty ancestor of a dirty node, or itself. Its subtree is about to be cleaned, so
 /// later climbs can stop where they meet this one.
-static inline slot highest_dirty(node_storage *nodes, slot node, uint32_t mark) {
+static ALWAYS_INLINE slot highest_dirty(node_storage *nodes, slot node, uint32_t mark) {
     for (slot at = nodes->links[node].parent; at && nodes->records[at].mark != mark;
          at = nodes->links[at].parent) {
         nodes->records[at].mark = mark;
@@ -133,7 +133,7 @@ static void compose_in_place(node_storage *nodes, slot node) {
 
 /// The slot after the subtree of `top`, if that fills one run of slots with parents before their
 /// children. Otherwise NO_SLOT.
-static inline slot end_of_run(const node_links *links, slot top) {
+static ALWAYS_INLINE slot end_of_run(const node_links *links, slot top) {
     // Offsets from the top. A link that leads backwards wraps round, to an end that is never met.
     uint32_t last = links[top].first_child ? links[top].first_child - top : 0;
     if (last > 1)
@@ -188,6 +188,8 @@ static ALWAYS_INLINE slot update_around(propagation *pass, slot dirty) {
     slot top = highest_dirty(pass->nodes, dirty, pass->mark), end;
     if (!(pass->locals[top].flags & NODE_IN_SCENE)) {
         update_detached(pass->nodes, top);
+    } else if (!pass->links[top].first_child) {
+        update_node(pass, top);
     } else if ((end = end_of_run(pass->links, top))) {
         // Counting, unlike following links, lets the processor work on several nodes at once.
         for (slot node = top; node < end; node++)
@@ -208,7 +210,12 @@ static ALWAYS_INLINE void prefetch_bytes(const void *start, size_t size) {
 /// Asks for the start of a subtree ahead of need. Its next sibling most likely marks its end.
 static ALWAYS_INLINE void prefetch_subtree(const propagation *pass, slot top) {
     node_links own = pass->links[top];
-    size_t count = own.first_child ? own.next - top : 1;
+    if (!own.first_child) {
+        prefetch_bytes(&pass->worlds[top], sizeof(world_transform));
+        __builtin_prefetch(&pass->ids[top]);
+        return;
+    }
+    size_t count = own.next - top;
     count = count < MOST_PREFETCHED ? count : MOST_PREFETCHED;
     prefetch_bytes(&pass->links[top], count * sizeof(node_links));
     prefetch_bytes(&pass->locals[top], count * sizeof(local_transform));
@@ -216,7 +223,7 @@ static ALWAYS_INLINE void prefetch_subtree(const propagation *pass, slot top) {
     prefetch_bytes(&pass->ids[top], count * sizeof(scened_id));
 }
 
-size_t propagate(node_storage *nodes, scened_id *moved, bool use_simd) {
+ALSO_FOR_AVX2 static size_t update_dirty(node_storage *nodes, scened_id *moved, bool use_simd) {
     propagation pass = {
         .nodes = nodes,
         .locals = nodes->locals,
@@ -249,6 +256,10 @@ size_t propagate(node_storage *nodes, scened_id *moved, bool use_simd) {
         for (size_t i = 0; i < count; i++)
             compose_in_place(nodes, slot_of(nodes, moved[i]));
     return count;
+}
+
+size_t propagate(node_storage *nodes, scened_id *moved, bool use_simd) {
+    return update_dirty(nodes, moved, use_simd);
 }
 
 affine node_world(node_storage *nodes, slot node) {

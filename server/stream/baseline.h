@@ -26,13 +26,22 @@ typedef struct baseline {
     pages row;
 } baseline;
 
-/// A node's pose, which is all zero at first. NULL if memory ran out.
-static inline wire_pose *baseline_obtain(baseline *poses, scened_id id) {
-    page *found = pages_obtain(&poses->row, id / BASELINE_PAGE, BASELINE_PAGE * sizeof(wire_pose));
-    if (!found)
-        return NULL;
-    found->use |= 1ULL << id % BASELINE_PAGE;
-    return (wire_pose *)found->data + id % BASELINE_PAGE;
+/// Finds the nodes' poses, which are all zero at first, and starts to bring them into the cache.
+/// False if memory ran out.
+static inline bool baseline_obtain(baseline *poses, const scened_id *ids, size_t count,
+                                   wire_pose **found) {
+    for (size_t i = 0; i < count;) {
+        uint64_t number = ids[i] / BASELINE_PAGE, use = 0;
+        page *own = pages_obtain(&poses->row, number, BASELINE_PAGE * sizeof(wire_pose));
+        if (!own)
+            return false;
+        for (wire_pose *first = own->data; i < count && ids[i] / BASELINE_PAGE == number; i++) {
+            use |= 1ULL << ids[i] % BASELINE_PAGE;
+            __builtin_prefetch(found[i] = first + ids[i] % BASELINE_PAGE);
+        }
+        own->use |= use;
+    }
+    return true;
 }
 
 static inline void baseline_forget(baseline *poses, const id_set *gone) {

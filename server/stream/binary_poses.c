@@ -1,14 +1,13 @@
 // The transforms of a binary frame. The first view to need a node's pose brings the baseline up to
 // date and leaves the delta there, for the channel's other views to copy.
 #include "protocol/frame_format.h"
+#include "protocol/support/cpu.h"
 #include "server/stream/binary_frame.h"
 #include "server/stream/quantise.h"
 #include "server/stream/varint.h"
 
-#include <math.h>
-
 enum {
-    BATCH = 64, ///< Enough to keep many loads in flight, and few enough to stay in the cache.
+    BATCH = DRAFT_BATCH,
     RECORD_ROOM = VARINT_ROOM + 1 + 3 * VARINT_ROOM + 9 * sizeof(float),
     POSITION_BITS = 7,
     ROTATION_BITS = 7 << ROTATION_FORM_SHIFT,
@@ -16,26 +15,22 @@ enum {
     AXES_FORM = ROTATION_AXES << ROTATION_FORM_SHIFT,
 };
 
+_Static_assert(BATCH == (int)QUANTISE_BATCH, "a batch is quantised in one call");
+
 typedef struct batch {
+    const scened_id *ids;
+    size_t count;
     wire_pose *poses[BATCH];
     // Those that are out of date, and their transforms.
     size_t stale_count;
     wire_pose *stale[BATCH];
-    const world_transform *transforms[BATCH + QUANTISE_LANES];
+    const world_transform *transforms[BATCH];
     // For poses with no baseline to live in, and for local transforms.
     wire_pose spare_poses[BATCH];
     world_transform spare_transforms[BATCH];
 } batch;
 
 // ---- Updating a pose ---------------------------------------------------------------------------
-
-/// Rounds a number below 2^51 by adding one so large that the fraction falls off the end.
-static inline int64_t nearest_step(double steps) {
-    const double shifted[2] = {steps + 0x1.8p52, 0x1.8p52};
-    uint64_t bits[2];
-    memcpy(bits, shifted, sizeof bits);
-    return (int64_t)(bits[0] - bits[1]);
-}
 
 static inline bool all_fit(uint64_t x, uint64_t y, uint64_t z, unsigned bits) {
     uint64_t half = 1ULL << (bits - 1);
@@ -69,24 +64,22 @@ static inline uint8_t write_delta(uint8_t *delta, uint64_t x, uint64_t y, uint64
     return size ? size + 1 : 0;
 }
 
-static inline void update_pose(wire_pose *pose, const double origin[3], double steps_per_unit,
-                               const quantised_axes *axes, size_t lane) {
-    double x = origin[0] * steps_per_unit, y = origin[1] * steps_per_unit;
-    double z = origin[2] * steps_per_unit;
-    bool is_in_range = fabs(x) + fabs(y) + fabs(z) < (double)MAX_POSITION_STEPS;
-    const int64_t steps[3] = {nearest_step(x), nearest_step(y), nearest_step(z)};
-    uint8_t head = (uint8_t)(axes->forms[lane] | (is_in_range ? POSITION_STEPS : POSITION_RAW));
-    uint32_t rotation = axes->rotation[lane], scale_change = 0;
-    for (int i = 0; i < 3; i++) {
-        scale_change |= pose->scale[i] ^ axes->scale[i][lane];
-        pose->scale[i] = axes->scale[i][lane];
-    }
+static ALWAYS_INLINE void update_pose(wire_pose *restrict pose, const quantised *restrict fresh,
+                                      size_t index) {
+    const int64_t steps[3] = {fresh->steps[0][index], fresh->steps[1][index],
+                              fresh->steps[2][index]};
+    uint8_t head = (uint8_t)fresh->head[index];
+    uint32_t rotation = fresh->rotation[index], scale_change = 0;
+    for (int i = 0; i < 3; i++)
+        scale_change |= pose->scale[i] ^ fresh->scale[i][index];
 
     // Only the usual case gets a delta: steps and a quaternion both times, and the same scale.
     const uint8_t usual = POSITION_STEPS | ROTATION_QUAT << ROTATION_FORM_SHIFT;
     const uint8_t telling_bits = POSITION_BITS | ROTATION_QUAT << ROTATION_FORM_SHIFT;
     if ((((head ^ usual) | (pose->head ^ usual)) & telling_bits) | scale_change) {
         pose->delta_size = NO_DELTA;
+        for (int i = 0; i < 3; i++)
+            pose->scale[i] = fresh->scale[i][index];
     } else {
         bool has_turned = (head ^ pose->head) | (rotation ^ pose->rotation);
         pose->delta_size = write_delta(pose->delta, (uint64_t)(steps[0] - pose->steps[0]),
@@ -100,40 +93,44 @@ static inline void update_pose(wire_pose *pose, const double origin[3], double s
     pose->head = head;
 }
 
-static void update_stale(batch *work, double steps_per_unit) {
+ALSO_FOR_AVX2 static void update_stale(batch *work, const pose_coding *coding) {
     size_t count = work->stale_count;
-    quantised_axes axes[BATCH / QUANTISE_LANES];
-    for (size_t i = 0; i < QUANTISE_LANES; i++)
-        work->transforms[count + i] = work->transforms[0];
-    for (size_t i = 0; i < count; i += QUANTISE_LANES)
-        quantise_axes(&work->transforms[i], &axes[i / QUANTISE_LANES]);
-    for (size_t i = 0; i < count; i++)
-        update_pose(work->stale[i], work->transforms[i]->origin, steps_per_unit,
-                    &axes[i / QUANTISE_LANES], i % QUANTISE_LANES);
+    uint64_t version = coding->version;
+    quantised fresh;
+    quantise(work->transforms, count, 1 / coding->precision, &fresh);
+    for (size_t i = 0; i < count; i++) {
+        update_pose(work->stale[i], &fresh, i);
+        work->stale[i]->version = version;
+    }
 }
 
-/// False if memory ran out.
-static bool gather(batch *work, const scened_id *ids, size_t count, const draft *frame,
-                   const node_storage *nodes, const pose_coding *coding) {
-    baseline *shared = coding->shared;
-    uint64_t version = coding->version;
-    size_t stale = 0;
+/// Finds the poses of the nodes from `first` on, and asks for their memory. False if it ran out.
+static bool begin_batch(batch *work, const id_array *placed, size_t first, baseline *shared) {
+    if (first >= placed->count)
+        return true;
+    const scened_id *ids = work->ids = placed->items + first;
+    size_t count = work->count = placed->count - first < BATCH ? placed->count - first : BATCH;
+    if (shared)
+        return baseline_obtain(shared, ids, count, work->poses);
     for (size_t i = 0; i < count; i++) {
-        wire_pose *pose = &work->spare_poses[i];
-        if (!shared)
-            *pose = (wire_pose){0};
-        else if (!(pose = baseline_obtain(shared, ids[i])))
-            return false;
-        work->poses[i] = pose;
-        work->stale[stale] = pose;
-        if (pose->version != version)
-            work->transforms[stale++] =
-                draft_transform(frame, nodes, ids[i], &work->spare_transforms[i]);
+        work->spare_poses[i] = (wire_pose){0};
+        work->poses[i] = &work->spare_poses[i];
     }
-    for (size_t i = 0; i < stale; i++)
-        work->stale[i]->version = version;
-    work->stale_count = stale;
     return true;
+}
+
+static void find_stale(batch *work, const draft *frame, const node_storage *nodes,
+                       uint64_t version) {
+    scened_id stale_ids[BATCH];
+    size_t stale = 0;
+    for (size_t i = 0, count = work->count; i < count; i++) {
+        wire_pose *pose = work->stale[stale] = work->poses[i];
+        stale_ids[stale] = work->ids[i];
+        stale += pose->version != version;
+    }
+    work->stale_count = stale;
+    if (stale)
+        draft_transforms(frame, nodes, stale_ids, stale, work->transforms, work->spare_transforms);
 }
 
 // ---- Writing -----------------------------------------------------------------------------------
@@ -156,37 +153,48 @@ static char *put_whole(char *at, const wire_pose *pose, const world_transform *t
     return at + scale_count[pose->head >> SCALE_FORM_SHIFT] * sizeof(float);
 }
 
+static char *put_records(char *at, batch *work, const draft *frame, const node_storage *nodes,
+                         id_set *off_baseline, scened_id *last_id) {
+    scened_id previous = *last_id;
+    for (size_t i = 0, count = work->count; i < count; i++) {
+        const wire_pose *pose = work->poses[i];
+        scened_id id = work->ids[i];
+        size_t size = pose->delta_size;
+        if ((off_baseline && id_set_remove(off_baseline, id)) || size == NO_DELTA) {
+            draft_transforms(frame, nodes, &work->ids[i], 1, work->transforms,
+                             work->spare_transforms);
+            at = put_whole(put_id(at, id, &previous), pose, work->transforms[0]);
+        } else if (size) {
+            at = put_id(at, id, &previous);
+            memcpy(at, pose->delta, DELTA_ROOM);
+            at += size;
+        }
+    }
+    *last_id = previous;
+    return at;
+}
+
 void binary_poses_write(buffer *out, const draft *frame, const node_storage *nodes,
                         const pose_coding *coding) {
     id_set *off_baseline = coding->off_baseline;
     if (!coding->shared)
         id_set_add_list(off_baseline, frame->placed.items, frame->placed.count);
     scened_id previous = 0;
-    batch work;
-    for (size_t first = 0; first < frame->placed.count; first += BATCH) {
-        const scened_id *ids = frame->placed.items + first;
-        size_t count = frame->placed.count - first < BATCH ? frame->placed.count - first : BATCH;
-        char *at = buffer_reserve(out, count * RECORD_ROOM);
-        if (!at || !gather(&work, ids, count, frame, nodes, coding)) {
-            out->failed = true;
+    // One batch is written while the poses of the next are on their way from memory.
+    batch both[2];
+    bool has_memory = begin_batch(&both[0], &frame->placed, 0, coding->shared);
+    for (size_t i = 0; has_memory && i * BATCH < frame->placed.count; i++) {
+        batch *work = &both[i % 2];
+        has_memory = begin_batch(&both[1 - i % 2], &frame->placed, (i + 1) * BATCH, coding->shared);
+        char *at = buffer_reserve(out, work->count * RECORD_ROOM);
+        if (!at)
             return;
-        }
-        if (work.stale_count)
-            update_stale(&work, 1 / coding->precision);
+        find_stale(work, frame, nodes, coding->version);
+        if (work->stale_count)
+            update_stale(work, coding);
         bool may_be_off = coding->shared && off_baseline->count;
-        for (size_t i = 0; i < count; i++) {
-            const wire_pose *pose = work.poses[i];
-            size_t size = pose->delta_size;
-            if ((may_be_off && id_set_remove(off_baseline, ids[i])) || size == NO_DELTA) {
-                world_transform room;
-                at = put_id(at, ids[i], &previous);
-                at = put_whole(at, pose, draft_transform(frame, nodes, ids[i], &room));
-            } else if (size) {
-                at = put_id(at, ids[i], &previous);
-                memcpy(at, pose->delta, DELTA_ROOM);
-                at += size;
-            }
-        }
-        buffer_commit(out, at);
+        buffer_commit(
+            out, put_records(at, work, frame, nodes, may_be_off ? off_baseline : NULL, &previous));
     }
+    out->failed |= !has_memory;
 }

@@ -38,8 +38,8 @@ static float nearest_float(double value) {
     return fits_float(value) ? (float)value : (float)copysign(FLT_MAX, value);
 }
 
-const world_transform *local_as_transform(const node_storage *nodes, slot node,
-                                          world_transform *room) {
+static const world_transform *local_as_transform(const node_storage *nodes, slot node,
+                                                 world_transform *room) {
     basis local = node_axes(nodes, node);
     const scened_vec3 axes[3] = {local.x, local.y, local.z};
     for (int i = 0; i < 3; i++) {
@@ -50,4 +50,16 @@ const world_transform *local_as_transform(const node_storage *nodes, slot node,
     }
     memcpy(room->origin, nodes->locals[node].position, sizeof room->origin);
     return room;
+}
+
+void draft_transforms(const draft *frame, const node_storage *nodes, const scened_id *ids,
+                      size_t count, const world_transform **found, world_transform *room) {
+    slot slots[DRAFT_BATCH];
+    id_map_get_many(&nodes->slots_by_id, ids, count, slots);
+    if (frame->is_local)
+        for (size_t i = 0; i < count; i++)
+            found[i] = local_as_transform(nodes, slots[i], &room[i]);
+    else
+        for (size_t i = 0; i < count; i++)
+            found[i] = &nodes->worlds[slots[i]];
 }

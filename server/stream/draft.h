@@ -31,14 +31,13 @@ void draft_free(draft *frame);
 
 bool draft_says_anything(const draft *frame);
 
-const world_transform *local_as_transform(const node_storage *nodes, slot node,
-                                          world_transform *room);
+enum {
+    DRAFT_BATCH = 64,
+};
 
-/// The transform that this part gives for a node. `room` holds it if it has to be worked out.
-static inline const world_transform *draft_transform(const draft *frame, const node_storage *nodes,
-                                                     scened_id id, world_transform *room) {
-    slot node = slot_of(nodes, id);
-    return frame->is_local ? local_as_transform(nodes, node, room) : &nodes->worlds[node];
-}
+/// Finds the transforms that this part gives for up to DRAFT_BATCH nodes. `room` holds those that
+/// have to be worked out.
+void draft_transforms(const draft *frame, const node_storage *nodes, const scened_id *ids,
+                      size_t count, const world_transform **found, world_transform *room);
 
 #endif

@@ -2,6 +2,9 @@
 
 #include "protocol/decimal.h"
 #include "protocol/json_write.h"
+#include "protocol/support/cpu.h"
+
+#include <stdlib.h>
 
 enum {
     TRANSFORM_ROOM = 14 * DECIMAL_ROOM,
@@ -10,58 +13,78 @@ enum {
 // ---- Transforms, with no more digits than the protocol's tolerances need -----------------------
 
 static char *write_unusual_axis(char *at, const float axis[3], float length_squared) {
+    bool is_long = length_squared >= 1;
+    bool is_fixed = length_squared >= 0.009F * 0.009F && length_squared < 900.0F * 900.0F;
+    int places = is_long ? 5 : length_squared >= 0.09F * 0.09F ? 6 : 7;
     for (int i = 0; i < 3; i++) {
         *at++ = ',';
-        if (length_squared >= 0.09F * 0.09F && length_squared < 1)
-            at = decimal_scaled(at, axis[i] * 1e6, 6);
-        else if (length_squared >= 0.009F * 0.009F && length_squared < 1)
-            at = decimal_scaled(at, axis[i] * 1e7, 7);
-        else
-            at = decimal_float(at, axis[i]);
+        at = is_fixed ? decimal_fixed(at, axis[i], places) : decimal_float(at, axis[i]);
     }
     return at;
 }
 
-static inline char *write_axis(char *at, const float axis[3]) {
-    float length_squared = axis[0] * axis[0] + axis[1] * axis[1] + axis[2] * axis[2];
-    if (!(length_squared >= 0.9F * 0.9F && length_squared < 900.0F * 900.0F))
+typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
+typedef int32_t int4 __attribute__((vector_size(16)));
+
+static ALWAYS_INLINE char *write_sign(char *at, int is_negative) {
+    memcpy(at, ",-", 2);
+    return at + 1 + is_negative;
+}
+
+static ALWAYS_INLINE char *write_axis(char *at, const float axis[4]) {
+    float4 values = *(const float4 *)axis, squares = values * values;
+    float length_squared = squares[0] + squares[1] + squares[2];
+    if (!(length_squared >= 0.9F * 0.9F && length_squared < 9.9F * 9.9F))
         return write_unusual_axis(at, axis, length_squared);
-    for (int i = 0; i < 3; i++) {
-        *at++ = ',';
-        at = decimal_scaled(at, axis[i] * 1e5, 5);
-    }
-    return at;
+    float4 scaled = values * 1e5F, sizes = (float4)((int4)scaled & INT32_MAX);
+    int4 units = __builtin_convertvector(sizes + 0.5F, int4), is_negative = -(scaled <= -0.5F);
+    at = decimal_units_1_5(write_sign(at, is_negative[0]), (uint32_t)units[0]);
+    at = decimal_units_1_5(write_sign(at, is_negative[1]), (uint32_t)units[1]);
+    return decimal_units_1_5(write_sign(at, is_negative[2]), (uint32_t)units[2]);
 }
 
-static inline char *write_coordinate(char *at, double value) {
+static ALWAYS_INLINE char *write_coordinate(char *at, double value) {
+    if (__builtin_expect(fabs(value) < 999, 1)) {
+        int32_t units = (int32_t)lrint(value * 1e4);
+        return decimal_units_3_4(write_sign(at, units < 0), (uint32_t)abs(units));
+    }
     *at++ = ',';
-    if (fabs(value) < 9999)
-        return decimal_scaled(at, value * 1e4, 4);
     return fabs(value) < 1e10 ? decimal_fixed(at, value, 4) : decimal_double(at, value);
 }
 
+ALSO_FOR_AVX2 static char *write_rows(char *at, const scened_id *ids,
+                                      const world_transform *const *transforms, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        *at++ = '[';
+        at = decimal_uint(at, ids[i]);
+        for (int k = 0; k < 3; k++)
+            at = write_axis(at, transforms[i]->axes[k]);
+        for (int k = 0; k < 3; k++)
+            at = write_coordinate(at, transforms[i]->origin[k]);
+        *at++ = ']';
+        *at++ = ',';
+    }
+    return at;
+}
+
 static void write_transforms(buffer *out, const draft *frame, const node_storage *nodes) {
-    if (frame->placed.count == 0)
+    size_t total = frame->placed.count;
+    if (total == 0)
         return;
     json_write_key(out, frame->is_local ? "local" : "world");
-    for (size_t i = 0; i < frame->placed.count; i++) {
-        char *at = buffer_reserve(out, TRANSFORM_ROOM);
+    buffer_append_char(out, '[');
+    for (size_t first = 0; first < total; first += DRAFT_BATCH) {
+        const scened_id *ids = frame->placed.items + first;
+        size_t count = total - first < DRAFT_BATCH ? total - first : DRAFT_BATCH;
+        const world_transform *transforms[DRAFT_BATCH];
+        world_transform room[DRAFT_BATCH];
+        draft_transforms(frame, nodes, ids, count, transforms, room);
+        char *at = buffer_reserve(out, count * TRANSFORM_ROOM);
         if (!at)
             return;
-        world_transform room;
-        const world_transform *transform =
-            draft_transform(frame, nodes, frame->placed.items[i], &room);
-        *at++ = i ? ',' : '[';
-        *at++ = '[';
-        at = decimal_uint(at, frame->placed.items[i]);
-        for (int k = 0; k < 3; k++)
-            at = write_axis(at, transform->axes[k]);
-        for (int k = 0; k < 3; k++)
-            at = write_coordinate(at, transform->origin[k]);
-        *at++ = ']';
-        buffer_commit(out, at);
+        buffer_commit(out, write_rows(at, ids, transforms, count));
     }
-    buffer_append_char(out, ']');
+    out->data[out->size - 1] = ']';
 }
 
 // ---- The rest ----------------------------------------------------------------------------------

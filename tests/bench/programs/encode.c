@@ -21,11 +21,15 @@ typedef struct bench {
     size_t subscriber_count;
 } bench;
 
-static size_t drain(subscriber *reader) {
+/// Keeping a copy to check is no part of the work, so its time is added to `*keeping`.
+static size_t drain(subscriber *reader, double *keeping) {
     size_t total = 0, size;
     for (const void *bytes; (bytes = scened_link_read(reader->link, &size)); total += size) {
-        if (reader->record)
-            buffer_append(&reader->unsaved, bytes, size);
+        if (!reader->record)
+            continue;
+        double start = cpu_seconds();
+        buffer_append(&reader->unsaved, bytes, size);
+        *keeping += cpu_seconds() - start;
     }
     return total;
 }
@@ -41,7 +45,7 @@ static void command(subscriber *reader, const char *line) {
     if (scened_link_write(reader->link, line, strlen(line)) != SCENED_OK ||
         scened_link_write(reader->link, "\n", 1) != SCENED_OK)
         die("the link refused %s", line);
-    drain(reader);
+    drain(reader, &(double){0});
     save(reader);
 }
 
@@ -53,13 +57,13 @@ static void run(void *data, size_t first, size_t count) {
 
         double start = cpu_seconds();
         swarm_apply(&self->moves, scened_server_scene(self->server));
-        double written = cpu_seconds();
+        double written = cpu_seconds(), keeping = 0;
         scened_error error;
         if (scened_server_step(self->server, 1, &error) != SCENED_OK)
             die("%s", error.message);
         for (size_t i = 0; i < self->subscriber_count; i++)
-            bytes += (double)drain(&self->subscribers[i]);
-        double end = cpu_seconds();
+            bytes += (double)drain(&self->subscribers[i], &keeping);
+        double end = cpu_seconds() - keeping;
         cpu += end - written;
         with_writes += end - start;
 

@@ -113,20 +113,29 @@ static void fixed_rounds_and_drops_zeros(void **state) {
     assert_string_equal(WRITTEN(decimal_fixed, 1e-22, 22), "0.0000000000000000000001");
 }
 
-static void scaled_agrees_with_fixed(void **state) {
+/// What printf gives, without trailing zeros.
+static const char *printed(uint64_t units, int places) {
+    static char text[DECIMAL_ROOM];
+    char *end = text + snprintf(text, sizeof text, "%.*f", places, (double)units / pow(10, places));
+    while (end[-1] == '0')
+        end--;
+    end[-(end[-1] == '.')] = '\0';
+    return text;
+}
+
+static void fixed_forms_match_printf(void **state) {
     uint64_t seed = 4;
-    char expected[DECIMAL_ROOM];
-    for (int i = 0; i < 200000; i++) {
-        int places = 1 + i % 7;
-        double units = (double)(random_below(&seed, 99999999) >> random_below(&seed, 28));
-        double zeros = pow(10, (double)random_below(&seed, 4));
-        units = floor(units / zeros) * zeros * (i % 2 ? -1 : 1);
-        *decimal_fixed(expected, units / pow(10, places), places) = '\0';
-        double scaled = units + random_between(&seed, -0.49, 0.49);
-        assert_string_equal(WRITTEN(decimal_scaled, scaled, places), expected);
+    for (int i = 0; i < 100000; i++) {
+        int places = 1 + i % 9;
+        uint32_t units = (uint32_t)(random_below(&seed, 400000000) >> random_below(&seed, 30));
+        units -= units % (uint32_t)pow(10, (double)random_below(&seed, 6));
+        assert_string_equal(WRITTEN(decimal_fixed, units / pow(10, places), places),
+                            printed(units, places));
+        units %= 10000000;
+        assert_string_equal(WRITTEN(decimal_units_3_4, units), printed(units, 4));
+        units %= 1000000;
+        assert_string_equal(WRITTEN(decimal_units_1_5, units), printed(units, 5));
     }
-    assert_string_equal(WRITTEN(decimal_scaled, -99999998.9, 7), "-9.9999999");
-    assert_string_equal(WRITTEN(decimal_scaled, -0.5, 1), "-0.1");
 }
 
 int main(void) {
@@ -138,7 +147,7 @@ int main(void) {
         cmocka_unit_test(edges_round_trip),
         cmocka_unit_test(every_form_is_a_json_number),
         cmocka_unit_test(fixed_rounds_and_drops_zeros),
-        cmocka_unit_test(scaled_agrees_with_fixed),
+        cmocka_unit_test(fixed_forms_match_printf),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
