@@ -1,0 +1,32 @@
+// Stand-ins for a network or a server that misbehaves. Each listens on a free port of loopback.
+import { once } from 'node:events';
+import net from 'node:net';
+
+/** Serves each connection with `onSocket` until the test ends. */
+export async function listen(t, onSocket) {
+  const sockets = new Set();
+  const server = net.createServer({ noDelay: true }, (socket) => {
+    sockets.add(socket);
+    socket.on('error', () => {}); // A close follows.
+    onSocket(socket);
+  });
+  const cut = () => sockets.forEach((socket) => socket.destroy());
+  t.after(() => {
+    cut();
+    server.close();
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return { address: `127.0.0.1:${server.address().port}`, cut };
+}
+
+/** Carries connections to `port`, which may be changed. While `isMute`, the answers are lost. */
+export async function startRelay(t, port) {
+  const relay = { port, isMute: false };
+  const listener = await listen(t, (near) => {
+    const far = net.connect({ port: relay.port, host: '127.0.0.1', noDelay: true });
+    near.on('data', (bytes) => far.write(bytes)).on('close', () => far.destroy());
+    far.on('data', (bytes) => relay.isMute || near.write(bytes)).on('close', () => near.end());
+    far.on('error', () => {});
+  });
+  return Object.assign(relay, listener);
+}
