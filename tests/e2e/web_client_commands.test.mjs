@@ -15,17 +15,29 @@ import { STREAMS, TRANSPORTS, failure, open, packageFolder } from './support/web
 /** Gives a function that lists the properties of an exported type, as {name: {isRequired, type}}. */
 function readTypes() {
   const entry = path.join(packageFolder, 'dist/index.d.ts');
-  const program = ts.createProgram([entry], { strict: true, module: ts.ModuleKind.NodeNext, types: [] });
+  const program = ts.createProgram([entry], {
+    strict: true,
+    module: ts.ModuleKind.NodeNext,
+    types: [],
+  });
   const checker = program.getTypeChecker();
-  const exported = checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(entry)));
+  const exported = checker.getExportsOfModule(
+    checker.getSymbolAtLocation(program.getSourceFile(entry)),
+  );
   const propertiesOf = (type) =>
     Object.fromEntries(
-      type.getProperties().map((property) => [
-        property.name,
-        { isRequired: !(property.flags & ts.SymbolFlags.Optional), type: checker.getTypeOfSymbol(property) },
-      ]),
+      type
+        .getProperties()
+        .map((property) => [
+          property.name,
+          {
+            isRequired: !(property.flags & ts.SymbolFlags.Optional),
+            type: checker.getTypeOfSymbol(property),
+          },
+        ]),
     );
-  const named = (name) => propertiesOf(checker.getDeclaredTypeOfSymbol(exported.find((s) => s.name === name)));
+  const named = (name) =>
+    propertiesOf(checker.getDeclaredTypeOfSymbol(exported.find((s) => s.name === name)));
   return { named, propertiesOf };
 }
 
@@ -84,7 +96,12 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
       client.call('translate', { node: 2, by: [1, 0, 0], quiet: true }),
       client.call('explode'),
       client.add({ name: '\ud800' }),
-      client.batch({ commands: [{ cmd: 'remove', node: 2 }, { cmd: 'remove', node: 2 }] }),
+      client.batch({
+        commands: [
+          { cmd: 'remove', node: 2 },
+          { cmd: 'remove', node: 2 },
+        ],
+      }),
       client.get({ node: 2, fields: ['name', 'position'] }),
     ]);
     assert.deepEqual(
@@ -104,8 +121,13 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
 
   test(`20,000 commands and a 3 MB reply pass over ${transport}`, async (t) => {
     const client = await start(t);
-    const replies = await Promise.all(times(20_000, (i) => client.add({ name: `é${i}`.repeat(20) })));
-    assert.deepEqual(idsOf(replies), times(20_000, (i) => i + 2));
+    const replies = await Promise.all(
+      times(20_000, (i) => client.add({ name: `é${i}`.repeat(20) })),
+    );
+    assert.deepEqual(
+      idsOf(replies),
+      times(20_000, (i) => i + 2),
+    );
     const { nodes } = await client.tree({ fields: ['name'] });
     assert.ok(nodes.slice(1).every(({ name }, i) => name === `é${i}`.repeat(20)));
     assert.ok(client.bytesReceived > 2_500_000);
@@ -148,7 +170,10 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
         for (const [i, client] of clients.entries()) {
           await client.sync();
           const { replica } = client;
-          assert.deepEqual(replica.drawOrder().map(({ id }) => id), order.nodes);
+          assert.deepEqual(
+            replica.drawOrder().map(({ id }) => id),
+            order.nodes,
+          );
           assert.equal(replica.camera?.id ?? null, camera);
           assertSameTree([...replica.walk()], tree, STREAMS[i]);
         }
@@ -158,8 +183,12 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
 }
 
 function assertSameTree(nodes, tree, { encoding, space }) {
-  assert.deepEqual(nodes.map(({ id }) => id), idsOf(tree));
-  const same = 'path name type visible isVisible layer effectiveLayer processMode groups props bounds';
+  assert.deepEqual(
+    nodes.map(({ id }) => id),
+    idsOf(tree),
+  );
+  const same =
+    'path name type visible isVisible layer effectiveLayer processMode groups props bounds';
   for (const [i, node] of nodes.entries()) {
     for (const key of same.split(' ')) assert.deepEqual(node[key], tree[i][key], key);
     const [got, wanted] = [node[space], tree[i][space === 'local' ? 'matrix' : 'world']];
@@ -172,10 +201,15 @@ function assertSameTree(nodes, tree, { encoding, space }) {
 test('setPoses takes typed arrays, views of them and lists, alone or in a batch', async (t) => {
   const client = await open(t, (await startDaemon(t)).address);
   await client.add({ children: [{}] });
-  const poses = async () => (await client.tree({ node: 2 })).nodes.flatMap((n) => [...n.position, ...n.rotation]);
+  const poses = async () =>
+    (await client.tree({ node: 2 })).nodes.flatMap((n) => [...n.position, ...n.rotation]);
 
   const positions = Float64Array.of(9, 0.1, 2, 3, 4, 5, 6, 9).subarray(1, 7);
-  const sent = client.setPoses({ nodes: Uint32Array.of(2, 3), positions, rotations: [0, 1, 0, 0, 1, 0, 0, 0] });
+  const sent = client.setPoses({
+    nodes: Uint32Array.of(2, 3),
+    positions,
+    rotations: [0, 1, 0, 0, 1, 0, 0, 0],
+  });
   positions.fill(0);
   await sent;
   assert.deepEqual(await poses(), [0.1, 2, 3, 0, 1, 0, 0, 4, 5, 6, 1, 0, 0, 0]);
@@ -201,6 +235,11 @@ test('what JSON would spoil is refused before it is sent', async (t) => {
     [client.set({ node: 2n }), /BigInt/],
     [client.remove(2), /must be an object/],
   ];
-  await Promise.all(attempts.map(([call, why]) => assert.rejects(call, failure('invalid_argument', why))));
-  assert.deepEqual((await client.tree()).nodes.map(({ props }) => props), [{}, { hp: 3 }]);
+  await Promise.all(
+    attempts.map(([call, why]) => assert.rejects(call, failure('invalid_argument', why))),
+  );
+  assert.deepEqual(
+    (await client.tree()).nodes.map(({ props }) => props),
+    [{}, { hp: 3 }],
+  );
 });

@@ -10,7 +10,15 @@ import { run } from './support/programs.mjs';
 import { recordRandomEdits } from './support/recording.mjs';
 import { listen, startRelay } from './support/relay.mjs';
 import { times, untilStatus } from './support/scenes.mjs';
-import { STREAMS, TRANSPORTS, connect, failure, next, open, packageFolder } from './support/web_client.mjs';
+import {
+  STREAMS,
+  TRANSPORTS,
+  connect,
+  failure,
+  next,
+  open,
+  packageFolder,
+} from './support/web_client.mjs';
 
 const reconnect = { minDelay: 0.005, maxDelay: 60 };
 const entering = (client, state) => next(client, 'state', (change) => change.state === state);
@@ -50,7 +58,11 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
     const inFlight = assert.rejects(client.add({ name: 'once' }), failure('unknown_outcome'));
     await untilStatus(witness, ({ nodes }) => nodes === 2);
     await witness.add({ groups: ['secret'] });
-    const [lost, back, filled] = [entering(client, 'reconnecting'), entering(client, 'open'), refilled(client)];
+    const [lost, back, filled] = [
+      entering(client, 'reconnecting'),
+      entering(client, 'open'),
+      refilled(client),
+    ];
     relay.cut();
     relay.isMute = false;
 
@@ -59,7 +71,10 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
     await assert.rejects(client.add(), failure('disconnected', /reconnecting/));
     await Promise.all([inFlight, filled]);
     assert.deepEqual(await back, { state: 'open', restarted: false });
-    assert.deepEqual([...client.replica.walk()].map((node) => node.path), ['/', '/once']);
+    assert.deepEqual(
+      [...client.replica.walk()].map((node) => node.path),
+      ['/', '/once'],
+    );
     const { nodes, subscribers } = await client.status({ detail: true });
     assert.deepEqual([nodes, subscribers.at(-1).name], [3, 'game']);
   });
@@ -107,7 +122,10 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
 
   test(`a first connection that fails is not tried again, over ${transport}`, async (t) => {
     const rude = await listen(t, (socket) => socket.destroy());
-    await assert.rejects(connect(addressOf(rude), { reconnect }), failure('disconnected', /127\.0/));
+    await assert.rejects(
+      connect(addressOf(rude), { reconnect }),
+      failure('disconnected', /127\.0/),
+    );
     const silent = await listen(t, () => {});
     await assert.rejects(connect(addressOf(silent), { timeout: 0.02 }), failure('timeout'));
   });
@@ -122,7 +140,12 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
       console.log((await client.add()).node);
       await client.close();`;
     const address = addressOf(await startDaemon(t));
-    const { code, stdout, stderr } = await run(process.execPath, ['--input-type=module', '-e', program, address]);
+    const { code, stdout, stderr } = await run(process.execPath, [
+      '--input-type=module',
+      '-e',
+      program,
+      address,
+    ]);
     assert.deepEqual([code, stdout], [0, 'mine\n2\n'], stderr);
   });
 }
@@ -135,8 +158,6 @@ test('after a restart, a subscription by path is renewed, and one by id is not',
   const clients = await Promise.all(times(4, () => open(t, relay.address, { reconnect })));
   await Promise.all(['/kept', 2, '/lost', 2].map((under, i) => clients[i].subscribe({ under })));
   const [byPath, byId, gone, renewing] = clients;
-  const errors = [];
-  renewing.on('error', (error) => errors.push(error));
 
   const outcomes = Promise.all([
     next(byId, 'error'),
@@ -144,7 +165,10 @@ test('after a restart, a subscription by path is renewed, and one by id is not',
     entering(byPath, 'open'),
     refilled(byPath),
     new Promise((resolve) => {
-      renewing.on('state', ({ restarted }) => restarted && resolve(renewing.subscribe({ under: 3 })));
+      renewing.on(
+        'state',
+        ({ restarted }) => restarted && resolve(renewing.subscribe({ under: 3 })),
+      );
     }),
   ]);
   relay.port = second.daemon.port;
@@ -153,7 +177,10 @@ test('after a restart, a subscription by path is renewed, and one by id is not',
   failure('not_found', /before a restart/)(idError);
   failure('not_found', /lost/)(pathError);
   assert.ok(restarted);
-  assert.deepEqual(clients.map(({ replica }) => replica.size), [2, 0, 0, 2]);
+  assert.deepEqual(
+    clients.map(({ replica }) => replica.size),
+    [2, 0, 0, 2],
+  );
   assert.equal(byPath.replica.get(3).name, 'kept');
 });
 
@@ -178,7 +205,10 @@ test('waits double, even if each connection opens, until the attempts run out', 
   server.cut();
   assert.equal((await entering(client, 'closed')).error.code, 'disconnected');
   assert.equal(waits.length, 4);
-  assert.ok(waits.every((share) => share >= 0.5 && share <= 1), `${waits}`);
+  assert.ok(
+    waits.every((share) => share >= 0.5 && share <= 1),
+    `${waits}`,
+  );
 });
 
 test('close ends the wait for another attempt', async (t) => {

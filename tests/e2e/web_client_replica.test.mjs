@@ -29,7 +29,12 @@ function send(replica, content, seconds = 0) {
 /** A replica with a root and `nodes`, which are numbered from 2 and go under the root by default. */
 function replicaOf(nodes, { space = 'world', ...options } = {}) {
   const replica = new Replica(options);
-  const added = [{ parent: null }, ...nodes].map((n, i) => ({ node: i + 1, parent: 1, order: i, ...n }));
+  const added = [{ parent: null }, ...nodes].map((n, i) => ({
+    node: i + 1,
+    parent: 1,
+    order: i,
+    ...n,
+  }));
   send(replica, { reset: true, added, [space]: added.map(({ node }) => at(node, 0)) });
   return replica;
 }
@@ -47,7 +52,10 @@ test('nodes keep their identity, and tell their place in the tree', () => {
   assert.deepEqual([gun.path, gun.depth, gun.local, world[12]], ['/gun', 1, null, 7]);
 
   assert.deepEqual(send(replica, { removed: [3] }).removed, [gun]);
-  assert.deepEqual([gun.name, gun.parent, gun.path, replica.get(3)], ['gun', null, null, undefined]);
+  assert.deepEqual(
+    [gun.name, gun.parent, gun.path, replica.get(3)],
+    ['gun', null, null, undefined],
+  );
 });
 
 test('listeners hear of frames, of motion and of a failure, until they stop', () => {
@@ -60,7 +68,20 @@ test('listeners hear of frames, of motion and of a failure, until they stop', ()
   assert.throws(() => replica.apply('{'), failure('bad_message'));
   stop();
   replica.clear();
-  assert.deepEqual(heard, [[false, []], [false, [2]], [true, []]]);
+  assert.deepEqual(heard, [
+    [false, []],
+    [false, [2]],
+    [true, []],
+  ]);
+});
+
+test('a change that one listener sets off reaches the next in order', () => {
+  const replica = replicaOf([]);
+  const heard = [];
+  replica.on('change', ({ reset }) => reset || replica.clear());
+  replica.on('change', ({ reset }) => heard.push(reset));
+  send(replica, {});
+  assert.deepEqual(heard, [false, true]);
 });
 
 test('keys such as __proto__ stay data', () => {
@@ -73,7 +94,10 @@ test('keys such as __proto__ stay data', () => {
 });
 
 test('a turn takes the short way round and keeps its scale', () => {
-  const facing = (degrees) => ({ rotation: turn('y', (degrees * Math.PI) / 180), scale: [-2, 3, 4] });
+  const facing = (degrees) => ({
+    rotation: turn('y', (degrees * Math.PI) / 180),
+    scale: [-2, 3, 4],
+  });
   const replica = replicaOf([{}]);
   send(replica, { world: [pose(2, facing(170))] });
   replica.delay = 1;
@@ -96,7 +120,12 @@ test('a teleported node waits, and then jumps', () => {
     replica.advance(0.25);
     return [2, 3].map((id) => replica.get(id).world[12]);
   });
-  assert.deepEqual(places, [[2, 0], [4, 0], [6, 0], [8, 8]]);
+  assert.deepEqual(places, [
+    [2, 0],
+    [4, 0],
+    [6, 0],
+    [8, 8],
+  ]);
 });
 
 test('taking the delay away in mid-move ends at the latest pose', () => {
@@ -168,7 +197,10 @@ test('a real frame that is cut at any byte is refused', async (t) => {
 
 test('in 100,000 nodes, a frame touches only what it names', () => {
   for (const space of ['world', 'local']) {
-    const replica = replicaOf(times(100_000, () => ({})), { space, delay: 0.1 });
+    const replica = replicaOf(
+      times(100_000, () => ({})),
+      { space, delay: 0.1 },
+    );
     const order = replica.drawOrder();
     for (let id = 2; id < 20_000; id++) {
       send(replica, { [space]: [at(id, 1)] }, 1);
@@ -185,17 +217,29 @@ test('in 100,000 nodes, a frame touches only what it names', () => {
 
 test('a chain of 100,000 named from its far end is settled once, without recursion', () => {
   const length = 100_000;
-  const replica = replicaOf(times(length, (i) => ({ name: 'n', parent: i + 1 })), { space: 'local' });
+  const replica = replicaOf(
+    times(length, (i) => ({ name: 'n', parent: i + 1 })),
+    { space: 'local' },
+  );
   const local = times(length, (i) => at(length + 1 - i, 1));
   const { moved, changed } = send(replica, { local, changed: [{ node: 2, visible: false }] });
   const tip = replica.get(length + 1);
-  assert.deepEqual([moved.length, changed.length, [...replica.walk()].length - 1], [length, length, length]);
-  assert.deepEqual([tip.world[12], tip.local[12], tip.depth, tip.isVisible], [length, 1, length, false]);
+  assert.deepEqual(
+    [moved.length, changed.length, [...replica.walk()].length - 1],
+    [length, length, length],
+  );
+  assert.deepEqual(
+    [tip.world[12], tip.local[12], tip.depth, tip.isVisible],
+    [length, 1, length, false],
+  );
   assert.equal(tip.path.length, 2 * length);
 });
 
 test('cameras give the matrices of three.js', () => {
-  const lenses = [{ fov: 1, near: 2, far: 50 }, { projection: 'orthographic', height: 6, near: -1 }];
+  const lenses = [
+    { fov: 1, near: 2, far: 50 },
+    { projection: 'orthographic', height: 6, near: -1 },
+  ];
   const replica = replicaOf(lenses.map((props) => ({ props })));
   const top = 2 * Math.tan(0.5);
   const ranges = {

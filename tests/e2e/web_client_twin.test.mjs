@@ -162,7 +162,10 @@ for (const seed of seeds(2)) {
     }
     assert.ok(reports.every((report) => report.error === null));
     for (const key of [...ORDERED_LISTS, ...UNORDERED_LISTS]) {
-      assert.ok(reports.some((report) => report[key].length), `nothing was ${key}`);
+      assert.ok(
+        reports.some((report) => report[key].length),
+        `nothing was ${key}`,
+      );
     }
     assert.ok(reports.some((report) => report.isAdvance && report.moved.length));
     t.diagnostic(`${reports.length} frames and pictures compared`);

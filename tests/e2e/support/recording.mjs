@@ -21,7 +21,7 @@ export class Recorder {
     this.client.readOn();
     await this.client.sync();
     const frames = [];
-    for (let rest = Buffer.concat(this.#received); rest.length; ) {
+    for (let rest = Buffer.concat(this.#received); rest.length;) {
       const size = rest[0] === 0xff ? 5 + rest.readUInt32LE(1) : rest.indexOf('\n') + 1;
       const message = rest.subarray(0, size);
       if (message[0] === 0xff || JSON.parse(message).event === 'frame') frames.push(message);

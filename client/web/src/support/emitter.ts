@@ -8,6 +8,7 @@ export interface Listenable<Events> {
 
 export class Emitter<Events> implements Listenable<Events> {
   readonly #listeners: { [Name in keyof Events]?: Set<Listener<Events[Name]>> } = {};
+  readonly #deliveries: (() => void)[] = [];
 
   on<Name extends keyof Events>(name: Name, listener: Listener<Events[Name]>): () => void {
     const listeners = (this.#listeners[name] ??= new Set());
@@ -15,8 +16,15 @@ export class Emitter<Events> implements Listenable<Events> {
     return () => void listeners.delete(listener);
   }
 
-  /** What a listener throws is reported as uncaught, and disturbs neither us nor the others. */
+  /** An event that a listener sets off waits its turn, so all of them hear the same order. */
   emit<Name extends keyof Events>(name: Name, value: Events[Name]): void {
+    if (this.#deliveries.push(() => this.#deliver(name, value)) > 1) return;
+    for (const deliver of this.#deliveries) deliver();
+    this.#deliveries.length = 0;
+  }
+
+  /** What a listener throws is reported as uncaught, and disturbs neither us nor the others. */
+  #deliver<Name extends keyof Events>(name: Name, value: Events[Name]): void {
     const listeners = this.#listeners[name];
     for (const listener of [...(listeners ?? [])]) {
       try {
