@@ -7,6 +7,7 @@ project(scened VERSION ${version} DESCRIPTION "A scene-graph server" LANGUAGES C
 option(SCENED_TESTS "Build the tests" OFF)
 option(SCENED_BENCHMARKS "Build the benchmarks" OFF)
 option(SCENED_EXAMPLES "Build the examples" ON)
+option(SCENED_VIEWER "Build the viewer into the server, which takes Node and npm" ON)
 option(SCENED_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(SCENED_WERROR "Treat warnings in the source, but not in the tests, as errors" OFF)
 

@@ -1,5 +1,6 @@
 // HTTP on the daemon's port: telling it from commands, and who may ask.
 import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import http from 'node:http';
 import { test } from 'node:test';
@@ -169,4 +170,24 @@ test('the daemon stops cleanly with requests at every stage', async (t) => {
   await once(idle.resume(), 'data');
   await (await daemon.connectWebSocket()).subscribe();
   assertHas(await daemon.stop(), { code: 0 });
+});
+
+test('the viewer and all that its page names come from the daemon itself', async (t) => {
+  const daemon = await startDaemon(t);
+  const page = await daemon.fetch('/?from=here');
+  assert.equal(page.headers['content-type'], 'text/html; charset=utf-8');
+  assert.match(page.headers['content-security-policy'], /^default-src 'none'; script-src 'self'/);
+
+  const types = { svg: /^image\/svg/, css: /^text\/css/, js: /^text\/javascript/ };
+  const names = [...page.text.matchAll(/(?:src|href)="(.*?)"/g)].map((match) => match[1]);
+  assert.ok(names.includes('viewer.js'));
+  for (const name of names) {
+    const { status, headers, body } = await daemon.fetch(`/${name}`);
+    assert.equal(status, 200, name);
+    assert.match(headers['content-type'], types[name.split('.').pop()]);
+    // The build takes the tag from the file, so this shows that no byte was lost on the way in.
+    assert.equal(headers.etag, `"${createHash('sha1').update(body).digest('hex')}"`);
+    const again = await daemon.fetch(`/${name}`, { headers: { 'if-none-match': headers.etag } });
+    assert.deepEqual([again.status, again.text], [304, '']);
+  }
 });
