@@ -15,6 +15,7 @@ import {
 } from 'three';
 
 import type { ReplicaNode } from '../replica/types.js';
+import { LEAST_PICKED_ALPHA } from './picture.js';
 import { setMatrix, worldOf } from './visual.js';
 
 /** A larger batch is never culled: finding its bounds would cost more than drawing it. */
@@ -105,6 +106,7 @@ export class Batch<Item extends Member = Member> {
   }
 
   raycast(raycaster: Raycaster): (Hit & { member: Item; uv: Vector2 | undefined })[] {
+    if (this.#style.material.opacity < LEAST_PICKED_ALPHA) return [];
     return raycaster.intersectObject(this.#mesh).map(({ instanceId = 0, distance, point, uv }) => {
       const member = this.members[instanceId];
       return { node: member.node, distance, point, member, uv };

@@ -23,6 +23,7 @@ import {
   setAspect,
 } from './camera.js';
 import { makeEnvironment } from './environment.js';
+import { holdsFile } from './joints.js';
 import { MAX_LIGHTS } from './lights.js';
 import { isSameJson } from './props.js';
 import { Stage } from './stage.js';
@@ -210,6 +211,7 @@ export class SceneBinding {
     }
     for (const node of added) {
       this.#check(node);
+      if (holdsFile(node)) this.#stage.checkModel(node.props.asset as string);
       this.#mayHaveOtherJoints ||= node.props.gltfNode !== undefined;
     }
     for (const node of changed) this.#check(node);

@@ -5,6 +5,8 @@ import { messageOf } from '../support/error.js';
 const MAX_IDLE = 32;
 
 export interface Disposable {
+  /** Asks the server whether its file is still the one that this was read from. */
+  isCurrent?(): Promise<boolean>;
   dispose(): void;
 }
 
@@ -13,6 +15,7 @@ export interface Entry<Value extends Disposable = Disposable> {
   readonly key: string;
   value?: Value;
   error?: string;
+  isBeingChecked?: boolean;
   /** How many times each node holds it. */
   readonly users: Map<ReplicaNode, number>;
 }
@@ -59,10 +62,23 @@ export class Files {
     else entry.users.delete(node);
     if (entry.users.size) return;
     // One that failed gets another try with its next user.
-    if (!entry.value) return this.#drop(entry);
+    if (!entry.value || this.#entries.get(entry.key) !== entry) return this.#drop(entry);
     this.#idle.add(entry);
     const [oldest] = this.#idle;
     if (this.#idle.size > MAX_IDLE) this.#drop(oldest);
+  }
+
+  /** If a file has changed or had failed, its users are told, and then acquire it afresh. */
+  async check(key: string): Promise<void> {
+    const entry = this.#entries.get(key);
+    if (!entry || entry.isBeingChecked || this.#loading.has(entry)) return;
+    entry.isBeingChecked = true;
+    const isCurrent = await entry.value?.isCurrent?.().catch(() => true);
+    entry.isBeingChecked = false;
+    if (isCurrent || this.#entries.get(key) !== entry) return;
+    this.#entries.delete(key);
+    if (entry.users.size) this.#onSettled(entry.users.keys());
+    else this.#drop(entry);
   }
 
   dropIdle(): void {
@@ -70,7 +86,7 @@ export class Files {
   }
 
   #drop(entry: Entry): void {
-    this.#entries.delete(entry.key);
+    if (this.#entries.get(entry.key) === entry) this.#entries.delete(entry.key);
     this.#idle.delete(entry);
     this.#loading.delete(entry);
     entry.value?.dispose();

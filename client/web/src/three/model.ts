@@ -89,9 +89,17 @@ export class Model {
   nodes: MeshUse[] = [];
   /** Images and buffers that it names, and that could not be loaded. */
   readonly missing: string[] = [];
+  readonly #url: string;
+  readonly #version: string | null;
+
+  private constructor(url: string, version: string | null) {
+    this.#url = url;
+    this.#version = version;
+  }
 
   static async load(url: string, setUp?: (loader: GLTFLoader) => void): Promise<Model> {
-    const model = new Model();
+    const response = await download(url);
+    const model = new Model(url, response.headers.get('ETag'));
     const folder = LoaderUtils.extractUrlBase(url);
     const manager = new LoadingManager(undefined, undefined, (failed) => {
       model.missing.push(failed.startsWith('blob:') ? 'an image' : failed.replace(folder, ''));
@@ -105,7 +113,7 @@ export class Model {
     }));
     setUp?.(loader);
 
-    const { parser } = await loader.parseAsync(await (await download(url)).arrayBuffer(), folder);
+    const { parser } = await loader.parseAsync(await response.arrayBuffer(), folder);
     const { meshes = [], skins = [], nodes = [] } = parser.json as ModelJson;
     [model.meshes, model.skins] = await Promise.all([
       Promise.all(meshes.map((_, index) => readMesh(parser, index))),
@@ -114,6 +122,11 @@ export class Model {
     ]);
     model.nodes = nodes;
     return model;
+  }
+
+  async isCurrent(): Promise<boolean> {
+    const { ok, headers } = await fetch(this.#url, { method: 'HEAD' });
+    return !ok || (headers.get('ETag') === this.#version && !this.missing.length);
   }
 
   dispose(): void {

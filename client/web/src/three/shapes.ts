@@ -88,9 +88,9 @@ export function buildShape(blueprint: Blueprint, instances: Instances): Visual[]
   if (!shape) return buildPlaceholder(blueprint, instances);
 
   const image = props.file('image');
-  const picture = image === undefined ? undefined : blueprint.picture(image);
-  const map = picture === LOADING ? undefined : picture?.texture;
-  const color = props.color('color') ?? (map ? WHITE : DEFAULT_COLOR);
+  const asked = image === undefined ? undefined : blueprint.picture(image);
+  const picture = asked === LOADING ? undefined : asked;
+  const color = props.color('color') ?? (picture ? WHITE : DEFAULT_COLOR);
   const isFlat = shape === 'plane' || shape === 'ring';
   const isUnlit = props.flag('unlit') ?? false;
   const hole = props.number('hole', 1) ?? 0.5;
@@ -100,7 +100,7 @@ export function buildShape(blueprint: Blueprint, instances: Instances): Visual[]
 
   const makeStyle = () => {
     const common = {
-      map: map ?? null,
+      alphaTest: picture ? opacity / 2 : 0,
       opacity,
       transparent: opacity < 1,
       depthWrite: opacity === 1,
@@ -109,8 +109,9 @@ export function buildShape(blueprint: Blueprint, instances: Instances): Visual[]
     const material = isUnlit
       ? new MeshBasicMaterial({ ...common, toneMapped: false })
       : new MeshStandardMaterial({ ...common, roughness, metalness });
+    picture?.applyTo(material);
     return styleOf(material, (sides) => SHAPES[shape](sides, hole));
   };
-  const key = [shape, map?.id, isUnlit, hole, opacity, roughness, metalness].join();
+  const key = [shape, picture?.texture.id, isUnlit, hole, opacity, roughness, metalness].join();
   return [instances.add(node, { key, makeStyle }, color, fill(node.bounds, isFlat))];
 }

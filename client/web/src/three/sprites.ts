@@ -1,15 +1,12 @@
 // Paints sprites in draw order. Neighbors in that order with one picture share a draw call.
 import {
   Color,
-  CustomBlending,
   DoubleSide,
   Group,
   Matrix4,
   MeshBasicMaterial,
-  OneFactor,
   PlaneGeometry,
   type Raycaster,
-  SRGBColorSpace,
 } from 'three';
 
 import type { ReplicaNode } from '../replica/types.js';
@@ -26,13 +23,8 @@ interface Sprite extends Member {
 }
 
 function materialFor({ picture, opacity }: Sprite): MeshBasicMaterial {
-  return new MeshBasicMaterial({
-    map: picture?.texture ?? null,
-    // Pictures are multiplied by their alpha already, and this does the same for `opacity`.
-    color: new Color().setRGB(opacity, opacity, opacity, SRGBColorSpace),
+  const material = new MeshBasicMaterial({
     opacity,
-    blending: CustomBlending,
-    blendSrc: OneFactor,
     transparent: true,
     depthWrite: false,
     polygonOffset: true, // It wins against a mesh in its own plane.
@@ -42,6 +34,8 @@ function materialFor({ picture, opacity }: Sprite): MeshBasicMaterial {
     forceSinglePass: true,
     toneMapped: false,
   });
+  picture?.applyTo(material);
+  return material;
 }
 
 export class Sprites {

@@ -112,6 +112,11 @@ export class Stage {
     return this.#built.delete(node);
   }
 
+  /** Call this when the server has loaded a file, which may have been saved anew since last time. */
+  checkModel(file: string): void {
+    void this.files.check(`model ${file}`);
+  }
+
   clear(): void {
     for (const node of this.nodes) this.remove(node);
     this.files.dropIdle();

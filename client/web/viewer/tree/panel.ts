@@ -41,8 +41,12 @@ export class TreePanel {
       this.#list.element,
     );
     setAttributes(this.#list.element, { role: 'tree', 'aria-label': 'Nodes' });
-    this.#list.element.onkeydown = (event) => this.#onKey(event) && event.preventDefault();
-    this.#search.onkeydown = (event) => this.#onSearchKey(event) && event.preventDefault();
+    this.#list.element.addEventListener('keydown', (event) => {
+      if (this.#onKey(event)) event.preventDefault();
+    });
+    this.#search.addEventListener('keydown', (event) => {
+      if (this.#onSearchKey(event)) event.preventDefault();
+    });
     this.#search.oninput = () => this.#onSearch();
 
     const rebuildSoon = throttled(() => this.#rebuild(), 50);
