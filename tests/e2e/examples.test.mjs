@@ -53,7 +53,9 @@ test('the 2D scene paints by layer, and its panel comes alive on pause', async (
       .map((node) => node.name)
       .join(' ');
   };
-  const level = 'sky sun hills ground hero coin hat grass health';
+  const level =
+    'sky sun cloud smallCloud mountains hills ' +
+    'ground tree ledge hero coin leftCoin rightCoin hat grass health';
   assert.equal(await painted(), level);
 
   await client.call('step', { ticks: 60 });
