@@ -48,6 +48,8 @@ test('shows the solar system in motion, and says when the server goes', async (t
   await renderer.printed(/no active camera/);
   const example = `${repository}/examples/solar_system.jsonl`;
   assert.equal((await run('scenectl', ['--server', daemon.address, 'run', example])).code, 0);
+  // At this size the moon fills as many cells as the earth, and hides it whenever it is in front.
+  await client.call('set', { node: '/system/earthOrbit/earthSystem/moonOrbit', visible: false });
 
   const places = [];
   for (const seconds of [2, 4]) {
