@@ -13,6 +13,9 @@ const CHUNK = 8192;
 const browser: Platform = {
   scheme: 'ws',
   open(url, receiver) {
+    if (url.protocol === 'tcp:') {
+      throw new ScenedError('invalid_argument', `a browser has no TCP: use ws://${url.host}`);
+    }
     try {
       return overWebSocket(new WebSocket(url), receiver);
     } catch (cause) {
