@@ -209,11 +209,11 @@ static void update(void *owner) {
     outbox *output = peer_output(other);
     if (other->deadline != 0)
         start_sweeping(self->server);
-    if (output->failed || (output->size > 0 && !self->writing && !send_output(self, output)))
-        close_now(self);
-    else if (!peer_is_over(other))
+    bool has_failed =
+        output->failed || (output->size > 0 && !self->writing && !send_output(self, output));
+    if (!has_failed && !peer_is_over(other))
         set_reading(self, peer_wants_input(other));
-    else if (other->has_input_ended)
+    else if (has_failed || other->has_input_ended)
         close_now(self);
     else
         linger(self);

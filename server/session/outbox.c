@@ -121,7 +121,7 @@ parcel outbox_take(outbox *self) {
 }
 
 void outbox_consume(outbox *self, size_t size) {
-    while (size > 0) {
+    while (size > 0 && self->parcels.items) {
         size_t unsent;
         outbox_peek(self, 0, &unsent);
         if (size < unsent) {

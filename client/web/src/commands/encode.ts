@@ -15,7 +15,8 @@ export function encodeRequest(cmd: string, fields: object | undefined, toBase64:
     // Replies are matched to requests by their order, so none may be left out.
     const request: Fields = { ...fields, cmd, quiet: undefined };
     if (cmd === 'batch' && Array.isArray(request.commands)) {
-      request.commands = request.commands.map((command) => packPoses(command, toBase64));
+      const commands = request.commands as (Fields | null)[];
+      request.commands = commands.map((command) => packPoses(command, toBase64));
     }
     return JSON.stringify(packPoses(request, toBase64), checkValue);
   } catch (cause) {

@@ -43,8 +43,9 @@ export class Client extends Commands implements Listenable<ClientEvents> {
       const client = new Client(platform, address, options);
       const stop = client.on('state', (change) => {
         stop();
+        // Only close() ends it without an error, and nobody has the client yet to call that.
         if (change.state === 'open') resolve(client);
-        else reject(change.error);
+        else reject(change.error as ScenedError);
       });
       client.#dial();
     });

@@ -3,9 +3,9 @@ import { ScenedError } from '../support/error.js';
 
 /** Carries whole messages to and from a server. */
 export interface Transport {
-  send(text: string): void;
+  send: (text: string) => void;
   /** `isOrderly` is false where the other end may not answer any more. */
-  close(isOrderly: boolean): void;
+  close: (isOrderly: boolean) => void;
 }
 
 /** What a transport reports to. It may go on reporting after it is closed. */
