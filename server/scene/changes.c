@@ -50,6 +50,7 @@ static void publish(scened_scene *scene, id_array *moved, bool ends_frame) {
         .moved_count = moved->count,
         .destroyed = scene->destroyed.items,
         .destroyed_count = scene->destroyed.count,
+        .batched = &scene->batched,
     };
     nodes->dirty.count = 0;
     if (scene->observer)
@@ -57,6 +58,8 @@ static void publish(scened_scene *scene, id_array *moved, bool ends_frame) {
     for (uint32_t i = 0; i < changes.edited.count; i++)
         nodes->records[changes.edited.items[i]].changes = 0;
     scene->destroyed.count = 0;
+    id_set_clear(&scene->batched);
+    scene->batched.failed = false;
 }
 
 static scened_status make_room(scened_scene *scene, id_array *moved) {

@@ -2,6 +2,7 @@
 #ifndef SERVER_SCENE_CHANGES_H
 #define SERVER_SCENE_CHANGES_H
 
+#include "protocol/support/id_set.h"
 #include "server/scene/storage.h"
 
 #include <scened/scene.h>
@@ -35,6 +36,7 @@ typedef struct change_set {
     size_t moved_count;
     const scened_id *destroyed; ///< Nodes that the last change set left in the scene.
     size_t destroyed_count;
+    const id_set *batched; ///< Nodes that it left in the scene, and that a batch has since edited.
 } change_set;
 
 /// It may read the scene, but not edit it.

@@ -195,8 +195,20 @@ static scened_status check_open(scened_scene *scene) {
                                 : FAIL(&scene->error, SCENED_CONFLICT, "no batch is open");
 }
 
+/// Lets the observer keep the edits of a batch together.
+static void note_batched(scened_scene *scene) {
+    const node_storage *nodes = &scene->nodes;
+    for (size_t i = 0; i < scene->journal.steps.count; i++) {
+        slot node = scene->journal.steps.items[i].node;
+        if (nodes->records[node].published & NODE_IN_SCENE)
+            id_set_add(&scene->batched, nodes->ids[node]);
+    }
+}
+
 scened_status scened_commit_batch(scened_scene *scene) {
     TRY(check_open(scene));
+    if (scene->observer && scene->journal.depth == 1)
+        note_batched(scene);
     return journal_finish(scene, SCENED_OK);
 }
 

@@ -52,6 +52,7 @@ void scened_scene_destroy(scened_scene *scene) {
     free(scene->moved.items);
     free(scene->moved_just_now.items);
     id_set_free(&scene->moved_earlier);
+    id_set_free(&scene->batched);
     free(scene->pose_slots.items);
     buffer_free(&scene->input);
     buffer_free(&scene->path);

@@ -36,6 +36,7 @@ struct scened_scene {
     bool is_calling;   ///< A callback is running.
 
     id_array destroyed;      ///< For the next change set.
+    id_set batched;          ///< For it too.
     id_array moved;          ///< In the last frame.
     id_array moved_just_now; ///< In the last change set from within a frame.
     id_set moved_earlier;    ///< In all of those since the last frame.

@@ -10,6 +10,8 @@
 /// Costs are roughly bytes of JSON, and stand for time as well.
 enum {
     PART_ROOM = 256 << 10,
+    /// A frame's last part may grow to this, so that no batch is left half sent.
+    LAST_PART_ROOM = 4 << 20,
     LOOK_COST = 8,
     ENTRY_COST = 48,
     JSON_TRANSFORM_COST = 112,
@@ -28,9 +30,13 @@ typedef struct composer {
     size_t cost, transform_cost;
 } composer;
 
-static size_t room_left(const composer *self) {
+static size_t room_within(const composer *self, size_t limit) {
     size_t used = self->cost + self->frame->text.size;
-    return used < PART_ROOM && !self->frame->text.failed ? PART_ROOM - used : 0;
+    return used < limit && !self->frame->text.failed ? limit - used : 0;
+}
+
+static size_t room_left(const composer *self) {
+    return room_within(self, PART_ROOM);
 }
 
 static bool is_known(const composer *self, slot node) {
@@ -225,6 +231,25 @@ static bool send_moves(composer *self) {
     return is_done;
 }
 
+/// The lap has sent the linked changes that were ahead of it, so those behind it must follow in the
+/// same frame. False if they do not all fit.
+static bool send_linked(composer *self) {
+    view *own = self->view;
+    ID_EACH (id, &own->linked, NULL) {
+        if (!room_within(self, LAST_PART_ROOM))
+            return false;
+        if (id_set_has(&own->edited, id))
+            change_node(self, id);
+        if (id_set_remove(&own->teleported, id))
+            list_id(self, &self->frame->teleported, id);
+        if (id_set_remove(&own->moved, id)) {
+            list_id(self, &self->frame->placed, id);
+            self->cost += self->transform_cost;
+        }
+    }
+    return true;
+}
+
 static size_t backlog(const composer *self) {
     const view *own = self->view;
     return own->edited.count * ENTRY_COST +
@@ -239,12 +264,17 @@ static bool run_laps(composer *self) {
             own->lap = (lap){.is_running = true, .tick = self->scene->tick};
             own->wants_lap = false;
             own->laps++;
+            id_set_clear(&own->linked);
         }
         if (!send_edits(self) || !send_moves(self))
             return false;
         own->lap.is_running = false;
         own->wants_lap &= backlog(self) > 0;
     } while (own->wants_lap && (own->laps < PATIENT_LAPS || backlog(self) < room_left(self)));
+    if (!send_linked(self) && own->laps < PATIENT_LAPS) {
+        own->wants_lap = true;
+        return false;
+    }
     own->laps = 0;
     return true;
 }

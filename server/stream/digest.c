@@ -3,7 +3,8 @@
 #define SETS_OF(news)                                                                              \
     {                                                                                              \
         &(news)->gone, &(news)->placed, &(news)->regrouped, &(news)->shown_or_hidden,              \
-            &(news)->edited, &(news)->moved, &(news)->written, &(news)->teleported                 \
+            &(news)->edited, &(news)->moved, &(news)->written, &(news)->teleported,                \
+            &(news)->linked                                                                        \
     }
 
 field_set digest_edited_fields(const node_storage *nodes, scened_id id) {
@@ -88,6 +89,30 @@ bool digest_read(digest *news, const scened_scene *scene, const change_set *chan
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         has_failed |= sets[i]->failed;
     return !has_failed;
+}
+
+/// Where a change is handed down, the descendants changed too, so the walk adds little.
+static void link_node(digest *news, id_set *subtrees, const node_storage *nodes, slot node) {
+    const uint16_t handed_down = CHANGE_IS_VISIBLE | CHANGE_EFFECTIVE_LAYER | CHANGE_RUNS;
+    if (id_set_has(&news->moved, nodes->ids[node]) || nodes->records[node].changes & handed_down)
+        add_subtree(subtrees, nodes, node);
+    else
+        id_set_add(&news->linked, nodes->ids[node]);
+}
+
+bool digest_find_linked(digest *news, const node_storage *nodes, const change_set *changes) {
+    id_set subtrees = {0};
+    ID_EACH (id, changes->batched, &news->moved)
+        link_node(news, &subtrees, nodes, slot_of(nodes, id));
+    ID_EACH (id, &news->edited, NULL) {
+        slot node = slot_of(nodes, id);
+        if (nodes->records[node].changes & (CHANGE_PRESENCE | CHANGE_PARENT | CHANGE_ORDER) ||
+            id_set_has(changes->batched, id))
+            link_node(news, &subtrees, nodes, node);
+    }
+    id_set_add_all(&news->linked, &subtrees, NULL);
+    id_set_free(&subtrees);
+    return !news->linked.failed && !changes->batched->failed;
 }
 
 void digest_free(digest *news) {

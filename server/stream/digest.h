@@ -18,6 +18,7 @@ typedef struct digest {
     id_set moved;
     id_set written; ///< With a new local transform.
     id_set teleported;
+    id_set linked; ///< With changes that make sense only together. See digest_find_linked().
     bool pause_changed;
     bool paused;
 } digest;
@@ -25,6 +26,11 @@ typedef struct digest {
 /// Leaves `written` empty unless it is wanted. False if memory ran out.
 bool digest_read(digest *news, const scened_scene *scene, const change_set *changes,
                  bool wants_written);
+
+/// Fills `linked`, after digest_read(): the nodes that a batch changed, and those with a new place
+/// in the tree. False if memory ran out.
+bool digest_find_linked(digest *news, const node_storage *nodes, const change_set *changes);
+
 void digest_free(digest *news);
 
 /// Only while the change set lasts.

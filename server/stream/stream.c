@@ -16,10 +16,23 @@ static void end_beat(channel *shared) {
         id_set_add_all(&each->view.off_baseline, &each->view.moved, NULL);
 }
 
+static bool has_running_lap(const stream *frames) {
+    const channel *shared;
+    LIST_FOREACH(shared, &frames->channels, in_stream) {
+        const feed *each;
+        LIST_FOREACH(each, &shared->feeds, in_channel)
+        if (each->view.lap.is_running)
+            return true;
+    }
+    return false;
+}
+
 static void absorb(stream *frames, const change_set *changes) {
     const node_storage *nodes = &frames->scene->nodes;
     digest *news = &frames->news;
     bool is_complete = digest_read(news, frames->scene, changes, frames->written_readers > 0);
+    if (has_running_lap(frames))
+        is_complete &= digest_find_linked(news, nodes, changes);
     grid *index;
     LIST_FOREACH(index, &frames->grids, in_list) {
         index->failed |= !is_complete;

@@ -3,7 +3,7 @@
 #define SETS_OF(self)                                                                              \
     {                                                                                              \
         &(self)->known, &(self)->unsure, &(self)->edited, &(self)->moved, &(self)->teleported,     \
-            &(self)->off_baseline                                                                  \
+            &(self)->linked, &(self)->off_baseline                                                 \
     }
 
 static const field_set local_fields = FIELD_BIT(FIELD_POSITION) | FIELD_BIT(FIELD_ROTATION) |
@@ -67,6 +67,8 @@ void view_absorb(view *self, const node_storage *nodes, const digest *news) {
 
     id_set_add_all(&self->moved, options->is_local ? &news->written : &news->moved, &self->known);
     id_set_add_all(&self->teleported, &news->teleported, &self->known);
+    if (self->lap.is_running)
+        id_set_add_all(&self->linked, &news->linked, &self->known);
     ID_EACH (id, &news->edited, &self->known)
         note_edit(self, id, digest_edited_fields(nodes, id));
     note_edits(self, &news->written, local_fields);

@@ -6,7 +6,8 @@
 #include "server/stream/filter.h"
 
 /// One pass through the edits and then the moves, in order of id. A large frame takes many parts to
-/// finish its lap, and what changes behind it meanwhile waits for the next.
+/// finish its lap, and what changes behind it meanwhile waits for the next, unless it is
+/// `linked`.
 typedef struct lap {
     bool is_running;
     uint64_t tick; ///< When it began.
@@ -23,6 +24,7 @@ typedef struct view {
     id_map edited_fields;
     id_set moved;
     id_set teleported;
+    id_set linked; ///< The digest's, since this lap began. The frame must not end without them.
     id_set off_baseline; ///< Nodes for which a delta against the channel's baseline may not fit.
 
     scened_id camera;
