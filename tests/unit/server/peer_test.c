@@ -1,96 +1,5 @@
 // The limits on HTTP connections, with neither a socket nor a real clock.
-#include "server/web/site.h"
-#include "tests/unit/server/fixture.h"
-
-#define PEER_TEST(test) cmocka_unit_test_setup_teardown(test, open_site, close_site)
-#define REQUEST "GET /x HTTP/1.1\r\nHost: localhost\r\n\r\n"
-#define HANDSHAKE                                                                                  \
-    "GET /ws HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"         \
-    "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
-
-typedef struct caller {
-    peer peer;
-    bool is_open, is_deaf;
-    buffer heard;
-} caller;
-
-static hub sessions;
-static site web;
-static double now;
-static caller callers[MAX_VISITORS + 2];
-static size_t caller_count;
-
-static void hang_up(void *owner) {
-    caller *self = owner;
-    self->is_open = false;
-    peer_close(&self->peer);
-}
-
-static void update(void *owner) {
-    caller *self = owner;
-    outbox *output;
-    while ((output = peer_output(&self->peer))->size > 0 && !output->failed && !self->is_deaf) {
-        size_t size;
-        outbox_seal(output);
-        const char *bytes = outbox_peek(output, 0, &size);
-        buffer_append(&self->heard, bytes, size);
-        peer_on_sent(&self->peer, size);
-    }
-    if (output->failed || peer_is_over(&self->peer))
-        hang_up(self);
-}
-
-static void say_bytes(caller *self, const char *bytes, size_t size) {
-    peer_receive(&self->peer, bytes, size);
-    update(self);
-    hub_run(&sessions, now + 1);
-}
-
-static void say(caller *self, const char *text) {
-    say_bytes(self, text, strlen(text));
-}
-
-static caller *dial(const char *text, bool is_deaf) {
-    static const transport carrier = {update, hang_up};
-    caller *self = &callers[caller_count++];
-    *self = (caller){.is_open = true, .is_deaf = is_deaf};
-    peer_open(&self->peer, &web, &carrier, self);
-    say(self, text);
-    return self;
-}
-
-static void pass(double seconds) {
-    now += seconds;
-    site_sweep(&web);
-}
-
-static double read_clock(void) {
-    return now;
-}
-
-static void ignore_wake(void *owner) {
-}
-
-static int open_site(void **state) {
-    scened_server_options options = test_options();
-    now = 100;
-    assert_ok(hub_init(&sessions, &options, read_clock, NULL));
-    sessions.wake = ignore_wake;
-    site_init(&web, &sessions, true, 7470);
-    return 0;
-}
-
-static int close_site(void **state) {
-    while (caller_count > 0) {
-        caller *last = &callers[--caller_count];
-        if (last->is_open)
-            hang_up(last);
-        buffer_free(&last->heard);
-    }
-    assert_int_equal(web.visitor_count, 0);
-    hub_free(&sessions);
-    return close_server(state);
-}
+#include "tests/unit/server/callers.h"
 
 static void a_request_that_trickles_in_runs_out_of_time(void **state) {
     const char *starts[] = {"GE", "GET /", "GET / HTTP/1.1\r\nHost: ", REQUEST "GET /"};
@@ -101,7 +10,7 @@ static void a_request_that_trickles_in_runs_out_of_time(void **state) {
         assert_true(slow->is_open);
         pass(1);
         assert_false(slow->is_open);
-        assert_contains(buffer_text(&slow->heard), "HTTP/1.1 408 ");
+        assert_contains(slow->heard, "HTTP/1.1 408 ");
     }
 }
 
@@ -109,12 +18,12 @@ static void an_idle_connection_is_closed_without_a_word(void **state) {
     caller *idle = dial(REQUEST, false);
     pass(IDLE_SECONDS - 1);
     say(idle, REQUEST);
-    size_t size = idle->heard.size;
+    size_t size = idle->heard_size;
     pass(IDLE_SECONDS - 1);
     assert_true(idle->is_open);
     pass(1);
     assert_false(idle->is_open);
-    assert_int_equal(idle->heard.size, size);
+    assert_int_equal(idle->heard_size, size);
 }
 
 static void a_caller_that_does_not_read_is_not_read_from_and_is_cut_off(void **state) {
@@ -138,7 +47,7 @@ static void clients_may_be_silent_for_as_long_as_they_like(void **state) {
     pass(1e6);
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         assert_true(clients[i]->is_open);
-    assert_int_equal(sessions.service.client_count, COUNT_OF(clients));
+    assert_int_equal(server->hub.service.client_count, COUNT_OF(clients));
 }
 
 static void the_idlest_connection_makes_way_for_a_new_one(void **state) {
@@ -151,7 +60,7 @@ static void the_idlest_connection_makes_way_for_a_new_one(void **state) {
     assert_true(busy->is_open);
     assert_false(callers[1].is_open);
     assert_true(callers[2].is_open);
-    assert_contains(buffer_text(&callers[MAX_VISITORS].heard), "HTTP/1.1 404 ");
+    assert_contains(callers[MAX_VISITORS].heard, "HTTP/1.1 404 ");
 }
 
 static void pings_whose_answers_go_unread_stop_the_reading(void **state) {
@@ -181,9 +90,9 @@ static void a_frame_is_shared_between_transports(void **state) {
 static void a_server_beyond_loopback_answers_to_any_name(void **state) {
     web.is_loopback = false;
     caller *own = dial("GET /x HTTP/1.1\r\nHost: a.test\r\nOrigin: http://a.test\r\n\r\n", false);
-    assert_contains(buffer_text(&own->heard), "HTTP/1.1 404 ");
+    assert_contains(own->heard, "HTTP/1.1 404 ");
     caller *other = dial("GET /x HTTP/1.1\r\nHost: a.test\r\nOrigin: http://b.test\r\n\r\n", false);
-    assert_contains(buffer_text(&other->heard), "HTTP/1.1 403 ");
+    assert_contains(other->heard, "HTTP/1.1 403 ");
 }
 
 int main(void) {
