@@ -72,7 +72,7 @@ static inline char *repeated(const char *prefix, const char *part, size_t count,
     char *at = stpcpy(text, prefix);
     while (count--)
         at = stpcpy(at, part);
-    strcpy(at, suffix);
+    stpcpy(at, suffix);
     return text;
 }
 
