@@ -33,6 +33,12 @@ void json_write_string(buffer *out, const char *text) {
     buffer_append_char(out, '"');
 }
 
+void json_write_member(buffer *out, const char *key) {
+    json_write_separator(out);
+    json_write_string(out, key);
+    buffer_append_char(out, ':');
+}
+
 void json_write_int(buffer *out, int64_t value) {
     char *at = buffer_reserve(out, DECIMAL_ROOM);
     if (!at)
@@ -74,11 +80,10 @@ static void write_container(buffer *out, const cJSON *container) {
     bool is_object = cJSON_IsObject(container);
     buffer_append_char(out, is_object ? '{' : '[');
     for (const cJSON *item = container->child; item; item = item->next) {
-        json_write_separator(out);
-        if (is_object) {
-            json_write_string(out, item->string);
-            buffer_append_char(out, ':');
-        }
+        if (is_object)
+            json_write_member(out, item->string);
+        else
+            json_write_separator(out);
         json_write_value(out, item);
     }
     buffer_append_char(out, is_object ? '}' : ']');

@@ -29,6 +29,9 @@ static inline void json_write_bool(buffer *out, bool value) {
 /// `text` is UTF-8. NULL is written as null.
 void json_write_string(buffer *out, const char *text);
 
+/// Like json_write_key(), for any key.
+void json_write_member(buffer *out, const char *key);
+
 void json_write_int(buffer *out, int64_t value);
 
 /// Writes a node id, or null for none.

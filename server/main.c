@@ -2,10 +2,12 @@
 #include <scened/server.h>
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 enum {
     EXIT_USAGE = 2,
@@ -35,7 +37,7 @@ typedef struct flag {
 // clang-format off
 static const flag flags[] = {
     {"--listen", "HOST:PORT", FLAG_TEXT, AT(listen), "Where to listen; port 0 picks one (127.0.0.1:7470)"},
-    {"--assets", "DIR", FLAG_TEXT, AT(assets), "The only folder that clients may read files from (none)"},
+    {"--assets", "DIR", FLAG_TEXT, AT(assets), "The only folder that clients may read files from; without it, FILE's"},
     {"--allow-origin", "ORIGIN", FLAG_LIST, AT(allow_origins), "Let pages from there connect; may be repeated"},
     {"--allow-host", "NAME", FLAG_LIST, AT(allow_hosts), "Answer HTTP under this name too; may be repeated"},
     {"--clock", "KIND", FLAG_CLOCK, AT(clock), "real, or manual: time moves only on step (real)"},
@@ -58,8 +60,9 @@ static const flag flags[] = {
 // clang-format on
 
 static void print_help(void) {
-    puts("Usage: scened [FLAG]...\n"
-         "Runs a scene graph, which clients edit and watch as lines of JSON over TCP.\n");
+    puts("Usage: scened [FLAG]... [FILE]\n"
+         "Runs a scene graph, which clients edit and watch as lines of JSON over TCP.\n"
+         "FILE is a .gltf, .glb or .scene.json to start with.\n");
     for (const flag *each = flags; each->name; each++)
         printf("  %s %-*s %s\n", each->name, 24 - (int)strlen(each->name), each->value_name,
                each->summary);
@@ -145,8 +148,7 @@ static scened_status parse_flag(char ***words, scened_server_options *options,
         found++;
     if (!found->name)
         return scened_fail(error, SCENED_INVALID_ARGUMENT,
-                           "unknown %s \"%.100s\"; see scened --help",
-                           word[0] == '-' ? "flag" : "argument", word);
+                           "unknown flag \"%.100s\"; see scened --help", word);
     const char *value = word[length] ? word + length + 1 : *++*words;
     if (!value)
         return scened_fail(error, SCENED_INVALID_ARGUMENT, "%s needs a value: %s", found->name,
@@ -172,6 +174,49 @@ static void raise_descriptor_limit(void) {
     }
 }
 
+/// The file to start with.
+typedef struct first_file {
+    char folder[PATH_MAX];
+    char path[2 * PATH_MAX]; ///< Absolute, because a relative one would start at --assets.
+} first_file;
+
+static scened_status locate(const char *given, first_file *file, scened_error *error) {
+    const char *slash = strrchr(given, '/'), *name = slash ? slash + 1 : given;
+    (void)snprintf(file->path, sizeof file->path, "%.*s.", (int)(name - given), given);
+    if (access(given, R_OK) != 0 || !realpath(file->path, file->folder))
+        return scened_fail(error, SCENED_IO_ERROR, "cannot open \"%.200s\": %s", given,
+                           strerrordesc_np(errno));
+    (void)snprintf(file->path, sizeof file->path, "%s/%s", file->folder, name);
+    return SCENED_OK;
+}
+
+static int serve(scened_server_options options, const char *given) {
+    scened_error error;
+    first_file file;
+    if (given && locate(given, &file, &error) != SCENED_OK)
+        return report(&error);
+    if (given && !options.assets)
+        options.assets = file.folder;
+    raise_descriptor_limit();
+    scened_server *server;
+    if (scened_server_create(&options, &server, &error) != SCENED_OK)
+        return report(&error);
+    if (given &&
+        scened_server_load(server, file.path, SCENED_ROOT, NULL, NULL, &error) != SCENED_OK) {
+        report(&error);
+        scened_server_destroy(server);
+        return EXIT_FAILURE;
+    }
+    const char *address = scened_server_address(server);
+    printf("scened listening on %s\n", address);
+    if (given)
+        printf("See it at http://%s/\n", address);
+    (void)fflush(stdout);
+    scened_server_run(server);
+    scened_server_destroy(server);
+    return EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv) {
     scened_server_options options = scened_default_server_options();
     options.stop_on_signals = true;
@@ -179,6 +224,7 @@ int main(int argc, char **argv) {
     const char *origins[MAX_REPEATS + 1] = {0}, *hosts[MAX_REPEATS + 1] = {0};
     options.allow_origins = origins;
     options.allow_hosts = hosts;
+    const char *file = NULL;
     scened_error error;
     for (char **words = argv + 1; words < argv + argc; words++) {
         if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0) {
@@ -189,17 +235,16 @@ int main(int argc, char **argv) {
             puts("scened " SCENED_VERSION);
             return EXIT_SUCCESS;
         }
-        if (parse_flag(&words, &options, &error) != SCENED_OK)
+        if (**words != '-' && file) {
+            scened_fail(&error, SCENED_INVALID_ARGUMENT,
+                        "it starts with one file, not \"%.100s\" and \"%.100s\"; see scened --help",
+                        file, *words);
+            return report(&error);
+        }
+        if (**words != '-')
+            file = *words;
+        else if (parse_flag(&words, &options, &error) != SCENED_OK)
             return report(&error);
     }
-
-    raise_descriptor_limit();
-    scened_server *server;
-    if (scened_server_create(&options, &server, &error) != SCENED_OK)
-        return report(&error);
-    printf("scened listening on %s\n", scened_server_address(server));
-    (void)fflush(stdout);
-    scened_server_run(server);
-    scened_server_destroy(server);
-    return EXIT_SUCCESS;
+    return serve(options, file);
 }

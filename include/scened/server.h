@@ -93,6 +93,12 @@ SCENED_API void scened_server_destroy(scened_server *server);
 /// The scene that clients start in. The server owns it. Your edits are streamed like any others.
 SCENED_API scened_scene *scened_server_scene(scened_server *server);
 
+/// Does what the `load` command does with a file in `assets`, and returns when it is done, so it
+/// holds up the loop. `name` and `node` may be NULL. Not for use in a behavior.
+SCENED_API scened_status scened_server_load(scened_server *server, const char *file,
+                                            scened_id parent, const char *name, scened_id *node,
+                                            scened_error *error);
+
 /// Where the server listens, such as "127.0.0.1:7470", with the port that it really got. Without a
 /// socket these are "" and 0.
 SCENED_API const char *scened_server_address(const scened_server *server);
@@ -121,6 +127,8 @@ SCENED_API scened_status scened_link_write(scened_link *link, const void *bytes,
 
 /// Runs the link's waiting commands, and gives the next run of bytes for the client, or NULL when
 /// there is nothing more for now. The bytes are not copied, and last until the next read or close.
+/// `load` and `export` work on other threads. With the manual clock this call waits for them. With
+/// the real clock it never waits, and their replies come in a later call.
 SCENED_API const void *scened_link_read(scened_link *link, size_t *size);
 
 #endif

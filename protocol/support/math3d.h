@@ -85,6 +85,10 @@ static inline double quat_dot(scened_quat a, scened_quat b) {
     return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
 }
 
+static inline bool quat_equal(scened_quat a, scened_quat b) {
+    return a.x == b.x && a.y == b.y && a.z == b.z && a.w == b.w;
+}
+
 static inline scened_quat quat_scale(scened_quat q, double factor) {
     return (scened_quat){q.x * factor, q.y * factor, q.z * factor, q.w * factor};
 }

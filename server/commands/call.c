@@ -23,7 +23,10 @@ void call_end_job(call *self) {
     if (!self->job)
         return;
     buffer_free(&self->job->scratch);
-    free(self->job);
+    if (self->job->end)
+        self->job->end(self->job);
+    else
+        free(self->job);
     self->job = NULL;
 }
 

@@ -9,12 +9,13 @@
 
 typedef struct call call;
 typedef struct batch batch;
+typedef struct long_request long_request;
 
 typedef enum job_state {
     JOB_DONE,
     JOB_FAILED,  ///< The call's `error` says why.
     JOB_BUSY,    ///< Resume it when others have had their turn.
-    JOB_WAITING, ///< Resume it when the client's subscription has settled.
+    JOB_WAITING, ///< Resume it when the client's subscription has settled, or the job asks.
 } job_state;
 
 /// The rest of a command that cannot finish at once. The client's later commands wait for it.
@@ -22,6 +23,7 @@ typedef enum job_state {
 typedef struct job {
     job_state (*resume)(call *self); ///< Does about a millisecond of work at most, or one tick.
     buffer scratch;                  ///< Freed with the job, and counted towards --max-buffered.
+    void (*end)(struct job *self);   ///< Or NULL. If set, it frees the block in its own time.
 } job;
 
 /// Set `service` and `client`, and zero the rest. It serves one request after another.
@@ -35,6 +37,7 @@ struct call {
     bool follows_frame; ///< The reply must wait for the frame that the client is owed.
     job *job;
     batch *batch;         ///< NULL outside a batch.
+    long_request *held;   ///< The request, if it was parsed off the loop. A handler may take it.
     int64_t failed_index; ///< The command at which a batch failed, or -1.
     scened_error error;
 };

@@ -17,11 +17,15 @@
     X(KEY_DEPTH, "depth")                                                                          \
     X(KEY_DETACHED, "detached")                                                                    \
     X(KEY_DETAIL, "detail")                                                                        \
+    X(KEY_DOCUMENT, "document")                                                                    \
     X(KEY_ENCODING, "encoding")                                                                    \
     X(KEY_EULER, "euler")                                                                          \
     X(KEY_EVENT, "event")                                                                          \
     X(KEY_FIELDS, "fields")                                                                        \
+    X(KEY_FILE, "file")                                                                            \
     X(KEY_FIRST, "first")                                                                          \
+    X(KEY_FORMAT, "format")                                                                        \
+    X(KEY_GLTF_SCENE, "gltfScene")                                                                 \
     X(KEY_GROUP, "group")                                                                          \
     X(KEY_GROUPS, "groups")                                                                        \
     X(KEY_ID, "id")                                                                                \
@@ -55,6 +59,7 @@
     X(KEY_TYPE, "type")                                                                            \
     X(KEY_UNDER, "under")                                                                          \
     X(KEY_UP, "up")                                                                                \
+    X(KEY_VERSION, "version")                                                                      \
     X(KEY_VISIBLE, "visible")                                                                      \
     X(KEY_VISIBLE_ONLY, "visibleOnly")                                                             \
     X(KEY_WITHOUT, "without")

@@ -1,7 +1,7 @@
 #include "server/commands/request.h"
 
-#include "server/commands/parser.h"
 #include "server/commands/table.h"
+#include "server/commands/task.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -89,20 +89,95 @@ static void finish(call *self, scened_status status) {
     write_failure(&self->reply, &self->error, self->failed_index);
 }
 
-void request_run(call *self, const char *text, size_t size) {
-    self->scene = self->client->stage->scene;
-    self->is_quiet = self->follows_frame = false;
-    self->failed_index = -1;
-    parser parsed;
-    scened_status status = parser_read(&parsed, text, size, &self->error);
-    const cJSON *request = parsed.request;
+/// `status` is that of parsing, which may have left a request even though it failed.
+static scened_status run_parsed(call *self, const cJSON *request, scened_status status) {
     if (request && request->type != cJSON_Object)
         status = FAIL(&self->error, SCENED_PARSE_ERROR, "a request must be a JSON object, not %s",
                       json_kind(request));
     open_reply(self, request);
     self->head_size = self->reply.failed ? 0 : self->reply.size;
-    if (status == SCENED_OK)
-        status = dispatch(self, request);
+    return status == SCENED_OK ? dispatch(self, request) : status;
+}
+
+// ---- Requests that hold a document -------------------------------------------------------------
+
+typedef struct parse_task {
+    task base;
+    buffer text;
+    long_request *request;
+} parse_task;
+
+void long_request_free(long_request *request) {
+    if (request)
+        parser_release(&request->parsed);
+    free(request);
+}
+
+static bool clean_parse(task *own) {
+    buffer_free(&((parse_task *)own)->text);
+    long_request_free(((parse_task *)own)->request);
+    return true;
+}
+
+static scened_status parse_text(task *own, scened_error *error) {
+    parse_task *parse = (parse_task *)own;
+    long_request *request = parse->request = malloc(sizeof *request);
+    if (!request)
+        return FAIL_MEMORY(error);
+    request->status =
+        parser_read(&request->parsed, parse->text.data, parse->text.size, &request->error);
+    buffer_free(&parse->text);
+    return SCENED_OK;
+}
+
+/// The command may start a job of its own, which then takes this one's place.
+static job_state run_long_request(call *self, task *own) {
+    long_request *request = self->held = ((parse_task *)own)->request;
+    ((parse_task *)own)->request = NULL;
+    call_end_job(self);
+    if (request->status != SCENED_OK)
+        self->error = request->error;
+    scened_status status = run_parsed(self, request->parsed.value, request->status);
+    long_request_free(self->held);
+    self->held = NULL;
+    if (status != SCENED_OK)
+        return JOB_FAILED;
+    return self->job ? JOB_BUSY : JOB_DONE;
+}
+
+static job_state send_to_parse(call *self, task *own) {
+    (void)self;
+    // From here on the text is the worker's, and no longer counts as waiting.
+    ((parse_task *)own)->text = own->base.scratch;
+    own->base.scratch = (buffer){0};
+    return task_send_away(own, parse_text, run_long_request);
+}
+
+/// A document is a file in all but name, so it is parsed off the loop like one. Other long requests
+/// would only be slowed by the detour. A wrong guess changes nothing else.
+static bool start_long_request(call *self, const char *text, size_t size) {
+    if (size <= SMALL_MESSAGE || !memmem(text, size, "\"document\"", strlen("\"document\"")))
+        return false;
+    parse_task *parse = task_start(self, sizeof *parse, send_to_parse, clean_parse);
+    if (parse)
+        buffer_append(&parse->base.base.scratch, text, size);
+    if (parse && parse->base.base.scratch.failed)
+        call_end_job(self);
+    self->head_size = 0;
+    return self->job;
+}
+
+// ---- Running -----------------------------------------------------------------------------------
+
+void request_run(call *self, const char *text, size_t size) {
+    self->scene = self->client->stage->scene;
+    self->is_quiet = self->follows_frame = false;
+    self->failed_index = -1;
+    if (start_long_request(self, text, size))
+        return;
+    parser parsed;
+    scened_status status = parser_read(&parsed, text, size, &self->error);
+    status = run_parsed(self, parsed.value, status);
     parser_release(&parsed);
     if (status != SCENED_OK || !self->job)
         finish(self, status);

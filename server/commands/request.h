@@ -2,7 +2,18 @@
 #ifndef SERVER_COMMANDS_REQUEST_H
 #define SERVER_COMMANDS_REQUEST_H
 
+#include "protocol/parser.h"
 #include "server/commands/call.h"
+
+/// A request that was parsed off the loop.
+struct long_request {
+    parser parsed;
+    scened_status status;
+    scened_error error;
+};
+
+/// `request` may be NULL.
+void long_request_free(long_request *request);
 
 /// Runs a request. Unless that leaves the call with a job, its `reply` then holds the whole line,
 /// or nothing if the request was quiet. The reply must be empty to begin with.

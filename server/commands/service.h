@@ -2,7 +2,6 @@
 #ifndef SERVER_COMMANDS_SERVICE_H
 #define SERVER_COMMANDS_SERVICE_H
 
-#include "server/assets/folder.h"
 #include "server/stage/stage.h"
 
 #include <sys/queue.h>
@@ -28,6 +27,8 @@ typedef struct service {
     /// Its lists are copies, and never NULL. Its `listen` and `assets` are not kept.
     scened_server_options options;
     asset_folder *assets; ///< NULL without --assets.
+    clip_cache clips;
+    errand_runner errands;
     time_source *now;
     logger log;
     char epoch[17];
@@ -36,6 +37,10 @@ typedef struct service {
     size_t client_count;
     uint64_t last_client_id;
     size_t buffered; ///< The bytes that count towards --max-buffered.
+    TAILQ_HEAD(, task) tasks_in_line, tasks_left_over;
+    size_t seated_tasks;
+    /// Asks for a turn soon, in which the job of `waiter` is resumed unless that is NULL.
+    void (*wake)(struct service *self, client *waiter);
 } service;
 
 static inline bool client_is_owed(const client *self) {

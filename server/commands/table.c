@@ -1,5 +1,6 @@
 #include "server/commands/table.h"
 
+#include "server/commands/scene_file.h"
 #include "server/commands/suggest.h"
 
 // clang-format off
@@ -54,6 +55,14 @@ const signature near_signature = {{LIST(
     OPTIONAL(POSITION, VECTOR, "The point to measure from."),
     REQUIRED(RADIUS, NUMBER, "How far to look."),
     OPTIONAL(GROUP, TEXT, "The nodes to measure to."))}};
+
+const signature scene_file_signature = {{LIST(
+    CHOICE(FORMAT, "Tells it from other JSON.", SCENE_FILE_FORMAT),
+    REQUIRED(VERSION, COUNT, "Of the format."),
+    REQUIRED(NODES, LIST, "Depth first."))}};
+
+const signature saved_node_signature = {{
+    LIST(REQUIRED(DEPTH, COUNT, "How far it is below the first node.")), node_fields, transform_fields}};
 
 const command command_table[] = {
     {"hello", run_hello, 0,
@@ -174,6 +183,15 @@ const command command_table[] = {
      "Picks the node that renderers look through.", NULL,
      TAKES(LIST({.key = KEY_NODE, .kind = KIND_NODE, .is_required = true, .is_nullable = true,
                  .summary = "Null means none."}))},
+
+    {"load", run_load, 0,
+     "Adds the nodes of a glTF or scene file, all or none. Ticks and other clients go on meanwhile.",
+     "`node`: a new node that holds the file's scene.",
+     TAKES(LIST(OPTIONAL(FILE, TEXT, "A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder."),
+                OPTIONAL(DOCUMENT, OBJECT, "What `export` gave, in place of `file`."),
+                NULLABLE(PARENT, NODE, "Where to put it. Default: the root."),
+                OPTIONAL(NAME, TEXT, "Default: the name that was saved, or else the file's."),
+                OPTIONAL(GLTF_SCENE, COUNT, "Which scene of a glTF file. Default: the one that it prefers.")))},
 
     {"pause", run_pause, 0,
      "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.", NULL,

@@ -23,8 +23,8 @@ extern const command command_table[];
 
 scened_status command_find(const char *name, const command **found, scened_error *error);
 
-// The objects that nest inside a request.
-extern const signature child_signature, near_signature;
+// The objects that nest inside a request or a file.
+extern const signature child_signature, near_signature, scene_file_signature, saved_node_signature;
 
 handler run_hello, run_help, run_status;                              // about.c
 handler run_add, run_remove, run_detach, run_reparent, run_duplicate; // structure.c
@@ -34,6 +34,8 @@ handler run_set_poses;                                                // poses.c
 handler run_get, run_tree, run_find, run_draw_order;                  // queries.c
 handler run_pause, run_resume, run_step, run_input;                   // playback.c
 handler run_subscribe, run_unsubscribe, run_sync;                     // streams.c
+handler run_load;                                                     // load.c
+handler run_export;                                                   // export.c
 handler run_batch;                                                    // batch.c
 
 // Each writes those of its fields that were given, for `add` and for the command that sets them.

@@ -1,5 +1,6 @@
 #include "server/net/server.h"
 
+#include "server/commands/load.h"
 #include "server/net/connection.h"
 #include "server/net/listener.h"
 #include "server/net/options.h"
@@ -30,9 +31,10 @@ static void shut_down(scened_server *server) {
     for (client *each = TAILQ_FIRST(&server->hub.service.clients); each;
          each = TAILQ_NEXT(each, in_service))
         session_stop((session *)each);
+    workers_stop(&server->pool);
 
-    void *handles[] = {&server->listener, &server->turn,       &server->alarm,     &server->sweeper,
-                       &server->stopper,  &server->signals[0], &server->signals[1]};
+    void *handles[] = {&server->listener, &server->turn, &server->alarm,      &server->sweeper,
+                       &server->stopper,  &server->bell, &server->signals[0], &server->signals[1]};
     for (size_t i = 0; i < COUNT_OF(handles); i++)
         if (((uv_handle_t *)handles[i])->data)
             uv_close(handles[i], on_handle_closed);
@@ -58,7 +60,9 @@ void scened_server_destroy(scened_server *server) {
     if (!server)
         return;
     shut_down(server);
+    workers_stop(&server->pool);
     hub_free(&server->hub);
+    workers_free(&server->pool);
     if (server->loop == &server->own_loop) {
         uv_run(server->loop, UV_RUN_DEFAULT);
         uv_loop_close(server->loop);
@@ -71,6 +75,11 @@ void scened_server_destroy(scened_server *server) {
 
 // ---- Starting ----------------------------------------------------------------------------------
 
+static void on_bell(uv_async_t *bell) {
+    scened_server *server = bell->data;
+    workers_collect(&server->pool, false);
+}
+
 static int open_handles(scened_server *server, bool stop_on_signals) {
     uv_loop_t *loop = server->loop;
     server_adopt(server, &server->turn, uv_idle_init(loop, &server->turn));
@@ -78,6 +87,8 @@ static int open_handles(scened_server *server, bool stop_on_signals) {
     server_adopt(server, &server->sweeper, uv_timer_init(loop, &server->sweeper));
     int result =
         server_adopt(server, &server->stopper, uv_async_init(loop, &server->stopper, on_stop));
+    if (result == 0)
+        result = server_adopt(server, &server->bell, uv_async_init(loop, &server->bell, on_bell));
     for (size_t i = 0; stop_on_signals && result == 0 && i < COUNT_OF(stop_signals); i++) {
         uv_signal_t *watcher = &server->signals[i];
         result = server_adopt(server, watcher, uv_signal_init(loop, watcher));
@@ -104,7 +115,8 @@ static scened_status start(scened_server *server, const scened_server_options *o
                            scened_error *error) {
     TAILQ_INIT(&server->connections);
     TAILQ_INIT(&server->lingering);
-    TRY(hub_init(&server->hub, options, turn_now, error));
+    errand_runner errands = {workers_start, workers_collect, &server->pool};
+    TRY(hub_init(&server->hub, options, turn_now, errands, error));
     server->hub.wake = turn_request;
     server->hub.owner = server;
 
@@ -132,8 +144,10 @@ scened_status scened_server_create(const scened_server_options *options, scened_
     scened_server_options chosen = options ? *options : scened_default_server_options();
     TRY(server_options_check(&chosen, error));
     scened_server *created = calloc(1, sizeof *created);
-    if (!created)
+    if (!created || workers_init(&created->pool, &created->bell) != 0) {
+        free(created);
         return FAIL_MEMORY(error);
+    }
     scened_status status = start(created, &chosen, error);
     if (status == SCENED_OK)
         *server = created;
@@ -151,6 +165,16 @@ void scened_server_run(scened_server *server) {
 
 scened_scene *scened_server_scene(scened_server *server) {
     return server->hub.service.main_stage->scene;
+}
+
+scened_status scened_server_load(scened_server *server, const char *file, scened_id parent,
+                                 const char *name, scened_id *node, scened_error *error) {
+    if (!server || !file)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "loading needs a server and a file");
+    scened_error unread;
+    scened_id added;
+    return load_now(&server->hub.service, file, parent, name, node ? node : &added,
+                    error ? error : &unread);
 }
 
 const char *scened_server_address(const scened_server *server) {

@@ -2,6 +2,7 @@
 #ifndef SERVER_NET_SERVER_H
 #define SERVER_NET_SERVER_H
 
+#include "server/net/workers.h"
 #include "server/session/hub.h"
 
 #include <stdatomic.h>
@@ -25,9 +26,11 @@ struct scened_server {
     uv_timer_t alarm;   ///< For the next tick or frame.
     uv_timer_t sweeper; ///< Active while a connection lingers or has a deadline.
     uv_async_t stopper;
+    uv_async_t bell; ///< For the workers.
     uv_signal_t signals[2];
     size_t open_handles;
 
+    workers pool;
     atomic_bool is_stopping;
     bool is_shut_down, is_destroyed;
     double clock_cost; ///< The seconds that the last turn spent on ticks and its frame.

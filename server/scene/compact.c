@@ -62,6 +62,8 @@ static slot resume_point(const compactor *sweep, const node_storage *nodes) {
 }
 
 void compact_slice(compactor *sweep, node_storage *nodes, size_t nodes_in_scene) {
+    if (sweep->holds)
+        return;
     if (!sweep->target) {
         if (sweep->scattered * SCATTERED_SHARE <= nodes_in_scene)
             return;

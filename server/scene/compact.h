@@ -9,6 +9,7 @@ typedef struct compactor {
     size_t scattered; ///< Nodes that edits have put out of order since the last sweep began.
     slot target;      ///< Where the next node goes, or NO_SLOT between sweeps.
     scened_id last;   ///< The node that was placed last.
+    size_t holds;     ///< Grafts under way. They keep slots across frames, so nothing may move.
 } compactor;
 
 /// Slots change, so nothing may hold one: call it right after a change set.

@@ -35,6 +35,9 @@ typedef struct bulk_behavior {
 typedef struct behavior_type {
     scened_behavior callbacks;
     bulk_behavior bulk; ///< Or zeros.
+    /// May refuse a node that the behavior is about to be attached to. It has no state yet. Copies
+    /// and loaded nodes are not asked about. Or NULL.
+    scened_status (*check_node)(const scened_context *self, scened_error *error);
     parameter_set *latest;
     char name[];
 } behavior_type;
@@ -91,6 +94,10 @@ void attachments_release(scened_scene *scene, const part *list);
 
 /// Makes fresh instances of the behaviors in `list` for the node `id`. NULL if memory ran out.
 part *attachments_duplicate(scened_scene *scene, const part *list, scened_id id);
+
+/// The same from texts: each behavior's name, none of them twice, and then its parameters.
+scened_status attachments_from_texts(scened_scene *scene, const part *texts, scened_id id,
+                                     part **list);
 
 /// Tells a node's instances its new slot.
 void behaviors_follow(const node_storage *nodes, slot node);

@@ -34,9 +34,7 @@ static const char *prop_value(const part *props, size_t index) {
 /// The value is `text`, or else `value`.
 static void append_prop(merged_props *merged, const char *key, const char *text,
                         const cJSON *value) {
-    json_write_separator(&merged->json);
-    json_write_string(&merged->json, key);
-    buffer_append_char(&merged->json, ':');
+    json_write_member(&merged->json, key);
     size_t start = merged->json.size;
     if (text)
         buffer_append_text(&merged->json, text);
@@ -73,8 +71,8 @@ static scened_status store(scened_scene *scene, slot node, merged_props *merged)
         return structure_replace_part(scene, node, PART_PROPS, NULL);
     if (merged->json.size > scene->options.max_props)
         return FAIL(&scene->error, SCENED_LIMIT,
-                    "the props of node %" PRIu64 " would be %zu bytes, and --max-props is %" PRIu32,
-                    scene->nodes.ids[node], merged->json.size, scene->options.max_props);
+                    "the props would be %zu bytes, and --max-props is %" PRIu32, merged->json.size,
+                    scene->options.max_props);
     size_t count = 1 + 2 * merged->count;
     const char **texts = malloc(count * sizeof *texts);
     if (!texts)

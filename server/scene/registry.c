@@ -103,6 +103,38 @@ static scened_status parse_parameters(scened_scene *scene, behavior_type *type, 
     return status;
 }
 
+static scened_status prepare_type(scened_scene *scene, const char *name, const char *parameters,
+                                  behavior_type **type) {
+    TRY(require_type(scene, name, type));
+    if (parse_parameters(scene, *type, parameters) != SCENED_OK)
+        return error_add_context(&scene->error, "behavior \"%.100s\"", name);
+    return SCENED_OK;
+}
+
+static scened_status append_attachment(scened_scene *scene, part *list, const char *name,
+                                       const char *parameters, scened_id id) {
+    behavior_type *type;
+    TRY(prepare_type(scene, name, parameters, &type));
+    instance *fresh = instance_create(scene, type, type->latest, id);
+    if (!fresh)
+        return FAIL_MEMORY(&scene->error);
+    type->latest->holders++;
+    ((attachment *)(void *)list->data)[list->count++] = (attachment){fresh, type->latest};
+    return SCENED_OK;
+}
+
+scened_status attachments_from_texts(scened_scene *scene, const part *texts, scened_id id,
+                                     part **list) {
+    if (!(*list = part_create(NULL, texts->count / 2 * sizeof(attachment), 0)))
+        return FAIL_MEMORY(&scene->error);
+    scened_status status = SCENED_OK;
+    for (size_t i = 0; i < texts->count && status == SCENED_OK; i += 2)
+        status = append_attachment(scene, *list, part_text(texts, i), part_text(texts, i + 1), id);
+    if (status != SCENED_OK)
+        structure_release_part(scene, PART_BEHAVIORS, *list);
+    return status;
+}
+
 /// The index of the behavior `name` in `list`, or its count.
 static size_t position_of(const part *list, const char *name) {
     size_t position = 0;
@@ -148,9 +180,13 @@ scened_status scened_attach_behavior(scened_scene *scene, scened_id node, const 
     slot at;
     behavior_type *type;
     TRY(find_to_edit(scene, node, &at));
-    TRY(require_type(scene, name, &type));
-    if (parse_parameters(scene, type, parameters ? parameters : "{}") != SCENED_OK)
-        return error_add_context(&scene->error, "behavior \"%.100s\"", name);
+    TRY(prepare_type(scene, name, parameters ? parameters : "{}", &type));
+    if (type->check_node) {
+        scened_context asked = {scene, node, type->latest->settings, NULL,
+                                type->callbacks.user_data};
+        if (type->check_node(&asked, &scene->error) != SCENED_OK)
+            return error_add_context(&scene->error, "behavior \"%.100s\"", name);
+    }
 
     const part *list = part_of(&scene->nodes, at, PART_BEHAVIORS);
     size_t position = position_of(list, name);

@@ -61,11 +61,11 @@ static uint32_t list_flags(const node_storage *nodes, slot node) {
     return nodes->locals[node].flags & (NODE_DIRTY | NODE_TOUCHED);
 }
 
-slot storage_allocate(node_storage *nodes, scened_id id) {
+slot storage_allocate_unlisted(node_storage *nodes, scened_id id) {
     bool is_reused = nodes->first_free != NO_SLOT;
     slot node = is_reused ? nodes->first_free : nodes->slot_count;
     // One slot always stays spare, for swapping two nodes. Its lack of a parent ends any run.
-    if ((node + 1 == nodes->capacity && !grow(nodes)) || !id_map_set(&nodes->slots_by_id, id, node))
+    if (node + 1 == nodes->capacity && !grow(nodes))
         return NO_SLOT;
     if (is_reused)
         storage_unchain_free(nodes, node);
@@ -73,6 +73,14 @@ slot storage_allocate(node_storage *nodes, scened_id id) {
         nodes->slot_count++;
     reset_slot(nodes, node, id, is_reused ? list_flags(nodes, node) : 0);
     return node;
+}
+
+slot storage_allocate(node_storage *nodes, scened_id id) {
+    slot node = storage_allocate_unlisted(nodes, id);
+    if (!node || id_map_set(&nodes->slots_by_id, id, node))
+        return node;
+    storage_release(nodes, node);
+    return NO_SLOT;
 }
 
 void storage_release(node_storage *nodes, slot node) {

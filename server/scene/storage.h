@@ -113,6 +113,9 @@ void storage_free(node_storage *nodes);
 
 /// Gives a plain node with no links, or NO_SLOT if memory ran out.
 slot storage_allocate(node_storage *nodes, scened_id id);
+
+/// The same, but slot_of() will not find it until it is put in `slots_by_id`.
+slot storage_allocate_unlisted(node_storage *nodes, scened_id id);
 void storage_release(node_storage *nodes, slot node);
 
 /// Puts an unused slot on the free list, or takes it off.

@@ -1,6 +1,7 @@
 #include "server/session/hub.h"
 
-#include "server/commands/parser.h"
+#include "protocol/parser.h"
+#include "server/commands/task.h"
 
 #include <math.h>
 
@@ -21,11 +22,21 @@ static const char *const *copy_list(const char *const *list) {
     return (const char *const *)copy;
 }
 
+static void wake_for_job(service *shared, client *waiter) {
+    hub *self = (hub *)shared;
+    if (waiter)
+        hub_enqueue((session *)waiter, QUEUE_READY);
+    else
+        self->wake(self->owner);
+}
+
 scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
-                       scened_error *error) {
+                       errand_runner errands, scened_error *error) {
     service *shared = &self->service;
     *self = (hub){
         .service = {.options = *options,
+                    .errands = errands,
+                    .wake = wake_for_job,
                     .now = now,
                     .log = {.level = options->log_level,
                             .write = options->log,
@@ -34,6 +45,8 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     if (options->set_cjson_hooks)
         parser_install_hooks();
     TAILQ_INIT(&shared->clients);
+    TAILQ_INIT(&shared->tasks_in_line);
+    TAILQ_INIT(&shared->tasks_left_over);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         TAILQ_INIT(&self->queues[queue]);
     shared->options.listen = shared->options.assets = NULL;
@@ -43,7 +56,8 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
         return FAIL_MEMORY(error);
     if (options->assets)
         TRY(asset_folder_create(options->assets, options->max_file, &shared->assets, error));
-    shared->main_stage = stage_create(&shared->options, now, &shared->log);
+    clip_cache_init(&shared->clips, shared->assets, options->max_file, errands);
+    shared->main_stage = stage_create(&shared->options, now, &shared->log, &shared->clips);
     return shared->main_stage ? SCENED_OK : FAIL_MEMORY(error);
 }
 
@@ -51,9 +65,12 @@ void hub_free(hub *self) {
     service *shared = &self->service;
     for (session *member; (member = (session *)TAILQ_FIRST(&shared->clients));)
         member->carrier->abandon(member->owner);
+    while (tasks_clean(shared))
+        continue;
     if (shared->main_stage)
         stage_destroy(shared->main_stage);
     shared->main_stage = NULL;
+    clip_cache_free(&shared->clips);
     asset_folder_destroy(shared->assets);
     free((void *)shared->options.allow_origins);
     free((void *)shared->options.allow_hosts);
@@ -92,6 +109,7 @@ void hub_flush(hub *self) {
 
 bool hub_has_work(const hub *self) {
     return !TAILQ_EMPTY(&self->queues[QUEUE_READY]) || !TAILQ_EMPTY(&self->queues[QUEUE_CHANGED]) ||
+           !TAILQ_EMPTY(&self->service.tasks_left_over) ||
            stream_has_work(self->service.main_stage->frames);
 }
 
@@ -105,6 +123,7 @@ void hub_run(hub *self, double deadline) {
             hub_enqueue(member, QUEUE_READY);
         if (stream_has_work(frames))
             stream_work(frames);
+        tasks_clean(&self->service);
         hub_flush(self);
     } while (hub_has_work(self) && now() < deadline);
 }

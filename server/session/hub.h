@@ -5,7 +5,7 @@
 #include "server/session/session.h"
 
 struct hub {
-    service service;
+    service service; ///< First, so that each converts to the other.
     TAILQ_HEAD(, session) queues[QUEUE_COUNT];
     double time; ///< A recent reading of the clock, for what need not be exact.
     /// Asks for hub_run() to be called soon. It must not call back into the hub.
@@ -15,9 +15,9 @@ struct hub {
 
 /// Copies `options`. Set `wake`, `owner` and the service's `epoch` afterwards.
 scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
-                       scened_error *error);
+                       errand_runner errands, scened_error *error);
 
-/// Also safe on a zeroed hub, or after hub_init() has failed.
+/// No errand may be under way. Also safe on a zeroed hub, or after hub_init() has failed.
 void hub_free(hub *self);
 
 /// Gives sessions and streams their turns until `deadline`, but at least one each, and updates the

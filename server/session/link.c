@@ -1,5 +1,7 @@
 #include "server/session/link.h"
 
+#include "server/commands/task.h"
+
 #include <math.h>
 
 struct scened_link {
@@ -54,14 +56,32 @@ scened_status scened_link_write(scened_link *link, const void *bytes, size_t siz
     return has_ended(carried) ? SCENED_DISCONNECTED : SCENED_OK;
 }
 
-/// Does the session's work, and its stream's until there is something to read.
-static void produce(session *carried) {
+/// Runs the session's commands as far as they go. The loop may not be running, so what it would do
+/// for a task is done here. With the manual clock that includes waiting for the task's errand. With
+/// the real one, ticks are at stake, and a task gets one slice a call.
+static void run_commands(session *carried) {
+    service *shared = &carried->hub->service;
+    bool is_manual = stage_is_manual(carried->client.stage);
+    shared->errands.collect(shared->errands.owner, false);
+    tasks_clean(shared);
     for (;;) {
-        while (carried->queues[QUEUE_READY].is_in) {
+        if (carried->queues[QUEUE_READY].is_in) {
             hub_dequeue(carried, QUEUE_READY);
             if (session_run(carried, INFINITY))
                 hub_enqueue(carried, QUEUE_READY);
+            if (!is_manual && call_has_task(&carried->call))
+                return;
+        } else if (!is_manual || !call_has_task(&carried->call) ||
+                   !(tasks_clean(shared) || shared->errands.collect(shared->errands.owner, true))) {
+            return;
         }
+    }
+}
+
+/// Does the session's work, and its stream's until there is something to read.
+static void produce(session *carried) {
+    for (;;) {
+        run_commands(carried);
         if (carried->output.size > 0 || has_ended(carried) || !client_is_owed(&carried->client))
             return;
         stream_resume(carried->client.subscription);

@@ -1,6 +1,7 @@
 #include "server/stage/stage.h"
 
 #include "protocol/support/error.h"
+#include "server/stage/animation.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -9,19 +10,21 @@ static void log_for_scene(void *log, scened_log_level level, const char *message
     logger_write(log, level, "%s", message);
 }
 
-stage *stage_create(const scened_server_options *options, time_source *now, logger *log) {
+stage *stage_create(const scened_server_options *options, time_source *now, logger *log,
+                    clip_cache *clips) {
     stage *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
     self->options = options;
     self->now = now;
     self->log = log;
+    self->clips = clips;
     scened_scene_options scene_options = options->scene;
     scene_options.log = log_for_scene;
     scene_options.log_data = log;
     self->scene = scened_scene_create(&scene_options);
     self->frames = self->scene ? stream_create(self->scene, options->tick_rate) : NULL;
-    if (!self->frames) {
+    if (!self->frames || animation_register(self) != SCENED_OK) {
         stage_destroy(self);
         return NULL;
     }

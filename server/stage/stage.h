@@ -2,6 +2,7 @@
 #ifndef SERVER_STAGE_STAGE_H
 #define SERVER_STAGE_STAGE_H
 
+#include "server/stage/clip_cache.h"
 #include "server/stage/logger.h"
 #include "server/stage/timing.h"
 #include "server/stream/stream.h"
@@ -17,6 +18,7 @@ typedef struct stage {
     const scened_server_options *options;
     time_source *now;
     logger *log;
+    clip_cache *clips;
     bool is_advancing; ///< Whether a tick or a frame is under way.
 
     // The real clock. Tick n is due n / tick_rate after `started_at`, so errors never add up.
@@ -29,8 +31,9 @@ typedef struct stage {
     samples tick_time, lateness;
 } stage;
 
-/// `options` and `log` must outlive the stage. NULL if memory ran out.
-stage *stage_create(const scened_server_options *options, time_source *now, logger *log);
+/// What it is given must outlive the stage. NULL if memory ran out.
+stage *stage_create(const scened_server_options *options, time_source *now, logger *log,
+                    clip_cache *clips);
 void stage_destroy(stage *self);
 
 static inline bool stage_is_manual(const stage *self) {

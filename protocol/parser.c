@@ -1,4 +1,4 @@
-#include "server/commands/parser.h"
+#include "protocol/parser.h"
 
 #include <stdlib.h>
 
@@ -49,7 +49,7 @@ scened_status parser_read(parser *self, const char *text, size_t size, scened_er
     self->next = self->first_block;
     self->room = self->capacity = sizeof self->first_block;
     reading = self;
-    scened_status status = json_parse(text, size, &self->request, error);
+    scened_status status = json_parse(text, size, &self->value, error);
     reading = NULL;
     return status;
 }
@@ -57,7 +57,7 @@ scened_status parser_read(parser *self, const char *text, size_t size, scened_er
 void parser_release(parser *self) {
     bool was_hooked = self->next != self->first_block;
     if (!was_hooked)
-        cJSON_Delete(self->request);
+        cJSON_Delete(self->value);
     for (parser_block *block; (block = self->newest); free(block))
         self->newest = block->older;
 }

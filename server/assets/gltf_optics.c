@@ -1,0 +1,147 @@
+#include "server/assets/gltf_optics.h"
+
+#include "protocol/json_write.h"
+#include "server/assets/color.h"
+
+#include <float.h>
+#include <math.h>
+
+// What renderers assume.
+#define DEFAULT_NEAR 0.1
+#define DEFAULT_FAR 2000
+#define DEFAULT_FOV (50 * M_PI / 180)
+#define DEFAULT_HEIGHT 2
+
+const char *const gltf_camera_props[] = {"projection", "fov", "height", "aspect",
+                                         "near",       "far", NULL};
+const char *const gltf_light_props[] = {"kind",           "color",          "intensity", "range",
+                                        "innerConeAngle", "outerConeAngle", NULL};
+
+/// NAN stands for a number that is absent.
+static void write_number(buffer *out, const char *key, double value) {
+    if (!isfinite(value))
+        return;
+    json_write_key(out, key);
+    json_write_double(out, value);
+}
+
+static void write_text(buffer *out, const char *key, const char *text) {
+    json_write_key(out, key);
+    json_write_string(out, text);
+}
+
+static bool is_light_kind(const char *kind) {
+    return strcmp(kind, "point") == 0 || strcmp(kind, "spot") == 0 ||
+           strcmp(kind, "directional") == 0;
+}
+
+// ---- Loading -----------------------------------------------------------------------------------
+
+static scened_status copy_number(const cJSON *from, const char *key, double fallback, buffer *props,
+                                 const char *prop, scened_error *error) {
+    TRY(gltf_read_number(from, key, &fallback, error));
+    write_number(props, prop, fallback);
+    return SCENED_OK;
+}
+
+scened_status gltf_camera_to_props(const cJSON *camera, buffer *props, scened_error *error) {
+    const char *type = "";
+    TRY(gltf_read_text(camera, "type", &type, error));
+    const cJSON *lens = json_get(camera, type);
+    if (strcmp(type, "perspective") == 0) {
+        TRY(gltf_require(lens, "yfov", error));
+        TRY(copy_number(lens, "yfov", NAN, props, "fov", error));
+        TRY(copy_number(lens, "aspectRatio", NAN, props, "aspect", error));
+    } else if (strcmp(type, "orthographic") == 0) {
+        double half_width = NAN, half_height = NAN;
+        TRY(gltf_require(lens, "ymag", error));
+        TRY(gltf_read_number(lens, "xmag", &half_width, error));
+        TRY(gltf_read_number(lens, "ymag", &half_height, error));
+        write_text(props, "projection", type);
+        write_number(props, "height", 2 * fabs(half_height));
+        write_number(props, "aspect", fabs(half_width / half_height));
+    } else {
+        return GLTF_FAIL(error, "\"type\" must be \"perspective\" or \"orthographic\"");
+    }
+    TRY(copy_number(lens, "znear", NAN, props, "near", error));
+    return copy_number(lens, "zfar", NAN, props, "far", error);
+}
+
+scened_status gltf_light_to_props(const cJSON *light, buffer *props, scened_error *error) {
+    const char *kind = "";
+    double color[3] = {1, 1, 1};
+    TRY(gltf_read_text(light, "type", &kind, error));
+    if (!is_light_kind(kind))
+        return GLTF_FAIL(error, "\"type\" must be \"directional\", \"point\" or \"spot\"");
+    TRY(gltf_read_numbers(light, "color", color, 3, error));
+    write_text(props, "kind", kind);
+    json_write_key(props, "color");
+    json_write_doubles(props, color, 3);
+    TRY(copy_number(light, "intensity", 1, props, "intensity", error));
+    TRY(copy_number(light, "range", NAN, props, "range", error));
+    if (strcmp(kind, "spot") != 0)
+        return SCENED_OK;
+    const cJSON *cone = json_get(light, "spot");
+    TRY(copy_number(cone, "innerConeAngle", 0, props, "innerConeAngle", error));
+    return copy_number(cone, "outerConeAngle", M_PI / 4, props, "outerConeAngle", error);
+}
+
+// ---- Exporting ---------------------------------------------------------------------------------
+
+/// The prop if it is above `low` and at most `high`, or else `fallback`.
+static double prop_within(const cJSON *props, const char *key, double low, double high,
+                          double fallback) {
+    double value = cJSON_GetNumberValue(json_get(props, key));
+    return value > low && value <= high ? value : fallback;
+}
+
+void gltf_camera_from_props(const cJSON *props, buffer *camera) {
+    const char *projection = cJSON_GetStringValue(json_get(props, "projection"));
+    bool is_orthographic = projection && strcmp(projection, "orthographic") == 0;
+    const char *type = is_orthographic ? "orthographic" : "perspective";
+    double aspect = prop_within(props, "aspect", FLT_MIN, FLT_MAX, NAN);
+    double near =
+        fmax(prop_within(props, "near", is_orthographic ? -DBL_MAX : 0, FLT_MAX, DEFAULT_NEAR), 0);
+    double far = prop_within(props, "far", near, DBL_MAX, NAN);
+    write_text(camera, "type", type);
+    json_write_key(camera, type);
+    buffer_append_char(camera, '{');
+    if (is_orthographic) {
+        double half_height = prop_within(props, "height", FLT_MIN, FLT_MAX, DEFAULT_HEIGHT) / 2;
+        write_number(camera, "xmag", isnan(aspect) ? half_height : half_height * aspect);
+        write_number(camera, "ymag", half_height);
+        far = isnan(far) ? fmax(DEFAULT_FAR, 2 * near) : far;
+    } else {
+        write_number(camera, "yfov", prop_within(props, "fov", 0, M_PI, DEFAULT_FOV));
+        write_number(camera, "aspectRatio", aspect);
+    }
+    write_number(camera, "znear", near);
+    write_number(camera, "zfar", far);
+    buffer_append_char(camera, '}');
+}
+
+bool gltf_light_from_props(const cJSON *props, buffer *light) {
+    const char *kind = cJSON_GetStringValue(json_get(props, "kind"));
+    kind = kind ? kind : "point";
+    if (!is_light_kind(kind))
+        return false;
+    double color[3] = {1, 1, 1};
+    color_read(json_get(props, "color"), color);
+    write_text(light, "type", kind);
+    json_write_key(light, "color");
+    json_write_doubles(light, color, 3);
+    write_number(light, "intensity", fabs(prop_within(props, "intensity", -DBL_MIN, DBL_MAX, 1)));
+    if (strcmp(kind, "directional") != 0)
+        write_number(light, "range", prop_within(props, "range", 0, DBL_MAX, NAN));
+    if (strcmp(kind, "spot") == 0) {
+        double outer =
+            fmin(prop_within(props, "outerConeAngle", 1e-9, DBL_MAX, M_PI / 4), M_PI / 2);
+        double inner = prop_within(props, "innerConeAngle", 0, DBL_MAX, 0);
+        buffer_append_text(light, ",\"spot\":{");
+        // glTF has no hard edge: the inner angle must be the smaller.
+        write_number(light, "innerConeAngle", inner < outer ? inner : outer * 0.999);
+        write_number(light, "outerConeAngle", outer);
+        buffer_append_char(light, '}');
+    }
+    return true;
+}

@@ -1,0 +1,202 @@
+#include "server/assets/source.h"
+
+#include "protocol/base64.h"
+#include "protocol/percent.h"
+#include "protocol/support/error.h"
+
+#include <errno.h>
+#include <strings.h>
+#include <unistd.h>
+
+enum {
+    GLB_HEADER = 12,
+    CHUNK_HEADER = 8,
+    /// A parsed value takes 64 bytes, and its text as few as two, so values have their own limit.
+    FILE_BYTES_PER_VALUE = 16,
+    VALUES_ALWAYS_ALLOWED = 1 << 20,
+};
+
+/// Closes the file.
+static scened_status read_all(asset_file *file, buffer *out, scened_error *error) {
+    char *at = buffer_reserve(out, file->size);
+    scened_status status = at ? SCENED_OK : FAIL_MEMORY(error);
+    for (size_t left = file->size; left > 0 && status == SCENED_OK;) {
+        ssize_t got = read(file->descriptor, out->data + out->size, left);
+        if (got > 0) {
+            out->size += (size_t)got;
+            left -= (size_t)got;
+        } else if (got == 0 || errno != EINTR) {
+            status = FAIL(error, SCENED_IO_ERROR, "cannot read \"%.200s\": %s", file->name,
+                          got ? strerrordesc_np(errno) : "it shrank meanwhile");
+        }
+    }
+    close(file->descriptor);
+    return status;
+}
+
+scened_status source_read_file(const source *self, const char *path, buffer *out,
+                               scened_error *error) {
+    asset_file file;
+    TRY(asset_folder_open(self->folder, path, &file, error));
+    return read_all(&file, out, error);
+}
+
+// ---- The file itself ---------------------------------------------------------------------------
+
+static bool starts_with(byte_span bytes, const char *prefix) {
+    return bytes.size >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
+}
+
+static size_t word_at(const char *bytes) {
+    uint32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/// Narrows `text` from a whole .glb to its JSON.
+static scened_status split_glb(source *self, byte_span *text, scened_error *error) {
+    const scened_status bad = SCENED_INVALID_ARGUMENT;
+    const char *bytes = text->data;
+    if (text->size < GLB_HEADER + CHUNK_HEADER)
+        return FAIL(error, bad, "it is cut short at byte %zu, in its header", text->size);
+    if (word_at(bytes + 4) != 2)
+        return FAIL(error, bad, "it is version %zu of binary glTF, not 2", word_at(bytes + 4));
+    size_t size = word_at(bytes + 8);
+    if (size > text->size)
+        return FAIL(error, bad, "it is cut short at byte %zu of %zu", text->size, size);
+    if (size < GLB_HEADER + CHUNK_HEADER || memcmp(bytes + GLB_HEADER + 4, "JSON", 4) != 0)
+        return FAIL(error, bad, "there is no JSON chunk at byte %d", GLB_HEADER);
+    for (size_t at = GLB_HEADER; size - at >= CHUNK_HEADER;) {
+        byte_span chunk = {bytes + at + CHUNK_HEADER, word_at(bytes + at)};
+        if (chunk.size > size - at - CHUNK_HEADER)
+            return FAIL(error, bad, "the chunk at byte %zu runs past the end of the file", at);
+        if (at == GLB_HEADER)
+            *text = chunk;
+        else if (!self->binary.data && memcmp(bytes + at + 4, "BIN", 4) == 0)
+            self->binary = chunk;
+        at += CHUNK_HEADER + chunk.size;
+    }
+    // Some exporters pad with zeros where the format asks for spaces.
+    while (text->size > 0 && text->data[text->size - 1] == '\0')
+        text->size--;
+    return SCENED_OK;
+}
+
+static scened_status check_value_count(const source *self, byte_span text, scened_error *error) {
+    size_t count = 0, most = self->max_file / FILE_BYTES_PER_VALUE;
+    for (size_t i = 0; i < text.size; i++)
+        count += (size_t)((text.data[i] == ',') | (text.data[i] == '[') | (text.data[i] == '{'));
+    if (count <= most || count <= VALUES_ALWAYS_ALLOWED)
+        return SCENED_OK;
+    return FAIL(error, SCENED_LIMIT,
+                "it holds about %zu JSON values, more than one for each %d bytes of --max-file",
+                count, FILE_BYTES_PER_VALUE);
+}
+
+static scened_status parse(source *self, scened_error *error) {
+    byte_span text = {self->contents.data, self->contents.size};
+    if (starts_with(text, "glTF"))
+        TRY(split_glb(self, &text, error));
+    if (starts_with(text, "\xFF\xFE") || starts_with(text, "\xFE\xFF"))
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "it is UTF-16; save it as UTF-8");
+    if (starts_with(text, "version https://git-lfs"))
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "it is only a Git LFS pointer to the file");
+    TRY(check_value_count(self, text, error));
+    self->is_parsed = true;
+    TRY(parser_read(&self->parsed, text.data, text.size, error));
+    self->json = self->parsed.value;
+    if (!self->binary.data)
+        buffer_free(&self->contents);
+    return SCENED_OK;
+}
+
+static bool has_known_extension(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return dot && (strcasecmp(dot, ".gltf") == 0 || strcasecmp(dot, ".glb") == 0 ||
+                   strcasecmp(dot, ".json") == 0);
+}
+
+scened_status source_read(source *self, const char *path, scened_error *error) {
+    asset_file file;
+    TRY(asset_folder_open(self->folder, path, &file, error));
+    if (!has_known_extension(file.name)) {
+        close(file.descriptor);
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "\"%.200s\" is not a .gltf, .glb or .scene.json file", path);
+    }
+    memcpy(self->name, file.name, strlen(file.name) + 1);
+    TRY(read_all(&file, &self->contents, error));
+    if (parse(self, error) == SCENED_OK)
+        return SCENED_OK;
+    // To a client, a parse error means that its request was not understood.
+    if (error->code == SCENED_PARSE_ERROR)
+        error->code = SCENED_INVALID_ARGUMENT;
+    return source_blame(self, error);
+}
+
+void source_free(source *self) {
+    if (self->is_parsed)
+        parser_release(&self->parsed);
+    buffer_free(&self->contents);
+}
+
+scened_status source_blame(const source *self, scened_error *error) {
+    return error_add_context(error, "\"%.200s\"", self->name[0] ? self->name : "document");
+}
+
+// ---- URIs --------------------------------------------------------------------------------------
+
+static scened_status read_data_uri(const char *uri, buffer *out, size_t *size,
+                                   scened_error *error) {
+    const char *marker = ";base64,", *comma = strchr(uri, ',');
+    if (!comma || (size_t)(comma - uri) < strlen(marker) ||
+        strncasecmp(comma + 1 - strlen(marker), marker, strlen(marker)) != 0)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "a data URI must have \"%s\"", marker);
+    // Browsers do without the padding, so some exporters leave it out.
+    size_t length = strlen(comma + 1), rest = length % 4, before = out->size;
+    char last[4] = {'=', '=', '=', '='};
+    memcpy(last, comma + 1 + length - rest, rest);
+    if (!base64_decode(out, comma + 1, length - rest) ||
+        (rest && !base64_decode(out, last, sizeof last)))
+        return out->failed ? FAIL_MEMORY(error)
+                           : FAIL(error, SCENED_INVALID_ARGUMENT, "its data is not valid base64");
+    *size = out->size - before;
+    return SCENED_OK;
+}
+
+/// Joins the folder that the source is in and a relative URI, as a browser would.
+static scened_status uri_to_path(const source *self, const char *uri, buffer *path,
+                                 scened_error *error) {
+    if (uri[strcspn(uri, ":/\\")] == ':')
+        return FAIL(error, SCENED_FORBIDDEN, "\"%.200s\" leads outside the --assets folder", uri);
+    const char *slash = strrchr(self->name, '/');
+    if (slash && uri[0] != '/' && uri[0] != '\\')
+        buffer_append(path, self->name, (size_t)(slash - self->name) + 1);
+    for (const char *at = uri; *at; at++) {
+        int escaped = percent_escape_at(at);
+        buffer_append_char(path, (char)(escaped > 0 ? escaped : *at == '\\' ? '/' : *at));
+        at += escaped > 0 ? 2 : 0;
+    }
+    return buffer_text(path) ? SCENED_OK : FAIL_MEMORY(error);
+}
+
+scened_status source_read_uri(const source *self, const char *uri, buffer *out, size_t *size,
+                              scened_error *error) {
+    buffer scratch = {0};
+    if (strncasecmp(uri, "data:", strlen("data:")) == 0) {
+        scened_status status = read_data_uri(uri, out ? out : &scratch, size, error);
+        buffer_free(&scratch);
+        return status;
+    }
+    asset_file file;
+    scened_status status = uri_to_path(self, uri, &scratch, error);
+    if (status == SCENED_OK)
+        status = asset_folder_open(self->folder, scratch.data, &file, error);
+    buffer_free(&scratch);
+    TRY(status);
+    *size = file.size;
+    if (out)
+        return read_all(&file, out, error);
+    close(file.descriptor);
+    return SCENED_OK;
+}

@@ -1,0 +1,210 @@
+// A load reads its file into a blueprint off the loop, builds that a slice at a time where nothing
+// can see it, and then attaches it in one edit.
+#include "server/commands/load.h"
+
+#include "server/assets/gltf_import.h"
+#include "server/commands/request.h"
+#include "server/commands/scene_file.h"
+#include "server/commands/table.h"
+#include "server/commands/task.h"
+#include "server/scene/graft.h"
+
+#include <strings.h>
+#include <unistr.h>
+
+typedef struct load {
+    service *service;
+    char *file, *name; ///< Either may be NULL.
+    const cJSON *document;
+    size_t gltf_scene;
+    scened_id parent;
+
+    char *label; ///< What messages call it. For a file, its path from the folder.
+    bool has_clips;
+    clip_set clips;
+    blueprint plan;
+    graft growth;
+} load;
+
+static bool copy_text(const char *text, char **copy) {
+    *copy = text ? strdup(text) : NULL;
+    return *copy || !text;
+}
+
+/// True once all is freed.
+static bool load_free_some(load *self) {
+    if (!graft_clear_some(&self->growth) || !blueprint_free_some(&self->plan))
+        return false;
+    clip_set_free(&self->clips);
+    free(self->file);
+    free(self->name);
+    free(self->label);
+    return true;
+}
+
+// ---- Reading, on any thread --------------------------------------------------------------------
+
+/// The name of a file without its folder and its extension.
+static void find_stem(const char *path, char stem[PATH_MAX]) {
+    const char *slash = strrchr(path, '/'), *start = slash ? slash + 1 : path;
+    memcpy(stem, start, strlen(start) + 1);
+    char *dot = strrchr(stem, '.');
+    if (dot)
+        *dot = '\0';
+    if ((dot = strrchr(stem, '.')) && strcasecmp(dot, ".scene") == 0)
+        *dot = '\0';
+}
+
+static scened_status read_gltf(load *self, const source *from, const char *name,
+                               scened_error *error) {
+    gltf file;
+    scened_status status = gltf_open(&file, from, error);
+    if (status == SCENED_OK)
+        status = gltf_import(&file, self->gltf_scene, name, &self->plan, error);
+    self->has_clips = self->file;
+    if (status == SCENED_OK && self->has_clips)
+        status = clip_set_read(&self->clips, &file, error);
+    gltf_close(&file);
+    return status;
+}
+
+static scened_status read_json(load *self, const source *from, scened_error *error) {
+    char stem[PATH_MAX];
+    find_stem(from->name, stem);
+    if (!copy_text(self->file ? from->name : "document", &self->label))
+        return FAIL_MEMORY(error);
+    TRY(blueprint_open(&self->plan, &self->service->options.scene, error));
+    if (json_get(from->json, "asset"))
+        return read_gltf(self, from, self->name ? self->name : stem, error);
+    if (!json_get(from->json, "format"))
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "it is neither glTF, which has \"asset\", nor a scene, which has \"format\"");
+    if (self->gltf_scene != GLTF_DEFAULT_SCENE)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "it is not glTF, so it has no \"gltfScene\"");
+    return scene_file_read(from->json, self->name, stem, self->service, &self->plan, error);
+}
+
+static scened_status read_source(load *self, scened_error *error) {
+    source from = {.folder = self->service->assets,
+                   .max_file = self->service->options.max_file,
+                   .json = self->document};
+    scened_status status = self->file ? source_read(&from, self->file, error) : SCENED_OK;
+    if (status == SCENED_OK && read_json(self, &from, error) != SCENED_OK)
+        status = source_blame(&from, error);
+    source_free(&from);
+    return status;
+}
+
+// ---- Building, on the loop ---------------------------------------------------------------------
+
+static scened_status build_slice(load *self, scened_scene *scene, scened_error *error) {
+    graft *growth = &self->growth;
+    if (!growth->plan)
+        return graft_begin(growth, scene, &self->plan);
+    if (!graft_is_built(growth))
+        return graft_build_some(growth);
+    // Before the nodes arrive, because their behaviors may ask for the clips.
+    if (self->has_clips && !clip_cache_put(&self->service->clips, self->label, &self->clips))
+        return FAIL_MEMORY(error);
+    return graft_attach(growth, self->parent);
+}
+
+static job_state build(load *self, scened_scene *scene, scened_error *error) {
+    const graft *growth = &self->growth;
+    error->code = SCENED_OK;
+    if (build_slice(self, scene, error) == SCENED_OK)
+        return growth->scene ? JOB_BUSY : JOB_DONE;
+    if (error->code == SCENED_OK)
+        *error = *scened_scene_error(scene);
+    // Only a scene file has behaviors to refuse, and its nodes are built in its own order.
+    if (growth->scene && !graft_is_built(growth) && error->code != SCENED_LIMIT)
+        error_add_context(error, "nodes[%zu]", growth->built);
+    error_add_context(error, "\"%.200s\"", self->label);
+    return JOB_FAILED;
+}
+
+scened_status load_now(service *shared, const char *file, scened_id parent, const char *name,
+                       scened_id *node, scened_error *error) {
+    if (u8_check((const uint8_t *)file, strlen(file)))
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "the name \"%.200s\" is not UTF-8", file);
+    load self = {.service = shared, .gltf_scene = GLTF_DEFAULT_SCENE, .parent = parent};
+    scened_status status = copy_text(file, &self.file) && copy_text(name, &self.name)
+                               ? read_source(&self, error)
+                               : FAIL_MEMORY(error);
+    job_state state = status == SCENED_OK ? JOB_BUSY : JOB_FAILED;
+    while (state == JOB_BUSY)
+        state = build(&self, shared->main_stage->scene, error);
+    if (state == JOB_DONE)
+        *node = self.growth.top_id;
+    while (!load_free_some(&self))
+        continue;
+    return state == JOB_DONE ? SCENED_OK : error->code;
+}
+
+// ---- The command -------------------------------------------------------------------------------
+
+typedef struct load_task {
+    task base;
+    load work;
+    long_request *request; ///< Holds a long document.
+    cJSON *copy;           ///< Of a short one.
+} load_task;
+
+static void free_document(load_task *own) {
+    long_request_free(own->request);
+    cJSON_Delete(own->copy);
+    own->request = NULL;
+    own->copy = NULL;
+}
+
+static bool clean_load(task *own) {
+    free_document((load_task *)own);
+    return load_free_some(&((load_task *)own)->work);
+}
+
+static scened_status read_away(task *own, scened_error *error) {
+    scened_status status = read_source(&((load_task *)own)->work, error);
+    free_document((load_task *)own);
+    return status;
+}
+
+static job_state build_step(call *self, task *own) {
+    load *work = &((load_task *)own)->work;
+    job_state state = build(work, self->scene, &self->error);
+    if (state == JOB_DONE)
+        reply_int(self, "node", work->growth.top_id);
+    return state;
+}
+
+static job_state send_to_read(call *self, task *own) {
+    (void)self;
+    return task_send_away(own, read_away, build_step);
+}
+
+scened_status run_load(call *self, const arguments *args) {
+    const cJSON *document = args->at[KEY_DOCUMENT];
+    if (!args->at[KEY_FILE] == !document)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "give either \"file\" or \"document\"%s",
+                    document ? ", not both" : "");
+    scened_id parent;
+    TRY(call_node(self, args, KEY_PARENT, SCENED_ROOT, &parent));
+    load_task *own = task_start(self, sizeof *own, send_to_read, clean_load);
+    if (!own)
+        return FAIL_MEMORY(&self->error);
+    load *work = &own->work;
+    *work = (load){.service = self->service,
+                   .gltf_scene = argument_count(args, KEY_GLTF_SCENE, GLTF_DEFAULT_SCENE),
+                   .parent = parent};
+    if (!copy_text(argument_text(args, KEY_FILE, NULL), &work->file) ||
+        !copy_text(argument_text(args, KEY_NAME, NULL), &work->name))
+        return FAIL_MEMORY(&self->error);
+    if (document && self->held) {
+        own->request = self->held;
+        self->held = NULL;
+        work->document = document;
+        task_jump_line(&own->base);
+    } else if (document && !(work->document = own->copy = cJSON_Duplicate(document, true))) {
+        return FAIL_MEMORY(&self->error);
+    }
+    return SCENED_OK;
+}

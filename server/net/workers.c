@@ -1,0 +1,103 @@
+#include "server/net/workers.h"
+
+#include <signal.h>
+
+int workers_init(workers *self, uv_async_t *bell) {
+    *self = (workers){.bell = bell};
+    STAILQ_INIT(&self->waiting);
+    STAILQ_INIT(&self->finished);
+    int result = uv_mutex_init(&self->lock);
+    if (result == 0)
+        result = uv_cond_init(&self->has_waiting);
+    return result == 0 ? uv_cond_init(&self->has_finished) : result;
+}
+
+/// The lock is held before and after.
+static void work_next(workers *self) {
+    errand *next = STAILQ_FIRST(&self->waiting);
+    STAILQ_REMOVE_HEAD(&self->waiting, link);
+    uv_mutex_unlock(&self->lock);
+    next->work(next);
+    uv_mutex_lock(&self->lock);
+    STAILQ_INSERT_TAIL(&self->finished, next, link);
+    uv_cond_signal(&self->has_finished);
+    if (self->bell)
+        uv_async_send(self->bell);
+}
+
+static void run_thread(void *owner) {
+    workers *self = owner;
+    uv_mutex_lock(&self->lock);
+    while (!self->is_stopping || !STAILQ_EMPTY(&self->waiting)) {
+        if (STAILQ_EMPTY(&self->waiting))
+            uv_cond_wait(&self->has_waiting, &self->lock);
+        else
+            work_next(self);
+    }
+    uv_mutex_unlock(&self->lock);
+}
+
+/// The thread takes no signals, so an embedding program's handlers run where it expects them.
+static void add_thread(workers *self) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    if (uv_thread_create(&self->threads[self->thread_count], run_thread, self) == 0)
+        self->thread_count++;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void workers_start(void *owner, errand *wanted) {
+    workers *self = owner;
+    if (++self->under_way > self->thread_count && self->thread_count < MAX_WORKERS && self->bell)
+        add_thread(self);
+    uv_mutex_lock(&self->lock);
+    STAILQ_INSERT_TAIL(&self->waiting, wanted, link);
+    if (self->thread_count > 0)
+        uv_cond_signal(&self->has_waiting);
+    else
+        work_next(self);
+    uv_mutex_unlock(&self->lock);
+}
+
+static errand *take_finished(workers *self, bool should_wait) {
+    uv_mutex_lock(&self->lock);
+    while (should_wait && STAILQ_EMPTY(&self->finished))
+        uv_cond_wait(&self->has_finished, &self->lock);
+    errand *first = STAILQ_FIRST(&self->finished);
+    if (first)
+        STAILQ_REMOVE_HEAD(&self->finished, link);
+    uv_mutex_unlock(&self->lock);
+    return first;
+}
+
+bool workers_collect(void *owner, bool should_wait) {
+    workers *self = owner;
+    if (self->under_way == 0)
+        return false;
+    for (errand *first; (first = take_finished(self, should_wait)); should_wait = false) {
+        self->under_way--;
+        first->done(first);
+    }
+    return true;
+}
+
+void workers_stop(workers *self) {
+    if (self->thread_count > 0) {
+        uv_mutex_lock(&self->lock);
+        self->is_stopping = true;
+        uv_cond_broadcast(&self->has_waiting);
+        uv_mutex_unlock(&self->lock);
+    }
+    while (self->thread_count > 0)
+        uv_thread_join(&self->threads[--self->thread_count]);
+    self->bell = NULL;
+    while (workers_collect(self, true))
+        continue;
+}
+
+void workers_free(workers *self) {
+    uv_cond_destroy(&self->has_finished);
+    uv_cond_destroy(&self->has_waiting);
+    uv_mutex_destroy(&self->lock);
+}

@@ -1,0 +1,40 @@
+// The threads that run errands. libuv's own pool reports only through a running loop, which links
+// do without.
+#ifndef SERVER_NET_WORKERS_H
+#define SERVER_NET_WORKERS_H
+
+#include "server/stage/errand.h"
+
+#include <uv.h>
+
+enum {
+    MAX_WORKERS = 4,
+};
+
+typedef STAILQ_HEAD(errand_queue, errand) errand_queue;
+
+/// Threads start when they are first needed.
+typedef struct workers {
+    uv_async_t *bell; ///< Rung when an errand has finished. NULL once they have stopped.
+    uv_thread_t threads[MAX_WORKERS];
+    size_t thread_count;
+    size_t under_way; ///< Errands that have been started and not yet collected.
+
+    uv_mutex_t lock; ///< For all that follows.
+    uv_cond_t has_waiting, has_finished;
+    errand_queue waiting, finished;
+    bool is_stopping;
+} workers;
+
+/// The callback of `bell` should call workers_collect(). Gives 0 or one of libuv's errors.
+int workers_init(workers *self, uv_async_t *bell);
+
+// As an errand_runner has them. `owner` is the workers.
+void workers_start(void *owner, errand *wanted);
+bool workers_collect(void *owner, bool should_wait);
+
+/// Finishes every errand and ends the threads. Later errands are worked on the caller's thread.
+void workers_stop(workers *self);
+void workers_free(workers *self);
+
+#endif

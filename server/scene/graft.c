@@ -1,0 +1,128 @@
+#include "server/scene/graft.h"
+
+#include "server/scene/siblings.h"
+#include "server/scene/structure.h"
+
+enum {
+    NODES_PER_SLICE = 1024,
+    PARAMETER_BYTES_PER_NODE = 16, ///< Parsing this many takes as long as building a node.
+};
+
+scened_status graft_begin(graft *self, scened_scene *scene, blueprint *plan) {
+    size_t count = plan->nodes.count;
+    TRY(structure_check_count(scene, count));
+    *self = (graft){.scene = scene, .plan = plan, .top_id = scene->next_id, .reserved = count};
+    scene->next_id += count;
+    scene->nodes_alive += count;
+    scene->sweep.holds++;
+    return SCENED_OK;
+}
+
+static scened_status give_parts(graft *self, slot node, part **parts, size_t *work) {
+    scened_scene *scene = self->scene;
+    for (part_kind kind = 0; kind < PART_KINDS; kind++) {
+        part *value = parts[kind];
+        if (!value)
+            continue;
+        if (!side_obtain(&scene->nodes, node))
+            return FAIL_MEMORY(&scene->error);
+        if (kind == PART_BEHAVIORS) {
+            for (size_t i = 1; i < value->count; i += 2)
+                *work += 1 + strlen(part_text(value, i)) / PARAMETER_BYTES_PER_NODE;
+            TRY(attachments_from_texts(scene, parts[kind], scene->nodes.ids[node], &value));
+            self->instances += value->count;
+        } else {
+            parts[kind] = NULL;
+        }
+        structure_swap_part(scene, node, kind, value);
+    }
+    return SCENED_OK;
+}
+
+static scened_status build_node(graft *self, blueprint_node *planned, size_t *work) {
+    node_storage *nodes = &self->scene->nodes;
+    slot node = storage_allocate_unlisted(nodes, self->top_id + self->built);
+    if (!node)
+        return FAIL_MEMORY(&self->scene->error);
+    uint32_t flags = nodes->locals[node].flags;
+    nodes->locals[node] = planned->local;
+    put_flags(nodes, node, ~(uint32_t)(NODE_OWN_FIELDS | NODE_DETAIL), flags);
+    if (has_flag(nodes, node, NODE_DETAIL))
+        nodes->details[node] = planned->detail;
+    nodes->records[node].depth = planned->depth;
+    if (self->top) {
+        slot parent = self->last;
+        while (nodes->records[parent].depth >= planned->depth)
+            parent = nodes->links[parent].parent;
+        siblings_link(nodes, node, parent, last_child(nodes, parent));
+        self->scene->sweep.scattered += node != self->last + 1;
+    } else {
+        self->top = node;
+    }
+    self->last = node;
+    return give_parts(self, node, planned->parts, work);
+}
+
+scened_status graft_build_some(graft *self) {
+    for (size_t work = 0; work < NODES_PER_SLICE && !graft_is_built(self); work++, self->built++)
+        TRY(build_node(self, &self->plan->nodes.items[self->built], &work));
+    return SCENED_OK;
+}
+
+/// Lets ids lead to the nodes. If memory runs out, none does.
+static scened_status list_nodes(graft *self) {
+    node_storage *nodes = &self->scene->nodes;
+    SUBTREE_EACH (node, nodes, self->top) {
+        if (id_map_set(&nodes->slots_by_id, nodes->ids[node], node))
+            continue;
+        for (scened_id id = self->top_id; id < nodes->ids[node]; id++)
+            id_map_remove(&nodes->slots_by_id, id);
+        return FAIL_MEMORY(&self->scene->error);
+    }
+    return SCENED_OK;
+}
+
+static void end(graft *self) {
+    self->scene->sweep.holds--;
+    self->scene = NULL;
+}
+
+scened_status graft_attach(graft *self, scened_id parent) {
+    scened_scene *scene = self->scene;
+    slot under;
+    TRY(find_to_edit(scene, parent, &under));
+    TRY(structure_check_depth(scene, under, self->plan->height));
+    TRY(journal_reserve(scene, 1));
+    TRY(lifecycle_reserve(scene, self->instances));
+    TRY(list_nodes(self));
+    journal_save(scene, self->top, UNDO_ADD);
+    structure_link(scene, self->top, under, last_child(&scene->nodes, under));
+    mark_dirty(&scene->nodes, self->top);
+    if (self->instances)
+        lifecycle_note_subtree(scene, self->top, false);
+    end(self);
+    return lifecycle_settle(scene);
+}
+
+bool graft_clear_some(graft *self) {
+    scened_scene *scene = self->scene;
+    if (!scene)
+        return true;
+    node_storage *nodes = &scene->nodes;
+    scene->nodes_alive -= self->reserved;
+    self->reserved = 0;
+    // Last first, so that the slots come off the free list in their old order.
+    for (size_t work = 0; work < NODES_PER_SLICE && self->last; work++) {
+        slot leaf = self->last;
+        while (nodes->links[leaf].first_child)
+            leaf = last_child(nodes, leaf);
+        self->last = nodes->links[leaf].parent;
+        if (self->last)
+            siblings_unlink(nodes, leaf);
+        structure_free_side(scene, leaf);
+        storage_release(nodes, leaf);
+    }
+    if (!self->last)
+        end(self);
+    return !self->scene;
+}
