@@ -1,0 +1,193 @@
+// Opens pages in real Chromium, and reads what they show. One browser serves a whole test file.
+/* global document, window, createImageBitmap, OffscreenCanvas, requestAnimationFrame */
+import assert from 'node:assert/strict';
+import { after } from 'node:test';
+
+import { chromium } from 'playwright-core';
+
+import { startScene } from './daemon.mjs';
+
+// Drawing in software beside other tests is slow. Only a page that has hung takes this long.
+const PATIENCE_MS = 30_000;
+
+/** Places in a picture are [x, y] from its middle, with Y up and this many units from top to bottom. */
+const VIEW_HEIGHT = 10;
+
+let launched;
+after(async () => (await launched)?.close());
+
+/** A new page. It fails its test if it throws, or asks for anything from another server. */
+export async function openPage(t, url, options = {}) {
+  launched ??= chromium.launch({
+    executablePath: process.env.CHROMIUM ?? '/usr/bin/chromium',
+    args: ['--enable-unsafe-swiftshader'],
+  });
+  const { alsoFrom, prepare, ...pageOptions } = options;
+  const viewport = { width: 1000, height: 560 };
+  const page = await (await launched).newPage({ viewport, ...pageOptions });
+  page.setDefaultTimeout(PATIENCE_MS);
+
+  const faults = [];
+  const origins = [new URL(url).origin, alsoFrom];
+  page.on('pageerror', (error) => faults.push(error.stack));
+  page.on('console', (message) => {
+    if (/Content Security Policy|Shader Error|GL_INVALID|WebGL: INVALID/.test(message.text()))
+      faults.push(message.text());
+  });
+  page.on('request', (request) => {
+    const { origin, protocol } = new URL(request.url());
+    if (protocol !== 'data:' && !origins.includes(origin)) faults.push(`it asked ${origin}`);
+  });
+  t.after(async () => {
+    await page.close();
+    assert.deepEqual(faults, []);
+  });
+  if (prepare) await page.addInitScript(prepare);
+  await page.goto(url);
+  return page;
+}
+
+/** The strongest hue of a pixel, or 'dark', 'white' or 'gray'. It holds under any lighting. */
+function hueOf([red, green, blue]) {
+  const [least, most] = [Math.min(red, green, blue), Math.max(red, green, blue)];
+  if (most < 70) return 'dark';
+  if (most - least < most / 3) return least > 200 ? 'white' : 'gray';
+  const bits = [red, green, blue].reduce((sum, it) => 2 * sum + (it > (least + most) / 2), 0);
+  return ['', 'blue', 'green', 'cyan', 'red', 'magenta', 'yellow'][bits];
+}
+
+/** What the screen shows of a page's canvas. */
+export class Picture {
+  static async of(page) {
+    const clip = await page.locator('canvas').boundingBox();
+    const png = (await page.screenshot({ clip })).toString('base64');
+    const { width, height, pixels } = await page.evaluate(async (text) => {
+      const image = await createImageBitmap(
+        new Blob([Uint8Array.from(atob(text), (it) => it.charCodeAt())]),
+      );
+      const { width, height } = image;
+      const pen = new OffscreenCanvas(width, height).getContext('2d');
+      pen.drawImage(image, 0, 0);
+      const { data } = pen.getImageData(0, 0, width, height);
+      return {
+        width,
+        height,
+        pixels: btoa(Array.from(data, (it) => String.fromCharCode(it)).join('')),
+      };
+    }, png);
+    return Object.assign(new Picture(), { width, height, pixels: Buffer.from(pixels, 'base64') });
+  }
+
+  colorAt(x, y) {
+    const column = Math.floor(this.width / 2 + (x / VIEW_HEIGHT) * this.height);
+    const start = 4 * (Math.floor(this.height * (0.5 - y / VIEW_HEIGHT)) * this.width + column);
+    return [...this.pixels.subarray(start, start + 3)];
+  }
+
+  /** The hues at some places, with spaces between. */
+  hues(...places) {
+    return places.map((place) => hueOf(this.colorAt(...place))).join(' ');
+  }
+
+  /** How many pixels have a hue, below the buttons at the top. */
+  count(hue) {
+    let count = 0;
+    for (let at = 4 * 50 * this.width; at < this.pixels.length; at += 4) {
+      if (hueOf(this.pixels.subarray(at, at + 3)) === hue) count++;
+    }
+    return count;
+  }
+}
+
+/** Fields for `add`: a unit cube, or a unit square, of one color. */
+export function box(name, color, position, fields) {
+  return { name, type: 'mesh', position, props: { shape: 'box', color }, ...fields };
+}
+
+export function sprite(name, color, position, { props, ...fields } = {}) {
+  return { name, type: 'sprite', position, props: { color, ...props }, ...fields };
+}
+
+/** Gives the scene a camera that looks along -Z, and sees Y from -5 to 5. */
+export async function addFlatCamera(client) {
+  const props = { projection: 'orthographic', height: VIEW_HEIGHT, near: 1, far: 100 };
+  const node = await client.add({ name: 'camera', type: 'camera', position: [0, 0, 20], props });
+  await client.call('setCamera', { node });
+}
+
+/** The viewer in a page, with a TCP client of the same daemon. */
+export class Viewer {
+  /** `setUp(client)` fills the scene before the page opens. Other options are `openPage`'s. */
+  static async start(t, { flags, setUp, ...options } = {}) {
+    const { daemon, client } = await startScene(t, flags);
+    await setUp?.(client, daemon);
+    const page = await openPage(t, `http://${daemon.address}/`, options);
+    const viewer = Object.assign(new Viewer(), { daemon, client, page });
+    await viewer.settled();
+    return viewer;
+  }
+
+  /** The same, with the camera of `addFlatCamera` and these nodes. */
+  static startFlat(t, nodes = [], options = {}) {
+    const setUp = async (client) => {
+      await addFlatCamera(client);
+      for (const node of nodes) await client.add(node);
+    };
+    return Viewer.start(t, { setUp, ...options });
+  }
+
+  /** Waits until the page has drawn every edit so far, and has all its files. */
+  async settled() {
+    await this.page.waitForFunction(() => window.scened?.client.state === 'open');
+    await this.page.evaluate(async () => {
+      const { client, replica, binding } = window.scened;
+      await client.sync();
+      do await new Promise(requestAnimationFrame);
+      while (!binding.isComplete || replica.isMoving);
+    });
+  }
+
+  async picture() {
+    await this.settled();
+    return Picture.of(this.page);
+  }
+
+  async assertHues(places, expected) {
+    assert.equal((await this.picture()).hues(...places), expected);
+  }
+
+  /** Where a place in the picture is on the page, as [x, y]. */
+  async pointAt(x, y) {
+    const box = await this.page.locator('canvas').boundingBox();
+    const unit = box.height / VIEW_HEIGHT;
+    return [box.x + box.width / 2 + x * unit, box.y + box.height / 2 - y * unit];
+  }
+
+  async click(x, y) {
+    await this.settled();
+    await this.page.mouse.click(...(await this.pointAt(x, y)));
+  }
+
+  row(name) {
+    return this.page.getByRole('treeitem', { name, exact: true });
+  }
+
+  button(name) {
+    return this.page.getByRole('button', { name });
+  }
+
+  /** Waits until the elements that a selector finds hold just these texts. */
+  async shows(selector, texts) {
+    const read = () => this.page.locator(selector).filter({ visible: true }).allTextContents();
+    const holds = ([query, wanted]) => {
+      const shown = [...document.querySelectorAll(query)].filter((it) => it.checkVisibility());
+      return JSON.stringify(shown.map((it) => it.textContent)) === wanted;
+    };
+    try {
+      await this.page.waitForFunction(holds, [selector, JSON.stringify(texts)]);
+    } catch (error) {
+      assert.deepEqual(await read(), texts);
+      throw error;
+    }
+  }
+}
