@@ -83,7 +83,7 @@ describe('the tree', () => {
     await search(viewer, 'n7654');
     await viewer.shows('.search output', ['11']);
     await viewer.row('n76543').click();
-    await search(viewer, '');
+    await viewer.page.getByRole('searchbox').clear();
     await viewer.row('n76544').waitFor();
     await viewer.shows(SELECTED, ['n76543']);
   });

@@ -237,10 +237,14 @@ describe('lights and cameras', () => {
     await page.mouse.up();
     await viewer.shows('.tools [aria-pressed=true] span', ['Orbit']);
     await viewer.shows('.inspector h2', []);
-    await client.call('translate', { node: '/camera', by: [-2, 0, 0] });
+    await client.call('translate', { node: '/camera', by: [-4, 0, 0] });
     await viewer.assertHues([LEFT, RIGHT], 'dark red');
+    await viewer.click(...MIDDLE);
+    await viewer.shows('.inspector h2', ['camera']);
 
     await page.keyboard.press('c');
+    await client.call('translate', { node: '/camera', by: [2, 0, 0] });
+    await page.keyboard.press('Escape');
     await viewer.assertHues(ROW, 'dark red dark');
     // The near face is 2.5 away, so it spans a fifth of a right angle's view.
     const props = { fov: Math.PI / 2 };

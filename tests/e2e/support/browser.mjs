@@ -8,7 +8,7 @@ import { chromium } from 'playwright-core';
 import { startScene } from './daemon.mjs';
 
 // Drawing in software beside other tests is slow. Only a page that has hung takes this long.
-const PATIENCE_MS = 30_000;
+const PATIENCE_MS = 60_000;
 
 /** Places in a picture are [x, y] from its middle, with Y up and this many units from top to bottom. */
 const VIEW_HEIGHT = 10;
@@ -22,13 +22,12 @@ export async function openPage(t, url, options = {}) {
     executablePath: process.env.CHROMIUM ?? '/usr/bin/chromium',
     args: ['--enable-unsafe-swiftshader'],
   });
-  const { alsoFrom, prepare, ...pageOptions } = options;
+  const { prepare, ...pageOptions } = options;
   const viewport = { width: 1000, height: 560 };
   const page = await (await launched).newPage({ viewport, ...pageOptions });
   page.setDefaultTimeout(PATIENCE_MS);
 
   const faults = [];
-  const origins = [new URL(url).origin, alsoFrom];
   page.on('pageerror', (error) => faults.push(error.stack));
   page.on('console', (message) => {
     if (/Content Security Policy|Shader Error|GL_INVALID|WebGL: INVALID/.test(message.text()))
@@ -36,7 +35,7 @@ export async function openPage(t, url, options = {}) {
   });
   page.on('request', (request) => {
     const { origin, protocol } = new URL(request.url());
-    if (protocol !== 'data:' && !origins.includes(origin)) faults.push(`it asked ${origin}`);
+    if (protocol !== 'data:' && origin !== new URL(url).origin) faults.push(`it asked ${origin}`);
   });
   t.after(async () => {
     await page.close();
@@ -45,6 +44,17 @@ export async function openPage(t, url, options = {}) {
   if (prepare) await page.addInitScript(prepare);
   await page.goto(url);
   return page;
+}
+
+/** Waits until a page has drawn every edit so far. `window[name]` holds its client and binding. */
+export async function settle(page, name) {
+  await page.waitForFunction((it) => window[it]?.client.state === 'open', name);
+  await page.evaluate(async (it) => {
+    const { client, binding } = window[it];
+    await client.sync();
+    do await new Promise(requestAnimationFrame);
+    while (!binding.isComplete || client.replica.isMoving);
+  }, name);
 }
 
 /** The strongest hue of a pixel, or 'dark', 'white' or 'gray'. It holds under any lighting. */
@@ -136,15 +146,8 @@ export class Viewer {
     return Viewer.start(t, { setUp, ...options });
   }
 
-  /** Waits until the page has drawn every edit so far, and has all its files. */
   async settled() {
-    await this.page.waitForFunction(() => window.scened?.client.state === 'open');
-    await this.page.evaluate(async () => {
-      const { client, replica, binding } = window.scened;
-      await client.sync();
-      do await new Promise(requestAnimationFrame);
-      while (!binding.isComplete || replica.isMoving);
-    });
+    await settle(this.page, 'scened');
   }
 
   async picture() {

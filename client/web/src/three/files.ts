@@ -15,7 +15,6 @@ export interface Entry<Value extends Disposable = Disposable> {
   readonly key: string;
   value?: Value;
   error?: string;
-  isBeingChecked?: boolean;
   /** How many times each node holds it. */
   readonly users: Map<ReplicaNode, number>;
 }
@@ -34,6 +33,7 @@ export class Files {
   readonly #entries = new Map<string, Entry>();
   readonly #idle = new Set<Entry>();
   readonly #loading = new Set<Entry>();
+  readonly #checking = new Set<Entry>();
   readonly #onSettled: (users: Iterable<ReplicaNode>) => void;
 
   constructor(onSettled: (users: Iterable<ReplicaNode>) => void) {
@@ -41,7 +41,7 @@ export class Files {
   }
 
   get loading(): number {
-    return this.#loading.size;
+    return this.#loading.size + this.#checking.size;
   }
 
   acquire<Value extends Disposable>(key: string, node: ReplicaNode, load: () => Promise<Value>) {
@@ -71,10 +71,10 @@ export class Files {
   /** If a file has changed or had failed, its users are told, and then acquire it afresh. */
   async check(key: string): Promise<void> {
     const entry = this.#entries.get(key);
-    if (!entry || entry.isBeingChecked || this.#loading.has(entry)) return;
-    entry.isBeingChecked = true;
+    if (!entry || this.#checking.has(entry) || this.#loading.has(entry)) return;
+    this.#checking.add(entry);
     const isCurrent = await entry.value?.isCurrent?.().catch(() => true);
-    entry.isBeingChecked = false;
+    this.#checking.delete(entry);
     if (isCurrent || this.#entries.get(key) !== entry) return;
     this.#entries.delete(key);
     if (entry.users.size) this.#onSettled(entry.users.keys());
