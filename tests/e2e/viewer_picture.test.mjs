@@ -259,6 +259,20 @@ describe('lights and cameras', () => {
     );
   });
 
+  test('a camera among its sprites shows and picks those behind it, zoomed or not', async (t) => {
+    const viewer = await Viewer.startFlat(t, [
+      sprite('level', 'red', [-2, 0, 20]),
+      sprite('behind', 'blue', [2, 0, 20.5]),
+    ]);
+    await viewer.client.call('set', { node: '/camera', props: { near: -1, far: 1 } });
+    await viewer.click(...RIGHT);
+    await viewer.shows('.inspector h2', ['behind']);
+    await viewer.page.keyboard.press('Escape');
+    await viewer.assertHues([LEFT, RIGHT, [2.8, 0]], 'red blue dark');
+    await viewer.page.keyboard.press('+');
+    await viewer.assertHues([LEFT, RIGHT, [2.8, 0]], 'red blue blue');
+  });
+
   test('without a camera it finds the scene, and frames the selection', async (t) => {
     const viewer = await Viewer.start(t);
     await viewer.shows('.viewport .note h2', ['The scene is empty']);

@@ -77,8 +77,10 @@ export function frameBox(camera: Camera, box: Box3): Vector3 {
 
 /** Chooses clipping planes that suit a subject at that distance. */
 export function setDepthRange(camera: Camera, distance: number): void {
-  camera.near = camera instanceof PerspectiveCamera ? distance / 100 : 0;
-  camera.far = distance * (camera instanceof PerspectiveCamera ? 10_000 : 200);
+  const isPerspective = camera instanceof PerspectiveCamera;
+  camera.far = distance * (isPerspective ? 10_000 : 100);
+  // A 2D scene often has its camera among its sprites, and looks both ways.
+  camera.near = isPerspective ? distance / 100 : -camera.far;
   camera.updateProjectionMatrix();
   camera.updateMatrixWorld();
 }

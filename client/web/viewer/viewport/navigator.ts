@@ -88,7 +88,7 @@ export class Navigator {
     const depth = this.#binding.bounds().getCenter(new Vector3()).sub(camera.position).dot(forward);
     controls.target
       .copy(camera.position)
-      .addScaledVector(forward, depth > camera.near ? depth : 10);
+      .addScaledVector(forward, depth > Math.abs(camera.near) ? depth : 10);
     const isFlat = camera instanceof OrthographicCamera;
     controls.mouseButtons.LEFT = isFlat ? MOUSE.PAN : MOUSE.ROTATE;
     controls.touches.ONE = isFlat ? TOUCH.PAN : TOUCH.ROTATE;

@@ -97,6 +97,7 @@ export class Viewport {
     const { camera } = this.navigator;
     const raycaster = new Raycaster();
     raycaster.setFromCamera(point, camera);
+    raycaster.ray.origin.set(point.x, point.y, -1).unproject(camera); // Where the view begins.
     return (
       this.#markers.pick(point, camera, this.#size) ?? this.#context.binding.pick(raycaster)?.node
     );
