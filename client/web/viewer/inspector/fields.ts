@@ -7,6 +7,7 @@ import { formatCount, shorten } from '../ui/format.js';
 
 const MAX_ENTRIES = 200;
 const MAX_TEXT = 2000;
+const MAX_IMAGE_TEXT = 23;
 
 export type Field = { label: string } & (
   | { kind: 'text'; text: string }
@@ -21,7 +22,8 @@ export type Asked = Pick<NodeInfo, (typeof ASKED_FIELDS)[number]>;
 
 function text(label: string, value: Json): Field {
   const whole = typeof value === 'string' && value ? value : JSON.stringify(value);
-  return { label, kind: 'text', text: shorten(whole, MAX_TEXT) };
+  const length = whole.startsWith('data:image/') ? MAX_IMAGE_TEXT : MAX_TEXT;
+  return { label, kind: 'text', text: shorten(whole, length) };
 }
 
 function vector(label: string, values: readonly number[], unit?: string): Field {

@@ -10,7 +10,7 @@ export function toolbar({ binding, shortcuts }: Context, viewport: Viewport) {
   const action = (key: string, title: string, run: () => void) =>
     shortcuts.add({ key, title, run });
 
-  action('C', "Switch between the scene's camera and your own", () =>
+  action('C', "Use the scene's camera, or your own", () =>
     navigator.isOrbiting ? navigator.followScene() : navigator.takeOver(),
   );
   const scene = button(
