@@ -1,6 +1,7 @@
 #include "server/web/routes.h"
 
 #include "server/web/access.h"
+#include "server/web/download.h"
 #include "server/web/viewer.h"
 #include "server/web/websocket.h"
 
@@ -13,6 +14,7 @@ typedef struct route {
 /// The first whose path fits is taken.
 static const route routes[] = {
     {"/ws", "GET", websocket_serve},
+    {"/assets/", "GET, HEAD", download_serve},
     {"/", "GET, HEAD", viewer_serve},
 };
 
