@@ -41,8 +41,10 @@ void response_begin(exchange *self, http_code code) {
     response_header(self, "X-Content-Type-Options", "nosniff");
     response_header(self, "Cross-Origin-Resource-Policy", "same-origin");
     response_header(self, "Vary", "Origin");
-    if (self->cors_origin)
-        response_header(self, "Access-Control-Allow-Origin", self->cors_origin);
+    if (!self->cors_origin)
+        return;
+    response_header(self, "Access-Control-Allow-Origin", self->cors_origin);
+    response_header(self, "Access-Control-Expose-Headers", "ETag");
 }
 
 void response_header(exchange *self, const char *name, const char *value) {

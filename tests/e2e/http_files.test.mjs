@@ -173,3 +173,16 @@ test('downloads that are dropped leave no file open, and do not spoil a stop', a
   for (let i = 0; i < 4; i++) (await beginDownload(daemon, 'big')).resume();
   assertHas(await daemon.stop(), { code: 0 });
 });
+
+test('only a page of --allow-origin may read an asset and its tag from elsewhere', async (t) => {
+  const origin = 'http://localhost:5173';
+  const { daemon } = await serve(t, { a: 'model' }, ['--allow-origin', origin]);
+  assertHas(await daemon.fetch('/assets/a', { headers: { origin } }), { text: 'model' });
+  assertHas((await daemon.fetch('/assets/a', { method: 'HEAD', headers: { origin } })).headers, {
+    'access-control-allow-origin': origin,
+    'access-control-expose-headers': 'ETag',
+  });
+  for (const headers of [{ origin: 'http://localhost:5174' }, { host: 'other.test' }]) {
+    assertHas(await daemon.fetch('/assets/a', { headers }), { status: 403 });
+  }
+});
