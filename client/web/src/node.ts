@@ -1,4 +1,6 @@
 // The package in Node, which adds TCP.
+import type { Socket } from 'node:net';
+
 import { WebSocket as NodeWebSocket } from 'ws';
 
 import { Client } from './connection/client.js';
@@ -18,9 +20,21 @@ const node: Platform = {
     socket.once('error', (error: NodeJS.ErrnoException) => {
       if (error.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH') receiver.onEnd(tooLong(maxPayload));
     });
+    let wire: Socket | undefined;
+    socket.once('upgrade', (response) => (wire = response.socket));
     const { send } = overWebSocket(socket as unknown as WebSocket, receiver);
-    // Waiting for a silent peer's farewell would keep the process alive.
-    return { send, close: (isOrderly) => (isOrderly ? socket.close() : socket.terminate()) };
+    return {
+      send(text) {
+        // Requests made in one go leave in one write.
+        if (wire?.writableCorked === 0) {
+          wire.cork();
+          queueMicrotask(() => wire?.uncork());
+        }
+        send(text);
+      },
+      // Waiting for a silent peer's farewell would keep the process alive.
+      close: (isOrderly) => (isOrderly ? socket.close() : socket.terminate()),
+    };
   },
   toBase64: (bytes) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString('base64'),
 };
