@@ -1,4 +1,4 @@
-// The files that HTTP serves: those in --assets, and the viewer's.
+// The files in --assets, as HTTP serves them.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
@@ -8,7 +8,8 @@ import os from 'node:os';
 import path from 'node:path';
 import { test } from 'node:test';
 
-import { startDaemon, startScene } from './support/daemon.mjs';
+import { Daemon, startDaemon, startScene } from './support/daemon.mjs';
+import { binFolder, repository } from './support/programs.mjs';
 import { assertHas, times } from './support/scenes.mjs';
 import { connectRaw } from './support/web.mjs';
 
@@ -185,4 +186,22 @@ test('only a page of --allow-origin may read an asset and its tag from elsewhere
   for (const headers of [{ origin: 'http://localhost:5174' }, { host: 'other.test' }]) {
     assertHas(await daemon.fetch('/assets/a', { headers }), { status: 403 });
   }
+});
+
+test('scripts/run serves the file that it is given, and ends with the URL', async (t) => {
+  const cwd = fs.mkdtempSync(path.join(os.tmpdir(), 'scened-'));
+  t.after(() => fs.rmSync(cwd, { recursive: true }));
+  const level = { asset: { version: '2.0' }, scenes: [{ nodes: [0] }], nodes: [{ name: 'gate' }] };
+  fs.writeFileSync(path.join(cwd, 'My château.GLTF'), JSON.stringify(level));
+  const script = path.join(repository, 'scripts/run');
+  const options = { cwd, env: { ...process.env, SCENED_BIN: binFolder } };
+  const args = ['My château.GLTF', '--listen', '127.0.0.1:0'];
+  const daemon = await Daemon.start(t, script, args, options);
+
+  const [, url] = await daemon.printed(/Ctrl-C.*\s(http:\S+)\n$/s);
+  assert.equal(url, `http://${daemon.address}/`);
+  const client = await daemon.connect();
+  assert.equal((await client.call('find', { name: 'gate' })).nodes.length, 1);
+  assertHas(await client.call('status'), { nodes: 3 });
+  assert.deepEqual(JSON.parse((await daemon.fetch('/assets/My%20ch%C3%A2teau.GLTF')).text), level);
 });
