@@ -31,7 +31,7 @@ static bool refuse_allocation(void) {
 #define WRAP(type, name, parameters, arguments, failure)                                           \
     type __real_##name parameters;                                                                 \
     type __wrap_##name parameters {                                                                \
-        return refuse_allocation() ? (failure) : __real_##name arguments;                            \
+        return refuse_allocation() ? (failure) : __real_##name arguments;                          \
     }
 
 // clang-format off
