@@ -2,10 +2,12 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(cjson REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(crypto REQUIRED IMPORTED_TARGET libcrypto)
+pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 find_path(CGLM_INCLUDE_DIR cglm/cglm.h REQUIRED)
 find_library(UNISTRING_LIBRARY unistring REQUIRED)
 find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
 find_library(WSLAY_LIBRARY wslay REQUIRED)
+find_library(MESHOPT_LIBRARY meshoptimizer REQUIRED)
 include_directories(SYSTEM ${CGLM_INCLUDE_DIR})
 
 # scened_add_library(NAME SOURCES ... [PARTS ...] [LINKS ...]) builds one set of objects twice over:

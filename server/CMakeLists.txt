@@ -2,11 +2,12 @@ file(GLOB sources CONFIGURE_DEPENDS scene/*.c behaviors/*.c)
 scened_add_library(scened_scene SOURCES ${sources})
 
 file(GLOB sources CONFIGURE_DEPENDS
-     stream/*.c assets/*.c stage/*.c commands/*.c session/*.c web/*.c net/*.c)
+     stream/*.c store/*.c assets/*.c stage/*.c commands/*.c session/*.c web/*.c net/*.c)
 set(viewer_source ${CMAKE_CURRENT_BINARY_DIR}/viewer_files.c)
 scened_embed_viewer(${viewer_source})
 scened_add_library(scened_server SOURCES ${sources} ${viewer_source} PARTS scened_scene
-                   LINKS PkgConfig::uv ${HTTP_PARSER_LIBRARY} ${WSLAY_LIBRARY})
+                   LINKS PkgConfig::uv PkgConfig::sqlite ${HTTP_PARSER_LIBRARY} ${WSLAY_LIBRARY}
+                         ${MESHOPT_LIBRARY})
 
 add_executable(scened main.c)
 target_link_libraries(scened PRIVATE scened_server_static)

@@ -31,7 +31,8 @@ install_packages() {
 
 install_build_packages() {
     install_packages build-essential cmake pkg-config \
-        libuv1-dev libcjson-dev libcglm-dev libunistring-dev libssl-dev libhttp-parser-dev libwslay-dev
+        libuv1-dev libcjson-dev libcglm-dev libunistring-dev libssl-dev libhttp-parser-dev libwslay-dev \
+        libmeshoptimizer-dev libsqlite3-dev
 }
 
 install_node() {

@@ -6,6 +6,7 @@ set(protocol_libraries scened_protocol)
 set(scene_libraries scened_scene_static)
 set(server_libraries scened_server_static scened_client_static)
 set(client_libraries ${server_libraries})
+set(store_libraries ${server_libraries})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
 foreach(source ${sources})
