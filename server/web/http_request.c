@@ -1,6 +1,7 @@
 // The only file that knows http-parser.
 #include "server/web/http_request.h"
 
+#include "protocol/percent.h"
 #include "protocol/support/error.h"
 
 #include <ctype.h>
@@ -96,16 +97,16 @@ static http_code decode_path(http_request *self, scened_error *error) {
     if (at == end)
         buffer_append_char(&self->path, '/');
     for (; at < end; at++) {
-        char byte = *at;
+        int byte = (unsigned char)*at;
         if (byte == '%') {
-            if (!isxdigit((unsigned char)at[1]) || !isxdigit((unsigned char)at[2]))
+            byte = percent_escape_at(at);
+            if (byte < 0)
                 return REFUSE(error, HTTP_BAD_REQUEST, "a %% in a path must be written as %%25");
-            byte = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
             at += 2;
         }
         if (byte == '\0')
             return REFUSE(error, HTTP_BAD_REQUEST, "a path cannot hold %%00");
-        buffer_append_char(&self->path, byte);
+        buffer_append_char(&self->path, (char)byte);
     }
     return buffer_text(&self->path) ? HTTP_OK : REFUSE(error, HTTP_SERVER_ERROR, "out of memory");
 }
