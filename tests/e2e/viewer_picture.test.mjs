@@ -224,6 +224,21 @@ describe('lights and cameras', () => {
     assert.match((await viewer.picture()).hues(MIDDLE), /white|gray/);
   });
 
+  test('metal reflects a studio that is brighter above', async (t) => {
+    const ball = (roughness, position) => ({
+      type: 'mesh',
+      position,
+      scale: 3,
+      props: { shape: 'sphere', color: 'white', metalness: 1, roughness },
+    });
+    const viewer = await Viewer.startFlat(t, [ball(0, LEFT), ball(1, RIGHT)]);
+    const picture = await viewer.picture();
+    for (const x of [-2, 2]) {
+      const [[above], [below]] = [picture.colorAt(x, 1), picture.colorAt(x, -1)];
+      assert.ok(below > 50 && above > below + 30, `${above} above and ${below} below`);
+    }
+  });
+
   test("it looks through the scene's camera until the user drags", async (t) => {
     const viewer = await Viewer.startFlat(t, [box('it', 'red', MIDDLE)]);
     const { client, page } = viewer;
