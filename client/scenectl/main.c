@@ -16,6 +16,7 @@ static const char usage[] =
     "  tree [FIELD=VALUE]...    Draw the tree\n"
     "  watch [FIELD=VALUE]...   Follow the stream, with the options of subscribe\n"
     "  top                      Show tick times and what each subscriber costs\n"
+    "  save FILE [node=NODE]    Export to a .scene.json, .gltf or .glb\n"
     "  run FILE                 Run one JSON command a line, and check each \"expect\"; - is "
     "stdin\n"
     "\n"
@@ -98,6 +99,9 @@ static outcome run_command(tool *self, char *const *words) {
     if (strcmp(words[0], "run") == 0)
         return words[1] && !words[2] ? run_script(self, words[1])
                                      : complain(MISUSED, "run takes one FILE, or - for stdin");
+    if (strcmp(words[0], "save") == 0)
+        return words[1] ? save_file(self, words[1], words + 2)
+                        : complain(MISUSED, "save needs a FILE");
     const char *command = words[0];
     outcome (*show)(tool *) = show_reply;
     for (size_t i = 0; i < COUNT_OF(views); i++) {

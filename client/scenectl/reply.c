@@ -77,7 +77,7 @@ outcome show_help(tool *self) {
         print_row(text_at(command, "name"), text_at(command, "summary"));
         putchar('\n');
     }
-    puts("\n`scenectl help COMMAND` gives its fields. `scenectl --help` tells of watch, top and "
-         "run.");
+    puts("\n`scenectl help COMMAND` gives its fields. `scenectl --help` tells of watch, top, "
+         "save and run.");
     return DONE;
 }

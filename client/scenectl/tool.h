@@ -73,6 +73,9 @@ outcome show_tree(tool *self);
 outcome show_stream(tool *self);
 outcome show_top(tool *self);
 
+/// `words` are more fields for `export`, and end with NULL.
+outcome save_file(tool *self, const char *path, char *const *words);
+
 /// `path` is "-" for standard input.
 outcome run_script(tool *self, const char *path);
 

@@ -122,7 +122,9 @@ static scened_status read_clip(clip_reader *self, const cJSON *animation) {
         status =
             gltf_within("channels", i, read_channel(self, channel, &samplers, read), self->error);
     free(samplers.items);
-    return status;
+    read->is_unreadable = self->file->met_packed_view;
+    self->file->met_packed_view = false;
+    return read->is_unreadable ? SCENED_OK : status;
 }
 
 static scened_status add_target(clip_reader *self, uint32_t node) {

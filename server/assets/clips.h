@@ -35,6 +35,7 @@ typedef struct track {
 typedef struct clip {
     const char *name;
     double duration;
+    bool is_unreadable; ///< Its keys could not be decompressed. That does not stop a load.
     ARRAY(track) tracks;
 } clip;
 

@@ -47,6 +47,7 @@ typedef struct gltf {
     struct gltf_view *views;
     struct gltf_accessor *accessors;
     size_t bytes_read, bytes_decoded;
+    bool met_packed_view; ///< Set when a read fails because a view cannot be decompressed.
 } gltf;
 
 /// `from` must outlive it. End with gltf_close(), whatever the result.

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <meshoptimizer.h>
 #include <stdlib.h>
 
 enum {
@@ -26,6 +27,7 @@ typedef struct gltf_view {
     const cJSON *compression; ///< If set, `range` is unpacked from `compressed`.
     gltf_range compressed;
     char *unpacked;
+    bool is_unreadable; ///< Unpacking was tried, and failed.
 } gltf_view;
 
 static const cJSON *meshopt_extension(const cJSON *object) {
@@ -245,11 +247,62 @@ static void *allocate_decoded(gltf *self, size_t size, scened_error *error) {
     return memory;
 }
 
+/// The library asserts what these two check.
+static bool decompress(const char *mode, void *out, size_t count, size_t stride, byte_span packed) {
+    const unsigned char *data = (const unsigned char *)packed.data;
+    bool is_index = stride == 2 || stride == 4;
+    if (strcmp(mode, "ATTRIBUTES") == 0 && stride % 4 == 0)
+        return meshopt_decodeVertexBuffer(out, count, stride, data, packed.size) == 0;
+    if (strcmp(mode, "TRIANGLES") == 0 && is_index && count % 3 == 0)
+        return meshopt_decodeIndexBuffer(out, count, stride, data, packed.size) == 0;
+    return strcmp(mode, "INDICES") == 0 && is_index &&
+           meshopt_decodeIndexSequence(out, count, stride, data, packed.size) == 0;
+}
+
+static bool unfilter(const char *filter, void *data, size_t count, size_t stride) {
+    if (strcmp(filter, "OCTAHEDRAL") == 0 && (stride == 4 || stride == 8))
+        meshopt_decodeFilterOct(data, count, stride);
+    else if (strcmp(filter, "QUATERNION") == 0 && stride == 8)
+        meshopt_decodeFilterQuat(data, count, stride);
+    else if (strcmp(filter, "EXPONENTIAL") == 0 && stride % 4 == 0)
+        meshopt_decodeFilterExp(data, count, stride);
+    else
+        return strcmp(filter, "NONE") == 0;
+    return true;
+}
+
+static scened_status unpack(gltf *self, gltf_view *own, scened_error *error) {
+    const char *mode = "", *filter = "NONE";
+    size_t count = 0, stride = 0;
+    byte_span packed;
+    TRY(gltf_read_text(own->compression, "mode", &mode, error));
+    TRY(gltf_read_text(own->compression, "filter", &filter, error));
+    TRY(gltf_read_size(own->compression, "count", &count, error));
+    TRY(gltf_read_size(own->compression, "byteStride", &stride, error));
+    if (stride == 0 || stride > 256 || count * stride != own->range.size)
+        return GLTF_FAIL(error, "its compressed elements do not add up to its \"byteLength\"");
+    TRY(read_range(self, own->compressed, &packed, error));
+    if (!(own->unpacked = allocate_decoded(self, own->range.size, error)))
+        return error->code;
+    own->is_unreadable = !decompress(mode, own->unpacked, count, stride, packed) ||
+                         !unfilter(filter, own->unpacked, count, stride);
+    return SCENED_OK;
+}
+
 scened_status gltf_read_view(gltf *self, uint32_t view, byte_span *bytes, scened_error *error) {
     gltf_view *own = &self->views[view];
     if (!own->compression)
         return read_range(self, own->range, bytes, error);
-    return GLTF_FAIL(error, "bufferViews[%" PRIu32 "] is compressed", view);
+    if (!own->unpacked)
+        TRY(gltf_within("bufferViews", view, unpack(self, own, error), error));
+    self->met_packed_view |= own->is_unreadable;
+    if (own->is_unreadable)
+        return GLTF_FAIL(error,
+                         "bufferViews[%" PRIu32
+                         "] is damaged, or its compression is newer than EXT_meshopt_compression",
+                         view);
+    *bytes = (byte_span){own->unpacked, own->range.size};
+    return SCENED_OK;
 }
 
 // ---- Numbers -----------------------------------------------------------------------------------
@@ -326,5 +379,10 @@ scened_status gltf_decode(gltf *self, uint32_t accessor, scened_error *error) {
         return SCENED_OK;
     if (own->width > 4 || own->elements.size > 4 * sizeof(float))
         return GLTF_FAIL(error, "accessors[%" PRIu32 "] must not hold matrices", accessor);
-    return gltf_within("accessors", accessor, decode(self, own, error), error);
+    scened_status status = decode(self, own, error);
+    if (status != SCENED_OK) {
+        free(own->floats);
+        own->floats = NULL;
+    }
+    return gltf_within("accessors", accessor, status, error);
 }

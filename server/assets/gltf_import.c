@@ -1,8 +1,7 @@
 #include "server/assets/gltf_import.h"
 
-#include "protocol/json_write.h"
-#include "server/assets/gltf_data.h"
 #include "server/assets/gltf_optics.h"
+#include "server/assets/gltf_output.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -130,13 +129,6 @@ static scened_status merge_extras(importer *self, const cJSON *extras) {
     return SCENED_OK;
 }
 
-static void write_index(buffer *props, const char *key, uint32_t index) {
-    if (index == GLTF_NONE)
-        return;
-    json_write_key(props, key);
-    json_write_int(props, index);
-}
-
 /// A node has one type. A camera or a light that shares its node gets a prop of its own.
 static scened_status write_optics(importer *self, gltf_section section, uint32_t index,
                                   const char **type) {
@@ -176,14 +168,14 @@ static scened_status set_contents(importer *self, const cJSON *node, uint32_t in
 
     buffer *props = begin_props(self);
     const char *type = mesh != GLTF_NONE ? "mesh" : NULL;
-    write_index(props, "gltfNode", index);
+    gltf_write_index(props, "gltfNode", index);
     if (mesh != GLTF_NONE)
         TRY(set_bounds(self, mesh));
     if (mesh != GLTF_NONE && is_file) {
         json_write_key(props, "asset");
         json_write_string(props, file->from->name);
-        write_index(props, "mesh", mesh);
-        write_index(props, "skin", skin);
+        gltf_write_index(props, "mesh", mesh);
+        gltf_write_index(props, "skin", skin);
     }
     TRY(write_optics(self, GLTF_CAMERAS, camera, &type));
     TRY(write_optics(self, GLTF_LIGHTS, light, &type));

@@ -120,11 +120,17 @@ void gltf_camera_from_props(const cJSON *props, buffer *camera) {
     buffer_append_char(camera, '}');
 }
 
-bool gltf_light_from_props(const cJSON *props, buffer *light) {
+static const char *kind_in(const cJSON *props) {
     const char *kind = cJSON_GetStringValue(json_get(props, "kind"));
-    kind = kind ? kind : "point";
-    if (!is_light_kind(kind))
-        return false;
+    return kind ? kind : "point";
+}
+
+bool gltf_has_light_for(const cJSON *props) {
+    return is_light_kind(kind_in(props));
+}
+
+void gltf_light_from_props(const cJSON *props, buffer *light) {
+    const char *kind = kind_in(props);
     double color[3] = {1, 1, 1};
     color_read(json_get(props, "color"), color);
     write_text(light, "type", kind);
@@ -143,5 +149,4 @@ bool gltf_light_from_props(const cJSON *props, buffer *light) {
         write_number(light, "outerConeAngle", outer);
         buffer_append_char(light, '}');
     }
-    return true;
 }

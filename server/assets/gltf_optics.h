@@ -12,8 +12,9 @@ extern const char *const gltf_camera_props[], *const gltf_light_props[];
 
 /// A prop that glTF would not allow gives way to its default.
 void gltf_camera_from_props(const cJSON *props, buffer *camera);
+void gltf_light_from_props(const cJSON *props, buffer *light);
 
-/// False, with nothing written, for a kind of light that glTF does not have.
-bool gltf_light_from_props(const cJSON *props, buffer *light);
+/// Whether glTF has this kind of light, as gltf_light_from_props() needs.
+bool gltf_has_light_for(const cJSON *props);
 
 #endif

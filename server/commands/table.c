@@ -193,6 +193,12 @@ const command command_table[] = {
                 OPTIONAL(NAME, TEXT, "Default: the name that was saved, or else the file's."),
                 OPTIONAL(GLTF_SCENE, COUNT, "Which scene of a glTF file. Default: the one that it prefers.")))},
 
+    {"export", run_export, 0,
+     "Writes a subtree, as it is at one moment, as a document that `load` takes.",
+     "`document`, and `warnings` if a glTF document had to leave something out.",
+     TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
+                CHOICE(FORMAT, "`scene`, the default, keeps every field. `gltf` carries the meshes along.", "scene", "gltf")))},
+
     {"pause", run_pause, 0,
      "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.", NULL,
      TAKES(LIST(OPTIONAL(PAUSED, BOOL, "Default: true.")))},

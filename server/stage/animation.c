@@ -114,9 +114,15 @@ static scened_status find_clip(const clip_file *file, const clip_choice *choice,
     }
     for (size_t i = 0; i < file->set.clips.count; i++) {
         *found = &file->set.clips.items[i];
-        if (choice->index == SIZE_MAX ? strcmp((*found)->name, choice->name) == 0
-                                      : i == choice->index)
-            return SCENED_OK;
+        if (choice->index == SIZE_MAX ? strcmp((*found)->name, choice->name) != 0
+                                      : i != choice->index)
+            continue;
+        if ((*found)->is_unreadable)
+            return FAIL(error, SCENED_INVALID_ARGUMENT,
+                        "\"%.100s\": animations[%zu] is damaged, or its compression is newer than "
+                        "EXT_meshopt_compression",
+                        file->asset, i);
+        return SCENED_OK;
     }
     return refuse_choice(file, choice, error);
 }
