@@ -53,6 +53,8 @@ static const flag flags[] = {
     {"--max-file", "BYTES", FLAG_BYTES, AT(max_file), "One file in --assets (512MiB)"},
     {"--max-batch", "COUNT", FLAG_COUNT, AT(max_batch), "Commands in a batch (100000)"},
     {"--max-batch-time", "SECONDS", FLAG_NUMBER, AT(max_batch_time), "How long a batch may run (5)"},
+    {"--max-history", "COUNT", FLAG_COUNT, AT(max_history), "Steps of undo for each connection (1000)"},
+    {"--max-history-size", "BYTES", FLAG_BYTES, AT(max_history_size), "Memory for all of a scene's undo (1GiB)"},
     {"--max-clients", "COUNT", FLAG_COUNT, AT(max_clients), "Connections at once (10000)"},
     {"--max-buffered", "BYTES", FLAG_BYTES, AT(max_buffered), "Waiting requests and replies, in all (1GiB)"},
     {0},

@@ -194,6 +194,7 @@ typedef struct scened_node_info {
     bool has_bounds;
     size_t group_count;
     size_t behavior_count;
+    uint64_t revision; ///< From 1. Clients' commands raise it, and the calls here do not.
 } scened_node_info;
 
 SCENED_API scened_status scened_get_info(scened_scene *scene, scened_id node,

@@ -58,6 +58,8 @@ typedef struct scened_server_options {
     size_t max_file;            ///< Bytes in a file in `assets`. 512 MiB.
     uint32_t max_batch;         ///< Commands in a batch. 100,000.
     double max_batch_time;      ///< Seconds for which one batch may hold up everything else. 5.
+    uint32_t max_history;       ///< Steps of undo for each connection. 1,000.
+    size_t max_history_size;    ///< Bytes for all the undo of one scene. 1 GiB.
     uint32_t max_clients;       ///< Connections at once, links included. 10,000.
     /// Bytes of requests and replies that wait, over all clients. Past it, only those below 256 KiB
     /// are served. 1 GiB.

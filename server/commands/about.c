@@ -1,18 +1,11 @@
 // Commands that describe the server.
+#include "server/commands/events.h"
+#include "server/commands/presence.h"
 #include "server/commands/table.h"
 
 #include <math.h>
 
-scened_status run_hello(call *self, const arguments *args) {
-    reply_int(self, "protocol", SCENED_PROTOCOL_VERSION);
-    reply_text(self, "version", SCENED_VERSION);
-    reply_text(self, "epoch", self->service->epoch);
-    reply_int(self, "client", self->client->id);
-    TRY(call_check_reply(self, strlen("}")));
-
-    const char *name = argument_text(args, KEY_NAME, NULL);
-    if (!name)
-        return SCENED_OK;
+static scened_status rename_client(call *self, const char *name) {
     size_t max_name = self->service->options.scene.max_name;
     if (strlen(name) > max_name)
         return FAIL(&self->error, SCENED_LIMIT, "\"name\" is longer than --max-name (%zu bytes)",
@@ -22,6 +15,24 @@ scened_status run_hello(call *self, const arguments *args) {
         return FAIL_MEMORY(&self->error);
     free(self->client->name);
     self->client->name = copy;
+    if (self->client->has_joined)
+        events_push_client(self->service, self->client, EVENT_PRESENCE);
+    return SCENED_OK;
+}
+
+scened_status run_hello(call *self, const arguments *args) {
+    reply_int(self, "protocol", SCENED_PROTOCOL_VERSION);
+    reply_text(self, "version", SCENED_VERSION);
+    reply_text(self, "epoch", self->service->epoch);
+    reply_int(self, "client", self->client->id);
+    TRY(call_check_reply(self, strlen("}")));
+
+    const char *name = argument_text(args, KEY_NAME, NULL);
+    if (name)
+        TRY(rename_client(self, name));
+    editor *own = self->client->editor;
+    editor_keep_history(own, argument_bool(args, KEY_HISTORY, editor_keeps_history(own)));
+    presence_join(self->service, self->client);
     return SCENED_OK;
 }
 

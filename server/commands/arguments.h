@@ -40,7 +40,7 @@ typedef struct parameter {
 } parameter;
 
 enum {
-    MAX_PARAMETER_LISTS = 5,
+    MAX_PARAMETER_LISTS = 6,
 };
 
 /// All that one JSON object may hold, as lists that commands can share.

@@ -3,13 +3,39 @@
 #include "server/commands/batch.h"
 #include "server/commands/suggest.h"
 
-scened_status call_atomically(call *self, handler *run, const arguments *args) {
-    TRY(call_scene(self, KEY_NONE, scened_begin_batch(self->scene)));
-    scened_status status = run(self, args);
-    if (status == SCENED_OK)
-        return call_scene(self, KEY_NONE, scened_commit_batch(self->scene));
-    scened_rollback_batch(self->scene);
-    return status;
+static scened_status read_caption_text(call *self, const arguments *args, request_key key,
+                                       const char **text) {
+    const char *given = argument_text(args, key, NULL);
+    if (given && strlen(given) > MAX_CAPTION)
+        return FAIL(&self->error, SCENED_LIMIT, "\"%s\" is longer than %d bytes", key_names[key],
+                    MAX_CAPTION);
+    *text = *text ? *text : given;
+    return SCENED_OK;
+}
+
+scened_status call_read_caption(call *self, const arguments *args) {
+    TRY(read_caption_text(self, args, KEY_LABEL, &self->caption.label));
+    return read_caption_text(self, args, KEY_GESTURE, &self->caption.gesture);
+}
+
+scened_status call_end_edit(call *self, scened_status status) {
+    editor *author = self->client->editor;
+    if (status != SCENED_OK) {
+        edit_abort(author);
+        return status;
+    }
+    bool has_writes = edit_has_writes(author);
+    TRY(call_scene(self, KEY_NONE, edit_commit(author, &self->caption)));
+    self->has_edited |= has_writes;
+    return SCENED_OK;
+}
+
+void reply_revision(call *self) {
+    scened_id node = edit_subject(self->client->editor);
+    scened_node_info info;
+    if (editor_keeps_history(self->client->editor) && scened_exists(self->scene, node) &&
+        scened_get_info(self->scene, node, &info) == SCENED_OK)
+        reply_int(self, "revision", info.revision);
 }
 
 void *call_start_job(call *self, size_t size, job_state (*resume)(call *self)) {

@@ -6,6 +6,7 @@
 #include "protocol/support/error.h"
 #include "server/commands/arguments.h"
 #include "server/commands/service.h"
+#include "server/editing/edit.h"
 
 typedef struct call call;
 typedef struct batch batch;
@@ -35,6 +36,8 @@ struct call {
     size_t head_size; ///< Of the reply up to its "ok".
     bool is_quiet;
     bool follows_frame; ///< The reply must wait for the frame that the client is owed.
+    bool has_edited;    ///< It has changed what is stored of the scene.
+    caption caption;
     job *job;
     batch *batch;         ///< NULL outside a batch.
     long_request *held;   ///< The request, if it was parsed off the loop. A handler may take it.
@@ -45,8 +48,14 @@ struct call {
 /// Acts on checked arguments, and appends the keys of its result to the reply or starts a job.
 typedef scened_status handler(call *self, const arguments *args);
 
-/// Runs a handler, and takes back its edits if it fails.
-scened_status call_atomically(call *self, handler *run, const arguments *args);
+/// Takes "label" and "gesture" into the call's caption, where that has none yet.
+scened_status call_read_caption(call *self, const arguments *args);
+
+/// Ends the edit that edit_begin() began: keeps it after SCENED_OK, and takes it back otherwise.
+scened_status call_end_edit(call *self, scened_status status);
+
+/// Adds the revision of the node that was just edited, if the client keeps a history.
+void reply_revision(call *self);
 
 /// Gives the call a job of `size` zeroed bytes. NULL if memory ran out.
 void *call_start_job(call *self, size_t size, job_state (*resume)(call *self));
@@ -61,6 +70,11 @@ scened_status call_fail_in_scene(call *self, request_key key);
 /// Passes on the result of a call to the scene.
 static inline scened_status call_scene(call *self, request_key key, scened_status status) {
     return status == SCENED_OK ? SCENED_OK : call_fail_in_scene(self, key);
+}
+
+/// edit_will_write() for this call.
+static inline scened_status call_will_write(call *self, scened_id node, aspect what) {
+    return call_scene(self, KEY_NONE, edit_will_write(self->client->editor, node, what));
 }
 
 /// Finds the node that a field names. Gives `fallback` if it is absent, and the root if it is null.

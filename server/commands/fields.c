@@ -104,9 +104,47 @@ scened_status apply_node_fields(call *self, const arguments *args, scened_id nod
     return SCENED_OK;
 }
 
+static scened_status declare_keys(call *self, const cJSON *object, scened_id node, aspect what) {
+    const char **keys = calloc((size_t)cJSON_GetArraySize(object) + 1, sizeof *keys);
+    if (!keys)
+        return FAIL_MEMORY(&self->error);
+    size_t count = 0;
+    for (const cJSON *member = object->child; member; member = member->next)
+        keys[count++] = member->string;
+    scened_status status =
+        edit_will_write_keys(self->client->editor, node, what, (key_list){keys, count});
+    free(keys);
+    return call_scene(self, KEY_NONE, status);
+}
+
+static scened_status declare_fields(call *self, const arguments *args, scened_id node) {
+    static const struct {
+        request_key key;
+        aspect what;
+    } aspects[] = {
+        {KEY_NAME, ASPECT_NAME},
+        {KEY_TYPE, ASPECT_TYPE},
+        {KEY_VISIBLE, ASPECT_VISIBLE},
+        {KEY_LAYER, ASPECT_LAYER},
+        {KEY_GROUPS, ASPECT_GROUPS},
+        {KEY_BOUNDS, ASPECT_BOUNDS},
+        {KEY_PROCESS_MODE, ASPECT_PROCESS_MODE},
+    };
+    aspect what = 0;
+    for (size_t i = 0; i < COUNT_OF(aspects); i++)
+        what |= args->at[aspects[i].key] ? aspects[i].what : 0;
+    TRY(call_will_write(self, node, what));
+    if (args->at[KEY_PROPS])
+        TRY(declare_keys(self, args->at[KEY_PROPS], node, ASPECT_PROPS));
+    if (args->at[KEY_BEHAVIORS])
+        TRY(declare_keys(self, args->at[KEY_BEHAVIORS], node, ASPECT_BEHAVIORS));
+    return SCENED_OK;
+}
+
 scened_status run_set(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    TRY(declare_fields(self, args, node));
     const char *name = argument_text(args, KEY_NAME, NULL);
     if (name)
         TRY(call_scene(self, KEY_NAME, scened_set_name(self->scene, node, name)));
@@ -117,5 +155,6 @@ scened_status run_set_camera(call *self, const arguments *args) {
     scened_id node = SCENED_NO_NODE;
     if (!cJSON_IsNull(args->at[KEY_NODE]))
         TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    TRY(call_scene(self, KEY_NONE, edit_will_set_camera(self->client->editor)));
     return call_scene(self, KEY_NODE, scened_set_camera(self->scene, node));
 }

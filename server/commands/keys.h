@@ -21,16 +21,21 @@
     X(KEY_ENCODING, "encoding")                                                                    \
     X(KEY_EULER, "euler")                                                                          \
     X(KEY_EVENT, "event")                                                                          \
+    X(KEY_EVENTS, "events")                                                                        \
     X(KEY_FIELDS, "fields")                                                                        \
     X(KEY_FILE, "file")                                                                            \
     X(KEY_FIRST, "first")                                                                          \
     X(KEY_FORMAT, "format")                                                                        \
+    X(KEY_GESTURE, "gesture")                                                                      \
     X(KEY_GLTF_SCENE, "gltfScene")                                                                 \
     X(KEY_GROUP, "group")                                                                          \
     X(KEY_GROUPS, "groups")                                                                        \
+    X(KEY_HISTORY, "history")                                                                      \
     X(KEY_ID, "id")                                                                                \
+    X(KEY_IF_REVISION, "ifRevision")                                                               \
     X(KEY_INDEX, "index")                                                                          \
     X(KEY_KEEP, "keep")                                                                            \
+    X(KEY_LABEL, "label")                                                                          \
     X(KEY_LAYER, "layer")                                                                          \
     X(KEY_LIMIT, "limit")                                                                          \
     X(KEY_MATRIX, "matrix")                                                                        \
@@ -52,6 +57,7 @@
     X(KEY_ROTATIONS, "rotations")                                                                  \
     X(KEY_SCALE, "scale")                                                                          \
     X(KEY_SPACE, "space")                                                                          \
+    X(KEY_STATE, "state")                                                                          \
     X(KEY_TARGET, "target")                                                                        \
     X(KEY_TELEPORT, "teleport")                                                                    \
     X(KEY_TICKS, "ticks")                                                                          \

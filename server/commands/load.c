@@ -146,8 +146,9 @@ scened_status load_now(service *shared, const char *file, scened_id parent, cons
 typedef struct load_task {
     task base;
     load work;
-    long_request *request; ///< Holds a long document.
-    cJSON *copy;           ///< Of a short one.
+    long_request *request;      ///< Holds a long document.
+    cJSON *copy;                ///< Of a short one.
+    char *step_label, *gesture; ///< For the call's caption, which outlasts the request.
 } load_task;
 
 static void free_document(load_task *own) {
@@ -158,8 +159,13 @@ static void free_document(load_task *own) {
 }
 
 static bool clean_load(task *own) {
-    free_document((load_task *)own);
-    return load_free_some(&((load_task *)own)->work);
+    load_task *self = (load_task *)own;
+    free_document(self);
+    if (!load_free_some(&self->work))
+        return false;
+    free(self->step_label);
+    free(self->gesture);
+    return true;
 }
 
 static scened_status read_away(task *own, scened_error *error) {
@@ -168,12 +174,24 @@ static scened_status read_away(task *own, scened_error *error) {
     return status;
 }
 
+/// The last slice of the build, which is the only one that edits the scene.
+static scened_status attach(call *self, load *work) {
+    edit_next_command(self->client->editor);
+    if (build(work, self->scene, &self->error) != JOB_DONE)
+        return self->error.code;
+    TRY(call_scene(self, KEY_NONE, edit_has_created(self->client->editor, work->growth.top_id)));
+    reply_int(self, "node", work->growth.top_id);
+    reply_revision(self);
+    return SCENED_OK;
+}
+
 static job_state build_step(call *self, task *own) {
     load *work = &((load_task *)own)->work;
-    job_state state = build(work, self->scene, &self->error);
-    if (state == JOB_DONE)
-        reply_int(self, "node", work->growth.top_id);
-    return state;
+    if (!work->growth.plan || !graft_is_built(&work->growth))
+        return build(work, self->scene, &self->error);
+    if (call_scene(self, KEY_NONE, edit_begin(self->client->editor)) != SCENED_OK)
+        return JOB_FAILED;
+    return call_end_edit(self, attach(self, work)) == SCENED_OK ? JOB_DONE : JOB_FAILED;
 }
 
 static job_state send_to_read(call *self, task *own) {
@@ -196,8 +214,12 @@ scened_status run_load(call *self, const arguments *args) {
                    .gltf_scene = argument_count(args, KEY_GLTF_SCENE, GLTF_DEFAULT_SCENE),
                    .parent = parent};
     if (!copy_text(argument_text(args, KEY_FILE, NULL), &work->file) ||
-        !copy_text(argument_text(args, KEY_NAME, NULL), &work->name))
+        !copy_text(argument_text(args, KEY_NAME, NULL), &work->name) ||
+        !copy_text(self->caption.label, &own->step_label) ||
+        !copy_text(self->caption.gesture, &own->gesture))
         return FAIL_MEMORY(&self->error);
+    self->caption.label = own->step_label;
+    self->caption.gesture = own->gesture;
     if (document && self->held) {
         own->request = self->held;
         self->held = NULL;

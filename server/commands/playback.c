@@ -1,4 +1,5 @@
 // Commands that drive the scene's time and its behaviors.
+#include "server/commands/events.h"
 #include "server/commands/table.h"
 
 enum {
@@ -7,12 +8,14 @@ enum {
 
 scened_status run_pause(call *self, const arguments *args) {
     scened_set_paused(self->scene, argument_bool(args, KEY_PAUSED, true));
+    self->has_edited = true;
     return SCENED_OK;
 }
 
 scened_status run_resume(call *self, const arguments *args) {
     (void)args;
     scened_set_paused(self->scene, false);
+    self->has_edited = true;
     return SCENED_OK;
 }
 
@@ -58,6 +61,8 @@ scened_status run_input(call *self, const arguments *args) {
     if (status == SCENED_OK)
         status = call_scene(self, KEY_EVENT,
                             scened_send_input(self->scene, node, text.data, self->client->id));
+    if (status == SCENED_OK)
+        events_push_input(self->service, self->client, node, text.data);
     buffer_free(&text);
     return status;
 }

@@ -66,6 +66,10 @@ static scened_status set_poses(call *self, const arguments *args, poses *read) {
     if (read->count == 0)
         return SCENED_OK;
     const scened_id *nodes = (const void *)read->nodes.data;
+    aspect what = (args->at[KEY_POSITIONS] ? ASPECT_POSITION : 0) |
+                  (args->at[KEY_ROTATIONS] ? ASPECT_ROTATION : 0);
+    TRY(call_scene(self, KEY_NONE,
+                   edit_will_write_many(self->client->editor, nodes, read->count, what)));
     TRY(call_scene(self, KEY_NONE,
                    scened_set_poses(self->scene, read->count, nodes,
                                     (const void *)read->positions.data,
@@ -76,17 +80,11 @@ static scened_status set_poses(call *self, const arguments *args, poses *read) {
     return SCENED_OK;
 }
 
-static scened_status read_and_set(call *self, const arguments *args) {
+scened_status run_set_poses(call *self, const arguments *args) {
     poses read = {0};
     scened_status status = set_poses(self, args, &read);
     buffer_free(&read.nodes);
     buffer_free(&read.positions);
     buffer_free(&read.rotations);
     return status;
-}
-
-scened_status run_set_poses(call *self, const arguments *args) {
-    // The scene sets poses all or none by itself, and much faster if it need not keep the old ones.
-    return argument_bool(args, KEY_TELEPORT, false) ? call_atomically(self, read_and_set, args)
-                                                    : read_and_set(self, args);
 }

@@ -1,5 +1,6 @@
 #include "server/commands/request.h"
 
+#include "server/commands/presence.h"
 #include "server/commands/table.h"
 #include "server/commands/task.h"
 
@@ -8,6 +9,7 @@
 
 /// The longest end of an edit's reply. With room for it, no edit is refused after it was made.
 #define EDIT_RESULT ",\"node\":999999999999999}"
+#define REVISION ",\"revision\":999999999999999"
 
 static void write_failure(buffer *out, const scened_error *error, int64_t index) {
     json_write_key(out, "ok");
@@ -48,6 +50,31 @@ static scened_status find_command(call *self, const cJSON *request, const comman
     return command_find(name->valuestring, found, &self->error);
 }
 
+static scened_status check_revision(call *self, const arguments *args) {
+    scened_id node;
+    scened_node_info info;
+    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    TRY(call_scene(self, KEY_NODE, scened_get_info(self->scene, node, &info)));
+    double expected = argument_number(args, KEY_IF_REVISION, 0);
+    if ((double)info.revision == expected)
+        return SCENED_OK;
+    return FAIL(&self->error, SCENED_CONFLICT,
+                "\"ifRevision\" is %.16g, but node %" PRIu64 " is at revision %" PRIu64, expected,
+                node, info.revision);
+}
+
+/// Runs a command inside an edit that has begun, which is its own or its batch's.
+static scened_status run_in_edit(call *self, const command *chosen, const arguments *args) {
+    if (!(chosen->traits & EDITS))
+        return chosen->run(self, args);
+    if (args->at[KEY_IF_REVISION])
+        TRY(check_revision(self, args));
+    edit_next_command(self->client->editor);
+    TRY(chosen->run(self, args));
+    reply_revision(self);
+    return SCENED_OK;
+}
+
 static scened_status dispatch(call *self, const cJSON *request) {
     const command *chosen;
     TRY(find_command(self, request, &chosen));
@@ -59,12 +86,22 @@ static scened_status dispatch(call *self, const cJSON *request) {
     arguments args;
     TRY(arguments_read(&args, request, &chosen->accepts, &self->error));
     reply_bool(self, "ok", true);
+    if (!self->batch)
+        self->caption = (caption){.command = chosen->name};
+    TRY(call_read_caption(self, &args));
     if (self->batch)
-        return chosen->run(self, &args);
+        return run_in_edit(self, chosen, &args);
+    // So that others hear of a client under its name, and before they hear of anything it does.
+    if (chosen->run != run_hello)
+        presence_join(self->service, self->client);
     self->is_quiet = argument_bool(&args, KEY_QUIET, false);
-    TRY(call_check_reply(self, strlen(EDIT_RESULT)));
-    return chosen->traits & NEEDS_ROLLBACK ? call_atomically(self, chosen->run, &args)
-                                           : chosen->run(self, &args);
+    TRY(call_check_reply(self, editor_keeps_history(self->client->editor)
+                                   ? strlen(EDIT_RESULT REVISION)
+                                   : strlen(EDIT_RESULT)));
+    if (!(chosen->traits & AS_ONE_EDIT))
+        return chosen->run(self, &args);
+    TRY(call_scene(self, KEY_NONE, edit_begin(self->client->editor)));
+    return call_end_edit(self, run_in_edit(self, chosen, &args));
 }
 
 static void finish(call *self, scened_status status) {
@@ -171,7 +208,7 @@ static bool start_long_request(call *self, const char *text, size_t size) {
 
 void request_run(call *self, const char *text, size_t size) {
     self->scene = self->client->stage->scene;
-    self->is_quiet = self->follows_frame = false;
+    self->is_quiet = self->follows_frame = self->has_edited = false;
     self->failed_index = -1;
     if (start_long_request(self, text, size))
         return;

@@ -1,4 +1,5 @@
 // Commands that start, end and hurry a client's stream of frames.
+#include "server/commands/events.h"
 #include "server/commands/table.h"
 
 static scened_status read_near(call *self, const cJSON *near, stream_options *options) {
@@ -26,6 +27,8 @@ scened_status run_subscribe(call *self, const arguments *args) {
     TRY(call_node(self, args, KEY_UNDER, SCENED_ROOT, &options.under));
     if (args->at[KEY_NEAR] && read_near(self, args->at[KEY_NEAR], &options) != SCENED_OK)
         return error_add_context(&self->error, "\"near\"");
+    event_set events;
+    TRY(events_read(args->at[KEY_EVENTS], &events, &self->error));
     const char **without = argument_texts(args, KEY_WITHOUT, &options.without_count);
     if (!without)
         return FAIL_MEMORY(&self->error);
@@ -34,14 +37,16 @@ scened_status run_subscribe(call *self, const arguments *args) {
     client *sender = self->client;
     scened_status status = stream_subscribe(sender->stage->frames, &options, sender->sink, sender,
                                             &sender->subscription, &self->error);
-    sender->needs_resume |= status == SCENED_OK;
     free(without);
-    return status;
+    TRY(status);
+    sender->needs_resume = true;
+    client_listen(self->service, sender, events);
+    return SCENED_OK;
 }
 
 scened_status run_unsubscribe(call *self, const arguments *args) {
     (void)args;
-    client_unsubscribe(self->client);
+    client_unsubscribe(self->service, self->client);
     return SCENED_OK;
 }
 

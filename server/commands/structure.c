@@ -67,23 +67,25 @@ scened_status run_add(call *self, const arguments *args) {
     scened_status status = add_node(self, args, parent, &levels, &node);
     if (status == SCENED_OK)
         status = add_descendants(self, &levels);
-    if (status == SCENED_OK)
-        reply_int(self, "node", node);
-    else
+    if (status != SCENED_OK)
         locate_failure(&self->error, &levels);
     free(levels.items);
-    return status;
+    TRY(status);
+    reply_int(self, "node", node);
+    return call_scene(self, KEY_NONE, edit_has_created(self->client->editor, node));
 }
 
 scened_status run_remove(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    TRY(call_scene(self, KEY_NONE, edit_will_remove(self->client->editor, node)));
     return call_scene(self, KEY_NONE, scened_remove(self->scene, node));
 }
 
 scened_status run_detach(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    TRY(call_scene(self, KEY_NONE, edit_will_move(self->client->editor, node, SCENED_NO_NODE)));
     return call_scene(self, KEY_NONE, scened_detach(self->scene, node));
 }
 
@@ -97,6 +99,9 @@ scened_status run_reparent(call *self, const arguments *args) {
     TRY(call_node(self, args, KEY_PARENT, own_parent ? own_parent : SCENED_ROOT, &parent));
     size_t index = argument_count(args, KEY_INDEX, SCENED_LAST);
     scened_keep keep = argument_is(args, KEY_KEEP, "world") ? SCENED_KEEP_WORLD : SCENED_KEEP_LOCAL;
+    TRY(call_scene(self, KEY_NONE, edit_will_move(self->client->editor, node, parent)));
+    if (keep == SCENED_KEEP_WORLD && parent != own_parent)
+        TRY(call_will_write(self, node, ASPECT_TRANSFORM));
     return call_scene(self, KEY_NONE, scened_reparent(self->scene, node, parent, index, keep));
 }
 
@@ -108,6 +113,7 @@ scened_status run_duplicate(call *self, const arguments *args) {
     const char *name = argument_text(args, KEY_NAME, NULL);
     if (name)
         TRY(call_scene(self, KEY_NAME, scened_set_name(self->scene, copy, name)));
+    TRY(call_scene(self, KEY_NONE, edit_has_created(self->client->editor, copy)));
     reply_int(self, "node", copy);
     return batch_name_node(self, args, copy);
 }

@@ -48,6 +48,17 @@ static const parameter new_node_fields[] = {
     {0},
 };
 
+static const parameter step_fields[] = {
+    OPTIONAL(GESTURE, TEXT, "Edits in a row with the same gesture are one step of undo."),
+    OPTIONAL(LABEL, TEXT, "What `history` calls this step. Default: the command."),
+    {0},
+};
+
+static const parameter revision_fields[] = {
+    OPTIONAL(IF_REVISION, COUNT, "Refuse with `conflict` unless `node` has this revision."),
+    {0},
+};
+
 const signature child_signature = {{new_node_fields, node_fields, transform_fields}};
 
 const signature near_signature = {{LIST(
@@ -68,7 +79,8 @@ const command command_table[] = {
     {"hello", run_hello, 0,
      "Names this client and describes the server.",
      "`protocol`, `version`, `epoch`, and `client`: this connection's id.",
-     TAKES(LIST(OPTIONAL(NAME, TEXT, "Shown in `status`."),
+     TAKES(LIST(OPTIONAL(NAME, TEXT, "Shown to others in `clients` and `status`."),
+                OPTIONAL(HISTORY, BOOL, "Keep this connection's edits for `undo`, and add `revision` to their replies."),
                 OPTIONAL(TOKEN, TEXT, "Ignored: the server does not check who its clients are.")))},
 
     {"help", run_help, 0,
@@ -83,75 +95,86 @@ const command command_table[] = {
      "`camera`, and the counts `nodes` and `clients`.",
      TAKES(LIST(OPTIONAL(DETAIL, BOOL, "Also give `timing` and `subscribers`.")))},
 
-    {"add", run_add, FITS_BATCH | NEEDS_ROLLBACK,
+    {"add", run_add, NODE_EDIT,
      "Adds a node, or a whole subtree.",
      "`node`: its id.",
      TAKES(LIST(NULLABLE(PARENT, NODE, "Where to put it. Default: the root.")),
-           new_node_fields, node_fields, transform_fields)},
+           new_node_fields, node_fields, transform_fields,
+           step_fields)},
 
-    {"remove", run_remove, FITS_BATCH,
+    {"remove", run_remove, NODE_EDIT,
      "Destroys a node and its subtree.", NULL,
-     TAKES(LIST(REQUIRED(NODE, NODE, "The node to destroy.")))},
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to destroy.")),
+           revision_fields, step_fields)},
 
-    {"detach", run_detach, FITS_BATCH,
+    {"detach", run_detach, NODE_EDIT,
      "Takes a subtree out of the scene and keeps it, until `reparent` brings it back.", NULL,
-     TAKES(LIST(REQUIRED(NODE, NODE, "The top of the subtree.")))},
+     TAKES(LIST(REQUIRED(NODE, NODE, "The top of the subtree.")),
+           revision_fields, step_fields)},
 
-    {"reparent", run_reparent, FITS_BATCH,
+    {"reparent", run_reparent, NODE_EDIT,
      "Moves a node to another parent, or to another place among its siblings.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to move. It may be detached."),
                 NULLABLE(PARENT, NODE, "Null is the root. With `index`, leave it out to keep the parent."),
                 OPTIONAL(INDEX, COUNT, "Its place afterwards. Default, and past the end: last."),
-                CHOICE(KEEP, "The transform that stays as it is. Default: `local`.", "local", "world")))},
+                CHOICE(KEEP, "The transform that stays as it is. Default: `local`.", "local", "world")),
+           revision_fields, step_fields)},
 
-    {"duplicate", run_duplicate, FITS_BATCH | NEEDS_ROLLBACK,
+    {"duplicate", run_duplicate, NODE_EDIT,
      "Copies a subtree, and puts the copy last under its parent.",
      "`node`: the id of the copy.",
      TAKES(LIST(REQUIRED(NODE, NODE, "The top of the subtree."),
                 NULLABLE(PARENT, NODE, "Null is the root. Default: the parent of the original."),
                 OPTIONAL(NAME, TEXT, "Default: the name of the original."),
-                OPTIONAL(AS, TEXT, "In a batch, lets later commands call the copy `$` and this name.")))},
+                OPTIONAL(AS, TEXT, "In a batch, lets later commands call the copy `$` and this name.")),
+           revision_fields, step_fields)},
 
-    {"setTransform", run_set_transform, FITS_BATCH | NEEDS_ROLLBACK,
+    {"setTransform", run_set_transform, NODE_EDIT,
      "Sets parts of a node's transform, and leaves the rest.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to place.")),
            transform_fields,
            LIST(CHOICE(SPACE, "Default: `local`, which `scale` needs.", "local", "world"),
-                OPTIONAL(TELEPORT, BOOL, "Tell renderers not to interpolate this move.")))},
+                OPTIONAL(TELEPORT, BOOL, "Tell renderers not to interpolate this move.")),
+           revision_fields, step_fields)},
 
-    {"setPoses", run_set_poses, FITS_BATCH,
+    {"setPoses", run_set_poses, NODE_EDIT,
      "Sets the local positions and rotations of many nodes, all or none.", NULL,
      TAKES(LIST(REQUIRED(NODES, PACKED_IDS, "The ids. Packed, each is a little-endian f64."),
                 OPTIONAL(POSITIONS, PACKED, "Three little-endian f64 a node: x, y, z."),
                 OPTIONAL(ROTATIONS, PACKED, "Four little-endian f32 a node: x, y, z, w."),
-                OPTIONAL(TELEPORT, BOOL, "Tell renderers not to interpolate these moves.")))},
+                OPTIONAL(TELEPORT, BOOL, "Tell renderers not to interpolate these moves.")),
+           step_fields)},
 
-    {"translate", run_translate, FITS_BATCH,
+    {"translate", run_translate, NODE_EDIT,
      "Moves a node by an offset.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to move."),
                 REQUIRED(BY, VECTOR, "The offset."),
-                CHOICE(SPACE, "Default: `parent`. `local` follows the node's own rotation.", "parent", "local", "world")))},
+                CHOICE(SPACE, "Default: `parent`. `local` follows the node's own rotation.", "parent", "local", "world")),
+           revision_fields, step_fields)},
 
-    {"rotate", run_rotate, FITS_BATCH,
+    {"rotate", run_rotate, NODE_EDIT,
      "Turns a node about its own origin.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to turn."),
                 REQUIRED(AXIS, AXIS, "A vector may have any length but zero."),
                 REQUIRED(ANGLE, NUMBER, "In radians."),
-                CHOICE(SPACE, "Where the axis lies. Default: `local`.", "local", "parent", "world")))},
+                CHOICE(SPACE, "Where the axis lies. Default: `local`.", "local", "parent", "world")),
+           revision_fields, step_fields)},
 
-    {"lookAt", run_look_at, FITS_BATCH,
+    {"lookAt", run_look_at, NODE_EDIT,
      "Aims a node's -Z axis at a point.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to aim."),
                 REQUIRED(TARGET, VECTOR, "A point in the world, other than the node's origin."),
-                OPTIONAL(UP, VECTOR, "Where its Y axis leans. Default: `[0,1,0]`.")))},
+                OPTIONAL(UP, VECTOR, "Where its Y axis leans. Default: `[0,1,0]`.")),
+           revision_fields, step_fields)},
 
-    {"set", run_set, FITS_BATCH | NEEDS_ROLLBACK,
+    {"set", run_set, NODE_EDIT,
      "Sets fields of a node other than its transform.", NULL,
-     TAKES(LIST(REQUIRED(NODE, NODE, "The node to change.")), node_fields)},
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to change.")), node_fields,
+           revision_fields, step_fields)},
 
     {"get", run_get, FITS_BATCH,
      "Reads one node.",
-     "`node`, `parent`, `path`, `children`, every node and transform field, and `world`.",
+     "`node`, `parent`, `path`, `children`, every node and transform field, `world` and `revision`.",
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to read."),
                 OPTIONAL(FIELDS, TEXTS, "Give only these, and `node`.")))},
 
@@ -179,19 +202,21 @@ const command command_table[] = {
      "`nodes`: their ids, by layer, then depth, then tree order.",
      TAKES(NULL)},
 
-    {"setCamera", run_set_camera, FITS_BATCH,
+    {"setCamera", run_set_camera, NODE_EDIT,
      "Picks the node that renderers look through.", NULL,
      TAKES(LIST({.key = KEY_NODE, .kind = KIND_NODE, .is_required = true, .is_nullable = true,
-                 .summary = "Null means none."}))},
+                 .summary = "Null means none."}),
+           step_fields)},
 
-    {"load", run_load, 0,
+    {"load", run_load, EDITS,
      "Adds the nodes of a glTF or scene file, all or none. Ticks and other clients go on meanwhile.",
      "`node`: a new node that holds the file's scene.",
      TAKES(LIST(OPTIONAL(FILE, TEXT, "A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder."),
                 OPTIONAL(DOCUMENT, OBJECT, "What `export` gave, in place of `file`."),
                 NULLABLE(PARENT, NODE, "Where to put it. Default: the root."),
                 OPTIONAL(NAME, TEXT, "Default: the name that was saved, or else the file's."),
-                OPTIONAL(GLTF_SCENE, COUNT, "Which scene of a glTF file. Default: the one that it prefers.")))},
+                OPTIONAL(GLTF_SCENE, COUNT, "Which scene of a glTF file. Default: the one that it prefers.")),
+           step_fields)},
 
     {"export", run_export, 0,
      "Writes a subtree, as it is at one moment, as a document that `load` takes.",
@@ -199,11 +224,11 @@ const command command_table[] = {
      TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
                 CHOICE(FORMAT, "`scene`, the default, keeps every field. `gltf` carries the meshes along.", "scene", "gltf")))},
 
-    {"pause", run_pause, 0,
+    {"pause", run_pause, EDITS,
      "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.", NULL,
      TAKES(LIST(OPTIONAL(PAUSED, BOOL, "Default: true.")))},
 
-    {"resume", run_resume, 0,
+    {"resume", run_resume, EDITS,
      "Ends a pause.", NULL,
      TAKES(NULL)},
 
@@ -217,10 +242,49 @@ const command command_table[] = {
      TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
                 REQUIRED(EVENT, OBJECT, "Any object with a string `type`.")))},
 
-    {"batch", run_batch, NEEDS_ROLLBACK,
+    {"batch", run_batch, AS_ONE_EDIT,
      "Runs several commands, all or none, between two frames.",
      "`results`: one reply for each command. After a failure, `error.index` says which it was.",
-     TAKES(LIST(REQUIRED(COMMANDS, LIST, "Commands that read or edit nodes.")))},
+     TAKES(LIST(REQUIRED(COMMANDS, LIST, "Commands that read or edit nodes.")),
+           step_fields)},
+
+    {"undo", run_undo, EDITS,
+     "Takes back this connection's last step. It needs `history` in `hello`.",
+     "`label`: that of the step.",
+     TAKES(NULL)},
+
+    {"redo", run_redo, EDITS,
+     "Does the last undone step again.",
+     "`label`: that of the step.",
+     TAKES(NULL)},
+
+    {"history", run_history, 0,
+     "Lists this connection's steps.",
+     "`undo` and `redo`, each with its next step first. A step has `label`, `cmd` and `node`.",
+     TAKES(LIST(OPTIONAL(LIMIT, COUNT, "The most steps to give of each.")))},
+
+    {"lock", run_lock, 0,
+     "Keeps other connections from editing a subtree.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "The top of the subtree.")))},
+
+    {"unlock", run_unlock, 0,
+     "Ends the lock on a node, if it has one.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node that was locked.")))},
+
+    {"locks", run_locks, 0,
+     "Lists the scene's locks.",
+     "`locks`: the `node` and `client` of each.",
+     TAKES(NULL)},
+
+    {"clients", run_clients, 0,
+     "Lists who is connected to the scene.",
+     "`clients`: each one's `client`, `name` and `state`.",
+     TAKES(NULL)},
+
+    {"setPresence", run_set_presence, 0,
+     "Shows others a state of this client's own, such as its selection, for as long as it stays.", NULL,
+     TAKES(LIST({.key = KEY_STATE, .kind = KIND_OBJECT, .is_required = true, .is_nullable = true,
+                 .summary = "Replaces the last one."}))},
 
     {"subscribe", run_subscribe, 0,
      "Starts a stream of frames, or starts it afresh with other options.", NULL,
@@ -232,7 +296,8 @@ const command command_table[] = {
                 CHOICE(SPACE, "The transforms to send. Default: `world`.", "world", "local"),
                 CHOICE(ENCODING, "Default: `json`.", "json", "binary"),
                 OPTIONAL(PRECISION, NUMBER, "The step of positions in binary frames. Default: 0.001."),
-                OPTIONAL(FIELDS, TEXTS, "More node fields to carry, such as `behaviors`.")))},
+                OPTIONAL(FIELDS, TEXTS, "More node fields to carry, such as `behaviors`."),
+                OPTIONAL(EVENTS, TEXTS, "Also push these: `joined`, `disconnected`, `input`, `presence`, `lock`.")))},
 
     {"unsubscribe", run_unsubscribe, 0,
      "Ends the stream. No frame follows the reply.", NULL,

@@ -5,8 +5,10 @@
 #include "server/commands/call.h"
 
 enum command_trait {
-    FITS_BATCH = 1,     ///< It only reads or edits nodes.
-    NEEDS_ROLLBACK = 2, ///< It makes several edits, and a later one may fail.
+    FITS_BATCH = 1,  ///< It only reads or edits nodes.
+    EDITS = 2,       ///< It changes what is stored of the scene.
+    AS_ONE_EDIT = 4, ///< Its handler runs between edit_begin() and edit_commit().
+    NODE_EDIT = FITS_BATCH | EDITS | AS_ONE_EDIT,
 };
 
 typedef struct command {
@@ -26,17 +28,19 @@ scened_status command_find(const char *name, const command **found, scened_error
 // The objects that nest inside a request or a file.
 extern const signature child_signature, near_signature, scene_file_signature, saved_node_signature;
 
-handler run_hello, run_help, run_status;                              // about.c
-handler run_add, run_remove, run_detach, run_reparent, run_duplicate; // structure.c
-handler run_set, run_set_camera;                                      // fields.c
-handler run_set_transform, run_translate, run_rotate, run_look_at;    // transforms.c
-handler run_set_poses;                                                // poses.c
-handler run_get, run_tree, run_find, run_draw_order;                  // queries.c
-handler run_pause, run_resume, run_step, run_input;                   // playback.c
-handler run_subscribe, run_unsubscribe, run_sync;                     // streams.c
-handler run_load;                                                     // load.c
-handler run_export;                                                   // export.c
-handler run_batch;                                                    // batch.c
+handler run_hello, run_help, run_status;                                  // about.c
+handler run_add, run_remove, run_detach, run_reparent, run_duplicate;     // structure.c
+handler run_set, run_set_camera;                                          // fields.c
+handler run_set_transform, run_translate, run_rotate, run_look_at;        // transforms.c
+handler run_set_poses;                                                    // poses.c
+handler run_get, run_tree, run_find, run_draw_order;                      // queries.c
+handler run_pause, run_resume, run_step, run_input;                       // playback.c
+handler run_subscribe, run_unsubscribe, run_sync;                         // streams.c
+handler run_load;                                                         // load.c
+handler run_export;                                                       // export.c
+handler run_undo, run_redo, run_history, run_lock, run_unlock, run_locks; // editing.c
+handler run_clients, run_set_presence;                                    // presence.c
+handler run_batch;                                                        // batch.c
 
 // Each writes those of its fields that were given, for `add` and for the command that sets them.
 scened_status apply_node_fields(call *self, const arguments *args, scened_id node);

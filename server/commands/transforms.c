@@ -60,6 +60,12 @@ scened_status apply_transform(call *self, const arguments *args, scened_id node)
 scened_status run_set_transform(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    const cJSON *const *given = args->at;
+    TRY(call_will_write(self, node,
+                        (given[KEY_MATRIX] ? ASPECT_TRANSFORM : 0) |
+                            (given[KEY_POSITION] ? ASPECT_POSITION : 0) |
+                            (given[KEY_ROTATION] || given[KEY_EULER] ? ASPECT_ROTATION : 0) |
+                            (given[KEY_SCALE] ? ASPECT_SCALE : 0)));
     TRY(apply_transform(self, args, node));
     if (argument_bool(args, KEY_TELEPORT, false))
         return call_scene(self, KEY_TELEPORT, scened_mark_teleported(self->scene, node));
@@ -69,6 +75,7 @@ scened_status run_set_transform(call *self, const arguments *args) {
 scened_status run_translate(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    TRY(call_will_write(self, node, ASPECT_POSITION));
     return call_scene(self, KEY_BY,
                       scened_translate(self->scene, node, argument_vec3(args, KEY_BY, 0),
                                        read_space(args, SCENED_PARENT)));
@@ -77,6 +84,7 @@ scened_status run_translate(call *self, const arguments *args) {
 scened_status run_rotate(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    TRY(call_will_write(self, node, ASPECT_ROTATION));
     return call_scene(self, KEY_NONE,
                       scened_rotate(self->scene, node, argument_vec3(args, KEY_AXIS, 0),
                                     argument_number(args, KEY_ANGLE, 0),
@@ -86,6 +94,7 @@ scened_status run_rotate(call *self, const arguments *args) {
 scened_status run_look_at(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    TRY(call_will_write(self, node, ASPECT_ROTATION));
     scened_vec3 up = args->at[KEY_UP] ? argument_vec3(args, KEY_UP, 0) : (scened_vec3){0, 1, 0};
     return call_scene(self, KEY_NONE,
                       scened_look_at(self->scene, node, argument_vec3(args, KEY_TARGET, 0), up));

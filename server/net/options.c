@@ -17,6 +17,8 @@ scened_server_options scened_default_server_options(void) {
         .max_file = 512 << 20,
         .max_batch = 100000,
         .max_batch_time = 5,
+        .max_history = 1000,
+        .max_history_size = 1 << 30,
         .max_clients = 10000,
         .max_buffered = 1 << 30,
         .log_level = SCENED_LOG_INFO,
@@ -41,6 +43,8 @@ scened_status server_options_check(const scened_server_options *options, scened_
         {"--max-file", (double)options->max_file, 1, 4 * GIB},
         {"--max-batch", options->max_batch, 1, UINT32_MAX},
         {"--max-batch-time", options->max_batch_time, 0.001, 86400},
+        {"--max-history", options->max_history, 1, UINT32_MAX},
+        {"--max-history-size", (double)options->max_history_size, 16 << 10, 1024 * GIB},
         {"--max-clients", options->max_clients, 1, UINT32_MAX},
         {"--max-buffered", (double)options->max_buffered, 1, 1024 * GIB},
     };

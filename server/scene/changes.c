@@ -8,14 +8,14 @@ void scene_observe(scened_scene *scene, change_observer *observer, void *user_da
     scene->observer_data = user_data;
 }
 
-static uint16_t changes_of(const node_storage *nodes, slot node) {
+static uint32_t changes_of(const node_storage *nodes, slot node) {
     uint32_t flags = nodes->locals[node].flags;
     uint32_t differences = flags ^ nodes->records[node].published;
     if (differences & NODE_IN_SCENE)
         return CHANGE_PRESENCE;
     if (!(flags & NODE_IN_SCENE))
         return 0;
-    return (uint16_t)(nodes->records[node].changes | (flags & NODE_RENUMBERED ? CHANGE_ORDER : 0) |
+    return (uint32_t)(nodes->records[node].changes | (flags & NODE_RENUMBERED ? CHANGE_ORDER : 0) |
                       (differences & NODE_HIDDEN ? CHANGE_IS_VISIBLE : 0) |
                       (differences & NODE_LAYER ? CHANGE_EFFECTIVE_LAYER : 0) |
                       (differences & (NODE_RUNS_PAUSED | NODE_RUNS_UNPAUSED) ? CHANGE_RUNS : 0));
@@ -27,8 +27,8 @@ static slot_list gather_edited(node_storage *nodes) {
     for (uint32_t i = 0; i < nodes->touched.count; i++) {
         slot node = nodes->touched.items[i];
         node_record *record = &nodes->records[node];
-        uint16_t teleport = has_flag(nodes, node, NODE_IN_SCENE) ? CHANGE_TELEPORT : 0;
-        record->changes = changes_of(nodes, node) | (record->changes & teleport);
+        uint32_t teleport = has_flag(nodes, node, NODE_IN_SCENE) ? CHANGE_TELEPORT : 0;
+        record->changes = (changes_of(nodes, node) | (record->changes & teleport)) & ANY_CHANGE;
         record->published = nodes->locals[node].flags & NODE_INHERITED;
         put_flags(nodes, node, NODE_TOUCHED | NODE_RENUMBERED, 0);
         if (record->changes)

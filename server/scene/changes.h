@@ -20,11 +20,12 @@ enum node_change {
     CHANGE_BOUNDS = 1 << 9,
     CHANGE_BEHAVIORS = 1 << 10,
     CHANGE_TELEPORT = 1 << 11,
+    CHANGE_REVISION = 1 << 12,
     // The rest are found by comparing with the last change set.
-    CHANGE_PRESENCE = 1 << 12, ///< It joined the scene, or left it and is still alive.
-    CHANGE_IS_VISIBLE = 1 << 13,
-    CHANGE_EFFECTIVE_LAYER = 1 << 14,
-    CHANGE_RUNS = 1 << 15,
+    CHANGE_PRESENCE = 1 << 13, ///< It joined the scene, or left it and is still alive.
+    CHANGE_IS_VISIBLE = 1 << 14,
+    CHANGE_EFFECTIVE_LAYER = 1 << 15,
+    CHANGE_RUNS = 1 << 16,
 };
 
 /// It lasts for the observer's call, during which every world transform is up to date.

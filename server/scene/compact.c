@@ -20,6 +20,7 @@ static void relocate(node_storage *nodes, slot from, slot to) {
     nodes->worlds[to] = nodes->worlds[from];
     nodes->ids[to] = nodes->ids[from];
     nodes->records[to] = nodes->records[from];
+    nodes->revisions[to] = nodes->revisions[from];
     if (has_flag(nodes, from, NODE_DETAIL))
         nodes->details[to] = nodes->details[from];
     node_links own = links[to] = links[from];

@@ -16,6 +16,7 @@ scened_status scened_get_info(scened_scene *scene, scened_id node, scened_node_i
         .type = node_type(nodes, at),
         .parent = nodes->ids[nodes->links[at].parent],
         .child_count = nodes->records[at].child_count,
+        .revision = nodes->revisions[at],
         .depth = nodes->records[at].depth,
         .in_scene = flags & NODE_IN_SCENE,
         .visible = !(flags & NODE_OWN_HIDDEN),

@@ -21,7 +21,7 @@ undo_step *journal_save(scened_scene *scene, slot node, undo_kind kind) {
     const node_storage *nodes = &scene->nodes;
     undo_step *step = &scene->journal.steps.items[scene->journal.steps.count++];
     step->node = node;
-    step->kind = (uint16_t)kind;
+    step->kind = (uint8_t)kind;
     if (kind == UNDO_TRANSFORM) {
         step->transform.local = nodes->locals[node];
         if (has_flag(nodes, node, NODE_DETAIL))
@@ -123,6 +123,9 @@ static void undo(scened_scene *scene, const undo_step *step) {
         break;
     case UNDO_CAMERA:
         scene->camera = step->camera;
+        break;
+    case UNDO_REVISION:
+        nodes->revisions[step->node]--;
         break;
     }
     nodes->records[step->node].changes = step->changes;

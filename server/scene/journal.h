@@ -18,13 +18,13 @@ typedef enum undo_kind {
     UNDO_ADD,
     UNDO_PLACE, ///< Also brings back a removed node.
     UNDO_CAMERA,
+    UNDO_REVISION,
     UNDO_NOTHING, ///< An earlier step covers it.
 } undo_kind;
 
 typedef struct undo_step {
     slot node;
-    uint16_t kind;
-    uint16_t changes;
+    uint32_t kind : 12, changes : 20;
     union {
         struct {
             local_transform local;

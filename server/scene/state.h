@@ -87,8 +87,8 @@ static inline scened_status find_to_edit(scened_scene *scene, scened_id id, slot
 #define REQUIRE(scene, pointer)                                                                    \
     TRY((pointer) ? SCENED_OK : FAIL(&(scene)->error, SCENED_INVALID_ARGUMENT, #pointer " is NULL"))
 
-static inline void mark_changed(node_storage *nodes, slot node, uint16_t changes) {
-    nodes->records[node].changes |= changes;
+static inline void mark_changed(node_storage *nodes, slot node, uint32_t changes) {
+    nodes->records[node].changes |= changes & ANY_CHANGE;
     mark_touched(nodes, node);
 }
 

@@ -16,15 +16,11 @@ static bool grow(node_storage *nodes) {
         void *items;
         size_t item_size;
     } arrays[NODE_ARRAYS] = {
-        {&nodes->locals, sizeof(local_transform)},
-        {&nodes->worlds, sizeof(world_transform)},
-        {&nodes->links, sizeof(node_links)},
-        {&nodes->ids, sizeof(scened_id)},
-        {&nodes->details, sizeof(rotation_detail)},
-        {&nodes->records, sizeof(node_record)},
-        {&nodes->dirty.items, sizeof(slot)},
-        {&nodes->touched.items, sizeof(slot)},
-        {&nodes->scratch, sizeof(slot)},
+        {&nodes->locals, sizeof(local_transform)},  {&nodes->worlds, sizeof(world_transform)},
+        {&nodes->links, sizeof(node_links)},        {&nodes->ids, sizeof(scened_id)},
+        {&nodes->details, sizeof(rotation_detail)}, {&nodes->records, sizeof(node_record)},
+        {&nodes->revisions, sizeof(uint64_t)},      {&nodes->dirty.items, sizeof(slot)},
+        {&nodes->touched.items, sizeof(slot)},      {&nodes->scratch, sizeof(slot)},
     };
     for (size_t i = 0; i < NODE_ARRAYS; i++) {
         if (!mapping_grow(&nodes->memory[i], wanted * arrays[i].item_size))
@@ -41,6 +37,7 @@ static void reset_slot(node_storage *nodes, slot node, scened_id id, uint32_t fl
     nodes->worlds[node] = identity_world;
     nodes->links[node] = (node_links){0};
     nodes->ids[node] = id;
+    nodes->revisions[node] = 1;
     nodes->records[node] = (node_record){0};
 }
 

@@ -16,7 +16,8 @@ enum {
     /// code that reads a parent needs no special case.
     NO_SLOT = 0,
     ROOT_SLOT = 1,
-    NODE_ARRAYS = 9,
+    NODE_ARRAYS = 10,
+    ANY_CHANGE = (1 << 20) - 1,
 };
 
 enum node_flag {
@@ -77,9 +78,9 @@ typedef struct node_record {
     int64_t order; ///< Rises from one sibling to the next.
     struct side_record *side;
     uint32_t depth, child_count;
-    uint32_t mark;      ///< For walks that must not visit a node twice.
-    uint16_t changes;   ///< node_change bits since the last change set.
-    uint16_t published; ///< NODE_INHERITED as of the last change set.
+    uint32_t mark;           ///< For walks that must not visit a node twice.
+    uint32_t changes : 20;   ///< node_change bits since the last change set.
+    uint32_t published : 12; ///< NODE_INHERITED as of the last change set.
 } node_record;
 
 /// Has room for every slot, so adding to it cannot fail.
@@ -95,6 +96,7 @@ typedef struct node_storage {
     scened_id *ids;
     rotation_detail *details;
     node_record *records;
+    uint64_t *revisions;
 
     slot_list dirty;   ///< Nodes whose local transform or parent was written.
     slot_list touched; ///< Nodes that may have something else for the next change set.
@@ -137,6 +139,16 @@ static inline bool has_flag(const node_storage *nodes, slot node, uint32_t flags
 /// Gives the bits in `mask` the values that they have in `bits`.
 static inline void put_flags(node_storage *nodes, slot node, uint32_t mask, uint32_t bits) {
     nodes->locals[node].flags = (nodes->locals[node].flags & ~mask) | (bits & mask);
+}
+
+/// Gives a new node the transform and the own flags of another. `detail` is read only if it counts.
+static inline void storage_set_own(node_storage *nodes, slot node, const local_transform *local,
+                                   const rotation_detail *detail) {
+    uint32_t flags = nodes->locals[node].flags;
+    nodes->locals[node] = *local;
+    put_flags(nodes, node, ~(uint32_t)(NODE_OWN_FIELDS | NODE_DETAIL), flags);
+    if (has_flag(nodes, node, NODE_DETAIL))
+        nodes->details[node] = *detail;
 }
 
 static inline void mark_dirty(node_storage *nodes, slot node) {

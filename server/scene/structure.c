@@ -8,13 +8,26 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-scened_status structure_create(scened_scene *scene, slot *node) {
-    *node = storage_allocate(&scene->nodes, scene->next_id);
+scened_status structure_create_as(scened_scene *scene, scened_id id, slot *node) {
+    *node = storage_allocate(&scene->nodes, id);
     if (!*node)
         return FAIL_MEMORY(&scene->error);
-    scene->next_id++;
     scene->nodes_alive++;
     mark_dirty(&scene->nodes, *node);
+    return SCENED_OK;
+}
+
+scened_status structure_create(scened_scene *scene, slot *node) {
+    TRY(structure_create_as(scene, scene->next_id, node));
+    scene->next_id++;
+    return SCENED_OK;
+}
+
+scened_status structure_revise(scened_scene *scene, slot node) {
+    TRY(journal_reserve(scene, 1));
+    journal_save(scene, node, UNDO_REVISION);
+    scene->nodes.revisions[node]++;
+    mark_changed(&scene->nodes, node, CHANGE_REVISION);
     return SCENED_OK;
 }
 

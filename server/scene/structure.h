@@ -1,5 +1,5 @@
 // The steps that edits and their rollbacks are made of. They check nothing and journal nothing,
-// apart from structure_replace_part().
+// apart from those that say they are a whole edit.
 #ifndef SERVER_SCENE_STRUCTURE_H
 #define SERVER_SCENE_STRUCTURE_H
 
@@ -7,6 +7,15 @@
 
 /// Makes a plain node with the next id and no place. Link it before anything else can fail.
 scened_status structure_create(scened_scene *scene, slot *node);
+
+/// The same for an id that was handed out before, and that no node has now.
+scened_status structure_create_as(scened_scene *scene, scened_id id, slot *node);
+
+/// The whole edit: raises a node's revision by one.
+scened_status structure_revise(scened_scene *scene, slot node);
+
+/// The whole edit, inside a batch: puts a node after the child `after` of `parent`.
+scened_status tree_move_after(scened_scene *scene, slot top, slot parent, slot after);
 
 /// Puts a subtree that has no place after the child `after` of `parent`. NO_SLOT as the parent
 /// makes it a detached subtree.

@@ -70,7 +70,8 @@ scened_status scened_remove(scened_scene *scene, scened_id node) {
     return lifecycle_settle(scene);
 }
 
-static scened_status move(scened_scene *scene, slot top, slot parent, size_t index) {
+/// The first half of a move. The node still names its old parent afterwards.
+static scened_status lift_towards(scened_scene *scene, slot top, slot parent) {
     node_storage *nodes = &scene->nodes;
     bool is_reparented = nodes->links[top].parent != parent;
     subtree_size size = {0};
@@ -86,11 +87,27 @@ static scened_status move(scened_scene *scene, slot top, slot parent, size_t ind
                         nodes->ids[top], nodes->ids[parent]);
         TRY(structure_check_depth(scene, parent, size.height));
     }
-    TRY(lift(scene, top, size, is_reparented));
-    structure_link(scene, top, parent, place_after(nodes, parent, index));
+    return lift(scene, top, size, is_reparented);
+}
+
+static void put_down(scened_scene *scene, slot top, slot parent, slot after) {
+    node_storage *nodes = &scene->nodes;
+    bool is_reparented = nodes->links[top].parent != parent;
+    structure_link(scene, top, parent, after);
     mark_changed(nodes, top, is_reparented ? CHANGE_PARENT | CHANGE_ORDER : CHANGE_ORDER);
     if (is_reparented)
         mark_dirty(nodes, top);
+}
+
+static scened_status move(scened_scene *scene, slot top, slot parent, size_t index) {
+    TRY(lift_towards(scene, top, parent));
+    put_down(scene, top, parent, place_after(&scene->nodes, parent, index));
+    return SCENED_OK;
+}
+
+scened_status tree_move_after(scened_scene *scene, slot top, slot parent, slot after) {
+    TRY(lift_towards(scene, top, parent));
+    put_down(scene, top, parent, after);
     return SCENED_OK;
 }
 
@@ -153,11 +170,7 @@ static scened_status copy_fields(scened_scene *scene, slot original, slot copy) 
 static scened_status copy_plain(scened_scene *scene, slot original, slot parent, slot *copy) {
     node_storage *nodes = &scene->nodes;
     TRY(structure_create(scene, copy));
-    uint32_t flags = nodes->locals[*copy].flags;
-    nodes->locals[*copy] = nodes->locals[original];
-    put_flags(nodes, *copy, ~(uint32_t)(NODE_OWN_FIELDS | NODE_DETAIL), flags);
-    if (has_flag(nodes, original, NODE_DETAIL))
-        nodes->details[*copy] = nodes->details[original];
+    storage_set_own(nodes, *copy, &nodes->locals[original], &nodes->details[original]);
     structure_link(scene, *copy, parent, last_child(nodes, parent));
     return SCENED_OK;
 }

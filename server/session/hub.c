@@ -1,6 +1,7 @@
 #include "server/session/hub.h"
 
 #include "protocol/parser.h"
+#include "server/commands/events.h"
 #include "server/commands/task.h"
 
 #include <math.h>
@@ -58,7 +59,10 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
         TRY(asset_folder_create(options->assets, options->max_file, &shared->assets, error));
     clip_cache_init(&shared->clips, shared->assets, options->max_file, errands);
     shared->main_stage = stage_create(&shared->options, now, &shared->log, &shared->clips);
-    return shared->main_stage ? SCENED_OK : FAIL_MEMORY(error);
+    if (!shared->main_stage)
+        return FAIL_MEMORY(error);
+    events_watch_locks(shared, shared->main_stage);
+    return SCENED_OK;
 }
 
 void hub_free(hub *self) {

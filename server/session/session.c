@@ -1,6 +1,8 @@
 #include "server/session/session.h"
 
 #include "protocol/frame_format.h"
+#include "server/commands/events.h"
+#include "server/commands/presence.h"
 #include "server/commands/request.h"
 #include "server/session/hub.h"
 
@@ -85,6 +87,12 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
         .input = {.max_size = shared->options.max_line},
         .call = {.service = shared, .client = &self->client},
     };
+    self->client.editor =
+        editor_create(shared->main_stage->editing, self->client.id, &self->client);
+    if (!self->client.editor) {
+        free(self);
+        return FAIL_MEMORY(error);
+    }
     TAILQ_INSERT_TAIL(&shared->clients, &self->client, in_service);
     shared->client_count++;
     logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " connected", self->client.id);
@@ -94,7 +102,7 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
 
 void session_stop(session *self) {
     self->is_closing = true;
-    client_unsubscribe(&self->client);
+    presence_leave(&self->hub->service, &self->client);
     call_end_job(&self->call);
     buffer_free(&self->call.reply);
     line_reader_free(&self->input);
@@ -104,9 +112,11 @@ void session_stop(session *self) {
 
 void session_close(session *self) {
     service *shared = &self->hub->service;
+    const char *cause = self->client.cut_off_for;
     if (self->output.failed)
-        logger_write(&shared->log, SCENED_LOG_ERROR,
-                     "client %" PRIu64 " was cut off: out of memory", self->client.id);
+        logger_write(&shared->log, cause ? SCENED_LOG_WARN : SCENED_LOG_ERROR,
+                     "client %" PRIu64 " was cut off: %s", self->client.id,
+                     cause ? cause : "out of memory");
     else
         logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " left", self->client.id);
     outbox_free(&self->output);
@@ -256,6 +266,7 @@ static void resume_stream(session *self) {
     self->client.needs_resume = false;
     if (self->client.subscription)
         stream_resume(self->client.subscription);
+    events_catch_up(&self->hub->service, &self->client);
 }
 
 static bool run_requests(session *self, double deadline) {

@@ -24,7 +24,8 @@ stage *stage_create(const scened_server_options *options, time_source *now, logg
     scene_options.log_data = log;
     self->scene = scened_scene_create(&scene_options);
     self->frames = self->scene ? stream_create(self->scene, options->tick_rate) : NULL;
-    if (!self->frames || animation_register(self) != SCENED_OK) {
+    self->editing = workspace_create(self->scene, options->max_history, options->max_history_size);
+    if (!self->frames || !self->editing || animation_register(self) != SCENED_OK) {
         stage_destroy(self);
         return NULL;
     }
@@ -32,6 +33,7 @@ stage *stage_create(const scened_server_options *options, time_source *now, logg
 }
 
 void stage_destroy(stage *self) {
+    workspace_destroy(self->editing);
     if (self->frames)
         stream_destroy(self->frames);
     if (self->scene)

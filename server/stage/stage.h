@@ -2,6 +2,7 @@
 #ifndef SERVER_STAGE_STAGE_H
 #define SERVER_STAGE_STAGE_H
 
+#include "server/editing/editor.h"
 #include "server/stage/clip_cache.h"
 #include "server/stage/logger.h"
 #include "server/stage/timing.h"
@@ -15,6 +16,7 @@
 typedef struct stage {
     scened_scene *scene;
     stream *frames;
+    workspace *editing;
     const scened_server_options *options;
     time_source *now;
     logger *log;

@@ -3,13 +3,13 @@
 #define SETS_OF(news)                                                                              \
     {                                                                                              \
         &(news)->gone, &(news)->placed, &(news)->regrouped, &(news)->shown_or_hidden,              \
-            &(news)->edited, &(news)->moved, &(news)->written, &(news)->teleported,                \
-            &(news)->linked                                                                        \
+            &(news)->edited, &(news)->moved, &(news)->written, &(news)->revised,                   \
+            &(news)->teleported, &(news)->linked                                                   \
     }
 
 field_set digest_edited_fields(const node_storage *nodes, scened_id id) {
     static const struct {
-        uint16_t change;
+        uint32_t change;
         field_set fields;
     } effects[] = {
         // Edits to a detached node go unreported, so one that is back may differ in any way.
@@ -29,7 +29,7 @@ field_set digest_edited_fields(const node_storage *nodes, scened_id id) {
         {CHANGE_BEHAVIORS, FIELD_BIT(FIELD_BEHAVIORS)},
         {CHANGE_BOUNDS, FIELD_BIT(FIELD_BOUNDS) | FIELD_BIT(FIELD_WORLD_BOUNDS)},
     };
-    uint16_t changes = nodes->records[slot_of(nodes, id)].changes;
+    uint32_t changes = nodes->records[slot_of(nodes, id)].changes;
     field_set fields = 0;
     for (size_t i = 0; i < COUNT_OF(effects); i++)
         fields |= changes & effects[i].change ? effects[i].fields : 0;
@@ -47,11 +47,16 @@ static void add_subtree(id_set *set, const node_storage *nodes, slot top) {
 
 static void read_edit(digest *news, const node_storage *nodes, slot node) {
     scened_id id = nodes->ids[node];
-    uint16_t changes = nodes->records[node].changes;
+    uint32_t changes = nodes->records[node].changes;
     if (!has_flag(nodes, node, NODE_IN_SCENE)) {
         id_set_add(&news->gone, id);
         return;
     }
+    // Every command raises a revision, and few subscribers care, so those are kept apart.
+    if (changes & CHANGE_REVISION)
+        id_set_add(&news->revised, id);
+    if (changes == CHANGE_REVISION)
+        return;
     id_set_add(&news->edited, id);
     if (changes & CHANGE_PRESENCE)
         id_set_add(&news->written, id);
@@ -93,7 +98,7 @@ bool digest_read(digest *news, const scened_scene *scene, const change_set *chan
 
 /// Where a change is handed down, the descendants changed too, so the walk adds little.
 static void link_node(digest *news, id_set *subtrees, const node_storage *nodes, slot node) {
-    const uint16_t handed_down = CHANGE_IS_VISIBLE | CHANGE_EFFECTIVE_LAYER | CHANGE_RUNS;
+    const uint32_t handed_down = CHANGE_IS_VISIBLE | CHANGE_EFFECTIVE_LAYER | CHANGE_RUNS;
     if (id_set_has(&news->moved, nodes->ids[node]) || nodes->records[node].changes & handed_down)
         add_subtree(subtrees, nodes, node);
     else

@@ -15,6 +15,7 @@ typedef struct digest {
     id_set regrouped;
     id_set shown_or_hidden;
     id_set edited; ///< digest_edited_fields() says how.
+    id_set revised;
     id_set moved;
     id_set written; ///< With a new local transform.
     id_set teleported;

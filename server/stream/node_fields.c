@@ -29,6 +29,7 @@ const char *const node_field_names[FIELD_COUNT] = {
     [FIELD_SCALE] = "scale",
     [FIELD_MATRIX] = "matrix",
     [FIELD_WORLD] = "world",
+    [FIELD_REVISION] = "revision",
 };
 
 const char *const process_mode_names[] = {"inherit", "pausable", "whenPaused",
@@ -181,6 +182,9 @@ static void write_value(buffer *out, scened_scene *scene, const scened_node_info
         break;
     case FIELD_IS_PROCESSED:
         json_write_bool(out, info->is_processed);
+        break;
+    case FIELD_REVISION:
+        json_write_int(out, (int64_t)info->revision);
         break;
     case FIELD_GROUPS:
         write_groups(out, scene, node, info->group_count);

@@ -30,6 +30,7 @@ typedef enum node_field {
     FIELD_SCALE,
     FIELD_MATRIX,
     FIELD_WORLD,
+    FIELD_REVISION,
     FIELD_COUNT,
 } node_field;
 

@@ -71,6 +71,7 @@ void view_absorb(view *self, const node_storage *nodes, const digest *news) {
         id_set_add_all(&self->linked, &news->linked, &self->known);
     ID_EACH (id, &news->edited, &self->known)
         note_edit(self, id, digest_edited_fields(nodes, id));
+    note_edits(self, &news->revised, FIELD_BIT(FIELD_REVISION));
     note_edits(self, &news->written, local_fields);
     note_edits(self, &news->moved, world_fields);
     if (news->pause_changed)

@@ -206,7 +206,7 @@ test('help lists every command with its fields', async (t) => {
   const { fields } = commands.find((command) => command.name === 'translate');
   assert.deepEqual(
     fields.map((field) => field.name),
-    ['node', 'by', 'space'],
+    ['node', 'by', 'space', 'ifRevision', 'gesture', 'label'],
   );
   await client.refused({ cmd: 'help', command: 'ad' }, 'unknown_command', /"add"/);
 });

@@ -113,7 +113,7 @@ test('duplicate makes a deep copy that is placed last and lives its own life', a
   const { node: copy } = await client.call('duplicate', { node: a });
   assert.deepEqual((await client.get(1)).children, [a, d, copy]);
   const copies = await client.tree({ node: copy });
-  const withoutIds = ({ node, parent, children, ...rest }) => rest;
+  const withoutIds = ({ node, parent, children, revision, ...rest }) => rest;
   assert.deepEqual(copies.map(withoutIds), original.map(withoutIds));
   assert.equal(new Set(idsOf([...original, ...copies])).size, 6);
 

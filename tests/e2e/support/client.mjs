@@ -12,6 +12,7 @@ const utf8 = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 export class Client extends EventEmitter {
   replica = null; // The copy that the current subscription has built.
   frames = []; // Its frames that are not yet taken, in their JSON form whatever the encoding.
+  events = []; // The other events that are not yet taken.
   breach = null; // The first way in which the server broke the protocol.
   isClosed = false;
   bytesReceived = 0;
@@ -136,6 +137,12 @@ export class Client extends EventEmitter {
     return this.frames.splice(0);
   }
 
+  /** The same for the other events. */
+  async takeEvents() {
+    await this.call('status');
+    return this.events.splice(0);
+  }
+
   /** Waits until `condition()` holds. It is tried again whenever bytes arrive. */
   async until(condition) {
     while (!condition()) {
@@ -203,7 +210,7 @@ export class Client extends EventEmitter {
 
   #onLine(message) {
     if (message.event === 'frame') return this.#onFrame(message);
-    if ('event' in message) return;
+    if ('event' in message) return this.events.push(message);
     assert.equal(typeof message.ok, 'boolean', 'a message has neither "event" nor "ok"');
     const waiter = this.#waiters.shift();
     if (!waiter) return this.#spareReplies.push(message);

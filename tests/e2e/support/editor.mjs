@@ -81,6 +81,14 @@ export class Editor {
     }
   }
 
+  /** Reads the tree afresh, after it has changed in a way that this editor did not see. */
+  adopt(nodes) {
+    this.parents = new Map();
+    this.#children = new Map(nodes.map(({ node }) => [node, new Set()]));
+    this.#ids = idsOf(nodes);
+    for (const { node, parent } of nodes) this.#link(node, parent);
+  }
+
   /** The fields of `add` for a random subtree of `count` nodes. */
   subtreeFields(count, extra = {}) {
     const nodes = times(count, () => ({ ...this.#fields(0.1), ...this.#transform(), ...extra }));
