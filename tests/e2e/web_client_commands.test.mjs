@@ -43,6 +43,11 @@ function readTypes() {
 
 const keys = (object) => Object.keys(object).sort();
 
+async function exportWithWarning(client) {
+  await client.add({ type: 'mesh', props: { image: 'missing.png' } });
+  return client.export({ format: 'gltf' });
+}
+
 test('the types have every command and field in help, and no other', async (t) => {
   const client = await open(t, (await startDaemon(t)).address);
   const { commands } = await client.help();
@@ -76,7 +81,10 @@ test('the types have every command and field in help, and no other', async (t) =
     HelloReply: client.server,
     StatusReply: await client.status({ detail: true }),
     StepReply: await client.step(),
-    ExportReply: await client.export(),
+    ExportReply: await exportWithWarning(client),
+    HistoryReply: await client.history(),
+    LocksReply: await client.locks(),
+    ClientsReply: await client.clients(),
   };
   for (const [type, reply] of Object.entries(replies)) {
     const typed = type === 'GetReply' ? { ...named('NodeInfo'), ok: true } : named(type);

@@ -22,8 +22,8 @@ const installed = path.join(top, 'package');
 const readme = fs.readFileSync(path.join(packageFolder, 'README.md'), 'utf8');
 const blocks = [...readme.matchAll(/^```(\w*)\n(.*?)^```/gms)];
 const blocksIn = (language) => blocks.filter((it) => it[1] === language).map((it) => it[2]);
-const [drawing, editing, following] = blocksIn('ts');
-const pointedAt = (address, example) => example.replace('127.0.0.1:7470', address);
+const [drawing, editing, sharing, following] = blocksIn('ts');
+const pointedAt = (address, example) => example.replaceAll('127.0.0.1:7470', address);
 
 async function runIn(cwd, program, ...args) {
   const { stdout } = await promisify(execFile)(program, args, { cwd, timeout: 120_000 }).catch(
@@ -104,6 +104,11 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
   });
 }
 
+test("the README's two editors print what it says", async (t) => {
+  const project = makeProject({ 'main.mjs': pointedAt((await startDaemon(t)).address, sharing) });
+  assert.equal(await runIn(project, process.execPath, 'main.mjs'), blocksIn('')[1]);
+});
+
 test('the types need no DOM in Node, and catch mistakes', async () => {
   const mistakes = `import { connect } from 'scened';
     const client = await connect();
@@ -116,7 +121,7 @@ test('the types need no DOM in Node, and catch mistakes', async () => {
     results[1].nodes satisfies number[];
     // @ts-expect-error
     (await client.get({ node: 2, fields: ['name'] })).position;`;
-  const files = { 'a.mts': editing, 'b.mts': following, 'c.mts': mistakes };
+  const files = { 'a.mts': editing, 'b.mts': following, 'c.mts': mistakes, 'd.mts': sharing };
   await checkTypes(makeProject(files, ['@types/node']), { module: 'NodeNext', lib: ['ES2022'] });
 });
 

@@ -1,18 +1,23 @@
 import type {
   AnyReply,
   BatchReply,
+  ClientsReply,
   Done,
+  EditReply,
   ExportReply,
   GetReply,
   HelloReply,
   HelpReply,
+  HistoryReply,
+  LocksReply,
   NodeListReply,
   NodeReply,
   StatusReply,
   StepReply,
   TreeReply,
+  UndoReply,
 } from './replies.js';
-import type { BatchCommand, CommandName, Requests } from './requests.js';
+import type { BatchCommand, CommandName, Requests, StepFields } from './requests.js';
 import type { NodeField } from './values.js';
 
 /**
@@ -53,12 +58,12 @@ export abstract class Commands {
   }
 
   /** Takes a subtree out of the scene and keeps it, until `reparent` brings it back. */
-  detach(fields: Requests['detach']): Promise<Done> {
+  detach(fields: Requests['detach']): Promise<EditReply> {
     return this.#call('detach', fields);
   }
 
   /** Moves a node to another parent, or to another place among its siblings. */
-  reparent(fields: Requests['reparent']): Promise<Done> {
+  reparent(fields: Requests['reparent']): Promise<EditReply> {
     return this.#call('reparent', fields);
   }
 
@@ -68,7 +73,7 @@ export abstract class Commands {
   }
 
   /** Sets parts of a node's transform, and leaves the rest. */
-  setTransform(fields: Requests['setTransform']): Promise<Done> {
+  setTransform(fields: Requests['setTransform']): Promise<EditReply> {
     return this.#call('setTransform', fields);
   }
 
@@ -78,22 +83,22 @@ export abstract class Commands {
   }
 
   /** Moves a node by an offset, in its parent's space by default. */
-  translate(fields: Requests['translate']): Promise<Done> {
+  translate(fields: Requests['translate']): Promise<EditReply> {
     return this.#call('translate', fields);
   }
 
   /** Turns a node about its own origin, by radians. */
-  rotate(fields: Requests['rotate']): Promise<Done> {
+  rotate(fields: Requests['rotate']): Promise<EditReply> {
     return this.#call('rotate', fields);
   }
 
   /** Aims a node's -Z axis at a point in the world. */
-  lookAt(fields: Requests['lookAt']): Promise<Done> {
+  lookAt(fields: Requests['lookAt']): Promise<EditReply> {
     return this.#call('lookAt', fields);
   }
 
   /** Sets fields of a node other than its transform. */
-  set(fields: Requests['set']): Promise<Done> {
+  set(fields: Requests['set']): Promise<EditReply> {
     return this.#call('set', fields);
   }
 
@@ -147,9 +152,9 @@ export abstract class Commands {
   }
 
   /** Runs several commands, all or none. After a refusal, the error's `index` says which it was. */
-  batch<const List extends readonly BatchCommand[]>(fields: {
-    commands: List;
-  }): Promise<BatchReply<List>> {
+  batch<const List extends readonly BatchCommand[]>(
+    fields: StepFields & { commands: List },
+  ): Promise<BatchReply<List>> {
     return this.#call('batch', fields);
   }
 
@@ -161,6 +166,46 @@ export abstract class Commands {
   /** Writes a subtree as a scene document or as glTF. */
   export(fields?: Requests['export']): Promise<ExportReply> {
     return this.#call('export', fields);
+  }
+
+  /** Takes back this connection's last step. It needs the `history` option of `connect`. */
+  undo(): Promise<UndoReply> {
+    return this.#call('undo');
+  }
+
+  /** Does the last undone step again. */
+  redo(): Promise<UndoReply> {
+    return this.#call('redo');
+  }
+
+  /** Lists this connection's steps. */
+  history(fields?: Requests['history']): Promise<HistoryReply> {
+    return this.#call('history', fields);
+  }
+
+  /** Keeps other connections from editing a subtree, until `unlock` or this connection's end. */
+  lock(fields: Requests['lock']): Promise<Done> {
+    return this.#call('lock', fields);
+  }
+
+  /** Ends the lock on a node, if it has one. */
+  unlock(fields: Requests['unlock']): Promise<Done> {
+    return this.#call('unlock', fields);
+  }
+
+  /** Lists the scene's locks. */
+  locks(): Promise<LocksReply> {
+    return this.#call('locks');
+  }
+
+  /** Lists who is connected to the scene. */
+  clients(): Promise<ClientsReply> {
+    return this.#call('clients');
+  }
+
+  /** Shows others a state of this client's own. It is published again after a reconnection. */
+  setPresence(fields: Requests['setPresence']): Promise<Done> {
+    return this.#call('setPresence', fields);
   }
 
   /** Starts frames afresh, and resolves once the client's replica holds the whole scene. */

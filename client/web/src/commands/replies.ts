@@ -1,13 +1,27 @@
 // What each command answers when it succeeds.
 import type { BatchCommand } from './requests.js';
-import type { JsonObject, NodeField, NodeId, NodeInfo } from './values.js';
+import type {
+  ClientId,
+  HistoryStep,
+  JsonObject,
+  Lock,
+  NodeField,
+  NodeId,
+  NodeInfo,
+  Peer,
+} from './values.js';
 
 /** The reply of a command that has nothing to tell. */
 export interface Done {
   ok: true;
 }
 
-export interface NodeReply extends Done {
+export interface EditReply extends Done {
+  /** The node's new revision, on a connection with `history`. */
+  revision?: number;
+}
+
+export interface NodeReply extends EditReply {
   node: NodeId;
 }
 
@@ -30,7 +44,7 @@ export interface HelloReply extends Done {
   /** Ids from another epoch mean nothing. */
   epoch: string;
   /** This connection's id. */
-  client: number;
+  client: ClientId;
 }
 
 export interface HelpReply extends Done {
@@ -66,7 +80,7 @@ export interface StatusReply extends Done {
   timing?: { ticks: number; tickTime: Spread; lateness: Spread };
   /** With `detail`. */
   subscribers?: {
-    client: number;
+    client: ClientId;
     name: string;
     bytesSent: number;
     bytesPerSecond: number;
@@ -81,6 +95,28 @@ export interface StepReply extends Done {
 
 export interface ExportReply extends Done {
   document: JsonObject;
+  /** What a glTF document had to leave out. */
+  warnings?: string[];
+}
+
+export interface UndoReply extends Done {
+  /** That of the step. */
+  label: string;
+}
+
+/** Each list has its next step first. */
+export interface HistoryReply extends Done {
+  undo: HistoryStep[];
+  redo: HistoryStep[];
+}
+
+export interface LocksReply extends Done {
+  locks: Lock[];
+}
+
+export interface ClientsReply extends Done {
+  /** This client too. */
+  clients: Peer[];
 }
 
 type FieldsOf<Command> = Command extends { fields: readonly (infer Field extends NodeField)[] }
@@ -95,7 +131,7 @@ type ResultOf<Command> = Command extends { cmd: 'add' | 'duplicate' }
       ? GetReply<FieldsOf<Command>>
       : Command extends { cmd: 'tree' }
         ? TreeReply<FieldsOf<Command>>
-        : Done;
+        : EditReply;
 
 export interface BatchReply<List extends readonly BatchCommand[] = BatchCommand[]> extends Done {
   /** One for each command. */

@@ -1,4 +1,5 @@
 // The fields of each command, as the server's `help` lists them.
+import type { EventName } from './events.js';
 import type {
   Axis,
   NewNode,
@@ -32,6 +33,23 @@ export interface SubscribeOptions {
   precision?: number;
   /** More node fields to carry, such as `behaviors`. They arrive in `ReplicaNode.fields`. */
   fields?: readonly string[];
+  /** Also push these. They arrive as the client's `event`. */
+  events?: readonly EventName[];
+}
+
+/** How an edit goes into this connection's history. */
+export interface StepFields {
+  /** Edits in a row with the same gesture are one step of undo. */
+  gesture?: string;
+  /** What `history` calls the step. Default: the command. */
+  label?: string;
+}
+
+/** What each edit of one node takes. */
+export interface NodeEdit extends StepFields {
+  node: NodeRef;
+  /** Refuse with `conflict` unless the node has this revision. */
+  ifRevision?: number;
 }
 
 /** Local poses for `setPoses`. Leave out `positions` or `rotations` to keep what is there. */
@@ -47,17 +65,17 @@ export interface Poses {
 
 /** The commands that read or edit nodes, which are the ones that fit in a batch. */
 export interface NodeRequests {
-  add: NewNode & { parent?: NodeRef | null };
-  remove: { node: NodeRef };
-  detach: { node: NodeRef };
-  reparent: { node: NodeRef; parent?: NodeRef | null; index?: number; keep?: Space };
-  duplicate: { node: NodeRef; parent?: NodeRef | null; name?: string; as?: string };
-  setTransform: TransformFields & { node: NodeRef; space?: Space; teleport?: boolean };
-  setPoses: Poses;
-  translate: { node: NodeRef; by: Numbers; space?: Space | 'parent' };
-  rotate: { node: NodeRef; axis: Axis; angle: number; space?: Space | 'parent' };
-  lookAt: { node: NodeRef; target: Numbers; up?: Numbers };
-  set: NodeFields & { node: NodeRef };
+  add: NewNode & StepFields & { parent?: NodeRef | null };
+  remove: NodeEdit;
+  detach: NodeEdit;
+  reparent: NodeEdit & { parent?: NodeRef | null; index?: number; keep?: Space };
+  duplicate: NodeEdit & { parent?: NodeRef | null; name?: string; as?: string };
+  setTransform: NodeEdit & TransformFields & { space?: Space; teleport?: boolean };
+  setPoses: Poses & StepFields;
+  translate: NodeEdit & { by: Numbers; space?: Space | 'parent' };
+  rotate: NodeEdit & { axis: Axis; angle: number; space?: Space | 'parent' };
+  lookAt: NodeEdit & { target: Numbers; up?: Numbers };
+  set: NodeEdit & NodeFields;
   get: { node: NodeRef; fields?: readonly NodeField[] };
   tree: {
     node?: NodeRef;
@@ -75,7 +93,7 @@ export interface NodeRequests {
     detached?: boolean;
   };
   drawOrder: NoFields;
-  setCamera: { node: NodeRef | null };
+  setCamera: StepFields & { node: NodeRef | null };
 }
 
 /** One command of a batch. */
@@ -87,16 +105,30 @@ export type BatchCommand = {
 
 /** Each command's fields, by its name. */
 export interface Requests extends NodeRequests {
-  hello: { name?: string; token?: string };
+  hello: { name?: string; token?: string; history?: boolean };
   help: { command?: string };
   status: { detail?: boolean };
   pause: { paused?: boolean };
   resume: NoFields;
   step: { ticks?: number };
   input: { node?: NodeRef; event: { type: string; [key: string]: unknown } };
-  batch: { commands: readonly BatchCommand[] };
-  load: { file?: string; document?: object; parent?: NodeRef | null; name?: string };
+  batch: StepFields & { commands: readonly BatchCommand[] };
+  load: StepFields & {
+    file?: string;
+    document?: object;
+    parent?: NodeRef | null;
+    name?: string;
+    gltfScene?: number;
+  };
   export: { node?: NodeRef; format?: 'scene' | 'gltf' };
+  undo: NoFields;
+  redo: NoFields;
+  history: { limit?: number };
+  lock: { node: NodeRef };
+  unlock: { node: NodeRef };
+  locks: NoFields;
+  clients: NoFields;
+  setPresence: { state: object | null };
   subscribe: SubscribeOptions;
   unsubscribe: NoFields;
   sync: NoFields;

@@ -6,6 +6,9 @@ export type NodeId = number;
 /** An id, a path such as `"/tank/turret"`, or in a batch `$` and a label. */
 export type NodeRef = NodeId | string;
 
+/** A connection's id, which `hello` gives. */
+export type ClientId = number;
+
 export type Json = null | boolean | number | string | Json[] | JsonObject;
 export interface JsonObject {
   [key: string]: Json;
@@ -104,6 +107,28 @@ export interface NodeInfo {
   /** The local matrix: 16 numbers, column-major. */
   matrix: number[];
   world: number[];
+  /** Starts at 1, and rises with each command that edits the node. */
+  revision: number;
 }
 
 export type NodeField = keyof NodeInfo;
+
+/** A client, as others see it. */
+export interface Peer {
+  client: ClientId;
+  name: string;
+  /** From its last `setPresence`. The server does not check its form, so check what you use. */
+  state: JsonObject | null;
+}
+
+export interface Lock {
+  node: NodeId;
+  client: ClientId;
+}
+
+/** What one `undo` or `redo` would play. */
+export interface HistoryStep {
+  label: string;
+  cmd: string;
+  node: NodeId | null;
+}

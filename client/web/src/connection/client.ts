@@ -1,6 +1,8 @@
 import { Commands } from '../commands/commands.js';
 import { encodeRequest } from '../commands/encode.js';
-import type { AnyReply, HelloReply } from '../commands/replies.js';
+import type { ServerEvent } from '../commands/events.js';
+import type { AnyReply, ClientsReply, HelloReply, LocksReply } from '../commands/replies.js';
+import type { Requests, SubscribeOptions } from '../commands/requests.js';
 import type { JsonObject } from '../commands/values.js';
 import { Replica } from '../replica/replica.js';
 import { Emitter, type Listenable } from '../support/emitter.js';
@@ -9,6 +11,7 @@ import { inRange } from '../support/options.js';
 import { assetUrl, parseAddress } from './address.js';
 import { type Limits, Link } from './link.js';
 import { Retry } from './retry.js';
+import { ROSTER_EVENTS, Roster } from './roster.js';
 import { Subscription } from './subscription.js';
 import type { Platform } from './transport.js';
 import type { ClientEvents, ClientOptions, ConnectionState, StateChange } from './types.js';
@@ -20,14 +23,20 @@ const MEBI = 2 ** 20;
 export class Client extends Commands implements Listenable<ClientEvents> {
   /** The scene as `subscribe` streams it. While reconnecting, it stays as it was. */
   readonly replica: Replica;
+  /** Who else is there and what is locked, if `connect` was given the `roster` option. */
+  readonly roster = new Roster();
 
   readonly #platform: Platform;
   readonly #url: URL;
   readonly #limits: Limits;
-  readonly #greeting: string;
+  readonly #keepsRoster: boolean;
   readonly #retry: Retry;
   readonly #subscription = new Subscription();
   readonly #events = new Emitter<ClientEvents>();
+
+  // What a new connection must say again.
+  #greeting: string;
+  #presence: string | null = null;
 
   #state: ConnectionState = 'reconnecting';
   #link: Link | null = null;
@@ -53,7 +62,8 @@ export class Client extends Commands implements Listenable<ClientEvents> {
 
   private constructor(platform: Platform, address: string | URL, options: ClientOptions) {
     super();
-    const { name, token, timeout = 30, maxMessage = 256 * MEBI, maxQueue = 256 * MEBI } = options;
+    const { name, token, history, roster = false } = options;
+    const { timeout = 30, maxMessage = 256 * MEBI, maxQueue = 256 * MEBI } = options;
     this.replica = new Replica(options);
     this.#platform = platform;
     this.#url = parseAddress(address, platform.scheme);
@@ -62,7 +72,8 @@ export class Client extends Commands implements Listenable<ClientEvents> {
       maxMessage: inRange('maxMessage', maxMessage, 1),
       maxQueue: inRange('maxQueue', maxQueue, 1),
     };
-    this.#greeting = encodeRequest('hello', { name, token }, platform.toBase64);
+    this.#keepsRoster = roster;
+    this.#greeting = encodeRequest('hello', { name, token, history }, platform.toBase64);
     this.#retry = new Retry(options.reconnect ?? false);
   }
 
@@ -98,11 +109,11 @@ export class Client extends Commands implements Listenable<ClientEvents> {
         const message = `${command} was not sent, because the client is ${this.#state}`;
         throw new ScenedError('disconnected', message);
       }
+      if (command === 'subscribe') return resolve(this.#subscribe(this.#link, fields));
       const text = encodeRequest(command, fields, this.#platform.toBase64);
       const onReply = (reply: AnyReply) => {
-        if (command === 'unsubscribe') this.#subscription.end();
-        if (command !== 'subscribe') resolve(reply);
-        else this.#subscription.begin(text, (error) => (error ? reject(error) : resolve(reply)));
+        this.#remember(command, text);
+        resolve(reply);
       };
       this.#link.request(text, { resolve: onReply, reject });
     });
@@ -119,6 +130,50 @@ export class Client extends Commands implements Listenable<ClientEvents> {
       else if (wasOpen) this.#link.finish();
       else this.#link.onEnd(null);
     }));
+  }
+
+  /** Notes what an accepted request has changed about the connection. */
+  #remember(command: string, text: string): void {
+    if (command === 'setPresence') {
+      this.#presence = text;
+    } else if (command === 'hello') {
+      const [before, now] = [this.#greeting, text].map((each) => JSON.parse(each) as object);
+      this.#greeting = JSON.stringify({ ...before, ...now });
+    } else if (command === 'unsubscribe') {
+      this.#subscription.end();
+      this.roster.clear();
+    }
+  }
+
+  async #subscribe(link: Link, fields: SubscribeOptions = {}): Promise<AnyReply> {
+    const { events = [] } = fields;
+    if (this.#keepsRoster) fields = { ...fields, events: ROSTER_EVENTS.concat(events) };
+    const text = encodeRequest('subscribe', fields, this.#platform.toBase64);
+    const whole = new Promise<AnyReply>((resolve, reject) => {
+      const onReply = (reply: AnyReply) =>
+        this.#subscription.begin(text, (error) => (error ? reject(error) : resolve(reply)));
+      link.request(text, { resolve: onReply, reject });
+    });
+    return (await Promise.all([whole, this.#fillRoster(link)]))[0];
+  }
+
+  /** Each list is taken in its place among the events, so those that follow keep it true. */
+  async #fillRoster(link: Link): Promise<void> {
+    if (!this.#keepsRoster) return;
+    const ask = <Reply>(cmd: keyof Requests, take: (reply: Reply) => void) =>
+      new Promise<void>((resolve, reject) => {
+        const onReply = (reply: AnyReply) => {
+          if (this.#subscription.request) take(reply as Reply);
+          resolve();
+        };
+        link.request(JSON.stringify({ cmd }), { resolve: onReply, reject });
+      });
+    await Promise.all([
+      ask<ClientsReply>('clients', ({ clients }) =>
+        this.roster.setOthers(clients.filter(({ client }) => client !== this.server.client)),
+      ),
+      ask<LocksReply>('locks', ({ locks }) => this.roster.setLocks(locks)),
+    ]);
   }
 
   #dial(): void {
@@ -146,10 +201,14 @@ export class Client extends Commands implements Listenable<ClientEvents> {
     // First, so that a listener's own `subscribe` has the last word.
     const { request, namesNodeById } = this.#subscription;
     const isOutdated = restarted && namesNodeById;
+    if (this.#presence) link.request(this.#presence, { resolve() {}, reject() {} });
     if (request && !isOutdated) {
       link.request(request, {
         resolve() {},
         reject: (error) => error.code !== 'unknown_outcome' && this.#loseSubscription(error),
+      });
+      this.#fillRoster(link).catch((error: ScenedError) => {
+        if (error.code !== 'unknown_outcome') this.#events.emit('error', error);
       });
     }
     this.#enter({ state: 'open', restarted });
@@ -165,12 +224,15 @@ export class Client extends Commands implements Listenable<ClientEvents> {
     const error = new ScenedError(cause.code, message, { cause });
     this.#subscription.end(error);
     this.replica.clear();
+    this.roster.clear();
     this.#events.emit('error', error);
   }
 
   #onEvent(message: string | Uint8Array, event: JsonObject | null): void {
     if (event && event.event !== 'frame') {
-      return this.#events.emit('event', event as ClientEvents['event']);
+      const pushed = event as unknown as ServerEvent;
+      if (this.#keepsRoster) this.roster.apply(pushed);
+      return this.#events.emit('event', pushed);
     }
     this.replica.apply(event ?? message);
     if (this.replica.isWhole) this.#subscription.release();

@@ -1,14 +1,18 @@
-import type { JsonObject } from '../commands/values.js';
+import type { ServerEvent } from '../commands/events.js';
 import type { ReplicaOptions } from '../replica/types.js';
 import type { ScenedError } from '../support/error.js';
 
 export interface ClientOptions extends ReplicaOptions {
-  /** Shown in the server's `status`. */
+  /** Shown to other clients. */
   name?: string;
   token?: string;
+  /** Have the server keep each connection's edits for `undo`. Default: false. */
+  history?: boolean;
+  /** Keep `client.roster` up to date for as long as there is a subscription. Default: false. */
+  roster?: boolean;
   /**
-   * Connect again when the connection is lost, and renew the subscription. Commands are never sent
-   * a second time. Default: false.
+   * Connect again when the connection is lost, and renew the subscription and the presence. Edits
+   * are never sent a second time. Default: false.
    */
   reconnect?: boolean | Backoff;
   /**
@@ -46,8 +50,8 @@ export interface ClientEvents {
   state: StateChange;
   /** Each frame as it came, after the replica has taken it: JSON text, or a binary frame. */
   frame: string | Uint8Array;
-  /** Each pushed message that is not a frame. */
-  event: { event: string } & JsonObject;
-  /** The subscription could not be renewed after a reconnection, so the replica is now empty. */
+  /** Each pushed message that is not a frame, after the roster has taken it. */
+  event: ServerEvent;
+  /** A reconnection could not renew the roster, or the subscription, whose replica is now empty. */
   error: ScenedError;
 }
