@@ -76,4 +76,11 @@ static inline const char *ask(scened_link *link, const char *request) {
 
 #define assert_accepted(link, request) assert_contains(ask(link, request), "\"ok\":true")
 
+/// A link that keeps its edits for undo.
+static inline scened_link *open_editor(void) {
+    scened_link *link = open_link();
+    assert_accepted(link, "{\"cmd\":\"hello\",\"history\":true}");
+    return link;
+}
+
 #endif

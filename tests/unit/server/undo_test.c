@@ -1,0 +1,112 @@
+// Undo as behaviors see it.
+#include "tests/unit/server/fixture.h"
+
+#define UNDO "{\"cmd\":\"undo\"}"
+#define REDO "{\"cmd\":\"redo\"}"
+
+static buffer calls;
+
+static void note(const char *name, const int *ticks) {
+    char text[32];
+    sprintf(text, "%s%d ", name, *ticks);
+    buffer_append_text(&calls, text);
+}
+
+static void on_enter(const scened_context *self) {
+    note("enter", self->state);
+}
+
+static void on_ready(const scened_context *self) {
+    note("ready", self->state);
+    assert_ok(scened_add(self->scene, self->node, "spawned", NULL));
+}
+
+static void on_tick(const scened_context *self, double delta) {
+    ++*(int *)self->state;
+}
+
+static void on_leave(const scened_context *self) {
+    note("exit", self->state);
+}
+
+static void on_free(void *state, void *user_data) {
+    note("free", state);
+}
+
+static void assert_calls(const char *expected) {
+    assert_string_equal(buffer_text(&calls), expected);
+    buffer_free(&calls);
+}
+
+/// An editor that has just added node 2, which has spawned node 3 and counted two ticks.
+static scened_link *add_counter(void) {
+    assert_ok(scened_register_behavior(scene, &(scened_behavior){.name = "counter",
+                                                                 .state_size = sizeof(int),
+                                                                 .on_enter_scene = on_enter,
+                                                                 .on_ready = on_ready,
+                                                                 .on_physics_process = on_tick,
+                                                                 .on_exit_scene = on_leave,
+                                                                 .on_free = on_free}));
+    scened_link *link = open_editor();
+    assert_accepted(link, "{\"cmd\":\"add\",\"behaviors\":{\"counter\":{}}}");
+    assert_ok(scened_server_step(server, 2, NULL));
+    assert_calls("enter0 ready0 ");
+    return link;
+}
+
+static void a_node_comes_back_with_its_state_and_no_second_ready(void **state) {
+    scened_link *link = add_counter();
+    assert_accepted(link, UNDO);
+    assert_int_equal(scened_node_count(scene), 1);
+    assert_ok(scened_server_step(server, 5, NULL));
+    assert_accepted(link, REDO);
+    assert_int_equal(scened_first_child(scene, 2), 3);
+    assert_int_equal(scened_node_count(scene), 3);
+    assert_ok(scened_server_step(server, 1, NULL));
+    assert_accepted(link, UNDO);
+    assert_calls("exit2 enter2 exit3 ");
+    scened_link_close(link);
+    assert_calls("free3 ");
+}
+
+static void so_does_a_behavior_that_was_taken_away(void **state) {
+    scened_link *link = add_counter();
+    assert_accepted(link, "{\"cmd\":\"set\",\"node\":2,\"behaviors\":{\"counter\":null}}");
+    assert_accepted(link, UNDO);
+    assert_ok(scened_server_step(server, 1, NULL));
+    assert_accepted(link, REDO);
+    scened_link_close(link);
+    assert_calls("exit2 enter2 exit3 free3 ");
+}
+
+static void work_on_a_spawned_node_is_not_undone_by_another(void **state) {
+    scened_link *link = add_counter();
+    assert_accepted(open_link(), "{\"cmd\":\"add\",\"parent\":3}");
+    assert_contains(ask(link, UNDO), "would go");
+    close_server(NULL);
+    assert_calls("free2 ");
+}
+
+static void the_program_ignores_locks_and_causes_no_conflict(void **state) {
+    scened_link *link = open_editor();
+    assert_ok(scened_add(scene, SCENED_ROOT, "doomed", NULL));
+    assert_accepted(link,
+                    "{\"cmd\":\"batch\",\"commands\":[{\"cmd\":\"set\",\"node\":1,\"layer\":1},"
+                    "{\"cmd\":\"set\",\"node\":2,\"layer\":1}]}");
+    assert_accepted(link, "{\"cmd\":\"lock\",\"node\":2}");
+    assert_ok(scened_set_layer(scene, SCENED_ROOT, 9));
+    assert_ok(scened_remove(scene, 2));
+    assert_contains(ask(link, "{\"cmd\":\"locks\"}"), "\"locks\":[]");
+    assert_accepted(link, UNDO);
+    assert_contains(ask(link, "{\"cmd\":\"get\",\"node\":1}"), "\"layer\":null");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SERVER_TEST(a_node_comes_back_with_its_state_and_no_second_ready),
+        SERVER_TEST(so_does_a_behavior_that_was_taken_away),
+        SERVER_TEST(work_on_a_spawned_node_is_not_undone_by_another),
+        SERVER_TEST(the_program_ignores_locks_and_causes_no_conflict),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
