@@ -21,7 +21,10 @@ async function openExample(t, setUp) {
     response.end(files[url]);
   });
   await once(site.listen(0, '127.0.0.1'), 'listening');
-  t.after(() => site.close().closeAllConnections());
+  t.after(() => {
+    site.close();
+    site.closeAllConnections();
+  });
   const origin = `http://127.0.0.1:${site.address().port}`;
   const { daemon, client } = await startScene(t, ['--allow-origin', origin]);
   await setUp(client);
