@@ -1,0 +1,201 @@
+// A bad file is refused with its name and the place, and adds nothing.
+import assert from 'node:assert/strict';
+import { symlinkSync } from 'node:fs';
+import path from 'node:path';
+import { test } from 'node:test';
+
+import { startScene } from './support/daemon.mjs';
+import { dataUri, Gltf, PNG, startWithFiles } from './support/gltf.mjs';
+import { Random, rounds, seeds } from './support/random.mjs';
+import { assertHarmless, times } from './support/scenes.mjs';
+
+/** Accessors: 0 positions, 1 values, 2 times. */
+function sample() {
+  const file = new Gltf({
+    nodes: [{ name: 'a', children: [1], skin: 0, mesh: 0 }, { name: 'b', children: [2] }, { camera: 0, extras: { k: 1 } }],
+    cameras: [{ type: 'perspective', perspective: { yfov: 1, znear: 1 } }],
+    skins: [{ joints: [1, 2] }],
+    materials: [{ pbrMetallicRoughness: { baseColorTexture: { index: 0 } } }],
+    textures: [{ source: 0 }],
+    images: [{ uri: dataUri(PNG, 'image/png') }],
+  });
+  file.triangle(1, { material: 0 });
+  const values = file.accessor([[0, 0, 0], [1, 1, 1]], { gap: 4, sparse: file.sparse({ 1: [2, 2, 2] }) });
+  file.clip('go', [{ node: 1, path: 'translation', times: [0, 1], values }]);
+  return file;
+}
+
+function setAt(json, place, value) {
+  const keys = place.split('.');
+  keys.slice(0, -1).reduce((inner, key) => inner[key], json)[keys.at(-1)] = value;
+  return json;
+}
+
+const loading = (file) => ({ cmd: 'load', file });
+
+test('an inconsistent file', async (t) => {
+  const { daemon, client, write, load } = await startWithFiles(t);
+  await load('good.gltf', sample());
+  await assertHarmless(daemon, async () => {
+    for (const [place, value, pattern] of [
+      ['asset.version', '1.0', /glTF 1\.0/],
+      ['extensionsRequired', ['ACME_portals'], /ACME_portals/],
+      ['scene', 1, /scenes\[1\]/],
+      ['scenes.0.nodes', [7], /scenes\[0\].*nodes\[7\]/],
+      ['scenes.0.nodes', [0, 0], /scenes\[0\].*twice/],
+      ['scenes.0.nodes', [0, 1], /scenes\[0\].*nodes\[1\].*parent/],
+      ['nodes', {}, /"nodes" must be a list/],
+      ['nodes.2', 5, /nodes\[2\] must be an object/],
+      ['nodes.1.children', [3], /nodes\[1\].*nodes\[3\]/],
+      ['nodes.1.children', [-1], /nodes\[1\].*-1/],
+      ['nodes.0.children', [1, 2], /nodes\[1\].*nodes\[2\] already has the parent nodes\[0\]/],
+      ['nodes.2.children', [0], /nodes\[0\] is in a cycle/],
+      ['nodes.3', { children: [3] }, /nodes\[3\] is in a cycle/],
+      ['nodes.0.mesh', 1, /nodes\[0\].*meshes\[1\]/],
+      ['nodes.2.camera', 0.5, /nodes\[2\].*0\.5/],
+      ['nodes.2.name', 4, /nodes\[2\].*"name"/],
+      ['nodes.2.translation', [1, 2], /nodes\[2\].*"translation"/],
+      ['nodes.2.rotation', [0, 0, 0, 0], /nodes\[2\].*zero/],
+      ['nodes.2.scale', [1e39, 1, 1], /nodes\[2\].*finite/],
+      ['nodes.2.matrix', times(16, () => 1), /nodes\[2\].*affine/],
+      ['nodes.2.extensions', { KHR_lights_punctual: { light: 0 } }, /nodes\[2\].*lights\[0\]/],
+      ['cameras.0.type', 'fisheye', /cameras\[0\]/],
+      ['skins.0.joints', [9], /skins\[0\].*nodes\[9\]/],
+      ['meshes.0.primitives.0.attributes.NORMAL', 9, /meshes\[0\]: primitives\[0\].*accessors\[9\]/],
+      ['meshes.0.primitives.0.material', 9, /meshes\[0\].*materials\[9\]/],
+      ['accessors.0.count', 4, /accessors\[0\].*byte 48, past the 36/],
+      ['accessors.0.count', 2 ** 62, /accessors\[0\].*"count"/],
+      ['accessors.1.byteOffset', 8, /accessors\[1\].*past/],
+      ['accessors.0.componentType', 5124, /accessors\[0\].*5124/],
+      ['accessors.1.sparse.count', 2, /accessors\[1\]: "sparse".*past/],
+      ['accessors.1.count', 1, /accessors\[1\]: sparse index 0 is 1/],
+      ['bufferViews.0.byteOffset', 999, /bufferViews\[0\].*past/],
+      ['bufferViews.0.byteStride', 4, /accessors\[0\].*stride/],
+      ['buffers.0.byteLength', 999, /buffers\[0\].*cut short/],
+      ['buffers.0.uri', undefined, /buffers\[0\].*no "uri"/],
+      ['buffers.0.uri', 'data:;base64,@@@@', /buffers\[0\].*base64/],
+      ['animations.0.channels.0.sampler', 1, /animations\[0\]: channels\[0\]/],
+      ['animations.0.channels.0.target.node', 3, /channels\[0\].*nodes\[3\]/],
+      ['animations.0.channels.0.target.path', 'rotation', /samplers\[0\].*4 numbers/],
+      ['animations.0.samplers.0.interpolation', 'CUBICSPLINE', /samplers\[0\].*need 6 values/],
+      ['animations.0.samplers.0.interpolation', 'SMOOTH', /SMOOTH/],
+    ]) {
+      const file = write('bad.gltf', setAt(sample().document(), place, value));
+      const { message } = await client.refused(loading(file), 'invalid_argument', pattern);
+      assert.match(message, /^"bad.gltf": /);
+    }
+    for (const [keys, pattern] of [[[1, 0], /backwards/], [[0, NaN], /not finite/]]) {
+      const file = sample();
+      file.clip('bad', [{ node: 0, path: 'scale', times: keys, values: 1 }]);
+      await client.refused(loading(write('bad.glb', file)), 'invalid_argument', pattern);
+    }
+    write('lonely.gltf', sample().document('absent.bin'));
+    await client.refused(loading('lonely.gltf'), 'not_found', /"lonely.gltf": buffers\[0\].*"absent.bin"/);
+  });
+});
+
+test('a file that is cut anywhere, or is something else', async (t) => {
+  const { daemon, client, write } = await startWithFiles(t);
+  const text = JSON.stringify(sample().document());
+  await assertHarmless(daemon, async () => {
+    for (const [name, bytes] of [['cut.glb', sample().glb()], ['cut.gltf', Buffer.from(text)]]) {
+      for (let size = 0; size < bytes.length; size += size < 24 ? 1 : 37) {
+        await client.refused(loading(write(name, bytes.subarray(0, size))), 'invalid_argument', /^"cut\.gl.*(byte|empty)/);
+      }
+    }
+    for (const [name, contents, pattern] of [
+      ['wide.gltf', Buffer.from(`\ufeff${text}`, 'utf16le'), /UTF-16/],
+      ['latin.gltf', Buffer.from(text.replace('"a"', '"é"'), 'latin1'), /UTF-8 at byte/],
+      ['pointer.glb', 'version https://git-lfs.github.com/spec/v1\n', /Git LFS/],
+      ['list.json', [], /neither glTF/],
+      ['model.fbx', text, /not a \.gltf/],
+    ]) {
+      await client.refused(loading(write(name, contents)), 'invalid_argument', pattern);
+    }
+    await client.refused(loading('absent.glb'), 'not_found', /absent\.glb/);
+    await client.refused({ cmd: 'load' }, 'invalid_argument', /"file" or "document"/);
+    await client.refused({ ...loading('a.glb'), document: {} }, 'invalid_argument', /not both/);
+    await client.refused({ ...loading('a.glb'), parent: 99 }, 'not_found', /"parent"/);
+    await client.refused({ cmd: 'batch', commands: [loading('a.glb')] }, 'invalid_argument', /batch/);
+  });
+});
+
+test('nothing leads outside --assets', async (t) => {
+  const { daemon, client, folder, write } = await startWithFiles(t);
+  const above = path.dirname(folder);
+  write('../outside.glb', sample());
+  write('../outside.bin', sample().binary);
+  symlinkSync(above, path.join(folder, 'link'));
+  const ways = (name) => [`../${name}`, `a/../../${name}`, path.join(above, name), `link/${name}`];
+  await assertHarmless(daemon, async () => {
+    for (const file of ways('outside.glb')) await client.refused(loading(file), 'forbidden');
+    for (const uri of [...ways('outside.bin'), '%2e%2e%2foutside.bin', '..\\outside.bin', `file://${above}/outside.bin`]) {
+      const document = sample().document(uri);
+      await client.refused(loading(write('in.gltf', document)), 'forbidden', /buffers\[0\]/);
+      await client.refused({ cmd: 'load', document }, 'forbidden', /buffers\[0\]/);
+    }
+  });
+  const node = await client.add({ props: { asset: '../outside.glb' } });
+  await client.refused({ cmd: 'set', node, behaviors: { animation: {} } }, 'forbidden');
+  await client.call('set', { node, type: 'mesh' });
+  await client.refused({ cmd: 'export', format: 'gltf' }, 'forbidden');
+  await (await startScene(t)).client.refused(loading('a.glb'), 'forbidden', /without --assets/);
+});
+
+test('each limit is named, and a refused load gives its room back', async (t) => {
+  const flags = ['--max-file=64KiB', '--max-nodes=3000', '--max-depth=8', '--max-name=16', '--max-props=200'];
+  const { daemon, client, write, load } = await startWithFiles(t, flags);
+  const flat = (count) => new Gltf({ nodes: times(count, () => ({})) });
+  const chain = (count) => new Gltf({ nodes: times(count, (i) => ({ children: i ? [i - 1] : undefined })) });
+  const endless = sample();
+  endless.json.accessors[2] = { componentType: 5126, type: 'SCALAR', count: 2 ** 40 };
+  const parent = await load('chain.glb', chain(7));
+  await assertHarmless(daemon, async () => {
+    for (const [contents, pattern, fields] of [
+      [' '.repeat(70_000), /--max-file/],
+      [flat(3001), /--max-nodes/],
+      [flat(2991), /--max-nodes/],
+      [chain(8), /--max-depth/],
+      [chain(7), /--max-depth/, { parent }],
+      [new Gltf({ nodes: [{ name: 'x'.repeat(17) }] }), /nodes\[0\].*--max-name/],
+      [new Gltf({ nodes: [{ extras: { a: 'x'.repeat(200) } }] }), /nodes\[0\].*--max-props/],
+      [endless, /accessors\[2\].*1 GiB/],
+    ]) {
+      await client.refused({ ...loading(write('big.glb', contents)), ...fields }, 'limit', pattern);
+    }
+  });
+  await load('fits.glb', flat(2990));
+});
+
+test('a file of tiny values is refused before they take memory', async (t) => {
+  const { client, write } = await startWithFiles(t, ['--max-file=4MiB']);
+  await client.refused(loading(write('dust.gltf', `[${'0,'.repeat(1_500_000)}0]`)), 'limit', /values.*--max-file/);
+});
+
+function placesIn(value, prefix = '') {
+  if (typeof value !== 'object') return [];
+  return Object.entries(value).flatMap(([key, inner]) => [prefix + key, ...placesIn(inner, `${prefix}${key}.`)]);
+}
+
+for (const seed of seeds(1)) {
+  test(`with any one value changed, a file is loaded whole or not at all, seed ${seed}`, async (t) => {
+    const { client, write } = await startWithFiles(t);
+    const random = new Random(seed);
+    const values = [undefined, null, true, -1, 0, 1, 2, 0.5, 2 ** 32, 1e300, '', 'VEC4', [], [0], [[]], {}, { a: 0 }];
+    for (const place of placesIn(sample().document())) {
+      for (let round = 0; round < rounds(4); round++) {
+        write('odd.gltf', setAt(sample().document(), place, random.pick(values)));
+        const { ok, node, error } = await client.request(loading('odd.gltf'));
+        if (ok) {
+          await client.request({ cmd: 'set', node, behaviors: { animation: {} } });
+          await client.call('step');
+          await client.request({ cmd: 'export', format: 'gltf' });
+          await client.call('remove', { node });
+        } else {
+          assert.match(error.message, /^"odd.gltf": /);
+        }
+        assert.equal((await client.call('status')).nodes, 1);
+      }
+    }
+  });
+}
