@@ -31,6 +31,7 @@ typedef struct player {
     const clip *playing;
     // The time is a product, not a sum, so that it lands on keys exactly.
     double start, step, ticks;
+    bool loops;
     double shown_time; ///< NAN if no pose of this clip has been shown.
 } player;
 
@@ -233,10 +234,11 @@ static scened_status prepare(const scened_context *self, player *own, scened_err
     return SCENED_OK;
 }
 
-static double advance(player *own, double step) {
-    if (step != own->step) {
+static double advance(player *own, double step, bool loops) {
+    if (step != own->step || loops != own->loops) {
         own->start = isnan(own->shown_time) ? own->start + own->ticks * own->step : own->shown_time;
         own->step = step;
+        own->loops = loops;
         own->ticks = 0;
     }
     return clamp_finite(own->start + ++own->ticks * step);
@@ -255,7 +257,7 @@ static void on_physics_process(const scened_context *self, double delta) {
     if (!own->has_choice || own->choice.index != given->choice.index ||
         strcmp(own->choice.name, given->choice.name) != 0)
         restart(self->scene, own, &given->choice);
-    double time = advance(own, clamp_finite(given->speed * delta));
+    double time = advance(own, clamp_finite(given->speed * delta), given->loops);
     scened_error error;
     if (!own->playing && !own->has_failed && prepare(self, own, &error) != SCENED_OK) {
         own->has_failed = true;

@@ -5,7 +5,13 @@ import { test } from 'node:test';
 import { MeshoptEncoder } from 'meshoptimizer';
 import { AnimationMixer } from 'three';
 
-import { assertSameWorlds, Gltf, loadInThree, randomNodes, startWithFiles } from './support/gltf.mjs';
+import {
+  assertSameWorlds,
+  Gltf,
+  loadInThree,
+  randomNodes,
+  startWithFiles,
+} from './support/gltf.mjs';
 import { assertClose } from './support/math.mjs';
 import { Random, seeds } from './support/random.mjs';
 import { times } from './support/scenes.mjs';
@@ -20,8 +26,30 @@ async function positionAfter(client, ticks, node = '/toy/hand') {
 /** In "slide", the hand's x is the time, for 2 seconds. In "jump", the foot's y steps at 0.5. */
 function toy() {
   const file = new Gltf({ nodes: [{ name: 'hand', translation: [7, 0, 0] }, { name: 'foot' }] });
-  file.clip('slide', [{ node: 0, path: 'translation', times: [0, 2], values: [[0, 0, 0], [2, 0, 0]] }]);
-  file.clip('jump', [{ node: 1, path: 'translation', interpolation: 'STEP', times: [0, 0.5, 1], values: [[0, 0, 0], [0, 1, 0], [0, 2, 0]] }]);
+  file.clip('slide', [
+    {
+      node: 0,
+      path: 'translation',
+      times: [0, 2],
+      values: [
+        [0, 0, 0],
+        [2, 0, 0],
+      ],
+    },
+  ]);
+  file.clip('jump', [
+    {
+      node: 1,
+      path: 'translation',
+      interpolation: 'STEP',
+      times: [0, 0.5, 1],
+      values: [
+        [0, 0, 0],
+        [0, 1, 0],
+        [0, 2, 0],
+      ],
+    },
+  ]);
   return file;
 }
 
@@ -30,13 +58,24 @@ function randomValues(random, file, path, count) {
   const rows = times(count, make);
   const form = random.pick(['plain', 'sparse', 'only sparse', 'integers']);
   if (form === 'integers' && path === 'rotation') {
-    const [Type, most] = random.pick([[Int16Array, 32767], [Uint16Array, 65535]]);
+    const [Type, most] = random.pick([
+      [Int16Array, 32767],
+      [Uint16Array, 65535],
+    ]);
     const stored = (part) => Math.round((Type === Int16Array ? part : Math.abs(part)) * most);
-    return file.accessor(rows.map((row) => row.map(stored)), { Type, normalized: true });
+    return file.accessor(
+      rows.map((row) => row.map(stored)),
+      { Type, normalized: true },
+    );
   }
-  if (form === 'sparse') return file.accessor(rows, { sparse: file.sparse({ [count - 1]: make() }) });
+  if (form === 'sparse')
+    return file.accessor(rows, { sparse: file.sparse({ [count - 1]: make() }) });
   if (form !== 'only sparse') return file.accessor(rows);
-  return file.accessor(rows, { bufferView: undefined, byteOffset: undefined, sparse: file.sparse({ ...rows }) });
+  return file.accessor(rows, {
+    bufferView: undefined,
+    byteOffset: undefined,
+    sparse: file.sparse({ ...rows }),
+  });
 }
 
 async function assertPlaysAsThree(client, top, bytes) {
@@ -61,7 +100,13 @@ for (const seed of seeds(3)) {
         const interpolation = random.pick([undefined, 'STEP', 'LINEAR', 'CUBICSPLINE']);
         const keys = times(2 + random.below(4), (i) => i * 0.4 + random.between(0, 0.3));
         const count = keys.length * (interpolation === 'CUBICSPLINE' ? 3 : 1);
-        return { node, path, interpolation, times: keys, values: randomValues(random, file, path, count) };
+        return {
+          node,
+          path,
+          interpolation,
+          times: keys,
+          values: randomValues(random, file, path, count),
+        };
       }),
     );
     file.clip('all', tracks.flat());
@@ -74,7 +119,18 @@ test('keys may be strided, or normalised bytes, or only one', async (t) => {
   const file = new Gltf({ nodes: times(3, (i) => ({ name: `n${i}` })) });
   const bytes = (Type, row) => file.accessor([row], { Type, normalized: true, gap: 4 });
   file.clip('', [
-    { node: 0, path: 'translation', times: [0, 1], values: file.accessor([[0, 0, 0], [4, 8, 12]], { gap: 8 }) },
+    {
+      node: 0,
+      path: 'translation',
+      times: [0, 1],
+      values: file.accessor(
+        [
+          [0, 0, 0],
+          [4, 8, 12],
+        ],
+        { gap: 8 },
+      ),
+    },
     { node: 1, path: 'rotation', times: [9], values: bytes(Int8Array, [-128, 0, 0, 127]) },
     { node: 2, path: 'rotation', times: [0], values: bytes(Uint8Array, [0, 255, 0, 255]) },
   ]);
@@ -89,21 +145,49 @@ test('compressed keys play, and those that cannot be unpacked do not stop the lo
   await MeshoptEncoder.ready;
   const packed = (spoil) => {
     const file = new Gltf({ nodes: [{ name: 'a' }], extensionsUsed: ['EXT_meshopt_compression'] });
-    const rows = MeshoptEncoder.encodeFilterQuat(Float32Array.of(0, 0, 0, 1, 0, 0.6, 0, 0.8), 2, 8, 16);
+    const rows = MeshoptEncoder.encodeFilterQuat(
+      Float32Array.of(0, 0, 0, 1, 0, 0.6, 0, 0.8),
+      2,
+      8,
+      16,
+    );
     const bytes = Buffer.from(MeshoptEncoder.encodeGltfBuffer(rows, 2, 8, 'ATTRIBUTES'));
     bytes[0] += spoil;
     const bufferView = file.view(bytes);
-    const EXT_meshopt_compression = { ...file.json.bufferViews[0], count: 2, byteStride: 8, mode: 'ATTRIBUTES', filter: 'QUATERNION' };
-    file.json.bufferViews[0] = { buffer: 1, byteLength: 16, extensions: { EXT_meshopt_compression } };
-    const values = file.add('accessors', { bufferView, componentType: 5122, normalized: true, type: 'VEC4', count: 2 });
+    const EXT_meshopt_compression = {
+      ...file.json.bufferViews[0],
+      count: 2,
+      byteStride: 8,
+      mode: 'ATTRIBUTES',
+      filter: 'QUATERNION',
+    };
+    file.json.bufferViews[0] = {
+      buffer: 1,
+      byteLength: 16,
+      extensions: { EXT_meshopt_compression },
+    };
+    const values = file.add('accessors', {
+      bufferView,
+      componentType: 5122,
+      normalized: true,
+      type: 'VEC4',
+      count: 2,
+    });
     file.clip('turn', [{ node: 0, path: 'rotation', times: [0, 1.3], values }]);
-    const fallback = { byteLength: 16, extensions: { EXT_meshopt_compression: { fallback: true } } };
+    const fallback = {
+      byteLength: 16,
+      extensions: { EXT_meshopt_compression: { fallback: true } },
+    };
     file.json.buffers = [{ byteLength: file.binary.length }, fallback];
     return file.glb();
   };
   await assertPlaysAsThree(client, await load('good.glb', packed(0)), packed(0));
   const node = await load('newer.glb', packed(9));
-  await client.refused({ cmd: 'set', node, behaviors: { animation: {} } }, 'invalid_argument', /animations\[0\].*compression/);
+  await client.refused(
+    { cmd: 'set', node, behaviors: { animation: {} } },
+    'invalid_argument',
+    /animations\[0\].*compression/,
+  );
 });
 
 test('speed, looping and pausing', async (t) => {
@@ -151,7 +235,10 @@ test('another clip starts from 0, and puts back what the last one moved', async 
 
 test('a sword follows the hand that holds it, and keeps its own pose', async (t) => {
   const { client, load } = await startWithFiles(t);
-  const sword = await load('sword.glb', new Gltf({ nodes: [{ name: 'blade', translation: [0, 3, 0] }] }));
+  const sword = await load(
+    'sword.glb',
+    new Gltf({ nodes: [{ name: 'blade', translation: [0, 3, 0] }] }),
+  );
   const top = await load('toy.glb', toy());
   await client.call('reparent', { node: '/sword/blade', parent: '/toy/hand' });
   await client.call('reparent', { node: sword, parent: '/toy/hand' });
@@ -179,7 +266,9 @@ test('a duplicate plays on its own, and so does a saved scene in another server'
   assertClose(await positionAfter(manual.client, 15), [0.25, 0, 0]);
 
   const real = await startWithFiles(t, ['--clock', 'real']);
-  await real.client.call('load', { document: { ...document, nodes: [{ ...document.nodes[0], name: 'lost' }] } });
+  await real.client.call('load', {
+    document: { ...document, nodes: [{ ...document.nodes[0], name: 'lost' }] },
+  });
   await real.daemon.printed(/node 2 cannot play its animation.*toy\.glb/, 'stderr');
   real.write('toy.glb', toy());
   await real.client.call('load', { document });

@@ -46,11 +46,14 @@ const exported = async (client, node) => (await client.call('export', { node }))
 test('a document lists what is not at its default', async (t) => {
   const { client } = await startScene(t);
   await client.add({ name: 'a', euler: [0, 1, 0], children: [{ scale: 0.1, layer: 2 }] });
-  assert.deepEqual(await exported(client), scene([
-    { depth: 0 },
-    { depth: 1, name: 'a', euler: [0, 1, 0] },
-    { depth: 2, layer: 2, scale: [0.1, 0.1, 0.1] },
-  ]));
+  assert.deepEqual(
+    await exported(client),
+    scene([
+      { depth: 0 },
+      { depth: 1, name: 'a', euler: [0, 1, 0] },
+      { depth: 2, layer: 2, scale: [0.1, 0.1, 0.1] },
+    ]),
+  );
 });
 
 test('every field survives a round trip, as a document and as a file', async (t) => {
@@ -59,7 +62,10 @@ test('every field survives a round trip, as a document and as a file', async (t)
   await client.call('step', { ticks: 5 });
   const document = await exported(client, top);
   const other = await startWithFiles(t);
-  for (const copy of [(await other.client.call('load', { document })).node, await other.load('a.scene.json', document)]) {
+  for (const copy of [
+    (await other.client.call('load', { document })).node,
+    await other.load('a.scene.json', document),
+  ]) {
     assert.deepEqual(await contents(other.client, copy), await contents(client, top));
     assert.deepEqual(await exported(other.client, copy), document);
     await other.client.call('detach', { node: copy });
@@ -73,7 +79,9 @@ test('every field survives a round trip, as a document and as a file', async (t)
 test('so do the deepest tree and a long document', async (t) => {
   const { client } = await startScene(t);
   const [deep] = await addChain(client, 1024);
-  const wide = await client.add({ children: times(9000, (i) => ({ name: `node ${i}`, position: [i, 0.5] })) });
+  const wide = await client.add({
+    children: times(9000, (i) => ({ name: `node ${i}`, position: [i, 0.5] })),
+  });
   for (const top of [deep, wide]) {
     const document = await exported(client, top);
     const reply = await client.call('load', { id: 'mine', document });
@@ -110,19 +118,23 @@ test('a bad document is refused with its place, and adds nothing', async (t) => 
 test('an export keeps to --max-reply', async (t) => {
   const { client } = await startScene(t, ['--max-reply', '4KiB']);
   await client.add({ children: times(50, () => ({ name: 'x'.repeat(100) })) });
-  for (const format of ['scene', 'gltf']) await client.refused({ cmd: 'export', format }, 'limit', /--max-reply/);
+  for (const format of ['scene', 'gltf'])
+    await client.refused({ cmd: 'export', format }, 'limit', /--max-reply/);
 });
 
 test('scenectl save writes each format, and a scene has a line for each node', async (t) => {
   const { daemon, client, folder } = await startWithFiles(t);
-  const save = (...words) => run('scenectl', ['--server', daemon.address, 'save', ...words], { cwd: folder });
+  const save = (...words) =>
+    run('scenectl', ['--server', daemon.address, 'save', ...words], { cwd: folder });
   const saved = async (name, ...words) => {
     assert.deepEqual(await save(name, ...words), { code: 0, signal: null, stdout: '', stderr: '' });
     return readFileSync(path.join(folder, name));
   };
   await client.add({ name: 'a', children: [{ name: 'b', type: 'mesh', position: [0.1, 2] }] });
   const before = String(await saved('a.scene.json', 'node=/a'));
-  assert.equal(before, `{
+  assert.equal(
+    before,
+    `{
   "format": "scened",
   "version": 1,
   "nodes": [
@@ -130,10 +142,14 @@ test('scenectl save writes each format, and a scene has a line for each node', a
       {"depth":1,"name":"b","type":"mesh","position":[0.1,2,0]}
   ]
 }
-`);
+`,
+  );
   await client.add({ parent: '/a', index: 0, name: 'new' });
   const after = String(await saved('a.scene.json', 'node=/a')).split('\n');
-  assert.deepEqual(after.filter((line) => !line.includes('"new"')), before.split('\n'));
+  assert.deepEqual(
+    after.filter((line) => !line.includes('"new"')),
+    before.split('\n'),
+  );
 
   for (const file of [JSON.parse(await saved('all.gltf')), await saved('all.GLB')]) {
     await assertValid(file);

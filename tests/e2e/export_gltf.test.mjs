@@ -4,7 +4,15 @@ import { test } from 'node:test';
 
 import { Box3, Triangle, Vector3 } from 'three';
 
-import { assertSameWorlds, assertValid, dataUri, Gltf, loadInThree, PNG, startWithFiles } from './support/gltf.mjs';
+import {
+  assertSameWorlds,
+  assertValid,
+  dataUri,
+  Gltf,
+  loadInThree,
+  PNG,
+  startWithFiles,
+} from './support/gltf.mjs';
 import { assertClose, IDENTITY, SHEARED } from './support/math.mjs';
 import { Random, seeds } from './support/random.mjs';
 import { addNamed, assertHas, times } from './support/scenes.mjs';
@@ -17,20 +25,31 @@ async function exportValid(client, node) {
 }
 
 function rowsOf(attribute) {
-  return times(attribute.count, (i) => times(attribute.itemSize, (k) => attribute.getComponent(i, k)));
+  return times(attribute.count, (i) =>
+    times(attribute.itemSize, (k) => attribute.getComponent(i, k)),
+  );
 }
 
 /** Three meshes, of which "used" has all that a mesh can refer to. */
 function kit(uri = 'skin%20tone.png') {
   const file = new Gltf({
     extensionsUsed: ['KHR_texture_transform', 'KHR_materials_clearcoat'],
-    nodes: [{ name: 'spare', mesh: 0 }, { name: 'used', mesh: 1, weights: [0.25] }, { name: 'again', mesh: 1 }],
+    nodes: [
+      { name: 'spare', mesh: 0 },
+      { name: 'used', mesh: 1, weights: [0.25] },
+      { name: 'again', mesh: 1 },
+    ],
     materials: [
       { name: 'spare' },
       {
         name: 'paint',
-        pbrMetallicRoughness: { baseColorFactor: [1, 0.5, 0, 1], baseColorTexture: { index: 1, extensions: { KHR_texture_transform: { rotation: 1 } } } },
-        extensions: { KHR_materials_clearcoat: { clearcoatFactor: 1, clearcoatTexture: { index: 1 } } },
+        pbrMetallicRoughness: {
+          baseColorFactor: [1, 0.5, 0, 1],
+          baseColorTexture: { index: 1, extensions: { KHR_texture_transform: { rotation: 1 } } },
+        },
+        extensions: {
+          KHR_materials_clearcoat: { clearcoatFactor: 1, clearcoatTexture: { index: 1 } },
+        },
         extras: { index: 77 },
       },
     ],
@@ -39,23 +58,53 @@ function kit(uri = 'skin%20tone.png') {
     samplers: [{}, { wrapS: 33071 }],
   });
   file.triangle(9, { material: 0 });
-  const rows = [[0, 0, 0], [1, 0, 0], [0, 2, 0]];
+  const rows = [
+    [0, 0, 0],
+    [1, 0, 0],
+    [0, 2, 0],
+  ];
   const attributes = {
     POSITION: file.accessor(rows, { gap: 4 }),
-    TEXCOORD_0: file.accessor([[0, 0], [255, 0], [0, 255]], { Type: Uint8Array, normalized: true, gap: 4 }),
+    TEXCOORD_0: file.accessor(
+      [
+        [0, 0],
+        [255, 0],
+        [0, 255],
+      ],
+      { Type: Uint8Array, normalized: true, gap: 4 },
+    ),
   };
-  const bulge = file.points([[0, 0, 0], [0, 0, 3], [0, 0, 0]], { bufferView: undefined, byteOffset: undefined, sparse: file.sparse({ 1: [0, 0, 3] }) });
+  const bulge = file.points(
+    [
+      [0, 0, 0],
+      [0, 0, 3],
+      [0, 0, 0],
+    ],
+    { bufferView: undefined, byteOffset: undefined, sparse: file.sparse({ 1: [0, 0, 3] }) },
+  );
   const indices = file.accessor([2, 1, 0], { Type: Uint8Array });
-  file.add('meshes', { primitives: [{ attributes, indices, material: 1, targets: [{ POSITION: bulge }] }] });
+  file.add('meshes', {
+    primitives: [{ attributes, indices, material: 1, targets: [{ POSITION: bulge }] }],
+  });
   return file;
 }
 
 function figure() {
   const file = new Gltf({
-    nodes: [{ name: 'rig', children: [1, 2] }, { name: 'body', mesh: 0, skin: 0 }, { name: 'hip', children: [3] }, { name: 'knee' }],
+    nodes: [
+      { name: 'rig', children: [1, 2] },
+      { name: 'body', mesh: 0, skin: 0 },
+      { name: 'hip', children: [3] },
+      { name: 'knee' },
+    ],
   });
-  const JOINTS_0 = file.accessor(times(3, () => [1, 0, 0, 0]), { Type: Uint8Array });
-  file.triangle(1, { attributes: { JOINTS_0, WEIGHTS_0: file.accessor(times(3, () => [1, 0, 0, 0])) } });
+  const JOINTS_0 = file.accessor(
+    times(3, () => [1, 0, 0, 0]),
+    { Type: Uint8Array },
+  );
+  file.triangle(1, {
+    attributes: { JOINTS_0, WEIGHTS_0: file.accessor(times(3, () => [1, 0, 0, 0])) },
+  });
   file.add('skins', { joints: [2, 3], inverseBindMatrices: file.accessor([IDENTITY, IDENTITY]) });
   return file;
 }
@@ -66,14 +115,22 @@ for (const seed of seeds(3)) {
     const random = new Random(seed);
     const column = () => [...random.vector(1.5), 0];
     const transforms = [
-      () => ({ position: random.vector(5), rotation: random.quaternion(), scale: random.vector(2) }),
+      () => ({
+        position: random.vector(5),
+        rotation: random.quaternion(),
+        scale: random.vector(2),
+      }),
       () => ({ euler: random.vector(7), scale: [1, 0, -1] }),
       () => ({ matrix: [...column(), ...column(), ...column(), ...random.vector(5), 1] }),
-      (same = column()) => ({ matrix: [...same, ...random.pick([same, column()]), ...same, 1, 2, 3, 1] }),
+      (same = column()) => ({
+        matrix: [...same, ...random.pick([same, column()]), ...same, 1, 2, 3, 1],
+      }),
     ];
     const ids = [1];
     for (let i = 0; i < 50; i++) {
-      ids.push(await client.add({ name: `n${i}`, parent: random.pick(ids), ...random.pick(transforms)() }));
+      ids.push(
+        await client.add({ name: `n${i}`, parent: random.pick(ids), ...random.pick(transforms)() }),
+      );
     }
     await assertSameWorlds(client, 1, await exportValid(client));
     await client.call('setTransform', { node: 1, matrix: SHEARED });
@@ -88,7 +145,14 @@ test('only a sheared node becomes two', async (t) => {
   assert.deepEqual((await exportValid(client)).document.scenes, [{}]);
   await client.add({ name: 'a', matrix: SHEARED, children: [{ name: 'b', scale: [0.1, -2, 3] }] });
   const { nodes } = (await exportValid(client)).document;
-  assert.deepEqual(nodes.map(({ name, children }) => [name, children]), [['a.shear', [1]], ['a', [2]], ['b', undefined]]);
+  assert.deepEqual(
+    nodes.map(({ name, children }) => [name, children]),
+    [
+      ['a.shear', [1]],
+      ['a', [2]],
+      ['b', undefined],
+    ],
+  );
   assert.deepEqual(nodes[2], { name: 'b', scale: [0.1, -2, 3] });
 });
 
@@ -102,15 +166,25 @@ test('it carries the meshes, materials and pictures in use, each once', async (t
   assert.deepEqual(warnings, []);
   assert.equal(document.meshes.length, 2);
   const [paint] = kit().json.materials.slice(1);
-  assert.deepEqual(document.materials, [JSON.parse(JSON.stringify(paint).replaceAll('"index":1', '"index":0'))]);
+  assert.deepEqual(document.materials, [
+    JSON.parse(JSON.stringify(paint).replaceAll('"index":1', '"index":0')),
+  ]);
   assert.deepEqual(document.samplers, [{ wrapS: 33071 }]);
   const { byteOffset, byteLength } = document.bufferViews[document.images[0].bufferView];
   const binary = Buffer.from(document.buffers[0].uri.split(',')[1], 'base64');
   assert.deepEqual(binary.subarray(byteOffset, byteOffset + byteLength), PNG);
 
   const { geometry, morphTargetInfluences } = find('used');
-  assert.deepEqual(rowsOf(geometry.attributes.position), [[0, 0, 0], [1, 0, 0], [0, 2, 0]]);
-  assert.deepEqual(rowsOf(geometry.attributes.uv), [[0, 0], [1, 0], [0, 1]]);
+  assert.deepEqual(rowsOf(geometry.attributes.position), [
+    [0, 0, 0],
+    [1, 0, 0],
+    [0, 2, 0],
+  ]);
+  assert.deepEqual(rowsOf(geometry.attributes.uv), [
+    [0, 0],
+    [1, 0],
+    [0, 1],
+  ]);
   assert.deepEqual(rowsOf(geometry.index).flat(), [2, 1, 0]);
   assert.deepEqual(rowsOf(geometry.morphAttributes.position[0])[1], [0, 0, 3]);
   assert.deepEqual(morphTargetInfluences, [0.25]);
@@ -157,9 +231,14 @@ test('shapes become triangles that face outwards and fill their bounds', async (
   const solid = [1, 2, 3, 3, 3, 7];
   const cases = [
     ...[undefined, 'sphere', 'cylinder', 'cone'].map((shape) => [shape, solid]),
-    ...['plane', 'ring'].flatMap((shape) => [[shape, [0, 0, 0, 2, 1, 0], [0, 0, 1]], [shape, [0, 1, 0, 2, 1, 4], [0, 1, 0]], [shape, [5, 0, 0, 5, 1, 2], [1, 0, 0]]]),
+    ...['plane', 'ring'].flatMap((shape) => [
+      [shape, [0, 0, 0, 2, 1, 0], [0, 0, 1]],
+      [shape, [0, 1, 0, 2, 1, 4], [0, 1, 0]],
+      [shape, [5, 0, 0, 5, 1, 2], [1, 0, 0]],
+    ]),
   ];
-  for (const [i, [shape, bounds]] of cases.entries()) await client.add({ name: `n${i}`, type: 'mesh', bounds, props: { shape } });
+  for (const [i, [shape, bounds]] of cases.entries())
+    await client.add({ name: `n${i}`, type: 'mesh', bounds, props: { shape } });
   const { find } = await exportValid(client);
   for (const [i, [shape, bounds, facing]] of cases.entries()) {
     const { index, attributes } = find(`n${i}`).geometry;
@@ -169,20 +248,35 @@ test('shapes become triangles that face outwards and fill their bounds', async (
       const corners = [...index.array.slice(first, first + 3)];
       const face = new Triangle().setFromAttributeAndIndices(attributes.position, ...corners);
       if (face.getArea() < 1e-6) continue;
-      const outwards = facing ? new Vector3(...facing) : face.getMidpoint(new Vector3()).sub(box.getCenter(new Vector3()));
+      const outwards = facing
+        ? new Vector3(...facing)
+        : face.getMidpoint(new Vector3()).sub(box.getCenter(new Vector3()));
       const normal = face.getNormal(new Vector3());
       assert.ok(normal.dot(outwards) > 0, shape);
-      assert.ok(normal.dot(new Vector3().fromBufferAttribute(attributes.normal, corners[0])) > 0.7, shape);
+      assert.ok(
+        normal.dot(new Vector3().fromBufferAttribute(attributes.normal, corners[0])) > 0.7,
+        shape,
+      );
     }
   }
 });
 
 test('shapes have materials, and equal ones share all that they can', async (t) => {
   const { client } = await startWithFiles(t);
-  const looks = [{ color: '#ff8000' }, { color: 0xff8000 }, { color: '#08f', opacity: 0.5, unlit: true }, { image: dataUri(PNG, 'image/png') }, { shape: 'teapot' }];
-  for (const [i, props] of looks.entries()) await client.add({ name: `n${i}`, type: 'mesh', props });
+  const looks = [
+    { color: '#ff8000' },
+    { color: 0xff8000 },
+    { color: '#08f', opacity: 0.5, unlit: true },
+    { image: dataUri(PNG, 'image/png') },
+    { shape: 'teapot' },
+  ];
+  for (const [i, props] of looks.entries())
+    await client.add({ name: `n${i}`, type: 'mesh', props });
   const { document, warnings, find } = await exportValid(client);
-  assert.deepEqual([document.meshes.length, document.accessors.length, document.images.length], [3, 4, 1]);
+  assert.deepEqual(
+    [document.meshes.length, document.accessors.length, document.images.length],
+    [3, 4, 1],
+  );
   assert.equal(find('n1').material.color.getHexString(), 'ff8000');
   assert.equal(find('n2').material.color.getHexString(), '0088ff');
   assertHas(find('n2').material, { opacity: 0.5, transparent: true, isMeshBasicMaterial: true });
@@ -194,7 +288,10 @@ test('cameras and lights are valid whatever their props say', async (t) => {
   await addNamed(client, {
     eye: { type: 'camera', props: { fov: Math.PI / 3, near: 1, far: 90 } },
     map: { type: 'camera', props: { projection: 'orthographic', height: 10, aspect: 2, near: -5 } },
-    spot: { type: 'light', props: { kind: 'spot', color: '#ff0000', intensity: 7, range: 3, outerConeAngle: 0.5 } },
+    spot: {
+      type: 'light',
+      props: { kind: 'spot', color: '#ff0000', intensity: 7, range: 3, outerConeAngle: 0.5 },
+    },
   });
   for (const value of [-1, 0, 2, 1e300, 'x', [9, 9, 9]]) {
     const keys = 'fov near far height aspect color intensity range innerConeAngle outerConeAngle';
@@ -226,8 +323,13 @@ test('it loads back with its types and props, as a document and as a file', asyn
   for (const child of children) await client.add(child);
   const { document } = await exportValid(client);
   const nodes = await client.tree({ node: (await client.call('load', { document })).node });
-  children.forEach((child, gltfNode) => assertHas(nodes[gltfNode + 1], { ...child, props: { ...child.props, gltfNode } }));
+  children.forEach((child, gltfNode) =>
+    assertHas(nodes[gltfNode + 1], { ...child, props: { ...child.props, gltfNode } }),
+  );
   const [, mesh] = await client.tree({ node: await load('back.gltf', document) });
-  assertHas(mesh, { props: { asset: 'back.gltf', mesh: 0, gltfNode: 0, hp: 3 }, bounds: [0, 0, 0, 2, 2, 2] });
+  assertHas(mesh, {
+    props: { asset: 'back.gltf', mesh: 0, gltfNode: 0, hp: 3 },
+    bounds: [0, 0, 0, 2, 2, 2],
+  });
   await exportValid(client);
 });

@@ -4,19 +4,31 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import { Daemon } from './support/daemon.mjs';
-import { assertSameWorlds, dataUri, Gltf, loadInThree, makeFolder, randomNodes, startWithFiles } from './support/gltf.mjs';
+import {
+  assertSameWorlds,
+  dataUri,
+  Gltf,
+  loadInThree,
+  makeFolder,
+  randomNodes,
+  startWithFiles,
+} from './support/gltf.mjs';
 import { assertClose, compose } from './support/math.mjs';
 import { run } from './support/programs.mjs';
 import { Random, seeds } from './support/random.mjs';
 import { assertHas, times, untilStatus } from './support/scenes.mjs';
 
-const namesUnder = async (client, node) => (await client.tree({ node })).slice(1).map((each) => each.name);
+const namesUnder = async (client, node) =>
+  (await client.tree({ node })).slice(1).map((each) => each.name);
 const crowd = (count) => new Gltf({ nodes: times(count, (i) => ({ name: `n${i}` })) });
 
 /** Its bounds are known only to a reader of its buffer. */
 function unmeasured() {
   const file = new Gltf({ nodes: [{ name: 'café', mesh: 0 }] });
-  const POSITION = file.accessor([[1, 2, 3], [-4, 5, 0]]);
+  const POSITION = file.accessor([
+    [1, 2, 3],
+    [-4, 5, 0],
+  ]);
   file.add('meshes', { primitives: [{ attributes: { POSITION } }] });
   return file;
 }
@@ -38,7 +50,10 @@ for (const seed of seeds(3)) {
     const indexOf = new Map(loaded.map(({ node, props }) => [node, props.gltfNode]));
     for (const { name, props, children } of loaded.slice(1)) {
       assert.equal(name, `n${props.gltfNode}`);
-      assert.deepEqual(children.map((child) => indexOf.get(child)), nodes[props.gltfNode].children ?? []);
+      assert.deepEqual(
+        children.map((child) => indexOf.get(child)),
+        nodes[props.gltfNode].children ?? [],
+      );
     }
   });
 }
@@ -46,6 +61,7 @@ for (const seed of seeds(3)) {
 test('the new node is named after the file, and goes where it is told', async (t) => {
   const { daemon, client, load } = await startWithFiles(t);
   const watcher = await daemon.subscribe();
+  await watcher.sync();
   const file = new Gltf({ nodes: [{ name: 'a', translation: [1, 0, 0] }] });
   file.json.scenes = [{ nodes: [0], extras: { gravity: 2 } }];
   assertHas(await client.get(await load('maps/./old.town.gltf', file)), {
@@ -66,12 +82,33 @@ test('the new node is named after the file, and goes where it is told', async (t
 test('a mesh node refers to its file, and has the bounds of all its primitives', async (t) => {
   const { client, load } = await startWithFiles(t);
   const file = new Gltf({
-    nodes: [{ name: 'both', mesh: 0, skin: 0, extras: { hp: 3, mesh: 'mine' } }, { name: 'packed', mesh: 1 }],
+    nodes: [
+      { name: 'both', mesh: 0, skin: 0, extras: { hp: 3, mesh: 'mine' } },
+      { name: 'packed', mesh: 1 },
+    ],
     skins: [{ joints: [1] }],
   });
   const primitive = (rows, options) => ({ attributes: { POSITION: file.points(rows, options) } });
-  file.add('meshes', { primitives: [primitive([[0, 0, 0], [1, 1, 1]]), primitive([[-2, 3, 0.5]])] });
-  file.add('meshes', { primitives: [primitive([[-128, 0, 0], [127, 127, 0]], { Type: Int8Array, normalized: true })] });
+  file.add('meshes', {
+    primitives: [
+      primitive([
+        [0, 0, 0],
+        [1, 1, 1],
+      ]),
+      primitive([[-2, 3, 0.5]]),
+    ],
+  });
+  file.add('meshes', {
+    primitives: [
+      primitive(
+        [
+          [-128, 0, 0],
+          [127, 127, 0],
+        ],
+        { Type: Int8Array, normalized: true },
+      ),
+    ],
+  });
   await load('m.glb', file);
   assertHas(await client.get('/m/both'), {
     type: 'mesh',
@@ -84,31 +121,66 @@ test('a mesh node refers to its file, and has the bounds of all its primitives',
 test('cameras, lights, visibility and extras become fields and props', async (t) => {
   const { client, load } = await startWithFiles(t);
   const lit = (light) => ({ extensions: { KHR_lights_punctual: { light } } });
-  const lights = [{ type: 'spot', color: [1, 0.5, 0], intensity: 40, range: 9, spot: { innerConeAngle: 0.25, outerConeAngle: 0.5 } }, { type: 'directional' }];
+  const lights = [
+    {
+      type: 'spot',
+      color: [1, 0.5, 0],
+      intensity: 40,
+      range: 9,
+      spot: { innerConeAngle: 0.25, outerConeAngle: 0.5 },
+    },
+    { type: 'directional' },
+  ];
   const file = new Gltf({
     extensions: { KHR_lights_punctual: { lights } },
     cameras: [
       { type: 'perspective', perspective: { yfov: 0.7, znear: 0.5, aspectRatio: 1.5 } },
       { type: 'orthographic', orthographic: { xmag: 8, ymag: 4, znear: 0, zfar: 50 } },
     ],
-    nodes: [{ camera: 0 }, { camera: 1 }, lit(0), { camera: 0, ...lit(1) }, { extras: [1, 'two'], extensions: { KHR_node_visibility: { visible: false } } }],
+    nodes: [
+      { camera: 0 },
+      { camera: 1 },
+      lit(0),
+      { camera: 0, ...lit(1) },
+      { extras: [1, 'two'], extensions: { KHR_node_visibility: { visible: false } } },
+    ],
   });
   const nodes = (await client.tree({ node: await load('a.gltf', file) })).slice(1);
   const lens = { fov: 0.7, near: 0.5, aspect: 1.5 };
-  assert.deepEqual(nodes.map(({ type, props }) => [type, props]), [
-    ['camera', { gltfNode: 0, ...lens }],
-    ['camera', { gltfNode: 1, projection: 'orthographic', height: 8, aspect: 2, near: 0, far: 50 }],
-    ['light', { gltfNode: 2, kind: 'spot', color: [1, 0.5, 0], intensity: 40, range: 9, ...lights[0].spot }],
-    ['camera', { gltfNode: 3, ...lens, light: { kind: 'directional', color: [1, 1, 1], intensity: 1 } }],
-    ['node', { gltfNode: 4, extras: [1, 'two'] }],
-  ]);
+  assert.deepEqual(
+    nodes.map(({ type, props }) => [type, props]),
+    [
+      ['camera', { gltfNode: 0, ...lens }],
+      [
+        'camera',
+        { gltfNode: 1, projection: 'orthographic', height: 8, aspect: 2, near: 0, far: 50 },
+      ],
+      [
+        'light',
+        {
+          gltfNode: 2,
+          kind: 'spot',
+          color: [1, 0.5, 0],
+          intensity: 40,
+          range: 9,
+          ...lights[0].spot,
+        },
+      ],
+      [
+        'camera',
+        { gltfNode: 3, ...lens, light: { kind: 'directional', color: [1, 1, 1], intensity: 1 } },
+      ],
+      ['node', { gltfNode: 4, extras: [1, 'two'] }],
+    ],
+  );
   assert.equal(nodes[4].visible, false);
 });
 
 test('a file may have no scene, an empty one, or several', async (t) => {
   const { client, load } = await startWithFiles(t);
   const nodes = [{ name: 'a', children: [1] }, { name: 'b' }, { name: 'c' }];
-  const names = async (json, fields) => namesUnder(client, await load('s.gltf', new Gltf(json), fields));
+  const names = async (json, fields) =>
+    namesUnder(client, await load('s.gltf', new Gltf(json), fields));
   const scenes = [{ nodes: [0] }, { nodes: [2, 0] }, {}];
   assert.deepEqual(await names({ scenes: undefined }), []);
   assert.deepEqual(await names({ nodes, scenes: undefined }), ['a', 'b', 'c']);
@@ -157,7 +229,10 @@ test('files load as people save and name them', async (t) => {
 test('others see all of a large load or none of it, and later commands wait for it', async (t) => {
   const { daemon, client, write } = await startWithFiles(t, ['--clock', 'real']);
   const other = await daemon.subscribe();
-  const replies = Promise.all([client.call('load', { file: write('big.glb', crowd(20_000)) }), client.get('/big/n19999')]);
+  const replies = Promise.all([
+    client.call('load', { file: write('big.glb', crowd(20_000)) }),
+    client.get('/big/n19999'),
+  ]);
   await untilStatus(other, ({ nodes }) => {
     assert.ok(nodes === 1 || nodes === 20_002, `${nodes} nodes`);
     return nodes > 1;
@@ -172,10 +247,12 @@ test('loads and exports from many clients, amid edits, each come out whole', asy
   const file = write('many.glb', crowd(3000));
   const clients = await Promise.all(times(8, () => daemon.connect()));
   let isOver = false;
-  const work = Promise.all(clients.map(async (each) => {
-    const { node } = await each.call('load', { file });
-    return (await each.call('export', { node })).document;
-  })).finally(() => (isOver = true));
+  const work = Promise.all(
+    clients.map(async (each) => {
+      const { node } = await each.call('load', { file });
+      return (await each.call('export', { node })).document;
+    }),
+  ).finally(() => (isOver = true));
   while (!isOver) {
     await client.call('remove', { node: await client.add({ children: [{ name: 'x' }] }) });
     await client.call('step');

@@ -12,7 +12,11 @@ import { assertHarmless, times } from './support/scenes.mjs';
 /** Accessors: 0 positions, 1 values, 2 times. */
 function sample() {
   const file = new Gltf({
-    nodes: [{ name: 'a', children: [1], skin: 0, mesh: 0 }, { name: 'b', children: [2] }, { camera: 0, extras: { k: 1 } }],
+    nodes: [
+      { name: 'a', children: [1], skin: 0, mesh: 0 },
+      { name: 'b', children: [2] },
+      { camera: 0, extras: { k: 1 } },
+    ],
     cameras: [{ type: 'perspective', perspective: { yfov: 1, znear: 1 } }],
     skins: [{ joints: [1, 2] }],
     materials: [{ pbrMetallicRoughness: { baseColorTexture: { index: 0 } } }],
@@ -20,7 +24,13 @@ function sample() {
     images: [{ uri: dataUri(PNG, 'image/png') }],
   });
   file.triangle(1, { material: 0 });
-  const values = file.accessor([[0, 0, 0], [1, 1, 1]], { gap: 4, sparse: file.sparse({ 1: [2, 2, 2] }) });
+  const values = file.accessor(
+    [
+      [0, 0, 0],
+      [1, 1, 1],
+    ],
+    { gap: 4, sparse: file.sparse({ 1: [2, 2, 2] }) },
+  );
   file.clip('go', [{ node: 1, path: 'translation', times: [0, 1], values }]);
   return file;
 }
@@ -61,7 +71,11 @@ test('an inconsistent file', async (t) => {
       ['nodes.2.extensions', { KHR_lights_punctual: { light: 0 } }, /nodes\[2\].*lights\[0\]/],
       ['cameras.0.type', 'fisheye', /cameras\[0\]/],
       ['skins.0.joints', [9], /skins\[0\].*nodes\[9\]/],
-      ['meshes.0.primitives.0.attributes.NORMAL', 9, /meshes\[0\]: primitives\[0\].*accessors\[9\]/],
+      [
+        'meshes.0.primitives.0.attributes.NORMAL',
+        9,
+        /meshes\[0\]: primitives\[0\].*accessors\[9\]/,
+      ],
       ['meshes.0.primitives.0.material', 9, /meshes\[0\].*materials\[9\]/],
       ['accessors.0.count', 4, /accessors\[0\].*byte 48, past the 36/],
       ['accessors.0.count', 2 ** 62, /accessors\[0\].*"count"/],
@@ -84,13 +98,20 @@ test('an inconsistent file', async (t) => {
       const { message } = await client.refused(loading(file), 'invalid_argument', pattern);
       assert.match(message, /^"bad.gltf": /);
     }
-    for (const [keys, pattern] of [[[1, 0], /backwards/], [[0, NaN], /not finite/]]) {
+    for (const [keys, pattern] of [
+      [[1, 0], /backwards/],
+      [[0, NaN], /not finite/],
+    ]) {
       const file = sample();
       file.clip('bad', [{ node: 0, path: 'scale', times: keys, values: 1 }]);
       await client.refused(loading(write('bad.glb', file)), 'invalid_argument', pattern);
     }
     write('lonely.gltf', sample().document('absent.bin'));
-    await client.refused(loading('lonely.gltf'), 'not_found', /"lonely.gltf": buffers\[0\].*"absent.bin"/);
+    await client.refused(
+      loading('lonely.gltf'),
+      'not_found',
+      /"lonely.gltf": buffers\[0\].*"absent.bin"/,
+    );
   });
 });
 
@@ -98,9 +119,16 @@ test('a file that is cut anywhere, or is something else', async (t) => {
   const { daemon, client, write } = await startWithFiles(t);
   const text = JSON.stringify(sample().document());
   await assertHarmless(daemon, async () => {
-    for (const [name, bytes] of [['cut.glb', sample().glb()], ['cut.gltf', Buffer.from(text)]]) {
+    for (const [name, bytes] of [
+      ['cut.glb', sample().glb()],
+      ['cut.gltf', Buffer.from(text)],
+    ]) {
       for (let size = 0; size < bytes.length; size += size < 24 ? 1 : 37) {
-        await client.refused(loading(write(name, bytes.subarray(0, size))), 'invalid_argument', /^"cut\.gl.*(byte|empty)/);
+        await client.refused(
+          loading(write(name, bytes.subarray(0, size))),
+          'invalid_argument',
+          /^"cut\.gl.*(byte|empty)/,
+        );
       }
     }
     for (const [name, contents, pattern] of [
@@ -116,7 +144,11 @@ test('a file that is cut anywhere, or is something else', async (t) => {
     await client.refused({ cmd: 'load' }, 'invalid_argument', /"file" or "document"/);
     await client.refused({ ...loading('a.glb'), document: {} }, 'invalid_argument', /not both/);
     await client.refused({ ...loading('a.glb'), parent: 99 }, 'not_found', /"parent"/);
-    await client.refused({ cmd: 'batch', commands: [loading('a.glb')] }, 'invalid_argument', /batch/);
+    await client.refused(
+      { cmd: 'batch', commands: [loading('a.glb')] },
+      'invalid_argument',
+      /batch/,
+    );
   });
 });
 
@@ -129,7 +161,12 @@ test('nothing leads outside --assets', async (t) => {
   const ways = (name) => [`../${name}`, `a/../../${name}`, path.join(above, name), `link/${name}`];
   await assertHarmless(daemon, async () => {
     for (const file of ways('outside.glb')) await client.refused(loading(file), 'forbidden');
-    for (const uri of [...ways('outside.bin'), '%2e%2e%2foutside.bin', '..\\outside.bin', `file://${above}/outside.bin`]) {
+    for (const uri of [
+      ...ways('outside.bin'),
+      '%2e%2e%2foutside.bin',
+      '..\\outside.bin',
+      `file://${above}/outside.bin`,
+    ]) {
       const document = sample().document(uri);
       await client.refused(loading(write('in.gltf', document)), 'forbidden', /buffers\[0\]/);
       await client.refused({ cmd: 'load', document }, 'forbidden', /buffers\[0\]/);
@@ -143,10 +180,17 @@ test('nothing leads outside --assets', async (t) => {
 });
 
 test('each limit is named, and a refused load gives its room back', async (t) => {
-  const flags = ['--max-file=64KiB', '--max-nodes=3000', '--max-depth=8', '--max-name=16', '--max-props=200'];
+  const flags = [
+    '--max-file=64KiB',
+    '--max-nodes=3000',
+    '--max-depth=8',
+    '--max-name=16',
+    '--max-props=200',
+  ];
   const { daemon, client, write, load } = await startWithFiles(t, flags);
   const flat = (count) => new Gltf({ nodes: times(count, () => ({})) });
-  const chain = (count) => new Gltf({ nodes: times(count, (i) => ({ children: i ? [i - 1] : undefined })) });
+  const chain = (count) =>
+    new Gltf({ nodes: times(count, (i) => ({ children: i ? [i - 1] : undefined })) });
   const endless = sample();
   endless.json.accessors[2] = { componentType: 5126, type: 'SCALAR', count: 2 ** 40 };
   const parent = await load('chain.glb', chain(7));
@@ -169,19 +213,44 @@ test('each limit is named, and a refused load gives its room back', async (t) =>
 
 test('a file of tiny values is refused before they take memory', async (t) => {
   const { client, write } = await startWithFiles(t, ['--max-file=4MiB']);
-  await client.refused(loading(write('dust.gltf', `[${'0,'.repeat(1_500_000)}0]`)), 'limit', /values.*--max-file/);
+  await client.refused(
+    loading(write('dust.gltf', `[${'0,'.repeat(1_500_000)}0]`)),
+    'limit',
+    /values.*--max-file/,
+  );
 });
 
 function placesIn(value, prefix = '') {
   if (typeof value !== 'object') return [];
-  return Object.entries(value).flatMap(([key, inner]) => [prefix + key, ...placesIn(inner, `${prefix}${key}.`)]);
+  return Object.entries(value).flatMap(([key, inner]) => [
+    prefix + key,
+    ...placesIn(inner, `${prefix}${key}.`),
+  ]);
 }
 
 for (const seed of seeds(1)) {
   test(`with any one value changed, a file is loaded whole or not at all, seed ${seed}`, async (t) => {
     const { client, write } = await startWithFiles(t);
     const random = new Random(seed);
-    const values = [undefined, null, true, -1, 0, 1, 2, 0.5, 2 ** 32, 1e300, '', 'VEC4', [], [0], [[]], {}, { a: 0 }];
+    const values = [
+      undefined,
+      null,
+      true,
+      -1,
+      0,
+      1,
+      2,
+      0.5,
+      2 ** 32,
+      1e300,
+      '',
+      'VEC4',
+      [],
+      [0],
+      [[]],
+      {},
+      { a: 0 },
+    ];
     for (const place of placesIn(sample().document())) {
       for (let round = 0; round < rounds(4); round++) {
         write('odd.gltf', setAt(sample().document(), place, random.pick(values)));

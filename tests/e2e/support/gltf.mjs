@@ -1,4 +1,4 @@
-// Making glTF files, and asking three.js and the Khronos validator about them.
+// Giving files to a daemon, and asking three.js and the Khronos validator about them.
 import assert from 'node:assert/strict';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -10,124 +10,18 @@ import { MeshoptDecoder } from 'three/addons/libs/meshopt_decoder.module.js';
 import { GLTFLoader } from 'three/addons/loaders/GLTFLoader.js';
 
 import { startScene } from './daemon.mjs';
+import { Gltf } from './gltf_file.mjs';
 import { assertClose } from './math.mjs';
 
-const COMPONENTS = new Map([
-  [Int8Array, 5120],
-  [Uint8Array, 5121],
-  [Int16Array, 5122],
-  [Uint16Array, 5123],
-  [Uint32Array, 5125],
-  [Float32Array, 5126],
-]);
-const TYPES = { 1: 'SCALAR', 2: 'VEC2', 3: 'VEC3', 4: 'VEC4', 16: 'MAT4' };
-
-/** A picture of one white pixel. */
-export const PNG = Buffer.from(
-  'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGP4DwABAQEAsTj2FAAAAABJRU5ErkJggg==',
-  'base64',
-);
-
-export const dataUri = (bytes, type = 'application/octet-stream') =>
-  `data:${type};base64,${bytes.toString('base64')}`;
-
-const padded = (bytes, fill = 0) => Buffer.concat([bytes, Buffer.alloc(-bytes.length & 3, fill)]);
-const bytesOf = (Type, numbers) => Buffer.from(Type.from(numbers).buffer);
-
-/** A glTF file in the making. Its scene holds every node without a parent, unless `json` says. */
-export class Gltf {
-  binary = Buffer.alloc(0);
-
-  constructor(json = {}) {
-    this.json = { asset: { version: '2.0' }, ...json };
-  }
-
-  /** Appends to a section, and gives the index. */
-  add(section, item) {
-    return (this.json[section] ??= []).push(item) - 1;
-  }
-
-  view(bytes, fields) {
-    const byteOffset = this.binary.length;
-    this.binary = padded(Buffer.concat([this.binary, bytes]));
-    return this.add('bufferViews', { buffer: 0, byteOffset, byteLength: bytes.length, ...fields });
-  }
-
-  /** `rows` are numbers or lists. With `gap`, that many bytes of junk come before each. */
-  accessor(rows, { Type = Float32Array, gap = 0, ...fields } = {}) {
-    const elements = rows.map((row) => bytesOf(Type, [row].flat()));
-    const spaced = elements.map((bytes) => padded(Buffer.concat([Buffer.alloc(gap, 99), bytes])));
-    return this.add('accessors', {
-      bufferView: gap
-        ? this.view(Buffer.concat(spaced), { byteStride: spaced[0].length })
-        : this.view(Buffer.concat(elements)),
-      byteOffset: gap,
-      componentType: COMPONENTS.get(Type),
-      type: TYPES[[rows[0]].flat().length],
-      count: rows.length,
-      ...fields,
-    });
-  }
-
-  /** The `sparse` of an accessor of floats. `changes` are rows by their index. */
-  sparse(changes) {
-    return {
-      count: Object.keys(changes).length,
-      indices: { bufferView: this.view(bytesOf(Uint16Array, Object.keys(changes))), componentType: 5123 },
-      values: { bufferView: this.view(bytesOf(Float32Array, Object.values(changes).flat())) },
-    };
-  }
-
-  /** An accessor of positions, with their range. */
-  points(rows, options) {
-    const range = (pick) => [0, 1, 2].map((axis) => pick(...rows.map((row) => row[axis])));
-    return this.accessor(rows, { min: range(Math.min), max: range(Math.max), ...options });
-  }
-
-  /** A mesh of one triangle that reaches `size` along each axis. */
-  triangle(size = 1, { attributes, ...primitive } = {}) {
-    const POSITION = this.points([[size, 0, 0], [0, size, 0], [0, 0, size]]);
-    return this.add('meshes', { primitives: [{ attributes: { POSITION, ...attributes }, ...primitive }] });
-  }
-
-  /** `values` of a track are rows, or an accessor. */
-  clip(name, tracks) {
-    return this.add('animations', {
-      name,
-      channels: tracks.map(({ node, path }, sampler) => ({ sampler, target: { node, path } })),
-      samplers: tracks.map(({ times, values, interpolation }) => ({
-        input: this.accessor(times, { min: [times[0]], max: [times.at(-1)] }),
-        output: Array.isArray(values) ? this.accessor(values) : values,
-        interpolation,
-      })),
-    });
-  }
-
-  /** With the buffer inside, or at `uri`, or with null in a .glb. */
-  document(uri = dataUri(this.binary)) {
-    const { nodes = [] } = this.json;
-    const children = new Set(nodes.flatMap((node) => node?.children ?? []));
-    const tops = [...nodes.keys()].filter((index) => !children.has(index));
-    const buffers = this.binary.length ? [{ byteLength: this.binary.length, uri: uri ?? undefined }] : undefined;
-    return JSON.parse(JSON.stringify({ scenes: [{ nodes: tops }], buffers, ...this.json }));
-  }
-
-  glb() {
-    const chunk = (type, bytes) => [bytesOf(Uint32Array, [bytes.length]), Buffer.from(type), bytes];
-    const chunks = Buffer.concat([
-      ...chunk('JSON', padded(Buffer.from(JSON.stringify(this.document(null))), ' ')),
-      ...(this.binary.length ? chunk('BIN\0', this.binary) : []),
-    ]);
-    return Buffer.concat([Buffer.from('glTF'), bytesOf(Uint32Array, [2, 12 + chunks.length]), chunks]);
-  }
-}
+export * from './gltf_file.mjs';
 
 /** A new folder, and a function that writes bytes, text, JSON or a Gltf into it. */
 export function makeFolder(t) {
   const folder = mkdtempSync(path.join(tmpdir(), 'scened-files-'));
   t.after(() => rmSync(folder, { recursive: true }));
   const write = (name, contents) => {
-    if (contents instanceof Gltf) contents = /\.glb$/i.test(name) ? contents.glb() : contents.document();
+    if (contents instanceof Gltf)
+      contents = /\.glb$/i.test(name) ? contents.glb() : contents.document();
     const isRaw = typeof contents === 'string' || Buffer.isBuffer(contents);
     mkdirSync(path.dirname(path.join(folder, name)), { recursive: true });
     writeFileSync(path.join(folder, name), isRaw ? contents : JSON.stringify(contents));
@@ -174,21 +68,9 @@ export async function assertValid(file) {
   const { issues } = await (Buffer.isBuffer(file)
     ? validator.validateBytes(Uint8Array.from(file))
     : validator.validateString(JSON.stringify(file)));
-  assert.deepEqual(issues.messages.filter((issue) => issue.severity === 0), []);
+  assert.deepEqual(
+    issues.messages.filter((issue) => issue.severity === 0),
+    [],
+  );
   assert.equal(issues.numErrors, 0);
-}
-
-/** Nodes `n0`, `n1` and so on, in a random tree whose parents come in any order. */
-export function randomNodes(random, count) {
-  const nodes = Array.from({ length: count }, (_, i) => ({
-    name: `n${i}`,
-    translation: random.vector(5),
-    rotation: random.quaternion(),
-    scale: [0, 1, 2].map(() => random.between(0.5, 1.5) * random.pick([1, 1, -1])),
-  }));
-  const order = [...nodes.keys()].map((i) => [random.fraction(), i]).sort(([a], [b]) => a - b);
-  order.forEach(([, index], place) => {
-    if (place > 0 && random.chance(0.8)) (nodes[order[random.below(place)][1]].children ??= []).push(index);
-  });
-  return nodes;
 }

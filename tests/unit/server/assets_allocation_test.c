@@ -1,0 +1,120 @@
+// Fails the first, second, third... allocation of loading, playing and exporting in turn.
+#include "tests/unit/server/fixture.h"
+#include "tests/unit/support/allocation.h"
+
+#include <unistd.h>
+
+// Its buffer holds the floats 0, 1, 0, 0, 0, 1.
+static const char model[] =
+    "{'asset':{'version':'2.0'},"
+    "'nodes':[{'name':'a','mesh':0,'skin':0,'children':[1],'extras':{'k':1},'weights':[1]},"
+    "{'name':'b','camera':0,'matrix':[1,0,0,0,1,1,0,0,0,0,1,0,0,0,0,1]}],"
+    "'cameras':[{'type':'perspective','perspective':{'yfov':1,'znear':1}}],"
+    "'skins':[{'joints':[1]}],"
+    "'meshes':[{'primitives':[{'attributes':{'POSITION':1},'material':0}]}],"
+    "'materials':[{'normalTexture':{'index':0},'extensions':{'KHR_materials_unlit':{}}}],"
+    "'textures':[{'source':0}],'images':[{'uri':'data:;base64,iVBORw0K'}],"
+    "'animations':[{'name':'go','samplers':[{'input':0,'output':1}],"
+    "'channels':[{'sampler':0,'target':{'node':0,'path':'translation'}}]}],"
+    "'accessors':[{'bufferView':0,'componentType':5126,'type':'SCALAR','count':2},"
+    "{'bufferView':0,'componentType':5126,'type':'VEC3','count':2}],"
+    "'bufferViews':[{'buffer':0,'byteLength':24}],"
+    "'buffers':[{'byteLength':24,'uri':'data:;base64,AAAAAAAAgD8AAAAAAAAAAAAAAAAAAIA/'}]}";
+
+static const struct {
+    const char *text;
+    size_t added;
+} requests[] = {
+    {"{'cmd':'load','file':'model.gltf'}\n", 3},
+    {"{'cmd':'set','node':'/model','behaviors':{'animation':{'clip':'go'}}}\n", 0},
+    {"{'cmd':'load','document':{'format':'scened','version':1,'nodes':["
+     "{'depth':0,'props':{'asset':'./model.gltf'},'behaviors':{'spin':{},'animation':{}}},"
+     "{'depth':1,'type':'mesh','groups':['g'],'props':{'image':'absent.png','unlit':true}}]}}\n",
+     2},
+    {"{'cmd':'step'}\n", 0},
+    {"{'cmd':'export'}\n", 0},
+    {"{'cmd':'export','format':'gltf'}\n", 0},
+};
+
+static char folder[] = "/tmp/scened-assets-XXXXXX", path[64];
+
+/// The JSON above has single quotes, so that it can be read. This lasts until the next call.
+static const char *with_double_quotes(const char *text) {
+    static char json[sizeof model];
+    for (size_t i = 0; i <= strlen(text); i++)
+        json[i] = (char)(text[i] == '\'' ? '"' : text[i]);
+    return json;
+}
+
+static int write_model(void **state) {
+    assert_non_null(mkdtemp(folder));
+    (void)snprintf(path, sizeof path, "%s/model.gltf", folder);
+    FILE *file = fopen(path, "w");
+    return fputs(with_double_quotes(model), file) < 0 || fclose(file) != 0;
+}
+
+static int remove_model(void **state) {
+    close_server(state);
+    return unlink(path) != 0 || rmdir(folder) != 0;
+}
+
+/// It needs no memory of its own.
+static bool is_accepted(scened_link *link, const char *request) {
+    scened_link_write(link, with_double_quotes(request), strlen(request));
+    bool is_ok = false;
+    size_t size;
+    for (const char *bytes; (bytes = scened_link_read(link, &size));)
+        is_ok |= memmem(bytes, size, "\"ok\":true", strlen("\"ok\":true")) != NULL;
+    return is_ok;
+}
+
+static scened_server_options options_with_assets(void) {
+    scened_server_options options = test_options();
+    options.log_level = SCENED_LOG_OFF;
+    options.assets = folder;
+    return options;
+}
+
+static void a_load_adds_all_or_nothing(void **state) {
+    for (int lasting = 0; lasting < 2; lasting++) {
+        bool failed = true;
+        for (size_t allowed = 0; failed; allowed++) {
+            reopen_server(options_with_assets());
+            scened_link *link = open_link();
+            size_t accepted = 0;
+            fail_allocations_after(allowed, lasting);
+            for (size_t i = 0; i < COUNT_OF(requests); i++) {
+                size_t before = scened_node_count(scene);
+                bool is_ok = is_accepted(link, requests[i].text);
+                size_t added = scened_node_count(scene) - before;
+                assert_true(added == requests[i].added || (added == 0 && !is_ok));
+                accepted += is_ok;
+            }
+            failed = allow_allocations();
+            assert_true(failed || accepted == COUNT_OF(requests));
+            assert_true(is_accepted(open_link(), requests[0].text));
+        }
+    }
+}
+
+static void so_does_one_from_the_embedding_program(void **state) {
+    scened_id node = SCENED_NO_NODE, found;
+    for (size_t allowed = 0; !node; allowed++) {
+        reopen_server(options_with_assets());
+        fail_allocations_after(allowed, false);
+        scened_status status =
+            scened_server_load(server, "model.gltf", SCENED_ROOT, "mine", &node, NULL);
+        assert_true(allow_allocations() || status == SCENED_OK);
+        assert_int_equal(scened_node_count(scene), status == SCENED_OK ? 4 : 1);
+    }
+    assert_ok(scened_find_path(scene, "/mine/a", &found));
+    assert_int_equal(scened_parent(scene, found), node);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_load_adds_all_or_nothing),
+        cmocka_unit_test(so_does_one_from_the_embedding_program),
+    };
+    return cmocka_run_group_tests(tests, write_model, remove_model);
+}
