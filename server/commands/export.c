@@ -45,7 +45,8 @@ static scened_status write_document(task *base, scened_error *error) {
         buffer_append(&own->reply, warnings.data, warnings.size);
         buffer_append_char(&own->reply, ']');
     }
-    own->reply.failed |= warnings.failed;
+    if (status == SCENED_OK && (own->reply.failed || warnings.failed))
+        status = FAIL_MEMORY(error);
     buffer_free(&warnings);
     return status;
 }
