@@ -44,6 +44,10 @@ void asset_folder_destroy(asset_folder *folder) {
     free(folder);
 }
 
+int asset_folder_open_top(const asset_folder *folder) {
+    return open(folder->real[0] ? folder->real : "/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
 /// What follows `top` in an absolute path, or NULL if the path is not inside it.
 static const char *below(const char *top, const char *path) {
     size_t length = strlen(top);

@@ -27,6 +27,9 @@ scened_status asset_folder_create(const char *path, size_t max_file, asset_folde
                                   scened_error *error);
 void asset_folder_destroy(asset_folder *folder);
 
+/// Opens the folder itself for reading, or gives -1 and sets errno.
+int asset_folder_open_top(const asset_folder *folder);
+
 /// Opens a regular file. `path` is plain text, not percent-encoded, and `folder` may be NULL.
 /// The message of a failure names `path`, and nothing about the rest of the disk:
 ///   SCENED_FORBIDDEN  it leads outside the folder, or there is no folder;

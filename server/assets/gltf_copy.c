@@ -147,13 +147,12 @@ static scened_status write_image(gltf_copier *self, uint32_t index, uint32_t *co
 
 /// A member of an item of `section` under the key `key` is an index into `target`.
 static const struct {
-    gltf_section section;
     const char *key;
-    gltf_section target;
+    gltf_section section, target;
 } references[] = {
-    {GLTF_MESHES, "material", GLTF_MATERIALS}, {GLTF_MESHES, "bufferView", GLTF_VIEWS},
-    {GLTF_MATERIALS, "index", GLTF_TEXTURES},  {GLTF_TEXTURES, "source", GLTF_IMAGES},
-    {GLTF_TEXTURES, "sampler", GLTF_SAMPLERS},
+    {"material", GLTF_MESHES, GLTF_MATERIALS}, {"bufferView", GLTF_MESHES, GLTF_VIEWS},
+    {"index", GLTF_MATERIALS, GLTF_TEXTURES},  {"source", GLTF_TEXTURES, GLTF_IMAGES},
+    {"sampler", GLTF_TEXTURES, GLTF_SAMPLERS},
 };
 
 /// Any other extension might hold indices that are not known to be such.

@@ -46,7 +46,8 @@ static scened_status gather_claims(fetcher *self) {
         if (nodes[i].gltf_node != GLTF_NONE)
             self->claims.items[self->claims.count++] =
                 (claim){nodes[i].holder, nodes[i].gltf_node, i};
-    qsort(self->claims.items, self->claims.count, sizeof(claim), compare_claims);
+    if (self->claims.items)
+        qsort(self->claims.items, self->claims.count, sizeof(claim), compare_claims);
     return SCENED_OK;
 }
 

@@ -44,11 +44,7 @@ static scened_status build_node(graft *self, blueprint_node *planned, size_t *wo
     slot node = storage_allocate_unlisted(nodes, self->top_id + self->built);
     if (!node)
         return FAIL_MEMORY(&self->scene->error);
-    uint32_t flags = nodes->locals[node].flags;
-    nodes->locals[node] = planned->local;
-    put_flags(nodes, node, ~(uint32_t)(NODE_OWN_FIELDS | NODE_DETAIL), flags);
-    if (has_flag(nodes, node, NODE_DETAIL))
-        nodes->details[node] = planned->detail;
+    storage_set_own(nodes, node, &planned->local, &planned->detail);
     nodes->records[node].depth = planned->depth;
     if (self->top) {
         slot parent = self->last;

@@ -226,7 +226,7 @@ static scened_status prepare(const scened_context *self, player *own, scened_err
         TRY(hold_file(self, &own->file, error));
     if (!own->file->is_ready)
         return SCENED_OK;
-    const clip *found;
+    const clip *found = NULL;
     TRY(find_clip(own->file, &own->choice, &found, error));
     if (!own->nodes)
         TRY(find_nodes(self, own, error));
