@@ -1,0 +1,99 @@
+#include "server/store/commit.h"
+
+#include "server/store/moves.h"
+
+#include <stdlib.h>
+
+static part *hold(const node_storage *nodes, slot node, part_kind kind) {
+    part *value = part_of(nodes, node, kind);
+    if (value)
+        value->holders++;
+    return value;
+}
+
+static void let_go(part *value) {
+    if (value && --value->holders == 0)
+        free(value);
+}
+
+static bool capture_row(commit *self, const node_storage *nodes, slot node) {
+    const part *list = part_of(nodes, node, PART_BEHAVIORS);
+    if (!ARRAY_RESERVE(self->rows, 1) || !ARRAY_RESERVE(self->behaviors, part_count(list)))
+        return false;
+    self->rows.items[self->rows.count++] = (node_row){
+        .id = nodes->ids[node],
+        .parent = nodes->ids[nodes->links[node].parent],
+        .order = nodes->records[node].order,
+        .flags = nodes->locals[node].flags,
+        .behavior_count = (uint32_t)part_count(list),
+        .name = hold(nodes, node, PART_NAME),
+        .type = hold(nodes, node, PART_TYPE),
+        .groups = hold(nodes, node, PART_GROUPS),
+        .bounds = hold(nodes, node, PART_BOUNDS),
+        .props = hold(nodes, node, PART_PROPS),
+    };
+    for (size_t i = 0; i < part_count(list); i++) {
+        const attachment *each = attachment_at(list, i);
+        each->given->holders++;
+        self->behaviors.items[self->behaviors.count++] =
+            (behavior_row){each->running->type->name, each->given, each->running->is_ready};
+    }
+    pose_write(&self->poses, nodes, node);
+    return !self->poses.failed;
+}
+
+static slot living_slot(const node_storage *nodes, scened_id id) {
+    slot node = slot_of(nodes, id);
+    return has_flag(nodes, node, NODE_DYING) ? NO_SLOT : node;
+}
+
+static bool capture_all(commit *self, const node_storage *nodes) {
+    self->replaces_all = true;
+    for (scened_id id = 0; (id = id_map_next(&nodes->slots_by_id, id + 1));) {
+        slot node = living_slot(nodes, id);
+        if (node && !capture_row(self, nodes, node))
+            return false;
+    }
+    return true;
+}
+
+bool commit_capture(commit *self, const scened_scene *scene, const id_set *edited,
+                    const id_set *moved) {
+    const node_storage *nodes = &scene->nodes;
+    if (edited->failed || moved->failed)
+        return capture_all(self, nodes);
+    ID_EACH (id, edited, NULL) {
+        slot node = living_slot(nodes, id);
+        if (!(node ? capture_row(self, nodes, node) : ARRAY_PUSH(self->removed, id)))
+            return false;
+    }
+    ID_EACH (id, moved, NULL) {
+        slot node = living_slot(nodes, id);
+        if (node && !id_set_has(edited, id))
+            move_write(&self->moves, nodes, node);
+    }
+    return !self->moves.failed;
+}
+
+void commit_clear(commit *self) {
+    for (size_t i = 0; i < self->rows.count; i++) {
+        const node_row *row = &self->rows.items[i];
+        let_go(row->name);
+        let_go(row->type);
+        let_go(row->groups);
+        let_go(row->bounds);
+        let_go(row->props);
+    }
+    for (size_t i = 0; i < self->behaviors.count; i++)
+        parameters_release(self->behaviors.items[i].given);
+    free(self->removed.items);
+    free(self->rows.items);
+    free(self->behaviors.items);
+    buffer_free(&self->poses);
+    *self = (commit){.moves = {.data = self->moves.data, .capacity = self->moves.capacity}};
+}
+
+void commit_free(commit *self) {
+    commit_clear(self);
+    buffer_free(&self->moves);
+}

@@ -1,0 +1,76 @@
+// Keeps a scene in a folder: decides when to commit, and knows what has reached the disk.
+//
+// One commit is under way at a time, on another thread. Whatever changes meanwhile gathers as a bit
+// for each node, and becomes the next. So the slower the disk, the more edits share a commit.
+#ifndef SERVER_STORE_STORE_H
+#define SERVER_STORE_STORE_H
+
+#include "server/stage/errand.h"
+#include "server/store/data_folder.h"
+
+#include <scened/scene.h>
+
+/// The seconds between two saves of the tick and of what behaviors did, and between two tries of a
+/// disk that has failed.
+#define STORE_INTERVAL 0.5
+
+typedef struct store store;
+
+/// Names a commit. Later ones are higher, and include all that earlier ones failed to write.
+typedef uint64_t ticket;
+
+/// What it points to must outlive the store.
+typedef struct store_options {
+    const char *folder;
+    scened_scene *scene; ///< It has only its root. The store logs through it.
+    errand_runner errands; ///< For the store alone, so that no other work delays a commit.
+    // A stored scene replaces these two. Otherwise they are stored as they are.
+    char (*epoch)[17];
+    uint64_t *last_client_id;
+    /// Called when a commit has succeeded or failed, and whenever store_deadline() comes nearer.
+    void (*on_change)(void *owner);
+    void *owner;
+} store_options;
+
+/// Restores the scene, and blocks until that is done. A refusal leaves the files as they were, and
+/// a scene that is fit only to be destroyed. `error` is not NULL.
+scened_status store_open(const store_options *options, store **opened, scened_error *error);
+
+/// Saves what is left, or logs that it cannot. NULL is ignored.
+void store_close(store *self);
+
+/// Whether any node had been stored in the folder before it was opened.
+bool store_was_used(const store *self);
+const data_folder *store_folder(const store *self);
+
+/// Asks for every edit so far to be committed soon.
+ticket store_request(store *self);
+
+/// The same, with what behaviors have moved as well.
+ticket store_request_all(store *self);
+
+/// Whether that commit, or a later one, is on disk.
+bool store_is_saved(const store *self, ticket wanted);
+
+/// Whether it was tried and failed, with none since having succeeded.
+bool store_has_failed(const store *self, ticket wanted);
+
+/// Gives SCENED_IO_ERROR from a failed commit until one succeeds.
+scened_status store_check(const store *self, scened_error *error);
+
+/// Refuses a client id that a restart could give out again.
+scened_status store_check_client(const store *self, uint64_t id, scened_error *error);
+
+/// When store_advance() next has something to do.
+double store_deadline(const store *self);
+
+/// Starts a commit if one is due. It never blocks. Not for a callback.
+void store_advance(store *self, double now);
+
+/// Takes note of a commit that has ended, as a running loop does by itself.
+void store_collect(store *self);
+
+/// Blocks until a commit that was asked for has succeeded or failed. Not for a callback or a batch.
+scened_status store_wait(store *self, ticket wanted, scened_error *error);
+
+#endif

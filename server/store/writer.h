@@ -1,0 +1,42 @@
+// Puts commits on disk. Every call blocks, and is for one thread at a time.
+#ifndef SERVER_STORE_WRITER_H
+#define SERVER_STORE_WRITER_H
+
+#include "server/store/commit.h"
+#include "server/store/data_folder.h"
+
+typedef enum writer_statement {
+    BEGIN_COMMIT,
+    PUT_SERVER,
+    PUT_SCENE,
+    PUT_NODE,
+    DELETE_NODE,
+    ADD_MOVES,
+    WRITER_STATEMENTS,
+} writer_statement;
+
+/// Starts as {0}.
+typedef struct writer {
+    sqlite3 *db;
+    sqlite3_stmt *statements[WRITER_STATEMENTS];
+    buffer fields, behaviors;
+    int64_t move_bytes; ///< Added to the table of moves since a fold was last tried.
+    int64_t fold_at;
+} writer;
+
+/// Close it whatever the result.
+scened_status writer_open(writer *self, const data_folder *folder, scened_error *error);
+void writer_close(writer *self);
+
+/// Success means that all of it is on disk. After a failure, all of it or none may be.
+scened_status writer_commit(writer *self, const commit *changes, scened_error *error);
+
+/// Whether moves take up enough of the file for a fold to pay.
+static inline bool writer_should_fold(const writer *self) {
+    return self->move_bytes > self->fold_at;
+}
+
+/// Folds the moves into their rows. A failure loses nothing.
+scened_status writer_fold(writer *self, scened_error *error);
+
+#endif
