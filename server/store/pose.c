@@ -1,5 +1,7 @@
 #include "server/store/pose.h"
 
+#include "server/scene/propagate.h"
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "poses are copied as they lie in memory");
 _Static_assert(sizeof(matrix_part) == 22 * sizeof(double), "the stored format fixes this layout");
 

@@ -2,6 +2,7 @@
 
 #include "protocol/json_read.h"
 #include "protocol/json_write.h"
+#include "server/scene/propagate.h"
 #include "server/stream/node_fields.h"
 
 // ---- Writing -----------------------------------------------------------------------------------

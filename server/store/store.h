@@ -27,7 +27,7 @@ typedef struct store_options {
     // A stored scene replaces these two. Otherwise they are stored as they are.
     char (*epoch)[17];
     uint64_t *last_client_id;
-    /// Called when a commit has succeeded or failed, and whenever store_deadline() comes nearer.
+    /// Called when a commit has succeeded or failed, and when the writer is free again.
     void (*on_change)(void *owner);
     void *owner;
 } store_options;

@@ -1,0 +1,161 @@
+// Folders that must be refused, and left exactly as they are.
+#include "tests/unit/store/fixture.h"
+#include "tests/unit/support/random.h"
+
+/// Every file's name and bytes.
+static buffer read_folder(void) {
+    buffer all = {0};
+    struct dirent **entries;
+    for (int count = scandir(folder, &entries, NULL, alphasort); count-- > 0; free(entries[count])) {
+        buffer_append_text(&all, entries[count]->d_name);
+        if (entries[count]->d_name[0] == '.')
+            continue;
+        buffer bytes = read_file(entries[count]->d_name);
+        buffer_append(&all, bytes.data, bytes.size);
+        buffer_free(&bytes);
+    }
+    free(entries);
+    return all;
+}
+
+/// False if the folder opens.
+static bool is_refused(void) {
+    buffer before = read_folder();
+    open_scene(NULL);
+    bool was_refused = try_open() != SCENED_OK;
+    buffer after = read_folder();
+    if (was_refused) {
+        assert_int_equal(after.size, before.size);
+        assert_true(memcmp(after.data, before.data, before.size) == 0);
+    }
+    buffer_free(&before);
+    buffer_free(&after);
+    return was_refused;
+}
+
+static void assert_folder_refused(const char *cause) {
+    if (!is_refused())
+        fail_msg("it opened in spite of: %s", cause);
+    assert_contains(refusal.message, folder);
+    assert_contains(refusal.message, cause);
+}
+
+static void store_a_scene(void (*end)(void)) {
+    start_afresh();
+    furnish();
+    commit_edits();
+    end();
+}
+
+static void wrong_values_are_named(void **state) {
+    static const char *const cases[][2] = {
+        {"PRAGMA user_version = 999", "a newer scened wrote it: its format is version 999"},
+        {"PRAGMA application_id = 7", "another program's"},
+        {"DROP TABLE moves", "damaged: no such table: moves"},
+        {"DELETE FROM scenes", "the main scene is missing"},
+        {"DELETE FROM server", "the main scene is missing"},
+        {"UPDATE server SET epoch = '\"'", "the epoch or a counter"},
+        {"UPDATE scenes SET tick = -1", "the epoch or a counter"},
+        {"UPDATE scenes SET next_id = 3", "node 3: its id was never given out"},
+        {"DELETE FROM nodes WHERE id = 3", "the parent of node 4 is missing"},
+        {"UPDATE nodes SET parent = 4 WHERE id = 2", "their own ancestors"},
+        {"UPDATE nodes SET parent = id WHERE id = 2", "their own ancestors"},
+        {"UPDATE nodes SET id = 1 WHERE id = 4", "the root has a parent"},
+        {"UPDATE nodes SET parent = 'one'", "its parent or a counter"},
+        {"UPDATE nodes SET place = 0", "have the same place"},
+        {"UPDATE nodes SET place = 1 << 60", "its place is out of range"},
+        {"UPDATE nodes SET pose = x''", "node 2: its pose"},
+        {"UPDATE nodes SET pose = x'40'", "its pose"},
+        {"UPDATE nodes SET pose = x'0100'", "its pose"},
+        {"UPDATE nodes SET pose = x'02' || zeroblob(16)", "its pose"},
+        {"UPDATE nodes SET pose = x'100000c07f0000803f0000803f'", "its pose"},
+        {"UPDATE nodes SET name = x'ff'", "not valid UTF-8"},
+        {"UPDATE nodes SET name = x'610062'", "its name"},
+        {"UPDATE nodes SET props = '[1]'", "props must be an object"},
+        {"UPDATE nodes SET fields = '[1]'", "\"fields\""},
+        {"UPDATE nodes SET fields = '{\"layer\":256}'", "\"layer\""},
+        {"UPDATE nodes SET fields = '{\"bounds\":[1,1,1,0,0,0]}'", "minimum above"},
+        {"UPDATE nodes SET behaviors = '[{\"name\":1}]'", "\"behaviors\""},
+        {"INSERT INTO moves VALUES (1, 1, 99, zeroblob(16) || x'01')", "cut short"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        store_a_scene(stop);
+        query(cases[i][0]);
+        assert_folder_refused(cases[i][1]);
+    }
+}
+
+static void files_that_are_cut_short_or_overwritten_are_refused(void **state) {
+    store_a_scene(stop);
+    buffer whole = read_file("scened.db");
+    for (size_t size = 0; size < whole.size; size += 4096) {
+        write_file("scened.db", whole.data, size);
+        assert_folder_refused("scened.db is damaged");
+    }
+    for (size_t page = 0; page < whole.size; page += 4096) {
+        char was[4096];
+        memcpy(was, whole.data + page, sizeof was);
+        memset(whole.data + page, 'x', sizeof was);
+        write_file("scened.db", whole.data, whole.size);
+        assert_folder_refused("scened.db is damaged");
+        memcpy(whole.data + page, was, sizeof was);
+    }
+    buffer_free(&whole);
+}
+
+static void a_refusal_leaves_the_log_of_a_crashed_run(void **state) {
+    start();
+    query("PRAGMA user_version = 999");
+    crash();
+    assert_folder_refused("version 999");
+    unlink(in_folder("scened.db"));
+    assert_folder_refused("the scened.db that goes with it is missing");
+}
+
+static void a_second_store_is_kept_out(void **state) {
+    start();
+    scened_scene *first = scene;
+    scene = NULL;
+    assert_folder_refused("another scened is using it");
+    close_scene(NULL);
+    scene = first;
+    build(ROOT, "a");
+    assert_survives(stop);
+}
+
+static void a_changed_byte_is_refused_or_gives_a_scene_that_works(void **state) {
+    store_a_scene(stop);
+    buffer whole = read_file("scened.db");
+    uint64_t seed = 1;
+    int refusals = 0;
+    for (int round = 0; round < 400; round++) {
+        size_t at;
+        while (whole.data[at = random_below(&seed, whole.size)] == 0)
+            continue;
+        char flip = (char)(1 << random_below(&seed, 8));
+        whole.data[at] ^= flip;
+        write_file("scened.db", whole.data, whole.size);
+        whole.data[at] ^= flip;
+        if (is_refused()) {
+            refusals++;
+            continue;
+        }
+        tick();
+        end_frame();
+        free(snapshot());
+        stop();
+    }
+    assert_true(refusals > 100);
+    buffer_free(&whole);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        STORE_TEST(wrong_values_are_named),
+        STORE_TEST(files_that_are_cut_short_or_overwritten_are_refused),
+        STORE_TEST(a_refusal_leaves_the_log_of_a_crashed_run),
+        STORE_TEST(a_second_store_is_kept_out),
+        STORE_TEST(a_changed_byte_is_refused_or_gives_a_scene_that_works),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

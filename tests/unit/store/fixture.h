@@ -1,0 +1,197 @@
+// A scene that is stored in a fresh folder. The test itself runs the writer's errands, so it decides
+// how long a commit takes.
+#ifndef TESTS_UNIT_STORE_FIXTURE_H
+#define TESTS_UNIT_STORE_FIXTURE_H
+
+#include "server/store/store.h"
+#include "tests/unit/scene/edits.h"
+#include "tests/unit/scene/snapshot.h"
+#include "tests/unit/store/disk.h"
+
+#include <dirent.h>
+#include <ftw.h>
+#include <unistd.h>
+
+#define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, make_folder, remove_folder)
+
+static char folder[64];
+static store *kept;
+static char epoch[17];
+static uint64_t last_client_id;
+static scened_error refusal;
+static errand *unfinished;
+
+static inline void start_errand(void *owner, errand *wanted) {
+    assert_null(unfinished);
+    unfinished = wanted;
+}
+
+static inline bool run_errand(void *owner, bool should_wait) {
+    errand *next = unfinished;
+    unfinished = NULL;
+    if (next) {
+        next->work(next);
+        next->done(next);
+    }
+    return next;
+}
+
+static inline void finish_errand(void) {
+    assert_true(run_errand(NULL, true));
+}
+
+/// Opens the store for the present scene.
+static inline scened_status try_open(void) {
+    static int runs;
+    snprintf(epoch, sizeof epoch, "%016x", ++runs);
+    store_options options = {.folder = folder,
+                             .scene = scene,
+                             .errands = {start_errand, run_errand},
+                             .epoch = &epoch,
+                             .last_client_id = &last_client_id};
+    return store_open(&options, &kept, &refusal);
+}
+
+static inline void start(void) {
+    open_scene(NULL);
+    if (try_open() != SCENED_OK)
+        fail_msg("%s", refusal.message);
+}
+
+static inline void stop(void) {
+    store_close(kept);
+    kept = NULL;
+}
+
+static inline scened_status try_commit(void) {
+    return store_wait(kept, store_request(kept), &refusal);
+}
+
+static inline void commit_edits(void) {
+    assert_ok(try_commit());
+}
+
+// ---- Files -------------------------------------------------------------------------------------
+
+static inline const char *in_folder(const char *name) {
+    static char path[512];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return path;
+}
+
+/// Empty if there is no such file.
+static inline buffer read_file(const char *name) {
+    buffer bytes = {0};
+    FILE *file = fopen(in_folder(name), "rb");
+    for (char part[4096]; file && !feof(file);)
+        buffer_append(&bytes, part, fread(part, 1, sizeof part, file));
+    if (file)
+        fclose(file);
+    return bytes;
+}
+
+static inline void write_file(const char *name, const void *bytes, size_t size) {
+    FILE *file = fopen(in_folder(name), "wb");
+    if (size > 0)
+        assert_int_equal(fwrite(bytes, 1, size, file), size);
+    fclose(file);
+}
+
+/// Ends the store, and leaves its files as they were just now.
+static inline void crash(void) {
+    buffer database = read_file("scened.db"), log = read_file("scened.db-wal");
+    disk_mend();
+    stop();
+    write_file("scened.db", database.data, database.size);
+    write_file("scened.db-wal", log.data, log.size);
+    buffer_free(&database);
+    buffer_free(&log);
+}
+
+/// Gives the first number that the statements come up with, or 0.
+static inline int64_t query(const char *text) {
+    sqlite3 *db;
+    char **table;
+    int rows, columns;
+    assert_int_equal(sqlite3_open(in_folder("scened.db"), &db), SQLITE_OK);
+    if (sqlite3_get_table(db, text, &table, &rows, &columns, NULL) != SQLITE_OK)
+        fail_msg("%s: %s", text, sqlite3_errmsg(db));
+    int64_t number = rows > 0 && table[columns] ? atoll(table[columns]) : 0;
+    sqlite3_free_table(table);
+    sqlite3_close(db);
+    return number;
+}
+
+static inline int make_folder(void **state) {
+    disk_install();
+    assert_non_null(mkdtemp(strcpy(folder, "/tmp/scened-store-XXXXXX")));
+    memset(&calls, 0, sizeof calls);
+    return 0;
+}
+
+static inline int remove_file(const char *path, const struct stat *facts, int kind,
+                              struct FTW *place) {
+    return remove(path);
+}
+
+static inline int remove_folder(void **state) {
+    disk_mend();
+    stop();
+    close_scene(NULL);
+    return nftw(folder, remove_file, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+static inline void start_afresh(void) {
+    assert_int_equal(remove_folder(NULL), 0);
+    make_folder(NULL);
+    start();
+}
+
+// ---- Comparing ---------------------------------------------------------------------------------
+
+/// A snapshot without the addresses of behaviors' state, which differ from run to run.
+static inline char *portrait(void) {
+    char *text = snapshot(), *to = text;
+    for (const char *at = text; *at;) {
+        if (strncmp(at, "} 0x", 4) == 0 || strncmp(at, "} (nil)", 7) == 0)
+            at += 2 + strcspn(at + 2, " \n");
+        *to++ = *at++;
+    }
+    *to = '\0';
+    return text;
+}
+
+static inline bool looks_like(const char *wanted) {
+    char *now = portrait();
+    bool is_same = strcmp(now, wanted) == 0;
+    free(now);
+    return is_same;
+}
+
+/// Frees `wanted`.
+static inline void assert_portrait(char *wanted) {
+    char *now = portrait();
+    size_t start = 0, at = 0;
+    for (; wanted[at] && wanted[at] == now[at]; at++)
+        start = wanted[at] == '\n' ? at + 1 : start;
+    if (wanted[at] != now[at])
+        fail_msg("was: %.200s\nnow: %.200s", wanted + start, now + start);
+    free(now);
+    free(wanted);
+}
+
+static inline void register_counted(void) {
+    assert_ok(scened_register_behavior(scene, &(scened_behavior){.name = "counted",
+                                                                 .state_size = 8,
+                                                                 .on_enter_scene = count_enter,
+                                                                 .on_ready = count_ready}));
+}
+
+static inline void assert_survives(void (*end)(void)) {
+    char *before = portrait();
+    end();
+    start();
+    assert_portrait(before);
+}
+
+#endif
