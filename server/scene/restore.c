@@ -38,6 +38,7 @@ static scened_status put_pose(scened_scene *scene, slot node, const node_pose *p
 scened_status restore_node(restoration *self, scened_id id, scened_id parent, int64_t order,
                            const node_pose *pose) {
     scened_scene *scene = self->scene;
+    self->has_root |= id == SCENED_ROOT;
     if (id == SCENED_ROOT)
         return parent ? REFUSE(scene, "the root has a parent") : put_pose(scene, ROOT_SLOT, pose);
     if (id == SCENED_NO_NODE || id >= scene->next_id || slot_of(&scene->nodes, id))
@@ -110,6 +111,8 @@ static scened_status finish_tree(scened_scene *scene, slot top, size_t *count) {
 
 scened_status restore_link(restoration *self) {
     scened_scene *scene = self->scene;
+    if (!self->has_root)
+        return REFUSE(scene, "the root is missing");
     if (self->places.count > 0)
         qsort(self->places.items, self->places.count, sizeof(node_place), compare_places);
     for (size_t i = 0; i < self->places.count; i++)

@@ -28,6 +28,7 @@ typedef struct node_place {
 typedef struct restoration {
     scened_scene *scene;
     ARRAY(node_place) places;
+    bool has_root;
 } restoration;
 
 /// `scene` has only its root. Every id to come is below `next_id`.

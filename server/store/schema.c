@@ -47,7 +47,8 @@ static const char *const migrations[] = {
     "  records BLOB NOT NULL\n"
     ");\n"
     "INSERT INTO server VALUES (NULL, 1);\n"
-    "INSERT INTO scenes (scene, name) VALUES (1, 'main');\n",
+    "INSERT INTO scenes (scene, name) VALUES (1, 'main');\n"
+    "INSERT INTO nodes (scene, id, stamp, revision, place, pose) VALUES (1, 1, 0, 1, 0, x'00');\n",
 };
 
 #define SCHEMA_VERSION ((int64_t)COUNT_OF(migrations))

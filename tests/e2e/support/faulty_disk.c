@@ -1,0 +1,43 @@
+// Loaded into the daemon with LD_PRELOAD. While a file of one of these names is in the folder
+// $DISK_FAULTS, the daemon's writes and syncs behave accordingly.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static int has_fault(const char *name) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s", getenv("DISK_FAULTS"), name);
+    return access(path, F_OK) == 0;
+}
+
+static int fail(int cause) {
+    errno = cause;
+    return -1;
+}
+
+ssize_t pwrite64(int file, const void *bytes, size_t size, off64_t offset) {
+    if (has_fault("full"))
+        return fail(ENOSPC);
+    if (has_fault("broken"))
+        return fail(EIO);
+    return ((__typeof__(pwrite64) *)dlsym(RTLD_NEXT, "pwrite64"))(file, bytes, size, offset);
+}
+
+static int sync_with(const char *function, int file) {
+    if (has_fault("stalled"))
+        fputs("the disk has stalled\n", stderr);
+    while (has_fault("stalled"))
+        usleep(1000);
+    return has_fault("unsynced") ? fail(EIO) : ((int (*)(int))dlsym(RTLD_NEXT, function))(file);
+}
+
+int fsync(int file) {
+    return sync_with("fsync", file);
+}
+
+int fdatasync(int file) {
+    return sync_with("fdatasync", file);
+}
