@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,7 @@ typedef struct flag {
 // clang-format off
 static const flag flags[] = {
     {"--listen", "HOST:PORT", FLAG_TEXT, AT(listen), "Where to listen; port 0 picks one (127.0.0.1:7470)"},
+    {"--data", "DIR", FLAG_TEXT, AT(data), "Keep the scene in this folder, from run to run (none)"},
     {"--assets", "DIR", FLAG_TEXT, AT(assets), "The only folder that clients may read files from; without it, FILE's"},
     {"--allow-origin", "ORIGIN", FLAG_LIST, AT(allow_origins), "Let pages from there connect; may be repeated"},
     {"--allow-host", "NAME", FLAG_LIST, AT(allow_hosts), "Answer HTTP under this name too; may be repeated"},
@@ -200,11 +202,13 @@ static int serve(scened_server_options options, const char *given) {
     if (given && !options.assets)
         options.assets = file.folder;
     raise_descriptor_limit();
+    (void)signal(SIGXFSZ, SIG_IGN); // A file at its size limit is just another failing disk.
     scened_server *server;
     if (scened_server_create(&options, &server, &error) != SCENED_OK)
         return report(&error);
-    if (given &&
-        scened_server_load(server, file.path, SCENED_ROOT, NULL, NULL, &error) != SCENED_OK) {
+    if (given && !scened_server_is_restored(server) &&
+        (scened_server_load(server, file.path, SCENED_ROOT, NULL, NULL, &error) != SCENED_OK ||
+         scened_server_save(server, &error) != SCENED_OK)) {
         report(&error);
         scened_server_destroy(server);
         return EXIT_FAILURE;
@@ -215,8 +219,9 @@ static int serve(scened_server_options options, const char *given) {
         printf("See it at http://%s/\n", address);
     (void)fflush(stdout);
     scened_server_run(server);
+    int result = scened_server_save(server, &error) == SCENED_OK ? EXIT_SUCCESS : report(&error);
     scened_server_destroy(server);
-    return EXIT_SUCCESS;
+    return result;
 }
 
 int main(int argc, char **argv) {

@@ -39,6 +39,9 @@ typedef struct scened_server_options {
     /// those hooks yourself, or if another thread may be in cJSON during creation. False.
     bool set_cjson_hooks;
 
+    /// The folder that keeps the scene from one run to the next. It is made if need be. With NULL
+    /// the scene lives in memory alone. NULL.
+    const char *data;
     /// The only folder that `load` and HTTP read files from. NULL allows none. NULL.
     const char *assets;
     /// Origins besides the server's own whose pages may open a WebSocket, such as
@@ -100,6 +103,14 @@ SCENED_API scened_scene *scened_server_scene(scened_server *server);
 SCENED_API scened_status scened_server_load(scened_server *server, const char *file,
                                             scened_id parent, const char *name, scened_id *node,
                                             scened_error *error);
+
+/// Whether the scene came from `data`, so that a program builds its first scene only once. Stored
+/// behaviors of your own start to run when you register them.
+SCENED_API bool scened_server_is_restored(const scened_server *server);
+
+/// Blocks until the scene as it stands is in `data`, if there is one. Otherwise your own edits get
+/// there within a second, and when the server is destroyed. Not for a behavior or a batch.
+SCENED_API scened_status scened_server_save(scened_server *server, scened_error *error);
 
 /// Where the server listens, such as "127.0.0.1:7470", with the port that it really got. Without a
 /// socket these are "" and 0.

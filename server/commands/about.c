@@ -121,6 +121,8 @@ scened_status run_status(call *self, const arguments *args) {
     json_write_id(&self->reply, scened_camera(self->scene));
     reply_int(self, "nodes", scened_node_count(self->scene));
     reply_int(self, "clients", self->service->client_count);
+    if (self->service->store)
+        reply_text(self, "storage", store_check(self->service->store, NULL) ? "failing" : "ok");
     if (!argument_bool(args, KEY_DETAIL, false))
         return SCENED_OK;
 

@@ -24,10 +24,7 @@ scened_status call_end_edit(call *self, scened_status status) {
         edit_abort(author);
         return status;
     }
-    bool has_writes = edit_has_writes(author);
-    TRY(call_scene(self, KEY_NONE, edit_commit(author, &self->caption)));
-    self->has_edited |= has_writes;
-    return SCENED_OK;
+    return call_scene(self, KEY_NONE, edit_commit(author, &self->caption));
 }
 
 void reply_revision(call *self) {

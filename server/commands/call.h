@@ -36,7 +36,7 @@ struct call {
     size_t head_size; ///< Of the reply up to its "ok".
     bool is_quiet;
     bool follows_frame; ///< The reply must wait for the frame that the client is owed.
-    bool has_edited;    ///< It has changed what is stored of the scene.
+    bool has_edited;    ///< If it succeeds, its reply waits for the disk.
     caption caption;
     job *job;
     batch *batch;         ///< NULL outside a batch.

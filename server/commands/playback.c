@@ -8,14 +8,12 @@ enum {
 
 scened_status run_pause(call *self, const arguments *args) {
     scened_set_paused(self->scene, argument_bool(args, KEY_PAUSED, true));
-    self->has_edited = true;
     return SCENED_OK;
 }
 
 scened_status run_resume(call *self, const arguments *args) {
     (void)args;
     scened_set_paused(self->scene, false);
-    self->has_edited = true;
     return SCENED_OK;
 }
 

@@ -85,6 +85,9 @@ static scened_status dispatch(call *self, const cJSON *request) {
             chosen->name);
     arguments args;
     TRY(arguments_read(&args, request, &chosen->accepts, &self->error));
+    if ((chosen->traits & EDITS) && self->service->store)
+        TRY(store_check(self->service->store, &self->error));
+    self->has_edited |= (chosen->traits & EDITS) != 0;
     reply_bool(self, "ok", true);
     if (!self->batch)
         self->caption = (caption){.command = chosen->name};
@@ -106,6 +109,8 @@ static scened_status dispatch(call *self, const cJSON *request) {
 
 static void finish(call *self, scened_status status) {
     call_end_job(self);
+    if (status == SCENED_OK && self->has_edited && self->service->store)
+        self->client->awaited = store_request(self->service->store);
     if (status == SCENED_OK && self->is_quiet) {
         buffer_reset(&self->reply);
         return;

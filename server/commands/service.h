@@ -3,6 +3,7 @@
 #define SERVER_COMMANDS_SERVICE_H
 
 #include "server/stage/stage.h"
+#include "server/store/store.h"
 
 #include <sys/queue.h>
 
@@ -32,13 +33,14 @@ typedef struct client {
         LIST_ENTRY(client) link;
     } events;
     const char *cut_off_for; ///< The cause, if not a lack of memory, when its sink is broken.
+    ticket awaited;         ///< The commit with its last edit. Its replies wait for that.
     meter sent;
     const size_t *queued_bytes;
     TAILQ_ENTRY(client) in_service;
 } client;
 
 typedef struct service {
-    /// Its lists are copies, and never NULL. Its `listen` and `assets` are not kept.
+    /// Its lists are copies, and never NULL. Its `listen`, `assets` and `data` are not kept.
     scened_server_options options;
     asset_folder *assets; ///< NULL without --assets.
     clip_cache clips;
@@ -47,6 +49,8 @@ typedef struct service {
     logger log;
     char epoch[17];
     stage *main_stage;
+    store *store; ///< NULL without --data.
+    bool is_backing_up;
     TAILQ_HEAD(, client) clients;
     LIST_HEAD(, client) listeners; ///< Those that want events.
     size_t client_count;

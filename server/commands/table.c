@@ -286,6 +286,11 @@ const command command_table[] = {
      TAKES(LIST({.key = KEY_STATE, .kind = KIND_OBJECT, .is_required = true, .is_nullable = true,
                  .summary = "Replaces the last one."}))},
 
+    {"backup", run_backup, 0,
+     "Copies what `--data` holds into its folder `backups`, while edits go on.",
+     "`file`, within that folder, and its size in `bytes`.",
+     TAKES(LIST(OPTIONAL(NAME, TEXT, "Letters, digits, `-`, `_` and `.`. Default: the time in UTC.")))},
+
     {"subscribe", run_subscribe, 0,
      "Starts a stream of frames, or starts it afresh with other options.", NULL,
      TAKES(LIST(OPTIONAL(RATE, NUMBER, "The most frames for each second of scene time."),

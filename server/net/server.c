@@ -32,6 +32,7 @@ static void shut_down(scened_server *server) {
          each = TAILQ_NEXT(each, in_service))
         session_stop((session *)each);
     workers_stop(&server->pool);
+    workers_stop(&server->writer);
 
     void *handles[] = {&server->listener, &server->turn, &server->alarm,      &server->sweeper,
                        &server->stopper,  &server->bell, &server->signals[0], &server->signals[1]};
@@ -61,8 +62,10 @@ void scened_server_destroy(scened_server *server) {
         return;
     shut_down(server);
     workers_stop(&server->pool);
+    workers_stop(&server->writer);
     hub_free(&server->hub);
     workers_free(&server->pool);
+    workers_free(&server->writer);
     if (server->loop == &server->own_loop) {
         uv_run(server->loop, UV_RUN_DEFAULT);
         uv_loop_close(server->loop);
@@ -78,6 +81,7 @@ void scened_server_destroy(scened_server *server) {
 static void on_bell(uv_async_t *bell) {
     scened_server *server = bell->data;
     workers_collect(&server->pool, false);
+    workers_collect(&server->writer, false);
 }
 
 static int open_handles(scened_server *server, bool stop_on_signals) {
@@ -130,6 +134,11 @@ static scened_status start(scened_server *server, const scened_server_options *o
     if (result != 0)
         return FAIL(error, SCENED_IO_ERROR, "cannot start the server: %s", uv_strerror(result));
     ignore_sigpipe();
+    if (options->data) {
+        errand_runner writer = {workers_start, workers_collect, &server->writer};
+        scened_error unread;
+        TRY(hub_open_store(&server->hub, options->data, writer, error ? error : &unread));
+    }
     if (options->listen)
         TRY(listener_start(server, options->listen, error));
     turn_request(server);
@@ -144,7 +153,8 @@ scened_status scened_server_create(const scened_server_options *options, scened_
     scened_server_options chosen = options ? *options : scened_default_server_options();
     TRY(server_options_check(&chosen, error));
     scened_server *created = calloc(1, sizeof *created);
-    if (!created || workers_init(&created->pool, &created->bell) != 0) {
+    if (!created || workers_init(&created->pool, &created->bell) != 0 ||
+        workers_init(&created->writer, &created->bell) != 0) {
         free(created);
         return FAIL_MEMORY(error);
     }
@@ -175,6 +185,15 @@ scened_status scened_server_load(scened_server *server, const char *file, scened
     scened_id added;
     return load_now(&server->hub.service, file, parent, name, node ? node : &added,
                     error ? error : &unread);
+}
+
+bool scened_server_is_restored(const scened_server *server) {
+    return server->hub.service.store && store_was_used(server->hub.service.store);
+}
+
+scened_status scened_server_save(scened_server *server, scened_error *error) {
+    store *disk = server->hub.service.store;
+    return disk ? store_wait(disk, store_request_all(disk), error) : SCENED_OK;
 }
 
 const char *scened_server_address(const scened_server *server) {

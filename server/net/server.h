@@ -31,6 +31,7 @@ struct scened_server {
     size_t open_handles;
 
     workers pool;
+    workers writer; ///< The store gives it one errand at a time, so it has one thread.
     atomic_bool is_stopping;
     bool is_shut_down, is_destroyed;
     double clock_cost; ///< The seconds that the last turn spent on ticks and its frame.

@@ -36,6 +36,7 @@ static void on_turn(uv_idle_t *turn) {
     double now = turn_now();
     double deadline = fmin(stage_deadline(main_stage), now + POLL_INTERVAL);
     hub_run(sessions, fmax(deadline, now + server->clock_cost * CLIENT_SHARE));
+    hub_save(sessions);
 
     now = turn_now();
     stage_advance(main_stage);
@@ -43,7 +44,7 @@ static void on_turn(uv_idle_t *turn) {
     server->clock_cost = turn_now() - now;
 
     if (!hub_has_work(sessions))
-        sleep_until(server, stage_deadline(main_stage));
+        sleep_until(server, hub_deadline(sessions));
 }
 
 void turn_request(void *owner) {

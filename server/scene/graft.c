@@ -69,6 +69,7 @@ scened_status graft_build_some(graft *self) {
 static scened_status list_nodes(graft *self) {
     node_storage *nodes = &self->scene->nodes;
     SUBTREE_EACH (node, nodes, self->top) {
+        mark_unsaved(nodes, node);
         if (id_map_set(&nodes->slots_by_id, nodes->ids[node], node))
             continue;
         for (scened_id id = self->top_id; id < nodes->ids[node]; id++)

@@ -39,6 +39,7 @@ typedef struct behavior_type {
     /// and loaded nodes are not asked about. Or NULL.
     scened_status (*check_node)(const scened_context *self, scened_error *error);
     parameter_set *latest;
+    bool is_dormant; ///< See dormant.h. It may share its name with one that is not.
     char name[];
 } behavior_type;
 
@@ -106,6 +107,11 @@ void behaviors_follow(const node_storage *nodes, slot node);
 /// ran out, which leaves them as they were.
 bool instances_sort(node_storage *nodes, instance **items, size_t count, tree_order order);
 
+/// The behavior of that name, or its dormant form, or NULL.
+behavior_type *registry_find(const scened_scene *scene, const char *name, bool is_dormant);
+scened_status registry_add(scened_scene *scene, const scened_behavior *behavior, bool is_dormant);
+scened_status registry_attach(scened_scene *scene, slot node, behavior_type *type,
+                              const char *parameters);
 void registry_free(scened_scene *scene);
 
 #endif

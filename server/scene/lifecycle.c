@@ -163,6 +163,7 @@ static void run_readies(scened_scene *scene) {
         running->is_readying = false;
         if (locate(scene, running) && running->has_entered) {
             running->is_ready = true;
+            mark_unsaved(&scene->nodes, running->node);
             call(scene, running, running->type->callbacks.on_ready);
         }
     }

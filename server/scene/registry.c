@@ -1,6 +1,7 @@
 // Registering behaviors, and attaching them to nodes.
 #include "protocol/json_read.h"
 #include "protocol/json_write.h"
+#include "server/scene/dormant.h"
 #include "server/scene/structure.h"
 
 #include <inttypes.h>
@@ -11,26 +12,26 @@ enum {
     MAX_BEHAVIOR_BYTES = 1 << 30, ///< Of its settings, and of its state.
 };
 
-static behavior_type *find_type(const scened_scene *scene, const char *name) {
+behavior_type *registry_find(const scened_scene *scene, const char *name, bool is_dormant) {
     for (size_t i = 0; i < scene->types.count; i++)
-        if (strcmp(scene->types.items[i]->name, name) == 0)
+        if (scene->types.items[i]->is_dormant == is_dormant &&
+            strcmp(scene->types.items[i]->name, name) == 0)
             return scene->types.items[i];
     return NULL;
 }
 
 static scened_status require_type(scened_scene *scene, const char *name, behavior_type **type) {
     REQUIRE(scene, name);
-    *type = find_type(scene, name);
+    *type = registry_find(scene, name, false);
     return *type ? SCENED_OK
                  : FAIL(&scene->error, SCENED_NOT_FOUND, "no behavior is named \"%.100s\"", name);
 }
 
-scened_status scened_register_behavior(scened_scene *scene, const scened_behavior *behavior) {
-    REQUIRE(scene, behavior);
+scened_status registry_add(scened_scene *scene, const scened_behavior *behavior, bool is_dormant) {
     if (!behavior->name || !*behavior->name)
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "a behavior needs a name");
     TRY(scene_check_utf8(scene, "behavior's name", behavior->name));
-    if (find_type(scene, behavior->name))
+    if (registry_find(scene, behavior->name, is_dormant))
         return FAIL(&scene->error, SCENED_CONFLICT, "a behavior is already named \"%.100s\"",
                     behavior->name);
     if (scene->types.count == MAX_BEHAVIOR_TYPES || behavior->state_size > MAX_BEHAVIOR_BYTES ||
@@ -42,9 +43,16 @@ scened_status scened_register_behavior(scened_scene *scene, const scened_behavio
     behavior_type *type = ARRAY_RESERVE(scene->types, 1) ? malloc(sizeof *type + size) : NULL;
     if (!type)
         return FAIL_MEMORY(&scene->error);
-    *type = (behavior_type){.callbacks = *behavior};
+    *type = (behavior_type){.callbacks = *behavior, .is_dormant = is_dormant};
     type->callbacks.name = memcpy(type->name, behavior->name, size);
     scene->types.items[scene->types.count++] = type;
+    return SCENED_OK;
+}
+
+scened_status scened_register_behavior(scened_scene *scene, const scened_behavior *behavior) {
+    REQUIRE(scene, behavior);
+    TRY(registry_add(scene, behavior, false));
+    dormant_wake(scene, behavior->name);
     return SCENED_OK;
 }
 
@@ -103,18 +111,18 @@ static scened_status parse_parameters(scened_scene *scene, behavior_type *type, 
     return status;
 }
 
-static scened_status prepare_type(scened_scene *scene, const char *name, const char *parameters,
-                                  behavior_type **type) {
-    TRY(require_type(scene, name, type));
-    if (parse_parameters(scene, *type, parameters) != SCENED_OK)
-        return error_add_context(&scene->error, "behavior \"%.100s\"", name);
+static scened_status prepare_type(scened_scene *scene, behavior_type *type,
+                                  const char *parameters) {
+    if (parse_parameters(scene, type, parameters) != SCENED_OK)
+        return error_add_context(&scene->error, "behavior \"%.100s\"", type->name);
     return SCENED_OK;
 }
 
 static scened_status append_attachment(scened_scene *scene, part *list, const char *name,
                                        const char *parameters, scened_id id) {
     behavior_type *type;
-    TRY(prepare_type(scene, name, parameters, &type));
+    TRY(require_type(scene, name, &type));
+    TRY(prepare_type(scene, type, parameters));
     instance *fresh = instance_create(scene, type, type->latest, id);
     if (!fresh)
         return FAIL_MEMORY(&scene->error);
@@ -175,37 +183,46 @@ static scened_status rewrite_list(scened_scene *scene, slot node, size_t positio
     return journal_finish(scene, status);
 }
 
+scened_status registry_attach(scened_scene *scene, slot node, behavior_type *type,
+                              const char *parameters) {
+    scened_id id = scene->nodes.ids[node];
+    TRY(prepare_type(scene, type, parameters));
+    if (type->check_node) {
+        scened_context asked = {scene, id, type->latest->settings, NULL,
+                                type->callbacks.user_data};
+        if (type->check_node(&asked, &scene->error) != SCENED_OK)
+            return error_add_context(&scene->error, "behavior \"%.100s\"", type->name);
+    }
+
+    const part *list = part_of(&scene->nodes, node, PART_BEHAVIORS);
+    size_t position = position_of(list, type->name);
+    instance *old = position < part_count(list) ? attachment_at(list, position)->running : NULL;
+    if (old && old->type == type)
+        return rewrite_list(scene, node, position, &(attachment){old, type->latest});
+    instance *fresh = instance_create(scene, type, type->latest, id);
+    if (!fresh)
+        return FAIL_MEMORY(&scene->error);
+    fresh->is_ready = old && old->is_ready; // It takes over from its dormant form.
+    scened_status status = rewrite_list(scene, node, position, &(attachment){fresh, type->latest});
+    instance_release(scene, fresh);
+    return status;
+}
+
 scened_status scened_attach_behavior(scened_scene *scene, scened_id node, const char *name,
                                      const char *parameters) {
     slot at;
     behavior_type *type;
     TRY(find_to_edit(scene, node, &at));
-    TRY(prepare_type(scene, name, parameters ? parameters : "{}", &type));
-    if (type->check_node) {
-        scened_context asked = {scene, node, type->latest->settings, NULL,
-                                type->callbacks.user_data};
-        if (type->check_node(&asked, &scene->error) != SCENED_OK)
-            return error_add_context(&scene->error, "behavior \"%.100s\"", name);
-    }
-
-    const part *list = part_of(&scene->nodes, at, PART_BEHAVIORS);
-    size_t position = position_of(list, name);
-    if (position < part_count(list))
-        return rewrite_list(scene, at, position,
-                            &(attachment){attachment_at(list, position)->running, type->latest});
-    instance *fresh = instance_create(scene, type, type->latest, node);
-    if (!fresh)
-        return FAIL_MEMORY(&scene->error);
-    scened_status status = rewrite_list(scene, at, position, &(attachment){fresh, type->latest});
-    instance_release(scene, fresh);
-    return status;
+    TRY(require_type(scene, name, &type));
+    return registry_attach(scene, at, type, parameters ? parameters : "{}");
 }
 
 scened_status scened_detach_behavior(scened_scene *scene, scened_id node, const char *name) {
     slot at;
     behavior_type *type;
     TRY(find_to_edit(scene, node, &at));
-    TRY(require_type(scene, name, &type));
+    if (!name || !registry_find(scene, name, true))
+        TRY(require_type(scene, name, &type));
     const part *list = part_of(&scene->nodes, at, PART_BEHAVIORS);
     size_t position = position_of(list, name);
     return position < part_count(list) ? rewrite_list(scene, at, position, NULL) : SCENED_OK;
@@ -231,5 +248,5 @@ const char *scened_behavior_parameters(const scened_scene *scene, scened_id node
 
 void *scened_behavior_state(scened_scene *scene, scened_id node, const char *name) {
     const attachment *found = find_attachment(scene, node, name);
-    return found ? found->running->state : NULL;
+    return found && !found->running->type->is_dormant ? found->running->state : NULL;
 }

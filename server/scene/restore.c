@@ -56,6 +56,11 @@ scened_status restore_node(restoration *self, scened_id id, scened_id parent, in
     return put_pose(scene, node, pose);
 }
 
+void restore_revision(restoration *self, scened_id id, uint64_t revision) {
+    node_storage *nodes = &self->scene->nodes;
+    nodes->revisions[slot_of(nodes, id)] = revision;
+}
+
 scened_status restore_behavior(restoration *self, scened_id id, const char *name,
                                const char *parameters, bool is_ready) {
     scened_scene *scene = self->scene;

@@ -37,6 +37,8 @@ restoration restore_begin(scened_scene *scene, scened_id next_id);
 scened_status restore_node(restoration *self, scened_id id, scened_id parent, int64_t order,
                            const node_pose *pose);
 
+void restore_revision(restoration *self, scened_id id, uint64_t revision);
+
 /// Attaches a behavior, as a dormant one if need be. `is_ready` says that it has had on_ready.
 scened_status restore_behavior(restoration *self, scened_id id, const char *name,
                                const char *parameters, bool is_ready);

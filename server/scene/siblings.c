@@ -3,13 +3,13 @@
 #include "server/scene/child_index.h"
 
 #define ORDER_STEP ((int64_t)1 << 20)
-#define ORDER_LIMIT ((int64_t)1 << 49) // Well within what JSON readers hold exactly.
 
 static void renumber(node_storage *nodes, slot first, slot stop, int64_t order, int64_t step) {
     for (slot node = first; node != stop; node = nodes->links[node].next, order += step) {
         nodes->records[node].order = order;
         nodes->locals[node].flags |= NODE_RENUMBERED;
         mark_touched(nodes, node);
+        mark_unsaved(nodes, node);
     }
 }
 
@@ -55,6 +55,7 @@ void siblings_link(node_storage *nodes, slot node, slot parent, slot after) {
     nodes->records[parent].child_count++;
     assign_order(nodes, node, after);
     child_index_add(nodes, node);
+    mark_unsaved(nodes, node);
 }
 
 void siblings_unlink(node_storage *nodes, slot node) {

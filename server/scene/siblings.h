@@ -4,6 +4,8 @@
 
 #include "server/scene/storage.h"
 
+#define ORDER_LIMIT ((int64_t)1 << 49) // Well within what JSON readers hold exactly.
+
 /// Links `node` under `parent`, after the child `after`, or first if that is NO_SLOT. It keeps its
 /// order if that fits there. Cannot fail.
 void siblings_link(node_storage *nodes, slot node, slot parent, slot after);

@@ -88,6 +88,11 @@ static inline scened_status find_to_edit(scened_scene *scene, scened_id id, slot
     TRY((pointer) ? SCENED_OK : FAIL(&(scene)->error, SCENED_INVALID_ARGUMENT, #pointer " is NULL"))
 
 static inline void mark_changed(node_storage *nodes, slot node, uint32_t changes) {
+    // A stored move holds the revision too.
+    if (changes == CHANGE_REVISION)
+        mark_unsaved_move(nodes, node);
+    else if (changes != CHANGE_TELEPORT)
+        mark_unsaved(nodes, node);
     nodes->records[node].changes |= changes & ANY_CHANGE;
     mark_touched(nodes, node);
 }

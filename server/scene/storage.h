@@ -7,6 +7,7 @@
 
 #include "protocol/support/id_map.h"
 #include "server/scene/mapping.h"
+#include "server/scene/unsaved.h"
 
 /// A node's place in the arrays. It can change at the end of a frame, so keep ids across frames.
 typedef uint32_t slot;
@@ -104,6 +105,7 @@ typedef struct node_storage {
 
     mapping memory[NODE_ARRAYS]; ///< Behind the arrays above.
     id_map slots_by_id;
+    unsaved *unsaved; ///< NULL unless the scene is stored.
     uint32_t slot_count, capacity;
     slot first_free;
     uint32_t last_mark;
@@ -151,7 +153,20 @@ static inline void storage_set_own(node_storage *nodes, slot node, const local_t
         nodes->details[node] = *detail;
 }
 
+/// Tells the store, if there is one, to write the whole node again.
+static inline void mark_unsaved(node_storage *nodes, slot node) {
+    if (__builtin_expect(nodes->unsaved != NULL, 0))
+        unsaved_add_edit(nodes->unsaved, nodes->ids[node]);
+}
+
+/// The same for its local transform alone.
+static inline void mark_unsaved_move(node_storage *nodes, slot node) {
+    if (__builtin_expect(nodes->unsaved != NULL, 0))
+        unsaved_add_move(nodes->unsaved, nodes->ids[node]);
+}
+
 static inline void mark_dirty(node_storage *nodes, slot node) {
+    mark_unsaved_move(nodes, node);
     if (has_flag(nodes, node, NODE_DIRTY))
         return;
     nodes->locals[node].flags |= NODE_DIRTY;

@@ -73,6 +73,7 @@ void structure_set_dying(scened_scene *scene, slot top, bool is_dying) {
     size_t count = 0;
     SUBTREE_EACH (node, &scene->nodes, top) {
         put_flags(&scene->nodes, node, NODE_DYING, is_dying ? NODE_DYING : 0);
+        mark_unsaved(&scene->nodes, node);
         count++;
     }
     if (is_dying) {
@@ -188,5 +189,8 @@ scened_status structure_check_count(scened_scene *scene, size_t more_nodes) {
                     scene->nodes_dying, scene->options.max_nodes);
     if (scene->next_id + more_nodes > JSON_ID_LIMIT)
         return FAIL(&scene->error, SCENED_LIMIT, "the scene has used up its node ids");
+    if (scene->nodes.unsaved && scene->next_id + more_nodes > scene->nodes.unsaved->id_limit)
+        return FAIL(&scene->error, SCENED_IO_ERROR,
+                    "no node ids are left until the disk has caught up");
     return SCENED_OK;
 }

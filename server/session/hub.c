@@ -50,7 +50,7 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     TAILQ_INIT(&shared->tasks_left_over);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         TAILQ_INIT(&self->queues[queue]);
-    shared->options.listen = shared->options.assets = NULL;
+    shared->options.listen = shared->options.assets = shared->options.data = NULL;
     shared->options.allow_origins = copy_list(options->allow_origins);
     shared->options.allow_hosts = copy_list(options->allow_hosts);
     if (!shared->options.allow_origins || !shared->options.allow_hosts)
@@ -65,12 +65,49 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     return SCENED_OK;
 }
 
+static void on_commit(void *owner) {
+    hub *self = owner;
+    for (session *member = TAILQ_FIRST(&self->queues[QUEUE_HELD]), *next; member; member = next) {
+        next = TAILQ_NEXT(member, queues[QUEUE_HELD].link);
+        session_on_commit(member);
+    }
+    self->wake(self->owner);
+}
+
+scened_status hub_open_store(hub *self, const char *folder, errand_runner writer,
+                             scened_error *error) {
+    service *shared = &self->service;
+    store_options options = {
+        .folder = folder,
+        .scene = shared->main_stage->scene,
+        .errands = writer,
+        .epoch = &shared->epoch,
+        .last_client_id = &shared->last_client_id,
+        .on_change = on_commit,
+        .owner = self,
+    };
+    return store_open(&options, &shared->store, error);
+}
+
+void hub_save(hub *self) {
+    if (self->service.store)
+        store_advance(self->service.store, self->service.now());
+}
+
+double hub_deadline(const hub *self) {
+    const service *shared = &self->service;
+    return fmin(stage_deadline(shared->main_stage),
+                shared->store ? store_deadline(shared->store) : INFINITY);
+}
+
 void hub_free(hub *self) {
     service *shared = &self->service;
     for (session *member; (member = (session *)TAILQ_FIRST(&shared->clients));)
         member->carrier->abandon(member->owner);
     while (tasks_clean(shared))
         continue;
+    store_close(shared->store);
+    shared->store = NULL;
     if (shared->main_stage)
         stage_destroy(shared->main_stage);
     shared->main_stage = NULL;

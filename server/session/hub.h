@@ -17,6 +17,17 @@ struct hub {
 scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
                        errand_runner errands, scened_error *error);
 
+/// Brings back the scene that is stored in `folder`, and keeps it there from now on. Only commits
+/// go to `writer`. Call it once `wake` and `epoch` are set.
+scened_status hub_open_store(hub *self, const char *folder, errand_runner writer,
+                             scened_error *error);
+
+/// Starts a commit if one is due.
+void hub_save(hub *self);
+
+/// When the clock or the store next has something to do.
+double hub_deadline(const hub *self);
+
 /// No errand may be under way. Also safe on a zeroed hub, or after hub_init() has failed.
 void hub_free(hub *self);
 

@@ -71,18 +71,32 @@ static void run_commands(session *carried) {
                 hub_enqueue(carried, QUEUE_READY);
             if (!is_manual && call_has_task(&carried->call))
                 return;
-        } else if (!is_manual || !call_has_task(&carried->call) ||
+        } else if (!is_manual || !call_has_task(&carried->call) || carried->held.count > 0 ||
                    !(tasks_clean(shared) || shared->errands.collect(shared->errands.owner, true))) {
             return;
         }
     }
 }
 
+/// Does the loop's part in saving. With the manual clock it waits for the disk, and is then true.
+static bool save(session *carried) {
+    store *disk = carried->hub->service.store;
+    if (!disk)
+        return false;
+    store_collect(disk);
+    hub_save(carried->hub);
+    if (!stage_is_manual(carried->client.stage) || carried->held.count == 0)
+        return false;
+    return store_wait(disk, carried->held.groups[0].awaited, NULL) != SCENED_CONFLICT;
+}
+
 /// Does the session's work, and its stream's until there is something to read.
 static void produce(session *carried) {
     for (;;) {
-        run_commands(carried);
-        if (carried->output.size > 0 || has_ended(carried) || !client_is_owed(&carried->client))
+        do
+            run_commands(carried);
+        while (save(carried) || (carried->queues[QUEUE_READY].is_in && !call_has_task(&carried->call)));
+        if (carried->is_holding_frames || carried->output.size > 0 || has_ended(carried) || !client_is_owed(&carried->client))
             return;
         stream_resume(carried->client.subscription);
     }

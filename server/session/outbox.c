@@ -98,6 +98,18 @@ void outbox_add_frame(outbox *self, chunk *frame) {
     push(self, (parcel){.data = frame->data, .size = size, .shared = chunk_retain(frame)});
 }
 
+void outbox_add_all(outbox *self, outbox *more) {
+    outbox_seal(self);
+    outbox_seal(more);
+    self->size += more->size;
+    self->own_size += more->own_size;
+    self->failed |= more->failed;
+    for (size_t i = 0; i < more->parcels.count; i++)
+        push(self, more->parcels.items[i]);
+    more->parcels.count = 0;
+    outbox_free(more);
+}
+
 parcel outbox_take(outbox *self) {
     parcel taken = self->parcels.items[self->first++];
     self->size -= taken.size - self->first_sent;

@@ -36,6 +36,9 @@ void outbox_free(outbox *self);
 void outbox_add_reply(outbox *self, buffer *reply);
 void outbox_add_frame(outbox *self, chunk *frame);
 
+/// Moves all of `more`, of which nothing has been sent, to the end, and leaves it as {0}.
+void outbox_add_all(outbox *self, outbox *more);
+
 /// These two take no envelope. The first copies the bytes, and the second never does.
 void outbox_add_bytes(outbox *self, const void *bytes, size_t size);
 void outbox_add_constant(outbox *self, const char *bytes, size_t size);

@@ -17,21 +17,56 @@ enum {
 };
 
 static bool is_backed_up(const session *self) {
-    return self->output.size >= COMMAND_MARK;
+    return self->output.size + held_size(&self->held) >= COMMAND_MARK;
 }
 
 static void count_buffered(session *self) {
-    size_t buffered = self->input.bytes.size + self->output.own_size + self->call.reply.size +
-                      (self->call.job ? self->call.job->scratch.size : 0);
+    size_t buffered = self->input.bytes.size + self->output.own_size + held_size(&self->held) +
+                      self->call.reply.size + (self->call.job ? self->call.job->scratch.size : 0);
     self->hub->service.buffered += buffered - self->buffered;
     self->buffered = buffered;
+}
+
+// ---- Waiting for the disk ----------------------------------------------------------------------
+
+/// Where a reply goes now: out, or behind the client's last edit if that is not yet on disk.
+static outbox *reply_queue(session *self) {
+    ticket awaited = self->client.awaited;
+    if (!awaited || store_is_saved(self->hub->service.store, awaited))
+        return &self->output;
+    hub_enqueue(self, QUEUE_HELD);
+    return held_after(&self->held, awaited, self->output.wrap);
+}
+
+static void send_reply(session *self) {
+    outbox_add_reply(reply_queue(self), &self->call.reply);
+}
+
+void session_on_commit(session *self) {
+    service *shared = &self->hub->service;
+    if (!held_release(&self->held, shared->store, &self->output)) {
+        logger_write(&shared->log, SCENED_LOG_WARN,
+                     "client %" PRIu64 " was cut off: its edits could not be saved",
+                     self->client.id);
+        held_free(&self->held);
+        self->has_unsaved_edits = true;
+        session_stop(self);
+    }
+    if (self->held.count == 0) {
+        hub_dequeue(self, QUEUE_HELD);
+        self->client.needs_resume |= self->is_holding_frames;
+        self->is_holding_frames = false;
+    }
+    hub_enqueue(self, QUEUE_READY);
+    hub_enqueue(self, QUEUE_CHANGED);
 }
 
 // ---- The sink of its stream --------------------------------------------------------------------
 
 static bool is_writable(void *owner) {
     session *self = owner;
-    bool has_room = self->output.size < FRAME_MARK && !self->output.failed && !self->is_closing;
+    bool has_room = self->output.size < FRAME_MARK && !self->output.failed && !self->is_closing &&
+                    !self->is_holding_frames;
     self->has_refused_frame |= !has_room;
     return has_room;
 }
@@ -47,7 +82,7 @@ static void on_settled(void *owner) {
     session *self = owner;
     if (self->is_holding_reply) {
         self->is_holding_reply = false;
-        outbox_add_reply(&self->output, &self->call.reply);
+        send_reply(self);
     } else if (self->input.ended && self->is_starved) {
         self->is_closing = true;
     } else if (!self->call.job) {
@@ -72,6 +107,8 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
     if (shared->client_count >= shared->options.max_clients)
         return FAIL(error, SCENED_LIMIT, "the server is full: --max-clients is %" PRIu32,
                     shared->options.max_clients);
+    if (shared->store)
+        TRY(store_check_client(shared->store, shared->last_client_id + 1, error));
     session *self = malloc(sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);
@@ -120,9 +157,10 @@ void session_close(session *self) {
     else
         logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " left", self->client.id);
     outbox_free(&self->output);
+    held_free(&self->held);
     session_stop(self);
-    hub_dequeue(self, QUEUE_READY);
-    hub_dequeue(self, QUEUE_CHANGED);
+    for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
+        hub_dequeue(self, queue);
     TAILQ_REMOVE(&shared->clients, &self->client, in_service);
     shared->client_count--;
     free(self->client.name);
@@ -134,7 +172,7 @@ static void refuse_input(session *self) {
     logger_write(&self->hub->service.log, SCENED_LOG_WARN, "client %" PRIu64 " was cut off: %s",
                  self->client.id, self->call.error.message);
     request_write_refusal(&self->call.reply, &self->call.error);
-    outbox_add_reply(&self->output, &self->call.reply);
+    send_reply(self);
     session_stop(self);
 }
 
@@ -203,7 +241,7 @@ void session_on_sent(session *self, size_t size) {
         self->has_refused_frame = false;
         self->client.needs_resume = true;
     }
-    bool was_backed_up = self->output.size + size >= COMMAND_MARK;
+    bool was_backed_up = self->output.size + held_size(&self->held) + size >= COMMAND_MARK;
     if (self->client.needs_resume || (was_backed_up && !is_backed_up(self)))
         hub_enqueue(self, QUEUE_READY);
 }
@@ -215,7 +253,7 @@ static void await_input(session *self) {
     size_t waiting = line_reader_waiting(&self->input);
     self->is_starved = true;
     if (self->input.ended) {
-        if (!client_is_owed(&self->client))
+        if (!client_is_owed(&self->client) && self->held.count == 0)
             session_stop(self);
     } else if (waiting == 0) {
         line_reader_free(&self->input);
@@ -256,7 +294,10 @@ static bool start_request(session *self) {
     default:
         break;
     }
+    uintptr_t old_subscription = (uintptr_t)self->client.subscription;
     request_run(&self->call, line, size);
+    self->is_holding_frames = reply_queue(self) != &self->output && self->client.subscription &&
+                              (uintptr_t)self->client.subscription != old_subscription;
     return true;
 }
 
@@ -272,7 +313,8 @@ static void resume_stream(session *self) {
 static bool run_requests(session *self, double deadline) {
     resume_stream(self);
     do {
-        if (self->is_closing || self->is_holding_reply || self->output.failed)
+        if (self->is_closing || self->is_holding_reply || self->is_holding_frames ||
+            self->output.failed)
             return false;
         if (!self->call.job && (is_backed_up(self) || !start_request(self)))
             return false;
@@ -283,7 +325,7 @@ static bool run_requests(session *self, double deadline) {
         }
         self->is_holding_reply = self->call.follows_frame && client_is_owed(&self->client);
         if (!self->is_holding_reply)
-            outbox_add_reply(&self->output, &self->call.reply);
+            send_reply(self);
         resume_stream(self);
     } while (self->hub->service.now() < deadline);
     return true;

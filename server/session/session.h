@@ -4,7 +4,7 @@
 
 #include "protocol/lines.h"
 #include "server/commands/call.h"
-#include "server/session/outbox.h"
+#include "server/session/held.h"
 
 typedef struct hub hub;
 
@@ -19,6 +19,7 @@ typedef struct transport {
 typedef enum session_queue {
     QUEUE_READY,   ///< Sessions with work to do.
     QUEUE_CHANGED, ///< Sessions whose transport is due an update.
+    QUEUE_HELD,    ///< Sessions that wait for a commit.
     QUEUE_COUNT,
 } session_queue;
 
@@ -28,11 +29,14 @@ typedef struct session {
     const transport *carrier;
     void *owner;
     outbox output;
+    held_replies held;
     struct {
         TAILQ_ENTRY(session) link;
         bool is_in;
     } queues[QUEUE_COUNT];
     bool is_holding_reply;  ///< The call's reply is written, and waits for a frame.
+    bool is_holding_frames; ///< The reply to `subscribe` is held, and nothing may overtake it.
+    bool has_unsaved_edits; ///< It is closing because their commit failed.
     bool is_starved;        ///< Its input holds no whole request.
     bool is_closing;        ///< It runs nothing more, and is over once its output is sent.
     bool has_refused_frame; ///< Its stream waits to hear that there is room again.
@@ -71,9 +75,17 @@ bool session_run(session *self, double deadline);
 /// Tells the session that `size` bytes have left its outbox.
 void session_on_sent(session *self, size_t size);
 
+/// Sends the replies whose commit has succeeded, or ends the session if one has failed.
+void session_on_commit(session *self);
+
+/// Whether it has said all that it will.
+static inline bool session_is_done(const session *self) {
+    return self->is_closing && self->output.size == 0 && self->held.count == 0;
+}
+
 /// Whether the transport should close the session.
 static inline bool session_is_over(const session *self) {
-    return self->output.failed || (self->is_closing && self->output.size == 0);
+    return self->output.failed || session_is_done(self);
 }
 
 #endif

@@ -24,6 +24,7 @@ static bool capture_row(commit *self, const node_storage *nodes, slot node) {
         .id = nodes->ids[node],
         .parent = nodes->ids[nodes->links[node].parent],
         .order = nodes->records[node].order,
+        .revision = nodes->revisions[node],
         .flags = nodes->locals[node].flags,
         .behavior_count = (uint32_t)part_count(list),
         .name = hold(nodes, node, PART_NAME),

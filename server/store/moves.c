@@ -9,7 +9,7 @@ typedef struct move_head {
 } move_head;
 
 void move_write(buffer *out, const node_storage *nodes, slot node) {
-    move_head head = {nodes->ids[node], 0};
+    move_head head = {nodes->ids[node], nodes->revisions[node]};
     buffer_append(out, &head, sizeof head);
     pose_write(out, nodes, node);
 }

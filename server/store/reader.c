@@ -129,11 +129,13 @@ static scened_status restore_row(node_reader *self, scened_id id, sqlite3_stmt *
     if (newer) {
         bytes = self->moves.poses.data + newer->pose_at;
         size = pose_size(bytes);
+        revision = newer->revision;
     }
     node_pose pose;
-    if (!pose_read(bytes, size, &pose))
+    if (revision > JSON_ID_LIMIT || !pose_read(bytes, size, &pose))
         return FAIL_DAMAGED(error, "its pose cannot be read");
     TRY(restore_node(&self->work, id, parent, sqlite3_column_int64(row, COLUMN_PLACE), &pose));
+    restore_revision(&self->work, id, revision);
     for (int column = COLUMN_NAME; column <= COLUMN_BEHAVIORS; column++)
         TRY(read_text(&self->work, id, row, column));
     return SCENED_OK;

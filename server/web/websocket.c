@@ -68,9 +68,11 @@ static void send_close(websocket *self, uint16_t code) {
 static void advance(peer *owner) {
     websocket *self = owner->state;
     const session *carried = owner->session;
-    if (carried && carried->is_closing && !wslay_event_get_close_sent(self->context))
-        send_close(self,
-                   carried->input.ended ? WSLAY_CODE_NORMAL_CLOSURE : WSLAY_CODE_MESSAGE_TOO_BIG);
+    if (carried && carried->is_closing && carried->held.count == 0 &&
+        !wslay_event_get_close_sent(self->context))
+        send_close(self, carried->has_unsaved_edits ? WSLAY_CODE_INTERNAL_SERVER_ERROR
+                         : carried->input.ended     ? WSLAY_CODE_NORMAL_CLOSURE
+                                                    : WSLAY_CODE_MESSAGE_TOO_BIG);
 }
 
 // ---- Receiving ---------------------------------------------------------------------------------

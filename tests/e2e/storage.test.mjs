@@ -56,6 +56,22 @@ for (const fixture of fs.readdirSync(fixtures).filter((name) => name.startsWith(
   });
 }
 
+test('what undo and redo do is stored, with the revisions', async (t) => {
+  const data = newFolder();
+  let { daemon, client } = await startStored(t, data);
+  await runCommands(client, 'storage-v1');
+  for (const steps of [['undo', 'undo'], ['undo'], ['undo', 'undo', 'redo']]) {
+    await client.call('hello', { history: true });
+    await client.call('translate', { node: 8, by: [1, 0, 0] });
+    await client.call('remove', { node: 2 });
+    for (const step of steps) await client.call(step);
+    const before = await portrait(client);
+    await daemon.crash();
+    ({ daemon, client } = await startStored(t, data));
+    assert.deepEqual(await portrait(client), before);
+  }
+});
+
 test('what behaviors move is saved without any edit', async (t) => {
   const data = newFolder();
   const { daemon, client } = await startStored(t, data);
@@ -130,7 +146,9 @@ for (const [what, spoil, cause] of [
 }
 
 test('--data must name a folder', async () => {
-  await assertRefused(path.join(fixtures, 'storage-v1/scened.db'), /Not a directory/);
+  const file = path.join(newFolder(), 'file');
+  fs.writeFileSync(file, '');
+  await assertRefused(file, /Not a directory/);
   await assertRefused('', /No such file/);
 });
 

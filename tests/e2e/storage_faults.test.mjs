@@ -75,9 +75,11 @@ test('every command that changes what is stored is refused while the disk fails'
     translate: { node, by: [1, 0, 0] },
     rotate: { node, axis: 'x', angle: 1 },
     lookAt: { node, target: [1, 0, 0] },
-    setPoses: { nodes: [node], positions: [1, 2, 3] },
+    setPoses: { nodes: [node], positions: Buffer.alloc(24).toString('base64') },
     load: { file: 'level.glb' },
     resume: {},
+    undo: {},
+    redo: {},
   })) {
     await client.refused({ cmd, ...fields }, 'io_error');
   }
