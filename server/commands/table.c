@@ -92,7 +92,7 @@ const command command_table[] = {
     {"status", run_status, 0,
      "Reports on the clock, the scene and the clients.",
      "`tick`, `time`, `paused`, `clock`, `tickRate`, `frameRate`, `lateTicks`, `droppedTicks`, "
-     "`camera`, and the counts `nodes` and `clients`.",
+     "`camera`, and the counts `nodes` and `clients`. With `--data`, also `storage`.",
      TAKES(LIST(OPTIONAL(DETAIL, BOOL, "Also give `timing` and `subscribers`.")))},
 
     {"add", run_add, NODE_EDIT,

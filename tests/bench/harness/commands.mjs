@@ -1,5 +1,5 @@
-// The sides of the C workloads. One client keeps 1,000 poses in flight, and a tick is one such
-// flight. Only the server's CPU time counts.
+// The sides of the C and D workloads. One client keeps 1,000 edits in flight, and a tick is one such
+// flight. Each gives the server's CPU time and the wall time of an edit.
 import { once } from 'node:events';
 import net from 'node:net';
 import { randomNumbers } from '../scenes/random.mjs';
@@ -40,23 +40,28 @@ async function connect(port) {
 function flyingSide({ pid, exchange, encode, replies, isGood, result }) {
   const requests = FLIGHTS.map((nodes) => Buffer.from(encode(nodes)));
   async function run(first, count) {
-    const start = cpuSecondsOf(pid);
+    const [start, startedAt] = [cpuSecondsOf(pid), performance.now()];
     for (let flight = first; flight < first + count; flight++) {
       const lines = await exchange(requests[flight % DISTINCT_FLIGHTS], replies);
       const bad = lines.find((line) => !isGood(line));
       if (bad !== undefined) throw new Error(`the server said ${bad}`);
     }
-    return { cpu: (cpuSecondsOf(pid) - start) / (count * IN_FLIGHT) };
+    const wall = (performance.now() - startedAt) / 1000 / (count * IN_FLIGHT);
+    return { wall, cpu: (cpuSecondsOf(pid) - start) / (count * IN_FLIGHT) };
   }
   return { pid, run, result };
 }
 
-const scened = (encode, replies) => async (lab) => {
-  const { pid, port, client } = await startDaemon(lab);
+/** Makes a side wait for the disk before each reply. */
+export const durable = (side) => (lab) => side(lab, true);
+
+const scened = (encode, replies, read) => async (lab, isDurable) => {
+  const flags = isDurable ? ['--data', lab.temporaryPath()] : [];
+  const { pid, port, client } = await startDaemon(lab, ...flags);
   await addNodes(client, NODES.length, () => ({}));
   const exchange = await connect(port);
   const isGood = (line) => line.startsWith('{"id":1,"ok":true');
-  const result = () => readRows(client, NODES);
+  const result = () => (read ?? readRows)(client, NODES);
   return flyingSide({ pid, exchange, encode, replies, isGood, result });
 };
 
@@ -78,6 +83,17 @@ export const setPoses = scened(
   1,
 );
 
+// A value that is written again would let a database skip the write, so each flight has its own.
+const propOf = (nodes) => nodes[0] + 1;
+
+export const setProps = scened(
+  (nodes) =>
+    nodes.map((i) => commandLine('set', { node: idOf(i), props: { hp: propOf(nodes) } })).join(''),
+  IN_FLIGHT,
+  (client, nodes) =>
+    Promise.all(nodes.map(async (i) => [i, (await client.get(idOf(i))).props.hp ?? 0])),
+);
+
 /** Redis cannot be told to pick a port itself. */
 async function freePort() {
   const server = net.createServer().listen(0, '127.0.0.1');
@@ -95,12 +111,20 @@ function redisCommand(...words) {
 const hset = (node, pose) =>
   redisCommand('HSET', idOf(node), ...FIELDS.flatMap((field, k) => [field, pose[k]]));
 
-export async function redis(lab) {
+const isUpdate = (line) => line === ':0';
+
+async function startRedis(lab, isDurable) {
   const port = await freePort();
   const settings = ['--bind', '127.0.0.1', '--port', port, '--save', '', '--dir', lab.folder];
+  if (isDurable) settings.push('--appendonly', 'yes', '--appendfsync', 'always');
   const server = lab.spawn('redis-server', ...settings);
   while (!(await server.readLine()).includes('Ready to accept connections'));
-  const exchange = await connect(port);
+  return { pid: server.pid, exchange: await connect(port), replies: IN_FLIGHT, isGood: isUpdate };
+}
+
+export async function redis(lab, isDurable) {
+  const server = await startRedis(lab, isDurable);
+  const { exchange } = server;
   await exchange(NODES.map((i) => hset(i, [0, 0, 0, 0, 0, 0, 1])).join(''), NODES.length);
 
   async function result() {
@@ -113,6 +137,17 @@ export async function redis(lab) {
     return rows;
   }
   const encode = (nodes) => nodes.map((i) => hset(i, [...POSITION, ...ROTATION])).join('');
-  const isGood = (line) => line === ':0';
-  return flyingSide({ pid: server.pid, exchange, encode, replies: IN_FLIGHT, isGood, result });
+  return flyingSide({ ...server, encode, result });
+}
+
+export async function redisProps(lab, isDurable) {
+  const server = await startRedis(lab, isDurable);
+  const each = (nodes, command, ...words) =>
+    nodes.map((i) => redisCommand(command, idOf(i), 'hp', ...words)).join('');
+  await server.exchange(each(NODES, 'HSET', 0), NODES.length);
+  async function result() {
+    const lines = await server.exchange(each(NODES, 'HGET'), 2 * NODES.length);
+    return NODES.map((i) => [i, Number(lines[2 * i + 1])]);
+  }
+  return flyingSide({ ...server, encode: (nodes) => each(nodes, 'HSET', propOf(nodes)), result });
 }

@@ -23,7 +23,7 @@ export async function startDaemon(lab, ...flags) {
   const program = lab.binary('scened');
   const child = lab.spawn(program, '--listen', '127.0.0.1:0', '--log-level', 'error', ...flags);
   const port = Number((await child.readLine()).split(':').at(-1));
-  return { pid: child.pid, stop: () => child.stop(), port, client: await Client.connect(port) };
+  return { pid: child.pid, stop: (signal) => child.stop(signal), port, client: await Client.connect(port) };
 }
 
 /** `fieldsOf` gives the fields of each `add`. */

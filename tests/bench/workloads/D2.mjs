@@ -1,0 +1,10 @@
+import { durable, redisProps, setProps } from '../harness/commands.mjs';
+
+export default {
+  ticks: 150,
+  sides: { scened: durable(setProps), Redis: durable(redisProps) },
+  figures: [
+    { what: 'A durable pipelined set of one prop', key: 'wall', peer: 'Redis', within: 1 },
+    { what: 'The same, CPU time', peer: 'Redis' },
+  ],
+};
