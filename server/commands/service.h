@@ -33,7 +33,7 @@ typedef struct client {
         LIST_ENTRY(client) link;
     } events;
     const char *cut_off_for; ///< The cause, if not a lack of memory, when its sink is broken.
-    ticket awaited;         ///< The commit with its last edit. Its replies wait for that.
+    ticket awaited;          ///< The commit with its last edit. Its replies wait for that.
     meter sent;
     const size_t *queued_bytes;
     TAILQ_ENTRY(client) in_service;

@@ -41,7 +41,7 @@ handler run_export;                                                       // exp
 handler run_undo, run_redo, run_history, run_lock, run_unlock, run_locks; // editing.c
 handler run_clients, run_set_presence;                                    // presence.c
 handler run_batch;                                                        // batch.c
-handler run_backup;                                                   // backup.c
+handler run_backup;                                                       // backup.c
 
 // Each writes those of its fields that were given, for `add` and for the command that sets them.
 scened_status apply_node_fields(call *self, const arguments *args, scened_id node);

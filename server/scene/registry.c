@@ -188,8 +188,7 @@ scened_status registry_attach(scened_scene *scene, slot node, behavior_type *typ
     scened_id id = scene->nodes.ids[node];
     TRY(prepare_type(scene, type, parameters));
     if (type->check_node) {
-        scened_context asked = {scene, id, type->latest->settings, NULL,
-                                type->callbacks.user_data};
+        scened_context asked = {scene, id, type->latest->settings, NULL, type->callbacks.user_data};
         if (type->check_node(&asked, &scene->error) != SCENED_OK)
             return error_add_context(&scene->error, "behavior \"%.100s\"", type->name);
     }

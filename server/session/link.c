@@ -95,8 +95,10 @@ static void produce(session *carried) {
     for (;;) {
         do
             run_commands(carried);
-        while (save(carried) || (carried->queues[QUEUE_READY].is_in && !call_has_task(&carried->call)));
-        if (carried->is_holding_frames || carried->output.size > 0 || has_ended(carried) || !client_is_owed(&carried->client))
+        while (save(carried) ||
+               (carried->queues[QUEUE_READY].is_in && !call_has_task(&carried->call)));
+        if (carried->is_holding_frames || carried->output.size > 0 || has_ended(carried) ||
+            !client_is_owed(&carried->client))
             return;
         stream_resume(carried->client.subscription);
     }

@@ -22,7 +22,7 @@ typedef uint64_t ticket;
 /// What it points to must outlive the store.
 typedef struct store_options {
     const char *folder;
-    scened_scene *scene; ///< It has only its root. The store logs through it.
+    scened_scene *scene;   ///< It has only its root. The store logs through it.
     errand_runner errands; ///< For the store alone, so that no other work delays a commit.
     // A stored scene replaces these two. Otherwise they are stored as they are.
     char (*epoch)[17];
