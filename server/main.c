@@ -38,7 +38,7 @@ typedef struct flag {
 // clang-format off
 static const flag flags[] = {
     {"--listen", "HOST:PORT", FLAG_TEXT, AT(listen), "Where to listen; port 0 picks one (127.0.0.1:7470)"},
-    {"--data", "DIR", FLAG_TEXT, AT(data), "Keep the scene in this folder, from run to run (none)"},
+    {"--data", "DIR", FLAG_TEXT, AT(data), "Keep the scene in this folder, from run to run"},
     {"--assets", "DIR", FLAG_TEXT, AT(assets), "The only folder that clients may read files from; without it, FILE's"},
     {"--allow-origin", "ORIGIN", FLAG_LIST, AT(allow_origins), "Let pages from there connect; may be repeated"},
     {"--allow-host", "NAME", FLAG_LIST, AT(allow_hosts), "Answer HTTP under this name too; may be repeated"},
