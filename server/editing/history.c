@@ -24,8 +24,10 @@ void history_drop(editor *self, step_list *list, step *dropped) {
 }
 
 void history_drop_all(editor *self, step_list *list) {
-    while (!TAILQ_EMPTY(list))
-        history_drop(self, list, TAILQ_FIRST(list));
+    for (step *each = TAILQ_FIRST(list), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        history_drop(self, list, each);
+    }
 }
 
 /// Moves the mementos of the edit under way into a step. A drag writes the same fields over and
@@ -91,7 +93,8 @@ void history_turn_over(editor *self, step_list *from, step_list *to) {
 
 static void drop_oldest(editor *self) {
     step_list *list = TAILQ_EMPTY(&self->undo) ? &self->redo : &self->undo;
-    history_drop(self, list, TAILQ_LAST(list, step_list));
+    // The analyzer cannot see that TAILQ_REMOVE() updates the head.
+    history_drop(self, list, TAILQ_LAST(list, step_list)); // NOLINT(clang-analyzer-unix.Malloc)
 }
 
 /// The editor with the most to spare. The step that was just made is the last to go.

@@ -110,7 +110,7 @@ void locks_release_all(lock_table *self, const lock_holder *holder) {
 }
 
 void locks_sweep(lock_table *self) {
-    for (size_t i = self->held.count; i-- > 0;)
+    for (size_t i = self->held.count; self->held.items && i-- > 0;)
         if (!scened_exists(self->scene, self->held.items[i].node))
             locks_release(self, self->held.items[i].node);
 }
