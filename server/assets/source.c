@@ -146,22 +146,38 @@ scened_status source_blame(const source *self, scened_error *error) {
 
 // ---- URIs --------------------------------------------------------------------------------------
 
+/// A percent sign that starts no escape stands for itself.
+static void append_unescaped(buffer *out, const char *text, bool is_path) {
+    for (const char *at = text; *at; at++) {
+        int byte = percent_escape_at(at);
+        bool is_escape = byte > 0 || (byte == 0 && !is_path);
+        buffer_append_char(out, (char)(is_escape ? byte : is_path && *at == '\\' ? '/' : *at));
+        at += is_escape ? 2 : 0;
+    }
+}
+
+/// Browsers do without the padding, so some exporters leave it out.
+static bool append_base64(buffer *out, const char *text) {
+    size_t length = strlen(text), rest = length % 4;
+    char last[4] = {'=', '=', '=', '='};
+    memcpy(last, text + length - rest, rest);
+    return base64_decode(out, text, length - rest) &&
+           (!rest || base64_decode(out, last, sizeof last));
+}
+
 static scened_status read_data_uri(const char *uri, buffer *out, size_t *size,
                                    scened_error *error) {
-    const char *marker = ";base64,", *comma = strchr(uri, ',');
-    if (!comma || (size_t)(comma - uri) < strlen(marker) ||
-        strncasecmp(comma + 1 - strlen(marker), marker, strlen(marker)) != 0)
-        return FAIL(error, SCENED_INVALID_ARGUMENT, "a data URI must have \"%s\"", marker);
-    // Browsers do without the padding, so some exporters leave it out.
-    size_t length = strlen(comma + 1), rest = length % 4, before = out->size;
-    char last[4] = {'=', '=', '=', '='};
-    memcpy(last, comma + 1 + length - rest, rest);
-    if (!base64_decode(out, comma + 1, length - rest) ||
-        (rest && !base64_decode(out, last, sizeof last)))
-        return out->failed ? FAIL_MEMORY(error)
-                           : FAIL(error, SCENED_INVALID_ARGUMENT, "its data is not valid base64");
+    const char *marker = ";base64", *comma = strchr(uri, ',');
+    if (!comma)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "a data URI must have a comma");
+    size_t before = out->size;
+    if ((size_t)(comma - uri) < strlen(marker) ||
+        strncasecmp(comma - strlen(marker), marker, strlen(marker)) != 0)
+        append_unescaped(out, comma + 1, false);
+    else if (!append_base64(out, comma + 1) && !out->failed)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "its data is not valid base64");
     *size = out->size - before;
-    return SCENED_OK;
+    return out->failed ? FAIL_MEMORY(error) : SCENED_OK;
 }
 
 /// Joins the folder that the source is in and a relative URI, as a browser would.
@@ -172,11 +188,7 @@ static scened_status uri_to_path(const source *self, const char *uri, buffer *pa
     const char *slash = strrchr(self->name, '/');
     if (slash && uri[0] != '/' && uri[0] != '\\')
         buffer_append(path, self->name, (size_t)(slash - self->name) + 1);
-    for (const char *at = uri; *at; at++) {
-        int escaped = percent_escape_at(at);
-        buffer_append_char(path, (char)(escaped > 0 ? escaped : *at == '\\' ? '/' : *at));
-        at += escaped > 0 ? 2 : 0;
-    }
+    append_unescaped(path, uri, true);
     return buffer_text(path) ? SCENED_OK : FAIL_MEMORY(error);
 }
 

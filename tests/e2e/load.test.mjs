@@ -218,6 +218,7 @@ test('files load as people save and name them', async (t) => {
     ['été/escaped.gltf', file.document(encodeURI('my dätä.bin'))],
     ['été/raw 50%.gltf', file.document('100%.bin')],
     ['other/up.gltf', file.document('..\\été\\my dätä.bin')],
+    ['percent.gltf', file.document(`data:,${file.binary.toString('hex').replace(/../g, '%$&')}`)],
     ['unpadded.gltf', file.document(unpadded)],
   ]) {
     const [, node] = await client.tree({ node: await load(name, contents) });
