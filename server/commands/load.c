@@ -201,7 +201,8 @@ static job_state send_to_read(call *self, task *own) {
 
 scened_status run_load(call *self, const arguments *args) {
     const cJSON *document = args->at[KEY_DOCUMENT];
-    if (!args->at[KEY_FILE] == !document)
+    const char *file = argument_text(args, KEY_FILE, NULL);
+    if (!file == !document)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "give either \"file\" or \"document\"%s",
                     document ? ", not both" : "");
     scened_id parent;
@@ -213,7 +214,7 @@ scened_status run_load(call *self, const arguments *args) {
     *work = (load){.service = self->service,
                    .gltf_scene = argument_count(args, KEY_GLTF_SCENE, GLTF_DEFAULT_SCENE),
                    .parent = parent};
-    if (!copy_text(argument_text(args, KEY_FILE, NULL), &work->file) ||
+    if (!copy_text(file, &work->file) ||
         !copy_text(argument_text(args, KEY_NAME, NULL), &work->name) ||
         !copy_text(self->caption.label, &own->step_label) ||
         !copy_text(self->caption.gesture, &own->gesture))

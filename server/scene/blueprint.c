@@ -25,9 +25,9 @@ static void put_on_desk(blueprint *self, const blueprint_node *node) {
     nodes->locals[ROOT_SLOT] = node->local;
     put_flags(nodes, ROOT_SLOT, ~(uint32_t)KEPT_FLAGS, flags);
     nodes->details[ROOT_SLOT] = node->detail;
-    part **parts = nodes->records[ROOT_SLOT].side->parts;
-    memcpy(parts, node->parts, sizeof node->parts);
-    parts[PART_BEHAVIORS] = NULL;
+    side_record *side = nodes->records[ROOT_SLOT].side;
+    for (part_kind kind = 0; side && kind < PART_KINDS; kind++)
+        side->parts[kind] = kind == PART_BEHAVIORS ? NULL : node->parts[kind];
 }
 
 static void clear_desk(blueprint *self) {
@@ -114,7 +114,7 @@ static bool have_same_behaviors(const part *a, const part *b) {
 
 static part *behaviors_as_texts(const part *list) {
     size_t count = 2 * part_count(list);
-    const char **texts = malloc(count * sizeof *texts);
+    const char **texts = calloc(count + 1, sizeof *texts);
     if (!texts)
         return NULL;
     for (size_t i = 0; i < count; i += 2) {

@@ -200,7 +200,7 @@ static void write_pose(scened_scene *scene, scened_id node, track_path path,
 
 /// Otherwise whatever the next clip leaves alone would stay in mid-stride.
 static void return_to_rest(scened_scene *scene, const player *own) {
-    for (size_t i = 0; own->playing && i < own->playing->tracks.count; i++) {
+    for (size_t i = 0; own->playing && own->nodes && i < own->playing->tracks.count; i++) {
         const track *each = &own->playing->tracks.items[i];
         write_pose(scene, own->nodes[each->target], each->path,
                    own->file->set.targets.items[each->target].rest[each->path]);
@@ -268,7 +268,7 @@ static void on_physics_process(const scened_context *self, double delta) {
         logger_write(((stage *)self->user_data)->log, SCENED_LOG_WARN,
                      "node %" PRIu64 " cannot play its animation: %s", self->node, error.message);
     }
-    if (!own->playing)
+    if (!own->playing || !own->nodes)
         return;
     time = time_in_clip(time, own->playing->duration, given->loops);
     if (time == own->shown_time)
