@@ -49,6 +49,7 @@ static int compare_moves(const void *left, const void *right) {
 }
 
 scened_status moves_read(sqlite3 *db, int64_t scene, move_list *list, scened_error *error) {
+    TRY(sql_number(db, "SELECT max(entry) FROM moves", &list->last_entry, error));
     move_reader reader = {.list = list};
     scened_status status =
         sql_each(db, "SELECT stamp, records FROM moves WHERE scene = ? ORDER BY entry DESC", scene,
@@ -62,9 +63,10 @@ scened_status moves_read(sqlite3 *db, int64_t scene, move_list *list, scened_err
 void move_list_free(move_list *list) {
     free(list->latest.items);
     buffer_free(&list->poses);
+    *list = (move_list){0};
 }
 
-static scened_status update_rows(sqlite3 *db, int64_t scene, const move_list *list,
+static scened_status update_rows(sqlite3 *db, int64_t scene, move_list *list, size_t count,
                                  scened_error *error) {
     sqlite3_stmt *update;
     TRY(sql_prepare(db,
@@ -73,8 +75,8 @@ static scened_status update_rows(sqlite3 *db, int64_t scene, const move_list *li
                     &update, error));
     sqlite3_bind_int64(update, 1, scene);
     scened_status status = SCENED_OK;
-    for (size_t i = 0; i < list->latest.count && status == SCENED_OK; i++) {
-        const move *each = &list->latest.items[i];
+    for (; count > 0 && list->folded < list->latest.count && status == SCENED_OK; count--) {
+        const move *each = &list->latest.items[list->folded++];
         const char *pose = list->poses.data + each->pose_at;
         sqlite3_bind_int64(update, 2, (int64_t)each->id);
         sqlite3_bind_int64(update, 3, (int64_t)each->stamp);
@@ -86,12 +88,20 @@ static scened_status update_rows(sqlite3 *db, int64_t scene, const move_list *li
     return status;
 }
 
-scened_status moves_fold(sqlite3 *db, int64_t scene, scened_error *error) {
-    move_list list = {0};
-    scened_status status = moves_read(db, scene, &list, error);
-    if (status == SCENED_OK)
-        status = update_rows(db, scene, &list, error);
-    move_list_free(&list);
-    TRY(status);
-    return sql_each(db, "DELETE FROM moves WHERE scene = ?", scene, NULL, NULL, error);
+static scened_status delete_entries(sqlite3 *db, int64_t scene, int64_t last, scened_error *error) {
+    sqlite3_stmt *delete;
+    TRY(sql_prepare(db, "DELETE FROM moves WHERE scene = ?1 AND entry <= ?2", &delete, error));
+    sqlite3_bind_int64(delete, 1, scene);
+    sqlite3_bind_int64(delete, 2, last);
+    scened_status status = sql_finish(delete, error);
+    sqlite3_finalize(delete);
+    return status;
+}
+
+scened_status moves_fold(sqlite3 *db, int64_t scene, move_list *list, size_t count,
+                         scened_error *error) {
+    TRY(update_rows(db, scene, list, count, error));
+    if (list->folded < list->latest.count)
+        return SCENED_OK;
+    return delete_entries(db, scene, list->last_entry, error);
 }

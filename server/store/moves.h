@@ -25,13 +25,17 @@ typedef struct move {
 typedef struct move_list {
     ARRAY(move) latest; ///< One for each node, by rising id.
     buffer poses;
+    int64_t last_entry; ///< Of the table, when it was read.
+    size_t folded;      ///< How many of `latest` are now in their rows.
 } move_list;
 
 /// Free `list` whatever the result.
 scened_status moves_read(sqlite3 *db, int64_t scene, move_list *list, scened_error *error);
 void move_list_free(move_list *list);
 
-/// Writes a scene's moves into its rows and deletes them, within the caller's transaction.
-scened_status moves_fold(sqlite3 *db, int64_t scene, scened_error *error);
+/// Writes the next `count` moves into their rows, within the caller's transaction. After the last,
+/// it deletes the entries that the list was read from. Commits may come between two calls.
+scened_status moves_fold(sqlite3 *db, int64_t scene, move_list *list, size_t count,
+                         scened_error *error);
 
 #endif

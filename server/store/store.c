@@ -15,7 +15,7 @@ enum {
 typedef enum chore {
     CHORE_NONE,
     CHORE_COMMIT,
-    CHORE_FOLD,
+    CHORE_FOLD, ///< One slice of it.
 } chore;
 
 struct store {
@@ -31,7 +31,7 @@ struct store {
     bool was_used, has_started, is_closing;
     scened_error failure; ///< Of the last commit.
 
-    chore under_way;
+    chore under_way, last_chore;
     id_set edited, moved; ///< What the commit under way took from `pending`.
     // These belong to the writer's thread while a chore is under way.
     writer disk;
@@ -108,7 +108,7 @@ static void end_commit(store *self) {
 static void do_chore(errand *away) {
     store *self = (store *)away;
     self->outcome.code = self->under_way == CHORE_FOLD
-                             ? writer_fold(&self->disk, &self->outcome)
+                             ? writer_fold_some(&self->disk, &self->outcome)
                              : writer_commit(&self->disk, &self->changes, &self->outcome);
 }
 
@@ -126,7 +126,7 @@ static void end_chore(errand *away) {
 }
 
 static void start_chore(store *self, chore next) {
-    self->under_way = next;
+    self->under_way = self->last_chore = next;
     self->given.errands.start(self->given.errands.owner, &self->away);
 }
 
@@ -168,10 +168,14 @@ static bool is_commit_wanted(const store *self) {
     return self->wanted > self->begun && !is_failing(self);
 }
 
+static bool is_fold_wanted(const store *self) {
+    return !is_failing(self) && writer_should_fold(&self->disk);
+}
+
 double store_deadline(const store *self) {
     if (self->under_way)
         return INFINITY;
-    return is_commit_wanted(self) ? -INFINITY : self->next_save;
+    return is_commit_wanted(self) || is_fold_wanted(self) ? -INFINITY : self->next_save;
 }
 
 void store_advance(store *self, double now) {
@@ -188,9 +192,11 @@ void store_advance(store *self, double now) {
         return;
     if (is_time && (is_failing(self) || has_news(self)))
         store_request_all(self);
-    if (!is_failing(self) && writer_should_fold(&self->disk))
+    // When both are wanted, they take turns.
+    bool is_commit_due = is_commit_wanted(self) || (is_time && is_failing(self));
+    if (is_fold_wanted(self) && !(is_commit_due && self->last_chore == CHORE_FOLD))
         start_chore(self, CHORE_FOLD);
-    else if (is_commit_wanted(self) || (is_time && is_failing(self)))
+    else if (is_commit_due)
         start_commit(self);
 }
 
@@ -211,7 +217,7 @@ scened_status store_wait(store *self, ticket wanted, scened_error *error) {
     if (self->begun < wanted)
         start_commit(self);
     finish_chore(self);
-    if (!is_failing(self) && writer_should_fold(&self->disk))
+    if (is_fold_wanted(self))
         start_chore(self, CHORE_FOLD);
     return store_is_saved(self, wanted) ? SCENED_OK : store_check(self, error);
 }
@@ -303,8 +309,10 @@ void store_close(store *self) {
     if (store_wait(self, store_request_all(self), &error) != SCENED_OK)
         scene_log(scene, SCENED_LOG_ERROR, "changes that were not acknowledged are lost: %s",
                   error.message);
-    else if (!self->under_way && self->disk.move_bytes > 0)
-        start_chore(self, CHORE_FOLD);
     finish_chore(self);
+    while (!is_failing(self) && writer_can_fold(&self->disk)) {
+        start_chore(self, CHORE_FOLD);
+        finish_chore(self);
+    }
     release(self);
 }

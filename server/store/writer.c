@@ -1,11 +1,12 @@
 #include "server/store/writer.h"
 
-#include "server/store/moves.h"
 #include "server/store/row_json.h"
 
 enum {
     MOVE_BYTES_PER_ENTRY = 1 << 20,
     LEAST_FOLDED_BYTES = 8 << 20,
+    LEAST_MOVES_PER_SLICE = 2048,
+    USUAL_MOVE_BYTES = 64,
 };
 
 static const char *const statement_texts[WRITER_STATEMENTS] = {
@@ -47,6 +48,7 @@ void writer_close(writer *self) {
     for (size_t i = 0; i < WRITER_STATEMENTS; i++)
         sqlite3_finalize(self->statements[i]);
     sqlite3_close(self->db);
+    move_list_free(&self->folding);
     buffer_free(&self->fields);
     buffer_free(&self->behaviors);
     *self = (writer){0};
@@ -167,13 +169,27 @@ scened_status writer_commit(writer *self, const commit *changes, scened_error *e
     TRY(sql_finish(self->statements[BEGIN_COMMIT], error));
     TRY(sql_end(self->db, put_all(self, changes, error), error));
     self->move_bytes += (int64_t)changes->moves.size;
+    self->last_moves = changes->moves.size;
     return SCENED_OK;
 }
 
-scened_status writer_fold(writer *self, scened_error *error) {
-    self->move_bytes = 0;
+/// A slice grows with the commits between slices, so that folding keeps ahead of them.
+static scened_status fold_slice(writer *self, scened_error *error) {
+    if (self->folding.latest.count == 0) {
+        self->move_bytes = 0;
+        TRY(moves_read(self->db, MAIN_SCENE, &self->folding, error));
+    }
+    size_t count = LEAST_MOVES_PER_SLICE + self->last_moves / USUAL_MOVE_BYTES;
+    self->last_moves = 0;
     TRY(sql_finish(self->statements[BEGIN_COMMIT], error));
-    TRY(sql_end(self->db, moves_fold(self->db, MAIN_SCENE, error), error));
-    plan_fold(self);
-    return SCENED_OK;
+    return sql_end(self->db, moves_fold(self->db, MAIN_SCENE, &self->folding, count, error), error);
+}
+
+scened_status writer_fold_some(writer *self, scened_error *error) {
+    scened_status status = fold_slice(self, error);
+    if (status != SCENED_OK || self->folding.folded == self->folding.latest.count) {
+        move_list_free(&self->folding);
+        plan_fold(self);
+    }
+    return status;
 }

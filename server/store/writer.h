@@ -4,6 +4,7 @@
 
 #include "server/store/commit.h"
 #include "server/store/data_folder.h"
+#include "server/store/moves.h"
 
 typedef enum writer_statement {
     BEGIN_COMMIT,
@@ -20,8 +21,10 @@ typedef struct writer {
     sqlite3 *db;
     sqlite3_stmt *statements[WRITER_STATEMENTS];
     buffer fields, behaviors;
-    int64_t move_bytes; ///< Added to the table of moves since a fold was last tried.
+    int64_t move_bytes; ///< Added to the table of moves since the last fold began.
     int64_t fold_at;
+    move_list folding; ///< Empty unless a fold is under way.
+    size_t last_moves; ///< The bytes of them in the last commit.
 } writer;
 
 /// Close it whatever the result.
@@ -31,12 +34,16 @@ void writer_close(writer *self);
 /// Success means that all of it is on disk. After a failure, all of it or none may be.
 scened_status writer_commit(writer *self, const commit *changes, scened_error *error);
 
-/// Whether moves take up enough of the file for a fold to pay.
-static inline bool writer_should_fold(const writer *self) {
-    return self->move_bytes > self->fold_at;
+static inline bool writer_can_fold(const writer *self) {
+    return self->folding.latest.count > 0 || self->move_bytes > 0;
 }
 
-/// Folds the moves into their rows. A failure loses nothing.
-scened_status writer_fold(writer *self, scened_error *error);
+/// Whether a fold is under way, or moves take up enough of the file for one to pay.
+static inline bool writer_should_fold(const writer *self) {
+    return self->folding.latest.count > 0 || self->move_bytes > self->fold_at;
+}
+
+/// Folds a slice of the moves into their rows. A failure ends the fold, and loses nothing.
+scened_status writer_fold_some(writer *self, scened_error *error);
 
 #endif

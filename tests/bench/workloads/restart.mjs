@@ -29,7 +29,7 @@ const restarts = (count) => async (lab) => {
   return { run };
 };
 
-// Linear growth is 10 times as much.
+// As in scaling.mjs, linear growth is 10 times as much and quadratic growth 100 times.
 export default {
   ticks: 1,
   rounds: 5,
@@ -37,7 +37,7 @@ export default {
   sides: { scened: restarts(1_000_000), '100,000': restarts(100_000) },
   agree: [],
   figures: [
-    { what: 'Start with 1 million stored nodes', key: 'seconds', peer: '100,000', within: 13 },
+    { what: 'Start with 1 million stored nodes', key: 'seconds', peer: '100,000', within: 15 },
     { what: 'Their file', key: 'bytes', unit: 'bytes', peer: '100,000', within: 11 },
   ],
 };

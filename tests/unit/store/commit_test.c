@@ -97,6 +97,31 @@ static void endless_moves_are_folded_and_never_undo_a_newer_row(void **state) {
     assert_int_equal(query("SELECT count(*) FROM moves"), 0);
 }
 
+static void edits_go_on_between_the_slices_of_a_fold(void **state) {
+    for (int slices = 1; slices < 5; slices += 3) {
+        start_afresh();
+        add_plain_nodes(7000);
+        for (int round = 0; round < 29; round++) {
+            for (scened_id node = 2; node < 7002; node++)
+                assert_ok(scened_set_position(scene, node, VEC(round, node, 1)));
+            commit_edits();
+        }
+        assert_null(unfinished);
+        for (scened_id node = 2; node < 3002; node++)
+            assert_ok(scened_set_position(scene, node, VEC(-1, node, 1)));
+        commit_edits();
+        assert_non_null(unfinished);
+        for (int slice = 0; slice < slices; slice++) {
+            assert_ok(scened_set_position(scene, 7000 - slice, VEC(slice, 0, 0)));
+            assert_ok(scened_set_position(scene, 6000 - slice, VEC(slice, 0, 0)));
+            assert_ok(scened_set_name(scene, 6000 - slice, "whole row"));
+            commit_edits();
+        }
+        assert_int_equal(query("SELECT count(*) FROM moves") < 29, slices >= 3);
+        assert_survives(crash);
+    }
+}
+
 static void edit_widely(void) {
     assert_ok(scened_remove(scene, NODE(w)));
     assert_ok(scened_set_position(scene, NODE(e), VEC(1, 2, 3)));
@@ -211,6 +236,7 @@ int main(void) {
         STORE_TEST(an_open_batch_is_never_stored),
         STORE_TEST(a_commit_costs_what_changed),
         STORE_TEST(endless_moves_are_folded_and_never_undo_a_newer_row),
+        STORE_TEST(edits_go_on_between_the_slices_of_a_fold),
         STORE_TEST(a_failed_commit_is_all_there_or_not_at_all),
         STORE_TEST(a_failed_commit_is_made_good_by_the_next),
         STORE_TEST(a_failing_disk_is_tried_at_intervals_and_logged_once),
