@@ -16,6 +16,20 @@ static void let_go(part *value) {
         free(value);
 }
 
+static size_t keep_text(commit *self, const char *text) {
+    size_t at = self->texts.size;
+    buffer_append(&self->texts, text, strlen(text) + 1);
+    return at;
+}
+
+scene_change *commit_add_scene(commit *self, const char *name, scene_fate fate) {
+    size_t name_at = keep_text(self, name);
+    if (self->texts.failed ||
+        !ARRAY_PUSH(self->scenes, (scene_change){.fate = fate, .name_at = name_at}))
+        return NULL;
+    return &self->scenes.items[self->scenes.count - 1];
+}
+
 static bool capture_row(commit *self, const node_storage *nodes, slot node) {
     const part *list = part_of(nodes, node, PART_BEHAVIORS);
     if (!ARRAY_RESERVE(self->rows, 1) || !ARRAY_RESERVE(self->behaviors, part_count(list)))
@@ -36,11 +50,11 @@ static bool capture_row(commit *self, const node_storage *nodes, slot node) {
     for (size_t i = 0; i < part_count(list); i++) {
         const attachment *each = attachment_at(list, i);
         each->given->holders++;
-        self->behaviors.items[self->behaviors.count++] =
-            (behavior_row){each->running->type->name, each->given, each->running->is_ready};
+        self->behaviors.items[self->behaviors.count++] = (behavior_row){
+            keep_text(self, each->running->type->name), each->given, each->running->is_ready};
     }
     pose_write(&self->poses, nodes, node);
-    return !self->poses.failed;
+    return !self->poses.failed && !self->texts.failed;
 }
 
 static slot living_slot(const node_storage *nodes, scened_id id) {
@@ -49,7 +63,6 @@ static slot living_slot(const node_storage *nodes, scened_id id) {
 }
 
 static bool capture_all(commit *self, const node_storage *nodes) {
-    self->replaces_all = true;
     for (scened_id id = 0; (id = id_map_next(&nodes->slots_by_id, id + 1));) {
         slot node = living_slot(nodes, id);
         if (node && !capture_row(self, nodes, node))
@@ -58,11 +71,8 @@ static bool capture_all(commit *self, const node_storage *nodes) {
     return true;
 }
 
-bool commit_capture(commit *self, const scened_scene *scene, const id_set *edited,
-                    const id_set *moved) {
-    const node_storage *nodes = &scene->nodes;
-    if (edited->failed || moved->failed)
-        return capture_all(self, nodes);
+static bool capture_some(commit *self, const node_storage *nodes, const id_set *edited,
+                         const id_set *moved) {
     ID_EACH (id, edited, NULL) {
         slot node = living_slot(nodes, id);
         if (!(node ? capture_row(self, nodes, node) : ARRAY_PUSH(self->removed, id)))
@@ -76,6 +86,19 @@ bool commit_capture(commit *self, const scened_scene *scene, const id_set *edite
     return !self->moves.failed;
 }
 
+bool commit_add_nodes(commit *self, scened_scene *scene, const id_set *edited,
+                      const id_set *moved) {
+    scene_change *share = &self->scenes.items[self->scenes.count - 1];
+    size_t removed = self->removed.count, rows = self->rows.count, moves = self->moves.size;
+    bool is_captured = share->fate == SCENE_WHOLE
+                           ? capture_all(self, &scene->nodes)
+                           : capture_some(self, &scene->nodes, edited, moved);
+    share->removed_count = self->removed.count - removed;
+    share->row_count = self->rows.count - rows;
+    share->move_bytes = self->moves.size - moves;
+    return is_captured;
+}
+
 void commit_clear(commit *self) {
     for (size_t i = 0; i < self->rows.count; i++) {
         const node_row *row = &self->rows.items[i];
@@ -87,10 +110,12 @@ void commit_clear(commit *self) {
     }
     for (size_t i = 0; i < self->behaviors.count; i++)
         parameters_release(self->behaviors.items[i].given);
+    free(self->scenes.items);
     free(self->removed.items);
     free(self->rows.items);
     free(self->behaviors.items);
     buffer_free(&self->poses);
+    buffer_free(&self->texts);
     *self = (commit){.moves = {.data = self->moves.data, .capacity = self->moves.capacity}};
 }
 

@@ -17,30 +17,52 @@ typedef struct node_row {
 } node_row;
 
 typedef struct behavior_row {
-    const char *name;
+    size_t name_at; ///< In the commit's `texts`, because the scene may be dropped meanwhile.
     parameter_set *given;
     bool is_ready;
 } behavior_row;
 
+typedef enum scene_fate {
+    SCENE_CHANGED,
+    SCENE_WHOLE, ///< Its rows replace whatever is stored of it.
+    SCENE_DROPPED,
+} scene_fate;
+
+/// One scene's share of a commit. Its items come next in each of the commit's lists.
+typedef struct scene_change {
+    scene_row row;
+    scene_fate fate;
+    size_t name_at;
+    size_t removed_count, row_count, move_bytes;
+} scene_change;
+
+/// It owns the texts of its row.
+typedef struct token_change {
+    token_row row;
+    bool is_deleted;
+} token_change;
+
+typedef ARRAY(token_change) token_changes;
+
 /// Starts as {0}.
 typedef struct commit {
-    summary state;
-    bool replaces_all; ///< Its rows are the whole scene.
+    server_row server;
+    token_changes tokens; ///< Lent to it.
+    ARRAY(scene_change) scenes;
     id_array removed;
     ARRAY(node_row) rows;
     buffer poses;                  ///< Those of the rows, in turn.
     ARRAY(behavior_row) behaviors; ///< Likewise.
     buffer moves;                  ///< Records for nodes of which nothing else has changed.
+    buffer texts;                  ///< Each ends with a NUL.
 } commit;
 
-/// Takes the nodes of two sets. If memory ran out for either set, it takes every node. False if
-/// memory runs out now.
-bool commit_capture(commit *self, const scened_scene *scene, const id_set *edited,
-                    const id_set *moved);
+/// Starts a scene's share. NULL if memory ran out.
+scene_change *commit_add_scene(commit *self, const char *name, scene_fate fate);
 
-static inline bool commit_has_nodes(const commit *self) {
-    return self->removed.count || self->rows.count || self->moves.size;
-}
+/// Gives the share that was started last the nodes of two sets, or all if it is SCENE_WHOLE. False
+/// if memory ran out.
+bool commit_add_nodes(commit *self, scened_scene *scene, const id_set *edited, const id_set *moved);
 
 /// Lets go of the nodes. Only the memory for moves, which the next will want again, is kept.
 void commit_clear(commit *self);

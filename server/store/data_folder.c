@@ -54,6 +54,8 @@ static bool exists(const char *path) {
 }
 
 scened_status file_publish(const char *draft, const char *path, scened_error *error) {
+    if (chmod(draft, 0600) != 0)
+        return FAIL_SYSTEM(error);
     TRY(sync_path(draft, error));
     if (exists(path))
         return FAIL(error, SCENED_CONFLICT, "there is already a file of that name");

@@ -31,7 +31,8 @@ scened_status data_folder_write(const data_folder *self, sqlite3 **db, scened_er
 /// Makes a folder, and any that are missing above it, so that they outlast a power cut.
 scened_status folder_make(const char *path, scened_error *error);
 
-/// Gives a finished file its name, likewise. SCENED_CONFLICT if the name is taken.
+/// Gives a finished file its name, likewise. It holds the server's secret, so only its owner may
+/// read it. SCENED_CONFLICT if the name is taken.
 scened_status file_publish(const char *draft, const char *path, scened_error *error);
 
 #endif

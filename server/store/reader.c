@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistr.h>
 
 // ---- The file as a whole -----------------------------------------------------------------------
 
@@ -44,17 +45,45 @@ static bool read_count(sqlite3_stmt *row, int column, uint64_t *count) {
     return (kind == SQLITE_INTEGER || kind == SQLITE_NULL) && *count <= JSON_ID_LIMIT;
 }
 
-static scened_status read_summary(void *context, sqlite3_stmt *row, scened_error *error) {
-    summary *state = context;
+/// Reads a blob of exactly `size` bytes.
+static bool read_bytes(sqlite3_stmt *row, int column, void *bytes, size_t size) {
+    const void *stored = sqlite3_column_blob(row, column);
+    if (!stored || (size_t)sqlite3_column_bytes(row, column) != size)
+        return false;
+    memcpy(bytes, stored, size);
+    return true;
+}
+
+/// Reads UTF-8 with no NUL in it, or NULL.
+static bool read_string(sqlite3_stmt *row, int column, const char **text) {
+    *text = NULL;
+    if (sqlite3_column_type(row, column) == SQLITE_NULL)
+        return true;
+    *text = (const char *)sqlite3_column_text(row, column);
+    size_t size = (size_t)sqlite3_column_bytes(row, column);
+    return *text && strlen(*text) == size && !u8_check((const uint8_t *)*text, size);
+}
+
+static scened_status read_server(void *context, sqlite3_stmt *row, scened_error *error) {
+    server_row *server = context;
     const char *epoch = (const char *)sqlite3_column_text(row, 0);
-    (void)snprintf(state->epoch, sizeof state->epoch, "%s", epoch ? epoch : "");
-    state->paused = sqlite3_column_int(row, 6);
-    if (state->epoch[strspn(state->epoch, "0123456789abcdef")] != '\0' ||
-        !read_count(row, 1, &state->next_client) || !read_count(row, 2, &state->stamp) ||
-        !read_count(row, 3, &state->next_id) || !read_count(row, 4, &state->tick) ||
-        !read_count(row, 5, &state->camera))
-        return FAIL_DAMAGED(error, "the epoch or a counter cannot be read");
+    (void)snprintf(server->epoch, sizeof server->epoch, "%s", epoch ? epoch : "");
+    server->has_secret = sqlite3_column_type(row, 2) != SQLITE_NULL;
+    if (server->epoch[strspn(server->epoch, "0123456789abcdef")] != '\0' ||
+        !read_count(row, 1, &server->next_client) ||
+        (server->has_secret && !read_bytes(row, 2, server->secret, SECRET_SIZE)))
+        return FAIL_DAMAGED(error, "the server's row cannot be read");
     return SCENED_OK;
+}
+
+static scened_status read_token(void *context, sqlite3_stmt *row, scened_error *error) {
+    const reader_sink *sink = context;
+    token_row token = {.expires = sqlite3_column_double(row, 4)};
+    if (!read_bytes(row, 0, token.hash, TOKEN_HASH_SIZE) || !read_count(row, 1, &token.client) ||
+        !read_string(row, 2, &token.role) || !read_string(row, 3, &token.scenes) ||
+        !isfinite(token.expires))
+        return FAIL_DAMAGED(error, "a token cannot be read");
+    return sink->take_token(sink->owner, &token, error);
 }
 
 // ---- Nodes -------------------------------------------------------------------------------------
@@ -79,30 +108,18 @@ enum node_column {
 
 typedef struct node_reader {
     restoration work;
-    move_list moves;
-    size_t moves_passed;
+    const move_list *moves;
+    int64_t key;
 } node_reader;
-
-/// The move that is newer than a row, or NULL. Rows and moves both come by rising id.
-static const move *newer_move(node_reader *self, scened_id id, uint64_t stamp) {
-    for (; self->moves_passed < self->moves.latest.count; self->moves_passed++) {
-        const move *next = &self->moves.latest.items[self->moves_passed];
-        if (next->id >= id)
-            return next->id == id && next->stamp > stamp ? next : NULL;
-    }
-    return NULL;
-}
 
 static scened_status read_text(restoration *work, scened_id id, sqlite3_stmt *row, int column) {
     scened_scene *scene = work->scene;
-    if (sqlite3_column_type(row, column) == SQLITE_NULL)
-        return SCENED_OK;
-    const char *text = (const char *)sqlite3_column_text(row, column);
-    if (!text)
-        return FAIL_MEMORY(&scene->error);
-    if (strlen(text) != (size_t)sqlite3_column_bytes(row, column))
+    const char *text;
+    if (!read_string(row, column, &text))
         return FAIL_DAMAGED(&scene->error, "its %s cannot be read",
                             sqlite3_column_name(row, column));
+    if (!text)
+        return SCENED_OK;
     switch (column) {
     case COLUMN_NAME:
         return scened_set_name(scene, id, text);
@@ -125,9 +142,9 @@ static scened_status restore_row(node_reader *self, scened_id id, sqlite3_stmt *
         return FAIL_DAMAGED(error, "its parent or a counter cannot be read");
     const char *bytes = sqlite3_column_blob(row, COLUMN_POSE);
     size_t size = (size_t)sqlite3_column_bytes(row, COLUMN_POSE);
-    const move *newer = newer_move(self, id, stamp);
-    if (newer) {
-        bytes = self->moves.poses.data + newer->pose_at;
+    const move *newer = move_list_find(self->moves, self->key, id);
+    if (newer && newer->stamp > stamp) {
+        bytes = self->moves->poses.data + newer->pose_at;
         size = pose_size(bytes);
         revision = newer->revision;
     }
@@ -157,39 +174,77 @@ static scened_status read_node(void *context, sqlite3_stmt *row, scened_error *e
 }
 
 static scened_status read_nodes(sqlite3 *db, node_reader *self, scened_error *error) {
-    TRY(moves_read(db, MAIN_SCENE, &self->moves, error));
-    TRY(sql_each(db, NODE_QUERY, MAIN_SCENE, read_node, self, error));
+    TRY(sql_each(db, NODE_QUERY, self->key, read_node, self, error));
     return restore_link(&self->work) == SCENED_OK ? SCENED_OK : fail_as(self->work.scene, error);
 }
 
-static scened_status read_scene(sqlite3 *db, scened_scene *scene, summary *state,
-                                scened_error *error) {
-    *state = (summary){0};
-    // One transaction spares each query the taking of locks.
-    TRY(sql_run(db, "BEGIN", error));
-    TRY(sql_each(db,
-                 "SELECT epoch, next_client, stamp, next_id, tick, camera, paused "
-                 "FROM server, scenes WHERE scene = ?",
-                 MAIN_SCENE, read_summary, state, error));
-    if (state->next_id <= SCENED_ROOT || state->next_client == 0)
-        return FAIL_DAMAGED(error, "the main scene is missing");
-    scene->tick = state->tick;
-    scene->paused = state->paused;
-    scene->camera = state->camera;
+// ---- Scenes ------------------------------------------------------------------------------------
 
-    node_reader reader = {.work = restore_begin(scene, state->next_id)};
-    scened_status status = read_nodes(db, &reader, error);
-    restore_end(&reader.work);
-    move_list_free(&reader.moves);
-    return status;
+typedef struct scene_reader {
+    reader_sink *sink;
+    move_list moves;
+} scene_reader;
+
+static scened_status read_scene(void *context, sqlite3_stmt *row, scened_error *error) {
+    scene_reader *self = context;
+    reader_sink *sink = self->sink;
+    scene_row head = {.paused = sqlite3_column_int(row, 6)};
+    const char *name;
+    uint64_t key;
+    if (!read_count(row, 0, &key) || !read_string(row, 1, &name) || !name ||
+        !read_count(row, 2, &head.stamp) || !read_count(row, 3, &head.next_id) ||
+        !read_count(row, 4, &head.tick) || !read_count(row, 5, &head.camera) ||
+        head.next_id <= SCENED_ROOT)
+        return FAIL_DAMAGED(error, "a scene's row cannot be read");
+    if (sink->last_key == 0 && (key != MAIN_SCENE || strcmp(name, "main") != 0))
+        return FAIL_DAMAGED(error, "the main scene is missing");
+    sink->last_key = head.key = (int64_t)key;
+
+    scened_scene *scene;
+    scened_status status = sink->take_scene(sink->owner, name, &head, &scene, error);
+    if (status == SCENED_OK) {
+        scene->tick = head.tick;
+        scene->paused = head.paused;
+        scene->camera = head.camera;
+        node_reader nodes = {restore_begin(scene, head.next_id), &self->moves, head.key};
+        status = read_nodes(sqlite3_db_handle(row), &nodes, error);
+        restore_end(&nodes.work);
+    }
+    return status == SCENED_OK ? status : error_add_context(error, "scene \"%.64s\"", name);
 }
 
-scened_status reader_load(const data_folder *folder, scened_scene *scene, summary *state,
-                          scened_error *error) {
+static scened_status read_all(sqlite3 *db, scene_reader *self, scened_error *error) {
+    reader_sink *sink = self->sink;
+    // One transaction spares each query the taking of locks.
+    TRY(sql_run(db, "BEGIN", error));
+    TRY(sql_each(db, "SELECT epoch, next_client, secret FROM server", 0, read_server, &sink->server,
+                 error));
+    if (sink->server.next_client == 0)
+        return FAIL_DAMAGED(error, "the server's row is missing");
+    TRY(moves_read(db, &self->moves, error));
+    TRY(sql_each(db,
+                 "SELECT scene, name, stamp, next_id, tick, camera, paused "
+                 "FROM scenes ORDER BY scene",
+                 0, read_scene, self, error));
+    if (sink->last_key == 0)
+        return FAIL_DAMAGED(error, "the main scene is missing");
+    // A new scene must not inherit the moves of a dropped one.
+    size_t moves = self->moves.latest.count;
+    if (moves > 0 && self->moves.latest.items[moves - 1].scene > sink->last_key)
+        sink->last_key = self->moves.latest.items[moves - 1].scene;
+    if (sink->last_key > (int64_t)JSON_ID_LIMIT)
+        return FAIL_DAMAGED(error, "a list of moves names no scene");
+    return sql_each(db, "SELECT hash, client, role, scenes, expires FROM tokens", 0, read_token,
+                    sink, error);
+}
+
+scened_status reader_load(const data_folder *folder, reader_sink *sink, scened_error *error) {
     sqlite3 *db;
+    scene_reader reader = {.sink = sink};
     scened_status status = open_current(folder, &db, error);
     if (status == SCENED_OK)
-        status = read_scene(db, scene, state, error);
+        status = read_all(db, &reader, error);
+    move_list_free(&reader.moves);
     sqlite3_close(db);
     if (status == SCENED_OK)
         return SCENED_OK;

@@ -43,13 +43,14 @@ void row_write_fields(buffer *out, const node_row *row) {
     buffer_append_char(out, '}');
 }
 
-void row_write_behaviors(buffer *out, const behavior_row *behaviors, size_t count) {
+void row_write_behaviors(buffer *out, const commit *changes, size_t first, size_t count) {
     for (size_t i = 0; i < count; i++) {
+        const behavior_row *each = &changes->behaviors.items[first + i];
         buffer_append_text(out, i == 0 ? "[{\"name\":" : ",{\"name\":");
-        json_write_string(out, behaviors[i].name);
+        json_write_string(out, changes->texts.data + each->name_at);
         json_write_key(out, "parameters");
-        buffer_append_text(out, behaviors[i].given->json);
-        if (behaviors[i].is_ready)
+        buffer_append_text(out, each->given->json);
+        if (each->is_ready)
             buffer_append_text(out, ",\"ready\":true");
         buffer_append_text(out, i + 1 == count ? "}]" : "}");
     }

@@ -7,7 +7,7 @@
 
 // Each appends nothing if there is nothing but defaults to tell.
 void row_write_fields(buffer *out, const node_row *row);
-void row_write_behaviors(buffer *out, const behavior_row *behaviors, size_t count);
+void row_write_behaviors(buffer *out, const commit *changes, size_t first, size_t count);
 
 // A failure leaves its cause in the scene's error.
 scened_status row_read_fields(restoration *work, scened_id id, const char *text);

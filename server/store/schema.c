@@ -12,7 +12,15 @@ enum {
 static const char *const migrations[] = {
     "CREATE TABLE server (\n"
     "  epoch TEXT,\n"
-    "  next_client INTEGER NOT NULL\n"
+    "  next_client INTEGER NOT NULL,\n"
+    "  secret BLOB\n"
+    ");\n"
+    "CREATE TABLE tokens (\n"
+    "  hash BLOB PRIMARY KEY,\n"
+    "  client INTEGER NOT NULL,\n"
+    "  role TEXT,\n"
+    "  scenes TEXT,\n"
+    "  expires REAL\n"
     ");\n"
     "CREATE TABLE scenes (\n"
     "  scene INTEGER PRIMARY KEY,\n"
@@ -21,8 +29,7 @@ static const char *const migrations[] = {
     "  next_id INTEGER NOT NULL DEFAULT 2,\n"
     "  tick INTEGER NOT NULL DEFAULT 0,\n"
     "  paused INTEGER NOT NULL DEFAULT 0,\n"
-    "  camera INTEGER,\n"
-    "  settings TEXT\n"
+    "  camera INTEGER\n"
     ");\n"
     // With (scene, id) as the primary key, every search would read large props on its way.
     "CREATE TABLE nodes (\n"
@@ -46,7 +53,7 @@ static const char *const migrations[] = {
     "  stamp INTEGER NOT NULL,\n"
     "  records BLOB NOT NULL\n"
     ");\n"
-    "INSERT INTO server VALUES (NULL, 1);\n"
+    "INSERT INTO server VALUES (NULL, 1, NULL);\n"
     "INSERT INTO scenes (scene, name) VALUES (1, 'main');\n"
     "INSERT INTO nodes (scene, id, stamp, revision, place, pose) VALUES (1, 1, 0, 1, 0, x'00');\n",
 };

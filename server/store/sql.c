@@ -52,12 +52,12 @@ scened_status sql_finish(sqlite3_stmt *statement, scened_error *error) {
     return status;
 }
 
-scened_status sql_each(sqlite3 *db, const char *text, int64_t scene, row_reader *read,
+scened_status sql_each(sqlite3 *db, const char *text, int64_t parameter, row_reader *read,
                        void *context, scened_error *error) {
     sqlite3_stmt *query;
     TRY(sql_prepare(db, text, &query, error));
     if (sqlite3_bind_parameter_count(query) > 0)
-        sqlite3_bind_int64(query, 1, scene);
+        sqlite3_bind_int64(query, 1, parameter);
     scened_status status = SCENED_OK;
     for (int result = SQLITE_ROW; result == SQLITE_ROW && status == SCENED_OK;) {
         result = sqlite3_step(query);
@@ -71,6 +71,10 @@ static scened_status read_number(void *number, sqlite3_stmt *row, scened_error *
     (void)error;
     *(int64_t *)number = sqlite3_column_int64(row, 0);
     return SCENED_OK;
+}
+
+scened_status sql_run_with(sqlite3 *db, const char *text, int64_t parameter, scened_error *error) {
+    return sql_each(db, text, parameter, read_number, &(int64_t){0}, error);
 }
 
 scened_status sql_number(sqlite3 *db, const char *text, int64_t *number, scened_error *error) {

@@ -23,9 +23,12 @@ scened_status sql_finish(sqlite3_stmt *statement, scened_error *error);
 
 typedef scened_status row_reader(void *context, sqlite3_stmt *row, scened_error *error);
 
-/// Runs a query, with `scene` as its parameter if it has one, until `read` fails or the rows end.
-scened_status sql_each(sqlite3 *db, const char *text, int64_t scene, row_reader *read,
+/// Runs a query, with `parameter` if it takes one, until `read` fails or the rows end.
+scened_status sql_each(sqlite3 *db, const char *text, int64_t parameter, row_reader *read,
                        void *context, scened_error *error);
+
+/// Runs a statement that takes one number and gives no rows.
+scened_status sql_run_with(sqlite3 *db, const char *text, int64_t parameter, scened_error *error);
 
 /// Runs a query that gives one number.
 scened_status sql_number(sqlite3 *db, const char *text, int64_t *number, scened_error *error);

@@ -1,15 +1,14 @@
 #include "server/store/store.h"
 
-#include "protocol/json_read.h"
 #include "server/scene/dormant.h"
+#include "server/store/kept_scene.h"
 #include "server/store/reader.h"
 #include "server/store/writer.h"
 
 #include <stdlib.h>
 
 enum {
-    /// Each commit sets this many ids aside beyond those in use, and a crash skips them.
-    RESERVED_IDS = 1 << 24,
+    MAX_WAITING_TOKENS = 100000,
 };
 
 typedef enum chore {
@@ -22,17 +21,17 @@ struct store {
     errand away; ///< First, so that each converts to the other.
     store_options given;
     data_folder folder;
-    unsaved pending;
-    summary stored; ///< As of the last commit that succeeded.
-    uint64_t last_stamp;
+    ARRAY(kept_scene *) scenes; ///< Oldest first, so a name is dropped before it is used again.
+    int64_t last_key;
+    server_row stored; ///< As of the last commit that succeeded.
+    token_changes tokens;
     ticket begun, saved, wanted;
-    bool wants_drift;
+    commit_scope scope; ///< Of the next commit.
     double next_save;
-    bool was_used, has_started, is_closing;
+    bool was_used, has_started;
     scened_error failure; ///< Of the last commit.
 
     chore under_way, last_chore;
-    id_set edited, moved; ///< What the commit under way took from `pending`.
     // These belong to the writer's thread while a chore is under way.
     writer disk;
     commit changes;
@@ -43,63 +42,139 @@ static bool is_failing(const store *self) {
     return self->failure.code != SCENED_OK;
 }
 
+/// False inside a callback or a batch of any scene.
+static bool is_at_rest(const store *self) {
+    for (size_t i = 0; i < self->scenes.count; i++) {
+        const scened_scene *scene = self->scenes.items[i]->scene;
+        if (scene && (scene->is_calling || scene->journal.depth))
+            return false;
+    }
+    return true;
+}
+
+// ---- Scenes and tokens -------------------------------------------------------------------------
+
+/// NULL if memory ran out.
+static kept_scene *keep(store *self, const char *name, scened_scene *scene) {
+    kept_scene *kept = ARRAY_RESERVE(self->scenes, 1) ? kept_scene_create(name, scene) : NULL;
+    if (kept)
+        self->scenes.items[self->scenes.count++] = kept;
+    return kept;
+}
+
+scened_status store_add_scene(store *self, const char *name, scened_scene *scene,
+                              scened_error *error) {
+    kept_scene *kept = keep(self, name, scene);
+    if (!kept)
+        return FAIL_MEMORY(error);
+    kept->stored.key = ++self->last_key;
+    kept->is_new = true;
+    kept_scene_watch(kept);
+    return SCENED_OK;
+}
+
+void store_drop_scene(store *self, scened_scene *scene) {
+    for (size_t i = 1; i < self->scenes.count; i++)
+        if (self->scenes.items[i]->scene == scene)
+            kept_scene_drop(self->scenes.items[i]);
+}
+
+static void free_tokens(token_changes *list) {
+    for (size_t i = 0; i < list->count; i++) {
+        free((void *)list->items[i].row.role);
+        free((void *)list->items[i].row.scenes);
+    }
+    free(list->items);
+    *list = (token_changes){0};
+}
+
+static scened_status queue_token(store *self, token_change change, scened_error *error) {
+    if (self->tokens.count >= MAX_WAITING_TOKENS)
+        return FAIL(error, SCENED_LIMIT, "%d changes to tokens already wait for the disk",
+                    MAX_WAITING_TOKENS);
+    char *role = change.row.role ? strdup(change.row.role) : NULL;
+    char *scenes = change.row.scenes ? strdup(change.row.scenes) : NULL;
+    // Room for those of the commit under way lets a failure put them back.
+    if (!role != !change.row.role || !scenes != !change.row.scenes ||
+        !ARRAY_RESERVE(self->tokens, self->changes.tokens.count + 1)) {
+        free(role);
+        free(scenes);
+        return FAIL_MEMORY(error);
+    }
+    change.row.role = role;
+    change.row.scenes = scenes;
+    self->tokens.items[self->tokens.count++] = change;
+    return SCENED_OK;
+}
+
+scened_status store_put_token(store *self, const token_row *token, scened_error *error) {
+    return queue_token(self, (token_change){.row = *token}, error);
+}
+
+scened_status store_delete_token(store *self, const uint8_t hash[TOKEN_HASH_SIZE],
+                                 scened_error *error) {
+    token_change change = {.is_deleted = true};
+    memcpy(change.row.hash, hash, TOKEN_HASH_SIZE);
+    return queue_token(self, change, error);
+}
+
+/// Puts the tokens of a failed commit before those that have come since.
+static void take_back_tokens(store *self) {
+    token_changes older = self->changes.tokens, *newer = &self->tokens;
+    if (newer->count == 0) {
+        free(newer->items);
+        *newer = older;
+    } else if (older.count > 0) {
+        memmove(newer->items + older.count, newer->items, newer->count * sizeof(token_change));
+        memcpy(newer->items, older.items, older.count * sizeof(token_change));
+        newer->count += older.count;
+        free(older.items);
+    }
+}
+
 // ---- Commits -----------------------------------------------------------------------------------
 
-static uint64_t reserve(uint64_t next, uint64_t count) {
-    return next + count < JSON_ID_LIMIT ? next + count : JSON_ID_LIMIT;
-}
-
-/// The last commit of a run gives back the ids that were set aside.
-static summary summarise(const store *self) {
-    const scened_scene *scene = self->given.scene;
-    uint64_t spare = self->is_closing ? 0 : RESERVED_IDS;
-    summary state = {
-        .next_client = reserve(*self->given.last_client_id + 1, spare),
-        .stamp = self->last_stamp,
-        .tick = scene->tick,
-        .next_id = reserve(scene->next_id, spare ? spare + scene->options.max_nodes : 0),
-        .camera = scene->camera,
-        .paused = scene->paused,
-    };
-    memcpy(state.epoch, *self->given.epoch, sizeof state.epoch);
-    return state;
-}
-
-static bool has_ids(const id_set *set) {
-    return set->count > 0 || set->failed;
+static server_row server_now(const store *self) {
+    server_row row = self->stored;
+    row.next_client =
+        reserve_ids(*self->given.last_client_id + 1, self->scope == SCOPE_LAST ? 0 : RESERVED_IDS);
+    return row;
 }
 
 static bool has_news(const store *self) {
-    const summary now = summarise(self), *then = &self->stored;
-    return has_ids(&self->pending.edited) || has_ids(&self->pending.moved) ||
-           has_ids(&self->pending.drifted) || now.tick != then->tick ||
-           now.paused != then->paused || now.camera != then->camera ||
-           now.next_id != then->next_id || now.next_client != then->next_client;
+    for (size_t i = 0; i < self->scenes.count; i++)
+        if (kept_scene_has_news(self->scenes.items[i], SCOPE_ALL))
+            return true;
+    return self->tokens.count > 0 || server_now(self).next_client != self->stored.next_client;
 }
 
-static void pour(id_set *from, id_set *into) {
-    id_set_add_all(into, from, NULL);
-    into->failed |= from->failed;
-    id_set_free(from);
+static void settle_scenes(store *self, bool has_succeeded) {
+    size_t left = 0;
+    for (size_t i = 0; i < self->scenes.count; i++) {
+        kept_scene *each = self->scenes.items[i];
+        if (kept_scene_settle(each, has_succeeded))
+            kept_scene_destroy(each);
+        else
+            self->scenes.items[left++] = each;
+    }
+    self->scenes.count = left;
 }
 
 static void end_commit(store *self) {
     const scened_scene *scene = self->given.scene;
+    settle_scenes(self, self->outcome.code == SCENED_OK);
     if (self->outcome.code == SCENED_OK) {
         if (is_failing(self))
             scene_log(scene, SCENED_LOG_INFO, "the disk works again, and everything is saved");
         self->saved = self->begun;
-        self->stored = self->changes.state;
-        self->pending.id_limit = self->stored.next_id;
-        id_set_free(&self->edited);
-        id_set_free(&self->moved);
+        self->stored = self->changes.server;
+        free_tokens(&self->changes.tokens);
     } else {
         if (!is_failing(self) && self->saved > 0)
             scene_log(scene, SCENED_LOG_ERROR,
                       "cannot save the scene, and edits are refused until that works again: %s",
                       self->outcome.message);
-        pour(&self->edited, &self->pending.edited);
-        pour(&self->moved, &self->pending.moved);
+        take_back_tokens(self);
     }
     self->failure = self->outcome;
     commit_clear(&self->changes);
@@ -131,18 +206,14 @@ static void start_chore(store *self, chore next) {
 }
 
 static void start_commit(store *self) {
-    if (self->wants_drift)
-        pour(&self->pending.drifted, &self->pending.moved);
-    self->wants_drift = false;
-    self->edited = self->pending.edited;
-    self->moved = self->pending.moved;
-    self->pending.edited = self->pending.moved = (id_set){0};
     self->begun++;
-
-    bool is_captured =
-        commit_capture(&self->changes, self->given.scene, &self->edited, &self->moved);
-    self->last_stamp += commit_has_nodes(&self->changes);
-    self->changes.state = summarise(self);
+    self->changes.server = server_now(self);
+    self->changes.tokens = self->tokens;
+    self->tokens = (token_changes){0};
+    bool is_captured = true;
+    for (size_t i = 0; i < self->scenes.count && is_captured; i++)
+        is_captured = kept_scene_capture(self->scenes.items[i], &self->changes, self->scope);
+    self->scope = SCOPE_EDITS;
     if (is_captured) {
         start_chore(self, CHORE_COMMIT);
         return;
@@ -159,7 +230,7 @@ ticket store_request(store *self) {
 }
 
 ticket store_request_all(store *self) {
-    self->wants_drift = true;
+    self->scope = SCOPE_ALL;
     return store_request(self);
 }
 
@@ -180,23 +251,22 @@ double store_deadline(const store *self) {
 
 void store_advance(store *self, double now) {
     // By now an embedding program has had the time to register its behaviors.
-    if (!self->has_started)
-        dormant_warn(self->given.scene);
+    for (size_t i = 0; !self->has_started && i < self->scenes.count; i++)
+        if (self->scenes.items[i]->scene)
+            dormant_warn(self->scenes.items[i]->scene);
     self->has_started = true;
     if (self->under_way)
         return;
     bool is_time = now >= self->next_save;
     if (is_time)
         self->next_save = now + STORE_INTERVAL;
-    if (self->given.scene->journal.depth)
-        return;
     if (is_time && (is_failing(self) || has_news(self)))
         store_request_all(self);
     // When both are wanted, they take turns.
     bool is_commit_due = is_commit_wanted(self) || (is_time && is_failing(self));
     if (is_fold_wanted(self) && !(is_commit_due && self->last_chore == CHORE_FOLD))
         start_chore(self, CHORE_FOLD);
-    else if (is_commit_due)
+    else if (is_commit_due && is_at_rest(self))
         start_commit(self);
 }
 
@@ -210,8 +280,7 @@ static void finish_chore(store *self) {
 }
 
 scened_status store_wait(store *self, ticket wanted, scened_error *error) {
-    const scened_scene *scene = self->given.scene;
-    if (scene->is_calling || scene->journal.depth)
+    if (!is_at_rest(self))
         return FAIL(error, SCENED_CONFLICT, "the scene cannot be saved from a callback or a batch");
     finish_chore(self);
     if (self->begun < wanted)
@@ -255,31 +324,69 @@ scened_status store_check_client(const store *self, uint64_t id, scened_error *e
 // ---- Opening and closing -----------------------------------------------------------------------
 
 static void release(store *self) {
-    self->given.scene->nodes.unsaved = NULL;
+    for (size_t i = 0; i < self->scenes.count; i++)
+        kept_scene_destroy(self->scenes.items[i]);
+    free(self->scenes.items);
+    free_tokens(&self->tokens);
     writer_close(&self->disk);
     data_folder_close(&self->folder);
     commit_free(&self->changes);
-    id_set_free(&self->pending.edited);
-    id_set_free(&self->pending.moved);
-    id_set_free(&self->pending.drifted);
     free(self);
 }
 
+static scened_status take_scene(void *owner, const char *name, const scene_row *row,
+                                scened_scene **scene, scened_error *error) {
+    store *self = owner;
+    if (row->key == MAIN_SCENE) {
+        *scene = self->given.scene;
+        self->was_used = row->stamp > 0;
+    } else if (self->given.make_scene) {
+        TRY(self->given.make_scene(self->given.owner, name, scene, error));
+    } else {
+        return FAIL(error, SCENED_CONFLICT, "this server holds only one scene");
+    }
+    kept_scene *kept = keep(self, name, *scene);
+    if (!kept)
+        return FAIL_MEMORY(error);
+    kept->stored = *row;
+    return SCENED_OK;
+}
+
+static scened_status take_token(void *owner, const token_row *token, scened_error *error) {
+    const store_options *given = &((store *)owner)->given;
+    return given->take_token ? given->take_token(given->owner, token, error) : SCENED_OK;
+}
+
+/// What is stored wins over what the owner has drawn.
+static void agree_on_server(const store_options *given, server_row *row) {
+    if (row->epoch[0])
+        memcpy(*given->epoch, row->epoch, sizeof row->epoch);
+    memcpy(row->epoch, *given->epoch, sizeof row->epoch);
+    *given->last_client_id = row->next_client - 1;
+    if (!given->secret)
+        return;
+    if (row->has_secret)
+        memcpy(*given->secret, row->secret, SECRET_SIZE);
+    memcpy(row->secret, *given->secret, SECRET_SIZE);
+    row->has_secret = true;
+}
+
 static scened_status take_over(store *self, scened_error *error) {
-    const store_options *given = &self->given;
-    TRY(data_folder_open(&self->folder, given->folder, error));
-    TRY(reader_load(&self->folder, given->scene, &self->stored, error));
-    if (self->stored.epoch[0])
-        memcpy(*given->epoch, self->stored.epoch, sizeof *given->epoch);
-    *given->last_client_id = self->stored.next_client - 1;
-    self->last_stamp = self->stored.stamp;
-    self->was_used = self->stored.stamp > 0;
+    TRY(data_folder_open(&self->folder, self->given.folder, error));
+    reader_sink sink = {.take_scene = take_scene, .take_token = take_token, .owner = self};
+    TRY(reader_load(&self->folder, &sink, error));
+    self->last_key = sink.last_key;
+    self->stored = sink.server;
+    agree_on_server(&self->given, &self->stored);
 
     // The first commit sets ids aside, before any can be given out.
     TRY(writer_open(&self->disk, &self->folder, error));
     TRY(store_wait(self, store_request(self), error));
-    given->scene->nodes.unsaved = &self->pending;
-    return lifecycle_settle(given->scene);
+    for (size_t i = 0; i < self->scenes.count; i++) {
+        kept_scene_watch(self->scenes.items[i]);
+        lifecycle_settle(self->scenes.items[i]->scene);
+    }
+    return SCENED_OK;
 }
 
 scened_status store_open(const store_options *options, store **opened, scened_error *error) {
@@ -288,7 +395,6 @@ scened_status store_open(const store_options *options, store **opened, scened_er
         return FAIL_MEMORY(error);
     self->away = (errand){.work = do_chore, .done = end_chore};
     self->given = *options;
-    self->pending.scene = options->scene;
     if (take_over(self, error) != SCENED_OK) {
         release(self);
         return error_add_context(error, "cannot use --data \"%.200s\"", options->folder);
@@ -300,15 +406,17 @@ scened_status store_open(const store_options *options, store **opened, scened_er
 void store_close(store *self) {
     if (!self)
         return;
-    scened_scene *scene = self->given.scene;
-    while (scene->journal.depth)
-        journal_rollback(scene);
+    for (size_t i = 0; i < self->scenes.count; i++) {
+        scened_scene *scene = self->scenes.items[i]->scene;
+        while (scene && scene->journal.depth)
+            journal_rollback(scene);
+    }
     self->given.on_change = NULL;
-    self->is_closing = true;
+    self->scope = SCOPE_LAST;
     scened_error error;
-    if (store_wait(self, store_request_all(self), &error) != SCENED_OK)
-        scene_log(scene, SCENED_LOG_ERROR, "changes that were not acknowledged are lost: %s",
-                  error.message);
+    if (store_wait(self, store_request(self), &error) != SCENED_OK)
+        scene_log(self->given.scene, SCENED_LOG_ERROR,
+                  "changes that were not acknowledged are lost: %s", error.message);
     finish_chore(self);
     while (!is_failing(self) && writer_can_fold(&self->disk)) {
         start_chore(self, CHORE_FOLD);

@@ -1,4 +1,4 @@
-// Keeps a scene in a folder: decides when to commit, and knows what has reached the disk.
+// Keeps scenes and tokens in a folder: decides when to commit, and knows what has reached the disk.
 //
 // One commit is under way at a time, on another thread. Whatever changes meanwhile gathers as a bit
 // for each node, and becomes the next. So the slower the disk, the more edits share a commit.
@@ -7,6 +7,7 @@
 
 #include "server/stage/errand.h"
 #include "server/store/data_folder.h"
+#include "server/store/schema.h"
 
 #include <scened/scene.h>
 
@@ -22,26 +23,47 @@ typedef uint64_t ticket;
 /// What it points to must outlive the store.
 typedef struct store_options {
     const char *folder;
-    scened_scene *scene;   ///< It has only its root. The store logs through it.
+    scened_scene *scene;   ///< "main". It has only its root. The store logs through it.
     errand_runner errands; ///< For the store alone, so that no other work delays a commit.
-    // A stored scene replaces these two. Otherwise they are stored as they are.
+    // What is stored replaces these three. Otherwise they are stored as they are.
     char (*epoch)[17];
     uint64_t *last_client_id;
+    uint8_t (*secret)[SECRET_SIZE]; ///< Or NULL.
+    /// store_open() calls this for each stored scene but "main", oldest first. It gives a scene
+    /// with only its root, which stays the owner's. If it is NULL, such a scene is refused.
+    scened_status (*make_scene)(void *owner, const char *name, scened_scene **made,
+                                scened_error *error);
+    /// And this for each stored token, whose texts last only for the call. It may be NULL.
+    scened_status (*take_token)(void *owner, const token_row *token, scened_error *error);
     /// Called when a commit has succeeded or failed, and when the writer is free again.
     void (*on_change)(void *owner);
     void *owner;
 } store_options;
 
-/// Restores the scene, and blocks until that is done. A refusal leaves the files as they were, and
-/// a scene that is fit only to be destroyed. `error` is not NULL.
+/// Restores the scenes, and blocks until that is done. A refusal leaves the files as they were, and
+/// scenes that are fit only to be destroyed. `error` is not NULL.
 scened_status store_open(const store_options *options, store **opened, scened_error *error);
 
-/// Saves what is left, or logs that it cannot. NULL is ignored.
+/// Saves what is left, or logs that it cannot. The scenes must still be there. NULL is ignored.
 void store_close(store *self);
 
-/// Whether any node had been stored in the folder before it was opened.
+/// Whether any node of "main" had been stored before the folder was opened.
 bool store_was_used(const store *self);
 const data_folder *store_folder(const store *self);
+
+// The next four are like edits: they act at once, and the next commit stores them.
+
+/// Keeps another scene, with whatever nodes it has, under a name that no kept scene has.
+scened_status store_add_scene(store *self, const char *name, scened_scene *scene,
+                              scened_error *error);
+
+/// Deletes a scene other than "main". It may then be destroyed at once, and its name used again.
+void store_drop_scene(store *self, scened_scene *scene);
+
+/// Copies a token, in place of any with its hash. SCENED_LIMIT if too many wait for the disk.
+scened_status store_put_token(store *self, const token_row *token, scened_error *error);
+scened_status store_delete_token(store *self, const uint8_t hash[TOKEN_HASH_SIZE],
+                                 scened_error *error);
 
 /// Asks for every edit so far to be committed soon.
 ticket store_request(store *self);

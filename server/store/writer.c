@@ -5,15 +5,18 @@
 enum {
     MOVE_BYTES_PER_ENTRY = 1 << 20,
     LEAST_FOLDED_BYTES = 8 << 20,
-    LEAST_MOVES_PER_SLICE = 2048,
-    USUAL_MOVE_BYTES = 64,
+    MOVES_PER_SLICE = 2048,
 };
 
 static const char *const statement_texts[WRITER_STATEMENTS] = {
     [BEGIN_COMMIT] = "BEGIN IMMEDIATE",
-    [PUT_SERVER] = "UPDATE server SET epoch = ?1, next_client = ?2",
-    [PUT_SCENE] = "UPDATE scenes SET stamp = ?2, next_id = ?3, tick = ?4, paused = ?5, camera = ?6 "
-                  "WHERE scene = ?1",
+    [PUT_SERVER] = "UPDATE server SET epoch = ?1, next_client = ?2, secret = ?3",
+    [PUT_TOKEN] = "REPLACE INTO tokens (hash, client, role, scenes, expires) "
+                  "VALUES (?1, ?2, ?3, ?4, nullif(?5, 0))",
+    [DELETE_TOKEN] = "DELETE FROM tokens WHERE hash = ?1",
+    [PUT_SCENE] = "INSERT INTO scenes (scene, stamp, next_id, tick, paused, camera, name) "
+                  "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (scene) DO UPDATE "
+                  "SET stamp = ?2, next_id = ?3, tick = ?4, paused = ?5, camera = ?6",
     [PUT_NODE] = "INSERT INTO nodes (scene, id, stamp, revision, parent, place, pose, name, type, "
                  "fields, behaviors, props) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, "
                  "?12) ON CONFLICT (scene, id) DO UPDATE SET stamp = ?3, revision = ?4, "
@@ -56,11 +59,6 @@ void writer_close(writer *self) {
 
 // ---- Binding -----------------------------------------------------------------------------------
 
-static sqlite3_stmt *for_scene(const writer *self, writer_statement which) {
-    sqlite3_bind_int64(self->statements[which], 1, MAIN_SCENE);
-    return self->statements[which];
-}
-
 static void bind_count(sqlite3_stmt *statement, int index, uint64_t count) {
     sqlite3_bind_int64(statement, index, (int64_t)count);
 }
@@ -74,27 +72,55 @@ static void bind_id(sqlite3_stmt *statement, int index, scened_id id) {
 
 // ---- The parts of a commit ---------------------------------------------------------------------
 
-static scened_status put_summary(writer *self, const summary *state, scened_error *error) {
+static scened_status put_server(writer *self, const server_row *row, scened_error *error) {
     sqlite3_stmt *put = self->statements[PUT_SERVER];
-    sqlite3_bind_text(put, 1, state->epoch, -1, SQLITE_STATIC);
-    bind_count(put, 2, state->next_client);
-    TRY(sql_finish(put, error));
-    put = for_scene(self, PUT_SCENE);
-    bind_count(put, 2, state->stamp);
-    bind_count(put, 3, state->next_id);
-    bind_count(put, 4, state->tick);
-    bind_count(put, 5, state->paused);
-    bind_id(put, 6, state->camera);
+    sqlite3_bind_text(put, 1, row->epoch, -1, SQLITE_STATIC);
+    bind_count(put, 2, row->next_client);
+    sqlite3_bind_blob(put, 3, row->has_secret ? row->secret : NULL, SECRET_SIZE, SQLITE_STATIC);
     return sql_finish(put, error);
 }
 
-static scened_status delete_nodes(writer *self, const commit *changes, scened_error *error) {
-    if (changes->replaces_all)
-        return sql_each(self->db, "DELETE FROM nodes WHERE scene = ?", MAIN_SCENE, NULL, NULL,
-                        error);
-    sqlite3_stmt *delete = for_scene(self, DELETE_NODE);
-    for (size_t i = 0; i < changes->removed.count; i++) {
-        bind_id(delete, 2, changes->removed.items[i]);
+static scened_status put_token(writer *self, const token_change *change, scened_error *error) {
+    const token_row *row = &change->row;
+    sqlite3_stmt *statement = self->statements[change->is_deleted ? DELETE_TOKEN : PUT_TOKEN];
+    sqlite3_bind_blob(statement, 1, row->hash, TOKEN_HASH_SIZE, SQLITE_STATIC);
+    if (!change->is_deleted) {
+        bind_count(statement, 2, row->client);
+        sqlite3_bind_text(statement, 3, row->role, -1, SQLITE_STATIC);
+        sqlite3_bind_text(statement, 4, row->scenes, -1, SQLITE_STATIC);
+        sqlite3_bind_double(statement, 5, row->expires);
+    }
+    return sql_finish(statement, error);
+}
+
+/// How far the writer has come in each of a commit's lists.
+typedef struct progress {
+    const commit *changes;
+    const scene_change *share;
+    size_t removed, rows, poses, behaviors, moves;
+} progress;
+
+static sqlite3_stmt *for_scene(const writer *self, writer_statement which, const progress *at) {
+    sqlite3_bind_int64(self->statements[which], 1, at->share->row.key);
+    return self->statements[which];
+}
+
+static scened_status put_scene_row(writer *self, const progress *at, scened_error *error) {
+    const scene_row *row = &at->share->row;
+    sqlite3_stmt *put = for_scene(self, PUT_SCENE, at);
+    bind_count(put, 2, row->stamp);
+    bind_count(put, 3, row->next_id);
+    bind_count(put, 4, row->tick);
+    bind_count(put, 5, row->paused);
+    bind_id(put, 6, row->camera);
+    sqlite3_bind_text(put, 7, at->changes->texts.data + at->share->name_at, -1, SQLITE_STATIC);
+    return sql_finish(put, error);
+}
+
+static scened_status delete_nodes(writer *self, progress *at, scened_error *error) {
+    sqlite3_stmt *delete = for_scene(self, DELETE_NODE, at);
+    for (size_t i = 0; i < at->share->removed_count; i++) {
+        bind_id(delete, 2, at->changes->removed.items[at->removed++]);
         TRY(sql_finish(delete, error));
     }
     return SCENED_OK;
@@ -104,12 +130,13 @@ static const char *text_of(const part *texts) {
     return texts ? part_text(texts, 0) : NULL;
 }
 
-static scened_status bind_texts(writer *self, sqlite3_stmt *put, const node_row *row,
-                                const behavior_row *behaviors, scened_error *error) {
+static scened_status bind_texts(writer *self, sqlite3_stmt *put, const node_row *row, progress *at,
+                                scened_error *error) {
     buffer_reset(&self->fields);
     buffer_reset(&self->behaviors);
     row_write_fields(&self->fields, row);
-    row_write_behaviors(&self->behaviors, behaviors, row->behavior_count);
+    row_write_behaviors(&self->behaviors, at->changes, at->behaviors, row->behavior_count);
+    at->behaviors += row->behavior_count;
     if (!buffer_text(&self->fields) || !buffer_text(&self->behaviors))
         return FAIL_MEMORY(error);
     const char *texts[] = {text_of(row->name), text_of(row->type),
@@ -120,44 +147,60 @@ static scened_status bind_texts(writer *self, sqlite3_stmt *put, const node_row 
     return SCENED_OK;
 }
 
-static scened_status put_nodes(writer *self, const commit *changes, scened_error *error) {
-    sqlite3_stmt *put = for_scene(self, PUT_NODE);
-    bind_count(put, 3, changes->state.stamp);
-    const char *pose = changes->poses.data;
-    const behavior_row *behaviors = changes->behaviors.items;
-    for (size_t i = 0; i < changes->rows.count; i++, pose += pose_size(pose)) {
-        const node_row *row = &changes->rows.items[i];
+static scened_status put_nodes(writer *self, progress *at, scened_error *error) {
+    sqlite3_stmt *put = for_scene(self, PUT_NODE, at);
+    bind_count(put, 3, at->share->row.stamp);
+    for (size_t i = 0; i < at->share->row_count; i++) {
+        const node_row *row = &at->changes->rows.items[at->rows++];
+        const char *pose = at->changes->poses.data + at->poses;
+        at->poses += pose_size(pose);
         bind_id(put, 2, row->id);
         bind_count(put, 4, row->revision);
         bind_id(put, 5, row->parent);
         sqlite3_bind_int64(put, 6, row->order);
         sqlite3_bind_blob64(put, 7, pose, pose_size(pose), SQLITE_STATIC);
-        TRY(bind_texts(self, put, row, behaviors, error));
+        TRY(bind_texts(self, put, row, at, error));
         TRY(sql_finish(put, error));
-        if (row->behavior_count)
-            behaviors += row->behavior_count;
     }
     return SCENED_OK;
 }
 
-static scened_status add_moves(writer *self, const commit *changes, scened_error *error) {
-    sqlite3_stmt *add = for_scene(self, ADD_MOVES);
-    bind_count(add, 2, changes->state.stamp);
-    const buffer *moves = &changes->moves;
-    for (size_t start = 0, end = 0; start < moves->size; start = end) {
-        while (end < moves->size && end - start < MOVE_BYTES_PER_ENTRY)
-            end += move_size(moves->data + end);
-        sqlite3_bind_blob64(add, 3, moves->data + start, end - start, SQLITE_STATIC);
+static scened_status add_moves(writer *self, progress *at, scened_error *error) {
+    sqlite3_stmt *add = for_scene(self, ADD_MOVES, at);
+    bind_count(add, 2, at->share->row.stamp);
+    const char *moves = at->changes->moves.data;
+    for (size_t end = at->moves + at->share->move_bytes; at->moves < end;) {
+        size_t start = at->moves;
+        while (at->moves < end && at->moves - start < MOVE_BYTES_PER_ENTRY)
+            at->moves += move_size(moves + at->moves);
+        sqlite3_bind_blob64(add, 3, moves + start, at->moves - start, SQLITE_STATIC);
         TRY(sql_finish(add, error));
     }
     return SCENED_OK;
 }
 
+static scened_status put_scene(writer *self, progress *at, scened_error *error) {
+    int64_t key = at->share->row.key;
+    if (at->share->fate != SCENE_CHANGED)
+        TRY(sql_run_with(self->db, "DELETE FROM nodes WHERE scene = ?", key, error));
+    if (at->share->fate == SCENE_DROPPED)
+        return sql_run_with(self->db, "DELETE FROM scenes WHERE scene = ?", key, error);
+    TRY(put_scene_row(self, at, error));
+    TRY(delete_nodes(self, at, error));
+    TRY(put_nodes(self, at, error));
+    return add_moves(self, at, error);
+}
+
 static scened_status put_all(writer *self, const commit *changes, scened_error *error) {
-    TRY(put_summary(self, &changes->state, error));
-    TRY(delete_nodes(self, changes, error));
-    TRY(put_nodes(self, changes, error));
-    return add_moves(self, changes, error);
+    TRY(put_server(self, &changes->server, error));
+    for (size_t i = 0; i < changes->tokens.count; i++)
+        TRY(put_token(self, &changes->tokens.items[i], error));
+    progress at = {.changes = changes};
+    for (size_t i = 0; i < changes->scenes.count; i++) {
+        at.share = &changes->scenes.items[i];
+        TRY(put_scene(self, &at, error));
+    }
+    return SCENED_OK;
 }
 
 scened_status writer_commit(writer *self, const commit *changes, scened_error *error) {
@@ -169,20 +212,18 @@ scened_status writer_commit(writer *self, const commit *changes, scened_error *e
     TRY(sql_finish(self->statements[BEGIN_COMMIT], error));
     TRY(sql_end(self->db, put_all(self, changes, error), error));
     self->move_bytes += (int64_t)changes->moves.size;
-    self->last_moves = changes->moves.size;
     return SCENED_OK;
 }
 
-/// A slice grows with the commits between slices, so that folding keeps ahead of them.
 static scened_status fold_slice(writer *self, scened_error *error) {
     if (self->folding.latest.count == 0) {
         self->move_bytes = 0;
-        TRY(moves_read(self->db, MAIN_SCENE, &self->folding, error));
+        TRY(moves_read(self->db, &self->folding, error));
     }
-    size_t count = LEAST_MOVES_PER_SLICE + self->last_moves / USUAL_MOVE_BYTES;
-    self->last_moves = 0;
+    // If the next fold is due already, slices are not keeping up.
+    size_t count = self->move_bytes > self->fold_at ? SIZE_MAX : MOVES_PER_SLICE;
     TRY(sql_finish(self->statements[BEGIN_COMMIT], error));
-    return sql_end(self->db, moves_fold(self->db, MAIN_SCENE, &self->folding, count, error), error);
+    return sql_end(self->db, moves_fold(self->db, &self->folding, count, error), error);
 }
 
 scened_status writer_fold_some(writer *self, scened_error *error) {

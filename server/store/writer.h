@@ -9,6 +9,8 @@
 typedef enum writer_statement {
     BEGIN_COMMIT,
     PUT_SERVER,
+    PUT_TOKEN,
+    DELETE_TOKEN,
     PUT_SCENE,
     PUT_NODE,
     DELETE_NODE,
@@ -24,7 +26,6 @@ typedef struct writer {
     int64_t move_bytes; ///< Added to the table of moves since the last fold began.
     int64_t fold_at;
     move_list folding; ///< Empty unless a fold is under way.
-    size_t last_moves; ///< The bytes of them in the last commit.
 } writer;
 
 /// Close it whatever the result.

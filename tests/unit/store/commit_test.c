@@ -185,9 +185,10 @@ static void a_failing_disk_is_tried_at_intervals_and_logged_once(void **state) {
     store_advance(kept, 3);
     finish_errand();
     assert_ok(store_check(kept, NULL));
-    assert_string_equal(buffer_text(&logged),
-                        "cannot save the scene, and edits are refused until that works again: "
-                        "database or disk is full\nthe disk works again, and everything is saved\n");
+    assert_string_equal(
+        buffer_text(&logged),
+        "cannot save the scene, and edits are refused until that works again: "
+        "database or disk is full\nthe disk works again, and everything is saved\n");
     assert_survives(crash);
 }
 

@@ -6,7 +6,8 @@
 static buffer read_folder(void) {
     buffer all = {0};
     struct dirent **entries;
-    for (int count = scandir(folder, &entries, NULL, alphasort); count-- > 0; free(entries[count])) {
+    for (int count = scandir(folder, &entries, NULL, alphasort); count-- > 0;
+         free(entries[count])) {
         buffer_append_text(&all, entries[count]->d_name);
         if (entries[count]->d_name[0] == '.')
             continue;
@@ -26,7 +27,7 @@ static bool is_refused(void) {
     buffer after = read_folder();
     if (was_refused) {
         assert_int_equal(after.size, before.size);
-        assert_true(memcmp(after.data, before.data, before.size) == 0);
+        assert_memory_equal(after.data, before.data, before.size);
     }
     buffer_free(&before);
     buffer_free(&after);
@@ -53,9 +54,13 @@ static void wrong_values_are_named(void **state) {
         {"PRAGMA application_id = 7", "another program's"},
         {"DROP TABLE moves", "damaged: no such table: moves"},
         {"DELETE FROM scenes", "the main scene is missing"},
-        {"DELETE FROM server", "the main scene is missing"},
-        {"UPDATE server SET epoch = '\"'", "the epoch or a counter"},
-        {"UPDATE scenes SET tick = -1", "the epoch or a counter"},
+        {"DELETE FROM server", "the server's row is missing"},
+        {"UPDATE server SET epoch = '\"'", "the server's row"},
+        {"UPDATE server SET secret = x'01'", "the server's row"},
+        {"INSERT INTO tokens (hash, client) VALUES (x'01', 1)", "a token cannot be read"},
+        {"UPDATE scenes SET tick = -1", "a scene's row"},
+        {"UPDATE scenes SET name = 'other'", "the main scene is missing"},
+        {"INSERT INTO scenes (name) VALUES ('other')", "\"other\": this server holds only one"},
         {"UPDATE scenes SET next_id = 3", "node 3: its id was never given out"},
         {"DELETE FROM nodes WHERE id = 3", "the parent of node 4 is missing"},
         {"UPDATE nodes SET parent = 4 WHERE id = 2", "their own ancestors"},
@@ -70,7 +75,7 @@ static void wrong_values_are_named(void **state) {
         {"UPDATE nodes SET pose = x'0100'", "its pose"},
         {"UPDATE nodes SET pose = x'02' || zeroblob(16)", "its pose"},
         {"UPDATE nodes SET pose = x'100000c07f0000803f0000803f'", "its pose"},
-        {"UPDATE nodes SET name = x'ff'", "not valid UTF-8"},
+        {"UPDATE nodes SET name = x'ff'", "its name"},
         {"UPDATE nodes SET name = x'610062'", "its name"},
         {"UPDATE nodes SET props = '[1]'", "props must be an object"},
         {"UPDATE nodes SET fields = '[1]'", "\"fields\""},
@@ -129,14 +134,14 @@ static void a_changed_byte_is_refused_or_gives_a_scene_that_works(void **state) 
     buffer whole = read_file("scened.db");
     uint64_t seed = 1;
     int refusals = 0;
-    for (int round = 0; round < 400; round++) {
+    for (int round = 0; round < 400 && whole.size > 0; round++) {
         size_t at;
         while (whole.data[at = random_below(&seed, whole.size)] == 0)
             continue;
-        char flip = (char)(1 << random_below(&seed, 8));
-        whole.data[at] ^= flip;
+        char was = whole.data[at];
+        whole.data[at] = (char)(was ^ 1 << random_below(&seed, 8));
         write_file("scened.db", whole.data, whole.size);
-        whole.data[at] ^= flip;
+        whole.data[at] = was;
         if (is_refused()) {
             refusals++;
             continue;

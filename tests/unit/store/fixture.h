@@ -1,5 +1,5 @@
-// A scene that is stored in a fresh folder. The test itself runs the writer's errands, so it decides
-// how long a commit takes.
+// A scene that is stored in a fresh folder. The test itself runs the writer's errands, so it
+// decides how long a commit takes.
 #ifndef TESTS_UNIT_STORE_FIXTURE_H
 #define TESTS_UNIT_STORE_FIXTURE_H
 
@@ -20,6 +20,7 @@ static char epoch[17];
 static uint64_t last_client_id;
 static scened_error refusal;
 static errand *unfinished;
+static store_options extras; ///< What a test adds to the options.
 
 static inline void start_errand(void *owner, errand *wanted) {
     assert_null(unfinished);
@@ -44,11 +45,12 @@ static inline void finish_errand(void) {
 static inline scened_status try_open(void) {
     static int runs;
     snprintf(epoch, sizeof epoch, "%016x", ++runs);
-    store_options options = {.folder = folder,
-                             .scene = scene,
-                             .errands = {start_errand, run_errand},
-                             .epoch = &epoch,
-                             .last_client_id = &last_client_id};
+    store_options options = extras;
+    options.folder = folder;
+    options.scene = scene;
+    options.errands = (errand_runner){start_errand, run_errand};
+    options.epoch = &epoch;
+    options.last_client_id = &last_client_id;
     return store_open(&options, &kept, &refusal);
 }
 
@@ -116,7 +118,7 @@ static inline int64_t query(const char *text) {
     assert_int_equal(sqlite3_open(in_folder("scened.db"), &db), SQLITE_OK);
     if (sqlite3_get_table(db, text, &table, &rows, &columns, NULL) != SQLITE_OK)
         fail_msg("%s: %s", text, sqlite3_errmsg(db));
-    int64_t number = rows > 0 && table[columns] ? atoll(table[columns]) : 0;
+    int64_t number = rows > 0 && table[columns] ? strtoll(table[columns], NULL, 10) : 0;
     sqlite3_free_table(table);
     sqlite3_close(db);
     return number;

@@ -63,7 +63,7 @@ static void siblings_that_were_spread_out_keep_their_order(void **state) {
 static void the_clock_the_pause_and_the_epoch_come_back(void **state) {
     start();
     char first_epoch[17];
-    strcpy(first_epoch, epoch);
+    memcpy(first_epoch, epoch, sizeof epoch);
     tick();
     tick();
     scened_set_paused(scene, true);

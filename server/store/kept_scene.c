@@ -1,0 +1,128 @@
+#include "server/store/kept_scene.h"
+
+#include "protocol/json_read.h"
+
+#include <stdlib.h>
+
+uint64_t reserve_ids(uint64_t next, uint64_t spare) {
+    return next + spare < JSON_ID_LIMIT ? next + spare : JSON_ID_LIMIT;
+}
+
+static scene_row row_now(const kept_scene *self, commit_scope scope) {
+    const scened_scene *scene = self->scene;
+    uint64_t spare = scope == SCOPE_LAST ? 0 : (uint64_t)RESERVED_IDS + scene->options.max_nodes;
+    return (scene_row){
+        .key = self->stored.key,
+        .stamp = self->stored.stamp,
+        .tick = scene->tick,
+        .next_id = reserve_ids(scene->next_id, spare),
+        .camera = scene->camera,
+        .paused = scene->paused,
+    };
+}
+
+kept_scene *kept_scene_create(const char *name, scened_scene *scene) {
+    size_t size = strlen(name) + 1;
+    kept_scene *self = calloc(1, sizeof *self + size);
+    if (!self)
+        return NULL;
+    self->scene = scene;
+    memcpy(self->name, name, size);
+    return self;
+}
+
+void kept_scene_watch(kept_scene *self) {
+    self->pending.scene = self->scene;
+    self->pending.id_limit = row_now(self, SCOPE_EDITS).next_id;
+    self->scene->nodes.unsaved = &self->pending;
+}
+
+void kept_scene_drop(kept_scene *self) {
+    if (self->scene)
+        self->scene->nodes.unsaved = NULL;
+    self->scene = NULL;
+    unsaved_free(&self->pending);
+}
+
+void kept_scene_destroy(kept_scene *self) {
+    kept_scene_drop(self);
+    free(self);
+}
+
+static bool has_ids(const id_set *set) {
+    return set->count > 0 || set->failed;
+}
+
+bool kept_scene_has_news(const kept_scene *self, commit_scope scope) {
+    const unsaved *pending = &self->pending;
+    if (!self->scene || self->is_new || has_ids(&pending->edited) || has_ids(&pending->moved))
+        return true;
+    const scene_row now = row_now(self, scope), *then = &self->stored;
+    if (now.paused != then->paused || now.camera != then->camera || now.next_id != then->next_id)
+        return true;
+    return scope != SCOPE_EDITS &&
+           (now.tick != then->tick || has_ids(&pending->drifted) || has_ids(&pending->restated));
+}
+
+static void pour(id_set *from, id_set *into) {
+    if (has_ids(into)) {
+        id_set_add_all(into, from, NULL);
+        into->failed |= from->failed;
+        id_set_free(from);
+    } else {
+        id_set_free(into);
+        *into = *from;
+    }
+    *from = (id_set){0};
+}
+
+static bool capture_nodes(kept_scene *self, commit *changes, commit_scope scope) {
+    unsaved *pending = &self->pending;
+    // A behavior's state may tell of the nodes that it has added, so the two go together.
+    if (scope != SCOPE_EDITS || has_ids(&pending->edited))
+        pour(&pending->restated, &pending->edited);
+    if (scope != SCOPE_EDITS)
+        pour(&pending->drifted, &pending->moved);
+    pour(&pending->edited, &self->edited);
+    pour(&pending->moved, &self->moved);
+
+    // A set that ran out of memory may have missed any node.
+    bool is_whole = self->is_new || self->edited.failed || self->moved.failed;
+    self->stored.stamp += is_whole || self->edited.count || self->moved.count;
+    scene_change *share =
+        commit_add_scene(changes, self->name, is_whole ? SCENE_WHOLE : SCENE_CHANGED);
+    if (!share)
+        return false;
+    share->row = self->taken = row_now(self, scope);
+    return commit_add_nodes(changes, self->scene, &self->edited, &self->moved);
+}
+
+bool kept_scene_capture(kept_scene *self, commit *changes, commit_scope scope) {
+    if (!kept_scene_has_news(self, scope))
+        return true;
+    self->is_in_commit = true;
+    if (self->scene)
+        return capture_nodes(self, changes, scope);
+    self->taken = (scene_row){0};
+    scene_change *share = commit_add_scene(changes, self->name, SCENE_DROPPED);
+    if (share)
+        share->row.key = self->stored.key;
+    return share;
+}
+
+bool kept_scene_settle(kept_scene *self, bool has_succeeded) {
+    if (!self->is_in_commit)
+        return false;
+    self->is_in_commit = false;
+    if (!has_succeeded) {
+        pour(&self->edited, &self->pending.edited);
+        pour(&self->moved, &self->pending.moved);
+        return false;
+    }
+    id_set_free(&self->edited);
+    id_set_free(&self->moved);
+    self->is_new = false;
+    self->stored = self->taken;
+    self->pending.id_limit = self->stored.next_id;
+    return self->stored.key == 0;
+}

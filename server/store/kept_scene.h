@@ -1,0 +1,52 @@
+// One scene as the store keeps it: what is stored of it, and what is not yet.
+#ifndef SERVER_STORE_KEPT_SCENE_H
+#define SERVER_STORE_KEPT_SCENE_H
+
+#include "server/store/commit.h"
+
+enum {
+    /// Each commit sets this many ids aside beyond those in use, and a crash skips them.
+    RESERVED_IDS = 1 << 24,
+};
+
+/// What a commit is for. Each takes in all that the one before it does.
+typedef enum commit_scope {
+    SCOPE_EDITS,
+    SCOPE_ALL,  ///< Also the tick, and what behaviors have done.
+    SCOPE_LAST, ///< Also gives back the ids that were set aside.
+} commit_scope;
+
+typedef struct kept_scene {
+    scened_scene *scene; ///< NULL once it has been dropped.
+    unsaved pending;
+    scene_row stored; ///< As of the last commit that succeeded, but `stamp` counts every try.
+    bool is_new;      ///< Nothing of it is stored.
+
+    bool is_in_commit;
+    scene_row taken;      ///< By the commit under way. Zeros if that deletes the scene.
+    id_set edited, moved; ///< What that commit took from `pending`.
+    char name[];
+} kept_scene;
+
+/// NULL if memory ran out. Set `stored`, and then call kept_scene_watch().
+kept_scene *kept_scene_create(const char *name, scened_scene *scene);
+void kept_scene_destroy(kept_scene *self);
+
+/// Starts to take note of the scene's changes.
+void kept_scene_watch(kept_scene *self);
+
+/// Lets go of the scene. The next commit deletes what is stored of it.
+void kept_scene_drop(kept_scene *self);
+
+bool kept_scene_has_news(const kept_scene *self, commit_scope scope);
+
+/// Adds its news to a commit, if it has any. False if memory ran out.
+bool kept_scene_capture(kept_scene *self, commit *changes, commit_scope scope);
+
+/// Takes note of how a commit ended. True if that deleted the scene.
+bool kept_scene_settle(kept_scene *self, bool has_succeeded);
+
+/// The first id that is not set aside, given the next one and how many to spare.
+uint64_t reserve_ids(uint64_t next, uint64_t spare);
+
+#endif
