@@ -124,12 +124,13 @@ static void take_back_tokens(store *self) {
     if (newer->count == 0) {
         free(newer->items);
         *newer = older;
-    } else if (older.count > 0) {
-        memmove(newer->items + older.count, newer->items, newer->count * sizeof(token_change));
-        memcpy(newer->items, older.items, older.count * sizeof(token_change));
-        newer->count += older.count;
-        free(older.items);
+        return;
     }
+    memmove(newer->items + older.count, newer->items, newer->count * sizeof(token_change));
+    for (size_t i = 0; i < older.count; i++)
+        newer->items[i] = older.items[i];
+    newer->count += older.count;
+    free(older.items);
 }
 
 // ---- Commits -----------------------------------------------------------------------------------
