@@ -67,6 +67,15 @@ void json_write_float(buffer *out, float value) {
         buffer_commit(out, decimal_float(at, value));
 }
 
+void json_write_ids(buffer *out, const uint64_t *ids, size_t count) {
+    buffer_append_char(out, '[');
+    for (size_t i = 0; i < count; i++) {
+        json_write_separator(out);
+        json_write_id(out, ids[i]);
+    }
+    buffer_append_char(out, ']');
+}
+
 void json_write_doubles(buffer *out, const double *values, size_t count) {
     buffer_append_char(out, '[');
     for (size_t i = 0; i < count; i++) {

@@ -42,6 +42,7 @@ void json_write_double(buffer *out, double value);
 void json_write_float(buffer *out, float value);
 
 /// Writes a list of doubles.
+void json_write_ids(buffer *out, const uint64_t *ids, size_t count);
 void json_write_doubles(buffer *out, const double *values, size_t count);
 
 /// Writes any value on one line. A number that overflowed is written so that it overflows again.

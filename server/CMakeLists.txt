@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS scene/*.c behaviors/*.c)
 scened_add_library(scened_scene SOURCES ${sources})
 
 file(GLOB sources CONFIGURE_DEPENDS
-     stream/*.c store/*.c assets/*.c editing/*.c stage/*.c commands/*.c session/*.c web/*.c net/*.c)
+     stream/*.c store/*.c assets/*.c access/*.c editing/*.c stage/*.c commands/*.c session/*.c web/*.c net/*.c)
 set(viewer_source ${CMAKE_CURRENT_BINARY_DIR}/viewer_files.c)
 scened_embed_viewer(${viewer_source})
 scened_add_library(scened_server SOURCES ${sources} ${viewer_source} PARTS scened_scene

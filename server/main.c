@@ -16,10 +16,12 @@ enum {
 };
 
 typedef enum flag_kind {
+    FLAG_SWITCH, ///< It takes no value.
     FLAG_TEXT,
     FLAG_LIST, ///< Text that may be given up to MAX_REPEATS times.
     FLAG_CLOCK,
     FLAG_LEVEL,
+    FLAG_ROLE,
     FLAG_NUMBER,
     FLAG_COUNT,
     FLAG_BYTES_32,
@@ -42,6 +44,10 @@ static const flag flags[] = {
     {"--assets", "DIR", FLAG_TEXT, AT(assets), "The only folder that clients may read files from; without it, FILE's"},
     {"--allow-origin", "ORIGIN", FLAG_LIST, AT(allow_origins), "Let pages from there connect; may be repeated"},
     {"--allow-host", "NAME", FLAG_LIST, AT(allow_hosts), "Answer HTTP under this name too; may be repeated"},
+    {"--tokens", "FILE", FLAG_TEXT, AT(tokens), "Clients need a token from it: one TOKEN ROLE [SCENE,...] a line"},
+    {"--guests", "ROLE", FLAG_ROLE, AT(guests), "Let clients without a token in as viewer, player, editor or admin"},
+    {"--no-auth", "", FLAG_SWITCH, AT(no_auth), "Listen beyond loopback with every client an admin"},
+    {"--hello-timeout", "SECONDS", FLAG_NUMBER, AT(hello_timeout), "Time in which to log in (10)"},
     {"--clock", "KIND", FLAG_CLOCK, AT(clock), "real, or manual: time moves only on step (real)"},
     {"--tick-rate", "HZ", FLAG_NUMBER, AT(tick_rate), "Physics ticks a second (60)"},
     {"--frame-rate", "HZ", FLAG_NUMBER, AT(frame_rate), "Process passes and frames a second (60)"},
@@ -57,6 +63,11 @@ static const flag flags[] = {
     {"--max-batch-time", "SECONDS", FLAG_NUMBER, AT(max_batch_time), "How long a batch may run (5)"},
     {"--max-history", "COUNT", FLAG_COUNT, AT(max_history), "Steps of undo for each connection (1000)"},
     {"--max-history-size", "BYTES", FLAG_BYTES, AT(max_history_size), "Memory for all of a scene's undo (1GiB)"},
+    {"--max-scenes", "COUNT", FLAG_COUNT, AT(max_scenes), "Scenes at once (4096)"},
+    {"--max-command-rate", "HZ", FLAG_NUMBER, AT(max_command_rate), "Commands a second from a viewer or player; 0 is any (2000)"},
+    {"--max-editor-rate", "HZ", FLAG_NUMBER, AT(max_editor_rate), "The same from an editor or admin (0)"},
+    {"--max-player-line", "BYTES", FLAG_BYTES, AT(max_player_line), "One request from a viewer or player (1MiB)"},
+    {"--max-failed-logins", "HZ", FLAG_NUMBER, AT(max_failed_logins), "Wrong tokens a second from one address (10)"},
     {"--max-clients", "COUNT", FLAG_COUNT, AT(max_clients), "Connections at once (10000)"},
     {"--max-buffered", "BYTES", FLAG_BYTES, AT(max_buffered), "Waiting requests and replies, in all (1GiB)"},
     {0},
@@ -125,6 +136,10 @@ static const char *parse_value(flag_kind kind, const char *text, void *field) {
             find_word(text, (const char *const[]){"debug", "info", "warn", "error", "off", NULL});
         *(scened_log_level *)field = (scened_log_level)word;
         return word < 0 ? "debug, info, warn, error or off" : NULL;
+    case FLAG_ROLE:
+        word = find_word(text, (const char *const[]){"viewer", "player", "editor", "admin", NULL});
+        *(scened_role *)field = (scened_role)(SCENED_ROLE_VIEWER + word);
+        return word < 0 ? "viewer, player, editor or admin" : NULL;
     case FLAG_NUMBER:
         *(double *)field = strtod(text, &end);
         return end == text || *end ? "a number" : NULL;
@@ -153,6 +168,12 @@ static scened_status parse_flag(char ***words, scened_server_options *options,
     if (!found->name)
         return scened_fail(error, SCENED_INVALID_ARGUMENT,
                            "unknown flag \"%.100s\"; see scened --help", word);
+    if (found->kind == FLAG_SWITCH) {
+        *(bool *)((char *)options + found->offset) = true;
+        return word[length]
+                   ? scened_fail(error, SCENED_INVALID_ARGUMENT, "%s takes no value", found->name)
+                   : SCENED_OK;
+    }
     const char *value = word[length] ? word + length + 1 : *++*words;
     if (!value)
         return scened_fail(error, SCENED_INVALID_ARGUMENT, "%s needs a value: %s", found->name,

@@ -155,7 +155,8 @@ typedef struct scened_query {
     const char *name;
     const char *type;
     const char *group;
-    bool detached; ///< Search the tops of detached subtrees, and ignore `under`.
+    bool detached;    ///< Search the tops of detached subtrees, and ignore `under`.
+    uint64_t seen_by; ///< Leave out what is hidden from this client. See scened_set_audience().
 } scened_query;
 
 /// Replaces the contents of `found` with every match, depth first.
@@ -176,6 +177,39 @@ SCENED_API scened_status scened_get_path(scened_scene *scene, scened_id node, co
 /// Lists the visible nodes in the order to paint them: by layer, then depth, then tree order.
 SCENED_API scened_status scened_draw_order(scened_scene *scene, scened_id_list *order);
 
+// ---- Owners and audiences ----------------------------------------------------------------------
+// These take the ids of a server's clients, and are what the server goes by for viewers and
+// players.
+
+/// As a client id, stands for one from whom nothing is hidden.
+#define SCENED_SEES_ALL 0
+#define SCENED_MAX_AUDIENCE 65536
+
+/// A player may send input to the nodes that it owns. 0 is nobody.
+SCENED_API scened_status scened_set_owner(scened_scene *scene, scened_id node, uint64_t client);
+
+/// Whether the owner may also move and turn the node.
+SCENED_API scened_status scened_set_owner_moves(scened_scene *scene, scened_id node, bool may_move);
+
+/// Hides the node's subtree from all but these clients. NULL hides it from none, and an empty list
+/// from all. The root itself is never hidden, only what is under it.
+SCENED_API scened_status scened_set_audience(scened_scene *scene, scened_id node,
+                                             const uint64_t *clients, size_t count);
+
+/// The node's own audience, in rising order, or NULL. It lasts until the next edit.
+SCENED_API const uint64_t *scened_audience(const scened_scene *scene, scened_id node,
+                                           size_t *count);
+
+/// Whether the node exists, and no audience on it or above it leaves the client out.
+SCENED_API bool scened_can_see(const scened_scene *scene, scened_id node, uint64_t client);
+
+// Each is its namesake for a scene without the nodes that are hidden from `client`.
+SCENED_API size_t scened_node_count_seen_by(const scened_scene *scene, uint64_t client);
+SCENED_API scened_status scened_find_path_seen_by(scened_scene *scene, const char *path,
+                                                  uint64_t client, scened_id *found);
+SCENED_API scened_status scened_draw_order_seen_by(scened_scene *scene, uint64_t client,
+                                                   scened_id_list *order);
+
 // ---- Node fields -------------------------------------------------------------------------------
 
 typedef struct scened_node_info {
@@ -194,6 +228,8 @@ typedef struct scened_node_info {
     bool has_bounds;
     size_t group_count;
     size_t behavior_count;
+    uint64_t owner; ///< A client id, or 0.
+    bool owner_moves;
     uint64_t revision; ///< From 1. Clients' commands raise it, and the calls here do not.
 } scened_node_info;
 

@@ -26,6 +26,15 @@ typedef enum scened_clock {
     SCENED_CLOCK_MANUAL, ///< Time moves only on `step`, so runs can be repeated.
 } scened_clock;
 
+/// Each may do all that the one before it may. docs/access.md has the table.
+typedef enum scened_role {
+    SCENED_ROLE_NONE,
+    SCENED_ROLE_VIEWER,
+    SCENED_ROLE_PLAYER,
+    SCENED_ROLE_EDITOR,
+    SCENED_ROLE_ADMIN,
+} scened_role;
+
 /// Start from scened_default_server_options(): later versions add fields. The server copies the
 /// strings and lists that it needs.
 typedef struct scened_server_options {
@@ -33,7 +42,9 @@ typedef struct scened_server_options {
     /// "127.0.0.1:7470".
     const char *listen;
     struct uv_loop_s *loop; ///< NULL gives the server a loop of its own.
-    bool stop_on_signals;   ///< Whether SIGINT and SIGTERM call scened_server_stop(). False.
+    /// Whether SIGINT and SIGTERM call scened_server_stop(), and SIGHUP scened_server_reload() if
+    /// there is something to reload. False.
+    bool stop_on_signals;
     /// Makes small commands about a quarter faster by calling cJSON_InitHooks(), which affects the
     /// whole process. Other users of cJSON still get malloc() and free(). Leave it off if you set
     /// those hooks yourself, or if another thread may be in cJSON during creation. False.
@@ -51,6 +62,11 @@ typedef struct scened_server_options {
     /// The list ends with NULL. NULL.
     const char *const *allow_hosts;
 
+    // Without any of these three, every client is an admin and `listen` must be loopback.
+    const char *tokens; ///< A file with one "TOKEN ROLE [SCENE,...]" a line. NULL.
+    scened_role guests; ///< The role of clients without a token. SCENED_ROLE_NONE.
+    bool no_auth;       ///< Lets anyone be an admin on any address. False.
+
     scened_clock clock; ///< SCENED_CLOCK_REAL.
     double tick_rate;   ///< Physics ticks a second, from 0.01 to 10,000. 60.
     double frame_rate;  ///< Process passes and frames a second, in the same range. 60.
@@ -63,7 +79,13 @@ typedef struct scened_server_options {
     double max_batch_time;      ///< Seconds for which one batch may hold up everything else. 5.
     uint32_t max_history;       ///< Steps of undo for each connection. 1,000.
     size_t max_history_size;    ///< Bytes for all the undo of one scene. 1 GiB.
-    uint32_t max_clients;       ///< Connections at once, links included. 10,000.
+    uint32_t max_scenes;        ///< With the main one. 4,096.
+    double max_command_rate;  ///< Commands a second from a viewer or a player, or 0 for any. 2,000.
+    double max_editor_rate;   ///< The same for an editor or an admin. 0.
+    size_t max_player_line;   ///< Bytes in a request from a viewer or a player. 1 MiB.
+    double max_failed_logins; ///< A second, from one address. 10.
+    double hello_timeout;     ///< Seconds in which to log in, with `tokens` or `guests`. 10.
+    uint32_t max_clients;     ///< Connections at once, links included. 10,000.
     /// Bytes of requests and replies that wait, over all clients. Past it, only those below 256 KiB
     /// are served. 1 GiB.
     size_t max_buffered;
@@ -71,9 +93,13 @@ typedef struct scened_server_options {
     scened_log_level log_level; ///< The least that is logged. SCENED_LOG_INFO.
     scened_log_fn *log;         ///< NULL writes to standard error.
 
-    /// Called after each frame, when scened_moved_nodes() is fresh. It may edit the scene. NULL.
+    /// Called after each frame of any scene, when scened_moved_nodes() is fresh. It may edit the
+    /// scene. NULL.
     void (*on_frame)(void *user_data, scened_scene *scene);
-    void *user_data; ///< For `log` and `on_frame`.
+    /// Called for each scene while it is still empty, the main one and stored ones included, so
+    /// that you can register behaviors. It must not call the server. NULL.
+    void (*on_scene)(void *user_data, const char *name, scened_scene *scene);
+    void *user_data; ///< For `log`, `on_frame` and `on_scene`.
 } scened_server_options;
 
 SCENED_API scened_server_options scened_default_server_options(void);
@@ -97,6 +123,20 @@ SCENED_API void scened_server_destroy(scened_server *server);
 
 /// The scene that clients start in. The server owns it. Your edits are streamed like any others.
 SCENED_API scened_scene *scened_server_scene(scened_server *server);
+
+/// These do what `createScene` and `dropScene` do, and are not for use in a behavior. `scene` may
+/// be NULL. A pointer to a scene lasts until it is dropped, which a client that is an admin can do
+/// too.
+SCENED_API scened_status scened_server_create_scene(scened_server *server, const char *name,
+                                                    scened_scene **scene, scened_error *error);
+SCENED_API scened_status scened_server_drop_scene(scened_server *server, const char *name,
+                                                  scened_error *error);
+
+/// NULL if there is no scene with that name.
+SCENED_API scened_scene *scened_server_find_scene(scened_server *server, const char *name);
+
+/// Reads the tokens file again. After a failure the old tokens are still in force.
+SCENED_API scened_status scened_server_reload(scened_server *server, scened_error *error);
 
 /// Does what the `load` command does with a file in `assets`, and returns when it is done, so it
 /// holds up the loop. `name` and `node` may be NULL. Not for use in a behavior.

@@ -1,40 +1,8 @@
 // Commands that describe the server.
-#include "server/commands/events.h"
-#include "server/commands/presence.h"
+#include "server/commands/gate.h"
 #include "server/commands/table.h"
 
 #include <math.h>
-
-static scened_status rename_client(call *self, const char *name) {
-    size_t max_name = self->service->options.scene.max_name;
-    if (strlen(name) > max_name)
-        return FAIL(&self->error, SCENED_LIMIT, "\"name\" is longer than --max-name (%zu bytes)",
-                    max_name);
-    char *copy = strdup(name);
-    if (!copy)
-        return FAIL_MEMORY(&self->error);
-    free(self->client->name);
-    self->client->name = copy;
-    if (self->client->has_joined)
-        events_push_client(self->service, self->client, EVENT_PRESENCE);
-    return SCENED_OK;
-}
-
-scened_status run_hello(call *self, const arguments *args) {
-    reply_int(self, "protocol", SCENED_PROTOCOL_VERSION);
-    reply_text(self, "version", SCENED_VERSION);
-    reply_text(self, "epoch", self->service->epoch);
-    reply_int(self, "client", self->client->id);
-    TRY(call_check_reply(self, strlen("}")));
-
-    const char *name = argument_text(args, KEY_NAME, NULL);
-    if (name)
-        TRY(rename_client(self, name));
-    editor *own = self->client->editor;
-    editor_keep_history(own, argument_bool(args, KEY_HISTORY, editor_keeps_history(own)));
-    presence_join(self->service, self->client);
-    return SCENED_OK;
-}
 
 static void describe_parameter(call *self, const parameter *described) {
     buffer type = {0};
@@ -54,6 +22,7 @@ static void describe_command(call *self, const command *described) {
     reply_text(self, "name", described->name);
     reply_text(self, "summary", described->summary);
     reply_text(self, "reply", described->result);
+    reply_text(self, "role", role_names[described->role]);
     reply_bool(self, "inBatch", described->traits & FITS_BATCH);
     reply_open(self, "fields", '[');
     PARAMETERS_EACH (each, &described->accepts)
@@ -90,9 +59,9 @@ static void report_samples(call *self, const char *key, const samples *window) {
 static void report_subscribers(call *self) {
     double now = self->service->now();
     reply_open(self, "subscribers", '[');
-    for (client *each = TAILQ_FIRST(&self->service->clients); each;
-         each = TAILQ_NEXT(each, in_service)) {
-        if (!each->subscription || each->stage != self->client->stage)
+    for (client *each = TAILQ_FIRST(&self->client->stage->members); each;
+         each = TAILQ_NEXT(each, in_stage)) {
+        if (!each->subscription || (each != self->client && !client_is_trusted(self->client)))
             continue;
         reply_open(self, NULL, '{');
         reply_int(self, "client", each->id);
@@ -104,6 +73,17 @@ static void report_subscribers(call *self) {
         reply_close(self, '}');
     }
     reply_close(self, ']');
+}
+
+/// A connection that needs no token is in the main scene even before it has said a word.
+static size_t count_clients(const service *shared, const stage *current) {
+    if (current != shared->stages.main || gate_is_guarded(shared))
+        return current->member_count;
+    size_t count = 0;
+    for (const client *each = TAILQ_FIRST(&shared->clients); each;
+         each = TAILQ_NEXT(each, in_service))
+        count += each->stage == current && !each->has_lost_scene;
+    return count;
 }
 
 scened_status run_status(call *self, const arguments *args) {
@@ -118,9 +98,12 @@ scened_status run_status(call *self, const arguments *args) {
     reply_int(self, "lateTicks", current->late_ticks);
     reply_int(self, "droppedTicks", current->dropped_ticks);
     json_write_key(&self->reply, "camera");
-    json_write_id(&self->reply, scened_camera(self->scene));
-    reply_int(self, "nodes", scened_node_count(self->scene));
-    reply_int(self, "clients", self->service->client_count);
+    scened_id camera = scened_camera(self->scene);
+    json_write_id(&self->reply,
+                  scened_can_see(self->scene, camera, call_onlooker(self)) ? camera : 0);
+    reply_int(self, "nodes", scened_node_count_seen_by(self->scene, call_onlooker(self)));
+    reply_int(self, "clients", count_clients(self->service, current));
+    reply_text(self, "scene", current->name);
     if (self->service->store)
         reply_text(self, "storage", store_check(self->service->store, NULL) ? "failing" : "ok");
     if (!argument_bool(args, KEY_DETAIL, false))

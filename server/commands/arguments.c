@@ -20,6 +20,8 @@ static const char *const kind_descriptions[] = {
     [KIND_CHOICE] = "",
     [KIND_NUMBER] = "a number",
     [KIND_COUNT] = "a whole number from 0",
+    [KIND_CLIENT] = "a client id",
+    [KIND_CLIENTS] = "a list of client ids",
     [KIND_LAYER] = "a whole number from 0 to 255",
     [KIND_VECTOR] = "[x,y,z] or [x,y]",
     [KIND_ANGLES] = "[x,y,z]",
@@ -71,6 +73,17 @@ static bool is_numbers(const cJSON *value, int fewest, int most) {
     return json_to_numbers(value, numbers, most) >= fewest;
 }
 
+static bool is_client(const cJSON *value) {
+    return is_whole(value, JSON_ID_LIMIT - 1) && value->valuedouble > 0;
+}
+
+static bool is_clients(const cJSON *value) {
+    for (const cJSON *item = value->child; item; item = item->next)
+        if (!is_client(item))
+            return false;
+    return value->type == cJSON_Array;
+}
+
 static bool is_texts(const cJSON *value) {
     for (const cJSON *item = value->child; item; item = item->next)
         if (item->type != cJSON_String)
@@ -98,6 +111,10 @@ static bool fits(const parameter *expected, const cJSON *value) {
         return is_number(value);
     case KIND_COUNT:
         return is_whole(value, INFINITY);
+    case KIND_CLIENT:
+        return is_client(value);
+    case KIND_CLIENTS:
+        return is_clients(value);
     case KIND_LAYER:
         return is_whole(value, UINT8_MAX);
     case KIND_VECTOR:

@@ -14,6 +14,8 @@ typedef enum value_kind {
     KIND_CHOICE,
     KIND_NUMBER,
     KIND_COUNT,
+    KIND_CLIENT,
+    KIND_CLIENTS,
     KIND_LAYER,
     KIND_VECTOR,
     KIND_ANGLES,

@@ -3,7 +3,11 @@
 #include "server/commands/request.h"
 #include "server/commands/table.h"
 
+#include <math.h>
 #include <search.h>
+
+/// The most seconds for which a viewer or a player can hold everyone up with one batch.
+#define UNTRUSTED_BATCH_TIME 0.1
 
 struct batch {
     void *names; ///< A tsearch() tree of `named_node`.
@@ -55,6 +59,8 @@ scened_status batch_find_name(call *self, const char *name, scened_id *node) {
 
 static scened_status run_commands(call *self, const cJSON *commands) {
     double max_time = self->service->options.max_batch_time;
+    if (!client_is_trusted(self->client))
+        max_time = fmin(max_time, UNTRUSTED_BATCH_TIME);
     double deadline = self->service->now() + max_time;
     reply_open(self, "results", '[');
     int64_t index = 0;
@@ -62,7 +68,8 @@ static scened_status run_commands(call *self, const cJSON *commands) {
         self->failed_index = index;
         if (self->service->now() > deadline)
             return FAIL(&self->error, SCENED_LIMIT,
-                        "the batch ran for longer than --max-batch-time (%g s)", max_time);
+                        "the batch ran for longer than --max-batch-time allows this role (%g s)",
+                        max_time);
         TRY(request_run_in_batch(self, request));
         TRY(call_check_reply(self, strlen("]}")));
     }

@@ -84,13 +84,16 @@ scened_status call_node(call *self, const arguments *args, request_key key, scen
         return SCENED_OK;
     }
     if (value->type == cJSON_Number) {
-        if (json_to_uint(value, JSON_ID_LIMIT, node) && scened_exists(self->scene, *node))
+        if (json_to_uint(value, JSON_ID_LIMIT, node) &&
+            scened_can_see(self->scene, *node, call_onlooker(self)))
             return SCENED_OK;
         return FAIL(&self->error, SCENED_NOT_FOUND, "\"%s\": there is no node %.16g",
                     key_names[key], value->valuedouble);
     }
     if (value->valuestring[0] != '$')
-        return call_scene(self, key, scened_find_path(self->scene, value->valuestring, node));
+        return call_scene(
+            self, key,
+            scened_find_path_seen_by(self->scene, value->valuestring, call_onlooker(self), node));
     if (batch_find_name(self, value->valuestring + 1, node) != SCENED_OK)
         return error_add_context(&self->error, "\"%s\"", key_names[key]);
     return SCENED_OK;

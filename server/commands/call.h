@@ -35,8 +35,10 @@ struct call {
     buffer reply;     ///< A handler appends the keys of its result.
     size_t head_size; ///< Of the reply up to its "ok".
     bool is_quiet;
-    bool follows_frame; ///< The reply must wait for the frame that the client is owed.
-    bool has_edited;    ///< If it succeeds, its reply waits for the disk.
+    bool follows_frame;   ///< The reply must wait for the frame that the client is owed.
+    bool has_edited;      ///< If it succeeds, its reply waits for the disk.
+    bool needs_scene;     ///< Its job cannot go on once the scene is dropped.
+    size_t command_count; ///< Run since the session last took note, those in batches too.
     caption caption;
     job *job;
     batch *batch;         ///< NULL outside a batch.
@@ -47,6 +49,11 @@ struct call {
 
 /// Acts on checked arguments, and appends the keys of its result to the reply or starts a job.
 typedef scened_status handler(call *self, const arguments *args);
+
+/// The client's id if audiences apply to it, or else SCENED_SEES_ALL.
+static inline uint64_t call_onlooker(const call *self) {
+    return client_is_trusted(self->client) ? SCENED_SEES_ALL : self->client->id;
+}
 
 /// Takes "label" and "gesture" into the call's caption, where that has none yet.
 scened_status call_read_caption(call *self, const arguments *args);

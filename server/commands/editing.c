@@ -2,6 +2,8 @@
 #include "server/commands/table.h"
 #include "server/editing/undo.h"
 
+#include <inttypes.h>
+
 static scened_status play(call *self, step_list *from, step_list *to) {
     editor *own = self->client->editor;
     const char *verb = self->caption.command;
@@ -15,7 +17,6 @@ static scened_status play(call *self, step_list *from, step_list *to) {
         return error_add_context(&self->error, "cannot %s%s", verb,
                                  own->step_count < steps ? ", so the step was dropped"
                                                          : " for now");
-    self->has_edited = true;
     return SCENED_OK;
 }
 
@@ -63,6 +64,13 @@ scened_status run_lock(call *self, const arguments *args) {
 scened_status run_unlock(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    const lock *found = locks_find(locks_of(self), node);
+    if (found && found->holder != &self->client->editor->holder &&
+        self->client->rights->role != SCENED_ROLE_ADMIN)
+        return FAIL(&self->error, SCENED_FORBIDDEN,
+                    "node %" PRIu64 " is locked by client %" PRIu64
+                    ", and only an admin can end another's lock",
+                    node, found->holder->client);
     locks_release(locks_of(self), node);
     return SCENED_OK;
 }

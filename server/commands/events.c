@@ -131,6 +131,30 @@ void events_push_input(service *shared, const client *sender, scened_id node, co
     push(shared, sender, EVENT_INPUT, &text);
 }
 
+static void tell(client *listener, buffer *text) {
+    chunk *message = end_event(text);
+    deliver(listener, message);
+    chunk_release(message);
+}
+
+void events_tell_dropped(client *listener, const char *scene) {
+    buffer text = {0};
+    buffer_append_text(&text, "{\"event\":\"sceneDropped\",\"scene\":");
+    json_write_string(&text, scene);
+    tell(listener, &text);
+}
+
+void events_tell_closing(client *listener) {
+    buffer text = {0};
+    buffer_append_text(&text, "{\"event\":\"closing\",\"reason\":");
+    json_write_string(&text, listener->dismissal.reason);
+    if (listener->dismissal.message) {
+        json_write_key(&text, "message");
+        json_write_string(&text, listener->dismissal.message);
+    }
+    tell(listener, &text);
+}
+
 static void push_lock(void *shared, void *holder, scened_id node, bool is_held) {
     if (!is_heard(shared, holder, EVENT_LOCK))
         return;
@@ -146,19 +170,16 @@ void events_watch_locks(service *shared, stage *watched) {
     workspace_observe_locks(watched->editing, push_lock, shared);
 }
 
-void events_catch_up(service *shared, client *listener) {
+void events_catch_up(client *listener) {
     uint64_t first = listener->events.missed_presence;
     if (!first)
         return;
     listener->events.missed_presence = 0;
-    for (const client *each = TAILQ_FIRST(&shared->clients); each;
-         each = TAILQ_NEXT(each, in_service)) {
-        if (each->presence_number < first || !each->has_joined ||
-            !hears(listener, each, EVENT_PRESENCE))
+    for (const client *each = TAILQ_FIRST(&listener->stage->members); each;
+         each = TAILQ_NEXT(each, in_stage)) {
+        if (each->presence_number < first || !hears(listener, each, EVENT_PRESENCE))
             continue;
         buffer text = begin_event(EVENT_PRESENCE, each);
-        chunk *message = end_event(&text);
-        deliver(listener, message);
-        chunk_release(message);
+        tell(listener, &text);
     }
 }

@@ -21,11 +21,15 @@ void events_push_client(service *shared, client *about, event_kind kind);
 
 void events_push_input(service *shared, const client *sender, scened_id node, const char *json);
 
+// These two go to one client, whatever it has asked for.
+void events_tell_dropped(client *listener, const char *scene);
+void events_tell_closing(client *listener);
+
 /// Has the stage's locks reported.
 void events_watch_locks(service *shared, stage *watched);
 
 /// Sends a listener the presence that it was spared while it was behind.
-void events_catch_up(service *shared, client *listener);
+void events_catch_up(client *listener);
 
 /// Appends the keys `client`, `name` and `state`.
 void events_describe_client(buffer *out, const client *about);

@@ -74,6 +74,31 @@ static scened_status apply_bounds(call *self, const cJSON *bounds, scened_id nod
     return call_scene(self, KEY_BOUNDS, scened_set_bounds(self->scene, node, is_box ? &box : NULL));
 }
 
+static scened_status apply_audience(call *self, const cJSON *list, scened_id node) {
+    if (cJSON_IsNull(list))
+        return call_scene(self, KEY_AUDIENCE, scened_set_audience(self->scene, node, NULL, 0));
+    uint64_t *clients = calloc((size_t)cJSON_GetArraySize(list) + 1, sizeof *clients);
+    if (!clients)
+        return FAIL_MEMORY(&self->error);
+    size_t count = 0;
+    for (const cJSON *item = list->child; item; item = item->next)
+        clients[count++] = (uint64_t)item->valuedouble;
+    scened_status status = scened_set_audience(self->scene, node, clients, count);
+    free(clients);
+    return call_scene(self, KEY_AUDIENCE, status);
+}
+
+static scened_status apply_access(call *self, const arguments *args, scened_id node) {
+    if (args->at[KEY_OWNER])
+        TRY(call_scene(self, KEY_OWNER,
+                       scened_set_owner(self->scene, node, argument_count(args, KEY_OWNER, 0))));
+    if (args->at[KEY_OWNER_MOVES]) {
+        bool may_move = argument_bool(args, KEY_OWNER_MOVES, false);
+        TRY(call_scene(self, KEY_OWNER_MOVES, scened_set_owner_moves(self->scene, node, may_move)));
+    }
+    return args->at[KEY_AUDIENCE] ? apply_audience(self, args->at[KEY_AUDIENCE], node) : SCENED_OK;
+}
+
 /// Leaves out the name, which a new node is given as it is made.
 scened_status apply_node_fields(call *self, const arguments *args, scened_id node) {
     scened_scene *scene = self->scene;
@@ -99,6 +124,7 @@ scened_status apply_node_fields(call *self, const arguments *args, scened_id nod
         TRY(apply_props(self, given[KEY_PROPS], node));
     if (given[KEY_BOUNDS])
         TRY(apply_bounds(self, given[KEY_BOUNDS], node));
+    TRY(apply_access(self, args, node));
     if (given[KEY_BEHAVIORS])
         TRY(apply_behaviors(self, given[KEY_BEHAVIORS], node));
     return SCENED_OK;
@@ -129,6 +155,9 @@ static scened_status declare_fields(call *self, const arguments *args, scened_id
         {KEY_GROUPS, ASPECT_GROUPS},
         {KEY_BOUNDS, ASPECT_BOUNDS},
         {KEY_PROCESS_MODE, ASPECT_PROCESS_MODE},
+        {KEY_OWNER, ASPECT_OWNER},
+        {KEY_OWNER_MOVES, ASPECT_OWNER_MOVES},
+        {KEY_AUDIENCE, ASPECT_AUDIENCE},
     };
     aspect what = 0;
     for (size_t i = 0; i < COUNT_OF(aspects); i++)

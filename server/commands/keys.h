@@ -6,11 +6,13 @@
     X(KEY_AFTER, "after")                                                                          \
     X(KEY_ANGLE, "angle")                                                                          \
     X(KEY_AS, "as")                                                                                \
+    X(KEY_AUDIENCE, "audience")                                                                    \
     X(KEY_AXIS, "axis")                                                                            \
     X(KEY_BEHAVIORS, "behaviors")                                                                  \
     X(KEY_BOUNDS, "bounds")                                                                        \
     X(KEY_BY, "by")                                                                                \
     X(KEY_CHILDREN, "children")                                                                    \
+    X(KEY_CLIENT, "client")                                                                        \
     X(KEY_CMD, "cmd")                                                                              \
     X(KEY_COMMAND, "command")                                                                      \
     X(KEY_COMMANDS, "commands")                                                                    \
@@ -22,6 +24,7 @@
     X(KEY_EULER, "euler")                                                                          \
     X(KEY_EVENT, "event")                                                                          \
     X(KEY_EVENTS, "events")                                                                        \
+    X(KEY_EXPIRES_IN, "expiresIn")                                                                 \
     X(KEY_FIELDS, "fields")                                                                        \
     X(KEY_FILE, "file")                                                                            \
     X(KEY_FIRST, "first")                                                                          \
@@ -39,10 +42,13 @@
     X(KEY_LAYER, "layer")                                                                          \
     X(KEY_LIMIT, "limit")                                                                          \
     X(KEY_MATRIX, "matrix")                                                                        \
+    X(KEY_MESSAGE, "message")                                                                      \
     X(KEY_NAME, "name")                                                                            \
     X(KEY_NEAR, "near")                                                                            \
     X(KEY_NODE, "node")                                                                            \
     X(KEY_NODES, "nodes")                                                                          \
+    X(KEY_OWNER, "owner")                                                                          \
+    X(KEY_OWNER_MOVES, "ownerMoves")                                                               \
     X(KEY_PARENT, "parent")                                                                        \
     X(KEY_PAUSED, "paused")                                                                        \
     X(KEY_POSITION, "position")                                                                    \
@@ -53,9 +59,12 @@
     X(KEY_QUIET, "quiet")                                                                          \
     X(KEY_RADIUS, "radius")                                                                        \
     X(KEY_RATE, "rate")                                                                            \
+    X(KEY_ROLE, "role")                                                                            \
     X(KEY_ROTATION, "rotation")                                                                    \
     X(KEY_ROTATIONS, "rotations")                                                                  \
     X(KEY_SCALE, "scale")                                                                          \
+    X(KEY_SCENE, "scene")                                                                          \
+    X(KEY_SCENES, "scenes")                                                                        \
     X(KEY_SPACE, "space")                                                                          \
     X(KEY_STATE, "state")                                                                          \
     X(KEY_TARGET, "target")                                                                        \

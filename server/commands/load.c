@@ -5,7 +5,7 @@
 #include "server/assets/gltf_import.h"
 #include "server/commands/request.h"
 #include "server/commands/scene_file.h"
-#include "server/commands/table.h"
+#include "server/commands/scenes.h"
 #include "server/commands/task.h"
 #include "server/scene/graft.h"
 
@@ -133,7 +133,7 @@ scened_status load_now(service *shared, const char *file, scened_id parent, cons
                                : FAIL_MEMORY(error);
     job_state state = status == SCENED_OK ? JOB_BUSY : JOB_FAILED;
     while (state == JOB_BUSY)
-        state = build(&self, shared->main_stage->scene, error);
+        state = build(&self, shared->stages.main->scene, error);
     if (state == JOB_DONE)
         *node = self.growth.top_id;
     while (!load_free_some(&self))
@@ -185,8 +185,19 @@ static scened_status attach(call *self, load *work) {
     return SCENED_OK;
 }
 
+/// Nobody is in the scene yet, so this is no edit.
+static job_state build_new_scene(call *self, load *work, stage *made) {
+    job_state state = build(work, made->scene, &self->error);
+    if (state != JOB_DONE)
+        return state;
+    reply_int(self, "node", work->growth.top_id);
+    return scenes_open(self->service, made, &self->error) == SCENED_OK ? JOB_DONE : JOB_FAILED;
+}
+
 static job_state build_step(call *self, task *own) {
     load *work = &((load_task *)own)->work;
+    if (own->stage != self->client->stage)
+        return build_new_scene(self, work, own->stage);
     if (!work->growth.plan || !graft_is_built(&work->growth))
         return build(work, self->scene, &self->error);
     if (call_scene(self, KEY_NONE, edit_begin(self->client->editor)) != SCENED_OK)
@@ -200,16 +211,22 @@ static job_state send_to_read(call *self, task *own) {
 }
 
 scened_status run_load(call *self, const arguments *args) {
+    scened_id parent;
+    TRY(call_node(self, args, KEY_PARENT, SCENED_ROOT, &parent));
+    return load_start(self, args, self->client->stage, parent);
+}
+
+scened_status load_start(call *self, const arguments *args, stage *target, scened_id parent) {
     const cJSON *document = args->at[KEY_DOCUMENT];
     const char *file = argument_text(args, KEY_FILE, NULL);
     if (!file == !document)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "give either \"file\" or \"document\"%s",
                     document ? ", not both" : "");
-    scened_id parent;
-    TRY(call_node(self, args, KEY_PARENT, SCENED_ROOT, &parent));
     load_task *own = task_start(self, sizeof *own, send_to_read, clean_load);
     if (!own)
         return FAIL_MEMORY(&self->error);
+    stage_release(own->base.stage);
+    own->base.stage = stage_hold(target);
     load *work = &own->work;
     *work = (load){.service = self->service,
                    .gltf_scene = argument_count(args, KEY_GLTF_SCENE, GLTF_DEFAULT_SCENE),

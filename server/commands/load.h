@@ -2,10 +2,14 @@
 #ifndef SERVER_COMMANDS_LOAD_H
 #define SERVER_COMMANDS_LOAD_H
 
-#include "server/commands/service.h"
+#include "server/commands/call.h"
 
 /// Loads a file into the main scene, all on the caller's thread. `name` may be NULL.
 scened_status load_now(service *shared, const char *file, scened_id parent, const char *name,
                        scened_id *node, scened_error *error);
+
+/// Starts the job that loads "file" or "document". `target` is the client's stage, or a prepared
+/// one that is opened at the end.
+scened_status load_start(call *self, const arguments *args, stage *target, scened_id parent);
 
 #endif

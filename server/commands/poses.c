@@ -1,6 +1,6 @@
 // `setPoses`: many nodes' positions and rotations, as packed arrays.
 #include "protocol/base64.h"
-#include "server/commands/table.h"
+#include "server/commands/permission.h"
 
 #include <math.h>
 
@@ -66,6 +66,8 @@ static scened_status set_poses(call *self, const arguments *args, poses *read) {
     if (read->count == 0)
         return SCENED_OK;
     const scened_id *nodes = (const void *)read->nodes.data;
+    for (size_t i = 0; i < read->count && !client_is_trusted(self->client); i++)
+        TRY(permission_check_move(self, nodes[i]));
     aspect what = (args->at[KEY_POSITIONS] ? ASPECT_POSITION : 0) |
                   (args->at[KEY_ROTATIONS] ? ASPECT_ROTATION : 0);
     TRY(call_scene(self, KEY_NONE,

@@ -7,30 +7,50 @@ enum {
     MAX_PRESENCE = 64 << 10,
 };
 
-void presence_join(service *shared, client *self) {
-    if (self->has_joined)
-        return;
-    self->has_joined = true;
-    events_push_client(shared, self, EVENT_JOINED);
+static client *find_twin(const client *self) {
+    client *each = self->may_have_twins ? TAILQ_FIRST(&self->stage->members) : NULL;
+    while (each && (each == self || each->id != self->id))
+        each = TAILQ_NEXT(each, in_stage);
+    return each;
+}
+
+void presence_enter(service *shared, client *self, stage *entered, editor *seat) {
+    stage_wake(entered);
+    self->stage = entered;
+    self->editor = seat;
+    self->has_lost_scene = false;
+    editor_keep_history(seat, self->wants_history && client_is_trusted(self));
+    self->has_twin = find_twin(self);
+    TAILQ_INSERT_TAIL(&entered->members, self, in_stage);
+    entered->member_count++;
+    if (!self->has_twin)
+        events_push_client(shared, self, EVENT_JOINED);
 }
 
 void presence_leave(service *shared, client *self) {
+    if (!client_is_inside(self))
+        return;
     client_unsubscribe(shared, self);
     editor_destroy(self->editor);
     self->editor = NULL;
     free(self->presence);
     self->presence = NULL;
-    if (self->has_joined)
+    TAILQ_REMOVE(&self->stage->members, self, in_stage);
+    self->stage->member_count--;
+    client *heir = self->has_twin ? NULL : find_twin(self);
+    if (heir)
+        heir->has_twin = false;
+    else if (!self->has_twin)
         events_push_client(shared, self, EVENT_DISCONNECTED);
-    self->has_joined = false;
+    self->stage = shared->stages.main;
 }
 
 scened_status run_clients(call *self, const arguments *args) {
     (void)args;
     reply_open(self, "clients", '[');
-    for (const client *each = TAILQ_FIRST(&self->service->clients); each;
-         each = TAILQ_NEXT(each, in_service)) {
-        if (!each->has_joined || each->stage != self->client->stage)
+    for (const client *each = TAILQ_FIRST(&self->client->stage->members); each;
+         each = TAILQ_NEXT(each, in_stage)) {
+        if (each->has_twin)
             continue;
         reply_open(self, NULL, '{');
         events_describe_client(&self->reply, each);

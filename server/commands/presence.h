@@ -4,10 +4,10 @@
 
 #include "server/commands/service.h"
 
-/// Announces the client, unless that has been done.
-void presence_join(service *shared, client *self);
+/// For a client that has rights and is in no scene. It takes over `seat`, its editor there.
+void presence_enter(service *shared, client *self, stage *entered, editor *seat);
 
-/// Ends its subscription, locks, history and state. Safe to call twice.
+/// Ends its subscription, locks, history and state, if it is in a scene.
 void presence_leave(service *shared, client *self);
 
 #endif

@@ -1,5 +1,6 @@
 // Commands that read nodes.
 #include "server/commands/table.h"
+#include "server/scene/audience.h"
 
 enum {
     PRINTED_PER_TURN = 64 << 10,
@@ -16,7 +17,7 @@ scened_status run_get(call *self, const arguments *args) {
     field_set fields;
     TRY(read_fields(self, args, &fields));
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    node_fields_write(&self->reply, self->scene, node, fields);
+    node_fields_write_for(&self->reply, self->scene, node, fields, call_onlooker(self));
     return SCENED_OK;
 }
 
@@ -27,13 +28,23 @@ typedef struct walk {
     const scened_scene *scene;
     scened_id top, node;
     size_t depth, max_depth;
+    uint64_t onlooker;
 } walk;
 
+/// The first from `node` on among its siblings that the onlooker can see.
+static scened_id first_seen(const walk *at, scened_id node) {
+    const node_storage *nodes = &at->scene->nodes;
+    while (at->onlooker && node && !audience_admits(nodes, slot_of(nodes, node), at->onlooker))
+        node = scened_next_sibling(at->scene, node);
+    return node;
+}
+
 static void walk_on(walk *at) {
-    scened_id next = at->depth < at->max_depth ? scened_first_child(at->scene, at->node) : 0;
+    scened_id next =
+        at->depth < at->max_depth ? first_seen(at, scened_first_child(at->scene, at->node)) : 0;
     at->depth += next != SCENED_NO_NODE;
     while (!next && at->node != at->top) {
-        next = scened_next_sibling(at->scene, at->node);
+        next = first_seen(at, scened_next_sibling(at->scene, at->node));
         if (!next) {
             at->node = scened_parent(at->scene, at->node);
             at->depth--;
@@ -43,7 +54,7 @@ static void walk_on(walk *at) {
 }
 
 /// Moves the walk past `after`. False if that is not in the subtree.
-static bool walk_past(walk *at, scened_id after) {
+static bool walk_after(walk *at, scened_id after) {
     for (scened_id node = after; node != at->top; node = scened_parent(at->scene, node)) {
         if (!node)
             return false;
@@ -100,8 +111,9 @@ scened_status run_tree(call *self, const arguments *args) {
     TRY(read_fields(self, args, &fields));
     TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &top));
     TRY(call_node(self, args, KEY_AFTER, SCENED_NO_NODE, &after));
-    walk at = {self->scene, top, top, 0, argument_count(args, KEY_DEPTH, SIZE_MAX)};
-    if (after && !walk_past(&at, after))
+    walk at = {self->scene,        top, top, 0, argument_count(args, KEY_DEPTH, SIZE_MAX),
+               call_onlooker(self)};
+    if (after && !walk_after(&at, after))
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"after\" must be in the subtree of \"node\"");
 
@@ -113,7 +125,8 @@ scened_status run_tree(call *self, const arguments *args) {
     if (!tree)
         return FAIL_MEMORY(&self->error);
     for (; count > 0; walk_on(&at), count--) {
-        least_size += node_fields_capture(&tree->base.scratch, self->scene, at.node, fields);
+        least_size +=
+            node_fields_capture(&tree->base.scratch, self->scene, at.node, fields, at.onlooker);
         if (tree->base.scratch.failed)
             return FAIL_MEMORY(&self->error);
         TRY(call_check_reply(self, least_size));
@@ -127,12 +140,8 @@ scened_status run_tree(call *self, const arguments *args) {
 // ---- Lists of ids ------------------------------------------------------------------------------
 
 static void reply_nodes(call *self, const scened_id *ids, size_t count) {
-    reply_open(self, "nodes", '[');
-    for (size_t i = 0; i < count; i++) {
-        json_write_separator(&self->reply);
-        json_write_id(&self->reply, ids[i]);
-    }
-    reply_close(self, ']');
+    json_write_key(&self->reply, "nodes");
+    json_write_ids(&self->reply, ids, count);
 }
 
 /// Replies with the list that a call to the scene has filled, and frees it.
@@ -147,7 +156,8 @@ scened_status run_find(call *self, const arguments *args) {
     scened_query query = {.name = argument_text(args, KEY_NAME, NULL),
                           .type = argument_text(args, KEY_TYPE, NULL),
                           .group = argument_text(args, KEY_GROUP, NULL),
-                          .detached = argument_bool(args, KEY_DETACHED, false)};
+                          .detached = argument_bool(args, KEY_DETACHED, false),
+                          .seen_by = call_onlooker(self)};
     TRY(call_node(self, args, KEY_UNDER, SCENED_ROOT, &query.under));
     if (query.detached && query.under != SCENED_ROOT)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
@@ -165,5 +175,6 @@ scened_status run_find(call *self, const arguments *args) {
 scened_status run_draw_order(call *self, const arguments *args) {
     (void)args;
     scened_id_list order = {0};
-    return reply_list(self, scened_draw_order(self->scene, &order), &order);
+    return reply_list(self, scened_draw_order_seen_by(self->scene, call_onlooker(self), &order),
+                      &order);
 }

@@ -1,6 +1,6 @@
 #include "server/commands/request.h"
 
-#include "server/commands/presence.h"
+#include "server/commands/permission.h"
 #include "server/commands/table.h"
 #include "server/commands/task.h"
 
@@ -35,7 +35,7 @@ static void open_reply(call *self, const cJSON *request) {
     const cJSON *id = json_get(request, "id");
     if (id && id->type == cJSON_Number && isfinite(id->valuedouble))
         reply_number(self, "id", id->valuedouble);
-    else if (cJSON_IsString(id))
+    else if (id && cJSON_IsString(id))
         reply_text(self, "id", id->valuestring);
 }
 
@@ -77,7 +77,12 @@ static scened_status run_in_edit(call *self, const command *chosen, const argume
 
 static scened_status dispatch(call *self, const cJSON *request) {
     const command *chosen;
-    TRY(find_command(self, request, &chosen));
+    scened_status found = find_command(self, request, &chosen);
+    if (found != SCENED_OK || chosen->run != run_hello)
+        TRY(permission_admit(self));
+    TRY(found);
+    TRY(permission_check(self, chosen));
+    self->command_count++;
     if (self->batch && !(chosen->traits & FITS_BATCH))
         return FAIL(
             &self->error, SCENED_INVALID_ARGUMENT,
@@ -85,6 +90,7 @@ static scened_status dispatch(call *self, const cJSON *request) {
             chosen->name);
     arguments args;
     TRY(arguments_read(&args, request, &chosen->accepts, &self->error));
+    TRY(permission_check_fields(self, chosen, &args));
     if ((chosen->traits & EDITS) && self->service->store)
         TRY(store_check(self->service->store, &self->error));
     self->has_edited |= (chosen->traits & EDITS) != 0;
@@ -94,13 +100,10 @@ static scened_status dispatch(call *self, const cJSON *request) {
     TRY(call_read_caption(self, &args));
     if (self->batch)
         return run_in_edit(self, chosen, &args);
-    // So that others hear of a client under its name, and before they hear of anything it does.
-    if (chosen->run != run_hello)
-        presence_join(self->service, self->client);
     self->is_quiet = argument_bool(&args, KEY_QUIET, false);
-    TRY(call_check_reply(self, editor_keeps_history(self->client->editor)
-                                   ? strlen(EDIT_RESULT REVISION)
-                                   : strlen(EDIT_RESULT)));
+    self->needs_scene = !(chosen->traits & (ANYWHERE | WHOLE_SERVER));
+    TRY(call_check_reply(self, self->client->wants_history ? strlen(EDIT_RESULT REVISION)
+                                                           : strlen(EDIT_RESULT)));
     if (!(chosen->traits & AS_ONE_EDIT))
         return chosen->run(self, &args);
     TRY(call_scene(self, KEY_NONE, edit_begin(self->client->editor)));
@@ -123,6 +126,7 @@ static void finish(call *self, scened_status status) {
     }
     if (self->failed_index >= 0)
         error_add_context(&self->error, "commands[%" PRId64 "]", self->failed_index);
+    self->service->counters.errors[self->error.code]++;
     logger_write(&self->service->log, status == SCENED_LIMIT ? SCENED_LOG_WARN : SCENED_LOG_DEBUG,
                  "client %" PRIu64 " was refused: %s", self->client->id, self->error.message);
     // Without a whole head there can be no reply, and the failed buffer ends the connection.
@@ -136,6 +140,7 @@ static scened_status run_parsed(call *self, const cJSON *request, scened_status 
     if (request && request->type != cJSON_Object)
         status = FAIL(&self->error, SCENED_PARSE_ERROR, "a request must be a JSON object, not %s",
                       json_kind(request));
+    self->scene = self->client->stage->scene;
     open_reply(self, request);
     self->head_size = self->reply.failed ? 0 : self->reply.size;
     return status == SCENED_OK ? dispatch(self, request) : status;
@@ -198,7 +203,8 @@ static job_state send_to_parse(call *self, task *own) {
 /// A document is a file in all but name, so it is parsed off the loop like one. Other long requests
 /// would only be slowed by the detour. A wrong guess changes nothing else.
 static bool start_long_request(call *self, const char *text, size_t size) {
-    if (size <= SMALL_MESSAGE || !memmem(text, size, "\"document\"", strlen("\"document\"")))
+    if (size <= SMALL_MESSAGE || (self->client->rights && !client_is_trusted(self->client)) ||
+        !memmem(text, size, "\"document\"", strlen("\"document\"")))
         return false;
     parse_task *parse = task_start(self, sizeof *parse, send_to_parse, clean_parse);
     if (parse)
@@ -212,8 +218,8 @@ static bool start_long_request(call *self, const char *text, size_t size) {
 // ---- Running -----------------------------------------------------------------------------------
 
 void request_run(call *self, const char *text, size_t size) {
-    self->scene = self->client->stage->scene;
-    self->is_quiet = self->follows_frame = self->has_edited = false;
+    self->service->counters.requests++;
+    self->is_quiet = self->follows_frame = self->has_edited = self->needs_scene = false;
     self->failed_index = -1;
     if (start_long_request(self, text, size))
         return;
@@ -226,6 +232,10 @@ void request_run(call *self, const char *text, size_t size) {
 }
 
 job_state request_resume(call *self) {
+    if (self->needs_scene && !client_is_inside(self->client)) {
+        finish(self, FAIL(&self->error, SCENED_NOT_FOUND, "the scene was dropped meanwhile"));
+        return JOB_FAILED;
+    }
     job_state state = self->job->resume(self);
     if (state == JOB_DONE || state == JOB_FAILED)
         finish(self, state == JOB_DONE ? SCENED_OK : self->error.code);

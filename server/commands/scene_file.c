@@ -115,7 +115,9 @@ static field_set changed_fields(scened_scene *desk) {
            bit_if(info.layer != SCENED_INHERIT_LAYER, FIELD_LAYER) |
            bit_if(info.process_mode != SCENED_PROCESS_INHERIT, FIELD_PROCESS_MODE) |
            bit_if(info.group_count > 0, FIELD_GROUPS) |
-           bit_if(strcmp(props, "{}") != 0, FIELD_PROPS) | bit_if(info.has_bounds, FIELD_BOUNDS);
+           bit_if(strcmp(props, "{}") != 0, FIELD_PROPS) | bit_if(info.has_bounds, FIELD_BOUNDS) |
+           bit_if(info.owner, FIELD_OWNER) | bit_if(info.owner_moves, FIELD_OWNER_MOVES) |
+           bit_if(scened_audience(desk, SCENED_ROOT, NULL), FIELD_AUDIENCE);
 }
 
 /// The transform keeps the form that it was given in.

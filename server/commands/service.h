@@ -2,7 +2,9 @@
 #ifndef SERVER_COMMANDS_SERVICE_H
 #define SERVER_COMMANDS_SERVICE_H
 
-#include "server/stage/stage.h"
+#include "server/access/keyring.h"
+#include "server/access/pace.h"
+#include "server/stage/stage_set.h"
 #include "server/store/store.h"
 
 #include <sys/queue.h>
@@ -10,6 +12,7 @@
 enum {
     /// Requests and replies up to this size are served even past --max-buffered.
     SMALL_MESSAGE = 256 << 10,
+    NETWORK_ID_BITS = 12, ///< Networks share this many counts of failed logins.
 };
 
 /// A bit for each event_kind.
@@ -17,14 +20,26 @@ typedef unsigned event_set;
 
 typedef struct client {
     uint64_t id;
-    char *name;   ///< From `hello`, or NULL.
-    stage *stage; ///< The one that its commands act on.
+    char *name;          ///< From `hello`, or NULL.
+    const grant *rights; ///< NULL until it has been let in.
+    grant *own_rights;   ///< The same, if they must be freed.
+    uint32_t network_id; ///< See gate_network_id().
+    bool has_token, has_failed_login, wants_history;
+    bool may_have_twins; ///< Whether there is a token for its id.
+    struct {
+        const char *reason; ///< NULL unless it is to be sent away.
+        char *message;      ///< Or NULL.
+    } dismissal;
+
+    stage *stage;        ///< The one that it is inside, or else the main one.
+    bool has_lost_scene; ///< It is inside none, because its own was dropped.
+    TAILQ_ENTRY(client) in_stage;
     subscriber *subscription;
-    const frame_sink *sink;   ///< Its calls are given this client as their owner.
-    bool needs_resume;        ///< Whether stream_resume() is due, once any reply has been queued.
-    editor *editor;           ///< NULL once it has left.
-    bool has_joined;          ///< Whether others have heard of it.
-    char *presence;           ///< JSON, or NULL.
+    const frame_sink *sink; ///< Its calls are given this client as their owner.
+    bool needs_resume;      ///< Whether stream_resume() is due, once any reply has been queued.
+    editor *editor;         ///< NULL unless it is inside a scene.
+    bool has_twin;          ///< An earlier connection in its scene has its id, and stands for both.
+    char *presence;         ///< JSON, or NULL.
     uint64_t presence_number; ///< Of its last change, among those of all clients.
     struct {
         event_set wanted;
@@ -39,16 +54,51 @@ typedef struct client {
     TAILQ_ENTRY(client) in_service;
 } client;
 
+/// The limits whose breaches are counted.
+typedef enum breach {
+    BREACH_CLIENTS,
+    BREACH_COMMAND_RATE,
+    BREACH_EVENT_BACKLOG,
+    BREACH_FAILED_LOGINS,
+    BREACH_HELLO_SIZE,
+    BREACH_HELLO_TIME,
+    BREACH_LINE,
+    BREACH_SCENES,
+    BREACH_COUNT,
+} breach;
+
+extern const char *const breach_names[BREACH_COUNT];
+
+/// Since the start.
+typedef struct counters {
+    uint64_t requests;
+    uint64_t errors[SCENED_OTHER_ERROR + 1]; ///< By code.
+    uint64_t breaches[BREACH_COUNT];
+    uint64_t bytes_received, bytes_sent; ///< Of sessions.
+} counters;
+
+/// Counts a breach and logs it. The log keeps warnings from flooding.
+#define SERVICE_BREACH(shared, kind, ...)                                                          \
+    ((shared)->counters.breaches[kind]++,                                                          \
+     logger_write(&(shared)->log, SCENED_LOG_WARN, __VA_ARGS__))
+
 typedef struct service {
-    /// Its lists are copies, and never NULL. Its `listen`, `assets` and `data` are not kept.
+    /// Its lists are copies, and never NULL. Its other strings are not kept.
     scened_server_options options;
     asset_folder *assets; ///< NULL without --assets.
     clip_cache clips;
     errand_runner errands;
-    time_source *now;
+    time_source *now, *unix_time;
     logger log;
     char epoch[17];
-    stage *main_stage;
+    stage_set stages;
+    struct {
+        char *tokens_file; ///< Or NULL.
+        keyring keys;
+        uint64_t salt;
+        pace failed_logins[1 << NETWORK_ID_BITS];
+    } gate;
+    counters counters;
     store *store; ///< NULL without --data.
     bool is_backing_up;
     TAILQ_HEAD(, client) clients;
@@ -61,6 +111,19 @@ typedef struct service {
     /// Asks for a turn soon, in which the job of `waiter` is resumed unless that is NULL.
     void (*wake)(struct service *self, client *waiter);
 } service;
+
+static inline bool client_is_inside(const client *self) {
+    return self->editor;
+}
+
+/// Whether it is an editor or an admin, to whom audiences and the tighter limits do not apply.
+static inline bool client_is_trusted(const client *self) {
+    return self->rights && self->rights->role >= SCENED_ROLE_EDITOR;
+}
+
+/// Has the connection closed before it runs anything more, with a `closing` event. `reason` must
+/// last for ever, and `message` may be NULL.
+void client_dismiss(service *shared, client *self, const char *reason, const char *message);
 
 static inline bool client_is_owed(const client *self) {
     return self->subscription && subscriber_is_owed(self->subscription);

@@ -19,6 +19,7 @@ static scened_status read_near(call *self, const cJSON *near, stream_options *op
 scened_status run_subscribe(call *self, const arguments *args) {
     stream_options options = stream_default_options();
     options.rate = argument_number(args, KEY_RATE, options.rate);
+    options.onlooker = call_onlooker(self);
     options.visible_only = argument_bool(args, KEY_VISIBLE_ONLY, false);
     options.is_local = argument_is(args, KEY_SPACE, "local");
     options.is_binary = argument_is(args, KEY_ENCODING, "binary");
@@ -29,6 +30,8 @@ scened_status run_subscribe(call *self, const arguments *args) {
         return error_add_context(&self->error, "\"near\"");
     event_set events;
     TRY(events_read(args->at[KEY_EVENTS], &events, &self->error));
+    if (events && !client_is_trusted(self->client))
+        return FAIL(&self->error, SCENED_FORBIDDEN, "\"events\" are for editors and admins");
     const char **without = argument_texts(args, KEY_WITHOUT, &options.without_count);
     if (!without)
         return FAIL_MEMORY(&self->error);

@@ -9,6 +9,10 @@
 #define NULLABLE(name, type, text) {.key = KEY_##name, .kind = KIND_##type, .summary = (text), .is_nullable = true}
 #define CHOICE(name, text, ...) {.key = KEY_##name, .kind = KIND_CHOICE, .summary = (text), .choices = (const char *const[]){__VA_ARGS__, NULL}}
 #define LIST(...) (const parameter[]){__VA_ARGS__, {0}}
+#define VIEWER SCENED_ROLE_VIEWER
+#define PLAYER SCENED_ROLE_PLAYER
+#define EDITOR SCENED_ROLE_EDITOR
+#define ADMIN SCENED_ROLE_ADMIN
 #define TAKES(...) {{request_fields, __VA_ARGS__}}
 
 static const parameter request_fields[] = {
@@ -29,6 +33,9 @@ static const parameter node_fields[] = {
     OPTIONAL(PROPS, OBJECT, "Your own data, merged by top-level key. Null deletes a key."),
     OPTIONAL(BEHAVIORS, OBJECT, "Parameters by behavior name, merged by name. Null takes one away."),
     NULLABLE(BOUNDS, BOX, "The box that the node fills, in its own space."),
+    NULLABLE(OWNER, CLIENT, "The player that may send it `input`."),
+    OPTIONAL(OWNER_MOVES, BOOL, "Whether its owner may also move and turn it."),
+    NULLABLE(AUDIENCE, CLIENTS, "The only viewers and players that can see its subtree. Null is all."),
     {0},
 };
 
@@ -76,43 +83,45 @@ const signature saved_node_signature = {{
     LIST(REQUIRED(DEPTH, COUNT, "How far it is below the first node.")), node_fields, transform_fields}};
 
 const command command_table[] = {
-    {"hello", run_hello, 0,
+    {"hello", run_hello, VIEWER, ANYWHERE,
      "Names this client and describes the server.",
-     "`protocol`, `version`, `epoch`, and `client`: this connection's id.",
+     "`protocol`, `version`, `epoch`, and this client's id as `client`, its `role` and its `scene`. "
+     "A guest also gets a `token` to come back with.",
      TAKES(LIST(OPTIONAL(NAME, TEXT, "Shown to others in `clients` and `status`."),
                 OPTIONAL(HISTORY, BOOL, "Keep this connection's edits for `undo`, and add `revision` to their replies."),
-                OPTIONAL(TOKEN, TEXT, "Ignored: the server does not check who its clients are.")))},
+                OPTIONAL(TOKEN, TEXT, "Needed if the server has `--tokens`, and ignored if it has neither that nor `--guests`."),
+                OPTIONAL(SCENE, TEXT, "Go to this scene, as `use` does.")))},
 
-    {"help", run_help, 0,
+    {"help", run_help, VIEWER, ANYWHERE,
      "Describes the commands.",
-     "`commands`: each one's `name`, `summary`, `reply`, `inBatch` and `fields`. A field has "
+     "`commands`: each one's `name`, `summary`, `reply`, `role`, `inBatch` and `fields`. A field has "
      "`name`, `type`, `required` and `summary`.",
      TAKES(LIST(OPTIONAL(COMMAND, TEXT, "Describe only this one.")))},
 
-    {"status", run_status, 0,
+    {"status", run_status, VIEWER, 0,
      "Reports on the clock, the scene and the clients.",
      "`tick`, `time`, `paused`, `clock`, `tickRate`, `frameRate`, `lateTicks`, `droppedTicks`, "
-     "`camera`, and the counts `nodes` and `clients`. With `--data`, also `storage`.",
+     "`camera`, `scene`, and the counts `nodes` and `clients`. With `--data`, also `storage`.",
      TAKES(LIST(OPTIONAL(DETAIL, BOOL, "Also give `timing` and `subscribers`.")))},
 
-    {"add", run_add, NODE_EDIT,
+    {"add", run_add, EDITOR, NODE_EDIT,
      "Adds a node, or a whole subtree.",
      "`node`: its id.",
      TAKES(LIST(NULLABLE(PARENT, NODE, "Where to put it. Default: the root.")),
            new_node_fields, node_fields, transform_fields,
            step_fields)},
 
-    {"remove", run_remove, NODE_EDIT,
+    {"remove", run_remove, EDITOR, NODE_EDIT,
      "Destroys a node and its subtree.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to destroy.")),
            revision_fields, step_fields)},
 
-    {"detach", run_detach, NODE_EDIT,
+    {"detach", run_detach, EDITOR, NODE_EDIT,
      "Takes a subtree out of the scene and keeps it, until `reparent` brings it back.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The top of the subtree.")),
            revision_fields, step_fields)},
 
-    {"reparent", run_reparent, NODE_EDIT,
+    {"reparent", run_reparent, EDITOR, NODE_EDIT,
      "Moves a node to another parent, or to another place among its siblings.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to move. It may be detached."),
                 NULLABLE(PARENT, NODE, "Null is the root. With `index`, leave it out to keep the parent."),
@@ -120,7 +129,7 @@ const command command_table[] = {
                 CHOICE(KEEP, "The transform that stays as it is. Default: `local`.", "local", "world")),
            revision_fields, step_fields)},
 
-    {"duplicate", run_duplicate, NODE_EDIT,
+    {"duplicate", run_duplicate, EDITOR, NODE_EDIT,
      "Copies a subtree, and puts the copy last under its parent.",
      "`node`: the id of the copy.",
      TAKES(LIST(REQUIRED(NODE, NODE, "The top of the subtree."),
@@ -129,7 +138,7 @@ const command command_table[] = {
                 OPTIONAL(AS, TEXT, "In a batch, lets later commands call the copy `$` and this name.")),
            revision_fields, step_fields)},
 
-    {"setTransform", run_set_transform, NODE_EDIT,
+    {"setTransform", run_set_transform, EDITOR, NODE_EDIT | OWNER_MAY_MOVE,
      "Sets parts of a node's transform, and leaves the rest.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to place.")),
            transform_fields,
@@ -137,7 +146,7 @@ const command command_table[] = {
                 OPTIONAL(TELEPORT, BOOL, "Tell renderers not to interpolate this move.")),
            revision_fields, step_fields)},
 
-    {"setPoses", run_set_poses, NODE_EDIT,
+    {"setPoses", run_set_poses, EDITOR, NODE_EDIT | OWNER_MAY_MOVE,
      "Sets the local positions and rotations of many nodes, all or none.", NULL,
      TAKES(LIST(REQUIRED(NODES, PACKED_IDS, "The ids. Packed, each is a little-endian f64."),
                 OPTIONAL(POSITIONS, PACKED, "Three little-endian f64 a node: x, y, z."),
@@ -145,14 +154,14 @@ const command command_table[] = {
                 OPTIONAL(TELEPORT, BOOL, "Tell renderers not to interpolate these moves.")),
            step_fields)},
 
-    {"translate", run_translate, NODE_EDIT,
+    {"translate", run_translate, EDITOR, NODE_EDIT | OWNER_MAY_MOVE,
      "Moves a node by an offset.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to move."),
                 REQUIRED(BY, VECTOR, "The offset."),
                 CHOICE(SPACE, "Default: `parent`. `local` follows the node's own rotation.", "parent", "local", "world")),
            revision_fields, step_fields)},
 
-    {"rotate", run_rotate, NODE_EDIT,
+    {"rotate", run_rotate, EDITOR, NODE_EDIT | OWNER_MAY_MOVE,
      "Turns a node about its own origin.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to turn."),
                 REQUIRED(AXIS, AXIS, "A vector may have any length but zero."),
@@ -160,25 +169,25 @@ const command command_table[] = {
                 CHOICE(SPACE, "Where the axis lies. Default: `local`.", "local", "parent", "world")),
            revision_fields, step_fields)},
 
-    {"lookAt", run_look_at, NODE_EDIT,
+    {"lookAt", run_look_at, EDITOR, NODE_EDIT | OWNER_MAY_MOVE,
      "Aims a node's -Z axis at a point.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to aim."),
                 REQUIRED(TARGET, VECTOR, "A point in the world, other than the node's origin."),
                 OPTIONAL(UP, VECTOR, "Where its Y axis leans. Default: `[0,1,0]`.")),
            revision_fields, step_fields)},
 
-    {"set", run_set, NODE_EDIT,
+    {"set", run_set, EDITOR, NODE_EDIT,
      "Sets fields of a node other than its transform.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to change.")), node_fields,
            revision_fields, step_fields)},
 
-    {"get", run_get, FITS_BATCH,
+    {"get", run_get, VIEWER, FITS_BATCH,
      "Reads one node.",
      "`node`, `parent`, `path`, `children`, every node and transform field, `world` and `revision`.",
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to read."),
                 OPTIONAL(FIELDS, TEXTS, "Give only these, and `node`.")))},
 
-    {"tree", run_tree, FITS_BATCH,
+    {"tree", run_tree, VIEWER, FITS_BATCH,
      "Reads a subtree as it is at one moment.",
      "`nodes`: what `get` gives for each, depth first. `more` is true if `limit` cut the list.",
      TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
@@ -187,7 +196,7 @@ const command command_table[] = {
                 OPTIONAL(LIMIT, COUNT, "The most nodes to give, at least 1."),
                 OPTIONAL(AFTER, NODE, "Start with the node after this one.")))},
 
-    {"find", run_find, FITS_BATCH,
+    {"find", run_find, VIEWER, FITS_BATCH,
      "Finds the nodes that match every field given.",
      "`nodes`: their ids, depth first.",
      TAKES(LIST(OPTIONAL(UNDER, NODE, "Search its descendants. Default: the root."),
@@ -197,18 +206,18 @@ const command command_table[] = {
                 OPTIONAL(FIRST, BOOL, "Stop at the first match."),
                 OPTIONAL(DETACHED, BOOL, "Search the tops of detached subtrees instead.")))},
 
-    {"drawOrder", run_draw_order, FITS_BATCH,
+    {"drawOrder", run_draw_order, VIEWER, FITS_BATCH,
      "Lists the visible nodes in the order to paint them.",
      "`nodes`: their ids, by layer, then depth, then tree order.",
      TAKES(NULL)},
 
-    {"setCamera", run_set_camera, NODE_EDIT,
+    {"setCamera", run_set_camera, EDITOR, NODE_EDIT,
      "Picks the node that renderers look through.", NULL,
      TAKES(LIST({.key = KEY_NODE, .kind = KIND_NODE, .is_required = true, .is_nullable = true,
                  .summary = "Null means none."}),
            step_fields)},
 
-    {"load", run_load, EDITS,
+    {"load", run_load, EDITOR, EDITS,
      "Adds the nodes of a glTF or scene file, all or none. Ticks and other clients go on meanwhile.",
      "`node`: a new node that holds the file's scene.",
      TAKES(LIST(OPTIONAL(FILE, TEXT, "A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder."),
@@ -218,80 +227,119 @@ const command command_table[] = {
                 OPTIONAL(GLTF_SCENE, COUNT, "Which scene of a glTF file. Default: the one that it prefers.")),
            step_fields)},
 
-    {"export", run_export, 0,
+    {"export", run_export, EDITOR, 0,
      "Writes a subtree, as it is at one moment, as a document that `load` takes.",
      "`document`, and `warnings` if a glTF document had to leave something out.",
      TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
                 CHOICE(FORMAT, "`scene`, the default, keeps every field. `gltf` carries the meshes along.", "scene", "gltf")))},
 
-    {"pause", run_pause, EDITS,
+    {"pause", run_pause, EDITOR, EDITS,
      "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.", NULL,
      TAKES(LIST(OPTIONAL(PAUSED, BOOL, "Default: true.")))},
 
-    {"resume", run_resume, EDITS,
+    {"resume", run_resume, EDITOR, EDITS,
      "Ends a pause.", NULL,
      TAKES(NULL)},
 
-    {"step", run_step, 0,
+    {"step", run_step, ADMIN, 0,
      "Runs ticks of the manual clock, each with its process pass and its frame.",
      "`tick`. It follows this client's frames.",
      TAKES(LIST(OPTIONAL(TICKS, COUNT, "How many, up to a billion. Default: 1.")))},
 
-    {"input", run_input, 0,
+    {"input", run_input, PLAYER, OWNER_ONLY,
      "Queues an event for the behaviors in a subtree, which get it before the next tick.", NULL,
      TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
                 REQUIRED(EVENT, OBJECT, "Any object with a string `type`.")))},
 
-    {"batch", run_batch, AS_ONE_EDIT,
+    {"batch", run_batch, VIEWER, AS_ONE_EDIT,
      "Runs several commands, all or none, between two frames.",
      "`results`: one reply for each command. After a failure, `error.index` says which it was.",
      TAKES(LIST(REQUIRED(COMMANDS, LIST, "Commands that read or edit nodes.")),
            step_fields)},
 
-    {"undo", run_undo, EDITS,
+    {"undo", run_undo, EDITOR, EDITS,
      "Takes back this connection's last step. It needs `history` in `hello`.",
      "`label`: that of the step.",
      TAKES(NULL)},
 
-    {"redo", run_redo, EDITS,
+    {"redo", run_redo, EDITOR, EDITS,
      "Does the last undone step again.",
      "`label`: that of the step.",
      TAKES(NULL)},
 
-    {"history", run_history, 0,
+    {"history", run_history, EDITOR, 0,
      "Lists this connection's steps.",
      "`undo` and `redo`, each with its next step first. A step has `label`, `cmd` and `node`.",
      TAKES(LIST(OPTIONAL(LIMIT, COUNT, "The most steps to give of each.")))},
 
-    {"lock", run_lock, 0,
+    {"lock", run_lock, EDITOR, 0,
      "Keeps other connections from editing a subtree.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The top of the subtree.")))},
 
-    {"unlock", run_unlock, 0,
+    {"unlock", run_unlock, EDITOR, 0,
      "Ends the lock on a node, if it has one.", NULL,
      TAKES(LIST(REQUIRED(NODE, NODE, "The node that was locked.")))},
 
-    {"locks", run_locks, 0,
+    {"locks", run_locks, EDITOR, 0,
      "Lists the scene's locks.",
      "`locks`: the `node` and `client` of each.",
      TAKES(NULL)},
 
-    {"clients", run_clients, 0,
+    {"clients", run_clients, EDITOR, 0,
      "Lists who is connected to the scene.",
      "`clients`: each one's `client`, `name` and `state`.",
      TAKES(NULL)},
 
-    {"setPresence", run_set_presence, 0,
+    {"setPresence", run_set_presence, EDITOR, 0,
      "Shows others a state of this client's own, such as its selection, for as long as it stays.", NULL,
      TAKES(LIST({.key = KEY_STATE, .kind = KIND_OBJECT, .is_required = true, .is_nullable = true,
                  .summary = "Replaces the last one."}))},
 
-    {"backup", run_backup, 0,
+    {"backup", run_backup, ADMIN, WHOLE_SERVER,
      "Copies what `--data` holds into its folder `backups`, while edits go on.",
      "`file`, within that folder, and its size in `bytes`.",
      TAKES(LIST(OPTIONAL(NAME, TEXT, "Letters, digits, `-`, `_` and `.`. Default: the time in UTC.")))},
 
-    {"subscribe", run_subscribe, 0,
+    {"scenes", run_scenes, VIEWER, ANYWHERE,
+     "Lists the scenes that this client may use.",
+     "`scenes`: their names, oldest first.",
+     TAKES(LIST(OPTIONAL(DETAIL, BOOL, "Also give `details`: each one's `scene`, `clients` and `paused`.")))},
+
+    {"use", run_use, VIEWER, ANYWHERE,
+     "Goes to a scene. That ends the subscription, the locks, the history and the presence.", NULL,
+     TAKES(LIST(REQUIRED(SCENE, TEXT, "Its name.")))},
+
+    {"createScene", run_create_scene, ADMIN, EDITS | ANYWHERE,
+     "Makes a scene with a tree and a clock of its own.",
+     "`node`, if it starts from a file: the node that holds that.",
+     TAKES(LIST(REQUIRED(SCENE, TEXT, "Any text that no other scene has."),
+                OPTIONAL(FILE, TEXT, "Start with this under the root, as `load` would put it."),
+                OPTIONAL(DOCUMENT, OBJECT, "What `export` gave, in place of `file`.")))},
+
+    {"dropScene", run_drop_scene, ADMIN, EDITS | ANYWHERE,
+     "Destroys a scene, with what is stored of it.", NULL,
+     TAKES(LIST(REQUIRED(SCENE, TEXT, "Any but `main`.")))},
+
+    {"createToken", run_create_token, ADMIN, EDITS | ANYWHERE,
+     "Makes a token, with a client id of its own.",
+     "`token` and `client`.",
+     TAKES(LIST({.key = KEY_ROLE, .kind = KIND_CHOICE, .choices = role_names + 1, .is_required = true,
+                 .summary = "What its holder may do."},
+                OPTIONAL(SCENES, TEXTS, "Where. They need not exist yet. Default: everywhere."),
+                OPTIONAL(EXPIRES_IN, NUMBER, "The seconds that it lasts. Default: for ever.")))},
+
+    {"revokeToken", run_revoke_token, ADMIN, EDITS | ANYWHERE,
+     "Ends a created token or a guest's, and its connections.", NULL,
+     TAKES(LIST(OPTIONAL(TOKEN, TEXT, "The token."),
+                OPTIONAL(CLIENT, CLIENT, "Its client id, in place of `token`.")))},
+
+    {"kick", run_kick, ADMIN, ANYWHERE,
+     "Closes a client's connections. Its token stays valid.",
+     "`connections`: how many there were.",
+     TAKES(LIST(REQUIRED(CLIENT, CLIENT, "The client."),
+                OPTIONAL(MESSAGE, TEXT, "For its `closing` event.")))},
+
+    {"subscribe", run_subscribe, VIEWER, 0,
      "Starts a stream of frames, or starts it afresh with other options.", NULL,
      TAKES(LIST(OPTIONAL(RATE, NUMBER, "The most frames for each second of scene time."),
                 OPTIONAL(UNDER, NODE, "Only this subtree and its ancestors."),
@@ -304,11 +352,11 @@ const command command_table[] = {
                 OPTIONAL(FIELDS, TEXTS, "More node fields to carry, such as `behaviors`."),
                 OPTIONAL(EVENTS, TEXTS, "Also push these: `joined`, `disconnected`, `input`, `presence`, `lock`.")))},
 
-    {"unsubscribe", run_unsubscribe, 0,
+    {"unsubscribe", run_unsubscribe, VIEWER, 0,
      "Ends the stream. No frame follows the reply.", NULL,
      TAKES(NULL)},
 
-    {"sync", run_sync, 0,
+    {"sync", run_sync, VIEWER, 0,
      "Sends what is pending at once, whatever the rate. The reply follows that frame.", NULL,
      TAKES(NULL)},
 

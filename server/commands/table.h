@@ -5,15 +5,20 @@
 #include "server/commands/call.h"
 
 enum command_trait {
-    FITS_BATCH = 1,  ///< It only reads or edits nodes.
-    EDITS = 2,       ///< It changes what is stored of the scene.
-    AS_ONE_EDIT = 4, ///< Its handler runs between edit_begin() and edit_commit().
+    FITS_BATCH = 1,      ///< It only reads or edits nodes.
+    EDITS = 2,           ///< It changes what is stored of the scene.
+    AS_ONE_EDIT = 4,     ///< Its handler runs between edit_begin() and edit_commit().
+    ANYWHERE = 8,        ///< The client need not be in a scene.
+    WHOLE_SERVER = 16,   ///< Nor for this, but its token must be for every scene.
+    OWNER_MAY_MOVE = 32, ///< A player may too, on nodes of its own that have `ownerMoves`.
+    OWNER_ONLY = 64,     ///< A player may only on nodes of its own.
     NODE_EDIT = FITS_BATCH | EDITS | AS_ONE_EDIT,
 };
 
 typedef struct command {
     const char *name;
     handler *run;
+    scened_role role; ///< The least that may run it. Without one, none may.
     unsigned traits;
     const char *summary;
     const char *result; ///< What its reply holds, or NULL.
@@ -28,7 +33,10 @@ scened_status command_find(const char *name, const command **found, scened_error
 // The objects that nest inside a request or a file.
 extern const signature child_signature, near_signature, scene_file_signature, saved_node_signature;
 
-handler run_hello, run_help, run_status;                                  // about.c
+handler run_hello;                                                        // hello.c
+handler run_create_scene, run_drop_scene, run_use, run_scenes;            // scenes.c
+handler run_create_token, run_revoke_token, run_kick;                     // tokens.c
+handler run_help, run_status;                                             // about.c
 handler run_add, run_remove, run_detach, run_reparent, run_duplicate;     // structure.c
 handler run_set, run_set_camera;                                          // fields.c
 handler run_set_transform, run_translate, run_rotate, run_look_at;        // transforms.c

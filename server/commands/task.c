@@ -30,6 +30,7 @@ static void clean_or_leave(task *own) {
         return;
     }
     shared->seated_tasks -= own->is_seated;
+    stage_release(own->stage);
     free(own);
     fill_seats(shared);
 }
@@ -89,6 +90,7 @@ void *task_start(call *self, size_t size, task_step *first, task_cleaner *clean)
     own->base.end = end;
     own->service = self->service;
     own->waiter = self->client;
+    own->stage = stage_hold(self->client->stage);
     own->step = first;
     own->clean = clean;
     own->away = (errand){.work = run_work, .done = on_work_done};

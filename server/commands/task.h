@@ -27,6 +27,7 @@ typedef bool task_cleaner(task *own);
 struct task {
     job base;
     service *service;
+    stage *stage;   ///< Held, so that the task can clean up in a scene that was dropped.
     client *waiter; ///< NULL once its command is over.
     task_step *step;
     task_cleaner *clean;

@@ -16,12 +16,15 @@ typedef enum aspect {
     ASPECT_PROCESS_MODE = 1 << 7,
     ASPECT_GROUPS = 1 << 8,
     ASPECT_BOUNDS = 1 << 9,
-    ASPECT_PROPS = 1 << 10,     ///< Written key by key,
-    ASPECT_BEHAVIORS = 1 << 11, ///< as this is.
-    ASPECT_PLACE = 1 << 12,     ///< Its parent, and where it is among its siblings.
-    ASPECT_CAMERA = 1 << 13,    ///< The scene's. It is filed under the root.
-    ASPECT_CREATION = 1 << 14,
-    ASPECT_REMOVAL = 1 << 15,
+    ASPECT_OWNER = 1 << 10,
+    ASPECT_OWNER_MOVES = 1 << 11,
+    ASPECT_AUDIENCE = 1 << 12,
+    ASPECT_PROPS = 1 << 13,     ///< Written key by key,
+    ASPECT_BEHAVIORS = 1 << 14, ///< as this is.
+    ASPECT_PLACE = 1 << 15,     ///< Its parent, and where it is among its siblings.
+    ASPECT_CAMERA = 1 << 16,    ///< The scene's. It is filed under the root.
+    ASPECT_CREATION = 1 << 17,
+    ASPECT_REMOVAL = 1 << 18,
 } aspect;
 
 /// The keys of props, or the names of behaviors.
@@ -33,8 +36,9 @@ typedef struct key_list {
 /// For a message.
 static inline const char *aspect_name(aspect one) {
     static const char *const names[] = {
-        "position",     "rotation", "scale",  "name", "type",     "visibility", "layer",
-        "process mode", "groups",   "bounds", "prop", "behavior", "place",      "camera",
+        "position", "rotation",     "scale",    "name",   "type",   "visibility",
+        "layer",    "process mode", "groups",   "bounds", "owner",  "ownerMoves",
+        "audience", "prop",         "behavior", "place",  "camera",
     };
     return names[__builtin_ctz(one)];
 }

@@ -18,6 +18,10 @@ static part_kind part_for(aspect what) {
         return PART_GROUPS;
     case ASPECT_BOUNDS:
         return PART_BOUNDS;
+    case ASPECT_OWNER:
+        return PART_OWNER;
+    case ASPECT_AUDIENCE:
+        return PART_AUDIENCE;
     case ASPECT_PROPS:
         return PART_PROPS;
     case ASPECT_BEHAVIORS:
@@ -71,7 +75,7 @@ scened_status value_save(old_value *old, scened_scene *scene, slot node, aspect 
         old->local = nodes->locals[node];
         if (has_flag(nodes, node, NODE_DETAIL))
             old->detail = nodes->details[node];
-    } else if (what & (ASPECT_VISIBLE | ASPECT_LAYER | ASPECT_PROCESS_MODE)) {
+    } else if (what & (ASPECT_VISIBLE | ASPECT_LAYER | ASPECT_PROCESS_MODE | ASPECT_OWNER_MOVES)) {
         return scened_get_info(scene, nodes->ids[node], &old->info);
     } else if (what & (ASPECT_PLACE | ASPECT_REMOVAL)) {
         old->place = place_of(nodes, node);
@@ -213,6 +217,8 @@ scened_status value_restore(const old_value *old, scened_scene *scene, scened_id
         return scened_set_layer(scene, node, old->info.layer);
     case ASPECT_PROCESS_MODE:
         return scened_set_process_mode(scene, node, old->info.process_mode);
+    case ASPECT_OWNER_MOVES:
+        return scened_set_owner_moves(scene, node, old->info.owner_moves);
     case ASPECT_PROPS:
         return scened_merge_props(scene, node, part_text(old->part, 0));
     case ASPECT_BEHAVIORS:

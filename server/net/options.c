@@ -19,10 +19,47 @@ scened_server_options scened_default_server_options(void) {
         .max_batch_time = 5,
         .max_history = 1000,
         .max_history_size = 1 << 30,
+        .max_scenes = 4096,
+        .max_command_rate = 2000,
+        .max_player_line = 1 << 20,
+        .max_failed_logins = 10,
+        .hello_timeout = 10,
         .max_clients = 10000,
         .max_buffered = 1 << 30,
         .log_level = SCENED_LOG_INFO,
     };
+}
+
+static bool is_loopback(const struct sockaddr *address) {
+    if (address->sa_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)(const void *)address)->sin_addr.s_addr) >> 24 ==
+               IN_LOOPBACKNET;
+    const struct in6_addr *v6 = &((const struct sockaddr_in6 *)(const void *)address)->sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(v6) ||
+           (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+/// It runs before anything is opened. An address that does not resolve is refused later.
+static scened_status check_exposure(const scened_server_options *options, scened_error *error) {
+    bool is_guarded = options->tokens || options->guests;
+    if (is_guarded && options->no_auth)
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "--no-auth cannot come with --tokens or --guests");
+    struct addrinfo *found;
+    if (is_guarded || options->no_auth || !options->listen ||
+        address_resolve(options->listen, &found, NULL) != SCENED_OK)
+        return SCENED_OK;
+    const struct addrinfo *outside = found;
+    while (outside && is_loopback(outside->ai_addr))
+        outside = outside->ai_next;
+    bool is_exposed = outside;
+    freeaddrinfo(found);
+    if (!is_exposed)
+        return SCENED_OK;
+    return FAIL(error, SCENED_INVALID_ARGUMENT,
+                "%.100s is not loopback, and whoever reached it would be an admin: give --tokens "
+                "FILE or --guests ROLE, or --no-auth if you trust the network",
+                options->listen);
 }
 
 scened_status server_options_check(const scened_server_options *options, scened_error *error) {
@@ -45,6 +82,13 @@ scened_status server_options_check(const scened_server_options *options, scened_
         {"--max-batch-time", options->max_batch_time, 0.001, 86400},
         {"--max-history", options->max_history, 1, UINT32_MAX},
         {"--max-history-size", (double)options->max_history_size, 16 << 10, 1024 * GIB},
+        {"--guests", options->guests, SCENED_ROLE_NONE, SCENED_ROLE_ADMIN},
+        {"--max-scenes", options->max_scenes, 1, UINT32_MAX},
+        {"--max-command-rate", options->max_command_rate, 0, 1e9},
+        {"--max-editor-rate", options->max_editor_rate, 0, 1e9},
+        {"--max-player-line", (double)options->max_player_line, 1, GIB},
+        {"--max-failed-logins", options->max_failed_logins, 0.001, 1e9},
+        {"--hello-timeout", options->hello_timeout, 0.001, 86400},
         {"--max-clients", options->max_clients, 1, UINT32_MAX},
         {"--max-buffered", (double)options->max_buffered, 1, 1024 * GIB},
     };
@@ -52,5 +96,5 @@ scened_status server_options_check(const scened_server_options *options, scened_
         if (!(ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most))
             return FAIL(error, SCENED_INVALID_ARGUMENT, "%s must be from %.15g to %.15g, not %.15g",
                         ranges[i].flag, ranges[i].least, ranges[i].most, ranges[i].value);
-    return SCENED_OK;
+    return check_exposure(options, error);
 }

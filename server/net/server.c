@@ -1,6 +1,8 @@
 #include "server/net/server.h"
 
+#include "server/commands/gate.h"
 #include "server/commands/load.h"
+#include "server/commands/scenes.h"
 #include "server/net/connection.h"
 #include "server/net/listener.h"
 #include "server/net/options.h"
@@ -11,7 +13,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-static const int stop_signals[] = {SIGINT, SIGTERM};
+static const int own_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 // ---- Stopping ----------------------------------------------------------------------------------
 
@@ -34,8 +36,9 @@ static void shut_down(scened_server *server) {
     workers_stop(&server->pool);
     workers_stop(&server->writer);
 
-    void *handles[] = {&server->listener, &server->turn, &server->alarm,      &server->sweeper,
-                       &server->stopper,  &server->bell, &server->signals[0], &server->signals[1]};
+    void *handles[] = {&server->listener,   &server->turn,       &server->alarm,
+                       &server->sweeper,    &server->stopper,    &server->bell,
+                       &server->signals[0], &server->signals[1], &server->signals[2]};
     for (size_t i = 0; i < COUNT_OF(handles); i++)
         if (((uv_handle_t *)handles[i])->data)
             uv_close(handles[i], on_handle_closed);
@@ -47,6 +50,13 @@ static void on_stop(uv_async_t *stopper) {
 
 static void on_signal(uv_signal_t *watcher, int number) {
     scened_server *server = watcher->data;
+    if (number == SIGHUP) {
+        scened_error error;
+        if (scened_server_reload(server, &error) != SCENED_OK)
+            logger_write(&server->hub.service.log, SCENED_LOG_ERROR,
+                         "%s; the old ones stay in force", error.message);
+        return;
+    }
     logger_write(&server->hub.service.log, SCENED_LOG_INFO, "stopping on %s",
                  number == SIGINT ? "SIGINT" : "SIGTERM");
     scened_server_stop(server);
@@ -84,7 +94,7 @@ static void on_bell(uv_async_t *bell) {
     workers_collect(&server->writer, false);
 }
 
-static int open_handles(scened_server *server, bool stop_on_signals) {
+static int open_handles(scened_server *server, const scened_server_options *options) {
     uv_loop_t *loop = server->loop;
     server_adopt(server, &server->turn, uv_idle_init(loop, &server->turn));
     server_adopt(server, &server->alarm, uv_timer_init(loop, &server->alarm));
@@ -93,11 +103,13 @@ static int open_handles(scened_server *server, bool stop_on_signals) {
         server_adopt(server, &server->stopper, uv_async_init(loop, &server->stopper, on_stop));
     if (result == 0)
         result = server_adopt(server, &server->bell, uv_async_init(loop, &server->bell, on_bell));
-    for (size_t i = 0; stop_on_signals && result == 0 && i < COUNT_OF(stop_signals); i++) {
+    // With nothing to reload, a hang-up should end the daemon as it does any program.
+    size_t signal_count = COUNT_OF(own_signals) - !options->tokens;
+    for (size_t i = 0; options->stop_on_signals && result == 0 && i < signal_count; i++) {
         uv_signal_t *watcher = &server->signals[i];
         result = server_adopt(server, watcher, uv_signal_init(loop, watcher));
         if (result == 0)
-            result = uv_signal_start(watcher, on_signal, stop_signals[i]);
+            result = uv_signal_start(watcher, on_signal, own_signals[i]);
     }
     return result;
 }
@@ -123,22 +135,24 @@ static scened_status start(scened_server *server, const scened_server_options *o
     TRY(hub_init(&server->hub, options, turn_now, errands, error));
     server->hub.wake = turn_request;
     server->hub.owner = server;
+    server->hub.service.unix_time = turn_unix_time;
 
     int result = options->loop ? 0 : uv_loop_init(&server->own_loop);
     if (result == 0) {
         server->loop = options->loop ? options->loop : &server->own_loop;
-        result = open_handles(server, options->stop_on_signals);
+        result = open_handles(server, options);
     }
     if (result == 0)
         result = draw_epoch(&server->hub.service);
     if (result != 0)
         return FAIL(error, SCENED_IO_ERROR, "cannot start the server: %s", uv_strerror(result));
     ignore_sigpipe();
+    scened_error unread;
     if (options->data) {
         errand_runner writer = {workers_start, workers_collect, &server->writer};
-        scened_error unread;
         TRY(hub_open_store(&server->hub, options->data, writer, error ? error : &unread));
     }
+    TRY(gate_load_tokens(&server->hub.service, error ? error : &unread));
     if (options->listen)
         TRY(listener_start(server, options->listen, error));
     turn_request(server);
@@ -174,7 +188,43 @@ void scened_server_run(scened_server *server) {
 }
 
 scened_scene *scened_server_scene(scened_server *server) {
-    return server->hub.service.main_stage->scene;
+    return server->hub.service.stages.main->scene;
+}
+
+scened_status scened_server_create_scene(scened_server *server, const char *name,
+                                         scened_scene **scene, scened_error *error) {
+    stage *made;
+    TRY(scenes_prepare(&server->hub.service, name, &made, error));
+    made->is_pinned = true;
+    scened_status status = scenes_open(&server->hub.service, made, error);
+    if (status == SCENED_OK && scene)
+        *scene = made->scene;
+    stage_release(made);
+    turn_request(server);
+    return status;
+}
+
+scened_scene *scened_server_find_scene(scened_server *server, const char *name) {
+    stage *found = name ? stage_set_find(&server->hub.service.stages, name) : NULL;
+    if (!found)
+        return NULL;
+    found->is_pinned = true;
+    stage_wake(found);
+    turn_request(server);
+    return found->scene;
+}
+
+scened_status scened_server_drop_scene(scened_server *server, const char *name,
+                                       scened_error *error) {
+    stage *found = name ? stage_set_find(&server->hub.service.stages, name) : NULL;
+    return found ? scenes_drop(&server->hub.service, found, error)
+                 : FAIL(error, SCENED_NOT_FOUND, "there is no such scene");
+}
+
+scened_status scened_server_reload(scened_server *server, scened_error *error) {
+    scened_error unread;
+    turn_request(server);
+    return gate_load_tokens(&server->hub.service, error ? error : &unread);
 }
 
 scened_status scened_server_load(scened_server *server, const char *file, scened_id parent,
@@ -205,7 +255,7 @@ int scened_server_port(const scened_server *server) {
 }
 
 scened_status scened_server_step(scened_server *server, uint64_t ticks, scened_error *error) {
-    stage *main_stage = server->hub.service.main_stage;
+    stage *main_stage = server->hub.service.stages.main;
     TRY(stage_check_step(main_stage, error));
     for (uint64_t i = 0; i < ticks; i++) {
         TRY(stage_step(main_stage, error));

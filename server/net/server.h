@@ -27,7 +27,7 @@ struct scened_server {
     uv_timer_t sweeper; ///< Active while a connection lingers or has a deadline.
     uv_async_t stopper;
     uv_async_t bell; ///< For the workers.
-    uv_signal_t signals[2];
+    uv_signal_t signals[3];
     size_t open_handles;
 
     workers pool;

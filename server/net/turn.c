@@ -13,6 +13,12 @@ double turn_now(void) {
     return (double)uv_hrtime() * 1e-9;
 }
 
+double turn_unix_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 static void on_alarm(uv_timer_t *alarm) {
     turn_request(alarm->data);
 }
@@ -31,15 +37,15 @@ static void sleep_until(scened_server *server, double deadline) {
 static void on_turn(uv_idle_t *turn) {
     scened_server *server = turn->data;
     hub *sessions = &server->hub;
-    stage *main_stage = sessions->service.main_stage;
+    stage_set *stages = &sessions->service.stages;
 
     double now = turn_now();
-    double deadline = fmin(stage_deadline(main_stage), now + POLL_INTERVAL);
+    double deadline = fmin(stage_set_deadline(stages), now + POLL_INTERVAL);
     hub_run(sessions, fmax(deadline, now + server->clock_cost * CLIENT_SHARE));
     hub_save(sessions);
 
     now = turn_now();
-    stage_advance(main_stage);
+    stage_set_advance(stages, now + POLL_INTERVAL);
     hub_flush(sessions);
     server->clock_cost = turn_now() - now;
 

@@ -6,6 +6,7 @@
 
 /// The monotonic clock, as a time_source.
 double turn_now(void);
+double turn_unix_time(void);
 
 /// Has the loop run a turn before it next waits. `owner` is the server.
 void turn_request(void *owner);

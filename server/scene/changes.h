@@ -21,11 +21,14 @@ enum node_change {
     CHANGE_BEHAVIORS = 1 << 10,
     CHANGE_TELEPORT = 1 << 11,
     CHANGE_REVISION = 1 << 12,
+    CHANGE_OWNER = 1 << 13,
+    CHANGE_OWNER_MOVES = 1 << 14,
+    CHANGE_AUDIENCE = 1 << 15,
     // The rest are found by comparing with the last change set.
-    CHANGE_PRESENCE = 1 << 13, ///< It joined the scene, or left it and is still alive.
-    CHANGE_IS_VISIBLE = 1 << 14,
-    CHANGE_EFFECTIVE_LAYER = 1 << 15,
-    CHANGE_RUNS = 1 << 16,
+    CHANGE_PRESENCE = 1 << 16, ///< It joined the scene, or left it and is still alive.
+    CHANGE_IS_VISIBLE = 1 << 17,
+    CHANGE_EFFECTIVE_LAYER = 1 << 18,
+    CHANGE_RUNS = 1 << 19,
 };
 
 /// It lasts for the observer's call, during which every world transform is up to date.

@@ -11,11 +11,14 @@ scened_status scened_get_info(scened_scene *scene, scened_id node, scened_node_i
     TRY(find_to_read(scene, node, &at));
     const node_storage *nodes = &scene->nodes;
     uint32_t flags = nodes->locals[at].flags;
+    const part *owner = part_of(nodes, at, PART_OWNER);
     *info = (scened_node_info){
         .name = node_name(nodes, at),
         .type = node_type(nodes, at),
         .parent = nodes->ids[nodes->links[at].parent],
         .child_count = nodes->records[at].child_count,
+        .owner = owner ? *(const uint64_t *)part_data(owner) : 0,
+        .owner_moves = flags & NODE_OWNER_MOVES,
         .revision = nodes->revisions[at],
         .depth = nodes->records[at].depth,
         .in_scene = flags & NODE_IN_SCENE,
@@ -81,6 +84,11 @@ scened_status scened_set_process_mode(scened_scene *scene, scened_id node,
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "%d is not a process mode", (int)mode);
     return set_flags(scene, node, NODE_MODE, (uint32_t)mode << NODE_MODE_SHIFT,
                      CHANGE_PROCESS_MODE);
+}
+
+scened_status scened_set_owner_moves(scened_scene *scene, scened_id node, bool may_move) {
+    return set_flags(scene, node, NODE_OWNER_MOVES, may_move ? NODE_OWNER_MOVES : 0,
+                     CHANGE_OWNER_MOVES);
 }
 
 scened_status scened_mark_teleported(scened_scene *scene, scened_id node) {

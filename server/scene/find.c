@@ -1,5 +1,5 @@
 // Walking the tree, searching it, and paths.
-#include "server/scene/state.h"
+#include "server/scene/audience.h"
 
 #include <stdlib.h>
 
@@ -66,9 +66,13 @@ static scened_status search(scened_scene *scene, const scened_query *query, size
         TRY(find_to_read(scene, query->under ? query->under : SCENED_ROOT, &top));
     size_t max = *count;
     *count = 0;
-    for (slot node = nodes->links[top].first_child; node && *count < max;
-         node = top ? walk_parents_first(nodes->links, top, node) : nodes->links[node].next)
-        if (matches(nodes, node, query))
+    uint64_t onlooker = audience_onlooker(scene, query->seen_by);
+    if (!audience_reaches(nodes, top, onlooker))
+        return SCENED_OK;
+    for (slot node = top ? audience_walk(nodes, top, top, onlooker) : nodes->links[top].first_child;
+         node && *count < max;
+         node = top ? audience_walk(nodes, top, node, onlooker) : nodes->links[node].next)
+        if (matches(nodes, node, query) && (top || audience_admits(nodes, node, onlooker)))
             nodes->scratch[(*count)++] = node;
     return SCENED_OK;
 }
@@ -89,7 +93,22 @@ scened_status scened_find_first(scened_scene *scene, const scened_query *query, 
     return SCENED_OK;
 }
 
+static size_t keep_admitted(const node_storage *nodes, slot *list, size_t count,
+                            uint64_t onlooker) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (audience_admits(nodes, list[i], onlooker))
+            list[kept++] = list[i];
+    return kept;
+}
+
 scened_status scened_find_path(scened_scene *scene, const char *path, scened_id *found) {
+    return scened_find_path_seen_by(scene, path, SCENED_SEES_ALL, found);
+}
+
+scened_status scened_find_path_seen_by(scened_scene *scene, const char *path, uint64_t client,
+                                       scened_id *found) {
+    uint64_t onlooker = audience_onlooker(scene, client);
     REQUIRE(scene, path);
     REQUIRE(scene, found);
     if (path[0] != '/')
@@ -105,10 +124,11 @@ scened_status scened_find_path(scened_scene *scene, const char *path, scened_id 
         const char *name = at + 1;
         at = strchrnul(name, '/');
         slot *next = level + count;
-        size_t length = (size_t)(at - name), max = *at ? SIZE_MAX : 2, matched = 0;
+        size_t length = (size_t)(at - name), max = *at || onlooker ? SIZE_MAX : 2, matched = 0;
         for (size_t i = 0; i < count && matched < max; i++)
             matched += names_find(&scene->names, nodes, level[i], name, length, next + matched,
                                   max - matched);
+        matched = keep_admitted(nodes, next, matched, onlooker);
         if (matched == 0)
             return FAIL(&scene->error, SCENED_NOT_FOUND,
                         "no node at \"%.200s\": nothing there is named \"%.*s\"", path,
@@ -150,6 +170,12 @@ scened_status scened_get_path(scened_scene *scene, scened_id node, const char **
 }
 
 scened_status scened_draw_order(scened_scene *scene, scened_id_list *order) {
+    return scened_draw_order_seen_by(scene, SCENED_SEES_ALL, order);
+}
+
+scened_status scened_draw_order_seen_by(scened_scene *scene, uint64_t client,
+                                        scened_id_list *order) {
+    uint64_t onlooker = audience_onlooker(scene, client);
     REQUIRE(scene, order);
     const node_storage *nodes = &scene->nodes;
     // Breadth first is by depth and then tree order. Counting then sorts by layer, and keeps that.
@@ -159,7 +185,7 @@ scened_status scened_draw_order(scened_scene *scene, scened_id_list *order) {
     for (size_t i = 0; i < count; i++) {
         starts[(nodes->locals[queue[i]].flags & NODE_LAYER) + 1]++;
         CHILD_EACH (child, nodes, queue[i])
-            if (!has_flag(nodes, child, NODE_HIDDEN))
+            if (!has_flag(nodes, child, NODE_HIDDEN) && audience_admits(nodes, child, onlooker))
                 queue[count++] = child;
     }
     TRY(fill_list(scene, order, count));

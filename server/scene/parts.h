@@ -15,6 +15,8 @@ typedef enum part_kind {
     PART_PROPS,     ///< Texts: the whole object as JSON, then each key and its value, sorted.
     PART_BOUNDS,    ///< A scened_box.
     PART_MATRIX,    ///< A matrix_part.
+    PART_OWNER,     ///< A client id.
+    PART_AUDIENCE,  ///< `count` client ids, in rising order.
     PART_BEHAVIORS, ///< `count` attachments.
     PART_KINDS,
 } part_kind;

@@ -23,7 +23,8 @@ struct scened_scene {
     scened_id next_id, camera;
     size_t nodes_alive, nodes_in_scene;
     size_t nodes_dying;
-    ARRAY(slot) dying; ///< The tops of removed subtrees.
+    size_t audience_count; ///< Nodes that have one.
+    ARRAY(slot) dying;     ///< The tops of removed subtrees.
     uint64_t tick;
     bool paused;
 

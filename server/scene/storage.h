@@ -35,7 +35,8 @@ enum node_flag {
     NODE_OWN_LAYER = 1 << 13, ///< NODE_LAYER is its own, and not its parent's.
     NODE_MODE_SHIFT = 14,
     NODE_MODE = 7 << NODE_MODE_SHIFT,
-    NODE_OWN_FIELDS = NODE_LAYER | NODE_OWN_HIDDEN | NODE_OWN_LAYER | NODE_MODE,
+    NODE_OWNER_MOVES = 1 << 28,
+    NODE_OWN_FIELDS = NODE_LAYER | NODE_OWN_HIDDEN | NODE_OWN_LAYER | NODE_MODE | NODE_OWNER_MOVES,
 
     // What its rotation_detail holds.
     NODE_EXACT_QUAT = 1 << 17,

@@ -91,6 +91,7 @@ void structure_free_side(scened_scene *scene, slot node) {
     if (!side)
         return;
     names_remove(&scene->names, &scene->nodes, node);
+    scene->audience_count -= side->parts[PART_AUDIENCE] != NULL;
     for (part_kind kind = 0; kind < PART_KINDS; kind++)
         structure_release_part(scene, kind, side->parts[kind]);
     child_index_free(side);
@@ -123,6 +124,8 @@ part *structure_swap_part(scened_scene *scene, slot node, part_kind kind, part *
         names_add(&scene->names, nodes, node);
     } else if (kind == PART_MATRIX) {
         put_flags(nodes, node, NODE_HAS_MATRIX, value ? NODE_HAS_MATRIX : 0);
+    } else if (kind == PART_AUDIENCE) {
+        scene->audience_count += (size_t)(value != NULL) - (old != NULL);
     }
     return old;
 }
@@ -140,6 +143,7 @@ scened_status structure_replace_part(scened_scene *scene, slot node, part_kind k
         [PART_NAME] = CHANGE_NAME,     [PART_TYPE] = CHANGE_TYPE,
         [PART_GROUPS] = CHANGE_GROUPS, [PART_PROPS] = CHANGE_PROPS,
         [PART_BOUNDS] = CHANGE_BOUNDS, [PART_BEHAVIORS] = CHANGE_BEHAVIORS,
+        [PART_OWNER] = CHANGE_OWNER,   [PART_AUDIENCE] = CHANGE_AUDIENCE,
     };
     if (!value && !part_of(&scene->nodes, node, kind))
         return SCENED_OK;

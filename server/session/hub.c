@@ -1,13 +1,17 @@
 #include "server/session/hub.h"
 
 #include "protocol/parser.h"
-#include "server/commands/events.h"
+#include "server/commands/gate.h"
+#include "server/commands/scenes.h"
 #include "server/commands/task.h"
 
 #include <math.h>
 
 /// The seconds for which one session may run while others wait.
 #define TURN_TIME 0.001
+
+/// The seconds between two looks at the sessions that have been slowed.
+#define SLOWED_GRAIN 0.005
 
 /// Copies a list of strings that ends with NULL into one block.
 static const char *const *copy_list(const char *const *list) {
@@ -45,12 +49,16 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     };
     if (options->set_cjson_hooks)
         parser_install_hooks();
+    shared->stages = (stage_set){
+        .options = &shared->options, .now = now, .log = &shared->log, .clips = &shared->clips};
+    stage_set_init(&shared->stages);
     TAILQ_INIT(&shared->clients);
     TAILQ_INIT(&shared->tasks_in_line);
     TAILQ_INIT(&shared->tasks_left_over);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         TAILQ_INIT(&self->queues[queue]);
-    shared->options.listen = shared->options.assets = shared->options.data = NULL;
+    shared->options.listen = shared->options.assets = shared->options.data =
+        shared->options.tokens = NULL;
     shared->options.allow_origins = copy_list(options->allow_origins);
     shared->options.allow_hosts = copy_list(options->allow_hosts);
     if (!shared->options.allow_origins || !shared->options.allow_hosts)
@@ -58,10 +66,13 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     if (options->assets)
         TRY(asset_folder_create(options->assets, options->max_file, &shared->assets, error));
     clip_cache_init(&shared->clips, shared->assets, options->max_file, errands);
-    shared->main_stage = stage_create(&shared->options, now, &shared->log, &shared->clips);
-    if (!shared->main_stage)
-        return FAIL_MEMORY(error);
-    events_watch_locks(shared, shared->main_stage);
+    TRY(gate_init(shared, options->tokens, error));
+    stage *first;
+    TRY(scenes_prepare(shared, MAIN_SCENE, &first, error));
+    first->is_pinned = true;
+    stage_open(first);
+    shared->stages.main = first;
+    stage_release(first);
     return SCENED_OK;
 }
 
@@ -79,7 +90,7 @@ scened_status hub_open_store(hub *self, const char *folder, errand_runner writer
     service *shared = &self->service;
     store_options options = {
         .folder = folder,
-        .scene = shared->main_stage->scene,
+        .scene = shared->stages.main->scene,
         .errands = writer,
         .epoch = &shared->epoch,
         .last_client_id = &shared->last_client_id,
@@ -96,8 +107,33 @@ void hub_save(hub *self) {
 
 double hub_deadline(const hub *self) {
     const service *shared = &self->service;
-    return fmin(stage_deadline(shared->main_stage),
-                shared->store ? store_deadline(shared->store) : INFINITY);
+    const session *overdue = TAILQ_FIRST(&self->queues[QUEUE_TIMED]);
+    double deadline = fmin(stage_set_deadline(&shared->stages), gate_deadline(shared));
+    if (overdue)
+        deadline = fmin(deadline, overdue->deadline);
+    if (!TAILQ_EMPTY(&self->queues[QUEUE_SLOWED]))
+        deadline = fmin(deadline, self->next_slowed_check);
+    return shared->store ? fmin(deadline, store_deadline(shared->store)) : deadline;
+}
+
+void hub_keep_time(hub *self) {
+    double now = self->service.now();
+    gate_expire(&self->service);
+    for (session *first;
+         (first = TAILQ_FIRST(&self->queues[QUEUE_TIMED])) && first->deadline <= now;) {
+        hub_dequeue(first, QUEUE_TIMED);
+        session_on_deadline(first);
+    }
+    if (now < self->next_slowed_check)
+        return;
+    self->next_slowed_check = now + SLOWED_GRAIN;
+    for (session *each = TAILQ_FIRST(&self->queues[QUEUE_SLOWED]), *next; each; each = next) {
+        next = TAILQ_NEXT(each, queues[QUEUE_SLOWED].link);
+        if (session_ready_at(each) <= now) {
+            hub_dequeue(each, QUEUE_SLOWED);
+            hub_enqueue(each, QUEUE_READY);
+        }
+    }
 }
 
 void hub_free(hub *self) {
@@ -108,9 +144,8 @@ void hub_free(hub *self) {
         continue;
     store_close(shared->store);
     shared->store = NULL;
-    if (shared->main_stage)
-        stage_destroy(shared->main_stage);
-    shared->main_stage = NULL;
+    stage_set_free(&shared->stages);
+    gate_free(shared);
     clip_cache_free(&shared->clips);
     asset_folder_destroy(shared->assets);
     free((void *)shared->options.allow_origins);
@@ -151,19 +186,18 @@ void hub_flush(hub *self) {
 bool hub_has_work(const hub *self) {
     return !TAILQ_EMPTY(&self->queues[QUEUE_READY]) || !TAILQ_EMPTY(&self->queues[QUEUE_CHANGED]) ||
            !TAILQ_EMPTY(&self->service.tasks_left_over) ||
-           stream_has_work(self->service.main_stage->frames);
+           stage_set_is_streaming(&self->service.stages);
 }
 
 void hub_run(hub *self, double deadline) {
     time_source *now = self->service.now;
-    stream *frames = self->service.main_stage->frames;
+    hub_keep_time(self);
     // Streams alternate with sessions, so that neither a crowd of one kind starves the other.
     do {
         session *member = take_first(self, QUEUE_READY);
         if (member && session_run(member, fmin(now() + TURN_TIME, deadline)))
             hub_enqueue(member, QUEUE_READY);
-        if (stream_has_work(frames))
-            stream_work(frames);
+        stage_set_stream(&self->service.stages);
         tasks_clean(&self->service);
         hub_flush(self);
     } while (hub_has_work(self) && now() < deadline);

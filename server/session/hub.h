@@ -8,12 +8,13 @@ struct hub {
     service service; ///< First, so that each converts to the other.
     TAILQ_HEAD(, session) queues[QUEUE_COUNT];
     double time; ///< A recent reading of the clock, for what need not be exact.
+    double next_slowed_check;
     /// Asks for hub_run() to be called soon. It must not call back into the hub.
     void (*wake)(void *owner);
     void *owner;
 };
 
-/// Copies `options`. Set `wake`, `owner` and the service's `epoch` afterwards.
+/// Copies `options`. Set `wake`, `owner` and the service's `epoch` and `unix_time` afterwards.
 scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
                        errand_runner errands, scened_error *error);
 
@@ -34,6 +35,10 @@ void hub_free(hub *self);
 /// Gives sessions and streams their turns until `deadline`, but at least one each, and updates the
 /// transports after every turn.
 void hub_run(hub *self, double deadline);
+
+/// Acts on the times that have come: of tokens, of deadlines, and of sessions that were slowed.
+/// hub_run() does that too.
+void hub_keep_time(hub *self);
 
 /// Updates the transports of the sessions that have changed.
 void hub_flush(hub *self);

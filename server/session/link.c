@@ -64,6 +64,7 @@ static void run_commands(session *carried) {
     bool is_manual = stage_is_manual(carried->client.stage);
     shared->errands.collect(shared->errands.owner, false);
     tasks_clean(shared);
+    hub_keep_time(carried->hub);
     for (;;) {
         if (carried->queues[QUEUE_READY].is_in) {
             hub_dequeue(carried, QUEUE_READY);

@@ -2,11 +2,19 @@
 
 #include "protocol/frame_format.h"
 #include "server/commands/events.h"
+#include "server/commands/gate.h"
 #include "server/commands/presence.h"
 #include "server/commands/request.h"
 #include "server/session/hub.h"
 
 #include <inttypes.h>
+#include <math.h>
+
+/// A client may use this many seconds' worth of its rate at once.
+#define COMMAND_CREDIT 1.0
+
+/// The most of the server's time that one viewer or player gets.
+#define UNTRUSTED_SHARE 0.1
 
 enum {
     /// With this much unsent a subscriber is behind, and is sent the present once it has read.
@@ -14,6 +22,7 @@ enum {
     /// With this much unsent, commands wait. Frames alone seldom reach it.
     COMMAND_MARK = 1 << 20,
     READ_AHEAD = 128 << 10,
+    MAX_HELLO = 16 << 10, ///< A request from a connection that still needs a token.
 };
 
 static bool is_backed_up(const session *self) {
@@ -91,22 +100,44 @@ static void on_settled(void *owner) {
     hub_enqueue(self, QUEUE_READY);
 }
 
-static void on_out_of_memory(void *owner) {
+static void break_off(void *owner) {
     session *self = owner;
     self->output.failed = true;
     hub_enqueue(self, QUEUE_CHANGED);
 }
 
-static const frame_sink session_sink = {is_writable, send_frame, on_settled, on_out_of_memory};
+static const frame_sink session_sink = {is_writable, send_frame, on_settled, break_off};
 
 // ---- Opening and closing -----------------------------------------------------------------------
+
+static void set_deadline(session *self) {
+    const service *shared = &self->hub->service;
+    self->deadline = shared->now() + shared->options.hello_timeout;
+    hub_dequeue(self, QUEUE_TIMED);
+    hub_enqueue(self, QUEUE_TIMED);
+}
+
+void session_on_deadline(session *self) {
+    service *shared = &self->hub->service;
+    if (self->client.dismissal.reason) {
+        self->client.cut_off_for = "it did not read why it was dismissed";
+        break_off(self);
+    } else if (!self->client.rights) {
+        SERVICE_BREACH(shared, BREACH_HELLO_TIME,
+                       "client %" PRIu64 " was cut off: it did not log in within --hello-timeout",
+                       self->client.id);
+        client_dismiss(shared, &self->client, "timeout", "no \"hello\" within --hello-timeout");
+    }
+}
 
 scened_status session_open(hub *host, const transport *carrier, void *owner, session **opened,
                            scened_error *error) {
     service *shared = &host->service;
-    if (shared->client_count >= shared->options.max_clients)
+    if (shared->client_count >= shared->options.max_clients) {
+        shared->counters.breaches[BREACH_CLIENTS] += error != NULL;
         return FAIL(error, SCENED_LIMIT, "the server is full: --max-clients is %" PRIu32,
                     shared->options.max_clients);
+    }
     if (shared->store)
         TRY(store_check_client(shared->store, shared->last_client_id + 1, error));
     session *self = malloc(sizeof *self);
@@ -114,7 +145,7 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
         return FAIL_MEMORY(error);
     *self = (session){
         .client = {.id = ++shared->last_client_id,
-                   .stage = shared->main_stage,
+                   .stage = shared->stages.main,
                    .sink = &session_sink,
                    .queued_bytes = &self->output.size},
         .hub = host,
@@ -124,12 +155,8 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
         .input = {.max_size = shared->options.max_line},
         .call = {.service = shared, .client = &self->client},
     };
-    self->client.editor =
-        editor_create(shared->main_stage->editing, self->client.id, &self->client);
-    if (!self->client.editor) {
-        free(self);
-        return FAIL_MEMORY(error);
-    }
+    if (gate_is_guarded(shared))
+        set_deadline(self);
     TAILQ_INSERT_TAIL(&shared->clients, &self->client, in_service);
     shared->client_count++;
     logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " connected", self->client.id);
@@ -150,6 +177,7 @@ void session_stop(session *self) {
 void session_close(session *self) {
     service *shared = &self->hub->service;
     const char *cause = self->client.cut_off_for;
+    shared->counters.breaches[BREACH_EVENT_BACKLOG] += cause && !self->client.dismissal.reason;
     if (self->output.failed)
         logger_write(&shared->log, cause ? SCENED_LOG_WARN : SCENED_LOG_ERROR,
                      "client %" PRIu64 " was cut off: %s", self->client.id,
@@ -164,6 +192,8 @@ void session_close(session *self) {
     TAILQ_REMOVE(&shared->clients, &self->client, in_service);
     shared->client_count--;
     free(self->client.name);
+    free(self->client.own_rights);
+    free(self->client.dismissal.message);
     free(self);
 }
 
@@ -191,10 +221,11 @@ bool session_wants_input(const session *self) {
 void session_receive(session *self, const void *bytes, size_t size) {
     if (self->is_closing || size == 0)
         return;
+    self->hub->service.counters.bytes_received += size;
     buffer_append(&self->input.bytes, bytes, size);
     if (self->input.bytes.failed) {
         session_stop(self);
-        on_out_of_memory(self);
+        break_off(self);
         return;
     }
     self->is_starved = false;
@@ -205,7 +236,6 @@ void session_receive(session *self, const void *bytes, size_t size) {
 /// Messages wait in the input as binary frames do in a client's: each after a marker and a length.
 void session_use_messages(session *self, envelope *wrap) {
     self->input.binary_frames = true;
-    self->input.max_size += FRAME_PREFIX_SIZE;
     self->output.wrap = wrap;
 }
 
@@ -235,6 +265,7 @@ void session_end_input(session *self) {
 }
 
 void session_on_sent(session *self, size_t size) {
+    self->hub->service.counters.bytes_sent += size;
     meter_add(&self->client.sent, size, self->hub->time);
     count_buffered(self);
     if (self->has_refused_frame && self->output.size < FRAME_MARK) {
@@ -277,18 +308,37 @@ static line_result next_request(session *self, const char **text, size_t *size) 
     return result;
 }
 
+/// The longest request that the client may send now, and what sets that.
+static size_t line_limit(const session *self, const char **name) {
+    const service *shared = &self->hub->service;
+    const scened_server_options *options = &shared->options;
+    scened_role role = self->client.rights       ? self->client.rights->role
+                       : gate_is_guarded(shared) ? options->guests
+                                                 : SCENED_ROLE_ADMIN;
+    size_t most = role >= SCENED_ROLE_EDITOR ? SIZE_MAX
+                  : role                     ? options->max_player_line
+                                             : MAX_HELLO;
+    *name = most >= options->max_line ? "--max-line"
+            : role                    ? "--max-player-line"
+                                      : "is allowed before \"hello\"";
+    return most < options->max_line ? most : options->max_line;
+}
+
 /// False if there is no request to run.
 static bool start_request(session *self) {
-    const char *line;
-    size_t size;
+    const char *line, *limit_name;
+    size_t size, limit = line_limit(self, &limit_name);
+    self->input.max_size = limit + (self->input.binary_frames ? FRAME_PREFIX_SIZE : 0);
     switch (next_request(self, &line, &size)) {
     case LINE_NONE:
         await_input(self);
         return false;
     case LINE_TOO_LONG:
-        scened_fail(&self->call.error, SCENED_LIMIT,
-                    "the request is longer than --max-line (%zu bytes)",
-                    self->hub->service.options.max_line);
+        self->hub->service.counters
+            .breaches[limit == MAX_HELLO && !self->client.rights ? BREACH_HELLO_SIZE
+                                                                 : BREACH_LINE]++;
+        scened_fail(&self->call.error, SCENED_LIMIT, "the request is longer than %s (%zu bytes)",
+                    limit_name, limit);
         refuse_input(self);
         return false;
     default:
@@ -307,27 +357,82 @@ static void resume_stream(session *self) {
     self->client.needs_resume = false;
     if (self->client.subscription)
         stream_resume(self->client.subscription);
-    events_catch_up(&self->hub->service, &self->client);
+    events_catch_up(&self->client);
+}
+
+double session_ready_at(const session *self) {
+    const client *own = &self->client;
+    double ready_at = pace_ready_at(&self->commands, COMMAND_CREDIT);
+    if (own->rights && !own->has_failed_login)
+        return ready_at;
+    return fmax(ready_at, gate_ready_at(&self->hub->service, own->network_id));
+}
+
+/// A client over its rate is not refused. Its commands wait, and so in the end does its socket.
+static bool is_slowed(session *self, double now) {
+    service *shared = &self->hub->service;
+    if (session_ready_at(self) <= now || line_reader_waiting(&self->input) == 0)
+        return false;
+    hub_enqueue(self, QUEUE_SLOWED);
+    if (pace_ready_at(&self->commands, COMMAND_CREDIT) > now) {
+        shared->counters.breaches[BREACH_COMMAND_RATE]++;
+        if (!self->was_slowed)
+            logger_write(&shared->log, SCENED_LOG_WARN,
+                         "client %" PRIu64 " is slowed: it is over %s", self->client.id,
+                         client_is_trusted(&self->client) ? "--max-editor-rate"
+                                                          : "--max-command-rate");
+        self->was_slowed = true;
+    }
+    return true;
+}
+
+/// Charges for what has just run: by the command, or for costly ones by the time that they took.
+static void charge(session *self, double start, double now) {
+    const scened_server_options *options = &self->hub->service.options;
+    bool is_trusted = client_is_trusted(&self->client) || !gate_is_guarded(&self->hub->service);
+    double rate = is_trusted ? options->max_editor_rate : options->max_command_rate;
+    double count = fmax(1, (double)self->call.command_count);
+    self->call.command_count = 0;
+    if (rate > 0)
+        pace_spend(&self->commands, now,
+                   fmax(count / rate, is_trusted ? 0 : (now - start) / UNTRUSTED_SHARE));
+}
+
+static void dismiss(session *self) {
+    logger_write(&self->hub->service.log, SCENED_LOG_DEBUG, "client %" PRIu64 " was dismissed: %s",
+                 self->client.id, self->client.dismissal.reason);
+    events_tell_closing(&self->client);
+    session_stop(self);
+    set_deadline(self);
 }
 
 static bool run_requests(session *self, double deadline) {
+    // Its subscription has ended with its scene, so the frame that the reply waits for never comes.
+    if (self->is_holding_reply && !client_is_owed(&self->client))
+        on_settled(self);
     resume_stream(self);
+    double now = self->hub->service.now();
     do {
+        double start = now;
+        if (self->client.dismissal.reason && !self->is_closing)
+            dismiss(self);
         if (self->is_closing || self->is_holding_reply || self->is_holding_frames ||
             self->output.failed)
             return false;
-        if (!self->call.job && (is_backed_up(self) || !start_request(self)))
+        if (!self->call.job && (is_backed_up(self) || is_slowed(self, now) || !start_request(self)))
             return false;
-        if (self->call.job) {
-            job_state state = request_resume(&self->call);
-            if (self->call.job)
-                return state == JOB_BUSY;
+        job_state state = self->call.job ? request_resume(&self->call) : JOB_DONE;
+        if (!self->call.job) {
+            self->is_holding_reply = self->call.follows_frame && client_is_owed(&self->client);
+            if (!self->is_holding_reply)
+                send_reply(self);
+            resume_stream(self);
         }
-        self->is_holding_reply = self->call.follows_frame && client_is_owed(&self->client);
-        if (!self->is_holding_reply)
-            send_reply(self);
-        resume_stream(self);
-    } while (self->hub->service.now() < deadline);
+        now = self->hub->service.now();
+        charge(self, start, now);
+        if (self->call.job)
+            return state == JOB_BUSY;
+    } while (now < deadline);
     return true;
 }
 

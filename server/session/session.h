@@ -20,6 +20,8 @@ typedef enum session_queue {
     QUEUE_READY,   ///< Sessions with work to do.
     QUEUE_CHANGED, ///< Sessions whose transport is due an update.
     QUEUE_HELD,    ///< Sessions that wait for a commit.
+    QUEUE_SLOWED,  ///< Sessions that wait for session_ready_at().
+    QUEUE_TIMED,   ///< Sessions with a `deadline`, which all get the same time, so it is in order.
     QUEUE_COUNT,
 } session_queue;
 
@@ -42,6 +44,9 @@ typedef struct session {
     bool has_refused_frame; ///< Its stream waits to hear that there is room again.
     size_t buffered;        ///< Its part of the service's.
     size_t unfinished;      ///< The bytes at the end of `input` that are a message's first parts.
+    double deadline;        ///< For its `hello`, or for reading why it was dismissed.
+    pace commands;
+    bool was_slowed;
     line_reader input;
     call call;
 } session;
@@ -71,6 +76,11 @@ void session_stop(session *self);
 
 /// Runs commands until `deadline`, but at least one. True if there is more that it could do now.
 bool session_run(session *self, double deadline);
+
+/// When the limits on its rate next let it run a command.
+double session_ready_at(const session *self);
+
+void session_on_deadline(session *self);
 
 /// Tells the session that `size` bytes have left its outbox.
 void session_on_sent(session *self, size_t size);

@@ -1,29 +1,41 @@
 #include "server/stage/stage.h"
 
 #include "protocol/support/error.h"
+#include "server/scene/state.h"
 #include "server/stage/animation.h"
+#include "server/stage/stage_set.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-static void log_for_scene(void *log, scened_log_level level, const char *message) {
-    logger_write(log, level, "%s", message);
+static void log_for_scene(void *owner, scened_log_level level, const char *message) {
+    const stage *self = owner;
+    if (strcmp(self->name, MAIN_SCENE) == 0)
+        logger_write(self->log, level, "%s", message);
+    else
+        logger_write(self->log, level, "scene \"%.64s\": %s", self->name, message);
 }
 
-stage *stage_create(const scened_server_options *options, time_source *now, logger *log,
-                    clip_cache *clips) {
-    stage *self = calloc(1, sizeof *self);
+stage *stage_create(stage_set *set, const char *name) {
+    const scened_server_options *options = set->options;
+    stage *self = calloc(1, sizeof *self + strlen(name) + 1);
     if (!self)
         return NULL;
     self->options = options;
-    self->now = now;
-    self->log = log;
-    self->clips = clips;
+    self->now = set->now;
+    self->log = set->log;
+    self->clips = set->clips;
+    self->set = set;
+    self->holders = 1;
+    TAILQ_INIT(&self->members);
+    memcpy(self->name, name, strlen(name) + 1);
     scened_scene_options scene_options = options->scene;
     scene_options.log = log_for_scene;
-    scene_options.log_data = log;
+    scene_options.log_data = self;
     self->scene = scened_scene_create(&scene_options);
-    self->frames = self->scene ? stream_create(self->scene, options->tick_rate) : NULL;
+    self->frames =
+        self->scene ? stream_create(self->scene, options->tick_rate, stage_note_stream_work, self)
+                    : NULL;
     self->editing = workspace_create(self->scene, options->max_history, options->max_history_size);
     if (!self->frames || !self->editing || animation_register(self) != SCENED_OK) {
         stage_destroy(self);
@@ -105,17 +117,16 @@ static void drop_backlog(stage *self, uint64_t due) {
     uint64_t dropped = due - self->ticks_passed - most;
     self->ticks_passed += dropped;
     self->dropped_ticks += dropped;
-    logger_write(self->log, SCENED_LOG_WARN, "the clock fell behind: dropped %" PRIu64 " ticks",
-                 dropped);
+    scene_log(self->scene, SCENED_LOG_WARN, "the clock fell behind: dropped %" PRIu64 " ticks",
+              dropped);
 }
 
-static scened_status run_due(stage *self, double now) {
+static scened_status run_due(stage *self, double now, double seconds) {
     double tick_rate = self->options->tick_rate, frame_rate = self->options->frame_rate;
     double ticks = (now - self->started_at) * tick_rate;
     drop_backlog(self, (uint64_t)ticks);
     // Ticks that take longer than they stand for must still leave room for clients.
-    for (double start = now;
-         self->ticks_passed < (uint64_t)ticks && start - now < STAGE_MAX_CATCH_UP;
+    for (double start = now; self->ticks_passed < (uint64_t)ticks && start - now < seconds;
          start = self->now()) {
         double due = next_due(self, self->ticks_passed++, tick_rate);
         TRY(run_tick(self, fmax(0, start - due)));
@@ -130,17 +141,33 @@ static scened_status run_due(stage *self, double now) {
     return run_frame(self, delta, ticks - floor(ticks));
 }
 
-void stage_advance(stage *self) {
+void stage_advance(stage *self, double seconds) {
     double now = self->now();
     if (now < stage_deadline(self))
         return;
     if (!self->has_started) {
         self->has_started = true;
-        self->started_at = self->processed_at = now;
+        self->started_at = self->processed_at = now + self->phase / self->options->tick_rate;
+        return;
     }
     self->is_advancing = true;
-    if (run_due(self, now) != SCENED_OK)
-        logger_write(self->log, SCENED_LOG_WARN, "a tick or a frame failed: %s",
-                     scened_scene_error(self->scene)->message);
+    if (run_due(self, now, seconds) != SCENED_OK)
+        scene_log(self->scene, SCENED_LOG_WARN, "a tick or a frame failed: %s",
+                  scened_scene_error(self->scene)->message);
     self->is_advancing = false;
+}
+
+bool stage_is_idle(const stage *self) {
+    return self->member_count == 0 && !self->is_pinned && self->scene->instance_count == 0;
+}
+
+void stage_skip_to_now(stage *self) {
+    double now = self->now();
+    if (!self->has_started || now < stage_deadline(self))
+        return;
+    uint64_t ticks = (uint64_t)((now - self->started_at) * self->options->tick_rate);
+    self->scene->tick += ticks - self->ticks_passed;
+    self->ticks_passed = ticks;
+    self->frames_passed = (uint64_t)((now - self->started_at) * self->options->frame_rate);
+    self->processed_at = now;
 }

@@ -10,8 +10,19 @@
 
 #include <scened/server.h>
 
+#include <sys/queue.h>
+
 /// The seconds of ticks that are made up for after a stall.
 #define STAGE_MAX_CATCH_UP 0.25
+
+typedef struct stage_set stage_set;
+
+typedef enum stage_queue_kind {
+    STAGES_OPEN,      ///< Oldest first.
+    STAGES_TICKING,   ///< By `due`.
+    STAGES_STREAMING, ///< Those whose stream may have work.
+    STAGE_QUEUE_COUNT,
+} stage_queue_kind;
 
 typedef struct stage {
     scened_scene *scene;
@@ -31,11 +42,24 @@ typedef struct stage {
     uint64_t late_ticks; ///< Those that began when the next was already due.
     uint64_t dropped_ticks;
     samples tick_time, lateness;
+
+    // Its place in the server. See stage_set.h.
+    stage_set *set;
+    size_t holders;
+    struct {
+        TAILQ_ENTRY(stage) link;
+        bool is_in;
+    } places[STAGE_QUEUE_COUNT];
+    double due;
+    double phase;   ///< The part of a tick by which its clock starts late.
+    bool is_pinned; ///< The embedding program may edit it at any time, so it never sleeps.
+    TAILQ_HEAD(, client) members;
+    size_t member_count;
+    char name[];
 } stage;
 
-/// What it is given must outlive the stage. NULL if memory ran out.
-stage *stage_create(const scened_server_options *options, time_source *now, logger *log,
-                    clip_cache *clips);
+/// For stage_set.c. NULL if memory ran out.
+stage *stage_create(stage_set *set, const char *name);
 void stage_destroy(stage *self);
 
 static inline bool stage_is_manual(const stage *self) {
@@ -51,7 +75,14 @@ scened_status stage_step(stage *self, scened_error *error);
 /// When stage_advance() next has something to do. INFINITY with the manual clock.
 double stage_deadline(const stage *self);
 
-/// Runs the ticks and the frame that are due on the real clock. The first call starts that clock.
-void stage_advance(stage *self);
+/// Runs the ticks and the frame that are due on the real clock, but begins no further tick after
+/// `seconds`. The first call starts that clock.
+void stage_advance(stage *self, double seconds);
+
+/// Whether its ticks would do nothing but count.
+bool stage_is_idle(const stage *self);
+
+/// Counts the ticks that an idle stage has slept through.
+void stage_skip_to_now(stage *self);
 
 #endif

@@ -3,7 +3,7 @@
 #include "server/stream/compose.h"
 
 #include "protocol/json_write.h"
-#include "server/scene/parts.h"
+#include "server/scene/audience.h"
 
 #include <stdlib.h>
 
@@ -67,12 +67,15 @@ static field_set fields_at_default(const node_storage *nodes, slot node) {
     set |= part_count(part_of(nodes, node, PART_GROUPS)) ? FIELD_BIT(FIELD_GROUPS) : 0;
     set |= part_count(part_of(nodes, node, PART_PROPS)) > 1 ? FIELD_BIT(FIELD_PROPS) : 0;
     set |= part_count(part_of(nodes, node, PART_BEHAVIORS)) ? FIELD_BIT(FIELD_BEHAVIORS) : 0;
+    set |= part_of(nodes, node, PART_OWNER) ? FIELD_BIT(FIELD_OWNER) : 0;
+    set |= flags & NODE_OWNER_MOVES ? FIELD_BIT(FIELD_OWNER_MOVES) : 0;
+    set |= part_of(nodes, node, PART_AUDIENCE) ? FIELD_BIT(FIELD_AUDIENCE) : 0;
     set |= has_bounds << FIELD_BOUNDS | has_bounds << FIELD_WORLD_BOUNDS;
 
     const field_set without_default = FIELD_BIT(FIELD_IS_PROCESSED) | FIELD_BIT(FIELD_POSITION) |
                                       FIELD_BIT(FIELD_ROTATION) | FIELD_BIT(FIELD_EULER) |
                                       FIELD_BIT(FIELD_SCALE) | FIELD_BIT(FIELD_MATRIX) |
-                                      FIELD_BIT(FIELD_WORLD);
+                                      FIELD_BIT(FIELD_WORLD) | FIELD_BIT(FIELD_REVISION);
     return ~(set | without_default);
 }
 
@@ -120,12 +123,16 @@ static void change_node(composer *self, scened_id id) {
 /// A known node under an unknown one has been reparented, and gets a look of its own.
 static void leave_subtree(composer *self, slot top) {
     const node_links *links = self->nodes->links;
+    uint64_t onlooker = audience_onlooker(self->scene, self->view->filter.options->onlooker);
     for (slot node = top; node;) {
         if (!is_known(self, node)) {
             node = walk_past(links, top, node);
             continue;
         }
-        list_id(self, &self->frame->left, self->nodes->ids[node]);
+        // To say that a hidden node has only left would be to say that it exists.
+        bool is_hidden = !audience_reaches(self->nodes, node, onlooker);
+        list_id(self, is_hidden ? &self->frame->removed : &self->frame->left,
+                self->nodes->ids[node]);
         view_forget(self->view, self->nodes->ids[node]);
         node = walk_parents_first(links, top, node);
     }

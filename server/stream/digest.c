@@ -2,9 +2,9 @@
 
 #define SETS_OF(news)                                                                              \
     {                                                                                              \
-        &(news)->gone, &(news)->placed, &(news)->regrouped, &(news)->shown_or_hidden,              \
-            &(news)->edited, &(news)->moved, &(news)->written, &(news)->revised,                   \
-            &(news)->teleported, &(news)->linked                                                   \
+        &(news)->gone, &(news)->placed, &(news)->regrouped, &(news)->screened,                     \
+            &(news)->shown_or_hidden, &(news)->edited, &(news)->moved, &(news)->written,           \
+            &(news)->revised, &(news)->teleported, &(news)->linked                                 \
     }
 
 field_set digest_edited_fields(const node_storage *nodes, scened_id id) {
@@ -27,6 +27,9 @@ field_set digest_edited_fields(const node_storage *nodes, scened_id id) {
         {CHANGE_GROUPS, FIELD_BIT(FIELD_GROUPS)},
         {CHANGE_PROPS, FIELD_BIT(FIELD_PROPS)},
         {CHANGE_BEHAVIORS, FIELD_BIT(FIELD_BEHAVIORS)},
+        {CHANGE_OWNER, FIELD_BIT(FIELD_OWNER)},
+        {CHANGE_OWNER_MOVES, FIELD_BIT(FIELD_OWNER_MOVES)},
+        {CHANGE_AUDIENCE, FIELD_BIT(FIELD_AUDIENCE)},
         {CHANGE_BOUNDS, FIELD_BIT(FIELD_BOUNDS) | FIELD_BIT(FIELD_WORLD_BOUNDS)},
     };
     uint32_t changes = nodes->records[slot_of(nodes, id)].changes;
@@ -64,6 +67,8 @@ static void read_edit(digest *news, const node_storage *nodes, slot node) {
         id_set_add(&news->placed, id);
     if (changes & CHANGE_GROUPS)
         id_set_add(&news->regrouped, id);
+    if (changes & CHANGE_AUDIENCE)
+        id_set_add(&news->screened, id);
     if (changes & CHANGE_IS_VISIBLE)
         id_set_add(&news->shown_or_hidden, id);
     if (changes & CHANGE_TELEPORT)

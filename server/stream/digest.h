@@ -13,6 +13,7 @@ typedef struct digest {
     id_set gone;   ///< Destroyed or detached.
     id_set placed; ///< New to the scene, or under a new parent.
     id_set regrouped;
+    id_set screened; ///< With another audience.
     id_set shown_or_hidden;
     id_set edited; ///< digest_edited_fields() says how.
     id_set revised;

@@ -51,9 +51,11 @@ static void dequeue(feed *self) {
 }
 
 void feed_enqueue(feed *self) {
+    stream *frames = self->channel->stream;
     if (!self->is_queued)
-        TAILQ_INSERT_TAIL(&self->channel->stream->queue, self, in_queue);
+        TAILQ_INSERT_TAIL(&frames->queue, self, in_queue);
     self->is_queued = true;
+    frames->on_work(frames->owner);
 }
 
 static void destroy(feed *self) {
@@ -126,6 +128,7 @@ static feed *split(feed *self) {
     }
     copy->quiet_until = self->quiet_until;
     copy->is_synced = self->is_synced;
+    copy->is_mixed = self->is_mixed;
     enter_channel(copy, self->channel);
     return copy;
 }
@@ -135,6 +138,21 @@ void feed_isolate(subscriber *member) {
     feed *own = is_alone ? NULL : split(member->feed);
     if (own)
         transfer(member, own);
+}
+
+void feed_unmix(feed *self) {
+    while (self->is_mixed && !self->is_broken) {
+        subscriber *member = LIST_FIRST(&self->members);
+        feed_isolate(member);
+        if (self->is_broken)
+            return;
+        feed *own = member->feed;
+        own->view.filter.options->onlooker = member->onlooker;
+        own->is_mixed = false;
+        own->seeks_twin = true;
+        if (view_is_due(&own->view))
+            feed_enqueue(own);
+    }
 }
 
 /// Splits off the members that have no room. False if that is all of them.
@@ -167,9 +185,11 @@ void feed_seek_twin(feed *self) {
         return;
     // With no likely twin it can stop looking: any that turns up later will look for it.
     self->seeks_twin = false;
+    uint64_t onlooker = self->view.filter.options->onlooker;
+    bool may_mix = self->channel->stream->scene->audience_count == 0;
     feed *twin;
     LIST_FOREACH(twin, &self->channel->feeds, in_channel) {
-        if (twin == self ||
+        if (twin == self || (twin->view.filter.options->onlooker != onlooker && !may_mix) ||
             !stream_options_select_alike(twin->view.filter.options, self->view.filter.options))
             continue;
         self->seeks_twin = true;
@@ -178,6 +198,7 @@ void feed_seek_twin(feed *self) {
     }
     if (!twin)
         return;
+    twin->is_mixed |= self->is_mixed || twin->view.filter.options->onlooker != onlooker;
     id_set_add_all(&twin->view.off_baseline, &self->view.off_baseline, NULL);
     while (!LIST_EMPTY(&self->members))
         transfer(LIST_FIRST(&self->members), twin);

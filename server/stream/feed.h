@@ -23,6 +23,7 @@ struct subscriber {
     struct feed *feed;
     const frame_sink *sink;
     void *owner;
+    uint64_t onlooker;
     unsigned frames_owed; ///< Two if the frame under way began too early to count.
     uint64_t owed_since;
 };
@@ -35,6 +36,7 @@ typedef struct feed {
     view view;
     uint64_t quiet_until; ///< The tick before which its rate allows no frame.
     bool is_synced;       ///< The frame that is due does not count against the rate.
+    bool is_mixed; ///< Its members are different onlookers, as they may be while nothing is hidden.
     bool is_queued, seeks_twin, is_broken;
 } feed;
 
@@ -58,7 +60,9 @@ struct stream {
     LIST_HEAD(, channel) channels;
     grid_list grids;
     TAILQ_HEAD(, feed) queue; ///< Feeds that are due, and not known to be blocked.
-    size_t written_readers;   ///< Feeds that need the digest's `written`.
+    void (*on_work)(void *owner);
+    void *owner;
+    size_t written_readers; ///< Feeds that need the digest's `written`.
     uint64_t seq;
     uint64_t version; ///< Rises with each change set in which something moved.
 
@@ -81,6 +85,9 @@ void feed_leave(subscriber *member);
 
 /// Gives a member a feed of its own, unless memory runs out.
 void feed_isolate(subscriber *member);
+
+/// Gives each member of a mixed feed one of its own. The new ones go first in the channel's list.
+void feed_unmix(feed *self);
 
 /// Merges the feed into an equal one, if there is one. It may be gone afterwards.
 void feed_seek_twin(feed *self);

@@ -1,5 +1,6 @@
 #include "server/stream/filter.h"
 
+#include "server/scene/audience.h"
 #include "server/scene/propagate.h"
 
 #include <stdlib.h>
@@ -34,7 +35,8 @@ bool filter_admits(const filter *self, const node_storage *nodes, slot node, con
         return false;
     if (options->visible_only && has_flag(nodes, node, NODE_HIDDEN))
         return false;
-    if (self->is_root_out || is_left_out(options, nodes, node))
+    if (self->is_root_out || is_left_out(options, nodes, node) ||
+        !audience_admits(nodes, node, options->onlooker))
         return false;
     return !self->index || !is_too_far(self, nodes, node, id_set_has(known, id));
 }
@@ -68,9 +70,12 @@ void filter_offer_children(const filter *self, const node_storage *nodes, slot p
 
 // ---- Following `under` -------------------------------------------------------------------------
 
-static bool trace_path(id_array *path, const node_storage *nodes, scened_id under) {
-    slot node = slot_of(nodes, under);
-    size_t length = has_flag(nodes, node, NODE_IN_SCENE) ? nodes->records[node].depth + 1 : 0;
+/// A hidden node is as good as gone, or its ancestors would tell where it is.
+static bool trace_path(id_array *path, const node_storage *nodes, const stream_options *options) {
+    slot node = slot_of(nodes, options->under);
+    bool is_there =
+        has_flag(nodes, node, NODE_IN_SCENE) && audience_reaches(nodes, node, options->onlooker);
+    size_t length = is_there ? nodes->records[node].depth + 1 : 0;
     *path = (id_array){0};
     if (!ARRAY_RESERVE(*path, length))
         return false;
@@ -102,7 +107,7 @@ static bool has_path_changed(const filter *self, const digest *news) {
 
 static void follow_under(filter *self, const node_storage *nodes, id_set *unsure) {
     id_array old = self->path;
-    unsure->failed |= !trace_path(&self->path, nodes, self->options->under);
+    unsure->failed |= !trace_path(&self->path, nodes, self->options);
     doubt_differences(&old, &self->path, nodes, unsure);
     doubt_differences(&self->path, &old, nodes, unsure);
     free(old.items);
@@ -120,8 +125,11 @@ static void doubt_distant(const filter *self, const node_storage *nodes, const i
 static void follow_near(filter *self, const node_storage *nodes, const digest *news,
                         const id_set *known, id_set *unsure) {
     unsure->failed |= self->index->failed;
-    if (id_set_has(&news->moved, self->options->near.node)) {
-        scened_vec3 centre = origin_of(nodes, slot_of(nodes, self->options->near.node));
+    slot followed = slot_of(nodes, self->options->near.node);
+    bool may_differ = id_set_has(&news->moved, self->options->near.node) || news->screened.count;
+    if (may_differ && has_flag(nodes, followed, NODE_IN_SCENE) &&
+        audience_reaches(nodes, followed, self->options->onlooker)) {
+        scened_vec3 centre = origin_of(nodes, followed);
         self->has_centre_moved |= !vec3_equal(centre, self->reach.centre);
         self->reach.centre = centre;
     }
@@ -142,18 +150,23 @@ void filter_catch_up(filter *self, const node_storage *nodes, const id_set *know
 void filter_absorb(filter *self, const node_storage *nodes, const digest *news, const id_set *known,
                    id_set *unsure) {
     const stream_options *options = self->options;
-    if (news->placed.count || news->gone.count) {
+    bool is_screened = options->onlooker && news->screened.count;
+    if (news->placed.count || news->gone.count || is_screened) {
         id_set_add_all(unsure, &news->placed, NULL);
-        if (has_path_changed(self, news))
+        // While `under` is hidden there is no path, and a move of any ancestor may reveal it.
+        if (has_path_changed(self, news) || is_screened || (options->onlooker && !self->path.count))
             follow_under(self, nodes, unsure);
     }
+    if (is_screened)
+        id_set_add_all(unsure, &news->screened, NULL);
     if (options->visible_only)
         id_set_add_all(unsure, &news->shown_or_hidden, NULL);
     if (options->without_count || options->near.group)
         id_set_add_all(unsure, &news->regrouped, NULL);
     if (self->index)
         follow_near(self, nodes, news, known, unsure);
-    if (judge_root(self, nodes, !self->is_root_out))
+    if (judge_root(self, nodes, !self->is_root_out) ||
+        (is_screened && id_set_has(&news->screened, SCENED_ROOT)))
         doubt_children(nodes, ROOT_SLOT, unsure);
 }
 
@@ -163,7 +176,7 @@ scened_status filter_init(filter *self, const stream_options *options, scened_sc
                           grid_list *grids, scened_error *error) {
     node_storage *nodes = &scene->nodes;
     *self = (filter){.options = stream_options_copy(options)};
-    if (!self->options || !trace_path(&self->path, nodes, options->under))
+    if (!self->options || !trace_path(&self->path, nodes, options))
         return FAIL_MEMORY(error);
     self->reach = (sphere){options->near.position, options->near.radius};
     if (options->near.node)

@@ -2,6 +2,7 @@
 
 #include "protocol/json_write.h"
 #include "protocol/support/math3d.h"
+#include "server/scene/audience.h"
 
 #include <scened/behavior.h>
 
@@ -29,6 +30,9 @@ const char *const node_field_names[FIELD_COUNT] = {
     [FIELD_SCALE] = "scale",
     [FIELD_MATRIX] = "matrix",
     [FIELD_WORLD] = "world",
+    [FIELD_OWNER] = "owner",
+    [FIELD_OWNER_MOVES] = "ownerMoves",
+    [FIELD_AUDIENCE] = "audience",
     [FIELD_REVISION] = "revision",
 };
 
@@ -108,14 +112,26 @@ static void write_numbers(buffer *out, node_field field, const numbers *list, si
 
 // ---- The other fields --------------------------------------------------------------------------
 
-static void write_children(buffer *out, const scened_scene *scene, scened_id node) {
+static void write_children(buffer *out, const scened_scene *scene, scened_id node,
+                           uint64_t onlooker) {
+    const node_storage *nodes = &scene->nodes;
     buffer_append_char(out, '[');
-    for (scened_id child = scened_first_child(scene, node); child;
-         child = scened_next_sibling(scene, child)) {
+    CHILD_EACH (child, nodes, slot_of(nodes, node)) {
+        if (!audience_admits(nodes, child, onlooker))
+            continue;
         json_write_separator(out);
-        json_write_id(out, child);
+        json_write_id(out, nodes->ids[child]);
     }
     buffer_append_char(out, ']');
+}
+
+static void write_audience(buffer *out, const scened_scene *scene, scened_id node) {
+    size_t count;
+    const uint64_t *clients = scened_audience(scene, node, &count);
+    if (clients)
+        json_write_ids(out, clients, count);
+    else
+        buffer_append_text(out, "null");
 }
 
 static void write_groups(buffer *out, const scened_scene *scene, scened_id node, size_t count) {
@@ -140,7 +156,7 @@ static void write_behaviors(buffer *out, const scened_scene *scene, scened_id no
 }
 
 static void write_value(buffer *out, scened_scene *scene, const scened_node_info *info,
-                        scened_id node, node_field field) {
+                        scened_id node, node_field field, uint64_t onlooker) {
     const char *text = NULL;
     switch (field) {
     case FIELD_NODE:
@@ -154,7 +170,7 @@ static void write_value(buffer *out, scened_scene *scene, const scened_node_info
         json_write_string(out, text);
         break;
     case FIELD_CHILDREN:
-        write_children(out, scene, node);
+        write_children(out, scene, node, onlooker);
         break;
     case FIELD_NAME:
         json_write_string(out, info->name);
@@ -183,6 +199,15 @@ static void write_value(buffer *out, scened_scene *scene, const scened_node_info
     case FIELD_IS_PROCESSED:
         json_write_bool(out, info->is_processed);
         break;
+    case FIELD_OWNER:
+        json_write_id(out, info->owner);
+        break;
+    case FIELD_OWNER_MOVES:
+        json_write_bool(out, info->owner_moves);
+        break;
+    case FIELD_AUDIENCE:
+        write_audience(out, scene, node);
+        break;
     case FIELD_REVISION:
         json_write_int(out, (int64_t)info->revision);
         break;
@@ -203,6 +228,11 @@ static void write_value(buffer *out, scened_scene *scene, const scened_node_info
 // ---- Sets of fields ----------------------------------------------------------------------------
 
 void node_fields_write(buffer *out, scened_scene *scene, scened_id node, field_set fields) {
+    node_fields_write_for(out, scene, node, fields, SCENED_SEES_ALL);
+}
+
+void node_fields_write_for(buffer *out, scened_scene *scene, scened_id node, field_set fields,
+                           uint64_t onlooker) {
     scened_node_info info;
     if (!fields || scened_get_info(scene, node, &info) != SCENED_OK)
         return;
@@ -212,7 +242,7 @@ void node_fields_write(buffer *out, scened_scene *scene, scened_id node, field_s
         if (is_numeric(field))
             write_numbers(out, field, &list, read_numbers(scene, &info, node, field, &list));
         else
-            write_value(out, scene, &info, node, field);
+            write_value(out, scene, &info, node, field, onlooker);
     }
 }
 
@@ -225,7 +255,8 @@ size_t node_fields_key_size(field_set fields) {
 
 // A record holds, for each field, a count and that many doubles, or else its text and a NUL.
 
-size_t node_fields_capture(buffer *records, scened_scene *scene, scened_id node, field_set fields) {
+size_t node_fields_capture(buffer *records, scened_scene *scene, scened_id node, field_set fields,
+                           uint64_t onlooker) {
     scened_node_info info;
     if (scened_get_info(scene, node, &info) != SCENED_OK) {
         records->failed = true;
@@ -241,7 +272,7 @@ size_t node_fields_capture(buffer *records, scened_scene *scene, scened_id node,
             least_size += count * strlen("0,");
         } else {
             size_t start = records->size;
-            write_value(records, scene, &info, node, field);
+            write_value(records, scene, &info, node, field, onlooker);
             least_size += records->size - start;
             buffer_append_char(records, '\0');
         }

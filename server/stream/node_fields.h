@@ -30,6 +30,9 @@ typedef enum node_field {
     FIELD_SCALE,
     FIELD_MATRIX,
     FIELD_WORLD,
+    FIELD_OWNER,
+    FIELD_OWNER_MOVES,
+    FIELD_AUDIENCE,
     FIELD_REVISION,
     FIELD_COUNT,
 } node_field;
@@ -49,13 +52,18 @@ extern const char *const process_mode_names[];
 /// Appends `"key":value` for each of `fields`, with commas as needed. The node must exist.
 void node_fields_write(buffer *out, scened_scene *scene, scened_id node, field_set fields);
 
+/// The same, without the children that are hidden from `onlooker`.
+void node_fields_write_for(buffer *out, scened_scene *scene, scened_id node, field_set fields,
+                           uint64_t onlooker);
+
 /// The bytes that the keys of `fields` take when they are written.
 size_t node_fields_key_size(field_set fields);
 
 /// node_fields_write() in two steps, for a reply that must show one moment but is too large to
 /// print in one. The first appends a record with the numbers still raw, and gives a size that the
 /// printed values will at least have. The second prints a record and returns its end.
-size_t node_fields_capture(buffer *records, scened_scene *scene, scened_id node, field_set fields);
+size_t node_fields_capture(buffer *records, scened_scene *scene, scened_id node, field_set fields,
+                           uint64_t onlooker);
 const char *node_fields_print(buffer *out, const char *record, field_set fields);
 
 #endif

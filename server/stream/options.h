@@ -21,6 +21,7 @@ typedef struct stream_options {
         double radius;
         const char *group; ///< NULL for the children of `under`.
     } near;
+    uint64_t onlooker; ///< The client that audiences apply to, or SCENED_SEES_ALL.
     bool is_local;
     bool is_binary;
     double precision;
@@ -36,7 +37,8 @@ scened_status stream_options_check(const stream_options *options, scened_scene *
 /// and what has no effect is zero. NULL if memory ran out.
 stream_options *stream_options_copy(const stream_options *options);
 
-/// Whether two copies select the same nodes and fields. The rest is for a channel to compare.
+/// Whether two copies select the same nodes and fields, audiences aside. The rest is for a channel
+/// to compare.
 bool stream_options_select_alike(const stream_options *a, const stream_options *b);
 
 #endif

@@ -45,6 +45,9 @@ static void absorb(stream *frames, const change_set *changes) {
         if (news->gone.count)
             baseline_forget(&shared->baseline, &news->gone);
         feed *each;
+        for (each = LIST_FIRST(&shared->feeds); each && frames->scene->audience_count;
+             each = LIST_NEXT(each, in_channel))
+            feed_unmix(each);
         LIST_FOREACH(each, &shared->feeds, in_channel) {
             if (each->is_broken)
                 continue;
@@ -109,11 +112,13 @@ static bool catch_up(feed *needy) {
 
 // ---- The interface -----------------------------------------------------------------------------
 
-stream *stream_create(scened_scene *scene, double tick_rate) {
+stream *stream_create(scened_scene *scene, double tick_rate, void (*on_work)(void *owner),
+                      void *owner) {
     stream *frames = malloc(sizeof *frames);
     if (!frames)
         return NULL;
-    *frames = (stream){.scene = scene, .tick_rate = tick_rate, .version = 1};
+    *frames = (stream){
+        .scene = scene, .tick_rate = tick_rate, .on_work = on_work, .owner = owner, .version = 1};
     TAILQ_INIT(&frames->queue);
     scene_observe(scene, on_changes, frames);
     return frames;
@@ -141,7 +146,7 @@ scened_status stream_subscribe(stream *frames, const stream_options *options,
         free(member);
         return status;
     }
-    *member = (subscriber){.sink = sink, .owner = owner};
+    *member = (subscriber){.sink = sink, .owner = owner, .onlooker = options->onlooker};
     feed_join(own, member);
     feed_make_due(own);
     stream_unsubscribe(*subscription);

@@ -23,8 +23,10 @@ typedef struct frame_sink {
     void (*on_broken)(void *owner);
 } frame_sink;
 
-/// NULL if memory ran out. Destroy it after its subscribers and before its scene.
-stream *stream_create(scened_scene *scene, double tick_rate);
+/// NULL if memory ran out. Destroy it after its subscribers and before its scene. `on_work` is
+/// called when stream_has_work() may have turned true.
+stream *stream_create(scened_scene *scene, double tick_rate, void (*on_work)(void *owner),
+                      void *owner);
 void stream_destroy(stream *frames);
 
 /// Checks and copies `options`, and on success replaces `*subscription`, which may be NULL.

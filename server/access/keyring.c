@@ -1,0 +1,243 @@
+#include "server/access/keyring.h"
+
+#include "protocol/support/error.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <openssl/hmac.h>
+#include <openssl/rand.h>
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define GUEST_PREFIX "guest-"
+
+/// The least seconds between two searches for expired tokens, since each looks at them all.
+#define EXPIRY_GRAIN 0.1
+
+enum {
+    TOKEN_BYTES = 20, ///< Of randomness, or of a guest's signature.
+};
+
+// ---- Digests and tokens ------------------------------------------------------------------------
+
+static bool make_digest(const keyring *self, const void *bytes, size_t size,
+                        uint8_t digest[DIGEST_SIZE]) {
+    return HMAC(EVP_sha256(), self->secret, sizeof self->secret, bytes, size, digest, NULL);
+}
+
+static bool write_hex(char *text, size_t room, const uint8_t bytes[TOKEN_BYTES]) {
+    return OPENSSL_buf2hexstr_ex(text, room, NULL, bytes, TOKEN_BYTES, '\0');
+}
+
+bool keyring_guest_token(const keyring *self, uint64_t client, char token[NEW_TOKEN_ROOM]) {
+    memset(token, 0, NEW_TOKEN_ROOM);
+    size_t size = (size_t)snprintf(token, NEW_TOKEN_ROOM, GUEST_PREFIX "%" PRIu64 "-", client);
+    // With its NUL, which no token has, so that a signature is never the digest of one.
+    uint8_t signature[DIGEST_SIZE];
+    return make_digest(self, token, size + 1, signature) &&
+           write_hex(token + size, NEW_TOKEN_ROOM - size, signature);
+}
+
+static bool identify_guest(const keyring *self, const char *token, identity *found) {
+    if (!self->guest_role || strncmp(token, GUEST_PREFIX, strlen(GUEST_PREFIX)) != 0)
+        return false;
+    char expected[NEW_TOKEN_ROOM];
+    *found = (identity){.client = strtoull(token + strlen(GUEST_PREFIX), NULL, 10)};
+    return keyring_guest_token(self, found->client, expected) &&
+           strlen(token) == strlen(expected) &&
+           CRYPTO_memcmp(token, expected, strlen(expected)) == 0;
+}
+
+// ---- The keys ----------------------------------------------------------------------------------
+
+static int compare_keys(const void *a, const void *b) {
+    return memcmp(((const token_key *)a)->digest, ((const token_key *)b)->digest, DIGEST_SIZE);
+}
+
+static token_key *find_key(const keyring *self, const token_key *wanted) {
+    token_key **found = tfind(wanted, &self->by_digest, compare_keys);
+    return found ? *found : NULL;
+}
+
+const token_key *keyring_find_client(const keyring *self, uint64_t client) {
+    const token_key *each = LIST_FIRST(&self->keys);
+    while (each && each->client != client)
+        each = LIST_NEXT(each, link);
+    return each;
+}
+
+bool keyring_identify(const keyring *self, const char *token, double now, identity *found) {
+    token_key wanted;
+    if (!make_digest(self, token, strlen(token), wanted.digest))
+        return false;
+    const token_key *known = find_key(self, &wanted);
+    if (!known)
+        return identify_guest(self, token, found);
+    *found = (identity){known->client, known->rights};
+    return known->rights && now < known->expires;
+}
+
+static void note_expiry(keyring *self, double expires) {
+    if (isfinite(expires) && (self->next_expiry == 0 || expires < self->next_expiry))
+        self->next_expiry = expires;
+}
+
+/// Takes over the rights of `given`.
+static scened_status insert(keyring *self, const token_key *given, token_key **added,
+                            scened_error *error) {
+    token_key *made = self->count < MAX_KEYS ? malloc(sizeof *made) : NULL;
+    if (made)
+        *made = *given;
+    token_key **stored = made ? tsearch(made, &self->by_digest, compare_keys) : NULL;
+    if (!stored || *stored != made) {
+        free(given->rights);
+        free(made);
+        if (self->count == MAX_KEYS)
+            return FAIL(error, SCENED_LIMIT, "the server keeps at most %d tokens", MAX_KEYS);
+        return stored ? FAIL(error, SCENED_CONFLICT, "a token is there twice") : FAIL_MEMORY(error);
+    }
+    LIST_INSERT_HEAD(&self->keys, made, link);
+    self->count++;
+    note_expiry(self, made->expires);
+    *added = made;
+    return SCENED_OK;
+}
+
+scened_status keyring_restore(keyring *self, const token_key *stored, scened_error *error) {
+    token_key *added;
+    return insert(self, stored, &added, error);
+}
+
+/// Gives the key the digest of `token`, and a new id unless it has one.
+static scened_status add(keyring *self, const char *token, token_key fresh, token_key **added,
+                         scened_error *error) {
+    if (!make_digest(self, token, strlen(token), fresh.digest)) {
+        free(fresh.rights);
+        return FAIL_MEMORY(error);
+    }
+    TRY(insert(self, &fresh, added, error));
+    if (!fresh.client)
+        (*added)->client = ++*self->last_client_id;
+    self->observer->on_added(self->owner, *added);
+    return SCENED_OK;
+}
+
+static void free_key(void *unwanted) {
+    free(((token_key *)unwanted)->rights);
+    free(unwanted);
+}
+
+static void delete_key(keyring *self, token_key *unwanted, const char *reason) {
+    tdelete(unwanted, &self->by_digest, compare_keys);
+    LIST_REMOVE(unwanted, link);
+    self->count--;
+    self->observer->on_deleted(self->owner, unwanted);
+    self->observer->on_ended(self->owner, unwanted->client, reason);
+    free_key(unwanted);
+}
+
+void keyring_free(keyring *self) {
+    tdestroy(self->by_digest, free_key);
+    OPENSSL_cleanse(self, sizeof *self);
+}
+
+// ---- Tokens from the file ----------------------------------------------------------------------
+
+/// A new key has no rights yet, so it changes nothing if a later one fails.
+static scened_status match_listed(keyring *self, const listed_token *listed, scened_error *error) {
+    token_key fresh = {.origin = ORIGIN_FILE, .expires = INFINITY};
+    if (!make_digest(self, listed->token, strlen(listed->token), fresh.digest))
+        return FAIL_MEMORY(error);
+    token_key *known = find_key(self, &fresh);
+    if (!known)
+        TRY(add(self, listed->token, fresh, &known, error));
+    if (known->origin != ORIGIN_FILE)
+        return FAIL(error, SCENED_CONFLICT, "the server gave that token out itself");
+    known->listed = listed;
+    return SCENED_OK;
+}
+
+static void apply_listed(keyring *self, token_key *known, token_list *list) {
+    grant *old = known->rights;
+    known->rights = NULL;
+    if (known->listed) {
+        listed_token *own = &list->tokens.items[known->listed - list->tokens.items];
+        known->rights = own->rights;
+        own->rights = NULL;
+    }
+    if (old && !(known->rights && grant_equal(old, known->rights)))
+        self->observer->on_ended(self->owner, known->client, known->rights ? "changed" : "revoked");
+    free(old);
+}
+
+scened_status keyring_adopt(keyring *self, token_list *list, scened_error *error) {
+    scened_status status = SCENED_OK;
+    for (size_t i = 0; i < list->tokens.count && status == SCENED_OK; i++)
+        if (match_listed(self, &list->tokens.items[i], error) != SCENED_OK)
+            status = error_add_context(error, "--tokens: line %zu", list->tokens.items[i].line);
+    for (token_key *each = LIST_FIRST(&self->keys); each; each = LIST_NEXT(each, link)) {
+        if (status == SCENED_OK && each->origin == ORIGIN_FILE)
+            apply_listed(self, each, list);
+        each->listed = NULL;
+    }
+    return status;
+}
+
+// ---- Tokens that the server makes --------------------------------------------------------------
+
+scened_status keyring_create(keyring *self, grant *rights, double expires,
+                             char token[NEW_TOKEN_ROOM], uint64_t *client, scened_error *error) {
+    uint8_t bytes[TOKEN_BYTES];
+    if (RAND_bytes(bytes, sizeof bytes) != 1 || !write_hex(token, NEW_TOKEN_ROOM, bytes)) {
+        free(rights);
+        return FAIL(error, SCENED_IO_ERROR, "the system gave no random bytes");
+    }
+    token_key *added;
+    TRY(add(self, token,
+            (token_key){.origin = ORIGIN_CREATED, .rights = rights, .expires = expires}, &added,
+            error));
+    *client = added->client;
+    return SCENED_OK;
+}
+
+static scened_status revoke_guest(keyring *self, uint64_t client, scened_error *error) {
+    if (!self->guest_role || client == 0 || client > *self->last_client_id)
+        return FAIL(error, SCENED_NOT_FOUND, "client %" PRIu64 " has no token", client);
+    char token[NEW_TOKEN_ROOM];
+    if (!keyring_guest_token(self, client, token))
+        return FAIL_MEMORY(error);
+    token_key *added;
+    TRY(add(self, token,
+            (token_key){.client = client, .origin = ORIGIN_REVOKED_GUEST, .expires = INFINITY},
+            &added, error));
+    self->observer->on_ended(self->owner, client, "revoked");
+    return SCENED_OK;
+}
+
+scened_status keyring_revoke(keyring *self, uint64_t client, scened_error *error) {
+    const token_key *known = keyring_find_client(self, client);
+    if (!known)
+        return revoke_guest(self, client, error);
+    if (known->origin == ORIGIN_FILE)
+        return FAIL(error, SCENED_CONFLICT,
+                    "the token of client %" PRIu64 " is from --tokens: take it out of that file, "
+                    "and send the daemon SIGHUP",
+                    client);
+    if (known->origin == ORIGIN_CREATED)
+        delete_key(self, find_key(self, known), "revoked");
+    return SCENED_OK;
+}
+
+void keyring_expire(keyring *self, double now) {
+    if (self->next_expiry == 0 || now < self->next_expiry)
+        return;
+    self->next_expiry = 0;
+    for (token_key *each = LIST_FIRST(&self->keys), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (each->expires <= now)
+            delete_key(self, each, "expired");
+        else
+            note_expiry(self, fmax(each->expires, now + EXPIRY_GRAIN));
+    }
+}

@@ -1,0 +1,89 @@
+// The tokens that are valid, and the client id that belongs to each.
+//
+// No token is kept, only a digest made with a secret key. Since a client cannot know those, the
+// time that a search takes tells it nothing. A guest's token is its id with a signature, so guests
+// take no memory however many come.
+#ifndef SERVER_ACCESS_KEYRING_H
+#define SERVER_ACCESS_KEYRING_H
+
+#include "server/access/tokens_file.h"
+
+#include <sys/queue.h>
+
+enum {
+    DIGEST_SIZE = 32,
+    MAX_KEYS = 250000,
+    NEW_TOKEN_ROOM = 64, ///< For any token that the server makes, with its NUL.
+};
+
+typedef enum key_origin {
+    ORIGIN_FILE, ///< Without rights while the file lacks it, so that it keeps its id.
+    ORIGIN_CREATED,
+    ORIGIN_REVOKED_GUEST, ///< Never has rights.
+} key_origin;
+
+typedef struct token_key {
+    uint8_t digest[DIGEST_SIZE];
+    uint64_t client;
+    key_origin origin;
+    grant *rights;
+    double expires;             ///< Unix time, or INFINITY.
+    const listed_token *listed; ///< For the length of a reload.
+    LIST_ENTRY(token_key) link;
+} token_key;
+
+typedef struct keyring_observer {
+    void (*on_added)(void *owner, const token_key *added);
+    void (*on_deleted)(void *owner, const token_key *deleted);
+    /// The client's connections must end. `reason` is "revoked", "changed" or "expired".
+    void (*on_ended)(void *owner, uint64_t client, const char *reason);
+} keyring_observer;
+
+/// Set the first five fields, and zero the rest.
+typedef struct keyring {
+    uint8_t secret[DIGEST_SIZE];
+    scened_role guest_role;
+    uint64_t *last_client_id;
+    const keyring_observer *observer;
+    void *owner;
+
+    void *by_digest; ///< A tsearch() tree.
+    LIST_HEAD(, token_key) keys;
+    size_t count;
+    double next_expiry; ///< When keyring_expire() next has something to do, or 0 for never.
+} keyring;
+
+void keyring_free(keyring *self);
+
+/// Who a token stands for. `rights` is NULL for a guest.
+typedef struct identity {
+    uint64_t client;
+    const grant *rights;
+} identity;
+
+/// False if the token is not valid at the Unix time `now`.
+bool keyring_identify(const keyring *self, const char *token, double now, identity *found);
+
+/// False if memory ran out.
+bool keyring_guest_token(const keyring *self, uint64_t client, char token[NEW_TOKEN_ROOM]);
+
+/// Makes the list the file's tokens, and takes their rights from it. Whoever loses a token, or has
+/// other rights now, is ended. After a failure the old tokens are still in force.
+scened_status keyring_adopt(keyring *self, token_list *list, scened_error *error);
+
+/// Takes over `rights`, even if it fails.
+scened_status keyring_create(keyring *self, grant *rights, double expires,
+                             char token[NEW_TOKEN_ROOM], uint64_t *client, scened_error *error);
+
+/// Adds a key that was stored, and tells nobody. Takes over its rights, even if it fails.
+scened_status keyring_restore(keyring *self, const token_key *stored, scened_error *error);
+
+/// NULL for a guest, and for an id that has no token.
+const token_key *keyring_find_client(const keyring *self, uint64_t client);
+
+/// Ends a created token or a guest's for good.
+scened_status keyring_revoke(keyring *self, uint64_t client, scened_error *error);
+
+void keyring_expire(keyring *self, double now);
+
+#endif

@@ -1,0 +1,113 @@
+#include "server/commands/scenes.h"
+
+#include "server/commands/events.h"
+#include "server/commands/load.h"
+#include "server/commands/permission.h"
+#include "server/commands/presence.h"
+
+#include <inttypes.h>
+
+scened_status scenes_prepare(service *shared, const char *name, stage **made, scened_error *error) {
+    const scened_server_options *options = &shared->options;
+    TRY(stage_set_check_name(&shared->stages, name, error));
+    if (shared->stages.count >= options->max_scenes) {
+        shared->counters.breaches[BREACH_SCENES]++;
+        return FAIL(error, SCENED_LIMIT,
+                    "the server has all the scenes that --max-scenes allows (%" PRIu32 ")",
+                    options->max_scenes);
+    }
+    TRY(stage_set_prepare(&shared->stages, name, made, error));
+    events_watch_locks(shared, *made);
+    if (options->on_scene) {
+        (*made)->is_pinned = true;
+        options->on_scene(options->user_data, name, (*made)->scene);
+    }
+    return SCENED_OK;
+}
+
+scened_status scenes_open(service *shared, stage *made, scened_error *error) {
+    TRY(stage_set_check_name(&shared->stages, made->name, error));
+    stage_open(made);
+    return SCENED_OK;
+}
+
+scened_status scenes_drop(service *shared, stage *dropped, scened_error *error) {
+    if (dropped == shared->stages.main)
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "the scene \"" MAIN_SCENE "\" cannot be dropped");
+    if (dropped->is_advancing)
+        return FAIL(error, SCENED_CONFLICT, "a scene cannot be dropped from its own callback");
+    for (client *each; (each = TAILQ_FIRST(&dropped->members));) {
+        presence_leave(shared, each);
+        each->has_lost_scene = true;
+        events_tell_dropped(each, dropped->name);
+        shared->wake(shared, each); // Its command may be waiting for that scene.
+    }
+    stage_close(dropped);
+    return SCENED_OK;
+}
+
+scened_status scenes_find(call *self, const grant *rights, const char *name, stage **found) {
+    TRY(permission_check_scene(self, rights, name));
+    if (!(*found = stage_set_find(&self->service->stages, name)))
+        return FAIL(&self->error, SCENED_NOT_FOUND, "there is no scene called \"%.100s\"", name);
+    return SCENED_OK;
+}
+
+// ---- The commands ------------------------------------------------------------------------------
+
+scened_status run_create_scene(call *self, const arguments *args) {
+    const char *name = argument_text(args, KEY_SCENE, NULL);
+    TRY(permission_check_scene(self, self->client->rights, name));
+    stage *made;
+    TRY(scenes_prepare(self->service, name, &made, &self->error));
+    scened_status status = args->at[KEY_FILE] || args->at[KEY_DOCUMENT]
+                               ? load_start(self, args, made, SCENED_ROOT)
+                               : scenes_open(self->service, made, &self->error);
+    stage_release(made);
+    return status;
+}
+
+scened_status run_drop_scene(call *self, const arguments *args) {
+    stage *found;
+    TRY(scenes_find(self, self->client->rights, argument_text(args, KEY_SCENE, NULL), &found));
+    return scenes_drop(self->service, found, &self->error);
+}
+
+scened_status run_use(call *self, const arguments *args) {
+    client *sender = self->client;
+    stage *found;
+    TRY(scenes_find(self, sender->rights, argument_text(args, KEY_SCENE, NULL), &found));
+    editor *seat = editor_create(found->editing, sender->id, sender);
+    if (!seat)
+        return FAIL_MEMORY(&self->error);
+    presence_leave(self->service, sender);
+    presence_enter(self->service, sender, found, seat);
+    return SCENED_OK;
+}
+
+scened_status run_scenes(call *self, const arguments *args) {
+    const grant *rights = self->client->rights;
+    reply_open(self, "scenes", '[');
+    STAGES_EACH(each, &self->service->stages) {
+        if (!grant_has_scene(rights, each->name))
+            continue;
+        json_write_separator(&self->reply);
+        json_write_string(&self->reply, each->name);
+    }
+    reply_close(self, ']');
+    if (!argument_bool(args, KEY_DETAIL, false))
+        return SCENED_OK;
+    reply_open(self, "details", '[');
+    STAGES_EACH(each, &self->service->stages) {
+        if (!grant_has_scene(rights, each->name))
+            continue;
+        reply_open(self, NULL, '{');
+        reply_text(self, "scene", each->name);
+        reply_int(self, "clients", each->member_count);
+        reply_bool(self, "paused", scened_is_paused(each->scene));
+        reply_close(self, '}');
+    }
+    reply_close(self, ']');
+    return SCENED_OK;
+}
