@@ -41,11 +41,11 @@ static void chain(name_index *names, side_record *side) {
 }
 
 /// If memory runs out, the chains just get longer.
-static void grow(name_index *names) {
+static bool grow(name_index *names) {
     name_index old = *names;
     side_record **buckets = calloc(old.bucket_count * 2, sizeof(side_record *));
     if (!buckets)
-        return;
+        return false;
     names->buckets = buckets;
     names->bucket_count *= 2;
     for (size_t i = 0; i < old.bucket_count; i++) {
@@ -55,6 +55,12 @@ static void grow(name_index *names) {
         }
     }
     names_free(&old);
+    return true;
+}
+
+void names_reserve(name_index *names, size_t count) {
+    while (names->bucket_count < count && grow(names))
+        continue;
 }
 
 void names_add(name_index *names, const node_storage *nodes, slot node) {

@@ -18,6 +18,9 @@ bool names_init(name_index *names);
 void names_free(name_index *names);
 
 // Neither does anything for a node that has no name.
+/// Makes room for `count` names, which spares the index being rebuilt as it grows.
+void names_reserve(name_index *names, size_t count);
+
 void names_add(name_index *names, const node_storage *nodes, slot node);
 void names_remove(name_index *names, const node_storage *nodes, slot node);
 

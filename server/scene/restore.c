@@ -120,6 +120,10 @@ scened_status restore_link(restoration *self) {
         return REFUSE(scene, "the root is missing");
     if (self->places.count > 0)
         qsort(self->places.items, self->places.count, sizeof(node_place), compare_places);
+    size_t named = 0;
+    for (slot node = ROOT_SLOT; node < scene->nodes.slot_count; node++)
+        named += part_of(&scene->nodes, node, PART_NAME) != NULL;
+    names_reserve(&scene->names, named);
     for (size_t i = 0; i < self->places.count; i++)
         TRY(link_last(scene, &self->places.items[i]));
 
