@@ -55,6 +55,7 @@ typedef struct scened_server_options {
     const char *data;
     /// The only folder that `load` and HTTP read files from. NULL allows none. NULL.
     const char *assets;
+    bool allow_upload; ///< Whether clients may add models and images to `assets`. False.
     /// Origins besides the server's own whose pages may open a WebSocket, such as
     /// "https://example.com". The list ends with NULL. NULL.
     const char *const *allow_origins;
@@ -75,6 +76,8 @@ typedef struct scened_server_options {
     size_t max_line;            ///< Bytes in a request. 16 MiB.
     size_t max_reply;           ///< Bytes in a reply. 64 MiB.
     size_t max_file;            ///< Bytes in a file in `assets`. 512 MiB.
+    size_t max_upload;          ///< Bytes in a file that a client uploads. 128 MiB.
+    size_t max_assets;          ///< Bytes in all of `assets` that uploads stop at. 4 GiB.
     uint32_t max_batch;         ///< Commands in a batch. 100,000.
     double max_batch_time;      ///< Seconds for which one batch may hold up everything else. 5.
     uint32_t max_history;       ///< Steps of undo for each connection. 1,000.

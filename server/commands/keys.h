@@ -16,6 +16,7 @@
     X(KEY_CMD, "cmd")                                                                              \
     X(KEY_COMMAND, "command")                                                                      \
     X(KEY_COMMANDS, "commands")                                                                    \
+    X(KEY_DATA, "data")                                                                            \
     X(KEY_DEPTH, "depth")                                                                          \
     X(KEY_DETACHED, "detached")                                                                    \
     X(KEY_DETAIL, "detail")                                                                        \
@@ -49,6 +50,7 @@
     X(KEY_NODES, "nodes")                                                                          \
     X(KEY_OWNER, "owner")                                                                          \
     X(KEY_OWNER_MOVES, "ownerMoves")                                                               \
+    X(KEY_OFFSET, "offset")                                                                        \
     X(KEY_PARENT, "parent")                                                                        \
     X(KEY_PAUSED, "paused")                                                                        \
     X(KEY_POSITION, "position")                                                                    \
@@ -65,6 +67,7 @@
     X(KEY_SCALE, "scale")                                                                          \
     X(KEY_SCENE, "scene")                                                                          \
     X(KEY_SCENES, "scenes")                                                                        \
+    X(KEY_SIZE, "size")                                                                            \
     X(KEY_SPACE, "space")                                                                          \
     X(KEY_STATE, "state")                                                                          \
     X(KEY_TARGET, "target")                                                                        \

@@ -2,6 +2,7 @@
 
 #include "server/commands/events.h"
 #include "server/commands/table.h"
+#include "server/scene/notices.h"
 
 enum {
     MAX_PRESENCE = 64 << 10,
@@ -14,6 +15,11 @@ static client *find_twin(const client *self) {
     return each;
 }
 
+static void announce(service *shared, client *self, bool has_joined) {
+    events_push_client(shared, self, has_joined ? EVENT_JOINED : EVENT_DISCONNECTED);
+    scene_tell_client(self->stage->scene, &(scened_client_info){self->id, self->name ? self->name : ""}, has_joined);
+}
+
 void presence_enter(service *shared, client *self, stage *entered, editor *seat) {
     stage_wake(entered);
     self->stage = entered;
@@ -24,7 +30,7 @@ void presence_enter(service *shared, client *self, stage *entered, editor *seat)
     TAILQ_INSERT_TAIL(&entered->members, self, in_stage);
     entered->member_count++;
     if (!self->has_twin)
-        events_push_client(shared, self, EVENT_JOINED);
+        announce(shared, self, true);
 }
 
 void presence_leave(service *shared, client *self) {
@@ -41,7 +47,7 @@ void presence_leave(service *shared, client *self) {
     if (heir)
         heir->has_twin = false;
     else if (!self->has_twin)
-        events_push_client(shared, self, EVENT_DISCONNECTED);
+        announce(shared, self, false);
     self->stage = shared->stages.main;
 }
 

@@ -47,6 +47,7 @@ typedef struct client {
         uint64_t missed_presence; ///< The number of the first that it was spared, or 0.
         LIST_ENTRY(client) link;
     } events;
+    struct upload *upload;   ///< The file that it has sent a part of, or NULL.
     const char *cut_off_for; ///< The cause, if not a lack of memory, when its sink is broken.
     ticket awaited;          ///< The commit with its last edit. Its replies wait for that.
     meter sent;
@@ -86,6 +87,7 @@ typedef struct service {
     /// Its lists are copies, and never NULL. Its other strings are not kept.
     scened_server_options options;
     asset_folder *assets; ///< NULL without --assets.
+    uint64_t uploading;   ///< The whole sizes of the files that are on their way into it.
     clip_cache clips;
     errand_runner errands;
     time_source *now, *unix_time;

@@ -233,6 +233,22 @@ const command command_table[] = {
      TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
                 CHOICE(FORMAT, "`scene`, the default, keeps every field. `gltf` carries the meshes along.", "scene", "gltf")))},
 
+    {"assets", run_assets, EDITOR, ANYWHERE,
+     "Lists the files in the `--assets` folder and its subfolders.",
+     "`files`: each one's `file`, `kind`, `size` and `modified`, by name. `more` is true if `limit` cut the list. "
+     "`maxUpload`: the most bytes that an uploaded file may have, which is 0 without `--allow-upload`.",
+     TAKES(LIST(OPTIONAL(UNDER, TEXT, "Only this subfolder."),
+                OPTIONAL(LIMIT, COUNT, "The most files to give, at least 1."),
+                OPTIONAL(AFTER, TEXT, "Start with the file after this one.")))},
+
+    {"upload", run_upload, EDITOR, ANYWHERE,
+     "Puts a model or an image into the `--assets` folder, in one part or several. It needs `--allow-upload`.",
+     "`received`: the bytes so far, and `done`: whether the file is now there.",
+     TAKES(LIST(REQUIRED(FILE, TEXT, "Its path from the folder. One that exists is `conflict`."),
+                REQUIRED(DATA, PACKED, "The bytes of this part."),
+                OPTIONAL(SIZE, COUNT, "Of the whole file. Default: that of the first part."),
+                OPTIONAL(OFFSET, COUNT, "Where this part goes, which is where the last one ended. Default: 0, which begins a file.")))},
+
     {"pause", run_pause, EDITOR, EDITS,
      "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.", NULL,
      TAKES(LIST(OPTIONAL(PAUSED, BOOL, "Default: true.")))},

@@ -46,6 +46,8 @@ handler run_pause, run_resume, run_step, run_input;                       // pla
 handler run_subscribe, run_unsubscribe, run_sync;                         // streams.c
 handler run_load;                                                         // load.c
 handler run_export;                                                       // export.c
+handler run_assets;                                                       // assets.c
+handler run_upload;                                                       // upload.c
 handler run_undo, run_redo, run_history, run_lock, run_unlock, run_locks; // editing.c
 handler run_clients, run_set_presence;                                    // presence.c
 handler run_batch;                                                        // batch.c

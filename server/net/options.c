@@ -15,6 +15,8 @@ scened_server_options scened_default_server_options(void) {
         .max_line = 16 << 20,
         .max_reply = 64 << 20,
         .max_file = 512 << 20,
+        .max_upload = 128 << 20,
+        .max_assets = (size_t)4 << 30,
         .max_batch = 100000,
         .max_batch_time = 5,
         .max_history = 1000,
@@ -78,6 +80,8 @@ scened_status server_options_check(const scened_server_options *options, scened_
         {"--max-line", (double)options->max_line, 1, GIB},
         {"--max-reply", (double)options->max_reply, 64, 1024 * GIB},
         {"--max-file", (double)options->max_file, 1, 4 * GIB},
+        {"--max-upload", (double)options->max_upload, 1, 4 * GIB},
+        {"--max-assets", (double)options->max_assets, 1, 1024 * 1024 * GIB},
         {"--max-batch", options->max_batch, 1, UINT32_MAX},
         {"--max-batch-time", options->max_batch_time, 0.001, 86400},
         {"--max-history", options->max_history, 1, UINT32_MAX},
@@ -92,6 +96,8 @@ scened_status server_options_check(const scened_server_options *options, scened_
         {"--max-clients", options->max_clients, 1, UINT32_MAX},
         {"--max-buffered", (double)options->max_buffered, 1, 1024 * GIB},
     };
+    if (options->allow_upload && !options->assets)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "--allow-upload needs --assets");
     for (size_t i = 0; i < COUNT_OF(ranges); i++)
         if (!(ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most))
             return FAIL(error, SCENED_INVALID_ARGUMENT, "%s must be from %.15g to %.15g, not %.15g",

@@ -5,6 +5,7 @@
 #include "server/commands/gate.h"
 #include "server/commands/presence.h"
 #include "server/commands/request.h"
+#include "server/commands/upload.h"
 #include "server/session/hub.h"
 
 #include <inttypes.h>
@@ -167,6 +168,7 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
 void session_stop(session *self) {
     self->is_closing = true;
     presence_leave(&self->hub->service, &self->client);
+    upload_abandon(&self->hub->service, &self->client);
     call_end_job(&self->call);
     buffer_free(&self->call.reply);
     line_reader_free(&self->input);
