@@ -1,8 +1,9 @@
-// Inside a client. Calls (calls.c, poses.c) queue requests and wait on the socket (socket.c), which
-// hands each message to the inbox (inbox.c).
+// Inside a client. Calls (calls.c, poses.c, upload.c) queue requests and wait on the socket
+// (socket.c), which hands each message to the inbox (inbox.c).
 #ifndef CLIENT_CONNECTION_CONNECTION_H
 #define CLIENT_CONNECTION_CONNECTION_H
 
+#include "protocol/json_read.h"
 #include "protocol/lines.h"
 
 #include <scened/client.h>
@@ -54,6 +55,10 @@ struct scened_client {
 
     letter *taken_reply, *taken_event;
     scened_event event;
+
+    scened_notice notice; ///< It points into the next two.
+    cJSON *notice_source;
+    buffer notice_json;
 };
 
 static inline size_t byte_queue_size(const byte_queue *queue) {

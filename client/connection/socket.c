@@ -113,6 +113,8 @@ void scened_client_close(scened_client *client) {
     buffer_free(&client->unsent.bytes);
     buffer_free(&client->fates.bytes);
     buffer_free(&client->request);
+    cJSON_Delete(client->notice_source);
+    buffer_free(&client->notice_json);
     line_reader_free(&client->incoming);
     free(client);
 }

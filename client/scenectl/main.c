@@ -17,6 +17,7 @@ static const char usage[] =
     "  watch [FIELD=VALUE]...   Follow the stream, with the options of subscribe\n"
     "  top                      Show tick times and what each subscriber costs\n"
     "  save FILE [node=NODE]    Export to a .scene.json, .gltf or .glb\n"
+    "  upload FILE [NAME]       Send a model or an image into the server's assets\n"
     "  run FILE                 Run one JSON command a line, and check each \"expect\"; - is "
     "stdin\n"
     "\n"
@@ -26,6 +27,8 @@ static const char usage[] =
     "\n"
     "  --server HOST:PORT       The server ($SCENED_SERVER, or else 127.0.0.1:7470)\n"
     "  --json                   Print each reply or frame as one line of JSON\n"
+    "  --name NAME              What other clients see this one as\n"
+    "  --hold                   Stay connected afterwards, to keep a lock or a presence\n"
     "  --timeout SECONDS        How long to wait for the connection, and for each reply (30)\n"
     "  --count N                End watch after N frames, and top after N reports\n"
     "  --interval SECONDS       Between the reports of top (1)\n"
@@ -40,6 +43,8 @@ enum flag {
     FLAG_VERSION = 256,
     FLAG_SERVER,
     FLAG_JSON,
+    FLAG_NAME,
+    FLAG_HOLD,
     FLAG_TIMEOUT,
     FLAG_COUNT,
     FLAG_INTERVAL,
@@ -51,6 +56,8 @@ static const struct option flags[] = {
     {"version", no_argument, NULL, FLAG_VERSION},
     {"server", required_argument, NULL, FLAG_SERVER},
     {"json", no_argument, NULL, FLAG_JSON},
+    {"name", required_argument, NULL, FLAG_NAME},
+    {"hold", no_argument, NULL, FLAG_HOLD},
     {"timeout", required_argument, NULL, FLAG_TIMEOUT},
     {"count", required_argument, NULL, FLAG_COUNT},
     {"interval", required_argument, NULL, FLAG_INTERVAL},
@@ -67,6 +74,11 @@ static const struct {
     {"tree", "tree", show_tree},
     {"watch", "subscribe", show_stream},
     {"top", "status", show_top},
+    {"lock", "lock", show_passing},
+    {"setPresence", "setPresence", show_passing},
+    {"undo", "undo", show_history},
+    {"redo", "redo", show_history},
+    {"history", "history", show_history},
 };
 
 /// Stores the flag's value and gives NULL, or says what it should have been.
@@ -80,6 +92,12 @@ static const char *read_flag(tool *self, int flag, const char *text) {
         return NULL;
     case FLAG_JSON:
         self->wants_json = true;
+        return NULL;
+    case FLAG_NAME:
+        self->name = text;
+        return NULL;
+    case FLAG_HOLD:
+        self->should_hold = true;
         return NULL;
     case FLAG_COUNT:
         self->count = number;
@@ -102,6 +120,10 @@ static outcome run_command(tool *self, char *const *words) {
     if (strcmp(words[0], "save") == 0)
         return words[1] ? save_file(self, words[1], words + 2)
                         : complain(MISUSED, "save needs a FILE");
+    if (strcmp(words[0], "upload") == 0)
+        return words[1] && !(words[2] && words[3])
+                   ? upload_file(self, words[1], words[2] ? words[2] : "")
+                   : complain(MISUSED, "upload takes one FILE, and perhaps a NAME for it");
     const char *command = words[0];
     outcome (*show)(tool *) = show_reply;
     for (size_t i = 0; i < COUNT_OF(views); i++) {
@@ -134,7 +156,8 @@ static outcome run_arguments(tool *self, int count, char **words) {
             return complain(MISUSED, "--%s must be %s, not \"%.100s\"", flags[index].name, wanted,
                             optarg);
     }
-    return run_command(self, words + optind);
+    PROCEED(run_command(self, words + optind));
+    return self->should_hold ? tool_hold(self) : DONE;
 }
 
 int main(int argc, char **argv) {

@@ -20,8 +20,7 @@ static void print_member(const cJSON *member) {
     putchar('\n');
 }
 
-outcome show_reply(tool *self) {
-    PROCEED(tool_call(self, self->request));
+outcome print_reply(const tool *self) {
     if (self->wants_json) {
         print_line(stdout, self->reply_text);
         return DONE;
@@ -33,6 +32,22 @@ outcome show_reply(tool *self) {
     if (cJSON_GetArraySize(self->reply) == 1)
         puts("ok");
     return DONE;
+}
+
+outcome show_reply(tool *self) {
+    PROCEED(tool_call(self, self->request));
+    return print_reply(self);
+}
+
+outcome show_passing(tool *self) {
+    PROCEED(show_reply(self));
+    return self->should_hold ? DONE
+                             : complain(DONE, "that ends with this connection: --hold keeps it");
+}
+
+outcome show_history(tool *self) {
+    return complain(MISUSED, "each connection has its own history, so %s belongs in a run script",
+                    text_at(self->request, "cmd"));
 }
 
 static void print_row(const char *name, const char *text) {
@@ -78,6 +93,6 @@ outcome show_help(tool *self) {
         putchar('\n');
     }
     puts("\n`scenectl help COMMAND` gives its fields. `scenectl --help` tells of watch, top, "
-         "save and run.");
+         "save, upload and run.");
     return DONE;
 }

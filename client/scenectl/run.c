@@ -21,13 +21,30 @@ static outcome report_mismatch(const tool *self, const script *source, mismatch 
                     self->reply_text);
 }
 
+/// Empties the queue. If the step expects `events`, those that are not frames join its reply.
+static void take_events(tool *self, const script_step *step) {
+    cJSON *kept = json_get(step->expect, "events")
+                      ? must(cJSON_AddArrayToObject(self->reply, "events"))
+                      : NULL;
+    for (const scened_event *event; (event = scened_client_next_event(self->client));)
+        if (kept && !event->is_frame)
+            cJSON_AddItemToArray(kept, must(cJSON_Parse(event->data)));
+}
+
+static outcome keep_history(tool *self) {
+    cJSON *hello = request_for("hello");
+    request_set(hello, "history", cJSON_CreateTrue());
+    outcome result = tool_call(self, hello);
+    cJSON_Delete(hello);
+    return result;
+}
+
 static outcome run_step(tool *self, const script *source, const script_step *step) {
     outcome result = tool_try(self, step->request);
     if (result == UNREACHABLE)
         return complain(result, "%s:%zu: this command may or may not have run", source->name,
                         source->line);
-    while (scened_client_next_event(self->client))
-        continue; // A script that subscribes would otherwise fill the queue.
+    take_events(self, step);
     if (self->wants_json)
         print_line(stdout, self->reply_text);
 
@@ -47,6 +64,8 @@ static outcome run_step(tool *self, const script *source, const script_step *ste
 
 static outcome run_steps(tool *self, script *source, script_step *step) {
     PROCEED(tool_connect(self));
+    if (source->needs_history)
+        PROCEED(keep_history(self));
     size_t commands = 0, checked = 0;
     PROCEED(script_next(source, step));
     while (step->request) {

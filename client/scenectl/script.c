@@ -1,5 +1,6 @@
 #include "client/scenectl/script.h"
 
+#include "client/scenectl/print.h"
 #include "protocol/support/error.h"
 
 #include <errno.h>
@@ -108,9 +109,12 @@ outcome script_load(script *loaded, const char *path) {
     PROCEED(result);
 
     script_step step = {0};
-    do
+    do {
         PROCEED(script_next(loaded, &step));
-    while (step.request);
+        const char *command = text_at(step.request, "cmd");
+        loaded->needs_history |= strcmp(command, "undo") == 0 || strcmp(command, "redo") == 0 ||
+                                 strcmp(command, "history") == 0;
+    } while (step.request);
     loaded->next = loaded->line = 0;
     return DONE;
 }

@@ -11,6 +11,7 @@ typedef struct script {
     buffer text;
     size_t next; ///< Where the next line begins.
     size_t line; ///< The number of the latest, from 1.
+    bool needs_history; ///< It has `undo`, `redo` or `history`.
 } script;
 
 /// One command. Starts as {0}.

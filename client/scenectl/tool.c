@@ -5,6 +5,7 @@
 #include "protocol/support/error.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 outcome complain(outcome result, const char *format, ...) {
@@ -28,9 +29,24 @@ void *must(void *memory) {
 outcome tool_connect(tool *self) {
     scened_error error;
     scened_status status = scened_client_connect(&self->connection, &self->client, &error);
-    if (status == SCENED_OK)
+    if (status != SCENED_OK)
+        return complain(status == SCENED_INVALID_ARGUMENT ? MISUSED : UNREACHABLE, "%s",
+                        error.message);
+    if (!self->name)
         return DONE;
-    return complain(status == SCENED_INVALID_ARGUMENT ? MISUSED : UNREACHABLE, "%s", error.message);
+    cJSON *hello = request_for("hello");
+    request_set(hello, "name", cJSON_CreateString(self->name));
+    outcome result = tool_call(self, hello);
+    cJSON_Delete(hello);
+    return result;
+}
+
+outcome tool_hold(tool *self) {
+    PROCEED(tool_flush());
+    while (scened_client_poll(self->client, INFINITY) == SCENED_OK)
+        while (scened_client_next_event(self->client))
+            continue;
+    return complain(UNREACHABLE, "%s", scened_client_error(self->client)->message);
 }
 
 outcome tool_try(tool *self, const cJSON *request) {

@@ -24,7 +24,8 @@ typedef enum outcome {
 
 typedef struct tool {
     scened_client_options connection;
-    bool wants_json;
+    const char *name; ///< What other clients see, or NULL.
+    bool wants_json, should_hold;
     double count;     ///< Of frames for `watch` and reports for `top`. INFINITY for no end.
     double interval;  ///< Seconds between reports.
     double tolerance; ///< For the numbers in an `expect`.
@@ -41,7 +42,11 @@ outcome complain(outcome result, const char *format, ...) __attribute__((format(
 /// Passes `memory` through, or ends the program if it is NULL.
 void *must(void *memory);
 
+/// Connects, and says `hello` if there is a name to tell.
 outcome tool_connect(tool *self);
+
+/// Stays connected until the program or the connection is ended.
+outcome tool_hold(tool *self);
 
 /// Sends a request and keeps its reply. REFUSED is the one outcome that it leaves unreported, since
 /// a caller may expect it.
@@ -68,10 +73,18 @@ void request_set(cJSON *request, const char *key, cJSON *value);
 
 // Each of these is connected, and finds its fields in `request`.
 outcome show_reply(tool *self);
+outcome show_passing(tool *self); ///< For what lasts only as long as the connection.
+outcome show_history(tool *self);
 outcome show_help(tool *self);
 outcome show_tree(tool *self);
 outcome show_stream(tool *self);
 outcome show_top(tool *self);
+
+/// Lays out the latest reply.
+outcome print_reply(const tool *self);
+
+/// `target` is the name to give it, or a folder that ends in "/", or "".
+outcome upload_file(tool *self, const char *path, const char *target);
 
 /// `words` are more fields for `export`, and end with NULL.
 outcome save_file(tool *self, const char *path, char *const *words);

@@ -105,6 +105,34 @@ static outcome show_frame(watcher *self, const scened_event *event) {
     return DONE;
 }
 
+static void print_notice(const scened_notice *notice) {
+    static const char *const verbs[] = {
+        [SCENED_NOTICE_JOINED] = "joined",     [SCENED_NOTICE_DISCONNECTED] = "left",
+        [SCENED_NOTICE_PRESENCE] = "shows",    [SCENED_NOTICE_LOCK] = "locked",
+        [SCENED_NOTICE_INPUT] = "sent input to",
+    };
+    printf("client %" PRIu64 "%s", notice->client, notice->name[0] ? " " : "");
+    print_text(stdout, notice->name);
+    bool is_unlock = notice->kind == SCENED_NOTICE_LOCK && !notice->locked;
+    printf("  %s", is_unlock ? "unlocked" : verbs[notice->kind]);
+    if (notice->node)
+        printf(" #%" PRIu64, notice->node);
+    if (notice->kind == SCENED_NOTICE_PRESENCE || notice->kind == SCENED_NOTICE_INPUT) {
+        putchar(' ');
+        print_text(stdout, notice->json);
+    }
+    putchar('\n');
+}
+
+static void show_notice(const tool *self, const scened_event *event) {
+    const scened_notice *notice;
+    if (!self->wants_json && scened_client_read_notice(self->client, event, &notice) == SCENED_OK &&
+        notice->kind != SCENED_NOTICE_OTHER)
+        print_notice(notice);
+    else
+        print_line(stdout, event->data);
+}
+
 static outcome follow(watcher *self) {
     scened_client *client = self->owner->client;
     while (self->frames_left > 0) {
@@ -116,7 +144,7 @@ static outcome follow(watcher *self) {
         } else if (event->is_frame) {
             PROCEED(show_frame(self, event));
         } else {
-            print_line(stdout, event->data);
+            show_notice(self->owner, event);
         }
     }
     return DONE;
@@ -124,7 +152,7 @@ static outcome follow(watcher *self) {
 
 outcome show_stream(tool *self) {
     cJSON *hello = request_for("hello");
-    request_set(hello, "name", cJSON_CreateString("scenectl watch"));
+    request_set(hello, "name", cJSON_CreateString(self->name ? self->name : "scenectl watch"));
     outcome result = tool_try(self, hello); // The name is only for `top`, so it may be refused.
     cJSON_Delete(hello);
     PROCEED(result == REFUSED ? DONE : result);

@@ -98,6 +98,13 @@ SCENED_API scened_status scened_client_set_poses(scened_client *client, const sc
 /// The same, pipelined like scened_client_send().
 SCENED_API scened_status scened_client_send_poses(scened_client *client, const scened_poses *poses);
 
+// ---- Files -------------------------------------------------------------------------------------
+
+/// Puts a model or an image into the server's assets as `file`, and waits until it is there. The
+/// timeout counts for each part of 128 KiB. After a refusal nothing is left of it.
+SCENED_API scened_status scened_client_upload(scened_client *client, const char *file,
+                                              const void *bytes, size_t size);
+
 // ---- Frames and other events -------------------------------------------------------------------
 // After `subscribe`, each turn of a render loop does this:
 //
@@ -123,6 +130,30 @@ SCENED_API scened_status scened_client_poll(scened_client *client, double timeou
 
 /// Takes the oldest event that has been read, or gives NULL. It never touches the socket.
 SCENED_API const scened_event *scened_client_next_event(scened_client *client);
+
+/// The `events` that `subscribe` can ask for.
+typedef enum scened_notice_kind {
+    SCENED_NOTICE_OTHER, ///< One from a later server. Pass over it.
+    SCENED_NOTICE_JOINED,
+    SCENED_NOTICE_DISCONNECTED,
+    SCENED_NOTICE_PRESENCE,
+    SCENED_NOTICE_LOCK,
+    SCENED_NOTICE_INPUT,
+} scened_notice_kind;
+
+/// What a client has done. Later versions add fields.
+typedef struct scened_notice {
+    scened_notice_kind kind;
+    uint64_t client;
+    const char *name; ///< The client's, or "" for a lock or an input.
+    const char *json; ///< Its presence state, or the event of an input, or "null".
+    scened_id node;   ///< Of a lock or an input.
+    bool locked;      ///< Whether that lock was taken, or has ended.
+} scened_notice;
+
+/// Reads an event that is not a frame. The notice lasts until the next one is read.
+SCENED_API scened_status scened_client_read_notice(scened_client *client, const scened_event *event,
+                                                   const scened_notice **notice);
 
 /// The socket, for an event loop of your own. Take the queued events, wait until it is readable, or
 /// writable if scened_client_wants_write(), and then poll. Do not read, write or close it.

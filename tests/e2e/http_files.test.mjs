@@ -9,24 +9,13 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import { Daemon, startDaemon, startScene } from './support/daemon.mjs';
+import { serveFolder } from './support/folder.mjs';
 import { binFolder, repository } from './support/programs.mjs';
 import { assertHas, times } from './support/scenes.mjs';
 import { connectRaw } from './support/web.mjs';
 
 const MIB = 1 << 20;
 const get = (name) => `GET /assets/${name} HTTP/1.1\r\nHost: localhost\r\n\r\n`;
-
-/** Serves a folder of `{name: contents}`. Names that begin with "../" lie beside it. */
-async function serve(t, files, flags = []) {
-  const top = fs.mkdtempSync(path.join(os.tmpdir(), 'scened-'));
-  t.after(() => fs.rmSync(top, { recursive: true }));
-  const inFolder = (name) => path.join(top, 'assets', name);
-  for (const [name, contents] of Object.entries(files)) {
-    fs.mkdirSync(path.dirname(inFolder(name)), { recursive: true });
-    fs.writeFileSync(inFolder(name), contents);
-  }
-  return { ...(await startScene(t, ['--assets', inFolder(''), ...flags])), inFolder };
-}
 
 /** Asks for a large file, and stops reading once it has begun to arrive. */
 async function beginDownload(daemon, name) {
@@ -49,7 +38,7 @@ async function bytesReadBy(daemon) {
 test('files of any size arrive exactly, one after another on a connection', async (t) => {
   const sizes = [0, 1, 4097, 131071, 131072, 131073, 5 * MIB + 1];
   const files = Object.fromEntries(sizes.map((size) => [size, randomBytes(size)]));
-  const { daemon } = await serve(t, files);
+  const { daemon } = await serveFolder(t, files);
   const agent = new http.Agent({ keepAlive: true, maxSockets: 1 });
   t.after(() => agent.destroy());
   for (const size of sizes) {
@@ -62,7 +51,7 @@ test('files of any size arrive exactly, one after another on a connection', asyn
 
 test('pipelined downloads come in order, even after a half-close', async (t) => {
   const files = { a: 'a'.repeat(300000), b: 'b' };
-  const { daemon } = await serve(t, files);
+  const { daemon } = await serveFolder(t, files);
   const socket = await connectRaw(daemon.port);
   socket.end(['a', 'b', 'a'].map(get).join(''));
   const bodies = (await socket.all()).split(/HTTP\/1.1 200 .*?\r\n\r\n/s);
@@ -71,7 +60,7 @@ test('pipelined downloads come in order, even after a half-close', async (t) => 
 
 test('many downloads at once each get their own bytes', async (t) => {
   const files = times(40, () => randomBytes(400000));
-  const { daemon } = await serve(t, files);
+  const { daemon } = await serveFolder(t, files);
   const responses = await Promise.all(files.map((_, i) => daemon.fetch(`/assets/${i}`)));
   responses.forEach(({ body }, i) => assert.ok(body.equals(files[i])));
 });
@@ -86,7 +75,7 @@ test('names are percent-decoded once, and the extension gives the type', async (
     'v1.png/plain': 'application/octet-stream',
   };
   const names = Object.keys(types);
-  const { daemon } = await serve(t, Object.fromEntries(names.map((name) => [name, name])));
+  const { daemon } = await serveFolder(t, Object.fromEntries(names.map((name) => [name, name])));
   for (const name of names) {
     const url = `/assets/${name.split('/').map(encodeURIComponent).join('/')}?v=2`;
     const { text, headers } = await daemon.fetch(url);
@@ -95,7 +84,7 @@ test('names are percent-decoded once, and the extension gives the type', async (
 });
 
 test('a file is sent again only once it has changed', async (t) => {
-  const { daemon, inFolder } = await serve(t, { a: 'old', next: 'new' });
+  const { daemon, inFolder } = await serveFolder(t, { a: 'old', next: 'new' });
   const { etag } = (await daemon.fetch('/assets/a')).headers;
   const ask = (known) => daemon.fetch('/assets/a', { headers: { 'if-none-match': known } });
   assertHas(await ask(etag), { status: 304, text: '' });
@@ -107,7 +96,7 @@ test('a file is sent again only once it has changed', async (t) => {
 
 test('no path leads outside the folder, or to what is hidden in it', async (t) => {
   const files = { '../secret': 'TOP', '.env': 'TOP', 'sub/.git/config': 'TOP', 'sub/a': 'fine' };
-  const { daemon, inFolder } = await serve(t, files);
+  const { daemon, inFolder } = await serveFolder(t, files);
   fs.symlinkSync('../secret', inFolder('link'));
   fs.symlinkSync('..', inFolder('up'));
   const outside = `../secret %2e%2e/secret ..%2Fsecret sub/../../secret link up/secret .env %2Eenv
@@ -124,14 +113,14 @@ test('no path leads outside the folder, or to what is hidden in it', async (t) =
 
 test('a refusal names the flag that is in the way', async (t) => {
   assert.match((await (await startDaemon(t)).fetch('/assets/a')).text, /--assets/);
-  const { daemon } = await serve(t, { a: '12345' }, ['--max-file', 4]);
+  const { daemon } = await serveFolder(t, { a: '12345' }, ['--max-file', 4]);
   const { status, text } = await daemon.fetch('/assets/a');
   assert.equal(status, 403);
   assert.match(text, /--max-file/);
 });
 
 test('an asset is never served as something that could run', async (t) => {
-  const { daemon } = await serve(t, { 'a.html': '', 'a.JS': '', 'a.css': '', 'a.svg': '' });
+  const { daemon } = await serveFolder(t, { 'a.html': '', 'a.JS': '', 'a.css': '', 'a.svg': '' });
   for (const name of ['a.html', 'a.JS', 'a.css', 'a.svg']) {
     const { headers } = await daemon.fetch(`/assets/${name}`);
     assert.match(headers['content-type'], name === 'a.svg' ? /^image\/svg/ : /^text\/plain/);
@@ -141,7 +130,7 @@ test('an asset is never served as something that could run', async (t) => {
 });
 
 test('a file is read no faster than its client takes it', async (t) => {
-  const { daemon, inFolder } = await serve(t, { big: '' });
+  const { daemon, inFolder } = await serveFolder(t, { big: '' });
   fs.truncateSync(inFolder('big'), 400 * MIB);
   const before = await bytesReadBy(daemon);
   const socket = await beginDownload(daemon, 'big');
@@ -151,7 +140,7 @@ test('a file is read no faster than its client takes it', async (t) => {
 });
 
 test('a file that shrinks on the way ends the connection', async (t) => {
-  const { daemon, inFolder } = await serve(t, { big: '' });
+  const { daemon, inFolder } = await serveFolder(t, { big: '' });
   fs.truncateSync(inFolder('big'), 400 * MIB);
   const socket = await beginDownload(daemon, 'big');
   fs.truncateSync(inFolder('big'), 0);
@@ -160,7 +149,7 @@ test('a file that shrinks on the way ends the connection', async (t) => {
 });
 
 test('downloads that are dropped leave no file open, and do not spoil a stop', async (t) => {
-  const { daemon, client, inFolder } = await serve(t, { big: '' });
+  const { daemon, client, inFolder } = await serveFolder(t, { big: '' });
   fs.truncateSync(inFolder('big'), 400 * MIB);
   await daemon.fetch('/assets/none');
   const openFiles = () => fs.readdirSync(`/proc/${daemon.child.pid}/fd`).length;
@@ -177,7 +166,7 @@ test('downloads that are dropped leave no file open, and do not spoil a stop', a
 
 test('only a page of --allow-origin may read an asset and its tag from elsewhere', async (t) => {
   const origin = 'http://localhost:5173';
-  const { daemon } = await serve(t, { a: 'model' }, ['--allow-origin', origin]);
+  const { daemon } = await serveFolder(t, { a: 'model' }, ['--allow-origin', origin]);
   assertHas(await daemon.fetch('/assets/a', { headers: { origin } }), { text: 'model' });
   assertHas((await daemon.fetch('/assets/a', { method: 'HEAD', headers: { origin } })).headers, {
     'access-control-allow-origin': origin,

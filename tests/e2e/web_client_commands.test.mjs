@@ -7,6 +7,7 @@ import ts from 'typescript';
 
 import { startDaemon, startScene } from './support/daemon.mjs';
 import { Editor } from './support/editor.mjs';
+import { serveFolder } from './support/folder.mjs';
 import { assertClose } from './support/math.mjs';
 import { Random, rounds, seeds } from './support/random.mjs';
 import { idsOf, times } from './support/scenes.mjs';
@@ -49,7 +50,8 @@ async function exportWithWarning(client) {
 }
 
 test('the types have every command and field in help, and no other', async (t) => {
-  const client = await open(t, (await startDaemon(t)).address);
+  const { daemon } = await serveFolder(t, { 'a.bin': 'a', 'b.bin': 'b' }, ['--allow-upload']);
+  const client = await open(t, daemon.address);
   const { commands } = await client.help();
   const { named, propertiesOf } = readTypes();
   const names = (list) => list.map(({ name }) => name).sort();
@@ -82,6 +84,8 @@ test('the types have every command and field in help, and no other', async (t) =
     StatusReply: await client.status({ detail: true }),
     StepReply: await client.step(),
     ExportReply: await exportWithWarning(client),
+    AssetsReply: await client.assets({ limit: 1 }),
+    UploadReply: await client.upload({ file: 'c.bin', data: Uint8Array.of(1) }),
     HistoryReply: await client.history(),
     LocksReply: await client.locks(),
     ClientsReply: await client.clients(),

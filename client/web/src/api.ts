@@ -3,6 +3,7 @@ export type { Commands } from './commands/commands.js';
 export type * from './commands/events.js';
 export type * from './commands/replies.js';
 export type * from './commands/requests.js';
+export type { BlobLike, UploadOptions } from './commands/upload.js';
 export type * from './commands/values.js';
 export { Client } from './connection/client.js';
 export type { Roster, RosterEvents } from './connection/roster.js';

@@ -1,5 +1,6 @@
 import type {
   AnyReply,
+  AssetsReply,
   BatchReply,
   ClientsReply,
   Done,
@@ -16,8 +17,10 @@ import type {
   StepReply,
   TreeReply,
   UndoReply,
+  UploadReply,
 } from './replies.js';
 import type { BatchCommand, CommandName, Requests, StepFields } from './requests.js';
+import { type BlobLike, type UploadOptions, uploadInParts } from './upload.js';
 import type { NodeField } from './values.js';
 
 /**
@@ -25,6 +28,8 @@ import type { NodeField } from './values.js';
  * a `ScenedError`. They run in the order of the calls, so there is no need to await each one.
  */
 export abstract class Commands {
+  #lastUpload: Promise<unknown> = Promise.resolve();
+
   /** Sends any command with any fields. Every request gets a reply, so `quiet` is ignored. */
   abstract call(command: string, fields?: object): Promise<AnyReply>;
 
@@ -166,6 +171,29 @@ export abstract class Commands {
   /** Writes a subtree as a scene document or as glTF. */
   export(fields?: Requests['export']): Promise<ExportReply> {
     return this.#call('export', fields);
+  }
+
+  /** Lists the files in the server's assets. */
+  assets(fields?: Requests['assets']): Promise<AssetsReply> {
+    return this.#call('assets', fields);
+  }
+
+  /** Sends one part of a file. `uploadFile` sends them all. */
+  upload(fields: Requests['upload']): Promise<UploadReply> {
+    return this.#call('upload', fields);
+  }
+
+  /**
+   * Puts a model or an image into the server's assets, as `file`. Files go one after another, and
+   * other commands pass between their parts, so await this before you `load` it.
+   */
+  uploadFile(
+    file: string,
+    contents: Uint8Array | BlobLike,
+    options: UploadOptions = {},
+  ): Promise<void> {
+    const start = () => uploadInParts((part) => this.upload(part), file, contents, options);
+    return (this.#lastUpload = this.#lastUpload.then(start, start));
   }
 
   /** Takes back this connection's last step. It needs the `history` option of `connect`. */

@@ -18,6 +18,9 @@ export function encodeRequest(cmd: string, fields: object | undefined, toBase64:
       const commands = request.commands as (Fields | null)[];
       request.commands = commands.map((command) => packPoses(command, toBase64));
     }
+    if (cmd === 'upload' && request.data instanceof Uint8Array) {
+      request.data = toBase64(request.data);
+    }
     return JSON.stringify(packPoses(request, toBase64), checkValue);
   } catch (cause) {
     throw new ScenedError('invalid_argument', `${cmd}: ${messageOf(cause)}`, { cause });

@@ -1,6 +1,7 @@
 // What each command answers when it succeeds.
 import type { BatchCommand } from './requests.js';
 import type {
+  AssetInfo,
   ClientId,
   HistoryStep,
   JsonObject,
@@ -97,6 +98,20 @@ export interface ExportReply extends Done {
   document: JsonObject;
   /** What a glTF document had to leave out. */
   warnings?: string[];
+}
+
+export interface AssetsReply extends Done {
+  files: AssetInfo[];
+  /** `limit` cut the list. */
+  more?: boolean;
+  /** The most bytes that an uploaded file may have, or 0 if the server takes none. */
+  maxUpload: number;
+}
+
+export interface UploadReply extends Done {
+  received: number;
+  /** The file is now there. */
+  done: boolean;
 }
 
 export interface UndoReply extends Done {

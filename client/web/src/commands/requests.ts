@@ -121,6 +121,8 @@ export interface Requests extends NodeRequests {
     gltfScene?: number;
   };
   export: { node?: NodeRef; format?: 'scene' | 'gltf' };
+  assets: { under?: string; limit?: number; after?: string };
+  upload: { file: string; data: Uint8Array | string; size?: number; offset?: number };
   undo: NoFields;
   redo: NoFields;
   history: { limit?: number };

@@ -121,6 +121,15 @@ export interface Peer {
   state: JsonObject | null;
 }
 
+export interface AssetInfo {
+  /** Its path from the folder, as `load` and the props `asset` and `image` take it. */
+  file: string;
+  kind: 'model' | 'buffer' | 'image' | 'scene' | 'other';
+  size: number;
+  /** In seconds since 1970. */
+  modified: number;
+}
+
 export interface Lock {
   node: NodeId;
   client: ClientId;
