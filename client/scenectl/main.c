@@ -70,14 +70,10 @@ static const struct {
     const char *word, *sends;
     outcome (*show)(tool *self);
 } views[] = {
-    {"help", "help", show_help},
-    {"tree", "tree", show_tree},
-    {"watch", "subscribe", show_stream},
-    {"top", "status", show_top},
-    {"lock", "lock", show_passing},
-    {"setPresence", "setPresence", show_passing},
-    {"undo", "undo", show_history},
-    {"redo", "redo", show_history},
+    {"help", "help", show_help},          {"tree", "tree", show_tree},
+    {"watch", "subscribe", show_stream},  {"top", "status", show_top},
+    {"lock", "lock", show_passing},       {"setPresence", "setPresence", show_passing},
+    {"undo", "undo", show_history},       {"redo", "redo", show_history},
     {"history", "history", show_history},
 };
 

@@ -9,8 +9,8 @@
 typedef struct script {
     const char *name; ///< For messages.
     buffer text;
-    size_t next; ///< Where the next line begins.
-    size_t line; ///< The number of the latest, from 1.
+    size_t next;        ///< Where the next line begins.
+    size_t line;        ///< The number of the latest, from 1.
     bool needs_history; ///< It has `undo`, `redo` or `history`.
 } script;
 

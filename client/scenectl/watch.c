@@ -107,8 +107,8 @@ static outcome show_frame(watcher *self, const scened_event *event) {
 
 static void print_notice(const scened_notice *notice) {
     static const char *const verbs[] = {
-        [SCENED_NOTICE_JOINED] = "joined",     [SCENED_NOTICE_DISCONNECTED] = "left",
-        [SCENED_NOTICE_PRESENCE] = "shows",    [SCENED_NOTICE_LOCK] = "locked",
+        [SCENED_NOTICE_JOINED] = "joined",       [SCENED_NOTICE_DISCONNECTED] = "left",
+        [SCENED_NOTICE_PRESENCE] = "shows",      [SCENED_NOTICE_LOCK] = "locked",
         [SCENED_NOTICE_INPUT] = "sent input to",
     };
     printf("client %" PRIu64 "%s", notice->client, notice->name[0] ? " " : "");

@@ -55,10 +55,10 @@ test('assets lists what clients can read, by name and in pages', async (t) => {
       'scene a.scene.json',
       'model alias.glb',
       'model b/Tänk.GLB',
-      'image b/c/wall.jpg',
       'buffer b/c/mesh.bin',
+      'image b/c/wall.jpg',
       'other notes.txt',
-    ].sort((a, b) => (a.split(' ')[1] < b.split(' ')[1] ? -1 : 1)),
+    ],
   );
   assert.deepEqual(files[2], { file: 'b/Tänk.GLB', kind: 'model', size: 3, modified: 1000 });
   const first = await client.call('assets', { under: 'b/', limit: 2 });
@@ -213,7 +213,8 @@ test('a disk that refuses gives io_error, and leaves nothing', async (t) => {
 });
 
 test('an upload removes the drafts that a crash left long ago, and no others', async (t) => {
-  const [stale, fresh, foreign] = ['0'.repeat(16), 'f'.repeat(16), 'mine'].map((m) => `.upload-${m}`);
+  const marks = ['0'.repeat(16), 'f'.repeat(16), 'mine'];
+  const [stale, fresh, foreign] = marks.map((mark) => `.upload-${mark}`);
   const files = { [stale]: '', [fresh]: '', [foreign]: '' };
   const { client, inFolder, onDisk } = await start(t, [], files);
   for (const name of [stale, foreign]) fs.utimesSync(inFolder(name), 1000, 1000);

@@ -50,8 +50,9 @@ async function exportWithWarning(client) {
 }
 
 test('the types have every command and field in help, and no other', async (t) => {
-  const { daemon } = await serveFolder(t, { 'a.bin': 'a', 'b.bin': 'b' }, ['--allow-upload']);
-  const client = await open(t, daemon.address);
+  const files = { 'a.bin': 'a', 'b.bin': 'b' };
+  const flags = (inFolder) => ['--allow-upload', '--data', inFolder('../data')];
+  const client = await open(t, (await serveFolder(t, files, flags)).daemon.address);
   const { commands } = await client.help();
   const { named, propertiesOf } = readTypes();
   const names = (list) => list.map(({ name }) => name).sort();
@@ -86,6 +87,7 @@ test('the types have every command and field in help, and no other', async (t) =
     ExportReply: await exportWithWarning(client),
     AssetsReply: await client.assets({ limit: 1 }),
     UploadReply: await client.upload({ file: 'c.bin', data: Uint8Array.of(1) }),
+    BackupReply: await client.backup(),
     HistoryReply: await client.history(),
     LocksReply: await client.locks(),
     ClientsReply: await client.clients(),

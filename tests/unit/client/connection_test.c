@@ -157,6 +157,32 @@ static void an_event_loop_of_ones_own_can_drive_it(void **state) {
     scened_replica_destroy(replica);
 }
 
+static void notices_tell_what_another_client_does(void **state) {
+    call("{\"cmd\":\"subscribe\",\"events\":[\"presence\",\"lock\"]}");
+    scened_client_options options = scened_default_client_options();
+    options.server = scened_server_address(server);
+    scened_client *other;
+    assert_ok(scened_client_connect(&options, &other, NULL));
+    assert_ok(scened_client_send(other, "{\"cmd\":\"hello\",\"name\":\"painter\"}"));
+    assert_ok(scened_client_send(other, "{\"cmd\":\"setPresence\",\"state\":{\"at\":[1]}}"));
+    assert_ok(scened_client_send(other, "{\"cmd\":\"lock\",\"node\":1}"));
+    assert_ok(scened_client_finish(other));
+    call("{\"cmd\":\"status\"}");
+
+    const scened_notice *notice;
+    assert_status(scened_client_read_notice(client, scened_client_next_event(client), &notice),
+                  SCENED_INVALID_ARGUMENT);
+    assert_ok(scened_client_read_notice(client, scened_client_next_event(client), &notice));
+    assert_int_equal(notice->kind, SCENED_NOTICE_PRESENCE);
+    assert_string_equal(notice->name, "painter");
+    assert_string_equal(notice->json, "{\"at\":[1]}");
+    assert_ok(scened_client_read_notice(client, scened_client_next_event(client), &notice));
+    assert_int_equal(notice->kind, SCENED_NOTICE_LOCK);
+    assert_true(notice->locked && notice->node == 1 && notice->client == 2);
+    assert_status(scened_client_upload(other, "a.bin", "a", 1), SCENED_FORBIDDEN);
+    scened_client_close(other);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLIENT_TEST(a_refusal_has_its_code_and_its_reply),
@@ -165,6 +191,7 @@ int main(void) {
         CLIENT_TEST(a_long_pipeline_does_not_deadlock),
         CLIENT_TEST(poses_are_set_all_or_none),
         CLIENT_TEST(an_event_loop_of_ones_own_can_drive_it),
+        CLIENT_TEST(notices_tell_what_another_client_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 import type {
   AnyReply,
   AssetsReply,
+  BackupReply,
   BatchReply,
   ClientsReply,
   Done,
@@ -234,6 +235,11 @@ export abstract class Commands {
   /** Shows others a state of this client's own. It is published again after a reconnection. */
   setPresence(fields: Requests['setPresence']): Promise<Done> {
     return this.#call('setPresence', fields);
+  }
+
+  /** Has the server copy its stored data, while edits go on. */
+  backup(fields?: Requests['backup']): Promise<BackupReply> {
+    return this.#call('backup', fields);
   }
 
   /** Starts frames afresh, and resolves once the client's replica holds the whole scene. */

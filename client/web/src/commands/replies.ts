@@ -77,6 +77,8 @@ export interface StatusReply extends Done {
   camera: NodeId | null;
   nodes: number;
   clients: number;
+  /** With `--data`. While it is `failing`, edits get `io_error`. */
+  storage?: 'ok' | 'failing';
   /** With `detail`. */
   timing?: { ticks: number; tickTime: Spread; lateness: Spread };
   /** With `detail`. */
@@ -132,6 +134,12 @@ export interface LocksReply extends Done {
 export interface ClientsReply extends Done {
   /** This client too. */
   clients: Peer[];
+}
+
+export interface BackupReply extends Done {
+  /** Its path within the server's `--data` folder. */
+  file: string;
+  bytes: number;
 }
 
 type FieldsOf<Command> = Command extends { fields: readonly (infer Field extends NodeField)[] }

@@ -131,6 +131,7 @@ export interface Requests extends NodeRequests {
   locks: NoFields;
   clients: NoFields;
   setPresence: { state: object | null };
+  backup: { name?: string };
   subscribe: SubscribeOptions;
   unsubscribe: NoFields;
   sync: NoFields;
