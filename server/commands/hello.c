@@ -36,7 +36,7 @@ static scened_status choose_scene(call *self, const char *name, greeting *plan) 
     const client *sender = self->client;
     if (name)
         TRY(scenes_find(self, plan->who.rights, name, &plan->target));
-    else if (plan->is_another && grant_has_scene(plan->who.rights, MAIN_SCENE))
+    else if (plan->is_another && grant_has_scene(plan->who.rights, MAIN_SCENE_NAME))
         plan->target = self->service->stages.main;
     if (!plan->is_another && client_is_inside(sender) && plan->target == sender->stage)
         plan->target = NULL;

@@ -31,7 +31,7 @@ static scened_status refuse_outsider(call *self) {
         return FAIL(&self->error, SCENED_NOT_FOUND,
                     "this connection's scene was dropped: \"use\" another");
     return FAIL(&self->error, SCENED_FORBIDDEN,
-                "this token is not for the scene \"" MAIN_SCENE
+                "this token is not for the scene \"" MAIN_SCENE_NAME
                 "\": \"use\" one that \"scenes\" lists");
 }
 

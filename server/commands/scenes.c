@@ -34,7 +34,7 @@ scened_status scenes_open(service *shared, stage *made, scened_error *error) {
 scened_status scenes_drop(service *shared, stage *dropped, scened_error *error) {
     if (dropped == shared->stages.main)
         return FAIL(error, SCENED_INVALID_ARGUMENT,
-                    "the scene \"" MAIN_SCENE "\" cannot be dropped");
+                    "the scene \"" MAIN_SCENE_NAME "\" cannot be dropped");
     if (dropped->is_advancing)
         return FAIL(error, SCENED_CONFLICT, "a scene cannot be dropped from its own callback");
     for (client *each; (each = TAILQ_FIRST(&dropped->members));) {

@@ -68,7 +68,7 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     clip_cache_init(&shared->clips, shared->assets, options->max_file, errands);
     TRY(gate_init(shared, options->tokens, error));
     stage *first;
-    TRY(scenes_prepare(shared, MAIN_SCENE, &first, error));
+    TRY(scenes_prepare(shared, MAIN_SCENE_NAME, &first, error));
     first->is_pinned = true;
     stage_open(first);
     shared->stages.main = first;

@@ -10,7 +10,7 @@
 
 static void log_for_scene(void *owner, scened_log_level level, const char *message) {
     const stage *self = owner;
-    if (strcmp(self->name, MAIN_SCENE) == 0)
+    if (strcmp(self->name, MAIN_SCENE_NAME) == 0)
         logger_write(self->log, level, "%s", message);
     else
         logger_write(self->log, level, "scene \"%.64s\": %s", self->name, message);

@@ -49,7 +49,7 @@ stage *stage_set_find(const stage_set *self, const char *name) {
 scened_status stage_set_check_name(const stage_set *self, const char *name, scened_error *error) {
     if (!name || !*name || u8_check((const uint8_t *)name, strlen(name)))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "a scene needs a name, in UTF-8");
-    if (strlen(name) > self->options->scene.max_name && strcmp(name, MAIN_SCENE) != 0)
+    if (strlen(name) > self->options->scene.max_name && strcmp(name, MAIN_SCENE_NAME) != 0)
         return FAIL(error, SCENED_LIMIT, "the scene's name is longer than --max-name (%" PRIu32 ")",
                     self->options->scene.max_name);
     if (stage_set_find(self, name))

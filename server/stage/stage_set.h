@@ -8,7 +8,7 @@
 
 #include "server/stage/stage.h"
 
-#define MAIN_SCENE "main"
+#define MAIN_SCENE_NAME "main"
 
 typedef TAILQ_HEAD(stage_queue, stage) stage_queue;
 
