@@ -109,6 +109,18 @@ scened_status keyring_restore(keyring *self, const token_key *stored, scened_err
     return insert(self, stored, &added, error);
 }
 
+static void free_key(void *unwanted) {
+    free(((token_key *)unwanted)->rights);
+    free(unwanted);
+}
+
+static void delete_key(keyring *self, token_key *unwanted) {
+    tdelete(unwanted, &self->by_digest, compare_keys);
+    LIST_REMOVE(unwanted, link);
+    self->count--;
+    free_key(unwanted);
+}
+
 /// Gives the key the digest of `token`, and a new id unless it has one.
 static scened_status add(keyring *self, const char *token, token_key fresh, token_key **added,
                          scened_error *error) {
@@ -119,22 +131,10 @@ static scened_status add(keyring *self, const char *token, token_key fresh, toke
     TRY(insert(self, &fresh, added, error));
     if (!fresh.client)
         (*added)->client = ++*self->last_client_id;
-    self->observer->on_added(self->owner, *added);
-    return SCENED_OK;
-}
-
-static void free_key(void *unwanted) {
-    free(((token_key *)unwanted)->rights);
-    free(unwanted);
-}
-
-static void delete_key(keyring *self, token_key *unwanted, const char *reason) {
-    tdelete(unwanted, &self->by_digest, compare_keys);
-    LIST_REMOVE(unwanted, link);
-    self->count--;
-    self->observer->on_deleted(self->owner, unwanted);
-    self->observer->on_ended(self->owner, unwanted->client, reason);
-    free_key(unwanted);
+    scened_status status = self->observer->on_added(self->owner, *added, error);
+    if (status != SCENED_OK)
+        delete_key(self, *added);
+    return status;
 }
 
 void keyring_free(keyring *self) {
@@ -224,8 +224,11 @@ scened_status keyring_revoke(keyring *self, uint64_t client, scened_error *error
                     "the token of client %" PRIu64 " is from --tokens: take it out of that file, "
                     "and send the daemon SIGHUP",
                     client);
-    if (known->origin == ORIGIN_CREATED)
-        delete_key(self, find_key(self, known), "revoked");
+    if (known->origin == ORIGIN_REVOKED_GUEST)
+        return SCENED_OK;
+    TRY(self->observer->on_deleted(self->owner, known, error));
+    delete_key(self, find_key(self, known));
+    self->observer->on_ended(self->owner, client, "revoked");
     return SCENED_OK;
 }
 
@@ -235,9 +238,13 @@ void keyring_expire(keyring *self, double now) {
     self->next_expiry = 0;
     for (token_key *each = LIST_FIRST(&self->keys), *next; each; each = next) {
         next = LIST_NEXT(each, link);
-        if (each->expires <= now)
-            delete_key(self, each, "expired");
-        else
+        if (each->expires > now) {
             note_expiry(self, fmax(each->expires, now + EXPIRY_GRAIN));
+            continue;
+        }
+        // A copy that the observer fails to delete is harmless, since it has expired too.
+        (void)self->observer->on_deleted(self->owner, each, NULL);
+        self->observer->on_ended(self->owner, each->client, "expired");
+        delete_key(self, each);
     }
 }

@@ -33,8 +33,9 @@ typedef struct token_key {
 } token_key;
 
 typedef struct keyring_observer {
-    void (*on_added)(void *owner, const token_key *added);
-    void (*on_deleted)(void *owner, const token_key *deleted);
+    // Either can refuse, and the key then stays as it was.
+    scened_status (*on_added)(void *owner, const token_key *added, scened_error *error);
+    scened_status (*on_deleted)(void *owner, const token_key *deleted, scened_error *error);
     /// The client's connections must end. `reason` is "revoked", "changed" or "expired".
     void (*on_ended)(void *owner, uint64_t client, const char *reason);
 } keyring_observer;

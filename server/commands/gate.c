@@ -1,7 +1,10 @@
 #include "server/commands/gate.h"
 
+#include "protocol/json_read.h"
+#include "protocol/json_write.h"
 #include "protocol/support/error.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <netinet/in.h>
 #include <openssl/rand.h>
@@ -9,16 +12,42 @@
 /// A network may make this many seconds' worth of failed logins at once.
 #define LOGIN_CREDIT 2.0
 
+/// The stored role of a guest's token that was revoked. One from the file has none.
+#define REVOKED "revoked"
+
+_Static_assert(DIGEST_SIZE == (int)TOKEN_HASH_SIZE && DIGEST_SIZE == (int)SECRET_SIZE,
+               "they are stored as they are");
+
 // ---- What the keyring reports ------------------------------------------------------------------
 
-static void on_added(void *owner, const token_key *added) {
-    (void)owner;
-    (void)added;
+static scened_status on_added(void *owner, const token_key *added, scened_error *error) {
+    store *disk = ((service *)owner)->store;
+    if (!disk)
+        return SCENED_OK;
+    token_row row = {.client = added->client,
+                     .expires = isfinite(added->expires) ? added->expires : 0};
+    memcpy(row.hash, added->digest, sizeof row.hash);
+    const grant *rights = added->rights;
+    if (added->origin != ORIGIN_FILE)
+        row.role = rights ? role_names[rights->role] : REVOKED;
+    buffer scenes = {0};
+    if (rights && rights->scenes) {
+        buffer_append_char(&scenes, '[');
+        for (size_t i = 0; i < rights->scene_count; i++) {
+            json_write_separator(&scenes);
+            json_write_string(&scenes, rights->scenes[i]);
+        }
+        buffer_append_char(&scenes, ']');
+        row.scenes = buffer_text(&scenes);
+    }
+    scened_status status = scenes.failed ? FAIL_MEMORY(error) : store_put_token(disk, &row, error);
+    buffer_free(&scenes);
+    return status;
 }
 
-static void on_deleted(void *owner, const token_key *deleted) {
-    (void)owner;
-    (void)deleted;
+static scened_status on_deleted(void *owner, const token_key *deleted, scened_error *error) {
+    store *disk = ((service *)owner)->store;
+    return disk ? store_delete_token(disk, deleted->digest, error) : SCENED_OK;
 }
 
 static void on_ended(void *owner, uint64_t id, const char *reason) {
@@ -46,6 +75,36 @@ scened_status gate_init(service *shared, const char *tokens_file, scened_error *
     return SCENED_OK;
 }
 
+/// NULL if the row makes no sense, or memory ran out.
+static grant *read_stored_rights(const token_row *row) {
+    scened_role role = role_from_name(row->role);
+    if (!role || !row->scenes)
+        return role ? grant_create(role, NULL, 0) : NULL;
+    cJSON *list = NULL;
+    const char *names[MAX_TOKEN_SCENES];
+    size_t count = 0;
+    bool is_fine = json_parse_value(row->scenes, &list, NULL) == SCENED_OK && cJSON_IsArray(list);
+    for (const cJSON *each = is_fine ? list->child : NULL; each && is_fine; each = each->next)
+        if ((is_fine = cJSON_IsString(each) && count < MAX_TOKEN_SCENES))
+            names[count++] = each->valuestring;
+    grant *rights = is_fine ? grant_create(role, names, count) : NULL;
+    cJSON_Delete(list);
+    return rights;
+}
+
+scened_status gate_restore_token(service *shared, const token_row *row, scened_error *error) {
+    token_key stored = {.client = row->client,
+                        .expires = row->expires != 0 ? row->expires : INFINITY};
+    memcpy(stored.digest, row->hash, sizeof stored.digest);
+    stored.origin = !row->role                        ? ORIGIN_FILE
+                    : strcmp(row->role, REVOKED) == 0 ? ORIGIN_REVOKED_GUEST
+                                                      : ORIGIN_CREATED;
+    if (stored.origin == ORIGIN_CREATED && !(stored.rights = read_stored_rights(row)))
+        return FAIL(error, SCENED_IO_ERROR, "the stored token of client %" PRIu64 " cannot be read",
+                    row->client);
+    return keyring_restore(&shared->gate.keys, &stored, error);
+}
+
 void gate_free(service *shared) {
     keyring_free(&shared->gate.keys);
     free(shared->gate.tokens_file);
@@ -62,6 +121,8 @@ scened_status gate_load_tokens(service *shared, scened_error *error) {
     if (status == SCENED_OK)
         logger_write(&shared->log, SCENED_LOG_INFO, "read %zu tokens", list.tokens.count);
     token_list_free(&list);
+    if (shared->store)
+        store_request(shared->store);
     return status;
 }
 

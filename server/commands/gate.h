@@ -4,8 +4,13 @@
 
 #include "server/commands/service.h"
 
+enum {
+    MAX_TOKEN_SCENES = 64, ///< For a token that is created by a command.
+};
+
 /// Call it before the store is opened, which replaces the secret and brings back stored tokens.
 scened_status gate_init(service *shared, const char *tokens_file, scened_error *error);
+scened_status gate_restore_token(service *shared, const token_row *row, scened_error *error);
 void gate_free(service *shared);
 
 /// Reads the tokens file, if there is one. After a failure the old tokens are still in force.

@@ -27,6 +27,8 @@ scened_status scenes_prepare(service *shared, const char *name, stage **made, sc
 
 scened_status scenes_open(service *shared, stage *made, scened_error *error) {
     TRY(stage_set_check_name(&shared->stages, made->name, error));
+    if (shared->store)
+        TRY(store_add_scene(shared->store, made->name, made->scene, error));
     stage_open(made);
     return SCENED_OK;
 }
@@ -43,6 +45,8 @@ scened_status scenes_drop(service *shared, stage *dropped, scened_error *error) 
         events_tell_dropped(each, dropped->name);
         shared->wake(shared, each); // Its command may be waiting for that scene.
     }
+    if (shared->store)
+        store_drop_scene(shared->store, dropped->scene);
     stage_close(dropped);
     return SCENED_OK;
 }

@@ -6,7 +6,6 @@
 #include <math.h>
 
 enum {
-    MAX_TOKEN_SCENES = 64,
     MAX_KICK_MESSAGE = 1024,
 };
 

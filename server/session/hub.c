@@ -35,6 +35,15 @@ static void wake_for_job(service *shared, client *waiter) {
         self->wake(self->owner);
 }
 
+/// For the main scene and stored ones, neither of which the store needs to be told of.
+static scened_status open_scene(service *shared, const char *name, stage **made,
+                                scened_error *error) {
+    TRY(scenes_prepare(shared, name, made, error));
+    stage_open(*made);
+    stage_release(*made);
+    return SCENED_OK;
+}
+
 scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
                        errand_runner errands, scened_error *error) {
     service *shared = &self->service;
@@ -67,12 +76,8 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
         TRY(asset_folder_create(options->assets, options->max_file, &shared->assets, error));
     clip_cache_init(&shared->clips, shared->assets, options->max_file, errands);
     TRY(gate_init(shared, options->tokens, error));
-    stage *first;
-    TRY(scenes_prepare(shared, MAIN_SCENE_NAME, &first, error));
-    first->is_pinned = true;
-    stage_open(first);
-    shared->stages.main = first;
-    stage_release(first);
+    TRY(open_scene(shared, MAIN_SCENE_NAME, &shared->stages.main, error));
+    shared->stages.main->is_pinned = true;
     return SCENED_OK;
 }
 
@@ -85,6 +90,18 @@ static void on_commit(void *owner) {
     self->wake(self->owner);
 }
 
+static scened_status restore_scene(void *owner, const char *name, scened_scene **scene,
+                                   scened_error *error) {
+    stage *made;
+    TRY(open_scene(owner, name, &made, error));
+    *scene = made->scene;
+    return SCENED_OK;
+}
+
+static scened_status restore_token(void *owner, const token_row *row, scened_error *error) {
+    return gate_restore_token(owner, row, error);
+}
+
 scened_status hub_open_store(hub *self, const char *folder, errand_runner writer,
                              scened_error *error) {
     service *shared = &self->service;
@@ -94,6 +111,9 @@ scened_status hub_open_store(hub *self, const char *folder, errand_runner writer
         .errands = writer,
         .epoch = &shared->epoch,
         .last_client_id = &shared->last_client_id,
+        .secret = &shared->gate.keys.secret,
+        .make_scene = restore_scene,
+        .take_token = restore_token,
         .on_change = on_commit,
         .owner = self,
     };

@@ -225,6 +225,9 @@ export class Editor {
       bounds: () => random.pick([null, [-1, -2, -3, 0.1, 2, random.below(9)]]),
     };
     if (this.isWild) {
+      makers.owner = () => random.pick([null, 3, 4]);
+      makers.ownerMoves = () => random.chance(0.5);
+      makers.audience = () => random.pick([null, [], [4, 3]]);
       makers.behaviors = () => ({
         spin: random.pick([null, { axis: random.vector(1), speed: random.between(-9, 9) }]),
         move: random.pick([null, { velocity: random.vector(3 * REACH) }]),

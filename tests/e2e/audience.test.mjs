@@ -1,0 +1,144 @@
+// A node outside a client's audience does not exist for it.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import { logIn, startGuarded } from './support/access.mjs';
+import { Editor, GROUPS } from './support/editor.mjs';
+import { pack } from './support/math.mjs';
+import { Random, rounds, seeds } from './support/random.mjs';
+import { idsOf, times } from './support/scenes.mjs';
+import { assertMatches, readScene } from './support/view.mjs';
+
+const NEVER = 987654321;
+
+/** The scene as a client should see it, worked out from an admin's. */
+function seenBy(id, { nodes, camera }) {
+  const admits = ({ audience }) => audience?.includes(id) ?? true;
+  const seen = new Map();
+  for (const node of nodes.values()) {
+    const isSeen = node.node === 1 || (seen.has(node.parent) && admits(node) && admits(nodes.get(1)));
+    if (isSeen) seen.set(node.node, { ...node });
+  }
+  for (const node of seen.values()) node.children = node.children.filter((child) => seen.has(child));
+  return { nodes: seen, camera: seen.has(camera) ? camera : null };
+}
+
+/** Every request that can name a node. */
+const probesOf = (node) => [
+  { cmd: 'get', node },
+  { cmd: 'tree', node },
+  { cmd: 'tree', after: node },
+  { cmd: 'find', under: node },
+  { cmd: 'subscribe', under: node },
+  { cmd: 'subscribe', near: { node, radius: 1 } },
+  { cmd: 'input', node, event: { type: 'a' } },
+  { cmd: 'translate', node, by: [1, 0], ifRevision: 0 },
+  { cmd: 'setPoses', nodes: [node], positions: pack(Float64Array, [[0, 0, 0]]) },
+  { cmd: 'batch', commands: [{ cmd: 'get', node }] },
+  ...['set', 'remove', 'export', 'lock'].map((cmd) => ({ cmd, node })),
+];
+
+async function checkReplies(client, admin, whole, seen, random) {
+  const isSeen = (id) => seen.nodes.has(id);
+  assert.deepEqual(await readScene(client), seen);
+  assert.equal((await client.call('status')).nodes, seen.nodes.size);
+  for (const request of [{ cmd: 'drawOrder' }, { cmd: 'find' }, { cmd: 'find', group: 'red' }]) {
+    assert.deepEqual((await client.request(request)).nodes, (await admin.request(request)).nodes.filter(isSeen));
+  }
+  const [first] = [...seen.nodes.values()].filter((node) => node.node !== 1 && node.name === 'arm');
+  assert.deepEqual((await client.call('find', { name: 'arm', first: true })).nodes, first ? [first.node] : []);
+  const tops = await Promise.all((await admin.call('find', { detached: true })).nodes.map((node) => admin.get(node)));
+  assert.deepEqual(
+    (await client.call('find', { detached: true })).nodes,
+    idsOf(tops.filter(({ audience }) => audience?.includes(client.id) ?? true)),
+  );
+
+  const hidden = [...whole.nodes.values()].filter(({ node }) => !isSeen(node));
+  for (const { path } of random.some([...whole.nodes.values()], 0.3).filter(({ path }) => path)) {
+    const matches = [...seen.nodes.values()].filter((node) => node.path === path);
+    const { node, error } = await client.request({ cmd: 'get', node: path });
+    assert.equal(node ?? error.code, matches.length > 1 ? 'ambiguous' : (matches[0]?.node ?? 'not_found'));
+    for (const id of error?.message.match(/(?<=such as |and )\d+/g) ?? []) assert.ok(isSeen(+id));
+  }
+  if (hidden.length === 0) return 0;
+  const { node } = random.pick(hidden);
+  for (const [i, probe] of probesOf(node).entries()) {
+    const [real, unreal] = [await client.request(probe), await client.request(probesOf(NEVER)[i])];
+    assert.equal(JSON.stringify(real), JSON.stringify(unreal).replace(NEVER, node));
+  }
+  return 1;
+}
+
+for (const seed of seeds(2)) {
+  test(`nothing outside a client's audience reaches it (seed ${seed})`, async (t) => {
+    const { daemon, admin } = await startGuarded(t, ['--guests', 'player', '--max-command-rate', '0']);
+    const random = new Random(seed);
+    const editor = new Editor(admin, random, { size: 40 });
+    await editor.send({ cmd: 'add', parent: 1, ...editor.subtreeFields(25) });
+    const clients = [await logIn(daemon, 'viewer-token'), ...(await Promise.all(times(4, () => logIn(daemon))))];
+    // The first three have equal options, so they share frames while nothing is hidden.
+    const options = [{}, {}, {}, { encoding: 'binary', space: 'local', without: [GROUPS[0]] }, { encoding: 'binary', under: 2, rate: 20 }];
+    for (const [i, client] of clients.entries()) await client.subscribe(options[i]);
+    let probed = 0;
+
+    for (let round = 0; round < rounds(50); round++) {
+      for (let i = random.below(6); i > 0; i--) await editor.edit();
+      const hiding = (await admin.tree({ fields: ['audience'] })).filter(({ audience }) => audience);
+      const isLifted = round % 10 > 6;
+      for (const { node } of isLifted ? hiding : random.some(hiding, 0.2)) {
+        await admin.call('set', { node, audience: null });
+      }
+      for (const node of times(isLifted ? 0 : random.below(3), () => editor.pick())) {
+        const audience = random.some(clients, node === 1 ? 0.8 : 0.4).map(({ id }) => id);
+        await admin.call('set', { node, audience, owner: random.pick(clients).id, ownerMoves: true });
+      }
+      await admin.call('step');
+
+      const whole = await readScene(admin);
+      for (const client of clients) {
+        const seen = seenBy(client.id, whole);
+        for (const frame of await client.sync()) {
+          const { added, changed, left, world, local, teleported } = frame;
+          for (const id of [added, changed, left, world, local, teleported].flatMap((list) => idsOf(list))) {
+            assert.ok(seen.nodes.has(id), `node ${id} is in ${JSON.stringify(frame)}`);
+          }
+        }
+        assertMatches(client.replica, seen);
+        if (random.chance(0.3)) probed += await checkReplies(client, admin, whole, seen, random);
+      }
+    }
+    assert.ok(probed > 5, `only ${probed} hidden nodes were probed`);
+  });
+}
+
+test('a subscription stops following a node that has been hidden from it', async (t) => {
+  const { daemon, admin } = await startGuarded(t);
+  const viewer = await logIn(daemon, 'viewer-token');
+  const [spy, here, there] = [await admin.add({}), await admin.add({}), await admin.add({ position: [100, 0] })];
+  await viewer.subscribe({ near: { node: spy, radius: 5 } });
+  await admin.call('set', { node: spy, audience: [] });
+  await admin.call('translate', { node: spy, by: [100, 0] });
+  assert.deepEqual((await viewer.sync()).at(-1).removed, [spy]);
+  assert.deepEqual([...viewer.replica.nodes.keys()], [1, here]);
+  await admin.call('translate', { node: spy, by: [1, 0] });
+  assert.deepEqual(await viewer.sync(), []);
+  await admin.call('set', { node: spy, audience: [viewer.id] });
+  await viewer.sync();
+  assert.deepEqual([...viewer.replica.nodes.keys()], [1, spy, there]);
+});
+
+test('editors see all, and presence is for them alone', async (t) => {
+  const { daemon, admin } = await startGuarded(t);
+  const node = await admin.add({ audience: [9, 5, 9] });
+  assert.deepEqual((await (await logIn(daemon, 'editor-token')).get(node)).audience, [5, 9]);
+  await admin.subscribe();
+  await admin.call('setPresence', { state: { selection: [node] } });
+  const player = await logIn(daemon, 'player-token');
+  for (const request of [{ cmd: 'clients' }, { cmd: 'locks' }, { cmd: 'subscribe', events: ['presence'] }]) {
+    await player.refused(request, 'forbidden');
+  }
+  assert.deepEqual((await player.call('status', { detail: true })).subscribers, []);
+  for (const fields of [{ audience: [0] }, { audience: ['1'] }, { audience: 1 }, { owner: 1e15 }, { owner: 1.5 }]) {
+    await admin.refused({ cmd: 'set', node, ...fields }, 'invalid_argument');
+  }
+});
