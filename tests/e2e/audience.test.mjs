@@ -78,7 +78,10 @@ for (const seed of seeds(2)) {
     const clients = [await logIn(daemon, 'viewer-token'), ...(await Promise.all(times(4, () => logIn(daemon))))];
     // The first three have equal options, so they share frames while nothing is hidden.
     const options = [{}, {}, {}, { encoding: 'binary', space: 'local', without: [GROUPS[0]] }, { encoding: 'binary', under: 2, rate: 20 }];
-    for (const [i, client] of clients.entries()) await client.subscribe(options[i]);
+    for (const [i, client] of clients.entries()) {
+      await client.subscribe(options[i]);
+      await client.sync();
+    }
     let probed = 0;
 
     for (let round = 0; round < rounds(50); round++) {

@@ -81,7 +81,7 @@ test('the matrix has every command, and none runs before hello', async (t) => {
 
 for (const role of ROLES) {
   for (const isInBatch of [false, true]) {
-    test(`a ${role} may do just what the matrix says, ${isInBatch ? 'in a batch' : 'alone'}`, async (t) => {
+    test(`the role ${role} may do just what the matrix says, ${isInBatch ? 'in a batch' : 'alone'}`, async (t) => {
       const { daemon, admin, commands } = await furnish(t);
       const client = await logIn(daemon, `${role}-token`, { history: true });
       const before = await snapshot(admin);
