@@ -1,6 +1,5 @@
 // Loaded into the daemon with LD_PRELOAD. While a file of one of these names is in the folder
 // $DISK_FAULTS, the daemon's writes and syncs behave accordingly.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
@@ -18,6 +17,7 @@ static int fail(int cause) {
     return -1;
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
 ssize_t pwrite64(int file, const void *bytes, size_t size, off64_t offset) {
     if (has_fault("full"))
         return fail(ENOSPC);
@@ -41,3 +41,4 @@ int fsync(int file) {
 int fdatasync(int file) {
     return sync_with("fdatasync", file);
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -38,7 +38,8 @@ export async function startStored(t, data, flags = [], spawnOptions = {}) {
 export async function startOnFaultyDisk(t, data, flags) {
   const library = path.join(scratch, 'faulty_disk.so');
   const source = path.join(repository, 'tests/e2e/support/faulty_disk.c');
-  if (!fs.existsSync(library)) execFileSync('cc', ['-shared', '-fPIC', '-o', library, source]);
+  const options = ['-shared', '-fPIC', '-D_GNU_SOURCE', '-o', library];
+  if (!fs.existsSync(library)) execFileSync('cc', [...options, source]);
   const faults = newFolder();
   const disk = {
     set: (fault) => fs.writeFileSync(path.join(faults, fault), ''),
