@@ -43,6 +43,8 @@ static bool capture_row(commit *self, const node_storage *nodes, slot node) {
         .behavior_count = (uint32_t)part_count(list),
         .name = hold(nodes, node, PART_NAME),
         .type = hold(nodes, node, PART_TYPE),
+        .owner = hold(nodes, node, PART_OWNER),
+        .audience = hold(nodes, node, PART_AUDIENCE),
         .groups = hold(nodes, node, PART_GROUPS),
         .bounds = hold(nodes, node, PART_BOUNDS),
         .props = hold(nodes, node, PART_PROPS),
@@ -104,6 +106,8 @@ void commit_clear(commit *self) {
         const node_row *row = &self->rows.items[i];
         let_go(row->name);
         let_go(row->type);
+        let_go(row->owner);
+        let_go(row->audience);
         let_go(row->groups);
         let_go(row->bounds);
         let_go(row->props);

@@ -13,7 +13,7 @@ typedef struct node_row {
     int64_t order;
     uint64_t revision;
     uint32_t flags, behavior_count;
-    part *name, *type, *groups, *bounds, *props;
+    part *name, *type, *owner, *audience, *groups, *bounds, *props;
 } node_row;
 
 typedef struct behavior_row {

@@ -5,6 +5,8 @@
 #include "server/scene/propagate.h"
 #include "server/stream/node_fields.h"
 
+#include <stdlib.h>
+
 // ---- Writing -----------------------------------------------------------------------------------
 
 static void write_groups(buffer *out, const part *groups) {
@@ -17,10 +19,27 @@ static void write_groups(buffer *out, const part *groups) {
     buffer_append_char(out, ']');
 }
 
-void row_write_fields(buffer *out, const node_row *row) {
-    if (!(row->flags & (NODE_OWN_HIDDEN | NODE_OWN_LAYER | NODE_MODE)) && !row->groups &&
-        !row->bounds)
+static void write_access(buffer *out, const node_row *row) {
+    if (row->owner) {
+        json_write_key(out, "owner");
+        json_write_id(out, *(const uint64_t *)part_data(row->owner));
+    }
+    if (row->flags & NODE_OWNER_MOVES) {
+        json_write_key(out, "ownerMoves");
+        json_write_bool(out, true);
+    }
+    if (!row->audience)
         return;
+    json_write_key(out, "audience");
+    buffer_append_char(out, '[');
+    for (size_t i = 0; i < row->audience->count; i++) {
+        json_write_separator(out);
+        json_write_id(out, ((const uint64_t *)part_data(row->audience))[i]);
+    }
+    buffer_append_char(out, ']');
+}
+
+void row_write_fields(buffer *out, const node_row *row) {
     buffer_append_char(out, '{');
     if (row->flags & NODE_OWN_HIDDEN) {
         json_write_key(out, "visible");
@@ -40,7 +59,11 @@ void row_write_fields(buffer *out, const node_row *row) {
         json_write_key(out, "bounds");
         json_write_doubles(out, part_data(row->bounds), 6);
     }
-    buffer_append_char(out, '}');
+    write_access(out, row);
+    if (out->size > 1)
+        buffer_append_char(out, '}');
+    else
+        out->size = 0;
 }
 
 void row_write_behaviors(buffer *out, const commit *changes, size_t first, size_t count) {
@@ -82,10 +105,24 @@ static scened_status read_groups(scened_scene *scene, scened_id id, const cJSON 
     return scened_set_groups(scene, id, groups, count);
 }
 
+static scened_status read_audience(scened_scene *scene, scened_id id, const cJSON *list) {
+    uint64_t *clients = calloc((size_t)cJSON_GetArraySize(list) + 1, sizeof *clients);
+    if (!clients)
+        return FAIL_MEMORY(&scene->error);
+    size_t count = 0;
+    const cJSON *item = list->child;
+    for (; item && json_to_uint(item, JSON_ID_LIMIT, &clients[count]); item = item->next)
+        count++;
+    scened_status status =
+        item ? refuse(scene, "audience") : scened_set_audience(scene, id, clients, count);
+    free(clients);
+    return status;
+}
+
 static scened_status read_field(restoration *work, scened_id id, const cJSON *item) {
     scened_scene *scene = work->scene;
     const char *key = item->string;
-    uint64_t layer;
+    uint64_t layer, owner;
     double box[6];
     if (strcmp(key, "visible") == 0 && cJSON_IsBool(item))
         return scened_set_visible(scene, id, cJSON_IsTrue(item));
@@ -98,6 +135,12 @@ static scened_status read_field(restoration *work, scened_id id, const cJSON *it
     if (strcmp(key, "bounds") == 0 && json_to_numbers(item, box, 6) == 6)
         return scened_set_bounds(scene, id,
                                  &(scened_box){vec3_from_doubles(box), vec3_from_doubles(box + 3)});
+    if (strcmp(key, "owner") == 0 && json_to_uint(item, JSON_ID_LIMIT, &owner))
+        return scened_set_owner(scene, id, owner);
+    if (strcmp(key, "ownerMoves") == 0 && cJSON_IsBool(item))
+        return scened_set_owner_moves(scene, id, cJSON_IsTrue(item));
+    if (strcmp(key, "audience") == 0 && cJSON_IsArray(item))
+        return read_audience(scene, id, item);
     return refuse(scene, key);
 }
 

@@ -5,7 +5,7 @@
 #include "server/scene/restore.h"
 #include "server/store/commit.h"
 
-// Each appends nothing if there is nothing but defaults to tell.
+// Each takes an empty buffer, and leaves it so if there is nothing but defaults to tell.
 void row_write_fields(buffer *out, const node_row *row);
 void row_write_behaviors(buffer *out, const commit *changes, size_t first, size_t count);
 

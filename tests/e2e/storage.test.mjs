@@ -46,6 +46,9 @@ for (const fixture of fs.readdirSync(fixtures).filter((name) => name.startsWith(
       Object.fromEntries(Object.keys(expected.nodes[i]).map((key) => [key, node[key]]));
     assert.deepEqual({ ...rest, nodes: nodes.map(known) }, expected);
 
+    await client.call('use', { scene: 'annex' });
+    assert.deepEqual((await client.get('/porch')).position, [0, 0, 5]);
+    await client.call('use', { scene: 'main' });
     await client.call('resume');
     await client.call('step');
     await client.add({ name: 'new' });

@@ -81,6 +81,7 @@ static void wrong_values_are_named(void **state) {
         {"UPDATE nodes SET fields = '[1]'", "\"fields\""},
         {"UPDATE nodes SET fields = '{\"layer\":256}'", "\"layer\""},
         {"UPDATE nodes SET fields = '{\"bounds\":[1,1,1,0,0,0]}'", "minimum above"},
+        {"UPDATE nodes SET fields = '{\"audience\":[1,null]}'", "\"audience\""},
         {"UPDATE nodes SET behaviors = '[{\"name\":1}]'", "\"behaviors\""},
         {"INSERT INTO moves VALUES (1, 1, 99, zeroblob(16) || x'01')", "cut short"},
     };
