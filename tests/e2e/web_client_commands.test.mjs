@@ -27,15 +27,13 @@ function readTypes() {
   );
   const propertiesOf = (type) =>
     Object.fromEntries(
-      type
-        .getProperties()
-        .map((property) => [
-          property.name,
-          {
-            isRequired: !(property.flags & ts.SymbolFlags.Optional),
-            type: checker.getTypeOfSymbol(property),
-          },
-        ]),
+      type.getProperties().map((property) => [
+        property.name,
+        {
+          isRequired: !(property.flags & ts.SymbolFlags.Optional),
+          type: checker.getTypeOfSymbol(property),
+        },
+      ]),
     );
   const named = (name) =>
     propertiesOf(checker.getDeclaredTypeOfSymbol(exported.find((s) => s.name === name)));
@@ -51,7 +49,13 @@ async function exportWithWarning(client) {
 
 test('the types have every command and field in help, and no other', async (t) => {
   const files = { 'a.bin': 'a', 'b.bin': 'b' };
-  const flags = (inFolder) => ['--allow-upload', '--data', inFolder('../data')];
+  const flags = (inFolder) => [
+    '--allow-upload',
+    '--guests',
+    'admin',
+    '--data',
+    inFolder('../data'),
+  ];
   const client = await open(t, (await serveFolder(t, files, flags)).daemon.address);
   const { commands } = await client.help();
   const { named, propertiesOf } = readTypes();
@@ -79,6 +83,7 @@ test('the types have every command and field in help, and no other', async (t) =
     spy.mock.restore();
   }
 
+  const { document } = await client.export();
   const replies = {
     GetReply: await client.get({ node: 1 }),
     HelloReply: client.server,
@@ -88,6 +93,9 @@ test('the types have every command and field in help, and no other', async (t) =
     AssetsReply: await client.assets({ limit: 1 }),
     UploadReply: await client.upload({ file: 'c.bin', data: Uint8Array.of(1) }),
     BackupReply: await client.backup(),
+    ScenesReply: await client.scenes({ detail: true }),
+    CreateSceneReply: await client.createScene({ scene: 'b', document }),
+    TokenReply: await client.createToken({ role: 'viewer' }),
     HistoryReply: await client.history(),
     LocksReply: await client.locks(),
     ClientsReply: await client.clients(),

@@ -124,3 +124,40 @@ for (const seed of seeds(1)) {
     }
   });
 }
+
+test('a guest comes back to its scene under its id, and a kicked one stays away', async (t) => {
+  const daemon = await startDaemon(t, ['--guests', 'admin']);
+  const relay = await startRelay(t, daemon.port);
+  const client = await open(t, relay.address, { reconnect, roster: true });
+  const { client: id } = client.server;
+  await client.createScene({ scene: 'cave' });
+  await client.subscribe();
+  await client.setPresence({ state: { selection: [1] } });
+  await client.use({ scene: 'cave' });
+  assert.deepEqual([client.replica.size, client.server.scene], [0, 'cave']);
+
+  const back = next(client, 'state', ({ state }) => state === 'open');
+  relay.cut();
+  await back;
+  assert.deepEqual([client.server.client, (await client.status()).scene], [id, 'cave']);
+  assert.deepEqual((await client.clients()).clients, [{ client: id, name: '', state: null }]);
+
+  const admin = await open(t, daemon.address);
+  await client.subscribe();
+  const dropped = next(client, 'event');
+  await admin.dropScene({ scene: 'cave' });
+  assert.deepEqual(await dropped, { event: 'sceneDropped', scene: 'cave' });
+  assert.deepEqual([client.replica.size, client.server.scene], [0, null]);
+
+  const ended = next(client, 'state');
+  await admin.kick({ client: id, message: 'time is up' });
+  const { state, error } = await ended;
+  assert.deepEqual([state, error.code, error.message], ['closed', 'forbidden', 'time is up']);
+});
+
+test('a role that may not see the roster still gets the scene', async (t) => {
+  const { address } = await startDaemon(t, ['--guests', 'viewer']);
+  const client = await open(t, address, { roster: true, history: true });
+  await client.subscribe();
+  assert.deepEqual([client.replica.size, client.roster.others.size], [1, 0]);
+});

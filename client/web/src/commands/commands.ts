@@ -4,6 +4,7 @@ import type {
   BackupReply,
   BatchReply,
   ClientsReply,
+  CreateSceneReply,
   Done,
   EditReply,
   ExportReply,
@@ -11,11 +12,14 @@ import type {
   HelloReply,
   HelpReply,
   HistoryReply,
+  KickReply,
   LocksReply,
   NodeListReply,
   NodeReply,
+  ScenesReply,
   StatusReply,
   StepReply,
+  TokenReply,
   TreeReply,
   UndoReply,
   UploadReply,
@@ -240,6 +244,41 @@ export abstract class Commands {
   /** Has the server copy its stored data, while edits go on. */
   backup(fields?: Requests['backup']): Promise<BackupReply> {
     return this.#call('backup', fields);
+  }
+
+  /** Lists the scenes that this client may use. */
+  scenes(fields?: Requests['scenes']): Promise<ScenesReply> {
+    return this.#call('scenes', fields);
+  }
+
+  /** Goes to a scene, also after a reconnection. The replica is empty until the next `subscribe`. */
+  use(fields: Requests['use']): Promise<Done> {
+    return this.#call('use', fields);
+  }
+
+  /** Makes a scene with a tree and a clock of its own. */
+  createScene(fields: Requests['createScene']): Promise<CreateSceneReply> {
+    return this.#call('createScene', fields);
+  }
+
+  /** Destroys a scene, with what is stored of it. */
+  dropScene(fields: Requests['dropScene']): Promise<Done> {
+    return this.#call('dropScene', fields);
+  }
+
+  /** Makes a token, with a client id of its own. */
+  createToken(fields: Requests['createToken']): Promise<TokenReply> {
+    return this.#call('createToken', fields);
+  }
+
+  /** Ends a created token or a guest's, and its connections. */
+  revokeToken(fields: Requests['revokeToken']): Promise<Done> {
+    return this.#call('revokeToken', fields);
+  }
+
+  /** Closes a client's connections. Its token stays valid. */
+  kick(fields: Requests['kick']): Promise<KickReply> {
+    return this.#call('kick', fields);
   }
 
   /** Starts frames afresh, and resolves once the client's replica holds the whole scene. */

@@ -1,4 +1,4 @@
-// What the server pushes to a subscriber that asked for `events`.
+// What the server pushes besides frames.
 import type { ClientId, JsonObject, NodeId, Peer } from './values.js';
 
 /** Another client has come, has gone, or has a new name or state. */
@@ -23,7 +23,23 @@ export interface SceneInputEvent {
   data: { type: string } & JsonObject;
 }
 
-/** Tell them apart by `event`. Later servers may push other kinds. */
-export type ServerEvent = PeerEvent | LockEvent | SceneInputEvent;
+/** This client's scene is gone. It comes unasked. */
+export interface SceneDroppedEvent {
+  event: 'sceneDropped';
+  scene: string;
+}
 
-export type EventName = ServerEvent['event'];
+/** The server is about to close this connection. It comes unasked. */
+export interface ClosingEvent {
+  event: 'closing';
+  /** Such as `kicked`. */
+  reason: string;
+  message?: string;
+}
+
+/** Tell them apart by `event`. Later servers may push other kinds. */
+export type ServerEvent =
+  PeerEvent | LockEvent | SceneInputEvent | SceneDroppedEvent | ClosingEvent;
+
+/** What `subscribe` can ask for. */
+export type EventName = (PeerEvent | LockEvent | SceneInputEvent)['event'];

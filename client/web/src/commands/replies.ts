@@ -10,6 +10,7 @@ import type {
   NodeId,
   NodeInfo,
   Peer,
+  Role,
 } from './values.js';
 
 /** The reply of a command that has nothing to tell. */
@@ -44,8 +45,12 @@ export interface HelloReply extends Done {
   version: string;
   /** Ids from another epoch mean nothing. */
   epoch: string;
-  /** This connection's id. */
   client: ClientId;
+  role: Role;
+  /** Null if its token is not for `main` and it has named no other. */
+  scene: string | null;
+  /** For a guest, to come back with. */
+  token?: string;
 }
 
 export interface HelpReply extends Done {
@@ -53,6 +58,8 @@ export interface HelpReply extends Done {
     name: string;
     summary: string;
     reply: string | null;
+    /** The least that may send it. */
+    role: Role;
     inBatch: boolean;
     fields: { name: string; type: string; required: boolean; summary: string }[];
   }[];
@@ -75,6 +82,7 @@ export interface StatusReply extends Done {
   lateTicks: number;
   droppedTicks: number;
   camera: NodeId | null;
+  scene: string;
   nodes: number;
   clients: number;
   /** With `--data`. While it is `failing`, edits get `io_error`. */
@@ -140,6 +148,28 @@ export interface BackupReply extends Done {
   /** Its path within the server's `--data` folder. */
   file: string;
   bytes: number;
+}
+
+export interface ScenesReply extends Done {
+  /** Oldest first. */
+  scenes: string[];
+  /** With `detail`. */
+  details?: { scene: string; clients: number; paused: boolean }[];
+}
+
+export interface CreateSceneReply extends Done {
+  /** What holds the `file` or the `document`, if it began with one. */
+  node?: NodeId;
+}
+
+export interface TokenReply extends Done {
+  token: string;
+  client: ClientId;
+}
+
+export interface KickReply extends Done {
+  /** How many were closed. */
+  connections: number;
 }
 
 type FieldsOf<Command> = Command extends { fields: readonly (infer Field extends NodeField)[] }

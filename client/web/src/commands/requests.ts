@@ -2,12 +2,14 @@
 import type { EventName } from './events.js';
 import type {
   Axis,
+  ClientId,
   NewNode,
   NodeField,
   NodeFields,
   NodeId,
   NodeRef,
   Numbers,
+  Role,
   Space,
   TransformFields,
 } from './values.js';
@@ -105,7 +107,7 @@ export type BatchCommand = {
 
 /** Each command's fields, by its name. */
 export interface Requests extends NodeRequests {
-  hello: { name?: string; token?: string; history?: boolean };
+  hello: { name?: string; token?: string; history?: boolean; scene?: string };
   help: { command?: string };
   status: { detail?: boolean };
   pause: { paused?: boolean };
@@ -132,6 +134,13 @@ export interface Requests extends NodeRequests {
   clients: NoFields;
   setPresence: { state: object | null };
   backup: { name?: string };
+  scenes: { detail?: boolean };
+  use: { scene: string };
+  createScene: { scene: string; file?: string; document?: object };
+  dropScene: { scene: string };
+  createToken: { role: Role; scenes?: readonly string[]; expiresIn?: number };
+  revokeToken: { token?: string; client?: ClientId };
+  kick: { client: ClientId; message?: string };
   subscribe: SubscribeOptions;
   unsubscribe: NoFields;
   sync: NoFields;

@@ -6,7 +6,7 @@ export type NodeId = number;
 /** An id, a path such as `"/tank/turret"`, or in a batch `$` and a label. */
 export type NodeRef = NodeId | string;
 
-/** A connection's id, which `hello` gives. */
+/** What `hello` calls a client. With tokens it lasts, and without them each connection has its own. */
 export type ClientId = number;
 
 export type Json = null | boolean | number | string | Json[] | JsonObject;
@@ -30,6 +30,7 @@ export type Numbers = readonly number[] | Float32Array | Float64Array;
 
 export type Axis = 'x' | 'y' | 'z' | Numbers;
 export type Space = 'world' | 'local';
+export type Role = 'viewer' | 'player' | 'editor' | 'admin';
 export type ProcessMode = 'inherit' | 'pausable' | 'whenPaused' | 'always' | 'disabled';
 
 /** What `add` and `set` write. */
@@ -50,6 +51,12 @@ export interface NodeFields {
   behaviors?: Behaviors;
   /** `[minX,minY,minZ,maxX,maxY,maxZ]` in the node's own space. */
   bounds?: Numbers | null;
+  /** The player that may send it `input`. */
+  owner?: ClientId | null;
+  /** Whether its owner may also move and turn it. */
+  ownerMoves?: boolean;
+  /** The only viewers and players that can see its subtree. Null is all. */
+  audience?: readonly ClientId[] | null;
 }
 
 export interface Behaviors {
@@ -100,6 +107,9 @@ export interface NodeInfo {
   behaviors: Record<string, JsonObject>;
   bounds: Box | null;
   worldBounds: Box | null;
+  owner: ClientId | null;
+  ownerMoves: boolean;
+  audience: ClientId[] | null;
   position: Vec3;
   rotation: Quat;
   euler: Vec3;

@@ -29,19 +29,22 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   readonly #platform: Platform;
   readonly #url: URL;
   readonly #limits: Limits;
-  readonly #keepsRoster: boolean;
+  readonly #wantsRoster: boolean;
   readonly #retry: Retry;
   readonly #subscription = new Subscription();
   readonly #events = new Emitter<ClientEvents>();
 
   // What a new connection must say again.
-  #greeting: string;
+  #greeting: Requests['hello'];
+  #guestToken: string | undefined;
   #presence: string | null = null;
 
   #state: ConnectionState = 'reconnecting';
   #link: Link | null = null;
   #retryTimer: ReturnType<typeof setTimeout> | undefined;
   #server: HelloReply | undefined;
+  /** Why the server sent this client away, so that trying again would be wrong. */
+  #dismissal: ScenedError | undefined;
   #bytesReceived = 0;
   #onUnlinked = () => {};
   #closing: Promise<void> | undefined;
@@ -62,7 +65,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
 
   private constructor(platform: Platform, address: string | URL, options: ClientOptions) {
     super();
-    const { name, token, history, roster = false } = options;
+    const { name, token, scene, history, roster = false } = options;
     const { timeout = 30, maxMessage = 256 * MEBI, maxQueue = 256 * MEBI } = options;
     this.replica = new Replica(options);
     this.#platform = platform;
@@ -72,8 +75,8 @@ export class Client extends Commands implements Listenable<ClientEvents> {
       maxMessage: inRange('maxMessage', maxMessage, 1),
       maxQueue: inRange('maxQueue', maxQueue, 1),
     };
-    this.#keepsRoster = roster;
-    this.#greeting = encodeRequest('hello', { name, token, history }, platform.toBase64);
+    this.#wantsRoster = roster;
+    this.#greeting = { name, token, scene, history };
     this.#retry = new Retry(options.reconnect ?? false);
   }
 
@@ -81,7 +84,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
     return this.#state;
   }
 
-  /** The server's reply to the latest connection's `hello`. */
+  /** The server's reply to the latest `hello`, with the `scene` that the client is in now. */
   get server(): HelloReply {
     return this.#server as HelloReply;
   }
@@ -112,7 +115,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
       if (command === 'subscribe') return resolve(this.#subscribe(this.#link, fields));
       const text = encodeRequest(command, fields, this.#platform.toBase64);
       const onReply = (reply: AnyReply) => {
-        this.#remember(command, text);
+        this.#remember(command, text, reply);
         resolve(reply);
       };
       this.#link.request(text, { resolve: onReply, reject });
@@ -133,16 +136,40 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   }
 
   /** Notes what an accepted request has changed about the connection. */
-  #remember(command: string, text: string): void {
+  #remember(command: string, text: string, reply: AnyReply): void {
     if (command === 'setPresence') {
       this.#presence = text;
     } else if (command === 'hello') {
-      const [before, now] = [this.#greeting, text].map((each) => JSON.parse(each) as object);
-      this.#greeting = JSON.stringify({ ...before, ...now });
+      const { client, scene } = this.server;
+      this.#greeting = { ...this.#greeting, ...(JSON.parse(text) as object) };
+      this.#noteServer(reply as unknown as HelloReply);
+      if (this.server.client !== client || this.server.scene !== scene)
+        this.#moveTo(this.server.scene);
+    } else if (command === 'use') {
+      this.#moveTo((JSON.parse(text) as Requests['use']).scene);
     } else if (command === 'unsubscribe') {
       this.#subscription.end();
       this.roster.clear();
     }
+  }
+
+  get #keepsRoster(): boolean {
+    return this.#wantsRoster && ['editor', 'admin'].includes(this.server.role);
+  }
+
+  #noteServer(server: HelloReply): void {
+    this.#server = server;
+    this.#guestToken = server.token ?? this.#guestToken;
+  }
+
+  /** The server forgets all that a client had in the scene that it leaves, and so does this. */
+  #moveTo(scene: string | null): void {
+    this.#server = { ...this.server, scene };
+    this.#greeting.scene = scene ?? this.#greeting.scene;
+    this.#presence = null;
+    this.#subscription.end(new ScenedError('conflict', 'the client has left that scene'));
+    this.replica.clear();
+    this.roster.clear();
   }
 
   async #subscribe(link: Link, fields: SubscribeOptions = {}): Promise<AnyReply> {
@@ -177,11 +204,13 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   }
 
   #dial(): void {
+    const { token = this.#guestToken, ...rest } = this.#greeting;
+    const greeting = encodeRequest('hello', { ...rest, token }, this.#platform.toBase64);
     const link: Link = new Link(this.#platform, this.#url, this.#limits, {
       onOpen: () =>
-        link.request(this.#greeting, {
+        link.request(greeting, {
           resolve: (reply) => this.#onHello(link, reply as unknown as HelloReply),
-          reject: (error) => link.onEnd(error),
+          reject: (error) => this.#onHelloRefused(link, error),
         }),
       onBytes: (count) => (this.#bytesReceived += count),
       onEvent: (message, event) => this.#onEvent(message, event),
@@ -190,13 +219,21 @@ export class Client extends Commands implements Listenable<ClientEvents> {
     this.#link = link;
   }
 
+  #onHelloRefused(link: Link, error: ScenedError): void {
+    // A server that has forgotten a guest takes it as a new one.
+    if (error.code === 'unauthorized' && this.#guestToken) this.#guestToken = undefined;
+    else if (['unauthorized', 'forbidden', 'not_found'].includes(error.code))
+      this.#dismissal = error;
+    link.onEnd(error);
+  }
+
   #onHello(link: Link, server: HelloReply): void {
     if (server.protocol !== PROTOCOL) {
       const message = `the server speaks protocol ${server.protocol}, and this client ${PROTOCOL}`;
       return link.onEnd(new ScenedError('conflict', message));
     }
     const restarted = this.#server !== undefined && this.#server.epoch !== server.epoch;
-    this.#server = server;
+    this.#noteServer(server);
     this.#retry.noteOpen();
     // First, so that a listener's own `subscribe` has the last word.
     const { request, namesNodeById } = this.#subscription;
@@ -232,6 +269,10 @@ export class Client extends Commands implements Listenable<ClientEvents> {
     if (event && event.event !== 'frame') {
       const pushed = event as unknown as ServerEvent;
       if (this.#keepsRoster) this.roster.apply(pushed);
+      if (pushed.event === 'sceneDropped') this.#moveTo(null);
+      if (pushed.event === 'closing' && pushed.reason === 'kicked') {
+        this.#dismissal = new ScenedError('forbidden', pushed.message ?? 'the client was kicked');
+      }
       return this.#events.emit('event', pushed);
     }
     this.replica.apply(event ?? message);
@@ -241,8 +282,10 @@ export class Client extends Commands implements Listenable<ClientEvents> {
 
   #onEnd(error: ScenedError | null): void {
     this.#link = null;
+    error = this.#dismissal ?? error;
     // A first connection that fails is more likely a wrong address than a passing fault.
-    const retryIn = this.#server && this.#state !== 'closed' ? this.#retry.next() : null;
+    const mayRetry = this.#server && this.#state !== 'closed' && !this.#dismissal;
+    const retryIn = mayRetry ? this.#retry.next() : null;
     if (error && retryIn !== null) {
       this.#retryTimer = setTimeout(() => this.#dial(), retryIn * 1000);
       return this.#enter({ state: 'reconnecting', error, attempt: this.#retry.attempt, retryIn });

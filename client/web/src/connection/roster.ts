@@ -65,19 +65,22 @@ export class Roster implements Listenable<RosterEvents> {
 
   /** @internal */
   apply(pushed: ServerEvent): void {
-    const { client } = pushed;
     switch (pushed.event) {
       case 'lock':
-        if (pushed.locked) this.#locks.set(pushed.node, client);
+        if (pushed.locked) this.#locks.set(pushed.node, pushed.client);
         else this.#locks.delete(pushed.node);
         return this.#events.emit('change', 'locks');
       case 'disconnected':
-        this.#others.delete(client);
+        this.#others.delete(pushed.client);
         return this.#events.emit('change', 'others');
       case 'joined':
       case 'presence':
-        this.#others.set(client, { client, name: pushed.name, state: pushed.state });
-        return this.#events.emit('change', 'others');
+        return this.#note(pushed);
     }
+  }
+
+  #note({ client, name, state }: Peer): void {
+    this.#others.set(client, { client, name, state });
+    this.#events.emit('change', 'others');
   }
 }

@@ -5,10 +5,16 @@ import type { ScenedError } from '../support/error.js';
 export interface ClientOptions extends ReplicaOptions {
   /** Shown to other clients. */
   name?: string;
+  /** A guest needs none, and comes back with the one that it was given. */
   token?: string;
+  /** Default: `main`. */
+  scene?: string;
   /** Have the server keep each connection's edits for `undo`. Default: false. */
   history?: boolean;
-  /** Keep `client.roster` up to date for as long as there is a subscription. Default: false. */
+  /**
+   * Keep `client.roster` up to date for as long as there is a subscription. It stays empty for a
+   * viewer or a player, whom the server does not tell. Default: false.
+   */
   roster?: boolean;
   /**
    * Connect again when the connection is lost, and renew the subscription and the presence. Edits
