@@ -8,6 +8,7 @@ option(SCENED_TESTS "Build the tests" OFF)
 option(SCENED_BENCHMARKS "Build the benchmarks" OFF)
 option(SCENED_EXAMPLES "Build the examples" ON)
 option(SCENED_VIEWER "Build the viewer into the server, which takes Node and npm" ON)
+option(SCENED_TLS "Build TLS into the server and the client, which takes libssl" ON)
 option(SCENED_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(SCENED_WERROR "Treat warnings in the source, but not in the tests, as errors" OFF)
 

@@ -3,11 +3,16 @@ scened_add_library(scened_scene SOURCES ${sources})
 
 file(GLOB sources CONFIGURE_DEPENDS
      stream/*.c store/*.c assets/*.c access/*.c editing/*.c stage/*.c commands/*.c session/*.c web/*.c net/*.c)
+if(SCENED_TLS)
+    list(APPEND sources net/tls/credentials.c net/tls/stream.c)
+else()
+    list(APPEND sources net/tls/absent.c)
+endif()
 set(viewer_source ${CMAKE_CURRENT_BINARY_DIR}/viewer_files.c)
 scened_embed_viewer(${viewer_source})
 scened_add_library(scened_server SOURCES ${sources} ${viewer_source} PARTS scened_scene
                    LINKS PkgConfig::uv PkgConfig::sqlite ${HTTP_PARSER_LIBRARY} ${WSLAY_LIBRARY}
-                         ${MESHOPT_LIBRARY})
+                         ${MESHOPT_LIBRARY} ${TLS_LIBRARY})
 
 add_executable(scened main.c)
 target_link_libraries(scened PRIVATE scened_server_static)

@@ -21,6 +21,7 @@ typedef enum flag_kind {
     FLAG_LIST, ///< Text that may be given up to MAX_REPEATS times.
     FLAG_CLOCK,
     FLAG_LEVEL,
+    FLAG_FORMAT,
     FLAG_ROLE,
     FLAG_NUMBER,
     FLAG_COUNT,
@@ -48,11 +49,15 @@ static const flag flags[] = {
     {"--tokens", "FILE", FLAG_TEXT, AT(tokens), "Clients need a token from it: one TOKEN ROLE [SCENE,...] a line"},
     {"--guests", "ROLE", FLAG_ROLE, AT(guests), "Let clients without a token in as viewer, player, editor or admin"},
     {"--no-auth", "", FLAG_SWITCH, AT(no_auth), "Listen beyond loopback with every client an admin"},
-    {"--hello-timeout", "SECONDS", FLAG_NUMBER, AT(hello_timeout), "Time in which to log in (10)"},
+    {"--tls-cert", "FILE", FLAG_TEXT, AT(tls_cert), "Speak only TLS, with this PEM certificate and its chain"},
+    {"--tls-key", "FILE", FLAG_TEXT, AT(tls_key), "The PEM key of that certificate"},
+    {"--hello-timeout", "SECONDS", FLAG_NUMBER, AT(hello_timeout), "Time for a TLS handshake, and again to log in (10)"},
+    {"--peer-timeout", "SECONDS", FLAG_NUMBER, AT(peer_timeout), "Drop a client that is dead or reads nothing for this long (60)"},
     {"--clock", "KIND", FLAG_CLOCK, AT(clock), "real, or manual: time moves only on step (real)"},
     {"--tick-rate", "HZ", FLAG_NUMBER, AT(tick_rate), "Physics ticks a second (60)"},
     {"--frame-rate", "HZ", FLAG_NUMBER, AT(frame_rate), "Process passes and frames a second (60)"},
     {"--log-level", "LEVEL", FLAG_LEVEL, AT(log_level), "debug, info, warn, error or off (info)"},
+    {"--log-format", "FORMAT", FLAG_FORMAT, AT(log_format), "text or json (text)"},
     {"--max-nodes", "COUNT", FLAG_COUNT, AT(scene.max_nodes), "Nodes, detached ones included (4000000)"},
     {"--max-depth", "COUNT", FLAG_COUNT, AT(scene.max_depth), "Ancestors of a node (1024)"},
     {"--max-name", "BYTES", FLAG_BYTES_32, AT(scene.max_name), "A name, a type or a group (1024)"},
@@ -139,6 +144,10 @@ static const char *parse_value(flag_kind kind, const char *text, void *field) {
             find_word(text, (const char *const[]){"debug", "info", "warn", "error", "off", NULL});
         *(scened_log_level *)field = (scened_log_level)word;
         return word < 0 ? "debug, info, warn, error or off" : NULL;
+    case FLAG_FORMAT:
+        word = find_word(text, (const char *const[]){"text", "json", NULL});
+        *(scened_log_format *)field = (scened_log_format)word;
+        return word < 0 ? "text or json" : NULL;
     case FLAG_ROLE:
         word = find_word(text, (const char *const[]){"viewer", "player", "editor", "admin", NULL});
         *(scened_role *)field = (scened_role)(SCENED_ROLE_VIEWER + word);
@@ -240,7 +249,7 @@ static int serve(scened_server_options options, const char *given) {
     const char *address = scened_server_address(server);
     printf("scened listening on %s\n", address);
     if (given)
-        printf("See it at http://%s/\n", address);
+        printf("See it at %s://%s/\n", options.tls_cert ? "https" : "http", address);
     (void)fflush(stdout);
     scened_server_run(server);
     int result = scened_server_save(server, &error) == SCENED_OK ? EXIT_SUCCESS : report(&error);

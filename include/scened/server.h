@@ -26,6 +26,11 @@ typedef enum scened_clock {
     SCENED_CLOCK_MANUAL, ///< Time moves only on `step`, so runs can be repeated.
 } scened_clock;
 
+typedef enum scened_log_format {
+    SCENED_LOG_TEXT, ///< The time, the level and the message, with spaces between.
+    SCENED_LOG_JSON, ///< An object a line, with the keys "time", "level" and "message".
+} scened_log_format;
+
 /// Each may do all that the one before it may. docs/access.md has the table.
 typedef enum scened_role {
     SCENED_ROLE_NONE,
@@ -68,6 +73,10 @@ typedef struct scened_server_options {
     scened_role guests; ///< The role of clients without a token. SCENED_ROLE_NONE.
     bool no_auth;       ///< Lets anyone be an admin on any address. False.
 
+    /// PEM files: a certificate followed by its chain, and its key. With both, the port speaks only
+    /// TLS. NULL.
+    const char *tls_cert, *tls_key;
+
     scened_clock clock; ///< SCENED_CLOCK_REAL.
     double tick_rate;   ///< Physics ticks a second, from 0.01 to 10,000. 60.
     double frame_rate;  ///< Process passes and frames a second, in the same range. 60.
@@ -87,14 +96,16 @@ typedef struct scened_server_options {
     double max_editor_rate;   ///< The same for an editor or an admin. 0.
     size_t max_player_line;   ///< Bytes in a request from a viewer or a player. 1 MiB.
     double max_failed_logins; ///< A second, from one address. 10.
-    double hello_timeout;     ///< Seconds in which to log in, with `tokens` or `guests`. 10.
-    uint32_t max_clients;     ///< Connections at once, links included. 10,000.
+    double hello_timeout;     ///< Seconds for a TLS handshake, and again for logging in. 10.
+    double peer_timeout;  ///< Seconds after which a peer that is dead or stalled is dropped. 60.
+    uint32_t max_clients; ///< Connections at once, links included. 10,000.
     /// Bytes of requests and replies that wait, over all clients. Past it, only those below 256 KiB
     /// are served. 1 GiB.
     size_t max_buffered;
 
-    scened_log_level log_level; ///< The least that is logged. SCENED_LOG_INFO.
-    scened_log_fn *log;         ///< NULL writes to standard error.
+    scened_log_level log_level;   ///< The least that is logged. SCENED_LOG_INFO.
+    scened_log_format log_format; ///< On standard error. SCENED_LOG_TEXT.
+    scened_log_fn *log;           ///< NULL writes to standard error.
 
     /// Called after each frame of any scene, when scened_moved_nodes() is fresh. It may edit the
     /// scene. NULL.
@@ -116,8 +127,9 @@ SCENED_API scened_status scened_server_create(const scened_server_options *optio
 /// Runs the loop until the server is stopped.
 SCENED_API void scened_server_run(scened_server *server);
 
-/// Makes the server close its socket, its connections and its clock, after which it no longer keeps
-/// the loop alive. Safe from any thread, any callback and a signal handler.
+/// Makes the server stop its clock, commit, tell its clients, and give them up to a second to read
+/// that. It then no longer keeps the loop alive. Safe from any thread, any callback and a signal
+/// handler.
 SCENED_API void scened_server_stop(scened_server *server);
 
 /// Stops the server and frees it with its scene and links. On your own loop, the last of its memory
@@ -138,7 +150,8 @@ SCENED_API scened_status scened_server_drop_scene(scened_server *server, const c
 /// NULL if there is no scene with that name.
 SCENED_API scened_scene *scened_server_find_scene(scened_server *server, const char *name);
 
-/// Reads the tokens file again. After a failure the old tokens are still in force.
+/// Reads the tokens file and the certificate again. Where one of them fails, the old one is still
+/// in force. Open connections keep the certificate that they began with.
 SCENED_API scened_status scened_server_reload(scened_server *server, scened_error *error);
 
 /// Does what the `load` command does with a file in `assets`, and returns when it is done, so it

@@ -35,6 +35,17 @@ install_build_packages() {
         libmeshoptimizer-dev libsqlite3-dev
 }
 
+# unpack_promtool FOLDER prints the path of Prometheus's checker, which it puts there if need be.
+# Installing Debian's package would also start a Prometheus server.
+unpack_promtool() {
+    command -v promtool && return
+    if [[ ! -x $1/usr/bin/promtool ]]; then
+        mkdir -p "$1"
+        (cd "$1" && apt-get -qq download prometheus && dpkg-deb --extract prometheus_*.deb .) >&2 || return
+    fi
+    realpath "$1/usr/bin/promtool"
+}
+
 install_node() {
     command -v node >/dev/null || install_packages nodejs
     command -v npm >/dev/null || install_packages npm ca-certificates

@@ -59,11 +59,15 @@ typedef struct client {
 typedef enum breach {
     BREACH_CLIENTS,
     BREACH_COMMAND_RATE,
+    BREACH_DESCRIPTORS,
     BREACH_EVENT_BACKLOG,
     BREACH_FAILED_LOGINS,
+    BREACH_HANDSHAKE_TIME,
+    BREACH_HANDSHAKES,
     BREACH_HELLO_SIZE,
     BREACH_HELLO_TIME,
     BREACH_LINE,
+    BREACH_PEER_TIME,
     BREACH_SCENES,
     BREACH_COUNT,
 } breach;
@@ -76,6 +80,7 @@ typedef struct counters {
     uint64_t errors[SCENED_OTHER_ERROR + 1]; ///< By code.
     uint64_t breaches[BREACH_COUNT];
     uint64_t bytes_received, bytes_sent; ///< Of sessions.
+    histogram commit_time;
 } counters;
 
 /// Counts a breach and logs it. The log keeps warnings from flooding.
@@ -122,6 +127,8 @@ static inline bool client_is_inside(const client *self) {
 static inline bool client_is_trusted(const client *self) {
     return self->rights && self->rights->role >= SCENED_ROLE_EDITOR;
 }
+
+#define REASON_STOPPING "stopping"
 
 /// Has the connection closed before it runs anything more, with a `closing` event. `reason` must
 /// last for ever, and `message` may be NULL.

@@ -1,108 +1,114 @@
 #include "server/net/connection.h"
 
+#include "server/commands/gate.h"
 #include "server/commands/request.h"
+#include "server/net/handshake.h"
+#include "server/net/sweeper.h"
 #include "server/web/site.h"
 
+#include <math.h>
 #include <netinet/tcp.h>
-#include <sys/resource.h>
+#include <sys/ioctl.h>
 
 enum {
     PARCELS_PER_WRITE = 64,
     MAX_WRITE = 1 << 20,
+    /// Encrypted bytes are a copy for each client, so few are made ahead of the socket.
+    MAX_ENCRYPTED_WRITE = 4 * TLS_RECORD_SIZE,
     /// Left to itself, the kernel takes megabytes of stale frames for a client that has stalled.
     KERNEL_UNSENT_BYTES = 128 << 10,
-    KEEPALIVE_SECONDS = 60,
-    LINGER_MILLISECONDS = 5000,
-    SWEEP_MILLISECONDS = 250,
     MAX_LINGERING = 1024,
-    /// Kept free for refusals. With none left, libuv drops new connections without a word.
-    SPARE_DESCRIPTORS = 8,
+    KEEPALIVE_PROBES = 3,
+    MAX_KEEPALIVE_SECONDS = 32767, ///< The kernel takes no more.
 };
 
-struct connection {
-    uv_tcp_t socket;
-    scened_server *server;
-    bool is_served; ///< Whether `peer` is open. Not once the connection lingers or is closed.
-    bool is_reading;
-    size_t writing; ///< The bytes that `write` holds, while the socket is full.
-    uv_write_t write;
-    uint64_t lingers_until; ///< In the loop's milliseconds, or 0.
-    TAILQ_ENTRY(connection) link;
-    peer peer;
-};
+static void update(void *owner);
 
 static uv_stream_t *stream_of(connection *self) {
     return (uv_stream_t *)&self->socket;
 }
 
-// ---- Closing -----------------------------------------------------------------------------------
-
-static void on_closed(uv_handle_t *socket) {
-    free(socket->data);
+static uv_os_fd_t descriptor_of(const connection *self) {
+    uv_os_fd_t descriptor = -1;
+    uv_fileno((const uv_handle_t *)&self->socket, &descriptor);
+    return descriptor;
 }
 
-static void leave_list(connection *self) {
+static void enter_phase(connection *self, connection_phase next) {
     scened_server *server = self->server;
-    if (self->is_served) {
-        self->is_served = false;
+    connection_phase last = self->phase;
+    if (last < PHASE_COUNT) {
+        TAILQ_REMOVE(&server->phases[last].members, self, link);
+        server->phases[last].count--;
+    }
+    self->phase = next;
+    self->phase_began = uv_now(server->loop);
+    if (next < PHASE_COUNT) {
+        TAILQ_INSERT_TAIL(&server->phases[next].members, self, link);
+        server->phases[next].count++;
+    }
+    if (last == PHASE_SERVED)
         peer_close(&self->peer);
-        TAILQ_REMOVE(&server->connections, self, link);
-    } else if (self->lingers_until) {
-        self->lingers_until = 0;
-        TAILQ_REMOVE(&server->lingering, self, link);
-        server->lingering_count--;
+    if (next == PHASE_LINGERING || next == PHASE_CLOSED) {
+        handshake_abandon(self);
+        tls_stream_destroy(self->tls);
+        self->tls = NULL;
     }
 }
 
-static void close_now(void *owner) {
-    connection *self = owner;
+// ---- Closing -----------------------------------------------------------------------------------
+
+static void on_closed(uv_handle_t *socket) {
+    connection *self = socket->data;
+    buffer_free(&self->encrypted);
+    free(self);
+}
+
+void connection_close(connection *self) {
     uv_close((uv_handle_t *)&self->socket, on_closed);
-    leave_list(self);
+    enter_phase(self, PHASE_CLOSED);
 }
 
-void connection_close_all(scened_server *server) {
-    while (!TAILQ_EMPTY(&server->connections))
-        close_now(TAILQ_FIRST(&server->connections));
-    while (!TAILQ_EMPTY(&server->lingering))
-        close_now(TAILQ_FIRST(&server->lingering));
-    free(server->site);
-    server->site = NULL;
+/// Closes after `result`, which is one of libuv's errors.
+static void give_up(connection *self, ssize_t result) {
+    if (result == UV_ETIMEDOUT && self->phase == PHASE_SERVED) {
+        service *shared = &self->server->hub.service;
+        SERVICE_BREACH(shared, BREACH_PEER_TIME,
+                       "dropped a connection: it was dead, or read nothing, for --peer-timeout "
+                       "(%g seconds)",
+                       shared->options.peer_timeout);
+    }
+    connection_close(self);
 }
-
-static void on_sweep(uv_timer_t *sweeper) {
-    scened_server *server = sweeper->data;
-    site_sweep(server->site);
-    connection *oldest;
-    while ((oldest = TAILQ_FIRST(&server->lingering)) &&
-           oldest->lingers_until <= uv_now(server->loop))
-        close_now(oldest);
-    if (!oldest && server->site->visitor_count == 0)
-        uv_timer_stop(sweeper);
-}
-
-static void start_sweeping(scened_server *server) {
-    if (!uv_is_active((uv_handle_t *)&server->sweeper))
-        uv_timer_start(&server->sweeper, on_sweep, SWEEP_MILLISECONDS, SWEEP_MILLISECONDS);
-}
-
-static void set_reading(connection *self, bool should_read);
-static void update(void *owner);
 
 /// Ends our side, and discards input until the peer ends its own. Closing a socket with unread
 /// input resets it, and the peer may then never see the error that it was sent.
 static void linger(connection *self) {
     scened_server *server = self->server;
-    leave_list(self);
-    if (server->lingering_count == MAX_LINGERING)
-        close_now(TAILQ_FIRST(&server->lingering));
-    server->lingering_count++;
-    start_sweeping(server);
-    self->lingers_until = uv_now(server->loop) + LINGER_MILLISECONDS;
-    TAILQ_INSERT_TAIL(&server->lingering, self, link);
-    uv_os_fd_t descriptor;
-    if (uv_fileno((uv_handle_t *)&self->socket, &descriptor) == 0)
-        shutdown(descriptor, SHUT_WR);
-    set_reading(self, true);
+    if (server->phases[PHASE_LINGERING].count == MAX_LINGERING)
+        connection_close(server_oldest(server, PHASE_LINGERING));
+    enter_phase(self, PHASE_LINGERING);
+    sweeper_start(server);
+    shutdown(descriptor_of(self), SHUT_WR);
+    connection_set_reading(self, true);
+}
+
+void connection_refuse(connection *self, const buffer *text) {
+    if (text->size > 0 && !text->failed)
+        uv_try_write(stream_of(self), &(uv_buf_t){.base = text->data, .len = text->size}, 1);
+    linger(self);
+}
+
+void connection_refuse_with(connection *self, const scened_error *error) {
+    buffer line = {0};
+    request_write_refusal(&line, error);
+    connection_refuse(self, &line);
+    buffer_free(&line);
+}
+
+bool connection_has_delivered(const connection *self) {
+    int unconfirmed;
+    return ioctl(descriptor_of(self), TIOCOUTQ, &unconfirmed) != 0 || unconfirmed == 0;
 }
 
 // ---- Reading -----------------------------------------------------------------------------------
@@ -113,143 +119,284 @@ static void on_alloc(uv_handle_t *socket, size_t suggested_size, uv_buf_t *space
     *space = uv_buf_init(self->server->read_buffer, READ_SIZE);
 }
 
-/// libuv reports a reset that arrives together with data as an ordinary end of input.
-static bool has_half_closed(connection *self) {
-    struct sockaddr_storage address;
-    return uv_tcp_getpeername(&self->socket, (struct sockaddr *)&address, &(int){sizeof address}) ==
-           0;
+typedef union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+} socket_address;
+
+/// False once the connection has been reset.
+static bool find_peer(const connection *self, socket_address *address) {
+    return uv_tcp_getpeername(&self->socket, &address->any, &(int){sizeof *address}) == 0;
+}
+
+address_text connection_address(const connection *self) {
+    socket_address address;
+    address_text name = {"an unknown address"};
+    if (find_peer(self, &address))
+        uv_ip_name(&address.any, name.text, sizeof name.text);
+    return name;
+}
+
+static void decrypt(connection *self) {
+    char plain[TLS_RECORD_SIZE];
+    size_t size;
+    do {
+        if ((size = tls_read(self->tls, plain, sizeof plain)) > 0)
+            peer_receive(&self->peer, plain, size);
+    } while (size == sizeof plain);
+    if (tls_stream_state(self->tls) == TLS_INPUT_ENDED)
+        peer_end_input(&self->peer);
+}
+
+/// Otherwise the client would wait for an answer, and the server for the end of a line.
+static void refuse_tls(connection *self) {
+    scened_error error;
+    scened_fail(&error, SCENED_PARSE_ERROR, "this port does not speak TLS: it has no --tls-cert");
+    logger_write(&self->server->hub.service.log, SCENED_LOG_WARN,
+                 "refused a connection from %s: %s", connection_address(self).text, error.message);
+    connection_refuse_with(self, &error);
+}
+
+static void receive(connection *self, const char *bytes, size_t size) {
+    peer *other = &self->peer;
+    if (self->tls) {
+        tls_feed(self->tls, bytes, size);
+        decrypt(self);
+    } else if (!self->has_read && size > 1 && bytes[0] == TLS_FIRST_BYTE && bytes[1] == 3) {
+        refuse_tls(self);
+        return;
+    } else {
+        peer_receive(other, bytes, size);
+    }
+    self->has_read = true;
+    if (!other->session || other->deadline != 0 ||
+        (self->tls && tls_stream_state(self->tls) == TLS_FAILED)) {
+        update(self);
+    } else if (self->tls && size == READ_SIZE && !self->server->is_shut_down) {
+        // libuv would read 2 MiB in a row, which in tiny records takes longer than a tick.
+        hub_enqueue(other->session, QUEUE_CHANGED);
+        connection_set_reading(self, false);
+    } else {
+        // A session has its update after its turn, when there is something to send.
+        connection_set_reading(self, peer_wants_input(other));
+    }
 }
 
 static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *space) {
     connection *self = socket->data;
-    if (size < 0 && (size != UV_EOF || !self->is_served || !has_half_closed(self))) {
-        close_now(self);
-        return;
-    }
-    if (!self->is_served)
-        return;
-    if (size == UV_EOF)
+    // libuv reports a reset that arrives together with data as an ordinary end of input.
+    if (size == UV_EOF && self->phase == PHASE_SERVED && find_peer(self, &(socket_address){0})) {
         peer_end_input(&self->peer);
-    else
-        peer_receive(&self->peer, space->base, (size_t)size);
-    // A session has its update after its turn, when there is something to send.
-    if (self->peer.session && self->peer.deadline == 0)
-        set_reading(self, peer_wants_input(&self->peer));
-    else
         update(self);
+    } else if (size < 0) {
+        give_up(self, size);
+    } else if (size > 0 && self->phase == PHASE_SERVED) {
+        receive(self, space->base, (size_t)size);
+    } else if (size > 0 && self->phase == PHASE_HANDSHAKING) {
+        handshake_receive(self, space->base, (size_t)size);
+    }
 }
 
-static void set_reading(connection *self, bool should_read) {
+void connection_set_reading(connection *self, bool should_read) {
     if (should_read == self->is_reading)
         return;
     self->is_reading = should_read;
     if (!should_read)
         uv_read_stop(stream_of(self));
     else if (uv_read_start(stream_of(self), on_alloc, on_read) != 0)
-        close_now(self);
+        connection_close(self);
 }
 
 // ---- Writing -----------------------------------------------------------------------------------
 
 static void on_written(uv_write_t *write, int result) {
     connection *self = write->handle->data;
-    if (!self->is_served)
+    scened_server *server = self->server;
+    self->is_writing = false;
+    buffer_free(&self->encrypted);
+    if (self->phase != PHASE_SERVED && self->phase != PHASE_HANDSHAKING)
         return;
     if (result != 0) {
-        close_now(self);
+        give_up(self, result);
         return;
     }
-    self->server->hub.time = self->server->hub.service.now();
-    peer_on_sent(&self->peer, self->writing);
+    if (self->phase == PHASE_HANDSHAKING) {
+        handshake_go_on(self);
+        return;
+    }
+    server->hub.time = server->hub.service.now();
+    if (self->writing > 0)
+        peer_on_sent(&self->peer, self->writing);
     self->writing = 0;
-    if (self->peer.session)
+    if (self->peer.session && !server->is_shut_down)
         hub_enqueue(self->peer.session, QUEUE_CHANGED);
     else
         update(self);
 }
 
-/// Points `parts` at the start of the output, and gives their count.
-static unsigned gather(outbox *output, uv_buf_t *parts, size_t *total) {
+/// Leaves the bytes to libuv, which waits for room. Like all below, it gives libuv's result.
+static int write_later(connection *self, const uv_buf_t *parts, unsigned count) {
+    int result = uv_write(&self->write, stream_of(self), parts, count, on_written);
+    self->is_writing = result == 0;
+    return result;
+}
+
+/// Points `parts` at the start of the output, and gives their count. A bounded write keeps one huge
+/// reply from holding up the loop, and reports progress sooner.
+static unsigned gather(outbox *output, size_t most, uv_buf_t *parts, size_t *total) {
     size_t parcels = outbox_seal(output);
     unsigned count = 0;
-    // A bounded write keeps one huge reply from holding up the loop, and reports progress sooner.
-    for (*total = 0; count < parcels && count < PARCELS_PER_WRITE && *total < MAX_WRITE; count++) {
+    for (*total = 0; count < parcels && count < PARCELS_PER_WRITE && *total < most; count++) {
         uv_buf_t *part = &parts[count];
         part->base = outbox_peek(output, count, &part->len);
-        if (part->len > MAX_WRITE - *total)
-            part->len = MAX_WRITE - *total;
+        if (part->len > most - *total)
+            part->len = most - *total;
         *total += part->len;
     }
     return count;
 }
 
-/// Usually one system call sends it all. What is left goes to libuv, which waits for room.
-static bool send_output(connection *self, outbox *output) {
+/// Usually one system call sends it all.
+static int send_plain(connection *self, outbox *output) {
     uv_buf_t parts[PARCELS_PER_WRITE];
     size_t total;
-    unsigned count = gather(output, parts, &total);
-    if (output->failed)
-        return false;
-    int sent = uv_try_write(stream_of(self), parts, count);
+    unsigned count = gather(output, MAX_WRITE, parts, &total);
+    int sent = output->failed ? UV_ENOMEM : uv_try_write(stream_of(self), parts, count);
     if (sent < 0 && sent != UV_EAGAIN)
-        return false;
+        return sent;
     if (sent > 0)
         peer_on_sent(&self->peer, (size_t)sent);
     output = peer_output(&self->peer);
     if (output->size == 0)
-        return !output->failed;
-    count = gather(output, parts, &self->writing);
-    return !output->failed &&
-           uv_write(&self->write, stream_of(self), parts, count, on_written) == 0;
+        return 0;
+    count = gather(output, MAX_WRITE, parts, &self->writing);
+    return output->failed ? UV_ENOMEM : write_later(self, parts, count);
+}
+
+/// Takes over `records`. Unless it `should_yield` to the loop, it first tries to send them at once.
+static int send_records(connection *self, buffer *records, bool should_yield) {
+    self->encrypted = *records;
+    *records = (buffer){0};
+    uv_buf_t rest = {.base = self->encrypted.data, .len = self->encrypted.size};
+    if (self->encrypted.failed)
+        return UV_ENOMEM;
+    int sent = should_yield || rest.len == 0 ? 0 : uv_try_write(stream_of(self), &rest, 1);
+    if (sent < 0 && sent != UV_EAGAIN)
+        return sent;
+    if (sent > 0)
+        rest = (uv_buf_t){.base = rest.base + sent, .len = rest.len - (size_t)sent};
+    if (rest.len > 0)
+        return write_later(self, &rest, 1);
+    buffer_free(&self->encrypted);
+    return 0;
+}
+
+void connection_send_handshake(connection *self, buffer *records) {
+    if (send_records(self, records, false) != 0)
+        connection_close(self);
+    else if (!self->is_writing)
+        handshake_go_on(self);
+}
+
+/// Encrypts the start of the output, and gives how much that was. Small parcels share a record.
+static size_t encrypt_output(connection *self, outbox *output) {
+    uv_buf_t parts[PARCELS_PER_WRITE];
+    size_t total;
+    unsigned count = gather(output, MAX_ENCRYPTED_WRITE, parts, &total);
+    if (count == 1) {
+        tls_write(self->tls, parts[0].base, total);
+    } else if (count > 1) {
+        char *joined = self->server->join_buffer, *end = joined;
+        for (unsigned i = 0; i < count; i++)
+            end = mempcpy(end, parts[i].base, parts[i].len);
+        tls_write(self->tls, joined, total);
+    }
+    return total;
+}
+
+/// Bytes stay in the outbox until their records have been sent, so that its size holds back frames
+/// and commands just as it does without TLS.
+static int send_encrypted(connection *self, outbox *output) {
+    _Static_assert(sizeof self->server->join_buffer >= MAX_ENCRYPTED_WRITE, "a write must fit");
+    for (size_t total = 0;; output = peer_output(&self->peer)) {
+        size_t size = output->failed ? 0 : encrypt_output(self, output);
+        if (output->failed)
+            return UV_ENOMEM;
+        if (size == 0 && peer_is_over(&self->peer))
+            tls_end_output(self->tls);
+        total += size;
+        int result = send_records(self, tls_output(self->tls), total >= MAX_WRITE);
+        self->writing = self->is_writing ? size : 0;
+        if (result != 0 || self->is_writing || size == 0 ||
+            tls_stream_state(self->tls) == TLS_FAILED)
+            return result;
+        peer_on_sent(&self->peer, size);
+    }
 }
 
 static void update(void *owner) {
     connection *self = owner;
     peer *other = &self->peer;
     outbox *output = peer_output(other);
+    int result = 0;
+    if (!self->is_writing && self->tls)
+        result = send_encrypted(self, output);
+    else if (!self->is_writing && output->size > 0)
+        result = send_plain(self, output);
+    if (result == 0 && peer_outbox(other)->failed)
+        result = UV_ENOMEM;
     if (other->deadline != 0)
-        start_sweeping(self->server);
-    bool has_failed =
-        output->failed || (output->size > 0 && !self->writing && !send_output(self, output));
-    if (!has_failed && !peer_is_over(other))
-        set_reading(self, peer_wants_input(other));
-    else if (has_failed || other->has_input_ended)
-        close_now(self);
-    else
+        sweeper_start(self->server);
+    if (self->tls && tls_stream_state(self->tls) == TLS_FAILED) {
+        handshake_report_failure(self, tls_stream_problem(self->tls));
+        connection_close(self);
+    } else if (result != 0) {
+        give_up(self, result);
+    } else if (self->is_writing || !peer_is_over(other)) {
+        connection_set_reading(self, peer_wants_input(other));
+    } else if (other->has_input_ended) {
+        connection_close(self);
+    } else {
         linger(self);
+    }
 }
 
-static const transport tcp_transport = {update, close_now};
+// ---- Opening -----------------------------------------------------------------------------------
 
-// ---- Accepting ---------------------------------------------------------------------------------
-
-/// A new descriptor is the lowest that is free, so its number tells how many are in use.
-static scened_status check_descriptors(scened_server *server, uv_os_fd_t newest,
-                                       scened_error *error) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
-        (rlim_t)newest + SPARE_DESCRIPTORS < limit.rlim_cur)
-        return SCENED_OK;
-    if (server->lingering_count >= SPARE_DESCRIPTORS / 2)
-        close_now(TAILQ_FIRST(&server->lingering));
-    return FAIL(error, SCENED_LIMIT,
-                "the server is full: it ran out of file descriptors (ulimit -n is %llu) before "
-                "--max-clients",
-                (unsigned long long)limit.rlim_cur);
+static void abandon(void *owner) {
+    connection_close(owner);
 }
 
-static void refuse(connection *self, const scened_error *error) {
-    logger_write(&self->server->hub.service.log, SCENED_LOG_WARN, "refused a connection: %s",
-                 error->message);
-    buffer line = {0};
-    request_write_refusal(&line, error);
-    if (!line.failed)
-        uv_try_write(stream_of(self), &(uv_buf_t){.base = line.data, .len = line.size}, 1);
-    buffer_free(&line);
-    linger(self);
+void connection_serve(connection *self) {
+    static const transport sockets = {update, abandon};
+    enter_phase(self, PHASE_SERVED);
+    peer_open(&self->peer, self->server->site, &sockets, self, self->network_id);
+    if (self->tls)
+        decrypt(self);
+    update(self);
 }
 
-int connection_accept(scened_server *server) {
+void connection_await_handshake(connection *self) {
+    enter_phase(self, PHASE_HANDSHAKING);
+    sweeper_start(self->server);
+    connection_set_reading(self, true);
+}
+
+static void set_tcp_option(connection *self, int name, double value) {
+    setsockopt(descriptor_of(self), IPPROTO_TCP, name, &(int){(int)value}, sizeof(int));
+}
+
+/// Keepalive makes a silent peer owe an answer. The kernel then ends any connection on which data
+/// or probes have gone unanswered, or unread, for the whole time.
+static void watch_for_death(connection *self, double seconds) {
+    double silence = fmin(ceil(seconds / 2), MAX_KEEPALIVE_SECONDS);
+    uv_tcp_keepalive(&self->socket, true, (unsigned)silence);
+    set_tcp_option(self, TCP_KEEPINTVL, ceil(silence / KEEPALIVE_PROBES));
+    set_tcp_option(self, TCP_USER_TIMEOUT, seconds * 1000);
+}
+
+int connection_accept(scened_server *server, connection **accepted) {
     connection *self = calloc(1, sizeof *self);
     int result = self ? uv_tcp_init(server->loop, &self->socket) : UV_ENOMEM;
     if (result != 0) {
@@ -258,27 +405,21 @@ int connection_accept(scened_server *server) {
     }
     self->socket.data = self;
     self->server = server;
-    uv_os_fd_t descriptor;
-    result = uv_accept((uv_stream_t *)&server->listener, stream_of(self));
-    if (result == 0)
-        result = uv_fileno((uv_handle_t *)&self->socket, &descriptor);
-    if (result != 0) {
-        close_now(self);
+    self->phase = PHASE_NEW;
+    if ((result = uv_accept((uv_stream_t *)&server->listener, stream_of(self))) != 0) {
+        connection_close(self);
         return result;
     }
-
-    scened_error error;
-    if (check_descriptors(server, descriptor, &error) != SCENED_OK) {
-        refuse(self, &error);
-        return 0;
-    }
-    peer_open(&self->peer, server->site, &tcp_transport, self);
-    self->is_served = true;
-    TAILQ_INSERT_TAIL(&server->connections, self, link);
+    const service *shared = &server->hub.service;
+    socket_address address;
+    if (find_peer(self, &address))
+        self->network_id =
+            address.any.sa_family == AF_INET6
+                ? gate_network_id(shared, &address.v6.sin6_addr, sizeof address.v6.sin6_addr)
+                : gate_network_id(shared, &address.v4.sin_addr, sizeof address.v4.sin_addr);
     uv_tcp_nodelay(&self->socket, true);
-    uv_tcp_keepalive(&self->socket, true, KEEPALIVE_SECONDS);
-    setsockopt(descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){KERNEL_UNSENT_BYTES},
-               sizeof(int));
-    update(self);
+    set_tcp_option(self, TCP_NOTSENT_LOWAT, KERNEL_UNSENT_BYTES);
+    watch_for_death(self, shared->options.peer_timeout);
+    *accepted = self;
     return 0;
 }

@@ -26,6 +26,7 @@ scened_server_options scened_default_server_options(void) {
         .max_player_line = 1 << 20,
         .max_failed_logins = 10,
         .hello_timeout = 10,
+        .peer_timeout = 60,
         .max_clients = 10000,
         .max_buffered = 1 << 30,
         .log_level = SCENED_LOG_INFO,
@@ -71,6 +72,7 @@ scened_status server_options_check(const scened_server_options *options, scened_
     } ranges[] = {
         {"--clock", options->clock, SCENED_CLOCK_REAL, SCENED_CLOCK_MANUAL},
         {"--log-level", options->log_level, SCENED_LOG_DEBUG, SCENED_LOG_OFF},
+        {"--log-format", options->log_format, SCENED_LOG_TEXT, SCENED_LOG_JSON},
         {"--tick-rate", options->tick_rate, 0.01, 10000},
         {"--frame-rate", options->frame_rate, 0.01, 10000},
         {"--max-nodes", options->scene.max_nodes, 1, UINT32_MAX},
@@ -93,9 +95,12 @@ scened_status server_options_check(const scened_server_options *options, scened_
         {"--max-player-line", (double)options->max_player_line, 1, GIB},
         {"--max-failed-logins", options->max_failed_logins, 0.001, 1e9},
         {"--hello-timeout", options->hello_timeout, 0.001, 86400},
+        {"--peer-timeout", options->peer_timeout, 1, 86400},
         {"--max-clients", options->max_clients, 1, UINT32_MAX},
         {"--max-buffered", (double)options->max_buffered, 1, 1024 * GIB},
     };
+    if (!options->tls_cert != !options->tls_key)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "--tls-cert and --tls-key need each other");
     if (options->allow_upload && !options->assets)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "--allow-upload needs --assets");
     for (size_t i = 0; i < COUNT_OF(ranges); i++)

@@ -3,9 +3,10 @@
 #include "server/commands/gate.h"
 #include "server/commands/load.h"
 #include "server/commands/scenes.h"
-#include "server/net/connection.h"
 #include "server/net/listener.h"
 #include "server/net/options.h"
+#include "server/net/sweeper.h"
+#include "server/net/tls.h"
 #include "server/net/turn.h"
 #include "server/session/link.h"
 
@@ -23,29 +24,32 @@ static void on_handle_closed(uv_handle_t *handle) {
         free(server);
 }
 
+void server_close_handle(void *handle) {
+    if (((uv_handle_t *)handle)->data && !uv_is_closing(handle))
+        uv_close(handle, on_handle_closed);
+}
+
+/// The connections that have a session are left to the sweeper.
 static void shut_down(scened_server *server) {
     if (server->is_shut_down)
         return;
     server->is_shut_down = true;
     atomic_store(&server->is_stopping, true);
-    connection_close_all(server);
-    // What is left are links, which stay valid until their owner or the server frees them.
-    for (client *each = TAILQ_FIRST(&server->hub.service.clients); each;
-         each = TAILQ_NEXT(each, in_service))
-        session_stop((session *)each);
+    listener_stop(server);
+    hub_stop(&server->hub);
+    workers_stop(&server->handshakers);
     workers_stop(&server->pool);
     workers_stop(&server->writer);
 
-    void *handles[] = {&server->listener,   &server->turn,       &server->alarm,
-                       &server->sweeper,    &server->stopper,    &server->bell,
+    void *handles[] = {&server->turn,       &server->alarm,      &server->stopper,   &server->bell,
                        &server->signals[0], &server->signals[1], &server->signals[2]};
     for (size_t i = 0; i < COUNT_OF(handles); i++)
-        if (((uv_handle_t *)handles[i])->data)
-            uv_close(handles[i], on_handle_closed);
+        server_close_handle(handles[i]);
 }
 
 static void on_stop(uv_async_t *stopper) {
     shut_down(stopper->data);
+    sweeper_drain(stopper->data);
 }
 
 static void on_signal(uv_signal_t *watcher, int number) {
@@ -71,11 +75,14 @@ void scened_server_destroy(scened_server *server) {
     if (!server)
         return;
     shut_down(server);
+    sweeper_finish(server);
+    tls_credentials_free(server->credentials);
     workers_stop(&server->pool);
     workers_stop(&server->writer);
     hub_free(&server->hub);
     workers_free(&server->pool);
     workers_free(&server->writer);
+    workers_free(&server->handshakers);
     if (server->loop == &server->own_loop) {
         uv_run(server->loop, UV_RUN_DEFAULT);
         uv_loop_close(server->loop);
@@ -92,6 +99,7 @@ static void on_bell(uv_async_t *bell) {
     scened_server *server = bell->data;
     workers_collect(&server->pool, false);
     workers_collect(&server->writer, false);
+    workers_collect(&server->handshakers, false);
 }
 
 static int open_handles(scened_server *server, const scened_server_options *options) {
@@ -104,7 +112,7 @@ static int open_handles(scened_server *server, const scened_server_options *opti
     if (result == 0)
         result = server_adopt(server, &server->bell, uv_async_init(loop, &server->bell, on_bell));
     // With nothing to reload, a hang-up should end the daemon as it does any program.
-    size_t signal_count = COUNT_OF(own_signals) - !options->tokens;
+    size_t signal_count = COUNT_OF(own_signals) - (!options->tokens && !options->tls_cert);
     for (size_t i = 0; options->stop_on_signals && result == 0 && i < signal_count; i++) {
         uv_signal_t *watcher = &server->signals[i];
         result = server_adopt(server, watcher, uv_signal_init(loop, watcher));
@@ -129,8 +137,8 @@ static void ignore_sigpipe(void) {
 
 static scened_status start(scened_server *server, const scened_server_options *options,
                            scened_error *error) {
-    TAILQ_INIT(&server->connections);
-    TAILQ_INIT(&server->lingering);
+    for (connection_phase phase = 0; phase < PHASE_COUNT; phase++)
+        TAILQ_INIT(&server->phases[phase].members);
     errand_runner errands = {workers_start, workers_collect, &server->pool};
     TRY(hub_init(&server->hub, options, turn_now, errands, error));
     server->hub.wake = turn_request;
@@ -153,8 +161,11 @@ static scened_status start(scened_server *server, const scened_server_options *o
         TRY(hub_open_store(&server->hub, options->data, writer, error ? error : &unread));
     }
     TRY(gate_load_tokens(&server->hub.service, error ? error : &unread));
+    // The ids of the file's tokens must be on disk before any client sees them.
+    if (options->tokens)
+        TRY(scened_server_save(server, error));
     if (options->listen)
-        TRY(listener_start(server, options->listen, error));
+        TRY(listener_start(server, options, error));
     turn_request(server);
     return SCENED_OK;
 }
@@ -167,8 +178,9 @@ scened_status scened_server_create(const scened_server_options *options, scened_
     scened_server_options chosen = options ? *options : scened_default_server_options();
     TRY(server_options_check(&chosen, error));
     scened_server *created = calloc(1, sizeof *created);
-    if (!created || workers_init(&created->pool, &created->bell) != 0 ||
-        workers_init(&created->writer, &created->bell) != 0) {
+    if (!created || workers_init(&created->pool, &created->bell, MAX_WORKERS) != 0 ||
+        workers_init(&created->writer, &created->bell, 1) != 0 ||
+        workers_init(&created->handshakers, &created->bell, uv_available_parallelism() / 2) != 0) {
         free(created);
         return FAIL_MEMORY(error);
     }
@@ -224,7 +236,13 @@ scened_status scened_server_drop_scene(scened_server *server, const char *name,
 scened_status scened_server_reload(scened_server *server, scened_error *error) {
     scened_error unread;
     turn_request(server);
-    return gate_load_tokens(&server->hub.service, error ? error : &unread);
+    // A fault in one file must not hold back the other.
+    scened_error about_tls;
+    scened_status tls_status = listener_reload(server, &about_tls);
+    if (gate_load_tokens(&server->hub.service, &unread) == SCENED_OK)
+        return tls_status ? FAIL(error, tls_status, "%s", about_tls.message) : SCENED_OK;
+    return FAIL(error, unread.code, "%s%s%s", unread.message, tls_status ? "; " : "",
+                tls_status ? about_tls.message : "");
 }
 
 scened_status scened_server_load(scened_server *server, const char *file, scened_id parent,

@@ -13,7 +13,15 @@ enum {
 };
 
 typedef struct connection connection;
-typedef TAILQ_HEAD(connection_list, connection) connection_list;
+
+typedef enum connection_phase {
+    PHASE_HANDSHAKING,
+    PHASE_SERVED,
+    PHASE_LINGERING, ///< It has said its last, and waits for the peer to hang up.
+    PHASE_COUNT,     ///< Of those above, which have lists.
+    PHASE_NEW,
+    PHASE_CLOSED,
+} connection_phase;
 
 struct scened_server {
     hub hub;
@@ -24,7 +32,7 @@ struct scened_server {
     uv_tcp_t listener;
     uv_idle_t turn;     ///< Active while there is work, so that the loop polls without waiting.
     uv_timer_t alarm;   ///< For the next tick or frame.
-    uv_timer_t sweeper; ///< Active while a connection lingers or has a deadline.
+    uv_timer_t sweeper; ///< Active while a connection has a time limit.
     uv_async_t stopper;
     uv_async_t bell; ///< For the workers.
     uv_signal_t signals[3];
@@ -32,17 +40,22 @@ struct scened_server {
 
     workers pool;
     workers writer; ///< The store gives it one errand at a time, so it has one thread.
+    workers handshakers;
     atomic_bool is_stopping;
     bool is_shut_down, is_destroyed;
-    double clock_cost; ///< The seconds that the last turn spent on ticks and its frame.
+    uint64_t drained_by; ///< Once it has shut down, in the loop's milliseconds.
+    double clock_cost;   ///< The seconds that the last turn spent on ticks and its frame.
 
     char address[INET6_ADDRSTRLEN + sizeof "[]:65535"];
     int port;
-    struct site *site;           ///< What the port serves over HTTP, while it listens.
-    connection_list connections; ///< Those that are being served.
-    connection_list lingering;   ///< Those that wait for the peer to hang up, oldest first.
-    size_t lingering_count;
+    struct site *site;                   ///< What the port serves over HTTP, while it listens.
+    struct tls_credentials *credentials; ///< NULL without TLS.
+    struct {
+        TAILQ_HEAD(, connection) members; ///< Oldest first.
+        size_t count;
+    } phases[PHASE_COUNT];
     char read_buffer[READ_SIZE]; ///< Shared, because each read is handed on at once.
+    char join_buffer[READ_SIZE]; ///< The same, for what is about to be encrypted.
 };
 
 /// Counts a handle as open if `result`, from its init function, says so. Returns `result`.
@@ -52,6 +65,14 @@ static inline int server_adopt(scened_server *server, void *handle, int result) 
         server->open_handles++;
     }
     return result;
+}
+
+/// Closes a handle, unless it was never opened or is closed already.
+void server_close_handle(void *handle);
+
+/// The connection that has been in that phase longest, or NULL.
+static inline connection *server_oldest(const scened_server *server, connection_phase phase) {
+    return TAILQ_FIRST(&server->phases[phase].members);
 }
 
 #endif

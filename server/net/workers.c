@@ -1,9 +1,10 @@
 #include "server/net/workers.h"
 
 #include <signal.h>
+#include <sys/param.h>
 
-int workers_init(workers *self, uv_async_t *bell) {
-    *self = (workers){.bell = bell};
+int workers_init(workers *self, uv_async_t *bell, size_t most_threads) {
+    *self = (workers){.bell = bell, .most_threads = MAX(1, MIN(most_threads, MAX_WORKERS))};
     STAILQ_INIT(&self->waiting);
     STAILQ_INIT(&self->finished);
     int result = uv_mutex_init(&self->lock);
@@ -49,7 +50,8 @@ static void add_thread(workers *self) {
 
 void workers_start(void *owner, errand *wanted) {
     workers *self = owner;
-    if (++self->under_way > self->thread_count && self->thread_count < MAX_WORKERS && self->bell)
+    if (++self->under_way > self->thread_count && self->thread_count < self->most_threads &&
+        self->bell)
         add_thread(self);
     uv_mutex_lock(&self->lock);
     STAILQ_INSERT_TAIL(&self->waiting, wanted, link);

@@ -17,7 +17,7 @@ typedef STAILQ_HEAD(errand_queue, errand) errand_queue;
 typedef struct workers {
     uv_async_t *bell; ///< Rung when an errand has finished. NULL once they have stopped.
     uv_thread_t threads[MAX_WORKERS];
-    size_t thread_count;
+    size_t thread_count, most_threads;
     size_t under_way; ///< Errands that have been started and not yet collected.
 
     uv_mutex_t lock; ///< For all that follows.
@@ -26,8 +26,9 @@ typedef struct workers {
     bool is_stopping;
 } workers;
 
-/// The callback of `bell` should call workers_collect(). Gives 0 or one of libuv's errors.
-int workers_init(workers *self, uv_async_t *bell);
+/// The callback of `bell` should call workers_collect(). `most_threads` is held to between 1 and
+/// MAX_WORKERS. Gives 0 or one of libuv's errors.
+int workers_init(workers *self, uv_async_t *bell, size_t most_threads);
 
 // As an errand_runner has them. `owner` is the workers.
 void workers_start(void *owner, errand *wanted);

@@ -53,6 +53,7 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
                     .wake = wake_for_job,
                     .now = now,
                     .log = {.level = options->log_level,
+                            .format = options->log_format,
                             .write = options->log,
                             .user_data = options->user_data}},
     };
@@ -67,7 +68,7 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         TAILQ_INIT(&self->queues[queue]);
     shared->options.listen = shared->options.assets = shared->options.data =
-        shared->options.tokens = NULL;
+        shared->options.tokens = shared->options.tls_cert = shared->options.tls_key = NULL;
     shared->options.allow_origins = copy_list(options->allow_origins);
     shared->options.allow_hosts = copy_list(options->allow_hosts);
     if (!shared->options.allow_origins || !shared->options.allow_hosts)
@@ -109,6 +110,8 @@ scened_status hub_open_store(hub *self, const char *folder, errand_runner writer
         .folder = folder,
         .scene = shared->stages.main->scene,
         .errands = writer,
+        .now = shared->now,
+        .commit_time = &shared->counters.commit_time,
         .epoch = &shared->epoch,
         .last_client_id = &shared->last_client_id,
         .secret = &shared->gate.keys.secret,
@@ -154,6 +157,23 @@ void hub_keep_time(hub *self) {
             hub_enqueue(each, QUEUE_READY);
         }
     }
+}
+
+void hub_stop(hub *self) {
+    service *shared = &self->service;
+    if (TAILQ_EMPTY(&shared->clients))
+        return;
+    // If it fails, those who waited are cut off unanswered, as after any other commit.
+    if (shared->store)
+        store_wait(shared->store, store_request_all(shared->store), NULL);
+    // Nobody needs the news that each of the others has left, which would grow as a square.
+    for (client *each = TAILQ_FIRST(&shared->clients); each; each = TAILQ_NEXT(each, in_service)) {
+        client_listen(shared, each, 0);
+        client_dismiss(shared, each, REASON_STOPPING, NULL);
+    }
+    for (client *each = TAILQ_FIRST(&shared->clients); each; each = TAILQ_NEXT(each, in_service))
+        session_run((session *)each, 0);
+    hub_flush(self);
 }
 
 void hub_free(hub *self) {

@@ -29,6 +29,10 @@ void hub_save(hub *self);
 /// When the clock or the store next has something to do.
 double hub_deadline(const hub *self);
 
+/// Commits, answers the edits that waited for that, and tells every client that the server is
+/// stopping. It blocks for the disk. Links stay valid until their owner or the hub frees them.
+void hub_stop(hub *self);
+
 /// No errand may be under way. Also safe on a zeroed hub, or after hub_init() has failed.
 void hub_free(hub *self);
 

@@ -6,6 +6,21 @@
 #include <stdio.h>
 #include <time.h>
 
+enum {
+    MAX_MESSAGE = 1024,
+};
+
+/// A message has no control characters, so these two are all that JSON needs escaped. It takes no
+/// memory, because the message may be that there is none.
+static void escape(char escaped[2 * MAX_MESSAGE], const char *message) {
+    for (; *message; message++) {
+        if (*message == '"' || *message == '\\')
+            *escaped++ = '\\';
+        *escaped++ = *message;
+    }
+    *escaped = '\0';
+}
+
 static void write_line(const logger *log, scened_log_level level, const char *line) {
     if (log->write) {
         log->write(log->user_data, level, line);
@@ -13,11 +28,18 @@ static void write_line(const logger *log, scened_log_level level, const char *li
     }
     static const char *const level_names[] = {"debug", "info", "warn", "error"};
     char stamp[32] = "";
-    time_t now = time(NULL);
+    struct timespec now = {0};
     struct tm parts;
-    if (gmtime_r(&now, &parts))
-        (void)strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    (void)fprintf(stderr, "%s %s %s\n", stamp, level_names[level], line);
+    if (timespec_get(&now, TIME_UTC) && gmtime_r(&now.tv_sec, &parts))
+        (void)strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", &parts);
+    if (log->format == SCENED_LOG_TEXT) {
+        (void)fprintf(stderr, "%sZ %s %s\n", stamp, level_names[level], line);
+        return;
+    }
+    char message[2 * MAX_MESSAGE];
+    escape(message, line);
+    (void)fprintf(stderr, "{\"time\":\"%s.%03ldZ\",\"level\":\"%s\",\"message\":\"%s\"}\n", stamp,
+                  now.tv_nsec / 1000000, level_names[level], message);
 }
 
 void logger_flush(logger *log) {
@@ -48,7 +70,7 @@ static bool admit_warning(logger *log) {
 void logger_write(logger *log, scened_log_level level, const char *format, ...) {
     if (level < log->level || (level == SCENED_LOG_WARN && !admit_warning(log)))
         return;
-    char line[1024];
+    char line[MAX_MESSAGE];
     va_list arguments;
     va_start(arguments, format);
     format_line(line, sizeof line, format, arguments);

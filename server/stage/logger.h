@@ -2,7 +2,7 @@
 #ifndef SERVER_STAGE_LOGGER_H
 #define SERVER_STAGE_LOGGER_H
 
-#include <scened/types.h>
+#include <scened/server.h>
 
 enum {
     /// Clients can cause warnings at will, and must not be able to fill a disk with them.
@@ -11,7 +11,8 @@ enum {
 
 typedef struct logger {
     scened_log_level level;
-    scened_log_fn *write; ///< NULL writes to standard error.
+    scened_log_format format; ///< On standard error.
+    scened_log_fn *write;     ///< NULL writes to standard error.
     void *user_data;
     int64_t second; ///< The one in which `warnings` were written.
     unsigned warnings;

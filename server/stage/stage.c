@@ -56,9 +56,16 @@ void stage_destroy(stage *self) {
 static scened_status run_tick(stage *self, double lateness) {
     double start = self->now();
     TRY(scened_physics_tick(self->scene, 1 / self->options->tick_rate));
-    samples_add(&self->tick_time, self->now() - start);
+    double seconds = self->now() - start;
+    bool is_late = lateness * self->options->tick_rate >= 1;
+    samples_add(&self->tick_time, seconds);
     samples_add(&self->lateness, lateness);
-    self->late_ticks += lateness * self->options->tick_rate >= 1;
+    self->busy_time += seconds;
+    self->late_ticks += is_late;
+    clock_totals *totals = &self->set->totals;
+    histogram_add(&totals->tick_time, seconds);
+    histogram_add(&totals->lateness, lateness);
+    totals->late_ticks += is_late;
     return SCENED_OK;
 }
 
@@ -68,7 +75,10 @@ static scened_status run_frame(stage *self, double delta, double alpha) {
     TRY(scened_end_frame(self->scene));
     if (self->options->on_frame)
         self->options->on_frame(self->options->user_data, self->scene);
-    samples_extend(&self->tick_time, self->now() - start);
+    double seconds = self->now() - start;
+    samples_extend(&self->tick_time, seconds);
+    self->busy_time += seconds;
+    histogram_add(&self->set->totals.frame_time, seconds);
     return SCENED_OK;
 }
 
@@ -117,6 +127,7 @@ static void drop_backlog(stage *self, uint64_t due) {
     uint64_t dropped = due - self->ticks_passed - most;
     self->ticks_passed += dropped;
     self->dropped_ticks += dropped;
+    self->set->totals.dropped_ticks += dropped;
     scene_log(self->scene, SCENED_LOG_WARN, "the clock fell behind: dropped %" PRIu64 " ticks",
               dropped);
 }

@@ -42,6 +42,7 @@ typedef struct stage {
     uint64_t late_ticks; ///< Those that began when the next was already due.
     uint64_t dropped_ticks;
     samples tick_time, lateness;
+    double busy_time; ///< The seconds of all its ticks and frames.
 
     // Its place in the server. See stage_set.h.
     stage_set *set;

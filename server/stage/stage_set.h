@@ -23,6 +23,7 @@ struct stage_set {
     stage_queue queues[STAGE_QUEUE_COUNT];
     size_t count;      ///< With those that are being made or freed.
     uint64_t openings; ///< Ever.
+    clock_totals totals;
 };
 
 void stage_set_init(stage_set *self);

@@ -23,6 +23,18 @@ sample_summary samples_summarize(const samples *window) {
                             .max = sorted[count - 1]};
 }
 
+const double histogram_bounds[HISTOGRAM_BOUNDS] = {0.00001, 0.00005, 0.0001, 0.00025, 0.0005, 0.001,
+                                                   0.002,   0.004,   0.008,  0.016,   0.033,  0.05,
+                                                   0.1,     0.25,    1,      5};
+
+void histogram_add(histogram *durations, double seconds) {
+    size_t bucket = 0;
+    while (bucket < HISTOGRAM_BOUNDS && seconds > histogram_bounds[bucket])
+        bucket++;
+    durations->counts[bucket]++;
+    durations->sum += seconds;
+}
+
 void meter_add(meter *bytes, size_t size, double now) {
     int64_t second = (int64_t)now;
     if (second > bytes->second) {

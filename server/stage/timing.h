@@ -38,6 +38,27 @@ static inline size_t samples_held(const samples *window) {
 
 sample_summary samples_summarize(const samples *window);
 
+enum {
+    HISTOGRAM_BOUNDS = 16,
+};
+
+/// In seconds, rising.
+extern const double histogram_bounds[HISTOGRAM_BOUNDS];
+
+/// All durations since the start. Starts as {0}.
+typedef struct histogram {
+    uint64_t counts[HISTOGRAM_BOUNDS + 1]; ///< Each duration is in the first bound that holds it.
+    double sum;
+} histogram;
+
+void histogram_add(histogram *durations, double seconds);
+
+/// What the clocks of all scenes have done, those that were dropped included.
+typedef struct clock_totals {
+    histogram tick_time, frame_time, lateness;
+    uint64_t late_ticks, dropped_ticks;
+} clock_totals;
+
 /// Counts bytes, in all and by the second. Starts as {0}.
 typedef struct meter {
     uint64_t total;

@@ -27,7 +27,7 @@ struct store {
     token_changes tokens;
     ticket begun, saved, wanted;
     commit_scope scope; ///< Of the next commit.
-    double next_save;
+    double next_save, commit_began;
     bool was_used, has_started;
     scened_error failure; ///< Of the last commit.
 
@@ -164,6 +164,8 @@ static void settle_scenes(store *self, bool has_succeeded) {
 static void end_commit(store *self) {
     const scened_scene *scene = self->given.scene;
     settle_scenes(self, self->outcome.code == SCENED_OK);
+    if (self->given.commit_time)
+        histogram_add(self->given.commit_time, self->given.now() - self->commit_began);
     if (self->outcome.code == SCENED_OK) {
         if (is_failing(self))
             scene_log(scene, SCENED_LOG_INFO, "the disk works again, and everything is saved");
@@ -207,6 +209,8 @@ static void start_chore(store *self, chore next) {
 }
 
 static void start_commit(store *self) {
+    if (self->given.commit_time)
+        self->commit_began = self->given.now();
     self->begun++;
     self->changes.server = server_now(self);
     self->changes.tokens = self->tokens;

@@ -6,6 +6,7 @@
 #define SERVER_STORE_STORE_H
 
 #include "server/stage/errand.h"
+#include "server/stage/timing.h"
 #include "server/store/data_folder.h"
 #include "server/store/schema.h"
 
@@ -25,6 +26,8 @@ typedef struct store_options {
     const char *folder;
     scened_scene *scene;   ///< "main". It has only its root. The store logs through it.
     errand_runner errands; ///< For the store alone, so that no other work delays a commit.
+    time_source *now;
+    histogram *commit_time; ///< Or NULL. It needs `now`.
     // What is stored replaces these three. Otherwise they are stored as they are.
     char (*epoch)[17];
     uint64_t *last_client_id;

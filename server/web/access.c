@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <strings.h>
 
-#define OWN_SCHEME "http://"
-
 /// The length of the host in "HOST:PORT". Anything but a port after it counts as part of it.
 static size_t host_length(const char *authority) {
     const char *colon = strrchr(authority, ':');
@@ -51,9 +49,10 @@ static bool is_allowed_origin(const char *const *allowed, const char *origin) {
 }
 
 static bool is_own_origin(const site *host, const char *origin, const char *authority) {
-    if (strncasecmp(origin, OWN_SCHEME, strlen(OWN_SCHEME)) != 0)
+    const char *scheme = host->tls.is_on ? "https://" : "http://";
+    if (strncasecmp(origin, scheme, strlen(scheme)) != 0)
         return false;
-    const char *named = origin + strlen(OWN_SCHEME);
+    const char *named = origin + strlen(scheme);
     if (authority && strcasecmp(named, authority) == 0)
         return true;
     // A page from localhost:7470 may well connect to 127.0.0.1:7470.

@@ -3,6 +3,7 @@
 #include "server/web/media_types.h"
 #include "server/web/site.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -87,6 +88,14 @@ void response_refuse(exchange *self, http_code code, const char *format, ...) {
                  is_notable ? SCENED_LOG_WARN : SCENED_LOG_DEBUG,
                  "refused an HTTP request with %d: %s", code, line);
     response_begin(self, code);
+    response_end_with_line(self, line);
+}
+
+void response_put_off(exchange *self, double seconds, const char *line) {
+    char whole[32];
+    (void)snprintf(whole, sizeof whole, "%.0f", ceil(seconds));
+    response_begin(self, HTTP_TOO_MANY_REQUESTS);
+    response_header(self, "Retry-After", whole);
     response_end_with_line(self, line);
 }
 

@@ -21,6 +21,7 @@ struct exchange {
     bool is_answered;        ///< A response has begun, or a task will begin it.
     bool is_last;            ///< The connection closes after it.
     const char *cors_origin; ///< Another origin that may read the response, or NULL.
+    uint64_t onlooker;       ///< The client that audiences apply to, or SCENED_SEES_ALL.
     buffer head;             ///< The response's, while it is being written.
     exchange_task *task;     ///< Or NULL.
     void (*upgrade)(peer *); ///< Takes the connection over once the response is sent, or NULL.
@@ -44,6 +45,9 @@ void response_end_with_line(exchange *self, const char *line);
 /// A whole response that says what was wrong.
 void response_refuse(exchange *self, http_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/// A whole response that says to come back in `seconds`, and why.
+void response_put_off(exchange *self, double seconds, const char *line);
 
 /// A whole response for a file but for its bytes: true if those must follow. They need not if the
 /// client has this `version` already. `policy` is its Content-Security-Policy, or NULL.

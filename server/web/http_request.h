@@ -14,16 +14,20 @@ enum {
 typedef enum http_code {
     HTTP_SWITCHING_PROTOCOLS = 101,
     HTTP_OK = 200,
+    HTTP_NO_CONTENT = 204,
     HTTP_NOT_MODIFIED = 304,
     HTTP_BAD_REQUEST = 400,
+    HTTP_UNAUTHORIZED = 401,
     HTTP_FORBIDDEN = 403,
     HTTP_NOT_FOUND = 404,
     HTTP_METHOD_NOT_ALLOWED = 405,
     HTTP_REQUEST_TIMEOUT = 408,
     HTTP_URI_TOO_LONG = 414,
     HTTP_UPGRADE_REQUIRED = 426,
+    HTTP_TOO_MANY_REQUESTS = 429,
     HTTP_HEADERS_TOO_LARGE = 431,
     HTTP_SERVER_ERROR = 500,
+    HTTP_UNAVAILABLE = 503,
 } http_code;
 
 /// Starts as {0}. Its results are there once `is_whole`.

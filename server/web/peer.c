@@ -98,11 +98,16 @@ void peer_switch(peer *self, const dialect *next, void *state) {
         peer_end_input(self);
 }
 
+static scened_status open_session(peer *self, scened_error *error) {
+    TRY(session_open(self->site->hub, self->carrier, self->owner, &self->session, error));
+    self->session->client.network_id = self->network_id;
+    return SCENED_OK;
+}
+
 bool peer_start_session(peer *self, envelope *wrap) {
     hub *sessions = self->site->hub;
     scened_error error;
-    if (self->session ||
-        session_open(sessions, self->carrier, self->owner, &self->session, &error) == SCENED_OK) {
+    if (self->session || open_session(self, &error) == SCENED_OK) {
         site_clear_deadline(self);
         return true;
     }
@@ -119,11 +124,15 @@ bool peer_start_session(peer *self, envelope *wrap) {
 
 // ---- For the carrier ---------------------------------------------------------------------------
 
-void peer_open(peer *self, site *host, const transport *carrier, void *owner) {
-    *self = (peer){.site = host, .carrier = carrier, .owner = owner, .speaks = &undecided};
+void peer_open(peer *self, site *host, const transport *carrier, void *owner, uint32_t network_id) {
+    *self = (peer){.site = host,
+                   .carrier = carrier,
+                   .owner = owner,
+                   .network_id = network_id,
+                   .speaks = &undecided};
     // A client that stays silent holds a place like any other. Where there is none to hold, it has
     // a moment in which to show that it only wants HTTP.
-    if (session_open(host->hub, carrier, owner, &self->session, NULL) != SCENED_OK)
+    if (open_session(self, NULL) != SCENED_OK)
         site_set_deadline(self, FULL_SERVER_SECONDS);
 }
 

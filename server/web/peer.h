@@ -23,6 +23,7 @@ struct peer {
     site *site;
     const transport *carrier;
     void *owner;
+    uint32_t network_id; ///< See gate_network_id().
     const dialect *speaks;
     void *state;      ///< The dialect's own.
     session *session; ///< NULL for HTTP, and while the server is full.
@@ -39,7 +40,7 @@ struct peer {
 
 /// The carrier is told when a session or a download has news. After each call that it makes here
 /// to a peer with a `deadline` or without a session, it must update itself.
-void peer_open(peer *self, site *host, const transport *carrier, void *owner);
+void peer_open(peer *self, site *host, const transport *carrier, void *owner, uint32_t network_id);
 void peer_close(peer *self);
 
 /// Takes bytes from the other end, cut anywhere.

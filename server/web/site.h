@@ -21,6 +21,15 @@ struct site {
     int port;
     TAILQ_HEAD(, peer) visitors;
     size_t visitor_count;
+    pace scrapes; ///< The time that viewers and players have spent on /metrics.
+
+    // The port's owner keeps these up to date.
+    uint64_t connections; ///< Ever accepted.
+    struct {
+        bool is_on;
+        int64_t expiry; ///< Of the certificate, in Unix time.
+        uint64_t handshakes, failures;
+    } tls;
 };
 
 void site_init(site *self, hub *sessions, bool is_loopback, int port);

@@ -64,15 +64,23 @@ static void send_close(websocket *self, uint16_t code) {
     send_control_frames(self);
 }
 
+static uint16_t close_code(const session *carried) {
+    const char *reason = carried->client.dismissal.reason;
+    if (carried->has_unsaved_edits)
+        return WSLAY_CODE_INTERNAL_SERVER_ERROR;
+    if (reason)
+        return strcmp(reason, REASON_STOPPING) == 0 ? WSLAY_CODE_GOING_AWAY
+                                                    : WSLAY_CODE_POLICY_VIOLATION;
+    return carried->input.ended ? WSLAY_CODE_NORMAL_CLOSURE : WSLAY_CODE_MESSAGE_TOO_BIG;
+}
+
 /// Nothing may follow a close frame, so it waits until the session has said its last.
 static void advance(peer *owner) {
     websocket *self = owner->state;
     const session *carried = owner->session;
     if (carried && carried->is_closing && carried->held.count == 0 &&
         !wslay_event_get_close_sent(self->context))
-        send_close(self, carried->has_unsaved_edits ? WSLAY_CODE_INTERNAL_SERVER_ERROR
-                         : carried->input.ended     ? WSLAY_CODE_NORMAL_CLOSURE
-                                                    : WSLAY_CODE_MESSAGE_TOO_BIG);
+        send_close(self, close_code(carried));
 }
 
 // ---- Receiving ---------------------------------------------------------------------------------

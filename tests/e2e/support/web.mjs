@@ -33,8 +33,8 @@ class MessageSocket extends EventEmitter {
 }
 
 /** A Client that also has its `websocket`, and a `closeCode` once that has closed. */
-export async function connectWebSocket(port, options) {
-  const websocket = new WebSocket(`ws://127.0.0.1:${port}/ws`, options);
+export async function connectWebSocket(port, options, scheme = 'ws') {
+  const websocket = new WebSocket(`${scheme}://127.0.0.1:${port}/ws`, options);
   const client = new Client(new MessageSocket(websocket));
   websocket.prependListener('close', (code) => (client.closeCode = code));
   await once(websocket, 'open');
@@ -42,8 +42,8 @@ export async function connectWebSocket(port, options) {
 }
 
 /** One request, with `path` sent as it is. Gives {status, headers, body, text}. */
-export async function fetchRaw(port, path, options = {}) {
-  const request = http.request({ host: '127.0.0.1', port, path, agent: false, ...options }).end();
+export async function fetchRaw(port, path, options = {}, { request: send } = http) {
+  const request = send({ host: '127.0.0.1', port, path, agent: false, ...options }).end();
   const [response] = await once(request, 'response');
   const body = Buffer.concat(await response.toArray());
   const { statusCode: status, headers } = response;

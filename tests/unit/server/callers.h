@@ -61,7 +61,7 @@ static inline caller *dial(const char *text, bool is_deaf) {
     static const transport carrier = {update, hang_up};
     caller *self = &callers[caller_count++];
     *self = (caller){.is_open = true, .is_deaf = is_deaf};
-    peer_open(&self->peer, &web, &carrier, self);
+    peer_open(&self->peer, &web, &carrier, self, 0);
     say(self, text);
     return self;
 }

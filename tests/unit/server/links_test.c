@@ -91,7 +91,7 @@ static void stopping_the_server_ends_its_links(void **state) {
     scened_server_stop(server);
     scened_server_run(server);
     assert_status(scened_link_write(link, "\n", 1), SCENED_DISCONNECTED);
-    assert_string_equal(drain(link), "");
+    assert_string_equal(drain(link), "{\"event\":\"closing\",\"reason\":\"stopping\"}\n");
     scened_link_close(link);
 }
 

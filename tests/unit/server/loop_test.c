@@ -35,6 +35,8 @@ static FILE *expect_reply(int fd, const char *part) {
 }
 
 static void expect_end(FILE *stream) {
+    char line[256];
+    assert_contains(fgets(line, sizeof line, stream), "\"reason\":\"stopping\"");
     assert_int_equal(fgetc(stream), EOF);
     fclose(stream);
 }

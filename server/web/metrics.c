@@ -1,0 +1,147 @@
+#include "server/web/metrics.h"
+
+#include "server/web/exposition.h"
+#include "server/web/site.h"
+
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+/// To count what an audience lets them see takes a walk through a scene, so viewers and players
+/// together get only this share of the server's time, and a tenth of a second at once.
+#define UNTRUSTED_SHARE 0.1
+#define UNTRUSTED_CREDIT 1.0
+
+static void write_process(buffer *out) {
+    expose_family(out, "build_info", "Always 1. The label has the version.");
+    expose_sample(out, "build_info", "version", SCENED_VERSION, 1);
+    struct timespec used;
+    if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0)
+        expose_value(out, "process_cpu_seconds_total", "Processor time of all threads.",
+                     (double)used.tv_sec + (double)used.tv_nsec * 1e-9);
+    FILE *pages = fopen("/proc/self/statm", "re");
+    if (!pages)
+        return;
+    char line[256];
+    const char *resident = fgets(line, sizeof line, pages) ? strchr(line, ' ') : NULL;
+    if (resident)
+        expose_value(out, "process_resident_memory_bytes", "Memory in use.",
+                     (double)strtoull(resident, NULL, 10) * (double)sysconf(_SC_PAGESIZE));
+    (void)fclose(pages);
+}
+
+static void write_clocks(buffer *out, const clock_totals *all) {
+    expose_histogram(out, "tick_duration_seconds", "Time that one scene took for a physics tick.",
+                     &all->tick_time);
+    expose_histogram(out, "frame_duration_seconds",
+                     "Time that one scene took for a process pass and its frame.",
+                     &all->frame_time);
+    expose_histogram(out, "tick_lateness_seconds", "How long after it was due a tick began.",
+                     &all->lateness);
+    expose_value(out, "late_ticks_total", "Ticks that began when the next was already due.",
+                 (double)all->late_ticks);
+    expose_value(out, "dropped_ticks_total", "Ticks that never ran because a scene fell behind.",
+                 (double)all->dropped_ticks);
+}
+
+static void write_scenes(buffer *out, const stage_set *stages, uint64_t onlooker) {
+    size_t scenes = 0, nodes = 0;
+    expose_family(out, "scene_nodes", "Nodes in a scene.");
+    STAGES_EACH(each, stages) {
+        size_t count = scened_node_count_seen_by(each->scene, onlooker);
+        expose_sample(out, "scene_nodes", "scene", each->name, (double)count);
+        nodes += count;
+        scenes++;
+    }
+    expose_family(out, "scene_clients", "Connections inside a scene.");
+    STAGES_EACH(each, stages)
+    expose_sample(out, "scene_clients", "scene", each->name, (double)each->member_count);
+    expose_family(out, "scene_busy_seconds_total", "Time that a scene's ticks and frames took.");
+    STAGES_EACH(each, stages)
+    expose_sample(out, "scene_busy_seconds_total", "scene", each->name, each->busy_time);
+    expose_value(out, "scenes", "Scenes that are open.", (double)scenes);
+    expose_value(out, "nodes", "Nodes in all scenes.", (double)nodes);
+}
+
+static void write_clients(buffer *out, const service *shared) {
+    size_t subscribers = 0, lagging = 0;
+    for (client *each = TAILQ_FIRST(&shared->clients); each; each = TAILQ_NEXT(each, in_service)) {
+        subscribers += each->subscription != NULL;
+        lagging += each->subscription && subscriber_lag(each->subscription) > 0;
+    }
+    expose_value(out, "clients", "Connections that count towards --max-clients.",
+                 (double)shared->client_count);
+    expose_value(out, "subscribers", "Clients with a subscription.", (double)subscribers);
+    expose_value(out, "lagging_subscribers", "Subscribers that are owed an earlier tick's frame.",
+                 (double)lagging);
+    expose_value(out, "buffered_bytes", "Requests and replies that count towards --max-buffered.",
+                 (double)shared->buffered);
+}
+
+static void write_counters(buffer *out, const counters *counts) {
+    expose_value(out, "received_bytes_total", "Bytes of requests.", (double)counts->bytes_received);
+    expose_value(out, "sent_bytes_total", "Bytes of replies, events and frames.",
+                 (double)counts->bytes_sent);
+    expose_value(out, "requests_total", "Requests, of which a batch is one.",
+                 (double)counts->requests);
+    expose_family(out, "errors_total", "Requests that were refused, by error code.");
+    for (scened_status code = SCENED_PARSE_ERROR; code < SCENED_DISCONNECTED; code++)
+        expose_sample(out, "errors_total", "code", scened_status_name(code),
+                      (double)counts->errors[code]);
+    expose_family(out, "limit_breaches_total", "Times that a limit held back or cut off a client.");
+    for (breach limit = 0; limit < BREACH_COUNT; limit++)
+        expose_sample(out, "limit_breaches_total", "limit", breach_names[limit],
+                      (double)counts->breaches[limit]);
+}
+
+static void write_storage(buffer *out, const service *shared) {
+    expose_histogram(out, "commit_duration_seconds",
+                     "Time from the start of a commit until it was on disk or had failed.",
+                     &shared->counters.commit_time);
+    expose_value(out, "storage_failing", "1 while edits are refused because a commit failed.",
+                 shared->store && store_check(shared->store, NULL) != SCENED_OK);
+}
+
+static void write_port(buffer *out, const site *host) {
+    expose_value(out, "connections_total", "Connections that were accepted, HTTP included.",
+                 (double)host->connections);
+    if (!host->tls.is_on)
+        return;
+    expose_value(out, "tls_handshakes_total", "Handshakes that succeeded.",
+                 (double)host->tls.handshakes);
+    expose_value(out, "tls_failures_total", "Connections that broke TLS or did not speak it.",
+                 (double)host->tls.failures);
+    expose_value(out, "tls_certificate_expiry_timestamp_seconds",
+                 "When the certificate expires, in Unix time.", (double)host->tls.expiry);
+}
+
+void metrics_serve(exchange *self, const char *rest) {
+    (void)rest;
+    site *host = self->peer->site;
+    const service *shared = &host->hub->service;
+    bool is_paced = self->onlooker != SCENED_SEES_ALL;
+    double start = shared->now(), wait = pace_ready_at(&host->scrapes, UNTRUSTED_CREDIT) - start;
+    if (is_paced && wait > 0) {
+        response_put_off(self, wait, "viewers and players have asked for /metrics too often");
+        return;
+    }
+    buffer text = {0};
+    write_process(&text);
+    write_clocks(&text, &shared->stages.totals);
+    write_scenes(&text, &shared->stages, self->onlooker);
+    write_clients(&text, shared);
+    write_counters(&text, &shared->counters);
+    write_storage(&text, shared);
+    write_port(&text, host);
+    if (is_paced)
+        pace_spend(&host->scrapes, start, (shared->now() - start) / UNTRUSTED_SHARE);
+    if (text.failed) {
+        response_refuse(self, HTTP_SERVER_ERROR, "out of memory");
+    } else {
+        response_begin(self, HTTP_OK);
+        response_header(self, "Cache-Control", "no-store");
+        if (response_end_with_body(self, EXPOSITION_TYPE, text.size))
+            outbox_add_reply(&self->peer->output, &text);
+    }
+    buffer_free(&text);
+}
