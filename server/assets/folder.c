@@ -10,11 +10,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum {
+    MAX_WITHHELD = 8,
+};
+
 struct asset_folder {
     size_t max_file;
     // Neither ends in a slash, so the top of the file system is "".
     char real[PATH_MAX];  ///< With its links resolved.
     char given[PATH_MAX]; ///< As the operator spelled it, if that was absolute, or else `real`.
+    char withheld[MAX_WITHHELD][PATH_MAX];
+    size_t withheld_count;
 };
 
 static void trim_slashes(char *path) {
@@ -42,6 +48,12 @@ scened_status asset_folder_create(const char *path, size_t max_file, asset_folde
 
 void asset_folder_destroy(asset_folder *folder) {
     free(folder);
+}
+
+void asset_folder_withhold(asset_folder *folder, const char *path, const char *name) {
+    if (folder && path && folder->withheld_count < MAX_WITHHELD)
+        (void)snprintf(folder->withheld[folder->withheld_count++], PATH_MAX, "%s%s%s", path,
+                       name ? "/" : "", name ? name : "");
 }
 
 int asset_folder_open_top(const asset_folder *folder) {
@@ -111,6 +123,17 @@ static scened_status fail_to_open(const char *path, int cause, scened_error *err
     return FAIL(error, SCENED_IO_ERROR, "cannot open \"%.200s\": %s", path, strerrordesc_np(cause));
 }
 
+/// Each is resolved afresh, because secrets are often replaced by moving a link.
+static bool is_withheld(const asset_folder *folder, const char *real) {
+    for (size_t i = 0; i < folder->withheld_count; i++) {
+        char secret[PATH_MAX];
+        if (realpath(folder->withheld[i], secret) && strncmp(real, secret, strlen(secret)) == 0 &&
+            strchr("/-.~", real[strlen(secret)]))
+            return true;
+    }
+    return false;
+}
+
 /// Leaves the name in `file`, and the path with its links resolved in `real`.
 static scened_status resolve(const asset_folder *folder, const char *path, asset_file *file,
                              char *real, scened_error *error) {
@@ -150,6 +173,8 @@ scened_status asset_folder_open(const asset_folder *folder, const char *path, as
                     "cannot read \"%.200s\": the server was started without --assets", path);
     char real[PATH_MAX];
     TRY(resolve(folder, path, file, real, error));
+    if (is_withheld(folder, real))
+        return FAIL(error, SCENED_FORBIDDEN, "\"%.200s\" is one of the server's own files", path);
 
     // Checked before opening too, because merely opening a device can have effects.
     struct stat facts;

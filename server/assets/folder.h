@@ -27,12 +27,17 @@ scened_status asset_folder_create(const char *path, size_t max_file, asset_folde
                                   scened_error *error);
 void asset_folder_destroy(asset_folder *folder);
 
+/// Keeps clients from one of the server's own files or folders, should it lie inside, and from its
+/// companions such as NAME-wal and NAME.bak. `name` is a file within `path`, or NULL. Call it
+/// before the folder is used. Without a folder or a path it does nothing.
+void asset_folder_withhold(asset_folder *folder, const char *path, const char *name);
+
 /// Opens the folder itself for reading, or gives -1 and sets errno.
 int asset_folder_open_top(const asset_folder *folder);
 
 /// Opens a regular file. `path` is plain text, not percent-encoded, and `folder` may be NULL.
 /// The message of a failure names `path`, and nothing about the rest of the disk:
-///   SCENED_FORBIDDEN  it leads outside the folder, or there is no folder;
+///   SCENED_FORBIDDEN  it leads outside the folder or is withheld, or there is no folder;
 ///   SCENED_NOT_FOUND  nothing is there, or something that is not a regular file;
 ///   SCENED_LIMIT      it is larger than --max-file;
 ///   SCENED_IO_ERROR   the operating system refused.

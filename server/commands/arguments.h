@@ -74,11 +74,11 @@ static inline bool argument_bool(const arguments *args, request_key key, bool fa
 
 static inline const char *argument_text(const arguments *args, request_key key,
                                         const char *fallback) {
-    return cJSON_IsString(args->at[key]) ? args->at[key]->valuestring : fallback;
+    return args->at[key] && cJSON_IsString(args->at[key]) ? args->at[key]->valuestring : fallback;
 }
 
 static inline double argument_number(const arguments *args, request_key key, double fallback) {
-    return cJSON_IsNumber(args->at[key]) ? args->at[key]->valuedouble : fallback;
+    return args->at[key] && cJSON_IsNumber(args->at[key]) ? args->at[key]->valuedouble : fallback;
 }
 
 /// A count that is too large for a size_t reads as SIZE_MAX.

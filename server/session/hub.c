@@ -75,6 +75,9 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
         return FAIL_MEMORY(error);
     if (options->assets)
         TRY(asset_folder_create(options->assets, options->max_file, &shared->assets, error));
+    asset_folder_withhold(shared->assets, options->data, DATABASE_FILE);
+    asset_folder_withhold(shared->assets, options->data, "backups");
+    asset_folder_withhold(shared->assets, options->tokens, NULL);
     clip_cache_init(&shared->clips, shared->assets, options->max_file, errands);
     TRY(gate_init(shared, options->tokens, error));
     TRY(open_scene(shared, MAIN_SCENE_NAME, &shared->stages.main, error));

@@ -9,13 +9,6 @@
 #include "server/session/hub.h"
 
 #include <inttypes.h>
-#include <math.h>
-
-/// A client may use this many seconds' worth of its rate at once.
-#define COMMAND_CREDIT 1.0
-
-/// The most of the server's time that one viewer or player gets.
-#define UNTRUSTED_SHARE 0.1
 
 enum {
     /// With this much unsent a subscriber is behind, and is sent the present once it has read.
@@ -23,7 +16,6 @@ enum {
     /// With this much unsent, commands wait. Frames alone seldom reach it.
     COMMAND_MARK = 1 << 20,
     READ_AHEAD = 128 << 10,
-    MAX_HELLO = 16 << 10, ///< A request from a connection that still needs a token.
 };
 
 static bool is_backed_up(const session *self) {
@@ -310,37 +302,20 @@ static line_result next_request(session *self, const char **text, size_t *size) 
     return result;
 }
 
-/// The longest request that the client may send now, and what sets that.
-static size_t line_limit(const session *self, const char **name) {
-    const service *shared = &self->hub->service;
-    const scened_server_options *options = &shared->options;
-    scened_role role = self->client.rights       ? self->client.rights->role
-                       : gate_is_guarded(shared) ? options->guests
-                                                 : SCENED_ROLE_ADMIN;
-    size_t most = role >= SCENED_ROLE_EDITOR ? SIZE_MAX
-                  : role                     ? options->max_player_line
-                                             : MAX_HELLO;
-    *name = most >= options->max_line ? "--max-line"
-            : role                    ? "--max-player-line"
-                                      : "is allowed before \"hello\"";
-    return most < options->max_line ? most : options->max_line;
-}
-
 /// False if there is no request to run.
 static bool start_request(session *self) {
-    const char *line, *limit_name;
-    size_t size, limit = line_limit(self, &limit_name);
-    self->input.max_size = limit + (self->input.binary_frames ? FRAME_PREFIX_SIZE : 0);
+    const char *line;
+    size_t size;
+    line_limit limit = ration_line_limit(&self->hub->service, &self->client);
+    self->input.max_size = limit.size + (self->input.binary_frames ? FRAME_PREFIX_SIZE : 0);
     switch (next_request(self, &line, &size)) {
     case LINE_NONE:
         await_input(self);
         return false;
     case LINE_TOO_LONG:
-        self->hub->service.counters
-            .breaches[limit == MAX_HELLO && !self->client.rights ? BREACH_HELLO_SIZE
-                                                                 : BREACH_LINE]++;
+        self->hub->service.counters.breaches[limit.counted_as]++;
         scened_fail(&self->call.error, SCENED_LIMIT, "the request is longer than %s (%zu bytes)",
-                    limit_name, limit);
+                    limit.name, limit.size);
         refuse_input(self);
         return false;
     default:
@@ -363,41 +338,16 @@ static void resume_stream(session *self) {
 }
 
 double session_ready_at(const session *self) {
-    const client *own = &self->client;
-    double ready_at = pace_ready_at(&self->commands, COMMAND_CREDIT);
-    if (own->rights && !own->has_failed_login)
-        return ready_at;
-    return fmax(ready_at, gate_ready_at(&self->hub->service, own->network_id));
+    return ration_ready_at(&self->used, &self->hub->service, &self->client);
 }
 
 /// A client over its rate is not refused. Its commands wait, and so in the end does its socket.
 static bool is_slowed(session *self, double now) {
-    service *shared = &self->hub->service;
     if (session_ready_at(self) <= now || line_reader_waiting(&self->input) == 0)
         return false;
     hub_enqueue(self, QUEUE_SLOWED);
-    if (pace_ready_at(&self->commands, COMMAND_CREDIT) > now) {
-        shared->counters.breaches[BREACH_COMMAND_RATE]++;
-        if (!self->was_slowed)
-            logger_write(&shared->log, SCENED_LOG_WARN,
-                         "client %" PRIu64 " is slowed: it is over %s", self->client.id,
-                         client_is_trusted(&self->client) ? "--max-editor-rate"
-                                                          : "--max-command-rate");
-        self->was_slowed = true;
-    }
+    ration_note_slowed(&self->used, &self->hub->service, &self->client, now);
     return true;
-}
-
-/// Charges for what has just run: by the command, or for costly ones by the time that they took.
-static void charge(session *self, double start, double now) {
-    const scened_server_options *options = &self->hub->service.options;
-    bool is_trusted = client_is_trusted(&self->client) || !gate_is_guarded(&self->hub->service);
-    double rate = is_trusted ? options->max_editor_rate : options->max_command_rate;
-    double count = fmax(1, (double)self->call.command_count);
-    self->call.command_count = 0;
-    if (rate > 0)
-        pace_spend(&self->commands, now,
-                   fmax(count / rate, is_trusted ? 0 : (now - start) / UNTRUSTED_SHARE));
 }
 
 static void dismiss(session *self) {
@@ -431,7 +381,9 @@ static bool run_requests(session *self, double deadline) {
             resume_stream(self);
         }
         now = self->hub->service.now();
-        charge(self, start, now);
+        ration_charge(&self->used, &self->hub->service, &self->client, self->call.command_count,
+                      start, now);
+        self->call.command_count = 0;
         if (self->call.job)
             return state == JOB_BUSY;
     } while (now < deadline);

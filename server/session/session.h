@@ -5,6 +5,7 @@
 #include "protocol/lines.h"
 #include "server/commands/call.h"
 #include "server/session/held.h"
+#include "server/session/ration.h"
 
 typedef struct hub hub;
 
@@ -45,8 +46,7 @@ typedef struct session {
     size_t buffered;        ///< Its part of the service's.
     size_t unfinished;      ///< The bytes at the end of `input` that are a message's first parts.
     double deadline;        ///< For its `hello`, or for reading why it was dismissed.
-    pace commands;
-    bool was_slowed;
+    ration used;
     line_reader input;
     call call;
 } session;

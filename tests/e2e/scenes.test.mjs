@@ -143,7 +143,8 @@ test('a scene that cannot keep up drops its own ticks, and not those of the othe
 
 test('scenes are stored, and a dropped one stays dropped, across a crash', async (t) => {
   const data = newFolder();
-  let { daemon, client } = await startStored(t, data);
+  const first = await startStored(t, data);
+  let { client } = first;
   const before = [];
   for (const [i, scene] of ODD_NAMES.entries()) {
     await client.call('createScene', { scene, ...(i === 1 && { document: (await client.call('export')).document }) });
@@ -153,7 +154,7 @@ test('scenes are stored, and a dropped one stays dropped, across a crash', async
     before.push(await portrait(client));
   }
   await client.call('dropScene', { scene: ODD_NAMES.at(-1) });
-  await daemon.crash();
+  await first.daemon.crash();
 
   ({ client } = await startStored(t, data));
   assert.deepEqual(await names(client), ['main', ...ODD_NAMES.slice(0, -1)]);

@@ -213,3 +213,20 @@ test('without tokens or guests, the daemon refuses an address beyond loopback', 
   assert.equal(client.me.role, 'admin');
   await client.refused({ cmd: 'createToken', role: 'viewer' }, 'conflict');
 });
+
+test("the server's own files stay out of reach when they lie among the assets", async (t) => {
+  const file = writeTokens('boss admin\n');
+  const folder = path.dirname(file);
+  fs.copyFileSync(file, `${file}.bak`);
+  fs.symlinkSync(file, path.join(folder, 'link.png'));
+  fs.writeFileSync(path.join(folder, 'tokens.png'), 'an image');
+  const { daemon } = await startStored(t, folder, ['--assets', folder, '--tokens', file]);
+  const admin = await logIn(daemon, 'boss');
+  await admin.call('backup', { name: 'b' });
+  const fetch = (name) => daemon.fetch(`/assets/${name}`, { headers: { Authorization: 'Bearer boss' } });
+  for (const name of ['tokens.txt', 'tokens.txt.bak', 'link.png', 'scened.db', 'scened.db-wal', 'backups/b.db']) {
+    assert.equal((await fetch(name)).status, 403, name);
+    await admin.refused({ cmd: 'load', file: name }, 'forbidden', /own files/);
+  }
+  assert.equal((await fetch('tokens.png')).status, 200);
+});
