@@ -57,6 +57,25 @@ typedef struct scened_input {
     uint64_t client;          ///< Who sent it.
 } scened_input;
 
+typedef struct scened_signal {
+    const char *name;
+    const scened_json *data; ///< NULL if there is none.
+    uint64_t from;           ///< The client that sent it, or 0 for the server itself.
+} scened_signal;
+
+typedef struct scened_client_info {
+    uint64_t id;
+    const char *name; ///< From its `hello`, or "".
+} scened_client_info;
+
+/// Where two bodies have met, in world space.
+typedef struct scened_contact {
+    scened_id other;
+    scened_vec3 point;
+    scened_vec3 normal; ///< Points away from `other`.
+    double speed;       ///< At which they approached along the normal.
+} scened_contact;
+
 /// Only `name` is required. Start from {0}: later versions add fields.
 typedef struct scened_behavior {
     const char *name;
@@ -94,6 +113,30 @@ typedef struct scened_behavior {
     /// Releases whatever `state` holds, which is still zeros if no other callback ever ran. It must
     /// not touch the scene.
     void (*on_free)(void *state, void *user_data);
+
+    // The rest of the callbacks run while the node is in the scene, processed or not.
+
+    /// When a client enters the scene, and when it has left. Children first.
+    void (*on_client_joined)(const scened_context *self, const scened_client_info *client);
+    void (*on_client_left)(const scened_context *self, const scened_client_info *client);
+
+    /// Before a physics tick, for each signal that was emitted to everyone. Children first.
+    void (*on_signal)(const scened_context *self, const scened_signal *signal);
+
+    /// When the node's body starts to touch another, and stops. By then `other` may be gone.
+    void (*on_contact_enter)(const scened_context *self, const scened_contact *contact);
+    void (*on_contact_exit)(const scened_context *self, scened_id other);
+
+    /// When a body enters an area, and leaves it. The nodes of both are told.
+    void (*on_area_enter)(const scened_context *self, scened_id other);
+    void (*on_area_exit)(const scened_context *self, scened_id other);
+
+    /// Gives `state` as JSON, for a scene that is stored. The text is copied at once, and NULL
+    /// keeps what was saved before. It follows scened_mark_unsaved(), and must not edit the scene.
+    const char *(*on_save)(const scened_context *self);
+
+    /// Takes that JSON back in a later run, just before the node's first on_enter_scene.
+    void (*on_restore)(const scened_context *self, const scened_json *saved);
 } scened_behavior;
 
 /// Makes a behavior known to a scene, which copies it. A name in use gives SCENED_CONFLICT.
@@ -104,6 +147,21 @@ SCENED_API scened_status scened_register_behavior(scened_scene *scene,
 /// this many rounds or this many calls beyond the first round.
 #define SCENED_MAX_CALLBACK_ROUNDS 2048
 #define SCENED_MAX_CHAINED_CALLBACKS 1000000
+
+/// Says that on_save would now give something else. State is saved within a second, and never later
+/// than a node that a callback has added, removed or edited. Without storage this costs nothing.
+SCENED_API void scened_mark_unsaved(const scened_context *self);
+
+/// Why a behavior does not work on its node. Only `message` is required. All texts are UTF-8.
+typedef struct scened_fault {
+    const char *message;
+    const char *file;
+    int line;
+    const char *traceback;
+} scened_fault;
+
+/// Shows a fault among the node's `errors`, until NULL takes it away. It stops no callback.
+SCENED_API scened_status scened_report_fault(const scened_context *self, const scened_fault *fault);
 
 // ---- Using behaviors ---------------------------------------------------------------------------
 
@@ -124,7 +182,11 @@ SCENED_API const char *scened_behavior_parameters(const scened_scene *scene, sce
                                                   const char *name);
 SCENED_API void *scened_behavior_state(scened_scene *scene, scened_id node, const char *name);
 
-// ---- Input -------------------------------------------------------------------------------------
+/// The fault that a behavior has reported on a node, as a JSON object, or NULL.
+SCENED_API const char *scened_behavior_fault(const scened_scene *scene, scened_id node,
+                                             const char *name);
+
+// ---- Input and signals -------------------------------------------------------------------------
 
 #define SCENED_MAX_INPUT_SIZE 65536              ///< Bytes of JSON in one event.
 #define SCENED_MAX_INPUT_QUEUE (8 * 1024 * 1024) ///< Bytes of JSON that wait for the next tick.
@@ -132,5 +194,12 @@ SCENED_API void *scened_behavior_state(scened_scene *scene, scened_id node, cons
 /// Queues an event, a JSON object with a string "type", for on_input in the subtree of `node`.
 SCENED_API scened_status scened_send_input(scened_scene *scene, scened_id node, const char *event,
                                            uint64_t client);
+
+#define SCENED_MAX_SIGNAL_SIZE (1024 * 1024) ///< Bytes of JSON in one signal's data.
+
+/// Sends a signal to the client `to`, or with 0 to every subscriber and every on_signal. `data` is
+/// any JSON, or NULL. An unknown client is SCENED_NOT_FOUND. A rollback does not take it back.
+SCENED_API scened_status scened_emit(scened_scene *scene, const char *name, const char *data,
+                                     uint64_t to);
 
 #endif

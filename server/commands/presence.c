@@ -2,6 +2,7 @@
 
 #include "server/commands/events.h"
 #include "server/commands/table.h"
+#include "server/scene/notices.h"
 
 enum {
     MAX_PRESENCE = 64 << 10,
@@ -16,6 +17,8 @@ static client *find_twin(const client *self) {
 
 static void announce(service *shared, client *self, bool has_joined) {
     events_push_client(shared, self, has_joined ? EVENT_JOINED : EVENT_DISCONNECTED);
+    scene_tell_client(self->stage->scene,
+                      &(scened_client_info){self->id, self->name ? self->name : ""}, has_joined);
 }
 
 void presence_enter(service *shared, client *self, stage *entered, editor *seat) {

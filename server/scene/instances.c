@@ -1,6 +1,7 @@
 // The life of a behavior's instances, from allocation to on_free.
 #include "server/scene/instances.h"
 
+#include "server/scene/saved_state.h"
 #include "server/scene/state.h"
 
 #include <stdlib.h>
@@ -33,8 +34,24 @@ instance *instance_create(scened_scene *scene, behavior_type *type, parameter_se
     *created = (instance){.type = type, .given = given, .id = id, .holders = 1};
     given->holders++;
     scene->instance_count++;
+    type->instance_count++;
     scene->world_watchers += type->callbacks.on_world_changed != NULL;
     return created;
+}
+
+instance_extras *instance_obtain_extras(instance *running) {
+    if (!running->extras)
+        running->extras = calloc(1, sizeof *running->extras);
+    return running->extras;
+}
+
+static void free_extras(instance *running) {
+    if (!running->extras)
+        return;
+    saved_state_release(running->extras->saved);
+    free(running->extras->fault);
+    free(running->extras);
+    running->extras = NULL;
 }
 
 void instance_free_if_unused(scened_scene *scene, instance *running) {
@@ -51,6 +68,8 @@ void instance_release(scened_scene *scene, instance *running) {
     if (callbacks->on_free)
         callbacks->on_free(running->state, callbacks->user_data);
     scene->world_watchers -= callbacks->on_world_changed != NULL;
+    running->type->instance_count--;
+    free_extras(running);
     passes_place(scene, running, NO_SLOT);
     parameters_release(running->given);
     running->given = NULL;

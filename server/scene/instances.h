@@ -18,6 +18,7 @@ typedef enum pass_kind {
     PASS_PHYSICS,
     PASS_PROCESS,
     PASS_INPUT,
+    PASS_NOTICE, ///< Signals, and clients that come and go.
     PASS_KINDS,
 } pass_kind;
 
@@ -39,9 +40,17 @@ typedef struct behavior_type {
     /// and loaded nodes are not asked about. Or NULL.
     scened_status (*check_node)(const scened_context *self, scened_error *error);
     parameter_set *latest;
-    bool is_dormant; ///< See dormant.h. It may share its name with one that is not.
+    size_t instance_count;
+    bool ticks_on_request; ///< Only instances with `wants_ticks` get on_physics_process.
+    bool is_dormant;       ///< See dormant.h. It may share its name with one that is not.
     char name[];
 } behavior_type;
+
+/// What few instances have.
+typedef struct instance_extras {
+    char *fault; ///< As JSON.
+    part *saved; ///< One text: the state as it was last saved, or as storage had it.
+} instance_extras;
 
 /// One behavior on one node.
 typedef struct instance {
@@ -56,6 +65,9 @@ typedef struct instance {
     unsigned stale : PASS_KINDS;  ///< A bit for each pass in which its place no longer counts.
     bool is_noted : 1, is_noted_leaving : 1;
     bool has_entered : 1, is_entering : 1, is_ready : 1, is_readying : 1;
+    bool awaits_restore : 1; ///< What it has saved is from an earlier run, and not yet taken back.
+    bool wants_ticks : 1;
+    instance_extras *extras; ///< Or NULL.
     max_align_t state[];
 } instance;
 
@@ -79,6 +91,17 @@ static inline instance *instance_in_turn(instance *const *items, size_t count, s
 static inline const attachment *attachment_at(const part *list, size_t index) {
     return (const attachment *)part_data(list) + index;
 }
+
+static inline instance *instance_of(const scened_context *self) {
+    return (instance *)(void *)((char *)self->state - offsetof(instance, state));
+}
+
+static inline part *instance_saved(const instance *running) {
+    return running->extras ? running->extras->saved : NULL;
+}
+
+/// Gives an instance's extras, made if need be. NULL if memory ran out.
+instance_extras *instance_obtain_extras(instance *running);
 
 void parameters_release(parameter_set *given);
 
@@ -112,6 +135,18 @@ behavior_type *registry_find(const scened_scene *scene, const char *name, bool i
 scened_status registry_add(scened_scene *scene, const scened_behavior *behavior, bool is_dormant);
 scened_status registry_attach(scened_scene *scene, slot node, behavior_type *type,
                               const char *parameters);
+
+/// Gives a behavior other callbacks. Follow with registry_revisit() for each of its nodes that is
+/// in the scene, before the next pass.
+void registry_replace_callbacks(scened_scene *scene, behavior_type *type,
+                                const scened_behavior *callbacks);
+
+/// Has a node's instances take their places in the passes afresh, once callbacks have settled.
+scened_status registry_revisit(scened_scene *scene, scened_id node);
+
+/// The instance of the behavior `name` on a node, or NULL.
+instance *registry_instance(const scened_scene *scene, scened_id node, const char *name);
+
 void registry_free(scened_scene *scene);
 
 #endif

@@ -1,5 +1,6 @@
 #include "server/scene/lifecycle.h"
 
+#include "server/scene/saved_state.h"
 #include "server/scene/structure.h"
 
 #include <inttypes.h>
@@ -144,6 +145,8 @@ static void run_enters(scened_scene *scene) {
         running->is_entering = false;
         if (locate(scene, running)) {
             running->has_entered = true;
+            if (running->type->callbacks.on_save)
+                saved_state_enter(scene, running);
             call(scene, running, running->type->callbacks.on_enter_scene);
             if (!running->is_ready && !running->is_readying && running->type->callbacks.on_ready) {
                 running->is_readying = true;
@@ -171,10 +174,8 @@ static void run_readies(scened_scene *scene) {
         instance_release(scene, work->readying.items[--work->readying.count]);
 }
 
-scened_status lifecycle_settle(scened_scene *scene) {
+static void settle(scened_scene *scene) {
     lifecycle *work = &scene->lifecycle;
-    if (scene->journal.depth || scene->is_calling)
-        return SCENED_OK;
     scene->is_calling = true;
     work->rounds = work->chained_calls = 0;
     while (work->notes.count) {
@@ -192,7 +193,20 @@ scened_status lifecycle_settle(scened_scene *scene) {
                   "of %d rounds or %d calls",
                   SCENED_MAX_CALLBACK_ROUNDS, SCENED_MAX_CHAINED_CALLBACKS);
     structure_bury_dying(scene);
+}
+
+scened_status lifecycle_settle(scened_scene *scene) {
+    if (scene->journal.depth || scene->is_calling)
+        return SCENED_OK;
+    scene->lifecycle.runs++;
+    settle(scene);
     return SCENED_OK;
+}
+
+void lifecycle_settle_in_pass(scened_scene *scene, const instance *last_called) {
+    lifecycle_close_batches(scene, last_called);
+    settle(scene);
+    scene->is_calling = true;
 }
 
 void lifecycle_free(scened_scene *scene) {

@@ -16,6 +16,8 @@ typedef struct lifecycle {
     ARRAY(lifecycle_note) notes;
     instance_list entering, readying;
     size_t rounds, chained_calls;
+    /// Counts the passes, events and edits from outside, each of which starts a run of callbacks.
+    uint64_t runs;
 } lifecycle;
 
 /// Makes room for `count` more notes.
@@ -32,6 +34,9 @@ void lifecycle_forget(scened_scene *scene, size_t count);
 /// Ends an edit: runs the callbacks that are due and frees removed nodes, unless a batch is open or
 /// a callback is running. Always SCENED_OK.
 scened_status lifecycle_settle(scened_scene *scene);
+
+/// The same between two callbacks of a pass, as part of its run.
+void lifecycle_settle_in_pass(scened_scene *scene, const instance *last_called);
 
 /// Rolls back the batches that a callback left open.
 void lifecycle_close_batches(scened_scene *scene, const instance *culprit);

@@ -14,9 +14,17 @@ static bool is_in_pass(const instance *running, pass_kind kind) {
     const scened_behavior *callbacks = &running->type->callbacks;
     if (running->type->bulk.pass_for)
         return kind == running->type->bulk.pass_for(running->given->settings);
-    return kind == PASS_PHYSICS   ? callbacks->on_physics_process != NULL
-           : kind == PASS_PROCESS ? callbacks->on_process != NULL
-                                  : callbacks->on_input != NULL;
+    switch (kind) {
+    case PASS_PHYSICS:
+        return callbacks->on_physics_process &&
+               (running->wants_ticks || !running->type->ticks_on_request);
+    case PASS_PROCESS:
+        return callbacks->on_process;
+    case PASS_INPUT:
+        return callbacks->on_input;
+    default:
+        return callbacks->on_signal || callbacks->on_client_joined || callbacks->on_client_left;
+    }
 }
 
 static void place_in(pass_list *list, pass_kind kind, instance *running) {

@@ -1,4 +1,4 @@
-// The lists that physics, process and input passes run down: only the instances that have that
+// The lists that passes run down: only the instances that have that
 // callback, children first.
 #ifndef SERVER_SCENE_PASSES_H
 #define SERVER_SCENE_PASSES_H

@@ -2,6 +2,7 @@
 #include "protocol/json_read.h"
 #include "protocol/json_write.h"
 #include "server/scene/dormant.h"
+#include "server/scene/saved_state.h"
 #include "server/scene/structure.h"
 
 #include <inttypes.h>
@@ -53,6 +54,23 @@ scened_status scened_register_behavior(scened_scene *scene, const scened_behavio
     REQUIRE(scene, behavior);
     TRY(registry_add(scene, behavior, false));
     dormant_wake(scene, behavior->name);
+    return SCENED_OK;
+}
+
+void registry_replace_callbacks(scened_scene *scene, behavior_type *type,
+                                const scened_behavior *callbacks) {
+    scene->world_watchers -= type->callbacks.on_world_changed ? type->instance_count : 0;
+    scene->world_watchers += callbacks->on_world_changed ? type->instance_count : 0;
+    type->callbacks = *callbacks;
+    type->callbacks.name = type->name;
+    parameters_release(type->latest);
+    type->latest = NULL;
+}
+
+scened_status registry_revisit(scened_scene *scene, scened_id node) {
+    slot at = slot_of(&scene->nodes, node);
+    TRY(lifecycle_reserve(scene, part_count(part_of(&scene->nodes, at, PART_BEHAVIORS))));
+    lifecycle_note_node(scene, at, false);
     return SCENED_OK;
 }
 
@@ -202,7 +220,11 @@ scened_status registry_attach(scened_scene *scene, slot node, behavior_type *typ
     if (!fresh)
         return FAIL_MEMORY(&scene->error);
     fresh->is_ready = old && old->is_ready; // It takes over from its dormant form.
-    scened_status status = rewrite_list(scene, node, position, &(attachment){fresh, type->latest});
+    scened_status status = old && instance_saved(old)
+                               ? saved_state_put(scene, fresh, part_text(instance_saved(old), 0))
+                               : SCENED_OK;
+    if (status == SCENED_OK)
+        status = rewrite_list(scene, node, position, &(attachment){fresh, type->latest});
     instance_release(scene, fresh);
     return status;
 }
@@ -245,7 +267,12 @@ const char *scened_behavior_parameters(const scened_scene *scene, scened_id node
     return found ? found->given->json : NULL;
 }
 
-void *scened_behavior_state(scened_scene *scene, scened_id node, const char *name) {
+instance *registry_instance(const scened_scene *scene, scened_id node, const char *name) {
     const attachment *found = find_attachment(scene, node, name);
-    return found && !found->running->type->is_dormant ? found->running->state : NULL;
+    return found && !found->running->type->is_dormant ? found->running : NULL;
+}
+
+void *scened_behavior_state(scened_scene *scene, scened_id node, const char *name) {
+    instance *running = registry_instance(scene, node, name);
+    return running ? running->state : NULL;
 }

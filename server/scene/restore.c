@@ -2,6 +2,7 @@
 
 #include "server/scene/dormant.h"
 #include "server/scene/inherit.h"
+#include "server/scene/saved_state.h"
 #include "server/scene/siblings.h"
 #include "server/scene/structure.h"
 
@@ -62,7 +63,7 @@ void restore_revision(restoration *self, scened_id id, uint64_t revision) {
 }
 
 scened_status restore_behavior(restoration *self, scened_id id, const char *name,
-                               const char *parameters, bool is_ready) {
+                               const char *parameters, bool is_ready, const char *state) {
     scened_scene *scene = self->scene;
     slot node = slot_of(&scene->nodes, id);
     scened_status status = scened_attach_behavior(scene, id, name, parameters);
@@ -70,8 +71,9 @@ scened_status restore_behavior(restoration *self, scened_id id, const char *name
         status = dormant_attach(scene, node, name, parameters);
     TRY(status);
     const part *list = part_of(&scene->nodes, node, PART_BEHAVIORS);
-    attachment_at(list, list->count - 1)->running->is_ready = is_ready;
-    return SCENED_OK;
+    instance *running = attachment_at(list, list->count - 1)->running;
+    running->is_ready = is_ready;
+    return state ? saved_state_put(scene, running, state) : SCENED_OK;
 }
 
 // ---- Linking -----------------------------------------------------------------------------------

@@ -40,8 +40,9 @@ scened_status restore_node(restoration *self, scened_id id, scened_id parent, in
 void restore_revision(restoration *self, scened_id id, uint64_t revision);
 
 /// Attaches a behavior, as a dormant one if need be. `is_ready` says that it has had on_ready.
+/// `state` is what its on_save gave, or NULL.
 scened_status restore_behavior(restoration *self, scened_id id, const char *name,
-                               const char *parameters, bool is_ready);
+                               const char *parameters, bool is_ready, const char *state);
 
 /// Joins the nodes into trees. Their behaviors enter at the next lifecycle_settle().
 scened_status restore_link(restoration *self);

@@ -44,6 +44,8 @@ void scened_scene_destroy(scened_scene *scene) {
     lifecycle_free(scene);
     passes_free(scene);
     registry_free(scene);
+    if (scene->simulation.destroy)
+        scene->simulation.destroy(scene->simulation.self);
     names_free(&scene->names);
     storage_free(&scene->nodes);
     free(scene->journal.steps.items);

@@ -36,6 +36,20 @@ struct scened_scene {
     size_t input_size; ///< The JSON in it.
     bool is_calling;   ///< A callback is running.
 
+    /// Whatever moves bodies. It steps after each physics pass, and is the last to be destroyed.
+    struct {
+        void *self;
+        scened_status (*step)(void *self, double delta);
+        void (*destroy)(void *self);
+    } simulation;
+
+    /// Whatever carries signals to clients. A refusal leaves its cause in the scene's error.
+    struct {
+        void *self;
+        scened_status (*send)(void *self, scened_scene *scene, const scened_signal *signal,
+                              uint64_t to);
+    } signals;
+
     id_array destroyed;      ///< For the next change set.
     id_set batched;          ///< For it too.
     id_array moved;          ///< In the last frame.

@@ -4,6 +4,7 @@
 
 void unsaved_add_edit(unsaved *self, scened_id id) {
     id_set_add(&self->edited, id);
+    self->has_callback_edits |= self->scene->is_calling;
 }
 
 void unsaved_add_move(unsaved *self, scened_id id) {
@@ -11,13 +12,9 @@ void unsaved_add_move(unsaved *self, scened_id id) {
     id_set_add(can_wait ? &self->drifted : &self->moved, id);
 }
 
-void unsaved_add_state(unsaved *self, scened_id id) {
-    id_set_add(&self->restated, id);
-}
-
 void unsaved_free(unsaved *self) {
     id_set_free(&self->edited);
     id_set_free(&self->moved);
     id_set_free(&self->drifted);
-    id_set_free(&self->restated);
+    id_set_free(&self->stirred);
 }

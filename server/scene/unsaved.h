@@ -11,17 +11,17 @@
 
 typedef struct unsaved {
     const scened_scene *scene;
-    id_set edited;   ///< Added, removed, or changed in more than the local transform.
-    id_set moved;    ///< The local transform was written by a command, or in a batch.
-    id_set drifted;  ///< A behavior wrote it, so no reply waits for it.
-    id_set restated; ///< The saved state of one of its behaviors has changed.
+    id_set edited;           ///< Added, removed, or changed in more than the local transform.
+    id_set moved;            ///< The local transform was written by a command, or in a batch.
+    id_set drifted;          ///< A behavior wrote it, so no reply waits for it.
+    id_set stirred;          ///< The state of one of its behaviors may have changed.
+    bool has_callback_edits; ///< Some of `edited` is the work of behaviors.
     /// The stored copy knows that lower ids may be in use. The scene gives out no others.
     scened_id id_limit;
 } unsaved;
 
 void unsaved_add_edit(unsaved *self, scened_id id);
 void unsaved_add_move(unsaved *self, scened_id id);
-void unsaved_add_state(unsaved *self, scened_id id);
 void unsaved_free(unsaved *self);
 
 #endif

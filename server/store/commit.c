@@ -52,8 +52,12 @@ static bool capture_row(commit *self, const node_storage *nodes, slot node) {
     for (size_t i = 0; i < part_count(list); i++) {
         const attachment *each = attachment_at(list, i);
         each->given->holders++;
-        self->behaviors.items[self->behaviors.count++] = (behavior_row){
-            keep_text(self, each->running->type->name), each->given, each->running->is_ready};
+        part *state = instance_saved(each->running);
+        if (state)
+            state->holders++;
+        self->behaviors.items[self->behaviors.count++] =
+            (behavior_row){keep_text(self, each->running->type->name), each->given,
+                           each->running->is_ready, state};
     }
     pose_write(&self->poses, nodes, node);
     return !self->poses.failed && !self->texts.failed;
@@ -112,8 +116,10 @@ void commit_clear(commit *self) {
         let_go(row->bounds);
         let_go(row->props);
     }
-    for (size_t i = 0; i < self->behaviors.count; i++)
+    for (size_t i = 0; i < self->behaviors.count; i++) {
         parameters_release(self->behaviors.items[i].given);
+        let_go(self->behaviors.items[i].state);
+    }
     free(self->scenes.items);
     free(self->removed.items);
     free(self->rows.items);

@@ -20,6 +20,7 @@ typedef struct behavior_row {
     size_t name_at; ///< In the commit's `texts`, because the scene may be dropped meanwhile.
     parameter_set *given;
     bool is_ready;
+    part *state; ///< Or NULL.
 } behavior_row;
 
 typedef enum scene_fate {

@@ -1,6 +1,7 @@
 #include "server/store/kept_scene.h"
 
 #include "protocol/json_read.h"
+#include "server/scene/saved_state.h"
 
 #include <stdlib.h>
 
@@ -61,7 +62,7 @@ bool kept_scene_has_news(const kept_scene *self, commit_scope scope) {
     if (now.paused != then->paused || now.camera != then->camera || now.next_id != then->next_id)
         return true;
     return scope != SCOPE_EDITS &&
-           (now.tick != then->tick || has_ids(&pending->drifted) || has_ids(&pending->restated));
+           (now.tick != then->tick || has_ids(&pending->drifted) || has_ids(&pending->stirred));
 }
 
 static void pour(id_set *from, id_set *into) {
@@ -79,8 +80,8 @@ static void pour(id_set *from, id_set *into) {
 static bool capture_nodes(kept_scene *self, commit *changes, commit_scope scope) {
     unsaved *pending = &self->pending;
     // A behavior's state may tell of the nodes that it has added, so the two go together.
-    if (scope != SCOPE_EDITS || has_ids(&pending->edited))
-        pour(&pending->restated, &pending->edited);
+    if (scope != SCOPE_EDITS || pending->has_callback_edits)
+        saved_state_collect(self->scene, pending);
     if (scope != SCOPE_EDITS)
         pour(&pending->drifted, &pending->moved);
     pour(&pending->edited, &self->edited);

@@ -75,6 +75,10 @@ void row_write_behaviors(buffer *out, const commit *changes, size_t first, size_
         buffer_append_text(out, each->given->json);
         if (each->is_ready)
             buffer_append_text(out, ",\"ready\":true");
+        if (each->state) {
+            json_write_key(out, "state");
+            buffer_append_text(out, part_text(each->state, 0));
+        }
         buffer_append_text(out, i + 1 == count ? "}]" : "}");
     }
 }
@@ -148,13 +152,17 @@ static scened_status read_behavior(restoration *work, scened_id id, const cJSON 
     const cJSON *name = json_get(item, "name"), *parameters = json_get(item, "parameters");
     if (!cJSON_IsString(name) || !cJSON_IsObject(parameters))
         return refuse(work->scene, "behaviors");
-    buffer text = {0};
+    buffer text = {0}, state = {0};
     json_write_value(&text, parameters);
-    scened_status status = buffer_text(&text)
-                               ? restore_behavior(work, id, name->valuestring, text.data,
-                                                  cJSON_IsTrue(json_get(item, "ready")))
-                               : FAIL_MEMORY(&work->scene->error);
+    if (json_get(item, "state"))
+        json_write_value(&state, json_get(item, "state"));
+    scened_status status =
+        buffer_text(&text) && (state.size ? buffer_text(&state) != NULL : !state.failed)
+            ? restore_behavior(work, id, name->valuestring, text.data,
+                               cJSON_IsTrue(json_get(item, "ready")), state.data)
+            : FAIL_MEMORY(&work->scene->error);
     buffer_free(&text);
+    buffer_free(&state);
     return status;
 }
 

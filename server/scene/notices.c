@@ -1,0 +1,248 @@
+#include "server/scene/notices.h"
+
+#include "protocol/json_read.h"
+#include "server/scene/structure.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// ---- One node ----------------------------------------------------------------------------------
+
+static void call_about_node(const scened_behavior *callbacks, const scened_context *self,
+                            node_notice kind, const scened_contact *contact) {
+    if (kind == NOTICE_WORLD_CHANGED && callbacks->on_world_changed)
+        callbacks->on_world_changed(self);
+    else if (kind == NOTICE_CONTACT_ENTER && callbacks->on_contact_enter)
+        callbacks->on_contact_enter(self, contact);
+    else if (kind == NOTICE_CONTACT_EXIT && callbacks->on_contact_exit)
+        callbacks->on_contact_exit(self, contact->other);
+    else if (kind == NOTICE_AREA_ENTER && callbacks->on_area_enter)
+        callbacks->on_area_enter(self, contact->other);
+    else if (kind == NOTICE_AREA_EXIT && callbacks->on_area_exit)
+        callbacks->on_area_exit(self, contact->other);
+}
+
+void scene_tell_node(scened_scene *scene, scened_id node, node_notice kind,
+                     const scened_contact *contact) {
+    // Holding the list keeps its instances alive, whatever the callbacks do to the node.
+    part *list = part_of(&scene->nodes, slot_of(&scene->nodes, node), PART_BEHAVIORS);
+    if (!list)
+        return;
+    list->holders++;
+    for (size_t i = 0; i < list->count; i++) {
+        instance *running = attachment_at(list, i)->running;
+        if (!running->node)
+            continue;
+        scened_context self = context_for(scene, running);
+        call_about_node(&running->type->callbacks, &self, kind, contact);
+        after_callback(scene, running);
+    }
+    structure_release_part(scene, PART_BEHAVIORS, list);
+}
+
+// ---- Every node that listens -------------------------------------------------------------------
+
+/// Tells of `signal`, or else of `client`.
+static scened_status tell_all(scened_scene *scene, const scened_signal *signal,
+                              const scened_client_info *client, bool has_joined) {
+    TRY(passes_refresh(scene, PASS_NOTICE));
+    scene->lifecycle.runs++;
+    const instance_list *list = &scene->passes[PASS_NOTICE].members;
+    for (size_t i = 0; i < list->count; i++) {
+        instance *running = list->items[i];
+        if (!running->node)
+            continue;
+        const scened_behavior *callbacks = &running->type->callbacks;
+        scened_context self = context_for(scene, running);
+        if (signal && callbacks->on_signal)
+            callbacks->on_signal(&self, signal);
+        else if (client && has_joined && callbacks->on_client_joined)
+            callbacks->on_client_joined(&self, client);
+        else if (client && !has_joined && callbacks->on_client_left)
+            callbacks->on_client_left(&self, client);
+        after_callback(scene, running);
+    }
+    return SCENED_OK;
+}
+
+void scene_tell_client(scened_scene *scene, const scened_client_info *client, bool has_joined) {
+    scened_status status = scene_check_at_rest(scene);
+    if (status == SCENED_OK) {
+        scene->is_calling = true;
+        status = tell_all(scene, NULL, client, has_joined);
+        scene->is_calling = false;
+    }
+    if (status != SCENED_OK)
+        scene_log(scene, SCENED_LOG_ERROR, "behaviors were not told that client %" PRIu64 " %s: %s",
+                  client->id, has_joined ? "joined" : "left", scene->error.message);
+}
+
+// ---- The queue ---------------------------------------------------------------------------------
+
+/// In the queue, each is followed by a signal's name with its NUL, if any, and then by JSON.
+typedef struct queued_notice {
+    scened_id node; ///< SCENED_NO_NODE for a signal.
+    uint64_t client;
+    size_t name_size, json_size;
+} queued_notice;
+
+static scened_status reserve_notice(scened_scene *scene, const queued_notice *queued) {
+    size_t size = queued->name_size + queued->json_size;
+    if (scene->input_size + size > (size_t)SCENED_MAX_INPUT_QUEUE)
+        return FAIL(&scene->error, SCENED_LIMIT,
+                    "the input that waits for the next tick has reached its limit of %d bytes",
+                    SCENED_MAX_INPUT_QUEUE);
+    return buffer_reserve(&scene->input, sizeof *queued + size) ? SCENED_OK
+                                                                : FAIL_MEMORY(&scene->error);
+}
+
+static void append_notice(scened_scene *scene, const queued_notice *queued, const char *name,
+                          const char *json) {
+    buffer_append(&scene->input, queued, sizeof *queued);
+    buffer_append(&scene->input, name, queued->name_size);
+    buffer_append(&scene->input, json, queued->json_size);
+    scene->input_size += queued->name_size + queued->json_size;
+}
+
+scened_status scened_send_input(scened_scene *scene, scened_id node, const char *event,
+                                uint64_t client) {
+    slot at;
+    TRY(find_to_edit(scene, node, &at));
+    REQUIRE(scene, event);
+    queued_notice queued = {node, client, 0, strlen(event)};
+    if (queued.json_size > SCENED_MAX_INPUT_SIZE)
+        return FAIL(&scene->error, SCENED_LIMIT, "the event is %zu bytes, and the limit is %d",
+                    queued.json_size, SCENED_MAX_INPUT_SIZE);
+    TRY(reserve_notice(scene, &queued));
+    cJSON *parsed;
+    TRY(json_parse_value(event, &parsed, &scene->error));
+    bool has_type = cJSON_IsString(json_get(parsed, "type"));
+    cJSON_Delete(parsed);
+    if (!has_type)
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
+                    "the event must be an object with a string \"type\"");
+    append_notice(scene, &queued, NULL, event);
+    return SCENED_OK;
+}
+
+static bool has_signal_listeners(const scened_scene *scene) {
+    for (size_t i = 0; i < scene->types.count; i++)
+        if (scene->types.items[i]->callbacks.on_signal && scene->types.items[i]->instance_count)
+            return true;
+    return false;
+}
+
+scened_status scene_emit_from(scened_scene *scene, const char *name, const char *data,
+                              uint64_t from, uint64_t to) {
+    TRY(scene_check_text(scene, "signal's name", name));
+    queued_notice queued = {SCENED_NO_NODE, from, strlen(name) + 1, data ? strlen(data) : 0};
+    if (queued.json_size > (size_t)SCENED_MAX_SIGNAL_SIZE)
+        return FAIL(&scene->error, SCENED_LIMIT,
+                    "the signal's data is %zu bytes, and the limit is %d", queued.json_size,
+                    SCENED_MAX_SIGNAL_SIZE);
+    bool is_queued = !to && has_signal_listeners(scene);
+    if (is_queued)
+        TRY(reserve_notice(scene, &queued));
+    if (to && !scene->signals.send)
+        return FAIL(&scene->error, SCENED_NOT_FOUND, "there is no client %" PRIu64, to);
+
+    cJSON *parsed = NULL;
+    if (data)
+        TRY(json_parse_value(data, &parsed, &scene->error));
+    scened_signal signal = {name, (const scened_json *)parsed, from};
+    scened_status status = scene->signals.send
+                               ? scene->signals.send(scene->signals.self, scene, &signal, to)
+                               : SCENED_OK;
+    cJSON_Delete(parsed);
+    if (status == SCENED_OK && is_queued)
+        append_notice(scene, &queued, name, data);
+    return status;
+}
+
+scened_status scened_emit(scened_scene *scene, const char *name, const char *data, uint64_t to) {
+    return scene_emit_from(scene, name, data, 0, to);
+}
+
+// ---- Emptying the queue ------------------------------------------------------------------------
+
+/// With children first, a subtree's instances are one run of the list, which ends with its top's.
+static void find_listeners(const scened_scene *scene, slot top, size_t *first, size_t *end) {
+    const instance_list *list = &scene->passes[PASS_INPUT].members;
+    *first = *end = passes_search(&scene->nodes, list->items, list->count, top);
+    while (*end < list->count && list->items[*end]->node == top)
+        ++*end;
+    for (size_t low = 0; low < *first;) {
+        size_t middle = low + (*first - low) / 2;
+        if (tree_contains(&scene->nodes, top, list->items[middle]->node))
+            *first = middle;
+        else
+            low = middle + 1;
+    }
+}
+
+static scened_status deliver_input(scened_scene *scene, const queued_notice *queued,
+                                   const char *text) {
+    slot top = slot_of(&scene->nodes, queued->node);
+    if (!has_flag(&scene->nodes, top, NODE_IN_SCENE))
+        return SCENED_OK;
+    TRY(passes_refresh(scene, PASS_INPUT));
+    size_t at, end;
+    find_listeners(scene, top, &at, &end);
+    if (at == end)
+        return SCENED_OK;
+    cJSON *event;
+    if (json_parse(text, queued->json_size, &event, NULL) != SCENED_OK)
+        return FAIL_MEMORY(&scene->error);
+    scened_input input = {json_get(event, "type")->valuestring, (const scened_json *)event,
+                          queued->client};
+    scene->lifecycle.runs++;
+    for (bool is_handled = false; at < end && !is_handled; at++) {
+        instance *running = scene->passes[PASS_INPUT].members.items[at];
+        if (!is_processed(scene, running->node))
+            continue;
+        scened_context self = context_for(scene, running);
+        is_handled = running->type->callbacks.on_input(&self, &input);
+        after_callback(scene, running);
+    }
+    cJSON_Delete(event);
+    return SCENED_OK;
+}
+
+static scened_status deliver_signal(scened_scene *scene, const queued_notice *queued,
+                                    const char *text) {
+    char *name = strdup(text); // The queue may move while callbacks add to it.
+    cJSON *data = NULL;
+    bool is_read =
+        name && (!queued->json_size ||
+                 json_parse(text + queued->name_size, queued->json_size, &data, NULL) == SCENED_OK);
+    scened_signal signal = {name, cJSON_IsNull(data) ? NULL : (const scened_json *)data,
+                            queued->client};
+    scened_status status =
+        is_read ? tell_all(scene, &signal, NULL, false) : FAIL_MEMORY(&scene->error);
+    cJSON_Delete(data);
+    free(name);
+    return status;
+}
+
+scened_status notices_deliver_queued(scened_scene *scene) {
+    buffer *queue = &scene->input;
+    scened_status status = SCENED_OK;
+    size_t done = 0;
+    for (size_t end = queue->size; done < end;) {
+        queued_notice queued;
+        memcpy(&queued, queue->data + done, sizeof queued);
+        const char *text = queue->data + done + sizeof queued;
+        status = queued.node ? deliver_input(scene, &queued, text)
+                             : deliver_signal(scene, &queued, text);
+        if (status != SCENED_OK)
+            break;
+        done += sizeof queued + queued.name_size + queued.json_size;
+        scene->input_size -= queued.name_size + queued.json_size;
+    }
+    queue->size -= done;
+    if (queue->size)
+        memmove(queue->data, queue->data + done, queue->size);
+    else
+        buffer_reset(queue);
+    return status;
+}

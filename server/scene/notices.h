@@ -1,0 +1,37 @@
+// What behaviors are told besides the passing of time: input, signals, clients and contacts.
+#ifndef SERVER_SCENE_NOTICES_H
+#define SERVER_SCENE_NOTICES_H
+
+#include "server/scene/state.h"
+
+typedef enum node_notice {
+    NOTICE_WORLD_CHANGED,
+    NOTICE_CONTACT_ENTER,
+    NOTICE_CONTACT_EXIT,
+    NOTICE_AREA_ENTER,
+    NOTICE_AREA_EXIT,
+} node_notice;
+
+/// Calls a node's behaviors, from within a tick or a frame. The node may be gone. `contact` is NULL
+/// for the first kind, and needs only its `other` for the last three.
+void scene_tell_node(scened_scene *scene, scened_id node, node_notice kind,
+                     const scened_contact *contact);
+
+/// Runs every on_client_joined or on_client_left. Not for a callback or a batch.
+void scene_tell_client(scened_scene *scene, const scened_client_info *client, bool has_joined);
+
+/// scened_emit() on behalf of the client `from`.
+scened_status scene_emit_from(scened_scene *scene, const char *name, const char *data,
+                              uint64_t from, uint64_t to);
+
+/// Delivers the waiting input and signals. What callbacks send meanwhile waits for the next tick,
+/// as does the rest after a failure.
+scened_status notices_deliver_queued(scened_scene *scene);
+
+/// Carries out what a callback has just set off, before the next one runs.
+static inline void after_callback(scened_scene *scene, const instance *running) {
+    if (scene->journal.depth || scene_needs_settling(scene))
+        lifecycle_settle_in_pass(scene, running);
+}
+
+#endif
