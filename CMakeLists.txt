@@ -9,11 +9,13 @@ option(SCENED_BENCHMARKS "Build the benchmarks" OFF)
 option(SCENED_EXAMPLES "Build the examples" ON)
 option(SCENED_VIEWER "Build the viewer into the server, which takes Node and npm" ON)
 option(SCENED_TLS "Build TLS into the server and the client, which takes libssl" ON)
+option(SCENED_PHYSICS "Build rigid bodies into the server, which takes Bullet" ON)
 option(SCENED_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(SCENED_WERROR "Treat warnings in the source, but not in the tests, as errors" OFF)
 
 include(cmake/compiler.cmake)
 include(cmake/libraries.cmake)
+include(cmake/physics.cmake)
 include(cmake/viewer.cmake)
 
 add_subdirectory(protocol)

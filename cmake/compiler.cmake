@@ -24,7 +24,8 @@ if(SCENED_SANITIZE)
 endif()
 
 add_compile_options(${SCENED_CODE_OPTIONS} -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla
-                    -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef)
+                    -Wformat=2 -Wundef
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 if(SCENED_WERROR)
     add_compile_options(-Werror)
 endif()

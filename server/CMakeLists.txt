@@ -10,9 +10,13 @@ else()
 endif()
 set(viewer_source ${CMAKE_CURRENT_BINARY_DIR}/viewer_files.c)
 scened_embed_viewer(${viewer_source})
-scened_add_library(scened_server SOURCES ${sources} ${viewer_source} PARTS scened_scene
+scened_add_library(scened_server SOURCES ${sources} ${physics_sources} ${viewer_source}
+                   PARTS scened_scene
                    LINKS PkgConfig::uv PkgConfig::sqlite ${HTTP_PARSER_LIBRARY} ${WSLAY_LIBRARY}
-                         ${MESHOPT_LIBRARY} ${TLS_LIBRARY})
+                         ${MESHOPT_LIBRARY} ${TLS_LIBRARY} ${physics_links})
+
+target_link_options(scened_server PRIVATE
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 
 add_executable(scened main.c)
 target_link_libraries(scened PRIVATE scened_server_static)

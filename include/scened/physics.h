@@ -92,6 +92,8 @@ SCENED_API scened_status scened_jump(scened_scene *scene, scened_id node, double
 /// As a mask: all 32 collision layers. Layer n is bit n.
 #define SCENED_ALL_LAYERS UINT32_MAX
 
+#define SCENED_MAX_RAY_EXCLUSIONS 256
+
 /// Start from scened_ray_between(): later versions add fields.
 typedef struct scened_ray {
     scened_vec3 from, to;

@@ -1,7 +1,7 @@
 #include "server/commands/arguments.h"
 
+#include "protocol/suggest.h"
 #include "protocol/support/error.h"
-#include "server/commands/suggest.h"
 
 #include <math.h>
 #include <stdlib.h>

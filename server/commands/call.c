@@ -1,7 +1,7 @@
 #include "server/commands/call.h"
 
+#include "protocol/suggest.h"
 #include "server/commands/batch.h"
-#include "server/commands/suggest.h"
 
 static scened_status read_caption_text(call *self, const arguments *args, request_key key,
                                        const char **text) {

@@ -1,7 +1,7 @@
 #include "server/commands/events.h"
 
 #include "protocol/json_write.h"
-#include "server/commands/suggest.h"
+#include "protocol/suggest.h"
 
 enum {
     MAX_EVENT_BACKLOG = 16 << 20,

@@ -5,6 +5,7 @@
 #define EACH_KEY(X)                                                                                \
     X(KEY_AFTER, "after")                                                                          \
     X(KEY_ANGLE, "angle")                                                                          \
+    X(KEY_AREAS, "areas")                                                                          \
     X(KEY_AS, "as")                                                                                \
     X(KEY_AUDIENCE, "audience")                                                                    \
     X(KEY_AXIS, "axis")                                                                            \
@@ -25,11 +26,13 @@
     X(KEY_EULER, "euler")                                                                          \
     X(KEY_EVENT, "event")                                                                          \
     X(KEY_EVENTS, "events")                                                                        \
+    X(KEY_EXCLUDE, "exclude")                                                                      \
     X(KEY_EXPIRES_IN, "expiresIn")                                                                 \
     X(KEY_FIELDS, "fields")                                                                        \
     X(KEY_FILE, "file")                                                                            \
     X(KEY_FIRST, "first")                                                                          \
     X(KEY_FORMAT, "format")                                                                        \
+    X(KEY_FROM, "from")                                                                            \
     X(KEY_GESTURE, "gesture")                                                                      \
     X(KEY_GLTF_SCENE, "gltfScene")                                                                 \
     X(KEY_GROUP, "group")                                                                          \
@@ -37,22 +40,25 @@
     X(KEY_HISTORY, "history")                                                                      \
     X(KEY_ID, "id")                                                                                \
     X(KEY_IF_REVISION, "ifRevision")                                                               \
+    X(KEY_IMPULSE, "impulse")                                                                      \
     X(KEY_INDEX, "index")                                                                          \
     X(KEY_KEEP, "keep")                                                                            \
     X(KEY_LABEL, "label")                                                                          \
     X(KEY_LAYER, "layer")                                                                          \
     X(KEY_LIMIT, "limit")                                                                          \
+    X(KEY_MASK, "mask")                                                                            \
     X(KEY_MATRIX, "matrix")                                                                        \
     X(KEY_MESSAGE, "message")                                                                      \
     X(KEY_NAME, "name")                                                                            \
     X(KEY_NEAR, "near")                                                                            \
     X(KEY_NODE, "node")                                                                            \
     X(KEY_NODES, "nodes")                                                                          \
+    X(KEY_OFFSET, "offset")                                                                        \
     X(KEY_OWNER, "owner")                                                                          \
     X(KEY_OWNER_MOVES, "ownerMoves")                                                               \
-    X(KEY_OFFSET, "offset")                                                                        \
     X(KEY_PARENT, "parent")                                                                        \
     X(KEY_PAUSED, "paused")                                                                        \
+    X(KEY_POINT, "point")                                                                          \
     X(KEY_POSITION, "position")                                                                    \
     X(KEY_POSITIONS, "positions")                                                                  \
     X(KEY_PRECISION, "precision")                                                                  \
@@ -69,14 +75,17 @@
     X(KEY_SCENES, "scenes")                                                                        \
     X(KEY_SIZE, "size")                                                                            \
     X(KEY_SPACE, "space")                                                                          \
+    X(KEY_SPEED, "speed")                                                                          \
     X(KEY_STATE, "state")                                                                          \
     X(KEY_TARGET, "target")                                                                        \
     X(KEY_TELEPORT, "teleport")                                                                    \
     X(KEY_TICKS, "ticks")                                                                          \
+    X(KEY_TO, "to")                                                                                \
     X(KEY_TOKEN, "token")                                                                          \
     X(KEY_TYPE, "type")                                                                            \
     X(KEY_UNDER, "under")                                                                          \
     X(KEY_UP, "up")                                                                                \
+    X(KEY_VELOCITY, "velocity")                                                                    \
     X(KEY_VERSION, "version")                                                                      \
     X(KEY_VISIBLE, "visible")                                                                      \
     X(KEY_VISIBLE_ONLY, "visibleOnly")                                                             \

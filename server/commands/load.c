@@ -8,6 +8,7 @@
 #include "server/commands/scenes.h"
 #include "server/commands/task.h"
 #include "server/scene/graft.h"
+#include "server/stage/animation.h"
 
 #include <strings.h>
 #include <unistr.h>
@@ -104,7 +105,8 @@ static scened_status build_slice(load *self, scened_scene *scene, scened_error *
     if (!graft_is_built(growth))
         return graft_build_some(growth);
     // Before the nodes arrive, because their behaviors may ask for the clips.
-    if (self->has_clips && !clip_cache_put(&self->service->clips, self->label, &self->clips))
+    if (self->has_clips &&
+        !file_cache_put(&self->service->files, self->label, &clip_reader, &self->clips))
         return FAIL_MEMORY(error);
     return graft_attach(growth, self->parent);
 }

@@ -4,6 +4,7 @@
 #include "server/commands/load.h"
 #include "server/commands/permission.h"
 #include "server/commands/presence.h"
+#include "server/physics/physics.h"
 
 #include <inttypes.h>
 
@@ -17,6 +18,10 @@ scened_status scenes_prepare(service *shared, const char *name, stage **made, sc
                     options->max_scenes);
     }
     TRY(stage_set_prepare(&shared->stages, name, made, error));
+    if (physics_enable(*made) != SCENED_OK) {
+        stage_release(*made);
+        return FAIL_MEMORY(error);
+    }
     events_watch_locks(shared, *made);
     if (options->on_scene) {
         (*made)->is_pinned = true;

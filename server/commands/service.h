@@ -93,7 +93,7 @@ typedef struct service {
     scened_server_options options;
     asset_folder *assets; ///< NULL without --assets.
     uint64_t uploading;   ///< The whole sizes of the files that are on their way into it.
-    clip_cache clips;
+    file_cache files;
     errand_runner errands;
     time_source *now, *unix_time;
     logger log;

@@ -1,7 +1,7 @@
 #include "server/commands/table.h"
 
+#include "protocol/suggest.h"
 #include "server/commands/scene_file.h"
-#include "server/commands/suggest.h"
 
 // clang-format off
 #define OPTIONAL(name, type, text) {.key = KEY_##name, .kind = KIND_##type, .summary = (text)}
@@ -266,6 +266,53 @@ const command command_table[] = {
      "Queues an event for the behaviors in a subtree, which get it before the next tick.", NULL,
      TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
                 REQUIRED(EVENT, OBJECT, "Any object with a string `type`.")))},
+
+    {"raycast", run_raycast, VIEWER, FITS_BATCH,
+     "Finds the nearest body between two points in the world.",
+     "`hit`: null, or its `node`, `point`, `normal` and `distance`.",
+     TAKES(LIST(REQUIRED(FROM, VECTOR, "Where the ray starts."),
+                REQUIRED(TO, VECTOR, "Where it ends."),
+                OPTIONAL(MASK, LIST, "The collision layers to hit, from 0 to 31. Default: all."),
+                OPTIONAL(EXCLUDE, LIST, "Nodes whose subtrees it passes through."),
+                OPTIONAL(AREAS, BOOL, "Also hit areas.")))},
+
+    {"getBody", run_get_body, EDITOR, FITS_BATCH,
+     "Reads the state of a node's body.",
+     "`kind`, `active`, `problem`, `sleeping`, `velocity`, `angularVelocity`, `grounded`, `ground`, "
+     "`groundNormal` and `touching`.",
+     TAKES(LIST(REQUIRED(NODE, NODE, "A node with a body.")))},
+
+    {"setVelocity", run_set_velocity, EDITOR, 0,
+     "Sets how fast a body moves.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "A dynamic body or a character."),
+                REQUIRED(VELOCITY, VECTOR, "In the world, in metres a second.")))},
+
+    {"setAngularVelocity", run_set_angular_velocity, EDITOR, 0,
+     "Sets how fast a body turns.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "A dynamic body."),
+                REQUIRED(VELOCITY, VECTOR, "An axis in the world, times radians a second.")))},
+
+    {"applyImpulse", run_apply_impulse, EDITOR, 0,
+     "Gives a body a push.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "A dynamic body or a character."),
+                REQUIRED(IMPULSE, VECTOR, "In the world. The velocity changes by this over the mass."),
+                OPTIONAL(POINT, VECTOR, "Where it acts, in the world. Default: the centre of mass.")))},
+
+    {"applyAngularImpulse", run_apply_angular_impulse, EDITOR, 0,
+     "Gives a body a twist.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "A dynamic body."),
+                REQUIRED(IMPULSE, VECTOR, "About an axis in the world.")))},
+
+    {"walk", run_walk, EDITOR, 0,
+     "Makes a character walk until it is told otherwise.", NULL,
+     TAKES(LIST(REQUIRED(NODE, NODE, "A character."),
+                REQUIRED(VELOCITY, VECTOR, "In the world. Its y is ignored.")))},
+
+    {"jump", run_jump, EDITOR, 0,
+     "Makes a character jump, if it is on the ground.",
+     "`jumped`: whether it was.",
+     TAKES(LIST(REQUIRED(NODE, NODE, "A character."),
+                REQUIRED(SPEED, NUMBER, "Upwards, in metres a second.")))},
 
     {"batch", run_batch, VIEWER, AS_ONE_EDIT,
      "Runs several commands, all or none, between two frames.",

@@ -50,6 +50,9 @@ handler run_assets;                                                       // ass
 handler run_upload;                                                       // upload.c
 handler run_undo, run_redo, run_history, run_lock, run_unlock, run_locks; // editing.c
 handler run_clients, run_set_presence;                                    // presence.c
+handler run_raycast, run_get_body, run_walk, run_jump;                    // bodies.c
+handler run_set_velocity, run_set_angular_velocity;                       // bodies.c
+handler run_apply_impulse, run_apply_angular_impulse;                     // bodies.c
 handler run_batch;                                                        // batch.c
 handler run_backup;                                                       // backup.c
 

@@ -92,7 +92,10 @@ scened_status scened_set_owner_moves(scened_scene *scene, scened_id node, bool m
 }
 
 scened_status scened_mark_teleported(scened_scene *scene, scened_id node) {
-    return set_flags(scene, node, 0, 0, CHANGE_TELEPORT);
+    TRY(set_flags(scene, node, 0, 0, CHANGE_TELEPORT));
+    if (scene->nodes.watch)
+        id_set_add(&scene->nodes.watch->teleported, node);
+    return SCENED_OK;
 }
 
 scened_status scened_set_groups(scened_scene *scene, scened_id node, const char *const *groups,

@@ -23,6 +23,7 @@ static uint32_t inherited_flags(const node_storage *nodes, slot node) {
 }
 
 void inherit_refresh(node_storage *nodes, slot top) {
+    mark_disturbed(nodes, top);
     for (slot node = top; node;) {
         slot parent = nodes->links[node].parent;
         uint32_t depth = parent ? nodes->records[parent].depth + 1 : 0;

@@ -76,6 +76,7 @@ void journal_keep_part(scened_scene *scene, slot node, part_kind kind, part *old
 }
 
 static void undo_transform(node_storage *nodes, const undo_step *step) {
+    mark_disturbed(nodes, step->node);
     uint32_t flags = nodes->locals[step->node].flags;
     nodes->locals[step->node] = step->transform.local;
     put_flags(nodes, step->node, ~(uint32_t)NODE_DETAIL, flags);

@@ -140,6 +140,8 @@ scened_status scened_set_poses(scened_scene *scene, size_t count, const scened_i
     for (size_t i = 0; scene->journal.depth && i < count; i++)
         journal_save(scene, scene->pose_slots.items[i], UNDO_TRANSFORM);
     write_poses(scene, count, positions, rotations, all_unit);
+    for (size_t i = 0; scene->nodes.watch && i < count; i++)
+        mark_disturbed(&scene->nodes, scene->pose_slots.items[i]);
     for (size_t i = 0; scene->nodes.unsaved && i < count; i++)
         unsaved_add_move(scene->nodes.unsaved, nodes[i]);
     return SCENED_OK;

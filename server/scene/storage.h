@@ -51,6 +51,7 @@ enum node_flag {
     NODE_RENUMBERED = 1 << 22, ///< Its order changed to make room for a sibling.
     NODE_DYING = 1 << 23,      ///< Removed, but kept for a rollback or for on_exit_scene.
     NODE_FREE = 1 << 24,
+    NODE_WATCHED = 1 << 25, ///< See edit_watch.
 };
 
 typedef struct local_transform {
@@ -91,6 +92,14 @@ typedef struct slot_list {
     uint32_t count;
 } slot_list;
 
+/// Lets a simulation follow its nodes between frames, at no cost for those that are left alone. It
+/// sets NODE_WATCHED on them and their ancestors, and again on each that it takes from `disturbed`.
+typedef struct edit_watch {
+    /// Watched nodes with a new transform, place, process mode or list of behaviors.
+    id_set disturbed;
+    id_set teleported;
+} edit_watch;
+
 typedef struct node_storage {
     local_transform *locals;
     world_transform *worlds;
@@ -106,7 +115,8 @@ typedef struct node_storage {
 
     mapping memory[NODE_ARRAYS]; ///< Behind the arrays above.
     id_map slots_by_id;
-    unsaved *unsaved; ///< NULL unless the scene is stored.
+    unsaved *unsaved;  ///< NULL unless the scene is stored.
+    edit_watch *watch; ///< NULL unless some node has been watched.
     uint32_t slot_count, capacity;
     slot first_free;
     uint32_t last_mark;
@@ -166,7 +176,15 @@ static inline void mark_unsaved_move(node_storage *nodes, slot node) {
         unsaved_add_move(nodes->unsaved, nodes->ids[node]);
 }
 
+static inline void mark_disturbed(node_storage *nodes, slot node) {
+    if (__builtin_expect(!has_flag(nodes, node, NODE_WATCHED), 1))
+        return;
+    put_flags(nodes, node, NODE_WATCHED, 0);
+    id_set_add_list(&nodes->watch->disturbed, &nodes->ids[node], 1);
+}
+
 static inline void mark_dirty(node_storage *nodes, slot node) {
+    mark_disturbed(nodes, node);
     mark_unsaved_move(nodes, node);
     if (has_flag(nodes, node, NODE_DIRTY))
         return;

@@ -126,6 +126,8 @@ part *structure_swap_part(scened_scene *scene, slot node, part_kind kind, part *
         put_flags(nodes, node, NODE_HAS_MATRIX, value ? NODE_HAS_MATRIX : 0);
     } else if (kind == PART_AUDIENCE) {
         scene->audience_count += (size_t)(value != NULL) - (old != NULL);
+    } else if (kind == PART_BEHAVIORS) {
+        mark_disturbed(nodes, node);
     }
     return old;
 }

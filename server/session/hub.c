@@ -60,7 +60,7 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     if (options->set_cjson_hooks)
         parser_install_hooks();
     shared->stages = (stage_set){
-        .options = &shared->options, .now = now, .log = &shared->log, .clips = &shared->clips};
+        .options = &shared->options, .now = now, .log = &shared->log, .files = &shared->files};
     stage_set_init(&shared->stages);
     TAILQ_INIT(&shared->clients);
     TAILQ_INIT(&shared->tasks_in_line);
@@ -78,7 +78,7 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     asset_folder_withhold(shared->assets, options->data, DATABASE_FILE);
     asset_folder_withhold(shared->assets, options->data, "backups");
     asset_folder_withhold(shared->assets, options->tokens, NULL);
-    clip_cache_init(&shared->clips, shared->assets, options->max_file, errands);
+    file_cache_init(&shared->files, shared->assets, options->max_file, errands);
     TRY(gate_init(shared, options->tokens, error));
     TRY(open_scene(shared, MAIN_SCENE_NAME, &shared->stages.main, error));
     shared->stages.main->is_pinned = true;
@@ -189,7 +189,7 @@ void hub_free(hub *self) {
     shared->store = NULL;
     stage_set_free(&shared->stages);
     gate_free(shared);
-    clip_cache_free(&shared->clips);
+    file_cache_free(&shared->files);
     asset_folder_destroy(shared->assets);
     free((void *)shared->options.allow_origins);
     free((void *)shared->options.allow_hosts);

@@ -24,7 +24,7 @@ typedef struct animation {
 } animation;
 
 typedef struct player {
-    clip_file *file;
+    cached_file *file;
     scened_id *nodes; ///< For each of the file's targets. NULL until they have been looked for.
     bool has_choice, has_failed;
     clip_choice choice;
@@ -78,20 +78,39 @@ static scened_status parse(const scened_json *parameters, void *settings, void *
 
 // ---- Finding the clip and its nodes ------------------------------------------------------------
 
+static scened_status read_clips(void *set, gltf *file, scened_error *error) {
+    return clip_set_read(set, file, error);
+}
+
+static size_t weigh_clips(const void *set) {
+    return ((const clip_set *)set)->size;
+}
+
+static void free_clips(void *set) {
+    clip_set_free(set);
+}
+
+const file_reader clip_reader = {sizeof(clip_set), read_clips, weigh_clips, free_clips};
+
+static const clip_set *clips_of(const cached_file *file) {
+    return (const void *)file->contents;
+}
+
 /// With the manual clock no tick can be late, and a run must not depend on the speed of the disk.
-static scened_status hold_file(const scened_context *self, clip_file **file, scened_error *error) {
+static scened_status hold_file(const scened_context *self, cached_file **file,
+                               scened_error *error) {
     stage *host = self->user_data;
     if (!origin_holds_file(self->scene, self->node))
         return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "it needs a node that \"load\" returned for a .gltf or .glb file");
     cJSON *asset;
     TRY(json_parse_value(origin_asset(self->scene, self->node), &asset, error));
-    *file = clip_cache_hold(host->clips, asset->valuestring, stage_is_manual(host));
+    *file = file_cache_hold(host->files, asset->valuestring, &clip_reader, stage_is_manual(host));
     cJSON_Delete(asset);
     return *file ? SCENED_OK : FAIL_MEMORY(error);
 }
 
-static scened_status refuse_choice(const clip_file *file, const clip_choice *choice,
+static scened_status refuse_choice(const cached_file *file, const clip_choice *choice,
                                    scened_error *error) {
     if (choice->index == SIZE_MAX)
         scened_fail(error, SCENED_NOT_FOUND, "\"%.100s\" has no clip \"%.64s\"", file->asset,
@@ -99,22 +118,22 @@ static scened_status refuse_choice(const clip_file *file, const clip_choice *cho
     else
         scened_fail(error, SCENED_NOT_FOUND, "\"%.100s\" has no clip %zu", file->asset,
                     choice->index);
-    size_t count = file->set.clips.count;
+    size_t count = clips_of(file)->clips.count;
     scened_fail(error, SCENED_NOT_FOUND, "%s; it has %zu", error->message, count);
     for (size_t i = 0; i < count && i < CLIPS_IN_MESSAGE; i++)
         scened_fail(error, SCENED_NOT_FOUND, "%s%s \"%.40s\"", error->message, i ? "," : ":",
-                    file->set.clips.items[i].name);
+                    clips_of(file)->clips.items[i].name);
     return SCENED_NOT_FOUND;
 }
 
-static scened_status find_clip(const clip_file *file, const clip_choice *choice, const clip **found,
-                               scened_error *error) {
+static scened_status find_clip(const cached_file *file, const clip_choice *choice,
+                               const clip **found, scened_error *error) {
     if (file->failure.code != SCENED_OK) {
         *error = file->failure;
         return error->code;
     }
-    for (size_t i = 0; i < file->set.clips.count; i++) {
-        *found = &file->set.clips.items[i];
+    for (size_t i = 0; i < clips_of(file)->clips.count; i++) {
+        *found = &clips_of(file)->clips.items[i];
         if (choice->index == SIZE_MAX ? strcmp((*found)->name, choice->name) != 0
                                       : i != choice->index)
             continue;
@@ -135,11 +154,11 @@ static scened_status check_node(const scened_context *self, scened_error *error)
     const clip *found;
     if (running && running->nodes)
         return find_clip(running->file, &given->choice, &found, error);
-    clip_file *file;
+    cached_file *file;
     TRY(hold_file(self, &file, error));
     scened_status status =
         file->is_ready ? find_clip(file, &given->choice, &found, error) : SCENED_OK;
-    clip_cache_release(file);
+    file_cache_release(file);
     return status;
 }
 
@@ -157,7 +176,7 @@ static bool is_better_match(scened_scene *scene, const clip_target *target, scen
 
 static scened_status find_nodes(const scened_context *self, player *own, scened_error *error) {
     scened_scene *scene = self->scene;
-    const clip_set *set = &own->file->set;
+    const clip_set *set = clips_of(own->file);
     if (!(own->nodes = calloc(set->targets.count + 1, sizeof *own->nodes)))
         return FAIL_MEMORY(error);
     for (scened_id node = scened_first_child(scene, self->node); node;) {
@@ -203,7 +222,7 @@ static void return_to_rest(scened_scene *scene, const player *own) {
     for (size_t i = 0; own->playing && own->nodes && i < own->playing->tracks.count; i++) {
         const track *each = &own->playing->tracks.items[i];
         write_pose(scene, own->nodes[each->target], each->path,
-                   own->file->set.targets.items[each->target].rest[each->path]);
+                   clips_of(own->file)->targets.items[each->target].rest[each->path]);
     }
 }
 
@@ -215,7 +234,7 @@ static void restart(scened_scene *scene, player *own, const clip_choice *choice)
                     .choice = *choice,
                     .shown_time = NAN};
     if (!own->nodes) {
-        clip_cache_release(own->file);
+        file_cache_release(own->file);
         own->file = NULL;
     }
 }
@@ -262,7 +281,7 @@ static void on_physics_process(const scened_context *self, double delta) {
     if (!own->playing && !own->has_failed && prepare(self, own, &error) != SCENED_OK) {
         own->has_failed = true;
         if (!own->nodes) {
-            clip_cache_release(own->file);
+            file_cache_release(own->file);
             own->file = NULL;
         }
         logger_write(((stage *)self->user_data)->log, SCENED_LOG_WARN,
@@ -285,7 +304,7 @@ static void on_physics_process(const scened_context *self, double delta) {
 static void on_free(void *state, void *user_data) {
     (void)user_data;
     player *own = state;
-    clip_cache_release(own->file);
+    file_cache_release(own->file);
     free(own->nodes);
 }
 

@@ -24,7 +24,7 @@ stage *stage_create(stage_set *set, const char *name) {
     self->options = options;
     self->now = set->now;
     self->log = set->log;
-    self->clips = set->clips;
+    self->files = set->files;
     self->set = set;
     self->holders = 1;
     TAILQ_INIT(&self->members);

@@ -3,7 +3,7 @@
 #define SERVER_STAGE_STAGE_H
 
 #include "server/editing/editor.h"
-#include "server/stage/clip_cache.h"
+#include "server/stage/file_cache.h"
 #include "server/stage/logger.h"
 #include "server/stage/timing.h"
 #include "server/stream/stream.h"
@@ -31,7 +31,7 @@ typedef struct stage {
     const scened_server_options *options;
     time_source *now;
     logger *log;
-    clip_cache *clips;
+    file_cache *files;
     bool is_advancing; ///< Whether a tick or a frame is under way.
 
     // The real clock. Tick n is due n / tick_rate after `started_at`, so errors never add up.

@@ -17,7 +17,7 @@ struct stage_set {
     const scened_server_options *options;
     time_source *now;
     logger *log;
-    clip_cache *clips;
+    file_cache *files;
 
     stage *main;
     stage_queue queues[STAGE_QUEUE_COUNT];

@@ -7,6 +7,7 @@ set(scene_libraries scened_scene_static)
 set(server_libraries scened_server_static scened_client_static)
 set(client_libraries ${server_libraries})
 set(store_libraries ${server_libraries})
+set(physics_libraries ${server_libraries})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
 foreach(source ${sources})
@@ -47,7 +48,7 @@ function(add_exports_test name)
                      -P ${CMAKE_CURRENT_SOURCE_DIR}/exports.cmake)
 endfunction()
 add_exports_test(scene types scene behavior)
-add_exports_test(server types scene behavior server)
+add_exports_test(server types scene behavior server physics)
 add_exports_test(client types client replica)
 
 # Not a test itself: tests/e2e compares the TypeScript replica with what it prints.

@@ -1,6 +1,6 @@
 // Finds the known word that a misspelt one was meant to be.
-#ifndef SERVER_COMMANDS_SUGGEST_H
-#define SERVER_COMMANDS_SUGGEST_H
+#ifndef PROTOCOL_SUGGEST_H
+#define PROTOCOL_SUGGEST_H
 
 #include <scened/types.h>
 

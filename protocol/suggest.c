@@ -1,4 +1,4 @@
-#include "server/commands/suggest.h"
+#include "protocol/suggest.h"
 
 #include <ctype.h>
 #include <string.h>

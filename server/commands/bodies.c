@@ -1,0 +1,172 @@
+// Commands that read and steer bodies. What they do cannot be undone, so they are not edits.
+#include "server/commands/table.h"
+#include "server/editing/workspace.h"
+#include "server/physics/layers.h"
+#include "server/physics/physics.h"
+
+static void reply_vector(call *self, const char *key, scened_vec3 v) {
+    json_write_key(&self->reply, key);
+    // Adding zero turns -0 into 0.
+    json_write_doubles(&self->reply, (double[]){v.x + 0.0, v.y + 0.0, v.z + 0.0}, 3);
+}
+
+// ---- raycast -----------------------------------------------------------------------------------
+
+typedef struct ray_job {
+    job base;
+    scened_ray ray;
+    scened_id exclude[SCENED_MAX_RAY_EXCLUSIONS];
+} ray_job;
+
+static scened_status read_exclusions(call *self, const cJSON *list, ray_job *cast) {
+    arguments one;
+    cJSON_ArrayForEach (one.at[KEY_EXCLUDE], list) {
+        if (!cJSON_IsNumber(one.at[KEY_EXCLUDE]) && !cJSON_IsString(one.at[KEY_EXCLUDE]))
+            return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                        "\"exclude\" must hold ids or paths, not %s",
+                        json_kind(one.at[KEY_EXCLUDE]));
+        if (cast->ray.exclude_count == SCENED_MAX_RAY_EXCLUSIONS)
+            return FAIL(&self->error, SCENED_LIMIT,
+                        "\"exclude\" takes at most %d nodes; name their parent, or use \"mask\"",
+                        SCENED_MAX_RAY_EXCLUSIONS);
+        TRY(call_node(self, &one, KEY_EXCLUDE, SCENED_NO_NODE,
+                      &cast->exclude[cast->ray.exclude_count++]));
+    }
+    return SCENED_OK;
+}
+
+static bool is_seen(void *caller, scened_id node) {
+    const call *self = caller;
+    return scened_can_see(self->scene, node, call_onlooker(self));
+}
+
+static scened_status reply_hit(call *self, ray_job *cast) {
+    scened_hit hit;
+    cast->ray.filter = is_seen;
+    cast->ray.user_data = self;
+    cast->ray.exclude = cast->exclude;
+    TRY(call_scene(self, KEY_NONE, scened_raycast(self->scene, &cast->ray, &hit)));
+    if (!hit.node) {
+        reply_text(self, "hit", NULL);
+        return SCENED_OK;
+    }
+    reply_open(self, "hit", '{');
+    reply_int(self, "node", hit.node);
+    reply_vector(self, "point", hit.point);
+    reply_vector(self, "normal", hit.normal);
+    reply_number(self, "distance", hit.distance);
+    reply_close(self, '}');
+    return SCENED_OK;
+}
+
+static job_state cast_when_ready(call *self) {
+    if (physics_is_waiting(self->scene))
+        return JOB_BUSY;
+    return reply_hit(self, (ray_job *)self->job) == SCENED_OK ? JOB_DONE : JOB_FAILED;
+}
+
+scened_status run_raycast(call *self, const arguments *args) {
+    ray_job cast = {.ray = scened_ray_between(argument_vec3(args, KEY_FROM, 0),
+                                              argument_vec3(args, KEY_TO, 0))};
+    cast.ray.hits_areas = argument_bool(args, KEY_AREAS, false);
+    if (args->at[KEY_MASK])
+        TRY(layers_read(args->at[KEY_MASK], &cast.ray.mask, &self->error));
+    TRY(read_exclusions(self, args->at[KEY_EXCLUDE], &cast));
+    if (self->batch || !physics_is_waiting(self->scene))
+        return reply_hit(self, &cast);
+    // The ray must see a level that the client has only just given a body.
+    ray_job *later = call_start_job(self, sizeof *later, cast_when_ready);
+    if (!later)
+        return FAIL_MEMORY(&self->error);
+    cast.base = later->base;
+    *later = cast;
+    return SCENED_OK;
+}
+
+// ---- One body ----------------------------------------------------------------------------------
+
+static scened_status reply_touching(call *self, scened_id node) {
+    scened_id_list others = {0};
+    scened_status status = scened_get_touching(self->scene, node, &others);
+    reply_open(self, "touching", '[');
+    for (size_t i = 0; i < others.count; i++) {
+        json_write_separator(&self->reply);
+        json_write_id(&self->reply, others.ids[i]);
+    }
+    reply_close(self, ']');
+    scened_id_list_free(&others);
+    return call_scene(self, KEY_NONE, status);
+}
+
+scened_status run_get_body(call *self, const arguments *args) {
+    scened_id node;
+    scened_body_info info;
+    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    TRY(call_scene(self, KEY_NONE, scened_get_body(self->scene, node, &info)));
+    reply_text(self, "kind", scened_body_kind_name(info.kind));
+    reply_bool(self, "active", info.is_active);
+    reply_text(self, "problem", info.problem);
+    reply_bool(self, "sleeping", info.is_sleeping);
+    reply_vector(self, "velocity", info.velocity);
+    reply_vector(self, "angularVelocity", info.angular_velocity);
+    reply_bool(self, "grounded", info.is_grounded);
+    json_write_key(&self->reply, "ground");
+    json_write_id(&self->reply, info.ground);
+    if (info.is_grounded)
+        reply_vector(self, "groundNormal", info.ground_normal);
+    else
+        reply_text(self, "groundNormal", NULL);
+    return reply_touching(self, node);
+}
+
+static scened_status find_to_steer(call *self, const arguments *args, scened_id *node) {
+    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, node));
+    editor *author = self->client->editor;
+    node_storage *nodes = &self->scene->nodes;
+    return call_scene(self, KEY_NONE,
+                      locks_check_above(&author->space->locks, slot_of(nodes, *node),
+                                        &author->holder, storage_fresh_marks(nodes, 1)));
+}
+
+static scened_status steer(call *self, const arguments *args, request_key key,
+                           scened_status (*apply)(scened_scene *, scened_id, scened_vec3)) {
+    scened_id node;
+    TRY(find_to_steer(self, args, &node));
+    return call_scene(self, KEY_NONE, apply(self->scene, node, argument_vec3(args, key, 0)));
+}
+
+scened_status run_set_velocity(call *self, const arguments *args) {
+    return steer(self, args, KEY_VELOCITY, scened_set_velocity);
+}
+
+scened_status run_set_angular_velocity(call *self, const arguments *args) {
+    return steer(self, args, KEY_VELOCITY, scened_set_angular_velocity);
+}
+
+scened_status run_apply_angular_impulse(call *self, const arguments *args) {
+    return steer(self, args, KEY_IMPULSE, scened_apply_angular_impulse);
+}
+
+scened_status run_walk(call *self, const arguments *args) {
+    return steer(self, args, KEY_VELOCITY, scened_walk);
+}
+
+scened_status run_apply_impulse(call *self, const arguments *args) {
+    scened_id node;
+    TRY(find_to_steer(self, args, &node));
+    scened_vec3 point = args->at[KEY_POINT] ? argument_vec3(args, KEY_POINT, 0) : (scened_vec3){0};
+    return call_scene(self, KEY_NONE,
+                      scened_apply_impulse(self->scene, node, argument_vec3(args, KEY_IMPULSE, 0),
+                                           args->at[KEY_POINT] ? &point : NULL));
+}
+
+scened_status run_jump(call *self, const arguments *args) {
+    scened_id node;
+    bool has_jumped;
+    TRY(find_to_steer(self, args, &node));
+    TRY(call_scene(
+        self, KEY_NONE,
+        scened_jump(self->scene, node, argument_number(args, KEY_SPEED, 0), &has_jumped)));
+    reply_bool(self, "jumped", has_jumped);
+    return SCENED_OK;
+}

@@ -1,0 +1,46 @@
+// What stands in for physics in a build without Bullet.
+#include "server/physics/physics.h"
+#include "server/scene/state.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static scened_status refuse(scened_error *error) {
+    return FAIL(error, SCENED_NOT_FOUND, "this build has no physics: it needs -DSCENED_PHYSICS=ON");
+}
+
+static scened_status refuse_parameters(const scened_json *parameters, void *settings,
+                                       void *user_data, scened_error *error) {
+    return refuse(error);
+}
+
+scened_status physics_enable(stage *host) {
+    TRY(scened_register_behavior(host->scene,
+                                 &(scened_behavior){.name = "body", .parse = refuse_parameters}));
+    return scened_register_behavior(
+        host->scene, &(scened_behavior){.name = "physics", .parse = refuse_parameters});
+}
+
+bool physics_is_waiting(scened_scene *scene) {
+    return false;
+}
+
+scened_status scened_enable_physics(scened_scene *scene) {
+    return refuse(&scene->error);
+}
+
+#define ABSENT(name, ...)                                                                          \
+    scened_status name(scened_scene *scene, __VA_ARGS__) {                                         \
+        return refuse(&scene->error);                                                              \
+    }
+
+ABSENT(scened_set_gravity, scened_vec3 gravity)
+ABSENT(scened_get_gravity, scened_vec3 *gravity)
+ABSENT(scened_get_body, scened_id node, scened_body_info *info)
+ABSENT(scened_get_touching, scened_id node, scened_id_list *found)
+ABSENT(scened_set_velocity, scened_id node, scened_vec3 velocity)
+ABSENT(scened_set_angular_velocity, scened_id node, scened_vec3 velocity)
+ABSENT(scened_apply_impulse, scened_id node, scened_vec3 impulse, const scened_vec3 *point)
+ABSENT(scened_apply_angular_impulse, scened_id node, scened_vec3 impulse)
+ABSENT(scened_walk, scened_id node, scened_vec3 velocity)
+ABSENT(scened_jump, scened_id node, double speed, bool *has_jumped)
+ABSENT(scened_raycast, const scened_ray *ray, scened_hit *hit)

@@ -1,0 +1,215 @@
+// The calls of <scened/physics.h> that read and steer bodies.
+#include "protocol/json_write.h"
+#include "server/physics/world.h"
+
+#include <inttypes.h>
+
+#define KIND(name) (1U << SCENED_BODY_##name)
+#define ANY_KIND (~0U)
+
+/// A body that is up to date, and its world.
+typedef struct handle {
+    physics_world *owner;
+    body *own;
+} handle;
+
+static scened_status open_body(scened_scene *scene, scened_id node, unsigned kinds, handle *found) {
+    slot at;
+    TRY(world_of(scene, &found->owner));
+    TRY(find_to_read(scene, node, &at));
+    if (!(found->own = world_find(found->owner, node)))
+        return FAIL(&scene->error, SCENED_NOT_FOUND, "node %" PRIu64 " has no body", node);
+    body_refresh(found->owner, node);
+    scened_body_kind kind = found->own->settings.traits.kind;
+    if (!(kinds >> kind & 1))
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
+                    "the body of node %" PRIu64 " is of kind \"%s\", and this needs %s", node,
+                    scened_body_kind_name(kind),
+                    kinds == KIND(DYNAMIC)     ? "\"dynamic\""
+                    : kinds == KIND(CHARACTER) ? "\"character\""
+                                               : "\"dynamic\" or \"character\"");
+    return SCENED_OK;
+}
+
+static scened_status check_vector(scened_scene *scene, const char *what, scened_vec3 v,
+                                  double limit) {
+    if (vec3_reach(v) > limit)
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
+                    "the %s must be finite, and at most %g along each axis", what, limit);
+    return SCENED_OK;
+}
+
+static scened_status set_motion(handle target, rigid_motion motion) {
+    body *own = target.own;
+    own->motion = (rigid_motion){limit_speed(motion.linear), limit_speed(motion.angular)};
+    own->starts_asleep = false;
+    if (own->solid && body_is(own, SCENED_BODY_DYNAMIC))
+        engine_set_motion(target.owner->engine, own->solid, own->motion);
+    target.owner->is_stirred = true;
+    body_mark_unsaved(target.owner, own);
+    return SCENED_OK;
+}
+
+static scened_status push(handle target, scened_vec3 linear, scened_vec3 angular) {
+    body *own = target.own;
+    if (own->solid && body_is(own, SCENED_BODY_DYNAMIC)) {
+        engine_push(target.owner->engine, own->solid, linear, angular);
+        body_mark_unsaved(target.owner, own);
+        return SCENED_OK;
+    }
+    rigid_motion motion = own->motion;
+    motion.linear = vec3_add(motion.linear, vec3_scale(linear, 1 / own->settings.traits.mass));
+    return set_motion(target, motion);
+}
+
+scened_status scened_set_gravity(scened_scene *scene, scened_vec3 gravity) {
+    physics_world *owner;
+    TRY(world_of(scene, &owner));
+    TRY(check_vector(scene, "gravity", gravity, MAX_BODY_SPEED));
+    buffer json = {0};
+    buffer_append_text(&json, "{\"gravity\":");
+    json_write_doubles(&json, (double[]){gravity.x, gravity.y, gravity.z}, 3);
+    buffer_append_char(&json, '}');
+    scened_status status = buffer_text(&json)
+                               ? scened_attach_behavior(scene, SCENED_ROOT, "physics", json.data)
+                               : FAIL_MEMORY(&scene->error);
+    buffer_free(&json);
+    return status;
+}
+
+scened_status scened_get_gravity(scened_scene *scene, scened_vec3 *gravity) {
+    physics_world *owner;
+    REQUIRE(scene, gravity);
+    TRY(world_of(scene, &owner));
+    *gravity = world_gravity(owner);
+    return SCENED_OK;
+}
+
+scened_status scened_get_body(scened_scene *scene, scened_id node, scened_body_info *info) {
+    handle target;
+    REQUIRE(scene, info);
+    TRY(open_body(scene, node, ANY_KIND, &target));
+    const body *own = target.own;
+    rigid_motion motion = body_motion(own);
+    bool is_grounded = own->gait.ground && motion.linear.y <= 0;
+    *info = (scened_body_info){
+        .kind = own->settings.traits.kind,
+        .is_active = own->solid,
+        .problem = own->problem,
+        .is_sleeping = body_is_sleeping(own),
+        .velocity = vec3_add(motion.linear, own->gait.pace),
+        .angular_velocity = motion.angular,
+        .is_grounded = is_grounded,
+        .ground = is_grounded ? own->gait.ground : SCENED_NO_NODE,
+        .ground_normal = is_grounded ? own->gait.ground_normal : (scened_vec3){0},
+    };
+    return SCENED_OK;
+}
+
+scened_status scened_get_touching(scened_scene *scene, scened_id node, scened_id_list *found) {
+    handle target;
+    REQUIRE(scene, found);
+    TRY(open_body(scene, node, ANY_KIND, &target));
+    return touches_list(&target.owner->touches, scene, node, found) ? SCENED_OK
+                                                                    : FAIL_MEMORY(&scene->error);
+}
+
+scened_status scened_set_velocity(scened_scene *scene, scened_id node, scened_vec3 velocity) {
+    handle target;
+    TRY(open_body(scene, node, KIND(DYNAMIC) | KIND(CHARACTER), &target));
+    TRY(check_vector(scene, "velocity", velocity, MAX_BODY_SPEED));
+    return set_motion(target, (rigid_motion){velocity, body_motion(target.own).angular});
+}
+
+scened_status scened_set_angular_velocity(scened_scene *scene, scened_id node,
+                                          scened_vec3 velocity) {
+    handle target;
+    TRY(open_body(scene, node, KIND(DYNAMIC), &target));
+    TRY(check_vector(scene, "angular velocity", velocity, MAX_BODY_SPEED));
+    return set_motion(target, (rigid_motion){body_motion(target.own).linear, velocity});
+}
+
+scened_status scened_apply_impulse(scened_scene *scene, scened_id node, scened_vec3 impulse,
+                                   const scened_vec3 *point) {
+    handle target;
+    TRY(open_body(scene, node, KIND(DYNAMIC) | KIND(CHARACTER), &target));
+    TRY(check_vector(scene, "impulse", impulse, MAX_BODY_SPEED * MAX_BODY_MASS));
+    if (!point)
+        return push(target, impulse, (scened_vec3){0});
+    TRY(check_vector(scene, "point", *point, MAX_BODY_DISTANCE));
+    return push(target, impulse, vec3_cross(vec3_sub(*point, target.own->pose.position), impulse));
+}
+
+scened_status scened_apply_angular_impulse(scened_scene *scene, scened_id node,
+                                           scened_vec3 impulse) {
+    handle target;
+    TRY(open_body(scene, node, KIND(DYNAMIC), &target));
+    TRY(check_vector(scene, "angular impulse", impulse, MAX_BODY_SPEED * MAX_BODY_MASS));
+    return push(target, (scened_vec3){0}, impulse);
+}
+
+scened_status scened_walk(scened_scene *scene, scened_id node, scened_vec3 velocity) {
+    handle target;
+    TRY(open_body(scene, node, KIND(CHARACTER), &target));
+    TRY(check_vector(scene, "velocity", velocity, MAX_BODY_SPEED));
+    velocity.y = 0;
+    target.owner->is_stirred |= !vec3_equal(target.own->gait.walk, velocity);
+    target.own->gait.walk = velocity;
+    return SCENED_OK;
+}
+
+scened_status scened_jump(scened_scene *scene, scened_id node, double speed, bool *has_jumped) {
+    handle target;
+    TRY(open_body(scene, node, KIND(CHARACTER), &target));
+    if (!(speed > 0 && speed <= MAX_BODY_SPEED))
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
+                    "the speed must be above 0 and at most %g", MAX_BODY_SPEED);
+    rigid_motion motion = target.own->motion;
+    bool can_jump = target.own->gait.ground && motion.linear.y <= 0;
+    if (has_jumped)
+        *has_jumped = can_jump;
+    motion.linear.y = speed;
+    return can_jump ? set_motion(target, motion) : SCENED_OK;
+}
+
+// ---- Raycasts ----------------------------------------------------------------------------------
+
+typedef struct ray_filter {
+    const physics_world *owner;
+    const scened_ray *ray;
+} ray_filter;
+
+static bool may_hit(void *user_data, scened_id node) {
+    const ray_filter *self = user_data;
+    const scened_ray *ray = self->ray;
+    // Its behavior may have been taken away by the very callback that casts the ray.
+    if (!world_find(self->owner, node))
+        return false;
+    for (scened_id at = node; at && ray->exclude_count; at = scened_parent(self->owner->scene, at))
+        for (size_t i = 0; i < ray->exclude_count; i++)
+            if (ray->exclude[i] == at)
+                return false;
+    return !ray->filter || ray->filter(ray->user_data, node);
+}
+
+scened_status scened_raycast(scened_scene *scene, const scened_ray *ray, scened_hit *hit) {
+    physics_world *owner;
+    TRY(world_of(scene, &owner));
+    REQUIRE(scene, ray);
+    REQUIRE(scene, hit);
+    TRY(check_vector(scene, "start of a ray", ray->from, 10 * MAX_BODY_DISTANCE));
+    TRY(check_vector(scene, "end of a ray", ray->to, 10 * MAX_BODY_DISTANCE));
+    if (ray->exclude_count > SCENED_MAX_RAY_EXCLUSIONS)
+        return FAIL(&scene->error, SCENED_LIMIT,
+                    "a ray excludes at most %d nodes; exclude their parent, or use a mask",
+                    SCENED_MAX_RAY_EXCLUSIONS);
+    if (ray->exclude_count)
+        REQUIRE(scene, ray->exclude);
+    world_catch_up(owner);
+    scened_ray filtered = *ray;
+    filtered.filter = may_hit;
+    filtered.user_data = &(ray_filter){owner, ray};
+    bool has_length = vec3_length(vec3_sub(ray->to, ray->from)) > 0;
+    *hit = owner->engine && has_length ? engine_raycast(owner->engine, &filtered) : (scened_hit){0};
+    return SCENED_OK;
+}

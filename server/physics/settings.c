@@ -1,0 +1,220 @@
+#include "server/physics/settings.h"
+
+#include "protocol/suggest.h"
+#include "server/physics/layers.h"
+#include "server/physics/ranges.h"
+
+#include <math.h>
+#include <string.h>
+
+#define REFUSE(error, ...) FAIL((error), SCENED_INVALID_ARGUMENT, __VA_ARGS__)
+
+typedef struct rule rule;
+
+/// How one parameter is read.
+struct rule {
+    const char *name;
+    scened_status (*read)(const rule *self, const cJSON *value, void *out, scened_error *error);
+    size_t offset;
+    double min, max;
+};
+
+static scened_status read_number(const rule *self, const cJSON *value, void *out,
+                                 scened_error *error) {
+    if (!cJSON_IsNumber(value) ||
+        !(value->valuedouble >= self->min && value->valuedouble <= self->max))
+        return REFUSE(error, "\"%s\" must be a number from %g to %g", self->name, self->min,
+                      self->max);
+    *(double *)out = value->valuedouble;
+    return SCENED_OK;
+}
+
+static scened_status read_vector(const rule *self, const cJSON *value, void *out,
+                                 scened_error *error) {
+    double v[3] = {0};
+    bool is_valid = json_to_numbers(value, v, 3) >= 2;
+    for (size_t i = 0; i < 3; i++)
+        is_valid &= v[i] >= self->min && v[i] <= self->max;
+    if (!is_valid)
+        return REFUSE(error, "\"%s\" must be [x,y,z], each from %g to %g", self->name, self->min,
+                      self->max);
+    *(scened_vec3 *)out = (scened_vec3){v[0], v[1], v[2]};
+    return SCENED_OK;
+}
+
+static scened_status read_bool(const rule *self, const cJSON *value, void *out,
+                               scened_error *error) {
+    if (!cJSON_IsBool(value))
+        return REFUSE(error, "\"%s\" must be true or false", self->name);
+    *(bool *)out = cJSON_IsTrue(value);
+    return SCENED_OK;
+}
+
+static scened_status read_layers(const rule *self, const cJSON *value, void *out,
+                                 scened_error *error) {
+    (void)self;
+    return layers_read(value, out, error);
+}
+
+static scened_status read_locks(const rule *self, const cJSON *value, void *out,
+                                scened_error *error) {
+    const char *axes = cJSON_GetStringValue(value);
+    if (!axes || axes[strspn(axes, "xyz")])
+        return REFUSE(error, "\"%s\" must name axes in a string, such as \"xz\"", self->name);
+    *(scened_vec3 *)out = (scened_vec3){!strchr(axes, 'x'), !strchr(axes, 'y'), !strchr(axes, 'z')};
+    return SCENED_OK;
+}
+
+static scened_status read_kind(const rule *self, const cJSON *value, void *out,
+                               scened_error *error) {
+    (void)self;
+    const char *name = cJSON_GetStringValue(value);
+    for (scened_body_kind kind = 0; name && kind <= SCENED_BODY_AREA; kind++) {
+        *(scened_body_kind *)out = kind;
+        if (strcmp(name, scened_body_kind_name(kind)) == 0)
+            return SCENED_OK;
+    }
+    return REFUSE(error, "\"kind\" must be \"static\", \"kinematic\", \"dynamic\", \"character\" "
+                         "or \"area\"");
+}
+
+/// `rules` ends with one that has no name.
+static scened_status read_object(const cJSON *object, const rule *rules, void *out,
+                                 const char *advice, scened_error *error) {
+    const cJSON *item;
+    cJSON_ArrayForEach (item, object) {
+        suggestion guess = {.typed = item->string};
+        const rule *match = rules;
+        for (; match->name && strcmp(match->name, item->string) != 0; match++)
+            suggestion_consider(&guess, match->name);
+        if (!match->name)
+            return suggestion_fail(&guess, error, SCENED_INVALID_ARGUMENT, "parameter", advice);
+        TRY(match->read(match, item, (char *)out + match->offset, error));
+    }
+    return SCENED_OK;
+}
+
+// ---- Shapes ------------------------------------------------------------------------------------
+
+static scened_status read_capsule(const cJSON *value, scened_vec3 *size, scened_error *error) {
+    static const rule rules[] = {
+        {"radius", read_number, offsetof(scened_vec3, x), MIN_BODY_SIZE / 2, MAX_BODY_SIZE / 2},
+        {"height", read_number, offsetof(scened_vec3, y), MIN_BODY_SIZE, MAX_BODY_SIZE},
+        {0},
+    };
+    if (!json_get(value, "radius") || !json_get(value, "height"))
+        return REFUSE(error, "\"capsule\" must be an object with \"radius\" and \"height\"");
+    TRY(read_object(value, rules, size, "a capsule takes \"radius\" and \"height\"", error));
+    size->z = size->x *= 2;
+    if (size->y < size->x)
+        return REFUSE(error, "a capsule's \"height\" includes its round ends, so it must be at "
+                             "least twice its \"radius\"");
+    return SCENED_OK;
+}
+
+static scened_status read_shape(const rule *self, const cJSON *value, void *out,
+                                scened_error *error) {
+    (void)self;
+    static const char *const names[] = {
+        [OUTLINE_BOX] = "box",   [OUTLINE_SPHERE] = "sphere", [OUTLINE_CAPSULE] = "capsule",
+        [OUTLINE_HULL] = "hull", [OUTLINE_MESH] = "mesh",
+    };
+    outline *shape = out;
+    for (outline_kind kind = OUTLINE_BOX; kind <= OUTLINE_MESH; kind++)
+        if (json_get(value, names[kind]) && !value->child->next)
+            shape->kind = kind;
+    const cJSON *given = value->child;
+    switch (shape->kind) {
+    case OUTLINE_BOX:
+        return read_vector(&(rule){.name = "box", .min = MIN_BODY_SIZE, .max = MAX_BODY_SIZE},
+                           given, &shape->size, error);
+    case OUTLINE_SPHERE:
+        TRY(read_number(
+            &(rule){.name = "sphere", .min = MIN_BODY_SIZE / 2, .max = MAX_BODY_SIZE / 2}, given,
+            &shape->size.x, error));
+        shape->size.z = shape->size.y = shape->size.x *= 2;
+        return SCENED_OK;
+    case OUTLINE_CAPSULE:
+        return read_capsule(given, &shape->size, error);
+    case OUTLINE_HULL:
+    case OUTLINE_MESH:
+        if (!cJSON_IsTrue(given))
+            return REFUSE(error, "\"%s\" must be true: it takes the meshes of the node's subtree",
+                          given->string);
+        return SCENED_OK;
+    case OUTLINE_NONE:
+        break;
+    }
+    return REFUSE(error, "\"shape\" must be an object with one of \"box\", \"sphere\", "
+                         "\"capsule\", \"hull\" and \"mesh\"");
+}
+
+// ---- The behaviors -----------------------------------------------------------------------------
+
+#define AT(member) offsetof(body_settings, member)
+
+static const rule body_rules[] = {
+    {"kind", read_kind, AT(traits.kind), 0, 0},
+    {"shape", read_shape, AT(shape), 0, 0},
+    {"offset", read_vector, AT(offset), -MAX_BODY_SIZE, MAX_BODY_SIZE},
+    {"layers", read_layers, AT(traits.layers), 0, 0},
+    {"mask", read_layers, AT(traits.mask), 0, 0},
+    {"mass", read_number, AT(traits.mass), 0, MAX_BODY_MASS},
+    {"friction", read_number, AT(traits.friction), 0, 100},
+    {"restitution", read_number, AT(traits.restitution), 0, 1},
+    {"gravityScale", read_number, AT(traits.gravity_scale), -100, 100},
+    {"damping", read_number, AT(traits.linear_damping), 0, 30},
+    {"angularDamping", read_number, AT(traits.angular_damping), 0, 30},
+    {"lockPosition", read_locks, AT(traits.linear_freedom), 0, 0},
+    {"lockRotation", read_locks, AT(traits.angular_freedom), 0, 0},
+    {"canSleep", read_bool, AT(traits.can_sleep), 0, 0},
+    {"velocity", read_vector, AT(start.linear), -MAX_BODY_SPEED, MAX_BODY_SPEED},
+    {"angularVelocity", read_vector, AT(start.angular), -MAX_BODY_SPEED, MAX_BODY_SPEED},
+    {"stepHeight", read_number, AT(step_height), 0, MAX_BODY_SIZE},
+    {"slopeLimit", read_number, AT(slope_limit), 0, 1.5},
+    {"pushForce", read_number, AT(push_force), 0, MAX_BODY_MASS},
+    {0},
+};
+
+scened_status body_settings_parse(const scened_json *parameters, void *settings, void *user_data,
+                                  scened_error *error) {
+    (void)user_data;
+    // Member by member, so that the padding stays zero and settings can be compared as bytes.
+    body_settings *own = settings;
+    engine_traits *traits = &own->traits;
+    traits->kind = SCENED_BODY_DYNAMIC;
+    traits->layers = 1;
+    traits->mask = SCENED_ALL_LAYERS;
+    traits->mass = traits->gravity_scale = 1;
+    traits->friction = 0.5;
+    traits->angular_damping = 0.05;
+    traits->linear_freedom = traits->angular_freedom = (scened_vec3){1, 1, 1};
+    traits->can_sleep = true;
+    own->step_height = 0.35;
+    own->slope_limit = M_PI / 4;
+    own->push_force = 500;
+    TRY(read_object((const cJSON *)parameters, body_rules, own, "docs/physics.md lists them",
+                    error));
+
+    bool has_weight = traits->kind == SCENED_BODY_DYNAMIC || traits->kind == SCENED_BODY_CHARACTER;
+    if (own->shape.kind == OUTLINE_NONE)
+        return REFUSE(error, "it needs a \"shape\", such as {\"box\":[1,1,1]} or {\"sphere\":0.5}");
+    if (has_weight && traits->mass < MIN_BODY_MASS)
+        return REFUSE(error, "the \"mass\" of a %s body must be at least %g",
+                      scened_body_kind_name(traits->kind), MIN_BODY_MASS);
+    if (own->shape.kind == OUTLINE_MESH && (has_weight || traits->kind == SCENED_BODY_AREA))
+        return REFUSE(error, "a \"mesh\" has no inside, so its \"kind\" must be \"static\" or "
+                             "\"kinematic\"; other kinds take a \"hull\"");
+    return SCENED_OK;
+}
+
+scened_status world_settings_parse(const scened_json *parameters, void *settings, void *user_data,
+                                   scened_error *error) {
+    (void)user_data;
+    static const rule rules[] = {
+        {"gravity", read_vector, 0, -MAX_BODY_SPEED, MAX_BODY_SPEED},
+        {0},
+    };
+    *(scened_vec3 *)settings = DEFAULT_GRAVITY;
+    return read_object((const cJSON *)parameters, rules, settings, "it takes \"gravity\"", error);
+}

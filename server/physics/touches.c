@@ -1,0 +1,165 @@
+#include "server/physics/world.h"
+#include "server/scene/notices.h"
+
+#include <stdlib.h>
+
+void touches_note(touch_book *self, const engine_contact *contact) {
+    // If memory has run out, the pair is found again in the next tick.
+    (void)ARRAY_PUSH(self->sightings, *contact);
+}
+
+static int compare_pairs(const touch *a, const touch *b) {
+    if (a->node != b->node)
+        return a->node < b->node ? -1 : 1;
+    return (a->other > b->other) - (a->other < b->other);
+}
+
+/// A stable sort by one of a pair's ids, a byte at a time. qsort() took a tenth of a busy tick.
+static void sort_by(touch_list *list, touch_list *spare, bool by_node) {
+    scened_id differing = 0;
+    for (size_t i = 0; i < list->count; i++)
+        differing |= list->items[i].node ^ list->items[0].node;
+    for (unsigned shift = 0; shift < 64 && differing >> shift; shift += 8) {
+        size_t starts[UINT8_MAX + 2] = {0};
+        const touch *end = list->items + list->count;
+        for (const touch *each = list->items; each < end; each++)
+            starts[1 + (uint8_t)((by_node ? each->node : each->other) >> shift)]++;
+        for (size_t digit = 1; digit <= UINT8_MAX; digit++)
+            starts[digit] += starts[digit - 1];
+        for (const touch *each = list->items; each < end; each++)
+            spare->items[starts[(uint8_t)((by_node ? each->node : each->other) >> shift)]++] =
+                *each;
+        touch_list sorted = {spare->items, list->count, spare->capacity};
+        *spare = (touch_list){list->items, 0, list->capacity};
+        *list = sorted;
+    }
+}
+
+/// Lists each pair that was sighted once from each side, with its nearest sighting.
+static void sort_sightings(touch_book *self) {
+    touch_list *found = &self->found;
+    const engine_contact *sightings = self->sightings.items;
+    found->count = 0;
+    for (uint32_t i = 0; i < self->sightings.count; i++) {
+        const engine_contact *each = &sightings[i];
+        found->items[found->count++] = (touch){each->node, each->other, i, each->is_area};
+        found->items[found->count++] = (touch){each->other, each->node, i, each->is_area};
+    }
+    sort_by(found, &self->next, false);
+    sort_by(found, &self->next, true);
+    size_t kept = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        touch each = found->items[i];
+        if (kept == 0 || compare_pairs(&found->items[kept - 1], &each) != 0)
+            found->items[kept++] = each;
+        else if (sightings[each.sighting].gap < sightings[found->items[kept - 1].sighting].gap)
+            found->items[kept - 1] = each;
+    }
+    found->count = kept;
+}
+
+static bool is_running_mover(const body *own) {
+    return !own->is_frozen && body_moves_itself(own);
+}
+
+/// Whether a pair stays as it was, because what could change it is not being processed.
+static bool is_on_hold(const physics_world *owner, const touch *pair) {
+    const body *a = world_find(owner, pair->node), *b = world_find(owner, pair->other);
+    if (!a || !b || !a->solid || !b->solid || !(a->is_frozen || b->is_frozen))
+        return false;
+    return pair->is_area || !(is_running_mover(a) || is_running_mover(b));
+}
+
+/// Merges `found` with `known` into `next`, and leaves only the new pairs in `found`.
+static void compare(physics_world *owner, touch_list *next) {
+    touch_book *self = &owner->touches;
+    size_t old = 0, fresh = 0, begun = 0;
+    while (old < self->known.count || fresh < self->found.count) {
+        int order = old == self->known.count ? 1
+                    : fresh == self->found.count
+                        ? -1
+                        : compare_pairs(&self->known.items[old], &self->found.items[fresh]);
+        const touch *was = order <= 0 ? &self->known.items[old++] : NULL;
+        const touch *is = order >= 0 ? &self->found.items[fresh++] : NULL;
+        bool goes_on = was && is && was->is_area == is->is_area &&
+                       (!is->is_area || self->sightings.items[is->sighting].gap <= TOUCH_GAP);
+        if (goes_on || is_on_hold(owner, was ? was : is)) {
+            if (was)
+                next->items[next->count++] = *was;
+            continue;
+        }
+        if (was)
+            self->ended.items[self->ended.count++] = *was;
+        if (is && self->sightings.items[is->sighting].gap <= (is->is_area ? 0 : TOUCH_GAP))
+            self->found.items[begun++] = next->items[next->count++] = *is;
+    }
+    self->found.count = begun;
+}
+
+static void tell_entry(scened_scene *scene, const touch *pair, const engine_contact *seen) {
+    scened_contact contact = {
+        .other = pair->other,
+        .point = seen->point,
+        .normal =
+            seen->node == pair->node ? seen->normal : vec3_sub((scened_vec3){0}, seen->normal),
+        .speed = seen->speed,
+    };
+    scene_tell_node(scene, pair->node, pair->is_area ? NOTICE_AREA_ENTER : NOTICE_CONTACT_ENTER,
+                    &contact);
+}
+
+scened_status touches_settle(physics_world *owner) {
+    touch_book *self = &owner->touches;
+    size_t most = 2 * self->sightings.count + self->known.count;
+    self->found.count = self->ended.count = self->next.count = 0;
+    if (!ARRAY_RESERVE(self->found, most) || !ARRAY_RESERVE(self->ended, self->known.count) ||
+        !ARRAY_RESERVE(self->next, most)) {
+        self->sightings.count = 0;
+        return FAIL_MEMORY(&owner->scene->error);
+    }
+    sort_sightings(self);
+    compare(owner, &self->next);
+    touch_list spare = self->known;
+    self->known = self->next;
+    self->next = spare;
+
+    for (size_t i = 0; i < self->ended.count; i++) {
+        const touch *pair = &self->ended.items[i];
+        scene_tell_node(owner->scene, pair->node,
+                        pair->is_area ? NOTICE_AREA_EXIT : NOTICE_CONTACT_EXIT,
+                        &(scened_contact){.other = pair->other});
+    }
+    for (size_t i = 0; i < self->found.count; i++) {
+        const touch *pair = &self->found.items[i];
+        tell_entry(owner->scene, pair, &self->sightings.items[pair->sighting]);
+    }
+    self->sightings.count = 0;
+    return SCENED_OK;
+}
+
+bool touches_list(const touch_book *self, const scened_scene *scene, scened_id node,
+                  scened_id_list *found) {
+    size_t first = 0;
+    for (size_t end = self->known.count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (self->known.items[middle].node < node)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    id_array ids = {found->ids, 0, found->capacity};
+    bool fits = true;
+    for (size_t i = first; i < self->known.count && self->known.items[i].node == node; i++)
+        if (scened_exists(scene, self->known.items[i].other))
+            fits &= ARRAY_PUSH(ids, self->known.items[i].other);
+    *found = (scened_id_list){ids.items, ids.count, ids.capacity};
+    return fits;
+}
+
+void touches_free(touch_book *self) {
+    free(self->sightings.items);
+    free(self->known.items);
+    free(self->next.items);
+    free(self->found.items);
+    free(self->ended.items);
+}

@@ -1,0 +1,128 @@
+// One scene's bodies, and how they are kept in step with its nodes.
+#ifndef SERVER_PHYSICS_WORLD_H
+#define SERVER_PHYSICS_WORLD_H
+
+#include "protocol/support/math3d.h"
+#include "server/physics/physics.h"
+#include "server/physics/ranges.h"
+#include "server/physics/settings.h"
+#include "server/physics/touches.h"
+#include "server/scene/state.h"
+
+typedef struct physics_world {
+    scened_scene *scene;
+    stage *host; ///< Or NULL.
+    const behavior_type *body_type, *gravity_type;
+    engine *engine; ///< NULL until there has been a body.
+    edit_watch watch;
+    size_t solid_count;
+
+    // These may still hold nodes that no longer belong. A walk drops them.
+    id_set bodies, characters;
+    id_set waiting; ///< For a file.
+    id_set driven;  ///< Kinematic bodies that have moved in this tick or the last.
+
+    bool was_paused;
+    bool is_stirred; ///< Whether the next tick has work that the engine does not know of.
+    bool is_writing; ///< The nodes that are disturbed now were moved by the simulation.
+    touch_book touches;
+    buffer saved_text;
+} physics_world;
+
+/// What a character has beyond other bodies.
+typedef struct gait {
+    scened_vec3 walk;
+    scened_vec3 pace; ///< What walking and riding added to its own velocity in the last tick.
+    scened_id ground; ///< Or SCENED_NO_NODE.
+    scened_vec3 ground_point, ground_normal;
+    rigid_pose ground_pose; ///< Where that body was then.
+} gait;
+
+typedef ARRAY(cached_file *) file_list;
+
+/// The state of the behavior `body` on one node.
+typedef struct body {
+    scened_id node;
+    body_settings settings; ///< As they were when the shape was built. Zeros before that.
+    bool has_settings;
+    engine_body *solid;  ///< NULL unless it is active.
+    engine_shape *shape; ///< May outlast the solid.
+    scened_vec3 scale;   ///< That the shape was built for.
+    scened_vec3 centre;  ///< From the node's origin to the shape's, along the node's axes.
+    file_list files;     ///< That it waits for.
+    char *problem;
+
+    bool is_placed;
+    affine placed;       ///< The node's world transform when it last agreed with the solid.
+    rigid_pose pose;     ///< Of the solid.
+    rigid_pose previous; ///< Of a kinematic body, as of the last tick.
+    bool is_frozen;
+    bool is_restored, starts_asleep; ///< What storage said of it.
+    rigid_motion motion;             ///< The engine has the truth while a dynamic body is active.
+    gait gait;
+} body;
+
+/// The scene's world. Fails if the scene has none.
+scened_status world_of(scened_scene *scene, physics_world **found);
+
+scened_vec3 world_gravity(const physics_world *self);
+
+/// The body on a node, whether or not that is in the scene, or NULL.
+body *world_find(const physics_world *self, scened_id node);
+
+/// Brings every body up to date with the edits so far.
+void world_catch_up(physics_world *self);
+
+/// Makes a body agree with its node: builds it, moves it, or takes it out of the engine.
+void body_refresh(physics_world *self, scened_id node);
+
+/// Takes a body out of the engine. It keeps its motion.
+void body_withdraw(physics_world *self, body *own);
+void body_free(physics_world *self, body *own);
+
+/// Moves a node to where its body's `pose` is.
+void body_write_pose(physics_world *self, body *own);
+
+/// Whether it or an ancestor has been moved with `teleport` since the last tick.
+bool body_was_teleported(const physics_world *self, const body *own);
+
+static inline bool body_is(const body *own, scened_body_kind kind) {
+    return own->settings.traits.kind == kind;
+}
+
+static inline bool body_moves_itself(const body *own) {
+    return body_is(own, SCENED_BODY_DYNAMIC) || body_is(own, SCENED_BODY_CHARACTER);
+}
+
+static inline bool body_is_sleeping(const body *own) {
+    return own->solid && body_is(own, SCENED_BODY_DYNAMIC) && engine_is_sleeping(own->solid);
+}
+
+static inline rigid_motion body_motion(const body *own) {
+    return own->solid && body_is(own, SCENED_BODY_DYNAMIC) ? engine_motion(own->solid)
+                                                           : own->motion;
+}
+
+/// Has its motion stored, if the scene is.
+void body_mark_unsaved(physics_world *self, body *own);
+
+static inline scened_vec3 quat_apply(scened_quat unit, scened_vec3 v) {
+    basis axes = basis_from_quat(unit);
+    return basis_apply(&axes, v);
+}
+
+static inline scened_vec3 vec3_multiply(scened_vec3 a, scened_vec3 b) {
+    return (scened_vec3){a.x * b.x, a.y * b.y, a.z * b.z};
+}
+
+/// The largest of the three, without its sign. NaN counts as infinite.
+static inline double vec3_reach(scened_vec3 v) {
+    return vec3_is_finite(v) ? fmax(fabs(v.x), fmax(fabs(v.y), fabs(v.z))) : INFINITY;
+}
+
+static inline scened_vec3 limit_speed(scened_vec3 velocity) {
+    double speed = vec3_length(velocity);
+    return speed > MAX_BODY_SPEED ? vec3_scale(velocity, MAX_BODY_SPEED / speed) : velocity;
+}
+
+#endif

@@ -1,0 +1,124 @@
+#include "server/stage/file_cache.h"
+
+#include <stdlib.h>
+
+void file_cache_init(file_cache *self, const asset_folder *folder, size_t max_file,
+                     errand_runner errands) {
+    *self = (file_cache){.folder = folder, .max_file = max_file, .errands = errands};
+    TAILQ_INIT(&self->files);
+}
+
+static void free_if_unused(cached_file *file) {
+    if (file->is_listed || file->holders > 0)
+        return;
+    file->reader->free(file->contents);
+    free(file);
+}
+
+static void unlist(cached_file *file) {
+    if (file->is_listed)
+        TAILQ_REMOVE(&file->cache->files, file, link);
+    file->is_listed = false;
+    free_if_unused(file);
+}
+
+static void keep_idle(file_cache *self, size_t most_files) {
+    size_t files = 0, bytes = 0;
+    for (cached_file *each = TAILQ_FIRST(&self->files), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (each->holders > 0)
+            continue;
+        bytes += each->reader->weigh(each->contents);
+        // The newest stays whatever its size: it is about to be used.
+        if (++files > most_files || (files > 1 && bytes > MAX_IDLE_FILE_BYTES))
+            unlist(each);
+    }
+}
+
+void file_cache_free(file_cache *self) {
+    keep_idle(self, 0);
+}
+
+static cached_file *find(file_cache *self, const char *asset, const file_reader *reader) {
+    cached_file *each = TAILQ_FIRST(&self->files);
+    while (each && (each->reader != reader || strcmp(each->asset, asset) != 0))
+        each = TAILQ_NEXT(each, link);
+    return each;
+}
+
+static cached_file *add(file_cache *self, const char *asset, const file_reader *reader) {
+    cached_file *file = calloc(1, sizeof *file + reader->size + strlen(asset) + 1);
+    if (!file)
+        return NULL;
+    file->cache = self;
+    file->is_listed = true;
+    file->reader = reader;
+    file->asset = memcpy((char *)file->contents + reader->size, asset, strlen(asset) + 1);
+    TAILQ_INSERT_HEAD(&self->files, file, link);
+    return file;
+}
+
+bool file_cache_put(file_cache *self, const char *asset, const file_reader *reader,
+                    void *contents) {
+    cached_file *file = add(self, asset, reader);
+    if (!file)
+        return false;
+    file->is_ready = true;
+    memcpy(file->contents, contents, reader->size);
+    memset(contents, 0, reader->size);
+    for (cached_file *each = TAILQ_NEXT(file, link), *next; each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        if (strcmp(each->asset, asset) == 0)
+            unlist(each);
+    }
+    keep_idle(self, MAX_IDLE_FILES);
+    return true;
+}
+
+static void read_file(errand *reading) {
+    cached_file *file = (cached_file *)reading;
+    source from = {.folder = file->cache->folder, .max_file = file->cache->max_file};
+    gltf opened = {0};
+    if (source_read(&from, file->asset, &file->failure) == SCENED_OK &&
+        (gltf_open(&opened, &from, &file->failure) != SCENED_OK ||
+         file->reader->read(file->contents, &opened, &file->failure) != SCENED_OK))
+        source_blame(&from, &file->failure);
+    gltf_close(&opened);
+    source_free(&from);
+}
+
+static void on_file_read(errand *reading) {
+    cached_file *file = (cached_file *)reading;
+    file->is_ready = true;
+    file_cache_release(file);
+}
+
+cached_file *file_cache_hold(file_cache *self, const char *asset, const file_reader *reader,
+                             bool should_wait) {
+    cached_file *file = find(self, asset, reader);
+    if (file) {
+        TAILQ_REMOVE(&self->files, file, link);
+        TAILQ_INSERT_HEAD(&self->files, file, link);
+    } else if (!(file = add(self, asset, reader))) {
+        return NULL;
+    } else if (should_wait) {
+        read_file(&file->reading);
+        file->is_ready = true;
+    } else {
+        file->holders++;
+        file->reading = (errand){.work = read_file, .done = on_file_read};
+        self->errands.start(self->errands.owner, &file->reading);
+    }
+    file->holders++;
+    return file;
+}
+
+void file_cache_release(cached_file *file) {
+    if (!file || --file->holders > 0)
+        return;
+    // A failure is forgotten, so that a mended file gets another try.
+    if (!file->is_listed || file->failure.code != SCENED_OK)
+        unlist(file);
+    else
+        keep_idle(file->cache, MAX_IDLE_FILES);
+}

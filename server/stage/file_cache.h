@@ -1,0 +1,65 @@
+// What behaviors need from glTF files, such as clips, shared by all the nodes that need it.
+//
+// It belongs to the loop's thread. What nothing holds is kept up to a limit, and after that is read
+// again when it is needed.
+#ifndef SERVER_STAGE_FILE_CACHE_H
+#define SERVER_STAGE_FILE_CACHE_H
+
+#include "server/assets/gltf.h"
+#include "server/stage/errand.h"
+
+enum {
+    MAX_IDLE_FILES = 1024,
+    MAX_IDLE_FILE_BYTES = 256 << 20,
+};
+
+/// Makes one kind of contents out of a file.
+typedef struct file_reader {
+    size_t size; ///< Of the contents, which start as zeros.
+    scened_status (*read)(void *contents, gltf *file, scened_error *error); ///< On any thread.
+    size_t (*weigh)(const void *contents); ///< About the bytes that they hold.
+    void (*free)(void *contents);          ///< Whatever the result of `read`.
+} file_reader;
+
+typedef struct file_cache file_cache;
+
+typedef struct cached_file {
+    errand reading;       ///< First, so that each converts to the other.
+    bool is_ready;        ///< Until then, `failure` and `contents` belong to another thread.
+    scened_error failure; ///< Its code is SCENED_OK if the file could be read.
+    const char *asset;
+
+    const file_reader *reader;
+    file_cache *cache;
+    size_t holders;
+    bool is_listed; ///< False once a later load has replaced it.
+    TAILQ_ENTRY(cached_file) link;
+    max_align_t contents[];
+} cached_file;
+
+struct file_cache {
+    const asset_folder *folder;
+    size_t max_file;
+    errand_runner errands;
+    TAILQ_HEAD(, cached_file) files; ///< The one that was wanted last comes first.
+};
+
+void file_cache_init(file_cache *self, const asset_folder *folder, size_t max_file,
+                     errand_runner errands);
+
+/// Nothing may be held. Also safe on a zeroed cache.
+void file_cache_free(file_cache *self);
+
+/// Forgets all that was read from a file that has just been loaded again, and takes over the
+/// `contents` that the load has read, leaving zeros. False if memory ran out.
+bool file_cache_put(file_cache *self, const char *asset, const file_reader *reader, void *contents);
+
+/// If the file has to be read, that is done off the loop unless `should_wait`. NULL if memory ran
+/// out.
+cached_file *file_cache_hold(file_cache *self, const char *asset, const file_reader *reader,
+                             bool should_wait);
+
+/// `file` may be NULL.
+void file_cache_release(cached_file *file);
+
+#endif
