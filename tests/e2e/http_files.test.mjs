@@ -8,7 +8,7 @@ import os from 'node:os';
 import path from 'node:path';
 import { test } from 'node:test';
 
-import { Daemon, startDaemon, startScene } from './support/daemon.mjs';
+import { Daemon, startDaemon } from './support/daemon.mjs';
 import { serveFolder } from './support/folder.mjs';
 import { binFolder, repository } from './support/programs.mjs';
 import { assertHas, times } from './support/scenes.mjs';
@@ -28,7 +28,7 @@ async function beginDownload(daemon, name) {
 /** Waits until the daemon has read all that it will, and gives the bytes that it has ever read. */
 async function bytesReadBy(daemon) {
   const count = () => +/rchar: (\d+)/.exec(fs.readFileSync(`/proc/${daemon.child.pid}/io`))[1];
-  for (let before = -Infinity; count() - before > 100000; ) {
+  for (let before = -Infinity; count() - before > 100000;) {
     before = count();
     for (let i = 0; i < 20; i++) await daemon.fetch('/assets/none');
   }

@@ -242,7 +242,10 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
 
 test('scenectl uploads under the name given, or the own one, and lists', async (t) => {
   const image = png(400_000);
-  const { daemon, inFolder, names } = await start(t, [], { '../é=1.PNG': image, '../none.png': '' });
+  const { daemon, inFolder, names } = await start(t, [], {
+    '../é=1.PNG': image,
+    '../none.png': '',
+  });
   const scenectl = (...words) => run('scenectl', ['--server', daemon.address, ...words]);
   const source = inFolder('../é=1.PNG');
   assert.equal((await scenectl('upload', source)).stdout, 'file: é=1.PNG\nsize: 400000\n');

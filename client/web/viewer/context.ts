@@ -1,5 +1,7 @@
 import type { Client, Replica } from '../src/index.js';
 import type { SceneBinding } from '../src/three/index.js';
+import type { Edits } from './editing/edits.js';
+import type { People } from './people/people.js';
 import type { Selection } from './selection.js';
 import type { Notices } from './ui/notices.js';
 import type { Shortcuts } from './ui/shortcuts.js';
@@ -10,8 +12,8 @@ export interface Context {
   readonly replica: Replica;
   readonly binding: SceneBinding;
   readonly selection: Selection;
+  readonly people: People;
+  readonly edits: Edits;
   readonly notices: Notices;
   readonly shortcuts: Shortcuts;
-  /** Sends a command for the user, shows its effect at once, and shows a refusal. */
-  readonly command: (send: (client: Client) => Promise<unknown>) => void;
 }

@@ -1,10 +1,15 @@
 // Puts the page together.
-import { messageOf } from '../src/support/error.js';
 import { SceneBinding } from '../src/three/index.js';
 import { connectionLight, connectPatiently } from './connection.js';
 import type { Context } from './context.js';
+import { Edits } from './editing/edits.js';
+import { historyButtons } from './editing/history.js';
+import { acceptDrops } from './editing/import.js';
+import { EditMenus } from './editing/menus.js';
 import { InspectorPanel } from './inspector/panel.js';
 import { pauseButton } from './pause.js';
+import { avatars } from './people/avatars.js';
+import { People } from './people/people.js';
 import { Selection } from './selection.js';
 import { streamFigures, streamMenus } from './stream.js';
 import { TreePanel } from './tree/panel.js';
@@ -27,23 +32,31 @@ const client = await connectPatiently(notices);
 const renderer = makeRenderer();
 const binding = new SceneBinding(client, { setUpLoader: renderer && decodersFor(renderer) });
 const selection = new Selection(client.replica);
+const people = new People(client, selection);
 const shortcuts = new Shortcuts();
 const context: Context = {
   client,
   replica: client.replica,
   binding,
   selection,
+  people,
+  edits: new Edits(client, people, notices),
   notices,
   shortcuts,
-  command(send) {
-    send(client)
-      .then(() => client.sync())
-      .catch((error: unknown) => notices.flash(messageOf(error), 'bad'));
-  },
 };
 
-const middle = new ViewportPanel(context, renderer);
-const tree = new TreePanel(context, () => middle.viewport?.frame());
+const onMenu = (event: MouseEvent) => menus.show(event);
+const middle = new ViewportPanel(context, renderer, onMenu);
+const tree = new TreePanel(context, { onActivate: () => middle.viewport?.frame(), onMenu });
+const siteAt = (event?: MouseEvent) => ({ position: middle.viewport?.groundAt(event) });
+const menus = new EditMenus(context, {
+  defaultSite: siteAt,
+  askForName() {
+    panels.show('tree');
+    tree.askForName();
+  },
+});
+acceptDrops(context, siteAt);
 const inspector = new InspectorPanel(context);
 const panels = new Panels(shortcuts);
 shortcuts.add({ key: 'Escape', title: 'Select nothing', run: () => selection.select(undefined) });
@@ -56,13 +69,20 @@ shortcuts.add({
   },
 });
 bar.append(
-  connectionLight(context),
+  menus.element,
+  historyButtons(context),
   pauseButton(context),
-  streamFigures(context),
-  ...streamMenus(context),
+  avatars(context),
   element('div', {}, panels.toggle, helpButton(shortcuts)),
 );
-document.body.append(tree.element, middle.element, panels.tabs, inspector.element);
+const status = element(
+  'footer',
+  { class: 'status' },
+  connectionLight(context),
+  streamFigures(context),
+  ...streamMenus(context),
+);
+document.body.append(tree.element, middle.element, panels.tabs, inspector.element, status);
 
 function onAnimationFrame(): void {
   requestAnimationFrame(onAnimationFrame);

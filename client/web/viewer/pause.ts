@@ -3,11 +3,14 @@ import { element, setAttributes, setText } from './ui/dom.js';
 import { icon, setIcon } from './ui/icons.js';
 
 /** Pauses and resumes the scene for everyone. It shows what the server says, whoever asked. */
-export function pauseButton({ client, replica, shortcuts, command }: Context): HTMLElement {
+export function pauseButton({ client, replica, shortcuts, edits }: Context): HTMLElement {
   const [picture, label] = [icon('pause'), element('span')];
   const title = 'Pause or resume the scene';
   const pause = element('button', { class: 'pause', title: `${title} (P)` }, picture, label);
-  const run = () => command((server) => server.pause({ paused: !replica.paused }));
+  const run = () =>
+    void edits.run(replica.paused ? 'Resume' : 'Pause', () =>
+      client.pause({ paused: !replica.paused }),
+    );
   pause.onclick = shortcuts.add({ key: 'P', title, run }).run;
 
   const show = () => {

@@ -131,6 +131,11 @@ export class Viewer {
   static async start(t, { flags, setUp, ...options } = {}) {
     const { daemon, client } = await startScene(t, flags);
     await setUp?.(client, daemon);
+    return Viewer.open(t, { daemon, client }, options);
+  }
+
+  /** One more page, for a daemon that runs already. */
+  static async open(t, { daemon, client }, options) {
     const page = await openPage(t, `http://${daemon.address}/`, options);
     const viewer = Object.assign(new Viewer(), { daemon, client, page });
     await viewer.settled();
@@ -171,12 +176,64 @@ export class Viewer {
     await this.page.mouse.click(...(await this.pointAt(x, y)));
   }
 
+  /** Presses at one place and moves through the others. The caller lets go. */
+  async hold(from, ...through) {
+    await this.settled();
+    await this.page.mouse.move(...(await this.pointAt(...from)));
+    await this.page.mouse.down();
+    for (const place of through) await this.moveTo(place);
+  }
+
+  async moveTo(place) {
+    await this.page.mouse.move(...(await this.pointAt(...place)), { steps: 3 });
+  }
+
+  /** Does something, and waits until the page has finished the edit that it sets off. */
+  async edit(act) {
+    await this.page.evaluate(() => {
+      window.isEdited = false;
+      window.scened.edits.on('done', () => (window.isEdited = true));
+    });
+    await act();
+    await this.page.waitForFunction(() => window.isEdited);
+    await this.settled();
+  }
+
+  drag(from, ...through) {
+    return this.edit(async () => {
+      await this.hold(from, ...through);
+      await this.page.mouse.up();
+    });
+  }
+
+  /** For a key that sets off an edit. */
+  press(key) {
+    return this.edit(() => this.page.keyboard.press(key));
+  }
+
+  /** Types over a value in the inspector, and leaves the caret there. */
+  async type(name, text) {
+    await this.page.getByRole('textbox', { name, exact: true }).click();
+    await this.page.keyboard.press('Control+a');
+    await this.page.keyboard.press('Backspace');
+    await this.page.keyboard.insertText(text);
+  }
+
+  async enter(name, text) {
+    await this.type(name, text);
+    await this.press('Enter');
+  }
+
+  choose(name) {
+    return this.page.getByRole('menuitem', { name, exact: true }).click();
+  }
+
   row(name) {
     return this.page.getByRole('treeitem', { name, exact: true });
   }
 
-  button(name) {
-    return this.page.getByRole('button', { name });
+  button(name, exact = false) {
+    return this.page.getByRole('button', { name, exact });
   }
 
   /** Waits until the elements that a selector finds hold just these texts. */

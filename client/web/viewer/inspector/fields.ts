@@ -1,73 +1,188 @@
 // What the inspector shows of a node, as data. `section.ts` turns it into elements.
 import { MathUtils } from 'three';
 
-import type { Json, NodeInfo, ReplicaNode } from '../../src/index.js';
+import type { Json, NodeInfo, ProcessMode, ReplicaNode } from '../../src/index.js';
 import { parseColor } from '../../src/three/props.js';
-import { formatCount, shorten } from '../ui/format.js';
+import { formatCount, formatNumber, shorten } from '../ui/format.js';
+import { parseList, parseNumber, parseValue, spellValue } from './parsing.js';
 
 const MAX_ENTRIES = 200;
 const MAX_TEXT = 2000;
 const MAX_IMAGE_TEXT = 23;
+const MODES: ProcessMode[] = ['inherit', 'pausable', 'whenPaused', 'always', 'disabled'];
 
-export type Field = { label: string } & (
-  | { kind: 'text'; text: string }
-  | { kind: 'color'; text: string; css: string }
-  | { kind: 'vector'; values: readonly number[]; unit?: string }
+/** A value of a node that can be written: a field, or one of its numbers or keys. */
+export interface Slot {
+  field: keyof NodeInfo;
+  part?: number | string;
+  /** As it was when shown, or undefined for a key that is not there yet. */
+  value: Json | undefined;
+}
+
+export interface Cell {
+  text: string;
+  /** Shown while there is no text. */
+  hint?: string;
+  edit?: {
+    slot: Slot;
+    /** The whole value, to type over. */
+    spell(): string;
+    /** Throws an error that says what is wanted. */
+    parse(text: string): Json;
+    /** What an arrow key adds to a number. */
+    step?: number;
+  };
+}
+
+export type Field = {
+  label: string;
+  /** Where to write null to take it away. */
+  removes?: Slot;
+} & (
+  | { kind: 'text' | 'vector'; cells: Cell[] }
+  | { kind: 'color'; cells: Cell[]; hex: string; slot: Slot }
+  | { kind: 'switch'; slot: Slot; note: string }
+  | { kind: 'choice'; slot: Slot; note: string; choices: readonly string[] }
 );
 
 /** Frames carry matrices only. These are asked for, so that they read as they were written. */
-export const ASKED_FIELDS = ['position', 'euler', 'scale', 'isProcessed'] as const;
+export const ASKED_FIELDS = ['position', 'euler', 'scale', 'isProcessed', 'revision'] as const;
 
 export type Asked = Pick<NodeInfo, (typeof ASKED_FIELDS)[number]>;
 
-function text(label: string, value: Json): Field {
-  const whole = typeof value === 'string' && value ? value : JSON.stringify(value);
-  const length = whole.startsWith('data:image/') ? MAX_IMAGE_TEXT : MAX_TEXT;
-  return { label, kind: 'text', text: shorten(whole, length) };
+export function textCell(slot: Slot, text: string, parse: (text: string) => Json = String): Cell {
+  return { text: shorten(text, MAX_TEXT), edit: { slot, spell: () => text, parse } };
 }
 
-function vector(label: string, values: readonly number[], unit?: string): Field {
-  return { label, kind: 'vector', values, unit };
+function text(label: string, cell: Cell, hint?: string): Field {
+  return { label, kind: 'text', cells: [{ ...cell, hint }] };
 }
 
-function entries(object: Json | undefined): Field[] {
-  const all = Object.entries(object ?? {}) as [string, Json][];
-  const fields = all.slice(0, MAX_ENTRIES).map(([key, value]): Field => {
-    const color = key === 'color' ? parseColor(value) : undefined;
-    const field = text(key, value);
-    return color && 'text' in field ? { ...field, kind: 'color', css: color.getStyle() } : field;
+function vector(
+  label: string,
+  field: Slot['field'],
+  values: readonly number[] | undefined,
+  first = 0,
+): Field {
+  const [factor, unit, step] = field === 'euler' ? [MathUtils.RAD2DEG, '°', 1] : [1, '', 0.1];
+  const cells = [first, first + 1, first + 2].map((part): Cell => {
+    const value = values?.[part];
+    if (value === undefined) return { text: '–' };
+    const shown = value * factor;
+    const spell = () => String(unit ? Number(shown.toFixed(4)) : shown);
+    const parse = (typed: string) => parseNumber(typed) / factor;
+    const edit = { slot: { field, part, value }, spell, parse, step };
+    return { text: formatNumber(shown) + unit, edit: field === 'world' ? undefined : edit };
   });
+  return { label, kind: 'vector', cells };
+}
+
+function entry(field: 'props' | 'behaviors', label: string, value: Json): Field {
+  const slot = { field, part: label, value };
+  if (typeof value === 'boolean') return { label, removes: slot, kind: 'switch', slot, note: '' };
+  const whole = typeof value === 'string' && value ? value : JSON.stringify(value);
+  const cell = {
+    text: shorten(whole, whole.startsWith('data:image/') ? MAX_IMAGE_TEXT : MAX_TEXT),
+    edit: { slot, spell: () => spellValue(value), parse: parseValue },
+  };
+  const color = label === 'color' ? parseColor(value) : undefined;
+  const common = { label, removes: slot, cells: [cell] };
+  return color
+    ? { ...common, kind: 'color', hex: `#${color.getHexString()}`, slot }
+    : { ...common, kind: 'text' };
+}
+
+function entries(field: 'props' | 'behaviors', object: Json | undefined): Field[] {
+  const all = Object.entries(object ?? {}) as [string, Json][];
+  const fields = all.slice(0, MAX_ENTRIES).map(([key, value]) => entry(field, key, value));
   const rest = all.length - fields.length;
-  return rest ? [...fields, text('…', `and ${formatCount(rest)} more`)] : fields;
+  return rest ? [...fields, text('…', { text: `and ${formatCount(rest)} more` })] : fields;
 }
 
 function transformFields(node: ReplicaNode, asked: Asked | undefined): Field[] {
   return [
-    vector('Position', asked?.position ?? []),
-    vector('Rotation', asked?.euler.map(MathUtils.radToDeg) ?? [], '°'),
-    vector('Scale', asked?.scale ?? []),
-    vector('In the world', node.world.slice(12, 15)),
+    vector('Position', 'position', asked?.position),
+    vector('Rotation', 'euler', asked?.euler),
+    vector('Scale', 'scale', asked?.scale),
+    vector('In the world', 'world', node.world, 12),
   ];
 }
 
 function nodeFields(node: ReplicaNode, asked: Asked | undefined): Field[] {
-  const isHiddenFromAbove = node.visible && !node.isVisible;
+  const slot = (field: Slot['field'] & keyof ReplicaNode) => ({
+    field,
+    value: node[field] as Json,
+  });
+  const layer = textCell(slot('layer'), String(node.layer ?? ''), (typed) =>
+    typed.trim() ? parseNumber(typed) : null,
+  );
+  // A name with a comma in it would come back as two.
+  const isPlain = node.groups.every((group) => group && !/,|^[\s[]|\s$/.test(group));
+  const groups = isPlain ? node.groups.join(', ') : JSON.stringify(node.groups);
   return [
-    text('Type', node.type),
-    text('Visible', isHiddenFromAbove ? 'no, an ancestor is hidden' : node.visible ? 'yes' : 'no'),
-    text('Layer', node.layer ?? `${node.effectiveLayer}, inherited`),
-    text('Process', node.processMode + (asked?.isProcessed === false ? ', stopped' : '')),
-    ...(node.childCount ? [text('Children', formatCount(node.childCount))] : []),
-    ...(node.groups.length ? [text('Groups', node.groups.join(', '))] : []),
+    text('Type', textCell(slot('type'), node.type)),
+    {
+      label: 'Visible',
+      kind: 'switch',
+      slot: slot('visible'),
+      note: node.visible && !node.isVisible ? 'an ancestor is hidden' : '',
+    },
+    text('Layer', layer, `${node.effectiveLayer}, inherited`),
+    {
+      label: 'Process',
+      kind: 'choice',
+      slot: slot('processMode'),
+      choices: MODES,
+      note: asked?.isProcessed === false ? 'stopped' : '',
+    },
+    text('Groups', textCell(slot('groups'), groups, parseList), 'none'),
+    ...(node.childCount ? [text('Children', { text: formatCount(node.childCount) })] : []),
   ];
 }
 
-/** By title. A section with no fields is not shown. */
-export const SECTIONS: Record<string, (node: ReplicaNode, asked: Asked | undefined) => Field[]> = {
-  Transform: transformFields,
-  Node: nodeFields,
-  Props: (node) => entries(node.props),
-  Behaviors: (node) => entries(node.fields.behaviors),
-  Bounds: ({ bounds }) =>
-    bounds ? [vector('Min', bounds.slice(0, 3)), vector('Max', bounds.slice(3))] : [],
-};
+function boundsFields({ bounds }: ReplicaNode): Field[] {
+  const slot: Slot = { field: 'bounds', value: bounds && [...bounds] };
+  const parse = (typed: string) =>
+    typed
+      .split(/[\s,[\]]+/)
+      .filter(Boolean)
+      .map(parseNumber);
+  if (!bounds) return [text('Box', textCell(slot, '', parse), 'none, or six numbers')];
+  return [
+    { ...vector('Min', 'bounds', bounds), removes: slot },
+    vector('Max', 'bounds', bounds, 3),
+  ];
+}
+
+export interface SectionPlan {
+  title: string;
+  fieldsOf: (node: ReplicaNode, asked: Asked | undefined) => Field[];
+  /** For a section to which the user can add keys. */
+  adds?: { field: 'props' | 'behaviors'; noun: string; blank: Json; suggestions: string[] };
+}
+
+export const SECTIONS: SectionPlan[] = [
+  { title: 'Transform', fieldsOf: transformFields },
+  { title: 'Node', fieldsOf: nodeFields },
+  {
+    title: 'Props',
+    fieldsOf: (node) => entries('props', node.props),
+    adds: {
+      field: 'props',
+      noun: 'prop',
+      blank: '',
+      suggestions: ['color', 'image', 'opacity', 'roughness', 'metalness', 'unlit', 'shape'],
+    },
+  },
+  {
+    title: 'Behaviors',
+    fieldsOf: (node) => entries('behaviors', node.fields.behaviors),
+    adds: {
+      field: 'behaviors',
+      noun: 'behavior',
+      blank: {},
+      suggestions: ['spin', 'move', 'animation'],
+    },
+  },
+  { title: 'Bounds', fieldsOf: boundsFields },
+];

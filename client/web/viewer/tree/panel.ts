@@ -4,16 +4,29 @@ import { element, setAttributes, setText } from '../ui/dom.js';
 import { formatCount } from '../ui/format.js';
 import { icon } from '../ui/icons.js';
 import { throttled } from '../ui/throttle.js';
+import { RowDragging } from './dragging.js';
 import { Outline } from './outline.js';
+import { askForName } from './renaming.js';
 import { Row } from './row.js';
 import { VirtualList } from './virtual_list.js';
+
+/** As many as a connection can lock, which a drag does. */
+const MAX_RANGE = 10_000;
+
+export interface TreeHooks {
+  /** A double click, or Enter, on the selected node. */
+  onActivate: () => void;
+  onMenu: (event: MouseEvent) => void;
+}
 
 /** The search box and the tree under it. */
 export class TreePanel {
   readonly element: HTMLElement;
   readonly #context: Context;
   readonly #outline: Outline;
-  readonly #onActivate: () => void;
+  readonly #hooks: TreeHooks;
+  readonly #dragging: RowDragging;
+  #isOutdated = false;
   readonly #found = element('output');
   readonly #nothing = element('p', { class: 'note', hidden: '' }, 'No node matches.');
   readonly #search = element('input', {
@@ -28,11 +41,11 @@ export class TreePanel {
     (row, index) => this.#fillRow(row, index),
   );
 
-  /** `onActivate` is for a double click or Enter on the selected node. */
-  constructor(context: Context, onActivate: () => void) {
-    const { client, replica, selection } = (this.#context = context);
+  constructor(context: Context, hooks: TreeHooks) {
+    const { client, replica, selection, people } = (this.#context = context);
     this.#outline = new Outline(replica);
-    this.#onActivate = onActivate;
+    this.#hooks = hooks;
+    this.#dragging = new RowDragging(context, this.#outline, this.#list.element);
     this.element = element(
       'aside',
       { class: 'panel tree', 'aria-label': 'Tree' },
@@ -47,17 +60,32 @@ export class TreePanel {
     this.#search.addEventListener('keydown', (event) => {
       if (this.#onSearchKey(event)) event.preventDefault();
     });
+    this.#list.element.oncontextmenu = (event) => {
+      event.preventDefault();
+      hooks.onMenu(event);
+    };
     this.#search.oninput = () => this.#onSearch();
 
     const rebuildSoon = throttled(() => this.#rebuild(), 50);
     replica.on('change', ({ reset, added, changed, removed, left }) => {
-      if (reset || added.length || changed.length || removed.length || left.length) rebuildSoon();
+      if (!reset && !added.length && !changed.length && !removed.length && !left.length) return;
+      this.#isOutdated = true;
+      rebuildSoon();
     });
     client.on(
       'state',
       (change) => 'restarted' in change && change.restarted && this.#outline.forgetFolds(),
     );
     selection.on('change', () => this.#reveal());
+    people.on('change', () => this.#list.draw());
+  }
+
+  /** Lets the user type a new name for the selected node, in its row. */
+  askForName(): void {
+    this.#search.value = '';
+    this.#onSearch();
+    const row = this.#list.rows.find(({ node }) => node === this.#context.selection.node);
+    if (row) askForName(this.#context, row, this.#list.element);
   }
 
   focusSearch(): void {
@@ -67,8 +95,13 @@ export class TreePanel {
 
   #makeRow(): Row {
     const row = new Row();
-    row.element.onclick = () => this.#context.selection.select(row.node);
-    row.element.ondblclick = this.#onActivate;
+    const { selection } = this.#context;
+    this.#dragging.watch(row);
+    row.element.onclick = (event) => row.node && this.#onClick(row.node, event);
+    row.element.oncontextmenu = () => {
+      if (row.node && !selection.has(row.node)) selection.select(row.node);
+    };
+    row.element.ondblclick = this.#hooks.onActivate;
     row.twisty.ondblclick = (event) => event.stopPropagation();
     row.twisty.onclick = (event) => {
       event.stopPropagation();
@@ -77,17 +110,37 @@ export class TreePanel {
     return row;
   }
 
+  #onClick(node: ReplicaNode, { ctrlKey, metaKey, shiftKey }: MouseEvent): void {
+    const { selection, notices } = this.#context;
+    const { rows } = this.#outline;
+    const [from, to] = [rows.indexOf(selection.nodes[0]), rows.indexOf(node)];
+    this.#list.element.focus();
+    if (ctrlKey || metaKey) return selection.toggle(node);
+    if (!shiftKey || from < 0) return selection.select(node);
+    if (Math.abs(to - from) >= MAX_RANGE) {
+      return notices.flash(`Select up to ${formatCount(MAX_RANGE)} rows, or their parent.`, 'bad');
+    }
+    const range = rows.slice(Math.min(from, to), Math.max(from, to) + 1).map(({ id }) => id);
+    selection.selectIds(from <= to ? range : range.reverse());
+  }
+
   #fillRow(row: Row, index: number): void {
+    const { selection, people } = this.#context;
     const node = this.#outline.rows[index];
+    const lock = people.lockOver(node);
     row.show(node, {
       isOpen: this.#outline.isOpen(node),
-      isSelected: node === this.#context.selection.node,
+      isSelected: selection.has(node),
       isMatch: this.#outline.isSearching,
+      selectors: people.selectors.get(node.id) ?? [],
+      holder: lock?.top === node.id ? lock.holder : undefined,
+      isOffLimits: lock?.holder.isMe === false,
     });
   }
 
   #rebuild(): void {
     const outline = this.#outline;
+    this.#isOutdated = false;
     outline.rebuild();
     this.#list.setCount(outline.rows.length);
     setText(this.#found, outline.isSearching ? formatCount(outline.rows.length) : '');
@@ -102,7 +155,7 @@ export class TreePanel {
   #reveal(): void {
     const { node } = this.#context.selection;
     setAttributes(this.#list.element, { 'aria-activedescendant': node && `node-${node.id}` });
-    if (node && !this.#outline.rows.includes(node)) {
+    if (node && (this.#isOutdated || !this.#outline.rows.includes(node))) {
       this.#outline.openAncestors(node);
       this.#rebuild();
     }
@@ -148,7 +201,7 @@ export class TreePanel {
       ArrowRight: () => (isOpen ? this.#selectRow(at + 1) : node && this.#setOpen(node, true)),
       ArrowLeft: () =>
         node && isOpen ? this.#setOpen(node, false) : selection.select(node?.parent ?? node),
-      Enter: this.#onActivate,
+      Enter: this.#hooks.onActivate,
     };
     moves[key]?.();
     return key in moves;

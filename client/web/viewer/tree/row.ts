@@ -1,15 +1,22 @@
 import type { ReplicaNode } from '../../src/index.js';
+import type { Person } from '../people/people.js';
 import { element, setAttributes, setText } from '../ui/dom.js';
 import { formatCount, iconOf, nameOf } from '../ui/format.js';
 import { icon, setIcon } from '../ui/icons.js';
 
 /** Deeper rows move no farther right, so that their names stay in sight. */
 const MAX_INDENT = 10;
+const MAX_DOTS = 3;
 
 export interface RowState {
   isOpen: boolean | undefined;
   isSelected: boolean;
   isMatch: boolean;
+  /** The others who have selected it. */
+  selectors: readonly Person[];
+  /** Of a lock on this very node. */
+  holder: Person | undefined;
+  isOffLimits: boolean;
 }
 
 /** One line of the tree. It is used again for another node as the list scrolls. */
@@ -17,16 +24,19 @@ export class Row {
   node: ReplicaNode | undefined;
   readonly twisty = element('span', { class: 'twisty' }, icon('chevron'));
   readonly #icon = icon('node');
-  readonly #name = element('span', { class: 'name' });
+  readonly name = element('span', { class: 'name' });
   readonly #detail = element('span', { class: 'detail' });
+  readonly #dots = element('span', { class: 'dots' });
+  readonly #lock = element('span', { class: 'lock', role: 'img' }, icon('lock'));
   readonly #flag = icon('hidden');
   readonly element = element(
     'div',
     { class: 'row', role: 'treeitem' },
-    ...[this.twisty, this.#icon, this.#name, this.#detail, this.#flag],
+    ...[this.twisty, this.#icon, this.name, this.#detail, this.#dots, this.#lock, this.#flag],
   );
 
-  show(node: ReplicaNode, { isOpen, isSelected, isMatch }: RowState): void {
+  show(node: ReplicaNode, state: RowState): void {
+    const { isOpen, isSelected, isMatch, selectors, holder, isOffLimits } = state;
     this.node = node;
     setAttributes(this.element, {
       id: `node-${node.id}`,
@@ -36,6 +46,7 @@ export class Row {
       'aria-expanded': isOpen,
       'aria-selected': isSelected,
       'data-hidden': !node.isVisible,
+      'data-off-limits': isOffLimits,
       'data-unnamed': !node.name && node.depth > 0,
     });
     this.element.style.setProperty(
@@ -44,8 +55,18 @@ export class Row {
     );
     setIcon(this.#icon, iconOf(node));
     setIcon(this.#flag, node.visible ? undefined : 'hidden');
-    setText(this.#name, nameOf(node));
+    setText(this.name, nameOf(node));
     const folded = isOpen === false ? formatCount(node.childCount) : '';
     setText(this.#detail, isMatch && node.parent ? nameOf(node.parent) : folded);
+
+    const lockTitle = holder && `Locked by ${holder.name}`;
+    setAttributes(this.#lock, { title: lockTitle, hidden: holder ? undefined : '' });
+    this.#lock.style.color = holder?.color ?? '';
+    const dots = selectors.slice(0, MAX_DOTS).map(({ name, color }) => {
+      const dot = element('i', { role: 'img', title: `Selected by ${name}` });
+      dot.style.background = color;
+      return dot;
+    });
+    if (dots.length || this.#dots.firstChild) this.#dots.replaceChildren(...dots);
   }
 }

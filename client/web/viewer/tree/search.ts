@@ -1,14 +1,7 @@
 import type { ReplicaNode } from '../../src/index.js';
+import { plain } from '../ui/format.js';
 
 type Test = (node: ReplicaNode) => boolean;
-
-/** Without case and accents. */
-function plain(text: string): string {
-  return text
-    .normalize('NFD')
-    .replace(/\p{Mark}/gu, '')
-    .toLowerCase();
-}
 
 function testFor(word: string): Test {
   const [, key, value] = /^(#|type:|group:)(.+)/.exec(word) ?? [];

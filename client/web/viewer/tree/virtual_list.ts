@@ -26,6 +26,11 @@ export class VirtualList<Row extends RowView> {
     new ResizeObserver(() => this.draw()).observe(this.element);
   }
 
+  /** Those in sight. */
+  get rows(): readonly Row[] {
+    return this.#rows;
+  }
+
   get pageSize(): number {
     return Math.max(1, Math.floor(this.element.clientHeight / ROW_HEIGHT));
   }

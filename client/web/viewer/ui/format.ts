@@ -9,12 +9,37 @@ export function nameOf(node: ReplicaNode): string {
   return node.name || (node.depth ? 'unnamed' : 'Scene');
 }
 
+export function quoted(text: string): string {
+  return `“${shorten(text, 40)}”`;
+}
+
+export function quoteName(node: ReplicaNode): string {
+  if (node.name) return quoted(node.name);
+  return node.depth ? `node #${node.id}` : 'the scene';
+}
+
+export function describe(nodes: readonly ReplicaNode[]): string {
+  return nodes.length === 1 ? quoteName(nodes[0]) : `${formatCount(nodes.length)} nodes`;
+}
+
+/** Without case and accents. */
+export function plain(text: string): string {
+  return text
+    .normalize('NFD')
+    .replace(/\p{Mark}/gu, '')
+    .toLowerCase();
+}
+
 export function iconOf(node: ReplicaNode): IconName {
   return KNOWN_TYPES.find((type) => type === node.type) ?? (holdsFile(node) ? 'model' : 'node');
 }
 
 export function formatCount(count: number): string {
   return count.toLocaleString('en');
+}
+
+export function formatBytes(count: number): string {
+  return count < 999_000 ? `${Math.ceil(count / 1000)} kB` : `${(count / 1e6).toFixed(1)} MB`;
 }
 
 /** About five digits, which is what fits in a third of the inspector. */
@@ -24,6 +49,7 @@ export function formatNumber(value: number): string {
   return String(Number(value.toFixed(size < 10 ? 3 : size < 1000 ? 2 : 0)));
 }
 
+/** It never cuts a character in two, since the server refuses such text in a label. */
 export function shorten(text: string, length: number): string {
-  return text.length > length ? `${text.slice(0, length)}…` : text;
+  return text.length > length ? `${text.slice(0, length).replace(/\p{Surrogate}$/u, '')}…` : text;
 }

@@ -1,35 +1,32 @@
+import { showDialog } from './dialog.js';
 import { element } from './dom.js';
-import { button, type Shortcuts } from './shortcuts.js';
+import { button, keyLabel, type Shortcuts } from './shortcuts.js';
 
 const GESTURES = [
   ['Click', 'Select'],
+  ['Ctrl+Click', 'Select one more'],
   ['Double click', 'Select and frame'],
+  ['Right click', 'Edit'],
   ['Drag', 'Orbit, or pan a 2D scene'],
+  ['Ctrl+Drag', 'Move, turn or scale in steps'],
   ['Right drag', 'Pan'],
   ['Wheel', 'Zoom'],
-  ['Arrows', 'Walk the tree, or orbit the picture'],
+  ['Arrows', 'Walk the tree, or orbit'],
 ];
 
 /** Gives the button that lists the keys and gestures. */
 export function helpButton(shortcuts: Shortcuts): HTMLElement {
   const run = () => {
     const rows = [...GESTURES, ...shortcuts.actions.map(({ key, title }) => [key, title])];
-    const close = button({ title: 'Close', run: () => dialog.close() }, 'close');
-    const dialog = element(
-      'dialog',
-      { 'aria-label': 'Keys', closedby: 'any' },
-      element('header', {}, element('h2', {}, 'Mouse and keys'), close),
+    const entries = rows.map(([key, title]) =>
       element(
-        'dl',
+        'div',
         {},
-        ...rows.flatMap(([key, title]) => [
-          element('dt', {}, element('kbd', {}, key)),
-          element('dd', {}, title),
-        ]),
+        element('dt', {}, element('kbd', {}, keyLabel(key))),
+        element('dd', {}, title),
       ),
     );
-    dialog.onclose = () => dialog.remove();
-    document.body.appendChild(dialog).showModal();
+    showDialog('Mouse and keys', element('dl', { class: 'keys' }, ...entries));
   };
   const help = button(shortcuts.add({ key: '?', title: 'Show the keys', run }), 'keys');
   help.className = 'help';

@@ -1,6 +1,6 @@
 import { element, setAttributes, setText } from './dom.js';
 
-const FLASH_SECONDS = 4;
+const FLASH_SECONDS = { plain: 3, bad: 7 };
 
 type Tone = 'plain' | 'bad';
 
@@ -24,9 +24,10 @@ export class Notices {
   }
 
   /** It goes by itself. */
-  flash(text: string, tone?: Tone): void {
+  flash(text: string, tone: Tone = 'plain'): void {
     this.set('flash', text, tone);
     clearTimeout(this.#flashTimer);
-    this.#flashTimer = setTimeout(() => this.set('flash', undefined), FLASH_SECONDS * 1000);
+    const hide = () => this.set('flash', undefined);
+    this.#flashTimer = setTimeout(hide, FLASH_SECONDS[tone] * 1000);
   }
 }

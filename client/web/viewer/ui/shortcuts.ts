@@ -5,13 +5,33 @@ import { icon, type IconName } from './icons.js';
 export interface Action {
   /** As `KeyboardEvent.key` spells it, with letters in capitals, and `Ctrl+` for Control or ⌘. */
   key: string;
+  /** More keys for it, which the help leaves out. */
+  also?: readonly string[];
+  /** The browser acts on the key, and the page hears of that another way. */
+  isNative?: boolean;
   title: string;
+  isEnabled?: () => boolean;
   run: () => void;
 }
 
 function keyOf(event: KeyboardEvent): string {
-  const key = event.key.length === 1 ? event.key.toUpperCase() : event.key;
-  return (event.ctrlKey || event.metaKey ? 'Ctrl+' : '') + (event.altKey ? 'Alt+' : '') + key;
+  // On a keyboard without Latin letters, the place of the key counts.
+  const isForeign = /^\p{Letter}$/u.test(event.key) && /[^a-z]/i.test(event.key);
+  const typed = isForeign ? event.code.replace('Key', '') : event.key;
+  const key = typed.length === 1 ? typed.toUpperCase() : typed;
+  const control = event.ctrlKey || event.metaKey ? `Ctrl+${event.shiftKey ? 'Shift+' : ''}` : '';
+  return control + (event.altKey ? 'Alt+' : '') + key;
+}
+
+/** A key as the user's keyboard names it. */
+export function keyLabel(key: string): string {
+  return navigator.userAgent.includes('Mac') ? key.replace('Ctrl+', '⌘') : key;
+}
+
+/** Whether an event belongs to a box that takes text, or to a dialog. */
+export function isTyping({ target }: Event): boolean {
+  const takers = 'input:not([type=checkbox]), [contenteditable], dialog';
+  return target instanceof Element && target.closest(takers) !== null;
 }
 
 export class Shortcuts {
@@ -19,13 +39,14 @@ export class Shortcuts {
 
   constructor() {
     addEventListener('keydown', (event) => {
-      const isTaken =
-        event.target instanceof Element && event.target.closest('input, select, dialog');
-      if (isTaken || event.defaultPrevented || event.repeat) return;
-      const action = this.actions.find(({ key }) => key === keyOf(event));
-      if (!action) return;
+      const key = keyOf(event);
+      const isForMenu = event.target instanceof HTMLSelectElement && !key.startsWith('Ctrl+');
+      const isForText = key === 'Ctrl+C' && getSelection()?.isCollapsed === false;
+      if (isTyping(event) || isForMenu || isForText || event.defaultPrevented) return;
+      const action = this.actions.find((each) => each.key === key || each.also?.includes(key));
+      if (!action || action.isNative || action.isEnabled?.() === false) return;
       event.preventDefault();
-      action.run();
+      if (!event.repeat) action.run();
     });
   }
 
@@ -44,7 +65,7 @@ export function button(
     'button',
     {
       type: 'button',
-      title: action.key ? `${action.title} (${action.key})` : action.title,
+      title: action.key ? `${action.title} (${keyLabel(action.key)})` : action.title,
       'aria-label': label ? undefined : action.title,
     },
     icon(iconName),

@@ -24,16 +24,20 @@ export class ViewportPanel {
     'div',
     { class: 'note', hidden: '' },
     element('h2', {}, 'The scene is empty'),
-    element('p', {}, 'Whatever a client adds shows here at once. Try:'),
+    element('p', {}, 'Press A to add something, drop a model here, or try:'),
     element('code', {}, 'scenectl add type=mesh props.shape=sphere'),
   );
 
-  constructor(context: Context, renderer: WebGLRenderer | undefined) {
+  constructor(
+    context: Context,
+    renderer: WebGLRenderer | undefined,
+    onMenu: (event: MouseEvent) => void,
+  ) {
     this.#context = context;
     if (renderer) {
-      this.viewport = new Viewport(context, renderer);
+      this.viewport = new Viewport(context, renderer, onMenu);
       this.#tools = toolbar(context, this.viewport);
-      this.element.append(renderer.domElement, this.#tools.element);
+      this.element.append(renderer.domElement, this.viewport.tags, this.#tools.element);
     } else {
       context.notices.set('picture', NO_WEBGL, 'bad');
     }

@@ -4,9 +4,15 @@ import { Vector2 } from 'three';
 const SLOP = 4;
 
 export interface PointerListener {
-  /** `point` runs from -1 to 1, rightwards and upwards. */
-  onClick(point: Vector2): void;
+  /** With any button. */
+  onClick(event: PointerEvent): void;
   onDrag(): void;
+}
+
+/** Runs from -1 to 1 across `target`, rightwards and upwards. */
+export function pointIn(target: HTMLElement, { x, y }: MouseEvent): Vector2 {
+  const { left, top, width, height } = target.getBoundingClientRect();
+  return new Vector2((2 * (x - left)) / width - 1, 1 - (2 * (y - top)) / height);
 }
 
 /** Tells clicks from drags. */
@@ -19,11 +25,9 @@ export function watchPointer(target: HTMLElement, listener: PointerListener): vo
     press = undefined;
     listener.onDrag();
   });
-  target.addEventListener('pointerup', ({ x, y }) => {
-    const isClick = press?.button === 0;
+  target.addEventListener('pointerup', (event) => {
+    const isClick = press !== undefined;
     press = undefined;
-    if (!isClick) return;
-    const { left, top, width, height } = target.getBoundingClientRect();
-    listener.onClick(new Vector2((2 * (x - left)) / width - 1, 1 - (2 * (y - top)) / height));
+    if (isClick) listener.onClick(event);
   });
 }

@@ -1,15 +1,37 @@
 import type { Context } from '../context.js';
 import { element, setAttributes } from '../ui/dom.js';
 import { button } from '../ui/shortcuts.js';
+import type { Tool } from './gizmo.js';
 import type { Viewport } from './viewport.js';
+
+const TOOLS: [Tool, key: string, title: string][] = [
+  ['select', 'Q', 'Only select'],
+  ['translate', 'W', 'Move'],
+  ['rotate', 'E', 'Turn'],
+  ['scale', 'R', 'Scale'],
+];
 
 /** The buttons over the picture. `refresh` makes them show the present state. */
 export function toolbar({ binding, shortcuts }: Context, viewport: Viewport) {
-  const { navigator } = viewport;
+  const { navigator, gizmo } = viewport;
   let prefersStudio = false;
   const action = (key: string, title: string, run: () => void) =>
     shortcuts.add({ key, title, run });
 
+  const tools = TOOLS.map(([tool, key, title]) =>
+    button(
+      action(key, title, () => (gizmo.tool = tool)),
+      tool,
+    ),
+  );
+  const local = button(
+    action('X', "Use the node's own axes", () => (gizmo.isLocal = !gizmo.isLocal)),
+    'local',
+  );
+  const snap = button(
+    action('S', 'Snap to steps', () => (gizmo.isSnapping = !gizmo.isSnapping)),
+    'snap',
+  );
   action('C', "Use the scene's camera, or your own", () =>
     navigator.isOrbiting ? navigator.followScene() : navigator.takeOver(),
   );
@@ -48,9 +70,13 @@ export function toolbar({ binding, shortcuts }: Context, viewport: Viewport) {
       'div',
       { class: 'tools' },
       element('div', { class: 'card' }, scene, orbit),
+      element('div', { class: 'card handles' }, ...tools, element('hr'), local, snap),
       element('div', { class: 'card' }, frame, guides, studio),
     ),
     refresh(): void {
+      tools.forEach((each, i) => show(each, gizmo.tool === TOOLS[i][0]));
+      show(local, gizmo.isLocal);
+      show(snap, gizmo.isSnapping);
       show(scene, !navigator.isOrbiting, binding.camera !== null);
       show(orbit, navigator.isOrbiting);
       show(guides, viewport.hasGuides && navigator.isOrbiting, navigator.isOrbiting);

@@ -1,22 +1,24 @@
 import {
   NeutralToneMapping,
   PerspectiveCamera,
+  Plane,
   Raycaster,
   Vector2,
   Vector3,
   WebGLRenderer,
 } from 'three';
 
-import type { ReplicaNode } from '../../src/index.js';
+import type { ReplicaNode, Vec3 } from '../../src/index.js';
 import { setAspect } from '../../src/three/index.js';
 import { worldOf } from '../../src/three/visual.js';
 import type { Context } from '../context.js';
 import { setAttributes } from '../ui/dom.js';
+import { Gizmo } from './gizmo.js';
 import { Grid } from './grid.js';
 import { Highlight } from './highlight.js';
 import { Markers } from './markers.js';
 import { Navigator } from './navigator.js';
-import { watchPointer } from './pointer.js';
+import { pointIn, watchPointer } from './pointer.js';
 
 const MAX_PIXEL_RATIO = 2;
 
@@ -34,6 +36,9 @@ export function makeRenderer(): WebGLRenderer | undefined {
 /** The picture, with what the viewer draws over the scene. It is drawn only when it changes. */
 export class Viewport {
   readonly navigator: Navigator;
+  readonly gizmo: Gizmo;
+  /** The names of others, to lay over the canvas. */
+  readonly tags: HTMLElement;
   /** Whether the grid and the icons of lights and cameras show while orbiting. */
   hasGuides = true;
 
@@ -47,6 +52,7 @@ export class Viewport {
   constructor(
     context: Context,
     readonly renderer: WebGLRenderer,
+    onMenu: (event: MouseEvent) => void,
   ) {
     const { binding, replica, selection } = (this.#context = context);
     const canvas = renderer.domElement;
@@ -54,14 +60,27 @@ export class Viewport {
     this.navigator = new Navigator(canvas, binding, invalidate);
     this.#highlight = new Highlight(context, invalidate);
     this.#markers = new Markers(replica, invalidate);
-    binding.scene.add(this.#grid.object, this.#highlight.object, this.#markers.object);
+    this.gizmo = new Gizmo(context, canvas, this.navigator, invalidate);
+    this.tags = this.#highlight.tags;
+    const overlays = [this.#grid, this.#highlight, this.#markers, this.gizmo];
+    binding.scene.add(...overlays.map(({ object }) => object));
 
     setAttributes(canvas, { tabindex: 0, role: 'application', 'aria-label': 'The scene' });
     canvas.addEventListener('webglcontextrestored', invalidate);
     canvas.ondblclick = () => selection.node && this.frame();
     watchPointer(canvas, {
-      onClick: (point) => selection.select(this.pick(point)),
-      onDrag: () => this.navigator.keepDragging(),
+      onClick: (event) => {
+        if (this.gizmo.hasMoved) return;
+        const node = this.pick(pointIn(canvas, event));
+        if (event.button === 2) {
+          if (node && !selection.has(node)) selection.select(node);
+          onMenu(event);
+        } else if (event.button === 0) {
+          if (!(event.ctrlKey || event.metaKey || event.shiftKey)) selection.select(node);
+          else if (node) selection.toggle(node);
+        }
+      },
+      onDrag: () => this.gizmo.isHeld || this.navigator.keepDragging(),
     });
   }
 
@@ -87,33 +106,54 @@ export class Viewport {
       Math.max(controls.getDistance(), Math.abs(camera.position.y)),
     );
     this.#markers.follow(camera, this.#size.y);
-    this.#highlight.follow(camera);
+    this.gizmo.follow(camera);
+    this.#highlight.follow(camera, !this.gizmo.isShown);
     this.#isDrawn = true;
     this.renderer.render(this.#context.binding.scene, camera);
   }
 
   /** `point` runs from -1 to 1 across the picture. */
   pick(point: Vector2): ReplicaNode | undefined {
-    const { camera } = this.navigator;
-    const raycaster = new Raycaster();
-    raycaster.setFromCamera(point, camera);
-    raycaster.ray.origin.set(point.x, point.y, -1).unproject(camera); // Where the view begins.
     return (
-      this.#markers.pick(point, camera, this.#size) ?? this.#context.binding.pick(raycaster)?.node
+      this.#markers.pick(point, this.navigator.camera, this.#size) ??
+      this.#context.binding.pick(this.#rayThrough(point))?.node
     );
+  }
+
+  /** A place for something new: on the ground under the pointer, or in the middle of the picture. */
+  groundAt(event?: MouseEvent): Vec3 {
+    const { camera, controls } = this.navigator;
+    const canvas = this.renderer.domElement;
+    const point = event?.target === canvas ? pointIn(canvas, event) : new Vector2();
+    const { ray } = this.#rayThrough(point);
+    const isFlat = !(camera instanceof PerspectiveCamera) && Math.abs(ray.direction.z) > 0.9;
+    const ground = new Plane(isFlat ? new Vector3(0, 0, 1) : new Vector3(0, 1, 0));
+    const reach = controls.getDistance();
+    const distance = ray.distanceToPlane(ground) ?? Infinity;
+    const found = ray.at(isFlat || distance < 10 * reach ? distance : reach, new Vector3());
+    return found.toArray().map((it) => (Number.isFinite(it) ? Number(it.toFixed(2)) : 0)) as Vec3;
   }
 
   /** Fills the picture with the selection, or without one, the scene. */
   frame(): void {
     const { binding, selection } = this.#context;
-    const { node } = selection;
+    const { node, tops } = selection;
     const box = binding.bounds(node);
+    for (const other of tops) if (other !== node) box.union(binding.bounds(other));
     if (node && box.isEmpty()) {
       const size = binding.bounds().getSize(new Vector3()).length() / 8;
       const origin = new Vector3().setFromMatrixPosition(worldOf(node));
       box.setFromCenterAndSize(origin, new Vector3().setScalar(size));
     }
     this.navigator.frame(box);
+  }
+
+  #rayThrough(point: Vector2): Raycaster {
+    const { camera } = this.navigator;
+    const raycaster = new Raycaster();
+    raycaster.setFromCamera(point, camera);
+    raycaster.ray.origin.set(point.x, point.y, -1).unproject(camera); // Where the view begins.
+    return raycaster;
   }
 
   #fitCanvas(): void {

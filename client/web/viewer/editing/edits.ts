@@ -1,0 +1,65 @@
+import { type Client, ScenedError, type StepFields } from '../../src/index.js';
+import { Emitter } from '../../src/support/emitter.js';
+import { messageOf } from '../../src/support/error.js';
+import type { People } from '../people/people.js';
+import { quoteName } from '../ui/format.js';
+import type { Notices } from '../ui/notices.js';
+
+/** The one way in which the page changes the scene. */
+export class Edits extends Emitter<{ done: undefined }> {
+  readonly #client: Client;
+  readonly #people: People;
+  readonly #notices: Notices;
+  #count = 0;
+
+  constructor(client: Client, people: People, notices: Notices) {
+    super();
+    this.#client = client;
+    this.#people = people;
+    this.#notices = notices;
+  }
+
+  /**
+   * Does what `label` says, such as "Move “crate”". Commands that carry `step` are one step of
+   * undo. Gives the result once the replica shows it, or says why not and gives undefined.
+   */
+  async run<Result>(
+    label: string,
+    send: (step: StepFields) => Promise<Result>,
+  ): Promise<Result | undefined> {
+    try {
+      const result = await send({ label, gesture: String(++this.#count) });
+      // The edit is made. If the connection ends now, the page says so by itself.
+      await this.#client.sync().catch(() => {});
+      return result;
+    } catch (error) {
+      const wish = label[0].toLowerCase() + label.slice(1);
+      const isUnknown = error instanceof ScenedError && error.code === 'unknown_outcome';
+      this.#notices.flash(
+        isUnknown
+          ? `The connection was lost while trying to ${wish}. Check whether that happened.`
+          : `Cannot ${wish}: ${this.#explain(error, label)}.`,
+        'bad',
+      );
+      return undefined;
+    } finally {
+      this.emit('done', undefined);
+    }
+  }
+
+  /** The server speaks of ids and fields, and people know names. */
+  #explain(error: unknown, label: string): string {
+    if (!(error instanceof ScenedError)) return messageOf(error);
+    if (error.code === 'disconnected') return 'there is no connection';
+    const explained = error.message
+      .replace(/^(commands\[\d+\]: )?("(node|parent)": |cannot (un|re)do,? )?/, '')
+      .replace(/^so the step was dropped: (.*)/, '$1, so that step was dropped')
+      .replace(/^for now: /, '')
+      .replace(/"[^"]*"|\b(node|client) (\d+)/g, (words, kind?: string, id?: string) => {
+        if (kind === 'client') return this.#people.get(Number(id)).name;
+        const node = kind && this.#client.replica.get(Number(id));
+        return node ? quoteName(node) : words;
+      });
+    return explained.replace(/^“.*?”/, (name) => (label.endsWith(name) ? 'it' : name));
+  }
+}

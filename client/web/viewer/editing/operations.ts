@@ -1,0 +1,110 @@
+// What can be done to the selected nodes. Each is one step of undo.
+import type { NewNode, NodeId, ReplicaNode, Vec3 } from '../../src/index.js';
+import type { Context } from '../context.js';
+import { describe, quoted, quoteName } from '../ui/format.js';
+import { nameGiver } from './names.js';
+
+/** Where something new goes: under a node, or else under the root. */
+export interface Site {
+  parent?: ReplicaNode;
+  position?: Vec3;
+}
+
+export function freeName({ replica }: Context, { parent }: Site, wanted: string): string {
+  return nameGiver((parent ?? replica.root)?.children ?? [])(wanted);
+}
+
+export async function add(context: Context, fields: NewNode, site: Site): Promise<void> {
+  const { client, edits, selection } = context;
+  const name = freeName(context, site, fields.name ?? '');
+  const added = await edits.run(`Add ${quoted(name)}`, (step) =>
+    client.add({ ...fields, name, parent: site.parent?.id, position: site.position, ...step }),
+  );
+  if (added) selection.selectIds([added.node]);
+}
+
+export async function duplicate({ client, edits, selection }: Context): Promise<void> {
+  const nodes = selection.tops;
+  const parents = new Set(nodes.map(({ parent }) => parent));
+  const givers = new Map([...parents].map((it) => [it, nameGiver(it?.children ?? [])]));
+  const commands = nodes.map(({ id, name, parent }) => ({
+    cmd: 'duplicate' as const,
+    node: id,
+    name: givers.get(parent)?.(name),
+  }));
+  const done = await edits.run(`Duplicate ${describe(nodes)}`, (step) =>
+    client.batch({ commands, ...step }),
+  );
+  if (done) selection.selectIds(done.results.map(({ node }) => node));
+}
+
+export async function remove({ client, edits }: Context, nodes: ReplicaNode[]): Promise<void> {
+  const commands = nodes.map(({ id }) => ({ cmd: 'remove' as const, node: id }));
+  await edits.run(`Delete ${describe(nodes)}`, (step) => client.batch({ commands, ...step }));
+}
+
+export async function rename(
+  { client, edits }: Context,
+  node: ReplicaNode,
+  from: string,
+  name: string,
+): Promise<void> {
+  await edits.run(`Rename ${quoted(from)}`, async (step) => {
+    const now = await client.get({ node: node.id, fields: ['name', 'revision'] });
+    if (now.name !== from) throw new Error(`someone has just named it ${quoted(now.name)}`);
+    await client.set({ node: node.id, name, ifRevision: now.revision, ...step });
+  });
+}
+
+export async function setVisible(
+  { client, edits }: Context,
+  nodes: ReplicaNode[],
+  visible: boolean,
+): Promise<void> {
+  const commands = nodes.map(({ id }) => ({ cmd: 'set' as const, node: id, visible }));
+  await edits.run(`${visible ? 'Show' : 'Hide'} ${describe(nodes)}`, (step) =>
+    client.batch({ commands, ...step }),
+  );
+}
+
+/** Puts nodes under `parent`, ahead of its child `before` or last. They stay where they are seen. */
+export async function reparent(
+  { client, edits, selection }: Context,
+  nodes: ReplicaNode[],
+  parent: ReplicaNode,
+  before?: ReplicaNode,
+): Promise<void> {
+  const moved = new Set(nodes);
+  const siblings = [...parent.children];
+  const anchor = before && siblings.slice(siblings.indexOf(before)).find((it) => !moved.has(it));
+  const commands = nodes.map((node) => {
+    const isStaying = node.parent === parent;
+    if (anchor && isStaying) siblings.splice(siblings.indexOf(node), 1);
+    const index = anchor && siblings.indexOf(anchor);
+    if (index !== undefined) siblings.splice(index, 0, node);
+    const keep = isStaying ? ('local' as const) : ('world' as const);
+    return { cmd: 'reparent' as const, node: node.id, parent: parent.id, index, keep };
+  });
+  const label = nodes.every((node) => node.parent === parent)
+    ? `Reorder ${describe(nodes)}`
+    : `Put ${describe(nodes)} under ${quoteName(parent)}`;
+  if (await edits.run(label, (step) => client.batch({ commands, ...step }))) {
+    selection.selectIds(nodes.map(({ id }) => id));
+  }
+}
+
+export async function lock({ client, edits }: Context, nodes: ReplicaNode[]): Promise<void> {
+  await edits.run(`Lock ${describe(nodes)}`, () =>
+    Promise.all(nodes.map(({ id }) => client.lock({ node: id }))),
+  );
+}
+
+export async function unlock({ client, edits }: Context, tops: NodeId[]): Promise<void> {
+  await edits.run('Unlock', () => Promise.all(tops.map((node) => client.unlock({ node }))));
+}
+
+export async function useCamera({ client, edits }: Context, node: ReplicaNode): Promise<void> {
+  await edits.run(`Look through ${quoteName(node)}`, (step) =>
+    client.setCamera({ node: node.id, ...step }),
+  );
+}
