@@ -145,3 +145,18 @@ test('editors see all, and presence is for them alone', async (t) => {
     await admin.refused({ cmd: 'set', node, ...fields }, 'invalid_argument');
   }
 });
+
+test('a ray passes through a hidden body', async (t) => {
+  const { daemon, admin } = await startGuarded(t);
+  const viewer = await logIn(daemon, 'viewer-token');
+  const behaviors = { body: { kind: 'static', shape: { sphere: 1 } } };
+  const parent = await admin.add({ audience: [], children: [{ position: [5, 0], behaviors }] });
+  const behind = await admin.add({ position: [9, 0], behaviors });
+  const ray = { from: [0, 0, 0], to: [20, 0, 0] };
+  assert.equal((await admin.call('raycast', ray)).hit.node, parent + 1);
+  assert.equal((await viewer.call('raycast', ray)).hit.node, behind);
+  const [real, unreal] = await Promise.all(
+    [parent + 1, NEVER].map((node) => viewer.request({ cmd: 'raycast', ...ray, exclude: [node] })),
+  );
+  assert.equal(JSON.stringify(real), JSON.stringify(unreal).replace(NEVER, parent + 1));
+});

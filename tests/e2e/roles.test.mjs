@@ -51,6 +51,10 @@ const MATRIX = [
   ['editor', 'load', { file: 'none.glb' }],
   ['editor', 'upload', { file: 'a.gltf', data: '' }],
   ['editor', 'setPresence', { state: {} }],
+  ['editor', 'getBody', { node: FOREIGN }],
+  ...['setVelocity', 'setAngularVelocity', 'walk'].map((cmd) => ['editor', cmd, { node: OWNED, velocity: [1, 0] }]),
+  ...['applyImpulse', 'applyAngularImpulse'].map((cmd) => ['editor', cmd, { node: OWNED, impulse: [1, 0] }]),
+  ['editor', 'jump', { node: OWNED, speed: 1 }],
 
   ['admin', 'step'],
   ['admin', 'backup'],
@@ -64,7 +68,7 @@ const MATRIX = [
 async function furnish(t) {
   const { daemon, admin } = await startGuarded(t, ['--assets', newFolder(), '--allow-upload']);
   const { id: owner } = await logIn(daemon, 'player-token');
-  await admin.add({ ownerMoves: true, owner: admin.id });
+  await admin.add({ ownerMoves: true, owner: admin.id, behaviors: { body: { kind: 'static', shape: { sphere: 1 } } } });
   await admin.add({ owner });
   await admin.add({ owner, ownerMoves: true, children: [{}] });
   return { daemon, admin, commands: (await admin.call('help')).commands };
