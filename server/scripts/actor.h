@@ -1,0 +1,43 @@
+// One script on one node: its handle, state and parameters, and what happens when it fails.
+#ifndef SERVER_SCRIPTS_ACTOR_H
+#define SERVER_SCRIPTS_ACTOR_H
+
+#include "server/scripts/runtime.h"
+
+static inline instance *actor_instance(actor *self) {
+    return instance_of(&(scened_context){.state = self});
+}
+
+/// The script that an instance runs, or NULL if it is some other behavior.
+script *script_of(const instance *running);
+
+/// Lists an instance among its script's actors, unless it is there.
+actor *actor_enlist(instance *running);
+
+/// The same, and then gives it its handle and what it saved in an earlier run.
+actor *actor_prepare(lua_State *lua, instance *running);
+
+/// on_free.
+void actor_free(void *state, void *source);
+
+/// Says that its state may be about to change.
+static inline void actor_stir(script_runtime *runtime, const actor *self, scened_id node) {
+    if (runtime->scene->nodes.unsaved && (self->state || self->last_timer_id))
+        scened_mark_unsaved(&(scened_context){.scene = runtime->scene, .node = node});
+}
+
+void actor_push_state(lua_State *lua, actor *self);
+
+/// Pops a table that replaces its state.
+void actor_set_state(lua_State *lua, actor *self);
+
+void actor_push_parameters(lua_State *lua, actor *self);
+
+/// Pushes `given` with the script's defaults filled in. With `is_strict`, it raises an error for a
+/// parameter that the script does not declare, or that is not of its default's kind.
+void parameters_push(lua_State *lua, const script *source, const char *given, bool is_strict);
+
+/// Stops its callbacks and timers, and shows the runtime's fault on its node.
+void actor_disable(actor *self);
+
+#endif

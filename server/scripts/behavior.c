@@ -1,0 +1,353 @@
+#include "server/scripts/behavior.h"
+
+#include "server/scene/dormant.h"
+#include "server/scene/notices.h"
+#include "server/scripts/actor.h"
+#include "server/scripts/api/api.h"
+#include "server/scripts/loading.h"
+#include "server/scripts/saving.h"
+#include "server/scripts/timers.h"
+
+#include <inttypes.h>
+
+// ---- Running a callback ------------------------------------------------------------------------
+
+static bool is_run_spent(const script *source) {
+    const script_runtime *runtime = source->runtime;
+    return budget_is_run_spent(&runtime->limits, account_of(source), runtime->scene->lifecycle.runs);
+}
+
+static void fail(actor *self) {
+    script *source = self->source;
+    char heading[NAME_MAX + 100];
+    if (is_run_spent(source)) {
+        (void)snprintf(heading, sizeof heading, "%s is disabled on all its nodes",
+                       source->file->path);
+        for (actor *each = LIST_FIRST(&source->actors); each; each = LIST_NEXT(each, link))
+            if (!each->is_disabled)
+                actor_disable(each);
+    } else {
+        (void)snprintf(heading, sizeof heading, "%s is disabled on node %" PRIu64,
+                       source->file->path, actor_instance(self)->id);
+        actor_disable(self);
+    }
+    runtime_log_fault(source->runtime, source, heading);
+}
+
+/// For a node whose turn comes when the script has used up the time of this pass.
+static void turn_away(actor *self) {
+    script_runtime *runtime = self->source->runtime;
+    script_fault *fault = &runtime->fault;
+    budget_explain(&runtime->limits, BREACH_RUN_TIME, fault->message, sizeof fault->message);
+    fault->line = 0;
+    fault->file[0] = fault->traceback[0] = '\0';
+    // The newest actor is first, so if the one after it is disabled, the others have been seen to.
+    const actor *earlier = LIST_NEXT(self, link);
+    if (self == LIST_FIRST(&self->source->actors) && earlier && earlier->is_disabled)
+        actor_disable(self);
+    else
+        fail(self);
+}
+
+static bool may_run(actor *self) {
+    if (!self->is_disabled && is_run_spent(self->source))
+        turn_away(self);
+    return !self->is_disabled;
+}
+
+/// Calls the function on the stack, with its arguments, on behalf of an actor.
+static void act(const scened_context *context, int arguments) {
+    actor *self = context->state;
+    script_runtime *runtime = self->source->runtime;
+    runtime->acting = self;
+    bool has_succeeded = runtime_call(runtime, self->source, arguments, BASE_HANDLER);
+    runtime->acting = NULL;
+    actor_stir(runtime, self, context->node);
+    if (!has_succeeded)
+        fail(self);
+    if (runtime->revisits.count)
+        timers_revisit(runtime);
+}
+
+/// A callback whose arguments take memory, and so must be made inside the protected call.
+typedef struct occasion {
+    script_callback kind;
+    int (*push)(lua_State *lua, const void *facts); ///< Gives how many it pushed. Or NULL.
+    const void *facts;
+    instance *running;
+    bool result;
+} occasion;
+
+static int run_occasion(lua_State *lua) {
+    occasion *due = lua_touserdata(lua, 1);
+    const actor *self = actor_prepare(lua, due->running);
+    if (!self->source->callbacks[due->kind])
+        return 0;
+    push_ref(lua, self->source->callbacks[due->kind]);
+    push_ref(lua, self->handle);
+    lua_call(lua, 1 + (due->push ? due->push(lua, due->facts) : 0), 1);
+    due->result = lua_toboolean(lua, -1);
+    return 0;
+}
+
+static void act_in_c(const scened_context *context, lua_CFunction work, void *data) {
+    lua_State *lua = ((script *)context->user_data)->runtime->lua;
+    lua_pushcfunction(lua, work);
+    lua_pushlightuserdata(lua, data);
+    act(context, 1);
+}
+
+static bool tell(const scened_context *context, occasion due) {
+    due.running = instance_of(context);
+    actor *self = actor_enlist(due.running);
+    if ((self->source->callbacks[due.kind] || due.running->awaits_restore) && may_run(self))
+        act_in_c(context, run_occasion, &due);
+    return due.result;
+}
+
+// ---- Passes ------------------------------------------------------------------------------------
+
+static int run_preparation(lua_State *lua) {
+    actor_prepare(lua, lua_touserdata(lua, 1));
+    return 0;
+}
+
+/// Numbers take no memory, so the callbacks that run most need no C function around them.
+static void run_pass(const scened_context *context, script_callback kind, const double *numbers,
+                     int count) {
+    actor *self = context->state;
+    if (!self->handle && may_run(actor_enlist(instance_of(context))))
+        act_in_c(context, run_preparation, instance_of(context));
+    if (!may_run(self) || !self->source->callbacks[kind])
+        return;
+    lua_State *lua = self->source->runtime->lua;
+    push_ref(lua, self->source->callbacks[kind]);
+    push_ref(lua, self->handle);
+    for (int i = 0; i < count; i++)
+        lua_pushnumber(lua, numbers[i]);
+    act(context, 1 + count);
+}
+
+static void on_physics_process(const scened_context *context, double delta) {
+    actor *self = context->state;
+    if (instance_of(context)->wants_ticks && may_run(self) && timers_count_tick(self))
+        act_in_c(context, timers_fire, self);
+    // A timer may have removed the node.
+    if (self->last_timer_id && !scened_exists(context->scene, context->node))
+        return;
+    run_pass(context, ON_PHYSICS_PROCESS, &delta, 1);
+}
+
+static void on_process(const scened_context *context, double delta, double alpha) {
+    run_pass(context, ON_PROCESS, (double[]){delta, alpha}, 2);
+}
+
+static void on_world_changed(const scened_context *context) {
+    run_pass(context, ON_WORLD_CHANGED, NULL, 0);
+}
+
+// ---- The other callbacks -----------------------------------------------------------------------
+
+static void on_enter_scene(const scened_context *context) {
+    tell(context, (occasion){.kind = ON_ENTER_SCENE});
+}
+
+static void on_ready(const scened_context *context) {
+    tell(context, (occasion){.kind = ON_READY});
+    actor *self = context->state;
+    self->owes_ready = self->is_disabled;
+}
+
+static void on_exit_scene(const scened_context *context) {
+    tell(context, (occasion){.kind = ON_EXIT_SCENE});
+}
+
+/// The server itself is nil.
+static void push_client_id(lua_State *lua, uint64_t id) {
+    if (id)
+        lua_pushinteger(lua, (lua_Integer)id);
+    else
+        lua_pushnil(lua);
+}
+
+static int push_input(lua_State *lua, const void *facts) {
+    const scened_input *input = facts;
+    push_json(lua, (const cJSON *)input->event);
+    push_client_id(lua, input->client);
+    return 2;
+}
+
+static bool on_input(const scened_context *context, const scened_input *input) {
+    return tell(context, (occasion){.kind = ON_INPUT, .push = push_input, .facts = input});
+}
+
+static int push_signal(lua_State *lua, const void *facts) {
+    const scened_signal *signal = facts;
+    lua_pushstring(lua, signal->name);
+    push_json(lua, (const cJSON *)signal->data);
+    push_client_id(lua, signal->from);
+    return 3;
+}
+
+static void on_signal(const scened_context *context, const scened_signal *signal) {
+    tell(context, (occasion){.kind = ON_SIGNAL, .push = push_signal, .facts = signal});
+}
+
+static int push_client(lua_State *lua, const void *facts) {
+    const scened_client_info *about = facts;
+    push_client_id(lua, about->id);
+    lua_pushstring(lua, about->name);
+    return 2;
+}
+
+static void on_client_joined(const scened_context *context, const scened_client_info *about) {
+    tell(context, (occasion){.kind = ON_CLIENT_JOINED, .push = push_client, .facts = about});
+}
+
+static void on_client_left(const scened_context *context, const scened_client_info *about) {
+    tell(context, (occasion){.kind = ON_CLIENT_LEFT, .push = push_client, .facts = about});
+}
+
+static int push_other(lua_State *lua, const void *facts) {
+    push_node(lua, *(const scened_id *)facts);
+    return 1;
+}
+
+static int push_contact(lua_State *lua, const void *facts) {
+    const scened_contact *contact = facts;
+    push_node(lua, contact->other);
+    lua_createtable(lua, 0, 3);
+    set_vec3_field(lua, "point", contact->point);
+    set_vec3_field(lua, "normal", contact->normal);
+    set_number_field(lua, "speed", contact->speed);
+    return 2;
+}
+
+static void on_contact_enter(const scened_context *context, const scened_contact *contact) {
+    tell(context, (occasion){.kind = ON_CONTACT_ENTER, .push = push_contact, .facts = contact});
+}
+
+static void on_contact_exit(const scened_context *context, scened_id other) {
+    tell(context, (occasion){.kind = ON_CONTACT_EXIT, .push = push_other, .facts = &other});
+}
+
+static void on_area_enter(const scened_context *context, scened_id other) {
+    tell(context, (occasion){.kind = ON_AREA_ENTER, .push = push_other, .facts = &other});
+}
+
+static void on_area_exit(const scened_context *context, scened_id other) {
+    tell(context, (occasion){.kind = ON_AREA_EXIT, .push = push_other, .facts = &other});
+}
+
+// ---- Parameters --------------------------------------------------------------------------------
+
+typedef struct trial {
+    script *source;
+    const cJSON *parameters;
+} trial;
+
+static int try_parameters(lua_State *lua) {
+    const trial *given = lua_touserdata(lua, 1);
+    buffer *text = &runtime_of(lua)->text;
+    buffer_reset(text);
+    json_write_value(text, given->parameters);
+    parameters_push(lua, given->source, finish_text(lua), true);
+    return 0;
+}
+
+static scened_status parse(const scened_json *parameters, void *settings, void *user_data,
+                           scened_error *error) {
+    (void)settings;
+    script *source = user_data;
+    if (!source->generation)
+        script_update(source);
+    if (!source->generation)
+        return FAIL(error, source->refusal.code, "%s", source->refusal.message);
+    trial given = {source, (const cJSON *)parameters};
+    script_runtime *runtime = source->runtime;
+    if (runtime_protect(runtime, source, try_parameters, &given))
+        return SCENED_OK;
+    runtime->fault.is_set = false;
+    return FAIL(error, SCENED_INVALID_ARGUMENT, "%s", runtime->fault.message);
+}
+
+// ---- Registering -------------------------------------------------------------------------------
+
+/// A pass visits only the nodes whose script has its callback.
+static scened_behavior describe(script *self) {
+    const lua_ref *has = self->callbacks;
+    return (scened_behavior){
+        .name = self->file->name,
+        .state_size = sizeof(actor),
+        .user_data = self,
+        .parse = parse,
+        .on_enter_scene = on_enter_scene,
+        .on_ready = on_ready,
+        .on_physics_process = on_physics_process,
+        .on_process = has[ON_PROCESS] ? on_process : NULL,
+        .on_input = has[ON_INPUT] ? on_input : NULL,
+        .on_exit_scene = on_exit_scene,
+        .on_world_changed = has[ON_WORLD_CHANGED] ? on_world_changed : NULL,
+        .on_free = actor_free,
+        .on_client_joined = has[ON_CLIENT_JOINED] ? on_client_joined : NULL,
+        .on_client_left = has[ON_CLIENT_LEFT] ? on_client_left : NULL,
+        .on_signal = has[ON_SIGNAL] ? on_signal : NULL,
+        .on_contact_enter = has[ON_CONTACT_ENTER] ? on_contact_enter : NULL,
+        .on_contact_exit = has[ON_CONTACT_EXIT] ? on_contact_exit : NULL,
+        .on_area_enter = has[ON_AREA_ENTER] ? on_area_enter : NULL,
+        .on_area_exit = has[ON_AREA_EXIT] ? on_area_exit : NULL,
+        .on_save = saving_write,
+    };
+}
+
+scened_status behavior_register(script *self) {
+    scened_scene *scene = self->runtime->scene;
+    scened_behavior entry = describe(self);
+    TRY(registry_add(scene, &entry, false));
+    self->type = scene->types.items[scene->types.count - 1];
+    dormant_wake(scene, entry.name);
+    return SCENED_OK;
+}
+
+void behavior_adopt_callbacks(script *self) {
+    scened_behavior entry = describe(self);
+    registry_replace_callbacks(self->runtime->scene, self->type, &entry);
+    self->type->ticks_on_request = !self->callbacks[ON_PHYSICS_PROCESS];
+}
+
+// ---- Reloading ---------------------------------------------------------------------------------
+
+static void tell_of_reload(script *self, scened_id node) {
+    scened_scene *scene = self->runtime->scene;
+    instance *running = registry_instance(scene, node, self->type->name);
+    if (!running || !running->node)
+        return;
+    scened_context context = context_for(scene, running);
+    if (actor_enlist(running)->owes_ready)
+        on_ready(&context);
+    else
+        tell(&context, (occasion){.kind = ON_RELOAD});
+    after_callback(scene, running);
+}
+
+void behavior_restart(script *self) {
+    script_runtime *runtime = self->runtime;
+    scened_scene *scene = runtime->scene;
+    id_set nodes = {0};
+    for (actor *each = LIST_FIRST(&self->actors); each; each = LIST_NEXT(each, link)) {
+        scened_context context = context_for(scene, actor_instance(each));
+        each->is_disabled = false;
+        scened_report_fault(&context, NULL);
+        release_ref(runtime->lua, &each->parameters);
+        id_set_add(&nodes, context.node);
+    }
+    id_set_add_all(&runtime->revisits, &nodes, NULL);
+    timers_revisit(runtime);
+    lifecycle_settle(scene);
+
+    scene->is_calling = true;
+    ID_EACH (node, &nodes, NULL)
+        tell_of_reload(self, node);
+    scene->is_calling = false;
+    id_set_free(&nodes);
+}

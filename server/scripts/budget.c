@@ -1,0 +1,142 @@
+#include "server/scripts/budget.h"
+
+#include "server/scripts/runtime.h"
+
+enum {
+    HOOK_INTERVAL = 100, ///< Instructions.
+    /// Filling a block of this size takes long enough to be worth a look at the clock.
+    LARGE_BLOCK = 256 << 10,
+    /// A script that passes its ceiling is stopped at its next instruction, where its line is known
+    /// and garbage can be collected first. Allocations fail only at this many times the ceiling.
+    OVERDRAFT = 3,
+};
+
+/// Comes before each of Lua's blocks. Lua aligns nothing beyond a double.
+typedef struct block_header {
+    uint64_t payer : 16, birth : 48;
+} block_header;
+
+static void on_hook(lua_State *lua, lua_Debug *where) {
+    (void)where;
+    budget_check(lua);
+    if (lua_gethookcount(lua) != HOOK_INTERVAL)
+        lua_sethook(lua, on_hook, LUA_MASKCOUNT, HOOK_INTERVAL);
+}
+
+// ---- Memory ------------------------------------------------------------------------------------
+
+bool budget_open_accounts(budget *self, size_t count) {
+    while (self->accounts.count < count) {
+        account fresh = {.ceiling = self->accounts.count ? self->max_memory : SIZE_MAX / OVERDRAFT};
+        if (!ARRAY_PUSH(self->accounts, fresh))
+            return false;
+    }
+    return true;
+}
+
+static void *allocate(void *own, void *block, size_t old_size, size_t size) {
+    budget *self = own;
+    block_header *header = block ? (block_header *)block - 1 : NULL;
+    if (size == 0) {
+        if (header)
+            self->accounts.items[header->payer].used -= old_size + sizeof *header;
+        free(header);
+        return NULL;
+    }
+    account *payer = &self->accounts.items[self->current.payer];
+    size_t most = payer->ceiling * OVERDRAFT;
+    bool grows = !header || size > old_size;
+    if (grows && (size > most || payer->used + size > most))
+        return NULL;
+    block_header *moved = realloc(header, sizeof *moved + size);
+    if (!moved)
+        return NULL;
+    if (block)
+        self->accounts.items[moved->payer].used -= old_size + sizeof *moved;
+    *moved = (block_header){self->current.payer & 0xFFFF, ++self->blocks_made & 0xFFFFFFFFFFFF};
+    payer->used += size + sizeof *moved;
+    if ((size >= LARGE_BLOCK || payer->used > payer->ceiling) && self->lua)
+        lua_sethook(self->lua, on_hook, LUA_MASKCOUNT, 1);
+    return moved + 1;
+}
+
+void budget_start_lua(budget *self) {
+    self->lua = lua_newstate(allocate, self);
+    if (self->lua)
+        lua_sethook(self->lua, on_hook, LUA_MASKCOUNT, HOOK_INTERVAL);
+}
+
+uint64_t budget_birth(lua_State *lua, int index) {
+    const void *block = lua_isthread(lua, index) ? lua_getextraspace(lua_tothread(lua, index))
+                                                 : lua_topointer(lua, index);
+    return ((const block_header *)block - 1)->birth;
+}
+
+// ---- Time --------------------------------------------------------------------------------------
+
+void budget_sample(budget *self, int64_t now) {
+    int64_t cpu = budget_clock(CLOCK_THREAD_CPUTIME_ID);
+    double spent = fmin((double)(now - self->clock_seen), (double)(cpu - self->cpu_seen)) * 1e-9;
+    self->clock_seen = now;
+    self->cpu_seen = cpu;
+    if (self->current.payer) {
+        self->current.time += spent;
+        self->accounts.items[self->current.payer].run_time += spent;
+    }
+}
+
+// ---- Breaches ----------------------------------------------------------------------------------
+
+void budget_explain(const budget *self, breach kind, char *text, size_t size) {
+    if (kind == BREACH_MEMORY)
+        (void)snprintf(text, size,
+                       "the script needs more memory than --max-script-memory (%zu bytes)",
+                       self->max_memory);
+    else if (kind == BREACH_CALL_TIME)
+        (void)snprintf(text, size, "the script ran for longer than --max-script-time (%g s)",
+                       self->max_time);
+    else
+        (void)snprintf(text, size,
+                       "the script's nodes together ran for longer than %d times "
+                       "--max-script-time (%g s) in one pass",
+                       CALLS_PER_RUN, self->max_time);
+}
+
+static void stop(lua_State *lua, breach kind) {
+    budget *self = &runtime_of(lua)->limits;
+    // From now on every instruction fails, so a pcall that catches this gets no further.
+    lua_sethook(lua, on_hook, LUA_MASKCOUNT, 1);
+    char text[200];
+    budget_explain(self, kind, text, sizeof text);
+    if (self->current.breached == BREACH_NONE) {
+        self->current.breached = kind;
+        runtime_note_fault(lua, text, true);
+    }
+    lua_pushstring(lua, text);
+    lua_error(lua);
+}
+
+static bool has_room(lua_State *lua, const budget *self, double size) {
+    const account *payer = &self->accounts.items[self->current.payer];
+    if ((double)payer->used + size <= (double)payer->ceiling)
+        return true;
+    lua_gc(lua, LUA_GCCOLLECT);
+    return (double)payer->used + size <= (double)payer->ceiling;
+}
+
+void budget_require(lua_State *lua, double size) {
+    if (!has_room(lua, &runtime_of(lua)->limits, size))
+        stop(lua, BREACH_MEMORY);
+}
+
+void budget_check(lua_State *lua) {
+    budget *self = &runtime_of(lua)->limits;
+    if (self->current.breached)
+        stop(lua, self->current.breached);
+    budget_require(lua, 0);
+    budget_keep_time(self);
+    if (self->accounts.items[self->current.payer].run_time > self->max_time * CALLS_PER_RUN)
+        stop(lua, BREACH_RUN_TIME);
+    if (self->current.time > self->max_time)
+        stop(lua, BREACH_CALL_TIME);
+}

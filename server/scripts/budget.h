@@ -1,0 +1,107 @@
+// The time and the memory that scripts may use.
+//
+// Time is CPU time, so a busy machine fails no script. It is sampled when a coarse clock moves,
+// which is cheap enough to do around every call. Each block of memory names the account that pays
+// for it, so a script that leaks starves no other.
+#ifndef SERVER_SCRIPTS_BUDGET_H
+#define SERVER_SCRIPTS_BUDGET_H
+
+#include "protocol/support/buffer.h"
+
+#include <lua.h>
+#include <stdint.h>
+#include <time.h>
+
+enum {
+    /// All the callbacks of one script in one pass may take this many times what one of them may.
+    CALLS_PER_RUN = 4,
+};
+
+typedef struct account {
+    size_t used, ceiling;
+    uint64_t run; ///< The run of callbacks that `run_time` is about.
+    double run_time;
+} account;
+
+typedef enum breach {
+    BREACH_NONE,
+    BREACH_CALL_TIME,
+    BREACH_RUN_TIME,
+    BREACH_MEMORY,
+} breach;
+
+/// What belongs to the call under way.
+typedef struct spending {
+    size_t payer; ///< An index among the accounts. The first is the server's own, and has no limit.
+    double time;
+    breach breached;
+} spending;
+
+typedef struct budget {
+    lua_State *lua;
+    double max_time;
+    size_t max_memory;
+    ARRAY(account) accounts;
+    spending current;
+    uint64_t blocks_made;
+    int64_t clock_seen, cpu_seen; ///< In nanoseconds.
+} budget;
+
+/// Adds accounts until there are `count`. False if memory ran out.
+bool budget_open_accounts(budget *self, size_t count);
+
+/// Sets `self->lua` to a new state that keeps to the budget, or to NULL if memory ran out.
+void budget_start_lua(budget *self);
+
+static inline int64_t budget_clock(clockid_t which) {
+    struct timespec now = {0};
+    clock_gettime(which, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/// Charges the time since the last sample to the call under way.
+void budget_sample(budget *self, int64_t now);
+
+static inline void budget_keep_time(budget *self) {
+    int64_t now = budget_clock(CLOCK_MONOTONIC_COARSE);
+    if (now != self->clock_seen)
+        budget_sample(self, now);
+}
+
+/// Starts a call, and gives what budget_end() needs to go back to the one before.
+static inline spending budget_begin(budget *self, size_t payer, uint64_t run) {
+    budget_keep_time(self);
+    spending outer = self->current;
+    self->current = (spending){.payer = payer};
+    account *own = &self->accounts.items[payer];
+    if (own->run != run) {
+        own->run = run;
+        own->run_time = 0;
+    }
+    return outer;
+}
+
+static inline void budget_end(budget *self, spending outer) {
+    budget_keep_time(self);
+    self->current = outer;
+}
+
+static inline bool budget_is_run_spent(const budget *self, size_t payer, uint64_t run) {
+    const account *own = &self->accounts.items[payer];
+    return own->run == run && own->run_time > self->max_time * CALLS_PER_RUN;
+}
+
+/// Says what a breach means, and which flag raises the limit.
+void budget_explain(const budget *self, breach kind, char *text, size_t size);
+
+/// Raises an error that no pcall can stop, if the budget is spent. Lua code is checked by itself.
+/// A C function that may take long calls this as it goes.
+void budget_check(lua_State *lua);
+
+/// Raises that error now if `size` more bytes are beyond the budget.
+void budget_require(lua_State *lua, double size);
+
+/// The order in which a table, a Lua function or a coroutine was made.
+uint64_t budget_birth(lua_State *lua, int index);
+
+#endif

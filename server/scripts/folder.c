@@ -1,0 +1,250 @@
+#include "server/scripts/folder.h"
+
+#include "server/scripts/runtime.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <unistr.h>
+
+/// Seconds. A file is read once two looks agree, so that a save in progress is left alone.
+#define LOOK_INTERVAL 0.1
+
+#define EXTENSION ".lua"
+
+// ---- One file ----------------------------------------------------------------------------------
+
+static void locate(const script_folder *self, const script_file *file, char path[PATH_MAX]) {
+    (void)snprintf(path, PATH_MAX, "%s/%s", self->path, file->path);
+}
+
+/// Zeros if it is not there.
+static asset_stamp stamp_of(const script_folder *self, const script_file *file) {
+    char path[PATH_MAX];
+    locate(self, file, path);
+    struct stat facts;
+    if (stat(path, &facts) != 0)
+        return (asset_stamp){0};
+    return (asset_stamp){facts.st_dev, facts.st_ino, (uint64_t)facts.st_size, facts.st_ctim.tv_sec,
+                         facts.st_ctim.tv_nsec};
+}
+
+static scened_status refuse_reading(script_file *file) {
+    return FAIL(&file->problem, SCENED_SCRIPT_ERROR, "cannot read %.200s: %s", file->path,
+                strerrordesc_np(errno));
+}
+
+static scened_status read_bytes(int descriptor, script_file *file) {
+    const size_t step = 16 << 10;
+    for (ssize_t count = 1; count > 0; file->text.size += (size_t)count) {
+        if (file->text.size > MAX_SCRIPT_SIZE)
+            return FAIL(&file->problem, SCENED_SCRIPT_ERROR, "%.200s is larger than %d MiB",
+                        file->path, MAX_SCRIPT_SIZE >> 20);
+        char *room = buffer_reserve(&file->text, step);
+        if (!room)
+            return FAIL_MEMORY(&file->problem);
+        if ((count = read(descriptor, room, step)) < 0)
+            return refuse_reading(file);
+    }
+    return buffer_text(&file->text) ? SCENED_OK : FAIL_MEMORY(&file->problem);
+}
+
+/// Blanks out what Lua's own loader of files would skip, and keeps the lines where they are.
+static scened_status tidy(script_file *file) {
+    char *text = file->text.data;
+    if (memchr(text, 0, file->text.size < 4 ? file->text.size : 4))
+        return FAIL(&file->problem, SCENED_SCRIPT_ERROR,
+                    "%.200s seems to be UTF-16: save it as UTF-8", file->path);
+    if (strncmp(text, "\xEF\xBB\xBF", 3) == 0)
+        text = (char *)memset(text, ' ', 3) + 3;
+    if (strncmp(text, "#!", 2) == 0)
+        memset(text, ' ', strcspn(text, "\r\n"));
+    return SCENED_OK;
+}
+
+static scened_status check_syntax(script_file *file) {
+    lua_State *lua = luaL_newstate();
+    if (!lua)
+        return FAIL_MEMORY(&file->problem);
+    if (script_compile(lua, file) != LUA_OK)
+        scened_fail(&file->problem, SCENED_SCRIPT_ERROR, "%s", lua_tostring(lua, -1));
+    lua_close(lua);
+    return file->problem.code;
+}
+
+static scened_status read_text(const script_folder *self, script_file *file) {
+    char path[PATH_MAX];
+    locate(self, file, path);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return refuse_reading(file);
+    scened_status status = read_bytes(descriptor, file);
+    close(descriptor);
+    TRY(status);
+    TRY(tidy(file));
+    return check_syntax(file);
+}
+
+static void read_file(const script_folder *self, script_file *file) {
+    file->read = file->seen = stamp_of(self, file);
+    file->version++;
+    file->problem.code = SCENED_OK;
+    buffer_free(&file->text);
+    if (read_text(self, file) == SCENED_OK)
+        return;
+    buffer_free(&file->text);
+    logger_write(self->log, SCENED_LOG_ERROR, "%s", file->problem.message);
+}
+
+static void free_file(script_file *file) {
+    buffer_free(&file->text);
+    free(file->name);
+    free(file->path);
+    free(file);
+}
+
+// ---- The list of files -------------------------------------------------------------------------
+
+static script_file *find_file(const script_folder *self, const char *name) {
+    for (size_t i = 0; i < self->files.count; i++)
+        if (strcmp(self->files.items[i]->name, name) == 0)
+            return self->files.items[i];
+    return NULL;
+}
+
+static scened_status add_file(script_folder *self, const char *name, const char *path,
+                              script_file **added, scened_error *error) {
+    if (self->files.count == MAX_SCRIPT_FILES)
+        return FAIL(error, SCENED_LIMIT, "there are more than %d scripts", MAX_SCRIPT_FILES);
+    script_file *file = calloc(1, sizeof *file);
+    if (!file)
+        return FAIL_MEMORY(error);
+    file->index = self->files.count;
+    file->name = strdup(name);
+    file->path = strdup(path);
+    if (!file->name || !file->path || !ARRAY_PUSH(self->files, file)) {
+        free_file(file);
+        return FAIL_MEMORY(error);
+    }
+    *added = file;
+    return SCENED_OK;
+}
+
+/// Names with a leading dot are what editors keep beside a file while they work on it.
+static int is_script(const struct dirent *entry) {
+    const char *dot = strrchr(entry->d_name, '.');
+    return entry->d_name[0] != '.' && entry->d_type != DT_DIR && dot &&
+           strcasecmp(dot, EXTENSION) == 0;
+}
+
+static int compare_entries(const struct dirent **a, const struct dirent **b) {
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static scened_status note_entry(script_folder *self, const char *path, scened_error *error) {
+    char name[NAME_MAX + 1];
+    (void)snprintf(name, sizeof name, "%.*s", (int)(strlen(path) - strlen(EXTENSION)), path);
+    script_file *file = find_file(self, name);
+    if (!file)
+        TRY(add_file(self, name, path, &file, error));
+    file->is_behavior = true;
+    return SCENED_OK;
+}
+
+static scened_status list_files(script_folder *self, scened_error *error) {
+    struct dirent **entries;
+    int count = scandir(self->path, &entries, is_script, compare_entries);
+    if (count < 0)
+        return FAIL(error, SCENED_IO_ERROR, "%s", strerrordesc_np(errno));
+    scened_status status = SCENED_OK;
+    for (int i = 0; i < count; i++) {
+        if (status == SCENED_OK)
+            status = note_entry(self, entries[i]->d_name, error);
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}
+
+scened_status script_folder_find(script_folder *self, const char *name, const script_file **file,
+                                 scened_error *error) {
+    if ((*file = find_file(self, name)))
+        return SCENED_OK;
+    size_t size = strlen(name);
+    if (size == 0 || size > NAME_MAX || name[0] == '.' || strstr(name, "..") ||
+        strpbrk(name, "/\\") || u8_check((const uint8_t *)name, size))
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "\"%.100s\" is no name of a module: lib/paths.lua is \"lib.paths\"", name);
+    char path[NAME_MAX + sizeof EXTENSION];
+    for (size_t i = 0; i < size; i++)
+        path[i] = (char)(name[i] == '.' ? '/' : name[i]);
+    memcpy(path + size, EXTENSION, sizeof EXTENSION);
+    script_file *added;
+    TRY(add_file(self, name, path, &added, error));
+    read_file(self, added);
+    *file = added;
+    return SCENED_OK;
+}
+
+// ---- The folder --------------------------------------------------------------------------------
+
+scened_status script_folder_open(const char *path, logger *log, script_folder **opened,
+                                 scened_error *error) {
+    script_folder *self = calloc(1, sizeof *self);
+    if (!self)
+        return FAIL_MEMORY(error);
+    self->log = log;
+    self->path = realpath(path, NULL);
+    scened_error cause;
+    if (!self->path)
+        scened_fail(&cause, SCENED_IO_ERROR, "%s", strerrordesc_np(errno));
+    if (!self->path || list_files(self, &cause) != SCENED_OK) {
+        script_folder_close(self);
+        return FAIL(error, cause.code, "cannot use --scripts \"%.200s\": %s", path, cause.message);
+    }
+    for (size_t i = 0; i < self->files.count; i++)
+        read_file(self, self->files.items[i]);
+    *opened = self;
+    return SCENED_OK;
+}
+
+void script_folder_close(script_folder *self) {
+    if (!self)
+        return;
+    for (size_t i = 0; i < self->files.count; i++)
+        free_file(self->files.items[i]);
+    free(self->files.items);
+    free(self->path);
+    free(self);
+}
+
+double script_folder_deadline(const script_folder *self) {
+    return self->next_look;
+}
+
+static bool follow_file(const script_folder *self, script_file *file) {
+    asset_stamp now = stamp_of(self, file);
+    bool is_steady = memcmp(&now, &file->seen, sizeof now) == 0;
+    file->seen = now;
+    if (!is_steady || memcmp(&now, &file->read, sizeof now) == 0)
+        return false;
+    read_file(self, file);
+    return true;
+}
+
+bool script_folder_poll(script_folder *self, double now) {
+    if (now < self->next_look)
+        return false;
+    self->next_look = now + LOOK_INTERVAL;
+    scened_error error;
+    bool is_failing = list_files(self, &error) != SCENED_OK, has_news = false;
+    if (is_failing && !self->is_failing)
+        logger_write(self->log, SCENED_LOG_ERROR, "cannot list --scripts: %s", error.message);
+    self->is_failing = is_failing;
+    for (size_t i = 0; i < self->files.count; i++)
+        has_news |= follow_file(self, self->files.items[i]);
+    return has_news;
+}

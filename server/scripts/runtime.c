@@ -1,0 +1,229 @@
+// Calls into Lua, and what is known when one fails.
+#include "server/scripts/runtime.h"
+
+#include "server/scripts/api/api.h"
+#include "server/scripts/sandbox/sandbox.h"
+
+enum {
+    LINES_PER_SECOND = 1000,
+};
+
+// ---- Values that C holds -----------------------------------------------------------------------
+
+void release_ref(lua_State *lua, lua_ref *held) {
+    if (*held)
+        luaL_unref(lua, LUA_REGISTRYINDEX, *held);
+    *held = 0;
+}
+
+void store_ref(lua_State *lua, lua_ref *held) {
+    lua_ref fresh = luaL_ref(lua, LUA_REGISTRYINDEX);
+    release_ref(lua, held);
+    *held = fresh == LUA_REFNIL ? 0 : fresh;
+}
+
+typedef struct cleanup {
+    void (*undo)(lua_State *lua, void *data);
+    void *data[];
+} cleanup;
+
+static int run_cleanup(lua_State *lua) {
+    cleanup *due = lua_touserdata(lua, 1);
+    due->undo(lua, due->data);
+    return 0;
+}
+
+void *push_cleanup(lua_State *lua, size_t size, void (*undo)(lua_State *lua, void *data)) {
+    cleanup *made = lua_newuserdatauv(lua, sizeof *made + size, 0);
+    made->undo = undo;
+    push_fixture(lua, FIXTURE_CLEANUP);
+    lua_setmetatable(lua, -2);
+    lua_toclose(lua, -1);
+    return memset(made->data, 0, size);
+}
+
+// ---- Starting ----------------------------------------------------------------------------------
+
+int script_compile(lua_State *lua, const script_file *file) {
+    char name[PATH_MAX];
+    (void)snprintf(name, sizeof name, "@%s", file->path);
+    return luaL_loadbufferx(lua, file->text.data, file->text.size, name, "t");
+}
+
+static int furnish(lua_State *lua) {
+    script_runtime *self = runtime_of(lua);
+    lua_newtable(lua);
+    lua_pushcfunction(lua, run_cleanup);
+    lua_setfield(lua, -2, "__close");
+    store_ref(lua, &self->fixtures[FIXTURE_CLEANUP]);
+    sandbox_open(lua);
+    api_open(lua);
+    store_ref(lua, &self->fixtures[FIXTURE_GLOBALS]);
+    return 0;
+}
+
+bool runtime_start(script_runtime *self) {
+    if (self->lua)
+        return true;
+    budget_start_lua(&self->limits);
+    if (!(self->lua = self->limits.lua))
+        return false;
+    *(script_runtime **)lua_getextraspace(self->lua) = self;
+    lua_pushcfunction(self->lua, runtime_on_error);
+    if (runtime_protect(self, NULL, furnish, NULL))
+        return true;
+    self->limits.lua = NULL;
+    lua_close(self->lua);
+    self->lua = NULL;
+    memset(self->fixtures, 0, sizeof self->fixtures);
+    return false;
+}
+
+// ---- Faults ------------------------------------------------------------------------------------
+
+__attribute__((format(printf, 3, 4))) static void put_line(char *line, size_t size,
+                                                           const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    format_line(line, size, format, arguments);
+    va_end(arguments);
+}
+
+/// Copies the lines of a traceback without its heading, its tabs, or the frames of the server.
+static void keep_traceback(script_fault *fault, const char *text) {
+    char *out = fault->traceback, *end = out + sizeof fault->traceback;
+    for (text = strchr(text, '\n'); text && end - out > 2; text = strchr(text, '\n')) {
+        text += strspn(text, "\n\t");
+        if (strncmp(text, "[C]: in ?", strlen("[C]: in ?")) == 0)
+            continue;
+        if (out != fault->traceback)
+            *out++ = '\n';
+        put_line(out, (size_t)(end - out), "%.*s", (int)strcspn(text, "\n"), text);
+        out += strlen(out);
+    }
+}
+
+static void set_message(script_fault *fault, const char *message) {
+    fault->is_set = true;
+    fault->line = 0;
+    fault->file[0] = fault->traceback[0] = '\0';
+    put_line(fault->message, sizeof fault->message, "%s", message);
+}
+
+void runtime_note_fault(lua_State *lua, const char *message, bool is_final) {
+    script_fault *fault = &runtime_of(lua)->fault;
+    // An error that leaves a coroutine is raised again outside it, where less is known.
+    if (fault->is_set && (fault->is_final || strcmp(fault->message, message) == 0))
+        return;
+    set_message(fault, message);
+    fault->is_final = is_final;
+    lua_Debug frame;
+    for (int level = 0; !fault->line && lua_getstack(lua, level, &frame); level++) {
+        lua_getinfo(lua, "Sl", &frame);
+        if (frame.currentline <= 0)
+            continue;
+        fault->line = frame.currentline;
+        put_line(fault->file, sizeof fault->file, "%s", frame.source + strlen("@"));
+    }
+    if (fault->line && !strstr(message, fault->file))
+        put_line(fault->message, sizeof fault->message, "%s:%d: %s", fault->file, fault->line,
+                 message);
+    luaL_traceback(lua, lua, NULL, 0);
+    keep_traceback(fault, lua_tostring(lua, -1));
+    lua_pop(lua, 1);
+}
+
+int runtime_on_error(lua_State *lua) {
+    const char *message = lua_type(lua, 1) == LUA_TSTRING
+                              ? lua_tostring(lua, 1)
+                              : lua_pushfstring(lua, "the error is a %s", luaL_typename(lua, 1));
+    runtime_note_fault(lua, message, false);
+    lua_settop(lua, 1);
+    return 1;
+}
+
+/// Lua calls no handler when an allocation fails.
+static void note_exhaustion(script_runtime *self, const script *payer) {
+    char text[200] = "out of memory";
+    if (payer)
+        budget_explain(&self->limits, BREACH_MEMORY, text, sizeof text);
+    set_message(&self->fault, text);
+    if (payer)
+        put_line(self->fault.file, sizeof self->fault.file, "%s", payer->file->path);
+}
+
+// ---- Calls -------------------------------------------------------------------------------------
+
+bool runtime_call(script_runtime *self, const script *payer, int arguments, int handler) {
+    budget *limits = &self->limits;
+    self->fault.is_set = false;
+    spending outer = budget_begin(limits, payer ? account_of(payer) : 0, self->scene->lifecycle.runs);
+    int status = lua_pcall(self->lua, arguments, 0, handler);
+    bool has_breached = limits->current.breached != BREACH_NONE;
+    budget_end(limits, outer);
+    if (status == LUA_OK)
+        return !has_breached;
+    lua_pop(self->lua, 1);
+    if (!self->fault.is_set || (status == LUA_ERRMEM && !has_breached))
+        note_exhaustion(self, payer);
+    self->fault.is_final = false;
+    return false;
+}
+
+bool runtime_protect(script_runtime *self, const script *payer, lua_CFunction work, void *data) {
+    lua_State *lua = self->lua;
+    if (!lua_checkstack(lua, 3)) {
+        note_exhaustion(self, payer);
+        return false;
+    }
+    lua_pushcfunction(lua, runtime_on_error);
+    lua_pushcfunction(lua, work);
+    lua_pushlightuserdata(lua, data);
+    bool has_succeeded = runtime_call(self, payer, 1, lua_gettop(lua) - 2);
+    lua_pop(lua, 1);
+    return has_succeeded;
+}
+
+// ---- The log -----------------------------------------------------------------------------------
+
+void runtime_log(script_runtime *self, scened_log_level level, const char *format, ...) {
+    logger *log = &self->shared->log;
+    if (level < log->level)
+        return;
+    double now = self->shared->now();
+    if (now >= self->log_opened_at + 1) {
+        self->log_opened_at = now;
+        self->lines_logged = 0;
+    }
+    if (++self->lines_logged == LINES_PER_SECOND + 1)
+        logger_write(log, SCENED_LOG_WARN,
+                     "scripts have logged %d lines in a second: the rest are left out",
+                     LINES_PER_SECOND);
+    if (self->lines_logged > LINES_PER_SECOND)
+        return;
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    format_line(line, sizeof line, format, arguments);
+    va_end(arguments);
+    logger_write(log, level, "%s", line);
+}
+
+void runtime_log_fault(script_runtime *self, script *culprit, const char *heading) {
+    const script_fault *fault = &self->fault;
+    uint64_t hash = (uint64_t)fault->line + 1;
+    for (const char *at = fault->message; *at; at++)
+        hash = hash * 31 + (uint8_t)*at;
+    if (hash == culprit->logged_fault)
+        return;
+    // A script that floods the log must not hide why it was stopped.
+    if (!culprit->logged_fault)
+        self->lines_logged = 0;
+    culprit->logged_fault = hash;
+    runtime_log(self, SCENED_LOG_ERROR, "%s: %s", heading, fault->message);
+    for (const char *line = fault->traceback; *line; line += *line == '\n') {
+        size_t size = strcspn(line, "\n");
+        runtime_log(self, SCENED_LOG_ERROR, "    %.*s", (int)size, line);
+        line += size;
+    }
+}

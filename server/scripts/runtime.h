@@ -1,0 +1,177 @@
+// The inside of a scene's scripts: one Lua state, its files, and their instances on nodes.
+//
+// Lua raises errors with longjmp(). A function that takes a lua_State may therefore not return, and
+// holds no memory of its own across a call into Lua.
+#ifndef SERVER_SCRIPTS_RUNTIME_H
+#define SERVER_SCRIPTS_RUNTIME_H
+
+#include "server/scene/state.h"
+#include "server/scripts/budget.h"
+#include "server/scripts/folder.h"
+#include "server/scripts/scripts.h"
+
+#include <lauxlib.h>
+
+/// The key of a value in Lua's registry, or 0 for none.
+typedef int lua_ref;
+
+typedef enum script_callback {
+    ON_ENTER_SCENE,
+    ON_READY,
+    ON_PHYSICS_PROCESS,
+    ON_PROCESS,
+    ON_INPUT,
+    ON_EXIT_SCENE,
+    ON_WORLD_CHANGED,
+    ON_CLIENT_JOINED,
+    ON_CLIENT_LEFT,
+    ON_SIGNAL,
+    ON_CONTACT_ENTER,
+    ON_CONTACT_EXIT,
+    ON_AREA_ENTER,
+    ON_AREA_EXIT,
+    ON_RELOAD,
+    CALLBACK_COUNT,
+} script_callback;
+
+typedef struct script script;
+
+/// A file that another has required, and how many times it had been loaded by then.
+typedef struct script_need {
+    script *module;
+    uint64_t generation;
+} script_need;
+
+/// One file in one scene.
+struct script {
+    script_runtime *runtime;
+    const script_file *file;
+    behavior_type *type;    ///< NULL unless it is registered as a behavior.
+    bool was_offered;       ///< Whether registering it has been tried.
+    bool is_loading;
+    bool is_new; ///< It has been loaded again, and its nodes have yet to hear of that.
+    uint64_t tried_version; ///< Of its file. 0 until something needs it.
+    uint64_t generation;    ///< The loads that have succeeded.
+    ARRAY(script_need) needs;
+    scened_error refusal; ///< Of the last load.
+    lua_ref result;       ///< What the file returned.
+    lua_ref callbacks[CALLBACK_COUNT];
+    uint64_t logged_fault; ///< A hash, so that many nodes with one fault make one entry.
+    LIST_HEAD(, actor) actors;
+};
+
+typedef struct timer {
+    lua_Integer id;
+    double due, period; ///< In ticks of its actor. A period of 0 fires once.
+    lua_ref action;     ///< A waiting task, or a table: a function or its name, then arguments.
+} timer;
+
+/// One script on one node: the `state` of its instance. It is zeros until actor_prepare().
+typedef struct actor {
+    script *source;
+    lua_ref handle, state, parameters;
+    bool is_disabled;
+    bool owes_ready;           ///< Its onReady failed, or never ran because it was disabled.
+    parameter_set *read_from;  ///< What `parameters` was made of.
+    ARRAY(timer) timers;       ///< The last is due first.
+    double ticks;              ///< Those in which its timers have run.
+    lua_Integer last_timer_id;
+    LIST_ENTRY(actor) link;
+} actor;
+
+typedef struct script_fault {
+    bool is_set, is_final;
+    int line;
+    char message[400], file[PATH_MAX / 8], traceback[4096];
+} script_fault;
+
+/// The metatables, and other things that the state has once.
+typedef enum fixture {
+    FIXTURE_NODE,
+    FIXTURE_VEC3,
+    FIXTURE_QUAT,
+    FIXTURE_RNG,
+    FIXTURE_LIST,    ///< Marks a table as a list for JSON, even when it is empty.
+    FIXTURE_CLEANUP, ///< See push_cleanup().
+    FIXTURE_HANDLES, ///< The nodes' handles by id, held weakly.
+    FIXTURE_GLOBALS, ///< What each file's own globals are a copy of.
+    FIXTURE_COUNT,
+} fixture;
+
+struct script_runtime {
+    lua_State *lua; ///< NULL until a script is needed.
+    scened_scene *scene;
+    service *shared;
+    stage *host;
+    budget limits;
+    ARRAY(script *) scripts; ///< By the index of their file. Those that nothing needs are NULL.
+    lua_ref fixtures[FIXTURE_COUNT];
+
+    actor *acting;   ///< Whose callback is running, or NULL.
+    script *loading; ///< Whose top level is running, or NULL.
+    lua_State *task; ///< The coroutine of the task that is running, or NULL.
+    id_set revisits; ///< Nodes whose actors have started or stopped wanting ticks.
+    script_fault fault;
+    buffer text; ///< JSON on its way out. No Lua code runs while it is in use.
+
+    double log_opened_at;
+    unsigned lines_logged;
+};
+
+static inline script_runtime *runtime_of(lua_State *lua) {
+    return *(script_runtime **)lua_getextraspace(lua);
+}
+
+static inline size_t account_of(const script *self) {
+    return self->file->index + 1;
+}
+
+static inline void push_ref(lua_State *lua, lua_ref held) {
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, held);
+}
+
+static inline void push_fixture(lua_State *lua, fixture which) {
+    push_ref(lua, runtime_of(lua)->fixtures[which]);
+}
+
+void release_ref(lua_State *lua, lua_ref *held);
+
+/// Pops a value into `held`, in place of what that had.
+void store_ref(lua_State *lua, lua_ref *held);
+
+/// Pushes a value that calls `undo` when the running C function ends, by an error or not. It gives
+/// `size` zeroed bytes, which `undo` is given too. Leave the value where it is on the stack.
+void *push_cleanup(lua_State *lua, size_t size, void (*undo)(lua_State *lua, void *data));
+
+/// Like luaL_loadbuffer(), for text only.
+int script_compile(lua_State *lua, const script_file *file);
+
+/// Starts Lua, unless it is running. False if memory ran out.
+bool runtime_start(script_runtime *self);
+
+/// Calls the function that lies below `arguments` values on the main thread's stack, within the
+/// budget of `payer`, or of nobody if that is NULL. After a failure, `self->fault` says why.
+bool runtime_call(script_runtime *self, const script *payer, int arguments, int handler);
+
+/// runtime_call() for a C function, which finds `data` at index 1. Fit for use at any time.
+bool runtime_protect(script_runtime *self, const script *payer, lua_CFunction work, void *data);
+
+enum {
+    /// Where runtime_on_error() lies on the main thread's stack, while no call is under way.
+    BASE_HANDLER = 1,
+};
+
+/// The message handler. It notes the fault, and leaves the error as it is.
+int runtime_on_error(lua_State *lua);
+
+/// Notes `message` with where the script is. A final fault is not replaced by later ones.
+void runtime_note_fault(lua_State *lua, const char *message, bool is_final);
+
+/// Logs the noted fault after `heading`, unless it is the one that `culprit` had last.
+void runtime_log_fault(script_runtime *self, script *culprit, const char *heading);
+
+/// Logs a line for a script, unless scripts have logged too much in this second.
+void runtime_log(script_runtime *self, scened_log_level level, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#endif

@@ -1,0 +1,25 @@
+// Timers and tasks. They belong to an actor and count its ticks, so they stand still whenever its
+// node is not processed, and end with it.
+#ifndef SERVER_SCRIPTS_TIMERS_H
+#define SERVER_SCRIPTS_TIMERS_H
+
+#include "server/scripts/runtime.h"
+
+/// scene.after, every, cancel, start and wait.
+extern const luaL_Reg timer_functions[];
+
+/// Pops the action of `planned`, and schedules it.
+void timers_add(lua_State *lua, actor *owner, timer planned);
+
+/// Counts a tick. True if timers_fire() is due.
+bool timers_count_tick(actor *owner);
+
+/// Runs what is due for the actor at index 1.
+int timers_fire(lua_State *lua);
+
+void timers_clear(actor *owner);
+
+/// Puts the nodes in `runtime->revisits` into the passes that they now need.
+void timers_revisit(script_runtime *runtime);
+
+#endif
