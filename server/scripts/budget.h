@@ -68,16 +68,22 @@ static inline void budget_keep_time(budget *self) {
         budget_sample(self, now);
 }
 
-/// Starts a call, and gives what budget_end() needs to go back to the one before.
-static inline spending budget_begin(budget *self, size_t payer, uint64_t run) {
-    budget_keep_time(self);
-    spending outer = self->current;
-    self->current = (spending){.payer = payer};
+/// Has another account pay from now on.
+static inline void budget_switch(budget *self, size_t payer, uint64_t run) {
+    self->current.payer = payer;
     account *own = &self->accounts.items[payer];
     if (own->run != run) {
         own->run = run;
         own->run_time = 0;
     }
+}
+
+/// Starts a call, and gives what budget_end() needs to go back to the one before.
+static inline spending budget_begin(budget *self, size_t payer, uint64_t run) {
+    budget_keep_time(self);
+    spending outer = self->current;
+    self->current = (spending){0};
+    budget_switch(self, payer, run);
     return outer;
 }
 

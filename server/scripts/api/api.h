@@ -1,0 +1,182 @@
+// What scripts can call, and the conversions between their values and the scene's.
+// docs/scripts.md is its manual, and lua/scened.lua declares it for editors.
+#ifndef SERVER_SCRIPTS_API_API_H
+#define SERVER_SCRIPTS_API_API_H
+
+#include "protocol/json_read.h"
+#include "protocol/json_write.h"
+#include "protocol/support/math3d.h"
+#include "server/scripts/runtime.h"
+
+/// Adds the API to the table of globals on top of the stack.
+void api_open(lua_State *lua);
+
+// Each adds its part.
+void vec3_open(lua_State *lua);
+void quat_open(lua_State *lua);
+void rng_open(lua_State *lua);
+void json_open(lua_State *lua);
+void node_open(lua_State *lua);
+
+extern const luaL_Reg tree_methods[], field_methods[], transform_methods[], body_methods[];
+extern const luaL_Reg scene_functions[], physics_functions[];
+
+// ---- Objects -----------------------------------------------------------------------------------
+
+/// Every userdata that a script can reach is one, so its first word tells what it is.
+typedef struct object {
+    fixture kind;
+    uint32_t birth; ///< Orders objects that are keys.
+    union {
+        uint64_t bits; ///< A node's id, or the state of an rng.
+        scened_vec3 vector;
+        scened_quat quat;
+        double numbers[4];
+    };
+} object;
+
+static inline int number_count(const object *self) {
+    return self->kind == FIXTURE_VEC3 ? 3 : self->kind == FIXTURE_QUAT ? 4 : 0;
+}
+
+/// NULL if the value is anything else.
+static inline object *object_at(lua_State *lua, int index, fixture kind) {
+    object *found = lua_touserdata(lua, index);
+    return found && found->kind == kind ? found : NULL;
+}
+
+object *push_object(lua_State *lua, fixture kind);
+
+/// Makes the metatable of a kind of object. Each of `metamethods` gets the table on top, which holds
+/// the methods and is popped, as its upvalue.
+void define_kind(lua_State *lua, fixture kind, const char *name, const luaL_Reg *metamethods);
+
+// The metamethods that vec3 and quat share.
+int numbers_index(lua_State *lua);
+int numbers_assign(lua_State *lua);
+int numbers_equal(lua_State *lua);
+int numbers_to_string(lua_State *lua);
+
+/// The methods `unpack` and `clone` of both.
+int numbers_unpack(lua_State *lua);
+int numbers_clone(lua_State *lua);
+
+/// Sets a global that is a table of `functions`, and that runs `construct` when it is called.
+void define_constructor(lua_State *lua, const char *name, lua_CFunction construct,
+                        const luaL_Reg *functions);
+
+// ---- Numbers -----------------------------------------------------------------------------------
+
+// Each of these that gives an int gives 1, so that a function can return it.
+int push_vec3(lua_State *lua, scened_vec3 value);
+int push_quat(lua_State *lua, scened_quat value);
+int push_numbers(lua_State *lua, const double *numbers, int count);
+
+/// Reads a vec3, a quat, a list, or a table with x, y and so on, of at most `most` numbers. Gives
+/// how many there were, or -1 for anything else.
+int read_numbers(lua_State *lua, int index, double *numbers, int most);
+
+/// Reads what read_numbers() does, or two or three arguments, and moves `*index` past them. `z`
+/// completes two numbers.
+scened_vec3 take_vec3(lua_State *lua, int *index, double z);
+
+static inline scened_vec3 check_vec3(lua_State *lua, int index) {
+    return take_vec3(lua, &index, 0);
+}
+
+/// Like take_vec3(), and also reads "x", "y" or "z".
+scened_vec3 take_axis(lua_State *lua, int *index);
+scened_quat take_quat(lua_State *lua, int *index);
+
+// Each sets a field of the table on top.
+void set_vec3_field(lua_State *lua, const char *key, scened_vec3 value);
+void set_number_field(lua_State *lua, const char *key, double value);
+void set_bool_field(lua_State *lua, const char *key, bool value);
+
+// ---- The scene and its nodes -------------------------------------------------------------------
+
+/// The scene. Outside a callback, as at the top level of a file, it raises an error.
+static inline scened_scene *check_scene(lua_State *lua) {
+    script_runtime *runtime = runtime_of(lua);
+    if (!runtime->acting)
+        luaL_error(lua, "the scene can be used only from a callback, not while a file is loading");
+    return runtime->scene;
+}
+
+/// Raises the scene's error after a failure. Otherwise it gives 0.
+static inline int check_status(lua_State *lua, scened_status status) {
+    return status == SCENED_OK ? 0 : luaL_error(lua, "%s", runtime_of(lua)->scene->error.message);
+}
+
+/// The id in a handle, whether or not its node still exists.
+static inline scened_id check_handle(lua_State *lua, int index) {
+    const object *handle = object_at(lua, index, FIXTURE_NODE);
+    return handle ? handle->bits : (scened_id)luaL_typeerror(lua, index, "node");
+}
+
+/// The same for a node that can still be read.
+scened_id check_node(lua_State *lua, int index);
+
+/// Pushes the one handle of a node.
+void push_handle(lua_State *lua, scened_id id);
+
+/// The same, but nil for SCENED_NO_NODE.
+int push_node(lua_State *lua, scened_id id);
+
+/// Makes the handles of these ids lead nowhere, because a rollback has taken the ids back.
+void forget_handles(lua_State *lua, scened_id first, scened_id end);
+
+/// Gives an empty list of ids, which is freed when the running function ends.
+scened_id_list *push_id_list(lua_State *lua);
+int push_nodes(lua_State *lua, const scened_id_list *list);
+
+/// Reads a text that the scene can take: it has no NUL.
+const char *check_text(lua_State *lua, int index);
+
+/// Raises an error if the table at `index` has a key that is not among `known`, which ends with NULL.
+void check_keys(lua_State *lua, int index, const char *const *known);
+
+/// Runs a command with the fields in the table at `index`, which may be absent. `node`, unless it is
+/// SCENED_NO_NODE, becomes the field `key`. Gives the reply, which lasts until the function ends.
+const cJSON *run_command(lua_State *lua, const char *name, int index, const char *key,
+                         scened_id node);
+
+/// The same for a command that replies with a node, which it pushes.
+int push_command_node(lua_State *lua, const char *name, int index, const char *key, scened_id node);
+
+/// Pushes what `find` gives for the query at `index`: a list, or with `is_first` one node or nil.
+int push_found(lua_State *lua, scened_id under, int index, bool is_first);
+
+// ---- JSON --------------------------------------------------------------------------------------
+
+static inline bool is_json_null(lua_State *lua, int index) {
+    return lua_islightuserdata(lua, index);
+}
+
+static inline void push_json_null(lua_State *lua) {
+    lua_pushlightuserdata(lua, NULL);
+}
+
+/// NULL and null become nil, except that a null in a list is json.null.
+int push_json(lua_State *lua, const cJSON *value);
+int push_json_text(lua_State *lua, const char *text);
+
+/// Parses JSON, which lasts until the value that this pushes leaves the stack by lua_settop().
+cJSON *push_parsed(lua_State *lua, const char *text);
+
+/// Prints a value into the runtime's text, and gives that.
+const char *json_text_at(lua_State *lua, int index);
+
+/// The runtime's text as a C string.
+const char *finish_text(lua_State *lua);
+
+/// Raises an error if `extra` more bytes would take the runtime's text past `most`.
+void check_text_room(lua_State *lua, size_t extra, size_t most);
+
+/// Raises an error if tables nest too deeply. Otherwise it makes room on the stack for one more.
+void check_nesting(lua_State *lua, int depth);
+
+/// Whether it is UTF-8 with no NUL.
+bool is_clean_text(const char *text, size_t size);
+
+#endif

@@ -1,0 +1,183 @@
+#include "server/scripts/sandbox/sandbox.h"
+
+#include <lualib.h>
+
+/// Runs the function of Lua's own that the running one wraps, with the same arguments. It must
+/// have no upvalues.
+static int call_original(lua_State *lua) {
+    return lua_tocfunction(lua, lua_upvalueindex(1))(lua);
+}
+
+// ---- Code that Lua would run with hooks off ----------------------------------------------------
+
+static int set_metatable(lua_State *lua) {
+    if (lua_istable(lua, 2)) {
+        lua_pushliteral(lua, "__gc");
+        if (lua_rawget(lua, 2) != LUA_TNIL)
+            return luaL_error(lua, "scripts cannot use __gc");
+    }
+    return call_original(lua);
+}
+
+/// A breach is raised from the hook, so a handler that it called could run for ever.
+static int handle_unless_breached(lua_State *lua) {
+    if (runtime_of(lua)->limits.current.breached)
+        return 1;
+    lua_pushvalue(lua, lua_upvalueindex(1));
+    lua_insert(lua, 1);
+    lua_call(lua, 1, 1);
+    return 1;
+}
+
+static int call_with_handler(lua_State *lua) {
+    luaL_checktype(lua, 2, LUA_TFUNCTION);
+    lua_pushvalue(lua, 2);
+    lua_pushcclosure(lua, handle_unless_breached, 1);
+    lua_replace(lua, 2);
+    return call_original(lua);
+}
+
+static int end_guarded(lua_State *lua, int status, lua_KContext unused) {
+    (void)unused;
+    return status == LUA_OK || status == LUA_YIELD ? lua_gettop(lua) - 1 : lua_error(lua);
+}
+
+/// A coroutine that dies inside the hook keeps hooks off, and would later run its __close handlers
+/// that way. A protected call turns them back on, and runs the handlers at once.
+static int run_guarded(lua_State *lua) {
+    int count = lua_gettop(lua);
+    lua_pushcfunction(lua, runtime_on_error);
+    lua_pushvalue(lua, lua_upvalueindex(1));
+    lua_rotate(lua, 1, 2);
+    return end_guarded(lua, lua_pcallk(lua, count, LUA_MULTRET, 1, 0, end_guarded), 0);
+}
+
+lua_State *push_coroutine(lua_State *lua) {
+    lua_State *made = lua_newthread(lua);
+    lua_insert(lua, -2);
+    lua_pushcclosure(lua, run_guarded, 1);
+    lua_xmove(lua, made, 1);
+    return made;
+}
+
+static int make_coroutine(lua_State *lua) {
+    luaL_checktype(lua, 1, LUA_TFUNCTION);
+    lua_settop(lua, 1);
+    lua_pushcclosure(lua, run_guarded, 1);
+    return call_original(lua);
+}
+
+// ---- Loops in C --------------------------------------------------------------------------------
+
+static int repeat_string(lua_State *lua) {
+    size_t size, separator_size;
+    luaL_checklstring(lua, 1, &size);
+    lua_Integer count = luaL_checkinteger(lua, 2);
+    luaL_optlstring(lua, 3, "", &separator_size);
+    if (size + separator_size == 0) {
+        lua_pushliteral(lua, "");
+        return 1;
+    }
+    budget_require(lua, (double)count * (double)(size + separator_size));
+    return call_original(lua);
+}
+
+/// For what may take long without allocating: the hook counts such a call as one instruction.
+static int call_checked(lua_State *lua) {
+    budget_check(lua);
+    return call_original(lua);
+}
+
+// ---- Random numbers ----------------------------------------------------------------------------
+
+static int seed_random(lua_State *lua) {
+    luaL_checknumber(lua, 1); // Without one, Lua would take the time of day.
+    lua_pushvalue(lua, lua_upvalueindex(1));
+    lua_insert(lua, 1);
+    lua_call(lua, lua_gettop(lua) - 1, 0);
+    return 0;
+}
+
+// ---- Putting it together -----------------------------------------------------------------------
+
+static void wrap(lua_State *lua, const char *name, lua_CFunction wrapper) {
+    lua_getfield(lua, -1, name);
+    lua_pushcclosure(lua, wrapper, 1);
+    lua_setfield(lua, -2, name);
+}
+
+static void open_base(lua_State *lua) {
+    static const char *const withheld[] = {"collectgarbage", "dofile", "load", "loadfile",
+                                           "print",          "warn",   "_G"};
+    luaL_requiref(lua, LUA_GNAME, luaopen_base, false);
+    for (size_t i = 0; i < COUNT_OF(withheld); i++) {
+        lua_pushnil(lua);
+        lua_setfield(lua, -2, withheld[i]);
+    }
+    wrap(lua, "setmetatable", set_metatable);
+    wrap(lua, "xpcall", call_with_handler);
+    wrap(lua, "tonumber", call_checked);
+    luaL_setfuncs(lua, order_functions, 0);
+}
+
+static void open_string(lua_State *lua) {
+    luaL_requiref(lua, LUA_STRLIBNAME, luaopen_string, true);
+    lua_pushnil(lua);
+    lua_setfield(lua, -2, "dump");
+    wrap(lua, "rep", repeat_string);
+    luaL_setfuncs(lua, pattern_functions, 0);
+    lua_pushliteral(lua, "");
+    lua_getmetatable(lua, -1);
+    lua_pushliteral(lua, "string");
+    lua_setfield(lua, -2, "__metatable");
+}
+
+static void open_math(lua_State *lua) {
+    luaL_requiref(lua, LUA_MATHLIBNAME, luaopen_math, true);
+    lua_getfield(lua, -1, "randomseed");
+    lua_pushvalue(lua, -1);
+    lua_pushinteger(lua, (lua_Integer)runtime_of(lua)->shared->options.seed);
+    lua_call(lua, 1, 0);
+    lua_pushcclosure(lua, seed_random, 1);
+    lua_setfield(lua, -2, "randomseed");
+}
+
+void sandbox_open(lua_State *lua) {
+    luaL_checkstack(lua, LUA_MINSTACK, NULL);
+    open_base(lua);
+    int globals = lua_gettop(lua);
+    open_string(lua);
+    open_math(lua);
+    luaL_requiref(lua, LUA_TABLIBNAME, luaopen_table, true);
+    luaL_setfuncs(lua, table_functions, 0);
+    luaL_requiref(lua, LUA_UTF8LIBNAME, luaopen_utf8, true);
+    wrap(lua, "len", call_checked);
+    wrap(lua, "offset", call_checked);
+    luaL_requiref(lua, LUA_COLIBNAME, luaopen_coroutine, true);
+    wrap(lua, "create", make_coroutine);
+    wrap(lua, "wrap", make_coroutine);
+    lua_settop(lua, globals);
+}
+
+/// Replaces the table on top with a copy. With `is_deep`, the tables in it are copied too.
+static void copy_table(lua_State *lua, bool is_deep) {
+    int original = lua_gettop(lua);
+    lua_newtable(lua);
+    if (lua_getmetatable(lua, original))
+        lua_setmetatable(lua, -2);
+    for (lua_pushnil(lua); lua_next(lua, original);) {
+        if (is_deep && lua_istable(lua, -1))
+            copy_table(lua, false);
+        lua_pushvalue(lua, -2);
+        lua_insert(lua, -2);
+        lua_rawset(lua, original + 1);
+    }
+    lua_replace(lua, original);
+}
+
+void sandbox_push_globals(lua_State *lua) {
+    push_fixture(lua, FIXTURE_GLOBALS);
+    copy_table(lua, true);
+    lua_pushvalue(lua, -1);
+    lua_setfield(lua, -2, LUA_GNAME);
+}
