@@ -17,8 +17,8 @@ function table(headings, rows) {
   return [row(headings), `|${'---|'.repeat(headings.length)}`, ...rows.map(row)].join('\n');
 }
 
-function indexRow({ name, summary, inBatch }) {
-  return [`[\`${name}\`](#${name.toLowerCase()})`, summary, inBatch ? 'yes' : ''];
+function indexRow({ name, summary, role, inBatch }) {
+  return [`[\`${name}\`](#${name.toLowerCase()})`, summary, role, inBatch ? 'yes' : ''];
 }
 
 function fieldRow({ name, type, required, summary }) {
@@ -37,5 +37,5 @@ function section({ name, summary, fields, reply }) {
 
 const { daemon, client } = await startScene({ after() {} });
 const { commands } = await client.call('help').finally(() => daemon.stop());
-const index = table(['Command', 'Purpose', 'In a batch'], commands.map(indexRow));
+const index = table(['Command', 'Purpose', 'Least role', 'In a batch'], commands.map(indexRow));
 console.log([INTRODUCTION, index, ...commands.flatMap(section)].join('\n\n'));

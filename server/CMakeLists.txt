@@ -8,12 +8,19 @@ if(SCENED_TLS)
 else()
     list(APPEND sources net/tls/absent.c)
 endif()
+if(SCENED_LUA)
+    file(GLOB_RECURSE script_sources CONFIGURE_DEPENDS scripts/*.c)
+    list(FILTER script_sources EXCLUDE REGEX "/absent\\.c$")
+    list(APPEND sources ${script_sources})
+else()
+    list(APPEND sources scripts/absent.c)
+endif()
 set(viewer_source ${CMAKE_CURRENT_BINARY_DIR}/viewer_files.c)
 scened_embed_viewer(${viewer_source})
 scened_add_library(scened_server SOURCES ${sources} ${physics_sources} ${viewer_source}
                    PARTS scened_scene
                    LINKS PkgConfig::uv PkgConfig::sqlite ${HTTP_PARSER_LIBRARY} ${WSLAY_LIBRARY}
-                         ${MESHOPT_LIBRARY} ${TLS_LIBRARY} ${physics_links})
+                         ${MESHOPT_LIBRARY} ${TLS_LIBRARY} ${LUA_LIBRARY} ${physics_links})
 
 target_link_options(scened_server PRIVATE
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)

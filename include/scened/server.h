@@ -60,6 +60,10 @@ typedef struct scened_server_options {
     const char *data;
     /// The only folder that `load` and HTTP read files from. NULL allows none. NULL.
     const char *assets;
+    /// A folder in which each NAME.lua is a behavior, and is reloaded when it is saved. NULL.
+    const char *scripts;
+    /// Of `math.random` in scripts. With 0 it differs from run to run on the real clock. 0.
+    uint32_t seed;
     bool allow_upload; ///< Whether clients may add models and images to `assets`. False.
     /// Origins besides the server's own whose pages may open a WebSocket, such as
     /// "https://example.com". The list ends with NULL. NULL.
@@ -91,6 +95,8 @@ typedef struct scened_server_options {
     double max_batch_time;      ///< Seconds for which one batch may hold up everything else. 5.
     uint32_t max_history;       ///< Steps of undo for each connection. 1,000.
     size_t max_history_size;    ///< Bytes for all the undo of one scene. 1 GiB.
+    double max_script_time;     ///< Seconds of CPU for one callback of a script. 0.25.
+    size_t max_script_memory;   ///< Bytes for one script in one scene. 128 MiB.
     uint32_t max_scenes;        ///< With the main one. 4,096.
     double max_command_rate;  ///< Commands a second from a viewer or a player, or 0 for any. 2,000.
     double max_editor_rate;   ///< The same for an editor or an admin. 0.

@@ -32,6 +32,7 @@ static const char *const kind_descriptions[] = {
     [KIND_MATRIX] = "a list of 16 numbers",
     [KIND_TEXTS] = "a list of strings",
     [KIND_OBJECT] = "an object",
+    [KIND_ANY] = "any JSON value",
     [KIND_LIST] = "a list",
     [KIND_PACKED] = "a base64 string",
     [KIND_PACKED_IDS] = "a base64 string or a list of ids",
@@ -134,6 +135,8 @@ static bool fits(const parameter *expected, const cJSON *value) {
         return is_numbers(value, 16, 16);
     case KIND_TEXTS:
         return is_texts(value);
+    case KIND_ANY:
+        return true;
     case KIND_OBJECT:
         return value->type == cJSON_Object;
     case KIND_LIST:

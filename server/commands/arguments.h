@@ -26,6 +26,7 @@ typedef enum value_kind {
     KIND_MATRIX,
     KIND_TEXTS,
     KIND_OBJECT,
+    KIND_ANY,
     KIND_LIST,
     KIND_PACKED,
     KIND_PACKED_IDS,

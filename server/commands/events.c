@@ -3,10 +3,6 @@
 #include "protocol/json_write.h"
 #include "protocol/suggest.h"
 
-enum {
-    MAX_EVENT_BACKLOG = 16 << 20,
-};
-
 static const char *const event_names[] = {
     [EVENT_JOINED] = "joined",     [EVENT_DISCONNECTED] = "disconnected",
     [EVENT_PRESENCE] = "presence", [EVENT_INPUT] = "input",
@@ -50,16 +46,14 @@ static buffer begin_event(event_kind kind, const client *about) {
     return out;
 }
 
-/// Frees `text`. NULL if memory ran out.
-static chunk *end_event(buffer *text) {
+chunk *events_end(buffer *text) {
     buffer_append_text(text, "}\n");
     chunk *message = text->failed ? NULL : chunk_create(text->data, text->size);
     buffer_free(text);
     return message;
 }
 
-/// An event cannot be left out, so a listener that falls too far behind must go.
-static void deliver(client *listener, chunk *message) {
+void events_deliver(client *listener, chunk *message) {
     size_t *backlog = &listener->events.backlog;
     if (listener->sink->is_writable(listener))
         *backlog = 0;
@@ -87,13 +81,13 @@ static bool is_heard(const service *shared, const client *about, event_kind kind
 }
 
 static void push(service *shared, const client *about, event_kind kind, buffer *text) {
-    chunk *message = end_event(text);
+    chunk *message = events_end(text);
     for (client *each = LIST_FIRST(&shared->listeners); each; each = LIST_NEXT(each, events.link)) {
         if (!hears(each, about, kind))
             continue;
         // Only the latest presence matters, so one that is behind gets that when it has room.
         if (kind != EVENT_PRESENCE || each->sink->is_writable(each))
-            deliver(each, message);
+            events_deliver(each, message);
         else if (!each->events.missed_presence)
             each->events.missed_presence = about->presence_number;
     }
@@ -132,8 +126,8 @@ void events_push_input(service *shared, const client *sender, scened_id node, co
 }
 
 static void tell(client *listener, buffer *text) {
-    chunk *message = end_event(text);
-    deliver(listener, message);
+    chunk *message = events_end(text);
+    events_deliver(listener, message);
     chunk_release(message);
 }
 

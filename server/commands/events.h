@@ -5,6 +5,10 @@
 #include "protocol/json_read.h"
 #include "server/commands/service.h"
 
+enum {
+    MAX_EVENT_BACKLOG = 16 << 20,
+};
+
 typedef enum event_kind {
     EVENT_JOINED,
     EVENT_DISCONNECTED,
@@ -30,6 +34,12 @@ void events_watch_locks(service *shared, stage *watched);
 
 /// Sends a listener the presence that it was spared while it was behind.
 void events_catch_up(client *listener);
+
+/// Closes the object of an event, and frees `text`. NULL if memory ran out.
+chunk *events_end(buffer *text);
+
+/// An event cannot be left out, so this cuts off a listener that has fallen too far behind.
+void events_deliver(client *listener, chunk *message);
 
 /// Appends the keys `client`, `name` and `state`.
 void events_describe_client(buffer *out, const client *about);

@@ -1,5 +1,6 @@
 // Commands that drive the scene's time and its behaviors.
 #include "server/commands/events.h"
+#include "server/commands/signals.h"
 #include "server/commands/table.h"
 
 enum {
@@ -30,6 +31,7 @@ static job_state step_once(call *self) {
     if (step->ticks_left > 0) {
         if (stage_step(self->client->stage, &self->error) != SCENED_OK)
             return JOB_FAILED;
+        signals_flush(self->service);
         if (--step->ticks_left > 0)
             return JOB_BUSY;
     }
@@ -62,5 +64,6 @@ scened_status run_input(call *self, const arguments *args) {
     if (status == SCENED_OK)
         events_push_input(self->service, self->client, node, text.data);
     buffer_free(&text);
+    reply_int(self, "tick", scened_tick_count(self->scene) + 1);
     return status;
 }

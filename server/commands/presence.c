@@ -1,6 +1,7 @@
 #include "server/commands/presence.h"
 
 #include "server/commands/events.h"
+#include "server/commands/signals.h"
 #include "server/commands/table.h"
 #include "server/scene/notices.h"
 
@@ -37,6 +38,7 @@ void presence_enter(service *shared, client *self, stage *entered, editor *seat)
 void presence_leave(service *shared, client *self) {
     if (!client_is_inside(self))
         return;
+    signals_end(self, false);
     client_unsubscribe(shared, self);
     editor_destroy(self->editor);
     self->editor = NULL;

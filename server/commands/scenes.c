@@ -4,6 +4,7 @@
 #include "server/commands/load.h"
 #include "server/commands/permission.h"
 #include "server/commands/presence.h"
+#include "server/commands/signals.h"
 #include "server/physics/physics.h"
 
 #include <inttypes.h>
@@ -23,6 +24,11 @@ scened_status scenes_prepare(service *shared, const char *name, stage **made, sc
         return FAIL_MEMORY(error);
     }
     events_watch_locks(shared, *made);
+    signals_connect(shared, *made);
+    if (!shared->teach_scripts(shared, *made)) {
+        stage_release(*made);
+        return FAIL_MEMORY(error);
+    }
     if (options->on_scene) {
         (*made)->is_pinned = true;
         options->on_scene(options->user_data, name, (*made)->scene);
@@ -34,6 +40,7 @@ scened_status scenes_open(service *shared, stage *made, scened_error *error) {
     TRY(stage_set_check_name(&shared->stages, made->name, error));
     if (shared->store)
         TRY(store_add_scene(shared->store, made->name, made->scene, error));
+    shared->teach_scripts(shared, made); // They may have changed while it was loading.
     stage_open(made);
     return SCENED_OK;
 }
@@ -45,6 +52,7 @@ scened_status scenes_drop(service *shared, stage *dropped, scened_error *error) 
     if (dropped->is_advancing)
         return FAIL(error, SCENED_CONFLICT, "a scene cannot be dropped from its own callback");
     for (client *each; (each = TAILQ_FIRST(&dropped->members));) {
+        signals_end(each, true);
         presence_leave(shared, each);
         each->has_lost_scene = true;
         events_tell_dropped(each, dropped->name);
@@ -90,6 +98,7 @@ scened_status run_use(call *self, const arguments *args) {
     editor *seat = editor_create(found->editing, sender->id, sender);
     if (!seat)
         return FAIL_MEMORY(&self->error);
+    signals_end(sender, true);
     presence_leave(self->service, sender);
     presence_enter(self->service, sender, found, seat);
     return SCENED_OK;

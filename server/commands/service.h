@@ -47,6 +47,13 @@ typedef struct client {
         uint64_t missed_presence; ///< The number of the first that it was spared, or 0.
         LIST_ENTRY(client) link;
     } events;
+    struct {
+        ARRAY(chunk *) waiting;
+        size_t bytes;
+        size_t hurried; ///< The first so many wait for a frame that has been asked for.
+        bool is_due;    ///< It is in the service's list.
+        LIST_ENTRY(client) link;
+    } signals;
     struct upload *upload;   ///< The file that it has sent a part of, or NULL.
     const char *cut_off_for; ///< The cause, if not a lack of memory, when its sink is broken.
     ticket awaited;          ///< The commit with its last edit. Its replies wait for that.
@@ -110,6 +117,13 @@ typedef struct service {
     bool is_backing_up;
     TAILQ_HEAD(, client) clients;
     LIST_HEAD(, client) listeners; ///< Those that want events.
+    struct {
+        LIST_HEAD(, client) due; ///< Those with signals whose frame has not been asked for.
+        size_t burst;            ///< The bytes emitted since the last flush.
+    } signals;
+    struct script_folder *scripts; ///< NULL without --scripts.
+    /// Gives a stage the scripts as they are now. False if memory ran out.
+    bool (*teach_scripts)(struct service *self, stage *taught);
     size_t client_count;
     uint64_t last_client_id, presence_count;
     size_t buffered; ///< The bytes that count towards --max-buffered.

@@ -1,5 +1,6 @@
 // Commands that start, end and hurry a client's stream of frames.
 #include "server/commands/events.h"
+#include "server/commands/signals.h"
 #include "server/commands/table.h"
 
 static scened_status read_near(call *self, const cJSON *near, stream_options *options) {
@@ -49,6 +50,7 @@ scened_status run_subscribe(call *self, const arguments *args) {
 
 scened_status run_unsubscribe(call *self, const arguments *args) {
     (void)args;
+    signals_end(self->client, true);
     client_unsubscribe(self->service, self->client);
     return SCENED_OK;
 }

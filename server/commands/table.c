@@ -183,7 +183,7 @@ const command command_table[] = {
 
     {"get", run_get, VIEWER, FITS_BATCH,
      "Reads one node.",
-     "`node`, `parent`, `path`, `children`, every node and transform field, `world` and `revision`.",
+     "`node`, `parent`, `path`, `children`, every node and transform field, `world`, `revision` and `errors`.",
      TAKES(LIST(REQUIRED(NODE, NODE, "The node to read."),
                 OPTIONAL(FIELDS, TEXTS, "Give only these, and `node`.")))},
 
@@ -263,9 +263,16 @@ const command command_table[] = {
      TAKES(LIST(OPTIONAL(TICKS, COUNT, "How many, up to a billion. Default: 1.")))},
 
     {"input", run_input, PLAYER, OWNER_ONLY,
-     "Queues an event for the behaviors in a subtree, which get it before the next tick.", NULL,
+     "Queues an event for the behaviors in a subtree, which get it before the next tick.",
+     "`tick`: the one at which it applies. Frames from that `tick` on show its effects.",
      TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
                 REQUIRED(EVENT, OBJECT, "Any object with a string `type`.")))},
+
+    {"emit", run_emit, PLAYER, 0,
+     "Sends a `signal` event to the subscribers and the behaviors, after their pending frames.", NULL,
+     TAKES(LIST(REQUIRED(NAME, TEXT, "What kind of signal it is."),
+                OPTIONAL(DATA, ANY, "Up to 1 MiB."),
+                NULLABLE(TO, COUNT, "A client in this scene, subscribed or not, to send it to alone.")))},
 
     {"raycast", run_raycast, VIEWER, FITS_BATCH,
      "Finds the nearest body between two points in the world.",

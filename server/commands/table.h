@@ -53,6 +53,7 @@ handler run_clients, run_set_presence;                                    // pre
 handler run_raycast, run_get_body, run_walk, run_jump;                    // bodies.c
 handler run_set_velocity, run_set_angular_velocity;                       // bodies.c
 handler run_apply_impulse, run_apply_angular_impulse;                     // bodies.c
+handler run_emit;                                                         // signals.c
 handler run_batch;                                                        // batch.c
 handler run_backup;                                                       // backup.c
 

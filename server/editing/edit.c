@@ -183,6 +183,8 @@ static scened_status write_aspects(editor *self, slot node, aspect what, uint32_
 // ---- Declarations ------------------------------------------------------------------------------
 
 scened_status edit_will_write(editor *self, scened_id node, aspect what) {
+    if (!self)
+        return SCENED_OK;
     slot at;
     TRY(begin_node(self, node, &at));
     return write_aspects(self, at, what, fresh_mark(self));
@@ -209,6 +211,8 @@ scened_status edit_will_write_many(editor *self, const scened_id *nodes, size_t 
 }
 
 scened_status edit_will_write_keys(editor *self, scened_id node, aspect what, key_list keys) {
+    if (!self)
+        return SCENED_OK;
     slot at;
     TRY(begin_node(self, node, &at));
     if (keys.count)
@@ -219,6 +223,8 @@ scened_status edit_will_write_keys(editor *self, scened_id node, aspect what, ke
 }
 
 scened_status edit_will_move(editor *self, scened_id node, scened_id parent) {
+    if (!self)
+        return SCENED_OK;
     workspace *space = self->space;
     slot at, under;
     TRY(begin_node(self, node, &at));
@@ -257,6 +263,8 @@ scened_status edit_will_set_camera(editor *self) {
 }
 
 scened_status edit_has_created(editor *self, scened_id node) {
+    if (!self)
+        return SCENED_OK;
     workspace *space = self->space;
     const node_storage *nodes = &space->scene->nodes;
     slot top;

@@ -2,7 +2,8 @@
 //
 // A command declares each write before it makes it. That one step checks the locks, raises the
 // node's revision, saves the old value for undo, and notes the write for others' undo. Behaviors
-// declare nothing, which is why none of these apply to them.
+// declare nothing, which is why none of these apply to them. When a script runs `add`, `set`,
+// `duplicate`, `reparent` or a move, its editor is NULL, and those declarations do nothing.
 //
 // The nodes must exist. A call that fails leaves its cause in the scene's error.
 #ifndef SERVER_EDITING_EDIT_H

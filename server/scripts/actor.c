@@ -1,6 +1,6 @@
 #include "server/scripts/actor.h"
 
-#include "server/commands/suggest.h"
+#include "protocol/suggest.h"
 #include "server/scripts/api/api.h"
 #include "server/scripts/sandbox/sandbox.h"
 #include "server/scripts/saving.h"

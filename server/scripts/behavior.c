@@ -14,7 +14,8 @@
 
 static bool is_run_spent(const script *source) {
     const script_runtime *runtime = source->runtime;
-    return budget_is_run_spent(&runtime->limits, account_of(source), runtime->scene->lifecycle.runs);
+    return budget_is_run_spent(&runtime->limits, account_of(source),
+                               runtime->scene->lifecycle.runs);
 }
 
 static void fail(actor *self) {
@@ -38,7 +39,7 @@ static void fail(actor *self) {
 static void turn_away(actor *self) {
     script_runtime *runtime = self->source->runtime;
     script_fault *fault = &runtime->fault;
-    budget_explain(&runtime->limits, BREACH_RUN_TIME, fault->message, sizeof fault->message);
+    budget_explain(&runtime->limits, OVERRUN_RUN_TIME, fault->message, sizeof fault->message);
     fault->line = 0;
     fault->file[0] = fault->traceback[0] = '\0';
     // The newest actor is first, so if the one after it is disabled, the others have been seen to.

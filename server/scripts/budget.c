@@ -87,12 +87,12 @@ void budget_sample(budget *self, int64_t now) {
 
 // ---- Breaches ----------------------------------------------------------------------------------
 
-void budget_explain(const budget *self, breach kind, char *text, size_t size) {
-    if (kind == BREACH_MEMORY)
+void budget_explain(const budget *self, overrun kind, char *text, size_t size) {
+    if (kind == OVERRUN_MEMORY)
         (void)snprintf(text, size,
                        "the script needs more memory than --max-script-memory (%zu bytes)",
                        self->max_memory);
-    else if (kind == BREACH_CALL_TIME)
+    else if (kind == OVERRUN_CALL_TIME)
         (void)snprintf(text, size, "the script ran for longer than --max-script-time (%g s)",
                        self->max_time);
     else
@@ -102,13 +102,13 @@ void budget_explain(const budget *self, breach kind, char *text, size_t size) {
                        CALLS_PER_RUN, self->max_time);
 }
 
-static void stop(lua_State *lua, breach kind) {
+static void stop(lua_State *lua, overrun kind) {
     budget *self = &runtime_of(lua)->limits;
     // From now on every instruction fails, so a pcall that catches this gets no further.
     lua_sethook(lua, on_hook, LUA_MASKCOUNT, 1);
     char text[200];
     budget_explain(self, kind, text, sizeof text);
-    if (self->current.breached == BREACH_NONE) {
+    if (self->current.breached == OVERRUN_NONE) {
         self->current.breached = kind;
         runtime_note_fault(lua, text, true);
     }
@@ -126,7 +126,7 @@ static bool has_room(lua_State *lua, const budget *self, double size) {
 
 void budget_require(lua_State *lua, double size) {
     if (!has_room(lua, &runtime_of(lua)->limits, size))
-        stop(lua, BREACH_MEMORY);
+        stop(lua, OVERRUN_MEMORY);
 }
 
 void budget_check(lua_State *lua) {
@@ -136,7 +136,7 @@ void budget_check(lua_State *lua) {
     budget_require(lua, 0);
     budget_keep_time(self);
     if (self->accounts.items[self->current.payer].run_time > self->max_time * CALLS_PER_RUN)
-        stop(lua, BREACH_RUN_TIME);
+        stop(lua, OVERRUN_RUN_TIME);
     if (self->current.time > self->max_time)
-        stop(lua, BREACH_CALL_TIME);
+        stop(lua, OVERRUN_CALL_TIME);
 }

@@ -23,18 +23,18 @@ typedef struct account {
     double run_time;
 } account;
 
-typedef enum breach {
-    BREACH_NONE,
-    BREACH_CALL_TIME,
-    BREACH_RUN_TIME,
-    BREACH_MEMORY,
-} breach;
+typedef enum overrun {
+    OVERRUN_NONE,
+    OVERRUN_CALL_TIME,
+    OVERRUN_RUN_TIME,
+    OVERRUN_MEMORY,
+} overrun;
 
 /// What belongs to the call under way.
 typedef struct spending {
     size_t payer; ///< An index among the accounts. The first is the server's own, and has no limit.
     double time;
-    breach breached;
+    overrun breached;
 } spending;
 
 typedef struct budget {
@@ -98,7 +98,7 @@ static inline bool budget_is_run_spent(const budget *self, size_t payer, uint64_
 }
 
 /// Says what a breach means, and which flag raises the limit.
-void budget_explain(const budget *self, breach kind, char *text, size_t size);
+void budget_explain(const budget *self, overrun kind, char *text, size_t size);
 
 /// Raises an error that no pcall can stop, if the budget is spent. Lua code is checked by itself.
 /// A C function that may take long calls this as it goes.

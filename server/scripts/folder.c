@@ -232,6 +232,8 @@ static bool follow_file(const script_folder *self, script_file *file) {
     if (!is_steady || memcmp(&now, &file->read, sizeof now) == 0)
         return false;
     read_file(self, file);
+    if (file->version == 1)
+        logger_write(self->log, SCENED_LOG_INFO, "found %s", file->path);
     return true;
 }
 

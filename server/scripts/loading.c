@@ -1,6 +1,6 @@
 #include "server/scripts/loading.h"
 
-#include "server/commands/suggest.h"
+#include "protocol/suggest.h"
 #include "server/scripts/behavior.h"
 #include "server/scripts/sandbox/sandbox.h"
 
@@ -56,7 +56,8 @@ static void push_callbacks(lua_State *lua, const script *self, int table) {
     luaL_checkstack(lua, CALLBACK_COUNT + LUA_MINSTACK, NULL);
     bool is_table = lua_istable(lua, table);
     if (!is_table && self->type)
-        luaL_error(lua, "%s must end by returning a table, not %s", path, luaL_typename(lua, table));
+        luaL_error(lua, "%s must end by returning a table, not %s", path,
+                   luaL_typename(lua, table));
     if (self->type) {
         warn_of_misspellings(lua, self, table);
         int kind = lua_getfield(lua, table, "parameters");

@@ -146,7 +146,7 @@ int runtime_on_error(lua_State *lua) {
 static void note_exhaustion(script_runtime *self, const script *payer) {
     char text[200] = "out of memory";
     if (payer)
-        budget_explain(&self->limits, BREACH_MEMORY, text, sizeof text);
+        budget_explain(&self->limits, OVERRUN_MEMORY, text, sizeof text);
     set_message(&self->fault, text);
     if (payer)
         put_line(self->fault.file, sizeof self->fault.file, "%s", payer->file->path);
@@ -157,9 +157,10 @@ static void note_exhaustion(script_runtime *self, const script *payer) {
 bool runtime_call(script_runtime *self, const script *payer, int arguments, int handler) {
     budget *limits = &self->limits;
     self->fault.is_set = false;
-    spending outer = budget_begin(limits, payer ? account_of(payer) : 0, self->scene->lifecycle.runs);
+    spending outer =
+        budget_begin(limits, payer ? account_of(payer) : 0, self->scene->lifecycle.runs);
     int status = lua_pcall(self->lua, arguments, 0, handler);
-    bool has_breached = limits->current.breached != BREACH_NONE;
+    bool has_breached = limits->current.breached != OVERRUN_NONE;
     budget_end(limits, outer);
     if (status == LUA_OK)
         return !has_breached;
@@ -206,7 +207,7 @@ void runtime_log(script_runtime *self, scened_log_level level, const char *forma
     va_start(arguments, format);
     format_line(line, sizeof line, format, arguments);
     va_end(arguments);
-    logger_write(log, level, "%s", line);
+    scene_log(self->scene, level, "%s", line);
 }
 
 void runtime_log_fault(script_runtime *self, script *culprit, const char *heading) {

@@ -46,10 +46,10 @@ typedef struct script_need {
 struct script {
     script_runtime *runtime;
     const script_file *file;
-    behavior_type *type;    ///< NULL unless it is registered as a behavior.
-    bool was_offered;       ///< Whether registering it has been tried.
+    behavior_type *type; ///< NULL unless it is registered as a behavior.
+    bool was_offered;    ///< Whether registering it has been tried.
     bool is_loading;
-    bool is_new; ///< It has been loaded again, and its nodes have yet to hear of that.
+    bool is_new;            ///< It has been loaded again, and its nodes have yet to hear of that.
     uint64_t tried_version; ///< Of its file. 0 until something needs it.
     uint64_t generation;    ///< The loads that have succeeded.
     ARRAY(script_need) needs;
@@ -71,10 +71,10 @@ typedef struct actor {
     script *source;
     lua_ref handle, state, parameters;
     bool is_disabled;
-    bool owes_ready;           ///< Its onReady failed, or never ran because it was disabled.
-    parameter_set *read_from;  ///< What `parameters` was made of.
-    ARRAY(timer) timers;       ///< The last is due first.
-    double ticks;              ///< Those in which its timers have run.
+    bool owes_ready;          ///< Its onReady failed, or never ran because it was disabled.
+    parameter_set *read_from; ///< What `parameters` was made of.
+    ARRAY(timer) timers;      ///< The last is due first.
+    double ticks;             ///< Those in which its timers have run.
     lua_Integer last_timer_id;
     LIST_ENTRY(actor) link;
 } actor;

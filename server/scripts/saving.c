@@ -189,7 +189,8 @@ const char *saving_write(const scened_context *context) {
     if (runtime_protect(runtime, NULL, pack_actor, self))
         return runtime->text.data;
     char heading[NAME_MAX + 100];
-    (void)snprintf(heading, sizeof heading, "the state of %s on node %" PRIu64 " is not being saved",
+    (void)snprintf(heading, sizeof heading,
+                   "the state of %s on node %" PRIu64 " is not being saved",
                    self->source->file->path, context->node);
     runtime_log_fault(runtime, self->source, heading);
     return NULL;
@@ -287,8 +288,9 @@ static void unpack_timer(const unpacker *self, actor *owner, const cJSON *item) 
     }
     unpack(self, cJSON_GetArrayItem(item, 3));
     expect(self->lua, lua_istable(self->lua, -1));
-    timers_add(self->lua, owner,
-               (timer){(lua_Integer)numbers[0], owner->ticks + numbers[1] * rate, numbers[2] * rate, 0});
+    timers_add(
+        self->lua, owner,
+        (timer){(lua_Integer)numbers[0], owner->ticks + numbers[1] * rate, numbers[2] * rate, 0});
 }
 
 void saving_restore(lua_State *lua, actor *self, const char *json) {

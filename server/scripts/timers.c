@@ -58,7 +58,8 @@ void timers_add(lua_State *lua, actor *owner, timer planned) {
 
 void timers_clear(actor *owner) {
     while (owner->timers.count)
-        release_ref(owner->source->runtime->lua, &owner->timers.items[--owner->timers.count].action);
+        release_ref(owner->source->runtime->lua,
+                    &owner->timers.items[--owner->timers.count].action);
     free(owner->timers.items);
     owner->timers.items = NULL;
     owner->timers.capacity = 0;

@@ -3,7 +3,9 @@
 #include "protocol/parser.h"
 #include "server/commands/gate.h"
 #include "server/commands/scenes.h"
+#include "server/commands/signals.h"
 #include "server/commands/task.h"
+#include "server/scripts/scripts.h"
 
 #include <math.h>
 
@@ -35,6 +37,15 @@ static void wake_for_job(service *shared, client *waiter) {
         self->wake(self->owner);
 }
 
+static bool teach_scripts(service *shared, stage *taught) {
+    if (taught->scripts)
+        scripts_refresh(taught->scripts);
+    else if (shared->scripts)
+        taught->scripts = scripts_create(shared, taught);
+    taught->destroy_scripts = scripts_destroy;
+    return taught->scripts || !shared->scripts;
+}
+
 /// For the main scene and stored ones, neither of which the store needs to be told of.
 static scened_status open_scene(service *shared, const char *name, stage **made,
                                 scened_error *error) {
@@ -51,6 +62,7 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
         .service = {.options = *options,
                     .errands = errands,
                     .wake = wake_for_job,
+                    .teach_scripts = teach_scripts,
                     .now = now,
                     .log = {.level = options->log_level,
                             .format = options->log_format,
@@ -67,8 +79,9 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     TAILQ_INIT(&shared->tasks_left_over);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         TAILQ_INIT(&self->queues[queue]);
-    shared->options.listen = shared->options.assets = shared->options.data =
-        shared->options.tokens = shared->options.tls_cert = shared->options.tls_key = NULL;
+    shared->options.scripts = shared->options.listen = shared->options.assets =
+        shared->options.data = shared->options.tokens = shared->options.tls_cert =
+            shared->options.tls_key = NULL;
     shared->options.allow_origins = copy_list(options->allow_origins);
     shared->options.allow_hosts = copy_list(options->allow_hosts);
     if (!shared->options.allow_origins || !shared->options.allow_hosts)
@@ -79,6 +92,8 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     asset_folder_withhold(shared->assets, options->data, "backups");
     asset_folder_withhold(shared->assets, options->tokens, NULL);
     file_cache_init(&shared->files, shared->assets, options->max_file, errands);
+    if (options->scripts)
+        TRY(script_folder_open(options->scripts, &shared->log, &shared->scripts, error));
     TRY(gate_init(shared, options->tokens, error));
     TRY(open_scene(shared, MAIN_SCENE_NAME, &shared->stages.main, error));
     shared->stages.main->is_pinned = true;
@@ -135,6 +150,8 @@ double hub_deadline(const hub *self) {
     const service *shared = &self->service;
     const session *overdue = TAILQ_FIRST(&self->queues[QUEUE_TIMED]);
     double deadline = fmin(stage_set_deadline(&shared->stages), gate_deadline(shared));
+    if (shared->scripts)
+        deadline = fmin(deadline, script_folder_deadline(shared->scripts));
     if (overdue)
         deadline = fmin(deadline, overdue->deadline);
     if (!TAILQ_EMPTY(&self->queues[QUEUE_SLOWED]))
@@ -145,6 +162,10 @@ double hub_deadline(const hub *self) {
 void hub_keep_time(hub *self) {
     double now = self->service.now();
     gate_expire(&self->service);
+    if (self->service.scripts && script_folder_poll(self->service.scripts, now)) {
+        STAGES_EACH(each, &self->service.stages)
+        scripts_refresh(each->scripts);
+    }
     for (session *first;
          (first = TAILQ_FIRST(&self->queues[QUEUE_TIMED])) && first->deadline <= now;) {
         hub_dequeue(first, QUEUE_TIMED);
@@ -188,6 +209,7 @@ void hub_free(hub *self) {
     store_close(shared->store);
     shared->store = NULL;
     stage_set_free(&shared->stages);
+    script_folder_close(shared->scripts);
     gate_free(shared);
     file_cache_free(&shared->files);
     asset_folder_destroy(shared->assets);
@@ -221,6 +243,7 @@ static session *take_first(hub *self, session_queue queue) {
 }
 
 void hub_flush(hub *self) {
+    signals_flush(&self->service);
     self->time = self->service.now();
     for (session *member; (member = take_first(self, QUEUE_CHANGED));)
         member->carrier->update(member->owner);
@@ -229,7 +252,7 @@ void hub_flush(hub *self) {
 bool hub_has_work(const hub *self) {
     return !TAILQ_EMPTY(&self->queues[QUEUE_READY]) || !TAILQ_EMPTY(&self->queues[QUEUE_CHANGED]) ||
            !TAILQ_EMPTY(&self->service.tasks_left_over) ||
-           stage_set_is_streaming(&self->service.stages);
+           !LIST_EMPTY(&self->service.signals.due) || stage_set_is_streaming(&self->service.stages);
 }
 
 void hub_run(hub *self, double deadline) {

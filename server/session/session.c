@@ -5,6 +5,7 @@
 #include "server/commands/gate.h"
 #include "server/commands/presence.h"
 #include "server/commands/request.h"
+#include "server/commands/signals.h"
 #include "server/commands/upload.h"
 #include "server/session/hub.h"
 
@@ -82,6 +83,7 @@ static void send_frame(void *owner, chunk *frame) {
 /// Acts at once: by the session's next turn, a slow subscriber may be owed another frame.
 static void on_settled(void *owner) {
     session *self = owner;
+    signals_on_settled(&self->hub->service, &self->client);
     if (self->is_holding_reply) {
         self->is_holding_reply = false;
         send_reply(self);
@@ -379,6 +381,7 @@ static bool run_requests(session *self, double deadline) {
             if (!self->is_holding_reply)
                 send_reply(self);
             resume_stream(self);
+            signals_flush(&self->hub->service);
         }
         now = self->hub->service.now();
         ration_charge(&self->used, &self->hub->service, &self->client, self->call.command_count,

@@ -50,6 +50,8 @@ void stage_destroy(stage *self) {
         stream_destroy(self->frames);
     if (self->scene)
         scened_scene_destroy(self->scene);
+    if (self->scripts)
+        self->destroy_scripts(self->scripts);
     free(self);
 }
 

@@ -32,6 +32,9 @@ typedef struct stage {
     time_source *now;
     logger *log;
     file_cache *files;
+    struct service *service; ///< For the layers above, as are the next two.
+    struct script_runtime *scripts;
+    void (*destroy_scripts)(struct script_runtime *scripts);
     bool is_advancing; ///< Whether a tick or a frame is under way.
 
     // The real clock. Tick n is due n / tick_rate after `started_at`, so errors never add up.

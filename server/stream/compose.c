@@ -66,7 +66,9 @@ static field_set fields_at_default(const node_storage *nodes, slot node) {
     set |= flags & NODE_MODE ? FIELD_BIT(FIELD_PROCESS_MODE) : 0;
     set |= part_count(part_of(nodes, node, PART_GROUPS)) ? FIELD_BIT(FIELD_GROUPS) : 0;
     set |= part_count(part_of(nodes, node, PART_PROPS)) > 1 ? FIELD_BIT(FIELD_PROPS) : 0;
-    set |= part_count(part_of(nodes, node, PART_BEHAVIORS)) ? FIELD_BIT(FIELD_BEHAVIORS) : 0;
+    set |= part_count(part_of(nodes, node, PART_BEHAVIORS))
+               ? FIELD_BIT(FIELD_BEHAVIORS) | FIELD_BIT(FIELD_ERRORS)
+               : 0;
     set |= part_of(nodes, node, PART_OWNER) ? FIELD_BIT(FIELD_OWNER) : 0;
     set |= flags & NODE_OWNER_MOVES ? FIELD_BIT(FIELD_OWNER_MOVES) : 0;
     set |= part_of(nodes, node, PART_AUDIENCE) ? FIELD_BIT(FIELD_AUDIENCE) : 0;

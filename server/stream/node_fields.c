@@ -34,6 +34,7 @@ const char *const node_field_names[FIELD_COUNT] = {
     [FIELD_OWNER_MOVES] = "ownerMoves",
     [FIELD_AUDIENCE] = "audience",
     [FIELD_REVISION] = "revision",
+    [FIELD_ERRORS] = "errors",
 };
 
 const char *const process_mode_names[] = {"inherit", "pausable", "whenPaused",
@@ -143,14 +144,18 @@ static void write_groups(buffer *out, const scened_scene *scene, scened_id node,
     buffer_append_char(out, ']');
 }
 
-static void write_behaviors(buffer *out, const scened_scene *scene, scened_id node, size_t count) {
+/// An object with what `read` gives for each behavior, unless that is NULL.
+static void write_behaviors(buffer *out, const scened_scene *scene, scened_id node, size_t count,
+                            const char *(*read)(const scened_scene *, scened_id, const char *)) {
     buffer_append_char(out, '{');
     for (size_t i = 0; i < count; i++) {
-        const char *name = scened_behavior_at(scene, node, i);
+        const char *name = scened_behavior_at(scene, node, i), *json = read(scene, node, name);
+        if (!json)
+            continue;
         json_write_separator(out);
         json_write_string(out, name);
         buffer_append_char(out, ':');
-        buffer_append_text(out, scened_behavior_parameters(scene, node, name));
+        buffer_append_text(out, json);
     }
     buffer_append_char(out, '}');
 }
@@ -221,7 +226,8 @@ static void write_value(buffer *out, scened_scene *scene, const scened_node_info
             out->failed = true;
         break;
     default:
-        write_behaviors(out, scene, node, info->behavior_count);
+        write_behaviors(out, scene, node, info->behavior_count,
+                        field == FIELD_ERRORS ? scened_behavior_fault : scened_behavior_parameters);
     }
 }
 

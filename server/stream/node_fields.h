@@ -34,6 +34,7 @@ typedef enum node_field {
     FIELD_OWNER_MOVES,
     FIELD_AUDIENCE,
     FIELD_REVISION,
+    FIELD_ERRORS,
     FIELD_COUNT,
 } node_field;
 

@@ -168,11 +168,16 @@ void stream_resume(subscriber *subscription) {
 void stream_sync(stream *frames, subscriber *subscription, bool to_everyone) {
     if (to_everyone && scene_publish(frames->scene) == SCENED_OK)
         beat_all(frames);
-    if (!subscription || !catch_up(subscription->feed) ||
-        !view_has_news(&subscription->feed->view, frames->scene))
+    if (subscription)
+        stream_hurry(subscription, to_everyone);
+}
+
+void stream_hurry(subscriber *subscription, bool follows_beat) {
+    if (!catch_up(subscription->feed) ||
+        !view_has_news(&subscription->feed->view, subscription->feed->channel->stream->scene))
         return;
     // After a beat, a feed with no rate is already due for all that there is.
-    if (!to_everyone || subscription->feed->channel->period) {
+    if (!follows_beat || subscription->feed->channel->period) {
         feed_isolate(subscription);
         subscription->feed->is_synced = true;
     }

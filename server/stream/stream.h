@@ -43,6 +43,10 @@ void stream_resume(subscriber *subscription);
 /// may be NULL. With `to_everyone`, the others get their frames too, as far as their rates allow.
 void stream_sync(stream *frames, subscriber *subscription, bool to_everyone);
 
+/// The part of stream_sync() that concerns one subscriber. `follows_beat` says that everyone has
+/// just been synced.
+void stream_hurry(subscriber *subscription, bool follows_beat);
+
 /// Whether a frame that was due has not yet been handed to the sink in full.
 bool subscriber_is_owed(const subscriber *subscription);
 

@@ -18,8 +18,8 @@ static int write_log(lua_State *lua) {
         luaL_addvalue(&line);
     }
     luaL_pushresult(&line);
-    runtime_log(runtime_of(lua), (scened_log_level)lua_tointeger(lua, lua_upvalueindex(1)), "%.1000s",
-                lua_tostring(lua, -1));
+    runtime_log(runtime_of(lua), (scened_log_level)lua_tointeger(lua, lua_upvalueindex(1)),
+                "%.1000s", lua_tostring(lua, -1));
     return 0;
 }
 

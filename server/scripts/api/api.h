@@ -47,8 +47,8 @@ static inline object *object_at(lua_State *lua, int index, fixture kind) {
 
 object *push_object(lua_State *lua, fixture kind);
 
-/// Makes the metatable of a kind of object. Each of `metamethods` gets the table on top, which holds
-/// the methods and is popped, as its upvalue.
+/// Makes the metatable of a kind of object. Each of `metamethods` gets the table on top, which
+/// holds the methods and is popped, as its upvalue.
 void define_kind(lua_State *lua, fixture kind, const char *name, const luaL_Reg *metamethods);
 
 // The metamethods that vec3 and quat share.
@@ -133,11 +133,13 @@ int push_nodes(lua_State *lua, const scened_id_list *list);
 /// Reads a text that the scene can take: it has no NUL.
 const char *check_text(lua_State *lua, int index);
 
-/// Raises an error if the table at `index` has a key that is not among `known`, which ends with NULL.
+/// Raises an error if the table at `index` has a key that is not among `known`, which ends with
+/// NULL.
 void check_keys(lua_State *lua, int index, const char *const *known);
 
-/// Runs a command with the fields in the table at `index`, which may be absent. `node`, unless it is
-/// SCENED_NO_NODE, becomes the field `key`. Gives the reply, which lasts until the function ends.
+/// Runs a command with the fields in the table at `index`, which may be absent. `node`, unless it
+/// is SCENED_NO_NODE, becomes the field `key`. Gives the reply, which lasts until the function
+/// ends.
 const cJSON *run_command(lua_State *lua, const char *name, int index, const char *key,
                          scened_id node);
 

@@ -1,6 +1,6 @@
 // The protocol's commands, run for a script. So `node:add{...}` takes what `add` takes, with the
 // same checks and messages.
-#include "server/commands/request.h"
+#include "server/commands/delegate.h"
 #include "server/scripts/api/api.h"
 
 /// Lua cannot tell an empty list from an empty object, but the field's name does.
@@ -32,7 +32,7 @@ const cJSON *run_command(lua_State *lua, const char *name, int index, const char
 
     buffer reply = {0};
     scened_error error;
-    scened_status status = request_run_for_behavior(runtime->shared, runtime->host, request, &reply, &error);
+    scened_status status = delegate_run(runtime->shared, runtime->host, request, &reply, &error);
     // Only now is the runtime's text free: the command may have loaded a script.
     buffer_free(&runtime->text);
     runtime->text = reply;
@@ -41,7 +41,8 @@ const cJSON *run_command(lua_State *lua, const char *name, int index, const char
     return push_parsed(lua, finish_text(lua));
 }
 
-int push_command_node(lua_State *lua, const char *name, int index, const char *key, scened_id node) {
+int push_command_node(lua_State *lua, const char *name, int index, const char *key,
+                      scened_id node) {
     uint64_t made = SCENED_NO_NODE;
     json_to_uint(json_get(run_command(lua, name, index, key, node), "node"), JSON_ID_LIMIT, &made);
     return push_node(lua, made);

@@ -26,7 +26,8 @@ static int push_bool(lua_State *lua, bool value) {
     return 1;
 }
 
-static int write_text(lua_State *lua, scened_status (*write)(scened_scene *, scened_id, const char *)) {
+static int write_text(lua_State *lua,
+                      scened_status (*write)(scened_scene *, scened_id, const char *)) {
     return check_status(lua, write(check_scene(lua), check_handle(lua, 1), check_text(lua, 2)));
 }
 
@@ -71,7 +72,8 @@ static int leave_group(lua_State *lua) {
 }
 
 static int in_group(lua_State *lua) {
-    return push_bool(lua, scened_in_group(check_scene(lua), check_node(lua, 1), check_text(lua, 2)));
+    return push_bool(lua,
+                     scened_in_group(check_scene(lua), check_node(lua, 1), check_text(lua, 2)));
 }
 
 static int get_props(lua_State *lua) {
@@ -82,8 +84,8 @@ static int get_props(lua_State *lua) {
 
 static int get_prop(lua_State *lua) {
     const char *text;
-    check_status(lua,
-                 scened_get_prop(check_scene(lua), check_handle(lua, 1), check_text(lua, 2), &text));
+    check_status(
+        lua, scened_get_prop(check_scene(lua), check_handle(lua, 1), check_text(lua, 2), &text));
     return push_json_text(lua, text);
 }
 
@@ -99,7 +101,8 @@ static int attach_behavior(lua_State *lua) {
     const char *name = check_text(lua, 2);
     // Loading the script may use the runtime's text, so this needs a copy.
     const char *text = lua_isnoneornil(lua, 3) ? NULL : lua_pushstring(lua, json_text_at(lua, 3));
-    return check_status(lua, scened_attach_behavior(check_scene(lua), check_handle(lua, 1), name, text));
+    return check_status(lua,
+                        scened_attach_behavior(check_scene(lua), check_handle(lua, 1), name, text));
 }
 
 static int detach_behavior(lua_State *lua) {

@@ -147,7 +147,8 @@ static void write_key(lua_State *lua, buffer *out) {
         json_write_int(out, lua_tointeger(lua, -1));
         buffer_append_char(out, '"');
     } else {
-        luaL_error(lua, "JSON has no key for a %s: use strings or integers", luaL_typename(lua, -1));
+        luaL_error(lua, "JSON has no key for a %s: use strings or integers",
+                   luaL_typename(lua, -1));
     }
     buffer_append_char(out, ':');
 }
@@ -230,7 +231,8 @@ static int list(lua_State *lua) {
 }
 
 void json_open(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"encode", encode}, {"decode", decode}, {"list", list}, {0}};
+    static const luaL_Reg functions[] = {
+        {"encode", encode}, {"decode", decode}, {"list", list}, {0}};
     lua_newtable(lua);
     lua_pushliteral(lua, "list");
     lua_setfield(lua, -2, "__metatable");

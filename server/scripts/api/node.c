@@ -94,7 +94,8 @@ static int get_parameters(lua_State *lua) {
     const char *name = check_text(lua, 2);
     if (find_actor(lua, name))
         return push_part(lua, name, actor_push_parameters);
-    return push_json_text(lua, scened_behavior_parameters(check_scene(lua), check_node(lua, 1), name));
+    return push_json_text(lua,
+                          scened_behavior_parameters(check_scene(lua), check_node(lua, 1), name));
 }
 
 static bool is_key(lua_State *lua, const char *key) {
@@ -102,21 +103,27 @@ static bool is_key(lua_State *lua, const char *key) {
 }
 
 /// The table of methods has a marker in place of each of the three fields.
-enum { FIELD_IS_ID = 1, FIELD_IS_STATE, FIELD_IS_PARAMETERS };
+enum {
+    FIELD_IS_ID = 1,
+    FIELD_IS_STATE,
+    FIELD_IS_PARAMETERS
+};
 
 static int read_field(lua_State *lua) {
     if (lua_rawget(lua, lua_upvalueindex(1)) != LUA_TNUMBER)
         return 1;
     lua_Integer field = lua_tointeger(lua, -1);
     if (field != FIELD_IS_ID)
-        return push_part(lua, NULL, field == FIELD_IS_STATE ? actor_push_state : actor_push_parameters);
+        return push_part(lua, NULL,
+                         field == FIELD_IS_STATE ? actor_push_state : actor_push_parameters);
     lua_pushinteger(lua, (lua_Integer)check_handle(lua, 1));
     return 1;
 }
 
 static int write_field(lua_State *lua) {
     if (!is_key(lua, "state"))
-        return luaL_error(lua, "cannot set \"%s\" on a node: use a method, or keep it in node.state",
+        return luaL_error(lua,
+                          "cannot set \"%s\" on a node: use a method, or keep it in node.state",
                           luaL_tolstring(lua, 2, NULL));
     actor *found = find_actor(lua, NULL);
     if (!found || !lua_istable(lua, 3))

@@ -185,5 +185,8 @@ static int set_gravity(lua_State *lua) {
 }
 
 const luaL_Reg physics_functions[] = {
-    {"raycast", raycast}, {"getGravity", get_gravity}, {"setGravity", set_gravity}, {0},
+    {"raycast", raycast},
+    {"getGravity", get_gravity},
+    {"setGravity", set_gravity},
+    {0},
 };

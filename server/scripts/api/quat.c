@@ -73,7 +73,8 @@ static int normalized(lua_State *lua) {
 }
 
 static int slerp(lua_State *lua) {
-    return push_quat(lua, quat_slerp(take_unit(lua, 1), take_unit(lua, 2), luaL_checknumber(lua, 3)));
+    return push_quat(lua,
+                     quat_slerp(take_unit(lua, 1), take_unit(lua, 2), luaL_checknumber(lua, 3)));
 }
 
 static int to_euler(lua_State *lua) {
@@ -82,7 +83,8 @@ static int to_euler(lua_State *lua) {
 
 static int angle_to(lua_State *lua) {
     scened_quat turn = quat_multiply(quat_inverse(take_unit(lua, 1)), take_unit(lua, 2));
-    lua_pushnumber(lua, 2 * atan2(vec3_length((scened_vec3){turn.x, turn.y, turn.z}), fabs(turn.w)));
+    lua_pushnumber(lua,
+                   2 * atan2(vec3_length((scened_vec3){turn.x, turn.y, turn.z}), fabs(turn.w)));
     return 1;
 }
 
@@ -95,8 +97,9 @@ static const luaL_Reg makers[] = {
 };
 
 static const luaL_Reg methods[] = {
-    {"inverse", inverse},  {"normalized", normalized}, {"slerp", slerp},
-    {"toEuler", to_euler}, {"angleTo", angle_to},      {"unpack", numbers_unpack},
+    {"inverse", inverse},     {"normalized", normalized},
+    {"slerp", slerp},         {"toEuler", to_euler},
+    {"angleTo", angle_to},    {"unpack", numbers_unpack},
     {"clone", numbers_clone}, {0},
 };
 

@@ -113,7 +113,8 @@ static int resume_scene(lua_State *lua) {
 
 static int get_clients(lua_State *lua) {
     lua_settop(lua, 0);
-    return push_json(lua, json_get(run_command(lua, "clients", 1, NULL, SCENED_NO_NODE), "clients"));
+    return push_json(lua,
+                     json_get(run_command(lua, "clients", 1, NULL, SCENED_NO_NODE), "clients"));
 }
 
 static int emit(lua_State *lua) {

@@ -3,28 +3,33 @@
 
 // ---- One adapter for each shape of call --------------------------------------------------------
 
-static int read_vec3(lua_State *lua, scened_status (*read)(scened_scene *, scened_id, scened_vec3 *)) {
+static int read_vec3(lua_State *lua,
+                     scened_status (*read)(scened_scene *, scened_id, scened_vec3 *)) {
     scened_vec3 value;
     check_status(lua, read(check_scene(lua), check_handle(lua, 1), &value));
     return push_vec3(lua, value);
 }
 
-static int write_vec3(lua_State *lua, scened_status (*write)(scened_scene *, scened_id, scened_vec3)) {
+static int write_vec3(lua_State *lua,
+                      scened_status (*write)(scened_scene *, scened_id, scened_vec3)) {
     return check_status(lua, write(check_scene(lua), check_handle(lua, 1), check_vec3(lua, 2)));
 }
 
-static int read_quat(lua_State *lua, scened_status (*read)(scened_scene *, scened_id, scened_quat *)) {
+static int read_quat(lua_State *lua,
+                     scened_status (*read)(scened_scene *, scened_id, scened_quat *)) {
     scened_quat value;
     check_status(lua, read(check_scene(lua), check_handle(lua, 1), &value));
     return push_quat(lua, value);
 }
 
-static int write_quat(lua_State *lua, scened_status (*write)(scened_scene *, scened_id, scened_quat)) {
+static int write_quat(lua_State *lua,
+                      scened_status (*write)(scened_scene *, scened_id, scened_quat)) {
     int index = 2;
     return check_status(lua, write(check_scene(lua), check_handle(lua, 1), take_quat(lua, &index)));
 }
 
-static int read_matrix(lua_State *lua, scened_status (*read)(scened_scene *, scened_id, scened_mat4 *)) {
+static int read_matrix(lua_State *lua,
+                       scened_status (*read)(scened_scene *, scened_id, scened_mat4 *)) {
     scened_mat4 value;
     check_status(lua, read(check_scene(lua), check_handle(lua, 1), &value));
     return push_numbers(lua, value.m, 16);
@@ -38,7 +43,8 @@ static int write_matrix(lua_State *lua,
 }
 
 static int write_angle(lua_State *lua, scened_status (*write)(scened_scene *, scened_id, double)) {
-    return check_status(lua, write(check_scene(lua), check_handle(lua, 1), luaL_checknumber(lua, 2)));
+    return check_status(lua,
+                        write(check_scene(lua), check_handle(lua, 1), luaL_checknumber(lua, 2)));
 }
 
 static scened_space check_space(lua_State *lua, int index, scened_space fallback) {
@@ -48,12 +54,14 @@ static scened_space check_space(lua_State *lua, int index, scened_space fallback
                                        : (scened_space)luaL_checkoption(lua, index, NULL, names);
 }
 
-static int turn(lua_State *lua, scened_status (*write)(scened_scene *, scened_id, double, scened_space)) {
+static int turn(lua_State *lua,
+                scened_status (*write)(scened_scene *, scened_id, double, scened_space)) {
     return check_status(lua, write(check_scene(lua), check_handle(lua, 1), luaL_checknumber(lua, 2),
                                    check_space(lua, 3, SCENED_LOCAL)));
 }
 
-static int read_box(lua_State *lua, scened_status (*read)(scened_scene *, scened_id, scened_box *)) {
+static int read_box(lua_State *lua,
+                    scened_status (*read)(scened_scene *, scened_id, scened_box *)) {
     scened_box box;
     if (read(check_scene(lua), check_node(lua, 1), &box) != SCENED_OK)
         return 0;
@@ -61,35 +69,35 @@ static int read_box(lua_State *lua, scened_status (*read)(scened_scene *, scened
 }
 
 // The methods that are just an adapter and a function of the scene.
-#define EACH_PLAIN_METHOD(X) \
-    X(getPosition, read_vec3, scened_get_position) \
-    X(setPosition, write_vec3, scened_set_position) \
-    X(getWorldPosition, read_vec3, scened_get_world_position) \
-    X(setWorldPosition, write_vec3, scened_set_world_position) \
-    X(getRotation, read_quat, scened_get_rotation) \
-    X(setRotation, write_quat, scened_set_rotation) \
-    X(getWorldRotation, read_quat, scened_get_world_rotation) \
-    X(setWorldRotation, write_quat, scened_set_world_rotation) \
-    X(getEuler, read_vec3, scened_get_euler) \
-    X(setEuler, write_vec3, scened_set_euler) \
-    X(setRotationX, write_angle, scened_set_rotation_x) \
-    X(setRotationY, write_angle, scened_set_rotation_y) \
-    X(setRotationZ, write_angle, scened_set_rotation_z) \
-    X(setRotationFromMatrix, write_matrix, scened_set_rotation_from_matrix) \
-    X(getScale, read_vec3, scened_get_scale) \
-    X(getMatrix, read_matrix, scened_get_matrix) \
-    X(setMatrix, write_matrix, scened_set_matrix) \
-    X(getWorldMatrix, read_matrix, scened_get_world_matrix) \
-    X(setWorldMatrix, write_matrix, scened_set_world_matrix) \
-    X(rotateX, turn, scened_rotate_x) \
-    X(rotateY, turn, scened_rotate_y) \
-    X(rotateZ, turn, scened_rotate_z) \
-    X(getBounds, read_box, scened_get_bounds) \
+#define EACH_PLAIN_METHOD(X)                                                                       \
+    X(getPosition, read_vec3, scened_get_position)                                                 \
+    X(setPosition, write_vec3, scened_set_position)                                                \
+    X(getWorldPosition, read_vec3, scened_get_world_position)                                      \
+    X(setWorldPosition, write_vec3, scened_set_world_position)                                     \
+    X(getRotation, read_quat, scened_get_rotation)                                                 \
+    X(setRotation, write_quat, scened_set_rotation)                                                \
+    X(getWorldRotation, read_quat, scened_get_world_rotation)                                      \
+    X(setWorldRotation, write_quat, scened_set_world_rotation)                                     \
+    X(getEuler, read_vec3, scened_get_euler)                                                       \
+    X(setEuler, write_vec3, scened_set_euler)                                                      \
+    X(setRotationX, write_angle, scened_set_rotation_x)                                            \
+    X(setRotationY, write_angle, scened_set_rotation_y)                                            \
+    X(setRotationZ, write_angle, scened_set_rotation_z)                                            \
+    X(setRotationFromMatrix, write_matrix, scened_set_rotation_from_matrix)                        \
+    X(getScale, read_vec3, scened_get_scale)                                                       \
+    X(getMatrix, read_matrix, scened_get_matrix)                                                   \
+    X(setMatrix, write_matrix, scened_set_matrix)                                                  \
+    X(getWorldMatrix, read_matrix, scened_get_world_matrix)                                        \
+    X(setWorldMatrix, write_matrix, scened_set_world_matrix)                                       \
+    X(rotateX, turn, scened_rotate_x)                                                              \
+    X(rotateY, turn, scened_rotate_y)                                                              \
+    X(rotateZ, turn, scened_rotate_z)                                                              \
+    X(getBounds, read_box, scened_get_bounds)                                                      \
     X(getWorldBounds, read_box, scened_get_world_bounds)
 
-#define DEFINE_METHOD(name, adapter, function) \
-    static int name(lua_State *lua) { \
-        return adapter(lua, function); \
+#define DEFINE_METHOD(name, adapter, function)                                                     \
+    static int name(lua_State *lua) {                                                              \
+        return adapter(lua, function);                                                             \
     }
 
 EACH_PLAIN_METHOD(DEFINE_METHOD)

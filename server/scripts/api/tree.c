@@ -27,10 +27,11 @@ static int reparent(lua_State *lua) {
         run_command(lua, "reparent", 2, "node", check_node(lua, 1));
         return 0;
     }
-    static const char *const keeps[] = {[SCENED_KEEP_LOCAL] = "local", [SCENED_KEEP_WORLD] = "world", NULL};
-    return check_status(lua, scened_reparent(check_scene(lua), check_handle(lua, 1),
-                                             check_handle(lua, 2), SCENED_LAST,
-                                             (scened_keep)luaL_checkoption(lua, 3, "local", keeps)));
+    static const char *const keeps[] = {
+        [SCENED_KEEP_LOCAL] = "local", [SCENED_KEEP_WORLD] = "world", NULL};
+    return check_status(
+        lua, scened_reparent(check_scene(lua), check_handle(lua, 1), check_handle(lua, 2),
+                             SCENED_LAST, (scened_keep)luaL_checkoption(lua, 3, "local", keeps)));
 }
 
 static int get_parent(lua_State *lua) {

@@ -1,6 +1,6 @@
 // Objects, and the reading of arguments.
+#include "protocol/suggest.h"
 #include "server/commands/arguments.h"
-#include "server/commands/suggest.h"
 #include "server/scripts/api/api.h"
 
 static const char *const component_names[] = {"x", "y", "z", "w"};

@@ -108,20 +108,13 @@ static int reflect(lua_State *lua) {
 }
 
 static const luaL_Reg methods[] = {
-    {"length", length},
-    {"lengthSquared", length_squared},
-    {"distance", distance},
-    {"dot", dot},
-    {"cross", cross},
-    {"normalized", normalized},
-    {"limited", limited},
-    {"angleTo", angle_to},
-    {"lerp", lerp},
-    {"moveToward", move_toward},
-    {"reflect", reflect},
-    {"unpack", numbers_unpack},
-    {"clone", numbers_clone},
-    {0},
+    {"length", length},       {"lengthSquared", length_squared},
+    {"distance", distance},   {"dot", dot},
+    {"cross", cross},         {"normalized", normalized},
+    {"limited", limited},     {"angleTo", angle_to},
+    {"lerp", lerp},           {"moveToward", move_toward},
+    {"reflect", reflect},     {"unpack", numbers_unpack},
+    {"clone", numbers_clone}, {0},
 };
 
 static const luaL_Reg metamethods[] = {

@@ -43,7 +43,8 @@ static rank rank_of(lua_State *lua, int index) {
                       .whole = lua_isboolean(lua, index) ? lua_toboolean(lua, index) : 2};
     } else if (value) {
         made = (rank){.class = value->kind == FIXTURE_NODE ? CLASS_NODE : CLASS_OBJECT,
-                      .whole = (lua_Integer)(value->kind == FIXTURE_NODE ? value->bits : value->birth)};
+                      .whole =
+                          (lua_Integer)(value->kind == FIXTURE_NODE ? value->bits : value->birth)};
     } else if (lua_iscfunction(lua, index)) {
         made = (rank){.class = CLASS_C_FUNCTION, .whole = (intptr_t)lua_topointer(lua, index)};
     } else {

@@ -1,5 +1,5 @@
-// Lua's patterns, matched within the budget. Lua's own matcher can backtrack for years, on text that
-// a player has sent, and nothing can interrupt it.
+// Lua's patterns, matched within the budget. Lua's own matcher can backtrack for years, on text
+// that a player has sent, and nothing can interrupt it.
 #ifndef SERVER_SCRIPTS_SANDBOX_PATTERN_H
 #define SERVER_SCRIPTS_SANDBOX_PATTERN_H
 

@@ -90,6 +90,11 @@ static int call_checked(lua_State *lua) {
 
 // ---- Random numbers ----------------------------------------------------------------------------
 
+static lua_Integer choose_seed(const scened_server_options *options) {
+    bool is_fixed = options->seed || options->clock == SCENED_CLOCK_MANUAL;
+    return is_fixed ? options->seed : budget_clock(CLOCK_REALTIME);
+}
+
 static int seed_random(lua_State *lua) {
     luaL_checknumber(lua, 1); // Without one, Lua would take the time of day.
     lua_pushvalue(lua, lua_upvalueindex(1));
@@ -136,7 +141,7 @@ static void open_math(lua_State *lua) {
     luaL_requiref(lua, LUA_MATHLIBNAME, luaopen_math, true);
     lua_getfield(lua, -1, "randomseed");
     lua_pushvalue(lua, -1);
-    lua_pushinteger(lua, (lua_Integer)runtime_of(lua)->shared->options.seed);
+    lua_pushinteger(lua, choose_seed(&runtime_of(lua)->shared->options));
     lua_call(lua, 1, 0);
     lua_pushcclosure(lua, seed_random, 1);
     lua_setfield(lua, -2, "randomseed");

@@ -103,7 +103,8 @@ static int match(lua_State *lua) {
     return 1;
 }
 
-/// Its upvalues are the text, the pattern, the offset to go on from, and whether a match ended there.
+/// Its upvalues are the text, the pattern, the offset to go on from, and whether a match ended
+/// there.
 static int next_match(lua_State *lua) {
     matcher self;
     open_matcher(&self, lua, lua_upvalueindex(1), lua_upvalueindex(2));

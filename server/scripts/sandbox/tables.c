@@ -143,5 +143,6 @@ static int sort(lua_State *lua) {
 }
 
 const luaL_Reg table_functions[] = {
-    {"insert", insert}, {"remove", take_out}, {"move", move}, {"concat", concat}, {"sort", sort}, {0},
+    {"insert", insert}, {"remove", take_out}, {"move", move},
+    {"concat", concat}, {"sort", sort},       {0},
 };

@@ -1,0 +1,22 @@
+// Signals on their way to clients. Each follows the frame with the edits that came before it.
+//
+// A signal may be emitted in the middle of a tick, when no frame can be made. So it waits in a
+// queue for each client until signals_flush() has asked for that frame, and the frame has gone.
+#ifndef SERVER_COMMANDS_SIGNALS_H
+#define SERVER_COMMANDS_SIGNALS_H
+
+#include "server/commands/service.h"
+
+/// Has the signals of a stage's scene sent to its clients.
+void signals_connect(service *shared, stage *source);
+
+/// Asks for the frames that new signals wait for, and sends the signals that need wait no longer.
+void signals_flush(service *shared);
+
+/// For when a client is owed no frame any more. It does not call into the stream.
+void signals_on_settled(service *shared, client *listener);
+
+/// Empties the queue of a client whose subscription ends: into its connection, if that goes on.
+void signals_end(client *listener, bool is_connected);
+
+#endif

@@ -1,0 +1,5 @@
+extends Spatial
+
+
+func _physics_process(delta):
+	rotate_y(delta)

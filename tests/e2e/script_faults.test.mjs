@@ -1,0 +1,168 @@
+// Scripts that fail or run away, and a daemon that goes on.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import { attach, propsOf, runLua, script, startScripted } from './support/scripts.mjs';
+
+const healthy = script('function M.onPhysicsProcess(node) node:setProp("tick", scene.getTick() + 1) end');
+
+/** Runs `files.bad` beside a healthy script. `check` steps, and sees that the healthy one ran. */
+async function startBeside(t, files, flags) {
+  const started = await startScripted(t, { healthy, ...files }, flags);
+  const witness = await attach(started.client, 'healthy');
+  async function check(ticks = 1) {
+    const { tick } = await started.client.call('step', { ticks });
+    assert.deepEqual(await propsOf(started.client, witness), { tick });
+  }
+  return { ...started, check };
+}
+
+test('an error disables one script on one node, and shows where it was', async (t) => {
+  const bad = script(`local function inner(node)
+    return node.parameters.by + 1
+  end
+  function M.onPhysicsProcess(node)
+    node:translate(inner(node), 0, 0)
+  end`);
+  const { daemon, client, check } = await startBeside(t, { bad });
+  const watcher = await daemon.subscribe({ fields: ['errors'] });
+  const broken = await client.add({ behaviors: { bad: {}, move: { velocity: [0, 60, 0] } } });
+  const [sound] = [await attach(client, 'bad', {}, { by: 1 }), await attach(client, 'bad')];
+  await check(2);
+  const { errors, position } = await client.get(broken);
+  assert.deepEqual(position, [0, 2, 0]);
+  assert.deepEqual([errors.bad.file, errors.bad.line], ['bad.lua', 2]);
+  assert.match(errors.bad.message, /^bad\.lua:2: attempt to perform arithmetic/);
+  assert.match(errors.bad.traceback, /^bad\.lua:2: in upvalue 'inner'\nbad\.lua:5: in /);
+  assert.deepEqual((await client.get(sound)).position, [4, 0, 0]);
+  assert.match(JSON.stringify(await watcher.sync()), /bad\.lua:2: attempt/);
+  await daemon.printed(/bad\.lua is disabled on node 3: bad\.lua:2: [^]*bad\.lua:5: in /, 'stderr');
+  assert.equal(daemon.stderr.match(/is disabled/g).length, 1);
+  await client.call('set', { node: broken, behaviors: { bad: null } });
+  assert.deepEqual((await client.get(broken)).errors, {});
+});
+
+const LOOP = 'function() while true do end end';
+const CLOSES = `local x <close> = setmetatable({}, {__close = ${LOOP}})`;
+
+async function expectStopped(t, bodies, pattern, flags) {
+  const files = bodies.map((body, i) => [`s${i}`, script(`function M.onPhysicsProcess(node)\n${body} end`)]);
+  const { client, check } = await startBeside(t, Object.fromEntries(files), flags);
+  for (const [i, body] of bodies.entries()) {
+    const node = await attach(client, `s${i}`);
+    await check(2);
+    const fault = (await client.get(node)).errors[`s${i}`];
+    assert.match(fault?.message ?? 'no fault', pattern, `${body}: ${fault?.message}`);
+    assert.equal(fault.line, 2, body);
+  }
+}
+
+test('a script that runs for ever is stopped, however it does it', (t) =>
+  expectStopped(t, [
+    'while true do end',
+    `while true do pcall(${LOOP}) end`,
+    `return pcall(${LOOP})`,
+    `while true do xpcall(${LOOP}, ${LOOP}) end`,
+    `xpcall(error, ${LOOP})`,
+    `${CLOSES} while true do end`,
+    `while true do coroutine.resume(coroutine.create(${LOOP})) end`,
+    `coroutine.wrap(function() ${CLOSES} while true do end end)()`,
+    `scene.start(${LOOP})`,
+    `scene.after(0, ${LOOP})`,
+    `scene.batch(function() node:add{} while true do end end)`,
+    'local function f() return f() end f()',
+    'string.find(("a"):rep(60), ("a*"):rep(30) .. "b")',
+    'string.gsub((" "):rep(1e6), "%s+x", "")',
+    'table.move({}, 1, math.maxinteger - 1, 2)',
+    'table.insert(setmetatable({}, {__len = function() return 2e9 end}), 1, 0)',
+    `table.sort({1, 2}, ${LOOP})`,
+    'while true do string.rep("", 1e18) end',
+    'while true do print("flood") end',
+  ], /--max-script-time/, ['--max-script-time', '0.05']));
+
+test('a script that allocates without end is stopped', (t) =>
+  expectStopped(t, [
+    'local t = {} while true do t[#t + 1] = {} end',
+    'while true do node.state[#node.state + 1] = 1 end',
+    'local s = "x" while true do s = s .. s end',
+    'local t = {} while true do pcall(function() t = {t} end) end',
+    'local s = ("x"):rep(1e12)',
+  ], /--max-script-memory/, ['--max-script-memory', '2MiB', '--max-script-time', '30']));
+
+test('a script that recurses is stopped', (t) =>
+  expectStopped(t, [
+    'local function f() return 1 + f() end f()',
+    'local t = setmetatable({}, {__index = function(t, k) return t[k] + 1 end}) return t.x',
+    'local function f() coroutine.wrap(f)() end f()',
+    'node:call("onPhysicsProcess")',
+  ], /stack overflow/, ['--max-script-time', '30']));
+
+test('garbage does not count as memory', async (t) => {
+  const churn = script('function M.onPhysicsProcess() for i = 1, 500 do local _ = ("x"):rep(1e5 + i) end end');
+  const flags = ['--max-script-memory', '1MiB', '--max-script-time', '30'];
+  const { client, check } = await startBeside(t, { churn }, flags);
+  const node = await attach(client, 'churn');
+  await check();
+  await propsOf(client, node);
+});
+
+test('many nodes that run away cost no more than a few', async (t) => {
+  const bad = script(`M.onPhysicsProcess = ${LOOP}`);
+  const { daemon, client, check } = await startBeside(t, { bad }, ['--max-script-time', '0.2']);
+  const node = await client.add({ children: Array(3000).fill({ behaviors: { bad: {} } }) });
+  await check(2);
+  const nodes = await client.tree({ node, fields: ['errors'] });
+  assert.equal(nodes.filter(({ errors }) => errors.bad).length, 3000);
+  await daemon.printed(/bad\.lua is disabled on all its nodes/, 'stderr');
+});
+
+test('a script may remove its own parent in onReady', async (t) => {
+  const bad = script(`
+    function M.onReady(node) node:getParent():remove() node.state.last = node:getName() end
+    function M.onExitScene(node) scene.root:setProp("last", node.state.last) end`);
+  const { client, check } = await startBeside(t, { bad });
+  const children = ['a', 'b'].map((name) => ({ name, behaviors: { bad: {} } }));
+  const node = await client.add({ children: children.slice(0, 1) });
+  await client.refused({ cmd: 'get', node }, 'not_found');
+  assert.deepEqual(await propsOf(client, 1), { last: 'a' });
+  await client.add({ children });
+  await check();
+  assert.equal((await client.call('status')).nodes, 2);
+});
+
+test('a script that adds itself in every callback comes to an end', async (t) => {
+  const bad = script(`
+    for _, name in ipairs{"EnterScene", "Ready", "PhysicsProcess", "Process", "ExitScene", "WorldChanged", "Input"} do
+      M["on" .. name] = function() for _ = 1, 2 do scene.add{behaviors = {bad = {}}} end end
+    end`);
+  const { client, check } = await startBeside(t, { bad }, ['--max-script-time', '0.05']);
+  const node = await attach(client, 'bad');
+  await check(2);
+  const { nodes } = await client.call('status');
+  await check(2);
+  assert.equal((await client.call('status')).nodes, nodes);
+  assert.match((await client.get(node)).errors.bad.message, /--max-script-time/);
+});
+
+test('a script that emits without end is stopped before its subscribers are', async (t) => {
+  const bad = script('function M.onPhysicsProcess() while true do scene.emit("x", ("x"):rep(1e5)) end end');
+  const { client, check } = await startBeside(t, { bad }, ['--max-script-time', '30']);
+  await client.subscribe();
+  const node = await attach(client, 'bad');
+  await check();
+  assert.match((await client.get(node)).errors.bad.message, /signals have been emitted at once/);
+});
+
+test('scripts have no files, processes or debugging', (t) =>
+  runLua(t, `
+    for _, name in ipairs{"io", "os", "debug", "package", "load", "loadfile", "dofile", "collectgarbage"} do
+      assert(_G[name] == nil, name)
+    end
+    assert(string.dump == nil and ("").dump == nil)
+    assert(getmetatable("") == "string" and getmetatable(node) == "node" and getmetatable(vec3) == "vec3")
+    fails("cannot read os.lua", require, "os")
+    fails("__gc", setmetatable, {}, {__gc = print})
+    fails("number expected", math.randomseed)
+    fails("only in a function given to scene.start", scene.wait, 1)
+    fails("seconds must be", scene.after, 0 / 0, print)
+    fails("10000 timers", function() while true do scene.after(1, print) end end)`));

@@ -1,0 +1,70 @@
+// emit, and the order of its signals among frames.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import { startScene } from './support/daemon.mjs';
+
+const signal = (name, data, from) => ({ event: 'signal', name, data, from });
+
+test('a signal goes to every subscriber, or to one client', async (t) => {
+  const { daemon, client } = await startScene(t);
+  const { client: from } = await client.call('hello');
+  const [first, second] = [await daemon.subscribe(), await daemon.subscribe({ encoding: 'binary' })];
+  await client.call('emit', { name: 'é\n', data: { a: [1, null] } });
+  await client.call('emit', { name: 'one', data: 0, to: (await second.call('hello')).client });
+  await client.call('emit', { name: 'self', to: from });
+  const all = signal('é\n', { a: [1, null] }, from);
+  assert.deepEqual(await first.takeEvents(), [all]);
+  assert.deepEqual(await second.takeEvents(), [all, signal('one', 0, from)]);
+  assert.deepEqual(await client.takeEvents(), [signal('self', null, from)]);
+});
+
+test('a signal that cannot be sent is refused', async (t) => {
+  const { client } = await startScene(t);
+  await client.refused({ cmd: 'emit' }, 'invalid_argument', /"name"/);
+  for (const to of [0, 99]) await client.refused({ cmd: 'emit', name: 'a', to }, 'not_found');
+  await client.refused({ cmd: 'emit', name: 'a'.repeat(2000) }, 'limit', /--max-name/);
+  await client.refused({ cmd: 'emit', name: 'a', data: 'x'.repeat(1 << 20) }, 'limit', /1048576/);
+  await client.refused('{"cmd":"emit","name":"a","data":1e999}', 'invalid_argument');
+});
+
+for (const clock of ['manual', 'real']) {
+  test(`on the ${clock} clock, a signal follows the edits before it at any rate`, async (t) => {
+    const { daemon, client } = await startScene(t, ['--clock', clock]);
+    const watchers = [await daemon.subscribe(), await daemon.subscribe({ rate: 0.1 })];
+    const known = watchers.map((watcher) => {
+      const counts = [];
+      watcher.events = { push: () => counts.push(watcher.replica.isWhole && watcher.replica.nodes.size) };
+      return counts;
+    });
+    const sizes = [1, 20000, 1];
+    for (const size of sizes) {
+      await client.add({ children: Array(size - 1).fill({}) });
+      await client.call('emit', { name: 'added' });
+    }
+    for (const [i, watcher] of watchers.entries()) {
+      await watcher.until(() => known[i].length === sizes.length);
+      assert.deepEqual([known[i][0], known[i][1] >= 20002, known[i][2]], [2, true, 20003]);
+    }
+  });
+}
+
+test('a subscriber that is behind loses no signal, until it is cut off', async (t) => {
+  const { daemon, client } = await startScene(t);
+  const [slow, stuck] = [await daemon.subscribe(), await daemon.subscribe()];
+  async function emitMany(count) {
+    for (let i = 0; i < count; i++) {
+      await client.call('translate', { node: 1, by: [1, 0, 0] });
+      await client.call('emit', { name: String(i), data: 'x'.repeat(500_000) });
+    }
+  }
+  slow.stopReading();
+  stuck.stopReading();
+  await emitMany(20);
+  slow.readOn();
+  await slow.until(() => slow.events.length === 20);
+  assert.deepEqual(slow.events.map(({ name }) => Number(name)), [...Array(20).keys()]);
+  await slow.unsubscribe();
+  await emitMany(40);
+  await daemon.printed(/was cut off: it left more than 16 MiB of (signals|events) unread/, 'stderr');
+});
