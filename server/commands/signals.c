@@ -115,9 +115,9 @@ static bool is_addressed(const client *member, uint64_t to) {
 
 static scened_status send_signal(void *own, scened_scene *scene, const scened_signal *signal,
                                  uint64_t to) {
-    stage *source = own;
-    service *shared = source->service;
-    client *each = TAILQ_FIRST(&source->members);
+    stage *host = own;
+    service *shared = host->service;
+    client *each = TAILQ_FIRST(&host->members);
     while (each && !is_addressed(each, to))
         each = TAILQ_NEXT(each, in_stage);
     if (!each)
@@ -138,10 +138,10 @@ static scened_status send_signal(void *own, scened_scene *scene, const scened_si
     return SCENED_OK;
 }
 
-void signals_connect(service *shared, stage *source) {
-    source->service = shared;
-    source->scene->signals.self = source;
-    source->scene->signals.send = send_signal;
+void signals_connect(service *shared, stage *host) {
+    host->service = shared;
+    host->scene->signals.self = host;
+    host->scene->signals.send = send_signal;
 }
 
 scened_status run_emit(call *self, const arguments *args) {

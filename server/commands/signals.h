@@ -8,7 +8,7 @@
 #include "server/commands/service.h"
 
 /// Has the signals of a stage's scene sent to its clients.
-void signals_connect(service *shared, stage *source);
+void signals_connect(service *shared, stage *host);
 
 /// Asks for the frames that new signals wait for, and sends the signals that need wait no longer.
 void signals_flush(service *shared);

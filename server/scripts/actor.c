@@ -13,9 +13,9 @@ script *script_of(const instance *running) {
 
 actor *actor_enlist(instance *running) {
     actor *self = (void *)running->state;
-    if (!self->source) {
-        self->source = script_of(running);
-        LIST_INSERT_HEAD(&self->source->actors, self, link);
+    if (!self->code) {
+        self->code = script_of(running);
+        LIST_INSERT_HEAD(&self->code->actors, self, link);
     }
     return self;
 }
@@ -34,11 +34,11 @@ actor *actor_prepare(lua_State *lua, instance *running) {
     return self;
 }
 
-void actor_free(void *state, void *source) {
+void actor_free(void *state, void *code) {
     actor *self = state;
-    if (!self->source)
+    if (!self->code)
         return;
-    lua_State *lua = ((script *)source)->runtime->lua;
+    lua_State *lua = ((script *)code)->runtime->lua;
     LIST_REMOVE(self, link);
     timers_clear(self);
     release_ref(lua, &self->handle);
@@ -48,11 +48,11 @@ void actor_free(void *state, void *source) {
 }
 
 void actor_disable(actor *self) {
-    script_runtime *runtime = self->source->runtime;
+    script_runtime *runtime = self->code->runtime;
     const script_fault *noted = &runtime->fault;
     self->is_disabled = true;
     scened_context context = context_for(runtime->scene, actor_instance(self));
-    scened_fault fault = {noted->message, noted->file[0] ? noted->file : self->source->file->path,
+    scened_fault fault = {noted->message, noted->file[0] ? noted->file : self->code->file->path,
                           noted->line, noted->traceback};
     scened_report_fault(&context, &fault);
 }
@@ -151,10 +151,10 @@ static void fill_in_defaults(lua_State *lua, int given, int defaults) {
     }
 }
 
-void parameters_push(lua_State *lua, const script *source, const char *given, bool is_strict) {
+void parameters_push(lua_State *lua, const script *code, const char *given, bool is_strict) {
     push_json_text(lua, given);
     int table = lua_gettop(lua);
-    push_ref(lua, source->result);
+    push_ref(lua, code->result);
     if (lua_getfield(lua, -1, "parameters") == LUA_TTABLE) {
         check_given(lua, table, table + 2, is_strict);
         fill_in_defaults(lua, table, table + 2);
@@ -165,7 +165,7 @@ void parameters_push(lua_State *lua, const script *source, const char *given, bo
 void actor_push_parameters(lua_State *lua, actor *self) {
     parameter_set *given = actor_instance(self)->given;
     if (!self->parameters || self->read_from != given) {
-        parameters_push(lua, self->source, given->json, false);
+        parameters_push(lua, self->code, given->json, false);
         store_ref(lua, &self->parameters);
         given->holders++;
         parameters_release(self->read_from);

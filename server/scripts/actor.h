@@ -18,7 +18,7 @@ actor *actor_enlist(instance *running);
 actor *actor_prepare(lua_State *lua, instance *running);
 
 /// on_free.
-void actor_free(void *state, void *source);
+void actor_free(void *state, void *code);
 
 /// Says that its state may be about to change.
 static inline void actor_stir(script_runtime *runtime, const actor *self, scened_id node) {
@@ -35,7 +35,7 @@ void actor_push_parameters(lua_State *lua, actor *self);
 
 /// Pushes `given` with the script's defaults filled in. With `is_strict`, it raises an error for a
 /// parameter that the script does not declare, or that is not of its default's kind.
-void parameters_push(lua_State *lua, const script *source, const char *given, bool is_strict);
+void parameters_push(lua_State *lua, const script *code, const char *given, bool is_strict);
 
 /// Stops its callbacks and timers, and shows the runtime's fault on its node.
 void actor_disable(actor *self);

@@ -12,46 +12,46 @@
 
 // ---- Running a callback ------------------------------------------------------------------------
 
-static bool is_run_spent(const script *source) {
-    const script_runtime *runtime = source->runtime;
-    return budget_is_run_spent(&runtime->limits, account_of(source),
+static bool is_run_spent(const script *code) {
+    const script_runtime *runtime = code->runtime;
+    return budget_is_run_spent(&runtime->limits, account_of(code),
                                runtime->scene->lifecycle.runs);
 }
 
 static void fail(actor *self) {
-    script *source = self->source;
+    script *code = self->code;
     char heading[NAME_MAX + 100];
-    if (is_run_spent(source)) {
+    if (is_run_spent(code)) {
         (void)snprintf(heading, sizeof heading, "%s is disabled on all its nodes",
-                       source->file->path);
-        for (actor *each = LIST_FIRST(&source->actors); each; each = LIST_NEXT(each, link))
+                       code->file->path);
+        for (actor *each = LIST_FIRST(&code->actors); each; each = LIST_NEXT(each, link))
             if (!each->is_disabled)
                 actor_disable(each);
     } else {
         (void)snprintf(heading, sizeof heading, "%s is disabled on node %" PRIu64,
-                       source->file->path, actor_instance(self)->id);
+                       code->file->path, actor_instance(self)->id);
         actor_disable(self);
     }
-    runtime_log_fault(source->runtime, source, heading);
+    runtime_log_fault(code->runtime, code, heading);
 }
 
 /// For a node whose turn comes when the script has used up the time of this pass.
 static void turn_away(actor *self) {
-    script_runtime *runtime = self->source->runtime;
+    script_runtime *runtime = self->code->runtime;
     script_fault *fault = &runtime->fault;
     budget_explain(&runtime->limits, OVERRUN_RUN_TIME, fault->message, sizeof fault->message);
     fault->line = 0;
     fault->file[0] = fault->traceback[0] = '\0';
     // The newest actor is first, so if the one after it is disabled, the others have been seen to.
     const actor *earlier = LIST_NEXT(self, link);
-    if (self == LIST_FIRST(&self->source->actors) && earlier && earlier->is_disabled)
+    if (self == LIST_FIRST(&self->code->actors) && earlier && earlier->is_disabled)
         actor_disable(self);
     else
         fail(self);
 }
 
 static bool may_run(actor *self) {
-    if (!self->is_disabled && is_run_spent(self->source))
+    if (!self->is_disabled && is_run_spent(self->code))
         turn_away(self);
     return !self->is_disabled;
 }
@@ -59,9 +59,9 @@ static bool may_run(actor *self) {
 /// Calls the function on the stack, with its arguments, on behalf of an actor.
 static void act(const scened_context *context, int arguments) {
     actor *self = context->state;
-    script_runtime *runtime = self->source->runtime;
+    script_runtime *runtime = self->code->runtime;
     runtime->acting = self;
-    bool has_succeeded = runtime_call(runtime, self->source, arguments, BASE_HANDLER);
+    bool has_succeeded = runtime_call(runtime, self->code, arguments, BASE_HANDLER);
     runtime->acting = NULL;
     actor_stir(runtime, self, context->node);
     if (!has_succeeded)
@@ -82,9 +82,9 @@ typedef struct occasion {
 static int run_occasion(lua_State *lua) {
     occasion *due = lua_touserdata(lua, 1);
     const actor *self = actor_prepare(lua, due->running);
-    if (!self->source->callbacks[due->kind])
+    if (!self->code->callbacks[due->kind])
         return 0;
-    push_ref(lua, self->source->callbacks[due->kind]);
+    push_ref(lua, self->code->callbacks[due->kind]);
     push_ref(lua, self->handle);
     lua_call(lua, 1 + (due->push ? due->push(lua, due->facts) : 0), 1);
     due->result = lua_toboolean(lua, -1);
@@ -101,7 +101,7 @@ static void act_in_c(const scened_context *context, lua_CFunction work, void *da
 static bool tell(const scened_context *context, occasion due) {
     due.running = instance_of(context);
     actor *self = actor_enlist(due.running);
-    if ((self->source->callbacks[due.kind] || due.running->awaits_restore) && may_run(self))
+    if ((self->code->callbacks[due.kind] || due.running->awaits_restore) && may_run(self))
         act_in_c(context, run_occasion, &due);
     return due.result;
 }
@@ -119,10 +119,10 @@ static void run_pass(const scened_context *context, script_callback kind, const 
     actor *self = context->state;
     if (!self->handle && may_run(actor_enlist(instance_of(context))))
         act_in_c(context, run_preparation, instance_of(context));
-    if (!may_run(self) || !self->source->callbacks[kind])
+    if (!may_run(self) || !self->code->callbacks[kind])
         return;
-    lua_State *lua = self->source->runtime->lua;
-    push_ref(lua, self->source->callbacks[kind]);
+    lua_State *lua = self->code->runtime->lua;
+    push_ref(lua, self->code->callbacks[kind]);
     push_ref(lua, self->handle);
     for (int i = 0; i < count; i++)
         lua_pushnumber(lua, numbers[i]);
@@ -243,7 +243,7 @@ static void on_area_exit(const scened_context *context, scened_id other) {
 // ---- Parameters --------------------------------------------------------------------------------
 
 typedef struct trial {
-    script *source;
+    script *code;
     const cJSON *parameters;
 } trial;
 
@@ -252,21 +252,21 @@ static int try_parameters(lua_State *lua) {
     buffer *text = &runtime_of(lua)->text;
     buffer_reset(text);
     json_write_value(text, given->parameters);
-    parameters_push(lua, given->source, finish_text(lua), true);
+    parameters_push(lua, given->code, finish_text(lua), true);
     return 0;
 }
 
 static scened_status parse(const scened_json *parameters, void *settings, void *user_data,
                            scened_error *error) {
     (void)settings;
-    script *source = user_data;
-    if (!source->generation)
-        script_update(source);
-    if (!source->generation)
-        return FAIL(error, source->refusal.code, "%s", source->refusal.message);
-    trial given = {source, (const cJSON *)parameters};
-    script_runtime *runtime = source->runtime;
-    if (runtime_protect(runtime, source, try_parameters, &given))
+    script *code = user_data;
+    if (!code->generation)
+        script_update(code);
+    if (!code->generation)
+        return FAIL(error, code->refusal.code, "%s", code->refusal.message);
+    trial given = {code, (const cJSON *)parameters};
+    script_runtime *runtime = code->runtime;
+    if (runtime_protect(runtime, code, try_parameters, &given))
         return SCENED_OK;
     runtime->fault.is_set = false;
     return FAIL(error, SCENED_INVALID_ARGUMENT, "%s", runtime->fault.message);

@@ -68,7 +68,7 @@ typedef struct timer {
 
 /// One script on one node: the `state` of its instance. It is zeros until actor_prepare().
 typedef struct actor {
-    script *source;
+    script *code;
     lua_ref handle, state, parameters;
     bool is_disabled;
     bool owes_ready;          ///< Its onReady failed, or never ran because it was disabled.

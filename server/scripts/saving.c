@@ -185,14 +185,14 @@ const char *saving_write(const scened_context *context) {
     actor *self = context->state;
     if (!self->state && !self->last_timer_id)
         return NULL;
-    script_runtime *runtime = self->source->runtime;
+    script_runtime *runtime = self->code->runtime;
     if (runtime_protect(runtime, NULL, pack_actor, self))
         return runtime->text.data;
     char heading[NAME_MAX + 100];
     (void)snprintf(heading, sizeof heading,
                    "the state of %s on node %" PRIu64 " is not being saved",
-                   self->source->file->path, context->node);
-    runtime_log_fault(runtime, self->source, heading);
+                   self->code->file->path, context->node);
+    runtime_log_fault(runtime, self->code, heading);
     return NULL;
 }
 

@@ -16,7 +16,7 @@ enum {
 static void want_ticks(actor *owner, bool wants) {
     instance *running = actor_instance(owner);
     if (running->wants_ticks != wants && running->type->ticks_on_request)
-        id_set_add(&owner->source->runtime->revisits, running->id);
+        id_set_add(&owner->code->runtime->revisits, running->id);
     running->wants_ticks = wants;
 }
 
@@ -58,7 +58,7 @@ void timers_add(lua_State *lua, actor *owner, timer planned) {
 
 void timers_clear(actor *owner) {
     while (owner->timers.count)
-        release_ref(owner->source->runtime->lua,
+        release_ref(owner->code->runtime->lua,
                     &owner->timers.items[--owner->timers.count].action);
     free(owner->timers.items);
     owner->timers.items = NULL;
@@ -71,7 +71,7 @@ static bool has_due_timer(const actor *owner) {
 }
 
 bool timers_count_tick(actor *owner) {
-    script_runtime *runtime = owner->source->runtime;
+    script_runtime *runtime = owner->code->runtime;
     if (owner->timers.count == 0) {
         want_ticks(owner, false);
         timers_revisit(runtime);
@@ -114,9 +114,9 @@ static void resolve(lua_State *lua, const actor *owner) {
     if (lua_type(lua, -1) != LUA_TSTRING)
         return;
     const char *name = lua_tostring(lua, -1);
-    push_ref(lua, owner->source->result);
+    push_ref(lua, owner->code->result);
     if (lua_getfield(lua, -1, name) != LUA_TFUNCTION)
-        luaL_error(lua, "%s has no function \"%s\"", owner->source->file->path, name);
+        luaL_error(lua, "%s has no function \"%s\"", owner->code->file->path, name);
     lua_replace(lua, -3);
     lua_pop(lua, 1);
 }

@@ -73,7 +73,7 @@ static actor *find_actor(lua_State *lua, const char *name) {
     if (!name && actor_instance(acting)->id == check_handle(lua, 1))
         return acting;
     instance *running =
-        registry_instance(scene, check_node(lua, 1), name ? name : acting->source->file->name);
+        registry_instance(scene, check_node(lua, 1), name ? name : acting->code->file->name);
     return running && script_of(running) ? actor_prepare(lua, running) : NULL;
 }
 
@@ -159,7 +159,7 @@ static actor *find_callee(lua_State *lua, scened_id node, const char *name) {
         actor *each = find_actor(lua, behavior);
         if (!each || each->is_disabled)
             continue;
-        push_ref(lua, each->source->result);
+        push_ref(lua, each->code->result);
         lua_pushstring(lua, name);
         if (lua_rawget(lua, -2) == LUA_TFUNCTION)
             return each;
@@ -180,7 +180,7 @@ static int call_function(lua_State *lua) {
     *before = (caller){runtime->acting, runtime->limits.current.payer};
     int base = lua_gettop(lua);
     runtime->acting = callee;
-    budget_switch(&runtime->limits, account_of(callee->source), runtime->scene->lifecycle.runs);
+    budget_switch(&runtime->limits, account_of(callee->code), runtime->scene->lifecycle.runs);
     actor_stir(runtime, callee, node);
     lua_pushvalue(lua, base - 1);
     for (int i = 1; i <= given; i++)

@@ -6,7 +6,7 @@ enum {
     STEPS_PER_CHECK = 1024,
 };
 
-static void pace(lua_State *lua, lua_Integer step) {
+static void keep_pace(lua_State *lua, lua_Integer step) {
     if (step % STEPS_PER_CHECK == STEPS_PER_CHECK - 1)
         budget_check(lua);
 }
@@ -20,14 +20,14 @@ static lua_Integer check_length(lua_State *lua) {
 }
 
 /// The ranges may overlap.
-static void copy_range(lua_State *lua, int source, lua_Integer from, int target, lua_Integer to,
+static void copy_range(lua_State *lua, int origin, lua_Integer from, int target, lua_Integer to,
                        lua_Integer count) {
-    bool goes_backwards = to > from && lua_rawequal(lua, source, target);
+    bool goes_backwards = to > from && lua_rawequal(lua, origin, target);
     for (lua_Integer step = 0; step < count; step++) {
         lua_Integer offset = goes_backwards ? count - 1 - step : step;
-        lua_geti(lua, source, from + offset);
+        lua_geti(lua, origin, from + offset);
         lua_seti(lua, target, to + offset);
-        pace(lua, step);
+        keep_pace(lua, step);
     }
 }
 
@@ -88,7 +88,7 @@ static int concat(lua_State *lua) {
         if (i == last)
             break;
         luaL_addlstring(&out, separator, separator_size);
-        pace(lua, i & INT_MAX);
+        keep_pace(lua, i & INT_MAX);
     }
     luaL_pushresult(&out);
     return 1;
@@ -120,7 +120,7 @@ static void merge(lua_State *lua, lua_Integer start, lua_Integer middle, lua_Int
         }
         lua_rawseti(lua, 4, at);
         lua_pop(lua, 1);
-        pace(lua, at);
+        keep_pace(lua, at);
     }
 }
 
