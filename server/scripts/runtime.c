@@ -110,10 +110,16 @@ static void set_message(script_fault *fault, const char *message) {
     put_line(fault->message, sizeof fault->message, "%s", message);
 }
 
+/// An error that leaves a coroutine is raised again outside it, where less is known, and maybe with
+/// another "file:line: " before it.
+static bool is_raised_again(const script_fault *noted, const char *message) {
+    const char *found = strstr(message, noted->message);
+    return found == message || (found && found - message > 3 && found[-3] >= '0' && found[-3] <= '9');
+}
+
 void runtime_note_fault(lua_State *lua, const char *message, bool is_final) {
     script_fault *fault = &runtime_of(lua)->fault;
-    // An error that leaves a coroutine is raised again outside it, where less is known.
-    if (fault->is_set && (fault->is_final || strcmp(fault->message, message) == 0))
+    if (fault->is_set && (fault->is_final || is_raised_again(fault, message)))
         return;
     set_message(fault, message);
     fault->is_final = is_final;
@@ -128,7 +134,7 @@ void runtime_note_fault(lua_State *lua, const char *message, bool is_final) {
     if (fault->line && !strstr(message, fault->file))
         put_line(fault->message, sizeof fault->message, "%s:%d: %s", fault->file, fault->line,
                  message);
-    luaL_traceback(lua, lua, NULL, 0);
+    luaL_traceback(lua, lua, NULL, is_final ? 0 : 1); // Otherwise level 0 is the message handler.
     keep_traceback(fault, lua_tostring(lua, -1));
     lua_pop(lua, 1);
 }

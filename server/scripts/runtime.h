@@ -73,7 +73,7 @@ typedef struct actor {
     bool is_disabled;
     bool owes_ready;          ///< Its onReady failed, or never ran because it was disabled.
     parameter_set *read_from; ///< What `parameters` was made of.
-    ARRAY(timer) timers;      ///< The last is due first.
+    ARRAY(timer) timers;      ///< A heap, with the next to fire first.
     double ticks;             ///< Those in which its timers have run.
     lua_Integer last_timer_id;
     LIST_ENTRY(actor) link;
@@ -111,6 +111,7 @@ struct script_runtime {
     script *loading; ///< Whose top level is running, or NULL.
     lua_State *task; ///< The coroutine of the task that is running, or NULL.
     id_set revisits; ///< Nodes whose actors have started or stopped wanting ticks.
+    unsigned closing_depth; ///< Calls of coroutine.close that are under way.
     script_fault fault;
     buffer text; ///< JSON on its way out. No Lua code runs while it is in use.
 
@@ -140,7 +141,8 @@ void release_ref(lua_State *lua, lua_ref *held);
 void store_ref(lua_State *lua, lua_ref *held);
 
 /// Pushes a value that calls `undo` when the running C function ends, by an error or not. It gives
-/// `size` zeroed bytes, which `undo` is given too. Leave the value where it is on the stack.
+/// `size` zeroed bytes, which `undo` is given too. To drop the value sooner, call
+/// lua_closeslot() first: lua_settop() of Lua 5.4.4 loses the stack if closing makes that grow.
 void *push_cleanup(lua_State *lua, size_t size, void (*undo)(lua_State *lua, void *data));
 
 /// Like luaL_loadbuffer(), for text only.

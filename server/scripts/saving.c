@@ -172,7 +172,7 @@ static int pack_actor(lua_State *lua) {
         json_write_int(self.out, owner->last_timer_id);
         json_write_key(self.out, "timers");
         buffer_append_char(self.out, '[');
-        for (size_t i = owner->timers.count; i-- > 0;)
+        for (size_t i = 0; i < owner->timers.count; i++)
             pack_timer(&self, owner, &owner->timers.items[i]);
         buffer_append_char(self.out, ']');
     }
@@ -309,5 +309,6 @@ void saving_restore(lua_State *lua, actor *self, const char *json) {
     const cJSON *item, *timers = json_get(saved, "timers");
     cJSON_ArrayForEach (item, timers)
         unpack_timer(&reader, self, item);
+    lua_closeslot(lua, top + 1);
     lua_settop(lua, top);
 }

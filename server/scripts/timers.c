@@ -29,20 +29,36 @@ void timers_revisit(script_runtime *runtime) {
         runtime_log(runtime, SCENED_LOG_ERROR, "out of memory: some callbacks will not run");
 }
 
-/// Needs room for it. Of timers that are due together, the one that was set first fires first.
+/// Of timers that are due together, the one that was set first fires first.
+static bool precedes(const timer *a, const timer *b) {
+    return a->due < b->due || (a->due == b->due && a->id < b->id);
+}
+
+/// Fills the gap at `at` in the heap, and moves `placed` up or down to where it belongs.
+static void place(actor *owner, size_t at, timer placed) {
+    timer *items = owner->timers.items;
+    for (; at > 0 && precedes(&placed, &items[(at - 1) / 2]); at = (at - 1) / 2)
+        items[at] = items[(at - 1) / 2];
+    for (size_t child; (child = 2 * at + 1) < owner->timers.count; at = child) {
+        child += child + 1 < owner->timers.count && precedes(&items[child + 1], &items[child]);
+        if (!precedes(&items[child], &placed))
+            break;
+        items[at] = items[child];
+    }
+    items[at] = placed;
+}
+
+/// Needs room for it.
 static void schedule(actor *owner, timer planned) {
     planned.due = fmax(planned.due, owner->ticks + 2 * SLACK);
-    timer *items = owner->timers.items;
-    size_t low = 0;
-    for (size_t high = owner->timers.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (items[middle].due > planned.due)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    memmove(items + low + 1, items + low, (owner->timers.count++ - low) * sizeof *items);
-    items[low] = planned;
+    place(owner, owner->timers.count++, planned);
+}
+
+static timer unschedule(actor *owner, size_t at) {
+    timer taken = owner->timers.items[at], last = owner->timers.items[--owner->timers.count];
+    if (at < owner->timers.count)
+        place(owner, at, last);
+    return taken;
 }
 
 void timers_add(lua_State *lua, actor *owner, timer planned) {
@@ -67,7 +83,7 @@ void timers_clear(actor *owner) {
 
 static bool has_due_timer(const actor *owner) {
     return owner->timers.count &&
-           owner->timers.items[owner->timers.count - 1].due <= owner->ticks + SLACK;
+           owner->timers.items[0].due <= owner->ticks + SLACK;
 }
 
 bool timers_count_tick(actor *owner) {
@@ -138,7 +154,7 @@ int timers_fire(lua_State *lua) {
     actor *owner = lua_touserdata(lua, 1);
     const instance *running = actor_instance(owner);
     while (has_due_timer(owner) && scened_exists(runtime_of(lua)->scene, running->id)) {
-        timer fired = owner->timers.items[--owner->timers.count];
+        timer fired = unschedule(owner, 0);
         lua_settop(lua, 0);
         push_ref(lua, fired.action);
         fired.due += fired.period;
@@ -197,14 +213,14 @@ static int every(lua_State *lua) {
 static int cancel(lua_State *lua) {
     actor *owner = check_owner(lua);
     lua_Integer id = luaL_optinteger(lua, 1, 0);
-    timer *items = owner->timers.items;
+    const timer *items = owner->timers.items;
     size_t at = 0;
     while (at < owner->timers.count && items[at].id != id)
         at++;
     lua_pushboolean(lua, at < owner->timers.count);
     if (at < owner->timers.count) {
-        release_ref(lua, &items[at].action);
-        memmove(items + at, items + at + 1, (--owner->timers.count - at) * sizeof *items);
+        timer taken = unschedule(owner, at);
+        release_ref(lua, &taken.action);
     }
     return 1;
 }

@@ -100,7 +100,7 @@ test('transforms take vectors in every form', (t) =>
     assert(child:getRotation():angleTo(node:getRotation()) < 1e-6)
     node:setScale(2, 3)
     assert(node:getScale() == vec3(2, 3, 1))
-    fails("not finite", node.setPosition, node, 0 / 0, 0, 0)
+    fails("not be finite", node.setPosition, node, 0 / 0, 0, 0)
     fails("vec3 expected", node.setPosition, node, {1, 2, 3, 4})
     fails("invalid option", node.rotateY, node, 1, "sideways")`));
 

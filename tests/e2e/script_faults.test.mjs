@@ -94,6 +94,9 @@ test('a script that recurses is stopped', (t) =>
     'local function f() return 1 + f() end f()',
     'local t = setmetatable({}, {__index = function(t, k) return t[k] + 1 end}) return t.x',
     'local function f() coroutine.wrap(f)() end f()',
+    `local last for _ = 1, 1000 do local inner = last last = coroutine.create(function()
+      local x <close> = setmetatable({}, {__close = function() if inner then assert(coroutine.close(inner)) end end})
+      coroutine.yield() end) coroutine.resume(last) end assert(coroutine.close(last))`.replaceAll('\n', ''),
     'node:call("onPhysicsProcess")',
   ], /stack overflow/, ['--max-script-time', '30']));
 

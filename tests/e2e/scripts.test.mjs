@@ -133,6 +133,23 @@ test('timers and tasks keep scene time, and stand still in a pause', async (t) =
   await client.refused({ cmd: 'get', node }, 'not_found');
 });
 
+test('many timers fire in order of time, and then as they were set', async (t) => {
+  const many = script(`function M.onReady(node)
+    local set, fired = {}, {}
+    for i = 1, 300 do set[i] = {id = i, due = math.random(20)} end
+    for _, each in ipairs(set) do scene.after(each.due / 60, function() fired[#fired + 1] = each end) end
+    for i = 300, 1, -3 do assert(scene.cancel(table.remove(set, i).id)) end
+    table.sort(set, function(a, b) return a.due < b.due end)
+    scene.after(1, function() node:set{props = {set = set, fired = fired}} end)
+  end`);
+  const { client } = await startScripted(t, { many });
+  const node = await attach(client, 'many');
+  await client.call('step', { ticks: 60 });
+  const { set, fired } = await propsOf(client, node);
+  assert.equal(fired.length, 200);
+  assert.deepEqual(fired, set);
+});
+
 test('undo brings a node back with its state, and no second onReady', async (t) => {
   const counter = script(`
     function M.onReady(node) node.state.readies = (node.state.readies or 0) + 1 end

@@ -164,7 +164,7 @@ static inline void push_json_null(lua_State *lua) {
 int push_json(lua_State *lua, const cJSON *value);
 int push_json_text(lua_State *lua, const char *text);
 
-/// Parses JSON, which lasts until the value that this pushes leaves the stack by lua_settop().
+/// Parses JSON, and pushes a cleanup that frees it.
 cJSON *push_parsed(lua_State *lua, const char *text);
 
 /// Prints a value into the runtime's text, and gives that.

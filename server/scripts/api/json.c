@@ -75,6 +75,7 @@ int push_json_text(lua_State *lua, const char *text) {
     if (text) {
         push_json(lua, push_parsed(lua, text));
         lua_replace(lua, result);
+        lua_closeslot(lua, result + 1);
         lua_settop(lua, result);
     }
     return 1;

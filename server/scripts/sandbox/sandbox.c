@@ -67,6 +67,22 @@ static int make_coroutine(lua_State *lua) {
     return call_original(lua);
 }
 
+static void end_closing(lua_State *lua, void *unused) {
+    (void)unused;
+    runtime_of(lua)->closing_depth--;
+}
+
+/// Lua 5.4.4 does not count the C stack that closes within closes take.
+static int close_coroutine(lua_State *lua) {
+    const unsigned most = 8;
+    if (runtime_of(lua)->closing_depth == most)
+        return luaL_error(lua, "stack overflow in coroutine.close");
+    luaL_checktype(lua, 1, LUA_TTHREAD);
+    push_cleanup(lua, 0, end_closing);
+    runtime_of(lua)->closing_depth++;
+    return call_original(lua);
+}
+
 // ---- Loops in C --------------------------------------------------------------------------------
 
 static int repeat_string(lua_State *lua) {
@@ -161,6 +177,7 @@ void sandbox_open(lua_State *lua) {
     luaL_requiref(lua, LUA_COLIBNAME, luaopen_coroutine, true);
     wrap(lua, "create", make_coroutine);
     wrap(lua, "wrap", make_coroutine);
+    wrap(lua, "close", close_coroutine);
     lua_settop(lua, globals);
 }
 
