@@ -1,6 +1,6 @@
 // The package in browsers. Its types also describe node.ts, the package in Node.
 import { Client } from './connection/client.js';
-import type { Platform } from './connection/transport.js';
+import { type Platform, isRaw } from './connection/transport.js';
 import type { ClientOptions } from './connection/types.js';
 import { overWebSocket } from './connection/websocket.js';
 import { ScenedError, messageOf } from './support/error.js';
@@ -12,9 +12,13 @@ const CHUNK = 8192;
 
 const browser: Platform = {
   scheme: 'ws',
-  open(url, receiver) {
-    if (url.protocol === 'tcp:') {
-      throw new ScenedError('invalid_argument', `a browser has no TCP: use ws://${url.host}`);
+  open({ url, ca }, receiver) {
+    if (isRaw(url)) {
+      const scheme = url.protocol === 'tls:' ? 'wss' : 'ws';
+      throw new ScenedError('invalid_argument', `a browser has no TCP: use ${scheme}://${url.host}`);
+    }
+    if (ca !== undefined) {
+      throw new ScenedError('invalid_argument', 'a browser has its own certificates: leave out ca');
     }
     try {
       return overWebSocket(new WebSocket(url), receiver);
@@ -34,9 +38,9 @@ const browser: Platform = {
 /**
  * Connects to a server and greets it. If that fails it rejects, with or without `reconnect`.
  *
- * `address` is a `ws:`, `wss:`, `http:` or `https:` URL for a WebSocket, a `tcp:` URL in Node, or
- * `HOST:PORT`, which means TCP in Node. It defaults to the page's own server in a browser, and to
- * `127.0.0.1:7470` in Node.
+ * `address` is a `ws:`, `wss:`, `http:` or `https:` URL for a WebSocket, in Node a `tcp:` or `tls:`
+ * URL, or `HOST:PORT`, which means TCP in Node. It defaults to the page's own server in a browser,
+ * and to `127.0.0.1:7470` in Node.
  */
 export function connect(address?: string | URL, options: ClientOptions = {}): Promise<Client> {
   return Client.connect(browser, address ?? location.origin, options);

@@ -5,7 +5,7 @@ import { WebSocket as NodeWebSocket } from 'ws';
 
 import { Client } from './connection/client.js';
 import { overTcp } from './connection/tcp.js';
-import { type Platform, tooLong } from './connection/transport.js';
+import { type Platform, isRaw, tooLong } from './connection/transport.js';
 import { overWebSocket } from './connection/websocket.js';
 import type * as browser from './index.js';
 
@@ -13,10 +13,11 @@ export * from './api.js';
 
 const node: Platform = {
   scheme: 'tcp',
-  open(url, receiver) {
-    if (url.protocol === 'tcp:') return overTcp(url, receiver);
+  open(endpoint, receiver) {
+    const { url, ca } = endpoint;
+    if (isRaw(url)) return overTcp(endpoint, receiver);
     const maxPayload = Math.min(receiver.maxMessage, 2 ** 31 - 1);
-    const socket = new NodeWebSocket(url, { maxPayload, perMessageDeflate: false });
+    const socket = new NodeWebSocket(url, { ca, maxPayload, perMessageDeflate: false });
     socket.once('error', (error: NodeJS.ErrnoException) => {
       if (error.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH') receiver.onEnd(tooLong(maxPayload));
     });

@@ -32,8 +32,7 @@ export interface SceneDroppedEvent {
 /** The server is about to close this connection. It comes unasked. */
 export interface ClosingEvent {
   event: 'closing';
-  /** Such as `kicked`. */
-  reason: string;
+  reason: 'changed' | 'stopping' | 'timeout' | 'kicked' | 'revoked' | 'expired' | (string & {});
   message?: string;
 }
 

@@ -1,9 +1,24 @@
 import { ScenedError } from '../support/error.js';
+import { type Endpoint, isRaw } from './transport.js';
 
 const DEFAULT_PORT = 7470;
 
-/** Gives a `tcp:`, `ws:` or `wss:` URL. `scheme` is for an address that has none. */
-export function parseAddress(address: string | URL, scheme: string): URL {
+const isSecure = ({ protocol }: URL) => protocol === 'tls:' || protocol === 'wss:';
+
+/** `scheme` is for an address that has none. */
+export function parseEndpoint(address: string | URL, scheme: string, ca?: string): Endpoint {
+  const url = parseAddress(address, scheme);
+  if (ca !== undefined && !isSecure(url)) {
+    const message = `ca needs a tls, wss or https address, and "${String(address)}" is none`;
+    throw new ScenedError('invalid_argument', message);
+  }
+  if (ca !== undefined && !String(ca).includes('CERTIFICATE-----')) {
+    throw new ScenedError('invalid_argument', "ca must be certificates in PEM, not a file's name");
+  }
+  return { url, ca };
+}
+
+function parseAddress(address: string | URL, scheme: string): URL {
   const text = String(address);
   const isBare = !text.includes('://');
   let url;
@@ -13,19 +28,19 @@ export function parseAddress(address: string | URL, scheme: string): URL {
   } catch (cause) {
     throw new ScenedError('invalid_argument', `"${text}" is not HOST:PORT or a URL`, { cause });
   }
-  if (!['tcp:', 'ws:', 'wss:'].includes(url.protocol) || url.hostname === '') {
-    throw new ScenedError('invalid_argument', `"${text}" is not a tcp, ws or http URL with a host`);
+  if (!['tcp:', 'tls:', 'ws:', 'wss:'].includes(url.protocol) || url.hostname === '') {
+    throw new ScenedError('invalid_argument', `"${text}" is not a tcp, tls, ws or http URL with a host`);
   }
-  if (url.protocol === 'tcp:') url.port ||= String(DEFAULT_PORT);
+  if (isRaw(url)) url.port ||= String(DEFAULT_PORT);
   if (isBare) url = new URL(`${scheme}://${url.host}${url.pathname}`);
-  if (url.protocol !== 'tcp:' && url.pathname.endsWith('/')) url.pathname += 'ws';
+  if (!isRaw(url) && url.pathname.endsWith('/')) url.pathname += 'ws';
   url.hash = '';
   return url;
 }
 
 /** Where the server at `url` serves a file of its assets. */
 export function assetUrl(url: URL, file: string): string {
-  const page = `${url.protocol === 'wss:' ? 'https' : 'http'}://${url.host}${url.pathname}`;
+  const page = `${isSecure(url) ? 'https' : 'http'}://${url.host}${url.pathname}`;
   const folder = new URL('assets/', page).href;
   const { href } = new URL(folder + file.split('/').map(encodeURIComponent).join('/'));
   if (href.startsWith(folder)) return href;

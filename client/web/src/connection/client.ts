@@ -8,15 +8,15 @@ import { Replica } from '../replica/replica.js';
 import { Emitter, type Listenable } from '../support/emitter.js';
 import { ScenedError } from '../support/error.js';
 import { inRange } from '../support/options.js';
-import { assetUrl, parseAddress } from './address.js';
+import { assetUrl, parseEndpoint } from './address.js';
 import { type Limits, Link } from './link.js';
+import { Login } from './login.js';
 import { Retry } from './retry.js';
 import { ROSTER_EVENTS, Roster } from './roster.js';
 import { Subscription } from './subscription.js';
-import type { Platform } from './transport.js';
+import type { Endpoint, Platform } from './transport.js';
 import type { ClientEvents, ClientOptions, ConnectionState, StateChange } from './types.js';
 
-const PROTOCOL = 1;
 const MEBI = 2 ** 20;
 
 /** A connection to a server, with its commands and its replica. `connect` makes one. */
@@ -27,24 +27,20 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   readonly roster = new Roster();
 
   readonly #platform: Platform;
-  readonly #url: URL;
+  readonly #endpoint: Endpoint;
   readonly #limits: Limits;
   readonly #wantsRoster: boolean;
   readonly #retry: Retry;
-  readonly #subscription = new Subscription();
   readonly #events = new Emitter<ClientEvents>();
 
   // What a new connection must say again.
-  #greeting: Requests['hello'];
-  #guestToken: string | undefined;
+  readonly #login: Login;
+  readonly #subscription = new Subscription();
   #presence: string | null = null;
 
   #state: ConnectionState = 'reconnecting';
   #link: Link | null = null;
   #retryTimer: ReturnType<typeof setTimeout> | undefined;
-  #server: HelloReply | undefined;
-  /** Why the server sent this client away, so that trying again would be wrong. */
-  #dismissal: ScenedError | undefined;
   #bytesReceived = 0;
   #onUnlinked = () => {};
   #closing: Promise<void> | undefined;
@@ -65,18 +61,17 @@ export class Client extends Commands implements Listenable<ClientEvents> {
 
   private constructor(platform: Platform, address: string | URL, options: ClientOptions) {
     super();
-    const { name, token, scene, history, roster = false } = options;
     const { timeout = 30, maxMessage = 256 * MEBI, maxQueue = 256 * MEBI } = options;
     this.replica = new Replica(options);
     this.#platform = platform;
-    this.#url = parseAddress(address, platform.scheme);
+    this.#endpoint = parseEndpoint(address, platform.scheme, options.ca);
     this.#limits = {
       timeout: inRange('timeout', timeout, 0.01),
       maxMessage: inRange('maxMessage', maxMessage, 1),
       maxQueue: inRange('maxQueue', maxQueue, 1),
     };
-    this.#wantsRoster = roster;
-    this.#greeting = { name, token, scene, history };
+    this.#wantsRoster = options.roster ?? false;
+    this.#login = new Login(options);
     this.#retry = new Retry(options.reconnect ?? false);
   }
 
@@ -86,7 +81,12 @@ export class Client extends Commands implements Listenable<ClientEvents> {
 
   /** The server's reply to the latest `hello`, with the `scene` that the client is in now. */
   get server(): HelloReply {
-    return this.#server as HelloReply;
+    return this.#login.server as HelloReply;
+  }
+
+  /** The token in force. A guest that keeps it can come back as itself another day. */
+  get token(): string | undefined {
+    return this.#login.greeting.token;
   }
 
   /** Over all its connections. Text on a WebSocket is counted in characters. */
@@ -103,7 +103,15 @@ export class Client extends Commands implements Listenable<ClientEvents> {
 
   /** The URL of a file in the server's assets. One that leads outside them throws `forbidden`. */
   assetUrl(file: string): string {
-    return assetUrl(this.#url, file);
+    return assetUrl(this.#endpoint.url, file);
+  }
+
+  /** What a request for an `assetUrl` must carry. They hold the token, so send them nowhere else. */
+  get assetHeaders(): Record<string, string> {
+    if (this.token === undefined) return {};
+    // A header is bytes, and the server expects the token's UTF-8.
+    const bytes = new TextEncoder().encode(this.token);
+    return { Authorization: `Bearer ${String.fromCharCode(...bytes)}` };
   }
 
   call(command: string, fields?: object): Promise<AnyReply> {
@@ -141,12 +149,14 @@ export class Client extends Commands implements Listenable<ClientEvents> {
       this.#presence = text;
     } else if (command === 'hello') {
       const { client, scene } = this.server;
-      this.#greeting = { ...this.#greeting, ...(JSON.parse(text) as object) };
-      this.#noteServer(reply as unknown as HelloReply);
-      if (this.server.client !== client || this.server.scene !== scene)
-        this.#moveTo(this.server.scene);
+      const now = reply as unknown as HelloReply;
+      this.#login.noteHello(JSON.parse(text) as Requests['hello'], now);
+      if (now.client === client && now.scene === scene) return;
+      this.#login.noteScene(now.scene);
+      this.#forgetScene();
     } else if (command === 'use') {
-      this.#moveTo((JSON.parse(text) as Requests['use']).scene);
+      this.#login.noteScene((JSON.parse(text) as Requests['use']).scene);
+      this.#forgetScene();
     } else if (command === 'unsubscribe') {
       this.#subscription.end();
       this.roster.clear();
@@ -154,18 +164,11 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   }
 
   get #keepsRoster(): boolean {
-    return this.#wantsRoster && ['editor', 'admin'].includes(this.server.role);
-  }
-
-  #noteServer(server: HelloReply): void {
-    this.#server = server;
-    this.#guestToken = server.token ?? this.#guestToken;
+    return this.#wantsRoster && ['editor', 'admin'].includes(this.#login.server?.role ?? '');
   }
 
   /** The server forgets all that a client had in the scene that it leaves, and so does this. */
-  #moveTo(scene: string | null): void {
-    this.#server = { ...this.server, scene };
-    this.#greeting.scene = scene ?? this.#greeting.scene;
+  #forgetScene(): void {
     this.#presence = null;
     this.#subscription.end(new ScenedError('conflict', 'the client has left that scene'));
     this.replica.clear();
@@ -173,20 +176,25 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   }
 
   async #subscribe(link: Link, fields: SubscribeOptions = {}): Promise<AnyReply> {
-    const { events = [] } = fields;
-    if (this.#keepsRoster) fields = { ...fields, events: ROSTER_EVENTS.concat(events) };
     const text = encodeRequest('subscribe', fields, this.#platform.toBase64);
     const whole = new Promise<AnyReply>((resolve, reject) => {
       const onReply = (reply: AnyReply) =>
         this.#subscription.begin(text, (error) => (error ? reject(error) : resolve(reply)));
-      link.request(text, { resolve: onReply, reject });
+      link.request(this.#withRoster(text), { resolve: onReply, reject });
     });
     return (await Promise.all([whole, this.#fillRoster(link)]))[0];
   }
 
+  /** Done each time that a subscription is sent, since the client's role may have changed. */
+  #withRoster(request: string): string {
+    if (!this.#keepsRoster) return request;
+    const { events = [], ...rest } = JSON.parse(request) as SubscribeOptions;
+    return JSON.stringify({ ...rest, events: ROSTER_EVENTS.concat(events) });
+  }
+
   /** Each list is taken in its place among the events, so those that follow keep it true. */
   async #fillRoster(link: Link): Promise<void> {
-    if (!this.#keepsRoster) return;
+    if (!this.#keepsRoster) return this.roster.clear();
     const ask = <Reply>(cmd: keyof Requests, take: (reply: Reply) => void) =>
       new Promise<void>((resolve, reject) => {
         const onReply = (reply: AnyReply) => {
@@ -204,43 +212,33 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   }
 
   #dial(): void {
-    const { token = this.#guestToken, ...rest } = this.#greeting;
-    const greeting = encodeRequest('hello', { ...rest, token }, this.#platform.toBase64);
-    const link: Link = new Link(this.#platform, this.#url, this.#limits, {
+    const greeting = encodeRequest('hello', this.#login.greeting, this.#platform.toBase64);
+    const link: Link = new Link(this.#platform, this.#endpoint, this.#limits, {
       onOpen: () =>
         link.request(greeting, {
           resolve: (reply) => this.#onHello(link, reply as unknown as HelloReply),
-          reject: (error) => this.#onHelloRefused(link, error),
+          reject: (error) => {
+            this.#login.noteRefusal(error);
+            link.onEnd(error);
+          },
         }),
       onBytes: (count) => (this.#bytesReceived += count),
-      onEvent: (message, event) => this.#onEvent(message, event),
+      onEvent: (message, event) => this.#onEvent(link, message, event),
       onEnd: (error) => this.#onEnd(error),
     });
     this.#link = link;
   }
 
-  #onHelloRefused(link: Link, error: ScenedError): void {
-    // A server that has forgotten a guest takes it as a new one.
-    if (error.code === 'unauthorized' && this.#guestToken) this.#guestToken = undefined;
-    else if (['unauthorized', 'forbidden', 'not_found'].includes(error.code))
-      this.#dismissal = error;
-    link.onEnd(error);
-  }
-
-  #onHello(link: Link, server: HelloReply): void {
-    if (server.protocol !== PROTOCOL) {
-      const message = `the server speaks protocol ${server.protocol}, and this client ${PROTOCOL}`;
-      return link.onEnd(new ScenedError('conflict', message));
-    }
-    const restarted = this.#server !== undefined && this.#server.epoch !== server.epoch;
-    this.#noteServer(server);
+  /** What this throws ends the link. */
+  #onHello(link: Link, reply: HelloReply): void {
+    const restarted = this.#login.noteWelcome(reply);
     this.#retry.noteOpen();
     // First, so that a listener's own `subscribe` has the last word.
     const { request, namesNodeById } = this.#subscription;
     const isOutdated = restarted && namesNodeById;
     if (this.#presence) link.request(this.#presence, { resolve() {}, reject() {} });
     if (request && !isOutdated) {
-      link.request(request, {
+      link.request(this.#withRoster(request), {
         resolve() {},
         reject: (error) => error.code !== 'unknown_outcome' && this.#loseSubscription(error),
       });
@@ -265,26 +263,28 @@ export class Client extends Commands implements Listenable<ClientEvents> {
     this.#events.emit('error', error);
   }
 
-  #onEvent(message: string | Uint8Array, event: JsonObject | null): void {
-    if (event && event.event !== 'frame') {
-      const pushed = event as unknown as ServerEvent;
-      if (this.#keepsRoster) this.roster.apply(pushed);
-      if (pushed.event === 'sceneDropped') this.#moveTo(null);
-      if (pushed.event === 'closing' && pushed.reason === 'kicked') {
-        this.#dismissal = new ScenedError('forbidden', pushed.message ?? 'the client was kicked');
-      }
-      return this.#events.emit('event', pushed);
-    }
+  #onEvent(link: Link, message: string | Uint8Array, event: JsonObject | null): void {
+    if (event && event.event !== 'frame')
+      return this.#onNotice(link, event as unknown as ServerEvent);
     this.replica.apply(event ?? message);
     if (this.replica.isWhole) this.#subscription.release();
     this.#events.emit('frame', message);
   }
 
+  #onNotice(link: Link, notice: ServerEvent): void {
+    if (this.#keepsRoster) this.roster.apply(notice);
+    if (notice.event === 'sceneDropped') {
+      this.#login.noteSceneDropped(notice.scene);
+      this.#forgetScene();
+    }
+    this.#events.emit('event', notice);
+    if (notice.event === 'closing') link.onEnd(this.#login.noteClosing(notice));
+  }
+
   #onEnd(error: ScenedError | null): void {
     this.#link = null;
-    error = this.#dismissal ?? error;
     // A first connection that fails is more likely a wrong address than a passing fault.
-    const mayRetry = this.#server && this.#state !== 'closed' && !this.#dismissal;
+    const mayRetry = this.#login.server && this.#state !== 'closed' && !this.#login.isDismissed;
     const retryIn = mayRetry ? this.#retry.next() : null;
     if (error && retryIn !== null) {
       this.#retryTimer = setTimeout(() => this.#dial(), retryIn * 1000);

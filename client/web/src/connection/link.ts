@@ -2,7 +2,7 @@ import type { AnyReply } from '../commands/replies.js';
 import type { JsonObject } from '../commands/values.js';
 import { ScenedError } from '../support/error.js';
 import { isObject, malformed, parseObject } from '../support/json.js';
-import type { Platform, Receiver, Transport } from './transport.js';
+import type { Endpoint, Platform, Receiver, Transport } from './transport.js';
 
 /** Silence is counted in checks, not by the clock, so a tab that slept is not taken for silence. */
 const CHECKS_PER_TIMEOUT = 4;
@@ -49,13 +49,13 @@ export class Link implements Receiver {
   #last: Request | null = null;
   #queuedSize = 0;
 
-  constructor(platform: Platform, url: URL, limits: Limits, owner: LinkOwner) {
+  constructor(platform: Platform, endpoint: Endpoint, limits: Limits, owner: LinkOwner) {
     this.maxMessage = limits.maxMessage;
     this.#limits = limits;
     this.#owner = owner;
-    this.#transport = platform.open(url, this);
+    this.#transport = platform.open(endpoint, this);
     const period = Math.min((limits.timeout * 1000) / CHECKS_PER_TIMEOUT, LONGEST_TIMER_MS);
-    this.#watchdog = setInterval(() => this.#checkSilence(url), period);
+    this.#watchdog = setInterval(() => this.#checkSilence(endpoint.url), period);
   }
 
   request(text: string, outcome: Outcome): void {

@@ -1,18 +1,23 @@
 import net from 'node:net';
+import tls from 'node:tls';
 
 import { ScenedError } from '../support/error.js';
 import { Splitter } from './splitter.js';
-import type { Receiver, Transport } from './transport.js';
+import type { Endpoint, Receiver, Transport } from './transport.js';
 
-export function overTcp(url: URL, receiver: Receiver): Transport {
+export function overTcp({ url, ca }: Endpoint, receiver: Receiver): Transport {
   const host = url.hostname.replace(/^\[|\]$/g, '');
-  const socket = net.connect({ host, port: Number(url.port), noDelay: true });
+  const port = Number(url.port);
+  const isSecure = url.protocol === 'tls:';
+  const servername = net.isIP(host) ? undefined : host;
+  const socket = isSecure ? tls.connect({ host, port, servername, ca }) : net.connect({ host, port });
+  socket.setNoDelay();
   const splitter = new Splitter(receiver.maxMessage);
   const end = (why: string, cause?: unknown) =>
     receiver.onEnd(new ScenedError('disconnected', `${url.host}: ${why}`, { cause }));
 
-  socket.on('connect', () => receiver.onOpen());
-  socket.on('data', (bytes) => {
+  socket.on(isSecure ? 'secureConnect' : 'connect', () => receiver.onOpen());
+  socket.on('data', (bytes: Buffer) => {
     receiver.onBytes(bytes.length);
     try {
       for (const message of splitter.take(bytes)) receiver.onMessage(message);

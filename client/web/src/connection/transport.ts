@@ -19,11 +19,23 @@ export interface Receiver {
   onEnd(error: ScenedError): void;
 }
 
+export interface Endpoint {
+  /** Its scheme is `tcp:`, `tls:`, `ws:` or `wss:`. */
+  url: URL;
+  /** The certificates to trust, in place of the usual ones. */
+  ca: string | undefined;
+}
+
+/** Whether it carries lines on a socket, and not messages on a WebSocket. */
+export function isRaw({ protocol }: URL): boolean {
+  return protocol === 'tcp:' || protocol === 'tls:';
+}
+
 /** What differs between browsers and Node. */
 export interface Platform {
   /** For an address without one. */
   scheme: 'tcp' | 'ws';
-  open(url: URL, receiver: Receiver): Transport;
+  open(endpoint: Endpoint, receiver: Receiver): Transport;
   toBase64: ToBase64;
 }
 

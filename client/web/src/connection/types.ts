@@ -9,6 +9,8 @@ export interface ClientOptions extends ReplicaOptions {
   token?: string;
   /** Default: `main`. */
   scene?: string;
+  /** In Node, for TLS: the certificates to trust in place of the usual ones, as PEM text. */
+  ca?: string;
   /** Have the server keep each connection's edits for `undo`. Default: false. */
   history?: boolean;
   /**
@@ -17,8 +19,8 @@ export interface ClientOptions extends ReplicaOptions {
    */
   roster?: boolean;
   /**
-   * Connect again when the connection is lost, and renew the subscription and the presence. Edits
-   * are never sent a second time. Default: false.
+   * Connect again when the connection is lost, as the same client in the same scene, and renew the
+   * subscription and the presence. Edits are never sent a second time. Default: false.
    */
   reconnect?: boolean | Backoff;
   /**

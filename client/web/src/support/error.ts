@@ -31,11 +31,18 @@ export class ScenedError extends Error {
   readonly code: ErrorCode;
   /** For a refused batch, the place of the command that failed, from 0. */
   readonly index: number | undefined;
+  /** If the server closed the connection on purpose, the `reason` of its `closing` event. */
+  readonly reason: string | undefined;
 
-  constructor(code: ErrorCode, message: string, options: { cause?: unknown; index?: number } = {}) {
+  constructor(
+    code: ErrorCode,
+    message: string,
+    options: { cause?: unknown; index?: number; reason?: string } = {},
+  ) {
     super(message, options);
     this.code = code;
     this.index = options.index;
+    this.reason = options.reason;
   }
 }
 
