@@ -1,5 +1,10 @@
 file(GLOB sources CONFIGURE_DEPENDS connection/*.c replica/*.c)
-scened_add_library(scened_client SOURCES ${sources})
+if(SCENED_TLS)
+    list(APPEND sources connection/tls/openssl.c)
+else()
+    list(APPEND sources connection/tls/absent.c)
+endif()
+scened_add_library(scened_client SOURCES ${sources} LINKS ${TLS_LIBRARY})
 
 file(GLOB sources CONFIGURE_DEPENDS scenectl/*.c)
 add_executable(scenectl ${sources})

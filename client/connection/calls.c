@@ -18,15 +18,19 @@ const scened_error *scened_client_error(const scened_client *client) {
 }
 
 static bool is_flushed(const scened_client *client) {
-    return byte_queue_size(&client->unsent) == 0;
+    return client->phase != PHASE_OPEN || byte_queue_size(&client->unsent) == 0;
 }
 
 static bool can_queue(const scened_client *client) {
-    return client->loss.code == SCENED_OK && byte_queue_size(&client->unsent) < MAX_UNSENT;
+    return client->phase != PHASE_OPEN || byte_queue_size(&client->unsent) < MAX_UNSENT;
 }
 
-static bool has_awaited_reply(const scened_client *client) {
-    return client->awaited;
+static bool is_call_over(const scened_client *client) {
+    return client->awaited || !client->is_awaiting;
+}
+
+static bool is_open(const scened_client *client) {
+    return client->phase == PHASE_OPEN;
 }
 
 static bool has_reply_or_expects_none(const scened_client *client) {
@@ -42,11 +46,55 @@ static scened_status ensure(scened_client *client, bool (*is_done)(const scened_
     return is_done(client) ? SCENED_OK : connection_wait(client, is_done, client->options.timeout);
 }
 
-/// Whether the server is sure to answer this text, as it stands, exactly once. The escapes are
-/// those that could spell a letter of "quiet".
+static scened_status check_open(scened_client *client) {
+    if (is_open(client))
+        return SCENED_OK;
+    if (client->phase == PHASE_CLOSED)
+        return FAIL(&client->error, SCENED_DISCONNECTED, "%s", client->loss.message);
+    scened_fail(&client->error, SCENED_RECONNECTING, "not sent, while reconnecting: %s",
+         client->loss.message);
+    // A caller that only tries again gets through in the end, but not before it has heard of this.
+    connection_exchange(client);
+    return SCENED_RECONNECTING;
+}
+
+static scened_status fail_unanswered(scened_client *client, const char *why) {
+    return FAIL(&client->error, SCENED_UNKNOWN_OUTCOME,
+                "no reply came, so the command may or may not have run: %s", why);
+}
+
+scened_status scened_client_await_open(scened_client *client) {
+    return ensure(client, is_open);
+}
+
+/// Whether the server is sure to answer this text, as it stands, exactly once, and no escape hides
+/// a letter of "quiet" or of a command's name.
 static bool is_plain(const char *request) {
-    return request[0] == '{' && !strchr(request, '\n') && !strstr(request, "quiet") &&
-           !strstr(request, "\\u007") && !strstr(request, "\\u006");
+    if (request[0] != '{' || strchr(request, '\n') || strstr(request, "quiet"))
+        return false;
+    for (const char *at = request; (at = strstr(at, "\\u00")); at += strlen("\\u00"))
+        if (at[4] >= '4' && at[4] <= '7')
+            return false;
+    return true;
+}
+
+/// Ends the request that begins at `start` in `unsent`, or takes it back if memory has run out.
+static bool end_request(scened_client *client, size_t start, int fate) {
+    buffer *out = &client->unsent.bytes, *fates = &client->fates.bytes;
+    buffer_append_char(out, '\n');
+    if (!out->failed)
+        buffer_append_char(fates, (char)fate);
+    if (!out->failed && !fates->failed)
+        return true;
+    out->size = start;
+    out->failed = fates->failed = false;
+    return false;
+}
+
+bool connection_queue(scened_client *client, const char *request, reply_fate fate) {
+    size_t start = client->unsent.bytes.size;
+    buffer_append_text(&client->unsent.bytes, request);
+    return end_request(client, start, (int)fate);
 }
 
 /// Appends a request as one line. `quiet` is carried out here and not by the server, because a
@@ -76,23 +124,25 @@ static scened_status queue_request(scened_client *client, const char *request, r
     if (!request)
         return FAIL(&client->error, SCENED_INVALID_ARGUMENT, "the request is NULL");
     TRY(ensure(client, can_queue));
-    buffer *out = &client->unsent.bytes, *fates = &client->fates.bytes;
+    TRY(check_open(client));
+    buffer *out = &client->unsent.bytes;
     size_t start = out->size;
     bool is_quiet = false;
     if (is_plain(request))
         buffer_append_text(out, request);
     else
         TRY(write_rewritten(out, request, &is_quiet, &client->error));
-    buffer_append_char(out, '\n');
     if (is_quiet && fate == REPLY_QUEUED)
         fate = REPLY_QUEUED_IF_REFUSED;
-    if (!out->failed)
-        buffer_append_char(fates, (char)fate);
-    if (out->failed || fates->failed) {
-        out->size = start;
-        out->failed = fates->failed = false;
+    letter *noted = NULL;
+    if (buffer_text(out) && login_may_change(out->data + start))
+        out->failed = !(noted = letter_create(out->data + start, out->size - start));
+    if (!end_request(client, start, (int)fate | (noted ? REPLY_NOTED : 0))) {
+        free(noted);
         return FAIL_MEMORY(&client->error);
     }
+    if (noted)
+        letters_push(&client->noted, noted);
     if (fate != REPLY_AWAITED && start / SEND_BLOCK != out->size / SEND_BLOCK)
         connection_exchange(client);
     return SCENED_OK;
@@ -113,11 +163,16 @@ scened_status scened_client_call(scened_client *client, const char *request, con
     if (reply)
         *reply = NULL;
     TRY(queue_request(client, request, REPLY_AWAITED));
-    scened_status status = ensure(client, has_awaited_reply);
+    client->is_awaiting = true;
+    scened_status status = ensure(client, is_call_over);
+    client->is_awaiting = false;
     if (status != SCENED_OK) {
-        client->fates.bytes.data[client->fates.bytes.size - 1] = REPLY_PASSED_OVER;
+        char *fate = &client->fates.bytes.data[client->fates.bytes.size - 1];
+        *fate = (char)(REPLY_PASSED_OVER | (*fate & REPLY_NOTED));
         return status;
     }
+    if (!client->awaited)
+        return fail_unanswered(client, client->loss.message);
     letter *taken = client->awaited;
     client->awaited = NULL;
     return hand_over(client, taken, reply);
@@ -138,14 +193,25 @@ scened_status scened_client_send(scened_client *client, const char *request) {
 }
 
 scened_status scened_client_flush(scened_client *client) {
-    return ensure(client, is_flushed);
+    if (!is_open(client))
+        return check_open(client);
+    TRY(ensure(client, is_flushed));
+    return is_open(client) ? SCENED_OK : fail_unanswered(client, client->loss.message);
 }
 
 scened_status scened_client_receive(scened_client *client, const char **reply) {
     if (reply)
         *reply = NULL;
     TRY(ensure(client, has_reply_or_expects_none));
-    return hand_over(client, inbox_take(client, &client->replies), reply);
+    letter *oldest = client->replies.first;
+    if (!oldest || !oldest->lost_replies)
+        return hand_over(client, inbox_take(client, &client->replies), reply);
+    fail_unanswered(client, oldest->data);
+    if (--oldest->lost_replies)
+        client->replies.count--;
+    else
+        free(inbox_take(client, &client->replies));
+    return SCENED_UNKNOWN_OUTCOME;
 }
 
 scened_status scened_client_finish(scened_client *client) {

@@ -1,8 +1,10 @@
 // Inside a client. Calls (calls.c, poses.c, upload.c) queue requests and wait on the socket
-// (socket.c), which hands each message to the inbox (inbox.c).
+// (socket.c), which hands each message to the inbox (inbox.c). dial.c makes each connection, and
+// login.c has it go on where the last one ended.
 #ifndef CLIENT_CONNECTION_CONNECTION_H
 #define CLIENT_CONNECTION_CONNECTION_H
 
+#include "client/connection/tls.h"
 #include "protocol/json_read.h"
 #include "protocol/lines.h"
 
@@ -13,6 +15,7 @@
 typedef struct letter {
     struct letter *next;
     size_t size;
+    size_t lost_replies; ///< If any, it stands in for that many, and `data` says why.
     bool is_frame, is_refusal;
     char data[];
 } letter;
@@ -29,6 +32,9 @@ typedef enum reply_fate {
     REPLY_QUEUED_IF_REFUSED,
     REPLY_AWAITED,
     REPLY_PASSED_OVER,
+    REPLY_TO_GREETING,
+    REPLY_TO_RENEWAL,
+    REPLY_NOTED = 64, ///< Added to a fate, if the request waits in `noted`.
 } reply_fate;
 
 /// Bytes that are added at the back and used up from the front.
@@ -37,20 +43,64 @@ typedef struct byte_queue {
     size_t used;
 } byte_queue;
 
+/// In the order that a connection goes through them.
+typedef enum link_phase {
+    PHASE_WAITING,
+    PHASE_CONNECTING,
+    PHASE_SECURING,
+    PHASE_GREETING,
+    PHASE_OPEN,
+    PHASE_CLOSED,
+} link_phase;
+
+typedef struct dialer {
+    char *address; ///< HOST:PORT.
+    struct addrinfo *found;
+    const struct addrinfo *untried;
+    double deadline;  ///< Of the wait, or of the attempt.
+    double opened_at; ///< INFINITY unless the connection is open.
+    uint32_t attempt; ///< Since the last connection that held.
+    bool has_opened, wants_write;
+} dialer;
+
+/// Who the client is and what it has asked for, as far as the server has accepted it.
+typedef struct login {
+    char *token, *name, *role, *epoch, *closing_reason;
+    char *scene;                   ///< The one to come back to, or NULL for the server's choice.
+    char *presence, *subscription; ///< Whole requests.
+    uint64_t client;
+    bool keeps_history, is_guest, is_inside;
+    bool subscribes_by_id;
+    bool has_lost_guest_token;
+    bool is_dismissed; ///< The server does not want it back.
+} login;
+
 struct scened_client {
-    scened_client_options options;
-    int socket;
+    scened_client_options options; ///< Without its texts.
+    scened_client_info info;
     scened_error error;
-    scened_error loss; ///< Why the connection ended. Its code is SCENED_OK until then.
+
+    link_phase phase;
+    int socket;
+    tls_link *tls; ///< NULL for plain TCP.
+    dialer dial;
+    login login;
+    bool greets;
+    scened_error loss; ///< Why the last connection or attempt ended.
+
+    double quiet_since; ///< The last sign of life, or when the server began to owe one.
+    bool is_owed_reply, was_write_blocked;
 
     byte_queue unsent;
     byte_queue fates; ///< A reply_fate for each request that is still unanswered.
+    letter_queue noted; ///< The unanswered requests that may change the login.
     buffer request;   ///< Where a request is put together.
 
     line_reader incoming;
     letter_queue replies, events;
     size_t queued_bytes;
     size_t replies_seen; ///< How many were queued when the poll in progress began.
+    bool is_awaiting;    ///< A blocking call is in progress, and its reply can still come.
     letter *awaited;     ///< The reply to the blocking call in progress, once it has come.
 
     letter *taken_reply, *taken_event;
@@ -85,9 +135,59 @@ static inline double monotonic_seconds(void) {
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+/// Whether messages can pass.
+static inline bool is_linked(const scened_client *client) {
+    return client->phase == PHASE_GREETING || client->phase == PHASE_OPEN;
+}
+
+static inline bool has_room(const scened_client *client) {
+    return client->queued_bytes < client->options.max_queue;
+}
+
+/// "" unless the member is a string.
+static inline const char *text_in(const cJSON *object, const char *key) {
+    const char *text = cJSON_GetStringValue(json_get(object, key));
+    return text ? text : "";
+}
+
+// ---- calls.c -----------------------------------------------------------------------------------
+
+/// Queues one line that is known to get one reply. False if memory ran out.
+bool connection_queue(scened_client *client, const char *request, reply_fate fate);
+
+// ---- dial.c ------------------------------------------------------------------------------------
+
+/// Takes the making of a connection as far as it goes without blocking.
+void dial_advance(scened_client *client);
+
+void dial_succeed(scened_client *client);
+
+/// Ends the connection or the attempt, and plans the next one if there is to be any.
+void connection_lose(scened_client *client, scened_status code, const char *why);
+
+// ---- login.c -----------------------------------------------------------------------------------
+// Each function that can fail loses the connection.
+
+bool login_init(login *self, const scened_client_options *options);
+void login_free(login *self);
+
+/// Queues the `hello` that begins a connection.
+void login_greet(scened_client *client);
+
+/// A quick test, which errs only towards true, of a request without needless escapes.
+bool login_may_change(const char *request);
+
+/// Takes the replies to the client's own requests.
+void login_take_reply(scened_client *client, reply_fate fate, const letter *reply);
+
+/// Learns from a request of the caller's that has succeeded.
+void login_note_success(scened_client *client, const letter *request, const letter *reply);
+
+void login_note_event(scened_client *client, const letter *event);
+
 // ---- socket.c ----------------------------------------------------------------------------------
 
-/// Writes and reads what it can without blocking. A failure is left in `loss`.
+/// Connects, writes and reads what it can without blocking.
 void connection_exchange(scened_client *client);
 
 /// Exchanges until `is_done`, for at most `timeout` seconds.
@@ -99,8 +199,24 @@ scened_status connection_wait(scened_client *client, bool (*is_done)(const scene
 /// Files every whole message in `incoming`. A failure means that the connection cannot go on.
 scened_status inbox_sort(scened_client *client, scened_error *error);
 
+/// NULL if memory ran out. Free it with free().
+letter *letter_create(const char *data, size_t size);
+
+void letters_push(letter_queue *queue, letter *added);
+
 /// Gives the oldest letter of a queue, which the caller then owns, or NULL.
+letter *letters_pop(letter_queue *queue);
+
+void letters_free(letter_queue *queue);
+
+/// letters_pop() for the replies and the events, whose bytes are counted.
 letter *inbox_take(scened_client *client, letter_queue *queue);
+
+/// Queues an event of the client's own. `message` may be NULL. False if memory ran out.
+bool inbox_post(scened_client *client, const char *event, const char *message, bool restarted);
+
+/// Gives up on every unanswered request. False if memory ran out, and they stay unanswered.
+bool inbox_abandon_requests(scened_client *client);
 
 /// Reads the code and the message of a refusal into `error`, and returns the code.
 scened_status inbox_read_refusal(const char *reply, size_t size, scened_error *error);

@@ -2,6 +2,7 @@
 #include "client/connection/connection.h"
 
 #include "protocol/json_read.h"
+#include "protocol/json_write.h"
 #include "protocol/support/error.h"
 
 #include <stdlib.h>
@@ -67,58 +68,127 @@ scened_status inbox_read_refusal(const char *reply, size_t size, scened_error *e
     return status;
 }
 
-static void enqueue(scened_client *client, letter_queue *queue, letter *arrived) {
-    *(queue->first ? &queue->last->next : &queue->first) = arrived;
-    queue->last = arrived;
-    queue->count++;
-    client->queued_bytes += sizeof *arrived + arrived->size;
+letter *letter_create(const char *data, size_t size) {
+    letter *made = malloc(sizeof *made + size + 1);
+    if (!made)
+        return NULL;
+    *made = (letter){.size = size};
+    memcpy(made->data, data, size);
+    made->data[size] = '\0';
+    return made;
 }
 
-letter *inbox_take(scened_client *client, letter_queue *queue) {
+void letters_push(letter_queue *queue, letter *added) {
+    *(queue->first ? &queue->last->next : &queue->first) = added;
+    queue->last = added;
+    queue->count++;
+}
+
+letter *letters_pop(letter_queue *queue) {
     letter *oldest = queue->first;
     if (oldest) {
         queue->first = oldest->next;
         queue->count--;
-        client->queued_bytes -= sizeof *oldest + oldest->size;
     }
     return oldest;
 }
 
-static scened_status file_message(scened_client *client, message_kind kind, const char *data,
-                                  size_t size, scened_error *error) {
-    bool is_reply = kind == MESSAGE_SUCCESS || kind == MESSAGE_REFUSAL;
-    reply_fate fate = REPLY_QUEUED;
-    if (is_reply) {
-        // A server that turns a connection away says why without being asked.
-        if (byte_queue_size(&client->fates) == 0)
-            return kind == MESSAGE_REFUSAL
-                       ? inbox_read_refusal(data, size, error)
-                       : FAIL(error, SCENED_PARSE_ERROR, "the server sent a reply to no request");
-        fate = (reply_fate)client->fates.bytes.data[client->fates.used];
-    }
-    bool is_wanted =
-        fate != REPLY_PASSED_OVER && (fate != REPLY_QUEUED_IF_REFUSED || kind == MESSAGE_REFUSAL);
-    letter *arrived = is_wanted ? malloc(sizeof *arrived + size + 1) : NULL;
-    if (is_wanted && !arrived)
-        return FAIL_MEMORY(error); // The request stays unanswered, so waiting for it fails.
-    if (is_reply)
-        byte_queue_use(&client->fates, 1);
-    if (!is_wanted)
-        return SCENED_OK;
+void letters_free(letter_queue *queue) {
+    while (queue->first)
+        free(letters_pop(queue));
+}
 
-    *arrived = (letter){
-        .size = size, .is_frame = kind == MESSAGE_FRAME, .is_refusal = kind == MESSAGE_REFUSAL};
-    memcpy(arrived->data, data, size);
-    arrived->data[size] = '\0';
-    if (fate == REPLY_AWAITED)
+static void enqueue(scened_client *client, letter_queue *queue, letter *arrived) {
+    letters_push(queue, arrived);
+    client->queued_bytes += sizeof *arrived + arrived->size;
+}
+
+letter *inbox_take(scened_client *client, letter_queue *queue) {
+    letter *oldest = letters_pop(queue);
+    if (oldest)
+        client->queued_bytes -= sizeof *oldest + oldest->size;
+    return oldest;
+}
+
+bool inbox_post(scened_client *client, const char *event, const char *message, bool restarted) {
+    buffer text = {0};
+    buffer_append_text(&text, "{\"event\":");
+    json_write_string(&text, event);
+    if (message) {
+        json_write_key(&text, "message");
+        json_write_string(&text, message);
+    }
+    buffer_append_text(&text, restarted ? ",\"restarted\":true}" : "}");
+    letter *made = text.failed ? NULL : letter_create(text.data, text.size);
+    buffer_free(&text);
+    if (made)
+        enqueue(client, &client->events, made);
+    return made;
+}
+
+bool inbox_abandon_requests(scened_client *client) {
+    byte_queue *fates = &client->fates;
+    size_t lost = 0;
+    for (size_t i = fates->used; i < fates->bytes.size; i++)
+        lost += (fates->bytes.data[i] & ~REPLY_NOTED) <= REPLY_QUEUED_IF_REFUSED;
+    client->is_awaiting = false;
+    if (lost) {
+        letter *stand_in = letter_create(client->loss.message, strlen(client->loss.message));
+        if (!stand_in)
+            return false;
+        stand_in->lost_replies = lost;
+        enqueue(client, &client->replies, stand_in);
+        client->replies.count += lost - 1;
+    }
+    byte_queue_use(fates, byte_queue_size(fates));
+    letters_free(&client->noted);
+    return true;
+}
+
+static scened_status file_event(scened_client *client, bool is_frame, const char *data, size_t size,
+                                scened_error *error) {
+    letter *arrived = letter_create(data, size);
+    if (!arrived)
+        return FAIL_MEMORY(error);
+    arrived->is_frame = is_frame;
+    enqueue(client, &client->events, arrived);
+    if (!is_frame)
+        login_note_event(client, arrived);
+    return SCENED_OK;
+}
+
+static scened_status file_reply(scened_client *client, bool is_refusal, const char *data,
+                                size_t size, scened_error *error) {
+    // A server that turns a connection away says why without being asked.
+    if (byte_queue_size(&client->fates) == 0)
+        return is_refusal ? inbox_read_refusal(data, size, error)
+                          : FAIL(error, SCENED_PARSE_ERROR, "the server sent a reply to no request");
+    letter *arrived = letter_create(data, size);
+    if (!arrived)
+        return FAIL_MEMORY(error);
+    arrived->is_refusal = is_refusal;
+    char marked = client->fates.bytes.data[client->fates.used];
+    byte_queue_use(&client->fates, 1);
+    letter *request = marked & REPLY_NOTED ? letters_pop(&client->noted) : NULL;
+    reply_fate fate = (reply_fate)(marked & ~REPLY_NOTED);
+
+    bool is_queued = fate == REPLY_QUEUED || (fate == REPLY_QUEUED_IF_REFUSED && is_refusal);
+    if (is_queued)
+        enqueue(client, &client->replies, arrived);
+    else if (fate == REPLY_AWAITED)
         client->awaited = arrived;
-    else
-        enqueue(client, is_reply ? &client->replies : &client->events, arrived);
+    else if (fate == REPLY_TO_GREETING || fate == REPLY_TO_RENEWAL)
+        login_take_reply(client, fate, arrived);
+    if (request && !is_refusal)
+        login_note_success(client, request, arrived);
+    free(request);
+    if (!is_queued && fate != REPLY_AWAITED)
+        free(arrived);
     return SCENED_OK;
 }
 
 scened_status inbox_sort(scened_client *client, scened_error *error) {
-    for (;;) {
+    while (is_linked(client)) {
         const char *data;
         size_t size;
         line_result result = line_reader_next(&client->incoming, &data, &size);
@@ -130,6 +200,9 @@ scened_status inbox_sort(scened_client *client, scened_error *error) {
         message_kind kind = MESSAGE_FRAME;
         if (result == LINE_TEXT)
             TRY(classify(data, size, &kind, error));
-        TRY(file_message(client, kind, data, size, error));
+        TRY(kind == MESSAGE_SUCCESS || kind == MESSAGE_REFUSAL
+                ? file_reply(client, kind == MESSAGE_REFUSAL, data, size, error)
+                : file_event(client, kind == MESSAGE_FRAME, data, size, error));
     }
+    return SCENED_OK;
 }

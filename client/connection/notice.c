@@ -8,6 +8,12 @@ static const char *const kind_names[] = {
     [SCENED_NOTICE_JOINED] = "joined",     [SCENED_NOTICE_DISCONNECTED] = "disconnected",
     [SCENED_NOTICE_PRESENCE] = "presence", [SCENED_NOTICE_LOCK] = "lock",
     [SCENED_NOTICE_INPUT] = "input",
+    [SCENED_NOTICE_SIGNAL] = "signal",
+    [SCENED_NOTICE_SCENE_DROPPED] = "sceneDropped",
+    [SCENED_NOTICE_CLOSING] = "closing",
+    [SCENED_NOTICE_RECONNECTING] = "reconnecting",
+    [SCENED_NOTICE_RECONNECTED] = "reconnected",
+    [SCENED_NOTICE_SUBSCRIPTION_LOST] = "subscriptionLost",
 };
 
 static scened_notice_kind kind_of(const char *name) {
@@ -17,9 +23,10 @@ static scened_notice_kind kind_of(const char *name) {
     return SCENED_NOTICE_OTHER;
 }
 
-static const char *text_in(const cJSON *object, const char *key) {
-    const char *text = cJSON_GetStringValue(json_get(object, key));
-    return text ? text : "";
+static const char *name_key(scened_notice_kind kind) {
+    if (kind == SCENED_NOTICE_SCENE_DROPPED)
+        return "scene";
+    return kind == SCENED_NOTICE_CLOSING ? "reason" : "name";
 }
 
 scened_status scened_client_read_notice(scened_client *client, const scened_event *event,
@@ -38,13 +45,16 @@ scened_status scened_client_read_notice(scened_client *client, const scened_even
         buffer_append_text(&client->notice_json, "null");
 
     scened_notice *read = &client->notice;
-    *read = (scened_notice){.kind = kind_of(text_in(source, "event")),
-                            .name = text_in(source, "name"),
+    scened_notice_kind kind = kind_of(text_in(source, "event"));
+    *read = (scened_notice){.kind = kind,
+                            .name = text_in(source, name_key(kind)),
+.message = text_in(source, "message"),
+.restarted = cJSON_IsTrue(json_get(source, "restarted")),
                             .json = buffer_text(&client->notice_json),
                             .locked = cJSON_IsTrue(json_get(source, "locked"))};
     if (!read->json)
         return FAIL_MEMORY(&client->error);
-    json_to_uint(json_get(source, "client"), JSON_ID_LIMIT - 1, &read->client);
+    json_to_uint(json_get(source, kind == SCENED_NOTICE_SIGNAL ? "from" : "client"), JSON_ID_LIMIT - 1, &read->client);
     json_to_uint(json_get(source, "node"), JSON_ID_LIMIT - 1, &read->node);
     *notice = read;
     return SCENED_OK;

@@ -1,141 +1,40 @@
-// Opens and closes the socket, and moves bytes through it in both directions at once.
+// Moves bytes through the socket in both directions at once, and notices a server that is gone.
 #include "client/connection/connection.h"
 
-#include "protocol/address.h"
 #include "protocol/support/error.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <math.h>
-#include <netinet/tcp.h>
 #include <poll.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include <stdio.h>
+#include <sys/socket.h>
 
 enum {
     READ_SIZE = 256 << 10,
     READS_PER_EXCHANGE = 16,
 };
 
-/// Waits for `events` on a socket. Gives 0, ETIMEDOUT or another errno.
-static int await_socket(int socket, short events, double deadline) {
-    for (;;) {
-        double left = deadline - monotonic_seconds();
-        if (left <= 0)
-            return ETIMEDOUT;
-        struct pollfd watched = {.fd = socket, .events = events};
-        int ready = poll(&watched, 1, (int)fmin(ceil(left * 1000), INT_MAX));
-        if (ready > 0)
-            return 0;
-        if (ready < 0 && errno != EINTR)
-            return errno;
-    }
-}
-
-/// Gives 0 or an errno.
-static int connect_to(const struct addrinfo *address, double deadline, int *connected) {
-    int opened = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (opened < 0)
-        return errno;
-    int failure = connect(opened, address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
-    if (failure == EINPROGRESS) {
-        failure = await_socket(opened, POLLOUT, deadline);
-        if (!failure)
-            getsockopt(opened, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    }
-    if (failure) {
-        close(opened);
-        return failure;
-    }
-    setsockopt(opened, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    *connected = opened;
-    return 0;
-}
-
-static scened_status open_socket(const scened_client_options *options, int *connected,
-                                 scened_error *error) {
-    struct addrinfo *found;
-    scened_error cause;
-    if (address_resolve(options->server, &found, &cause) != SCENED_OK)
-        return FAIL(error, cause.code == SCENED_IO_ERROR ? SCENED_DISCONNECTED : cause.code, "%s",
-                    cause.message);
-    double deadline = monotonic_seconds() + options->timeout;
-    int failure = EADDRNOTAVAIL;
-    for (const struct addrinfo *address = found; address && failure; address = address->ai_next)
-        failure = connect_to(address, deadline, connected);
-    freeaddrinfo(found);
-    if (failure)
-        return FAIL(error, failure == ETIMEDOUT ? SCENED_TIMEOUT : SCENED_DISCONNECTED,
-                    "cannot connect to %.200s: %s", options->server, strerror(failure));
-    return SCENED_OK;
-}
-
-scened_client_options scened_default_client_options(void) {
-    return (scened_client_options){
-        .server = DEFAULT_ADDRESS, .timeout = 30, .max_message = 256 << 20, .max_queue = 256 << 20};
-}
-
-scened_status scened_client_connect(const scened_client_options *options, scened_client **client,
-                                    scened_error *error) {
-    *client = NULL;
-    scened_client_options chosen = options ? *options : scened_default_client_options();
-    if (!chosen.server)
-        return FAIL(error, SCENED_INVALID_ARGUMENT, "server is NULL, not HOST:PORT");
-    if (!(chosen.timeout > 0))
-        return FAIL(error, SCENED_INVALID_ARGUMENT, "timeout must be above 0 seconds");
-    if (chosen.max_message == 0 || chosen.max_queue == 0)
-        return FAIL(error, SCENED_INVALID_ARGUMENT, "max_message and max_queue must be above 0");
-
-    int connected = -1;
-    TRY(open_socket(&chosen, &connected, error));
-    *client = malloc(sizeof **client);
-    if (!*client) {
-        close(connected);
-        return FAIL_MEMORY(error);
-    }
-    chosen.server = NULL; // The text is the caller's.
-    **client = (scened_client){.options = chosen,
-                               .socket = connected,
-                               .incoming = {.max_size = chosen.max_message, .binary_frames = true}};
-    return SCENED_OK;
-}
-
-void scened_client_close(scened_client *client) {
-    if (!client)
-        return;
-    close(client->socket);
-    while (client->replies.first)
-        free(inbox_take(client, &client->replies));
-    while (client->events.first)
-        free(inbox_take(client, &client->events));
-    free(client->taken_reply);
-    free(client->taken_event);
-    buffer_free(&client->unsent.bytes);
-    buffer_free(&client->fates.bytes);
-    buffer_free(&client->request);
-    cJSON_Delete(client->notice_source);
-    buffer_free(&client->notice_json);
-    line_reader_free(&client->incoming);
-    free(client);
-}
-
-int scened_client_fd(const scened_client *client) {
-    return client->socket;
-}
-
-bool scened_client_wants_write(const scened_client *client) {
-    return client->loss.code == SCENED_OK && byte_queue_size(&client->unsent) > 0;
-}
-
-/// The descriptor stays open, because the caller's event loop may still be watching it.
 static void lose(scened_client *client, const char *why) {
-    if (client->loss.code == SCENED_OK)
-        scened_fail(&client->loss, SCENED_DISCONNECTED, "connection lost: %s", why);
-    shutdown(client->socket, SHUT_RDWR);
+    connection_lose(client, SCENED_DISCONNECTED, why);
 }
 
-static bool has_room(const scened_client *client) {
-    return client->queued_bytes < client->options.max_queue;
+// ---- Reading and writing -----------------------------------------------------------------------
+
+static transfer transfer_of(ssize_t result) {
+    if (result >= 0)
+        return (transfer){.size = (size_t)result, .has_ended = result == 0};
+    bool has_ended = errno != EAGAIN && errno != EINTR;
+    return (transfer){.has_ended = has_ended, .problem = has_ended ? strerror(errno) : NULL};
+}
+
+static void lose_to(scened_client *client, transfer last) {
+    if (last.problem)
+        lose(client, last.problem);
+    else
+        lose(client, line_reader_waiting(&client->incoming)
+                         ? "the server closed it in the middle of a message"
+                         : "the server closed it");
 }
 
 /// Reads once, and tells whether more may be waiting.
@@ -145,44 +44,108 @@ static bool read_some(scened_client *client) {
         lose(client, "out of memory");
         return false;
     }
-    ssize_t size = recv(client->socket, at, READ_SIZE, 0);
-    scened_error error;
-    if (size > 0) {
-        buffer_commit(&client->incoming.bytes, at + size);
-        if (inbox_sort(client, &error) == SCENED_OK)
-            return size == READ_SIZE;
-        lose(client, error.message);
-    } else if (size == 0) {
-        lose(client, line_reader_waiting(&client->incoming)
-                         ? "the server closed it in the middle of a message"
-                         : "the server closed it");
-    } else if (errno != EAGAIN && errno != EINTR) {
-        lose(client, strerror(errno));
+    transfer got = client->tls ? tls_receive(client->tls, at, READ_SIZE)
+                               : transfer_of(recv(client->socket, at, READ_SIZE, 0));
+    if (got.size > 0) {
+        buffer_commit(&client->incoming.bytes, at + got.size);
+        scened_error error;
+        if (inbox_sort(client, &error) != SCENED_OK)
+            lose(client, error.message);
+        client->quiet_since = monotonic_seconds();
+        client->is_owed_reply &= byte_queue_size(&client->fates) > 0;
     }
-    return false;
+    if (got.has_ended)
+        lose_to(client, got);
+    return is_linked(client) && got.size > READ_SIZE / 2;
 }
 
 static void write_some(scened_client *client) {
     byte_queue *unsent = &client->unsent;
-    ssize_t size = send(client->socket, unsent->bytes.data + unsent->used, byte_queue_size(unsent),
-                        MSG_NOSIGNAL);
-    if (size >= 0) {
-        byte_queue_use(unsent, (size_t)size);
-    } else if (errno != EAGAIN && errno != EINTR) {
+    const char *bytes = unsent->bytes.data + unsent->used;
+    size_t size = byte_queue_size(unsent);
+    transfer sent = client->tls ? tls_send(client->tls, bytes, size)
+                                : transfer_of(send(client->socket, bytes, size, MSG_NOSIGNAL));
+    byte_queue_use(unsent, sent.size);
+    // Room in a socket that was full is a sign of life. A write alone is none.
+    if (!client->is_owed_reply || (client->was_write_blocked && sent.size > 0))
+        client->quiet_since = monotonic_seconds();
+    client->is_owed_reply = true;
+    client->was_write_blocked = sent.size < size;
+    if (sent.has_ended) {
         // The server's last words may explain it, and no more can come after them.
-        int failure = errno;
         while (read_some(client))
             continue;
-        lose(client, strerror(failure));
+        lose_to(client, sent);
     }
 }
 
+// ---- Time --------------------------------------------------------------------------------------
+
+/// When something has to be done, even if the socket stays still.
+static double next_deadline(const scened_client *client) {
+    if (client->phase < PHASE_OPEN)
+        return client->dial.deadline;
+    // While the queue is full, it is the client that does not listen.
+    if (client->phase == PHASE_CLOSED || !has_room(client))
+        return INFINITY;
+    return client->quiet_since + client->options.timeout * (client->is_owed_reply ? 2 : 1);
+}
+
+/// An idle scene sends nothing, and neither does a server that has vanished.
+static void probe(scened_client *client) {
+    if (!connection_queue(client, "{\"cmd\":\"status\"}", REPLY_PASSED_OVER)) {
+        lose(client, "out of memory");
+        return;
+    }
+    write_some(client);
+    client->quiet_since -= client->options.timeout;
+}
+
+static void check_silence(scened_client *client) {
+    if (client->phase == PHASE_WAITING || monotonic_seconds() < next_deadline(client))
+        return;
+    bool is_open = client->phase == PHASE_OPEN;
+    if (is_open && !client->is_owed_reply) {
+        probe(client);
+        return;
+    }
+    char why[64];
+    snprintf(why, sizeof why, "the server was silent for %g s",
+             client->options.timeout * (is_open ? 2 : 1));
+    connection_lose(client, SCENED_TIMEOUT, why);
+}
+
+// ---- Both together -----------------------------------------------------------------------------
+
+int scened_client_fd(const scened_client *client) {
+    return client->phase == PHASE_WAITING ? -1 : client->socket;
+}
+
+bool scened_client_wants_write(const scened_client *client) {
+    if (client->phase == PHASE_CONNECTING || client->phase == PHASE_SECURING)
+        return client->dial.wants_write;
+    return byte_queue_size(&client->unsent) > 0;
+}
+
+double scened_client_wait_time(const scened_client *client) {
+    return fmax(next_deadline(client) - monotonic_seconds(), 0);
+}
+
 void connection_exchange(scened_client *client) {
-    if (scened_client_wants_write(client))
-        write_some(client);
-    for (int i = 0; i < READS_PER_EXCHANGE; i++)
-        if (client->loss.code != SCENED_OK || !has_room(client) || !read_some(client))
-            break;
+    if (is_linked(client)) {
+        if (scened_client_wants_write(client))
+            write_some(client);
+        for (int i = 0; i < READS_PER_EXCHANGE; i++)
+            if (!is_linked(client) || !has_room(client) || !read_some(client))
+                break;
+        check_silence(client);
+        return;
+    }
+    link_phase before = client->phase;
+    dial_advance(client);
+    // A step that was only waiting for the caller's next poll does not count against the server.
+    if (client->phase == before)
+        check_silence(client);
 }
 
 scened_status connection_wait(scened_client *client, bool (*is_done)(const scened_client *),
@@ -192,18 +155,21 @@ scened_status connection_wait(scened_client *client, bool (*is_done)(const scene
         connection_exchange(client);
         if (is_done(client))
             return SCENED_OK;
-        if (client->loss.code != SCENED_OK)
+        if (client->phase == PHASE_CLOSED)
             return FAIL(&client->error, SCENED_DISCONNECTED, "%s", client->loss.message);
         if (!has_room(client))
             return FAIL(&client->error, SCENED_LIMIT,
                         "%zu events and %zu replies fill max_queue, %zu bytes: take some first",
                         client->events.count, client->replies.count, client->options.max_queue);
-        short events = scened_client_wants_write(client) ? POLLIN | POLLOUT : POLLIN;
-        int failure = await_socket(client->socket, events, deadline);
-        if (failure == ETIMEDOUT)
+        double left = deadline - monotonic_seconds();
+        if (left <= 0)
             return FAIL(&client->error, SCENED_TIMEOUT, "the server did not answer within %g s",
                         timeout);
-        if (failure)
-            return FAIL(&client->error, SCENED_IO_ERROR, "poll: %s", strerror(failure));
+        struct pollfd watched = {
+            .fd = scened_client_fd(client),
+            .events = scened_client_wants_write(client) ? POLLIN | POLLOUT : POLLIN};
+        double wait = fmin(left, scened_client_wait_time(client));
+        if (poll(&watched, 1, (int)fmin(ceil(wait * 1000), INT_MAX)) < 0 && errno != EINTR)
+            return FAIL(&client->error, SCENED_IO_ERROR, "poll: %s", strerror(errno));
     }
 }

@@ -10,8 +10,10 @@
 //     scened_client_close(client);
 //
 // Errors: a command that the server refuses gives the server's code, and its reply. Any other
-// failure gives no reply. scened_client_error() says why in both cases. Only SCENED_DISCONNECTED is
-// final, and what arrived before it can still be taken. No call raises SIGPIPE.
+// failure gives no reply. scened_client_error() says why in both cases. When the connection ends,
+// each command that had no reply gives SCENED_UNKNOWN_OUTCOME: it may or may not have run, and it
+// is never sent again. Only SCENED_DISCONNECTED is final, and what arrived before it can still be
+// taken. No call raises SIGPIPE.
 // Ownership: a reply lasts until the next one is taken, and so does an event.
 // Threads: use a client from one thread at a time. It starts none, and works only inside its calls.
 #ifndef SCENED_CLIENT_H
@@ -25,8 +27,30 @@ typedef struct scened_client scened_client;
 
 /// Start from scened_default_client_options(): later versions add fields.
 typedef struct scened_client_options {
-    const char *server; ///< "HOST:PORT" or "[IPV6]:PORT". "127.0.0.1:7470".
-    double timeout;     ///< Seconds that one blocking call may take, or INFINITY. 30.
+    /// "HOST:PORT" or "[IPV6]:PORT", with "tls://" before it for TLS. "127.0.0.1:7470".
+    const char *server;
+
+    /// For TLS: a PEM file of the certificates to trust, or NULL for the system's. The server's
+    /// certificate must lead to one of them, and must name HOST.
+    const char *ca_file;
+
+    // If any of the next five is set, the client begins each connection with `hello`.
+    const char *token; ///< A guest needs none, and comes back with the one that it was given.
+    const char *scene; ///< NULL is "main".
+    const char *name;  ///< What other clients see.
+    bool history;      ///< Have the server keep this connection's edits for `undo`.
+    bool reconnect;    ///< See "Reconnecting" below.
+
+    /// Seconds before an attempt to reconnect. The wait doubles from the first to the second, and a
+    /// random part of up to half is taken off. 0.25 and 5.
+    double min_retry_delay, max_retry_delay;
+    uint32_t max_attempts; ///< It gives up after this many failures in a row. UINT32_MAX.
+
+    /// Seconds that one blocking call or one attempt to connect may take, or INFINITY. A server
+    /// that is silent for this long is asked for a sign of life. After twice this long, the
+    /// connection counts as lost. 30.
+    double timeout;
+
     size_t max_message; ///< Bytes in one reply or event. A longer one ends the connection. 256 MiB.
 
     /// Bytes of replies and events that have arrived and that you have not taken. At this many the
@@ -37,8 +61,10 @@ typedef struct scened_client_options {
 
 SCENED_API scened_client_options scened_default_client_options(void);
 
-/// NULL options mean the defaults. A server that cannot be reached gives SCENED_DISCONNECTED or
-/// SCENED_TIMEOUT. Looking up a host name is not bound by the timeout.
+/// NULL options mean the defaults, and their texts are copied. It tries once, even with
+/// `reconnect`. A server that cannot be reached or verified gives SCENED_DISCONNECTED or
+/// SCENED_TIMEOUT, and a refused `hello` its own code. Looking up a host name is not bound by the
+/// timeout.
 SCENED_API scened_status scened_client_connect(const scened_client_options *options,
                                                scened_client **client, scened_error *error);
 
@@ -48,6 +74,40 @@ SCENED_API void scened_client_close(scened_client *client);
 
 /// The latest failure of a call on this client.
 SCENED_API const scened_error *scened_client_error(const scened_client *client);
+
+// ---- Reconnecting ------------------------------------------------------------------------------
+// With `reconnect`, a lost connection is made again in the course of scened_client_poll(), which
+// blocks no longer for that, except to look up a host name. Meanwhile commands give
+// SCENED_RECONNECTING and are not sent. The client comes back with the token, scene, name, history
+// option, presence and subscription that the server last accepted. The next frame has `reset`, so
+// the same replica goes on. Locks and the steps of undo are lost.
+//
+// It stays away if it was kicked, if its token has ended, or if its scene is gone.
+
+typedef enum scened_client_state {
+    SCENED_CLIENT_OPEN,
+    SCENED_CLIENT_RECONNECTING,
+    SCENED_CLIENT_CLOSED, ///< For good.
+} scened_client_state;
+
+/// What the server has told of the client. Later versions add fields.
+typedef struct scened_client_info {
+    scened_client_state state;
+    uint64_t client;   ///< Its id. It is 0, and the next three NULL, until a `hello` is answered.
+    const char *role;  ///< Such as "player".
+    const char *epoch; ///< Node ids from another epoch mean nothing.
+    const char *scene; ///< NULL while it is in none.
+    const char *token; ///< The one in force, or NULL. A guest can keep it for another day.
+
+    /// If the server closed the last connection on purpose, why: such as "kicked". Otherwise NULL.
+    const char *closing_reason;
+} scened_client_info;
+
+/// It lasts until the next call that sends, waits or polls.
+SCENED_API const scened_client_info *scened_client_get_info(scened_client *client);
+
+/// Waits, for at most the timeout, until commands can be sent. Events stay in their queue.
+SCENED_API scened_status scened_client_await_open(scened_client *client);
 
 // ---- Blocking calls ----------------------------------------------------------------------------
 
@@ -65,17 +125,17 @@ SCENED_API scened_id scened_reply_node(const char *reply);
 
 /// Queues a request without waiting for its reply. Requests go out in blocks, and at the latest in
 /// the next call that waits, polls or flushes. It blocks only while 16 MiB are still unsent, and
-/// queues nothing if it fails. With `"quiet":true`, only a refusal leaves a reply to take.
+/// queues nothing if it fails. With `"quiet":true`, a success leaves no reply to take.
 SCENED_API scened_status scened_client_send(scened_client *client, const char *request);
 
 /// Waits until every queued request has been handed to the operating system.
 SCENED_API scened_status scened_client_flush(scened_client *client);
 
 /// Takes the oldest reply to a pipelined request, and waits for it if need be. When none is left to
-/// come it gives SCENED_OK and NULL.
+/// come it gives SCENED_OK and NULL. Each request whose reply was lost has its turn too.
 SCENED_API scened_status scened_client_receive(scened_client *client, const char **reply);
 
-/// Takes replies until one is a refusal, or none is left to come.
+/// Takes replies until one is a refusal or was lost, or none is left to come.
 SCENED_API scened_status scened_client_finish(scened_client *client);
 
 /// How many replies scened_client_receive() can give without waiting.
@@ -114,7 +174,7 @@ SCENED_API scened_status scened_client_upload(scened_client *client, const char 
 //         if (event->is_frame)
 //             scened_replica_apply(replica, event->data, event->size);
 
-/// A message that the server pushed.
+/// A message that the server pushed, or a notice of the client's own about reconnecting.
 typedef struct scened_event {
     const char *data; ///< A JSON object or a binary frame, with a NUL after it.
     size_t size;
@@ -124,40 +184,55 @@ typedef struct scened_event {
 
 /// Sends and reads what it can. Unless an event is already queued, it waits up to `timeout` seconds
 /// for an event or a reply; 0 never blocks. Time running out is no failure. It reads a bounded
-/// amount, so a busy server cannot hold up your loop. A lost connection is reported once the last
+/// amount, so a busy server cannot hold up your loop. SCENED_DISCONNECTED comes once the last
 /// event has been taken.
 SCENED_API scened_status scened_client_poll(scened_client *client, double timeout);
 
 /// Takes the oldest event that has been read, or gives NULL. It never touches the socket.
 SCENED_API const scened_event *scened_client_next_event(scened_client *client);
 
-/// The `events` that `subscribe` can ask for.
 typedef enum scened_notice_kind {
     SCENED_NOTICE_OTHER, ///< One from a later server. Pass over it.
+
+    // What other clients do, if `subscribe` asked for these `events`.
     SCENED_NOTICE_JOINED,
     SCENED_NOTICE_DISCONNECTED,
     SCENED_NOTICE_PRESENCE,
     SCENED_NOTICE_LOCK,
     SCENED_NOTICE_INPUT,
+
+    // What the server sends unasked.
+    SCENED_NOTICE_SIGNAL,        ///< From `emit`, to a subscriber.
+    SCENED_NOTICE_SCENE_DROPPED, ///< The client is in no scene, and its subscription has ended.
+    SCENED_NOTICE_CLOSING,       ///< The server ends the connection on purpose.
+
+    // The client's own, with `reconnect`.
+    SCENED_NOTICE_RECONNECTING,      ///< The connection was lost, or an attempt has failed.
+    SCENED_NOTICE_RECONNECTED,       ///< Commands can be sent again.
+    SCENED_NOTICE_SUBSCRIPTION_LOST, ///< It could not be renewed: no frames come until another.
 } scened_notice_kind;
 
-/// What a client has done. Later versions add fields.
+/// A field that does not apply is 0, "" or "null". Later versions add fields.
 typedef struct scened_notice {
     scened_notice_kind kind;
-    uint64_t client;
-    const char *name; ///< The client's, or "" for a lock or an input.
-    const char *json; ///< Its presence state, or the event of an input, or "null".
-    scened_id node;   ///< Of a lock or an input.
-    bool locked;      ///< Whether that lock was taken, or has ended.
+    uint64_t client;     ///< Who did it. 0 for a script's signal.
+    const char *name;    ///< That client's, a signal's or a scene's, or the reason for closing.
+    const char *json;    ///< A presence state, the event of an input, or a signal's data.
+    const char *message; ///< For people: why a connection or a subscription has ended.
+    scened_id node;      ///< Of a lock or an input.
+    bool locked;         ///< Whether that lock was taken, or has ended.
+    bool restarted;      ///< After reconnecting: the epoch is new, so forget the ids that you keep.
 } scened_notice;
 
 /// Reads an event that is not a frame. The notice lasts until the next one is read.
 SCENED_API scened_status scened_client_read_notice(scened_client *client, const scened_event *event,
                                                    const scened_notice **notice);
 
-/// The socket, for an event loop of your own. Take the queued events, wait until it is readable, or
-/// writable if scened_client_wants_write(), and then poll. Do not read, write or close it.
+/// For an event loop of your own. Take the queued events, wait until the socket is readable, or
+/// writable if it wants to write, or until the wait time is over, and then poll. Ask all three anew
+/// each time: while reconnecting, the socket is -1 or a new one. Do not read, write or close it.
 SCENED_API int scened_client_fd(const scened_client *client);
 SCENED_API bool scened_client_wants_write(const scened_client *client);
+SCENED_API double scened_client_wait_time(const scened_client *client); ///< Seconds, or INFINITY.
 
 #endif

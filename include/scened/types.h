@@ -42,6 +42,8 @@ typedef enum scened_status {
     SCENED_IO_ERROR,         ///< The operating system refused.
     SCENED_DISCONNECTED,     ///< Clients only: the connection failed or was closed.
     SCENED_TIMEOUT,          ///< Clients only: nothing came in time.
+    SCENED_UNKNOWN_OUTCOME,  ///< Clients only: the connection ended before a command's reply.
+    SCENED_RECONNECTING,     ///< Clients only: there is no connection yet, so nothing was sent.
     SCENED_OTHER_ERROR,      ///< Clients only: the server sent a code that this version lacks.
 } scened_status;
 

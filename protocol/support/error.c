@@ -21,6 +21,8 @@ static const char *const status_names[] = {
     [SCENED_IO_ERROR] = "io_error",
     [SCENED_DISCONNECTED] = "disconnected",
     [SCENED_TIMEOUT] = "timeout",
+    [SCENED_UNKNOWN_OUTCOME] = "unknown_outcome",
+    [SCENED_RECONNECTING] = "reconnecting",
     [SCENED_OTHER_ERROR] = "other_error",
 };
 
