@@ -52,7 +52,7 @@ static scened_status check_open(scened_client *client) {
     if (client->phase == PHASE_CLOSED)
         return FAIL(&client->error, SCENED_DISCONNECTED, "%s", client->loss.message);
     scened_fail(&client->error, SCENED_RECONNECTING, "not sent, while reconnecting: %s",
-         client->loss.message);
+                client->loss.message);
     // A caller that only tries again gets through in the end, but not before it has heard of this.
     connection_exchange(client);
     return SCENED_RECONNECTING;

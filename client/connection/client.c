@@ -124,6 +124,7 @@ const scened_client_info *scened_client_get_info(scened_client *client) {
                                         .token = known->token,
                                         .closing_reason = known->closing_reason};
     if (has_settled(client))
-        client->info.state = client->phase == PHASE_OPEN ? SCENED_CLIENT_OPEN : SCENED_CLIENT_CLOSED;
+        client->info.state =
+            client->phase == PHASE_OPEN ? SCENED_CLIENT_OPEN : SCENED_CLIENT_CLOSED;
     return &client->info;
 }

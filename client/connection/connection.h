@@ -92,9 +92,9 @@ struct scened_client {
     bool is_owed_reply, was_write_blocked;
 
     byte_queue unsent;
-    byte_queue fates; ///< A reply_fate for each request that is still unanswered.
+    byte_queue fates;   ///< A reply_fate for each request that is still unanswered.
     letter_queue noted; ///< The unanswered requests that may change the login.
-    buffer request;   ///< Where a request is put together.
+    buffer request;     ///< Where a request is put together.
 
     line_reader incoming;
     letter_queue replies, events;

@@ -83,7 +83,8 @@ static void begin_attempt(scened_client *client) {
     dialer *dial = &client->dial;
     client->phase = PHASE_CONNECTING;
     line_reader_free(&client->incoming);
-    client->incoming = (line_reader){.max_size = client->options.max_message, .binary_frames = true};
+    client->incoming =
+        (line_reader){.max_size = client->options.max_message, .binary_frames = true};
     client->is_owed_reply = client->was_write_blocked = false;
     if (dial->found)
         freeaddrinfo(dial->found);

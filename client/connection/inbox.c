@@ -161,8 +161,9 @@ static scened_status file_reply(scened_client *client, bool is_refusal, const ch
                                 size_t size, scened_error *error) {
     // A server that turns a connection away says why without being asked.
     if (byte_queue_size(&client->fates) == 0)
-        return is_refusal ? inbox_read_refusal(data, size, error)
-                          : FAIL(error, SCENED_PARSE_ERROR, "the server sent a reply to no request");
+        return is_refusal
+                   ? inbox_read_refusal(data, size, error)
+                   : FAIL(error, SCENED_PARSE_ERROR, "the server sent a reply to no request");
     letter *arrived = letter_create(data, size);
     if (!arrived)
         return FAIL_MEMORY(error);

@@ -5,8 +5,10 @@
 #include "protocol/support/error.h"
 
 static const char *const kind_names[] = {
-    [SCENED_NOTICE_JOINED] = "joined",     [SCENED_NOTICE_DISCONNECTED] = "disconnected",
-    [SCENED_NOTICE_PRESENCE] = "presence", [SCENED_NOTICE_LOCK] = "lock",
+    [SCENED_NOTICE_JOINED] = "joined",
+    [SCENED_NOTICE_DISCONNECTED] = "disconnected",
+    [SCENED_NOTICE_PRESENCE] = "presence",
+    [SCENED_NOTICE_LOCK] = "lock",
     [SCENED_NOTICE_INPUT] = "input",
     [SCENED_NOTICE_SIGNAL] = "signal",
     [SCENED_NOTICE_SCENE_DROPPED] = "sceneDropped",
@@ -48,13 +50,14 @@ scened_status scened_client_read_notice(scened_client *client, const scened_even
     scened_notice_kind kind = kind_of(text_in(source, "event"));
     *read = (scened_notice){.kind = kind,
                             .name = text_in(source, name_key(kind)),
-.message = text_in(source, "message"),
-.restarted = cJSON_IsTrue(json_get(source, "restarted")),
+                            .message = text_in(source, "message"),
+                            .restarted = cJSON_IsTrue(json_get(source, "restarted")),
                             .json = buffer_text(&client->notice_json),
                             .locked = cJSON_IsTrue(json_get(source, "locked"))};
     if (!read->json)
         return FAIL_MEMORY(&client->error);
-    json_to_uint(json_get(source, kind == SCENED_NOTICE_SIGNAL ? "from" : "client"), JSON_ID_LIMIT - 1, &read->client);
+    json_to_uint(json_get(source, kind == SCENED_NOTICE_SIGNAL ? "from" : "client"),
+                 JSON_ID_LIMIT - 1, &read->client);
     json_to_uint(json_get(source, "node"), JSON_ID_LIMIT - 1, &read->node);
     *notice = read;
     return SCENED_OK;

@@ -165,9 +165,9 @@ scened_status connection_wait(scened_client *client, bool (*is_done)(const scene
         if (left <= 0)
             return FAIL(&client->error, SCENED_TIMEOUT, "the server did not answer within %g s",
                         timeout);
-        struct pollfd watched = {
-            .fd = scened_client_fd(client),
-            .events = scened_client_wants_write(client) ? POLLIN | POLLOUT : POLLIN};
+        struct pollfd watched = {.fd = scened_client_fd(client),
+                                 .events =
+                                     scened_client_wants_write(client) ? POLLIN | POLLOUT : POLLIN};
         double wait = fmin(left, scened_client_wait_time(client));
         if (poll(&watched, 1, (int)fmin(ceil(wait * 1000), INT_MAX)) < 0 && errno != EINTR)
             return FAIL(&client->error, SCENED_IO_ERROR, "poll: %s", strerror(errno));

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 static const char usage[] =
     "Usage: scenectl [FLAG]... COMMAND [FIELD=VALUE]...\n"
@@ -25,7 +26,12 @@ static const char usage[] =
     "  scenectl add name=moon position=2,0,0 props.color=white behaviors.spin.speed=0.5\n"
     "  scenectl watch rate=2 near.node=/moon near.radius=50\n"
     "\n"
-    "  --server HOST:PORT       The server ($SCENED_SERVER, or else 127.0.0.1:7470)\n"
+    "  --server HOST:PORT       The server, or tls://HOST:PORT ($SCENED_SERVER, 127.0.0.1:7470)\n"
+    "  --ca-file FILE           Trust these certificates, not the system's ($SCENED_CA_FILE)\n"
+    "  --token-file FILE        Log in with the first word in this file\n"
+    "  --token TOKEN            The same, in sight of this machine's other users ($SCENED_TOKEN)\n"
+    "  --scene NAME             The scene to work in ($SCENED_SCENE, main)\n"
+    "  --reconnect              Have watch come back when the connection is lost\n"
     "  --json                   Print each reply or frame as one line of JSON\n"
     "  --name NAME              What other clients see this one as\n"
     "  --hold                   Stay connected afterwards, to keep a lock or a presence\n"
@@ -42,6 +48,11 @@ enum flag {
     FLAG_HELP = 'h',
     FLAG_VERSION = 256,
     FLAG_SERVER,
+    FLAG_CA_FILE,
+    FLAG_TOKEN,
+    FLAG_TOKEN_FILE,
+    FLAG_SCENE,
+    FLAG_RECONNECT,
     FLAG_JSON,
     FLAG_NAME,
     FLAG_HOLD,
@@ -55,6 +66,11 @@ static const struct option flags[] = {
     {"help", no_argument, NULL, FLAG_HELP},
     {"version", no_argument, NULL, FLAG_VERSION},
     {"server", required_argument, NULL, FLAG_SERVER},
+    {"ca-file", required_argument, NULL, FLAG_CA_FILE},
+    {"token", required_argument, NULL, FLAG_TOKEN},
+    {"token-file", required_argument, NULL, FLAG_TOKEN_FILE},
+    {"scene", required_argument, NULL, FLAG_SCENE},
+    {"reconnect", no_argument, NULL, FLAG_RECONNECT},
     {"json", no_argument, NULL, FLAG_JSON},
     {"name", required_argument, NULL, FLAG_NAME},
     {"hold", no_argument, NULL, FLAG_HOLD},
@@ -74,7 +90,7 @@ static const struct {
     {"watch", "subscribe", show_stream},  {"top", "status", show_top},
     {"lock", "lock", show_passing},       {"setPresence", "setPresence", show_passing},
     {"undo", "undo", show_history},       {"redo", "redo", show_history},
-    {"history", "history", show_history},
+    {"history", "history", show_history}, {"use", "use", show_use},
 };
 
 /// Stores the flag's value and gives NULL, or says what it should have been.
@@ -86,11 +102,23 @@ static const char *read_flag(tool *self, int flag, const char *text) {
     case FLAG_SERVER:
         self->connection.server = text;
         return NULL;
+    case FLAG_CA_FILE:
+        self->connection.ca_file = text;
+        return NULL;
+    case FLAG_TOKEN:
+        self->connection.token = text;
+        return NULL;
+    case FLAG_SCENE:
+        self->connection.scene = text;
+        return NULL;
+    case FLAG_RECONNECT:
+        self->connection.reconnect = true;
+        return NULL;
     case FLAG_JSON:
         self->wants_json = true;
         return NULL;
     case FLAG_NAME:
-        self->name = text;
+        self->connection.name = text;
         return NULL;
     case FLAG_HOLD:
         self->should_hold = true;
@@ -110,6 +138,8 @@ static const char *read_flag(tool *self, int flag, const char *text) {
 static outcome run_command(tool *self, char *const *words) {
     if (!words[0])
         return complain(MISUSED, "give a command; see scenectl --help");
+    if (self->connection.reconnect && strcmp(words[0], "watch") != 0)
+        return complain(MISUSED, "--reconnect is only for watch");
     if (strcmp(words[0], "run") == 0)
         return words[1] && !words[2] ? run_script(self, words[1])
                                      : complain(MISUSED, "run takes one FILE, or - for stdin");
@@ -134,6 +164,13 @@ static outcome run_command(tool *self, char *const *words) {
     return show(self);
 }
 
+/// An empty variable counts as none.
+static void inherit(const char **option, const char *variable) {
+    const char *value = getenv(variable);
+    if (value && value[0])
+        *option = value;
+}
+
 static outcome run_arguments(tool *self, int count, char **words) {
     for (int flag, index = 0; (flag = getopt_long(count, words, ":h", flags, &index)) != -1;) {
         if (flag == FLAG_HELP || flag == FLAG_VERSION) {
@@ -147,11 +184,18 @@ static outcome run_arguments(tool *self, int count, char **words) {
         if (flag == '?')
             return complain(MISUSED, "unknown flag \"%.100s\"; see scenectl --help",
                             words[optind - 1]);
+        if (flag == FLAG_TOKEN_FILE) {
+            PROCEED(tool_read_token(self, optarg));
+            continue;
+        }
         const char *wanted = read_flag(self, flag, optarg);
         if (wanted)
             return complain(MISUSED, "--%s must be %s, not \"%.100s\"", flags[index].name, wanted,
                             optarg);
     }
+    // The variable may be meant for another server, and the library refuses it for a plain one.
+    if (!self->connection.ca_file && strncasecmp(self->connection.server, "tls:", 4) == 0)
+        inherit(&self->connection.ca_file, "SCENED_CA_FILE");
     PROCEED(run_command(self, words + optind));
     return self->should_hold ? tool_hold(self) : DONE;
 }
@@ -161,9 +205,9 @@ int main(int argc, char **argv) {
                  .count = INFINITY,
                  .interval = 1,
                  .tolerance = 0.0001};
-    const char *server = getenv("SCENED_SERVER");
-    if (server && server[0])
-        self.connection.server = server;
+    inherit(&self.connection.server, "SCENED_SERVER");
+    inherit(&self.connection.token, "SCENED_TOKEN");
+    inherit(&self.connection.scene, "SCENED_SCENE");
     outcome result = run_arguments(&self, argc, argv);
     tool_free(&self);
     return (int)(result == DONE ? tool_flush() : result);

@@ -50,6 +50,12 @@ outcome show_history(tool *self) {
                     text_at(self->request, "cmd"));
 }
 
+outcome show_use(tool *self) {
+    (void)self;
+    return complain(MISUSED,
+                    "use would end with this connection: give --scene, or set SCENED_SCENE");
+}
+
 static void print_row(const char *name, const char *text) {
     enum {
         NAME_WIDTH = 14,

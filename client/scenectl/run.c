@@ -31,14 +31,6 @@ static void take_events(tool *self, const script_step *step) {
             cJSON_AddItemToArray(kept, must(cJSON_Parse(event->data)));
 }
 
-static outcome keep_history(tool *self) {
-    cJSON *hello = request_for("hello");
-    request_set(hello, "history", cJSON_CreateTrue());
-    outcome result = tool_call(self, hello);
-    cJSON_Delete(hello);
-    return result;
-}
-
 static outcome run_step(tool *self, const script *source, const script_step *step) {
     outcome result = tool_try(self, step->request);
     if (result == UNREACHABLE)
@@ -63,9 +55,8 @@ static outcome run_step(tool *self, const script *source, const script_step *ste
 }
 
 static outcome run_steps(tool *self, script *source, script_step *step) {
+    self->connection.history = source->needs_history;
     PROCEED(tool_connect(self));
-    if (source->needs_history)
-        PROCEED(keep_history(self));
     size_t commands = 0, checked = 0;
     PROCEED(script_next(source, step));
     while (step->request) {

@@ -29,24 +29,38 @@ void *must(void *memory) {
 outcome tool_connect(tool *self) {
     scened_error error;
     scened_status status = scened_client_connect(&self->connection, &self->client, &error);
-    if (status != SCENED_OK)
-        return complain(status == SCENED_INVALID_ARGUMENT ? MISUSED : UNREACHABLE, "%s",
-                        error.message);
-    if (!self->name)
+    if (status == SCENED_OK)
         return DONE;
-    cJSON *hello = request_for("hello");
-    request_set(hello, "name", cJSON_CreateString(self->name));
-    outcome result = tool_call(self, hello);
-    cJSON_Delete(hello);
-    return result;
+    if (status == SCENED_INVALID_ARGUMENT || status == SCENED_IO_ERROR)
+        return complain(MISUSED, "%s", error.message);
+    if (status == SCENED_DISCONNECTED || status == SCENED_TIMEOUT)
+        return complain(UNREACHABLE, "%s", error.message);
+    return complain(REFUSED, "%s: %s", scened_status_name(status), error.message);
+}
+
+outcome tool_poll(tool *self, double timeout) {
+    PROCEED(tool_flush());
+    if (scened_client_poll(self->client, timeout) == SCENED_OK)
+        return DONE;
+    return complain(UNREACHABLE, "%s", scened_client_error(self->client)->message);
+}
+
+outcome tool_heed(const scened_notice *notice) {
+    if (notice->kind == SCENED_NOTICE_SCENE_DROPPED)
+        return complain(REFUSED, "the scene \"%s\" was dropped", notice->name);
+    if (notice->kind == SCENED_NOTICE_SUBSCRIPTION_LOST)
+        return complain(REFUSED, "the subscription could not be renewed: %s", notice->message);
+    return DONE;
 }
 
 outcome tool_hold(tool *self) {
-    PROCEED(tool_flush());
-    while (scened_client_poll(self->client, INFINITY) == SCENED_OK)
-        while (scened_client_next_event(self->client))
-            continue;
-    return complain(UNREACHABLE, "%s", scened_client_error(self->client)->message);
+    for (;;) {
+        PROCEED(tool_poll(self, INFINITY));
+        const scened_notice *notice;
+        for (const scened_event *event; (event = scened_client_next_event(self->client));)
+            if (scened_client_read_notice(self->client, event, &notice) == SCENED_OK)
+                PROCEED(tool_heed(notice));
+    }
 }
 
 outcome tool_try(tool *self, const cJSON *request) {
@@ -67,7 +81,11 @@ outcome tool_report_refusal(const tool *self) {
     if (self->wants_json)
         print_line(stdout, self->reply_text);
     const cJSON *error = json_get(self->reply, "error");
-    return complain(REFUSED, "%s: %s", text_at(error, "code"), text_at(error, "message"));
+    bool lacks_token =
+        !self->connection.token && strcmp(text_at(error, "code"), "unauthorized") == 0;
+    return complain(REFUSED, "%s: %s", text_at(error, "code"),
+                    lacks_token ? "the server needs a token: set SCENED_TOKEN, or give --token-file"
+                                : text_at(error, "message"));
 }
 
 outcome tool_call(tool *self, const cJSON *request) {

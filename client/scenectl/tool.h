@@ -24,7 +24,7 @@ typedef enum outcome {
 
 typedef struct tool {
     scened_client_options connection;
-    const char *name; ///< What other clients see, or NULL.
+    char token_text[64 << 10]; ///< The start of the --token-file.
     bool wants_json, should_hold;
     double count;     ///< Of frames for `watch` and reports for `top`. INFINITY for no end.
     double interval;  ///< Seconds between reports.
@@ -42,8 +42,16 @@ outcome complain(outcome result, const char *format, ...) __attribute__((format(
 /// Passes `memory` through, or ends the program if it is NULL.
 void *must(void *memory);
 
-/// Connects, and says `hello` if there is a name to tell.
+/// Takes the first word of a file that is not in a comment as the token.
+outcome tool_read_token(tool *self, const char *path);
+
 outcome tool_connect(tool *self);
+
+/// Waits up to `timeout` for events.
+outcome tool_poll(tool *self, double timeout);
+
+/// Reports a notice after which there is nothing more to wait for, and passes over the rest.
+outcome tool_heed(const scened_notice *notice);
 
 /// Stays connected until the program or the connection is ended.
 outcome tool_hold(tool *self);
@@ -75,6 +83,7 @@ void request_set(cJSON *request, const char *key, cJSON *value);
 outcome show_reply(tool *self);
 outcome show_passing(tool *self); ///< For what lasts only as long as the connection.
 outcome show_history(tool *self);
+outcome show_use(tool *self);
 outcome show_help(tool *self);
 outcome show_tree(tool *self);
 outcome show_stream(tool *self);

@@ -104,8 +104,8 @@ outcome show_top(tool *self) {
     request_set(self->request, "detail", cJSON_CreateTrue());
     for (uint64_t shown = 0; (double)shown < self->count; shown++) {
         // Waiting on the connection, and not asleep, notices at once if it is lost.
-        if (shown > 0 && scened_client_poll(self->client, self->interval) != SCENED_OK)
-            return complain(UNREACHABLE, "%s", scened_client_error(self->client)->message);
+        if (shown > 0)
+            PROCEED(tool_poll(self, self->interval));
         PROCEED(tool_call(self, self->request));
         show_report(self, shown == 0);
         PROCEED(tool_flush());

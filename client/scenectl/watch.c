@@ -105,7 +105,7 @@ static outcome show_frame(watcher *self, const scened_event *event) {
     return DONE;
 }
 
-static void print_notice(const scened_notice *notice) {
+static void print_deed(const scened_notice *notice) {
     static const char *const verbs[] = {
         [SCENED_NOTICE_JOINED] = "joined",       [SCENED_NOTICE_DISCONNECTED] = "left",
         [SCENED_NOTICE_PRESENCE] = "shows",      [SCENED_NOTICE_LOCK] = "locked",
@@ -124,35 +124,67 @@ static void print_notice(const scened_notice *notice) {
     putchar('\n');
 }
 
-static void show_notice(const tool *self, const scened_event *event) {
+static void print_words(const char *verb, const char *first, const char *second) {
+    fputs(verb, stdout);
+    for (const char *const *word = (const char *[]){first, second, NULL}; *word; word++) {
+        fputs(**word ? "  " : "", stdout);
+        print_text(stdout, *word);
+    }
+    putchar('\n');
+}
+
+static void print_notice(const scened_notice *notice, const char *json) {
+    switch (notice->kind) {
+    case SCENED_NOTICE_OTHER:
+        print_line(stdout, json);
+        break;
+    case SCENED_NOTICE_SIGNAL:
+        if (notice->client)
+            printf("client %" PRIu64 "  ", notice->client);
+        print_words("signal", notice->name, notice->json);
+        break;
+    case SCENED_NOTICE_RECONNECTING:
+        print_words("reconnecting", notice->message, "");
+        break;
+    case SCENED_NOTICE_RECONNECTED:
+        print_words("reconnected", notice->restarted ? "the server has restarted" : "", "");
+        break;
+    case SCENED_NOTICE_CLOSING:
+    case SCENED_NOTICE_SCENE_DROPPED:
+    case SCENED_NOTICE_SUBSCRIPTION_LOST:
+        break; // What comes of these is reported.
+    default:
+        print_deed(notice);
+    }
+}
+
+static outcome show_notice(const tool *self, const scened_event *event) {
     const scened_notice *notice;
-    if (!self->wants_json && scened_client_read_notice(self->client, event, &notice) == SCENED_OK &&
-        notice->kind != SCENED_NOTICE_OTHER)
-        print_notice(notice);
-    else
+    if (scened_client_read_notice(self->client, event, &notice) != SCENED_OK)
+        return complain(UNREACHABLE, "%s", scened_client_error(self->client)->message);
+    if (self->wants_json)
         print_line(stdout, event->data);
+    else
+        print_notice(notice, event->data);
+    return tool_heed(notice);
 }
 
 static outcome follow(watcher *self) {
     scened_client *client = self->owner->client;
     while (self->frames_left > 0) {
         const scened_event *event = scened_client_next_event(client);
-        if (!event) {
-            PROCEED(tool_flush());
-            if (scened_client_poll(client, INFINITY) != SCENED_OK)
-                return complain(UNREACHABLE, "%s", scened_client_error(client)->message);
-        } else if (event->is_frame) {
-            PROCEED(show_frame(self, event));
-        } else {
-            show_notice(self->owner, event);
-        }
+        if (!event)
+            PROCEED(tool_poll(self->owner, INFINITY));
+        else
+            PROCEED(event->is_frame ? show_frame(self, event) : show_notice(self->owner, event));
     }
     return DONE;
 }
 
 outcome show_stream(tool *self) {
     cJSON *hello = request_for("hello");
-    request_set(hello, "name", cJSON_CreateString(self->name ? self->name : "scenectl watch"));
+    const char *name = self->connection.name;
+    request_set(hello, "name", cJSON_CreateString(name ? name : "scenectl watch"));
     outcome result = tool_try(self, hello); // The name is only for `top`, so it may be refused.
     cJSON_Delete(hello);
     PROCEED(result == REFUSED ? DONE : result);

@@ -54,6 +54,9 @@ static scened_status read_value(const char *text, const char *type, cJSON **valu
         *value = read_list(text, false);
     } else if (text[0] == '[' || text[0] == '{' || text[0] == '"' || is_keyword(text)) {
         return json_parse_value(text, value, error);
+    } else if (strncmp(type, "a list", strlen("a list")) == 0) {
+        if (!(*value = read_list(text, true)))
+            *value = read_list(text, false);
     } else if (number_from_text(text, strlen(text), &number)) {
         *value = must(cJSON_CreateNumber(number));
     } else if (!strchr(text, ',') || !(*value = read_list(text, true))) {
@@ -93,8 +96,11 @@ static scened_status set_field(cJSON *object, const cJSON *fields, char *path, c
 
 /// The field that a word without a name stands for, as in `get /planet` and `help add`, or NULL.
 static const char *subject_of(const cJSON *fields) {
-    const char *first = text_at(cJSON_GetArrayItem(fields, 0), "name");
-    return strcmp(first, "node") == 0 || strcmp(first, "command") == 0 ? first : NULL;
+    const cJSON *field = cJSON_GetArrayItem(fields, 0);
+    const char *name = text_at(field, "name");
+    bool is_subject = cJSON_IsTrue(json_get(field, "required")) || strcmp(name, "node") == 0 ||
+                      strcmp(name, "command") == 0;
+    return is_subject ? name : NULL;
 }
 
 static scened_status read_word(cJSON *request, const cJSON *fields, const char *word,
