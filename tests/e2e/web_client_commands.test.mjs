@@ -84,7 +84,14 @@ test('the types have every command and field in help, and no other', async (t) =
   }
 
   const { document } = await client.export();
+  const body = { kind: 'character', shape: { sphere: 1 } };
+  const { node } = await client.add({ behaviors: { body } });
+  const ray = await client.raycast({ from: [0, 5], to: [0, 0] });
   const replies = {
+    RaycastReply: ray,
+    Hit: ray.hit,
+    BodyReply: await client.getBody({ node }),
+    JumpReply: await client.jump({ node, speed: 1 }),
     GetReply: await client.get({ node: 1 }),
     HelloReply: client.server,
     StatusReply: await client.status({ detail: true }),

@@ -1,4 +1,5 @@
 // What the package exports on every platform.
+export type * from './commands/bodies.js';
 export type { Commands } from './commands/commands.js';
 export type * from './commands/events.js';
 export type * from './commands/replies.js';

@@ -19,13 +19,24 @@ export async function listen(t, onSocket) {
   return { address: `127.0.0.1:${server.address().port}`, cut };
 }
 
-/** Carries connections to `port`, which may be changed. While `isMute`, the answers are lost. */
+/**
+ * Carries connections to `port`, which may be changed. While `isMute`, the answers are lost. Once
+ * it has carried `cutAfter` more bytes of answers, it cuts the connection right there.
+ */
 export async function startRelay(t, port) {
-  const relay = { port, isMute: false };
+  const relay = { port, isMute: false, cutAfter: Infinity, cuts: 0 };
   const listener = await listen(t, (near) => {
     const far = net.connect({ port: relay.port, host: '127.0.0.1', noDelay: true });
     near.on('data', (bytes) => far.write(bytes)).on('close', () => far.destroy());
-    far.on('data', (bytes) => relay.isMute || near.write(bytes)).on('close', () => near.end());
+    far.on('close', () => near.end());
+    far.on('data', (bytes) => {
+      if (relay.isMute) return;
+      near.write(bytes.subarray(0, Math.min(bytes.length, relay.cutAfter)));
+      if ((relay.cutAfter -= bytes.length) >= 0) return;
+      relay.cutAfter = Infinity;
+      relay.cuts++;
+      far.destroy();
+    });
     far.on('error', () => {});
   });
   return Object.assign(relay, listener);

@@ -75,7 +75,7 @@ static void what_came_before_a_close_can_be_taken(void **state) {
     peer = connect_to_peer(options, &client);
     peer_say(peer, "{\"event\":\"last\"}\n{\"event\":\"cu");
     shutdown(peer, SHUT_WR);
-    assert_status(scened_client_call(client, STATUS, NULL), SCENED_DISCONNECTED);
+    assert_status(scened_client_call(client, STATUS, NULL), SCENED_UNKNOWN_OUTCOME);
     assert_contains(scened_client_error(client)->message, "in the middle of a message");
     assert_ok(scened_client_poll(client, 0));
     assert_contains(scened_client_next_event(client)->data, "last");
@@ -86,8 +86,47 @@ static void what_came_before_a_close_can_be_taken(void **state) {
 static void writing_to_a_closed_peer_raises_no_signal(void **state) {
     close(connect_to_peer(options, &client));
     char *request = repeated("{\"x\":\"", "x", 8 << 20, "\"}");
-    assert_status(scened_client_call(client, request, NULL), SCENED_DISCONNECTED);
+    assert_status(scened_client_call(client, request, NULL), SCENED_UNKNOWN_OUTCOME);
     free(request);
+}
+
+static void each_lost_reply_has_its_turn(void **state) {
+    peer = connect_to_peer(options, &client);
+    assert_ok(scened_client_send(client, STATUS));
+    assert_ok(scened_client_send(client, STATUS));
+    assert_ok(scened_client_send(client, "{\"cmd\":\"subscribe\",\"quiet\":true}"));
+    peer_say(peer, "{\"ok\":true}\n");
+    shutdown(peer, SHUT_WR);
+    assert_status(scened_client_call(client, STATUS, NULL), SCENED_UNKNOWN_OUTCOME);
+    assert_int_equal(scened_client_ready_replies(client), 3);
+    assert_ok(scened_client_receive(client, NULL));
+    assert_status(scened_client_receive(client, NULL), SCENED_UNKNOWN_OUTCOME);
+    assert_status(scened_client_finish(client), SCENED_UNKNOWN_OUTCOME);
+    assert_ok(scened_client_finish(client));
+    assert_int_equal(scened_client_ready_replies(client), 0);
+}
+
+static void a_silent_server_is_asked_once_and_then_given_up(void **state) {
+    options.timeout = 0.05;
+    peer = connect_to_peer(options, &client);
+    assert_true(scened_client_wait_time(client) <= options.timeout);
+    assert_status(scened_client_poll(client, INFINITY), SCENED_DISCONNECTED);
+    assert_contains(scened_client_error(client)->message, "silent for 0.1 s");
+    char asked[100] = "";
+    assert_true(read(peer, asked, sizeof asked - 1) > 0);
+    assert_string_equal(asked, STATUS "\n");
+}
+
+static void a_caller_that_was_away_does_not_blame_the_server(void **state) {
+    options.timeout = 0.05;
+    peer = connect_to_peer(options, &client);
+    assert_ok(scened_client_send(client, STATUS));
+    usleep(150000);
+    assert_ok(scened_client_poll(client, 0));
+    peer_say(peer, "{\"ok\":true}\n");
+    usleep(150000);
+    assert_ok(scened_client_finish(client));
+    assert_int_equal(scened_client_get_info(client)->state, SCENED_CLIENT_OPEN);
 }
 
 static void nonsense_ends_the_connection(void **state) {
@@ -125,6 +164,9 @@ int main(void) {
         PEER_TEST(a_frame_may_come_a_byte_at_a_time),
         PEER_TEST(what_came_before_a_close_can_be_taken),
         PEER_TEST(writing_to_a_closed_peer_raises_no_signal),
+        PEER_TEST(each_lost_reply_has_its_turn),
+        PEER_TEST(a_silent_server_is_asked_once_and_then_given_up),
+        PEER_TEST(a_caller_that_was_away_does_not_blame_the_server),
         PEER_TEST(nonsense_ends_the_connection),
         PEER_TEST(a_full_queue_stops_reading_and_drops_nothing),
     };

@@ -3,6 +3,7 @@ import type {
   AssetsReply,
   BackupReply,
   BatchReply,
+  BodyReply,
   ClientsReply,
   CreateSceneReply,
   Done,
@@ -12,10 +13,12 @@ import type {
   HelloReply,
   HelpReply,
   HistoryReply,
+  JumpReply,
   KickReply,
   LocksReply,
   NodeListReply,
   NodeReply,
+  RaycastReply,
   ScenesReply,
   StatusReply,
   StepReply,
@@ -159,6 +162,46 @@ export abstract class Commands {
   /** Queues an event for the behaviors in a subtree. */
   input(fields: Requests['input']): Promise<Done> {
     return this.#call('input', fields);
+  }
+
+  /** Finds the nearest body on the line between two points in the world. */
+  raycast(fields: Requests['raycast']): Promise<RaycastReply> {
+    return this.#call('raycast', fields);
+  }
+
+  /** Reads how a node's body moves, and what it touches. */
+  getBody(fields: Requests['getBody']): Promise<BodyReply> {
+    return this.#call('getBody', fields);
+  }
+
+  /** Sets a body's speed in the world. */
+  setVelocity(fields: Requests['setVelocity']): Promise<Done> {
+    return this.#call('setVelocity', fields);
+  }
+
+  /** Sets a body's spin: an axis in the world, times radians a second. */
+  setAngularVelocity(fields: Requests['setAngularVelocity']): Promise<Done> {
+    return this.#call('setAngularVelocity', fields);
+  }
+
+  /** Pushes a body, at its centre of mass or at a `point` in the world. */
+  applyImpulse(fields: Requests['applyImpulse']): Promise<Done> {
+    return this.#call('applyImpulse', fields);
+  }
+
+  /** Twists a body about an axis in the world. */
+  applyAngularImpulse(fields: Requests['applyAngularImpulse']): Promise<Done> {
+    return this.#call('applyAngularImpulse', fields);
+  }
+
+  /** Has a character keep to a level velocity until the next `walk`. */
+  walk(fields: Requests['walk']): Promise<Done> {
+    return this.#call('walk', fields);
+  }
+
+  /** Has a character jump, if it stands on something. */
+  jump(fields: Requests['jump']): Promise<JumpReply> {
+    return this.#call('jump', fields);
   }
 
   /** Runs several commands, all or none. After a refusal, the error's `index` says which it was. */

@@ -1,4 +1,5 @@
 // What each command answers when it succeeds.
+import type { BodyInfo, Hit } from './bodies.js';
 import type { BatchCommand } from './requests.js';
 import type {
   AssetInfo,
@@ -104,6 +105,17 @@ export interface StepReply extends Done {
   tick: number;
 }
 
+export interface RaycastReply extends Done {
+  hit: Hit | null;
+}
+
+export interface BodyReply extends Done, BodyInfo {}
+
+export interface JumpReply extends Done {
+  /** False if it was not on the ground. */
+  jumped: boolean;
+}
+
 export interface ExportReply extends Done {
   document: JsonObject;
   /** What a glTF document had to leave out. */
@@ -176,15 +188,20 @@ type FieldsOf<Command> = Command extends { fields: readonly (infer Field extends
   ? Field
   : NodeField;
 
-type ResultOf<Command> = Command extends { cmd: 'add' | 'duplicate' }
-  ? NodeReply
-  : Command extends { cmd: 'find' | 'drawOrder' }
-    ? NodeListReply
-    : Command extends { cmd: 'get' }
-      ? GetReply<FieldsOf<Command>>
-      : Command extends { cmd: 'tree' }
-        ? TreeReply<FieldsOf<Command>>
-        : EditReply;
+interface Results<Field extends NodeField> {
+  add: NodeReply;
+  duplicate: NodeReply;
+  find: NodeListReply;
+  drawOrder: NodeListReply;
+  get: GetReply<Field>;
+  tree: TreeReply<Field>;
+  raycast: RaycastReply;
+  getBody: BodyReply;
+}
+
+type ResultOf<Command> = Command extends { cmd: infer Name extends keyof Results<NodeField> }
+  ? Results<FieldsOf<Command>>[Name]
+  : EditReply;
 
 export interface BatchReply<List extends readonly BatchCommand[] = BatchCommand[]> extends Done {
   /** One for each command. */

@@ -96,6 +96,14 @@ export interface NodeRequests {
   };
   drawOrder: NoFields;
   setCamera: StepFields & { node: NodeRef | null };
+  raycast: {
+    from: Numbers;
+    to: Numbers;
+    mask?: readonly number[];
+    exclude?: readonly NodeRef[];
+    areas?: boolean;
+  };
+  getBody: { node: NodeRef };
 }
 
 /** One command of a batch. */
@@ -114,6 +122,12 @@ export interface Requests extends NodeRequests {
   resume: NoFields;
   step: { ticks?: number };
   input: { node?: NodeRef; event: { type: string; [key: string]: unknown } };
+  setVelocity: { node: NodeRef; velocity: Numbers };
+  setAngularVelocity: { node: NodeRef; velocity: Numbers };
+  applyImpulse: { node: NodeRef; impulse: Numbers; point?: Numbers };
+  applyAngularImpulse: { node: NodeRef; impulse: Numbers };
+  walk: { node: NodeRef; velocity: Numbers };
+  jump: { node: NodeRef; speed: number };
   batch: StepFields & { commands: readonly BatchCommand[] };
   load: StepFields & {
     file?: string;

@@ -1,4 +1,5 @@
 // The values that commands and replies are made of.
+import type { BodyParameters } from './bodies.js';
 
 /** A whole number below 10^15. The root is 1. */
 export type NodeId = number;
@@ -63,6 +64,9 @@ export interface Behaviors {
   spin?: { axis?: Axis; speed?: number; phase?: 'physics' | 'process' } | null;
   move?: { velocity?: Numbers; phase?: 'physics' | 'process' } | null;
   animation?: { clip?: string | number; speed?: number; loop?: boolean } | null;
+  body?: BodyParameters | null;
+  /** On the root. */
+  physics?: { gravity?: Numbers } | null;
   [name: string]: object | null | undefined;
 }
 
