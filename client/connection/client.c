@@ -114,9 +114,9 @@ void scened_client_close(scened_client *client) {
     free(client);
 }
 
-const scened_client_info *scened_client_get_info(scened_client *client) {
+const scened_client_session *scened_client_get_session(scened_client *client) {
     const login *known = &client->login;
-    client->info = (scened_client_info){.state = SCENED_CLIENT_RECONNECTING,
+    client->session = (scened_client_session){.state = SCENED_CLIENT_RECONNECTING,
                                         .client = known->client,
                                         .role = known->role,
                                         .epoch = known->epoch,
@@ -124,7 +124,7 @@ const scened_client_info *scened_client_get_info(scened_client *client) {
                                         .token = known->token,
                                         .closing_reason = known->closing_reason};
     if (has_settled(client))
-        client->info.state =
+        client->session.state =
             client->phase == PHASE_OPEN ? SCENED_CLIENT_OPEN : SCENED_CLIENT_CLOSED;
-    return &client->info;
+    return &client->session;
 }

@@ -77,7 +77,7 @@ typedef struct login {
 
 struct scened_client {
     scened_client_options options; ///< Without its texts.
-    scened_client_info info;
+    scened_client_session session;
     scened_error error;
 
     link_phase phase;

@@ -91,7 +91,7 @@ typedef enum scened_client_state {
 } scened_client_state;
 
 /// What the server has told of the client. Later versions add fields.
-typedef struct scened_client_info {
+typedef struct scened_client_session {
     scened_client_state state;
     uint64_t client;   ///< Its id. It is 0, and the next three NULL, until a `hello` is answered.
     const char *role;  ///< Such as "player".
@@ -101,10 +101,10 @@ typedef struct scened_client_info {
 
     /// If the server closed the last connection on purpose, why: such as "kicked". Otherwise NULL.
     const char *closing_reason;
-} scened_client_info;
+} scened_client_session;
 
 /// It lasts until the next call that sends, waits or polls.
-SCENED_API const scened_client_info *scened_client_get_info(scened_client *client);
+SCENED_API const scened_client_session *scened_client_get_session(scened_client *client);
 
 /// Waits, for at most the timeout, until commands can be sent. Events stay in their queue.
 SCENED_API scened_status scened_client_await_open(scened_client *client);

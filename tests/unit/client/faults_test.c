@@ -126,7 +126,7 @@ static void a_caller_that_was_away_does_not_blame_the_server(void **state) {
     peer_say(peer, "{\"ok\":true}\n");
     usleep(150000);
     assert_ok(scened_client_finish(client));
-    assert_int_equal(scened_client_get_info(client)->state, SCENED_CLIENT_OPEN);
+    assert_int_equal(scened_client_get_session(client)->state, SCENED_CLIENT_OPEN);
 }
 
 static void nonsense_ends_the_connection(void **state) {

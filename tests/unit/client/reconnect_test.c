@@ -92,7 +92,7 @@ static void cut_and_come_back(void) {
 }
 
 static void it_comes_back_with_all_that_the_server_had_accepted(void **state) {
-    uint64_t id = scened_client_get_info(client)->client;
+    uint64_t id = scened_client_get_session(client)->client;
     call(client, "{\"cmd\":\"createScene\",\"scene\":\"cave\"}");
     assert_ok(scened_client_send(client, "{\"scene\":\"cave\",\"cmd\":\"\\u0075se\",\"quiet\":true}"));
     call(client, "{\"cmd\":\"hello\",\"name\":\"miner\",\"history\":true}");
@@ -104,7 +104,7 @@ static void it_comes_back_with_all_that_the_server_had_accepted(void **state) {
                   SCENED_NOT_FOUND);
     cut_and_come_back();
 
-    const scened_client_info *info = scened_client_get_info(client);
+    const scened_client_session *info = scened_client_get_session(client);
     assert_true(info->state == SCENED_CLIENT_OPEN && info->client == id && info->token);
     assert_string_equal(info->scene, "cave");
     assert_contains(call(client, "{\"cmd\":\"clients\"}"), "\"miner\",\"state\":{\"lamp\":1}");
@@ -127,7 +127,7 @@ static void a_command_in_flight_is_never_sent_again(void **state) {
     assert_ok(scened_client_send(client, ADD));
     cut();
     assert_status(scened_client_call(client, ADD, NULL), SCENED_UNKNOWN_OUTCOME);
-    assert_int_equal(scened_client_get_info(client)->state, SCENED_CLIENT_RECONNECTING);
+    assert_int_equal(scened_client_get_session(client)->state, SCENED_CLIENT_RECONNECTING);
     assert_status(scened_client_send(client, ADD), SCENED_RECONNECTING);
     assert_ok(scened_client_await_open(client));
     assert_ok(scened_client_send(client, ADD));
@@ -149,7 +149,7 @@ static void after_a_restart_old_ids_are_not_subscribed_to(void **state) {
     assert_contains(expect_notice(SCENED_NOTICE_RECONNECTING)->message, "token");
     assert_true(expect_notice(SCENED_NOTICE_RECONNECTED)->restarted);
     assert_contains(expect_notice(SCENED_NOTICE_SUBSCRIPTION_LOST)->message, "restart");
-    assert_null(scened_client_get_info(client)->closing_reason);
+    assert_null(scened_client_get_session(client)->closing_reason);
 }
 
 static void a_dropped_scene_is_not_swapped_for_main(void **state) {
@@ -157,7 +157,7 @@ static void a_dropped_scene_is_not_swapped_for_main(void **state) {
     call(client, "{\"cmd\":\"use\",\"scene\":\"cave\"}");
     call(witness, "{\"cmd\":\"dropScene\",\"scene\":\"cave\"}");
     assert_string_equal(expect_notice(SCENED_NOTICE_SCENE_DROPPED)->name, "cave");
-    assert_null(scened_client_get_info(client)->scene);
+    assert_null(scened_client_get_session(client)->scene);
     cut();
     expect_notice(SCENED_NOTICE_RECONNECTING);
     assert_status(scened_client_await_open(client), SCENED_DISCONNECTED);
@@ -174,7 +174,7 @@ static void waits_double_until_the_attempts_run_out(void **state) {
     }
     assert_status(scened_client_poll(client, INFINITY), SCENED_DISCONNECTED);
     assert_contains(scened_client_error(client)->message, "refused");
-    assert_int_equal(scened_client_get_info(client)->state, SCENED_CLIENT_CLOSED);
+    assert_int_equal(scened_client_get_session(client)->state, SCENED_CLIENT_CLOSED);
 }
 
 static void an_idle_server_is_kept(void **state) {
