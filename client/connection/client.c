@@ -117,12 +117,12 @@ void scened_client_close(scened_client *client) {
 const scened_client_session *scened_client_get_session(scened_client *client) {
     const login *known = &client->login;
     client->session = (scened_client_session){.state = SCENED_CLIENT_RECONNECTING,
-                                        .client = known->client,
-                                        .role = known->role,
-                                        .epoch = known->epoch,
-                                        .scene = known->is_inside ? known->scene : NULL,
-                                        .token = known->token,
-                                        .closing_reason = known->closing_reason};
+                                              .client = known->client,
+                                              .role = known->role,
+                                              .epoch = known->epoch,
+                                              .scene = known->is_inside ? known->scene : NULL,
+                                              .token = known->token,
+                                              .closing_reason = known->closing_reason};
     if (has_settled(client))
         client->session.state =
             client->phase == PHASE_OPEN ? SCENED_CLIENT_OPEN : SCENED_CLIENT_CLOSED;

@@ -31,7 +31,8 @@ static outcome send_file(tool *self, const char *name, const void *bytes, size_t
     PROCEED(tool_connect(self));
     scened_status status = scened_client_upload(self->client, name, bytes, size);
     const char *message = scened_client_error(self->client)->message;
-    if (status == SCENED_DISCONNECTED || status == SCENED_TIMEOUT || status == SCENED_UNKNOWN_OUTCOME)
+    if (status == SCENED_DISCONNECTED || status == SCENED_TIMEOUT ||
+        status == SCENED_UNKNOWN_OUTCOME)
         return complain(UNREACHABLE, "%s", message);
 
     cJSON *result = self->reply = must(cJSON_CreateObject());

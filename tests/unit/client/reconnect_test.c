@@ -94,7 +94,8 @@ static void cut_and_come_back(void) {
 static void it_comes_back_with_all_that_the_server_had_accepted(void **state) {
     uint64_t id = scened_client_get_session(client)->client;
     call(client, "{\"cmd\":\"createScene\",\"scene\":\"cave\"}");
-    assert_ok(scened_client_send(client, "{\"scene\":\"cave\",\"cmd\":\"\\u0075se\",\"quiet\":true}"));
+    assert_ok(
+        scened_client_send(client, "{\"scene\":\"cave\",\"cmd\":\"\\u0075se\",\"quiet\":true}"));
     call(client, "{\"cmd\":\"hello\",\"name\":\"miner\",\"history\":true}");
     call(client, "{\"cmd\":\"set\\u0050resence\",\"state\":{\"lamp\":1}}");
     call(client, "{\"cmd\":\"subscribe\",\"encoding\":\"binary\"}");
@@ -113,7 +114,8 @@ static void it_comes_back_with_all_that_the_server_had_accepted(void **state) {
 }
 
 static void what_has_ended_is_not_renewed(void **state) {
-    const char *const endings[] = {"{\"cmd\":\"unsubscribe\"}", "{\"cmd\":\"use\",\"scene\":\"main\"}"};
+    const char *const endings[] = {"{\"cmd\":\"unsubscribe\"}",
+                                   "{\"cmd\":\"use\",\"scene\":\"main\"}"};
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         call(client, "{\"cmd\":\"subscribe\"}");
         call(client, endings[i]);
