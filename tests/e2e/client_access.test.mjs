@@ -156,3 +156,22 @@ test('an editor who becomes a viewer keeps the scene, and loses the roster', asy
   await refilled;
   assert.deepEqual([client.server.role, client.roster.others.size], ['viewer', 0]);
 });
+
+test('a signal from either client reaches both', async (t) => {
+  const { address } = await startDaemon(t);
+  const client = await open(t, address);
+  await client.subscribe();
+  const watch = new Program('scenectl', ['--server', address, 'watch']);
+  t.after(() => watch.child.kill());
+  await watch.printed(/reset/);
+
+  const heard = next(client, 'event');
+  await assertEnds(scenectl(address, ['emit', 'goal', 'data.team=red']), 0, /ok/);
+  assert.deepEqual(await heard, { event: 'signal', name: 'goal', data: { team: 'red' }, from: 3 });
+  await client.emit({ name: 'cheer\x1b', data: [1] });
+  await watch.printed(/cheer.*\n/);
+  assert.deepEqual(watch.stdout.match(/^client.*/gm), [
+    'client 3  signal  goal  {"team":"red"}',
+    'client 1  signal  cheer\\u001b  [1]',
+  ]);
+});

@@ -88,6 +88,7 @@ test('the types have every command and field in help, and no other', async (t) =
   const { node } = await client.add({ behaviors: { body } });
   const ray = await client.raycast({ from: [0, 5], to: [0, 0] });
   const replies = {
+    InputReply: await client.input({ event: { type: 'wave' } }),
     RaycastReply: ray,
     Hit: ray.hit,
     BodyReply: await client.getBody({ node }),

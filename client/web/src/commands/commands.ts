@@ -13,6 +13,7 @@ import type {
   HelloReply,
   HelpReply,
   HistoryReply,
+  InputReply,
   JumpReply,
   KickReply,
   LocksReply,
@@ -160,8 +161,13 @@ export abstract class Commands {
   }
 
   /** Queues an event for the behaviors in a subtree. */
-  input(fields: Requests['input']): Promise<Done> {
+  input(fields: Requests['input']): Promise<InputReply> {
     return this.#call('input', fields);
+  }
+
+  /** Sends a `signal` event to the scene's subscribers and behaviors, or only `to` one client. */
+  emit(fields: Requests['emit']): Promise<Done> {
+    return this.#call('emit', fields);
   }
 
   /** Finds the nearest body on the line between two points in the world. */

@@ -1,5 +1,5 @@
 // What the server pushes besides frames.
-import type { ClientId, JsonObject, NodeId, Peer } from './values.js';
+import type { ClientId, Json, JsonObject, NodeId, Peer } from './values.js';
 
 /** Another client has come, has gone, or has a new name or state. */
 export interface PeerEvent extends Peer {
@@ -23,6 +23,16 @@ export interface SceneInputEvent {
   data: { type: string } & JsonObject;
 }
 
+/** From `emit`. It follows the frame that shows what had happened by then. */
+export interface SignalEvent {
+  event: 'signal';
+  name: string;
+  /** The server does not check its form, so check what you use. */
+  data: Json;
+  /** Null if a behavior sent it. */
+  from: ClientId | null;
+}
+
 /** This client's scene is gone. It comes unasked. */
 export interface SceneDroppedEvent {
   event: 'sceneDropped';
@@ -38,7 +48,7 @@ export interface ClosingEvent {
 
 /** Tell them apart by `event`. Later servers may push other kinds. */
 export type ServerEvent =
-  PeerEvent | LockEvent | SceneInputEvent | SceneDroppedEvent | ClosingEvent;
+  PeerEvent | LockEvent | SceneInputEvent | SignalEvent | SceneDroppedEvent | ClosingEvent;
 
 /** What `subscribe` can ask for. */
 export type EventName = (PeerEvent | LockEvent | SceneInputEvent)['event'];

@@ -105,6 +105,11 @@ export interface StepReply extends Done {
   tick: number;
 }
 
+export interface InputReply extends Done {
+  /** The first tick that it can affect. */
+  tick: number;
+}
+
 export interface RaycastReply extends Done {
   hit: Hit | null;
 }

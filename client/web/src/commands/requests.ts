@@ -122,6 +122,7 @@ export interface Requests extends NodeRequests {
   resume: NoFields;
   step: { ticks?: number };
   input: { node?: NodeRef; event: { type: string; [key: string]: unknown } };
+  emit: { name: string; data?: unknown; to?: ClientId | null };
   setVelocity: { node: NodeRef; velocity: Numbers };
   setAngularVelocity: { node: NodeRef; velocity: Numbers };
   applyImpulse: { node: NodeRef; impulse: Numbers; point?: Numbers };

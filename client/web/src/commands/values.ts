@@ -123,6 +123,16 @@ export interface NodeInfo {
   world: number[];
   /** Starts at 1, and rises with each command that edits the node. */
   revision: number;
+  /** What has gone wrong in its behaviors, by their names. */
+  errors: Record<string, BehaviorError>;
+}
+
+/** The last three are there for a script. */
+export interface BehaviorError {
+  message: string;
+  file?: string;
+  line?: number;
+  traceback?: string;
 }
 
 export type NodeField = keyof NodeInfo;
