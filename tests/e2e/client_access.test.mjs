@@ -137,7 +137,8 @@ test("assetHeaders open the assets, with a guest's token too", async (t) => {
     const url = client.assetUrl('a.bin');
     assert.equal(await (await fetch(url, { headers: client.assetHeaders })).text(), 'bytes');
     assert.equal((await fetch(url)).status, 401);
-    assert.equal((await open(t, address, { token: client.token })).server.client, client.server.client);
+    const again = await open(t, address, { token: client.token });
+    assert.equal(again.server.client, client.server.client);
   }
 });
 

@@ -14,8 +14,8 @@ const browser: Platform = {
   scheme: 'ws',
   open({ url, ca }, receiver) {
     if (isRaw(url)) {
-      const scheme = url.protocol === 'tls:' ? 'wss' : 'ws';
-      throw new ScenedError('invalid_argument', `a browser has no TCP: use ${scheme}://${url.host}`);
+      const instead = `${url.protocol === 'tls:' ? 'wss' : 'ws'}://${url.host}`;
+      throw new ScenedError('invalid_argument', `a browser has no TCP: use ${instead}`);
     }
     if (ca !== undefined) {
       throw new ScenedError('invalid_argument', 'a browser has its own certificates: leave out ca');

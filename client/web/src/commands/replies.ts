@@ -106,7 +106,7 @@ export interface StepReply extends Done {
 }
 
 export interface InputReply extends Done {
-  /** The first tick that it can affect. */
+  /** Frames from this tick on show what it did. */
   tick: number;
 }
 

@@ -29,7 +29,8 @@ function parseAddress(address: string | URL, scheme: string): URL {
     throw new ScenedError('invalid_argument', `"${text}" is not HOST:PORT or a URL`, { cause });
   }
   if (!['tcp:', 'tls:', 'ws:', 'wss:'].includes(url.protocol) || url.hostname === '') {
-    throw new ScenedError('invalid_argument', `"${text}" is not a tcp, tls, ws or http URL with a host`);
+    const message = `"${text}" is not a tcp, tls, ws or http URL with a host`;
+    throw new ScenedError('invalid_argument', message);
   }
   if (isRaw(url)) url.port ||= String(DEFAULT_PORT);
   if (isBare) url = new URL(`${scheme}://${url.host}${url.pathname}`);

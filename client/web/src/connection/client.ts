@@ -106,7 +106,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
     return assetUrl(this.#endpoint.url, file);
   }
 
-  /** What a request for an `assetUrl` must carry. They hold the token, so send them nowhere else. */
+  /** What a request for an `assetUrl` must carry. They hold the token: send them nowhere else. */
   get assetHeaders(): Record<string, string> {
     if (this.token === undefined) return {};
     // A header is bytes, and the server expects the token's UTF-8.

@@ -10,7 +10,7 @@ export function overTcp({ url, ca }: Endpoint, receiver: Receiver): Transport {
   const port = Number(url.port);
   const isSecure = url.protocol === 'tls:';
   const servername = net.isIP(host) ? undefined : host;
-  const socket = isSecure ? tls.connect({ host, port, servername, ca }) : net.connect({ host, port });
+  const socket = isSecure ? tls.connect({ host, port, servername, ca }) : net.connect(port, host);
   socket.setNoDelay();
   const splitter = new Splitter(receiver.maxMessage);
   const end = (why: string, cause?: unknown) =>
