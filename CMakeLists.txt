@@ -25,6 +25,7 @@ add_subdirectory(client)
 if(SCENED_EXAMPLES)
     add_subdirectory(examples)
 endif()
+include(cmake/install.cmake)
 
 set_property(DIRECTORY PROPERTY COMPILE_OPTIONS ${SCENED_CODE_OPTIONS} -Wall)
 if(SCENED_TESTS)

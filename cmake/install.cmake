@@ -1,0 +1,88 @@
+# What `cmake --install` and CPack deliver. docs/installing.md lists it.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(packaging ${PROJECT_SOURCE_DIR}/packaging)
+set(generated ${PROJECT_BINARY_DIR}/packaging)
+file(MAKE_DIRECTORY ${generated})
+
+install(TARGETS scened scenectl)
+install(DIRECTORY include/scened TYPE INCLUDE)
+install(DIRECTORY lua DESTINATION ${CMAKE_INSTALL_DATADIR}/scened)
+install(FILES README.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS
+        PATTERN CMakeLists.txt EXCLUDE PATTERN node_modules EXCLUDE)
+
+# ---- The libraries, for CMake and for pkg-config ----
+
+foreach(part scene server client)
+    set_target_properties(scened_${part} PROPERTIES EXPORT_NAME ${part} INTERFACE_INCLUDE_DIRECTORIES
+                          $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+    install(TARGETS scened_${part} EXPORT scened INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endforeach()
+add_library(scened_both INTERFACE)
+target_link_libraries(scened_both INTERFACE scened_server scened_client)
+set_target_properties(scened_both PROPERTIES EXPORT_NAME scened)
+install(TARGETS scened_both EXPORT scened)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/scened)
+install(EXPORT scened NAMESPACE scened:: FILE scened-config.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(${generated}/scened-config-version.cmake
+                                 COMPATIBILITY AnyNewerVersion)
+install(FILES ${generated}/scened-config-version.cmake DESTINATION ${package_folder})
+
+# Its paths start from the file itself, so they hold under any --prefix.
+function(scened_add_pkg_config name summary libraries)
+    file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+         ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+    configure_file(${packaging}/scened.pc.in ${generated}/${name}.pc @ONLY)
+    install(FILES ${generated}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+scened_add_pkg_config(scened "The scened server and client" "-lscened_server -lscened_client")
+scened_add_pkg_config(scened-client "The scened client and replica" -lscened_client)
+scened_add_pkg_config(scened-scene "The scened scene graph, without a network" -lscened_scene)
+
+# ---- Man pages, made from --help so that the two cannot differ ----
+
+find_program(HELP2MAN_PROGRAM help2man)
+if(NOT HELP2MAN_PROGRAM)
+    message(STATUS "Without help2man there will be no man pages")
+elseif(NOT SCENED_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+    foreach(program scened scenectl)
+        set(page ${generated}/${program}.1)
+        add_custom_command(
+            OUTPUT ${page} DEPENDS ${program} ${packaging}/${program}.h2m VERBATIM
+            COMMAND ${HELP2MAN_PROGRAM} --no-info --include ${packaging}/${program}.h2m
+                    --output ${page} $<TARGET_FILE:${program}>)
+        add_custom_target(${program}_page ALL DEPENDS ${page})
+        install(FILES ${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+    endforeach()
+endif()
+
+# ---- The Debian package ----
+
+# Only the package has the service, since it also makes the user that the service runs as.
+install(FILES ${packaging}/debian/scened.service DESTINATION /lib/systemd/system
+        COMPONENT service EXCLUDE_FROM_ALL)
+install(FILES ${packaging}/debian/default DESTINATION /etc/default RENAME scened
+        COMPONENT service EXCLUDE_FROM_ALL)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_COMPONENTS_ALL Unspecified service)
+set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)
+set(CPACK_PACKAGE_CONTACT "The scened project" CACHE STRING "The Debian package's Maintainer")
+set(CPACK_PACKAGE_DESCRIPTION
+    "scened holds trees of 3D nodes, runs them at a fixed tick, takes edits as JSON,
+and streams what moved to renderers. This package has the daemon with its
+viewer, scenectl, and the C libraries with their headers.")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION net)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS passwd)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst prerm)
+list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${packaging}/debian/)
+include(CPack)
