@@ -12,7 +12,8 @@
 #define UNTRUSTED_SHARE 0.1
 
 enum {
-    MAX_HELLO = 16 << 10, ///< A request from a connection that still needs a token.
+    MAX_HELLO = 16 << 10,    ///< A request from a connection that still needs a token.
+    BYTES_PER_COMMAND = 256, ///< That many in a request count as one more command.
 };
 
 /// Its role, or the one that it would get without a token.
@@ -48,6 +49,13 @@ void ration_charge(ration *self, const service *shared, const client *sender, si
         pace_spend(
             &self->commands, now,
             fmax(fmax(1, (double)count) / rate, is_trusted ? 0 : (now - start) / UNTRUSTED_SHARE));
+}
+
+void ration_charge_size(ration *self, const service *shared, const client *sender, size_t size) {
+    double rate = shared->options.max_command_rate;
+    size_t commands = size / BYTES_PER_COMMAND;
+    if (commands > 0 && rate > 0 && role_of(shared, sender) < SCENED_ROLE_EDITOR)
+        pace_spend(&self->commands, shared->now(), (double)commands / rate);
 }
 
 line_limit ration_line_limit(const service *shared, const client *sender) {

@@ -21,6 +21,9 @@ void ration_note_slowed(ration *self, service *shared, const client *sender, dou
 void ration_charge(ration *self, const service *shared, const client *sender, size_t count,
                    double start, double now);
 
+/// Charges a viewer or a player for a request's bytes, which an `emit` passes on to everyone.
+void ration_charge_size(ration *self, const service *shared, const client *sender, size_t size);
+
 typedef struct line_limit {
     size_t size;
     const char *name; ///< What "the request is longer than".

@@ -324,6 +324,7 @@ static bool start_request(session *self) {
         break;
     }
     uintptr_t old_subscription = (uintptr_t)self->client.subscription;
+    ration_charge_size(&self->used, &self->hub->service, &self->client, size);
     request_run(&self->call, line, size);
     self->is_holding_frames = reply_queue(self) != &self->output && self->client.subscription &&
                               (uintptr_t)self->client.subscription != old_subscription;
