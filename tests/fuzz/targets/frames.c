@@ -9,7 +9,7 @@
 static void check_node(scened_replica *replica, scened_id node) {
     scened_mat4 matrix;
     REQUIRE(scened_replica_get_world_matrix(replica, node, &matrix) == SCENED_OK, "no matrix");
-    for (size_t i = 0; i < COUNT_OF(matrix.m); i++)
+    for (size_t i = 0; i < 16; i++)
         REQUIRE(isfinite(matrix.m[i]), "a world matrix is not finite");
     scened_replica_info info;
     REQUIRE(scened_replica_get_info(replica, node, &info) == SCENED_OK, "%s",
