@@ -20,8 +20,9 @@ static const char *const numbers[] = {
     "12",    "-1",    "0.5",    "255",   "256",        "5121",       "5126",
     "65536", "1e-30", "1e-320", "1e9",   "2147483648", "4294967295", "9007199254740991",
     "1e19",  "3e38",  "-3e38",  "1e154", "1e308",      "-1e308"};
-static const char *const others[] = {"null",  "true",    "false",   "[]",         "{}",       "\"\"",
-                                     "\"/\"", "\"\\\"\"", "[0,0,0]", "\"\\u00e9\"", "[0,0,0,0]"};
+static const char *const others[] = {"null",    "true",        "false",    "[]",
+                                     "{}",      "\"\"",        "\"/\"",    "\"\\\"\"",
+                                     "[0,0,0]", "\"\\u00e9\"", "[0,0,0,0]"};
 
 static size_t pick(unsigned *seed, size_t count) {
     return count ? (size_t)rand_r(seed) % count : 0;
@@ -91,8 +92,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
 }
 
 /// Brings in a value, a member or a line of `other`.
-size_t LLVMFuzzerCustomCrossOver(const uint8_t *data, size_t size, const uint8_t *other, size_t other_size,
-                  uint8_t *out, size_t max_size, unsigned seed) {
+size_t LLVMFuzzerCustomCrossOver(const uint8_t *data, size_t size, const uint8_t *other,
+                                 size_t other_size, uint8_t *out, size_t max_size, unsigned seed) {
     if (size > max_size)
         return 0;
     memcpy(out, data, size);
