@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { describe, test } from 'node:test';
 
+import { writeTokens } from './support/access.mjs';
 import { addFlatCamera, box, Viewer } from './support/browser.mjs';
 import { serveFolder } from './support/folder.mjs';
 import { assertClose } from './support/math.mjs';
@@ -126,15 +127,6 @@ describe('the menus and keys', () => {
     const elsewhere = await Viewer.startFlat(t, [], options);
     await elsewhere.press('Control+v');
     assert.deepEqual((await elsewhere.client.get('/tank 2/gun')).props, { ammo: 3 });
-  });
-
-  test('a role that may only look gets the scene, and is told why it cannot edit', async (t) => {
-    const viewer = await Viewer.start(t, { flags: ['--guests', 'viewer'] });
-    await viewer.row('Scene').click();
-    assert.equal(await viewer.page.locator('.inspector [contenteditable]').count(), 0);
-    await viewer.page.keyboard.press('a');
-    await viewer.edit(() => viewer.choose('Box'));
-    await viewer.shows(REFUSAL, ['Cannot add “box”: "add" is not for the role viewer.']);
   });
 });
 
@@ -265,7 +257,8 @@ describe('files', () => {
   }
 
   test('a dropped .glb is uploaded and added there, and replaces no other', async (t) => {
-    const { viewer, models, drop, stored } = await start(t, ['--allow-upload']);
+    const flags = ['--allow-upload', '--tokens', writeTokens(), '--guests', 'editor'];
+    const { viewer, models, drop, stored } = await start(t, flags);
     await viewer.page.keyboard.press('q');
     await drop({ 'Ship é.GLB': models.red }, [-2, 2]);
     await drop({ 'Ship é.GLB': models.blue }, [2, 2]);

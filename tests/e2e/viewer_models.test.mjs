@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { test } from 'node:test';
 
+import { writeTokens } from './support/access.mjs';
 import { box, sprite, Viewer } from './support/browser.mjs';
 
 const [RED, GREEN, BLUE] = [
@@ -79,7 +80,7 @@ function oneSquare(color) {
 /** Red above, and blue below. */
 const FLAG = `<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"><path fill="red" d="M0 0h8v4H0z"/><path fill="blue" d="M0 4h8v4H0z"/></svg>`;
 
-async function start(t, files = {}) {
+async function start(t, files = {}, flags = []) {
   const folder = await mkdtemp(path.join(tmpdir(), 'scened-viewer-'));
   t.after(() => rm(folder, { recursive: true }));
   const save = async (name, content) => {
@@ -87,7 +88,7 @@ async function start(t, files = {}) {
     await writeFile(path.join(folder, name), content);
   };
   for (const [name, content] of Object.entries(files)) await save(name, content);
-  const viewer = await Viewer.startFlat(t, [], { flags: ['--assets', folder] });
+  const viewer = await Viewer.startFlat(t, [], { flags: ['--assets', folder, ...flags] });
   const load = async (file, name) => (await viewer.client.call('load', { file, name })).node;
   return { viewer, client: viewer.client, save, load };
 }
@@ -118,8 +119,11 @@ test('a loaded file shows its meshes with their materials, and follows edits', a
   await viewer.assertHues(ROW, 'dark dark dark');
 });
 
-test('files are found and read as people save them', async (t) => {
-  const { viewer, client, save, load } = await start(t, { 'décor #1/100% flag.svg': FLAG });
+test('files are found and read as people save them, where they need a token', async (t) => {
+  const files = { 'décor #1/100% flag.svg': FLAG };
+  const flags = ['--tokens', writeTokens(), '--guests', 'admin'];
+  const { viewer, client, save, load } = await start(t, files, flags);
+  assert.equal((await viewer.daemon.fetch('/assets/any.png')).status, 401);
   await client.add(box('paint', 'lime', MIDDLE));
   await viewer.settled();
   const [x, y] = await viewer.pointAt(...MIDDLE);
@@ -135,6 +139,9 @@ test('files are found and read as people save them', async (t) => {
     attributes,
     surface: { baseColorTexture: { index: 0 } },
   });
+  const [buffer] = model.json.buffers;
+  await save('shared.bin', Buffer.from(buffer.uri.split(',')[1], 'base64'));
+  buffer.uri = '../shared.bin';
   const text = model.text([[square]], [{ mesh: 0 }], {
     textures: [{ source: 0 }],
     images: [{ uri: 'vert%20%C3%A9.png' }],

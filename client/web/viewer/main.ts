@@ -1,6 +1,5 @@
 // Puts the page together.
 import { SceneBinding } from '../src/three/index.js';
-import { connectionLight, connectPatiently } from './connection.js';
 import type { Context } from './context.js';
 import { Edits } from './editing/edits.js';
 import { historyButtons } from './editing/history.js';
@@ -11,6 +10,9 @@ import { pauseButton } from './pause.js';
 import { avatars } from './people/avatars.js';
 import { People } from './people/people.js';
 import { Selection } from './selection.js';
+import { connectionLight, enter } from './session/connection.js';
+import { accountButton } from './session/login.js';
+import { sceneButton } from './session/scenes.js';
 import { streamFigures, streamMenus } from './stream.js';
 import { TreePanel } from './tree/panel.js';
 import { element } from './ui/dom.js';
@@ -28,7 +30,7 @@ const notices = new Notices();
 document.body.append(bar, notices.element);
 document.title = `scened · ${location.host}`;
 
-const client = await connectPatiently(notices);
+const client = await enter(notices);
 const renderer = makeRenderer();
 const binding = new SceneBinding(client, { setUpLoader: renderer && decodersFor(renderer) });
 const selection = new Selection(client.replica);
@@ -69,11 +71,12 @@ shortcuts.add({
   },
 });
 bar.append(
+  sceneButton(context),
   menus.element,
   historyButtons(context),
   pauseButton(context),
   avatars(context),
-  element('div', {}, panels.toggle, helpButton(shortcuts)),
+  element('div', {}, accountButton(context), panels.toggle, helpButton(shortcuts)),
 );
 const status = element(
   'footer',

@@ -33,6 +33,8 @@ import { Extent } from './visual.js';
 export interface SceneSource {
   readonly replica: Replica;
   assetUrl(file: string): string;
+  /** Sent with each request to the server of those URLs, and to no other. */
+  readonly assetHeaders?: Record<string, string>;
 }
 
 export interface BindingOptions {
@@ -78,6 +80,7 @@ export class SceneBinding {
     this.#replica = source.replica;
     this.#stage = new Stage({
       assetUrl: (file) => source.assetUrl(file),
+      assetHeaders: () => source.assetHeaders,
       setUpLoader,
       onFile: (users) => {
         for (const node of users) this.#stale.add(node);

@@ -20,8 +20,8 @@ export interface Entry<Value extends Disposable = Disposable> {
 }
 
 /** Fetches a file, or throws an error that is fit to show. */
-export async function download(url: string): Promise<Response> {
-  const response = await fetch(url);
+export async function download(url: string, headers?: HeadersInit): Promise<Response> {
+  const response = await fetch(url, { headers });
   if (response.ok) return response;
   // scened refuses with one line that names the cause. A proxy's page would say too much.
   const isPlain = response.headers.get('Content-Type')?.startsWith('text/plain');

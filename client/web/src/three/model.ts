@@ -39,6 +39,8 @@ interface NodeJson extends MeshUse {
 }
 
 interface ModelJson {
+  buffers?: { uri?: unknown }[];
+  images?: { uri?: unknown }[];
   meshes?: unknown[];
   skins?: { joints: number[]; inverseBindMatrices?: number }[];
   nodes?: NodeJson[];
@@ -82,6 +84,28 @@ async function readCopies(parser: GLTFParser, node: NodeJson): Promise<void> {
   );
 }
 
+/**
+ * Fetches the files that a model names on its own server, and points it at the copies. The loader
+ * would send the headers to every host, and for some kinds of image to none. Gives the URL that
+ * each copy stands for. One that fails is left for the loader to report.
+ */
+async function fetchCompanions(json: ModelJson, base: URL, headers: HeadersInit | undefined) {
+  const copies = new Map<string, string>();
+  const fetchOne = async (entry: { uri?: unknown }) => {
+    const { uri } = entry;
+    if (typeof uri !== 'string' || uri.startsWith('data:')) return;
+    const url = new URL(uri, base);
+    if (url.origin !== base.origin) return;
+    const copy = URL.createObjectURL(await (await download(url.href, headers)).blob());
+    copies.set((entry.uri = copy), uri);
+  };
+  await Promise.allSettled([json.buffers ?? [], json.images ?? []].flat().map(fetchOne));
+  return copies;
+}
+
+/** Asked for each request, since a client's token can change. */
+type HeaderSource = () => Record<string, string> | undefined;
+
 export class Model {
   /** For a mesh that could not be read, the reason. */
   meshes: (Primitive[] | string)[] = [];
@@ -90,42 +114,58 @@ export class Model {
   /** Images and buffers that it names, and that could not be loaded. */
   readonly missing: string[] = [];
   readonly #url: string;
+  readonly #headers: HeaderSource;
   readonly #version: string | null;
 
-  private constructor(url: string, version: string | null) {
+  private constructor(url: string, headers: HeaderSource, version: string | null) {
+    this.#headers = headers;
     this.#url = url;
     this.#version = version;
   }
 
-  static async load(url: string, setUp?: (loader: GLTFLoader) => void): Promise<Model> {
-    const response = await download(url);
-    const model = new Model(url, response.headers.get('ETag'));
+  static async load(
+    url: string,
+    headers: HeaderSource,
+    setUp?: (loader: GLTFLoader) => void,
+  ): Promise<Model> {
+    const response = await download(url, headers());
+    const model = new Model(url, headers, response.headers.get('ETag'));
     const folder = LoaderUtils.extractUrlBase(url);
-    const manager = new LoadingManager(undefined, undefined, (failed) => {
+    let copies = new Map<string, string>();
+    const manager = new LoadingManager(undefined, undefined, (source) => {
+      const failed = copies.get(source) ?? source;
       model.missing.push(failed.startsWith('blob:') ? 'an image' : failed.replace(folder, ''));
     });
     const loader = new GLTFLoader(manager).register((parser) => ({
       name: 'scened_meshes_only',
-      beforeRoot() {
+      async beforeRoot() {
         Object.assign(parser.json as object, { scenes: [], animations: [], cameras: [] });
-        return null;
+        const base = new URL(response.url || url);
+        copies = await fetchCompanions(parser.json as ModelJson, base, headers());
       },
     }));
     setUp?.(loader);
 
-    const { parser } = await loader.parseAsync(await response.arrayBuffer(), folder);
+    try {
+      await model.#read((await loader.parseAsync(await response.arrayBuffer(), folder)).parser);
+    } finally {
+      for (const copy of copies.keys()) URL.revokeObjectURL(copy);
+    }
+    return model;
+  }
+
+  async #read(parser: GLTFParser): Promise<void> {
     const { meshes = [], skins = [], nodes = [] } = parser.json as ModelJson;
-    [model.meshes, model.skins] = await Promise.all([
+    [this.meshes, this.skins] = await Promise.all([
       Promise.all(meshes.map((_, index) => readMesh(parser, index))),
       Promise.all(skins.map((skin) => readSkin(parser, skin.joints, skin.inverseBindMatrices))),
       ...nodes.filter((node) => node.extensions).map((node) => readCopies(parser, node)),
     ]);
-    model.nodes = nodes;
-    return model;
+    this.nodes = nodes;
   }
 
   async isCurrent(): Promise<boolean> {
-    const { ok, headers } = await fetch(this.#url, { method: 'HEAD' });
+    const { ok, headers } = await fetch(this.#url, { method: 'HEAD', headers: this.#headers() });
     return !ok || (headers.get('ETag') === this.#version && !this.missing.length);
   }
 

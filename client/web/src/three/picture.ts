@@ -21,9 +21,9 @@ export class Picture {
   readonly aspect: number;
   readonly #image: HTMLImageElement;
 
-  static async load(url: string): Promise<Picture> {
+  static async load(url: string, headers?: HeadersInit): Promise<Picture> {
     const image = new Image();
-    image.src = URL.createObjectURL(await (await download(url)).blob());
+    image.src = URL.createObjectURL(await (await download(url, headers)).blob());
     try {
       await image.decode();
     } catch {

@@ -19,6 +19,7 @@ import { type Blueprint, LOADING, type Visual } from './visual.js';
 
 export interface StageOptions {
   assetUrl: (file: string) => string;
+  assetHeaders: () => Record<string, string> | undefined;
   setUpLoader: ((loader: GLTFLoader) => void) | undefined;
   /** A file has arrived or failed, so these nodes should be built again. */
   onFile: (users: Iterable<ReplicaNode>) => void;
@@ -142,7 +143,7 @@ export class Stage {
   }
 
   #blueprint(node: ReplicaNode, files: Entry[], problems: string[]): Blueprint {
-    const { assetUrl, setUpLoader } = this.#options;
+    const { assetUrl, assetHeaders, setUpLoader } = this.#options;
     const complain = (message: string) => void problems.push(message);
     const use = <Value extends Disposable>(
       kind: string,
@@ -159,9 +160,14 @@ export class Stage {
       node,
       props: new PropReader(node.props, complain),
       complain,
-      model: (file) => use('model', file, () => Model.load(assetUrl(file), setUpLoader)),
+      model: (file) =>
+        use('model', file, () => Model.load(assetUrl(file), assetHeaders, setUpLoader)),
       picture: (file) =>
-        use('picture', file, () => Picture.load(file.startsWith('data:') ? file : assetUrl(file))),
+        use('picture', file, () =>
+          file.startsWith('data:')
+            ? Picture.load(file)
+            : Picture.load(assetUrl(file), assetHeaders()),
+        ),
     };
   }
 }

@@ -56,7 +56,10 @@ export class Edits extends Emitter<{ done: undefined }> {
       .replace(/^so the step was dropped: (.*)/, '$1, so that step was dropped')
       .replace(/^for now: /, '')
       .replace(/"[^"]*"|\b(node|client) (\d+)/g, (words, kind?: string, id?: string) => {
-        if (kind === 'client') return this.#people.get(Number(id)).name;
+        if (kind === 'client') {
+          const { name, isMe } = this.#people.get(Number(id));
+          return isMe ? 'another connection with your token' : name;
+        }
         const node = kind && this.#client.replica.get(Number(id));
         return node ? quoteName(node) : words;
       });

@@ -14,7 +14,13 @@ const WAYS = {
 type Way = keyof typeof WAYS;
 
 /** The buttons for undo and redo, and a menu of the steps. The server keeps the steps. */
-export function historyButtons({ client, edits, notices, shortcuts }: Context): HTMLElement {
+export function historyButtons({
+  client,
+  edits,
+  notices,
+  people,
+  shortcuts,
+}: Context): HTMLElement {
   let steps: Record<Way, HistoryStep[]> = { undo: [], redo: [] };
 
   const play = (way: Way, count: number) =>
@@ -28,7 +34,10 @@ export function historyButtons({ client, edits, notices, shortcuts }: Context): 
       }
     });
   const buttonFor = (way: Way) =>
-    button(shortcuts.add({ ...WAYS[way], run: () => play(way, 1) }), way);
+    button(
+      shortcuts.add({ ...WAYS[way], isEnabled: () => people.isEditor, run: () => play(way, 1) }),
+      way,
+    );
   const buttons = { undo: buttonFor('undo'), redo: buttonFor('redo') };
 
   const items = (way: Way) =>
@@ -53,5 +62,5 @@ export function historyButtons({ client, edits, notices, shortcuts }: Context): 
   edits.on('done', () => void client.history({ limit: MAX_LISTED }).then(show, () => {}));
   client.on('state', () => show({ undo: [], redo: [] }));
   show(steps);
-  return element('div', {}, buttons.undo, buttons.redo, list);
+  return element('div', { class: 'for-editors' }, buttons.undo, buttons.redo, list);
 }

@@ -76,11 +76,12 @@ async function companionsOf(model: File, offered: File[]): Promise<Map<string, F
 
 async function compare(client: Client, path: string, file: File) {
   const url = client.assetUrl(path);
-  const head = await fetch(url, { method: 'HEAD' });
+  const headers = client.assetHeaders;
+  const head = await fetch(url, { method: 'HEAD', headers });
   if (!head.ok) return 'missing';
   if (Number(head.headers.get('content-length')) !== file.size) return 'different';
   const [theirs, ours] = await Promise.all(
-    [await fetch(url), file].map(async (it) => new Uint8Array(await it.arrayBuffer())),
+    [await fetch(url, { headers }), file].map(async (it) => new Uint8Array(await it.arrayBuffer())),
   );
   return ours.every((byte, i) => byte === theirs[i]) ? 'same' : 'different';
 }
@@ -149,7 +150,7 @@ export function acceptDrops(context: Context, siteAt: (event: MouseEvent) => Sit
   addEventListener('dragover', (event) => {
     if (!hasFiles(event)) return;
     event.preventDefault();
-    hint.hidden = false;
+    hint.hidden = !context.people.isEditor;
   });
   addEventListener('dragleave', ({ relatedTarget }) => (hint.hidden ||= !relatedTarget));
   addEventListener('drop', (event) => {

@@ -24,12 +24,12 @@ export class EditMenus {
   readonly #actions;
 
   constructor(context: Context, hooks: MenuHooks) {
-    const { selection, shortcuts, replica } = (this.#context = context);
+    const { selection, shortcuts, replica, people } = (this.#context = context);
     const clipboard = (this.#clipboard = new Clipboard(context));
     const onTops = (action: Omit<Action, 'run'>, run: (tops: ReplicaNode[]) => unknown) =>
       shortcuts.add({
         ...action,
-        isEnabled: () => selection.tops.length > 0,
+        isEnabled: () => people.isEditor && selection.tops.length > 0,
         run: () => void run(selection.tops),
       });
     const paste = (text?: string) => {
@@ -37,11 +37,15 @@ export class EditMenus {
       if (parent) void clipboard.paste(parent, text);
     };
     const showAdd = () => this.#showAdd(hooks.defaultSite(), addButton);
-    const addButton = button(shortcuts.add({ key: 'A', title: 'Add', run: showAdd }), 'add', 'Add');
+    const addButton = button(
+      shortcuts.add({ key: 'A', title: 'Add', isEnabled: () => people.isEditor, run: showAdd }),
+      'add',
+      'Add',
+    );
     const editButton = button({ title: 'Edit', run: () => this.show(editButton) }, 'edit', 'Edit');
     // On a phone their words are hidden.
     [addButton.ariaLabel, editButton.ariaLabel] = ['Add', 'Edit'];
-    this.element = element('div', {}, addButton, editButton);
+    this.element = element('div', { class: 'for-editors' }, addButton, editButton);
 
     this.#actions = {
       cut: onTops({ key: 'Ctrl+X', title: 'Cut' }, (tops) => clipboard.cut(tops)),
@@ -58,7 +62,7 @@ export class EditMenus {
       ),
     };
     addEventListener('paste', (event) => {
-      if (isTyping(event)) return;
+      if (isTyping(event) || !people.isEditor) return;
       const files = [...(event.clipboardData?.files ?? [])];
       if (files.length) void importFiles(context, files, hooks.defaultSite());
       else paste(event.clipboardData?.getData('text/plain'));
@@ -68,6 +72,7 @@ export class EditMenus {
   /** Shows what can be done to the selection, under a button or at the pointer. */
   show(at: HTMLElement | MouseEvent): void {
     const context = this.#context;
+    if (!context.people.isEditor) return;
     const { cut, copy, paste, duplicate, rename, hide, lock, remove } = this.#actions;
     const { node } = context.selection;
     const canPaste = () => !this.#clipboard.isEmpty;

@@ -1,7 +1,7 @@
 import type { Context } from '../context.js';
+import { recall, remember } from '../session/memory.js';
 import { element } from '../ui/dom.js';
 import { formatCount } from '../ui/format.js';
-import { recallName, rememberName } from './name.js';
 import { DEFAULT_NAME, type Person } from './people.js';
 
 const MAX_AVATARS = 6;
@@ -20,13 +20,13 @@ export function avatars({ client, people, selection, edits }: Context): HTMLElem
     title: 'What others see you as',
     maxlength: 30,
     spellcheck: false,
-    value: recallName() === DEFAULT_NAME ? '' : recallName(),
+    value: recall('name'),
   });
   name.onkeydown = ({ key }) => void (key === 'Enter' && name.blur());
   name.onchange = async () => {
     const chosen = name.value.trim() || DEFAULT_NAME;
     if (await edits.run('Change your name', () => client.hello({ name: chosen }))) {
-      rememberName(chosen);
+      remember('name', name.value.trim() || undefined);
     }
   };
 

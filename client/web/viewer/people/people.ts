@@ -37,12 +37,18 @@ export class People extends Emitter<{ change: undefined }> {
       throttled(() => this.#index(), 30),
     );
     const publish = throttled(() => {
+      if (!this.isEditor) return;
       const ids = selection.nodes.slice(-MAX_SHARED_NODES).map(({ id }) => id);
       // Without a connection there is nobody to tell, and the next one tells again.
       client.setPresence({ state: { selection: ids } }).catch(() => {});
     }, 50);
     selection.on('change', publish);
     client.on('state', ({ state }) => state === 'open' && publish());
+  }
+
+  /** Whether the user's role allows edits at all. */
+  get isEditor(): boolean {
+    return ['editor', 'admin'].includes(this.#client.server.role);
   }
 
   get others(): Person[] {
@@ -74,9 +80,9 @@ export class People extends Emitter<{ change: undefined }> {
   }
 
   mayEdit(node: ReplicaNode): boolean {
-    const { state, server } = this.#client;
-    const isEditor = server.role === 'editor' || server.role === 'admin';
-    return state === 'open' && isEditor && (this.lockOver(node)?.holder.isMe ?? true);
+    return (
+      this.#client.state === 'open' && this.isEditor && (this.lockOver(node)?.holder.isMe ?? true)
+    );
   }
 
   #index(): void {

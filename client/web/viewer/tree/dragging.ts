@@ -46,7 +46,7 @@ export class RowDragging {
   }
 
   #begin(event: DragEvent, node: ReplicaNode | undefined): void {
-    if (!node?.parent) return event.preventDefault();
+    if (!node?.parent || !this.#context.people.isEditor) return event.preventDefault();
     const { selection } = this.#context;
     const dragged = new Set(selection.has(node) ? selection.tops : [node]);
     this.#nodes = this.#outline.rows.filter((row) => dragged.delete(row)).concat([...dragged]);

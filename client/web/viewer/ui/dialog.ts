@@ -14,3 +14,10 @@ export function showDialog(title: string, ...contents: HTMLElement[]): HTMLDialo
   document.body.appendChild(dialog).showModal();
   return dialog;
 }
+
+/** Keeps a dialog open, for a question that the page cannot go on without. */
+export function insistOn(dialog: HTMLDialogElement): void {
+  dialog.setAttribute('closedby', 'none');
+  dialog.querySelector('header button')?.remove();
+  dialog.onclose = () => dialog.isConnected && dialog.showModal();
+}

@@ -24,8 +24,8 @@ export class ViewportPanel {
     'div',
     { class: 'note', hidden: '' },
     element('h2', {}, 'The scene is empty'),
-    element('p', {}, 'Press A to add something, drop a model here, or try:'),
-    element('code', {}, 'scenectl add type=mesh props.shape=sphere'),
+    element('p', { class: 'for-editors' }, 'Press A to add something, drop a model here, or try:'),
+    element('code', { class: 'for-editors' }, 'scenectl add type=mesh props.shape=sphere'),
   );
 
   constructor(

@@ -70,7 +70,7 @@ export function toolbar({ binding, shortcuts }: Context, viewport: Viewport) {
       'div',
       { class: 'tools' },
       element('div', { class: 'card' }, scene, orbit),
-      element('div', { class: 'card handles' }, ...tools, element('hr'), local, snap),
+      element('div', { class: 'card handles for-editors' }, ...tools, element('hr'), local, snap),
       element('div', { class: 'card' }, frame, guides, studio),
     ),
     refresh(): void {
