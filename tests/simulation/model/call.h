@@ -1,0 +1,91 @@
+// What the model's commands share.
+#ifndef TESTS_SIMULATION_MODEL_CALL_H
+#define TESTS_SIMULATION_MODEL_CALL_H
+
+#include "tests/simulation/model/model.h"
+
+/// All of one request, which for a batch is several calls.
+typedef struct edit {
+    change_list changes;
+    bool has_writes;
+    bool has_made_up_ids; ///< A batch that fails does not tell the ids that it used.
+    scened_id last_id;
+    struct {
+        const char *name;
+        scened_id node;
+    } labels[4 * MAX_BATCH];
+    size_t label_count;
+} edit;
+
+typedef struct call {
+    connection *sender;
+    scene *scene;
+    tree *tree;
+    edit *edit;
+    const cJSON *request;
+    const cJSON *reply;   ///< NULL unless it succeeded and was answered.
+    scened_status actual; ///< What the server said.
+    const char *message;  ///< And why.
+    uint32_t refusals;    ///< A bit for each error that applies. The server may give any.
+    bool is_in_batch;
+    bool is_lost;      ///< It may name a made-up id, so the model cannot follow the batch further.
+    scened_id subject; ///< Whose revision the reply has.
+} call;
+
+/// Notes an error that applies, and gives `condition`.
+bool refuse_if(call *self, bool condition, scened_status code);
+
+/// For an error that hangs on something that the model does not know.
+void may_refuse(call *self, scened_status code);
+
+/// Whether it has been refused. If not, the server must have accepted it too.
+bool is_refused(call *self);
+
+/// The node that a field names, or `fallback`. NULL, with a refusal, if there is none.
+node *call_node(call *self, const cJSON *object, const char *key, scened_id fallback);
+node *call_node_by_id(call *self, scened_id id);
+
+void check_owner(call *self, const node *moved, bool needs_moves);
+
+// ---- history.c: edits declare their writes here, before they make them -------------------------
+
+void check_locks_above(call *self, const node *inner);
+void check_locks_below(call *self, const node *top);
+void check_room(call *self, const node *parent, size_t height, size_t count);
+void will_write(call *self, node *written, uint32_t fields);
+void will_move(call *self, node *moved, node *parent);
+void will_remove(call *self, node *top);
+void will_set_camera(call *self);
+void has_created(call *self, node *top);
+
+/// Makes the changes count: for others' steps, for locks, and as a step of the sender's.
+void edit_succeed(call *self, tree *before);
+void changes_free(change_list *list);
+bool keeps_history(const connection *self);
+void history_forget(connection *self);
+
+// ---- The rest ----------------------------------------------------------------------------------
+
+void write_transform(call *self, node *placed, const cJSON *given);
+void keep_in_place(call *self, node *moved, const placement *old);
+scened_quat turn_about(const cJSON *given, double angle);
+void load_into(call *self, node *parent);
+scene *scene_called(const char *name);
+scene *usable_scene(call *self, unsigned scenes);
+bool admit(connection *self);
+void leave_scene(connection *self);
+void expect_event(connection *listener, const char *format, ...) PRINTF(2);
+void announce_lock(const connection *holder, scened_id locked, bool is_held);
+void announce_input(const connection *sender, scened_id target, const cJSON *event);
+
+typedef void handler(call *self);
+
+handler do_add, do_remove, do_detach, do_reparent, do_duplicate, do_set, do_set_camera, do_load;
+handler do_set_transform, do_set_poses, do_translate, do_rotate, do_look_at;
+handler do_get, do_tree, do_find, do_draw_order, do_status, do_export;
+handler do_undo, do_redo, do_history, do_lock, do_unlock, do_locks;
+handler do_pause, do_resume, do_step, do_input, do_subscribe, do_unsubscribe, do_sync;
+handler do_hello, do_clients, do_set_presence, do_scenes, do_use, do_create_scene, do_drop_scene;
+handler do_create_token, do_revoke_token, do_kick, do_assets, do_upload, do_backup;
+
+#endif

@@ -1,0 +1,296 @@
+// Who may send what, batches, and the verdict on each reply.
+#include "tests/simulation/model/call.h"
+
+#include <stdio.h>
+
+enum trait {
+    IN_BATCH = 1,
+    WRITES = 2,
+    ANYWHERE = 4,    ///< It needs no scene.
+    OWNER_MAY = 8,   ///< A player may send it for its own node.
+    EVERYWHERE = 16, ///< It needs a token for every scene.
+    EDIT = IN_BATCH | WRITES,
+};
+
+#define VIEWER SCENED_ROLE_VIEWER
+#define PLAYER SCENED_ROLE_PLAYER
+#define EDITOR SCENED_ROLE_EDITOR
+#define ADMIN SCENED_ROLE_ADMIN
+
+static handler do_batch, do_help;
+
+static const struct rule {
+    const char *name;
+    handler *run;
+    scened_role role;
+    unsigned traits;
+} rules[] = {
+    {"hello", do_hello, VIEWER, ANYWHERE},
+    {"help", do_help, VIEWER, ANYWHERE},
+    {"status", do_status, VIEWER, 0},
+    {"add", do_add, EDITOR, EDIT},
+    {"remove", do_remove, EDITOR, EDIT},
+    {"detach", do_detach, EDITOR, EDIT},
+    {"reparent", do_reparent, EDITOR, EDIT},
+    {"duplicate", do_duplicate, EDITOR, EDIT},
+    {"setTransform", do_set_transform, EDITOR, EDIT | OWNER_MAY},
+    {"setPoses", do_set_poses, EDITOR, EDIT | OWNER_MAY},
+    {"translate", do_translate, EDITOR, EDIT | OWNER_MAY},
+    {"rotate", do_rotate, EDITOR, EDIT | OWNER_MAY},
+    {"lookAt", do_look_at, EDITOR, EDIT | OWNER_MAY},
+    {"set", do_set, EDITOR, EDIT},
+    {"setCamera", do_set_camera, EDITOR, EDIT},
+    {"get", do_get, VIEWER, IN_BATCH},
+    {"tree", do_tree, VIEWER, IN_BATCH},
+    {"find", do_find, VIEWER, IN_BATCH},
+    {"drawOrder", do_draw_order, VIEWER, IN_BATCH},
+    {"load", do_load, EDITOR, WRITES},
+    {"export", do_export, EDITOR, 0},
+    {"assets", do_assets, EDITOR, ANYWHERE},
+    {"upload", do_upload, EDITOR, ANYWHERE},
+    {"pause", do_pause, EDITOR, 0},
+    {"resume", do_resume, EDITOR, 0},
+    {"step", do_step, ADMIN, 0},
+    {"input", do_input, PLAYER, 0},
+    {"batch", do_batch, VIEWER, 0},
+    {"undo", do_undo, EDITOR, 0},
+    {"redo", do_redo, EDITOR, 0},
+    {"history", do_history, EDITOR, 0},
+    {"lock", do_lock, EDITOR, 0},
+    {"unlock", do_unlock, EDITOR, 0},
+    {"locks", do_locks, EDITOR, 0},
+    {"clients", do_clients, EDITOR, 0},
+    {"setPresence", do_set_presence, EDITOR, 0},
+    {"backup", do_backup, ADMIN, ANYWHERE | EVERYWHERE},
+    {"scenes", do_scenes, VIEWER, ANYWHERE},
+    {"use", do_use, VIEWER, ANYWHERE},
+    {"createScene", do_create_scene, ADMIN, ANYWHERE},
+    {"dropScene", do_drop_scene, ADMIN, ANYWHERE},
+    {"createToken", do_create_token, ADMIN, ANYWHERE},
+    {"revokeToken", do_revoke_token, ADMIN, ANYWHERE},
+    {"kick", do_kick, ADMIN, ANYWHERE},
+    {"subscribe", do_subscribe, VIEWER, 0},
+    {"unsubscribe", do_unsubscribe, VIEWER, 0},
+    {"sync", do_sync, VIEWER, 0},
+};
+
+static struct {
+    uint64_t accepted, refused;
+} tally[LENGTH(rules)];
+
+static const struct rule *rule_for(const char *name) {
+    for (size_t i = 0; i < LENGTH(rules); i++)
+        if (strcmp(rules[i].name, name) == 0)
+            return &rules[i];
+    return NULL;
+}
+
+// ---- Refusals ----------------------------------------------------------------------------------
+
+bool refuse_if(call *self, bool condition, scened_status code) {
+    self->refusals |= condition ? BIT(code) : 0;
+    return condition;
+}
+
+void may_refuse(call *self, scened_status code) {
+    refuse_if(self, self->actual == code, code);
+}
+
+bool is_refused(call *self) {
+    CHECK(self->refusals || self->actual == SCENED_OK, "%s for what should succeed: %.600s",
+          scened_status_name(self->actual), cJSON_PrintUnformatted(self->request));
+    return self->refusals;
+}
+
+static void judge(call *self) {
+    CHECK(self->is_lost || !is_refused(self) || self->refusals & BIT(self->actual),
+          "%s for what should give %s: %.600s", scened_status_name(self->actual),
+          scened_status_name((scened_status)__builtin_ctz(self->refusals)),
+          cJSON_PrintUnformatted(self->request));
+}
+
+static scened_status status_of(const cJSON *reply) {
+    if (!reply || flag_or(reply, "ok", false))
+        return SCENED_OK;
+    const cJSON *error = member(reply, "error");
+    CHECK(*text_or(error, "message", ""), "the error has no message");
+    for (scened_status code = 1; code <= SCENED_IO_ERROR; code++)
+        if (says(error, "code", scened_status_name(code)))
+            return code;
+    fail(__FILE__, __LINE__, "the error has no known code");
+}
+
+// ---- Naming nodes ------------------------------------------------------------------------------
+
+node *call_node_by_id(call *self, scened_id id) {
+    node *found = tree_find(self->tree, id);
+    if (found && tree_shows(self->tree, found, onlooker_of(self->sender)))
+        return found;
+    self->is_lost |= self->edit->has_made_up_ids && id > self->scene->last_id && id < NO_SUCH_NODE;
+    refuse_if(self, true, SCENED_NOT_FOUND);
+    return NULL;
+}
+
+node *call_node(call *self, const cJSON *object, const char *key, scened_id fallback) {
+    const cJSON *value = member(object, key);
+    if (!value || cJSON_IsNull(value))
+        return tree_find(self->tree, value ? SCENED_ROOT : fallback);
+    if (cJSON_IsNumber(value))
+        return call_node_by_id(self, (scened_id)value->valuedouble);
+    const char *text = value->valuestring;
+    if (text[0] == '$') {
+        scened_id id = 0;
+        for (size_t i = 0; i < self->edit->label_count; i++)
+            if (strcmp(self->edit->labels[i].name, text + 1) == 0)
+                id = self->edit->labels[i].node;
+        refuse_if(self, !self->is_in_batch, SCENED_INVALID_ARGUMENT);
+        return call_node_by_id(self, id);
+    }
+    node *found = NULL;
+    size_t count = tree_follow(self->tree, text, onlooker_of(self->sender), &found);
+    return refuse_if(self, count != 1, count ? SCENED_AMBIGUOUS : SCENED_NOT_FOUND) ? NULL : found;
+}
+
+// ---- Permission --------------------------------------------------------------------------------
+
+void check_owner(call *self, const node *moved, bool needs_moves) {
+    if (!moved || self->sender->role >= EDITOR)
+        return;
+    refuse_if(self,
+              node_value(moved, OWNER)->valuedouble != (double)self->sender->client ||
+                  (needs_moves && !cJSON_IsTrue(moved->values[OWNER_MOVES])),
+              SCENED_FORBIDDEN);
+}
+
+static bool is_allowed(call *self, const struct rule *chosen) {
+    connection *sender = self->sender;
+    bool is_hello = chosen && chosen->run == do_hello;
+    if (refuse_if(self, !is_hello && !admit(sender), SCENED_UNAUTHORIZED) ||
+        refuse_if(self, !chosen, SCENED_UNKNOWN_COMMAND))
+        return false;
+    refuse_if(self, !is_hello && sender->role < (chosen->traits & OWNER_MAY ? PLAYER : chosen->role),
+              SCENED_FORBIDDEN);
+    refuse_if(self, chosen->traits & EVERYWHERE && sender->scenes != EVERY_SCENE, SCENED_FORBIDDEN);
+    refuse_if(self, !sender->scene && !(chosen->traits & ANYWHERE),
+              sender->has_lost_scene ? SCENED_NOT_FOUND : SCENED_FORBIDDEN);
+    refuse_if(self, self->is_in_batch && !(chosen->traits & IN_BATCH), SCENED_INVALID_ARGUMENT);
+    refuse_if(self, member(self->request, "unheardOf"), SCENED_INVALID_ARGUMENT);
+    return !self->refusals;
+}
+
+static void check_player_move(call *self) {
+    const cJSON *request = self->request;
+    refuse_if(self,
+              member(request, "scale") || member(request, "matrix") ||
+                  flag_or(request, "teleport", false),
+              SCENED_FORBIDDEN);
+    check_owner(self, call_node(self, request, "node", 0), true);
+}
+
+// ---- Running -----------------------------------------------------------------------------------
+
+static void run(call *self, const struct rule *chosen) {
+    if (chosen->traits & OWNER_MAY && self->sender->role == PLAYER)
+        check_player_move(self);
+    if (member(self->request, "ifRevision")) {
+        const node *named = call_node(self, self->request, "node", 0);
+        refuse_if(self, named && (double)named->revision != number_or(self->request, "ifRevision", 0),
+                  SCENED_CONFLICT);
+    }
+    self->edit->has_writes |= (chosen->traits & WRITES) != 0;
+    chosen->run(self);
+    if (!self->reply || !(chosen->traits & WRITES) || self->refusals)
+        return;
+    const node *subject = tree_find(self->tree, self->subject);
+    if (subject && keeps_history(self->sender))
+        expect_number(self->reply, "revision", subject->revision);
+    else
+        expect_value(self->reply, "revision", NULL);
+}
+
+static const cJSON *failure; ///< The `error` of the reply that is being heard.
+
+static void do_batch(call *self) {
+    const cJSON *commands = member(self->request, "commands"), *each;
+    const cJSON *results = member(self->reply, "results"), *result = results ? results->child : NULL;
+    if (refuse_if(self, length_of(commands) > MAX_BATCH, SCENED_LIMIT))
+        return;
+    CHECK(!self->reply || length_of(results) == length_of(commands), "results are missing");
+    double index = 0, failed = number_or(failure, "index", -1);
+    cJSON_ArrayForEach (each, commands) {
+        call inner = *self;
+        inner.request = each;
+        inner.reply = result;
+        inner.actual = index++ == failed ? self->actual : SCENED_OK;
+        inner.is_in_batch = true;
+        const struct rule *chosen = rule_for(text_or(each, "cmd", ""));
+        if (is_allowed(&inner, chosen))
+            run(&inner, chosen);
+        judge(&inner);
+        if (refuse_if(self, inner.refusals, self->actual))
+            return;
+        result = result ? result->next : NULL;
+    }
+}
+
+void model_hear(connection *sender, const cJSON *request, const cJSON *reply) {
+    static tree before;
+    edit whole = {0};
+    call self = {.sender = sender, .edit = &whole, .request = request, .actual = status_of(reply)};
+    self.reply = self.actual == SCENED_OK ? reply : NULL;
+    failure = member(reply, "error");
+    self.message = text_or(failure, "message", "");
+    if (!request) {
+        CHECK(self.actual == SCENED_PARSE_ERROR, "a broken line is not a parse error");
+        return;
+    }
+    CHECK(!self.reply || !flag_or(request, "quiet", false), "a quiet request was answered");
+    sender->is_synced = false;
+    const struct rule *chosen = rule_for(text_or(request, "cmd", ""));
+    if (is_allowed(&self, chosen)) {
+        self.scene = sender->scene;
+        self.tree = self.scene ? &self.scene->tree : NULL;
+        bool may_write = chosen->traits & WRITES || chosen->run == do_batch;
+        if (may_write)
+            tree_copy(&before, self.tree);
+        run(&self, chosen);
+        if (may_write && self.refusals)
+            tree_copy(self.tree, &before);
+        else if (may_write && whole.has_writes)
+            edit_succeed(&self, &before);
+        changes_free(&whole.changes);
+    }
+    judge(&self);
+    if (chosen)
+        ++*(self.refusals ? &tally[chosen - rules].refused : &tally[chosen - rules].accepted);
+}
+
+// ---- The list of commands ----------------------------------------------------------------------
+
+static void do_help(call *self) {
+    const char *only = text_or(self->request, "command", NULL);
+    refuse_if(self, only && !rule_for(only), SCENED_UNKNOWN_COMMAND);
+    if (is_refused(self))
+        return;
+    const cJSON *commands = member(self->reply, "commands"), *each;
+    cJSON_ArrayForEach (each, commands) {
+        const char *name = text_or(each, "name", "");
+        const struct rule *known = rule_for(name);
+        CHECK(known, "the simulation never sends \"%s\": add it to the model", name);
+        CHECK(!only || strcmp(name, only) == 0, "help is for another command");
+        expect_text(each, "role", role_words[known->role]);
+        expect_flag(each, "inBatch", known->traits & IN_BATCH);
+    }
+    CHECK(length_of(commands) == (only ? 1 : LENGTH(rules)), "help leaves a command out");
+}
+
+bool model_report(void) {
+    bool is_complete = true;
+    printf("%-16s %9s %9s\n", "command", "accepted", "refused");
+    for (size_t i = 0; i < LENGTH(rules); i++) {
+        printf("%-16s %9" PRIu64 " %9" PRIu64 "\n", rules[i].name, tally[i].accepted,
+               tally[i].refused);
+        is_complete &= tally[i].accepted && tally[i].refused;
+    }
+    return is_complete;
+}

@@ -1,0 +1,205 @@
+// Commands that change the shape of the tree, or the fields of a node.
+#include "tests/simulation/model/call.h"
+
+const asset first_assets[2] = {
+    {"kit.scene.json",
+     "{\"format\":\"scened\",\"version\":1,\"nodes\":[{\"depth\":0,\"name\":\"kit\"},"
+     "{\"depth\":1,\"name\":\"a\",\"position\":[0,2,0],\"behaviors\":{\"spin\":{}}},"
+     "{\"depth\":1,\"groups\":[\"g\"],\"props\":{\"a\":1}}]}"},
+    {"rig.gltf", "{\"asset\":{\"version\":\"2.0\"},\"scenes\":[{\"nodes\":[0]}],"
+                 "\"nodes\":[{\"name\":\"b\",\"translation\":[1,2,3]}]}"},
+};
+
+static const char rig_as_scene[] =
+    "{\"nodes\":[{\"depth\":0,\"name\":\"rig\",\"props\":{\"asset\":\"rig.gltf\"}},"
+    "{\"depth\":1,\"name\":\"b\",\"position\":[1,2,3],\"props\":{\"gltfNode\":0}}]}";
+
+static const cJSON *given_value(const cJSON *given, field which) {
+    if (which >= FIRST_PROP)
+        given = member(given, which < FIRST_BEHAVIOR ? "props" : "behaviors");
+    return member(given, field_names[which]);
+}
+
+static void write_name(call *self, node *named, const cJSON *given) {
+    refuse_if(self, strlen(text_or(given, "name", "")) > MAX_NAME, SCENED_LIMIT);
+    if (member(given, "name"))
+        named->values[NAME] = keep_value(member(given, "name"));
+}
+
+static void write_fields(call *self, node *written, const cJSON *given) {
+    write_name(self, written, given);
+    refuse_if(self, member(member(given, "behaviors"), "unheardOf"), SCENED_NOT_FOUND);
+    for (field which = TYPE; which < VALUE_COUNT; which++) {
+        const cJSON *value = given_value(given, which);
+        if (value)
+            written->values[which] = cJSON_IsNull(value) ? NULL : keep_value(value);
+    }
+}
+
+void do_set(call *self) {
+    node *written = call_node(self, self->request, "node", 0);
+    if (!written)
+        return;
+    uint32_t fields = 0;
+    for (field which = 0; which < VALUE_COUNT; which++)
+        fields |= given_value(self->request, which) ? BIT(which) : 0;
+    will_write(self, written, fields);
+    write_fields(self, written, self->request);
+}
+
+void do_set_camera(call *self) {
+    bool is_none = cJSON_IsNull(member(self->request, "node"));
+    const node *camera = is_none ? NULL : call_node(self, self->request, "node", 0);
+    will_set_camera(self);
+    self->tree->camera = camera ? camera->id : 0;
+}
+
+// ---- New nodes ---------------------------------------------------------------------------------
+
+/// The nodes of one command are taken to be numbered in a row, from the one in its reply.
+static void begin_ids(call *self) {
+    edit *whole = self->edit;
+    scened_id last = whole->last_id ? whole->last_id : self->scene->last_id;
+    whole->has_made_up_ids = !self->reply;
+    whole->last_id = self->reply ? (scened_id)number_or(self->reply, "node", 1) - 1
+                                 : (last > NO_SUCH_NODE ? last : NO_SUCH_NODE);
+    CHECK(whole->last_id >= last, "the id %" PRIu64 " is not new", whole->last_id + 1);
+}
+
+static void label(call *self, const node *made, const cJSON *given) {
+    const char *name = text_or(given, "as", NULL);
+    if (!name)
+        return;
+    edit *whole = self->edit;
+    refuse_if(self, !self->is_in_batch, SCENED_INVALID_ARGUMENT);
+    for (size_t i = 0; i < whole->label_count; i++)
+        refuse_if(self, strcmp(whole->labels[i].name, name) == 0, SCENED_INVALID_ARGUMENT);
+    whole->labels[whole->label_count].name = name;
+    whole->labels[whole->label_count++].node = made->id;
+}
+
+/// NULL if there is no room for it.
+static node *add_one(call *self, node *parent, const cJSON *given) {
+    check_room(self, parent, 0, 1);
+    if (self->refusals & BIT(SCENED_LIMIT))
+        return NULL;
+    node *made = tree_add(self->tree, ++self->edit->last_id, parent->id,
+                          (size_t)number_or(given, "index", MAX_NODES));
+    write_transform(self, made, given);
+    write_fields(self, made, given);
+    label(self, made, given);
+    const cJSON *child;
+    cJSON_ArrayForEach (child, member(given, "children"))
+        add_one(self, made, child);
+    return made;
+}
+
+void do_add(call *self) {
+    node *parent = call_node(self, self->request, "parent", SCENED_ROOT);
+    begin_ids(self);
+    node *made = parent ? add_one(self, parent, self->request) : NULL;
+    if (made)
+        has_created(self, made);
+}
+
+void do_duplicate(call *self) {
+    node *top = call_node(self, self->request, "node", 0);
+    node *parent = call_node(self, self->request, "parent", top ? top->parent : 0);
+    if (!top || refuse_if(self, top->id == SCENED_ROOT, SCENED_INVALID_ARGUMENT))
+        return;
+    node_list originals = tree_walk(self->tree, top, SEES_ALL);
+    check_room(self, parent, tree_height(self->tree, top), originals.count);
+    if (self->refusals)
+        return;
+    begin_ids(self);
+    node *copies = &self->tree->nodes[self->tree->count];
+    for (size_t i = 0; i < originals.count; i++) {
+        scened_id under = parent ? parent->id : 0;
+        for (size_t j = 0; j < i; j++)
+            under = originals.items[j]->id == originals.items[i]->parent ? copies[j].id : under;
+        tree_add(self->tree, ++self->edit->last_id, under, MAX_NODES);
+        memcpy(copies[i].values, originals.items[i]->values, sizeof copies->values);
+        copies[i].local = originals.items[i]->local;
+    }
+    write_name(self, copies, self->request);
+    label(self, copies, self->request);
+    has_created(self, copies);
+}
+
+static const cJSON *document_of(call *self) {
+    const char *file = text_or(self->request, "file", NULL);
+    if (!file)
+        return member(self->request, "document");
+    if (says(self->request, "file", first_assets[0].name))
+        return keep_json(first_assets[0].content);
+    if (says(self->request, "file", first_assets[1].name))
+        return keep_json(rig_as_scene);
+    refuse_if(self, true, strstr(file, "..") ? SCENED_FORBIDDEN : SCENED_NOT_FOUND);
+    return NULL;
+}
+
+void load_into(call *self, node *parent) {
+    node *above[MAX_NODES + 1] = {parent};
+    const cJSON *document = document_of(self), *each;
+    refuse_if(self, strlen(text_or(self->request, "name", "")) > MAX_NAME, SCENED_LIMIT);
+    begin_ids(self);
+    cJSON_ArrayForEach (each, member(document, "nodes")) {
+        size_t depth = (size_t)number_or(each, "depth", 0);
+        if (!(above[depth + 1] = add_one(self, above[depth], each)))
+            return;
+    }
+    if (!above[1])
+        return;
+    write_name(self, above[1], self->request);
+    has_created(self, above[1]);
+}
+
+void do_load(call *self) {
+    node *parent = call_node(self, self->request, "parent", SCENED_ROOT);
+    if (parent)
+        load_into(self, parent);
+}
+
+// ---- Moving and removing -----------------------------------------------------------------------
+
+static node *movable_node(call *self) {
+    node *top = call_node(self, self->request, "node", 0);
+    refuse_if(self, top && top->id == SCENED_ROOT, SCENED_INVALID_ARGUMENT);
+    return top;
+}
+
+void do_remove(call *self) {
+    node *top = movable_node(self);
+    if (top)
+        will_remove(self, top);
+    if (!self->refusals)
+        tree_remove(self->tree, top->id);
+}
+
+void do_detach(call *self) {
+    node *top = movable_node(self);
+    if (top)
+        will_move(self, top, NULL);
+    if (!self->refusals)
+        top->parent = 0;
+}
+
+void do_reparent(call *self) {
+    node *top = movable_node(self);
+    node *parent =
+        call_node(self, self->request, "parent", top && top->parent ? top->parent : SCENED_ROOT);
+    if (!top || !parent)
+        return;
+    will_move(self, top, parent);
+    refuse_if(self, tree_is_under(self->tree, parent, top->id), SCENED_CYCLE);
+    check_room(self, parent, tree_height(self->tree, top), 0);
+    if (self->refusals)
+        return;
+    bool keeps_world = says(self->request, "keep", "world") && top->parent != parent->id;
+    placement old = tree_world(self->tree, top);
+    tree_place(self->tree, top, parent->id, (size_t)number_or(self->request, "index", MAX_NODES));
+    if (keeps_world) {
+        will_write(self, top, TRANSFORM);
+        keep_in_place(self, top, &old);
+    }
+}

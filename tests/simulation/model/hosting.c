@@ -1,0 +1,168 @@
+// The server as a whole: its scenes, its files, and what outlasts a restart.
+#include "tests/simulation/model/call.h"
+
+#include <stdio.h>
+
+struct model model;
+
+const token file_tokens[8] = {
+    {"admin", 1, SCENED_ROLE_ADMIN, EVERY_SCENE},   {"editor-1", 2, SCENED_ROLE_EDITOR, EVERY_SCENE},
+    {"editor-2", 3, SCENED_ROLE_EDITOR, EVERY_SCENE}, {"player-1", 4, SCENED_ROLE_PLAYER, EVERY_SCENE},
+    {"player-2", 5, SCENED_ROLE_PLAYER, BIT(0) | BIT(1)}, {"viewer", 6, SCENED_ROLE_VIEWER, EVERY_SCENE},
+    {"visitor", 7, SCENED_ROLE_EDITOR, BIT(1) | BIT(2)}, {"host", 8, SCENED_ROLE_ADMIN, BIT(0) | BIT(1)},
+};
+
+static const char *const scene_names[SCENE_COUNT] = {"main", "match 7", "é", "main "};
+
+static void scene_create(scene *self) {
+    self->born = ++model.moment;
+    self->tick = 0;
+    self->last_id = SCENED_ROOT;
+    self->is_paused = self->is_published = false;
+    tree_reset(&self->tree);
+}
+
+static void start_afresh(void) {
+    for (size_t i = 0; i < SCENE_COUNT; i++) {
+        model.scenes[i].name = scene_names[i];
+        model.scenes[i].born = 0;
+    }
+    scene_create(model.scenes);
+    model.epoch = NULL;
+    model.tokens.count = 0;
+    for (size_t i = 0; model.setup.has_tokens && i < LENGTH(file_tokens); i++)
+        CHECK(ARRAY_PUSH(model.tokens, file_tokens[i]), "out of memory");
+    model.last_client = model.tokens.count;
+}
+
+void model_begin(setup chosen) {
+    memset(&model, 0, sizeof model);
+    model.setup = chosen;
+    start_afresh();
+}
+
+void model_restart(void) {
+    model.has_unsaved_ticks = false;
+    if (!model.setup.has_data)
+        start_afresh();
+}
+
+void model_end(void) {
+    free(model.tokens.items);
+    forget_values();
+}
+
+// ---- Scenes ------------------------------------------------------------------------------------
+
+scene *scene_called(const char *name) {
+    scene *found = model.scenes;
+    while (strcmp(found->name, name) != 0)
+        found++;
+    return found;
+}
+
+void do_create_scene(call *self) {
+    scene *made = usable_scene(self, self->sender->scenes);
+    size_t count = 0;
+    for (size_t i = 0; i < SCENE_COUNT; i++)
+        count += model.scenes[i].born != 0;
+    refuse_if(self, made->born, SCENED_CONFLICT);
+    refuse_if(self, count == MAX_SCENES, SCENED_LIMIT);
+    if (self->refusals)
+        return;
+    scene_create(made);
+    if (member(self->request, "file") || member(self->request, "document")) {
+        self->scene = made;
+        self->tree = &made->tree;
+        load_into(self, made->tree.nodes);
+        made->last_id = self->edit->last_id;
+    }
+    if (is_refused(self))
+        made->born = 0;
+}
+
+void do_drop_scene(call *self) {
+    scene *dropped = usable_scene(self, self->sender->scenes);
+    refuse_if(self, !dropped->born, SCENED_NOT_FOUND);
+    refuse_if(self, dropped == model.scenes, SCENED_INVALID_ARGUMENT);
+    if (is_refused(self))
+        return;
+    for (dropped->born = 0;;) {
+        connection *first = NULL;
+        CONNECTIONS_EACH (each)
+            if (each->scene == dropped && (!first || each->entered < first->entered))
+                first = each;
+        if (!first)
+            return;
+        leave_scene(first);
+        first->has_lost_scene = true;
+        expect_event(first, "{\"event\":\"sceneDropped\",\"scene\":\"%s\"}", dropped->name);
+    }
+}
+
+void do_scenes(call *self) {
+    if (is_refused(self))
+        return;
+    const cJSON *listed = member(self->reply, "scenes"), *name;
+    unsigned found = 0, wanted = 0;
+    uint64_t born = 0;
+    cJSON_ArrayForEach (name, listed) {
+        const scene *each = scene_called(name->valuestring);
+        CHECK(each->born > born, "\"%s\" is gone or out of order", each->name);
+        born = each->born;
+        found |= BIT(each - model.scenes);
+    }
+    for (size_t i = 0; i < SCENE_COUNT; i++)
+        wanted |= model.scenes[i].born ? BIT(i) & self->sender->scenes : 0;
+    CHECK(found == wanted, "the list of scenes is wrong");
+}
+
+// ---- Files -------------------------------------------------------------------------------------
+
+/// Uploads are called "upN.png", and come whole or in two halves.
+void do_upload(call *self) {
+    connection *sender = self->sender;
+    int file = text_or(self->request, "file", "")[2] - '0', begun = sender->upload;
+    size_t offset = (size_t)number_or(self->request, "offset", 0);
+    size_t received = offset + strlen(text_or(self->request, "data", "")) / 4 * 3;
+    sender->upload = -1;
+    refuse_if(self, offset && begun != file, SCENED_NOT_FOUND);
+    refuse_if(self, model.uploaded & BIT(file), SCENED_CONFLICT);
+    if (is_refused(self))
+        return;
+    expect_number(self->reply, "received", received);
+    expect_flag(self->reply, "done", received == UPLOAD_SIZE);
+    if (received == UPLOAD_SIZE)
+        model.uploaded |= BIT(file);
+    else
+        sender->upload = file;
+}
+
+void do_assets(call *self) {
+    if (is_refused(self))
+        return;
+    const cJSON *file = member(self->reply, "files")->child;
+    for (size_t i = 0; i < LENGTH(first_assets); i++, file = file->next) {
+        expect_text(file, "file", first_assets[i].name);
+        expect_number(file, "size", strlen(first_assets[i].content));
+    }
+    for (char name[] = "up0.png"; name[2] < '0' + UPLOAD_COUNT; name[2]++) {
+        if (!(model.uploaded & BIT(name[2] - '0')))
+            continue;
+        expect_text(file, "file", name);
+        expect_number(file, "size", UPLOAD_SIZE);
+        file = file->next;
+    }
+    CHECK(!file, "there is a file too many");
+}
+
+/// Backups are called by one digit.
+void do_backup(call *self) {
+    char digit = *text_or(self->request, "name", ""), file[32];
+    refuse_if(self, !model.setup.has_data || model.backed_up & BIT(digit - '0'), SCENED_CONFLICT);
+    if (is_refused(self))
+        return;
+    model.backed_up |= BIT(digit - '0');
+    (void)snprintf(file, sizeof file, "backups/%c.db", digit);
+    expect_text(self->reply, "file", file);
+}

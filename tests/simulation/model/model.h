@@ -1,0 +1,142 @@
+// What a server must answer, by docs/ alone. It hears each request together with its reply, and
+// takes from the reply only what the server is free to choose, such as ids and tokens.
+#ifndef TESTS_SIMULATION_MODEL_MODEL_H
+#define TESTS_SIMULATION_MODEL_MODEL_H
+
+#include "tests/simulation/model/tree.h"
+
+#include <scened/server.h>
+
+enum {
+    SCENE_COUNT = 4,
+    MAX_SCENES = 3,
+    MAX_NAME = 12,
+    MAX_BATCH = 7,
+    TICK_RATE = 8,
+    HELLO_TIMEOUT = 10,
+    UPLOAD_COUNT = 6,
+    UPLOAD_SIZE = 6,
+    EVERY_SCENE = 0xFF,
+    NO_SUCH_NODE = 999999999,
+};
+
+/// The server's flags, which each seed draws anew.
+typedef struct setup {
+    bool has_tokens, has_data;
+    bool is_bulky; ///< Props are large enough to split frames, and to leave subscribers behind.
+    scened_role guests;
+    uint32_t max_nodes, max_depth, max_history;
+} setup;
+
+typedef struct scene {
+    const char *name;
+    uint64_t born; ///< 0 if it does not exist.
+    uint64_t tick;
+    scened_id last_id;
+    bool is_paused;
+    bool is_published; ///< Subscribers without a rate are owed all of it.
+    tree tree;
+} scene;
+
+/// One write of an edit, with what it replaced.
+typedef struct change {
+    uint32_t fields;
+    uint32_t unsure; ///< More fields, which count if the node had a matrix.
+    uint32_t edit;
+    node old;
+    scened_id old_camera, previous, next;
+    bool has_open_place;
+    tree *subtree; ///< That was removed or created.
+} change;
+
+typedef ARRAY(change) change_list;
+
+typedef struct step {
+    change_list changes;
+    const char *command, *label, *gesture;
+    answer is_spoiled; ///< By another's edit.
+} step;
+
+typedef ARRAY(step) step_list;
+
+typedef struct connection {
+    bool is_open;
+    uint64_t client;
+    scened_role role; ///< None until it is let in.
+    unsigned scenes;  ///< A bit for each that it may use.
+    scene *scene;
+    uint64_t entered; ///< When it came into that.
+    double opened;
+    bool has_token, has_lost_scene, wants_history;
+    const char *name;
+    const cJSON *presence;
+    step_list undo, redo;
+    const cJSON *subscription; ///< Its request.
+    scened_id under, followed;
+    bool is_synced; ///< Its last request brought its replica up to date.
+    const char *dismissal;
+    int upload; ///< The file that it has sent half of, or -1.
+    ARRAY(cJSON *) events; ///< That it must be sent.
+} connection;
+
+typedef enum token_origin { FROM_FILE, CREATED, GUEST } token_origin;
+
+typedef struct token {
+    const char *text;
+    uint64_t client;
+    scened_role role;
+    unsigned scenes;
+    token_origin origin;
+    double expires;
+    bool has_ended;
+} token;
+
+extern struct model {
+    setup setup;
+    double now;
+    uint32_t moment; ///< Counts what happens, to tell what came first.
+    const char *epoch;
+    uint64_t last_client;
+    scene scenes[SCENE_COUNT];
+    connection connections[MAX_CONNECTIONS];
+    ARRAY(token) tokens;
+    unsigned uploaded, backed_up; ///< A bit for each file.
+    bool has_unsaved_ticks;
+    const cJSON *exported; ///< The last scene document, to be loaded again.
+} model;
+
+#define CONNECTIONS_EACH(each)                                                                     \
+    for (connection *each = model.connections; each < model.connections + MAX_CONNECTIONS; each++)
+
+extern const char *const role_words[];
+extern const token file_tokens[8];
+
+typedef struct asset {
+    const char *name, *content;
+} asset;
+
+extern const asset first_assets[2];
+
+void model_begin(setup chosen);
+void model_end(void);
+
+/// Call it with no connection open.
+void model_restart(void);
+
+void model_connect(connection *self, uint64_t client);
+void model_disconnect(connection *self);
+void model_pass_time(double seconds);
+
+/// `request` is NULL for a line that is not JSON, and `reply` for a quiet request that got none.
+void model_hear(connection *sender, const cJSON *request, const cJSON *reply);
+
+/// Prints how often each command succeeded and failed. False if one never did both.
+bool model_report(void);
+
+/// Fails unless `object` has just those props or behaviors of the node.
+void expect_keys(const cJSON *object, const node *read, field first, field end);
+
+bool is_guarded(void);
+uint64_t onlooker_of(const connection *self);
+
+#endif

@@ -1,0 +1,74 @@
+// Ticks, what behaviors do in them, and subscriptions.
+#include "tests/simulation/model/call.h"
+
+void do_pause(call *self) {
+    if (is_refused(self))
+        return;
+    self->scene->is_paused = flag_or(self->request, "paused", true);
+    self->scene->is_published = false;
+}
+
+void do_resume(call *self) {
+    if (is_refused(self))
+        return;
+    self->scene->is_paused = self->scene->is_published = false;
+}
+
+static void run_behaviors(node *runner) {
+    const cJSON *spin = runner->values[SPIN], *move = runner->values[MOVE];
+    pose *local = &runner->local;
+    if (spin)
+        pose_turn_to(local, quat_multiply(local->rotation,
+                                          turn_about(spin, number_or(spin, "speed", 1) / TICK_RATE)));
+    double v[3] = {0};
+    read_numbers(member(move, "velocity"), v, 3);
+    local->position =
+        vec3_add(local->position, vec3_scale((scened_vec3){v[0], v[1], v[2]}, 1.0 / TICK_RATE));
+}
+
+void do_step(call *self) {
+    if (is_refused(self))
+        return;
+    for (int left = (int)number_or(self->request, "ticks", 1); left > 0; left--) {
+        NODES_EACH (each, self->tree)
+            if (tree_is_processed(self->tree, each, self->scene->is_paused))
+                run_behaviors(each);
+        self->scene->tick++;
+        self->scene->is_published = model.has_unsaved_ticks = true;
+    }
+    expect_number(self->reply, "tick", self->scene->tick);
+}
+
+void do_input(call *self) {
+    const node *top = call_node(self, self->request, "node", SCENED_ROOT);
+    const cJSON *event = member(self->request, "event");
+    check_owner(self, top, false);
+    refuse_if(self, !text_or(event, "type", NULL), SCENED_INVALID_ARGUMENT);
+    if (!is_refused(self))
+        announce_input(self->sender, top->id, event);
+}
+
+void do_subscribe(call *self) {
+    connection *sender = self->sender;
+    const node *under = call_node(self, self->request, "under", SCENED_ROOT);
+    const node *followed = call_node(self, member(self->request, "near"), "node", 0);
+    refuse_if(self, number_or(self->request, "rate", 1) <= 0, SCENED_INVALID_ARGUMENT);
+    refuse_if(self, member(self->request, "events") && sender->role < SCENED_ROLE_EDITOR,
+              SCENED_FORBIDDEN);
+    if (is_refused(self))
+        return;
+    sender->subscription = keep_value(self->request);
+    sender->under = under->id;
+    sender->followed = followed ? followed->id : 0;
+    sender->is_synced = true;
+}
+
+void do_unsubscribe(call *self) {
+    if (!is_refused(self))
+        self->sender->subscription = NULL;
+}
+
+void do_sync(call *self) {
+    if (!is_refused(self))
+        self->sender->is_synced = self->scene->is_published = true;
+}
