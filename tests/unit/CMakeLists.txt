@@ -58,3 +58,5 @@ add_exports_test(client types client replica)
 # Not a test itself: tests/e2e compares the TypeScript replica with what it prints.
 add_executable(replica_replay client/replay.c)
 target_link_libraries(replica_replay PRIVATE scened_client_static)
+
+add_subdirectory(../simulation ../simulation)

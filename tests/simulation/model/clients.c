@@ -226,6 +226,7 @@ void do_kick(call *self) {
 
 scene *usable_scene(call *self, unsigned scenes) {
     scene *named = scene_called(text_or(self->request, "scene", ""));
+    named->was_addressed = true;
     refuse_if(self, !(scenes & BIT(named - model.scenes)), SCENED_FORBIDDEN);
     return named;
 }

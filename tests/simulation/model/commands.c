@@ -52,6 +52,14 @@ static const struct rule {
     {"resume", do_resume, EDITOR, 0},
     {"step", do_step, ADMIN, 0},
     {"input", do_input, PLAYER, 0},
+    {"raycast", do_raycast, VIEWER, IN_BATCH},
+    {"getBody", do_get_body, EDITOR, IN_BATCH},
+    {"setVelocity", do_push_body, EDITOR, 0},
+    {"applyImpulse", do_push_body, EDITOR, 0},
+    {"setAngularVelocity", do_turn_body, EDITOR, 0},
+    {"applyAngularImpulse", do_turn_body, EDITOR, 0},
+    {"walk", do_walk, EDITOR, 0},
+    {"jump", do_walk, EDITOR, 0},
     {"batch", do_batch, VIEWER, 0},
     {"undo", do_undo, EDITOR, 0},
     {"redo", do_redo, EDITOR, 0},
@@ -250,6 +258,8 @@ void model_hear(connection *sender, const cJSON *request, const cJSON *reply) {
     if (is_allowed(&self, chosen)) {
         self.scene = sender->scene;
         self.tree = self.scene ? &self.scene->tree : NULL;
+        if (self.scene)
+            self.scene->was_addressed = true;
         bool may_write = chosen->traits & WRITES || chosen->run == do_batch;
         if (may_write)
             tree_copy(&before, self.tree);

@@ -22,7 +22,7 @@ enum {
 
 /// The server's flags, which each seed draws anew.
 typedef struct setup {
-    bool has_tokens, has_data;
+    bool has_tokens, has_data, has_bodies, has_audiences;
     bool is_bulky; ///< Props are large enough to split frames, and to leave subscribers behind.
     scened_role guests;
     uint32_t max_nodes, max_depth, max_history;
@@ -34,6 +34,7 @@ typedef struct scene {
     uint64_t tick;
     scened_id last_id;
     bool is_paused;
+    bool was_addressed; ///< Since it was last compared with the server's.
     bool is_published; ///< Subscribers without a rate are owed all of it.
     tree tree;
 } scene;

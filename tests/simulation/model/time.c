@@ -33,6 +33,7 @@ void do_step(call *self) {
         NODES_EACH (each, self->tree)
             if (tree_is_processed(self->tree, each, self->scene->is_paused))
                 run_behaviors(each);
+        move_bodies(self->tree);
         self->scene->tick++;
         self->scene->is_published = model.has_unsaved_ticks = true;
     }

@@ -2,7 +2,7 @@
 #include "protocol/base64.h"
 #include "tests/simulation/model/call.h"
 
-static scened_vec3 vector_of(const cJSON *object, const char *key, scened_vec3 fallback) {
+scened_vec3 vector_of(const cJSON *object, const char *key, scened_vec3 fallback) {
     double numbers[3] = {fallback.x, fallback.y, fallback.z};
     read_numbers(member(object, key), numbers, 3);
     return (scened_vec3){numbers[0], numbers[1], numbers[2]};

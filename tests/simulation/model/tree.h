@@ -29,6 +29,7 @@ typedef enum field {
     FIRST_BEHAVIOR,
     SPIN = FIRST_BEHAVIOR,
     MOVE,
+    BODY,
     VALUE_COUNT,
     POSITION = VALUE_COUNT,
     ROTATION,

@@ -1,0 +1,28 @@
+// A client on a link: it cuts its requests anywhere, and hands all that comes back to the model.
+#ifndef TESTS_SIMULATION_CLIENT_H
+#define TESTS_SIMULATION_CLIENT_H
+
+#include "tests/simulation/model/model.h"
+
+extern struct totals {
+    uint64_t requests, frames, split_frames, events, replicas_compared, restarts, crashes;
+} totals;
+
+void client_connect(connection *self);
+void client_disconnect(connection *self);
+
+/// Sends a few requests without waiting, reads their replies, and perhaps begins another.
+void client_talk(connection *self);
+
+/// Sends one request and reads its reply. `fields` starts with a comma.
+void client_ask(connection *self, const char *fields, ...) PRINTF(2);
+
+/// Reads one run of bytes, and leaves the rest.
+void client_read_some(connection *self);
+
+void client_read_all(connection *self);
+
+/// Ends the connections that the model says the server has dismissed.
+void clients_see_off(void);
+
+#endif

@@ -1,0 +1,193 @@
+#include "tests/simulation/host.h"
+
+#include "server/commands/gate.h"
+#include "server/session/link.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static hub server;
+static char folder[256];
+static uint64_t starts;
+static STAILQ_HEAD(, errand) errands = STAILQ_HEAD_INITIALIZER(errands);
+
+// A crash here is that of a process, which loses nothing that was written. SQLite finds these two
+// before the C library's.
+SCENED_API int fsync(int file) {
+    return file < 0;
+}
+
+SCENED_API int fdatasync(int file) {
+    return file < 0;
+}
+
+static double now(void) {
+    return model.now;
+}
+
+static double unix_time(void) {
+    return 1e9 + model.now;
+}
+
+static void ignore_wake(void *owner) {}
+
+static void start_errand(void *owner, errand *wanted) {
+    STAILQ_INSERT_TAIL(&errands, wanted, link);
+}
+
+static bool collect_errand(void *owner, bool should_wait) {
+    errand *first = STAILQ_FIRST(&errands);
+    if (!first || !should_wait)
+        return first;
+    STAILQ_REMOVE_HEAD(&errands, link);
+    first->work(first);
+    first->done(first);
+    return true;
+}
+
+static void hear_log(void *user_data, scened_log_level level, const char *message) {
+    CHECK(level != SCENED_LOG_ERROR, "the server logged an error: %s", message);
+}
+
+// ---- Files -------------------------------------------------------------------------------------
+
+/// It lasts for the next few calls.
+static const char *path_of(const char *name) {
+    static char paths[8][512];
+    static size_t turn;
+    char *path = paths[turn++ % LENGTH(paths)];
+    (void)snprintf(path, sizeof *paths, "%s/%s", folder, name);
+    return path;
+}
+
+static void write_file(const char *name, const void *bytes, size_t size) {
+    FILE *file = fopen(path_of(name), "wb");
+    CHECK(file && fwrite(bytes ? bytes : "", 1, size, file) == size && fclose(file) == 0,
+          "cannot write %s", name);
+}
+
+static buffer read_file(const char *name) {
+    buffer bytes = {0};
+    FILE *file = fopen(path_of(name), "rb");
+    CHECK(file, "cannot read %s", name);
+    for (size_t size; (size = fread(buffer_reserve(&bytes, 1 << 16), 1, 1 << 16, file));)
+        bytes.size += size;
+    (void)fclose(file);
+    return bytes;
+}
+
+static void write_tokens(void) {
+    buffer text = {0};
+    for (const token *each = file_tokens; each < file_tokens + LENGTH(file_tokens); each++) {
+        append(&text, "%s %s", each->text, role_words[each->role]);
+        for (size_t i = 0, count = 0; i < SCENE_COUNT && each->scenes != EVERY_SCENE; i++)
+            if (each->scenes & BIT(i))
+                append(&text, "%c%s", count++ ? ',' : ' ', model.scenes[i].name);
+        append(&text, "\n");
+    }
+    write_file("tokens", text.data, text.size);
+    buffer_free(&text);
+}
+
+static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *walk) {
+    return remove(path);
+}
+
+// ---- Starting and stopping ---------------------------------------------------------------------
+
+static void start(void) {
+    const setup *chosen = &model.setup;
+    scened_server_options options = scened_default_server_options();
+    options.clock = SCENED_CLOCK_MANUAL;
+    options.tick_rate = TICK_RATE;
+    options.assets = path_of("assets");
+    options.allow_upload = true;
+    options.data = chosen->has_data ? path_of("data") : NULL;
+    options.tokens = chosen->has_tokens ? path_of("tokens") : NULL;
+    options.guests = chosen->guests;
+    options.scene.max_nodes = chosen->max_nodes;
+    options.scene.max_depth = chosen->max_depth;
+    options.scene.max_name = MAX_NAME;
+    options.max_history = chosen->max_history;
+    options.max_batch = MAX_BATCH;
+    options.max_scenes = MAX_SCENES;
+    options.hello_timeout = HELLO_TIMEOUT;
+    options.max_command_rate = 0;
+    options.max_failed_logins = 1e6;
+    options.log = hear_log;
+
+    scened_error error;
+    errand_runner runner = {start_errand, collect_errand, NULL};
+    CHECK(hub_init(&server, &options, now, runner, &error) == SCENED_OK, "%s", error.message);
+    server.wake = ignore_wake;
+    server.service.unix_time = unix_time;
+    (void)snprintf(server.service.epoch, sizeof server.service.epoch, "%016" PRIx64, ++starts);
+    CHECK(!options.data || hub_open_store(&server, options.data, runner, &error) == SCENED_OK, "%s",
+          error.message);
+    CHECK(gate_load_tokens(&server.service, &error) == SCENED_OK, "%s", error.message);
+    host_turn();
+    host_turn();
+}
+
+static void stop(void) {
+    while (collect_errand(NULL, true))
+        continue;
+    hub_free(&server);
+}
+
+void host_begin(void) {
+    const char *parent = getenv("TMPDIR");
+    (void)snprintf(folder, sizeof folder, "%s/scened-simulation-XXXXXX", parent ? parent : "/tmp");
+    CHECK(mkdtemp(folder) && mkdir(path_of("assets"), 0700) == 0, "cannot make %s", folder);
+    for (size_t i = 0; i < LENGTH(first_assets); i++) {
+        char name[64];
+        (void)snprintf(name, sizeof name, "assets/%s", first_assets[i].name);
+        write_file(name, first_assets[i].content, strlen(first_assets[i].content));
+    }
+    write_tokens();
+    starts = 0;
+    start();
+}
+
+void host_end(void) {
+    stop();
+    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+void host_restart(bool has_crashed, void (*close_links)(void)) {
+    const char *const files[] = {"data/scened.db", "data/scened.db-wal"};
+    buffer contents[LENGTH(files)];
+    size_t count = has_crashed && model.setup.has_data ? LENGTH(files) : 0;
+    for (size_t i = 0; i < count; i++)
+        contents[i] = read_file(files[i]);
+    close_links();
+    stop();
+    for (size_t i = 0; i < count; i++) {
+        write_file(files[i], contents[i].data, contents[i].size);
+        buffer_free(&contents[i]);
+    }
+    start();
+}
+
+// ---- Running -----------------------------------------------------------------------------------
+
+void host_turn(void) {
+    collect_errand(NULL, true);
+    hub_run(&server, model.now);
+    hub_save(&server);
+}
+
+scened_link *host_connect(uint64_t *client) {
+    scened_link *link;
+    scened_error error;
+    CHECK(link_open(&server, &link, &error) == SCENED_OK, "%s", error.message);
+    *client = server.service.last_client_id;
+    return link;
+}
+
+scened_scene *host_scene(const char *name) {
+    const stage *found = stage_set_find(&server.service.stages, name);
+    return found ? found->scene : NULL;
+}

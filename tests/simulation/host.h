@@ -1,0 +1,23 @@
+// The real server, below its sockets. Its clocks are the model's, and its errands run on this
+// thread when the simulation lets them, so that a seed always tells the same story.
+#ifndef TESTS_SIMULATION_HOST_H
+#define TESTS_SIMULATION_HOST_H
+
+#include "tests/simulation/model/model.h"
+
+/// Makes a folder for the server's files, and starts it as `model.setup` says.
+void host_begin(void);
+void host_end(void);
+
+/// After a crash it starts from its files as they are now. No link may be open otherwise.
+void host_restart(bool has_crashed, void (*close_links)(void));
+
+/// Does what the loop does between two looks at the sockets.
+void host_turn(void);
+
+scened_link *host_connect(uint64_t *client);
+
+/// NULL if there is none with that name.
+scened_scene *host_scene(const char *name);
+
+#endif

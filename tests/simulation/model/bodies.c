@@ -1,0 +1,86 @@
+// The model does no dynamics. It knows which nodes physics may move, who may steer them, and what
+// a ray must and must not hit. Every body in the simulation is a sphere of radius 1.
+#include "tests/simulation/model/call.h"
+
+static bool is_kind(const node *owner, const char *kind) {
+    return says(owner->values[BODY], "kind", kind);
+}
+
+void move_bodies(tree *all) {
+    NODES_EACH (each, all) {
+        if (!(is_kind(each, "dynamic") || is_kind(each, "character")) ||
+            !tree_is_under(all, each, SCENED_ROOT))
+            continue;
+        pose_forget(&each->local);
+        each->local.position = UNKNOWN_VECTOR;
+    }
+}
+
+static node *node_with_body(call *self) {
+    node *owner = call_node(self, self->request, "node", 0);
+    return refuse_if(self, !owner || !owner->values[BODY], SCENED_NOT_FOUND), owner;
+}
+
+void do_get_body(call *self) {
+    const node *owner = node_with_body(self);
+    if (is_refused(self) || !self->reply)
+        return;
+    expect_value(self->reply, "kind", member(owner->values[BODY], "kind"));
+    const cJSON *each;
+    cJSON_ArrayForEach (each, member(self->reply, "touching")) {
+        const node *other = tree_find(self->tree, (scened_id)each->valuedouble);
+        CHECK(self->is_in_batch || (other && other->values[BODY]), "it touches what has no body");
+    }
+}
+
+static void steer(call *self, bool is_for_dynamic, bool is_for_character) {
+    const node *owner = node_with_body(self);
+    if (!owner)
+        return;
+    check_locks_above(self, owner);
+    refuse_if(self,
+              owner->values[BODY] && !(is_for_dynamic && is_kind(owner, "dynamic")) &&
+                  !(is_for_character && is_kind(owner, "character")),
+              SCENED_INVALID_ARGUMENT);
+}
+
+void do_push_body(call *self) {
+    steer(self, true, true);
+}
+
+void do_turn_body(call *self) {
+    steer(self, true, false);
+}
+
+void do_walk(call *self) {
+    steer(self, false, true);
+}
+
+static bool can_be_hit(call *self, const node *owner) {
+    return owner && owner->values[BODY] && !is_kind(owner, "area") &&
+           tree_is_under(self->tree, owner, SCENED_ROOT) &&
+           tree_shows(self->tree, owner, onlooker_of(self->sender));
+}
+
+/// The simulation's rays go straight down.
+void do_raycast(call *self) {
+    if (is_refused(self) || !self->reply)
+        return;
+    const cJSON *hit = member(self->reply, "hit");
+    CHECK(cJSON_IsNull(hit) ||
+              can_be_hit(self, tree_find(self->tree, (scened_id)number_or(hit, "node", 0))),
+          "the ray hit what it cannot");
+    scened_vec3 from = vector_of(self->request, "from", (scened_vec3){0});
+    scened_vec3 to = vector_of(self->request, "to", (scened_vec3){0});
+    NODES_EACH (each, self->tree) {
+        if (!can_be_hit(self, each))
+            continue;
+        placement world = tree_world(self->tree, each);
+        scened_vec3 at = world.matrix.origin;
+        bool is_in_the_way = world.size < 4 && fabs(basis_determinant(&world.matrix.axes)) > 0.9 &&
+                             hypot(at.x - from.x, at.z - from.z) < 0.3 && at.y < from.y - 5 &&
+                             at.y > to.y;
+        CHECK(!is_in_the_way || number_or(hit, "distance", INFINITY) <= from.y - at.y,
+              "the ray passed through node %" PRIu64, each->id);
+    }
+}
