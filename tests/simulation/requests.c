@@ -493,7 +493,7 @@ static void kick(void) {
 
 static void upload(void) {
     bool goes_on = one_in(sender->upload < 0 ? 8 : 1);
-    append(out, ",\"file\":\"up%zu.png\",\"size\":%d",
+    append(out, ",\"file\":\"up%zu.bin\",\"size\":%d",
            sender->upload < 0 || one_in(8) ? below(UPLOAD_COUNT) : (size_t)sender->upload,
            UPLOAD_SIZE);
     put_count("offset", goes_on ? UPLOAD_SIZE / 2 : 0);

@@ -17,7 +17,7 @@ void move_bodies(tree *all) {
 }
 
 static node *node_with_body(call *self) {
-    node *owner = call_node(self, self->request, "node", 0);
+    node *owner = named_node(self, self->request, "node", 0);
     return refuse_if(self, !owner || !owner->values[BODY], SCENED_NOT_FOUND), owner;
 }
 

@@ -42,8 +42,8 @@ void may_refuse(call *self, scened_status code);
 bool is_refused(call *self);
 
 /// The node that a field names, or `fallback`. NULL, with a refusal, if there is none.
-node *call_node(call *self, const cJSON *object, const char *key, scened_id fallback);
-node *call_node_by_id(call *self, scened_id id);
+node *named_node(call *self, const cJSON *object, const char *key, scened_id fallback);
+node *node_with_id(call *self, scened_id id);
 
 void check_owner(call *self, const node *moved, bool needs_moves);
 

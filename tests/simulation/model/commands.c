@@ -130,7 +130,7 @@ static scened_status status_of(const cJSON *reply) {
 
 // ---- Naming nodes ------------------------------------------------------------------------------
 
-node *call_node_by_id(call *self, scened_id id) {
+node *node_with_id(call *self, scened_id id) {
     node *found = tree_find(self->tree, id);
     if (found && tree_shows(self->tree, found, onlooker_of(self->sender)))
         return found;
@@ -139,12 +139,12 @@ node *call_node_by_id(call *self, scened_id id) {
     return NULL;
 }
 
-node *call_node(call *self, const cJSON *object, const char *key, scened_id fallback) {
+node *named_node(call *self, const cJSON *object, const char *key, scened_id fallback) {
     const cJSON *value = member(object, key);
     if (!value || cJSON_IsNull(value))
         return tree_find(self->tree, value ? SCENED_ROOT : fallback);
     if (cJSON_IsNumber(value))
-        return call_node_by_id(self, (scened_id)value->valuedouble);
+        return node_with_id(self, (scened_id)value->valuedouble);
     const char *text = value->valuestring;
     if (text[0] == '$') {
         scened_id id = 0;
@@ -152,7 +152,7 @@ node *call_node(call *self, const cJSON *object, const char *key, scened_id fall
             if (strcmp(self->edit->labels[i].name, text + 1) == 0)
                 id = self->edit->labels[i].node;
         refuse_if(self, !self->is_in_batch, SCENED_INVALID_ARGUMENT);
-        return call_node_by_id(self, id);
+        return node_with_id(self, id);
     }
     node *found = NULL;
     size_t count = tree_follow(self->tree, text, onlooker_of(self->sender), &found);
@@ -192,7 +192,7 @@ static void check_player_move(call *self) {
               member(request, "scale") || member(request, "matrix") ||
                   flag_or(request, "teleport", false),
               SCENED_FORBIDDEN);
-    check_owner(self, call_node(self, request, "node", 0), true);
+    check_owner(self, named_node(self, request, "node", 0), true);
 }
 
 // ---- Running -----------------------------------------------------------------------------------
@@ -201,7 +201,7 @@ static void run(call *self, const struct rule *chosen) {
     if (chosen->traits & OWNER_MAY && self->sender->role == PLAYER)
         check_player_move(self);
     if (member(self->request, "ifRevision")) {
-        const node *named = call_node(self, self->request, "node", 0);
+        const node *named = named_node(self, self->request, "node", 0);
         refuse_if(self, named && (double)named->revision != number_or(self->request, "ifRevision", 0),
                   SCENED_CONFLICT);
     }

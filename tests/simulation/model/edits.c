@@ -37,7 +37,7 @@ static void write_fields(call *self, node *written, const cJSON *given) {
 }
 
 void do_set(call *self) {
-    node *written = call_node(self, self->request, "node", 0);
+    node *written = named_node(self, self->request, "node", 0);
     if (!written)
         return;
     uint32_t fields = 0;
@@ -49,7 +49,7 @@ void do_set(call *self) {
 
 void do_set_camera(call *self) {
     bool is_none = cJSON_IsNull(member(self->request, "node"));
-    const node *camera = is_none ? NULL : call_node(self, self->request, "node", 0);
+    const node *camera = is_none ? NULL : named_node(self, self->request, "node", 0);
     will_set_camera(self);
     self->tree->camera = camera ? camera->id : 0;
 }
@@ -95,7 +95,7 @@ static node *add_one(call *self, node *parent, const cJSON *given) {
 }
 
 void do_add(call *self) {
-    node *parent = call_node(self, self->request, "parent", SCENED_ROOT);
+    node *parent = named_node(self, self->request, "parent", SCENED_ROOT);
     begin_ids(self);
     node *made = parent ? add_one(self, parent, self->request) : NULL;
     if (made)
@@ -103,8 +103,8 @@ void do_add(call *self) {
 }
 
 void do_duplicate(call *self) {
-    node *top = call_node(self, self->request, "node", 0);
-    node *parent = call_node(self, self->request, "parent", top ? top->parent : 0);
+    node *top = named_node(self, self->request, "node", 0);
+    node *parent = named_node(self, self->request, "parent", top ? top->parent : 0);
     if (!top || refuse_if(self, top->id == SCENED_ROOT, SCENED_INVALID_ARGUMENT))
         return;
     node_list originals = tree_walk(self->tree, top, SEES_ALL);
@@ -155,7 +155,7 @@ void load_into(call *self, node *parent) {
 }
 
 void do_load(call *self) {
-    node *parent = call_node(self, self->request, "parent", SCENED_ROOT);
+    node *parent = named_node(self, self->request, "parent", SCENED_ROOT);
     if (parent)
         load_into(self, parent);
 }
@@ -163,7 +163,7 @@ void do_load(call *self) {
 // ---- Moving and removing -----------------------------------------------------------------------
 
 static node *movable_node(call *self) {
-    node *top = call_node(self, self->request, "node", 0);
+    node *top = named_node(self, self->request, "node", 0);
     refuse_if(self, top && top->id == SCENED_ROOT, SCENED_INVALID_ARGUMENT);
     return top;
 }
@@ -187,7 +187,7 @@ void do_detach(call *self) {
 void do_reparent(call *self) {
     node *top = movable_node(self);
     node *parent =
-        call_node(self, self->request, "parent", top && top->parent ? top->parent : SCENED_ROOT);
+        named_node(self, self->request, "parent", top && top->parent ? top->parent : SCENED_ROOT);
     if (!top || !parent)
         return;
     will_move(self, top, parent);

@@ -20,7 +20,7 @@ void check_locks_below(call *self, const node *top) {
 }
 
 void do_lock(call *self) {
-    node *top = call_node(self, self->request, "node", 0);
+    node *top = named_node(self, self->request, "node", 0);
     if (!top)
         return;
     check_locks_above(self, top);
@@ -32,7 +32,7 @@ void do_lock(call *self) {
 }
 
 void do_unlock(call *self) {
-    node *top = call_node(self, self->request, "node", 0);
+    node *top = named_node(self, self->request, "node", 0);
     refuse_if(self, top && is_locked_against(self, top) && self->sender->role != SCENED_ROLE_ADMIN,
               SCENED_FORBIDDEN);
     if (is_refused(self) || !top->holder)

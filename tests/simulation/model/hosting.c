@@ -119,7 +119,7 @@ void do_scenes(call *self) {
 
 // ---- Files -------------------------------------------------------------------------------------
 
-/// Uploads are called "upN.png", and come whole or in two halves.
+/// Uploads are called "upN.bin", and come whole or in two halves.
 void do_upload(call *self) {
     connection *sender = self->sender;
     int file = text_or(self->request, "file", "")[2] - '0', begun = sender->upload;
@@ -146,7 +146,7 @@ void do_assets(call *self) {
         expect_text(file, "file", first_assets[i].name);
         expect_number(file, "size", strlen(first_assets[i].content));
     }
-    for (char name[] = "up0.png"; name[2] < '0' + UPLOAD_COUNT; name[2]++) {
+    for (char name[] = "up0.bin"; name[2] < '0' + UPLOAD_COUNT; name[2]++) {
         if (!(model.uploaded & BIT(name[2] - '0')))
             continue;
         expect_text(file, "file", name);

@@ -95,7 +95,7 @@ static void expect_node(call *self, const cJSON *found, const node *read) {
 }
 
 void do_get(call *self) {
-    const node *read = call_node(self, self->request, "node", 0);
+    const node *read = named_node(self, self->request, "node", 0);
     if (!is_refused(self) && self->reply)
         expect_node(self, self->reply, read);
 }
@@ -103,8 +103,8 @@ void do_get(call *self) {
 void do_tree(call *self) {
     size_t limit = (size_t)number_or(self->request, "limit", MAX_NODES);
     refuse_if(self, limit == 0, SCENED_INVALID_ARGUMENT);
-    node *top = call_node(self, self->request, "node", SCENED_ROOT);
-    const node *after = call_node(self, self->request, "after", 0);
+    node *top = named_node(self, self->request, "node", SCENED_ROOT);
+    const node *after = named_node(self, self->request, "after", 0);
     refuse_if(self, top && after && !tree_is_under(self->tree, after, top->id),
               SCENED_INVALID_ARGUMENT);
     if (is_refused(self) || !self->reply)
@@ -136,7 +136,7 @@ static bool matches(const cJSON *query, const node *candidate) {
 }
 
 void do_find(call *self) {
-    node *top = call_node(self, self->request, "under", SCENED_ROOT);
+    node *top = named_node(self, self->request, "under", SCENED_ROOT);
     if (is_refused(self) || !self->reply)
         return;
     bool is_detached = flag_or(self->request, "detached", false);
@@ -214,7 +214,7 @@ static void expect_saved(call *self, const cJSON *saved, const node *original) {
 }
 
 void do_export(call *self) {
-    node *top = call_node(self, self->request, "node", SCENED_ROOT);
+    node *top = named_node(self, self->request, "node", SCENED_ROOT);
     if (is_refused(self))
         return;
     const cJSON *document = member(self->reply, "document"), *saved;

@@ -41,7 +41,7 @@ void do_step(call *self) {
 }
 
 void do_input(call *self) {
-    const node *top = call_node(self, self->request, "node", SCENED_ROOT);
+    const node *top = named_node(self, self->request, "node", SCENED_ROOT);
     const cJSON *event = member(self->request, "event");
     check_owner(self, top, false);
     refuse_if(self, !text_or(event, "type", NULL), SCENED_INVALID_ARGUMENT);
@@ -51,8 +51,8 @@ void do_input(call *self) {
 
 void do_subscribe(call *self) {
     connection *sender = self->sender;
-    const node *under = call_node(self, self->request, "under", SCENED_ROOT);
-    const node *followed = call_node(self, member(self->request, "near"), "node", 0);
+    const node *under = named_node(self, self->request, "under", SCENED_ROOT);
+    const node *followed = named_node(self, member(self->request, "near"), "node", 0);
     refuse_if(self, number_or(self->request, "rate", 1) <= 0, SCENED_INVALID_ARGUMENT);
     refuse_if(self, member(self->request, "events") && sender->role < SCENED_ROLE_EDITOR,
               SCENED_FORBIDDEN);

@@ -114,7 +114,7 @@ void write_transform(call *self, node *placed, const cJSON *given) {
 }
 
 static node *moved_node(call *self, uint32_t fields) {
-    node *moved = call_node(self, self->request, "node", 0);
+    node *moved = named_node(self, self->request, "node", 0);
     if (moved)
         will_write(self, moved, fields);
     return moved;
@@ -197,7 +197,7 @@ void do_set_poses(call *self) {
     const cJSON *id;
     size_t i = 0;
     cJSON_ArrayForEach (id, member(self->request, "nodes")) {
-        node *placed = call_node_by_id(self, (scened_id)id->valuedouble);
+        node *placed = node_with_id(self, (scened_id)id->valuedouble);
         check_owner(self, placed, true);
         if (placed)
             will_write(self, placed,
