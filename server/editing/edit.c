@@ -226,14 +226,16 @@ scened_status edit_will_move(editor *self, scened_id node, scened_id parent) {
     if (!self)
         return SCENED_OK;
     workspace *space = self->space;
-    slot at, under;
+    slot at, under = NO_SLOT;
     TRY(begin_node(self, node, &at));
     if (parent) {
         TRY(find_to_edit(space->scene, parent, &under));
         TRY(enter_parent(self, under));
-    } else {
-        TRY(locks_check_below(&space->locks, at, &self->holder));
     }
+    // Another's locked node may travel with its ancestors, but not out of the scene or into a lock.
+    if (locks_has_others(&space->locks, &self->holder) &&
+        (!parent || locks_cover(&space->locks, under)))
+        TRY(locks_check_below(&space->locks, at, &self->holder));
     return write_aspects(self, at, ASPECT_PLACE, fresh_mark(self));
 }
 

@@ -29,10 +29,17 @@ scened_status locks_check_above(lock_table *self, slot node, const lock_holder *
     for (slot at = node; at && nodes->records[at].mark != mark; at = nodes->links[at].parent) {
         nodes->records[at].mark = mark;
         const lock *found = locks_find(self, nodes->ids[at]);
-        if (found)
-            return found->holder == holder ? SCENED_OK : refuse(self, found, node, "is inside");
+        if (found && found->holder != holder)
+            return refuse(self, found, node, "is inside");
     }
     return SCENED_OK;
+}
+
+bool locks_cover(const lock_table *self, slot node) {
+    const node_storage *nodes = &self->scene->nodes;
+    while (node && !locks_find(self, nodes->ids[node]))
+        node = nodes->links[node].parent;
+    return node != NO_SLOT;
 }
 
 /// Climbs from each lock, which is the quicker way if the subtree is large.

@@ -58,4 +58,7 @@ scened_status locks_check_above(lock_table *self, slot node, const lock_holder *
 /// Refuses if another holder has a lock in the subtree of `top`.
 scened_status locks_check_below(lock_table *self, slot top, const lock_holder *holder);
 
+/// Whether anyone has locked the node or one of its ancestors.
+bool locks_cover(const lock_table *self, slot node);
+
 #endif

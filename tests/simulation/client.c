@@ -189,15 +189,17 @@ void client_read_all(connection *modelled) {
     modelled->is_synced = false;
 }
 
+static void see_off(connection *dismissed) {
+    client_read_all(dismissed);
+    CHECK(scened_link_write(client_of(dismissed)->link, "\n", 1) == SCENED_DISCONNECTED,
+          "a dismissed client is still connected");
+    client_disconnect(dismissed);
+}
+
 void clients_see_off(void) {
-    CONNECTIONS_EACH (each) {
-        if (!each->dismissal)
-            continue;
-        client_read_all(each);
-        CHECK(scened_link_write(client_of(each)->link, "\n", 1) == SCENED_DISCONNECTED,
-              "a dismissed client is still connected");
-        client_disconnect(each);
-    }
+    CONNECTIONS_EACH (each)
+        if (each->dismissal)
+            see_off(each);
 }
 
 // ---- Sending -----------------------------------------------------------------------------------
@@ -256,6 +258,8 @@ void client_talk(connection *modelled) {
         send_up_to(self, below(self->line.size));
     }
     client_read_all(modelled);
+    if (modelled->dismissal)
+        see_off(modelled);
 }
 
 void client_ask(connection *modelled, const char *fields, ...) {

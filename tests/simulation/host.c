@@ -114,6 +114,7 @@ static void start(void) {
     options.max_batch = MAX_BATCH;
     options.max_scenes = MAX_SCENES;
     options.hello_timeout = HELLO_TIMEOUT;
+    options.max_player_line = options.max_line;
     options.max_command_rate = 0;
     options.max_failed_logins = 1e6;
     options.log = hear_log;

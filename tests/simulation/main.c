@@ -13,12 +13,13 @@ enum {
 
 static setup draw_setup(void) {
     setup drawn = {.has_tokens = !one_in(4)};
-    drawn.guests = one_in(3) ? (scened_role)(1 + below(drawn.has_tokens ? 3 : 4)) : 0;
-    drawn.has_data = one_in(2);
+    if (one_in(3))
+        drawn.guests = drawn.has_tokens ? (scened_role)(1 + below(3)) : SCENED_ROLE_ADMIN;
+    drawn.has_data = one_in(3);
     drawn.has_bodies = one_in(2);
     drawn.has_audiences = !one_in(3);
-    drawn.is_bulky = one_in(10);
-    drawn.max_nodes = one_in(3) ? 12 : one_in(2) ? 30 : MAX_NODES;
+    drawn.is_bulky = one_in(16);
+    drawn.max_nodes = one_in(5) ? 12 : one_in(2) ? 30 : MAX_NODES;
     drawn.max_depth = one_in(2) ? 4 : 12;
     drawn.max_history = one_in(2) ? 4 : 20;
     return drawn;
@@ -74,9 +75,9 @@ static void take_turn(size_t connection_count, unsigned stalled) {
     connection *actor = &model.connections[number];
     if (one_in(40))
         pass_time();
-    else if (one_in(model.setup.has_data ? 600 : 3000))
+    else if (one_in(model.setup.has_data ? 1500 : 5000))
         restart(false);
-    else if (model.setup.has_data && !model.has_unsaved_ticks && one_in(150))
+    else if (model.setup.has_data && !model.has_unsaved_ticks && one_in(500))
         restart(true);
     else if (one_in(10))
         host_turn();
@@ -86,9 +87,11 @@ static void take_turn(size_t connection_count, unsigned stalled) {
         client_disconnect(actor);
     else if (stalled & BIT(number))
         return;
+    else if (actor->role && actor->role < SCENED_ROLE_EDITOR && one_in(2))
+        client_read_all(actor);
     else if (one_in(10))
         client_read_some(actor);
-    else if (one_in(5))
+    else if (one_in(8))
         client_read_all(actor);
     else
         client_talk(actor);

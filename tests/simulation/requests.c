@@ -89,7 +89,7 @@ static uint64_t any_client(void) {
 static const token *any_token(void) {
     size_t count = model.tokens.count, recent = count < 6 ? count : 6;
     if (model.setup.has_tokens && !one_in(4))
-        return &file_tokens[one_in(2) ? below(4) : below(LENGTH(file_tokens))];
+        return &file_tokens[one_in(3) ? below(LENGTH(file_tokens)) : below(4) / 2 + below(2)];
     return count ? &model.tokens.items[count - 1 - below(recent)] : &file_tokens[0];
 }
 
@@ -104,6 +104,8 @@ static const node *any_node(field wanted) {
     tree *all = own_tree();
     const node *found = &all->nodes[below(all->count)];
     for (size_t tries = 0; wanted != NAME && !found->values[wanted] && tries < 12; tries++)
+        found = &all->nodes[below(all->count)];
+    if (found->id == SCENED_ROOT && !one_in(3))
         found = &all->nodes[below(all->count)];
     if (wanted == NAME && one_in(4))
         found = &all->nodes[all->count - 1 - below(all->count < 3 ? all->count : 3)];
@@ -148,7 +150,7 @@ static void put_props(void) {
     SOMETIMES(2, put("a", ANY("1", "0.1", "null", "\"line\\nend\"", "{\"deep\":[null,{}]}")));
     SOMETIMES(2, put("b", ANY("true", "null", "[]", "-1e300")));
     SOMETIMES(4, put("é/\\\"", ANY("\"\\ud83d\\ude00\"", "null")));
-    if (model.setup.is_bulky && one_in(2)) {
+    if (model.setup.is_bulky && sender->role && one_in(2)) {
         size_t size = 12000 * below(4);
         append(out, ",\"bulk\":\"");
         memset(buffer_reserve(out, size), 'x', size);
@@ -482,6 +484,8 @@ static void create_token(void) {
 
 static void revoke_token(void) {
     const token *chosen = any_token();
+    if (model.tokens.count && one_in(2))
+        chosen = &model.tokens.items[model.tokens.count - 1];
     one_in(2) ? put_text("token", chosen->text)
               : put_count("client", one_in(2) ? chosen->client : any_client());
 }
@@ -520,8 +524,8 @@ static struct kind {
 #define PLAYER SCENED_ROLE_PLAYER
 #define EDITOR SCENED_ROLE_EDITOR
 #define ADMIN SCENED_ROLE_ADMIN
-    {"add", add, 70, EDITOR, IN_BATCH | STEP},
-    {"remove", just_node, 35, EDITOR, EDIT},
+    {"add", add, 110, EDITOR, IN_BATCH | STEP},
+    {"remove", just_node, 20, EDITOR, EDIT},
     {"detach", just_node, 8, EDITOR, EDIT},
     {"reparent", reparent, 50, EDITOR, EDIT},
     {"duplicate", duplicate, 15, EDITOR, IN_BATCH | STEP | REVISED},
@@ -587,7 +591,16 @@ void dice_seed(uint64_t seed) {
         total_favour += each->favour = each->weight * (one_in(4) ? 1 : one_in(6) ? 12 : 4);
 }
 
+static const struct kind *kind_called(const char *name) {
+    const struct kind *each = kinds;
+    while (strcmp(each->name, name) != 0)
+        each++;
+    return each;
+}
+
 static const struct kind *any_kind(void) {
+    if (!is_in_batch && sender->redo.count && !one_in(3))
+        return kind_called(one_in(3) ? "redo" : "undo");
     for (;;) {
         const struct kind *each = kinds;
         for (size_t left = below(total_favour); left >= each->favour; each++)
@@ -595,6 +608,11 @@ static const struct kind *any_kind(void) {
         bool is_sensible = (each->role <= sender->role || (!is_guarded() && !sender->role)) &&
                            (!is_in_batch || each->traits & IN_BATCH) &&
                            (sender->scene || !sender->role || each->put_rest == use);
+        bool is_full = own_tree()->count + 4 > model.setup.max_nodes;
+        is_sensible &= !(is_full && (each->put_rest == add || each->put_rest == duplicate));
+        is_sensible &= each->role > VIEWER || sender->role < EDITOR || one_in(2) || !sender->scene;
+        is_sensible &= strcmp(each->name, "redo") != 0 || sender->redo.count;
+        is_sensible &= strcmp(each->name, "undo") != 0 || sender->undo.count;
         if (each->put_rest == batch && is_in_batch)
             continue;
         if (is_sensible || one_in(is_in_batch ? 100 : 25))

@@ -111,7 +111,10 @@ void will_move(call *self, node *moved, node *parent) {
     will_write(self, moved, BIT(PLACE));
     check_locks_above(self, parent);
     touch(self, parent);
-    if (!parent)
+    const node *locked = parent;
+    while (locked && !locked->holder)
+        locked = tree_parent(self->tree, locked);
+    if (!parent || locked)
         check_locks_below(self, moved);
 }
 
