@@ -23,8 +23,21 @@ static inline void stamp_write(stamp *self, const void *writer, uint64_t edit_nu
     self->latest = edit_number;
 }
 
+/// The latest edit by anyone but `writer`, or 0.
+static inline uint64_t stamp_latest_other(const stamp *self, const void *writer) {
+    return writer == self->writer ? self->latest_by_others : self->latest;
+}
+
 static inline bool stamp_has_other_since(const stamp *self, const void *writer, uint64_t since) {
-    return (writer == self->writer ? self->latest_by_others : self->latest) > since;
+    return stamp_latest_other(self, writer) > since;
+}
+
+/// Makes `self` what it would be had it also been given the edits of `other`.
+static inline void stamp_merge(stamp *self, const stamp *other) {
+    const stamp *newer = other->latest > self->latest ? other : self;
+    uint64_t own = stamp_latest_other(self, newer->writer);
+    uint64_t theirs = stamp_latest_other(other, newer->writer);
+    *self = (stamp){newer->writer, newer->latest, own > theirs ? own : theirs};
 }
 
 typedef struct node_watch {

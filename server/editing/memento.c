@@ -71,10 +71,24 @@ scened_status memento_create(scened_scene *scene, ledger *watches, slot node, as
     return status;
 }
 
+/// A write to a node without a watch counts as one to its nearest watched ancestor. So when a watch
+/// ends, that ancestor must take over what it knew, or undoing its creation would lose that work.
+static void release_node(const scened_scene *scene, ledger *watches, scened_id id) {
+    const node_storage *nodes = &scene->nodes;
+    const node_watch *ending = ledger_node(watches, id);
+    slot node = ending->holders == 1 && ending->written.latest ? readable_slot(scene, id) : NO_SLOT;
+    node_watch *heir = NULL;
+    while (!heir && node && (node = nodes->links[node].parent))
+        heir = ledger_node(watches, nodes->ids[node]);
+    if (heir)
+        stamp_merge(&heir->written, &ending->written);
+    ledger_release_node(watches, id);
+}
+
 memento *memento_free(memento *self, scened_scene *scene, ledger *watches) {
     memento *earlier = self->earlier;
     while (self->node_count)
-        ledger_release_node(watches, self->nodes[--self->node_count]);
+        release_node(scene, watches, self->nodes[--self->node_count]);
     while (self->field_count)
         ledger_release_field(watches, self->fields[--self->field_count]);
     value_free(&self->old, scene, self->what);

@@ -150,8 +150,8 @@ static void put_props(void) {
     SOMETIMES(2, put("a", ANY("1", "0.1", "null", "\"line\\nend\"", "{\"deep\":[null,{}]}")));
     SOMETIMES(2, put("b", ANY("true", "null", "[]", "-1e300")));
     SOMETIMES(4, put("é/\\\"", ANY("\"\\ud83d\\ude00\"", "null")));
-    if (model.setup.is_bulky && sender->role && one_in(2)) {
-        size_t size = 12000 * below(4);
+    if (model.setup.is_bulky && sender->role) {
+        size_t size = 40000 * below(3);
         append(out, ",\"bulk\":\"");
         memset(buffer_reserve(out, size), 'x', size);
         out->size += size;

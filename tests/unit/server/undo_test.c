@@ -101,12 +101,47 @@ static void the_program_ignores_locks_and_causes_no_conflict(void **state) {
     assert_contains(ask(link, "{\"cmd\":\"get\",\"node\":1}"), "\"layer\":null");
 }
 
+static void anothers_work_outlives_the_step_that_it_caused_to_be_dropped(void **state) {
+    scened_link *link = open_editor(), *other = open_link();
+    assert_accepted(link, "{\"cmd\":\"add\"}");
+    assert_accepted(link, "{\"cmd\":\"add\",\"parent\":2}");
+    assert_accepted(other, "{\"cmd\":\"set\",\"node\":3,\"name\":\"mine\"}");
+    assert_contains(ask(link, UNDO), "dropped");
+    assert_contains(ask(link, UNDO), "dropped");
+    assert_true(scened_exists(scene, 3));
+}
+
+static void anothers_work_outlives_its_authors_history(void **state) {
+    scened_link *link = open_editor(), *other = open_editor();
+    assert_accepted(link, "{\"cmd\":\"add\"}");
+    assert_ok(scened_add(scene, 2, "spawned", NULL));
+    assert_accepted(other, "{\"cmd\":\"set\",\"node\":3,\"name\":\"mine\"}");
+    scened_link_close(other);
+    assert_contains(ask(link, UNDO), "dropped");
+    assert_true(scened_exists(scene, 3));
+}
+
+static void a_lock_does_not_shield_its_holder_from_one_above(void **state) {
+    scened_link *outer = open_link(), *inner = open_link();
+    assert_accepted(outer, "{\"cmd\":\"add\"}");
+    assert_accepted(outer, "{\"cmd\":\"add\",\"children\":[{}]}");
+    assert_accepted(outer, "{\"cmd\":\"lock\",\"node\":2}");
+    assert_accepted(inner, "{\"cmd\":\"lock\",\"node\":4}");
+    assert_contains(ask(outer, "{\"cmd\":\"reparent\",\"node\":3,\"parent\":2}"),
+                    "node 3 contains node 4");
+    assert_ok(scened_reparent(scene, 3, 2, SCENED_LAST, SCENED_KEEP_LOCAL));
+    assert_contains(ask(inner, "{\"cmd\":\"set\",\"node\":4}"), "node 4 is inside node 2");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SERVER_TEST(a_node_comes_back_with_its_state_and_no_second_ready),
         SERVER_TEST(so_does_a_behavior_that_was_taken_away),
         SERVER_TEST(work_on_a_spawned_node_is_not_undone_by_another),
         SERVER_TEST(the_program_ignores_locks_and_causes_no_conflict),
+        SERVER_TEST(anothers_work_outlives_the_step_that_it_caused_to_be_dropped),
+        SERVER_TEST(anothers_work_outlives_its_authors_history),
+        SERVER_TEST(a_lock_does_not_shield_its_holder_from_one_above),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,191 @@
+// Fails each allocation of every command in turn. LeakSanitizer reports what a failure leaves.
+#include "tests/unit/server/fixture.h"
+#include "tests/unit/support/allocation.h"
+
+#include <ftw.h>
+#include <sys/stat.h>
+
+// For legibility, requests here have ' in place of ".
+static const char *const furnishing[] = {
+    "{'cmd':'hello','history':true}",
+    "{'cmd':'add','name':'a','scale':[1,2,3],'groups':['g'],'props':{'k':1},'audience':[1],"
+    "'behaviors':{'spin':{}},'children':[{'name':'b'},{'name':'c','euler':[1,2,3]}]}",
+    "{'cmd':'add','behaviors':{'body':{'shape':{'sphere':1}}}}",
+    "{'cmd':'add','position':[5,0],'behaviors':{'body':{'kind':'character','shape':{'sphere':1}}}}",
+    "{'cmd':'createScene','scene':'other'}",
+    "{'cmd':'createToken','role':'viewer'}",
+    "{'cmd':'lock','node':3}",
+    "{'cmd':'remove','node':4}",
+    "{'cmd':'undo'}",
+};
+
+#define DOCUMENT                                                                                   \
+    "'document':{'format':'scened','version':1,'nodes':[{'depth':0,'name':'d'},"                   \
+    "{'depth':1,'props':{'k':2},'behaviors':{'spin':{}}}]}"
+
+static const struct {
+    const char *name, *fields;
+} commands[] = {
+    {"hello", ",'name':'new','scene':'other'"},
+    {"help", ",'command':'add'"},
+    {"status", ",'detail':true"},
+    {"add", ",'parent':3,'name':'n','type':'t','groups':['h'],'bounds':[0,0,0,1,1,1],'owner':1,"
+            "'audience':[2],'props':{'p':[1]},'children':[{'behaviors':{'move':{}}}]"},
+    {"remove", ",'node':2"},
+    {"detach", ",'node':2"},
+    {"reparent", ",'node':4,'parent':5,'keep':'world'"},
+    {"duplicate", ",'node':2,'name':'copy'"},
+    {"setTransform", ",'node':4,'matrix':[1,0,0,0,1,1,0,0,0,0,1,0,0,0,0,1],'teleport':true"},
+    {"setPoses", ",'nodes':[3],'rotations':'AACAPwAAAAAAAAAAAAAAAA=='"},
+    {"translate", ",'node':'/a/b','by':[1,0,0],'space':'world'"},
+    {"rotate", ",'node':4,'axis':'x','angle':1"},
+    {"lookAt", ",'node':4,'target':[1,2,3]"},
+    {"set", ",'node':2,'name':'z','groups':[],'props':{'k':null,'j':1},'audience':[1,2],"
+            "'behaviors':{'spin':null,'move':{}},'gesture':'g'"},
+    {"get", ",'node':4"},
+    {"tree", ""},
+    {"find", ",'group':'g'"},
+    {"drawOrder", ""},
+    {"setCamera", ",'node':3"},
+    {"load", "," DOCUMENT},
+    {"export", ""},
+    {"assets", ""},
+    {"upload", ",'file':'new.bin','data':'AAAA'"},
+    {"pause", ""},
+    {"resume", ""},
+    {"step", ",'ticks':0"}, // A tick that runs short of memory is not taken back.
+    {"input", ",'event':{'type':'key'}"},
+    {"raycast", ",'from':[0,9,0],'to':[0,-9,0]"},
+    {"getBody", ",'node':5"},
+    {"setVelocity", ",'node':5,'velocity':[1,0,0]"},
+    {"setAngularVelocity", ",'node':5,'velocity':[1,0,0]"},
+    {"applyImpulse", ",'node':5,'impulse':[1,0,0]"},
+    {"applyAngularImpulse", ",'node':5,'impulse':[1,0,0]"},
+    {"walk", ",'node':6,'velocity':[1,0,0]"},
+    {"jump", ",'node':6,'speed':1"},
+    {"batch", ",'commands':[{'cmd':'add','as':'n'},{'cmd':'reparent','node':4,'parent':'$n'},"
+              "{'cmd':'remove','node':2},{'cmd':'tree'}]"},
+    {"undo", ""},
+    {"redo", ""},
+    {"history", ""},
+    {"lock", ",'node':5"},
+    {"unlock", ",'node':3"},
+    {"locks", ""},
+    {"clients", ""},
+    {"setPresence", ",'state':{'selection':[2]}"},
+    {"backup", ",'name':'copy'"},
+    {"scenes", ",'detail':true"},
+    {"use", ",'scene':'other'"},
+    {"createScene", ",'scene':'third'," DOCUMENT},
+    {"dropScene", ",'scene':'other'"},
+    {"createToken", ",'role':'player','scenes':['other']"},
+    {"revokeToken", ",'client':3"},
+    {"kick", ",'client':4,'message':'Bye'"},
+    {"subscribe", ",'without':['g'],'events':['lock'],'near':{'node':3,'radius':9}"},
+    {"unsubscribe", ""},
+    {"sync", ""},
+};
+
+static char folder[64], assets[80], data[80];
+
+static const char *with_quotes(const char *text) {
+    static char line[512];
+    for (char *at = strcpy(line, text); (at = strchr(at, '\''));)
+        *at = '"';
+    return line;
+}
+
+static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *walk) {
+    return remove(path);
+}
+
+/// All that a command can change. The caller frees it.
+static char *describe(scened_link *link, scened_link *witness) {
+    static const char *const questions[] = {
+        "{'cmd':'tree'}",    "{'cmd':'find','detached':true}", "{'cmd':'status'}",
+        "{'cmd':'locks'}",   "{'cmd':'scenes','detail':true}", "{'cmd':'clients'}",
+        "{'cmd':'assets'}",  "{'cmd':'getBody','node':5}",
+    };
+    buffer all = {0};
+    for (size_t i = 0; i < COUNT_OF(questions); i++)
+        buffer_append_text(&all, ask(witness, with_quotes(questions[i])));
+    buffer_append_text(&all, ask(link, with_quotes("{'cmd':'history'}")));
+    return (char *)buffer_text(&all);
+}
+
+static size_t refusals;
+
+/// False once the command needs no more than `allowed` allocations.
+static bool fails_cleanly(const char *name, const char *fields, size_t allowed) {
+    assert_non_null(mkdtemp(strcpy(folder, "/tmp/scened-commands-XXXXXX")));
+    sprintf(assets, "%s/assets", folder);
+    sprintf(data, "%s/data", folder);
+    assert_int_equal(mkdir(assets, 0700), 0);
+    scened_server_options options = test_options();
+    options.log_level = SCENED_LOG_OFF;
+    options.guests = SCENED_ROLE_ADMIN;
+    options.assets = assets;
+    options.allow_upload = true;
+    options.data = strcmp(name, "backup") == 0 ? data : NULL;
+    reopen_server(options);
+    scened_link *link = open_link(), *witness = open_link();
+    for (size_t i = 0; i < COUNT_OF(furnishing); i++)
+        assert_accepted(link, with_quotes(furnishing[i]));
+    assert_accepted(open_link(), with_quotes("{'cmd':'hello'}"));
+
+    char request[512], *before = describe(link, witness);
+    sprintf(request, "{'cmd':'%s'%s}\n", name, fields);
+    strcpy(request, with_quotes(request));
+    assert_ok(scened_link_write(link, request, strlen(request)));
+    fail_allocations_after(allowed, false);
+    size_t size;
+    const char *reply = scened_link_read(link, &size);
+    bool has_failed = allow_allocations();
+    if (!reply) {
+        assert_true(has_failed);
+        assert_status(scened_link_write(link, "\n", 1), SCENED_DISCONNECTED);
+    } else if (memmem(reply, size, "\"ok\":false", strlen("\"ok\":false"))) {
+        if (!has_failed || !memmem(reply, size, "\"limit\"", strlen("\"limit\"")))
+            fail_msg("%s gave %.*s", name, (int)size, reply);
+        char *after = describe(link, witness);
+        if (strcmp(before, after) != 0)
+            fail_msg("%s was refused at allocation %zu, yet\n%sbecame\n%s", name, allowed, before,
+                     after);
+        free(after);
+        assert_accepted(link, request);
+        refusals++;
+    }
+    free(before);
+    close_server(NULL);
+    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return has_failed;
+}
+
+static void a_command_without_memory_changes_nothing_and_can_be_repeated(void **state) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        for (size_t allowed = 0; fails_cleanly(commands[i].name, commands[i].fields, allowed);)
+            allowed++;
+    assert_true(refusals > 3 * COUNT_OF(commands));
+}
+
+static void no_command_is_left_out(void **state) {
+    cJSON *help = cJSON_Parse(ask(open_link(), "{\"cmd\":\"help\"}")), *each;
+    assert_true(cJSON_GetArraySize(cJSON_GetObjectItem(help, "commands")) > 0);
+    cJSON_ArrayForEach (each, cJSON_GetObjectItem(help, "commands")) {
+        const char *name = cJSON_GetObjectItem(each, "name")->valuestring;
+        size_t i = 0;
+        while (i < COUNT_OF(commands) && strcmp(commands[i].name, name) != 0)
+            i++;
+        if (i == COUNT_OF(commands))
+            fail_msg("add \"%s\" to the list of commands in this file", name);
+    }
+    cJSON_Delete(help);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_command_without_memory_changes_nothing_and_can_be_repeated),
+        SERVER_TEST(no_command_is_left_out),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
