@@ -51,7 +51,9 @@ void fail(const char *file, int line, const char *format, ...) {
 }
 
 void append(buffer *out, const char *format, ...) {
-    enum { ROOM = 1024 };
+    enum {
+        ROOM = 1024
+    };
     va_list arguments;
     va_start(arguments, format);
     int size = vsnprintf(buffer_reserve(out, ROOM), ROOM, format, arguments);
@@ -173,13 +175,15 @@ void expect_flag(const cJSON *object, const char *key, bool wanted) {
 }
 
 void expect_id(const cJSON *object, const char *key, uint64_t wanted) {
-    expect_value(object, key,
-                 &(cJSON){.type = wanted ? cJSON_Number : cJSON_NULL, .valuedouble = (double)wanted});
+    expect_value(
+        object, key,
+        &(cJSON){.type = wanted ? cJSON_Number : cJSON_NULL, .valuedouble = (double)wanted});
 }
 
 void expect_text(const cJSON *object, const char *key, const char *wanted) {
-    expect_value(object, key,
-                 &(cJSON){.type = wanted ? cJSON_String : cJSON_NULL, .valuestring = (char *)wanted});
+    expect_value(
+        object, key,
+        &(cJSON){.type = wanted ? cJSON_String : cJSON_NULL, .valuestring = (char *)wanted});
 }
 
 void expect_close(const char *what, uint64_t node, const double *found, const double *wanted,

@@ -8,7 +8,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { MAX_PIPELINED = 8 };
+enum {
+    MAX_PIPELINED = 8
+};
 
 typedef struct client {
     connection *modelled;
@@ -112,7 +114,8 @@ static size_t take_message(client *self, const char *at, size_t left) {
         return end ? (size_t)(end - at) + 1 : 0;
     }
     uint32_t length;
-    if (left < FRAME_PREFIX_SIZE || left < FRAME_PREFIX_SIZE + *(uint32_t *)memcpy(&length, at + 1, 4))
+    if (left < FRAME_PREFIX_SIZE ||
+        left < FRAME_PREFIX_SIZE + *(uint32_t *)memcpy(&length, at + 1, 4))
         return 0;
     trace(number_of(self), '<', "a binary frame", strlen("a binary frame"));
     take_frame(self, at, FRAME_PREFIX_SIZE + length);
@@ -126,7 +129,8 @@ static bool read_once(client *self) {
         return false;
     buffer *inbox = &self->inbox;
     buffer_append(inbox, bytes, size);
-    while (used < inbox->size && (size = take_message(self, inbox->data + used, inbox->size - used)))
+    while (used < inbox->size &&
+           (size = take_message(self, inbox->data + used, inbox->size - used)))
         used += size;
     memmove(inbox->data, inbox->data + used, inbox->size -= used);
     return true;
@@ -197,9 +201,9 @@ static void see_off(connection *dismissed) {
 }
 
 void clients_see_off(void) {
-    CONNECTIONS_EACH (each)
-        if (each->dismissal)
-            see_off(each);
+    CONNECTIONS_EACH(each)
+    if (each->dismissal)
+        see_off(each);
 }
 
 // ---- Sending -----------------------------------------------------------------------------------

@@ -41,7 +41,7 @@ void compare_scene(scene *modelled, scened_scene *real) {
           real ? "be gone" : "exist");
     if (!real)
         return;
-    NODES_EACH (each, &modelled->tree) {
+    NODES_EACH(each, &modelled->tree) {
         scened_node_info info;
         CHECK(scened_get_info(real, each->id, &info) == SCENED_OK && info.parent == each->parent,
               "node %" PRIu64 " should be under node %" PRIu64, each->id, each->parent);
@@ -86,7 +86,8 @@ static answer is_near(const view *self, const node *measured) {
         centre = tree_world(self->tree, followed);
     }
     double distance = vec3_length(vec3_sub(own.matrix.origin, centre.matrix.origin));
-    double radius = number_or(near, "radius", 0), blur = 1e-5 * (1 + own.distance + centre.distance);
+    double radius = number_or(near, "radius", 0),
+           blur = 1e-5 * (1 + own.distance + centre.distance);
     return distance + blur < radius ? YES : distance - blur > 1.1 * radius ? NO : MAYBE;
 }
 

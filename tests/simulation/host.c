@@ -31,7 +31,8 @@ static double unix_time(void) {
     return 1e9 + model.now;
 }
 
-static void ignore_wake(void *owner) {}
+static void ignore_wake(void *owner) {
+}
 
 static void start_errand(void *owner, errand *wanted) {
     STAILQ_INSERT_TAIL(&errands, wanted, link);

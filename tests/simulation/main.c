@@ -26,9 +26,9 @@ static setup draw_setup(void) {
 }
 
 static void disconnect_all(void) {
-    CONNECTIONS_EACH (each)
-        if (each->is_open)
-            client_disconnect(each);
+    CONNECTIONS_EACH(each)
+    if (each->is_open)
+        client_disconnect(each);
 }
 
 /// Has a new client read all that there is.
@@ -37,7 +37,8 @@ static void audit(void) {
     if (auditor->is_open)
         client_disconnect(auditor);
     client_connect(auditor);
-    client_ask(auditor, ",\"cmd\":\"hello\"%s", model.setup.has_tokens ? ",\"token\":\"admin\"" : "");
+    client_ask(auditor, ",\"cmd\":\"hello\"%s",
+               model.setup.has_tokens ? ",\"token\":\"admin\"" : "");
     client_ask(auditor, ",\"cmd\":\"scenes\"");
     for (scene *each = model.scenes; each < model.scenes + SCENE_COUNT; each++) {
         compare_scene(each, host_scene(each->name));
@@ -46,9 +47,9 @@ static void audit(void) {
         client_ask(auditor, ",\"cmd\":\"use\",\"scene\":\"%s\"", each->name);
         client_ask(auditor, ",\"cmd\":\"status\"");
         client_ask(auditor, ",\"cmd\":\"find\",\"detached\":true");
-        NODES_EACH (top, &each->tree)
-            if (!top->parent)
-                client_ask(auditor, ",\"cmd\":\"tree\",\"node\":%" PRIu64, top->id);
+        NODES_EACH(top, &each->tree)
+        if (!top->parent)
+            client_ask(auditor, ",\"cmd\":\"tree\",\"node\":%" PRIu64, top->id);
     }
     client_disconnect(auditor);
 }

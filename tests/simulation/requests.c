@@ -3,7 +3,8 @@
 #include "protocol/base64.h"
 #include "tests/unit/support/random.h"
 
-#define ANY(...) ((const char *const[]){__VA_ARGS__})[below(LENGTH(((const char *[]){__VA_ARGS__})))]
+#define ANY(...)                                                                                   \
+    ((const char *const[]){__VA_ARGS__})[below(LENGTH(((const char *[]){__VA_ARGS__})))]
 
 enum trait {
     IN_BATCH = 1,
@@ -131,9 +132,9 @@ static void put_node(const char *key) {
 
 static void put_transform(void) {
     if (one_in(12)) {
-        put("matrix", ANY("[1,0,0,0,0.5,1,0,0,0,0,1,0,1,2,3,1]",
-                          "[0,1,0,0,1,-0.5,0,0,0,0,1.5,0,-4,0,0,1]",
-                          "[2,0,0,0,0,2,0,0,0,0,2,0,0,0,5,1]"));
+        put("matrix",
+            ANY("[1,0,0,0,0.5,1,0,0,0,0,1,0,1,2,3,1]", "[0,1,0,0,1,-0.5,0,0,0,0,1.5,0,-4,0,0,1]",
+                "[2,0,0,0,0,2,0,0,0,0,2,0,0,0,5,1]"));
         SOMETIMES(30, put("position", "[0,0]"));
         return;
     }
@@ -141,8 +142,9 @@ static void put_transform(void) {
         put_numbers("position", 2 + below(2), 8);
     SOMETIMES(4, put_numbers("rotation", 4, 1));
     SOMETIMES(6, put_numbers("euler", 3, 1));
-    SOMETIMES(6, put("scale", one_in(12) ? "[1,0,1]"
-                                         : ANY("1", "2", "0.5", "[1,2]", "[-1,1,1]", "[0.5,1,1.5]")));
+    SOMETIMES(6,
+              put("scale", one_in(12) ? "[1,0,1]"
+                                      : ANY("1", "2", "0.5", "[1,2]", "[-1,1,1]", "[0.5,1,1.5]")));
 }
 
 static void put_props(void) {
@@ -189,8 +191,8 @@ static void put_fields(size_t name_odds) {
     SOMETIMES(8, put_text("type", ANY("node", "group", "tree")));
     SOMETIMES(8, put("visible", ANY("true", "true", "false")));
     SOMETIMES(8, put("layer", ANY("null", "0", "3", "255")));
-    SOMETIMES(8, put_text("processMode",
-                          ANY("inherit", "pausable", "whenPaused", "always", "disabled")));
+    SOMETIMES(
+        8, put_text("processMode", ANY("inherit", "pausable", "whenPaused", "always", "disabled")));
     SOMETIMES(5, put("groups", ANY("[]", "[\"g\"]", "[\"h\"]", "[\"g\",\"h\"]")));
     SOMETIMES(8, put("bounds", ANY("null", "[-1,-1,-1,1,1,1]", "[0,0,0,0.5,2,0]")));
     SOMETIMES(5, one_in(5) ? put("owner", "null") : put_count("owner", any_client()));
@@ -317,7 +319,8 @@ static void set_camera(void) {
 
 static void put_source(void) {
     if (!model.exported || one_in(2)) {
-        put_text("file", one_in(10) ? ANY("none.glb", "../tokens.gltf") : first_assets[below(2)].name);
+        put_text("file",
+                 one_in(10) ? ANY("none.glb", "../tokens.gltf") : first_assets[below(2)].name);
         return;
     }
     char *text = cJSON_PrintUnformatted(model.exported);

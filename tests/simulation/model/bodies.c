@@ -7,7 +7,7 @@ static bool is_kind(const node *owner, const char *kind) {
 }
 
 void move_bodies(tree *all) {
-    NODES_EACH (each, all) {
+    NODES_EACH(each, all) {
         if (!(is_kind(each, "dynamic") || is_kind(each, "character")) ||
             !tree_is_under(all, each, SCENED_ROOT))
             continue;
@@ -72,7 +72,7 @@ void do_raycast(call *self) {
           "the ray hit what it cannot");
     scened_vec3 from = vector_of(self->request, "from", (scened_vec3){0});
     scened_vec3 to = vector_of(self->request, "to", (scened_vec3){0});
-    NODES_EACH (each, self->tree) {
+    NODES_EACH(each, self->tree) {
         if (!can_be_hit(self, each))
             continue;
         placement world = tree_world(self->tree, each);

@@ -31,32 +31,29 @@ static bool hears(const connection *listener, const connection *about, const cha
 }
 
 void announce_lock(const connection *holder, scened_id locked, bool is_held) {
-    CONNECTIONS_EACH (each)
-        if (hears(each, holder, "lock"))
-            expect_event(each,
-                         "{\"event\":\"lock\",\"client\":%" PRIu64 ",\"node\":%" PRIu64
-                         ",\"locked\":%s}",
-                         holder->client, locked, is_held ? "true" : "false");
+    CONNECTIONS_EACH(each)
+    if (hears(each, holder, "lock"))
+        expect_event(
+            each, "{\"event\":\"lock\",\"client\":%" PRIu64 ",\"node\":%" PRIu64 ",\"locked\":%s}",
+            holder->client, locked, is_held ? "true" : "false");
 }
 
 void announce_input(const connection *sender, scened_id target, const cJSON *event) {
     char *data = cJSON_PrintUnformatted(event);
-    CONNECTIONS_EACH (each)
-        if (hears(each, sender, "input"))
-            expect_event(each,
-                         "{\"event\":\"input\",\"client\":%" PRIu64 ",\"node\":%" PRIu64
-                         ",\"data\":%s}",
-                         sender->client, target, data);
+    CONNECTIONS_EACH(each)
+    if (hears(each, sender, "input"))
+        expect_event(
+            each, "{\"event\":\"input\",\"client\":%" PRIu64 ",\"node\":%" PRIu64 ",\"data\":%s}",
+            sender->client, target, data);
     free(data);
 }
 
 static void announce(const connection *about, const char *event) {
     char *state = cJSON_PrintUnformatted(about->presence);
-    CONNECTIONS_EACH (each)
-        if (each != about && hears(each, about, event))
-            expect_event(each,
-                         "{\"event\":\"%s\",\"client\":%" PRIu64 ",\"name\":\"%s\",\"state\":%s}",
-                         event, about->client, about->name, state ? state : "null");
+    CONNECTIONS_EACH(each)
+    if (each != about && hears(each, about, event))
+        expect_event(each, "{\"event\":\"%s\",\"client\":%" PRIu64 ",\"name\":\"%s\",\"state\":%s}",
+                     event, about->client, about->name, state ? state : "null");
     free(state);
 }
 
@@ -64,10 +61,10 @@ static void announce(const connection *about, const char *event) {
 
 /// Whether another connection of the same client came into its scene before `moment`.
 static bool has_twin(const connection *self, uint64_t moment) {
-    CONNECTIONS_EACH (each)
-        if (each != self && each->scene == self->scene && each->client == self->client &&
-            each->entered < moment)
-            return true;
+    CONNECTIONS_EACH(each)
+    if (each != self && each->scene == self->scene && each->client == self->client &&
+        each->entered < moment)
+        return true;
     return false;
 }
 
@@ -84,7 +81,7 @@ void leave_scene(connection *self) {
         return;
     self->subscription = self->presence = NULL;
     history_forget(self);
-    NODES_EACH (each, &self->scene->tree) {
+    NODES_EACH(each, &self->scene->tree) {
         if (each->holder != self)
             continue;
         announce_lock(self, each->id, false);
@@ -138,18 +135,18 @@ static void dismiss(connection *self, const char *reason) {
          each++)
 
 static token *valid_token(const char *text) {
-    TOKENS_EACH (each)
-        if (!each->has_ended && strcmp(each->text, text) == 0)
-            return each;
+    TOKENS_EACH(each)
+    if (!each->has_ended && strcmp(each->text, text) == 0)
+        return each;
     return NULL;
 }
 
 static void end_tokens(uint64_t client, const char *reason) {
-    TOKENS_EACH (each)
-        each->has_ended |= each->client == client;
-    CONNECTIONS_EACH (each)
-        if (each->client == client)
-            dismiss(each, reason);
+    TOKENS_EACH(each)
+    each->has_ended |= each->client == client;
+    CONNECTIONS_EACH(each)
+    if (each->client == client)
+        dismiss(each, reason);
 }
 
 static void add_token(call *self, token made) {
@@ -161,12 +158,12 @@ static void add_token(call *self, token made) {
 void model_pass_time(double seconds) {
     model.now += seconds;
     model.has_unsaved_ticks = false;
-    TOKENS_EACH (each)
-        if (!each->has_ended && each->expires && each->expires <= model.now)
-            end_tokens(each->client, "expired");
-    CONNECTIONS_EACH (each)
-        if (is_guarded() && !each->role && each->opened + HELLO_TIMEOUT <= model.now)
-            dismiss(each, "timeout");
+    TOKENS_EACH(each)
+    if (!each->has_ended && each->expires && each->expires <= model.now)
+        end_tokens(each->client, "expired");
+    CONNECTIONS_EACH(each)
+    if (is_guarded() && !each->role && each->opened + HELLO_TIMEOUT <= model.now)
+        dismiss(each, "timeout");
 }
 
 static bool covers(const connection *admin, unsigned scenes) {
@@ -176,7 +173,8 @@ static bool covers(const connection *admin, unsigned scenes) {
 void do_create_token(call *self) {
     token made = {.origin = CREATED, .scenes = member(self->request, "scenes") ? 0 : EVERY_SCENE};
     for (size_t i = 0; i < SCENE_COUNT; i++)
-        made.scenes |= lists_text(member(self->request, "scenes"), model.scenes[i].name) ? BIT(i) : 0;
+        made.scenes |=
+            lists_text(member(self->request, "scenes"), model.scenes[i].name) ? BIT(i) : 0;
     while (!says(self->request, "role", role_words[made.role]))
         made.role++;
     if (member(self->request, "expiresIn"))
@@ -195,8 +193,8 @@ void do_revoke_token(call *self) {
     const char *text = text_or(self->request, "token", NULL);
     const token *known = text ? valid_token(text) : NULL;
     uint64_t client = known ? known->client : (uint64_t)number_or(self->request, "client", 0);
-    TOKENS_EACH (each)
-        known = each->client == client && !each->has_ended ? each : known;
+    TOKENS_EACH(each)
+    known = each->client == client && !each->has_ended ? each : known;
     bool may_be_guest = model.setup.guests && client && client <= model.last_client;
     if (model.setup.guests && client > model.last_client)
         may_refuse(self, SCENED_NOT_FOUND);
@@ -210,7 +208,7 @@ void do_revoke_token(call *self) {
 
 void do_kick(call *self) {
     size_t count = 0;
-    CONNECTIONS_EACH (each) {
+    CONNECTIONS_EACH(each) {
         if (!each->is_open || (double)each->client != number_or(self->request, "client", 0) ||
             !covers(self->sender, each->scene ? BIT(each->scene - model.scenes) : EVERY_SCENE))
             continue;
@@ -294,7 +292,7 @@ void do_clients(call *self) {
         return;
     const cJSON *listed = member(self->reply, "clients");
     size_t count = 0;
-    CONNECTIONS_EACH (each) {
+    CONNECTIONS_EACH(each) {
         if (each->scene != self->scene || has_twin(each, each->entered))
             continue;
         const cJSON *entry = listed->child;

@@ -82,9 +82,7 @@ static const struct rule {
     {"sync", do_sync, VIEWER, 0},
 };
 
-static struct {
-    uint64_t accepted, refused;
-} tally[LENGTH(rules)];
+static struct { uint64_t accepted, refused; } tally[LENGTH(rules)];
 
 static const struct rule *rule_for(const char *name) {
     for (size_t i = 0; i < LENGTH(rules); i++)
@@ -176,7 +174,8 @@ static bool is_allowed(call *self, const struct rule *chosen) {
     if (refuse_if(self, !is_hello && !admit(sender), SCENED_UNAUTHORIZED) ||
         refuse_if(self, !chosen, SCENED_UNKNOWN_COMMAND))
         return false;
-    refuse_if(self, !is_hello && sender->role < (chosen->traits & OWNER_MAY ? PLAYER : chosen->role),
+    refuse_if(self,
+              !is_hello && sender->role < (chosen->traits & OWNER_MAY ? PLAYER : chosen->role),
               SCENED_FORBIDDEN);
     refuse_if(self, chosen->traits & EVERYWHERE && sender->scenes != EVERY_SCENE, SCENED_FORBIDDEN);
     refuse_if(self, !sender->scene && !(chosen->traits & ANYWHERE),
@@ -202,7 +201,8 @@ static void run(call *self, const struct rule *chosen) {
         check_player_move(self);
     if (member(self->request, "ifRevision")) {
         const node *named = named_node(self, self->request, "node", 0);
-        refuse_if(self, named && (double)named->revision != number_or(self->request, "ifRevision", 0),
+        refuse_if(self,
+                  named && (double)named->revision != number_or(self->request, "ifRevision", 0),
                   SCENED_CONFLICT);
     }
     self->edit->has_writes |= (chosen->traits & WRITES) != 0;
@@ -220,7 +220,8 @@ static const cJSON *failure; ///< The `error` of the reply that is being heard.
 
 static void do_batch(call *self) {
     const cJSON *commands = member(self->request, "commands"), *each;
-    const cJSON *results = member(self->reply, "results"), *result = results ? results->child : NULL;
+    const cJSON *results = member(self->reply, "results"),
+                *result = results ? results->child : NULL;
     if (refuse_if(self, length_of(commands) > MAX_BATCH, SCENED_LIMIT))
         return;
     CHECK(!self->reply || length_of(results) == length_of(commands), "results are missing");

@@ -14,9 +14,9 @@ void check_locks_above(call *self, const node *inner) {
 }
 
 void check_locks_below(call *self, const node *top) {
-    NODES_EACH (each, self->tree)
-        refuse_if(self, is_locked_against(self, each) && tree_is_under(self->tree, each, top->id),
-                  SCENED_CONFLICT);
+    NODES_EACH(each, self->tree)
+    refuse_if(self, is_locked_against(self, each) && tree_is_under(self->tree, each, top->id),
+              SCENED_CONFLICT);
 }
 
 void do_lock(call *self) {
@@ -46,8 +46,8 @@ void do_locks(call *self) {
         return;
     const cJSON *locks = member(self->reply, "locks"), *lock;
     size_t count = 0;
-    NODES_EACH (each, self->tree)
-        count += each->holder != NULL;
+    NODES_EACH(each, self->tree)
+    count += each->holder != NULL;
     CHECK(length_of(locks) == count, "there are %zu locks", count);
     cJSON_ArrayForEach (lock, locks) {
         const node *locked = tree_find(self->tree, (scened_id)number_or(lock, "node", 0));
@@ -61,6 +61,8 @@ void do_locks(call *self) {
 static void touch(call *self, node *written) {
     if (written)
         written->touched[self->sender - model.connections] = model.moment + 1;
+    for (; written; written = tree_parent(self->tree, written))
+        written->stirred[self->sender - model.connections] = model.moment + 1;
 }
 
 static change *record(call *self, node *written, uint32_t fields) {
@@ -68,7 +70,8 @@ static change *record(call *self, node *written, uint32_t fields) {
     if (fields & (BIT(PLACE) | BIT(REMOVAL)) && written->parent) {
         node_list siblings = tree_children(self->tree, written->parent, SEES_ALL);
         for (size_t i = 1; i < siblings.count; i++) {
-            made.previous = siblings.items[i] == written ? siblings.items[i - 1]->id : made.previous;
+            made.previous =
+                siblings.items[i] == written ? siblings.items[i - 1]->id : made.previous;
             made.next = siblings.items[i - 1] == written ? siblings.items[i]->id : made.next;
         }
         made.has_open_place = tree_parent(self->tree, written)->has_open_order;
@@ -189,13 +192,13 @@ static void publish_changes(call *self, tree *before) {
     self->scene->is_published = false;
     if (self->edit->last_id && !self->edit->has_made_up_ids)
         self->scene->last_id = self->edit->last_id;
-    CONNECTIONS_EACH (each) {
+    CONNECTIONS_EACH(each) {
         if (each == self->sender || each->scene != self->scene)
             continue;
         spoil(&each->undo, &self->edit->changes);
         spoil(&each->redo, &self->edit->changes);
     }
-    NODES_EACH (each, before) {
+    NODES_EACH(each, before) {
         const node *now = each->holder ? tree_find(self->tree, each->id) : each;
         if (!now || now->holder != each->holder)
             announce_lock(each->holder, each->id, false);
@@ -212,7 +215,8 @@ void edit_succeed(call *self, tree *before) {
         return;
     step_list *steps = &self->sender->undo;
     step made = {.command = keep_text(self->request, "cmd"),
-                 .label = keep_text(self->request, member(self->request, "label") ? "label" : "cmd"),
+                 .label =
+                     keep_text(self->request, member(self->request, "label") ? "label" : "cmd"),
                  .gesture = keep_text(self->request, "gesture")};
     step *last = steps->count ? &steps->items[steps->count - 1] : NULL;
     if (!last || !made.gesture || last->gesture != made.gesture) {
@@ -275,7 +279,7 @@ static void revive(call *self, const change *played, node *parent) {
     if (self->refusals)
         return;
     node *top = &self->tree->nodes[self->tree->count];
-    NODES_EACH (each, remains) {
+    NODES_EACH(each, remains) {
         node *back = &self->tree->nodes[self->tree->count++];
         *back = *each;
         back->holder = NULL;
@@ -285,15 +289,19 @@ static void revive(call *self, const change *played, node *parent) {
     has_created(self, top);
 }
 
-/// A node that the step did not create is there because a later step was dropped.
+/// The server may also spare a node that the step did not create, or one that held an edited node.
 static answer would_lose_work(call *self, const change *played, node *top) {
     node_list doomed = tree_walk(self->tree, top, SEES_ALL);
     answer verdict = NO;
     for (size_t i = 0; i < doomed.count; i++) {
-        CONNECTIONS_EACH (each)
-            if (each != self->sender &&
-                doomed.items[i]->touched[each - model.connections] > played->edit)
+        for (size_t other = 0; other < MAX_CONNECTIONS; other++) {
+            if (&model.connections[other] == self->sender)
+                continue;
+            if (doomed.items[i]->touched[other] > played->edit)
                 return YES;
+            if (doomed.items[i]->stirred[other] > played->edit)
+                verdict = MAYBE;
+        }
         if (!tree_find(played->subtree, doomed.items[i]->id))
             verdict = MAYBE;
     }
@@ -346,7 +354,8 @@ static void play(call *self, step_list *from, step_list *to) {
         return;
     step played = from->items[from->count - 1];
     tree_copy(&before, self->tree);
-    bool is_playable = played.is_spoiled == NO || (played.is_spoiled == MAYBE && !was_dropped(self));
+    bool is_playable =
+        played.is_spoiled == NO || (played.is_spoiled == MAYBE && !was_dropped(self));
     for (size_t i = played.changes.count; i-- > 0 && is_playable && !self->refusals;)
         is_playable = play_change(self, &played.changes.items[i]);
     refuse_if(self, !is_playable, SCENED_CONFLICT);
@@ -359,7 +368,7 @@ static void play(call *self, step_list *from, step_list *to) {
         return;
     }
     expect_text(self->reply, "label", played.label);
-    NODES_EACH (each, self->tree) {
+    NODES_EACH(each, self->tree) {
         const node *old = each->has_open_revision ? tree_find(&before, each->id) : NULL;
         each->revision = old ? old->revision + 1 : each->revision;
     }

@@ -6,10 +6,14 @@
 struct model model;
 
 const token file_tokens[8] = {
-    {"admin", 1, SCENED_ROLE_ADMIN, EVERY_SCENE},   {"editor-1", 2, SCENED_ROLE_EDITOR, EVERY_SCENE},
-    {"editor-2", 3, SCENED_ROLE_EDITOR, EVERY_SCENE}, {"player-1", 4, SCENED_ROLE_PLAYER, EVERY_SCENE},
-    {"player-2", 5, SCENED_ROLE_PLAYER, BIT(0) | BIT(1)}, {"viewer", 6, SCENED_ROLE_VIEWER, EVERY_SCENE},
-    {"visitor", 7, SCENED_ROLE_EDITOR, BIT(1) | BIT(2)}, {"host", 8, SCENED_ROLE_ADMIN, BIT(0) | BIT(1)},
+    {"admin", 1, SCENED_ROLE_ADMIN, EVERY_SCENE},
+    {"editor-1", 2, SCENED_ROLE_EDITOR, EVERY_SCENE},
+    {"editor-2", 3, SCENED_ROLE_EDITOR, EVERY_SCENE},
+    {"player-1", 4, SCENED_ROLE_PLAYER, EVERY_SCENE},
+    {"player-2", 5, SCENED_ROLE_PLAYER, BIT(0) | BIT(1)},
+    {"viewer", 6, SCENED_ROLE_VIEWER, EVERY_SCENE},
+    {"visitor", 7, SCENED_ROLE_EDITOR, BIT(1) | BIT(2)},
+    {"host", 8, SCENED_ROLE_ADMIN, BIT(0) | BIT(1)},
 };
 
 static const char *const scene_names[SCENE_COUNT] = {"main", "match 7", "é", "main "};
@@ -89,9 +93,9 @@ void do_drop_scene(call *self) {
         return;
     for (dropped->born = 0;;) {
         connection *first = NULL;
-        CONNECTIONS_EACH (each)
-            if (each->scene == dropped && (!first || each->entered < first->entered))
-                first = each;
+        CONNECTIONS_EACH(each)
+        if (each->scene == dropped && (!first || each->entered < first->entered))
+            first = each;
         if (!first)
             return;
         leave_scene(first);

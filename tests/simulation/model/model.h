@@ -35,7 +35,7 @@ typedef struct scene {
     scened_id last_id;
     bool is_paused;
     bool was_addressed; ///< Since it was last compared with the server's.
-    bool is_published; ///< Subscribers without a rate are owed all of it.
+    bool is_published;  ///< Subscribers without a rate are owed all of it.
     tree tree;
 } scene;
 
@@ -76,11 +76,15 @@ typedef struct connection {
     scened_id under, followed;
     bool is_synced; ///< Its last request brought its replica up to date.
     const char *dismissal;
-    int upload; ///< The file that it has sent half of, or -1.
+    int upload;            ///< The file that it has sent half of, or -1.
     ARRAY(cJSON *) events; ///< That it must be sent.
 } connection;
 
-typedef enum token_origin { FROM_FILE, CREATED, GUEST } token_origin;
+typedef enum token_origin {
+    FROM_FILE,
+    CREATED,
+    GUEST
+} token_origin;
 
 typedef struct token {
     const char *text;

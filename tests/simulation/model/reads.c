@@ -13,8 +13,8 @@ static void expect_nodes(const cJSON *object, const char *key, const node_list *
     }
 }
 
-static void expect_numbers(const cJSON *found, const char *key, const node *read, const void *wanted,
-                           size_t count, double tolerance) {
+static void expect_numbers(const cJSON *found, const char *key, const node *read,
+                           const void *wanted, size_t count, double tolerance) {
     double numbers[16], copy[16];
     CHECK(length_of(member(found, key)) == count, "\"%s\" has the wrong length", key);
     read_numbers(member(found, key), numbers, count);
@@ -41,7 +41,8 @@ static void expect_world_bounds(const cJSON *found, const node *read, const plac
     double high[3] = {-INFINITY, -INFINITY, -INFINITY};
     read_numbers(read->values[BOUNDS], box, 6);
     for (unsigned corner = 0; corner < 8; corner++) {
-        scened_vec3 at = {box[corner & 1 ? 3 : 0], box[corner & 2 ? 4 : 1], box[corner & 4 ? 5 : 2]};
+        scened_vec3 at = {box[corner & 1 ? 3 : 0], box[corner & 2 ? 4 : 1],
+                          box[corner & 4 ? 5 : 2]};
         at = vec3_add(world->matrix.origin, basis_apply(&world->matrix.axes, at));
         const double parts[3] = {at.x, at.y, at.z};
         for (size_t i = 0; i < 3; i++) {
@@ -141,8 +142,8 @@ void do_find(call *self) {
         return;
     bool is_detached = flag_or(self->request, "detached", false);
     uint64_t onlooker = onlooker_of(self->sender);
-    node_list all = is_detached ? tree_children(self->tree, 0, onlooker)
-                                : tree_walk(self->tree, top, onlooker);
+    node_list all =
+        is_detached ? tree_children(self->tree, 0, onlooker) : tree_walk(self->tree, top, onlooker);
     node_list wanted = {0};
     for (size_t i = !is_detached; i < all.count; i++)
         if (matches(self->request, all.items[i]))
@@ -161,13 +162,15 @@ void do_find(call *self) {
 void do_draw_order(call *self) {
     if (is_refused(self) || !self->reply)
         return;
-    node_list all = tree_walk(self->tree, self->tree->nodes, onlooker_of(self->sender)), wanted = {0};
+    node_list all = tree_walk(self->tree, self->tree->nodes, onlooker_of(self->sender)),
+              wanted = {0};
     size_t keys[MAX_NODES];
     for (size_t i = 0; i < all.count; i++) {
         node *drawn = all.items[i];
         if (!tree_is_visible(self->tree, drawn))
             continue;
-        size_t key = (size_t)tree_layer(self->tree, drawn) * MAX_NODES + tree_depth(self->tree, drawn);
+        size_t key =
+            (size_t)tree_layer(self->tree, drawn) * MAX_NODES + tree_depth(self->tree, drawn);
         size_t at = wanted.count++;
         for (; at > 0 && keys[at - 1] > key; at--) {
             keys[at] = keys[at - 1];
@@ -184,8 +187,8 @@ void do_status(call *self) {
         return;
     uint64_t onlooker = onlooker_of(self->sender), clients = 0;
     bool counts_strangers = !is_guarded() && self->scene == model.scenes;
-    CONNECTIONS_EACH (each)
-        clients += each->scene == self->scene || (counts_strangers && each->is_open && !each->role);
+    CONNECTIONS_EACH(each)
+    clients += each->scene == self->scene || (counts_strangers && each->is_open && !each->role);
     expect_number(self->reply, "tick", self->scene->tick);
     expect_flag(self->reply, "paused", self->scene->is_paused);
     expect_text(self->reply, "scene", self->scene->name);

@@ -18,8 +18,9 @@ static void run_behaviors(node *runner) {
     const cJSON *spin = runner->values[SPIN], *move = runner->values[MOVE];
     pose *local = &runner->local;
     if (spin)
-        pose_turn_to(local, quat_multiply(local->rotation,
-                                          turn_about(spin, number_or(spin, "speed", 1) / TICK_RATE)));
+        pose_turn_to(local,
+                     quat_multiply(local->rotation,
+                                   turn_about(spin, number_or(spin, "speed", 1) / TICK_RATE)));
     double v[3] = {0};
     read_numbers(member(move, "velocity"), v, 3);
     local->position =
@@ -30,9 +31,9 @@ void do_step(call *self) {
     if (is_refused(self))
         return;
     for (int left = (int)number_or(self->request, "ticks", 1); left > 0; left--) {
-        NODES_EACH (each, self->tree)
-            if (tree_is_processed(self->tree, each, self->scene->is_paused))
-                run_behaviors(each);
+        NODES_EACH(each, self->tree)
+        if (tree_is_processed(self->tree, each, self->scene->is_paused))
+            run_behaviors(each);
         move_bodies(self->tree);
         self->scene->tick++;
         self->scene->is_published = model.has_unsaved_ticks = true;

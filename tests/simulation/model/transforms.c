@@ -101,7 +101,8 @@ void write_transform(call *self, node *placed, const cJSON *given) {
         turn = (scened_quat){q[0], q[1], q[2], q[3]};
         refuse_if(self, !quat_normalize(&turn), SCENED_INVALID_ARGUMENT);
         local->rotation =
-            in_world ? quat_multiply(quat_inverse(parent_space(self, placed).rotation), turn) : turn;
+            in_world ? quat_multiply(quat_inverse(parent_space(self, placed).rotation), turn)
+                     : turn;
         pose_compose(local);
     }
     if (member(given, "position")) {
@@ -177,10 +178,9 @@ void do_look_at(call *self) {
     if (!(vec3_length(back) > 0.01))
         may_refuse(self, SCENED_INVALID_ARGUMENT);
     bool is_plain = aimed->local.has_matrix == NO && scale.y > 0 && scale.z > 0;
-    pose_turn_to(&aimed->local,
-                 is_plain && vec3_length(back) > 1 && vec3_length(x) > 0.2
-                     ? quat_from_basis(&(basis){unit(x), vec3_cross(z, unit(x)), z})
-                     : UNKNOWN_ROTATION);
+    pose_turn_to(&aimed->local, is_plain && vec3_length(back) > 1 && vec3_length(x) > 0.2
+                                    ? quat_from_basis(&(basis){unit(x), vec3_cross(z, unit(x)), z})
+                                    : UNKNOWN_ROTATION);
 }
 
 static buffer unpack(const cJSON *request, const char *key) {

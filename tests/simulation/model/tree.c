@@ -5,7 +5,7 @@
 const char *const field_names[VALUE_COUNT] = {
     "name",  "type",       "visible",  "layer", "processMode", "groups", "bounds",
     "owner", "ownerMoves", "audience", "a",     "b",           "é/\"",   "bulk",
-    "asset", "gltfNode",   "spin",     "move", "body",
+    "asset", "gltfNode",   "spin",     "move",  "body",
 };
 
 static const cJSON defaults[FIRST_PROP] = {
@@ -85,7 +85,7 @@ void tree_remove(tree *self, scened_id top) {
 node_list tree_children(tree *self, scened_id parent, uint64_t onlooker) {
     node_list list;
     list.count = 0;
-    NODES_EACH (each, self) {
+    NODES_EACH(each, self) {
         if (each->parent != parent || each->id == SCENED_ROOT || !tree_shows(self, each, onlooker))
             continue;
         size_t at = list.count++;
@@ -123,7 +123,7 @@ const char *tree_path(tree *self, const node *last) {
 size_t tree_follow(tree *self, const char *path, uint64_t onlooker, node **found) {
     size_t count = 0;
     const char *name = strrchr(path, '/') + 1;
-    NODES_EACH (each, self) {
+    NODES_EACH(each, self) {
         bool may_match = each->id == SCENED_ROOT || strcmp(node_text(each, NAME), name) == 0;
         const char *own = may_match ? tree_path(self, each) : NULL;
         if (own && strcmp(own, path) == 0 && tree_shows(self, each, onlooker)) {
@@ -144,7 +144,7 @@ size_t tree_depth(tree *self, const node *inner) {
 
 size_t tree_height(tree *self, node *top) {
     size_t most = 0;
-    NODES_EACH (each, self) {
+    NODES_EACH(each, self) {
         size_t own = each->parent == top->id ? 1 + tree_height(self, each) : 0;
         most = own > most ? own : most;
     }

@@ -45,7 +45,11 @@ typedef enum field {
 
 extern const char *const field_names[VALUE_COUNT];
 
-typedef enum answer { NO, MAYBE, YES } answer;
+typedef enum answer {
+    NO,
+    MAYBE,
+    YES
+} answer;
 
 /// A number that the protocol leaves open is NaN, which spreads to all that depends on it, and
 /// matches anything. The model is told the server's numbers at the end of each turn.
@@ -68,6 +72,7 @@ typedef struct node {
     pose local;
     struct connection *holder;         ///< Of its lock.
     uint32_t touched[MAX_CONNECTIONS]; ///< The last edit of each that wrote it or gave it a child.
+    uint32_t stirred[MAX_CONNECTIONS]; ///< The same for any node that was under it at the time.
     bool has_open_order;               ///< Of its children, after an undo.
     bool has_open_revision;            ///< An undo has raised it.
 } node;
@@ -83,7 +88,8 @@ typedef struct node_list {
     node *items[MAX_NODES];
 } node_list;
 
-#define NODES_EACH(each, all) for (node *each = (all)->nodes; each < (all)->nodes + (all)->count; each++)
+#define NODES_EACH(each, all)                                                                      \
+    for (node *each = (all)->nodes; each < (all)->nodes + (all)->count; each++)
 
 /// An onlooker is the client id of a viewer or a player, or this.
 #define SEES_ALL 0

@@ -102,9 +102,9 @@ static int remove_entry(const char *path, const struct stat *about, int kind, st
 /// All that a command can change. The caller frees it.
 static char *describe(scened_link *link, scened_link *witness) {
     static const char *const questions[] = {
-        "{'cmd':'tree'}",    "{'cmd':'find','detached':true}", "{'cmd':'status'}",
-        "{'cmd':'locks'}",   "{'cmd':'scenes','detail':true}", "{'cmd':'clients'}",
-        "{'cmd':'assets'}",  "{'cmd':'getBody','node':5}",
+        "{'cmd':'tree'}",   "{'cmd':'find','detached':true}", "{'cmd':'status'}",
+        "{'cmd':'locks'}",  "{'cmd':'scenes','detail':true}", "{'cmd':'clients'}",
+        "{'cmd':'assets'}", "{'cmd':'getBody','node':5}",
     };
     buffer all = {0};
     for (size_t i = 0; i < COUNT_OF(questions); i++)
