@@ -21,11 +21,16 @@ static void compare_pose(node *modelled, scened_scene *real) {
     *wanted = found;
 }
 
-static void compare_children(tree *all, node *parent, scened_scene *real) {
+static void compare_children(scene *modelled, node *parent, scened_id known, scened_scene *real) {
+    tree *all = &modelled->tree;
     node_list children = tree_children(all, parent->id, SEES_ALL);
     scened_id id = scened_first_child(real, parent->id);
     for (size_t i = 0; i < children.count; i++, id = scened_next_sibling(real, id)) {
         node *child = parent->has_open_order ? tree_find(all, id) : children.items[i];
+        if (child && child->id > NO_SUCH_NODE && id > known) {
+            child->id = id;
+            modelled->last_id = id > modelled->last_id ? id : modelled->last_id;
+        }
         CHECK(child && child->id == id && child->parent == parent->id,
               "child %zu of node %" PRIu64 " is %" PRIu64 ", not %" PRIu64, i, parent->id, id,
               children.items[i]->id);
@@ -41,7 +46,8 @@ void compare_scene(scene *modelled, scened_scene *real) {
           real ? "be gone" : "exist");
     if (!real)
         return;
-    NODES_EACH(each, &modelled->tree) {
+    scened_id known = modelled->last_id;
+    NODES_EACH (each, &modelled->tree) {
         scened_node_info info;
         CHECK(scened_get_info(real, each->id, &info) == SCENED_OK && info.parent == each->parent,
               "node %" PRIu64 " should be under node %" PRIu64, each->id, each->parent);
@@ -51,7 +57,7 @@ void compare_scene(scene *modelled, scened_scene *real) {
               each->revision);
         each->revision = info.revision;
         each->has_open_revision = false;
-        compare_children(&modelled->tree, each, real);
+        compare_children(modelled, each, known, real);
         compare_pose(each, real);
     }
 }

@@ -104,6 +104,7 @@ static void start(void) {
     options.clock = SCENED_CLOCK_MANUAL;
     options.tick_rate = TICK_RATE;
     options.assets = path_of("assets");
+    options.scripts = path_of("scripts");
     options.allow_upload = true;
     options.data = chosen->has_data ? path_of("data") : NULL;
     options.tokens = chosen->has_tokens ? path_of("tokens") : NULL;
@@ -148,6 +149,8 @@ void host_begin(void) {
         (void)snprintf(name, sizeof name, "assets/%s", first_assets[i].name);
         write_file(name, first_assets[i].content, strlen(first_assets[i].content));
     }
+    CHECK(mkdir(path_of("scripts"), 0700) == 0, "cannot make a folder for scripts");
+    write_file("scripts/critter.lua", critter_script, strlen(critter_script));
     write_tokens();
     starts = 0;
     start();

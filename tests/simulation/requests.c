@@ -172,6 +172,7 @@ static void put_behaviors(void) {
     else if (model.setup.has_bodies && one_in(2))
         append(out, ",\"body\":{\"kind\":\"%s\",\"shape\":{\"sphere\":1}}",
                ANY("static", "kinematic", "dynamic", "dynamic", "character", "area"));
+    SOMETIMES(3, put("critter", ANY("null", "{}", "{}", "{\"mood\":1}")));
     SOMETIMES(60, put("unheardOf", "{}"));
     end_object(start);
 }
@@ -404,7 +405,13 @@ static void step_ticks(void) {
 static void input(void) {
     if (!one_in(4))
         put_node("node");
-    put("event", one_in(20) ? "{}" : ANY("{\"type\":\"key\",\"code\":\"KeyW\"}"));
+    put("event", one_in(20) ? "{}" : ANY("{\"type\":\"key\",\"code\":\"KeyW\"}", "{\"type\":\"breed\"}", "{\"type\":\"flee\"}"));
+}
+
+static void emit(void) {
+    put_text("name", ANY("goal", "chat"));
+    put_count("data", below(1000));
+    SOMETIMES(3, put_count("to", any_client()));
 }
 
 static void raycast(void) {
@@ -559,6 +566,7 @@ static struct kind {
     {"pause", pause_scene, 3, EDITOR, QUIET},
     {"resume", NULL, 4, EDITOR, QUIET},
     {"input", input, 15, PLAYER, QUIET},
+    {"emit", emit, 8, PLAYER, QUIET},
     {"raycast", raycast, 6, VIEWER, IN_BATCH},
     {"getBody", just_body, 4, EDITOR, IN_BATCH},
     {"setVelocity", set_velocity, 2, EDITOR, QUIET},

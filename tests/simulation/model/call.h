@@ -70,6 +70,8 @@ void write_transform(call *self, node *placed, const cJSON *given);
 void keep_in_place(call *self, node *moved, const placement *old);
 scened_vec3 vector_of(const cJSON *object, const char *key, scened_vec3 fallback);
 void move_bodies(tree *all);
+void critter_attach(node *owner);
+void critters_tick(scene *self);
 scened_quat turn_about(const cJSON *given, double angle);
 void load_into(call *self, node *parent);
 scene *scene_called(const char *name);
@@ -88,7 +90,7 @@ handler do_get, do_tree, do_find, do_draw_order, do_status, do_export;
 handler do_undo, do_redo, do_history, do_lock, do_unlock, do_locks;
 handler do_pause, do_resume, do_step, do_input, do_subscribe, do_unsubscribe, do_sync;
 handler do_hello, do_clients, do_set_presence, do_scenes, do_use, do_create_scene, do_drop_scene;
-handler do_raycast, do_get_body, do_push_body, do_turn_body, do_walk;
+handler do_emit, do_raycast, do_get_body, do_push_body, do_turn_body, do_walk;
 handler do_create_token, do_revoke_token, do_kick, do_assets, do_upload, do_backup;
 
 #endif

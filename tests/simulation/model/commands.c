@@ -52,6 +52,7 @@ static const struct rule {
     {"resume", do_resume, EDITOR, 0},
     {"step", do_step, ADMIN, 0},
     {"input", do_input, PLAYER, 0},
+    {"emit", do_emit, PLAYER, 0},
     {"raycast", do_raycast, VIEWER, IN_BATCH},
     {"getBody", do_get_body, EDITOR, IN_BATCH},
     {"setVelocity", do_push_body, EDITOR, 0},

@@ -31,6 +31,8 @@ static void write_fields(call *self, node *written, const cJSON *given) {
     refuse_if(self, member(member(given, "behaviors"), "unheardOf"), SCENED_NOT_FOUND);
     for (field which = TYPE; which < VALUE_COUNT; which++) {
         const cJSON *value = given_value(given, which);
+        if (value && which == CRITTER && !written->values[which])
+            critter_attach(written);
         if (value)
             written->values[which] = cJSON_IsNull(value) ? NULL : keep_value(value);
     }
@@ -119,6 +121,7 @@ void do_duplicate(call *self) {
             under = originals.items[j]->id == originals.items[i]->parent ? copies[j].id : under;
         tree_add(self->tree, ++self->edit->last_id, under, MAX_NODES);
         memcpy(copies[i].values, originals.items[i]->values, sizeof copies->values);
+        critter_attach(&copies[i]);
         copies[i].local = originals.items[i]->local;
     }
     write_name(self, copies, self->request);

@@ -243,6 +243,8 @@ static void restore_fields(node *written, const change *played) {
     for (field which = 0; which < VALUE_COUNT; which++)
         if (played->fields & BIT(which))
             written->values[which] = played->old.values[which];
+    if (played->fields & BIT(CRITTER))
+        written->critter = played->old.critter;
     if (played->fields & BIT(POSITION))
         now->position = old->position;
     bool turns = played->fields & BIT(ROTATION), scales = played->fields & BIT(SCALE);

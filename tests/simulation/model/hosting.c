@@ -20,7 +20,7 @@ static const char *const scene_names[SCENE_COUNT] = {"main", "match 7", "é", "m
 
 static void scene_create(scene *self) {
     self->born = ++model.moment;
-    self->tick = 0;
+    self->tick = self->inputs.count = 0;
     self->last_id = SCENED_ROOT;
     self->is_paused = self->is_published = false;
     tree_reset(&self->tree);
@@ -47,11 +47,16 @@ void model_begin(setup chosen) {
 
 void model_restart(void) {
     model.has_unsaved_ticks = false;
+    for (size_t i = 0; i < SCENE_COUNT; i++)
+        model.scenes[i].inputs.count = 0;
     if (!model.setup.has_data)
         start_afresh();
 }
 
 void model_end(void) {
+    for (size_t i = 0; i < SCENE_COUNT; i++)
+        free(model.scenes[i].inputs.items);
+    free(model.ages.items);
     free(model.tokens.items);
     forget_values();
 }

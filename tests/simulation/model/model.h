@@ -28,6 +28,11 @@ typedef struct setup {
     uint32_t max_nodes, max_depth, max_history;
 } setup;
 
+typedef struct queued_input {
+    scened_id target;
+    const cJSON *event;
+} queued_input;
+
 typedef struct scene {
     const char *name;
     uint64_t born; ///< 0 if it does not exist.
@@ -36,6 +41,7 @@ typedef struct scene {
     bool is_paused;
     bool was_addressed; ///< Since it was last compared with the server's.
     bool is_published;  ///< Subscribers without a rate are owed all of it.
+    ARRAY(queued_input) inputs;
     tree tree;
 } scene;
 
@@ -105,6 +111,7 @@ extern struct model {
     scene scenes[SCENE_COUNT];
     connection connections[MAX_CONNECTIONS];
     ARRAY(token) tokens;
+    ARRAY(unsigned) ages; ///< A script's state outlives its node, since undo may bring that back.
     unsigned uploaded, backed_up; ///< A bit for each file.
     bool has_unsaved_ticks;
     const cJSON *exported; ///< The last scene document, to be loaded again.
@@ -121,6 +128,7 @@ typedef struct asset {
 } asset;
 
 extern const asset first_assets[2];
+extern const char critter_script[];
 
 void model_begin(setup chosen);
 void model_end(void);

@@ -31,6 +31,7 @@ void do_step(call *self) {
     if (is_refused(self))
         return;
     for (int left = (int)number_or(self->request, "ticks", 1); left > 0; left--) {
+        critters_tick(self->scene);
         NODES_EACH(each, self->tree)
         if (tree_is_processed(self->tree, each, self->scene->is_paused))
             run_behaviors(each);
@@ -46,8 +47,11 @@ void do_input(call *self) {
     const cJSON *event = member(self->request, "event");
     check_owner(self, top, false);
     refuse_if(self, !text_or(event, "type", NULL), SCENED_INVALID_ARGUMENT);
-    if (!is_refused(self))
-        announce_input(self->sender, top->id, event);
+    if (is_refused(self))
+        return;
+    announce_input(self->sender, top->id, event);
+    CHECK(ARRAY_PUSH(self->scene->inputs, (queued_input){top->id, keep_value(event)}),
+          "out of memory");
 }
 
 void do_subscribe(call *self) {

@@ -55,6 +55,7 @@ static const struct {
     {"resume", ""},
     {"step", ",'ticks':0"}, // A tick that runs short of memory is not taken back.
     {"input", ",'event':{'type':'key'}"},
+    {"emit", ",'name':'goal','data':[1],'to':2"},
     {"raycast", ",'from':[0,9,0],'to':[0,-9,0]"},
     {"getBody", ",'node':5"},
     {"setVelocity", ",'node':5,'velocity':[1,0,0]"},

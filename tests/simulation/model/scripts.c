@@ -1,0 +1,76 @@
+// One Lua script and what it must do, and signals.
+#include "tests/simulation/model/call.h"
+
+#include <stdio.h>
+
+const char critter_script[] = "local Critter = {}\n"
+                              "function Critter.onPhysicsProcess(node)\n"
+                              "  node.state.age = (node.state.age or 0) + 1\n"
+                              "  node:setProp('age', node.state.age)\n"
+                              "end\n"
+                              "function Critter.onInput(node, event)\n"
+                              "  if event.type == 'breed' then\n"
+                              "    pcall(node.add, node, {name = 'young'})\n"
+                              "  elseif event.type == 'flee' then\n"
+                              "    pcall(node.detach, node)\n"
+                              "  end\n"
+                              "  return true\n"
+                              "end\n"
+                              "return Critter\n";
+
+void critter_attach(node *owner) {
+    owner->critter = model.ages.count;
+    CHECK(ARRAY_PUSH(model.ages, 0), "out of memory");
+}
+
+static bool is_awake(scene *self, const node *owner) {
+    return owner->values[CRITTER] && tree_is_processed(&self->tree, owner, self->is_paused);
+}
+
+/// Children first.
+static node *first_awake(scene *self, node *top) {
+    node_list children = tree_children(&self->tree, top->id, SEES_ALL);
+    node *found = NULL;
+    for (size_t i = 0; i < children.count && !found; i++)
+        found = first_awake(self, children.items[i]);
+    return found || !is_awake(self, top) ? found : top;
+}
+
+static void take_input(scene *self, const queued_input *input) {
+    tree *all = &self->tree;
+    node *top = tree_find(all, input->target), *taker = top ? first_awake(self, top) : NULL;
+    if (taker && says(input->event, "type", "flee"))
+        taker->parent = 0;
+    // Its real id is learnt at the end of the turn.
+    if (taker && says(input->event, "type", "breed") && all->count < model.setup.max_nodes &&
+        tree_depth(all, taker) < model.setup.max_depth)
+        tree_add(all, NO_SUCH_NODE + all->count, taker->id, MAX_NODES)->values[NAME] =
+            keep_json("\"young\"");
+}
+
+void critters_tick(scene *self) {
+    for (size_t i = 0; i < self->inputs.count; i++)
+        take_input(self, &self->inputs.items[i]);
+    self->inputs.count = 0;
+    NODES_EACH (each, &self->tree) {
+        if (!is_awake(self, each))
+            continue;
+        char age[16];
+        (void)snprintf(age, sizeof age, "%u", ++model.ages.items[each->critter]);
+        each->values[PROP_AGE] = keep_json(age);
+    }
+}
+
+void do_emit(call *self) {
+    double to = number_or(self->request, "to", 0);
+    size_t count = 0;
+    CONNECTIONS_EACH (each) {
+        if (each->scene != self->scene || !(to ? (double)each->client == to : !!each->subscription))
+            continue;
+        expect_event(each, "{\"event\":\"signal\",\"name\":\"%s\",\"data\":%g,\"from\":%" PRIu64 "}",
+                     text_or(self->request, "name", ""), number_or(self->request, "data", 0),
+                     self->sender->client);
+        count++;
+    }
+    refuse_if(self, to && !count, SCENED_NOT_FOUND);
+}
