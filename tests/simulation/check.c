@@ -108,7 +108,7 @@ size_t length_of(const cJSON *list) {
     return (size_t)cJSON_GetArraySize(list);
 }
 
-void read_numbers(const cJSON *value, double *numbers, size_t count) {
+void fill_numbers(const cJSON *value, double *numbers, size_t count) {
     const cJSON *item = value ? value->child : NULL;
     for (size_t i = 0; i < count; i++, item = item ? item->next : NULL)
         if (item || cJSON_IsNumber(value))

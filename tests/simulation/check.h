@@ -31,7 +31,7 @@ bool lists_number(const cJSON *list, uint64_t number);
 size_t length_of(const cJSON *list);
 
 /// Fills `numbers` from a list, or all of them from one number. Those not given stay.
-void read_numbers(const cJSON *value, double *numbers, size_t count);
+void fill_numbers(const cJSON *value, double *numbers, size_t count);
 
 /// Gives a copy that lasts until forget_values(), so that the model can copy nodes as bytes.
 const cJSON *keep_value(const cJSON *value);

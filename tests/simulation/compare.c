@@ -84,7 +84,7 @@ static answer is_near(const view *self, const node *measured) {
                          : measured->parent == self->subscriber->under))
         return YES;
     placement centre = {0}, own = tree_world(self->tree, measured);
-    read_numbers(member(near, "position"), (double *)&centre.matrix.origin, 3);
+    fill_numbers(member(near, "position"), (double *)&centre.matrix.origin, 3);
     if (self->subscriber->followed) {
         const node *followed = tree_find(self->tree, self->subscriber->followed);
         if (!is_present(self, followed))
@@ -168,7 +168,7 @@ static void compare_fields(const view *self, const node *original) {
         SAME(lists_text(original->values[GROUPS], info.groups[i]));
     scened_box found = {0}, wanted = {0};
     scened_replica_get_bounds(self->replica, original->id, &found);
-    read_numbers(original->values[BOUNDS], (double *)&wanted, 6);
+    fill_numbers(original->values[BOUNDS], (double *)&wanted, 6);
     SAME(info.has_bounds == (original->values[BOUNDS] != NULL));
     SAME(vec3_equal(found.min, wanted.min) && vec3_equal(found.max, wanted.max));
     cJSON *props = cJSON_Parse(info.props);

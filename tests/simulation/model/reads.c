@@ -17,7 +17,7 @@ static void expect_numbers(const cJSON *found, const char *key, const node *read
                            const void *wanted, size_t count, double tolerance) {
     double numbers[16], copy[16];
     CHECK(length_of(member(found, key)) == count, "\"%s\" has the wrong length", key);
-    read_numbers(member(found, key), numbers, count);
+    fill_numbers(member(found, key), numbers, count);
     expect_close(key, read->id, numbers, memcpy(copy, wanted, count * sizeof *copy), count,
                  tolerance);
 }
@@ -39,7 +39,7 @@ static void expect_world_bounds(const cJSON *found, const node *read, const plac
     }
     double box[6], low[3] = {INFINITY, INFINITY, INFINITY}, all[6];
     double high[3] = {-INFINITY, -INFINITY, -INFINITY};
-    read_numbers(read->values[BOUNDS], box, 6);
+    fill_numbers(read->values[BOUNDS], box, 6);
     for (unsigned corner = 0; corner < 8; corner++) {
         scened_vec3 at = {box[corner & 1 ? 3 : 0], box[corner & 2 ? 4 : 1],
                           box[corner & 4 ? 5 : 2]};
@@ -57,8 +57,8 @@ static void expect_transform(call *self, const cJSON *found, const node *read) {
     const pose *local = &read->local;
     double size = 1 + basis_size(&local->axes), distance = 1 + vec3_length(local->position);
     double q[4] = {0}, angles[3] = {0};
-    read_numbers(member(found, "rotation"), q, 4);
-    read_numbers(member(found, "euler"), angles, 3);
+    fill_numbers(member(found, "rotation"), q, 4);
+    fill_numbers(member(found, "euler"), angles, 3);
     expect_rotation(read->id, (scened_quat){q[0], q[1], q[2], q[3]}, local->rotation);
     expect_rotation(read->id, quat_from_euler((scened_vec3){angles[0], angles[1], angles[2]}),
                     local->rotation);

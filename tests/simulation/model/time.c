@@ -22,7 +22,7 @@ static void run_behaviors(node *runner) {
                      quat_multiply(local->rotation,
                                    turn_about(spin, number_or(spin, "speed", 1) / TICK_RATE)));
     double v[3] = {0};
-    read_numbers(member(move, "velocity"), v, 3);
+    fill_numbers(member(move, "velocity"), v, 3);
     local->position =
         vec3_add(local->position, vec3_scale((scened_vec3){v[0], v[1], v[2]}, 1.0 / TICK_RATE));
 }

@@ -4,7 +4,7 @@
 
 scened_vec3 vector_of(const cJSON *object, const char *key, scened_vec3 fallback) {
     double numbers[3] = {fallback.x, fallback.y, fallback.z};
-    read_numbers(member(object, key), numbers, 3);
+    fill_numbers(member(object, key), numbers, 3);
     return (scened_vec3){numbers[0], numbers[1], numbers[2]};
 }
 
@@ -64,7 +64,7 @@ void keep_in_place(call *self, node *moved, const placement *old) {
 static void write_matrix(call *self, node *placed, const cJSON *given) {
     refuse_if(self, member(given, "position"), SCENED_INVALID_ARGUMENT);
     scened_mat4 numbers;
-    read_numbers(member(given, "matrix"), numbers.m, 16);
+    fill_numbers(member(given, "matrix"), numbers.m, 16);
     affine matrix = affine_from_mat4(&numbers);
     if (says(given, "space", "world")) {
         write_world_matrix(self, placed, &matrix);
@@ -97,7 +97,7 @@ void write_transform(call *self, node *placed, const cJSON *given) {
     if (member(given, "rotation") || member(given, "euler")) {
         scened_quat turn = quat_from_euler(vector_of(given, "euler", (scened_vec3){0}));
         double q[4] = {turn.x, turn.y, turn.z, turn.w};
-        read_numbers(member(given, "rotation"), q, 4);
+        fill_numbers(member(given, "rotation"), q, 4);
         turn = (scened_quat){q[0], q[1], q[2], q[3]};
         refuse_if(self, !quat_normalize(&turn), SCENED_INVALID_ARGUMENT);
         local->rotation =
