@@ -47,7 +47,7 @@ void compare_scene(scene *modelled, scened_scene *real) {
     if (!real)
         return;
     scened_id known = modelled->last_id;
-    NODES_EACH (each, &modelled->tree) {
+    NODES_EACH(each, &modelled->tree) {
         scened_node_info info;
         CHECK(scened_get_info(real, each->id, &info) == SCENED_OK && info.parent == each->parent,
               "node %" PRIu64 " should be under node %" PRIu64, each->id, each->parent);

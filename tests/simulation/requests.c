@@ -405,7 +405,9 @@ static void step_ticks(void) {
 static void input(void) {
     if (!one_in(4))
         put_node("node");
-    put("event", one_in(20) ? "{}" : ANY("{\"type\":\"key\",\"code\":\"KeyW\"}", "{\"type\":\"breed\"}", "{\"type\":\"flee\"}"));
+    put("event", one_in(20) ? "{}"
+                            : ANY("{\"type\":\"key\",\"code\":\"KeyW\"}", "{\"type\":\"breed\"}",
+                                  "{\"type\":\"flee\"}"));
 }
 
 static void emit(void) {

@@ -52,7 +52,7 @@ void critters_tick(scene *self) {
     for (size_t i = 0; i < self->inputs.count; i++)
         take_input(self, &self->inputs.items[i]);
     self->inputs.count = 0;
-    NODES_EACH (each, &self->tree) {
+    NODES_EACH(each, &self->tree) {
         if (!is_awake(self, each))
             continue;
         char age[16];
@@ -64,10 +64,11 @@ void critters_tick(scene *self) {
 void do_emit(call *self) {
     double to = number_or(self->request, "to", 0);
     size_t count = 0;
-    CONNECTIONS_EACH (each) {
+    CONNECTIONS_EACH(each) {
         if (each->scene != self->scene || !(to ? (double)each->client == to : !!each->subscription))
             continue;
-        expect_event(each, "{\"event\":\"signal\",\"name\":\"%s\",\"data\":%g,\"from\":%" PRIu64 "}",
+        expect_event(each,
+                     "{\"event\":\"signal\",\"name\":\"%s\",\"data\":%g,\"from\":%" PRIu64 "}",
                      text_or(self->request, "name", ""), number_or(self->request, "data", 0),
                      self->sender->client);
         count++;

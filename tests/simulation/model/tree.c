@@ -5,7 +5,7 @@
 const char *const field_names[VALUE_COUNT] = {
     "name",  "type",       "visible",  "layer", "processMode", "groups", "bounds",
     "owner", "ownerMoves", "audience", "a",     "b",           "é/\"",   "bulk",
-    "asset", "gltfNode", "age",   "spin",     "move",  "body", "critter",
+    "asset", "gltfNode",   "age",      "spin",  "move",        "body",   "critter",
 };
 
 static const cJSON defaults[FIRST_PROP] = {

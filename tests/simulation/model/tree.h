@@ -72,7 +72,7 @@ typedef struct node {
     uint64_t revision;
     const cJSON *values[VALUE_COUNT]; ///< NULL at the default.
     pose local;
-    size_t critter; ///< Which of the model's `ages` is the state of its script.
+    size_t critter;                    ///< Which of the model's `ages` is the state of its script.
     struct connection *holder;         ///< Of its lock.
     uint32_t touched[MAX_CONNECTIONS]; ///< The last edit of each that wrote it or gave it a child.
     uint32_t stirred[MAX_CONNECTIONS]; ///< The same for any node that was under it at the time.
