@@ -9,7 +9,7 @@ import tls from 'node:tls';
 import { Client } from './support/client.mjs';
 import { Daemon, startDaemon } from './support/daemon.mjs';
 import { breaches, scrape } from './support/metrics.mjs';
-import { binFolder } from './support/programs.mjs';
+import { binFolder, Program } from './support/programs.mjs';
 import { connectTls, makeCertificate, secureAccess, startSecure } from './support/tls.mjs';
 import { connectRaw } from './support/web.mjs';
 
@@ -118,6 +118,22 @@ test('a damaged record ends its connection, and does not run', async (t) => {
   await assert.rejects(client.add(), /closed/);
   await daemon.printed(/TLS with .* failed: .*(bad record mac|cipher operation)/, 'stderr');
   assert.equal((await scrape(secure)).nodes, 1);
+});
+
+test('a client may update its keys, but not without end', async (t) => {
+  const { daemon, secure } = await startSecure(t);
+  const client = new Program('/usr/bin/env', ['openssl', 's_client', '-connect', daemon.address]);
+  const updateKeys = async () => {
+    client.stderr = '';
+    client.child.stdin.write('K\n');
+    await client.printed(/KEYUPDATE/, 'stderr').catch(() => {}); // Or it has been cut off.
+  };
+  await updateKeys();
+  client.child.stdin.write('{"cmd":"status"}\n');
+  await client.printed(/"ok":true/);
+  while (!client.hasEnded) await updateKeys();
+  await daemon.printed(/too many key updates/, 'stderr');
+  await (await secure.connect()).call('status');
 });
 
 test('when descriptors run out, unfinished handshakes give way to real clients', async (t) => {
