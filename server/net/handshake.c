@@ -10,6 +10,7 @@ typedef struct handshake {
     connection *owner;
     atomic_bool is_abandoned; ///< Its owner is gone.
     bool is_away;
+    bool was_answered; ///< By its last step.
     // These belong to the worker while it is away.
     tls_stream *tls;
     buffer input;
@@ -67,6 +68,7 @@ static void end_step(errand *step) {
         handshake_report_failure(self->owner, tls_stream_problem(self->tls));
         connection_refuse(self->owner, tls_output(self->tls));
     } else {
+        self->was_answered = tls_output(self->tls)->size > 0;
         connection_send_handshake(self->owner, tls_output(self->tls));
     }
 }
@@ -110,5 +112,9 @@ void handshake_receive(connection *owner, const char *bytes, size_t size) {
     tls_feed(self->tls, self->input.data, self->input.size);
     connection_set_reading(owner, false);
     self->is_away = true;
-    workers_start(&owner->server->handshakers, &self->step);
+    // If every step waited its turn, a large crowd would all get halfway and then all time out.
+    if (self->was_answered)
+        workers_start_first(&owner->server->handshakers, &self->step);
+    else
+        workers_start(&owner->server->handshakers, &self->step);
 }

@@ -48,18 +48,28 @@ static void add_thread(workers *self) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void workers_start(void *owner, errand *wanted) {
-    workers *self = owner;
+static void start(workers *self, errand *wanted, bool goes_first) {
     if (++self->under_way > self->thread_count && self->thread_count < self->most_threads &&
         self->bell)
         add_thread(self);
     uv_mutex_lock(&self->lock);
-    STAILQ_INSERT_TAIL(&self->waiting, wanted, link);
+    if (goes_first)
+        STAILQ_INSERT_HEAD(&self->waiting, wanted, link);
+    else
+        STAILQ_INSERT_TAIL(&self->waiting, wanted, link);
     if (self->thread_count > 0)
         uv_cond_signal(&self->has_waiting);
     else
         work_next(self);
     uv_mutex_unlock(&self->lock);
+}
+
+void workers_start(void *owner, errand *wanted) {
+    start(owner, wanted, false);
+}
+
+void workers_start_first(workers *self, errand *wanted) {
+    start(self, wanted, true);
 }
 
 static errand *take_finished(workers *self, bool should_wait) {

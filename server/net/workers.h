@@ -34,6 +34,9 @@ int workers_init(workers *self, uv_async_t *bell, size_t most_threads);
 void workers_start(void *owner, errand *wanted);
 bool workers_collect(void *owner, bool should_wait);
 
+/// Like workers_start(), but ahead of the errands that are waiting.
+void workers_start_first(workers *self, errand *wanted);
+
 /// Finishes every errand and ends the threads. Later errands are worked on the caller's thread.
 void workers_stop(workers *self);
 void workers_free(workers *self);

@@ -69,7 +69,8 @@ static scened_status configure(SSL_CTX *context, const tls_credentials *self, sc
     SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_default_passwd_cb(context, refuse_passphrase);
     if (!SSL_CTX_set_num_tickets(context, 0) || !SSL_CTX_set_cipher_list(context, CIPHERS) ||
-        !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION))
+        (SSL_CTX_get_min_proto_version(context) < TLS1_2_VERSION && // The system may ask for more.
+         !SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION)))
         return FAIL(error, SCENED_IO_ERROR, "cannot set up TLS: %s", tls_take_reason());
     if (SSL_CTX_use_certificate_chain_file(context, self->certificate_file) != 1)
         return FAIL(error, SCENED_IO_ERROR,

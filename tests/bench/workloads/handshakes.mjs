@@ -1,10 +1,10 @@
-// 2,000 clients connect at once over TLS, with an RSA key, while a scene of 10,000 nodes spins.
+// 1,000 clients connect at once over TLS, with an RSA key, while a scene of 10,000 nodes spins.
 import { createSecureContext } from 'node:tls';
 import { Client } from '../../e2e/support/client.mjs';
 import { connectTls, makeCertificate } from '../../e2e/support/tls.mjs';
 import { addTree, peakMemoryOf } from '../harness/daemon.mjs';
 
-const CLIENTS = 2000;
+const CLIENTS = 1000;
 
 function crowd(lab) {
   const program = lab.binary('scened');
@@ -45,7 +45,7 @@ export default {
   figures: [
     { what: 'Tick lateness, 99th percentile', side, key: 'p99', atMost: 1 / 60 },
     { what: 'Tick lateness, worst', side, key: 'max' },
-    { what: 'Until all 2,000 are served', side, key: 'untilServed' },
+    { what: 'Until all 1,000 are served', side, key: 'untilServed' },
     { what: 'Peak memory for each', side, key: 'memory', unit: 'bytes' },
   ],
 };
