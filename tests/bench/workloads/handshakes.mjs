@@ -12,7 +12,9 @@ function crowd(lab) {
   const secureContext = createSecureContext({ ca });
 
   async function run() {
-    const daemon = lab.spawn(program, '--listen', '127.0.0.1:0', '--log-level', 'error', ...flags);
+    // One process plays all the clients, and does as much arithmetic as the daemon.
+    const patience = ['--hello-timeout', 120, '--log-level', 'error'];
+    const daemon = lab.spawn(program, '--listen', '127.0.0.1:0', ...patience, ...flags);
     const port = Number((await daemon.readLine()).split(':').at(-1));
     const join = async () => {
       const client = new Client(await connectTls(port, { secureContext }));
