@@ -26,7 +26,7 @@ static void start_server(void) {
     serving.listen = address;
     serving.guests = SCENED_ROLE_ADMIN;
     reopen_server(serving);
-    strcpy(address, scened_server_address(server));
+    snprintf(address, sizeof address, "%s", scened_server_address(server));
     assert_int_equal(pthread_create(&thread, NULL, serve, NULL), 0);
 }
 
