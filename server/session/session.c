@@ -114,6 +114,9 @@ static void set_deadline(session *self) {
 
 void session_on_deadline(session *self) {
     service *shared = &self->hub->service;
+    // This is still the deadline for `hello`. Telling it why it is dismissed will set another.
+    if (self->client.dismissal.reason && !self->is_closing)
+        return;
     if (self->client.dismissal.reason) {
         self->client.cut_off_for = "it did not read why it was dismissed";
         break_off(self);
