@@ -92,7 +92,8 @@ static scened_status read_section(scened_replica *replica, unsigned tag, byte_re
         if (in->failed || bytes_remain(in))
             return FAIL_FRAME(replica, "the camera is not one id");
         return replica_use_camera(replica, camera);
-    } else if (tag < COUNT_OF(lists) && read_records(replica, in, &lists[tag]) != SCENED_OK) {
+    } else if (tag < COUNT_OF(lists) && (lists[tag].read || lists[tag].apply) &&
+               read_records(replica, in, &lists[tag]) != SCENED_OK) {
         return error_add_context(&replica->error, "%s", lists[tag].name);
     }
     return SCENED_OK;

@@ -52,7 +52,7 @@ static void a_refusal_has_its_code_and_its_reply(void **state) {
 }
 
 static void no_text_puts_replies_out_of_step(void **state) {
-    const char *const refused[] = {"", " \n", "[]", ADD "\n" ADD, "{\"cmd\":", "{}\r{}"};
+    const char *const refused[] = {"", " \n", "[]", (ADD "\n" ADD), "{\"cmd\":", "{}\r{}"};
     for (size_t i = 0; i < COUNT_OF(refused); i++)
         assert_status(scened_client_call(client, refused[i], NULL), SCENED_PARSE_ERROR);
     assert_int_equal(scened_reply_node(call("\n{\n  \"cmd\": \"add\"\n}\n")), 2);
