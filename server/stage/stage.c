@@ -139,10 +139,11 @@ static scened_status run_due(stage *self, double now, double seconds) {
     double ticks = (now - self->started_at) * tick_rate;
     drop_backlog(self, (uint64_t)ticks);
     // Ticks that take longer than they stand for must still leave room for clients.
-    for (double start = now; self->ticks_passed < (uint64_t)ticks && start - now < seconds;
-         start = self->now()) {
+    double start = now;
+    while (self->ticks_passed < (uint64_t)ticks && start - now < seconds) {
         double due = next_due(self, self->ticks_passed++, tick_rate);
         TRY(run_tick(self, fmax(0, start - due)));
+        start = self->now();
     }
 
     uint64_t frames = (uint64_t)((now - self->started_at) * frame_rate);

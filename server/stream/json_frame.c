@@ -27,7 +27,7 @@ typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
 typedef int32_t int4 __attribute__((vector_size(16)));
 
 static ALWAYS_INLINE char *write_sign(char *at, int is_negative) {
-    memcpy(at, ",-", 2);
+    memcpy(at, (const char[]){',', '-'}, 2);
     return at + 1 + is_negative;
 }
 

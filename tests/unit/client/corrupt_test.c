@@ -68,15 +68,15 @@ static void a_cut_inside_a_section_is_refused(void **state) {
 static void flipped_bytes_are_refused_or_harmless(void **state) {
     for (uint64_t run = 0; run < 16; run++) {
         size_t stream = run < 12 ? run % 2 : 2 + run % 2, refusals = 0, tries = 1000;
-        scened_replica *replica = new_replica(run / 2 % 2 * 0.05);
+        scened_replica *replica = new_replica(run / 2 % 2 ? 0.05 : 0);
         record(recorded_streams[stream], run);
         uint64_t seed = run;
         for (size_t try = 0; try < tries; try++) {
             size_t index = random_below(&seed, RECORDED_FRAMES), size = recorded[index].size;
             char *frame = memcpy(malloc(size), recorded[index].data, size);
             for (size_t flips = 1 + random_below(&seed, 3); flips; flips--)
-                frame[random_below(&seed, size)] ^=
-                    (char)(try % 2 ? 1 << random_below(&seed, 8) : random_below(&seed, 256));
+                ((uint8_t *)frame)[random_below(&seed, size)] ^=
+                    (uint8_t)(try % 2 ? 1 << random_below(&seed, 8) : random_below(&seed, 256));
             refusals += is_refused(replica, index, frame, size);
             // The frames after it build on whatever it left.
             while (++index < RECORDED_FRAMES &&
@@ -98,6 +98,7 @@ static scened_status try_transform(scened_replica *replica, const char *transfor
     buffer_append(&frame, (char[]){SECTION_TRANSFORMS, (char)(size + 1), 0, 0, 0, 2}, 6);
     buffer_append(&frame, transform, size);
     buffer_append(&frame, "\x63\2\0\0\0hi", 7); // A section from a later version.
+    buffer_append(&frame, "\0\1\0\0\0\2", 6);   // And one with the tag that none has.
     frame.data[1] = (char)(frame.size - FRAME_PREFIX_SIZE);
     scened_status status = apply_exactly(replica, frame.data, frame.size);
     buffer_free(&frame);

@@ -95,8 +95,8 @@ static void every_form_is_a_json_number(void **state) {
     const char *grammar = "^-?(0|[1-9][0-9]*)(\\.[0-9]+)?(e[-+]?[0-9]+)?$";
     assert_int_equal(regcomp(&number, grammar, REG_EXTENDED | REG_NOSUB), 0);
     for (int exponent = -45; exponent < 38; exponent++) {
-        for (double factor = -3; factor < 3; factor += 0.5) {
-            double value = factor * pow(10, exponent);
+        for (int halves = -6; halves < 6; halves++) {
+            double value = halves * 0.5 * pow(10, exponent);
             assert_int_equal(regexec(&number, WRITTEN(decimal_double, value), 0, NULL, 0), 0);
             assert_int_equal(regexec(&number, WRITTEN(decimal_float, value), 0, NULL, 0), 0);
         }

@@ -17,7 +17,7 @@ static void transcribe(line_reader reader, const char *input, size_t size, size_
         size_t length;
         while ((result = line_reader_next(&reader, &message, &length)) != LINE_NONE) {
             if (result == LINE_TOO_LONG) {
-                strcpy(out, "too long");
+                sprintf(out, "too long");
                 break;
             }
             out += result == LINE_TEXT
@@ -38,8 +38,8 @@ static void check_every_cut(line_reader reader, const char *input, size_t size,
 }
 
 #define CHECK(max, binary, input, expected)                                                        \
-    check_every_cut((line_reader){.max_size = max, .binary_frames = binary}, input,                \
-                    sizeof input - 1, expected)
+    check_every_cut((line_reader){.max_size = (max), .binary_frames = (binary)}, input,            \
+                    sizeof(input) - 1, expected)
 
 #define BOM "\xEF\xBB\xBF"
 

@@ -55,7 +55,8 @@ static void slerp_goes_the_short_way_at_an_even_pace(void **state) {
     scened_vec3 axis = {0.6, 0, 0.8};
     scened_quat from = quat_from_axis_angle(axis, 0.5);
     scened_quat to = quat_from_axis_angle(axis, 2.5 + 2 * M_PI);
-    for (double t = 0; t <= 1; t += 0.125) {
+    for (int eighths = 0; eighths <= 8; eighths++) {
+        double t = eighths / 8.0;
         assert_rotation(quat_slerp(from, to, t), quat_from_axis_angle(axis, 0.5 + 2 * t), 1e-14);
         assert_rotation(quat_slerp(from, quat_scale(from, -1), t), from, 1e-14);
     }

@@ -60,7 +60,7 @@ static void a_failed_batch_calls_nothing(void **state) {
 
 static long client_id(scened_link *link) {
     assert_contains(ask(link, "{\"cmd\":\"hello\"}"), "\"client\":");
-    return atol(strstr(received.data, "\"client\":") + strlen("\"client\":"));
+    return strtol(strstr(received.data, "\"client\":") + strlen("\"client\":"), NULL, 10);
 }
 
 static void input_carries_the_id_of_its_sender(void **state) {
