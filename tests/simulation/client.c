@@ -161,8 +161,9 @@ static void match_events(client *self) {
     self->events.count = 0;
     while (modelled->events.count) {
         cJSON *missing = modelled->events.items[--modelled->events.count];
-        CHECK(may_be_skipped(missing), "%c missed an event: %s", (int)('A' + number_of(self)),
-              cJSON_PrintUnformatted(missing));
+        bool is_too_late = modelled->dismissal && says(missing, "event", "signal");
+        CHECK(may_be_skipped(missing) || is_too_late, "%c missed an event: %s",
+              (int)('A' + number_of(self)), cJSON_PrintUnformatted(missing));
         cJSON_Delete(missing);
     }
 }

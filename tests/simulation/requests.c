@@ -370,6 +370,12 @@ static void export_nodes(void) {
 }
 
 static void subscribe(void) {
+    // Equal subscriptions share their frames, and must part and join again unharmed.
+    if (one_in(3)) {
+        put_text("encoding", "binary");
+        SOMETIMES(4, put("rate", "3"));
+        return;
+    }
     SOMETIMES(4, put("rate", ANY("1", "3", "8", "100", "0")));
     SOMETIMES(2, put_text("encoding", "binary"));
     SOMETIMES(3, put_text("space", "local"));
