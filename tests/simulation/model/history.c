@@ -350,6 +350,20 @@ static bool play_change(call *self, const change *played) {
     return true;
 }
 
+/// The nodes that it has moved stay where they are, so the server may spare what holds them.
+static void drop_step(call *self, step_list *from) {
+    change_list *changes = &from->items[--from->count].changes;
+    model.moment++;
+    for (const change *each = changes->items; each && each < changes->items + changes->count;
+         each++) {
+        node *above = each->fields == BIT(PLACE) ? tree_find(self->tree, each->old.id) : NULL;
+        for (; above; above = tree_parent(self->tree, above))
+            for (size_t i = 0; i < MAX_CONNECTIONS; i++)
+                above->stirred[i] = model.moment;
+    }
+    changes_free(changes);
+}
+
 static void play(call *self, step_list *from, step_list *to) {
     static tree before;
     if (refuse_if(self, from->count == 0, SCENED_NOT_FOUND))
@@ -366,7 +380,7 @@ static void play(call *self, step_list *from, step_list *to) {
     if (is_refused(self)) {
         tree_copy(self->tree, &before);
         if (!is_playable)
-            changes_free(&from->items[--from->count].changes);
+            drop_step(self, from);
         return;
     }
     expect_text(self->reply, "label", played.label);
