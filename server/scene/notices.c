@@ -121,7 +121,7 @@ scened_status scened_send_input(scened_scene *scene, scened_id node, const char 
     if (!has_type)
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the event must be an object with a string \"type\"");
-    append_notice(scene, &queued, NULL, event);
+    append_notice(scene, &queued, "", event);
     return SCENED_OK;
 }
 
@@ -155,7 +155,7 @@ scened_status scene_emit_from(scened_scene *scene, const char *name, const char 
                                : SCENED_OK;
     cJSON_Delete(parsed);
     if (status == SCENED_OK && is_queued)
-        append_notice(scene, &queued, name, data);
+        append_notice(scene, &queued, name, data ? data : "");
     return status;
 }
 

@@ -8,6 +8,10 @@
 
 #include <inttypes.h>
 
+enum {
+    MAX_STATE_DEPTH = 200, ///< It leaves room within JSON_MAX_VALUE_DEPTH for what is around it.
+};
+
 // ---- Writing -----------------------------------------------------------------------------------
 
 typedef struct packer {
@@ -91,7 +95,7 @@ static void pack(packer *self, int index, int depth);
 
 static void pack_table(packer *self, int table, int depth) {
     lua_State *lua = self->lua;
-    check_nesting(lua, depth);
+    check_nesting(lua, depth, MAX_STATE_DEPTH);
     lua_pushvalue(lua, table);
     if (lua_rawget(lua, self->numbers) != LUA_TNIL) {
         open_kind(self->out, "same");
@@ -190,8 +194,8 @@ const char *saving_write(const scened_context *context) {
         return runtime->text.data;
     char heading[NAME_MAX + 100];
     (void)snprintf(heading, sizeof heading,
-                   "the state of %s on node %" PRIu64 " is not being saved",
-                   self->code->file->path, context->node);
+                   "the state of %s on node %" PRIu64 " is not being saved", self->code->file->path,
+                   context->node);
     runtime_log_fault(runtime, self->code, heading);
     return NULL;
 }

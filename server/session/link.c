@@ -1,5 +1,6 @@
 #include "server/session/link.h"
 
+#include "server/commands/signals.h"
 #include "server/commands/task.h"
 
 #include <math.h>
@@ -93,6 +94,7 @@ static bool save(session *carried) {
 
 /// Does the session's work, and its stream's until there is something to read.
 static void produce(session *carried) {
+    signals_flush(&carried->hub->service);
     for (;;) {
         do
             run_commands(carried);

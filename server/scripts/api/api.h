@@ -177,7 +177,7 @@ const char *finish_text(lua_State *lua);
 void check_text_room(lua_State *lua, size_t extra, size_t most);
 
 /// Raises an error if tables nest too deeply. Otherwise it makes room on the stack for one more.
-void check_nesting(lua_State *lua, int depth);
+void check_nesting(lua_State *lua, int depth, int most);
 
 /// Whether it is UTF-8 with no NUL.
 bool is_clean_text(const char *text, size_t size);

@@ -4,10 +4,6 @@
 
 #include <unistr.h>
 
-enum {
-    MAX_TABLE_DEPTH = 200,
-};
-
 // ---- From JSON ---------------------------------------------------------------------------------
 
 static void push_number(lua_State *lua, double value) {
@@ -92,9 +88,9 @@ void check_text_room(lua_State *lua, size_t extra, size_t most) {
         luaL_error(lua, "the value is larger than %I bytes of JSON", (lua_Integer)most);
 }
 
-void check_nesting(lua_State *lua, int depth) {
-    if (depth >= MAX_TABLE_DEPTH)
-        luaL_error(lua, "tables nest more than %d deep, or one holds itself", MAX_TABLE_DEPTH);
+void check_nesting(lua_State *lua, int depth, int most) {
+    if (depth >= most)
+        luaL_error(lua, "tables nest more than %d deep, or one holds itself", most);
     luaL_checkstack(lua, LUA_MINSTACK, NULL);
 }
 
@@ -155,7 +151,7 @@ static void write_key(lua_State *lua, buffer *out) {
 }
 
 static void write_table(lua_State *lua, buffer *out, int table, int depth) {
-    check_nesting(lua, depth);
+    check_nesting(lua, depth, JSON_MAX_VALUE_DEPTH);
     budget_check(lua);
     lua_Integer count = push_sorted_keys(lua, table);
     bool has_keys = !is_list(lua, table, count);

@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { fileURLToPath } from 'node:url';
 import { addNodes, cpuSecondsOf, idOf, startDaemon } from '../harness/daemon.mjs';
 
@@ -25,14 +27,26 @@ async function scened(lab) {
   };
 }
 
+/** Godot cannot read its standard input, so it is told what to do over loopback. */
 async function Godot(lab) {
+  const listener = createServer().listen(0, '127.0.0.1');
+  await once(listener, 'listening');
+  const connected = once(listener.unref(), 'connection');
+  const settings = [`XDG_DATA_HOME=${lab.folder}`, `HOME=${lab.folder}`, 'LANG=en_US'];
   const flags = ['--path', folder('peers/godot'), '--fixed-fps', 60, '--script', 'main.gd'];
-  const child = lab.spawn('env', `HOME=${lab.folder}`, 'godot3-server', ...flags);
-  while ((await child.readLine()) !== '{}');
+  const port = `S1_PORT=${listener.address().port}`;
+  const child = lab.spawn('env', ...settings, port, 'godot3-server', ...flags);
+  while ((await child.readLine()) !== 'ready');
+  const [socket] = await connected;
+  socket.on('error', () => {}).setNoDelay(); // readLine() reports a Godot that has gone.
+  function ask(ticks) {
+    socket.write(Uint8Array.of(ticks));
+    return child.readLine();
+  }
   return {
     pid: child.pid,
-    run: timed(child.pid, (ticks) => child.run(0, ticks)),
-    result: async () => [await child.result()],
+    run: timed(child.pid, ask),
+    result: async () => [JSON.parse(await ask(0))],
   };
 }
 

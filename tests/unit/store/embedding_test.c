@@ -61,9 +61,42 @@ static void a_link_polls_the_disk_with_the_real_clock(void **state) {
 
 #define FOLDER_TEST(test) cmocka_unit_test_setup_teardown(test, make_folder, remove_folder)
 
+static void count_tick(const scened_context *self, double delta) {
+    ++*(int *)self->state;
+    scened_mark_unsaved(self);
+}
+
+static const char *save_count(const scened_context *self) {
+    static char text[16];
+    snprintf(text, sizeof text, "%d", *(int *)self->state);
+    return text;
+}
+
+static void restore_count(const scened_context *self, const scened_json *saved) {
+    double count = 0;
+    assert_true(scened_json_number(saved, &count));
+    *(int *)self->state = (int)count;
+}
+
+static void a_behavior_gets_its_state_back_when_it_is_registered(void **state) {
+    const scened_behavior counter = {.name = "counter",
+                                     .state_size = sizeof(int),
+                                     .on_physics_process = count_tick,
+                                     .on_save = save_count,
+                                     .on_restore = restore_count};
+    for (int run = 1; run <= 3; run++) {
+        restart(SCENED_CLOCK_MANUAL);
+        assert_ok(scened_register_behavior(scene, &counter));
+        assert_ok(scened_attach_behavior(scene, SCENED_ROOT, "counter", NULL));
+        assert_ok(scened_server_step(server, 5, NULL));
+        assert_int_equal(*(int *)scened_behavior_state(scene, SCENED_ROOT, "counter"), 5 * run);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FOLDER_TEST(a_program_builds_its_first_scene_once),
+        FOLDER_TEST(a_behavior_gets_its_state_back_when_it_is_registered),
         FOLDER_TEST(a_link_waits_for_the_disk_with_the_manual_clock),
         FOLDER_TEST(a_link_polls_the_disk_with_the_real_clock),
     };
