@@ -32,10 +32,10 @@ async function Godot(lab) {
   const listener = createServer().listen(0, '127.0.0.1');
   await once(listener, 'listening');
   const connected = once(listener.unref(), 'connection');
-  const settings = [`XDG_DATA_HOME=${lab.folder}`, `HOME=${lab.folder}`, 'LANG=en_US'];
+  const settings = ['DATA', 'CONFIG', 'CACHE'].map((kind) => `XDG_${kind}_HOME=${lab.folder}`);
   const flags = ['--path', folder('peers/godot'), '--fixed-fps', 60, '--script', 'main.gd'];
   const port = `S1_PORT=${listener.address().port}`;
-  const child = lab.spawn('env', ...settings, port, 'godot3-server', ...flags);
+  const child = lab.spawn('env', ...settings, 'LANG=en_US', port, 'godot3-server', ...flags);
   while ((await child.readLine()) !== 'ready');
   const [socket] = await connected;
   socket.on('error', () => {}).setNoDelay(); // readLine() reports a Godot that has gone.
