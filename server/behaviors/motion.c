@@ -86,7 +86,9 @@ static inline scened_quat chain_simd(const scened_quat *rotation, scened_quat t)
     return (scened_quat){low[0], low[1], high[0], high[1]};
 }
 
-static size_t run_spin(scened_scene *scene, instance *const *items, size_t count, double delta) {
+static size_t run_spin(scened_scene *scene, instance *const *items, size_t count,
+                       const pass_step *step) {
+    const double delta = step->delta;
     parameter_set *given = items[0]->given;
     motion *spin = (void *)given->settings;
     if (spin->speed == 0)
@@ -111,7 +113,9 @@ static size_t run_spin(scened_scene *scene, instance *const *items, size_t count
     return done;
 }
 
-static size_t run_move(scened_scene *scene, instance *const *items, size_t count, double delta) {
+static size_t run_move(scened_scene *scene, instance *const *items, size_t count,
+                       const pass_step *step) {
+    const double delta = step->delta;
     const parameter_set *given = items[0]->given;
     const motion *move = (const void *)given->settings;
     scened_vec3 velocity = move->vector;
@@ -131,8 +135,9 @@ static size_t run_move(scened_scene *scene, instance *const *items, size_t count
     return done;
 }
 
-static pass_kind pass_for(const void *settings) {
-    return ((const motion *)settings)->on_process ? PASS_PROCESS : PASS_PHYSICS;
+static bool is_in(const instance *running, pass_kind kind) {
+    const motion *settings = (const void *)running->given->settings;
+    return settings->on_process == (kind == PASS_PROCESS);
 }
 
 static scened_status register_in_bulk(scened_scene *scene, scened_behavior behavior,
@@ -145,7 +150,7 @@ static scened_status register_in_bulk(scened_scene *scene, scened_behavior behav
 
 scened_status motion_register(scened_scene *scene) {
     TRY(register_in_bulk(scene, (scened_behavior){.name = "spin", .parse = parse_spin},
-                         (bulk_behavior){pass_for, run_spin}));
+                         (bulk_behavior){is_in, run_spin}));
     return register_in_bulk(scene, (scened_behavior){.name = "move", .parse = parse_move},
-                            (bulk_behavior){pass_for, run_move});
+                            (bulk_behavior){is_in, run_move});
 }

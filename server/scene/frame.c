@@ -10,7 +10,9 @@ static inline scened_status run_pass(scened_scene *scene, pass_kind kind, double
     for (size_t i = 0, count = list->count; i < count;) {
         instance *running = instance_in_turn(list->items, count, i);
         if (running->node && running->type->bulk.run) {
-            i += running->type->bulk.run(scene, list->items + i, count - i, delta);
+            i += running->type->bulk.run(scene, list->items + i, count - i,
+                                         &(pass_step){kind, delta, alpha});
+            after_callback(scene, list->items[i - 1]);
             continue;
         }
         i++;

@@ -24,13 +24,19 @@ typedef enum pass_kind {
 
 struct instance;
 
-/// How a behavior that only writes its own node's transform takes part in passes, without a call
-/// for each node.
+typedef struct pass_step {
+    pass_kind kind;
+    double delta, alpha;
+} pass_step;
+
+/// How a behavior takes part in physics and process passes without a call for each node.
 typedef struct bulk_behavior {
-    pass_kind (*pass_for)(const void *settings);
-    /// Runs the first of `items`, and maybe some that follow with the same parameters, if their
-    /// nodes are processed. Gives how many it dealt with. No batch is open.
-    size_t (*run)(scened_scene *scene, struct instance *const *items, size_t count, double delta);
+    /// After its answer has changed, registry_revisit() is due.
+    bool (*is_in)(const struct instance *running, pass_kind kind);
+    /// Runs the first of `items`, and maybe some of its kind that follow, if their nodes are
+    /// processed. Gives how many it dealt with. It stops once lifecycle callbacks are due.
+    size_t (*run)(scened_scene *scene, struct instance *const *items, size_t count,
+                  const pass_step *step);
 } bulk_behavior;
 
 typedef struct behavior_type {
@@ -41,8 +47,7 @@ typedef struct behavior_type {
     scened_status (*check_node)(const scened_context *self, scened_error *error);
     parameter_set *latest;
     size_t instance_count;
-    bool ticks_on_request; ///< Only instances with `wants_ticks` get on_physics_process.
-    bool is_dormant;       ///< See dormant.h. It may share its name with one that is not.
+    bool is_dormant; ///< See dormant.h. It may share its name with one that is not.
     char name[];
 } behavior_type;
 
@@ -66,7 +71,6 @@ typedef struct instance {
     bool is_noted : 1, is_noted_leaving : 1;
     bool has_entered : 1, is_entering : 1, is_ready : 1, is_readying : 1;
     bool awaits_restore : 1; ///< What it has saved is from an earlier run, and not yet taken back.
-    bool wants_ticks : 1;
     instance_extras *extras; ///< Or NULL.
     max_align_t state[];
 } instance;

@@ -12,12 +12,11 @@ enum {
 
 static bool is_in_pass(const instance *running, pass_kind kind) {
     const scened_behavior *callbacks = &running->type->callbacks;
-    if (running->type->bulk.pass_for)
-        return kind == running->type->bulk.pass_for(running->given->settings);
+    if (running->type->bulk.is_in && kind <= PASS_PROCESS)
+        return running->type->bulk.is_in(running, kind);
     switch (kind) {
     case PASS_PHYSICS:
-        return callbacks->on_physics_process &&
-               (running->wants_ticks || !running->type->ticks_on_request);
+        return callbacks->on_physics_process;
     case PASS_PROCESS:
         return callbacks->on_process;
     case PASS_INPUT:

@@ -163,19 +163,37 @@ scened_status scened_rotate(scened_scene *scene, scened_id node, scened_vec3 axi
     return scened_rotate_by(scene, node, quat_from_axis_angle(axis, angle), space);
 }
 
+/// Scripts turn many nodes this way at each tick, so the usual case stays in registers.
+static inline scened_status rotate_about(scened_scene *scene, scened_id node, scened_vec3 unit_axis,
+                                         double angle, scened_space space) {
+    node_storage *nodes = &scene->nodes;
+    slot at = slot_of(nodes, node);
+    if (!at || has_flag(nodes, at, NODE_DYING) || space != SCENED_LOCAL || !isfinite(angle))
+        return scened_rotate(scene, node, unit_axis, angle, space);
+    TRY(transform_begin(scene, at));
+    if (angle != scene->last_turn.angle) {
+        scene->last_turn.angle = angle;
+        scene->last_turn.about_x = quat_from_axis_angle(BASIS_IDENTITY.x, angle);
+    }
+    scened_vec3 sine = vec3_scale(unit_axis, scene->last_turn.about_x.x);
+    scened_quat turn = {sine.x, sine.y, sine.z, scene->last_turn.about_x.w};
+    store_rotation(nodes, at, quat_chain(node_rotation(nodes, at), turn));
+    return SCENED_OK;
+}
+
 scened_status scened_rotate_x(scened_scene *scene, scened_id node, double angle,
                               scened_space space) {
-    return scened_rotate(scene, node, (scened_vec3){1, 0, 0}, angle, space);
+    return rotate_about(scene, node, BASIS_IDENTITY.x, angle, space);
 }
 
 scened_status scened_rotate_y(scened_scene *scene, scened_id node, double angle,
                               scened_space space) {
-    return scened_rotate(scene, node, (scened_vec3){0, 1, 0}, angle, space);
+    return rotate_about(scene, node, BASIS_IDENTITY.y, angle, space);
 }
 
 scened_status scened_rotate_z(scened_scene *scene, scened_id node, double angle,
                               scened_space space) {
-    return scened_rotate(scene, node, (scened_vec3){0, 0, 1}, angle, space);
+    return rotate_about(scene, node, BASIS_IDENTITY.z, angle, space);
 }
 
 /// The rotation that takes Z to the unit vector `z`, and Y as near to the unit vector `up` as it

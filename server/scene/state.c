@@ -23,6 +23,7 @@ scened_scene *scene_create_bare(const scened_scene_options *options) {
         return NULL;
     scene->options = options ? *options : scened_default_scene_options();
     scene->next_id = SCENED_ROOT;
+    scene->last_turn.about_x.w = 1;
     slot root;
     if (!storage_init(&scene->nodes) || !names_init(&scene->names) ||
         structure_create(scene, &root) != SCENED_OK) {

@@ -58,6 +58,13 @@ struct scened_scene {
     change_observer *observer;
     void *observer_data;
 
+    /// Nodes that follow each other tend to turn by the same angle, whose sine is then worked out
+    /// once.
+    struct {
+        double angle;
+        scened_quat about_x;
+    } last_turn;
+
     ARRAY(slot) pose_slots; ///< For the length of one scened_set_poses().
     buffer path;
     scened_error error;

@@ -61,7 +61,7 @@ void actor_disable(actor *self) {
 
 void actor_set_state(lua_State *lua, actor *self) {
     store_ref(lua, &self->state);
-    actor_stir(runtime_of(lua), self, actor_instance(self)->id);
+    actor_stir(runtime_of(lua), self);
 }
 
 void actor_push_state(lua_State *lua, actor *self) {
@@ -69,7 +69,7 @@ void actor_push_state(lua_State *lua, actor *self) {
         lua_newtable(lua);
         store_ref(lua, &self->state);
     }
-    actor_stir(runtime_of(lua), self, actor_instance(self)->id);
+    actor_stir(runtime_of(lua), self);
     push_ref(lua, self->state);
 }
 

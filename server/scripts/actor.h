@@ -21,9 +21,10 @@ actor *actor_prepare(lua_State *lua, instance *running);
 void actor_free(void *state, void *code);
 
 /// Says that its state may be about to change.
-static inline void actor_stir(script_runtime *runtime, const actor *self, scened_id node) {
+static inline void actor_stir(script_runtime *runtime, actor *self) {
     if (runtime->scene->nodes.unsaved && (self->state || self->last_timer_id))
-        scened_mark_unsaved(&(scened_context){.scene = runtime->scene, .node = node});
+        scened_mark_unsaved(
+            &(scened_context){.scene = runtime->scene, .node = actor_instance(self)->id});
 }
 
 void actor_push_state(lua_State *lua, actor *self);

@@ -14,8 +14,7 @@
 
 static bool is_run_spent(const script *code) {
     const script_runtime *runtime = code->runtime;
-    return budget_is_run_spent(&runtime->limits, account_of(code),
-                               runtime->scene->lifecycle.runs);
+    return budget_is_run_spent(&runtime->limits, account_of(code), runtime->scene->lifecycle.runs);
 }
 
 static void fail(actor *self) {
@@ -28,8 +27,8 @@ static void fail(actor *self) {
             if (!each->is_disabled)
                 actor_disable(each);
     } else {
-        (void)snprintf(heading, sizeof heading, "%s is disabled on node %" PRIu64,
-                       code->file->path, actor_instance(self)->id);
+        (void)snprintf(heading, sizeof heading, "%s is disabled on node %" PRIu64, code->file->path,
+                       actor_instance(self)->id);
         actor_disable(self);
     }
     runtime_log_fault(code->runtime, code, heading);
@@ -56,21 +55,20 @@ static bool may_run(actor *self) {
     return !self->is_disabled;
 }
 
-/// Calls the function on the stack, with its arguments, on behalf of an actor.
-static void act(const scened_context *context, int arguments) {
-    actor *self = context->state;
-    script_runtime *runtime = self->code->runtime;
-    runtime->acting = self;
-    bool has_succeeded = runtime_call(runtime, self->code, arguments, BASE_HANDLER);
+/// Runs `work` on behalf of an actor. It may go on to others of the same script.
+static void act(actor *first, lua_CFunction work, void *data) {
+    script_runtime *runtime = first->code->runtime;
+    runtime->acting = first;
+    bool has_succeeded = runtime_protect(runtime, first->code, work, data);
+    actor *last = runtime->acting;
     runtime->acting = NULL;
-    actor_stir(runtime, self, context->node);
+    actor_stir(runtime, last);
     if (!has_succeeded)
-        fail(self);
+        fail(last);
     if (runtime->revisits.count)
         timers_revisit(runtime);
 }
 
-/// A callback whose arguments take memory, and so must be made inside the protected call.
 typedef struct occasion {
     script_callback kind;
     int (*push)(lua_State *lua, const void *facts); ///< Gives how many it pushed. Or NULL.
@@ -91,63 +89,85 @@ static int run_occasion(lua_State *lua) {
     return 0;
 }
 
-static void act_in_c(const scened_context *context, lua_CFunction work, void *data) {
-    lua_State *lua = ((script *)context->user_data)->runtime->lua;
-    lua_pushcfunction(lua, work);
-    lua_pushlightuserdata(lua, data);
-    act(context, 1);
-}
-
 static bool tell(const scened_context *context, occasion due) {
     due.running = instance_of(context);
     actor *self = actor_enlist(due.running);
     if ((self->code->callbacks[due.kind] || due.running->awaits_restore) && may_run(self))
-        act_in_c(context, run_occasion, &due);
+        act(self, run_occasion, &due);
     return due.result;
 }
 
 // ---- Passes ------------------------------------------------------------------------------------
 
-static int run_preparation(lua_State *lua) {
-    actor_prepare(lua, lua_touserdata(lua, 1));
+/// The nodes of one script that follow each other in a pass. They share one protected call.
+typedef struct sweep {
+    instance *const *items;
+    size_t count, done;
+    const pass_step *step;
+} sweep;
+
+static inline void run_turn(lua_State *lua, actor *self, lua_ref callback, const pass_step *step) {
+    bool is_tick = step->kind == PASS_PHYSICS;
+    if (!self->handle)
+        actor_prepare(lua, actor_instance(self));
+    if (is_tick && self->wants_ticks) {
+        timers_tick(lua, self);
+        if (!scened_exists(runtime_of(lua)->scene, actor_instance(self)->id))
+            return;
+    }
+    if (!callback)
+        return;
+    push_ref(lua, callback);
+    push_ref(lua, self->handle);
+    lua_pushnumber(lua, step->delta);
+    if (!is_tick)
+        lua_pushnumber(lua, step->alpha);
+    lua_call(lua, is_tick ? 2 : 3, 0);
+}
+
+static int run_sweep(lua_State *lua) {
+    sweep *work = lua_touserdata(lua, 1);
+    script_runtime *runtime = runtime_of(lua);
+    const script *code = runtime->acting->code;
+    lua_ref callback =
+        code->callbacks[work->step->kind == PASS_PHYSICS ? ON_PHYSICS_PROCESS : ON_PROCESS];
+    while (work->done < work->count && !scene_needs_settling(runtime->scene) &&
+           !runtime->revisits.count && !runtime->limits.current.breached) {
+        instance *running = instance_in_turn(work->items, work->count, work->done);
+        if (running->type != code->type)
+            break;
+        work->done++;
+        actor *self = (void *)running->state;
+        if (!is_processed(runtime->scene, running->node) || self->is_disabled)
+            continue;
+        runtime->acting = self->code ? self : actor_enlist(running);
+        runtime->limits.current.time = 0;
+        runtime->fault.is_set = false;
+        run_turn(lua, self, callback, work->step);
+        actor_stir(runtime, self);
+    }
     return 0;
 }
 
-/// Numbers take no memory, so the callbacks that run most need no C function around them.
-static void run_pass(const scened_context *context, script_callback kind, const double *numbers,
-                     int count) {
-    actor *self = context->state;
-    if (!self->handle && may_run(actor_enlist(instance_of(context))))
-        act_in_c(context, run_preparation, instance_of(context));
-    if (!may_run(self) || !self->code->callbacks[kind])
-        return;
-    lua_State *lua = self->code->runtime->lua;
-    push_ref(lua, self->code->callbacks[kind]);
-    push_ref(lua, self->handle);
-    for (int i = 0; i < count; i++)
-        lua_pushnumber(lua, numbers[i]);
-    act(context, 1 + count);
+static size_t run_pass(scened_scene *scene, instance *const *items, size_t count,
+                       const pass_step *step) {
+    sweep work = {items, count, 0, step};
+    if (is_processed(scene, items[0]->node) && may_run(actor_enlist(items[0])))
+        act((void *)items[0]->state, run_sweep, &work);
+    return work.done ? work.done : 1;
 }
 
-static void on_physics_process(const scened_context *context, double delta) {
-    actor *self = context->state;
-    if (instance_of(context)->wants_ticks && may_run(self) && timers_count_tick(self))
-        act_in_c(context, timers_fire, self);
-    // A timer may have removed the node.
-    if (self->last_timer_id && !scened_exists(context->scene, context->node))
-        return;
-    run_pass(context, ON_PHYSICS_PROCESS, &delta, 1);
-}
-
-static void on_process(const scened_context *context, double delta, double alpha) {
-    run_pass(context, ON_PROCESS, (double[]){delta, alpha}, 2);
-}
-
-static void on_world_changed(const scened_context *context) {
-    run_pass(context, ON_WORLD_CHANGED, NULL, 0);
+static bool is_in_pass(const instance *running, pass_kind kind) {
+    const lua_ref *has = script_of(running)->callbacks;
+    const actor *self = (const void *)running->state;
+    return kind == PASS_PHYSICS ? has[ON_PHYSICS_PROCESS] || self->wants_ticks : has[ON_PROCESS];
 }
 
 // ---- The other callbacks -----------------------------------------------------------------------
+
+static void on_world_changed(const scened_context *context) {
+    tell(context, (occasion){.kind = ON_WORLD_CHANGED});
+}
 
 static void on_enter_scene(const scened_context *context) {
     tell(context, (occasion){.kind = ON_ENTER_SCENE});
@@ -284,8 +304,6 @@ static scened_behavior describe(script *self) {
         .parse = parse,
         .on_enter_scene = on_enter_scene,
         .on_ready = on_ready,
-        .on_physics_process = on_physics_process,
-        .on_process = has[ON_PROCESS] ? on_process : NULL,
         .on_input = has[ON_INPUT] ? on_input : NULL,
         .on_exit_scene = on_exit_scene,
         .on_world_changed = has[ON_WORLD_CHANGED] ? on_world_changed : NULL,
@@ -306,6 +324,7 @@ scened_status behavior_register(script *self) {
     scened_behavior entry = describe(self);
     TRY(registry_add(scene, &entry, false));
     self->type = scene->types.items[scene->types.count - 1];
+    self->type->bulk = (bulk_behavior){is_in_pass, run_pass};
     dormant_wake(scene, entry.name);
     return SCENED_OK;
 }
@@ -313,7 +332,6 @@ scened_status behavior_register(script *self) {
 void behavior_adopt_callbacks(script *self) {
     scened_behavior entry = describe(self);
     registry_replace_callbacks(self->runtime->scene, self->type, &entry);
-    self->type->ticks_on_request = !self->callbacks[ON_PHYSICS_PROCESS];
 }
 
 // ---- Reloading ---------------------------------------------------------------------------------

@@ -69,7 +69,6 @@ bool runtime_start(script_runtime *self) {
     if (!(self->lua = self->limits.lua))
         return false;
     *(script_runtime **)lua_getextraspace(self->lua) = self;
-    lua_pushcfunction(self->lua, runtime_on_error);
     if (runtime_protect(self, NULL, furnish, NULL))
         return true;
     self->limits.lua = NULL;
@@ -114,7 +113,8 @@ static void set_message(script_fault *fault, const char *message) {
 /// another "file:line: " before it.
 static bool is_raised_again(const script_fault *noted, const char *message) {
     const char *found = strstr(message, noted->message);
-    return found == message || (found && found - message > 3 && found[-3] >= '0' && found[-3] <= '9');
+    return found == message ||
+           (found && found - message > 3 && found[-3] >= '0' && found[-3] <= '9');
 }
 
 void runtime_note_fault(lua_State *lua, const char *message, bool is_final) {
@@ -160,12 +160,13 @@ static void note_exhaustion(script_runtime *self, const script *payer) {
 
 // ---- Calls -------------------------------------------------------------------------------------
 
-bool runtime_call(script_runtime *self, const script *payer, int arguments, int handler) {
+/// Calls the function on the stack, which has its handler below it and one argument above.
+static bool call_within_budget(script_runtime *self, const script *payer) {
     budget *limits = &self->limits;
     self->fault.is_set = false;
     spending outer =
         budget_begin(limits, payer ? account_of(payer) : 0, self->scene->lifecycle.runs);
-    int status = lua_pcall(self->lua, arguments, 0, handler);
+    int status = lua_pcall(self->lua, 1, 0, -3);
     bool has_breached = limits->current.breached != OVERRUN_NONE;
     budget_end(limits, outer);
     if (status == LUA_OK)
@@ -186,7 +187,7 @@ bool runtime_protect(script_runtime *self, const script *payer, lua_CFunction wo
     lua_pushcfunction(lua, runtime_on_error);
     lua_pushcfunction(lua, work);
     lua_pushlightuserdata(lua, data);
-    bool has_succeeded = runtime_call(self, payer, 1, lua_gettop(lua) - 2);
+    bool has_succeeded = call_within_budget(self, payer);
     lua_pop(lua, 1);
     return has_succeeded;
 }

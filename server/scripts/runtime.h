@@ -71,6 +71,7 @@ typedef struct actor {
     script *code;
     lua_ref handle, state, parameters;
     bool is_disabled;
+    bool wants_ticks;         ///< For its timers. It lasts until a tick finds none.
     bool owes_ready;          ///< Its onReady failed, or never ran because it was disabled.
     parameter_set *read_from; ///< What `parameters` was made of.
     ARRAY(timer) timers;      ///< A heap, with the next to fire first.
@@ -107,10 +108,10 @@ struct script_runtime {
     ARRAY(script *) scripts; ///< By the index of their file. Those that nothing needs are NULL.
     lua_ref fixtures[FIXTURE_COUNT];
 
-    actor *acting;   ///< Whose callback is running, or NULL.
-    script *loading; ///< Whose top level is running, or NULL.
-    lua_State *task; ///< The coroutine of the task that is running, or NULL.
-    id_set revisits; ///< Nodes whose actors have started or stopped wanting ticks.
+    actor *acting;          ///< Whose callback is running, or NULL.
+    script *loading;        ///< Whose top level is running, or NULL.
+    lua_State *task;        ///< The coroutine of the task that is running, or NULL.
+    id_set revisits;        ///< Nodes whose actors have started or stopped wanting ticks.
     unsigned closing_depth; ///< Calls of coroutine.close that are under way.
     script_fault fault;
     buffer text; ///< JSON on its way out. No Lua code runs while it is in use.
@@ -151,17 +152,9 @@ int script_compile(lua_State *lua, const script_file *file);
 /// Starts Lua, unless it is running. False if memory ran out.
 bool runtime_start(script_runtime *self);
 
-/// Calls the function that lies below `arguments` values on the main thread's stack, within the
-/// budget of `payer`, or of nobody if that is NULL. After a failure, `self->fault` says why.
-bool runtime_call(script_runtime *self, const script *payer, int arguments, int handler);
-
-/// runtime_call() for a C function, which finds `data` at index 1. Fit for use at any time.
+/// Calls `work`, which finds `data` at index 1, within the budget of `payer`, or of nobody if that
+/// is NULL. After a failure, `self->fault` says why. Another call may be under way.
 bool runtime_protect(script_runtime *self, const script *payer, lua_CFunction work, void *data);
-
-enum {
-    /// Where runtime_on_error() lies on the main thread's stack, while no call is under way.
-    BASE_HANDLER = 1,
-};
 
 /// The message handler. It notes the fault, and leaves the error as it is.
 int runtime_on_error(lua_State *lua);

@@ -14,10 +14,9 @@ enum {
 // ---- The schedule ------------------------------------------------------------------------------
 
 static void want_ticks(actor *owner, bool wants) {
-    instance *running = actor_instance(owner);
-    if (running->wants_ticks != wants && running->type->ticks_on_request)
-        id_set_add(&owner->code->runtime->revisits, running->id);
-    running->wants_ticks = wants;
+    if (owner->wants_ticks != wants && !owner->code->callbacks[ON_PHYSICS_PROCESS])
+        id_set_add(&owner->code->runtime->revisits, actor_instance(owner)->id);
+    owner->wants_ticks = wants;
 }
 
 void timers_revisit(script_runtime *runtime) {
@@ -69,33 +68,19 @@ void timers_add(lua_State *lua, actor *owner, timer planned) {
     store_ref(lua, &planned.action);
     schedule(owner, planned);
     want_ticks(owner, true);
-    actor_stir(runtime_of(lua), owner, actor_instance(owner)->id);
+    actor_stir(runtime_of(lua), owner);
 }
 
 void timers_clear(actor *owner) {
     while (owner->timers.count)
-        release_ref(owner->code->runtime->lua,
-                    &owner->timers.items[--owner->timers.count].action);
+        release_ref(owner->code->runtime->lua, &owner->timers.items[--owner->timers.count].action);
     free(owner->timers.items);
     owner->timers.items = NULL;
     owner->timers.capacity = 0;
 }
 
 static bool has_due_timer(const actor *owner) {
-    return owner->timers.count &&
-           owner->timers.items[0].due <= owner->ticks + SLACK;
-}
-
-bool timers_count_tick(actor *owner) {
-    script_runtime *runtime = owner->code->runtime;
-    if (owner->timers.count == 0) {
-        want_ticks(owner, false);
-        timers_revisit(runtime);
-        return false;
-    }
-    owner->ticks++;
-    actor_stir(runtime, owner, actor_instance(owner)->id);
-    return has_due_timer(owner);
+    return owner->timers.count && owner->timers.items[0].due <= owner->ticks + SLACK;
 }
 
 // ---- Firing ------------------------------------------------------------------------------------
@@ -150,12 +135,13 @@ static void call_action(lua_State *lua, const actor *owner) {
     lua_call(lua, count > 1 ? count : 1, 0);
 }
 
-int timers_fire(lua_State *lua) {
-    actor *owner = lua_touserdata(lua, 1);
+void timers_tick(lua_State *lua, actor *owner) {
+    want_ticks(owner, owner->timers.count > 0);
+    owner->ticks++;
+    int top = lua_gettop(lua);
     const instance *running = actor_instance(owner);
     while (has_due_timer(owner) && scened_exists(runtime_of(lua)->scene, running->id)) {
         timer fired = unschedule(owner, 0);
-        lua_settop(lua, 0);
         push_ref(lua, fired.action);
         fired.due += fired.period;
         if (fired.period > 0)
@@ -166,8 +152,8 @@ int timers_fire(lua_State *lua) {
             resume_task(lua, owner, fired.id, 0);
         else
             call_action(lua, owner);
+        lua_settop(lua, top);
     }
-    return 0;
 }
 
 // ---- What scripts call -------------------------------------------------------------------------

@@ -11,11 +11,8 @@ extern const luaL_Reg timer_functions[];
 /// Pops the action of `planned`, and schedules it.
 void timers_add(lua_State *lua, actor *owner, timer planned);
 
-/// Counts a tick. True if timers_fire() is due.
-bool timers_count_tick(actor *owner);
-
-/// Runs what is due for the actor at index 1.
-int timers_fire(lua_State *lua);
+/// Counts a tick, and runs what is due.
+void timers_tick(lua_State *lua, actor *owner);
 
 void timers_clear(actor *owner);
 

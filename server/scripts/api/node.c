@@ -181,7 +181,7 @@ static int call_function(lua_State *lua) {
     int base = lua_gettop(lua);
     runtime->acting = callee;
     budget_switch(&runtime->limits, account_of(callee->code), runtime->scene->lifecycle.runs);
-    actor_stir(runtime, callee, node);
+    actor_stir(runtime, callee);
     lua_pushvalue(lua, base - 1);
     for (int i = 1; i <= given; i++)
         if (i != 2)
