@@ -11,6 +11,8 @@ endif()
 if(SCENED_LUA)
     file(GLOB_RECURSE script_sources CONFIGURE_DEPENDS scripts/*.c)
     list(FILTER script_sources EXCLUDE REGEX "/absent\\.c$")
+    # Most of their time goes to short calls into Lua, so each jump counts.
+    set_source_files_properties(${script_sources} PROPERTIES COMPILE_OPTIONS -fno-plt)
     list(APPEND sources ${script_sources})
 else()
     list(APPEND sources scripts/absent.c)

@@ -177,7 +177,9 @@ static inline scened_status rotate_about(scened_scene *scene, scened_id node, sc
     }
     scened_vec3 sine = vec3_scale(unit_axis, scene->last_turn.about_x.x);
     scened_quat turn = {sine.x, sine.y, sine.z, scene->last_turn.about_x.w};
-    store_rotation(nodes, at, quat_chain(node_rotation(nodes, at), turn));
+    if (!has_flag(nodes, at, NODE_EXACT_QUAT))
+        nodes->details[at].quat = node_rotation(nodes, at);
+    store_rotation(nodes, at, quat_chain(nodes->details[at].quat, turn));
     return SCENED_OK;
 }
 
