@@ -119,7 +119,7 @@ static bool is_raised_again(const script_fault *noted, const char *message) {
 
 void runtime_note_fault(lua_State *lua, const char *message, bool is_final) {
     script_fault *fault = &runtime_of(lua)->fault;
-    if (fault->is_set && (fault->is_final || is_raised_again(fault, message)))
+    if (fault->is_set && (fault->is_final || (fault->line && is_raised_again(fault, message))))
         return;
     set_message(fault, message);
     fault->is_final = is_final;
