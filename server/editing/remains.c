@@ -1,5 +1,7 @@
 #include "server/editing/remains.h"
 
+#include "server/scene/unsaved.h"
+
 #include <malloc.h>
 
 typedef struct kept_node {
@@ -57,6 +59,11 @@ void remains_free(remains *self, scened_scene *scene) {
     free(self);
 }
 
+void remains_hasten_state(scened_scene *scene) {
+    if (scene->nodes.unsaved)
+        scene->nodes.unsaved->has_callback_edits = true;
+}
+
 static scened_status revive_node(const kept_node *kept, scened_scene *scene, slot parent,
                                  slot after, slot *revived) {
     node_storage *nodes = &scene->nodes;
@@ -92,7 +99,9 @@ scened_status remains_revive(const remains *self, scened_scene *scene, slot pare
             last = nodes->links[last].parent;
         TRY(revive_node(&self->nodes[i], scene, last, last_child(nodes, last), &last));
     }
-    if (self->size.instances)
+    if (self->size.instances) {
         lifecycle_note_subtree(scene, top, false);
+        remains_hasten_state(scene);
+    }
     return SCENED_OK;
 }

@@ -17,4 +17,8 @@ scened_status remains_revive(const remains *self, scened_scene *scene, slot pare
 /// Takes a share in a part, which may be NULL, and adds its bytes to `*size`.
 part *part_keep(part *value, size_t *size);
 
+/// For behaviors that come back. Their state may have changed just before they went, so the commit
+/// that stores them again must ask for it.
+void remains_hasten_state(scened_scene *scene);
+
 #endif
