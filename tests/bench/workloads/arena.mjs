@@ -1,0 +1,70 @@
+// examples/arena with 1,000 crates and 100 players, each on a connection of its own. Every player
+// takes the page's stream, and sends an input five times a second.
+import { connect } from 'node:net';
+import { addArena, ARENA_SCRIPTS, nextWish } from '../../e2e/support/arena.mjs';
+import { Random } from '../../e2e/support/random.mjs';
+import { cpuSecondsOf, startDaemon } from '../harness/daemon.mjs';
+
+const [PLAYERS, CRATES, TICKS_PER_INPUT] = [100, 1000, 12];
+const HALF_A_TICK = 0.5 / 60;
+
+/** A player reads everything and decodes nothing, so that it leaves the daemon its core. */
+async function addPlayer(port, referee) {
+  const socket = connect({ port, host: '127.0.0.1', noDelay: true }).unref();
+  socket.on('error', () => {}); // The daemon is killed at the end.
+  const send = (request) => socket.write(`${JSON.stringify(request)}\n`);
+  send({ cmd: 'hello', name: 'bot' });
+  const hello = await new Promise((resolve) => socket.once('data', resolve));
+  const { node } = await referee.get(`/arena/players/${JSON.parse(hello).client}`);
+  send({ cmd: 'subscribe', encoding: 'binary', space: 'local', rate: 30 });
+  socket.resume();
+  return (event) => send({ cmd: 'input', node, event });
+}
+
+async function checkItWasPlayed(client, crates) {
+  const nodes = await client.tree({ fields: ['props', 'errors'] });
+  const bodies = await Promise.all(crates.map((node) => client.call('getBody', { node })));
+  const awake = bodies.filter((body) => !body.sleeping).length;
+  const score = nodes.reduce((sum, { props }) => sum + (props.score ?? 0), 0);
+  const failed = nodes.find(({ errors }) => Object.keys(errors ?? {}).length);
+  if (failed) throw new Error(`a behavior failed: ${JSON.stringify(failed)}`);
+  if (awake < CRATES / 10 || !score) throw new Error(`${awake} crates awake, and ${score} points`);
+}
+
+const arena = (canSleep) => async (lab) => {
+  const { pid, port, client } = await startDaemon(lab, '--clock', 'manual', ...ARENA_SCRIPTS);
+  await addArena(client, { size: 70, crates: CRATES, pickups: 100 });
+  const { nodes: crates } = await client.call('find', { group: 'crates' });
+  const { body } = (await client.get(crates[0])).behaviors;
+  for (const node of crates) await client.call('set', { node, behaviors: { body: { ...body, canSleep } } });
+  const players = [];
+  while (players.length < PLAYERS) players.push(await addPlayer(port, client));
+  const random = new Random(1);
+
+  async function run(first, count) {
+    const times = [];
+    for (let tick = first, start = cpuSecondsOf(pid); tick < first + count; tick++) {
+      players.forEach((send, i) => (tick + i) % TICKS_PER_INPUT === 0 && send(nextWish(random)));
+      await client.call('step');
+      times.push(cpuSecondsOf(pid) - start);
+      start += times.at(-1);
+    }
+    await checkItWasPlayed(client, crates);
+    times.sort((a, b) => a - b);
+    return { cpu: times.reduce((a, b) => a + b) / count, p99: times[Math.floor(0.99 * count)] };
+  }
+  return { pid, run };
+};
+
+export default {
+  ticks: 200,
+  rounds: 5,
+  warmUps: 1,
+  agree: [],
+  sides: { scened: arena(true), sleepless: arena(false) },
+  figures: [
+    { what: 'A tick, 100 players and 1,000 crates', atMost: HALF_A_TICK },
+    { what: 'The same, 99th percentile', key: 'p99', atMost: HALF_A_TICK },
+    { what: 'A tick, if no crate may sleep', side: 'sleepless' },
+  ],
+};
