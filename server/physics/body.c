@@ -151,15 +151,20 @@ static void adopt_settings(physics_world *self, body *own, const body_settings *
         own->motion.linear = (scened_vec3){0};
 }
 
+static scened_status check_room(const physics_world *self, const body *own, scened_error *error) {
+    if (engine_count_around(self->engine, own->pose.position) >= MAX_BODIES_IN_ONE_PLACE)
+        return FAIL(error, SCENED_LIMIT, "there are already %d bodies in that very place",
+                    MAX_BODIES_IN_ONE_PLACE);
+    return SCENED_OK;
+}
+
 static scened_status make_solid(physics_world *self, body *own, scened_error *error) {
     if (!self->engine && !(self->engine = engine_create()))
         return FAIL_MEMORY(error);
     self->is_stirred |= engine_set_gravity(self->engine, world_gravity(self));
     if (self->solid_count == MAX_BODIES)
         return FAIL(error, SCENED_LIMIT, "a scene takes at most %d bodies", MAX_BODIES);
-    if (engine_count_around(self->engine, own->pose.position) >= MAX_BODIES_IN_ONE_PLACE)
-        return FAIL(error, SCENED_LIMIT, "there are already %d bodies in that very place",
-                    MAX_BODIES_IN_ONE_PLACE);
+    TRY(check_room(self, own, error));
     own->solid = engine_add(self->engine, own->node, &own->settings.traits, own->shape, own->pose);
     self->solid_count++;
     own->previous = own->pose;
@@ -208,6 +213,7 @@ static scened_status place(physics_world *self, body *own, scened_error *error) 
     own->gait.ground = SCENED_NO_NODE;
     if (!own->solid)
         return make_solid(self, own, error);
+    TRY(check_room(self, own, error));
     engine_place(self->engine, own->solid, pose);
     if (body_is(own, SCENED_BODY_KINEMATIC))
         id_set_add(&self->driven, own->node);

@@ -79,19 +79,21 @@ static void compare(physics_world *owner, touch_list *next) {
                     : fresh == self->found.count
                         ? -1
                         : compare_pairs(&self->known.items[old], &self->found.items[fresh]);
-        const touch *was = order <= 0 ? &self->known.items[old++] : NULL;
-        const touch *is = order >= 0 ? &self->found.items[fresh++] : NULL;
-        bool goes_on = was && is && was->is_area == is->is_area &&
-                       (!is->is_area || self->sightings.items[is->sighting].gap <= TOUCH_GAP);
-        if (goes_on || is_on_hold(owner, was ? was : is)) {
-            if (was)
-                next->items[next->count++] = *was;
+        touch pair = order <= 0 ? self->known.items[old++] : self->found.items[fresh];
+        touch seen = order >= 0 ? self->found.items[fresh++] : pair;
+        double gap = order >= 0 ? self->sightings.items[seen.sighting].gap : INFINITY;
+        bool was_known = order <= 0;
+        bool goes_on = was_known && pair.is_area == seen.is_area &&
+                       gap <= (seen.is_area ? TOUCH_GAP : PARTING_GAP);
+        if (goes_on || is_on_hold(owner, &pair)) {
+            if (was_known)
+                next->items[next->count++] = pair;
             continue;
         }
-        if (was)
-            self->ended.items[self->ended.count++] = *was;
-        if (is && self->sightings.items[is->sighting].gap <= (is->is_area ? 0 : TOUCH_GAP))
-            self->found.items[begun++] = next->items[next->count++] = *is;
+        if (was_known)
+            self->ended.items[self->ended.count++] = pair;
+        if (gap <= (seen.is_area ? 0 : TOUCH_GAP))
+            self->found.items[begun++] = next->items[next->count++] = seen;
     }
     self->found.count = begun;
 }

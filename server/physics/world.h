@@ -74,7 +74,7 @@ body *world_find(const physics_world *self, scened_id node);
 void world_catch_up(physics_world *self);
 
 /// Makes a body agree with its node: builds it, moves it, or takes it out of the engine.
-void body_refresh(physics_world *self, scened_id node);
+void body_refresh(physics_world *self, scened_id id);
 
 /// Takes a body out of the engine. It keeps its motion.
 void body_withdraw(physics_world *self, body *own);

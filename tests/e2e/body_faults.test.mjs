@@ -104,6 +104,14 @@ test('a heap of bodies in one spot is cut off, and the rest says why', async (t)
   await step(3);
   assert.equal((await body(heap.children[255])).active, true);
   assert.match((await body(heap.children[256])).problem, /already 256 bodies in that very place/);
+
+  const spread = (node, i) => ({ cmd: 'setTransform', node, position: [2 * i, 50, 0] });
+  await client.call('batch', { commands: heap.children.map(spread) });
+  await step();
+  assert.equal((await body(heap.children[1999])).active, true);
+  await client.call('batch', { commands: heap.children.map((node) => spread(node, -1)) });
+  await step();
+  assert.equal((await body(heap.children[1999])).active, false);
 });
 
 for (const seed of seeds(3)) {
