@@ -57,7 +57,7 @@ end
 function arena.restock(node)
   local pickups = node:getChild("pickups")
   for _ = #pickups:getChildren() + 1, node.parameters.pickups do
-    pickups:add { position = findSpot(node, 0.8), groups = { "pickups" }, behaviors = { pickup = {} } }
+    pickups:add { position = findSpot(node, 0.8), behaviors = { pickup = {} } }:joinGroup("pickups")
   end
 end
 
