@@ -35,13 +35,13 @@ end
 ---@param node Node
 function arena.onReady(node)
   local size = node.parameters.size
-  addBox(node, { 0, -0.5, 0 }, { size, 1, size }, "#3a404c")
+  addBox(node, { 0, -0.5, 0 }, { size, 1, size }, "#232832")
   for side = -1, 1, 2 do
     addBox(node, { side * (size + 1) / 2, 0.5, 0 }, { 1, 3, size }, "#596170")
     addBox(node, { 0, 0.5, side * (size + 1) / 2 }, { size + 2, 3, 1 }, "#596170")
   end
-  for step = 1, 3 do
-    addBox(node, { 0, 0.3 * step - 0.15, 0 }, { 8 - 1.6 * step, 0.3, 8 - 1.6 * step }, "#737c8e")
+  for step, color in ipairs { "#4a566e", "#5f6f8f", "#7a8cb0" } do
+    addBox(node, { 0, 0.3 * step - 0.15, 0 }, { 8 - 1.6 * step, 0.3, 8 - 1.6 * step }, color)
   end
   for _ = 1, node.parameters.crates do
     addBox(node, findSpot(node, 1.5), { 1, 1, 1 }, "#b89b72", { mass = 10 }):joinGroup("crates")
