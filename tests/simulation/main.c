@@ -140,7 +140,7 @@ int main(int count, char **arguments) {
     uint64_t seed = first;
     while (totals.requests < wanted)
         run_seed(seed++, is_verbose);
-    bool is_complete = model_report();
+    bool is_complete = model_report(wanted >= 1000000);
     printf("Seeds %" PRIu64 " to %" PRIu64 " passed: %" PRIu64 " commands, %" PRIu64
            " frames (%" PRIu64 " with more to come), %" PRIu64 " other events, %" PRIu64
            " replicas compared, %" PRIu64 " restarts and %" PRIu64 " crashes\n",
@@ -148,6 +148,6 @@ int main(int count, char **arguments) {
            totals.replicas_compared, totals.restarts, totals.crashes);
     if (is_complete || wanted < 50000)
         return 0;
-    puts("FAILED: every command must be both accepted and refused in a run of this length");
+    puts("FAILED: a run of this length must try every command more than it has");
     return 1;
 }

@@ -319,7 +319,8 @@ static void set_camera(void) {
 }
 
 static void put_source(void) {
-    if (!model.exported || one_in(2)) {
+    bool may_be_too_long = model.setup.is_bulky && !sender->role;
+    if (!model.exported || may_be_too_long || one_in(2)) {
         put_text("file",
                  one_in(10) ? ANY("none.glb", "../tokens.gltf") : first_assets[below(2)].name);
         return;

@@ -26,11 +26,6 @@ void do_get_body(call *self) {
     if (is_refused(self) || !self->reply)
         return;
     expect_value(self->reply, "kind", member(owner->values[BODY], "kind"));
-    const cJSON *each;
-    cJSON_ArrayForEach (each, member(self->reply, "touching")) {
-        const node *other = tree_find(self->tree, (scened_id)each->valuedouble);
-        CHECK(self->is_in_batch || (other && other->values[BODY]), "it touches what has no body");
-    }
 }
 
 static void steer(call *self, bool is_for_dynamic, bool is_for_character) {

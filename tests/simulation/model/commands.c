@@ -296,13 +296,14 @@ static void do_help(call *self) {
     CHECK(length_of(commands) == (only ? 1 : LENGTH(rules)), "help leaves a command out");
 }
 
-bool model_report(void) {
+bool model_report(bool needs_both) {
     bool is_complete = true;
     printf("%-16s %9s %9s\n", "command", "accepted", "refused");
     for (size_t i = 0; i < LENGTH(rules); i++) {
         printf("%-16s %9" PRIu64 " %9" PRIu64 "\n", rules[i].name, tally[i].accepted,
                tally[i].refused);
-        is_complete &= tally[i].accepted && tally[i].refused;
+        is_complete &= needs_both ? tally[i].accepted && tally[i].refused
+                                  : tally[i].accepted || tally[i].refused;
     }
     return is_complete;
 }

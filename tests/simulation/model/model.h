@@ -143,8 +143,9 @@ void model_pass_time(double seconds);
 /// `request` is NULL for a line that is not JSON, and `reply` for a quiet request that got none.
 void model_hear(connection *sender, const cJSON *request, const cJSON *reply);
 
-/// Prints how often each command succeeded and failed. False if one never did both.
-bool model_report(void);
+/// Prints how often each command succeeded and failed. False if one did neither, or with
+/// `needs_both` only one of the two.
+bool model_report(bool needs_both);
 
 /// Fails unless `object` has just those props or behaviors of the node.
 void expect_keys(const cJSON *object, const node *read, field first, field end);
