@@ -3,6 +3,7 @@
 #include "server/commands/gate.h"
 #include "server/commands/presence.h"
 #include "server/commands/scenes.h"
+#include "server/commands/signals.h"
 
 /// What the client is about to become.
 typedef struct greeting {
@@ -82,8 +83,10 @@ static scened_status prepare(call *self, const arguments *args, greeting *plan) 
 static void apply(call *self, const arguments *args, const greeting *plan) {
     service *shared = self->service;
     client *sender = self->client;
-    if (plan->is_another || plan->target)
+    if (plan->is_another || plan->target) {
+        signals_end(sender, true);
         presence_leave(shared, sender);
+    }
     if (plan->is_another) {
         free(sender->own_rights);
         sender->rights = sender->own_rights = plan->own_rights;
