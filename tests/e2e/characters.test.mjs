@@ -166,3 +166,13 @@ test('a shove fades on the ground, a wall moves it aside, and a pause holds it',
   await client.call('resume');
   assertClose(await walk([5, 0, 0], 60), [6.9, 0, 0.92], 0.01);
 });
+
+test('a crate that sleeps on its head falls when it walks away', async (t) => {
+  const { add, walk, body, at } = await startWalking(t, ({ floor }) => floor());
+  const crate = await add({ shape: CUBE, lockRotation: 'xyz' }, [0, 2.4, 0]);
+  await walk([0, 0, 0], 90);
+  assert.equal((await body(crate)).sleeping, true);
+  assertClose(await at(crate), [0, 2.3, 0], 0.01);
+  await walk([20, 0, 0], 90);
+  assertClose((await at(crate))[1], 0.5, 0.01);
+});

@@ -84,6 +84,7 @@ struct engine_body final : btRigidBody {
     std::shared_ptr<solid> form;
     int neighbours = 0; ///< The dynamic bodies that it is paired with.
     bool is_removed = false;
+    mutable bool lies_on_character = false;
     bool has_moved = false; ///< In this step.
 
     bool is_frozen = false;

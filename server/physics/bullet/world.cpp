@@ -3,12 +3,14 @@
 #include <BulletCollision/CollisionDispatch/btSimulationIslandManager.h>
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace {
 
 /// Stacks wobble at longer steps, so a slow tick is taken in parts.
 constexpr double LONGEST_STEP = 1.0 / 59, MOST_STEPS = 16;
 constexpr double SLEEP_SPEED = 0.03, SLEEP_TIME = 0.5;
+constexpr double LEAST_LEAN = 0.01; ///< Of a normal, upwards, for a contact to bear weight.
 constexpr double SLOWEST_BOUNCE = 0.5;
 constexpr double SOLVED_SPEED = 1e-4; ///< The error at which the solver stops.
 /// Bullet's own pools start at 6 MB a world. Past the pool, it uses the heap.
@@ -142,13 +144,16 @@ struct engine final : world_parts, btDiscreteDynamicsWorld {
         is_still = false;
     }
 
-    /// A static body has no say in the sleep of what lies on it.
+    /// For a body that is put somewhere, or taken from there. A character wakes only what it holds
+    /// up, and what it pushes: those that walk through a field of crates would keep it all awake.
     void wake_around(const engine_body &body) {
         if (body.is(SCENED_BODY_AREA))
             return;
         const btBroadphaseProxy *box = body.getBroadphaseHandle();
         each_body_in(this, box->m_aabbMin, box->m_aabbMax, [&](engine_body &other) {
-            if (other.is(SCENED_BODY_DYNAMIC) && other.meets(body))
+            if (!other.is(SCENED_BODY_DYNAMIC) || !other.meets(body))
+                return;
+            if (!body.is(SCENED_BODY_CHARACTER) || std::exchange(other.lies_on_character, false))
                 wake(other);
         });
     }
@@ -223,6 +228,13 @@ struct engine final : world_parts, btDiscreteDynamicsWorld {
     void updateAabbs() override {
     }
 
+    /// Bullet would also predict the pose of every body, asleep or not, which nothing here reads.
+    void predictUnconstraintMotion(btScalar delta) override {
+        for (int i = 0; i < m_nonStaticRigidBodies.size(); i++)
+            if (dynamic_at(i).isActive())
+                dynamic_at(i).applyDamping(delta);
+    }
+
     /// They would swallow bounces. Fast bodies are still stopped at what they would pass through.
     void createPredictiveContacts(btScalar) override {
     }
@@ -276,13 +288,26 @@ struct engine final : world_parts, btDiscreteDynamicsWorld {
             if (!is_awake && gap <= 0)
                 break;
         }
-        if (nearest.gap <= PARTING_GAP)
-            listener->on_contact(listener->owner, &nearest);
+        if (nearest.gap > PARTING_GAP)
+            return;
+        a.lies_on_character |= b.is(SCENED_BODY_CHARACTER) && nearest.normal.y > LEAST_LEAN;
+        b.lies_on_character |= a.is(SCENED_BODY_CHARACTER) && nearest.normal.y < -LEAST_LEAN;
+        listener->on_contact(listener->owner, &nearest);
     }
 
     void solveConstraints(btContactSolverInfo &info) override {
-        for (int i = 0; i < dispatcher.getNumManifolds(); i++)
+        const int count = dispatcher.getNumManifolds(), ahead = 8;
+        for (int i = 0; i < count; i++) {
+            // Manifolds are large and lie scattered, so this loop would mostly wait for memory.
+            const btPersistentManifold &later =
+                *dispatcher.getManifoldByIndexInternal(std::min(i + ahead, count - 1));
+            const btManifoldPoint &first = later.getContactPoint(0);
+            __builtin_prefetch(&later.m_companionIdA);
+            __builtin_prefetch(&first.m_positionWorldOnB);
+            __builtin_prefetch(&first.m_normalWorldOnB);
+            __builtin_prefetch(&first.m_combinedRestitution);
             inspect(*dispatcher.getManifoldByIndexInternal(i), info.m_timeStep);
+        }
         btDiscreteDynamicsWorld::solveConstraints(info);
     }
 
@@ -380,8 +405,10 @@ engine_body *engine_add(engine *self, scened_id node, const engine_traits *trait
     auto *body = new engine_body(node, *traits, shape->shared);
     body->setCenterOfMassTransform(to_bullet(pose));
     body->setFriction(std::sqrt(traits->friction)); // Bullet multiplies the two.
+    // A character stops itself at other bodies, so to them it is a wall that changes place.
+    bool is_wall = body->is(SCENED_BODY_STATIC) || body->is(SCENED_BODY_CHARACTER);
     body->setCollisionFlags(
-        (body->is(SCENED_BODY_STATIC)    ? btCollisionObject::CF_STATIC_OBJECT
+        (is_wall                         ? btCollisionObject::CF_STATIC_OBJECT
          : body->is(SCENED_BODY_DYNAMIC) ? 0
                                          : btCollisionObject::CF_KINEMATIC_OBJECT) |
         (body->is(SCENED_BODY_AREA) ? btCollisionObject::CF_NO_CONTACT_RESPONSE : 0) |
@@ -402,15 +429,11 @@ void engine_remove(engine *self, engine_body *body) {
 }
 
 void engine_place(engine *self, engine_body *body, rigid_pose pose) {
-    // Bullet wakes what a character touches. Waking all in its box would keep whole crowds awake.
-    bool wakes_others = !body->is(SCENED_BODY_CHARACTER);
-    if (wakes_others)
-        self->wake_around(*body);
+    self->wake_around(*body);
     body->setCenterOfMassTransform(to_bullet(pose));
     body->setInterpolationWorldTransform(body->getWorldTransform());
     self->updateSingleAabb(body);
-    if (wakes_others)
-        self->wake_around(*body);
+    self->wake_around(*body);
     self->wake(*body);
     self->is_still = false;
 }
