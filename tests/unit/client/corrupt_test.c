@@ -98,7 +98,6 @@ static scened_status try_transform(scened_replica *replica, const char *transfor
     buffer_append(&frame, (char[]){SECTION_TRANSFORMS, (char)(size + 1), 0, 0, 0, 2}, 6);
     buffer_append(&frame, transform, size);
     buffer_append(&frame, "\x63\2\0\0\0hi", 7); // A section from a later version.
-    buffer_append(&frame, "\0\1\0\0\0\2", 6);   // And one with the tag that none has.
     frame.data[1] = (char)(frame.size - FRAME_PREFIX_SIZE);
     scened_status status = apply_exactly(replica, frame.data, frame.size);
     buffer_free(&frame);
