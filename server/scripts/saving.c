@@ -228,7 +228,7 @@ static void unpack_table(const unpacker *self, const cJSON *key) {
 
 static void unpack_object(const unpacker *self, fixture kind, const cJSON *item) {
     object *made = push_object(self->lua, kind);
-    for (int i = 0; i == 0 || i < number_count(made); i++, item = item->next) {
+    for (int i = 0; i == 0 || i < number_count(made); i++, item = item ? item->next : NULL) {
         unpack(self, item);
         if (number_count(made))
             made->numbers[i] = lua_tonumber(self->lua, -1);
@@ -276,7 +276,7 @@ static void unpack_kind(const unpacker *self, const char *kind, const cJSON *fir
 
 static void unpack(const unpacker *self, const cJSON *value) {
     luaL_checkstack(self->lua, LUA_MINSTACK, NULL);
-    if (cJSON_IsArray(value) && cJSON_IsString(value->child)) {
+    if (value && cJSON_IsArray(value) && value->child && cJSON_IsString(value->child)) {
         unpack_kind(self, value->child->valuestring, value->child->next);
         return;
     }

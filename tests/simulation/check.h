@@ -10,7 +10,7 @@
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define CHECK(condition, ...) ((condition) ? (void)0 : fail(__FILE__, __LINE__, __VA_ARGS__))
-#define PRINTF(at) __attribute__((format(printf, at, at + 1)))
+#define PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 
 /// With `is_verbose`, every line is printed. Otherwise a failure prints the last few.
 void trace_begin(uint64_t seed, bool is_verbose);

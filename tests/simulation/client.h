@@ -8,19 +8,19 @@ extern struct totals {
     uint64_t requests, frames, split_frames, events, replicas_compared, restarts, crashes;
 } totals;
 
-void client_connect(connection *self);
-void client_disconnect(connection *self);
+void client_connect(connection *modelled);
+void client_disconnect(connection *modelled);
 
 /// Sends a few requests without waiting, reads their replies, and perhaps begins another.
-void client_talk(connection *self);
+void client_talk(connection *modelled);
 
 /// Sends one request and reads its reply. `fields` starts with a comma.
-void client_ask(connection *self, const char *fields, ...) PRINTF(2);
+void client_ask(connection *modelled, const char *fields, ...) PRINTF(2);
 
 /// Reads one run of bytes, and leaves the rest.
-void client_read_some(connection *self);
+void client_read_some(connection *modelled);
 
-void client_read_all(connection *self);
+void client_read_all(connection *modelled);
 
 /// Ends the connections that the model says the server has dismissed.
 void clients_see_off(void);

@@ -15,12 +15,12 @@ static STAILQ_HEAD(, errand) errands = STAILQ_HEAD_INITIALIZER(errands);
 
 // A crash here is that of a process, which loses nothing that was written. SQLite finds these two
 // before the C library's.
-SCENED_API int fsync(int file) {
-    return file < 0;
+SCENED_API int fsync(int fd) {
+    return fd < 0;
 }
 
-SCENED_API int fdatasync(int file) {
-    return file < 0;
+SCENED_API int fdatasync(int fildes) {
+    return fildes < 0;
 }
 
 static double now(void) {

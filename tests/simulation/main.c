@@ -89,7 +89,7 @@ static void take_turn(size_t connection_count, unsigned stalled) {
     else if (stalled & BIT(number))
         return;
     else if (actor->role && actor->role < SCENED_ROLE_EDITOR && one_in(2))
-        client_read_all(actor);
+        client_read_all(actor); // NOLINT(bugprone-branch-clone): the order of the draws counts.
     else if (one_in(10))
         client_read_some(actor);
     else if (one_in(8))

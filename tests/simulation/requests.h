@@ -14,6 +14,6 @@ bool one_in(size_t odds);
 bool request_write(buffer *out, connection *sender);
 
 /// Appends the fields of a `hello` that will most likely let the client in.
-void request_write_login(buffer *out);
+void request_write_login(buffer *into);
 
 #endif

@@ -42,8 +42,8 @@ static int number(lua_State *lua) {
 static int integer(lua_State *lua) {
     lua_Integer low = luaL_checkinteger(lua, 2), high = luaL_checkinteger(lua, 3);
     luaL_argcheck(lua, low <= high, 3, "interval is empty");
-    uint64_t offset = draw_up_to(lua, (uint64_t)high - (uint64_t)low);
-    lua_pushinteger(lua, (lua_Integer)((uint64_t)low + offset));
+    uint64_t drawn = (uint64_t)low + draw_up_to(lua, (uint64_t)high - (uint64_t)low);
+    lua_pushinteger(lua, (lua_Integer)drawn);
     return 1;
 }
 

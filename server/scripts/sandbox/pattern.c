@@ -115,7 +115,8 @@ static const char *match_balanced(matcher *self, const char *at, const char *pai
 }
 
 static const char *match_frontier(const matcher *self, const char *at, unit set) {
-    return !fits_set(at == self->text ? 0 : at[-1], set) && fits_set(*at, set) ? at : NULL;
+    const char *before = at == self->text ? "" : at - 1;
+    return !fits_set(*before, set) && fits_set(*at, set) ? at : NULL;
 }
 
 static const char *match_again(matcher *self, const char *at, int number) {

@@ -131,8 +131,8 @@ static void dismiss(connection *self, const char *reason) {
 // ---- Tokens ------------------------------------------------------------------------------------
 
 #define TOKENS_EACH(each)                                                                          \
-    for (token *each = model.tokens.items; each && each < model.tokens.items + model.tokens.count; \
-         each++)
+    for (token * (each) = model.tokens.items;                                                      \
+         (each) && (each) < model.tokens.items + model.tokens.count; (each)++)
 
 static token *valid_token(const char *text) {
     TOKENS_EACH(each)

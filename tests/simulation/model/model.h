@@ -118,7 +118,8 @@ extern struct model {
 } model;
 
 #define CONNECTIONS_EACH(each)                                                                     \
-    for (connection *each = model.connections; each < model.connections + MAX_CONNECTIONS; each++)
+    for (connection * (each) = model.connections; (each) < model.connections + MAX_CONNECTIONS;    \
+         (each)++)
 
 extern const char *const role_words[];
 extern const token file_tokens[8];

@@ -117,7 +117,9 @@ const char *tree_path(tree *self, const node *last) {
     const char *name = node_text(last, NAME);
     if (!last->parent || !*name || strchr(name, '/') || !tree_path(self, tree_parent(self, last)))
         return NULL;
-    return strcat(last->parent == SCENED_ROOT ? path : strcat(path, "/"), name);
+    size_t used = strlen(path);
+    snprintf(path + used, sizeof path - used, "%s%s", last->parent == SCENED_ROOT ? "" : "/", name);
+    return path;
 }
 
 size_t tree_follow(tree *self, const char *path, uint64_t onlooker, node **found) {

@@ -92,7 +92,7 @@ typedef struct node_list {
 } node_list;
 
 #define NODES_EACH(each, all)                                                                      \
-    for (node *each = (all)->nodes; each < (all)->nodes + (all)->count; each++)
+    for (node * (each) = (all)->nodes; (each) < (all)->nodes + (all)->count; (each)++)
 
 /// An onlooker is the client id of a viewer or a player, or this.
 #define SEES_ALL 0

@@ -91,7 +91,8 @@ static char folder[64], assets[80], data[80];
 
 static const char *with_quotes(const char *text) {
     static char line[512];
-    for (char *at = strcpy(line, text); (at = strchr(at, '\''));)
+    snprintf(line, sizeof line, "%s", text);
+    for (char *at = line; (at = strchr(at, '\''));)
         *at = '"';
     return line;
 }
@@ -136,7 +137,7 @@ static bool fails_cleanly(const char *name, const char *fields, size_t allowed) 
 
     char request[512], *before = describe(link, witness);
     sprintf(request, "{'cmd':'%s'%s}\n", name, fields);
-    strcpy(request, with_quotes(request));
+    snprintf(request, sizeof request, "%s", with_quotes(request));
     assert_ok(scened_link_write(link, request, strlen(request)));
     fail_allocations_after(allowed, false);
     size_t size;
