@@ -135,7 +135,7 @@ static void a_batch_holds_a_bounded_number_of_removed_nodes(void **state) {
 
 static struct {
     size_t edited, moved, destroyed;
-    uint16_t changes;
+    uint32_t changes;
 } seen;
 
 static void observe(void *unused, const change_set *changes) {
