@@ -78,8 +78,8 @@ test('others can still move its ancestors, copy it and work beside it', async (t
   await other.call('add', { parent: ROOM, index: 0 });
   await other.call('setCamera', { node: CUP });
   await other.call('lock', { node: YARD });
-  // Nor can they shut the holder out by putting it inside a lock of their own.
-  await other.call('reparent', { node: ROOM, parent: YARD });
+  // But they cannot shut the holder out by putting it inside a lock of their own.
+  await other.refused({ cmd: 'reparent', node: ROOM, parent: YARD }, 'conflict');
   await holder.call('set', { node: CUP, name: 'mine' });
 });
 
