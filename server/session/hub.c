@@ -91,6 +91,7 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     asset_folder_withhold(shared->assets, options->data, DATABASE_FILE);
     asset_folder_withhold(shared->assets, options->data, "backups");
     asset_folder_withhold(shared->assets, options->tokens, NULL);
+    asset_folder_withhold(shared->assets, options->tls_key, NULL);
     file_cache_init(&shared->files, shared->assets, options->max_file, errands);
     if (options->scripts)
         TRY(script_folder_open(options->scripts, &shared->log, &shared->scripts, error));

@@ -230,3 +230,14 @@ test("the server's own files stay out of reach when they lie among the assets", 
   }
   assert.equal((await fetch('tokens.png')).status, 200);
 });
+
+test('so does the TLS key', async (t) => {
+  const folder = newFolder();
+  const [key, cert] = ['key.pem', 'cert.pem'].map((name) => path.join(folder, name));
+  const request = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost'.split(' ');
+  await run('/usr/bin/openssl', [...request, '-keyout', key, '-out', cert]);
+  const daemon = await startDaemon(t, ['--assets', folder, '--tls-cert', cert, '--tls-key', key]);
+  const server = ['--server', `tls://localhost:${daemon.port}`, '--ca-file', cert];
+  const { stdout, stderr } = await run('scenectl', [...server, 'load', 'file=key.pem']);
+  assert.match(stdout + stderr, /own files/);
+});
