@@ -1,6 +1,10 @@
 // What every scened header shares: ids, results, and plain geometry.
 //
 // Space is right-handed with Y up, cameras look along -Z, and angles are in radians.
+//
+// A program that is built against one version runs with the libraries of a later one, so no struct
+// that you allocate changes its size. New fields take the place of `reserved`: leave that as the
+// defaults function or {0} made it. A struct that the library allocates may grow at its end.
 #ifndef SCENED_TYPES_H
 #define SCENED_TYPES_H
 
@@ -40,7 +44,7 @@ typedef enum scened_status {
     SCENED_FORBIDDEN,        ///< The client may not do this.
     SCENED_SCRIPT_ERROR,     ///< A script failed.
     SCENED_IO_ERROR,         ///< The operating system refused.
-    SCENED_DISCONNECTED,     ///< Clients only: the connection failed or was closed.
+    SCENED_DISCONNECTED,     ///< Clients and links only: the connection failed or was closed.
     SCENED_TIMEOUT,          ///< Clients only: nothing came in time.
     SCENED_UNKNOWN_OUTCOME,  ///< Clients only: the connection ended before a command's reply.
     SCENED_RECONNECTING,     ///< Clients only: there is no connection yet, so nothing was sent.
