@@ -40,7 +40,7 @@ export interface Member {
   slot: number;
 }
 
-export interface Hit {
+export interface PickHit {
   node: ReplicaNode;
   distance: number;
   point: Vector3;
@@ -105,7 +105,7 @@ export class Batch<Item extends Member = Member> {
     mesh.boundingSphere = mesh.count > MAX_CULLED ? EVERYWHERE : null;
   }
 
-  raycast(raycaster: Raycaster): (Hit & { member: Item; uv: Vector2 | undefined })[] {
+  raycast(raycaster: Raycaster): (PickHit & { member: Item; uv: Vector2 | undefined })[] {
     if (this.#style.material.opacity < LEAST_PICKED_ALPHA) return [];
     return raycaster.intersectObject(this.#mesh).map(({ instanceId = 0, distance, point, uv }) => {
       const member = this.members[instanceId];

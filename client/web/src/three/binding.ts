@@ -12,7 +12,7 @@ import type { GLTFLoader } from 'three/addons/loaders/GLTFLoader.js';
 import type { Replica } from '../replica/replica.js';
 import type { Changes, Lens, ReplicaNode } from '../replica/types.js';
 import { messageOf } from '../support/error.js';
-import type { Hit } from './batch.js';
+import type { PickHit } from './batch.js';
 import {
   type Camera,
   cameraWith,
@@ -180,7 +180,7 @@ export class SceneBinding {
   }
 
   /** What is seen along a ray: the nearest mesh, or the topmost sprite in front of that. */
-  pick(raycaster: Raycaster): Hit | undefined {
+  pick(raycaster: Raycaster): PickHit | undefined {
     return this.#stage.pick(raycaster);
   }
 

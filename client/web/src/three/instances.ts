@@ -2,7 +2,7 @@
 import { type Color, Group, type Matrix4, type Raycaster } from 'three';
 
 import type { ReplicaNode } from '../replica/types.js';
-import { Batch, type Hit, type Member, type Style } from './batch.js';
+import { Batch, type PickHit, type Member, type Style } from './batch.js';
 import { type Extent, type Visual, worldOf } from './visual.js';
 
 /** Instances with equal keys share a style, which is made when the first of them needs it. */
@@ -19,7 +19,7 @@ export class Instances {
     return new Instance(this, node, look, color, offset);
   }
 
-  raycast(raycaster: Raycaster): Hit[] {
+  raycast(raycaster: Raycaster): PickHit[] {
     return [...this.#batches.values()].flatMap((batch) => batch.raycast(raycaster));
   }
 

@@ -12,7 +12,7 @@ import {
 } from 'three';
 
 import type { ReplicaNode } from '../replica/types.js';
-import { EVERYWHERE, type Hit } from './batch.js';
+import { EVERYWHERE, type PickHit } from './batch.js';
 import type { Instances } from './instances.js';
 import type { Primitive } from './model.js';
 import { quote } from './props.js';
@@ -101,7 +101,7 @@ export class Meshes {
   }
 
   /** Lines and points have no surface to hit. */
-  raycast(raycaster: Raycaster): Hit[] {
+  raycast(raycaster: Raycaster): PickHit[] {
     return [...this.#nodes]
       .filter(([object]) => object instanceof Mesh)
       .flatMap(([object, node]) =>

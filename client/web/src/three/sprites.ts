@@ -10,7 +10,7 @@ import {
 } from 'three';
 
 import type { ReplicaNode } from '../replica/types.js';
-import { Batch, type Hit, type Member } from './batch.js';
+import { Batch, type PickHit, type Member } from './batch.js';
 import type { Picture } from './picture.js';
 import { type Blueprint, LOADING, PLACEHOLDER_COLOR, type Visual, worldOf } from './visual.js';
 
@@ -114,7 +114,7 @@ export class Sprites {
   }
 
   /** The sprite painted last where the ray passes, among those no farther than `limit`. */
-  pick(raycaster: Raycaster, limit: number): Hit | undefined {
+  pick(raycaster: Raycaster, limit: number): PickHit | undefined {
     for (const { batch } of [...this.#runs].reverse()) {
       const hit = batch
         .raycast(raycaster)

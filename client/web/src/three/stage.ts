@@ -4,7 +4,7 @@ import type { GLTFLoader } from 'three/addons/loaders/GLTFLoader.js';
 
 import type { ReplicaNode } from '../replica/types.js';
 import { messageOf } from '../support/error.js';
-import type { Hit } from './batch.js';
+import type { PickHit } from './batch.js';
 import { type Disposable, type Entry, Files } from './files.js';
 import { Instances } from './instances.js';
 import { Lights } from './lights.js';
@@ -123,8 +123,8 @@ export class Stage {
     this.files.dropIdle();
   }
 
-  pick(raycaster: Raycaster): Hit | undefined {
-    let nearest: Hit | undefined;
+  pick(raycaster: Raycaster): PickHit | undefined {
+    let nearest: PickHit | undefined;
     for (const hit of [...this.instances.raycast(raycaster), ...this.meshes.raycast(raycaster)]) {
       if (!nearest || hit.distance < nearest.distance) nearest = hit;
     }
