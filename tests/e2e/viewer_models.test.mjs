@@ -140,8 +140,8 @@ test('files are found and read as people save them, where they need a token', as
     surface: { baseColorTexture: { index: 0 } },
   });
   const [buffer] = model.json.buffers;
-  await save('shared.bin', Buffer.from(buffer.uri.split(',')[1], 'base64'));
-  buffer.uri = '../shared.bin';
+  await save('vertices.bin', Buffer.from(buffer.uri.split(',')[1], 'base64'));
+  buffer.uri = '../vertices.bin';
   const text = model.text([[square]], [{ mesh: 0 }], {
     textures: [{ source: 0 }],
     images: [{ uri: 'vert%20%C3%A9.png' }],
