@@ -4,13 +4,12 @@
 #ifndef CLIENT_CONNECTION_CONNECTION_H
 #define CLIENT_CONNECTION_CONNECTION_H
 
+#include "client/clock.h"
 #include "client/connection/tls.h"
 #include "protocol/json_read.h"
 #include "protocol/lines.h"
 
 #include <scened/client.h>
-
-#include <time.h>
 
 typedef struct letter {
     struct letter *next;
@@ -127,12 +126,6 @@ static inline void byte_queue_use(byte_queue *queue, size_t count) {
         buffer_reset(&queue->bytes);
     queue->bytes.size = rest;
     queue->used = 0;
-}
-
-static inline double monotonic_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 /// Whether messages can pass.

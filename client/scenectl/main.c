@@ -197,7 +197,7 @@ static outcome run_arguments(tool *self, int count, char **words) {
     if (!self->connection.ca_file && strncasecmp(self->connection.server, "tls:", 4) == 0)
         inherit(&self->connection.ca_file, "SCENED_CA_FILE");
     PROCEED(run_command(self, words + optind));
-    return self->should_hold ? tool_hold(self) : DONE;
+    return self->should_hold ? tool_hold(self, INFINITY) : DONE;
 }
 
 int main(int argc, char **argv) {

@@ -1,11 +1,11 @@
 #include "client/scenectl/tool.h"
 
+#include "client/clock.h"
 #include "client/scenectl/print.h"
 #include "protocol/json_write.h"
 #include "protocol/support/error.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 
 outcome complain(outcome result, const char *format, ...) {
@@ -53,14 +53,16 @@ outcome tool_heed(const scened_notice *notice) {
     return DONE;
 }
 
-outcome tool_hold(tool *self) {
-    for (;;) {
-        PROCEED(tool_poll(self, INFINITY));
+outcome tool_hold(tool *self, double seconds) {
+    for (double end = monotonic_seconds() + seconds; seconds > 0;) {
+        PROCEED(tool_poll(self, seconds));
         const scened_notice *notice;
         for (const scened_event *event; (event = scened_client_next_event(self->client));)
             if (scened_client_read_notice(self->client, event, &notice) == SCENED_OK)
                 PROCEED(tool_heed(notice));
+        seconds = end - monotonic_seconds();
     }
+    return DONE;
 }
 
 outcome tool_try(tool *self, const cJSON *request) {

@@ -53,8 +53,8 @@ outcome tool_poll(tool *self, double timeout);
 /// Reports a notice after which there is nothing more to wait for, and passes over the rest.
 outcome tool_heed(const scened_notice *notice);
 
-/// Stays connected until the program or the connection is ended.
-outcome tool_hold(tool *self);
+/// Stays connected for `seconds`, which may be INFINITY, and passes over the events that come.
+outcome tool_hold(tool *self, double seconds);
 
 /// Sends a request and keeps its reply. REFUSED is the one outcome that it leaves unreported, since
 /// a caller may expect it.

@@ -105,7 +105,7 @@ outcome show_top(tool *self) {
     for (uint64_t shown = 0; (double)shown < self->count; shown++) {
         // Waiting on the connection, and not asleep, notices at once if it is lost.
         if (shown > 0)
-            PROCEED(tool_poll(self, self->interval));
+            PROCEED(tool_hold(self, self->interval));
         PROCEED(tool_call(self, self->request));
         show_report(self, shown == 0);
         PROCEED(tool_flush());

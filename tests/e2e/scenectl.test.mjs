@@ -278,3 +278,20 @@ test('top shows the clock and each subscriber', async (t) => {
     [2, 2, 2],
   );
 });
+
+test('a signal does not cut short the interval of top', async (t) => {
+  const { client, launch } = await start(t);
+  await client.call('createScene', { scene: 'match' });
+  await client.call('use', { scene: 'match' });
+  const top = launch('--json', '--scene=match', '--name=top', '--interval=1000', 'top');
+  await top.printed(/\n/);
+  const { clients } = await client.call('clients');
+  const to = clients.find(({ name }) => name === 'top').client;
+  await client.call('emit', { name: 'ping', to });
+  await client.call('status');
+  await client.call('dropScene', { scene: 'match' });
+  const { code, stdout, stderr } = await top.ended();
+  assert.equal(code, 1);
+  assert.match(stderr, /the scene "match" was dropped/);
+  assert.equal(jsonLines(stdout).length, 1);
+});
