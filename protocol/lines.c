@@ -1,8 +1,7 @@
 #include "protocol/lines.h"
 
 #include "protocol/frame_format.h"
-
-static const char byte_order_mark[3] = {'\xEF', '\xBB', '\xBF'};
+#include "protocol/support/byte_order_mark.h"
 
 /// Moves the unread bytes to the front. Waiting until they are the smaller part keeps it linear.
 static void reclaim(line_reader *reader) {
@@ -51,11 +50,9 @@ line_result line_reader_next(line_reader *reader, const char **message, size_t *
         const char *end = memchr(line + reader->scanned, '\n', waiting - reader->scanned);
         size_t length = end ? (size_t)(end - line) : waiting;
         *size = length - (length > 0 && line[length - 1] == '\r');
-        if (reader->number == 0 && *size >= sizeof byte_order_mark &&
-            memcmp(line, byte_order_mark, sizeof byte_order_mark) == 0) {
-            *message += sizeof byte_order_mark;
-            *size -= sizeof byte_order_mark;
-        }
+        size_t mark = reader->number == 0 ? byte_order_mark_size(line, *size) : 0;
+        *message += mark;
+        *size -= mark;
         if (*size > reader->max_size)
             return LINE_TOO_LONG;
         if (!end && !reader->ended) {
