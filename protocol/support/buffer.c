@@ -24,6 +24,14 @@ bool array_grow(void *items, size_t *capacity, size_t needed, size_t item_size) 
     return true;
 }
 
+void array_release(void *items, size_t *capacity) {
+    void *memory;
+    memcpy(&memory, items, sizeof memory);
+    free(memory);
+    memcpy(items, &(void *){NULL}, sizeof memory);
+    *capacity = 0;
+}
+
 bool buffer_grow(buffer *bytes, size_t extra) {
     // One byte more than asked for, so that buffer_text() seldom has to grow.
     if (extra < SIZE_MAX / 2 &&

@@ -60,6 +60,7 @@ const char *buffer_text(buffer *bytes);
 
 /// `items` is the address of the array's pointer. On failure the array stays as it was.
 bool array_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
+void array_release(void *items, size_t *capacity);
 
 /// Makes room for `extra` more items. False if memory ran out.
 #define ARRAY_RESERVE(array, extra)                                                                \
@@ -70,5 +71,10 @@ bool array_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 /// Appends an item. False if memory ran out.
 #define ARRAY_PUSH(array, ...)                                                                     \
     (ARRAY_RESERVE(array, 1) ? ((array).items[(array).count++] = (__VA_ARGS__), true) : false)
+
+/// Empties an array, and gives its memory back if that has room for more than `kept` items.
+#define ARRAY_CLEAR(array, kept)                                                                   \
+    ((array).count = 0,                                                                            \
+     (array).capacity > (kept) ? array_release(&(array).items, &(array).capacity) : (void)0)
 
 #endif

@@ -53,10 +53,8 @@ static void send_first(client *listener, size_t count) {
         memmove(items, items + count, listener->signals.waiting.count * sizeof(chunk *));
         return;
     }
-    free(items);
     listener->signals.bytes = 0;
-    listener->signals.waiting.items = NULL;
-    listener->signals.waiting.capacity = 0;
+    ARRAY_CLEAR(listener->signals.waiting, 0);
 }
 
 void signals_on_settled(service *shared, client *listener) {

@@ -2,8 +2,6 @@
 
 #include "server/editing/history.h"
 
-#include <stdlib.h>
-
 enum {
     KEPT_STAMPS = 4096,
 };
@@ -31,19 +29,6 @@ scened_id edit_subject(const editor *self) {
     return self->space->current.subject;
 }
 
-bool edit_has_writes(const editor *self) {
-    return self->space->current.has_writes;
-}
-
-static void forget_stamps(edit *current) {
-    current->stamps.count = 0;
-    if (current->stamps.capacity > KEPT_STAMPS) {
-        free(current->stamps.items);
-        current->stamps.items = NULL;
-        current->stamps.capacity = 0;
-    }
-}
-
 void edit_abort(editor *self) {
     workspace *space = self->space;
     edit *current = &space->current;
@@ -51,14 +36,14 @@ void edit_abort(editor *self) {
     while (current->latest)
         current->latest = memento_free(current->latest, space->scene, &space->watches);
     current->doomed_locks.count = 0;
-    forget_stamps(current);
+    ARRAY_CLEAR(current->stamps, KEPT_STAMPS);
 }
 
 void edit_write_stamps(editor *self) {
     edit *current = &self->space->current;
     for (size_t i = 0; i < current->stamps.count; i++)
         stamp_write(current->stamps.items[i], self, self->space->edit_count);
-    forget_stamps(current);
+    ARRAY_CLEAR(current->stamps, KEPT_STAMPS);
 }
 
 scened_status edit_commit(editor *self, const caption *shown) {

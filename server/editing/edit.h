@@ -36,9 +36,6 @@ void edit_next_command(editor *self);
 /// The node that the present command has written or created, or SCENED_NO_NODE.
 scened_id edit_subject(const editor *self);
 
-/// Whether any of its commands was one that edits.
-bool edit_has_writes(const editor *self);
-
 /// `what` is any of the aspects from the position to the audience, or none.
 scened_status edit_will_write(editor *self, scened_id node, aspect what);
 scened_status edit_will_write_many(editor *self, const scened_id *nodes, size_t count, aspect what);

@@ -3,8 +3,6 @@
 #include "server/scene/inherit.h"
 #include "server/scene/structure.h"
 
-#include <stdlib.h>
-
 enum {
     KEPT_STEPS = 4096,
 };
@@ -155,12 +153,7 @@ static void close_batch(scened_scene *scene) {
         if (book->steps.items[i].kind == UNDO_PART)
             structure_release_part(scene, book->steps.items[i].part.kind,
                                    book->steps.items[i].part.value);
-    book->steps.count = 0;
-    if (book->steps.capacity > KEPT_STEPS) {
-        free(book->steps.items);
-        book->steps.items = NULL;
-        book->steps.capacity = 0;
-    }
+    ARRAY_CLEAR(book->steps, KEPT_STEPS);
 }
 
 void journal_rollback(scened_scene *scene) {

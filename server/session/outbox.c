@@ -122,13 +122,10 @@ parcel outbox_take(outbox *self) {
         return taken;
     if (left > 0)
         memmove(self->parcels.items, self->parcels.items + self->first, left * sizeof(parcel));
+    else
+        ARRAY_CLEAR(self->parcels, KEPT_PARCELS);
     self->parcels.count = left;
     self->first = 0;
-    if (left == 0 && self->parcels.capacity > KEPT_PARCELS) {
-        free(self->parcels.items);
-        self->parcels.items = NULL;
-        self->parcels.capacity = 0;
-    }
     return taken;
 }
 

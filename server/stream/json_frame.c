@@ -117,11 +117,7 @@ static void write_ids(buffer *out, const char *key, const id_array *list) {
     if (list->count == 0)
         return;
     json_write_key(out, key);
-    for (size_t i = 0; i < list->count; i++) {
-        buffer_append_char(out, i ? ',' : '[');
-        json_write_id(out, list->items[i]);
-    }
-    buffer_append_char(out, ']');
+    json_write_ids(out, list->items, list->count);
 }
 
 void json_frame_write(buffer *out, const draft *frame, const node_storage *nodes) {
