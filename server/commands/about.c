@@ -77,13 +77,8 @@ static void report_subscribers(call *self) {
 
 /// A connection that needs no token is in the main scene even before it has said a word.
 static size_t count_clients(const service *shared, const stage *current) {
-    if (current != shared->stages.main || gate_is_guarded(shared))
-        return current->member_count;
-    size_t count = 0;
-    for (const client *each = TAILQ_FIRST(&shared->clients); each;
-         each = TAILQ_NEXT(each, in_service))
-        count += each->stage == current && !each->has_lost_scene;
-    return count;
+    bool has_strangers = current == shared->stages.main && !gate_is_guarded(shared);
+    return current->member_count + (has_strangers ? shared->stranger_count : 0);
 }
 
 scened_status run_status(call *self, const arguments *args) {

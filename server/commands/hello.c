@@ -88,8 +88,9 @@ static void apply(call *self, const arguments *args, const greeting *plan) {
         presence_leave(shared, sender);
     }
     if (plan->is_another) {
+        client_set_rights(shared, sender, plan->own_rights);
         free(sender->own_rights);
-        sender->rights = sender->own_rights = plan->own_rights;
+        sender->own_rights = plan->own_rights;
         sender->id = plan->who.client;
         sender->has_lost_scene = false;
     }

@@ -14,7 +14,7 @@ scened_status permission_admit(call *self) {
     editor *seat = editor_create(sender->stage->editing, who.client, sender);
     if (!seat)
         return FAIL_MEMORY(&self->error);
-    sender->rights = who.rights;
+    client_set_rights(self->service, sender, who.rights);
     presence_enter(self->service, sender, sender->stage, seat);
     return SCENED_OK;
 }

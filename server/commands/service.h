@@ -125,6 +125,7 @@ typedef struct service {
     /// Gives a stage the scripts as they are now. False if memory ran out.
     bool (*teach_scripts)(struct service *self, stage *taught);
     size_t client_count;
+    size_t stranger_count; ///< The clients that have not been let in yet.
     uint64_t last_client_id, presence_count;
     size_t buffered; ///< The bytes that count towards --max-buffered.
     TAILQ_HEAD(, task) tasks_in_line, tasks_left_over;
@@ -140,6 +141,11 @@ static inline bool client_is_inside(const client *self) {
 /// Whether it is an editor or an admin, to whom audiences and the tighter limits do not apply.
 static inline bool client_is_trusted(const client *self) {
     return self->rights && self->rights->role >= SCENED_ROLE_EDITOR;
+}
+
+static inline void client_set_rights(service *shared, client *self, const grant *rights) {
+    shared->stranger_count -= !self->rights;
+    self->rights = rights;
 }
 
 #define REASON_STOPPING "stopping"

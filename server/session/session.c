@@ -157,6 +157,7 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
         set_deadline(self);
     TAILQ_INSERT_TAIL(&shared->clients, &self->client, in_service);
     shared->client_count++;
+    shared->stranger_count++;
     logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " connected", self->client.id);
     *opened = self;
     return SCENED_OK;
@@ -190,6 +191,7 @@ void session_close(session *self) {
         hub_dequeue(self, queue);
     TAILQ_REMOVE(&shared->clients, &self->client, in_service);
     shared->client_count--;
+    shared->stranger_count -= !self->client.rights;
     free(self->client.name);
     free(self->client.own_rights);
     free(self->client.dismissal.message);
