@@ -107,7 +107,7 @@ scened_status run_use(call *self, const arguments *args) {
 scened_status run_scenes(call *self, const arguments *args) {
     const grant *rights = self->client->rights;
     reply_open(self, "scenes", '[');
-    STAGES_EACH(each, &self->service->stages) {
+    STAGES_EACH (each, &self->service->stages) {
         if (!grant_has_scene(rights, each->name))
             continue;
         json_write_separator(&self->reply);
@@ -117,7 +117,7 @@ scened_status run_scenes(call *self, const arguments *args) {
     if (!argument_bool(args, KEY_DETAIL, false))
         return SCENED_OK;
     reply_open(self, "details", '[');
-    STAGES_EACH(each, &self->service->stages) {
+    STAGES_EACH (each, &self->service->stages) {
         if (!grant_has_scene(rights, each->name))
             continue;
         reply_open(self, NULL, '{');

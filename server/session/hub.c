@@ -164,8 +164,8 @@ void hub_keep_time(hub *self) {
     double now = self->service.now();
     gate_expire(&self->service);
     if (self->service.scripts && script_folder_poll(self->service.scripts, now)) {
-        STAGES_EACH(each, &self->service.stages)
-        scripts_refresh(each->scripts);
+        STAGES_EACH (each, &self->service.stages)
+            scripts_refresh(each->scripts);
     }
     for (session *first;
          (first = TAILQ_FIRST(&self->queues[QUEUE_TIMED])) && first->deadline <= now;) {

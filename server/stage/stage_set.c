@@ -40,9 +40,9 @@ void stage_set_free(stage_set *self) {
 }
 
 stage *stage_set_find(const stage_set *self, const char *name) {
-    STAGES_EACH(each, self)
-    if (strcmp(each->name, name) == 0)
-        return each;
+    STAGES_EACH (each, self)
+        if (strcmp(each->name, name) == 0)
+            return each;
     return NULL;
 }
 

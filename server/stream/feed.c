@@ -16,7 +16,7 @@ static channel *channel_obtain(stream *frames, const stream_options *options) {
     uint64_t period = period_of(frames, options->rate);
     size_t baselines = 0;
     channel *found;
-    LIST_FOREACH(found, &frames->channels, in_stream) {
+    LIST_FOREACH (found, &frames->channels, in_stream) {
         if (found->period == period && found->is_local == options->is_local &&
             found->precision == options->precision)
             return found;
@@ -111,8 +111,8 @@ void feed_break(feed *self) {
     self->is_broken = true;
     dequeue(self);
     subscriber *member;
-    LIST_FOREACH(member, &self->members, in_feed)
-    member->sink->on_broken(member->owner);
+    LIST_FOREACH (member, &self->members, in_feed)
+        member->sink->on_broken(member->owner);
 }
 
 // ---- Splitting and merging ---------------------------------------------------------------------
@@ -188,7 +188,7 @@ void feed_seek_twin(feed *self) {
     uint64_t onlooker = self->view.filter.options->onlooker;
     bool may_mix = self->channel->stream->scene->audience_count == 0;
     feed *twin;
-    LIST_FOREACH(twin, &self->channel->feeds, in_channel) {
+    LIST_FOREACH (twin, &self->channel->feeds, in_channel) {
         if (twin == self || (twin->view.filter.options->onlooker != onlooker && !may_mix) ||
             !stream_options_select_alike(twin->view.filter.options, self->view.filter.options))
             continue;
@@ -212,7 +212,7 @@ void feed_seek_twin(feed *self) {
 void feed_make_due(feed *self) {
     self->view.wants_lap = true;
     subscriber *member;
-    LIST_FOREACH(member, &self->members, in_feed) {
+    LIST_FOREACH (member, &self->members, in_feed) {
         if (member->frames_owed)
             continue;
         member->frames_owed = self->view.lap.is_running ? 2 : 1;
@@ -244,7 +244,7 @@ static void end_frame(feed *self, const draft *frame, bool was_sent) {
         self->quiet_until = frame->tick + self->channel->period;
     self->is_synced &= is_still_due;
     subscriber *member;
-    LIST_FOREACH(member, &self->members, in_feed) {
+    LIST_FOREACH (member, &self->members, in_feed) {
         if (!member->frames_owed)
             continue;
         member->frames_owed = is_still_due ? member->frames_owed - 1 : 0;

@@ -221,7 +221,7 @@ scened_status grid_obtain(grid_list *grids, const node_storage *nodes, const cha
     double cells = cells_per_unit(radius);
     size_t count = 0, members = 0;
     grid *index;
-    LIST_FOREACH(index, grids, in_list) {
+    LIST_FOREACH (index, grids, in_list) {
         if (is_like(index, group, parent, cells)) {
             index->holders++;
             *found = index;

@@ -11,18 +11,18 @@ enum {
 /// The baseline may have moved on without the transforms that a feed did not get in time.
 static void end_beat(channel *shared) {
     feed *each;
-    LIST_FOREACH(each, &shared->feeds, in_channel)
-    if (each->view.moved.count)
-        id_set_add_all(&each->view.off_baseline, &each->view.moved, NULL);
+    LIST_FOREACH (each, &shared->feeds, in_channel)
+        if (each->view.moved.count)
+            id_set_add_all(&each->view.off_baseline, &each->view.moved, NULL);
 }
 
 static bool has_running_lap(const stream *frames) {
     const channel *shared;
-    LIST_FOREACH(shared, &frames->channels, in_stream) {
+    LIST_FOREACH (shared, &frames->channels, in_stream) {
         const feed *each;
-        LIST_FOREACH(each, &shared->feeds, in_channel)
-        if (each->view.lap.is_running)
-            return true;
+        LIST_FOREACH (each, &shared->feeds, in_channel)
+            if (each->view.lap.is_running)
+                return true;
     }
     return false;
 }
@@ -34,12 +34,12 @@ static void absorb(stream *frames, const change_set *changes) {
     if (has_running_lap(frames))
         is_complete &= digest_find_linked(news, nodes, changes);
     grid *index;
-    LIST_FOREACH(index, &frames->grids, in_list) {
+    LIST_FOREACH (index, &frames->grids, in_list) {
         index->failed |= !is_complete;
         grid_update(index, nodes, news);
     }
     channel *shared;
-    LIST_FOREACH(shared, &frames->channels, in_stream) {
+    LIST_FOREACH (shared, &frames->channels, in_stream) {
         if (changes->moved_count && channel_is_on_beat(shared))
             end_beat(shared);
         if (news->gone.count)
@@ -48,7 +48,7 @@ static void absorb(stream *frames, const change_set *changes) {
         for (each = LIST_FIRST(&shared->feeds); each && frames->scene->audience_count;
              each = LIST_NEXT(each, in_channel))
             feed_unmix(each);
-        LIST_FOREACH(each, &shared->feeds, in_channel) {
+        LIST_FOREACH (each, &shared->feeds, in_channel) {
             if (each->is_broken)
                 continue;
             view_absorb(&each->view, nodes, news);
@@ -64,7 +64,7 @@ static void beat(channel *shared, size_t *encoded) {
     shared->next_beat = scene->tick + shared->period;
     shared->beat_version = shared->stream->version;
     feed *each;
-    LIST_FOREACH(each, &shared->feeds, in_channel) {
+    LIST_FOREACH (each, &shared->feeds, in_channel) {
         if (each->is_broken || scene->tick < each->quiet_until ||
             !view_has_news(&each->view, scene))
             continue;
@@ -85,9 +85,9 @@ static void beat(channel *shared, size_t *encoded) {
 static void beat_all(stream *frames) {
     size_t encoded = 0;
     channel *shared;
-    LIST_FOREACH(shared, &frames->channels, in_stream)
-    if (frames->scene->tick >= shared->next_beat)
-        beat(shared, &encoded);
+    LIST_FOREACH (shared, &frames->channels, in_stream)
+        if (frames->scene->tick >= shared->next_beat)
+            beat(shared, &encoded);
 }
 
 static void on_changes(void *user_data, const change_set *changes) {

@@ -47,18 +47,18 @@ static void write_clocks(buffer *out, const clock_totals *all) {
 static void write_scenes(buffer *out, const stage_set *stages, uint64_t onlooker) {
     size_t scenes = 0, nodes = 0;
     expose_family(out, "scene_nodes", "Nodes in a scene.");
-    STAGES_EACH(each, stages) {
+    STAGES_EACH (each, stages) {
         size_t count = scened_node_count_seen_by(each->scene, onlooker);
         expose_sample(out, "scene_nodes", "scene", each->name, (double)count);
         nodes += count;
         scenes++;
     }
     expose_family(out, "scene_clients", "Connections inside a scene.");
-    STAGES_EACH(each, stages)
-    expose_sample(out, "scene_clients", "scene", each->name, (double)each->member_count);
+    STAGES_EACH (each, stages)
+        expose_sample(out, "scene_clients", "scene", each->name, (double)each->member_count);
     expose_family(out, "scene_busy_seconds_total", "Time that a scene's ticks and frames took.");
-    STAGES_EACH(each, stages)
-    expose_sample(out, "scene_busy_seconds_total", "scene", each->name, each->busy_time);
+    STAGES_EACH (each, stages)
+        expose_sample(out, "scene_busy_seconds_total", "scene", each->name, each->busy_time);
     expose_value(out, "scenes", "Scenes that are open.", (double)scenes);
     expose_value(out, "nodes", "Nodes in all scenes.", (double)nodes);
 }
