@@ -75,31 +75,35 @@ static scened_status run_in_edit(call *self, const command *chosen, const argume
     return SCENED_OK;
 }
 
-static scened_status dispatch(call *self, const cJSON *request) {
-    const command *chosen;
-    scened_status found = find_command(self, request, &chosen);
-    if (found != SCENED_OK || chosen->run != run_hello)
+/// Finds a request's command, and refuses it unless this client may run it here.
+static scened_status choose_command(call *self, const cJSON *request, const command **chosen) {
+    scened_status found = find_command(self, request, chosen);
+    if (found != SCENED_OK || (*chosen)->run != run_hello)
         TRY(permission_admit(self));
     TRY(found);
-    TRY(permission_check(self, chosen));
+    TRY(permission_check(self, *chosen));
     self->command_count++;
-    if (self->batch && !(chosen->traits & FITS_BATCH))
-        return FAIL(
-            &self->error, SCENED_INVALID_ARGUMENT,
-            "\"%s\" cannot be in a batch, which holds only commands that read or edit nodes",
-            chosen->name);
-    arguments args;
-    TRY(arguments_read(&args, request, &chosen->accepts, &self->error));
-    TRY(permission_check_fields(self, chosen, &args));
+    return SCENED_OK;
+}
+
+/// Makes the last checks that all commands share, and begins the reply of a success.
+static scened_status read_fields(call *self, const cJSON *request, const command *chosen,
+                                 arguments *args) {
+    TRY(arguments_read(args, request, &chosen->accepts, &self->error));
+    TRY(permission_check_fields(self, chosen, args));
     if ((chosen->traits & EDITS) && self->service->store)
         TRY(store_check(self->service->store, &self->error));
     self->has_edited |= (chosen->traits & EDITS) != 0;
     reply_bool(self, "ok", true);
-    if (!self->batch)
-        self->caption = (caption){.command = chosen->name};
-    TRY(call_read_caption(self, &args));
-    if (self->batch)
-        return run_in_edit(self, chosen, &args);
+    return call_read_caption(self, args);
+}
+
+static scened_status run_alone(call *self, const cJSON *request) {
+    const command *chosen;
+    TRY(choose_command(self, request, &chosen));
+    self->caption = (caption){.command = chosen->name};
+    arguments args;
+    TRY(read_fields(self, request, chosen, &args));
     self->is_quiet = argument_bool(&args, KEY_QUIET, false);
     self->needs_scene = !(chosen->traits & (ANYWHERE | WHOLE_SERVER));
     TRY(call_check_reply(self, self->client->wants_history ? strlen(EDIT_RESULT REVISION)
@@ -143,7 +147,7 @@ static scened_status run_parsed(call *self, const cJSON *request, scened_status 
     self->scene = self->client->stage->scene;
     open_reply(self, request);
     self->head_size = self->reply.failed ? 0 : self->reply.size;
-    return status == SCENED_OK ? dispatch(self, request) : status;
+    return status == SCENED_OK ? run_alone(self, request) : status;
 }
 
 // ---- Requests that hold a document -------------------------------------------------------------
@@ -247,7 +251,16 @@ scened_status request_run_in_batch(call *self, const cJSON *request) {
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "a command must be an object, not %s",
                     json_kind(request));
     open_reply(self, request);
-    TRY(dispatch(self, request));
+    const command *chosen;
+    TRY(choose_command(self, request, &chosen));
+    if (!(chosen->traits & FITS_BATCH))
+        return FAIL(
+            &self->error, SCENED_INVALID_ARGUMENT,
+            "\"%s\" cannot be in a batch, which holds only commands that read or edit nodes",
+            chosen->name);
+    arguments args;
+    TRY(read_fields(self, request, chosen, &args));
+    TRY(run_in_edit(self, chosen, &args));
     job_state state = self->job ? JOB_BUSY : JOB_DONE;
     while (state == JOB_BUSY)
         state = self->job->resume(self);

@@ -168,8 +168,7 @@ static inline void client_listen(service *shared, client *self, event_set wanted
 
 static inline void client_unsubscribe(service *shared, client *self) {
     client_listen(shared, self, 0);
-    if (self->subscription)
-        stream_unsubscribe(self->subscription);
+    stream_unsubscribe(self->subscription);
     self->subscription = NULL;
 }
 
