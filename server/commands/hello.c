@@ -54,6 +54,8 @@ static scened_status write_reply(call *self, const greeting *plan) {
     reply_int(self, "client", plan->who.client);
     reply_text(self, "role", role_names[plan->who.rights->role]);
     reply_text(self, "scene", inside ? inside->name : NULL);
+    if (inside && inside->serial)
+        reply_int(self, "sceneSerial", inside->serial);
     if (plan->is_guest) {
         char token[NEW_TOKEN_ROOM];
         if (!keyring_guest_token(&self->service->gate.keys, plan->who.client, token))

@@ -95,6 +95,9 @@ scened_status run_use(call *self, const arguments *args) {
     client *sender = self->client;
     stage *found;
     TRY(scenes_find(self, sender->rights, argument_text(args, KEY_SCENE, NULL), &found));
+    if (found->serial)
+        reply_int(self, "sceneSerial", found->serial);
+    TRY(call_check_reply(self, strlen("}")));
     editor *seat = editor_create(found->editing, sender->id, sender);
     if (!seat)
         return FAIL_MEMORY(&self->error);

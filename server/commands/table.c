@@ -86,7 +86,7 @@ const command command_table[] = {
     {"hello", run_hello, VIEWER, ANYWHERE,
      "Names this client and describes the server.",
      "`protocol`, `version`, `epoch`, and this client's id as `client`, its `role` and its `scene`. "
-     "A guest also gets a `token` to come back with.",
+     "A guest also gets a `token` to come back with. `sceneSerial` is as for `use`.",
      TAKES(LIST(OPTIONAL(NAME, TEXT, "Shown to others in `clients` and `status`."),
                 OPTIONAL(HISTORY, BOOL, "Keep this connection's edits for `undo`, and add `revision` to their replies."),
                 OPTIONAL(TOKEN, TEXT, "Needed if the server has `--tokens`, and ignored if it has neither that nor `--guests`."),
@@ -376,7 +376,8 @@ const command command_table[] = {
      TAKES(LIST(OPTIONAL(DETAIL, BOOL, "Also give `details`: each one's `scene`, `clients` and `paused`.")))},
 
     {"use", run_use, VIEWER, ANYWHERE,
-     "Goes to a scene. That ends the subscription, the locks, the history and the presence.", NULL,
+     "Goes to a scene. That ends the subscription, the locks, the history and the presence.",
+     "`sceneSerial`, if the scene was created since the server started. It tells scenes of one name apart.",
      TAKES(LIST(REQUIRED(SCENE, TEXT, "Its name.")))},
 
     {"createScene", run_create_scene, ADMIN, EDITS | ANYWHERE,

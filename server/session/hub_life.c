@@ -1,5 +1,4 @@
-// Starting and stopping a hub: all that it sets up for the service, and the order of taking it
-// down.
+// Starting and stopping a hub, with all the parts of its service.
 #include "server/session/hub.h"
 
 #include "protocol/parser.h"
@@ -107,6 +106,7 @@ static scened_status restore_scene(void *owner, const char *name, scened_scene *
                                    scened_error *error) {
     stage *made;
     TRY(open_scene(owner, name, &made, error));
+    made->serial = 0;
     *scene = made->scene;
     return SCENED_OK;
 }

@@ -49,6 +49,7 @@ typedef struct stage {
 
     // Its place in the server. See stage_set.h.
     stage_set *set;
+    uint64_t serial; ///< Tells it from a dropped one of its name. 0 if it came with the server.
     size_t holders;
     struct {
         TAILQ_ENTRY(stage) link;

@@ -80,8 +80,9 @@ static void schedule(stage *self, double now) {
 }
 
 void stage_open(stage *self) {
+    self->serial = self->set->openings++;
     // Scenes that start together must not all fall due together.
-    self->phase = fmod((double)self->set->openings++ * GOLDEN_FRACTION, 1);
+    self->phase = fmod((double)self->serial * GOLDEN_FRACTION, 1);
     append(stage_hold(self), STAGES_OPEN);
     stage_wake(self);
 }
