@@ -19,6 +19,10 @@ void workspace_destroy(workspace *space) {
     free(space);
 }
 
+void workspace_sweep_locks(workspace *space) {
+    locks_sweep(&space->locks);
+}
+
 void workspace_observe_locks(workspace *space, lock_observer *observer, void *user_data) {
     space->locks.observer = observer;
     space->locks.observer_data = user_data;

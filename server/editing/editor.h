@@ -18,6 +18,9 @@ void workspace_destroy(workspace *space);
 typedef void lock_observer(void *user_data, void *owner, scened_id node, bool is_held);
 void workspace_observe_locks(workspace *space, lock_observer *observer, void *user_data);
 
+/// Ends the locks on nodes that behaviors have removed.
+void workspace_sweep_locks(workspace *space);
+
 /// NULL if memory ran out.
 editor *editor_create(workspace *space, uint64_t client, void *owner);
 

@@ -77,6 +77,7 @@ static scened_status run_frame(stage *self, double delta, double alpha) {
     TRY(scened_end_frame(self->scene));
     if (self->options->on_frame)
         self->options->on_frame(self->options->user_data, self->scene);
+    workspace_sweep_locks(self->editing);
     double seconds = self->now() - start;
     samples_extend(&self->tick_time, seconds);
     self->busy_time += seconds;

@@ -6,6 +6,7 @@ import { startDaemon } from './support/daemon.mjs';
 import { connectEditor, snapshot } from './support/history.mjs';
 import { pack } from './support/math.mjs';
 import { times } from './support/scenes.mjs';
+import { attach, script, startScripted } from './support/scripts.mjs';
 
 const [ROOM, TABLE, CUP, YARD] = [2, 3, 4, 5];
 
@@ -169,4 +170,15 @@ test('frames carry revisions only to those who ask', async (t) => {
   await plain.call('translate', { node: CUP, by: [1, 0] });
   assert.deepEqual((await asking.sync())[0].changed, [{ node: CUP, revision: 2 }]);
   assert.equal((await usual.sync())[0].changed, undefined);
+});
+
+test('the lock on a node that a script removes ends in that tick', async (t) => {
+  const mayfly = script('function M.onPhysicsProcess(node) node:remove() end');
+  const { client } = await startScripted(t, { mayfly });
+  const node = await attach(client, 'mayfly');
+  await client.call('lock', { node });
+  await client.subscribe({ events: ['lock'] });
+  await client.call('step');
+  const heard = await client.takeEvents();
+  assert.deepEqual(heard.map((each) => [each.node, each.locked]), [[node, false]]);
 });
