@@ -18,10 +18,10 @@ export class Program extends EventEmitter {
   stderr = '';
   hasEnded = false;
 
-  constructor(name, args = [], spawnOptions = {}) {
+  constructor(name, args = [], { lifetimeMs = LIFETIME_MS, ...spawnOptions } = {}) {
     super();
     this.child = spawn(path.resolve(binFolder, name), args.map(String), spawnOptions);
-    const watchdog = setTimeout(() => this.child.kill('SIGKILL'), LIFETIME_MS).unref();
+    const watchdog = setTimeout(() => this.child.kill('SIGKILL'), lifetimeMs).unref();
     for (const stream of ['stdout', 'stderr']) {
       this.child[stream].setEncoding('utf8').on('data', (text) => {
         this[stream] += text;
