@@ -41,7 +41,7 @@ export function watchVitals({ daemon, secure, admin, data }) {
   };
 }
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+const median = (values) => [...values].sort((a, b) => a - b)[values.length >> 1];
 
 /** One row for each vital: its median in each quarter of the samples, and whether it `isFlat`. */
 export function summarise(samples) {
