@@ -119,6 +119,12 @@ scened_status call_fields(call *self, const arguments *args, field_set fallback,
     const cJSON *name;
     cJSON_ArrayForEach (name, args->at[KEY_FIELDS])
         TRY(find_field(name->valuestring, fields, &self->error));
+    if (client_is_trusted(self->client))
+        return SCENED_OK;
+    // A script's error may show its code and its secrets.
+    if (args->at[KEY_FIELDS] && *fields & FIELD_BIT(FIELD_ERRORS))
+        return FAIL(&self->error, SCENED_FORBIDDEN, "\"errors\" are for editors and admins");
+    *fields &= ~FIELD_BIT(FIELD_ERRORS);
     return SCENED_OK;
 }
 

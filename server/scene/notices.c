@@ -46,7 +46,6 @@ void scene_tell_node(scened_scene *scene, scened_id node, node_notice kind,
 static scened_status tell_all(scened_scene *scene, const scened_signal *signal,
                               const scened_client_info *client, bool has_joined) {
     TRY(passes_refresh(scene, PASS_NOTICE));
-    scene->lifecycle.runs++;
     const instance_list *list = &scene->passes[PASS_NOTICE].members;
     for (size_t i = 0; i < list->count; i++) {
         instance *running = list->items[i];
@@ -69,6 +68,7 @@ void scene_tell_client(scened_scene *scene, const scened_client_info *client, bo
     scened_status status = scene_check_at_rest(scene);
     if (status == SCENED_OK) {
         scene->is_calling = true;
+        scene->lifecycle.runs++;
         status = tell_all(scene, NULL, client, has_joined);
         scene->is_calling = false;
     }
@@ -86,14 +86,28 @@ typedef struct queued_notice {
     size_t name_size, json_size;
 } queued_notice;
 
+/// With its header, so that a flood of tiny notices is no larger than one of long ones.
+static uint32_t size_in_queue(const queued_notice *queued) {
+    return (uint32_t)(sizeof *queued + queued->name_size + queued->json_size);
+}
+
+/// Charges the sender until the next tick. No client can take all the room that is left, nor any of
+/// the scene's own.
 static scened_status reserve_notice(scened_scene *scene, const queued_notice *queued) {
-    size_t size = queued->name_size + queued->json_size;
-    if (scene->input_size + size > (size_t)SCENED_MAX_INPUT_QUEUE)
+    size_t size = size_in_queue(queued), most = (size_t)SCENED_MAX_INPUT_QUEUE;
+    uint32_t taken = id_map_get(&scene->input_shares, queued->client);
+    if (queued->client)
+        most = (most - (scene->client_input_size - taken)) / 4 * 3;
+    if (taken + size > most)
         return FAIL(&scene->error, SCENED_LIMIT,
-                    "the input that waits for the next tick has reached its limit of %d bytes",
-                    SCENED_MAX_INPUT_QUEUE);
-    return buffer_reserve(&scene->input, sizeof *queued + size) ? SCENED_OK
-                                                                : FAIL_MEMORY(&scene->error);
+                    "the input and signals from %s that wait for the next tick have reached their "
+                    "limit of %zu bytes",
+                    queued->client ? "this client" : "behaviors", most);
+    if (!buffer_reserve(&scene->input, size) ||
+        !id_map_set(&scene->input_shares, queued->client, taken + (uint32_t)size))
+        return FAIL_MEMORY(&scene->error);
+    scene->client_input_size += queued->client ? size : 0;
+    return SCENED_OK;
 }
 
 static void append_notice(scened_scene *scene, const queued_notice *queued, const char *name,
@@ -101,7 +115,6 @@ static void append_notice(scened_scene *scene, const queued_notice *queued, cons
     buffer_append(&scene->input, queued, sizeof *queued);
     buffer_append(&scene->input, name, queued->name_size);
     buffer_append(&scene->input, json, queued->json_size);
-    scene->input_size += queued->name_size + queued->json_size;
 }
 
 scened_status scened_send_input(scened_scene *scene, scened_id node, const char *event,
@@ -113,7 +126,6 @@ scened_status scened_send_input(scened_scene *scene, scened_id node, const char 
     if (queued.json_size > SCENED_MAX_INPUT_SIZE)
         return FAIL(&scene->error, SCENED_LIMIT, "the event is %zu bytes, and the limit is %d",
                     queued.json_size, SCENED_MAX_INPUT_SIZE);
-    TRY(reserve_notice(scene, &queued));
     cJSON *parsed;
     TRY(json_parse_value(event, &parsed, &scene->error));
     bool has_type = cJSON_IsString(json_get(parsed, "type"));
@@ -121,6 +133,7 @@ scened_status scened_send_input(scened_scene *scene, scened_id node, const char 
     if (!has_type)
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the event must be an object with a string \"type\"");
+    TRY(reserve_notice(scene, &queued));
     append_notice(scene, &queued, "", event);
     return SCENED_OK;
 }
@@ -141,8 +154,6 @@ scened_status scene_emit_from(scened_scene *scene, const char *name, const char 
                     "the signal's data is %zu bytes, and the limit is %d", queued.json_size,
                     SCENED_MAX_SIGNAL_SIZE);
     bool is_queued = !to && has_signal_listeners(scene);
-    if (is_queued)
-        TRY(reserve_notice(scene, &queued));
     if (to && !scene->signals.send)
         return FAIL(&scene->error, SCENED_NOT_FOUND, "there is no client %" PRIu64, to);
 
@@ -150,9 +161,9 @@ scened_status scene_emit_from(scened_scene *scene, const char *name, const char 
     if (data)
         TRY(json_parse_value(data, &parsed, &scene->error));
     scened_signal signal = {name, (const scened_json *)parsed, from};
-    scened_status status = scene->signals.send
-                               ? scene->signals.send(scene->signals.self, scene, &signal, to)
-                               : SCENED_OK;
+    scened_status status = is_queued ? reserve_notice(scene, &queued) : SCENED_OK;
+    if (status == SCENED_OK && scene->signals.send)
+        status = scene->signals.send(scene->signals.self, scene, &signal, to);
     cJSON_Delete(parsed);
     if (status == SCENED_OK && is_queued)
         append_notice(scene, &queued, name, data ? data : "");
@@ -195,7 +206,6 @@ static scened_status deliver_input(scened_scene *scene, const queued_notice *que
         return FAIL_MEMORY(&scene->error);
     scened_input input = {json_get(event, "type")->valuestring, (const scened_json *)event,
                           queued->client};
-    scene->lifecycle.runs++;
     for (bool is_handled = false; at < end && !is_handled; at++) {
         instance *running = scene->passes[PASS_INPUT].members.items[at];
         if (!is_processed(scene, running->node))
@@ -228,16 +238,20 @@ scened_status notices_deliver_queued(scened_scene *scene) {
     buffer *queue = &scene->input;
     scened_status status = SCENED_OK;
     size_t done = 0;
+    id_map_free(&scene->input_shares);
+    scene->client_input_size = 0;
+    scene->lifecycle.runs++;
     for (size_t end = queue->size; done < end;) {
         queued_notice queued;
         memcpy(&queued, queue->data + done, sizeof queued);
         const char *text = queue->data + done + sizeof queued;
+        // What behaviors send is one run, or their number would multiply a script's time.
+        scene->lifecycle.runs += queued.client != 0;
         status = queued.node ? deliver_input(scene, &queued, text)
                              : deliver_signal(scene, &queued, text);
         if (status != SCENED_OK)
             break;
-        done += sizeof queued + queued.name_size + queued.json_size;
-        scene->input_size -= queued.name_size + queued.json_size;
+        done += size_in_queue(&queued);
     }
     queue->size -= done;
     if (queue->size)

@@ -58,6 +58,7 @@ void scened_scene_destroy(scened_scene *scene) {
     id_set_free(&scene->batched);
     free(scene->pose_slots.items);
     buffer_free(&scene->input);
+    id_map_free(&scene->input_shares);
     buffer_free(&scene->path);
     free(scene);
 }

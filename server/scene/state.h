@@ -33,8 +33,9 @@ struct scened_scene {
     lifecycle lifecycle;
     pass_list passes[PASS_KINDS];
     buffer input;
-    size_t input_size; ///< The JSON in it.
-    bool is_calling;   ///< A callback is running.
+    id_map input_shares;      ///< The bytes that each client has added to it since the last tick.
+    size_t client_input_size; ///< Their sum, without the share of client 0, which is the scene.
+    bool is_calling;          ///< A callback is running.
 
     /// Whatever moves bodies. It steps after each physics pass, and is the last to be destroyed.
     struct {

@@ -146,9 +146,17 @@ static void input_is_checked_and_bounded(void **state) {
     char *largest = repeated("{\"type\":\"", "x", SCENED_MAX_INPUT_SIZE - 11, "\"}");
     char *too_large = repeated("{\"type\":\"", "x", SCENED_MAX_INPUT_SIZE - 10, "\"}");
     assert_status(scened_send_input(scene, ROOT, too_large, 1), SCENED_LIMIT);
-    for (int i = 0; i < SCENED_MAX_INPUT_QUEUE / SCENED_MAX_INPUT_SIZE; i++)
-        send(ROOT, largest);
-    assert_refused(scened_send_input(scene, ROOT, largest, 1), SCENED_LIMIT, "input");
+    // Each client gets three quarters of what is left, and the scene has room of its own.
+    const struct {
+        uint64_t client;
+        int events;
+    } shares[] = {{1, 95}, {2, 24}, {3, 6}, {0, 127}};
+    for (size_t i = 0; i < sizeof shares / sizeof *shares; i++) {
+        for (int sent = 0; sent < shares[i].events; sent++)
+            assert_ok(scened_send_input(scene, ROOT, largest, shares[i].client));
+        assert_refused(scened_send_input(scene, ROOT, largest, shares[i].client), SCENED_LIMIT,
+                       "input");
+    }
     tick();
     send(ROOT, largest);
     free(largest);
