@@ -2,7 +2,7 @@
 local arena = { parameters = { size = 28, crates = 24, pickups = 8 } }
 
 local COLORS = { "#f03030", "#30d040", "#4080ff", "#f060e0", "#30d8e0", "#ffffff" }
-local SPECTATORS = { [""] = true, viewer = true, scenectl = true }
+local SPECTATORS = { [""] = true, viewer = true, ["scenectl watch"] = true }
 
 ---Adds a box that is both drawn and solid. Both start as a unit cube, which the scale stretches.
 ---@param parent Node
