@@ -67,7 +67,7 @@ typedef struct login {
     char *token, *name, *role, *epoch, *closing_reason;
     char *scene;                   ///< The one to come back to, or NULL for the server's choice.
     char *presence, *subscription; ///< Whole requests.
-    uint64_t client;
+    uint64_t client, scene_serial;
     bool keeps_history, is_guest, is_inside;
     bool subscribes_by_id;
     bool has_lost_guest_token;

@@ -65,10 +65,19 @@ static void leave_scene(login *self) {
     self->is_inside = false;
 }
 
+/// 0 for a scene that the server started with.
+static uint64_t scene_serial_in(const cJSON *reply) {
+    uint64_t serial = 0;
+    json_to_uint(json_get(reply, "sceneSerial"), JSON_ID_LIMIT - 1, &serial);
+    return serial;
+}
+
 static bool note_hello_reply(login *self, const cJSON *reply) {
     json_to_uint(json_get(reply, "client"), JSON_ID_LIMIT - 1, &self->client);
     self->is_guest |= json_get(reply, "token") != NULL;
     self->is_inside = cJSON_IsString(json_get(reply, "scene"));
+    if (self->is_inside)
+        self->scene_serial = scene_serial_in(reply);
     return keep_given(&self->token, reply, "token") && keep_given(&self->scene, reply, "scene") &&
            keep_given(&self->role, reply, "role") && keep_given(&self->epoch, reply, "epoch");
 }
@@ -111,6 +120,7 @@ static bool note_request(login *self, const char *text, const cJSON *request, co
         return true;
     leave_scene(self);
     self->is_inside = true;
+    self->scene_serial = scene_serial_in(reply);
     return keep_given(&self->scene, request, "scene");
 }
 
@@ -178,14 +188,14 @@ static bool lose_subscription(scened_client *client, const char *why) {
     return inbox_post(client, "subscriptionLost", why, false);
 }
 
-static bool renew(scened_client *client, bool has_restarted) {
+static bool renew(scened_client *client, bool has_new_ids) {
     const login *self = &client->login;
-    if (!inbox_post(client, "reconnected", NULL, has_restarted) ||
+    if (!inbox_post(client, "reconnected", NULL, has_new_ids) ||
         (self->presence && !connection_queue(client, self->presence, REPLY_PASSED_OVER)))
         return false;
     if (!self->subscription)
         return true;
-    if (has_restarted && self->subscribes_by_id)
+    if (has_new_ids && self->subscribes_by_id)
         return lose_subscription(client, "its node ids are from before a restart");
     return connection_queue(client, self->subscription, REPLY_TO_RENEWAL);
 }
@@ -194,6 +204,8 @@ static void take_welcome(scened_client *client, const cJSON *reply) {
     login *self = &client->login;
     bool is_return = client->dial.has_opened;
     bool has_restarted = is_return && !is_same(self->epoch, text_in(reply, "epoch"));
+    uint64_t serial = scene_serial_in(reply);
+    bool has_new_ids = has_restarted || (serial && serial != self->scene_serial);
     if (cJSON_GetNumberValue(json_get(reply, "protocol")) != SCENED_PROTOCOL_VERSION) {
         dismiss(client, SCENED_CONFLICT, "the server speaks another version of the protocol");
     } else if (self->has_lost_guest_token && !has_restarted) {
@@ -203,7 +215,7 @@ static void take_welcome(scened_client *client, const cJSON *reply) {
         self->has_lost_guest_token = false;
         keep(&self->closing_reason, NULL);
         check_memory(client,
-                     note_hello_reply(self, reply) && (!is_return || renew(client, has_restarted)));
+                     note_hello_reply(self, reply) && (!is_return || renew(client, has_new_ids)));
     }
     if (client->phase == PHASE_GREETING)
         dial_succeed(client);

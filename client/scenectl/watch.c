@@ -147,7 +147,7 @@ static void print_notice(const scened_notice *notice, const char *json) {
         print_words("reconnecting", notice->message, "");
         break;
     case SCENED_NOTICE_RECONNECTED:
-        print_words("reconnected", notice->restarted ? "the server has restarted" : "", "");
+        print_words("reconnected", notice->restarted ? "the scene has restarted" : "", "");
         break;
     case SCENED_NOTICE_CLOSING:
     case SCENED_NOTICE_SCENE_DROPPED:

@@ -224,7 +224,7 @@ typedef struct scened_notice {
     const char *message; ///< For people: why a connection or a subscription has ended.
     scened_id node;      ///< Of a lock or an input.
     bool locked;         ///< Whether that lock was taken, or has ended.
-    bool restarted;      ///< After reconnecting: the epoch is new, so forget the ids that you keep.
+    bool restarted;      ///< After reconnecting: the epoch or the scene is new, so forget its ids.
 } scened_notice;
 
 /// Reads an event that is not a frame. The notice lasts until the next one is read.

@@ -162,6 +162,23 @@ for (const [title, follow] of Object.entries(FOLLOWERS)) {
       assert.match(await (await follow(t, relay.address, { token })).untilEnded(), /expired/);
     });
 
+    test('says that its ids are void when its scene was made anew meanwhile', async (t) => {
+      const { daemon, admin } = await startGuarded(t);
+      await admin.call('createScene', { scene });
+      const relay = await startRelay(t, daemon.port);
+      const follower = await follow(t, relay.address, { token: 'editor-token', scene });
+      relay.isMute = true;
+      await admin.call('dropScene', { scene });
+      await admin.call('createScene', { scene });
+      await admin.call('use', { scene });
+      for (const returns of [[true], [true, false]]) {
+        relay.cut();
+        relay.isMute = false;
+        await assertExact(follower, admin);
+        assert.deepEqual(follower.returns, returns);
+      }
+    });
+
     test('does not land in main when its scene has gone meanwhile', async (t) => {
       const start = () => startGuarded(t);
       const [first, second] = [await start(), await start()];

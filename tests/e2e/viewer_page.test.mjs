@@ -212,7 +212,7 @@ describe('the page', () => {
     assert.ok(await viewer.button('Pause').isDisabled());
 
     const client = await (await startDaemon(t, ['--listen', viewer.daemon.address])).connect();
-    await viewer.shows('.notices p', ['Reconnected. The server has restarted.']);
+    await viewer.shows('.notices p', ['Reconnected. The scene has restarted.']);
     await addFlatCamera(client);
     await client.add(box('new', 'blue', [2, 0]));
     await viewer.assertHues(

@@ -94,7 +94,6 @@ test('the types have every command and field in help, and no other', async (t) =
     BodyReply: await client.getBody({ node }),
     JumpReply: await client.jump({ node, speed: 1 }),
     GetReply: await client.get({ node: 1 }),
-    HelloReply: client.server,
     StatusReply: await client.status({ detail: true }),
     StepReply: await client.step(),
     ExportReply: await exportWithWarning(client),
@@ -107,6 +106,8 @@ test('the types have every command and field in help, and no other', async (t) =
     HistoryReply: await client.history(),
     LocksReply: await client.locks(),
     ClientsReply: await client.clients(),
+    HelloReply: { ...client.server, ...(await client.hello({ scene: 'b' })) },
+    UseReply: await client.use({ scene: 'b' }),
   };
   for (const [type, reply] of Object.entries(replies)) {
     const typed = type === 'GetReply' ? { ...named('NodeInfo'), ok: true } : named(type);

@@ -135,6 +135,7 @@ test('a guest comes back to its scene under its id, and a kicked one stays away'
   await client.setPresence({ state: { selection: [1] } });
   await client.use({ scene: 'cave' });
   assert.deepEqual([client.replica.size, client.server.scene], [0, 'cave']);
+  assert.equal(client.server.sceneSerial, 1);
 
   const back = next(client, 'state', ({ state }) => state === 'open');
   relay.cut();

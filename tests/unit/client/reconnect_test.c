@@ -166,6 +166,25 @@ static void a_dropped_scene_is_not_swapped_for_main(void **state) {
     assert_contains(scened_client_error(client)->message, "no scene called \"cave\"");
 }
 
+static void ids_are_not_followed_into_a_new_scene_of_the_same_name(void **state) {
+    call(client, "{\"cmd\":\"createScene\",\"scene\":\"cave\"}");
+    call(client, "{\"cmd\":\"use\",\"scene\":\"cave\"}");
+    call(client, "{\"cmd\":\"add\"}");
+    call(client, "{\"cmd\":\"subscribe\",\"under\":2}");
+    cut();
+    expect_notice(SCENED_NOTICE_RECONNECTING);
+    assert_false(expect_notice(SCENED_NOTICE_RECONNECTED)->restarted);
+
+    cut();
+    expect_notice(SCENED_NOTICE_RECONNECTING);
+    call(witness, "{\"cmd\":\"dropScene\",\"scene\":\"cave\"}");
+    call(witness, "{\"cmd\":\"createScene\",\"scene\":\"cave\"}");
+    call(witness, "{\"cmd\":\"use\",\"scene\":\"cave\"}");
+    call(witness, "{\"cmd\":\"add\"}");
+    assert_true(expect_notice(SCENED_NOTICE_RECONNECTED)->restarted);
+    expect_notice(SCENED_NOTICE_SUBSCRIPTION_LOST);
+}
+
 static void waits_double_until_the_attempts_run_out(void **state) {
     stop_server();
     expect_notice(SCENED_NOTICE_CLOSING);
@@ -195,6 +214,7 @@ int main(void) {
         CLIENT_TEST(a_command_in_flight_is_never_sent_again),
         CLIENT_TEST(after_a_restart_old_ids_are_not_subscribed_to),
         CLIENT_TEST(a_dropped_scene_is_not_swapped_for_main),
+        CLIENT_TEST(ids_are_not_followed_into_a_new_scene_of_the_same_name),
         CLIENT_TEST(waits_double_until_the_attempts_run_out),
         CLIENT_TEST(an_idle_server_is_kept),
     };

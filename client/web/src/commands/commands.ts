@@ -27,6 +27,7 @@ import type {
   TreeReply,
   UndoReply,
   UploadReply,
+  UseReply,
 } from './replies.js';
 import type { BatchCommand, CommandName, Requests, StepFields } from './requests.js';
 import { type BlobLike, type UploadOptions, uploadInParts } from './upload.js';
@@ -301,7 +302,7 @@ export abstract class Commands {
   }
 
   /** Goes to a scene, also after a reconnection. The replica is empty until the next `subscribe`. */
-  use(fields: Requests['use']): Promise<Done> {
+  use(fields: Requests['use']): Promise<UseReply> {
     return this.#call('use', fields);
   }
 

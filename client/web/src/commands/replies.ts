@@ -41,7 +41,12 @@ export interface TreeReply<Field extends NodeField = NodeField> extends Done {
   more?: boolean;
 }
 
-export interface HelloReply extends Done {
+export interface UseReply extends Done {
+  /** Tells scenes of one name apart. Those that the server started with have none. */
+  sceneSerial?: number;
+}
+
+export interface HelloReply extends UseReply {
   protocol: number;
   version: string;
   /** Ids from another epoch mean nothing. */

@@ -1,7 +1,13 @@
 import { Commands } from '../commands/commands.js';
 import { encodeRequest } from '../commands/encode.js';
 import type { ServerEvent } from '../commands/events.js';
-import type { AnyReply, ClientsReply, HelloReply, LocksReply } from '../commands/replies.js';
+import type {
+  AnyReply,
+  ClientsReply,
+  HelloReply,
+  LocksReply,
+  UseReply,
+} from '../commands/replies.js';
 import type { Requests, SubscribeOptions } from '../commands/requests.js';
 import type { JsonObject } from '../commands/values.js';
 import { Replica } from '../replica/replica.js';
@@ -152,10 +158,11 @@ export class Client extends Commands implements Listenable<ClientEvents> {
       const now = reply as unknown as HelloReply;
       this.#login.noteHello(JSON.parse(text) as Requests['hello'], now);
       if (now.client === client && now.scene === scene) return;
-      this.#login.noteScene(now.scene);
+      this.#login.noteScene(now.scene, now.sceneSerial);
       this.#forgetScene();
     } else if (command === 'use') {
-      this.#login.noteScene((JSON.parse(text) as Requests['use']).scene);
+      const { scene } = JSON.parse(text) as Requests['use'];
+      this.#login.noteScene(scene, (reply as UseReply).sceneSerial);
       this.#forgetScene();
     } else if (command === 'unsubscribe') {
       this.#subscription.end();

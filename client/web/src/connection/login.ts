@@ -25,6 +25,8 @@ export class Login {
   server: HelloReply | undefined;
   /** The server does not want this client back. */
   isDismissed = false;
+  /** That of the scene to come back to. */
+  #sceneSerial: number | undefined;
   #isGuest = false;
   /** Why a guest's token was refused, until the next `hello` shows what that meant. */
   #guestRefusal: ScenedError | undefined;
@@ -33,7 +35,7 @@ export class Login {
     this.greeting = { name, token, scene, history };
   }
 
-  /** Takes the reply that opens a connection. Tells whether the server has restarted, or throws. */
+  /** Takes the reply that opens a connection. Tells whether old ids are void, or throws. */
   noteWelcome(reply: HelloReply): boolean {
     if (reply.protocol !== PROTOCOL) {
       const message = `the server speaks protocol ${reply.protocol}, and this client ${PROTOCOL}`;
@@ -43,8 +45,10 @@ export class Login {
     // Only a restart makes a server forget a guest, so this one's token was revoked.
     if (this.#guestRefusal && !restarted) this.#dismiss(this.#guestRefusal);
     this.#guestRefusal = undefined;
+    const { sceneSerial = this.#sceneSerial } = reply;
+    const isNewScene = this.server !== undefined && sceneSerial !== this.#sceneSerial;
     this.noteHello({}, reply);
-    return restarted;
+    return restarted || isNewScene;
   }
 
   /** Takes the refusal of the `hello` that should have opened a connection. */
@@ -64,10 +68,12 @@ export class Login {
     if (token !== this.greeting.token) this.#isGuest = reply.token !== undefined;
     this.greeting = { ...this.greeting, name, history, token };
     this.server = reply;
+    if (reply.scene !== null) this.#sceneSerial = reply.sceneSerial;
   }
 
-  noteScene(scene: string | null): void {
-    this.server &&= { ...this.server, scene };
+  noteScene(scene: string | null, sceneSerial?: number): void {
+    this.server &&= { ...this.server, scene, sceneSerial };
+    if (scene !== null) this.#sceneSerial = sceneSerial;
     this.greeting.scene = scene ?? undefined;
   }
 

@@ -47,7 +47,7 @@ export interface Backoff {
 export type ConnectionState = 'open' | 'reconnecting' | 'closed';
 
 export type StateChange =
-  /** `restarted`: the server has a new epoch, so the ids that you remember mean nothing. */
+  /** `restarted`: the epoch or the scene is new, so the ids that you remember mean nothing. */
   | { state: 'open'; restarted: boolean }
   /** Before each attempt, which counts from 1 and begins in `retryIn` seconds. */
   | { state: 'reconnecting'; error: ScenedError; attempt: number; retryIn: number }

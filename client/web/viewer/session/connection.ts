@@ -91,7 +91,7 @@ export function connectionLight({ client, notices, selection, people }: Context)
     show(cause ? `Disconnected: ${cause}. Reload the page to come back.` : undefined);
     if (change.state !== 'open') return;
     if (change.restarted) selection.select(undefined);
-    notices.flash(change.restarted ? 'Reconnected. The server has restarted.' : 'Reconnected.');
+    notices.flash(change.restarted ? 'Reconnected. The scene has restarted.' : 'Reconnected.');
   });
   show();
   return light;
