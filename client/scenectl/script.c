@@ -1,6 +1,7 @@
 #include "client/scenectl/script.h"
 
 #include "client/scenectl/print.h"
+#include "protocol/support/byte_order_mark.h"
 #include "protocol/support/error.h"
 
 #include <errno.h>
@@ -10,8 +11,6 @@ enum {
     MAX_SCRIPT_MIB = 256,
     READ_SIZE = 64 << 10,
 };
-
-static const char byte_order_mark[] = "\xEF\xBB\xBF";
 
 static outcome read_all(script *loaded, FILE *file) {
     buffer *text = &loaded->text;
@@ -36,8 +35,7 @@ static const char *next_line(script *source, size_t *size) {
         return NULL;
     const char *line = source->text.data + source->next;
     // Files that were joined have a mark on later lines too.
-    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0)
-        line += strlen(byte_order_mark);
+    line += byte_order_mark_size(line, source->text.size - source->next);
     line += strspn(line, " \t");
     *size = strcspn(line, "\r\n");
     const char *end = line + *size;

@@ -1,11 +1,11 @@
 // `--token-file`, which keeps a token out of the list of processes and the shell's history.
 #include "client/scenectl/tool.h"
+#include "protocol/support/byte_order_mark.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 #define BLANKS " \t\r\n"
 
 outcome tool_read_token(tool *self, const char *path) {
@@ -21,8 +21,7 @@ outcome tool_read_token(tool *self, const char *path) {
         return complain(MISUSED, "%s: %s", path, strerror(failure));
     if (strlen(at) < size)
         return complain(MISUSED, "%s: it has NUL bytes, as UTF-16 does: save it as UTF-8", path);
-    if (strncmp(at, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        at += strlen(BYTE_ORDER_MARK);
+    at += byte_order_mark_size(at, size);
     while (*(at += strspn(at, BLANKS)) == '#')
         at += strcspn(at, "\r\n");
     char *end = at + strcspn(at, BLANKS);
