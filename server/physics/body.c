@@ -159,8 +159,6 @@ static scened_status check_room(const physics_world *self, const body *own, scen
 }
 
 static scened_status make_solid(physics_world *self, body *own, scened_error *error) {
-    if (!self->engine && !(self->engine = engine_create()))
-        return FAIL_MEMORY(error);
     self->is_stirred |= engine_set_gravity(self->engine, world_gravity(self));
     if (self->solid_count == MAX_BODIES)
         return FAIL(error, SCENED_LIMIT, "a scene takes at most %d bodies", MAX_BODIES);
@@ -189,6 +187,10 @@ static scened_status place(physics_world *self, body *own, scened_error *error) 
         own->shape = NULL;
         own->scale = (scened_vec3){tidy_scale(parts.scale.x), tidy_scale(parts.scale.y),
                                    tidy_scale(parts.scale.z)};
+        if (!self->engine)
+            self->engine = engine_create();
+        if (!self->engine || !engine_can_add(self->engine))
+            return FAIL_MEMORY(error);
         TRY(collider_build(self, own, error));
         if (vec3_reach(own->centre) > MAX_BODY_DISTANCE)
             return FAIL(error, SCENED_LIMIT, "its node's scale makes its \"offset\" too large");

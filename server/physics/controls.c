@@ -39,6 +39,12 @@ static scened_status check_vector(scened_scene *scene, const char *what, scened_
     return SCENED_OK;
 }
 
+/// What it stood on in the last tick may have gone since.
+static bool is_on_ground(handle target) {
+    return world_has_solid(target.owner, target.own->gait.ground) &&
+           target.own->motion.linear.y <= 0;
+}
+
 static scened_status set_motion(handle target, rigid_motion motion) {
     body *own = target.own;
     own->motion = (rigid_motion){limit_speed(motion.linear), limit_speed(motion.angular)};
@@ -91,7 +97,7 @@ scened_status scened_get_body(scened_scene *scene, scened_id node, scened_body_i
     TRY(open_body(scene, node, ANY_KIND, &target));
     const body *own = target.own;
     rigid_motion motion = body_motion(own);
-    bool is_grounded = own->gait.ground && motion.linear.y <= 0;
+    bool is_grounded = is_on_ground(target);
     *info = (scened_body_info){
         .kind = own->settings.traits.kind,
         .is_active = own->solid,
@@ -110,8 +116,7 @@ scened_status scened_get_touching(scened_scene *scene, scened_id node, scened_id
     handle target;
     REQUIRE(scene, found);
     TRY(open_body(scene, node, ANY_KIND, &target));
-    return touches_list(&target.owner->touches, scene, node, found) ? SCENED_OK
-                                                                    : FAIL_MEMORY(&scene->error);
+    return touches_list(target.owner, node, found) ? SCENED_OK : FAIL_MEMORY(&scene->error);
 }
 
 scened_status scened_set_velocity(scened_scene *scene, scened_id node, scened_vec3 velocity) {
@@ -165,7 +170,7 @@ scened_status scened_jump(scened_scene *scene, scened_id node, double speed, boo
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the speed must be above 0 and at most %g", MAX_BODY_SPEED);
     rigid_motion motion = target.own->motion;
-    bool can_jump = target.own->gait.ground && motion.linear.y <= 0;
+    bool can_jump = is_on_ground(target);
     if (has_jumped)
         *has_jumped = can_jump;
     motion.linear.y = speed;

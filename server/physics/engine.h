@@ -68,6 +68,10 @@ typedef struct engine_traits {
 engine *engine_create(void);
 void engine_destroy(engine *self);
 
+// The engine cannot recover from a lack of memory, so ask these first.
+bool engine_can_add(engine *self); ///< One body, and a shape for it.
+bool engine_can_step(engine *self);
+
 /// Gives whether it changed, which wakes every body.
 bool engine_set_gravity(engine *self, scened_vec3 gravity);
 

@@ -139,8 +139,8 @@ scened_status touches_settle(physics_world *owner) {
     return SCENED_OK;
 }
 
-bool touches_list(const touch_book *self, const scened_scene *scene, scened_id node,
-                  scened_id_list *found) {
+bool touches_list(const physics_world *owner, scened_id node, scened_id_list *found) {
+    const touch_book *self = &owner->touches;
     size_t first = 0;
     for (size_t end = self->known.count; first < end;) {
         size_t middle = first + (end - first) / 2;
@@ -152,7 +152,7 @@ bool touches_list(const touch_book *self, const scened_scene *scene, scened_id n
     id_array ids = {found->ids, 0, found->capacity};
     bool fits = true;
     for (size_t i = first; i < self->known.count && self->known.items[i].node == node; i++)
-        if (scened_exists(scene, self->known.items[i].other))
+        if (world_has_solid(owner, node) && world_has_solid(owner, self->known.items[i].other))
             fits &= ARRAY_PUSH(ids, self->known.items[i].other);
     *found = (scened_id_list){ids.items, ids.count, ids.capacity};
     return fits;

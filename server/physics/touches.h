@@ -29,9 +29,8 @@ void touches_note(touch_book *self, const engine_contact *contact);
 /// entries, each in order of id.
 scened_status touches_settle(struct physics_world *owner);
 
-/// False if memory ran out.
-bool touches_list(const touch_book *self, const scened_scene *scene, scened_id node,
-                  scened_id_list *found);
+/// The last tick's pairs, less those with a body that has since gone. False if memory ran out.
+bool touches_list(const struct physics_world *owner, scened_id node, scened_id_list *found);
 void touches_free(touch_book *self);
 
 #endif

@@ -149,6 +149,10 @@ static scened_status step(void *owner, double delta) {
     self->is_stirred |= engine_set_gravity(self->engine, world_gravity(self));
     drive(self, delta);
     bool has_work = self->is_stirred || !engine_is_still(self->engine);
+    if (has_work && !engine_can_step(self->engine)) {
+        scene_log(self->scene, SCENED_LOG_WARN, "out of memory: the bodies hold still");
+        return SCENED_OK;
+    }
     if (has_work) {
         self->is_stirred = false;
         self->is_writing = true;

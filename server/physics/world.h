@@ -70,6 +70,11 @@ scened_vec3 world_gravity(const physics_world *self);
 /// The body on a node, whether or not that is in the scene, or NULL.
 body *world_find(const physics_world *self, scened_id node);
 
+static inline bool world_has_solid(const physics_world *self, scened_id node) {
+    const body *own = world_find(self, node);
+    return own && own->solid;
+}
+
 /// Brings every body up to date with the edits so far.
 void world_catch_up(physics_world *self);
 

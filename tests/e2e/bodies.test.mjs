@@ -61,6 +61,22 @@ for (const [name, shape, height] of [
   });
 }
 
+for (const [cmd, fields] of [['remove', {}], ['detach', {}], ['set', { behaviors: { body: null } }]]) {
+  test(`a body that goes by ${cmd} is touched no more, even before the next tick`, async (t) => {
+    const { client, add, floor, person, step, body } = await startPhysics(t);
+    const ground = await floor();
+    const ball = await add({ shape: BALL }, [0, 0.5, 0]);
+    const walker = await person([5, 0, 0]);
+    await step(5);
+    assert.deepEqual((await body(ball)).touching, [ground]);
+    assert.equal((await body(walker)).ground, ground);
+    await client.call(cmd, { node: ground, ...fields });
+    assert.equal((await body(walker)).ground, null);
+    assert.deepEqual((await body(ball)).touching, []);
+    if (cmd === 'detach') assert.deepEqual((await body(ground)).touching, []);
+  });
+}
+
 test('a bounce keeps the share of the speed that the livelier body says', async (t) => {
   const { add, floor, step, at } = await startPhysics(t);
   await floor();

@@ -8,6 +8,7 @@
 #include <btBulletDynamicsCommon.h>
 #include <memory>
 #include <new>
+#include <sys/mman.h>
 #include <vector>
 
 inline btVector3 to_bullet(scened_vec3 v) {
@@ -30,6 +31,14 @@ template <typename Make> auto or_null(Make make) -> decltype(make()) {
     } catch (const std::bad_alloc &) {
         return nullptr;
     }
+}
+
+/// Bullet uses what it allocates unchecked, so ask before it grows by up to `size` bytes.
+inline bool has_room_for(size_t size) {
+    const size_t spare = 4 << 20;
+    void *room = mmap(nullptr, size + spare, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return room != MAP_FAILED && munmap(room, size + spare) == 0;
 }
 
 struct indexed_mesh {

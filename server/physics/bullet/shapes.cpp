@@ -1,3 +1,4 @@
+#include "server/physics/bullet/broadphase.h"
 #include "server/physics/bullet/parts.h"
 
 #include <BulletCollision/CollisionDispatch/btCollisionObjectWrapper.h>
@@ -13,6 +14,9 @@ namespace {
 constexpr double BOX_MARGIN = 0.02, HULL_MARGIN = 0.002;
 constexpr double FLAT_COSINE = 0.999;
 constexpr double EDGE_WIDTH = 0.005;
+/// More than Bullet takes.
+constexpr size_t BYTES_PER_TRIANGLE = 128, BYTES_PER_PIECE = 1024;
+constexpr size_t MOST_GATHERED_POINTS = 1 << 16; ///< For a hull, before they are thinned.
 
 using point_list = std::vector<btVector3>;
 
@@ -159,7 +163,7 @@ bool build_hull(solid &made, const point_list &points, btVector3 &centre) {
 
 engine_mesh *engine_mesh_create(const float *positions, size_t vertex_count,
                                 const uint32_t *indices, size_t triangle_count) {
-    return or_null([&] {
+    return or_null([&]() -> engine_mesh * {
         auto mesh = std::make_shared<indexed_mesh>();
         mesh->positions.assign(positions, positions + 3 * vertex_count);
         mesh->indices.assign(indices, indices + 3 * triangle_count);
@@ -172,6 +176,8 @@ engine_mesh *engine_mesh_create(const float *positions, size_t vertex_count,
         }
         mesh->outline = outermost(std::move(corners));
         find_flat_edges(*mesh);
+        if (!has_room_for(triangle_count * BYTES_PER_TRIANGLE))
+            return nullptr;
         index_triangles(*mesh);
         return new engine_mesh{mesh};
     });
@@ -220,6 +226,8 @@ engine_shape *engine_capsule(double radius, double height) {
 
 engine_shape *engine_triangles(const engine_piece *pieces, size_t count) {
     return make_shape([&](solid &made) {
+        if (!has_room_for(count * BYTES_PER_PIECE))
+            return false;
         auto compound = std::make_unique<btCompoundShape>(true, static_cast<int>(count));
         for (const engine_piece *piece = pieces; piece < pieces + count; piece++) {
             made.meshes.push_back(piece->mesh->shared);
@@ -227,6 +235,7 @@ engine_shape *engine_triangles(const engine_piece *pieces, size_t count) {
                 made.meshes.back()->tree.get(), to_bullet(piece->scale)));
             made.pieces.back()->setUserPointer(made.meshes.back().get());
             compound->addChildShape(to_bullet(piece->pose), made.pieces.back().get());
+            balance_above(compound->getChildList()[compound->getNumChildShapes() - 1].m_node);
         }
         made.shape = std::move(compound);
         return true;
@@ -242,6 +251,8 @@ engine_shape *engine_hull(const engine_piece *pieces, size_t count, scened_vec3 
             btTransform place = to_bullet(piece->pose);
             for (const btVector3 &point : piece->mesh->shared->outline)
                 points.push_back(place(point * to_bullet(piece->scale)));
+            if (points.size() > MOST_GATHERED_POINTS)
+                points = outermost(std::move(points));
         }
         btVector3 middle(0, 0, 0);
         *is_flat = !build_hull(made, outermost(std::move(points)), middle);

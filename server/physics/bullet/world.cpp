@@ -1,3 +1,4 @@
+#include "server/physics/bullet/broadphase.h"
 #include "server/physics/bullet/parts.h"
 
 #include <BulletCollision/CollisionDispatch/btSimulationIslandManager.h>
@@ -15,6 +16,8 @@ constexpr double SLOWEST_BOUNCE = 0.5;
 constexpr double SOLVED_SPEED = 1e-4; ///< The error at which the solver stops.
 /// Bullet's own pools start at 6 MB a world. Past the pool, it uses the heap.
 constexpr int POOL_SIZE = 32;
+/// More than Bullet takes: to double its lists, for each body and pair; and to solve a new pair.
+constexpr size_t BYTES_PER_ENTRY = 256, BYTES_PER_CONTACT = 6 << 10;
 
 bool are_dynamic(const engine_body &a, const engine_body &b) {
     return a.is(SCENED_BODY_DYNAMIC) && b.is(SCENED_BODY_DYNAMIC);
@@ -98,7 +101,7 @@ struct world_parts {
     pair_filter filter;
     neighbour_counter counter;
     pair_cache pairs;
-    btDbvtBroadphase broadphase{&pairs};
+    balanced_broadphase broadphase{&pairs};
     btSequentialImpulseConstraintSolver solver;
 };
 
@@ -336,8 +339,13 @@ struct engine final : world_parts, btDiscreteDynamicsWorld {
         }
     }
 
+    size_t pair_count() const {
+        return static_cast<size_t>(pairs.getNumOverlappingPairs());
+    }
+
     void step(double delta) {
         purge();
+        most_pairs = std::max(most_pairs, pair_count());
         int steps = static_cast<int>(std::min(std::ceil(delta / LONGEST_STEP), MOST_STEPS));
         for (int i = 0; i < steps; i++) {
             applyGravity();
@@ -362,6 +370,8 @@ struct engine final : world_parts, btDiscreteDynamicsWorld {
 
     btAlignedObjectArray<engine_body *> stirred, removed;
     const engine_listener *listener = nullptr;
+    int adds_left = 0;     ///< Before engine_can_add() asks for room again.
+    size_t most_pairs = 0; ///< That a step has begun with.
     bool is_still = true;
 };
 
@@ -373,11 +383,33 @@ engine *engine_create(void) {
     // Bullet has one such hook for the process, which only bodies with a flag of ours set off.
     static const bool has_hook = (gContactAddedCallback = smooth_inner_edge);
     (void)has_hook;
-    return or_null([] { return new engine; });
+    return has_room_for(0) ? or_null([] { return new engine; }) : nullptr;
 }
 
 void engine_destroy(engine *self) {
     delete self;
+}
+
+static size_t size_of_lists(const engine *self) {
+    return (static_cast<size_t>(self->getNumCollisionObjects()) + self->pair_count()) *
+           BYTES_PER_ENTRY;
+}
+
+bool engine_can_add(engine *self) {
+    // Asking for each would take a third of the time of adding it.
+    const int bodies_per_answer = 32;
+    if (self->adds_left == 0 && !has_room_for(size_of_lists(self)))
+        return false;
+    self->adds_left = (self->adds_left ? self->adds_left : bodies_per_answer) - 1;
+    return true;
+}
+
+bool engine_can_step(engine *self) {
+    self->purge();
+    self->adds_left = 0;
+    return self->pair_count() <= self->most_pairs ||
+           has_room_for(size_of_lists(self) +
+                        (self->pair_count() - self->most_pairs) * BYTES_PER_CONTACT);
 }
 
 bool engine_set_gravity(engine *self, scened_vec3 gravity) {
