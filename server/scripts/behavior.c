@@ -1,5 +1,6 @@
 #include "server/scripts/behavior.h"
 
+#include "server/commands/gate.h"
 #include "server/scene/dormant.h"
 #include "server/scene/notices.h"
 #include "server/scripts/actor.h"
@@ -55,8 +56,34 @@ static bool may_run(actor *self) {
     return !self->is_disabled;
 }
 
-/// Runs `work` on behalf of an actor. It may go on to others of the same script.
-static void act(actor *first, lua_CFunction work, void *data) {
+/// Whether it is a viewer or a player, or may have been one before it left.
+static bool is_untrusted(const script_runtime *runtime, uint64_t id) {
+    if (!id || !gate_is_guarded(runtime->shared))
+        return false;
+    const client *each = TAILQ_FIRST(&runtime->host->members);
+    while (each && each->id != id)
+        each = TAILQ_NEXT(each, in_stage);
+    return !each || !client_is_trusted(each);
+}
+
+/// A player must not be able to stop a script for everyone with a message that it did not expect.
+/// An overrun is not let off, since the player could then hold up every tick.
+static void fail_because_of(actor *self, uint64_t sender) {
+    script_runtime *runtime = self->code->runtime;
+    if (runtime->fault.is_overrun || !is_untrusted(runtime, sender)) {
+        fail(self);
+        return;
+    }
+    char heading[NAME_MAX + 100];
+    (void)snprintf(heading, sizeof heading,
+                   "%s failed on what client %" PRIu64 " sent, and goes on", self->code->file->path,
+                   sender);
+    runtime_log_fault(runtime, self->code, heading);
+}
+
+/// Runs `work` on behalf of an actor. It may go on to others of the same script. `sender` is the
+/// client whose words it is given, or 0.
+static void act(actor *first, lua_CFunction work, void *data, uint64_t sender) {
     script_runtime *runtime = first->code->runtime;
     runtime->acting = first;
     bool has_succeeded = runtime_protect(runtime, first->code, work, data);
@@ -64,7 +91,7 @@ static void act(actor *first, lua_CFunction work, void *data) {
     runtime->acting = NULL;
     actor_stir(runtime, last);
     if (!has_succeeded)
-        fail(last);
+        fail_because_of(last, sender);
     if (runtime->revisits.count)
         timers_revisit(runtime);
 }
@@ -73,6 +100,7 @@ typedef struct occasion {
     script_callback kind;
     int (*push)(lua_State *lua, const void *facts); ///< Gives how many it pushed. Or NULL.
     const void *facts;
+    uint64_t sender;
     instance *running;
     bool result;
 } occasion;
@@ -93,7 +121,7 @@ static bool tell(const scened_context *context, occasion due) {
     due.running = instance_of(context);
     actor *self = actor_enlist(due.running);
     if ((self->code->callbacks[due.kind] || due.running->awaits_restore) && may_run(self))
-        act(self, run_occasion, &due);
+        act(self, run_occasion, &due, due.sender);
     return due.result;
 }
 
@@ -153,7 +181,7 @@ static size_t run_pass(scened_scene *scene, instance *const *items, size_t count
                        const pass_step *step) {
     sweep work = {items, count, 0, step};
     if (is_processed(scene, items[0]->node) && may_run(actor_enlist(items[0])))
-        act((void *)items[0]->state, run_sweep, &work);
+        act((void *)items[0]->state, run_sweep, &work, 0);
     return work.done ? work.done : 1;
 }
 
@@ -199,7 +227,9 @@ static int push_input(lua_State *lua, const void *facts) {
 }
 
 static bool on_input(const scened_context *context, const scened_input *input) {
-    return tell(context, (occasion){.kind = ON_INPUT, .push = push_input, .facts = input});
+    return tell(
+        context,
+        (occasion){.kind = ON_INPUT, .push = push_input, .facts = input, .sender = input->client});
 }
 
 static int push_signal(lua_State *lua, const void *facts) {
@@ -211,7 +241,9 @@ static int push_signal(lua_State *lua, const void *facts) {
 }
 
 static void on_signal(const scened_context *context, const scened_signal *signal) {
-    tell(context, (occasion){.kind = ON_SIGNAL, .push = push_signal, .facts = signal});
+    tell(context,
+         (occasion){
+             .kind = ON_SIGNAL, .push = push_signal, .facts = signal, .sender = signal->from});
 }
 
 static int push_client(lua_State *lua, const void *facts) {
@@ -222,7 +254,9 @@ static int push_client(lua_State *lua, const void *facts) {
 }
 
 static void on_client_joined(const scened_context *context, const scened_client_info *about) {
-    tell(context, (occasion){.kind = ON_CLIENT_JOINED, .push = push_client, .facts = about});
+    tell(context,
+         (occasion){
+             .kind = ON_CLIENT_JOINED, .push = push_client, .facts = about, .sender = about->id});
 }
 
 static void on_client_left(const scened_context *context, const scened_client_info *about) {

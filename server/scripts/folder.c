@@ -1,10 +1,12 @@
 #include "server/scripts/folder.h"
 
+#include "protocol/support/byte_order_mark.h"
 #include "server/scripts/runtime.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <search.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -58,8 +60,8 @@ static scened_status tidy(script_file *file) {
     if (memchr(text, 0, file->text.size < 4 ? file->text.size : 4))
         return FAIL(&file->problem, SCENED_SCRIPT_ERROR,
                     "%.200s seems to be UTF-16: save it as UTF-8", file->path);
-    if (strncmp(text, "\xEF\xBB\xBF", 3) == 0)
-        text = (char *)memset(text, ' ', 3) + 3;
+    size_t mark = byte_order_mark_size(text, file->text.size);
+    text = (char *)memset(text, ' ', mark) + mark;
     if (strncmp(text, "#!", 2) == 0)
         memset(text, ' ', strcspn(text, "\r\n"));
     return SCENED_OK;
@@ -99,7 +101,8 @@ static void read_file(const script_folder *self, script_file *file) {
     logger_write(self->log, SCENED_LOG_ERROR, "%s", file->problem.message);
 }
 
-static void free_file(script_file *file) {
+static void free_file(void *unwanted) {
+    script_file *file = unwanted;
     buffer_free(&file->text);
     free(file->name);
     free(file->path);
@@ -108,11 +111,14 @@ static void free_file(script_file *file) {
 
 // ---- The list of files -------------------------------------------------------------------------
 
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const script_file *)a)->name, ((const script_file *)b)->name);
+}
+
 static script_file *find_file(const script_folder *self, const char *name) {
-    for (size_t i = 0; i < self->files.count; i++)
-        if (strcmp(self->files.items[i]->name, name) == 0)
-            return self->files.items[i];
-    return NULL;
+    script_file **found =
+        tfind(&(script_file){.name = (char *)name}, &self->by_name, compare_names);
+    return found ? *found : NULL;
 }
 
 static scened_status add_file(script_folder *self, const char *name, const char *path,
@@ -125,11 +131,12 @@ static scened_status add_file(script_folder *self, const char *name, const char 
     file->index = self->files.count;
     file->name = strdup(name);
     file->path = strdup(path);
-    if (!file->name || !file->path || !ARRAY_PUSH(self->files, file)) {
+    if (!file->name || !file->path || !ARRAY_RESERVE(self->files, 1) ||
+        !tsearch(file, &self->by_name, compare_names)) {
         free_file(file);
         return FAIL_MEMORY(error);
     }
-    *added = file;
+    *added = self->files.items[self->files.count++] = file;
     return SCENED_OK;
 }
 
@@ -151,6 +158,9 @@ static scened_status note_entry(script_folder *self, const char *path, scened_er
     if (!file)
         TRY(add_file(self, name, path, &file, error));
     file->is_behavior = true;
+    // It has gone, and come back with its extension in another letter case.
+    if (file->version && !file->seen.inode && strcasecmp(file->path, path) == 0)
+        memcpy(file->path, path, strlen(path) + 1);
     return SCENED_OK;
 }
 
@@ -169,8 +179,8 @@ static scened_status list_files(script_folder *self, scened_error *error) {
     return status;
 }
 
-scened_status script_folder_find(script_folder *self, const char *name, const script_file **file,
-                                 scened_error *error) {
+scened_status script_folder_find(script_folder *self, const char *name, bool may_come,
+                                 const script_file **file, scened_error *error) {
     if ((*file = find_file(self, name)))
         return SCENED_OK;
     size_t size = strlen(name);
@@ -182,6 +192,8 @@ scened_status script_folder_find(script_folder *self, const char *name, const sc
     for (size_t i = 0; i < size; i++)
         path[i] = (char)(name[i] == '.' ? '/' : name[i]);
     memcpy(path + size, EXTENSION, sizeof EXTENSION);
+    if (!may_come && !stamp_of(self, &(script_file){.path = path}).inode)
+        return FAIL(error, SCENED_NOT_FOUND, "cannot read %.200s: there is no such file", path);
     script_file *added;
     TRY(add_file(self, name, path, &added, error));
     read_file(self, added);
@@ -214,8 +226,7 @@ scened_status script_folder_open(const char *path, logger *log, script_folder **
 void script_folder_close(script_folder *self) {
     if (!self)
         return;
-    for (size_t i = 0; i < self->files.count; i++)
-        free_file(self->files.items[i]);
+    tdestroy(self->by_name, free_file);
     free(self->files.items);
     free(self->path);
     free(self);
@@ -225,13 +236,14 @@ double script_folder_deadline(const script_folder *self) {
     return self->next_look;
 }
 
-static bool follow_file(const script_folder *self, script_file *file) {
+static bool follow_file(script_folder *self, script_file *file) {
     asset_stamp now = stamp_of(self, file);
     bool is_steady = memcmp(&now, &file->seen, sizeof now) == 0;
     file->seen = now;
     if (!is_steady || memcmp(&now, &file->read, sizeof now) == 0)
         return false;
     read_file(self, file);
+    self->changes++;
     if (file->version == 1)
         logger_write(self->log, SCENED_LOG_INFO, "found %s", file->path);
     return true;

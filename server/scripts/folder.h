@@ -30,12 +30,15 @@ typedef struct script_folder {
     char *path;
     logger *log;
     ARRAY(script_file *) files;
+    void *by_name;    ///< The same, as a tsearch() tree.
+    uint64_t changes; ///< The times that a poll has read a file.
     double next_look;
     bool is_failing;
 } script_folder;
 
-/// The file that `require(name)` means, whether or not it exists.
-scened_status script_folder_find(script_folder *self, const char *name, const script_file **file,
-                                 scened_error *error);
+/// The file that `require(name)` means. One that is not there is an error, unless it `may_come`:
+/// the folder then watches for it.
+scened_status script_folder_find(script_folder *self, const char *name, bool may_come,
+                                 const script_file **file, scened_error *error);
 
 #endif

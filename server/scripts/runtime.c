@@ -169,6 +169,7 @@ static bool call_within_budget(script_runtime *self, const script *payer) {
     int status = lua_pcall(self->lua, 1, 0, -3);
     bool has_breached = limits->current.breached != OVERRUN_NONE;
     budget_end(limits, outer);
+    self->fault.is_overrun = has_breached || status == LUA_ERRMEM;
     if (status == LUA_OK)
         return !has_breached;
     lua_pop(self->lua, 1);

@@ -51,6 +51,7 @@ struct script {
     bool is_loading;
     bool is_new;            ///< It has been loaded again, and its nodes have yet to hear of that.
     uint64_t tried_version; ///< Of its file. 0 until something needs it.
+    uint64_t changes_seen;  ///< The folder's count, when it was last brought up to date.
     uint64_t generation;    ///< The loads that have succeeded.
     ARRAY(script_need) needs;
     scened_error refusal; ///< Of the last load.
@@ -82,6 +83,7 @@ typedef struct actor {
 
 typedef struct script_fault {
     bool is_set, is_final;
+    bool is_overrun; ///< The last call that failed ran out of time or memory.
     int line;
     char message[400], file[PATH_MAX / 8], traceback[4096];
 } script_fault;

@@ -21,6 +21,10 @@ typedef struct packer {
     lua_Integer table_count;
 } packer;
 
+static void check_room(lua_State *lua, size_t extra) {
+    check_text_room(lua, extra, runtime_of(lua)->scene->options.max_props, "--max-props");
+}
+
 static void open_kind(buffer *out, const char *kind) {
     buffer_append_char(out, '[');
     json_write_string(out, kind);
@@ -60,7 +64,7 @@ static void pack_float(buffer *out, double value) {
 static void pack_string(const packer *self, int index) {
     size_t size;
     const char *text = lua_tolstring(self->lua, index, &size);
-    check_text_room(self->lua, size, runtime_of(self->lua)->scene->options.max_props);
+    check_room(self->lua, size);
     if (is_clean_text(text, size)) {
         json_write_string(self->out, text);
         return;
@@ -124,7 +128,7 @@ static void pack_table(packer *self, int table, int depth) {
 
 static void pack(packer *self, int index, int depth) {
     lua_State *lua = self->lua;
-    check_text_room(lua, 0, runtime_of(lua)->scene->options.max_props);
+    check_room(lua, 0);
     if (self->out->size && self->out->data[self->out->size - 1] != ':')
         json_write_separator(self->out);
     if (lua_isboolean(lua, index))

@@ -74,9 +74,7 @@ void timers_add(lua_State *lua, actor *owner, timer planned) {
 void timers_clear(actor *owner) {
     while (owner->timers.count)
         release_ref(owner->code->runtime->lua, &owner->timers.items[--owner->timers.count].action);
-    free(owner->timers.items);
-    owner->timers.items = NULL;
-    owner->timers.capacity = 0;
+    ARRAY_CLEAR(owner->timers, 0);
 }
 
 static bool has_due_timer(const actor *owner) {

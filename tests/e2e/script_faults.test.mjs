@@ -1,7 +1,11 @@
 // Scripts that fail or run away, and a daemon that goes on.
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
 import { test } from 'node:test';
 
+import { logIn, writeTokens } from './support/access.mjs';
+import { times } from './support/scenes.mjs';
 import { attach, propsOf, runLua, script, startScripted } from './support/scripts.mjs';
 
 const healthy = script('function M.onPhysicsProcess(node) node:setProp("tick", scene.getTick() + 1) end');
@@ -71,6 +75,8 @@ test('a script that runs for ever is stopped, however it does it', (t) =>
     `scene.after(0, ${LOOP})`,
     `scene.batch(function() node:add{} while true do end end)`,
     'local function f() return f() end f()',
+    'local function f(n) if n > 0 then coroutine.wrap(f)(n - 1) coroutine.wrap(f)(n - 1) end end f(40)',
+    'local function f(_, n) if n > 0 then scene.start(f, n - 1) scene.start(f, n - 1) end end f(node, 40)',
     'string.find(("a"):rep(60), ("a*"):rep(30) .. "b")',
     'string.gsub((" "):rep(1e6), "%s+x", "")',
     'table.move({}, 1, math.maxinteger - 1, 2)',
@@ -117,6 +123,70 @@ test('many nodes that run away cost no more than a few', async (t) => {
   const nodes = await client.tree({ node, fields: ['errors'] });
   assert.equal(nodes.filter(({ errors }) => errors.bad).length, 3000);
   await daemon.printed(/bad\.lua is disabled on all its nodes/, 'stderr');
+});
+
+test('the events that a script sends itself share one budget', async (t) => {
+  const bad = script(`
+    function M.onReady(node) for _ = 1, 5000 do node:input{type = "work"} end end
+    function M.onInput() for _ = 1, 2e5 do end end`);
+  const { client, check } = await startBeside(t, { bad }, ['--max-script-time', '0.2']);
+  const node = await attach(client, 'bad');
+  await check();
+  assert.match((await client.get(node)).errors.bad.message, /together ran for longer/);
+});
+
+test('a player can neither disable a careless script nor read its errors', async (t) => {
+  const careless = script(`
+    function M.onInput(node, event) while event.x == 0 do end node:translate(event.x + 0, 0, 0) end
+    function M.onSignal(node, name, data) node:translate(0, data.y, 0) end
+    function M.onClientJoined(node, client, name) assert(name ~= "odd") end`);
+  const flags = ['--tokens', writeTokens(), '--guests', 'admin', '--max-script-time', '0.05'];
+  const { daemon, client } = await startScripted(t, { careless }, flags);
+  const node = await attach(client, 'careless');
+  const player = await logIn(daemon, 'player-token', { name: 'odd' });
+  await client.call('set', { node, owner: player.id });
+  for (const x of ['far', 2]) await player.call('input', { node, event: { type: 'move', x } });
+  for (const data of [7, { y: 3 }]) await player.call('emit', { name: 'rise', data });
+  await client.call('step');
+  assert.deepEqual((await client.get(node)).position, [2, 3, 0]);
+  await daemon.printed(/careless\.lua failed on what client \d+ sent, and goes on: .*:2: /, 'stderr');
+
+  for (const [sender, x, pattern] of [[client, 'far', /string/], [player, 0, /--max-script-time/]]) {
+    const other = await attach(client, 'careless', { owner: player.id });
+    await sender.call('input', { node: other, event: { type: 'move', x } });
+    await client.call('step');
+    assert.match((await client.get(other)).errors.careless.message, pattern);
+    assert.doesNotMatch(JSON.stringify([await player.get(other), await player.tree()]), /errors/);
+  }
+  for (const request of [{ cmd: 'get', node }, { cmd: 'tree' }, { cmd: 'subscribe' }]) {
+    await player.refused({ ...request, fields: ['errors'] }, 'forbidden', /editors and admins/);
+  }
+});
+
+test('modules that share modules load and reload at once', async (t) => {
+  const sum = (i) => (i < 2 ? '1' : `require("lib.m${i - 1}") + require("lib.m${i - 2}")`);
+  const modules = Object.fromEntries(times(41, (i) => [`lib/m${i}.lua`, `return ${sum(i)}`]));
+  const top = script('local n = require("lib.m40") function M.onProcess(node) node:setProp("n", n) end');
+  const { client, save } = await startScripted(t, { top, ...modules });
+  const node = await attach(client, 'top');
+  await client.call('step');
+  assert.deepEqual(await propsOf(client, node), { n: 165580141 });
+  await save('lib/m0.lua', 'return 0', /reloaded top/);
+  await client.call('step');
+  assert.deepEqual(await propsOf(client, node), { n: 102334155 });
+});
+
+test('asking for modules that are not there uses up no room for files', (t) =>
+  runLua(t, `
+    for i = 1, 4100 do pcall(require, "levels.l" .. i) end
+    assert(require("levels.first") == 1)`, { 'levels/first.lua': 'return 1' }, ['--max-script-time', '30']));
+
+test('a script follows its file to another letter case of the extension', async (t) => {
+  const { client, folder, save } = await startScripted(t, { 'door.LUA': script('') });
+  const node = await attach(client, 'door');
+  fs.rmSync(path.join(folder, 'door.LUA'));
+  await save('door.lua', script('function M.onReload(node) node:setProp("new", true) end'));
+  assert.deepEqual(await propsOf(client, node), { new: true });
 });
 
 test('a script may remove its own parent in onReady', async (t) => {

@@ -173,8 +173,8 @@ const char *json_text_at(lua_State *lua, int index);
 /// The runtime's text as a C string.
 const char *finish_text(lua_State *lua);
 
-/// Raises an error if `extra` more bytes would take the runtime's text past `most`.
-void check_text_room(lua_State *lua, size_t extra, size_t most);
+/// Raises an error if `extra` more bytes would take the runtime's text past `most`, set by `flag`.
+void check_text_room(lua_State *lua, size_t extra, size_t most, const char *flag);
 
 /// Raises an error if tables nest too deeply. Otherwise it makes room on the stack for one more.
 void check_nesting(lua_State *lua, int depth, int most);

@@ -83,9 +83,9 @@ bool is_clean_text(const char *text, size_t size) {
     return strlen(text) == size && !u8_check((const uint8_t *)text, size);
 }
 
-void check_text_room(lua_State *lua, size_t extra, size_t most) {
+void check_text_room(lua_State *lua, size_t extra, size_t most, const char *flag) {
     if (runtime_of(lua)->text.size + extra > most)
-        luaL_error(lua, "the value is larger than %I bytes of JSON", (lua_Integer)most);
+        luaL_error(lua, "the value's JSON is larger than %s (%I bytes)", flag, (lua_Integer)most);
 }
 
 void check_nesting(lua_State *lua, int depth, int most) {
@@ -102,7 +102,7 @@ const char *finish_text(lua_State *lua) {
 }
 
 static void check_room(lua_State *lua, size_t extra) {
-    check_text_room(lua, extra, runtime_of(lua)->shared->options.max_line);
+    check_text_room(lua, extra, runtime_of(lua)->shared->options.max_line, "--max-line");
 }
 
 static void write_float(lua_State *lua, buffer *out, double value) {

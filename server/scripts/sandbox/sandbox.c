@@ -52,10 +52,17 @@ static int run_guarded(lua_State *lua) {
     return end_guarded(lua, lua_pcallk(lua, count, LUA_MULTRET, 1, 0, end_guarded), 0);
 }
 
+/// Replaces the function on top with the body of a coroutine that runs it.
+static void guard(lua_State *lua) {
+    // Each coroutine counts its instructions afresh, so short ones would never reach the hook.
+    budget_check(lua);
+    lua_pushcclosure(lua, run_guarded, 1);
+}
+
 lua_State *push_coroutine(lua_State *lua) {
+    guard(lua);
     lua_State *made = lua_newthread(lua);
     lua_insert(lua, -2);
-    lua_pushcclosure(lua, run_guarded, 1);
     lua_xmove(lua, made, 1);
     return made;
 }
@@ -63,7 +70,7 @@ lua_State *push_coroutine(lua_State *lua) {
 static int make_coroutine(lua_State *lua) {
     luaL_checktype(lua, 1, LUA_TFUNCTION);
     lua_settop(lua, 1);
-    lua_pushcclosure(lua, run_guarded, 1);
+    guard(lua);
     return call_original(lua);
 }
 

@@ -48,7 +48,7 @@ export async function propsOf(client, node) {
 }
 
 /** Runs `body` as the onReady of a new node, with helpers for checks. It fails if that does. */
-export async function runLua(t, body, others = {}) {
+export async function runLua(t, body, others = {}, flags = []) {
   const helpers = `
     local function near(a, b) assert((vec3(a) - b):length() < 1e-5, tostring(a)) end
     local function fails(text, ...)
@@ -56,7 +56,7 @@ export async function runLua(t, body, others = {}) {
       assert(not ok and message:find(text, 1, true), message or "no error")
     end`.replaceAll('\n', ' ');
   const probe = script(`${helpers} function M.onReady(node) ${body}\nnode:setProp("done", true) end`);
-  const started = await startScripted(t, { probe, ...others });
+  const started = await startScripted(t, { probe, ...others }, flags);
   const node = await attach(started.client, 'probe', { name: 'probe' });
   const props = await propsOf(started.client, node);
   assert.equal(props.done, true);
