@@ -1,5 +1,6 @@
 #include "server/access/tokens_file.h"
 
+#include "protocol/support/byte_order_mark.h"
 #include "protocol/support/error.h"
 
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include <unistr.h>
 
 #define BLANKS " \t"
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 enum {
     READ_SIZE = 64 << 10,
@@ -71,8 +71,7 @@ static scened_status read_rights(scened_role role, char *scenes, grant **rights,
 
 static scened_status read_line(token_list *list, char *line, size_t number, scened_error *error) {
     // Files that were joined have a mark on later lines too.
-    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        line += strlen(BYTE_ORDER_MARK);
+    line += byte_order_mark_size(line, strlen(line));
     cut_comment(line);
     if (u8_check((const uint8_t *)line, strlen(line)))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "it is not UTF-8");

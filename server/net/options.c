@@ -2,6 +2,9 @@
 
 #include "protocol/address.h"
 #include "protocol/support/error.h"
+#include "server/web/access.h"
+
+#include <uv.h>
 
 #define GIB (1024.0 * 1024 * 1024)
 
@@ -36,12 +39,8 @@ scened_server_options scened_default_server_options(void) {
 }
 
 static bool is_loopback(const struct sockaddr *address) {
-    if (address->sa_family == AF_INET)
-        return ntohl(((const struct sockaddr_in *)(const void *)address)->sin_addr.s_addr) >> 24 ==
-               IN_LOOPBACKNET;
-    const struct in6_addr *v6 = &((const struct sockaddr_in6 *)(const void *)address)->sin6_addr;
-    return IN6_IS_ADDR_LOOPBACK(v6) ||
-           (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+    char ip[INET6_ADDRSTRLEN];
+    return uv_ip_name(address, ip, sizeof ip) == 0 && access_is_loopback_ip(ip);
 }
 
 /// It runs before anything is opened. An address that does not resolve is refused later.
@@ -111,5 +110,6 @@ scened_status server_options_check(const scened_server_options *options, scened_
         if (!(ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most))
             return FAIL(error, SCENED_INVALID_ARGUMENT, "%s must be from %.15g to %.15g, not %.15g",
                         ranges[i].flag, ranges[i].least, ranges[i].most, ranges[i].value);
+    TRY(access_check_options(options, error));
     return check_exposure(options, error);
 }

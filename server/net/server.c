@@ -56,7 +56,10 @@ static void on_signal(uv_signal_t *watcher, int number) {
     scened_server *server = watcher->data;
     if (number == SIGHUP) {
         scened_error error;
-        if (scened_server_reload(server, &error) != SCENED_OK)
+        if (!server->credentials && !server->hub.service.gate.tokens_file)
+            logger_write(&server->hub.service.log, SCENED_LOG_INFO,
+                         "SIGHUP: there is nothing to reload without --tokens or --tls-cert");
+        else if (scened_server_reload(server, &error) != SCENED_OK)
             logger_write(&server->hub.service.log, SCENED_LOG_ERROR,
                          "%s; the old ones stay in force", error.message);
         return;
@@ -111,9 +114,7 @@ static int open_handles(scened_server *server, const scened_server_options *opti
         server_adopt(server, &server->stopper, uv_async_init(loop, &server->stopper, on_stop));
     if (result == 0)
         result = server_adopt(server, &server->bell, uv_async_init(loop, &server->bell, on_bell));
-    // With nothing to reload, a hang-up should end the daemon as it does any program.
-    size_t signal_count = COUNT_OF(own_signals) - (!options->tokens && !options->tls_cert);
-    for (size_t i = 0; options->stop_on_signals && result == 0 && i < signal_count; i++) {
+    for (size_t i = 0; options->stop_on_signals && result == 0 && i < COUNT_OF(own_signals); i++) {
         uv_signal_t *watcher = &server->signals[i];
         result = server_adopt(server, watcher, uv_signal_init(loop, watcher));
         if (result == 0)

@@ -15,19 +15,49 @@ static bool is_same(const char *text, size_t size, const char *other) {
     return strlen(other) == size && strncasecmp(text, other, size) == 0;
 }
 
+bool access_is_loopback_ip(const char *ip) {
+    struct in_addr v4;
+    if (inet_pton(AF_INET, ip, &v4) == 1)
+        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    struct in6_addr v6;
+    return inet_pton(AF_INET6, ip, &v6) == 1 &&
+           (IN6_IS_ADDR_LOOPBACK(&v6) ||
+            (IN6_IS_ADDR_V4MAPPED(&v6) && v6.s6_addr[12] == IN_LOOPBACKNET));
+}
+
 bool access_is_loopback(const char *authority) {
     size_t size = host_length(authority);
     if (is_same(authority, size, "localhost"))
         return true;
     bool is_v6 = size > 2 && authority[0] == '[' && authority[size - 1] == ']';
-    char host[INET6_ADDRSTRLEN];
-    if (snprintf(host, sizeof host, "%s%.*s", is_v6 ? "" : "::ffff:", (int)size - 2 * is_v6,
-                 authority + is_v6) >= (int)sizeof host)
-        return false;
-    struct in6_addr address;
-    return inet_pton(AF_INET6, host, &address) == 1 &&
-           (IN6_IS_ADDR_LOOPBACK(&address) ||
-            (IN6_IS_ADDR_V4MAPPED(&address) && address.s6_addr[12] == IN_LOOPBACKNET));
+    char ip[INET6_ADDRSTRLEN];
+    return snprintf(ip, sizeof ip, "%.*s", (int)size - 2 * is_v6, authority + is_v6) <
+               (int)sizeof ip &&
+           is_v6 == (strchr(ip, ':') != NULL) && access_is_loopback_ip(ip);
+}
+
+/// Whether it could be "HOST" or "HOST:PORT", followed by nothing but `ending`.
+static bool is_authority(const char *text, const char *ending) {
+    size_t size = strcspn(text, "/*, ");
+    return size > 0 && (!text[size] || strcmp(text + size, ending) == 0);
+}
+
+scened_status access_check_options(const scened_server_options *options, scened_error *error) {
+    for (const char *const *each = options->allow_origins; each && *each; each++) {
+        const char *gap = strstr(*each, "://");
+        if (strcmp(*each, "null") != 0 && !(gap && gap > *each && is_authority(gap + 3, "/")))
+            return FAIL(error, SCENED_INVALID_ARGUMENT,
+                        "--allow-origin takes one scheme and host with no path or wildcard, such "
+                        "as https://example.com or http://localhost:5173, not \"%.100s\"",
+                        *each);
+    }
+    for (const char *const *each = options->allow_hosts; each && *each; each++)
+        if (!is_authority(*each, ""))
+            return FAIL(error, SCENED_INVALID_ARGUMENT,
+                        "--allow-host takes one name with no scheme or wildcard, such as "
+                        "example.com, not \"%.100s\"",
+                        *each);
+    return SCENED_OK;
 }
 
 static bool is_allowed_host(const char *const *allowed, const char *authority) {

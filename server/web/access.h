@@ -13,4 +13,10 @@ scened_status access_check(const site *host, const http_request *request, const 
 /// Whether "HOST" or "HOST:PORT" names this machine to itself.
 bool access_is_loopback(const char *authority);
 
+/// The same for a bare IP address.
+bool access_is_loopback_ip(const char *ip);
+
+/// Refuses an allowed origin or host that no request could ever match.
+scened_status access_check_options(const scened_server_options *options, scened_error *error);
+
 #endif

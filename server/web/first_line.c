@@ -1,10 +1,12 @@
 #include "server/web/first_line.h"
 
+#include "protocol/support/byte_order_mark.h"
+
 #include <string.h>
 #include <strings.h>
 
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-#define BLANKS " \t\r\n\xEF\xBB\xBF" // With the bytes of a byte-order mark.
+#define BLANKS " \t\r\n" BYTE_ORDER_MARK
 #define VERSION_START " HTTP/"
 
 enum {

@@ -67,6 +67,11 @@ test('a bad flag gives one line that names it', async () => {
     [['--max-nodes', '99999999999999999999']],
     [['--max-depth', '1.5']],
     [['--max-line', '']],
+    [['--allow-origin', 'localhost:5173']],
+    [['--allow-origin', 'https://game.test/play']],
+    [['--allow-origin', '*']],
+    [['--allow-host', 'https://game.test']],
+    [['--allow-host', '*.game.test']],
     [['--listen', '127.0.0.1:70000'], /70000/],
     [['--listen', '127.0.0.1:port'], /port/],
   ]) {
@@ -78,6 +83,13 @@ test('a taken port gives one line that names it', async (t) => {
   const { address } = await startDaemon(t);
   const result = await run('scened', ['--listen', address]);
   assertOneLineFailure(result, new RegExp(`${address}.*in use`));
+});
+
+test('SIGHUP with nothing to reload does not stop it', async (t) => {
+  const { daemon, client } = await startScene(t);
+  daemon.child.kill('SIGHUP');
+  await daemon.printed(/nothing to reload/, 'stderr');
+  await client.call('status');
 });
 
 for (const signal of ['SIGINT', 'SIGTERM']) {
