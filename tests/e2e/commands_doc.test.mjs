@@ -14,12 +14,13 @@ test('docs/commands.md is what help says', async () => {
   assert.equal(read('docs/commands.md'), stdout);
 });
 
-test('docs/daemon.md has every flag, with its default', async () => {
+test('the manual has every flag, with its default', async () => {
   const { stdout } = await run('scened', ['--help']);
   const flags = [...stdout.matchAll(/^ {2}(--\S+ \S+) .*\((.*)\)$/gm)];
   assert.ok(flags.length > 10, stdout);
+  const manual = read('docs/daemon.md') + read('docs/limits.md');
   for (const [, flag, fallback] of flags) {
     const start = `| \`${flag}\` | \`${fallback}\` |`;
-    assert.ok(read('docs/daemon.md').includes(start), `no row starts with ${start}`);
+    assert.ok(manual.includes(start), `no row starts with ${start}`);
   }
 });
