@@ -191,7 +191,7 @@ SCENED_API const char *scened_behavior_fault(const scened_scene *scene, scened_i
 // ---- Input and signals -------------------------------------------------------------------------
 
 #define SCENED_MAX_INPUT_SIZE 65536              ///< Bytes of JSON in one event.
-#define SCENED_MAX_INPUT_QUEUE (8 * 1024 * 1024) ///< Bytes of JSON that wait for the next tick.
+#define SCENED_MAX_INPUT_QUEUE (8 * 1024 * 1024) ///< Waiting bytes. docs/limits.md has the shares.
 
 /// Queues an event, a JSON object with a string "type", for on_input in the subtree of `node`.
 SCENED_API scened_status scened_send_input(scened_scene *scene, scened_id node, const char *event,

@@ -47,8 +47,8 @@ typedef struct scened_server_options {
     /// "127.0.0.1:7470".
     const char *listen;
     struct uv_loop_s *loop; ///< NULL gives the server a loop of its own.
-    /// Whether SIGINT and SIGTERM call scened_server_stop(), and SIGHUP scened_server_reload() if
-    /// there is something to reload. False.
+    /// Whether SIGINT and SIGTERM call scened_server_stop(), and SIGHUP scened_server_reload().
+    /// False.
     bool stop_on_signals;
     /// Makes small commands about a quarter faster by calling cJSON_InitHooks(), which affects the
     /// whole process. Other users of cJSON still get malloc() and free(). Leave it off if you set

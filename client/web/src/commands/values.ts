@@ -123,8 +123,8 @@ export interface NodeInfo {
   world: number[];
   /** Starts at 1, and rises with each command that edits the node. */
   revision: number;
-  /** What has gone wrong in its behaviors, by their names. */
-  errors: Record<string, BehaviorError>;
+  /** What has gone wrong in its behaviors, by their names. Viewers and players do not get it. */
+  errors?: Record<string, BehaviorError>;
 }
 
 /** The last three are there for a script. */
