@@ -94,7 +94,7 @@ static bool is_texts(const cJSON *value) {
 
 static bool fits(const parameter *expected, const cJSON *value) {
     if (value->type == cJSON_NULL)
-        return expected->is_nullable;
+        return expected->is_nullable || expected->kind == KIND_ANY;
     bool is_text = value->type == cJSON_String;
     switch (expected->kind) {
     case KIND_REQUEST_ID:

@@ -13,10 +13,11 @@ test('a signal goes to every subscriber, or to one client', async (t) => {
   await client.call('emit', { name: 'é\n', data: { a: [1, null] } });
   await client.call('emit', { name: 'one', data: 0, to: (await second.call('hello')).client });
   await client.call('emit', { name: 'self', to: from });
+  await client.call('emit', { name: 'relayed', data: null, to: from });
   const all = signal('é\n', { a: [1, null] }, from);
   assert.deepEqual(await first.takeEvents(), [all]);
   assert.deepEqual(await second.takeEvents(), [all, signal('one', 0, from)]);
-  assert.deepEqual(await client.takeEvents(), [signal('self', null, from)]);
+  assert.deepEqual(await client.takeEvents(), [signal('self', null, from), signal('relayed', null, from)]);
 });
 
 test('a signal that cannot be sent is refused', async (t) => {
