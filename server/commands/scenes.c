@@ -6,6 +6,7 @@
 #include "server/commands/presence.h"
 #include "server/commands/signals.h"
 #include "server/physics/physics.h"
+#include "server/scene/state.h"
 
 #include <inttypes.h>
 
@@ -49,8 +50,9 @@ scened_status scenes_drop(service *shared, stage *dropped, scened_error *error) 
     if (dropped == shared->stages.main)
         return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "the scene \"" MAIN_SCENE_NAME "\" cannot be dropped");
-    if (dropped->is_advancing)
-        return FAIL(error, SCENED_CONFLICT, "a scene cannot be dropped from its own callback");
+    if (dropped->is_advancing || scene_check_at_rest(dropped->scene) != SCENED_OK)
+        return FAIL(error, SCENED_CONFLICT,
+                    "a scene cannot be dropped from its own callback, or inside its own batch");
     for (client *each; (each = TAILQ_FIRST(&dropped->members));) {
         signals_end(each, true);
         presence_leave(shared, each);
