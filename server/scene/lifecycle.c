@@ -48,7 +48,8 @@ void lifecycle_forget(scened_scene *scene, size_t count) {
     }
 }
 
-void lifecycle_close_batches(scened_scene *scene, const instance *culprit) {
+/// Rolls back the batches that a callback left open.
+static void close_batches(scened_scene *scene, const instance *culprit) {
     if (scene->journal.depth)
         scene_log(scene, SCENED_LOG_WARN,
                   "behavior \"%s\" on node %" PRIu64 " left a batch open; it was rolled back",
@@ -71,7 +72,7 @@ static void call(scened_scene *scene, instance *running, void (*callback)(const 
         return;
     scened_context self = context_for(scene, running);
     callback(&self);
-    lifecycle_close_batches(scene, running);
+    close_batches(scene, running);
 }
 
 /// Looks at where an instance is now. True if it is attached to a node in the scene.
@@ -204,7 +205,7 @@ scened_status lifecycle_settle(scened_scene *scene) {
 }
 
 void lifecycle_settle_in_pass(scened_scene *scene, const instance *last_called) {
-    lifecycle_close_batches(scene, last_called);
+    close_batches(scene, last_called);
     settle(scene);
     scene->is_calling = true;
 }

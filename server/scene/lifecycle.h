@@ -38,9 +38,6 @@ scened_status lifecycle_settle(scened_scene *scene);
 /// The same between two callbacks of a pass, as part of its run.
 void lifecycle_settle_in_pass(scened_scene *scene, const instance *last_called);
 
-/// Rolls back the batches that a callback left open.
-void lifecycle_close_batches(scened_scene *scene, const instance *culprit);
-
 void lifecycle_free(scened_scene *scene);
 
 #endif

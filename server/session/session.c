@@ -30,6 +30,18 @@ static void count_buffered(session *self) {
     self->buffered = buffered;
 }
 
+/// Drops the waiting commands and the stream. What is already queued is still sent.
+static void wind_down(session *self) {
+    self->is_closing = true;
+    presence_leave(&self->hub->service, &self->client);
+    upload_abandon(&self->hub->service, &self->client);
+    call_end_job(&self->call);
+    buffer_free(&self->call.reply);
+    line_reader_free(&self->input);
+    self->unfinished = 0;
+    count_buffered(self);
+}
+
 // ---- Waiting for the disk ----------------------------------------------------------------------
 
 /// Where a reply goes now: out, or behind the client's last edit if that is not yet on disk.
@@ -53,7 +65,7 @@ void session_on_commit(session *self) {
                      self->client.id);
         held_free(&self->held);
         self->has_unsaved_edits = true;
-        session_stop(self);
+        wind_down(self);
     }
     if (self->held.count == 0) {
         hub_dequeue(self, QUEUE_HELD);
@@ -163,17 +175,6 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
     return SCENED_OK;
 }
 
-void session_stop(session *self) {
-    self->is_closing = true;
-    presence_leave(&self->hub->service, &self->client);
-    upload_abandon(&self->hub->service, &self->client);
-    call_end_job(&self->call);
-    buffer_free(&self->call.reply);
-    line_reader_free(&self->input);
-    self->unfinished = 0;
-    count_buffered(self);
-}
-
 void session_close(session *self) {
     service *shared = &self->hub->service;
     const char *cause = self->client.cut_off_for;
@@ -186,7 +187,7 @@ void session_close(session *self) {
         logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " left", self->client.id);
     outbox_free(&self->output);
     held_free(&self->held);
-    session_stop(self);
+    wind_down(self);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         hub_dequeue(self, queue);
     TAILQ_REMOVE(&shared->clients, &self->client, in_service);
@@ -204,7 +205,7 @@ static void refuse_input(session *self) {
                  self->client.id, self->call.error.message);
     request_write_refusal(&self->call.reply, &self->call.error);
     send_reply(self);
-    session_stop(self);
+    wind_down(self);
 }
 
 // ---- Bytes in and out --------------------------------------------------------------------------
@@ -225,7 +226,7 @@ void session_receive(session *self, const void *bytes, size_t size) {
     self->hub->service.counters.bytes_received += size;
     buffer_append(&self->input.bytes, bytes, size);
     if (self->input.bytes.failed) {
-        session_stop(self);
+        wind_down(self);
         break_off(self);
         return;
     }
@@ -286,7 +287,7 @@ static void await_input(session *self) {
     self->is_starved = true;
     if (self->input.ended) {
         if (!client_is_owed(&self->client) && self->held.count == 0)
-            session_stop(self);
+            wind_down(self);
     } else if (waiting == 0) {
         line_reader_free(&self->input);
     } else if (waiting > SMALL_MESSAGE && shared->buffered > shared->options.max_buffered) {
@@ -362,7 +363,7 @@ static void dismiss(session *self) {
     logger_write(&self->hub->service.log, SCENED_LOG_DEBUG, "client %" PRIu64 " was dismissed: %s",
                  self->client.id, self->client.dismissal.reason);
     events_tell_closing(&self->client);
-    session_stop(self);
+    wind_down(self);
     set_deadline(self);
 }
 

@@ -71,9 +71,6 @@ void session_receive_part(session *self, const void *bytes, size_t size, bool en
 /// line needs no end, but a message without one is dropped.
 void session_end_input(session *self);
 
-/// Drops the waiting commands and the stream. What is already queued is still sent.
-void session_stop(session *self);
-
 /// Runs commands until `deadline`, but at least one. True if there is more that it could do now.
 bool session_run(session *self, double deadline);
 

@@ -25,7 +25,7 @@ static void a_failed_copy_is_empty(void **state) {
         fail_allocations_after(allowed, false);
         bool copied = id_map_copy(&copy, &map);
         assert_int_equal(copied, !allow_allocations());
-        assert_int_equal(id_map_is_empty(&copy), !copied);
+        assert_int_equal(copy.row.count > 0, copied);
         if (copied)
             break;
     }

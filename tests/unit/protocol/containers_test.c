@@ -88,10 +88,10 @@ static void an_id_map_agrees_with_an_array(void **state) {
         id_map_free(&copy);
     }
     assert_int_equal(id_map_get(&map, UINT64_MAX), 0);
-    assert_false(id_map_is_empty(&map));
+    assert_true(map.row.count > 0);
     for (size_t at = 0; at < COUNT_OF(model); at++)
         id_map_remove(&map, id_number(at));
-    assert_true(id_map_is_empty(&map));
+    assert_int_equal(map.row.count, 0);
     id_map_free(&map);
 }
 
