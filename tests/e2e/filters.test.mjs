@@ -234,8 +234,8 @@ test('options that make no sense are refused, and the subscription goes on', asy
     ],
     space: ['parent'],
     encoding: ['xml'],
-    precision: [0, -0.1, '1'],
-    fields: ['behaviors', ['nonsense']],
+    precision: [0, -0.1, 1e10, '1'],
+    fields: ['behaviors', ['nonsense'], ['path'], ['children']],
   };
   for (const [key, values] of Object.entries(invalid)) {
     for (const value of values) {
@@ -246,6 +246,9 @@ test('options that make no sense are refused, and the subscription goes on', asy
   await client.refused({ cmd: 'subscribe', under: 99 }, 'not_found', /99/);
   await client.refused({ cmd: 'subscribe', near: { node: 99, radius: 1 } }, 'not_found', /99/);
   await client.refused({ cmd: 'subscribe', without: times(10000, String) }, 'limit', /without/);
+  const group = 'g'.repeat(1025);
+  await client.refused({ cmd: 'subscribe', without: [group] }, 'limit', /without.*--max-name/);
+  await client.refused({ cmd: 'subscribe', near: { position, radius: 1, group } }, 'limit', /near.*--max-name/);
   const [frame] = await expect('reparent', { node: e, parent: a }, { added: 'e' });
   assert.ok(!frame.reset);
 });
@@ -261,4 +264,22 @@ test('a distant root in the group of `near` hides all the rest', async (t) => {
   await client.call('setTransform', { node: 1, position: [5, 0, 0] });
   await assertInSync(subscriber);
   assert.ok(subscriber.replica.nodes.has(child));
+});
+
+test('subscribers that have the same nodes for different reasons go their own ways', async (t) => {
+  const { daemon, client } = await startScene(t);
+  const node = await client.add({ position: [500, 0, 0], groups: ['red', 'blue'] });
+  const west = { position: [-50, 0, 0], radius: 9, group: 'red' };
+  const filters = [west, { ...west, position: [50, 0, 0] }, { ...west, group: 'blue' }];
+  const watchers = [];
+  for (const near of filters) watchers.push(await daemon.subscribe({ near }));
+  await client.call('step', { ticks: 2 });
+  const check = async () => {
+    await client.call('step');
+    for (const watcher of watchers) await assertInSync(watcher);
+  };
+  await client.call('setTransform', { node, position: [50, 0, 0] });
+  await check();
+  await client.call('set', { node, groups: ['red'] });
+  await check();
 });

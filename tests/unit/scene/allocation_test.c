@@ -1,4 +1,5 @@
 // Fails the first, second, third... allocation of each call in turn.
+#include "server/scene/state.h"
 #include "tests/unit/scene/edits.h"
 #include "tests/unit/scene/snapshot.h"
 #include "tests/unit/support/allocation.h"
@@ -19,6 +20,7 @@ static bool try_edit(int kind, char target, size_t allowed, bool in_batch) {
     if (allowed % 2)
         end_frame();
     char *before = snapshot();
+    ARRAY_CLEAR(scene->journal.steps, 0); // Or the room left over would be enough.
     if (in_batch)
         assert_ok(scened_begin_batch(scene));
     fail_allocations_after(allowed, in_batch);

@@ -156,6 +156,11 @@ static void values_must_make_sense(void **state) {
     assert_invalid(scened_reparent(scene, a, NODE(e), 0, (scened_keep)2));
     assert_invalid(scened_set_process_mode(scene, a, (scened_process_mode)5));
     assert_invalid(scened_physics_tick(scene, -1));
+    assert_invalid(scened_set_bounds(scene, a, &(scened_box){{0, 1, 0}, {0, 0, 0}}));
+    assert_invalid(scened_set_bounds(scene, a, &(scened_box){{0, 0, 1}, {0, 0, 0}}));
+    assert_invalid(scened_set_bounds(scene, a, &(scened_box){{0, 0, 0}, {INFINITY, 0, 0}}));
+    assert_invalid(scened_register_behavior(scene, &(scened_behavior){.name = ""}));
+    assert_invalid(scened_register_behavior(scene, &(scened_behavior){.name = "\xFF"}));
     assert_unchanged(before);
 }
 

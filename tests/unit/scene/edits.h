@@ -57,7 +57,7 @@ static inline void furnish(void) {
 }
 
 enum {
-    EDIT_COUNT = 41,
+    EDIT_COUNT = 44,
 };
 
 /// Applies edit number `kind` to `node`. With any of furnish()'s a, b, e, p and x it succeeds.
@@ -108,6 +108,9 @@ static inline scened_status apply_edit(int kind, scened_id node) {
     case 37: return scened_attach_behavior(scene, node, "counted", "{\"n\":2}");
     case 38: return scened_attach_behavior(scene, node, "move", "{\"velocity\":[1,0,0]}");
     case 39: return scened_detach_behavior(scene, node, "counted");
+    case 40: return scened_set_owner(scene, node, 7);
+    case 41: return scened_set_owner_moves(scene, node, true);
+    case 42: return scened_set_audience(scene, node, (uint64_t[]){7, 3}, 2);
     default: return scened_remove(scene, node);
     }
     // clang-format on

@@ -23,6 +23,11 @@ static inline void describe_node(FILE *out, scened_id node) {
             info.in_scene, info.visible, info.is_visible);
     fprintf(out, "layer %d %d mode %d %d props %s", info.layer, info.effective_layer,
             info.process_mode, info.is_processed, props_of(node));
+    fprintf(out, " owner %zu %d", (size_t)info.owner, info.owner_moves);
+    size_t audience_size;
+    const uint64_t *audience = scened_audience(scene, node, &audience_size);
+    for (size_t i = 0; i < audience_size; i++)
+        fprintf(out, " seen by %zu", (size_t)audience[i]);
     for (size_t i = 0; i < info.group_count; i++)
         fprintf(out, " group %s", scened_group_at(scene, node, i));
     for (size_t i = 0; i < info.behavior_count; i++) {
