@@ -7,6 +7,7 @@ const INTRODUCTION = `# Commands
 
 Every request has \`cmd\`, and may have \`id\` and \`quiet\`. Fields in **bold** are required.
 [protocol.md](protocol.md) explains nodes, time and errors, and [streams.md](streams.md) the frames.
+A player may send \`input\` only to its own nodes, and may [move those](access.md#roles) that have \`ownerMoves\`.
 
 This page is what \`help\` says. To change it, edit \`server/commands/table.c\`, build, and run
 \`node scripts/document-commands.mjs > docs/commands.md\`.`;
