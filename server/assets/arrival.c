@@ -1,5 +1,6 @@
 #include "server/assets/arrival.h"
 
+#include "protocol/support/byte_order_mark.h"
 #include "protocol/support/error.h"
 #include "server/assets/catalog.h"
 
@@ -144,7 +145,7 @@ static bool is_image(const arrival *self) {
 }
 
 static bool is_json_object(const arrival *self) {
-    size_t at = has_at(self, 0, "\xef\xbb\xbf") ? 3 : 0;
+    size_t at = byte_order_mark_size(self->head, sizeof self->head);
     while (at < sizeof self->head - 1 && self->head[at] && strchr(" \t\r\n", self->head[at]))
         at++;
     return self->head[at] == '{';

@@ -58,7 +58,13 @@ test(`${MINUTES} minutes of the arena`, async (t) => {
     }
   }
   const crowd = Object.entries(AT_ONCE).flatMap(([kind, count]) => Array(count).fill(kind));
-  await Promise.all([keepWatch(), ...crowd.map(keepComing)]).finally(() => (isOver = true));
+  try {
+    await Promise.all([keepWatch(), ...crowd.map(keepComing)]);
+  } catch (cause) {
+    throw new Error(`${cause.message}\nThe daemon's log ends:\n${place.daemon.stderr.slice(-4000)}`, { cause });
+  } finally {
+    isOver = true;
+  }
 
   const failed = (await place.admin.tree({ fields: ['errors'] })).find(({ errors }) => Object.keys(errors ?? {}).length);
   assert.equal(failed, undefined);

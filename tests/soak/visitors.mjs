@@ -9,6 +9,7 @@ import { bearer } from '../e2e/support/metrics.mjs';
 
 async function arrive({ secure, random }, hello) {
   const client = await (random.chance(0.5) ? secure.connect() : secure.connectWebSocket());
+  client.explainClose = () => JSON.stringify(client.events.at(-1));
   client.me = await client.call('hello', hello);
   return client;
 }
