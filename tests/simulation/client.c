@@ -47,9 +47,20 @@ void client_connect(connection *modelled) {
     model_connect(modelled, id);
 }
 
+void client_give_up(connection *modelled) {
+    client *self = client_of(modelled);
+    while (self->waiting_count > self->answered_count)
+        cJSON_Delete(self->waiting[--self->waiting_count]);
+}
+
+bool client_is_cut_off(connection *modelled) {
+    return scened_link_write(client_of(modelled)->link, "", 0) == SCENED_DISCONNECTED;
+}
+
 void client_disconnect(connection *modelled) {
     client *self = client_of(modelled);
     trace(number_of(self), '-', "", 0);
+    client_give_up(modelled);
     scened_link_close(self->link);
     scened_replica_destroy(self->replica);
     buffer_free(&self->line);
@@ -191,13 +202,14 @@ void client_read_all(connection *modelled) {
         compare_replica(modelled, self->replica);
         totals.replicas_compared++;
     }
+    if (modelled->subscription && modelled->scene->is_published)
+        host_check_baselines(modelled->scene->name);
     modelled->is_synced = false;
 }
 
 static void see_off(connection *dismissed) {
     client_read_all(dismissed);
-    CHECK(scened_link_write(client_of(dismissed)->link, "\n", 1) == SCENED_DISCONNECTED,
-          "a dismissed client is still connected");
+    CHECK(client_is_cut_off(dismissed), "a dismissed client is still connected");
     client_disconnect(dismissed);
 }
 
@@ -265,6 +277,17 @@ void client_talk(connection *modelled) {
     client_read_all(modelled);
     if (modelled->dismissal)
         see_off(modelled);
+}
+
+bool client_send(connection *modelled, void (*write)(buffer *into, connection *from)) {
+    client *self = client_of(modelled);
+    if (self->line.size > 0)
+        return false;
+    begin_line(self);
+    write(&self->line, modelled);
+    end_line(self);
+    finish_line(self);
+    return true;
 }
 
 void client_ask(connection *modelled, const char *fields, ...) {

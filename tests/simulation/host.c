@@ -2,7 +2,9 @@
 
 #include "server/commands/gate.h"
 #include "server/session/link.h"
+#include "server/stream/feed.h"
 
+#include <errno.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -11,16 +13,18 @@
 static hub server;
 static char folder[256];
 static uint64_t starts;
+static bool is_disk_broken;
 static STAILQ_HEAD(, errand) errands = STAILQ_HEAD_INITIALIZER(errands);
 
 // A crash here is that of a process, which loses nothing that was written. SQLite finds these two
 // before the C library's.
 SCENED_API int fsync(int fd) {
-    return fd < 0;
+    errno = EIO;
+    return fd < 0 || is_disk_broken ? -1 : 0;
 }
 
 SCENED_API int fdatasync(int fildes) {
-    return fildes < 0;
+    return fsync(fildes);
 }
 
 static double now(void) {
@@ -49,7 +53,8 @@ static bool collect_errand(void *owner, bool should_wait) {
 }
 
 static void hear_log(void *user_data, scened_log_level level, const char *message) {
-    CHECK(level != SCENED_LOG_ERROR, "the server logged an error: %s", message);
+    CHECK(level != SCENED_LOG_ERROR || (is_disk_broken && strstr(message, "cannot save")),
+          "the server logged an error: %s", message);
 }
 
 // ---- Files -------------------------------------------------------------------------------------
@@ -184,6 +189,27 @@ void host_turn(void) {
     hub_save(&server);
 }
 
+bool host_is_mid_command(void) {
+    const client *each;
+    TAILQ_FOREACH(each, &server.service.clients, in_service)
+    if (((const session *)each)->call.job)
+        return true;
+    return false;
+}
+
+void host_start_command(void) {
+    while (!TAILQ_EMPTY(&server.queues[QUEUE_READY]) && !host_is_mid_command())
+        host_turn();
+}
+
+void host_break_disk(bool is_broken) {
+    is_disk_broken = is_broken;
+}
+
+bool host_cannot_save(void) {
+    return store_check(server.service.store, NULL) != SCENED_OK;
+}
+
 scened_link *host_connect(uint64_t *client) {
     scened_link *link;
     scened_error error;
@@ -195,4 +221,22 @@ scened_link *host_connect(uint64_t *client) {
 scened_scene *host_scene(const char *name) {
     const stage *found = stage_set_find(&server.service.stages, name);
     return found ? found->scene : NULL;
+}
+
+size_t host_room_taken(const char *name) {
+    return host_scene(name)->nodes_alive;
+}
+
+void host_check_baselines(const char *name) {
+    const stage *found = stage_set_find(&server.service.stages, name);
+    const channel *shared;
+    LIST_FOREACH(shared, &found->frames->channels, in_stream) {
+        for (size_t i = 0; i < shared->baseline.row.count; i++) {
+            const page *each = &shared->baseline.row.items[i];
+            for (uint64_t left = each->use; left; left &= left - 1) {
+                scened_id id = each->number * BASELINE_PAGE + (unsigned)__builtin_ctzll(left);
+                CHECK(scened_exists(found->scene, id), "a baseline still has node %" PRIu64, id);
+            }
+        }
+    }
 }

@@ -15,9 +15,23 @@ void host_restart(bool has_crashed, void (*close_links)(void));
 /// Does what the loop does between two looks at the sockets.
 void host_turn(void);
 
+/// Turns until a client is in the middle of a command, or none has anything to do.
+void host_start_command(void);
+bool host_is_mid_command(void);
+
+/// While it is broken, every sync fails.
+void host_break_disk(bool is_broken);
+bool host_cannot_save(void);
+
 scened_link *host_connect(uint64_t *client);
 
 /// NULL if there is none with that name.
 scened_scene *host_scene(const char *name);
+
+/// Its nodes, and those for which a load has taken room.
+size_t host_room_taken(const char *name);
+
+/// Fails if a scene's stream still holds the pose of a removed node, which no client could tell.
+void host_check_baselines(const char *name);
 
 #endif

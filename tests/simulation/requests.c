@@ -1,10 +1,7 @@
 #include "tests/simulation/requests.h"
 
 #include "protocol/base64.h"
-#include "tests/unit/support/random.h"
-
-#define ANY(...)                                                                                   \
-    ((const char *const[]){__VA_ARGS__})[below(LENGTH(((const char *[]){__VA_ARGS__})))]
+#include "tests/simulation/values.h"
 
 enum trait {
     IN_BATCH = 1,
@@ -14,216 +11,6 @@ enum trait {
     ENDS_TURN = 16, ///< See request_write().
     EDIT = IN_BATCH | STEP | REVISED | QUIET,
 };
-
-static uint64_t dice;
-static buffer *out;
-static connection *sender;
-static const node *picked; ///< By the last put_node().
-static size_t label_count;
-static bool is_in_batch;
-
-size_t below(size_t limit) {
-    return random_below(&dice, limit);
-}
-
-bool one_in(size_t odds) {
-    return below(odds) == 0;
-}
-
-// ---- Values ------------------------------------------------------------------------------------
-// The order in which C evaluates arguments is open, so no call here has two that roll the dice.
-
-static void put(const char *key, const char *json) {
-    append(out, ",\"%s\":%s", key, json);
-}
-
-static void put_text(const char *key, const char *text) {
-    append(out, ",\"%s\":\"%s\"", key, text);
-}
-
-static void put_count(const char *key, uint64_t count) {
-    append(out, ",\"%s\":%" PRIu64, key, count);
-}
-
-#define SOMETIMES(odds, ...) (one_in(odds) ? (void)(__VA_ARGS__) : (void)0)
-
-static double any_number(size_t most) {
-    return (double)below(8 * most + 1) / 4 - (double)most;
-}
-
-static void put_numbers(const char *key, size_t count, size_t most) {
-    append(out, ",\"%s\":", key);
-    for (size_t i = 0; i < count; i++)
-        append(out, "%c%g", i ? ',' : '[', any_number(most));
-    append(out, "]");
-}
-
-/// Begins an object. Its members each come with a comma, of which end_object() drops the first.
-static size_t begin_object(const char *key) {
-    if (key)
-        append(out, ",\"%s\":", key);
-    return out->size;
-}
-
-static void end_object(size_t start) {
-    if (out->size == start)
-        append(out, " ");
-    out->data[start] = '{';
-    append(out, "}");
-}
-
-static const char *any_name(void) {
-    return one_in(100) ? "far too long a name" : ANY("a", "b", "c", "d", "é ü", "", "x/y", "q'");
-}
-
-static const char *any_scene(void) {
-    return model.scenes[below(SCENE_COUNT)].name;
-}
-
-static uint64_t any_client(void) {
-    const connection *other = &model.connections[below(MAX_CONNECTIONS)];
-    for (size_t tries = 0; tries < 3 && other->role != SCENED_ROLE_PLAYER; tries++)
-        other = &model.connections[below(MAX_CONNECTIONS)];
-    return other->is_open ? other->client : 1 + below(12);
-}
-
-static const token *any_token(void) {
-    size_t count = model.tokens.count, recent = count < 6 ? count : 6;
-    if (model.setup.has_tokens && !one_in(4))
-        return &file_tokens[one_in(3) ? below(LENGTH(file_tokens)) : below(4) / 2 + below(2)];
-    return count ? &model.tokens.items[count - 1 - below(recent)] : &file_tokens[0];
-}
-
-// ---- Nodes -------------------------------------------------------------------------------------
-
-static tree *own_tree(void) {
-    return &(sender->scene ? sender->scene : model.scenes)->tree;
-}
-
-/// Prefers one that has the field `wanted`, unless that is NAME.
-static const node *any_node(field wanted) {
-    tree *all = own_tree();
-    const node *found = &all->nodes[below(all->count)];
-    for (size_t tries = 0; wanted != NAME && !found->values[wanted] && tries < 12; tries++)
-        found = &all->nodes[below(all->count)];
-    if (found->id == SCENED_ROOT && !one_in(3))
-        found = &all->nodes[below(all->count)];
-    if (wanted == NAME && one_in(4))
-        found = &all->nodes[all->count - 1 - below(all->count < 3 ? all->count : 3)];
-    return found;
-}
-
-static void put_node_with(const char *key, field wanted) {
-    picked = any_node(sender->role == SCENED_ROLE_PLAYER && one_in(2) ? OWNER : wanted);
-    const char *path = one_in(8) ? tree_path(own_tree(), picked) : NULL;
-    if (is_in_batch && label_count && one_in(3))
-        append(out, ",\"%s\":\"$n%zu\"", key, below(label_count));
-    else if (path)
-        put_text(key, path);
-    else if (one_in(60))
-        put(key, ANY("999999999", "\"/nowhere\"", "\"$n0\"", "2", "3"));
-    else
-        put_count(key, picked->id);
-}
-
-static void put_node(const char *key) {
-    put_node_with(key, NAME);
-}
-
-static void put_transform(void) {
-    if (one_in(12)) {
-        put("matrix",
-            ANY("[1,0,0,0,0.5,1,0,0,0,0,1,0,1,2,3,1]", "[0,1,0,0,1,-0.5,0,0,0,0,1.5,0,-4,0,0,1]",
-                "[2,0,0,0,0,2,0,0,0,0,2,0,0,0,5,1]"));
-        SOMETIMES(30, put("position", "[0,0]"));
-        return;
-    }
-    if (!one_in(3))
-        put_numbers("position", 2 + below(2), 8);
-    SOMETIMES(4, put_numbers("rotation", 4, 1));
-    SOMETIMES(6, put_numbers("euler", 3, 1));
-    SOMETIMES(6,
-              put("scale", one_in(12) ? "[1,0,1]"
-                                      : ANY("1", "2", "0.5", "[1,2]", "[-1,1,1]", "[0.5,1,1.5]")));
-}
-
-static void put_props(void) {
-    size_t start = begin_object("props");
-    SOMETIMES(2, put("a", ANY("1", "0.1", "null", "\"line\\nend\"", "{\"deep\":[null,{}]}")));
-    SOMETIMES(2, put("b", ANY("true", "null", "[]", "-1e300")));
-    SOMETIMES(4, put("é/\\\"", ANY("\"\\ud83d\\ude00\"", "null")));
-    if (model.setup.is_bulky && sender->role) {
-        size_t size = 40000 * below(3);
-        append(out, ",\"bulk\":\"");
-        memset(buffer_reserve(out, size), 'x', size);
-        out->size += size;
-        append(out, "\"");
-    }
-    end_object(start);
-}
-
-static void put_behaviors(void) {
-    size_t start = begin_object("behaviors");
-    SOMETIMES(3, put("spin", ANY("null", "{}", "{\"axis\":\"x\",\"speed\":-2}",
-                                 "{\"axis\":[1,1,0],\"phase\":\"process\"}")));
-    SOMETIMES(3, put("move", ANY("null", "{\"velocity\":[1,0,0]}", "{\"velocity\":[-1,0.5,0]}")));
-    if (model.setup.has_bodies && one_in(8))
-        put("body", "null");
-    else if (model.setup.has_bodies && one_in(2))
-        append(out, ",\"body\":{\"kind\":\"%s\",\"shape\":{\"sphere\":1}}",
-               ANY("static", "kinematic", "dynamic", "dynamic", "character", "area"));
-    SOMETIMES(3, put("critter", ANY("null", "{}", "{}", "{\"mood\":1}")));
-    SOMETIMES(60, put("unheardOf", "{}"));
-    end_object(start);
-}
-
-static void put_audience(void) {
-    uint64_t first = any_client(), second = any_client();
-    if (one_in(2))
-        put("audience", one_in(4) ? "[]" : "null");
-    else if (first < second)
-        append(out, ",\"audience\":[%" PRIu64 ",%" PRIu64 "]", first, second);
-    else
-        append(out, ",\"audience\":[%" PRIu64 "]", first);
-}
-
-static void put_fields(size_t name_odds) {
-    SOMETIMES(name_odds, put_text("name", any_name()));
-    SOMETIMES(8, put_text("type", ANY("node", "group", "tree")));
-    SOMETIMES(8, put("visible", ANY("true", "true", "false")));
-    SOMETIMES(8, put("layer", ANY("null", "0", "3", "255")));
-    SOMETIMES(
-        8, put_text("processMode", ANY("inherit", "pausable", "whenPaused", "always", "disabled")));
-    SOMETIMES(5, put("groups", ANY("[]", "[\"g\"]", "[\"h\"]", "[\"g\",\"h\"]")));
-    SOMETIMES(8, put("bounds", ANY("null", "[-1,-1,-1,1,1,1]", "[0,0,0,0.5,2,0]")));
-    SOMETIMES(5, one_in(5) ? put("owner", "null") : put_count("owner", any_client()));
-    SOMETIMES(4, put("ownerMoves", ANY("true", "true", "false")));
-    if (model.setup.has_audiences)
-        SOMETIMES(6, put_audience());
-    SOMETIMES(3, put_props());
-    SOMETIMES(3, put_behaviors());
-}
-
-static void put_label(void) {
-    if (is_in_batch ? one_in(2) : one_in(200))
-        append(out, ",\"as\":\"n%zu\"", one_in(50) ? 0 : label_count++);
-}
-
-static void put_new_node(size_t levels) {
-    SOMETIMES(3, put_count("index", below(4)));
-    put_fields(1);
-    put_transform();
-    if (!levels || !one_in(4))
-        return;
-    put("children", "");
-    for (size_t i = 0, count = 1 + below(3); i < count; i++) {
-        append(out, i ? "," : "[");
-        size_t start = begin_object(NULL);
-        put_new_node(levels - 1);
-        end_object(start);
-    }
-    append(out, "]");
-}
 
 // ---- Edits -------------------------------------------------------------------------------------
 
@@ -260,6 +47,12 @@ static void duplicate(void) {
 }
 
 static void set(void) {
+    if (one_in(20)) {
+        put_node_with("node", PROP_ASSET);
+        put("behaviors", ANY("{\"animation\":{}}", "{\"animation\":{\"speed\":-3,\"loop\":false}}",
+                             "{\"animation\":{\"clip\":1}}", "{\"animation\":null}"));
+        return;
+    }
     put_node("node");
     put_fields(5);
 }
@@ -273,18 +66,18 @@ static void set_transform(void) {
 
 static void put_packed(const char *key, const void *bytes, size_t size) {
     put(key, "\"");
-    base64_encode(out, bytes, size);
-    append(out, "\"");
+    base64_encode(writing.out, bytes, size);
+    append(writing.out, "\"");
 }
 
 static void set_poses(void) {
     double positions[4 * 3];
     float rotations[4 * 4];
-    size_t count = 1 + below(sender->role == SCENED_ROLE_PLAYER ? 1 : 4);
+    size_t count = 1 + below(writing.sender->role == SCENED_ROLE_PLAYER ? 1 : 4);
     put("nodes", "");
     for (size_t i = 0; i < count; i++)
-        append(out, "%c%" PRIu64, i ? ',' : '[', any_node(one_in(2) ? OWNER : NAME)->id);
-    append(out, "]");
+        append(writing.out, "%c%" PRIu64, i ? ',' : '[', any_node(one_in(2) ? OWNER : NAME)->id);
+    append(writing.out, "]");
     for (size_t i = 0; i < LENGTH(positions); i++)
         positions[i] = any_number(8);
     for (size_t i = 0; i < LENGTH(rotations); i++)
@@ -304,7 +97,7 @@ static void translate(void) {
 static void rotate(void) {
     put_node("node");
     one_in(2) ? put_numbers("axis", 3, 1) : put_text("axis", ANY("x", "y", "z"));
-    append(out, ",\"angle\":%g", any_number(3));
+    append(writing.out, ",\"angle\":%g", any_number(3));
     SOMETIMES(2, put_text("space", ANY("parent", "local", "world")));
 }
 
@@ -319,7 +112,7 @@ static void set_camera(void) {
 }
 
 static void put_source(void) {
-    bool may_be_too_long = model.setup.is_bulky && !sender->role;
+    bool may_be_too_long = model.setup.is_bulky && !writing.sender->role;
     if (!model.exported || may_be_too_long || one_in(2)) {
         put_text("file",
                  one_in(10) ? ANY("none.glb", "../tokens.gltf") : first_assets[below(2)].name);
@@ -327,7 +120,7 @@ static void put_source(void) {
     }
     char *text = cJSON_PrintUnformatted(model.exported);
     put("document", "");
-    buffer_append_text(out, text);
+    buffer_append_text(writing.out, text);
     free(text);
 }
 
@@ -382,7 +175,7 @@ static void subscribe(void) {
     SOMETIMES(3, put_text("space", "local"));
     SOMETIMES(5, put("precision", ANY("0.01", "0.25")));
     SOMETIMES(6, put("fields", ANY("[\"behaviors\"]", "[\"revision\",\"owner\"]")));
-    if (one_in(sender->role >= SCENED_ROLE_EDITOR ? 2 : 20))
+    if (one_in(writing.sender->role >= SCENED_ROLE_EDITOR ? 2 : 20))
         put("events", ANY("[\"joined\",\"disconnected\",\"presence\",\"lock\",\"input\"]",
                           "[\"lock\"]", "[\"joined\",\"input\"]"));
     if (one_in(3))
@@ -414,7 +207,7 @@ static void input(void) {
         put_node("node");
     put("event", one_in(20) ? "{}"
                             : ANY("{\"type\":\"key\",\"code\":\"KeyW\"}", "{\"type\":\"breed\"}",
-                                  "{\"type\":\"flee\"}"));
+                                  "{\"type\":\"flee\"}", "{\"type\":\"die\"}"));
 }
 
 static void emit(void) {
@@ -426,7 +219,7 @@ static void emit(void) {
 static void raycast(void) {
     scened_vec3 at = tree_world(own_tree(), any_node(BODY)).matrix.origin;
     at = vec3_length(at) < 1000 ? at : (scened_vec3){0};
-    append(out, ",\"from\":[%g,100,%g],\"to\":[%g,-100,%g]", at.x, at.z, at.x, at.z);
+    append(writing.out, ",\"from\":[%g,100,%g],\"to\":[%g,-100,%g]", at.x, at.z, at.x, at.z);
 }
 
 static void just_body(void) {
@@ -473,9 +266,9 @@ static void maybe_limit(void) {
 }
 
 static void unlock(void) {
-    for (size_t tries = 0; tries < 20 && !(picked = any_node(NAME))->holder; tries++)
+    for (size_t tries = 0; tries < 20 && !(writing.picked = any_node(NAME))->holder; tries++)
         continue;
-    put_count("node", picked->id);
+    put_count("node", writing.picked->id);
 }
 
 static void set_presence(void) {
@@ -515,16 +308,17 @@ static void kick(void) {
 }
 
 static void upload(void) {
-    bool goes_on = one_in(sender->upload < 0 ? 8 : 1);
-    append(out, ",\"file\":\"up%zu.bin\",\"size\":%d",
-           sender->upload < 0 || one_in(8) ? below(UPLOAD_COUNT) : (size_t)sender->upload,
+    bool goes_on = one_in(writing.sender->upload < 0 ? 8 : 1);
+    append(writing.out, ",\"file\":\"up%zu.bin\",\"size\":%d",
+           writing.sender->upload < 0 || one_in(8) ? below(UPLOAD_COUNT)
+                                                   : (size_t)writing.sender->upload,
            UPLOAD_SIZE);
     put_count("offset", goes_on ? UPLOAD_SIZE / 2 : 0);
     put_text("data", goes_on || !one_in(4) ? "AAAA" : "AAAAAAAA");
 }
 
 static void backup(void) {
-    append(out, ",\"name\":\"%zu\"", below(3));
+    append(writing.out, ",\"name\":\"%zu\"", below(3));
 }
 
 // ---- Choosing ----------------------------------------------------------------------------------
@@ -602,13 +396,35 @@ static struct kind {
     {"fly", NULL, 1, VIEWER, 0},
 };
 
-static size_t total_favour;
+/// Some faults need a few commands in a row on one node, which a mix of all seldom gives.
+static const char *const themes[] = {
+    "[\"add\",\"translate\",\"reparent\",\"undo\"]",
+    "[\"subscribe\",\"translate\",\"rotate\",\"sync\",\"step\"]",
+    "[\"add\",\"set\",\"step\",\"getBody\",\"raycast\",\"detach\"]",
+    "[\"input\",\"step\",\"lock\",\"load\",\"undo\"]",
+    "[\"createScene\",\"dropScene\",\"use\",\"pause\",\"load\"]",
+};
 
-void dice_seed(uint64_t seed) {
-    dice = seed;
+static size_t total_favour;
+static const struct kind *last_kinds[MAX_CONNECTIONS];
+
+void requests_begin(void) {
+    const cJSON *theme = one_in(2) ? keep_json(themes[below(LENGTH(themes))]) : NULL;
     total_favour = 0;
-    for (struct kind *each = kinds; each < kinds + LENGTH(kinds); each++)
-        total_favour += each->favour = each->weight * (one_in(4) ? 1 : one_in(6) ? 12 : 4);
+    for (struct kind *each = kinds; each < kinds + LENGTH(kinds); each++) {
+        size_t factor = lists_text(theme, each->name) ? 40 : one_in(4) ? 1 : one_in(6) ? 12 : 4;
+        total_favour += each->favour = each->weight * factor;
+    }
+    for (size_t i = 0; i < MAX_CONNECTIONS; i++)
+        last_kinds[i] = kinds;
+}
+
+static const struct kind **last_kind_of(const connection *from) {
+    return &last_kinds[from - model.connections];
+}
+
+size_t request_weight(const connection *from) {
+    return (*last_kind_of(from))->weight;
 }
 
 static const struct kind *kind_called(const char *name) {
@@ -619,23 +435,28 @@ static const struct kind *kind_called(const char *name) {
 }
 
 static const struct kind *any_kind(void) {
-    if (!is_in_batch && sender->redo.count && !one_in(3))
+    if (!writing.is_in_batch && writing.sender->redo.count && !one_in(3))
         return kind_called(one_in(3) ? "redo" : "undo");
+    bool is_undoing = *last_kind_of(writing.sender) == kind_called("undo");
+    if (!writing.is_in_batch && is_undoing && writing.sender->undo.count && one_in(2))
+        return kind_called("undo");
     for (;;) {
         const struct kind *each = kinds;
         for (size_t left = below(total_favour); left >= each->favour; each++)
             left -= each->favour;
-        bool is_sensible = (each->role <= sender->role || (!is_guarded() && !sender->role)) &&
-                           (!is_in_batch || each->traits & IN_BATCH) &&
-                           (sender->scene || !sender->role || each->put_rest == use);
+        bool is_sensible =
+            (each->role <= writing.sender->role || (!is_guarded() && !writing.sender->role)) &&
+            (!writing.is_in_batch || each->traits & IN_BATCH) &&
+            (writing.sender->scene || !writing.sender->role || each->put_rest == use);
         bool is_full = own_tree()->count + 4 > model.setup.max_nodes;
         is_sensible &= !(is_full && (each->put_rest == add || each->put_rest == duplicate));
-        is_sensible &= each->role > VIEWER || sender->role < EDITOR || one_in(2) || !sender->scene;
-        is_sensible &= strcmp(each->name, "redo") != 0 || sender->redo.count;
-        is_sensible &= strcmp(each->name, "undo") != 0 || sender->undo.count;
-        if (each->put_rest == batch && is_in_batch)
+        is_sensible &= each->role > VIEWER || writing.sender->role < EDITOR || one_in(2) ||
+                       !writing.sender->scene;
+        is_sensible &= strcmp(each->name, "redo") != 0 || writing.sender->redo.count;
+        is_sensible &= strcmp(each->name, "undo") != 0 || writing.sender->undo.count;
+        if (each->put_rest == batch && writing.is_in_batch)
             continue;
-        if (is_sensible || one_in(is_in_batch ? 100 : 25))
+        if (is_sensible || one_in(writing.is_in_batch ? 100 : 25))
             return each;
     }
 }
@@ -646,29 +467,27 @@ static const struct kind *put_command(void) {
     if (chosen->put_rest)
         chosen->put_rest();
     if (chosen->traits & REVISED && one_in(12))
-        put_count("ifRevision", picked->revision);
+        put_count("ifRevision", writing.picked->revision);
     SOMETIMES(100, put("unheardOf", "1"));
     return chosen;
 }
 
 static void batch(void) {
-    is_in_batch = true;
+    writing.is_in_batch = true;
     put("commands", "[");
     for (size_t i = 0, count = one_in(40) ? MAX_BATCH + 1 : below(6); i < count; i++) {
-        append(out, "%s", i ? "," : "");
+        append(writing.out, "%s", i ? "," : "");
         size_t start = begin_object(NULL);
         put_command();
         end_object(start);
     }
-    append(out, "]");
-    is_in_batch = false;
+    append(writing.out, "]");
+    writing.is_in_batch = false;
 }
 
 bool request_write(buffer *into, connection *from) {
-    out = into;
-    sender = from;
-    label_count = 0;
-    const struct kind *chosen = put_command();
+    writing = (struct writing){into, from};
+    const struct kind *chosen = *last_kind_of(from) = put_command();
     if (chosen->traits & STEP) {
         SOMETIMES(3, put_text("gesture", ANY("drag", "drag", "drag", "slide")));
         SOMETIMES(6, put_text("label", ANY("Move", "Paint")));
@@ -678,8 +497,34 @@ bool request_write(buffer *into, connection *from) {
     return chosen->traits & ENDS_TURN;
 }
 
+void request_write_slow(buffer *into, connection *from) {
+    writing = (struct writing){into, from};
+    if (from->role == ADMIN && one_in(2)) {
+        put_text("cmd", "step");
+        put_count("ticks", 2 + below(6));
+    } else if (from->role == ADMIN && one_in(2)) {
+        put_text("cmd", "createScene");
+        just_scene();
+        put_source();
+    } else {
+        put_text("cmd", "load");
+        put_source();
+        // A path is followed when the command begins, but the model hears of it when it ends.
+        put_count("parent", any_node(NAME)->id);
+    }
+}
+
+void request_write_quiet_edit(buffer *into, connection *from) {
+    writing = (struct writing){into, from};
+    const struct kind *chosen =
+        kind_called(ANY("remove", "detach", "reparent", "set", "translate", "setCamera", "pause"));
+    put_text("cmd", chosen->name);
+    chosen->put_rest();
+    put("quiet", "true");
+}
+
 void request_write_login(buffer *into) {
-    out = into;
+    writing.out = into;
     put_text("cmd", "hello");
     put_login();
 }

@@ -21,11 +21,22 @@ static node *node_with_body(call *self) {
     return refuse_if(self, !owner || !owner->values[BODY], SCENED_NOT_FOUND), owner;
 }
 
+static bool is_placed(call *self, const node *owner) {
+    return owner && owner->values[BODY] && tree_is_under(self->tree, owner, SCENED_ROOT);
+}
+
 void do_get_body(call *self) {
     const node *owner = node_with_body(self);
     if (is_refused(self) || !self->reply)
         return;
     expect_value(self->reply, "kind", member(owner->values[BODY], "kind"));
+    const cJSON *each;
+    cJSON_ArrayForEach (each, member(self->reply, "touching")) {
+        const node *other = tree_find(self->tree, (scened_id)each->valuedouble);
+        // Bodies leave when their batch ends.
+        CHECK(self->is_in_batch || (is_placed(self, owner) && is_placed(self, other)),
+              "it touches node %g, and one of the two has no body in the scene", each->valuedouble);
+    }
 }
 
 static void steer(call *self, bool is_for_dynamic, bool is_for_character) {
@@ -52,8 +63,7 @@ void do_walk(call *self) {
 }
 
 static bool can_be_hit(call *self, const node *owner) {
-    return owner && owner->values[BODY] && !is_kind(owner, "area") &&
-           tree_is_under(self->tree, owner, SCENED_ROOT) &&
+    return is_placed(self, owner) && !is_kind(owner, "area") &&
            tree_shows(self->tree, owner, onlooker_of(self->sender));
 }
 

@@ -72,6 +72,7 @@ scened_vec3 vector_of(const cJSON *object, const char *key, scened_vec3 fallback
 void move_bodies(tree *all);
 void critter_attach(node *owner);
 void critters_tick(scene *self);
+bool has_perished(const scene *self, scened_id id);
 scened_quat turn_about(const cJSON *given, double angle);
 void load_into(call *self, node *parent);
 scene *scene_called(const char *name);

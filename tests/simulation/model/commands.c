@@ -9,6 +9,7 @@ enum trait {
     ANYWHERE = 4,    ///< It needs no scene.
     OWNER_MAY = 8,   ///< A player may send it for its own node.
     EVERYWHERE = 16, ///< It needs a token for every scene.
+    STORES = 32,     ///< It changes what is stored, as does each that WRITES.
     EDIT = IN_BATCH | WRITES,
 };
 
@@ -48,8 +49,8 @@ static const struct rule {
     {"export", do_export, EDITOR, 0},
     {"assets", do_assets, EDITOR, ANYWHERE},
     {"upload", do_upload, EDITOR, ANYWHERE},
-    {"pause", do_pause, EDITOR, 0},
-    {"resume", do_resume, EDITOR, 0},
+    {"pause", do_pause, EDITOR, STORES},
+    {"resume", do_resume, EDITOR, STORES},
     {"step", do_step, ADMIN, 0},
     {"input", do_input, PLAYER, 0},
     {"emit", do_emit, PLAYER, 0},
@@ -62,8 +63,8 @@ static const struct rule {
     {"walk", do_walk, EDITOR, 0},
     {"jump", do_walk, EDITOR, 0},
     {"batch", do_batch, VIEWER, 0},
-    {"undo", do_undo, EDITOR, 0},
-    {"redo", do_redo, EDITOR, 0},
+    {"undo", do_undo, EDITOR, STORES},
+    {"redo", do_redo, EDITOR, STORES},
     {"history", do_history, EDITOR, 0},
     {"lock", do_lock, EDITOR, 0},
     {"unlock", do_unlock, EDITOR, 0},
@@ -73,10 +74,10 @@ static const struct rule {
     {"backup", do_backup, ADMIN, ANYWHERE | EVERYWHERE},
     {"scenes", do_scenes, VIEWER, ANYWHERE},
     {"use", do_use, VIEWER, ANYWHERE},
-    {"createScene", do_create_scene, ADMIN, ANYWHERE},
-    {"dropScene", do_drop_scene, ADMIN, ANYWHERE},
-    {"createToken", do_create_token, ADMIN, ANYWHERE},
-    {"revokeToken", do_revoke_token, ADMIN, ANYWHERE},
+    {"createScene", do_create_scene, ADMIN, ANYWHERE | STORES},
+    {"dropScene", do_drop_scene, ADMIN, ANYWHERE | STORES},
+    {"createToken", do_create_token, ADMIN, ANYWHERE | STORES},
+    {"revokeToken", do_revoke_token, ADMIN, ANYWHERE | STORES},
     {"kick", do_kick, ADMIN, ANYWHERE},
     {"subscribe", do_subscribe, VIEWER, 0},
     {"unsubscribe", do_unsubscribe, VIEWER, 0},
@@ -183,6 +184,14 @@ static bool is_allowed(call *self, const struct rule *chosen) {
               sender->has_lost_scene ? SCENED_NOT_FOUND : SCENED_FORBIDDEN);
     refuse_if(self, self->is_in_batch && !(chosen->traits & IN_BATCH), SCENED_INVALID_ARGUMENT);
     refuse_if(self, member(self->request, "unheardOf"), SCENED_INVALID_ARGUMENT);
+    if (refuse_if(self, model.is_disk_failing && chosen->traits & (WRITES | STORES),
+                  SCENED_IO_ERROR)) {
+        may_refuse(self, SCENED_INVALID_ARGUMENT);
+        // What a player may move is checked first.
+        may_refuse(self, SCENED_FORBIDDEN);
+        may_refuse(self, SCENED_NOT_FOUND);
+        may_refuse(self, SCENED_AMBIGUOUS);
+    }
     return !self->refusals;
 }
 
@@ -273,6 +282,7 @@ void model_hear(connection *sender, const cJSON *request, const cJSON *reply) {
         changes_free(&whole.changes);
     }
     judge(&self);
+    model.has_just_edited = !self.refusals && (whole.has_writes || chosen->traits & STORES);
     if (chosen)
         ++*(self.refusals ? &tally[chosen - rules].refused : &tally[chosen - rules].accepted);
 }

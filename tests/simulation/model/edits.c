@@ -1,17 +1,29 @@
 // Commands that change the shape of the tree, or the fields of a node.
 #include "tests/simulation/model/call.h"
 
+#define CLIP                                                                                       \
+    "{\"samplers\":[{\"input\":0,\"output\":1}],"                                                  \
+    "\"channels\":[{\"sampler\":0,\"target\":{\"node\":0,\"path\":\"translation\"}}]}"
+
 const asset first_assets[2] = {
     {"kit.scene.json",
      "{\"format\":\"scened\",\"version\":1,\"nodes\":[{\"depth\":0,\"name\":\"kit\"},"
      "{\"depth\":1,\"name\":\"a\",\"position\":[0,2,0],\"behaviors\":{\"spin\":{}}},"
      "{\"depth\":1,\"groups\":[\"g\"],\"props\":{\"a\":1}}]}"},
     {"rig.gltf", "{\"asset\":{\"version\":\"2.0\"},\"scenes\":[{\"nodes\":[0]}],"
-                 "\"nodes\":[{\"name\":\"b\",\"translation\":[1,2,3]}]}"},
+                 "\"nodes\":[{\"name\":\"b\",\"translation\":[1,2,3]}],"
+                 // Both clips move the node from the origin to [1,1,1] in a second.
+                 "\"buffers\":[{\"byteLength\":32,\"uri\":\"data:application/octet-stream;base64,"
+                 "AAAAAAAAgD8AAAAAAAAAAAAAAAAAAIA/AACAPwAAgD8=\"}],"
+                 "\"bufferViews\":[{\"buffer\":0,\"byteLength\":32}],\"accessors\":["
+                 "{\"bufferView\":0,\"componentType\":5126,\"count\":2,\"type\":\"SCALAR\"},"
+                 "{\"bufferView\":0,\"byteOffset\":8,\"componentType\":5126,\"count\":2,"
+                 "\"type\":\"VEC3\"}],\"animations\":[" CLIP "," CLIP "]}"},
 };
 
 static const char rig_as_scene[] =
-    "{\"nodes\":[{\"depth\":0,\"name\":\"rig\",\"props\":{\"asset\":\"rig.gltf\"}},"
+    "{\"nodes\":[{\"depth\":0,\"name\":\"rig\","
+ "\"props\":{\"asset\":\"rig.gltf\",\"clips\":[\"\",\"\"]}},"
     "{\"depth\":1,\"name\":\"b\",\"position\":[1,2,3],\"props\":{\"gltfNode\":0}}]}";
 
 static const cJSON *given_value(const cJSON *given, field which) {
@@ -36,6 +48,8 @@ static void write_fields(call *self, node *written, const cJSON *given) {
         if (value)
             written->values[which] = cJSON_IsNull(value) ? NULL : keep_value(value);
     }
+    refuse_if(self, written->values[ANIMATION] && !written->values[PROP_ASSET],
+              SCENED_INVALID_ARGUMENT);
 }
 
 void do_set(call *self) {
@@ -65,7 +79,9 @@ static void begin_ids(call *self) {
     whole->has_made_up_ids = !self->reply;
     whole->last_id = self->reply ? (scened_id)number_or(self->reply, "node", 1) - 1
                                  : (last > NO_SUCH_NODE ? last : NO_SUCH_NODE);
-    CHECK(whole->last_id >= last, "the id %" PRIu64 " is not new", whole->last_id + 1);
+    // A load takes its ids before others have their turns.
+    CHECK(whole->last_id >= last || self->sender->is_interrupted, "the id %" PRIu64 " is not new",
+          whole->last_id + 1);
 }
 
 static void label(call *self, const node *made, const cJSON *given) {

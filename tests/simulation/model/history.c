@@ -95,7 +95,8 @@ static void revise(call *self, node *written) {
 }
 
 void check_room(call *self, const node *parent, size_t height, size_t count) {
-    refuse_if(self, self->tree->count + count > model.setup.max_nodes, SCENED_LIMIT);
+    refuse_if(self, self->tree->count + self->scene->reserved + count > model.setup.max_nodes,
+              SCENED_LIMIT);
     refuse_if(self, parent && tree_depth(self->tree, parent) + 1 + height > model.setup.max_depth,
               SCENED_LIMIT);
 }
@@ -190,7 +191,7 @@ static void spoil(step_list *steps, const change_list *later) {
 static void publish_changes(call *self, tree *before) {
     model.moment++;
     self->scene->is_published = false;
-    if (self->edit->last_id && !self->edit->has_made_up_ids)
+    if (self->edit->last_id > self->scene->last_id && !self->edit->has_made_up_ids)
         self->scene->last_id = self->edit->last_id;
     CONNECTIONS_EACH(each) {
         if (each == self->sender || each->scene != self->scene)
@@ -318,12 +319,17 @@ static bool was_dropped(const call *self) {
 static bool play_change(call *self, const change *played) {
     node *subject = tree_find(self->tree, played->old.id);
     node *parent = tree_find(self->tree, played->old.parent);
-    if (played->fields & (BIT(PLACE) | BIT(REMOVAL)) && played->old.parent && !parent)
+    bool needs_parent = played->fields & (BIT(PLACE) | BIT(REMOVAL)) && played->old.parent;
+    bool has_lost_subject = has_perished(self->scene, played->old.id);
+    bool has_lost_parent = needs_parent && has_perished(self->scene, played->old.parent);
+    if (needs_parent && !parent && !has_lost_parent)
         return false;
+    if (played->fields != BIT(REMOVAL) && !subject && !has_lost_subject)
+        return false;
+    if (has_lost_subject || has_lost_parent)
+        return true;
     if (played->fields == BIT(REMOVAL)) {
         revive(self, played, parent);
-    } else if (!subject) {
-        return false;
     } else if (played->fields == BIT(CREATION)) {
         answer loses = would_lose_work(self, played, subject);
         if (loses == YES || (loses == MAYBE && was_dropped(self)))

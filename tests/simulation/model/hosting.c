@@ -20,7 +20,7 @@ static const char *const scene_names[SCENE_COUNT] = {"main", "match 7", "é", "m
 
 static void scene_create(scene *self) {
     self->born = ++model.moment;
-    self->tick = self->inputs.count = 0;
+    self->tick = self->reserved = self->inputs.count = self->perished.count = 0;
     self->last_id = SCENED_ROOT;
     self->is_paused = self->is_published = false;
     tree_reset(&self->tree);
@@ -54,8 +54,10 @@ void model_restart(void) {
 }
 
 void model_end(void) {
-    for (size_t i = 0; i < SCENE_COUNT; i++)
+    for (size_t i = 0; i < SCENE_COUNT; i++) {
         free(model.scenes[i].inputs.items);
+        free(model.scenes[i].perished.items);
+    }
     free(model.ages.items);
     free(model.tokens.items);
     forget_values();
@@ -77,6 +79,10 @@ void do_create_scene(call *self) {
         count += model.scenes[i].born != 0;
     refuse_if(self, made->born, SCENED_CONFLICT);
     refuse_if(self, count == MAX_SCENES, SCENED_LIMIT);
+    // A scene also counts while a file is being loaded into it, even if it is new or was dropped.
+    CONNECTIONS_EACH(each)
+    if (each->is_interrupted && each != self->sender)
+        may_refuse(self, SCENED_LIMIT);
     if (self->refusals)
         return;
     scene_create(made);
@@ -137,6 +143,7 @@ void do_upload(call *self) {
     sender->upload = -1;
     refuse_if(self, offset && begun != file, SCENED_NOT_FOUND);
     refuse_if(self, model.uploaded & BIT(file), SCENED_CONFLICT);
+    refuse_if(self, model.is_disk_failing && received == UPLOAD_SIZE, SCENED_IO_ERROR);
     if (is_refused(self))
         return;
     expect_number(self->reply, "received", received);
@@ -169,6 +176,7 @@ void do_assets(call *self) {
 void do_backup(call *self) {
     char digit = *text_or(self->request, "name", ""), file[32];
     refuse_if(self, !model.setup.has_data || model.backed_up & BIT(digit - '0'), SCENED_CONFLICT);
+    refuse_if(self, model.is_disk_failing, SCENED_IO_ERROR);
     if (is_refused(self))
         return;
     model.backed_up |= BIT(digit - '0');

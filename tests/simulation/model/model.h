@@ -23,7 +23,8 @@ enum {
 /// The server's flags, which each seed draws anew.
 typedef struct setup {
     bool has_tokens, has_data, has_bodies, has_audiences;
-    bool is_bulky; ///< Props are large enough to split frames, and to leave subscribers behind.
+    bool is_fragile; ///< It often crashes just after an edit.
+    bool is_bulky;   ///< Props are large enough to split frames, and to leave subscribers behind.
     scened_role guests;
     uint32_t max_nodes, max_depth, max_history;
 } setup;
@@ -41,7 +42,9 @@ typedef struct scene {
     bool is_paused;
     bool was_addressed; ///< Since it was last compared with the server's.
     bool is_published;  ///< Subscribers without a rate are owed all of it.
+    size_t reserved;    ///< The nodes of a load that is under way, which count against the limit.
     ARRAY(queued_input) inputs;
+    ARRAY(scened_id) perished; ///< The nodes that scripts have removed.
     tree tree;
 } scene;
 
@@ -80,7 +83,9 @@ typedef struct connection {
     step_list undo, redo;
     const cJSON *subscription; ///< Its request.
     scened_id under, followed;
-    bool is_synced; ///< Its last request brought its replica up to date.
+    bool is_synced;      ///< Its last request brought its replica up to date.
+    bool is_interrupted; ///< Others have had turns in the middle of its command.
+    size_t ticks_taken;  ///< Of that, if it is a `step`.
     const char *dismissal;
     int upload;            ///< The file that it has sent half of, or -1.
     ARRAY(cJSON *) events; ///< That it must be sent.
@@ -114,6 +119,8 @@ extern struct model {
     ARRAY(unsigned) ages; ///< A script's state outlives its node, since undo may bring that back.
     unsigned uploaded, backed_up; ///< A bit for each file.
     bool has_unsaved_ticks;
+    bool has_just_edited; ///< The last request changed what is stored.
+    bool is_disk_failing;
     const cJSON *exported; ///< The last scene document, to be loaded again.
 } model;
 
@@ -140,6 +147,7 @@ void model_restart(void);
 void model_connect(connection *self, uint64_t client);
 void model_disconnect(connection *self);
 void model_pass_time(double seconds);
+void model_tick(scene *self);
 
 /// `request` is NULL for a line that is not JSON, and `reply` for a quiet request that got none.
 void model_hear(connection *sender, const cJSON *request, const cJSON *reply);

@@ -195,7 +195,8 @@ void do_status(call *self) {
     expect_id(self->reply, "camera", tree_camera(self->tree, onlooker));
     expect_number(self->reply, "nodes", tree_walk(self->tree, self->tree->nodes, onlooker).count);
     expect_number(self->reply, "clients", clients);
-    expect_value(self->reply, "storage", model.setup.has_data ? keep_json("\"ok\"") : NULL);
+    const cJSON *storage = keep_json(model.is_disk_failing ? "\"failing\"" : "\"ok\"");
+    expect_value(self->reply, "storage", model.setup.has_data ? storage : NULL);
 }
 
 static void expect_saved(call *self, const cJSON *saved, const node *original) {

@@ -13,6 +13,8 @@ const char critter_script[] = "local Critter = {}\n"
                               "    pcall(node.add, node, {name = 'young'})\n"
                               "  elseif event.type == 'flee' then\n"
                               "    pcall(node.detach, node)\n"
+                              "  elseif event.type == 'die' then\n"
+                              "    pcall(node.remove, node)\n"
                               "  end\n"
                               "  return true\n"
                               "end\n"
@@ -36,15 +38,36 @@ static node *first_awake(scene *self, node *top) {
     return found || !is_awake(self, top) ? found : top;
 }
 
+static void perish(scene *self, node *top) {
+    node_list doomed = tree_walk(&self->tree, top, SEES_ALL);
+    for (size_t i = 0; i < doomed.count; i++) {
+        const node *each = doomed.items[i];
+        if (each->holder)
+            announce_lock(each->holder, each->id, false);
+        CHECK(ARRAY_PUSH(self->perished, each->id), "out of memory");
+    }
+    tree_remove(&self->tree, top->id);
+}
+
+bool has_perished(const scene *self, scened_id id) {
+    for (size_t i = 0; i < self->perished.count; i++)
+        if (self->perished.items[i] == id)
+            return true;
+    return false;
+}
+
 static void take_input(scene *self, const queued_input *input) {
     tree *all = &self->tree;
     node *top = tree_find(all, input->target), *taker = top ? first_awake(self, top) : NULL;
     if (taker && says(input->event, "type", "flee"))
         taker->parent = 0;
+    if (taker && says(input->event, "type", "die") && taker->id != SCENED_ROOT)
+        perish(self, taker);
     // Its real id is learnt at the end of the turn.
-    if (taker && says(input->event, "type", "breed") && all->count < model.setup.max_nodes &&
+    if (taker && says(input->event, "type", "breed") &&
+        all->count + self->reserved < model.setup.max_nodes &&
         tree_depth(all, taker) < model.setup.max_depth)
-        tree_add(all, NO_SUCH_NODE + all->count, taker->id, MAX_NODES)->values[NAME] =
+        tree_add(all, NO_SUCH_NODE + ++model.moment, taker->id, MAX_NODES)->values[NAME] =
             keep_json("\"young\"");
 }
 

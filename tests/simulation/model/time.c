@@ -27,18 +27,34 @@ static void run_behaviors(node *runner) {
         vec3_add(local->position, vec3_scale((scened_vec3){v[0], v[1], v[2]}, 1.0 / TICK_RATE));
 }
 
+/// A clip keeps hold of the joints that it first found, wherever they have gone since.
+static void move_joints(tree *all) {
+    NODES_EACH(each, all)
+    if (each->values[PROP_GLTF_NODE])
+        each->local.position = UNKNOWN_VECTOR;
+}
+
+void model_tick(scene *self) {
+    critters_tick(self);
+    NODES_EACH(each, &self->tree) {
+        if (!tree_is_processed(&self->tree, each, self->is_paused))
+            continue;
+        run_behaviors(each);
+        if (each->values[ANIMATION])
+            move_joints(&self->tree);
+    }
+    move_bodies(&self->tree);
+    self->tick++;
+    self->is_published = model.has_unsaved_ticks = true;
+}
+
 void do_step(call *self) {
     if (is_refused(self))
         return;
-    for (int left = (int)number_or(self->request, "ticks", 1); left > 0; left--) {
-        critters_tick(self->scene);
-        NODES_EACH(each, self->tree)
-        if (tree_is_processed(self->tree, each, self->scene->is_paused))
-            run_behaviors(each);
-        move_bodies(self->tree);
-        self->scene->tick++;
-        self->scene->is_published = model.has_unsaved_ticks = true;
-    }
+    size_t ticks = (size_t)number_or(self->request, "ticks", 1);
+    CHECK(self->sender->ticks_taken <= ticks, "it took too many ticks");
+    for (size_t i = self->sender->ticks_taken; i < ticks; i++)
+        model_tick(self->scene);
     expect_number(self->reply, "tick", self->scene->tick);
 }
 
