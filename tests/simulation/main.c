@@ -19,6 +19,7 @@ static setup draw_setup(void) {
     drawn.is_fragile = drawn.has_data && one_in(2);
     drawn.has_bodies = one_in(2);
     drawn.has_audiences = !one_in(3);
+    drawn.is_crowded = one_in(4);
     drawn.is_bulky = one_in(16);
     drawn.max_nodes = one_in(5) ? 12 : one_in(2) ? 30 : MAX_NODES;
     drawn.max_depth = one_in(2) ? 4 : 12;

@@ -165,9 +165,10 @@ static void export_nodes(void) {
 
 static void subscribe(void) {
     // Equal subscriptions share their frames, and must part and join again unharmed.
-    if (one_in(3)) {
+    if (one_in(3) || (model.setup.is_crowded && !one_in(8))) {
         put_text("encoding", "binary");
-        SOMETIMES(4, put("rate", "3"));
+        if (model.setup.is_crowded ? !model.setup.is_bulky : one_in(4))
+            put("rate", "3");
         return;
     }
     SOMETIMES(4, put("rate", ANY("1", "3", "8", "100", "0")));
@@ -437,6 +438,10 @@ static const struct kind *kind_called(const char *name) {
 static const struct kind *any_kind(void) {
     if (!writing.is_in_batch && writing.sender->redo.count && !one_in(3))
         return kind_called(one_in(3) ? "redo" : "undo");
+    bool needs_stream =
+        model.setup.is_crowded && writing.sender->scene && !writing.sender->subscription;
+    if (!writing.is_in_batch && needs_stream)
+        return kind_called("subscribe");
     bool is_undoing = *last_kind_of(writing.sender) == kind_called("undo");
     if (!writing.is_in_batch && is_undoing && writing.sender->undo.count && one_in(2))
         return kind_called("undo");

@@ -81,7 +81,8 @@ const node *any_node(field wanted) {
 }
 
 void put_node_with(const char *key, field wanted) {
-    writing.picked = any_node(writing.sender->role == SCENED_ROLE_PLAYER && one_in(2) ? OWNER : wanted);
+    writing.picked =
+        any_node(writing.sender->role == SCENED_ROLE_PLAYER && one_in(2) ? OWNER : wanted);
     const char *path = one_in(8) ? tree_path(own_tree(), writing.picked) : NULL;
     if (writing.is_in_batch && writing.label_count && one_in(3))
         append(writing.out, ",\"%s\":\"$n%zu\"", key, below(writing.label_count));

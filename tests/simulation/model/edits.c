@@ -23,7 +23,7 @@ const asset first_assets[2] = {
 
 static const char rig_as_scene[] =
     "{\"nodes\":[{\"depth\":0,\"name\":\"rig\","
- "\"props\":{\"asset\":\"rig.gltf\",\"clips\":[\"\",\"\"]}},"
+    "\"props\":{\"asset\":\"rig.gltf\",\"clips\":[\"\",\"\"]}},"
     "{\"depth\":1,\"name\":\"b\",\"position\":[1,2,3],\"props\":{\"gltfNode\":0}}]}";
 
 static const cJSON *given_value(const cJSON *given, field which) {

@@ -24,6 +24,7 @@ enum {
 typedef struct setup {
     bool has_tokens, has_data, has_bodies, has_audiences;
     bool is_fragile; ///< It often crashes just after an edit.
+    bool is_crowded; ///< Everyone subscribes, and most in the same way.
     bool is_bulky;   ///< Props are large enough to split frames, and to leave subscribers behind.
     scened_role guests;
     uint32_t max_nodes, max_depth, max_history;
