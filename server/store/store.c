@@ -7,6 +7,9 @@
 
 #include <stdlib.h>
 
+/// Ids last for a thousand backups of backups, and two copies all but never share one.
+#define LONGEST_SKIP (1ULL << 40)
+
 enum {
     MAX_WAITING_TOKENS = 100000,
 };
@@ -362,10 +365,18 @@ static scened_status take_token(void *owner, const token_row *token, scened_erro
     return given->take_token ? given->take_token(given->owner, token, error) : SCENED_OK;
 }
 
+/// A backup's original, and its other copies, go on from the same client id, and their guests'
+/// tokens are valid here too. So each copy jumps ahead by as much as its new epoch says.
+static void skip_shared_ids(server_row *row, const char *epoch) {
+    row->next_client = reserve_ids(row->next_client, strtoull(epoch, NULL, 16) % LONGEST_SKIP);
+}
+
 /// What is stored wins over what the owner has drawn.
 static void agree_on_server(const store_options *given, server_row *row) {
     if (row->epoch[0])
         memcpy(*given->epoch, row->epoch, sizeof row->epoch);
+    else if (row->next_client > 1)
+        skip_shared_ids(row, *given->epoch);
     memcpy(row->epoch, *given->epoch, sizeof row->epoch);
     *given->last_client_id = row->next_client - 1;
     if (!given->secret)

@@ -1,28 +1,21 @@
-// --data: restarts, old formats, refusals and backups.
+// --data: restarts, refusals and backups.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
 
+import { logIn } from './support/access.mjs';
 import { startScene } from './support/daemon.mjs';
-import { repository, run } from './support/programs.mjs';
-import { folderFrom, newFolder, portrait, startStored } from './support/storage.mjs';
-
-const fixtures = path.join(repository, 'tests/fixtures');
-const sqlite = (file, text) => execFileSync('sqlite3', [file, text], { encoding: 'utf8' }).trim();
-
-async function runCommands(client, fixture) {
-  const text = fs.readFileSync(path.join(fixtures, fixture, 'commands.jsonl'), 'utf8');
-  for (const line of text.trim().split('\n')) assert.ok((await client.request(line)).ok, line);
-}
+import { run } from './support/programs.mjs';
+import { attach, propsOf, script, scriptFolder } from './support/scripts.mjs';
+import { fixtureFile, folderFrom, newFolder, portrait, runFixture, sqlite, startStored } from './support/storage.mjs';
 
 for (const ending of ['stop', 'crash']) {
   test(`a restart after a ${ending} brings everything back`, async (t) => {
     const data = path.join(newFolder(), 'made on the way', "l'été?%20");
     const first = await startStored(t, data);
     const { epoch, client: firstId } = await first.client.call('hello');
-    await runCommands(first.client, 'storage-v1');
+    await runFixture(first.client, 'storage-v1');
     const before = await portrait(first.client);
     await first.daemon[ending]();
 
@@ -35,34 +28,10 @@ for (const ending of ['stop', 'crash']) {
   });
 }
 
-for (const fixture of fs.readdirSync(fixtures).filter((name) => name.startsWith('storage-'))) {
-  test(`${fixture} opens, runs and takes edits`, async (t) => {
-    const data = folderFrom(path.join(fixtures, fixture, 'scened.db'));
-    const expected = JSON.parse(fs.readFileSync(path.join(fixtures, fixture, 'expected.json')));
-    const { daemon, client } = await startStored(t, data);
-    const { nodes, ...rest } = await portrait(client);
-    // Later versions may add fields.
-    const known = (node, i) =>
-      Object.fromEntries(Object.keys(expected.nodes[i]).map((key) => [key, node[key]]));
-    assert.deepEqual({ ...rest, nodes: nodes.map(known) }, expected);
-
-    await client.call('use', { scene: 'annex' });
-    assert.deepEqual((await client.get('/porch')).position, [0, 0, 5]);
-    await client.call('use', { scene: 'main' });
-    await client.call('resume');
-    await client.call('step');
-    await client.add({ name: 'new' });
-    assert.deepEqual((await client.get('/rover')).position, [4, 0, 0]);
-    const edited = await portrait(client);
-    await daemon.stop();
-    assert.deepEqual(await portrait((await startStored(t, data)).client), edited);
-  });
-}
-
 test('what undo and redo do is stored, with the revisions', async (t) => {
   const data = newFolder();
   let { daemon, client } = await startStored(t, data);
-  await runCommands(client, 'storage-v1');
+  await runFixture(client, 'storage-v1');
   for (const steps of [['undo', 'undo'], ['undo'], ['undo', 'undo', 'redo']]) {
     await client.call('hello', { history: true });
     await client.call('translate', { node: 8, by: [1, 0, 0] });
@@ -73,6 +42,25 @@ test('what undo and redo do is stored, with the revisions', async (t) => {
     ({ daemon, client } = await startStored(t, data));
     assert.deepEqual(await portrait(client), before);
   }
+});
+
+test("a script's state is stored with the undo that brings its node back", async (t) => {
+  const counter = script(`
+    function M.onPhysicsProcess(node) node.state.ticks = (node.state.ticks or 0) + 1 end
+    function M.onInput(node) node:setProp("ticks", node.state.ticks) end`);
+  const [data, flags] = [newFolder(), ['--scripts', scriptFolder({ counter })]];
+  const first = await startStored(t, data, flags);
+  await first.client.call('hello', { history: true });
+  const node = await attach(first.client, 'counter');
+  await Promise.all([first.client.call('step', { ticks: 5 }), first.client.call('remove', { node })]);
+  await first.client.call('backup'); // It saves all that can wait.
+  await first.client.call('undo');
+  await first.daemon.crash();
+
+  const { client } = await startStored(t, data, flags);
+  await client.call('input', { event: { type: 'tell' } });
+  await client.call('step');
+  assert.deepEqual(await propsOf(client, node), { ticks: 5 });
 });
 
 test('what behaviors move is saved without any edit', async (t) => {
@@ -102,7 +90,7 @@ test('a file on the command line is loaded only into a new folder', async (t) =>
 });
 
 test('a stored behavior that the daemon lacks is kept, and named in a warning', async (t) => {
-  const data = folderFrom(path.join(fixtures, 'storage-v1/scened.db'));
+  const data = folderFrom(fixtureFile('storage-v1/scened.db'));
   sqlite(path.join(data, 'scened.db'), "UPDATE nodes SET behaviors = replace(behaviors, 'spin', 'fly')");
   for (let run = 0; run < 2; run++) {
     const { daemon, client } = await startStored(t, data);
@@ -192,6 +180,20 @@ test('backups taken under load open whole, each with an epoch of its own', async
   }
   assert.ok(backups[2].least > backups[0].least);
   assert.equal(epochs.size, 4);
+});
+
+test("a restored backup gives no one the id in another guest's token", async (t) => {
+  const [data, flags] = [newFolder(), ['--guests', 'admin']];
+  const first = await startStored(t, data, flags);
+  const backup = path.join(data, (await first.client.call('backup')).file);
+  await first.daemon.crash();
+  const ids = [];
+  for (const folder of [data, folderFrom(backup), folderFrom(backup)]) {
+    const { daemon } = await startStored(t, folder, flags);
+    ids.push((await logIn(daemon)).id);
+  }
+  ids.sort((a, b) => a - b);
+  assert.ok(ids[1] - ids[0] > 100 && ids[2] - ids[1] > 100, `${ids}`);
 });
 
 test('a backup never replaces a file or leaves its folder', async (t) => {

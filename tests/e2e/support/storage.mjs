@@ -1,4 +1,5 @@
 // Data folders, and daemons on them that a test may kill or give a faulty disk.
+import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
@@ -17,6 +18,22 @@ export function folderFrom(file) {
   const data = newFolder();
   fs.copyFileSync(file, path.join(data, 'scened.db'));
   return data;
+}
+
+export const sqlite = (file, text) => execFileSync('sqlite3', [file, text], { encoding: 'utf8' }).trim();
+
+export const fixtureFile = (...names) => path.join(repository, 'tests/fixtures', ...names);
+
+/** The flags of the daemon that made a sample of the stored format. */
+export const fixtureFlags = (fixture) => [
+  ...['--scripts', fixtureFile(fixture, 'scripts'), '--assets', fixtureFile(fixture, 'assets')],
+  ...['--tokens', fixtureFile(fixture, 'tokens.txt'), '--guests', 'viewer'],
+];
+
+/** Sends those of a sample's commands that need none of its flags. */
+export async function runFixture(client, fixture) {
+  const text = fs.readFileSync(fixtureFile(fixture, 'commands.jsonl'), 'utf8');
+  for (const line of text.trim().split('\n')) assert.ok((await client.request(line)).ok, line);
 }
 
 /** Like startScene(). The daemon's `crash()` kills it, and excuses it from ending cleanly. */
