@@ -175,8 +175,12 @@ void load_into(call *self, node *parent) {
 
 void do_load(call *self) {
     node *parent = named_node(self, self->request, "parent", SCENED_ROOT);
-    if (parent)
+    if (parent) {
         load_into(self, parent);
+    } else if (self->sender->is_interrupted) { // It may have failed before it missed the parent.
+        document_of(self);
+        may_refuse(self, SCENED_LIMIT);
+    }
 }
 
 // ---- Moving and removing -----------------------------------------------------------------------
