@@ -230,7 +230,7 @@ size_t host_room_taken(const char *name) {
 void host_check_baselines(const char *name) {
     const stage *found = stage_set_find(&server.service.stages, name);
     const channel *shared;
-    LIST_FOREACH(shared, &found->frames->channels, in_stream) {
+    LIST_FOREACH (shared, &found->frames->channels, in_stream) {
         for (size_t i = 0; i < shared->baseline.row.count; i++) {
             const page *each = &shared->baseline.row.items[i];
             for (uint64_t left = each->use; left; left &= left - 1) {
