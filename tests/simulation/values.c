@@ -68,7 +68,20 @@ tree *own_tree(void) {
     return &(writing.sender->scene ? writing.sender->scene : model.scenes)->tree;
 }
 
+/// The node of the step that someone would undo next, or NULL. Undo is hardest where edits meet.
+static const node *contested_node(void) {
+    const connection *other =
+        one_in(2) ? writing.sender : &model.connections[below(MAX_CONNECTIONS)];
+    for (size_t tries = 0; tries < 8 && !other->undo.count; tries++)
+        other = &model.connections[below(MAX_CONNECTIONS)];
+    const step *last = other->undo.count ? &other->undo.items[other->undo.count - 1] : NULL;
+    return last && last->changes.count ? tree_find(own_tree(), last->changes.items->old.id) : NULL;
+}
+
 const node *any_node(field wanted) {
+    const node *contested = wanted == NAME && one_in(3) ? contested_node() : NULL;
+    if (contested)
+        return contested;
     tree *all = own_tree();
     const node *found = &all->nodes[below(all->count)];
     for (size_t tries = 0; wanted != NAME && !found->values[wanted] && tries < 12; tries++)
