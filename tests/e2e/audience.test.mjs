@@ -19,7 +19,10 @@ function seenBy(id, { nodes, camera }) {
     const isSeen = node.node === 1 || (seen.has(node.parent) && admits(node) && admits(nodes.get(1)));
     if (isSeen) seen.set(node.node, { ...node });
   }
-  for (const node of seen.values()) node.children = node.children.filter((child) => seen.has(child));
+  for (const node of seen.values()) {
+    node.children = node.children.filter((child) => seen.has(child));
+    delete node.errors;
+  }
   return { nodes: seen, camera: seen.has(camera) ? camera : null };
 }
 
