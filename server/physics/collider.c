@@ -21,11 +21,15 @@ typedef struct mesh_set {
     size_t triangle_count;
 } mesh_set;
 
-static scened_status add_mesh(mesh_set *set, const triangle_list *surface, scened_error *error) {
-    size_t count = surface->indices.count / 3;
-    if ((set->triangle_count += count) > MAX_FILE_TRIANGLES)
+static scened_status count_mesh(mesh_set *set, const triangle_list *surface, scened_error *error) {
+    if ((set->triangle_count += surface->indices.count / 3) > MAX_FILE_TRIANGLES)
         return FAIL(error, SCENED_LIMIT, "bodies take files of at most %d triangles",
                     MAX_FILE_TRIANGLES);
+    return SCENED_OK;
+}
+
+static scened_status add_mesh(mesh_set *set, const triangle_list *surface, scened_error *error) {
+    size_t count = surface->indices.count / 3;
     if (!ARRAY_PUSH(set->meshes, NULL))
         return FAIL_MEMORY(error);
     if (count && !(set->meshes.items[set->meshes.count - 1] =
@@ -35,14 +39,23 @@ static scened_status add_mesh(mesh_set *set, const triangle_list *surface, scene
     return SCENED_OK;
 }
 
-static scened_status read_meshes(void *set, gltf *file, scened_error *error) {
+static scened_status visit_meshes(mesh_set *set, gltf *file,
+                                  scened_status (*visit)(mesh_set *, const triangle_list *,
+                                                         scened_error *),
+                                  scened_error *error) {
     triangle_list surface = {0};
     scened_status status = SCENED_OK;
     for (uint32_t i = 0; status == SCENED_OK && i < file->lists[GLTF_MESHES].count; i++)
         if ((status = triangles_read(&surface, file, i, error)) == SCENED_OK)
-            status = add_mesh(set, &surface, error);
+            status = visit(set, &surface, error);
     triangles_free(&surface);
     return status;
+}
+
+/// Indexing takes far longer than reading, so it waits until the whole file is known to fit.
+static scened_status read_meshes(void *set, gltf *file, scened_error *error) {
+    TRY(visit_meshes(set, file, count_mesh, error));
+    return visit_meshes(set, file, add_mesh, error);
 }
 
 static size_t weigh_meshes(const void *set) {

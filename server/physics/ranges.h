@@ -1,4 +1,4 @@
-// What the engine is trusted to handle. docs/physics.md states each of these.
+// What the engine is trusted to handle. docs/limits.md states each of these.
 #ifndef SERVER_PHYSICS_RANGES_H
 #define SERVER_PHYSICS_RANGES_H
 

@@ -46,11 +46,12 @@ static void *allocate(void *own, void *block, size_t old_size, size_t size) {
     account *payer = &self->accounts.items[self->current.payer];
     size_t most = payer->ceiling * OVERDRAFT;
     bool grows = !header || size > old_size;
-    if (grows && (size > most || payer->used + size > most))
+    bool is_allowed = !grows || (size <= most && payer->used + size <= most);
+    block_header *moved = is_allowed ? realloc(header, sizeof *moved + size) : NULL;
+    if (!moved) {
+        self->has_system_refused = is_allowed;
         return NULL;
-    block_header *moved = realloc(header, sizeof *moved + size);
-    if (!moved)
-        return NULL;
+    }
     if (block)
         self->accounts.items[moved->payer].used -= old_size + sizeof *moved;
     *moved = (block_header){self->current.payer & 0xFFFF, ++self->blocks_made & 0xFFFFFFFFFFFF};

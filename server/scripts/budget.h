@@ -44,6 +44,7 @@ typedef struct budget {
     ARRAY(account) accounts;
     spending current;
     uint64_t blocks_made;
+    bool has_system_refused;      ///< The last allocation that failed was within the budget.
     int64_t clock_seen, cpu_seen; ///< In nanoseconds.
 } budget;
 

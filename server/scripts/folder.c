@@ -60,6 +60,10 @@ static scened_status tidy(script_file *file) {
     if (memchr(text, 0, file->text.size < 4 ? file->text.size : 4))
         return FAIL(&file->problem, SCENED_SCRIPT_ERROR,
                     "%.200s seems to be UTF-16: save it as UTF-8", file->path);
+    if (text[0] == LUA_SIGNATURE[0])
+        return FAIL(&file->problem, SCENED_SCRIPT_ERROR,
+                    "%.200s is not source text: it begins with an escape, as compiled Lua does",
+                    file->path);
     size_t mark = byte_order_mark_size(text, file->text.size);
     text = (char *)memset(text, ' ', mark) + mark;
     if (strncmp(text, "#!", 2) == 0)

@@ -151,7 +151,7 @@ int runtime_on_error(lua_State *lua) {
 /// Lua calls no handler when an allocation fails.
 static void note_exhaustion(script_runtime *self, const script *payer) {
     char text[200] = "out of memory";
-    if (payer)
+    if (payer && !self->limits.has_system_refused)
         budget_explain(&self->limits, OVERRUN_MEMORY, text, sizeof text);
     set_message(&self->fault, text);
     if (payer)
@@ -173,6 +173,8 @@ static bool call_within_budget(script_runtime *self, const script *payer) {
     if (status == LUA_OK)
         return !has_breached;
     lua_pop(self->lua, 1);
+    if (status == LUA_ERRMEM)
+        lua_gc(self->lua, LUA_GCCOLLECT); // The rest of the server may need what the call took.
     if (!self->fault.is_set || (status == LUA_ERRMEM && !has_breached))
         note_exhaustion(self, payer);
     self->fault.is_final = false;

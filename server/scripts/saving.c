@@ -95,6 +95,17 @@ static bool is_plain(lua_State *lua, int index) {
     return !lua_isfunction(lua, index) && !lua_isthread(lua, index);
 }
 
+/// A state that is too large is tried again at every save, so this spares it the sorting.
+static void check_room_for_entries(lua_State *lua, int table) {
+    const size_t least_entry = sizeof ",1,1" - 1;
+    size_t size = 0;
+    for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1)) {
+        if (is_plain(lua, -2) && is_plain(lua, -1))
+            size += least_entry + (lua_type(lua, -2) == LUA_TSTRING ? lua_rawlen(lua, -2) : 0);
+        check_room(lua, size);
+    }
+}
+
 static void pack(packer *self, int index, int depth);
 
 static void pack_table(packer *self, int table, int depth) {
@@ -109,6 +120,7 @@ static void pack_table(packer *self, int table, int depth) {
         lua_pushinteger(lua, ++self->table_count);
         lua_rawset(lua, self->numbers);
         open_kind(self->out, "table");
+        check_room_for_entries(lua, table);
         // The order in which tables are restored is the order in which `pairs` gives them as keys.
         for (lua_Integer i = 1, count = push_sorted_keys(lua, table); i <= count; i++) {
             lua_rawgeti(lua, -1, i);

@@ -185,12 +185,20 @@ test('without memory to spare, bodies wait and the daemon goes on', async (t) =>
 test('files in --assets', async (t) => {
   const huge = level([[0, 0], [1, 0]]);
   huge.json.accessors[1] = { componentType: 5125, type: 'SCALAR', count: 3 * 2000001 };
+  const many = level([[0, 0], [1, 0]]);
+  many.json.accessors[1] = {
+    bufferView: many.view(Buffer.alloc(3 * 100000, Buffer.of(0, 1, 2))),
+    ...{ componentType: 5121, type: 'SCALAR', count: 3 * 100000 },
+  };
+  many.json.meshes = times(81, () => many.json.meshes[0]);
   const deep = (name, depth) => [`${name}/${'a/'.repeat(depth - 1)}a.png`, ''];
-  const files = Object.fromEntries([['huge.glb', huge.glb()], deep('fits', 32), deep('over', 34)]);
+  const files = Object.fromEntries([['huge.glb', huge.glb()], ['many.glb', many.glb()], deep('fits', 32), deep('over', 33)]);
   const { client } = await start(t, ['--assets', scriptFolder(files)]);
-  const { node } = await client.call('load', { file: 'huge.glb' });
-  await client.call('set', { node, behaviors: { body: { kind: 'static', shape: { mesh: true } } } });
-  assert.match((await client.call('getBody', { node })).problem, /2000000 triangles/);
+  for (const [file, pattern] of [['huge.glb', /2000000 triangles/], ['many.glb', /8000000 triangles/]]) {
+    const { node } = await client.call('load', { file });
+    await client.call('set', { node, behaviors: { body: { kind: 'static', shape: { mesh: true } } } });
+    assert.match((await client.call('getBody', { node })).problem, pattern);
+  }
   assert.equal((await client.call('assets', { under: 'fits' })).files.length, 1);
   await client.refused({ cmd: 'assets' }, 'limit', /32 folders deep/);
 });

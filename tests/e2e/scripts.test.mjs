@@ -187,7 +187,7 @@ test('a file that cannot be a behavior is refused with its cause', async (t) => 
     lacks: ['require("lib.none")', /cannot read lib\/none\.lua/],
     climbs: ['require("../outside")', /no name of a module/],
     wide: [Buffer.from('\ufeffreturn {}', 'utf16le'), /UTF-16/],
-    compiled: ['\x1bLua', /binary chunk/],
+    compiled: ['\x1bLua', /compiled\.lua is not source text/],
   };
   const files = Object.fromEntries(Object.entries(cases).map(([name, [text]]) => [name, text]));
   const { client } = await startScripted(t, files);

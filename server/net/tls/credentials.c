@@ -10,6 +10,9 @@
 /// For TLS 1.2. All that TLS 1.3 has are as good.
 #define CIPHERS "ECDHE+AESGCM:ECDHE+CHACHA20"
 
+/// What to look for in a file that seems to be PEM, and is not.
+#define PEM_HINT " (ASCII, with LF or CRLF line ends and no indentation)"
+
 enum {
     MAX_PEM_FILE = 1 << 20,
 };
@@ -50,7 +53,7 @@ static scened_status use_key(SSL_CTX *context, const char *file, scened_error *e
     const char *problem = NULL;
     if (!key)
         problem = is_encrypted ? "has a passphrase; remove it with \"openssl pkey\""
-                               : "holds no private key in PEM form";
+                               : "holds no private key in PEM form" PEM_HINT;
     else if (X509_check_private_key(SSL_CTX_get0_certificate(context), key) != 1 ||
              SSL_CTX_use_PrivateKey(context, key) != 1)
         problem = "is not the key of the first certificate in --tls-cert";
@@ -74,7 +77,7 @@ static scened_status configure(SSL_CTX *context, const tls_credentials *self, sc
         return FAIL(error, SCENED_IO_ERROR, "cannot set up TLS: %s", tls_take_reason());
     if (SSL_CTX_use_certificate_chain_file(context, self->certificate_file) != 1)
         return FAIL(error, SCENED_IO_ERROR,
-                    "--tls-cert \"%.200s\" holds no usable certificate in PEM form: %s",
+                    "--tls-cert \"%.200s\" holds no usable certificate in PEM form" PEM_HINT ": %s",
                     self->certificate_file, tls_take_reason());
     return use_key(context, self->key_file, error);
 }
