@@ -134,11 +134,11 @@ static void interrupt(connection *actor, size_t connection_count) {
             totals.interruptions++;
             client_talk(other);
         }
-        if (actor->dismissal) {
+        if (actor->dismissal)
             client_give_up(actor);
-            break;
-        }
         clients_see_off();
+        if (!actor->is_open)
+            break;
         host_turn();
         follow_command(actor);
     }
