@@ -10,7 +10,9 @@ install(TARGETS scened scenectl)
 install(DIRECTORY include/scened TYPE INCLUDE)
 install(DIRECTORY lua DESTINATION ${CMAKE_INSTALL_DATADIR}/scened)
 install(FILES README.md TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC USE_SOURCE_PERMISSIONS
+install(FILES client/web/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/client/web)
+# The manual links to the headers and the Lua definitions.
+install(DIRECTORY docs examples include lua TYPE DOC USE_SOURCE_PERMISSIONS
         PATTERN CMakeLists.txt EXCLUDE PATTERN node_modules EXCLUDE)
 
 # ---- The libraries, for CMake and for pkg-config ----

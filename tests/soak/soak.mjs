@@ -21,6 +21,14 @@ const AT_ONCE = { player: 20, editor: 2, match: 1, operator: 1, stranger: 1 };
 // A shorter run is over before memory has settled, so it looks only for faults.
 const MINUTES_TO_JUDGE = 10;
 
+/** A scene with so much motion that the store's log of moves fills, and is folded, every minute. */
+async function addMill(admin) {
+  await admin.call('createScene', { scene: 'mill' });
+  await admin.call('use', { scene: 'mill' });
+  await admin.add({ children: Array(2000).fill({ behaviors: { spin: {} } }) });
+  await admin.call('use', { scene: 'main' });
+}
+
 async function open(t) {
   const [data, assets, random] = [newFolder(), newFolder(), new Random(1)];
   const ornament = new Gltf({ nodes: randomNodes(random, 30) });
@@ -30,6 +38,7 @@ async function open(t) {
   const certificate = makeCertificate();
   const flags = [
     ...['--listen', '127.0.0.1:0', '--log-level', 'warn', '--tokens', writeTokens()],
+    ...['--hello-timeout', '60'], // On a busy machine this process, which decodes every frame, falls behind.
     ...['--data', data, '--assets', assets, '--allow-upload', ...ARENA_SCRIPTS, ...certificate.flags],
   ];
   const daemon = await Daemon.start(t, 'scened', flags, { lifetimeMs: (MINUTES + 2) * 60_000 });
@@ -38,6 +47,7 @@ async function open(t) {
   const admin = await secure.connect();
   t.after(() => admin.destroy());
   await admin.call('hello', { token: 'admin-token', name: 'viewer' });
+  await addMill(admin);
   await addArena(admin, { size: 40, crates: 200, pickups: 20 });
   return { daemon, secure, admin, data, assets, random };
 }
@@ -68,7 +78,7 @@ test(`${MINUTES} minutes of the arena`, async (t) => {
 
   const failed = (await place.admin.tree({ fields: ['errors'] })).find(({ errors }) => Object.keys(errors ?? {}).length);
   assert.equal(failed, undefined);
-  assert.deepEqual((await place.admin.call('scenes')).scenes, ['main']);
+  assert.deepEqual((await place.admin.call('scenes')).scenes, ['main', 'mill']);
 
   const rows = summarise(samples);
   t.diagnostic(`Visits: ${JSON.stringify(visits)}. Medians of each quarter:`);

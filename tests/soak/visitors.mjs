@@ -34,7 +34,7 @@ async function play(place, scene, seconds) {
   await client.subscribe({
     encoding: random.chance(0.8) ? 'binary' : 'json',
     space: random.pick(['local', 'world']),
-    rate: 10,
+    rate: 5,
     ...(random.chance(0.5) && { near: { node, radius: 12, group: 'crates' } }),
   });
   for (let left = 5 * seconds; left > 0; left--) {
