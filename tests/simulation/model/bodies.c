@@ -86,6 +86,7 @@ void do_raycast(call *self) {
                              hypot(at.x - from.x, at.z - from.z) < 0.3 && at.y < from.y - 5 &&
                              at.y > to.y;
         CHECK(!is_in_the_way || number_or(hit, "distance", INFINITY) <= from.y - at.y,
-              "the ray passed through node %" PRIu64, each->id);
+              "the ray passed through node %" PRIu64 " at %.17g, %.17g, %.17g", each->id, at.x,
+              at.y, at.z);
     }
 }
