@@ -40,8 +40,11 @@ static void refresh_all(physics_world *self) {
 }
 
 static void refresh_subtree(physics_world *self, scened_id top) {
-    const node_storage *nodes = &self->scene->nodes;
+    node_storage *nodes = &self->scene->nodes;
     SUBTREE_EACH (node, nodes, slot_of(nodes, top)) {
+        // It may have no body in the scene now, and get one back when the batch fails.
+        if (self->scene->journal.depth)
+            put_flags(nodes, node, NODE_WATCHED, NODE_WATCHED);
         id_set_remove(&self->watch.disturbed, nodes->ids[node]);
         body_refresh(self, nodes->ids[node]);
     }

@@ -122,3 +122,24 @@ test('a ray passes through what an audience hides from its client', async (t) =>
   assert.equal((await physicsOf(player).cast([0, 0, 0], [9, 0, 0])).node, shown);
   await player.refused({ cmd: 'setVelocity', node: shown, velocity: [0, 9, 0] }, 'forbidden');
 });
+
+for (const [cmd, fields] of [['remove', {}], ['detach', {}], ['set', { behaviors: { body: null } }]]) {
+  for (const whose of ['own', "parent's"]) {
+    test(`a body goes on after a failed batch has cast a ray past its ${whose} ${cmd}`, async (t) => {
+      const { client, add, step, at, cast } = await startPhysics(t);
+      const parent = await client.add({});
+      const ball = await add({ shape: BALL }, [0, 0, 0], { parent });
+      await step();
+      const commands = [
+        { cmd, node: whose === 'own' ? ball : parent, ...fields },
+        { cmd: 'raycast', from: [0, 9, 0], to: [0, -9, 0] },
+        { cmd: 'get', node: 99 },
+      ];
+      await client.refused({ cmd: 'batch', commands }, 'not_found');
+      await client.call('translate', { node: ball, by: [5, 0, 0] });
+      assert.equal((await cast([5, 9, 0], [5, -9, 0]))?.node, ball);
+      await step(60);
+      assert.ok((await at(ball))[1] < -4);
+    });
+  }
+}
