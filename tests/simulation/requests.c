@@ -401,7 +401,7 @@ static struct kind {
 static const char *const themes[] = {
     "[\"add\",\"translate\",\"reparent\",\"undo\"]",
     "[\"subscribe\",\"translate\",\"rotate\",\"sync\",\"step\"]",
-    "[\"add\",\"set\",\"step\",\"getBody\",\"raycast\",\"detach\"]",
+    "[\"add\",\"set\",\"step\",\"getBody\",\"raycast\",\"detach\",\"remove\",\"batch\"]",
     "[\"input\",\"step\",\"lock\",\"load\",\"undo\"]",
     "[\"createScene\",\"dropScene\",\"use\",\"pause\",\"load\"]",
 };

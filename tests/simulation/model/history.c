@@ -315,6 +315,12 @@ static bool was_dropped(const call *self) {
     return self->actual == SCENED_CONFLICT && strstr(self->message, "dropped");
 }
 
+/// The server may play several writes to a node as one, so they are not counted.
+static void open_revision(call *self, node *written) {
+    written->has_open_revision = true;
+    self->subject = written->id;
+}
+
 /// False if the step can never be played.
 static bool play_change(call *self, const change *played) {
     node *subject = tree_find(self->tree, played->old.id);
@@ -334,20 +340,21 @@ static bool play_change(call *self, const change *played) {
         answer loses = would_lose_work(self, played, subject);
         if (loses == YES || (loses == MAYBE && was_dropped(self)))
             return false;
+        self->subject = 0;
         will_remove(self, subject);
         tree_remove(self->tree, subject->id);
     } else if (played->fields == BIT(CAMERA)) {
         will_set_camera(self);
         self->tree->camera = played->old_camera;
     } else if (played->fields == BIT(PLACE)) {
-        subject->has_open_revision = true;
+        open_revision(self, subject);
         will_move(self, subject, parent);
         if (tree_is_under(self->tree, parent, subject->id))
             return self->refusals;
         check_room(self, parent, tree_height(self->tree, subject), 0);
         restore_place(self, subject, played);
     } else {
-        subject->has_open_revision = true;
+        open_revision(self, subject);
         will_write(self, subject, played->fields);
         if (played->unsure && self->edit->changes.count)
             self->edit->changes.items[self->edit->changes.count - 1].unsure |= played->unsure;
