@@ -1,5 +1,6 @@
 #include "server/behaviors/motion.h"
 
+#include "protocol/support/cpu.h"
 #include "server/scene/transform.h"
 
 typedef double double2 __attribute__((vector_size(16)));
@@ -73,7 +74,7 @@ static scened_status parse_move(const scened_json *parameters, void *settings, v
 
 /// quat_chain() in vector registers. It corrects the length by that of `rotation`, which need not
 /// wait for the product.
-static inline scened_quat chain_simd(const scened_quat *rotation, scened_quat t) {
+static ALWAYS_INLINE scened_quat chain_simd(const scened_quat *rotation, scened_quat t) {
     double2 xy = {rotation->x, rotation->y}, zw = {rotation->z, rotation->w};
     double2 squares = xy * xy + zw * zw;
     double2 factor = 1.5 - 0.5 * (squares + (double2){squares[1], squares[0]});
@@ -86,8 +87,8 @@ static inline scened_quat chain_simd(const scened_quat *rotation, scened_quat t)
     return (scened_quat){low[0], low[1], high[0], high[1]};
 }
 
-static size_t run_spin(scened_scene *scene, instance *const *items, size_t count,
-                       const pass_step *step) {
+ALSO_FOR_AVX2 static size_t run_spin(scened_scene *scene, instance *const *items, size_t count,
+                                     const pass_step *step) {
     const double delta = step->delta;
     parameter_set *given = items[0]->given;
     motion *spin = (void *)given->settings;

@@ -57,13 +57,14 @@ typedef struct instance_extras {
     part *saved; ///< One text: the state as it was last saved, or as storage had it.
 } instance_extras;
 
-/// One behavior on one node.
+/// One behavior on one node. `given` and `node` come first, so that they always share a cache line:
+/// the built-in behaviors read nothing else.
 typedef struct instance {
-    behavior_type *type;
     parameter_set *given; ///< Follows its attachment between callbacks, so none sees it change.
+    slot node;            ///< NO_SLOT unless it is attached and in the scene.
+    uint32_t holders;     ///< Attachments and lifecycle lists. When none is left, on_free runs.
+    behavior_type *type;
     scened_id id;
-    slot node;        ///< NO_SLOT unless it is attached and in the scene.
-    uint32_t holders; ///< Attachments and lifecycle lists. When none is left, on_free runs.
     uint32_t waiting[PASS_KINDS]; ///< One more than its index among each pass's arrivals, or 0.
     uint16_t position;            ///< Among its node's behaviors.
     unsigned listed : PASS_KINDS; ///< A bit for each pass that lists it, which keeps its memory.
@@ -84,11 +85,9 @@ typedef struct attachment {
 
 /// items[index], in a walk from front to back. Instances lie scattered, so it asks for a later one.
 static inline instance *instance_in_turn(instance *const *items, size_t count, size_t index) {
-    const size_t ahead = 16;
-    if (index + ahead < count) {
+    const size_t ahead = 48;
+    if (index + ahead < count)
         __builtin_prefetch(items[index + ahead]);
-        __builtin_prefetch(&items[index + ahead]->node);
-    }
     return items[index];
 }
 
