@@ -130,6 +130,21 @@ void body_withdraw(physics_world *self, body *own) {
 void body_free(physics_world *self, body *own) {
     body_withdraw(self, own);
     free(own->problem);
+    free(own->before_batch);
+}
+
+/// New settings may change a body's motion, and a rollback must bring that back. So until the
+/// batch is over, each change starts from what the body had before it.
+static void recall_former(physics_world *self, body *own) {
+    if (own->before_batch) {
+        memcpy(&own->settings, &own->before_batch->settings, sizeof own->settings);
+        own->motion = own->before_batch->motion;
+    } else if (self->scene->journal.depth && own->has_settings &&
+               (own->before_batch = malloc(sizeof *own->before_batch))) {
+        memcpy(&own->before_batch->settings, &own->settings, sizeof own->settings);
+        own->before_batch->motion = own->motion;
+        id_set_add(&self->on_trial, own->node);
+    }
 }
 
 static void adopt_settings(physics_world *self, body *own, const body_settings *given) {
@@ -138,6 +153,7 @@ static void adopt_settings(physics_world *self, body *own, const body_settings *
         return;
     bool is_restored = !own->has_settings && own->is_restored;
     body_withdraw(self, own);
+    recall_former(self, own);
     if (!is_restored && !vec3_equal(given->start.linear, own->settings.start.linear))
         own->motion.linear = given->start.linear;
     if (!is_restored && !vec3_equal(given->start.angular, own->settings.start.angular))
@@ -265,6 +281,10 @@ void body_refresh(physics_world *self, scened_id id) {
     body *own = (body *)(void *)found->running->state;
     own->node = id;
     adopt_settings(self, own, (const void *)found->given->settings);
+    if (own->before_batch && !self->scene->journal.depth) {
+        free(own->before_batch);
+        own->before_batch = NULL;
+    }
     if (!has_flag(nodes, node, NODE_IN_SCENE)) {
         body_withdraw(self, own);
         return;

@@ -78,6 +78,11 @@ void world_catch_up(physics_world *self) {
         if (!own || !own->files.count)
             id_set_remove(&self->waiting, node);
     }
+    if (self->on_trial.count && !self->scene->journal.depth) {
+        ID_EACH (node, &self->on_trial, NULL)
+            body_refresh(self, node);
+        id_set_free(&self->on_trial);
+    }
 }
 
 bool physics_is_waiting(scened_scene *scene) {
@@ -237,7 +242,8 @@ static void destroy(void *owner) {
     physics_world *self = owner;
     engine_destroy(self->engine);
     id_set *sets[] = {&self->watch.disturbed, &self->watch.teleported, &self->bodies,
-                      &self->characters,      &self->waiting,          &self->driven};
+                      &self->characters,      &self->waiting,          &self->driven,
+                      &self->on_trial};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         id_set_free(sets[i]);
     buffer_free(&self->saved_text);

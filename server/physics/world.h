@@ -19,8 +19,9 @@ typedef struct physics_world {
 
     // These may still hold nodes that no longer belong. A walk drops them.
     id_set bodies, characters;
-    id_set waiting; ///< For a file.
-    id_set driven;  ///< Kinematic bodies that have moved in this tick or the last.
+    id_set waiting;  ///< For a file.
+    id_set on_trial; ///< Bodies with a `before_batch`.
+    id_set driven;   ///< Kinematic bodies that have moved in this tick or the last.
 
     bool was_paused;
     bool is_stirred; ///< Whether the next tick has work that the engine does not know of.
@@ -40,16 +41,23 @@ typedef struct gait {
 
 typedef ARRAY(cached_file *) file_list;
 
+/// What a body had until a query inside a batch made it take settings that may be rolled back.
+typedef struct former_body {
+    body_settings settings;
+    rigid_motion motion;
+} former_body;
+
 /// The state of the behavior `body` on one node.
 typedef struct body {
     scened_id node;
     body_settings settings; ///< As they were when the shape was built. Zeros before that.
     bool has_settings;
-    engine_body *solid;  ///< NULL unless it is active.
-    engine_shape *shape; ///< May outlast the solid.
-    scened_vec3 scale;   ///< That the shape was built for.
-    scened_vec3 centre;  ///< From the node's origin to the shape's, along the node's axes.
-    file_list files;     ///< That it waits for.
+    former_body *before_batch; ///< Or NULL.
+    engine_body *solid;        ///< NULL unless it is active.
+    engine_shape *shape;       ///< May outlast the solid.
+    scened_vec3 scale;         ///< That the shape was built for.
+    scened_vec3 centre;        ///< From the node's origin to the shape's, along the node's axes.
+    file_list files;           ///< That it waits for.
     char *problem;
 
     bool is_placed;

@@ -143,3 +143,27 @@ for (const [cmd, fields] of [['remove', {}], ['detach', {}], ['set', { behaviors
     });
   }
 }
+
+for (const change of [{ kind: 'static' }, { kind: 'character', shape: { capsule: { radius: 0.4, height: 2 } } }, { velocity: [0, 0, 7] }]) {
+  test(`a failed batch that casts a ray at a body with ${JSON.stringify(change)} leaves its motion`, async (t) => {
+    const { client, add, step, body } = await startPhysics(t);
+    const node = await add({ shape: BALL, velocity: [3, 0, 0], angularVelocity: [0, 2, 0] });
+    await step(10);
+    const motion = async () => ((it) => [it.velocity, it.angularVelocity])(await body(node));
+    const before = await motion();
+    const edits = [
+      { cmd: 'set', node, behaviors: { body: { shape: BALL, ...change } } },
+      { cmd: 'raycast', from: [0, 9, 0], to: [0, -9, 0] },
+    ];
+    await client.refused({ cmd: 'batch', commands: [...edits, { cmd: 'get', node: 99 }] }, 'not_found');
+    assert.deepEqual(await motion(), before);
+    await client.call('batch', { commands: edits });
+    assert.notDeepEqual(await motion(), before);
+
+    // Once a batch has succeeded, there is nothing to go back to.
+    await client.call('set', { node, behaviors: { body: { shape: BALL } } });
+    await client.call('setVelocity', { node, velocity: [0, 1, 0] });
+    await client.call('set', { node, behaviors: { body: { shape: BALL, mass: 2 } } });
+    assert.deepEqual((await motion())[0], [0, 1, 0]);
+  });
+}
