@@ -79,7 +79,7 @@ static void collect_node(scened_scene *scene, unsaved *pending, scened_id id) {
         if (!json || (before && strcmp(json, part_text(before, 0)) == 0))
             continue;
         if (check_and_keep(scene, running, json) == SCENED_OK)
-            id_set_add(&pending->edited, id);
+            id_set_add(&pending->nodes.edited, id);
         else
             warn(scene, running, "saved");
     }

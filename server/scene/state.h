@@ -114,6 +114,8 @@ static inline void mark_changed(node_storage *nodes, slot node, uint32_t changes
     // A stored move holds the revision too.
     if (changes == CHANGE_REVISION)
         mark_unsaved_move(nodes, node);
+    else if (changes == CHANGE_PROPS)
+        mark_unsaved_props(nodes, node);
     else if (changes != CHANGE_TELEPORT)
         mark_unsaved(nodes, node);
     nodes->records[node].changes |= changes & ANY_CHANGE;

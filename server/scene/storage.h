@@ -176,6 +176,12 @@ static inline void mark_unsaved_move(node_storage *nodes, slot node) {
         unsaved_add_move(nodes->unsaved, nodes->ids[node]);
 }
 
+/// The same for its props.
+static inline void mark_unsaved_props(node_storage *nodes, slot node) {
+    if (__builtin_expect(nodes->unsaved != NULL, 0))
+        unsaved_add_props(nodes->unsaved, nodes->ids[node]);
+}
+
 static inline void mark_disturbed(node_storage *nodes, slot node) {
     if (__builtin_expect(!has_flag(nodes, node, NODE_WATCHED), 1))
         return;

@@ -9,19 +9,27 @@
 
 #include <scened/scene.h>
 
+/// The nodes that the next commit must write.
+typedef struct unsaved_nodes {
+    id_set edited;  ///< Added, removed, or changed in more than the local transform and the props.
+    id_set patched; ///< Has new props, or a local transform from a command or a batch.
+    id_set with_props; ///< Those of `patched` that have new props.
+} unsaved_nodes;
+
 typedef struct unsaved {
     const scened_scene *scene;
-    id_set edited;           ///< Added, removed, or changed in more than the local transform.
-    id_set moved;            ///< The local transform was written by a command, or in a batch.
-    id_set drifted;          ///< A behavior wrote it, so no reply waits for it.
+    unsaved_nodes nodes;
+    id_set drifted;          ///< A behavior moved it, so no reply waits for it.
     id_set stirred;          ///< The state of one of its behaviors may have changed.
-    bool has_callback_edits; ///< Some of `edited` is the work of behaviors.
+    bool has_callback_edits; ///< Behaviors have changed more than transforms.
     /// The stored copy knows that lower ids may be in use. The scene gives out no others.
     scened_id id_limit;
 } unsaved;
 
 void unsaved_add_edit(unsaved *self, scened_id id);
 void unsaved_add_move(unsaved *self, scened_id id);
+void unsaved_add_props(unsaved *self, scened_id id);
+void unsaved_nodes_free(unsaved_nodes *self);
 void unsaved_free(unsaved *self);
 
 #endif

@@ -1,6 +1,6 @@
 #include "server/store/commit.h"
 
-#include "server/store/moves.h"
+#include "server/store/patches.h"
 
 #include <stdlib.h>
 
@@ -77,31 +77,30 @@ static bool capture_all(commit *self, const node_storage *nodes) {
     return true;
 }
 
-static bool capture_some(commit *self, const node_storage *nodes, const id_set *edited,
-                         const id_set *moved) {
-    ID_EACH (id, edited, NULL) {
+static bool capture_some(commit *self, const node_storage *nodes, const unsaved_nodes *changed) {
+    ID_EACH (id, &changed->edited, NULL) {
         slot node = living_slot(nodes, id);
         if (!(node ? capture_row(self, nodes, node) : ARRAY_PUSH(self->removed, id)))
             return false;
     }
-    ID_EACH (id, moved, NULL) {
+    ID_EACH (id, &changed->patched, NULL) {
         slot node = living_slot(nodes, id);
-        if (node && !id_set_has(edited, id))
-            move_write(&self->moves, nodes, node);
+        if (node && !id_set_has(&changed->edited, id) &&
+            !patch_write(&self->patches, nodes, node, id_set_has(&changed->with_props, id)) &&
+            !capture_row(self, nodes, node))
+            return false;
     }
-    return !self->moves.failed;
+    return !self->patches.failed;
 }
 
-bool commit_add_nodes(commit *self, scened_scene *scene, const id_set *edited,
-                      const id_set *moved) {
+bool commit_add_nodes(commit *self, scened_scene *scene, const unsaved_nodes *changed) {
     scene_change *share = &self->scenes.items[self->scenes.count - 1];
-    size_t removed = self->removed.count, rows = self->rows.count, moves = self->moves.size;
-    bool is_captured = share->fate == SCENE_WHOLE
-                           ? capture_all(self, &scene->nodes)
-                           : capture_some(self, &scene->nodes, edited, moved);
+    size_t removed = self->removed.count, rows = self->rows.count, patches = self->patches.size;
+    bool is_captured = share->fate == SCENE_WHOLE ? capture_all(self, &scene->nodes)
+                                                  : capture_some(self, &scene->nodes, changed);
     share->removed_count = self->removed.count - removed;
     share->row_count = self->rows.count - rows;
-    share->move_bytes = self->moves.size - moves;
+    share->patch_bytes = self->patches.size - patches;
     return is_captured;
 }
 
@@ -126,10 +125,10 @@ void commit_clear(commit *self) {
     free(self->behaviors.items);
     buffer_free(&self->poses);
     buffer_free(&self->texts);
-    *self = (commit){.moves = {.data = self->moves.data, .capacity = self->moves.capacity}};
+    *self = (commit){.patches = {.data = self->patches.data, .capacity = self->patches.capacity}};
 }
 
 void commit_free(commit *self) {
     commit_clear(self);
-    buffer_free(&self->moves);
+    buffer_free(&self->patches);
 }

@@ -1,7 +1,7 @@
 // What one transaction writes: the changed nodes as they were at one moment.
 //
-// It is filled and emptied on the scene's thread, and read on the writer's. It copies no text, but
-// holds on to the scene's parts, which never change.
+// It is filled and emptied on the scene's thread, and read on the writer's. Its rows copy no text,
+// but hold on to the scene's parts, which never change.
 #ifndef SERVER_STORE_COMMIT_H
 #define SERVER_STORE_COMMIT_H
 
@@ -34,7 +34,7 @@ typedef struct scene_change {
     scene_row row;
     scene_fate fate;
     size_t name_at;
-    size_t removed_count, row_count, move_bytes;
+    size_t removed_count, row_count, patch_bytes;
 } scene_change;
 
 /// It owns the texts of its row.
@@ -54,18 +54,18 @@ typedef struct commit {
     ARRAY(node_row) rows;
     buffer poses;                  ///< Those of the rows, in turn.
     ARRAY(behavior_row) behaviors; ///< Likewise.
-    buffer moves;                  ///< Records for nodes of which nothing else has changed.
+    buffer patches;                ///< Records for the nodes that need no new row.
     buffer texts;                  ///< Each ends with a NUL.
 } commit;
 
 /// Starts a scene's share. NULL if memory ran out.
 scene_change *commit_add_scene(commit *self, const char *name, scene_fate fate);
 
-/// Gives the share that was started last the nodes of two sets, or all if it is SCENE_WHOLE. False
-/// if memory ran out.
-bool commit_add_nodes(commit *self, scened_scene *scene, const id_set *edited, const id_set *moved);
+/// Gives the share that was started last these nodes, or all if it is SCENE_WHOLE. False if memory
+/// ran out.
+bool commit_add_nodes(commit *self, scened_scene *scene, const unsaved_nodes *changed);
 
-/// Lets go of the nodes. Only the memory for moves, which the next will want again, is kept.
+/// Lets go of the nodes. Only the memory for patches, which the next will want again, is kept.
 void commit_clear(commit *self);
 void commit_free(commit *self);
 

@@ -56,7 +56,8 @@ static bool has_ids(const id_set *set) {
 
 bool kept_scene_has_news(const kept_scene *self, commit_scope scope) {
     const unsaved *pending = &self->pending;
-    if (!self->scene || self->is_new || has_ids(&pending->edited) || has_ids(&pending->moved))
+    if (!self->scene || self->is_new || has_ids(&pending->nodes.edited) ||
+        has_ids(&pending->nodes.patched))
         return true;
     const scene_row now = row_now(self, scope), *then = &self->stored;
     if (now.paused != then->paused || now.camera != then->camera || now.next_id != then->next_id)
@@ -77,25 +78,32 @@ static void pour(id_set *from, id_set *into) {
     *from = (id_set){0};
 }
 
+static void pour_nodes(unsaved_nodes *from, unsaved_nodes *into) {
+    pour(&from->edited, &into->edited);
+    pour(&from->patched, &into->patched);
+    pour(&from->with_props, &into->with_props);
+}
+
 static bool capture_nodes(kept_scene *self, commit *changes, commit_scope scope) {
     unsaved *pending = &self->pending;
     // A behavior's state may tell of the nodes that it has added, so the two go together.
     if (scope != SCOPE_EDITS || pending->has_callback_edits)
         saved_state_collect(self->scene, pending);
     if (scope != SCOPE_EDITS)
-        pour(&pending->drifted, &pending->moved);
-    pour(&pending->edited, &self->edited);
-    pour(&pending->moved, &self->moved);
+        pour(&pending->drifted, &pending->nodes.patched);
+    unsaved_nodes *taken = &self->nodes;
+    pour_nodes(&pending->nodes, taken);
 
     // A set that ran out of memory may have missed any node.
-    bool is_whole = self->is_new || self->edited.failed || self->moved.failed;
-    self->stored.stamp += is_whole || self->edited.count || self->moved.count;
+    bool is_whole =
+        self->is_new || taken->edited.failed || taken->patched.failed || taken->with_props.failed;
+    self->stored.stamp += is_whole || taken->edited.count || taken->patched.count;
     scene_change *share =
         commit_add_scene(changes, self->name, is_whole ? SCENE_WHOLE : SCENE_CHANGED);
     if (!share)
         return false;
     share->row = self->taken = row_now(self, scope);
-    return commit_add_nodes(changes, self->scene, &self->edited, &self->moved);
+    return commit_add_nodes(changes, self->scene, taken);
 }
 
 bool kept_scene_capture(kept_scene *self, commit *changes, commit_scope scope) {
@@ -116,12 +124,10 @@ bool kept_scene_settle(kept_scene *self, bool has_succeeded) {
         return false;
     self->is_in_commit = false;
     if (!has_succeeded) {
-        pour(&self->edited, &self->pending.edited);
-        pour(&self->moved, &self->pending.moved);
+        pour_nodes(&self->nodes, &self->pending.nodes);
         return false;
     }
-    id_set_free(&self->edited);
-    id_set_free(&self->moved);
+    unsaved_nodes_free(&self->nodes);
     self->is_new = false;
     self->stored = self->taken;
     self->pending.id_limit = self->stored.next_id;

@@ -23,8 +23,8 @@ typedef struct kept_scene {
     bool is_new;      ///< Nothing of it is stored.
 
     bool is_in_commit;
-    scene_row taken;      ///< By the commit under way. Zeros if that deletes the scene.
-    id_set edited, moved; ///< What that commit took from `pending`.
+    scene_row taken;     ///< By the commit under way. Zeros if that deletes the scene.
+    unsaved_nodes nodes; ///< What that commit took from `pending`.
     char name[];
 } kept_scene;
 

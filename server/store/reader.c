@@ -1,7 +1,7 @@
 #include "server/store/reader.h"
 
 #include "protocol/json_read.h"
-#include "server/store/moves.h"
+#include "server/store/patches.h"
 #include "server/store/row_json.h"
 
 #include <inttypes.h>
@@ -108,14 +108,15 @@ enum node_column {
 
 typedef struct node_reader {
     restoration work;
-    const move_list *moves;
+    const patch_list *patches;
     int64_t key;
 } node_reader;
 
-static scened_status read_text(restoration *work, scened_id id, sqlite3_stmt *row, int column) {
+/// `text` is a newer value than the row's, or NULL.
+static scened_status read_text(restoration *work, scened_id id, sqlite3_stmt *row, int column,
+                               const char *text) {
     scened_scene *scene = work->scene;
-    const char *text;
-    if (!read_string(row, column, &text))
+    if (!text && !read_string(row, column, &text))
         return FAIL_DAMAGED(&scene->error, "its %s cannot be read",
                             sqlite3_column_name(row, column));
     if (!text)
@@ -142,9 +143,11 @@ static scened_status restore_row(node_reader *self, scened_id id, sqlite3_stmt *
         return FAIL_DAMAGED(error, "its parent or a counter cannot be read");
     const char *bytes = sqlite3_column_blob(row, COLUMN_POSE);
     size_t size = (size_t)sqlite3_column_bytes(row, COLUMN_POSE);
-    const move *newer = move_list_find(self->moves, self->key, id);
-    if (newer && newer->stamp > stamp) {
-        bytes = self->moves->poses.data + newer->pose_at;
+    const patch *newer = patch_list_find(self->patches, self->key, id);
+    const char *values = self->patches->values.data;
+    const char *props = newer && newer->props.stamp > stamp ? values + newer->props.at : NULL;
+    if (newer && newer->pose.stamp > stamp) {
+        bytes = values + newer->pose.at;
         size = pose_size(bytes);
         revision = newer->revision;
     }
@@ -154,7 +157,7 @@ static scened_status restore_row(node_reader *self, scened_id id, sqlite3_stmt *
     TRY(restore_node(&self->work, id, parent, sqlite3_column_int64(row, COLUMN_PLACE), &pose));
     restore_revision(&self->work, id, revision);
     for (int column = COLUMN_NAME; column <= COLUMN_BEHAVIORS; column++)
-        TRY(read_text(&self->work, id, row, column));
+        TRY(read_text(&self->work, id, row, column, column == COLUMN_PROPS ? props : NULL));
     return SCENED_OK;
 }
 
@@ -182,7 +185,7 @@ static scened_status read_nodes(sqlite3 *db, node_reader *self, scened_error *er
 
 typedef struct scene_reader {
     reader_sink *sink;
-    move_list moves;
+    patch_list patches;
 } scene_reader;
 
 static scened_status read_scene(void *context, sqlite3_stmt *row, scened_error *error) {
@@ -206,7 +209,7 @@ static scened_status read_scene(void *context, sqlite3_stmt *row, scened_error *
         scene->tick = head.tick;
         scene->paused = head.paused;
         scene->camera = head.camera;
-        node_reader nodes = {restore_begin(scene, head.next_id), &self->moves, head.key};
+        node_reader nodes = {restore_begin(scene, head.next_id), &self->patches, head.key};
         status = read_nodes(sqlite3_db_handle(row), &nodes, error);
         restore_end(&nodes.work);
     }
@@ -221,19 +224,19 @@ static scened_status read_all(sqlite3 *db, scene_reader *self, scened_error *err
                  error));
     if (sink->server.next_client == 0)
         return FAIL_DAMAGED(error, "the server's row is missing");
-    TRY(moves_read(db, &self->moves, error));
+    TRY(patches_read(db, &self->patches, error));
     TRY(sql_each(db,
                  "SELECT scene, name, stamp, next_id, tick, camera, paused "
                  "FROM scenes ORDER BY scene",
                  0, read_scene, self, error));
     if (sink->last_key == 0)
         return FAIL_DAMAGED(error, "the main scene is missing");
-    // A new scene must not inherit the moves of a dropped one.
-    size_t moves = self->moves.latest.count;
-    if (moves > 0 && self->moves.latest.items[moves - 1].scene > sink->last_key)
-        sink->last_key = self->moves.latest.items[moves - 1].scene;
+    // A new scene must not inherit the patches of a dropped one.
+    size_t patches = self->patches.latest.count;
+    if (patches > 0 && self->patches.latest.items[patches - 1].scene > sink->last_key)
+        sink->last_key = self->patches.latest.items[patches - 1].scene;
     if (sink->last_key > (int64_t)JSON_ID_LIMIT)
-        return FAIL_DAMAGED(error, "a list of moves names no scene");
+        return FAIL_DAMAGED(error, "a list of patches names no scene");
     return sql_each(db, "SELECT hash, client, role, scenes, expires FROM tokens", 0, read_token,
                     sink, error);
 }
@@ -244,7 +247,7 @@ scened_status reader_load(const data_folder *folder, reader_sink *sink, scened_e
     scened_status status = open_current(folder, &db, error);
     if (status == SCENED_OK)
         status = read_all(db, &reader, error);
-    move_list_free(&reader.moves);
+    patch_list_free(&reader.patches);
     sqlite3_close(db);
     if (status == SCENED_OK)
         return SCENED_OK;

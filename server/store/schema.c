@@ -47,7 +47,7 @@ static const char *const migrations[] = {
     "  props TEXT,\n"
     "  UNIQUE (scene, id)\n"
     ");\n"
-    "CREATE TABLE moves (\n"
+    "CREATE TABLE patches (\n"
     "  entry INTEGER PRIMARY KEY,\n"
     "  scene INTEGER NOT NULL,\n"
     "  stamp INTEGER NOT NULL,\n"

@@ -3,9 +3,9 @@
 #include "server/store/row_json.h"
 
 enum {
-    MOVE_BYTES_PER_ENTRY = 1 << 20,
+    PATCH_BYTES_PER_ENTRY = 1 << 20,
     LEAST_FOLDED_BYTES = 8 << 20,
-    MOVES_PER_SLICE = 2048,
+    PATCHES_PER_SLICE = 2048,
 };
 
 static const char *const statement_texts[WRITER_STATEMENTS] = {
@@ -23,10 +23,10 @@ static const char *const statement_texts[WRITER_STATEMENTS] = {
                  "parent = ?5, place = ?6, pose = ?7, name = ?8, type = ?9, fields = ?10, "
                  "behaviors = ?11, props = ?12",
     [DELETE_NODE] = "DELETE FROM nodes WHERE scene = ?1 AND id = ?2",
-    [ADD_MOVES] = "INSERT INTO moves (scene, stamp, records) VALUES (?1, ?2, ?3)",
+    [ADD_PATCHES] = "INSERT INTO patches (scene, stamp, records) VALUES (?1, ?2, ?3)",
 };
 
-/// A fold may rewrite every row. Waiting for as many bytes of moves keeps its share of the work
+/// A fold may rewrite every row. Waiting for as many bytes of patches keeps its share of the work
 /// constant.
 static void plan_fold(writer *self) {
     int64_t used;
@@ -34,7 +34,7 @@ static void plan_fold(writer *self) {
                "SELECT (page_count - freelist_count) * page_size "
                "FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
                &used, NULL);
-    used -= self->move_bytes;
+    used -= self->patch_bytes;
     self->fold_at = used > LEAST_FOLDED_BYTES ? used : LEAST_FOLDED_BYTES;
 }
 
@@ -42,7 +42,8 @@ scened_status writer_open(writer *self, const data_folder *folder, scened_error 
     TRY(data_folder_write(folder, &self->db, error));
     for (size_t i = 0; i < WRITER_STATEMENTS; i++)
         TRY(sql_prepare(self->db, statement_texts[i], &self->statements[i], error));
-    TRY(sql_number(self->db, "SELECT sum(length(records)) FROM moves", &self->move_bytes, error));
+    TRY(sql_number(self->db, "SELECT sum(length(records)) FROM patches", &self->patch_bytes,
+                   error));
     plan_fold(self);
     return SCENED_OK;
 }
@@ -51,7 +52,7 @@ void writer_close(writer *self) {
     for (size_t i = 0; i < WRITER_STATEMENTS; i++)
         sqlite3_finalize(self->statements[i]);
     sqlite3_close(self->db);
-    move_list_free(&self->folding);
+    patch_list_free(&self->folding);
     buffer_free(&self->fields);
     buffer_free(&self->behaviors);
     *self = (writer){0};
@@ -97,7 +98,7 @@ static scened_status put_token(writer *self, const token_change *change, scened_
 typedef struct progress {
     const commit *changes;
     const scene_change *share;
-    size_t removed, rows, poses, behaviors, moves;
+    size_t removed, rows, poses, behaviors, patches;
 } progress;
 
 static sqlite3_stmt *for_scene(const writer *self, writer_statement which, const progress *at) {
@@ -165,15 +166,15 @@ static scened_status put_nodes(writer *self, progress *at, scened_error *error) 
     return SCENED_OK;
 }
 
-static scened_status add_moves(writer *self, progress *at, scened_error *error) {
-    sqlite3_stmt *add = for_scene(self, ADD_MOVES, at);
+static scened_status add_patches(writer *self, progress *at, scened_error *error) {
+    sqlite3_stmt *add = for_scene(self, ADD_PATCHES, at);
     bind_count(add, 2, at->share->row.stamp);
-    const char *moves = at->changes->moves.data;
-    for (size_t end = at->moves + at->share->move_bytes; at->moves < end;) {
-        size_t start = at->moves;
-        while (at->moves < end && at->moves - start < MOVE_BYTES_PER_ENTRY)
-            at->moves += move_size(moves + at->moves);
-        sqlite3_bind_blob64(add, 3, moves + start, at->moves - start, SQLITE_STATIC);
+    const char *patches = at->changes->patches.data;
+    for (size_t end = at->patches + at->share->patch_bytes; at->patches < end;) {
+        size_t start = at->patches;
+        while (at->patches < end && at->patches - start < PATCH_BYTES_PER_ENTRY)
+            at->patches += patch_size(patches + at->patches);
+        sqlite3_bind_blob64(add, 3, patches + start, at->patches - start, SQLITE_STATIC);
         TRY(sql_finish(add, error));
     }
     return SCENED_OK;
@@ -188,7 +189,7 @@ static scened_status put_scene(writer *self, progress *at, scened_error *error) 
     TRY(put_scene_row(self, at, error));
     TRY(delete_nodes(self, at, error));
     TRY(put_nodes(self, at, error));
-    return add_moves(self, at, error);
+    return add_patches(self, at, error);
 }
 
 static scened_status put_all(writer *self, const commit *changes, scened_error *error) {
@@ -211,25 +212,25 @@ scened_status writer_commit(writer *self, const commit *changes, scened_error *e
         return FAIL(error, SCENED_IO_ERROR, DATABASE_FILE " has been moved or deleted");
     TRY(sql_finish(self->statements[BEGIN_COMMIT], error));
     TRY(sql_end(self->db, put_all(self, changes, error), error));
-    self->move_bytes += (int64_t)changes->moves.size;
+    self->patch_bytes += (int64_t)changes->patches.size;
     return SCENED_OK;
 }
 
 static scened_status fold_slice(writer *self, scened_error *error) {
     if (self->folding.latest.count == 0) {
-        self->move_bytes = 0;
-        TRY(moves_read(self->db, &self->folding, error));
+        self->patch_bytes = 0;
+        TRY(patches_read(self->db, &self->folding, error));
     }
     // If the next fold is due already, slices are not keeping up.
-    size_t count = self->move_bytes > self->fold_at ? SIZE_MAX : MOVES_PER_SLICE;
+    size_t count = self->patch_bytes > self->fold_at ? SIZE_MAX : PATCHES_PER_SLICE;
     TRY(sql_finish(self->statements[BEGIN_COMMIT], error));
-    return sql_end(self->db, moves_fold(self->db, &self->folding, count, error), error);
+    return sql_end(self->db, patches_fold(self->db, &self->folding, count, error), error);
 }
 
 scened_status writer_fold_some(writer *self, scened_error *error) {
     scened_status status = fold_slice(self, error);
     if (status != SCENED_OK || self->folding.folded == self->folding.latest.count) {
-        move_list_free(&self->folding);
+        patch_list_free(&self->folding);
         plan_fold(self);
     }
     return status;

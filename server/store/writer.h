@@ -4,7 +4,7 @@
 
 #include "server/store/commit.h"
 #include "server/store/data_folder.h"
-#include "server/store/moves.h"
+#include "server/store/patches.h"
 
 typedef enum writer_statement {
     BEGIN_COMMIT,
@@ -14,7 +14,7 @@ typedef enum writer_statement {
     PUT_SCENE,
     PUT_NODE,
     DELETE_NODE,
-    ADD_MOVES,
+    ADD_PATCHES,
     WRITER_STATEMENTS,
 } writer_statement;
 
@@ -23,9 +23,9 @@ typedef struct writer {
     sqlite3 *db;
     sqlite3_stmt *statements[WRITER_STATEMENTS];
     buffer fields, behaviors;
-    int64_t move_bytes; ///< Added to the table of moves since the last fold began.
+    int64_t patch_bytes; ///< Added to the table of patches since the last fold began.
     int64_t fold_at;
-    move_list folding; ///< Empty unless a fold is under way.
+    patch_list folding; ///< Empty unless a fold is under way.
 } writer;
 
 /// Close it whatever the result.
@@ -36,15 +36,15 @@ void writer_close(writer *self);
 scened_status writer_commit(writer *self, const commit *changes, scened_error *error);
 
 static inline bool writer_can_fold(const writer *self) {
-    return self->folding.latest.count > 0 || self->move_bytes > 0;
+    return self->folding.latest.count > 0 || self->patch_bytes > 0;
 }
 
-/// Whether a fold is under way, or moves take up enough of the file for one to pay.
+/// Whether a fold is under way, or patches take up enough of the file for one to pay.
 static inline bool writer_should_fold(const writer *self) {
-    return self->folding.latest.count > 0 || self->move_bytes > self->fold_at;
+    return self->folding.latest.count > 0 || self->patch_bytes > self->fold_at;
 }
 
-/// Folds a slice of the moves into their rows. A failure ends the fold, and loses nothing.
+/// Folds a slice of the patches into their rows. A failure ends the fold, and loses nothing.
 scened_status writer_fold_some(writer *self, scened_error *error);
 
 #endif

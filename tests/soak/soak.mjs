@@ -21,7 +21,7 @@ const AT_ONCE = { player: 20, editor: 2, match: 1, operator: 1, stranger: 1 };
 // A shorter run is over before memory has settled, so it looks only for faults.
 const MINUTES_TO_JUDGE = 10;
 
-/** A scene with so much motion that the store's log of moves fills, and is folded, every minute. */
+/** A scene with so much motion that the store's table of patches fills, and is folded, every minute. */
 async function addMill(admin) {
   await admin.call('createScene', { scene: 'mill' });
   await admin.call('use', { scene: 'mill' });

@@ -1,7 +1,7 @@
 import { durable, redis, setTransform } from '../harness/commands.mjs';
 
 export default {
-  // A round is long enough to include the folding of moves.
+  // A round is long enough to include the folding of patches.
   ticks: 150,
   sides: { scened: durable(setTransform), Redis: durable(redis) },
   figures: [

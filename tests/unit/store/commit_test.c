@@ -39,7 +39,7 @@ static void motion_waits_for_the_interval_and_a_still_scene_writes_nothing(void 
     tick();
     assert_ok(scened_set_name(scene, NODE(b), "edited"));
     commit_edits();
-    assert_int_equal(query("SELECT count(*) FROM moves"), 0);
+    assert_int_equal(query("SELECT count(*) FROM patches"), 0);
     assert_near(store_deadline(kept), 10 + STORE_INTERVAL, 0);
     store_advance(kept, 10 + STORE_INTERVAL);
     finish_errand();
@@ -74,6 +74,8 @@ static void a_commit_costs_what_changed(void **state) {
     assert_ok(scened_insert(scene, ROOT, 0, "first", NULL));
     for (scened_id node = 2; node < 20000; node += 100)
         assert_ok(scened_set_position(scene, node, VEC(1, 2, 3)));
+    for (scened_id node = 50; node < 20000; node += 100)
+        assert_ok(scened_set_prop(scene, node, "hp", "7"));
     end_frame();
     commit_edits();
     assert_in_range(disk.bytes_written, 1, 16 * 4096);
@@ -87,37 +89,73 @@ static void endless_moves_are_folded_and_never_undo_a_newer_row(void **state) {
             assert_ok(scened_set_position(scene, node, VEC(round, node, 1)));
         commit_edits();
     }
-    assert_in_range(query("SELECT sum(length(records)) FROM moves"), 1, 9 << 20);
+    assert_in_range(query("SELECT sum(length(records)) FROM patches"), 1, 9 << 20);
     assert_ok(scened_set_position(scene, 2, VEC(-1, -1, -1)));
     assert_ok(scened_set_name(scene, 2, "whole row"));
     assert_ok(scened_remove(scene, 3));
     commit_edits();
     assert_survives(crash);
     assert_survives(stop);
-    assert_int_equal(query("SELECT count(*) FROM moves"), 0);
+    assert_int_equal(query("SELECT count(*) FROM patches"), 0);
+}
+
+static void write_in_one_way(int way, scened_id node, int round) {
+    char number[16];
+    (void)snprintf(number, sizeof number, "%d", round);
+    char *large = repeated("\"", number, 2000, "\"");
+    if (way == 0)
+        assert_ok(scened_set_position(scene, node, VEC(round, 1, 2)));
+    else if (way == 1)
+        assert_ok(scened_set_name(scene, node, number));
+    else
+        assert_ok(scened_set_prop(scene, node, "hp", way == 2 ? number : way == 3 ? large : NULL));
+    free(large);
+}
+
+/// Each node is written in another order of three, from five ways. A stop folds what a crash
+/// leaves.
+static void patches_and_rows_in_any_order_give_the_last_of_each_value(void **state) {
+    enum {
+        WAYS = 5,
+        NODES = WAYS * WAYS * WAYS
+    };
+    start();
+    add_plain_nodes(NODES);
+    for (int round = 0; round < 6; round++) {
+        for (int i = 0; i < NODES; i++)
+            write_in_one_way((int[]){i, i / WAYS, i / WAYS / WAYS}[round % 3] % WAYS, 2 + i, round);
+        commit_edits();
+        if (round % 3 < 2)
+            continue;
+        assert_int_equal(query("SELECT count(*) FROM patches"), 3);
+        assert_survives(crash);
+        assert_survives(stop);
+        assert_int_equal(query("SELECT count(*) FROM nodes WHERE props = '{}'"), 0);
+    }
 }
 
 static void edits_go_on_between_the_slices_of_a_fold(void **state) {
     for (int slices = 1; slices < 5; slices += 3) {
         start_afresh();
         add_plain_nodes(7000);
-        for (int round = 0; round < 29; round++) {
+        for (int round = 0; round < 27; round++) {
             for (scened_id node = 2; node < 7002; node++)
                 assert_ok(scened_set_position(scene, node, VEC(round, node, 1)));
             commit_edits();
         }
         assert_null(unfinished);
-        for (scened_id node = 2; node < 3002; node++)
+        for (scened_id node = 2; node < 7002; node++)
             assert_ok(scened_set_position(scene, node, VEC(-1, node, 1)));
         commit_edits();
         assert_non_null(unfinished);
         for (int slice = 0; slice < slices; slice++) {
             assert_ok(scened_set_position(scene, 7000 - slice, VEC(slice, 0, 0)));
             assert_ok(scened_set_position(scene, 6000 - slice, VEC(slice, 0, 0)));
+            assert_ok(scened_set_prop(scene, 5000 - slice, "hp", "1"));
             assert_ok(scened_set_name(scene, 6000 - slice, "whole row"));
             commit_edits();
         }
-        assert_int_equal(query("SELECT count(*) FROM moves") < 29, slices >= 3);
+        assert_int_equal(query("SELECT count(*) FROM patches") < 27, slices >= 3);
         assert_survives(crash);
     }
 }
@@ -125,6 +163,7 @@ static void edits_go_on_between_the_slices_of_a_fold(void **state) {
 static void edit_widely(void) {
     assert_ok(scened_remove(scene, NODE(w)));
     assert_ok(scened_set_position(scene, NODE(e), VEC(1, 2, 3)));
+    assert_ok(scened_set_prop(scene, NODE(e), "hp", "1"));
     char *large = repeated("\"", "large", 4000, "\"");
     assert_ok(scened_set_prop(scene, add(NODE(a), "new"), "text", large));
     free(large);
@@ -237,6 +276,7 @@ int main(void) {
         STORE_TEST(an_open_batch_is_never_stored),
         STORE_TEST(a_commit_costs_what_changed),
         STORE_TEST(endless_moves_are_folded_and_never_undo_a_newer_row),
+        STORE_TEST(patches_and_rows_in_any_order_give_the_last_of_each_value),
         STORE_TEST(edits_go_on_between_the_slices_of_a_fold),
         STORE_TEST(a_failed_commit_is_all_there_or_not_at_all),
         STORE_TEST(a_failed_commit_is_made_good_by_the_next),

@@ -48,11 +48,15 @@ static void store_a_scene(void (*end)(void)) {
     end();
 }
 
+#define ROOT_AT_REVISION_1 "01000000000000000100000000000000"
+#define ROOT_PATCH(size, props)                                                                    \
+    "INSERT INTO patches VALUES (1, 1, 99, x'" ROOT_AT_REVISION_1 size "00" props "')"
+
 static void wrong_values_are_named(void **state) {
     static const char *const cases[][2] = {
         {"PRAGMA user_version = 999", "a newer scened wrote it: its format is version 999"},
         {"PRAGMA application_id = 7", "another program's"},
-        {"DROP TABLE moves", "damaged: no such table: moves"},
+        {"DROP TABLE patches", "damaged: no such table: patches"},
         {"DELETE FROM scenes", "the main scene is missing"},
         {"DELETE FROM server", "the server's row is missing"},
         {"UPDATE server SET epoch = '\"'", "the server's row"},
@@ -83,7 +87,10 @@ static void wrong_values_are_named(void **state) {
         {"UPDATE nodes SET fields = '{\"bounds\":[1,1,1,0,0,0]}'", "minimum above"},
         {"UPDATE nodes SET fields = '{\"audience\":[1,null]}'", "\"audience\""},
         {"UPDATE nodes SET behaviors = '[{\"name\":1}]'", "\"behaviors\""},
-        {"INSERT INTO moves VALUES (1, 1, 99, zeroblob(16) || x'01')", "cut short"},
+        {"INSERT INTO patches VALUES (1, 1, 99, zeroblob(18) || x'01')", "cut short"},
+        {ROOT_PATCH("0300", "7b7d"), "cut short"},
+        {ROOT_PATCH("0300", "7b7d00"), "the props of a patch"},
+        {ROOT_PATCH("0200", "5b5d"), "node 1: props must be an object"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         store_a_scene(stop);
