@@ -1,5 +1,6 @@
 // Commands that set what is not a transform.
 #include "server/commands/table.h"
+#include "server/scene/props.h"
 
 static scened_status apply_groups(call *self, const arguments *args, scened_id node) {
     size_t count;
@@ -12,34 +13,13 @@ static scened_status apply_groups(call *self, const arguments *args, scened_id n
 }
 
 /// The scene would refuse this too, but only after parsing all of it once more.
-static scened_status check_stored_size(call *self, request_key key, size_t size) {
+static scened_status check_parameters_size(call *self, size_t size) {
     size_t most = self->service->options.scene.max_props;
     if (size <= most)
         return SCENED_OK;
     return FAIL(&self->error, SCENED_LIMIT,
                 "\"%s\": that would store at least %zu bytes, and --max-props is %zu",
-                key_names[key], size, most);
-}
-
-/// The bytes of `props` that delete keys, or somewhat more.
-static size_t deletion_size(const cJSON *props) {
-    size_t size = 0;
-    for (const cJSON *member = props->child; member; member = member->next)
-        if (cJSON_IsNull(member))
-            size += strlen(member->string) * strlen("\\u0001") + strlen("\"\":null,");
-    return size;
-}
-
-static scened_status apply_props(call *self, const cJSON *props, scened_id node) {
-    buffer text = {0};
-    scened_status status = call_json_text(self, props, &text);
-    size_t deletions = deletion_size(props);
-    if (status == SCENED_OK && text.size > deletions)
-        status = check_stored_size(self, KEY_PROPS, text.size - deletions);
-    if (status == SCENED_OK)
-        status = call_scene(self, KEY_PROPS, scened_merge_props(self->scene, node, text.data));
-    buffer_free(&text);
-    return status;
+                key_names[KEY_BEHAVIORS], size, most);
 }
 
 static scened_status apply_behavior(call *self, const cJSON *parameters, scened_id node) {
@@ -49,7 +29,7 @@ static scened_status apply_behavior(call *self, const cJSON *parameters, scened_
     buffer text = {0};
     scened_status status = call_json_text(self, parameters, &text);
     if (status == SCENED_OK)
-        status = check_stored_size(self, KEY_BEHAVIORS, text.size);
+        status = check_parameters_size(self, text.size);
     if (status == SCENED_OK)
         status = call_scene(self, KEY_BEHAVIORS,
                             scened_attach_behavior(self->scene, node, name, text.data));
@@ -121,7 +101,7 @@ scened_status apply_node_fields(call *self, const arguments *args, scened_id nod
     if (given[KEY_GROUPS])
         TRY(apply_groups(self, args, node));
     if (given[KEY_PROPS])
-        TRY(apply_props(self, given[KEY_PROPS], node));
+        TRY(call_scene(self, KEY_PROPS, props_merge(scene, node, given[KEY_PROPS])));
     if (given[KEY_BOUNDS])
         TRY(apply_bounds(self, given[KEY_BOUNDS], node));
     TRY(apply_access(self, args, node));

@@ -1,6 +1,7 @@
 // A node's props. They are kept as text, which is what frames and replies need, and sorted by key,
 // so that a merge is one pass over both sides.
-#include "protocol/json_read.h"
+#include "server/scene/props.h"
+
 #include "protocol/json_write.h"
 #include "server/scene/structure.h"
 
@@ -117,6 +118,13 @@ static scened_status apply_object(scened_scene *scene, slot node, const cJSON *o
     scened_status status = apply(scene, node, edits, count);
     free(edits);
     return status;
+}
+
+scened_status props_merge(scened_scene *scene, scened_id node, const cJSON *object) {
+    slot at;
+    TRY(find_to_edit(scene, node, &at));
+    TRY(json_check_value(object, &scene->error));
+    return apply_object(scene, at, object);
 }
 
 scened_status scened_merge_props(scened_scene *scene, scened_id node, const char *json) {
