@@ -138,7 +138,7 @@ static size_t run_move(scened_scene *scene, instance *const *items, size_t count
 
 static bool is_in(const instance *running, pass_kind kind) {
     const motion *settings = (const void *)running->given->settings;
-    return settings->on_process == (kind == PASS_PROCESS);
+    return kind == (settings->on_process ? PASS_PROCESS : PASS_PHYSICS);
 }
 
 static scened_status register_in_bulk(scened_scene *scene, scened_behavior behavior,

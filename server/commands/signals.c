@@ -2,7 +2,6 @@
 
 #include "server/commands/events.h"
 #include "server/commands/table.h"
-#include "server/scene/notices.h"
 
 #include <inttypes.h>
 
@@ -10,6 +9,7 @@ enum {
     /// Bytes between two flushes. It is below MAX_EVENT_BACKLOG, so that a runaway behavior is
     /// refused before it gets every subscriber cut off.
     MAX_BURST = 8 << 20,
+    HEARD_BYTES_PER_COMMAND = 1024,
 };
 
 // ---- A client's queue --------------------------------------------------------------------------
@@ -142,17 +142,29 @@ void signals_connect(service *shared, stage *host) {
     host->scene->signals.send = send_signal;
 }
 
+notice_sender call_sender(const call *self) {
+    return (notice_sender){.client = self->client->id,
+                           .pays_per_listener = !client_is_trusted(self->client)};
+}
+
+void call_charge_sender(call *self, const notice_sender *from) {
+    if (from->pays_per_listener)
+        self->command_count += from->paid / HEARD_BYTES_PER_COMMAND;
+}
+
 scened_status run_emit(call *self, const arguments *args) {
     uint64_t to = argument_count(args, KEY_TO, 0);
     if (to == 0 && cJSON_IsNumber(args->at[KEY_TO]))
         return FAIL(&self->error, SCENED_NOT_FOUND, "there is no client 0");
+    notice_sender from = call_sender(self);
     buffer data = {0};
     scened_status status =
         args->at[KEY_DATA] ? call_json_text(self, args->at[KEY_DATA], &data) : SCENED_OK;
     if (status == SCENED_OK)
         status = call_scene(self, KEY_NONE,
                             scene_emit_from(self->scene, argument_text(args, KEY_NAME, NULL),
-                                            data.data, self->client->id, to));
+                                            data.data, &from, to));
+    call_charge_sender(self, &from);
     buffer_free(&data);
     signals_flush(self->service);
     self->follows_frame = status == SCENED_OK;

@@ -5,7 +5,8 @@
 #ifndef SERVER_COMMANDS_SIGNALS_H
 #define SERVER_COMMANDS_SIGNALS_H
 
-#include "server/commands/service.h"
+#include "server/commands/call.h"
+#include "server/scene/notices.h"
 
 /// Has the signals of a stage's scene sent to its clients.
 void signals_connect(service *shared, stage *host);
@@ -18,5 +19,12 @@ void signals_on_settled(service *shared, client *listener);
 
 /// Empties the queue of a client whose subscription ends: into its connection, if that goes on.
 void signals_end(client *listener, bool is_connected);
+
+/// The caller as the sender of a signal or an event. Behaviors hear it later, outside the time that
+/// the caller is held to, so a viewer or a player pays in advance.
+notice_sender call_sender(const call *self);
+
+/// Counts what it paid towards its rate of commands.
+void call_charge_sender(call *self, const notice_sender *from);
 
 #endif

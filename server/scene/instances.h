@@ -31,7 +31,8 @@ typedef struct pass_step {
 
 /// How a behavior takes part in physics and process passes without a call for each node.
 typedef struct bulk_behavior {
-    /// After its answer has changed, registry_revisit() is due.
+    /// False keeps an instance out of a pass of any kind. After its answer has changed,
+    /// registry_revisit() is due.
     bool (*is_in)(const struct instance *running, pass_kind kind);
     /// Runs the first of `items`, and maybe some of its kind that follow, if their nodes are
     /// processed. Gives how many it dealt with. It stops once lifecycle callbacks are due.

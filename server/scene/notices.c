@@ -93,20 +93,28 @@ static uint32_t size_in_queue(const queued_notice *queued) {
 
 /// Charges the sender until the next tick. No client can take all the room that is left, nor any of
 /// the scene's own.
-static scened_status reserve_notice(scened_scene *scene, const queued_notice *queued) {
+static scened_status reserve_notice(scened_scene *scene, const queued_notice *queued,
+                                    notice_sender *from, size_t listeners) {
     size_t size = size_in_queue(queued), most = (size_t)SCENED_MAX_INPUT_QUEUE;
+    size_t price = from->pays_per_listener && listeners ? size * listeners : size;
     uint32_t taken = id_map_get(&scene->input_shares, queued->client);
     if (queued->client)
         most = (most - (scene->client_input_size - taken)) / 4 * 3;
-    if (taken + size > most)
+    if (price > size && price > most)
+        return FAIL(&scene->error, SCENED_LIMIT,
+                    "that is %zu bytes for each of %zu listeners, and this client has room for %zu "
+                    "before the next tick",
+                    size, listeners, most);
+    if (taken + price > most)
         return FAIL(&scene->error, SCENED_LIMIT,
                     "the input and signals from %s that wait for the next tick have reached their "
                     "limit of %zu bytes",
                     queued->client ? "this client" : "behaviors", most);
     if (!buffer_reserve(&scene->input, size) ||
-        !id_map_set(&scene->input_shares, queued->client, taken + (uint32_t)size))
+        !id_map_set(&scene->input_shares, queued->client, taken + (uint32_t)price))
         return FAIL_MEMORY(&scene->error);
-    scene->client_input_size += queued->client ? size : 0;
+    scene->client_input_size += queued->client ? price : 0;
+    from->paid = price;
     return SCENED_OK;
 }
 
@@ -117,12 +125,22 @@ static void append_notice(scened_scene *scene, const queued_notice *queued, cons
     buffer_append(&scene->input, json, queued->json_size);
 }
 
-scened_status scened_send_input(scened_scene *scene, scened_id node, const char *event,
-                                uint64_t client) {
+static size_t count_input_listeners(const node_storage *nodes, slot top) {
+    size_t count = 0;
+    SUBTREE_EACH (node, nodes, top) {
+        part *list = part_of(nodes, node, PART_BEHAVIORS);
+        for (size_t i = 0; i < part_count(list); i++)
+            count += attachment_at(list, i)->running->type->callbacks.on_input != NULL;
+    }
+    return count;
+}
+
+scened_status scene_input_from(scened_scene *scene, scened_id node, const char *event,
+                               notice_sender *from) {
     slot at;
     TRY(find_to_edit(scene, node, &at));
     REQUIRE(scene, event);
-    queued_notice queued = {node, client, 0, strlen(event)};
+    queued_notice queued = {node, from->client, 0, strlen(event)};
     if (queued.json_size > SCENED_MAX_INPUT_SIZE)
         return FAIL(&scene->error, SCENED_LIMIT, "the event is %zu bytes, and the limit is %d",
                     queued.json_size, SCENED_MAX_INPUT_SIZE);
@@ -133,45 +151,53 @@ scened_status scened_send_input(scened_scene *scene, scened_id node, const char 
     if (!has_type)
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the event must be an object with a string \"type\"");
-    TRY(reserve_notice(scene, &queued));
+    size_t listeners = from->pays_per_listener ? count_input_listeners(&scene->nodes, at) : 0;
+    TRY(reserve_notice(scene, &queued, from, listeners));
     append_notice(scene, &queued, "", event);
     return SCENED_OK;
 }
 
-static bool has_signal_listeners(const scened_scene *scene) {
+scened_status scened_send_input(scened_scene *scene, scened_id node, const char *event,
+                                uint64_t client) {
+    return scene_input_from(scene, node, event, &(notice_sender){.client = client});
+}
+
+static size_t count_signal_listeners(const scened_scene *scene) {
+    size_t count = 0;
     for (size_t i = 0; i < scene->types.count; i++)
-        if (scene->types.items[i]->callbacks.on_signal && scene->types.items[i]->instance_count)
-            return true;
-    return false;
+        if (scene->types.items[i]->callbacks.on_signal)
+            count += scene->types.items[i]->instance_count;
+    return count;
 }
 
 scened_status scene_emit_from(scened_scene *scene, const char *name, const char *data,
-                              uint64_t from, uint64_t to) {
+                              notice_sender *from, uint64_t to) {
     TRY(scene_check_text(scene, "signal's name", name));
-    queued_notice queued = {SCENED_NO_NODE, from, strlen(name) + 1, data ? strlen(data) : 0};
+    queued_notice queued = {SCENED_NO_NODE, from->client, strlen(name) + 1,
+                            data ? strlen(data) : 0};
     if (queued.json_size > (size_t)SCENED_MAX_SIGNAL_SIZE)
         return FAIL(&scene->error, SCENED_LIMIT,
                     "the signal's data is %zu bytes, and the limit is %d", queued.json_size,
                     SCENED_MAX_SIGNAL_SIZE);
-    bool is_queued = !to && has_signal_listeners(scene);
+    size_t listeners = to ? 0 : count_signal_listeners(scene);
     if (to && !scene->signals.send)
         return FAIL(&scene->error, SCENED_NOT_FOUND, "there is no client %" PRIu64, to);
 
     cJSON *parsed = NULL;
     if (data)
         TRY(json_parse_value(data, &parsed, &scene->error));
-    scened_signal signal = {name, (const scened_json *)parsed, from};
-    scened_status status = is_queued ? reserve_notice(scene, &queued) : SCENED_OK;
+    scened_signal signal = {name, (const scened_json *)parsed, from->client};
+    scened_status status = listeners ? reserve_notice(scene, &queued, from, listeners) : SCENED_OK;
     if (status == SCENED_OK && scene->signals.send)
         status = scene->signals.send(scene->signals.self, scene, &signal, to);
     cJSON_Delete(parsed);
-    if (status == SCENED_OK && is_queued)
+    if (status == SCENED_OK && listeners)
         append_notice(scene, &queued, name, data ? data : "");
     return status;
 }
 
 scened_status scened_emit(scened_scene *scene, const char *name, const char *data, uint64_t to) {
-    return scene_emit_from(scene, name, data, 0, to);
+    return scene_emit_from(scene, name, data, &(notice_sender){0}, to);
 }
 
 // ---- Emptying the queue ------------------------------------------------------------------------

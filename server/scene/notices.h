@@ -20,9 +20,19 @@ void scene_tell_node(scened_scene *scene, scened_id node, node_notice kind,
 /// Runs every on_client_joined or on_client_left. Not for a callback or a batch.
 void scene_tell_client(scened_scene *scene, const scened_client_info *client, bool has_joined);
 
-/// scened_emit() on behalf of the client `from`.
+/// Whom an event or a signal comes from.
+typedef struct notice_sender {
+    uint64_t client; ///< 0 for the scene's own behaviors.
+    /// Each behavior that will hear it counts as one more copy in the sender's share of the queue.
+    bool pays_per_listener;
+    size_t paid; ///< Set to the bytes that were counted.
+} notice_sender;
+
+/// scened_send_input() and scened_emit() on behalf of a sender.
+scened_status scene_input_from(scened_scene *scene, scened_id node, const char *event,
+                               notice_sender *from);
 scened_status scene_emit_from(scened_scene *scene, const char *name, const char *data,
-                              uint64_t from, uint64_t to);
+                              notice_sender *from, uint64_t to);
 
 /// Delivers the waiting input and signals. What callbacks send meanwhile waits for the next tick,
 /// as does the rest after a failure.

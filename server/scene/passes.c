@@ -12,13 +12,14 @@ enum {
 
 static bool is_in_pass(const instance *running, pass_kind kind) {
     const scened_behavior *callbacks = &running->type->callbacks;
-    if (running->type->bulk.is_in && kind <= PASS_PROCESS)
-        return running->type->bulk.is_in(running, kind);
+    const bulk_behavior *bulk = &running->type->bulk;
+    if (bulk->is_in && !bulk->is_in(running, kind))
+        return false;
     switch (kind) {
     case PASS_PHYSICS:
-        return callbacks->on_physics_process;
+        return bulk->run || callbacks->on_physics_process;
     case PASS_PROCESS:
-        return callbacks->on_process;
+        return bulk->run || callbacks->on_process;
     case PASS_INPUT:
         return callbacks->on_input;
     default:

@@ -51,6 +51,7 @@ void actor_disable(actor *self) {
     script_runtime *runtime = self->code->runtime;
     const script_fault *noted = &runtime->fault;
     self->is_disabled = true;
+    id_set_add(&runtime->revisits, actor_instance(self)->id);
     scened_context context = context_for(runtime->scene, actor_instance(self));
     scened_fault fault = {noted->message, noted->file[0] ? noted->file : self->code->file->path,
                           noted->line, noted->traceback};

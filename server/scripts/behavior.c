@@ -48,6 +48,7 @@ static void turn_away(actor *self) {
         actor_disable(self);
     else
         fail(self);
+    timers_revisit(runtime);
 }
 
 static bool may_run(actor *self) {
@@ -188,7 +189,11 @@ static size_t run_pass(scened_scene *scene, instance *const *items, size_t count
 static bool is_in_pass(const instance *running, pass_kind kind) {
     const lua_ref *has = script_of(running)->callbacks;
     const actor *self = (const void *)running->state;
-    return kind == PASS_PHYSICS ? has[ON_PHYSICS_PROCESS] || self->wants_ticks : has[ON_PROCESS];
+    if (self->is_disabled)
+        return false;
+    if (kind == PASS_PHYSICS)
+        return has[ON_PHYSICS_PROCESS] || self->wants_ticks;
+    return kind != PASS_PROCESS || has[ON_PROCESS];
 }
 
 // ---- The other callbacks -----------------------------------------------------------------------

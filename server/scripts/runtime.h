@@ -113,7 +113,7 @@ struct script_runtime {
     actor *acting;          ///< Whose callback is running, or NULL.
     script *loading;        ///< Whose top level is running, or NULL.
     lua_State *task;        ///< The coroutine of the task that is running, or NULL.
-    id_set revisits;        ///< Nodes whose actors have started or stopped wanting ticks.
+    id_set revisits;        ///< Nodes whose actors belong in other passes than before.
     unsigned closing_depth; ///< Calls of coroutine.close that are under way.
     script_fault fault;
     buffer text; ///< JSON on its way out. No Lua code runs while it is in use.

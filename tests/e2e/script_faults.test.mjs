@@ -163,6 +163,46 @@ test('a player can neither disable a careless script nor read its errors', async
   }
 });
 
+test('a player pays for each script that hears it', async (t) => {
+  const ear = script(`
+    function M.onSignal(node) node:translate(1, 0, 0) end
+    function M.onInput(node) node:translate(0, 1, 0) end`);
+  const flags = ['--tokens', writeTokens(), '--guests', 'admin', '--max-command-rate', '100'];
+  const { daemon, client } = await startScripted(t, { ear }, flags);
+  const player = await logIn(daemon, 'player-token');
+  const node = await client.add({
+    owner: player.id,
+    behaviors: { ear: {} },
+    children: times(999, () => ({ behaviors: { ear: {} } })),
+  });
+  const messages = (data) => [
+    { cmd: 'emit', name: 'shout', data },
+    { cmd: 'input', node, event: { type: 'shout', data } },
+  ];
+  for (const { cmd, ...request } of messages('x'.repeat(7000))) {
+    await player.refused({ cmd, ...request }, 'limit', /bytes for each of 1000 listeners/);
+    await client.call(cmd, request);
+  }
+  assert.doesNotMatch(daemon.stderr, /is slowed/);
+  for (const { cmd, ...request } of messages('x'.repeat(80))) await player.call(cmd, request);
+  await daemon.printed(/is slowed/, 'stderr');
+  await client.call('step');
+  assert.deepEqual((await client.get(node)).position, [2, 2, 0]);
+});
+
+test('a storm of signals ends with the scripts that made it', async (t) => {
+  const bad = script('function M.onSignal() for _ = 1, 2 do pcall(scene.emit, "again") end end');
+  const { client, check } = await startBeside(t, { bad }, ['--max-script-time', '0.1']);
+  const node = await client.add({
+    behaviors: { bad: {} },
+    children: times(50_000, () => ({ behaviors: { bad: {} } })),
+  });
+  await client.call('emit', { name: 'start' });
+  // Were each waiting signal still taken to each disabled script, this would take minutes.
+  await check(3);
+  assert.match((await client.get(node)).errors.bad.message, /--max-script-time/);
+});
+
 test('modules that share modules load and reload at once', async (t) => {
   const sum = (i) => (i < 2 ? '1' : `require("lib.m${i - 1}") + require("lib.m${i - 2}")`);
   const modules = Object.fromEntries(times(41, (i) => [`lib/m${i}.lua`, `return ${sum(i)}`]));
