@@ -58,6 +58,15 @@ void actor_disable(actor *self) {
     scened_report_fault(&context, &fault);
 }
 
+void actors_revisit(script_runtime *runtime) {
+    bool has_failed = runtime->revisits.failed;
+    ID_EACH (node, &runtime->revisits, NULL)
+        has_failed |= registry_revisit(runtime->scene, node) != SCENED_OK;
+    id_set_free(&runtime->revisits);
+    if (has_failed)
+        runtime_log(runtime, SCENED_LOG_ERROR, "out of memory: some callbacks will not run");
+}
+
 // ---- State -------------------------------------------------------------------------------------
 
 void actor_set_state(lua_State *lua, actor *self) {

@@ -41,4 +41,7 @@ void parameters_push(lua_State *lua, const script *code, const char *given, bool
 /// Stops its callbacks and timers, and shows the runtime's fault on its node.
 void actor_disable(actor *self);
 
+/// Puts the nodes in `runtime->revisits` into the passes that they now need.
+void actors_revisit(script_runtime *runtime);
+
 #endif

@@ -48,7 +48,7 @@ static void turn_away(actor *self) {
         actor_disable(self);
     else
         fail(self);
-    timers_revisit(runtime);
+    actors_revisit(runtime);
 }
 
 static bool may_run(actor *self) {
@@ -94,7 +94,7 @@ static void act(actor *first, lua_CFunction work, void *data, uint64_t sender) {
     if (!has_succeeded)
         fail_because_of(last, sender);
     if (runtime->revisits.count)
-        timers_revisit(runtime);
+        actors_revisit(runtime);
 }
 
 typedef struct occasion {
@@ -400,7 +400,7 @@ void behavior_restart(script *self) {
         id_set_add(&nodes, context.node);
     }
     id_set_add_all(&runtime->revisits, &nodes, NULL);
-    timers_revisit(runtime);
+    actors_revisit(runtime);
     lifecycle_settle(scene);
 
     scene->is_calling = true;

@@ -19,15 +19,6 @@ static void want_ticks(actor *owner, bool wants) {
     owner->wants_ticks = wants;
 }
 
-void timers_revisit(script_runtime *runtime) {
-    bool has_failed = runtime->revisits.failed;
-    ID_EACH (node, &runtime->revisits, NULL)
-        has_failed |= registry_revisit(runtime->scene, node) != SCENED_OK;
-    id_set_free(&runtime->revisits);
-    if (has_failed)
-        runtime_log(runtime, SCENED_LOG_ERROR, "out of memory: some callbacks will not run");
-}
-
 /// Of timers that are due together, the one that was set first fires first.
 static bool precedes(const timer *a, const timer *b) {
     return a->due < b->due || (a->due == b->due && a->id < b->id);

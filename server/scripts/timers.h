@@ -16,7 +16,4 @@ void timers_tick(lua_State *lua, actor *owner);
 
 void timers_clear(actor *owner);
 
-/// Puts the nodes in `runtime->revisits` into the passes that they now need.
-void timers_revisit(script_runtime *runtime);
-
 #endif
