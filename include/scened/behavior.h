@@ -137,8 +137,6 @@ typedef struct scened_behavior {
 
     /// Takes that JSON back in a later run, just before the node's first on_enter_scene.
     void (*on_restore)(const scened_context *self, const scened_json *saved);
-
-    uint64_t reserved[16];
 } scened_behavior;
 
 /// Makes a behavior known to a scene, which copies it. A name in use gives SCENED_CONFLICT.

@@ -57,8 +57,6 @@ typedef struct scened_client_options {
     /// client stops reading, and a call that has to wait gives SCENED_LIMIT. No event is dropped:
     /// take some and go on. 256 MiB.
     size_t max_queue;
-
-    uint64_t reserved[16];
 } scened_client_options;
 
 SCENED_API scened_client_options scened_default_client_options(void);
@@ -152,7 +150,6 @@ typedef struct scened_poses {
     const double *positions; ///< x, y, z for each node, or NULL to leave them.
     const float *rotations;  ///< x, y, z, w for each node, or NULL to leave them.
     bool teleport;           ///< Renderers will not interpolate this move.
-    uint64_t reserved[4];
 } scened_poses;
 
 /// Moves all the nodes or none, like scened_client_call().

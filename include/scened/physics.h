@@ -104,7 +104,6 @@ typedef struct scened_ray {
     /// It passes through a node for which this gives false. It must not edit the scene. NULL.
     bool (*filter)(void *user_data, scened_id node);
     void *user_data;
-    uint64_t reserved[8];
 } scened_ray;
 
 SCENED_API scened_ray scened_ray_between(scened_vec3 from, scened_vec3 to);

@@ -32,7 +32,6 @@ typedef struct scened_replica_options {
     /// Twice the time between frames is a good choice. 0, which shows each frame as it comes.
     double delay;
     uint32_t max_nodes; ///< A frame that needs more is SCENED_LIMIT. 16,000,000.
-    uint64_t reserved[8];
 } scened_replica_options;
 
 SCENED_API scened_replica_options scened_default_replica_options(void);

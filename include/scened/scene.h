@@ -33,7 +33,6 @@ typedef struct scened_scene_options {
     bool use_simd;      ///< False picks the portable code, which gives the same bits. True.
     scened_log_fn *log; ///< Hears of callbacks that had to be stopped. NULL.
     void *log_data;
-    uint64_t reserved[8];
 } scened_scene_options;
 
 SCENED_API scened_scene_options scened_default_scene_options(void);
@@ -158,7 +157,6 @@ typedef struct scened_query {
     const char *group;
     bool detached;    ///< Search the tops of detached subtrees, and ignore `under`.
     uint64_t seen_by; ///< Leave out what is hidden from this client. See scened_set_audience().
-    uint64_t reserved[4];
 } scened_query;
 
 /// Replaces the contents of `found` with every match, depth first.

@@ -120,8 +120,6 @@ typedef struct scened_server_options {
     /// that you can register behaviors. It must not call the server. NULL.
     void (*on_scene)(void *user_data, const char *name, scened_scene *scene);
     void *user_data; ///< For `log`, `on_frame` and `on_scene`.
-
-    uint64_t reserved[64];
 } scened_server_options;
 
 SCENED_API scened_server_options scened_default_server_options(void);

@@ -2,9 +2,8 @@
 //
 // Space is right-handed with Y up, cameras look along -Z, and angles are in radians.
 //
-// A program that is built against one version runs with the libraries of a later one, so no struct
-// that you allocate changes its size. New fields take the place of `reserved`: leave that as the
-// defaults function or {0} made it. A struct that the library allocates may grow at its end.
+// Later versions add fields to structs, so start each one from its defaults function or from {0}.
+// A version that changes a layout has a new soname, and programs must be compiled again for it.
 #ifndef SCENED_TYPES_H
 #define SCENED_TYPES_H
 
