@@ -138,12 +138,15 @@ static void drop_backlog(stage *self, uint64_t due) {
 static scened_status run_due(stage *self, double now, double seconds) {
     double tick_rate = self->options->tick_rate, frame_rate = self->options->frame_rate;
     double ticks = (now - self->started_at) * tick_rate;
+    // The first tick to run stands for those that are dropped, so it is as late as the oldest.
+    double due = next_due(self, self->ticks_passed, tick_rate);
     drop_backlog(self, (uint64_t)ticks);
     // Ticks that take longer than they stand for must still leave room for clients.
     double start = now;
     while (self->ticks_passed < (uint64_t)ticks && start - now < seconds) {
-        double due = next_due(self, self->ticks_passed++, tick_rate);
+        self->ticks_passed++;
         TRY(run_tick(self, fmax(0, start - due)));
+        due = next_due(self, self->ticks_passed, tick_rate);
         start = self->now();
     }
 

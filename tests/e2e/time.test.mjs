@@ -4,6 +4,7 @@ import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { startScene } from './support/daemon.mjs';
+import { scrape } from './support/metrics.mjs';
 import { assertClose, assertSameRotation, multiplyRotations, turn } from './support/math.mjs';
 import { addCarousel, addNamed, assertHas, snapshot, untilStatus } from './support/scenes.mjs';
 
@@ -181,4 +182,16 @@ test('after a stall it catches up on at most 0.25 s, and counts the rest', async
   await client.until(() => client.replica.last.tick > status.tick);
   const leaps = client.frames.slice(1).map((frame, i) => frame.tick - client.frames[i].tick);
   assertClose(Math.max(...leaps), 15, 1);
+});
+
+test('a stall is reported at its whole length, though ticks were dropped', async (t) => {
+  const { daemon, client } = await startScene(t, REAL);
+  await untilStatus(client, ({ tick }) => tick > 0);
+  daemon.child.kill('SIGSTOP');
+  await sleep(1300);
+  daemon.child.kill('SIGCONT');
+  const { timing } = await untilStatus(client, ({ droppedTicks }) => droppedTicks >= 40, { detail: true });
+  assert.ok(timing.lateness.max > 1.2, `${timing.lateness.max}`);
+  const samples = await scrape(daemon);
+  assert.ok(samples['tick_lateness_seconds_bucket{le="1"}'] < samples.tick_lateness_seconds_count);
 });
