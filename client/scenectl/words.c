@@ -117,6 +117,45 @@ static scened_status read_word(cJSON *request, const cJSON *fields, const char *
     return status;
 }
 
+// ---- Words that reach inside a node's values ---------------------------------------------------
+
+/// Adds an entry to the patch for a word such as `props.loot.gold=7`, which read_word() has read.
+static void add_to_patch(cJSON *patch, const cJSON *request, const char *word) {
+    cJSON *entry = must(cJSON_CreateObject());
+    cJSON *keys = must(cJSON_AddArrayToObject(entry, "path"));
+    char *path = must(strndup(word, strcspn(word, "=")));
+    const cJSON *value = request;
+    for (char *rest = path, *key; (key = strsep(&rest, "."));) {
+        cJSON_AddItemToArray(keys, must(cJSON_CreateString(key)));
+        value = json_get(value, key);
+    }
+    free(path);
+    request_set(entry, "value", cJSON_Duplicate(value, true));
+    cJSON_AddItemToArray(patch, entry);
+}
+
+/// `set` replaces a prop or a behavior's parameters whole, so a word that leads into one of those
+/// must go in its patch, where it leaves the rest alone.
+static bool needs_patch(const cJSON *fields, const char *word) {
+    bool is_deep = strncmp(word, "props.", strlen("props.")) == 0 ||
+                   strncmp(word, "behaviors.", strlen("behaviors.")) == 0;
+    const char *key = is_deep ? strchr(word, '.') + 1 : "";
+    return key[strcspn(key, ".=")] == '.' && strchr(key, '=') && *type_of(fields, "patch");
+}
+
+/// `all` takes every word as a plain field, which finds two words for one value.
+static scened_status read_any_word(cJSON *request, cJSON *all, const cJSON *fields,
+                                   const char *word, scened_error *error) {
+    TRY(read_word(all, fields, word, error));
+    if (!needs_patch(fields, word))
+        return read_word(request, fields, word, error);
+    if (!json_get(all, "patch"))
+        must(cJSON_AddArrayToObject(all, "patch"));
+    cJSON *patch = cJSON_GetObjectItemCaseSensitive(request, "patch");
+    add_to_patch(patch ? patch : must(cJSON_AddArrayToObject(request, "patch")), all, word);
+    return SCENED_OK;
+}
+
 outcome words_read(tool *self, char *const *words) {
     if (!*words)
         return DONE;
@@ -128,8 +167,10 @@ outcome words_read(tool *self, char *const *words) {
 
     const cJSON *command = cJSON_GetArrayItem(json_get(self->reply, "commands"), 0);
     scened_error error;
-    for (; *words; words++)
-        if (read_word(self->request, json_get(command, "fields"), *words, &error) != SCENED_OK)
-            return complain(MISUSED, "%.100s: %s", *words, error.message);
-    return DONE;
+    cJSON *all = must(cJSON_Duplicate(self->request, true));
+    for (const cJSON *fields = json_get(command, "fields"); *words && result == DONE; words++)
+        if (read_any_word(self->request, all, fields, *words, &error) != SCENED_OK)
+            result = complain(MISUSED, "%.100s: %s", *words, error.message);
+    cJSON_Delete(all);
+    return result;
 }

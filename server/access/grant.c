@@ -37,7 +37,10 @@ grant *grant_create(scened_role role, const char *const *scenes, size_t count) {
 }
 
 grant *grant_copy(const grant *original) {
-    return grant_create(original->role, original->scenes, original->scene_count);
+    grant *copy = grant_create(original->role, original->scenes, original->scene_count);
+    if (copy)
+        copy->is_guest = original->is_guest;
+    return copy;
 }
 
 const grant *grant_everywhere(scened_role role) {
@@ -46,6 +49,15 @@ const grant *grant_everywhere(scened_role role) {
                                 {.role = SCENED_ROLE_PLAYER},
                                 {.role = SCENED_ROLE_EDITOR},
                                 {.role = SCENED_ROLE_ADMIN}};
+    return &all[role];
+}
+
+const grant *grant_for_guests(scened_role role) {
+    static const grant all[] = {{.role = SCENED_ROLE_NONE, .is_guest = true},
+                                {.role = SCENED_ROLE_VIEWER, .is_guest = true},
+                                {.role = SCENED_ROLE_PLAYER, .is_guest = true},
+                                {.role = SCENED_ROLE_EDITOR, .is_guest = true},
+                                {.role = SCENED_ROLE_ADMIN, .is_guest = true}};
     return &all[role];
 }
 

@@ -7,6 +7,7 @@
 /// It is one block from malloc().
 typedef struct grant {
     scened_role role;
+    bool is_guest; ///< Anyone can get it, since it comes from --guests.
     size_t scene_count;
     const char **scenes; ///< Sorted. NULL for every scene.
 } grant;
@@ -23,6 +24,9 @@ grant *grant_copy(const grant *original);
 
 /// A role in every scene. It is not to be freed.
 const grant *grant_everywhere(scened_role role);
+
+/// The same for a guest.
+const grant *grant_for_guests(scened_role role);
 
 bool grant_has_scene(const grant *self, const char *scene);
 

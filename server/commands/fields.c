@@ -1,4 +1,5 @@
 // Commands that set what is not a transform.
+#include "server/commands/patch.h"
 #include "server/commands/table.h"
 #include "server/scene/props.h"
 
@@ -150,14 +151,28 @@ static scened_status declare_fields(call *self, const arguments *args, scened_id
     return SCENED_OK;
 }
 
-scened_status run_set(call *self, const arguments *args) {
-    scened_id node;
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+static scened_status set_fields(call *self, const arguments *args, scened_id node) {
     TRY(declare_fields(self, args, node));
     const char *name = argument_text(args, KEY_NAME, NULL);
     if (name)
         TRY(call_scene(self, KEY_NAME, scened_set_name(self->scene, node, name)));
     return apply_node_fields(self, args, node);
+}
+
+scened_status run_set(call *self, const arguments *args) {
+    scened_id node;
+    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
+    if (!args->at[KEY_PATCH])
+        return set_fields(self, args, node);
+    cJSON *holder = cJSON_CreateObject();
+    if (!holder)
+        return FAIL_MEMORY(&self->error);
+    arguments expanded = *args;
+    scened_status status = patch_expand(self, node, &expanded, holder);
+    if (status == SCENED_OK)
+        status = set_fields(self, &expanded, node);
+    cJSON_Delete(holder);
+    return status;
 }
 
 scened_status run_set_camera(call *self, const arguments *args) {

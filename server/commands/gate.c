@@ -157,7 +157,7 @@ double gate_ready_at(const service *shared, uint32_t network_id) {
 scened_status gate_identify(service *shared, const char *token, uint32_t network_id,
                             identity *found, scened_error *error) {
     if (keyring_identify(&shared->gate.keys, token, shared->unix_time(), found)) {
-        found->rights = found->rights ? found->rights : grant_everywhere(shared->options.guests);
+        found->rights = found->rights ? found->rights : grant_for_guests(shared->options.guests);
         return SCENED_OK;
     }
     double now = shared->now();
@@ -171,9 +171,10 @@ scened_status gate_identify(service *shared, const char *token, uint32_t network
 
 scened_status gate_identify_stranger(const service *shared, const client *stranger, identity *found,
                                      scened_error *error) {
-    scened_role role = gate_is_guarded(shared) ? shared->options.guests : SCENED_ROLE_ADMIN;
-    if (!role)
+    const grant *rights = gate_is_guarded(shared) ? grant_for_guests(shared->options.guests)
+                                                  : grant_everywhere(SCENED_ROLE_ADMIN);
+    if (!rights->role)
         return FAIL(error, SCENED_UNAUTHORIZED, "send \"hello\" with a \"token\" first");
-    *found = (identity){stranger->id, grant_everywhere(role)};
+    *found = (identity){stranger->id, rights};
     return SCENED_OK;
 }

@@ -37,6 +37,7 @@
     X(KEY_GLTF_SCENE, "gltfScene")                                                                 \
     X(KEY_GROUP, "group")                                                                          \
     X(KEY_GROUPS, "groups")                                                                        \
+    X(KEY_GUESTS, "guests")                                                                        \
     X(KEY_HISTORY, "history")                                                                      \
     X(KEY_ID, "id")                                                                                \
     X(KEY_IF_REVISION, "ifRevision")                                                               \
@@ -57,6 +58,8 @@
     X(KEY_OWNER, "owner")                                                                          \
     X(KEY_OWNER_MOVES, "ownerMoves")                                                               \
     X(KEY_PARENT, "parent")                                                                        \
+    X(KEY_PATCH, "patch")                                                                          \
+    X(KEY_PATH, "path")                                                                            \
     X(KEY_PAUSED, "paused")                                                                        \
     X(KEY_POINT, "point")                                                                          \
     X(KEY_POSITION, "position")                                                                    \
@@ -85,6 +88,7 @@
     X(KEY_TYPE, "type")                                                                            \
     X(KEY_UNDER, "under")                                                                          \
     X(KEY_UP, "up")                                                                                \
+    X(KEY_VALUE, "value")                                                                          \
     X(KEY_VELOCITY, "velocity")                                                                    \
     X(KEY_VERSION, "version")                                                                      \
     X(KEY_VISIBLE, "visible")                                                                      \

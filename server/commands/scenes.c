@@ -46,6 +46,29 @@ scened_status scenes_open(service *shared, stage *made, scened_error *error) {
     return SCENED_OK;
 }
 
+static bool admits_guests(const stage *host) {
+    return host == host->set->main || host->scene->admits_guests;
+}
+
+/// A guest who is an admin could make itself a token for any scene, so nothing is hidden from it.
+static bool exists_for(const stage *host, const grant *rights) {
+    return !rights->is_guest || rights->role == SCENED_ROLE_ADMIN || admits_guests(host);
+}
+
+static bool is_listed_for(const stage *host, const grant *rights) {
+    return grant_has_scene(rights, host->name) && exists_for(host, rights);
+}
+
+/// Leaves a client in no scene, and tells it that its scene is gone.
+static void put_out(service *shared, client *member) {
+    const stage *left = member->stage;
+    signals_end(member, true);
+    presence_leave(shared, member);
+    member->has_lost_scene = true;
+    events_tell_dropped(member, left->name);
+    shared->wake(shared, member); // Its command may be waiting for that scene.
+}
+
 scened_status scenes_drop(service *shared, stage *dropped, scened_error *error) {
     if (dropped == shared->stages.main)
         return FAIL(error, SCENED_INVALID_ARGUMENT,
@@ -53,13 +76,8 @@ scened_status scenes_drop(service *shared, stage *dropped, scened_error *error) 
     if (dropped->is_advancing || scene_check_at_rest(dropped->scene) != SCENED_OK)
         return FAIL(error, SCENED_CONFLICT,
                     "a scene cannot be dropped from its own callback, or inside its own batch");
-    for (client *each; (each = TAILQ_FIRST(&dropped->members));) {
-        signals_end(each, true);
-        presence_leave(shared, each);
-        each->has_lost_scene = true;
-        events_tell_dropped(each, dropped->name);
-        shared->wake(shared, each); // Its command may be waiting for that scene.
-    }
+    while (!TAILQ_EMPTY(&dropped->members))
+        put_out(shared, TAILQ_FIRST(&dropped->members));
     if (shared->store)
         store_drop_scene(shared->store, dropped->scene);
     stage_close(dropped);
@@ -68,7 +86,7 @@ scened_status scenes_drop(service *shared, stage *dropped, scened_error *error) 
 
 scened_status scenes_find(call *self, const grant *rights, const char *name, stage **found) {
     TRY(permission_check_scene(self, rights, name));
-    if (!(*found = stage_set_find(&self->service->stages, name)))
+    if (!(*found = stage_set_find(&self->service->stages, name)) || !exists_for(*found, rights))
         return FAIL(&self->error, SCENED_NOT_FOUND, "there is no scene called \"%.100s\"", name);
     return SCENED_OK;
 }
@@ -80,11 +98,29 @@ scened_status run_create_scene(call *self, const arguments *args) {
     TRY(permission_check_scene(self, self->client->rights, name));
     stage *made;
     TRY(scenes_prepare(self->service, name, &made, &self->error));
+    made->scene->admits_guests = argument_bool(args, KEY_GUESTS, false);
     scened_status status = args->at[KEY_FILE] || args->at[KEY_DOCUMENT]
                                ? load_start(self, args, made, SCENED_ROOT)
                                : scenes_open(self->service, made, &self->error);
     stage_release(made);
     return status;
+}
+
+scened_status run_set_scene(call *self, const arguments *args) {
+    stage *found;
+    TRY(scenes_find(self, self->client->rights, argument_text(args, KEY_SCENE, NULL), &found));
+    bool is_open = argument_bool(args, KEY_GUESTS, admits_guests(found));
+    if (found == self->service->stages.main && !is_open)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "the scene \"" MAIN_SCENE_NAME "\" cannot be closed to guests: run without "
+                    "--guests, or keep what is private in another scene");
+    found->scene->admits_guests = is_open;
+    for (client *each = TAILQ_FIRST(&found->members), *next; each; each = next) {
+        next = TAILQ_NEXT(each, in_stage);
+        if (!exists_for(found, each->rights))
+            put_out(self->service, each);
+    }
+    return SCENED_OK;
 }
 
 scened_status run_drop_scene(call *self, const arguments *args) {
@@ -113,7 +149,7 @@ scened_status run_scenes(call *self, const arguments *args) {
     const grant *rights = self->client->rights;
     reply_open(self, "scenes", '[');
     STAGES_EACH (each, &self->service->stages) {
-        if (!grant_has_scene(rights, each->name))
+        if (!is_listed_for(each, rights))
             continue;
         json_write_separator(&self->reply);
         json_write_string(&self->reply, each->name);
@@ -123,12 +159,14 @@ scened_status run_scenes(call *self, const arguments *args) {
         return SCENED_OK;
     reply_open(self, "details", '[');
     STAGES_EACH (each, &self->service->stages) {
-        if (!grant_has_scene(rights, each->name))
+        if (!is_listed_for(each, rights))
             continue;
         reply_open(self, NULL, '{');
         reply_text(self, "scene", each->name);
         reply_int(self, "clients", each->member_count);
         reply_bool(self, "paused", scened_is_paused(each->scene));
+        if (self->service->options.guests)
+            reply_bool(self, "guests", admits_guests(each));
         reply_close(self, '}');
     }
     reply_close(self, ']');

@@ -74,6 +74,11 @@ const signature near_signature = {{LIST(
     REQUIRED(RADIUS, NUMBER, "How far to look."),
     OPTIONAL(GROUP, TEXT, "The nodes to measure to."))}};
 
+const signature patch_signature = {{LIST(
+    REQUIRED(PATH, TEXTS, "`props` or `behaviors`, and then the keys that lead to the value."),
+    {.key = KEY_VALUE, .kind = KIND_ANY, .is_required = true, .is_nullable = true,
+     .summary = "Null deletes the key."})}};
+
 const signature scene_file_signature = {{LIST(
     CHOICE(FORMAT, "Tells it from other JSON.", SCENE_FILE_FORMAT),
     REQUIRED(VERSION, COUNT, "Of the format."),
@@ -178,8 +183,9 @@ const command command_table[] = {
 
     {"set", run_set, EDITOR, NODE_EDIT,
      "Sets fields of a node other than its transform.", NULL,
-     TAKES(LIST(REQUIRED(NODE, NODE, "The node to change.")), node_fields,
-           revision_fields, step_fields)},
+     TAKES(LIST(REQUIRED(NODE, NODE, "The node to change."),
+                OPTIONAL(PATCH, LIST, "Changes inside `props` or `behaviors` that leave the rest, each a `path` and a `value`.")),
+           node_fields, revision_fields, step_fields)},
 
     {"get", run_get, VIEWER, FITS_BATCH,
      "Reads one node.",
@@ -373,7 +379,7 @@ const command command_table[] = {
     {"scenes", run_scenes, VIEWER, ANYWHERE,
      "Lists the scenes that this client may use.",
      "`scenes`: their names, oldest first.",
-     TAKES(LIST(OPTIONAL(DETAIL, BOOL, "Also give `details`: each one's `scene`, `clients` and `paused`.")))},
+     TAKES(LIST(OPTIONAL(DETAIL, BOOL, "Also give `details`: each one's `scene`, `clients`, `paused` and, with `--guests`, `guests`.")))},
 
     {"use", run_use, VIEWER, ANYWHERE,
      "Goes to a scene. That ends the subscription, the locks, the history and the presence.",
@@ -384,8 +390,14 @@ const command command_table[] = {
      "Makes a scene with a tree and a clock of its own.",
      "`node`, if it starts from a file: the node that holds that.",
      TAKES(LIST(REQUIRED(SCENE, TEXT, "Any text that no other scene has."),
+                OPTIONAL(GUESTS, BOOL, "Whether guests may see and enter it. Default: false."),
                 OPTIONAL(FILE, TEXT, "Start with this under the root, as `load` would put it."),
                 OPTIONAL(DOCUMENT, OBJECT, "What `export` gave, in place of `file`.")))},
+
+    {"setScene", run_set_scene, ADMIN, EDITS | ANYWHERE,
+     "Opens a scene to guests, or closes it to them and puts out those who are inside.", NULL,
+     TAKES(LIST(REQUIRED(SCENE, TEXT, "Its name."),
+                OPTIONAL(GUESTS, BOOL, "Whether guests may see and enter it. They always may enter `main`.")))},
 
     {"dropScene", run_drop_scene, ADMIN, EDITS | ANYWHERE,
      "Destroys a scene, with what is stored of it.", NULL,

@@ -31,10 +31,12 @@ extern const command command_table[];
 scened_status command_find(const char *name, const command **found, scened_error *error);
 
 // The objects that nest inside a request or a file.
-extern const signature child_signature, near_signature, scene_file_signature, saved_node_signature;
+extern const signature child_signature, near_signature, patch_signature;
+extern const signature scene_file_signature, saved_node_signature;
 
 handler run_hello;                                                        // hello.c
-handler run_create_scene, run_drop_scene, run_use, run_scenes;            // scenes.c
+handler run_create_scene, run_set_scene, run_drop_scene;                  // scenes.c
+handler run_use, run_scenes;                                              // scenes.c
 handler run_create_token, run_revoke_token, run_kick;                     // tokens.c
 handler run_help, run_status;                                             // about.c
 handler run_add, run_remove, run_detach, run_reparent, run_duplicate;     // structure.c

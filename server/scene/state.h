@@ -27,6 +27,7 @@ struct scened_scene {
     ARRAY(slot) dying;     ///< The tops of removed subtrees.
     uint64_t tick;
     bool paused;
+    bool admits_guests; ///< The server gives it a meaning. It is here to be stored with the scene.
 
     ARRAY(behavior_type *) types;
     size_t instance_count, world_watchers;

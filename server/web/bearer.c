@@ -45,8 +45,8 @@ bool bearer_admit(exchange *self, readership wanted) {
     if (gate_identify(shared, token, self->peer->network_id, &found, &error) != SCENED_OK)
         return ask_for_token(self, error.message);
 
-    bool is_guest = guests && found.rights == grant_everywhere(guests);
-    if ((is_guest && !is_for_guests) || (wanted == FOR_OPERATORS && found.rights->scenes)) {
+    if ((found.rights->is_guest && !is_for_guests) ||
+        (wanted == FOR_OPERATORS && found.rights->scenes)) {
         response_refuse(self, HTTP_FORBIDDEN,
                         "this needs a token that is for every scene, and not a guest's");
         return false;

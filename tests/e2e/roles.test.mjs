@@ -59,6 +59,7 @@ const MATRIX = [
   ['admin', 'step'],
   ['admin', 'backup'],
   ['admin', 'createScene', { scene: 'new' }],
+  ['admin', 'setScene', { scene: 'new', guests: true }],
   ['admin', 'dropScene', { scene: 'new' }],
   ['admin', 'createToken', { role: 'viewer' }],
   ['admin', 'revokeToken', { token: 'unknown' }],

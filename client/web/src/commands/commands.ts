@@ -311,6 +311,11 @@ export abstract class Commands {
     return this.#call('createScene', fields);
   }
 
+  /** Opens a scene to guests, or closes it to them. */
+  setScene(fields: Requests['setScene']): Promise<Done> {
+    return this.#call('setScene', fields);
+  }
+
   /** Destroys a scene, with what is stored of it. */
   dropScene(fields: Requests['dropScene']): Promise<Done> {
     return this.#call('dropScene', fields);

@@ -176,7 +176,7 @@ export interface ScenesReply extends Done {
   /** Oldest first. */
   scenes: string[];
   /** With `detail`. */
-  details?: { scene: string; clients: number; paused: boolean }[];
+  details?: { scene: string; clients: number; paused: boolean; guests?: boolean }[];
 }
 
 export interface CreateSceneReply extends Done {

@@ -77,7 +77,7 @@ export interface NodeRequests {
   translate: NodeEdit & { by: Numbers; space?: Space | 'parent' };
   rotate: NodeEdit & { axis: Axis; angle: number; space?: Space | 'parent' };
   lookAt: NodeEdit & { target: Numbers; up?: Numbers };
-  set: NodeEdit & NodeFields;
+  set: NodeEdit & NodeFields & { patch?: readonly { path: readonly string[]; value: unknown }[] };
   get: { node: NodeRef; fields?: readonly NodeField[] };
   tree: {
     node?: NodeRef;
@@ -151,7 +151,8 @@ export interface Requests extends NodeRequests {
   backup: { name?: string };
   scenes: { detail?: boolean };
   use: { scene: string };
-  createScene: { scene: string; file?: string; document?: object };
+  createScene: { scene: string; guests?: boolean; file?: string; document?: object };
+  setScene: { scene: string; guests?: boolean };
   dropScene: { scene: string };
   createToken: { role: Role; scenes?: readonly string[]; expiresIn?: number };
   revokeToken: { token?: string; client?: ClientId };
