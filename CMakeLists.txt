@@ -18,6 +18,7 @@ option(SCENED_WERROR "Treat warnings in the source, but not in the tests, as err
 include(cmake/compiler.cmake)
 include(cmake/libraries.cmake)
 include(cmake/physics.cmake)
+include(cmake/draco.cmake)
 include(cmake/viewer.cmake)
 
 add_subdirectory(protocol)

@@ -19,10 +19,11 @@ else()
 endif()
 set(viewer_source ${CMAKE_CURRENT_BINARY_DIR}/viewer_files.c)
 scened_embed_viewer(${viewer_source})
-scened_add_library(scened_server SOURCES ${sources} ${physics_sources} ${viewer_source}
+scened_add_library(scened_server SOURCES ${sources} ${physics_sources} ${draco_sources}
+                           ${viewer_source}
                    PARTS scened_scene
                    LINKS PkgConfig::uv PkgConfig::sqlite ${HTTP_PARSER_LIBRARY} ${WSLAY_LIBRARY}
-                         ${MESHOPT_LIBRARY} ${TLS_LIBRARY} ${LUA_LIBRARY} ${physics_links})
+                         ${MESHOPT_LIBRARY} ${TLS_LIBRARY} ${LUA_LIBRARY} ${physics_links} ${draco_links})
 
 target_link_options(scened_server PRIVATE
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)

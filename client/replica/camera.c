@@ -49,10 +49,12 @@ static lens read_lens(const cJSON *props) {
     const cJSON *projection = json_get(props, "projection");
     const char *kind = projection ? cJSON_GetStringValue(projection) : "perspective";
     bool is_orthographic = kind && strcmp(kind, "orthographic") == 0;
+    // As in glTF, a loaded camera sees without end unless it says otherwise.
+    bool is_endless = !is_orthographic && json_get(props, "gltfNode") && !json_get(props, "far");
     return (lens){.is_orthographic = is_orthographic,
                   .is_known_kind = is_orthographic || (kind && strcmp(kind, "perspective") == 0),
                   .near = read_number(props, "near", 0.1),
-                  .far = read_number(props, "far", 2000),
+                  .far = is_endless ? INFINITY : read_number(props, "far", 2000),
                   .fov = read_number(props, "fov", 50 * M_PI / 180),
                   .height = read_number(props, "height", 2)};
 }
@@ -85,6 +87,10 @@ static bool project(const lens *glass, float aspect, scened_depth_range range, s
         glm_perspective_rh_no(glass->fov, aspect, near, far, matrix);
     else
         glm_perspective_rh_zo(glass->fov, aspect, near, far, matrix);
+    if (isinf(glass->far)) {
+        matrix[2][2] = is_reversed ? 0 : -1;
+        matrix[3][2] = glass->near * (is_reversed ? 1.0f : is_signed ? -2.0f : -1.0f);
+    }
 
     scened_mat4 result;
     for (int i = 0; i < 16; i++) {

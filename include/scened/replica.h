@@ -179,6 +179,7 @@ typedef enum scened_depth_range {
 
 /// Builds a projection, with Y up, from the camera's props: `near` (0.1), `far` (2,000), and either
 /// `fov` (vertical, in radians; 50 degrees) or `"projection":"orthographic"` and `height` (2).
+/// A perspective camera from glTF, which has `gltfNode`, has no far plane unless it has `far`.
 /// `aspect` is width over height. Values that make no projection are SCENED_INVALID_ARGUMENT.
 SCENED_API scened_status scened_replica_get_projection(scened_replica *replica, scened_id camera,
                                                        double aspect, scened_depth_range range,

@@ -2,11 +2,28 @@
 
 #include "protocol/support/math3d.h"
 #include "server/assets/gltf_data.h"
+#include "server/assets/gltf_nodes.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 static const char *const path_names[TRACK_PATHS] = {"translation", "rotation", "scale"};
+
+const char *const interpolation_names[] = {"LINEAR", "STEP", "CUBICSPLINE"};
+
+track_path track_path_named(const char *name) {
+    track_path path = 0;
+    while (path < TRACK_PATHS && strcmp(name, path_names[path]) != 0)
+        path++;
+    return path;
+}
+
+interpolation interpolation_named(const char *name) {
+    interpolation between = INTERPOLATION_CUBIC;
+    while (between > INTERPOLATION_LINEAR && strcmp(name, interpolation_names[between]) != 0)
+        between--;
+    return between;
+}
 
 static size_t width_of(track_path path) {
     return path == TRACK_ROTATION ? 4 : 3;
@@ -18,65 +35,90 @@ typedef struct clip_reader {
     clip_set *set;
     gltf *file;
     uint32_t *targets; ///< For each node: at first whether it moves, and then its target.
-    bool *is_in_order; ///< For each accessor: whether it has been checked as a list of times.
+    bool *is_checked;  ///< For each accessor: whether it has been checked as a list of times.
     scened_error *error;
 } clip_reader;
 
-static scened_status keep_name(clip_reader *self, const cJSON *object, const char **name) {
-    *name = "";
-    TRY(gltf_read_text(object, "name", name, self->error));
-    char *copy = ARRAY_RESERVE(self->set->blocks, 1) ? strdup(*name) : NULL;
+static scened_status keep_text(clip_reader *self, const char *text, const char **kept) {
+    char *copy = ARRAY_RESERVE(self->set->blocks, 1) ? strdup(text) : NULL;
     if (!copy)
         return FAIL_MEMORY(self->error);
-    *name = self->set->blocks.items[self->set->blocks.count++] = copy;
+    *kept = self->set->blocks.items[self->set->blocks.count++] = copy;
     self->set->size += strlen(copy);
     return SCENED_OK;
 }
 
-static scened_status read_keys(clip_reader *self, const cJSON *sampler, const char *key,
-                               size_t width, uint32_t *index) {
-    TRY(gltf_require(sampler, key, self->error));
-    TRY(gltf_read_index(self->file, sampler, key, GLTF_ACCESSORS, index, self->error));
-    const gltf_accessor *keys = &self->file->accessors[*index];
-    if (keys->width != width || keys->elements.count == 0)
-        return GLTF_FAIL(self->error,
-                         "its \"%s\", accessors[%" PRIu32 "], must have keys of %zu number%s", key,
-                         *index, width, width == 1 ? "" : "s");
-    return gltf_decode(self->file, *index, self->error);
+static scened_status keep_name(clip_reader *self, const cJSON *object, const char **name) {
+    const char *text = cJSON_GetStringValue(json_get(object, "name"));
+    return keep_text(self, text ? text : "", name);
 }
 
-static scened_status read_times(clip_reader *self, const cJSON *sampler, track *read) {
+/// Warns of something in the clip that is being read.
+#define WARN(self, ...)                                                                            \
+    GLTF_WARN((self)->file, GLTF_ANIMATIONS, (self)->set->clips.count - 1, __VA_ARGS__)
+
+/// Gives NULL, and a warning, for keys that are there but cannot be played.
+static scened_status read_keys(clip_reader *self, const cJSON *sampler, const char *key,
+                               size_t width, clip *into, const gltf_accessor **keys) {
     uint32_t index;
-    TRY(read_keys(self, sampler, "input", 1, &index));
-    read->times = self->file->accessors[index].floats;
-    read->key_count = self->file->accessors[index].elements.count;
-    for (size_t i = 1; i < read->key_count && !self->is_in_order[index]; i++)
-        if (read->times[i] < read->times[i - 1])
-            return GLTF_FAIL(self->error,
-                             "the times in accessors[%" PRIu32 "] go backwards at key %zu", index,
-                             i);
-    self->is_in_order[index] = true;
+    *keys = NULL;
+    TRY(gltf_require(sampler, key, self->error));
+    TRY(gltf_read_index(self->file, sampler, key, GLTF_ACCESSORS, &index, self->error));
+    const gltf_accessor *own = &self->file->accessors[index];
+    scened_error fault;
+    if (own->width != width || own->elements.count == 0) {
+        WARN(self, "accessors[%" PRIu32 "] must have keys of %zu number%s, so it is not played",
+             index, width, width == 1 ? "" : "s");
+    } else if (gltf_decode(self->file, index, &fault) != SCENED_OK) {
+        if (fault.code == SCENED_LIMIT)
+            return FAIL(self->error, fault.code, "%s", fault.message);
+        WARN(self, "%s, so the clip cannot be played", fault.message);
+        return into->fault ? SCENED_OK : keep_text(self, fault.message, &into->fault);
+    } else if (!own->is_finite) {
+        WARN(self, "a key in accessors[%" PRIu32 "] is not finite, so it is not played", index);
+    } else {
+        *keys = own;
+    }
     return SCENED_OK;
 }
 
-static scened_status read_sampler(clip_reader *self, const cJSON *sampler, track *read) {
-    static const char *const names[] = {"LINEAR", "STEP", "CUBICSPLINE"};
-    TRY(read_times(self, sampler, read));
+static void check_order(clip_reader *self, const gltf_accessor *times) {
+    size_t index = (size_t)(times - self->file->accessors), key = 1;
+    if (self->is_checked[index])
+        return;
+    self->is_checked[index] = true;
+    while (key < times->elements.count && times->floats[key] >= times->floats[key - 1])
+        key++;
+    if (key < times->elements.count)
+        WARN(self, "the times in accessors[%zu] go backwards at key %zu", index, key);
+}
+
+/// Leaves the track without keys if it has none that can be played.
+static scened_status read_sampler(clip_reader *self, const cJSON *sampler, clip *into,
+                                  track *read) {
+    const gltf_accessor *times, *values;
+    TRY(read_keys(self, sampler, "input", 1, into, &times));
+    if (!times)
+        return SCENED_OK;
+    check_order(self, times);
+    into->duration = fmax(into->duration, times->largest);
     if (read->path == TRACK_PATHS)
         return SCENED_OK;
-    const char *name = names[INTERPOLATION_LINEAR];
+    const char *name = interpolation_names[INTERPOLATION_LINEAR];
     TRY(gltf_read_text(sampler, "interpolation", &name, self->error));
-    while (strcmp(name, names[read->between]) != 0)
-        if (++read->between == COUNT_OF(names))
-            return GLTF_FAIL(self->error, "glTF has no interpolation \"%.32s\"", name);
-    uint32_t index;
-    TRY(read_keys(self, sampler, "output", width_of(read->path), &index));
-    const gltf_accessor *values = &self->file->accessors[index];
-    size_t wanted = read->key_count * (read->between == INTERPOLATION_CUBIC ? 3 : 1);
-    if (values->elements.count != wanted)
-        return GLTF_FAIL(self->error,
-                         "its %zu times need %zu values, but accessors[%" PRIu32 "] has %zu",
-                         read->key_count, wanted, index, values->elements.count);
+    read->between = interpolation_named(name);
+    if (strcmp(name, interpolation_names[read->between]) != 0)
+        WARN(self, "glTF has no interpolation \"%.32s\", so it is linear", name);
+    TRY(read_keys(self, sampler, "output", width_of(read->path), into, &values));
+    if (!values)
+        return SCENED_OK;
+    size_t each = read->between == INTERPOLATION_CUBIC ? 3 : 1, wanted = times->elements.count;
+    size_t given = values->elements.count;
+    if (given != wanted * each)
+        WARN(self, "%zu times need %zu values, but have %zu, so only whole keys are played", wanted,
+             wanted * each, given);
+    read->key_count = given / each < wanted ? given / each : wanted;
+    read->times = times->floats;
     read->values = values->floats;
     return SCENED_OK;
 }
@@ -86,23 +128,21 @@ static scened_status read_channel(clip_reader *self, const cJSON *channel,
                                   const gltf_list *samplers, clip *into) {
     const cJSON *target = json_get(channel, "target");
     const char *path = "";
-    size_t sampler = 0;
     track read = {0};
-    TRY(gltf_require(channel, "sampler", self->error));
-    TRY(gltf_read_size(channel, "sampler", &sampler, self->error));
-    if (sampler >= samplers->count)
-        return GLTF_FAIL(self->error, "\"sampler\" is %zu, but the animation has %" PRIu32, sampler,
-                         samplers->count);
     TRY(gltf_read_index(self->file, target, "node", GLTF_NODES, &read.target, self->error));
     if (read.target == GLTF_NONE)
         return SCENED_OK;
+    uint32_t sampler = gltf_index_in(json_get(channel, "sampler"));
+    if (sampler >= samplers->count)
+        return GLTF_FAIL(self->error, "\"sampler\" must be the index of one of its %" PRIu32,
+                         samplers->count);
     TRY(gltf_read_text(target, "path", &path, self->error));
-    while (read.path < TRACK_PATHS && strcmp(path, path_names[read.path]) != 0)
-        read.path++;
-    TRY(gltf_within("samplers", sampler, read_sampler(self, samplers->items[sampler], &read),
+    read.path = track_path_named(path);
+    if (read.path == TRACK_PATHS && strcmp(path, "weights") != 0)
+        WARN(self, "glTF has no path \"%.32s\", so it is not played", path);
+    TRY(gltf_within("samplers", sampler, read_sampler(self, samplers->items[sampler], into, &read),
                     self->error));
-    into->duration = fmax(into->duration, read.times[read.key_count - 1]);
-    if (read.path == TRACK_PATHS)
+    if (read.key_count == 0)
         return SCENED_OK;
     self->targets[read.target] = true;
     self->set->size += sizeof read;
@@ -122,18 +162,18 @@ static scened_status read_clip(clip_reader *self, const cJSON *animation) {
         status =
             gltf_within("channels", i, read_channel(self, channel, &samplers, read), self->error);
     free(samplers.items);
-    read->is_unreadable = self->file->met_packed_view;
-    self->file->met_packed_view = false;
-    return read->is_unreadable ? SCENED_OK : status;
+    return status;
 }
 
 static scened_status add_target(clip_reader *self, uint32_t node) {
     const cJSON *json = gltf_item(self->file, GLTF_NODES, node);
-    clip_target target = {.gltf_node = node, .rest = {{0}, {0, 0, 0, 1}, {1, 1, 1}}};
+    clip_target target = {.gltf_node = node};
+    gltf_pose pose;
     TRY(keep_name(self, json, &target.name));
-    for (track_path path = 0; path < TRACK_PATHS; path++)
-        TRY(gltf_read_numbers(json, path_names[path], target.rest[path], (int)width_of(path),
-                              self->error));
+    TRY(gltf_read_pose(self->file, node, &pose, self->error));
+    memcpy(target.rest[TRACK_TRANSLATION], &pose.position, sizeof pose.position);
+    memcpy(target.rest[TRACK_ROTATION], &pose.rotation, sizeof pose.rotation);
+    memcpy(target.rest[TRACK_SCALE], &pose.scale, sizeof pose.scale);
     self->targets[node] = (uint32_t)self->set->targets.count;
     self->set->size += sizeof target;
     return ARRAY_PUSH(self->set->targets, target) ? SCENED_OK : FAIL_MEMORY(self->error);
@@ -172,13 +212,13 @@ scened_status clip_set_read(clip_set *self, gltf *file, scened_error *error) {
         .set = self,
         .file = file,
         .targets = calloc(file->lists[GLTF_NODES].count + 1, sizeof(uint32_t)),
-        .is_in_order = calloc(file->lists[GLTF_ACCESSORS].count + 1, sizeof(bool)),
+        .is_checked = calloc(file->lists[GLTF_ACCESSORS].count + 1, sizeof(bool)),
         .error = error,
     };
     scened_status status =
-        reader.targets && reader.is_in_order ? read_clips(&reader) : FAIL_MEMORY(error);
+        reader.targets && reader.is_checked ? read_clips(&reader) : FAIL_MEMORY(error);
     free(reader.targets);
-    free(reader.is_in_order);
+    free(reader.is_checked);
     return status;
 }
 

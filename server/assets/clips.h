@@ -35,7 +35,7 @@ typedef struct track {
 typedef struct clip {
     const char *name;
     double duration;
-    bool is_unreadable; ///< Its keys could not be decompressed. That does not stop a load.
+    const char *fault; ///< Why its keys could not be decoded, or NULL. That does not stop a load.
     ARRAY(track) tracks;
 } clip;
 
@@ -47,10 +47,17 @@ typedef struct clip_set {
     size_t size;                ///< About the bytes that it takes.
 } clip_set;
 
-/// Takes over the floats that it decodes, so use the file's accessors for nothing else afterwards.
+/// Takes over all the floats that the file has decoded, so call it before other readers do that.
 /// End with clip_set_free(), whatever the result.
 scened_status clip_set_read(clip_set *self, gltf *file, scened_error *error);
 void clip_set_free(clip_set *self);
+
+/// TRACK_PATHS for a name such as "weights", which moves no node.
+track_path track_path_named(const char *name);
+
+/// A name that glTF does not have stands for linear.
+interpolation interpolation_named(const char *name);
+extern const char *const interpolation_names[];
 
 /// The target that is this glTF node, or NULL.
 const clip_target *clip_set_find_target(const clip_set *self, uint32_t gltf_node);

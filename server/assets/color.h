@@ -4,8 +4,8 @@
 
 #include "protocol/json_read.h"
 
-/// Reads "#rrggbb", "#rgb" or a number as sRGB, and [r,g,b] as linear. Gives linear channels from
-/// 0 to 1, or false and leaves them as they were.
+/// Reads a number, and CSS's names, "#rrggbb", "#rgb", "rgb(...)" and "hsl(...)" as sRGB, and
+/// [r,g,b] as linear. Gives linear channels from 0 to 1, or false and leaves them as they were.
 bool color_read(const cJSON *value, double linear[3]);
 
 #endif

@@ -7,6 +7,7 @@
 
 enum {
     MAX_REQUIRED_EXTENSIONS = 64,
+    MAX_FAULTS = 10000,
 };
 
 const char *const gltf_section_names[GLTF_SECTIONS] = {
@@ -21,15 +22,16 @@ const char *const gltf_section_names[GLTF_SECTIONS] = {
 
 // ---- Versions and extensions -------------------------------------------------------------------
 
-static scened_status check_version(const cJSON *root, scened_error *error) {
-    const cJSON *about = json_get(root, "asset");
-    const char *version = cJSON_GetStringValue(json_get(about, "version")), *least = "2.0";
-    if (!version)
+static scened_status check_version(const source *from, scened_error *error) {
+    const cJSON *about = json_get(from->json, "asset"), *version = json_get(about, "version");
+    const char *text = cJSON_GetStringValue(version);
+    const char *least = cJSON_GetStringValue(json_get(about, "minVersion"));
+    if (!text && !cJSON_IsNumber(version))
         return GLTF_FAIL(error, "it is not glTF: there is no \"asset\" with a \"version\"");
-    TRY(gltf_read_text(about, "minVersion", &least, error));
-    if (strncmp(version, "2.", 2) != 0 || strcmp(least, "2.0") != 0)
-        return GLTF_FAIL(error, "it is glTF %.16s, and only 2.0 can be read",
-                         strcmp(least, "2.0") != 0 ? least : version);
+    if (text ? text[0] < '2' || text[0] > '9' : version->valuedouble < 2)
+        return GLTF_FAIL(error, "it is glTF %.16s, and only 2.0 can be read", text ? text : "1");
+    if (!text || strncmp(text, "2.", 2) != 0 || (least && strcmp(least, "2.0") != 0))
+        warnings_add(from->warnings, "its version is not \"2.0\", but it is read as that");
     return SCENED_OK;
 }
 
@@ -58,29 +60,9 @@ static bool is_known_extension(const char *name) {
     return false;
 }
 
-static bool uses_extension(const cJSON *value, const char *name) {
-    for (const cJSON *item = value ? value->child : NULL; item; item = item->next)
-        if (uses_extension(item, name))
-            return true;
-    return gltf_extension(value, name);
-}
-
-/// An extension that is not known here is judged by the parts of the file that it is used in.
-static bool only_concerns_rendering(const cJSON *root, const char *name) {
-    bool is_used = false;
-    for (gltf_section section = 0; section < GLTF_LIGHTS; section++) {
-        if (!uses_extension(json_get(root, gltf_section_names[section]), name))
-            continue;
-        if (section != GLTF_MESHES && (section < GLTF_MATERIALS || section > GLTF_SAMPLERS))
-            return false;
-        is_used = true;
-    }
-    return is_used;
-}
-
-static scened_status check_extensions(const cJSON *root, scened_error *error) {
+static scened_status check_extensions(const source *from, scened_error *error) {
     const cJSON *each;
-    TRY(gltf_read_first(root, "extensionsRequired", &each, error));
+    TRY(gltf_read_first(from->json, "extensionsRequired", &each, error));
     for (size_t count = 0; each; each = each->next) {
         if (++count > MAX_REQUIRED_EXTENSIONS)
             return FAIL(error, SCENED_LIMIT, "it requires more than %d extensions",
@@ -88,9 +70,9 @@ static scened_status check_extensions(const cJSON *root, scened_error *error) {
         const char *name = cJSON_GetStringValue(each);
         if (!name)
             return GLTF_FAIL(error, "\"extensionsRequired\" must be a list of strings");
-        if (!is_known_extension(name) && !only_concerns_rendering(root, name))
-            return GLTF_FAIL(error, "it requires the extension %.100s, which is not supported",
-                             name);
+        if (!is_known_extension(name))
+            warnings_add(from->warnings, "it requires the extension %.100s, which is ignored",
+                         name);
     }
     return SCENED_OK;
 }
@@ -105,78 +87,13 @@ bool gltf_requires(const gltf *self, const char *extension) {
 
 // ---- References --------------------------------------------------------------------------------
 
-typedef scened_status item_check(gltf *self, const cJSON *item, uint32_t index,
-                                 scened_error *error);
-
-static scened_status check_field(const gltf *self, const cJSON *object, const char *key,
+static scened_status check_field(gltf *self, const cJSON *object, const char *key,
                                  gltf_section section, scened_error *error) {
     uint32_t index;
     return gltf_read_index(self, object, key, section, &index, error);
 }
 
-static scened_status check_node(gltf *self, const cJSON *node, uint32_t index,
-                                scened_error *error) {
-    const cJSON *each;
-    TRY(gltf_read_first(node, "children", &each, error));
-    for (uint32_t child; each; each = each->next) {
-        TRY(gltf_check_index(self, each, "children", GLTF_NODES, &child, error));
-        if (self->parents[child] != GLTF_NONE)
-            return GLTF_FAIL(
-                error, "its child nodes[%" PRIu32 "] already has the parent nodes[%" PRIu32 "]",
-                child, self->parents[child]);
-        self->parents[child] = index;
-    }
-    TRY(check_field(self, node, "mesh", GLTF_MESHES, error));
-    TRY(check_field(self, node, "skin", GLTF_SKINS, error));
-    TRY(check_field(self, node, "camera", GLTF_CAMERAS, error));
-    return check_field(self, gltf_extension(node, "KHR_lights_punctual"), "light", GLTF_LIGHTS,
-                       error);
-}
-
-/// Climbs from each node in turn, and leaves a mark. Only in a cycle does it meet its own.
-static scened_status check_cycles(const gltf *self, uint32_t *marks, scened_error *error) {
-    for (uint32_t start = 0; start < self->lists[GLTF_NODES].count; start++) {
-        uint32_t node = start;
-        for (; node != GLTF_NONE && !marks[node]; node = self->parents[node])
-            marks[node] = start + 1;
-        if (node != GLTF_NONE && marks[node] == start + 1)
-            return GLTF_FAIL(error, "nodes[%" PRIu32 "] is in a cycle: it is its own ancestor",
-                             node);
-    }
-    return SCENED_OK;
-}
-
-/// Leaves `mark` on the scene's nodes.
-static scened_status check_scene(const gltf *self, const cJSON *scene, uint32_t *marks,
-                                 uint32_t mark, scened_error *error) {
-    const cJSON *each;
-    TRY(gltf_read_first(scene, "nodes", &each, error));
-    for (uint32_t node; each; each = each->next) {
-        TRY(gltf_check_index(self, each, "nodes", GLTF_NODES, &node, error));
-        if (self->parents[node] != GLTF_NONE)
-            return GLTF_FAIL(error,
-                             "it lists nodes[%" PRIu32 "], which has the parent nodes[%" PRIu32 "]",
-                             node, self->parents[node]);
-        if (marks[node] == mark)
-            return GLTF_FAIL(error, "it lists nodes[%" PRIu32 "] twice", node);
-        marks[node] = mark;
-    }
-    return SCENED_OK;
-}
-
-static scened_status check_hierarchy(const gltf *self, scened_error *error) {
-    uint32_t count = self->lists[GLTF_NODES].count, *marks = calloc(count + 1, sizeof *marks);
-    scened_status status = marks ? check_cycles(self, marks, error) : FAIL_MEMORY(error);
-    for (uint32_t i = 0; i < self->lists[GLTF_SCENES].count && status == SCENED_OK; i++) {
-        status = check_scene(self, gltf_item(self, GLTF_SCENES, i), marks, count + 1 + i, error);
-        gltf_within("scenes", i, status, error);
-    }
-    free(marks);
-    return status;
-}
-
-static scened_status check_attributes(const gltf *self, const cJSON *attributes,
-                                      scened_error *error) {
+static scened_status check_attributes(gltf *self, const cJSON *attributes, scened_error *error) {
     if (!cJSON_IsObject(attributes))
         return GLTF_FAIL(error, "its attributes must be an object, not %s", json_kind(attributes));
     uint32_t index;
@@ -185,8 +102,7 @@ static scened_status check_attributes(const gltf *self, const cJSON *attributes,
     return SCENED_OK;
 }
 
-static scened_status check_primitive(const gltf *self, const cJSON *primitive,
-                                     scened_error *error) {
+static scened_status check_primitive(gltf *self, const cJSON *primitive, scened_error *error) {
     TRY(check_attributes(self, json_get(primitive, "attributes"), error));
     const cJSON *target;
     TRY(gltf_read_first(primitive, "targets", &target, error));
@@ -196,75 +112,128 @@ static scened_status check_primitive(const gltf *self, const cJSON *primitive,
     return check_field(self, primitive, "material", GLTF_MATERIALS, error);
 }
 
-static scened_status check_mesh(gltf *self, const cJSON *mesh, uint32_t index,
-                                scened_error *error) {
-    (void)index;
+static scened_status check_mesh(gltf *self, uint32_t index, scened_error *error) {
     const cJSON *primitive;
-    TRY(gltf_read_first(mesh, "primitives", &primitive, error));
+    TRY(gltf_read_first(gltf_item(self, GLTF_MESHES, index), "primitives", &primitive, error));
     for (size_t i = 0; primitive; primitive = primitive->next, i++)
         TRY(gltf_within("primitives", i, check_primitive(self, primitive, error), error));
     return SCENED_OK;
 }
 
-static scened_status check_skin(gltf *self, const cJSON *skin, uint32_t index,
-                                scened_error *error) {
-    const cJSON *joint;
-    TRY(gltf_read_first(skin, "joints", &joint, error));
-    for (; joint; joint = joint->next)
-        TRY(gltf_check_index(self, joint, "joints", GLTF_NODES, &index, error));
-    TRY(check_field(self, skin, "skeleton", GLTF_NODES, error));
+static scened_status check_skin(gltf *self, uint32_t index, scened_error *error) {
+    const cJSON *skin = gltf_item(self, GLTF_SKINS, index), *each;
+    TRY(gltf_read_first(skin, "joints", &each, error));
+    for (uint32_t joint; each; each = each->next)
+        TRY(gltf_check_index(self, each, "joints", GLTF_NODES, &joint, error));
+    if (check_field(self, skin, "skeleton", GLTF_NODES, error) != SCENED_OK)
+        GLTF_WARN(self, GLTF_SKINS, index, "%s", error->message);
     return check_field(self, skin, "inverseBindMatrices", GLTF_ACCESSORS, error);
 }
 
-static scened_status check_texture(gltf *self, const cJSON *texture, uint32_t index,
-                                   scened_error *error) {
-    (void)index;
-    TRY(check_field(self, texture, "sampler", GLTF_SAMPLERS, error));
+static scened_status check_texture(gltf *self, uint32_t index, scened_error *error) {
+    const cJSON *texture = gltf_item(self, GLTF_TEXTURES, index);
+    if (check_field(self, texture, "sampler", GLTF_SAMPLERS, error) != SCENED_OK)
+        GLTF_WARN(self, GLTF_TEXTURES, index, "%s", error->message);
     return check_field(self, texture, "source", GLTF_IMAGES, error);
 }
 
-static scened_status check_image(gltf *self, const cJSON *image, uint32_t index,
-                                 scened_error *error) {
-    (void)index;
+/// Renderers fetch pictures, so one that is absent here only earns a warning.
+static scened_status check_image(gltf *self, uint32_t index, scened_error *error) {
+    const cJSON *image = gltf_item(self, GLTF_IMAGES, index);
+    const char *uri = cJSON_GetStringValue(json_get(image, "uri"));
+    size_t size;
+    if (self->from->warnings && uri && uri[strcspn(uri, ":/")] != ':' &&
+        source_read_uri(self->from, uri, NULL, &size, error) != SCENED_OK)
+        GLTF_WARN(self, GLTF_IMAGES, index, "%s", error->message);
     return check_field(self, image, "bufferView", GLTF_VIEWS, error);
 }
 
-static scened_status check_references(gltf *self, scened_error *error) {
-    static item_check *const checks[GLTF_SECTIONS] = {
-        [GLTF_NODES] = check_node,       [GLTF_MESHES] = check_mesh,  [GLTF_SKINS] = check_skin,
-        [GLTF_TEXTURES] = check_texture, [GLTF_IMAGES] = check_image,
-    };
-    for (gltf_section section = 0; section < GLTF_SECTIONS; section++)
-        for (uint32_t i = 0; checks[section] && i < self->lists[section].count; i++)
-            TRY(gltf_within(gltf_section_names[section], i,
-                            checks[section](self, gltf_item(self, section, i), i, error), error));
-    return check_field(self, self->from->json, "scene", GLTF_SCENES, error);
+// ---- Broken items ------------------------------------------------------------------------------
+
+scened_status gltf_check_item(gltf *self, gltf_section section, uint32_t index,
+                              scened_error *error) {
+    const cJSON *item = gltf_item(self, section, index);
+    if (!cJSON_IsObject(item))
+        return GLTF_FAIL(error, "%s[%" PRIu32 "] must be an object, not %s",
+                         gltf_section_names[section], index, json_kind(item));
+    uint32_t fault = self->fault_of[section] ? self->fault_of[section][index] : 0;
+    if (!fault)
+        return SCENED_OK;
+    self->last_met = fault;
+    *error = self->faults.items[fault - 1];
+    return error->code;
+}
+
+scened_status gltf_root_cause(const gltf *self, scened_error *error) {
+    if (self->last_met && strstr(error->message, self->faults.items[self->last_met - 1].message))
+        *error = self->faults.items[self->last_met - 1];
+    return error->code;
+}
+
+/// An item that needs a broken one shares its fault.
+static scened_status record_fault(gltf *self, gltf_section section, uint32_t index,
+                                  scened_error *error) {
+    if (error->code == SCENED_LIMIT || self->faults.count == MAX_FAULTS)
+        return error->code;
+    uint32_t **marks = &self->fault_of[section];
+    if ((!*marks && !(*marks = calloc(self->lists[section].count, sizeof **marks))) ||
+        (!self->last_met && !ARRAY_PUSH(self->faults, *error)))
+        return FAIL_MEMORY(error);
+    (*marks)[index] = self->last_met ? self->last_met : (uint32_t)self->faults.count;
+    if (!self->last_met)
+        warnings_add(self->from->warnings, "%s; it is not used", error->message);
+    return SCENED_OK;
+}
+
+typedef scened_status item_check(gltf *self, uint32_t index, scened_error *error);
+
+static scened_status check_section(gltf *self, gltf_section section, item_check *check,
+                                   scened_error *error) {
+    for (uint32_t i = 0; i < self->lists[section].count; i++) {
+        self->last_met = 0;
+        if (gltf_check_item(self, section, i, error) != SCENED_OK ||
+            gltf_within(gltf_section_names[section], i, check(self, i, error), error) != SCENED_OK)
+            TRY(record_fault(self, section, i, error));
+    }
+    return SCENED_OK;
 }
 
 // ---- Opening and closing -----------------------------------------------------------------------
 
 scened_status gltf_open(gltf *self, const source *from, scened_error *error) {
+    // Each comes after those that it refers to.
+    static const struct {
+        gltf_section section;
+        item_check *check;
+    } checks[] = {
+        {GLTF_BUFFERS, gltf_open_buffer},
+        {GLTF_VIEWS, gltf_open_view},
+        {GLTF_ACCESSORS, gltf_open_accessor},
+        {GLTF_IMAGES, check_image},
+        {GLTF_TEXTURES, check_texture},
+        {GLTF_MESHES, check_mesh},
+        {GLTF_SKINS, check_skin},
+    };
     *self = (gltf){.from = from};
     const cJSON *root = from->json;
-    TRY(check_version(root, error));
-    TRY(check_extensions(root, error));
+    TRY(check_version(from, error));
+    TRY(check_extensions(from, error));
     for (gltf_section section = 0; section < GLTF_SECTIONS; section++)
         TRY(gltf_read_list(section == GLTF_LIGHTS ? gltf_extension(root, "KHR_lights_punctual")
                                                   : root,
                            gltf_section_names[section], &self->lists[section], error));
-    size_t size = ((size_t)self->lists[GLTF_NODES].count + 1) * sizeof *self->parents;
-    if (!(self->parents = malloc(size)))
-        return FAIL_MEMORY(error);
-    memset(self->parents, 0xFF, size);
-    TRY(check_references(self, error));
-    TRY(check_hierarchy(self, error));
-    return gltf_data_open(self, error);
+    TRY(gltf_data_open(self, error));
+    for (size_t i = 0; i < COUNT_OF(checks); i++)
+        TRY(check_section(self, checks[i].section, checks[i].check, error));
+    return SCENED_OK;
 }
 
 void gltf_close(gltf *self) {
     gltf_data_close(self);
-    for (gltf_section section = 0; section < GLTF_SECTIONS; section++)
+    for (gltf_section section = 0; section < GLTF_SECTIONS; section++) {
         free(self->lists[section].items);
-    free(self->parents);
+        free(self->fault_of[section]);
+    }
+    free(self->faults.items);
     *self = (gltf){0};
 }

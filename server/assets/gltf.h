@@ -1,4 +1,7 @@
-// A glTF 2.0 file whose indices, hierarchy and byte ranges have been checked.
+// A glTF 2.0 file whose indices and byte ranges have been checked.
+//
+// As in other loaders, a broken item spoils only what needs it. Opening a file records the fault
+// and warns of it, and following an index to that item then fails with that fault.
 //
 // A message says where in the file the fault is, as in `nodes[3]: "mesh" is 9, but ...`. The caller
 // adds the name of the file.
@@ -40,14 +43,16 @@ typedef struct gltf_list {
 typedef struct gltf {
     const source *from;
     gltf_list lists[GLTF_SECTIONS];
-    uint32_t *parents; ///< Of each node, or GLTF_NONE.
+    ARRAY(scened_error) faults;
+    uint32_t *fault_of[GLTF_SECTIONS]; ///< For each item, 0 or its place in `faults` from 1.
+    uint32_t last_met;                 ///< The same, of the last that an index led to.
+    size_t instances_read;
 
     // See gltf_data.h.
     struct gltf_buffer *buffers;
     struct gltf_view *views;
     struct gltf_accessor *accessors;
     size_t bytes_read, bytes_decoded;
-    bool met_packed_view; ///< Set when a read fails because a view cannot be decompressed.
 } gltf;
 
 /// `from` must outlive it. End with gltf_close(), whatever the result.
@@ -64,6 +69,18 @@ static inline const cJSON *gltf_extension(const cJSON *object, const char *name)
 
 /// Whether "extensionsRequired" names it.
 bool gltf_requires(const gltf *self, const char *extension);
+
+/// Gives the fault of an item, if it has one.
+scened_status gltf_check_item(gltf *self, gltf_section section, uint32_t index,
+                              scened_error *error);
+
+/// If a failure came from a broken item, leaves only that item's own message. Gives its code.
+scened_status gltf_root_cause(const gltf *self, scened_error *error);
+
+/// Warns of something that was forgiven in an item. `format` is a literal.
+#define GLTF_WARN(file, section, index, format, ...)                                               \
+    warnings_add((file)->from->warnings, "%s[%zu]: " format, gltf_section_names[section],          \
+                 (size_t)(index), __VA_ARGS__)
 
 /// Passes on a result, and says which item a failure belongs to.
 static inline scened_status gltf_within(const char *list, size_t index, scened_status status,
@@ -89,22 +106,29 @@ scened_status gltf_read_size(const cJSON *object, const char *key, size_t *size,
                              scened_error *error);
 scened_status gltf_read_number(const cJSON *object, const char *key, double *number,
                                scened_error *error);
+
+/// Takes the first `count` of a longer list, 0 for a null, and nothing from an empty list. It sets
+/// `is_odd` if it had to.
 scened_status gltf_read_numbers(const cJSON *object, const char *key, double *numbers, int count,
-                                scened_error *error);
+                                bool *is_odd, scened_error *error);
 
 /// Gives the first item of a list, or NULL.
 scened_status gltf_read_first(const cJSON *object, const char *key, const cJSON **first,
                               scened_error *error);
 
-/// Free the list's `items` whatever the result.
+/// Free the list's `items` whatever the result. They need not be objects.
 scened_status gltf_read_list(const cJSON *object, const char *key, gltf_list *list,
                              scened_error *error);
 
-scened_status gltf_read_index(const gltf *self, const cJSON *object, const char *key,
+/// Fails if the item is broken.
+scened_status gltf_read_index(gltf *self, const cJSON *object, const char *key,
                               gltf_section section, uint32_t *index, scened_error *error);
 
 /// The same for a value that is at hand, such as an item of the list `key`.
-scened_status gltf_check_index(const gltf *self, const cJSON *value, const char *key,
+scened_status gltf_check_index(gltf *self, const cJSON *value, const char *key,
                                gltf_section section, uint32_t *index, scened_error *error);
+
+/// A value as an index, or GLTF_NONE. JavaScript also indexes with "3", so that counts too.
+uint32_t gltf_index_in(const cJSON *value);
 
 #endif

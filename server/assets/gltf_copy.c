@@ -1,6 +1,9 @@
 #include "server/assets/gltf_copy.h"
 
+#include "server/assets/gltf_extras.h"
+
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 typedef struct copy_record {
@@ -11,6 +14,47 @@ typedef struct copy_record {
 void gltf_copier_free(gltf_copier *self) {
     for (gltf_section section = 0; section < GLTF_SECTIONS; section++)
         free(self->records[section]);
+    free(self->recent.items);
+    free(self->variants.items);
+}
+
+static void warn_left_out(gltf_copier *self, const char *what) {
+    warnings_add(self->output->warnings, "\"%.200s\": %s was left out: %s", self->file->from->name,
+                 what, self->error->message);
+}
+
+static void warn_item_left_out(gltf_copier *self, gltf_section section, uint32_t index) {
+    char what[64];
+    (void)snprintf(what, sizeof what, "%s[%" PRIu32 "]", gltf_section_names[section], index);
+    warn_left_out(self, what);
+}
+
+static void drop_extension(gltf_copier *self, const char *name) {
+    warnings_add(self->output->warnings, "\"%.200s\": the extension %.100s was left out",
+                 self->file->from->name, name);
+}
+
+void gltf_copier_drop_extensions(gltf_copier *self, const cJSON *object, const char *const *kept) {
+    const cJSON *extensions = json_get(object, "extensions");
+    for (const cJSON *each = extensions ? extensions->child : NULL; each; each = each->next)
+        if (each->string && !gltf_is_listed(kept, each->string))
+            drop_extension(self, each->string);
+}
+
+void gltf_copier_begin(gltf_copier *self) {
+    self->recent.count = 0;
+    self->mark = gltf_output_get_mark(self->output);
+}
+
+bool gltf_copier_end(gltf_copier *self, scened_status status, gltf_section section,
+                     uint32_t index) {
+    if (status == SCENED_OK)
+        return true;
+    gltf_output_rewind(self->output, &self->mark);
+    while (self->recent.count > 0)
+        self->recent.items[--self->recent.count]->is_done = false;
+    warn_item_left_out(self, section, index);
+    return false;
 }
 
 static bool is_key(const cJSON *member, const char *key) {
@@ -27,7 +71,8 @@ static scened_status find_record(gltf_copier *self, gltf_section section, uint32
         !(self->records[section] = calloc(self->file->lists[section].count, sizeof **record)))
         return FAIL_MEMORY(self->error);
     *record = &self->records[section][index];
-    return SCENED_OK;
+    return (*record)->is_done || ARRAY_PUSH(self->recent, *record) ? SCENED_OK
+                                                                   : FAIL_MEMORY(self->error);
 }
 
 // ---- Data --------------------------------------------------------------------------------------
@@ -54,21 +99,16 @@ static scened_status copy_sparse(gltf_copier *self, const gltf_accessor *own, bu
     return SCENED_OK;
 }
 
-/// glTF requires the range of positions, but not every file has it.
-static scened_status write_range(gltf_copier *self, uint32_t index, buffer *out) {
-    TRY(gltf_decode(self->file, index, self->error));
-    const gltf_accessor *own = &self->file->accessors[index];
-    gltf_write_range(out, own->floats, own->elements.count);
-    return SCENED_OK;
-}
-
 /// Each gets a view of its own, because a file's views may also hold meshes that are not in use.
 static scened_status write_accessor(gltf_copier *self, uint32_t index, view_use use,
-                                    bool is_position, uint32_t *copy) {
+                                    bool needs_range, uint32_t *copy) {
     const cJSON *json = gltf_item(self->file, GLTF_ACCESSORS, index);
     const gltf_accessor *own = &self->file->accessors[index];
-    bool lacks_range = is_position && own->width == 3 && !own->is_normalized &&
+    bool lacks_range = needs_range && own->width <= 3 && !own->is_normalized &&
                        own->elements.count > 0 && !(json_get(json, "min") && json_get(json, "max"));
+    if (lacks_range)
+        TRY(gltf_decode(self->file, index, self->error));
+    gltf_copier_drop_extensions(self, json, NULL);
     buffer *out = gltf_output_open(self->output, GLTF_ACCESSORS, copy);
     for (const cJSON *each = json->child; each; each = each->next) {
         if (is_key(each, "bufferView") || is_key(each, "byteOffset") || is_key(each, "sparse") ||
@@ -82,8 +122,8 @@ static scened_status write_accessor(gltf_copier *self, uint32_t index, view_use 
         TRY(copy_run(self, &own->elements, use, out));
     if (own->sparse_indices.count > 0)
         TRY(copy_sparse(self, own, out));
-    if (lacks_range)
-        TRY(write_range(self, index, out));
+    if (lacks_range && own->is_finite)
+        gltf_write_range(out, own->floats, own->elements.count, own->width);
     buffer_append_char(out, '}');
     return SCENED_OK;
 }
@@ -94,8 +134,10 @@ scened_status gltf_copy_accessor(gltf_copier *self, const cJSON *member, view_us
     copy_record *record;
     TRY(gltf_check_index(self->file, member, member->string, GLTF_ACCESSORS, &index, self->error));
     TRY(find_record(self, GLTF_ACCESSORS, index, &record));
+    // glTF requires the range of positions and of times, but not every file has it.
+    bool needs_range = is_key(member, "POSITION") || is_key(member, "input");
     if (!record->is_done)
-        TRY(write_accessor(self, index, use, is_key(member, "POSITION"), &record->copy));
+        TRY(write_accessor(self, index, use, needs_range, &record->copy));
     record->is_done = true;
     gltf_write_index(out, member->string, record->copy);
     return SCENED_OK;
@@ -132,11 +174,10 @@ static scened_status write_image(gltf_copier *self, uint32_t index, uint32_t *co
     byte_span bytes = {0};
     scened_status status = read_image(self, json, &storage, &bytes);
     if (status == SCENED_OK) {
-        const char *name = cJSON_GetStringValue(json_get(json, "name"));
-        status = gltf_output_add_image(self->output, bytes, name, copy, self->error);
+        gltf_copier_drop_extensions(self, json, NULL);
+        status = gltf_output_add_image(self->output, bytes, json, copy, self->error);
     } else if (status != SCENED_LIMIT) {
-        gltf_output_warn(self->output, "\"%.200s\": images[%" PRIu32 "] was left out: %s",
-                         self->file->from->name, index, self->error->message);
+        warn_item_left_out(self, GLTF_IMAGES, index);
         status = SCENED_OK;
     }
     buffer_free(&storage);
@@ -158,7 +199,8 @@ static const struct {
 /// Any other extension might hold indices that are not known to be such.
 static bool is_copied_extension(gltf_section section, const char *name) {
     if (section == GLTF_MESHES)
-        return strcmp(name, "KHR_draco_mesh_compression") == 0;
+        return strcmp(name, "KHR_draco_mesh_compression") == 0 ||
+               strcmp(name, "KHR_materials_variants") == 0;
     return begins_with(name, "KHR_materials_") || begins_with(name, "KHR_texture_") ||
            begins_with(name, "EXT_texture_");
 }
@@ -194,8 +236,10 @@ static scened_status copy_extensions(gltf_copier *self, const cJSON *extensions,
     bool is_open = false;
     at.is_in_extension = true;
     for (const cJSON *each = extensions->child; each && each->string; each = each->next) {
-        if (!is_copied_extension(at.section, each->string))
+        if (!is_copied_extension(at.section, each->string)) {
+            drop_extension(self, each->string);
             continue;
+        }
         if (!is_open) {
             json_write_key(at.out, "extensions");
             buffer_append_char(at.out, '{');
@@ -214,10 +258,50 @@ static scened_status copy_extensions(gltf_copier *self, const cJSON *extensions,
 static scened_status copy_reference(gltf_copier *self, const cJSON *member, gltf_section target,
                                     place at) {
     uint32_t index, copy;
-    TRY(gltf_check_index(self->file, member, member->string, target, &index, self->error));
+    scened_status status =
+        gltf_check_index(self->file, member, member->string, target, &index, self->error);
+    if (status != SCENED_OK && at.section != GLTF_MESHES) {
+        warn_left_out(self, target == GLTF_SAMPLERS ? "a sampler" : "a texture");
+        *at.is_whole &= target == GLTF_SAMPLERS;
+        return SCENED_OK;
+    }
+    TRY(status);
     TRY(copy_item(self, target, index, &copy));
     gltf_write_index(at.out, member->string, copy);
     *at.is_whole &= copy != GLTF_NONE;
+    return SCENED_OK;
+}
+
+/// All of a file's variants come along, in its order, when the first is needed.
+static scened_status list_variants(gltf_copier *self) {
+    const cJSON *each;
+    TRY(gltf_read_first(gltf_extension(self->file->from->json, "KHR_materials_variants"),
+                        "variants", &each, self->error));
+    for (uint32_t copy; each; each = each->next) {
+        const char *name = cJSON_GetStringValue(json_get(each, "name"));
+        TRY(gltf_output_add_variant(self->output, name ? name : "", &copy, self->error));
+        if (!ARRAY_PUSH(self->variants, copy))
+            return FAIL_MEMORY(self->error);
+    }
+    return SCENED_OK;
+}
+
+/// Copies the list of the variants that a material is for.
+static scened_status copy_variants(gltf_copier *self, const cJSON *list, buffer *out) {
+    if (self->variants.count == 0)
+        TRY(list_variants(self));
+    buffer_append_char(out, '[');
+    for (const cJSON *each = list->child; each; each = each->next) {
+        if (gltf_index_in(each) >= self->variants.count) {
+            warnings_add(self->output->warnings,
+                         "\"%.200s\": a variant that the file does not list was left out",
+                         self->file->from->name);
+            continue;
+        }
+        json_write_separator(out);
+        json_write_int(out, self->variants.items[gltf_index_in(each)]);
+    }
+    buffer_append_char(out, ']');
     return SCENED_OK;
 }
 
@@ -239,6 +323,8 @@ static scened_status copy_member(gltf_copier *self, const cJSON *member, place a
     }
     if (is_in_primitive && (is_key(member, "attributes") || is_key(member, "targets")))
         return copy_attributes(self, member, at.out);
+    if (at.section == GLTF_MESHES && at.is_in_extension && is_key(member, "variants"))
+        return copy_variants(self, member, at.out);
     bool is_whole = true;
     if (at.section == GLTF_MATERIALS && json_get(member, "index"))
         at.is_whole = &is_whole;
@@ -306,8 +392,25 @@ static scened_status copy_item(gltf_copier *self, gltf_section section, uint32_t
     return SCENED_OK;
 }
 
-scened_status gltf_copy_mesh(gltf_copier *self, uint32_t mesh, uint32_t *copy) {
+static scened_status write_mesh(gltf_copier *self, uint32_t mesh, uint32_t *copy) {
+    TRY(gltf_check_packing(self->file, mesh, self->error));
     if (gltf_requires(self->file, "KHR_mesh_quantization"))
         TRY(gltf_output_use(self->output, "KHR_mesh_quantization", true, self->error));
-    return copy_item(self, GLTF_MESHES, mesh, copy);
+    return write_item(self, GLTF_MESHES, mesh, copy);
+}
+
+scened_status gltf_copy_mesh(gltf_copier *self, uint32_t mesh, uint32_t *copy) {
+    copy_record *record;
+    TRY(find_record(self, GLTF_MESHES, mesh, &record));
+    if (!record->is_done) {
+        gltf_copier_begin(self);
+        scened_status status = write_mesh(self, mesh, &record->copy);
+        if (status == SCENED_LIMIT)
+            return status;
+        if (!gltf_copier_end(self, status, GLTF_MESHES, mesh))
+            record->copy = GLTF_NONE;
+        record->is_done = true;
+    }
+    *copy = record->copy;
+    return SCENED_OK;
 }

@@ -1,7 +1,7 @@
 // An export surveys its nodes, so that each has an index, then writes their meshes, and then them.
 #include "server/assets/gltf_export.h"
 
-#include "server/assets/gltf_import.h"
+#include "server/assets/gltf_extras.h"
 #include "server/assets/gltf_optics.h"
 #include "server/assets/gltf_outline.h"
 #include "server/assets/gltf_shapes.h"
@@ -10,10 +10,28 @@
 
 #include <stdlib.h>
 
+/// The fields of a node that glTF has no place for.
+typedef enum lost_field {
+    LOST_BEHAVIORS,
+    LOST_GROUPS,
+    LOST_LAYER,
+    LOST_PROCESS_MODE,
+    LOST_OWNER,
+    LOST_AUDIENCE,
+    LOST_BOUNDS,
+    LOST_SPRITE,
+    LOST_TINT,
+    LOST_FIELDS,
+} lost_field;
+
 typedef struct exporter {
     outline whole;
     gltf_shapes shapes;
     uint32_t next_index;
+    struct {
+        size_t count;
+        const char *first_name;
+    } losses[LOST_FIELDS];
 
     // The node that is on the desk.
     uint32_t shown;
@@ -87,16 +105,71 @@ static void find_relatives(exporter *self, outline_node *node) {
 static scened_status note_mesh(exporter *self, outline_node *node) {
     outline *whole = &self->whole;
     scened_scene *desk = whole->plan->desk;
-    model_use use = {origin_asset(desk, SCENED_ROOT), self->shown,
-                     json_get(self->props, "mesh") ? origin_index(desk, SCENED_ROOT, "mesh") : 0,
-                     origin_index(desk, SCENED_ROOT, "skin")};
+    file_use use = {.asset = origin_asset(desk, SCENED_ROOT),
+                    .node = self->shown,
+                    .mesh =
+                        json_get(self->props, "mesh") ? origin_index(desk, SCENED_ROOT, "mesh") : 0,
+                    .skin = origin_index(desk, SCENED_ROOT, "skin")};
     if (use.asset)
-        return ARRAY_PUSH(whole->models, use) ? SCENED_OK : FAIL_MEMORY(whole->error);
+        return ARRAY_PUSH(whole->uses, use) ? SCENED_OK : FAIL_MEMORY(whole->error);
     scened_box bounds;
     if (self->info.has_bounds)
         scened_get_bounds(desk, SCENED_ROOT, &bounds);
     return gltf_shapes_add(&self->shapes, &whole->output, self->info.name, self->props,
                            self->info.has_bounds ? &bounds : NULL, &node->mesh, whole->error);
+}
+
+/// A top that is only a part of a file's nodes stands in for the node that holds that.
+static scened_status note_held_file(exporter *self) {
+    outline *whole = &self->whole;
+    scened_scene *desk = whole->plan->desk;
+    file_use use = {.is_holder = true, .node = self->shown};
+    if (origin_holds_file(desk, SCENED_ROOT))
+        use.asset = origin_asset(desk, SCENED_ROOT);
+    else if (self->shown == 0)
+        use.asset = whole->options->asset_above;
+    return !use.asset || ARRAY_PUSH(whole->uses, use) ? SCENED_OK : FAIL_MEMORY(whole->error);
+}
+
+static void note_losses(exporter *self) {
+    const scened_node_info *info = &self->info;
+    scened_scene *desk = self->whole.plan->desk;
+    const bool is_lost[LOST_FIELDS] = {
+        [LOST_BEHAVIORS] = self->whole.plan->nodes.items[self->shown].parts[PART_BEHAVIORS],
+        [LOST_GROUPS] = info->group_count > 0,
+        [LOST_LAYER] = info->layer != SCENED_INHERIT_LAYER,
+        [LOST_PROCESS_MODE] = info->process_mode != SCENED_PROCESS_INHERIT,
+        [LOST_OWNER] = info->owner || info->owner_moves,
+        [LOST_AUDIENCE] = scened_audience(desk, SCENED_ROOT, NULL),
+        [LOST_BOUNDS] = info->has_bounds && !has_type(self, "mesh"),
+        [LOST_SPRITE] = has_type(self, "sprite"),
+        [LOST_TINT] = has_type(self, "mesh") && origin_asset(desk, SCENED_ROOT) &&
+                      json_get(self->props, "color"),
+    };
+    for (lost_field field = 0; field < LOST_FIELDS; field++)
+        if (is_lost[field] && self->losses[field].count++ == 0)
+            self->losses[field].first_name = info->name;
+}
+
+static void warn_of_losses(const exporter *self) {
+    static const char *const names[LOST_FIELDS] = {
+        [LOST_BEHAVIORS] = "behaviors",
+        [LOST_GROUPS] = "groups",
+        [LOST_LAYER] = "layer",
+        [LOST_PROCESS_MODE] = "processMode",
+        [LOST_OWNER] = "owner",
+        [LOST_AUDIENCE] = "audience",
+        [LOST_BOUNDS] = "bounds without a mesh",
+        [LOST_SPRITE] = "the picture of a sprite",
+        [LOST_TINT] = "the color that tints a model",
+    };
+    for (lost_field field = 0; field < LOST_FIELDS; field++) {
+        size_t count = self->losses[field].count;
+        if (count > 0)
+            warnings_add(self->whole.output.warnings, "left out of %zu node%s \"%.100s\": %s",
+                         count, count == 1 ? "," : "s, such as", self->losses[field].first_name,
+                         names[field]);
+    }
 }
 
 static scened_status survey(exporter *self, outline_node *node) {
@@ -108,11 +181,14 @@ static scened_status survey(exporter *self, outline_node *node) {
                        .mesh = GLTF_NONE,
                        .skin = GLTF_NONE};
     find_relatives(self, node);
+    note_losses(self);
+    TRY(note_held_file(self));
     affine transform = transform_of(self);
     if (self->shown == 0 && self->whole.options->is_whole_scene && is_identity(&transform) &&
         self->info.visible && has_type(self, "node"))
         return SCENED_OK;
     node->is_split = shear_is_present(&transform.axes);
+    node->is_rebased = node->is_split || has_something_above(self);
     node->index = self->next_index + node->is_split;
     self->next_index = node->index + 1;
     return has_type(self, "mesh") ? note_mesh(self, node) : SCENED_OK;
@@ -205,16 +281,36 @@ static void write_children(const exporter *self, buffer *out, const char *key) {
 
 // ---- What a node holds -------------------------------------------------------------------------
 
+static const char *const model_props[] = {"asset", "mesh", "skin", NULL};
+
 /// Which props have gone into glTF's own fields. Each list may be NULL.
 typedef struct spent_props {
     const char *const *mesh, *const *camera, *const *light;
     bool has_type; ///< Loading the node will give it its type back.
+    gltf_role role;
+    bool has_node_extras; ///< The prop "nodeExtras" goes back among the extras.
 } spent_props;
 
-static bool is_listed(const char *const *keys, const char *key) {
-    while (keys && *keys && strcmp(*keys, key) != 0)
-        keys++;
-    return keys && *keys;
+typedef enum prop_place {
+    PLACE_NONE,
+    PLACE_EXTRAS,
+    PLACE_OWN_PROPS,
+    PLACE_OWN_MESH,
+} prop_place;
+
+static prop_place place_of(const exporter *self, const spent_props *spent, const cJSON *prop) {
+    static const char *const of_holder[] = {"asset", "clips", "clipsLeftOut", NULL};
+    const char *key = prop->string;
+    if (gltf_is_listed(spent->mesh, key))
+        return strcmp(key, "skin") == 0 ? PLACE_NONE : PLACE_OWN_MESH;
+    if (strcmp(key, "gltfNode") == 0 || gltf_is_listed(spent->camera, key) ||
+        gltf_is_listed(spent->light, key) || (spent->camera && strcmp(key, "cameraExtras") == 0) ||
+        (spent->light && strcmp(key, "lightExtras") == 0) ||
+        (spent->has_node_extras && strcmp(key, "nodeExtras") == 0) ||
+        (spent->mesh == model_props && strcmp(key, "meshExtras") == 0) ||
+        (gltf_is_listed(of_holder, key) && origin_holds_file(self->whole.plan->desk, SCENED_ROOT)))
+        return PLACE_NONE;
+    return gltf_is_own_prop(spent->role, prop) ? PLACE_OWN_PROPS : PLACE_EXTRAS;
 }
 
 /// Opens the object `key` for its first member.
@@ -231,6 +327,25 @@ static void close_if(buffer *out, bool is_open) {
         buffer_append_char(out, '}');
 }
 
+/// Writes the props that belong in one place, as members of the object `key`.
+static void write_props(const exporter *self, const spent_props *spent, prop_place place,
+                        const char *key, bool *is_open, buffer *out) {
+    for (const cJSON *each = self->props->child; each; each = each->next) {
+        if (place_of(self, spent, each) != place)
+            continue;
+        open_once(out, key, is_open);
+        json_write_member(out, each->string);
+        json_write_value(out, each);
+    }
+}
+
+static bool needs_own_extras(const exporter *self, const spent_props *spent) {
+    for (const cJSON *each = self->props->child; each; each = each->next)
+        if (place_of(self, spent, each) > PLACE_EXTRAS)
+            return true;
+    return !spent->has_type;
+}
+
 static void write_own_extras(const exporter *self, buffer *out, const spent_props *spent) {
     json_write_key(out, GLTF_OWN_EXTRAS);
     buffer_append_char(out, '{');
@@ -238,51 +353,78 @@ static void write_own_extras(const exporter *self, buffer *out, const spent_prop
         json_write_key(out, "type");
         json_write_string(out, self->info.type);
     }
-    bool is_open = false;
-    for (const cJSON *each = self->props->child; each; each = each->next) {
-        if (!is_listed(spent->mesh, each->string) || strcmp(each->string, "skin") == 0)
-            continue;
-        open_once(out, "mesh", &is_open);
-        json_write_member(out, each->string);
-        json_write_value(out, each);
-    }
-    close_if(out, is_open);
+    bool has_mesh = false, has_props = false;
+    write_props(self, spent, PLACE_OWN_MESH, "mesh", &has_mesh, out);
+    close_if(out, has_mesh);
+    write_props(self, spent, PLACE_OWN_PROPS, "props", &has_props, out);
+    close_if(out, has_props);
     buffer_append_char(out, '}');
 }
 
-static void write_extras(const exporter *self, buffer *out, const spent_props *spent) {
-    static const char *const of_any[] = {"gltfNode", GLTF_OWN_EXTRAS, NULL};
-    static const char *const of_holder[] = {"asset", "clips", GLTF_OWN_EXTRAS, NULL};
-    bool is_holder = origin_holds_file(self->whole.plan->desk, SCENED_ROOT);
-    bool is_open = false, has_own = !spent->has_type;
-    for (const cJSON *each = self->props->child; each; each = each->next) {
-        const char *key = each->string;
-        has_own |= is_listed(spent->mesh, key);
-        if (is_listed(is_holder ? of_holder : of_any, key) || is_listed(spent->mesh, key) ||
-            is_listed(spent->camera, key) || is_listed(spent->light, key))
-            continue;
+/// Whether what a load set aside can go back, which it cannot if one of its keys is taken now.
+static bool can_restore_extras(const exporter *self, spent_props spent, const cJSON *aside) {
+    spent.has_node_extras = true;
+    for (const cJSON *each = aside->child; each; each = each->next) {
+        const char *taken = NULL;
+        scened_get_prop(self->whole.plan->desk, SCENED_ROOT, each->string, &taken);
+        if (taken && place_of(self, &spent, json_get(self->props, each->string)) == PLACE_EXTRAS)
+            return false;
+    }
+    return !json_get(aside, GLTF_OWN_EXTRAS) || !needs_own_extras(self, &spent);
+}
+
+static void write_extras(const exporter *self, buffer *out, spent_props spent) {
+    const cJSON *aside = json_get(self->props, "nodeExtras");
+    spent.has_node_extras = cJSON_IsObject(aside) && can_restore_extras(self, spent, aside);
+    bool is_open = false;
+    write_props(self, &spent, PLACE_EXTRAS, "extras", &is_open, out);
+    for (const cJSON *each = spent.has_node_extras ? aside->child : NULL; each; each = each->next) {
         open_once(out, "extras", &is_open);
-        json_write_member(out, key);
+        json_write_member(out, each->string);
         json_write_value(out, each);
     }
-    if (has_own) {
+    if (needs_own_extras(self, &spent)) {
         open_once(out, "extras", &is_open);
-        write_own_extras(self, out, spent);
+        write_own_extras(self, out, &spent);
     }
     close_if(out, is_open);
+}
+
+static void write_carried(const exporter *self, buffer *out, const char *key, size_t start) {
+    if (!start)
+        return;
+    json_write_key(out, key);
+    buffer_append_text(out, self->whole.carried.data + start);
+}
+
+/// Closes a camera or a light. `refused` is the key of a prop that it could not take, or NULL.
+static void close_optics(const exporter *self, buffer *out, size_t name, const char *extras,
+                         const char *refused) {
+    write_carried(self, out, "name", name);
+    if (json_get(self->props, extras)) {
+        json_write_key(out, "extras");
+        json_write_value(out, json_get(self->props, extras));
+    }
+    buffer_append_char(out, '}');
+    if (refused)
+        warnings_add(self->whole.output.warnings,
+                     "node \"%.100s\": its \"%s\" was left out: glTF allows no such value",
+                     self->info.name, refused);
 }
 
 static uint32_t write_camera(exporter *self, const outline_node *node, spent_props *spent) {
     static const char *const nested[] = {"camera", NULL};
     const cJSON *lens = has_type(self, "camera") ? self->props : json_get(self->props, "camera");
-    if (lens != self->props && (node->gltf_node == GLTF_NONE || !json_get(lens, "near")))
+    bool is_loaded = node->gltf_node != GLTF_NONE;
+    if (lens != self->props && !(is_loaded && (json_get(lens, "fov") || json_get(lens, "height"))))
         return GLTF_NONE;
     uint32_t index;
     buffer *out = gltf_output_open(&self->whole.output, GLTF_CAMERAS, &index);
-    gltf_camera_from_props(lens, out);
-    buffer_append_char(out, '}');
+    close_optics(self, out, node->camera_name, "cameraExtras",
+                 gltf_camera_from_props(lens, is_loaded, out));
     spent->camera = lens == self->props ? gltf_camera_props : nested;
     spent->has_type |= lens == self->props;
+    spent->role = spent->role == ROLE_EMPTY ? ROLE_CAMERA : spent->role;
     return index;
 }
 
@@ -293,16 +435,17 @@ static uint32_t write_light(exporter *self, const outline_node *node, spent_prop
     if (lamp != self->props && (node->gltf_node == GLTF_NONE || !json_get(lamp, "kind")))
         return GLTF_NONE;
     if (!gltf_has_light_for(lamp)) {
-        gltf_output_warn(output, "node \"%.100s\": its light was left out: glTF has no such kind",
-                         self->info.name);
+        warnings_add(output->warnings,
+                     "node \"%.100s\": its light was left out: glTF has no such kind",
+                     self->info.name);
         return GLTF_NONE;
     }
     uint32_t index;
     buffer *out = gltf_output_open(output, GLTF_LIGHTS, &index);
-    gltf_light_from_props(lamp, out);
-    buffer_append_char(out, '}');
+    close_optics(self, out, node->light_name, "lightExtras", gltf_light_from_props(lamp, out));
     spent->light = lamp == self->props ? gltf_light_props : nested;
     spent->has_type |= lamp == self->props;
+    spent->role = spent->role == ROLE_EMPTY ? ROLE_LIGHT : spent->role;
     return index;
 }
 
@@ -325,8 +468,7 @@ static scened_status write_extensions(exporter *self, const outline_node *node, 
     }
     if (node->instances) {
         open_once(out, "extensions", &is_open);
-        json_write_key(out, "EXT_mesh_gpu_instancing");
-        buffer_append_text(out, whole->carried.data + node->instances);
+        write_carried(self, out, "EXT_mesh_gpu_instancing", node->instances);
     }
     close_if(out, is_open);
     return SCENED_OK;
@@ -338,7 +480,7 @@ static void write_scene(exporter *self, const outline_node *top) {
     if (top->index == GLTF_NONE) {
         write_name(out, self->info.name);
         write_children(self, out, "nodes");
-        write_extras(self, out, &(spent_props){.has_type = true});
+        write_extras(self, out, (spent_props){.has_type = true, .role = ROLE_SCENE});
     } else {
         write_siblings(self, out, "nodes", 0);
     }
@@ -346,26 +488,24 @@ static void write_scene(exporter *self, const outline_node *top) {
 }
 
 static scened_status write_node(exporter *self, outline_node *node) {
-    static const char *const model_props[] = {"asset", "mesh", "skin", NULL};
     if (self->shown == 0)
         write_scene(self, node);
     if (node->index == GLTF_NONE)
         return SCENED_OK;
     spent_props spent = {.has_type = has_type(self, "node") || node->mesh != GLTF_NONE};
-    if (node->mesh != GLTF_NONE)
+    if (node->mesh != GLTF_NONE) {
+        spent.role = ROLE_MODEL;
         spent.mesh =
             origin_asset(self->whole.plan->desk, SCENED_ROOT) ? model_props : gltf_shape_props;
+    }
     buffer *out = open_node(self, node);
     write_children(self, out, "children");
     gltf_write_index(out, "mesh", node->mesh);
     gltf_write_index(out, "skin", node->skin);
-    if (node->weights) {
-        json_write_key(out, "weights");
-        buffer_append_text(out, self->whole.carried.data + node->weights);
-    }
+    write_carried(self, out, "weights", node->weights);
     gltf_write_index(out, "camera", write_camera(self, node, &spent));
     TRY(write_extensions(self, node, write_light(self, node, &spent), out));
-    write_extras(self, out, &spent);
+    write_extras(self, out, spent);
     buffer_append_char(out, '}');
     return SCENED_OK;
 }
@@ -377,6 +517,7 @@ static scened_status write_all(exporter *self, buffer *out) {
     if (!(whole->nodes = calloc(whole->plan->nodes.count, sizeof *whole->nodes)))
         return FAIL_MEMORY(whole->error);
     TRY(for_each_node(self, survey));
+    warn_of_losses(self);
     TRY(gltf_models_copy(whole));
     source files = {.folder = whole->options->folder, .max_file = whole->options->max_file};
     TRY(gltf_shapes_write(&self->shapes, &whole->output, &files, whole->error));
@@ -385,7 +526,7 @@ static scened_status write_all(exporter *self, buffer *out) {
 }
 
 scened_status gltf_export(blueprint *plan, const gltf_export_options *options, buffer *out,
-                          buffer *warnings, scened_error *error) {
+                          warning_list *warnings, scened_error *error) {
     exporter self = {.whole = {.plan = plan,
                                .options = options,
                                .output = {.max_size = options->max_size, .warnings = warnings},
@@ -394,7 +535,7 @@ scened_status gltf_export(blueprint *plan, const gltf_export_options *options, b
     gltf_shapes_free(&self.shapes);
     gltf_output_free(&self.whole.output);
     buffer_free(&self.whole.carried);
-    free(self.whole.models.items);
+    free(self.whole.uses.items);
     free(self.whole.nodes);
     return status;
 }

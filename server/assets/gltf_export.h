@@ -3,6 +3,7 @@
 #define SERVER_ASSETS_GLTF_EXPORT_H
 
 #include "server/assets/folder.h"
+#include "server/assets/warnings.h"
 #include "server/scene/blueprint.h"
 
 #include <stdatomic.h>
@@ -12,11 +13,13 @@ typedef struct gltf_export_options {
     size_t max_file, max_size;
     bool is_whole_scene; ///< The top is the root, which glTF's own scene can stand for.
     affine above;        ///< The world transform of the top's parent.
+    /// The prop "asset", as JSON, of the nearest node above the top that holds a file, or NULL.
+    const char *asset_above;
     const atomic_bool *is_unwanted;
 } gltf_export_options;
 
-/// Appends the document to `out`, and JSON strings that say what it lacks to `warnings`.
+/// Appends the document to `out`, and lines that say what it lacks to `warnings`.
 scened_status gltf_export(blueprint *plan, const gltf_export_options *options, buffer *out,
-                          buffer *warnings, scened_error *error);
+                          warning_list *warnings, scened_error *error);
 
 #endif

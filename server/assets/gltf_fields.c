@@ -53,10 +53,21 @@ scened_status gltf_read_number(const cJSON *object, const char *key, double *num
 }
 
 scened_status gltf_read_numbers(const cJSON *object, const char *key, double *numbers, int count,
-                                scened_error *error) {
+                                bool *is_odd, scened_error *error) {
     const cJSON *value = gltf_field(object, key);
-    if (value && json_to_numbers(value, numbers, count) != count)
+    if (!value)
+        return SCENED_OK;
+    const cJSON *each = cJSON_IsArray(value) ? value->child : NULL;
+    int found = 0;
+    for (; each && found < count; each = each->next) {
+        if (!cJSON_IsNull(each) && !(cJSON_IsNumber(each) && isfinite(each->valuedouble)))
+            break;
+        *is_odd |= cJSON_IsNull(each);
+        numbers[found++] = cJSON_IsNull(each) ? 0 : each->valuedouble;
+    }
+    if (found < count && (!cJSON_IsArray(value) || value->child))
         return GLTF_FAIL(error, "\"%s\" must be a list of %d finite numbers", key, count);
+    *is_odd |= each || found == 0;
     return SCENED_OK;
 }
 
@@ -75,28 +86,37 @@ scened_status gltf_read_list(const cJSON *object, const char *key, gltf_list *li
     size_t count = (size_t)cJSON_GetArraySize(gltf_field(object, key));
     if (!(list->items = calloc(count + 1, sizeof(const cJSON *))))
         return FAIL_MEMORY(error);
-    for (; item; item = item->next) {
-        if (!cJSON_IsObject(item))
-            return GLTF_FAIL(error, "%s[%" PRIu32 "] must be an object, not %s", key, list->count,
-                             json_kind(item));
+    for (; item; item = item->next)
         list->items[list->count++] = item;
-    }
     return SCENED_OK;
 }
 
-scened_status gltf_check_index(const gltf *self, const cJSON *value, const char *key,
+uint32_t gltf_index_in(const cJSON *value) {
+    const char *text = cJSON_GetStringValue(value);
+    uint64_t whole = GLTF_NONE;
+    if (text && *text && !text[strspn(text, "0123456789")])
+        whole = strtoull(text, NULL, 10);
+    else
+        json_to_uint(value, GLTF_NONE, &whole);
+    return whole < GLTF_NONE ? (uint32_t)whole : GLTF_NONE;
+}
+
+scened_status gltf_check_index(gltf *self, const cJSON *value, const char *key,
                                gltf_section section, uint32_t *index, scened_error *error) {
-    uint64_t whole;
-    if (!json_to_uint(value, MAX_SIZE, &whole))
+    uint32_t read = gltf_index_in(value);
+    if (read == GLTF_NONE)
         return refuse(value, key, "an index", error);
-    if (whole >= self->lists[section].count)
-        return GLTF_FAIL(error, "\"%.64s\" refers to %s[%" PRIu64 "], but the file has %" PRIu32,
-                         key, gltf_section_names[section], whole, self->lists[section].count);
-    *index = (uint32_t)whole;
+    if (read >= self->lists[section].count)
+        return GLTF_FAIL(error, "\"%.64s\" refers to %s[%" PRIu32 "], but the file has %" PRIu32,
+                         key, gltf_section_names[section], read, self->lists[section].count);
+    if (cJSON_IsString(value))
+        warnings_add(self->from->warnings, "\"%.64s\" gives an index as a string", key);
+    TRY(gltf_check_item(self, section, read, error));
+    *index = read;
     return SCENED_OK;
 }
 
-scened_status gltf_read_index(const gltf *self, const cJSON *object, const char *key,
+scened_status gltf_read_index(gltf *self, const cJSON *object, const char *key,
                               gltf_section section, uint32_t *index, scened_error *error) {
     const cJSON *value = gltf_field(object, key);
     *index = GLTF_NONE;

@@ -5,9 +5,6 @@
 #include "server/assets/gltf.h"
 #include "server/scene/blueprint.h"
 
-/// The key in a node's `extras` under which an export keeps what glTF has no place for.
-#define GLTF_OWN_EXTRAS "scened"
-
 /// As `scene`: the one that the file prefers. In a file with none, every node that has no parent.
 #define GLTF_DEFAULT_SCENE SIZE_MAX
 

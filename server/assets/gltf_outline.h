@@ -1,5 +1,5 @@
 // What the two halves of a glTF export share: gltf_export.c, which writes the nodes, and
-// gltf_models.c, which fetches their meshes and skins from files.
+// gltf_models.c, which fetches their meshes, skins and clips from files.
 #ifndef SERVER_ASSETS_GLTF_OUTLINE_H
 #define SERVER_ASSETS_GLTF_OUTLINE_H
 
@@ -13,23 +13,26 @@ typedef struct outline_node {
     uint32_t gltf_node; ///< In that file.
     uint32_t index;     ///< In the export. If it is split, its outer half comes just before.
     bool is_split;
-    uint32_t mesh, skin; ///< In the export.
-    /// Where in `carried` its morph weights and its instances start, or 0 if it has none.
-    size_t weights, instances;
+    bool is_rebased;      ///< Its transform in the export is not the one that it has in the scene.
+    uint32_t mesh, skin;  ///< In the export.
+    uint32_t source_mesh; ///< The index that its mesh had in its file.
+    /// Where in `carried` each of these starts, or 0 if it has none.
+    size_t weights, instances, camera_name, light_name;
 } outline_node;
 
-/// A node whose mesh is in a file.
-typedef struct model_use {
+/// A node whose mesh is in a file, or that holds a file and so has its clips.
+typedef struct file_use {
     const char *asset; ///< As JSON.
+    bool is_holder;
     uint32_t node, mesh, skin;
-} model_use;
+} file_use;
 
 typedef struct outline {
     blueprint *plan;
     const gltf_export_options *options;
     gltf_output output;
     outline_node *nodes;
-    ARRAY(model_use) models;
+    ARRAY(file_use) uses;
     buffer carried; ///< Pieces of JSON, each after a NUL.
     scened_error *error;
 } outline;

@@ -7,6 +7,7 @@
 
 enum {
     MAX_EXTENSIONS = 256,
+    MAX_VARIANTS = 4096,
     ENCODED_AT_ONCE = 3 << 20,
 };
 
@@ -17,6 +18,9 @@ void gltf_output_free(gltf_output *self) {
     for (size_t i = 0; i < self->extensions.count; i++)
         free(self->extensions.items[i].name);
     free(self->extensions.items);
+    for (size_t i = 0; i < self->variants.count; i++)
+        free(self->variants.items[i]);
+    free(self->variants.items);
 }
 
 buffer *gltf_output_open(gltf_output *self, gltf_section section, uint32_t *index) {
@@ -71,16 +75,16 @@ scened_status gltf_output_add_view(gltf_output *self, const char *bytes, const g
     return SCENED_OK;
 }
 
-void gltf_write_range(buffer *out, const float *points, size_t count) {
+void gltf_write_range(buffer *out, const float *values, size_t count, size_t width) {
     double min[3] = {INFINITY, INFINITY, INFINITY}, max[3] = {-INFINITY, -INFINITY, -INFINITY};
-    for (size_t i = 0; i < 3 * count; i++) {
-        min[i % 3] = fmin(min[i % 3], points[i]);
-        max[i % 3] = fmax(max[i % 3], points[i]);
+    for (size_t i = 0; i < width * count; i++) {
+        min[i % width] = fmin(min[i % width], values[i]);
+        max[i % width] = fmax(max[i % width], values[i]);
     }
     json_write_key(out, "min");
-    json_write_doubles(out, min, 3);
+    json_write_doubles(out, min, width);
     json_write_key(out, "max");
-    json_write_doubles(out, max, 3);
+    json_write_doubles(out, max, width);
 }
 
 const char *gltf_image_type(byte_span bytes) {
@@ -100,16 +104,14 @@ const char *gltf_image_type(byte_span bytes) {
     return NULL;
 }
 
-scened_status gltf_output_add_image(gltf_output *self, byte_span bytes, const char *name,
+scened_status gltf_output_add_image(gltf_output *self, byte_span bytes, const cJSON *original,
                                     uint32_t *image, scened_error *error) {
     uint32_t view;
     TRY(gltf_output_add_view(self, bytes.data, &(gltf_run){.count = 1, .size = bytes.size},
                              VIEW_OTHER, &view, error));
     buffer *out = gltf_output_open(self, GLTF_IMAGES, image);
-    if (name) {
-        json_write_key(out, "name");
-        json_write_string(out, name);
-    }
+    gltf_write_field(out, original, "name");
+    gltf_write_field(out, original, "extras");
     gltf_write_index(out, "bufferView", view);
     json_write_key(out, "mimeType");
     json_write_string(out, gltf_image_type(bytes));
@@ -134,17 +136,38 @@ scened_status gltf_output_use(gltf_output *self, const char *extension, bool is_
     return SCENED_OK;
 }
 
-void gltf_output_warn(gltf_output *self, const char *format, ...) {
-    if (++self->warning_count > GLTF_MAX_WARNINGS)
-        return;
-    char line[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    format_line(line, sizeof line, format, arguments);
-    va_end(arguments);
-    json_write_separator(self->warnings);
-    json_write_string(self->warnings,
-                      self->warning_count < GLTF_MAX_WARNINGS ? line : "and more was left out");
+scened_status gltf_output_add_variant(gltf_output *self, const char *name, uint32_t *variant,
+                                      scened_error *error) {
+    for (*variant = 0; *variant < self->variants.count; ++*variant)
+        if (strcmp(self->variants.items[*variant], name) == 0)
+            return SCENED_OK;
+    if (self->variants.count == MAX_VARIANTS)
+        return FAIL(error, SCENED_LIMIT, "there are more than %d material variants", MAX_VARIANTS);
+    char *copy = ARRAY_RESERVE(self->variants, 1) ? strdup(name) : NULL;
+    if (!copy)
+        return FAIL_MEMORY(error);
+    self->variants.items[self->variants.count++] = copy;
+    return SCENED_OK;
+}
+
+gltf_output_mark gltf_output_get_mark(const gltf_output *self) {
+    gltf_output_mark mark = {.binary_size = self->binary.size,
+                             .extension_count = self->extensions.count};
+    for (gltf_section section = 0; section < GLTF_SECTIONS; section++) {
+        mark.sizes[section] = self->sections[section].size;
+        mark.counts[section] = self->counts[section];
+    }
+    return mark;
+}
+
+void gltf_output_rewind(gltf_output *self, const gltf_output_mark *mark) {
+    for (gltf_section section = 0; section < GLTF_SECTIONS; section++) {
+        self->sections[section].size = mark->sizes[section];
+        self->counts[section] = mark->counts[section];
+    }
+    self->binary.size = mark->binary_size;
+    while (self->extensions.count > mark->extension_count)
+        free(self->extensions.items[--self->extensions.count].name);
 }
 
 // ---- The document ------------------------------------------------------------------------------
@@ -166,6 +189,44 @@ static void write_extensions(const gltf_output *self, bool only_required, buffer
         buffer_append_char(out, ']');
 }
 
+static void write_section(const gltf_output *self, gltf_section section, buffer *out) {
+    json_write_key(out, gltf_section_names[section]);
+    buffer_append_char(out, '[');
+    buffer_append(out, self->sections[section].data, self->sections[section].size);
+    buffer_append_char(out, ']');
+}
+
+static bool uses(const gltf_output *self, const char *extension) {
+    for (size_t i = 0; i < self->extensions.count; i++)
+        if (strcmp(self->extensions.items[i].name, extension) == 0)
+            return true;
+    return false;
+}
+
+static void write_root_extensions(const gltf_output *self, buffer *out) {
+    bool has_variants = uses(self, "KHR_materials_variants");
+    if (self->counts[GLTF_LIGHTS] == 0 && !has_variants)
+        return;
+    buffer_append_text(out, ",\"extensions\":{");
+    if (self->counts[GLTF_LIGHTS] > 0) {
+        buffer_append_text(out, "\"KHR_lights_punctual\":{");
+        write_section(self, GLTF_LIGHTS, out);
+        buffer_append_char(out, '}');
+    }
+    if (has_variants) {
+        json_write_key(out, "KHR_materials_variants");
+        buffer_append_text(out, "{\"variants\":[");
+        for (size_t i = 0; i < self->variants.count; i++) {
+            json_write_separator(out);
+            buffer_append_text(out, "{\"name\":");
+            json_write_string(out, self->variants.items[i]);
+            buffer_append_char(out, '}');
+        }
+        buffer_append_text(out, "]}");
+    }
+    buffer_append_char(out, '}');
+}
+
 static void write_buffer(const buffer *binary, buffer *out) {
     buffer_append_text(out, ",\"buffers\":[{\"byteLength\":");
     json_write_int(out, (int64_t)binary->size);
@@ -183,16 +244,10 @@ scened_status gltf_output_write(const gltf_output *self, buffer *out, scened_err
                             "\"},\"scene\":0");
     write_extensions(self, false, out);
     write_extensions(self, true, out);
-    for (gltf_section section = 0; section < GLTF_SECTIONS; section++) {
-        if (self->counts[section] == 0)
-            continue;
-        if (section == GLTF_LIGHTS)
-            buffer_append_text(out, ",\"extensions\":{\"KHR_lights_punctual\":{");
-        json_write_key(out, gltf_section_names[section]);
-        buffer_append_char(out, '[');
-        buffer_append(out, self->sections[section].data, self->sections[section].size);
-        buffer_append_text(out, section == GLTF_LIGHTS ? "]}}" : "]");
-    }
+    for (gltf_section section = 0; section < GLTF_LIGHTS; section++)
+        if (self->counts[section] > 0)
+            write_section(self, section, out);
+    write_root_extensions(self, out);
     if (self->binary.size > 0)
         write_buffer(&self->binary, out);
     buffer_append_char(out, '}');

@@ -33,35 +33,23 @@ void gltf_shapes_free(gltf_shapes *self) {
     free(self->uses.items);
 }
 
-static double fraction_at(const cJSON *props, const char *key, double fallback) {
-    double value = cJSON_GetNumberValue(json_get(props, key));
-    return value >= 0 && value <= 1 ? value : fallback;
-}
-
-static shape_kind kind_of(const cJSON *shape) {
-    shape_kind kind = SHAPE_BOX;
-    while (shape && kind < SHAPE_KINDS &&
-           !(cJSON_IsString(shape) && strcmp(shape->valuestring, shape_names[kind]) == 0))
-        kind++;
-    return kind;
-}
-
 scened_status gltf_shapes_add(gltf_shapes *self, gltf_output *output, const char *node_name,
                               const cJSON *props, const scened_box *bounds, uint32_t *mesh,
                               scened_error *error) {
-    shape_kind kind = kind_of(json_get(props, "shape"));
-    scened_box box = bounds ? *bounds : (scened_box){{-0.5, -0.5, -0.5}, {0.5, 0.5, 0.5}};
+    shape_kind kind = shape_kind_of(json_get(props, "shape"));
+    scened_box box = bounds ? *bounds : SHAPE_UNIT_BOUNDS;
     if (kind == SHAPE_KINDS || !vec3_fits_float(box.min) || !vec3_fits_float(box.max)) {
-        gltf_output_warn(output, "node \"%.100s\": its shape was left out: %s", node_name,
-                         kind == SHAPE_KINDS ? "it is not a known one" : "it is too large");
+        warnings_add(output->warnings, "node \"%.100s\": its shape was left out: %s", node_name,
+                     kind == SHAPE_KINDS ? "it is not a known one" : "it is too large");
         return SCENED_OK;
     }
     const char *image = cJSON_GetStringValue(json_get(props, "image"));
     shape_use use = {
-        .form = {kind, kind == SHAPE_RING ? fraction_at(props, "hole", 0.5) : 0, box},
-        .look = {.color = {1, 1, 1, fraction_at(props, "opacity", 1)},
-                 .roughness = fraction_at(props, "roughness", 0.65),
-                 .metalness = fraction_at(props, "metalness", 0),
+        .form = {kind, kind == SHAPE_RING ? shape_fraction(props, "hole", SHAPE_DEFAULT_HOLE) : 0,
+                 box},
+        .look = {.color = {1, 1, 1, shape_fraction(props, "opacity", 1)},
+                 .roughness = shape_fraction(props, "roughness", 0.65),
+                 .metalness = shape_fraction(props, "metalness", 0),
                  .is_unlit = cJSON_IsTrue(json_get(props, "unlit")),
                  .is_two_sided = kind >= SHAPE_PLANE},
     };
@@ -69,9 +57,8 @@ scened_status gltf_shapes_add(gltf_shapes *self, gltf_output *output, const char
     if (!image)
         color_read(&(cJSON){.type = cJSON_Number, .valuedouble = 0xC9CED8}, use.look.color);
     if (json_get(props, "color") && !color_read(json_get(props, "color"), use.look.color))
-        gltf_output_warn(output,
-                         "node \"%.100s\": its color was left out: give \"#rrggbb\" or [r,g,b]",
-                         node_name);
+        warnings_add(output->warnings,
+                     "node \"%.100s\": its color was left out: it is not a known one", node_name);
     if (!ARRAY_RESERVE(self->uses, 1) || (image && !(use.image = strdup(image))))
         return FAIL_MEMORY(error);
     self->uses.items[self->uses.count++] = use;
@@ -130,7 +117,8 @@ static scened_status write_texture(gltf_output *output, const source *files, con
         status = gltf_output_add_image(output, (byte_span){bytes.data, bytes.size}, NULL, &picture,
                                        error);
     } else if (status != SCENED_LIMIT) {
-        gltf_output_warn(output, "the image \"%.100s\" was left out: %s", image, error->message);
+        warnings_add(output->warnings, "the image \"%.100s\" was left out: %s", image,
+                     error->message);
         status = SCENED_OK;
     }
     buffer_free(&bytes);
@@ -213,7 +201,7 @@ static scened_status write_geometry(gltf_output *output, const geometry *form,
     shape_mesh mesh;
     shape_build((shape_kind)form->kind, &form->bounds, form->hole, &mesh);
     TRY(open_accessor(output, mesh.positions, mesh.vertex_count, 3, error));
-    gltf_write_range(out, (const float *)mesh.positions, mesh.vertex_count);
+    gltf_write_range(out, (const float *)mesh.positions, mesh.vertex_count, 3);
     buffer_append_char(out, '}');
     TRY(open_accessor(output, mesh.normals, mesh.vertex_count, 3, error));
     buffer_append_char(out, '}');

@@ -2,7 +2,26 @@
 
 #include "protocol/support/math3d.h"
 
+#include <string.h>
+
 const char *const shape_names[SHAPE_KINDS] = {"box", "sphere", "cylinder", "cone", "plane", "ring"};
+
+shape_kind shape_kind_of(const cJSON *shape) {
+    shape_kind kind = SHAPE_BOX;
+    while (shape && kind < SHAPE_KINDS &&
+           !(cJSON_IsString(shape) && strcmp(shape->valuestring, shape_names[kind]) == 0))
+        kind++;
+    return kind;
+}
+
+double shape_fraction(const cJSON *props, const char *key, double fallback) {
+    double value = cJSON_GetNumberValue(json_get(props, key));
+    return value >= 0 && value <= 1 ? value : fallback;
+}
+
+size_t shape_facing(scened_vec3 size) {
+    return size.z <= fmin(size.x, size.y) ? 2 : size.y <= size.x ? 1 : 0;
+}
 
 /// Shapes are made in a unit cube around the origin, and placed from there.
 typedef struct builder {
@@ -99,9 +118,9 @@ static void add_tube(builder *self, double top_radius) {
 
 /// A flat shape is made facing up, and turned to lie across the thinnest side of its bounds.
 static basis turn_for_flat(scened_vec3 size) {
-    if (size.z <= fmin(size.x, size.y))
-        return (basis){{1, 0, 0}, {0, 0, 1}, {0, -1, 0}};
-    return size.y <= size.x ? BASIS_IDENTITY : (basis){{0, 0, -1}, {1, 0, 0}, {0, -1, 0}};
+    const basis turns[] = {
+        {{0, 0, -1}, {1, 0, 0}, {0, -1, 0}}, BASIS_IDENTITY, {{1, 0, 0}, {0, 0, 1}, {0, -1, 0}}};
+    return turns[shape_facing(size)];
 }
 
 void shape_build(shape_kind kind, const scened_box *bounds, double hole, shape_mesh *mesh) {

@@ -2,7 +2,7 @@
 #ifndef SERVER_ASSETS_SHAPES_H
 #define SERVER_ASSETS_SHAPES_H
 
-#include <scened/types.h>
+#include "protocol/json_read.h"
 
 typedef enum shape_kind {
     SHAPE_BOX,
@@ -27,6 +27,18 @@ typedef struct shape_mesh {
     uint16_t indices[6 * SHAPE_MAX_VERTICES];
     size_t vertex_count, index_count;
 } shape_mesh;
+
+/// The kind that the prop "shape" names, which is a box if it is NULL. SHAPE_KINDS for any other.
+shape_kind shape_kind_of(const cJSON *shape);
+
+/// A prop from 0 to 1, such as "hole", or else `fallback`.
+double shape_fraction(const cJSON *props, const char *key, double fallback);
+
+#define SHAPE_DEFAULT_HOLE 0.5
+#define SHAPE_UNIT_BOUNDS ((scened_box){{-0.5, -0.5, -0.5}, {0.5, 0.5, 0.5}})
+
+/// The axis, from 0 for X, that a flat shape of this size faces along.
+size_t shape_facing(scened_vec3 size);
 
 /// `bounds` must fit in floats. `hole` is a ring's inner radius over its outer.
 void shape_build(shape_kind kind, const scened_box *bounds, double hole, shape_mesh *mesh);

@@ -3,6 +3,7 @@
 #include "protocol/base64.h"
 #include "protocol/percent.h"
 #include "protocol/support/error.h"
+#include "server/assets/catalog.h"
 
 #include <errno.h>
 #include <strings.h>
@@ -59,23 +60,31 @@ static scened_status split_glb(source *self, byte_span *text, scened_error *erro
     const char *bytes = text->data;
     if (text->size < GLB_HEADER + CHUNK_HEADER)
         return FAIL(error, bad, "it is cut short at byte %zu, in its header", text->size);
-    if (word_at(bytes + 4) != 2)
-        return FAIL(error, bad, "it is version %zu of binary glTF, not 2", word_at(bytes + 4));
-    size_t size = word_at(bytes + 8);
-    if (size > text->size)
-        return FAIL(error, bad, "it is cut short at byte %zu of %zu", text->size, size);
-    if (size < GLB_HEADER + CHUNK_HEADER || memcmp(bytes + GLB_HEADER + 4, "JSON", 4) != 0)
-        return FAIL(error, bad, "there is no JSON chunk at byte %d", GLB_HEADER);
-    for (size_t at = GLB_HEADER; size - at >= CHUNK_HEADER;) {
-        byte_span chunk = {bytes + at + CHUNK_HEADER, word_at(bytes + at)};
-        if (chunk.size > size - at - CHUNK_HEADER)
-            return FAIL(error, bad, "the chunk at byte %zu runs past the end of the file", at);
-        if (at == GLB_HEADER)
+    size_t version = word_at(bytes + 4), declared = word_at(bytes + 8), size = text->size;
+    if (version < 2)
+        return FAIL(error, bad, "it is version %zu of binary glTF, not 2", version);
+    if (version > 2)
+        warnings_add(self->warnings, "version %zu of binary glTF is read as version 2", version);
+    *text = (byte_span){0};
+    size_t at = GLB_HEADER;
+    while (at < declared && at + CHUNK_HEADER <= size) {
+        const char *type = bytes + at + 4;
+        size_t start = at + CHUNK_HEADER, end = start + word_at(bytes + at);
+        // If the last bytes are missing, whatever needs them says so.
+        byte_span chunk = {bytes + start, (end < size ? end : size) - start};
+        if (!text->data && end <= size && memcmp(type, "JSON", 4) == 0)
             *text = chunk;
-        else if (!self->binary.data && memcmp(bytes + at + 4, "BIN", 4) == 0)
+        else if (!self->binary.data && memcmp(type, "BIN", 4) == 0)
             self->binary = chunk;
-        at += CHUNK_HEADER + chunk.size;
+        at = end;
     }
+    if (declared > size && (!text->data || (!self->binary.data && at < declared)))
+        return FAIL(error, bad, "it is cut short at byte %zu of %zu", size, declared);
+    if (!text->data)
+        return FAIL(error, bad, "there is no whole JSON chunk from byte %d on", GLB_HEADER);
+    if (declared > size || at > declared)
+        warnings_add(self->warnings, "its header gives a length of %zu bytes, but it has %zu",
+                     declared, size);
     // Some exporters pad with zeros where the format asks for spaces.
     while (text->size > 0 && text->data[text->size - 1] == '\0')
         text->size--;
@@ -93,6 +102,29 @@ static scened_status check_value_count(const source *self, byte_span text, scene
                 count, FILE_BYTES_PER_VALUE);
 }
 
+static scened_status parse_json(source *self, byte_span text, scened_error *error) {
+    if (self->is_parsed)
+        parser_release(&self->parsed);
+    self->is_parsed = true;
+    scened_status status = parser_read(&self->parsed, text.data, text.size, error);
+    if (status != SCENED_OK)
+        json_text_locate(text, error);
+    return status;
+}
+
+/// Other programs write glTF, and it is read as browsers read it.
+static scened_status parse_gltf(source *self, byte_span text, scened_error *error) {
+    scened_status status = parse_json(self, text, error);
+    buffer mended = {0};
+    if (status != SCENED_OK && json_text_mend(text, &mended, self->warnings))
+        status = mended.failed ? FAIL_MEMORY(error)
+                               : parse_json(self, (byte_span){mended.data, mended.size}, error);
+    buffer_free(&mended);
+    TRY(status);
+    return json_text_drop_repeats(self->parsed.value, self->warnings) ? SCENED_OK
+                                                                      : FAIL_MEMORY(error);
+}
+
 static scened_status parse(source *self, scened_error *error) {
     byte_span text = {self->contents.data, self->contents.size};
     if (starts_with(text, "glTF"))
@@ -102,8 +134,8 @@ static scened_status parse(source *self, scened_error *error) {
     if (starts_with(text, "version https://git-lfs"))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "it is only a Git LFS pointer to the file");
     TRY(check_value_count(self, text, error));
-    self->is_parsed = true;
-    TRY(parser_read(&self->parsed, text.data, text.size, error));
+    TRY(asset_kind_of(self->name) == ASSET_MODEL ? parse_gltf(self, text, error)
+                                                 : parse_json(self, text, error));
     self->json = self->parsed.value;
     if (!self->binary.data)
         buffer_free(&self->contents);

@@ -5,18 +5,14 @@
 #include "protocol/parser.h"
 #include "protocol/support/buffer.h"
 #include "server/assets/folder.h"
+#include "server/assets/json_text.h"
 
-/// Bytes that someone else owns.
-typedef struct byte_span {
-    const char *data;
-    size_t size;
-} byte_span;
-
-/// Set `folder` and `max_file`, and zero the rest. Then set `json`, or call source_read(). End with
+/// Set the first three, and zero the rest. Then set `json`, or call source_read(). End with
 /// source_free(). It must not be moved.
 typedef struct source {
     const asset_folder *folder;
     size_t max_file;
+    warning_list *warnings; ///< For the faults that are forgiven. It may be NULL.
     const cJSON *json;
     char name[PATH_MAX]; ///< Its path from the folder, or "" for a document.
     byte_span binary;    ///< The second chunk of a .glb.

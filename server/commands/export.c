@@ -1,5 +1,6 @@
 // An export copies its subtree at one moment, which is quick, and writes that copy off the loop.
 #include "server/assets/gltf_export.h"
+#include "server/assets/origin.h"
 #include "server/commands/scene_file.h"
 #include "server/commands/table.h"
 #include "server/commands/task.h"
@@ -12,6 +13,7 @@ typedef struct export_task {
     bool is_gltf;
     size_t count; ///< Of the nodes, when it was asked for.
     gltf_export_options options;
+    char *asset_above;
     blueprint plan;
     buffer reply; ///< The whole of it, so that the loop need not copy the document.
 } export_task;
@@ -19,6 +21,8 @@ typedef struct export_task {
 static bool clean_export(task *base) {
     export_task *own = (export_task *)base;
     buffer_free(&own->reply);
+    free(own->asset_above);
+    own->asset_above = NULL;
     return blueprint_free_some(&own->plan);
 }
 
@@ -33,21 +37,17 @@ static job_state hand_over(call *self, task *base) {
 static scened_status write_document(task *base, scened_error *error) {
     export_task *own = (export_task *)base;
     size_t most = base->service->options.max_reply;
-    buffer warnings = {0};
+    warning_list warnings = {0};
     scened_status status = SCENED_OK;
     json_write_key(&own->reply, "document");
     if (own->is_gltf)
         status = gltf_export(&own->plan, &own->options, &own->reply, &warnings, error);
     else
         scene_file_write(&own->plan, &own->reply, most);
-    if (warnings.size > 0) {
-        buffer_append_text(&own->reply, ",\"warnings\":[");
-        buffer_append(&own->reply, warnings.data, warnings.size);
-        buffer_append_char(&own->reply, ']');
-    }
-    if (status == SCENED_OK && (own->reply.failed || warnings.failed))
+    warnings_write(&warnings, &own->reply);
+    if (status == SCENED_OK && (own->reply.failed || warnings.lines.failed))
         status = FAIL_MEMORY(error);
-    buffer_free(&warnings);
+    buffer_free(&warnings.lines);
     return status;
 }
 
@@ -73,6 +73,13 @@ static job_state capture(call *self, task *base) {
     scened_mat4 above;
     if (parent && scened_get_world_matrix(self->scene, parent, &above) == SCENED_OK)
         own->options.above = affine_from_mat4(&above);
+    while (parent && !origin_holds_file(self->scene, parent))
+        parent = scened_parent(self->scene, parent);
+    if (parent && !(own->asset_above = strdup(origin_asset(self->scene, parent)))) {
+        (void)FAIL_MEMORY(&self->error);
+        return JOB_FAILED;
+    }
+    own->options.asset_above = own->asset_above;
     buffer_append(&own->reply, self->reply.data, self->reply.size);
     return task_send_away(base, write_document, hand_over);
 }

@@ -23,6 +23,7 @@ typedef struct load {
     char *label; ///< What messages call it. For a file, its path from the folder.
     bool has_clips;
     clip_set clips;
+    warning_list warnings;
     blueprint plan;
     graft growth;
 } load;
@@ -37,6 +38,7 @@ static bool load_free_some(load *self) {
     if (!graft_clear_some(&self->growth) || !blueprint_free_some(&self->plan))
         return false;
     clip_set_free(&self->clips);
+    buffer_free(&self->warnings.lines);
     free(self->file);
     free(self->name);
     free(self->label);
@@ -60,13 +62,15 @@ static scened_status read_gltf(load *self, const source *from, const char *name,
                                scened_error *error) {
     gltf file;
     scened_status status = gltf_open(&file, from, error);
-    if (status == SCENED_OK)
-        status = gltf_import(&file, self->gltf_scene, name, &self->plan, error);
     self->has_clips = self->file;
     if (status == SCENED_OK && self->has_clips)
         status = clip_set_read(&self->clips, &file, error);
+    if (status == SCENED_OK)
+        status = gltf_import(&file, self->gltf_scene, name, &self->plan, error);
+    if (status != SCENED_OK)
+        gltf_root_cause(&file, error);
     gltf_close(&file);
-    return status;
+    return status == SCENED_OK && self->warnings.lines.failed ? FAIL_MEMORY(error) : status;
 }
 
 static scened_status read_json(load *self, const source *from, scened_error *error) {
@@ -88,6 +92,7 @@ static scened_status read_json(load *self, const source *from, scened_error *err
 static scened_status read_source(load *self, scened_error *error) {
     source from = {.folder = self->service->assets,
                    .max_file = self->service->options.max_file,
+                   .warnings = &self->warnings,
                    .json = self->document};
     scened_status status = self->file ? source_read(&from, self->file, error) : SCENED_OK;
     if (status == SCENED_OK && read_json(self, &from, error) != SCENED_OK)
@@ -138,6 +143,9 @@ scened_status load_now(service *shared, const char *file, scened_id parent, cons
         state = build(&self, shared->stages.main->scene, error);
     if (state == JOB_DONE)
         *node = self.growth.top_id;
+    for (const char *line = NULL;
+         state == JOB_DONE && (line = warnings_next(&self.warnings, line));)
+        logger_write(&shared->log, SCENED_LOG_WARN, "\"%.200s\": %s", self.label, line);
     while (!load_free_some(&self))
         continue;
     return state == JOB_DONE ? SCENED_OK : error->code;
@@ -183,6 +191,7 @@ static scened_status attach(call *self, load *work) {
         return self->error.code;
     TRY(call_scene(self, KEY_NONE, edit_has_created(self->client->editor, work->growth.top_id)));
     reply_int(self, "node", work->growth.top_id);
+    warnings_write(&work->warnings, &self->reply);
     reply_revision(self);
     return SCENED_OK;
 }
@@ -193,6 +202,7 @@ static job_state build_new_scene(call *self, load *work, stage *made) {
     if (state != JOB_DONE)
         return state;
     reply_int(self, "node", work->growth.top_id);
+    warnings_write(&work->warnings, &self->reply);
     return scenes_open(self->service, made, &self->error) == SCENED_OK ? JOB_DONE : JOB_FAILED;
 }
 

@@ -9,6 +9,7 @@
 enum {
     MAX_CLIP_NAME = 1024,
     CLIPS_IN_MESSAGE = 12,
+    LIST_IN_MESSAGE = 320, ///< Bytes, so that its end is not cut off.
 };
 
 /// Which clip to play.
@@ -120,9 +121,14 @@ static scened_status refuse_choice(const cached_file *file, const clip_choice *c
                     choice->index);
     size_t count = clips_of(file)->clips.count;
     scened_fail(error, SCENED_NOT_FOUND, "%s; it has %zu", error->message, count);
-    for (size_t i = 0; i < count && i < CLIPS_IN_MESSAGE; i++)
-        scened_fail(error, SCENED_NOT_FOUND, "%s%s \"%.40s\"", error->message, i ? "," : ":",
-                    clips_of(file)->clips.items[i].name);
+    size_t i = 0;
+    for (; i < count && i < CLIPS_IN_MESSAGE && strlen(error->message) < LIST_IN_MESSAGE; i++) {
+        const char *name = clips_of(file)->clips.items[i].name;
+        scened_fail(error, SCENED_NOT_FOUND, "%s%s \"%.64s%s\"", error->message, i ? "," : ":",
+                    name, strlen(name) > 64 ? "..." : "");
+    }
+    if (i < count)
+        scened_fail(error, SCENED_NOT_FOUND, "%s and %zu more", error->message, count - i);
     return SCENED_NOT_FOUND;
 }
 
@@ -137,11 +143,9 @@ static scened_status find_clip(const cached_file *file, const clip_choice *choic
         if (choice->index == SIZE_MAX ? strcmp((*found)->name, choice->name) != 0
                                       : i != choice->index)
             continue;
-        if ((*found)->is_unreadable)
-            return FAIL(error, SCENED_INVALID_ARGUMENT,
-                        "\"%.100s\": animations[%zu] is damaged, or its compression is newer than "
-                        "EXT_meshopt_compression",
-                        file->asset, i);
+        if ((*found)->fault)
+            return FAIL(error, SCENED_INVALID_ARGUMENT, "\"%.100s\": animations[%zu]: %s",
+                        file->asset, i, (*found)->fault);
         return SCENED_OK;
     }
     return refuse_choice(file, choice, error);

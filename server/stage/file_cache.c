@@ -79,10 +79,13 @@ static void read_file(errand *reading) {
     cached_file *file = (cached_file *)reading;
     source from = {.folder = file->cache->folder, .max_file = file->cache->max_file};
     gltf opened = {0};
-    if (source_read(&from, file->asset, &file->failure) == SCENED_OK &&
-        (gltf_open(&opened, &from, &file->failure) != SCENED_OK ||
-         file->reader->read(file->contents, &opened, &file->failure) != SCENED_OK))
-        source_blame(&from, &file->failure);
+    scened_error error;
+    scened_status status = source_read(&from, file->asset, &error);
+    if (status == SCENED_OK && (gltf_open(&opened, &from, &error) != SCENED_OK ||
+                                file->reader->read(file->contents, &opened, &error) != SCENED_OK))
+        status = source_blame(&from, &error);
+    if (status != SCENED_OK)
+        file->failure = error;
     gltf_close(&opened);
     source_free(&from);
 }

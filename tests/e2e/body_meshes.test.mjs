@@ -1,12 +1,16 @@
-// Shapes that come from glTF files.
+// Shapes that come from meshes.
 import assert from 'node:assert/strict';
 import { rmSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 
+import draco3d from 'draco3d';
+import { Box3, Matrix4, Ray, Vector3 } from 'three';
+
 import { addQuads, BALL, CUBE, level, physicsOf, strip } from './support/bodies.mjs';
-import { Gltf, makeFolder, startWithFiles } from './support/gltf.mjs';
-import { assertClose, assertSameRotation, QUARTER } from './support/math.mjs';
+import { Gltf, loadInThree, makeFolder, startWithFiles } from './support/gltf.mjs';
+import { assertClose, assertSameRotation, compose, QUARTER, SHEARED } from './support/math.mjs';
+import { Random, seeds } from './support/random.mjs';
 import { times, untilStatus } from './support/scenes.mjs';
 import { newFolder, startStored } from './support/storage.mjs';
 
@@ -120,14 +124,13 @@ test('a hull of many points stays close to its mesh', async (t) => {
 test('a shape that cannot be made says why', async (t) => {
   const { client, folder, load, solid, add, body } = await startLevel(t);
   const problem = async (node) => (await body(await node)).problem;
-  assert.match(await problem(add(MESH)), /has a mesh from a glTF file/);
+  assert.match(await problem(add(MESH)), /has a mesh with triangles/);
   assert.match(await problem(solid('flat.glb', level(FLAT), { shape: { hull: true } })), /no volume/);
   assert.match(await problem(solid('far.glb', level([[0, 0], [1e20, 0]]))), /reaches farther/);
 
   const broken = new Gltf();
-  const indices = broken.accessor([0, 1, 7], { Type: Uint16Array });
-  broken.add('nodes', { mesh: broken.triangle(1, { indices }) });
-  assert.match(await problem(solid('bad.glb', broken)), /bad\.glb.*meshes\[0\].*index 2 is 7/);
+  broken.add('nodes', { mesh: broken.triangle(1, { indices: broken.accessor([[0, 1]]) }) });
+  assert.match(await problem(solid('bad.glb', broken)), /bad\.glb.*meshes\[0\].*SCALAR/);
 
   const node = await load('gone.glb', level(FLAT));
   rmSync(path.join(folder, 'gone.glb'));
@@ -136,6 +139,165 @@ test('a shape that cannot be made says why', async (t) => {
   const claim = (props) => problem(add(MESH, [0, 0, 0], { props }));
   assert.match(await claim({ asset: 'flat.glb', mesh: 3 }), /has no mesh 3/);
   assert.match(await claim({ asset: '../flat.glb', mesh: 0 }), /outside/);
+});
+
+/** The triangles that three.js draws for a scene, in the world. */
+function trianglesOf(scene) {
+  const triangles = [];
+  scene.traverse((mesh) => {
+    if (!mesh.isMesh) return;
+    const places = mesh.isInstancedMesh
+      ? times(mesh.count, (i) => new Matrix4().fromArray(mesh.instanceMatrix.array, 16 * i))
+      : [new Matrix4()];
+    const { array } = mesh.geometry.index;
+    for (const place of places) {
+      const corner = (i) =>
+        mesh.getVertexPosition(array[i], new Vector3()).applyMatrix4(place).applyMatrix4(mesh.matrixWorld);
+      triangles.push(...times(array.length / 3, (i) => times(3, (k) => corner(3 * i + k))));
+    }
+  });
+  return triangles;
+}
+
+/** Rays from above hit the bodies where they hit the scene as three.js draws its export. */
+async function assertAsDrawn({ client, cast }, random) {
+  const { scene } = await loadInThree((await client.call('export', { format: 'gltf' })).document);
+  const triangles = trianglesOf(scene);
+  let hits = 0;
+  for (let i = 0; i < 300; i++) {
+    const { min, max } = new Box3().setFromPoints(random.pick(triangles)).expandByScalar(0.3);
+    const [x, z] = [random.between(min.x, max.x), random.between(min.z, max.z)];
+    const ray = new Ray(new Vector3(x, 99, z), new Vector3(0, -1, 0));
+    const heights = triangles.map((each) => ray.intersectTriangle(...each, false, new Vector3())?.y ?? -99);
+    const hit = await cast([x, 99, z], [x, -99, z]);
+    assertClose(hit?.point[1] ?? -99, Math.max(...heights), 2e-3);
+    hits += Boolean(hit);
+  }
+  assert.ok(hits > 50, `${hits} hits`);
+}
+
+const ROOF = strip([[-2, 0], [0, 1], [2, 0]]);
+
+for (const seed of seeds(2)) {
+  test(`built-in shapes collide as they are drawn, seed ${seed}`, async (t) => {
+    const world = await startLevel(t);
+    const random = new Random(seed);
+    const shapes = [undefined, 'sphere', 'cylinder', 'cone', 'plane', 'ring', 'teapot'];
+    const children = [...shapes, ...shapes].map((shape, i) => ({
+      type: 'mesh',
+      props: { shape, hole: random.fraction() },
+      position: random.vector(5),
+      rotation: random.quaternion(),
+      ...(i % 2 ? { scale: [3, -2, 1] } : { bounds: [0, 0, 0, ...times(3, () => random.between(1, 3))] }),
+    }));
+    children.push({ type: 'mesh', scale: [3, 0, 3] });
+    await world.add(MESH, [0, 1, 0], { children });
+    await assertAsDrawn(world, random);
+  });
+
+  test(`instances collide as they are drawn, and count in bounds, seed ${seed}`, async (t) => {
+    const world = await startLevel(t);
+    const random = new Random(seed);
+    const file = new Gltf({ extensionsUsed: ['EXT_mesh_gpu_instancing'] });
+    const mesh = addQuads(file, ROOF);
+    const instanced = (attributes) => ({ mesh, extensions: { EXT_mesh_gpu_instancing: { attributes } } });
+    const attributes = {
+      TRANSLATION: file.accessor(times(6, () => random.vector(5))),
+      ROTATION: file.accessor(times(6, () => random.quaternion())),
+      SCALE: file.accessor(times(6, () => times(3, () => random.between(0.5, 1)))),
+    };
+    file.add('nodes', { ...instanced(attributes), scale: [1.5, 1, 0.7] });
+    file.add('nodes', { ...instanced({ TRANSLATION: file.accessor([[5, 0, 0], [9, 1, 0]]) }), name: 'two' });
+    await world.solid('a.glb', file);
+    await assertAsDrawn(world, random);
+    assert.deepEqual((await world.client.get('/a/two')).bounds, [3, 0, -2, 11, 2, 2]);
+  });
+
+  test(`sheared meshes collide as they are drawn, seed ${seed}`, async (t) => {
+    const world = await startLevel(t);
+    const random = new Random(seed);
+    const file = new Gltf({ nodes: [{ scale: [2, 0.5, 1], children: [1] }] });
+    file.add('nodes', { mesh: addQuads(file, ROOF), rotation: random.quaternion() });
+    file.add('nodes', { mesh: 0, matrix: SHEARED });
+    const node = await world.solid('a.glb', file);
+    await assertAsDrawn(world, random);
+    await world.client.call('setTransform', { node, matrix: SHEARED });
+    await assertAsDrawn(world, random);
+  });
+
+  test(`skinned and morphed meshes collide as they are drawn, seed ${seed}`, async (t) => {
+    const world = await startLevel(t);
+    const random = new Random(seed);
+    const pose = () => ({ translation: random.vector(2), rotation: random.quaternion() });
+    const file = new Gltf({
+      nodes: [
+        { name: 'rig', children: [1, 2], scale: [1.5, 1.5, 1.5] },
+        { mesh: 0, skin: 0, translation: [40, 0, 0] },
+        { children: [3], ...pose() },
+        pose(),
+        { mesh: 1, translation: [-4, 0, 0] },
+        { mesh: 1, translation: [4, 0, 0], weights: [-1] },
+      ],
+    });
+    for (const weights of [[0.3], [0.5]]) {
+      const mesh = file.json.meshes?.length ?? 0;
+      addQuads(file, ROOF);
+      const targets = [{ POSITION: file.points(times(8, () => random.vector(1))) }];
+      Object.assign(file.json.meshes[mesh], { weights }).primitives[0].targets = targets;
+    }
+    Object.assign(file.json.meshes[0].primitives[0].attributes, {
+      JOINTS_0: file.accessor(times(8, () => [0, 1, 0, 0]), { Type: Uint8Array }),
+      WEIGHTS_0: file.accessor(times(8, () => [random.fraction(), random.fraction(), 0, 0])),
+    });
+    const bind = () => compose({ position: random.vector(1), rotation: random.quaternion() });
+    file.add('skins', { joints: [2, 3], inverseBindMatrices: file.accessor(times(2, bind)) });
+    const node = await world.load('a.glb', file);
+    await world.client.call('setTransform', { node, position: [1, 2, 0], euler: [0, 1, 0] });
+    const copy = (await world.client.call('duplicate', { node: '/a/rig' })).node;
+    await world.client.call('setTransform', { node: copy, position: [0, 3, 3] });
+    await world.client.call('set', { node, behaviors: { body: MESH } });
+    await assertAsDrawn(world, random);
+  });
+}
+
+test('a built-in shape can be a hull', async (t) => {
+  const { floor, add, step, at } = await startLevel(t);
+  await floor();
+  const fields = { type: 'mesh', props: { shape: 'cylinder' }, scale: [2, 3, 2] };
+  const node = await add({ shape: { hull: true } }, [0, 2, 0], fields);
+  await step(120);
+  assertClose((await at(node))[1], 1.5, 0.01);
+});
+
+test('Draco meshes collide, and a damaged one spoils only the body that has it', async (t) => {
+  const { client, write, cast, body } = await startLevel(t);
+  const draco = await draco3d.createEncoderModule();
+  const file = new Gltf();
+  for (const name of ['damaged', 'ramp']) {
+    const mesh = file.dracoMesh(draco, strip([[0, 0], [2, 2]])[0], [0, 1, 2, 0, 2, 3]);
+    file.add('nodes', { name, mesh });
+  }
+  file.binary.fill(0, 0, 4);
+  const { warnings } = await client.call('load', { file: write('a.glb', file) });
+  assert.match(warnings.join(), /^meshes\[0\].*Draco.*cannot be decoded$/);
+  for (const node of ['/a/damaged', '/a/ramp']) await client.call('set', { node, behaviors: { body: MESH } });
+  assertClose((await cast([1.5, 9, 0.1], [1.5, -9, 0.1])).point, [1.5, 1.5, 0.1]);
+  assert.match((await body('/a/damaged')).problem, /a\.glb.*meshes\[0\].*Draco/);
+  const exported = await client.call('export', { format: 'gltf' });
+  assert.deepEqual(exported.document.nodes.map(({ mesh }) => mesh), [undefined, undefined, 0]);
+  assert.match(exported.warnings.join(), /meshes\[0\] was left out.*Draco/);
+});
+
+test('a triangle with a corner that is missing or not finite is left out', async (t) => {
+  const { client, write, cast } = await startLevel(t);
+  const file = new Gltf({ nodes: [{ mesh: 0 }] });
+  const POSITION = file.accessor([[0, 0, 0], [2, 0, 0], [0, 0, 2], [NaN, 0, 0]]);
+  const indices = file.accessor([0, 1, 7, 0, 1, 3, 0, 1, 2], { Type: Uint16Array });
+  file.add('meshes', { primitives: [{ attributes: { POSITION }, indices }] });
+  const { node, warnings } = await client.call('load', { file: write('a.glb', file) });
+  assert.match(warnings.join(), /not finite.*an index is 7/);
+  await client.call('set', { node, behaviors: { body: MESH } });
+  assert.equal((await cast([0.5, 1, 0.5], [0.5, -1, 0.5])).node, node);
 });
 
 test('a file that is loaded again gives its new triangles', async (t) => {

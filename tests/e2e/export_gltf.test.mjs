@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { Box3, Triangle, Vector3 } from 'three';
+import { AnimationMixer, Box3, Color, Triangle, Vector3 } from 'three';
 
 import {
   assertSameWorlds,
@@ -20,8 +20,8 @@ import { addNamed, assertHas, times } from './support/scenes.mjs';
 async function exportValid(client, node) {
   const { document, warnings = [] } = await client.call('export', { node, format: 'gltf' });
   await assertValid(document);
-  const { scene } = await loadInThree(document);
-  return { document, warnings, scene, find: (name) => scene.getObjectByName(name) };
+  const { scene, animations } = await loadInThree(document);
+  return { document, warnings, scene, animations, find: (name) => scene.getObjectByName(name) };
 }
 
 function rowsOf(attribute) {
@@ -190,7 +190,7 @@ test('it carries the meshes, materials and pictures in use, each once', async (t
   assert.deepEqual(morphTargetInfluences, [0.25]);
 });
 
-test('a picture that cannot be read is a warning, and a mesh is an error', async (t) => {
+test('a picture that cannot be read is a warning, and a file is an error', async (t) => {
   const { client, write, load } = await startWithFiles(t);
   write('spare.png', 'not a picture');
   write('../outside.png', PNG);
@@ -281,6 +281,141 @@ test('shapes have materials, and equal ones share all that they can', async (t) 
   assert.equal(find('n2').material.color.getHexString(), '0088ff');
   assertHas(find('n2').material, { opacity: 0.5, transparent: true, isMeshBasicMaterial: true });
   assert.match(warnings.join(), /"n4".*shape/);
+});
+
+test('a color is exported as three.js reads it', async (t) => {
+  const { client } = await startWithFiles(t);
+  const others = [' Tomato ', '#F80', 'rgb(1, 128,255)', 'rgba(10%,20%,30%,1)', 'hsl(200.5, 40%, 70%)'];
+  const colors = [...Object.keys(Color.NAMES), ...others];
+  const children = colors.map((color, i) => ({ name: `n${i}`, type: 'mesh', props: { color } }));
+  await client.add({ children: [...children, { name: 'lamp', type: 'light', props: { color: 'teal' } }] });
+  const { warnings, find } = await exportValid(client);
+  assert.deepEqual(warnings, []);
+  for (const [i, color] of colors.entries())
+    assertClose([...find(`n${i}`).material.color], [...new Color(color.trim())], 1e-6, color);
+  assert.equal(find('lamp').color.getHexString(), '008080');
+});
+
+function dancer() {
+  const file = figure();
+  const [primitive] = file.json.meshes[0].primitives;
+  primitive.targets = [{ POSITION: file.points(times(3, () => [0, 1, 0])) }];
+  file.clip('kick', [
+    { node: 3, path: 'translation', times: [0, 2], values: [[0, 0, 0], [4, 0, 0]] },
+    { node: 2, path: 'scale', times: [0, 0.5], values: [[1, 1, 1], [2, 2, 2]], interpolation: 'STEP' },
+  ]);
+  file.clip('swell', [{ node: 1, path: 'weights', times: [0, 2], values: [0, 1] }]);
+  file.json.animations[0].extras = { event: 'hit' };
+  return file;
+}
+
+test('clips come along, and move the nodes that they moved', async (t) => {
+  const { client, load } = await startWithFiles(t);
+  await client.add({ name: 'first', matrix: SHEARED });
+  await load('a.glb', dancer());
+  for (const top of [undefined, '/a', '/a/rig']) {
+    const { document, warnings, scene, animations, find } = await exportValid(client, top);
+    assert.deepEqual(warnings, []);
+    assert.deepEqual(animations.map(({ name }) => name), ['kick', 'swell']);
+    assert.deepEqual(document.animations[0].extras, { event: 'hit' });
+    const mixer = new AnimationMixer(scene);
+    for (const clip of animations) mixer.clipAction(clip).play();
+    mixer.update(1);
+    assertClose([find('knee').position.x, find('hip').scale.x, ...find('body').morphTargetInfluences], [2, 2, 0.5]);
+  }
+  await load('b.glb', dancer());
+  await client.call('remove', { node: '/a/rig/hip/knee' });
+  const { document, warnings } = await exportValid(client);
+  assert.deepEqual(document.animations.map(({ channels }) => channels.length), [1, 1, 2, 1]);
+  assert.match(warnings.join(), /"a.glb": 1 of the 2 channels.*"kick".*not in the export/);
+});
+
+test('material variants come along, and files share those of one name', async (t) => {
+  const { client, load } = await startWithFiles(t);
+  for (const names of [['red', 'blue'], ['green', 'red']]) {
+    const file = new Gltf({
+      extensionsUsed: ['KHR_materials_variants'],
+      extensions: { KHR_materials_variants: { variants: names.map((name) => ({ name })) } },
+      materials: ['unused', ...names].map((name) => ({ name })),
+      nodes: [{ mesh: 0 }],
+    });
+    const mappings = [1, 0].map((i) => ({ material: i + 1, variants: [i] }));
+    file.triangle(1, { extensions: { KHR_materials_variants: { mappings } } });
+    await load(`${names[0]}.glb`, file);
+  }
+  const { document, warnings } = await exportValid(client);
+  const { variants } = document.extensions.KHR_materials_variants;
+  assert.deepEqual([warnings, variants.map(({ name }) => name)], [[], ['green', 'red', 'blue']]);
+  const mappings = document.meshes.flatMap((mesh) => mesh.primitives[0].extensions.KHR_materials_variants.mappings);
+  assert.equal(mappings.length, 4);
+  for (const { material, variants: [index] } of mappings)
+    assert.equal(document.materials[material].name, variants[index].name);
+});
+
+test('whatever is left out is in the warnings', async (t) => {
+  const { client, write, load } = await startWithFiles(t);
+  const file = dancer();
+  const { json } = file;
+  const owners = {
+    root: json,
+    scene: (json.scenes = [{ nodes: [0] }])[0],
+    node: json.nodes[2],
+    mesh: json.meshes[0],
+    primitive: json.meshes[0].primitives[0],
+    accessor: json.accessors[0],
+    skin: json.skins[0],
+    clip: json.animations[0],
+    target: json.animations[0].channels[0].target,
+  };
+  for (const [name, owner] of Object.entries(owners)) owner.extensions = { [`ACME_${name}`]: {} };
+  await load('a.glb', file);
+  await load('gone.gltf', new Gltf());
+  write('gone.gltf', '');
+  await client.add({ name: 'n', groups: ['g'], layer: 2, processMode: 'always', behaviors: { spin: {} } });
+  await client.add({ type: 'sprite', bounds: [0, 0, 0, 1, 1, 1], owner: 7, audience: [7] });
+  await client.add({ type: 'light', props: { color: 'nocolor' } });
+  await client.call('set', { node: '/a/rig/body', props: { color: 'red' } });
+  const { warnings } = await exportValid(client);
+  const expected = [
+    ...Object.keys(owners).map((name) => `extension ACME_${name} `),
+    ...['"n": behaviors', 'groups', 'layer', 'processMode', 'owner', 'audience', 'bounds', 'sprite'],
+    ...['tints', 'its "color"', '"gone": its clips'],
+  ];
+  for (const text of expected) assert.ok(warnings.some((line) => line.includes(text)), text);
+  assert.equal(warnings.length, expected.length);
+});
+
+test('a mesh that cannot be unpacked, or a broken texture, is left out alone', async (t) => {
+  const { client, write } = await startWithFiles(t);
+  const file = new Gltf({
+    nodes: [0, 1].map((mesh) => ({ name: `n${mesh}`, mesh })),
+    materials: [{ normalTexture: { index: 0 }, emissiveTexture: { index: 1 } }],
+    textures: [{ source: 5 }, { source: 0, sampler: 5 }],
+    images: [{ uri: dataUri(PNG, 'image/png') }],
+  });
+  const TEXCOORD_0 = file.accessor(times(3, () => [0, 0]));
+  const NORMAL = file.accessor(times(3, () => [0, 1, 0]));
+  const packing = { ...file.json.bufferViews[1], count: 3, byteStride: 12, mode: 'ATTRIBUTES' };
+  file.json.bufferViews[1] = { buffer: 1, byteLength: 36, extensions: { KHR_meshopt_compression: packing } };
+  file.triangle(1, { material: 0, attributes: { TEXCOORD_0, NORMAL } });
+  file.triangle(2, { material: 0, attributes: { TEXCOORD_0 } });
+  const fallback = { byteLength: 36, extensions: { KHR_meshopt_compression: { fallback: true } } };
+  file.json.buffers = [{ byteLength: file.binary.length }, fallback];
+  const loaded = await client.call('load', { file: write('a.glb', file) });
+  assert.match(loaded.warnings.at(-1), /meshes\[0\].*compression.*cannot be decoded/);
+  const { document, warnings, find } = await exportValid(client);
+  assert.deepEqual([find('n0').isMesh, find('n1').isMesh], [undefined, true]);
+  assert.deepEqual(document.materials, [{ emissiveTexture: { index: 0 } }]);
+  assert.match(warnings.join(), /meshes\[0\] was left out.*a texture was.*a sampler was/);
+});
+
+test('a camera is infinite in the export only if it is in the scene', async (t) => {
+  const { client, load } = await startWithFiles(t);
+  const cameras = [{ name: 'lens', type: 'perspective', perspective: { yfov: 1, znear: 1 } }];
+  await load('a.glb', new Gltf({ cameras, nodes: [{ camera: 0 }] }));
+  await client.add({ type: 'camera' });
+  const [loaded, added] = (await exportValid(client)).document.cameras;
+  assert.deepEqual([loaded, added.perspective.zfar], [cameras[0], 2000]);
 });
 
 test('cameras and lights are valid whatever their props say', async (t) => {

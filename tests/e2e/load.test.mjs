@@ -112,7 +112,7 @@ test('a mesh node refers to its file, and has the bounds of all its primitives',
   await load('m.glb', file);
   assertHas(await client.get('/m/both'), {
     type: 'mesh',
-    props: { asset: 'm.glb', gltfNode: 0, hp: 3, mesh: 0, skin: 0 },
+    props: { asset: 'm.glb', gltfNode: 0, hp: 3, mesh: 0, skin: 0, nodeExtras: { mesh: 'mine' } },
     bounds: [-2, 0, 0, 1, 3, 1],
   });
   assert.deepEqual((await client.get('/m/packed')).bounds, [-1, 0, 0, 1, 1, 0]);

@@ -49,27 +49,18 @@ test('an inconsistent file', async (t) => {
   await assertHarmless(daemon, async () => {
     for (const [place, value, pattern] of [
       ['asset.version', '1.0', /glTF 1\.0/],
-      ['extensionsRequired', ['ACME_portals'], /ACME_portals/],
-      ['scene', 1, /scenes\[1\]/],
       ['scenes.0.nodes', [7], /scenes\[0\].*nodes\[7\]/],
-      ['scenes.0.nodes', [0, 0], /scenes\[0\].*twice/],
-      ['scenes.0.nodes', [0, 1], /scenes\[0\].*nodes\[1\].*parent/],
       ['nodes', {}, /"nodes" must be a list/],
       ['nodes.2', 5, /nodes\[2\] must be an object/],
       ['nodes.1.children', [3], /nodes\[1\].*nodes\[3\]/],
       ['nodes.1.children', [-1], /nodes\[1\].*-1/],
-      ['nodes.0.children', [1, 2], /nodes\[1\].*nodes\[2\] already has the parent nodes\[0\]/],
       ['nodes.2.children', [0], /nodes\[0\] is in a cycle/],
-      ['nodes.3', { children: [3] }, /nodes\[3\] is in a cycle/],
       ['nodes.0.mesh', 1, /nodes\[0\].*meshes\[1\]/],
       ['nodes.2.camera', 0.5, /nodes\[2\].*0\.5/],
       ['nodes.2.name', 4, /nodes\[2\].*"name"/],
       ['nodes.2.translation', [1, 2], /nodes\[2\].*"translation"/],
-      ['nodes.2.rotation', [0, 0, 0, 0], /nodes\[2\].*zero/],
       ['nodes.2.scale', [1e39, 1, 1], /nodes\[2\].*finite/],
-      ['nodes.2.matrix', times(16, () => 1), /nodes\[2\].*affine/],
       ['nodes.2.extensions', { KHR_lights_punctual: { light: 0 } }, /nodes\[2\].*lights\[0\]/],
-      ['cameras.0.type', 'fisheye', /cameras\[0\]/],
       ['skins.0.joints', [9], /skins\[0\].*nodes\[9\]/],
       [
         'meshes.0.primitives.0.attributes.NORMAL',
@@ -82,29 +73,16 @@ test('an inconsistent file', async (t) => {
       ['accessors.1.byteOffset', 8, /accessors\[1\].*past/],
       ['accessors.0.componentType', 5124, /accessors\[0\].*5124/],
       ['accessors.1.sparse.count', 2, /accessors\[1\]: "sparse".*past/],
-      ['accessors.1.count', 1, /accessors\[1\]: sparse index 0 is 1/],
       ['bufferViews.0.byteOffset', 999, /bufferViews\[0\].*past/],
       ['bufferViews.0.byteStride', 4, /accessors\[0\].*stride/],
-      ['buffers.0.byteLength', 999, /buffers\[0\].*cut short/],
       ['buffers.0.uri', undefined, /buffers\[0\].*no "uri"/],
       ['buffers.0.uri', 'data:;base64,@@@@', /buffers\[0\].*base64/],
       ['animations.0.channels.0.sampler', 1, /animations\[0\]: channels\[0\]/],
       ['animations.0.channels.0.target.node', 3, /channels\[0\].*nodes\[3\]/],
-      ['animations.0.channels.0.target.path', 'rotation', /samplers\[0\].*4 numbers/],
-      ['animations.0.samplers.0.interpolation', 'CUBICSPLINE', /samplers\[0\].*need 6 values/],
-      ['animations.0.samplers.0.interpolation', 'SMOOTH', /SMOOTH/],
     ]) {
       const file = write('bad.gltf', setAt(sample().document(), place, value));
       const { message } = await client.refused(loading(file), 'invalid_argument', pattern);
       assert.match(message, /^"bad.gltf": /);
-    }
-    for (const [keys, pattern] of [
-      [[1, 0], /backwards/],
-      [[0, NaN], /not finite/],
-    ]) {
-      const file = sample();
-      file.clip('bad', [{ node: 0, path: 'scale', times: keys, values: 1 }]);
-      await client.refused(loading(write('bad.glb', file)), 'invalid_argument', pattern);
     }
     write('lonely.gltf', sample().document('absent.bin'));
     await client.refused(
@@ -133,7 +111,6 @@ test('a file that is cut anywhere, or is something else', async (t) => {
     }
     for (const [name, contents, pattern] of [
       ['wide.gltf', Buffer.from(`\ufeff${text}`, 'utf16le'), /UTF-16/],
-      ['latin.gltf', Buffer.from(text.replace('"a"', '"é"'), 'latin1'), /UTF-8 at byte/],
       ['pointer.glb', 'version https://git-lfs.github.com/spec/v1\n', /Git LFS/],
       ['list.json', [], /neither glTF/],
       ['model.fbx', text, /not a \.gltf/],
@@ -150,6 +127,22 @@ test('a file that is cut anywhere, or is something else', async (t) => {
       /batch/,
     );
   });
+});
+
+test('a fault in the JSON names its line', async (t) => {
+  const { client, write } = await startWithFiles(t);
+  const lines = (fault) => ['{', '"asset": {"version": "2.0"},', `"é": ${fault},`, '"nodes": []', '}'];
+  for (const name of ['bad.gltf', 'bad.scene.json']) {
+    for (const end of ['\n', '\r\n', '\r']) {
+      for (const [fault, column] of [['oops', 6], ['[1 2]', 9], ['007', 6], ['"a\tb"', 8]]) {
+        const pattern = new RegExp(`^"${name}": line 3, column ${column}: `);
+        const file = write(name, lines(fault).join(end));
+        await client.refused(loading(file), 'invalid_argument', pattern);
+      }
+    }
+  }
+  const latin = write('latin.scene.json', Buffer.from(lines(1).join('\n'), 'latin1'));
+  await client.refused(loading(latin), 'invalid_argument', /line 3, column 2: not valid UTF-8/);
 });
 
 test('nothing leads outside --assets', async (t) => {

@@ -235,6 +235,16 @@ test('a chain of 100,000 named from its far end is settled once, without recursi
   assert.equal(tip.path.length, 2 * length);
 });
 
+test('a glTF camera without a far plane is infinite', () => {
+  const camera = replicaOf([{ props: { gltfNode: 0, fov: 1, near: 2 } }]).get(2);
+  assert.equal(lensOf(camera).far, Infinity);
+  const depths = { minusOneToOne: [-1, -4], zeroToOne: [-1, -2], reversed: [0, 2] };
+  for (const [range, expected] of Object.entries(depths)) {
+    const matrix = projectionMatrix(camera, 2, range);
+    assertClose([matrix[10], matrix[14]], expected, 1e-12);
+  }
+});
+
 test('cameras give the matrices of three.js', () => {
   const lenses = [
     { fov: 1, near: 2, far: 50 },

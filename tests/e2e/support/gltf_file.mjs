@@ -87,6 +87,25 @@ export class Gltf {
     });
   }
 
+  /** A mesh of triangles in Draco's form. `draco` is the encoder module of the package draco3d. */
+  dracoMesh(draco, rows, indices) {
+    const [builder, mesh] = [new draco.MeshBuilder(), new draco.Mesh()];
+    builder.AddFacesToMesh(mesh, indices.length / 3, Uint32Array.from(indices));
+    const positions = Float32Array.from(rows.flat());
+    const POSITION = builder.AddFloatAttribute(mesh, draco.POSITION, rows.length, 3, positions);
+    const packed = new draco.DracoInt8Array();
+    const length = new draco.Encoder().EncodeMeshToDracoBuffer(mesh, packed);
+    const bufferView = this.view(Buffer.from(Array.from({ length }, (_, i) => packed.GetValue(i))));
+    const unstored = { bufferView: undefined, byteOffset: undefined };
+    this.json.extensionsUsed = this.json.extensionsRequired = ['KHR_draco_mesh_compression'];
+    const primitive = {
+      attributes: { POSITION: this.points(rows, unstored) },
+      indices: this.accessor(indices, { Type: Uint16Array, ...unstored }),
+      extensions: { KHR_draco_mesh_compression: { bufferView, attributes: { POSITION } } },
+    };
+    return this.add('meshes', { primitives: [primitive] });
+  }
+
   /** `values` of a track are rows, or an accessor. */
   clip(name, tracks) {
     return this.add('animations', {

@@ -49,6 +49,15 @@ static void perspective_in_every_depth_range(void **state) {
     assert_corners(VEC(0.2 * slope, 0.1 * slope, -0.1), VEC(-4000 * slope, -2000 * slope, -2000));
 }
 
+static void a_gltf_camera_without_far_is_infinite(void **state) {
+    start("'gltfNode':0,'fov':1,'near':0.5", UNMOVED);
+    assert_corners(VEC(tan(0.5), 0.5 * tan(0.5), -0.5),
+                   VEC(-2e12 * tan(0.5), -1e12 * tan(0.5), -1e12));
+    start("'gltfNode':0,'fov':1,'near':0.5,'far':100", UNMOVED);
+    assert_corners(VEC(tan(0.5), 0.5 * tan(0.5), -0.5),
+                   VEC(-200 * tan(0.5), -100 * tan(0.5), -100));
+}
+
 static void orthographic_in_every_depth_range(void **state) {
     start("'projection':'orthographic','height':9,'near':-3,'far':50", UNMOVED);
     assert_corners(VEC(9, 4.5, 3), VEC(-9, -4.5, -50));
@@ -93,6 +102,7 @@ static void cameras_that_cannot_work_are_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(perspective_in_every_depth_range),
+        cmocka_unit_test(a_gltf_camera_without_far_is_infinite),
         cmocka_unit_test(orthographic_in_every_depth_range),
         cmocka_unit_test(the_view_keeps_a_centimetre_far_from_the_origin),
         cmocka_unit_test(cameras_that_cannot_work_are_refused),

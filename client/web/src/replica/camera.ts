@@ -15,7 +15,10 @@ function refuse(camera: ReplicaNode, fault: string): never {
 /** Reads a camera's props. Values that make no projection throw `invalid_argument`. */
 export function lensOf(camera: ReplicaNode): Lens {
   const { projection = 'perspective' } = camera.props;
-  const [near, far, fov, height] = Object.entries(DEFAULTS).map(([key, otherwise]) => {
+  // As in glTF, a loaded camera sees without end unless it says otherwise.
+  const isEndless = projection === 'perspective' && camera.props.gltfNode !== undefined;
+  const defaults = isEndless ? { ...DEFAULTS, far: Infinity } : DEFAULTS;
+  const [near, far, fov, height] = Object.entries(defaults).map(([key, otherwise]) => {
     const value = camera.props[key] ?? otherwise;
     return typeof value === 'number' ? value : NaN;
   });
@@ -54,9 +57,9 @@ export function projectionMatrix(
   const matrix = new Array<number>(16).fill(0);
   if (lens.projection === 'perspective') {
     matrix[5] = 1 / Math.tan(lens.fov / 2);
-    matrix[10] = (atNear * near - atFar * far) / (far - near);
+    matrix[10] = ((atNear * near) / far - atFar) / (1 - near / far);
     matrix[11] = -1;
-    matrix[14] = ((atNear - atFar) * near * far) / (far - near);
+    matrix[14] = ((atNear - atFar) * near) / (1 - near / far);
   } else {
     matrix[5] = 2 / lens.height;
     matrix[10] = (atNear - atFar) / (far - near);

@@ -76,7 +76,10 @@ export interface ReplicaEvents {
   change: Changes;
 }
 
-/** A camera's props with their defaults filled in. `fov` is vertical, in radians. */
+/**
+ * A camera's props with their defaults filled in. `fov` is vertical, in radians. `far` is Infinity
+ * for a perspective camera from glTF that has none.
+ */
 export type Lens = { near: number; far: number } & (
   { projection: 'perspective'; fov: number } | { projection: 'orthographic'; height: number }
 );

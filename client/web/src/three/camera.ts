@@ -20,7 +20,9 @@ export const OVERVIEW_DIRECTION = new Vector3(0.55, 0.45, 1).normalize();
 export function cameraWith(lens: Lens): Camera {
   const { near, far } = lens;
   if (lens.projection === 'perspective') {
-    return new PerspectiveCamera(MathUtils.radToDeg(lens.fov), 1, near, far);
+    // three.js needs a finite plane. In the floats of a GPU, this one is the same as none.
+    const reach = Math.min(far, near * 2 ** 40);
+    return new PerspectiveCamera(MathUtils.radToDeg(lens.fov), 1, near, reach);
   }
   const half = lens.height / 2;
   return new OrthographicCamera(-half, half, half, -half, near, far);

@@ -1,0 +1,13 @@
+# Sets draco_sources and draco_links. Draco has only a C++ interface, and only bodies need it.
+if(SCENED_PHYSICS)
+    enable_language(CXX)
+    set(CMAKE_CXX_STANDARD 17)
+    set(CMAKE_CXX_EXTENSIONS OFF)
+    set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+    set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+    pkg_check_modules(draco REQUIRED IMPORTED_TARGET draco)
+    set(draco_sources ${PROJECT_SOURCE_DIR}/server/assets/draco/decoder.cpp)
+    set(draco_links PkgConfig::draco)
+else()
+    set(draco_sources ${PROJECT_SOURCE_DIR}/server/assets/draco/absent.c)
+endif()
