@@ -225,7 +225,7 @@ const command command_table[] = {
 
     {"load", run_load, EDITOR, EDITS,
      "Adds the nodes of a glTF or scene file, all or none. Ticks and other clients go on meanwhile.",
-     "`node`: a new node that holds the file's scene.",
+     "`node`: a new node that holds the file's scene, and `warnings` if a glTF file has faults that were forgiven.",
      TAKES(LIST(OPTIONAL(FILE, TEXT, "A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder."),
                 OPTIONAL(DOCUMENT, OBJECT, "What `export` gave, in place of `file`."),
                 NULLABLE(PARENT, NODE, "Where to put it. Default: the root."),
@@ -388,7 +388,7 @@ const command command_table[] = {
 
     {"createScene", run_create_scene, ADMIN, EDITS | ANYWHERE,
      "Makes a scene with a tree and a clock of its own.",
-     "`node`, if it starts from a file: the node that holds that.",
+     "`node`, if it starts from a file: the node that holds that, and `warnings` as for `load`.",
      TAKES(LIST(REQUIRED(SCENE, TEXT, "Any text that no other scene has."),
                 OPTIONAL(GUESTS, BOOL, "Whether guests may see and enter it. Default: false."),
                 OPTIONAL(FILE, TEXT, "Start with this under the root, as `load` would put it."),

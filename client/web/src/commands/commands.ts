@@ -16,6 +16,7 @@ import type {
   InputReply,
   JumpReply,
   KickReply,
+  LoadReply,
   LocksReply,
   NodeListReply,
   NodeReply,
@@ -219,7 +220,7 @@ export abstract class Commands {
   }
 
   /** Adds the scene of a `file` in the server's assets, or of a `document` from `export`. */
-  load(fields: Requests['load']): Promise<NodeReply> {
+  load(fields: Requests['load']): Promise<LoadReply> {
     return this.#call('load', fields);
   }
 

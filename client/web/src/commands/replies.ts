@@ -28,6 +28,11 @@ export interface NodeReply extends EditReply {
   node: NodeId;
 }
 
+export interface LoadReply extends NodeReply {
+  /** The faults of a glTF file that were forgiven. */
+  warnings?: string[];
+}
+
 export interface NodeListReply extends Done {
   nodes: NodeId[];
 }
@@ -182,6 +187,8 @@ export interface ScenesReply extends Done {
 export interface CreateSceneReply extends Done {
   /** What holds the `file` or the `document`, if it began with one. */
   node?: NodeId;
+  /** As for `load`. */
+  warnings?: string[];
 }
 
 export interface TokenReply extends Done {

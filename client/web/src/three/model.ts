@@ -63,7 +63,7 @@ async function readMesh(parser: GLTFParser, index: number): Promise<Primitive[] 
 async function readSkin(parser: GLTFParser, joints: number[], accessor?: number): Promise<Skin> {
   const matrices = await readAccessor(parser, accessor);
   const inverses = joints.map((_, i) =>
-    matrices ? new Matrix4().fromArray(matrices.array, i * 16) : new Matrix4(),
+    matrices && i < matrices.count ? new Matrix4().fromArray(matrices.array, i * 16) : new Matrix4(),
   );
   return { joints, inverses };
 }
@@ -73,8 +73,8 @@ async function readCopies(parser: GLTFParser, node: NodeJson): Promise<void> {
   const [moves, turns, scales] = await Promise.all(
     ['TRANSLATION', 'ROTATION', 'SCALE'].map((name) => readAccessor(parser, attributes[name])),
   );
-  const count = (moves ?? turns ?? scales)?.count;
-  if (count === undefined) return;
+  const count = Math.min(...[moves, turns, scales].map((each) => each?.count ?? Infinity));
+  if (count === Infinity) return;
   node.copies = Array.from({ length: count }, (_, i) =>
     new Matrix4().compose(
       moves ? new Vector3().fromBufferAttribute(moves, i) : new Vector3(),
@@ -109,7 +109,8 @@ type HeaderSource = () => Record<string, string> | undefined;
 export class Model {
   /** For a mesh that could not be read, the reason. */
   meshes: (Primitive[] | string)[] = [];
-  skins: Skin[] = [];
+  /** Undefined for one that could not be read. */
+  skins: (Skin | undefined)[] = [];
   nodes: MeshUse[] = [];
   /** Images and buffers that it names, and that could not be loaded. */
   readonly missing: string[] = [];
@@ -158,8 +159,15 @@ export class Model {
     const { meshes = [], skins = [], nodes = [] } = parser.json as ModelJson;
     [this.meshes, this.skins] = await Promise.all([
       Promise.all(meshes.map((_, index) => readMesh(parser, index))),
-      Promise.all(skins.map((skin) => readSkin(parser, skin.joints, skin.inverseBindMatrices))),
-      ...nodes.filter((node) => node.extensions).map((node) => readCopies(parser, node)),
+      Promise.all(
+        skins.map((skin) =>
+          readSkin(parser, skin.joints, skin.inverseBindMatrices).catch(() => undefined),
+        ),
+      ),
+      // As on the server, a broken part spoils only what uses it.
+      Promise.allSettled(
+        nodes.filter((node) => node.extensions).map((node) => readCopies(parser, node)),
+      ),
     ]);
     this.nodes = nodes;
   }

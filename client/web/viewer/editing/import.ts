@@ -36,7 +36,11 @@ async function place(
     const props = { image: source.file };
     return (await client.add({ type: 'sprite', props, position, ...fields })).node;
   }
-  const { node } = await client.load({ ...source, ...fields });
+  const { node, warnings } = await client.load({ ...source, ...fields });
+  if (warnings) {
+    const more = warnings.length > 1 ? ` (and ${warnings.length - 1} more)` : '';
+    context.notices.flash(`${quoted(stem)} was added with a warning: ${warnings[0]}${more}.`, 'bad');
+  }
   if (position) await client.setTransform({ node, position, teleport: true, ...step });
   return node;
 }
