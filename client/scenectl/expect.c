@@ -5,22 +5,54 @@
 
 #include <math.h>
 
-static bool members_match(const cJSON *expected, const cJSON *came, double tolerance,
+/// How the numbers at some place in a reply are compared.
+typedef struct leeway {
+    double tolerance;
+    bool is_measure; ///< They are not ids or counts, even if they happen to be whole.
+} leeway;
+
+static bool is_among(const char *key, const char *const *keys) {
+    while (*keys && strcmp(key, *keys) != 0)
+        keys++;
+    return *keys;
+}
+
+static bool names_measure(const char *key) {
+    static const char *const measures[] = {
+        "position", "rotation", "euler",           "scale",        "matrix",   "world",    "local",
+        "bounds",   "point",    "normal",          "groundNormal", "distance", "velocity", "walk",
+        "time",     "relative", "angularVelocity", "translation",  NULL};
+    return is_among(key, measures);
+}
+
+/// Scripts write {} for "there is one" at these, which are never empty.
+static bool is_never_empty(const cJSON *member, const mismatch *found) {
+    static const char *const keys[] = {"error", "hit", NULL};
+    return found->path.size == strlen(member->string) && is_among(member->string, keys);
+}
+
+static bool matches(const cJSON *expected, const cJSON *came, leeway allowed, mismatch *found);
+
+static bool members_match(const cJSON *expected, const cJSON *came, leeway allowed,
                           mismatch *found) {
     size_t length = found->path.size;
     const cJSON *member;
     cJSON_ArrayForEach (member, expected) {
         buffer_append_text(&found->path, length ? "." : "");
         buffer_append_text(&found->path, member->string);
-        if (!expect_matches(member, json_get(came, member->string), tolerance, found))
+        leeway inner = {allowed.tolerance, allowed.is_measure || names_measure(member->string)};
+        const cJSON *value = json_get(came, member->string);
+        if (!matches(member, value, inner, found))
+            return false;
+        if (cJSON_IsObject(member) && !member->child && value->child &&
+            !is_never_empty(member, found))
             return false;
         found->path.size = length;
     }
     return true;
 }
 
-static bool items_match(const cJSON *expected, const cJSON *came, double tolerance,
-                        mismatch *found) {
+static bool items_match(const cJSON *expected, const cJSON *came, leeway allowed, mismatch *found) {
     size_t length = found->path.size;
     int64_t index = 0;
     for (expected = expected->child, came = came->child; expected && came;
@@ -28,24 +60,35 @@ static bool items_match(const cJSON *expected, const cJSON *came, double toleran
         buffer_append_char(&found->path, '[');
         json_write_int(&found->path, index++);
         buffer_append_char(&found->path, ']');
-        if (!expect_matches(expected, came, tolerance, found))
+        if (!matches(expected, came, allowed, found))
             return false;
         found->path.size = length;
     }
     return true;
 }
 
-bool expect_matches(const cJSON *expected, const cJSON *came, double tolerance, mismatch *found) {
+static bool numbers_match(const cJSON *expected, const cJSON *came, leeway allowed,
+                          mismatch *found) {
+    double a = expected->valuedouble, b = came->valuedouble;
+    found->is_exact = !allowed.is_measure && a == floor(a) && b == floor(b);
+    return found->is_exact ? a == b : fabs(a - b) <= allowed.tolerance;
+}
+
+static bool matches(const cJSON *expected, const cJSON *came, leeway allowed, mismatch *found) {
     found->expected = expected;
     found->came = came;
     if (!came || came->type != expected->type)
         return false;
     if (cJSON_IsObject(expected))
-        return members_match(expected, came, tolerance, found);
+        return members_match(expected, came, allowed, found);
     if (cJSON_IsArray(expected))
         return cJSON_GetArraySize(expected) == cJSON_GetArraySize(came) &&
-               items_match(expected, came, tolerance, found);
+               items_match(expected, came, allowed, found);
     if (cJSON_IsNumber(expected))
-        return fabs(expected->valuedouble - came->valuedouble) <= tolerance;
+        return numbers_match(expected, came, allowed, found);
     return !cJSON_IsString(expected) || strcmp(expected->valuestring, came->valuestring) == 0;
+}
+
+bool expect_matches(const cJSON *expected, const cJSON *came, double tolerance, mismatch *found) {
+    return matches(expected, came, (leeway){.tolerance = tolerance}, found);
 }

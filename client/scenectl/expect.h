@@ -11,10 +11,12 @@ typedef struct mismatch {
     buffer path;           ///< Such as "nodes[2].name".
     const cJSON *expected; ///< The innermost value that differs.
     const cJSON *came;     ///< NULL if the reply has nothing there.
+    bool is_exact;         ///< They are numbers that had to be equal.
 } mismatch;
 
-/// An object may have more keys than expected, a list has the same length, and a number may be
-/// `tolerance` away. Fills in `found` and gives false at the first difference.
+/// An object may have more keys than expected, unless it is a member and is expected to have none.
+/// A list has the same length. A number may be `tolerance` away, but two whole ones must be equal
+/// unless they measure something. Fills in `found` and gives false at the first difference.
 bool expect_matches(const cJSON *expected, const cJSON *came, double tolerance, mismatch *found);
 
 #endif

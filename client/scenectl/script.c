@@ -107,12 +107,18 @@ outcome script_load(script *loaded, const char *path) {
     PROCEED(result);
 
     script_step step = {0};
+    size_t count = 0;
     do {
         PROCEED(script_next(loaded, &step));
+        count += step.request != NULL;
         const char *command = text_at(step.request, "cmd");
         loaded->needs_history |= strcmp(command, "undo") == 0 || strcmp(command, "redo") == 0 ||
                                  strcmp(command, "history") == 0;
     } while (step.request);
-    loaded->next = loaded->line = 0;
-    return DONE;
+    script_rewind(loaded);
+    return count ? DONE : complain(MISUSED, "%s: it has no command", loaded->name);
+}
+
+void script_rewind(script *source) {
+    source->next = source->line = 0;
 }

@@ -24,6 +24,8 @@ typedef struct script_step {
 /// Reads a file, or standard input for "-", and checks every line. Free `text` in any case.
 outcome script_load(script *loaded, const char *path);
 
+void script_rewind(script *source);
+
 /// Frees what `step` holds, and puts the next command there.
 outcome script_next(script *source, script_step *step);
 

@@ -66,6 +66,30 @@ test('a mismatch names the line, what was expected and what came, and stops', as
   assert.equal((await play(rough, '--tolerance=0.01')).code, 0);
 });
 
+test('an empty object, an id and a count match only themselves', async (t) => {
+  const { play, client } = await start(t);
+  await client.add({ name: 'sound' });
+  const broken = { body: { kind: 'static', shape: { mesh: true } } };
+  await client.add({ position: [1, 2, 3], props: { hp: 9, speed: 1.5 }, behaviors: broken });
+  await client.call('step');
+  for (const [request, expect, message] of [
+    [{ node: 2 }, { errors: {}, props: {} }],
+    [{ node: 3 }, { errors: {} }, /errors: expected \{\}, but got \{"body"/],
+    [{ node: 3 }, { props: {} }, /props: expected \{\}/],
+    [{ cmd: 'tree' }, { nodes: [{}, {}, { errors: {} }] }, /nodes\[2\]\.errors: expected/],
+    [{ node: 9 }, { error: {} }],
+    [{ node: 3 }, { position: [2, 2.5, 3], props: { speed: 1, hp: 9.5 } }],
+    [{ node: 3 }, { node: 2 }, /node: expected 2, but got 3/],
+    [{ node: 3 }, { props: { hp: 10 } }, /hp: expected 10, but got 9/],
+    [{ node: 1 }, { children: [2, 2] }, /children\[1\]: expected 2, but got 3/],
+    [{ cmd: 'status' }, { nodes: 4 }, /nodes: expected 4, but got 3/],
+  ]) {
+    const { code, stderr } = await play(script({ cmd: 'get', ...request, expect, tolerance: 1 }));
+    assert.equal(code, message ? 1 : 0, stderr);
+    assert.match(stderr, message ?? /^$/);
+  }
+});
+
 test('a refusal that was not expected fails the script', async (t) => {
   const { play } = await start(t);
   for (const expect of [undefined, {}, { id: 1 }]) {
@@ -108,6 +132,13 @@ test('a file with a fault runs nothing, and the message names the cause', async 
     [`${add}{"cmd":"add","expect":{},"expect":{}}`, /:2: "expect" is repeated/],
     [`${add}{"cmd":"add","tolerance":"1"}`, /:2: "tolerance" must be a number/],
     [`${add}{"cmd":"add","name":"a\\u0000"}`, /:2: .*NUL/],
+    ['', /it has no command/],
+    ['\ufeff# only this\n\n', /it has no command/],
+    [`${add}{"cmd":"remvoe","node":2}`, /:2: unknown command "remvoe".*"remove"/],
+    [`${add}{"cmd":"gte","expect":{"error":{"code":"not_found"}}}`, /:2: unknown command "gte"/],
+    [`${add}{"cmd":"batch","commands":[{"cmd":"ad"}]}`, /:2: commands\[0\]: unknown command/],
+    [`${add}{"cmd":"get","node":2,"expcet":{}}`, /:2: unknown field "expcet"/],
+    [`${add}{"node":2}`, /:2: it needs a "cmd"/],
     [Buffer.from(`${add}{"cmd":"add","name":"é"}`, 'latin1'), /:2: not valid UTF-8/],
     [Buffer.from(`\ufeff${add}`, 'utf16le'), /UTF-16.*save it as UTF-8/],
   ];
