@@ -1,14 +1,8 @@
-# Sets physics_sources and physics_links. Bullet is the only part of the project in C++.
-file(GLOB physics_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/server/physics/*.c
-     ${PROJECT_SOURCE_DIR}/server/physics/bullet/*.cpp)
+# Sets physics_sources and physics_links.
+file(GLOB_RECURSE physics_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/server/physics/*.c)
 if(SCENED_PHYSICS)
-    enable_language(CXX)
-    set(CMAKE_CXX_STANDARD 17)
-    set(CMAKE_CXX_EXTENSIONS OFF)
-    set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-    set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-    pkg_check_modules(bullet REQUIRED IMPORTED_TARGET bullet-float64)
-    set(physics_links PkgConfig::bullet)
+    pkg_check_modules(qhull REQUIRED IMPORTED_TARGET qhull_r)
+    set(physics_links scened_collision PkgConfig::qhull)
     list(FILTER physics_sources EXCLUDE REGEX "/absent\\.c$")
 else()
     list(FILTER physics_sources INCLUDE REGEX "/(absent|names)\\.c$")

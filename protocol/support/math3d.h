@@ -32,6 +32,15 @@ static inline bool fits_float(double value) {
     return fabs(value) < 0x1.ffffffp127;
 }
 
+// fmin() and fmax() are calls into libm, which take longer than the geometry around them.
+static inline double min_of(double a, double b) {
+    return a < b ? a : b;
+}
+
+static inline double max_of(double a, double b) {
+    return a > b ? a : b;
+}
+
 static inline scened_vec3 vec3_add(scened_vec3 a, scened_vec3 b) {
     return (scened_vec3){a.x + b.x, a.y + b.y, a.z + b.z};
 }
@@ -42,6 +51,35 @@ static inline scened_vec3 vec3_sub(scened_vec3 a, scened_vec3 b) {
 
 static inline scened_vec3 vec3_scale(scened_vec3 v, double factor) {
     return (scened_vec3){v.x * factor, v.y * factor, v.z * factor};
+}
+
+static inline scened_vec3 vec3_add_scaled(scened_vec3 a, scened_vec3 b, double factor) {
+    return vec3_add(a, vec3_scale(b, factor));
+}
+
+/// Never gives -0, which would show in JSON.
+static inline scened_vec3 vec3_negate(scened_vec3 v) {
+    return (scened_vec3){0 - v.x, 0 - v.y, 0 - v.z};
+}
+
+static inline scened_vec3 vec3_multiply(scened_vec3 a, scened_vec3 b) {
+    return (scened_vec3){a.x * b.x, a.y * b.y, a.z * b.z};
+}
+
+static inline scened_vec3 vec3_min(scened_vec3 a, scened_vec3 b) {
+    return (scened_vec3){min_of(a.x, b.x), min_of(a.y, b.y), min_of(a.z, b.z)};
+}
+
+static inline scened_vec3 vec3_max(scened_vec3 a, scened_vec3 b) {
+    return (scened_vec3){max_of(a.x, b.x), max_of(a.y, b.y), max_of(a.z, b.z)};
+}
+
+static inline scened_vec3 vec3_abs(scened_vec3 v) {
+    return (scened_vec3){fabs(v.x), fabs(v.y), fabs(v.z)};
+}
+
+static inline scened_vec3 vec3_all(double value) {
+    return (scened_vec3){value, value, value};
 }
 
 static inline double vec3_dot(scened_vec3 a, scened_vec3 b) {
@@ -58,6 +96,23 @@ static inline double vec3_length(scened_vec3 v) {
 
 static inline bool vec3_is_finite(scened_vec3 v) {
     return isfinite(v.x) && isfinite(v.y) && isfinite(v.z);
+}
+
+/// The largest of the three, without its sign. NaN counts as infinite.
+static inline double vec3_reach(scened_vec3 v) {
+    return vec3_is_finite(v) ? max_of(fabs(v.x), max_of(fabs(v.y), fabs(v.z))) : INFINITY;
+}
+
+/// What is left of `v` without its part along `unit`.
+static inline scened_vec3 vec3_reject(scened_vec3 v, scened_vec3 unit) {
+    return vec3_add_scaled(v, unit, -vec3_dot(v, unit));
+}
+
+/// Some vector of length 1 at right angles to `v`, which is not zero.
+static inline scened_vec3 vec3_perpendicular(scened_vec3 v) {
+    scened_vec3 across =
+        fabs(v.x) > fabs(v.y) ? (scened_vec3){-v.z, 0, v.x} : (scened_vec3){0, v.z, -v.y};
+    return vec3_scale(across, 1 / vec3_length(across));
 }
 
 static inline bool vec3_fits_float(scened_vec3 v) {
@@ -105,6 +160,11 @@ static inline scened_quat quat_inverse(scened_quat unit) {
     return (scened_quat){-unit.x, -unit.y, -unit.z, unit.w};
 }
 
+static inline scened_vec3 quat_apply(scened_quat unit, scened_vec3 v) {
+    scened_vec3 axis = {unit.x, unit.y, unit.z}, twice = vec3_scale(vec3_cross(axis, v), 2);
+    return vec3_add(vec3_add_scaled(v, twice, unit.w), vec3_cross(axis, twice));
+}
+
 /// Like vec3_normalize().
 bool quat_normalize(scened_quat *q);
 
@@ -132,6 +192,16 @@ static inline scened_vec3 basis_apply(const basis *axes, scened_vec3 v) {
                     vec3_scale(axes->z, v.z));
 }
 
+/// For a rotation, this is the inverse of basis_apply().
+static inline scened_vec3 basis_apply_transposed(const basis *axes, scened_vec3 v) {
+    return (scened_vec3){vec3_dot(axes->x, v), vec3_dot(axes->y, v), vec3_dot(axes->z, v)};
+}
+
+/// Half the size of the box around a transformed box whose half size is `extent`.
+static inline scened_vec3 basis_apply_extent(const basis *axes, scened_vec3 extent) {
+    return basis_apply(&(basis){vec3_abs(axes->x), vec3_abs(axes->y), vec3_abs(axes->z)}, extent);
+}
+
 static inline double basis_determinant(const basis *axes) {
     return vec3_dot(axes->x, vec3_cross(axes->y, axes->z));
 }
@@ -140,6 +210,10 @@ basis basis_multiply(const basis *a, const basis *b);
 
 /// False if the determinant is zero or the result is not finite.
 bool basis_invert(const basis *axes, basis *inverse);
+
+static inline scened_vec3 affine_apply(const affine *transform, scened_vec3 point) {
+    return vec3_add(transform->origin, basis_apply(&transform->axes, point));
+}
 
 /// `parent * child`, clamped to finite numbers.
 affine affine_multiply(const affine *parent, const affine *child);

@@ -1,4 +1,4 @@
-// What stands in for physics in a build without Bullet.
+// What stands in for physics in a build that leaves it out.
 #include "server/physics/physics.h"
 #include "server/scene/state.h"
 

@@ -1,4 +1,5 @@
 // Keeps each body and its node in agreement, whichever of them moved.
+#include "server/physics/character.h"
 #include "server/physics/collider.h"
 #include "server/scene/propagate.h"
 
@@ -31,6 +32,16 @@ static bool split_axes(scened_scene *scene, scened_id node, const basis *axes, p
         return true;
     basis_decompose(axes, &parts->rotation, &parts->scale);
     return false;
+}
+
+/// The cosines between the axes, which are 0 unless there is shear.
+static scened_vec3 shear_of(const basis *axes) {
+    basis unit = *axes;
+    vec3_normalize(&unit.x);
+    vec3_normalize(&unit.y);
+    vec3_normalize(&unit.z);
+    return (scened_vec3){vec3_dot(unit.y, unit.z), vec3_dot(unit.z, unit.x),
+                         vec3_dot(unit.x, unit.y)};
 }
 
 /// Takes away the noise that turning leaves in a scale such as 1 or 2.5.
@@ -96,6 +107,7 @@ void body_write_pose(physics_world *self, body *own) {
     scened_vec3 origin = vec3_sub(pose.position, quat_apply(pose.rotation, own->centre));
     if (body_is(own, SCENED_BODY_CHARACTER)) {
         scened_set_world_position(scene, own->node, origin);
+        scened_get_position(scene, own->node, &own->gait.local_position);
     } else if (!parent || is_evenly_scaled(scene, parent)) {
         scened_set_world_position(scene, own->node, origin);
         scened_set_world_rotation(scene, own->node, pose.rotation);
@@ -175,11 +187,13 @@ static scened_status check_room(const physics_world *self, const body *own, scen
 }
 
 static scened_status make_solid(physics_world *self, body *own, scened_error *error) {
-    self->is_stirred |= engine_set_gravity(self->engine, world_gravity(self));
+    self->has_work |= engine_set_gravity(self->engine, world_gravity(self));
     if (self->solid_count == MAX_BODIES)
         return FAIL(error, SCENED_LIMIT, "a scene takes at most %d bodies", MAX_BODIES);
     TRY(check_room(self, own, error));
     own->solid = engine_add(self->engine, own->node, &own->settings.traits, own->shape, own->pose);
+    if (!own->solid)
+        return FAIL_MEMORY(error);
     self->solid_count++;
     own->previous = own->pose;
     if (body_is(own, SCENED_BODY_DYNAMIC)) {
@@ -197,15 +211,19 @@ static scened_status place(physics_world *self, body *own, scened_error *error) 
                     MAX_BODY_DISTANCE);
     placement parts;
     split_axes(self->scene, own->node, &own->placed.axes, &parts);
-    if (!own->shape || !is_same_scale(parts.scale, own->scale)) {
+    scened_vec3 shear = shear_of(&own->placed.axes);
+    bool is_sheared_anew = !body_moves_itself(own) && own->settings.shape.kind >= OUTLINE_HULL &&
+                           vec3_reach(vec3_sub(shear, own->shear)) > SCALE_NOISE;
+    if (!own->shape || !is_same_scale(parts.scale, own->scale) || is_sheared_anew) {
+        own->shear = shear;
         drop_solid(self, own);
-        engine_shape_release(own->shape);
+        shape_free(own->shape);
         own->shape = NULL;
         own->scale = (scened_vec3){tidy_scale(parts.scale.x), tidy_scale(parts.scale.y),
                                    tidy_scale(parts.scale.z)};
         if (!self->engine)
             self->engine = engine_create();
-        if (!self->engine || !engine_can_add(self->engine))
+        if (!self->engine)
             return FAIL_MEMORY(error);
         TRY(collider_build(self, own, error));
         if (vec3_reach(own->centre) > MAX_BODY_DISTANCE)
@@ -228,7 +246,8 @@ static scened_status place(physics_world *self, body *own, scened_error *error) 
         vec3_length(vec3_sub(pose.position, own->pose.position)) < 1e-9)
         return SCENED_OK;
     own->pose = pose;
-    own->gait.ground = SCENED_NO_NODE;
+    if (body_is(own, SCENED_BODY_CHARACTER))
+        character_place(self, own, pose.position);
     if (!own->solid)
         return make_solid(self, own, error);
     TRY(check_room(self, own, error));
@@ -292,7 +311,7 @@ void body_refresh(physics_world *self, scened_id id) {
     follow_node(self, own, node);
 
     bool is_frozen = !is_processed(self->scene, node);
-    self->is_stirred |= is_frozen != own->is_frozen;
+    self->has_work |= is_frozen != own->is_frozen;
     own->is_frozen = is_frozen;
     if (own->solid && body_is(own, SCENED_BODY_DYNAMIC))
         engine_freeze(self->engine, own->solid, is_frozen);

@@ -4,6 +4,7 @@
 #include "server/assets/model.h"
 #include "server/assets/origin.h"
 #include "server/assets/shapes.h"
+#include "server/physics/hull.h"
 #include "server/scene/propagate.h"
 
 #include <inttypes.h>
@@ -23,11 +24,11 @@ enum {
 };
 
 /// Gives NULL for a list without triangles.
-static scened_status index_triangles(const triangle_list *surface, engine_mesh **mesh,
+static scened_status index_triangles(const triangle_list *surface, triangle_mesh **mesh,
                                      scened_error *error) {
     size_t count = surface->indices.count / 3;
-    *mesh = count ? engine_mesh_create(surface->positions.items, surface->positions.count / 3,
-                                       surface->indices.items, count)
+    *mesh = count ? mesh_create(surface->positions.items, surface->positions.count / 3,
+                                surface->indices.items, count)
                   : NULL;
     return *mesh || !count ? SCENED_OK : FAIL_MEMORY(error);
 }
@@ -36,14 +37,14 @@ static scened_status index_triangles(const triangle_list *surface, engine_mesh *
 
 typedef struct mesh_set {
     model geometry;
-    engine_mesh **meshes; ///< For each of its surfaces.
+    triangle_mesh **meshes; ///< For each of its surfaces.
 } mesh_set;
 
 /// Indexing takes far longer than reading, so it waits until the whole file is known to fit.
 static scened_status read_meshes(void *contents, gltf *file, scened_error *error) {
     mesh_set *set = contents;
     TRY(model_read(&set->geometry, file, error));
-    if (!(set->meshes = calloc(set->geometry.surfaces.count + 1, sizeof(engine_mesh *))))
+    if (!(set->meshes = calloc(set->geometry.surfaces.count + 1, sizeof(triangle_mesh *))))
         return FAIL_MEMORY(error);
     for (size_t i = 0; i < set->geometry.surfaces.count; i++)
         TRY(index_triangles(&set->geometry.surfaces.items[i].triangles, &set->meshes[i], error));
@@ -59,7 +60,7 @@ static size_t weigh_meshes(const void *contents) {
 static void free_meshes(void *contents) {
     mesh_set *set = contents;
     for (size_t i = 0; set->meshes && i < set->geometry.surfaces.count; i++)
-        engine_mesh_release(set->meshes[i]);
+        mesh_release(set->meshes[i]);
     free(set->meshes);
     model_free(&set->geometry);
 }
@@ -76,16 +77,16 @@ typedef struct unit_shape {
     size_t facing;
     double hole;
     triangle_list triangles;
-    engine_mesh *mesh;
+    triangle_mesh *mesh;
 } unit_shape;
 
 typedef struct gathering {
     physics_world *world;
     body *own;
-    ARRAY(engine_piece) pieces;
-    ARRAY(affine) places;      ///< At each depth below the body's node, in the shape's space.
-    ARRAY(engine_mesh *) made; ///< For this shape alone.
-    size_t baked_count;        ///< Of triangles.
+    ARRAY(mesh_piece) pieces;
+    ARRAY(affine) places;        ///< At each depth below the body's node, in the shape's space.
+    ARRAY(triangle_mesh *) made; ///< For this shape alone.
+    size_t baked_count;          ///< Of triangles.
     unit_shape shapes[SHAPES_REMEMBERED];
     size_t shape_count;
     bool is_waiting;
@@ -101,14 +102,15 @@ static double box_reach(scened_box box) {
     return fmax(vec3_reach(box.min), vec3_reach(box.max));
 }
 
-static scened_status push_piece(gathering *self, engine_piece piece) {
+static scened_status push_piece(gathering *self, mesh_piece piece) {
     if (self->pieces.count == MAX_PIECES)
         return FAIL(self->error, SCENED_LIMIT, "a body takes at most %d meshes and instances",
                     MAX_PIECES);
     return ARRAY_PUSH(self->pieces, piece) ? SCENED_OK : FAIL_MEMORY(self->error);
 }
 
-static scened_status make_mesh(gathering *self, const triangle_list *surface, engine_mesh **mesh) {
+static scened_status make_mesh(gathering *self, const triangle_list *surface,
+                               triangle_mesh **mesh) {
     if (!ARRAY_RESERVE(self->made, 1))
         return FAIL_MEMORY(self->error);
     TRY(index_triangles(surface, mesh, self->error));
@@ -124,7 +126,7 @@ static scened_status bake(gathering *self, scened_id node, const triangle_list *
                     MAX_MODEL_TRIANGLES);
     triangle_list baked = {0};
     scened_vec3 origin;
-    engine_mesh *mesh = NULL;
+    triangle_mesh *mesh = NULL;
     scened_status status = !model_bake(surface, place, joints, &baked, &origin)
                                ? FAIL_MEMORY(self->error)
                            : vec3_reach(origin) > MAX_BODY_SIZE ? refuse_reach(self, node)
@@ -132,11 +134,11 @@ static scened_status bake(gathering *self, scened_id node, const triangle_list *
     triangles_free(&baked);
     if (!mesh)
         return status;
-    scened_box box = engine_mesh_bounds(mesh);
+    scened_box box = mesh_bounds(mesh);
     if (box_reach((scened_box){vec3_add(box.min, origin), vec3_add(box.max, origin)}) >
         MAX_BODY_SIZE)
         return refuse_reach(self, node);
-    return push_piece(self, (engine_piece){mesh, {origin, QUAT_IDENTITY}, {1, 1, 1}});
+    return push_piece(self, (mesh_piece){mesh, {origin, QUAT_IDENTITY}, {1, 1, 1}});
 }
 
 /// The most that a rotation and a scale misplace a point within a unit cube, against `axes`.
@@ -148,14 +150,14 @@ static double shear_of(const basis *axes, scened_quat rotation, scened_vec3 scal
 
 /// `mesh` is the index of `surface`, or NULL if that is empty.
 static scened_status add_piece(gathering *self, scened_id node, const triangle_list *surface,
-                               const engine_mesh *mesh, const affine *place) {
-    engine_piece piece = {.mesh = mesh, .pose.position = place->origin};
+                               const triangle_mesh *mesh, const affine *place) {
+    mesh_piece piece = {.mesh = mesh, .pose.position = place->origin};
     basis_decompose(&place->axes, &piece.pose.rotation, &piece.scale);
     int collapsed = (fabs(piece.scale.x) < LEAST_SCALE) + (piece.scale.y < LEAST_SCALE) +
                     (piece.scale.z < LEAST_SCALE);
     if (!mesh || collapsed > 1)
         return SCENED_OK;
-    scened_box own = engine_mesh_bounds(mesh);
+    scened_box own = mesh_bounds(mesh);
     double reach = box_reach(affine_apply_box(place, &own));
     if (reach > MAX_BODY_SIZE || box_reach(own) > MAX_BODY_DISTANCE)
         return refuse_reach(self, node);
@@ -245,9 +247,10 @@ static scened_status hold_file(gathering *self, const char *asset, const cached_
     if (!host)
         return REFUSE(self->error, "only a server's scene can read meshes from files");
     // With the manual clock, a run must not depend on the speed of the disk.
-    cached_file *fresh = ARRAY_RESERVE(*held, 1) ? file_cache_hold(host->files, asset, &mesh_reader,
-                                                                   stage_is_manual(host))
-                                                 : NULL;
+    bool should_wait = stage_is_manual(host) || self->world->must_finish;
+    cached_file *fresh = ARRAY_RESERVE(*held, 1)
+                             ? file_cache_hold(host->files, asset, &mesh_reader, should_wait)
+                             : NULL;
     if (!fresh)
         return FAIL_MEMORY(self->error);
     *file = held->items[held->count++] = fresh;
@@ -400,8 +403,8 @@ static scened_status join_pieces(const gathering *self) {
     scened_vec3 middle = {0};
     bool is_flat = false;
     own->shape = own->settings.shape.kind == OUTLINE_MESH
-                     ? engine_triangles(self->pieces.items, self->pieces.count)
-                     : engine_hull(self->pieces.items, self->pieces.count, &middle, &is_flat);
+                     ? shape_meshes(self->pieces.items, self->pieces.count)
+                     : hull_create(self->pieces.items, self->pieces.count, &middle, &is_flat);
     own->centre = vec3_add(own->centre, middle);
     if (is_flat)
         return REFUSE(self->error, "its meshes are flat, so their hull has no volume");
@@ -417,13 +420,15 @@ static void release_files(body *own) {
 
 static scened_status build_from_meshes(physics_world *self, body *own, scened_error *error) {
     gathering work = {.world = self, .own = own, .error = error};
+    if (self->must_finish)
+        release_files(own);
     scened_status status = gather(&work);
     if (status == SCENED_OK && !work.is_waiting)
         status = join_pieces(&work);
     if (status != SCENED_OK || !work.is_waiting)
         release_files(own);
     for (size_t i = 0; i < work.made.count; i++)
-        engine_mesh_release(work.made.items[i]);
+        mesh_release(work.made.items[i]);
     for (size_t i = 0; i < SHAPES_REMEMBERED; i++)
         triangles_free(&work.shapes[i].triangles);
     free(work.made.items);
@@ -449,9 +454,9 @@ static scened_status build_primitive(body *own, scened_error *error) {
         return REFUSE(error,
                       "its node's scale makes it %g by %g by %g, and each must be from %g to %g",
                       size.x, size.y, size.z, MIN_BODY_SIZE, MAX_BODY_SIZE);
-    own->shape = kind == OUTLINE_BOX      ? engine_box(size)
-                 : kind == OUTLINE_SPHERE ? engine_sphere(size.x / 2)
-                                          : engine_capsule(size.x / 2, size.y);
+    own->shape = kind == OUTLINE_BOX      ? shape_box(size)
+                 : kind == OUTLINE_SPHERE ? shape_sphere(size.x / 2)
+                                          : shape_capsule(size.x / 2, size.y);
     return own->shape ? SCENED_OK : FAIL_MEMORY(error);
 }
 
@@ -464,7 +469,7 @@ scened_status collider_build(physics_world *self, body *own, scened_error *error
 }
 
 void collider_drop(body *own) {
-    engine_shape_release(own->shape);
+    shape_free(own->shape);
     own->shape = NULL;
     release_files(own);
 }

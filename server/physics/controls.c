@@ -1,6 +1,6 @@
 // The calls of <scened/physics.h> that read and steer bodies.
 #include "protocol/json_write.h"
-#include "server/physics/world.h"
+#include "server/physics/character.h"
 
 #include <inttypes.h>
 
@@ -41,7 +41,11 @@ static scened_status check_vector(scened_scene *scene, const char *what, scened_
 
 /// What it stood on in the last tick may have gone since.
 static bool is_on_ground(handle target) {
-    return world_has_solid(target.owner, target.own->gait.ground) &&
+    if (!vec3_equal(target.own->gait.shift, vec3_all(0))) {
+        world_catch_up(target.owner);
+        character_check_ground(target.owner, target.own);
+    }
+    return world_has_solid(target.owner, target.own->gait.state.ground) &&
            target.own->motion.linear.y <= 0;
 }
 
@@ -51,7 +55,7 @@ static scened_status set_motion(handle target, rigid_motion motion) {
     own->starts_asleep = false;
     if (own->solid && body_is(own, SCENED_BODY_DYNAMIC))
         engine_set_motion(target.owner->engine, own->solid, own->motion);
-    target.owner->is_stirred = true;
+    target.owner->has_work = true;
     body_mark_unsaved(target.owner, own);
     return SCENED_OK;
 }
@@ -106,8 +110,8 @@ scened_status scened_get_body(scened_scene *scene, scened_id node, scened_body_i
         .velocity = vec3_add(motion.linear, own->gait.pace),
         .angular_velocity = motion.angular,
         .is_grounded = is_grounded,
-        .ground = is_grounded ? own->gait.ground : SCENED_NO_NODE,
-        .ground_normal = is_grounded ? own->gait.ground_normal : (scened_vec3){0},
+        .ground = is_grounded ? own->gait.state.ground : SCENED_NO_NODE,
+        .ground_normal = is_grounded ? own->gait.state.ground_normal : (scened_vec3){0},
     };
     return SCENED_OK;
 }
@@ -123,6 +127,12 @@ scened_status scened_set_velocity(scened_scene *scene, scened_id node, scened_ve
     handle target;
     TRY(open_body(scene, node, KIND(DYNAMIC) | KIND(CHARACTER), &target));
     TRY(check_vector(scene, "velocity", velocity, MAX_BODY_SPEED));
+    // In the air, it replaces the speed that a jump has kept from a platform too.
+    gait *legs = &target.own->gait;
+    if (!legs->state.ground) {
+        legs->pace = vec3_sub(legs->pace, legs->state.carry);
+        legs->state.carry = vec3_all(0);
+    }
     return set_motion(target, (rigid_motion){velocity, body_motion(target.own).angular});
 }
 
@@ -158,7 +168,7 @@ scened_status scened_walk(scened_scene *scene, scened_id node, scened_vec3 veloc
     TRY(open_body(scene, node, KIND(CHARACTER), &target));
     TRY(check_vector(scene, "velocity", velocity, MAX_BODY_SPEED));
     velocity.y = 0;
-    target.owner->is_stirred |= !vec3_equal(target.own->gait.walk, velocity);
+    target.owner->has_work |= !vec3_equal(target.own->gait.walk, velocity);
     target.own->gait.walk = velocity;
     return SCENED_OK;
 }
@@ -210,7 +220,7 @@ scened_status scened_raycast(scened_scene *scene, const scened_ray *ray, scened_
                     SCENED_MAX_RAY_EXCLUSIONS);
     if (ray->exclude_count)
         REQUIRE(scene, ray->exclude);
-    world_catch_up(owner);
+    world_finish(owner);
     scened_ray filtered = *ray;
     filtered.filter = may_hit;
     filtered.user_data = &(ray_filter){owner, ray};

@@ -2,6 +2,8 @@
 #ifndef SERVER_PHYSICS_RANGES_H
 #define SERVER_PHYSICS_RANGES_H
 
+#include "protocol/support/math3d.h"
+
 #define MIN_BODY_SIZE 0.001
 #define MAX_BODY_SIZE 1e5
 #define MAX_BODY_DISTANCE 1e9 ///< From the world's origin, along each axis.
@@ -15,11 +17,13 @@
 
 enum {
     MAX_BODIES = 100000,
-    /// Pairs grow with the square of a crowd. A body does not join this many in one spot,
+    /// Pairs grow with the square of a crowd, so a body does not join this many in one spot.
     MAX_BODIES_IN_ONE_PLACE = 256,
-    /// and two dynamic bodies that each have this many neighbours ignore each other.
-    MAX_BODY_NEIGHBOURS = 64,
-    MAX_HULL_POINTS = 256,
 };
+
+static inline scened_vec3 limit_speed(scened_vec3 velocity) {
+    double speed = vec3_length(velocity);
+    return speed > MAX_BODY_SPEED ? vec3_scale(velocity, MAX_BODY_SPEED / speed) : velocity;
+}
 
 #endif

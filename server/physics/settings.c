@@ -119,23 +119,23 @@ static scened_status read_shape(const rule *self, const cJSON *value, void *out,
         [OUTLINE_BOX] = "box",   [OUTLINE_SPHERE] = "sphere", [OUTLINE_CAPSULE] = "capsule",
         [OUTLINE_HULL] = "hull", [OUTLINE_MESH] = "mesh",
     };
-    outline *shape = out;
+    outline *form = out;
     for (outline_kind kind = OUTLINE_BOX; kind <= OUTLINE_MESH; kind++)
         if (json_get(value, names[kind]) && !value->child->next)
-            shape->kind = kind;
+            form->kind = kind;
     const cJSON *given = value->child;
-    switch (shape->kind) {
+    switch (form->kind) {
     case OUTLINE_BOX:
         return read_vector(&(rule){.name = "box", .min = MIN_BODY_SIZE, .max = MAX_BODY_SIZE},
-                           given, &shape->size, error);
+                           given, &form->size, error);
     case OUTLINE_SPHERE:
         TRY(read_number(
             &(rule){.name = "sphere", .min = MIN_BODY_SIZE / 2, .max = MAX_BODY_SIZE / 2}, given,
-            &shape->size.x, error));
-        shape->size.z = shape->size.y = shape->size.x *= 2;
+            &form->size.x, error));
+        form->size.z = form->size.y = form->size.x *= 2;
         return SCENED_OK;
     case OUTLINE_CAPSULE:
-        return read_capsule(given, &shape->size, error);
+        return read_capsule(given, &form->size, error);
     case OUTLINE_HULL:
     case OUTLINE_MESH:
         if (!cJSON_IsTrue(given))

@@ -2,7 +2,7 @@
 #ifndef SERVER_PHYSICS_SETTINGS_H
 #define SERVER_PHYSICS_SETTINGS_H
 
-#include "server/physics/engine.h"
+#include "server/physics/engine/engine.h"
 
 #include <scened/behavior.h>
 

@@ -35,10 +35,11 @@ static void sort_by(touch_list *list, touch_list *spare, bool by_node) {
     }
 }
 
-/// Lists each pair that was sighted once from each side, with its nearest sighting.
+/// Lists each pair that was sighted once from each side, with its nearest sighting. That gets the
+/// greatest speed of them all.
 static void sort_sightings(touch_book *self) {
     touch_list *found = &self->found;
-    const engine_contact *sightings = self->sightings.items;
+    engine_contact *sightings = self->sightings.items;
     found->count = 0;
     for (uint32_t i = 0; i < self->sightings.count; i++) {
         const engine_contact *each = &sightings[i];
@@ -50,9 +51,14 @@ static void sort_sightings(touch_book *self) {
     size_t kept = 0;
     for (size_t i = 0; i < found->count; i++) {
         touch each = found->items[i];
-        if (kept == 0 || compare_pairs(&found->items[kept - 1], &each) != 0)
+        if (kept == 0 || compare_pairs(&found->items[kept - 1], &each) != 0) {
             found->items[kept++] = each;
-        else if (sightings[each.sighting].gap < sightings[found->items[kept - 1].sighting].gap)
+            continue;
+        }
+        engine_contact *seen = &sightings[each.sighting];
+        engine_contact *best = &sightings[found->items[kept - 1].sighting];
+        seen->speed = best->speed = max_of(seen->speed, best->speed);
+        if (seen->gap < best->gap)
             found->items[kept - 1] = each;
     }
     found->count = kept;

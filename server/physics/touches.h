@@ -3,7 +3,7 @@
 #define SERVER_PHYSICS_TOUCHES_H
 
 #include "protocol/support/buffer.h"
-#include "server/physics/engine.h"
+#include "server/physics/engine/engine.h"
 
 struct physics_world;
 

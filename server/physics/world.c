@@ -85,6 +85,12 @@ void world_catch_up(physics_world *self) {
     }
 }
 
+void world_finish(physics_world *self) {
+    self->must_finish = true;
+    world_catch_up(self);
+    self->must_finish = false;
+}
+
 bool physics_is_waiting(scened_scene *scene) {
     physics_world *self = scene->simulation.self;
     world_catch_up(self);
@@ -92,17 +98,6 @@ bool physics_is_waiting(scened_scene *scene) {
 }
 
 // ---- A tick ------------------------------------------------------------------------------------
-
-static rigid_motion motion_between(rigid_pose from, rigid_pose to, double delta) {
-    scened_quat turn = quat_multiply(to.rotation, quat_inverse(from.rotation));
-    turn = quat_scale(turn, turn.w < 0 ? -1 : 1);
-    scened_vec3 axis = {turn.x, turn.y, turn.z};
-    double angle = 2 * atan2(vec3_length(axis), turn.w);
-    if (quat_equal(from.rotation, to.rotation) || !vec3_normalize(&axis))
-        angle = 0;
-    return (rigid_motion){limit_speed(vec3_scale(vec3_sub(to.position, from.position), 1 / delta)),
-                          limit_speed(vec3_scale(axis, angle / delta))};
-}
 
 /// Gives each kinematic body the velocity of its node's move.
 static void drive(physics_world *self, double delta) {
@@ -113,24 +108,14 @@ static void drive(physics_world *self, double delta) {
             continue;
         }
         bool is_carried = !own->is_frozen && !body_was_teleported(self, own);
-        own->motion = motion_between(is_carried ? own->previous : own->pose, own->pose, delta);
+        rigid_motion motion =
+            motion_between(is_carried ? own->previous : own->pose, own->pose, delta);
+        own->motion = (rigid_motion){limit_speed(motion.linear), limit_speed(motion.angular)};
         own->previous = own->pose;
-        if (vec3_reach(own->motion.linear) + vec3_reach(own->motion.angular) > 0)
-            engine_set_motion(self->engine, own->solid, own->motion);
-        else
+        if (motion_is_zero(&own->motion))
             id_set_remove(&self->driven, node);
-    }
-}
-
-static void move_characters(physics_world *self, double delta) {
-    ID_EACH (node, &self->characters, NULL) {
-        body *own = world_find(self, node);
-        if (!own || !own->solid || !body_is(own, SCENED_BODY_CHARACTER)) {
-            id_set_remove(&self->characters, node);
-        } else if (!own->is_frozen && character_move(self, own, delta)) {
-            self->is_stirred = true;
-            body_mark_unsaved(self, own);
-        }
+        else
+            engine_drive(self->engine, own->solid, own->motion, delta);
     }
 }
 
@@ -154,19 +139,15 @@ static scened_status step(void *owner, double delta) {
     const double instant = 1e-9;
     if (!self->engine || self->waiting.count || delta < instant)
         return SCENED_OK;
-    self->is_stirred |= engine_set_gravity(self->engine, world_gravity(self));
+    self->has_work |= engine_set_gravity(self->engine, world_gravity(self));
     drive(self, delta);
-    bool has_work = self->is_stirred || !engine_is_still(self->engine);
-    if (has_work && !engine_can_step(self->engine)) {
-        scene_log(self->scene, SCENED_LOG_WARN, "out of memory: the bodies hold still");
-        return SCENED_OK;
-    }
+    bool has_work = self->has_work || !engine_is_still(self->engine);
     if (has_work) {
-        self->is_stirred = false;
         self->is_writing = true;
-        move_characters(self, delta);
+        self->has_work = characters_move(self, delta);
         follow_disturbed(self);
-        engine_step(self->engine, delta, &(engine_listener){on_contact, on_move, self});
+        if (!engine_step(self->engine, delta, &(engine_listener){on_contact, on_move, self}))
+            scene_log(self->scene, SCENED_LOG_WARN, "out of memory: some bodies hold still");
         follow_disturbed(self);
         self->is_writing = false;
     }
@@ -210,7 +191,9 @@ static const char *on_save(const scened_context *self) {
     buffer *text = &((physics_world *)self->user_data)->saved_text;
     buffer_reset(text);
     buffer_append_char(text, '{');
-    write_vector(text, "velocity", body_motion(own).linear);
+    const mover_state *legs = &own->gait.state;
+    scened_vec3 kept = legs->ground && own->motion.linear.y <= 0 ? vec3_all(0) : legs->carry;
+    write_vector(text, "velocity", vec3_add(body_motion(own).linear, kept));
     write_vector(text, "angularVelocity", body_motion(own).angular);
     buffer_append_char(text, '}');
     return buffer_text(text);
@@ -246,6 +229,8 @@ static void destroy(void *owner) {
                       &self->on_trial};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         id_set_free(sets[i]);
+    free(self->nearby.items);
+    free(self->contacts.items);
     buffer_free(&self->saved_text);
     touches_free(&self->touches);
     free(self);

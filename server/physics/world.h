@@ -24,19 +24,24 @@ typedef struct physics_world {
     id_set driven;   ///< Kinematic bodies that have moved in this tick or the last.
 
     bool was_paused;
-    bool is_stirred; ///< Whether the next tick has work that the engine does not know of.
-    bool is_writing; ///< The nodes that are disturbed now were moved by the simulation.
+    bool has_work;    ///< Whether the next tick has work that the engine does not know of.
+    bool must_finish; ///< Whether files are read on the loop, for a caller that cannot wait.
+    bool is_writing;  ///< The nodes that are disturbed now were moved by the simulation.
     touch_book touches;
+    obstacle_array nearby; ///< Of the character that is moving.
+    ARRAY(mover_contact) contacts;
     buffer saved_text;
 } physics_world;
 
 /// What a character has beyond other bodies.
 typedef struct gait {
+    mover_state state; ///< Its velocity is the body's `motion` between ticks.
     scened_vec3 walk;
-    scened_vec3 pace; ///< What walking and riding added to its own velocity in the last tick.
-    scened_id ground; ///< Or SCENED_NO_NODE.
-    scened_vec3 ground_point, ground_normal;
-    rigid_pose ground_pose; ///< Where that body was then.
+    scened_vec3 pace;  ///< What walking and riding added to its own velocity in the last tick.
+    scened_vec3 start; ///< Where it was when the tick began.
+    scened_vec3 shift; ///< By which edits have moved it since its ground was last checked.
+    scened_vec3 local_position; ///< Its node's. An edit that leaves this alone moved an ancestor.
+    bool is_moved_by_parent;    ///< Since the last tick.
 } gait;
 
 typedef ARRAY(cached_file *) file_list;
@@ -54,8 +59,8 @@ typedef struct body {
     bool has_settings;
     former_body *before_batch; ///< Or NULL.
     engine_body *solid;        ///< NULL unless it is active.
-    engine_shape *shape;       ///< May outlast the solid.
-    scened_vec3 scale;         ///< That the shape was built for.
+    shape *shape;              ///< May outlast the solid.
+    scened_vec3 scale, shear;  ///< That the shape was built for.
     scened_vec3 centre;        ///< From the node's origin to the shape's, along the node's axes.
     file_list files;           ///< That it waits for.
     char *problem;
@@ -85,6 +90,9 @@ static inline bool world_has_solid(const physics_world *self, scened_id node) {
 
 /// Brings every body up to date with the edits so far.
 void world_catch_up(physics_world *self);
+
+/// The same for a query that must be answered now, and so holds up the loop to read any files.
+void world_finish(physics_world *self);
 
 /// Makes a body agree with its node: builds it, moves it, or takes it out of the engine.
 void body_refresh(physics_world *self, scened_id id);
@@ -118,24 +126,5 @@ static inline rigid_motion body_motion(const body *own) {
 
 /// Has its motion stored, if the scene is.
 void body_mark_unsaved(physics_world *self, body *own);
-
-static inline scened_vec3 quat_apply(scened_quat unit, scened_vec3 v) {
-    basis axes = basis_from_quat(unit);
-    return basis_apply(&axes, v);
-}
-
-static inline scened_vec3 vec3_multiply(scened_vec3 a, scened_vec3 b) {
-    return (scened_vec3){a.x * b.x, a.y * b.y, a.z * b.z};
-}
-
-/// The largest of the three, without its sign. NaN counts as infinite.
-static inline double vec3_reach(scened_vec3 v) {
-    return vec3_is_finite(v) ? fmax(fabs(v.x), fmax(fabs(v.y), fabs(v.z))) : INFINITY;
-}
-
-static inline scened_vec3 limit_speed(scened_vec3 velocity) {
-    double speed = vec3_length(velocity);
-    return speed > MAX_BODY_SPEED ? vec3_scale(velocity, MAX_BODY_SPEED / speed) : velocity;
-}
 
 #endif

@@ -99,6 +99,11 @@ static void on_file_read(errand *reading) {
 cached_file *file_cache_hold(file_cache *self, const char *asset, const file_reader *reader,
                              bool should_wait) {
     cached_file *file = find(self, asset, reader);
+    // To wait for the other thread would also finish other errands, in the middle of the caller.
+    if (file && !file->is_ready && should_wait) {
+        unlist(file);
+        file = NULL;
+    }
     if (file) {
         TAILQ_REMOVE(&self->files, file, link);
         TAILQ_INSERT_HEAD(&self->files, file, link);

@@ -54,8 +54,8 @@ void file_cache_free(file_cache *self);
 /// `contents` that the load has read, leaving zeros. False if memory ran out.
 bool file_cache_put(file_cache *self, const char *asset, const file_reader *reader, void *contents);
 
-/// If the file has to be read, that is done off the loop unless `should_wait`. NULL if memory ran
-/// out.
+/// If the file has to be read, that is done off the loop unless `should_wait`, which always
+/// gives one that is ready. NULL if memory ran out.
 cached_file *file_cache_hold(file_cache *self, const char *asset, const file_reader *reader,
                              bool should_wait);
 

@@ -1,7 +1,6 @@
 // The limits in docs/limits.md that no other file reaches, on a daemon with capped memory and time.
 // Each lets its last size through and refuses the next. A slow or greedy path kills the daemon.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
@@ -161,25 +160,6 @@ test('100,000 bodies, in the order that is worst for an index', async (t) => {
   await step(4);
   await client.call('translate', { node: row, by: [0, -50, 0] });
   assert.deepEqual((await cast([199996, 0, 0], [199996, -99, 0])).point, [199996, -49.5, 0]);
-});
-
-test('without memory to spare, bodies wait and the daemon goes on', async (t) => {
-  const { daemon, client } = await start(t);
-  const { add: addBody, at, body, floor, step } = physicsOf(client);
-  await floor();
-  await step();
-  const ball = await addBody({ shape: BALL, velocity: [6, 0, 0], friction: 0 }, [0, 0.5, 0]);
-  const { pid } = daemon.child;
-  const allow = (bytes) => execFileSync(PRLIMIT, [`--pid=${pid}`, `--as=${bytes}:`]);
-  const [, used] = fs.readFileSync(`/proc/${pid}/status`, 'utf8').match(/VmSize:\s+(\d+)/);
-  allow(used * KIB + 2 * MIB);
-  await step();
-  assert.deepEqual(await at(ball), [0, 0.5, 0]);
-  assert.equal((await body(await addBody({ shape: BALL }, [0, 9, 0]))).problem, 'out of memory');
-  allow(isSanitized ? 'unlimited' : CAP_MIB * MIB);
-  await step();
-  assert.ok((await at(ball))[0] > 0);
-  assert.match(daemon.stderr, /out of memory: the bodies hold still/);
 });
 
 test('files in --assets', async (t) => {

@@ -25,7 +25,7 @@ test('the rest works, and needs none of their libraries', async (t) => {
 
   const needed = execFileSync('readelf', ['--dynamic', path.join(binFolder, 'scened')], { encoding: 'utf8' });
   assert.match(needed, /libuv/);
-  assert.doesNotMatch(needed, /liblua|libssl|libBullet|libstdc\+\+/);
+  assert.doesNotMatch(needed, /liblua|libssl|libqhull|libstdc\+\+/);
 });
 
 test('the viewer says that it was left out', async (t) => {

@@ -1,0 +1,67 @@
+// Exact questions about shapes: how far apart two are, when they will meet, and what a ray hits.
+//
+// Each takes its poses as arguments, so it answers for the past as well as for the present. None
+// allocates or keeps anything. Of two shapes, the first must be convex.
+#ifndef COLLISION_QUERY_H
+#define COLLISION_QUERY_H
+
+#include "collision/shape.h"
+
+// ---- Distance ----------------------------------------------------------------------------------
+
+/// Where one convex part is nearest to another, or deepest in it.
+typedef struct separation {
+    double gap;         ///< Negative where they overlap.
+    scened_vec3 normal; ///< The way that the first would go to get away from the second.
+    scened_vec3 point;  ///< On the second.
+} separation;
+
+/// For two parts in the same space. If the gap is more than `reach`, the answer may be rough: a
+/// plane with that normal parts them by that gap, which is still more than `reach`.
+separation convex_separation(const convex *a, const convex *b, double reach);
+
+/// The room between two parts along a direction of length 1 that points from `b` to `a`.
+double convex_gap_along(const convex *a, const convex *b, scened_vec3 direction);
+
+/// The least separation from any part of `b`, in the world. Beyond `reach`, its gap is infinite.
+separation shape_separation(const shape *a, const rigid_pose *pose_a, const shape *b,
+                            const rigid_pose *pose_b, double reach);
+
+// ---- Time of impact ----------------------------------------------------------------------------
+
+/// A shape that moves and turns at a steady rate. Its pose is that at time 0.
+typedef struct moving_shape {
+    const shape *shape;
+    rigid_pose pose;
+    rigid_motion motion;
+} moving_shape;
+
+/// What counts as an impact. Shapes that only slide along each other, or over a seam, never
+/// overlap by much, so a little overlap is let pass.
+typedef struct impact_rule {
+    double tolerance;   ///< How far they may overlap. Those that do already may add less.
+    double deepest;     ///< No run of sweeps takes them beyond this.
+    bool guards_centre; ///< Whether a part that is deeper already still stops the centre of `a`.
+} impact_rule;
+
+/// The first time at which the rule would be broken, or `duration` if there is none before that.
+/// It may come early for shapes that spin fast while they nearly touch, but never late.
+double shape_time_of_impact(const moving_shape *a, const moving_shape *b, double duration,
+                            const impact_rule *rule);
+
+/// A box that holds the shape all the while.
+scened_box shape_swept_bounds(const moving_shape *moving, double duration);
+
+// ---- Rays --------------------------------------------------------------------------------------
+
+typedef struct ray_hit {
+    double fraction;    ///< Of the way along the ray.
+    scened_vec3 normal; ///< It faces the ray's start.
+} ray_hit;
+
+/// Replaces `hit` and gives true if the ray meets the shape no later than `hit->fraction`. A ray
+/// that starts inside a convex shape does not hit it.
+bool shape_raycast(const shape *target, const rigid_pose *pose, scened_vec3 from, scened_vec3 along,
+                   ray_hit *hit);
+
+#endif

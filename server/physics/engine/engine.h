@@ -1,0 +1,101 @@
+// The rigid-body engine. It knows shapes and poses, and nothing of the scene.
+//
+// It trusts its callers: every number must be finite and within the limits of ranges.h.
+#ifndef SERVER_PHYSICS_ENGINE_ENGINE_H
+#define SERVER_PHYSICS_ENGINE_ENGINE_H
+
+#include "collision/mover.h"
+#include "protocol/support/buffer.h"
+
+#include <scened/physics.h>
+
+typedef struct engine engine;
+typedef struct engine_body engine_body;
+
+/// NULL if memory ran out.
+engine *engine_create(void);
+void engine_destroy(engine *self);
+
+/// Gives whether it changed, which wakes every body.
+bool engine_set_gravity(engine *self, scened_vec3 gravity);
+
+// ---- Bodies ------------------------------------------------------------------------------------
+
+typedef struct engine_traits {
+    scened_body_kind kind;
+    uint32_t layers, mask;
+    double mass, friction, restitution;
+    double linear_damping, angular_damping, gravity_scale;
+    scened_vec3 linear_freedom, angular_freedom; ///< 1 for each world axis that is free, else 0.
+    bool can_sleep;
+} engine_traits;
+
+/// The shape must outlast the body. NULL if memory ran out.
+engine_body *engine_add(engine *self, scened_id node, const engine_traits *traits,
+                        const shape *form, rigid_pose pose);
+void engine_remove(engine *self, engine_body *body);
+
+/// Puts a body somewhere else at once, and wakes what it leaves and what it meets.
+void engine_place(engine *self, engine_body *body, rigid_pose pose);
+rigid_pose engine_pose(const engine_body *body);
+
+/// Says by what motion a kinematic body or a character has come to its place, in the `delta` that
+/// the next step will cover. A kinematic body pushes and drags what it meets on that way.
+void engine_drive(engine *self, engine_body *body, rigid_motion motion, double delta);
+
+// The rest of these are for dynamic bodies.
+
+void engine_set_motion(engine *self, engine_body *body, rigid_motion motion);
+rigid_motion engine_motion(const engine_body *body);
+
+/// `linear` acts at the centre of mass.
+void engine_push(engine *self, engine_body *body, scened_vec3 linear, scened_vec3 angular);
+
+/// A frozen body stands in the way like a static one, and keeps its motion for later.
+void engine_freeze(engine *self, engine_body *body, bool is_frozen);
+void engine_put_to_sleep(engine_body *body);
+bool engine_is_sleeping(const engine_body *body);
+
+// ---- Stepping ----------------------------------------------------------------------------------
+
+/// Where one body is nearest to another.
+typedef struct engine_contact {
+    scened_id node, other;
+    scened_vec3 point;  ///< On `other`.
+    scened_vec3 normal; ///< Away from `other`.
+    double gap;         ///< Negative where they overlap.
+    double speed;       ///< At which they were closing in.
+    bool is_area;       ///< One of them is.
+} engine_contact;
+
+/// The calls must leave the engine alone.
+typedef struct engine_listener {
+    /// For all pairs that touch or nearly do, maybe several times. Characters are paired only with
+    /// dynamic bodies and areas.
+    void (*on_contact)(void *owner, const engine_contact *contact);
+    /// For each dynamic body that has moved or fallen asleep.
+    void (*on_move)(void *owner, scened_id node);
+    void *owner;
+} engine_listener;
+
+/// Whether a step would change nothing.
+bool engine_is_still(const engine *self);
+
+/// False if memory ran out. The bodies that lacked it have then held still.
+bool engine_step(engine *self, double delta, const engine_listener *listener);
+
+// ---- Queries -----------------------------------------------------------------------------------
+
+/// Asks the ray's filter, and ignores its `exclude`.
+scened_hit engine_raycast(const engine *self, const scened_ray *ray);
+
+/// How many bodies have `point` inside their bounding boxes.
+size_t engine_count_around(const engine *self, scened_vec3 point);
+
+typedef ARRAY(obstacle) obstacle_array;
+
+/// Lists what would stop or push a character inside a box, in order of id. False if memory ran out.
+bool engine_find_obstacles(const engine *self, const engine_body *character, scened_box box,
+                           obstacle_array *found);
+
+#endif

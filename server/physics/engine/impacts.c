@@ -1,0 +1,266 @@
+// Takes bodies through a step without letting any pass through another.
+//
+// A slow body cannot outrun its contact points, so it simply moves. A fast one is swept against all
+// that is near its way, and its first impact goes into a queue. Impacts are taken in order of time:
+// the bodies move up to that moment, the solver gives them new velocities, and they are swept again
+// for the rest of the step.
+//
+// A body can rattle without end, so its impacts are counted. After a few it stops turning, and
+// after some more it halts where it is until the next step. Either way it keeps its velocity.
+#include "server/physics/engine/state.h"
+
+#include <assert.h>
+
+enum {
+    MAX_IMPACTS = MAX_TURNING_IMPACTS + 4,
+    /// A kinematic body does not wait, so what it pushes must go on for much longer.
+    MAX_DRIVEN_IMPACTS = 64,
+    MAX_IMPACT_BODIES = 64,
+};
+
+// ---- The queue ---------------------------------------------------------------------------------
+
+static bool is_earlier(const engine_body *a, const engine_body *b) {
+    return a->next.time != b->next.time ? a->next.time < b->next.time : a->node < b->node;
+}
+
+static void put_at(body_list *heap, size_t index, engine_body *body) {
+    heap->items[index] = body;
+    body->next.place = (uint32_t)index + 1;
+}
+
+/// Fills the hole at `index` with a body, which moves up or down to where it belongs.
+static void sift(body_list *heap, size_t index, engine_body *body) {
+    for (; index > 0 && is_earlier(body, heap->items[(index - 1) / 2]); index = (index - 1) / 2)
+        put_at(heap, index, heap->items[(index - 1) / 2]);
+    for (size_t child; (child = 2 * index + 1) < heap->count; index = child) {
+        child += child + 1 < heap->count && is_earlier(heap->items[child + 1], heap->items[child]);
+        if (!is_earlier(heap->items[child], body))
+            break;
+        put_at(heap, index, heap->items[child]);
+    }
+    put_at(heap, index, body);
+}
+
+static void dequeue(body_list *heap, engine_body *body) {
+    if (!body->next.place)
+        return;
+    engine_body *last = heap->items[--heap->count];
+    if (last != body)
+        sift(heap, body->next.place - 1, last);
+    body->next.place = 0;
+}
+
+// ---- Moving ------------------------------------------------------------------------------------
+
+/// How far any point of the body's surface goes.
+static double run_of(const engine_body *body, const rigid_motion *motion, double duration) {
+    return duration *
+           (vec3_length(motion->linear) + vec3_length(motion->angular) * body->shape->core_radius);
+}
+
+static bool is_fast(const engine *self, const engine_body *body) {
+    double safe = margin_of(body) * 2 / 3;
+    if (is_movable(body))
+        safe = min_of(safe, body->shape->inner_radius / 4 - body->depth);
+    return !motion_is_zero(&body->travel) && run_of(body, &body->travel, self->delta) > safe;
+}
+
+/// Notes the areas that a body goes into, which it may have left again by the end of the step.
+static void cross_areas(const engine_body *body, moving_shape way, double duration) {
+    const impact_rule rule = {.tolerance = 1e-4, .deepest = INFINITY};
+    for (size_t i = 0; i < body->pairs.count; i++) {
+        body_pair *pair = body->pairs.items[i];
+        if (!pair->report.is_area || pair->report.gap <= 0)
+            continue;
+        const engine_body *other = other_of(pair, body);
+        moving_shape area = {.shape = other->shape, .pose = other->pose}, visitor = way;
+        const moving_shape *a = pair->a == body ? &visitor : &area;
+        const moving_shape *b = pair->a == body ? &area : &visitor;
+        double time = shape_time_of_impact(a, b, duration, &rule);
+        if (time == duration)
+            continue;
+        visitor.pose = pose_after(way.pose, &way.motion, time);
+        report_overlap(pair, a, b);
+        pair->was_crossed = pair->report.gap <= 0;
+    }
+}
+
+static void move_until(const engine *self, engine_body *body, double time) {
+    if (self->area_count && time > body->time && is_fast(self, body))
+        cross_areas(body, moving_from(body, body->time), time - body->time);
+    body->pose = moving_from(body, time).pose;
+    body->time = time;
+}
+
+static void cover_travel(engine *self, engine_body *body) {
+    moving_shape way = moving_from(body, body->time);
+    cover_box(self, body, shape_swept_bounds(&way, self->delta - body->time));
+}
+
+static void halt(engine_body *body) {
+    body->travel = (rigid_motion){0};
+}
+
+/// A body that may lack a pair must not move.
+static void pair_or_halt(engine *self, engine_body *body) {
+    if (find_pairs(self, body))
+        return;
+    self->lacked_memory = true;
+    if (is_movable(body))
+        halt(body);
+}
+
+// ---- Sweeping ----------------------------------------------------------------------------------
+
+/// A body that is squeezed between a kinematic one and the world has nowhere to go in the end.
+static bool has_given_up(const engine_body *body) {
+    return body->impacts > MAX_DRIVEN_IMPACTS;
+}
+
+static double time_of_impact(const body_pair *pair, double now, double end) {
+    moving_shape a = moving_from(pair->a, now), b = moving_from(pair->b, now);
+    if (motion_is_zero(&a.motion) && motion_is_zero(&b.motion))
+        return end;
+    // Two dynamic bodies that were put into each other are left to the solver.
+    impact_rule rule = {tolerance_of(pair), thickness_of(pair) / 2,
+                        .guards_centre = is_movable(pair->a) && !is_movable(pair->b)};
+    double time = shape_time_of_impact(&a, &b, end - now, &rule);
+    return time < end - now ? now + time : end;
+}
+
+/// Queues the first impact of a dynamic body from `now` on. In the first round, a pair of two
+/// bodies that are both swept is left to one of them.
+static void sweep(engine *self, engine_body *body, double now, bool is_first_round) {
+    next_impact first = {.time = self->delta};
+    for (size_t i = 0; i < body->pairs.count; i++) {
+        body_pair *pair = body->pairs.items[i];
+        const engine_body *other = other_of(pair, body);
+        if (pair->report.is_area || (is_first_round && other->needs_sweep && other == pair->a) ||
+            (has_given_up(body) && !is_movable(other)))
+            continue;
+        double time = time_of_impact(pair, now, first.time);
+        if (time < first.time)
+            first = (next_impact){time, pair, other->impacts, 0};
+    }
+    dequeue(&self->impact_queue, body);
+    body->next = first;
+    if (first.pair)
+        sift(&self->impact_queue, self->impact_queue.count++, body);
+}
+
+// ---- Impacts -----------------------------------------------------------------------------------
+
+static bool is_driver(const engine_body *body) {
+    return is_movable(body) ? body->is_driven && !has_given_up(body)
+                            : !motion_is_zero(&body->travel);
+}
+
+static void involve(engine *self, engine_body *body, double time) {
+    if (!is_movable(body) || body->island == self->island.id)
+        return;
+    move_until(self, body, time);
+    add_to_island(self, body);
+    body->has_moved = true;
+    body->impacts++;
+}
+
+/// An impact is solved for its own bodies against what cannot move. Their dynamic neighbours get
+/// impacts of their own, unless a kinematic body drives them: a whole row must then move as one.
+static bool gather_contacts(engine *self, double time) {
+    const body_list *bodies = &self->island.bodies;
+    for (size_t i = 0; i < bodies->count; i++) {
+        const engine_body *body = bodies->items[i];
+        for (size_t j = 0; j < body->pairs.count; j++) {
+            body_pair *pair = body->pairs.items[j];
+            engine_body *other = other_of(pair, body);
+            bool is_outside = is_movable(other) && other->island != self->island.id;
+            bool may_join =
+                body->is_driven && is_driver(other) && bodies->count < MAX_IMPACT_BODIES;
+            if (pair->report.is_area || pair->island == self->island.id ||
+                (is_outside && !may_join))
+                continue;
+            if (!find_contacts(self, pair, time) || !link_in_island(self, pair))
+                return false;
+            if (pair->points.count)
+                involve(self, other, time);
+        }
+    }
+    return true;
+}
+
+static void resolve(engine *self, const body_pair *pair, double time) {
+    const body_list *bodies = &self->island.bodies;
+    bool is_driven = is_driver(pair->a) || is_driver(pair->b), must_halt = false;
+    begin_island(self);
+    involve(self, pair->a, time);
+    involve(self, pair->b, time);
+    for (size_t i = 0; i < bodies->count; i++) {
+        engine_body *body = bodies->items[i];
+        body->is_driven |= is_driven;
+        must_halt |= body->impacts > (is_driven ? MAX_DRIVEN_IMPACTS : MAX_IMPACTS);
+    }
+    if (!must_halt && !(gather_contacts(self, time) && solve_island(self, time, true)))
+        self->lacked_memory = must_halt = true;
+    for (size_t i = 0; i < bodies->count; i++) {
+        engine_body *body = bodies->items[i];
+        if (must_halt || has_given_up(body))
+            halt(body);
+        cover_travel(self, body);
+    }
+    for (size_t i = 0; i < bodies->count; i++)
+        pair_or_halt(self, bodies->items[i]);
+    for (size_t i = 0; i < bodies->count; i++)
+        sweep(self, bodies->items[i], time, false);
+}
+
+/// A kinematic body is not swept itself, since one impact would not be all that it has.
+static void mark_for_sweep(engine *self, engine_body *body) {
+    body->needs_sweep |= is_movable(body);
+    for (size_t i = 0; !is_movable(body) && i < body->pairs.count; i++) {
+        engine_body *other = other_of(body->pairs.items[i], body);
+        if (is_movable(other)) {
+            other->needs_sweep = true;
+            activate_body(self, other);
+        }
+    }
+}
+
+void move_bodies(engine *self) {
+    const body_list *active = &self->active;
+    for (size_t i = 0; i < active->count; i++)
+        if (is_simulated(active->items[i]))
+            cover_travel(self, active->items[i]);
+    for (size_t i = 0; i < active->count; i++)
+        pair_or_halt(self, active->items[i]);
+    for (size_t i = 0; i < active->count; i++)
+        if (is_fast(self, active->items[i]))
+            mark_for_sweep(self, active->items[i]);
+    for (size_t i = 0; i < active->count; i++)
+        if (active->items[i]->needs_sweep)
+            sweep(self, active->items[i], 0, true);
+
+    while (self->impact_queue.count) {
+        engine_body *body = self->impact_queue.items[0];
+        next_impact next = body->next;
+        if (other_of(next.pair, body)->impacts == next.other_impacts)
+            resolve(self, next.pair, next.time);
+        else
+            sweep(self, body, next.time, false);
+    }
+
+    for (size_t i = 0; i < active->count; i++) {
+        engine_body *body = active->items[i];
+        assert(!body->next.place);
+        move_until(self, body, self->delta);
+    }
+}
+
+void cross_areas_on_foot(engine_body *character, double delta) {
+    const rigid_motion *motion = &character->motion;
+    if (run_of(character, motion, delta) > margin_of(character))
+        cross_areas(
+            character,
+            (moving_shape){character->shape, pose_after(character->pose, motion, -delta), *motion},
+            delta);
+}

@@ -1,0 +1,450 @@
+// Finds the velocities that keep an island's contact points apart.
+//
+// It uses sequential impulses: each point in turn gets the push and the friction that it needs,
+// round after round, starting from those of the last step. That settles slowly for a tall stack, or
+// a heavy body on a light one. So if the rounds run out, shock propagation ends the job: going
+// outwards from what cannot move, each body gives way wholly to those that it is pressed against.
+//
+// All this is done twice. The first pass gives the bodies' velocities. The second adds what undoes
+// overlaps, but only to the move of this step, so pushing bodies apart gives them no energy.
+#include "server/physics/engine/state.h"
+
+#define SOLVED_SPEED 1e-4 ///< The error at which it stops.
+#define SLOWEST_BOUNCE 0.5
+#define PUSH_SHARE 0.4 ///< Of an overlap, in a step.
+#define FASTEST_PUSH 5.0
+/// The cosine down to which a contact passes on the push of another.
+#define LEAST_BACKING 0.25
+
+enum {
+    /// An island gets this many visits to points, within the two bounds on its rounds.
+    POINT_BUDGET = 1600,
+    MIN_ROUNDS = 6,
+    MAX_ROUNDS = 50,
+    ANCHORED_ROUNDS = 16,
+    VISITS_PER_BODY = 4,
+};
+
+/// One direction at one point. Index 0 is for the body `a`, and 1 for `b`.
+typedef struct solver_axis {
+    scened_vec3 direction;
+    scened_vec3 lever[2]; ///< The arm crossed with the direction.
+    scened_vec3 turn[2];  ///< The spin that an impulse of 1 gives.
+} solver_axis;
+
+struct solver_point {
+    solver_axis normal, tangents[2];
+    double give[2], slip[2]; ///< The speed that an impulse of 1 gives each body, across and along.
+    double mass, tangent_mass;
+    double least_speed; ///< At which the two must part.
+    double impulse, friction[2];
+};
+
+struct solver_link {
+    body_pair *pair;
+    engine_body *bodies[2];
+    bool yields[2]; ///< Whether it moves each of them.
+    solver_point *points;
+    size_t count;
+    double friction;
+    uint32_t next_anchor; ///< Like solver_body's `first_anchor`.
+};
+
+// ---- Preparing ---------------------------------------------------------------------------------
+
+static void prepare_body(engine_body *body) {
+    bool turns = body->impacts <= MAX_TURNING_IMPACTS;
+    body->solving = (solver_body){
+        .velocity = {body->motion.linear, turns ? body->motion.angular : vec3_all(0)},
+        .inverse_mass = vec3_scale(body->traits.linear_freedom, 1 / body->traits.mass),
+        .inverse_inertia = turns ? inverse_inertia_of(body) : (basis){.x = {0}},
+    };
+}
+
+static void prepare_axis(solver_axis *axis, const solver_link *link, scened_vec3 direction,
+                         const scened_vec3 arms[2]) {
+    axis->direction = direction;
+    for (int side = 0; side < 2; side++) {
+        axis->lever[side] = vec3_cross(arms[side], direction);
+        axis->turn[side] =
+            basis_apply(&link->bodies[side]->solving.inverse_inertia, axis->lever[side]);
+    }
+}
+
+/// The speed along one axis that an impulse of 1 along another gives a body.
+static double response(const solver_link *link, int side, const solver_axis *along,
+                       const solver_axis *pushed) {
+    scened_vec3 shove = vec3_multiply(link->bodies[side]->solving.inverse_mass, pushed->direction);
+    return vec3_dot(along->direction, shove) + vec3_dot(along->lever[side], pushed->turn[side]);
+}
+
+/// A body that is all but locked in a direction would need a boundless speed to make way.
+static double unless_locked(double speed, const engine_body *body) {
+    return speed * body->traits.mass > 1e-4 ? speed : 0;
+}
+
+static void weigh(solver_link *link, bool a_yields, bool b_yields) {
+    link->yields[0] = a_yields;
+    link->yields[1] = b_yields;
+    for (solver_point *point = link->points; point < link->points + link->count; point++) {
+        double give = point->give[0] * a_yields + point->give[1] * b_yields;
+        double slip = point->slip[0] * a_yields + point->slip[1] * b_yields;
+        point->mass = give > 0 ? 1 / give : 0;
+        point->tangent_mass = slip > 0 ? 1 / slip : 0;
+    }
+}
+
+static void weigh_truly(solver_link *link) {
+    weigh(link, is_movable(link->bodies[0]), is_movable(link->bodies[1]));
+}
+
+static void prepare_link(solver_link *link, double time) {
+    const body_pair *pair = link->pair;
+    for (int side = 0; side < 2; side++)
+        if (!is_movable(link->bodies[side]))
+            link->bodies[side]->solving = (solver_body){.velocity = link->bodies[side]->travel};
+    scened_vec3 apart = vec3_sub(moving_from(pair->a, time).pose.position,
+                                 moving_from(pair->b, time).pose.position);
+    for (size_t i = 0; i < link->count; i++) {
+        const contact_point *contact = &pair->points.items[i];
+        solver_point *point = &link->points[i];
+        scened_vec3 arms[] = {vec3_add_scaled(contact->offset, contact->normal, contact->gap),
+                              vec3_add(contact->offset, apart)};
+        scened_vec3 tangent = vec3_perpendicular(contact->normal);
+        solver_axis *normal = &point->normal, *u = &point->tangents[0], *v = &point->tangents[1];
+        prepare_axis(normal, link, contact->normal, arms);
+        prepare_axis(u, link, tangent, arms);
+        prepare_axis(v, link, vec3_cross(contact->normal, tangent), arms);
+        for (int side = 0; side < 2; side++) {
+            // Friction has one mass for both tangents, so that it acts straight against the slide.
+            double slip = max_of(response(link, side, u, u), response(link, side, v, v)) +
+                          fabs(response(link, side, u, v));
+            point->slip[side] = unless_locked(slip, link->bodies[side]);
+            point->give[side] =
+                unless_locked(response(link, side, normal, normal), link->bodies[side]);
+        }
+        point->impulse = point->friction[0] = point->friction[1] = 0;
+    }
+    weigh_truly(link);
+}
+
+static bool prepare(engine *self, double time) {
+    const island *group = &self->island;
+    size_t point_count = 0;
+    for (size_t i = 0; i < group->pairs.count; i++)
+        point_count += group->pairs.items[i]->points.count;
+    self->links.count = self->points.count = self->anchored.count = 0;
+    if (!ARRAY_RESERVE(self->links, group->pairs.count) ||
+        !ARRAY_RESERVE(self->points, point_count) ||
+        !ARRAY_RESERVE(self->anchored, VISITS_PER_BODY * group->bodies.count))
+        return false;
+    for (size_t i = 0; i < group->bodies.count; i++)
+        prepare_body(group->bodies.items[i]);
+    for (size_t i = 0; i < group->pairs.count; i++) {
+        body_pair *pair = group->pairs.items[i];
+        solver_link *link = &self->links.items[self->links.count++];
+        *link =
+            (solver_link){pair,
+                          {pair->a, pair->b},
+                          .points = self->points.items + self->points.count,
+                          .count = pair->points.count,
+                          .friction = sqrt(pair->a->traits.friction * pair->b->traits.friction)};
+        self->points.count += link->count;
+        prepare_link(link, time);
+    }
+    return true;
+}
+
+// ---- Sequential impulses -----------------------------------------------------------------------
+
+static inline double parting_speed(const solver_axis *axis, const rigid_motion *a,
+                                   const rigid_motion *b) {
+    return vec3_dot(axis->direction, vec3_sub(a->linear, b->linear)) +
+           vec3_dot(axis->lever[0], a->angular) - vec3_dot(axis->lever[1], b->angular);
+}
+
+static inline void push_side(const solver_link *link, int side, const solver_axis *axis,
+                             double impulse, rigid_motion *velocity) {
+    if (!link->yields[side])
+        return;
+    scened_vec3 shove = vec3_multiply(link->bodies[side]->solving.inverse_mass, axis->direction);
+    velocity->linear = vec3_add_scaled(velocity->linear, shove, impulse);
+    velocity->angular = vec3_add_scaled(velocity->angular, axis->turn[side], impulse);
+}
+
+static inline void push_apart(const solver_link *link, const solver_axis *axis, double impulse,
+                              rigid_motion *a, rigid_motion *b) {
+    push_side(link, 0, axis, impulse, a);
+    push_side(link, 1, axis, -impulse, b);
+}
+
+/// One round for one pair. Gives the largest error that it mended, as a speed.
+static double solve_link(solver_link *link) {
+    rigid_motion a = link->bodies[0]->solving.velocity, b = link->bodies[1]->solving.velocity;
+    solver_point *end = link->points + link->count;
+    double error = 0;
+    for (solver_point *point = link->points; point < end; point++) {
+        double lack = point->least_speed - parting_speed(&point->normal, &a, &b);
+        double change = max_of(lack * point->mass, -point->impulse);
+        if (change == 0)
+            continue;
+        point->impulse += change;
+        push_apart(link, &point->normal, change, &a, &b);
+        error = max_of(error, fabs(change) / point->mass);
+    }
+    for (solver_point *point = link->points; link->friction > 0 && point < end; point++) {
+        double grip = link->friction * point->impulse, *held = point->friction;
+        if (point->tangent_mass == 0 || (grip == 0 && held[0] == 0 && held[1] == 0))
+            continue;
+        double u = held[0] - point->tangent_mass * parting_speed(&point->tangents[0], &a, &b);
+        double v = held[1] - point->tangent_mass * parting_speed(&point->tangents[1], &a, &b);
+        double share = u * u + v * v > grip * grip ? grip / sqrt(u * u + v * v) : 1;
+        double changes[] = {u * share - held[0], v * share - held[1]};
+        held[0] = u * share;
+        held[1] = v * share;
+        push_apart(link, &point->tangents[0], changes[0], &a, &b);
+        push_apart(link, &point->tangents[1], changes[1], &a, &b);
+        error = max_of(error, (fabs(changes[0]) + fabs(changes[1])) / point->tangent_mass);
+    }
+    link->bodies[0]->solving.velocity = a;
+    link->bodies[1]->solving.velocity = b;
+    return error;
+}
+
+/// Gives whether it settled.
+static bool iterate(engine *self) {
+    size_t rounds = POINT_BUDGET / (self->points.count + 1);
+    rounds = rounds < MIN_ROUNDS ? MIN_ROUNDS : rounds > MAX_ROUNDS ? MAX_ROUNDS : rounds;
+    while (rounds--) {
+        double error = 0;
+        for (size_t i = 0; i < self->links.count; i++)
+            error = max_of(error, solve_link(&self->links.items[i]));
+        if (error < SOLVED_SPEED)
+            return true;
+    }
+    return false;
+}
+
+// ---- Shock propagation -------------------------------------------------------------------------
+
+static void enqueue(engine *self, engine_body *body) {
+    if (body->solving.is_queued ||
+        self->anchored.count == VISITS_PER_BODY * self->island.bodies.count)
+        return;
+    body->solving.is_queued = true;
+    self->anchored.items[self->anchored.count++] = body;
+}
+
+/// From here on, the link moves only the body on that side.
+static void anchor(engine *self, solver_link *link, int side) {
+    solver_body *yielding = &link->bodies[side]->solving;
+    weigh(link, side == 0, side == 1);
+    link->next_anchor = yielding->first_anchor;
+    yielding->first_anchor = (uint32_t)(link - self->links.items) + 1;
+    enqueue(self, link->bodies[side]);
+}
+
+static solver_link *anchor_at(const engine *self, uint32_t number) {
+    return number ? &self->links.items[number - 1] : NULL;
+}
+
+static bool is_static(const engine_body *body) {
+    return !is_movable(body) && !has_kind(body, SCENED_BODY_KINEMATIC);
+}
+
+static double solve_anchors(const engine *self, const engine_body *body, bool only_static) {
+    double error = 0;
+    for (solver_link *link = anchor_at(self, body->solving.first_anchor); link;
+         link = anchor_at(self, link->next_anchor))
+        if (!only_static || is_static(other_of(link->pair, body)))
+            error = max_of(error, solve_link(link));
+    return error;
+}
+
+/// If a body is squeezed so that it cannot give way to all, it is the static world that holds.
+static void give_way(const engine *self, const engine_body *body) {
+    for (int i = 0; i < ANCHORED_ROUNDS; i++)
+        if (solve_anchors(self, body, false) < SOLVED_SPEED)
+            return;
+    for (int i = 0; i < ANCHORED_ROUNDS; i++)
+        if (solve_anchors(self, body, true) < SOLVED_SPEED)
+            return;
+}
+
+/// Whether something that holds the body pushes it in about that direction.
+static bool is_backed(const engine *self, const engine_body *body, scened_vec3 direction) {
+    for (const solver_link *link = anchor_at(self, body->solving.first_anchor); link;
+         link = anchor_at(self, link->next_anchor)) {
+        double sign = link->bodies[0] == body ? 1 : -1;
+        for (size_t i = 0; i < link->count; i++)
+            if (link->points[i].impulse > 0 &&
+                sign * vec3_dot(link->points[i].normal.direction, direction) > LEAST_BACKING)
+                return true;
+    }
+    return false;
+}
+
+static void pass_on(engine *self, const engine_body *body) {
+    for (size_t i = 0; i < body->pairs.count; i++) {
+        const body_pair *pair = body->pairs.items[i];
+        if (pair->island != self->island.id)
+            continue;
+        solver_link *link = &self->links.items[pair->link];
+        int far = link->bodies[0] == body;
+        scened_vec3 outward = vec3_scale(link->points[0].normal.direction, far ? -1 : 1);
+        if (link->yields[far] && !link->yields[!far])
+            enqueue(self, link->bodies[far]);
+        else if (link->yields[far] && is_backed(self, body, outward))
+            anchor(self, link, far);
+    }
+}
+
+static void propagate_shock(engine *self) {
+    self->anchored.count = 0;
+    for (size_t i = 0; i < self->island.bodies.count; i++) {
+        self->island.bodies.items[i]->solving.first_anchor = 0;
+        self->island.bodies.items[i]->solving.is_queued = false;
+    }
+    for (size_t i = 0; i < self->links.count; i++) {
+        solver_link *link = &self->links.items[i];
+        if (link->yields[0] != link->yields[1])
+            anchor(self, link, link->yields[1]);
+    }
+    for (size_t i = 0; i < self->anchored.count; i++) {
+        engine_body *body = self->anchored.items[i];
+        body->solving.is_queued = false;
+        give_way(self, body);
+        pass_on(self, body);
+    }
+    for (size_t i = 0; i < self->links.count; i++)
+        weigh_truly(&self->links.items[i]);
+}
+
+// ---- The two passes ----------------------------------------------------------------------------
+
+static scened_vec3 gravity_on(const engine *self, const engine_body *body) {
+    scened_vec3 pull = vec3_multiply(self->gravity, body->traits.linear_freedom);
+    return vec3_scale(pull, is_movable(body) ? body->traits.gravity_scale : 0);
+}
+
+/// The speed at which a point may close in, so that it has no more than closed at the step's end.
+static double speculative_speed(const engine *self, const contact_point *contact, double time) {
+    return -max_of(contact->gap, 0) / max_of(self->delta - time, self->delta / 1000);
+}
+
+static void aim_velocities(const engine *self, solver_link *link, double time) {
+    const engine_body *a = link->bodies[0], *b = link->bodies[1];
+    double restitution = max_of(a->traits.restitution, b->traits.restitution);
+    // A step's velocity is the true one at its middle, and the bounce is at another time.
+    scened_vec3 lead =
+        vec3_scale(vec3_sub(gravity_on(self, a), gravity_on(self, b)), time - self->delta / 2);
+    for (size_t i = 0; i < link->count; i++) {
+        solver_point *point = &link->points[i];
+        double speed = parting_speed(&point->normal, &a->solving.velocity, &b->solving.velocity);
+        double gained = vec3_dot(lead, point->normal.direction);
+        point->least_speed = speculative_speed(self, &link->pair->points.items[i], time);
+        if (restitution > 0 && speed < point->least_speed && -speed - gained > SLOWEST_BOUNCE)
+            point->least_speed = max_of(-restitution * (speed + gained) - gained, 0);
+    }
+}
+
+static void start_warm(solver_link *link) {
+    rigid_motion *a = &link->bodies[0]->solving.velocity, *b = &link->bodies[1]->solving.velocity;
+    for (size_t i = 0; i < link->count; i++) {
+        const contact_point *contact = &link->pair->points.items[i];
+        solver_point *point = &link->points[i];
+        if (point->mass == 0)
+            continue;
+        point->impulse = contact->impulse;
+        push_apart(link, &point->normal, point->impulse, a, b);
+        for (int j = 0; j < 2 && link->friction > 0; j++) {
+            point->friction[j] = vec3_dot(contact->friction, point->tangents[j].direction);
+            push_apart(link, &point->tangents[j], point->friction[j], a, b);
+        }
+    }
+}
+
+/// The impulse of a blow is not kept, since the next step will not need it again.
+static void keep_impulses(const solver_link *link, bool is_impact) {
+    engine_contact *report = &link->pair->report;
+    for (size_t i = 0; i < link->count; i++) {
+        const solver_point *point = &link->points[i];
+        contact_point *contact = &link->pair->points.items[i];
+        if (point->impulse > 0)
+            report->gap = min_of(report->gap, 0);
+        if (is_impact)
+            continue;
+        double kept = report->speed > SLOWEST_BOUNCE ? 0 : 1;
+        contact->impulse = point->impulse * kept;
+        contact->friction =
+            vec3_add_scaled(vec3_scale(point->tangents[0].direction, point->friction[0] * kept),
+                            point->tangents[1].direction, point->friction[1] * kept);
+    }
+}
+
+/// Gives whether any point overlaps enough to need the second pass.
+static bool aim_positions(const engine *self, solver_link *link, double time) {
+    double slop = tolerance_of(link->pair) / 16, deepest = 0;
+    link->friction = 0;
+    for (size_t i = 0; i < link->count; i++) {
+        const contact_point *contact = &link->pair->points.items[i];
+        double push = min_of((-contact->gap - slop / 2) * PUSH_SHARE / self->delta, FASTEST_PUSH);
+        link->points[i].least_speed = push > 0 ? push : speculative_speed(self, contact, time);
+        link->points[i].impulse = 0;
+        deepest = max_of(deepest, -contact->gap);
+    }
+    for (int side = 0; side < 2; side++)
+        link->bodies[side]->depth = max_of(link->bodies[side]->depth, deepest);
+    return deepest > slop;
+}
+
+/// Should the solver ever blow up, the damage ends with this body's speed.
+static rigid_motion solved_motion(const engine_body *body) {
+    rigid_motion solved = body->solving.velocity;
+    if (!isfinite(vec3_length(solved.linear) + vec3_length(solved.angular)))
+        return (rigid_motion){0};
+    return (rigid_motion){limit_speed(solved.linear), limit_speed(solved.angular)};
+}
+
+bool solve_island(engine *self, double time, bool is_impact) {
+    if (!prepare(self, time))
+        return false;
+    const body_list *bodies = &self->island.bodies;
+    solver_link *links = self->links.items;
+    for (size_t i = 0; !is_impact && i < bodies->count; i++) {
+        const engine_body *body = bodies->items[i];
+        rigid_motion *velocity = &bodies->items[i]->solving.velocity;
+        double linear = exp(-body->traits.linear_damping * self->delta);
+        double angular = exp(-body->traits.angular_damping * self->delta);
+        velocity->linear = vec3_add_scaled(vec3_scale(velocity->linear, linear),
+                                           gravity_on(self, body), self->delta);
+        velocity->angular = vec3_scale(velocity->angular, angular);
+    }
+    for (size_t i = 0; i < self->links.count; i++)
+        aim_velocities(self, &links[i], time);
+    for (size_t i = 0; !is_impact && i < self->links.count; i++)
+        start_warm(&links[i]);
+    bool has_settled = iterate(self), has_overlap = false;
+    // The shock's impulses are one-sided, so the next step must not start from them.
+    for (size_t i = 0; i < self->links.count; i++)
+        keep_impulses(&links[i], is_impact);
+    if (!has_settled)
+        propagate_shock(self);
+    for (size_t i = 0; i < bodies->count; i++) {
+        engine_body *body = bodies->items[i];
+        body->travel = body->solving.velocity = solved_motion(body);
+        body->motion.linear = body->travel.linear;
+        if (body->impacts <= MAX_TURNING_IMPACTS)
+            body->motion.angular = body->travel.angular;
+    }
+
+    for (size_t i = 0; i < self->links.count; i++)
+        has_overlap |= aim_positions(self, &links[i], time);
+    if (!has_overlap)
+        return true;
+    if (!iterate(self))
+        propagate_shock(self);
+    for (size_t i = 0; i < bodies->count; i++)
+        bodies->items[i]->travel = solved_motion(bodies->items[i]);
+    return true;
+}
