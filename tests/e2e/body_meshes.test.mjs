@@ -8,10 +8,12 @@ import draco3d from 'draco3d';
 import { Box3, Matrix4, Ray, Vector3 } from 'three';
 
 import { addQuads, BALL, CUBE, level, physicsOf, strip } from './support/bodies.mjs';
+import { startScene } from './support/daemon.mjs';
 import { Gltf, loadInThree, makeFolder, startWithFiles } from './support/gltf.mjs';
 import { assertClose, assertSameRotation, compose, QUARTER, SHEARED } from './support/math.mjs';
 import { Random, seeds } from './support/random.mjs';
 import { times, untilStatus } from './support/scenes.mjs';
+import { propsOf, script, scriptFolder } from './support/scripts.mjs';
 import { newFolder, startStored } from './support/storage.mjs';
 
 const MESH = { kind: 'static', shape: { mesh: true } };
@@ -324,4 +326,41 @@ test('on the real clock, nothing misses a level that is still being read', async
   const { tick } = await client.call('status');
   await untilStatus(client, (status) => status.tick > tick + 5);
   assertClose(await at(node), [0, 0, 0], 3e-3);
+});
+
+test("on the real clock, a script's ray and one in a batch see a level at once", async (t) => {
+  const { folder, write } = makeFolder(t);
+  const look = (when) => `function M.${when}(node)
+    node:setProp("${when}", scene.raycast{from = {0.1, 1, 0}, to = {0.1, -1, 0}} ~= nil) end`;
+  const scripts = scriptFolder({ probe: script(look('onEnterScene') + '\n' + look('onReady')) });
+  const { client } = await startScene(t, ['--assets', folder, '--scripts', scripts, '--clock', 'real']);
+  const makeSolid = async (name) => {
+    const file = write(name, level(times(20001, (i) => [i / 4 - 10, 0])));
+    const { node } = await client.call('load', { file });
+    return { cmd: 'set', node, behaviors: { body: MESH } };
+  };
+  const first = await makeSolid('first.glb');
+  const probe = { cmd: 'add', name: 'probe', behaviors: { probe: {} } };
+  await client.call('batch', { commands: [first, probe] });
+  assert.deepEqual(await propsOf(client, '/probe'), { onEnterScene: true, onReady: true });
+
+  await client.call('remove', { node: first.node });
+  const second = await makeSolid('second.glb');
+  const ray = { cmd: 'raycast', from: [0.1, 1, 0], to: [0.1, -1, 0] };
+  const { results } = await client.call('batch', { commands: [second, ray] });
+  assert.equal(results[1].hit.node, second.node);
+});
+
+test('a mesh body follows a new shear that leaves the lengths of its axes alone', async (t) => {
+  const { client, add, cast } = await startLevel(t);
+  const parent = await client.add({ scale: [3, 1, 1] });
+  const box = { parent, type: 'mesh', props: { shape: 'box' }, euler: [0, 0, Math.PI / 8] };
+  const node = await add(MESH, [0, 0, 0], box);
+  const heights = async () => [
+    (await cast([0.9, 5, 0], [0.9, -5, 0])).point[1],
+    (await cast([-0.9, 5, 0], [-0.9, -5, 0])).point[1],
+  ];
+  const before = await heights();
+  await client.call('setTransform', { node, euler: [0, 0, -Math.PI / 8] });
+  assertClose((await heights()).reverse(), before, 1e-5);
 });
