@@ -19,6 +19,7 @@ typedef struct fetcher {
     gltf_copier copier;
     buffer skin, last_skin; ///< The meshes of one figure come in a row, and share their skin.
     buffer channels, samplers;
+    bool has_clips; ///< Those of the open file are in the export, for some node that holds it.
 } fetcher;
 
 static int compare_indices(uint32_t a, uint32_t b) {
@@ -389,6 +390,16 @@ static scened_status copy_held(fetcher *self, uint32_t holder) {
     for (uint32_t i = 0; i < file->lists[GLTF_SCENES].count; i++)
         gltf_copier_drop_extensions(&self->copier, gltf_item(file, GLTF_SCENES, i), NULL);
     visit_nodes(self, holder);
+    // Each copy of a figure has its own channels, and a crowd's would leave no room for the rest.
+    gltf_output *output = &self->whole->output;
+    if (self->has_clips && output->sections[GLTF_ANIMATIONS].size > output->max_size / 4) {
+        warnings_add(output->warnings,
+                     "\"%.200s\": the clips of its later copies were left out, for lack of room in "
+                     "--max-reply",
+                     file->from->name);
+        return SCENED_OK;
+    }
+    self->has_clips = file->lists[GLTF_ANIMATIONS].count > 0;
     for (uint32_t i = 0; i < file->lists[GLTF_ANIMATIONS].count; i++) {
         TRY(outline_check(self->whole));
         gltf_copier_begin(&self->copier);
@@ -418,6 +429,7 @@ static scened_status copy_file(fetcher *self, const file_use **next) {
     TRY(json_parse_value((*next)->asset, &asset, error));
     source from = {.folder = whole->options->folder, .max_file = whole->options->max_file};
     gltf file = {0};
+    self->has_clips = false;
     self->copier = (gltf_copier){.file = &file, .output = &whole->output, .error = error};
     scened_status status = source_read(&from, asset->valuestring, error);
     if (status == SCENED_OK && gltf_open(&file, &from, error) != SCENED_OK)

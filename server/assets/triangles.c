@@ -92,7 +92,7 @@ static vertex_binding bind_vertex(const float *joints, const float *weights) {
         sum += fabsf(weights[i]);
     for (size_t i = 0; i < JOINTS_PER_VERTEX; i++) {
         bound.joints[i] =
-            joints[i] >= 0 && joints[i] < UINT16_MAX ? (uint16_t)joints[i] : UINT16_MAX;
+            (uint16_t)(joints[i] >= 0 && joints[i] < UINT16_MAX ? joints[i] : UINT16_MAX);
         bound.weights[i] = sum > 0 && isfinite(sum) ? fabsf(weights[i]) / sum : (float)(i == 0);
     }
     return bound;

@@ -15,12 +15,15 @@ typedef struct export_task {
     gltf_export_options options;
     char *asset_above;
     blueprint plan;
+    whole_scene whole;
+    warning_list warnings;
     buffer reply; ///< The whole of it, so that the loop need not copy the document.
 } export_task;
 
 static bool clean_export(task *base) {
     export_task *own = (export_task *)base;
     buffer_free(&own->reply);
+    buffer_free(&own->warnings.lines);
     free(own->asset_above);
     own->asset_above = NULL;
     return blueprint_free_some(&own->plan);
@@ -37,17 +40,15 @@ static job_state hand_over(call *self, task *base) {
 static scened_status write_document(task *base, scened_error *error) {
     export_task *own = (export_task *)base;
     size_t most = base->service->options.max_reply;
-    warning_list warnings = {0};
     scened_status status = SCENED_OK;
     json_write_key(&own->reply, "document");
     if (own->is_gltf)
-        status = gltf_export(&own->plan, &own->options, &own->reply, &warnings, error);
+        status = gltf_export(&own->plan, &own->options, &own->reply, &own->warnings, error);
     else
-        scene_file_write(&own->plan, &own->reply, most);
-    warnings_write(&warnings, &own->reply);
-    if (status == SCENED_OK && (own->reply.failed || warnings.lines.failed))
+        scene_file_write(&own->plan, &own->whole, &own->reply, most);
+    warnings_write(&own->warnings, &own->reply);
+    if (status == SCENED_OK && (own->reply.failed || own->warnings.lines.failed))
         status = FAIL_MEMORY(error);
-    buffer_free(&warnings.lines);
     return status;
 }
 
@@ -57,10 +58,25 @@ static scened_status check_top(call *self, const export_task *own) {
     return FAIL(&self->error, SCENED_NOT_FOUND, "\"node\": node %" PRIu64 " was removed", own->top);
 }
 
+/// What a scene has besides its tree, and glTF has no place for.
+static void warn_of_scene(scened_scene *scene, warning_list *warnings) {
+    scened_id detached = SCENED_NO_NODE;
+    scened_find_first(scene, &(scened_query){.detached = true}, &detached);
+    if (detached)
+        warnings_add(warnings, "the detached nodes were left out");
+    if (scened_camera(scene))
+        warnings_add(warnings, "which camera is active was left out");
+}
+
+static scened_status capture_nodes(call *self, export_task *own) {
+    if (own->top == SCENED_ROOT && !own->is_gltf)
+        return scene_file_capture(self->scene, &own->plan, &own->whole, &self->error);
+    return blueprint_capture(&own->plan, self->scene, own->top, &self->error);
+}
+
 static job_state capture(call *self, task *base) {
     export_task *own = (export_task *)base;
-    if (check_top(self, own) != SCENED_OK ||
-        blueprint_capture(&own->plan, self->scene, own->top, &self->error) != SCENED_OK)
+    if (check_top(self, own) != SCENED_OK || capture_nodes(self, own) != SCENED_OK)
         return JOB_FAILED;
     const scened_server_options *limits = &self->service->options;
     own->options = (gltf_export_options){.folder = self->service->assets,
@@ -80,6 +96,8 @@ static job_state capture(call *self, task *base) {
         return JOB_FAILED;
     }
     own->options.asset_above = own->asset_above;
+    if (own->is_gltf && own->top == SCENED_ROOT)
+        warn_of_scene(self->scene, &own->warnings);
     buffer_append(&own->reply, self->reply.data, self->reply.size);
     return task_send_away(base, write_document, hand_over);
 }

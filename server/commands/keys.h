@@ -12,6 +12,7 @@
     X(KEY_BEHAVIORS, "behaviors")                                                                  \
     X(KEY_BOUNDS, "bounds")                                                                        \
     X(KEY_BY, "by")                                                                                \
+    X(KEY_CAMERA, "camera")                                                                        \
     X(KEY_CHILDREN, "children")                                                                    \
     X(KEY_CLIENT, "client")                                                                        \
     X(KEY_CMD, "cmd")                                                                              \
@@ -93,6 +94,7 @@
     X(KEY_VERSION, "version")                                                                      \
     X(KEY_VISIBLE, "visible")                                                                      \
     X(KEY_VISIBLE_ONLY, "visibleOnly")                                                             \
+    X(KEY_WHOLE, "whole")                                                                          \
     X(KEY_WITHOUT, "without")
 
 #define KEY_CONSTANT(constant, name) constant,

@@ -18,13 +18,14 @@ typedef struct load {
     char *file, *name; ///< Either may be NULL.
     const cJSON *document;
     size_t gltf_scene;
-    scened_id parent;
+    scened_id parent; ///< SCENED_NO_NODE to start a scene.
 
     char *label; ///< What messages call it. For a file, its path from the folder.
     bool has_clips;
     clip_set clips;
     warning_list warnings;
     blueprint plan;
+    whole_scene whole;
     graft growth;
 } load;
 
@@ -39,6 +40,7 @@ static bool load_free_some(load *self) {
         return false;
     clip_set_free(&self->clips);
     buffer_free(&self->warnings.lines);
+    cJSON_Delete(self->whole.root);
     free(self->file);
     free(self->name);
     free(self->label);
@@ -86,7 +88,9 @@ static scened_status read_json(load *self, const source *from, scened_error *err
                     "it is neither glTF, which has \"asset\", nor a scene, which has \"format\"");
     if (self->gltf_scene != GLTF_DEFAULT_SCENE)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "it is not glTF, so it has no \"gltfScene\"");
-    return scene_file_read(from->json, self->name, stem, self->service, &self->plan, error);
+    scene_file_reading how = {self->name, stem, self->parent ? NULL : &self->whole,
+                              &self->warnings};
+    return scene_file_read(from->json, &how, self->service, &self->plan, error);
 }
 
 static scened_status read_source(load *self, scened_error *error) {
@@ -94,6 +98,7 @@ static scened_status read_source(load *self, scened_error *error) {
                    .max_file = self->service->options.max_file,
                    .warnings = &self->warnings,
                    .json = self->document};
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses `file` once `warnings` has escaped.
     scened_status status = self->file ? source_read(&from, self->file, error) : SCENED_OK;
     if (status == SCENED_OK && read_json(self, &from, error) != SCENED_OK)
         status = source_blame(&from, error);
@@ -113,7 +118,23 @@ static scened_status build_slice(load *self, scened_scene *scene, scened_error *
     if (self->has_clips &&
         !file_cache_put(&self->service->files, self->label, &clip_reader, &self->clips))
         return FAIL_MEMORY(error);
-    return graft_attach(growth, self->parent);
+    if (self->whole.is_whole)
+        return scene_file_open(&self->whole, growth, self->service, error);
+    return graft_attach(growth, self->parent ? self->parent : SCENED_ROOT, 0);
+}
+
+/// The node that holds what was loaded.
+static scened_id top_of(const load *self) {
+    return self->whole.is_whole ? SCENED_ROOT : self->growth.top_id;
+}
+
+/// Names the node of a scene file that could not be built.
+static void blame_node(const load *self, scened_error *error) {
+    size_t place = self->growth.built + self->whole.is_whole;
+    if (self->whole.is_whole && place >= self->whole.attached_count)
+        error_add_context(error, "detached[%zu]", place - self->whole.attached_count);
+    else
+        error_add_context(error, "nodes[%zu]", place);
 }
 
 static job_state build(load *self, scened_scene *scene, scened_error *error) {
@@ -125,7 +146,7 @@ static job_state build(load *self, scened_scene *scene, scened_error *error) {
         *error = *scened_scene_error(scene);
     // Only a scene file has behaviors to refuse, and its nodes are built in its own order.
     if (growth->scene && !graft_is_built(growth) && error->code != SCENED_LIMIT)
-        error_add_context(error, "nodes[%zu]", growth->built);
+        blame_node(self, error);
     error_add_context(error, "\"%.200s\"", self->label);
     return JOB_FAILED;
 }
@@ -142,7 +163,7 @@ scened_status load_now(service *shared, const char *file, scened_id parent, cons
     while (state == JOB_BUSY)
         state = build(&self, shared->stages.main->scene, error);
     if (state == JOB_DONE)
-        *node = self.growth.top_id;
+        *node = top_of(&self);
     for (const char *line = NULL;
          state == JOB_DONE && (line = warnings_next(&self.warnings, line));)
         logger_write(&shared->log, SCENED_LOG_WARN, "\"%.200s\": %s", self.label, line);
@@ -190,7 +211,7 @@ static scened_status attach(call *self, load *work) {
     if (build(work, self->scene, &self->error) != JOB_DONE)
         return self->error.code;
     TRY(call_scene(self, KEY_NONE, edit_has_created(self->client->editor, work->growth.top_id)));
-    reply_int(self, "node", work->growth.top_id);
+    reply_int(self, "node", top_of(work));
     warnings_write(&work->warnings, &self->reply);
     reply_revision(self);
     return SCENED_OK;
@@ -201,7 +222,7 @@ static job_state build_new_scene(call *self, load *work, stage *made) {
     job_state state = build(work, made->scene, &self->error);
     if (state != JOB_DONE)
         return state;
-    reply_int(self, "node", work->growth.top_id);
+    reply_int(self, "node", top_of(work));
     warnings_write(&work->warnings, &self->reply);
     return scenes_open(self->service, made, &self->error) == SCENED_OK ? JOB_DONE : JOB_FAILED;
 }

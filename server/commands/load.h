@@ -4,6 +4,9 @@
 
 #include "server/commands/call.h"
 
+// A `parent` of SCENED_NO_NODE starts a scene from the file. A whole scene that was saved then
+// becomes that scene, and anything else goes under the root.
+
 /// Loads a file into the main scene, all on the caller's thread. `name` may be NULL.
 scened_status load_now(service *shared, const char *file, scened_id parent, const char *name,
                        scened_id *node, scened_error *error);

@@ -1,14 +1,19 @@
 #include "server/commands/scene_file.h"
 
 #include "server/commands/table.h"
+#include "server/scene/state.h"
 
 // ---- Reading -----------------------------------------------------------------------------------
 
 /// Its call runs the code of `add` at the blueprint's desk.
 typedef struct scene_reader {
     call at_desk;
+    const scene_file_reading *how;
+    whole_scene *whole; ///< NULL unless it is read as one.
     blueprint *plan;
-    buffer behaviors; ///< Names and parameters, each ended by a NUL.
+    size_t last_depth, count; ///< In the list that is being read.
+    bool is_detached;         ///< That is the list of detached subtrees.
+    buffer behaviors;         ///< Names and parameters, each ended by a NUL.
     ARRAY(const char *) texts;
 } scene_reader;
 
@@ -36,19 +41,24 @@ static scened_status read_behaviors(scene_reader *self, const cJSON *behaviors) 
     return SCENED_OK;
 }
 
-static scened_status check_depth(const blueprint *plan, size_t depth, scened_error *error) {
-    size_t count = plan->nodes.count;
-    size_t most = count ? plan->nodes.items[count - 1].depth + 1 : 0;
-    if (depth <= most && (depth > 0 || count == 0))
-        return SCENED_OK;
-    if (count == 0)
+static scened_status check_depth(const scene_reader *self, size_t depth, scened_error *error) {
+    size_t least = self->is_detached ? 0 : 1, most = self->last_depth + 1;
+    if (self->count == 0 && depth > 0)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "the first node's \"depth\" must be 0");
-    return FAIL(error, SCENED_INVALID_ARGUMENT, "\"depth\" must be from 1 to %zu here, not %zu",
-                most, depth);
+    if (self->count > 0 && (depth < least || depth > most))
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "\"depth\" must be from %zu to %zu here, not %zu", least, most, depth);
+    return SCENED_OK;
 }
 
-static scened_status read_node(scene_reader *self, const cJSON *node, const char *name,
-                               const char *default_name) {
+/// Gives the root of a call's scene the fields of a saved node.
+static scened_status apply_saved(call *self, const arguments *args, const char *name) {
+    TRY(call_scene(self, KEY_NAME, scened_set_name(self->scene, SCENED_ROOT, name)));
+    TRY(apply_transform(self, args, SCENED_ROOT));
+    return apply_node_fields(self, args, SCENED_ROOT);
+}
+
+static scened_status read_node(scene_reader *self, const cJSON *node) {
     call *desk = &self->at_desk;
     if (!cJSON_IsObject(node))
         return FAIL(&desk->error, SCENED_INVALID_ARGUMENT, "a node must be an object, not %s",
@@ -56,19 +66,40 @@ static scened_status read_node(scene_reader *self, const cJSON *node, const char
     arguments args;
     TRY(arguments_read(&args, node, &saved_node_signature, &desk->error));
     size_t depth = argument_count(&args, KEY_DEPTH, 0);
-    TRY(check_depth(self->plan, depth, &desk->error));
+    TRY(check_depth(self, depth, &desk->error));
+    self->last_depth = depth;
+    bool is_first = self->count == 0 && !self->is_detached;
+    if (self->whole && argument_bool(&args, KEY_CAMERA, false)) {
+        if (self->whole->camera)
+            return FAIL(&desk->error, SCENED_INVALID_ARGUMENT,
+                        "only one node can be the \"camera\"");
+        self->whole->camera = is_first ? 1 : self->plan->nodes.count + 2;
+    }
+    // The root is there already, so its fields wait until the scene is opened.
+    if (self->whole && is_first)
+        return (self->whole->root = cJSON_Duplicate(node, true)) ? SCENED_OK
+                                                                 : FAIL_MEMORY(&desk->error);
     TRY(read_behaviors(self, args.at[KEY_BEHAVIORS]));
     args.at[KEY_BEHAVIORS] = NULL;
-    name = name ? name : argument_text(&args, KEY_NAME, default_name);
-    TRY(call_scene(desk, KEY_NAME, scened_set_name(desk->scene, SCENED_ROOT, name)));
-    TRY(apply_transform(desk, &args, SCENED_ROOT));
-    TRY(apply_node_fields(desk, &args, SCENED_ROOT));
+    const char *name = argument_text(&args, KEY_NAME, is_first ? self->how->default_name : "");
+    TRY(apply_saved(desk, &args, is_first && self->how->name ? self->how->name : name));
+    if (self->whole && self->is_detached)
+        self->whole->detached_count += depth == 0;
+    else if (self->whole)
+        depth--;
     return blueprint_add(self->plan, (uint32_t)depth, self->texts.items, self->texts.count,
                          &desk->error);
 }
 
-static scened_status read_nodes(scene_reader *self, const cJSON *document, const char *name,
-                                const char *default_name) {
+static scened_status read_list(scene_reader *self, const cJSON *list) {
+    self->count = 0;
+    for (const cJSON *node = list ? list->child : NULL; node; node = node->next, self->count++)
+        if (read_node(self, node) != SCENED_OK)
+            return error_add_context(&self->at_desk.error, "%s[%zu]", list->string, self->count);
+    return SCENED_OK;
+}
+
+static scened_status read_nodes(scene_reader *self, const cJSON *document) {
     scened_error *error = &self->at_desk.error;
     // A later version may have other fields, and its number is the better thing to complain about.
     const cJSON *version = json_get(document, "version");
@@ -78,19 +109,29 @@ static scened_status read_nodes(scene_reader *self, const cJSON *document, const
                     version->valuedouble, SCENE_FILE_VERSION);
     arguments args;
     TRY(arguments_read(&args, document, &scene_file_signature, error));
-    const cJSON *node = args.at[KEY_NODES]->child;
-    if (!node)
+    if (!args.at[KEY_NODES]->child)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "\"nodes\" must hold at least the top node");
-    for (size_t i = 0; node; node = node->next, i++)
-        if (read_node(self, node, i ? NULL : name, i ? "" : default_name) != SCENED_OK)
-            return error_add_context(error, "nodes[%zu]", i);
-    return SCENED_OK;
+    self->whole = argument_bool(&args, KEY_WHOLE, false) ? self->how->whole : NULL;
+    TRY(read_list(self, args.at[KEY_NODES]));
+    if (!self->whole) {
+        if (args.at[KEY_DETACHED] && args.at[KEY_DETACHED]->child)
+            warnings_add(self->how->warnings,
+                         "its detached nodes were left out: they come only with a whole scene, "
+                         "as \"createScene\" opens it");
+        return SCENED_OK;
+    }
+    self->whole->is_whole = true;
+    self->whole->is_paused = argument_bool(&args, KEY_PAUSED, false);
+    self->whole->attached_count = self->count;
+    self->is_detached = true;
+    return read_list(self, args.at[KEY_DETACHED]);
 }
 
-scened_status scene_file_read(const cJSON *document, const char *name, const char *default_name,
-                              service *shared, blueprint *plan, scened_error *error) {
-    scene_reader self = {.at_desk = {.service = shared, .scene = plan->desk}, .plan = plan};
-    scened_status status = read_nodes(&self, document, name, default_name);
+scened_status scene_file_read(const cJSON *document, const scene_file_reading *how, service *shared,
+                              blueprint *plan, scened_error *error) {
+    scene_reader self = {
+        .at_desk = {.service = shared, .scene = plan->desk}, .how = how, .plan = plan};
+    scened_status status = read_nodes(&self, document);
     if (status != SCENED_OK)
         *error = self.at_desk.error;
     buffer_free(&self.behaviors);
@@ -98,7 +139,67 @@ scened_status scene_file_read(const cJSON *document, const char *name, const cha
     return status;
 }
 
+// ---- Opening a whole scene ---------------------------------------------------------------------
+
+static scened_status open_in_batch(call *self, const whole_scene *whole, graft *built) {
+    arguments args;
+    TRY(arguments_read(&args, whole->root, &saved_node_signature, &self->error));
+    if (apply_saved(self, &args, argument_text(&args, KEY_NAME, "")) != SCENED_OK)
+        return error_add_context(&self->error, "nodes[0]");
+    TRY(call_scene(self, KEY_NONE, graft_attach(built, SCENED_ROOT, whole->detached_count)));
+    if (!whole->camera)
+        return SCENED_OK;
+    scened_id camera = whole->camera == 1 ? SCENED_ROOT : built->top_id + whole->camera - 2;
+    return call_scene(self, KEY_NONE, scened_set_camera(self->scene, camera));
+}
+
+/// In a batch, no behavior starts until the root, the camera and all the templates are there.
+scened_status scene_file_open(const whole_scene *whole, graft *built, service *shared,
+                              scened_error *error) {
+    call opening = {.service = shared, .scene = built->scene};
+    scened_status status = call_scene(&opening, KEY_NONE, scened_begin_batch(opening.scene));
+    if (status == SCENED_OK && (status = open_in_batch(&opening, whole, built)) != SCENED_OK)
+        scened_rollback_batch(opening.scene);
+    if (status != SCENED_OK) {
+        *error = opening.error;
+        return status;
+    }
+    scened_set_paused(opening.scene, whole->is_paused);
+    return scened_commit_batch(opening.scene);
+}
+
 // ---- Writing -----------------------------------------------------------------------------------
+
+/// `first` is the place of `top` in the blueprint.
+static void find_camera(scened_scene *scene, scened_id top, size_t first, whole_scene *whole) {
+    slot camera = slot_of(&scene->nodes, scene->camera), above = camera;
+    while (above && scene->nodes.links[above].parent)
+        above = scene->nodes.links[above].parent;
+    if (!camera || scene->nodes.ids[above] != top)
+        return;
+    whole->camera = first + 1;
+    for (slot node = above; node != camera; whole->camera++)
+        node = walk_parents_first(scene->nodes.links, above, node);
+}
+
+scened_status scene_file_capture(scened_scene *scene, blueprint *plan, whole_scene *whole,
+                                 scened_error *error) {
+    TRY(blueprint_capture(plan, scene, SCENED_ROOT, error));
+    *whole = (whole_scene){.is_whole = true,
+                           .is_paused = scened_is_paused(scene),
+                           .attached_count = plan->nodes.count};
+    find_camera(scene, SCENED_ROOT, 0, whole);
+    scened_id_list tops = {0};
+    scened_status status = scened_find_all(scene, &(scened_query){.detached = true}, &tops);
+    if (status != SCENED_OK)
+        *error = *scened_scene_error(scene);
+    for (size_t i = 0; i < tops.count && status == SCENED_OK; i++) {
+        find_camera(scene, tops.ids[i], plan->nodes.count, whole);
+        status = blueprint_capture(plan, scene, tops.ids[i], error);
+    }
+    scened_id_list_free(&tops);
+    return status;
+}
 
 static field_set bit_if(bool is_wanted, node_field field) {
     return is_wanted ? FIELD_BIT(field) : 0;
@@ -152,11 +253,17 @@ static void write_behaviors(buffer *out, const part *texts) {
     buffer_append_char(out, '}');
 }
 
-void scene_file_write(blueprint *plan, buffer *out, size_t most) {
+void scene_file_write(blueprint *plan, const whole_scene *whole, buffer *out, size_t most) {
     buffer_append_text(out, "{\"format\":\"" SCENE_FILE_FORMAT "\",\"version\":");
     json_write_int(out, SCENE_FILE_VERSION);
+    if (whole->is_whole)
+        buffer_append_text(out, ",\"whole\":true");
+    if (whole->is_paused)
+        buffer_append_text(out, ",\"paused\":true");
     buffer_append_text(out, ",\"nodes\":[");
     for (size_t i = 0; i < plan->nodes.count && out->size <= most; i++) {
+        if (whole->is_whole && i == whole->attached_count)
+            buffer_append_text(out, "],\"detached\":[");
         transform_form form = blueprint_show(plan, i);
         json_write_separator(out);
         buffer_append_text(out, "{\"depth\":");
@@ -164,6 +271,8 @@ void scene_file_write(blueprint *plan, buffer *out, size_t most) {
         node_fields_write(out, plan->desk, SCENED_ROOT, changed_fields(plan->desk));
         write_transform(out, plan, form);
         write_behaviors(out, plan->nodes.items[i].parts[PART_BEHAVIORS]);
+        if (i + 1 == whole->camera)
+            buffer_append_text(out, ",\"camera\":true");
         buffer_append_char(out, '}');
     }
     buffer_append_text(out, "]}");

@@ -100,7 +100,7 @@ scened_status run_create_scene(call *self, const arguments *args) {
     TRY(scenes_prepare(self->service, name, &made, &self->error));
     made->scene->admits_guests = argument_bool(args, KEY_GUESTS, false);
     scened_status status = args->at[KEY_FILE] || args->at[KEY_DOCUMENT]
-                               ? load_start(self, args, made, SCENED_ROOT)
+                               ? load_start(self, args, made, SCENED_NO_NODE)
                                : scenes_open(self->service, made, &self->error);
     stage_release(made);
     return status;

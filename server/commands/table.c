@@ -82,10 +82,14 @@ const signature patch_signature = {{LIST(
 const signature scene_file_signature = {{LIST(
     CHOICE(FORMAT, "Tells it from other JSON.", SCENE_FILE_FORMAT),
     REQUIRED(VERSION, COUNT, "Of the format."),
-    REQUIRED(NODES, LIST, "Depth first."))}};
+    OPTIONAL(WHOLE, BOOL, "The first node is the root of a scene."),
+    OPTIONAL(PAUSED, BOOL, "That scene is paused."),
+    REQUIRED(NODES, LIST, "Depth first."),
+    OPTIONAL(DETACHED, LIST, "That scene's detached subtrees, each depth first."))}};
 
 const signature saved_node_signature = {{
-    LIST(REQUIRED(DEPTH, COUNT, "How far it is below the first node.")), node_fields, transform_fields}};
+    LIST(REQUIRED(DEPTH, COUNT, "How far it is below its top."),
+         OPTIONAL(CAMERA, BOOL, "It is the active camera of a whole scene.")), node_fields, transform_fields}};
 
 const command command_table[] = {
     {"hello", run_hello, VIEWER, ANYWHERE,
@@ -225,7 +229,7 @@ const command command_table[] = {
 
     {"load", run_load, EDITOR, EDITS,
      "Adds the nodes of a glTF or scene file, all or none. Ticks and other clients go on meanwhile.",
-     "`node`: a new node that holds the file's scene, and `warnings` if a glTF file has faults that were forgiven.",
+     "`node`: a new node that holds the file's scene, and `warnings` if a fault was forgiven or something was left out.",
      TAKES(LIST(OPTIONAL(FILE, TEXT, "A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder."),
                 OPTIONAL(DOCUMENT, OBJECT, "What `export` gave, in place of `file`."),
                 NULLABLE(PARENT, NODE, "Where to put it. Default: the root."),
@@ -234,7 +238,7 @@ const command command_table[] = {
            step_fields)},
 
     {"export", run_export, EDITOR, 0,
-     "Writes a subtree, as it is at one moment, as a document that `load` takes.",
+     "Writes a subtree or the whole scene, as it is at one moment, as a document that `load` takes.",
      "`document`, and `warnings` if a glTF document had to leave something out.",
      TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
                 CHOICE(FORMAT, "`scene`, the default, keeps every field. `gltf` carries the meshes along.", "scene", "gltf")))},
@@ -388,7 +392,7 @@ const command command_table[] = {
 
     {"createScene", run_create_scene, ADMIN, EDITS | ANYWHERE,
      "Makes a scene with a tree and a clock of its own.",
-     "`node`, if it starts from a file: the node that holds that, and `warnings` as for `load`.",
+     "`node`, if it starts from a file: the node that holds that, or the root for a whole scene that was saved. `warnings` is as for `load`.",
      TAKES(LIST(REQUIRED(SCENE, TEXT, "Any text that no other scene has."),
                 OPTIONAL(GUESTS, BOOL, "Whether guests may see and enter it. Default: false."),
                 OPTIONAL(FILE, TEXT, "Start with this under the root, as `load` would put it."),

@@ -72,7 +72,7 @@ scened_status blueprint_add(blueprint *self, uint32_t depth, const char *const *
     if (self->nodes.count >= limits->max_nodes)
         return FAIL(error, SCENED_LIMIT, "there are more nodes than --max-nodes (%" PRIu32 ")",
                     limits->max_nodes);
-    if (depth >= limits->max_depth)
+    if (depth > limits->max_depth)
         return FAIL(error, SCENED_LIMIT, "it would lie deeper than --max-depth (%" PRIu32 ")",
                     limits->max_depth);
     part *texts = NULL;

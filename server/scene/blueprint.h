@@ -1,4 +1,4 @@
-// A subtree outside any scene: what a file describes, or what an export shows.
+// Subtrees outside any scene: what a file describes, or what an export shows.
 //
 // Its nodes are written and read with the scene's own functions, one at a time, at its desk: a
 // scene of one node, SCENED_ROOT. So a file is held to the same rules as a command.
@@ -13,7 +13,7 @@
 typedef struct blueprint_node {
     local_transform local;
     rotation_detail detail;
-    uint32_t depth; ///< Below the top, which is the first node.
+    uint32_t depth; ///< Below its top. The first node is one, and most have no other.
     /// Here PART_BEHAVIORS is texts: each name, then its parameters.
     part *parts[PART_KINDS];
 } blueprint_node;
@@ -46,7 +46,7 @@ size_t blueprint_measure(const scened_scene *scene, scened_id top);
 /// Has memory ready for `count` nodes. That is most of the cost of a capture, and needs no scene.
 scened_status blueprint_prepare(blueprint *self, size_t count, scened_error *error);
 
-/// Fills an empty blueprint with the subtree of `top`, which must exist. It copies no text.
+/// Appends the subtree of `top`, which must exist. It copies no text.
 scened_status blueprint_capture(blueprint *self, const scened_scene *scene, scened_id top,
                                 scened_error *error);
 

@@ -3,6 +3,8 @@
 #include "server/scene/siblings.h"
 #include "server/scene/structure.h"
 
+#include <stdlib.h>
+
 enum {
     NODES_PER_SLICE = 1024,
     PARAMETER_BYTES_PER_NODE = 16, ///< Parsing this many takes as long as building a node.
@@ -41,19 +43,21 @@ static scened_status give_parts(graft *self, slot node, part **parts, size_t *wo
 
 static scened_status build_node(graft *self, blueprint_node *planned, size_t *work) {
     node_storage *nodes = &self->scene->nodes;
+    if (!ARRAY_RESERVE(self->tops, 1))
+        return FAIL_MEMORY(&self->scene->error);
     slot node = storage_allocate_unlisted(nodes, self->top_id + self->built);
     if (!node)
         return FAIL_MEMORY(&self->scene->error);
     storage_set_own(nodes, node, &planned->local, &planned->detail);
     nodes->records[node].depth = planned->depth;
-    if (self->top) {
+    if (planned->depth > 0) {
         slot parent = self->last;
         while (nodes->records[parent].depth >= planned->depth)
             parent = nodes->links[parent].parent;
         siblings_link(nodes, node, parent, last_child(nodes, parent));
         self->scene->sweep.scattered += node != self->last + 1;
     } else {
-        self->top = node;
+        self->tops.items[self->tops.count++] = node;
     }
     self->last = node;
     return give_parts(self, node, planned->parts, work);
@@ -66,9 +70,9 @@ scened_status graft_build_some(graft *self) {
 }
 
 /// Lets ids lead to the nodes. If memory runs out, none does.
-static scened_status list_nodes(graft *self) {
+static scened_status list_nodes(graft *self, slot top) {
     node_storage *nodes = &self->scene->nodes;
-    SUBTREE_EACH (node, nodes, self->top) {
+    SUBTREE_EACH (node, nodes, top) {
         mark_unsaved(nodes, node);
         if (id_map_set(&nodes->slots_by_id, nodes->ids[node], node))
             continue;
@@ -82,21 +86,32 @@ static scened_status list_nodes(graft *self) {
 static void end(graft *self) {
     self->scene->sweep.holds--;
     self->scene = NULL;
+    free(self->tops.items);
+    self->tops.items = NULL;
 }
 
-scened_status graft_attach(graft *self, scened_id parent) {
+scened_status graft_attach(graft *self, scened_id parent, size_t detached) {
     scened_scene *scene = self->scene;
+    const slot *tops = self->tops.items;
+    size_t attached = self->tops.count - detached;
     slot under;
     TRY(find_to_edit(scene, parent, &under));
-    TRY(structure_check_depth(scene, under, self->plan->height));
-    TRY(journal_reserve(scene, 1));
+    if (detached == 0 && attached > 0)
+        TRY(structure_check_depth(scene, under, self->plan->height));
+    for (size_t i = 0; detached > 0 && i < attached; i++)
+        TRY(structure_check_depth(scene, under, structure_measure(&scene->nodes, tops[i]).height));
+    TRY(journal_reserve(scene, self->tops.count));
     TRY(lifecycle_reserve(scene, self->instances));
-    TRY(list_nodes(self));
-    journal_save(scene, self->top, UNDO_ADD);
-    structure_link(scene, self->top, under, last_child(&scene->nodes, under));
-    mark_dirty(&scene->nodes, self->top);
-    if (self->instances)
-        lifecycle_note_subtree(scene, self->top, false);
+    for (size_t i = 0; i < self->tops.count; i++)
+        TRY(list_nodes(self, tops[i]));
+    for (size_t i = 0; i < self->tops.count; i++) {
+        journal_save(scene, tops[i], UNDO_ADD);
+        slot above = i < attached ? under : NO_SLOT;
+        structure_link(scene, tops[i], above, last_child(&scene->nodes, above));
+        mark_dirty(&scene->nodes, tops[i]);
+        if (self->instances)
+            lifecycle_note_subtree(scene, tops[i], false);
+    }
     end(self);
     return lifecycle_settle(scene);
 }
@@ -116,6 +131,8 @@ bool graft_clear_some(graft *self) {
         self->last = nodes->links[leaf].parent;
         if (self->last)
             siblings_unlink(nodes, leaf);
+        else if (--self->tops.count > 0)
+            self->last = self->tops.items[self->tops.count - 1];
         structure_free_side(scene, leaf);
         storage_release(nodes, leaf);
     }

@@ -14,10 +14,11 @@ typedef struct graft {
     scened_id top_id;    ///< The others follow it, depth first.
     size_t reserved;     ///< Its share of --max-nodes.
     size_t built, instances;
-    slot top, last;
+    ARRAY(slot) tops;
+    slot last;
 } graft;
 
-/// `plan` has at least one node, and was not captured.
+/// `plan` was not captured.
 scened_status graft_begin(graft *self, scened_scene *scene, blueprint *plan);
 
 /// Builds for well under a millisecond.
@@ -27,8 +28,9 @@ static inline bool graft_is_built(const graft *self) {
     return self->built == self->plan->nodes.count;
 }
 
-/// Makes the built subtree the last child of `parent`.
-scened_status graft_attach(graft *self, scened_id parent);
+/// Makes the built subtrees the last children of `parent`, but for the last `detached` of them,
+/// which stay detached.
+scened_status graft_attach(graft *self, scened_id parent, size_t detached);
 
 /// Takes back some of what was built but not attached. True once nothing is left.
 bool graft_clear_some(graft *self);

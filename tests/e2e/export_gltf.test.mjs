@@ -330,6 +330,15 @@ test('clips come along, and move the nodes that they moved', async (t) => {
   assert.match(warnings.join(), /"a.glb": 1 of the 2 channels.*"kick".*not in the export/);
 });
 
+test("a crowd's clips give way before the export is too long", async (t) => {
+  const { client, load } = await startWithFiles(t, ['--max-reply=32KiB']);
+  const node = await load('a.glb', dancer());
+  for (let i = 0; i < 40; i++) await client.call('duplicate', { node });
+  const { animations, warnings } = await exportValid(client);
+  assert.ok(animations.length > 20);
+  assert.match(warnings.join(), /later copies were left out/);
+});
+
 test('material variants come along, and files share those of one name', async (t) => {
   const { client, load } = await startWithFiles(t);
   for (const names of [['red', 'blue'], ['green', 'red']]) {
@@ -375,11 +384,13 @@ test('whatever is left out is in the warnings', async (t) => {
   await client.add({ type: 'sprite', bounds: [0, 0, 0, 1, 1, 1], owner: 7, audience: [7] });
   await client.add({ type: 'light', props: { color: 'nocolor' } });
   await client.call('set', { node: '/a/rig/body', props: { color: 'red' } });
+  await client.call('setCamera', { node: '/n' });
+  await client.call('detach', { node: await client.add({}) });
   const { warnings } = await exportValid(client);
   const expected = [
     ...Object.keys(owners).map((name) => `extension ACME_${name} `),
     ...['"n": behaviors', 'groups', 'layer', 'processMode', 'owner', 'audience', 'bounds', 'sprite'],
-    ...['tints', 'its "color"', '"gone": its clips'],
+    ...['tints', 'its "color"', '"gone": its clips', 'detached', 'camera is active'],
   ];
   for (const text of expected) assert.ok(warnings.some((line) => line.includes(text)), text);
   assert.equal(warnings.length, expected.length);

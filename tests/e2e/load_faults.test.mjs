@@ -6,6 +6,7 @@ import { test } from 'node:test';
 
 import { startScene } from './support/daemon.mjs';
 import { dataUri, Gltf, PNG, startWithFiles } from './support/gltf.mjs';
+import { IDENTITY, SHEARED } from './support/math.mjs';
 import { Random, rounds, seeds } from './support/random.mjs';
 import { assertHarmless, times } from './support/scenes.mjs';
 
@@ -213,6 +214,35 @@ test('a file of tiny values is refused before they take memory', async (t) => {
   );
 });
 
+/** The sample, with all else that colliders and exports read. */
+function richSample() {
+  const file = sample();
+  const { json } = file;
+  const [primitive] = json.meshes[0].primitives;
+  const rows = (row, options) => file.accessor(times(3, () => row), options);
+  Object.assign(primitive, {
+    indices: file.accessor([0, 1, 2], { Type: Uint16Array }),
+    targets: [{ POSITION: rows([0, 1, 0]) }],
+    extensions: { KHR_materials_variants: { mappings: [{ material: 0, variants: [0] }] } },
+  });
+  primitive.attributes.JOINTS_0 = rows([0, 1, 0, 0], { Type: Uint8Array });
+  primitive.attributes.WEIGHTS_0 = rows([0.5, 0.5, 0, 0]);
+  json.skins[0].inverseBindMatrices = rows(IDENTITY);
+  json.extensions = {
+    KHR_materials_variants: { variants: [{ name: 'red' }] },
+    KHR_lights_punctual: { lights: [{ type: 'spot', color: [1, 1, 1], spot: {} }] },
+  };
+  const attributes = { TRANSLATION: rows([1, 2, 3]), ROTATION: rows([0, 0, 0, 1]) };
+  file.add('nodes', {
+    mesh: 0,
+    weights: [0.5],
+    matrix: SHEARED,
+    extras: { asset: 1, scened: { type: 'mesh', props: { color: 1 }, mesh: { shape: 'box' } } },
+    extensions: { EXT_mesh_gpu_instancing: { attributes }, KHR_lights_punctual: { light: 0 } },
+  });
+  return file;
+}
+
 function placesIn(value, prefix = '') {
   if (typeof value !== 'object') return [];
   return Object.entries(value).flatMap(([key, inner]) => [
@@ -244,12 +274,14 @@ for (const seed of seeds(1)) {
       {},
       { a: 0 },
     ];
-    for (const place of placesIn(sample().document())) {
-      for (let round = 0; round < rounds(4); round++) {
-        write('odd.gltf', setAt(sample().document(), place, random.pick(values)));
+    for (const place of placesIn(richSample().document())) {
+      for (let round = 0; round < rounds(2); round++) {
+        write('odd.gltf', setAt(richSample().document(), place, random.pick(values)));
         const { ok, node, error } = await client.request(loading('odd.gltf'));
         if (ok) {
           await client.request({ cmd: 'set', node, behaviors: { animation: {} } });
+          const body = { kind: 'static', shape: { mesh: true } };
+          await client.call('set', { node, behaviors: { body } });
           await client.call('step');
           await client.request({ cmd: 'export', format: 'gltf' });
           await client.call('remove', { node });

@@ -31,6 +31,10 @@ static const struct {
      "{'depth':0,'props':{'asset':'./model.gltf'},'behaviors':{'spin':{},'animation':{}}},"
      "{'depth':1,'type':'mesh','groups':['g'],'props':{'image':'absent.png','unlit':true}}]}}\n",
      2},
+    {"{'cmd':'createScene','scene':'b','document':{'format':'scened','version':1,'whole':true,"
+     "'nodes':[{'depth':0,'name':'r','behaviors':{'spin':{}}},{'depth':1,'camera':true},"
+     "{'depth':1}],'detached':[{'depth':0},{'depth':1,'behaviors':{'spin':{}}}]}}\n",
+     0},
     {"{'cmd':'step'}\n", 0},
     {"{'cmd':'export'}\n", 0},
     {"{'cmd':'export','format':'gltf'}\n", 0},
