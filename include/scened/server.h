@@ -60,6 +60,9 @@ typedef struct scened_server_options {
     const char *data;
     /// The only folder that `load` and HTTP read files from. NULL allows none. NULL.
     const char *assets;
+    /// Whether `assets` is merely where some file was found, and may hold private ones. Clients
+    /// then get only models, their buffers and images from it. False.
+    bool is_assets_implied;
     /// A folder in which each NAME.lua is a behavior, and is reloaded when it is saved. NULL.
     const char *scripts;
     /// Of `math.random` in scripts. With 0 it differs from run to run on the real clock. 0.
@@ -162,6 +165,9 @@ SCENED_API scened_status scened_server_reload(scened_server *server, scened_erro
 
 /// Does what the `load` command does with a file in `assets`, and returns when it is done, so it
 /// holds up the loop. `name` and `node` may be NULL. Not for use in a behavior.
+///
+/// With SCENED_NO_NODE as `parent`, it starts the main scene from the file, as `scened FILE` does:
+/// a whole scene that was saved becomes that scene, and anything else goes under the root.
 SCENED_API scened_status scened_server_load(scened_server *server, const char *file,
                                             scened_id parent, const char *name, scened_id *node,
                                             scened_error *error);

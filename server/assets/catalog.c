@@ -41,6 +41,20 @@ const char *asset_kind_name(asset_kind kind) {
     return names[kind];
 }
 
+scened_status catalog_check_offered(const asset_folder *folder, const char *path,
+                                    scened_error *error) {
+    asset_kind kind = asset_kind_of(path);
+    const char *extension = strrchr(path, '.');
+    if (!asset_folder_get_options(folder).is_implied ||
+        (kind != ASSET_OTHER && kind != ASSET_SCENE) ||
+        (extension && strcasecmp(extension, ".svg") == 0))
+        return SCENED_OK;
+    return FAIL(error, SCENED_FORBIDDEN,
+                "\"%.200s\" is not a model, a buffer or an image, and only a folder that is given "
+                "with --assets shares other files",
+                path);
+}
+
 // ---- Paths -------------------------------------------------------------------------------------
 
 scened_status catalog_check_path(const char *path, size_t max_depth, scened_error *error) {
@@ -209,6 +223,17 @@ scened_status catalog_read(catalog *self, const asset_folder *folder, const char
     if (self->files.count > 1)
         qsort(self->files.items, self->files.count, sizeof(catalog_file), compare_names);
     return status;
+}
+
+void catalog_drop_others(catalog *self) {
+    size_t kept = 0;
+    for (size_t i = 0; i < self->files.count; i++) {
+        if (asset_kind_of(self->files.items[i].name) == ASSET_OTHER)
+            free(self->files.items[i].name);
+        else
+            self->files.items[kept++] = self->files.items[i];
+    }
+    self->files.count = kept;
 }
 
 void catalog_free(catalog *self) {

@@ -22,6 +22,10 @@ typedef enum asset_kind {
 asset_kind asset_kind_of(const char *name);
 const char *asset_kind_name(asset_kind kind);
 
+/// Refuses all but models, buffers and images, going by the name, if the folder is only implied.
+scened_status catalog_check_offered(const asset_folder *folder, const char *path,
+                                    scened_error *error);
+
 typedef struct catalog_file {
     char *name; ///< Its path from the folder.
     uint64_t size;
@@ -41,6 +45,9 @@ typedef struct catalog {
 scened_status catalog_read(catalog *self, const asset_folder *folder, const char *under,
                            scened_error *error);
 void catalog_free(catalog *self);
+
+/// Takes the files of the kind ASSET_OTHER off the list.
+void catalog_drop_others(catalog *self);
 
 /// Refuses a path that the catalog could not list as it is spelled, such as one with ".." in it.
 scened_status catalog_check_path(const char *path, size_t max_depth, scened_error *error);

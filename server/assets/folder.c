@@ -15,7 +15,7 @@ enum {
 };
 
 struct asset_folder {
-    size_t max_file;
+    asset_folder_options options;
     // Neither ends in a slash, so the top of the file system is "".
     char real[PATH_MAX];  ///< With its links resolved.
     char given[PATH_MAX]; ///< As the operator spelled it, if that was absolute, or else `real`.
@@ -28,9 +28,9 @@ static void trim_slashes(char *path) {
         path[length - 1] = '\0';
 }
 
-scened_status asset_folder_create(const char *path, size_t max_file, asset_folder **folder,
-                                  scened_error *error) {
-    asset_folder made = {.max_file = max_file};
+scened_status asset_folder_create(const char *path, asset_folder_options options,
+                                  asset_folder **folder, scened_error *error) {
+    asset_folder made = {.options = options};
     struct stat facts;
     if (!realpath(path, made.real) || stat(made.real, &facts) != 0)
         return FAIL(error, SCENED_IO_ERROR, "cannot use --assets \"%.200s\": %s", path,
@@ -44,6 +44,10 @@ scened_status asset_folder_create(const char *path, size_t max_file, asset_folde
         return FAIL_MEMORY(error);
     **folder = made;
     return SCENED_OK;
+}
+
+asset_folder_options asset_folder_get_options(const asset_folder *folder) {
+    return folder ? folder->options : (asset_folder_options){0};
 }
 
 void asset_folder_destroy(asset_folder *folder) {
@@ -159,9 +163,9 @@ static scened_status check_kind(const asset_folder *folder, const char *path,
     if (!S_ISREG(facts->st_mode))
         return FAIL(error, SCENED_NOT_FOUND, "\"%.200s\" is %s", path,
                     S_ISDIR(facts->st_mode) ? "a folder, not a file" : "not a regular file");
-    if ((uint64_t)facts->st_size > folder->max_file)
+    if ((uint64_t)facts->st_size > folder->options.max_file)
         return FAIL(error, SCENED_LIMIT, "\"%.200s\" has %lld bytes, more than --max-file (%zu)",
-                    path, (long long)facts->st_size, folder->max_file);
+                    path, (long long)facts->st_size, folder->options.max_file);
     return SCENED_OK;
 }
 

@@ -22,9 +22,17 @@ typedef struct asset_file {
     char name[PATH_MAX]; ///< Its path from the folder, with no "." or ".." in it.
 } asset_file;
 
-/// `max_file` is the size of the largest file that it will open.
-scened_status asset_folder_create(const char *path, size_t max_file, asset_folder **folder,
-                                  scened_error *error);
+typedef struct asset_folder_options {
+    size_t max_file; ///< The size of the largest file that it will open.
+    bool is_implied; ///< Nobody chose to share it. See sharing.h.
+    bool takes_uploads;
+} asset_folder_options;
+
+scened_status asset_folder_create(const char *path, asset_folder_options options,
+                                  asset_folder **folder, scened_error *error);
+
+/// Gives zeros if `folder` is NULL.
+asset_folder_options asset_folder_get_options(const asset_folder *folder);
 void asset_folder_destroy(asset_folder *folder);
 
 /// Keeps clients from one of the server's own files or folders, should it lie inside, and from its

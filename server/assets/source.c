@@ -224,6 +224,20 @@ static scened_status uri_to_path(const source *self, const char *uri, buffer *pa
     return buffer_text(path) ? SCENED_OK : FAIL_MEMORY(error);
 }
 
+scened_status source_open_uri(const source *self, const char *uri, asset_file *file,
+                              scened_error *error) {
+    buffer path = {0};
+    scened_status status = uri_to_path(self, uri, &path, error);
+    // An export would hand a client any file that it could pass off as a buffer.
+    if (status == SCENED_OK &&
+        (!self->name[0] || asset_folder_get_options(self->folder).takes_uploads))
+        status = catalog_check_offered(self->folder, path.data, error);
+    if (status == SCENED_OK)
+        status = asset_folder_open(self->folder, path.data, file, error);
+    buffer_free(&path);
+    return status;
+}
+
 scened_status source_read_uri(const source *self, const char *uri, buffer *out, size_t *size,
                               scened_error *error) {
     buffer scratch = {0};
@@ -233,11 +247,7 @@ scened_status source_read_uri(const source *self, const char *uri, buffer *out, 
         return status;
     }
     asset_file file;
-    scened_status status = uri_to_path(self, uri, &scratch, error);
-    if (status == SCENED_OK)
-        status = asset_folder_open(self->folder, scratch.data, &file, error);
-    buffer_free(&scratch);
-    TRY(status);
+    TRY(source_open_uri(self, uri, &file, error));
     *size = file.size;
     if (out)
         return read_all(&file, out, error);

@@ -37,4 +37,8 @@ scened_status source_read_file(const source *self, const char *path, buffer *out
 scened_status source_read_uri(const source *self, const char *uri, buffer *out, size_t *size,
                               scened_error *error);
 
+/// Finds the file that a `uri` names, as source_read_uri() would. Close it after SCENED_OK.
+scened_status source_open_uri(const source *self, const char *uri, asset_file *file,
+                              scened_error *error);
+
 #endif

@@ -78,8 +78,10 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     shared->options.allow_hosts = copy_list(options->allow_hosts);
     if (!shared->options.allow_origins || !shared->options.allow_hosts)
         return FAIL_MEMORY(error);
+    asset_folder_options sharing = {options->max_file, options->is_assets_implied,
+                                    options->allow_upload};
     if (options->assets)
-        TRY(asset_folder_create(options->assets, options->max_file, &shared->assets, error));
+        TRY(asset_folder_create(options->assets, sharing, &shared->assets, error));
     asset_folder_withhold(shared->assets, options->data, DATABASE_FILE);
     asset_folder_withhold(shared->assets, options->data, "backups");
     asset_folder_withhold(shared->assets, options->tokens, NULL);

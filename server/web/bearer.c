@@ -26,6 +26,7 @@ bool bearer_admit(exchange *self, readership wanted) {
     self->onlooker = SCENED_SEES_ALL;
     service *shared = &self->peer->site->hub->service;
     scened_role guests = shared->options.guests;
+    self->is_trusted = !gate_is_guarded(shared) || guests >= SCENED_ROLE_EDITOR;
     bool is_for_guests = wanted == FOR_CLIENTS || guests == SCENED_ROLE_ADMIN;
     if (wanted == FOR_ANYONE || !gate_is_guarded(shared) ||
         (is_for_guests && !shared->gate.tokens_file))
@@ -51,7 +52,8 @@ bool bearer_admit(exchange *self, readership wanted) {
                         "this needs a token that is for every scene, and not a guest's");
         return false;
     }
-    if (found.rights->role < SCENED_ROLE_EDITOR)
+    self->is_trusted = found.rights->role >= SCENED_ROLE_EDITOR;
+    if (!self->is_trusted)
         self->onlooker = found.client;
     return true;
 }

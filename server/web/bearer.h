@@ -11,7 +11,7 @@ typedef enum readership {
     FOR_OPERATORS, ///< A token for every scene that is not a guest's.
 } readership;
 
-/// Sets the exchange's `onlooker`, or else writes the refusal and gives false.
+/// Sets the exchange's `onlooker` and `is_trusted`, or else writes the refusal and gives false.
 bool bearer_admit(exchange *self, readership wanted);
 
 #endif

@@ -1,6 +1,6 @@
 #include "server/web/download.h"
 
-#include "server/assets/folder.h"
+#include "server/assets/sharing.h"
 #include "server/stage/errand.h"
 #include "server/web/media_types.h"
 #include "server/web/site.h"
@@ -27,6 +27,7 @@ typedef struct download {
 
     // While it is away, these are the other thread's.
     const asset_folder *folder;
+    bool is_trusted;
     asset_file file;
     size_t read_size; ///< Of the file, so far.
     buffer block;
@@ -43,7 +44,8 @@ static download *download_of(errand *away) {
 
 static void open_file(errand *away) {
     download *self = download_of(away);
-    self->status = asset_folder_open(self->folder, self->path, &self->file, &self->error);
+    self->status =
+        sharing_open(self->folder, self->path, self->is_trusted, &self->file, &self->error);
 }
 
 static void read_block(errand *away) {
@@ -178,6 +180,7 @@ void download_serve(exchange *self, const char *rest) {
     started->task = (exchange_task){.resume = resume, .cancel = end};
     started->owner = self;
     started->folder = self->peer->site->hub->service.assets;
+    started->is_trusted = self->is_trusted;
     started->file.descriptor = -1;
     memcpy(started->path, rest, path_size);
     self->task = &started->task;

@@ -22,6 +22,7 @@ struct exchange {
     bool is_last;            ///< The connection closes after it.
     const char *cors_origin; ///< Another origin that may read the response, or NULL.
     uint64_t onlooker;       ///< The client that audiences apply to, or SCENED_SEES_ALL.
+    bool is_trusted;         ///< It is an editor's or an admin's.
     buffer head;             ///< The response's, while it is being written.
     exchange_task *task;     ///< Or NULL.
     void (*upgrade)(peer *); ///< Takes the connection over once the response is sent, or NULL.
