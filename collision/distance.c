@@ -7,10 +7,12 @@
 
 /// Cores that are nearer than this have no direction between them that can be trusted.
 #define LEAST_DISTANCE 1e-6
+#define RESTING_DEPTH 2e-4
 
 enum {
     MAX_ROUNDS = 64,
     MAX_DESCENTS = 8,
+    FEW_FACES = 12,
     FEW_EDGE_PAIRS = 256,
     /// Hulls that are so deep in each other that more pairs matter get a way out that is only good.
     MAX_EDGE_PAIRS = 4096,
@@ -260,12 +262,45 @@ static separation find_way_out(const convex *a, const convex *b) {
     return out;
 }
 
+// ---- A vertex over a face ----------------------------------------------------------------------
+
+/// The usual case in a level needs no search: if the vertex of `a` that is lowest over a face of
+/// `b` lies within that face, nothing is nearer. It also serves for one that rests on the face.
+static bool find_over_face(const convex *a, const convex *b, separation *found) {
+    if (b->face_count == 0 || b->face_count > FEW_FACES)
+        return false;
+    scened_vec3 inside =
+        vec3_scale(vec3_add(a->vertices[0], a->vertices[a->vertex_count - 1]), 0.5);
+    uint32_t face = 0;
+    double highest = -INFINITY;
+    for (uint32_t i = 0; i < b->face_count; i++) {
+        double height = vec3_dot(b->normals[i], vec3_sub(inside, convex_corner(b, i, 0)));
+        face = height > highest ? i : face;
+        highest = max_of(height, highest);
+    }
+    scened_vec3 normal = b->normals[face], from = convex_corner(b, face, b->faces[face].count - 1U);
+    scened_vec3 lowest = a->vertices[convex_support(a, vec3_negate(normal))];
+    double gap = vec3_dot(normal, vec3_sub(lowest, from));
+    if (gap < -RESTING_DEPTH)
+        return false;
+    for (uint32_t i = 0; i < b->faces[face].count; i++) {
+        scened_vec3 to = convex_corner(b, face, i), side = vec3_sub(to, from);
+        double area = vec3_dot(normal, vec3_cross(side, vec3_sub(lowest, from)));
+        if (area < 0 || (gap < 0 && area * area < gap * gap * squared(side)))
+            return false;
+        from = to;
+    }
+    *found = (separation){gap, normal, vec3_add_scaled(lowest, normal, -gap)};
+    return true;
+}
+
 // ---- Parts and shapes --------------------------------------------------------------------------
 
 separation convex_separation(const convex *a, const convex *b, double reach) {
     double radii = a->radius + b->radius;
     separation found;
-    if (!find_nearest(a, vec3_all(0), b, max_of(reach + radii, LEAST_DISTANCE), &found))
+    if (!find_over_face(a, b, &found) &&
+        !find_nearest(a, vec3_all(0), b, max_of(reach + radii, LEAST_DISTANCE), &found))
         found = find_way_out(a, b);
     found.gap -= radii;
     found.point = vec3_add_scaled(found.point, found.normal, b->radius);

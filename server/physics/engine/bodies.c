@@ -41,6 +41,7 @@ static bool add_pair(engine *self, engine_body *a, engine_body *b) {
                    .other = b->node,
                    .gap = INFINITY,
                    .is_area = has_kind(a, SCENED_BODY_AREA) || has_kind(b, SCENED_BODY_AREA)},
+        .drift = INFINITY,
         .a = a,
         .b = b,
         .place = (uint32_t)self->pairs.count,
@@ -83,6 +84,9 @@ bool find_pairs(engine *self, engine_body *body) {
 }
 
 void drop_parted_pairs(engine *self, engine_body *body) {
+    if (!body->may_have_parted)
+        return;
+    body->may_have_parted = false;
     for (size_t i = body->pairs.count; i-- > 0;) {
         body_pair *pair = body->pairs.items[i];
         if (!box_overlaps(tree_box(&self->tree, pair->a->leaf),
@@ -103,7 +107,7 @@ void cover_box(engine *self, engine_body *body, scened_box box) {
     if (box_contains(leaf, &needed) && box_contains(&largest, leaf))
         return;
     tree_move(&self->tree, body->leaf, box_grow(needed, slack));
-    body->needs_pairs = true;
+    body->needs_pairs = body->may_have_parted = true;
 }
 
 // ---- Waking ------------------------------------------------------------------------------------

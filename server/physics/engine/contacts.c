@@ -35,7 +35,7 @@ typedef struct collider {
     hint hints[MAX_HINTS];
     uint32_t hint_count;
     engine_contact nearest;
-    bool has_failed;
+    bool has_left_out, has_failed;
 } collider;
 
 // ---- Seams -------------------------------------------------------------------------------------
@@ -281,8 +281,10 @@ static void collide_part(void *context, const convex *part) {
     const body_pair *pair = self->pair;
     bool bounces = pair->a->traits.restitution > 0 || pair->b->traits.restitution > 0;
     if (found.gap > self->tolerance && (bounces || !face_of) &&
-        closing_speed(self, normal, found.point) * self->engine->delta > self->reach)
+        closing_speed(self, normal, found.point) * self->engine->delta > self->reach) {
         self->engine->candidates.count = before;
+        self->has_left_out = true;
+    }
 }
 
 // ---- Thinning ----------------------------------------------------------------------------------
@@ -386,6 +388,15 @@ static rigid_motion motion_in(scened_quat inward, rigid_motion motion) {
     return (rigid_motion){quat_apply(inward, motion.linear), quat_apply(inward, motion.angular)};
 }
 
+/// A character that walks away wakes what lay on it.
+static void note_burden(const body_pair *pair) {
+    const double least_lean = 0.01;
+    if (pair->report.gap < INFINITY && fabs(pair->report.normal.y) > least_lean) {
+        engine_body *upper = pair->report.normal.y > 0 ? pair->a : pair->b;
+        upper->lies_on_character |= has_kind(other_of(pair, upper), SCENED_BODY_CHARACTER);
+    }
+}
+
 /// A step's report has the least gap and the greatest speed of all the times that it looked.
 static void update_report(body_pair *pair, const collider *seen, bool is_first) {
     engine_contact *report = &pair->report;
@@ -395,11 +406,49 @@ static void update_report(body_pair *pair, const collider *seen, bool is_first) 
     report->gap = seen->nearest.gap;
     report->point = pose_apply(&seen->pose_b, seen->nearest.point);
     report->normal = vec3_add(quat_apply(seen->pose_b.rotation, seen->nearest.normal), vec3_all(0));
-    const double least_lean = 0.01;
-    if (report->gap < INFINITY && fabs(report->normal.y) > least_lean) {
-        engine_body *upper = report->normal.y > 0 ? pair->a : pair->b;
-        upper->lies_on_character |= has_kind(other_of(pair, upper), SCENED_BODY_CHARACTER);
+    note_burden(pair);
+}
+
+/// A small change of pose, as the motion that would make it in a second.
+static rigid_motion small_move(const rigid_pose *from, const rigid_pose *to) {
+    scened_quat turn = quat_multiply(to->rotation, quat_inverse(from->rotation));
+    return (rigid_motion){vec3_sub(to->position, from->position),
+                          vec3_scale((scened_vec3){turn.x, turn.y, turn.z}, turn.w < 0 ? -2 : 2)};
+}
+
+/// Most pairs in a pile all but rest. They keep their points, and only the gaps are corrected.
+static bool keep_contacts(const engine *self, body_pair *pair) {
+    const engine_body *a = pair->a, *b = pair->b;
+    double limit = tolerance_of(pair) / 4;
+    rigid_motion velocity_a = velocity_of(a), velocity_b = velocity_of(b);
+    if (pair->drift > limit ||
+        run_of(a, &velocity_a, self->delta) + run_of(b, &velocity_b, self->delta) > limit)
+        return false;
+    rigid_motion move_a = small_move(&pair->poses[0], &a->pose);
+    rigid_motion move_b = small_move(&pair->poses[1], &b->pose);
+    if ((pair->drift += run_of(a, &move_a, 1) + run_of(b, &move_b, 1)) > limit)
+        return false;
+    scened_vec3 apart = vec3_sub(a->pose.position, b->pose.position);
+    for (size_t i = 0; i < pair->points.count; i++) {
+        contact_point *point = &pair->points.items[i];
+        point->gap +=
+            vec3_dot(point->normal, vec3_sub(motion_at(&move_a, point->offset),
+                                             motion_at(&move_b, vec3_add(point->offset, apart))));
     }
+    pair->poses[0] = a->pose;
+    pair->poses[1] = b->pose;
+    pair->report.speed = 0;
+    note_burden(pair);
+    return true;
+}
+
+bool renew_contacts(engine *self, body_pair *pair) {
+    if (pair->report.is_area || pair->step == self->step)
+        return true;
+    if (!keep_contacts(self, pair))
+        return find_contacts(self, pair, 0);
+    pair->step = self->step;
+    return true;
 }
 
 bool find_contacts(engine *self, body_pair *pair, double time) {
@@ -436,8 +485,13 @@ bool find_contacts(engine *self, body_pair *pair, double time) {
     }
     inherit_impulses(fresh, &pair->points);
     pair->points.count = 0;
+    pair->drift = INFINITY;
     if (work.has_failed || !ARRAY_RESERVE(pair->points, fresh->count))
         return false;
+    // What was found for an impact, or left out for its speed, is no use to bodies at rest.
+    pair->drift = time > 0 || pair->report.speed > 0.1 || work.has_left_out ? INFINITY : 0;
+    pair->poses[0] = pose_a;
+    pair->poses[1] = pose_b;
     for (size_t i = 0; i < fresh->count; i++)
         pair->points.items[pair->points.count++] = fresh->items[i];
     return true;

@@ -53,12 +53,6 @@ static void dequeue(body_list *heap, engine_body *body) {
 
 // ---- Moving ------------------------------------------------------------------------------------
 
-/// How far any point of the body's surface goes.
-static double run_of(const engine_body *body, const rigid_motion *motion, double duration) {
-    return duration *
-           (vec3_length(motion->linear) + vec3_length(motion->angular) * body->shape->core_radius);
-}
-
 static bool is_fast(const engine *self, const engine_body *body) {
     double safe = margin_of(body) * 2 / 3;
     if (is_movable(body))

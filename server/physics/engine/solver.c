@@ -17,11 +17,10 @@
 #define LEAST_BACKING 0.25
 
 enum {
-    /// An island gets this many visits to points, within the two bounds on its rounds.
+    /// An island gets this many visits to points, unless that makes too few rounds.
     POINT_BUDGET = 1600,
     MIN_ROUNDS = 6,
-    MAX_ROUNDS = 50,
-    ANCHORED_ROUNDS = 16,
+    ANCHORED_ROUNDS = 10,
     VISITS_PER_BODY = 4,
 };
 
@@ -213,8 +212,10 @@ static double solve_link(solver_link *link) {
 
 /// Gives whether it settled.
 static bool iterate(engine *self) {
+    // A push takes a round to get from one body to the next.
+    size_t useful = MIN_ROUNDS + 2 * self->island.bodies.count;
     size_t rounds = POINT_BUDGET / (self->points.count + 1);
-    rounds = rounds < MIN_ROUNDS ? MIN_ROUNDS : rounds > MAX_ROUNDS ? MAX_ROUNDS : rounds;
+    rounds = rounds < MIN_ROUNDS ? MIN_ROUNDS : rounds > useful ? useful : rounds;
     while (rounds--) {
         double error = 0;
         for (size_t i = 0; i < self->links.count; i++)
@@ -263,10 +264,11 @@ static double solve_anchors(const engine *self, const engine_body *body, bool on
 
 /// If a body is squeezed so that it cannot give way to all, it is the static world that holds.
 static void give_way(const engine *self, const engine_body *body) {
+    bool is_squeezable = anchor_at(self, body->solving.first_anchor)->next_anchor;
     for (int i = 0; i < ANCHORED_ROUNDS; i++)
         if (solve_anchors(self, body, false) < SOLVED_SPEED)
             return;
-    for (int i = 0; i < ANCHORED_ROUNDS; i++)
+    for (int i = 0; is_squeezable && i < ANCHORED_ROUNDS; i++)
         if (solve_anchors(self, body, true) < SOLVED_SPEED)
             return;
 }

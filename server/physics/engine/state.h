@@ -60,6 +60,7 @@ struct engine_body {
     pair_list pairs;
     uint32_t active_place; ///< In the engine's list, from 1, or 0.
     uint64_t search;       ///< The last search for pairs that knew of it already.
+    bool may_have_parted;  ///< Its leaf has moved since it last dropped pairs.
     bool needs_pairs;      ///< Its leaf has moved.
     bool stays_active;     ///< For one more step.
 
@@ -87,10 +88,12 @@ struct body_pair {
     engine_body *a, *b; ///< `b` is the mesh, or else the larger.
     uint32_t place, place_in_a, place_in_b;
     point_list points;
-    uint64_t step;    ///< The last one that found its points.
-    uint64_t island;  ///< The last one that it was in.
-    uint32_t link;    ///< Its index in that island.
-    bool was_crossed; ///< It has an area, which the other body went through in this step.
+    rigid_pose poses[2]; ///< Of `a` and `b`, when the points were last right.
+    double drift;        ///< How far they have moved since the points were found.
+    uint64_t step;       ///< The last one that found its points.
+    uint64_t island;     ///< The last one that it was in.
+    uint32_t link;       ///< Its index in that island.
+    bool was_crossed;    ///< It has an area, which the other body went through in this step.
 };
 
 /// Dynamic bodies that are solved together, with the pairs that hold them.
@@ -152,6 +155,12 @@ static inline moving_shape moving_from(const engine_body *body, double time) {
                           body->travel};
 }
 
+/// How far any point of the body's surface goes.
+static inline double run_of(const engine_body *body, const rigid_motion *motion, double duration) {
+    return duration *
+           (vec3_length(motion->linear) + vec3_length(motion->angular) * body->shape->core_radius);
+}
+
 /// Two bodies have contact points from when they are as near as their margins together.
 static inline double margin_of(const engine_body *body) {
     return min_of(PARTING_GAP, shape_outer_radius(body->shape)) / 2;
@@ -188,6 +197,9 @@ basis inverse_inertia_of(const engine_body *body);
 
 /// Renews a pair's points and its report for a time in the step. False if memory ran out.
 bool find_contacts(engine *self, body_pair *pair, double time);
+
+/// The same for the start of the step, unless it has been done or the pair has an area.
+bool renew_contacts(engine *self, body_pair *pair);
 
 /// Notes the faces that a body lies against, once its contacts are solved.
 void find_supports(engine_body *body, uint64_t island_id);

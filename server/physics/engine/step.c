@@ -33,10 +33,6 @@ bool link_in_island(engine *self, body_pair *pair) {
     return ARRAY_PUSH(self->island.pairs, pair);
 }
 
-static bool renew_contacts(engine *self, body_pair *pair) {
-    return pair->report.is_area || pair->step == self->step || find_contacts(self, pair, 0);
-}
-
 /// Whether a pair is more than merely near. One restless body must not wake a whole field.
 static bool disturbs(const engine *self, const body_pair *pair) {
     return pair->report.gap <= max_of(tolerance_of(pair), pair->report.speed * self->delta);

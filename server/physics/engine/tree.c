@@ -1,13 +1,13 @@
-// A new leaf goes down to the sibling that makes the boxes grow least. On the way back up, a branch
-// with one side much taller than the other is rotated, as in an AVL tree, so bodies that are added
-// in a row or on one spot cannot make the tree deep.
+// A new leaf goes down to the sibling that makes the boxes grow least. On the way back up, each
+// branch is rotated if that makes its boxes smaller. It is also rotated if one side is much taller
+// than the other, so bodies that are added in a row or on one spot cannot make the tree deep.
 #include "server/physics/engine/tree.h"
 
 #include <assert.h>
 
 /// A little imbalance lets a huge floor stay near the root, where it widens fewer boxes.
 enum {
-    MAX_IMBALANCE = 3,
+    MAX_IMBALANCE = 6,
 };
 
 static double area_of(scened_box box) {
@@ -53,15 +53,31 @@ static int taller_side(const tree_node *nodes, tree_index branch) {
     return nodes[nodes[branch].children[1]].height > nodes[nodes[branch].children[0]].height;
 }
 
+/// Which child of `tall` should change places with its uncle `low`, or -1 for neither.
+static int choose_rotation(const tree_node *nodes, tree_index tall, tree_index low) {
+    if (nodes[tall].height > nodes[low].height + MAX_IMBALANCE)
+        return taller_side(nodes, tall);
+    int best = -1;
+    double least = area_of(nodes[tall].box);
+    for (int side = 0; side < 2 && nodes[tall].height; side++) {
+        const tree_node *raised = &nodes[nodes[tall].children[side]];
+        const tree_node *kept = &nodes[nodes[tall].children[!side]];
+        double area = area_of(box_join(kept->box, nodes[low].box));
+        if (area < least && nodes[tall].height < raised->height + MAX_IMBALANCE) {
+            least = area;
+            best = side;
+        }
+    }
+    return best;
+}
+
 /// Brings boxes and heights up to date from a branch to the root.
 static void repair(box_tree *tree, tree_index at) {
     tree_node *nodes = tree->nodes.items;
     for (; at; at = nodes[at].parent) {
         int side = taller_side(nodes, at);
         tree_index tall = nodes[at].children[side], low = nodes[at].children[!side];
-        if (nodes[tall].height > nodes[low].height + MAX_IMBALANCE) {
-            // The low child changes places with the taller of the other's children.
-            side = taller_side(nodes, tall);
+        if ((side = choose_rotation(nodes, tall, low)) >= 0) {
             tree_index raised = nodes[tall].children[side];
             join(nodes, tall, nodes[tall].children[!side], low);
             low = raised;
