@@ -15,7 +15,7 @@ import {
 import { GLTFLoader, type GLTFParser } from 'three/addons/loaders/GLTFLoader.js';
 
 import { messageOf } from '../support/error.js';
-import { download } from './files.js';
+import { download, DownloadError } from './files.js';
 
 /** One primitive of a glTF mesh. */
 export type Primitive = Mesh | Line | Points;
@@ -87,20 +87,27 @@ async function readCopies(parser: GLTFParser, node: NodeJson): Promise<void> {
 /**
  * Fetches the files that a model names on its own server, and points it at the copies. The loader
  * would send the headers to every host, and for some kinds of image to none. Gives the URL that
- * each copy stands for. One that fails is left for the loader to report.
+ * each copy stands for, and those that the server does not have. One that fails is left for the
+ * loader to report.
  */
 async function fetchCompanions(json: ModelJson, base: URL, headers: HeadersInit | undefined) {
-  const copies = new Map<string, string>();
+  const [copies, absent] = [new Map<string, string>(), new Set<string>()];
   const fetchOne = async (entry: { uri?: unknown }) => {
     const { uri } = entry;
     if (typeof uri !== 'string' || uri.startsWith('data:')) return;
     const url = new URL(uri, base);
     if (url.origin !== base.origin) return;
-    const copy = URL.createObjectURL(await (await download(url.href, headers)).blob());
-    copies.set((entry.uri = copy), uri);
+    try {
+      const copy = URL.createObjectURL((await download(url.href, headers)).body);
+      copies.set((entry.uri = copy), uri);
+    } catch (error) {
+      if (error instanceof DownloadError && [403, 404].includes(error.status ?? 0)) {
+        absent.add(url.href);
+      }
+    }
   };
   await Promise.allSettled([json.buffers ?? [], json.images ?? []].flat().map(fetchOne));
-  return copies;
+  return { copies, absent };
 }
 
 /** Asked for each request, since a client's token can change. */
@@ -114,6 +121,7 @@ export class Model {
   nodes: MeshUse[] = [];
   /** Images and buffers that it names, and that could not be loaded. */
   readonly missing: string[] = [];
+  isPartial = false;
   readonly #url: string;
   readonly #headers: HeaderSource;
   readonly #version: string | null;
@@ -130,25 +138,28 @@ export class Model {
     setUp?: (loader: GLTFLoader) => void,
   ): Promise<Model> {
     const response = await download(url, headers());
-    const model = new Model(url, headers, response.headers.get('ETag'));
+    const model = new Model(url, headers, response.version);
     const folder = LoaderUtils.extractUrlBase(url);
-    let copies = new Map<string, string>();
+    const base = new URL(response.url || url);
+    let [copies, absent] = [new Map<string, string>(), new Set<string>()];
     const manager = new LoadingManager(undefined, undefined, (source) => {
       const failed = copies.get(source) ?? source;
       model.missing.push(failed.startsWith('blob:') ? 'an image' : failed.replace(folder, ''));
+      const { protocol, host, href } = new URL(source, base);
+      model.isPartial ||= protocol === base.protocol && host === base.host && !absent.has(href);
     });
     const loader = new GLTFLoader(manager).register((parser) => ({
       name: 'scened_meshes_only',
       async beforeRoot() {
         Object.assign(parser.json as object, { scenes: [], animations: [], cameras: [] });
-        const base = new URL(response.url || url);
-        copies = await fetchCompanions(parser.json as ModelJson, base, headers());
+        ({ copies, absent } = await fetchCompanions(parser.json as ModelJson, base, headers()));
       },
     }));
     setUp?.(loader);
 
     try {
-      await model.#read((await loader.parseAsync(await response.arrayBuffer(), folder)).parser);
+      const { parser } = await loader.parseAsync(await response.body.arrayBuffer(), folder);
+      await model.#read(parser);
     } finally {
       for (const copy of copies.keys()) URL.revokeObjectURL(copy);
     }

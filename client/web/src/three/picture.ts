@@ -23,7 +23,7 @@ export class Picture {
 
   static async load(url: string, headers?: HeadersInit): Promise<Picture> {
     const image = new Image();
-    image.src = URL.createObjectURL(await (await download(url, headers)).blob());
+    image.src = URL.createObjectURL((await download(url, headers)).body);
     try {
       await image.decode();
     } catch {

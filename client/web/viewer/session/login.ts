@@ -20,6 +20,16 @@ export function tokenFromLink(): string | undefined {
   return new URLSearchParams(`t=${spelled.replace(/[+&]/g, encodeURIComponent)}`).get('t') ?? '';
 }
 
+/** A link to the address that the tab is at already loads nothing. Only the `#` part changes. */
+export function followTokenLinks(): void {
+  addEventListener('hashchange', () => {
+    const token = tokenFromLink();
+    if (token === undefined) return;
+    remember('token', token);
+    location.reload();
+  });
+}
+
 /** Asks until the server takes a token, and remembers that. It never resolves if it is closed. */
 export function askForToken(why: string, mayClose = false): Promise<string> {
   const box = element('input', {
@@ -56,20 +66,34 @@ export function askForToken(why: string, mayClose = false): Promise<string> {
   });
 }
 
-/** Shows the role, and signs in or out. Either starts the page afresh, so nothing is left over. */
+// Signing in or out starts the page afresh, so nothing is left over.
+
+function signIn(why: string, mayClose?: boolean): void {
+  void askForToken(why, mayClose).then(() => location.reload());
+}
+
+function signOut(): void {
+  remember('token', undefined);
+  location.reload();
+}
+
+/** What the user can do about who they are. */
+export function accountActions(): { title: string; run: () => void }[] {
+  const run = () => signIn('A token decides what you may see and do.', true);
+  if (recall('token') === undefined) return [{ title: 'Sign in…', run }];
+  return [
+    { title: 'Use another token…', run },
+    { title: 'Sign out', run: signOut },
+  ];
+}
+
+/** Shows the role, and signs in or out. */
 export function accountButton({ client }: Context): HTMLElement {
-  const signIn = (why: string, mayClose?: boolean) =>
-    void askForToken(why, mayClose).then(() => location.reload());
-  const signOut = () => {
-    remember('token', undefined);
-    location.reload();
-  };
-  const run = () => {
-    const isSignedIn = recall('token') !== undefined;
-    const title = isSignedIn ? 'Use another token…' : 'Sign in…';
-    const other = { title, run: () => signIn('A token decides what you may see and do.', true) };
-    showMenu([[other], isSignedIn ? [{ title: 'Sign out', run: signOut }] : []], account);
-  };
+  const run = () =>
+    showMenu(
+      accountActions().map((action) => [action]),
+      account,
+    );
   const account = button({ title: 'Account', run }, 'person');
   const role = account.appendChild(element('span', { class: 'role' }));
   const show = () => {

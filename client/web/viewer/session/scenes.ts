@@ -1,5 +1,5 @@
 // A page shows one scene, which its address names. So links and the back button work.
-import type { Client } from '../../src/index.js';
+import type { Client, ScenesReply } from '../../src/index.js';
 import { messageOf } from '../../src/support/error.js';
 import type { Context } from '../context.js';
 import { insistOn, showDialog } from '../ui/dialog.js';
@@ -7,6 +7,9 @@ import { element, setText } from '../ui/dom.js';
 import { formatCount, quoted } from '../ui/format.js';
 import { SearchList } from '../ui/search_list.js';
 import { button } from '../ui/shortcuts.js';
+import { accountActions } from './login.js';
+
+const REFRESH_SECONDS = 2;
 
 export function wantedScene(): string | undefined {
   return new URLSearchParams(location.search).get('scene') || undefined;
@@ -32,19 +35,46 @@ function creator(client: Client, problem: HTMLElement): HTMLElement {
   return form;
 }
 
-/** Lists the scenes to go to. With `why`, the page has none, so the list cannot be closed. */
-export async function pickScene(client: Client, why?: string): Promise<void> {
-  const { details = [] } = await client.scenes({ detail: true });
-  const list = new SearchList(
+function listOf({ details = [] }: ScenesReply, current: string | null): SearchList {
+  return new SearchList(
     'scene',
     details.map(({ scene, clients, paused }) => ({
       title: scene,
       icon: 'scene',
       detail: `${paused ? 'paused · ' : ''}${formatCount(clients)} connected`,
-      isCurrent: !why && scene === client.server.scene,
+      isCurrent: scene === current,
       run: () => location.assign(addressOf(scene)),
     })),
   );
+}
+
+/** A list that cannot be closed must show the scenes that are made while it waits. */
+function keepFresh(client: Client, list: SearchList, names: string[]): void {
+  const refresh = (now: ScenesReply) => {
+    if (JSON.stringify(now.scenes) === JSON.stringify(names)) return;
+    const fresh = listOf(now, null);
+    list.element.replaceWith(fresh.element);
+    list.count.replaceWith(fresh.count);
+    [list, names] = [fresh, now.scenes];
+  };
+  // The page says elsewhere that it is offline.
+  const ask = () => void client.scenes({ detail: true }).then(refresh, () => {});
+  setInterval(ask, REFRESH_SECONDS * 1000);
+}
+
+function accountRow(): HTMLElement {
+  const buttons = accountActions().map(({ title, run }) =>
+    Object.assign(element('button', { type: 'button' }, element('span', {}, title)), {
+      onclick: run,
+    }),
+  );
+  return element('div', { class: 'ask' }, ...buttons);
+}
+
+/** Lists the scenes to go to. With `why`, the page has none, so the list cannot be closed. */
+export async function pickScene(client: Client, why?: string): Promise<void> {
+  const listing = await client.scenes({ detail: true });
+  const list = listOf(listing, why ? null : client.server.scene);
   const problem = element('p', { role: 'alert' });
   const dialog = showDialog(
     'Scenes',
@@ -52,9 +82,12 @@ export async function pickScene(client: Client, why?: string): Promise<void> {
     list.element,
     element('footer', {}, list.count),
     ...(client.server.role === 'admin' ? [creator(client, problem)] : []),
+    ...(why && client.token !== undefined ? [accountRow()] : []),
     problem,
   );
-  if (why) insistOn(dialog);
+  if (!why) return;
+  insistOn(dialog);
+  keepFresh(client, list, listing.scenes);
 }
 
 export function sceneButton({ client, edits, shortcuts }: Context): HTMLElement {
