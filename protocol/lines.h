@@ -25,6 +25,11 @@ typedef enum line_result {
 /// Gives the next message, which lasts until the next call or the next append.
 line_result line_reader_next(line_reader *reader, const char **message, size_t *size);
 
+/// Puts back the message that line_reader_next() has just given.
+static inline void line_reader_unread(line_reader *reader, const char *message) {
+    reader->start = (size_t)(message - reader->bytes.data);
+}
+
 /// The bytes that have arrived and have not been given out.
 static inline size_t line_reader_waiting(const line_reader *reader) {
     return reader->bytes.size - reader->start;

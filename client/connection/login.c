@@ -74,7 +74,7 @@ static uint64_t scene_serial_in(const cJSON *reply) {
 
 static bool note_hello_reply(login *self, const cJSON *reply) {
     json_to_uint(json_get(reply, "client"), JSON_ID_LIMIT - 1, &self->client);
-    self->is_guest |= json_get(reply, "token") != NULL;
+    self->is_guest = cJSON_IsTrue(json_get(reply, "guest"));
     self->is_inside = cJSON_IsString(json_get(reply, "scene"));
     if (self->is_inside)
         self->scene_serial = scene_serial_in(reply);
@@ -83,7 +83,6 @@ static bool note_hello_reply(login *self, const cJSON *reply) {
 }
 
 static bool note_hello(login *self, const cJSON *request, const cJSON *reply) {
-    const char *token = cJSON_GetStringValue(json_get(request, "token"));
     const char *scene = cJSON_GetStringValue(json_get(reply, "scene"));
     uint64_t id = 0;
     json_to_uint(json_get(reply, "client"), JSON_ID_LIMIT - 1, &id);
@@ -91,8 +90,6 @@ static bool note_hello(login *self, const cJSON *request, const cJSON *reply) {
         leave_scene(self);
         keep(&self->scene, NULL);
     }
-    if (token && !is_same(token, self->token))
-        self->is_guest = false;
     if (json_get(request, "history"))
         self->keeps_history = cJSON_IsTrue(json_get(request, "history"));
     return keep_given(&self->token, request, "token") && keep_given(&self->name, request, "name") &&

@@ -123,6 +123,10 @@ typedef struct scened_behavior {
     /// Before a physics tick, for each signal that was emitted to everyone. Children first.
     void (*on_signal)(const scened_context *self, const scened_signal *signal);
 
+    /// At once for each signal that a player emits, to one client or to all. If any gives false,
+    /// neither a client nor an on_signal gets it. Children first.
+    bool (*on_player_signal)(const scened_context *self, const scened_signal *signal);
+
     /// When the node's body starts to touch another, and stops. By then `other` may be gone.
     void (*on_contact_enter)(const scened_context *self, const scened_contact *contact);
     void (*on_contact_exit)(const scened_context *self, scened_id other);

@@ -108,8 +108,9 @@ typedef struct scened_server_options {
     double hello_timeout;     ///< Seconds for a TLS handshake, and again for logging in. 10.
     double peer_timeout;  ///< Seconds after which a peer that is dead or stalled is dropped. 60.
     uint32_t max_clients; ///< Connections at once, links included. 10,000.
+    uint32_t max_guests_per_address; ///< Connections of guests, other than from loopback. 256.
     /// Bytes of requests and replies that wait, over all clients. Past it, only those below 256 KiB
-    /// are served. 1 GiB.
+    /// are served. Viewers and players leave half of it to the others. 1 GiB.
     size_t max_buffered;
 
     scened_log_level log_level;   ///< The least that is logged. SCENED_LOG_INFO.

@@ -63,10 +63,10 @@ scened_status call_check_reply(call *self, size_t extra) {
             &self->error, SCENED_LIMIT,
             "the reply would be longer than --max-reply (%zu bytes); ask for less at a time",
             options->max_reply);
-    if (size > SMALL_MESSAGE && self->service->buffered > options->max_buffered)
+    if (size > SMALL_MESSAGE && !client_may_buffer(self->service, self->client, size))
         return FAIL(&self->error, SCENED_LIMIT,
-                    "more than --max-buffered (%zu bytes) is waiting for all clients together; ask "
-                    "for less at a time, or again later",
+                    "this client's share of --max-buffered (%zu bytes) is used up; ask for less at "
+                    "a time, or again later",
                     options->max_buffered);
     return SCENED_OK;
 }

@@ -38,6 +38,8 @@ struct call {
     bool follows_frame;   ///< The reply must wait for the frame that the client is owed.
     bool has_edited;      ///< If it succeeds, its reply waits for the disk.
     bool needs_scene;     ///< Its job cannot go on once the scene is dropped.
+    bool ends_session;    ///< The server has no room for this client, so its reply is the last.
+    unsigned lacks;       ///< A bit for each resource that the request was put off for.
     size_t command_count; ///< Run since the session last took note, those in batches too.
     caption caption;
     job *job;

@@ -2,6 +2,7 @@
 
 #include "protocol/json_write.h"
 #include "protocol/suggest.h"
+#include "server/commands/delivery.h"
 
 static const char *const event_names[] = {
     [EVENT_JOINED] = "joined",     [EVENT_DISCONNECTED] = "disconnected",
@@ -46,26 +47,10 @@ static buffer begin_event(event_kind kind, const client *about) {
     return out;
 }
 
-chunk *events_end(buffer *text) {
-    buffer_append_text(text, "}\n");
-    chunk *message = text->failed ? NULL : chunk_create(text->data, text->size);
-    buffer_free(text);
-    return message;
-}
-
-void events_deliver(client *listener, chunk *message) {
-    size_t *backlog = &listener->events.backlog;
-    if (listener->sink->is_writable(listener))
-        *backlog = 0;
-    *backlog = *backlog < *listener->queued_bytes ? *backlog : *listener->queued_bytes;
-    if (*backlog > MAX_EVENT_BACKLOG)
-        listener->cut_off_for = "it left more than 16 MiB of events unread";
-    if (!message || *backlog > MAX_EVENT_BACKLOG) {
-        listener->sink->on_broken(listener);
-        return;
-    }
-    *backlog += message->size;
-    listener->sink->send(listener, message);
+static void send_event(service *shared, client *listener, message *event) {
+    message_queue *queue = &listener->events.queue;
+    delivery_add(shared, listener, queue, event);
+    delivery_release(shared, listener, queue, queue->added);
 }
 
 static bool hears(const client *listener, const client *about, event_kind kind) {
@@ -81,17 +66,17 @@ static bool is_heard(const service *shared, const client *about, event_kind kind
 }
 
 static void push(service *shared, const client *about, event_kind kind, buffer *text) {
-    chunk *message = events_end(text);
+    message *event = message_create(shared, text);
     for (client *each = LIST_FIRST(&shared->listeners); each; each = LIST_NEXT(each, events.link)) {
         if (!hears(each, about, kind))
             continue;
         // Only the latest presence matters, so one that is behind gets that when it has room.
         if (kind != EVENT_PRESENCE || each->sink->is_writable(each))
-            events_deliver(each, message);
+            send_event(shared, each, event);
         else if (!each->events.missed_presence)
             each->events.missed_presence = about->presence_number;
     }
-    chunk_release(message);
+    message_release(event);
 }
 
 // ---- The events --------------------------------------------------------------------------------
@@ -125,20 +110,20 @@ void events_push_input(service *shared, const client *sender, scened_id node, co
     push(shared, sender, EVENT_INPUT, &text);
 }
 
-static void tell(client *listener, buffer *text) {
-    chunk *message = events_end(text);
-    events_deliver(listener, message);
-    chunk_release(message);
-}
-
-void events_tell_dropped(client *listener, const char *scene) {
+void events_tell_dropped(service *shared, client *listener, const char *scene) {
     buffer text = {0};
     buffer_append_text(&text, "{\"event\":\"sceneDropped\",\"scene\":");
     json_write_string(&text, scene);
-    tell(listener, &text);
+    delivery_tell(shared, listener, &text);
 }
 
-void events_tell_closing(client *listener) {
+void events_tell_heartbeat(service *shared, client *listener) {
+    buffer text = {0};
+    buffer_append_text(&text, "{\"event\":\"heartbeat\"");
+    delivery_tell(shared, listener, &text);
+}
+
+void events_tell_closing(service *shared, client *listener) {
     buffer text = {0};
     buffer_append_text(&text, "{\"event\":\"closing\",\"reason\":");
     json_write_string(&text, listener->dismissal.reason);
@@ -146,7 +131,7 @@ void events_tell_closing(client *listener) {
         json_write_key(&text, "message");
         json_write_string(&text, listener->dismissal.message);
     }
-    tell(listener, &text);
+    delivery_tell(shared, listener, &text);
 }
 
 static void push_lock(void *shared, void *holder, scened_id node, bool is_held) {
@@ -164,7 +149,7 @@ void events_watch_locks(service *shared, stage *watched) {
     workspace_observe_locks(watched->editing, push_lock, shared);
 }
 
-void events_catch_up(client *listener) {
+void events_catch_up(service *shared, client *listener) {
     uint64_t first = listener->events.missed_presence;
     if (!first)
         return;
@@ -174,6 +159,8 @@ void events_catch_up(client *listener) {
         if (each->presence_number < first || !hears(listener, each, EVENT_PRESENCE))
             continue;
         buffer text = begin_event(EVENT_PRESENCE, each);
-        tell(listener, &text);
+        message *event = message_create(shared, &text);
+        send_event(shared, listener, event);
+        message_release(event);
     }
 }

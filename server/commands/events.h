@@ -5,10 +5,6 @@
 #include "protocol/json_read.h"
 #include "server/commands/service.h"
 
-enum {
-    MAX_EVENT_BACKLOG = 16 << 20,
-};
-
 typedef enum event_kind {
     EVENT_JOINED,
     EVENT_DISCONNECTED,
@@ -25,21 +21,16 @@ void events_push_client(service *shared, client *about, event_kind kind);
 
 void events_push_input(service *shared, const client *sender, scened_id node, const char *json);
 
-// These two go to one client, whatever it has asked for.
-void events_tell_dropped(client *listener, const char *scene);
-void events_tell_closing(client *listener);
+// These three go to one client, whatever it has asked for.
+void events_tell_dropped(service *shared, client *listener, const char *scene);
+void events_tell_heartbeat(service *shared, client *listener);
+void events_tell_closing(service *shared, client *listener);
 
 /// Has the stage's locks reported.
 void events_watch_locks(service *shared, stage *watched);
 
 /// Sends a listener the presence that it was spared while it was behind.
-void events_catch_up(client *listener);
-
-/// Closes the object of an event, and frees `text`. NULL if memory ran out.
-chunk *events_end(buffer *text);
-
-/// An event cannot be left out, so this cuts off a listener that has fallen too far behind.
-void events_deliver(client *listener, chunk *message);
+void events_catch_up(service *shared, client *listener);
 
 /// Appends the keys `client`, `name` and `state`.
 void events_describe_client(buffer *out, const client *about);

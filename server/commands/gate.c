@@ -6,7 +6,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <netinet/in.h>
 #include <openssl/rand.h>
 
 /// A network may make this many seconds' worth of failed logins at once.
@@ -138,31 +137,24 @@ void gate_expire(service *shared) {
 
 // ---- Logging in --------------------------------------------------------------------------------
 
-uint32_t gate_network_id(const service *shared, const void *address, size_t size) {
-    const uint8_t *bytes = address;
-    if (size == sizeof(struct in6_addr) && IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)address)) {
-        bytes += size - sizeof(struct in_addr);
-        size = sizeof(struct in_addr);
-    }
-    // One IPv6 host may have a whole /64 to itself.
-    uint64_t network = 0;
-    memcpy(&network, bytes, size < sizeof network ? size : sizeof network);
-    return (uint32_t)(network * (shared->gate.salt | 1) >> (64 - NETWORK_ID_BITS));
+static size_t login_index(const service *shared, network_id from) {
+    return from * (shared->gate.salt | 1) >> (64 - NETWORK_ID_BITS);
 }
 
-double gate_ready_at(const service *shared, uint32_t network_id) {
-    return pace_ready_at(&shared->gate.failed_logins[network_id], LOGIN_CREDIT);
+double gate_ready_at(const service *shared, network_id from) {
+    return pace_ready_at(&shared->gate.failed_logins[login_index(shared, from)], LOGIN_CREDIT);
 }
 
-scened_status gate_identify(service *shared, const char *token, uint32_t network_id,
-                            identity *found, scened_error *error) {
+scened_status gate_identify(service *shared, const char *token, network_id from, identity *found,
+                            scened_error *error) {
     if (keyring_identify(&shared->gate.keys, token, shared->unix_time(), found)) {
         found->rights = found->rights ? found->rights : grant_for_guests(shared->options.guests);
         return SCENED_OK;
     }
     double now = shared->now();
-    pace_spend(&shared->gate.failed_logins[network_id], now, 1 / shared->options.max_failed_logins);
-    if (gate_ready_at(shared, network_id) > now)
+    pace_spend(&shared->gate.failed_logins[login_index(shared, from)], now,
+               1 / shared->options.max_failed_logins);
+    if (gate_ready_at(shared, from) > now)
         SERVICE_BREACH(shared, BREACH_FAILED_LOGINS,
                        "logins from one address are slowed: --max-failed-logins is %g a second",
                        shared->options.max_failed_logins);

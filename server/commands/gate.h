@@ -21,16 +21,13 @@ static inline bool gate_is_guarded(const service *shared) {
     return shared->gate.tokens_file || shared->options.guests;
 }
 
-/// A number for a peer's network, from the 4 or 16 bytes of its IP address.
-uint32_t gate_network_id(const service *shared, const void *address, size_t size);
-
 /// When a token from this network may next be tried.
-double gate_ready_at(const service *shared, uint32_t network_id);
+double gate_ready_at(const service *shared, network_id from);
 
-/// Gives SCENED_UNAUTHORIZED, and counts that against `network_id`, unless the token is valid. The
+/// Gives SCENED_UNAUTHORIZED, and counts that against `from`, unless the token is valid. The
 /// rights that it finds are never NULL, and last until the tokens next change.
-scened_status gate_identify(service *shared, const char *token, uint32_t network_id,
-                            identity *found, scened_error *error);
+scened_status gate_identify(service *shared, const char *token, network_id from, identity *found,
+                            scened_error *error);
 
 /// Who a connection without a token is. Gives SCENED_UNAUTHORIZED if it is nobody.
 scened_status gate_identify_stranger(const service *shared, const client *stranger, identity *found,

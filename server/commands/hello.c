@@ -1,9 +1,10 @@
 // `hello`: who a client is. It checks everything before it changes anything.
+#include "server/commands/admission.h"
+#include "server/commands/delivery.h"
 #include "server/commands/events.h"
 #include "server/commands/gate.h"
 #include "server/commands/presence.h"
 #include "server/commands/scenes.h"
-#include "server/commands/signals.h"
 
 /// What the client is about to become.
 typedef struct greeting {
@@ -13,6 +14,7 @@ typedef struct greeting {
     stage *target;   ///< The scene to enter, or NULL to enter none.
     char *name;
     grant *own_rights;
+    admission room;
     editor *seat;
 } greeting;
 
@@ -21,7 +23,7 @@ static scened_status identify(call *self, const char *token, greeting *plan) {
     client *sender = self->client;
     if (token && gate_is_guarded(shared)) {
         sender->has_failed_login = true;
-        TRY(gate_identify(shared, token, sender->network_id, &plan->who, &self->error));
+        TRY(gate_identify(shared, token, sender->network, &plan->who, &self->error));
         sender->has_failed_login = false;
     } else if (sender->rights) {
         plan->who = (identity){sender->id, sender->rights};
@@ -56,6 +58,8 @@ static scened_status write_reply(call *self, const greeting *plan) {
     reply_text(self, "scene", inside ? inside->name : NULL);
     if (inside && inside->serial)
         reply_int(self, "sceneSerial", inside->serial);
+    if (plan->who.rights->is_guest)
+        reply_bool(self, "guest", true);
     if (plan->is_guest) {
         char token[NEW_TOKEN_ROOM];
         if (!keyring_guest_token(&self->service->gate.keys, plan->who.client, token))
@@ -73,6 +77,8 @@ static scened_status prepare(call *self, const arguments *args, greeting *plan) 
         return FAIL(&self->error, SCENED_LIMIT, "\"name\" is longer than --max-name (%zu bytes)",
                     max_name);
     TRY(choose_scene(self, argument_text(args, KEY_SCENE, NULL), plan));
+    if (plan->is_another)
+        TRY(admission_prepare(self, &plan->who, &plan->room));
     TRY(write_reply(self, plan));
     if ((name && !(plan->name = strdup(name))) ||
         (plan->is_another && !(plan->own_rights = grant_copy(plan->who.rights))) ||
@@ -86,19 +92,20 @@ static void apply(call *self, const arguments *args, const greeting *plan) {
     service *shared = self->service;
     client *sender = self->client;
     if (plan->is_another || plan->target) {
-        signals_end(sender, true);
+        delivery_flush(shared, sender);
         presence_leave(shared, sender);
     }
     if (plan->is_another) {
-        client_set_rights(shared, sender, plan->own_rights);
+        admission_apply(shared, sender, &plan->room, plan->who.client, plan->own_rights);
         free(sender->own_rights);
         sender->own_rights = plan->own_rights;
-        sender->id = plan->who.client;
+        shared->payer = client_payer(sender);
         sender->has_lost_scene = false;
     }
     sender->has_token |= args->at[KEY_TOKEN] != NULL;
     sender->may_have_twins = gate_is_guarded(shared);
     sender->wants_history = argument_bool(args, KEY_HISTORY, sender->wants_history);
+    sender->wants_heartbeat = argument_bool(args, KEY_HEARTBEAT, sender->wants_heartbeat);
     if (plan->name) {
         free(sender->name);
         sender->name = plan->name;
@@ -119,6 +126,7 @@ scened_status run_hello(call *self, const arguments *args) {
         apply(self, args, &plan);
         return SCENED_OK;
     }
+    admission_cancel(self->service, &plan.room);
     free(plan.name);
     free(plan.own_rights);
     return status;

@@ -39,6 +39,7 @@
     X(KEY_GROUP, "group")                                                                          \
     X(KEY_GROUPS, "groups")                                                                        \
     X(KEY_GUESTS, "guests")                                                                        \
+    X(KEY_HEARTBEAT, "heartbeat")                                                                  \
     X(KEY_HISTORY, "history")                                                                      \
     X(KEY_ID, "id")                                                                                \
     X(KEY_IF_REVISION, "ifRevision")                                                               \

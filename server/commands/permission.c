@@ -1,5 +1,6 @@
 #include "server/commands/permission.h"
 
+#include "server/commands/admission.h"
 #include "server/commands/gate.h"
 #include "server/commands/presence.h"
 
@@ -11,10 +12,16 @@ scened_status permission_admit(call *self) {
         return SCENED_OK;
     identity who;
     TRY(gate_identify_stranger(self->service, sender, &who, &self->error));
-    editor *seat = editor_create(sender->stage->editing, who.client, sender);
-    if (!seat)
-        return FAIL_MEMORY(&self->error);
-    client_set_rights(self->service, sender, who.rights);
+    admission room = {0};
+    editor *seat = NULL;
+    scened_status status = admission_prepare(self, &who, &room);
+    if (status == SCENED_OK && !(seat = editor_create(sender->stage->editing, who.client, sender)))
+        status = FAIL_MEMORY(&self->error);
+    if (status != SCENED_OK) {
+        admission_cancel(self->service, &room);
+        return status;
+    }
+    admission_apply(self->service, sender, &room, who.client, who.rights);
     presence_enter(self->service, sender, sender->stage, seat);
     return SCENED_OK;
 }

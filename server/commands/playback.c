@@ -1,5 +1,4 @@
-// Commands that drive the scene's time and its behaviors.
-#include "server/commands/events.h"
+// Commands that drive the scene's time.
 #include "server/commands/signals.h"
 #include "server/commands/table.h"
 
@@ -51,20 +50,4 @@ scened_status run_step(call *self, const arguments *args) {
         return FAIL_MEMORY(&self->error);
     step->ticks_left = ticks;
     return SCENED_OK;
-}
-
-scened_status run_input(call *self, const arguments *args) {
-    scened_id node;
-    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &node));
-    notice_sender from = call_sender(self);
-    buffer text = {0};
-    scened_status status = call_json_text(self, args->at[KEY_EVENT], &text);
-    if (status == SCENED_OK)
-        status = call_scene(self, KEY_EVENT, scene_input_from(self->scene, node, text.data, &from));
-    call_charge_sender(self, &from);
-    if (status == SCENED_OK)
-        events_push_input(self->service, self->client, node, text.data);
-    buffer_free(&text);
-    reply_int(self, "tick", scened_tick_count(self->scene) + 1);
-    return status;
 }

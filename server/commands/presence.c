@@ -1,5 +1,6 @@
 #include "server/commands/presence.h"
 
+#include "server/commands/delivery.h"
 #include "server/commands/events.h"
 #include "server/commands/signals.h"
 #include "server/commands/table.h"
@@ -17,9 +18,12 @@ static client *find_twin(const client *self) {
 }
 
 static void announce(service *shared, client *self, bool has_joined) {
+    client_share *outer = shared->payer;
+    shared->payer = client_payer(self);
     events_push_client(shared, self, has_joined ? EVENT_JOINED : EVENT_DISCONNECTED);
     scene_tell_client(self->stage->scene,
                       &(scened_client_info){self->id, self->name ? self->name : ""}, has_joined);
+    shared->payer = outer;
 }
 
 void presence_enter(service *shared, client *self, stage *entered, editor *seat) {
@@ -38,7 +42,8 @@ void presence_enter(service *shared, client *self, stage *entered, editor *seat)
 void presence_leave(service *shared, client *self) {
     if (!client_is_inside(self))
         return;
-    signals_end(self, false);
+    signals_end(self);
+    delivery_discard(self);
     client_unsubscribe(shared, self);
     editor_destroy(self->editor);
     self->editor = NULL;

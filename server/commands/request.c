@@ -98,9 +98,29 @@ static scened_status read_fields(call *self, const cJSON *request, const command
     return call_read_caption(self, args);
 }
 
+/// Puts off the command of a client that is over its share of something that the command needs.
+static scened_status check_shares(call *self, const command *chosen) {
+    client_share *payer = self->service->payer = client_payer(self->client);
+    if (!payer || !(chosen->traits & MESSAGES_OTHERS))
+        return SCENED_OK;
+    payer->is_held_up = !share_has_room(payer, RESOURCE_MESSAGES);
+    self->lacks = (unsigned)payer->is_held_up << RESOURCE_MESSAGES;
+    if (chosen->traits & AWAITS_TICK && !share_has_room(payer, RESOURCE_INPUT)) {
+        if (stage_is_manual(self->client->stage)) {
+            self->lacks = 0;
+            return FAIL(&self->error, SCENED_LIMIT,
+                        "the input and signals from this client that wait for the next \"step\" "
+                        "have reached their limit");
+        }
+        self->lacks |= 1U << RESOURCE_INPUT;
+    }
+    return self->lacks ? SCENED_LIMIT : SCENED_OK;
+}
+
 static scened_status run_alone(call *self, const cJSON *request) {
     const command *chosen;
     TRY(choose_command(self, request, &chosen));
+    TRY(check_shares(self, chosen));
     self->caption = (caption){.command = chosen->name};
     arguments args;
     TRY(read_fields(self, request, chosen, &args));
@@ -207,7 +227,7 @@ static job_state send_to_parse(call *self, task *own) {
 /// A document is a file in all but name, so it is parsed off the loop like one. Other long requests
 /// would only be slowed by the detour. A wrong guess changes nothing else.
 static bool start_long_request(call *self, const char *text, size_t size) {
-    if (size <= SMALL_MESSAGE || (self->client->rights && !client_is_trusted(self->client)) ||
+    if (size <= SMALL_MESSAGE || self->client->share->standing != STANDING_TRUSTED ||
         !memmem(text, size, "\"document\"", strlen("\"document\"")))
         return false;
     parse_task *parse = task_start(self, sizeof *parse, send_to_parse, clean_parse);
@@ -225,14 +245,21 @@ void request_run(call *self, const char *text, size_t size) {
     self->service->counters.requests++;
     self->is_quiet = self->follows_frame = self->has_edited = self->needs_scene = false;
     self->failed_index = -1;
+    self->lacks = 0;
     if (start_long_request(self, text, size))
         return;
     parser parsed;
     scened_status status = parser_read(&parsed, text, size, &self->error);
     status = run_parsed(self, parsed.value, status);
     parser_release(&parsed);
-    if (status != SCENED_OK || !self->job)
+    self->service->payer = NULL;
+    if (self->lacks) {
+        self->service->counters.requests--;
+        self->command_count = 0;
+        buffer_reset(&self->reply);
+    } else if (status != SCENED_OK || !self->job) {
         finish(self, status);
+    }
 }
 
 job_state request_resume(call *self) {

@@ -16,7 +16,8 @@ struct long_request {
 void long_request_free(long_request *request);
 
 /// Runs a request. Unless that leaves the call with a job, its `reply` then holds the whole line,
-/// or nothing if the request was quiet. The reply must be empty to begin with.
+/// or nothing if the request was quiet. The reply must be empty to begin with. If the call
+/// `lacks` something afterwards, nothing was done, and the request is to be run again later.
 void request_run(call *self, const char *text, size_t size);
 
 /// Moves the call's job on. Once the call has no job, its `reply` is as after request_run().

@@ -1,6 +1,8 @@
 #include "server/commands/scenes.h"
 
+#include "server/commands/delivery.h"
 #include "server/commands/events.h"
+#include "server/commands/gate.h"
 #include "server/commands/load.h"
 #include "server/commands/permission.h"
 #include "server/commands/presence.h"
@@ -9,6 +11,12 @@
 #include "server/scene/state.h"
 
 #include <inttypes.h>
+
+/// It stands still during a command, since the sender pays for the frames that it sets off.
+static double subscribers_time(void *owner) {
+    const service *shared = owner;
+    return shared->is_in_command ? 0 : shared->now();
+}
 
 scened_status scenes_prepare(service *shared, const char *name, stage **made, scened_error *error) {
     const scened_server_options *options = &shared->options;
@@ -26,6 +34,9 @@ scened_status scenes_prepare(service *shared, const char *name, stage **made, sc
     }
     events_watch_locks(shared, *made);
     signals_connect(shared, *made);
+    // On the manual clock, what a subscriber gets must not depend on how fast the machine is.
+    if (gate_is_guarded(shared) && shared->shares.is_timed && !stage_is_manual(*made))
+        stream_meter((*made)->frames, subscribers_time, shared);
     if (!shared->teach_scripts(shared, *made)) {
         stage_release(*made);
         return FAIL_MEMORY(error);
@@ -62,10 +73,10 @@ static bool is_listed_for(const stage *host, const grant *rights) {
 /// Leaves a client in no scene, and tells it that its scene is gone.
 static void put_out(service *shared, client *member) {
     const stage *left = member->stage;
-    signals_end(member, true);
+    delivery_flush(shared, member);
     presence_leave(shared, member);
     member->has_lost_scene = true;
-    events_tell_dropped(member, left->name);
+    events_tell_dropped(shared, member, left->name);
     shared->wake(shared, member); // Its command may be waiting for that scene.
 }
 
@@ -139,7 +150,7 @@ scened_status run_use(call *self, const arguments *args) {
     editor *seat = editor_create(found->editing, sender->id, sender);
     if (!seat)
         return FAIL_MEMORY(&self->error);
-    signals_end(sender, true);
+    delivery_flush(self->service, sender);
     presence_leave(self->service, sender);
     presence_enter(self->service, sender, found, seat);
     return SCENED_OK;

@@ -3,28 +3,40 @@
 #define SERVER_COMMANDS_SERVICE_H
 
 #include "server/access/keyring.h"
-#include "server/access/pace.h"
+#include "server/access/shares.h"
 #include "server/stage/stage_set.h"
 #include "server/store/store.h"
 
 #include <sys/queue.h>
 
 enum {
-    /// Requests and replies up to this size are served even past --max-buffered.
-    SMALL_MESSAGE = 256 << 10,
     NETWORK_ID_BITS = 12, ///< Networks share this many counts of failed logins.
 };
 
 /// A bit for each event_kind.
 typedef unsigned event_set;
 
+/// Signals or events on their way to one client. See delivery.h. Starts as {0}.
+typedef struct message_queue {
+    ARRAY(struct message *) items; ///< NULL where one has been passed over.
+    size_t first;                  ///< The items before it are gone.
+    uint64_t added, taken;         ///< Counts since the start.
+    uint64_t released;             ///< The first so many may go.
+    size_t unpaid_bytes;
+} message_queue;
+
 typedef struct client {
     uint64_t id;
     char *name;          ///< From `hello`, or NULL.
     const grant *rights; ///< NULL until it has been let in.
     grant *own_rights;   ///< The same, if they must be freed.
-    uint32_t network_id; ///< See gate_network_id().
-    bool has_token, has_failed_login, wants_history;
+    network_id network;
+    client_share *share; ///< `own_share`, unless it is a viewer or a player.
+    client_share own_share;
+    guest_network *place; ///< Among the guests of its address, or NULL.
+    size_t buffered;      ///< This connection's part of RESOURCE_BUFFERS.
+    double progress_at;   ///< Since when it has held much of that, and done nothing to free it.
+    bool has_token, has_failed_login, wants_history, wants_heartbeat;
     bool may_have_twins; ///< Whether there is a token for its id.
     struct {
         const char *reason; ///< NULL unless it is to be sent away.
@@ -43,17 +55,24 @@ typedef struct client {
     uint64_t presence_number; ///< Of its last change, among those of all clients.
     struct {
         event_set wanted;
+        message_queue queue;
         size_t backlog;           ///< Bytes of events since its connection last had room.
         uint64_t missed_presence; ///< The number of the first that it was spared, or 0.
         LIST_ENTRY(client) link;
     } events;
     struct {
-        ARRAY(chunk *) waiting;
-        size_t bytes;
-        size_t hurried; ///< The first so many wait for a frame that has been asked for.
-        bool is_due;    ///< It is in the service's list.
+        message_queue queue;
+        uint64_t hurried; ///< The first so many wait for a frame that has been asked for,
+        uint64_t awaited; ///< and these for the next that its rate brings.
+        bool is_urgent;   ///< One has come that a frame must be asked for.
+        bool is_due;      ///< It is in the service's list.
         LIST_ENTRY(client) link;
     } signals;
+    struct {
+        size_t size;  ///< Of the paid messages in its outbox.
+        uint64_t end; ///< What `sent` will have reached when they have all left.
+        bool turn;    ///< Which queue last went first.
+    } window;
     struct upload *upload;   ///< The file that it has sent a part of, or NULL.
     const char *cut_off_for; ///< The cause, if not a lack of memory, when its sink is broken.
     ticket awaited;          ///< The commit with its last edit. Its replies wait for that.
@@ -69,13 +88,16 @@ typedef enum breach {
     BREACH_DESCRIPTORS,
     BREACH_EVENT_BACKLOG,
     BREACH_FAILED_LOGINS,
+    BREACH_GUESTS_PER_ADDRESS,
     BREACH_HANDSHAKE_TIME,
     BREACH_HANDSHAKES,
     BREACH_HELLO_SIZE,
     BREACH_HELLO_TIME,
     BREACH_LINE,
+    BREACH_MISSED_MESSAGES,
     BREACH_PEER_TIME,
     BREACH_SCENES,
+    BREACH_STALLED_BUFFERS,
     BREACH_COUNT,
 } breach;
 
@@ -112,6 +134,12 @@ typedef struct service {
         uint64_t salt;
         pace failed_logins[1 << NETWORK_ID_BITS];
     } gate;
+    shares shares;
+    client_share *payer; ///< The untrusted client on whose account the loop is working, or NULL.
+    double payer_since;  ///< When a tick began to work for it.
+    bool is_in_command;
+    bool needs_relief; ///< A sender waits for its receivers. See delivery_relieve().
+    double next_relief;
     counters counters;
     store *store; ///< NULL without --data.
     bool is_backing_up;
@@ -127,7 +155,6 @@ typedef struct service {
     size_t client_count;
     size_t stranger_count; ///< The clients that have not been let in yet.
     uint64_t last_client_id, presence_count;
-    size_t buffered; ///< The bytes that count towards --max-buffered.
     TAILQ_HEAD(, task) tasks_in_line, tasks_left_over;
     size_t seated_tasks;
     /// Asks for a turn soon, in which the job of `waiter` is resumed unless that is NULL.
@@ -143,10 +170,22 @@ static inline bool client_is_trusted(const client *self) {
     return self->rights && self->rights->role >= SCENED_ROLE_EDITOR;
 }
 
-static inline void client_set_rights(service *shared, client *self, const grant *rights) {
-    shared->stranger_count -= !self->rights;
-    self->rights = rights;
+/// Its share if it pays for what it causes, or else NULL.
+static inline client_share *client_payer(const client *self) {
+    return self->rights && !client_is_trusted(self) ? self->share : NULL;
 }
+
+static inline void client_set_buffered(client *self, size_t size) {
+    share_hold(self->share, RESOURCE_BUFFERS, self->buffered, size);
+    self->buffered = size;
+}
+
+/// Whether it may have a long request or reply of `size` bytes. To make room, this may cut off
+/// clients that have held theirs for seconds without a sign of life.
+bool client_may_buffer(service *shared, client *self, size_t size);
+
+/// Has the connection closed without a word. `cause` is for the log, and must last for ever.
+void client_cut_off(service *shared, client *self, breach counted_as, const char *cause);
 
 #define REASON_STOPPING "stopping"
 

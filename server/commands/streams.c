@@ -1,4 +1,5 @@
 // Commands that start, end and hurry a client's stream of frames.
+#include "server/commands/delivery.h"
 #include "server/commands/events.h"
 #include "server/commands/signals.h"
 #include "server/commands/table.h"
@@ -44,13 +45,14 @@ scened_status run_subscribe(call *self, const arguments *args) {
     free(without);
     TRY(status);
     sender->needs_resume = true;
+    signals_on_subscribed(sender);
     client_listen(self->service, sender, events);
     return SCENED_OK;
 }
 
 scened_status run_unsubscribe(call *self, const arguments *args) {
     (void)args;
-    signals_end(self->client, true);
+    delivery_flush(self->service, self->client);
     client_unsubscribe(self->service, self->client);
     return SCENED_OK;
 }

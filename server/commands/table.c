@@ -92,12 +92,13 @@ const signature saved_node_signature = {{
          OPTIONAL(CAMERA, BOOL, "It is the active camera of a whole scene.")), node_fields, transform_fields}};
 
 const command command_table[] = {
-    {"hello", run_hello, VIEWER, ANYWHERE,
+    {"hello", run_hello, VIEWER, ANYWHERE | MESSAGES_OTHERS,
      "Names this client and describes the server.",
      "`protocol`, `version`, `epoch`, and this client's id as `client`, its `role` and its `scene`. "
-     "A guest also gets a `token` to come back with. `sceneSerial` is as for `use`.",
+     "A guest also gets `guest`, and at first a `token` to come back with. `sceneSerial` is as for `use`.",
      TAKES(LIST(OPTIONAL(NAME, TEXT, "Shown to others in `clients` and `status`."),
                 OPTIONAL(HISTORY, BOOL, "Keep this connection's edits for `undo`, and add `revision` to their replies."),
+                OPTIONAL(HEARTBEAT, BOOL, "Push a `heartbeat` event each second in which nothing else is sent."),
                 OPTIONAL(TOKEN, TEXT, "Needed if the server has `--tokens`, and ignored if it has neither that nor `--guests`."),
                 OPTIONAL(SCENE, TEXT, "Go to this scene, as `use` does.")))},
 
@@ -272,16 +273,16 @@ const command command_table[] = {
      "`tick`. It follows this client's frames.",
      TAKES(LIST(OPTIONAL(TICKS, COUNT, "How many, up to a billion. Default: 1.")))},
 
-    {"input", run_input, PLAYER, OWNER_ONLY,
+    {"input", run_input, PLAYER, OWNER_ONLY | MESSAGES_OTHERS | AWAITS_TICK,
      "Queues an event for the behaviors in a subtree, which get it before the next tick.",
      "`tick`: the one at which it applies. Frames from that `tick` on show its effects.",
      TAKES(LIST(OPTIONAL(NODE, NODE, "The top of the subtree. Default: the root."),
-                REQUIRED(EVENT, OBJECT, "Any object with a string `type`.")))},
+                REQUIRED(EVENT, OBJECT, "Any object with a string `type`. Up to 64 KiB, or 16 KiB from a player.")))},
 
-    {"emit", run_emit, PLAYER, 0,
+    {"emit", run_emit, PLAYER, MESSAGES_OTHERS | AWAITS_TICK,
      "Sends a `signal` event to the subscribers and the behaviors, after their pending frames.", NULL,
      TAKES(LIST(REQUIRED(NAME, TEXT, "What kind of signal it is."),
-                OPTIONAL(DATA, ANY, "Up to 1 MiB."),
+                OPTIONAL(DATA, ANY, "Up to 1 MiB, or 16 KiB from a player."),
                 NULLABLE(TO, COUNT, "A client in this scene, subscribed or not, to send it to alone.")))},
 
     {"raycast", run_raycast, VIEWER, FITS_BATCH,
@@ -385,7 +386,7 @@ const command command_table[] = {
      "`scenes`: their names, oldest first.",
      TAKES(LIST(OPTIONAL(DETAIL, BOOL, "Also give `details`: each one's `scene`, `clients`, `paused` and, with `--guests`, `guests`.")))},
 
-    {"use", run_use, VIEWER, ANYWHERE,
+    {"use", run_use, VIEWER, ANYWHERE | MESSAGES_OTHERS,
      "Goes to a scene. That ends the subscription, the locks, the history and the presence.",
      "`sceneSerial`, if the scene was created since the server started. It tells scenes of one name apart.",
      TAKES(LIST(REQUIRED(SCENE, TEXT, "Its name.")))},

@@ -5,13 +5,15 @@
 #include "server/commands/call.h"
 
 enum command_trait {
-    FITS_BATCH = 1,      ///< It only reads or edits nodes.
-    EDITS = 2,           ///< It changes what is stored of the scene.
-    AS_ONE_EDIT = 4,     ///< Its handler runs between edit_begin() and edit_commit().
-    ANYWHERE = 8,        ///< The client need not be in a scene.
-    WHOLE_SERVER = 16,   ///< Nor for this, but its token must be for every scene.
-    OWNER_MAY_MOVE = 32, ///< A player may too, on nodes of its own that have `ownerMoves`.
-    OWNER_ONLY = 64,     ///< A player may only on nodes of its own.
+    FITS_BATCH = 1,        ///< It only reads or edits nodes.
+    EDITS = 2,             ///< It changes what is stored of the scene.
+    AS_ONE_EDIT = 4,       ///< Its handler runs between edit_begin() and edit_commit().
+    ANYWHERE = 8,          ///< The client need not be in a scene.
+    WHOLE_SERVER = 16,     ///< Nor for this, but its token must be for every scene.
+    OWNER_MAY_MOVE = 32,   ///< A player may too, on nodes of its own that have `ownerMoves`.
+    OWNER_ONLY = 64,       ///< A player may only on nodes of its own.
+    MESSAGES_OTHERS = 128, ///< It needs room in the client's share of RESOURCE_MESSAGES.
+    AWAITS_TICK = 256,     ///< And this, in that of RESOURCE_INPUT.
     NODE_EDIT = FITS_BATCH | EDITS | AS_ONE_EDIT,
 };
 
@@ -44,7 +46,7 @@ handler run_set, run_set_camera;                                          // fie
 handler run_set_transform, run_translate, run_rotate, run_look_at;        // transforms.c
 handler run_set_poses;                                                    // poses.c
 handler run_get, run_tree, run_find, run_draw_order;                      // queries.c
-handler run_pause, run_resume, run_step, run_input;                       // playback.c
+handler run_pause, run_resume, run_step;                                  // playback.c
 handler run_subscribe, run_unsubscribe, run_sync;                         // streams.c
 handler run_load;                                                         // load.c
 handler run_export;                                                       // export.c
@@ -55,7 +57,7 @@ handler run_clients, run_set_presence;                                    // pre
 handler run_raycast, run_get_body, run_walk, run_jump;                    // bodies.c
 handler run_set_velocity, run_set_angular_velocity;                       // bodies.c
 handler run_apply_impulse, run_apply_angular_impulse;                     // bodies.c
-handler run_emit;                                                         // signals.c
+handler run_emit, run_input;                                              // signals.c
 handler run_batch;                                                        // batch.c
 handler run_backup;                                                       // backup.c
 

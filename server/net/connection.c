@@ -1,6 +1,5 @@
 #include "server/net/connection.h"
 
-#include "server/commands/gate.h"
 #include "server/commands/request.h"
 #include "server/net/handshake.h"
 #include "server/net/sweeper.h"
@@ -160,6 +159,10 @@ static void refuse_tls(connection *self) {
 
 static void receive(connection *self, const char *bytes, size_t size) {
     peer *other = &self->peer;
+    // Pings, empty messages and TLS records take time without ever becoming a command.
+    bool is_charged = other->session && other->session->client.share->standing != STANDING_TRUSTED;
+    time_source *now = self->server->hub.service.now;
+    double start = is_charged ? now() : 0;
     if (self->tls) {
         tls_feed(self->tls, bytes, size);
         decrypt(self);
@@ -170,6 +173,10 @@ static void receive(connection *self, const char *bytes, size_t size) {
         peer_receive(other, bytes, size);
     }
     self->has_read = true;
+    if (is_charged && other->session) {
+        double end = now();
+        session_spend(other->session, end - start, end);
+    }
     if (!other->session || other->deadline != 0 ||
         (self->tls && tls_stream_state(self->tls) == TLS_FAILED)) {
         update(self);
@@ -371,7 +378,7 @@ static void abandon(void *owner) {
 void connection_serve(connection *self) {
     static const transport sockets = {update, abandon};
     enter_phase(self, PHASE_SERVED);
-    peer_open(&self->peer, self->server->site, &sockets, self, self->network_id);
+    peer_open(&self->peer, self->server->site, &sockets, self, self->network);
     if (self->tls)
         decrypt(self);
     update(self);
@@ -413,10 +420,9 @@ int connection_accept(scened_server *server, connection **accepted) {
     const service *shared = &server->hub.service;
     socket_address address;
     if (find_peer(self, &address))
-        self->network_id =
-            address.any.sa_family == AF_INET6
-                ? gate_network_id(shared, &address.v6.sin6_addr, sizeof address.v6.sin6_addr)
-                : gate_network_id(shared, &address.v4.sin_addr, sizeof address.v4.sin_addr);
+        self->network = address.any.sa_family == AF_INET6
+                            ? network_of(&address.v6.sin6_addr, sizeof address.v6.sin6_addr)
+                            : network_of(&address.v4.sin_addr, sizeof address.v4.sin_addr);
     uv_tcp_nodelay(&self->socket, true);
     set_tcp_option(self, TCP_NOTSENT_LOWAT, KERNEL_UNSENT_BYTES);
     watch_for_death(self, shared->options.peer_timeout);

@@ -12,7 +12,7 @@ struct connection {
     connection_phase phase;
     TAILQ_ENTRY(connection) link; ///< In the server's list for that phase.
     uint64_t phase_began;         ///< In the loop's milliseconds.
-    uint32_t network_id;
+    network_id network;
     bool has_read, is_reading, is_writing;
     size_t writing; ///< The bytes of the peer's output that `write` holds.
     uv_write_t write;

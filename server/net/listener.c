@@ -10,8 +10,10 @@
 enum {
     /// Kept free for refusals. With none left, libuv drops new connections without a word.
     SPARE_DESCRIPTORS = 8,
-    /// With no more than these left, unfinished handshakes start to give theirs up.
+    /// With no more than these left, unfinished handshakes and logins start to give theirs up.
     SCARCE_DESCRIPTORS = 24,
+    /// What the daemon itself needs, for its files and its loop.
+    OWN_DESCRIPTORS = 32,
 };
 
 // ---- Accepting ---------------------------------------------------------------------------------
@@ -36,6 +38,8 @@ static scened_status check_descriptors(connection *newest, scened_error *error) 
     // Closing just one would free a low number each time, and let the high ones fill up.
     close_oldest_handshakes(server, server->phases[PHASE_HANDSHAKING].count / 4,
                             "file descriptors are running out");
+    for (int i = 0; i < SCARCE_DESCRIPTORS && hub_evict_stranger(&server->hub, newest->network);)
+        i++;
     if ((rlim_t)descriptor + SPARE_DESCRIPTORS < limit.rlim_cur)
         return SCENED_OK;
     if (server->phases[PHASE_LINGERING].count >= SPARE_DESCRIPTORS / 2)
@@ -155,6 +159,10 @@ scened_status listener_start(scened_server *server, const scened_server_options 
                     uv_strerror(result));
     if (!(server->site = malloc(sizeof *server->site)))
         return FAIL_MEMORY(error);
+    struct rlimit limit;
+    rlim_t kept = SCARCE_DESCRIPTORS + OWN_DESCRIPTORS;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur > 2 * kept)
+        shares_limit_connections(&server->hub.service.shares, limit.rlim_cur - kept);
     site_init(server->site, &server->hub, access_is_loopback(server->address), server->port);
     if (server->credentials)
         note_certificate(server);

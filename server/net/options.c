@@ -33,6 +33,7 @@ scened_server_options scened_default_server_options(void) {
         .hello_timeout = 10,
         .peer_timeout = 60,
         .max_clients = 10000,
+        .max_guests_per_address = 256,
         .max_buffered = 1 << 30,
         .log_level = SCENED_LOG_INFO,
     };
@@ -100,6 +101,7 @@ scened_status server_options_check(const scened_server_options *options, scened_
         {"--hello-timeout", options->hello_timeout, 0.001, 86400},
         {"--peer-timeout", options->peer_timeout, 1, 86400},
         {"--max-clients", options->max_clients, 1, UINT32_MAX},
+        {"--max-guests-per-address", options->max_guests_per_address, 1, UINT32_MAX},
         {"--max-buffered", (double)options->max_buffered, 1, 1024 * GIB},
     };
     if (!options->tls_cert != !options->tls_key)

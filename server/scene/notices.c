@@ -6,6 +6,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+enum {
+    MAX_PLAYER_PRICE = 6 << 20,
+};
+
 // ---- One node ----------------------------------------------------------------------------------
 
 static void call_about_node(const scened_behavior *callbacks, const scened_context *self,
@@ -77,13 +81,34 @@ void scene_tell_client(scened_scene *scene, const scened_client_info *client, bo
                   client->id, has_joined ? "joined" : "left", scene->error.message);
 }
 
+/// Lets every on_player_signal hear a signal, and says whether all of them let it pass.
+static scened_status screen_signal(scened_scene *scene, const scened_signal *signal,
+                                   bool *may_pass) {
+    TRY(scene_check_at_rest(scene));
+    TRY(passes_refresh(scene, PASS_NOTICE));
+    scene->is_calling = scene->is_relaying = true;
+    scene->lifecycle.runs++;
+    const instance_list *list = &scene->passes[PASS_NOTICE].members;
+    for (size_t i = 0; i < list->count; i++) {
+        instance *running = list->items[i];
+        if (!running->node || !running->type->callbacks.on_player_signal)
+            continue;
+        scened_context self = context_for(scene, running);
+        *may_pass &= running->type->callbacks.on_player_signal(&self, signal);
+        after_callback(scene, running);
+    }
+    scene->is_calling = scene->is_relaying = false;
+    return SCENED_OK;
+}
+
 // ---- The queue ---------------------------------------------------------------------------------
 
 /// In the queue, each is followed by a signal's name with its NUL, if any, and then by JSON.
 typedef struct queued_notice {
     scened_id node; ///< SCENED_NO_NODE for a signal.
     uint64_t client;
-    size_t name_size, json_size;
+    void *bill;
+    uint32_t name_size, json_size;
 } queued_notice;
 
 /// With its header, so that a flood of tiny notices is no larger than one of long ones.
@@ -91,31 +116,42 @@ static uint32_t size_in_queue(const queued_notice *queued) {
     return (uint32_t)(sizeof *queued + queued->name_size + queued->json_size);
 }
 
-/// Charges the sender until the next tick. No client can take all the room that is left, nor any of
-/// the scene's own.
-static scened_status reserve_notice(scened_scene *scene, const queued_notice *queued,
-                                    notice_sender *from, size_t listeners) {
-    size_t size = size_in_queue(queued), most = (size_t)SCENED_MAX_INPUT_QUEUE;
-    size_t price = from->pays_per_listener && listeners ? size * listeners : size;
-    uint32_t taken = id_map_get(&scene->input_shares, queued->client);
-    if (queued->client)
+static size_t price_of(const queued_notice *queued, size_t listeners) {
+    return size_in_queue(queued) * (queued->bill && listeners ? listeners : 1);
+}
+
+/// Takes room until the next tick. Behaviors, what they pass on for players, and trusted clients
+/// each have their own, and no such client can take all that is left.
+static scened_status take_room(scened_scene *scene, uint64_t client, size_t size) {
+    bool is_relayed = !client && scene->is_relaying;
+    size_t taken = is_relayed ? scene->relayed_size : id_map_get(&scene->input_shares, client);
+    size_t most = (size_t)SCENED_MAX_INPUT_QUEUE;
+    if (client)
         most = (most - (scene->client_input_size - taken)) / 4 * 3;
-    if (price > size && price > most)
-        return FAIL(&scene->error, SCENED_LIMIT,
-                    "that is %zu bytes for each of %zu listeners, and this client has room for %zu "
-                    "before the next tick",
-                    size, listeners, most);
-    if (taken + price > most)
+    if (taken + size > most)
         return FAIL(&scene->error, SCENED_LIMIT,
                     "the input and signals from %s that wait for the next tick have reached their "
                     "limit of %zu bytes",
-                    queued->client ? "this client" : "behaviors", most);
-    if (!buffer_reserve(&scene->input, size) ||
-        !id_map_set(&scene->input_shares, queued->client, taken + (uint32_t)price))
+                    client ? "this client" : "behaviors", most);
+    if (is_relayed)
+        scene->relayed_size += size;
+    else if (!id_map_set(&scene->input_shares, client, (uint32_t)(taken + size)))
         return FAIL_MEMORY(&scene->error);
-    scene->client_input_size += queued->client ? price : 0;
-    from->paid = price;
+    scene->client_input_size += client ? size : 0;
     return SCENED_OK;
+}
+
+static scened_status reserve_notice(scened_scene *scene, const queued_notice *queued,
+                                    size_t listeners) {
+    size_t size = size_in_queue(queued);
+    if (price_of(queued, listeners) > MAX_PLAYER_PRICE)
+        return FAIL(
+            &scene->error, SCENED_LIMIT,
+            "that is %zu bytes for each of %zu listeners, and a player may cause %d at once", size,
+            listeners, MAX_PLAYER_PRICE);
+    if (!buffer_reserve(&scene->input, size))
+        return FAIL_MEMORY(&scene->error);
+    return queued->bill ? SCENED_OK : take_room(scene, queued->client, size);
 }
 
 static void append_notice(scened_scene *scene, const queued_notice *queued, const char *name,
@@ -140,10 +176,10 @@ scened_status scene_input_from(scened_scene *scene, scened_id node, const char *
     slot at;
     TRY(find_to_edit(scene, node, &at));
     REQUIRE(scene, event);
-    queued_notice queued = {node, from->client, 0, strlen(event)};
-    if (queued.json_size > SCENED_MAX_INPUT_SIZE)
+    size_t size = strlen(event);
+    if (size > SCENED_MAX_INPUT_SIZE)
         return FAIL(&scene->error, SCENED_LIMIT, "the event is %zu bytes, and the limit is %d",
-                    queued.json_size, SCENED_MAX_INPUT_SIZE);
+                    size, SCENED_MAX_INPUT_SIZE);
     cJSON *parsed;
     TRY(json_parse_value(event, &parsed, &scene->error));
     bool has_type = cJSON_IsString(json_get(parsed, "type"));
@@ -151,9 +187,11 @@ scened_status scene_input_from(scened_scene *scene, scened_id node, const char *
     if (!has_type)
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the event must be an object with a string \"type\"");
-    size_t listeners = from->pays_per_listener ? count_input_listeners(&scene->nodes, at) : 0;
-    TRY(reserve_notice(scene, &queued, from, listeners));
+    queued_notice queued = {node, from->client, from->bill, 0, (uint32_t)size};
+    size_t listeners = from->bill ? count_input_listeners(&scene->nodes, at) : 0;
+    TRY(reserve_notice(scene, &queued, listeners));
     append_notice(scene, &queued, "", event);
+    from->price = price_of(&queued, listeners);
     return SCENED_OK;
 }
 
@@ -170,29 +208,54 @@ static size_t count_signal_listeners(const scened_scene *scene) {
     return count;
 }
 
+static bool is_screened(const scened_scene *scene) {
+    for (size_t i = 0; i < scene->types.count; i++)
+        if (scene->types.items[i]->callbacks.on_player_signal &&
+            scene->types.items[i]->instance_count)
+            return true;
+    return false;
+}
+
+/// `data` is the text of the signal's, or "".
+static scened_status emit_parsed(scened_scene *scene, const scened_signal *signal, const char *data,
+                                 notice_sender *from, uint64_t to) {
+    bool may_pass = true;
+    if (from->bill && is_screened(scene))
+        TRY(screen_signal(scene, signal, &may_pass));
+    if (!may_pass)
+        return SCENED_OK;
+    queued_notice queued = {SCENED_NO_NODE, from->client, from->bill,
+                            (uint32_t)strlen(signal->name) + 1, (uint32_t)strlen(data)};
+    size_t listeners = to ? 0 : count_signal_listeners(scene);
+    if (listeners)
+        TRY(reserve_notice(scene, &queued, listeners));
+    if (scene->signals.send)
+        TRY(scene->signals.send(scene->signals.self, scene, signal, to));
+    if (listeners) {
+        append_notice(scene, &queued, signal->name, data);
+        from->price = price_of(&queued, listeners);
+    }
+    return SCENED_OK;
+}
+
 scened_status scene_emit_from(scened_scene *scene, const char *name, const char *data,
                               notice_sender *from, uint64_t to) {
     TRY(scene_check_text(scene, "signal's name", name));
-    queued_notice queued = {SCENED_NO_NODE, from->client, strlen(name) + 1,
-                            data ? strlen(data) : 0};
-    if (queued.json_size > (size_t)SCENED_MAX_SIGNAL_SIZE)
+    size_t size = data ? strlen(data) : 0;
+    if (size > (size_t)SCENED_MAX_SIGNAL_SIZE)
         return FAIL(&scene->error, SCENED_LIMIT,
-                    "the signal's data is %zu bytes, and the limit is %d", queued.json_size,
+                    "the signal's data is %zu bytes, and the limit is %d", size,
                     SCENED_MAX_SIGNAL_SIZE);
-    size_t listeners = to ? 0 : count_signal_listeners(scene);
     if (to && !scene->signals.send)
         return FAIL(&scene->error, SCENED_NOT_FOUND, "there is no client %" PRIu64, to);
 
     cJSON *parsed = NULL;
     if (data)
         TRY(json_parse_value(data, &parsed, &scene->error));
-    scened_signal signal = {name, (const scened_json *)parsed, from->client};
-    scened_status status = listeners ? reserve_notice(scene, &queued, from, listeners) : SCENED_OK;
-    if (status == SCENED_OK && scene->signals.send)
-        status = scene->signals.send(scene->signals.self, scene, &signal, to);
+    scened_signal signal = {name, cJSON_IsNull(parsed) ? NULL : (const scened_json *)parsed,
+                            from->client};
+    scened_status status = emit_parsed(scene, &signal, data ? data : "", from, to);
     cJSON_Delete(parsed);
-    if (status == SCENED_OK && listeners)
-        append_notice(scene, &queued, name, data ? data : "");
     return status;
 }
 
@@ -260,23 +323,36 @@ static scened_status deliver_signal(scened_scene *scene, const queued_notice *qu
     return status;
 }
 
+static scened_status deliver(scened_scene *scene, const queued_notice *queued, const char *text) {
+    // What behaviors send is one run, or their number would multiply a script's time.
+    scene->lifecycle.runs += queued->client != 0;
+    scene->is_relaying = queued->bill;
+    if (queued->bill)
+        scene->signals.begin_bill(scene->signals.self, queued->bill);
+    scened_status status =
+        queued->node ? deliver_input(scene, queued, text) : deliver_signal(scene, queued, text);
+    if (queued->bill)
+        scene->signals.end_bill(scene->signals.self, queued->bill, true);
+    scene->is_relaying = false;
+    return status;
+}
+
 scened_status notices_deliver_queued(scened_scene *scene) {
     buffer *queue = &scene->input;
     scened_status status = SCENED_OK;
     size_t done = 0;
     id_map_free(&scene->input_shares);
-    scene->client_input_size = 0;
+    scene->client_input_size = scene->relayed_size = 0;
     scene->lifecycle.runs++;
     for (size_t end = queue->size; done < end;) {
         queued_notice queued;
         memcpy(&queued, queue->data + done, sizeof queued);
-        const char *text = queue->data + done + sizeof queued;
-        // What behaviors send is one run, or their number would multiply a script's time.
-        scene->lifecycle.runs += queued.client != 0;
-        status = queued.node ? deliver_input(scene, &queued, text)
-                             : deliver_signal(scene, &queued, text);
-        if (status != SCENED_OK)
+        status = deliver(scene, &queued, queue->data + done + sizeof queued);
+        if (status != SCENED_OK) {
+            queued.bill = NULL; // It has been settled, and the notice is tried again without.
+            memcpy(queue->data + done, &queued, sizeof queued);
             break;
+        }
         done += size_in_queue(&queued);
     }
     queue->size -= done;
@@ -285,4 +361,15 @@ scened_status notices_deliver_queued(scened_scene *scene) {
     else
         buffer_reset(queue);
     return status;
+}
+
+void notices_free(scened_scene *scene) {
+    queued_notice queued;
+    for (size_t at = 0; at < scene->input.size; at += size_in_queue(&queued)) {
+        memcpy(&queued, scene->input.data + at, sizeof queued);
+        if (queued.bill)
+            scene->signals.end_bill(scene->signals.self, queued.bill, false);
+    }
+    buffer_free(&scene->input);
+    id_map_free(&scene->input_shares);
 }

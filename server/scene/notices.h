@@ -23,9 +23,10 @@ void scene_tell_client(scened_scene *scene, const scened_client_info *client, bo
 /// Whom an event or a signal comes from.
 typedef struct notice_sender {
     uint64_t client; ///< 0 for the scene's own behaviors.
-    /// Each behavior that will hear it counts as one more copy in the sender's share of the queue.
-    bool pays_per_listener;
-    size_t paid; ///< Set to the bytes that were counted.
+    /// NULL unless it is a player, whose share of the queue the server keeps. If the notice is
+    /// queued, this comes back through the scene's `signals`.
+    void *bill;
+    size_t price; ///< Set if it is queued: its size, for a player once for each listener.
 } notice_sender;
 
 /// scened_send_input() and scened_emit() on behalf of a sender.
@@ -37,6 +38,9 @@ scened_status scene_emit_from(scened_scene *scene, const char *name, const char 
 /// Delivers the waiting input and signals. What callbacks send meanwhile waits for the next tick,
 /// as does the rest after a failure.
 scened_status notices_deliver_queued(scened_scene *scene);
+
+/// Drops what is waiting, for a scene that is being destroyed.
+void notices_free(scened_scene *scene);
 
 /// Carries out what a callback has just set off, before the next one runs.
 static inline void after_callback(scened_scene *scene, const instance *running) {

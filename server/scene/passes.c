@@ -23,7 +23,8 @@ static bool is_in_pass(const instance *running, pass_kind kind) {
     case PASS_INPUT:
         return callbacks->on_input;
     default:
-        return callbacks->on_signal || callbacks->on_client_joined || callbacks->on_client_left;
+        return callbacks->on_signal || callbacks->on_player_signal || callbacks->on_client_joined ||
+               callbacks->on_client_left;
     }
 }
 

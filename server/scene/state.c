@@ -1,6 +1,7 @@
 #include "server/scene/state.h"
 
 #include "server/scene/inherit.h"
+#include "server/scene/notices.h"
 #include "server/scene/structure.h"
 
 #include <inttypes.h>
@@ -57,8 +58,7 @@ void scened_scene_destroy(scened_scene *scene) {
     id_set_free(&scene->moved_earlier);
     id_set_free(&scene->batched);
     free(scene->pose_slots.items);
-    buffer_free(&scene->input);
-    id_map_free(&scene->input_shares);
+    notices_free(scene);
     buffer_free(&scene->path);
     free(scene);
 }

@@ -36,6 +36,8 @@ struct scened_scene {
     buffer input;
     id_map input_shares;      ///< The bytes that each client has added to it since the last tick.
     size_t client_input_size; ///< Their sum, without the share of client 0, which is the scene.
+    size_t relayed_size;      ///< What behaviors have added while `is_relaying`.
+    bool is_relaying;         ///< The callback that is running was set off by a player.
     bool is_calling;          ///< A callback is running.
 
     /// Whatever moves bodies. It steps after each physics pass, and is the last to be destroyed.
@@ -50,6 +52,10 @@ struct scened_scene {
         void *self;
         scened_status (*send)(void *self, scened_scene *scene, const scened_signal *signal,
                               uint64_t to);
+        /// These bracket the delivery of a notice that has a bill. One that is never delivered gets
+        /// only the second.
+        void (*begin_bill)(void *self, void *bill);
+        void (*end_bill)(void *self, void *bill, bool was_delivered);
     } signals;
 
     id_array destroyed;      ///< For the next change set.

@@ -1,5 +1,6 @@
 #include "server/session/hub.h"
 
+#include "server/commands/delivery.h"
 #include "server/commands/gate.h"
 #include "server/commands/signals.h"
 #include "server/commands/task.h"
@@ -12,6 +13,8 @@
 
 /// The seconds between two looks at the sessions that have been slowed.
 #define SLOWED_GRAIN 0.005
+
+#define HEARTBEAT_INTERVAL 1.0
 
 void hub_save(hub *self) {
     if (self->service.store)
@@ -28,11 +31,25 @@ double hub_deadline(const hub *self) {
         deadline = fmin(deadline, overdue->deadline);
     if (!TAILQ_EMPTY(&self->queues[QUEUE_SLOWED]))
         deadline = fmin(deadline, self->next_slowed_check);
+    if (!TAILQ_EMPTY(&self->queues[QUEUE_HEARTBEAT]))
+        deadline = fmin(deadline, self->next_heartbeat);
     return shared->store ? fmin(deadline, store_deadline(shared->store)) : deadline;
+}
+
+static void beat_hearts(hub *self, double now) {
+    if (now < self->next_heartbeat)
+        return;
+    self->next_heartbeat = now + HEARTBEAT_INTERVAL;
+    for (session *each = TAILQ_FIRST(&self->queues[QUEUE_HEARTBEAT]), *next; each; each = next) {
+        next = TAILQ_NEXT(each, queues[QUEUE_HEARTBEAT].link);
+        session_beat(each);
+    }
 }
 
 void hub_keep_time(hub *self) {
     double now = self->service.now();
+    self->time = now;
+    shares_advance(&self->service.shares, now);
     gate_expire(&self->service);
     if (self->service.scripts && script_folder_poll(self->service.scripts, now)) {
         STAGES_EACH (each, &self->service.stages)
@@ -43,16 +60,15 @@ void hub_keep_time(hub *self) {
         hub_dequeue(first, QUEUE_TIMED);
         session_on_deadline(first);
     }
+    beat_hearts(self, now);
     if (now < self->next_slowed_check)
         return;
     self->next_slowed_check = now + SLOWED_GRAIN;
     for (session *each = TAILQ_FIRST(&self->queues[QUEUE_SLOWED]), *next; each; each = next) {
         next = TAILQ_NEXT(each, queues[QUEUE_SLOWED].link);
-        if (session_ready_at(each) <= now) {
-            hub_dequeue(each, QUEUE_SLOWED);
-            hub_enqueue(each, QUEUE_READY);
-        }
+        session_retry(each, now);
     }
+    delivery_relieve(&self->service);
 }
 
 void hub_enqueue(session *member, session_queue queue) {
@@ -79,6 +95,61 @@ static session *take_first(hub *self, session_queue queue) {
     return first;
 }
 
+bool hub_is_ready(const session *member) {
+    for (session_queue queue = QUEUE_READY_TRUSTED; queue <= QUEUE_READY_BUSY; queue++)
+        if (member->queues[queue].is_in)
+            return true;
+    return false;
+}
+
+static session_queue ready_queue_for(const client *member) {
+    if (member->share->standing == STANDING_TRUSTED)
+        return QUEUE_READY_TRUSTED;
+    if (share_debt(member->share) != DEBT_NONE)
+        return QUEUE_READY_BUSY;
+    return member->rights ? QUEUE_READY_MODEST : QUEUE_READY_STRANGER;
+}
+
+void hub_make_ready(session *member) {
+    if (!hub_is_ready(member))
+        hub_enqueue(member, ready_queue_for(&member->client));
+}
+
+void hub_unready(session *member) {
+    for (session_queue queue = QUEUE_READY_TRUSTED; queue <= QUEUE_READY_BUSY; queue++)
+        hub_dequeue(member, queue);
+}
+
+static session *take_ready(hub *self) {
+    session *member = NULL;
+    for (int tries = 0; !member && tries <= QUEUE_READY_BUSY; tries++) {
+        self->last_served = (self->last_served + 1) % (QUEUE_READY_BUSY + 1);
+        member = take_first(self, self->last_served);
+    }
+    return member;
+}
+
+bool hub_evict_stranger(hub *self, network_id newcomer) {
+    session *chosen = NULL;
+    // On a guarded server, every stranger has a deadline. They are in the order in which they came.
+    for (session *each = TAILQ_FIRST(&self->queues[QUEUE_TIMED]); each;
+         each = TAILQ_NEXT(each, queues[QUEUE_TIMED].link)) {
+        // One that is about to have its turn may be about to log in.
+        if (each->client.rights || !each->is_remote || hub_is_ready(each))
+            continue;
+        if (!chosen || each->client.network == newcomer)
+            chosen = each;
+        if (chosen->client.network == newcomer)
+            break;
+    }
+    if (!chosen)
+        return false;
+    SERVICE_BREACH(&self->service, BREACH_CLIENTS,
+                   "closed a connection that had not logged in: the server is full");
+    chosen->carrier->abandon(chosen->owner);
+    return true;
+}
+
 void hub_flush(hub *self) {
     signals_flush(&self->service);
     self->time = self->service.now();
@@ -87,8 +158,10 @@ void hub_flush(hub *self) {
 }
 
 bool hub_has_work(const hub *self) {
-    return !TAILQ_EMPTY(&self->queues[QUEUE_READY]) || !TAILQ_EMPTY(&self->queues[QUEUE_CHANGED]) ||
-           !TAILQ_EMPTY(&self->service.tasks_left_over) ||
+    for (session_queue queue = QUEUE_READY_TRUSTED; queue <= QUEUE_CHANGED; queue++)
+        if (!TAILQ_EMPTY(&self->queues[queue]))
+            return true;
+    return !TAILQ_EMPTY(&self->service.tasks_left_over) ||
            !LIST_EMPTY(&self->service.signals.due) || stage_set_is_streaming(&self->service.stages);
 }
 
@@ -97,9 +170,9 @@ void hub_run(hub *self, double deadline) {
     hub_keep_time(self);
     // Streams alternate with sessions, so that neither a crowd of one kind starves the other.
     do {
-        session *member = take_first(self, QUEUE_READY);
+        session *member = take_ready(self);
         if (member && session_run(member, fmin(now() + TURN_TIME, deadline)))
-            hub_enqueue(member, QUEUE_READY);
+            hub_make_ready(member);
         stage_set_stream(&self->service.stages);
         tasks_clean(&self->service);
         hub_flush(self);

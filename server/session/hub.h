@@ -8,7 +8,8 @@ struct hub {
     service service; ///< First, so that each converts to the other.
     TAILQ_HEAD(, session) queues[QUEUE_COUNT];
     double time; ///< A recent reading of the clock, for what need not be exact.
-    double next_slowed_check;
+    double next_slowed_check, next_heartbeat;
+    session_queue last_served; ///< One of those for sessions that are ready.
     /// Asks for hub_run() to be called soon. It must not call back into the hub.
     void (*wake)(void *owner);
     void *owner;
@@ -52,5 +53,14 @@ bool hub_has_work(const hub *self);
 /// Puts a session at the end of a queue, unless it is in it already.
 void hub_enqueue(session *member, session_queue queue);
 void hub_dequeue(session *member, session_queue queue);
+
+/// Puts a session in line for a turn, unless it is in line already.
+void hub_make_ready(session *member);
+bool hub_is_ready(const session *member);
+void hub_unready(session *member);
+
+/// Closes a connection that has yet to log in, to make room for a new one from `newcomer`. It picks
+/// one from that same network if it can, so that a flood displaces itself. False if there is none.
+bool hub_evict_stranger(hub *self, network_id newcomer);
 
 #endif

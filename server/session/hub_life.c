@@ -24,7 +24,7 @@ static const char *const *copy_list(const char *const *list) {
 static void wake_for_job(service *shared, client *waiter) {
     hub *self = (hub *)shared;
     if (waiter)
-        hub_enqueue((session *)waiter, QUEUE_READY);
+        hub_make_ready((session *)waiter);
     else
         self->wake(self->owner);
 }
@@ -65,6 +65,7 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
         parser_install_hooks();
     shared->stages = (stage_set){
         .options = &shared->options, .now = now, .log = &shared->log, .files = &shared->files};
+    shares_init(&shared->shares, options);
     stage_set_init(&shared->stages);
     TAILQ_INIT(&shared->clients);
     TAILQ_INIT(&shared->tasks_in_line);
@@ -165,6 +166,7 @@ void hub_free(hub *self) {
     stage_set_free(&shared->stages);
     script_folder_close(shared->scripts);
     gate_free(shared);
+    shares_free(&shared->shares);
     file_cache_free(&shared->files);
     asset_folder_destroy(shared->assets);
     free((void *)shared->options.allow_origins);

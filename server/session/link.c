@@ -67,10 +67,10 @@ static void run_commands(session *carried) {
     tasks_clean(shared);
     hub_keep_time(carried->hub);
     for (;;) {
-        if (carried->queues[QUEUE_READY].is_in) {
-            hub_dequeue(carried, QUEUE_READY);
+        if (hub_is_ready(carried)) {
+            hub_unready(carried);
             if (session_run(carried, INFINITY))
-                hub_enqueue(carried, QUEUE_READY);
+                hub_make_ready(carried);
             if (!is_manual && call_has_task(&carried->call))
                 return;
         } else if (!is_manual || !call_has_task(&carried->call) || carried->held.count > 0 ||
@@ -98,10 +98,9 @@ static void produce(session *carried) {
     for (;;) {
         do
             run_commands(carried);
-        while (save(carried) ||
-               (carried->queues[QUEUE_READY].is_in && !call_has_task(&carried->call)));
+        while (save(carried) || (hub_is_ready(carried) && !call_has_task(&carried->call)));
         if (carried->is_holding_frames || carried->output.size > 0 || has_ended(carried) ||
-            !client_is_owed(&carried->client))
+            carried->has_slowed_frame || !client_is_owed(&carried->client))
             return;
         stream_resume(carried->client.subscription);
     }

@@ -8,9 +8,6 @@
 /// A client may use this many seconds' worth of its rate at once.
 #define COMMAND_CREDIT 1.0
 
-/// The most of the server's time that one viewer or player gets.
-#define UNTRUSTED_SHARE 0.1
-
 enum {
     MAX_HELLO = 16 << 10,    ///< A request from a connection that still needs a token.
     BYTES_PER_COMMAND = 256, ///< That many in a request count as one more command.
@@ -27,28 +24,29 @@ double ration_ready_at(const ration *self, const service *shared, const client *
     double ready_at = pace_ready_at(&self->commands, COMMAND_CREDIT);
     if (sender->rights && !sender->has_failed_login)
         return ready_at;
-    return fmax(ready_at, gate_ready_at(shared, sender->network_id));
+    return fmax(ready_at, gate_ready_at(shared, sender->network));
 }
 
 void ration_note_slowed(ration *self, service *shared, const client *sender, double now) {
-    if (pace_ready_at(&self->commands, COMMAND_CREDIT) <= now)
-        return; // It waits for failed logins, which the gate has counted.
+    bool is_too_fast = pace_ready_at(&self->commands, COMMAND_CREDIT) > now;
+    if (!is_too_fast && share_debt(sender->share) < DEBT_NO_FRAMES)
+        return; // It waits for failed logins, which the gate has counted, or for other clients.
     shared->counters.breaches[BREACH_COMMAND_RATE]++;
     if (!self->was_slowed)
         logger_write(&shared->log, SCENED_LOG_WARN, "client %" PRIu64 " is slowed: it is over %s",
                      sender->id,
-                     client_is_trusted(sender) ? "--max-editor-rate" : "--max-command-rate");
+                     !is_too_fast ? "its share of the server's time (see --max-command-rate)"
+                     : client_is_trusted(sender) ? "--max-editor-rate"
+                                                 : "--max-command-rate");
     self->was_slowed = true;
 }
 
 void ration_charge(ration *self, const service *shared, const client *sender, size_t count,
-                   double start, double now) {
+                   double now) {
     bool is_trusted = role_of(shared, sender) >= SCENED_ROLE_EDITOR;
     double rate = is_trusted ? shared->options.max_editor_rate : shared->options.max_command_rate;
     if (rate > 0)
-        pace_spend(
-            &self->commands, now,
-            fmax(fmax(1, (double)count) / rate, is_trusted ? 0 : (now - start) / UNTRUSTED_SHARE));
+        pace_spend(&self->commands, now, fmax(1, (double)count) / rate);
 }
 
 void ration_charge_size(ration *self, const service *shared, const client *sender, size_t size) {

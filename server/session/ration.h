@@ -16,12 +16,10 @@ double ration_ready_at(const ration *self, const service *shared, const client *
 /// Counts and logs that the client has to wait.
 void ration_note_slowed(ration *self, service *shared, const client *sender, double now);
 
-/// Charges for `count` commands that ran from `start` to `now`: by their number, or if they were
-/// costly, by that time.
 void ration_charge(ration *self, const service *shared, const client *sender, size_t count,
-                   double start, double now);
+                   double now);
 
-/// Charges a viewer or a player for a request's bytes, which an `emit` passes on to everyone.
+/// Charges a viewer or a player for a request's bytes.
 void ration_charge_size(ration *self, const service *shared, const client *sender, size_t size);
 
 typedef struct line_limit {

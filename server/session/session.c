@@ -1,6 +1,8 @@
 #include "server/session/session.h"
 
 #include "protocol/frame_format.h"
+#include "server/commands/admission.h"
+#include "server/commands/delivery.h"
 #include "server/commands/events.h"
 #include "server/commands/gate.h"
 #include "server/commands/presence.h"
@@ -20,14 +22,18 @@ enum {
 };
 
 static bool is_backed_up(const session *self) {
-    return self->output.size + held_size(&self->held) >= COMMAND_MARK;
+    const client_share *own = self->client.share;
+    return self->output.size + held_size(&self->held) >= COMMAND_MARK ||
+           (own->standing != STANDING_TRUSTED && self->output.own_size > 0 &&
+            !share_has_room(own, RESOURCE_BUFFERS));
 }
 
 static void count_buffered(session *self) {
     size_t buffered = self->input.bytes.size + self->output.own_size + held_size(&self->held) +
                       self->call.reply.size + (self->call.job ? self->call.job->scratch.size : 0);
-    self->hub->service.buffered += buffered - self->buffered;
-    self->buffered = buffered;
+    if (self->client.buffered <= SMALL_MESSAGE || self->call.job)
+        self->client.progress_at = self->hub->time;
+    client_set_buffered(&self->client, self->output.failed ? 0 : buffered);
 }
 
 /// Drops the waiting commands and the stream. What is already queued is still sent.
@@ -72,18 +78,38 @@ void session_on_commit(session *self) {
         self->client.needs_resume |= self->is_holding_frames;
         self->is_holding_frames = false;
     }
-    hub_enqueue(self, QUEUE_READY);
+    hub_make_ready(self);
     hub_enqueue(self, QUEUE_CHANGED);
 }
 
 // ---- The sink of its stream --------------------------------------------------------------------
+
+static bool is_overdrawn(void *owner) {
+    const session *self = owner;
+    return share_debt(self->client.share) >= DEBT_NO_FRAMES && !stage_is_manual(self->client.stage);
+}
 
 static bool is_writable(void *owner) {
     session *self = owner;
     bool has_room = self->output.size < FRAME_MARK && !self->output.failed && !self->is_closing &&
                     !self->is_holding_frames;
     self->has_refused_frame |= !has_room;
-    return has_room;
+    if (!has_room || !is_overdrawn(self))
+        return has_room;
+    if (!self->has_slowed_frame)
+        ration_note_slowed(&self->used, &self->hub->service, &self->client, self->hub->time);
+    self->has_slowed_frame = true;
+    hub_enqueue(self, QUEUE_SLOWED);
+    return false;
+}
+
+static void charge_stream(void *owner, double seconds, double now) {
+    share_spend(((session *)owner)->client.share, seconds, now);
+}
+
+static void on_caught_up(void *owner) {
+    session *self = owner;
+    signals_on_caught_up(&self->hub->service, &self->client);
 }
 
 static void send_frame(void *owner, chunk *frame) {
@@ -104,7 +130,7 @@ static void on_settled(void *owner) {
     } else if (!self->call.job) {
         return;
     }
-    hub_enqueue(self, QUEUE_READY);
+    hub_make_ready(self);
 }
 
 static void break_off(void *owner) {
@@ -113,7 +139,15 @@ static void break_off(void *owner) {
     hub_enqueue(self, QUEUE_CHANGED);
 }
 
-static const frame_sink session_sink = {is_writable, send_frame, on_settled, break_off};
+static const frame_sink session_sink = {
+    .is_writable = is_writable,
+    .send = send_frame,
+    .on_settled = on_settled,
+    .on_broken = break_off,
+    .on_caught_up = on_caught_up,
+    .charge = charge_stream,
+    .is_overdrawn = is_overdrawn,
+};
 
 // ---- Opening and closing -----------------------------------------------------------------------
 
@@ -138,6 +172,14 @@ void session_on_deadline(session *self) {
                        self->client.id);
         client_dismiss(shared, &self->client, "timeout", "no \"hello\" within --hello-timeout");
     }
+}
+
+void session_beat(session *self) {
+    if (!self->client.wants_heartbeat || self->is_closing)
+        hub_dequeue(self, QUEUE_HEARTBEAT);
+    else if (self->client.sent.total == self->sent_at_heartbeat && self->output.size == 0)
+        events_tell_heartbeat(&self->hub->service, &self->client);
+    self->sent_at_heartbeat = self->client.sent.total + self->output.size;
 }
 
 scened_status session_open(hub *host, const transport *carrier, void *owner, session **opened,
@@ -169,7 +211,7 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
         set_deadline(self);
     TAILQ_INSERT_TAIL(&shared->clients, &self->client, in_service);
     shared->client_count++;
-    shared->stranger_count++;
+    admission_begin(shared, &self->client);
     logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " connected", self->client.id);
     *opened = self;
     return SCENED_OK;
@@ -178,7 +220,6 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
 void session_close(session *self) {
     service *shared = &self->hub->service;
     const char *cause = self->client.cut_off_for;
-    shared->counters.breaches[BREACH_EVENT_BACKLOG] += cause && !self->client.dismissal.reason;
     if (self->output.failed)
         logger_write(&shared->log, cause ? SCENED_LOG_WARN : SCENED_LOG_ERROR,
                      "client %" PRIu64 " was cut off: %s", self->client.id,
@@ -192,7 +233,7 @@ void session_close(session *self) {
         hub_dequeue(self, queue);
     TAILQ_REMOVE(&shared->clients, &self->client, in_service);
     shared->client_count--;
-    shared->stranger_count -= !self->client.rights;
+    admission_end(shared, &self->client);
     free(self->client.name);
     free(self->client.own_rights);
     free(self->client.dismissal.message);
@@ -216,6 +257,8 @@ bool session_wants_input(const session *self) {
     // A client that is being cut off may not get to reading why until its own write has finished.
     if (self->is_closing)
         return true;
+    if (self->is_slowed && share_debt(self->client.share) == DEBT_NO_COMMANDS)
+        return false;
     return !is_backed_up(self) &&
            (self->is_starved || line_reader_waiting(&self->input) < READ_AHEAD);
 }
@@ -232,7 +275,7 @@ void session_receive(session *self, const void *bytes, size_t size) {
     }
     self->is_starved = false;
     count_buffered(self);
-    hub_enqueue(self, QUEUE_READY);
+    hub_make_ready(self);
 }
 
 /// Messages wait in the input as binary frames do in a client's: each after a marker and a length.
@@ -257,32 +300,41 @@ void session_receive_part(session *self, const void *bytes, size_t size, bool en
     memcpy(input->data + input->size - length - sizeof length, &length, sizeof length);
     self->unfinished = 0;
     self->is_starved = false;
-    hub_enqueue(self, QUEUE_READY);
+    hub_make_ready(self);
 }
 
 void session_end_input(session *self) {
     self->input.ended = true;
     self->is_starved = false;
-    hub_enqueue(self, QUEUE_READY);
+    hub_make_ready(self);
 }
 
 void session_on_sent(session *self, size_t size) {
     self->hub->service.counters.bytes_sent += size;
     meter_add(&self->client.sent, size, self->hub->time);
+    self->client.progress_at = self->hub->time;
     count_buffered(self);
+    delivery_resume(&self->hub->service, &self->client);
     if (self->has_refused_frame && self->output.size < FRAME_MARK) {
         self->has_refused_frame = false;
         self->client.needs_resume = true;
     }
-    bool was_backed_up = self->output.size + held_size(&self->held) + size >= COMMAND_MARK;
-    if (self->client.needs_resume || (was_backed_up && !is_backed_up(self)))
-        hub_enqueue(self, QUEUE_READY);
+    if (self->client.needs_resume || (self->is_backed_up && !is_backed_up(self)))
+        hub_make_ready(self);
+}
+
+void session_spend(session *self, double seconds, double now) {
+    share_spend(self->client.share, seconds, now);
+    if (share_debt(self->client.share) < DEBT_NO_COMMANDS)
+        return;
+    self->is_slowed = true;
+    hub_enqueue(self, QUEUE_SLOWED);
 }
 
 // ---- Running -----------------------------------------------------------------------------------
 
 static void await_input(session *self) {
-    const service *shared = &self->hub->service;
+    service *shared = &self->hub->service;
     size_t waiting = line_reader_waiting(&self->input);
     self->is_starved = true;
     if (self->input.ended) {
@@ -290,10 +342,10 @@ static void await_input(session *self) {
             wind_down(self);
     } else if (waiting == 0) {
         line_reader_free(&self->input);
-    } else if (waiting > SMALL_MESSAGE && shared->buffered > shared->options.max_buffered) {
+    } else if (waiting > SMALL_MESSAGE && !client_may_buffer(shared, &self->client, waiting)) {
         scened_fail(&self->call.error, SCENED_LIMIT,
-                    "no room for a long line: more than --max-buffered (%zu bytes) is waiting for "
-                    "all clients together",
+                    "no room for a long line: this client's share of --max-buffered (%zu bytes) is "
+                    "used up",
                     shared->options.max_buffered);
         refuse_input(self);
     }
@@ -330,8 +382,17 @@ static bool start_request(session *self) {
         break;
     }
     uintptr_t old_subscription = (uintptr_t)self->client.subscription;
-    ration_charge_size(&self->used, &self->hub->service, &self->client, size);
     request_run(&self->call, line, size);
+    if (self->call.lacks) {
+        line_reader_unread(&self->input,
+                           self->input.binary_frames ? line - FRAME_PREFIX_SIZE : line);
+        self->is_slowed = true;
+        hub_enqueue(self, QUEUE_SLOWED);
+        return false;
+    }
+    if (self->client.wants_heartbeat)
+        hub_enqueue(self, QUEUE_HEARTBEAT);
+    ration_charge_size(&self->used, &self->hub->service, &self->client, size);
     self->is_holding_frames = reply_queue(self) != &self->output && self->client.subscription &&
                               (uintptr_t)self->client.subscription != old_subscription;
     return true;
@@ -343,59 +404,103 @@ static void resume_stream(session *self) {
     self->client.needs_resume = false;
     if (self->client.subscription)
         stream_resume(self->client.subscription);
-    events_catch_up(&self->client);
+    events_catch_up(&self->hub->service, &self->client);
 }
 
-double session_ready_at(const session *self) {
-    return ration_ready_at(&self->used, &self->hub->service, &self->client);
+static bool may_run_command(session *self, double now) {
+    service *shared = &self->hub->service;
+    const client_share *own = self->client.share;
+    for (resource kind = 0; self->call.lacks >> kind; kind++) {
+        if (self->call.lacks >> kind & 1 && !share_has_room(own, kind)) {
+            shared->needs_relief |= kind == RESOURCE_MESSAGES;
+            return false;
+        }
+    }
+    return share_debt(own) < DEBT_NO_COMMANDS &&
+           ration_ready_at(&self->used, shared, &self->client) <= now;
 }
 
-/// A client over its rate is not refused. Its commands wait, and so in the end does its socket.
-static bool is_slowed(session *self, double now) {
-    if (session_ready_at(self) <= now || line_reader_waiting(&self->input) == 0)
+/// A client over its rate or its share is not refused. Its commands wait, and so does its socket.
+static bool must_wait(session *self, double now) {
+    if ((self->is_backed_up = is_backed_up(self)))
+        return true;
+    if (line_reader_waiting(&self->input) == 0 || may_run_command(self, now))
         return false;
+    if (!self->is_slowed)
+        ration_note_slowed(&self->used, &self->hub->service, &self->client, now);
+    self->is_slowed = true;
     hub_enqueue(self, QUEUE_SLOWED);
-    ration_note_slowed(&self->used, &self->hub->service, &self->client, now);
     return true;
+}
+
+void session_retry(session *self, double now) {
+    if (self->has_slowed_frame && !is_overdrawn(self)) {
+        self->has_slowed_frame = false;
+        self->client.needs_resume = true;
+        hub_make_ready(self);
+    }
+    if (self->is_slowed && (self->is_closing || may_run_command(self, now))) {
+        self->is_slowed = false;
+        hub_make_ready(self);
+    }
+    if (self->is_slowed && !self->is_backed_up)
+        self->client.progress_at = now; // It is the server that keeps its request waiting.
+    if (!self->has_slowed_frame && !self->is_slowed)
+        hub_dequeue(self, QUEUE_SLOWED);
 }
 
 static void dismiss(session *self) {
     logger_write(&self->hub->service.log, SCENED_LOG_DEBUG, "client %" PRIu64 " was dismissed: %s",
                  self->client.id, self->client.dismissal.reason);
-    events_tell_closing(&self->client);
+    events_tell_closing(&self->hub->service, &self->client);
     wind_down(self);
     set_deadline(self);
 }
 
+/// Starts the next command, or goes on with its job. False if the turn is over for lack of work.
+static bool run_next(session *self) {
+    service *shared = &self->hub->service;
+    if (!self->call.job && !start_request(self))
+        return false;
+    job_state state = self->call.job ? request_resume(&self->call) : JOB_DONE;
+    if (self->call.job)
+        return state == JOB_BUSY;
+    self->is_holding_reply = self->call.follows_frame && client_is_owed(&self->client);
+    if (!self->is_holding_reply)
+        send_reply(self);
+    if (self->call.ends_session)
+        wind_down(self);
+    resume_stream(self);
+    signals_flush(shared);
+    return true;
+}
+
 static bool run_requests(session *self, double deadline) {
+    service *shared = &self->hub->service;
     // Its subscription has ended with its scene, so the frame that the reply waits for never comes.
     if (self->is_holding_reply && !client_is_owed(&self->client))
         on_settled(self);
     resume_stream(self);
-    double now = self->hub->service.now();
+    double now = shared->now();
     do {
-        double start = now;
         if (self->client.dismissal.reason && !self->is_closing)
             dismiss(self);
         if (self->is_closing || self->is_holding_reply || self->is_holding_frames ||
-            self->output.failed)
+            self->output.failed || (!self->call.job && must_wait(self, now)))
             return false;
-        if (!self->call.job && (is_backed_up(self) || is_slowed(self, now) || !start_request(self)))
-            return false;
-        job_state state = self->call.job ? request_resume(&self->call) : JOB_DONE;
-        if (!self->call.job) {
-            self->is_holding_reply = self->call.follows_frame && client_is_owed(&self->client);
-            if (!self->is_holding_reply)
-                send_reply(self);
-            resume_stream(self);
-            signals_flush(&self->hub->service);
-        }
-        now = self->hub->service.now();
-        ration_charge(&self->used, &self->hub->service, &self->client, self->call.command_count,
-                      start, now);
+        double start = now;
+        uint64_t requests = shared->counters.requests;
+        bool had_job = self->call.job;
+        shared->is_in_command = true;
+        bool has_more = run_next(self);
+        shared->is_in_command = false;
+        now = shared->now();
+        share_spend(self->client.share, now - start, now);
+        if (had_job || shared->counters.requests != requests)
+            ration_charge(&self->used, shared, &self->client, self->call.command_count, now);
         self->call.command_count = 0;
-        if (self->call.job)
-            return state == JOB_BUSY;
+        if (!has_more || self->call.job)
+            return has_more;
     } while (now < deadline);
     return true;
 }

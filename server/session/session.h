@@ -18,11 +18,16 @@ typedef struct transport {
 } transport;
 
 typedef enum session_queue {
-    QUEUE_READY,   ///< Sessions with work to do.
+    // Sessions with work to do. The four take turns, so a crowd in one holds up no other.
+    QUEUE_READY_TRUSTED,
+    QUEUE_READY_STRANGER, ///< Those that have yet to log in.
+    QUEUE_READY_MODEST,   ///< Untrusted ones that have used little time of late.
+    QUEUE_READY_BUSY,
     QUEUE_CHANGED, ///< Sessions whose transport is due an update.
     QUEUE_HELD,    ///< Sessions that wait for a commit.
-    QUEUE_SLOWED,  ///< Sessions that wait for session_ready_at().
+    QUEUE_SLOWED,  ///< Sessions that are over a limit or a share, and wait for session_retry().
     QUEUE_TIMED,   ///< Sessions with a `deadline`, which all get the same time, so it is in order.
+    QUEUE_HEARTBEAT, ///< Sessions that have asked for one.
     QUEUE_COUNT,
 } session_queue;
 
@@ -43,9 +48,13 @@ typedef struct session {
     bool is_starved;        ///< Its input holds no whole request.
     bool is_closing;        ///< It runs nothing more, and is over once its output is sent.
     bool has_refused_frame; ///< Its stream waits to hear that there is room again.
-    size_t buffered;        ///< Its part of the service's.
+    bool has_slowed_frame;  ///< Its stream waits until it has earned more time.
+    bool is_slowed;         ///< Its next command waits for a limit or a share.
+    bool is_backed_up;      ///< Its next command waits until it has read its replies.
+    bool is_remote;         ///< Its carrier can close it at any time.
     size_t unfinished;      ///< The bytes at the end of `input` that are a message's first parts.
     double deadline;        ///< For its `hello`, or for reading why it was dismissed.
+    uint64_t sent_at_heartbeat;
     ration used;
     line_reader input;
     call call;
@@ -74,8 +83,14 @@ void session_end_input(session *self);
 /// Runs commands until `deadline`, but at least one. True if there is more that it could do now.
 bool session_run(session *self, double deadline);
 
-/// When the limits on its rate next let it run a command.
-double session_ready_at(const session *self);
+/// Lets a session in QUEUE_SLOWED go on, as far as it may by now.
+void session_retry(session *self, double now);
+
+/// Counts time that its carrier has spent on its bytes.
+void session_spend(session *self, double seconds, double now);
+
+/// Sends a heartbeat, unless something else has been sent since the last call.
+void session_beat(session *self);
 
 void session_on_deadline(session *self);
 

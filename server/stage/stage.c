@@ -176,7 +176,8 @@ void stage_advance(stage *self, double seconds) {
 }
 
 bool stage_is_idle(const stage *self) {
-    return self->member_count == 0 && !self->is_pinned && self->scene->instance_count == 0;
+    return self->member_count == 0 && !self->is_pinned && self->scene->instance_count == 0 &&
+           self->scene->input.size == 0;
 }
 
 void stage_skip_to_now(stage *self) {

@@ -308,6 +308,7 @@ bool compose_part(view *self, scened_scene *scene, draft *frame) {
         add_node(&work, ROOT_SLOT);
     if (view_has_failed(self))
         return false;
+    view_refine(self);
     filter_catch_up(&self->filter, work.nodes, &self->known, &self->unsure);
     if (self->unsure.count)
         settle_structure(&work);

@@ -7,7 +7,7 @@
             &(news)->revised, &(news)->teleported, &(news)->linked                                 \
     }
 
-field_set digest_edited_fields(const node_storage *nodes, scened_id id) {
+static field_set fields_changed_by(uint32_t changes) {
     static const struct {
         uint32_t change;
         field_set fields;
@@ -32,11 +32,18 @@ field_set digest_edited_fields(const node_storage *nodes, scened_id id) {
         {CHANGE_AUDIENCE, FIELD_BIT(FIELD_AUDIENCE)},
         {CHANGE_BOUNDS, FIELD_BIT(FIELD_BOUNDS) | FIELD_BIT(FIELD_WORLD_BOUNDS)},
     };
-    uint32_t changes = nodes->records[slot_of(nodes, id)].changes;
     field_set fields = 0;
     for (size_t i = 0; i < COUNT_OF(effects); i++)
         fields |= changes & effects[i].change ? effects[i].fields : 0;
     return fields;
+}
+
+field_set digest_edited_fields(const node_storage *nodes, scened_id id) {
+    return fields_changed_by(nodes->records[slot_of(nodes, id)].changes);
+}
+
+field_set digest_all_edited_fields(const digest *news) {
+    return fields_changed_by(news->changes);
 }
 
 static void add_subtree(id_set *set, const node_storage *nodes, slot top) {
@@ -61,6 +68,7 @@ static void read_edit(digest *news, const node_storage *nodes, slot node) {
     if (changes == CHANGE_REVISION)
         return;
     id_set_add(&news->edited, id);
+    news->changes |= changes;
     if (changes & CHANGE_PRESENCE)
         id_set_add(&news->written, id);
     if (changes & (CHANGE_PRESENCE | CHANGE_PARENT))
@@ -83,6 +91,7 @@ bool digest_read(digest *news, const scened_scene *scene, const change_set *chan
         id_set_clear(sets[i]);
         sets[i]->failed = false;
     }
+    news->changes = 0;
     news->pause_changed = news->paused != scene->paused;
     news->paused = scene->paused;
 

@@ -20,7 +20,8 @@ typedef struct digest {
     id_set moved;
     id_set written; ///< With a new local transform.
     id_set teleported;
-    id_set linked; ///< With changes that make sense only together. See digest_find_linked().
+    id_set linked;    ///< With changes that make sense only together. See digest_find_linked().
+    uint32_t changes; ///< Those of all of `edited` together.
     bool pause_changed;
     bool paused;
 } digest;
@@ -34,6 +35,9 @@ bool digest_read(digest *news, const scened_scene *scene, const change_set *chan
 bool digest_find_linked(digest *news, const node_storage *nodes, const change_set *changes);
 
 void digest_free(digest *news);
+
+/// The fields that were written on any of the edited nodes.
+field_set digest_all_edited_fields(const digest *news);
 
 /// Only while the change set lasts.
 field_set digest_edited_fields(const node_storage *nodes, scened_id id);

@@ -6,6 +6,9 @@
 
 #define MAX_PERIOD 0x1p52
 
+/// Less time than this is not worth a walk through the members of a feed.
+#define LEAST_CHARGE 1e-4
+
 // ---- Channels ----------------------------------------------------------------------------------
 
 static uint64_t period_of(const stream *frames, double rate) {
@@ -14,7 +17,7 @@ static uint64_t period_of(const stream *frames, double rate) {
 
 static channel *channel_obtain(stream *frames, const stream_options *options) {
     uint64_t period = period_of(frames, options->rate);
-    size_t baselines = 0;
+    size_t baselines = options->onlooker ? RESERVED_BASELINES : 0;
     channel *found;
     LIST_FOREACH (found, &frames->channels, in_stream) {
         if (found->period == period && found->is_local == options->is_local &&
@@ -207,6 +210,30 @@ void feed_seek_twin(feed *self) {
         feed_break(twin);
 }
 
+// ---- Paying ------------------------------------------------------------------------------------
+
+void feed_charge(feed *self, double start, double extra) {
+    double now = start != 0 ? stream_time(self->channel->stream) : 0;
+    if (now == 0 || (self->unpaid += now - start + extra) < LEAST_CHARGE)
+        return;
+    size_t count = 0;
+    subscriber *member;
+    LIST_FOREACH (member, &self->members, in_feed)
+        count++;
+    LIST_FOREACH (member, &self->members, in_feed)
+        member->sink->charge(member->owner, self->unpaid / (double)count, now);
+    self->unpaid = 0;
+}
+
+bool feed_is_overdrawn(const feed *self) {
+    const subscriber *member = LIST_FIRST(&self->members);
+    if (!self->channel->stream->clock)
+        return false;
+    while (member && member->sink->is_overdrawn(member->owner))
+        member = LIST_NEXT(member, in_feed);
+    return !member;
+}
+
 // ---- Sending -----------------------------------------------------------------------------------
 
 void feed_make_due(feed *self) {
@@ -243,8 +270,16 @@ static void end_frame(feed *self, const draft *frame, bool was_sent) {
     if (was_sent && !self->is_synced)
         self->quiet_until = frame->tick + self->channel->period;
     self->is_synced &= is_still_due;
+    self->view.is_awaited = false;
+    bool is_current = !is_still_due && !view_has_news(&self->view, self->channel->stream->scene);
     subscriber *member;
     LIST_FOREACH (member, &self->members, in_feed) {
+        if (member->frames_awaited) {
+            member->frames_awaited = is_current ? 0 : member->frames_awaited - 1;
+            self->view.is_awaited |= member->frames_awaited > 0;
+            if (!member->frames_awaited)
+                member->sink->on_caught_up(member->owner);
+        }
         if (!member->frames_owed)
             continue;
         member->frames_owed = is_still_due ? member->frames_owed - 1 : 0;
@@ -260,6 +295,7 @@ size_t feed_advance(feed *self) {
     if (self->is_broken || !view_is_due(&self->view) || !shed_blocked(self))
         return 0;
 
+    double start = stream_time(frames);
     draft_reset(frame);
     bool has_part = compose_part(&self->view, frames->scene, frame);
     chunk *encoded = has_part && !frame->text.failed ? encode(self, frame) : NULL;
@@ -278,5 +314,6 @@ size_t feed_advance(feed *self) {
         end_frame(self, frame, has_part);
     if (view_is_due(&self->view))
         feed_enqueue(self);
+    feed_charge(self, start, 0);
     return size;
 }

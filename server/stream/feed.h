@@ -15,7 +15,8 @@
 #include "server/stream/view.h"
 
 enum {
-    MAX_BASELINES = 16, ///< Binary channels beyond these send every transform whole.
+    MAX_BASELINES = 16,     ///< Binary channels beyond these send every transform whole.
+    RESERVED_BASELINES = 4, ///< Of those, the ones that viewers and players cannot take.
 };
 
 struct subscriber {
@@ -26,6 +27,7 @@ struct subscriber {
     uint64_t onlooker;
     unsigned frames_owed; ///< Two if the frame under way began too early to count.
     uint64_t owed_since;
+    unsigned frames_awaited; ///< The same for stream_await().
 };
 
 typedef struct feed {
@@ -35,6 +37,7 @@ typedef struct feed {
     LIST_HEAD(, subscriber) members;
     view view;
     uint64_t quiet_until; ///< The tick before which its rate allows no frame.
+    double unpaid;        ///< Seconds that its members have yet to be charged for.
     bool is_synced;       ///< The frame that is due does not count against the rate.
     bool is_mixed; ///< Its members are different onlookers, as they may be while nothing is hidden.
     bool is_queued, seeks_twin, is_broken;
@@ -62,6 +65,8 @@ struct stream {
     TAILQ_HEAD(, feed) queue; ///< Feeds that are due, and not known to be blocked.
     void (*on_work)(void *owner);
     void *owner;
+    double (*clock)(void *owner); ///< NULL unless it is metered.
+    void *clock_owner;
     size_t written_readers; ///< Feeds that need the digest's `written`.
     uint64_t seq;
     uint64_t version; ///< Rises with each change set in which something moved.
@@ -73,6 +78,10 @@ struct stream {
 
 static inline bool channel_is_on_beat(const channel *self) {
     return self->has_baseline && self->beat_version == self->stream->version;
+}
+
+static inline double stream_time(const stream *frames) {
+    return frames->clock ? frames->clock(frames->clock_owner) : 0;
 }
 
 /// A feed with a fresh view and no members. World transforms must be up to date.
@@ -91,6 +100,12 @@ void feed_unmix(feed *self);
 
 /// Merges the feed into an equal one, if there is one. It may be gone afterwards.
 void feed_seek_twin(feed *self);
+
+/// Divides among its members the time since `start`, which is from stream_time(), and `extra`.
+void feed_charge(feed *self, double start, double extra);
+
+/// Whether all its members are.
+bool feed_is_overdrawn(const feed *self);
 
 void feed_make_due(feed *self);
 void feed_enqueue(feed *self);

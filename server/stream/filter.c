@@ -62,7 +62,8 @@ void filter_offer_children(const filter *self, const node_storage *nodes, slot p
     size_t next_depth = (size_t)nodes->records[parent].depth + 1;
     if (next_depth < self->path.count)
         id_set_add(unsure, self->path.items[next_depth]);
-    else if (self->index && !self->index->group && nodes->ids[parent] == self->options->under)
+    else if (self->index && !self->options->near.group &&
+             nodes->ids[parent] == self->options->under)
         grid_search(self->index, &self->reach, known, unsure);
     else if (self->path.count)
         doubt_children(nodes, parent, unsure);
@@ -124,7 +125,7 @@ static void doubt_distant(const filter *self, const node_storage *nodes, const i
 
 static void follow_near(filter *self, const node_storage *nodes, const digest *news,
                         const id_set *known, id_set *unsure) {
-    unsure->failed |= self->index->failed;
+    unsure->failed |= self->index && self->index->failed;
     slot followed = slot_of(nodes, self->options->near.node);
     bool may_differ = id_set_has(&news->moved, self->options->near.node) || news->screened.count;
     if (may_differ && has_flag(nodes, followed, NODE_IN_SCENE) &&
@@ -139,9 +140,26 @@ static void follow_near(filter *self, const node_storage *nodes, const digest *n
     grid_search_movers(self->index, &self->reach, known, unsure);
 }
 
+static scened_status obtain_index(filter *self, const node_storage *nodes, bool is_trusted,
+                                  scened_error *error) {
+    const stream_options *options = self->options;
+    grid_request wanted = {options->near.group, options->under, options->near.radius, is_trusted};
+    return grid_obtain(self->grids, nodes, &wanted, &self->index, error);
+}
+
+void filter_drop_index(filter *self) {
+    self->has_centre_moved |= self->index != NULL; // Everything must be measured again.
+    grid_release(self->index);
+    self->index = NULL;
+}
+
 void filter_catch_up(filter *self, const node_storage *nodes, const id_set *known, id_set *unsure) {
     if (!self->has_centre_moved)
         return;
+    if (!self->index && obtain_index(self, nodes, false, NULL) != SCENED_OK) {
+        unsure->failed = true;
+        return;
+    }
     self->has_centre_moved = false;
     doubt_distant(self, nodes, &self->index->members, known, unsure);
     grid_search(self->index, &self->reach, known, unsure);
@@ -163,7 +181,7 @@ void filter_absorb(filter *self, const node_storage *nodes, const digest *news, 
         id_set_add_all(unsure, &news->shown_or_hidden, NULL);
     if (options->without_count || options->near.group)
         id_set_add_all(unsure, &news->regrouped, NULL);
-    if (self->index)
+    if (options->near.is_set)
         follow_near(self, nodes, news, known, unsure);
     if (judge_root(self, nodes, !self->is_root_out) ||
         (is_screened && id_set_has(&news->screened, SCENED_ROOT)))
@@ -175,17 +193,14 @@ void filter_absorb(filter *self, const node_storage *nodes, const digest *news, 
 scened_status filter_init(filter *self, const stream_options *options, scened_scene *scene,
                           grid_list *grids, scened_error *error) {
     node_storage *nodes = &scene->nodes;
-    *self = (filter){.options = stream_options_copy(options)};
+    *self = (filter){.options = stream_options_copy(options), .grids = grids};
     if (!self->options || !trace_path(&self->path, nodes, options))
         return FAIL_MEMORY(error);
     self->reach = (sphere){options->near.position, options->near.radius};
     if (options->near.node)
         self->reach.centre = origin_of(nodes, slot_of(nodes, options->near.node));
     judge_root(self, nodes, false);
-    if (!options->near.is_set)
-        return SCENED_OK;
-    return grid_obtain(grids, nodes, options->near.group, options->under, options->near.radius,
-                       &self->index, error);
+    return options->near.is_set ? obtain_index(self, nodes, !options->onlooker, error) : SCENED_OK;
 }
 
 bool filter_copy(filter *copy, const filter *original) {

@@ -13,7 +13,8 @@ typedef struct filter {
     id_array path; ///< From the root down to `under`. Empty while that is not in the scene.
     bool is_root_out;
 
-    grid *index; ///< NULL without `near`.
+    grid_list *grids;
+    grid *index; ///< NULL without `near`, and from filter_drop_index() to filter_catch_up().
     sphere reach;
     bool has_centre_moved;
 } filter;
@@ -27,6 +28,9 @@ void filter_free(filter *self);
 /// Takes in a change set, after the grid has. A failure is noted in `unsure`.
 void filter_absorb(filter *self, const node_storage *nodes, const digest *news, const id_set *known,
                    id_set *unsure);
+
+/// Spares the scene the upkeep of its index while no frames are made.
+void filter_drop_index(filter *self);
 
 /// Finishes what filter_absorb() put off, because it is only worth doing once for each frame.
 void filter_catch_up(filter *self, const node_storage *nodes, const id_set *known, id_set *unsure);

@@ -2,6 +2,7 @@
 
 #include "server/scene/propagate.h"
 
+#include <search.h>
 #include <stdlib.h>
 
 enum {
@@ -114,8 +115,9 @@ static grid_point point_of(const node_storage *nodes, slot node) {
 static bool belongs(const grid *index, const node_storage *nodes, slot node) {
     if (node == ROOT_SLOT || !has_flag(nodes, node, NODE_IN_SCENE))
         return false;
-    return index->group ? node_in_group(nodes, node, index->group)
-                        : nodes->ids[nodes->links[node].parent] == index->parent;
+    const grid_family *set = index->family;
+    return set->group ? node_in_group(nodes, node, set->group)
+                      : nodes->ids[nodes->links[node].parent] == set->parent;
 }
 
 static void review(grid *index, const node_storage *nodes, scened_id id) {
@@ -150,14 +152,51 @@ static void move(grid *index, grid_point point) {
     bucket->last_mover = (uint32_t)index->movers.count;
 }
 
+static int compare_families(const void *left, const void *right) {
+    const grid_family *a = left, *b = right;
+    if (a->group && b->group)
+        return strcmp(a->group, b->group);
+    return (a->parent > b->parent) - (a->parent < b->parent);
+}
+
+/// A family of a group has no parent.
+static grid_family *find_family(const grid_list *grids, const char *group, scened_id parent) {
+    grid_family wanted = {.group = group, .parent = group ? SCENED_NO_NODE : parent};
+    grid_family *const *found = tfind(&wanted, &grids->families, compare_families);
+    return found ? *found : NULL;
+}
+
+static void offer(const grid_family *set, const node_storage *nodes, scened_id id) {
+    for (grid *each = set ? LIST_FIRST(&set->grids) : NULL; each; each = LIST_NEXT(each, in_family))
+        review(each, nodes, id);
+}
+
+/// Each node looks up its grids, so that grids which it has nothing to do with cost nothing.
+static void admit(grid_list *grids, const node_storage *nodes, const id_set *newcomers) {
+    ID_EACH (id, newcomers, NULL) {
+        slot node = slot_of(nodes, id);
+        offer(find_family(grids, NULL, nodes->ids[nodes->links[node].parent]), nodes, id);
+        const part *groups = part_of(nodes, node, PART_GROUPS);
+        for (size_t i = 0; i < part_count(groups); i++)
+            offer(find_family(grids, part_text(groups, i), SCENED_NO_NODE), nodes, id);
+    }
+}
+
+void grids_admit(grid_list *grids, const node_storage *nodes, const digest *news) {
+    if (LIST_EMPTY(&grids->all))
+        return;
+    admit(grids, nodes, &news->placed);
+    admit(grids, nodes, &news->regrouped);
+}
+
 void grid_update(grid *index, const node_storage *nodes, const digest *news) {
     while (index->movers.count)
         index->buckets[index->movers.items[--index->movers.count].bucket].last_mover = 0;
     ID_EACH (id, &news->gone, &index->members)
         review(index, nodes, id);
-    ID_EACH (id, &news->placed, NULL)
+    ID_EACH (id, &news->placed, &index->members)
         review(index, nodes, id);
-    ID_EACH (id, &news->regrouped, NULL)
+    ID_EACH (id, &news->regrouped, &index->members)
         review(index, nodes, id);
     id_set_trim(&index->members);
     ID_EACH (id, &news->moved, &index->members)
@@ -173,16 +212,27 @@ static inline void consider(const grid_point *point, const sphere *ball, const i
         id_set_add(found, point->id);
 }
 
+/// Whether the ball is wider than the cells were made for, so that every member must be measured.
+static bool is_too_wide(const grid *index, const sphere *ball) {
+    return ball->radius * index->cells_per_unit > 1;
+}
+
 void grid_search(const grid *index, const sphere *ball, const id_set *known, id_set *found) {
     uint32_t buckets[MAX_CELLS];
-    for (size_t i = buckets_around(index, ball, buckets); i--;) {
-        const grid_bucket *bucket = &index->buckets[buckets[i]];
+    bool takes_all = is_too_wide(index, ball);
+    for (size_t i = takes_all ? index->bucket_count : buckets_around(index, ball, buckets); i--;) {
+        const grid_bucket *bucket = &index->buckets[takes_all ? i : buckets[i]];
         for (size_t k = 0; k < bucket->points.count; k++)
             consider(&bucket->points.items[k], ball, known, found);
     }
 }
 
 void grid_search_movers(const grid *index, const sphere *ball, const id_set *known, id_set *found) {
+    if (is_too_wide(index, ball)) {
+        for (size_t i = 0; i < index->movers.count; i++)
+            consider(&index->movers.items[i].point, ball, known, found);
+        return;
+    }
     uint32_t buckets[MAX_CELLS];
     for (size_t i = index->movers.count ? buckets_around(index, ball, buckets) : 0; i--;)
         for (uint32_t at = index->buckets[buckets[i]].last_mover; at;
@@ -201,45 +251,84 @@ static double cells_per_unit(double radius) {
 
 static void fill(grid *index, const node_storage *nodes) {
     grow(index);
-    if (index->group) {
+    if (index->family->group) {
         SUBTREE_EACH (node, nodes, ROOT_SLOT)
             review(index, nodes, nodes->ids[node]);
     } else {
-        CHILD_EACH (child, nodes, slot_of(nodes, index->parent))
+        CHILD_EACH (child, nodes, slot_of(nodes, index->family->parent))
             review(index, nodes, nodes->ids[child]);
     }
 }
 
-static bool is_like(const grid *index, const char *group, scened_id parent, double cells) {
-    return !index->failed && index->cells_per_unit == cells &&
-           (group ? index->group && strcmp(index->group, group) == 0
-                  : !index->group && index->parent == parent);
+/// The grid with these cells. If `may_differ` and the family is full, the one with the smallest
+/// cells that are wide enough, or else any. NULL if a new one is to be made.
+static grid *pick(const grid_family *set, double cells, bool may_differ) {
+    grid *best = NULL, *any = NULL;
+    size_t count = 0;
+    for (grid *each = set ? LIST_FIRST(&set->grids) : NULL; each;
+         each = LIST_NEXT(each, in_family)) {
+        if (each->failed)
+            continue;
+        count++;
+        any = each;
+        if (each->cells_per_unit <= cells && (!best || each->cells_per_unit > best->cells_per_unit))
+            best = each;
+    }
+    if (may_differ && count >= MAX_SHARED_SIZES)
+        return best ? best : any;
+    return best && best->cells_per_unit == cells ? best : NULL;
 }
 
-scened_status grid_obtain(grid_list *grids, const node_storage *nodes, const char *group,
-                          scened_id parent, double radius, grid **found, scened_error *error) {
-    double cells = cells_per_unit(radius);
+static scened_status check_trusted_room(const grid_list *grids, scened_error *error) {
     size_t count = 0, members = 0;
-    grid *index;
-    LIST_FOREACH (index, grids, in_list) {
-        if (is_like(index, group, parent, cells)) {
-            index->holders++;
-            *found = index;
-            return SCENED_OK;
-        }
-        count++;
-        members += index->members.count;
+    const grid *index;
+    LIST_FOREACH (index, &grids->all, in_list) {
+        count += index->is_trusted;
+        members += index->is_trusted ? index->members.count : 0;
     }
-    if (count >= MAX_GRIDS || members >= MAX_GRID_MEMBERS)
-        return FAIL(error, SCENED_LIMIT,
-                    "\"near\" needs a new index for this group and radius, and the scene is at its "
-                    "limit of %d indexes or %d indexed nodes",
-                    MAX_GRIDS, MAX_GRID_MEMBERS);
-    if (!(index = malloc(sizeof *index)))
+    if (count < MAX_GRIDS && members < MAX_GRID_MEMBERS)
+        return SCENED_OK;
+    return FAIL(error, SCENED_LIMIT,
+                "\"near\" needs a new index for this group and radius, and the scene is at its "
+                "limit of %d indexes or %d indexed nodes",
+                MAX_GRIDS, MAX_GRID_MEMBERS);
+}
+
+/// NULL if memory ran out.
+static grid_family *add_family(grid_list *grids, const grid_request *wanted) {
+    size_t name_size = wanted->group ? strlen(wanted->group) + 1 : 0;
+    grid_family *set = malloc(sizeof *set + name_size);
+    if (!set)
+        return NULL;
+    *set = (grid_family){.list = grids, .parent = wanted->group ? SCENED_NO_NODE : wanted->parent};
+    if (wanted->group)
+        set->group = memcpy(set + 1, wanted->group, name_size);
+    if (tsearch(set, &grids->families, compare_families))
+        return set;
+    free(set);
+    return NULL;
+}
+
+scened_status grid_obtain(grid_list *grids, const node_storage *nodes, const grid_request *wanted,
+                          grid **found, scened_error *error) {
+    double cells = cells_per_unit(wanted->radius);
+    grid_family *set = find_family(grids, wanted->group, wanted->parent);
+    grid *index = pick(set, cells, !wanted->is_trusted);
+    if (index) {
+        index->holders++;
+        *found = index;
+        return SCENED_OK;
+    }
+    if (wanted->is_trusted)
+        TRY(check_trusted_room(grids, error));
+    if (!(index = malloc(sizeof *index)) || (!set && !(set = add_family(grids, wanted)))) {
+        free(index);
         return FAIL_MEMORY(error);
-    *index = (grid){.holders = 1, .parent = parent, .cells_per_unit = cells};
-    LIST_INSERT_HEAD(grids, index, in_list);
-    index->failed = group && !(index->group = strdup(group));
+    }
+    *index = (grid){
+        .family = set, .holders = 1, .is_trusted = wanted->is_trusted, .cells_per_unit = cells};
+    LIST_INSERT_HEAD(&grids->all, index, in_list);
+    LIST_INSERT_HEAD(&set->grids, index, in_family);
     fill(index, nodes);
     if (index->failed) {
         grid_release(index);
@@ -253,11 +342,16 @@ void grid_release(grid *index) {
     if (!index || --index->holders)
         return;
     LIST_REMOVE(index, in_list);
+    LIST_REMOVE(index, in_family);
+    grid_family *set = index->family;
+    if (LIST_EMPTY(&set->grids)) {
+        tdelete(set, &set->list->families, compare_families);
+        free(set);
+    }
     free_buckets(index->buckets, index->bucket_count);
     id_set_free(&index->members);
     id_map_free(&index->bucket_of);
     id_map_free(&index->place_of);
     free(index->movers.items);
-    free(index->group);
     free(index);
 }

@@ -8,8 +8,12 @@
 #include <sys/queue.h>
 
 enum {
+    // The limits on the grids that editors and admins have made, past which they get no new one.
     MAX_GRIDS = 4096,
-    MAX_GRID_MEMBERS = 16 << 20, ///< In all grids together, past which no new one is made.
+    MAX_GRID_MEMBERS = 16 << 20,
+    /// With this many grids over the same nodes, a viewer or a player gets the one that fits best.
+    /// So each causes one grid at most, and all of them together index a node only a few times.
+    MAX_SHARED_SIZES = 4,
 };
 
 typedef struct grid_point {
@@ -17,12 +21,21 @@ typedef struct grid_point {
     scened_id id;
 } grid_point;
 
+/// The grids over one set of nodes.
+typedef struct grid_family {
+    const char *group; ///< The set is the members of this group,
+    scened_id parent;  ///< or else this node's children.
+    struct grid_list *list;
+    LIST_HEAD(, grid) grids;
+} grid_family;
+
 typedef struct grid {
-    LIST_ENTRY(grid) in_list;
+    LIST_ENTRY(grid) in_list, in_family;
+    grid_family *family;
     size_t holders;
-    char *group;      ///< Its members are those of this group,
-    scened_id parent; ///< or else this node's children.
+    bool is_trusted; ///< It counts towards MAX_GRIDS.
     double cells_per_unit;
+    double upkeep; ///< The seconds that the last update took, for each holder.
 
     id_set members;
     id_map bucket_of, place_of; ///< Both count from 1.
@@ -32,7 +45,11 @@ typedef struct grid {
     bool failed;
 } grid;
 
-typedef LIST_HEAD(grid_list, grid) grid_list;
+/// Starts as {0}.
+typedef struct grid_list {
+    LIST_HEAD(, grid) all;
+    void *families; ///< A tsearch() tree.
+} grid_list;
 
 typedef struct sphere {
     scened_vec3 centre;
@@ -44,12 +61,21 @@ static inline bool sphere_holds(const sphere *ball, scened_vec3 point) {
     return vec3_dot(offset, offset) <= ball->radius * ball->radius;
 }
 
-/// Finds or builds the grid for searches of this radius. World transforms must be up to date.
-scened_status grid_obtain(grid_list *grids, const node_storage *nodes, const char *group,
-                          scened_id parent, double radius, grid **found, scened_error *error);
+typedef struct grid_request {
+    const char *group; ///< Or NULL for the children of `parent`.
+    scened_id parent;
+    double radius;
+    bool is_trusted;
+} grid_request;
+
+/// Finds or builds a grid for searches of this radius. World transforms must be up to date.
+scened_status grid_obtain(grid_list *grids, const node_storage *nodes, const grid_request *wanted,
+                          grid **found, scened_error *error);
 void grid_release(grid *index);
 
-/// Sets `failed` if memory runs out.
+// A change set goes to the first, which adds new members, and then to the second for each grid.
+// Both set `failed` if memory runs out.
+void grids_admit(grid_list *grids, const node_storage *nodes, const digest *news);
 void grid_update(grid *index, const node_storage *nodes, const digest *news);
 
 // Each adds members within `ball`, but not in `known`, to `found`. The second looks only at those

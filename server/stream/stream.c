@@ -27,17 +27,39 @@ static bool has_running_lap(const stream *frames) {
     return false;
 }
 
+static void update_grids(stream *frames, bool is_complete) {
+    const node_storage *nodes = &frames->scene->nodes;
+    grids_admit(&frames->grids, nodes, &frames->news);
+    grid *index;
+    LIST_FOREACH (index, &frames->grids.all, in_list) {
+        double start = stream_time(frames);
+        index->failed |= !is_complete;
+        grid_update(index, nodes, &frames->news);
+        index->upkeep = (stream_time(frames) - start) / (double)index->holders;
+    }
+}
+
+static void absorb_into(feed *self, const stream *frames) {
+    const node_storage *nodes = &frames->scene->nodes;
+    const grid *index = self->view.filter.index;
+    double upkeep = index ? index->upkeep : 0, start = stream_time(frames);
+    bool is_overdrawn = feed_is_overdrawn(self), had_index = index;
+    if (is_overdrawn)
+        view_absorb_roughly(&self->view, nodes, &frames->news);
+    else
+        view_absorb(&self->view, nodes, &frames->news);
+    // What it cannot avoid is free, or a large scene could keep it in debt for ever.
+    if (!is_overdrawn || had_index)
+        feed_charge(self, start, upkeep);
+}
+
 static void absorb(stream *frames, const change_set *changes) {
     const node_storage *nodes = &frames->scene->nodes;
     digest *news = &frames->news;
     bool is_complete = digest_read(news, frames->scene, changes, frames->written_readers > 0);
     if (has_running_lap(frames))
         is_complete &= digest_find_linked(news, nodes, changes);
-    grid *index;
-    LIST_FOREACH (index, &frames->grids, in_list) {
-        index->failed |= !is_complete;
-        grid_update(index, nodes, news);
-    }
+    update_grids(frames, is_complete);
     channel *shared;
     LIST_FOREACH (shared, &frames->channels, in_stream) {
         if (changes->moved_count && channel_is_on_beat(shared))
@@ -51,7 +73,7 @@ static void absorb(stream *frames, const change_set *changes) {
         LIST_FOREACH (each, &shared->feeds, in_channel) {
             if (each->is_broken)
                 continue;
-            view_absorb(&each->view, nodes, news);
+            absorb_into(each, frames);
             if (!is_complete || view_has_failed(&each->view))
                 feed_break(each);
         }
@@ -132,6 +154,11 @@ void stream_destroy(stream *frames) {
     free(frames);
 }
 
+void stream_meter(stream *frames, double (*clock)(void *owner), void *owner) {
+    frames->clock = clock;
+    frames->clock_owner = owner;
+}
+
 scened_status stream_subscribe(stream *frames, const stream_options *options,
                                const frame_sink *sink, void *owner, subscriber **subscription,
                                scened_error *error) {
@@ -185,6 +212,18 @@ void stream_hurry(subscriber *subscription, bool follows_beat) {
     feed_make_due(own);
     subscription->frames_owed = own->view.lap.is_running ? 2 : 1;
     feed_advance(own);
+}
+
+bool stream_await(subscriber *subscription) {
+    const channel *shared = subscription->feed->channel;
+    if ((double)shared->period > ceil(shared->stream->tick_rate) || !catch_up(subscription->feed))
+        return false;
+    view *own = &subscription->feed->view;
+    if (!view_is_due(own) && !view_has_news(own, shared->stream->scene))
+        return false;
+    own->is_awaited = true;
+    subscription->frames_awaited = own->lap.is_running ? 2 : 1;
+    return true;
 }
 
 bool subscriber_is_owed(const subscriber *subscription) {

@@ -21,6 +21,14 @@ typedef struct frame_sink {
     void (*on_settled)(void *owner);
     /// Memory ran out, so the copy cannot be kept exact. Unsubscribe and close, but not in here.
     void (*on_broken)(void *owner);
+    /// The frame that stream_await() waited for has been sent.
+    void (*on_caught_up)(void *owner);
+
+    // These two are for a stream that is metered.
+    /// Its part of the time that its frames have taken, up to the moment `now`.
+    void (*charge)(void *owner, double seconds, double now);
+    /// Whether it gets no frames until it has paid. Its view is then kept up as cheaply as can be.
+    bool (*is_overdrawn)(void *owner);
 } frame_sink;
 
 /// NULL if memory ran out. Destroy it after its subscribers and before its scene. `on_work` is
@@ -28,6 +36,10 @@ typedef struct frame_sink {
 stream *stream_create(scened_scene *scene, double tick_rate, void (*on_work)(void *owner),
                       void *owner);
 void stream_destroy(stream *frames);
+
+/// Has the time that each subscriber causes measured with `clock`, and charged to its sink. A
+/// clock that gives 0 stands still.
+void stream_meter(stream *frames, double (*clock)(void *owner), void *owner);
 
 /// Checks and copies `options`, and on success replaces `*subscription`, which may be NULL.
 /// Nothing is sent yet: write the reply, then call stream_resume().
@@ -46,6 +58,10 @@ void stream_sync(stream *frames, subscriber *subscription, bool to_everyone);
 /// The part of stream_sync() that concerns one subscriber. `follows_beat` says that everyone has
 /// just been synced.
 void stream_hurry(subscriber *subscription, bool follows_beat);
+
+/// Waits for the next frame that its rate brings, and has on_caught_up() called after it. False if
+/// there is nothing to wait for: it has all that is pending, or gets less than a frame a second.
+bool stream_await(subscriber *subscription);
 
 /// Whether a frame that was due has not yet been handed to the sink in full.
 bool subscriber_is_owed(const subscriber *subscription);

@@ -3,7 +3,8 @@
 #define SETS_OF(self)                                                                              \
     {                                                                                              \
         &(self)->known, &(self)->unsure, &(self)->edited, &(self)->moved, &(self)->teleported,     \
-            &(self)->linked, &(self)->off_baseline                                                 \
+            &(self)->linked, &(self)->off_baseline, &(self)->rough_writes.nodes,                   \
+            &(self)->rough_moves.nodes                                                             \
     }
 
 static const field_set local_fields = FIELD_BIT(FIELD_POSITION) | FIELD_BIT(FIELD_ROTATION) |
@@ -59,7 +60,7 @@ static void note_gone(view *self, const id_set *gone) {
     id_set_trim(&self->unsure);
 }
 
-void view_absorb(view *self, const node_storage *nodes, const digest *news) {
+static void absorb_sets(view *self, const node_storage *nodes, const digest *news) {
     const stream_options *options = self->filter.options;
     if (news->gone.count)
         note_gone(self, &news->gone);
@@ -69,6 +70,10 @@ void view_absorb(view *self, const node_storage *nodes, const digest *news) {
     id_set_add_all(&self->teleported, &news->teleported, &self->known);
     if (self->lap.is_running)
         id_set_add_all(&self->linked, &news->linked, &self->known);
+}
+
+void view_absorb(view *self, const node_storage *nodes, const digest *news) {
+    absorb_sets(self, nodes, news);
     ID_EACH (id, &news->edited, &self->known)
         note_edit(self, id, digest_edited_fields(nodes, id));
     note_edits(self, &news->revised, FIELD_BIT(FIELD_REVISION));
@@ -76,6 +81,41 @@ void view_absorb(view *self, const node_storage *nodes, const digest *news) {
     note_edits(self, &news->moved, world_fields);
     if (news->pause_changed)
         note_edits(self, &self->known, FIELD_BIT(FIELD_IS_PROCESSED));
+}
+
+static void note_roughly(const view *self, rough_edits *into, const id_set *nodes,
+                         field_set fields) {
+    fields &= self->filter.options->fields | ORDER_BIT;
+    if (!fields || !nodes->count)
+        return;
+    id_set_add_all(&into->nodes, nodes, &self->known);
+    into->fields |= fields;
+}
+
+void view_absorb_roughly(view *self, const node_storage *nodes, const digest *news) {
+    filter_drop_index(&self->filter);
+    absorb_sets(self, nodes, news);
+    note_roughly(self, &self->rough_writes, &news->edited, digest_all_edited_fields(news));
+    note_roughly(self, &self->rough_moves, &news->revised, FIELD_BIT(FIELD_REVISION));
+    note_roughly(self, &self->rough_moves, &news->written, local_fields);
+    note_roughly(self, &self->rough_moves, &news->moved, world_fields);
+    if (news->pause_changed)
+        note_roughly(self, &self->rough_moves, &self->known, FIELD_BIT(FIELD_IS_PROCESSED));
+}
+
+static void refine(view *self, rough_edits *rough) {
+    const field_set place = FIELD_BIT(FIELD_PARENT) | ORDER_BIT;
+    if (!rough->fields || rough->nodes.failed)
+        return;
+    ID_EACH (id, &rough->nodes, NULL)
+        note_edit(self, id, id == SCENED_ROOT ? rough->fields & ~place : rough->fields);
+    id_set_clear(&rough->nodes);
+    rough->fields = 0;
+}
+
+void view_refine(view *self) {
+    refine(self, &self->rough_writes);
+    refine(self, &self->rough_moves);
 }
 
 void view_forget(view *self, scened_id id) {
@@ -97,7 +137,8 @@ scened_id view_camera(const view *self, const scened_scene *scene) {
 
 bool view_has_news(const view *self, const scened_scene *scene) {
     return self->moved.count || self->unsure.count || self->edited.count ||
-           self->teleported.count || self->filter.has_centre_moved ||
+           self->teleported.count || self->rough_writes.nodes.count ||
+           self->rough_moves.nodes.count || self->is_awaited || self->filter.has_centre_moved ||
            self->paused != scene->paused || self->camera != view_camera(self, scene);
 }
 

@@ -14,6 +14,12 @@ typedef struct lap {
     scened_id next_edit, next_move;
 } lap;
 
+/// Nodes on each of which some of `fields` have changed.
+typedef struct rough_edits {
+    id_set nodes;
+    field_set fields;
+} rough_edits;
+
 typedef struct view {
     filter filter;
     id_set known;
@@ -26,12 +32,14 @@ typedef struct view {
     id_set teleported;
     id_set linked; ///< The digest's, since this lap began. The frame must not end without them.
     id_set off_baseline; ///< Nodes for which a delta against the channel's baseline may not fit.
+    rough_edits rough_writes, rough_moves; ///< See view_absorb_roughly().
 
     scened_id camera;
     bool paused;
 
     bool is_mid_frame; ///< The last part had `more`.
     bool wants_lap;    ///< A frame has fallen due since the last lap began.
+    bool is_awaited;   ///< The next beat must end a frame, even one with nothing to say.
     unsigned laps;     ///< In this frame.
     lap lap;
 } view;
@@ -44,6 +52,11 @@ void view_free(view *self);
 bool view_wants_written(const view *self);
 
 void view_absorb(view *self, const node_storage *nodes, const digest *news);
+
+/// The same for a view that gets no frames for now. It looks at no single node, so the next frame
+/// may repeat fields that have not changed. Call view_refine() before that frame.
+void view_absorb_roughly(view *self, const node_storage *nodes, const digest *news);
+void view_refine(view *self);
 
 /// Forgets a known node. Follow with view_trim().
 void view_forget(view *self, scened_id id);

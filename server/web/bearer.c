@@ -36,14 +36,14 @@ bool bearer_admit(exchange *self, readership wanted) {
         return ask_for_token(self, "this needs the header \"Authorization: Bearer TOKEN\"");
 
     // A right token must wait too, or the answer would tell a guesser all that it wants to know.
-    double wait = gate_ready_at(shared, self->peer->network_id) - shared->now();
+    double wait = gate_ready_at(shared, self->peer->network) - shared->now();
     if (wait > 0) {
         response_put_off(self, wait, "too many wrong tokens from here: see --max-failed-logins");
         return false;
     }
     identity found;
     scened_error error;
-    if (gate_identify(shared, token, self->peer->network_id, &found, &error) != SCENED_OK)
+    if (gate_identify(shared, token, self->peer->network, &found, &error) != SCENED_OK)
         return ask_for_token(self, error.message);
 
     if ((found.rights->is_guest && !is_for_guests) ||

@@ -7,11 +7,6 @@
 #include <time.h>
 #include <unistd.h>
 
-/// To count what an audience lets them see takes a walk through a scene, so viewers and players
-/// together get only this share of the server's time, and a tenth of a second at once.
-#define UNTRUSTED_SHARE 0.1
-#define UNTRUSTED_CREDIT 1.0
-
 static void write_process(buffer *out) {
     expose_family(out, "build_info", "Always 1. The label has the version.");
     expose_sample(out, "build_info", "version", SCENED_VERSION, 1);
@@ -75,7 +70,7 @@ static void write_clients(buffer *out, const service *shared) {
     expose_value(out, "lagging_subscribers", "Subscribers that are owed an earlier tick's frame.",
                  (double)lagging);
     expose_value(out, "buffered_bytes", "Requests and replies that count towards --max-buffered.",
-                 (double)shared->buffered);
+                 (double)shared->shares.pools[RESOURCE_BUFFERS].used);
 }
 
 static void write_counters(buffer *out, const counters *counts) {
@@ -118,11 +113,14 @@ static void write_port(buffer *out, const site *host) {
 void metrics_serve(exchange *self, const char *rest) {
     (void)rest;
     site *host = self->peer->site;
-    const service *shared = &host->hub->service;
+    service *shared = &host->hub->service;
+    // To count what an audience lets them see takes a walk through a scene, so viewers and players
+    // together get the time of one client.
     bool is_paced = self->onlooker != SCENED_SEES_ALL;
-    double start = shared->now(), wait = pace_ready_at(&host->scrapes, UNTRUSTED_CREDIT) - start;
-    if (is_paced && wait > 0) {
-        response_put_off(self, wait, "viewers and players have asked for /metrics too often");
+    double start = shared->now();
+    shares_advance(&shared->shares, start);
+    if (is_paced && share_debt(&host->scrapes) == DEBT_NO_COMMANDS) {
+        response_put_off(self, 1, "viewers and players have asked for /metrics too often");
         return;
     }
     buffer text = {0};
@@ -134,7 +132,7 @@ void metrics_serve(exchange *self, const char *rest) {
     write_storage(&text, shared);
     write_port(&text, host);
     if (is_paced)
-        pace_spend(&host->scrapes, start, (shared->now() - start) / UNTRUSTED_SHARE);
+        share_spend(&host->scrapes, shared->now() - start, shared->now());
     if (text.failed) {
         response_refuse(self, HTTP_SERVER_ERROR, "out of memory");
     } else {

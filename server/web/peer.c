@@ -20,6 +20,7 @@ static void end_lines(peer *self) {
 static const dialect lines = {.receive = receive_lines, .end_input = end_lines};
 
 static void start_lines(peer *self) {
+    peer_make_room(self);
     peer_start_session(self, NULL);
     peer_switch(self, &lines, NULL);
 }
@@ -100,8 +101,15 @@ void peer_switch(peer *self, const dialect *next, void *state) {
 
 static scened_status open_session(peer *self, scened_error *error) {
     TRY(session_open(self->site->hub, self->carrier, self->owner, &self->session, error));
-    self->session->client.network_id = self->network_id;
+    self->session->client.network = self->network;
+    self->session->is_remote = true;
     return SCENED_OK;
+}
+
+void peer_make_room(peer *self) {
+    hub *sessions = self->site->hub;
+    if (!self->session && sessions->service.client_count >= sessions->service.options.max_clients)
+        hub_evict_stranger(sessions, self->network);
 }
 
 bool peer_start_session(peer *self, envelope *wrap) {
@@ -124,12 +132,9 @@ bool peer_start_session(peer *self, envelope *wrap) {
 
 // ---- For the carrier ---------------------------------------------------------------------------
 
-void peer_open(peer *self, site *host, const transport *carrier, void *owner, uint32_t network_id) {
-    *self = (peer){.site = host,
-                   .carrier = carrier,
-                   .owner = owner,
-                   .network_id = network_id,
-                   .speaks = &undecided};
+void peer_open(peer *self, site *host, const transport *carrier, void *owner, network_id network) {
+    *self = (peer){
+        .site = host, .carrier = carrier, .owner = owner, .network = network, .speaks = &undecided};
     // A client that stays silent holds a place like any other. Where there is none to hold, it has
     // a moment in which to show that it only wants HTTP.
     if (open_session(self, NULL) != SCENED_OK)

@@ -23,7 +23,7 @@ struct peer {
     site *site;
     const transport *carrier;
     void *owner;
-    uint32_t network_id; ///< See gate_network_id().
+    network_id network;
     const dialect *speaks;
     void *state;      ///< The dialect's own.
     session *session; ///< NULL for HTTP, and while the server is full.
@@ -40,7 +40,7 @@ struct peer {
 
 /// The carrier is told when a session or a download has news. After each call that it makes here
 /// to a peer with a `deadline` or without a session, it must update itself.
-void peer_open(peer *self, site *host, const transport *carrier, void *owner, uint32_t network_id);
+void peer_open(peer *self, site *host, const transport *carrier, void *owner, network_id network);
 void peer_close(peer *self);
 
 /// Takes bytes from the other end, cut anywhere.
@@ -64,6 +64,9 @@ bool peer_is_over(const peer *self);
 
 /// Releases the present dialect, and gives the next one the input that was held.
 void peer_switch(peer *self, const dialect *next, void *state);
+
+/// For a peer that has begun to speak: if the server is full, one that has not logged in gives way.
+void peer_make_room(peer *self);
 
 /// Opens the peer's session unless it has one. If it cannot, it queues the error and starts to
 /// close. `wrap` is the envelope for that error, or NULL.

@@ -21,7 +21,7 @@ struct site {
     int port;
     TAILQ_HEAD(, peer) visitors;
     size_t visitor_count;
-    pace scrapes; ///< The time that viewers and players have spent on /metrics.
+    client_share scrapes; ///< The time that viewers and players have spent on /metrics.
 
     // The port's owner keeps these up to date.
     uint64_t connections; ///< Ever accepted.

@@ -71,6 +71,8 @@ static uint16_t close_code(const session *carried) {
     if (reason)
         return strcmp(reason, REASON_STOPPING) == 0 ? WSLAY_CODE_GOING_AWAY
                                                     : WSLAY_CODE_POLICY_VIOLATION;
+    if (carried->call.ends_session)
+        return CODE_TRY_AGAIN_LATER;
     return carried->input.ended ? WSLAY_CODE_NORMAL_CLOSURE : WSLAY_CODE_MESSAGE_TOO_BIG;
 }
 
@@ -173,6 +175,7 @@ static void start(peer *owner) {
     // The session gathers each message, under the same limits as a line.
     wslay_event_config_set_no_buffering(self->context, true);
     wslay_event_config_set_max_recv_msg_length(self->context, INT64_MAX);
+    peer_make_room(owner);
     // A page cannot see why a handshake failed, so a full server says so in a message.
     if (peer_start_session(owner, write_header))
         session_use_messages(owner->session, write_header);

@@ -85,7 +85,7 @@ for (const [title, follow] of Object.entries(FOLLOWERS)) {
         const [data, flags] = [newFolder(), ['--tokens', writeTokens(), '--guests', 'viewer']];
         let { daemon, client: admin } = await startStored(t, data, flags);
         await admin.call('hello', { token: 'admin-token' });
-        await admin.call('createScene', { scene });
+        await admin.call('createScene', { scene, guests: true });
         await admin.call('use', { scene });
         const under = await addCarousel(admin, 20);
         const { token } =
@@ -119,6 +119,17 @@ for (const [title, follow] of Object.entries(FOLLOWERS)) {
       await first.daemon.stop();
       await assertExact(follower, second.admin);
       assert.deepEqual(follower.returns, [true]);
+    });
+
+    test('so does one that came with the token of a guest', async (t) => {
+      const start = () => startGuarded(t, ['--guests', 'viewer']);
+      const [first, second] = [await start(), await start()];
+      const { token } = await (await first.daemon.connect()).call('hello');
+      const relay = await startRelay(t, first.daemon.port);
+      const follower = await follow(t, relay.address, { token });
+      relay.port = second.daemon.port;
+      await first.daemon.stop();
+      await assertExact(follower, second.admin);
     });
 
     test('comes back when its token is changed', async (t) => {

@@ -65,7 +65,7 @@ test('guessing is slowed for all connections from an address, but not locked out
 test('a player cannot drown the others in large signals', async (t) => {
   const { daemon } = await startGuarded(t);
   const player = await logIn(daemon, 'player-token');
-  const data = 'x'.repeat(60000);
-  await Promise.all(times(11, () => player.call('emit', { name: 'noise', data })));
+  const data = 'x'.repeat(16000);
+  await Promise.all(times(44, () => player.call('emit', { name: 'noise', data })));
   await daemon.printed(/slowed/, 'stderr');
 });

@@ -197,8 +197,16 @@ bool host_is_mid_command(void) {
     return false;
 }
 
+static bool has_ready_session(void) {
+    const client *each;
+    TAILQ_FOREACH(each, &server.service.clients, in_service)
+    if (hub_is_ready((const session *)each))
+        return true;
+    return false;
+}
+
 void host_start_command(void) {
-    while (!TAILQ_EMPTY(&server.queues[QUEUE_READY]) && !host_is_mid_command())
+    while (has_ready_session() && !host_is_mid_command())
         host_turn();
 }
 

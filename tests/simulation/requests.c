@@ -284,8 +284,14 @@ static void use(void) {
     put_text("scene", one_in(2) ? "main" : any_scene());
 }
 
+static void set_scene(void) {
+    just_scene();
+    put("guests", ANY("true", "true", "false"));
+}
+
 static void create_scene(void) {
     just_scene();
+    SOMETIMES(2, put("guests", ANY("true", "true", "false")));
     SOMETIMES(2, put_source());
 }
 
@@ -387,6 +393,7 @@ static struct kind {
     {"scenes", maybe_detail, 2, VIEWER, 0},
     {"use", use, 4, VIEWER, 0},
     {"createScene", create_scene, 3, ADMIN, 0},
+    {"setScene", set_scene, 1, ADMIN, 0},
     {"dropScene", just_scene, 1, ADMIN, 0},
     {"createToken", create_token, 3, ADMIN, 0},
     {"revokeToken", revoke_token, 2, ADMIN, ENDS_TURN},

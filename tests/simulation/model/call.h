@@ -77,6 +77,7 @@ scened_quat turn_about(const cJSON *given, double angle);
 void load_into(call *self, node *parent);
 scene *scene_called(const char *name);
 scene *usable_scene(call *self, unsigned scenes);
+bool exists_for(const scene *named, bool is_guest, scened_role role);
 bool admit(connection *self);
 void leave_scene(connection *self);
 void expect_event(connection *listener, const char *format, ...) PRINTF(2);
@@ -91,6 +92,7 @@ handler do_get, do_tree, do_find, do_draw_order, do_status, do_export;
 handler do_undo, do_redo, do_history, do_lock, do_unlock, do_locks;
 handler do_pause, do_resume, do_step, do_input, do_subscribe, do_unsubscribe, do_sync;
 handler do_hello, do_clients, do_set_presence, do_scenes, do_use, do_create_scene, do_drop_scene;
+handler do_set_scene;
 handler do_emit, do_raycast, do_get_body, do_push_body, do_turn_body, do_walk;
 handler do_create_token, do_revoke_token, do_kick, do_assets, do_upload, do_backup;
 

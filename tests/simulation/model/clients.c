@@ -97,8 +97,10 @@ static scened_role role_of_stranger(void) {
 }
 
 bool admit(connection *self) {
-    if (!self->role && (self->role = role_of_stranger()))
+    if (!self->role && (self->role = role_of_stranger())) {
+        self->is_guest = is_guarded();
         enter_scene(self, model.scenes);
+    }
     return self->role;
 }
 
@@ -238,7 +240,9 @@ void do_hello(call *self) {
     if (refuse_if(self, !who || !who->role, SCENED_UNAUTHORIZED))
         return;
     scene *target = member(self->request, "scene") ? usable_scene(self, who->scenes) : NULL;
-    refuse_if(self, target && !target->born, SCENED_NOT_FOUND);
+    bool is_guest =
+        who == &own && sender->role ? sender->is_guest : is_guarded() && who->origin == GUEST;
+    refuse_if(self, target && !exists_for(target, is_guest, who->role), SCENED_NOT_FOUND);
     refuse_if(self, strlen(text_or(self->request, "name", "")) > MAX_NAME, SCENED_LIMIT);
     if (is_refused(self))
         return;
@@ -249,6 +253,7 @@ void do_hello(call *self) {
         leave_scene(sender);
     sender->client = who->client;
     sender->role = who->role;
+    sender->is_guest = is_guest;
     sender->scenes = who->scenes;
     sender->has_token |= text != NULL;
     sender->wants_history = flag_or(self->request, "history", sender->wants_history);
@@ -273,7 +278,8 @@ void do_hello(call *self) {
 
 void do_use(call *self) {
     scene *target = usable_scene(self, self->sender->scenes);
-    refuse_if(self, !target->born, SCENED_NOT_FOUND);
+    refuse_if(self, !exists_for(target, self->sender->is_guest, self->sender->role),
+              SCENED_NOT_FOUND);
     if (is_refused(self))
         return;
     leave_scene(self->sender);

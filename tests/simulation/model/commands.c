@@ -75,6 +75,7 @@ static const struct rule {
     {"scenes", do_scenes, VIEWER, ANYWHERE},
     {"use", do_use, VIEWER, ANYWHERE},
     {"createScene", do_create_scene, ADMIN, ANYWHERE | STORES},
+    {"setScene", do_set_scene, ADMIN, ANYWHERE | STORES},
     {"dropScene", do_drop_scene, ADMIN, ANYWHERE | STORES},
     {"createToken", do_create_token, ADMIN, ANYWHERE | STORES},
     {"revokeToken", do_revoke_token, ADMIN, ANYWHERE | STORES},

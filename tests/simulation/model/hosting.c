@@ -72,6 +72,27 @@ scene *scene_called(const char *name) {
     return found;
 }
 
+bool exists_for(const scene *named, bool is_guest, scened_role role) {
+    return named->born && (!is_guest || role == SCENED_ROLE_ADMIN || named == model.scenes ||
+                           named->admits_guests);
+}
+
+/// Puts out those for whom a scene no longer exists, in the order in which they came.
+static void put_out(const scene *left) {
+    for (;;) {
+        connection *first = NULL;
+        CONNECTIONS_EACH(each)
+        if (each->scene == left && !exists_for(left, each->is_guest, each->role) &&
+            (!first || each->entered < first->entered))
+            first = each;
+        if (!first)
+            return;
+        leave_scene(first);
+        first->has_lost_scene = true;
+        expect_event(first, "{\"event\":\"sceneDropped\",\"scene\":\"%s\"}", left->name);
+    }
+}
+
 void do_create_scene(call *self) {
     scene *made = usable_scene(self, self->sender->scenes);
     size_t count = 0;
@@ -86,6 +107,7 @@ void do_create_scene(call *self) {
     if (self->refusals)
         return;
     scene_create(made);
+    made->admits_guests = flag_or(self->request, "guests", false);
     if (member(self->request, "file") || member(self->request, "document")) {
         self->scene = made;
         self->tree = &made->tree;
@@ -102,17 +124,19 @@ void do_drop_scene(call *self) {
     refuse_if(self, dropped == model.scenes, SCENED_INVALID_ARGUMENT);
     if (is_refused(self))
         return;
-    for (dropped->born = 0;;) {
-        connection *first = NULL;
-        CONNECTIONS_EACH(each)
-        if (each->scene == dropped && (!first || each->entered < first->entered))
-            first = each;
-        if (!first)
-            return;
-        leave_scene(first);
-        first->has_lost_scene = true;
-        expect_event(first, "{\"event\":\"sceneDropped\",\"scene\":\"%s\"}", dropped->name);
-    }
+    dropped->born = 0;
+    put_out(dropped);
+}
+
+void do_set_scene(call *self) {
+    scene *named = usable_scene(self, self->sender->scenes);
+    bool is_open = flag_or(self->request, "guests", true);
+    refuse_if(self, !named->born, SCENED_NOT_FOUND);
+    refuse_if(self, named == model.scenes && !is_open, SCENED_INVALID_ARGUMENT);
+    if (is_refused(self))
+        return;
+    named->admits_guests = is_open;
+    put_out(named);
 }
 
 void do_scenes(call *self) {
@@ -128,7 +152,9 @@ void do_scenes(call *self) {
         found |= BIT(each - model.scenes);
     }
     for (size_t i = 0; i < SCENE_COUNT; i++)
-        wanted |= model.scenes[i].born ? BIT(i) & self->sender->scenes : 0;
+        wanted |= exists_for(&model.scenes[i], self->sender->is_guest, self->sender->role)
+                      ? BIT(i) & self->sender->scenes
+                      : 0;
     CHECK(found == wanted, "the list of scenes is wrong");
 }
 

@@ -40,7 +40,7 @@ typedef struct scene {
     uint64_t born; ///< 0 if it does not exist.
     uint64_t tick;
     scened_id last_id;
-    bool is_paused;
+    bool is_paused, admits_guests;
     bool was_addressed; ///< Since it was last compared with the server's.
     bool is_published;  ///< Subscribers without a rate are owed all of it.
     size_t reserved;    ///< The nodes of a load that is under way, which count against the limit.
@@ -78,7 +78,7 @@ typedef struct connection {
     scene *scene;
     uint64_t entered; ///< When it came into that.
     double opened;
-    bool has_token, has_lost_scene, wants_history;
+    bool is_guest, has_token, has_lost_scene, wants_history;
     const char *name;
     const cJSON *presence;
     step_list undo, redo;

@@ -79,6 +79,7 @@ static const struct {
     {"scenes", ",'detail':true"},
     {"use", ",'scene':'other'"},
     {"createScene", ",'scene':'third'," DOCUMENT},
+    {"setScene", ",'scene':'other','guests':true"},
     {"dropScene", ",'scene':'other'"},
     {"createToken", ",'role':'player','scenes':['other']"},
     {"revokeToken", ",'client':3"},

@@ -46,9 +46,27 @@ export interface ClosingEvent {
   message?: string;
 }
 
+/** This client read too slowly, and `count` messages from a player who floods were left out. */
+export interface MissedEvent {
+  event: 'missed';
+  count: number;
+}
+
+/** The server is there. It comes to a client that asked for it in `hello`. */
+export interface HeartbeatEvent {
+  event: 'heartbeat';
+}
+
 /** Tell them apart by `event`. Later servers may push other kinds. */
 export type ServerEvent =
-  PeerEvent | LockEvent | SceneInputEvent | SignalEvent | SceneDroppedEvent | ClosingEvent;
+  | PeerEvent
+  | LockEvent
+  | SceneInputEvent
+  | SignalEvent
+  | SceneDroppedEvent
+  | ClosingEvent
+  | MissedEvent
+  | HeartbeatEvent;
 
 /** What `subscribe` can ask for. */
 export type EventName = (PeerEvent | LockEvent | SceneInputEvent)['event'];

@@ -60,7 +60,9 @@ export interface HelloReply extends UseReply {
   role: Role;
   /** Null if its token is not for `main` and it has named no other. */
   scene: string | null;
-  /** For a guest, to come back with. */
+  /** True for a client that came without a token, or with one that it was given as a guest. */
+  guest?: boolean;
+  /** For a new guest, to come back with. */
   token?: string;
 }
 

@@ -115,7 +115,7 @@ export type BatchCommand = {
 
 /** Each command's fields, by its name. */
 export interface Requests extends NodeRequests {
-  hello: { name?: string; token?: string; history?: boolean; scene?: string };
+  hello: { name?: string; token?: string; history?: boolean; heartbeat?: boolean; scene?: string };
   help: { command?: string };
   status: { detail?: boolean };
   pause: { paused?: boolean };

@@ -31,8 +31,8 @@ export class Login {
   /** Why a guest's token was refused, until the next `hello` shows what that meant. */
   #guestRefusal: ScenedError | undefined;
 
-  constructor({ name, token, scene, history }: Greeting) {
-    this.greeting = { name, token, scene, history };
+  constructor({ name, token, scene, history, heartbeat }: Greeting) {
+    this.greeting = { name, token, scene, history, heartbeat };
   }
 
   /** Takes the reply that opens a connection. Tells whether old ids are void, or throws. */
@@ -65,8 +65,9 @@ export class Login {
   noteHello(asked: Greeting, reply: HelloReply): void {
     const { name = this.greeting.name, history = this.greeting.history } = asked;
     const token = reply.token ?? asked.token ?? this.greeting.token;
-    if (token !== this.greeting.token) this.#isGuest = reply.token !== undefined;
-    this.greeting = { ...this.greeting, name, history, token };
+    const { heartbeat = this.greeting.heartbeat } = asked;
+    this.#isGuest = reply.guest ?? false;
+    this.greeting = { ...this.greeting, name, history, heartbeat, token };
     this.server = reply;
     if (reply.scene !== null) this.#sceneSerial = reply.sceneSerial;
   }

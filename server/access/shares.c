@@ -1,0 +1,270 @@
+#include "server/access/shares.h"
+
+#include "protocol/support/error.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <netinet/in.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+// Parts of the loop's time.
+#define RATE_TOGETHER 0.5
+#define MOST_RATE 0.1
+#define LEAST_RATE 0.002 ///< A crowd of clients that need no more than this may have all of it.
+
+// Once untrusted clients together are GRACE seconds ahead of their part, the rate halves with each
+// HALVING seconds more. A debt past MOST_AHEAD would only delay the recovery.
+#define GRACE 0.25
+#define HALVING 0.15
+#define MOST_AHEAD 1.25
+
+// Seconds of the loop.
+#define LEAST_CREDIT 0.03
+#define SLIGHT_DEBT 0.005
+#define ENTRY_FEE 0.006 ///< So that a rush of new guests goes after those who were there.
+#define FORGIVEN_DEBT 0.01
+
+/// IPv4 addresses are put where IPv6 has only multicast, which is never a sender.
+#define IPV4_NETWORKS 0xFFFFFFFF00000000
+
+struct guest_network {
+    network_id id;
+    size_t guests;
+};
+
+// ---- Setting up --------------------------------------------------------------------------------
+
+static void set_connections(pool *self, size_t capacity) {
+    self->capacity = capacity;
+    self->reserve[STANDING_GUEST] = (capacity + 9) / 10;
+    self->reserve[STANDING_MEMBER] = capacity / 100;
+}
+
+static pool pool_of_bytes(size_t capacity, size_t least, size_t most) {
+    return (pool){
+        .capacity = capacity,
+        .reserve = {[STANDING_GUEST] = capacity / 4 * 3, [STANDING_MEMBER] = capacity / 2},
+        .least = least,
+        .most = most};
+}
+
+void shares_init(shares *self, const scened_server_options *options) {
+    // With no ticks to wait for, a test may queue much between two steps.
+    size_t most_input = options->clock == SCENED_CLOCK_MANUAL ? SIZE_MAX : 64 << 10;
+    *self = (shares){
+        .pools = {[RESOURCE_CONNECTIONS] = {.most = SIZE_MAX},
+                  [RESOURCE_BUFFERS] =
+                      pool_of_bytes(options->max_buffered, SMALL_MESSAGE, SIZE_MAX),
+                  [RESOURCE_MESSAGES] = pool_of_bytes(256 << 20, 32 << 10, 1 << 20),
+                  [RESOURCE_INPUT] = pool_of_bytes(16 << 20, 8 << 10, most_input)},
+        .max_guests_per_network = options->max_guests_per_address,
+        .is_timed = options->max_command_rate > 0,
+        .rate = MOST_RATE,
+    };
+    set_connections(&self->pools[RESOURCE_CONNECTIONS], options->max_clients);
+}
+
+void shares_limit_connections(shares *self, size_t capacity) {
+    if (capacity < self->pools[RESOURCE_CONNECTIONS].capacity)
+        set_connections(&self->pools[RESOURCE_CONNECTIONS], capacity);
+}
+
+// ---- Clients that come and go ------------------------------------------------------------------
+
+static int compare_numbers(uint64_t a, uint64_t b) {
+    return (a > b) - (a < b);
+}
+
+static int compare_clients(const void *a, const void *b) {
+    return compare_numbers(((const client_share *)a)->client, ((const client_share *)b)->client);
+}
+
+static int compare_networks(const void *a, const void *b) {
+    return compare_numbers(((const guest_network *)a)->id, ((const guest_network *)b)->id);
+}
+
+/// Finds the equal of `wanted` in a tree, or puts a copy of it there. NULL if memory ran out.
+static void *find_or_add(void **tree, const void *wanted, size_t size,
+                         int (*compare)(const void *, const void *)) {
+    void **found = tfind(wanted, tree, compare);
+    if (found)
+        return *found;
+    void *copy = malloc(size);
+    if (copy && tsearch(memcpy(copy, wanted, size), tree, compare))
+        return copy;
+    free(copy);
+    return NULL;
+}
+
+static double seconds_owed(const client_share *self) {
+    return self->time.even_at - self->all->earned;
+}
+
+static void free_place(shares *self, guest_network *place) {
+    if (!place || --place->guests)
+        return;
+    tdelete(place, &self->networks, compare_networks);
+    free(place);
+}
+
+static void forget_departed(shares *self, double most_owed) {
+    for (client_share *each = LIST_FIRST(&self->departed), *next; each; each = next) {
+        next = LIST_NEXT(each, departed.link);
+        if (seconds_owed(each) > most_owed)
+            continue;
+        LIST_REMOVE(each, departed.link);
+        each->departed.is_in = false;
+        free_place(self, each->departed.place);
+        share_release(each);
+    }
+}
+
+void shares_free(shares *self) {
+    forget_departed(self, INFINITY);
+}
+
+client_share share_of_own(shares *all, standing rank) {
+    return (client_share){.all = all, .standing = rank};
+}
+
+client_share *share_obtain(shares *all, uint64_t client, standing rank) {
+    forget_departed(all, FORGIVEN_DEBT);
+    client_share fresh = {.all = all, .client = client, .standing = rank};
+    if (rank == STANDING_GUEST && all->is_timed)
+        pace_spend(&fresh.time, all->earned, ENTRY_FEE);
+    client_share *self = find_or_add(&all->by_client, &fresh, sizeof fresh, compare_clients);
+    if (self)
+        self->holders++;
+    return self;
+}
+
+void share_release(client_share *self) {
+    if (!self || !self->client || --self->holders)
+        return;
+    tdelete(self, &self->all->by_client, compare_clients);
+    free(self);
+}
+
+network_id network_of(const void *address, size_t size) {
+    const uint8_t *bytes = address;
+    if (size == sizeof(struct in6_addr) && IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)address)) {
+        bytes += size - sizeof(struct in_addr);
+        size = sizeof(struct in_addr);
+    }
+    // One IPv6 host may have a whole /64 to itself.
+    network_id id = 0;
+    for (size_t i = 0; i < size && i < sizeof id; i++)
+        id = id << 8 | bytes[i];
+    return size == sizeof(struct in_addr) ? IPV4_NETWORKS | id : id;
+}
+
+static bool is_loopback(network_id id) {
+    return id == 0 ||
+           id >> IN_CLASSA_NSHIFT == (IPV4_NETWORKS >> IN_CLASSA_NSHIFT | IN_LOOPBACKNET);
+}
+
+scened_status shares_take_place(shares *self, network_id from, guest_network **place,
+                                scened_error *error) {
+    *place = NULL;
+    if (is_loopback(from))
+        return SCENED_OK;
+    forget_departed(self, FORGIVEN_DEBT);
+    guest_network *found =
+        find_or_add(&self->networks, &(guest_network){.id = from}, sizeof *found, compare_networks);
+    if (!found)
+        return FAIL_MEMORY(error);
+    if (found->guests >= self->max_guests_per_network)
+        return FAIL(error, SCENED_LIMIT,
+                    "this address has all the guests that --max-guests-per-address allows "
+                    "(%" PRIu32 ")",
+                    self->max_guests_per_network);
+    found->guests++;
+    *place = found;
+    return SCENED_OK;
+}
+
+void shares_leave_place(shares *self, guest_network *place, client_share *leaver) {
+    if (!leaver || !leaver->client || leaver->departed.is_in ||
+        seconds_owed(leaver) <= FORGIVEN_DEBT) {
+        free_place(self, place);
+        return;
+    }
+    leaver->holders++;
+    leaver->departed.is_in = true;
+    leaver->departed.place = place;
+    LIST_INSERT_HEAD(&self->departed, leaver, departed.link);
+}
+
+// ---- What is held ------------------------------------------------------------------------------
+
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+bool share_has_room_as(const client_share *self, resource kind, standing rank) {
+    const pool *from = &self->all->pools[kind];
+    if (rank == STANDING_TRUSTED) {
+        // What untrusted clients hold beyond their part does not come out of the reserve.
+        size_t their_part = from->capacity - from->reserve[STANDING_MEMBER];
+        size_t theirs = smaller(from->used - from->used_by_trusted, their_part);
+        return from->used_by_trusted + theirs <= from->capacity;
+    }
+    size_t held = self->held[kind], part = from->capacity - from->reserve[rank];
+    size_t left = part - smaller(from->used - held, part);
+    return held < from->least || held < smaller((left + 1) / 2, from->most);
+}
+
+void share_hold(client_share *self, resource kind, size_t before, size_t now) {
+    pool *from = &self->all->pools[kind];
+    self->held[kind] += now - before;
+    from->used += now - before;
+    if (self->standing == STANDING_TRUSTED)
+        from->used_by_trusted += now - before;
+}
+
+charge charge_open(client_share *payer, resource kind, size_t amount) {
+    if (payer) {
+        payer->holders++;
+        share_hold(payer, kind, 0, amount);
+    }
+    return (charge){payer, kind, amount};
+}
+
+void charge_close(charge *self) {
+    if (self->payer)
+        share_hold(self->payer, self->kind, self->amount, 0);
+    share_release(self->payer);
+    self->payer = NULL;
+}
+
+// ---- Time --------------------------------------------------------------------------------------
+
+void shares_advance(shares *self, double now) {
+    double ahead = self->together.even_at - now - GRACE;
+    self->rate = ahead > 0 ? fmax(MOST_RATE * exp2(-ahead / HALVING), LEAST_RATE) : MOST_RATE;
+    self->earned += self->rate * fmax(0, now - self->earned_at);
+    self->earned_at = now;
+}
+
+void share_spend(client_share *self, double seconds, double now) {
+    shares *all = self->all;
+    if (self->standing == STANDING_TRUSTED || !all->is_timed)
+        return;
+    shares_advance(all, now);
+    pace_spend(&self->time, all->earned, seconds);
+    pace_spend(&all->together, now, seconds / RATE_TOGETHER);
+    all->together.even_at = fmin(all->together.even_at, now + MOST_AHEAD);
+}
+
+debt share_debt(const client_share *self) {
+    double owed = seconds_owed(self);
+    if (owed <= SLIGHT_DEBT)
+        return DEBT_NONE;
+    // A client may spend a second's earnings in advance. Guests cost nothing to make, so theirs are
+    // taken at the present rate.
+    double credit =
+        self->standing == STANDING_GUEST ? fmax(self->all->rate, LEAST_CREDIT) : MOST_RATE;
+    return owed > credit ? DEBT_NO_COMMANDS : owed > credit / 2 ? DEBT_NO_FRAMES : DEBT_SOME;
+}

@@ -1,0 +1,149 @@
+// How clients divide what the server has, so that a greedy one hurts only itself.
+//
+// Each resource is a pool. Guests must leave a part of it to those with a token, and both must
+// leave a part to editors and admins. Within that, one client may hold half of what the others have
+// left. A little is always allowed, so a modest client is served however many greedy ones there
+// are. Use is counted afterwards, and a client that is over its share waits or is refused.
+//
+// The loop's time is earned rather than held. Every untrusted client earns it at the same rate,
+// which falls while together they use more than half of the loop. That slows those who use most.
+#ifndef SERVER_ACCESS_SHARES_H
+#define SERVER_ACCESS_SHARES_H
+
+#include "server/access/grant.h"
+#include "server/access/pace.h"
+
+#include <sys/queue.h>
+
+enum {
+    /// Requests and replies up to this size are served even past --max-buffered.
+    SMALL_MESSAGE = 256 << 10,
+};
+
+typedef enum standing {
+    STANDING_GUEST,   ///< A viewer or player without a token, or a connection yet to log in.
+    STANDING_MEMBER,  ///< A viewer or player with a token.
+    STANDING_TRUSTED, ///< An editor or admin.
+} standing;
+
+typedef enum resource {
+    RESOURCE_CONNECTIONS, ///< Those that have logged in.
+    RESOURCE_BUFFERS,     ///< Bytes of requests and replies.
+    RESOURCE_MESSAGES,    ///< Bytes of signals and events that some receiver has yet to take.
+    RESOURCE_INPUT,       ///< Bytes of input and signals that wait for a tick.
+    RESOURCE_COUNT,
+} resource;
+
+typedef struct pool {
+    size_t capacity;
+    size_t
+        reserve[STANDING_TRUSTED]; ///< What clients of each standing must leave to their betters.
+    size_t least, most;            ///< The bounds on one untrusted client's share.
+    size_t used, used_by_trusted;
+} pool;
+
+/// A peer's IPv4 address or IPv6 /64. 0 for one that came through no socket.
+typedef uint64_t network_id;
+
+/// From the 4 or 16 bytes of an IP address.
+network_id network_of(const void *address, size_t size);
+
+typedef struct guest_network guest_network;
+
+/// What one client holds and owes, over all its connections.
+typedef struct client_share {
+    struct shares *all;
+    uint64_t client; ///< 0 unless it came from share_obtain().
+    standing standing;
+    size_t held[RESOURCE_COUNT];
+    pace time;       ///< On the clock `earned`.
+    bool is_held_up; ///< Its last request was put off until its messages have been taken.
+    size_t holders;
+    struct {
+        bool is_in;
+        guest_network *place; ///< Or NULL.
+        LIST_ENTRY(client_share) link;
+    } departed;
+} client_share;
+
+typedef struct shares {
+    pool pools[RESOURCE_COUNT];
+    uint32_t max_guests_per_network;
+
+    bool is_timed; ///< False with --max-command-rate 0.
+    pace together; ///< The time that all untrusted clients have used.
+    double rate;   ///< The part of the loop that each earns just now.
+    double earned; ///< The seconds that each has earned since the start.
+    double earned_at;
+
+    void *by_client, *networks;         ///< tsearch() trees.
+    LIST_HEAD(, client_share) departed; ///< Clients that left in debt, and would come back to it.
+} shares;
+
+void shares_init(shares *self, const scened_server_options *options);
+
+/// For when the system allows fewer connections than --max-clients.
+void shares_limit_connections(shares *self, size_t capacity);
+
+/// Every other holder must have let go.
+void shares_free(shares *self);
+
+/// A share that belongs to one connection or one route, and is never looked up or released.
+client_share share_of_own(shares *all, standing rank);
+
+/// The share of an untrusted client, with one more holder. NULL if memory ran out.
+client_share *share_obtain(shares *all, uint64_t client, standing rank);
+void share_release(client_share *self);
+
+// ---- What is held ------------------------------------------------------------------------------
+
+/// Whether it may take more, judged as if it had that standing.
+bool share_has_room_as(const client_share *self, resource kind, standing rank);
+
+static inline bool share_has_room(const client_share *self, resource kind) {
+    return share_has_room_as(self, kind, self->standing);
+}
+
+/// Counts `now` in place of `before`.
+void share_hold(client_share *self, resource kind, size_t before, size_t now);
+
+/// A part of a share that is held by something which may outlive the client, such as a signal.
+typedef struct charge {
+    client_share *payer; ///< NULL if nobody pays.
+    resource kind;
+    size_t amount;
+} charge;
+
+/// `payer` came from share_obtain(), or is NULL.
+charge charge_open(client_share *payer, resource kind, size_t amount);
+void charge_close(charge *self);
+
+// ---- Guests' addresses -------------------------------------------------------------------------
+
+/// Counts a guest towards --max-guests-per-address. `*place` is NULL for loopback.
+scened_status shares_take_place(shares *self, network_id from, guest_network **place,
+                                scened_error *error);
+
+/// Gives back a place, which may be NULL. If `leaver` is in debt, its share and the place are kept
+/// until that is paid, so that connecting again gains nothing.
+void shares_leave_place(shares *self, guest_network *place, client_share *leaver);
+
+// ---- Time --------------------------------------------------------------------------------------
+
+/// Pays everyone for the time since the last call.
+void shares_advance(shares *self, double now);
+
+/// Counts `seconds` of the loop that ended at `now`.
+void share_spend(client_share *self, double seconds, double now);
+
+/// How much of its time a client has used up. Each includes those before it.
+typedef enum debt {
+    DEBT_NONE,
+    DEBT_SOME,      ///< It goes after the clients that have none.
+    DEBT_NO_FRAMES, ///< Its frames wait. They do so first, so that they never hold up its input.
+    DEBT_NO_COMMANDS,
+} debt;
+
+debt share_debt(const client_share *self);
+
+#endif

@@ -1,0 +1,280 @@
+// Greedy guests of each kind, beside an ordinary player and an admin who must go on being served.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { test } from 'node:test';
+
+import { logIn, startGuarded } from './support/access.mjs';
+import { breaches, bearer, scrape } from './support/metrics.mjs';
+import { addCarousel, times, untilStatus } from './support/scenes.mjs';
+import { attach, script, scriptFolder } from './support/scripts.mjs';
+import { assertInSync } from './support/view.mjs';
+
+const [KIB, MIB] = [1 << 10, 1 << 20];
+const SEVEN_FIELDS = ['position', 'rotation', 'euler', 'scale', 'matrix', 'world', 'worldBounds'];
+const NOISE = 'x'.repeat(16 * KIB - 2);
+const line = (message) => `${JSON.stringify(message)}\n`;
+const metrics = (daemon) => scrape(daemon, bearer('admin-token'));
+const crowd = (daemon, count) => Promise.all(times(count, () => logIn(daemon)));
+const signals = (client, name) => client.events.filter((event) => event.name === name);
+
+/** The ordinary player is a guest too, so that nothing but its modesty tells it from the others. */
+async function start(t, flags = []) {
+  const { daemon, admin } = await startGuarded(t, ['--clock', 'real', '--guests', 'player', ...flags]);
+  const player = await logIn(daemon);
+  const stage = await admin.add({ name: 'stage' });
+  const pawn = await admin.add({ parent: stage, owner: player.id, ownerMoves: true });
+  await admin.add({ parent: stage, behaviors: { spin: {} } });
+  const world = { daemon, admin, player, stage, pawn };
+  for (const client of [admin, player]) await client.subscribe({ under: stage, rate: 10 });
+  return world;
+}
+
+/** Both run commands, see each other's edits, and hear each other's signals. */
+async function assertServed({ admin, player, pawn }) {
+  const mark = `mark ${Math.random()}`;
+  await player.call('translate', { node: pawn, by: [1, 0, 0] });
+  await player.call('input', { node: pawn, event: { type: 'wave' } });
+  await player.call('emit', { name: mark });
+  await admin.call('set', { node: pawn, name: mark });
+  for (const client of [admin, player]) {
+    await client.until(() => signals(client, mark).length === 1);
+    await client.until(() => client.frames.some(({ changed }) => changed?.some(({ name }) => name === mark)));
+  }
+}
+
+/** Sends `request` again as soon as it is answered, until the connection ends. */
+function nag(client, request) {
+  const again = () => client.request(request).then(again, () => {});
+  again();
+}
+
+test('signals: a flood slows its senders, and cuts nobody off', async (t) => {
+  const world = await start(t);
+  const { daemon, admin, player } = world;
+  const loud = await crowd(daemon, 25);
+  await loud[0].refused({ cmd: 'emit', name: 'noise', data: `${NOISE}x` }, 'limit', /16384/);
+  await player.refused({ cmd: 'input', node: world.pawn, event: { type: NOISE } }, 'limit', /16384/);
+  const [witness, each] = [await logIn(daemon, 'admin-token'), 80];
+  for (const client of [admin, player]) client.stopReading();
+  let accepted = 0;
+  const emit = (guest, id) => guest.call('emit', { name: 'noise', data: `${id}`.padEnd(NOISE.length) }, () => accepted++);
+  const flood = Promise.all(loud.flatMap((guest) => times(each, (id) => emit(guest, id))));
+  await untilStatus(witness, () => accepted >= 25 * 60);
+  const { tick } = await witness.call('status');
+  await untilStatus(witness, (status) => status.tick > tick + 60);
+  assert.ok(accepted < 25 * each, 'the senders did not wait for their receivers');
+
+  for (const client of [admin, player]) client.readOn();
+  await flood;
+  await assertServed(world);
+  for (const client of [admin, player]) {
+    for (const { id } of loud) {
+      const heard = signals(client, 'noise').filter(({ from }) => from === id);
+      assert.deepEqual(heard.map(({ data }) => Number(data)), times(each, (i) => i));
+    }
+  }
+});
+
+test('signals: receivers keep their rate, and still get each after the edits before it', async (t) => {
+  const relay = script('function M.onSignal(node, name) if name == "a" then scene.emit("b") end end');
+  const world = await start(t, ['--scripts', scriptFolder({ relay })]);
+  const { daemon, admin, player, pawn } = world;
+  await attach(admin, 'relay');
+  const rare = await logIn(daemon);
+  await rare.subscribe({ rate: 0.01 });
+  for (const guest of await crowd(daemon, 20)) nag(guest, { cmd: 'emit', name: 'a' });
+  await player.until(() => signals(player, 'b').length > 0);
+  for (const client of [admin, player]) client.frames.length = 0;
+  await player.until(() => player.frames.length > 10);
+  for (const { frames } of [admin, player]) {
+    for (let i = 1; i < frames.length; i++) assert.ok(frames[i].tick - frames[i - 1].tick >= 5);
+  }
+  await rare.until(() => signals(rare, 'a').length > 0);
+  assert.equal(rare.frames.length, 1);
+
+  const seen = [];
+  const lastPlace = () => admin.frames.flatMap(({ world = [] }) => world).findLast(([id]) => id === pawn)[10];
+  admin.events = { push: ({ name, data }) => name === 'moved' && seen.push(lastPlace() >= data) };
+  for (let x = 1; x <= 20; x++) {
+    await player.call('setTransform', { node: pawn, position: [x, 0, 0] });
+    await player.call('emit', { name: 'moved', data: x });
+  }
+  await admin.until(() => seen.length === 20);
+  assert.deepEqual(seen, times(20, () => true));
+  admin.events = [];
+  await assertServed(world);
+});
+
+test('signals: what a script passes on, and input events, are paid for by the player too', async (t) => {
+  const relay = script('function M.onInput(node, event) scene.emit("noise", event.text) end');
+  const world = await start(t, ['--scripts', scriptFolder({ relay })]);
+  const { daemon, admin, player, stage } = world;
+  await admin.subscribe({ under: stage, events: ['input'] });
+  const [loud, witness, each] = [await crowd(daemon, 25), await logIn(daemon, 'admin-token'), 50];
+  for (const guest of loud) guest.node = await attach(admin, 'relay', { owner: guest.id });
+  for (const client of [admin, player]) client.stopReading();
+  let accepted = 0;
+  const event = { type: 'say', text: NOISE.slice(40) };
+  const flood = Promise.all(loud.flatMap((guest) => times(each, () => guest.call('input', { node: guest.node, event }, () => accepted++))));
+  await untilStatus(witness, () => accepted >= 25 * 30);
+  const { tick } = await witness.call('status');
+  await untilStatus(witness, (status) => status.tick > tick + 60);
+  assert.ok(accepted < 25 * each);
+  for (const client of [admin, player]) client.readOn();
+  await flood;
+  await player.until(() => player.events.length === 25 * each);
+  await admin.until(() => admin.events.length === 2 * 25 * each);
+  await assertServed(world);
+});
+
+test('signals: a guest that never reads holds up no sender for long, and is told what it missed', async (t) => {
+  const world = await start(t);
+  const { daemon, player } = world;
+  const deaf = await logIn(daemon);
+  await deaf.subscribe({ under: world.pawn });
+  deaf.stopReading();
+  const count = 130;
+  await Promise.all(times(count, () => player.call('emit', { name: 'noise', data: NOISE })));
+  await assertServed(world);
+  assert.equal(signals(player, 'noise').length, count);
+  deaf.readOn();
+  const missed = () => deaf.events.reduce((sum, event) => sum + (event.count ?? 0), 0);
+  await deaf.until(() => signals(deaf, 'noise').length + missed() === count);
+  assert.ok(missed() > 0);
+});
+
+test('input: guests who fill the queue leave room for others until the next step', async (t) => {
+  const { daemon, admin } = await startGuarded(t, ['--guests', 'player', '--max-command-rate', 0]);
+  const guests = await crowd(daemon, 21);
+  for (const guest of guests) guest.node = await admin.add({ owner: guest.id });
+  const player = guests.pop();
+  const input = ({ node }, size) => ({ cmd: 'input', node, event: { type: 'x'.repeat(size) } });
+  for (const guest of guests) {
+    for (const size of [16000, 1000, 10]) while ((await guest.request(input(guest, size))).ok);
+    await guest.refused(input(guest, 10), 'limit', /"step"/);
+  }
+  for (const [client, size] of [[player, 1000], [admin, 60000]]) assert.ok((await client.request(input(player, size))).ok);
+  await admin.call('step');
+  assert.ok((await guests[0].request(input(guests[0], 16000))).ok);
+});
+
+test('input: a burst is spread over ticks, and each reply names its tick', async (t) => {
+  const clerk = script(`function M.onInput(node) scene.emit("at", scene.getTick()) end`);
+  const world = await start(t, ['--scripts', scriptFolder({ clerk })]);
+  const { admin, player, pawn } = world;
+  await admin.call('set', { node: pawn, behaviors: { clerk: {} } });
+  const replies = await Promise.all(times(200, () => player.call('input', { node: pawn, event: { type: 'a' } })));
+  await player.until(() => signals(player, 'at').length === 200);
+  const ticks = replies.map(({ tick }) => tick);
+  assert.ok(ticks.every((tick, i) => ticks[i + 32] !== tick), 'a tick took more than 32');
+  const offsets = signals(player, 'at').map(({ data }, i) => data - ticks[i]);
+  assert.equal(new Set(offsets).size, 1);
+});
+
+test('connections: guests leave the last tenth, and silent ones give way', async (t) => {
+  const world = await start(t, ['--max-clients', 30, '--hello-timeout', 600]);
+  const { daemon } = world;
+  const guests = await crowd(daemon, 25);
+  for (const request of [{ cmd: 'hello' }, { cmd: 'status' }, { cmd: 'hello', token: guests[0].me.token }]) {
+    const late = await daemon.connect();
+    await late.refused(request, 'limit', /--max-clients/);
+    await late.untilClosed();
+  }
+  // One token gets one of the places that are left, and no more.
+  await logIn(daemon, 'player-token');
+  await (await daemon.connect()).refused({ cmd: 'hello', token: 'player-token' }, 'limit');
+
+  await Promise.all(times(10, () => daemon.connect()));
+  const operator = await logIn(daemon, 'admin-token');
+  await operator.call('kick', { client: guests[0].id });
+  const browser = await daemon.connectWebSocket();
+  await browser.call('hello', { token: 'editor-token' });
+  await assertServed(world);
+});
+
+test('memory: unread replies leave room for others', async (t) => {
+  const world = await start(t, ['--max-buffered', '64MiB', '--max-command-rate', 0]);
+  const { daemon, admin, player } = world;
+  await admin.add({ children: times(4, () => ({ props: { text: 'x'.repeat(MIB - 100) } })) });
+  const hoarders = await crowd(daemon, 60);
+  const before = (await metrics(daemon)).requests_total;
+  for (const guest of hoarders) {
+    guest.stopReading();
+    guest.write(line({ cmd: 'tree' }));
+  }
+  while ((await metrics(daemon)).requests_total < before + hoarders.length);
+  await daemon.printed(/share of --max-buffered/, 'stderr');
+  assert.ok((await metrics(daemon)).buffered_bytes < 32 * MIB);
+  for (const client of [admin, await logIn(daemon, 'player-token')]) assert.equal((await client.tree()).length, 9);
+  await assertServed(world);
+
+  // Even another guest gets its large reply, once the hoarders have sat on theirs for a while.
+  for (const guest of hoarders) guest.write(line({ cmd: 'tree' }));
+  while (!(await player.request({ cmd: 'tree' })).ok) await once(player, 'frame');
+  await assertServed(world);
+});
+
+test('indexes: made-up groups and radii use up nothing that others need', async (t) => {
+  const world = await start(t);
+  const { daemon, admin } = world;
+  const units = await admin.add({ children: times(40, (i) => ({ groups: ['unit'], position: [i, 0, 0] })) });
+  const near = (group, radius) => ({ under: units, near: { position: [0, 0, 0], radius, group } });
+  for (let first = 0; first < 4200; first += 100) {
+    const options = (i) => (i < 20 ? near('unit', 2 ** -i) : near(`g${i}`, 1));
+    await Promise.all(times(100, async (i) => (await daemon.connect()).subscribe({ ...options(first + i), rate: 0.01, without: ['unit'] })));
+  }
+  const late = [await logIn(daemon, 'admin-token'), await logIn(daemon)];
+  for (const client of late.reverse()) await client.subscribe(near('unit', 20.5));
+  await admin.call('translate', { node: units, by: [-10, 0, 0] });
+  for (const client of late) {
+    await client.sync();
+    assert.equal(client.replica.nodes.size, 2 + 31);
+  }
+  await assertServed(world);
+});
+
+for (const [kind, act] of Object.entries({
+  'seven fields': (guest, i) => guest.subscribe({ fields: SEVEN_FIELDS, rate: 60 - i }),
+  'many radii': (guest, i) => guest.subscribe({ fields: SEVEN_FIELDS, near: { position: [0, 0, 0], radius: 2 ** (14 + i), group: 'unit' } }),
+  'first frames': (guest) => nag(guest, { cmd: 'subscribe' }),
+  'large replies': (guest) => nag(guest, { cmd: 'tree', fields: ['world'] }),
+})) {
+  test(`time: guests who want ${kind} are slowed, and the others are not`, async (t) => {
+    const world = await start(t);
+    const { daemon, admin, player } = world;
+    await addCarousel(admin, 5000, { groups: ['unit'] });
+    const greedy = await crowd(daemon, 12);
+    for (const [i, guest] of greedy.entries()) {
+      guest.on('frame', () => (guest.frames.length = 0));
+      await guest.subscribe({ under: world.stage });
+      await act(guest, i);
+    }
+    await daemon.printed(new RegExp(`client ${greedy[0].id} is slowed: .*time`), 'stderr');
+    for (let i = 0; i < 5; i++) await assertServed(world);
+    assert.ok(breaches(await metrics(daemon), 'command_rate') > 0);
+    assert.ok(![admin, player, ...greedy].some((client) => client.isClosed));
+  });
+}
+
+test('time: a subscriber that was slowed ends with an exact copy', async (t) => {
+  const { daemon, admin } = await start(t);
+  const carousel = await addCarousel(admin, 3000, { groups: ['unit'] });
+  const { children } = await admin.get(carousel);
+  const near = { position: [0, 0, 0], radius: 900, group: 'unit' };
+  const guests = await crowd(daemon, 2);
+  await guests[0].subscribe({ fields: SEVEN_FIELDS });
+  await guests[1].subscribe({ fields: [...SEVEN_FIELDS, 'revision', 'isProcessed'], near, encoding: 'binary' });
+  for (const { id } of guests) await daemon.printed(new RegExp(`client ${id} is slowed`), 'stderr');
+  for (let i = 0; i < 60; i++) {
+    const [a, b, c, d] = children.slice(4 * i);
+    await admin.call('set', { node: i % 2 ? a : 1, props: { i }, ...(i % 2 && { groups: [] }) });
+    await admin.call('reparent', { node: b, parent: a });
+    await admin.call('remove', { node: c });
+    await admin.call('setTransform', { node: d, position: [5000 * (i % 2), i, 0] });
+    await admin.add({ parent: carousel, groups: ['unit'], position: [40 * i, 0, 0] });
+    const { tick } = await admin.call('status');
+    await untilStatus(admin, (status) => status.tick > tick);
+  }
+  await admin.call('pause');
+  for (const guest of guests) await assertInSync(guest);
+});

@@ -1,0 +1,133 @@
+// The rules by which clients divide the server, on a clock of the test's own.
+#include "server/access/shares.h"
+#include "tests/unit/support/check.h"
+
+#include <arpa/inet.h>
+
+static shares all;
+
+static int open_shares(void **state) {
+    scened_server_options options = scened_default_server_options();
+    options.max_guests_per_address = 2;
+    shares_init(&all, &options);
+    return 0;
+}
+
+static int close_shares(void **state) {
+    shares_free(&all);
+    return all.by_client || all.networks;
+}
+
+static network_id id_of(const char *text) {
+    struct in6_addr address;
+    bool is_v6 = strchr(text, ':');
+    assert_int_equal(inet_pton(is_v6 ? AF_INET6 : AF_INET, text, &address), 1);
+    return network_of(&address, is_v6 ? sizeof address : sizeof(struct in_addr));
+}
+
+static void an_ipv4_address_counts_alone_however_it_is_written(void **state) {
+    assert_int_equal(id_of("::ffff:192.0.2.1"), id_of("192.0.2.1"));
+    assert_int_not_equal(id_of("::ffff:192.0.2.1"), id_of("::ffff:192.0.2.2"));
+}
+
+static void ipv6_addresses_count_by_their_first_half(void **state) {
+    assert_int_equal(id_of("2001:db8:0:1::1"), id_of("2001:db8:0:1:ffff::2"));
+    assert_int_not_equal(id_of("2001:db8:0:1::1"), id_of("2001:db8:0:2::1"));
+}
+
+static void loopback_has_any_number_of_guests(void **state) {
+    const char *const addresses[] = {"127.0.0.1", "127.9.9.9", "::1", "::ffff:127.0.0.1"};
+    for (size_t i = 0; i < 4 * COUNT_OF(addresses); i++) {
+        guest_network *place;
+        assert_ok(shares_take_place(&all, id_of(addresses[i / 4]), &place, NULL));
+        assert_null(place);
+    }
+}
+
+static void a_guest_that_leaves_in_debt_keeps_its_place_and_its_debt(void **state) {
+    network_id from = id_of("192.0.2.1");
+    guest_network *first, *second, *third;
+    assert_ok(shares_take_place(&all, from, &first, NULL));
+    assert_ok(shares_take_place(&all, from, &second, NULL));
+    client_share *greedy = share_obtain(&all, 7, STANDING_GUEST);
+    share_spend(greedy, 0.5, 0);
+    shares_leave_place(&all, first, greedy);
+    share_release(greedy);
+    assert_int_equal(shares_take_place(&all, from, &third, NULL), SCENED_LIMIT);
+    greedy = share_obtain(&all, 7, STANDING_GUEST);
+    assert_int_equal(share_debt(greedy), DEBT_NO_COMMANDS);
+    share_release(greedy);
+
+    shares_advance(&all, 10);
+    assert_ok(shares_take_place(&all, from, &third, NULL));
+    shares_leave_place(&all, second, NULL);
+    shares_leave_place(&all, third, NULL);
+}
+
+static void greedy_guests_leave_room_for_everyone_else(void **state) {
+    for (resource kind = RESOURCE_BUFFERS; kind < RESOURCE_COUNT; kind++) {
+        const pool *from = &all.pools[kind];
+        for (int i = 0; i < 300; i++) {
+            client_share greedy = share_of_own(&all, STANDING_GUEST);
+            while (share_has_room(&greedy, kind))
+                share_hold(&greedy, kind, 0, 4096);
+        }
+        assert_true(from->used <= from->capacity / 4 + 300 * from->least);
+        for (standing rank = STANDING_GUEST; rank <= STANDING_TRUSTED; rank++) {
+            client_share late = share_of_own(&all, rank);
+            size_t wanted = rank == STANDING_TRUSTED ? from->capacity / 2 : from->least - 1;
+            share_hold(&late, kind, 0, wanted);
+            assert_true(share_has_room(&late, kind));
+            share_hold(&late, kind, wanted, 0);
+        }
+    }
+}
+
+/// Runs 20 seconds in turns of a millisecond, beside a guest that wants one turn in 500. Gives the
+/// part of the last 10 that the greedy ones got.
+static double run_crowd(size_t count) {
+    static client_share crowd[200];
+    static double now;
+    for (size_t i = 0; i < count; i++)
+        crowd[i] = share_of_own(&all, STANDING_GUEST);
+    client_share modest = share_of_own(&all, STANDING_GUEST);
+    size_t next = 0, used = 0;
+    for (int turn = 0; turn < 20000; turn++) {
+        shares_advance(&all, now += 0.001);
+        if (turn % 500 == 0) {
+            assert_true(share_debt(&modest) < DEBT_NO_FRAMES);
+            share_spend(&modest, 0.001, now);
+            continue;
+        }
+        for (size_t tries = 0; tries < count; tries++) {
+            client_share *each = &crowd[next++ % count];
+            if (share_debt(each) == DEBT_NO_COMMANDS)
+                continue;
+            share_spend(each, 0.001, now);
+            used += turn >= 10000;
+            break;
+        }
+    }
+    return (double)used / 10000;
+}
+
+static void one_client_gets_a_tenth_of_the_time_and_all_together_half(void **state) {
+    assert_float_equal(run_crowd(1), 0.1, 0.005);
+    assert_float_equal(run_crowd(4), 0.4, 0.02);
+    assert_float_equal(run_crowd(20), 0.5, 0.03);
+    assert_float_equal(run_crowd(200), 0.5, 0.05);
+}
+
+#define WITH_SHARES(test) cmocka_unit_test_setup_teardown(test, open_shares, close_shares)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_ipv4_address_counts_alone_however_it_is_written),
+        cmocka_unit_test(ipv6_addresses_count_by_their_first_half),
+        WITH_SHARES(loopback_has_any_number_of_guests),
+        WITH_SHARES(a_guest_that_leaves_in_debt_keeps_its_place_and_its_debt),
+        WITH_SHARES(greedy_guests_leave_room_for_everyone_else),
+        WITH_SHARES(one_client_gets_a_tenth_of_the_time_and_all_together_half),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
