@@ -164,8 +164,10 @@ scened_status scene_file_open(const whole_scene *whole, graft *built, service *s
         *error = opening.error;
         return status;
     }
-    scened_set_paused(opening.scene, whole->is_paused);
-    return scened_commit_batch(opening.scene);
+    TRY(scened_commit_batch(opening.scene));
+    if (whole->is_paused)
+        scened_set_paused(opening.scene, true);
+    return SCENED_OK;
 }
 
 // ---- Writing -----------------------------------------------------------------------------------
