@@ -205,8 +205,7 @@ static void sweep_against_part(void *context, const convex *part) {
     separation found = convex_separation(&search->placed, part, INFINITY);
     double depth = max_of(-found.gap, 0);
     if (depth < rule->deepest) {
-        double allowed = max_of(rule->tolerance - depth / 2, rule->tolerance / 10);
-        double least = -depth - min_of(allowed, (rule->deepest - depth) / 4);
+        double least = -depth - impact_allowance(rule, depth);
         advance(search, &search->a.shape->solid, search->placed, part, found, least);
     } else if (rule->guards_centre) {
         convex own = {.vertices = &(scened_vec3){0}, .vertex_count = 1};

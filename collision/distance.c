@@ -7,7 +7,8 @@
 
 /// Cores that are nearer than this have no direction between them that can be trusted.
 #define LEAST_DISTANCE 1e-6
-#define RESTING_DEPTH 2e-4
+/// A way out that is this short is good enough, even if there should be a shorter one.
+#define SHALLOW_DEPTH 5e-4
 
 enum {
     MAX_ROUNDS = 64,
@@ -15,7 +16,7 @@ enum {
     FEW_FACES = 12,
     FEW_EDGE_PAIRS = 256,
     /// Hulls that are so deep in each other that more pairs matter get a way out that is only good.
-    MAX_EDGE_PAIRS = 4096,
+    MAX_EDGE_PAIRS = 1024,
 };
 
 // ---- The nearest point of a simplex ------------------------------------------------------------
@@ -169,22 +170,38 @@ typedef struct axis_search {
     separation best;
 } axis_search;
 
-static double gap_between(const axis_search *search, scened_vec3 axis) {
+static inline double gap_between(const axis_search *search, scened_vec3 axis) {
     return vec3_dot(
         axis, vec3_sub(search->a->vertices[search->low_a], search->b->vertices[search->high_b]));
 }
 
 /// An axis must beat the best so far by `bias`, so that rounding does not choose between equals.
-static void try_axis(axis_search *search, scened_vec3 axis, double bias) {
+static bool try_axis(axis_search *search, scened_vec3 axis, double bias) {
     double needed = search->best.gap + bias;
     if (gap_between(search, axis) <= needed)
-        return;
+        return false;
     search->low_a = convex_support(search->a, vec3_negate(axis));
     if (gap_between(search, axis) <= needed)
-        return;
+        return false;
     search->high_b = convex_support(search->b, axis);
-    if (gap_between(search, axis) > needed)
-        search->best = (separation){.gap = gap_between(search, axis), .normal = axis};
+    if (gap_between(search, axis) <= needed)
+        return false;
+    search->best = (separation){.gap = gap_between(search, axis), .normal = axis};
+    return true;
+}
+
+/// The face of `own` that some point of `other` is highest over.
+static uint32_t face_towards(const convex *own, const convex *other) {
+    scened_vec3 ends = vec3_add(other->vertices[0], other->vertices[other->vertex_count - 1]);
+    scened_vec3 inside = vec3_scale(ends, 0.5);
+    uint32_t face = 0;
+    double highest = -INFINITY;
+    for (uint32_t i = 0; i < own->face_count; i++) {
+        double height = vec3_dot(own->normals[i], vec3_sub(inside, convex_corner(own, i, 0)));
+        face = height > highest ? i : face;
+        highest = max_of(height, highest);
+    }
+    return face;
 }
 
 /// The directions of the edges that could give a shorter way out than the best axis does. Such an
@@ -208,6 +225,8 @@ static void try_edges(axis_search *search) {
     uint32_t count_b = list_edges(search->b, search->a, vec3_negate(normal), depth, of_b);
     if (count_a * count_b > MAX_EDGE_PAIRS)
         return;
+    search->low_a = convex_support(search->a, vec3_negate(normal));
+    search->high_b = convex_support(search->b, normal);
     for (uint32_t i = 0; i < count_a; i++) {
         for (uint32_t j = 0; j < count_b; j++) {
             scened_vec3 axis = vec3_cross(of_a[i], of_b[j]);
@@ -240,10 +259,23 @@ static void descend(axis_search *search) {
 
 static separation find_way_out(const convex *a, const convex *b) {
     axis_search search = {a, b, .best.gap = -INFINITY};
-    for (uint32_t i = 0; i < b->face_count; i++)
-        try_axis(&search, b->normals[i], 0);
-    for (uint32_t i = 0; i < a->face_count; i++)
-        try_axis(&search, vec3_negate(a->normals[i]), LEAST_DISTANCE / 100);
+    // With a good face first, one product rules out most of the others.
+    if (b->face_count)
+        try_axis(&search, b->normals[face_towards(b, a)], 0);
+    uint32_t deepest_a = search.low_a, deepest_b = 0;
+    for (uint32_t i = 0; i < b->face_count; i++) {
+        search.low_a = deepest_a;
+        search.high_b = b->corners[b->faces[i].first];
+        deepest_a = try_axis(&search, b->normals[i], 0) ? search.low_a : deepest_a;
+    }
+    if (a->face_count)
+        deepest_b = convex_support(b, vec3_negate(a->normals[face_towards(a, b)]));
+    for (uint32_t i = 0; i < a->face_count; i++) {
+        search.low_a = a->corners[a->faces[i].first];
+        search.high_b = deepest_b;
+        if (try_axis(&search, vec3_negate(a->normals[i]), LEAST_DISTANCE / 100))
+            deepest_b = search.high_b;
+    }
     if (a->face_count + b->face_count == 0) {
         // Points and lines have no inside, so any way across them will do.
         const convex *line = a->vertex_count > 1 ? a : b;
@@ -253,9 +285,11 @@ static separation find_way_out(const convex *a, const convex *b) {
                      : (scened_vec3){1, 0, 0},
                  0);
     }
-    if (a->edge_count * b->edge_count > FEW_EDGE_PAIRS)
+    bool is_fine = a->edge_count * b->edge_count > FEW_EDGE_PAIRS;
+    if (is_fine)
         descend(&search);
-    try_edges(&search);
+    if (!is_fine || search.best.gap < -SHALLOW_DEPTH)
+        try_edges(&search);
     // Where they last touch on the way out is where they were deepest.
     separation out = search.best, exit;
     out.point = find_exit(&search, &exit) ? exit.point : b->vertices[convex_support(b, out.normal)];
@@ -269,19 +303,11 @@ static separation find_way_out(const convex *a, const convex *b) {
 static bool find_over_face(const convex *a, const convex *b, separation *found) {
     if (b->face_count == 0 || b->face_count > FEW_FACES)
         return false;
-    scened_vec3 inside =
-        vec3_scale(vec3_add(a->vertices[0], a->vertices[a->vertex_count - 1]), 0.5);
-    uint32_t face = 0;
-    double highest = -INFINITY;
-    for (uint32_t i = 0; i < b->face_count; i++) {
-        double height = vec3_dot(b->normals[i], vec3_sub(inside, convex_corner(b, i, 0)));
-        face = height > highest ? i : face;
-        highest = max_of(height, highest);
-    }
+    uint32_t face = face_towards(b, a);
     scened_vec3 normal = b->normals[face], from = convex_corner(b, face, b->faces[face].count - 1U);
     scened_vec3 lowest = a->vertices[convex_support(a, vec3_negate(normal))];
     double gap = vec3_dot(normal, vec3_sub(lowest, from));
-    if (gap < -RESTING_DEPTH)
+    if (gap < -SHALLOW_DEPTH)
         return false;
     for (uint32_t i = 0; i < b->faces[face].count; i++) {
         scened_vec3 to = convex_corner(b, face, i), side = vec3_sub(to, from);

@@ -499,15 +499,25 @@ static double longest_parting(const mover_settings *settings, double delta) {
     return PARTING_PACE * settings->shape->inner_radius * delta;
 }
 
+/// Two whose middles overlap are plainly deep in each other, which needs no query.
+static hit overlap_with(const walker *self, const obstacle *other) {
+    double girth = self->settings->shape->inner_radius;
+    scened_vec3 apart = vec3_sub(self->at, other->pose.position);
+    double distance = vec3_length(apart), gap = distance - girth - other->shape->inner_radius;
+    if (gap > -girth / 2 || fabs(apart.y) > distance / 2)
+        return nearest_of(self, other, 0);
+    scened_vec3 normal = distance > 0 ? vec3_scale(apart, 1 / distance) : (scened_vec3){1, 0, 0};
+    return (hit){other, {gap, normal, other->pose.position}};
+}
+
 /// Steps away from the characters that it overlaps. Only the world stops this move, so a crowd
-/// spreads from its middle. Those that it is deep in are left out of all later sweeps, so each
-/// costs one query.
+/// spreads from its middle. Those that it is deep in are left out of all later sweeps.
 static void part_from_crowd(walker *self, double delta) {
     const double golden_angle = 2.399963229728653, girth = self->settings->shape->inner_radius;
     scened_vec3 push = {0}, own_way = {0};
     for (size_t i = 0; i < self->nearby.count; i++) {
         const obstacle *other = &self->nearby.items[i];
-        hit met = other->kind == OBSTACLE_CHARACTER ? nearest_of(self, other, 0) : (hit){0};
+        hit met = other->kind == OBSTACLE_CHARACTER ? overlap_with(self, other) : (hit){0};
         if (!met.obstacle)
             continue;
         double depth = -met.where.gap;
@@ -519,13 +529,13 @@ static void part_from_crowd(walker *self, double delta) {
         }
         self->contacts[i] = (mover_contact){met.where, .was_passed = depth > girth / 2};
         // Each leans its own way, or a crowd on one spot would spread along a line.
-        double angle = golden_angle * (double)(self->settings->id % 65536);
-        if (vec3_equal(own_way, vec3_all(0)))
+        if (vec3_equal(own_way, vec3_all(0))) {
+            double angle = golden_angle * (double)(self->settings->id % 65536);
             own_way = (scened_vec3){cos(angle), 0, sin(angle)};
+        }
         scened_vec3 away = level(vec3_sub(self->at, other->pose.position));
         away = vec3_add_scaled(away, own_way, min_of(depth, girth) / 8);
-        if (vec3_normalize(&away))
-            push = vec3_add_scaled(push, away, depth + girth / 50);
+        push = vec3_add_scaled(push, away, (depth + girth / 50) / (vec3_length(away) + NEGLIGIBLE));
     }
     double length = vec3_length(push), longest = longest_parting(self->settings, delta);
     self->kinds = ALL_KINDS & ~KIND(CHARACTER);

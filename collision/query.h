@@ -17,7 +17,9 @@ typedef struct separation {
 } separation;
 
 /// For two parts in the same space. If the gap is more than `reach`, the answer may be rough: a
-/// plane with that normal parts them by that gap, which is still more than `reach`.
+/// plane with that normal parts them by that gap, which is still more than `reach`. The depth of an
+/// overlap is never too small. It may be too large if it is under half a millimetre, or if two fine
+/// hulls are deep in each other.
 separation convex_separation(const convex *a, const convex *b, double reach);
 
 /// The room between two parts along a direction of length 1 that points from `b` to `a`.
@@ -43,6 +45,12 @@ typedef struct impact_rule {
     double deepest;     ///< No run of sweeps takes them beyond this.
     bool guards_centre; ///< Whether a part that is deeper already still stops the centre of `a`.
 } impact_rule;
+
+/// How much deeper the rule lets two shapes get that overlap by `depth` already.
+static inline double impact_allowance(const impact_rule *rule, double depth) {
+    return min_of(max_of(rule->tolerance - depth / 2, rule->tolerance / 10),
+                  (rule->deepest - depth) / 2);
+}
 
 /// The first time at which the rule would be broken, or `duration` if there is none before that.
 /// It may come early for shapes that spin fast while they nearly touch, but never late.

@@ -12,6 +12,7 @@
 
 enum {
     MAX_PAIR_POINTS = 48,
+    MAX_TANGLES = 12,
     MAX_POLYGON = 2 * MAX_CONVEX_VERTICES,
     MAX_HINTS = 2 * (MAX_SUPPORTS + 1),
 };
@@ -442,13 +443,48 @@ static bool keep_contacts(const engine *self, body_pair *pair) {
     return true;
 }
 
+/// Dynamic bodies whose middles overlap have no faces that would mean anything. They part along the
+/// line between their centres.
+static bool part_centres(body_pair *pair) {
+    const engine_body *a = pair->a, *b = pair->b;
+    scened_vec3 apart = vec3_sub(a->pose.position, b->pose.position);
+    double girth = a->shape->inner_radius + b->shape->inner_radius;
+    double gap = vec3_length(apart) - girth;
+    if (gap > -thickness_of(pair) || !ARRAY_RESERVE(pair->points, 1))
+        return false;
+    // Each pair leans its own way, or a heap on one spot would spread along a line.
+    double angle = (double)((a->node * 2654435761U + b->node * 40503U) % 6283) / 1000;
+    scened_vec3 normal =
+        vec3_add_scaled(apart, (scened_vec3){cos(angle), 0, sin(angle)}, girth / 64);
+    vec3_normalize(&normal);
+    pair->points.count = 1;
+    pair->points.items[0] = (contact_point){normal, .gap = gap};
+    pair->report = (engine_contact){a->node, b->node, a->pose.position, normal, gap, 0, false};
+    pair->drift = INFINITY;
+    return true;
+}
+
 bool renew_contacts(engine *self, body_pair *pair) {
     if (pair->report.is_area || pair->step == self->step)
         return true;
-    if (!keep_contacts(self, pair))
-        return find_contacts(self, pair, 0);
+    engine_body *a = pair->a, *b = pair->b;
+    bool are_loose = is_movable(a) && is_movable(b), has_memory = true;
+    // Bodies that were put into each other have a pair for every two of them. Each gets out of a
+    // few others at a time, so the heap costs about what a pile does.
+    pair->is_tangled = a->tangles && b->tangles && a->tangles + b->tangles >= MAX_TANGLES;
+    if (pair->is_tangled) {
+        pair->points.count = 0;
+        pair->drift = INFINITY;
+    } else if (!keep_contacts(self, pair) && !(are_loose && part_centres(pair))) {
+        has_memory = find_contacts(self, pair, 0);
+    }
+    if (!pair->is_tangled && are_loose && -pair->report.gap >= thickness_of(pair) / 2) {
+        pair->is_tangled = -pair->report.gap >= thickness_of(pair);
+        a->tangles += pair->is_tangled || a->tangles;
+        b->tangles += pair->is_tangled || b->tangles;
+    }
     pair->step = self->step;
-    return true;
+    return has_memory;
 }
 
 bool find_contacts(engine *self, body_pair *pair, double time) {

@@ -112,13 +112,35 @@ static bool has_given_up(const engine_body *body) {
     return body->impacts > MAX_DRIVEN_IMPACTS;
 }
 
-static double time_of_impact(const body_pair *pair, double now, double end) {
-    moving_shape a = moving_from(pair->a, now), b = moving_from(pair->b, now);
-    if (motion_is_zero(&a.motion) && motion_is_zero(&b.motion))
+/// Within a pile, impacts would never end. The solver keeps those bodies apart, and the sweep only
+/// makes sure that none gets through another.
+static impact_rule rule_for(const body_pair *pair) {
+    const engine_body *a = pair->a, *b = pair->b;
+    double thickness = thickness_of(pair);
+    if (!is_movable(a) || !is_movable(b))
+        return (impact_rule){tolerance_of(pair), thickness / 2, .guards_centre = is_movable(a)};
+    return (impact_rule){a->is_piled && b->is_piled ? thickness : tolerance_of(pair), thickness,
+                         false};
+}
+
+/// Whether the gap that the pair had at the start of the step is more than it can use up.
+static bool is_safe(const engine *self, const body_pair *pair, const impact_rule *rule) {
+    const engine_body *a = pair->a, *b = pair->b;
+    if (pair->step != self->step || a->impacts || b->impacts)
+        return false;
+    double gap = min_of(pair->report.gap, margin_of(a) + margin_of(b));
+    rigid_motion relative = {vec3_sub(a->travel.linear, b->travel.linear), a->travel.angular};
+    double run = run_of(a, &relative, self->delta) +
+                 run_of(b, &(rigid_motion){.angular = b->travel.angular}, self->delta);
+    return run < max_of(gap, 0) + impact_allowance(rule, max_of(-gap, 0));
+}
+
+static double time_of_impact(const engine *self, const body_pair *pair, double now, double end) {
+    impact_rule rule = rule_for(pair);
+    if ((pair->is_tangled && pair->step == self->step) || is_safe(self, pair, &rule) ||
+        (motion_is_zero(&pair->a->travel) && motion_is_zero(&pair->b->travel)))
         return end;
-    // Two dynamic bodies that were put into each other are left to the solver.
-    impact_rule rule = {tolerance_of(pair), thickness_of(pair) / 2,
-                        .guards_centre = is_movable(pair->a) && !is_movable(pair->b)};
+    moving_shape a = moving_from(pair->a, now), b = moving_from(pair->b, now);
     double time = shape_time_of_impact(&a, &b, end - now, &rule);
     return time < end - now ? now + time : end;
 }
@@ -133,7 +155,7 @@ static void sweep(engine *self, engine_body *body, double now, bool is_first_rou
         if (pair->report.is_area || (is_first_round && other->needs_sweep && other == pair->a) ||
             (has_given_up(body) && !is_movable(other)))
             continue;
-        double time = time_of_impact(pair, now, first.time);
+        double time = time_of_impact(self, pair, now, first.time);
         if (time < first.time)
             first = (next_impact){time, pair, other->impacts, 0};
     }
@@ -192,6 +214,7 @@ static void resolve(engine *self, const body_pair *pair, double time) {
     for (size_t i = 0; i < bodies->count; i++) {
         engine_body *body = bodies->items[i];
         body->is_driven |= is_driven;
+        body->is_piled |= bodies->count > 1 && body->impacts > 1;
         must_halt |= body->impacts > (is_driven ? MAX_DRIVEN_IMPACTS : MAX_IMPACTS);
     }
     if (!must_halt && !(gather_contacts(self, time) && solve_island(self, time, true)))

@@ -22,6 +22,8 @@ enum {
     MIN_ROUNDS = 6,
     ANCHORED_ROUNDS = 10,
     VISITS_PER_BODY = 4,
+    SMALL_ISLAND = 64,
+    LIKE_MASSES = 8, ///< The greatest ratio.
 };
 
 /// One direction at one point. Index 0 is for the body `a`, and 1 for `b`.
@@ -263,14 +265,15 @@ static double solve_anchors(const engine *self, const engine_body *body, bool on
 }
 
 /// If a body is squeezed so that it cannot give way to all, it is the static world that holds.
-static void give_way(const engine *self, const engine_body *body) {
-    bool is_squeezable = anchor_at(self, body->solving.first_anchor)->next_anchor;
+/// Gives whether its velocity has changed.
+static bool give_way(const engine *self, const engine_body *body) {
     for (int i = 0; i < ANCHORED_ROUNDS; i++)
         if (solve_anchors(self, body, false) < SOLVED_SPEED)
-            return;
-    for (int i = 0; is_squeezable && i < ANCHORED_ROUNDS; i++)
-        if (solve_anchors(self, body, true) < SOLVED_SPEED)
-            return;
+            return i > 0;
+    bool is_squeezed = anchor_at(self, body->solving.first_anchor)->next_anchor;
+    for (int i = 0; is_squeezed && i < ANCHORED_ROUNDS; i++)
+        is_squeezed = solve_anchors(self, body, true) >= SOLVED_SPEED;
+    return true;
 }
 
 /// Whether something that holds the body pushes it in about that direction.
@@ -286,7 +289,7 @@ static bool is_backed(const engine *self, const engine_body *body, scened_vec3 d
     return false;
 }
 
-static void pass_on(engine *self, const engine_body *body) {
+static void pass_on(engine *self, const engine_body *body, bool has_changed) {
     for (size_t i = 0; i < body->pairs.count; i++) {
         const body_pair *pair = body->pairs.items[i];
         if (pair->island != self->island.id)
@@ -294,11 +297,23 @@ static void pass_on(engine *self, const engine_body *body) {
         solver_link *link = &self->links.items[pair->link];
         int far = link->bodies[0] == body;
         scened_vec3 outward = vec3_scale(link->points[0].normal.direction, far ? -1 : 1);
-        if (link->yields[far] && !link->yields[!far])
+        if (link->yields[far] && !link->yields[!far] && has_changed)
             enqueue(self, link->bodies[far]);
-        else if (link->yields[far] && is_backed(self, body, outward))
+        else if (link->yields[far] && link->yields[!far] && is_backed(self, body, outward))
             anchor(self, link, far);
     }
+}
+
+/// A large pile of like bodies settles sooner and more naturally by rounds alone, so there the
+/// shock goes no farther than the bodies that touch the world.
+static bool needs_shock(const island *group) {
+    double lightest = INFINITY, heaviest = 0;
+    for (size_t i = 0; i < group->bodies.count; i++) {
+        lightest = min_of(lightest, group->bodies.items[i]->traits.mass);
+        heaviest = max_of(heaviest, group->bodies.items[i]->traits.mass);
+    }
+    return group->bodies.count <= SMALL_ISLAND || heaviest > LIKE_MASSES * lightest ||
+           group->bodies.items[0]->is_driven;
 }
 
 static void propagate_shock(engine *self) {
@@ -312,11 +327,13 @@ static void propagate_shock(engine *self) {
         if (link->yields[0] != link->yields[1])
             anchor(self, link, link->yields[1]);
     }
+    bool goes_on = needs_shock(&self->island);
     for (size_t i = 0; i < self->anchored.count; i++) {
         engine_body *body = self->anchored.items[i];
         body->solving.is_queued = false;
-        give_way(self, body);
-        pass_on(self, body);
+        bool has_changed = give_way(self, body);
+        if (goes_on)
+            pass_on(self, body, has_changed);
     }
     for (size_t i = 0; i < self->links.count; i++)
         weigh_truly(&self->links.items[i]);

@@ -51,9 +51,11 @@ struct engine_body {
     rigid_pose goal;     ///< Where a kinematic body ends.
     double depth;        ///< Of its deepest contact.
     uint32_t impacts;    ///< In this step so far.
+    uint32_t tangles;    ///< How many of the bodies that it is deep inside push it in this step.
     next_impact next;
     solver_body solving;
     uint64_t island; ///< The last one that it was in.
+    bool is_piled;   ///< It lies among other dynamic bodies, or is rattling between them.
     bool needs_sweep, is_driven, has_moved;
 
     tree_index leaf;
@@ -93,6 +95,7 @@ struct body_pair {
     uint64_t step;       ///< The last one that found its points.
     uint64_t island;     ///< The last one that it was in.
     uint32_t link;       ///< Its index in that island.
+    bool is_tangled;     ///< Both are dynamic, and were put deep into each other or into a heap.
     bool was_crossed;    ///< It has an area, which the other body went through in this step.
 };
 

@@ -63,8 +63,10 @@ static bool grow_island(engine *self, engine_body *seed, uint64_t first_id) {
                 add_to_island(self, other);
         }
     }
-    for (size_t i = 0; i < bodies->count; i++)
+    for (size_t i = 0; i < bodies->count; i++) {
         bodies->items[i]->is_driven = is_driven;
+        bodies->items[i]->is_piled = bodies->count > 1;
+    }
     return has_memory;
 }
 
@@ -157,8 +159,8 @@ static void take_step(engine *self, const engine_listener *listener) {
         if (is_movable(body))
             body->travel = (rigid_motion){0};
         body->time = body->depth = 0;
-        body->impacts = 0;
-        body->needs_sweep = body->is_driven = false;
+        body->impacts = body->tangles = 0;
+        body->needs_sweep = body->is_driven = body->is_piled = false;
     }
     for (size_t i = 0; self->area_count && i < active->count; i++)
         report_areas(self, active->items[i]);
