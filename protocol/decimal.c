@@ -119,7 +119,8 @@ static char *write_exponential(char *at, double value, bool is_float) {
         else if (from > text && at[-1] != '.')
             *at++ = '.';
     }
-    return at;
+    // Readers would take these for the exact digits of an integer.
+    return fabs(value) > 0x1p53 && !strchr(text, 'e') ? mempcpy(at, ".0", 2) : at;
 }
 
 /// How many decimals give a number from 10^-12 to 10^15 its first `digits` significant ones.

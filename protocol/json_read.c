@@ -117,6 +117,50 @@ static scened_status check_characters(const char *text, size_t size, scened_erro
     return SCENED_OK;
 }
 
+static bool is_large(const cJSON *value) {
+    return value->type == cJSON_Number && fabs(value->valuedouble) >= (double)JSON_ID_LIMIT;
+}
+
+static bool has_large_number(const cJSON *value) {
+    for (; value; value = value->next)
+        if (value->child ? has_large_number(value->child) : is_large(value))
+            return true;
+    return false;
+}
+
+bool json_keep_digits(cJSON *number, const char *text, size_t size) {
+    if (!is_large(number) || !isfinite(number->valuedouble))
+        return true;
+    for (size_t i = 1; i < size; i++)
+        if (!is_digit(text[i]))
+            return true;
+    size_t skipped = *text == '+';
+    if (!(number->valuestring = cJSON_malloc(size + 1)))
+        return false;
+    *(char *)mempcpy(number->valuestring, text + skipped, size - skipped) = '\0';
+    return true;
+}
+
+/// Goes through the values and the valid text that they were read from side by side.
+static bool keep_all_digits(cJSON *value, const char **at, const char *end) {
+    for (; value; value = value->next) {
+        if (!keep_all_digits(value->child, at, end))
+            return false;
+        if (value->type != cJSON_Number)
+            continue;
+        const char *start = *at;
+        for (bool in_string = false; in_string || !(is_digit(*start) || *start == '-'); start++) {
+            in_string ^= *start == '"';
+            start += *start == '\\';
+        }
+        for (*at = start; *at < end && (is_digit(**at) || strchr("+-.eE", **at));)
+            ++*at;
+        if (!json_keep_digits(value, start, (size_t)(*at - start)))
+            return false;
+    }
+    return true;
+}
+
 scened_status json_parse(const char *text, size_t size, cJSON **value, scened_error *error) {
     *value = NULL;
     if (size == 0)
@@ -135,7 +179,10 @@ scened_status json_parse(const char *text, size_t size, cJSON **value, scened_er
         stop < end ? FAIL(error, SCENED_PARSE_ERROR, "not one JSON value: more text at byte %zu",
                           (size_t)(stop - text) + 1)
                    : check_escapes(text, size, error);
-    if (status == SCENED_PARSE_ERROR)
+    if (status != SCENED_PARSE_ERROR && has_large_number(parsed) &&
+        !keep_all_digits(parsed, &text, end))
+        status = FAIL_MEMORY(error);
+    if (status == SCENED_PARSE_ERROR || status == SCENED_LIMIT)
         cJSON_Delete(parsed);
     else
         *value = parsed;
@@ -203,6 +250,20 @@ bool json_to_uint(const cJSON *value, uint64_t max, uint64_t *out) {
     if (!(number >= 0 && number <= (double)max) || (double)(int64_t)number != number)
         return false;
     *out = (uint64_t)number;
+    return true;
+}
+
+bool json_to_int64(const cJSON *value, int64_t *out) {
+    if (json_digits(value)) {
+        errno = 0;
+        long long read = strtoll(json_digits(value), NULL, 10);
+        *out = errno ? *out : read;
+        return errno == 0;
+    }
+    double number = cJSON_IsNumber(value) ? value->valuedouble : NAN;
+    if (!(fabs(number) <= 0x1p53) || number != floor(number))
+        return false;
+    *out = (int64_t)number;
     return true;
 }
 

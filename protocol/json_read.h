@@ -15,7 +15,8 @@ enum {
 /// Ids are below this, so that every JSON library reads and prints them exactly.
 #define JSON_ID_LIMIT 1000000000000000ULL
 
-/// Parses exactly one UTF-8 value, which the caller frees with cJSON_Delete().
+/// Parses exactly one UTF-8 value, which the caller frees with cJSON_Delete(). Integers keep their
+/// digits: see json_digits().
 ///
 /// A string that holds \u0000 is SCENED_INVALID_ARGUMENT. In that case alone `*value` is set though
 /// the call fails, so that a reply can still echo the request's id.
@@ -31,6 +32,18 @@ scened_status json_parse_value(const char *text, cJSON **value, scened_error *er
 static inline const cJSON *json_get(const cJSON *object, const char *key) {
     return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
 }
+
+/// The digits of an integer that a double may not hold exactly, with any sign. NULL for any other
+/// value. cJSON has no other use for a number's string, and copies and frees it with the number.
+static inline const char *json_digits(const cJSON *value) {
+    return value && value->type == cJSON_Number ? value->valuestring : NULL;
+}
+
+/// Keeps `text`, which `number` was read from, if it is such an integer. False if memory ran out.
+bool json_keep_digits(cJSON *number, const char *text, size_t size);
+
+/// Reads an integer that fits exactly.
+bool json_to_int64(const cJSON *value, int64_t *out);
 
 /// Reads a whole number from 0 to `max`, which is below 2^53.
 bool json_to_uint(const cJSON *value, uint64_t max, uint64_t *out);

@@ -1,6 +1,7 @@
 #include "protocol/json_write.h"
 
 #include "protocol/decimal.h"
+#include "protocol/json_read.h"
 
 #include <math.h>
 
@@ -99,7 +100,9 @@ static void write_container(buffer *out, const cJSON *container) {
 }
 
 void json_write_value(buffer *out, const cJSON *value) {
-    if (cJSON_IsNumber(value) && isinf(value->valuedouble))
+    if (json_digits(value))
+        buffer_append_text(out, json_digits(value));
+    else if (cJSON_IsNumber(value) && isinf(value->valuedouble))
         buffer_append_text(out, value->valuedouble < 0 ? "-1e999" : "1e999");
     else if (cJSON_IsNumber(value) && !isnan(value->valuedouble))
         json_write_double(out, value->valuedouble);

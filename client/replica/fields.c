@@ -229,8 +229,8 @@ scened_status scened_replica_get_info(scened_replica *replica, scened_id node,
 scened_status replica_parse_props(scened_replica *replica, scened_id node, cJSON **props) {
     scened_replica_info info;
     TRY(scened_replica_get_info(replica, node, &info));
-    *props = cJSON_Parse(info.props);
-    return *props ? SCENED_OK : FAIL_MEMORY(&replica->error);
+    return json_parse(info.props, strlen(info.props), props, NULL) ? FAIL_MEMORY(&replica->error)
+                                                                   : SCENED_OK;
 }
 
 scened_status scened_replica_get_prop(scened_replica *replica, scened_id node, const char *key,

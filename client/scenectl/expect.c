@@ -71,6 +71,8 @@ static bool numbers_match(const cJSON *expected, const cJSON *came, leeway allow
                           mismatch *found) {
     double a = expected->valuedouble, b = came->valuedouble;
     found->is_exact = !allowed.is_measure && a == floor(a) && b == floor(b);
+    if (found->is_exact && json_digits(expected) && json_digits(came))
+        return strcmp(json_digits(expected), json_digits(came)) == 0;
     return found->is_exact ? a == b : fabs(a - b) <= allowed.tolerance;
 }
 

@@ -41,6 +41,12 @@ char *json_text(const cJSON *value) {
     return must(buffer_text(&text) ? text.data : NULL);
 }
 
+cJSON *must_parse(const char *text) {
+    cJSON *value;
+    json_parse(text, strlen(text), &value, NULL);
+    return must(value);
+}
+
 void print_value(const cJSON *value) {
     if (cJSON_IsString(value) && value->valuestring[0]) {
         print_text(stdout, value->valuestring);

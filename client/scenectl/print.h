@@ -18,6 +18,9 @@ void print_field(const cJSON *member);
 /// A value as one line of JSON, for the caller to free.
 char *json_text(const cJSON *value);
 
+/// The reverse, for text that is known to be JSON.
+cJSON *must_parse(const char *text);
+
 // A member of an object, or "" or 0 if it is missing or of another kind.
 const char *text_at(const cJSON *object, const char *key);
 double number_at(const cJSON *object, const char *key);

@@ -98,7 +98,7 @@ static void take_events(tool *self, const script_step *step) {
                       : NULL;
     for (const scened_event *event; (event = scened_client_next_event(self->client));)
         if (kept && !event->is_frame)
-            cJSON_AddItemToArray(kept, must(cJSON_Parse(event->data)));
+            cJSON_AddItemToArray(kept, must_parse(event->data));
 }
 
 static outcome run_step(tool *self, const script *source, const script_step *step) {

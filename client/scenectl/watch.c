@@ -69,7 +69,7 @@ static void print_frame(scened_replica *replica, const char *json, size_t size_s
            state->node_count, state->node_count == 1 ? "node" : "nodes", size_sent,
            scened_replica_get_changes(replica)->reset ? "  reset" : "",
            state->paused ? "  paused" : "", state->is_whole ? "" : "  more to come");
-    cJSON *frame = must(cJSON_Parse(json));
+    cJSON *frame = must_parse(json);
     print_list(replica, "added", json_get(frame, "added"));
     print_list(replica, "changed", json_get(frame, "changed"));
     print_list(replica, "removed", json_get(frame, "removed"));

@@ -18,6 +18,11 @@ bool number_from_text(const char *text, size_t size, double *number) {
     return end == text + size;
 }
 
+static cJSON *make_number(double number, const char *text, size_t size) {
+    cJSON *made = must(cJSON_CreateNumber(number));
+    return must(json_keep_digits(made, text, size) ? made : NULL);
+}
+
 /// Splits at commas. Gives NULL if the items should be numbers and one is not.
 static cJSON *read_list(const char *text, bool of_numbers) {
     cJSON *list = must(cJSON_CreateArray());
@@ -30,8 +35,8 @@ static cJSON *read_list(const char *text, bool of_numbers) {
             return NULL;
         }
         char *item = must(strndup(text, size));
-        cJSON_AddItemToArray(
-            list, must(of_numbers ? cJSON_CreateNumber(number) : cJSON_CreateString(item)));
+        cJSON_AddItemToArray(list, of_numbers ? make_number(number, text, size)
+                                              : must(cJSON_CreateString(item)));
         free(item);
         has_more = text[size] == ',';
         text += size + 1;
@@ -58,7 +63,7 @@ static scened_status read_value(const char *text, const char *type, cJSON **valu
         if (!(*value = read_list(text, true)))
             *value = read_list(text, false);
     } else if (number_from_text(text, strlen(text), &number)) {
-        *value = must(cJSON_CreateNumber(number));
+        *value = make_number(number, text, strlen(text));
     } else if (!strchr(text, ',') || !(*value = read_list(text, true))) {
         *value = must(cJSON_CreateString(text));
     }

@@ -37,6 +37,7 @@ SCENED_API const char *scened_json_key(const scened_json *item);
 // Each stores the value and returns true if it is of that kind. Otherwise it stores nothing.
 SCENED_API bool scened_json_bool(const scened_json *value, bool *out);
 SCENED_API bool scened_json_number(const scened_json *value, double *out);
+SCENED_API bool scened_json_integer(const scened_json *value, int64_t *out); ///< Exactly.
 SCENED_API bool scened_json_string(const scened_json *value, const char **out);
 SCENED_API bool scened_json_vec3(const scened_json *value, scened_vec3 *out); ///< [x,y,z] or [x,y]
 

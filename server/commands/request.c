@@ -33,10 +33,11 @@ void request_write_refusal(buffer *out, const scened_error *error) {
 static void open_reply(call *self, const cJSON *request) {
     reply_open(self, NULL, '{');
     const cJSON *id = json_get(request, "id");
-    if (id && id->type == cJSON_Number && isfinite(id->valuedouble))
-        reply_number(self, "id", id->valuedouble);
-    else if (id && cJSON_IsString(id))
-        reply_text(self, "id", id->valuestring);
+    if (id &&
+        (id->type == cJSON_String || (id->type == cJSON_Number && isfinite(id->valuedouble)))) {
+        json_write_key(&self->reply, "id");
+        json_write_value(&self->reply, id);
+    }
 }
 
 static scened_status find_command(call *self, const cJSON *request, const command **found) {

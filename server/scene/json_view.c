@@ -37,6 +37,10 @@ bool scened_json_number(const scened_json *value, double *out) {
     return true;
 }
 
+bool scened_json_integer(const scened_json *value, int64_t *out) {
+    return out && json_to_int64(unwrap(value), out);
+}
+
 bool scened_json_string(const scened_json *value, const char **out) {
     if (!cJSON_IsString(unwrap(value)) || !out)
         return false;

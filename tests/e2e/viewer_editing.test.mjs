@@ -151,6 +151,17 @@ test('rows are dragged into and between others, and stay where they are seen', a
 });
 
 describe('the inspector', () => {
+  test('shows and keeps the digits of a large integer', async (t) => {
+    const viewer = await Viewer.startFlat(t, [box('it', 'red', [0, 0])]);
+    const ask = (...words) => run('scenectl', ['--server', viewer.daemon.address, '--json', ...words]);
+    await viewer.client.request('{"cmd":"set","node":"/it","props":{"buyer":{"id":76561198012345679}}}');
+    await viewer.settled();
+    await viewer.row('it').click();
+    assert.equal(await viewer.page.getByRole('textbox', { name: 'buyer', exact: true }).textContent(), '{"id":76561198012345679}');
+    await viewer.enter('buyer', '{"id":76561198012345679,"level":2}');
+    assert.match((await ask('get', '/it')).stdout, /"buyer":{"id":76561198012345679,"level":2}/);
+  });
+
   test('writes fields, props and behaviors', async (t) => {
     const props = { color: 'red', hp: 1, zip: '007', old: [1], alive: true };
     const viewer = await Viewer.startFlat(t, [box('it', 'red', [0.123456789, 0], { props })]);

@@ -1,5 +1,6 @@
 // Turns a command and its fields into the text of a request.
 import { ScenedError, messageOf } from '../support/error.js';
+import { stringify } from '../support/json.js';
 
 export type ToBase64 = (bytes: Uint8Array) => string;
 
@@ -21,7 +22,7 @@ export function encodeRequest(cmd: string, fields: object | undefined, toBase64:
     if (cmd === 'upload' && request.data instanceof Uint8Array) {
       request.data = toBase64(request.data);
     }
-    return JSON.stringify(packPoses(request, toBase64), checkValue);
+    return stringify(packPoses(request, toBase64), checkValue);
   } catch (cause) {
     throw new ScenedError('invalid_argument', `${cmd}: ${messageOf(cause)}`, { cause });
   }

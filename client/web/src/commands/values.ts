@@ -10,7 +10,8 @@ export type NodeRef = NodeId | string;
 /** What `hello` calls a client. With tokens it lasts, and without them each connection has its own. */
 export type ClientId = number;
 
-export type Json = null | boolean | number | string | Json[] | JsonObject;
+/** A `bigint` can always be sent, and is received only with the option `bigints`. */
+export type Json = null | boolean | number | bigint | string | Json[] | JsonObject;
 export interface JsonObject {
   [key: string]: Json;
 }

@@ -75,6 +75,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
       timeout: inRange('timeout', timeout, 0.01),
       maxMessage: inRange('maxMessage', maxMessage, 1),
       maxQueue: inRange('maxQueue', maxQueue, 1),
+      bigints: options.bigints ?? false,
     };
     this.#wantsRoster = options.roster ?? false;
     this.#login = new Login(options);

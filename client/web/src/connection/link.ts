@@ -12,6 +12,7 @@ export interface Limits {
   timeout: number;
   maxMessage: number;
   maxQueue: number;
+  bigints: boolean;
 }
 
 /** Callbacks, where a promise would come too late for the messages that follow the reply. */
@@ -96,7 +97,7 @@ export class Link implements Receiver {
   onMessage(message: string | Uint8Array): void {
     if (this.#phase === 'ended') return;
     try {
-      const object = typeof message === 'string' ? parseObject(message) : null;
+      const object = typeof message === 'string' ? parseObject(message, this.#limits.bigints) : null;
       if (object && !('event' in object)) this.#onReply(object);
       else this.#owner.onEvent(message, object);
     } catch (error) {

@@ -67,7 +67,7 @@ function readSection(copy: Copy, tag: number, input: ByteReader): void {
 }
 
 function readRecord(copy: Copy, tag: number, id: number, input: ByteReader): void {
-  if (tag === SECTION.added) return copy.add(id, input.varint(), input.signed(), readFields(input));
+  if (tag === SECTION.added) return copy.add(id, input.varint(), input.signed(), readFields(copy, input));
   const node = copy.named(id);
   switch (tag) {
     case SECTION.transforms:
@@ -75,7 +75,7 @@ function readRecord(copy: Copy, tag: number, id: number, input: ByteReader): voi
       node.quantized ??= new QuantizedPose();
       return node.quantized.decode(input, copy.precision, copy.beginPose(node));
     case SECTION.changed:
-      return copy.change(node, readFields(input));
+      return copy.change(node, readFields(copy, input));
     case SECTION.teleported:
       return copy.teleport(node);
     default:
@@ -83,7 +83,7 @@ function readRecord(copy: Copy, tag: number, id: number, input: ByteReader): voi
   }
 }
 
-function readFields(input: ByteReader): Readonly<JsonObject> {
+function readFields(copy: Copy, input: ByteReader): Readonly<JsonObject> {
   const size = input.varint();
-  return size ? parseObject(decodeText(input.take(size))) : NO_KEYS;
+  return size ? parseObject(decodeText(input.take(size)), copy.bigints) : NO_KEYS;
 }

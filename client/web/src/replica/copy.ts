@@ -32,9 +32,11 @@ export class Copy {
   motion: Motion;
   turn = new Turn();
 
+  readonly bigints: boolean;
   readonly #maxNodes: number;
 
-  constructor(maxNodes: number) {
+  constructor(maxNodes: number, bigints: boolean) {
+    this.bigints = bigints;
     this.#maxNodes = maxNodes;
     this.motion = new Motion(0, 0);
   }

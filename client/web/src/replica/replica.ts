@@ -22,9 +22,9 @@ export class Replica implements Listenable<ReplicaEvents> {
   readonly #events = new Emitter<ReplicaEvents>();
   #drawOrder: readonly ReplicaNode[] | null = null;
 
-  constructor({ delay = 0, maxNodes = 16_000_000 }: ReplicaOptions = {}) {
+  constructor({ delay = 0, maxNodes = 16_000_000, bigints = false }: ReplicaOptions = {}) {
     // A Map holds no more than 2^24 entries.
-    this.#copy = new Copy(inRange('maxNodes', maxNodes, 1, 2 ** 24));
+    this.#copy = new Copy(inRange('maxNodes', maxNodes, 1, 2 ** 24), bigints);
     this.delay = delay;
   }
 
@@ -176,7 +176,7 @@ export class Replica implements Listenable<ReplicaEvents> {
       if (frame[0] === FRAME_MARKER) return decodeBinaryFrame(this.#copy, frame);
       frame = decodeText(frame);
     }
-    const message = typeof frame === 'string' ? parseObject(frame) : frame;
+    const message = typeof frame === 'string' ? parseObject(frame, this.#copy.bigints) : frame;
     if (typeof message.event === 'string' ? message.event !== 'frame' : 'ok' in message) {
       throw new ScenedError('invalid_argument', 'this is a reply or another event, not a frame');
     }

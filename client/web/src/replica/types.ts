@@ -69,6 +69,11 @@ export interface ReplicaOptions {
   delay?: number;
   /** A frame that needs more nodes is refused with `limit`. Default: 16,000,000. */
   maxNodes?: number;
+  /**
+   * Give an integer beyond 2^53 as a `bigint`, with all its digits. Default: false, which gives the
+   * nearest `number`, as `JSON.parse` does.
+   */
+  bigints?: boolean;
 }
 
 export interface ReplicaEvents {

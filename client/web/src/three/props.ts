@@ -2,6 +2,7 @@
 import { Color } from 'three';
 
 import type { Json, JsonObject } from '../commands/values.js';
+import { stringify } from '../support/json.js';
 
 /** Every prop that affects a mesh, a sprite or a light. */
 const DRAWN_PROPS = [
@@ -28,7 +29,7 @@ const DRAWN_PROPS = [
 type Key = (typeof DRAWN_PROPS)[number];
 
 export function isSameJson(a: unknown, b: unknown): boolean {
-  return a === b || JSON.stringify(a) === JSON.stringify(b);
+  return a === b || stringify(a) === stringify(b);
 }
 
 /** Whether a node looks the same with either, so that a game's own props cost no rebuilding. */
@@ -38,7 +39,7 @@ export function drawTheSame(a: Readonly<JsonObject>, b: Readonly<JsonObject>): b
 
 /** A value as JSON, short enough for a message. */
 export function quote(value: Json): string {
-  const text = JSON.stringify(value);
+  const text = stringify(value);
   return text.length > 80 ? `${text.slice(0, 79)}…` : text;
 }
 

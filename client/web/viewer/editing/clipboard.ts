@@ -1,5 +1,5 @@
 import type { JsonObject, ReplicaNode } from '../../src/index.js';
-import { isObject } from '../../src/support/json.js';
+import { isObject, parseExactly, stringify } from '../../src/support/json.js';
 import type { Context } from '../context.js';
 import { describe } from '../ui/format.js';
 import { nameGiver } from './names.js';
@@ -8,7 +8,7 @@ import { remove } from './operations.js';
 /** The scene documents in a text, or none if it is anything else. */
 function readDocuments(text: string): JsonObject[] {
   try {
-    const list: unknown[] = [JSON.parse(text)].flat();
+    const list: unknown[] = [parseExactly(text)].flat();
     return list.every((it) => isObject(it) && it.format === 'scened') ? (list as JsonObject[]) : [];
   } catch {
     return [];
@@ -49,7 +49,7 @@ export class Clipboard {
     this.isEmpty = false;
     notices.flash(`Copied ${describe(nodes)}.`);
     await navigator.clipboard
-      ?.writeText(JSON.stringify(documents.length === 1 ? documents[0] : documents))
+      ?.writeText(stringify(documents.length === 1 ? documents[0] : documents))
       .then(() => (this.#isShared = true))
       .catch(() => {});
     return true;

@@ -7,7 +7,7 @@ import {
   ScenedError,
   type StepFields,
 } from '../../src/index.js';
-import { isObject } from '../../src/support/json.js';
+import { isObject, parseExactly } from '../../src/support/json.js';
 import type { Context } from '../context.js';
 import { element } from '../ui/dom.js';
 import { quoted } from '../ui/format.js';
@@ -57,7 +57,7 @@ export async function addAsset(context: Context, { file }: AssetInfo, site: Site
 async function readJson(file: File): Promise<object> {
   const value: unknown = await file
     .text()
-    .then((text) => JSON.parse(text) as unknown)
+    .then(parseExactly)
     .catch(String);
   if (isObject(value)) return value;
   throw new Error('it does not hold a JSON object');

@@ -2,6 +2,7 @@
 import { MathUtils } from 'three';
 
 import type { Json, NodeInfo, ProcessMode, ReplicaNode } from '../../src/index.js';
+import { stringify } from '../../src/support/json.js';
 import { parseColor } from '../../src/three/props.js';
 import { formatCount, formatNumber, shorten } from '../ui/format.js';
 import { parseList, parseNumber, parseValue, spellValue } from './parsing.js';
@@ -80,7 +81,7 @@ function vector(
 function entry(field: 'props' | 'behaviors', label: string, value: Json): Field {
   const slot = { field, part: label, value };
   if (typeof value === 'boolean') return { label, removes: slot, kind: 'switch', slot, note: '' };
-  const whole = typeof value === 'string' && value ? value : JSON.stringify(value);
+  const whole = typeof value === 'string' && value ? value : stringify(value);
   const cell = {
     text: shorten(whole, whole.startsWith('data:image/') ? MAX_IMAGE_TEXT : MAX_TEXT),
     edit: { slot, spell: () => spellValue(value), parse: parseValue },

@@ -1,5 +1,6 @@
 // Reads what the user types into the inspector.
 import type { Json } from '../../src/index.js';
+import { parseExactly, stringify } from '../../src/support/json.js';
 import { quoted } from '../ui/format.js';
 
 /** Takes a decimal comma and a degree sign too. */
@@ -11,7 +12,7 @@ export function parseNumber(text: string): number {
 
 function asJson(text: string): Json | undefined {
   try {
-    return JSON.parse(text) as Json;
+    return parseExactly(text) as Json;
   } catch {
     return undefined;
   }
@@ -30,7 +31,7 @@ export function parseValue(text: string): Json {
 /** The text that `parseValue` makes this value of. */
 export function spellValue(value: Json): string {
   const isBare = typeof value === 'string' && asJson(value) === undefined && !looksLikeJson(value);
-  return isBare ? value : JSON.stringify(value);
+  return isBare ? value : stringify(value);
 }
 
 /** Names with commas between them, or a JSON list. */

@@ -23,6 +23,7 @@ async function connectPatiently(notices: Notices, token?: string, scene?: string
         scene,
         history: true,
         roster: true,
+        bigints: true,
         reconnect,
       });
     } catch (error) {
