@@ -29,10 +29,16 @@ typedef enum flag_kind {
     FLAG_BYTES,
 } flag_kind;
 
+/// What the command line says.
+typedef struct settings {
+    scened_server_options options; ///< First, so that its fields have the same offsets here.
+    const char *rescue;
+} settings;
+
 typedef struct flag {
     const char *name, *value_name;
     flag_kind kind;
-    size_t offset; ///< Of its field in scened_server_options.
+    size_t offset; ///< Of its field in the settings.
     const char *summary;
 } flag;
 
@@ -42,6 +48,7 @@ typedef struct flag {
 static const flag flags[] = {
     {"--listen", "HOST:PORT", FLAG_TEXT, AT(listen), "Where to listen; port 0 picks one (127.0.0.1:7470)"},
     {"--data", "DIR", FLAG_TEXT, AT(data), "Keep the scene in this folder, from run to run"},
+    {"--rescue", "DIR", FLAG_TEXT, offsetof(settings, rescue), "Copy what is sound in a damaged --data to this new folder, and exit"},
     {"--assets", "DIR", FLAG_TEXT, AT(assets), "The only folder that clients may read files from; without it, FILE's"},
     {"--allow-upload", "", FLAG_SWITCH, AT(allow_upload), "Let clients add models and images to that folder"},
     {"--scripts", "DIR", FLAG_TEXT, AT(scripts), "Make each NAME.lua in this folder a behavior"},
@@ -174,8 +181,7 @@ static const char *parse_value(flag_kind kind, const char *text, void *field) {
 }
 
 /// Reads the flag at `*words`, as "--flag value" or "--flag=value", and leaves `*words` at its end.
-static scened_status parse_flag(char ***words, scened_server_options *options,
-                                scened_error *error) {
+static scened_status parse_flag(char ***words, settings *chosen, scened_error *error) {
     const char *word = **words;
     size_t length = strcspn(word, "=");
     const flag *found = flags;
@@ -185,7 +191,7 @@ static scened_status parse_flag(char ***words, scened_server_options *options,
         return scened_fail(error, SCENED_INVALID_ARGUMENT,
                            "unknown flag \"%.100s\"; see scened --help", word);
     if (found->kind == FLAG_SWITCH) {
-        *(bool *)((char *)options + found->offset) = true;
+        *(bool *)((char *)chosen + found->offset) = true;
         return word[length]
                    ? scened_fail(error, SCENED_INVALID_ARGUMENT, "%s takes no value", found->name)
                    : SCENED_OK;
@@ -194,7 +200,7 @@ static scened_status parse_flag(char ***words, scened_server_options *options,
     if (!value)
         return scened_fail(error, SCENED_INVALID_ARGUMENT, "%s needs a value: %s", found->name,
                            found->value_name);
-    const char *expected = parse_value(found->kind, value, (char *)options + found->offset);
+    const char *expected = parse_value(found->kind, value, (char *)chosen + found->offset);
     if (expected)
         return scened_fail(error, SCENED_INVALID_ARGUMENT, "%s must be %s, not \"%.100s\"",
                            found->name, expected, value);
@@ -261,6 +267,16 @@ static int serve(scened_server_options options, const char *given) {
     return result;
 }
 
+static void print_line(const char *line, void *unused) {
+    (void)unused;
+    puts(line);
+}
+
+static int rescue(const char *data, const char *into) {
+    scened_error error;
+    return scened_rescue(data, into, print_line, NULL, &error) ? report(&error) : EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv) {
     scened_server_options options = scened_default_server_options();
     options.stop_on_signals = true;
@@ -268,6 +284,7 @@ int main(int argc, char **argv) {
     const char *origins[MAX_REPEATS + 1] = {0}, *hosts[MAX_REPEATS + 1] = {0};
     options.allow_origins = origins;
     options.allow_hosts = hosts;
+    settings chosen = {.options = options};
     const char *file = NULL;
     scened_error error;
     for (char **words = argv + 1; words < argv + argc; words++) {
@@ -287,8 +304,8 @@ int main(int argc, char **argv) {
         }
         if (**words != '-')
             file = *words;
-        else if (parse_flag(&words, &options, &error) != SCENED_OK)
+        else if (parse_flag(&words, &chosen, &error) != SCENED_OK)
             return report(&error);
     }
-    return serve(options, file);
+    return chosen.rescue ? rescue(chosen.options.data, chosen.rescue) : serve(chosen.options, file);
 }

@@ -181,6 +181,15 @@ SCENED_API bool scened_server_is_restored(const scened_server *server);
 /// there within a second, and when the server is destroyed. Not for a behavior or a batch.
 SCENED_API scened_status scened_server_save(scened_server *server, scened_error *error);
 
+/// Takes one line of what a rescue has found.
+typedef void scened_rescue_report(const char *line, void *user_data);
+
+/// Copies all that is sound in the data folder `data`, which no server may be using, to the new
+/// folder `into`. It leaves `data` as it is. `report`, which may be NULL, is told what is lost.
+SCENED_API scened_status scened_rescue(const char *data, const char *into,
+                                       scened_rescue_report *report, void *user_data,
+                                       scened_error *error);
+
 /// Where the server listens, such as "127.0.0.1:7470", with the port that it really got. Without a
 /// socket these are "" and 0.
 SCENED_API const char *scened_server_address(const scened_server *server);

@@ -54,6 +54,8 @@ scened_status scenes_open(service *shared, stage *made, scened_error *error) {
         TRY(store_add_scene(shared->store, made->name, made->scene, error));
     shared->teach_scripts(shared, made); // They may have changed while it was loading.
     stage_open(made);
+    if (shared->store)
+        made->serial = store_scene_serial(shared->store, made->scene);
     return SCENED_OK;
 }
 

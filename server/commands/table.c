@@ -388,7 +388,7 @@ const command command_table[] = {
 
     {"use", run_use, VIEWER, ANYWHERE | MESSAGES_OTHERS,
      "Goes to a scene. That ends the subscription, the locks, the history and the presence.",
-     "`sceneSerial`, if the scene was created since the server started. It tells scenes of one name apart.",
+     "`sceneSerial`, for any scene but `main`. It tells scenes of one name apart.",
      TAKES(LIST(REQUIRED(SCENE, TEXT, "Its name.")))},
 
     {"createScene", run_create_scene, ADMIN, EDITS | ANYWHERE,

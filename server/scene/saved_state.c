@@ -3,6 +3,7 @@
 #include "protocol/json_read.h"
 #include "server/scene/state.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -55,44 +56,51 @@ void saved_state_enter(scened_scene *scene, instance *running) {
     cJSON_Delete(saved);
 }
 
-/// Text that is not JSON would make the whole row unreadable.
-static scened_status check_and_keep(scened_scene *scene, instance *running, const char *json) {
-    size_t size = strlen(json);
-    if (size > scene->options.max_props)
-        return FAIL(&scene->error, SCENED_LIMIT, "it is %zu bytes, and --max-props is %" PRIu32,
-                    size, scene->options.max_props);
+/// False if memory ran out.
+static bool collect_instance(scened_scene *scene, unsaved *pending, instance *running) {
+    scened_context self = context_for(scene, running);
+    const char *json = running->type->callbacks.on_save(&self);
+    const part *before = instance_saved(running);
+    if (!json || (before && strcmp(json, part_text(before, 0)) == 0))
+        return true;
+    // Text that is not JSON would make the whole row unreadable.
     cJSON *parsed;
-    TRY(json_parse_value(json, &parsed, &scene->error));
+    errno = 0;
+    if (json_parse_value(json, &parsed, &scene->error) != SCENED_OK) {
+        if (errno == ENOMEM)
+            return false;
+        warn(scene, running, "saved");
+        return true;
+    }
     cJSON_Delete(parsed);
-    return keep(scene, running, json);
+    id_set_add(&pending->nodes.edited, running->id);
+    return keep(scene, running, json) == SCENED_OK;
 }
 
-static void collect_node(scened_scene *scene, unsaved *pending, scened_id id) {
+static bool collect_node(scened_scene *scene, unsaved *pending, scened_id id) {
     const part *list = part_of(&scene->nodes, slot_of(&scene->nodes, id), PART_BEHAVIORS);
+    bool is_done = true;
     for (size_t i = 0; i < part_count(list); i++) {
         instance *running = attachment_at(list, i)->running;
-        if (!running->type->callbacks.on_save || running->awaits_restore)
-            continue;
-        scened_context self = context_for(scene, running);
-        const char *json = running->type->callbacks.on_save(&self);
-        const part *before = instance_saved(running);
-        if (!json || (before && strcmp(json, part_text(before, 0)) == 0))
-            continue;
-        if (check_and_keep(scene, running, json) == SCENED_OK)
-            id_set_add(&pending->nodes.edited, id);
-        else
-            warn(scene, running, "saved");
+        if (running->type->callbacks.on_save && !running->awaits_restore)
+            is_done &= collect_instance(scene, pending, running);
     }
+    return is_done;
 }
 
-void saved_state_collect(scened_scene *scene, unsaved *pending) {
+bool saved_state_collect(scened_scene *scene, unsaved *pending, bool is_slice) {
     id_set stirred = pending->stirred;
     pending->stirred = (id_set){0};
-    pending->has_callback_edits = false;
+    pending->has_callback_edits = true;
+    bool is_done = true;
     ID_EACH (id, &stirred, NULL)
-        collect_node(scene, pending, id);
+        is_done &= collect_node(scene, pending, id);
     // Memory ran out for the set, so any node may be missing from it.
     for (scened_id id = 0; stirred.failed && (id = id_map_next(&scene->nodes.slots_by_id, id + 1));)
-        collect_node(scene, pending, id);
+        is_done &= collect_node(scene, pending, id);
     id_set_free(&stirred);
+    if (scene->heap.self)
+        is_done &= scene->heap.save(scene->heap.self, &pending->heap, is_slice);
+    pending->stirred.failed |= !is_done;
+    return is_done;
 }

@@ -15,8 +15,10 @@ scened_status saved_state_put(scened_scene *scene, instance *running, const char
 /// For an instance with on_save that is about to enter the scene.
 void saved_state_enter(scened_scene *scene, instance *running);
 
-/// Calls on_save for the stirred nodes, and counts those with a new state as edited.
-void saved_state_collect(scened_scene *scene, unsaved *pending);
+/// Calls on_save for the stirred nodes, and counts those with a new state as edited. Then it logs
+/// the changes to the scene's heap: all of them, or a slice. False if memory ran out, in which case
+/// nothing is forgotten.
+bool saved_state_collect(scened_scene *scene, unsaved *pending, bool is_slice);
 
 /// NULL is ignored.
 void saved_state_release(part *saved);

@@ -13,6 +13,16 @@
 
 typedef ARRAY(scened_id) id_array;
 
+/// Whatever holds objects that behaviors share, and that are stored apart from any node.
+typedef struct scene_heap {
+    void *self;
+    /// Appends its changes to a heap log: all, or a moment's worth. False if memory ran out.
+    bool (*save)(void *self, buffer *log, bool is_slice);
+    /// Takes what is stored, by object and name, once the nodes are back and before any enters.
+    scened_status (*restore)(void *self, const buffer *log, scened_error *error);
+    bool has_news;
+} scene_heap;
+
 struct scened_scene {
     scened_scene_options options;
     node_storage nodes;
@@ -57,6 +67,8 @@ struct scened_scene {
         void (*begin_bill)(void *self, void *bill);
         void (*end_bill)(void *self, void *bill, bool was_delivered);
     } signals;
+
+    scene_heap heap;
 
     id_array destroyed;      ///< For the next change set.
     id_set batched;          ///< For it too.

@@ -28,4 +28,5 @@ void unsaved_free(unsaved *self) {
     unsaved_nodes_free(&self->nodes);
     id_set_free(&self->drifted);
     id_set_free(&self->stirred);
+    buffer_free(&self->heap);
 }

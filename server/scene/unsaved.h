@@ -5,6 +5,7 @@
 #ifndef SERVER_SCENE_UNSAVED_H
 #define SERVER_SCENE_UNSAVED_H
 
+#include "protocol/support/buffer.h"
 #include "protocol/support/id_set.h"
 
 #include <scened/scene.h>
@@ -19,9 +20,12 @@ typedef struct unsaved_nodes {
 typedef struct unsaved {
     const scened_scene *scene;
     unsaved_nodes nodes;
-    id_set drifted;          ///< A behavior moved it, so no reply waits for it.
-    id_set stirred;          ///< The state of one of its behaviors may have changed.
-    bool has_callback_edits; ///< Behaviors have changed more than transforms.
+    id_set drifted; ///< A behavior moved it, so no reply waits for it.
+    id_set stirred; ///< The state of one of its behaviors may have changed.
+    buffer heap;    ///< A heap log of what has been gathered from the scene's heap.
+    /// The next commit must take behaviors' state: they have changed more than transforms, or some
+    /// of it has been gathered.
+    bool has_callback_edits;
     /// The stored copy knows that lower ids may be in use. The scene gives out no others.
     scened_id id_limit;
 } unsaved;

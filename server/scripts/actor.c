@@ -5,6 +5,7 @@
 #include "server/scripts/sandbox/sandbox.h"
 #include "server/scripts/saving.h"
 #include "server/scripts/timers.h"
+#include "server/scripts/tracking.h"
 
 script *script_of(const instance *running) {
     const scened_behavior *callbacks = &running->type->callbacks;
@@ -24,8 +25,7 @@ actor *actor_prepare(lua_State *lua, instance *running) {
     actor *self = actor_enlist(running);
     if (running->awaits_restore) {
         timers_clear(self); // Those of a try that failed half way.
-        saving_restore(lua, self, part_text(instance_saved(running), 0));
-        running->awaits_restore = false;
+        saving_restore(lua, self);
     }
     if (!self->handle) {
         push_node(lua, running->id);
@@ -71,15 +71,14 @@ void actors_revisit(script_runtime *runtime) {
 
 void actor_set_state(lua_State *lua, actor *self) {
     store_ref(lua, &self->state);
-    actor_stir(runtime_of(lua), self);
+    actor_mark_unsaved(runtime_of(lua), self);
 }
 
 void actor_push_state(lua_State *lua, actor *self) {
     if (!self->state) {
         lua_newtable(lua);
-        store_ref(lua, &self->state);
+        actor_set_state(lua, self);
     }
-    actor_stir(runtime_of(lua), self);
     push_ref(lua, self->state);
 }
 
@@ -166,6 +165,7 @@ void parameters_push(lua_State *lua, const script *code, const char *given, bool
     int table = lua_gettop(lua);
     push_ref(lua, code->result);
     if (lua_getfield(lua, -1, "parameters") == LUA_TTABLE) {
+        table_unwrap(lua, -1);
         check_given(lua, table, table + 2, is_strict);
         fill_in_defaults(lua, table, table + 2);
     }

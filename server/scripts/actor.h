@@ -20,11 +20,16 @@ actor *actor_prepare(lua_State *lua, instance *running);
 /// on_free.
 void actor_free(void *state, void *code);
 
-/// Says that its state may be about to change.
+/// Says that it has another table as its state, or other timers. The heap sees to what is in them.
+static inline void actor_mark_unsaved(script_runtime *runtime, actor *self) {
+    scened_mark_unsaved(
+        &(scened_context){.scene = runtime->scene, .node = actor_instance(self)->id});
+}
+
+/// For one that has run, or is about to, which may change its timers.
 static inline void actor_stir(script_runtime *runtime, actor *self) {
-    if (runtime->scene->nodes.unsaved && (self->state || self->last_timer_id))
-        scened_mark_unsaved(
-            &(scened_context){.scene = runtime->scene, .node = actor_instance(self)->id});
+    if (self->last_timer_id)
+        actor_mark_unsaved(runtime, self);
 }
 
 void actor_push_state(lua_State *lua, actor *self);

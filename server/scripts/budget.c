@@ -9,12 +9,11 @@ enum {
     /// A script that passes its ceiling is stopped at its next instruction, where its line is known
     /// and garbage can be collected first. Allocations fail only at this many times the ceiling.
     OVERDRAFT = 3,
+    /// At Lua's own 100, a large heap is collected within a few ticks, and holds each of them up.
+    COLLECTOR_SPEED = 8,
 };
 
-/// Comes before each of Lua's blocks. Lua aligns nothing beyond a double.
-typedef struct block_header {
-    uint64_t payer : 16, birth : 48;
-} block_header;
+_Static_assert(MAX_SCRIPT_FILES < 1 << 13, "a block's header can name each file's account");
 
 static void on_hook(lua_State *lua, lua_Debug *where) {
     (void)where;
@@ -40,6 +39,8 @@ static void *allocate(void *own, void *block, size_t old_size, size_t size) {
     if (size == 0) {
         if (header)
             self->accounts.items[header->payer].used -= old_size + sizeof *header;
+        if (header && header->is_saved && self->lua)
+            self->on_collected(self->owner, header->birth);
         free(header);
         return NULL;
     }
@@ -54,7 +55,8 @@ static void *allocate(void *own, void *block, size_t old_size, size_t size) {
     }
     if (block)
         self->accounts.items[moved->payer].used -= old_size + sizeof *moved;
-    *moved = (block_header){self->current.payer & 0xFFFF, ++self->blocks_made & 0xFFFFFFFFFFFF};
+    *moved = (block_header){.payer = self->current.payer & 0x1FFF,
+                            .birth = ++self->blocks_made & BIRTH_MASK};
     payer->used += size + sizeof *moved;
     if ((size >= LARGE_BLOCK || payer->used > payer->ceiling) && self->lua)
         lua_sethook(self->lua, on_hook, LUA_MASKCOUNT, 1);
@@ -63,8 +65,10 @@ static void *allocate(void *own, void *block, size_t old_size, size_t size) {
 
 void budget_start_lua(budget *self) {
     self->lua = lua_newstate(allocate, self);
-    if (self->lua)
-        lua_sethook(self->lua, on_hook, LUA_MASKCOUNT, HOOK_INTERVAL);
+    if (!self->lua)
+        return;
+    lua_sethook(self->lua, on_hook, LUA_MASKCOUNT, HOOK_INTERVAL);
+    lua_gc(self->lua, LUA_GCINC, 0, COLLECTOR_SPEED, 0);
 }
 
 uint64_t budget_birth(lua_State *lua, int index) {

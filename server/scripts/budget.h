@@ -17,6 +17,27 @@ enum {
     CALLS_PER_RUN = 4,
 };
 
+#define BIRTH_MASK ((1ULL << 47) - 1)
+
+/// Comes before each of Lua's blocks. Lua aligns nothing beyond a double.
+typedef struct block_header {
+    uint64_t payer : 13;
+    uint64_t birth : 47;   ///< Its place in the order of blocks, or if it is saved, its number.
+    uint64_t is_saved : 1; ///< It stands for an object of the heap, which goes when it does.
+    // For tracking.c: one about any table, and two about a shell.
+    uint64_t is_metatable : 1, is_large : 1, is_noted : 1;
+} block_header;
+
+static inline void block_mark_saved(block_header *header, uint64_t number) {
+    header->birth = number & BIRTH_MASK;
+    header->is_saved = true;
+}
+
+/// For a table, a string or a Lua function.
+static inline block_header *budget_header(lua_State *lua, int index) {
+    return (block_header *)lua_topointer(lua, index) - 1;
+}
+
 typedef struct account {
     size_t used, ceiling;
     uint64_t run; ///< The run of callbacks that `run_time` is about.
@@ -46,6 +67,9 @@ typedef struct budget {
     uint64_t blocks_made;
     bool has_system_refused;      ///< The last allocation that failed was within the budget.
     int64_t clock_seen, cpu_seen; ///< In nanoseconds.
+    /// Hears of each saved block that is freed while `lua` is set. It must not call Lua.
+    void (*on_collected)(void *owner, uint64_t number);
+    void *owner;
 } budget;
 
 /// Adds accounts until there are `count`. False if memory ran out.

@@ -22,6 +22,14 @@ void store_ref(lua_State *lua, lua_ref *held) {
     *held = fresh == LUA_REFNIL ? 0 : fresh;
 }
 
+void push_weak_table(lua_State *lua, const char *mode) {
+    lua_newtable(lua);
+    lua_newtable(lua);
+    lua_pushstring(lua, mode);
+    lua_setfield(lua, -2, "__mode");
+    lua_setmetatable(lua, -2);
+}
+
 typedef struct cleanup {
     void (*undo)(lua_State *lua, void *data);
     void *data[];
@@ -56,6 +64,10 @@ static int furnish(lua_State *lua) {
     lua_pushcfunction(lua, run_cleanup);
     lua_setfield(lua, -2, "__close");
     store_ref(lua, &self->fixtures[FIXTURE_CLEANUP]);
+    lua_newtable(lua);
+    store_ref(lua, &self->fixtures[FIXTURE_ROOTS]);
+    push_weak_table(lua, "k");
+    store_ref(lua, &self->fixtures[FIXTURE_WATCHERS]);
     sandbox_open(lua);
     api_open(lua);
     store_ref(lua, &self->fixtures[FIXTURE_GLOBALS]);
@@ -65,6 +77,8 @@ static int furnish(lua_State *lua) {
 bool runtime_start(script_runtime *self) {
     if (self->lua)
         return true;
+    if (!budget_open_accounts(&self->limits, 1))
+        return false;
     budget_start_lua(&self->limits);
     if (!(self->lua = self->limits.lua))
         return false;

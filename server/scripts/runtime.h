@@ -94,12 +94,26 @@ typedef enum fixture {
     FIXTURE_VEC3,
     FIXTURE_QUAT,
     FIXTURE_RNG,
-    FIXTURE_LIST,    ///< Marks a table as a list for JSON, even when it is empty.
-    FIXTURE_CLEANUP, ///< See push_cleanup().
-    FIXTURE_HANDLES, ///< The nodes' handles by id, held weakly.
-    FIXTURE_GLOBALS, ///< What each file's own globals are a copy of.
+    FIXTURE_LIST,     ///< Marks a table as a list for JSON, even when it is empty.
+    FIXTURE_CLEANUP,  ///< See push_cleanup().
+    FIXTURE_HANDLES,  ///< The nodes' handles by id, held weakly.
+    FIXTURE_GLOBALS,  ///< What each file's own globals are a copy of.
+    FIXTURE_ROOTS,    ///< See heap_push_roots().
+    FIXTURE_WATCHERS, ///< By userdata, held weakly: what tells the heap that it has gone.
     FIXTURE_COUNT,
 } fixture;
+
+/// What is not yet saved of the scripts' tables. See heap.h and tracking.h.
+typedef struct script_heap {
+    uint64_t last_number;
+    lua_ref notes, noted_parts;
+    lua_Integer note_count, notes_left; ///< Now, and after the last slice of saving.
+    /// The run of a large table that was noted last, since the next write tends to be there too.
+    const void *last_table;
+    lua_Integer last_run;
+    ARRAY(uint64_t) collected;
+    bool has_failed; ///< Memory ran out for an actor's text.
+} script_heap;
 
 struct script_runtime {
     lua_State *lua; ///< NULL until a script is needed.
@@ -109,6 +123,7 @@ struct script_runtime {
     budget limits;
     ARRAY(script *) scripts; ///< By the index of their file. Those that nothing needs are NULL.
     lua_ref fixtures[FIXTURE_COUNT];
+    script_heap heap;
 
     actor *acting;          ///< Whose callback is running, or NULL.
     script *loading;        ///< Whose top level is running, or NULL.
@@ -142,6 +157,8 @@ void release_ref(lua_State *lua, lua_ref *held);
 
 /// Pops a value into `held`, in place of what that had.
 void store_ref(lua_State *lua, lua_ref *held);
+
+void push_weak_table(lua_State *lua, const char *mode);
 
 /// Pushes a value that calls `undo` when the running C function ends, by an error or not. It gives
 /// `size` zeroed bytes, which `undo` is given too. To drop the value sooner, call

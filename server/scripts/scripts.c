@@ -2,6 +2,7 @@
 
 #include "server/scene/dormant.h"
 #include "server/scripts/behavior.h"
+#include "server/scripts/heap.h"
 #include "server/scripts/loading.h"
 
 /// False if memory ran out.
@@ -36,10 +37,12 @@ script_runtime *scripts_create(service *shared, stage *host) {
     self->host = host;
     self->limits.max_time = shared->options.max_script_time;
     self->limits.max_memory = shared->options.max_script_memory;
-    if (register_new_files(self))
-        return self;
-    scripts_destroy(self);
-    return NULL;
+    if (!register_new_files(self)) {
+        scripts_destroy(self);
+        return NULL;
+    }
+    heap_attach(self);
+    return self;
 }
 
 void scripts_destroy(script_runtime *self) {
@@ -55,6 +58,7 @@ void scripts_destroy(script_runtime *self) {
     }
     free(self->scripts.items);
     free(self->limits.accounts.items);
+    free(self->heap.collected.items);
     id_set_free(&self->revisits);
     buffer_free(&self->text);
     free(self);

@@ -116,11 +116,11 @@ static void call_action(lua_State *lua, const actor *owner) {
     lua_getfield(lua, action, "n");
     int count = (int)lua_tointeger(lua, -1);
     luaL_checkstack(lua, count + LUA_MINSTACK, NULL);
-    lua_rawgeti(lua, action, 1);
+    lua_geti(lua, action, 1);
     resolve(lua, owner);
     push_ref(lua, owner->handle);
     for (int i = 2; i <= count; i++)
-        lua_rawgeti(lua, action, i);
+        lua_geti(lua, action, i);
     lua_call(lua, count > 1 ? count : 1, 0);
 }
 

@@ -109,7 +109,6 @@ static scened_status restore_scene(void *owner, const char *name, scened_scene *
                                    scened_error *error) {
     stage *made;
     TRY(open_scene(owner, name, &made, error));
-    made->serial = 0;
     *scene = made->scene;
     return SCENED_OK;
 }
@@ -135,7 +134,10 @@ scened_status hub_open_store(hub *self, const char *folder, errand_runner writer
         .on_change = on_commit,
         .owner = self,
     };
-    return store_open(&options, &shared->store, error);
+    TRY(store_open(&options, &shared->store, error));
+    STAGES_EACH (each, &shared->stages)
+        each->serial = store_scene_serial(shared->store, each->scene);
+    return SCENED_OK;
 }
 
 void hub_stop(hub *self) {

@@ -1,5 +1,6 @@
 #include "server/stage/animation.h"
 
+#include "protocol/json_write.h"
 #include "server/assets/origin.h"
 #include "server/scene/state.h"
 
@@ -34,6 +35,7 @@ typedef struct player {
     double start, step, ticks;
     bool loops;
     double shown_time; ///< NAN if no pose of this clip has been shown.
+    buffer saved;
 } player;
 
 static scened_status parse_clip(const cJSON *value, clip_choice *choice, scened_error *error) {
@@ -234,6 +236,7 @@ static void restart(scened_scene *scene, player *own, const clip_choice *choice)
     return_to_rest(scene, own);
     *own = (player){.file = own->file,
                     .nodes = own->nodes,
+                    .saved = own->saved,
                     .has_choice = true,
                     .choice = *choice,
                     .shown_time = NAN};
@@ -297,6 +300,7 @@ static void on_physics_process(const scened_context *self, double delta) {
     if (time == own->shown_time)
         return;
     own->shown_time = time;
+    scened_mark_unsaved(self);
     for (size_t i = 0; i < own->playing->tracks.count; i++) {
         const track *each = &own->playing->tracks.items[i];
         double value[4];
@@ -305,11 +309,37 @@ static void on_physics_process(const scened_context *self, double delta) {
     }
 }
 
+static const char *on_save(const scened_context *self) {
+    player *own = self->state;
+    if (!own->has_choice || isnan(own->shown_time))
+        return NULL;
+    buffer_reset(&own->saved);
+    buffer_append_text(&own->saved, "{\"clip\":");
+    if (own->choice.index == SIZE_MAX)
+        json_write_string(&own->saved, own->choice.name);
+    else
+        json_write_int(&own->saved, (int64_t)own->choice.index);
+    json_write_key(&own->saved, "time");
+    json_write_double(&own->saved, own->shown_time);
+    buffer_append_char(&own->saved, '}');
+    return buffer_text(&own->saved);
+}
+
+static void on_restore(const scened_context *self, const scened_json *saved) {
+    player *own = self->state;
+    clip_choice choice = {0};
+    if (parse_clip((const cJSON *)scened_json_get(saved, "clip"), &choice, NULL) != SCENED_OK)
+        return;
+    restart(self->scene, own, &choice);
+    scened_json_number(scened_json_get(saved, "time"), &own->start);
+}
+
 static void on_free(void *state, void *user_data) {
     (void)user_data;
     player *own = state;
     file_cache_release(own->file);
     free(own->nodes);
+    buffer_free(&own->saved);
 }
 
 scened_status animation_register(stage *host) {
@@ -322,6 +352,8 @@ scened_status animation_register(stage *host) {
                                             .parse = parse,
                                             .on_physics_process = on_physics_process,
                                             .on_free = on_free,
+                                            .on_save = on_save,
+                                            .on_restore = on_restore,
                                         }));
     scene->types.items[scene->types.count - 1]->check_node = check_node;
     return SCENED_OK;

@@ -1,5 +1,9 @@
 #include "server/store/backup.h"
 
+#include "server/store/checksums.h"
+#include "server/store/inspection.h"
+#include "server/store/schema.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -60,9 +64,16 @@ static scened_status write_draft(const data_folder *folder, const char *draft,
     TRY(status);
 
     // The server goes on to give out ids that the copy knows nothing of, so it needs a new epoch.
-    status = sql_open(draft, SQLITE_OPEN_READWRITE, &db, error);
+    status = database_open(draft, SQLITE_OPEN_READWRITE, &db, error);
+    if (status == SCENED_OK) {
+        sqlite3_progress_handler(db, STEPS_BETWEEN_CHECKS, should_stop, is_unwanted);
+        status = inspection_blame_database(inspection_verify(db, error), error);
+    }
     if (status == SCENED_OK)
-        status = sql_run(db, "PRAGMA journal_mode = MEMORY; UPDATE server SET epoch = NULL", error);
+        status = sql_run(db,
+                         "PRAGMA journal_mode = MEMORY;"
+                         "UPDATE server SET epoch = NULL, running = 0;" SEAL_SERVER,
+                         error);
     sqlite3_close(db);
     return status;
 }

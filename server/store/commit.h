@@ -35,6 +35,7 @@ typedef struct scene_change {
     scene_fate fate;
     size_t name_at;
     size_t removed_count, row_count, patch_bytes;
+    buffer heap; ///< A heap log, which is lent to it.
 } scene_change;
 
 /// It owns the texts of its row.

@@ -1,5 +1,6 @@
 #include "server/store/data_folder.h"
 
+#include "server/store/checksums.h"
 #include "server/store/schema.h"
 
 #include <errno.h>
@@ -15,8 +16,6 @@
 enum {
     LONGEST_FOLDER = PATH_MAX - 257,
 };
-
-#define FAIL_SYSTEM(error) FAIL((error), SCENED_IO_ERROR, "%s", strerror(errno))
 
 static file_path parent_of(const char *path) {
     file_path copy, parent;
@@ -70,25 +69,35 @@ file_path data_folder_file(const data_folder *self, const char *name) {
     return file;
 }
 
-static bool has_log(const data_folder *self) {
-    return exists(data_folder_file(self, DATABASE_FILE "-wal").text);
+bool data_folder_has(const data_folder *self, const char *name) {
+    return exists(data_folder_file(self, name).text);
+}
+
+scened_status database_open(const char *path, int flags, sqlite3 **db, scened_error *error) {
+    TRY(sql_open(path, flags, db, error));
+    return checksums_define(*db, error);
 }
 
 /// The database gets its name only once it is whole, so an empty one is known to be damaged.
-static scened_status create_database(const data_folder *self, scened_error *error) {
-    if (has_log(self))
+scened_status data_folder_create_database(const data_folder *self, database_filler *fill,
+                                          void *context, scened_error *error) {
+    bool has_log = data_folder_has(self, WAL_FILE);
+    if (has_log || data_folder_has(self, RECEIPT_FILE))
         return FAIL(error, SCENED_IO_ERROR,
-                    "it holds " DATABASE_FILE "-wal, but the " DATABASE_FILE
-                    " that goes with it is missing");
+                    "it holds %s, but the " DATABASE_FILE " that goes with it is missing",
+                    has_log ? WAL_FILE : RECEIPT_FILE);
     file_path draft = data_folder_file(self, DATABASE_FILE ".new");
     unlink(draft.text);
     sqlite3 *db;
     scened_status status =
-        sql_open(draft.text, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &db, error);
+        database_open(draft.text, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, &db, error);
     if (status == SCENED_OK)
-        status = sql_run(db, "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF", error);
+        status = sql_run(db,
+                         "PRAGMA page_size = 4096; PRAGMA journal_mode = MEMORY;"
+                         "PRAGMA synchronous = OFF; BEGIN",
+                         error);
     if (status == SCENED_OK)
-        status = schema_migrate(db, error);
+        status = sql_end(db, fill(db, context, error), error);
     sqlite3_close(db);
     if (status == SCENED_OK)
         status = file_publish(draft.text, data_folder_file(self, DATABASE_FILE).text, error);
@@ -96,8 +105,7 @@ static scened_status create_database(const data_folder *self, scened_error *erro
     return status;
 }
 
-scened_status data_folder_open(data_folder *self, const char *path, scened_error *error) {
-    TRY(folder_make(path, error));
+scened_status data_folder_lock(data_folder *self, const char *path, scened_error *error) {
     if (!(self->path = realpath(path, NULL)) ||
         (self->lock = open(self->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return FAIL_SYSTEM(error);
@@ -106,9 +114,22 @@ scened_status data_folder_open(data_folder *self, const char *path, scened_error
     if (flock(self->lock, LOCK_EX | LOCK_NB) != 0)
         return errno == EWOULDBLOCK ? FAIL(error, SCENED_CONFLICT, "another scened is using it")
                                     : FAIL_SYSTEM(error);
-    if (exists(data_folder_file(self, DATABASE_FILE).text))
+    return SCENED_OK;
+}
+
+static scened_status fill_afresh(sqlite3 *db, void *context, scened_error *error) {
+    (void)context;
+    TRY(schema_migrate(db, SCHEMA_VERSION, error));
+    return checksums_seal(db, error);
+}
+
+scened_status data_folder_open(data_folder *self, const char *path, scened_error *error) {
+    TRY(folder_make(path, error));
+    TRY(data_folder_lock(self, path, error));
+    if (data_folder_has(self, DATABASE_FILE))
         return SCENED_OK;
-    return errno == ENOENT ? create_database(self, error) : FAIL_SYSTEM(error);
+    return errno == ENOENT ? data_folder_create_database(self, fill_afresh, NULL, error)
+                           : FAIL_SYSTEM(error);
 }
 
 void data_folder_close(data_folder *self) {
@@ -118,16 +139,41 @@ void data_folder_close(data_folder *self) {
     self->path = NULL;
 }
 
+scened_status data_folder_read_without_log(const data_folder *self, sqlite3 **db,
+                                           scened_error *error) {
+    char address[3 * PATH_MAX + 32], *at = stpcpy(address, "file:");
+    for (const char *each = self->path; *each; each++)
+        at += sprintf(at, "%%%02X", (uint8_t)*each);
+    strcpy(at, "/" DATABASE_FILE "?immutable=1");
+    return database_open(address, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, db, error);
+}
+
+static scened_status open_to_read(const data_folder *self, bool is_alone, sqlite3 **db,
+                                  scened_error *error) {
+    TRY(database_open(data_folder_file(self, DATABASE_FILE).text, SQLITE_OPEN_READWRITE, db,
+                      error));
+    sqlite3_db_config(*db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, data_folder_has(self, WAL_FILE), NULL);
+    if (is_alone)
+        TRY(sql_run(*db, "PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE", error));
+    TRY(sql_run(*db, "PRAGMA cache_spill = OFF; PRAGMA user_version", error));
+    sqlite3_busy_timeout(*db, LOCK_WAIT_MILLISECONDS);
+    return SCENED_OK;
+}
+
 /// A read-only connection would still write the log's index to a file. One with an exclusive lock
-/// keeps that in memory, and removes the empty log that it may have made.
+/// keeps that in memory, and removes the empty log that it may have made. It cannot have that lock
+/// while a program such as the sqlite3 shell is connected, but then the index is in use anyway.
 scened_status data_folder_read(const data_folder *self, sqlite3 **db, scened_error *error) {
-    TRY(sql_open(data_folder_file(self, DATABASE_FILE).text, SQLITE_OPEN_READWRITE, db, error));
-    sqlite3_db_config(*db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log(self), NULL);
-    return sql_run(*db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA query_only = ON", error);
+    scened_status status = open_to_read(self, true, db, error);
+    if (status == SCENED_OK || sqlite3_errcode(*db) != SQLITE_BUSY)
+        return status;
+    sqlite3_close(*db);
+    return open_to_read(self, false, db, error);
 }
 
 scened_status data_folder_write(const data_folder *self, sqlite3 **db, scened_error *error) {
-    TRY(sql_open(data_folder_file(self, DATABASE_FILE).text, SQLITE_OPEN_READWRITE, db, error));
+    TRY(database_open(data_folder_file(self, DATABASE_FILE).text, SQLITE_OPEN_READWRITE, db,
+                      error));
     return sql_run(*db,
                    "PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL;"
                    "PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -16384;"

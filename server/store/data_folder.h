@@ -1,4 +1,4 @@
-// The folder behind --data: its lock, its files, and the two ways to open its database.
+// The folder behind --data: its lock, its files, and the ways to open its database.
 #ifndef SERVER_STORE_DATA_FOLDER_H
 #define SERVER_STORE_DATA_FOLDER_H
 
@@ -7,6 +7,12 @@
 #include <limits.h>
 
 #define DATABASE_FILE "scened.db"
+#define WAL_FILE DATABASE_FILE "-wal"
+#define RECEIPT_FILE "scened.receipt"
+
+enum {
+    DATABASE_PAGE = 4096,
+};
 
 typedef struct data_folder {
     char *path; ///< Absolute. NULL unless it is open.
@@ -21,10 +27,26 @@ typedef struct file_path {
 scened_status data_folder_open(data_folder *self, const char *path, scened_error *error);
 void data_folder_close(data_folder *self);
 
+/// Like data_folder_open(), but it makes nothing.
+scened_status data_folder_lock(data_folder *self, const char *path, scened_error *error);
+
+typedef scened_status database_filler(sqlite3 *db, void *context, scened_error *error);
+
+/// Makes the database of a locked folder. `fill` is given an empty one, in a transaction.
+scened_status data_folder_create_database(const data_folder *self, database_filler *fill,
+                                          void *context, scened_error *error);
+
 /// The path of a file in the folder. `name` is shorter than 256 bytes.
 file_path data_folder_file(const data_folder *self, const char *name);
+bool data_folder_has(const data_folder *self, const char *name);
 
-// Close `*db` whatever the result. Reading leaves every file as it was.
+/// sql_open(), for a database that has checksums.
+scened_status database_open(const char *path, int flags, sqlite3 **db, scened_error *error);
+
+// Close `*db` whatever the result. Reading leaves every file as it was, until something is
+// committed.
+scened_status data_folder_read_without_log(const data_folder *self, sqlite3 **db,
+                                           scened_error *error);
 scened_status data_folder_read(const data_folder *self, sqlite3 **db, scened_error *error);
 scened_status data_folder_write(const data_folder *self, sqlite3 **db, scened_error *error);
 

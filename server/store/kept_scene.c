@@ -1,6 +1,7 @@
 #include "server/store/kept_scene.h"
 
 #include "protocol/json_read.h"
+#include "server/scene/heap_log.h"
 #include "server/scene/saved_state.h"
 
 #include <stdlib.h>
@@ -19,6 +20,7 @@ static scene_row row_now(const kept_scene *self, commit_scope scope) {
         .next_id = reserve_ids(scene->next_id, spare),
         .camera = scene->camera,
         .paused = scene->paused,
+        .admits_guests = scene->admits_guests,
     };
 }
 
@@ -35,6 +37,7 @@ kept_scene *kept_scene_create(const char *name, scened_scene *scene) {
 void kept_scene_watch(kept_scene *self) {
     self->pending.scene = self->scene;
     self->pending.id_limit = row_now(self, SCOPE_EDITS).next_id;
+    self->pending.stirred.failed = self->is_new; // Any of its behaviors may have a state.
     self->scene->nodes.unsaved = &self->pending;
 }
 
@@ -47,6 +50,7 @@ void kept_scene_drop(kept_scene *self) {
 
 void kept_scene_destroy(kept_scene *self) {
     kept_scene_drop(self);
+    buffer_free(&self->heap);
     free(self);
 }
 
@@ -57,13 +61,14 @@ static bool has_ids(const id_set *set) {
 bool kept_scene_has_news(const kept_scene *self, commit_scope scope) {
     const unsaved *pending = &self->pending;
     if (!self->scene || self->is_new || has_ids(&pending->nodes.edited) ||
-        has_ids(&pending->nodes.patched))
+        has_ids(&pending->nodes.patched) || pending->has_callback_edits || self->heap.size > 0)
         return true;
     const scene_row now = row_now(self, scope), *then = &self->stored;
-    if (now.paused != then->paused || now.camera != then->camera || now.next_id != then->next_id)
+    if (now.paused != then->paused || now.camera != then->camera || now.next_id != then->next_id ||
+        now.admits_guests != then->admits_guests)
         return true;
-    return scope != SCOPE_EDITS &&
-           (now.tick != then->tick || has_ids(&pending->drifted) || has_ids(&pending->stirred));
+    return scope != SCOPE_EDITS && (now.tick != then->tick || has_ids(&pending->drifted) ||
+                                    has_ids(&pending->stirred) || self->scene->heap.has_news);
 }
 
 static void pour(id_set *from, id_set *into) {
@@ -84,11 +89,41 @@ static void pour_nodes(unsaved_nodes *from, unsaved_nodes *into) {
     pour(&from->with_props, &into->with_props);
 }
 
+/// A behavior's state may tell of the nodes that it has added or edited, so the two go together.
+static bool needs_state(const kept_scene *self, commit_scope scope) {
+    return scope != SCOPE_EDITS || self->pending.has_callback_edits || self->is_new;
+}
+
+bool kept_scene_gather(kept_scene *self, commit_scope scope) {
+    if (!self->scene || !self->scene->heap.self || !needs_state(self, scope) ||
+        !kept_scene_has_news(self, scope))
+        return true;
+    // A failure will come again in the capture, which reports it.
+    return !saved_state_collect(self->scene, &self->pending, true) || !self->scene->heap.has_news;
+}
+
+static bool take_state(kept_scene *self) {
+    unsaved *pending = &self->pending;
+    if (!saved_state_collect(self->scene, pending, false))
+        return false;
+    if (self->heap.size == 0) {
+        buffer_free(&self->heap);
+        self->heap = pending->heap;
+    } else {
+        buffer_append(&self->heap, pending->heap.data, pending->heap.size);
+        if (self->heap.failed)
+            return self->heap.failed = false;
+        buffer_free(&pending->heap);
+    }
+    pending->heap = (buffer){0};
+    pending->has_callback_edits = false;
+    return true;
+}
+
 static bool capture_nodes(kept_scene *self, commit *changes, commit_scope scope) {
     unsaved *pending = &self->pending;
-    // A behavior's state may tell of the nodes that it has added, so the two go together.
-    if (scope != SCOPE_EDITS || pending->has_callback_edits)
-        saved_state_collect(self->scene, pending);
+    if (needs_state(self, scope) && !take_state(self))
+        return false;
     if (scope != SCOPE_EDITS)
         pour(&pending->drifted, &pending->nodes.patched);
     unsaved_nodes *taken = &self->nodes;
@@ -103,6 +138,7 @@ static bool capture_nodes(kept_scene *self, commit *changes, commit_scope scope)
     if (!share)
         return false;
     share->row = self->taken = row_now(self, scope);
+    share->heap = self->heap;
     return commit_add_nodes(changes, self->scene, taken);
 }
 
@@ -125,8 +161,14 @@ bool kept_scene_settle(kept_scene *self, bool has_succeeded) {
     self->is_in_commit = false;
     if (!has_succeeded) {
         pour_nodes(&self->nodes, &self->pending.nodes);
+        if (self->heap.size > self->compact_heap_at) {
+            heap_log_compact(&self->heap);
+            self->compact_heap_at = 2 * self->heap.size;
+        }
         return false;
     }
+    buffer_free(&self->heap);
+    self->compact_heap_at = 0;
     unsaved_nodes_free(&self->nodes);
     self->is_new = false;
     self->stored = self->taken;

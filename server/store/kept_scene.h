@@ -25,6 +25,8 @@ typedef struct kept_scene {
     bool is_in_commit;
     scene_row taken;     ///< By the commit under way. Zeros if that deletes the scene.
     unsaved_nodes nodes; ///< What that commit took from `pending`.
+    buffer heap;         ///< Likewise. After a failure it stays, and the next commit adds to it.
+    size_t compact_heap_at;
     char name[];
 } kept_scene;
 
@@ -39,6 +41,10 @@ void kept_scene_watch(kept_scene *self);
 void kept_scene_drop(kept_scene *self);
 
 bool kept_scene_has_news(const kept_scene *self, commit_scope scope);
+
+/// Does a slice of the work that kept_scene_capture() would do for behaviors' state. True if none
+/// is left.
+bool kept_scene_gather(kept_scene *self, commit_scope scope);
 
 /// Adds its news to a commit, if it has any. False if memory ran out.
 bool kept_scene_capture(kept_scene *self, commit *changes, commit_scope scope);

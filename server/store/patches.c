@@ -1,6 +1,7 @@
 #include "server/store/patches.h"
 
 #include "protocol/support/id_map.h"
+#include "server/store/schema.h"
 
 #include <stdlib.h>
 
@@ -86,6 +87,8 @@ static scened_status read_record(patch_list *list, id_map *places, int64_t scene
 
 static scened_status read_entry(void *context, sqlite3_stmt *row, scened_error *error) {
     patch_reader *reader = context;
+    if (!sqlite3_column_int(row, 3))
+        return FAIL_DAMAGED(error, "a list of patches does not match its checksum");
     uint64_t stamp = (uint64_t)sqlite3_column_int64(row, 0);
     int64_t scene = sqlite3_column_int64(row, 2);
     id_map *places = places_in(reader, scene);
@@ -110,9 +113,11 @@ static int compare_patches(const void *left, const void *right) {
 scened_status patches_read(sqlite3 *db, patch_list *list, scened_error *error) {
     TRY(sql_number(db, "SELECT max(entry) FROM patches", &list->last_entry, error));
     patch_reader reader = {.list = list};
-    scened_status status =
-        sql_each(db, "SELECT stamp, records, scene FROM patches ORDER BY entry DESC", 0, read_entry,
-                 &reader, error);
+    scened_status status = sql_each(
+        db,
+        "SELECT stamp, records, scene, checksum = row_checksum('patches', " PATCH_COLUMNS ") "
+        "FROM patches ORDER BY entry DESC",
+        0, read_entry, &reader, error);
     while (reader.places.count > 0)
         id_map_free(&reader.places.items[--reader.places.count]);
     free(reader.places.items);
@@ -137,12 +142,17 @@ void patch_list_free(patch_list *list) {
 
 // ---- Folding -----------------------------------------------------------------------------------
 
+#define NEW_PROPS "iif(stamp < ?6, nullif(?7, '{}'), props)"
+
+/// A row that the disk has damaged is passed over, since a new checksum would vouch for it.
 static scened_status update_rows(sqlite3 *db, patch_list *list, size_t count, scened_error *error) {
     sqlite3_stmt *update;
     TRY(sql_prepare(db,
                     "UPDATE nodes SET stamp = ?3, revision = ?4, pose = ?5, "
-                    "props = iif(stamp < ?6, nullif(?7, '{}'), props) "
-                    "WHERE scene = ?1 AND id = ?2 AND stamp < ?3",
+                    "props = " NEW_PROPS ", checksum = row_checksum('nodes', scene, id, ?3, ?4, "
+                    "parent, place, ?5, name, type, fields, behaviors, " NEW_PROPS ") "
+                    "WHERE scene = ?1 AND id = ?2 AND stamp < ?3 "
+                    "AND checksum = row_checksum('nodes', " NODE_COLUMNS ")",
                     &update, error));
     scened_status status = SCENED_OK;
     for (; count > 0 && list->folded < list->latest.count && status == SCENED_OK; count--) {

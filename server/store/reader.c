@@ -1,6 +1,8 @@
 #include "server/store/reader.h"
 
 #include "protocol/json_read.h"
+#include "server/scene/heap_log.h"
+#include "server/store/inspection.h"
 #include "server/store/patches.h"
 #include "server/store/row_json.h"
 
@@ -8,35 +10,7 @@
 #include <stdio.h>
 #include <unistr.h>
 
-// ---- The file as a whole -----------------------------------------------------------------------
-
-static scened_status read_verdict(void *context, sqlite3_stmt *row, scened_error *error) {
-    (void)context;
-    const char *verdict = (const char *)sqlite3_column_text(row, 0);
-    if (!verdict)
-        return FAIL_MEMORY(error);
-    const char *last_line = strrchr(verdict, '\n');
-    if (strcmp(verdict, "ok") != 0)
-        return FAIL_DAMAGED(error, "%s", last_line ? last_line + 1 : verdict);
-    return SCENED_OK;
-}
-
-static scened_status open_checked(const data_folder *folder, sqlite3 **db, bool *is_current,
-                                  scened_error *error) {
-    TRY(data_folder_read(folder, db, error));
-    TRY(schema_check(*db, is_current, error));
-    return sql_each(*db, "PRAGMA quick_check(1)", 0, read_verdict, NULL, error);
-}
-
-static scened_status open_current(const data_folder *folder, sqlite3 **db, scened_error *error) {
-    bool is_current;
-    TRY(open_checked(folder, db, &is_current, error));
-    if (is_current)
-        return SCENED_OK;
-    sqlite3_close(*db);
-    TRY(data_folder_write(folder, db, error));
-    return schema_migrate(*db, error);
-}
+// ---- The server and its tokens -----------------------------------------------------------------
 
 /// Reads a number that a JSON reader could hold exactly. NULL gives 0.
 static bool read_count(sqlite3_stmt *row, int column, uint64_t *count) {
@@ -68,9 +42,11 @@ static scened_status read_server(void *context, sqlite3_stmt *row, scened_error 
     server_row *server = context;
     const char *epoch = (const char *)sqlite3_column_text(row, 0);
     (void)snprintf(server->epoch, sizeof server->epoch, "%s", epoch ? epoch : "");
+    server->commits = (uint64_t)sqlite3_column_int64(row, 3);
+    server->total = (uint64_t)sqlite3_column_int64(row, 5);
     server->has_secret = sqlite3_column_type(row, 2) != SQLITE_NULL;
     if (server->epoch[strspn(server->epoch, "0123456789abcdef")] != '\0' ||
-        !read_count(row, 1, &server->next_client) ||
+        !read_count(row, 1, &server->next_client) || !read_count(row, 6, &server->next_scene) ||
         (server->has_secret && !read_bytes(row, 2, server->secret, SECRET_SIZE)))
         return FAIL_DAMAGED(error, "the server's row cannot be read");
     return SCENED_OK;
@@ -176,9 +152,34 @@ static scened_status read_node(void *context, sqlite3_stmt *row, scened_error *e
     return fail_as(self->work.scene, error);
 }
 
+static scened_status read_heap_row(void *log, sqlite3_stmt *row, scened_error *error) {
+    heap_record record = {.object = (uint64_t)sqlite3_column_int64(row, 0),
+                          .name = sqlite3_column_blob(row, 1),
+                          .content = sqlite3_column_blob(row, 2)};
+    record.name_size = (size_t)sqlite3_column_bytes(row, 1);
+    record.content_size = (size_t)sqlite3_column_bytes(row, 2);
+    return heap_log_append(log, record) ? SCENED_OK : FAIL_MEMORY(error);
+}
+
+/// A daemon without scripts leaves their state in the file for one that has them.
+static scened_status read_heap(sqlite3 *db, scened_scene *scene, int64_t key, scened_error *error) {
+    if (!scene->heap.self)
+        return SCENED_OK;
+    buffer log = {0};
+    scened_status status =
+        sql_each(db, "SELECT object, part, content FROM heap WHERE scene = ? ORDER BY object, part",
+                 key, read_heap_row, &log, error);
+    if (status == SCENED_OK)
+        status = scene->heap.restore(scene->heap.self, &log, error);
+    buffer_free(&log);
+    return status;
+}
+
 static scened_status read_nodes(sqlite3 *db, node_reader *self, scened_error *error) {
     TRY(sql_each(db, NODE_QUERY, self->key, read_node, self, error));
-    return restore_link(&self->work) == SCENED_OK ? SCENED_OK : fail_as(self->work.scene, error);
+    if (restore_link(&self->work) != SCENED_OK)
+        return fail_as(self->work.scene, error);
+    return read_heap(db, self->work.scene, self->key, error);
 }
 
 // ---- Scenes ------------------------------------------------------------------------------------
@@ -191,7 +192,8 @@ typedef struct scene_reader {
 static scened_status read_scene(void *context, sqlite3_stmt *row, scened_error *error) {
     scene_reader *self = context;
     reader_sink *sink = self->sink;
-    scene_row head = {.paused = sqlite3_column_int(row, 6)};
+    scene_row head = {.paused = sqlite3_column_int(row, 6),
+                      .admits_guests = sqlite3_column_int(row, 7)};
     const char *name;
     uint64_t key;
     if (!read_count(row, 0, &key) || !read_string(row, 1, &name) || !name ||
@@ -208,6 +210,7 @@ static scened_status read_scene(void *context, sqlite3_stmt *row, scened_error *
     if (status == SCENED_OK) {
         scene->tick = head.tick;
         scene->paused = head.paused;
+        scene->admits_guests = head.admits_guests;
         scene->camera = head.camera;
         node_reader nodes = {restore_begin(scene, head.next_id), &self->patches, head.key};
         status = read_nodes(sqlite3_db_handle(row), &nodes, error);
@@ -218,23 +221,23 @@ static scened_status read_scene(void *context, sqlite3_stmt *row, scened_error *
 
 static scened_status read_all(sqlite3 *db, scene_reader *self, scened_error *error) {
     reader_sink *sink = self->sink;
-    // One transaction spares each query the taking of locks.
-    TRY(sql_run(db, "BEGIN", error));
-    TRY(sql_each(db, "SELECT epoch, next_client, secret FROM server", 0, read_server, &sink->server,
+    TRY(sql_each(db, "SELECT " SERVER_COLUMNS " FROM server", 0, read_server, &sink->server,
                  error));
     if (sink->server.next_client == 0)
         return FAIL_DAMAGED(error, "the server's row is missing");
     TRY(patches_read(db, &self->patches, error));
     TRY(sql_each(db,
-                 "SELECT scene, name, stamp, next_id, tick, camera, paused "
+                 "SELECT scene, name, stamp, next_id, tick, camera, paused, guests "
                  "FROM scenes ORDER BY scene",
                  0, read_scene, self, error));
     if (sink->last_key == 0)
         return FAIL_DAMAGED(error, "the main scene is missing");
-    // A new scene must not inherit the patches of a dropped one.
+    // A new scene must not inherit the patches of a dropped one, which format 1 has no count of.
     size_t patches = self->patches.latest.count;
     if (patches > 0 && self->patches.latest.items[patches - 1].scene > sink->last_key)
         sink->last_key = self->patches.latest.items[patches - 1].scene;
+    if ((int64_t)sink->server.next_scene > sink->last_key)
+        sink->last_key = (int64_t)sink->server.next_scene - 1;
     if (sink->last_key > (int64_t)JSON_ID_LIMIT)
         return FAIL_DAMAGED(error, "a list of patches names no scene");
     return sql_each(db, "SELECT hash, client, role, scenes, expires FROM tokens", 0, read_token,
@@ -244,14 +247,14 @@ static scened_status read_all(sqlite3 *db, scene_reader *self, scened_error *err
 scened_status reader_load(const data_folder *folder, reader_sink *sink, scened_error *error) {
     sqlite3 *db;
     scene_reader reader = {.sink = sink};
-    scened_status status = open_current(folder, &db, error);
+    scened_status status = inspection_open(folder, &db, error);
     if (status == SCENED_OK)
-        status = read_all(db, &reader, error);
+        status = inspection_blame_database(sql_end(db, read_all(db, &reader, error), error), error);
     patch_list_free(&reader.patches);
     sqlite3_close(db);
-    if (status == SCENED_OK)
-        return SCENED_OK;
-    error->code = status == SCENED_PARSE_ERROR ? SCENED_IO_ERROR : status;
-    return error_add_context(error, status == SCENED_PARSE_ERROR ? DATABASE_FILE " is damaged"
-                                                                 : DATABASE_FILE);
+    if (status != SCENED_PARSE_ERROR)
+        return status;
+    scened_error cause = *error;
+    return FAIL(error, SCENED_IO_ERROR, "%s; --rescue NEW_FOLDER saves what is left",
+                cause.message);
 }

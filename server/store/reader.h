@@ -16,11 +16,11 @@ typedef struct reader_sink {
     void *owner;
     // Results.
     server_row server;
-    int64_t last_key; ///< No row names a scene with a higher one.
+    int64_t last_key; ///< No scene has had a higher one.
 } reader_sink;
 
 /// No callback of a behavior runs yet. It writes to the folder only to migrate an older format,
-/// once SQLite has found the file sound.
+/// once all of it has been read.
 scened_status reader_load(const data_folder *folder, reader_sink *sink, scened_error *error);
 
 #endif

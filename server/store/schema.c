@@ -56,37 +56,71 @@ static const char *const migrations[] = {
     "INSERT INTO server VALUES (NULL, 1, NULL);\n"
     "INSERT INTO scenes (scene, name) VALUES (1, 'main');\n"
     "INSERT INTO nodes (scene, id, stamp, revision, place, pose) VALUES (1, 1, 0, 1, 0, x'00');\n",
+
+    "ALTER TABLE server ADD COLUMN commits INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE server ADD COLUMN running INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE server ADD COLUMN total INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE server ADD COLUMN next_scene INTEGER NOT NULL DEFAULT 2;\n"
+    "ALTER TABLE scenes ADD COLUMN guests INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE server ADD COLUMN checksum INTEGER;\n"
+    "ALTER TABLE tokens ADD COLUMN checksum INTEGER;\n"
+    "ALTER TABLE scenes ADD COLUMN checksum INTEGER;\n"
+    "ALTER TABLE nodes ADD COLUMN checksum INTEGER;\n"
+    "ALTER TABLE patches ADD COLUMN checksum INTEGER;\n"
+    "CREATE TABLE heap (\n"
+    "  scene INTEGER NOT NULL,\n"
+    "  object INTEGER NOT NULL,\n"
+    "  part BLOB NOT NULL,\n"
+    "  content BLOB NOT NULL,\n"
+    "  checksum INTEGER,\n"
+    "  UNIQUE (scene, object, part)\n"
+    ");\n",
 };
 
-#define SCHEMA_VERSION ((int64_t)COUNT_OF(migrations))
+_Static_assert(COUNT_OF(migrations) == SCHEMA_VERSION, "each version has its step");
 
-scened_status schema_check(sqlite3 *db, bool *is_current, scened_error *error) {
-    int64_t application, version;
+const stored_table stored_tables[STORED_TABLES + 1] = {
+    {"server", SERVER_COLUMNS, "epoch, next_client", false, "the server's row", false},
+    {"tokens", TOKEN_COLUMNS, "hash, client", false, "a token", false},
+    {"scenes", SCENE_COLUMNS, "scene, name", true, "a scene's row", false},
+    {"nodes", NODE_COLUMNS, "scene, id", false, "node", true},
+    {"patches", PATCH_COLUMNS, "entry, scene", true, "a list of recent moves and props", false},
+    {"heap", HEAP_COLUMNS, "scene, object", false, "the scripts' saved value", true},
+    {0},
+};
+
+void schema_name_row(const stored_table *table, int64_t first, int64_t second,
+                     char name[ROW_NAME_ROOM]) {
+    if (table->has_scene_keys)
+        (void)snprintf(name, ROW_NAME_ROOM, "%s %" PRId64 " of scene %" PRId64, table->noun, second,
+                       first);
+    else
+        (void)snprintf(name, ROW_NAME_ROOM, "%s", table->noun);
+}
+
+scened_status schema_check(sqlite3 *db, int64_t *version, scened_error *error) {
+    int64_t application;
     TRY(sql_number(db, "PRAGMA application_id", &application, error));
-    TRY(sql_number(db, "PRAGMA user_version", &version, error));
-    if (application != APPLICATION_ID || version < 1)
+    TRY(sql_number(db, "PRAGMA user_version", version, error));
+    if (application != APPLICATION_ID || *version < 1)
         return FAIL_DAMAGED(error, "it is empty, or is another program's database");
-    if (version > SCHEMA_VERSION)
+    if (*version > SCHEMA_VERSION)
         return FAIL(error, SCENED_CONFLICT,
                     "a newer scened wrote it: its format is version %" PRId64
-                    ", and this one reads up to %" PRId64,
-                    version, SCHEMA_VERSION);
-    *is_current = version == SCHEMA_VERSION;
+                    ", and this one reads up to %d; if none has, its header is damaged",
+                    *version, SCHEMA_VERSION);
     return SCENED_OK;
 }
 
-static scened_status run_steps(sqlite3 *db, scened_error *error) {
+scened_status schema_migrate(sqlite3 *db, int64_t wanted, scened_error *error) {
     int64_t version;
     TRY(sql_number(db, "PRAGMA user_version", &version, error));
-    for (; version < SCHEMA_VERSION; version++)
+    if (version == wanted)
+        return SCENED_OK;
+    for (; version < wanted; version++)
         TRY(sql_run(db, migrations[version], error));
     char marks[96];
     (void)snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d",
-                   APPLICATION_ID, (int)SCHEMA_VERSION);
+                   APPLICATION_ID, (int)wanted);
     return sql_run(db, marks, error);
-}
-
-scened_status schema_migrate(sqlite3 *db, scened_error *error) {
-    TRY(sql_run(db, "BEGIN IMMEDIATE", error));
-    return sql_end(db, run_steps(db, error), error);
 }

@@ -1,12 +1,5 @@
 #include "server/store/sql.h"
 
-#include <string.h>
-
-enum {
-    /// Only a program such as the sqlite3 shell can be holding a lock.
-    LOCK_WAIT_MILLISECONDS = 2000,
-};
-
 scened_status sql_check(sqlite3 *db, int result, scened_error *error) {
     switch (result) {
     case SQLITE_OK:

@@ -4,10 +4,19 @@
 
 #include "protocol/support/error.h"
 
+#include <errno.h>
 #include <sqlite3.h>
+#include <string.h>
+
+#define FAIL_SYSTEM(error) FAIL((error), SCENED_IO_ERROR, "%s", strerror(errno))
 
 /// Something in the file that this program would never have written.
 #define FAIL_DAMAGED(error, ...) FAIL((error), SCENED_PARSE_ERROR, __VA_ARGS__)
+
+enum {
+    /// Only a program such as the sqlite3 shell can be holding a lock.
+    LOCK_WAIT_MILLISECONDS = 2000,
+};
 
 /// Passes on one of SQLite's results: damage as SCENED_PARSE_ERROR, the rest as SCENED_IO_ERROR.
 scened_status sql_check(sqlite3 *db, int result, scened_error *error);

@@ -11,7 +11,8 @@
 #define LONGEST_SKIP (1ULL << 40)
 
 enum {
-    MAX_WAITING_TOKENS = 100000,
+    /// Enough for every token to be replaced at once.
+    MAX_WAITING_TOKENS = 1000000,
 };
 
 typedef enum chore {
@@ -32,6 +33,7 @@ struct store {
     commit_scope scope; ///< Of the next commit.
     double next_save, commit_began;
     bool was_used, has_started;
+    bool is_gathering;    ///< A commit is due, and waits for gather_state().
     scened_error failure; ///< Of the last commit.
 
     chore under_way, last_chore;
@@ -74,6 +76,13 @@ scened_status store_add_scene(store *self, const char *name, scened_scene *scene
     kept->is_new = true;
     kept_scene_watch(kept);
     return SCENED_OK;
+}
+
+uint64_t store_scene_serial(const store *self, const scened_scene *scene) {
+    size_t at = self->scenes.count - 1;
+    while (at > 0 && self->scenes.items[at]->scene != scene)
+        at--;
+    return (uint64_t)self->scenes.items[at]->stored.key - MAIN_SCENE;
 }
 
 void store_drop_scene(store *self, scened_scene *scene) {
@@ -140,8 +149,10 @@ static void take_back_tokens(store *self) {
 
 static server_row server_now(const store *self) {
     server_row row = self->stored;
-    row.next_client =
-        reserve_ids(*self->given.last_client_id + 1, self->scope == SCOPE_LAST ? 0 : RESERVED_IDS);
+    row.is_running = self->scope != SCOPE_LAST;
+    uint64_t spare = row.is_running ? RESERVED_IDS : 0;
+    row.next_client = reserve_ids(*self->given.last_client_id + 1, spare);
+    row.next_scene = reserve_ids((uint64_t)self->last_key + 1, spare);
     return row;
 }
 
@@ -215,6 +226,7 @@ static void start_commit(store *self) {
     if (self->given.commit_time)
         self->commit_began = self->given.now();
     self->begun++;
+    self->is_gathering = false;
     self->changes.server = server_now(self);
     self->changes.tokens = self->tokens;
     self->tokens = (token_changes){0};
@@ -254,7 +266,17 @@ static bool is_fold_wanted(const store *self) {
 double store_deadline(const store *self) {
     if (self->under_way)
         return INFINITY;
-    return is_commit_wanted(self) || is_fold_wanted(self) ? -INFINITY : self->next_save;
+    bool has_work = self->is_gathering || is_commit_wanted(self) || is_fold_wanted(self);
+    return has_work ? -INFINITY : self->next_save;
+}
+
+/// Takes a slice of behaviors' state, so that ticks go on while there is much. True once a commit
+/// can take the rest at once.
+static bool gather_state(store *self) {
+    self->is_gathering = false;
+    for (size_t i = 0; i < self->scenes.count; i++)
+        self->is_gathering |= !kept_scene_gather(self->scenes.items[i], self->scope);
+    return !self->is_gathering;
 }
 
 void store_advance(store *self, double now) {
@@ -271,10 +293,11 @@ void store_advance(store *self, double now) {
     if (is_time && (is_failing(self) || has_news(self)))
         store_request_all(self);
     // When both are wanted, they take turns.
-    bool is_commit_due = is_commit_wanted(self) || (is_time && is_failing(self));
+    bool is_commit_due =
+        self->is_gathering || is_commit_wanted(self) || (is_time && is_failing(self));
     if (is_fold_wanted(self) && !(is_commit_due && self->last_chore == CHORE_FOLD))
         start_chore(self, CHORE_FOLD);
-    else if (is_commit_due && is_at_rest(self))
+    else if (is_commit_due && is_at_rest(self) && gather_state(self))
         start_commit(self);
 }
 
@@ -396,8 +419,11 @@ static scened_status take_over(store *self, scened_error *error) {
     agree_on_server(&self->given, &self->stored);
 
     // The first commit sets ids aside, before any can be given out.
-    TRY(writer_open(&self->disk, &self->folder, error));
+    TRY(writer_open(&self->disk, &self->folder, &sink.server, error));
     TRY(store_wait(self, store_request(self), error));
+    // Now the database file tells by itself that it needs its log and its receipt.
+    finish_chore(self);
+    writer_checkpoint(&self->disk);
     for (size_t i = 0; i < self->scenes.count; i++) {
         kept_scene_watch(self->scenes.items[i]);
         lifecycle_settle(self->scenes.items[i]->scene);
@@ -411,6 +437,7 @@ scened_status store_open(const store_options *options, store **opened, scened_er
         return FAIL_MEMORY(error);
     self->away = (errand){.work = do_chore, .done = end_chore};
     self->given = *options;
+    self->disk.receipt_file = -1;
     if (take_over(self, error) != SCENED_OK) {
         release(self);
         return error_add_context(error, "cannot use --data \"%.200s\"", options->folder);
@@ -438,5 +465,7 @@ void store_close(store *self) {
         start_chore(self, CHORE_FOLD);
         finish_chore(self);
     }
+    if (!is_failing(self))
+        writer_checkpoint(&self->disk);
     release(self);
 }

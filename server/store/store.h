@@ -54,6 +54,9 @@ void store_close(store *self);
 bool store_was_used(const store *self);
 const data_folder *store_folder(const store *self);
 
+/// A number that no other scene in this epoch has had, or 0 for "main".
+uint64_t store_scene_serial(const store *self, const scened_scene *scene);
+
 // The next four are like edits: they act at once, and the next commit stores them.
 
 /// Keeps another scene, with whatever nodes it has, under a name that no kept scene has.

@@ -1,6 +1,9 @@
 #include "server/store/writer.h"
 
+#include "server/scene/heap_log.h"
 #include "server/store/row_json.h"
+
+#include <unistd.h>
 
 enum {
     PATCH_BYTES_PER_ENTRY = 1 << 20,
@@ -8,22 +11,30 @@ enum {
     PATCHES_PER_SLICE = 2048,
 };
 
+/// Writes a row with its checksum. `values` are parameters, one for each of the table's columns.
+#define PUT(table, columns, values)                                                                \
+    "INSERT INTO " table " (" columns ", checksum) "                                               \
+    "VALUES (" values ", row_checksum('" table "', " values ")) "
+
+#define OR_ELSE_SET "ON CONFLICT DO UPDATE SET checksum = excluded.checksum, "
+
 static const char *const statement_texts[WRITER_STATEMENTS] = {
     [BEGIN_COMMIT] = "BEGIN IMMEDIATE",
-    [PUT_SERVER] = "UPDATE server SET epoch = ?1, next_client = ?2, secret = ?3",
-    [PUT_TOKEN] = "REPLACE INTO tokens (hash, client, role, scenes, expires) "
-                  "VALUES (?1, ?2, ?3, ?4, nullif(?5, 0))",
+    [PUT_SERVER] = "UPDATE server SET (" SERVER_COLUMNS ") = (?1, ?2, ?3, ?4, ?5, ?6, ?7), "
+                   "checksum = row_checksum('server', ?1, ?2, ?3, ?4, ?5, ?6, ?7)",
+    [PUT_TOKEN] = PUT("tokens", TOKEN_COLUMNS, "?1, ?2, ?3, ?4, nullif(?5, 0)") OR_ELSE_SET
+    "client = ?2, role = ?3, scenes = ?4, expires = nullif(?5, 0)",
     [DELETE_TOKEN] = "DELETE FROM tokens WHERE hash = ?1",
-    [PUT_SCENE] = "INSERT INTO scenes (scene, stamp, next_id, tick, paused, camera, name) "
-                  "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (scene) DO UPDATE "
-                  "SET stamp = ?2, next_id = ?3, tick = ?4, paused = ?5, camera = ?6",
-    [PUT_NODE] = "INSERT INTO nodes (scene, id, stamp, revision, parent, place, pose, name, type, "
-                 "fields, behaviors, props) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, "
-                 "?12) ON CONFLICT (scene, id) DO UPDATE SET stamp = ?3, revision = ?4, "
-                 "parent = ?5, place = ?6, pose = ?7, name = ?8, type = ?9, fields = ?10, "
-                 "behaviors = ?11, props = ?12",
+    [PUT_SCENE] = PUT("scenes", SCENE_COLUMNS, "?1, ?7, ?2, ?3, ?4, ?5, ?6, ?8") OR_ELSE_SET
+    "name = ?7, stamp = ?2, next_id = ?3, tick = ?4, paused = ?5, camera = ?6, guests = ?8",
+    [PUT_NODE] = PUT("nodes", NODE_COLUMNS, "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12")
+        OR_ELSE_SET "stamp = ?3, revision = ?4, parent = ?5, place = ?6, pose = ?7, name = ?8, "
+                    "type = ?9, fields = ?10, behaviors = ?11, props = ?12",
     [DELETE_NODE] = "DELETE FROM nodes WHERE scene = ?1 AND id = ?2",
-    [ADD_PATCHES] = "INSERT INTO patches (scene, stamp, records) VALUES (?1, ?2, ?3)",
+    [ADD_PATCHES] = PUT("patches", PATCH_COLUMNS, "?4, ?1, ?2, ?3"),
+    [PUT_PART] = PUT("heap", HEAP_COLUMNS, "?1, ?2, ?3, ?4") OR_ELSE_SET "content = ?4",
+    [DELETE_PART] = "DELETE FROM heap WHERE scene = ?1 AND object = ?2 AND part = ?3",
+    [DELETE_OBJECT] = "DELETE FROM heap WHERE scene = ?1 AND object = ?2",
 };
 
 /// A fold may rewrite every row. Waiting for as many bytes of patches keeps its share of the work
@@ -38,8 +49,16 @@ static void plan_fold(writer *self) {
     self->fold_at = used > LEAST_FOLDED_BYTES ? used : LEAST_FOLDED_BYTES;
 }
 
-scened_status writer_open(writer *self, const data_folder *folder, scened_error *error) {
+scened_status writer_open(writer *self, const data_folder *folder, const server_row *stored,
+                          scened_error *error) {
+    self->server = *stored;
+    self->latest.commits = stored->commits;
+    memcpy(self->latest.epoch, stored->epoch, sizeof self->latest.epoch);
+    // It comes first, because a backup that has been written to must match its receipt.
+    TRY(receipt_open(folder, self->latest, &self->receipt_file, error));
     TRY(data_folder_write(folder, &self->db, error));
+    checksums_follow(self->db, &self->running_total);
+    TRY(sql_number(self->db, "SELECT max(entry) FROM patches", &self->last_entry, error));
     for (size_t i = 0; i < WRITER_STATEMENTS; i++)
         TRY(sql_prepare(self->db, statement_texts[i], &self->statements[i], error));
     TRY(sql_number(self->db, "SELECT sum(length(records)) FROM patches", &self->patch_bytes,
@@ -52,10 +71,12 @@ void writer_close(writer *self) {
     for (size_t i = 0; i < WRITER_STATEMENTS; i++)
         sqlite3_finalize(self->statements[i]);
     sqlite3_close(self->db);
+    if (self->receipt_file >= 0)
+        close(self->receipt_file);
     patch_list_free(&self->folding);
     buffer_free(&self->fields);
     buffer_free(&self->behaviors);
-    *self = (writer){0};
+    *self = (writer){.receipt_file = -1};
 }
 
 // ---- Binding -----------------------------------------------------------------------------------
@@ -78,7 +99,27 @@ static scened_status put_server(writer *self, const server_row *row, scened_erro
     sqlite3_bind_text(put, 1, row->epoch, -1, SQLITE_STATIC);
     bind_count(put, 2, row->next_client);
     sqlite3_bind_blob(put, 3, row->has_secret ? row->secret : NULL, SECRET_SIZE, SQLITE_STATIC);
+    bind_count(put, 4, row->commits);
+    bind_count(put, 5, row->is_running);
+    bind_count(put, 6, row->total);
+    bind_count(put, 7, row->next_scene);
     return sql_finish(put, error);
+}
+
+static scened_status begin(writer *self, scened_error *error) {
+    self->running_total = (checksum_total){.sum = self->server.total};
+    return sql_finish(self->statements[BEGIN_COMMIT], error);
+}
+
+/// Every transaction ends with the server's row, which vouches for the rest.
+static scened_status end(writer *self, scened_status status, server_row row, scened_error *error) {
+    row.total = self->running_total.sum;
+    if (status == SCENED_OK)
+        status =
+            self->running_total.has_failed ? FAIL_MEMORY(error) : put_server(self, &row, error);
+    TRY(sql_end(self->db, status, error));
+    self->server = row;
+    return SCENED_OK;
 }
 
 static scened_status put_token(writer *self, const token_change *change, scened_error *error) {
@@ -114,6 +155,7 @@ static scened_status put_scene_row(writer *self, const progress *at, scened_erro
     bind_count(put, 4, row->tick);
     bind_count(put, 5, row->paused);
     bind_id(put, 6, row->camera);
+    bind_count(put, 8, row->admits_guests);
     sqlite3_bind_text(put, 7, at->changes->texts.data + at->share->name_at, -1, SQLITE_STATIC);
     return sql_finish(put, error);
 }
@@ -175,7 +217,28 @@ static scened_status add_patches(writer *self, progress *at, scened_error *error
         while (at->patches < end && at->patches - start < PATCH_BYTES_PER_ENTRY)
             at->patches += patch_size(patches + at->patches);
         sqlite3_bind_blob64(add, 3, patches + start, at->patches - start, SQLITE_STATIC);
+        sqlite3_bind_int64(add, 4, ++self->last_entry);
         TRY(sql_finish(add, error));
+    }
+    return SCENED_OK;
+}
+
+static scened_status put_heap(writer *self, const progress *at, scened_error *error) {
+    heap_record record;
+    for (size_t next = 0; heap_log_next(&at->share->heap, &next, &record);) {
+        writer_statement which = record.content_size ? PUT_PART
+                                 : record.name_size  ? DELETE_PART
+                                                     : DELETE_OBJECT;
+        sqlite3_stmt *statement = for_scene(self, which, at);
+        bind_count(statement, 2, record.object);
+        if (which != DELETE_OBJECT)
+            sqlite3_bind_blob64(statement, 3, record.name, record.name_size, SQLITE_STATIC);
+        if (which == PUT_PART)
+            TRY(sql_check(self->db,
+                          sqlite3_bind_blob64(statement, 4, record.content, record.content_size,
+                                              SQLITE_STATIC),
+                          error));
+        TRY(sql_finish(statement, error));
     }
     return SCENED_OK;
 }
@@ -184,16 +247,18 @@ static scened_status put_scene(writer *self, progress *at, scened_error *error) 
     int64_t key = at->share->row.key;
     if (at->share->fate != SCENE_CHANGED)
         TRY(sql_run_with(self->db, "DELETE FROM nodes WHERE scene = ?", key, error));
-    if (at->share->fate == SCENE_DROPPED)
+    if (at->share->fate == SCENE_DROPPED) {
+        TRY(sql_run_with(self->db, "DELETE FROM heap WHERE scene = ?", key, error));
         return sql_run_with(self->db, "DELETE FROM scenes WHERE scene = ?", key, error);
+    }
     TRY(put_scene_row(self, at, error));
     TRY(delete_nodes(self, at, error));
     TRY(put_nodes(self, at, error));
+    TRY(put_heap(self, at, error));
     return add_patches(self, at, error);
 }
 
 static scened_status put_all(writer *self, const commit *changes, scened_error *error) {
-    TRY(put_server(self, &changes->server, error));
     for (size_t i = 0; i < changes->tokens.count; i++)
         TRY(put_token(self, &changes->tokens.items[i], error));
     progress at = {.changes = changes};
@@ -210,10 +275,25 @@ scened_status writer_commit(writer *self, const commit *changes, scened_error *e
     sqlite3_file_control(self->db, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
     if (has_moved)
         return FAIL(error, SCENED_IO_ERROR, DATABASE_FILE " has been moved or deleted");
-    TRY(sql_finish(self->statements[BEGIN_COMMIT], error));
-    TRY(sql_end(self->db, put_all(self, changes, error), error));
+    server_row row = changes->server;
+    row.commits = self->server.commits + 1;
+    TRY(begin(self, error));
+    TRY(end(self, put_all(self, changes, error), row, error));
     self->patch_bytes += (int64_t)changes->patches.size;
-    return SCENED_OK;
+    memcpy(self->latest.epoch, row.epoch, sizeof self->latest.epoch);
+    self->latest.commits = row.commits;
+    return receipt_write(self->receipt_file, self->latest, error);
+}
+
+void writer_checkpoint(writer *self) {
+    // A reader in the middle of a transaction could keep this waiting.
+    sqlite3_busy_timeout(self->db, 0);
+    if (sqlite3_wal_checkpoint_v2(self->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ==
+        SQLITE_OK)
+        self->latest.checkpointed = self->latest.commits;
+    sqlite3_busy_timeout(self->db, LOCK_WAIT_MILLISECONDS);
+    if (receipt_write(self->receipt_file, self->latest, NULL) == SCENED_OK)
+        fdatasync(self->receipt_file);
 }
 
 static scened_status fold_slice(writer *self, scened_error *error) {
@@ -223,8 +303,8 @@ static scened_status fold_slice(writer *self, scened_error *error) {
     }
     // If the next fold is due already, slices are not keeping up.
     size_t count = self->patch_bytes > self->fold_at ? SIZE_MAX : PATCHES_PER_SLICE;
-    TRY(sql_finish(self->statements[BEGIN_COMMIT], error));
-    return sql_end(self->db, patches_fold(self->db, &self->folding, count, error), error);
+    TRY(begin(self, error));
+    return end(self, patches_fold(self->db, &self->folding, count, error), self->server, error);
 }
 
 scened_status writer_fold_some(writer *self, scened_error *error) {

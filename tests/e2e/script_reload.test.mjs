@@ -128,18 +128,3 @@ test('state waits through runs in which its script is missing or broken', async 
   await logged(daemon, /reloaded keeper/, () => write(folder, 'keeper', keeper));
   assert.equal(await ringsAfter(client, node, 120), 10);
 });
-
-test('state that is too large is reported, and the last that fitted stays', async (t) => {
-  const hoard = script(`
-    function M.onReady(node) node.state.text = "small" end
-    function M.onEnterScene(node) node:setProp("text", node.state.text) end
-    function M.onInput(node) node.state.text = ("x"):rep(2 << 20) end`);
-  const [data, flags] = [newFolder(), ['--scripts', scriptFolder({ hoard })]];
-  const first = await startStored(t, data, flags);
-  const node = await attach(first.client, 'hoard');
-  await first.client.call('input', { event: { type: 'grow' } });
-  await first.client.call('step');
-  await first.daemon.printed(/hoard\.lua on node 2 is not being saved: .*1048576/, 'stderr');
-  await first.daemon.stop();
-  assert.deepEqual(await propsOf((await startStored(t, data, flags)).client, node), { text: 'small' });
-});

@@ -7,12 +7,15 @@ import test from 'node:test';
 import { logIn } from './support/access.mjs';
 import { physicsOf } from './support/bodies.mjs';
 import { assertClose } from './support/math.mjs';
+import { run } from './support/programs.mjs';
 import { propsOf } from './support/scripts.mjs';
-import { fixtureFile, fixtureFlags, folderFrom, newFolder, portrait, sqlite, startStored } from './support/storage.mjs';
+import { copyOf, fixtureFile, fixtureFlags, newFolder, portrait, sqlite, startStored } from './support/storage.mjs';
+
+const FLAGS = fixtureFlags('storage-v1');
 
 async function open(t, fixture) {
-  const data = folderFrom(fixtureFile(fixture, 'scened.db'));
-  const { daemon, client } = await startStored(t, data, fixtureFlags(fixture));
+  const data = copyOf(fixtureFile(fixture));
+  const { daemon, client } = await startStored(t, data, FLAGS);
   await client.call('hello', { token: 'sample-admin' });
   return { data, daemon, client, expected: JSON.parse(fs.readFileSync(fixtureFile(fixture, 'expected.json'))) };
 }
@@ -34,19 +37,24 @@ for (const fixture of fs.readdirSync(fixtureFile()).filter((name) => name.starts
     assert.deepEqual((await client.get('/rover')).position, [4, 0, 0]);
     const edited = await portrait(client);
     await daemon.stop();
-    const again = await startStored(t, data, fixtureFlags(fixture));
+    const again = await startStored(t, data, FLAGS);
     assert.deepEqual(await portrait(await logIn(again.daemon, 'sample-admin')), edited);
   });
 
   test(`${fixture} has the state of its bodies and scripts`, async (t) => {
-    const { client } = await open(t, fixture);
+    // The first start converts it, and the second reads what that wrote.
+    const { data, daemon } = await open(t, fixture);
+    await daemon.stop();
+    const client = await logIn((await startStored(t, data, FLAGS)).daemon, 'sample-admin');
     const { body, step } = physicsOf(client);
     await client.call('use', { scene: 'life' });
     assert.equal((await body('/asleep')).sleeping, true);
     assertClose((await body('/falling')).angularVelocity, [0, 2, 0], 1e-9);
     await step(30);
     for (const node of ['/falling', '/jumper']) assertClose((await body(node)).velocity, [0, -13, 0], 1e-6);
-    assertClose((await client.get('/lift/cabin')).position, [0.5, 0.5, 0.5], 1e-6);
+    // Format 1 has no time for a clip, which starts again. Later it goes on from tick 100.
+    const height = fixture.startsWith('storage-v1') ? 0.5 : 10 / 60;
+    assertClose((await client.get('/lift/cabin')).position, [height, height, height], 1e-6);
     await client.call('input', { node: '/keeper', event: { type: 'check' } });
     await step();
     assert.deepEqual(await propsOf(client, '/keeper'), { rings: 10 });
@@ -71,3 +79,54 @@ for (const fixture of fs.readdirSync(fixtureFile()).filter((name) => name.starts
     assert.equal(...[old, fresh].map((data) => sqlite(path.join(data, 'scened.db'), query)));
   });
 }
+
+test('a start that is refused leaves format 1 for the daemon that wrote it', async () => {
+  const data = copyOf(fixtureFile('storage-v1-crashed'));
+  const { stderr } = await run('scened', ['--listen', '127.0.0.1:0', '--data', data, '--max-nodes', '3']);
+  assert.match(stderr, /--max-nodes/);
+  for (const name of ['scened.db', 'scened.db-wal']) {
+    assert.ok(fs.readFileSync(path.join(data, name)).equals(fs.readFileSync(fixtureFile('storage-v1-crashed', name))));
+  }
+});
+
+test('a damaged log in format 1 is refused, and can be rescued', async (t) => {
+  const [data, into] = [copyOf(fixtureFile('storage-v1-crashed')), newFolder()];
+  const log = fs.readFileSync(path.join(data, 'scened.db-wal'));
+  log[32 + 10 * 4120 + 99] ^= 4;
+  fs.writeFileSync(path.join(data, 'scened.db-wal'), log);
+  assert.match((await run('scened', ['--listen', '127.0.0.1:0', '--data', data])).stderr, /wal is damaged: frame 11 /);
+  assert.equal((await run('scened', ['--data', data, '--rescue', into])).code, 0);
+  const rescued = await logIn((await startStored(t, into, FLAGS)).daemon, 'sample-admin');
+  assert.deepEqual(await portrait(rescued), await portrait((await open(t, 'storage-v1-crashed')).client));
+});
+
+test('whether guests may enter a scene is stored', async (t) => {
+  const data = newFolder();
+  const { daemon, client } = await startStored(t, data);
+  for (const scene of ['open', 'opened', 'closed']) await client.call('createScene', { scene, guests: scene !== 'opened' });
+  await client.call('setScene', { scene: 'opened', guests: true });
+  await client.call('setScene', { scene: 'closed', guests: false });
+  await daemon.crash();
+  const guest = await logIn((await startStored(t, data, ['--guests', 'viewer'])).daemon);
+  assert.deepEqual((await guest.call('scenes')).scenes, ['main', 'open', 'opened']);
+});
+
+test('a scene keeps its serial, and no later scene of its name gets it', async (t) => {
+  const data = newFolder();
+  const serials = new Set();
+  let { daemon, client } = await startStored(t, data);
+  const serial = async () => (await client.call('use', { scene: 'match' })).sceneSerial;
+  for (const end of ['stop', 'crash', 'stop']) {
+    await client.call('createScene', { scene: 'match' });
+    const first = await serial();
+    serials.add(first);
+    await daemon[end]();
+    ({ daemon, client } = await startStored(t, data));
+    assert.equal(await serial(), first);
+    await client.call('use', { scene: 'main' });
+    await client.call('dropScene', { scene: 'match' });
+    await daemon[end]();
+    ({ daemon, client } = await startStored(t, data));
+  }
+  assert.equal(serials.size, 3);
+});

@@ -167,7 +167,7 @@ void host_end(void) {
 }
 
 void host_restart(bool has_crashed, void (*close_links)(void)) {
-    const char *const files[] = {"data/scened.db", "data/scened.db-wal"};
+    const char *const files[] = {"data/scened.db", "data/scened.db-wal", "data/scened.receipt"};
     buffer contents[LENGTH(files)];
     size_t count = has_crashed && model.setup.has_data ? LENGTH(files) : 0;
     for (size_t i = 0; i < count; i++)

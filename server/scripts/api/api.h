@@ -27,7 +27,8 @@ extern const luaL_Reg scene_functions[], physics_functions[];
 /// Every userdata that a script can reach is one, so its first word tells what it is.
 typedef struct object {
     fixture kind;
-    uint32_t birth; ///< Orders objects that are keys.
+    uint32_t birth;                     ///< Orders objects that are keys.
+    uint64_t number : 63, is_noted : 1; ///< In the heap, or 0 until it is saved.
     union {
         uint64_t bits; ///< A node's id, or the state of an rng.
         scened_vec3 vector;
@@ -47,6 +48,9 @@ static inline object *object_at(lua_State *lua, int index, fixture kind) {
 }
 
 object *push_object(lua_State *lua, fixture kind);
+
+/// Comes before any change to the object at index 1.
+void object_will_change(lua_State *lua, object *self);
 
 /// Makes the metatable of a kind of object. Each of `metamethods` gets the table on top, which
 /// holds the methods and is popped, as its upvalue.
@@ -152,6 +156,10 @@ int push_found(lua_State *lua, scened_id under, int index, bool is_first);
 
 // ---- JSON --------------------------------------------------------------------------------------
 
+/// Has the table on top count as a list even when it is empty.
+void mark_as_list(lua_State *lua);
+bool is_marked_as_list(lua_State *lua, int index);
+
 static inline bool is_json_null(lua_State *lua, int index) {
     return lua_islightuserdata(lua, index);
 }
@@ -172,12 +180,6 @@ const char *json_text_at(lua_State *lua, int index);
 
 /// The runtime's text as a C string.
 const char *finish_text(lua_State *lua);
-
-/// Raises an error if `extra` more bytes would take the runtime's text past `most`, set by `flag`.
-void check_text_room(lua_State *lua, size_t extra, size_t most, const char *flag);
-
-/// Raises an error if tables nest too deeply. Otherwise it makes room on the stack for one more.
-void check_nesting(lua_State *lua, int depth, int most);
 
 /// Whether it is UTF-8 with no NUL.
 bool is_clean_text(const char *text, size_t size);

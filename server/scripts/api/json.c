@@ -1,21 +1,32 @@
 // Lua's values as JSON and back: for props, parameters, events, signals and commands.
 #include "server/scripts/api/api.h"
 #include "server/scripts/sandbox/sandbox.h"
+#include "server/scripts/tracking.h"
 
 #include <unistr.h>
 
 // ---- From JSON ---------------------------------------------------------------------------------
 
-static void push_number(lua_State *lua, double value) {
-    if (value == floor(value) && fabs(value) <= 0x1p53)
-        lua_pushinteger(lua, (lua_Integer)value);
+static void push_number(lua_State *lua, const cJSON *value) {
+    int64_t whole = 0;
+    if (json_to_int64(value, &whole))
+        lua_pushinteger(lua, whole);
     else
-        lua_pushnumber(lua, value);
+        lua_pushnumber(lua, value->valuedouble);
 }
 
-static void mark_as_list(lua_State *lua) {
+void mark_as_list(lua_State *lua) {
     push_fixture(lua, FIXTURE_LIST);
-    lua_setmetatable(lua, -2);
+    table_set_metatable(lua, -2);
+}
+
+bool is_marked_as_list(lua_State *lua, int index) {
+    if (!table_get_metatable(lua, index))
+        return false;
+    push_fixture(lua, FIXTURE_LIST);
+    bool is_list = lua_rawequal(lua, -1, -2);
+    lua_pop(lua, 2);
+    return is_list;
 }
 
 static void push_container(lua_State *lua, const cJSON *value) {
@@ -44,7 +55,7 @@ int push_json(lua_State *lua, const cJSON *value) {
     else if (cJSON_IsBool(value))
         lua_pushboolean(lua, cJSON_IsTrue(value));
     else if (cJSON_IsNumber(value))
-        push_number(lua, value->valuedouble);
+        push_number(lua, value);
     else if (cJSON_IsString(value))
         lua_pushstring(lua, value->valuestring);
     else
@@ -83,17 +94,6 @@ bool is_clean_text(const char *text, size_t size) {
     return strlen(text) == size && !u8_check((const uint8_t *)text, size);
 }
 
-void check_text_room(lua_State *lua, size_t extra, size_t most, const char *flag) {
-    if (runtime_of(lua)->text.size + extra > most)
-        luaL_error(lua, "the value's JSON is larger than %s (%I bytes)", flag, (lua_Integer)most);
-}
-
-void check_nesting(lua_State *lua, int depth, int most) {
-    if (depth >= most)
-        luaL_error(lua, "tables nest more than %d deep, or one holds itself", most);
-    luaL_checkstack(lua, LUA_MINSTACK, NULL);
-}
-
 const char *finish_text(lua_State *lua) {
     const char *text = buffer_text(&runtime_of(lua)->text);
     if (!text)
@@ -102,7 +102,9 @@ const char *finish_text(lua_State *lua) {
 }
 
 static void check_room(lua_State *lua, size_t extra) {
-    check_text_room(lua, extra, runtime_of(lua)->shared->options.max_line, "--max-line");
+    size_t most = runtime_of(lua)->shared->options.max_line;
+    if (runtime_of(lua)->text.size + extra > most)
+        luaL_error(lua, "the value's JSON is larger than --max-line (%I bytes)", (lua_Integer)most);
 }
 
 static void write_float(lua_State *lua, buffer *out, double value) {
@@ -125,11 +127,7 @@ static void write_value(lua_State *lua, buffer *out, int index, int depth);
 /// Whether the `count` sorted keys on top are 1 to `count`.
 static bool is_list(lua_State *lua, int table, lua_Integer count) {
     int keys = lua_gettop(lua);
-    bool holds = count > 0;
-    if (count == 0 && lua_getmetatable(lua, table)) {
-        push_fixture(lua, FIXTURE_LIST);
-        holds = lua_rawequal(lua, -1, -2);
-    }
+    bool holds = count > 0 || is_marked_as_list(lua, table);
     for (lua_Integer i = 1; i <= count && holds; i++, lua_pop(lua, 1))
         holds = lua_rawgeti(lua, keys, i) == LUA_TNUMBER && lua_tointeger(lua, -1) == i;
     lua_settop(lua, keys);
@@ -151,8 +149,12 @@ static void write_key(lua_State *lua, buffer *out) {
 }
 
 static void write_table(lua_State *lua, buffer *out, int table, int depth) {
-    check_nesting(lua, depth, JSON_MAX_VALUE_DEPTH);
+    if (depth >= JSON_MAX_VALUE_DEPTH)
+        luaL_error(lua, "tables nest more than %d deep, or one holds itself", JSON_MAX_VALUE_DEPTH);
+    luaL_checkstack(lua, LUA_MINSTACK, NULL);
     budget_check(lua);
+    table_push_contents(lua, table);
+    int contents = lua_gettop(lua);
     lua_Integer count = push_sorted_keys(lua, table);
     bool has_keys = !is_list(lua, table, count);
     buffer_append_char(out, has_keys ? '{' : '[');
@@ -161,11 +163,11 @@ static void write_table(lua_State *lua, buffer *out, int table, int depth) {
         lua_rawgeti(lua, -1, i);
         if (has_keys)
             write_key(lua, out);
-        lua_rawget(lua, table);
+        lua_rawget(lua, contents);
         write_value(lua, out, -1, depth + 1);
         lua_pop(lua, 1);
     }
-    lua_pop(lua, 1);
+    lua_pop(lua, 2);
     buffer_append_char(out, has_keys ? '}' : ']');
 }
 

@@ -3,6 +3,7 @@
 // A handle holds only an id. Ids are never used twice, so a stale handle is always noticed.
 #include "server/scripts/actor.h"
 #include "server/scripts/api/api.h"
+#include "server/scripts/tracking.h"
 
 // ---- Handles -----------------------------------------------------------------------------------
 
@@ -160,6 +161,7 @@ static actor *find_callee(lua_State *lua, scened_id node, const char *name) {
         if (!each || each->is_disabled)
             continue;
         push_ref(lua, each->code->result);
+        table_unwrap(lua, -1);
         lua_pushstring(lua, name);
         if (lua_rawget(lua, -2) == LUA_TFUNCTION)
             return each;
@@ -202,11 +204,7 @@ void node_open(lua_State *lua) {
         {"getState", get_state}, {"getParameters", get_parameters}, {"call", call_function}, {0}};
     static const luaL_Reg metamethods[] = {
         {"__index", read_field}, {"__newindex", write_field}, {"__tostring", to_string}, {0}};
-    lua_newtable(lua);
-    lua_newtable(lua);
-    lua_pushliteral(lua, "v");
-    lua_setfield(lua, -2, "__mode");
-    lua_setmetatable(lua, -2);
+    push_weak_table(lua, "v");
     store_ref(lua, &runtime_of(lua)->fixtures[FIXTURE_HANDLES]);
 
     lua_createtable(lua, 0, 256);

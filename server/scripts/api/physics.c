@@ -1,5 +1,6 @@
 // Bodies, raycasts and gravity.
 #include "server/scripts/api/api.h"
+#include "server/scripts/tracking.h"
 
 #include <scened/physics.h>
 
@@ -118,6 +119,7 @@ static lua_Integer list_field(lua_State *lua, const char *key) {
     int kind = lua_getfield(lua, 1, key);
     if (kind != LUA_TNIL && kind != LUA_TTABLE)
         luaL_error(lua, "\"%s\" must be a list", key);
+    table_unwrap(lua, -1);
     return kind == LUA_TNIL ? -1 : (lua_Integer)lua_rawlen(lua, -1);
 }
 

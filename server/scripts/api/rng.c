@@ -1,11 +1,13 @@
 // Sources of random numbers that a script seeds itself, and can keep in its state. They are
 // SplitMix64. Worlds are generated from seeds, so what a seed gives must never change.
 #include "server/scripts/api/api.h"
+#include "server/scripts/tracking.h"
 
 static uint64_t draw(lua_State *lua) {
     object *self = object_at(lua, 1, FIXTURE_RNG);
     if (!self)
         return (uint64_t)luaL_typeerror(lua, 1, "rng");
+    object_will_change(lua, self);
     uint64_t bits = self->bits += 0x9E3779B97F4A7C15;
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
@@ -49,6 +51,7 @@ static int integer(lua_State *lua) {
 
 static int pick(lua_State *lua) {
     luaL_checktype(lua, 2, LUA_TTABLE);
+    table_unwrap(lua, 2);
     uint64_t count = lua_rawlen(lua, 2);
     if (count == 0)
         lua_pushnil(lua);
@@ -60,12 +63,14 @@ static int pick(lua_State *lua) {
 static int shuffle(lua_State *lua) {
     luaL_checktype(lua, 2, LUA_TTABLE);
     lua_settop(lua, 2);
-    for (lua_Integer last = (lua_Integer)lua_rawlen(lua, 2); last > 1; last--) {
+    for (lua_Integer last = (lua_Integer)table_length(lua, 2); last > 1; last--) {
         lua_Integer chosen = (lua_Integer)draw_up_to(lua, (uint64_t)last - 1) + 1;
-        lua_rawgeti(lua, 2, chosen);
-        lua_rawgeti(lua, 2, last);
-        lua_rawseti(lua, 2, chosen);
-        lua_rawseti(lua, 2, last);
+        lua_pushinteger(lua, last);
+        table_get_at(lua, 2, chosen);
+        lua_pushinteger(lua, chosen);
+        table_get_at(lua, 2, last);
+        table_set(lua, 2);
+        table_set(lua, 2);
         budget_check(lua);
     }
     return 1;

@@ -2,6 +2,7 @@
 #include "protocol/suggest.h"
 #include "server/commands/arguments.h"
 #include "server/scripts/api/api.h"
+#include "server/scripts/tracking.h"
 
 static const char *const component_names[] = {"x", "y", "z", "w"};
 
@@ -13,6 +14,13 @@ object *push_object(lua_State *lua, fixture kind) {
     push_fixture(lua, kind);
     lua_setmetatable(lua, -2);
     return made;
+}
+
+void object_will_change(lua_State *lua, object *self) {
+    if (self->number && !self->is_noted) {
+        tracking_note_whole(lua, 1);
+        self->is_noted = true;
+    }
 }
 
 void define_kind(lua_State *lua, fixture kind, const char *name, const luaL_Reg *metamethods) {
@@ -67,9 +75,11 @@ int numbers_index(lua_State *lua) {
 }
 
 int numbers_assign(lua_State *lua) {
-    double *component = find_component(lua, check_numbers(lua));
+    object *self = check_numbers(lua);
+    double *component = find_component(lua, self);
     if (!component)
         return luaL_error(lua, "\"%s\" is not one of its components", luaL_tolstring(lua, 2, NULL));
+    object_will_change(lua, self);
     *component = luaL_checknumber(lua, 3);
     return 0;
 }
@@ -147,12 +157,14 @@ int read_numbers(lua_State *lua, int index, double *numbers, int most) {
         memcpy(numbers, given->numbers, (size_t)number_count(given) * sizeof *numbers);
         return number_count(given);
     }
-    if (!lua_istable(lua, index) || lua_rawlen(lua, index) > (size_t)most)
+    if (!lua_istable(lua, index))
         return -1;
-    bool is_list = lua_rawlen(lua, index) > 0;
+    size_t length = table_length(lua, index);
+    if (length > (size_t)most)
+        return -1;
     for (int count = 0; count < most; count++) {
-        int kind = is_list || count >= 4 ? lua_rawgeti(lua, index, count + 1)
-                                         : lua_getfield(lua, index, component_names[count]);
+        int kind = length > 0 || count >= 4 ? table_get_at(lua, index, count + 1)
+                                            : lua_getfield(lua, index, component_names[count]);
         if (kind == LUA_TNUMBER)
             numbers[count] = lua_tonumber(lua, -1);
         lua_pop(lua, 1);
@@ -201,7 +213,8 @@ const char *check_text(lua_State *lua, int index) {
 
 void check_keys(lua_State *lua, int index, const char *const *known) {
     luaL_checktype(lua, index, LUA_TTABLE);
-    for (lua_pushnil(lua); lua_next(lua, index); lua_pop(lua, 1)) {
+    table_push_contents(lua, index);
+    for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 1)) {
         luaL_argcheck(lua, lua_type(lua, -2) == LUA_TSTRING, index, "its fields must have names");
         suggestion guess = {.typed = lua_tostring(lua, -2)};
         if (choice_index(known, guess.typed) >= 0)
@@ -212,4 +225,5 @@ void check_keys(lua_State *lua, int index, const char *const *known) {
         suggestion_fail(&guess, &error, SCENED_INVALID_ARGUMENT, "field", "see docs/scripts.md");
         luaL_error(lua, "%s", error.message);
     }
+    lua_pop(lua, 1);
 }

@@ -1,6 +1,7 @@
 // `pairs` and `next` in a fixed order. Lua's own follow addresses, which differ between runs.
 #include "server/scripts/api/api.h"
 #include "server/scripts/sandbox/sandbox.h"
+#include "server/scripts/tracking.h"
 
 enum {
     FEW_KEYS = 32,
@@ -92,7 +93,8 @@ static void sort_keys(lua_State *lua, size_t count) {
 }
 
 lua_Integer push_sorted_keys(lua_State *lua, int table) {
-    table = lua_absindex(lua, table);
+    table_push_contents(lua, table);
+    table = lua_gettop(lua);
     lua_createtable(lua, 4, 0);
     lua_Integer count = 0;
     bool is_sorted = true;
@@ -108,15 +110,17 @@ lua_Integer push_sorted_keys(lua_State *lua, int table) {
     }
     if (!is_sorted)
         sort_keys(lua, (size_t)count);
+    lua_replace(lua, table);
     return count;
 }
 
 /// Its upvalues are the table, its keys, and how many of them have been given.
 static int step_through(lua_State *lua) {
     lua_Integer given = lua_tointeger(lua, lua_upvalueindex(3));
+    table_push_contents(lua, lua_upvalueindex(1)); // A task may have waited since the last step.
     while (lua_rawgeti(lua, lua_upvalueindex(2), ++given) != LUA_TNIL) {
         lua_pushvalue(lua, -1);
-        if (lua_rawget(lua, lua_upvalueindex(1)) != LUA_TNIL) {
+        if (lua_rawget(lua, -3) != LUA_TNIL) {
             lua_pushinteger(lua, given);
             lua_replace(lua, lua_upvalueindex(3));
             return 2;
@@ -146,6 +150,7 @@ static int next(lua_State *lua) {
     luaL_checktype(lua, 1, LUA_TTABLE);
     budget_check(lua);
     lua_settop(lua, 2);
+    table_unwrap(lua, 1);
     lua_pushnil(lua);
     bool is_first = lua_isnil(lua, 2);
     rank after = is_first ? (rank){0} : rank_of(lua, 2), best = {0};

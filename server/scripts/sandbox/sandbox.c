@@ -1,5 +1,7 @@
 #include "server/scripts/sandbox/sandbox.h"
 
+#include "server/scripts/tracking.h"
+
 #include <lualib.h>
 
 /// Runs the function of Lua's own that the running one wraps, with the same arguments. It must
@@ -10,13 +12,27 @@ static int call_original(lua_State *lua) {
 
 // ---- Code that Lua would run with hooks off ----------------------------------------------------
 
+/// Whether the table on top, which it pops, has an entry of its own with that name.
+static bool has_entry(lua_State *lua, const char *name) {
+    table_unwrap(lua, -1);
+    lua_pushstring(lua, name);
+    bool is_there = lua_rawget(lua, -2) != LUA_TNIL;
+    lua_pop(lua, 2);
+    return is_there;
+}
+
 static int set_metatable(lua_State *lua) {
-    if (lua_istable(lua, 2)) {
-        lua_pushliteral(lua, "__gc");
-        if (lua_rawget(lua, 2) != LUA_TNIL)
-            return luaL_error(lua, "scripts cannot use __gc");
-    }
-    return call_original(lua);
+    luaL_checktype(lua, 1, LUA_TTABLE);
+    luaL_argexpected(lua, lua_isnil(lua, 2) || lua_istable(lua, 2), 2, "nil or table");
+    lua_settop(lua, 2);
+    if (table_get_metatable(lua, 1) && has_entry(lua, "__metatable"))
+        return luaL_error(lua, "cannot change a protected metatable");
+    lua_pushvalue(lua, 2);
+    if (lua_istable(lua, 2) && has_entry(lua, "__gc"))
+        return luaL_error(lua, "scripts cannot use __gc");
+    lua_settop(lua, 2);
+    table_set_metatable(lua, 1);
+    return 1;
 }
 
 /// A breach is raised from the hook, so a handler that it called could run for ever.
@@ -142,10 +158,12 @@ static void open_base(lua_State *lua) {
         lua_pushnil(lua);
         lua_setfield(lua, -2, withheld[i]);
     }
-    wrap(lua, "setmetatable", set_metatable);
+    lua_pushcfunction(lua, set_metatable);
+    lua_setfield(lua, -2, "setmetatable");
     wrap(lua, "xpcall", call_with_handler);
     wrap(lua, "tonumber", call_checked);
     luaL_setfuncs(lua, order_functions, 0);
+    luaL_setfuncs(lua, raw_functions, 0);
 }
 
 static void open_string(lua_State *lua) {

@@ -1,6 +1,7 @@
 // The table functions whose loops have no bound in memory, with a look at the budget as they go.
 // Lua's own sort also picks pivots by the time of day. This one is stable.
 #include "server/scripts/sandbox/sandbox.h"
+#include "server/scripts/tracking.h"
 
 enum {
     STEPS_PER_CHECK = 1024,
@@ -23,12 +24,16 @@ static lua_Integer check_length(lua_State *lua) {
 static void copy_range(lua_State *lua, int origin, lua_Integer from, int target, lua_Integer to,
                        lua_Integer count) {
     bool goes_backwards = to > from && lua_rawequal(lua, origin, target);
+    if (count <= 0)
+        return;
+    table_push_for_writing(lua, target, to, to + (count - 1));
     for (lua_Integer step = 0; step < count; step++) {
         lua_Integer offset = goes_backwards ? count - 1 - step : step;
         lua_geti(lua, origin, from + offset);
-        lua_seti(lua, target, to + offset);
+        lua_seti(lua, -2, to + offset);
         keep_pace(lua, step);
     }
+    lua_pop(lua, 1);
 }
 
 static int insert(lua_State *lua) {

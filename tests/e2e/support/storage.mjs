@@ -20,6 +20,12 @@ export function folderFrom(file) {
   return data;
 }
 
+export function copyOf(data) {
+  const copy = newFolder();
+  fs.cpSync(data, copy, { recursive: true });
+  return copy;
+}
+
 export const sqlite = (file, text) => execFileSync('sqlite3', [file, text], { encoding: 'utf8' }).trim();
 
 export const fixtureFile = (...names) => path.join(repository, 'tests/fixtures', ...names);

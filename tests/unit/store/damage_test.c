@@ -50,7 +50,7 @@ static void store_a_scene(void (*end)(void)) {
 
 #define ROOT_AT_REVISION_1 "01000000000000000100000000000000"
 #define ROOT_PATCH(size, props)                                                                    \
-    "INSERT INTO patches VALUES (1, 1, 99, x'" ROOT_AT_REVISION_1 size "00" props "')"
+    "INSERT INTO patches VALUES (1, 1, 99, x'" ROOT_AT_REVISION_1 size "00" props "', 0)"
 
 static void wrong_values_are_named(void **state) {
     static const char *const cases[][2] = {
@@ -58,8 +58,8 @@ static void wrong_values_are_named(void **state) {
         {"PRAGMA application_id = 7", "another program's"},
         {"DROP TABLE patches", "damaged: no such table: patches"},
         {"DELETE FROM scenes", "the main scene is missing"},
-        {"DELETE FROM server", "the server's row is missing"},
-        {"UPDATE server SET epoch = '\"'", "the server's row"},
+        {"DELETE FROM server", "rows are missing"},
+        {"UPDATE server SET epoch = '\"'", "has been replaced"},
         {"UPDATE server SET secret = x'01'", "the server's row"},
         {"INSERT INTO tokens (hash, client) VALUES (x'01', 1)", "a token cannot be read"},
         {"UPDATE scenes SET tick = -1", "a scene's row"},
@@ -87,7 +87,7 @@ static void wrong_values_are_named(void **state) {
         {"UPDATE nodes SET fields = '{\"bounds\":[1,1,1,0,0,0]}'", "minimum above"},
         {"UPDATE nodes SET fields = '{\"audience\":[1,null]}'", "\"audience\""},
         {"UPDATE nodes SET behaviors = '[{\"name\":1}]'", "\"behaviors\""},
-        {"INSERT INTO patches VALUES (1, 1, 99, zeroblob(18) || x'01')", "cut short"},
+        {"INSERT INTO patches VALUES (1, 1, 99, zeroblob(18) || x'01', 0)", "cut short"},
         {ROOT_PATCH("0300", "7b7d"), "cut short"},
         {ROOT_PATCH("0300", "7b7d00"), "the props of a patch"},
         {ROOT_PATCH("0200", "5b5d"), "node 1: props must be an object"},
@@ -95,6 +95,7 @@ static void wrong_values_are_named(void **state) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         store_a_scene(stop);
         query(cases[i][0]);
+        vouch_for_rows();
         assert_folder_refused(cases[i][1]);
     }
 }
@@ -137,30 +138,52 @@ static void a_second_store_is_kept_out(void **state) {
     assert_survives(stop);
 }
 
-static void a_changed_byte_is_refused_or_gives_a_scene_that_works(void **state) {
-    store_a_scene(stop);
-    buffer whole = read_file("scened.db");
+/// Writes the bytes with one bit flipped. Most zeros are free space.
+static void write_with_flip(const char *name, buffer *whole, uint64_t *seed) {
+    size_t at;
+    while (whole->data[at = random_below(seed, whole->size)] == 0 && random_below(seed, 20) > 0)
+        continue;
+    char was = whole->data[at];
+    whole->data[at] = (char)(was ^ 1 << random_below(seed, 8));
+    write_file(name, whole->data, whole->size);
+    whole->data[at] = was;
+}
+
+static void assert_flips_are_refused_or_harmless(void (*end)(void), size_t file_count) {
+    static const char *const names[] = {"scened.db", "scened.db-wal", "scened.receipt"};
+    start_afresh();
+    furnish();
+    commit_edits();
+    build(ROOT, "last");
+    commit_edits();
+    char *wanted = portrait();
+    end();
+    buffer files[COUNT_OF(names)];
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        files[i] = read_file(names[i]);
     uint64_t seed = 1;
     int refusals = 0;
-    for (int round = 0; round < 400 && whole.size > 0; round++) {
-        size_t at;
-        while (whole.data[at = random_below(&seed, whole.size)] == 0)
-            continue;
-        char was = whole.data[at];
-        whole.data[at] = (char)(was ^ 1 << random_below(&seed, 8));
-        write_file("scened.db", whole.data, whole.size);
-        whole.data[at] = was;
+    for (size_t round = 0; round < 600; round++) {
+        for (size_t i = 0; i < COUNT_OF(names); i++)
+            write_file(names[i], files[i].data, files[i].size);
+        write_with_flip(names[round % file_count], &files[round % file_count], &seed);
         if (is_refused()) {
+            assert_contains(refusal.message, "damaged");
             refusals++;
             continue;
         }
-        tick();
-        end_frame();
-        free(snapshot());
+        assert_portrait(strdup(wanted));
         stop();
     }
-    assert_true(refusals > 100);
-    buffer_free(&whole);
+    assert_true(refusals > 200);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        buffer_free(&files[i]);
+    free(wanted);
+}
+
+static void a_flipped_bit_is_refused_or_changes_nothing(void **state) {
+    assert_flips_are_refused_or_harmless(stop, 1);
+    assert_flips_are_refused_or_harmless(crash, 3);
 }
 
 int main(void) {
@@ -169,7 +192,7 @@ int main(void) {
         STORE_TEST(files_that_are_cut_short_or_overwritten_are_refused),
         STORE_TEST(a_refusal_leaves_the_log_of_a_crashed_run),
         STORE_TEST(a_second_store_is_kept_out),
-        STORE_TEST(a_changed_byte_is_refused_or_gives_a_scene_that_works),
+        STORE_TEST(a_flipped_bit_is_refused_or_changes_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 #ifndef TESTS_UNIT_STORE_FIXTURE_H
 #define TESTS_UNIT_STORE_FIXTURE_H
 
+#include "server/store/checksums.h"
 #include "server/store/store.h"
 #include "tests/unit/scene/edits.h"
 #include "tests/unit/scene/snapshot.h"
@@ -102,10 +103,13 @@ static inline void write_file(const char *name, const void *bytes, size_t size) 
 /// Ends the store, and leaves its files as they were just now.
 static inline void crash(void) {
     buffer database = read_file("scened.db"), log = read_file("scened.db-wal");
+    buffer receipt = read_file("scened.receipt");
     disk_mend();
     stop();
     write_file("scened.db", database.data, database.size);
     write_file("scened.db-wal", log.data, log.size);
+    write_file("scened.receipt", receipt.data, receipt.size);
+    buffer_free(&receipt);
     buffer_free(&database);
     buffer_free(&log);
 }
@@ -122,6 +126,14 @@ static inline int64_t query(const char *text) {
     sqlite3_free_table(table);
     sqlite3_close(db);
     return number;
+}
+
+/// Gives whatever the database holds the right checksums, as a faulty daemon would.
+static inline void vouch_for_rows(void) {
+    sqlite3 *db;
+    assert_ok(database_open(in_folder("scened.db"), SQLITE_OPEN_READWRITE, &db, NULL));
+    checksums_seal(db, NULL);
+    sqlite3_close(db);
 }
 
 static inline int make_folder(void **state) {

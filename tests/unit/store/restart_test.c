@@ -175,6 +175,7 @@ static void parameters_that_this_run_refuses_are_kept(void **state) {
     store_counted_nodes();
     stop();
     query("UPDATE nodes SET behaviors = '[{\"name\":\"move\",\"parameters\":{\"warp\":9}}]'");
+    vouch_for_rows();
     start();
     assert_contains(buffer_text(&logged), "unknown parameter \"warp\"");
     assert_string_equal(scened_behavior_parameters(scene, NODE(a), "move"), "{\"warp\":9}");

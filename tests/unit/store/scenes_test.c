@@ -194,7 +194,7 @@ static void tokens_and_the_secret_come_back(void **state) {
 
 static void only_so_many_tokens_wait_for_the_disk(void **state) {
     token_row token = token_of(1, NULL);
-    for (int i = 0; i < 100000; i++)
+    for (int i = 0; i < 1000000; i++)
         assert_ok(store_delete_token(kept, token.hash, NULL));
     assert_status(store_put_token(kept, &token, NULL), SCENED_LIMIT);
     commit_edits();
