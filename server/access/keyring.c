@@ -83,22 +83,25 @@ static void note_expiry(keyring *self, double expires) {
         self->next_expiry = expires;
 }
 
+static bool is_retired(const token_key *key) {
+    return key->origin == ORIGIN_FILE && !key->rights;
+}
+
 /// Takes over the rights of `given`.
 static scened_status insert(keyring *self, const token_key *given, token_key **added,
                             scened_error *error) {
-    token_key *made = self->count < MAX_KEYS ? malloc(sizeof *made) : NULL;
+    token_key *made = malloc(sizeof *made);
     if (made)
         *made = *given;
     token_key **stored = made ? tsearch(made, &self->by_digest, compare_keys) : NULL;
     if (!stored || *stored != made) {
         free(given->rights);
         free(made);
-        if (self->count == MAX_KEYS)
-            return FAIL(error, SCENED_LIMIT, "the server keeps at most %d tokens", MAX_KEYS);
         return stored ? FAIL(error, SCENED_CONFLICT, "a token is there twice") : FAIL_MEMORY(error);
     }
     LIST_INSERT_HEAD(&self->keys, made, link);
     self->count++;
+    self->retired += is_retired(made);
     note_expiry(self, made->expires);
     *added = made;
     return SCENED_OK;
@@ -118,12 +121,17 @@ static void delete_key(keyring *self, token_key *unwanted) {
     tdelete(unwanted, &self->by_digest, compare_keys);
     LIST_REMOVE(unwanted, link);
     self->count--;
+    self->retired -= is_retired(unwanted);
     free_key(unwanted);
 }
 
 /// Gives the key the digest of `token`, and a new id unless it has one.
 static scened_status add(keyring *self, const char *token, token_key fresh, token_key **added,
                          scened_error *error) {
+    if (!is_retired(&fresh) && self->count - self->retired >= MAX_KEYS) {
+        free(fresh.rights);
+        return FAIL(error, SCENED_LIMIT, "the server keeps at most %d tokens", MAX_KEYS);
+    }
     if (!make_digest(self, token, strlen(token), fresh.digest)) {
         free(fresh.rights);
         return FAIL_MEMORY(error);
@@ -160,6 +168,7 @@ static scened_status match_listed(keyring *self, const listed_token *listed, sce
 
 static void apply_listed(keyring *self, token_key *known, token_list *list) {
     grant *old = known->rights;
+    self->retired += (size_t)(old != NULL) - (known->listed != NULL);
     known->rights = NULL;
     if (known->listed) {
         listed_token *own = &list->tokens.items[known->listed - list->tokens.items];
@@ -171,7 +180,41 @@ static void apply_listed(keyring *self, token_key *known, token_list *list) {
     free(old);
 }
 
+static int compare_ages(const void *left, const void *right) {
+    const token_key *a = *(token_key *const *)left, *b = *(token_key *const *)right;
+    return (a->client > b->client) - (a->client < b->client);
+}
+
+/// Whatever cannot be forgotten now will be at the next reload.
+static void forget_oldest_retired(keyring *self) {
+    token_key **all =
+        self->retired > MAX_RETIRED_KEYS ? calloc(self->retired, sizeof(void *)) : NULL;
+    if (!all)
+        return;
+    size_t count = 0;
+    for (token_key *each = LIST_FIRST(&self->keys); each; each = LIST_NEXT(each, link))
+        if (is_retired(each))
+            all[count++] = each;
+    qsort(all, count, sizeof(void *), compare_ages);
+    for (size_t i = 0; i + MAX_RETIRED_KEYS < count; i++)
+        if (self->observer->on_deleted(self->owner, all[i], NULL) == SCENED_OK)
+            delete_key(self, all[i]);
+    free(all);
+}
+
+static scened_status check_room(const keyring *self, const token_list *list, scened_error *error) {
+    size_t others = 0;
+    for (const token_key *each = LIST_FIRST(&self->keys); each; each = LIST_NEXT(each, link))
+        others += each->origin != ORIGIN_FILE;
+    if (list->tokens.count + others <= MAX_KEYS)
+        return SCENED_OK;
+    return FAIL(error, SCENED_LIMIT,
+                "--tokens: the server keeps at most %d tokens, and has %zu beside the file's %zu",
+                MAX_KEYS, others, list->tokens.count);
+}
+
 scened_status keyring_adopt(keyring *self, token_list *list, scened_error *error) {
+    TRY(check_room(self, list, error));
     scened_status status = SCENED_OK;
     for (size_t i = 0; i < list->tokens.count && status == SCENED_OK; i++)
         if (match_listed(self, &list->tokens.items[i], error) != SCENED_OK)
@@ -181,6 +224,8 @@ scened_status keyring_adopt(keyring *self, token_list *list, scened_error *error
             apply_listed(self, each, list);
         each->listed = NULL;
     }
+    if (status == SCENED_OK)
+        forget_oldest_retired(self);
     return status;
 }
 

@@ -13,7 +13,8 @@
 enum {
     DIGEST_SIZE = 32,
     MAX_KEYS = 250000,
-    NEW_TOKEN_ROOM = 64, ///< For any token that the server makes, with its NUL.
+    MAX_RETIRED_KEYS = 250000, ///< Beside those. Past it, the oldest are forgotten.
+    NEW_TOKEN_ROOM = 64,       ///< For any token that the server makes, with its NUL.
 };
 
 typedef enum key_origin {
@@ -51,6 +52,7 @@ typedef struct keyring {
     void *by_digest; ///< A tsearch() tree.
     LIST_HEAD(, token_key) keys;
     size_t count;
+    size_t retired;     ///< Those of them that are from the file, and are not in it now.
     double next_expiry; ///< When keyring_expire() next has something to do, or 0 for never.
 } keyring;
 

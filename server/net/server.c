@@ -10,9 +10,11 @@
 #include "server/net/turn.h"
 #include "server/session/link.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const int own_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
@@ -136,6 +138,16 @@ static void ignore_sigpipe(void) {
         (void)signal(SIGPIPE, SIG_IGN);
 }
 
+/// Otherwise a socket or a file would get one of their numbers. libuv aborts when it closes such a
+/// one, and the log would be written into it.
+static void fill_closed_standard_streams(void) {
+    int spare;
+    while ((spare = open("/dev/null", O_RDWR)) >= 0 && spare <= STDERR_FILENO)
+        continue;
+    if (spare >= 0)
+        close(spare);
+}
+
 static scened_status start(scened_server *server, const scened_server_options *options,
                            scened_error *error) {
     for (connection_phase phase = 0; phase < PHASE_COUNT; phase++)
@@ -178,6 +190,7 @@ scened_status scened_server_create(const scened_server_options *options, scened_
     *server = NULL;
     scened_server_options chosen = options ? *options : scened_default_server_options();
     TRY(server_options_check(&chosen, error));
+    fill_closed_standard_streams();
     scened_server *created = calloc(1, sizeof *created);
     if (!created || workers_init(&created->pool, &created->bell, MAX_WORKERS) != 0 ||
         workers_init(&created->writer, &created->bell, 1) != 0 ||
