@@ -242,7 +242,8 @@ static int serve(scened_server_options options, const char *given) {
     first_file file;
     if (given && locate(given, &file, &error) != SCENED_OK)
         return report(&error);
-    if (given && !options.assets)
+    options.is_assets_implied = given && !options.assets;
+    if (options.is_assets_implied)
         options.assets = file.folder;
     raise_descriptor_limit();
     (void)signal(SIGXFSZ, SIG_IGN); // A file at its size limit is just another failing disk.
@@ -250,7 +251,7 @@ static int serve(scened_server_options options, const char *given) {
     if (scened_server_create(&options, &server, &error) != SCENED_OK)
         return report(&error);
     if (given && !scened_server_is_restored(server) &&
-        (scened_server_load(server, file.path, SCENED_ROOT, NULL, NULL, &error) != SCENED_OK ||
+        (scened_server_load(server, file.path, SCENED_NO_NODE, NULL, NULL, &error) != SCENED_OK ||
          scened_server_save(server, &error) != SCENED_OK)) {
         report(&error);
         scened_server_destroy(server);

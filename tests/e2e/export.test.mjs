@@ -4,11 +4,12 @@ import { readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 
-import { startScene } from './support/daemon.mjs';
+import { Daemon, startScene } from './support/daemon.mjs';
 import { assertValid, loadInThree, startWithFiles } from './support/gltf.mjs';
-import { SHEARED } from './support/math.mjs';
+import { assertClose, SHEARED } from './support/math.mjs';
 import { run } from './support/programs.mjs';
-import { addChain, assertHarmless, times } from './support/scenes.mjs';
+import { addChain, assertHarmless, assertHas, times } from './support/scenes.mjs';
+import { newFolder } from './support/storage.mjs';
 
 const EVERYTHING = {
   name: 'top "é" \n/ 🌍',
@@ -41,6 +42,7 @@ async function contents(client, top) {
 }
 
 const scene = (nodes) => ({ format: 'scened', version: 1, nodes });
+const whole = (nodes, detached) => ({ ...scene(nodes), whole: true, ...(detached && { detached }) });
 const exported = async (client, node) => (await client.call('export', { node })).document;
 
 test('a document lists what is not at its default', async (t) => {
@@ -48,7 +50,7 @@ test('a document lists what is not at its default', async (t) => {
   await client.add({ name: 'a', euler: [0, 1, 0], children: [{ scale: 0.1, layer: 2 }] });
   assert.deepEqual(
     await exported(client),
-    scene([
+    whole([
       { depth: 0 },
       { depth: 1, name: 'a', euler: [0, 1, 0] },
       { depth: 2, layer: 2, scale: [0.1, 0.1, 0.1] },
@@ -113,6 +115,102 @@ test('a bad document is refused with its place, and adds nothing', async (t) => 
     await client.refused({ cmd: 'export', node: 99_999 }, 'not_found');
     await client.refused({ cmd: 'export', format: 'fbx' }, 'invalid_argument', /"gltf"/);
   });
+});
+
+async function openFile(t, file, flags = []) {
+  const args = [file, '--listen', '127.0.0.1:0', '--clock', 'manual', ...flags];
+  const daemon = await Daemon.start(t, 'scened', args);
+  return { daemon, client: await daemon.connect() };
+}
+
+test('a whole scene that was saved opens as that scene', async (t) => {
+  const { daemon, client, folder } = await startWithFiles(t);
+  const { groups, props } = EVERYTHING;
+  await client.call('set', { node: 1, name: 'moon', groups, props });
+  await client.call('set', { node: 1, behaviors: { physics: { gravity: [0, -1.6, 0] } } });
+  await client.call('setTransform', { node: 1, position: [1, 0, 0] });
+  for (const name of ['crate', 'barrel'])
+    await client.call('detach', { node: await client.add({ ...EVERYTHING, name }) });
+  await client.add({ name: 'rock', behaviors: { body: { shape: { sphere: 1 } } } });
+  await client.add({ name: 'rig', children: [{ name: 'eye', type: 'camera' }] });
+  await client.call('setCamera', { node: '/rig/eye' });
+  await client.call('pause');
+  const document = await exported(client);
+
+  const assertSame = async (other) => {
+    assert.deepEqual(await exported(other), document);
+    const { camera, paused } = await other.call('status');
+    assert.deepEqual([(await other.get(camera)).path, paused], ['/rig/eye', true]);
+    const { nodes } = await other.call('find', { detached: true, name: 'barrel' });
+    assert.equal((await other.tree({ node: nodes[0] })).length, 6);
+  };
+  const file = path.join(folder, 'moon.scene.json');
+  const flags = ['--data', newFolder()];
+  await run('scenectl', ['--server', daemon.address, 'save', file]);
+  const text = readFileSync(file, 'utf8');
+  for (let round = 0; round < 2; round++) {
+    // The second start is from the store.
+    const opened = await openFile(t, file, flags);
+    await assertSame(opened.client);
+    await run('scenectl', ['--server', opened.daemon.address, 'save', file]);
+    assert.equal(readFileSync(file, 'utf8'), text);
+    await opened.daemon.stop();
+  }
+  for (const [scene, from] of Object.entries({ a: { file }, b: { document } })) {
+    assert.equal((await client.call('createScene', { scene, ...from })).node, 1);
+    await client.call('use', { scene });
+    await assertSame(client);
+  }
+  await client.call('resume');
+  await client.call('step', { ticks: 60 });
+  assertClose((await client.call('getBody', { node: '/rock' })).velocity, [0, -1.6, 0], 1e-3);
+
+  const { warnings } = await client.call('load', { document, name: 'inner' });
+  assert.match(warnings.join(), /detached nodes were left out/);
+  assertHas(await client.get('/inner/rig/eye'), { type: 'camera' });
+});
+
+test('so do an empty scene, the deepest one, and one whose camera is detached', async (t) => {
+  const { client } = await startScene(t, ['--max-depth', '3']);
+  const chain = (count) => times(count, (depth) => ({ depth }));
+  const documents = [
+    whole([{ depth: 0, camera: true }]),
+    whole(chain(4), [...chain(4), { depth: 0 }, { depth: 1, camera: true }]),
+  ];
+  for (const [i, document] of documents.entries()) {
+    await client.call('createScene', { scene: `s${i}`, document });
+    await client.call('use', { scene: `s${i}` });
+    assert.deepEqual(await exported(client), document);
+  }
+  const flying = { behaviors: { fly: {} } };
+  for (const [document, code, pattern] of [
+    [whole(chain(5)), 'limit', /--max-depth/],
+    [whole(chain(5), chain(1)), 'limit', /--max-depth/],
+    [whole(chain(1), chain(5)), 'limit', /--max-depth/],
+    [whole([{ depth: 0, ...flying }, { depth: 1 }], chain(2)), 'not_found', /nodes\[0\].*"fly"/],
+    [whole([...chain(2), { depth: 1, ...flying }]), 'not_found', /nodes\[2\].*"fly"/],
+    [whole(chain(2), [...chain(2), { depth: 0, ...flying }]), 'not_found', /detached\[2\].*"fly"/],
+    [whole(chain(1), [{ depth: 1 }]), 'invalid_argument', /detached\[0\].*"depth"/],
+    [whole(chain(2).map((node) => ({ ...node, camera: true }))), 'invalid_argument', /only one/],
+  ]) {
+    await client.refused({ cmd: 'createScene', scene: 'bad', document }, code, pattern);
+  }
+});
+
+test('scripts of a scene that is opened start once the root and the templates are there', async (t) => {
+  const { folder, write } = await startWithFiles(t);
+  write(
+    'scripts/look.lua',
+    `return { onReady = function(node)
+       node:setProp("saw", { scene.root:getProp("level"), #scene.find{ detached = true } })
+     end }`,
+  );
+  const looking = { behaviors: { look: {} } };
+  const nodes = [{ depth: 0, props: { level: 3 }, ...looking }, { depth: 1, ...looking }];
+  write('a.scene.json', whole(nodes, [{ depth: 0 }]));
+  const flags = ['--scripts', path.join(folder, 'scripts')];
+  const { client } = await openFile(t, path.join(folder, 'a.scene.json'), flags);
+  assert.deepEqual((await client.tree()).map(({ props }) => props.saw), [[3, 1], [3, 1]]);
 });
 
 test('an export keeps to --max-reply', async (t) => {

@@ -1,0 +1,83 @@
+// Which files of a folder each kind of client can get.
+import assert from 'node:assert/strict';
+import path from 'node:path';
+import { test } from 'node:test';
+
+import { Daemon, startDaemon } from './support/daemon.mjs';
+import { Gltf, makeFolder, PNG } from './support/gltf.mjs';
+import { bearer } from './support/metrics.mjs';
+
+const ROLES = ['viewer', 'player', 'editor', 'admin'];
+const tokenOf = (role) => `${role}-0123456789abcdef`;
+
+const MODELS = ['level.gltf', 'data/level.dat', 'a.GLB', 'a.bin', 'art/a.png', 'a.svg', 'a.lua.png'];
+const OTHERS = ['notes.txt', 'data/atlas.json', 'data/other.dat', 'Makefile'];
+const PRIVATE = [
+  ...['game.lua', 'scripts/A.LUA', 'game.lua~', 'game.lua.bak', 'a.scene.json'],
+  ...['a.scene.json.12.tmp', 'saved.json', 'game.lua/.', 'game.lua/a.png/..', 'game.%6cua'],
+];
+
+function modelWith(uri) {
+  const file = new Gltf({ nodes: [{ mesh: 0 }] });
+  file.triangle();
+  return file.document(uri);
+}
+
+function fillFolder(t) {
+  const { folder, write } = makeFolder(t);
+  for (const name of [...MODELS, ...OTHERS, ...PRIVATE.slice(0, 6)])
+    write(`in/${name}`, name.endsWith('.png') ? PNG : 'x'.repeat(36));
+  write('in/level.gltf', modelWith('data/level.dat'));
+  write('in/start.gltf', new Gltf());
+  write('in/saved.json', { nodes: [{ depth: 0, name: 'x'.repeat(99_000) }], format: 'scened' });
+  write('tokens', ROLES.map((role) => `${tokenOf(role)} ${role}\n`).join(''));
+  return { assets: path.join(folder, 'in'), tokens: path.join(folder, 'tokens') };
+}
+
+async function assertStatuses(daemon, names, expected, options) {
+  for (const name of names) {
+    for (const method of ['GET', 'HEAD']) {
+      const { status } = await daemon.fetch(`/assets/${name}`, { ...options, method });
+      assert.equal(status, expected, name);
+    }
+  }
+}
+
+const startFrom = (t, file, ...flags) =>
+  Daemon.start(t, 'scened', [file, '--listen', '127.0.0.1:0', ...flags]);
+
+test('a folder that is only implied gives models, their buffers and images', async (t) => {
+  const daemon = await startFrom(t, path.join(fillFolder(t).assets, 'level.gltf'));
+  await assertStatuses(daemon, MODELS, 200);
+  await assertStatuses(daemon, [...OTHERS, ...PRIVATE, 'absent.txt'], 403);
+  await assertStatuses(daemon, ['absent.glb'], 404);
+
+  const client = await daemon.connect();
+  const { files } = await client.call('assets');
+  assert.deepEqual(files.filter(({ kind }) => kind === 'other'), []);
+  assert.ok(files.some(({ file }) => file === 'a.scene.json'));
+  await client.refused({ cmd: 'load', document: modelWith('notes.txt') }, 'forbidden', /--assets/);
+});
+
+test('a model that is uploaded there cannot claim another file', async (t) => {
+  const daemon = await startFrom(t, path.join(fillFolder(t).assets, 'start.gltf'), '--allow-upload');
+  const client = await daemon.connect();
+  const data = Buffer.from(JSON.stringify(modelWith('notes.txt'))).toString('base64');
+  await client.call('upload', { file: 'mine.gltf', data });
+  await assertStatuses(daemon, ['notes.txt'], 403);
+  await client.refused({ cmd: 'load', file: 'mine.gltf' }, 'forbidden');
+});
+
+test('viewers and players never get scripts or scene files', async (t) => {
+  const { assets, tokens } = fillFolder(t);
+  const withTokens = await startDaemon(t, ['--assets', assets, '--tokens', tokens]);
+  for (const [rank, role] of ROLES.entries()) {
+    const withGuests = await startDaemon(t, ['--assets', assets, '--guests', role]);
+    for (const [daemon, options] of [[withTokens, bearer(tokenOf(role))], [withGuests]]) {
+      await assertStatuses(daemon, [...MODELS, ...OTHERS], 200, options);
+      await assertStatuses(daemon, PRIVATE, rank < 2 ? 403 : 200, options);
+      await assertStatuses(daemon, ['absent.lua'], rank < 2 ? 403 : 404, options);
+    }
+  }
+  await assertStatuses(await startDaemon(t, ['--assets', assets]), PRIVATE, 200);
+});
