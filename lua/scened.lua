@@ -29,6 +29,7 @@
 ---@field onClientJoined? fun(node: Node, client: integer, name: string)
 ---@field onClientLeft? fun(node: Node, client: integer, name: string)
 ---@field onSignal? fun(node: Node, name: string, data: any, from: integer?)
+---@field onPlayerSignal? fun(node: Node, name: string, data: any, from: integer): boolean?
 ---@field onContactEnter? fun(node: Node, other: Node, contact: Contact)
 ---@field onContactExit? fun(node: Node, other: Node) `other` may no longer exist.
 ---@field onAreaEnter? fun(node: Node, other: Node)

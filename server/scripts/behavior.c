@@ -103,7 +103,8 @@ typedef struct occasion {
     const void *facts;
     uint64_t sender;
     instance *running;
-    bool result;
+    bool result;     ///< Whether it returned a true value,
+    bool has_assent; ///< and whether it returned anything but false itself.
 } occasion;
 
 static int run_occasion(lua_State *lua) {
@@ -115,15 +116,16 @@ static int run_occasion(lua_State *lua) {
     push_ref(lua, self->handle);
     lua_call(lua, 1 + (due->push ? due->push(lua, due->facts) : 0), 1);
     due->result = lua_toboolean(lua, -1);
+    due->has_assent = due->result || lua_isnil(lua, -1);
     return 0;
 }
 
-static bool tell(const scened_context *context, occasion due) {
+static occasion tell(const scened_context *context, occasion due) {
     due.running = instance_of(context);
     actor *self = actor_enlist(due.running);
     if ((self->code->callbacks[due.kind] || due.running->awaits_restore) && may_run(self))
         act(self, run_occasion, &due, due.sender);
-    return due.result;
+    return due;
 }
 
 // ---- Passes ------------------------------------------------------------------------------------
@@ -190,7 +192,7 @@ static bool is_in_pass(const instance *running, pass_kind kind) {
     const lua_ref *has = script_of(running)->callbacks;
     const actor *self = (const void *)running->state;
     if (self->is_disabled)
-        return false;
+        return kind == PASS_NOTICE && has[ON_PLAYER_SIGNAL];
     if (kind == PASS_PHYSICS)
         return has[ON_PHYSICS_PROCESS] || self->wants_ticks;
     return kind != PASS_PROCESS || has[ON_PROCESS];
@@ -232,9 +234,10 @@ static int push_input(lua_State *lua, const void *facts) {
 }
 
 static bool on_input(const scened_context *context, const scened_input *input) {
-    return tell(
-        context,
-        (occasion){.kind = ON_INPUT, .push = push_input, .facts = input, .sender = input->client});
+    return tell(context,
+                (occasion){
+                    .kind = ON_INPUT, .push = push_input, .facts = input, .sender = input->client})
+        .result;
 }
 
 static int push_signal(lua_State *lua, const void *facts) {
@@ -249,6 +252,14 @@ static void on_signal(const scened_context *context, const scened_signal *signal
     tell(context,
          (occasion){
              .kind = ON_SIGNAL, .push = push_signal, .facts = signal, .sender = signal->from});
+}
+
+/// A script that fails, or has been disabled, lets nothing pass. Otherwise a player could get
+/// around it by breaking it.
+static bool on_player_signal(const scened_context *context, const scened_signal *signal) {
+    occasion due = {
+        .kind = ON_PLAYER_SIGNAL, .push = push_signal, .facts = signal, .sender = signal->from};
+    return tell(context, due).has_assent;
 }
 
 static int push_client(lua_State *lua, const void *facts) {
@@ -350,6 +361,7 @@ static scened_behavior describe(script *self) {
         .on_client_joined = has[ON_CLIENT_JOINED] ? on_client_joined : NULL,
         .on_client_left = has[ON_CLIENT_LEFT] ? on_client_left : NULL,
         .on_signal = has[ON_SIGNAL] ? on_signal : NULL,
+        .on_player_signal = has[ON_PLAYER_SIGNAL] ? on_player_signal : NULL,
         .on_contact_enter = has[ON_CONTACT_ENTER] ? on_contact_enter : NULL,
         .on_contact_exit = has[ON_CONTACT_EXIT] ? on_contact_exit : NULL,
         .on_area_enter = has[ON_AREA_ENTER] ? on_area_enter : NULL,

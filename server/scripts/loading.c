@@ -15,6 +15,7 @@ static const char *const callback_names[CALLBACK_COUNT] = {
     [ON_CLIENT_JOINED] = "onClientJoined",
     [ON_CLIENT_LEFT] = "onClientLeft",
     [ON_SIGNAL] = "onSignal",
+    [ON_PLAYER_SIGNAL] = "onPlayerSignal",
     [ON_CONTACT_ENTER] = "onContactEnter",
     [ON_CONTACT_EXIT] = "onContactExit",
     [ON_AREA_ENTER] = "onAreaEnter",

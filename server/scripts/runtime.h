@@ -26,6 +26,7 @@ typedef enum script_callback {
     ON_CLIENT_JOINED,
     ON_CLIENT_LEFT,
     ON_SIGNAL,
+    ON_PLAYER_SIGNAL,
     ON_CONTACT_ENTER,
     ON_CONTACT_EXIT,
     ON_AREA_ENTER,
