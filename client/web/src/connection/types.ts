@@ -14,6 +14,11 @@ export interface ClientOptions extends ReplicaOptions {
   /** Have the server keep each connection's edits for `undo`. Default: false. */
   history?: boolean;
   /**
+   * Have the server send a `heartbeat` event each second in which it sends nothing else. `timeout`
+   * then measures the network alone, and no longer how long a command takes. Default: false.
+   */
+  heartbeat?: boolean;
+  /**
    * Keep `client.roster` up to date for as long as there is a subscription. It stays empty for a
    * viewer or a player, whom the server does not tell. Default: false.
    */

@@ -5,11 +5,23 @@ import type { Context } from '../context.js';
 import { DEFAULT_NAME } from '../people/people.js';
 import { element, setText } from '../ui/dom.js';
 import type { Notices } from '../ui/notices.js';
-import { askForToken, isUnauthorized, tokenFromLink } from './login.js';
+import { askForToken, followTokenLinks, isUnauthorized, tokenFromLink } from './login.js';
 import { recall, remember } from './memory.js';
 import { addressOf, pickScene, wantedScene } from './scenes.js';
 
 const RETRY_SECONDS = 2;
+
+// The server sends something every second. After this many seconds without, the page says that it
+// is offline. It gives the connection up only later, since the steps of undo end with it.
+const SILENT_SECONDS = 3.5;
+const DEAD_SECONDS = 15;
+const CHECKS_A_SECOND = 4;
+
+/** Whether `hello` was refused for its scene. A `reason` would mean that the client was sent away. */
+function isSceneRefused(error: unknown): boolean {
+  if (!(error instanceof ScenedError) || error.reason) return false;
+  return error.code === 'forbidden' || error.code === 'not_found';
+}
 
 /** The client reconnects by itself, but only once it has been connected. Refusals are thrown. */
 async function connectPatiently(notices: Notices, token?: string, scene?: string): Promise<Client> {
@@ -23,12 +35,13 @@ async function connectPatiently(notices: Notices, token?: string, scene?: string
         scene,
         history: true,
         roster: true,
+        heartbeat: true,
+        timeout: DEAD_SECONDS,
         bigints: true,
         reconnect,
       });
     } catch (error) {
-      const code = error instanceof ScenedError && error.code;
-      if (code === 'unauthorized' || (scene && (code === 'forbidden' || code === 'not_found'))) {
+      if (isUnauthorized(error) || (scene && isSceneRefused(error))) {
         notices.set('connection', undefined);
         throw error;
       }
@@ -40,6 +53,7 @@ async function connectPatiently(notices: Notices, token?: string, scene?: string
 
 /** Gives a client that is in a scene, and asks the user for whatever that takes. */
 export async function enter(notices: Notices): Promise<Client> {
+  followTokenLinks();
   let own = tokenFromLink() ?? recall('token');
   let [guest, scene] = [recall('guest'), wantedScene()];
   let [hasLostToken, whyNoScene] = [false, ''];
@@ -68,7 +82,11 @@ export async function enter(notices: Notices): Promise<Client> {
 
     const { scenes } = await client.scenes();
     if (whyNoScene || scenes.length !== 1) {
-      await pickScene(client, whyNoScene || 'Choose a scene.');
+      client.on('state', (change) => {
+        if (change.state === 'closed' && isUnauthorized(change.error)) location.reload();
+      });
+      const invitation = scenes.length ? 'Choose a scene.' : 'Your token has no scene just now.';
+      await pickScene(client, whyNoScene || invitation);
       // A choice loads another page.
       return new Promise(() => {});
     }
@@ -78,16 +96,32 @@ export async function enter(notices: Notices): Promise<Client> {
   }
 }
 
+/** Calls `onChange` when the server falls silent, and when it is heard again. */
+function watchSilence(client: Client, onChange: (isSilent: boolean) => void): void {
+  let [bytes, heardAt, checks, wasSilent] = [0, 0, 0, false];
+  setInterval(() => {
+    const now = performance.now() / 1000;
+    if (client.bytesReceived !== bytes) [bytes, heardAt, checks] = [client.bytesReceived, now, 0];
+    // A page that was busy or asleep first gets a moment in which to read what has come.
+    const isSilent = ++checks > 2 && now - heardAt > SILENT_SECONDS;
+    if (isSilent !== wasSilent) onChange((wasSilent = isSilent));
+  }, 1000 / CHECKS_A_SECOND);
+}
+
 export function connectionLight({ client, notices, selection, people }: Context): HTMLElement {
   const light = element('span', { class: 'connection' });
-  const show = (excuse = 'Connection lost. Reconnecting…') => {
-    const isLive = client.state === 'open';
+  const show = (excuse = 'Connection lost. Reconnecting…', isLive = client.state === 'open') => {
     document.body.dataset.connection = light.dataset.state = isLive ? 'live' : 'lost';
     document.body.dataset.mayEdit = String(people.isEditor);
     setText(light, isLive ? 'Live' : 'Offline');
     notices.set('connection', isLive ? undefined : excuse, 'bad');
   };
+  watchSilence(client, (isSilent) => {
+    if (client.state === 'open') show('Nothing is arriving from the server. Waiting…', !isSilent);
+  });
   client.on('state', (change) => {
+    // The page's scene went while it was away. Starting afresh leads to the list of scenes.
+    if (change.state === 'closed' && isSceneRefused(change.error)) location.reload();
     const cause = change.state === 'closed' && change.error?.message;
     show(cause ? `Disconnected: ${cause}. Reload the page to come back.` : undefined);
     if (change.state !== 'open') return;
