@@ -88,6 +88,7 @@ static const flag flags[] = {
     {"--max-player-line", "BYTES", FLAG_BYTES, AT(max_player_line), "One request from a viewer or player (1MiB)"},
     {"--max-failed-logins", "HZ", FLAG_NUMBER, AT(max_failed_logins), "Wrong tokens a second from one address (10)"},
     {"--max-clients", "COUNT", FLAG_COUNT, AT(max_clients), "Connections at once (10000)"},
+    {"--max-guests-per-address", "COUNT", FLAG_COUNT, AT(max_guests_per_address), "Guests at once from one address, but for loopback (256)"},
     {"--max-buffered", "BYTES", FLAG_BYTES, AT(max_buffered), "Waiting requests and replies, in all (1GiB)"},
     {0},
 };

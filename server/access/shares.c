@@ -57,6 +57,7 @@ void shares_init(shares *self, const scened_server_options *options) {
         .pools = {[RESOURCE_CONNECTIONS] = {.most = SIZE_MAX},
                   [RESOURCE_BUFFERS] =
                       pool_of_bytes(options->max_buffered, SMALL_MESSAGE, SIZE_MAX),
+                  [RESOURCE_FRAMES] = pool_of_bytes(options->max_buffered, 16 << 10, SIZE_MAX),
                   [RESOURCE_MESSAGES] = pool_of_bytes(256 << 20, 32 << 10, 1 << 20),
                   [RESOURCE_INPUT] = pool_of_bytes(16 << 20, 8 << 10, most_input)},
         .max_guests_per_network = options->max_guests_per_address,
@@ -222,6 +223,13 @@ void share_hold(client_share *self, resource kind, size_t before, size_t now) {
     from->used += now - before;
     if (self->standing == STANDING_TRUSTED)
         from->used_by_trusted += now - before;
+}
+
+bool share_can_take(client_share *self, resource kind, size_t extra) {
+    share_hold(self, kind, 0, extra);
+    bool has_room = share_has_room(self, kind);
+    share_hold(self, kind, extra, 0);
+    return has_room;
 }
 
 charge charge_open(client_share *payer, resource kind, size_t amount) {

@@ -29,6 +29,7 @@ typedef enum standing {
 typedef enum resource {
     RESOURCE_CONNECTIONS, ///< Those that have logged in.
     RESOURCE_BUFFERS,     ///< Bytes of requests and replies.
+    RESOURCE_FRAMES,      ///< Bytes of frames that wait to be sent.
     RESOURCE_MESSAGES,    ///< Bytes of signals and events that some receiver has yet to take.
     RESOURCE_INPUT,       ///< Bytes of input and signals that wait for a tick.
     RESOURCE_COUNT,
@@ -103,6 +104,9 @@ bool share_has_room_as(const client_share *self, resource kind, standing rank);
 static inline bool share_has_room(const client_share *self, resource kind) {
     return share_has_room_as(self, kind, self->standing);
 }
+
+/// Whether it would still have room with `extra` more.
+bool share_can_take(client_share *self, resource kind, size_t extra);
 
 /// Counts `now` in place of `before`.
 void share_hold(client_share *self, resource kind, size_t before, size_t now);

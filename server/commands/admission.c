@@ -64,6 +64,7 @@ void admission_begin(service *shared, client *stranger) {
 
 void admission_end(service *shared, client *leaver) {
     client_set_buffered(leaver, 0);
+    client_set_framed(leaver, 0);
     if (leaver->rights)
         share_hold(leaver->share, RESOURCE_CONNECTIONS, 1, 0);
     else

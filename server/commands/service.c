@@ -38,11 +38,8 @@ void client_cut_off(service *shared, client *self, breach counted_as, const char
 }
 
 static bool fits_share(client *self, size_t size) {
-    size_t buffered = self->buffered;
-    client_set_buffered(self, size > buffered ? size : buffered);
-    bool fits = share_has_room(self->share, RESOURCE_BUFFERS);
-    client_set_buffered(self, buffered);
-    return fits;
+    size_t extra = size > self->buffered ? size - self->buffered : 0;
+    return share_can_take(self->share, RESOURCE_BUFFERS, extra);
 }
 
 bool client_may_buffer(service *shared, client *self, size_t size) {

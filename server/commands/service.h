@@ -35,7 +35,8 @@ typedef struct client {
     client_share own_share;
     guest_network *place; ///< Among the guests of its address, or NULL.
     size_t buffered;      ///< This connection's part of RESOURCE_BUFFERS.
-    double progress_at;   ///< Since when it has held much of that, and done nothing to free it.
+    size_t framed;        ///< And of RESOURCE_FRAMES.
+    double progress_at; ///< Since when it has held much of the first, and done nothing to free it.
     bool has_token, has_failed_login, wants_history, wants_heartbeat;
     bool may_have_twins; ///< Whether there is a token for its id.
     struct {
@@ -178,6 +179,11 @@ static inline client_share *client_payer(const client *self) {
 static inline void client_set_buffered(client *self, size_t size) {
     share_hold(self->share, RESOURCE_BUFFERS, self->buffered, size);
     self->buffered = size;
+}
+
+static inline void client_set_framed(client *self, size_t size) {
+    share_hold(self->share, RESOURCE_FRAMES, self->framed, size);
+    self->framed = size;
 }
 
 /// Whether it may have a long request or reply of `size` bytes. To make room, this may cut off

@@ -150,7 +150,7 @@ static void end_bill(void *own, void *bill, bool was_delivered) {
     service *shared = ((stage *)own)->service;
     if (was_delivered) {
         double now = shared->now();
-        share_spend(shared->payer, now - shared->payer_since, now);
+        share_spend(((charge *)bill)->payer, now - shared->payer_since, now);
         shared->payer = NULL;
     }
     charge_close(bill);

@@ -28,7 +28,16 @@ static bool is_backed_up(const session *self) {
             !share_has_room(own, RESOURCE_BUFFERS));
 }
 
+/// A frame that several subscribers share counts for each, which errs on the safe side.
+static void count_framed(session *self) {
+    const outbox *output = &self->output;
+    if (self->client.share->standing != STANDING_TRUSTED)
+        client_set_framed(&self->client,
+                          output->size > output->own_size ? output->size - output->own_size : 0);
+}
+
 static void count_buffered(session *self) {
+    count_framed(self);
     size_t buffered = self->input.bytes.size + self->output.own_size + held_size(&self->held) +
                       self->call.reply.size + (self->call.job ? self->call.job->scratch.size : 0);
     if (self->client.buffered <= SMALL_MESSAGE || self->call.job)
@@ -93,6 +102,8 @@ static bool is_writable(void *owner) {
     session *self = owner;
     bool has_room = self->output.size < FRAME_MARK && !self->output.failed && !self->is_closing &&
                     !self->is_holding_frames;
+    if (self->client.framed > 0)
+        has_room &= share_has_room(self->client.share, RESOURCE_FRAMES);
     self->has_refused_frame |= !has_room;
     if (!has_room || !is_overdrawn(self))
         return has_room;
@@ -101,6 +112,11 @@ static bool is_writable(void *owner) {
     self->has_slowed_frame = true;
     hub_enqueue(self, QUEUE_SLOWED);
     return false;
+}
+
+static bool is_cramped(void *owner) {
+    client_share *own = ((session *)owner)->client.share;
+    return own->standing != STANDING_TRUSTED && !share_can_take(own, RESOURCE_FRAMES, FRAME_MARK);
 }
 
 static void charge_stream(void *owner, double seconds, double now) {
@@ -115,6 +131,7 @@ static void on_caught_up(void *owner) {
 static void send_frame(void *owner, chunk *frame) {
     session *self = owner;
     outbox_add_frame(&self->output, frame);
+    count_framed(self);
     hub_enqueue(self, QUEUE_CHANGED);
 }
 
@@ -144,6 +161,7 @@ static const frame_sink session_sink = {
     .send = send_frame,
     .on_settled = on_settled,
     .on_broken = break_off,
+    .is_cramped = is_cramped,
     .on_caught_up = on_caught_up,
     .charge = charge_stream,
     .is_overdrawn = is_overdrawn,

@@ -10,6 +10,7 @@
 /// Costs are roughly bytes of JSON, and stand for time as well.
 enum {
     PART_ROOM = 256 << 10,
+    SMALL_PART_ROOM = 16 << 10,
     /// A frame's last part may grow to this, so that no batch is left half sent.
     LAST_PART_ROOM = 4 << 20,
     LOOK_COST = 8,
@@ -27,7 +28,7 @@ typedef struct composer {
     scened_scene *scene;
     node_storage *nodes;
     draft *frame;
-    size_t cost, transform_cost;
+    size_t room, cost, transform_cost;
 } composer;
 
 static size_t room_within(const composer *self, size_t limit) {
@@ -36,7 +37,7 @@ static size_t room_within(const composer *self, size_t limit) {
 }
 
 static size_t room_left(const composer *self) {
-    return room_within(self, PART_ROOM);
+    return room_within(self, self->room);
 }
 
 static bool is_known(const composer *self, slot node) {
@@ -297,11 +298,16 @@ static int compare_depths(const void *left, const void *right) {
     return a->id < b->id ? -1 : 1;
 }
 
-bool compose_part(view *self, scened_scene *scene, draft *frame) {
+bool compose_part(view *self, scened_scene *scene, bool is_small, draft *frame) {
     const stream_options *options = self->filter.options;
     composer work = {
-        self,  scene, &scene->nodes,
-        frame, 0,     options->is_binary ? BINARY_TRANSFORM_COST : JSON_TRANSFORM_COST};
+        .view = self,
+        .scene = scene,
+        .nodes = &scene->nodes,
+        .frame = frame,
+        .room = is_small ? SMALL_PART_ROOM : PART_ROOM,
+        .transform_cost = options->is_binary ? BINARY_TRANSFORM_COST : JSON_TRANSFORM_COST,
+    };
     frame->is_local = options->is_local;
     frame->reset = self->known.count == 0;
     if (frame->reset)

@@ -297,7 +297,10 @@ size_t feed_advance(feed *self) {
 
     double start = stream_time(frames);
     draft_reset(frame);
-    bool has_part = compose_part(&self->view, frames->scene, frame);
+    const subscriber *first = LIST_FIRST(&self->members);
+    bool is_small = !LIST_NEXT(first, in_feed) && first->sink->is_cramped &&
+                    first->sink->is_cramped(first->owner);
+    bool has_part = compose_part(&self->view, frames->scene, is_small, frame);
     chunk *encoded = has_part && !frame->text.failed ? encode(self, frame) : NULL;
     if ((has_part && !encoded) || frame->text.failed || view_has_failed(&self->view)) {
         chunk_release(encoded);

@@ -21,6 +21,8 @@ typedef struct frame_sink {
     void (*on_settled)(void *owner);
     /// Memory ran out, so the copy cannot be kept exact. Unsubscribe and close, but not in here.
     void (*on_broken)(void *owner);
+    /// Whether memory for its frames is short, so that it should get them in small parts. Optional.
+    bool (*is_cramped)(void *owner);
     /// The frame that stream_await() waited for has been sent.
     void (*on_caught_up)(void *owner);
 

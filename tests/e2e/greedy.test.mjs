@@ -1,6 +1,7 @@
 // Greedy guests of each kind, beside an ordinary player and an admin who must go on being served.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import net from 'node:net';
 import { test } from 'node:test';
 
 import { logIn, startGuarded } from './support/access.mjs';
@@ -214,17 +215,36 @@ test('memory: unread replies leave room for others', async (t) => {
   await assertServed(world);
 });
 
+test('memory: unread frames are bounded over all guests', async (t) => {
+  const world = await start(t, ['--max-buffered', '8MiB', '--max-command-rate', 0]);
+  const { daemon, admin } = world;
+  await admin.add({ children: times(20000, (i) => ({ name: `${i}`.padEnd(200) })) });
+  const deaf = await crowd(daemon, 60);
+  for (const guest of deaf) {
+    guest.stopReading();
+    guest.write(line({ cmd: 'subscribe' }));
+  }
+  const isStuck = ({ subscribers }) => subscribers.filter(({ lag, queuedBytes }) => lag > 60 && queuedBytes > 0).length === deaf.length;
+  const { subscribers } = await untilStatus(admin, isStuck, { detail: true });
+  assert.ok(subscribers.reduce((sum, { queuedBytes }) => sum + queuedBytes, 0) < 6 * MIB);
+  await assertServed(world);
+  const late = await logIn(daemon);
+  await late.subscribe();
+  await late.untilWhole();
+  assert.equal(late.replica.nodes.size, 20005);
+});
+
 test('indexes: made-up groups and radii use up nothing that others need', async (t) => {
   const world = await start(t);
   const { daemon, admin } = world;
   const units = await admin.add({ children: times(40, (i) => ({ groups: ['unit'], position: [i, 0, 0] })) });
-  const near = (group, radius) => ({ under: units, near: { position: [0, 0, 0], radius, group } });
+  const around = (group, radius) => ({ under: units, near: { position: [0, 0, 0], radius, group } });
   for (let first = 0; first < 4200; first += 100) {
-    const options = (i) => (i < 20 ? near('unit', 2 ** -i) : near(`g${i}`, 1));
+    const options = (i) => (i < 20 ? around('unit', 2 ** -i) : around(`g${i}`, 1));
     await Promise.all(times(100, async (i) => (await daemon.connect()).subscribe({ ...options(first + i), rate: 0.01, without: ['unit'] })));
   }
   const late = [await logIn(daemon, 'admin-token'), await logIn(daemon)];
-  for (const client of late.reverse()) await client.subscribe(near('unit', 20.5));
+  for (const client of late.reverse()) await client.subscribe(around('unit', 20.5));
   await admin.call('translate', { node: units, by: [-10, 0, 0] });
   for (const client of late) {
     await client.sync();
@@ -233,26 +253,27 @@ test('indexes: made-up groups and radii use up nothing that others need', async 
   await assertServed(world);
 });
 
-for (const [kind, act] of Object.entries({
-  'seven fields': (guest, i) => guest.subscribe({ fields: SEVEN_FIELDS, rate: 60 - i }),
-  'many radii': (guest, i) => guest.subscribe({ fields: SEVEN_FIELDS, near: { position: [0, 0, 0], radius: 2 ** (14 + i), group: 'unit' } }),
-  'first frames': (guest) => nag(guest, { cmd: 'subscribe' }),
-  'large replies': (guest) => nag(guest, { cmd: 'tree', fields: ['world'] }),
+const near = (radius) => ({ position: [0, 0, 0], radius, group: 'unit' });
+
+for (const [kind, requests] of Object.entries({
+  'seven fields': (i) => line({ cmd: 'subscribe', fields: SEVEN_FIELDS, rate: 60 - i }),
+  'many radii': (i) => line({ cmd: 'subscribe', fields: SEVEN_FIELDS, near: near(2 ** (14 + i)) }),
+  'first frames': () => (line({ cmd: 'subscribe' }) + line({ cmd: 'sync' })).repeat(1000),
+  'large replies': () => line({ cmd: 'tree', fields: ['world'] }).repeat(1000),
+  'long batches': () => line({ cmd: 'batch', commands: times(20, () => ({ cmd: 'drawOrder' })) }).repeat(1000),
 })) {
-  test(`time: guests who want ${kind} are slowed, and the others are not`, async (t) => {
+  test(`time: guests who want ${kind} are slowed, and the others are served`, async (t) => {
     const world = await start(t);
-    const { daemon, admin, player } = world;
+    const { daemon, admin } = world;
     await addCarousel(admin, 5000, { groups: ['unit'] });
-    const greedy = await crowd(daemon, 12);
-    for (const [i, guest] of greedy.entries()) {
-      guest.on('frame', () => (guest.frames.length = 0));
-      await guest.subscribe({ under: world.stage });
-      await act(guest, i);
-    }
-    await daemon.printed(new RegExp(`client ${greedy[0].id} is slowed: .*time`), 'stderr');
+    // They throw away what they get, so that it is the daemon that sets their pace.
+    const greedy = times(12, () => net.connect(daemon.port, '127.0.0.1').on('error', () => {}).resume());
+    t.after(() => greedy.forEach((socket) => socket.destroy()));
+    greedy.forEach((socket, i) => socket.write(requests(i)));
+    await daemon.printed(/(is slowed: it is over its share[^]*){6}/, 'stderr');
     for (let i = 0; i < 5; i++) await assertServed(world);
     assert.ok(breaches(await metrics(daemon), 'command_rate') > 0);
-    assert.ok(![admin, player, ...greedy].some((client) => client.isClosed));
+    assert.ok(!greedy.some((socket) => socket.closed));
   });
 }
 
@@ -260,10 +281,9 @@ test('time: a subscriber that was slowed ends with an exact copy', async (t) => 
   const { daemon, admin } = await start(t);
   const carousel = await addCarousel(admin, 3000, { groups: ['unit'] });
   const { children } = await admin.get(carousel);
-  const near = { position: [0, 0, 0], radius: 900, group: 'unit' };
   const guests = await crowd(daemon, 2);
   await guests[0].subscribe({ fields: SEVEN_FIELDS });
-  await guests[1].subscribe({ fields: [...SEVEN_FIELDS, 'revision', 'isProcessed'], near, encoding: 'binary' });
+  await guests[1].subscribe({ fields: [...SEVEN_FIELDS, 'revision', 'isProcessed'], near: near(900), encoding: 'binary' });
   for (const { id } of guests) await daemon.printed(new RegExp(`client ${id} is slowed`), 'stderr');
   for (let i = 0; i < 60; i++) {
     const [a, b, c, d] = children.slice(4 * i);

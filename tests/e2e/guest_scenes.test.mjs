@@ -2,7 +2,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { logIn, startGuarded } from './support/access.mjs';
+import { logIn, startGuarded, writeTokens } from './support/access.mjs';
+import { newFolder, startStored } from './support/storage.mjs';
 
 const namesFor = async (client) => (await client.call('scenes')).scenes;
 
@@ -66,4 +67,17 @@ test('guests who are admins have every scene', async (t) => {
   const guest = await logIn(daemon);
   await guest.call('createScene', { scene: 'own' });
   await guest.call('use', { scene: 'own' });
+});
+
+test('whether a scene is open outlasts a restart', async (t) => {
+  const [data, flags] = [newFolder(), ['--tokens', writeTokens(), '--guests', 'viewer']];
+  const { daemon, client: admin } = await startStored(t, data, flags);
+  await admin.call('hello', { token: 'admin-token' });
+  for (const [scene, guests] of [['open', true], ['shut', true], ['later', false], ['never', false]]) {
+    await admin.call('createScene', { scene, guests });
+  }
+  await admin.call('setScene', { scene: 'shut', guests: false });
+  await admin.call('setScene', { scene: 'later', guests: true });
+  await daemon.stop();
+  assert.deepEqual(await namesFor((await startStored(t, data, flags)).client), ['main', 'open', 'later']);
 });

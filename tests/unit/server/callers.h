@@ -57,13 +57,17 @@ static inline void say(caller *self, const char *text) {
     say_bytes(self, text, strlen(text));
 }
 
-static inline caller *dial(const char *text, bool is_deaf) {
+static inline caller *dial_from(network_id from, const char *text, bool is_deaf) {
     static const transport carrier = {update, hang_up};
     caller *self = &callers[caller_count++];
     *self = (caller){.is_open = true, .is_deaf = is_deaf};
-    peer_open(&self->peer, &web, &carrier, self, 0);
+    peer_open(&self->peer, &web, &carrier, self, from);
     say(self, text);
     return self;
+}
+
+static inline caller *dial(const char *text, bool is_deaf) {
+    return dial_from(0, text, is_deaf);
 }
 
 static inline void pass(double seconds) {
