@@ -99,9 +99,10 @@ static scened_status expand_entry(call *self, scened_id node, arguments *args, c
     arguments given;
     TRY(arguments_read(&given, entry, &patch_signature, &self->error));
     const cJSON *first = given.at[KEY_PATH]->child;
-    const char *name = first && first->next ? first->valuestring : "";
+    const cJSON *top = first ? first->next : NULL;
+    const char *name = top ? first->valuestring : "";
     request_key kind = strcmp(name, key_names[KEY_PROPS]) == 0 ? KEY_PROPS : KEY_BEHAVIORS;
-    if (!first || strcmp(name, key_names[kind]) != 0)
+    if (!top || strcmp(name, key_names[kind]) != 0)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"path\" must be \"props\" or \"behaviors\", followed by at least one key");
     if (cJSON_GetArraySize(given.at[KEY_PATH]) > JSON_MAX_VALUE_DEPTH)
@@ -109,7 +110,6 @@ static scened_status expand_entry(call *self, scened_id node, arguments *args, c
                     JSON_MAX_VALUE_DEPTH);
     cJSON *field;
     TRY(own_field(self, args, kind, holder, &field));
-    const cJSON *top = first->next;
     if (top->next && !json_get(field, top->valuestring))
         TRY(fetch(self, node, kind, top->valuestring, field));
     return write_value(self, field, top, given.at[KEY_VALUE]);
