@@ -7,6 +7,11 @@
 #include <assert.h>
 #include <stdlib.h>
 
+enum {
+    /// A character that is inside this many others heeds no more, so a crowd costs little.
+    MAX_CROWD = 6,
+};
+
 static bool can_meet(const engine_body *a, const engine_body *b) {
     return a != b && a->traits.layers & b->traits.mask && b->traits.layers & a->traits.mask;
 }
@@ -388,26 +393,39 @@ static int compare_obstacles(const void *first, const void *second) {
     return (a->id > b->id) - (a->id < b->id);
 }
 
+static bool add_obstacle(obstacle_array *found, const engine_body *body) {
+    obstacle other = {body->node, OBSTACLE_FIXED, body->shape, body->pose, .bounds = body->bounds};
+    if (has_kind(body, SCENED_BODY_KINEMATIC)) {
+        other.kind = OBSTACLE_DRIVEN;
+        other.motion = body->motion;
+    } else if (has_kind(body, SCENED_BODY_CHARACTER)) {
+        other.kind = OBSTACLE_CHARACTER;
+    } else if (is_movable(body)) {
+        other.kind = OBSTACLE_LOOSE;
+    }
+    return ARRAY_PUSH(*found, other);
+}
+
+/// Whether two characters are surely inside each other.
+static bool are_crowded(const engine_body *a, const engine_body *b) {
+    scened_vec3 apart = vec3_sub(a->pose.position, b->pose.position);
+    double girth = a->shape->inner_radius + b->shape->inner_radius;
+    return has_kind(b, SCENED_BODY_CHARACTER) && vec3_dot(apart, apart) < girth * girth;
+}
+
 bool engine_find_obstacles(const engine *self, const engine_body *character, scened_box box,
                            obstacle_array *found) {
+    size_t crowd = 0;
     found->count = 0;
     tree_search search;
     tree_search_start(&search, &self->tree, box, NULL);
     for (const engine_body *body; (body = tree_search_next(&search));) {
-        if (has_kind(body, SCENED_BODY_AREA) || !can_meet(character, body) ||
+        if ((crowd == MAX_CROWD && has_kind(body, SCENED_BODY_CHARACTER)) ||
+            has_kind(body, SCENED_BODY_AREA) || !can_meet(character, body) ||
             !box_overlaps(&box, &body->bounds))
             continue;
-        obstacle other = {body->node, OBSTACLE_FIXED, body->shape, body->pose,
-                          .bounds = body->bounds};
-        if (has_kind(body, SCENED_BODY_KINEMATIC)) {
-            other.kind = OBSTACLE_DRIVEN;
-            other.motion = body->motion;
-        } else if (has_kind(body, SCENED_BODY_CHARACTER)) {
-            other.kind = OBSTACLE_CHARACTER;
-        } else if (is_movable(body)) {
-            other.kind = OBSTACLE_LOOSE;
-        }
-        if (!ARRAY_PUSH(*found, other))
+        crowd += are_crowded(character, body);
+        if (!add_obstacle(found, body))
             return false;
     }
     // A character's move must not depend on how the tree happens to be arranged.
