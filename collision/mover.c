@@ -188,9 +188,25 @@ static void limit_sweep(probe *look, const convex *part) {
     }
 }
 
+static double room_along(double motion, double below, double above) {
+    return motion == 0 ? 1 : max_of(motion < 0 ? below / motion : above / motion, 0);
+}
+
+/// The part of a motion that keeps it among the obstacles that it knows.
+static scened_vec3 keep_in_region(const walker *self, scened_vec3 motion) {
+    scened_box own = box_grow(bounds_of(self), SKIN);
+    scened_vec3 below = vec3_sub(self->nearby.region.min, own.min);
+    scened_vec3 above = vec3_sub(self->nearby.region.max, own.max);
+    double share = min_of(
+        room_along(motion.x, below.x, above.x),
+        min_of(room_along(motion.y, below.y, above.y), room_along(motion.z, below.z, above.z)));
+    return share < 1 ? vec3_scale(motion, share) : motion;
+}
+
 /// Goes as far along `motion` as it can, and leaves the rest in it. True if it was stopped.
 static bool sweep(walker *self, scened_vec3 *motion, hit *blocker) {
     probe look = {self, limit_sweep, .reach = SKIN, .fraction = 1};
+    *motion = keep_in_region(self, *motion);
     if (vec3_length(*motion) >= NEGLIGIBLE) {
         probe_all(&look, *motion);
         self->at = vec3_add_scaled(self->at, *motion, look.fraction);
@@ -289,7 +305,8 @@ static bool back_away(walker *self, scened_vec3 normal, double depth) {
     // Straight up from a slope, or it would creep downhill.
     scened_vec3 way = is_floor(self, normal) ? UP : normal, last_wall = {0};
     for (int i = 0; i < MAX_SLIDES; i++) {
-        const double least_gain = 0.2;
+        // One that is deep in a door would otherwise shoot off along the first slant it finds.
+        double least_gain = depth > self->settings->shape->inner_radius && i > 0 ? 0.7 : 0.2;
         double gain = vec3_dot(way, normal);
         if (gain < least_gain)
             return false;
@@ -579,7 +596,10 @@ scened_box mover_reach(const mover_settings *settings, const mover_state *state,
     scened_vec3 extent = vec3_add(box_extent(&settings->shape->bounds), vec3_all(2 * run));
     extent.y += settings->step_height + steepest_drop(settings, run);
     scened_vec3 centre = vec3_add(state->position, box_centre(&settings->shape->bounds));
-    return box_grow(box_around(centre, extent), MOVER_CONTACT_GAP);
+    scened_box box = box_grow(box_around(centre, extent), MOVER_CONTACT_GAP);
+    // One that was put into the floor comes up at once.
+    box.max.y += settings->shape->bounds.max.y - settings->shape->bounds.min.y;
+    return box;
 }
 
 scened_vec3 mover_walk(const mover_settings *settings, mover_state *state, const mover_input *input,

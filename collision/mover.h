@@ -65,6 +65,7 @@ typedef struct obstacle {
 typedef struct obstacle_list {
     const obstacle *items;
     size_t count;
+    scened_box region; ///< It lists all that is in here, and the character does not go beyond.
 } obstacle_list;
 
 /// How the character met one obstacle.

@@ -10,7 +10,7 @@ static bool find_nearby(physics_world *self, const body *own, scened_box box,
                         obstacle_list *found) {
     bool fits = engine_find_obstacles(self->engine, own->solid, box, &self->nearby) &&
                 ARRAY_RESERVE(self->contacts, self->nearby.count);
-    *found = (obstacle_list){self->nearby.items, self->nearby.count};
+    *found = (obstacle_list){self->nearby.items, self->nearby.count, box};
     return fits;
 }
 
@@ -44,7 +44,7 @@ void character_check_ground(physics_world *self, body *own) {
         return;
     }
     mover_settings settings = settings_of(own);
-    scened_box box = box_grow(bounds_of(own), own->settings.step_height + MOVER_CONTACT_GAP);
+    scened_box box = box_grow(bounds_of(own), 2 * own->settings.step_height + MOVER_CONTACT_GAP);
     obstacle_list nearby;
     if (!find_nearby(self, own, box, &nearby))
         nearby.count = 0;

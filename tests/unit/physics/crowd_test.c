@@ -102,7 +102,7 @@ static obstacle_list list_others(const town *self, const person *own, const scen
     for (const obstacle *each = self->obstacles; each < self->obstacles + ALL; each++)
         if (each->id != own->settings.id && (!box || box_overlaps(box, &each->bounds)))
             others[count++] = *each;
-    return (obstacle_list){others, count};
+    return (obstacle_list){others, count, box ? *box : box_around(vec3_all(0), vec3_all(INFINITY))};
 }
 
 static void check(const town *self, size_t index, bool holds, const char *what, double value) {

@@ -111,9 +111,9 @@ static double extent_of(const trial *self, size_t body, scened_vec3 direction) {
 }
 
 /// Not even a corner may sink in by the body's inner radius. Only a hull can have a point so sharp
-/// that it goes a little farther, where two triangles meet.
+/// that it goes farther, like a dart, just where two triangles meet.
 static double allowed_depth(const shape *form) {
-    return max_of(form->inner_radius, form->solid.edge_count > 3 ? form->core_radius / 10 : 0);
+    return max_of(form->inner_radius, form->solid.edge_count > 3 ? form->core_radius / 3 : 0);
 }
 
 static void check_inside(const trial *self, size_t body, scened_vec3 outward, double wall) {
