@@ -212,15 +212,15 @@ bool engine_is_still(const engine *self) {
 
 // ---- Bodies ------------------------------------------------------------------------------------
 
+static bool reserve_for_all(const engine *self, body_list *list) {
+    size_t listed = list->count < self->body_count ? list->count : self->body_count;
+    return ARRAY_RESERVE(*list, self->body_count + 1 - listed);
+}
+
 /// These lists get room for every body as it is added, so that a step can always use them.
 static bool reserve_lists(engine *self) {
-    body_list *lists[] = {&self->active, &self->island.bodies, &self->impact_queue};
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
-        size_t listed = lists[i]->count < self->body_count ? lists[i]->count : self->body_count;
-        if (!ARRAY_RESERVE(*lists[i], self->body_count + 1 - listed))
-            return false;
-    }
-    return true;
+    return reserve_for_all(self, &self->active) && reserve_for_all(self, &self->island.bodies) &&
+           reserve_for_all(self, &self->impact_queue);
 }
 
 engine_body *engine_add(engine *self, scened_id node, const engine_traits *traits,

@@ -260,6 +260,7 @@ void move_bodies(engine *self) {
     while (self->impact_queue.count) {
         engine_body *body = self->impact_queue.items[0];
         next_impact next = body->next;
+        assert(next.pair);
         if (other_of(next.pair, body)->impacts == next.other_impacts)
             resolve(self, next.pair, next.time);
         else
