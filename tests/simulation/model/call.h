@@ -75,6 +75,7 @@ void critters_tick(scene *self);
 bool has_perished(const scene *self, scened_id id);
 scened_quat turn_about(const cJSON *given, double angle);
 void load_into(call *self, node *parent);
+void open_whole_scene(call *self, const cJSON *document);
 scene *scene_called(const char *name);
 scene *usable_scene(call *self, unsigned scenes);
 bool exists_for(const scene *named, bool is_guest, scened_role role);

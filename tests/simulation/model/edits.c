@@ -173,6 +173,32 @@ void load_into(call *self, node *parent) {
     has_created(self, above[1]);
 }
 
+static void open_nodes(call *self, const cJSON *list, bool is_detached) {
+    node *above[MAX_NODES + 1] = {0};
+    const cJSON *each;
+    cJSON_ArrayForEach (each, list) {
+        size_t depth = (size_t)number_or(each, "depth", 0);
+        node *made = above[depth] = depth == 0 && !is_detached
+                                        ? self->tree->nodes
+                                        : tree_add(self->tree, ++self->edit->last_id,
+                                                   depth ? above[depth - 1]->id : 0, MAX_NODES);
+        write_transform(self, made, each);
+        write_fields(self, made, each);
+        if (flag_or(each, "camera", false))
+            self->tree->camera = made->id;
+    }
+}
+
+/// It was exported from a scene with the same limits, so it fits.
+void open_whole_scene(call *self, const cJSON *document) {
+    if (self->reply)
+        expect_id(self->reply, "node", SCENED_ROOT);
+    self->edit->last_id = SCENED_ROOT;
+    open_nodes(self, member(document, "nodes"), false);
+    open_nodes(self, member(document, "detached"), true);
+    self->scene->is_paused = flag_or(document, "paused", false);
+}
+
 void do_load(call *self) {
     node *parent = named_node(self, self->request, "parent", SCENED_ROOT);
     if (parent) {

@@ -111,7 +111,10 @@ void do_create_scene(call *self) {
     if (member(self->request, "file") || member(self->request, "document")) {
         self->scene = made;
         self->tree = &made->tree;
-        load_into(self, made->tree.nodes);
+        if (flag_or(member(self->request, "document"), "whole", false))
+            open_whole_scene(self, member(self->request, "document"));
+        else
+            load_into(self, made->tree.nodes);
         made->last_id = self->edit->last_id;
     }
     if (is_refused(self))

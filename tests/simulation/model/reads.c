@@ -236,6 +236,9 @@ void do_export(call *self) {
                       tree_depth(self->tree, all.items[i]) - tree_depth(self->tree, top));
         expect_saved(self, saved, all.items[i++]);
     }
-    if (count < 8)
+    if (top->id == SCENED_ROOT)
+        CHECK(count + length_of(member(document, "detached")) == self->tree->count,
+              "a whole scene should have all %zu nodes", self->tree->count);
+    if (count + length_of(member(document, "detached")) < 8)
         model.exported = keep_value(document);
 }
