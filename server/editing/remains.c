@@ -59,9 +59,12 @@ void remains_free(remains *self, scened_scene *scene) {
     free(self);
 }
 
-void remains_hasten_state(scened_scene *scene) {
-    if (scene->nodes.unsaved)
-        scene->nodes.unsaved->has_callback_edits = true;
+void remains_hasten_state(scened_scene *scene, slot node) {
+    unsaved *pending = scene->nodes.unsaved;
+    if (pending) {
+        id_set_add(&pending->stirred, scene->nodes.ids[node]);
+        pending->has_callback_edits = true;
+    }
 }
 
 static scened_status revive_node(const kept_node *kept, scened_scene *scene, slot parent,
@@ -82,6 +85,8 @@ static scened_status revive_node(const kept_node *kept, scened_scene *scene, slo
         kept->parts[kind]->holders++;
         structure_swap_part(scene, node, kind, kept->parts[kind]);
     }
+    if (kept->parts[PART_BEHAVIORS])
+        remains_hasten_state(scene, node);
     return SCENED_OK;
 }
 
@@ -99,9 +104,7 @@ scened_status remains_revive(const remains *self, scened_scene *scene, slot pare
             last = nodes->links[last].parent;
         TRY(revive_node(&self->nodes[i], scene, last, last_child(nodes, last), &last));
     }
-    if (self->size.instances) {
+    if (self->size.instances)
         lifecycle_note_subtree(scene, top, false);
-        remains_hasten_state(scene);
-    }
     return SCENED_OK;
 }

@@ -19,6 +19,6 @@ part *part_keep(part *value, size_t *size);
 
 /// For behaviors that come back. Their state may have changed just before they went, so the commit
 /// that stores them again must ask for it.
-void remains_hasten_state(scened_scene *scene);
+void remains_hasten_state(scened_scene *scene, slot node);
 
 #endif

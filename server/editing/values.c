@@ -169,7 +169,7 @@ static scened_status restore_behaviors(const part *old, scened_scene *scene, slo
     }
     TRY(structure_replace_part(scene, node, PART_BEHAVIORS, list));
     lifecycle_note_node(scene, node, false);
-    remains_hasten_state(scene);
+    remains_hasten_state(scene, node);
     return SCENED_OK;
 }
 

@@ -11,6 +11,9 @@ enum {
     OVERDRAFT = 3,
     /// At Lua's own 100, a large heap is collected within a few ticks, and holds each of them up.
     COLLECTOR_SPEED = 8,
+    /// The pushes that the collector gets while a script uses up the room that it has left. Each is
+    /// worth this share of a whole cycle, or more.
+    COLLECTOR_PUSHES = 256,
 };
 
 _Static_assert(MAX_SCRIPT_FILES < 1 << 13, "a block's header can name each file's account");
@@ -134,10 +137,30 @@ void budget_require(lua_State *lua, double size) {
         stop(lua, OVERRUN_MEMORY);
 }
 
+/// Lua waits for its whole heap to double, and by then a large script has hit its ceiling, where
+/// all garbage must be collected at once. So the nearer that is, the more the collector is pushed.
+static void pace_collector(lua_State *lua, account *payer) {
+    if (payer->used < payer->ceiling / 4 || payer->used < payer->paced_at ||
+        payer->used > payer->ceiling) {
+        payer->paced_at = payer->used;
+        return;
+    }
+    size_t room = payer->ceiling - payer->paced_at;
+    size_t pushes = (payer->used - payer->paced_at) / (room / COLLECTOR_PUSHES + 1);
+    if (pushes == 0)
+        return;
+    payer->paced_at = payer->used;
+    size_t kibibytes = (size_t)lua_gc(lua, LUA_GCCOUNT) / COLLECTOR_SPEED;
+    // Only a step of size 0 ends the pause between two cycles.
+    if (!lua_gc(lua, LUA_GCSTEP, 0))
+        lua_gc(lua, LUA_GCSTEP, (int)(kibibytes * pushes / COLLECTOR_PUSHES + 1));
+}
+
 void budget_check(lua_State *lua) {
     budget *self = &runtime_of(lua)->limits;
     if (self->current.breached)
         stop(lua, self->current.breached);
+    pace_collector(lua, &self->accounts.items[self->current.payer]);
     budget_require(lua, 0);
     budget_keep_time(self);
     if (self->accounts.items[self->current.payer].run_time > self->max_time * CALLS_PER_RUN)

@@ -144,7 +144,7 @@ scened_status data_folder_read_without_log(const data_folder *self, sqlite3 **db
     char address[3 * PATH_MAX + 32], *at = stpcpy(address, "file:");
     for (const char *each = self->path; *each; each++)
         at += sprintf(at, "%%%02X", (uint8_t)*each);
-    strcpy(at, "/" DATABASE_FILE "?immutable=1");
+    (void)sprintf(at, "/" DATABASE_FILE "?immutable=1");
     return database_open(address, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, db, error);
 }
 

@@ -60,6 +60,24 @@ for (const end of ['stop', 'crash']) {
   });
 }
 
+test('a new state that a node got just before it was removed comes back with undo', async (t) => {
+  const { restart } = restarter(t, {
+    marker: script(`
+      function M.onInput(node) node.state = { mark = 7 } end
+      function M.onEnterScene(node) node:setProp("mark", node.state.mark) end`),
+  });
+  let client = await restart();
+  await client.call('hello', { history: true });
+  const node = await attach(client, 'marker');
+  await client.call('input', { node, event: { type: 'mark' } });
+  await Promise.all(['step', 'detach', 'remove'].map((cmd) => client.call(cmd, cmd === 'step' ? {} : { node })));
+  await client.call('backup'); // It saves all that is waiting.
+  await client.call('undo');
+  client = await restart('crash');
+  await client.call('reparent', { node, parent: 1 });
+  assert.deepEqual(await propsOf(client, node), { mark: 7 });
+});
+
 const LEDGER = {
   ledger: script(`
     function M.onInput(node, event)

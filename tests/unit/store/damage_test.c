@@ -141,6 +141,8 @@ static void a_second_store_is_kept_out(void **state) {
 /// Writes the bytes with one bit flipped. Most zeros are free space.
 static void write_with_flip(const char *name, buffer *whole, uint64_t *seed) {
     size_t at;
+    if (whole->size == 0)
+        abort();
     while (whole->data[at = random_below(seed, whole->size)] == 0 && random_below(seed, 20) > 0)
         continue;
     char was = whole->data[at];
