@@ -311,6 +311,7 @@ void body_refresh(physics_world *self, scened_id id) {
     follow_node(self, own, node);
 
     bool is_frozen = !is_processed(self->scene, node);
+    self->is_pause_mixed |= self->was_paused != self->scene->paused;
     self->has_work |= is_frozen != own->is_frozen;
     own->is_frozen = is_frozen;
     if (own->solid && body_is(own, SCENED_BODY_DYNAMIC))

@@ -67,7 +67,8 @@ void world_catch_up(physics_world *self) {
     const lifecycle *pending = &self->scene->lifecycle;
     for (size_t i = 0; i < pending->notes.count; i++)
         admit_newcomer(self, pending->notes.items[i].running);
-    if (self->was_paused != self->scene->paused) {
+    if (self->was_paused != self->scene->paused || self->is_pause_mixed) {
+        self->is_pause_mixed = false;
         self->was_paused = self->scene->paused;
         refresh_all(self);
     }

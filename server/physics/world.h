@@ -24,9 +24,11 @@ typedef struct physics_world {
     id_set driven;   ///< Kinematic bodies that have moved in this tick or the last.
 
     bool was_paused;
-    bool has_work;    ///< Whether the next tick has work that the engine does not know of.
-    bool must_finish; ///< Whether files are read on the loop, for a caller that cannot wait.
-    bool is_writing;  ///< The nodes that are disturbed now were moved by the simulation.
+    bool is_pause_mixed; ///< Some body has been refreshed while the scene was not as `was_paused`
+                         ///< says.
+    bool has_work;       ///< Whether the next tick has work that the engine does not know of.
+    bool must_finish;    ///< Whether files are read on the loop, for a caller that cannot wait.
+    bool is_writing;     ///< The nodes that are disturbed now were moved by the simulation.
     touch_book touches;
     obstacle_array nearby; ///< Of the character that is moving.
     ARRAY(mover_contact) contacts;

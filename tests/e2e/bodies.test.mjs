@@ -288,6 +288,17 @@ test('bodies obey pause and process modes, and lose nothing by them', async (t) 
   assert.deepEqual(await at(nodes[3]), [9, 0, 0]);
 });
 
+test('a body that is added or read in a pause with no tick goes on after it', async (t) => {
+  const { client, add, step, at, body } = await startPhysics(t);
+  const read = await add({ shape: BALL });
+  await client.call('pause');
+  await body(read);
+  const added = await add({ shape: BALL }, [5, 0, 0]);
+  await client.call('resume');
+  await step(10);
+  for (const node of [read, added]) assertClose((await at(node))[1], -fallAfter(10), 1e-9);
+});
+
 test('new parameters take effect, and undo brings a body back', async (t) => {
   const { client, add, floor, step, at } = await startPhysics(t);
   await client.call('hello', { history: true });

@@ -111,7 +111,7 @@ void cover_box(engine *self, engine_body *body, scened_box box) {
     const scened_box *leaf = tree_box(&self->tree, body->leaf);
     if (box_contains(leaf, &needed) && box_contains(&largest, leaf))
         return;
-    tree_move(&self->tree, body->leaf, box_grow(needed, slack));
+    box_tree_move(&self->tree, body->leaf, box_grow(needed, slack));
     body->needs_pairs = body->may_have_parted = true;
 }
 
@@ -235,7 +235,7 @@ engine_body *engine_add(engine *self, scened_id node, const engine_traits *trait
                           .bounds = shape_bounds_at(form, &pose),
                           .needs_pairs = true};
     scened_box box = box_grow(body->bounds, margin_of(body) + leaf_slack(body));
-    if (!(body->leaf = tree_insert(&self->tree, box, body))) {
+    if (!(body->leaf = box_tree_insert(&self->tree, box, body))) {
         free(body);
         return NULL;
     }
@@ -253,7 +253,7 @@ void engine_remove(engine *self, engine_body *body) {
     while (body->pairs.count)
         drop_pair(self, body->pairs.items[body->pairs.count - 1]);
     deactivate_body(self, body);
-    tree_remove(&self->tree, body->leaf);
+    box_tree_remove(&self->tree, body->leaf);
     self->body_count--;
     self->area_count -= has_kind(body, SCENED_BODY_AREA);
     self->has_lost_body = true;

@@ -243,7 +243,7 @@ static void mark_for_sweep(engine *self, engine_body *body) {
     }
 }
 
-void move_bodies(engine *self) {
+void advance_bodies(engine *self) {
     const body_list *active = &self->active;
     for (size_t i = 0; i < active->count; i++)
         if (is_simulated(active->items[i]))

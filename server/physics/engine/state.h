@@ -224,7 +224,7 @@ enum {
 };
 
 /// Takes every active body to the end of the step.
-void move_bodies(engine *self);
+void advance_bodies(engine *self);
 
 /// Notes the areas on the way by which a character has come to its place.
 void cross_areas_on_foot(engine_body *character, double delta);

@@ -153,7 +153,7 @@ static void take_step(engine *self, const engine_listener *listener) {
         if (!is_simulated(active->items[i]))
             look_around(self, active->items[i]);
     solve_islands(self);
-    move_bodies(self);
+    advance_bodies(self);
     for (size_t i = 0; i < active->count; i++) {
         engine_body *body = active->items[i];
         if (is_movable(body))

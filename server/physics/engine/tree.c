@@ -131,7 +131,7 @@ static void detach(box_tree *tree, tree_index leaf) {
     repair(tree, nodes[sibling].parent);
 }
 
-tree_index tree_insert(box_tree *tree, scened_box box, void *item) {
+tree_index box_tree_insert(box_tree *tree, scened_box box, void *item) {
     if (!ARRAY_RESERVE(tree->nodes, 3))
         return 0;
     tree->nodes.count += tree->nodes.count == 0;
@@ -141,12 +141,12 @@ tree_index tree_insert(box_tree *tree, scened_box box, void *item) {
     return leaf;
 }
 
-void tree_remove(box_tree *tree, tree_index leaf) {
+void box_tree_remove(box_tree *tree, tree_index leaf) {
     detach(tree, leaf);
     free_node(tree, leaf);
 }
 
-void tree_move(box_tree *tree, tree_index leaf, scened_box box) {
+void box_tree_move(box_tree *tree, tree_index leaf, scened_box box) {
     detach(tree, leaf);
     tree->nodes.items[leaf].box = box;
     attach(tree, leaf);

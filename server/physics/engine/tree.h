@@ -24,9 +24,9 @@ typedef struct box_tree {
 } box_tree;
 
 /// Gives the new leaf, or 0 if memory ran out.
-tree_index tree_insert(box_tree *tree, scened_box box, void *item);
-void tree_remove(box_tree *tree, tree_index leaf);
-void tree_move(box_tree *tree, tree_index leaf, scened_box box);
+tree_index box_tree_insert(box_tree *tree, scened_box box, void *item);
+void box_tree_remove(box_tree *tree, tree_index leaf);
+void box_tree_move(box_tree *tree, tree_index leaf, scened_box box);
 
 static inline const scened_box *tree_box(const box_tree *tree, tree_index leaf) {
     return &tree->nodes.items[leaf].box;
