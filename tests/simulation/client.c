@@ -152,6 +152,12 @@ static bool may_be_skipped(const cJSON *event) {
     return model.setup.is_bulky && says(event, "event", "presence");
 }
 
+/// A player's signal waits for the next frame that the receiver's rate brings, or for its `sync`.
+static bool may_await_frame(const connection *receiver, const cJSON *event) {
+    return is_guarded() && says(event, "event", "signal") &&
+           member(receiver->subscription, "rate") && !receiver->is_synced && !receiver->dismissal;
+}
+
 /// Events that one command causes may come in any order.
 static void match_events(client *self) {
     connection *modelled = self->modelled;
@@ -170,13 +176,19 @@ static void match_events(client *self) {
         cJSON_Delete(event);
     }
     self->events.count = 0;
-    while (modelled->events.count) {
-        cJSON *missing = modelled->events.items[--modelled->events.count];
+    size_t kept = 0;
+    for (size_t i = 0; i < modelled->events.count; i++) {
+        cJSON *missing = modelled->events.items[i];
+        if (may_await_frame(modelled, missing)) {
+            modelled->events.items[kept++] = missing;
+            continue;
+        }
         bool is_too_late = modelled->dismissal && says(missing, "event", "signal");
         CHECK(may_be_skipped(missing) || is_too_late, "%c missed an event: %s",
               (int)('A' + number_of(self)), cJSON_PrintUnformatted(missing));
         cJSON_Delete(missing);
     }
+    modelled->events.count = kept;
 }
 
 void client_read_some(connection *modelled) {
