@@ -136,7 +136,6 @@ void body_withdraw(physics_world *self, body *own) {
     drop_solid(self, own);
     collider_drop(own);
     own->is_placed = false;
-    own->gait = (gait){.walk = own->gait.walk};
 }
 
 void body_free(physics_world *self, body *own) {
@@ -159,11 +158,23 @@ static void recall_former(physics_world *self, body *own) {
     }
 }
 
+void body_regather_above(physics_world *self, scened_id node, bool has_body) {
+    body *above = NULL;
+    for (scened_id at = node; !above && (at = scened_parent(self->scene, at));)
+        above = world_find(self, at);
+    if (!above || !above->parts.count || id_set_has(&above->parts, node) != has_body)
+        return;
+    body_withdraw(self, above);
+    id_set_add(&self->waiting, above->node);
+}
+
 static void adopt_settings(physics_world *self, body *own, const body_settings *given) {
     // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-*): the padding is zero in both.
     if (own->has_settings && memcmp(&own->settings, given, sizeof *given) == 0)
         return;
     bool is_restored = !own->has_settings && own->is_restored;
+    if (!own->has_settings)
+        body_regather_above(self, own->node, true);
     body_withdraw(self, own);
     recall_former(self, own);
     if (!is_restored && !vec3_equal(given->start.linear, own->settings.start.linear))
@@ -173,6 +184,8 @@ static void adopt_settings(physics_world *self, body *own, const body_settings *
     memcpy(&own->settings, given, sizeof *given);
     own->has_settings = true;
     body_mark_unsaved(self, own);
+    if (!body_is(own, SCENED_BODY_CHARACTER))
+        own->gait = (gait){.walk = own->gait.walk};
     if (!body_is(own, SCENED_BODY_DYNAMIC))
         own->motion.angular = (scened_vec3){0};
     if (!body_moves_itself(own))

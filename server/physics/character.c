@@ -24,21 +24,27 @@ void character_place(physics_world *self, body *own, scened_vec3 position) {
     gait *legs = &own->gait;
     scened_vec3 local;
     scened_get_position(self->scene, own->node, &local);
-    legs->is_moved_by_parent |= vec3_equal(local, legs->local_position);
+    legs->is_new |= !legs->was_placed;
+    legs->was_placed = true;
+    legs->needs_check = true;
+    legs->is_moved_by_parent |=
+        !legs->is_new && own->solid && vec3_equal(local, legs->local_position);
     legs->shift = vec3_add(legs->shift, vec3_sub(position, legs->state.position));
     legs->state.position = position;
     legs->local_position = local;
     memset(legs->state.pins, 0, sizeof legs->state.pins);
 }
 
-void character_check_ground(physics_world *self, body *own) {
+void character_check_ground(physics_world *self, body *own, double delta) {
     gait *legs = &own->gait;
     mover_state *state = &legs->state;
-    scened_vec3 shift = legs->is_moved_by_parent ? vec3_all(0) : legs->shift;
-    if (!own->solid || vec3_equal(legs->shift, vec3_all(0)))
+    bool is_new = legs->is_new;
+    scened_vec3 shift = is_new || legs->is_moved_by_parent ? vec3_all(0) : legs->shift;
+    if (!own->solid || !legs->needs_check)
         return;
     legs->shift = vec3_all(0);
-    if (!state->ground) {
+    legs->is_new = legs->needs_check = false;
+    if (!state->ground && (!is_new || own->motion.linear.y != 0)) {
         if (body_was_teleported(self, own))
             state->carry = vec3_all(0);
         return;
@@ -55,6 +61,8 @@ void character_check_ground(physics_world *self, body *own) {
         if (other->id == state->ground && other->kind != OBSTACLE_FIXED) {
             other->pose = state->ground_pose;
             other->bounds = shape_bounds_at(other->shape, &other->pose);
+        } else if (is_new) {
+            other->pose = pose_after(other->pose, &other->motion, -delta);
         }
     }
     mover_find_ground(&settings, state, shift, nearby);
@@ -82,7 +90,7 @@ static double longest_push(obstacle_list nearby, const scened_box *box, double d
 
 static void carry(physics_world *self, body *own, double delta) {
     gait *legs = &own->gait;
-    character_check_ground(self, own);
+    character_check_ground(self, own, delta);
     bool is_moved_by_parent = legs->is_moved_by_parent;
     legs->is_moved_by_parent = false;
     legs->start = legs->state.position;
@@ -111,12 +119,26 @@ static void carry(physics_world *self, body *own, double delta) {
     follow_state(self, own);
 }
 
+/// A jump takes a body on its head along, at the speed that their masses leave them.
+static void lift(physics_world *self, body *own, const body *other, double speed) {
+    double mass = own->settings.traits.mass, load = other->settings.traits.mass;
+    double lag = max_of(speed - engine_motion(other->solid).linear.y, 0);
+    double impulse = lag * mass * load / (mass + load);
+    engine_push(self->engine, other->solid, (scened_vec3){0, impulse, 0}, vec3_all(0));
+    own->gait.state.velocity.y = speed - impulse / mass - own->gait.state.carry.y;
+}
+
 /// Speeds a dynamic body up towards the character's own pace.
-static void push_aside(physics_world *self, const body *own, scened_id pushed, scened_vec3 normal,
+static void push_aside(physics_world *self, body *own, scened_id pushed, scened_vec3 normal,
                        scened_vec3 velocity, double delta) {
     const body *other = world_find(self, pushed);
+    double least_rise = cos(own->settings.slope_limit);
+    if (!other || normal.y >= least_rise)
+        return;
+    if (-normal.y >= least_rise && velocity.y > 0 && !own->gait.state.ground)
+        lift(self, own, other, velocity.y);
     scened_vec3 way = {-normal.x, 0, -normal.z};
-    if (!other || normal.y >= cos(own->settings.slope_limit) || !vec3_normalize(&way))
+    if (!vec3_normalize(&way))
         return;
     double lag = vec3_dot(vec3_sub(velocity, engine_motion(other->solid).linear), way);
     double impulse = min_of(lag * other->settings.traits.mass, own->settings.push_force * delta);
@@ -124,8 +146,7 @@ static void push_aside(physics_world *self, const body *own, scened_id pushed, s
         engine_push(self->engine, other->solid, vec3_scale(way, impulse), vec3_all(0));
 }
 
-static void follow_contacts(physics_world *self, const body *own, scened_vec3 velocity,
-                            double delta) {
+static void follow_contacts(physics_world *self, body *own, scened_vec3 velocity, double delta) {
     for (size_t i = 0; i < self->nearby.count; i++) {
         const obstacle *other = &self->nearby.items[i];
         const mover_contact *contact = &self->contacts.items[i];
@@ -181,6 +202,8 @@ bool characters_move(physics_world *self, double delta) {
     ID_EACH (node, &self->characters, NULL) {
         body *own = world_find(self, node);
         if (!own || !own->solid || !body_is(own, SCENED_BODY_CHARACTER)) {
+            if (own)
+                own->gait = (gait){.walk = own->gait.walk};
             id_set_remove(&self->characters, node);
         } else if (!own->is_frozen) {
             own->gait.state.velocity = own->motion.linear;

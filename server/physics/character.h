@@ -12,7 +12,8 @@ bool characters_move(physics_world *self, double delta);
 /// under its feet.
 void character_place(physics_world *self, body *own, scened_vec3 position);
 
-/// Settles what character_place() left open, once all bodies have followed their edits.
-void character_check_ground(physics_world *self, body *own);
+/// Settles what character_place() left open, once all bodies have followed their edits. `delta` is
+/// that of the tick that has begun, or 0.
+void character_check_ground(physics_world *self, body *own, double delta);
 
 #endif

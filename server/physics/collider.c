@@ -376,6 +376,7 @@ static scened_status gather(gathering *self) {
     const node_storage *nodes = &self->world->scene->nodes;
     slot top = slot_of(nodes, self->own->node);
     basis axes = top_axes(self->own);
+    id_set_clear(&self->own->parts);
     for (slot node = top; node;) {
         if (node != top && world_find(self->world, nodes->ids[node])) {
             node = walk_past(nodes->links, top, node);
@@ -390,6 +391,7 @@ static scened_status gather(gathering *self) {
         }
         if (!ARRAY_PUSH(self->places, place))
             return FAIL_MEMORY(self->error);
+        id_set_add(&self->own->parts, nodes->ids[node]);
         TRY(take_mesh(self, nodes->ids[node], &place));
         node = walk_parents_first(nodes->links, top, node);
     }
@@ -471,5 +473,6 @@ scened_status collider_build(physics_world *self, body *own, scened_error *error
 void collider_drop(body *own) {
     shape_free(own->shape);
     own->shape = NULL;
+    id_set_free(&own->parts);
     release_files(own);
 }

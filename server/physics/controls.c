@@ -41,11 +41,11 @@ static scened_status check_vector(scened_scene *scene, const char *what, scened_
 
 /// What it stood on in the last tick may have gone since.
 static bool is_on_ground(handle target) {
-    if (!vec3_equal(target.own->gait.shift, vec3_all(0))) {
+    if (target.own->gait.needs_check) {
         world_catch_up(target.owner);
-        character_check_ground(target.owner, target.own);
+        character_check_ground(target.owner, target.own, 0);
     }
-    return world_has_solid(target.owner, target.own->gait.state.ground) &&
+    return target.own->solid && world_has_solid(target.owner, target.own->gait.state.ground) &&
            target.own->motion.linear.y <= 0;
 }
 

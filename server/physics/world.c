@@ -171,6 +171,10 @@ static void on_exit_scene(const scened_context *self) {
     physics_world *owner = self->user_data;
     body_withdraw(owner, self->state);
     id_set_remove(&owner->bodies, self->node);
+    const node_storage *nodes = &self->scene->nodes;
+    slot node = slot_of(nodes, self->node);
+    if (node && has_flag(nodes, node, NODE_IN_SCENE) && !world_find(owner, self->node))
+        body_regather_above(owner, self->node, false);
 }
 
 static void on_free(void *state, void *owner) {

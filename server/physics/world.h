@@ -19,7 +19,7 @@ typedef struct physics_world {
 
     // These may still hold nodes that no longer belong. A walk drops them.
     id_set bodies, characters;
-    id_set waiting;  ///< For a file.
+    id_set waiting;  ///< For a file, or to gather their meshes again.
     id_set on_trial; ///< Bodies with a `before_batch`.
     id_set driven;   ///< Kinematic bodies that have moved in this tick or the last.
 
@@ -43,7 +43,8 @@ typedef struct gait {
     scened_vec3 start; ///< Where it was when the tick began.
     scened_vec3 shift; ///< By which edits have moved it since its ground was last checked.
     scened_vec3 local_position; ///< Its node's. An edit that leaves this alone moved an ancestor.
-    bool is_moved_by_parent;    ///< Since the last tick.
+    bool was_placed, is_new, needs_check; ///< See character_check_ground().
+    bool is_moved_by_parent;              ///< Since the last tick.
 } gait;
 
 typedef ARRAY(cached_file *) file_list;
@@ -64,6 +65,7 @@ typedef struct body {
     shape *shape;              ///< May outlast the solid.
     scened_vec3 scale, shear;  ///< That the shape was built for.
     scened_vec3 centre;        ///< From the node's origin to the shape's, along the node's axes.
+    id_set parts;              ///< The nodes that the shape was gathered from.
     file_list files;           ///< That it waits for.
     char *problem;
 
@@ -98,6 +100,10 @@ void world_finish(physics_world *self);
 
 /// Makes a body agree with its node: builds it, moves it, or takes it out of the engine.
 void body_refresh(physics_world *self, scened_id id);
+
+/// For a node in the scene that has got or lost a body. If it is part of a level, it leaves the
+/// level's shape or joins it again.
+void body_regather_above(physics_world *self, scened_id node, bool has_body);
 
 /// Takes a body out of the engine. It keeps its motion.
 void body_withdraw(physics_world *self, body *own);

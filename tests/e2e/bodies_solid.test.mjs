@@ -215,3 +215,50 @@ test('an area notices what crosses it within one tick', async (t) => {
   await step(4);
   assert.equal((await propsOf(client, area)).heard, '(shot)(blade)(runner)');
 });
+
+for (const speed of [0.8, 10]) {
+  test(`a blow at ${speed} m/s goes through a row of elastic balls to the last`, async (t) => {
+    const { add, step, body } = await startPhysics(t);
+    const ball = { shape: BALL, restitution: 1, ...WEIGHTLESS };
+    const balls = await addAll(5, (i) =>
+      add({ ...ball, velocity: [i ? 0 : speed, 0, 0] }, [i || -0.3, 0, 0]),
+    );
+    await step(60);
+    const speeds = (await Promise.all(balls.map(body))).map(({ velocity }) => velocity[0]);
+    assertClose(speeds, [0, 0, 0, 0, speed], 1e-6);
+  });
+}
+
+test('a crate keeps its place on a turntable', async (t) => {
+  const { add, step, at } = await startPhysics(t);
+  const behaviors = { spin: { speed: 1 } };
+  await add({ kind: 'kinematic', shape: { box: [9, 1, 9] } }, [0, -0.5, 0], { behaviors });
+  const crate = await add({ shape: CUBE }, [1.5, 0.5, 0]);
+  await step(120);
+  const radius = Math.hypot(...(await at(crate)));
+  await step(3600);
+  assertClose(Math.hypot(...(await at(crate))), radius, 0.005);
+});
+
+test('crates that are jammed between a character and a wall stay there', async (t) => {
+  const { client, add, block, floor, person, step, at } = await startPhysics(t);
+  await floor();
+  await block([0.01, 3, 9], [3, 1.5, 0]);
+  const node = await person([0, 0, 0]);
+  const crates = await addAll(2, (i) => add({ shape: { box: [0.8, 0.8, 0.8] } }, [1.2 + i * 0.9, 0.4, 0]));
+  await client.call('walk', { node, velocity: [5, 0, 0] });
+  await step(900);
+  for (const crate of crates) assert.ok(Math.hypot(...(await at(crate))) < 4);
+});
+
+for (const [size, count] of [[0.02, 30], [1, 80]]) {
+  test(`a tower of ${count} cubes of ${size} m stands`, async (t) => {
+    const { add, floor, step, at } = await startPhysics(t);
+    await floor();
+    const cubes = await addAll(count, (i) =>
+      add({ shape: { box: [size, size, size] } }, [0, size * (i + 0.5), 0]),
+    );
+    await step(600);
+    assertClose(await at(cubes.at(-1)), [0, size * (count - 0.5), 0], size / 100);
+  });
+}

@@ -364,3 +364,41 @@ test('a mesh body follows a new shear that leaves the lengths of its axes alone'
   await client.call('setTransform', { node, euler: [0, 0, -Math.PI / 8] });
   assertClose((await heights()).reverse(), before, 1e-5);
 });
+
+test("a part of a level leaves the level's shape while it has a body of its own", async (t) => {
+  const { client, add, cast } = await startLevel(t);
+  const box = { type: 'mesh', props: { shape: 'box' } };
+  const ground = await add(MESH, [0, 0, 0], box);
+  const node = await client.add({ ...box, parent: ground, position: [0, 3, 0] });
+  await client.call('set', { node: ground, behaviors: { body: { ...MESH, friction: 1 } } });
+  const top = async () => (await cast([0, 9, 0], [0, -9, 0])).point[1];
+  assertClose(await top(), 3.5, 1e-6);
+  await client.call('set', { node, behaviors: { body: { shape: { hull: true } } } });
+  await client.call('translate', { node, by: [0, -1, 0] });
+  assertClose(await top(), 2.5, 1e-6);
+  await client.call('set', { node, behaviors: { body: null } });
+  assert.equal((await cast([0, 2.7, 0], [0, 2, 0])).node, ground);
+});
+
+test('a plank comes to rest on hills', async (t) => {
+  const { add, solid, step, body } = await startLevel(t);
+  const corner = (i, j) => [i / 2, 0.8 * Math.sin(0.3 * i) * Math.cos(j / 4), j / 2];
+  const cell = (i, j) => [corner(i, j), corner(i, j + 1), corner(i + 1, j + 1), corner(i + 1, j)];
+  const file = new Gltf();
+  const quads = times(60 * 60, (n) => cell((n % 60) - 30, Math.floor(n / 60) - 30));
+  file.add('nodes', { mesh: addQuads(file, quads) });
+  await solid('hills.glb', file);
+  const random = new Random(1);
+  const planks = await Promise.all(
+    times(25, (n) =>
+      add({ shape: { box: [2, 0.06, 0.4] } }, [(n % 5) * 4 - 8, 3, Math.floor(n / 5) * 4 - 8], {
+        rotation: random.quaternion(),
+      }),
+    ),
+  );
+  await step(1200);
+  for (const plank of planks) {
+    const state = await body(plank);
+    assert.ok(state.sleeping, JSON.stringify(state));
+  }
+});

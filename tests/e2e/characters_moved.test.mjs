@@ -206,3 +206,46 @@ for (const seed of seeds(1)) {
     }
   });
 }
+
+test('it can jump at once after it crouches, or gets another parent', async (t) => {
+  const { client, floor, person, step } = await startPhysics(t);
+  await floor();
+  const node = await person([0, 0, 0]);
+  const crouched = { shape: { capsule: { radius: 0.4, height: 1 } }, offset: [0, 0.5, 0] };
+  const edits = [
+    ['set', { behaviors: { body: { kind: 'character', ...crouched } } }],
+    ['reparent', { parent: await client.add({ position: [1, 2, 3] }), keep: 'world' }],
+  ];
+  for (const [cmd, fields] of edits) {
+    await step(60);
+    await client.call(cmd, { node, ...fields });
+    assert.equal((await client.call('jump', { node, speed: 2 })).jumped, true);
+  }
+});
+
+test('a rider keeps its place on its deck through a restart', async (t) => {
+  const data = newFolder();
+  const first = await startStored(t, data);
+  const before = physicsOf(first.client);
+  const deck = await before.add({ kind: 'kinematic', shape: { box: [4, 0.2, 4] } }, [0, -0.1, 0]);
+  const node = await before.person([0, 0, 0]);
+  await before.step(5);
+  await drive(first.client, deck, [30, 0, 0]);
+  await before.step(10);
+  await first.daemon.stop();
+
+  const { step, at } = physicsOf((await startStored(t, data)).client);
+  await step(10);
+  assertClose(minus(await at(node), await at(deck)), [0, 0.1, 0], NEAR);
+});
+
+test('a jump takes a light box on its head along', async (t) => {
+  const { client, add, floor, person, step, at } = await startPhysics(t);
+  await floor();
+  const node = await person([0, 0, 0], { shape: { box: [0.8, 1.8, 0.8] }, mass: 80 });
+  await add({ shape: { box: [0.3, 0.3, 0.3] }, mass: 0.01 }, [0, 1.96, 0]);
+  await step(60);
+  await client.call('jump', { node, speed: 5 });
+  await step(30);
+  assertClose(await at(node), [0, 25 / (2 * G), 0], 0.15);
+});

@@ -2,7 +2,7 @@
 //
 // Each convex part that is near gives a normal. The faces of the two sides that look along it are
 // clipped against each other, which gives the corners of the patch where they meet. The patches of
-// a mesh's triangles are then thinned to four points for each direction.
+// a mesh's triangles are then thinned to a few points for each direction.
 //
 // A point that still has a gap is speculative: it lets the bodies close that gap and no more.
 #include "server/physics/engine/state.h"
@@ -11,6 +11,7 @@
 #define SAME_PATCH 0.995 ///< The cosine between normals that are thinned together.
 
 enum {
+    MAX_PATCH_POINTS = 8,
     MAX_PAIR_POINTS = 48,
     MAX_TANGLES = 12,
     MAX_POLYGON = 2 * MAX_CONVEX_VERTICES,
@@ -36,7 +37,7 @@ typedef struct collider {
     hint hints[MAX_HINTS];
     uint32_t hint_count;
     engine_contact nearest;
-    bool has_left_out, has_failed;
+    bool is_impact, has_left_out, has_failed;
 } collider;
 
 // ---- Seams -------------------------------------------------------------------------------------
@@ -254,6 +255,14 @@ static double add_patch(collider *self, const convex *part, scened_vec3 normal,
     return least;
 }
 
+/// At speed, a speculative point would catch a corner that the body only passes. Bounces that are
+/// solved together are early and can gain energy, so they are taken one at a time.
+static bool is_left_to_sweep(const collider *self, double gap, double speed, bool is_on_face) {
+    if (restitution_of(self->pair) > 0 && speed > SLOWEST_BOUNCE)
+        return gap > (self->is_impact ? self->tolerance : -1.5 * self->tolerance);
+    return gap > self->tolerance && !is_on_face && speed * self->engine->delta > self->reach;
+}
+
 static void collide_part(void *context, const convex *part) {
     collider *self = context;
     separation found = convex_separation(&self->a, part, self->reach);
@@ -277,12 +286,7 @@ static void collide_part(void *context, const convex *part) {
         scened_vec3 on_b = vec3_add_scaled(core, normal, -self->a.radius - found.gap);
         add_point(self, normal, on_b, found.gap, is_at_seam ? NULL : face_of);
     }
-    // At speed, a speculative point would catch a corner that the body only passes, or bounce it
-    // early. Such a body is swept, which finds the real impact.
-    const body_pair *pair = self->pair;
-    bool bounces = pair->a->traits.restitution > 0 || pair->b->traits.restitution > 0;
-    if (found.gap > self->tolerance && (bounces || !face_of) &&
-        closing_speed(self, normal, found.point) * self->engine->delta > self->reach) {
+    if (is_left_to_sweep(self, found.gap, closing_speed(self, normal, found.point), face_of)) {
         self->engine->candidates.count = before;
         self->has_left_out = true;
     }
@@ -301,13 +305,15 @@ static double gain_of(const contact_point *points, size_t kept, scened_vec3 offs
     scened_vec3 normal = points[0].normal, first = points[0].offset;
     if (kept == 1)
         return vec3_length(vec3_reject(vec3_sub(offset, first), normal));
-    double most = 0;
+    // The first is the deepest and may lie in the middle, so the line can grow at that end too.
+    scened_vec3 line = vec3_sub(points[1].offset, first);
+    double most = kept == 2 ? max_of(vec3_dot(line, vec3_sub(first, offset)), 0) : 0;
     for (size_t i = 0; i < kept; i++) {
         scened_vec3 from = points[i].offset, to = points[(i + 1) % kept].offset;
         double area = vec3_dot(normal, vec3_cross(vec3_sub(offset, from), vec3_sub(to, from)));
         most = max_of(most, area);
     }
-    return most / vec3_length(vec3_sub(points[1].offset, first));
+    return most / vec3_length(line);
 }
 
 /// Brings forward up to four points that span a patch, after the first, and gives their number.
@@ -345,7 +351,7 @@ static double rank_of(const contact_point *point, double tolerance) {
 static void thin(point_list *list, double tolerance) {
     contact_point *points = list->items;
     size_t kept = 0;
-    for (size_t next = 0; next < list->count && kept + 4 <= MAX_PAIR_POINTS;) {
+    for (size_t next = 0; next < list->count && kept + MAX_PATCH_POINTS <= MAX_PAIR_POINTS;) {
         for (size_t i = next + 1; i < list->count; i++)
             if (rank_of(&points[i], tolerance) <
                 rank_of(&points[next], tolerance) - tolerance / 100)
@@ -356,6 +362,9 @@ static void thin(point_list *list, double tolerance) {
                 (points[i].gap > tolerance) == (points[next].gap > tolerance))
                 swap_points(&points[i], &points[end++]);
         size_t spanning = span_patch(points + next, end - next, tolerance / 4);
+        for (size_t i = next + spanning; i < end && spanning < MAX_PATCH_POINTS; i++)
+            if (points[i].impulse > 0)
+                swap_points(&points[i], &points[next + spanning++]);
         memmove(points + kept, points + next, spanning * sizeof *points);
         kept += spanning;
         next = end;
@@ -476,7 +485,7 @@ bool renew_contacts(engine *self, body_pair *pair) {
         pair->points.count = 0;
         pair->drift = INFINITY;
     } else if (!keep_contacts(self, pair) && !(are_loose && part_centres(pair))) {
-        has_memory = find_contacts(self, pair, 0);
+        has_memory = find_contacts(self, pair, 0, false);
     }
     if (!pair->is_tangled && are_loose && -pair->report.gap >= thickness_of(pair) / 2) {
         pair->is_tangled = -pair->report.gap >= thickness_of(pair);
@@ -487,7 +496,7 @@ bool renew_contacts(engine *self, body_pair *pair) {
     return has_memory;
 }
 
-bool find_contacts(engine *self, body_pair *pair, double time) {
+bool find_contacts(engine *self, body_pair *pair, double time, bool is_impact) {
     rigid_pose pose_a = moving_from(pair->a, time).pose, pose_b = moving_from(pair->b, time).pose;
     affine place = pose_relative(&pose_a, &pose_b);
     convex_storage storage;
@@ -500,7 +509,8 @@ bool find_contacts(engine *self, body_pair *pair, double time) {
                      .motion_b = motion_in(quat_inverse(pose_b.rotation), velocity_of(pair->b)),
                      .reach = margin_of(pair->a) + margin_of(pair->b),
                      .tolerance = tolerance_of(pair),
-                     .nearest.gap = INFINITY};
+                     .nearest.gap = INFINITY,
+                     .is_impact = is_impact};
     point_list *fresh = &self->candidates;
     fresh->count = 0;
     scened_box box = box_grow(convex_bounds(&work.a), work.reach);
@@ -514,18 +524,25 @@ bool find_contacts(engine *self, body_pair *pair, double time) {
     update_report(pair, &work, pair->step != self->step);
     pair->step = self->step;
 
-    thin(fresh, work.tolerance);
+    engine_body *mover = is_simulated(pair->a) ? pair->a : pair->b;
+    mover->needs_sweep |= work.has_left_out && !is_impact && is_simulated(mover);
+
     for (size_t i = 0; i < fresh->count; i++) {
         fresh->items[i].normal = quat_apply(pose_b.rotation, fresh->items[i].normal);
         fresh->items[i].offset = quat_apply(pose_b.rotation, fresh->items[i].offset);
     }
+    // On uneven ground, the points that bear the body need not be the outermost, so those stay too.
+    if (!pair->b->shape->meshes)
+        thin(fresh, work.tolerance);
     inherit_impulses(fresh, &pair->points);
+    if (pair->b->shape->meshes)
+        thin(fresh, work.tolerance);
     pair->points.count = 0;
     pair->drift = INFINITY;
     if (work.has_failed || !ARRAY_RESERVE(pair->points, fresh->count))
         return false;
     // What was found for an impact, or left out for its speed, is no use to bodies at rest.
-    pair->drift = time > 0 || pair->report.speed > 0.1 || work.has_left_out ? INFINITY : 0;
+    pair->drift = is_impact || pair->report.speed > 0.1 || work.has_left_out ? INFINITY : 0;
     pair->poses[0] = pose_a;
     pair->poses[1] = pose_b;
     for (size_t i = 0; i < fresh->count; i++)

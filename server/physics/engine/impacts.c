@@ -119,8 +119,10 @@ static impact_rule rule_for(const body_pair *pair) {
     double thickness = thickness_of(pair);
     if (!is_movable(a) || !is_movable(b))
         return (impact_rule){tolerance_of(pair), thickness / 2, .guards_centre = is_movable(a)};
-    return (impact_rule){a->is_piled && b->is_piled ? thickness : tolerance_of(pair), thickness,
-                         false};
+    bool bounces = restitution_of(pair) > 0 &&
+                   vec3_length(vec3_sub(a->motion.linear, b->motion.linear)) > SLOWEST_BOUNCE;
+    bool is_exact = bounces || !a->is_piled || !b->is_piled;
+    return (impact_rule){is_exact ? tolerance_of(pair) : thickness, thickness, false};
 }
 
 /// Whether the gap that the pair had at the start of the step is more than it can use up.
@@ -141,6 +143,14 @@ static double time_of_impact(const engine *self, const body_pair *pair, double n
         (motion_is_zero(&pair->a->travel) && motion_is_zero(&pair->b->travel)))
         return end;
     moving_shape a = moving_from(pair->a, now), b = moving_from(pair->b, now);
+    // Of a body that was put deep into the level, only a ball at its middle is swept. The rest
+    // would meet every triangle that it holds, in every sweep.
+    shape core = {
+        .solid = {.vertices = &(scened_vec3){0}, .vertex_count = 1, .radius = rule.deepest}};
+    if (rule.guards_centre && pair->step == self->step && -pair->report.gap > 1.5 * rule.deepest) {
+        a.shape = &core;
+        rule.deepest /= 2;
+    }
     double time = shape_time_of_impact(&a, &b, end - now, &rule);
     return time < end - now ? now + time : end;
 }
@@ -196,7 +206,7 @@ static bool gather_contacts(engine *self, double time) {
             if (pair->report.is_area || pair->island == self->island.id ||
                 (is_outside && !may_join))
                 continue;
-            if (!find_contacts(self, pair, time) || !link_in_island(self, pair))
+            if (!find_contacts(self, pair, time, true) || !link_in_island(self, pair))
                 return false;
             if (pair->points.count)
                 involve(self, other, time);

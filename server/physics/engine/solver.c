@@ -10,8 +10,7 @@
 #include "server/physics/engine/state.h"
 
 #define SOLVED_SPEED 1e-4 ///< The error at which it stops.
-#define SLOWEST_BOUNCE 0.5
-#define PUSH_SHARE 0.4 ///< Of an overlap, in a step.
+#define PUSH_SHARE 0.4    ///< Of an overlap, in a step.
 #define FASTEST_PUSH 5.0
 /// The cosine down to which a contact passes on the push of another.
 #define LEAST_BACKING 0.25
@@ -48,6 +47,7 @@ struct solver_link {
     solver_point *points;
     size_t count;
     double friction;
+    scened_vec3 bend;     ///< What a kinematic body's turn adds to the velocity of `b` against `a`.
     uint32_t next_anchor; ///< Like solver_body's `first_anchor`.
 };
 
@@ -99,13 +99,17 @@ static void weigh_truly(solver_link *link) {
     weigh(link, is_movable(link->bodies[0]), is_movable(link->bodies[1]));
 }
 
-static void prepare_link(solver_link *link, double time) {
+static void prepare_link(solver_link *link, double time, double remaining) {
     const body_pair *pair = link->pair;
     for (int side = 0; side < 2; side++)
         if (!is_movable(link->bodies[side]))
             link->bodies[side]->solving = (solver_body){.velocity = link->bodies[side]->travel};
     scened_vec3 apart = vec3_sub(moving_from(pair->a, time).pose.position,
                                  moving_from(pair->b, time).pose.position);
+    // A rider moves in a straight line. Along the tangent, it would creep off a turntable.
+    const engine_body *carrier = is_movable(pair->a) ? pair->b : pair->a;
+    scened_vec3 spin = is_movable(carrier) ? vec3_all(0) : carrier->travel.angular;
+    link->bend = vec3_scale(vec3_cross(spin, vec3_cross(spin, apart)), remaining / 2);
     for (size_t i = 0; i < link->count; i++) {
         const contact_point *contact = &pair->points.items[i];
         solver_point *point = &link->points[i];
@@ -151,7 +155,7 @@ static bool prepare(engine *self, double time) {
                           .count = pair->points.count,
                           .friction = sqrt(pair->a->traits.friction * pair->b->traits.friction)};
         self->points.count += link->count;
-        prepare_link(link, time);
+        prepare_link(link, time, self->delta - time);
     }
     return true;
 }
@@ -184,6 +188,7 @@ static double solve_link(solver_link *link) {
     rigid_motion a = link->bodies[0]->solving.velocity, b = link->bodies[1]->solving.velocity;
     solver_point *end = link->points + link->count;
     double error = 0;
+    b.linear = vec3_add(b.linear, link->bend);
     for (solver_point *point = link->points; point < end; point++) {
         double lack = point->least_speed - parting_speed(&point->normal, &a, &b);
         double change = max_of(lack * point->mass, -point->impulse);
@@ -208,7 +213,9 @@ static double solve_link(solver_link *link) {
         error = max_of(error, (fabs(changes[0]) + fabs(changes[1])) / point->tangent_mass);
     }
     link->bodies[0]->solving.velocity = a;
-    link->bodies[1]->solving.velocity = b;
+    if (link->yields[1])
+        link->bodies[1]->solving.velocity =
+            (rigid_motion){vec3_sub(b.linear, link->bend), b.angular};
     return error;
 }
 
@@ -264,11 +271,18 @@ static double solve_anchors(const engine *self, const engine_body *body, bool on
     return error;
 }
 
+/// Whether most of its bodies rest on just one other.
+static bool is_stack(const island *group) {
+    return 4 * group->pairs.count <= 5 * group->bodies.count;
+}
+
 /// If a body is squeezed so that it cannot give way to all, it is the static world that holds.
 /// Gives whether its velocity has changed.
 static bool give_way(const engine *self, const engine_body *body) {
-    for (int i = 0; i < ANCHORED_ROUNDS; i++)
-        if (solve_anchors(self, body, false) < SOLVED_SPEED)
+    // An error at the foot of a tall stack is much larger at its top.
+    bool bears = self->island.bodies.count > 1 && is_stack(&self->island);
+    for (int i = 0; i < (bears ? 4 * ANCHORED_ROUNDS : ANCHORED_ROUNDS); i++)
+        if (solve_anchors(self, body, false) < (bears ? SOLVED_SPEED / 100 : SOLVED_SPEED))
             return i > 0;
     bool is_squeezed = anchor_at(self, body->solving.first_anchor)->next_anchor;
     for (int i = 0; is_squeezed && i < ANCHORED_ROUNDS; i++)
@@ -313,7 +327,7 @@ static bool needs_shock(const island *group) {
         heaviest = max_of(heaviest, group->bodies.items[i]->traits.mass);
     }
     return group->bodies.count <= SMALL_ISLAND || heaviest > LIKE_MASSES * lightest ||
-           group->bodies.items[0]->is_driven;
+           group->bodies.items[0]->is_driven || is_stack(group);
 }
 
 static void propagate_shock(engine *self) {
@@ -353,7 +367,7 @@ static double speculative_speed(const engine *self, const contact_point *contact
 
 static void aim_velocities(const engine *self, solver_link *link, double time) {
     const engine_body *a = link->bodies[0], *b = link->bodies[1];
-    double restitution = max_of(a->traits.restitution, b->traits.restitution);
+    double restitution = restitution_of(link->pair);
     // A step's velocity is the true one at its middle, and the bounce is at another time.
     scened_vec3 lead =
         vec3_scale(vec3_sub(gravity_on(self, a), gravity_on(self, b)), time - self->delta / 2);
@@ -381,6 +395,40 @@ static void start_warm(solver_link *link) {
             push_apart(link, &point->tangents[j], point->friction[j], a, b);
         }
     }
+}
+
+/// Twice the kinetic energy of the solver's velocities.
+static double energy_of(const island *group) {
+    double sum = 0;
+    for (size_t i = 0; i < group->bodies.count; i++) {
+        const engine_body *body = group->bodies.items[i];
+        const rigid_motion *velocity = &body->solving.velocity;
+        scened_vec3 spin = quat_apply(quat_inverse(body->pose.rotation), velocity->angular);
+        sum += body->traits.mass * (vec3_dot(velocity->linear, velocity->linear) +
+                                    vec3_dot(spin, basis_apply(&body->shape->inertia, spin)));
+    }
+    return sum;
+}
+
+/// Bodies that are jammed can hold any stress, and the impulses of it may grow from step to step
+/// until they fling the bodies out. Contacts give no energy, so one that does starts again cold.
+static bool iterate_warm(engine *self) {
+    const body_list *bodies = &self->island.bodies;
+    double energy = energy_of(&self->island);
+    for (size_t i = 0; i < bodies->count; i++)
+        bodies->items[i]->solving.start = bodies->items[i]->solving.velocity;
+    for (size_t i = 0; i < self->links.count; i++)
+        start_warm(&self->links.items[i]);
+    if (iterate(self))
+        return true;
+    if (energy_of(&self->island) <= 1.1 * energy)
+        return false;
+    for (size_t i = 0; i < bodies->count; i++)
+        bodies->items[i]->solving.velocity = bodies->items[i]->solving.start;
+    for (solver_point *point = self->points.items; point < self->points.items + self->points.count;
+         point++)
+        point->impulse = point->friction[0] = point->friction[1] = 0;
+    return iterate(self);
 }
 
 /// The impulse of a blow is not kept, since the next step will not need it again.
@@ -441,9 +489,7 @@ bool solve_island(engine *self, double time, bool is_impact) {
     }
     for (size_t i = 0; i < self->links.count; i++)
         aim_velocities(self, &links[i], time);
-    for (size_t i = 0; !is_impact && i < self->links.count; i++)
-        start_warm(&links[i]);
-    bool has_settled = iterate(self), has_overlap = false;
+    bool has_settled = is_impact ? iterate(self) : iterate_warm(self), has_overlap = false;
     // The shock's impulses are one-sided, so the next step must not start from them.
     for (size_t i = 0; i < self->links.count; i++)
         keep_impulses(&links[i], is_impact);

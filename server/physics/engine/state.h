@@ -12,6 +12,8 @@
 #include "server/physics/engine/tree.h"
 #include "server/physics/ranges.h"
 
+#define SLOWEST_BOUNCE 0.5
+
 enum {
     MAX_SUPPORTS = 3,
 };
@@ -23,6 +25,7 @@ typedef ARRAY(engine_body *) body_list;
 /// A body as the solver sees it. What the solver cannot move has no inverse mass or inertia.
 typedef struct solver_body {
     rigid_motion velocity;
+    rigid_motion start;       ///< The velocity before any contact.
     scened_vec3 inverse_mass; ///< Along each world axis.
     basis inverse_inertia;    ///< In the world.
     uint32_t first_anchor;    ///< 1 more than the index of a link that it must give way to, or 0.
@@ -68,6 +71,7 @@ struct engine_body {
 
     bool is_asleep, is_frozen, lies_on_character;
     double rest_time;
+    rigid_pose rest_pose; ///< Where it was that long ago.
     /// The normals of the faces that it last lay against, the most loaded first.
     scened_vec3 supports[MAX_SUPPORTS];
     uint32_t support_count;
@@ -175,6 +179,10 @@ static inline double thickness_of(const body_pair *pair) {
                   has_kind(pair->b, SCENED_BODY_DYNAMIC) ? pair->b->shape->inner_radius : INFINITY);
 }
 
+static inline double restitution_of(const body_pair *pair) {
+    return max_of(pair->a->traits.restitution, pair->b->traits.restitution);
+}
+
 /// The overlap that counts as touching, and not as a collision.
 static inline double tolerance_of(const body_pair *pair) {
     return min_of(0.002, thickness_of(pair) / 10);
@@ -199,7 +207,7 @@ basis inverse_inertia_of(const engine_body *body);
 // ---- contacts.c --------------------------------------------------------------------------------
 
 /// Renews a pair's points and its report for a time in the step. False if memory ran out.
-bool find_contacts(engine *self, body_pair *pair, double time);
+bool find_contacts(engine *self, body_pair *pair, double time, bool is_impact);
 
 /// The same for the start of the step, unless it has been done or the pair has an area.
 bool renew_contacts(engine *self, body_pair *pair);
