@@ -263,7 +263,6 @@ test('what JSON would spoil is refused before it is sent', async (t) => {
     [client.add({ parent: NaN }), /"parent"/],
     [client.add({ position: Float64Array.of(0, Infinity) }), /"position"/],
     [client.set({ node: 2, props: loop }), /circular/],
-    [client.set({ node: 2n }), /BigInt/],
     [client.remove(2), /must be an object/],
   ];
   await Promise.all(

@@ -136,7 +136,7 @@ void deactivate_body(engine *self, engine_body *body) {
 
 void wake_body(engine *self, engine_body *body) {
     body->is_asleep = false;
-    body->rest_time = 0;
+    body->rest_time = body->stay_time = 0;
     if (!body->is_frozen)
         activate_body(self, body);
 }

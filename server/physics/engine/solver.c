@@ -219,6 +219,33 @@ static double solve_link(solver_link *link) {
     return error;
 }
 
+/// Moves load from one point to another. Rounds take hundreds of turns to do that for two corners
+/// at one end of a plank, which would sink in meanwhile, be pushed up again, and rock without end.
+static void shift_load(solver_link *link, solver_point *from, solver_point *to) {
+    solver_axis shift = {.direction = vec3_sub(to->normal.direction, from->normal.direction)};
+    double give = 0;
+    for (int side = 0; side < 2; side++) {
+        shift.lever[side] = vec3_sub(to->normal.lever[side], from->normal.lever[side]);
+        shift.turn[side] = vec3_sub(to->normal.turn[side], from->normal.turn[side]);
+        give += link->yields[side] ? response(link, side, &shift, &shift) : 0;
+    }
+    if (!(give * to->mass > 1e-9 && give * to->mass < 0.5))
+        return;
+    rigid_motion *a = &link->bodies[0]->solving.velocity, *b = &link->bodies[1]->solving.velocity;
+    double lack = to->least_speed - from->least_speed - parting_speed(&shift, a, b);
+    double change = max_of(min_of(lack / give, from->impulse), -to->impulse);
+    from->impulse -= change;
+    to->impulse += change;
+    push_apart(link, &shift, change, a, b);
+}
+
+static void shift_loads(solver_link *link) {
+    for (size_t i = 0; i < link->count; i++)
+        for (size_t j = 0; j < link->count && link->points[i].impulse > 0; j++)
+            if (i != j && link->points[i].mass > 0)
+                shift_load(link, &link->points[i], &link->points[j]);
+}
+
 /// Gives whether it settled.
 static bool iterate(engine *self) {
     // A push takes a round to get from one body to the next.
@@ -227,6 +254,8 @@ static bool iterate(engine *self) {
     rounds = rounds < MIN_ROUNDS ? MIN_ROUNDS : rounds > useful ? useful : rounds;
     while (rounds--) {
         double error = 0;
+        if (self->links.count == 1 && rounds % 2 && rounds < MIN_ROUNDS)
+            shift_loads(self->links.items);
         for (size_t i = 0; i < self->links.count; i++)
             error = max_of(error, solve_link(&self->links.items[i]));
         if (error < SOLVED_SPEED)

@@ -70,8 +70,9 @@ struct engine_body {
     bool stays_active;     ///< For one more step.
 
     bool is_asleep, is_frozen, lies_on_character;
-    double rest_time;
-    rigid_pose rest_pose; ///< Where it was that long ago.
+    double rest_time;     ///< For which it has been slow.
+    double stay_time;     ///< For which it has hardly left its place.
+    rigid_pose stay_pose; ///< Where it was that long ago.
     /// The normals of the faces that it last lay against, the most loaded first.
     scened_vec3 supports[MAX_SUPPORTS];
     uint32_t support_count;

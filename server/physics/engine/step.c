@@ -10,8 +10,7 @@
 #define MAX_STEPS 16
 #define SLEEP_SPEED 0.03 ///< Also in radians a second.
 #define SLEEP_TIME 0.5
-#define TREMBLE 20 ///< How many times as fast a body may be that stays on its spot.
-#define ROCKING_DRAG 2.0
+#define STAY_TIME 2.0
 
 // ---- Islands -----------------------------------------------------------------------------------
 
@@ -76,28 +75,11 @@ static bool is_slow(const rigid_motion *motion, double limit) {
     return vec3_length(motion->linear) < limit && vec3_length(motion->angular) < limit;
 }
 
-/// Whether it has only trembled on the spot since it began to rest.
+/// Whether it has only trembled on the spot. A plank can rock from corner to corner without end.
 static bool has_stayed(const engine_body *body) {
-    rigid_motion move = motion_between(body->rest_pose, body->pose, 1);
-    double way =
-        vec3_length(move.linear) + vec3_length(move.angular) * shape_outer_radius(body->shape);
-    return way < min_of(0.002, body->shape->inner_radius / 10);
-}
-
-/// Rigid things lose next to nothing as they rock from corner to corner, so the last of that is
-/// damped, as the give of real ones would do.
-static void damp_rocking(engine *self) {
-    const island *group = &self->island;
-    const body_pair *pair = group->pairs.count ? group->pairs.items[0] : NULL;
-    if (!pair || pair->a->traits.friction * pair->b->traits.friction == 0)
-        return;
-    for (size_t i = 0; i < group->bodies.count; i++) {
-        engine_body *body = group->bodies.items[i];
-        if (!body->is_driven && vec3_length(body->motion.linear) < SLEEP_SPEED &&
-            is_slow(&body->motion, TREMBLE * SLEEP_SPEED))
-            body->motion.angular =
-                vec3_scale(body->motion.angular, exp(-ROCKING_DRAG * self->delta));
-    }
+    rigid_motion move = motion_between(body->stay_pose, body->pose, 1);
+    return vec3_length(move.linear) < min_of(0.002, body->shape->inner_radius / 4) &&
+           vec3_length(move.angular) < SLEEP_SPEED * STAY_TIME;
 }
 
 /// A body that touches nothing has nothing to stop it, however slowly it drifts or begins to fall.
@@ -107,14 +89,14 @@ static void sleep_if_rested(engine *self) {
     bool has_rested = true;
     for (size_t i = 0; i < bodies->count; i++) {
         engine_body *body = bodies->items[i];
-        bool rests =
-            (is_slow(&body->motion, limit) && is_slow(&body->travel, limit)) ||
-            (is_slow(&body->motion, TREMBLE * limit) && body->rest_time > 0 && has_stayed(body));
-        if (!rests || body->rest_time == 0)
-            body->rest_pose = body->pose;
-        body->rest_time = (rests ? body->rest_time : 0) + self->delta;
-        has_rested &= body->traits.can_sleep && !body->is_driven;
-        has_rested &= body->rest_time > SLEEP_TIME;
+        bool is_calm = is_slow(&body->motion, limit) && is_slow(&body->travel, limit);
+        bool stays = is_slow(&body->motion, 20 * limit) && body->stay_time > 0 && has_stayed(body);
+        if (!stays)
+            body->stay_pose = body->pose;
+        body->rest_time = is_calm ? body->rest_time + self->delta : 0;
+        body->stay_time = (stays ? body->stay_time : 0) + self->delta;
+        has_rested &= body->traits.can_sleep && !body->is_driven &&
+                      (body->rest_time > SLEEP_TIME || body->stay_time > STAY_TIME);
     }
     for (size_t i = 0; has_rested && i < bodies->count; i++) {
         engine_put_to_sleep(bodies->items[i]);
@@ -137,7 +119,6 @@ static void solve_islands(engine *self) {
             find_supports(bodies->items[j], self->island.id);
             bodies->items[j]->has_moved = true;
         }
-        damp_rocking(self);
         sleep_if_rested(self);
     }
 }
