@@ -83,7 +83,8 @@ test('the types have every command and field in help, and no other', async (t) =
     spy.mock.restore();
   }
 
-  const { document } = await client.export();
+  const quirky = { asset: { version: '2.0' }, scenes: [{ nodes: [0, 1] }], nodes: [{ children: [1] }, {}] };
+  await client.upload({ file: 'quirky.gltf', data: new TextEncoder().encode(JSON.stringify(quirky)) });
   const body = { kind: 'character', shape: { sphere: 1 } };
   const { node } = await client.add({ behaviors: { body } });
   const ray = await client.raycast({ from: [0, 5], to: [0, 0] });
@@ -101,7 +102,7 @@ test('the types have every command and field in help, and no other', async (t) =
     UploadReply: await client.upload({ file: 'c.bin', data: Uint8Array.of(1) }),
     BackupReply: await client.backup(),
     ScenesReply: await client.scenes({ detail: true }),
-    CreateSceneReply: await client.createScene({ scene: 'b', document }),
+    CreateSceneReply: await client.createScene({ scene: 'b', file: 'quirky.gltf' }),
     TokenReply: await client.createToken({ role: 'viewer' }),
     HistoryReply: await client.history(),
     LocksReply: await client.locks(),
