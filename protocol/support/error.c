@@ -56,19 +56,13 @@ scened_status scened_fail(scened_error *error, scened_status code, const char *f
         return code;
     // Formatted aside, because an argument may be the message that this one replaces.
     scened_error result = {.code = code};
-    va_list arguments;
-    va_start(arguments, format);
-    format_line(result.message, sizeof result.message, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(result.message, format);
     *error = result;
     return code;
 }
 
 scened_status error_add_context(scened_error *error, const char *format, ...) {
     char context[sizeof error->message / 2];
-    va_list arguments;
-    va_start(arguments, format);
-    format_line(context, sizeof context, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(context, format);
     return scened_fail(error, error->code, "%s: %s", context, error->message);
 }

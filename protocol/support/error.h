@@ -33,4 +33,13 @@ scened_status status_from_name(const char *name);
 void format_line(char *line, size_t size, const char *format, va_list arguments)
     __attribute__((format(printf, 3, 0)));
 
+/// The same into an array, in a function whose variable arguments follow `format`.
+#define FORMAT_ARGUMENTS(line, format)                                                             \
+    do {                                                                                           \
+        va_list rest_;                                                                             \
+        va_start(rest_, format);                                                                   \
+        format_line(line, sizeof(line), format, rest_);                                            \
+        va_end(rest_);                                                                             \
+    } while (0)
+
 #endif

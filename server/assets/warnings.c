@@ -7,10 +7,7 @@ void warnings_add(warning_list *self, const char *format, ...) {
     if (!self || self->count == MAX_WARNINGS)
         return;
     char line[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    format_line(line, sizeof line, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(line, format);
     for (const char *each = NULL; (each = warnings_next(self, each));)
         if (strcmp(each, line) == 0)
             return;

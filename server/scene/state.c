@@ -75,10 +75,7 @@ void scene_log(const scened_scene *scene, scened_log_level level, const char *fo
     if (!scene->options.log)
         return;
     char line[sizeof scene->error.message];
-    va_list arguments;
-    va_start(arguments, format);
-    format_line(line, sizeof line, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(line, format);
     scene->options.log(scene->options.log_data, level, line);
 }
 

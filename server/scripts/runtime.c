@@ -227,10 +227,7 @@ void runtime_log(script_runtime *self, scened_log_level level, const char *forma
     if (self->lines_logged > LINES_PER_SECOND)
         return;
     char line[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    format_line(line, sizeof line, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(line, format);
     scene_log(self->scene, level, "%s", line);
 }
 

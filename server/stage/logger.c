@@ -71,9 +71,6 @@ void logger_write(logger *log, scened_log_level level, const char *format, ...) 
     if (level < log->level || (level == SCENED_LOG_WARN && !admit_warning(log)))
         return;
     char line[MAX_MESSAGE];
-    va_list arguments;
-    va_start(arguments, format);
-    format_line(line, sizeof line, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(line, format);
     write_line(log, level, line);
 }

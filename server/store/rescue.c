@@ -27,10 +27,7 @@ typedef struct rescue {
 __attribute__((format(printf, 2, 3))) static void tell(const rescue *self, const char *format,
                                                        ...) {
     char line[400];
-    va_list arguments;
-    va_start(arguments, format);
-    format_line(line, sizeof line, format, arguments);
-    va_end(arguments);
+    FORMAT_ARGUMENTS(line, format);
     if (self->report)
         self->report(line, self->user_data);
 }

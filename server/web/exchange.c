@@ -78,10 +78,7 @@ void response_end_with_line(exchange *self, const char *line) {
 
 void response_refuse(exchange *self, http_code code, const char *format, ...) {
     char line[512];
-    va_list values;
-    va_start(values, format);
-    format_line(line, sizeof line, format, values);
-    va_end(values);
+    FORMAT_ARGUMENTS(line, format);
     // A browser shows its user nothing of a refused WebSocket, so the log has to.
     bool is_notable = code == HTTP_FORBIDDEN || code == HTTP_SERVER_ERROR;
     logger_write(&self->peer->site->hub->service.log,
