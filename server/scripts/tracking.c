@@ -1,6 +1,7 @@
 #include "server/scripts/tracking.h"
 
 #include "server/scripts/api/api.h"
+#include "server/scripts/relays.h"
 
 /// The keys of a shell, beside its metamethods.
 enum {
@@ -61,6 +62,16 @@ bool table_get_metatable(lua_State *lua, int index) {
     lua_replace(lua, -2);
     lua_pop(lua, has_one ? 0 : 1);
     return has_one;
+}
+
+int table_get_metafield(lua_State *lua, int index, const char *name) {
+    if (!table_get_metatable(lua, index))
+        return LUA_TNIL;
+    lua_pushstring(lua, name);
+    int type = lua_rawget(lua, -2);
+    lua_replace(lua, -2);
+    lua_pop(lua, type == LUA_TNIL ? 1 : 0);
+    return type;
 }
 
 /// Whether scripts have given it a metatable that could have metamethods, now or later.
@@ -332,6 +343,12 @@ static void set_function(lua_State *lua, int table, const char *name, lua_CFunct
     lua_setfield(lua, table, name);
 }
 
+static void copy_field(lua_State *lua, int from, int to, const char *name) {
+    lua_pushstring(lua, name);
+    lua_rawget(lua, from);
+    lua_setfield(lua, to, name);
+}
+
 /// Replaces the contents on top, and the metatable or nil below them, with a shell for the two.
 static void make_shell(lua_State *lua) {
     int contents = lua_gettop(lua), class = contents - 1, shell = contents + 1;
@@ -345,9 +362,10 @@ static void make_shell(lua_State *lua) {
         lua_setfield(lua, shell, "__index");
         set_function(lua, shell, "__newindex", assign);
     } else {
-        copy_metamethods(lua, class, shell);
-        lua_pushnil(lua);
-        lua_setfield(lua, shell, "__gc");
+        for (const luaL_Reg *each = metamethod_relays; each->name; each++)
+            set_function(lua, shell, each->name, each->func);
+        copy_field(lua, class, shell, "__name");
+        copy_field(lua, class, shell, "__mode");
         set_function(lua, shell, "__index", read_with_class);
         set_function(lua, shell, "__newindex", assign_with_class);
     }

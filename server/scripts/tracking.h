@@ -31,6 +31,9 @@ void table_set(lua_State *lua, int index);
 bool table_get_metatable(lua_State *lua, int index);
 void table_set_metatable(lua_State *lua, int index);
 
+/// Like luaL_getmetafield().
+int table_get_metafield(lua_State *lua, int index, const char *name);
+
 /// Pushes a table through which the integer keys from `first` to `last` can be assigned with the
 /// same effect as through the table at `index`, but faster.
 void table_push_for_writing(lua_State *lua, int index, lua_Integer first, lua_Integer last);

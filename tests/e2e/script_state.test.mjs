@@ -355,3 +355,54 @@ test('a saved table works as any other, with the API and as a class', async (t) 
   await client.call('step', { ticks: 5 });
   assert.deepEqual(await send(client, node, 'check'), { sum: 6, isGone: true });
 });
+
+test('a saved table follows its class as that gains and loses metamethods', async (t) => {
+  const files = {
+    late: script(`
+      local Class = { __sub = function() return "old" end, __mul = function() return 1 end }
+      function M.onReady(node)
+        node.state.a, node.state.b = setmetatable({ 1 }, Class), setmetatable({ 2 }, Class)
+      end
+      local function try(a, b)
+        local out = {}
+        for i, use in ipairs({
+          function() return a + 1 end, function() return "1" + a end, function() return a - b end,
+          function() return a * b end, function() return -a end, function() return 1 & a end,
+          function() return "x" .. a end, function() return a == b end, function() return #a end,
+          function() return a < b end, function() return b <= a end, function() return a <= b end,
+          function() return select("#", a(1, 2)) end, function() return tostring(a):sub(1, 5) end,
+          function() for key in pairs(a) do return key end end,
+          function() do local held <close> = a end return Class.closed end,
+          function() return coroutine.wrap(function() return a / b end)() end,
+        }) do
+          local ok, result = pcall(use)
+          out[i] = ok and tostring(result) or "error"
+        end
+        return table.concat(out, " ")
+      end
+      function M.onInput(node, event)
+        if event.type == "change" then
+          for _, name in ipairs({ "add", "sub", "unm", "band", "concat", "len", "tostring" }) do
+            Class["__" .. name] = function() return name end
+          end
+          Class.__mul = nil
+          Class.__eq = function() return true end
+          Class.__lt = function(a, b) return a[1] < b[1] end
+          Class.__call = function(...) return ... end
+          Class.__pairs = function() return next, { own = 1 } end
+          Class.__close = function() Class.closed = true end
+          Class.__div = function() coroutine.yield("yielded") end
+        end
+        node:setProp("saved", try(node.state.a, node.state.b))
+        node:setProp("plain", try(setmetatable({ 1 }, Class), setmetatable({ 2 }, Class)))
+      end`),
+  };
+  const client = await restarter(t, files).restart();
+  const node = await attach(client, 'late');
+  await send(client, node, 'look');
+  const before = await send(client, node, 'look');
+  assert.equal(before.saved, before.plain);
+  const after = await send(client, node, 'change');
+  assert.equal(after.saved, after.plain);
+  assert.match(after.saved, /^add add sub error unm band concat true len true .* own true yielded$/);
+});

@@ -132,7 +132,7 @@ static int step_through(lua_State *lua) {
 
 static int pairs(lua_State *lua) {
     luaL_checkany(lua, 1);
-    if (luaL_getmetafield(lua, 1, "__pairs") != LUA_TNIL) {
+    if (table_get_metafield(lua, 1, "__pairs") != LUA_TNIL) {
         lua_pushvalue(lua, 1);
         lua_call(lua, 1, 3);
         return 3;
