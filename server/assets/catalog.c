@@ -41,16 +41,22 @@ const char *asset_kind_name(asset_kind kind) {
     return names[kind];
 }
 
-scened_status catalog_check_offered(const asset_folder *folder, const char *path,
-                                    scened_error *error) {
+/// Whoever allows uploads has made the folder a place for loose buffers and images.
+static bool is_offered(const asset_folder *folder, const char *path) {
+    asset_folder_options options = asset_folder_get_options(folder);
     asset_kind kind = asset_kind_of(path);
     const char *extension = strrchr(path, '.');
-    if (!asset_folder_get_options(folder).is_implied ||
-        (kind != ASSET_OTHER && kind != ASSET_SCENE) ||
-        (extension && strcasecmp(extension, ".svg") == 0))
+    bool is_loose = kind == ASSET_BUFFER || kind == ASSET_IMAGE ||
+                    (extension && strcasecmp(extension, ".svg") == 0);
+    return !options.is_implied || kind == ASSET_MODEL || (options.takes_uploads && is_loose);
+}
+
+scened_status catalog_check_offered(const asset_folder *folder, const char *path,
+                                    scened_error *error) {
+    if (is_offered(folder, path))
         return SCENED_OK;
     return FAIL(error, SCENED_FORBIDDEN,
-                "\"%.200s\" is not a model, a buffer or an image, and only a folder that is given "
+                "\"%.200s\" is not a model or a part of one, and only a folder that is given "
                 "with --assets shares other files",
                 path);
 }
@@ -225,10 +231,11 @@ scened_status catalog_read(catalog *self, const asset_folder *folder, const char
     return status;
 }
 
-void catalog_drop_others(catalog *self) {
+void catalog_keep_offered(catalog *self, const asset_folder *folder) {
     size_t kept = 0;
     for (size_t i = 0; i < self->files.count; i++) {
-        if (asset_kind_of(self->files.items[i].name) == ASSET_OTHER)
+        const char *name = self->files.items[i].name;
+        if (!is_offered(folder, name) && asset_kind_of(name) != ASSET_SCENE)
             free(self->files.items[i].name);
         else
             self->files.items[kept++] = self->files.items[i];

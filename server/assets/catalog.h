@@ -22,7 +22,7 @@ typedef enum asset_kind {
 asset_kind asset_kind_of(const char *name);
 const char *asset_kind_name(asset_kind kind);
 
-/// Refuses all but models, buffers and images, going by the name, if the folder is only implied.
+/// Refuses a file that its name alone gives no reason to share. See sharing.h.
 scened_status catalog_check_offered(const asset_folder *folder, const char *path,
                                     scened_error *error);
 
@@ -46,8 +46,8 @@ scened_status catalog_read(catalog *self, const asset_folder *folder, const char
                            scened_error *error);
 void catalog_free(catalog *self);
 
-/// Takes the files of the kind ASSET_OTHER off the list.
-void catalog_drop_others(catalog *self);
+/// Takes those files off the list, but for scene files, which `load` can read.
+void catalog_keep_offered(catalog *self, const asset_folder *folder);
 
 /// Refuses a path that the catalog could not list as it is spelled, such as one with ".." in it.
 scened_status catalog_check_path(const char *path, size_t max_depth, scened_error *error);

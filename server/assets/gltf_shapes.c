@@ -3,6 +3,7 @@
 #include "protocol/support/math3d.h"
 #include "server/assets/color.h"
 #include "server/assets/shapes.h"
+#include "server/assets/sharing.h"
 
 #include <stdlib.h>
 
@@ -99,9 +100,13 @@ static int compare_meshes(const void *first, const void *second) {
 static scened_status read_picture(const source *files, const char *image, buffer *bytes,
                                   scened_error *error) {
     size_t size;
-    TRY(strncmp(image, "data:", strlen("data:")) == 0
-            ? source_read_uri(files, image, bytes, &size, error)
-            : source_read_file(files, image, bytes, error));
+    if (strncmp(image, "data:", strlen("data:")) == 0) {
+        TRY(source_read_uri(files, image, bytes, &size, error));
+    } else {
+        asset_file file;
+        TRY(sharing_open(files->folder, image, true, &file, error));
+        TRY(source_read_file(&file, bytes, error));
+    }
     const char *type = gltf_image_type((byte_span){bytes->data, bytes->size});
     if (!type || (strcmp(type, "image/png") != 0 && strcmp(type, "image/jpeg") != 0))
         return GLTF_FAIL(error, "it is neither PNG nor JPEG");

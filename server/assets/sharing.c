@@ -4,14 +4,11 @@
 #include "server/assets/gltf.h"
 
 #include <ctype.h>
-#include <dirent.h>
-#include <stdio.h>
-#include <strings.h>
 #include <unistd.h>
 
 enum {
     SEARCHED_AT_ONCE = 32 << 10,
-    MAX_MODELS_ASKED = 64,
+    MAX_FILES_ASKED = 4096,
 };
 
 // ---- Scripts and scene files -------------------------------------------------------------------
@@ -49,7 +46,7 @@ static scened_status refuse_private(const char *path, scened_error *error) {
                 "\"%.200s\" is a script or a scene file, which only editors and admins get", path);
 }
 
-// ---- Buffers and images with unusual names -----------------------------------------------------
+// ---- Files that another one names --------------------------------------------------------------
 
 static bool lists_file(const source *model, const char *list, const asset_file *wanted) {
     const cJSON *each, *items = json_get(model->json, list);
@@ -65,47 +62,65 @@ static bool lists_file(const source *model, const char *list, const asset_file *
     return false;
 }
 
+static bool shows_image(const source *scene, const char *list, const asset_file *wanted) {
+    const cJSON *each, *nodes = json_get(scene->json, list);
+    cJSON_ArrayForEach (each, nodes) {
+        const cJSON *props = json_get(each, "props");
+        const char *image = props ? cJSON_GetStringValue(json_get(props, "image")) : NULL;
+        if (image && strcmp(image + (strncmp(image, "./", 2) == 0 ? 2 : 0), wanted->name) == 0)
+            return true;
+    }
+    return false;
+}
+
 static bool names_file(const asset_folder *folder, const char *path, const asset_file *wanted) {
-    source model = {.folder = folder, .max_file = asset_folder_get_options(folder).max_file};
+    source from = {.folder = folder,
+                   .max_file = asset_folder_get_options(folder).max_file,
+                   .skips_binary = true};
     scened_error error;
-    bool is_named = source_read(&model, path, &error) == SCENED_OK &&
-                    (lists_file(&model, "buffers", wanted) || lists_file(&model, "images", wanted));
-    source_free(&model);
+    bool is_named = source_read(&from, path, &error) == SCENED_OK;
+    if (is_named && asset_kind_of(path) == ASSET_MODEL)
+        is_named = lists_file(&from, "buffers", wanted) || lists_file(&from, "images", wanted);
+    else if (is_named)
+        is_named = shows_image(&from, "nodes", wanted) || shows_image(&from, "detached", wanted);
+    source_free(&from);
     return is_named;
 }
 
-/// Asks the .gltf files in the folder at the first `length` bytes of the wanted file's name.
-static bool is_named_from(const asset_folder *folder, const asset_file *wanted, size_t length,
-                          size_t *asked) {
-    int descriptor = catalog_open_folder(folder, wanted->name, length, false);
-    DIR *entries = descriptor < 0 ? NULL : fdopendir(descriptor);
-    if (!entries) {
-        if (descriptor >= 0)
-            close(descriptor);
-        return false;
-    }
-    bool is_named = false;
-    for (const struct dirent *entry;
-         !is_named && *asked < MAX_MODELS_ASKED && (entry = readdir(entries));) {
-        const char *extension = strrchr(entry->d_name, '.');
-        if (!extension || strcasecmp(extension, ".gltf") != 0)
+/// Asks the files under the first `length` bytes of the wanted file's name, but for those under its
+/// first `searched` bytes.
+static bool is_named_under(const asset_folder *folder, const asset_file *wanted, size_t length,
+                           size_t searched, size_t *asked) {
+    char under[PATH_MAX];
+    memcpy(under, wanted->name, length);
+    under[length] = '\0';
+    catalog found = {0};
+    scened_error error;
+    (void)catalog_read(&found, folder, under, &error); // Past a limit, a part is better than none.
+    // A prop can hold any name, so scene files speak only for images.
+    bool is_named = false, is_image = asset_kind_of(wanted->name) == ASSET_IMAGE ||
+                                      has_extension(wanted->name, ".svg");
+    for (size_t i = 0; !is_named && i < found.files.count && *asked < MAX_FILES_ASKED; i++) {
+        const char *name = found.files.items[i].name;
+        asset_kind kind = asset_kind_of(name);
+        if (strncmp(name, wanted->name, searched + 1) == 0 ||
+            (kind != ASSET_MODEL && (kind != ASSET_SCENE || !is_image)))
             continue;
-        char path[2 * PATH_MAX];
-        (void)snprintf(path, sizeof path, "./%.*s/%s", (int)length, wanted->name, entry->d_name);
-        is_named = names_file(folder, path, wanted);
+        is_named = names_file(folder, name, wanted);
         ++*asked;
     }
-    closedir(entries);
+    catalog_free(&found);
     return is_named;
 }
 
-/// Whether a .gltf beside a file, or in a folder above it, has that as a buffer or an image.
+/// Whether a model has a file as a buffer or an image, or a scene file shows it. The nearest are
+/// asked first.
 static bool belongs_to_model(const asset_folder *folder, const asset_file *file) {
     size_t asked = 0;
-    for (size_t length = strlen(file->name); length > 0;) {
-        const char *slash = memrchr(file->name, '/', length);
+    for (size_t searched = strlen(file->name), length; searched > 0; searched = length) {
+        const char *slash = memrchr(file->name, '/', searched);
         length = slash ? (size_t)(slash - file->name) : 0;
-        if (is_named_from(folder, file, length, &asked))
+        if (is_named_under(folder, file, length, searched, &asked))
             return true;
     }
     return false;

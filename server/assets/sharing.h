@@ -1,8 +1,9 @@
 // Which files of the assets folder a client may download. It waits for the disk.
 //
 // A folder that was only implied, as that of `scened FILE` is, may hold anything. It shares models,
-// their buffers and images. And whatever the folder, scripts and scene files are for editors: they
-// hold a game's secrets, and nodes that audiences hide.
+// and the buffers and images that a model or a scene file in it names. And whatever the folder,
+// scripts and scene files are for editors: they hold a game's secrets, and nodes that audiences
+// hide.
 #ifndef SERVER_ASSETS_SHARING_H
 #define SERVER_ASSETS_SHARING_H
 

@@ -17,8 +17,7 @@ enum {
     VALUES_ALWAYS_ALLOWED = 1 << 20,
 };
 
-/// Closes the file.
-static scened_status read_all(asset_file *file, buffer *out, scened_error *error) {
+scened_status source_read_file(asset_file *file, buffer *out, scened_error *error) {
     char *at = buffer_reserve(out, file->size);
     scened_status status = at ? SCENED_OK : FAIL_MEMORY(error);
     for (size_t left = file->size; left > 0 && status == SCENED_OK;) {
@@ -33,13 +32,6 @@ static scened_status read_all(asset_file *file, buffer *out, scened_error *error
     }
     close(file->descriptor);
     return status;
-}
-
-scened_status source_read_file(const source *self, const char *path, buffer *out,
-                               scened_error *error) {
-    asset_file file;
-    TRY(asset_folder_open(self->folder, path, &file, error));
-    return read_all(&file, out, error);
 }
 
 // ---- The file itself ---------------------------------------------------------------------------
@@ -78,6 +70,8 @@ static scened_status split_glb(source *self, byte_span *text, scened_error *erro
             self->binary = chunk;
         at = end;
     }
+    if (self->skips_binary)
+        declared = size;
     if (declared > size && (!text->data || (!self->binary.data && at < declared)))
         return FAIL(error, bad, "it is cut short at byte %zu of %zu", size, declared);
     if (!text->data)
@@ -148,6 +142,16 @@ static bool has_known_extension(const char *name) {
                    strcasecmp(dot, ".json") == 0);
 }
 
+/// Where the JSON of a .glb ends, or else the whole file.
+static size_t find_json_end(const asset_file *file) {
+    char head[GLB_HEADER + CHUNK_HEADER];
+    if (pread(file->descriptor, head, sizeof head, 0) != sizeof head ||
+        memcmp(head, "glTF", 4) != 0 || memcmp(head + GLB_HEADER + 4, "JSON", 4) != 0)
+        return file->size;
+    size_t end = sizeof head + word_at(head + GLB_HEADER);
+    return end < file->size ? end : file->size;
+}
+
 scened_status source_read(source *self, const char *path, scened_error *error) {
     asset_file file;
     TRY(asset_folder_open(self->folder, path, &file, error));
@@ -157,7 +161,9 @@ scened_status source_read(source *self, const char *path, scened_error *error) {
                     "\"%.200s\" is not a .gltf, .glb or .scene.json file", path);
     }
     memcpy(self->name, file.name, strlen(file.name) + 1);
-    TRY(read_all(&file, &self->contents, error));
+    if (self->skips_binary)
+        file.size = find_json_end(&file);
+    TRY(source_read_file(&file, &self->contents, error));
     if (parse(self, error) == SCENED_OK)
         return SCENED_OK;
     // To a client, a parse error means that its request was not understood.
@@ -250,7 +256,7 @@ scened_status source_read_uri(const source *self, const char *uri, buffer *out, 
     TRY(source_open_uri(self, uri, &file, error));
     *size = file.size;
     if (out)
-        return read_all(&file, out, error);
+        return source_read_file(&file, out, error);
     close(file.descriptor);
     return SCENED_OK;
 }

@@ -14,6 +14,7 @@ typedef struct source {
     size_t max_file;
     warning_list *warnings; ///< For the faults that are forgiven. It may be NULL.
     const cJSON *json;
+    bool skips_binary;   ///< Set it to read only the JSON of a .glb.
     char name[PATH_MAX]; ///< Its path from the folder, or "" for a document.
     byte_span binary;    ///< The second chunk of a .glb.
 
@@ -29,9 +30,8 @@ void source_free(source *self);
 /// Puts the name of the file before the message of a failure, and returns its code.
 scened_status source_blame(const source *self, scened_error *error);
 
-/// Appends a whole file from the folder.
-scened_status source_read_file(const source *self, const char *path, buffer *out,
-                               scened_error *error);
+/// Appends the whole of an open file, and closes it.
+scened_status source_read_file(asset_file *file, buffer *out, scened_error *error);
 
 /// Appends what a `uri` holds or names. Without `out`, it only finds the size.
 scened_status source_read_uri(const source *self, const char *uri, buffer *out, size_t *size,

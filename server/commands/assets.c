@@ -48,8 +48,7 @@ static scened_status list_away(task *base, scened_error *error) {
     listing_task *own = (listing_task *)base;
     catalog found = {0};
     scened_status status = catalog_read(&found, base->service->assets, own->under, error);
-    if (asset_folder_get_options(base->service->assets).is_implied)
-        catalog_drop_others(&found);
+    catalog_keep_offered(&found, base->service->assets);
     if (status == SCENED_OK)
         write_files(own, &found);
     catalog_free(&found);

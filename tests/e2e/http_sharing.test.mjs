@@ -10,7 +10,8 @@ import { bearer } from './support/metrics.mjs';
 const ROLES = ['viewer', 'player', 'editor', 'admin'];
 const tokenOf = (role) => `${role}-0123456789abcdef`;
 
-const MODELS = ['level.gltf', 'data/level.dat', 'a.GLB', 'a.bin', 'art/a.png', 'a.svg', 'a.lua.png'];
+const MODELS = ['level.gltf', 'data/level.dat', 'a.GLB'];
+const LOOSE = ['a.bin', 'art/a.png', 'a.svg', 'a.lua.png'];
 const OTHERS = ['notes.txt', 'data/atlas.json', 'data/other.dat', 'Makefile'];
 const PRIVATE = [
   ...['game.lua', 'scripts/A.LUA', 'game.lua~', 'game.lua.bak', 'a.scene.json'],
@@ -25,7 +26,7 @@ function modelWith(uri) {
 
 function fillFolder(t) {
   const { folder, write } = makeFolder(t);
-  for (const name of [...MODELS, ...OTHERS, ...PRIVATE.slice(0, 6)])
+  for (const name of [...MODELS, ...LOOSE, ...OTHERS, ...PRIVATE.slice(0, 6)])
     write(`in/${name}`, name.endsWith('.png') ? PNG : 'x'.repeat(36));
   write('in/level.gltf', modelWith('data/level.dat'));
   write('in/start.gltf', new Gltf());
@@ -49,14 +50,37 @@ const startFrom = (t, file, ...flags) =>
 test('a folder that is only implied gives models, their buffers and images', async (t) => {
   const daemon = await startFrom(t, path.join(fillFolder(t).assets, 'level.gltf'));
   await assertStatuses(daemon, MODELS, 200);
-  await assertStatuses(daemon, [...OTHERS, ...PRIVATE, 'absent.txt'], 403);
+  await assertStatuses(daemon, [...LOOSE, ...OTHERS, ...PRIVATE, 'absent.txt', 'absent.png'], 403);
   await assertStatuses(daemon, ['absent.glb'], 404);
 
   const client = await daemon.connect();
   const { files } = await client.call('assets');
-  assert.deepEqual(files.filter(({ kind }) => kind === 'other'), []);
+  assert.deepEqual(files.filter(({ kind }) => kind !== 'model' && kind !== 'scene'), []);
   assert.ok(files.some(({ file }) => file === 'a.scene.json'));
-  await client.refused({ cmd: 'load', document: modelWith('notes.txt') }, 'forbidden', /--assets/);
+  for (const name of ['notes.txt', 'a.bin'])
+    await client.refused({ cmd: 'load', document: modelWith(name) }, 'forbidden', /--assets/);
+});
+
+test('any model or scene file there can name a file, wherever it lies', async (t) => {
+  const { folder, write } = makeFolder(t);
+  const named = ['art/wall é.png', 'art/hero.png', 'kit/99.bin'];
+  for (const name of [...named, 'art/holiday.png', 'notes.txt']) write(name, PNG);
+  for (let i = 0; i < 100; i++) write(`kit/${i}.gltf`, modelWith(`${i}.bin`));
+  const wall = new Gltf({ nodes: [{ mesh: 0 }], images: [{ uri: '../art/wall%20%C3%A9.png' }] });
+  wall.triangle();
+  write('models/wall.glb', wall.glb());
+  const sprites = ['art/hero.png', 'notes.txt'].map((image) => ({ depth: 1, props: { image } }));
+  write('a.scene.json', { format: 'scened', version: 1, nodes: [{ depth: 0 }, ...sprites] });
+  const daemon = await startFrom(t, path.join(folder, 'a.scene.json'));
+  await assertStatuses(daemon, named.map(encodeURI), 200);
+  await assertStatuses(daemon, ['art/holiday.png', 'notes.txt'], 403);
+
+  const client = await daemon.connect();
+  for (const [image, count] of [['art/hero.png', 1], ['art/holiday.png', 0]]) {
+    const node = await client.add({ type: 'mesh', props: { shape: 'box', image } });
+    const { document } = await client.call('export', { node, format: 'gltf' });
+    assert.equal(document.images?.length ?? 0, count);
+  }
 });
 
 test('a model that is uploaded there cannot claim another file', async (t) => {
@@ -65,6 +89,7 @@ test('a model that is uploaded there cannot claim another file', async (t) => {
   const data = Buffer.from(JSON.stringify(modelWith('notes.txt'))).toString('base64');
   await client.call('upload', { file: 'mine.gltf', data });
   await assertStatuses(daemon, ['notes.txt'], 403);
+  await assertStatuses(daemon, LOOSE, 200);
   await client.refused({ cmd: 'load', file: 'mine.gltf' }, 'forbidden');
 });
 
@@ -74,7 +99,7 @@ test('viewers and players never get scripts or scene files', async (t) => {
   for (const [rank, role] of ROLES.entries()) {
     const withGuests = await startDaemon(t, ['--assets', assets, '--guests', role]);
     for (const [daemon, options] of [[withTokens, bearer(tokenOf(role))], [withGuests]]) {
-      await assertStatuses(daemon, [...MODELS, ...OTHERS], 200, options);
+      await assertStatuses(daemon, [...MODELS, ...LOOSE, ...OTHERS], 200, options);
       await assertStatuses(daemon, PRIVATE, rank < 2 ? 403 : 200, options);
       await assertStatuses(daemon, ['absent.lua'], rank < 2 ? 403 : 404, options);
     }
