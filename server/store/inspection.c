@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <uv.h>
 
 scened_status inspection_blame_database(scened_status status, scened_error *error) {
     if (status == SCENED_OK)
@@ -94,13 +95,42 @@ scened_status inspection_verify(sqlite3 *db, scened_error *error) {
     return checksums_verify(db, error);
 }
 
+typedef struct structure_check {
+    const data_folder *folder;
+    scened_status status;
+    scened_error error;
+} structure_check;
+
+static void check_structure_aside(void *context) {
+    structure_check *self = context;
+    sqlite3 *db;
+    self->status = data_folder_read_without_log(self->folder, &db, &self->error);
+    if (self->status == SCENED_OK)
+        self->status = check_structure(db, &self->error);
+    sqlite3_close(db);
+}
+
+/// inspection_verify() on two threads. The second cannot share the log, so there must be none.
+static scened_status verify_in_parallel(const data_folder *folder, sqlite3 *db,
+                                        scened_error *error) {
+    structure_check aside = {.folder = folder};
+    uv_thread_t thread;
+    if (uv_thread_create(&thread, check_structure_aside, &aside) != 0)
+        return inspection_verify(db, error);
+    scened_status status = checksums_verify(db, error);
+    uv_thread_join(&thread);
+    return aside.status == SCENED_OK ? status
+                                     : FAIL(error, aside.status, "%s", aside.error.message);
+}
+
 static scened_status open_verified(const data_folder *folder, sqlite3 **db, scened_error *error) {
     int64_t version;
+    bool has_log = data_folder_has(folder, WAL_FILE);
     TRY(data_folder_read(folder, db, error));
     TRY(schema_check(*db, &version, error));
     TRY(sql_run(*db, "BEGIN", error));
     if (version == SCHEMA_VERSION)
-        return inspection_verify(*db, error);
+        return has_log ? inspection_verify(*db, error) : verify_in_parallel(folder, *db, error);
     TRY(check_structure(*db, error));
     TRY(schema_migrate(*db, SCHEMA_VERSION, error));
     return checksums_seal(*db, error);
