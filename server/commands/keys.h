@@ -54,6 +54,7 @@
     X(KEY_MESSAGE, "message")                                                                      \
     X(KEY_NAME, "name")                                                                            \
     X(KEY_NEAR, "near")                                                                            \
+    X(KEY_NEXT_NODE, "nextNode")                                                                   \
     X(KEY_NODE, "node")                                                                            \
     X(KEY_NODES, "nodes")                                                                          \
     X(KEY_OFFSET, "offset")                                                                        \

@@ -118,6 +118,8 @@ static scened_status build_slice(load *self, scened_scene *scene, scened_error *
     if (self->has_clips &&
         !file_cache_put(&self->service->files, self->label, &clip_reader, &self->clips))
         return FAIL_MEMORY(error);
+    if (self->whole.is_whole && !growth->keeps_ids)
+        warnings_add(&self->warnings, "its nodes have new ids, since the scene has had others");
     if (self->whole.is_whole)
         return scene_file_open(&self->whole, growth, self->service, error);
     return graft_attach(growth, self->parent ? self->parent : SCENED_ROOT, 0);

@@ -3,6 +3,8 @@
 #include "server/commands/table.h"
 #include "server/scene/state.h"
 
+#include <inttypes.h>
+
 // ---- Reading -----------------------------------------------------------------------------------
 
 /// Its call runs the code of `add` at the blueprint's desk.
@@ -15,6 +17,7 @@ typedef struct scene_reader {
     bool is_detached;         ///< That is the list of detached subtrees.
     buffer behaviors;         ///< Names and parameters, each ended by a NUL.
     ARRAY(const char *) texts;
+    id_map ids; ///< Those that the nodes of a whole scene have claimed.
 } scene_reader;
 
 /// The desk knows no behaviors. They are checked when the nodes are built.
@@ -58,6 +61,38 @@ static scened_status apply_saved(call *self, const arguments *args, const char *
     return apply_node_fields(self, args, SCENED_ROOT);
 }
 
+/// Gives 0 for a node that has none, such as one that was added by hand.
+static scened_status read_id(scene_reader *self, const arguments *args, bool is_root,
+                             scened_id *id) {
+    scened_error *error = &self->at_desk.error;
+    *id = SCENED_NO_NODE;
+    if (!self->whole || !args->at[KEY_NODE])
+        return SCENED_OK;
+    if (!json_to_uint(args->at[KEY_NODE], JSON_ID_LIMIT - 1, id) || *id == SCENED_NO_NODE ||
+        (*id == SCENED_ROOT) != is_root)
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "\"node\" must be 1 for the root, and from 2 to below 10^15 for the others");
+    if (id_map_get(&self->ids, *id))
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "an earlier node has the id %" PRIu64 " too: leave \"node\" out of one of them",
+                    *id);
+    if (*id >= self->plan->next_id)
+        self->plan->next_id = *id + 1;
+    return id_map_set(&self->ids, *id, 1) ? SCENED_OK : FAIL_MEMORY(error);
+}
+
+/// Gives new ids to the nodes that have none.
+static scened_status complete_ids(blueprint *plan, size_t next_id, scened_error *error) {
+    next_id = next_id > plan->next_id ? next_id : plan->next_id;
+    next_id = next_id > SCENED_ROOT ? next_id : SCENED_ROOT + 1;
+    for (size_t i = 0; i < plan->nodes.count && next_id <= JSON_ID_LIMIT; i++)
+        if (!plan->nodes.items[i].id)
+            plan->nodes.items[i].id = next_id++;
+    plan->next_id = next_id;
+    return next_id <= JSON_ID_LIMIT ? SCENED_OK
+                                    : FAIL(error, SCENED_LIMIT, "it has used up its node ids");
+}
+
 static scened_status read_node(scene_reader *self, const cJSON *node) {
     call *desk = &self->at_desk;
     if (!cJSON_IsObject(node))
@@ -69,6 +104,8 @@ static scened_status read_node(scene_reader *self, const cJSON *node) {
     TRY(check_depth(self, depth, &desk->error));
     self->last_depth = depth;
     bool is_first = self->count == 0 && !self->is_detached;
+    scened_id id;
+    TRY(read_id(self, &args, is_first, &id));
     if (self->whole && argument_bool(&args, KEY_CAMERA, false)) {
         if (self->whole->camera)
             return FAIL(&desk->error, SCENED_INVALID_ARGUMENT,
@@ -87,8 +124,10 @@ static scened_status read_node(scene_reader *self, const cJSON *node) {
         self->whole->detached_count += depth == 0;
     else if (self->whole)
         depth--;
-    return blueprint_add(self->plan, (uint32_t)depth, self->texts.items, self->texts.count,
-                         &desk->error);
+    TRY(blueprint_add(self->plan, (uint32_t)depth, self->texts.items, self->texts.count,
+                      &desk->error));
+    self->plan->nodes.items[self->plan->nodes.count - 1].id = id;
+    return SCENED_OK;
 }
 
 static scened_status read_list(scene_reader *self, const cJSON *list) {
@@ -124,7 +163,8 @@ static scened_status read_nodes(scene_reader *self, const cJSON *document) {
     self->whole->is_paused = argument_bool(&args, KEY_PAUSED, false);
     self->whole->attached_count = self->count;
     self->is_detached = true;
-    return read_list(self, args.at[KEY_DETACHED]);
+    TRY(read_list(self, args.at[KEY_DETACHED]));
+    return complete_ids(self->plan, argument_count(&args, KEY_NEXT_NODE, 0), error);
 }
 
 scened_status scene_file_read(const cJSON *document, const scene_file_reading *how, service *shared,
@@ -136,6 +176,7 @@ scened_status scene_file_read(const cJSON *document, const scene_file_reading *h
         *error = self.at_desk.error;
     buffer_free(&self.behaviors);
     free(self.texts.items);
+    id_map_free(&self.ids);
     return status;
 }
 
@@ -149,7 +190,8 @@ static scened_status open_in_batch(call *self, const whole_scene *whole, graft *
     TRY(call_scene(self, KEY_NONE, graft_attach(built, SCENED_ROOT, whole->detached_count)));
     if (!whole->camera)
         return SCENED_OK;
-    scened_id camera = whole->camera == 1 ? SCENED_ROOT : built->top_id + whole->camera - 2;
+    scened_id camera =
+        whole->camera == 1 ? SCENED_ROOT : built->plan->nodes.items[whole->camera - 2].id;
     return call_scene(self, KEY_NONE, scened_set_camera(self->scene, camera));
 }
 
@@ -190,6 +232,7 @@ scened_status scene_file_capture(scened_scene *scene, blueprint *plan, whole_sce
     *whole = (whole_scene){.is_whole = true,
                            .is_paused = scened_is_paused(scene),
                            .attached_count = plan->nodes.count};
+    plan->next_id = scene->next_id;
     find_camera(scene, SCENED_ROOT, 0, whole);
     scened_id_list tops = {0};
     scened_status status = scened_find_all(scene, &(scened_query){.detached = true}, &tops);
@@ -258,8 +301,10 @@ static void write_behaviors(buffer *out, const part *texts) {
 void scene_file_write(blueprint *plan, const whole_scene *whole, buffer *out, size_t most) {
     buffer_append_text(out, "{\"format\":\"" SCENE_FILE_FORMAT "\",\"version\":");
     json_write_int(out, SCENE_FILE_VERSION);
-    if (whole->is_whole)
-        buffer_append_text(out, ",\"whole\":true");
+    if (whole->is_whole) {
+        buffer_append_text(out, ",\"whole\":true,\"nextNode\":");
+        json_write_int(out, (int64_t)plan->next_id);
+    }
     if (whole->is_paused)
         buffer_append_text(out, ",\"paused\":true");
     buffer_append_text(out, ",\"nodes\":[");
@@ -270,6 +315,10 @@ void scene_file_write(blueprint *plan, const whole_scene *whole, buffer *out, si
         json_write_separator(out);
         buffer_append_text(out, "{\"depth\":");
         json_write_int(out, plan->nodes.items[i].depth);
+        if (whole->is_whole) {
+            json_write_key(out, "node");
+            json_write_int(out, (int64_t)plan->nodes.items[i].id);
+        }
         node_fields_write(out, plan->desk, SCENED_ROOT, changed_fields(plan->desk));
         write_transform(out, plan, form);
         write_behaviors(out, plan->nodes.items[i].parts[PART_BEHAVIORS]);

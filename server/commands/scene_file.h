@@ -1,7 +1,7 @@
 // scened's own file format: a version, and a flat list of nodes with the fields that `add` takes.
 //
-// Each node has a depth and no id, so that adding or removing one changes only its own entry. A
-// document of a whole scene says so, and also has the detached subtrees, the camera and the pause.
+// Each node has a depth and no parent, so that adding or removing one changes only its own entry. A
+// document of a whole scene says so, and also has ids, detached subtrees, the camera and the pause.
 #ifndef SERVER_COMMANDS_SCENE_FILE_H
 #define SERVER_COMMANDS_SCENE_FILE_H
 

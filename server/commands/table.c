@@ -84,11 +84,13 @@ const signature scene_file_signature = {{LIST(
     REQUIRED(VERSION, COUNT, "Of the format."),
     OPTIONAL(WHOLE, BOOL, "The first node is the root of a scene."),
     OPTIONAL(PAUSED, BOOL, "That scene is paused."),
+    OPTIONAL(NEXT_NODE, COUNT, "That scene has given out no id from here on."),
     REQUIRED(NODES, LIST, "Depth first."),
     OPTIONAL(DETACHED, LIST, "That scene's detached subtrees, each depth first."))}};
 
 const signature saved_node_signature = {{
     LIST(REQUIRED(DEPTH, COUNT, "How far it is below its top."),
+         OPTIONAL(NODE, COUNT, "Its id in a whole scene."),
          OPTIONAL(CAMERA, BOOL, "It is the active camera of a whole scene.")), node_fields, transform_fields}};
 
 const command command_table[] = {

@@ -56,7 +56,7 @@ bool blueprint_free_some(blueprint *self) {
 static blueprint_node *append(blueprint *self, const node_storage *nodes, slot node,
                               uint32_t depth) {
     blueprint_node *added = &self->nodes.items[self->nodes.count++];
-    *added = (blueprint_node){.local = nodes->locals[node], .depth = depth};
+    *added = (blueprint_node){.local = nodes->locals[node], .id = nodes->ids[node], .depth = depth};
     if (has_flag(nodes, node, NODE_DETAIL))
         added->detail = nodes->details[node];
     if (nodes->records[node].side)

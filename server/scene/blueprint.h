@@ -13,6 +13,7 @@
 typedef struct blueprint_node {
     local_transform local;
     rotation_detail detail;
+    scened_id id;   ///< The one that it had, or that a graft has given it.
     uint32_t depth; ///< Below its top. The first node is one, and most have no other.
     /// Here PART_BEHAVIORS is texts: each name, then its parameters.
     part *parts[PART_KINDS];
@@ -23,6 +24,7 @@ typedef struct blueprint_node {
 typedef struct blueprint {
     ARRAY(blueprint_node) nodes; ///< Depth first.
     uint32_t height;
+    scened_id next_id; ///< Unless it is 0, the nodes ask to keep their ids, which are all lower.
     scened_scene_options limits;
     scened_scene *desk;
     bool is_showing; ///< The desk only borrows its parts.

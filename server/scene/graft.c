@@ -14,7 +14,11 @@ scened_status graft_begin(graft *self, scened_scene *scene, blueprint *plan) {
     size_t count = plan->nodes.count;
     TRY(structure_check_count(scene, count));
     *self = (graft){.scene = scene, .plan = plan, .top_id = scene->next_id, .reserved = count};
-    scene->next_id += count;
+    self->keeps_ids = plan->next_id && scene->next_id == SCENED_ROOT + 1;
+    // A store's spare ids count from the next one, however far that jumps.
+    if (self->keeps_ids && scene->nodes.unsaved)
+        scene->nodes.unsaved->id_limit += plan->next_id - scene->next_id;
+    scene->next_id = self->keeps_ids ? plan->next_id : scene->next_id + count;
     scene->nodes_alive += count;
     scene->sweep.holds++;
     return SCENED_OK;
@@ -45,7 +49,9 @@ static scened_status build_node(graft *self, blueprint_node *planned, size_t *wo
     node_storage *nodes = &self->scene->nodes;
     if (!ARRAY_RESERVE(self->tops, 1))
         return FAIL_MEMORY(&self->scene->error);
-    slot node = storage_allocate_unlisted(nodes, self->top_id + self->built);
+    if (!self->keeps_ids)
+        planned->id = self->top_id + self->built;
+    slot node = storage_allocate_unlisted(nodes, planned->id);
     if (!node)
         return FAIL_MEMORY(&self->scene->error);
     storage_set_own(nodes, node, &planned->local, &planned->detail);
@@ -76,8 +82,8 @@ static scened_status list_nodes(graft *self, slot top) {
         mark_unsaved(nodes, node);
         if (id_map_set(&nodes->slots_by_id, nodes->ids[node], node))
             continue;
-        for (scened_id id = self->top_id; id < nodes->ids[node]; id++)
-            id_map_remove(&nodes->slots_by_id, id);
+        for (size_t i = 0; i < self->built; i++)
+            id_map_remove(&nodes->slots_by_id, self->plan->nodes.items[i].id);
         return FAIL_MEMORY(&self->scene->error);
     }
     return SCENED_OK;
@@ -123,6 +129,10 @@ bool graft_clear_some(graft *self) {
     node_storage *nodes = &scene->nodes;
     scene->nodes_alive -= self->reserved;
     self->reserved = 0;
+    // Nobody has seen its ids, so a second try can keep them too.
+    if (self->keeps_ids && scene->next_id == self->plan->next_id)
+        scene->next_id = SCENED_ROOT + 1;
+    self->keeps_ids = false;
     // Last first, so that the slots come off the free list in their old order.
     for (size_t work = 0; work < NODES_PER_SLICE && self->last; work++) {
         slot leaf = self->last;

@@ -11,14 +11,15 @@
 typedef struct graft {
     scened_scene *scene; ///< NULL unless it is under way.
     blueprint *plan;     ///< Loses its parts to the scene.
-    scened_id top_id;    ///< The others follow it, depth first.
-    size_t reserved;     ///< Its share of --max-nodes.
+    scened_id top_id;    ///< The others follow it, depth first, unless it keeps ids.
+    bool keeps_ids;
+    size_t reserved; ///< Its share of --max-nodes.
     size_t built, instances;
     ARRAY(slot) tops;
     slot last;
 } graft;
 
-/// `plan` was not captured.
+/// `plan` was not captured. Its nodes can keep their ids only in a scene that has given out none.
 scened_status graft_begin(graft *self, scened_scene *scene, blueprint *plan);
 
 /// Builds for well under a millisecond.

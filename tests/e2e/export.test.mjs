@@ -45,16 +45,27 @@ const scene = (nodes) => ({ format: 'scened', version: 1, nodes });
 const whole = (nodes, detached) => ({ ...scene(nodes), whole: true, ...(detached && { detached }) });
 const exported = async (client, node) => (await client.call('export', { node })).document;
 
+/** A whole scene with the ids that its nodes get if they have none. */
+function numbered(document) {
+  let next = 1;
+  const number = (list) => list.map((each) => ({ ...each, node: next++ }));
+  const nodes = number(document.nodes);
+  const rest = document.detached && { detached: number(document.detached) };
+  return { ...document, nodes, ...rest, nextNode: next };
+}
+
 test('a document lists what is not at its default', async (t) => {
   const { client } = await startScene(t);
   await client.add({ name: 'a', euler: [0, 1, 0], children: [{ scale: 0.1, layer: 2 }] });
   assert.deepEqual(
     await exported(client),
-    whole([
-      { depth: 0 },
-      { depth: 1, name: 'a', euler: [0, 1, 0] },
-      { depth: 2, layer: 2, scale: [0.1, 0.1, 0.1] },
-    ]),
+    numbered(
+      whole([
+        { depth: 0 },
+        { depth: 1, name: 'a', euler: [0, 1, 0] },
+        { depth: 2, layer: 2, scale: [0.1, 0.1, 0.1] },
+      ]),
+    ),
   );
 });
 
@@ -180,7 +191,7 @@ test('so do an empty scene, the deepest one, and one whose camera is detached', 
   for (const [i, document] of documents.entries()) {
     await client.call('createScene', { scene: `s${i}`, document });
     await client.call('use', { scene: `s${i}` });
-    assert.deepEqual(await exported(client), document);
+    assert.deepEqual(await exported(client), numbered(document));
   }
   const flying = { behaviors: { fly: {} } };
   for (const [document, code, pattern] of [
@@ -190,10 +201,42 @@ test('so do an empty scene, the deepest one, and one whose camera is detached', 
     [whole([{ depth: 0, ...flying }, { depth: 1 }], chain(2)), 'not_found', /nodes\[0\].*"fly"/],
     [whole([...chain(2), { depth: 1, ...flying }]), 'not_found', /nodes\[2\].*"fly"/],
     [whole(chain(2), [...chain(2), { depth: 0, ...flying }]), 'not_found', /detached\[2\].*"fly"/],
+    [whole([{ depth: 0, node: 2 }]), 'invalid_argument', /nodes\[0\].*1 for the root/],
+    ...[0, 1, 1e15].map((node) => [whole(chain(1), [{ depth: 0, node }]), 'invalid_argument', /"node"/]),
+    [whole(chain(1), times(2, () => ({ depth: 0, node: 7 }))), 'invalid_argument', /detached\[1\].*id 7/],
+    [{ ...whole(chain(2)), nextNode: 1e15 }, 'limit', /ids/],
     [whole(chain(1), [{ depth: 1 }]), 'invalid_argument', /detached\[0\].*"depth"/],
     [whole(chain(2).map((node) => ({ ...node, camera: true }))), 'invalid_argument', /only one/],
   ]) {
     await client.refused({ cmd: 'createScene', scene: 'bad', document }, code, pattern);
+  }
+});
+
+test('a whole scene opens with its ids, and gives none of them out again', async (t) => {
+  const { client, write, folder } = await startWithFiles(t);
+  const door = await client.add({ name: 'door' });
+  const key = await client.add({ name: 'key', index: 0, props: { opens: door } });
+  const gone = await client.add({});
+  await client.call('remove', { node: gone });
+  const document = await exported(client);
+  await client.call('createScene', { scene: 'copy', document });
+  await client.call('use', { scene: 'copy' });
+  assert.equal((await client.get((await client.get(key)).props.opens)).name, 'door');
+  assert.equal(await client.add({}), gone + 1);
+
+  // Ids far beyond those that a new store has in reserve, and a node that was added by hand.
+  document.nodes.push({ depth: 1, node: 9e9, name: 'far', camera: true }, { depth: 1, name: 'new' });
+  write('far.scene.json', document);
+  const flags = ['--data', newFolder()];
+  write('bad.scene.json', whole([{ depth: 0 }, { depth: 1, behaviors: { fly: {} } }]));
+  const failed = await run('scened', [path.join(folder, 'bad.scene.json'), '--listen', '127.0.0.1:0', ...flags]);
+  assert.match(failed.stderr, /"fly"/);
+  for (let round = 0; round < 2; round++) {
+    const opened = await openFile(t, path.join(folder, 'far.scene.json'), flags);
+    assert.deepEqual((await opened.client.get(1)).children.slice(0, 4), [key, door, 9e9, 9e9 + 1]);
+    assert.equal((await opened.client.call('status')).camera, 9e9);
+    assert.ok((await opened.client.add({})) > 9e9 + 1 + round);
+    await opened.daemon.stop();
   }
 });
 

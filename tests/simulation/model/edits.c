@@ -178,10 +178,10 @@ static void open_nodes(call *self, const cJSON *list, bool is_detached) {
     const cJSON *each;
     cJSON_ArrayForEach (each, list) {
         size_t depth = (size_t)number_or(each, "depth", 0);
-        node *made = above[depth] = depth == 0 && !is_detached
-                                        ? self->tree->nodes
-                                        : tree_add(self->tree, ++self->edit->last_id,
-                                                   depth ? above[depth - 1]->id : 0, MAX_NODES);
+        node *made = above[depth] =
+            depth == 0 && !is_detached ? self->tree->nodes
+                                       : tree_add(self->tree, (scened_id)number_or(each, "node", 0),
+                                                  depth ? above[depth - 1]->id : 0, MAX_NODES);
         write_transform(self, made, each);
         write_fields(self, made, each);
         if (flag_or(each, "camera", false))
@@ -193,7 +193,7 @@ static void open_nodes(call *self, const cJSON *list, bool is_detached) {
 void open_whole_scene(call *self, const cJSON *document) {
     if (self->reply)
         expect_id(self->reply, "node", SCENED_ROOT);
-    self->edit->last_id = SCENED_ROOT;
+    self->edit->last_id = (scened_id)number_or(document, "nextNode", 0) - 1;
     open_nodes(self, member(document, "nodes"), false);
     open_nodes(self, member(document, "detached"), true);
     self->scene->is_paused = flag_or(document, "paused", false);

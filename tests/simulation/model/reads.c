@@ -234,6 +234,8 @@ void do_export(call *self) {
     cJSON_ArrayForEach (saved, member(document, "nodes")) {
         expect_number(saved, "depth",
                       tree_depth(self->tree, all.items[i]) - tree_depth(self->tree, top));
+        if (top->id == SCENED_ROOT)
+            expect_id(saved, "node", all.items[i]->id);
         expect_saved(self, saved, all.items[i++]);
     }
     if (top->id == SCENED_ROOT)
