@@ -52,7 +52,7 @@ static scened_status prepare_insert(rescue *self, size_t index, scened_error *er
         return SCENED_OK;
     char values[128] = "?1", check[256] = "1";
     for (int i = 2; i < count; i++)
-        (void)snprintf(values + strlen(values), sizeof ", ?99", ", ?%d", i % 100);
+        (void)snprintf(values + strlen(values), sizeof ", ?99", ", ?%u", (unsigned)i % 100);
     if (self->has_checksums)
         (void)snprintf(check, sizeof check, "row_checksum('%s', %s) IS ?%d", table->name, values,
                        (int)count);
