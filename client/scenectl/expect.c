@@ -3,12 +3,15 @@
 #include "protocol/json_read.h"
 #include "protocol/json_write.h"
 
+#include <float.h>
 #include <math.h>
+#include <stdio.h>
 
 /// How the numbers at some place in a reply are compared.
 typedef struct leeway {
     double tolerance;
     bool is_measure; ///< They are not ids or counts, even if they happen to be whole.
+    bool is_users;   ///< A user chose the keys here, so they say nothing about the values.
 } leeway;
 
 static bool is_among(const char *key, const char *const *keys) {
@@ -23,6 +26,15 @@ static bool names_measure(const char *key) {
         "bounds",   "point",    "normal",          "groundNormal", "distance", "velocity", "walk",
         "time",     "relative", "angularVelocity", "translation",  NULL};
     return is_among(key, measures);
+}
+
+static leeway leeway_inside(leeway outer, const char *key) {
+    static const char *const users_own[] = {"props", "behaviors", "data", "state",
+                                            "event", "extras",    NULL};
+    leeway inner = {.tolerance = outer.tolerance,
+                    .is_users = outer.is_users || is_among(key, users_own)};
+    inner.is_measure = !inner.is_users && (outer.is_measure || names_measure(key));
+    return inner;
 }
 
 /// Scripts write {} for "there is one" at these, which are never empty.
@@ -40,9 +52,8 @@ static bool members_match(const cJSON *expected, const cJSON *came, leeway allow
     cJSON_ArrayForEach (member, expected) {
         buffer_append_text(&found->path, length ? "." : "");
         buffer_append_text(&found->path, member->string);
-        leeway inner = {allowed.tolerance, allowed.is_measure || names_measure(member->string)};
         const cJSON *value = json_get(came, member->string);
-        if (!matches(member, value, inner, found))
+        if (!matches(member, value, leeway_inside(allowed, member->string), found))
             return false;
         if (cJSON_IsObject(member) && !member->child && value->child &&
             !is_never_empty(member, found))
@@ -67,12 +78,21 @@ static bool items_match(const cJSON *expected, const cJSON *came, leeway allowed
     return true;
 }
 
+/// Large integers that differ can round to one double.
+static bool has_digits(const cJSON *number, const char *digits) {
+    char text[DBL_MAX_10_EXP + sizeof "-1"];
+    (void)snprintf(text, sizeof text, "%.0f", number->valuedouble);
+    return strcmp(json_digits(number) ? json_digits(number) : text, digits) == 0;
+}
+
 static bool numbers_match(const cJSON *expected, const cJSON *came, leeway allowed,
                           mismatch *found) {
     double a = expected->valuedouble, b = came->valuedouble;
     found->is_exact = !allowed.is_measure && a == floor(a) && b == floor(b);
-    if (found->is_exact && json_digits(expected) && json_digits(came))
-        return strcmp(json_digits(expected), json_digits(came)) == 0;
+    if (found->is_exact && json_digits(expected))
+        return has_digits(came, json_digits(expected));
+    if (found->is_exact && json_digits(came))
+        return has_digits(expected, json_digits(came));
     return found->is_exact ? a == b : fabs(a - b) <= allowed.tolerance;
 }
 

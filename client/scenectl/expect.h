@@ -16,7 +16,8 @@ typedef struct mismatch {
 
 /// An object may have more keys than expected, unless it is a member and is expected to have none.
 /// A list has the same length. A number may be `tolerance` away, but two whole ones must be equal
-/// unless they measure something. Fills in `found` and gives false at the first difference.
+/// unless they are one of the server's measures. Fills in `found` and gives false at the first
+/// difference.
 bool expect_matches(const cJSON *expected, const cJSON *came, double tolerance, mismatch *found);
 
 #endif

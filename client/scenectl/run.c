@@ -30,6 +30,28 @@ static bool expects_refusal(const script_step *step, const char *code) {
     return error || cJSON_IsFalse(json_get(step->expect, "ok"));
 }
 
+/// A child takes the fields of `add`, but for those that concern the whole command.
+static scened_status check_children(const cJSON *fields, const cJSON *parent, scened_error *error) {
+    static const char *const of_command[] = {"parent", "gesture", "label"};
+    const cJSON *children = json_get(parent, "children"), *field;
+    size_t index = 0;
+    for (const cJSON *child = cJSON_IsArray(children) ? children->child : NULL; child;
+         child = child->next, index++) {
+        scened_status status = SCENED_OK;
+        for (const cJSON *each = cJSON_IsObject(child) ? child->child : NULL;
+             each && status == SCENED_OK; each = each->next) {
+            status = find_named(fields, each->string, "field", &field, error);
+            for (size_t i = 0; i < COUNT_OF(of_command); i++)
+                if (strcmp(each->string, of_command[i]) == 0)
+                    status = FAIL(error, SCENED_INVALID_ARGUMENT, "a child takes no \"%s\"",
+                                  each->string);
+        }
+        if (status != SCENED_OK || check_children(fields, child, error) != SCENED_OK)
+            return error_add_context(error, "children[%zu]", index);
+    }
+    return SCENED_OK;
+}
+
 static scened_status check_spelling(const cJSON *commands, const script_step *step,
                                     const cJSON *request, scened_error *error) {
     static const char *const of_any[] = {"cmd", "id", "quiet"};
@@ -48,6 +70,8 @@ static scened_status check_spelling(const cJSON *commands, const script_step *st
         if (!is_exempt)
             TRY(find_named(json_get(command, "fields"), each->string, "field", &field, error));
     }
+    if (strcmp(name, "add") == 0 && !expects_refusal(step, "invalid_argument"))
+        TRY(check_children(json_get(command, "fields"), request, error));
     const cJSON *inner = strcmp(name, "batch") == 0 ? json_get(request, "commands") : NULL, *each;
     size_t index = 0;
     cJSON_ArrayForEach (each, inner) {

@@ -90,6 +90,40 @@ test('an empty object, an id and a count match only themselves', async (t) => {
   }
 });
 
+test("whole numbers in a user's data are exact, whatever their keys", async (t) => {
+  const { play } = await start(t);
+  const props = '{"time":1767000000000000001,"world":{"ids":[3]},"scale":1e18,"distance":1.5}';
+  assert.equal((await play(`{"cmd":"add","props":${props}}`)).code, 0);
+  for (const [expected, code] of [
+    [props, 0],
+    ['{"scale":1000000000000000000,"distance":1}', 0],
+    ['{"time":1767000000000000100}', 1],
+    ['{"time":1.767e18}', 1],
+    ['{"scale":1000000000000000001}', 1],
+    ['{"world":{"ids":[2]}}', 1],
+  ]) {
+    const result = await play(`{"cmd":"get","node":2,"tolerance":1,"expect":{"props":${expected}}}`);
+    assert.equal(result.code, code, expected);
+  }
+  const signal = (time) => script(
+    { cmd: 'subscribe' },
+    { cmd: 'emit', name: 'bell', data: { time: 3 }, tolerance: 1, expect: { events: [{ data: { time } }] } },
+  );
+  assert.equal((await play(signal(3))).code, 0);
+  assert.match((await play(signal(2))).stderr, /data\.time: expected 2, but got 3/);
+});
+
+test('children may have any field of a node, and a script may expect them to be refused', async (t) => {
+  const { play } = await start(t);
+  const result = await play(
+    script(
+      { cmd: 'add', label: 'a', children: [{ index: 0, euler: [0, 1, 0], children: [{ props: { nme: 1 } }] }] },
+      { cmd: 'add', children: [{ nme: 1 }], expect: { error: { code: 'invalid_argument' } } },
+    ),
+  );
+  assert.equal(result.code, 0, result.stderr);
+});
+
 test('a refusal that was not expected fails the script', async (t) => {
   const { play } = await start(t);
   for (const expect of [undefined, {}, { id: 1 }]) {
@@ -138,6 +172,12 @@ test('a file with a fault runs nothing, and the message names the cause', async 
     [`${add}{"cmd":"gte","expect":{"error":{"code":"not_found"}}}`, /:2: unknown command "gte"/],
     [`${add}{"cmd":"batch","commands":[{"cmd":"ad"}]}`, /:2: commands\[0\]: unknown command/],
     [`${add}{"cmd":"get","node":2,"expcet":{}}`, /:2: unknown field "expcet"/],
+    [`${add}{"cmd":"add","children":[{"nme":1}]}`, /:2: children\[0\]: unknown field "nme".*"name"/],
+    [`${add}{"cmd":"add","children":[{"parent":1}]}`, /:2: children\[0\]: a child takes no "parent"/],
+    [
+      `${add}{"cmd":"batch","commands":[{"cmd":"add","children":[{},{"children":[{"cmd":"add"}]}]}]}`,
+      /:2: commands\[0\]: children\[1\]: children\[0\]: unknown field "cmd"/,
+    ],
     [`${add}{"node":2}`, /:2: it needs a "cmd"/],
     [Buffer.from(`${add}{"cmd":"add","name":"é"}`, 'latin1'), /:2: not valid UTF-8/],
     [Buffer.from(`\ufeff${add}`, 'utf16le'), /UTF-16.*save it as UTF-8/],
