@@ -41,6 +41,13 @@ static bool may_be_scene(const asset_file *file) {
     return false;
 }
 
+/// A link is no disguise: the name that it leads to counts too.
+static bool is_private(const asset_file *file) {
+    bool is_json = has_extension(file->name, ".json") || has_extension(file->target, ".json");
+    return is_named_as_private(file->name) || is_named_as_private(file->target) ||
+           (is_json && may_be_scene(file));
+}
+
 static scened_status refuse_private(const char *path, scened_error *error) {
     return FAIL(error, SCENED_FORBIDDEN,
                 "\"%.200s\" is a script or a scene file, which only editors and admins get", path);
@@ -131,8 +138,7 @@ static bool belongs_to_model(const asset_folder *folder, const asset_file *file)
 /// Goes by the name that the path comes to, since "a.lua/." and "a.lua/b.png/.." are a.lua too.
 static scened_status check_open_file(const asset_folder *folder, const asset_file *file,
                                      bool is_trusted, scened_error *error) {
-    if (!is_trusted && (is_named_as_private(file->name) ||
-                        (has_extension(file->name, ".json") && may_be_scene(file))))
+    if (!is_trusted && is_private(file))
         return refuse_private(file->name, error);
     scened_status status = catalog_check_offered(folder, file->name, error);
     return status == SCENED_OK || belongs_to_model(folder, file) ? SCENED_OK : status;

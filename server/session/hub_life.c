@@ -84,6 +84,7 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     if (options->assets)
         TRY(asset_folder_create(options->assets, sharing, &shared->assets, error));
     asset_folder_withhold(shared->assets, options->data, DATABASE_FILE);
+    asset_folder_withhold(shared->assets, options->data, RECEIPT_FILE);
     asset_folder_withhold(shared->assets, options->data, "backups");
     asset_folder_withhold(shared->assets, options->tokens, NULL);
     asset_folder_withhold(shared->assets, options->tls_key, NULL);

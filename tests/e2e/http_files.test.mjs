@@ -194,3 +194,40 @@ test('scripts/run serves the file that it is given, and ends with the URL', asyn
   assertHas(await client.call('status'), { nodes: 3 });
   assert.deepEqual(JSON.parse((await daemon.fetch('/assets/My%20ch%C3%A2teau.GLTF')).text), level);
 });
+
+function emptyFolder(t) {
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'scened-'));
+  t.after(() => fs.rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+test('a link gives a player no script or scene file', async (t) => {
+  const folder = emptyFolder(t);
+  const scene = '{"format":"scened"}';
+  const links = [
+    ['current', 'game-v2.lua', 'return {}', 403],
+    ['again.png', 'current', undefined, 403],
+    ['level.glb', 'a.scene.json', scene, 403],
+    ['latest', 'saved.json', scene, 403],
+    ['atlas', 'atlas.json', '{}', 200],
+  ];
+  for (const [link, target, text] of links) {
+    if (text) fs.writeFileSync(path.join(folder, target), text);
+    fs.symlinkSync(target, path.join(folder, link));
+  }
+  for (const role of ['player', 'editor']) {
+    const daemon = await startDaemon(t, ['--assets', folder, '--guests', role]);
+    for (const [link, , , status] of links)
+      assert.equal((await daemon.fetch(`/assets/${link}`)).status, role === 'player' ? status : 200, link);
+  }
+});
+
+test('no file of a data folder inside the assets is served', async (t) => {
+  const folder = emptyFolder(t);
+  const daemon = await startDaemon(t, ['--assets', folder, '--data', path.join(folder, 'data')]);
+  await (await daemon.connect()).call('backup');
+  const names = fs.readdirSync(path.join(folder, 'data'), { recursive: true });
+  assert.ok(names.includes('scened.receipt'));
+  for (const name of names) assert.equal((await daemon.fetch(`/assets/data/${name}`)).status, 403, name);
+  await daemon.stop();
+});
