@@ -177,11 +177,16 @@ static scened_status read_leaves(image *self, const salvage_sink *sink, scened_e
 
 static scened_status read_image(image *self, const wal_index *log, const salvage_sink *sink,
                                 scened_error *error) {
-    struct stat facts;
-    if (self->database < 0 || fstat(self->database, &facts) != 0)
+    struct stat facts = {0};
+    bool has_only_log = self->database < 0 && errno == ENOENT && log->frames.count > 0;
+    if (!has_only_log && (self->database < 0 || fstat(self->database, &facts) != 0))
         return FAIL(error, SCENED_IO_ERROR, DATABASE_FILE ": %s", strerror(errno));
     // The header's count may be damaged, and each frame adds a page at most.
     self->page_count = (size_t)facts.st_size / DATABASE_PAGE + log->frames.count;
+    // A database that is gone or cut short had more pages than that.
+    for (size_t i = 0; i < log->frames.count; i++)
+        if (log->frames.items[i].is_intact && log->frames.items[i].page > self->page_count)
+            self->page_count = log->frames.items[i].page;
     if (!(self->pages = calloc(self->page_count + 1, sizeof *self->pages)))
         return FAIL_MEMORY(error);
     lay_log_over(self, log, false);

@@ -173,6 +173,35 @@ test('a rescue goes past a damaged frame of the log, and past a lost first page'
   assert.equal((await run('scened', ['--rescue', newFolder()])).code, 2);
 });
 
+test('a rescue takes what the log has when the database is gone', async (t) => {
+  const data = newFolder();
+  const first = await startStored(t, data);
+  await first.client.add({ name: 'gate' });
+  const expected = await portrait(first.client);
+  await first.daemon.crash();
+  const withoutDatabase = () => {
+    const copy = copyOf(data);
+    fs.rmSync(path.join(copy, 'scened.db'));
+    return copy;
+  };
+  const damaged = withoutDatabase();
+  const before = contentsOf(damaged);
+  const whole = await startStored(t, (await rescue(damaged)).into);
+  assert.deepEqual((await portrait(whole.client)).nodes, expected.nodes);
+  assert.deepEqual(contentsOf(damaged), before);
+
+  // A short log then holds pages from far into a long database.
+  const second = await startStored(t, data);
+  await second.client.add({ children: Array.from({ length: 300 }, () => ({ props: { text: 'x'.repeat(2000) } })) });
+  await second.daemon.stop();
+  const third = await startStored(t, data);
+  const last = await third.client.add({ name: 'last' });
+  await third.daemon.crash();
+  const { into, report } = await rescue(withoutDatabase());
+  assert.match(report, /may not be whole/);
+  assert.equal((await (await startStored(t, into)).client.get(last)).name, 'last');
+});
+
 test('a rescue names what is lost, and detaches the nodes that were under it', async (t) => {
   const data = newFolder();
   const first = await startStored(t, data);
