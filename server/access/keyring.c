@@ -125,16 +125,12 @@ static void delete_key(keyring *self, token_key *unwanted) {
     free_key(unwanted);
 }
 
-/// Gives the key the digest of `token`, and a new id unless it has one.
-static scened_status add(keyring *self, const char *token, token_key fresh, token_key **added,
-                         scened_error *error) {
+/// Gives the key a new id unless it has one.
+static scened_status add_key(keyring *self, token_key fresh, token_key **added,
+                             scened_error *error) {
     if (!is_retired(&fresh) && self->count - self->retired >= MAX_KEYS) {
         free(fresh.rights);
         return FAIL(error, SCENED_LIMIT, "the server keeps at most %d tokens", MAX_KEYS);
-    }
-    if (!make_digest(self, token, strlen(token), fresh.digest)) {
-        free(fresh.rights);
-        return FAIL_MEMORY(error);
     }
     TRY(insert(self, &fresh, added, error));
     if (!fresh.client)
@@ -143,6 +139,16 @@ static scened_status add(keyring *self, const char *token, token_key fresh, toke
     if (status != SCENED_OK)
         delete_key(self, *added);
     return status;
+}
+
+/// add_key(), with the digest of `token`.
+static scened_status add(keyring *self, const char *token, token_key fresh, token_key **added,
+                         scened_error *error) {
+    if (!make_digest(self, token, strlen(token), fresh.digest)) {
+        free(fresh.rights);
+        return FAIL_MEMORY(error);
+    }
+    return add_key(self, fresh, added, error);
 }
 
 void keyring_free(keyring *self) {
@@ -159,7 +165,7 @@ static scened_status match_listed(keyring *self, const listed_token *listed, sce
         return FAIL_MEMORY(error);
     token_key *known = find_key(self, &fresh);
     if (!known)
-        TRY(add(self, listed->token, fresh, &known, error));
+        TRY(add_key(self, fresh, &known, error));
     if (known->origin != ORIGIN_FILE)
         return FAIL(error, SCENED_CONFLICT, "the server gave that token out itself");
     known->listed = listed;

@@ -3,6 +3,7 @@
 #include "server/scene/heap_log.h"
 #include "server/store/row_json.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 enum {
@@ -135,6 +136,32 @@ static scened_status put_token(writer *self, const token_change *change, scened_
     return sql_finish(statement, error);
 }
 
+/// Changes to one token keep their order.
+static int compare_changes(const void *left, const void *right) {
+    const token_change *a = *(const token_change *const *)left;
+    const token_change *b = *(const token_change *const *)right;
+    int order = memcmp(a->row.hash, b->row.hash, TOKEN_HASH_SIZE);
+    return order ? order : (a > b) - (a < b);
+}
+
+/// Hashes are random, so in any order but their own each would touch another page of the index:
+/// now, at every start that checks the rows, and when they are deleted.
+static scened_status put_tokens(writer *self, const token_changes *tokens, scened_error *error) {
+    if (tokens->count == 0)
+        return SCENED_OK;
+    const token_change **sorted = calloc(tokens->count, sizeof(void *));
+    if (!sorted)
+        return FAIL_MEMORY(error);
+    for (size_t i = 0; i < tokens->count; i++)
+        sorted[i] = &tokens->items[i];
+    qsort(sorted, tokens->count, sizeof(void *), compare_changes);
+    scened_status status = SCENED_OK;
+    for (size_t i = 0; i < tokens->count && status == SCENED_OK; i++)
+        status = put_token(self, sorted[i], error);
+    free(sorted);
+    return status;
+}
+
 /// How far the writer has come in each of a commit's lists.
 typedef struct progress {
     const commit *changes;
@@ -259,8 +286,7 @@ static scened_status put_scene(writer *self, progress *at, scened_error *error) 
 }
 
 static scened_status put_all(writer *self, const commit *changes, scened_error *error) {
-    for (size_t i = 0; i < changes->tokens.count; i++)
-        TRY(put_token(self, &changes->tokens.items[i], error));
+    TRY(put_tokens(self, &changes->tokens, error));
     progress at = {.changes = changes};
     for (size_t i = 0; i < changes->scenes.count; i++) {
         at.share = &changes->scenes.items[i];

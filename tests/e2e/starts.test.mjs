@@ -33,6 +33,14 @@ test('a file of 200,000 tokens can be replaced again and again', async (t) => {
   assert.equal((await logIn(daemon, 'b-7')).id, id, 'a token that comes back has its id');
 });
 
+test("a file's tokens are stored in the order of their index, which keeps later starts quick", async (t) => {
+  const [data, file] = [newFolder(), path.join(newFolder(), 'tokens')];
+  writeTokens(file, 'a', 1000);
+  await (await startStored(t, data, ['--tokens', file])).daemon.stop();
+  const rises = 'SELECT sum(rises) FROM (SELECT hash > lag(hash) OVER (ORDER BY rowid) AS rises FROM tokens)';
+  assert.equal(sqlite(path.join(data, 'scened.db'), rises), '999');
+});
+
 test('a file with too many tokens is refused for that reason', async () => {
   const file = path.join(newFolder(), 'tokens');
   writeTokens(file, 'a', 250_001);
