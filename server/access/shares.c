@@ -217,6 +217,12 @@ bool share_has_room_as(const client_share *self, resource kind, standing rank) {
     return held < from->least || held < smaller((left + 1) / 2, from->most);
 }
 
+bool share_is_scarce(const client_share *self, resource kind) {
+    const pool *from = &self->all->pools[kind];
+    size_t part = from->capacity - from->reserve[self->standing];
+    return from->used - self->held[kind] > part - part / 4;
+}
+
 void share_hold(client_share *self, resource kind, size_t before, size_t now) {
     pool *from = &self->all->pools[kind];
     self->held[kind] += now - before;

@@ -108,6 +108,9 @@ static inline bool share_has_room(const client_share *self, resource kind) {
 /// Whether it would still have room with `extra` more.
 bool share_can_take(client_share *self, resource kind, size_t extra);
 
+/// Whether the others have left less than a quarter of what an untrusted client's standing may use.
+bool share_is_scarce(const client_share *self, resource kind);
+
 /// Counts `now` in place of `before`.
 void share_hold(client_share *self, resource kind, size_t before, size_t now);
 

@@ -39,7 +39,8 @@ void client_cut_off(service *shared, client *self, breach counted_as, const char
 
 static bool fits_share(client *self, size_t size) {
     size_t extra = size > self->buffered ? size - self->buffered : 0;
-    return share_can_take(self->share, RESOURCE_BUFFERS, extra);
+    return !(self->asks_ahead && share_is_scarce(self->share, RESOURCE_BUFFERS)) &&
+           share_can_take(self->share, RESOURCE_BUFFERS, extra);
 }
 
 bool client_may_buffer(service *shared, client *self, size_t size) {

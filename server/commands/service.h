@@ -38,6 +38,7 @@ typedef struct client {
     size_t framed;        ///< And of RESOURCE_FRAMES.
     double progress_at; ///< Since when it has held much of the first, and done nothing to free it.
     bool has_token, has_failed_login, wants_history, wants_heartbeat;
+    bool asks_ahead;     ///< What session_asks_ahead() said as its latest request began.
     bool may_have_twins; ///< Whether there is a token for its id.
     struct {
         const char *reason; ///< NULL unless it is to be sent away.

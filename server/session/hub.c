@@ -102,17 +102,22 @@ bool hub_is_ready(const session *member) {
     return false;
 }
 
-static session_queue ready_queue_for(const client *member) {
-    if (member->share->standing == STANDING_TRUSTED)
+static session_queue ready_queue_for(const session *member) {
+    const client_share *own = member->client.share;
+    if (own->standing == STANDING_TRUSTED)
         return QUEUE_READY_TRUSTED;
-    if (share_debt(member->share) != DEBT_NONE)
-        return QUEUE_READY_BUSY;
-    return member->rights ? QUEUE_READY_MODEST : QUEUE_READY_STRANGER;
+    if (share_debt(own) != DEBT_NONE)
+        return session_asks_ahead(member) ? QUEUE_READY_BUSY : QUEUE_READY_PATIENT;
+    if (!member->client.rights)
+        return QUEUE_READY_STRANGER;
+    if (own->standing == STANDING_MEMBER)
+        return QUEUE_READY_MEMBER;
+    return session_asks_ahead(member) ? QUEUE_READY_EAGER : QUEUE_READY_MODEST;
 }
 
 void hub_make_ready(session *member) {
     if (!hub_is_ready(member))
-        hub_enqueue(member, ready_queue_for(&member->client));
+        hub_enqueue(member, ready_queue_for(member));
 }
 
 void hub_unready(session *member) {

@@ -281,6 +281,24 @@ bool session_wants_input(const session *self) {
            (self->is_starved || line_reader_waiting(&self->input) < READ_AHEAD);
 }
 
+bool session_asks_ahead(const session *self) {
+    const line_reader *input = &self->input;
+    size_t waiting = line_reader_waiting(input);
+    bool has_unread = self->output.own_size > SMALL_MESSAGE;
+    if (self->call.job)
+        return has_unread || waiting > 0;
+    if (waiting == self->unfinished)
+        return false;
+    const char *first = input->bytes.data + input->start;
+    if (input->binary_frames) {
+        uint32_t length;
+        memcpy(&length, first + FRAME_PREFIX_SIZE - sizeof length, sizeof length);
+        return has_unread || waiting > FRAME_PREFIX_SIZE + (size_t)length;
+    }
+    return has_unread || (waiting > input->scanned &&
+                          memchr(first + input->scanned, '\n', waiting - input->scanned - 1));
+}
+
 void session_receive(session *self, const void *bytes, size_t size) {
     if (self->is_closing || size == 0)
         return;
@@ -386,6 +404,8 @@ static bool start_request(session *self) {
     size_t size;
     line_limit limit = ration_line_limit(&self->hub->service, &self->client);
     self->input.max_size = limit.size + (self->input.binary_frames ? FRAME_PREFIX_SIZE : 0);
+    self->client.asks_ahead =
+        self->client.share->standing != STANDING_TRUSTED && session_asks_ahead(self);
     switch (next_request(self, &line, &size)) {
     case LINE_NONE:
         await_input(self);

@@ -18,15 +18,18 @@ typedef struct transport {
 } transport;
 
 typedef enum session_queue {
-    // Sessions with work to do. The four take turns, so a crowd in one holds up no other.
+    // Sessions with work to do. These take turns, so a crowd in one holds up no other.
     QUEUE_READY_TRUSTED,
     QUEUE_READY_STRANGER, ///< Those that have yet to log in.
-    QUEUE_READY_MODEST,   ///< Untrusted ones that have used little time of late.
-    QUEUE_READY_BUSY,
-    QUEUE_CHANGED, ///< Sessions whose transport is due an update.
-    QUEUE_HELD,    ///< Sessions that wait for a commit.
-    QUEUE_SLOWED,  ///< Sessions that are over a limit or a share, and wait for session_retry().
-    QUEUE_TIMED,   ///< Sessions with a `deadline`, which all get the same time, so it is in order.
+    QUEUE_READY_MEMBER,   ///< Viewers and players with a token that have used little time of late.
+    QUEUE_READY_MODEST,   ///< Guests that have used little.
+    QUEUE_READY_EAGER,    ///< The same, if they ask ahead.
+    QUEUE_READY_PATIENT,  ///< Untrusted ones that have used more.
+    QUEUE_READY_BUSY,     ///< The same, if they ask ahead.
+    QUEUE_CHANGED,        ///< Sessions whose transport is due an update.
+    QUEUE_HELD,           ///< Sessions that wait for a commit.
+    QUEUE_SLOWED, ///< Sessions that are over a limit or a share, and wait for session_retry().
+    QUEUE_TIMED,  ///< Sessions with a `deadline`, which all get the same time, so it is in order.
     QUEUE_HEARTBEAT, ///< Sessions that have asked for one.
     QUEUE_COUNT,
 } session_queue;
@@ -67,6 +70,10 @@ void session_close(session *self);
 
 /// Whether to read from the client. Not while it leaves its replies unread, nor far ahead of them.
 bool session_wants_input(const session *self);
+
+/// Whether its present request has another behind it, or much unread before it. That tells a flood
+/// from a client that waits for each reply, before either has cost anything.
+bool session_asks_ahead(const session *self);
 
 /// Takes bytes from the client, cut anywhere.
 void session_receive(session *self, const void *bytes, size_t size);

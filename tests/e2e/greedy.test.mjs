@@ -215,6 +215,35 @@ test('memory: unread replies leave room for others', async (t) => {
   await assertServed(world);
 });
 
+test('memory: guests who ask ahead and never read leave room for one that waits for its reply', async (t) => {
+  const { daemon, admin, player } = await start(t, ['--max-buffered', '128MiB', '--max-command-rate', 0]);
+  await admin.add({ props: { text: 'x'.repeat(MIB - 100) } });
+  const hoarders = await crowd(daemon, 60);
+  const before = (await metrics(daemon)).requests_total;
+  for (const guest of hoarders) {
+    guest.stopReading();
+    guest.write(line({ cmd: 'tree' }).repeat(20));
+  }
+  while ((await metrics(daemon)).requests_total < before + 400);
+  assert.equal((await player.tree()).length, 5);
+  assert.equal(breaches(await metrics(daemon), 'stalled_buffers'), 0);
+});
+
+test('turns: clients who wait for each reply do not queue behind guests who ask ahead', async (t) => {
+  const { daemon, admin, player } = await start(t, ['--max-command-rate', 0]);
+  const member = await logIn(daemon, 'player-token');
+  await admin.add({ children: times(10000, () => ({})) });
+  const greedy = await crowd(daemon, 100);
+  const slow = { cmd: 'batch', commands: times(5, () => ({ cmd: 'drawOrder' })), quiet: true };
+  for (const guest of greedy) guest.write((line({ cmd: 'emit', name: 'turn' }) + line(slow)).repeat(2));
+  await Promise.all([player, member].map((client) => client.call('emit', { name: 'turn' })));
+  const senders = () => signals(admin, 'turn').map(({ from }) => from);
+  for (const { id } of [player, member]) {
+    await admin.until(() => senders().includes(id));
+    assert.ok(senders().indexOf(id) < greedy.length / 2, `it came after ${senders().indexOf(id)} others`);
+  }
+});
+
 test('memory: unread frames are bounded over all guests', async (t) => {
   const world = await start(t, ['--max-buffered', '8MiB', '--max-command-rate', 0]);
   const { daemon, admin } = world;
