@@ -21,6 +21,7 @@ enum {
     MIN_ROUNDS = 6,
     ANCHORED_ROUNDS = 10,
     VISITS_PER_BODY = 4,
+    TALL_STACK = 8,
     SMALL_ISLAND = 64,
     LIKE_MASSES = 8, ///< The greatest ratio.
 };
@@ -309,7 +310,7 @@ static bool is_stack(const island *group) {
 /// Gives whether its velocity has changed.
 static bool give_way(const engine *self, const engine_body *body) {
     // An error at the foot of a tall stack is much larger at its top.
-    bool bears = self->island.bodies.count > 1 && is_stack(&self->island);
+    bool bears = self->island.bodies.count >= TALL_STACK && is_stack(&self->island);
     for (int i = 0; i < (bears ? 4 * ANCHORED_ROUNDS : ANCHORED_ROUNDS); i++)
         if (solve_anchors(self, body, false) < (bears ? SOLVED_SPEED / 100 : SOLVED_SPEED))
             return i > 0;
