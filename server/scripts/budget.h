@@ -41,7 +41,7 @@ static inline block_header *budget_header(lua_State *lua, int index) {
 typedef struct account {
     size_t used, ceiling;
     size_t paced_at; ///< What was used when the collector was last hurried, or less since.
-    uint64_t run; ///< The run of callbacks that `run_time` is about.
+    uint64_t run;    ///< The run of callbacks that `run_time` is about.
     double run_time;
 } account;
 

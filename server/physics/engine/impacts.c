@@ -51,6 +51,11 @@ static void dequeue(body_list *heap, engine_body *body) {
     body->next.place = 0;
 }
 
+/// The body whose impact comes next, or NULL.
+static engine_body *first_in_queue(const body_list *heap) {
+    return heap->count && heap->items[0]->next.pair ? heap->items[0] : NULL;
+}
+
 // ---- Moving ------------------------------------------------------------------------------------
 
 static bool is_fast(const engine *self, const engine_body *body) {
@@ -267,10 +272,8 @@ void advance_bodies(engine *self) {
         if (active->items[i]->needs_sweep)
             sweep(self, active->items[i], 0, true);
 
-    while (self->impact_queue.count) {
-        engine_body *body = self->impact_queue.items[0];
+    for (engine_body *body; (body = first_in_queue(&self->impact_queue));) {
         next_impact next = body->next;
-        assert(next.pair);
         if (other_of(next.pair, body)->impacts == next.other_impacts)
             resolve(self, next.pair, next.time);
         else
