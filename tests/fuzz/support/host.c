@@ -243,7 +243,8 @@ void host_close(void) {
     while (collect_errand(NULL, false))
         continue;
     REQUIRE(web.visitor_count == 0 && sessions.service.client_count == 0, "a caller is left over");
-    REQUIRE(sessions.service.buffered == 0, "%zu bytes still count as buffered",
-            sessions.service.buffered);
+    const pool *pools = sessions.service.shares.pools;
+    size_t buffered = pools[RESOURCE_BUFFERS].used + pools[RESOURCE_FRAMES].used;
+    REQUIRE(buffered == 0, "%zu bytes still count as buffered", buffered);
     hub_free(&sessions);
 }
