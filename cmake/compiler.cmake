@@ -17,6 +17,10 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
 # Fused multiply-add would change result bits from one machine to the next.
 set(SCENED_CODE_OPTIONS -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
+if(SCENED_TESTS)
+    # Assertions turn every test, and the simulation above all, into a check of the invariants.
+    list(APPEND SCENED_CODE_OPTIONS -UNDEBUG)
+endif()
 if(SCENED_SANITIZE)
     if(SCENED_SANITIZE STREQUAL thread)
         set(sanitizers -fsanitize=thread)
