@@ -1,4 +1,4 @@
-# What `cmake --install` and CPack deliver. docs/installing.md lists it.
+# What `cmake --install` and CPack deliver. docs/server.md lists it.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -9,8 +9,9 @@ file(MAKE_DIRECTORY ${generated})
 install(TARGETS scened scenectl)
 install(DIRECTORY include/scened TYPE INCLUDE)
 install(DIRECTORY lua DESTINATION ${CMAKE_INSTALL_DATADIR}/scened)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(FILES client/web/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/client/web)
+install(FILES tests/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/tests)
 # The manual links to the headers and the Lua definitions.
 install(DIRECTORY docs examples include lua TYPE DOC USE_SOURCE_PERMISSIONS
         PATTERN CMakeLists.txt EXCLUDE PATTERN node_modules EXCLUDE)

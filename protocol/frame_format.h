@@ -1,4 +1,4 @@
-// The constants of binary frames. docs/binary-frames.md describes the format.
+// The constants of binary frames. docs/formats.md describes the format.
 #ifndef PROTOCOL_FRAME_FORMAT_H
 #define PROTOCOL_FRAME_FORMAT_H
 

@@ -1,4 +1,4 @@
-// Decodes a binary frame, as docs/binary-frames.md describes it.
+// Decodes a binary frame, as docs/formats.md describes it.
 #include "client/replica/binary_pose.h"
 
 #include "protocol/frame_format.h"

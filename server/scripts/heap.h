@@ -3,7 +3,7 @@
 // A table that a node's state can reach gets a number, and is stored once, however many nodes share
 // it. From then on only what changes is written: a small table whole, and a large one by parts. It
 // is deleted when Lua collects it, or at the next start if no state can reach it any more.
-// docs/storage.md has the format.
+// docs/formats.md has the format.
 #ifndef SERVER_SCRIPTS_HEAP_H
 #define SERVER_SCRIPTS_HEAP_H
 

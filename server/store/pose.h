@@ -1,4 +1,4 @@
-// A local transform as bytes. docs/storage.md has the layout.
+// A local transform as bytes. docs/formats.md has the layout.
 #ifndef SERVER_STORE_POSE_H
 #define SERVER_STORE_POSE_H
 

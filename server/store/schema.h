@@ -1,4 +1,4 @@
-// The tables, and the steps from each version of them to the next. docs/storage.md describes them.
+// The tables, and the steps from each version of them to the next. docs/formats.md describes them.
 #ifndef SERVER_STORE_SCHEMA_H
 #define SERVER_STORE_SCHEMA_H
 

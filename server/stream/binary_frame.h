@@ -1,4 +1,4 @@
-// Parts in the form that docs/binary-frames.md describes.
+// Parts in the form that docs/formats.md describes.
 #ifndef SERVER_STREAM_BINARY_FRAME_H
 #define SERVER_STREAM_BINARY_FRAME_H
 

@@ -162,7 +162,7 @@ test('with --data, the arena comes back once, without its players', async (t) =>
 });
 
 test("the tutorial's code is the example's", () => {
-  const tutorial = readFileSync(path.join(repository, 'docs/arena.md'), 'utf8');
+  const tutorial = readFileSync(path.join(repository, 'docs/guides/game.md'), 'utf8');
   const excerpts = [...tutorial.matchAll(/^```\w+ (\S+)\n(.*?)^```/gms)];
   assert.ok(excerpts.length > 5);
   for (const [, file, code] of excerpts)

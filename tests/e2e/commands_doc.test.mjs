@@ -18,7 +18,7 @@ test('the manual has every flag, with its default', async () => {
   const { stdout } = await run('scened', ['--help']);
   const flags = [...stdout.matchAll(/^ {2}(--\S+ \S+) .*\((.*)\)$/gm)];
   assert.ok(flags.length > 10, stdout);
-  const manual = read('docs/daemon.md') + read('docs/limits.md');
+  const manual = read('docs/server.md') + read('docs/limits.md');
   for (const [, flag, fallback] of flags) {
     const start = `| \`${flag}\` | \`${fallback}\` |`;
     assert.ok(manual.includes(start), `no row starts with ${start}`);

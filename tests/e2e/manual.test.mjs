@@ -13,11 +13,12 @@ const read = (file) => fs.readFileSync(path.join(repository, file), 'utf8');
 const prose = (file) => read(file).replace(CODE_BLOCK, '');
 const codeBlocks = (file) => [...read(file).matchAll(CODE_BLOCK)].map(([, code]) => code);
 
-const pages = fs
-  .readdirSync(path.join(repository, 'docs'))
-  .filter((name) => name.endsWith('.md'))
-  .map((name) => `docs/${name}`)
-  .concat('client/web/README.md');
+const pagesIn = (folder) =>
+  fs
+    .readdirSync(path.join(repository, folder))
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `${folder}/${name}`);
+const pages = ['docs/guides', 'docs', 'client/web', 'tests'].flatMap(pagesIn);
 
 function anchorsOf(file) {
   return [...prose(file).matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
@@ -36,7 +37,7 @@ test('the README lists every page', () => {
 
 test('every link leads to a file, and to a heading in it', () => {
   const broken = [];
-  for (const page of ['README.md', ...pages]) {
+  for (const page of ['README.md', 'CHANGELOG.md', ...pages]) {
     for (const [link, target, anchor] of prose(page).matchAll(/\]\((?!http)([^#)]*)#?([^)]*)\)/g)) {
       const file = target ? path.join(path.dirname(page), target) : page;
       const exists = fs.existsSync(path.join(repository, file));

@@ -24,7 +24,7 @@ test('promtool accepts every metric, and the manual lists just those', async (t)
   const { secure } = await startSecure(t, ['--data', newFolder()]);
   await (await secure.connect()).call('step');
   const text = await assertAccepted(secure);
-  const manual = fs.readFileSync(path.join(repository, 'docs/operations.md'), 'utf8');
+  const manual = fs.readFileSync(path.join(repository, 'docs/server.md'), 'utf8');
   const names = (source, pattern) => [...source.matchAll(pattern)].map(([, name]) => name).sort();
   const rows = manual.match(/^\| `scened_[^|]*/gm).join('');
   assert.deepEqual(names(rows, /(scened_\w+)/g), names(text, /^# TYPE (\w+)/gm));

@@ -1,4 +1,4 @@
-// Runs seeds one after another, each a new server with its own flags. See docs/testing.md.
+// Runs seeds one after another, each a new server with its own flags. See tests/README.md.
 #include "tests/simulation/client.h"
 #include "tests/simulation/compare.h"
 #include "tests/simulation/host.h"

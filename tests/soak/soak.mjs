@@ -1,4 +1,4 @@
-// The arena on the real clock, with storage and TLS, while clients come and go. See docs/testing.md.
+// The arena on the real clock, with storage and TLS, as clients come and go. See tests/README.md.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';

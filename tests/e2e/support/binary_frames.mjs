@@ -1,4 +1,4 @@
-// Turns binary frames into their JSON form, by docs/binary-frames.md alone.
+// Turns binary frames into their JSON form, by docs/formats.md alone.
 import assert from 'node:assert/strict';
 
 const FLAGS = { reset: 1, paused: 2, more: 4, local: 8 };

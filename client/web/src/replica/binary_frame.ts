@@ -1,4 +1,4 @@
-// Decodes a binary frame, as docs/binary-frames.md describes it.
+// Decodes a binary frame, as docs/formats.md describes it.
 import type { JsonObject } from '../commands/values.js';
 import { decodeText, malformed, parseObject } from '../support/json.js';
 import { QuantizedPose } from './binary_pose.js';
