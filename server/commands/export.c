@@ -45,7 +45,7 @@ static scened_status write_document(task *base, scened_error *error) {
     if (own->is_gltf)
         status = gltf_export(&own->plan, &own->options, &own->reply, &own->warnings, error);
     else
-        scene_file_write(&own->plan, &own->whole, &own->reply, most);
+        scene_file_write(&own->plan, &own->whole, base->service->epoch, &own->reply, most);
     warnings_write(&own->warnings, &own->reply);
     if (status == SCENED_OK && (own->reply.failed || own->warnings.lines.failed))
         status = FAIL_MEMORY(error);

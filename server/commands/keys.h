@@ -24,6 +24,7 @@
     X(KEY_DETAIL, "detail")                                                                        \
     X(KEY_DOCUMENT, "document")                                                                    \
     X(KEY_ENCODING, "encoding")                                                                    \
+    X(KEY_EPOCH, "epoch")                                                                          \
     X(KEY_EULER, "euler")                                                                          \
     X(KEY_EVENT, "event")                                                                          \
     X(KEY_EVENTS, "events")                                                                        \

@@ -27,6 +27,7 @@ typedef struct load {
     blueprint plan;
     whole_scene whole;
     graft growth;
+    uint64_t last_client;
 } load;
 
 static bool copy_text(const char *text, char **copy) {
@@ -88,8 +89,8 @@ static scened_status read_json(load *self, const source *from, scened_error *err
                     "it is neither glTF, which has \"asset\", nor a scene, which has \"format\"");
     if (self->gltf_scene != GLTF_DEFAULT_SCENE)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "it is not glTF, so it has no \"gltfScene\"");
-    scene_file_reading how = {self->name, stem, self->parent ? NULL : &self->whole,
-                              &self->warnings};
+    scene_file_reading how = {self->name, stem, self->parent ? NULL : &self->whole, &self->warnings,
+                              &self->last_client};
     return scene_file_read(from->json, &how, self->service, &self->plan, error);
 }
 
@@ -118,6 +119,9 @@ static scened_status build_slice(load *self, scened_scene *scene, scened_error *
     if (self->has_clips &&
         !file_cache_put(&self->service->files, self->label, &clip_reader, &self->clips))
         return FAIL_MEMORY(error);
+    // No newcomer may inherit an id that the file names. Those far ahead are never reached.
+    if (self->last_client > self->service->last_client_id && self->last_client < 1ULL << 40)
+        self->service->last_client_id = self->last_client;
     if (self->whole.is_whole && !growth->keeps_ids)
         warnings_add(&self->warnings, "its nodes have new ids, since the scene has had others");
     if (self->whole.is_whole)

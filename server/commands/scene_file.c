@@ -4,6 +4,7 @@
 #include "server/scene/state.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 // ---- Reading -----------------------------------------------------------------------------------
 
@@ -17,7 +18,9 @@ typedef struct scene_reader {
     bool is_detached;         ///< That is the list of detached subtrees.
     buffer behaviors;         ///< Names and parameters, each ended by a NUL.
     ARRAY(const char *) texts;
-    id_map ids; ///< Those that the nodes of a whole scene have claimed.
+    id_map ids;        ///< Those that the nodes of a whole scene have claimed.
+    const char *epoch; ///< In which its client ids were given out. NULL if it does not say.
+    bool is_foreign;   ///< That is not this server's.
 } scene_reader;
 
 /// The desk knows no behaviors. They are checked when the nodes are built.
@@ -52,6 +55,33 @@ static scened_status check_depth(const scene_reader *self, size_t depth, scened_
         return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "\"depth\" must be from %zu to %zu here, not %zu", least, most, depth);
     return SCENED_OK;
+}
+
+/// Leaves a node with no owner, and hides it from all players if it was hidden from any.
+static void forget_clients(arguments *args) {
+    static const cJSON nobody = {.type = cJSON_Array};
+    args->at[KEY_OWNER] = NULL;
+    if (cJSON_IsArray(args->at[KEY_AUDIENCE]))
+        args->at[KEY_AUDIENCE] = &nobody;
+}
+
+/// A client id stands for the same person only within one epoch.
+static void review_clients(scene_reader *self, arguments *args) {
+    uint64_t highest = argument_count(args, KEY_OWNER, 0);
+    const cJSON *member, *audience = args->at[KEY_AUDIENCE];
+    cJSON_ArrayForEach (member, audience)
+        highest = MAX(highest, (uint64_t)member->valuedouble);
+    if (highest && self->is_foreign) {
+        forget_clients(args);
+        warnings_add(self->how->warnings,
+                     "its client ids are from another \"epoch\", so its nodes have no owner and "
+                     "their audiences are empty");
+    } else if (highest && !self->epoch) {
+        *self->how->last_client = MAX(*self->how->last_client, highest);
+        warnings_add(self->how->warnings,
+                     "it has no \"epoch\", so the client ids in \"owner\" and \"audience\" are "
+                     "taken to be this server's");
+    }
 }
 
 /// Gives the root of a call's scene the fields of a saved node.
@@ -103,6 +133,7 @@ static scened_status read_node(scene_reader *self, const cJSON *node) {
     size_t depth = argument_count(&args, KEY_DEPTH, 0);
     TRY(check_depth(self, depth, &desk->error));
     self->last_depth = depth;
+    review_clients(self, &args);
     bool is_first = self->count == 0 && !self->is_detached;
     scened_id id;
     TRY(read_id(self, &args, is_first, &id));
@@ -150,6 +181,8 @@ static scened_status read_nodes(scene_reader *self, const cJSON *document) {
     TRY(arguments_read(&args, document, &scene_file_signature, error));
     if (!args.at[KEY_NODES]->child)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "\"nodes\" must hold at least the top node");
+    self->epoch = argument_text(&args, KEY_EPOCH, NULL);
+    self->is_foreign = self->epoch && strcmp(self->epoch, self->at_desk.service->epoch) != 0;
     self->whole = argument_bool(&args, KEY_WHOLE, false) ? self->how->whole : NULL;
     TRY(read_list(self, args.at[KEY_NODES]));
     if (!self->whole) {
@@ -160,6 +193,7 @@ static scened_status read_nodes(scene_reader *self, const cJSON *document) {
         return SCENED_OK;
     }
     self->whole->is_whole = true;
+    self->whole->is_foreign = self->is_foreign;
     self->whole->is_paused = argument_bool(&args, KEY_PAUSED, false);
     self->whole->attached_count = self->count;
     self->is_detached = true;
@@ -185,6 +219,8 @@ scened_status scene_file_read(const cJSON *document, const scene_file_reading *h
 static scened_status open_in_batch(call *self, const whole_scene *whole, graft *built) {
     arguments args;
     TRY(arguments_read(&args, whole->root, &saved_node_signature, &self->error));
+    if (whole->is_foreign)
+        forget_clients(&args);
     if (apply_saved(self, &args, argument_text(&args, KEY_NAME, "")) != SCENED_OK)
         return error_add_context(&self->error, "nodes[0]");
     TRY(call_scene(self, KEY_NONE, graft_attach(built, SCENED_ROOT, whole->detached_count)));
@@ -298,9 +334,24 @@ static void write_behaviors(buffer *out, const part *texts) {
     buffer_append_char(out, '}');
 }
 
-void scene_file_write(blueprint *plan, const whole_scene *whole, buffer *out, size_t most) {
+static bool names_clients(const blueprint *plan) {
+    for (size_t i = 0; i < plan->nodes.count; i++) {
+        part *const *parts = plan->nodes.items[i].parts;
+        if (parts[PART_OWNER] || part_count(parts[PART_AUDIENCE]) > 0)
+            return true;
+    }
+    return false;
+}
+
+void scene_file_write(blueprint *plan, const whole_scene *whole, const char *epoch, buffer *out,
+                      size_t most) {
     buffer_append_text(out, "{\"format\":\"" SCENE_FILE_FORMAT "\",\"version\":");
     json_write_int(out, SCENE_FILE_VERSION);
+    // Only where it matters, so that other files do not change with each run of the server.
+    if (names_clients(plan)) {
+        json_write_key(out, "epoch");
+        json_write_string(out, epoch);
+    }
     if (whole->is_whole) {
         buffer_append_text(out, ",\"whole\":true,\"nextNode\":");
         json_write_int(out, (int64_t)plan->next_id);

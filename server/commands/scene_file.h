@@ -18,6 +18,7 @@
 typedef struct whole_scene {
     bool is_whole; ///< Otherwise the blueprint is of one subtree, and the rest is unused.
     bool is_paused;
+    bool is_foreign;       ///< Its client ids are from another epoch.
     size_t camera;         ///< Its place from 1 among the nodes of the document, or 0.
     size_t attached_count; ///< The nodes of the document that are in the scene, with the root.
     size_t detached_count; ///< Of subtrees.
@@ -30,6 +31,7 @@ typedef struct scene_file_reading {
     const char *default_name; ///< If it would have none.
     whole_scene *whole;       ///< If NULL, even a whole scene is read as one subtree.
     warning_list *warnings;
+    uint64_t *last_client; ///< Rises to the highest client id in a document with no epoch.
 } scene_file_reading;
 
 /// Fills an open, empty blueprint. Any thread may call it.
@@ -46,6 +48,7 @@ scened_status scene_file_capture(scened_scene *scene, blueprint *plan, whole_sce
                                  scened_error *error);
 
 /// Appends the document. It gives up once `out` is longer than `most`.
-void scene_file_write(blueprint *plan, const whole_scene *whole, buffer *out, size_t most);
+void scene_file_write(blueprint *plan, const whole_scene *whole, const char *epoch, buffer *out,
+                      size_t most);
 
 #endif

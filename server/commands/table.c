@@ -82,6 +82,7 @@ const signature patch_signature = {{LIST(
 const signature scene_file_signature = {{LIST(
     CHOICE(FORMAT, "Tells it from other JSON.", SCENE_FILE_FORMAT),
     REQUIRED(VERSION, COUNT, "Of the format."),
+    OPTIONAL(EPOCH, TEXT, "That of the server which gave out its client ids."),
     OPTIONAL(WHOLE, BOOL, "The first node is the root of a scene."),
     OPTIONAL(PAUSED, BOOL, "That scene is paused."),
     OPTIONAL(NEXT_NODE, COUNT, "That scene has given out no id from here on."),
