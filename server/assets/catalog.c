@@ -61,6 +61,27 @@ scened_status catalog_check_offered(const asset_folder *folder, const char *path
                 path);
 }
 
+static bool is_same_kind(const char *name, const char *other) {
+    if (asset_kind_of(name) != ASSET_OTHER)
+        return asset_kind_of(name) == asset_kind_of(other);
+    const char *own = strrchr(basename(name), '.'), *others = strrchr(basename(other), '.');
+    return own && others ? strcasecmp(own, others) == 0 : own == others;
+}
+
+scened_status catalog_check_target(const asset_folder *folder, const asset_file *file,
+                                   scened_error *error) {
+    if (file->target[0] == '.' || strstr(file->target, "/."))
+        return FAIL(error, SCENED_FORBIDDEN,
+                    "\"%.200s\" is not served: it leads through a name that begins with a dot",
+                    file->name);
+    if (asset_folder_get_options(folder).is_implied && !is_same_kind(file->name, file->target))
+        return FAIL(error, SCENED_FORBIDDEN,
+                    "\"%.200s\" is a link to another kind of file, and only a folder that is given "
+                    "with --assets shares those",
+                    file->name);
+    return SCENED_OK;
+}
+
 // ---- Paths -------------------------------------------------------------------------------------
 
 scened_status catalog_check_path(const char *path, size_t max_depth, scened_error *error) {
@@ -148,7 +169,8 @@ static bool follow(const asset_folder *folder, const char *path, struct stat *fa
     asset_file file;
     if (asset_folder_open(folder, path, &file, NULL) != SCENED_OK)
         return false;
-    bool is_known = fstat(file.descriptor, facts) == 0;
+    bool is_known = catalog_check_target(folder, &file, NULL) == SCENED_OK &&
+                    fstat(file.descriptor, facts) == 0;
     close(file.descriptor);
     return is_known;
 }

@@ -26,6 +26,11 @@ const char *asset_kind_name(asset_kind kind);
 scened_status catalog_check_offered(const asset_folder *folder, const char *path,
                                     scened_error *error);
 
+/// Refuses an open file that really has a dot at the start of a name on its way, and in an implied
+/// folder a link that passes one kind of file off as another.
+scened_status catalog_check_target(const asset_folder *folder, const asset_file *file,
+                                   scened_error *error);
+
 typedef struct catalog_file {
     char *name; ///< Its path from the folder.
     uint64_t size;

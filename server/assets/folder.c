@@ -185,7 +185,7 @@ scened_status asset_folder_open(const asset_folder *folder, const char *path, as
     if (stat(real, &facts) != 0)
         return fail_to_open(path, errno, error);
     TRY(check_kind(folder, path, &facts, error));
-    (void)snprintf(file->target, sizeof file->target, "%s", strrchr(real, '/') + 1);
+    (void)snprintf(file->target, sizeof file->target, "%s", real + strlen(folder->real) + 1);
     int descriptor = open_without_links(folder, real + strlen(folder->real));
     if (descriptor < 0)
         return fail_to_open(path, errno, error);

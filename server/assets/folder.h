@@ -19,8 +19,8 @@ typedef struct asset_file {
     int descriptor; ///< Open for reading. The caller closes it.
     size_t size;
     asset_stamp stamp;
-    char name[PATH_MAX];       ///< Its path from the folder, with no "." or ".." in it.
-    char target[NAME_MAX + 1]; ///< The file's own name, without folders, once links are followed.
+    char name[PATH_MAX];   ///< Its path from the folder, with no "." or ".." in it.
+    char target[PATH_MAX]; ///< The same, once links are followed.
 } asset_file;
 
 typedef struct asset_folder_options {

@@ -141,7 +141,9 @@ static scened_status check_open_file(const asset_folder *folder, const asset_fil
     if (!is_trusted && is_private(file))
         return refuse_private(file->name, error);
     scened_status status = catalog_check_offered(folder, file->name, error);
-    return status == SCENED_OK || belongs_to_model(folder, file) ? SCENED_OK : status;
+    if (status != SCENED_OK && !belongs_to_model(folder, file))
+        return status;
+    return catalog_check_target(folder, file, error);
 }
 
 scened_status sharing_open(const asset_folder *folder, const char *path, bool is_trusted,

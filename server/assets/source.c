@@ -235,11 +235,14 @@ scened_status source_open_uri(const source *self, const char *uri, asset_file *f
     buffer path = {0};
     scened_status status = uri_to_path(self, uri, &path, error);
     // An export would hand a client any file that it could pass off as a buffer.
-    if (status == SCENED_OK &&
-        (!self->name[0] || asset_folder_get_options(self->folder).takes_uploads))
+    bool is_from_client = !self->name[0] || asset_folder_get_options(self->folder).takes_uploads;
+    if (status == SCENED_OK && is_from_client)
         status = catalog_check_offered(self->folder, path.data, error);
     if (status == SCENED_OK)
         status = asset_folder_open(self->folder, path.data, file, error);
+    if (status == SCENED_OK && is_from_client &&
+        (status = catalog_check_target(self->folder, file, error)) != SCENED_OK)
+        close(file->descriptor);
     buffer_free(&path);
     return status;
 }

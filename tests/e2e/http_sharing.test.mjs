@@ -1,5 +1,6 @@
 // Which files of a folder each kind of client can get.
 import assert from 'node:assert/strict';
+import { symlinkSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 
@@ -105,4 +106,29 @@ test('viewers and players never get scripts or scene files', async (t) => {
     }
   }
   await assertStatuses(await startDaemon(t, ['--assets', assets]), PRIVATE, 200);
+});
+
+test('a link is judged by the file that it opens', async (t) => {
+  const { folder, write } = makeFolder(t);
+  for (const name of ['.env', '.git/a.bin', 'notes.txt', 'game.lua', 'v2/real.bin']) write(name, 'x'.repeat(36));
+  const links = {
+    'env.glb': '.env', 'git.bin': '.git/a.bin', repo: '.git',
+    'notes.glb': 'notes.txt', 'game.bin': 'game.lua', 'same.bin': 'v2/real.bin',
+  };
+  for (const [link, target] of Object.entries(links)) symlinkSync(target, path.join(folder, link));
+  for (const name of ['git', 'game', 'same']) write(`${name}.gltf`, modelWith(`${name}.bin`));
+  write('start.gltf', new Gltf());
+  const [hidden, disguised] = [['env.glb', 'git.bin', 'repo/a.bin'], ['notes.glb', 'game.bin']];
+
+  const implied = await startFrom(t, path.join(folder, 'start.gltf'));
+  const given = await startDaemon(t, ['--assets', folder]);
+  for (const [daemon, refused] of [[implied, [...hidden, ...disguised]], [given, hidden]]) {
+    await assertStatuses(daemon, refused, 403);
+    await assertStatuses(daemon, ['same.bin'], 200);
+    const client = await daemon.connect();
+    assert.deepEqual((await client.call('assets')).files.filter(({ file }) => refused.includes(file)), []);
+    for (const name of [...refused, '.env'])
+      await client.refused({ cmd: 'load', document: modelWith(name) }, 'forbidden');
+  }
+  await assertStatuses(given, disguised, 200);
 });
