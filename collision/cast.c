@@ -5,6 +5,8 @@
 // again. All of it happens in the space of the second shape, where its parts stand still.
 #include "collision/query.h"
 
+#include <assert.h>
+
 enum {
     MAX_ADVANCES = 48,
 };
@@ -232,6 +234,7 @@ static double chord(double angle) {
 
 double shape_time_of_impact(const moving_shape *a, const moving_shape *b, double duration,
                             const impact_rule *rule) {
+    assert(!a->shape->meshes);
     impact_search search = {.a = without_idle_spin(*a), .b = without_idle_spin(*b), .rule = rule};
     double outer = shape_outer_radius(a->shape);
     if (!cross_ball(vec3_sub(a->pose.position, b->pose.position),
@@ -275,6 +278,5 @@ scened_box shape_swept_bounds(const moving_shape *moving, double duration) {
         box = box_grow(box, chord(vec3_length(spin) * duration) * form->core_radius);
         box = (scened_box){vec3_max(box.min, ball.min), vec3_min(box.max, ball.max)};
     }
-    scened_vec3 run = vec3_scale(moving->motion.linear, duration);
-    return box_join(box, (scened_box){vec3_add(box.min, run), vec3_add(box.max, run)});
+    return box_sweep(box, vec3_scale(moving->motion.linear, duration));
 }

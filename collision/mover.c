@@ -4,6 +4,8 @@
 // touches it, and the direction away from each surface is always plain.
 #include "collision/mover.h"
 
+#include <assert.h>
+
 #define SKIN 0.001
 #define NEGLIGIBLE 1e-7
 /// How fast the ground takes away a shove, as a rate of decay, and the speed at which it is gone.
@@ -44,6 +46,7 @@ typedef struct hit {
 } hit;
 
 static walker walker_of(const mover_settings *settings, mover_state *state, obstacle_list nearby) {
+    assert(!settings->shape->meshes && settings->shape->inner_radius > 0);
     return (walker){.settings = settings,
                     .state = state,
                     .nearby = nearby,
@@ -61,8 +64,7 @@ static double feet_of(const walker *self) {
 }
 
 static scened_box bounds_of(const walker *self) {
-    const scened_box *own = &self->settings->shape->bounds;
-    return (scened_box){vec3_add(own->min, self->at), vec3_add(own->max, self->at)};
+    return box_move(self->settings->shape->bounds, self->at);
 }
 
 static bool is_floor(const walker *self, scened_vec3 normal) {
@@ -131,8 +133,7 @@ static void probe_obstacle(probe *look, const obstacle *other, scened_vec3 motio
 
 static void probe_all(probe *look, scened_vec3 motion) {
     const walker *self = look->self;
-    scened_box box = box_grow(bounds_of(self), max_of(look->reach, 0));
-    box = box_join(box, (scened_box){vec3_add(box.min, motion), vec3_add(box.max, motion)});
+    scened_box box = box_sweep(box_grow(bounds_of(self), max_of(look->reach, 0)), motion);
     for (size_t i = 0; i < self->nearby.count; i++) {
         const obstacle *other = &self->nearby.items[i];
         if (self->kinds >> other->kind & 1 && !(self->contacts && self->contacts[i].was_passed) &&
@@ -221,6 +222,7 @@ static bool sweep_up(walker *self, double height, hit *blocker) {
 }
 
 static void note_hit(const walker *self, const hit *met) {
+    assert(self->contacts && (size_t)(met->obstacle - self->nearby.items) < self->nearby.count);
     mover_contact *contact = &self->contacts[met->obstacle - self->nearby.items];
     if (contact->was_hit)
         return;
@@ -530,7 +532,7 @@ static hit overlap_with(const walker *self, const obstacle *other) {
 /// Steps away from the characters that it overlaps. Only the world stops this move, so a crowd
 /// spreads from its middle. Those that it is deep in are left out of all later sweeps.
 static void part_from_crowd(walker *self, double delta) {
-    const double golden_angle = 2.399963229728653, girth = self->settings->shape->inner_radius;
+    const double girth = self->settings->shape->inner_radius;
     scened_vec3 push = {0}, own_way = {0};
     for (size_t i = 0; i < self->nearby.count; i++) {
         const obstacle *other = &self->nearby.items[i];
@@ -547,7 +549,7 @@ static void part_from_crowd(walker *self, double delta) {
         self->contacts[i] = (mover_contact){met.where, .was_passed = depth > girth / 2};
         // Each leans its own way, or a crowd on one spot would spread along a line.
         if (vec3_equal(own_way, vec3_all(0))) {
-            double angle = golden_angle * (double)(self->settings->id % 65536);
+            double angle = GOLDEN_ANGLE * (double)(self->settings->id % 65536);
             own_way = (scened_vec3){cos(angle), 0, sin(angle)};
         }
         scened_vec3 away = level(vec3_sub(self->at, other->pose.position));

@@ -31,10 +31,9 @@ typedef struct mover_pin {
 /// Starts as zeros with a position.
 typedef struct mover_state {
     scened_vec3 position;
-    scened_vec3
-        velocity;      ///< From gravity, jumps and shoves. To jump, set its y while on the ground.
-    scened_vec3 carry; ///< The velocity of the ground, which a jump keeps.
-    scened_id ground;  ///< Or SCENED_NO_NODE.
+    scened_vec3 velocity; ///< From gravity, jumps and shoves. To jump, set its y on the ground.
+    scened_vec3 carry;    ///< The velocity of the ground, which a jump keeps.
+    scened_id ground;     ///< Or SCENED_NO_NODE.
     scened_vec3 ground_point, ground_normal;
     rigid_pose ground_pose; ///< Where the ground was when `ground_point` was right.
     mover_pin pins[MAX_PINS];

@@ -4,6 +4,9 @@
 
 #include "protocol/support/math3d.h"
 
+/// Multiples of this angle spread evenly around a circle, however many there are.
+#define GOLDEN_ANGLE 2.399963229728653
+
 typedef struct rigid_pose {
     scened_vec3 position;
     scened_quat rotation;
@@ -78,12 +81,26 @@ static inline scened_vec3 box_extent(const scened_box *box) {
     return vec3_scale(vec3_sub(box->max, box->min), 0.5);
 }
 
+/// How far it reaches from the origin along any axis.
+static inline double box_reach(scened_box box) {
+    return max_of(vec3_reach(box.min), vec3_reach(box.max));
+}
+
 static inline scened_box box_join(scened_box a, scened_box b) {
     return (scened_box){vec3_min(a.min, b.min), vec3_max(a.max, b.max)};
 }
 
 static inline scened_box box_include(scened_box box, scened_vec3 point) {
     return box_join(box, (scened_box){point, point});
+}
+
+static inline scened_box box_move(scened_box box, scened_vec3 shift) {
+    return (scened_box){vec3_add(box.min, shift), vec3_add(box.max, shift)};
+}
+
+/// All that a box covers while it slides by `shift`.
+static inline scened_box box_sweep(scened_box box, scened_vec3 shift) {
+    return box_join(box, box_move(box, shift));
 }
 
 static inline scened_box box_grow(scened_box box, double margin) {

@@ -1,7 +1,6 @@
 // Commands that read and steer bodies. What they do cannot be undone, so they are not edits.
 #include "server/commands/table.h"
 #include "server/editing/workspace.h"
-#include "server/physics/layers.h"
 #include "server/physics/physics.h"
 
 static void reply_vector(call *self, const char *key, scened_vec3 v) {

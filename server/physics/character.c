@@ -1,6 +1,11 @@
-#include "server/physics/character.h"
+// Characters in a scene: what the mover is given, and what is done with its answer.
+//
+// A tick first lets the ground carry every character, and then lets each one walk. A character is
+// in the engine only as an obstacle, so it pushes dynamic bodies here, with impulses.
+#include "server/physics/world.h"
 
 static mover_settings settings_of(const body *own) {
+    assert(body_is(own, SCENED_BODY_CHARACTER) && own->solid);
     return (mover_settings){own->node, own->shape, own->settings.step_height,
                             own->settings.slope_limit};
 }
@@ -24,11 +29,9 @@ void character_place(physics_world *self, body *own, scened_vec3 position) {
     gait *legs = &own->gait;
     scened_vec3 local;
     scened_get_position(self->scene, own->node, &local);
-    legs->is_new |= !legs->was_placed;
-    legs->was_placed = true;
-    legs->needs_check = true;
+    legs->footing = legs->footing <= FOOTING_NEW ? FOOTING_NEW : FOOTING_MOVED;
     legs->is_moved_by_parent |=
-        !legs->is_new && own->solid && vec3_equal(local, legs->local_position);
+        legs->footing == FOOTING_MOVED && own->solid && vec3_equal(local, legs->local_position);
     legs->shift = vec3_add(legs->shift, vec3_sub(position, legs->state.position));
     legs->state.position = position;
     legs->local_position = local;
@@ -38,13 +41,13 @@ void character_place(physics_world *self, body *own, scened_vec3 position) {
 void character_check_ground(physics_world *self, body *own, double delta) {
     gait *legs = &own->gait;
     mover_state *state = &legs->state;
-    bool is_new = legs->is_new;
+    bool is_new = legs->footing == FOOTING_NEW;
     scened_vec3 shift = is_new || legs->is_moved_by_parent ? vec3_all(0) : legs->shift;
-    if (!own->solid || !legs->needs_check)
+    if (!own->solid || (!is_new && legs->footing != FOOTING_MOVED))
         return;
     legs->shift = vec3_all(0);
-    legs->is_new = legs->needs_check = false;
-    if (!state->ground && (!is_new || own->motion.linear.y != 0)) {
+    legs->footing = FOOTING_CHECKED;
+    if (!state->ground && (!is_new || state->velocity.y != 0)) {
         if (body_was_teleported(self, own))
             state->carry = vec3_all(0);
         return;
@@ -102,8 +105,7 @@ static void carry(physics_world *self, body *own, double delta) {
     if (!is_riding && self->driven.count == 0)
         return;
 
-    scened_box box = box_grow(bounds_of(own), MOVER_CONTACT_GAP);
-    box = box_join(box, (scened_box){vec3_add(box.min, ride), vec3_add(box.max, ride)});
+    scened_box box = box_sweep(box_grow(bounds_of(own), MOVER_CONTACT_GAP), ride);
     obstacle_list nearby;
     if (!find_nearby(self, own, box, &nearby))
         return;
@@ -170,13 +172,12 @@ static bool walk(physics_world *self, body *own, double delta) {
     mover_input input = {delta, vec3_scale(world_gravity(self), own->settings.traits.gravity_scale),
                          legs->walk};
     scened_id old_ground = state->ground;
-    state->velocity = own->motion.linear;
     obstacle_list nearby;
     if (!find_nearby(self, own, mover_reach(&settings, state, &input), &nearby))
         return true;
     follow_contacts(self, own, mover_walk(&settings, state, &input, nearby, self->contacts.items),
                     delta);
-    own->motion.linear = state->velocity = limit_speed(state->velocity);
+    state->velocity = limit_speed(state->velocity);
 
     const double least_move = 1e-6;
     scened_vec3 velocity = vec3_scale(vec3_sub(state->position, legs->start), 1 / delta);
@@ -203,12 +204,11 @@ bool characters_move(physics_world *self, double delta) {
         body *own = world_find(self, node);
         if (!own || !own->solid || !body_is(own, SCENED_BODY_CHARACTER)) {
             if (own)
-                own->gait = (gait){.walk = own->gait.walk};
+                own->gait =
+                    (gait){.state.velocity = own->gait.state.velocity, .walk = own->gait.walk};
             id_set_remove(&self->characters, node);
         } else if (!own->is_frozen) {
-            own->gait.state.velocity = own->motion.linear;
             carry(self, own, delta);
-            own->motion.linear = own->gait.state.velocity;
         }
     }
     bool is_restless = false;

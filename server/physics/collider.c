@@ -1,16 +1,18 @@
-#include "server/physics/collider.h"
-
+// Builds a body's shape, from its parameters and its node's scale or from the meshes under it.
+//
+// For a hull or a mesh, a walk through the node's subtree gathers a piece for each built-in shape
+// and each mesh of a model. A model is read on a worker and indexed once for all bodies. While one
+// is being read, the body holds the file and has no shape, and the next try walks again.
 #include "server/assets/catalog.h"
 #include "server/assets/model.h"
 #include "server/assets/origin.h"
 #include "server/assets/shapes.h"
 #include "server/physics/hull.h"
+#include "server/physics/world.h"
 #include "server/scene/propagate.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-#define REFUSE(error, ...) FAIL((error), SCENED_INVALID_ARGUMENT, __VA_ARGS__)
 
 /// Leaving out a shear may move a vertex this far.
 #define SHEAR_TOLERANCE 1e-4
@@ -98,10 +100,6 @@ static scened_status refuse_reach(const gathering *self, scened_id node) {
                   MAX_BODY_SIZE);
 }
 
-static double box_reach(scened_box box) {
-    return fmax(vec3_reach(box.min), vec3_reach(box.max));
-}
-
 static scened_status push_piece(gathering *self, mesh_piece piece) {
     if (self->pieces.count == MAX_PIECES)
         return FAIL(self->error, SCENED_LIMIT, "a body takes at most %d meshes and instances",
@@ -134,9 +132,7 @@ static scened_status bake(gathering *self, scened_id node, const triangle_list *
     triangles_free(&baked);
     if (!mesh)
         return status;
-    scened_box box = mesh_bounds(mesh);
-    if (box_reach((scened_box){vec3_add(box.min, origin), vec3_add(box.max, origin)}) >
-        MAX_BODY_SIZE)
+    if (box_reach(box_move(mesh_bounds(mesh), origin)) > MAX_BODY_SIZE)
         return refuse_reach(self, node);
     return push_piece(self, (mesh_piece){mesh, {origin, QUAT_IDENTITY}, {1, 1, 1}});
 }
@@ -463,6 +459,7 @@ static scened_status build_primitive(body *own, scened_error *error) {
 }
 
 scened_status collider_build(physics_world *self, body *own, scened_error *error) {
+    assert(!own->shape && !own->solid);
     if (own->scale.x == 0 || own->scale.y == 0 || own->scale.z == 0)
         return REFUSE(error, "its node's scale in the world is zero along an axis");
     own->centre = vec3_multiply(own->settings.offset, own->scale);
@@ -471,6 +468,7 @@ scened_status collider_build(physics_world *self, body *own, scened_error *error
 }
 
 void collider_drop(body *own) {
+    assert(!own->solid);
     shape_free(own->shape);
     own->shape = NULL;
     id_set_free(&own->parts);

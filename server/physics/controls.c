@@ -1,6 +1,7 @@
-// The calls of <scened/physics.h> that read and steer bodies.
+// The calls of <scened/physics.h> that read and steer bodies. Each first brings its body up to date
+// with its node, so it sees the edits that came before it, even in the same batch.
 #include "protocol/json_write.h"
-#include "server/physics/character.h"
+#include "server/physics/world.h"
 
 #include <inttypes.h>
 
@@ -41,20 +42,19 @@ static scened_status check_vector(scened_scene *scene, const char *what, scened_
 
 /// What it stood on in the last tick may have gone since.
 static bool is_on_ground(handle target) {
-    if (target.own->gait.needs_check) {
+    if (target.own->gait.footing == FOOTING_NEW || target.own->gait.footing == FOOTING_MOVED) {
         world_catch_up(target.owner);
         character_check_ground(target.owner, target.own, 0);
     }
     return target.own->solid && world_has_solid(target.owner, target.own->gait.state.ground) &&
-           target.own->motion.linear.y <= 0;
+           target.own->gait.state.velocity.y <= 0;
 }
 
 static scened_status set_motion(handle target, rigid_motion motion) {
     body *own = target.own;
-    own->motion = (rigid_motion){limit_speed(motion.linear), limit_speed(motion.angular)};
+    body_set_motion(target.owner, own,
+                    (rigid_motion){limit_speed(motion.linear), limit_speed(motion.angular)});
     own->starts_asleep = false;
-    if (own->solid && body_is(own, SCENED_BODY_DYNAMIC))
-        engine_set_motion(target.owner->engine, own->solid, own->motion);
     target.owner->has_work = true;
     body_mark_unsaved(target.owner, own);
     return SCENED_OK;
@@ -62,12 +62,12 @@ static scened_status set_motion(handle target, rigid_motion motion) {
 
 static scened_status push(handle target, scened_vec3 linear, scened_vec3 angular) {
     body *own = target.own;
-    if (own->solid && body_is(own, SCENED_BODY_DYNAMIC)) {
+    if (body_is_simulated(own)) {
         engine_push(target.owner->engine, own->solid, linear, angular);
         body_mark_unsaved(target.owner, own);
         return SCENED_OK;
     }
-    rigid_motion motion = own->motion;
+    rigid_motion motion = body_motion(own);
     motion.linear = vec3_add(motion.linear, vec3_scale(linear, 1 / own->settings.traits.mass));
     return set_motion(target, motion);
 }
@@ -179,7 +179,7 @@ scened_status scened_jump(scened_scene *scene, scened_id node, double speed, boo
     if (!(speed > 0 && speed <= MAX_BODY_SPEED))
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the speed must be above 0 and at most %g", MAX_BODY_SPEED);
-    rigid_motion motion = target.own->motion;
+    rigid_motion motion = body_motion(target.own);
     bool can_jump = is_on_ground(target);
     if (has_jumped)
         *has_jumped = can_jump;

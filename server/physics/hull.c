@@ -23,9 +23,8 @@ static scened_vec3 sample_direction(int index) {
         int x = index % 3 - 1, y = index / 3 % 3 - 1, z = index / 9 - 1;
         return (scened_vec3){x, y, z};
     }
-    const double golden_angle = 2.399963229728653;
     double y = 1 - (2.0 * (index - AXES) + 1) / (SAMPLES - AXES), ring = sqrt(1 - y * y);
-    return (scened_vec3){ring * cos(golden_angle * index), y, ring * sin(golden_angle * index)};
+    return (scened_vec3){ring * cos(GOLDEN_ANGLE * index), y, ring * sin(GOLDEN_ANGLE * index)};
 }
 
 static void sample(const mesh_piece *pieces, size_t count, scened_vec3 *points) {

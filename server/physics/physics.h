@@ -2,6 +2,7 @@
 #ifndef SERVER_PHYSICS_PHYSICS_H
 #define SERVER_PHYSICS_PHYSICS_H
 
+#include "protocol/json_read.h"
 #include "server/stage/stage.h"
 
 #include <scened/physics.h>
@@ -11,5 +12,8 @@ scened_status physics_enable(stage *host);
 
 /// Whether some body waits for its file to be read. Until then, no body moves.
 bool physics_is_waiting(scened_scene *scene);
+
+/// Reads collision layers as JSON has them: a list of numbers from 0 to 31.
+scened_status layers_read(const cJSON *list, uint32_t *bits, scened_error *error);
 
 #endif

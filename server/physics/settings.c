@@ -1,13 +1,9 @@
-#include "server/physics/settings.h"
-
+// The parameters of the behaviors `body` and `physics`. A table of rules gives each one's name, its
+// reader and its range, so that nothing out of range reaches the engine.
 #include "protocol/suggest.h"
-#include "server/physics/layers.h"
-#include "server/physics/ranges.h"
+#include "server/physics/world.h"
 
-#include <math.h>
 #include <string.h>
-
-#define REFUSE(error, ...) FAIL((error), SCENED_INVALID_ARGUMENT, __VA_ARGS__)
 
 typedef struct rule rule;
 

@@ -1,9 +1,14 @@
+// Which bodies touch which, from one tick to the next, and the callbacks for what has changed.
+//
+// The engine and the characters note contacts in any order, some of them twice. They are sorted by
+// id and merged with the last tick's pairs, so the order of callbacks does not depend on memory.
 #include "server/physics/world.h"
 #include "server/scene/notices.h"
 
 #include <stdlib.h>
 
 void touches_note(touch_book *self, const engine_contact *contact) {
+    assert(contact->node != contact->other);
     // If memory has run out, the pair is found again in the next tick.
     (void)ARRAY_PUSH(self->sightings, *contact);
 }
@@ -51,6 +56,7 @@ static void sort_sightings(touch_book *self) {
     size_t kept = 0;
     for (size_t i = 0; i < found->count; i++) {
         touch each = found->items[i];
+        assert(kept == 0 || compare_pairs(&found->items[kept - 1], &each) <= 0);
         if (kept == 0 || compare_pairs(&found->items[kept - 1], &each) != 0) {
             found->items[kept++] = each;
             continue;

@@ -1,13 +1,62 @@
-// One scene's bodies, and how they are kept in step with its nodes.
+// What the files of physics share.
+//
+//   settings.c   reads the parameters of the behaviors `body` and `physics`.
+//   collider.c   builds a body's shape, with hull.c for convex hulls.
+//   character.c  feeds the mover, and acts on its answer.
+//   touches.c    compares each tick's contacts with the last, and runs the callbacks.
+//   world.c      keeps each body and its node in agreement, and runs a tick.
+//   controls.c   has the calls of <scened/physics.h>.
 #ifndef SERVER_PHYSICS_WORLD_H
 #define SERVER_PHYSICS_WORLD_H
 
-#include "protocol/support/math3d.h"
+#include "server/physics/engine/engine.h"
 #include "server/physics/physics.h"
-#include "server/physics/ranges.h"
-#include "server/physics/settings.h"
-#include "server/physics/touches.h"
 #include "server/scene/state.h"
+
+#include <assert.h>
+
+#define REFUSE(error, ...) FAIL((error), SCENED_INVALID_ARGUMENT, __VA_ARGS__)
+
+#define DEFAULT_GRAVITY ((scened_vec3){0, -9.81, 0})
+
+typedef enum outline_kind {
+    OUTLINE_NONE,
+    OUTLINE_BOX,
+    OUTLINE_SPHERE,
+    OUTLINE_CAPSULE,
+    OUTLINE_HULL, ///< This and the next come from the meshes in the node's subtree.
+    OUTLINE_MESH,
+} outline_kind;
+
+/// A body's shape before its node's scale.
+typedef struct outline {
+    outline_kind kind;
+    scened_vec3 size; ///< Of the box around it.
+} outline;
+
+typedef struct body_settings {
+    engine_traits traits;
+    outline shape;
+    scened_vec3 offset;
+    rigid_motion start;
+    double step_height, slope_limit, push_force;
+} body_settings;
+
+/// A pair is listed twice, once for each of its nodes.
+typedef struct touch {
+    scened_id node, other;
+    uint32_t sighting; ///< Where its details are, in the tick that found it.
+    bool is_area;
+} touch;
+
+typedef ARRAY(touch) touch_list;
+
+/// Starts as {0}.
+typedef struct touch_book {
+    ARRAY(engine_contact) sightings; ///< In this tick.
+    touch_list known;                ///< Sorted by node and then by the other.
+    touch_list next, found, ended;   ///< For the length of touches_settle().
+} touch_book;
 
 typedef struct physics_world {
     scened_scene *scene;
@@ -35,16 +84,25 @@ typedef struct physics_world {
     buffer saved_text;
 } physics_world;
 
+/// How far a character's ground can be trusted. Edits leave it open, because the ground may be
+/// edited next.
+typedef enum footing {
+    FOOTING_UNPLACED,
+    FOOTING_NEW,   ///< It has been placed for the first time, and has not looked for a ground.
+    FOOTING_MOVED, ///< An edit has moved it since it last looked.
+    FOOTING_CHECKED,
+} footing;
+
 /// What a character has beyond other bodies.
 typedef struct gait {
-    mover_state state; ///< Its velocity is the body's `motion` between ticks.
+    mover_state state;
+    footing footing;
     scened_vec3 walk;
     scened_vec3 pace;  ///< What walking and riding added to its own velocity in the last tick.
     scened_vec3 start; ///< Where it was when the tick began.
     scened_vec3 shift; ///< By which edits have moved it since its ground was last checked.
     scened_vec3 local_position; ///< Its node's. An edit that leaves this alone moved an ancestor.
-    bool was_placed, is_new, needs_check; ///< See character_check_ground().
-    bool is_moved_by_parent;              ///< Since the last tick.
+    bool is_moved_by_parent;    ///< Since the last tick.
 } gait;
 
 typedef ARRAY(cached_file *) file_list;
@@ -75,9 +133,34 @@ typedef struct body {
     rigid_pose previous; ///< Of a kinematic body, as of the last tick.
     bool is_frozen;
     bool is_restored, starts_asleep; ///< What storage said of it.
-    rigid_motion motion;             ///< The engine has the truth while a dynamic body is active.
+    rigid_motion motion;             ///< Unless the engine or the `gait` has it. See body_motion().
     gait gait;
 } body;
+
+static inline bool body_is(const body *own, scened_body_kind kind) {
+    return own->settings.traits.kind == kind;
+}
+
+static inline bool body_moves_itself(const body *own) {
+    return body_is(own, SCENED_BODY_DYNAMIC) || body_is(own, SCENED_BODY_CHARACTER);
+}
+
+/// Whether the engine moves it, and so has its motion.
+static inline bool body_is_simulated(const body *own) {
+    return own->solid && body_is(own, SCENED_BODY_DYNAMIC);
+}
+
+static inline bool body_is_sleeping(const body *own) {
+    return body_is_simulated(own) && engine_is_sleeping(own->solid);
+}
+
+static inline rigid_motion body_motion(const body *own) {
+    if (body_is(own, SCENED_BODY_CHARACTER))
+        return (rigid_motion){.linear = own->gait.state.velocity};
+    return body_is_simulated(own) ? engine_motion(own->solid) : own->motion;
+}
+
+// ---- world.c -----------------------------------------------------------------------------------
 
 /// The scene's world. Fails if the scene has none.
 scened_status world_of(scened_scene *scene, physics_world **found);
@@ -101,38 +184,60 @@ void world_finish(physics_world *self);
 /// Makes a body agree with its node: builds it, moves it, or takes it out of the engine.
 void body_refresh(physics_world *self, scened_id id);
 
-/// For a node in the scene that has got or lost a body. If it is part of a level, it leaves the
-/// level's shape or joins it again.
-void body_regather_above(physics_world *self, scened_id node, bool has_body);
-
-/// Takes a body out of the engine. It keeps its motion.
-void body_withdraw(physics_world *self, body *own);
-void body_free(physics_world *self, body *own);
-
 /// Moves a node to where its body's `pose` is.
 void body_write_pose(physics_world *self, body *own);
 
 /// Whether it or an ancestor has been moved with `teleport` since the last tick.
 bool body_was_teleported(const physics_world *self, const body *own);
 
-static inline bool body_is(const body *own, scened_body_kind kind) {
-    return own->settings.traits.kind == kind;
-}
-
-static inline bool body_moves_itself(const body *own) {
-    return body_is(own, SCENED_BODY_DYNAMIC) || body_is(own, SCENED_BODY_CHARACTER);
-}
-
-static inline bool body_is_sleeping(const body *own) {
-    return own->solid && body_is(own, SCENED_BODY_DYNAMIC) && engine_is_sleeping(own->solid);
-}
-
-static inline rigid_motion body_motion(const body *own) {
-    return own->solid && body_is(own, SCENED_BODY_DYNAMIC) ? engine_motion(own->solid)
-                                                           : own->motion;
-}
+/// Puts a motion where body_motion() finds it.
+void body_set_motion(physics_world *self, body *own, rigid_motion motion);
 
 /// Has its motion stored, if the scene is.
 void body_mark_unsaved(physics_world *self, body *own);
+
+// ---- settings.c --------------------------------------------------------------------------------
+
+scened_status body_settings_parse(const scened_json *parameters, void *settings, void *user_data,
+                                  scened_error *error);
+
+/// Its settings are the gravity, a scened_vec3.
+scened_status world_settings_parse(const scened_json *parameters, void *settings, void *user_data,
+                                   scened_error *error);
+
+// ---- collider.c --------------------------------------------------------------------------------
+
+/// Sets the body's `shape` and `centre`, for its `settings` and `scale`. The shape stays NULL while
+/// one of its `files` is being read.
+scened_status collider_build(physics_world *self, body *own, scened_error *error);
+
+/// Lets go of the shape and the files.
+void collider_drop(body *own);
+
+// ---- character.c -------------------------------------------------------------------------------
+
+/// Moves every running character through one tick, and notes what they touch. Gives whether one
+/// has to be moved in the next tick too, even if nothing else changes.
+bool characters_move(physics_world *self, double delta);
+
+/// For a character that an edit has taken to `position`. It keeps its ground if that is still
+/// under its feet.
+void character_place(physics_world *self, body *own, scened_vec3 position);
+
+/// Settles what character_place() left open, once all bodies have followed their edits. `delta` is
+/// that of the tick that has begun, or 0.
+void character_check_ground(physics_world *self, body *own, double delta);
+
+// ---- touches.c ---------------------------------------------------------------------------------
+
+void touches_note(touch_book *self, const engine_contact *contact);
+
+/// Compares what has been noted with the last tick, and runs the callbacks: all exits, and then all
+/// entries, each in order of id.
+scened_status touches_settle(physics_world *owner);
+
+/// The last tick's pairs, less those with a body that has since gone. False if memory ran out.
+bool touches_list(const physics_world *owner, scened_id node, scened_id_list *found);
+void touches_free(touch_book *self);
 
 #endif

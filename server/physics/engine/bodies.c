@@ -4,7 +4,6 @@
 // leave the tree alone. Two bodies have a pair while their leaves overlap.
 #include "server/physics/engine/state.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -64,6 +63,9 @@ static void unlist_pair(engine_body *body, uint32_t place) {
 }
 
 static void drop_pair(engine *self, body_pair *pair) {
+    assert(self->pairs.items[pair->place] == pair);
+    assert(pair->a->pairs.items[pair->place_in_a] == pair);
+    assert(pair->b->pairs.items[pair->place_in_b] == pair);
     unlist_pair(pair->a, pair->place_in_a);
     unlist_pair(pair->b, pair->place_in_b);
     body_pair *last = self->pairs.items[pair->place] = self->pairs.items[--self->pairs.count];
@@ -128,6 +130,7 @@ void activate_body(engine *self, engine_body *body) {
 void deactivate_body(engine *self, engine_body *body) {
     if (!body->active_place)
         return;
+    assert(self->active.items[body->active_place - 1] == body);
     engine_body *last = self->active.items[--self->active.count];
     self->active.items[body->active_place - 1] = last;
     last->active_place = body->active_place;
@@ -225,6 +228,7 @@ static bool reserve_lists(engine *self) {
 
 engine_body *engine_add(engine *self, scened_id node, const engine_traits *traits,
                         const shape *form, rigid_pose pose) {
+    assert(self->body_count < MAX_BODIES && isfinite(vec3_reach(pose.position)));
     engine_body *body = reserve_lists(self) ? malloc(sizeof *body) : NULL;
     if (!body)
         return NULL;

@@ -1,6 +1,6 @@
 // The rigid-body engine. It knows shapes and poses, and nothing of the scene.
 //
-// It trusts its callers: every number must be finite and within the limits of ranges.h.
+// It trusts its callers: every number must be finite and within the ranges below.
 #ifndef SERVER_PHYSICS_ENGINE_ENGINE_H
 #define SERVER_PHYSICS_ENGINE_ENGINE_H
 
@@ -8,6 +8,33 @@
 #include "protocol/support/buffer.h"
 
 #include <scened/physics.h>
+
+// ---- Ranges ------------------------------------------------------------------------------------
+// docs/limits.md states each of these.
+
+#define MIN_BODY_SIZE 0.001
+#define MAX_BODY_SIZE 1e5
+#define MAX_BODY_DISTANCE 1e9 ///< From the world's origin, along each axis.
+#define MIN_BODY_MASS 1e-6
+#define MAX_BODY_MASS 1e12
+#define MAX_BODY_SPEED 1e4 ///< Also in radians a second, and as an acceleration.
+
+/// Bodies that are this close have begun to touch, and go on touching until the second.
+#define TOUCH_GAP 0.005
+#define PARTING_GAP 0.03
+
+enum {
+    MAX_BODIES = 100000,
+    /// Pairs grow with the square of a crowd, so a body does not join this many in one spot.
+    MAX_BODIES_IN_ONE_PLACE = 256,
+};
+
+static inline scened_vec3 limit_speed(scened_vec3 velocity) {
+    double speed = vec3_length(velocity);
+    return speed > MAX_BODY_SPEED ? vec3_scale(velocity, MAX_BODY_SPEED / speed) : velocity;
+}
+
+// ---- The engine --------------------------------------------------------------------------------
 
 typedef struct engine engine;
 typedef struct engine_body engine_body;

@@ -9,8 +9,6 @@
 // after some more it halts where it is until the next step. Either way it keeps its velocity.
 #include "server/physics/engine/state.h"
 
-#include <assert.h>
-
 enum {
     MAX_IMPACTS = MAX_TURNING_IMPACTS + 4,
     /// A kinematic body does not wait, so what it pushes must go on for much longer.

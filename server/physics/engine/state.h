@@ -1,5 +1,6 @@
 // What the engine's files share.
 //
+//   tree.c      finds the bodies that are near a box.
 //   bodies.c    keeps the bodies, and the pairs of those that are near each other.
 //   contacts.c  finds the points where the bodies of a pair touch.
 //   solver.c    finds velocities that keep those points apart.
@@ -9,8 +10,58 @@
 #define SERVER_PHYSICS_ENGINE_STATE_H
 
 #include "server/physics/engine/engine.h"
-#include "server/physics/engine/tree.h"
-#include "server/physics/ranges.h"
+
+#include <assert.h>
+
+// ---- tree.c ------------------------------------------------------------------------------------
+
+/// The index of a node. 0 means none.
+typedef uint32_t tree_index;
+
+typedef struct tree_node {
+    scened_box box;
+    tree_index children[2];
+    tree_index parent; ///< Or the next free node.
+    uint32_t height;   ///< 0 for a leaf.
+    void *item;
+} tree_node;
+
+/// Starts as {0}. Free `nodes.items` when done.
+typedef struct box_tree {
+    ARRAY(tree_node) nodes;
+    tree_index root, first_free;
+} box_tree;
+
+/// Gives the new leaf, or 0 if memory ran out.
+tree_index box_tree_insert(box_tree *tree, scened_box box, void *item);
+void box_tree_remove(box_tree *tree, tree_index leaf);
+void box_tree_move(box_tree *tree, tree_index leaf, scened_box box);
+
+static inline const scened_box *tree_box(const box_tree *tree, tree_index leaf) {
+    return &tree->nodes.items[leaf].box;
+}
+
+enum {
+    TREE_MAX_HEIGHT = 128,
+};
+
+/// A walk through the leaves that meet a box, and a path if there is one. The tree must not change
+/// in the course of it.
+typedef struct tree_search {
+    const box_tree *tree;
+    scened_box box;
+    const box_path *path;
+    uint32_t depth;
+    tree_index pending[TREE_MAX_HEIGHT];
+} tree_search;
+
+void tree_search_start(tree_search *search, const box_tree *tree, scened_box box,
+                       const box_path *path);
+
+/// The item of the next leaf, or NULL.
+void *tree_search_next(tree_search *search);
+
+// ---- Bodies, pairs and islands -----------------------------------------------------------------
 
 #define SLOWEST_BOUNCE 0.5
 
@@ -150,6 +201,7 @@ static inline bool is_simulated(const engine_body *body) {
 }
 
 static inline engine_body *other_of(const body_pair *pair, const engine_body *body) {
+    assert(pair->a == body || pair->b == body);
     return pair->a == body ? pair->b : pair->a;
 }
 

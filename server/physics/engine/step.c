@@ -22,6 +22,7 @@ void begin_island(engine *self) {
 void add_to_island(engine *self, engine_body *body) {
     if (body->is_asleep)
         wake_body(self, body);
+    assert(self->island.bodies.count < self->island.bodies.capacity);
     body->island = self->island.id;
     self->island.bodies.items[self->island.bodies.count++] = body;
 }
@@ -198,6 +199,7 @@ static void end_tick(engine *self, engine_body *body, const engine_listener *lis
         body->pose = body->goal;
     if (!has_kind(body, SCENED_BODY_DYNAMIC))
         body->motion = body->travel = (rigid_motion){0};
+    assert(isfinite(vec3_reach(body->pose.position)));
     body->bounds = shape_bounds_at(body->shape, &body->pose);
     if (body->has_moved)
         listener->on_move(listener->owner, body->node);
@@ -208,6 +210,7 @@ static void end_tick(engine *self, engine_body *body, const engine_listener *lis
 
 bool engine_step(engine *self, double delta, const engine_listener *listener) {
     const body_list *active = &self->active;
+    assert(delta > 0);
     self->lacked_memory = self->has_lost_body = false;
     for (size_t i = 0; i < active->count; i++)
         self->lacked_memory |= !find_pairs(self, active->items[i]);

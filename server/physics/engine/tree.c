@@ -1,9 +1,9 @@
+// A tree of boxes that finds what is near without looking at everything.
+//
 // A new leaf goes down to the sibling that makes the boxes grow least. On the way back up, each
 // branch is rotated if that makes its boxes smaller. It is also rotated if one side is much taller
 // than the other, so bodies that are added in a row or on one spot cannot make the tree deep.
-#include "server/physics/engine/tree.h"
-
-#include <assert.h>
+#include "server/physics/engine/state.h"
 
 /// A little imbalance lets a huge floor stay near the root, where it widens fewer boxes.
 enum {
@@ -121,6 +121,7 @@ static void attach(box_tree *tree, tree_index leaf) {
 static void detach(box_tree *tree, tree_index leaf) {
     tree_node *nodes = tree->nodes.items;
     tree_index branch = nodes[leaf].parent;
+    assert(nodes[leaf].height == 0 && (branch || tree->root == leaf));
     if (!branch) {
         tree->root = 0;
         return;
