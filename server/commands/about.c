@@ -4,46 +4,6 @@
 
 #include <math.h>
 
-static void describe_parameter(call *self, const parameter *described) {
-    buffer type = {0};
-    parameter_describe(&type, described);
-    reply_open(self, NULL, '{');
-    reply_text(self, "name", key_names[described->key]);
-    reply_text(self, "type", buffer_text(&type));
-    reply_bool(self, "required", described->is_required);
-    reply_text(self, "summary", described->summary);
-    reply_close(self, '}');
-    self->reply.failed |= type.failed;
-    buffer_free(&type);
-}
-
-static void describe_command(call *self, const command *described) {
-    reply_open(self, NULL, '{');
-    reply_text(self, "name", described->name);
-    reply_text(self, "summary", described->summary);
-    reply_text(self, "reply", described->result);
-    reply_text(self, "role", role_names[described->role]);
-    reply_bool(self, "inBatch", described->traits & FITS_BATCH);
-    reply_open(self, "fields", '[');
-    PARAMETERS_EACH (each, &described->accepts)
-        if (list > 0)
-            describe_parameter(self, each);
-    reply_close(self, ']');
-    reply_close(self, '}');
-}
-
-scened_status run_help(call *self, const arguments *args) {
-    const command *only = NULL;
-    if (args->at[KEY_COMMAND])
-        TRY(command_find(args->at[KEY_COMMAND]->valuestring, &only, &self->error));
-    reply_open(self, "commands", '[');
-    for (const command *each = command_table; each->name; each++)
-        if (!only || each == only)
-            describe_command(self, each);
-    reply_close(self, ']');
-    return SCENED_OK;
-}
-
 static void report_samples(call *self, const char *key, const samples *window) {
     sample_summary summary = samples_summarize(window);
     reply_open(self, key, '{');

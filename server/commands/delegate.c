@@ -6,7 +6,7 @@ static scened_status run_whole(call *self, const cJSON *request) {
     const command *chosen;
     arguments args;
     TRY(command_find(cJSON_GetStringValue(json_get(request, "cmd")), &chosen, &self->error));
-    TRY(arguments_read(&args, request, &chosen->accepts, &self->error));
+    TRY(command_read(chosen, request, &args, &self->error));
     TRY(call_scene(self, KEY_NONE, scened_begin_batch(self->scene)));
     if (chosen->run(self, &args) == SCENED_OK)
         return call_scene(self, KEY_NONE, scened_commit_batch(self->scene));

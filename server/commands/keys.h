@@ -80,6 +80,7 @@
     X(KEY_SCALE, "scale")                                                                          \
     X(KEY_SCENE, "scene")                                                                          \
     X(KEY_SCENES, "scenes")                                                                        \
+    X(KEY_SCHEMA, "schema")                                                                        \
     X(KEY_SIZE, "size")                                                                            \
     X(KEY_SPACE, "space")                                                                          \
     X(KEY_SPEED, "speed")                                                                          \
@@ -107,6 +108,7 @@ typedef enum request_key {
     EACH_KEY(KEY_CONSTANT) KEY_COUNT,
 } request_key;
 
-extern const char *const key_names[KEY_COUNT];
+/// Arrays and not pointers, so that the address of a name is a constant.
+extern const char key_names[KEY_COUNT][24];
 
 #endif

@@ -97,7 +97,7 @@ static scened_status expand_entry(call *self, scened_id node, arguments *args, c
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "it must be an object, not %s",
                     json_kind(entry));
     arguments given;
-    TRY(arguments_read(&given, entry, &patch_signature, &self->error));
+    TRY(arguments_read(&given, entry, &patch_type, &self->error));
     const cJSON *first = given.at[KEY_PATH]->child;
     const cJSON *top = first ? first->next : NULL;
     const char *name = top ? first->valuestring : "";

@@ -90,7 +90,7 @@ static scened_status choose_command(call *self, const cJSON *request, const comm
 /// Makes the last checks that all commands share, and begins the reply of a success.
 static scened_status read_fields(call *self, const cJSON *request, const command *chosen,
                                  arguments *args) {
-    TRY(arguments_read(args, request, &chosen->accepts, &self->error));
+    TRY(command_read(chosen, request, args, &self->error));
     TRY(permission_check_fields(self, chosen, args));
     if ((chosen->traits & EDITS) && self->service->store)
         TRY(store_check(self->service->store, &self->error));

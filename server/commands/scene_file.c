@@ -129,7 +129,7 @@ static scened_status read_node(scene_reader *self, const cJSON *node) {
         return FAIL(&desk->error, SCENED_INVALID_ARGUMENT, "a node must be an object, not %s",
                     json_kind(node));
     arguments args;
-    TRY(arguments_read(&args, node, &saved_node_signature, &desk->error));
+    TRY(arguments_read(&args, node, &saved_node_type, &desk->error));
     size_t depth = argument_count(&args, KEY_DEPTH, 0);
     TRY(check_depth(self, depth, &desk->error));
     self->last_depth = depth;
@@ -178,7 +178,7 @@ static scened_status read_nodes(scene_reader *self, const cJSON *document) {
                     "it is version %.15g of the scene format, and this server reads version %d",
                     version->valuedouble, SCENE_FILE_VERSION);
     arguments args;
-    TRY(arguments_read(&args, document, &scene_file_signature, error));
+    TRY(arguments_read(&args, document, &scene_file_type, error));
     if (!args.at[KEY_NODES]->child)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "\"nodes\" must hold at least the top node");
     self->epoch = argument_text(&args, KEY_EPOCH, NULL);
@@ -218,7 +218,7 @@ scened_status scene_file_read(const cJSON *document, const scene_file_reading *h
 
 static scened_status open_in_batch(call *self, const whole_scene *whole, graft *built) {
     arguments args;
-    TRY(arguments_read(&args, whole->root, &saved_node_signature, &self->error));
+    TRY(arguments_read(&args, whole->root, &saved_node_type, &self->error));
     if (whole->is_foreign)
         forget_clients(&args);
     if (apply_saved(self, &args, argument_text(&args, KEY_NAME, "")) != SCENED_OK)

@@ -6,7 +6,7 @@
 
 static scened_status read_near(call *self, const cJSON *near, stream_options *options) {
     arguments args;
-    TRY(arguments_read(&args, near, &near_signature, &self->error));
+    TRY(arguments_read(&args, near, &near_type, &self->error));
     if (!args.at[KEY_NODE] == !args.at[KEY_POSITION])
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "give exactly one of \"node\" and \"position\"");

@@ -45,7 +45,7 @@ static scened_status add_descendants(call *self, level_stack *levels) {
                         json_kind(child));
         arguments args;
         scened_id node;
-        TRY(arguments_read(&args, child, &child_signature, &self->error));
+        TRY(arguments_read(&args, child, &new_node_type, &self->error));
         TRY(add_node(self, &args, deepest->parent, levels, &node));
     }
     return SCENED_OK;

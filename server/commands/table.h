@@ -23,24 +23,46 @@ typedef struct command {
     scened_role role; ///< The least that may run it. Without one, none may.
     unsigned traits;
     const char *summary;
-    const char *result; ///< What its reply holds, or NULL.
-    signature accepts;  ///< The first list is that of every request.
+    const value_type *request; ///< Its fields but for `id`, `cmd` and `quiet`, or NULL for none.
+    const value_type *reply;   ///< What follows `ok` after a success, or NULL for nothing.
 } command;
+
+#define TAKES(...) .request = OBJECT(__VA_ARGS__)
+#define REPLIES(...) .reply = OBJECT(__VA_ARGS__)
+
+#define VIEWER SCENED_ROLE_VIEWER
+#define PLAYER SCENED_ROLE_PLAYER
+#define EDITOR SCENED_ROLE_EDITOR
+#define ADMIN SCENED_ROLE_ADMIN
 
 /// Ends with a command that has no name.
 extern const command command_table[];
 
+#define COMMANDS_EACH(each) for (const command *(each) = command_table; (each)->name; (each)++)
+
+/// What the server pushes. The first member of each is `event`. Ends with NULL.
+extern const value_type *const event_table[];
+
 scened_status command_find(const char *name, const command **found, scened_error *error);
 
+/// arguments_read() for a whole request.
+scened_status command_read(const command *chosen, const cJSON *request, arguments *args,
+                           scened_error *error);
+
+extern const value_type request_id_type, role_type;
+
 // The objects that nest inside a request or a file.
-extern const signature child_signature, near_signature, patch_signature;
-extern const signature scene_file_signature, saved_node_signature;
+extern const value_type new_node_type, near_type, patch_type, scene_file_type, saved_node_type;
+
+/// These stand for the request and the reply of any command that fits in a batch.
+extern const value_type batch_command_type, batch_result_type;
 
 handler run_hello;                                                        // hello.c
 handler run_create_scene, run_set_scene, run_drop_scene;                  // scenes.c
 handler run_use, run_scenes;                                              // scenes.c
 handler run_create_token, run_revoke_token, run_kick;                     // tokens.c
-handler run_help, run_status;                                             // about.c
+handler run_help;                                                         // help.c
+handler run_status;                                                       // about.c
 handler run_add, run_remove, run_detach, run_reparent, run_duplicate;     // structure.c
 handler run_set, run_set_camera;                                          // fields.c
 handler run_set_transform, run_translate, run_rotate, run_look_at;        // transforms.c

@@ -1,0 +1,315 @@
+// `help`: the table of commands in words, and as a JSON Schema.
+//
+// The schema has a definition for each request, reply and event, and for each type that has a name.
+// It uses only standard keywords, so that a strict validator takes it. An object lists all its
+// members itself. One that it includes from a named type is a `$ref` into that type, which is how
+// scripts/generate.mjs can tell what extends what.
+#include "server/commands/table.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <stdio.h>
+
+// ---- In words ----------------------------------------------------------------------------------
+
+static void reply_and_free(call *self, const char *key, buffer *text) {
+    reply_text(self, key, text->size ? buffer_text(text) : NULL);
+    self->reply.failed |= text->failed;
+    buffer_free(text);
+}
+
+static void describe_field(void *own, const type_member *field, const value_type *origin) {
+    (void)origin;
+    call *self = own;
+    buffer words = {0};
+    type_describe(&words, field->type);
+    reply_open(self, NULL, '{');
+    reply_text(self, "name", field->name);
+    reply_and_free(self, "type", &words);
+    reply_bool(self, "required", field->is_required);
+    reply_text(self, "summary", field->summary);
+    reply_close(self, '}');
+}
+
+/// Appends a name to a list of them, with its summary as a remark in brackets.
+static void describe_result(void *own, const type_member *result, const value_type *origin) {
+    buffer *words = own;
+    buffer_append_text(words, words->size ? ", `" : "`");
+    buffer_append_text(words, result->name);
+    buffer_append_char(words, '`');
+    if (!result->summary || origin)
+        return;
+    buffer_append_text(words, " (");
+    buffer_append_char(words, (char)tolower((unsigned char)result->summary[0]));
+    buffer_append(words, result->summary + 1, strlen(result->summary) - 2);
+    buffer_append_char(words, ')');
+}
+
+static void describe_command(call *self, const command *described) {
+    buffer results = {0};
+    if (described->reply) {
+        type_visit_members(described->reply, describe_result, &results);
+        buffer_append_char(&results, '.');
+    }
+    reply_open(self, NULL, '{');
+    reply_text(self, "name", described->name);
+    reply_text(self, "summary", described->summary);
+    reply_and_free(self, "reply", &results);
+    reply_text(self, "role", role_names[described->role]);
+    reply_bool(self, "inBatch", described->traits & FITS_BATCH);
+    reply_open(self, "fields", '[');
+    if (described->request)
+        type_visit_members(described->request, describe_field, self);
+    reply_close(self, ']');
+    reply_close(self, '}');
+}
+
+// ---- Types as JSON Schema ----------------------------------------------------------------------
+
+enum {
+    MAX_NAMED_TYPES = 256,
+};
+
+typedef struct schema {
+    call *out;
+    const value_type *named[MAX_NAMED_TYPES]; ///< Those that have been referred to.
+    size_t named_count;
+} schema;
+
+static void write_type(schema *self, const value_type *type);
+
+static void write_ref(call *out, const char *name, const char *suffix, const char *member) {
+    char path[200];
+    (void)snprintf(path, sizeof path, "#/$defs/%s%s%s", name, suffix, member);
+    reply_text(out, "$ref", path);
+}
+
+/// Has a named type defined later, unless it is due already.
+static void mention(schema *self, const value_type *type) {
+    for (size_t i = 0; i < self->named_count; i++) {
+        if (self->named[i] == type)
+            return;
+        assert(strcmp(self->named[i]->name, type->name) != 0);
+    }
+    assert(self->named_count < MAX_NAMED_TYPES);
+    self->named[self->named_count++] = type;
+}
+
+/// Writes `"key":{…}` for a value of a type. Inside a list, `key` is NULL.
+static void write_use(schema *self, const char *key, const value_type *type, const char *summary) {
+    reply_open(self->out, key, '{');
+    if (summary)
+        reply_text(self->out, "description", summary);
+    if (type->name) {
+        mention(self, type);
+        write_ref(self->out, type->name, "", "");
+    } else {
+        write_type(self, type);
+    }
+    reply_close(self->out, '}');
+}
+
+static void write_property(void *own, const type_member *member, const value_type *origin) {
+    schema *self = own;
+    if (!origin) {
+        write_use(self, member->name, member->type, member->summary);
+        return;
+    }
+    mention(self, origin);
+    reply_open(self->out, member->name, '{');
+    write_ref(self->out, origin->name, "/properties/", member->name);
+    reply_close(self->out, '}');
+}
+
+static void write_item(call *out, const char *text) {
+    json_write_separator(&out->reply);
+    json_write_string(&out->reply, text);
+}
+
+static void write_name(void *own, const type_member *member, const value_type *origin) {
+    (void)origin;
+    write_item(own, member->name);
+}
+
+static void write_required(void *own, const type_member *member, const value_type *origin) {
+    if (member->is_required)
+        write_name(own, member, origin);
+}
+
+static void write_object(schema *self, const value_type *type) {
+    reply_open(self->out, "properties", '{');
+    type_visit_members(type, write_property, self);
+    reply_close(self->out, '}');
+    reply_open(self->out, "required", '[');
+    type_visit_members(type, write_required, self->out);
+    reply_close(self->out, ']');
+    if (type->item)
+        write_use(self, "additionalProperties", type->item, NULL);
+    else
+        reply_bool(self->out, "additionalProperties", false);
+}
+
+static void write_range(call *out, const value_type *type, const char *least, const char *most) {
+    if (type->least != 0 || type->kind == KIND_WHOLE)
+        reply_number(out, least, type->least);
+    if (type->most != 0)
+        reply_number(out, most, type->most);
+}
+
+static void write_alternatives(schema *self, const value_type *type) {
+    reply_open(self->out, "anyOf", '[');
+    write_use(self, NULL, type->item, NULL);
+    if (type->kind == KIND_EITHER)
+        write_use(self, NULL, type->other, NULL);
+    else
+        buffer_append_text(&self->out->reply, ",{\"type\":\"null\"}");
+    reply_close(self->out, ']');
+}
+
+/// Writes the keywords of a type into the object that is open.
+static void write_type(schema *self, const value_type *type) {
+    static const char *const json_types[KIND_NULLABLE + 1] = {
+        [KIND_BOOL] = "boolean", [KIND_NUMBER] = "number", [KIND_WHOLE] = "integer",
+        [KIND_TEXT] = "string",  [KIND_CHOICE] = "string", [KIND_LIST] = "array",
+        [KIND_MAP] = "object",   [KIND_OBJECT] = "object",
+    };
+    call *out = self->out;
+    if (json_types[type->kind])
+        reply_text(out, "type", json_types[type->kind]);
+    switch (type->kind) {
+    case KIND_TRUE:
+        reply_bool(out, "const", true);
+        break;
+    case KIND_WHOLE:
+        write_range(out, type, "minimum", "maximum");
+        break;
+    case KIND_CHOICE:
+        reply_open(out, "enum", '[');
+        for (const char *const *choice = type->choices; choice && *choice; choice++)
+            write_item(out, *choice);
+        if (!type->choices)
+            type_visit_members(type->item, write_name, out);
+        reply_close(out, ']');
+        break;
+    case KIND_LIST:
+        write_use(self, "items", type->item, NULL);
+        write_range(out, type, "minItems", "maxItems");
+        break;
+    case KIND_MAP:
+        write_use(self, "additionalProperties", type->item, NULL);
+        break;
+    case KIND_OBJECT:
+        write_object(self, type);
+        break;
+    case KIND_EITHER:
+    case KIND_NULLABLE:
+        write_alternatives(self, type);
+        break;
+    default:
+        break;
+    }
+}
+
+// ---- The definitions ---------------------------------------------------------------------------
+
+static void open_definition(call *out, const char *name, const char *suffix, const char *summary) {
+    char key[100];
+    (void)snprintf(key, sizeof key, "%s%s", name, suffix);
+    reply_open(out, key, '{');
+    if (summary)
+        reply_text(out, "description", summary);
+}
+
+/// Defines a message that has the members of `head`, and then those of `body` unless that is NULL.
+static void define_message(schema *self, const char *name, const char *suffix, const char *summary,
+                           const value_type *head, const value_type *body) {
+    open_definition(self->out, name, suffix, summary);
+    value_type members = body ? *body : (value_type){.kind = KIND_OBJECT};
+    if (members.name)
+        reply_text(self->out, "title", members.name);
+    members.name = NULL;
+    write_type(self, OBJECT(ALL_OF(head), ALL_OF(&members)));
+    reply_close(self->out, '}');
+}
+
+static void define_command(schema *self, const command *defined) {
+    define_message(self, defined->name, "Request", defined->summary,
+                   OBJECT(MAY_HAVE("id", &request_id_type, NULL),
+                          HAS("cmd", ONE_OF(defined->name), NULL),
+                          MAY_HAVE("quiet", &type_bool, NULL)),
+                   defined->request);
+    define_message(
+        self, defined->name, "Reply", NULL,
+        OBJECT(MAY_HAVE("id", &request_id_type, NULL), HAS("ok", TYPE(.kind = KIND_TRUE), NULL)),
+        defined->reply);
+}
+
+static void define_failure(schema *self) {
+    const char *codes[SCENED_IO_ERROR + 1] = {0};
+    for (scened_status code = SCENED_OK + 1; code <= SCENED_IO_ERROR; code++)
+        codes[code - 1] = scened_status_name(code);
+    const value_type *error = OBJECT(
+        HAS("code", TYPE(KIND_CHOICE, .choices = codes), NULL), HAS("message", &type_text, NULL),
+        MAY_HAVE("index", &type_count, "The command at which a batch failed."));
+    define_message(self, "Failure", "", "The reply to a request that was refused.",
+                   OBJECT(MAY_HAVE("id", &request_id_type, NULL),
+                          HAS("ok", TYPE(.kind = KIND_FALSE), NULL), HAS("error", error, NULL)),
+                   NULL);
+}
+
+static void define_event(schema *self, const value_type *event) {
+    value_type rest = *event;
+    rest.members++;
+    for (const char *const *name = event->members[0].type->choices; *name; name++)
+        define_message(self, *name, "Event", event->summary,
+                       OBJECT(HAS("event", ONE_OF(*name), NULL)), &rest);
+}
+
+static void write_batch_alternatives(call *out, const char *suffix) {
+    reply_open(out, "anyOf", '[');
+    COMMANDS_EACH (each) {
+        if (!(each->traits & FITS_BATCH))
+            continue;
+        reply_open(out, NULL, '{');
+        write_ref(out, each->name, suffix, "");
+        reply_close(out, '}');
+    }
+    reply_close(out, ']');
+}
+
+static void write_schema(call *out) {
+    schema self = {.out = out};
+    reply_open(out, "schema", '{');
+    reply_text(out, "$schema", "https://json-schema.org/draft/2020-12/schema");
+    reply_open(out, "$defs", '{');
+    COMMANDS_EACH (each)
+        define_command(&self, each);
+    define_failure(&self);
+    for (const value_type *const *event = event_table; *event; event++)
+        define_event(&self, *event);
+    for (size_t i = 0; i < self.named_count; i++) { // Each may mention more.
+        const value_type *type = self.named[i];
+        open_definition(out, type->name, "", type->summary);
+        if (type == &batch_command_type || type == &batch_result_type)
+            write_batch_alternatives(out, type == &batch_command_type ? "Request" : "Reply");
+        else
+            write_type(&self, type);
+        reply_close(out, '}');
+    }
+    reply_close(out, '}');
+    reply_close(out, '}');
+}
+
+scened_status run_help(call *self, const arguments *args) {
+    const command *only = NULL;
+    if (args->at[KEY_COMMAND])
+        TRY(command_find(args->at[KEY_COMMAND]->valuestring, &only, &self->error));
+    reply_open(self, "commands", '[');
+    COMMANDS_EACH (each)
+        if (!only || each == only)
+            describe_command(self, each);
+    reply_close(self, ']');
+    if (argument_bool(args, KEY_SCHEMA, false))
+        write_schema(self);
+    return SCENED_OK;
+}
