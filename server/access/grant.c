@@ -1,5 +1,7 @@
 #include "server/access/grant.h"
 
+#include "protocol/support/error.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,6 +66,12 @@ const grant *grant_for_guests(scened_role role) {
 bool grant_has_scene(const grant *self, const char *scene) {
     return !self->scenes ||
            bsearch(&scene, self->scenes, self->scene_count, sizeof *self->scenes, compare_names);
+}
+
+scened_status grant_check_scene(const grant *self, const char *scene, scened_error *error) {
+    if (grant_has_scene(self, scene))
+        return SCENED_OK;
+    return FAIL(error, SCENED_FORBIDDEN, "this token is not for the scene \"%.100s\"", scene);
 }
 
 bool grant_covers(const grant *self, const grant *other) {

@@ -29,6 +29,7 @@ const grant *grant_everywhere(scened_role role);
 const grant *grant_for_guests(scened_role role);
 
 bool grant_has_scene(const grant *self, const char *scene);
+scened_status grant_check_scene(const grant *self, const char *scene, scened_error *error);
 
 /// Whether `self` has every scene that `other` has.
 bool grant_covers(const grant *self, const grant *other);

@@ -39,13 +39,13 @@ struct guest_network {
 static void set_connections(pool *self, size_t capacity) {
     self->capacity = capacity;
     self->reserve[STANDING_GUEST] = (capacity + 9) / 10;
-    self->reserve[STANDING_MEMBER] = capacity / 100;
+    self->reserve[STANDING_TOKEN] = capacity / 100;
 }
 
 static pool pool_of_bytes(size_t capacity, size_t least, size_t most) {
     return (pool){
         .capacity = capacity,
-        .reserve = {[STANDING_GUEST] = capacity / 4 * 3, [STANDING_MEMBER] = capacity / 2},
+        .reserve = {[STANDING_GUEST] = capacity / 4 * 3, [STANDING_TOKEN] = capacity / 2},
         .least = least,
         .most = most};
 }
@@ -208,7 +208,7 @@ bool share_has_room_as(const client_share *self, resource kind, standing rank) {
     const pool *from = &self->all->pools[kind];
     if (rank == STANDING_TRUSTED) {
         // What untrusted clients hold beyond their part does not come out of the reserve.
-        size_t their_part = from->capacity - from->reserve[STANDING_MEMBER];
+        size_t their_part = from->capacity - from->reserve[STANDING_TOKEN];
         size_t theirs = smaller(from->used - from->used_by_trusted, their_part);
         return from->used_by_trusted + theirs <= from->capacity;
     }

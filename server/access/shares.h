@@ -22,7 +22,7 @@ enum {
 
 typedef enum standing {
     STANDING_GUEST,   ///< A viewer or player without a token, or a connection yet to log in.
-    STANDING_MEMBER,  ///< A viewer or player with a token.
+    STANDING_TOKEN,  ///< A viewer or player with a token.
     STANDING_TRUSTED, ///< An editor or admin.
 } standing;
 

@@ -1,5 +1,4 @@
 // Commands that describe the server.
-#include "server/commands/gate.h"
 #include "server/commands/table.h"
 
 #include <math.h>
@@ -19,9 +18,10 @@ static void report_samples(call *self, const char *key, const samples *window) {
 static void report_subscribers(call *self) {
     double now = self->service->now();
     reply_open(self, "subscribers", '[');
-    for (client *each = TAILQ_FIRST(&self->client->stage->members); each;
-         each = TAILQ_NEXT(each, in_stage)) {
-        if (!each->subscription || (each != self->client && !client_is_trusted(self->client)))
+    for (client *each = TAILQ_FIRST(&self->member->stage->members); each;
+         each = TAILQ_NEXT(each, member.in_stage)) {
+        if (!each->member.subscription ||
+            (each != self->client && !client_is_trusted(self->client)))
             continue;
         reply_open(self, NULL, '{');
         reply_int(self, "client", each->id);
@@ -29,7 +29,7 @@ static void report_subscribers(call *self) {
         reply_int(self, "bytesSent", each->sent.total);
         reply_number(self, "bytesPerSecond", round(meter_rate(&each->sent, now)));
         reply_int(self, "queuedBytes", *each->queued_bytes);
-        reply_int(self, "lag", subscriber_lag(each->subscription));
+        reply_int(self, "lag", subscriber_lag(each->member.subscription));
         reply_close(self, '}');
     }
     reply_close(self, ']');
@@ -37,12 +37,12 @@ static void report_subscribers(call *self) {
 
 /// A connection that needs no token is in the main scene even before it has said a word.
 static size_t count_clients(const service *shared, const stage *current) {
-    bool has_strangers = current == shared->stages.main && !gate_is_guarded(shared);
+    bool has_strangers = current == shared->stages.main && !service_is_guarded(shared);
     return current->member_count + (has_strangers ? shared->stranger_count : 0);
 }
 
 scened_status run_status(call *self, const arguments *args) {
-    const stage *current = self->client->stage;
+    const stage *current = self->member->stage;
     uint64_t tick = scened_tick_count(self->scene);
     reply_int(self, "tick", tick);
     reply_number(self, "time", (double)tick / current->options->tick_rate);

@@ -58,10 +58,10 @@ static scened_status reply_hit(call *self, ray_job *cast) {
     return SCENED_OK;
 }
 
-static job_state cast_when_ready(call *self) {
+static job_state cast_when_ready(call *self, job *base) {
     if (physics_is_waiting(self->scene))
         return JOB_BUSY;
-    return reply_hit(self, (ray_job *)self->job) == SCENED_OK ? JOB_DONE : JOB_FAILED;
+    return reply_hit(self, (ray_job *)base) == SCENED_OK ? JOB_DONE : JOB_FAILED;
 }
 
 scened_status run_raycast(call *self, const arguments *args) {
@@ -120,7 +120,7 @@ scened_status run_get_body(call *self, const arguments *args) {
 
 static scened_status find_to_steer(call *self, const arguments *args, scened_id *node) {
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, node));
-    editor *author = self->client->editor;
+    editor *author = self->member->editor;
     node_storage *nodes = &self->scene->nodes;
     return call_scene(self, KEY_NONE,
                       locks_check_above(&author->space->locks, slot_of(nodes, *node),

@@ -3,6 +3,8 @@
 #include "protocol/suggest.h"
 #include "server/commands/batch.h"
 
+#include <assert.h>
+
 static scened_status read_caption_text(call *self, const arguments *args, request_key key,
                                        const char **text) {
     const char *given = argument_text(args, key, NULL);
@@ -19,7 +21,7 @@ scened_status call_read_caption(call *self, const arguments *args) {
 }
 
 scened_status call_end_edit(call *self, scened_status status) {
-    editor *author = self->client->editor;
+    editor *author = self->member->editor;
     if (status != SCENED_OK) {
         edit_abort(author);
         return status;
@@ -28,28 +30,55 @@ scened_status call_end_edit(call *self, scened_status status) {
 }
 
 void reply_revision(call *self) {
-    scened_id node = edit_subject(self->client->editor);
+    scened_id node = edit_subject(self->member->editor);
     scened_node_info info;
-    if (editor_keeps_history(self->client->editor) && scened_exists(self->scene, node) &&
+    if (editor_keeps_history(self->member->editor) && scened_exists(self->scene, node) &&
         scened_get_info(self->scene, node, &info) == SCENED_OK)
         reply_int(self, "revision", info.revision);
 }
 
-void *call_start_job(call *self, size_t size, job_state (*resume)(call *self)) {
-    self->job = calloc(1, size);
-    if (self->job)
-        self->job->resume = resume;
+static void wake_caller(job *own) {
+    client_wake(((call *)own->owner)->client);
+}
+
+void *call_start_job(call *self, size_t size, call_step *first) {
+    assert(!self->job && size >= sizeof(job));
+    if (!(self->job = calloc(1, size)))
+        return NULL;
+    self->job->owner = self;
+    self->job->on_ready = wake_caller;
+    self->step = first;
     return self->job;
+}
+
+void *call_start_large_job(call *self, size_t size, call_step *first, job_release *release) {
+    if (!call_start_job(self, size, first))
+        return NULL;
+    self->job->release = release;
+    job_request_slot(self->job, &self->service->large_jobs);
+    return self->job;
+}
+
+job_state call_offload(call *self, job_work *work, call_step *next) {
+    self->step = next;
+    job_offload(self->job, &self->service->workers, work);
+    return JOB_WAITING;
+}
+
+job_state call_step_job(call *self) {
+    if (job_is_waiting(self->job))
+        return JOB_WAITING;
+    if (self->job->status == SCENED_OK)
+        return self->step(self, self->job);
+    self->error = self->job->error;
+    return JOB_FAILED;
 }
 
 void call_end_job(call *self) {
     if (!self->job)
         return;
-    buffer_free(&self->job->scratch);
-    if (self->job->end)
-        self->job->end(self->job);
-    else
-        free(self->job);
+    buffer_free(&self->scratch);
+    job_end(self->job);
     self->job = NULL;
 }
 
@@ -63,7 +92,7 @@ scened_status call_check_reply(call *self, size_t extra) {
             &self->error, SCENED_LIMIT,
             "the reply would be longer than --max-reply (%zu bytes); ask for less at a time",
             options->max_reply);
-    if (size > SMALL_MESSAGE && !client_may_buffer(self->service, self->client, size))
+    if (size > SMALL_MESSAGE && !client_may_buffer(self->client, size))
         return FAIL(&self->error, SCENED_LIMIT,
                     "this client's share of --max-buffered (%zu bytes) is used up; ask for less at "
                     "a time, or again later",

@@ -5,32 +5,23 @@
 #include "protocol/json_write.h"
 #include "protocol/support/error.h"
 #include "server/commands/arguments.h"
-#include "server/commands/service.h"
 #include "server/editing/edit.h"
+#include "server/service/client.h"
 
 typedef struct call call;
 typedef struct batch batch;
 typedef struct long_request long_request;
 
-typedef enum job_state {
-    JOB_DONE,
-    JOB_FAILED,  ///< The call's `error` says why.
-    JOB_BUSY,    ///< Resume it when others have had their turn.
-    JOB_WAITING, ///< Resume it when the client's subscription has settled, or the job asks.
-} job_state;
+/// A step of a command that cannot finish at once. It does about a millisecond of work at most, or
+/// one tick. After JOB_FAILED the call's `error` says why, and after JOB_WAITING the next step
+/// comes when the client is woken or its subscription has settled.
+typedef job_state call_step(call *self, job *own);
 
-/// The rest of a command that cannot finish at once. The client's later commands wait for it.
-/// It is the first member of a block from malloc(), which the call frees.
-typedef struct job {
-    job_state (*resume)(call *self); ///< Does about a millisecond of work at most, or one tick.
-    buffer scratch;                  ///< Freed with the job, and counted towards --max-buffered.
-    void (*end)(struct job *self);   ///< Or NULL. If set, it frees the block in its own time.
-} job;
-
-/// Set `service` and `client`, and zero the rest. It serves one request after another.
+/// Set `service`, `client` and `member`, and zero the rest. It serves one request after another.
 struct call {
     service *service;
     client *client;
+    membership *member; ///< The client's.
     scened_scene *scene;
     buffer reply;     ///< A handler appends the keys of its result.
     size_t head_size; ///< Of the reply up to its "ok".
@@ -38,14 +29,16 @@ struct call {
     bool follows_frame;   ///< The reply must wait for the frame that the client is owed.
     bool has_edited;      ///< If it succeeds, its reply waits for the disk.
     bool needs_scene;     ///< Its job cannot go on once the scene is dropped.
-    bool ends_session;    ///< The server has no room for this client, so its reply is the last.
     unsigned lacks;       ///< A bit for each resource that the request was put off for.
     size_t command_count; ///< Run since the session last took note, those in batches too.
     caption caption;
-    job *job;
-    batch *batch;         ///< NULL outside a batch.
-    long_request *held;   ///< The request, if it was parsed off the loop. A handler may take it.
-    int64_t failed_index; ///< The command at which a batch failed, or -1.
+    job *job;        ///< The rest of its command, or NULL. The client's later commands wait for it.
+    call_step *step; ///< What the job does next.
+    buffer scratch;  ///< For the job, and freed with it. It counts towards --max-buffered.
+    struct upload *upload; ///< The file that the client has sent a part of, or NULL.
+    batch *batch;          ///< NULL outside a batch.
+    long_request *held;    ///< The request, if it was parsed off the loop. A handler may take it.
+    int64_t failed_index;  ///< The command at which a batch failed, or -1.
     scened_error error;
 };
 
@@ -67,8 +60,21 @@ scened_status call_end_edit(call *self, scened_status status);
 void reply_revision(call *self);
 
 /// Gives the call a job of `size` zeroed bytes. NULL if memory ran out.
-void *call_start_job(call *self, size_t size, job_state (*resume)(call *self));
+void *call_start_job(call *self, size_t size, call_step *first);
+
+/// The same for one that can take much memory, and so waits for a slot.
+void *call_start_large_job(call *self, size_t size, call_step *first, job_release *release);
+
+/// Has `work` done on a worker, and `next` run afterwards. If the work fails, so does the command.
+/// A step returns what this returns.
+job_state call_offload(call *self, job_work *work, call_step *next);
+
+/// Runs the job's next step, unless it has to wait.
+job_state call_step_job(call *self);
 void call_end_job(call *self);
+
+/// Gives up the upload, if there is one.
+void call_abandon_upload(call *self);
 
 /// Refuses a reply that `extra` more bytes would make too large, or that ran out of memory.
 scened_status call_check_reply(call *self, size_t extra);
@@ -83,7 +89,7 @@ static inline scened_status call_scene(call *self, request_key key, scened_statu
 
 /// edit_will_write() for this call.
 static inline scened_status call_will_write(call *self, scened_id node, aspect what) {
-    return call_scene(self, KEY_NONE, edit_will_write(self->client->editor, node, what));
+    return call_scene(self, KEY_NONE, edit_will_write(self->member->editor, node, what));
 }
 
 /// Finds the node that a field names. Gives `fallback` if it is absent, and the root if it is null.

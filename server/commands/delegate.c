@@ -16,8 +16,11 @@ static scened_status run_whole(call *self, const cJSON *request) {
 
 scened_status delegate_run(service *shared, stage *host, const cJSON *request, buffer *reply,
                            scened_error *error) {
-    client nobody = {.stage = host, .rights = grant_everywhere(SCENED_ROLE_ADMIN)};
-    call self = {.service = shared, .client = &nobody, .scene = host->scene};
+    client nobody = {.service = shared,
+                     .member = {.stage = host},
+                     .rights = &(grant){.role = SCENED_ROLE_ADMIN}};
+    call self = {
+        .service = shared, .client = &nobody, .member = &nobody.member, .scene = host->scene};
     reply_open(&self, NULL, '{');
     scened_status status = run_whole(&self, request);
     reply_close(&self, '}');

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 static scened_status play(call *self, step_list *from, step_list *to) {
-    editor *own = self->client->editor;
+    editor *own = self->member->editor;
     const char *verb = self->caption.command;
     if (TAILQ_EMPTY(from))
         return FAIL(&self->error, SCENED_NOT_FOUND, "there is nothing to %s%s", verb,
@@ -22,12 +22,12 @@ static scened_status play(call *self, step_list *from, step_list *to) {
 
 scened_status run_undo(call *self, const arguments *args) {
     (void)args;
-    return play(self, &self->client->editor->undo, &self->client->editor->redo);
+    return play(self, &self->member->editor->undo, &self->member->editor->redo);
 }
 
 scened_status run_redo(call *self, const arguments *args) {
     (void)args;
-    return play(self, &self->client->editor->redo, &self->client->editor->undo);
+    return play(self, &self->member->editor->redo, &self->member->editor->undo);
 }
 
 static void list_steps(call *self, const char *key, const step_list *steps, size_t limit) {
@@ -45,27 +45,27 @@ static void list_steps(call *self, const char *key, const step_list *steps, size
 
 scened_status run_history(call *self, const arguments *args) {
     size_t limit = argument_count(args, KEY_LIMIT, SIZE_MAX);
-    list_steps(self, "undo", &self->client->editor->undo, limit);
-    list_steps(self, "redo", &self->client->editor->redo, limit);
+    list_steps(self, "undo", &self->member->editor->undo, limit);
+    list_steps(self, "redo", &self->member->editor->redo, limit);
     return SCENED_OK;
 }
 
 static lock_table *locks_of(call *self) {
-    return &self->client->editor->space->locks;
+    return &self->member->editor->space->locks;
 }
 
 scened_status run_lock(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
     return call_scene(self, KEY_NONE,
-                      locks_take(locks_of(self), node, &self->client->editor->holder));
+                      locks_take(locks_of(self), node, &self->member->editor->holder));
 }
 
 scened_status run_unlock(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
     const lock *found = locks_find(locks_of(self), node);
-    if (found && found->holder != &self->client->editor->holder &&
+    if (found && found->holder != &self->member->editor->holder &&
         self->client->rights->role != SCENED_ROLE_ADMIN)
         return FAIL(&self->error, SCENED_FORBIDDEN,
                     "node %" PRIu64 " is locked by client %" PRIu64

@@ -3,12 +3,12 @@
 #include "server/assets/origin.h"
 #include "server/commands/scene_file.h"
 #include "server/commands/table.h"
-#include "server/commands/task.h"
 
 #include <inttypes.h>
 
-typedef struct export_task {
-    task base;
+typedef struct export_job {
+    job base;
+    stage *stage; ///< Held, since the copy may outlast the scene's place in the server.
     scened_id top;
     bool is_gltf;
     size_t count; ///< Of the nodes, when it was asked for.
@@ -18,41 +18,44 @@ typedef struct export_task {
     whole_scene whole;
     warning_list warnings;
     buffer reply; ///< The whole of it, so that the loop need not copy the document.
-} export_task;
+} export_job;
 
-static bool clean_export(task *base) {
-    export_task *own = (export_task *)base;
+static bool release_export(job *base) {
+    export_job *own = (export_job *)base;
     buffer_free(&own->reply);
     buffer_free(&own->warnings.lines);
     free(own->asset_above);
     own->asset_above = NULL;
-    return blueprint_free_some(&own->plan);
+    if (!blueprint_free_some(&own->plan))
+        return false;
+    stage_release(own->stage);
+    return true;
 }
 
-static job_state hand_over(call *self, task *base) {
-    export_task *own = (export_task *)base;
+static job_state hand_over(call *self, job *base) {
+    export_job *own = (export_job *)base;
     buffer_free(&self->reply);
     self->reply = own->reply;
     own->reply = (buffer){0};
     return JOB_DONE;
 }
 
-static scened_status write_document(task *base, scened_error *error) {
-    export_task *own = (export_task *)base;
-    size_t most = base->service->options.max_reply;
+static scened_status write_document(job *base, scened_error *error) {
+    export_job *own = (export_job *)base;
+    size_t most = own->stage->service->options.max_reply;
     scened_status status = SCENED_OK;
     json_write_key(&own->reply, "document");
     if (own->is_gltf)
         status = gltf_export(&own->plan, &own->options, &own->reply, &own->warnings, error);
     else
-        scene_file_write(&own->plan, &own->whole, base->service->epoch, &own->reply, most);
+        scene_file_write(&own->plan, &own->whole, own->stage->service->epoch, &own->reply, most);
     warnings_write(&own->warnings, &own->reply);
     if (status == SCENED_OK && (own->reply.failed || own->warnings.lines.failed))
         status = FAIL_MEMORY(error);
     return status;
 }
 
-static scened_status check_top(call *self, const export_task *own) {
+static scened_status check_top(call *self, const export_job *own) {
     if (scened_exists(self->scene, own->top))
         return SCENED_OK;
     return FAIL(&self->error, SCENED_NOT_FOUND, "\"node\": node %" PRIu64 " was removed", own->top);
@@ -68,14 +71,14 @@ static void warn_of_scene(scened_scene *scene, warning_list *warnings) {
         warnings_add(warnings, "which camera is active was left out");
 }
 
-static scened_status capture_nodes(call *self, export_task *own) {
+static scened_status capture_nodes(call *self, export_job *own) {
     if (own->top == SCENED_ROOT && !own->is_gltf)
         return scene_file_capture(self->scene, &own->plan, &own->whole, &self->error);
     return blueprint_capture(&own->plan, self->scene, own->top, &self->error);
 }
 
-static job_state capture(call *self, task *base) {
-    export_task *own = (export_task *)base;
+static job_state capture(call *self, job *base) {
+    export_job *own = (export_job *)base;
     if (check_top(self, own) != SCENED_OK || capture_nodes(self, own) != SCENED_OK)
         return JOB_FAILED;
     const scened_server_options *limits = &self->service->options;
@@ -84,7 +87,7 @@ static job_state capture(call *self, task *base) {
                                          .max_size = limits->max_reply,
                                          .is_whole_scene = own->top == SCENED_ROOT,
                                          .above = {.axes = BASIS_IDENTITY},
-                                         .is_unwanted = &base->is_unwanted};
+                                         .is_unwanted = &base->is_ended};
     scened_id parent = scened_parent(self->scene, own->top);
     scened_mat4 above;
     if (parent && scened_get_world_matrix(self->scene, parent, &above) == SCENED_OK)
@@ -99,18 +102,18 @@ static job_state capture(call *self, task *base) {
     if (own->is_gltf && own->top == SCENED_ROOT)
         warn_of_scene(self->scene, &own->warnings);
     buffer_append(&own->reply, self->reply.data, self->reply.size);
-    return task_send_away(base, write_document, hand_over);
+    return call_offload(self, write_document, hand_over);
 }
 
-static scened_status prepare(task *base, scened_error *error) {
-    export_task *own = (export_task *)base;
-    TRY(blueprint_open(&own->plan, &base->service->options.scene, error));
+static scened_status prepare(job *base, scened_error *error) {
+    export_job *own = (export_job *)base;
+    TRY(blueprint_open(&own->plan, &own->stage->service->options.scene, error));
     return blueprint_prepare(&own->plan, own->count, error);
 }
 
-static job_state send_to_prepare(call *self, task *base) {
-    (void)self;
-    return task_send_away(base, prepare, capture);
+static job_state send_to_prepare(call *self, job *base) {
+    (void)base;
+    return call_offload(self, prepare, capture);
 }
 
 scened_status run_export(call *self, const arguments *args) {
@@ -119,9 +122,10 @@ scened_status run_export(call *self, const arguments *args) {
     size_t count = blueprint_measure(self->scene, top);
     bool is_gltf = argument_is(args, KEY_FORMAT, "gltf");
     TRY(call_check_reply(self, count * strlen(is_gltf ? "{},0," : "{\"depth\":1},")));
-    export_task *own = task_start(self, sizeof *own, send_to_prepare, clean_export);
+    export_job *own = call_start_large_job(self, sizeof *own, send_to_prepare, release_export);
     if (!own)
         return FAIL_MEMORY(&self->error);
+    own->stage = stage_hold(self->member->stage);
     own->top = top;
     own->count = count;
     own->is_gltf = is_gltf;

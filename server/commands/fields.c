@@ -119,7 +119,7 @@ static scened_status declare_keys(call *self, const cJSON *object, scened_id nod
     for (const cJSON *member = object->child; member; member = member->next)
         keys[count++] = member->string;
     scened_status status =
-        edit_will_write_keys(self->client->editor, node, what, (key_list){keys, count});
+        edit_will_write_keys(self->member->editor, node, what, (key_list){keys, count});
     free(keys);
     return call_scene(self, KEY_NONE, status);
 }
@@ -179,6 +179,6 @@ scened_status run_set_camera(call *self, const arguments *args) {
     scened_id node = SCENED_NO_NODE;
     if (!cJSON_IsNull(args->at[KEY_NODE]))
         TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_scene(self, KEY_NONE, edit_will_set_camera(self->client->editor)));
+    TRY(call_scene(self, KEY_NONE, edit_will_set_camera(self->member->editor)));
     return call_scene(self, KEY_NODE, scened_set_camera(self->scene, node));
 }

@@ -2,13 +2,12 @@
 // can see it, and then attaches it in one edit.
 #include "server/commands/load.h"
 
+#include "server/assets/animation.h"
 #include "server/assets/gltf_import.h"
 #include "server/commands/request.h"
 #include "server/commands/scene_file.h"
-#include "server/commands/scenes.h"
-#include "server/commands/task.h"
+#include "server/commands/table.h"
 #include "server/scene/graft.h"
-#include "server/stage/animation.h"
 
 #include <strings.h>
 #include <unistr.h>
@@ -180,43 +179,45 @@ scened_status load_now(service *shared, const char *file, scened_id parent, cons
 
 // ---- The command -------------------------------------------------------------------------------
 
-typedef struct load_task {
-    task base;
+typedef struct load_job {
+    job base;
+    stage *stage; ///< Held, so that the job can clean up in a scene that was dropped.
     load work;
     long_request *request;      ///< Holds a long document.
     cJSON *copy;                ///< Of a short one.
     char *step_label, *gesture; ///< For the call's caption, which outlasts the request.
-} load_task;
+} load_job;
 
-static void free_document(load_task *own) {
+static void free_document(load_job *own) {
     long_request_free(own->request);
     cJSON_Delete(own->copy);
     own->request = NULL;
     own->copy = NULL;
 }
 
-static bool clean_load(task *own) {
-    load_task *self = (load_task *)own;
+static bool release_load(job *own) {
+    load_job *self = (load_job *)own;
     free_document(self);
     if (!load_free_some(&self->work))
         return false;
     free(self->step_label);
     free(self->gesture);
+    stage_release(self->stage);
     return true;
 }
 
-static scened_status read_away(task *own, scened_error *error) {
-    scened_status status = read_source(&((load_task *)own)->work, error);
-    free_document((load_task *)own);
+static scened_status read_away(job *own, scened_error *error) {
+    scened_status status = read_source(&((load_job *)own)->work, error);
+    free_document((load_job *)own);
     return status;
 }
 
 /// The last slice of the build, which is the only one that edits the scene.
 static scened_status attach(call *self, load *work) {
-    edit_next_command(self->client->editor);
+    edit_next_command(self->member->editor);
     if (build(work, self->scene, &self->error) != JOB_DONE)
         return self->error.code;
-    TRY(call_scene(self, KEY_NONE, edit_has_created(self->client->editor, work->growth.top_id)));
+    TRY(call_scene(self, KEY_NONE, edit_has_created(self->member->editor, work->growth.top_id)));
     reply_int(self, "node", top_of(work));
     warnings_write(&work->warnings, &self->reply);
     reply_revision(self);
@@ -230,29 +231,30 @@ static job_state build_new_scene(call *self, load *work, stage *made) {
         return state;
     reply_int(self, "node", top_of(work));
     warnings_write(&work->warnings, &self->reply);
-    return scenes_open(self->service, made, &self->error) == SCENED_OK ? JOB_DONE : JOB_FAILED;
+    return stage_open(made, &self->error) == SCENED_OK ? JOB_DONE : JOB_FAILED;
 }
 
-static job_state build_step(call *self, task *own) {
-    load *work = &((load_task *)own)->work;
-    if (own->stage != self->client->stage)
-        return build_new_scene(self, work, own->stage);
+static job_state build_step(call *self, job *own) {
+    load *work = &((load_job *)own)->work;
+    stage *target = ((load_job *)own)->stage;
+    if (target != self->member->stage)
+        return build_new_scene(self, work, target);
     if (!work->growth.plan || !graft_is_built(&work->growth))
         return build(work, self->scene, &self->error);
-    if (call_scene(self, KEY_NONE, edit_begin(self->client->editor)) != SCENED_OK)
+    if (call_scene(self, KEY_NONE, edit_begin(self->member->editor)) != SCENED_OK)
         return JOB_FAILED;
     return call_end_edit(self, attach(self, work)) == SCENED_OK ? JOB_DONE : JOB_FAILED;
 }
 
-static job_state send_to_read(call *self, task *own) {
-    (void)self;
-    return task_send_away(own, read_away, build_step);
+static job_state send_to_read(call *self, job *own) {
+    (void)own;
+    return call_offload(self, read_away, build_step);
 }
 
 scened_status run_load(call *self, const arguments *args) {
     scened_id parent;
     TRY(call_node(self, args, KEY_PARENT, SCENED_ROOT, &parent));
-    return load_start(self, args, self->client->stage, parent);
+    return load_start(self, args, self->member->stage, parent);
 }
 
 scened_status load_start(call *self, const arguments *args, stage *target, scened_id parent) {
@@ -261,11 +263,10 @@ scened_status load_start(call *self, const arguments *args, stage *target, scene
     if (!file == !document)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "give either \"file\" or \"document\"%s",
                     document ? ", not both" : "");
-    load_task *own = task_start(self, sizeof *own, send_to_read, clean_load);
+    load_job *own = call_start_large_job(self, sizeof *own, send_to_read, release_load);
     if (!own)
         return FAIL_MEMORY(&self->error);
-    stage_release(own->base.stage);
-    own->base.stage = stage_hold(target);
+    own->stage = stage_hold(target);
     load *work = &own->work;
     *work = (load){.service = self->service,
                    .gltf_scene = argument_count(args, KEY_GLTF_SCENE, GLTF_DEFAULT_SCENE),
@@ -281,7 +282,7 @@ scened_status load_start(call *self, const arguments *args, stage *target, scene
         own->request = self->held;
         self->held = NULL;
         work->document = document;
-        task_jump_line(&own->base);
+        job_force_slot(&own->base);
     } else if (document && !(work->document = own->copy = cJSON_Duplicate(document, true))) {
         return FAIL_MEMORY(&self->error);
     }

@@ -1,37 +1,6 @@
 #include "server/commands/permission.h"
 
-#include "server/commands/admission.h"
-#include "server/commands/gate.h"
-#include "server/commands/presence.h"
-
 #include <inttypes.h>
-
-scened_status permission_admit(call *self) {
-    client *sender = self->client;
-    if (sender->rights)
-        return SCENED_OK;
-    identity who;
-    TRY(gate_identify_stranger(self->service, sender, &who, &self->error));
-    admission room = {0};
-    editor *seat = NULL;
-    scened_status status = admission_prepare(self, &who, &room);
-    if (status == SCENED_OK && !(seat = editor_create(sender->stage->editing, who.client, sender)))
-        status = FAIL_MEMORY(&self->error);
-    if (status != SCENED_OK) {
-        admission_cancel(self->service, &room);
-        return status;
-    }
-    admission_apply(self->service, sender, &room, who.client, who.rights);
-    presence_enter(self->service, sender, sender->stage, seat);
-    return SCENED_OK;
-}
-
-scened_status permission_check_scene(call *self, const grant *rights, const char *scene) {
-    if (grant_has_scene(rights, scene))
-        return SCENED_OK;
-    return FAIL(&self->error, SCENED_FORBIDDEN, "this token is not for the scene \"%.100s\"",
-                scene);
-}
 
 static scened_status refuse_outsider(call *self) {
     if (self->client->has_lost_scene)

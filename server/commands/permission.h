@@ -4,9 +4,6 @@
 
 #include "server/commands/table.h"
 
-/// Lets a connection in that has not said `hello`, if it needs no token.
-scened_status permission_admit(call *self);
-
 /// What can be told from the command alone: the role, and the scene.
 scened_status permission_check(call *self, const command *chosen);
 
@@ -15,7 +12,5 @@ scened_status permission_check_fields(call *self, const command *chosen, const a
 
 /// Refuses a node that a player cannot see, or that is not its to move.
 scened_status permission_check_move(call *self, scened_id node);
-
-scened_status permission_check_scene(call *self, const grant *rights, const char *scene);
 
 #endif

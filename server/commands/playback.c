@@ -1,6 +1,6 @@
 // Commands that drive the scene's time.
-#include "server/commands/signals.h"
 #include "server/commands/table.h"
+#include "server/service/messages.h"
 
 enum {
     MAX_STEP_TICKS = 1000000000,
@@ -23,14 +23,14 @@ typedef struct step_job {
 } step_job;
 
 /// Waiting for the client's own stream gives it every frame, and stops for one that does not read.
-static job_state step_once(call *self) {
-    step_job *step = (step_job *)self->job;
+static job_state step_once(call *self, job *base) {
+    step_job *step = (step_job *)base;
     if (client_is_owed(self->client))
         return JOB_WAITING;
     if (step->ticks_left > 0) {
-        if (stage_step(self->client->stage, &self->error) != SCENED_OK)
+        if (stage_step(self->member->stage, &self->error) != SCENED_OK)
             return JOB_FAILED;
-        signals_flush(self->service);
+        signals_flush(self->member->stage);
         if (--step->ticks_left > 0)
             return JOB_BUSY;
     }
@@ -44,7 +44,7 @@ scened_status run_step(call *self, const arguments *args) {
     if (ticks > MAX_STEP_TICKS)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"ticks\" must be at most %d",
                     MAX_STEP_TICKS);
-    TRY(stage_check_step(self->client->stage, &self->error));
+    TRY(stage_check_step(self->member->stage, &self->error));
     step_job *step = call_start_job(self, sizeof *step, step_once);
     if (!step)
         return FAIL_MEMORY(&self->error);

@@ -71,7 +71,7 @@ static scened_status set_poses(call *self, const arguments *args, poses *read) {
     aspect what = (args->at[KEY_POSITIONS] ? ASPECT_POSITION : 0) |
                   (args->at[KEY_ROTATIONS] ? ASPECT_ROTATION : 0);
     TRY(call_scene(self, KEY_NONE,
-                   edit_will_write_many(self->client->editor, nodes, read->count, what)));
+                   edit_will_write_many(self->member->editor, nodes, read->count, what)));
     TRY(call_scene(self, KEY_NONE,
                    scened_set_poses(self->scene, read->count, nodes,
                                     (const void *)read->positions.data,

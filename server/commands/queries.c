@@ -81,9 +81,9 @@ typedef struct tree_job {
     bool has_more;
 } tree_job;
 
-static job_state print_tree(call *self) {
-    tree_job *tree = (tree_job *)self->job;
-    const buffer *records = &tree->base.scratch;
+static job_state print_tree(call *self, job *base) {
+    tree_job *tree = (tree_job *)base;
+    const buffer *records = &self->scratch;
     size_t turn_end = self->reply.size + PRINTED_PER_TURN;
     while (tree->printed < records->size && self->reply.size < turn_end) {
         reply_open(self, NULL, '{');
@@ -126,8 +126,8 @@ scened_status run_tree(call *self, const arguments *args) {
         return FAIL_MEMORY(&self->error);
     for (; count > 0; walk_on(&at), count--) {
         least_size +=
-            node_fields_capture(&tree->base.scratch, self->scene, at.node, fields, at.onlooker);
-        if (tree->base.scratch.failed)
+            node_fields_capture(&self->scratch, self->scene, at.node, fields, at.onlooker);
+        if (self->scratch.failed)
             return FAIL_MEMORY(&self->error);
         TRY(call_check_reply(self, least_size));
     }

@@ -2,7 +2,7 @@
 
 #include "server/commands/permission.h"
 #include "server/commands/table.h"
-#include "server/commands/task.h"
+#include "server/service/login.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -70,7 +70,7 @@ static scened_status run_in_edit(call *self, const command *chosen, const argume
         return chosen->run(self, args);
     if (args->at[KEY_IF_REVISION])
         TRY(check_revision(self, args));
-    edit_next_command(self->client->editor);
+    edit_next_command(self->member->editor);
     TRY(chosen->run(self, args));
     reply_revision(self);
     return SCENED_OK;
@@ -79,8 +79,8 @@ static scened_status run_in_edit(call *self, const command *chosen, const argume
 /// Finds a request's command, and refuses it unless this client may run it here.
 static scened_status choose_command(call *self, const cJSON *request, const command **chosen) {
     scened_status found = find_command(self, request, chosen);
-    if (found != SCENED_OK || (*chosen)->run != run_hello)
-        TRY(permission_admit(self));
+    if (!self->client->rights && (found != SCENED_OK || (*chosen)->run != run_hello))
+        TRY(login_without_hello(self->client, &self->error));
     TRY(found);
     TRY(permission_check(self, *chosen));
     self->command_count++;
@@ -101,13 +101,13 @@ static scened_status read_fields(call *self, const cJSON *request, const command
 
 /// Puts off the command of a client that is over its share of something that the command needs.
 static scened_status check_shares(call *self, const command *chosen) {
-    client_share *payer = self->service->payer = client_payer(self->client);
+    client_share *payer = self->member->stage->payer = client_payer(self->client);
     if (!payer || !(chosen->traits & MESSAGES_OTHERS))
         return SCENED_OK;
     payer->is_held_up = !share_has_room(payer, RESOURCE_MESSAGES);
     self->lacks = (unsigned)payer->is_held_up << RESOURCE_MESSAGES;
     if (chosen->traits & AWAITS_TICK && !share_has_room(payer, RESOURCE_INPUT)) {
-        if (stage_is_manual(self->client->stage)) {
+        if (stage_is_manual(self->member->stage)) {
             self->lacks = 0;
             return FAIL(&self->error, SCENED_LIMIT,
                         "the input and signals from this client that wait for the next \"step\" "
@@ -131,7 +131,7 @@ static scened_status run_alone(call *self, const cJSON *request) {
                                                            : strlen(EDIT_RESULT)));
     if (!(chosen->traits & AS_ONE_EDIT))
         return chosen->run(self, &args);
-    TRY(call_scene(self, KEY_NONE, edit_begin(self->client->editor)));
+    TRY(call_scene(self, KEY_NONE, edit_begin(self->member->editor)));
     return call_end_edit(self, run_in_edit(self, chosen, &args));
 }
 
@@ -165,7 +165,7 @@ static scened_status run_parsed(call *self, const cJSON *request, scened_status 
     if (request && request->type != cJSON_Object)
         status = FAIL(&self->error, SCENED_PARSE_ERROR, "a request must be a JSON object, not %s",
                       json_kind(request));
-    self->scene = self->client->stage->scene;
+    self->scene = self->member->stage->scene;
     open_reply(self, request);
     self->head_size = self->reply.failed ? 0 : self->reply.size;
     return status == SCENED_OK ? run_alone(self, request) : status;
@@ -173,11 +173,11 @@ static scened_status run_parsed(call *self, const cJSON *request, scened_status 
 
 // ---- Requests that hold a document -------------------------------------------------------------
 
-typedef struct parse_task {
-    task base;
+typedef struct parse_job {
+    job base;
     buffer text;
     long_request *request;
-} parse_task;
+} parse_job;
 
 void long_request_free(long_request *request) {
     if (request)
@@ -185,14 +185,14 @@ void long_request_free(long_request *request) {
     free(request);
 }
 
-static bool clean_parse(task *own) {
-    buffer_free(&((parse_task *)own)->text);
-    long_request_free(((parse_task *)own)->request);
+static bool release_parse(job *own) {
+    buffer_free(&((parse_job *)own)->text);
+    long_request_free(((parse_job *)own)->request);
     return true;
 }
 
-static scened_status parse_text(task *own, scened_error *error) {
-    parse_task *parse = (parse_task *)own;
+static scened_status parse_text(job *own, scened_error *error) {
+    parse_job *parse = (parse_job *)own;
     long_request *request = parse->request = malloc(sizeof *request);
     if (!request)
         return FAIL_MEMORY(error);
@@ -203,9 +203,9 @@ static scened_status parse_text(task *own, scened_error *error) {
 }
 
 /// The command may start a job of its own, which then takes this one's place.
-static job_state run_long_request(call *self, task *own) {
-    long_request *request = self->held = ((parse_task *)own)->request;
-    ((parse_task *)own)->request = NULL;
+static job_state run_long_request(call *self, job *own) {
+    long_request *request = self->held = ((parse_job *)own)->request;
+    ((parse_job *)own)->request = NULL;
     call_end_job(self);
     if (request->status != SCENED_OK)
         self->error = request->error;
@@ -217,12 +217,11 @@ static job_state run_long_request(call *self, task *own) {
     return self->job ? JOB_BUSY : JOB_DONE;
 }
 
-static job_state send_to_parse(call *self, task *own) {
-    (void)self;
+static job_state send_to_parse(call *self, job *own) {
     // From here on the text is the worker's, and no longer counts as waiting.
-    ((parse_task *)own)->text = own->base.scratch;
-    own->base.scratch = (buffer){0};
-    return task_send_away(own, parse_text, run_long_request);
+    ((parse_job *)own)->text = self->scratch;
+    self->scratch = (buffer){0};
+    return call_offload(self, parse_text, run_long_request);
 }
 
 /// A document is a file in all but name, so it is parsed off the loop like one. Other long requests
@@ -231,10 +230,10 @@ static bool start_long_request(call *self, const char *text, size_t size) {
     if (size <= SMALL_MESSAGE || self->client->share->standing != STANDING_TRUSTED ||
         !memmem(text, size, "\"document\"", strlen("\"document\"")))
         return false;
-    parse_task *parse = task_start(self, sizeof *parse, send_to_parse, clean_parse);
+    parse_job *parse = call_start_large_job(self, sizeof *parse, send_to_parse, release_parse);
     if (parse)
-        buffer_append(&parse->base.base.scratch, text, size);
-    if (parse && parse->base.base.scratch.failed)
+        buffer_append(&self->scratch, text, size);
+    if (parse && self->scratch.failed)
         call_end_job(self);
     self->head_size = 0;
     return self->job;
@@ -253,7 +252,6 @@ void request_run(call *self, const char *text, size_t size) {
     scened_status status = parser_read(&parsed, text, size, &self->error);
     status = run_parsed(self, parsed.value, status);
     parser_release(&parsed);
-    self->service->payer = NULL;
     if (self->lacks) {
         self->service->counters.requests--;
         self->command_count = 0;
@@ -268,7 +266,7 @@ job_state request_resume(call *self) {
         finish(self, FAIL(&self->error, SCENED_NOT_FOUND, "the scene was dropped meanwhile"));
         return JOB_FAILED;
     }
-    job_state state = self->job->resume(self);
+    job_state state = call_step_job(self);
     if (state == JOB_DONE || state == JOB_FAILED)
         finish(self, state == JOB_DONE ? SCENED_OK : self->error.code);
     return state;
@@ -291,7 +289,7 @@ scened_status request_run_in_batch(call *self, const cJSON *request) {
     TRY(run_in_edit(self, chosen, &args));
     job_state state = self->job ? JOB_BUSY : JOB_DONE;
     while (state == JOB_BUSY)
-        state = self->job->resume(self);
+        state = call_step_job(self);
     call_end_job(self);
     reply_close(self, '}');
     return state == JOB_DONE ? SCENED_OK : self->error.code;

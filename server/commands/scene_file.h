@@ -6,8 +6,8 @@
 #define SERVER_COMMANDS_SCENE_FILE_H
 
 #include "server/assets/warnings.h"
-#include "server/commands/service.h"
 #include "server/scene/graft.h"
+#include "server/service/client.h"
 
 #include <cjson/cJSON.h>
 

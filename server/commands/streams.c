@@ -1,8 +1,6 @@
 // Commands that start, end and hurry a client's stream of frames.
-#include "server/commands/delivery.h"
-#include "server/commands/events.h"
-#include "server/commands/signals.h"
 #include "server/commands/table.h"
+#include "server/service/messages.h"
 
 static scened_status read_near(call *self, const cJSON *near, stream_options *options) {
     arguments args;
@@ -40,27 +38,27 @@ scened_status run_subscribe(call *self, const arguments *args) {
     options.without = without;
 
     client *sender = self->client;
-    scened_status status = stream_subscribe(sender->stage->frames, &options, sender->sink, sender,
-                                            &sender->subscription, &self->error);
+    scened_status status = stream_subscribe(sender->member.stage->frames, &options, sender->sink,
+                                            sender, &sender->member.subscription, &self->error);
     free(without);
     TRY(status);
-    sender->needs_resume = true;
+    sender->member.needs_resume = true;
     signals_on_subscribed(sender);
-    client_listen(self->service, sender, events);
+    client_listen(sender, events);
     return SCENED_OK;
 }
 
 scened_status run_unsubscribe(call *self, const arguments *args) {
     (void)args;
-    delivery_flush(self->service, self->client);
-    client_unsubscribe(self->service, self->client);
+    messages_flush(self->client);
+    client_unsubscribe(self->client);
     return SCENED_OK;
 }
 
 scened_status run_sync(call *self, const arguments *args) {
     (void)args;
-    stage *current = self->client->stage;
-    stream_sync(current->frames, self->client->subscription, stage_is_manual(current));
+    stage *current = self->member->stage;
+    stream_sync(current->frames, self->member->subscription, stage_is_manual(current));
     self->follows_frame = true;
     return SCENED_OK;
 }

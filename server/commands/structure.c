@@ -72,20 +72,20 @@ scened_status run_add(call *self, const arguments *args) {
     free(levels.items);
     TRY(status);
     reply_int(self, "node", node);
-    return call_scene(self, KEY_NONE, edit_has_created(self->client->editor, node));
+    return call_scene(self, KEY_NONE, edit_has_created(self->member->editor, node));
 }
 
 scened_status run_remove(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_scene(self, KEY_NONE, edit_will_remove(self->client->editor, node)));
+    TRY(call_scene(self, KEY_NONE, edit_will_remove(self->member->editor, node)));
     return call_scene(self, KEY_NONE, scened_remove(self->scene, node));
 }
 
 scened_status run_detach(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_scene(self, KEY_NONE, edit_will_move(self->client->editor, node, SCENED_NO_NODE)));
+    TRY(call_scene(self, KEY_NONE, edit_will_move(self->member->editor, node, SCENED_NO_NODE)));
     return call_scene(self, KEY_NONE, scened_detach(self->scene, node));
 }
 
@@ -99,7 +99,7 @@ scened_status run_reparent(call *self, const arguments *args) {
     TRY(call_node(self, args, KEY_PARENT, own_parent ? own_parent : SCENED_ROOT, &parent));
     size_t index = argument_count(args, KEY_INDEX, SCENED_LAST);
     scened_keep keep = argument_is(args, KEY_KEEP, "world") ? SCENED_KEEP_WORLD : SCENED_KEEP_LOCAL;
-    TRY(call_scene(self, KEY_NONE, edit_will_move(self->client->editor, node, parent)));
+    TRY(call_scene(self, KEY_NONE, edit_will_move(self->member->editor, node, parent)));
     if (keep == SCENED_KEEP_WORLD && parent != own_parent)
         TRY(call_will_write(self, node, ASPECT_TRANSFORM));
     return call_scene(self, KEY_NONE, scened_reparent(self->scene, node, parent, index, keep));
@@ -113,7 +113,7 @@ scened_status run_duplicate(call *self, const arguments *args) {
     const char *name = argument_text(args, KEY_NAME, NULL);
     if (name)
         TRY(call_scene(self, KEY_NAME, scened_set_name(self->scene, copy, name)));
-    TRY(call_scene(self, KEY_NONE, edit_has_created(self->client->editor, copy)));
+    TRY(call_scene(self, KEY_NONE, edit_has_created(self->member->editor, copy)));
     reply_int(self, "node", copy);
     return batch_name_node(self, args, copy);
 }

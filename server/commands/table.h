@@ -57,10 +57,10 @@ extern const value_type new_node_type, near_type, patch_type, scene_file_type, s
 /// These stand for the request and the reply of any command that fits in a batch.
 extern const value_type batch_command_type, batch_result_type;
 
-handler run_hello;                                                        // hello.c
+handler run_hello;                                                        // clients.c
 handler run_create_scene, run_set_scene, run_drop_scene;                  // scenes.c
 handler run_use, run_scenes;                                              // scenes.c
-handler run_create_token, run_revoke_token, run_kick;                     // tokens.c
+handler run_create_token, run_revoke_token, run_kick;                     // clients.c
 handler run_help;                                                         // help.c
 handler run_status;                                                       // about.c
 handler run_add, run_remove, run_detach, run_reparent, run_duplicate;     // structure.c
@@ -75,13 +75,13 @@ handler run_export;                                                       // exp
 handler run_assets;                                                       // assets.c
 handler run_upload;                                                       // upload.c
 handler run_undo, run_redo, run_history, run_lock, run_unlock, run_locks; // editing.c
-handler run_clients, run_set_presence;                                    // presence.c
+handler run_clients, run_set_presence;                                    // clients.c
 handler run_raycast, run_get_body, run_walk, run_jump;                    // bodies.c
 handler run_set_velocity, run_set_angular_velocity;                       // bodies.c
 handler run_apply_impulse, run_apply_angular_impulse;                     // bodies.c
-handler run_emit, run_input;                                              // signals.c
+handler run_emit, run_input;                                              // clients.c
 handler run_batch;                                                        // batch.c
-handler run_backup;                                                       // backup.c
+handler run_backup;                                                       // scenes.c
 
 // Each writes those of its fields that were given, for `add` and for the command that sets them.
 scened_status apply_node_fields(call *self, const arguments *args, scened_id node);

@@ -6,29 +6,22 @@
 #include <stdio.h>
 
 typedef struct handshake {
-    errand step; ///< First, so that each converts to the other.
-    connection *owner;
-    atomic_bool is_abandoned; ///< Its owner is gone.
-    bool is_away;
+    job base;          ///< Its owner is the connection.
     bool was_answered; ///< By its last step.
-    // These belong to the worker while it is away.
     tls_stream *tls;
     buffer input;
 } handshake;
 
-static void release(handshake *self) {
+static bool release_handshake(job *base) {
+    handshake *self = (handshake *)base;
     tls_stream_destroy(self->tls);
     buffer_free(&self->input);
-    free(self);
+    return true;
 }
 
 void handshake_abandon(connection *owner) {
-    handshake *self = owner->handshake;
+    job_end((job *)owner->handshake);
     owner->handshake = NULL;
-    if (self && self->is_away)
-        atomic_store(&self->is_abandoned, true);
-    else if (self)
-        release(self);
 }
 
 void handshake_report_failure(connection *owner, const char *problem) {
@@ -50,26 +43,23 @@ void handshake_go_on(connection *owner) {
     owner->tls = self->tls;
     self->tls = NULL;
     connection_serve(owner); // The input may hold the first request too.
-    release(self);
+    job_end(&self->base);
 }
 
-static void do_step(errand *step) {
-    handshake *self = (handshake *)step;
-    if (!atomic_load(&self->is_abandoned))
-        tls_handshake(self->tls);
+static scened_status run_handshake_step(job *base, scened_error *error) {
+    (void)error;
+    tls_handshake(((handshake *)base)->tls);
+    return SCENED_OK;
 }
 
-static void end_step(errand *step) {
-    handshake *self = (handshake *)step;
-    self->is_away = false;
-    if (atomic_load(&self->is_abandoned)) {
-        release(self);
-    } else if (tls_stream_state(self->tls) == TLS_FAILED) {
-        handshake_report_failure(self->owner, tls_stream_problem(self->tls));
-        connection_refuse(self->owner, tls_output(self->tls));
+static void on_handshake_step(job *base) {
+    handshake *self = (handshake *)base;
+    if (tls_stream_state(self->tls) == TLS_FAILED) {
+        handshake_report_failure(base->owner, tls_stream_problem(self->tls));
+        connection_refuse(base->owner, tls_output(self->tls));
     } else {
         self->was_answered = tls_output(self->tls)->size > 0;
-        connection_send_handshake(self->owner, tls_output(self->tls));
+        connection_send_handshake(base->owner, tls_output(self->tls));
     }
 }
 
@@ -98,9 +88,9 @@ void handshake_receive(connection *owner, const char *bytes, size_t size) {
         return;
     }
     if (!owner->handshake && (owner->handshake = malloc(sizeof *owner->handshake)))
-        *owner->handshake = (handshake){.step = {.work = do_step, .done = end_step},
-                                        .owner = owner,
-                                        .tls = tls_stream_create(owner->server->credentials)};
+        *owner->handshake = (handshake){
+            .base = {.owner = owner, .on_ready = on_handshake_step, .release = release_handshake},
+            .tls = tls_stream_create(owner->server->credentials)};
     handshake *self = owner->handshake;
     if (self)
         buffer_append(&self->input, bytes, size);
@@ -111,10 +101,8 @@ void handshake_receive(connection *owner, const char *bytes, size_t size) {
     }
     tls_feed(self->tls, self->input.data, self->input.size);
     connection_set_reading(owner, false);
-    self->is_away = true;
     // If every step waited its turn, a large crowd would all get halfway and then all time out.
-    if (self->was_answered)
-        workers_start_first(&owner->server->handshakers, &self->step);
-    else
-        workers_start(&owner->server->handshakers, &self->step);
+    job_runner runner = {self->was_answered ? workers_start_first : workers_start, workers_collect,
+                         &owner->server->handshakers};
+    job_offload(&self->base, &runner, run_handshake_step);
 }

@@ -1,13 +1,12 @@
 #include "server/net/server.h"
 
-#include "server/commands/gate.h"
 #include "server/commands/load.h"
-#include "server/commands/scenes.h"
 #include "server/net/listener.h"
 #include "server/net/options.h"
 #include "server/net/sweeper.h"
 #include "server/net/tls.h"
 #include "server/net/turn.h"
+#include "server/service/login.h"
 #include "server/session/link.h"
 
 #include <fcntl.h>
@@ -58,7 +57,7 @@ static void on_signal(uv_signal_t *watcher, int number) {
     scened_server *server = watcher->data;
     if (number == SIGHUP) {
         scened_error error;
-        if (!server->credentials && !server->hub.service.gate.tokens_file)
+        if (!server->credentials && !server->hub.service.logins.tokens_file)
             logger_write(&server->hub.service.log, SCENED_LOG_INFO,
                          "SIGHUP: there is nothing to reload without --tokens or --tls-cert");
         else if (scened_server_reload(server, &error) != SCENED_OK)
@@ -152,8 +151,8 @@ static scened_status start(scened_server *server, const scened_server_options *o
                            scened_error *error) {
     for (connection_phase phase = 0; phase < PHASE_COUNT; phase++)
         TAILQ_INIT(&server->phases[phase].members);
-    errand_runner errands = {workers_start, workers_collect, &server->pool};
-    TRY(hub_init(&server->hub, options, turn_now, errands, error));
+    job_runner runner = {workers_start, workers_collect, &server->pool};
+    TRY(hub_init(&server->hub, options, turn_now, runner, error));
     server->hub.wake = turn_request;
     server->hub.owner = server;
     server->hub.service.unix_time = turn_unix_time;
@@ -170,10 +169,10 @@ static scened_status start(scened_server *server, const scened_server_options *o
     ignore_sigpipe();
     scened_error unread;
     if (options->data) {
-        errand_runner writer = {workers_start, workers_collect, &server->writer};
+        job_runner writer = {workers_start, workers_collect, &server->writer};
         TRY(hub_open_store(&server->hub, options->data, writer, error ? error : &unread));
     }
-    TRY(gate_load_tokens(&server->hub.service, error ? error : &unread));
+    TRY(logins_load_tokens(&server->hub.service, error ? error : &unread));
     // The ids of the file's tokens must be on disk before any client sees them.
     if (options->tokens)
         TRY(scened_server_save(server, error));
@@ -220,9 +219,9 @@ scened_scene *scened_server_scene(scened_server *server) {
 scened_status scened_server_create_scene(scened_server *server, const char *name,
                                          scened_scene **scene, scened_error *error) {
     stage *made;
-    TRY(scenes_prepare(&server->hub.service, name, &made, error));
+    TRY(stage_create(&server->hub.service, name, &made, error));
     made->is_pinned = true;
-    scened_status status = scenes_open(&server->hub.service, made, error);
+    scened_status status = stage_open(made, error);
     if (status == SCENED_OK && scene)
         *scene = made->scene;
     stage_release(made);
@@ -243,7 +242,7 @@ scened_scene *scened_server_find_scene(scened_server *server, const char *name) 
 scened_status scened_server_drop_scene(scened_server *server, const char *name,
                                        scened_error *error) {
     stage *found = name ? stage_set_find(&server->hub.service.stages, name) : NULL;
-    return found ? scenes_drop(&server->hub.service, found, error)
+    return found ? stage_drop(found, error)
                  : FAIL(error, SCENED_NOT_FOUND, "there is no such scene");
 }
 
@@ -253,7 +252,7 @@ scened_status scened_server_reload(scened_server *server, scened_error *error) {
     // A fault in one file must not hold back the other.
     scened_error about_tls;
     scened_status tls_status = listener_reload(server, &about_tls);
-    if (gate_load_tokens(&server->hub.service, &unread) == SCENED_OK)
+    if (logins_load_tokens(&server->hub.service, &unread) == SCENED_OK)
         return tls_status ? FAIL(error, tls_status, "%s", about_tls.message) : SCENED_OK;
     return FAIL(error, unread.code, "%s%s%s", unread.message, tls_status ? "; " : "",
                 tls_status ? about_tls.message : "");

@@ -39,7 +39,7 @@ struct scened_server {
     size_t open_handles;
 
     workers pool;
-    workers writer; ///< The store gives it one errand at a time, so it has one thread.
+    workers writer; ///< The store gives it one job at a time, so it has one thread.
     workers handshakers;
     atomic_bool is_stopping;
     bool is_shut_down, is_destroyed;

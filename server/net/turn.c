@@ -45,7 +45,7 @@ static void on_turn(uv_idle_t *turn) {
     hub_save(sessions);
 
     now = turn_now();
-    stage_set_advance(stages, now + POLL_INTERVAL);
+    stage_set_advance(stages, now, now + POLL_INTERVAL);
     hub_flush(sessions);
     server->clock_cost = turn_now() - now;
 

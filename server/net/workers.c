@@ -5,8 +5,8 @@
 
 int workers_init(workers *self, uv_async_t *bell, size_t most_threads) {
     *self = (workers){.bell = bell, .most_threads = MAX(1, MIN(most_threads, MAX_WORKERS))};
-    STAILQ_INIT(&self->waiting);
-    STAILQ_INIT(&self->finished);
+    TAILQ_INIT(&self->waiting);
+    TAILQ_INIT(&self->finished);
     int result = uv_mutex_init(&self->lock);
     if (result == 0)
         result = uv_cond_init(&self->has_waiting);
@@ -15,12 +15,12 @@ int workers_init(workers *self, uv_async_t *bell, size_t most_threads) {
 
 /// The lock is held before and after.
 static void work_next(workers *self) {
-    errand *next = STAILQ_FIRST(&self->waiting);
-    STAILQ_REMOVE_HEAD(&self->waiting, link);
+    job *next = TAILQ_FIRST(&self->waiting);
+    TAILQ_REMOVE(&self->waiting, next, link);
     uv_mutex_unlock(&self->lock);
-    next->work(next);
+    job_run(next);
     uv_mutex_lock(&self->lock);
-    STAILQ_INSERT_TAIL(&self->finished, next, link);
+    TAILQ_INSERT_TAIL(&self->finished, next, link);
     uv_cond_signal(&self->has_finished);
     if (self->bell)
         uv_async_send(self->bell);
@@ -29,8 +29,8 @@ static void work_next(workers *self) {
 static void run_thread(void *owner) {
     workers *self = owner;
     uv_mutex_lock(&self->lock);
-    while (!self->is_stopping || !STAILQ_EMPTY(&self->waiting)) {
-        if (STAILQ_EMPTY(&self->waiting))
+    while (!self->is_stopping || !TAILQ_EMPTY(&self->waiting)) {
+        if (TAILQ_EMPTY(&self->waiting))
             uv_cond_wait(&self->has_waiting, &self->lock);
         else
             work_next(self);
@@ -48,15 +48,15 @@ static void add_thread(workers *self) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-static void start(workers *self, errand *wanted, bool goes_first) {
+static void start(workers *self, job *wanted, bool goes_first) {
     if (++self->under_way > self->thread_count && self->thread_count < self->most_threads &&
         self->bell)
         add_thread(self);
     uv_mutex_lock(&self->lock);
     if (goes_first)
-        STAILQ_INSERT_HEAD(&self->waiting, wanted, link);
+        TAILQ_INSERT_HEAD(&self->waiting, wanted, link);
     else
-        STAILQ_INSERT_TAIL(&self->waiting, wanted, link);
+        TAILQ_INSERT_TAIL(&self->waiting, wanted, link);
     if (self->thread_count > 0)
         uv_cond_signal(&self->has_waiting);
     else
@@ -64,21 +64,21 @@ static void start(workers *self, errand *wanted, bool goes_first) {
     uv_mutex_unlock(&self->lock);
 }
 
-void workers_start(void *owner, errand *wanted) {
+void workers_start(void *owner, job *wanted) {
     start(owner, wanted, false);
 }
 
-void workers_start_first(workers *self, errand *wanted) {
-    start(self, wanted, true);
+void workers_start_first(void *owner, job *wanted) {
+    start(owner, wanted, true);
 }
 
-static errand *take_finished(workers *self, bool should_wait) {
+static job *take_finished(workers *self, bool should_wait) {
     uv_mutex_lock(&self->lock);
-    while (should_wait && STAILQ_EMPTY(&self->finished))
+    while (should_wait && TAILQ_EMPTY(&self->finished))
         uv_cond_wait(&self->has_finished, &self->lock);
-    errand *first = STAILQ_FIRST(&self->finished);
+    job *first = TAILQ_FIRST(&self->finished);
     if (first)
-        STAILQ_REMOVE_HEAD(&self->finished, link);
+        TAILQ_REMOVE(&self->finished, first, link);
     uv_mutex_unlock(&self->lock);
     return first;
 }
@@ -87,9 +87,9 @@ bool workers_collect(void *owner, bool should_wait) {
     workers *self = owner;
     if (self->under_way == 0)
         return false;
-    for (errand *first; (first = take_finished(self, should_wait)); should_wait = false) {
+    for (job *first; (first = take_finished(self, should_wait)); should_wait = false) {
         self->under_way--;
-        first->done(first);
+        job_finish(first);
     }
     return true;
 }

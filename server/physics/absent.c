@@ -13,11 +13,12 @@ static scened_status refuse_parameters(const scened_json *parameters, void *sett
     return refuse(error);
 }
 
-scened_status physics_enable(stage *host) {
-    TRY(scened_register_behavior(host->scene,
+scened_status physics_enable(scened_scene *scene, file_cache *files) {
+    (void)files;
+    TRY(scened_register_behavior(scene,
                                  &(scened_behavior){.name = "body", .parse = refuse_parameters}));
     return scened_register_behavior(
-        host->scene, &(scened_behavior){.name = "physics", .parse = refuse_parameters});
+        scene, &(scened_behavior){.name = "physics", .parse = refuse_parameters});
 }
 
 bool physics_is_waiting(scened_scene *scene) {

@@ -239,13 +239,11 @@ static scened_status hold_file(gathering *self, const char *asset, const cached_
     for (size_t i = 0; i < held->count; i++)
         if (strcmp((*file = held->items[i])->asset, asset) == 0)
             return SCENED_OK;
-    stage *host = self->world->host;
-    if (!host)
+    file_cache *files = self->world->files;
+    if (!files)
         return REFUSE(self->error, "only a server's scene can read meshes from files");
-    // With the manual clock, a run must not depend on the speed of the disk.
-    bool should_wait = stage_is_manual(host) || self->world->must_finish;
     cached_file *fresh = ARRAY_RESERVE(*held, 1)
-                             ? file_cache_hold(host->files, asset, &mesh_reader, should_wait)
+                             ? file_cache_hold(files, asset, &mesh_reader, self->world->must_finish)
                              : NULL;
     if (!fresh)
         return FAIL_MEMORY(self->error);

@@ -3,12 +3,12 @@
 #define SERVER_PHYSICS_PHYSICS_H
 
 #include "protocol/json_read.h"
-#include "server/stage/stage.h"
+#include "server/assets/file_cache.h"
 
 #include <scened/physics.h>
 
-/// scened_enable_physics() for a stage, whose bodies can take their shapes from its files.
-scened_status physics_enable(stage *host);
+/// scened_enable_physics() for a server's scene, whose bodies can take their shapes from files.
+scened_status physics_enable(scened_scene *scene, file_cache *files);
 
 /// Whether some body waits for its file to be read. Until then, no body moves.
 bool physics_is_waiting(scened_scene *scene);

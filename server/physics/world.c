@@ -598,13 +598,13 @@ static void destroy(void *owner) {
     free(self);
 }
 
-static scened_status enable(scened_scene *scene, stage *host) {
+static scened_status enable(scened_scene *scene, file_cache *files) {
     if (scene->simulation.self)
         return SCENED_OK;
     physics_world *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(&scene->error);
-    *self = (physics_world){.scene = scene, .host = host};
+    *self = (physics_world){.scene = scene, .files = files};
     scene->simulation.self = self;
     scene->simulation.step = step;
     scene->simulation.destroy = destroy;
@@ -630,8 +630,8 @@ static scened_status enable(scened_scene *scene, stage *host) {
     return SCENED_OK;
 }
 
-scened_status physics_enable(stage *host) {
-    return enable(host->scene, host);
+scened_status physics_enable(scened_scene *scene, file_cache *files) {
+    return enable(scene, files);
 }
 
 scened_status scened_enable_physics(scened_scene *scene) {

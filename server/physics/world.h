@@ -60,7 +60,7 @@ typedef struct touch_book {
 
 typedef struct physics_world {
     scened_scene *scene;
-    stage *host; ///< Or NULL.
+    file_cache *files; ///< Or NULL.
     const behavior_type *body_type, *gravity_type;
     engine *engine; ///< NULL until there has been a body.
     edit_watch watch;

@@ -26,8 +26,8 @@ bool script_folder_poll(script_folder *self, double now) {
     return false;
 }
 
-script_runtime *scripts_create(service *shared, stage *host) {
-    (void)shared, (void)host;
+script_runtime *scripts_create(script_folder *folder, stage *host) {
+    (void)folder, (void)host;
     return NULL;
 }
 

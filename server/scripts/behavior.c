@@ -1,6 +1,5 @@
 #include "server/scripts/behavior.h"
 
-#include "server/commands/gate.h"
 #include "server/scene/dormant.h"
 #include "server/scene/notices.h"
 #include "server/scripts/actor.h"
@@ -59,11 +58,11 @@ static bool may_run(actor *self) {
 
 /// Whether it is a viewer or a player, or may have been one before it left.
 static bool is_untrusted(const script_runtime *runtime, uint64_t id) {
-    if (!id || !gate_is_guarded(runtime->shared))
+    if (!id || !service_is_guarded(runtime->shared))
         return false;
     const client *each = TAILQ_FIRST(&runtime->host->members);
     while (each && each->id != id)
-        each = TAILQ_NEXT(each, in_stage);
+        each = TAILQ_NEXT(each, member.in_stage);
     return !each || !client_is_trusted(each);
 }
 

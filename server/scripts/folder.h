@@ -7,7 +7,7 @@
 
 #include "protocol/support/buffer.h"
 #include "server/assets/folder.h"
-#include "server/stage/logger.h"
+#include "server/base/logger.h"
 
 enum {
     MAX_SCRIPT_FILES = 4096,

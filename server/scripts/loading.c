@@ -139,7 +139,7 @@ static bool is_stale(const script *self) {
 
 void script_update(script *self) {
     // Without the second test, a file would be looked at once for each chain that requires it.
-    uint64_t changes = self->runtime->shared->scripts->changes;
+    uint64_t changes = self->runtime->folder->changes;
     if (self->is_loading || (self->tried_version && self->changes_seen == changes))
         return;
     self->changes_seen = changes;
@@ -168,8 +168,8 @@ int script_require(lua_State *lua) {
     script_runtime *runtime = runtime_of(lua);
     const script_file *file;
     scened_error error;
-    if (script_folder_find(runtime->shared->scripts, luaL_checkstring(lua, 1), runtime->loading,
-                           &file, &error))
+    if (script_folder_find(runtime->folder, luaL_checkstring(lua, 1), runtime->loading, &file,
+                           &error))
         return luaL_error(lua, "%s", error.message);
     script *module = script_obtain(runtime, file);
     if (!module)

@@ -119,6 +119,7 @@ typedef struct script_heap {
 struct script_runtime {
     lua_State *lua; ///< NULL until a script is needed.
     scened_scene *scene;
+    script_folder *folder;
     service *shared;
     stage *host;
     budget limits;

@@ -7,7 +7,7 @@
 
 /// False if memory ran out.
 static bool register_new_files(script_runtime *self) {
-    const script_folder *folder = self->shared->scripts;
+    const script_folder *folder = self->folder;
     for (size_t i = 0; i < folder->files.count; i++) {
         const script_file *file = folder->files.items[i];
         if (!file->is_behavior || !file->version)
@@ -28,15 +28,16 @@ static bool register_new_files(script_runtime *self) {
     return true;
 }
 
-script_runtime *scripts_create(service *shared, stage *host) {
+script_runtime *scripts_create(script_folder *folder, stage *host) {
     script_runtime *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
     self->scene = host->scene;
-    self->shared = shared;
+    self->folder = folder;
+    self->shared = host->service;
     self->host = host;
-    self->limits.max_time = shared->options.max_script_time;
-    self->limits.max_memory = shared->options.max_script_memory;
+    self->limits.max_time = host->options->max_script_time;
+    self->limits.max_memory = host->options->max_script_memory;
     if (!register_new_files(self)) {
         scripts_destroy(self);
         return NULL;

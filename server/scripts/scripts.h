@@ -2,7 +2,7 @@
 #ifndef SERVER_SCRIPTS_SCRIPTS_H
 #define SERVER_SCRIPTS_SCRIPTS_H
 
-#include "server/commands/service.h"
+#include "server/service/client.h"
 
 typedef struct script_folder script_folder;
 
@@ -22,8 +22,8 @@ double script_folder_deadline(const script_folder *self);
 /// Reads the files that have been saved. If it gives true, scripts_refresh() is due for each scene.
 bool script_folder_poll(script_folder *self, double now);
 
-/// Registers the service's scripts with a stage's scene. NULL if memory ran out.
-script_runtime *scripts_create(service *shared, stage *host);
+/// Registers the folder's scripts with a stage's scene. NULL if memory ran out.
+script_runtime *scripts_create(script_folder *folder, stage *host);
 
 /// Call it after the scene has been destroyed. NULL is ignored.
 void scripts_destroy(script_runtime *self);

@@ -1,10 +1,8 @@
 #include "server/session/hub.h"
 
-#include "server/commands/delivery.h"
-#include "server/commands/gate.h"
-#include "server/commands/signals.h"
-#include "server/commands/task.h"
 #include "server/scripts/scripts.h"
+#include "server/service/login.h"
+#include "server/service/messages.h"
 
 #include <math.h>
 
@@ -24,9 +22,9 @@ void hub_save(hub *self) {
 double hub_deadline(const hub *self) {
     const service *shared = &self->service;
     const session *overdue = TAILQ_FIRST(&self->queues[QUEUE_TIMED]);
-    double deadline = fmin(stage_set_deadline(&shared->stages), gate_deadline(shared));
-    if (shared->scripts)
-        deadline = fmin(deadline, script_folder_deadline(shared->scripts));
+    double deadline = fmin(stage_set_deadline(&shared->stages), logins_deadline(shared));
+    if (self->scripts)
+        deadline = fmin(deadline, script_folder_deadline(self->scripts));
     if (overdue)
         deadline = fmin(deadline, overdue->deadline);
     if (!TAILQ_EMPTY(&self->queues[QUEUE_SLOWED]))
@@ -50,10 +48,10 @@ void hub_keep_time(hub *self) {
     double now = self->service.now();
     self->time = now;
     shares_advance(&self->service.shares, now);
-    gate_expire(&self->service);
-    if (self->service.scripts && script_folder_poll(self->service.scripts, now)) {
+    logins_expire(&self->service);
+    if (self->scripts && script_folder_poll(self->scripts, now)) {
         STAGES_EACH (each, &self->service.stages)
-            scripts_refresh(each->scripts);
+            scripts_refresh(((scripted_stage *)each)->scripts);
     }
     for (session *first;
          (first = TAILQ_FIRST(&self->queues[QUEUE_TIMED])) && first->deadline <= now;) {
@@ -68,7 +66,7 @@ void hub_keep_time(hub *self) {
         next = TAILQ_NEXT(each, queues[QUEUE_SLOWED].link);
         session_retry(each, now);
     }
-    delivery_relieve(&self->service);
+    messages_skip_stale(&self->service);
 }
 
 void hub_enqueue(session *member, session_queue queue) {
@@ -110,7 +108,7 @@ static session_queue ready_queue_for(const session *member) {
         return session_asks_ahead(member) ? QUEUE_READY_BUSY : QUEUE_READY_PATIENT;
     if (!member->client.rights)
         return QUEUE_READY_STRANGER;
-    if (own->standing == STANDING_MEMBER)
+    if (own->standing == STANDING_TOKEN)
         return QUEUE_READY_MEMBER;
     return session_asks_ahead(member) ? QUEUE_READY_EAGER : QUEUE_READY_MODEST;
 }
@@ -156,7 +154,7 @@ bool hub_evict_stranger(hub *self, network_id newcomer) {
 }
 
 void hub_flush(hub *self) {
-    signals_flush(&self->service);
+    signals_flush_all(&self->service);
     self->time = self->service.now();
     for (session *member; (member = take_first(self, QUEUE_CHANGED));)
         member->carrier->update(member->owner);
@@ -166,8 +164,9 @@ bool hub_has_work(const hub *self) {
     for (session_queue queue = QUEUE_READY_TRUSTED; queue <= QUEUE_CHANGED; queue++)
         if (!TAILQ_EMPTY(&self->queues[queue]))
             return true;
-    return !TAILQ_EMPTY(&self->service.tasks_left_over) ||
-           !LIST_EMPTY(&self->service.signals.due) || stage_set_is_streaming(&self->service.stages);
+    const stage_queue *stages = self->service.stages.queues;
+    return !TAILQ_EMPTY(&self->service.large_jobs.ended) ||
+           !TAILQ_EMPTY(&stages[STAGES_SIGNALLING]) || !TAILQ_EMPTY(&stages[STAGES_STREAMING]);
 }
 
 void hub_run(hub *self, double deadline) {
@@ -179,7 +178,7 @@ void hub_run(hub *self, double deadline) {
         if (member && session_run(member, fmin(now() + TURN_TIME, deadline)))
             hub_make_ready(member);
         stage_set_stream(&self->service.stages);
-        tasks_clean(&self->service);
+        job_slots_release_some(&self->service.large_jobs);
         hub_flush(self);
     } while (hub_has_work(self) && now() < deadline);
 }

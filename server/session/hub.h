@@ -5,7 +5,8 @@
 #include "server/session/session.h"
 
 struct hub {
-    service service; ///< First, so that each converts to the other.
+    service service;               ///< First, so that each converts to the other.
+    struct script_folder *scripts; ///< NULL without --scripts.
     TAILQ_HEAD(, session) queues[QUEUE_COUNT];
     double time; ///< A recent reading of the clock, for what need not be exact.
     double next_slowed_check, next_heartbeat;
@@ -15,14 +16,19 @@ struct hub {
     void *owner;
 };
 
+/// A stage as the hub makes it.
+typedef struct scripted_stage {
+    stage stage;                    ///< First, so that each converts to the other.
+    struct script_runtime *scripts; ///< NULL without --scripts.
+} scripted_stage;
+
 /// Copies `options`. Set `wake`, `owner` and the service's `epoch` and `unix_time` afterwards.
 scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
-                       errand_runner errands, scened_error *error);
+                       job_runner workers, scened_error *error);
 
 /// Brings back the scene that is stored in `folder`, and keeps it there from now on. Only commits
 /// go to `writer`. Call it once `wake` and `epoch` are set.
-scened_status hub_open_store(hub *self, const char *folder, errand_runner writer,
-                             scened_error *error);
+scened_status hub_open_store(hub *self, const char *folder, job_runner writer, scened_error *error);
 
 /// Starts a commit if one is due.
 void hub_save(hub *self);
@@ -34,7 +40,7 @@ double hub_deadline(const hub *self);
 /// stopping. It blocks for the disk. Links stay valid until their owner or the hub frees them.
 void hub_stop(hub *self);
 
-/// No errand may be under way. Also safe on a zeroed hub, or after hub_init() has failed.
+/// No job may be under way. Also safe on a zeroed hub, or after hub_init() has failed.
 void hub_free(hub *self);
 
 /// Gives sessions and streams their turns until `deadline`, but at least one each, and updates the

@@ -1,7 +1,6 @@
 #include "server/session/link.h"
 
-#include "server/commands/signals.h"
-#include "server/commands/task.h"
+#include "server/service/messages.h"
 
 #include <math.h>
 
@@ -57,24 +56,29 @@ scened_status scened_link_write(scened_link *link, const void *bytes, size_t siz
     return has_ended(carried) ? SCENED_DISCONNECTED : SCENED_OK;
 }
 
+static bool has_large_job(const session *carried) {
+    return carried->call.job && carried->call.job->slots;
+}
+
 /// Runs the session's commands as far as they go. The loop may not be running, so what it would do
-/// for a task is done here. With the manual clock that includes waiting for the task's errand. With
-/// the real one, ticks are at stake, and a task gets one slice a call.
+/// for a large job is done here. With the manual clock that includes waiting for its worker. With
+/// the real one, ticks are at stake, and such a job gets one step a call.
 static void run_commands(session *carried) {
     service *shared = &carried->hub->service;
-    bool is_manual = stage_is_manual(carried->client.stage);
-    shared->errands.collect(shared->errands.owner, false);
-    tasks_clean(shared);
+    bool is_manual = stage_is_manual(carried->client.member.stage);
+    shared->workers.collect(shared->workers.owner, false);
+    job_slots_release_some(&shared->large_jobs);
     hub_keep_time(carried->hub);
     for (;;) {
         if (hub_is_ready(carried)) {
             hub_unready(carried);
             if (session_run(carried, INFINITY))
                 hub_make_ready(carried);
-            if (!is_manual && call_has_task(&carried->call))
+            if (!is_manual && has_large_job(carried))
                 return;
-        } else if (!is_manual || !call_has_task(&carried->call) || carried->held.count > 0 ||
-                   !(tasks_clean(shared) || shared->errands.collect(shared->errands.owner, true))) {
+        } else if (!is_manual || !has_large_job(carried) || carried->held.count > 0 ||
+                   !(job_slots_release_some(&shared->large_jobs) ||
+                     shared->workers.collect(shared->workers.owner, true))) {
             return;
         }
     }
@@ -87,22 +91,22 @@ static bool save(session *carried) {
         return false;
     store_collect(disk);
     hub_save(carried->hub);
-    if (!stage_is_manual(carried->client.stage) || carried->held.count == 0)
+    if (!stage_is_manual(carried->client.member.stage) || carried->held.count == 0)
         return false;
     return store_wait(disk, carried->held.groups[0].awaited, NULL) != SCENED_CONFLICT;
 }
 
 /// Does the session's work, and its stream's until there is something to read.
 static void produce(session *carried) {
-    signals_flush(&carried->hub->service);
+    signals_flush_all(&carried->hub->service);
     for (;;) {
         do
             run_commands(carried);
-        while (save(carried) || (hub_is_ready(carried) && !call_has_task(&carried->call)));
+        while (save(carried) || (hub_is_ready(carried) && !has_large_job(carried)));
         if (carried->is_holding_frames || carried->output.size > 0 || has_ended(carried) ||
             carried->has_slowed_frame || !client_is_owed(&carried->client))
             return;
-        stream_resume(carried->client.subscription);
+        stream_resume(carried->client.member.subscription);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "server/session/ration.h"
 
-#include "server/commands/gate.h"
+#include "server/service/login.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -17,14 +17,14 @@ enum {
 static scened_role role_of(const service *shared, const client *sender) {
     if (sender->rights)
         return sender->rights->role;
-    return gate_is_guarded(shared) ? shared->options.guests : SCENED_ROLE_ADMIN;
+    return service_is_guarded(shared) ? shared->options.guests : SCENED_ROLE_ADMIN;
 }
 
 double ration_ready_at(const ration *self, const service *shared, const client *sender) {
     double ready_at = pace_ready_at(&self->commands, COMMAND_CREDIT);
     if (sender->rights && !sender->has_failed_login)
         return ready_at;
-    return fmax(ready_at, gate_ready_at(shared, sender->network));
+    return fmax(ready_at, logins_ready_at(shared, sender->network));
 }
 
 void ration_note_slowed(ration *self, service *shared, const client *sender, double now) {

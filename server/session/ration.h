@@ -2,7 +2,7 @@
 #ifndef SERVER_SESSION_RATION_H
 #define SERVER_SESSION_RATION_H
 
-#include "server/commands/service.h"
+#include "server/service/client.h"
 
 /// What one connection has used. Starts as {0}.
 typedef struct ration {

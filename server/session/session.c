@@ -1,14 +1,11 @@
 #include "server/session/session.h"
 
 #include "protocol/frame_format.h"
-#include "server/commands/admission.h"
-#include "server/commands/delivery.h"
-#include "server/commands/events.h"
-#include "server/commands/gate.h"
-#include "server/commands/presence.h"
+#include "server/commands/call.h"
 #include "server/commands/request.h"
-#include "server/commands/signals.h"
-#include "server/commands/upload.h"
+#include "server/service/client.h"
+#include "server/service/login.h"
+#include "server/service/messages.h"
 #include "server/session/hub.h"
 
 #include <inttypes.h>
@@ -39,7 +36,7 @@ static void count_framed(session *self) {
 static void count_buffered(session *self) {
     count_framed(self);
     size_t buffered = self->input.bytes.size + self->output.own_size + held_size(&self->held) +
-                      self->call.reply.size + (self->call.job ? self->call.job->scratch.size : 0);
+                      self->call.reply.size + self->call.scratch.size;
     if (self->client.buffered <= SMALL_MESSAGE || self->call.job)
         self->client.progress_at = self->hub->time;
     client_set_buffered(&self->client, self->output.failed ? 0 : buffered);
@@ -48,8 +45,8 @@ static void count_buffered(session *self) {
 /// Drops the waiting commands and the stream. What is already queued is still sent.
 static void wind_down(session *self) {
     self->is_closing = true;
-    presence_leave(&self->hub->service, &self->client);
-    upload_abandon(&self->hub->service, &self->client);
+    client_leave(&self->client);
+    call_abandon_upload(&self->call);
     call_end_job(&self->call);
     buffer_free(&self->call.reply);
     line_reader_free(&self->input);
@@ -84,7 +81,7 @@ void session_on_commit(session *self) {
     }
     if (self->held.count == 0) {
         hub_dequeue(self, QUEUE_HELD);
-        self->client.needs_resume |= self->is_holding_frames;
+        self->client.member.needs_resume |= self->is_holding_frames;
         self->is_holding_frames = false;
     }
     hub_make_ready(self);
@@ -95,7 +92,8 @@ void session_on_commit(session *self) {
 
 static bool is_overdrawn(void *owner) {
     const session *self = owner;
-    return share_debt(self->client.share) >= DEBT_NO_FRAMES && !stage_is_manual(self->client.stage);
+    return share_debt(self->client.share) >= DEBT_NO_FRAMES &&
+           !stage_is_manual(self->client.member.stage);
 }
 
 static bool is_writable(void *owner) {
@@ -125,7 +123,7 @@ static void charge_stream(void *owner, double seconds, double now) {
 
 static void on_caught_up(void *owner) {
     session *self = owner;
-    signals_on_caught_up(&self->hub->service, &self->client);
+    signals_on_caught_up(&self->client);
 }
 
 static void send_frame(void *owner, chunk *frame) {
@@ -138,7 +136,7 @@ static void send_frame(void *owner, chunk *frame) {
 /// Acts at once: by the session's next turn, a slow subscriber may be owed another frame.
 static void on_settled(void *owner) {
     session *self = owner;
-    signals_on_settled(&self->hub->service, &self->client);
+    signals_on_settled(&self->client);
     if (self->is_holding_reply) {
         self->is_holding_reply = false;
         send_reply(self);
@@ -188,7 +186,7 @@ void session_on_deadline(session *self) {
         SERVICE_BREACH(shared, BREACH_HELLO_TIME,
                        "client %" PRIu64 " was cut off: it did not log in within --hello-timeout",
                        self->client.id);
-        client_dismiss(shared, &self->client, "timeout", "no \"hello\" within --hello-timeout");
+        client_dismiss(&self->client, "timeout", "no \"hello\" within --hello-timeout");
     }
 }
 
@@ -196,40 +194,32 @@ void session_beat(session *self) {
     if (!self->client.wants_heartbeat || self->is_closing)
         hub_dequeue(self, QUEUE_HEARTBEAT);
     else if (self->client.sent.total == self->sent_at_heartbeat && self->output.size == 0)
-        events_tell_heartbeat(&self->hub->service, &self->client);
+        events_tell_heartbeat(&self->client);
     self->sent_at_heartbeat = self->client.sent.total + self->output.size;
 }
 
 scened_status session_open(hub *host, const transport *carrier, void *owner, session **opened,
                            scened_error *error) {
     service *shared = &host->service;
-    if (shared->client_count >= shared->options.max_clients) {
-        shared->counters.breaches[BREACH_CLIENTS] += error != NULL;
-        return FAIL(error, SCENED_LIMIT, "the server is full: --max-clients is %" PRIu32,
-                    shared->options.max_clients);
-    }
-    if (shared->store)
-        TRY(store_check_client(shared->store, shared->last_client_id + 1, error));
     session *self = malloc(sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);
     *self = (session){
-        .client = {.id = ++shared->last_client_id,
-                   .stage = shared->stages.main,
-                   .sink = &session_sink,
-                   .queued_bytes = &self->output.size},
         .hub = host,
         .carrier = carrier,
         .owner = owner,
         .is_starved = true,
         .input = {.max_size = shared->options.max_line},
-        .call = {.service = shared, .client = &self->client},
+        .call = {.service = shared, .client = &self->client, .member = &self->client.member},
     };
-    if (gate_is_guarded(shared))
+    scened_status status =
+        client_open(&self->client, shared, &session_sink, &self->output.size, error);
+    if (status != SCENED_OK) {
+        free(self);
+        return status;
+    }
+    if (service_is_guarded(shared))
         set_deadline(self);
-    TAILQ_INSERT_TAIL(&shared->clients, &self->client, in_service);
-    shared->client_count++;
-    admission_begin(shared, &self->client);
     logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " connected", self->client.id);
     *opened = self;
     return SCENED_OK;
@@ -249,12 +239,7 @@ void session_close(session *self) {
     wind_down(self);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         hub_dequeue(self, queue);
-    TAILQ_REMOVE(&shared->clients, &self->client, in_service);
-    shared->client_count--;
-    admission_end(shared, &self->client);
-    free(self->client.name);
-    free(self->client.own_rights);
-    free(self->client.dismissal.message);
+    client_close(&self->client);
     free(self);
 }
 
@@ -350,12 +335,12 @@ void session_on_sent(session *self, size_t size) {
     meter_add(&self->client.sent, size, self->hub->time);
     self->client.progress_at = self->hub->time;
     count_buffered(self);
-    delivery_resume(&self->hub->service, &self->client);
+    messages_resume(&self->client);
     if (self->has_refused_frame && self->output.size < FRAME_MARK) {
         self->has_refused_frame = false;
-        self->client.needs_resume = true;
+        self->client.member.needs_resume = true;
     }
-    if (self->client.needs_resume || (self->is_backed_up && !is_backed_up(self)))
+    if (self->client.member.needs_resume || (self->is_backed_up && !is_backed_up(self)))
         hub_make_ready(self);
 }
 
@@ -378,7 +363,7 @@ static void await_input(session *self) {
             wind_down(self);
     } else if (waiting == 0) {
         line_reader_free(&self->input);
-    } else if (waiting > SMALL_MESSAGE && !client_may_buffer(shared, &self->client, waiting)) {
+    } else if (waiting > SMALL_MESSAGE && !client_may_buffer(&self->client, waiting)) {
         scened_fail(&self->call.error, SCENED_LIMIT,
                     "no room for a long line: this client's share of --max-buffered (%zu bytes) is "
                     "used up",
@@ -419,7 +404,7 @@ static bool start_request(session *self) {
     default:
         break;
     }
-    uintptr_t old_subscription = (uintptr_t)self->client.subscription;
+    uintptr_t old_subscription = (uintptr_t)self->client.member.subscription;
     request_run(&self->call, line, size);
     if (self->call.lacks) {
         line_reader_unread(&self->input,
@@ -431,18 +416,19 @@ static bool start_request(session *self) {
     if (self->client.wants_heartbeat)
         hub_enqueue(self, QUEUE_HEARTBEAT);
     ration_charge_size(&self->used, &self->hub->service, &self->client, size);
-    self->is_holding_frames = reply_queue(self) != &self->output && self->client.subscription &&
-                              (uintptr_t)self->client.subscription != old_subscription;
+    self->is_holding_frames = reply_queue(self) != &self->output &&
+                              self->client.member.subscription &&
+                              (uintptr_t)self->client.member.subscription != old_subscription;
     return true;
 }
 
 static void resume_stream(session *self) {
-    if (!self->client.needs_resume)
+    if (!self->client.member.needs_resume)
         return;
-    self->client.needs_resume = false;
-    if (self->client.subscription)
-        stream_resume(self->client.subscription);
-    events_catch_up(&self->hub->service, &self->client);
+    self->client.member.needs_resume = false;
+    if (self->client.member.subscription)
+        stream_resume(self->client.member.subscription);
+    events_catch_up(&self->client);
 }
 
 static bool may_run_command(session *self, double now) {
@@ -450,7 +436,7 @@ static bool may_run_command(session *self, double now) {
     const client_share *own = self->client.share;
     for (resource kind = 0; self->call.lacks >> kind; kind++) {
         if (self->call.lacks >> kind & 1 && !share_has_room(own, kind)) {
-            shared->needs_relief |= kind == RESOURCE_MESSAGES;
+            shared->has_waiting_sender |= kind == RESOURCE_MESSAGES;
             return false;
         }
     }
@@ -474,7 +460,7 @@ static bool must_wait(session *self, double now) {
 void session_retry(session *self, double now) {
     if (self->has_slowed_frame && !is_overdrawn(self)) {
         self->has_slowed_frame = false;
-        self->client.needs_resume = true;
+        self->client.member.needs_resume = true;
         hub_make_ready(self);
     }
     if (self->is_slowed && (self->is_closing || may_run_command(self, now))) {
@@ -490,14 +476,13 @@ void session_retry(session *self, double now) {
 static void dismiss(session *self) {
     logger_write(&self->hub->service.log, SCENED_LOG_DEBUG, "client %" PRIu64 " was dismissed: %s",
                  self->client.id, self->client.dismissal.reason);
-    events_tell_closing(&self->hub->service, &self->client);
+    events_tell_closing(&self->client);
     wind_down(self);
     set_deadline(self);
 }
 
 /// Starts the next command, or goes on with its job. False if the turn is over for lack of work.
 static bool run_next(session *self) {
-    service *shared = &self->hub->service;
     if (!self->call.job && !start_request(self))
         return false;
     job_state state = self->call.job ? request_resume(&self->call) : JOB_DONE;
@@ -506,10 +491,10 @@ static bool run_next(session *self) {
     self->is_holding_reply = self->call.follows_frame && client_is_owed(&self->client);
     if (!self->is_holding_reply)
         send_reply(self);
-    if (self->call.ends_session)
+    if (self->client.is_turned_away)
         wind_down(self);
     resume_stream(self);
-    signals_flush(shared);
+    signals_flush(self->client.member.stage);
     return true;
 }
 
@@ -529,9 +514,12 @@ static bool run_requests(session *self, double deadline) {
         double start = now;
         uint64_t requests = shared->counters.requests;
         bool had_job = self->call.job;
-        shared->is_in_command = true;
+        stage *host = stage_hold(self->client.member.stage); // The command may drop it.
+        host->is_in_command = true;
         bool has_more = run_next(self);
-        shared->is_in_command = false;
+        host->is_in_command = false;
+        host->payer = NULL;
+        stage_release(host);
         now = shared->now();
         share_spend(self->client.share, now - start, now);
         if (had_job || shared->counters.requests != requests)

@@ -22,7 +22,7 @@ typedef enum chore {
 } chore;
 
 struct store {
-    errand away; ///< First, so that each converts to the other.
+    job away; ///< First, so that each converts to the other.
     store_options given;
     data_folder folder;
     ARRAY(kept_scene *) scenes; ///< Oldest first, so a name is dropped before it is used again.
@@ -197,14 +197,16 @@ static void end_commit(store *self) {
     commit_clear(&self->changes);
 }
 
-static void do_chore(errand *away) {
+static scened_status do_chore(job *away, scened_error *error) {
+    (void)error;
     store *self = (store *)away;
     self->outcome.code = self->under_way == CHORE_FOLD
                              ? writer_fold_some(&self->disk, &self->outcome)
                              : writer_commit(&self->disk, &self->changes, &self->outcome);
+    return self->outcome.code;
 }
 
-static void end_chore(errand *away) {
+static void end_chore(job *away) {
     store *self = (store *)away;
     if (self->under_way == CHORE_COMMIT)
         end_commit(self);
@@ -219,7 +221,7 @@ static void end_chore(errand *away) {
 
 static void start_chore(store *self, chore next) {
     self->under_way = self->last_chore = next;
-    self->given.errands.start(self->given.errands.owner, &self->away);
+    job_offload(&self->away, &self->given.workers, do_chore);
 }
 
 static void start_commit(store *self) {
@@ -302,12 +304,12 @@ void store_advance(store *self, double now) {
 }
 
 void store_collect(store *self) {
-    self->given.errands.collect(self->given.errands.owner, false);
+    self->given.workers.collect(self->given.workers.owner, false);
 }
 
 static void finish_chore(store *self) {
     while (self->under_way)
-        self->given.errands.collect(self->given.errands.owner, true);
+        self->given.workers.collect(self->given.workers.owner, true);
 }
 
 scened_status store_wait(store *self, ticket wanted, scened_error *error) {
@@ -435,7 +437,7 @@ scened_status store_open(const store_options *options, store **opened, scened_er
     store *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);
-    self->away = (errand){.work = do_chore, .done = end_chore};
+    self->away.on_ready = end_chore;
     self->given = *options;
     self->disk.receipt_file = -1;
     if (take_over(self, error) != SCENED_OK) {

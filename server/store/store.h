@@ -5,8 +5,8 @@
 #ifndef SERVER_STORE_STORE_H
 #define SERVER_STORE_STORE_H
 
-#include "server/stage/errand.h"
-#include "server/stage/timing.h"
+#include "server/base/job.h"
+#include "server/base/timing.h"
 #include "server/store/data_folder.h"
 #include "server/store/schema.h"
 
@@ -24,8 +24,8 @@ typedef uint64_t ticket;
 /// What it points to must outlive the store.
 typedef struct store_options {
     const char *folder;
-    scened_scene *scene;   ///< "main". It has only its root. The store logs through it.
-    errand_runner errands; ///< For the store alone, so that no other work delays a commit.
+    scened_scene *scene; ///< "main". It has only its root. The store logs through it.
+    job_runner workers;  ///< For the store alone, so that no other work delays a commit.
     time_source *now;
     histogram *commit_time; ///< Or NULL. It needs `now`.
     // What is stored replaces these three. Otherwise they are stored as they are.

@@ -1,6 +1,6 @@
 #include "server/web/bearer.h"
 
-#include "server/commands/gate.h"
+#include "server/service/login.h"
 #include "server/web/site.h"
 
 #include <strings.h>
@@ -26,24 +26,24 @@ bool bearer_admit(exchange *self, readership wanted) {
     self->onlooker = SCENED_SEES_ALL;
     service *shared = &self->peer->site->hub->service;
     scened_role guests = shared->options.guests;
-    self->is_trusted = !gate_is_guarded(shared) || guests >= SCENED_ROLE_EDITOR;
+    self->is_trusted = !service_is_guarded(shared) || guests >= SCENED_ROLE_EDITOR;
     bool is_for_guests = wanted == FOR_CLIENTS || guests == SCENED_ROLE_ADMIN;
-    if (wanted == FOR_ANYONE || !gate_is_guarded(shared) ||
-        (is_for_guests && !shared->gate.tokens_file))
+    if (wanted == FOR_ANYONE || !service_is_guarded(shared) ||
+        (is_for_guests && !shared->logins.tokens_file))
         return true;
     const char *token = find_token(&self->request);
     if (!token)
         return ask_for_token(self, "this needs the header \"Authorization: Bearer TOKEN\"");
 
     // A right token must wait too, or the answer would tell a guesser all that it wants to know.
-    double wait = gate_ready_at(shared, self->peer->network) - shared->now();
+    double wait = logins_ready_at(shared, self->peer->network) - shared->now();
     if (wait > 0) {
         response_put_off(self, wait, "too many wrong tokens from here: see --max-failed-logins");
         return false;
     }
     identity found;
     scened_error error;
-    if (gate_identify(shared, token, self->peer->network, &found, &error) != SCENED_OK)
+    if (logins_identify(shared, token, self->peer->network, &found, &error) != SCENED_OK)
         return ask_for_token(self, error.message);
 
     if ((found.rights->is_guest && !is_for_guests) ||

@@ -1,7 +1,7 @@
 #include "server/web/download.h"
 
 #include "server/assets/sharing.h"
-#include "server/stage/errand.h"
+#include "server/base/job.h"
 #include "server/web/media_types.h"
 #include "server/web/site.h"
 
@@ -19,83 +19,46 @@ enum {
 };
 
 typedef struct download {
-    exchange_task task; ///< First, so that each converts to the other.
-    exchange *owner;    ///< NULL once the connection has closed.
-    errand away;
-    bool is_away;
+    job base;       ///< Its owner is the exchange.
     bool has_begun; ///< The response's headers are written.
-
-    // While it is away, these are the other thread's.
     const asset_folder *folder;
     bool is_trusted;
     asset_file file;
     size_t read_size; ///< Of the file, so far.
     buffer block;
-    scened_status status;
-    scened_error error;
     char path[];
 } download;
 
-static download *download_of(errand *away) {
-    return (download *)(void *)((char *)away - offsetof(download, away));
+static scened_status open_file(job *base, scened_error *error) {
+    download *self = (download *)base;
+    return sharing_open(self->folder, self->path, self->is_trusted, &self->file, error);
 }
 
-// ---- Off the loop ------------------------------------------------------------------------------
-
-static void open_file(errand *away) {
-    download *self = download_of(away);
-    self->status =
-        sharing_open(self->folder, self->path, self->is_trusted, &self->file, &self->error);
-}
-
-static void read_block(errand *away) {
-    download *self = download_of(away);
+static scened_status read_block(job *base, scened_error *error) {
+    download *self = (download *)base;
     size_t left = self->file.size - self->read_size, wanted = left < BLOCK_SIZE ? left : BLOCK_SIZE;
-    if (!buffer_reserve(&self->block, wanted)) {
-        self->status = FAIL_MEMORY(&self->error);
-        return;
-    }
+    if (!buffer_reserve(&self->block, wanted))
+        return FAIL_MEMORY(error);
     ssize_t size = read(self->file.descriptor, self->block.data, wanted);
-    if (size <= 0) {
-        self->status = FAIL(&self->error, SCENED_IO_ERROR, "%s",
-                            size < 0 ? strerrordesc_np(errno) : "it has become shorter");
-        return;
-    }
+    if (size <= 0)
+        return FAIL(error, SCENED_IO_ERROR, "%s",
+                    size < 0 ? strerrordesc_np(errno) : "it has become shorter");
     self->block.size = (size_t)size;
     self->read_size += (size_t)size;
+    return SCENED_OK;
 }
 
-// ---- On the loop -------------------------------------------------------------------------------
-
-static void destroy(download *self) {
+static bool release_download(job *base) {
+    download *self = (download *)base;
     if (self->file.descriptor >= 0)
         close(self->file.descriptor);
     buffer_free(&self->block);
-    free(self);
+    return true;
 }
 
-static void end(exchange *owner) {
-    download *self = (download *)owner->task;
-    owner->task = NULL;
-    self->owner = NULL;
-    if (!self->is_away)
-        destroy(self);
-}
-
-static void on_return(errand *away) {
-    download *self = download_of(away);
-    self->is_away = false;
-    if (self->owner)
-        self->owner->peer->carrier->update(self->owner->peer->owner);
-    else
-        destroy(self);
-}
-
-static void send_away(download *self, void (*work)(errand *)) {
-    const errand_runner *errands = &self->owner->peer->site->hub->service.errands;
-    self->away = (errand){.work = work, .done = on_return};
-    self->is_away = true;
-    errands->start(errands->owner, &self->away);
+static void on_download_ready(job *base) {
+    peer *reader = ((exchange *)base->owner)->peer;
+    reader->carrier->update(reader->owner);
 }
 
 static http_code code_for(scened_status status) {
@@ -113,8 +76,9 @@ static http_code code_for(scened_status status) {
 /// True if the file's bytes must follow.
 static bool begin_response(download *self) {
     self->has_begun = true;
-    if (self->status != SCENED_OK) {
-        response_refuse(self->owner, code_for(self->status), "%s", self->error.message);
+    if (self->base.status != SCENED_OK) {
+        response_refuse(self->base.owner, code_for(self->base.status), "%s",
+                        self->base.error.message);
         return false;
     }
     const asset_stamp *stamp = &self->file.stamp;
@@ -122,32 +86,28 @@ static bool begin_response(download *self) {
     (void)snprintf(version, sizeof version, "%" PRIx64 "-%" PRIx64 "-%" PRIx64 ".%" PRIx64,
                    stamp->inode, stamp->size, (uint64_t)stamp->changed_seconds,
                    (uint64_t)stamp->changed_nanoseconds);
-    return response_offer_file(self->owner, media_type_of(self->file.name, false), self->file.size,
-                               version, ASSET_POLICY);
+    return response_offer_file(self->base.owner, media_type_of(self->file.name, false),
+                               self->file.size, version, ASSET_POLICY);
 }
 
-/// True if there is more to read.
-static bool pass_on_block(download *self) {
-    peer *reader = self->owner->peer;
-    if (self->status != SCENED_OK) {
-        logger_write(&reader->site->hub->service.log, SCENED_LOG_WARN,
-                     "stopped sending \"%.200s\": %s", self->path, self->error.message);
+static bool send_next_block(exchange *owner) {
+    download *self = (download *)owner->job;
+    service *shared = &owner->peer->site->hub->service;
+    if (!self->has_begun && !begin_response(self))
+        return false;
+    if (self->base.status != SCENED_OK) {
+        logger_write(&shared->log, SCENED_LOG_WARN, "stopped sending \"%.200s\": %s", self->path,
+                     self->base.error.message);
         // The length is promised, so only a closed connection can tell the client.
-        self->owner->is_last = true;
+        owner->is_last = true;
         return false;
     }
-    outbox_add_reply(&reader->output, &self->block);
-    return self->read_size < self->file.size;
-}
-
-static void resume(exchange *owner) {
-    download *self = (download *)owner->task;
-    if (self->is_away)
-        return;
-    if ((!self->has_begun && !begin_response(self)) || !pass_on_block(self))
-        end(owner);
-    else if (owner->peer->output.size == 0)
-        send_away(self, read_block);
+    outbox_add_reply(&owner->peer->output, &self->block);
+    if (self->read_size == self->file.size)
+        return false;
+    if (owner->peer->output.size == 0)
+        job_offload(&self->base, &shared->workers, read_block);
+    return true;
 }
 
 /// Whether a name on the way begins with a dot, as .git and .env do.
@@ -177,12 +137,14 @@ void download_serve(exchange *self, const char *rest) {
         response_refuse(self, HTTP_SERVER_ERROR, "out of memory");
         return;
     }
-    started->task = (exchange_task){.resume = resume, .cancel = end};
-    started->owner = self;
-    started->folder = self->peer->site->hub->service.assets;
+    service *shared = &self->peer->site->hub->service;
+    started->base =
+        (job){.owner = self, .on_ready = on_download_ready, .release = release_download};
+    started->folder = shared->assets;
     started->is_trusted = self->is_trusted;
     started->file.descriptor = -1;
     memcpy(started->path, rest, path_size);
-    self->task = &started->task;
-    send_away(started, open_file);
+    self->job = &started->base;
+    self->step = send_next_block;
+    job_offload(self->job, &shared->workers, open_file);
 }

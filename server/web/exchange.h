@@ -7,24 +7,19 @@
 
 typedef struct exchange exchange;
 
-/// The rest of a response that cannot be written at once. Later requests wait for it.
-typedef struct exchange_task {
-    /// Called whenever the output may have shrunk. To finish, it sets the exchange's `task` to
-    /// NULL.
-    void (*resume)(exchange *self);
-    void (*cancel)(exchange *self); ///< The connection is closing.
-} exchange_task;
-
 struct exchange {
     peer *peer;
     http_request request;
-    bool is_answered;        ///< A response has begun, or a task will begin it.
+    bool is_answered;        ///< A response has begun, or a job will begin it.
     bool is_last;            ///< The connection closes after it.
     const char *cors_origin; ///< Another origin that may read the response, or NULL.
     uint64_t onlooker;       ///< The client that audiences apply to, or SCENED_SEES_ALL.
     bool is_trusted;         ///< It is an editor's or an admin's.
     buffer head;             ///< The response's, while it is being written.
-    exchange_task *task;     ///< Or NULL.
+    /// The rest of a response that cannot be written at once, or NULL. Later requests wait for it.
+    job *job;
+    /// Called whenever the job may go on. False once the response is whole.
+    bool (*step)(exchange *self);
     void (*upgrade)(peer *); ///< Takes the connection over once the response is sent, or NULL.
 };
 

@@ -3,7 +3,7 @@
 #define SERVER_WEB_EXPOSITION_H
 
 #include "protocol/support/buffer.h"
-#include "server/stage/timing.h"
+#include "server/base/timing.h"
 
 #define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 

@@ -4,8 +4,7 @@
 #include "server/web/site.h"
 
 static void clear(exchange *current) {
-    if (current->task)
-        current->task->cancel(current);
+    job_end(current->job);
     http_request_free(&current->request);
     buffer_free(&current->head);
     *current = (exchange){.peer = current->peer};
@@ -61,9 +60,11 @@ static void advance(peer *self) {
     if (self->output.failed || self->is_closing)
         return;
     exchange *current = self->state;
-    if (current->task)
-        current->task->resume(current);
-    if (current->task || self->output.size > 0)
+    if (current->job && !job_is_waiting(current->job) && !current->step(current)) {
+        job_end(current->job);
+        current->job = NULL;
+    }
+    if (current->job || self->output.size > 0)
         return;
     if (current->upgrade) {
         current->upgrade(self);

@@ -61,8 +61,8 @@ static void write_scenes(buffer *out, const stage_set *stages, uint64_t onlooker
 static void write_clients(buffer *out, const service *shared) {
     size_t subscribers = 0, lagging = 0;
     for (client *each = TAILQ_FIRST(&shared->clients); each; each = TAILQ_NEXT(each, in_service)) {
-        subscribers += each->subscription != NULL;
-        lagging += each->subscription && subscriber_lag(each->subscription) > 0;
+        subscribers += each->member.subscription != NULL;
+        lagging += each->member.subscription && subscriber_lag(each->member.subscription) > 0;
     }
     expose_value(out, "clients", "Connections that count towards --max-clients.",
                  (double)shared->client_count);

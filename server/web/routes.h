@@ -4,7 +4,7 @@
 
 #include "server/web/exchange.h"
 
-/// Writes a response, or gives the exchange a task. `rest` is the path after the route's prefix.
+/// Writes a response, or gives the exchange a job. `rest` is the path after the route's prefix.
 typedef void route_handler(exchange *self, const char *rest);
 
 /// Checks who is asking, and hands a whole request to its route.

@@ -2,7 +2,7 @@
 
 void site_init(site *self, hub *sessions, bool is_loopback, int port) {
     *self = (site){.hub = sessions, .is_loopback = is_loopback, .port = port};
-    self->scrapes = share_of_own(&sessions->service.shares, STANDING_MEMBER);
+    self->scrapes = share_of_own(&sessions->service.shares, STANDING_TOKEN);
     TAILQ_INIT(&self->visitors);
 }
 

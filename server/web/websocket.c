@@ -71,7 +71,7 @@ static uint16_t close_code(const session *carried) {
     if (reason)
         return strcmp(reason, REASON_STOPPING) == 0 ? WSLAY_CODE_GOING_AWAY
                                                     : WSLAY_CODE_POLICY_VIOLATION;
-    if (carried->call.ends_session)
+    if (carried->client.is_turned_away)
         return CODE_TRY_AGAIN_LATER;
     return carried->input.ended ? WSLAY_CODE_NORMAL_CLOSURE : WSLAY_CODE_MESSAGE_TOO_BIG;
 }

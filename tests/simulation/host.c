@@ -1,6 +1,6 @@
 #include "tests/simulation/host.h"
 
-#include "server/commands/gate.h"
+#include "server/service/login.h"
 #include "server/session/link.h"
 #include "server/stream/feed.h"
 
@@ -14,7 +14,7 @@ static hub server;
 static char folder[256];
 static uint64_t starts;
 static bool is_disk_broken;
-static STAILQ_HEAD(, errand) errands = STAILQ_HEAD_INITIALIZER(errands);
+static job_queue jobs = TAILQ_HEAD_INITIALIZER(jobs);
 
 // A crash here is that of a process, which loses nothing that was written. SQLite finds these two
 // before the C library's.
@@ -38,17 +38,17 @@ static double unix_time(void) {
 static void ignore_wake(void *owner) {
 }
 
-static void start_errand(void *owner, errand *wanted) {
-    STAILQ_INSERT_TAIL(&errands, wanted, link);
+static void start_job(void *owner, job *wanted) {
+    TAILQ_INSERT_TAIL(&jobs, wanted, link);
 }
 
-static bool collect_errand(void *owner, bool should_wait) {
-    errand *first = STAILQ_FIRST(&errands);
+static bool collect_job(void *owner, bool should_wait) {
+    job *first = TAILQ_FIRST(&jobs);
     if (!first || !should_wait)
         return first;
-    STAILQ_REMOVE_HEAD(&errands, link);
-    first->work(first);
-    first->done(first);
+    TAILQ_REMOVE(&jobs, first, link);
+    job_run(first);
+    job_finish(first);
     return true;
 }
 
@@ -127,20 +127,20 @@ static void start(void) {
     options.log = hear_log;
 
     scened_error error;
-    errand_runner runner = {start_errand, collect_errand, NULL};
+    job_runner runner = {start_job, collect_job, NULL};
     CHECK(hub_init(&server, &options, now, runner, &error) == SCENED_OK, "%s", error.message);
     server.wake = ignore_wake;
     server.service.unix_time = unix_time;
     (void)snprintf(server.service.epoch, sizeof server.service.epoch, "%016" PRIx64, ++starts);
     CHECK(!options.data || hub_open_store(&server, options.data, runner, &error) == SCENED_OK, "%s",
           error.message);
-    CHECK(gate_load_tokens(&server.service, &error) == SCENED_OK, "%s", error.message);
+    CHECK(logins_load_tokens(&server.service, &error) == SCENED_OK, "%s", error.message);
     host_turn();
     host_turn();
 }
 
 static void stop(void) {
-    while (collect_errand(NULL, true))
+    while (collect_job(NULL, true))
         continue;
     hub_free(&server);
 }
@@ -184,7 +184,7 @@ void host_restart(bool has_crashed, void (*close_links)(void)) {
 // ---- Running -----------------------------------------------------------------------------------
 
 void host_turn(void) {
-    collect_errand(NULL, true);
+    collect_job(NULL, true);
     hub_run(&server, model.now);
     hub_save(&server);
 }

@@ -1,4 +1,4 @@
-// The real server, below its sockets. Its clocks are the model's, and its errands run on this
+// The real server, below its sockets. Its clocks are the model's, and its jobs run on this
 // thread when the simulation lets them, so that a seed always tells the same story.
 #ifndef TESTS_SIMULATION_HOST_H
 #define TESTS_SIMULATION_HOST_H

@@ -1,7 +1,7 @@
 #include "tests/fuzz/support/host.h"
 
 #include "protocol/json_read.h"
-#include "server/commands/gate.h"
+#include "server/service/login.h"
 #include "server/web/site.h"
 
 #include <fcntl.h>
@@ -21,7 +21,7 @@ static site web;
 static caller callers[MAX_CALLERS];
 static size_t caller_count;
 static double now, work_left;
-static STAILQ_HEAD(, errand) errands = STAILQ_HEAD_INITIALIZER(errands);
+static job_queue jobs = TAILQ_HEAD_INITIALIZER(jobs);
 
 // ---- The folder --------------------------------------------------------------------------------
 
@@ -78,24 +78,24 @@ static void ignore_log(void *user_data, scened_log_level level, const char *mess
     (void)user_data, (void)level, (void)message;
 }
 
-static void start_errand(void *owner, errand *wanted) {
+static void start_job(void *owner, job *wanted) {
     (void)owner;
-    STAILQ_INSERT_TAIL(&errands, wanted, link);
+    TAILQ_INSERT_TAIL(&jobs, wanted, link);
 }
 
-static bool collect_errand(void *owner, bool should_wait) {
+static bool collect_job(void *owner, bool should_wait) {
     (void)owner, (void)should_wait;
-    errand *first = STAILQ_FIRST(&errands);
+    job *first = TAILQ_FIRST(&jobs);
     if (!first)
         return false;
-    STAILQ_REMOVE_HEAD(&errands, link);
-    first->work(first);
-    first->done(first);
+    TAILQ_REMOVE(&jobs, first, link);
+    job_run(first);
+    job_finish(first);
     return true;
 }
 
 static void work(void) {
-    while (work_left > 0 && (collect_errand(NULL, false) || hub_has_work(&sessions))) {
+    while (work_left > 0 && (collect_job(NULL, false) || hub_has_work(&sessions))) {
         double start = now;
         hub_run(&sessions, now + work_left);
         work_left -= now - start;
@@ -215,12 +215,12 @@ void host_open(bool is_guarded) {
     now = 1;
     work_left = WORK_TIME;
     scened_error error;
-    errand_runner runner = {start_errand, collect_errand, NULL};
+    job_runner runner = {start_job, collect_job, NULL};
     REQUIRE(hub_init(&sessions, &options, read_clock, runner, &error) == SCENED_OK, "%s",
             error.message);
     sessions.wake = ignore_wake;
     sessions.service.unix_time = read_clock;
-    REQUIRE(gate_load_tokens(&sessions.service, &error) == SCENED_OK, "%s", error.message);
+    REQUIRE(logins_load_tokens(&sessions.service, &error) == SCENED_OK, "%s", error.message);
     site_init(&web, &sessions, true, 7470);
 }
 
@@ -240,7 +240,7 @@ void host_close(void) {
         buffer_free(&last->reply);
         scened_replica_destroy(last->replica);
     }
-    while (collect_errand(NULL, false))
+    while (collect_job(NULL, false))
         continue;
     REQUIRE(web.visitor_count == 0 && sessions.service.client_count == 0, "a caller is left over");
     const pool *pools = sessions.service.shares.pools;

@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         for (size_t i = 0; i < COUNT_OF(uses); i++)
             caller_ask(client, uses[i]);
     } else if (client->reply.size > 0) {
-        size_t count = scened_node_count(client->peer.session->client.stage->scene);
+        size_t count = scened_node_count(client->peer.session->client.member.stage->scene);
         REQUIRE(count == 1, "a load that failed left %zu nodes", count);
     }
     host_close();

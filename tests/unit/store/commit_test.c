@@ -21,7 +21,7 @@ static void edits_during_a_commit_share_the_next(void **state) {
     assert_int_equal(store_request(kept), second);
     store_advance(kept, 0);
     assert_false(store_is_saved(kept, first));
-    finish_errand();
+    finish_job();
     assert_true(store_is_saved(kept, first));
     assert_false(store_is_saved(kept, second) || store_has_failed(kept, second));
     assert_false(disk.has_unsynced_log);
@@ -35,14 +35,14 @@ static void motion_waits_for_the_interval_and_a_still_scene_writes_nothing(void 
     build(ROOT, "ab");
     assert_ok(scened_attach_behavior(scene, NODE(a), "move", "{\"velocity\":[4,0,0]}"));
     store_advance(kept, 10);
-    finish_errand();
+    finish_job();
     tick();
     assert_ok(scened_set_name(scene, NODE(b), "edited"));
     commit_edits();
     assert_int_equal(query("SELECT count(*) FROM patches"), 0);
     assert_near(store_deadline(kept), 10 + STORE_INTERVAL, 0);
     store_advance(kept, 10 + STORE_INTERVAL);
-    finish_errand();
+    finish_job();
     store_advance(kept, 20);
     assert_null(unfinished);
     assert_survives(crash);
@@ -215,14 +215,14 @@ static void a_failing_disk_is_tried_at_intervals_and_logged_once(void **state) {
     build(ROOT, "a");
     for (int second = 0; second < 3; second++) {
         store_advance(kept, second);
-        finish_errand();
+        finish_job();
         store_request(kept);
         store_advance(kept, second + STORE_INTERVAL / 2);
         assert_null(unfinished);
     }
     disk_mend();
     store_advance(kept, 3);
-    finish_errand();
+    finish_job();
     assert_ok(store_check(kept, NULL));
     assert_string_equal(
         buffer_text(&logged),

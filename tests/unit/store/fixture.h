@@ -1,4 +1,4 @@
-// A scene that is stored in a fresh folder. The test itself runs the writer's errands, so it
+// A scene that is stored in a fresh folder. The test itself runs the writer's jobs, so it
 // decides how long a commit takes.
 #ifndef TESTS_UNIT_STORE_FIXTURE_H
 #define TESTS_UNIT_STORE_FIXTURE_H
@@ -20,26 +20,26 @@ static store *kept;
 static char epoch[17];
 static uint64_t last_client_id;
 static scened_error refusal;
-static errand *unfinished;
+static job *unfinished;
 static store_options extras; ///< What a test adds to the options.
 
-static inline void start_errand(void *owner, errand *wanted) {
+static inline void start_job(void *owner, job *wanted) {
     assert_null(unfinished);
     unfinished = wanted;
 }
 
-static inline bool run_errand(void *owner, bool should_wait) {
-    errand *next = unfinished;
+static inline bool run_job(void *owner, bool should_wait) {
+    job *next = unfinished;
     unfinished = NULL;
     if (next) {
-        next->work(next);
-        next->done(next);
+        job_run(next);
+        job_finish(next);
     }
     return next;
 }
 
-static inline void finish_errand(void) {
-    assert_true(run_errand(NULL, true));
+static inline void finish_job(void) {
+    assert_true(run_job(NULL, true));
 }
 
 /// Opens the store for the present scene.
@@ -49,7 +49,7 @@ static inline scened_status try_open(void) {
     store_options options = extras;
     options.folder = folder;
     options.scene = scene;
-    options.errands = (errand_runner){start_errand, run_errand};
+    options.workers = (job_runner){start_job, run_job};
     options.epoch = &epoch;
     options.last_client_id = &last_client_id;
     return store_open(&options, &kept, &refusal);

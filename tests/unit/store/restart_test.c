@@ -38,7 +38,7 @@ static void random_edits_survive(void **state) {
             if (choice == 0)
                 end_frame();
             if (choice == 1)
-                run_errand(NULL, true);
+                run_job(NULL, true);
             if (choice == 2)
                 store_request(kept);
             store_advance(kept, 0);

@@ -110,10 +110,10 @@ static void a_name_can_be_used_again_at_any_moment(void **state) {
         if (moment == 2)
             disk_fail_after(0, SQLITE_FULL);
         if (moment == 3)
-            finish_errand();
+            finish_job();
         drop_last_scene();
         assert_ok(scened_set_position(add_scene("match"), 2, VEC(moment, 0, 0)));
-        run_errand(NULL, true);
+        run_job(NULL, true);
         disk_mend();
         commit_edits();
         restart(crash);
@@ -157,7 +157,7 @@ static void idle_scenes_cost_no_write(void **state) {
     commit_edits();
     assert_int_equal(query("SELECT sum(tick) FROM scenes"), 1);
     store_advance(kept, 1);
-    finish_errand();
+    finish_job();
     assert_int_equal(query("SELECT sum(tick) FROM scenes"), MANY);
 }
 
@@ -183,7 +183,7 @@ static void tokens_and_the_secret_come_back(void **state) {
     put_token(token_of(2, NULL));
     assert_ok(store_delete_token(kept, token_of(3, NULL).hash, NULL));
     disk_fail_after(0, SQLITE_FULL);
-    finish_errand();
+    finish_job();
     disk_mend();
     commit_edits();
     memset(secret, 8, sizeof secret);

@@ -1,6 +1,6 @@
 // Time as the server passes it around, and statistics over the recent past.
-#ifndef SERVER_STAGE_TIMING_H
-#define SERVER_STAGE_TIMING_H
+#ifndef SERVER_BASE_TIMING_H
+#define SERVER_BASE_TIMING_H
 
 #include <stddef.h>
 #include <stdint.h>

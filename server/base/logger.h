@@ -1,6 +1,6 @@
 // The server's log.
-#ifndef SERVER_STAGE_LOGGER_H
-#define SERVER_STAGE_LOGGER_H
+#ifndef SERVER_BASE_LOGGER_H
+#define SERVER_BASE_LOGGER_H
 
 #include <scened/server.h>
 

@@ -1,10 +1,10 @@
-#include "server/stage/file_cache.h"
+#include "server/assets/file_cache.h"
 
 #include <stdlib.h>
 
 void file_cache_init(file_cache *self, const asset_folder *folder, size_t max_file,
-                     errand_runner errands) {
-    *self = (file_cache){.folder = folder, .max_file = max_file, .errands = errands};
+                     job_runner workers) {
+    *self = (file_cache){.folder = folder, .max_file = max_file, .workers = workers};
     TAILQ_INIT(&self->files);
 }
 
@@ -75,22 +75,22 @@ bool file_cache_put(file_cache *self, const char *asset, const file_reader *read
     return true;
 }
 
-static void read_file(errand *reading) {
+static scened_status read_file(job *reading, scened_error *error) {
     cached_file *file = (cached_file *)reading;
     source from = {.folder = file->cache->folder, .max_file = file->cache->max_file};
     gltf opened = {0};
-    scened_error error;
-    scened_status status = source_read(&from, file->asset, &error);
-    if (status == SCENED_OK && (gltf_open(&opened, &from, &error) != SCENED_OK ||
-                                file->reader->read(file->contents, &opened, &error) != SCENED_OK))
-        status = source_blame(&from, &error);
+    scened_status status = source_read(&from, file->asset, error);
+    if (status == SCENED_OK && (gltf_open(&opened, &from, error) != SCENED_OK ||
+                                file->reader->read(file->contents, &opened, error) != SCENED_OK))
+        status = source_blame(&from, error);
     if (status != SCENED_OK)
-        file->failure = error;
+        file->failure = *error;
     gltf_close(&opened);
     source_free(&from);
+    return status;
 }
 
-static void on_file_read(errand *reading) {
+static void on_file_read(job *reading) {
     cached_file *file = (cached_file *)reading;
     file->is_ready = true;
     file_cache_release(file);
@@ -99,7 +99,8 @@ static void on_file_read(errand *reading) {
 cached_file *file_cache_hold(file_cache *self, const char *asset, const file_reader *reader,
                              bool should_wait) {
     cached_file *file = find(self, asset, reader);
-    // To wait for the other thread would also finish other errands, in the middle of the caller.
+    should_wait |= self->never_offloads;
+    // To wait for the other thread would also finish other jobs, in the middle of the caller.
     if (file && !file->is_ready && should_wait) {
         unlist(file);
         file = NULL;
@@ -110,12 +111,12 @@ cached_file *file_cache_hold(file_cache *self, const char *asset, const file_rea
     } else if (!(file = add(self, asset, reader))) {
         return NULL;
     } else if (should_wait) {
-        read_file(&file->reading);
+        read_file(&file->reading, &file->reading.error);
         file->is_ready = true;
     } else {
         file->holders++;
-        file->reading = (errand){.work = read_file, .done = on_file_read};
-        self->errands.start(self->errands.owner, &file->reading);
+        file->reading.on_ready = on_file_read;
+        job_offload(&file->reading, &self->workers, read_file);
     }
     file->holders++;
     return file;

@@ -2,11 +2,11 @@
 //
 // It belongs to the loop's thread. What nothing holds is kept up to a limit, and after that is read
 // again when it is needed.
-#ifndef SERVER_STAGE_FILE_CACHE_H
-#define SERVER_STAGE_FILE_CACHE_H
+#ifndef SERVER_ASSETS_FILE_CACHE_H
+#define SERVER_ASSETS_FILE_CACHE_H
 
 #include "server/assets/gltf.h"
-#include "server/stage/errand.h"
+#include "server/base/job.h"
 
 enum {
     MAX_IDLE_FILES = 1024,
@@ -24,7 +24,7 @@ typedef struct file_reader {
 typedef struct file_cache file_cache;
 
 typedef struct cached_file {
-    errand reading;       ///< First, so that each converts to the other.
+    job reading;          ///< First, so that each converts to the other.
     bool is_ready;        ///< Until then, `failure` and `contents` belong to another thread.
     scened_error failure; ///< Its code is SCENED_OK if the file could be read.
     const char *asset;
@@ -40,12 +40,15 @@ typedef struct cached_file {
 struct file_cache {
     const asset_folder *folder;
     size_t max_file;
-    errand_runner errands;
+    job_runner workers;
+    /// For the manual clock, where no tick can be late and a run must not depend on the disk's
+    /// speed.
+    bool never_offloads;
     TAILQ_HEAD(, cached_file) files; ///< The one that was wanted last comes first.
 };
 
 void file_cache_init(file_cache *self, const asset_folder *folder, size_t max_file,
-                     errand_runner errands);
+                     job_runner workers);
 
 /// Nothing may be held. Also safe on a zeroed cache.
 void file_cache_free(file_cache *self);

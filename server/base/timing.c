@@ -1,4 +1,4 @@
-#include "server/stage/timing.h"
+#include "server/base/timing.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "server/stage/animation.h"
+#include "server/assets/animation.h"
 
 #include "protocol/json_write.h"
 #include "server/assets/origin.h"
@@ -99,16 +99,14 @@ static const clip_set *clips_of(const cached_file *file) {
     return (const void *)file->contents;
 }
 
-/// With the manual clock no tick can be late, and a run must not depend on the speed of the disk.
 static scened_status hold_file(const scened_context *self, cached_file **file,
                                scened_error *error) {
-    stage *host = self->user_data;
     if (!origin_holds_file(self->scene, self->node))
         return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "it needs a node that \"load\" returned for a .gltf or .glb file");
     cJSON *asset;
     TRY(json_parse_value(origin_asset(self->scene, self->node), &asset, error));
-    *file = file_cache_hold(host->files, asset->valuestring, &clip_reader, stage_is_manual(host));
+    *file = file_cache_hold(self->user_data, asset->valuestring, &clip_reader, false);
     cJSON_Delete(asset);
     return *file ? SCENED_OK : FAIL_MEMORY(error);
 }
@@ -291,8 +289,8 @@ static void on_physics_process(const scened_context *self, double delta) {
             file_cache_release(own->file);
             own->file = NULL;
         }
-        logger_write(((stage *)self->user_data)->log, SCENED_LOG_WARN,
-                     "node %" PRIu64 " cannot play its animation: %s", self->node, error.message);
+        scene_log(self->scene, SCENED_LOG_WARN, "node %" PRIu64 " cannot play its animation: %s",
+                  self->node, error.message);
     }
     if (!own->playing || !own->nodes)
         return;
@@ -342,13 +340,12 @@ static void on_free(void *state, void *user_data) {
     buffer_free(&own->saved);
 }
 
-scened_status animation_register(stage *host) {
-    scened_scene *scene = host->scene;
+scened_status animation_register(scened_scene *scene, file_cache *files) {
     TRY(scened_register_behavior(scene, &(scened_behavior){
                                             .name = "animation",
                                             .settings_size = sizeof(animation),
                                             .state_size = sizeof(player),
-                                            .user_data = host,
+                                            .user_data = files,
                                             .parse = parse,
                                             .on_physics_process = on_physics_process,
                                             .on_free = on_free,

@@ -1,4 +1,4 @@
-#include "server/stage/logger.h"
+#include "server/base/logger.h"
 
 #include "protocol/support/error.h"
 

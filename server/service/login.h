@@ -1,0 +1,62 @@
+// Who gets in, and as whom: the server's tokens and guests, the limit on guessing, and whether
+// there is room.
+#ifndef SERVER_SERVICE_LOGIN_H
+#define SERVER_SERVICE_LOGIN_H
+
+#include "server/service/client.h"
+
+enum {
+    MAX_TOKEN_SCENES = 64, ///< For a token that is created by a command.
+};
+
+// ---- The server's tokens -----------------------------------------------------------------------
+
+/// Call it before the store is opened, which replaces the secret and brings back stored tokens.
+scened_status logins_init(service *shared, scened_error *error);
+scened_status logins_restore_token(service *shared, const token_row *row, scened_error *error);
+
+/// Reads the tokens file, if there is one. After a failure the old tokens are still in force.
+scened_status logins_load_tokens(service *shared, scened_error *error);
+
+/// When logins_expire() next has something to do, on the service's clock.
+double logins_deadline(const service *shared);
+void logins_expire(service *shared);
+
+/// When a token from this network may next be tried.
+double logins_ready_at(const service *shared, network_id from);
+
+/// Gives SCENED_UNAUTHORIZED, and counts that against `from`, unless the token is valid. The
+/// rights that it finds are never NULL, and last until the tokens next change.
+scened_status logins_identify(service *shared, const char *token, network_id from, identity *found,
+                              scened_error *error);
+
+// ---- One login ---------------------------------------------------------------------------------
+
+/// What a client asks to become. Set the first five fields, and zero the rest.
+typedef struct login {
+    const char *token, *name, *scene; ///< Each may be NULL.
+    bool wants_history, wants_heartbeat;
+
+    identity who;
+    bool needs_token; ///< It is a guest that has none yet.
+    bool is_another;  ///< Than it has been.
+    stage *inside;    ///< Where it will be, or NULL for no scene.
+
+    // What has been set aside for it.
+    char *own_name;
+    grant *own_rights;
+    client_share *share;  ///< NULL for an editor or an admin.
+    guest_network *place; ///< Or NULL.
+    editor *author;       ///< NULL unless it is to enter `inside`.
+} login;
+
+/// Makes every check and sets aside all that is needed. Follow with one of the next two in any
+/// case.
+scened_status login_prepare(client *self, login *plan, scened_error *error);
+void login_cancel(client *self, login *plan);
+void login_commit(client *self, const login *plan);
+
+/// Logs in a stranger that has sent a command other than `hello`, if it needs no token.
+scened_status login_without_hello(client *self, scened_error *error);
+
+#endif

@@ -1,0 +1,618 @@
+// A message is printed once, and waits in a queue of each receiver until it is released into that
+// receiver's outbox. Unlike a frame, it cannot be replaced by a later one, so a slow receiver has a
+// backlog.
+//
+// A message that a viewer or a player caused is paid for. It counts towards that client's share
+// until every receiver has taken it, and it enters an outbox only in step with the receiver's
+// reading. So a flood slows its sender, and leaves room for frames and replies. The messages of the
+// server and of trusted clients go at once, and a receiver that leaves too many unread is cut off.
+//
+// An event is released at once. A signal must follow the frame with the edits that came before it,
+// and may be emitted in the middle of a tick, when no frame can be made. So it waits until
+// signals_flush() has settled which frame that is, and that frame has gone. An unpaid signal has a
+// frame made for it. A paid one waits for the receiver's next regular frame, so that no player can
+// raise another's rate.
+#include "server/service/messages.h"
+
+#include "protocol/json_write.h"
+#include "protocol/suggest.h"
+#include "server/scene/notices.h"
+
+#include <assert.h>
+#include <inttypes.h>
+
+enum {
+    MAX_UNPAID_BACKLOG = 16 << 20,
+    /// Bytes of signals between two flushes. It is below what gets a receiver cut off, so that a
+    /// runaway behavior is refused first.
+    MAX_BURST = 8 << 20,
+    WINDOW = 64 << 10, ///< The bytes of paid messages in one outbox.
+};
+
+// What it takes to write a message to a socket, in seconds. That happens outside its sender's turn,
+// so it is estimated. A message that joins others in a queue shares their system call.
+#define WRITE_TIME 4e-6
+#define WRITE_TIME_PER_BYTE 5e-10
+
+/// The seconds for which a receiver may keep a sender waiting.
+#define PATIENCE 10.0
+#define SKIP_INTERVAL 1.0
+
+typedef struct message {
+    chunk *text;
+    uint64_t number; ///< Later messages of its stage have higher ones.
+    size_t holders;
+    charge price;
+    double sent_at; ///< If it is paid for.
+} message;
+
+// ---- Messages ----------------------------------------------------------------------------------
+
+static buffer begin_text(const char *event) {
+    buffer text = {0};
+    buffer_append_text(&text, "{\"event\":");
+    json_write_string(&text, event);
+    return text;
+}
+
+/// Frees `text`. NULL if memory ran out.
+static chunk *end_text(buffer *text) {
+    buffer_append_text(text, "}\n");
+    chunk *ended = text->failed ? NULL : chunk_create(text->data, text->size);
+    buffer_free(text);
+    return ended;
+}
+
+static bool is_overfull(const service *shared) {
+    const pool *all = &shared->shares.pools[RESOURCE_MESSAGES];
+    return all->used > all->capacity;
+}
+
+/// Ends `text`, and has the stage's payer pay for it. NULL if memory ran out.
+static message *message_create(stage *host, buffer *text) {
+    chunk *ended = end_text(text);
+    message *self = ended ? malloc(sizeof *self) : NULL;
+    if (!self) {
+        chunk_release(ended);
+        return NULL;
+    }
+    *self = (message){.text = ended,
+                      .number = ++host->message_count,
+                      .holders = 1,
+                      .price = charge_open(host->payer, RESOURCE_MESSAGES,
+                                           sizeof *self + sizeof *ended + ended->size),
+                      .sent_at = host->payer ? host->service->now() : 0};
+    if (host->payer && is_overfull(host->service))
+        host->service->has_waiting_sender = true;
+    return self;
+}
+
+static void message_release(message *self) {
+    if (!self || --self->holders)
+        return;
+    charge_close(&self->price);
+    chunk_release(self->text);
+    free(self);
+}
+
+// ---- Into the outbox ---------------------------------------------------------------------------
+
+static void send_unpaid(client *receiver, chunk *text) {
+    size_t *backlog = &receiver->unpaid_backlog;
+    if (receiver->sink->is_writable(receiver))
+        *backlog = 0;
+    *backlog = *backlog < *receiver->queued_bytes ? *backlog : *receiver->queued_bytes;
+    if (*backlog > MAX_UNPAID_BACKLOG) {
+        client_cut_off(receiver, BREACH_EVENT_BACKLOG, "it left more than 16 MiB of events unread");
+        return;
+    }
+    *backlog += text->size;
+    receiver->sink->send(receiver, text);
+}
+
+static void send_paid(client *receiver, chunk *text) {
+    receiver->sink->send(receiver, text);
+    receiver->window.size += text->size;
+    receiver->window.end = receiver->sent.total + *receiver->queued_bytes;
+}
+
+static bool has_window(client *receiver) {
+    if (receiver->sent.total >= receiver->window.end)
+        receiver->window.size = 0;
+    return receiver->window.size < WINDOW;
+}
+
+/// Ends `text`, and sends it ahead of all that is queued.
+static void tell(client *receiver, buffer *text) {
+    chunk *ended = end_text(text);
+    if (ended)
+        send_unpaid(receiver, ended);
+    else
+        receiver->sink->on_broken(receiver);
+    chunk_release(ended);
+}
+
+static void tell_missed(client *receiver, size_t count) {
+    if (count == 0)
+        return;
+    SERVICE_BREACH(receiver->service, BREACH_MISSED_MESSAGES,
+                   "client %" PRIu64 " missed %zu messages from players: it left them unread",
+                   receiver->id, count);
+    buffer text = begin_text("missed");
+    json_write_key(&text, "count");
+    json_write_int(&text, (int64_t)count);
+    tell(receiver, &text);
+}
+
+// ---- Queues ------------------------------------------------------------------------------------
+
+static message *first_of(const message_queue *queue) {
+    return queue->first < queue->items.count ? queue->items.items[queue->first] : NULL;
+}
+
+/// A NULL message cuts the receiver off.
+static void enqueue(client *receiver, message_queue *queue, message *added) {
+    if (queue->unpaid_bytes > MAX_UNPAID_BACKLOG)
+        client_cut_off(receiver, BREACH_EVENT_BACKLOG,
+                       "it left more than 16 MiB of signals unread");
+    bool is_alone = !first_of(queue);
+    if (receiver->cut_off_for || !added || !ARRAY_PUSH(queue->items, added)) {
+        receiver->sink->on_broken(receiver);
+        return;
+    }
+    assert(added->number > queue->newest);
+    queue->newest = added->number;
+    added->holders++;
+    charge *price = &added->price;
+    if (!price->payer) {
+        queue->unpaid_bytes += added->text->size;
+        return;
+    }
+    share_hold(price->payer, price->kind, 0, sizeof(message *));
+    price->amount += sizeof(message *);
+    share_spend(price->payer,
+                (is_alone ? WRITE_TIME : 0) + WRITE_TIME_PER_BYTE * (double)added->text->size,
+                added->sent_at);
+}
+
+/// Closing the gap only once it is the larger part keeps a queue's cost linear.
+static void close_gap(message_queue *queue) {
+    size_t left = queue->items.count - queue->first;
+    if (left > queue->first)
+        return;
+    if (left > 0)
+        memmove(queue->items.items, queue->items.items + queue->first, left * sizeof(message *));
+    else
+        ARRAY_CLEAR(queue->items, 0);
+    queue->items.count = left;
+    queue->first = 0;
+}
+
+static void drop_first(message_queue *queue) {
+    message *first = queue->items.items[queue->first++];
+    if (!first->price.payer)
+        queue->unpaid_bytes -= first->text->size;
+    message_release(first);
+    close_gap(queue);
+}
+
+/// Lets the messages up to `number` go, as far as the receiver has room for them.
+static void release_up_to(client *receiver, message_queue *queue, uint64_t number) {
+    queue->released = number > queue->released ? number : queue->released;
+    for (const message *first; (first = first_of(queue)) && first->number <= queue->released;
+         drop_first(queue)) {
+        if (!first->price.payer)
+            send_unpaid(receiver, first->text);
+        else if (has_window(receiver))
+            send_paid(receiver, first->text);
+        else
+            return;
+    }
+}
+
+void messages_resume(client *receiver) {
+    // The two take turns to go first, or a flood of one kind would hold back all of the other.
+    message_queue *queues[] = {&receiver->member.events.queue, &receiver->member.signals.queue};
+    bool has_room = has_window(receiver);
+    size_t first = receiver->window.turn ^= has_room;
+    release_up_to(receiver, queues[first], 0);
+    release_up_to(receiver, queues[!first], 0);
+}
+
+/// In an outbox, a message no longer counts for its sender, so it has to fit the receiver's share.
+/// Gives how many did not.
+static size_t flush_queue(client *receiver, message_queue *queue) {
+    size_t missed = 0;
+    queue->released = queue->newest;
+    for (const message *first; (first = first_of(queue)); drop_first(queue)) {
+        if (!first->price.payer)
+            send_unpaid(receiver, first->text);
+        else if (has_window(receiver) || share_has_room(receiver->share, RESOURCE_FRAMES))
+            send_paid(receiver, first->text);
+        else
+            missed++;
+    }
+    return missed;
+}
+
+void messages_flush(client *receiver) {
+    size_t missed = flush_queue(receiver, &receiver->member.events.queue);
+    tell_missed(receiver, missed + flush_queue(receiver, &receiver->member.signals.queue));
+}
+
+static void unlist(client *receiver) {
+    if (receiver->member.signals.is_listed)
+        LIST_REMOVE(receiver, member.signals.link);
+    receiver->member.signals.is_listed = receiver->member.signals.is_urgent = false;
+}
+
+void messages_discard(client *receiver) {
+    unlist(receiver);
+    message_queue *queues[] = {&receiver->member.events.queue, &receiver->member.signals.queue};
+    for (size_t i = 0; i < COUNT_OF(queues); i++) {
+        while (first_of(queues[i]))
+            drop_first(queues[i]);
+        assert(queues[i]->unpaid_bytes == 0 && !queues[i]->items.items);
+    }
+}
+
+// ---- Receivers that hold senders up ------------------------------------------------------------
+
+/// Takes out the paid messages from before `time`: all of them, or those whose sender is waiting.
+static size_t skip_before(message_queue *queue, double time, bool skips_all) {
+    message **items = queue->items.items;
+    size_t end = queue->first;
+    while (end < queue->items.count && items[end]->sent_at <= time)
+        end++;
+    // Going backwards moves those that stay up against the newer ones.
+    size_t kept = end;
+    for (size_t i = end; i-- > queue->first;) {
+        const client_share *payer = items[i]->price.payer;
+        if (payer && (skips_all || payer->is_held_up))
+            message_release(items[i]);
+        else
+            items[--kept] = items[i];
+    }
+    size_t count = kept - queue->first;
+    queue->first = kept;
+    close_gap(queue);
+    return count;
+}
+
+void messages_skip_stale(service *shared) {
+    double now = shared->now();
+    if (!shared->has_waiting_sender || now < shared->next_skip)
+        return;
+    shared->has_waiting_sender = false;
+    shared->next_skip = now + SKIP_INTERVAL;
+    // Guests who come and go each bring a little room of their own, which nothing else would bound.
+    bool skips_all = is_overfull(shared);
+    STAGES_EACH (host, &shared->stages) {
+        MEMBERS_EACH (each, host) {
+            if (client_is_trusted(each) && !skips_all)
+                continue;
+            membership *own = &each->member;
+            tell_missed(each, skip_before(&own->signals.queue, now - PATIENCE, skips_all) +
+                                  skip_before(&own->events.queue, now - PATIENCE, skips_all));
+        }
+    }
+}
+
+// ---- Signals that wait for a frame -------------------------------------------------------------
+
+static bool is_pending(const client *receiver, uint64_t number) {
+    return number > receiver->member.signals.queue.released;
+}
+
+/// Has signals_flush() look at the signals that have no frame yet.
+static void list_for_flush(client *receiver) {
+    membership *own = &receiver->member;
+    if (own->signals.is_listed || !is_pending(receiver, own->signals.queue.newest))
+        return;
+    // One that waits for a frame under way must not have that frame put off again and again.
+    if (is_pending(receiver, own->signals.hurried) ||
+        (is_pending(receiver, own->signals.awaited) && client_is_owed(receiver) &&
+         !own->signals.is_urgent))
+        return;
+    own->signals.is_listed = true;
+    LIST_INSERT_HEAD(&own->stage->signalled, receiver, member.signals.link);
+    stage_enqueue(own->stage, STAGES_SIGNALLING);
+    receiver->service->hooks->wake(receiver->service, NULL);
+}
+
+void signals_on_settled(client *receiver) {
+    membership *own = &receiver->member;
+    if (!is_pending(receiver, own->signals.queue.newest))
+        return;
+    release_up_to(receiver, &own->signals.queue, own->signals.hurried);
+    list_for_flush(receiver);
+}
+
+void signals_on_caught_up(client *receiver) {
+    release_up_to(receiver, &receiver->member.signals.queue, receiver->member.signals.awaited);
+    list_for_flush(receiver);
+}
+
+void signals_on_subscribed(client *receiver) {
+    receiver->member.signals.hurried = receiver->member.signals.queue.newest;
+}
+
+void signals_flush(stage *host) {
+    host->signal_burst = 0;
+    if (!host->places[STAGES_SIGNALLING].is_in || host->scene->journal.depth)
+        return;
+    bool is_published = false;
+    for (client *each = LIST_FIRST(&host->signalled), *next; each; each = next) {
+        membership *own = &each->member;
+        next = LIST_NEXT(each, member.signals.link);
+        // It stays in the list meanwhile, so that the frames which go now do not put it back.
+        bool is_urgent = own->signals.is_urgent;
+        if (own->subscription && !is_published && (is_urgent || stage_is_manual(host))) {
+            is_published = true;
+            stream_sync(host->frames, NULL, true);
+        }
+        if (own->subscription && is_urgent)
+            stream_hurry(own->subscription, true);
+        unlist(each);
+
+        uint64_t newest = own->signals.queue.newest;
+        if (is_urgent && client_is_owed(each))
+            own->signals.hurried = newest;
+        else if (!is_urgent && own->subscription && stream_await(own->subscription))
+            own->signals.awaited = newest;
+        else if (!is_pending(each, own->signals.hurried))
+            release_up_to(each, &own->signals.queue, newest);
+    }
+    if (LIST_EMPTY(&host->signalled) && host->signal_burst == 0)
+        stage_dequeue(host, STAGES_SIGNALLING);
+}
+
+void signals_flush_all(service *shared) {
+    // A frame runs callbacks, which may drop any other stage.
+    for (stage *each = TAILQ_FIRST(&shared->stages.queues[STAGES_SIGNALLING]), *next; each;
+         each = next) {
+        next = TAILQ_NEXT(each, places[STAGES_SIGNALLING].link);
+        if (next)
+            stage_hold(next);
+        signals_flush(each);
+        bool is_listed = next && next->places[STAGES_SIGNALLING].is_in;
+        stage_release(next);
+        if (!is_listed)
+            return;
+    }
+}
+
+// ---- Signals from the scene --------------------------------------------------------------------
+
+static message *print_signal(stage *host, const scened_signal *signal) {
+    buffer text = begin_text("signal");
+    json_write_key(&text, "name");
+    json_write_string(&text, signal->name);
+    json_write_key(&text, "data");
+    if (signal->data)
+        json_write_value(&text, (const cJSON *)signal->data);
+    else
+        buffer_append_text(&text, "null");
+    json_write_key(&text, "from");
+    json_write_id(&text, signal->from);
+    return message_create(host, &text);
+}
+
+static bool is_addressed(const client *receiver, uint64_t to) {
+    return to ? receiver->id == to : receiver->member.subscription != NULL;
+}
+
+static scened_status send_signal(void *owner, scened_scene *scene, const scened_signal *signal,
+                                 uint64_t to) {
+    stage *host = owner;
+    client *each = TAILQ_FIRST(&host->members);
+    while (each && !is_addressed(each, to))
+        each = TAILQ_NEXT(each, member.in_stage);
+    if (!each)
+        return to ? FAIL(&scene->error, SCENED_NOT_FOUND,
+                         "there is no client %" PRIu64 " in this scene", to)
+                  : SCENED_OK;
+    const client_share *payer = host->payer;
+    if ((payer ? payer->held[RESOURCE_MESSAGES] : host->signal_burst) > MAX_BURST)
+        return FAIL(&scene->error, SCENED_LIMIT,
+                    "more than %d bytes of signals have been emitted at once", MAX_BURST);
+    message *printed = print_signal(host, signal);
+    if (!printed)
+        return FAIL_MEMORY(&scene->error);
+    host->signal_burst += payer ? 0 : printed->text->size;
+    stage_enqueue(host, STAGES_SIGNALLING);
+    // A step of the manual clock gives all that its behaviors did, whoever set them off.
+    bool is_urgent = !payer || (!signal->from && stage_is_manual(host));
+    for (; each; each = TAILQ_NEXT(each, member.in_stage)) {
+        if (!is_addressed(each, to))
+            continue;
+        enqueue(each, &each->member.signals.queue, printed);
+        each->member.signals.is_urgent |= is_urgent;
+        list_for_flush(each);
+    }
+    message_release(printed);
+    return SCENED_OK;
+}
+
+/// A bill is the charge for a player's input or signal in the scene's queue. That player pays for
+/// all that happens while the scene delivers it.
+static void begin_bill(void *owner, void *bill) {
+    stage *host = owner;
+    host->payer = ((charge *)bill)->payer;
+    host->payer_since = host->service->now();
+}
+
+static void end_bill(void *owner, void *bill, bool was_delivered) {
+    stage *host = owner;
+    if (was_delivered) {
+        double now = host->service->now();
+        share_spend(((charge *)bill)->payer, now - host->payer_since, now);
+        host->payer = NULL;
+    }
+    charge_close(bill);
+    free(bill);
+}
+
+// ---- Events ------------------------------------------------------------------------------------
+
+static const char *const event_names[] = {
+    [EVENT_JOINED] = "joined",     [EVENT_DISCONNECTED] = "disconnected",
+    [EVENT_PRESENCE] = "presence", [EVENT_INPUT] = "input",
+    [EVENT_LOCK] = "lock",
+};
+
+static scened_status find_event(const char *name, event_set *wanted, scened_error *error) {
+    suggestion guess = {.typed = name};
+    for (event_kind kind = 0; kind < COUNT_OF(event_names); kind++) {
+        if (strcmp(name, event_names[kind]) == 0) {
+            *wanted |= 1U << kind;
+            return SCENED_OK;
+        }
+        suggestion_consider(&guess, event_names[kind]);
+    }
+    suggestion_fail(&guess, error, SCENED_INVALID_ARGUMENT, "event",
+                    "there are joined, disconnected, input, presence and lock");
+    return error_add_context(error, "\"events\"");
+}
+
+scened_status events_read(const cJSON *names, event_set *wanted, scened_error *error) {
+    *wanted = 0;
+    const cJSON *name;
+    cJSON_ArrayForEach (name, names)
+        TRY(find_event(name->valuestring, wanted, error));
+    return SCENED_OK;
+}
+
+void events_describe_client(buffer *out, const client *about) {
+    json_write_key(out, "client");
+    json_write_int(out, (int64_t)about->id);
+    json_write_key(out, "name");
+    json_write_string(out, about->name ? about->name : "");
+    json_write_key(out, "state");
+    buffer_append_text(out, about->member.presence ? about->member.presence : "null");
+}
+
+static buffer begin_event(event_kind kind, const client *about) {
+    buffer text = begin_text(event_names[kind]);
+    if (kind <= EVENT_PRESENCE) {
+        events_describe_client(&text, about);
+    } else {
+        json_write_key(&text, "client");
+        json_write_int(&text, (int64_t)about->id);
+    }
+    return text;
+}
+
+static void send_event(client *listener, message *event) {
+    message_queue *queue = &listener->member.events.queue;
+    enqueue(listener, queue, event);
+    release_up_to(listener, queue, queue->newest);
+}
+
+static bool hears(const client *listener, const client *about, event_kind kind) {
+    return listener->member.events.wanted & 1U << kind &&
+           (listener != about || kind > EVENT_PRESENCE);
+}
+
+static bool is_heard(const client *about, event_kind kind) {
+    const client *each = LIST_FIRST(&about->member.stage->listeners);
+    while (each && !hears(each, about, kind))
+        each = LIST_NEXT(each, member.events.link);
+    return each;
+}
+
+static void push(const client *about, event_kind kind, buffer *text) {
+    stage *host = about->member.stage;
+    message *event = message_create(host, text);
+    for (client *each = LIST_FIRST(&host->listeners); each;
+         each = LIST_NEXT(each, member.events.link)) {
+        if (!hears(each, about, kind))
+            continue;
+        // Only the latest presence matters, so one that is behind gets that when it has room.
+        if (kind != EVENT_PRESENCE || each->sink->is_writable(each))
+            send_event(each, event);
+        else if (!each->member.events.missed_presence)
+            each->member.events.missed_presence = about->member.presence_number;
+    }
+    message_release(event);
+}
+
+void events_push_client(client *about, event_kind kind) {
+    assert(kind <= EVENT_PRESENCE);
+    if (kind == EVENT_PRESENCE)
+        about->member.presence_number = ++about->member.stage->presence_count;
+    if (!is_heard(about, kind))
+        return;
+    buffer text = begin_event(kind, about);
+    push(about, kind, &text);
+}
+
+void events_push_input(const client *sender, scened_id node, const char *json) {
+    if (!is_heard(sender, EVENT_INPUT))
+        return;
+    buffer text = begin_event(EVENT_INPUT, sender);
+    json_write_key(&text, "node");
+    json_write_id(&text, node);
+    json_write_key(&text, "data");
+    buffer_append_text(&text, json);
+    push(sender, EVENT_INPUT, &text);
+}
+
+static void push_lock(void *unused, void *holder, scened_id node, bool is_held) {
+    (void)unused;
+    if (!is_heard(holder, EVENT_LOCK))
+        return;
+    buffer text = begin_event(EVENT_LOCK, holder);
+    json_write_key(&text, "node");
+    json_write_id(&text, node);
+    json_write_key(&text, "locked");
+    json_write_bool(&text, is_held);
+    push(holder, EVENT_LOCK, &text);
+}
+
+void events_catch_up(client *listener) {
+    membership *own = &listener->member;
+    uint64_t first = own->events.missed_presence;
+    if (!first)
+        return;
+    own->events.missed_presence = 0;
+    MEMBERS_EACH (each, own->stage) {
+        if (each->member.presence_number < first || !hears(listener, each, EVENT_PRESENCE))
+            continue;
+        buffer text = begin_event(EVENT_PRESENCE, each);
+        message *event = message_create(own->stage, &text);
+        send_event(listener, event);
+        message_release(event);
+    }
+}
+
+void events_tell_dropped(client *receiver, const char *scene) {
+    buffer text = begin_text("sceneDropped");
+    json_write_key(&text, "scene");
+    json_write_string(&text, scene);
+    tell(receiver, &text);
+}
+
+void events_tell_heartbeat(client *receiver) {
+    buffer text = begin_text("heartbeat");
+    tell(receiver, &text);
+}
+
+void events_tell_closing(client *receiver) {
+    buffer text = begin_text("closing");
+    json_write_key(&text, "reason");
+    json_write_string(&text, receiver->dismissal.reason);
+    if (receiver->dismissal.message) {
+        json_write_key(&text, "message");
+        json_write_string(&text, receiver->dismissal.message);
+    }
+    tell(receiver, &text);
+}
+
+void messages_connect(stage *host) {
+    host->scene->signals.self = host;
+    host->scene->signals.send = send_signal;
+    host->scene->signals.begin_bill = begin_bill;
+    host->scene->signals.end_bill = end_bill;
+    workspace_observe_locks(host->editing, push_lock, NULL);
+}

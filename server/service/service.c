@@ -1,0 +1,98 @@
+#include "server/service/service.h"
+
+#include "protocol/support/error.h"
+
+#include <assert.h>
+
+const char *const breach_names[BREACH_COUNT] = {
+    [BREACH_CLIENTS] = "clients",
+    [BREACH_COMMAND_RATE] = "command_rate",
+    [BREACH_DESCRIPTORS] = "descriptors",
+    [BREACH_EVENT_BACKLOG] = "event_backlog",
+    [BREACH_FAILED_LOGINS] = "failed_logins",
+    [BREACH_GUESTS_PER_ADDRESS] = "guests_per_address",
+    [BREACH_HANDSHAKE_TIME] = "handshake_time",
+    [BREACH_HANDSHAKES] = "handshakes",
+    [BREACH_HELLO_SIZE] = "hello_size",
+    [BREACH_HELLO_TIME] = "hello_time",
+    [BREACH_LINE] = "line",
+    [BREACH_MISSED_MESSAGES] = "missed_messages",
+    [BREACH_PEER_TIME] = "peer_time",
+    [BREACH_SCENES] = "scenes",
+    [BREACH_STALLED_BUFFERS] = "stalled_buffers",
+};
+
+/// Copies a list of strings that ends with NULL into one block.
+static const char *const *copy_list(const char *const *list) {
+    size_t count = 0, text_size = 0;
+    for (; list && list[count]; count++)
+        text_size += strlen(list[count]) + 1;
+    char **copy = calloc(1, (count + 1) * sizeof *copy + text_size);
+    char *text = copy ? (char *)(copy + count + 1) : NULL;
+    for (size_t i = 0; copy && i < count; i++) {
+        copy[i] = text;
+        text = mempcpy(text, list[i], strlen(list[i]) + 1);
+    }
+    return (const char *const *)copy;
+}
+
+static scened_status open_assets(service *self, const scened_server_options *options,
+                                 scened_error *error) {
+    asset_folder_options sharing = {options->max_file, options->is_assets_implied,
+                                    options->allow_upload};
+    if (options->assets)
+        TRY(asset_folder_create(options->assets, sharing, &self->assets, error));
+    asset_folder_withhold(self->assets, options->data, DATABASE_FILE);
+    asset_folder_withhold(self->assets, options->data, RECEIPT_FILE);
+    asset_folder_withhold(self->assets, options->data, "backups");
+    asset_folder_withhold(self->assets, options->tokens, NULL);
+    asset_folder_withhold(self->assets, options->tls_key, NULL);
+    file_cache_init(&self->files, self->assets, options->max_file, self->workers);
+    self->files.never_offloads = options->clock == SCENED_CLOCK_MANUAL;
+    return SCENED_OK;
+}
+
+scened_status service_init(service *self, const scened_server_options *options,
+                           const service_hooks *hooks, time_source *now, job_runner workers,
+                           scened_error *error) {
+    *self = (service){.options = *options,
+                      .hooks = hooks,
+                      .now = now,
+                      .workers = workers,
+                      .log = {.level = options->log_level,
+                              .format = options->log_format,
+                              .write = options->log,
+                              .user_data = options->user_data}};
+    shares_init(&self->shares, options);
+    job_slots_init(&self->large_jobs);
+    stage_set_init(&self->stages);
+    TAILQ_INIT(&self->clients);
+
+    scened_server_options *own = &self->options;
+    own->scripts = own->listen = own->assets = own->data = own->tokens = NULL;
+    own->tls_cert = own->tls_key = NULL;
+    own->allow_origins = copy_list(options->allow_origins);
+    own->allow_hosts = copy_list(options->allow_hosts);
+    if (!own->allow_origins || !own->allow_hosts ||
+        (options->tokens && !(self->logins.tokens_file = strdup(options->tokens))))
+        return FAIL_MEMORY(error);
+    return open_assets(self, options, error);
+}
+
+void service_free(service *self) {
+    assert(self->client_count == 0 && self->stranger_count == 0);
+    while (job_slots_release_some(&self->large_jobs))
+        continue;
+    assert(self->large_jobs.taken == 0);
+    store_close(self->store);
+    self->store = NULL;
+    stage_set_free(&self->stages);
+    keyring_free(&self->logins.keys);
+    free(self->logins.tokens_file);
+    shares_free(&self->shares);
+    file_cache_free(&self->files);
+    asset_folder_destroy(self->assets);
+    free((void *)self->options.allow_origins);
+    free((void *)self->options.allow_hosts);
+    logger_flush(&self->log);
+}

@@ -1,0 +1,130 @@
+// What all the scenes and connections of one server share.
+//
+// A server's state comes in four types, divided by who may touch it:
+//
+//   service     The process: options, tokens, shares, the log, the counters, files and the store.
+//   stage       One scene with its clock, its stream and its members. See stage.h.
+//   client      One connection's identity, which it keeps from scene to scene. See client.h.
+//   membership  That connection's part of the stage that it is in.
+//
+// A stage and its members refer to the service, and never to another stage. So all that two scenes
+// have in common is in this file.
+#ifndef SERVER_SERVICE_SERVICE_H
+#define SERVER_SERVICE_SERVICE_H
+
+#include "server/access/keyring.h"
+#include "server/access/shares.h"
+#include "server/assets/file_cache.h"
+#include "server/base/logger.h"
+#include "server/service/stage.h"
+#include "server/store/store.h"
+
+enum {
+    NETWORK_ID_BITS = 12, ///< Networks share this many counts of failed logins.
+};
+
+/// The limits whose breaches are counted.
+typedef enum breach {
+    BREACH_CLIENTS,
+    BREACH_COMMAND_RATE,
+    BREACH_DESCRIPTORS,
+    BREACH_EVENT_BACKLOG,
+    BREACH_FAILED_LOGINS,
+    BREACH_GUESTS_PER_ADDRESS,
+    BREACH_HANDSHAKE_TIME,
+    BREACH_HANDSHAKES,
+    BREACH_HELLO_SIZE,
+    BREACH_HELLO_TIME,
+    BREACH_LINE,
+    BREACH_MISSED_MESSAGES,
+    BREACH_PEER_TIME,
+    BREACH_SCENES,
+    BREACH_STALLED_BUFFERS,
+    BREACH_COUNT,
+} breach;
+
+extern const char *const breach_names[BREACH_COUNT];
+
+/// Since the start.
+typedef struct counters {
+    uint64_t requests;
+    uint64_t errors[SCENED_OTHER_ERROR + 1]; ///< By code.
+    uint64_t breaches[BREACH_COUNT];
+    uint64_t bytes_received, bytes_sent; ///< Of sessions.
+    histogram commit_time;
+} counters;
+
+/// Counts a breach and logs it. The log keeps warnings from flooding.
+#define SERVICE_BREACH(shared, kind, ...)                                                          \
+    ((shared)->counters.breaches[kind]++,                                                          \
+     logger_write(&(shared)->log, SCENED_LOG_WARN, __VA_ARGS__))
+
+/// What the service needs of the layer that runs its sessions and scripts.
+typedef struct service_hooks {
+    /// Asks for a turn soon, in which `waiter` goes on with its work unless that is NULL.
+    void (*wake)(service *self, client *waiter);
+    /// A stage is the first member of a block of this size. The rest starts as zeros.
+    size_t stage_size;
+    /// Gives a stage the scripts as they are now. False if memory ran out.
+    bool (*load_scripts)(stage *host);
+    void (*free_scripts)(stage *host); ///< Once its scene has been destroyed.
+} service_hooks;
+
+struct service {
+    // These do not change once the server has started, so a worker may read them.
+    scened_server_options
+        options; ///< Its lists are copies, never NULL. Its other strings are NULL.
+    const service_hooks *hooks;
+    time_source *now, *unix_time;
+    char epoch[17];
+    asset_folder *assets; ///< NULL without --assets.
+    job_runner workers;
+    store *store; ///< NULL without --data.
+
+    logger log;
+    counters counters;
+    file_cache files;
+    job_slots large_jobs;
+    uint64_t uploading; ///< The whole sizes of the files that are on their way into `assets`.
+    bool is_backing_up;
+    stage_set stages;
+
+    struct {
+        char *tokens_file; ///< Or NULL.
+        keyring keys;
+        uint64_t salt;
+        pace failures[1 << NETWORK_ID_BITS];
+    } logins;
+    TAILQ_HEAD(, client) clients;
+    size_t client_count;
+    size_t stranger_count; ///< The clients that have not logged in yet.
+    uint64_t last_client_id;
+
+    shares shares;
+    bool has_waiting_sender; ///< See messages_skip_stale().
+    double next_skip;
+};
+
+/// Copies `options`, and opens the assets folder. The tokens and the main scene come afterwards.
+scened_status service_init(service *self, const scened_server_options *options,
+                           const service_hooks *hooks, time_source *now, job_runner workers,
+                           scened_error *error);
+
+/// No client may be left, and no job offloaded. Also safe after service_init() has failed.
+void service_free(service *self);
+
+/// Whether clients have roles. If not, every one is an admin.
+static inline bool service_is_guarded(const service *self) {
+    return self->logins.tokens_file || self->options.guests;
+}
+
+/// The size of the largest file that a client may upload.
+static inline size_t upload_limit(const scened_server_options *options) {
+    return options->max_upload < options->max_file ? options->max_upload : options->max_file;
+}
+
+#define CLIENTS_EACH(each, shared)                                                                 \
+    for (client * (each) = TAILQ_FIRST(&(shared)->clients); (each);                                \
+         (each) = TAILQ_NEXT(each, in_service))
+
+#endif

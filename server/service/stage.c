@@ -1,0 +1,424 @@
+// A stage is made closed, so that a file can be loaded into it unseen, and is then opened. The set
+// holds it while it is open, and so does any job that works in it.
+//
+// On the real clock, stages wait in the order in which they fall due. One that is still behind
+// after its turn goes behind all others that are due, so a busy scene delays them by one of its
+// ticks at most. A scene with no member and no behavior leaves the queue, and has its ticks added
+// up when it wakes.
+#include "server/service/stage.h"
+
+#include "protocol/support/error.h"
+#include "server/assets/animation.h"
+#include "server/physics/physics.h"
+#include "server/scene/state.h"
+#include "server/service/messages.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <math.h>
+#include <unistr.h>
+
+/// The seconds of ticks that are made up for after a stall.
+#define MAX_CATCH_UP 0.25
+
+/// The seconds for which a stage may go on catching up while others wait.
+#define SHARED_TURN 0.002
+
+/// Multiples of it spread evenly between 0 and 1, however many there are.
+#define GOLDEN_FRACTION 0.6180339887498949
+
+// ---- The set -----------------------------------------------------------------------------------
+
+void stage_enqueue(stage *self, stage_queue_kind queue) {
+    if (!self->places[queue].is_in)
+        TAILQ_INSERT_TAIL(&self->service->stages.queues[queue], self, places[queue].link);
+    self->places[queue].is_in = true;
+}
+
+void stage_dequeue(stage *self, stage_queue_kind queue) {
+    if (self->places[queue].is_in)
+        TAILQ_REMOVE(&self->service->stages.queues[queue], self, places[queue].link);
+    self->places[queue].is_in = false;
+}
+
+static void dequeue_everywhere(stage *self) {
+    for (stage_queue_kind queue = 0; queue < STAGE_QUEUE_COUNT; queue++)
+        stage_dequeue(self, queue);
+}
+
+void stage_set_init(stage_set *self) {
+    for (stage_queue_kind queue = 0; queue < STAGE_QUEUE_COUNT; queue++)
+        TAILQ_INIT(&self->queues[queue]);
+}
+
+void stage_set_free(stage_set *self) {
+    for (stage *each = TAILQ_FIRST(&self->queues[STAGES_OPEN]), *next; each; each = next) {
+        next = TAILQ_NEXT(each, places[STAGES_OPEN].link);
+        dequeue_everywhere(each);
+        stage_release(each);
+    }
+    assert(self->count == 0);
+    self->main = NULL;
+}
+
+stage *stage_set_find(const stage_set *self, const char *name) {
+    STAGES_EACH (each, self)
+        if (strcmp(each->name, name) == 0)
+            return each;
+    return NULL;
+}
+
+static scened_status check_name(const service *shared, const char *name, scened_error *error) {
+    if (!name || !*name || u8_check((const uint8_t *)name, strlen(name)))
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "a scene needs a name, in UTF-8");
+    if (strlen(name) > shared->options.scene.max_name && strcmp(name, MAIN_SCENE_NAME) != 0)
+        return FAIL(error, SCENED_LIMIT, "the scene's name is longer than --max-name (%" PRIu32 ")",
+                    shared->options.scene.max_name);
+    if (stage_set_find(&shared->stages, name))
+        return FAIL(error, SCENED_CONFLICT, "there is already a scene called \"%.100s\"", name);
+    return SCENED_OK;
+}
+
+// ---- Making and dropping -----------------------------------------------------------------------
+
+static void log_for_scene(void *owner, scened_log_level level, const char *message) {
+    const stage *self = owner;
+    if (strcmp(self->name, MAIN_SCENE_NAME) == 0)
+        logger_write(&self->service->log, level, "%s", message);
+    else
+        logger_write(&self->service->log, level, "scene \"%.64s\": %s", self->name, message);
+}
+
+static void on_stream_work(void *owner) {
+    stage_enqueue(owner, STAGES_STREAMING);
+}
+
+/// It stands still during a command, since the sender pays for the frames that it sets off.
+static double subscribers_time(void *owner) {
+    const stage *self = owner;
+    return self->is_in_command ? 0 : self->service->now();
+}
+
+/// False if memory ran out.
+static bool create_parts(stage *self) {
+    service *shared = self->service;
+    const scened_server_options *options = self->options;
+    scened_scene_options scene_options = options->scene;
+    scene_options.log = log_for_scene;
+    scene_options.log_data = self;
+    if (!(self->scene = scened_scene_create(&scene_options)))
+        return false;
+    self->frames = stream_create(self->scene, options->tick_rate, on_stream_work, self);
+    self->editing = workspace_create(self->scene, options->max_history, options->max_history_size);
+    if (!self->frames || !self->editing ||
+        animation_register(self->scene, &shared->files) != SCENED_OK ||
+        physics_enable(self->scene, &shared->files) != SCENED_OK)
+        return false;
+    messages_connect(self);
+    // On the manual clock, what a subscriber gets must not depend on how fast the machine is.
+    if (service_is_guarded(shared) && shared->shares.is_timed && !stage_is_manual(self))
+        stream_meter(self->frames, subscribers_time, self);
+    return shared->hooks->load_scripts(self);
+}
+
+scened_status stage_create(service *shared, const char *name, stage **made, scened_error *error) {
+    const scened_server_options *options = &shared->options;
+    TRY(check_name(shared, name, error));
+    if (shared->stages.count >= options->max_scenes) {
+        shared->counters.breaches[BREACH_SCENES]++;
+        return FAIL(error, SCENED_LIMIT,
+                    "the server has all the scenes that --max-scenes allows (%" PRIu32 ")",
+                    options->max_scenes);
+    }
+    stage *self = calloc(1, shared->hooks->stage_size);
+    if (!self)
+        return FAIL_MEMORY(error);
+    self->service = shared;
+    self->options = options;
+    self->holders = 1;
+    TAILQ_INIT(&self->members);
+    shared->stages.count++;
+    if (!(self->name = strdup(name)) || !create_parts(self)) {
+        stage_release(self);
+        return FAIL_MEMORY(error);
+    }
+    if (options->on_scene) {
+        self->is_pinned = true;
+        options->on_scene(options->user_data, name, self->scene);
+    }
+    *made = self;
+    return SCENED_OK;
+}
+
+scened_status stage_open(stage *self, scened_error *error) {
+    service *shared = self->service;
+    TRY(check_name(shared, self->name, error));
+    if (shared->store)
+        TRY(store_add_scene(shared->store, self->name, self->scene, error));
+    shared->hooks->load_scripts(self); // They may have changed while it was loading.
+    uint64_t number = shared->stages.openings++;
+    self->serial = shared->store ? store_scene_serial(shared->store, self->scene) : number;
+    // Scenes that start together must not all fall due together.
+    self->phase = fmod((double)number * GOLDEN_FRACTION, 1);
+    stage_enqueue(stage_hold(self), STAGES_OPEN);
+    stage_wake(self);
+    return SCENED_OK;
+}
+
+scened_status stage_drop(stage *self, scened_error *error) {
+    service *shared = self->service;
+    if (self == shared->stages.main)
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "the scene \"" MAIN_SCENE_NAME "\" cannot be dropped");
+    if (self->is_advancing || scene_check_at_rest(self->scene) != SCENED_OK)
+        return FAIL(error, SCENED_CONFLICT,
+                    "a scene cannot be dropped from its own callback, or inside its own batch");
+    while (!TAILQ_EMPTY(&self->members))
+        client_expel(TAILQ_FIRST(&self->members));
+    if (shared->store)
+        store_drop_scene(shared->store, self->scene);
+    dequeue_everywhere(self);
+    stage_release(self);
+    return SCENED_OK;
+}
+
+void stage_release(stage *self) {
+    if (!self || --self->holders)
+        return;
+    assert(self->member_count == 0 && !self->places[STAGES_OPEN].is_in);
+    self->service->stages.count--;
+    workspace_destroy(self->editing);
+    if (self->frames)
+        stream_destroy(self->frames);
+    if (self->scene)
+        scened_scene_destroy(self->scene);
+    self->service->hooks->free_scripts(self);
+    dequeue_everywhere(self);
+    free(self->name);
+    free(self);
+}
+
+// ---- Who may enter -----------------------------------------------------------------------------
+
+bool stage_admits_guests(const stage *self) {
+    return self == self->service->stages.main || self->scene->admits_guests;
+}
+
+bool stage_is_open_to(const stage *self, const grant *rights) {
+    // A guest who is an admin could make itself a token for any scene, so nothing is hidden from
+    // it.
+    return grant_has_scene(rights, self->name) &&
+           (!rights->is_guest || rights->role == SCENED_ROLE_ADMIN || stage_admits_guests(self));
+}
+
+void stage_allow_guests(stage *self, bool admits_guests) {
+    self->scene->admits_guests = admits_guests;
+    for (client *each = TAILQ_FIRST(&self->members), *next; each; each = next) {
+        next = TAILQ_NEXT(each, member.in_stage);
+        if (!stage_is_open_to(self, each->rights))
+            client_expel(each);
+    }
+}
+
+scened_status stage_set_find_for(const stage_set *self, const grant *rights, const char *name,
+                                 stage **found, scened_error *error) {
+    TRY(grant_check_scene(rights, name, error));
+    if (!(*found = stage_set_find(self, name)) || !stage_is_open_to(*found, rights))
+        return FAIL(error, SCENED_NOT_FOUND, "there is no scene called \"%.100s\"", name);
+    return SCENED_OK;
+}
+
+// ---- Ticks and frames --------------------------------------------------------------------------
+
+static scened_status run_tick(stage *self, double lateness) {
+    double start = self->service->now();
+    TRY(scened_physics_tick(self->scene, 1 / self->options->tick_rate));
+    double seconds = self->service->now() - start;
+    bool is_late = lateness * self->options->tick_rate >= 1;
+    samples_add(&self->tick_time, seconds);
+    samples_add(&self->lateness, lateness);
+    self->busy_time += seconds;
+    self->late_ticks += is_late;
+    clock_totals *totals = &self->service->stages.totals;
+    histogram_add(&totals->tick_time, seconds);
+    histogram_add(&totals->lateness, lateness);
+    totals->late_ticks += is_late;
+    return SCENED_OK;
+}
+
+static scened_status run_frame(stage *self, double delta, double alpha) {
+    double start = self->service->now();
+    TRY(scened_process(self->scene, delta, alpha));
+    TRY(scened_end_frame(self->scene));
+    if (self->options->on_frame)
+        self->options->on_frame(self->options->user_data, self->scene);
+    workspace_sweep_locks(self->editing);
+    double seconds = self->service->now() - start;
+    samples_extend(&self->tick_time, seconds);
+    self->busy_time += seconds;
+    histogram_add(&self->service->stages.totals.frame_time, seconds);
+    return SCENED_OK;
+}
+
+// ---- The manual clock --------------------------------------------------------------------------
+
+scened_status stage_check_step(const stage *self, scened_error *error) {
+    if (!stage_is_manual(self))
+        return FAIL(error, SCENED_CONFLICT,
+                    "the clock runs by itself: only a server with --clock manual can be stepped");
+    if (self->is_advancing)
+        return FAIL(error, SCENED_CONFLICT, "the clock cannot be stepped from a callback");
+    return SCENED_OK;
+}
+
+scened_status stage_step(stage *self, scened_error *error) {
+    TRY(stage_check_step(self, error));
+    self->is_advancing = true;
+    scened_status status = run_tick(self, 0);
+    if (status == SCENED_OK)
+        status = run_frame(self, 1 / self->options->tick_rate, 0);
+    self->is_advancing = false;
+    if (status != SCENED_OK)
+        return FAIL(error, status, "%s", scened_scene_error(self->scene)->message);
+    return SCENED_OK;
+}
+
+// ---- The real clock ----------------------------------------------------------------------------
+
+static double next_due(const stage *self, uint64_t passed, double rate) {
+    return self->started_at + (double)(passed + 1) / rate;
+}
+
+static double clock_deadline(const stage *self) {
+    if (stage_is_manual(self))
+        return INFINITY;
+    if (!self->has_started)
+        return -INFINITY;
+    return fmin(next_due(self, self->ticks_passed, self->options->tick_rate),
+                next_due(self, self->frames_passed, self->options->frame_rate));
+}
+
+static void drop_backlog(stage *self, uint64_t due) {
+    uint64_t most = (uint64_t)fmax(1, MAX_CATCH_UP * self->options->tick_rate);
+    if (due - self->ticks_passed <= most)
+        return;
+    uint64_t dropped = due - self->ticks_passed - most;
+    self->ticks_passed += dropped;
+    self->dropped_ticks += dropped;
+    self->service->stages.totals.dropped_ticks += dropped;
+    scene_log(self->scene, SCENED_LOG_WARN, "the clock fell behind: dropped %" PRIu64 " ticks",
+              dropped);
+}
+
+static scened_status run_due(stage *self, double now, double seconds) {
+    double tick_rate = self->options->tick_rate, frame_rate = self->options->frame_rate;
+    double ticks = (now - self->started_at) * tick_rate;
+    // The first tick to run stands for those that are dropped, so it is as late as the oldest.
+    double due = next_due(self, self->ticks_passed, tick_rate);
+    drop_backlog(self, (uint64_t)ticks);
+    // Ticks that take longer than they stand for must still leave room for clients.
+    double start = now;
+    while (self->ticks_passed < (uint64_t)ticks && start - now < seconds) {
+        self->ticks_passed++;
+        TRY(run_tick(self, fmax(0, start - due)));
+        due = next_due(self, self->ticks_passed, tick_rate);
+        start = self->service->now();
+    }
+
+    uint64_t frames = (uint64_t)((now - self->started_at) * frame_rate);
+    if (frames == self->frames_passed)
+        return SCENED_OK;
+    double delta = fmin(now - self->processed_at, 1 / frame_rate + MAX_CATCH_UP);
+    self->frames_passed = frames;
+    self->processed_at = now;
+    return run_frame(self, delta, ticks - floor(ticks));
+}
+
+/// Runs the ticks and the frame that are due, but begins no further tick after `seconds`. The first
+/// call starts the clock.
+static void advance(stage *self, double seconds) {
+    double now = self->service->now();
+    if (now < clock_deadline(self))
+        return;
+    if (!self->has_started) {
+        self->has_started = true;
+        self->started_at = self->processed_at = now + self->phase / self->options->tick_rate;
+        return;
+    }
+    self->is_advancing = true;
+    if (run_due(self, now, seconds) != SCENED_OK)
+        scene_log(self->scene, SCENED_LOG_WARN, "a tick or a frame failed: %s",
+                  scened_scene_error(self->scene)->message);
+    self->is_advancing = false;
+}
+
+/// Whether its ticks would do nothing but count.
+static bool is_idle(const stage *self) {
+    return self->member_count == 0 && !self->is_pinned && self->scene->instance_count == 0 &&
+           self->scene->input.size == 0;
+}
+
+/// Counts the ticks that an idle stage has slept through.
+static void skip_to_now(stage *self) {
+    double now = self->service->now();
+    if (!self->has_started || now < clock_deadline(self))
+        return;
+    uint64_t ticks = (uint64_t)((now - self->started_at) * self->options->tick_rate);
+    self->scene->tick += ticks - self->ticks_passed;
+    self->ticks_passed = ticks;
+    self->frames_passed = (uint64_t)((now - self->started_at) * self->options->frame_rate);
+    self->processed_at = now;
+}
+
+// ---- Taking turns ------------------------------------------------------------------------------
+
+static void schedule(stage *self, double now) {
+    assert(!self->places[STAGES_TICKING].is_in);
+    stage_queue *queue = &self->service->stages.queues[STAGES_TICKING];
+    self->due = fmax(clock_deadline(self), now);
+    // All have one rate, so the stage that has just run nearly always belongs last.
+    stage *before = TAILQ_LAST(queue, stage_queue);
+    while (before && before->due > self->due)
+        before = TAILQ_PREV(before, stage_queue, places[STAGES_TICKING].link);
+    if (before)
+        TAILQ_INSERT_AFTER(queue, before, self, places[STAGES_TICKING].link);
+    else
+        TAILQ_INSERT_HEAD(queue, self, places[STAGES_TICKING].link);
+    self->places[STAGES_TICKING].is_in = true;
+}
+
+void stage_wake(stage *self) {
+    if (stage_is_manual(self) || self->is_advancing || self->places[STAGES_TICKING].is_in)
+        return;
+    skip_to_now(self);
+    schedule(self, self->service->now());
+}
+
+double stage_set_deadline(const stage_set *self) {
+    const stage *first = TAILQ_FIRST(&self->queues[STAGES_TICKING]);
+    return first ? first->due : INFINITY;
+}
+
+void stage_set_advance(stage_set *self, double now, double deadline) {
+    while (stage_set_deadline(self) <= now) {
+        stage *first = TAILQ_FIRST(&self->queues[STAGES_TICKING]);
+        stage_dequeue(first, STAGES_TICKING);
+        bool is_alone = TAILQ_EMPTY(&self->queues[STAGES_TICKING]);
+        advance(first, is_alone ? MAX_CATCH_UP : SHARED_TURN);
+        now = first->service->now();
+        if (!is_idle(first))
+            schedule(first, now);
+        if (now >= deadline)
+            return;
+    }
+}
+
+void stage_set_stream(stage_set *self) {
+    stage *first = TAILQ_FIRST(&self->queues[STAGES_STREAMING]);
+    if (!first)
+        return;
+    stage_dequeue(first, STAGES_STREAMING);
+    stream_work(first->frames);
+    if (stream_has_work(first->frames))
+        stage_enqueue(first, STAGES_STREAMING);
+}
