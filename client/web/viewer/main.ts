@@ -1,4 +1,6 @@
-// Puts the page together.
+// Puts the page together, with no framework. session/ gets it a client that is signed in and in a
+// scene, and each panel is given one Context. Panels do not know each other. They make elements
+// only through ui/dom.ts, and change the scene only through editing/edits.ts.
 import { SceneBinding } from '../src/three/index.js';
 import type { Context } from './context.js';
 import { Edits } from './editing/edits.js';

@@ -51,7 +51,10 @@ export interface Problem {
 /** How much of the studio is still reflected in a scene that has lights of its own. */
 const FAINT_ENVIRONMENT = 0.15;
 
-/** Keeps a three.js scene in step with a replica. */
+/**
+ * Keeps a three.js scene in step with a replica. Each file is fetched once. Copies of an opaque
+ * mesh share a draw call, and so do runs of sprites with one image.
+ */
 export class SceneBinding {
   /** In the server's world space. You may add objects of your own to it. */
   readonly scene = new Scene();
