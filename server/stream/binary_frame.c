@@ -1,7 +1,474 @@
-#include "server/stream/binary_frame.h"
-
+// Drafts in the binary form that docs/formats.md describes.
+//
+// Most of a frame is poses: transforms quantised to whole steps, a packed rotation and a scale. A
+// channel's baseline keeps each node's last pose. The first view to need a node's new pose brings
+// the baseline up to date and leaves the delta there, for the channel's other views to copy. A view
+// that may have missed the pose before has the node in `off_baseline`, and sends it whole.
 #include "protocol/frame_format.h"
-#include "server/stream/varint.h"
+#include "protocol/support/cpu.h"
+#include "server/stream/frame.h"
+
+#include <assert.h>
+
+/// The largest cosine between two axes that still counts as a right angle.
+#define MAX_SHEAR 2e-4F
+
+enum {
+    BATCH = DRAFT_BATCH,
+    LANES = 8, ///< Floats in the widest register.
+    VARINT_ROOM = 10,
+    RECORD_ROOM = VARINT_ROOM + 1 + 3 * VARINT_ROOM + 9 * sizeof(float),
+    POSITION_BITS = 7,
+    ROTATION_BITS = 7 << ROTATION_FORM_SHIFT,
+    SCALE_BITS = 3 << SCALE_FORM_SHIFT,
+    AXES_FORM = ROTATION_AXES << ROTATION_FORM_SHIFT,
+};
+
+// ---- Numbers -----------------------------------------------------------------------------------
+
+// Each writes at `at` and returns the end.
+
+static inline char *put_bytes(char *at, const void *bytes, size_t size) {
+    memcpy(at, bytes, size);
+    return at + size;
+}
+
+static inline char *put_varint(char *at, uint64_t value) {
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (char)(value | 0x80);
+    *at++ = (char)value;
+    return at;
+}
+
+static inline char *put_signed(char *at, int64_t value) {
+    return put_varint(at, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0));
+}
+
+/// An id, as its distance from the one before.
+static inline char *put_id(char *at, uint64_t id, uint64_t *previous) {
+    int64_t distance = (int64_t)(id - *previous);
+    *previous = id;
+    return put_signed(at, distance);
+}
+
+// ---- Quantising --------------------------------------------------------------------------------
+
+// The loops have no branches and read each number from a column of its own, so that the compiler
+// can run them on several transforms at once.
+
+/// Each array has a place for each transform. What its `head` does not call for is void.
+typedef struct quantised {
+    int64_t steps[3][BATCH];
+    uint32_t head[BATCH]; ///< That of a record which gives the transform whole.
+    uint32_t rotation[BATCH];
+    uint32_t scale[3][BATCH]; ///< The bits of floats.
+} quantised;
+
+typedef struct columns {
+    float axes[3][3][BATCH];
+    float lengths[3][BATCH];
+    double origin[3][BATCH];
+} columns;
+
+typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
+
+static ALWAYS_INLINE void transpose_four(const world_transform *const *from, int axis,
+                                         float to[3][BATCH], size_t at) {
+    float4 a = *(const float4 *)from[0]->axes[axis], b = *(const float4 *)from[1]->axes[axis];
+    float4 c = *(const float4 *)from[2]->axes[axis], d = *(const float4 *)from[3]->axes[axis];
+    float4 ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+    float4 cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5);
+    float4 ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+    float4 cd_high = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+    *(float4 *)&to[0][at] = __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5);
+    *(float4 *)&to[1][at] = __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7);
+    *(float4 *)&to[2][at] = __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5);
+}
+
+static ALWAYS_INLINE void fill_columns(const world_transform *const *from, size_t count,
+                                       columns *restrict to) {
+    for (size_t i = 0; i < count; i += 4) {
+        for (int k = 0; k < 3; k++) {
+            transpose_four(from + i, k, to->axes[k], i);
+            for (size_t j = i; j < i + 4; j++)
+                to->origin[k][j] = from[j]->origin[k];
+        }
+    }
+}
+
+typedef struct vector {
+    float x, y, z;
+} vector;
+
+static ALWAYS_INLINE float dot(vector a, vector b) {
+    return a.x * b.x + a.y * b.y + a.z * b.z;
+}
+
+static ALWAYS_INLINE uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/// Like `?:`, which the compiler would turn into a branch.
+static ALWAYS_INLINE float pick(int condition, float yes, float no) {
+    uint32_t mask = -(uint32_t)condition, bits = (bits_of(yes) & mask) | (bits_of(no) & ~mask);
+    memcpy(&yes, &bits, sizeof yes);
+    return yes;
+}
+
+/// Drops the last eight bits, where rounding noise would make a steady scale seem to change.
+static ALWAYS_INLINE uint32_t rounded_scale(float scale) {
+    return (bits_of(scale) + 0x80) & ~0xFFU;
+}
+
+/// Whether the product of three such lengths still fits a float.
+static ALWAYS_INLINE int is_ordinary_length(float length) {
+    return (fabsf(length) > 1e-12F) & (fabsf(length) < 1e12F);
+}
+
+static ALWAYS_INLINE int is_right_angle(vector a, vector b) {
+    return fabsf(dot(a, b)) < MAX_SHEAR;
+}
+
+// These two round by adding a number so large that the fraction falls off the end. Unlike a cast,
+// that is defined for any value.
+
+static ALWAYS_INLINE uint32_t nearest_digit(float value) {
+    return bits_of(value + (0x1p23F + QUAT_ZERO_DIGIT)) - bits_of(0x1p23F);
+}
+
+static ALWAYS_INLINE int64_t nearest_step(double value) {
+    const double shifted = value + 0x1.8p52;
+    uint64_t bits;
+    memcpy(&bits, &shifted, sizeof bits);
+    return (int64_t)(bits - 0x4338000000000000);
+}
+
+/// Finds the quaternion from its largest component, and gives that one's index.
+static ALWAYS_INLINE uint32_t pack_rotation(vector x, vector y, vector z, uint32_t *packed) {
+    // Each is four times the product of the two components that it is named after.
+    float xx = 1 + x.x - y.y - z.z, yy = 1 - x.x + y.y - z.z;
+    float zz = 1 - x.x - y.y + z.z, ww = 1 + x.x + y.y + z.z;
+    float xy = x.y + y.x, xz = z.x + x.z, yz = y.z + z.y;
+    float wx = y.z - z.y, wy = z.x - x.z, wz = x.y - y.x;
+
+    int y_leads = yy > xx, w_leads = ww > zz;
+    float early = pick(y_leads, yy, xx), late = pick(w_leads, ww, zz);
+    int is_late = late > early;
+    float factor = (float)(QUAT_ZERO_DIGIT * M_SQRT1_2) / sqrtf(pick(is_late, late, early));
+    float first = pick(is_late, pick(w_leads, wx, xz), xy);
+    float second = pick(is_late, pick(w_leads, wy, yz), pick(y_leads, yz, xz));
+    float third = pick(is_late, wz, pick(y_leads, wy, wx));
+    *packed = nearest_digit(first * factor) + QUAT_DIGITS * nearest_digit(second * factor) +
+              QUAT_DIGITS * QUAT_DIGITS * nearest_digit(third * factor);
+    return (uint32_t)(2 * is_late + ((is_late & w_leads) | (~is_late & y_leads)));
+}
+
+static ALWAYS_INLINE vector axis_at(const columns *in, int axis, size_t i) {
+    return (vector){in->axes[axis][0][i], in->axes[axis][1][i], in->axes[axis][2][i]};
+}
+
+static ALWAYS_INLINE void take_out_length(columns *numbers, int axis, size_t i, float length) {
+    for (int k = 0; k < 3; k++)
+        numbers->axes[axis][k][i] *= 1 / length;
+    numbers->lengths[axis][i] = length;
+}
+
+/// Leaves the axes at unit length, with any mirror moved into the length of x.
+static ALWAYS_INLINE void normalise(columns *numbers, size_t i) {
+    vector x = axis_at(numbers, 0, i), y = axis_at(numbers, 1, i), z = axis_at(numbers, 2, i);
+    vector normal = {y.y * z.z - y.z * z.y, y.z * z.x - y.x * z.z, y.x * z.y - y.y * z.x};
+    take_out_length(numbers, 0, i, copysignf(sqrtf(dot(x, x)), dot(x, normal)));
+    take_out_length(numbers, 1, i, sqrtf(dot(y, y)));
+    take_out_length(numbers, 2, i, sqrtf(dot(z, z)));
+}
+
+static ALWAYS_INLINE void quantise_axes(const columns *restrict in, size_t i,
+                                        quantised *restrict out) {
+    vector x = axis_at(in, 0, i), y = axis_at(in, 1, i), z = axis_at(in, 2, i);
+    int is_rotation = is_right_angle(x, y) & is_right_angle(x, z) & is_right_angle(y, z);
+    for (int k = 0; k < 3; k++) {
+        is_rotation &= is_ordinary_length(in->lengths[k][i]);
+        out->scale[k][i] = rounded_scale(in->lengths[k][i]);
+    }
+    uint32_t largest = pack_rotation(x, y, z, &out->rotation[i]), scale = out->scale[0][i];
+    uint32_t is_uniform = ((scale ^ out->scale[1][i]) | (scale ^ out->scale[2][i])) == 0;
+    uint32_t scale_form = SCALE_EACH - is_uniform - (is_uniform & (scale == bits_of(1)));
+    uint32_t forms = (ROTATION_QUAT + largest) << ROTATION_FORM_SHIFT | scale_form
+                                                                            << SCALE_FORM_SHIFT;
+    const uint32_t axes_form = ROTATION_AXES << ROTATION_FORM_SHIFT;
+    out->head[i] = axes_form + (uint32_t)is_rotation * (forms - axes_form);
+}
+
+static ALWAYS_INLINE void quantise_origin(const columns *restrict in, size_t i,
+                                          double steps_per_unit, quantised *restrict out) {
+    double x = in->origin[0][i] * steps_per_unit, y = in->origin[1][i] * steps_per_unit;
+    double z = in->origin[2][i] * steps_per_unit;
+    out->steps[0][i] = nearest_step(x);
+    out->steps[1][i] = nearest_step(y);
+    out->steps[2][i] = nearest_step(z);
+    bool is_in_range = fabs(x) + fabs(y) + fabs(z) < (double)MAX_POSITION_STEPS;
+    out->head[i] |= is_in_range ? POSITION_STEPS : POSITION_RAW;
+}
+
+/// Takes 1 to BATCH transforms, and may fill the rest of that list with copies. The same transform
+/// always gives the same bits, wherever it stands.
+ALSO_FOR_AVX2 static void quantise(const world_transform *transforms[BATCH], size_t count,
+                                   double steps_per_unit, quantised *result) {
+    size_t padded = (count + LANES - 1) / LANES * LANES;
+    for (size_t i = count; i < padded; i++)
+        transforms[i] = transforms[0];
+    columns numbers;
+    fill_columns(transforms, padded, &numbers);
+    // Short loops let the processor overlap the roots and divisions of several rounds.
+    for (size_t i = 0; i < padded; i++)
+        normalise(&numbers, i);
+    for (size_t i = 0; i < padded; i++)
+        quantise_axes(&numbers, i, result);
+    for (size_t i = 0; i < padded; i++)
+        quantise_origin(&numbers, i, steps_per_unit, result);
+}
+
+// ---- The baseline ------------------------------------------------------------------------------
+
+enum {
+    BASELINE_PAGE = 64, ///< A page's `use` has a bit for each of its poses.
+    DELTA_ROOM = 12,
+    NO_DELTA = 0xFF,
+};
+
+/// A transform as a decoder holds it. It fills one cache line.
+typedef struct wire_pose {
+    int64_t steps[3];
+    uint32_t rotation;
+    uint32_t scale[3];
+    uint64_t version;          ///< Of the scene, when this was worked out.
+    uint8_t head;              ///< That of a record which gives it whole. 0 if there is no pose.
+    uint8_t delta_size;        ///< 0 if it is the same as the pose before, or NO_DELTA.
+    uint8_t delta[DELTA_ROOM]; ///< The record that leads here from the pose before.
+} wire_pose;
+
+/// Finds the nodes' poses, which are all zero at first, and starts to bring them into the cache.
+/// False if memory ran out.
+static bool baseline_obtain(baseline *poses, const scened_id *ids, size_t count,
+                            wire_pose **found) {
+    for (size_t i = 0; i < count;) {
+        uint64_t number = ids[i] / BASELINE_PAGE, use = 0;
+        page *own = pages_obtain(&poses->row, number, BASELINE_PAGE * sizeof(wire_pose));
+        if (!own)
+            return false;
+        for (wire_pose *first = own->data; i < count && ids[i] / BASELINE_PAGE == number; i++) {
+            use |= 1ULL << ids[i] % BASELINE_PAGE;
+            __builtin_prefetch(found[i] = first + ids[i] % BASELINE_PAGE);
+        }
+        own->use |= use;
+    }
+    return true;
+}
+
+void baseline_forget(baseline *poses, const id_set *gone) {
+    ID_EACH (id, gone, NULL) {
+        page *found = pages_find(&poses->row, id / BASELINE_PAGE);
+        if (found) {
+            ((wire_pose *)found->data)[id % BASELINE_PAGE] = (wire_pose){0};
+            found->use &= ~(1ULL << id % BASELINE_PAGE);
+        }
+    }
+    pages_sweep(&poses->row);
+}
+
+bool baseline_has_only_live_nodes(const baseline *poses, const node_storage *nodes) {
+    for (size_t i = 0; i < poses->row.count; i++) {
+        const page *each = &poses->row.items[i];
+        for (uint64_t left = each->use; left; left &= left - 1)
+            if (!slot_of(nodes, each->number * BASELINE_PAGE + (unsigned)__builtin_ctzll(left)))
+                return false;
+    }
+    return true;
+}
+
+typedef struct batch {
+    const scened_id *ids;
+    size_t count;
+    wire_pose *poses[BATCH];
+    // Those that are out of date, and their transforms.
+    size_t stale_count;
+    wire_pose *stale[BATCH];
+    const world_transform *transforms[BATCH];
+    // For poses with no baseline to live in, and for local transforms.
+    wire_pose spare_poses[BATCH];
+    world_transform spare_transforms[BATCH];
+} batch;
+
+static inline bool all_fit(uint64_t x, uint64_t y, uint64_t z, unsigned bits) {
+    uint64_t half = 1ULL << (bits - 1);
+    return ((x + half) | (y + half) | (z + half)) >> bits == 0;
+}
+
+/// Writes the record for a change by these steps. Gives its size, or NO_DELTA if they are too many.
+static inline uint8_t write_delta(uint8_t *delta, uint64_t x, uint64_t y, uint64_t z,
+                                  uint8_t rotation_form, uint32_t rotation) {
+    uint64_t position;
+    uint8_t form, size;
+    if (all_fit(x, y, z, 8)) {
+        position = (x & 0xFF) | (y & 0xFF) << 8 | (z & 0xFF) << 16;
+        form = position ? POSITION_DELTA_8 : POSITION_SAME;
+        size = position ? 3 : 0;
+    } else if (all_fit(x, y, z, 10)) {
+        position = (x + 512) | (y + 512) << 10 | (z + 512) << 20;
+        form = POSITION_DELTA_10;
+        size = 4;
+    } else if (all_fit(x, y, z, 16)) {
+        position = (x & 0xFFFF) | (y & 0xFFFF) << 16 | (z & 0xFFFF) << 32;
+        form = POSITION_DELTA_16;
+        size = 6;
+    } else {
+        return NO_DELTA;
+    }
+    uint64_t start = form | rotation_form | position << 8;
+    memcpy(delta, &start, sizeof start);
+    memcpy(delta + 1 + size, &rotation, sizeof rotation);
+    size = (uint8_t)(size + (rotation_form ? sizeof rotation : 0));
+    return size ? size + 1 : 0;
+}
+
+static ALWAYS_INLINE void update_pose(wire_pose *restrict pose, const quantised *restrict fresh,
+                                      size_t index) {
+    const int64_t steps[3] = {fresh->steps[0][index], fresh->steps[1][index],
+                              fresh->steps[2][index]};
+    uint8_t head = (uint8_t)fresh->head[index];
+    uint32_t rotation = fresh->rotation[index], scale_change = 0;
+    for (int i = 0; i < 3; i++)
+        scale_change |= pose->scale[i] ^ fresh->scale[i][index];
+
+    // Only the usual case gets a delta: steps and a quaternion both times, and the same scale.
+    const uint8_t usual = POSITION_STEPS | ROTATION_QUAT << ROTATION_FORM_SHIFT;
+    const uint8_t telling_bits = POSITION_BITS | ROTATION_QUAT << ROTATION_FORM_SHIFT;
+    if ((((head ^ usual) | (pose->head ^ usual)) & telling_bits) | scale_change) {
+        pose->delta_size = NO_DELTA;
+        for (int i = 0; i < 3; i++)
+            pose->scale[i] = fresh->scale[i][index];
+    } else {
+        bool has_turned = (head ^ pose->head) | (rotation ^ pose->rotation);
+        pose->delta_size = write_delta(pose->delta, (uint64_t)(steps[0] - pose->steps[0]),
+                                       (uint64_t)(steps[1] - pose->steps[1]),
+                                       (uint64_t)(steps[2] - pose->steps[2]),
+                                       has_turned ? head & ROTATION_BITS : 0, rotation);
+    }
+    for (int i = 0; i < 3; i++)
+        pose->steps[i] = steps[i];
+    pose->rotation = rotation;
+    pose->head = head;
+}
+
+ALSO_FOR_AVX2 static void update_stale(batch *work, const pose_coding *coding) {
+    size_t count = work->stale_count;
+    uint64_t version = coding->version;
+    quantised fresh;
+    quantise(work->transforms, count, 1 / coding->precision, &fresh);
+    for (size_t i = 0; i < count; i++) {
+        update_pose(work->stale[i], &fresh, i);
+        work->stale[i]->version = version;
+    }
+}
+
+/// Finds the poses of the nodes from `first` on, and asks for their memory. False if it ran out.
+static bool begin_batch(batch *work, const id_array *posed, size_t first, baseline *shared) {
+    if (first >= posed->count)
+        return true;
+    const scened_id *ids = work->ids = posed->items + first;
+    size_t count = work->count = posed->count - first < BATCH ? posed->count - first : BATCH;
+    if (shared)
+        return baseline_obtain(shared, ids, count, work->poses);
+    for (size_t i = 0; i < count; i++) {
+        work->spare_poses[i] = (wire_pose){0};
+        work->poses[i] = &work->spare_poses[i];
+    }
+    return true;
+}
+
+static void find_stale(batch *work, const draft *frame, const node_storage *nodes,
+                       uint64_t version) {
+    scened_id stale_ids[BATCH];
+    size_t stale = 0;
+    for (size_t i = 0, count = work->count; i < count; i++) {
+        wire_pose *pose = work->stale[stale] = work->poses[i];
+        stale_ids[stale] = work->ids[i];
+        stale += pose->version != version;
+    }
+    work->stale_count = stale;
+    if (stale)
+        draft_transforms(frame, nodes, stale_ids, stale, work->transforms, work->spare_transforms);
+}
+
+// ---- The section of transforms -----------------------------------------------------------------
+
+static char *put_whole(char *at, const wire_pose *pose, const world_transform *transform) {
+    *at++ = (char)pose->head;
+    if ((pose->head & POSITION_BITS) == POSITION_RAW)
+        at = put_bytes(at, transform->origin, sizeof transform->origin);
+    else
+        for (int i = 0; i < 3; i++)
+            at = put_signed(at, pose->steps[i]);
+    if ((pose->head & ROTATION_BITS) == AXES_FORM) {
+        for (int i = 0; i < 3; i++)
+            at = put_bytes(at, transform->axes[i], 3 * sizeof(float));
+        return at;
+    }
+    static const size_t scale_count[] = {[SCALE_UNIFORM] = 1, [SCALE_EACH] = 3};
+    at = put_bytes(at, &pose->rotation, sizeof pose->rotation);
+    memcpy(at, pose->scale, sizeof pose->scale);
+    return at + scale_count[pose->head >> SCALE_FORM_SHIFT] * sizeof(float);
+}
+
+static char *put_records(char *at, batch *work, const draft *frame, const node_storage *nodes,
+                         id_set *off_baseline, scened_id *last_id) {
+    scened_id previous = *last_id;
+    for (size_t i = 0, count = work->count; i < count; i++) {
+        const wire_pose *pose = work->poses[i];
+        scened_id id = work->ids[i];
+        size_t size = pose->delta_size;
+        if ((off_baseline && id_set_remove(off_baseline, id)) || size == NO_DELTA) {
+            draft_transforms(frame, nodes, &work->ids[i], 1, work->transforms,
+                             work->spare_transforms);
+            at = put_whole(put_id(at, id, &previous), pose, work->transforms[0]);
+        } else if (size) {
+            at = put_id(at, id, &previous);
+            memcpy(at, pose->delta, DELTA_ROOM);
+            at += size;
+        }
+    }
+    *last_id = previous;
+    return at;
+}
+
+static void write_poses(buffer *out, const draft *frame, const node_storage *nodes,
+                        const pose_coding *coding) {
+    id_set *off_baseline = coding->off_baseline;
+    if (!coding->shared)
+        id_set_add_list(off_baseline, frame->posed.items, frame->posed.count);
+    scened_id previous = 0;
+    // One batch is written while the poses of the next are on their way from memory.
+    batch both[2];
+    bool has_memory = begin_batch(&both[0], &frame->posed, 0, coding->shared);
+    for (size_t i = 0; has_memory && i * BATCH < frame->posed.count; i++) {
+        batch *work = &both[i % 2];
+        has_memory = begin_batch(&both[1 - i % 2], &frame->posed, (i + 1) * BATCH, coding->shared);
+        char *at = buffer_reserve(out, work->count * RECORD_ROOM);
+        if (!at)
+            return;
+        find_stale(work, frame, nodes, coding->version);
+        if (work->stale_count)
+            update_stale(work, coding);
+        bool may_be_off = coding->shared && off_baseline->count;
+        buffer_commit(
+            out, put_records(at, work, frame, nodes, may_be_off ? off_baseline : NULL, &previous));
+    }
+    out->failed |= !has_memory;
+}
+
+// ---- The message -------------------------------------------------------------------------------
 
 /// Writes a tag and room for a length. Gives the place where the content starts.
 static size_t open_block(buffer *out, uint8_t tag) {
@@ -79,9 +546,9 @@ void binary_frame_write(buffer *out, const draft *frame, const node_storage *nod
     write_entries(out, SECTION_CHANGED, frame, &frame->changed, nodes);
     write_ids(out, SECTION_REMOVED, &frame->removed);
     write_ids(out, SECTION_LEFT, &frame->left);
-    if (frame->placed.count) {
+    if (frame->posed.count) {
         size_t start = open_block(out, SECTION_TRANSFORMS);
-        binary_poses_write(out, frame, nodes, coding);
+        write_poses(out, frame, nodes, coding);
         if (out->size > start)
             close_block(out, start);
         else if (!out->failed) // No move was large enough to show.

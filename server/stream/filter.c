@@ -1,18 +1,134 @@
-#include "server/stream/filter.h"
-
+// Which nodes a subscriber should have: its options, and the filter that applies them.
+//
+// A node is in when it and all its ancestors are admitted. A filter never decides for a whole scene
+// at once. It adds each node whose answer may have changed to the view's set of `candidates`, and
+// the view asks about those when it next makes a frame.
 #include "server/scene/audience.h"
 #include "server/scene/propagate.h"
+#include "server/stream/view.h"
 
 #include <stdlib.h>
+
+#define MIN_PRECISION 1e-9
+#define MAX_PRECISION 1e9
 
 /// A node that is known stays until it is this many radii away, so that it does not flicker.
 #define NEAR_SLACK 1.1
 
-static scened_vec3 origin_of(const node_storage *nodes, slot node) {
-    return vec3_from_doubles(nodes->worlds[node].origin);
+// ---- Options -----------------------------------------------------------------------------------
+
+static const field_set own_fields =
+    FIELD_BIT(FIELD_PARENT) | FIELD_BIT(FIELD_NAME) | FIELD_BIT(FIELD_TYPE) |
+    FIELD_BIT(FIELD_VISIBLE) | FIELD_BIT(FIELD_LAYER) | FIELD_BIT(FIELD_PROCESS_MODE) |
+    FIELD_BIT(FIELD_GROUPS) | FIELD_BIT(FIELD_PROPS) | FIELD_BIT(FIELD_BOUNDS);
+static const field_set inherited_fields =
+    FIELD_BIT(FIELD_IS_VISIBLE) | FIELD_BIT(FIELD_EFFECTIVE_LAYER);
+
+stream_options stream_default_options(void) {
+    return (stream_options){.rate = INFINITY, .under = SCENED_ROOT, .precision = 0.001};
+}
+
+static scened_status check_node(scened_scene *scene, scened_id id, scened_error *error) {
+    slot node;
+    if (find_to_edit(scene, id, &node) == SCENED_OK)
+        return SCENED_OK;
+    return FAIL(error, SCENED_NOT_FOUND, "%s", scene->error.message);
+}
+
+static scened_status check_group(scened_scene *scene, const char *group, scened_error *error) {
+    scened_status status = scene_check_text(scene, "a group's name", group);
+    return status == SCENED_OK ? status : FAIL(error, status, "%s", scene->error.message);
+}
+
+static scened_status check_near(const stream_options *options, scened_scene *scene,
+                                scened_error *error) {
+    if (!(options->near.radius >= 0))
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "\"radius\" must not be negative");
+    if (options->near.group)
+        TRY(check_group(scene, options->near.group, error));
+    return options->near.node ? check_node(scene, options->near.node, error) : SCENED_OK;
+}
+
+scened_status stream_options_check(const stream_options *options, scened_scene *scene,
+                                   scened_error *error) {
+    if (!(options->rate > 0))
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "\"rate\" must be above 0");
+    if (!(options->precision >= MIN_PRECISION && options->precision <= MAX_PRECISION))
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "\"precision\" must be from 1e-9 to 1e9");
+    if (options->fields & (FIELD_BIT(FIELD_PATH) | FIELD_BIT(FIELD_CHILDREN)))
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "\"fields\": frames do not carry \"path\" or \"children\", which follow from "
+                    "each node's \"name\", \"parent\" and \"order\"");
+    if (options->without_count > STREAM_MAX_WITHOUT)
+        return FAIL(error, SCENED_LIMIT, "\"without\" has %zu groups, and the limit is %d",
+                    options->without_count, STREAM_MAX_WITHOUT);
+    for (size_t i = 0; i < options->without_count; i++)
+        if (check_group(scene, options->without[i], error) != SCENED_OK)
+            return error_add_context(error, "\"without\"");
+    if (options->near.is_set && check_near(options, scene, error) != SCENED_OK)
+        return error_add_context(error, "\"near\"");
+    if (check_node(scene, options->under, error) != SCENED_OK)
+        return error_add_context(error, "\"under\"");
+    return SCENED_OK;
+}
+
+static const char *keep_text(char **room, const char *text) {
+    char *kept = *room;
+    *room = stpcpy(kept, text) + 1;
+    return kept;
+}
+
+static int compare_texts(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+stream_options *stream_options_copy(const stream_options *options) {
+    const char *group = options->near.is_set ? options->near.group : NULL;
+    size_t count = options->without_count, text_size = group ? strlen(group) + 1 : 0;
+    for (size_t i = 0; i < count; i++)
+        text_size += strlen(options->without[i]) + 1;
+    stream_options *copy = malloc(sizeof *copy + count * sizeof(char *) + text_size);
+    if (!copy)
+        return NULL;
+    *copy = *options;
+    const char **without = (const char **)(copy + 1);
+    char *room = (char *)(without + count);
+    for (size_t i = 0; i < count; i++)
+        without[i] = keep_text(&room, options->without[i]);
+    qsort(without, count, sizeof *without, compare_texts);
+    copy->without = without;
+    copy->near.group = group ? keep_text(&room, group) : NULL;
+
+    if (!copy->near.is_set)
+        memset(&copy->near, 0, sizeof copy->near);
+    if (!copy->is_binary)
+        copy->precision = 0;
+    copy->fields |= own_fields | (copy->is_local ? 0 : inherited_fields);
+    copy->fields &= ~FIELD_BIT(FIELD_NODE);
+    return copy;
+}
+
+static bool same_text(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool stream_options_select_alike(const stream_options *a, const stream_options *b) {
+    if (a->near.node != b->near.node || a->under != b->under || a->fields != b->fields ||
+        a->visible_only != b->visible_only || a->without_count != b->without_count ||
+        a->near.is_set != b->near.is_set || a->near.radius != b->near.radius ||
+        !vec3_equal(a->near.position, b->near.position) || !same_text(a->near.group, b->near.group))
+        return false;
+    for (size_t i = 0; i < a->without_count; i++)
+        if (!same_text(a->without[i], b->without[i]))
+            return false;
+    return true;
 }
 
 // ---- Deciding ----------------------------------------------------------------------------------
+
+static scened_vec3 origin_of(const node_storage *nodes, slot node) {
+    return vec3_from_doubles(nodes->worlds[node].origin);
+}
 
 static bool is_left_out(const stream_options *options, const node_storage *nodes, slot node) {
     for (size_t i = 0; i < options->without_count; i++)
@@ -22,7 +138,7 @@ static bool is_left_out(const stream_options *options, const node_storage *nodes
 }
 
 static bool is_too_far(const filter *self, const node_storage *nodes, slot node, bool is_known) {
-    sphere ball = {self->reach.centre, self->reach.radius * (is_known ? NEAR_SLACK : 1)};
+    sphere ball = {self->range.centre, self->range.radius * (is_known ? NEAR_SLACK : 1)};
     return !sphere_holds(&ball, origin_of(nodes, node)) &&
            id_set_has(&self->index->members, nodes->ids[node]);
 }
@@ -41,16 +157,16 @@ bool filter_admits(const filter *self, const node_storage *nodes, slot node, con
     return !self->index || !is_too_far(self, nodes, node, id_set_has(known, id));
 }
 
-static void doubt_children(const node_storage *nodes, slot parent, id_set *unsure) {
+static void recheck_children(const node_storage *nodes, slot parent, id_set *candidates) {
     CHILD_EACH (child, nodes, parent)
-        id_set_add(unsure, nodes->ids[child]);
+        id_set_add(candidates, nodes->ids[child]);
 }
 
 /// The root is always sent, so when it fails the filter only its descendants go. True if it
 /// changed.
-static bool judge_root(filter *self, const node_storage *nodes, bool was_in) {
+static bool recheck_root(filter *self, const node_storage *nodes, bool was_in) {
     const stream_options *options = self->options;
-    sphere ball = {self->reach.centre, self->reach.radius * (was_in ? NEAR_SLACK : 1)};
+    sphere ball = {self->range.centre, self->range.radius * (was_in ? NEAR_SLACK : 1)};
     self->is_root_out = is_left_out(options, nodes, ROOT_SLOT) ||
                         (options->near.group && !sphere_holds(&ball, origin_of(nodes, ROOT_SLOT)) &&
                          node_in_group(nodes, ROOT_SLOT, options->near.group));
@@ -58,15 +174,15 @@ static bool judge_root(filter *self, const node_storage *nodes, bool was_in) {
 }
 
 void filter_offer_children(const filter *self, const node_storage *nodes, slot parent,
-                           const id_set *known, id_set *unsure) {
+                           const id_set *known, id_set *candidates) {
     size_t next_depth = (size_t)nodes->records[parent].depth + 1;
     if (next_depth < self->path.count)
-        id_set_add(unsure, self->path.items[next_depth]);
+        id_set_add(candidates, self->path.items[next_depth]);
     else if (self->index && !self->options->near.group &&
              nodes->ids[parent] == self->options->under)
-        grid_search(self->index, &self->reach, known, unsure);
+        grid_search(self->index, &self->range, known, candidates);
     else if (self->path.count)
-        doubt_children(nodes, parent, unsure);
+        recheck_children(nodes, parent, candidates);
 }
 
 // ---- Following `under` -------------------------------------------------------------------------
@@ -86,15 +202,15 @@ static bool trace_path(id_array *path, const node_storage *nodes, const stream_o
 }
 
 /// An ancestor shows one child and any other node shows all, so a new role affects the children.
-static void doubt_differences(const id_array *path, const id_array *other,
-                              const node_storage *nodes, id_set *unsure) {
+static void recheck_differences(const id_array *path, const id_array *other,
+                                const node_storage *nodes, id_set *candidates) {
     for (size_t depth = 1; depth < path->count; depth++) {
         slot node = slot_of(nodes, path->items[depth]);
         if ((depth < other->count && other->items[depth] == path->items[depth]) ||
             !has_flag(nodes, node, NODE_IN_SCENE))
             continue;
-        id_set_add(unsure, path->items[depth]);
-        doubt_children(nodes, node, unsure);
+        id_set_add(candidates, path->items[depth]);
+        recheck_children(nodes, node, candidates);
     }
 }
 
@@ -106,38 +222,38 @@ static bool has_path_changed(const filter *self, const digest *news) {
     return id_set_has(&news->placed, self->options->under);
 }
 
-static void follow_under(filter *self, const node_storage *nodes, id_set *unsure) {
+static void follow_under(filter *self, const node_storage *nodes, id_set *candidates) {
     id_array old = self->path;
-    unsure->failed |= !trace_path(&self->path, nodes, self->options);
-    doubt_differences(&old, &self->path, nodes, unsure);
-    doubt_differences(&self->path, &old, nodes, unsure);
+    candidates->failed |= !trace_path(&self->path, nodes, self->options);
+    recheck_differences(&old, &self->path, nodes, candidates);
+    recheck_differences(&self->path, &old, nodes, candidates);
     free(old.items);
 }
 
 // ---- Following `near` --------------------------------------------------------------------------
 
-static void doubt_distant(const filter *self, const node_storage *nodes, const id_set *suspects,
-                          const id_set *known, id_set *unsure) {
+static void recheck_distant(const filter *self, const node_storage *nodes, const id_set *suspects,
+                            const id_set *known, id_set *candidates) {
     ID_EACH (id, known, suspects)
         if (is_too_far(self, nodes, slot_of(nodes, id), true))
-            id_set_add(unsure, id);
+            id_set_add(candidates, id);
 }
 
 static void follow_near(filter *self, const node_storage *nodes, const digest *news,
-                        const id_set *known, id_set *unsure) {
-    unsure->failed |= self->index && self->index->failed;
+                        const id_set *known, id_set *candidates) {
+    candidates->failed |= self->index && self->index->failed;
     slot followed = slot_of(nodes, self->options->near.node);
     bool may_differ = id_set_has(&news->moved, self->options->near.node) || news->screened.count;
     if (may_differ && has_flag(nodes, followed, NODE_IN_SCENE) &&
         audience_reaches(nodes, followed, self->options->onlooker)) {
         scened_vec3 centre = origin_of(nodes, followed);
-        self->has_centre_moved |= !vec3_equal(centre, self->reach.centre);
-        self->reach.centre = centre;
+        self->has_centre_moved |= !vec3_equal(centre, self->range.centre);
+        self->range.centre = centre;
     }
-    if (self->has_centre_moved || unsure->failed)
+    if (self->has_centre_moved || candidates->failed)
         return;
-    doubt_distant(self, nodes, &news->moved, known, unsure);
-    grid_search_movers(self->index, &self->reach, known, unsure);
+    recheck_distant(self, nodes, &news->moved, known, candidates);
+    grid_search_movers(self->index, &self->range, known, candidates);
 }
 
 static scened_status obtain_index(filter *self, const node_storage *nodes, bool is_trusted,
@@ -153,42 +269,43 @@ void filter_drop_index(filter *self) {
     self->index = NULL;
 }
 
-void filter_catch_up(filter *self, const node_storage *nodes, const id_set *known, id_set *unsure) {
+void filter_catch_up(filter *self, const node_storage *nodes, const id_set *known,
+                     id_set *candidates) {
     if (!self->has_centre_moved)
         return;
     if (!self->index && obtain_index(self, nodes, false, NULL) != SCENED_OK) {
-        unsure->failed = true;
+        candidates->failed = true;
         return;
     }
     self->has_centre_moved = false;
-    doubt_distant(self, nodes, &self->index->members, known, unsure);
-    grid_search(self->index, &self->reach, known, unsure);
+    recheck_distant(self, nodes, &self->index->members, known, candidates);
+    grid_search(self->index, &self->range, known, candidates);
 }
 
 void filter_absorb(filter *self, const node_storage *nodes, const digest *news, const id_set *known,
-                   id_set *unsure) {
+                   id_set *candidates) {
     const stream_options *options = self->options;
     bool is_screened = options->onlooker && news->screened.count;
     if (news->placed.count || news->gone.count || is_screened) {
-        id_set_add_all(unsure, &news->placed, NULL);
+        id_set_add_all(candidates, &news->placed, NULL);
         // While `under` is hidden there is no path, and a move of any ancestor may reveal it.
         if (has_path_changed(self, news) || is_screened || (options->onlooker && !self->path.count))
-            follow_under(self, nodes, unsure);
+            follow_under(self, nodes, candidates);
     }
     if (is_screened)
-        id_set_add_all(unsure, &news->screened, NULL);
+        id_set_add_all(candidates, &news->screened, NULL);
     if (options->visible_only)
-        id_set_add_all(unsure, &news->shown_or_hidden, NULL);
+        id_set_add_all(candidates, &news->shown_or_hidden, NULL);
     if (options->without_count || options->near.group)
-        id_set_add_all(unsure, &news->regrouped, NULL);
+        id_set_add_all(candidates, &news->regrouped, NULL);
     if (options->near.is_set)
-        follow_near(self, nodes, news, known, unsure);
-    if (judge_root(self, nodes, !self->is_root_out) ||
+        follow_near(self, nodes, news, known, candidates);
+    if (recheck_root(self, nodes, !self->is_root_out) ||
         (is_screened && id_set_has(&news->screened, SCENED_ROOT)))
-        doubt_children(nodes, ROOT_SLOT, unsure);
+        recheck_children(nodes, ROOT_SLOT, candidates);
 }
 
-// ---- Its life ----------------------------------------------------------------------------------
+// ---- Creating and freeing ----------------------------------------------------------------------
 
 scened_status filter_init(filter *self, const stream_options *options, scened_scene *scene,
                           grid_list *grids, scened_error *error) {
@@ -196,10 +313,10 @@ scened_status filter_init(filter *self, const stream_options *options, scened_sc
     *self = (filter){.options = stream_options_copy(options), .grids = grids};
     if (!self->options || !trace_path(&self->path, nodes, options))
         return FAIL_MEMORY(error);
-    self->reach = (sphere){options->near.position, options->near.radius};
+    self->range = (sphere){options->near.position, options->near.radius};
     if (options->near.node)
-        self->reach.centre = origin_of(nodes, slot_of(nodes, options->near.node));
-    judge_root(self, nodes, false);
+        self->range.centre = origin_of(nodes, slot_of(nodes, options->near.node));
+    recheck_root(self, nodes, false);
     return options->near.is_set ? obtain_index(self, nodes, !options->onlooker, error) : SCENED_OK;
 }
 

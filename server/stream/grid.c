@@ -1,3 +1,6 @@
+// Each cell of space hashes to a bucket, which lists the points in it, so a search reads the few
+// buckets around its ball. Each bucket also chains the points that moved into or within it in the
+// last change set, and a ball that stood still needs to look at only those.
 #include "server/stream/grid.h"
 
 #include "server/scene/propagate.h"
@@ -65,7 +68,7 @@ static size_t buckets_around(const grid *index, const sphere *ball, uint32_t buc
 
 // ---- Members -----------------------------------------------------------------------------------
 
-static void file_point(grid *index, grid_point point) {
+static void insert_point(grid *index, grid_point point) {
     uint32_t number = bucket_at(index, point.origin);
     grid_bucket *bucket = &index->buckets[number];
     index->failed |= !ARRAY_PUSH(bucket->points, point) ||
@@ -73,7 +76,7 @@ static void file_point(grid *index, grid_point point) {
                      !id_map_set(&index->place_of, point.id, (uint32_t)bucket->points.count);
 }
 
-static void unfile_point(grid *index, scened_id id) {
+static void remove_point(grid *index, scened_id id) {
     grid_bucket *bucket = &index->buckets[id_map_get(&index->bucket_of, id) - 1];
     uint32_t place = id_map_get(&index->place_of, id);
     grid_point last = bucket->points.items[--bucket->points.count];
@@ -104,7 +107,7 @@ static void grow(grid *index) {
     index->bucket_count = count;
     for (size_t i = 0; i < old_count; i++)
         for (size_t k = 0; k < old[i].points.count; k++)
-            file_point(index, old[i].points.items[k]);
+            insert_point(index, old[i].points.items[k]);
     free_buckets(old, old_count);
 }
 
@@ -126,7 +129,7 @@ static void review(grid *index, const node_storage *nodes, scened_id id) {
     if (index->failed || is_member == belongs(index, nodes, node))
         return;
     if (is_member) {
-        unfile_point(index, id);
+        remove_point(index, id);
         id_set_remove(&index->members, id);
         id_map_remove(&index->bucket_of, id);
         id_map_remove(&index->place_of, id);
@@ -135,7 +138,7 @@ static void review(grid *index, const node_storage *nodes, scened_id id) {
     if (index->members.count >= index->bucket_count * MEMBERS_PER_BUCKET)
         grow(index);
     id_set_add(&index->members, id);
-    file_point(index, point_of(nodes, node));
+    insert_point(index, point_of(nodes, node));
     index->failed |= index->members.failed;
 }
 
@@ -145,8 +148,8 @@ static void move(grid *index, grid_point point) {
     if (number + 1 == id_map_get(&index->bucket_of, point.id)) {
         bucket->points.items[id_map_get(&index->place_of, point.id) - 1] = point;
     } else {
-        unfile_point(index, point.id);
-        file_point(index, point);
+        remove_point(index, point.id);
+        insert_point(index, point);
     }
     index->failed |= !ARRAY_PUSH(index->movers, (grid_mover){point, number, bucket->last_mover});
     bucket->last_mover = (uint32_t)index->movers.count;

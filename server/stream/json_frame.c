@@ -1,8 +1,8 @@
-#include "server/stream/json_frame.h"
-
+// Drafts as lines of JSON. They are written by hand, since printing numbers is most of their cost.
 #include "protocol/decimal.h"
 #include "protocol/json_write.h"
 #include "protocol/support/cpu.h"
+#include "server/stream/frame.h"
 
 #include <stdlib.h>
 
@@ -68,13 +68,13 @@ ALSO_FOR_AVX2 static char *write_rows(char *at, const scened_id *ids,
 }
 
 static void write_transforms(buffer *out, const draft *frame, const node_storage *nodes) {
-    size_t total = frame->placed.count;
+    size_t total = frame->posed.count;
     if (total == 0)
         return;
     json_write_key(out, frame->is_local ? "local" : "world");
     buffer_append_char(out, '[');
     for (size_t first = 0; first < total; first += DRAFT_BATCH) {
-        const scened_id *ids = frame->placed.items + first;
+        const scened_id *ids = frame->posed.items + first;
         size_t count = total - first < DRAFT_BATCH ? total - first : DRAFT_BATCH;
         const world_transform *transforms[DRAFT_BATCH];
         world_transform room[DRAFT_BATCH];

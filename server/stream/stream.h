@@ -6,7 +6,33 @@
 #define SERVER_STREAM_STREAM_H
 
 #include "server/stream/chunk.h"
-#include "server/stream/options.h"
+#include "server/stream/node_fields.h"
+
+enum {
+    STREAM_MAX_WITHOUT = 256, ///< Groups in one subscriber's `without`.
+};
+
+typedef struct stream_options {
+    double rate;     ///< Frames a second. INFINITY for all of them.
+    scened_id under; ///< SCENED_ROOT for the whole scene.
+    const char *const *without;
+    size_t without_count;
+    bool visible_only;
+    struct {
+        bool is_set;
+        scened_id node; ///< SCENED_NO_NODE to use `position`.
+        scened_vec3 position;
+        double radius;
+        const char *group; ///< NULL for the children of `under`.
+    } near;
+    uint64_t onlooker; ///< The client that audiences apply to, or SCENED_SEES_ALL.
+    bool is_local;
+    bool is_binary;
+    double precision;
+    field_set fields; ///< Beyond those that every frame carries.
+} stream_options;
+
+stream_options stream_default_options(void);
 
 typedef struct stream stream;
 typedef struct subscriber subscriber;
@@ -21,13 +47,14 @@ typedef struct frame_sink {
     void (*on_settled)(void *owner);
     /// Memory ran out, so the copy cannot be kept exact. Unsubscribe and close, but not in here.
     void (*on_broken)(void *owner);
-    /// Whether memory for its frames is short, so that it should get them in small parts. Optional.
+    /// Whether memory for its frames is short, so that it should get them in small pieces.
+    /// Optional.
     bool (*is_cramped)(void *owner);
     /// The frame that stream_await() waited for has been sent.
     void (*on_caught_up)(void *owner);
 
     // These two are for a stream that is metered.
-    /// Its part of the time that its frames have taken, up to the moment `now`.
+    /// Its share of the time that its frames have taken, up to the moment `now`.
     void (*charge)(void *owner, double seconds, double now);
     /// Whether it gets no frames until it has paid. Its view is then kept up as cheaply as can be.
     bool (*is_overdrawn)(void *owner);
@@ -50,7 +77,7 @@ scened_status stream_subscribe(stream *frames, const stream_options *options,
                                scened_error *error);
 void stream_unsubscribe(subscriber *subscription);
 
-/// Sends the next part of what a subscriber is owed, if its sink has room.
+/// Sends the next message of what a subscriber is owed, if its sink has room.
 void stream_resume(subscriber *subscription);
 
 /// Makes all that is pending owed to `subscription`, whatever its rate, and starts to send it. It
@@ -74,7 +101,10 @@ uint64_t subscriber_lag(const subscriber *subscription);
 /// Whether some subscriber is owed a frame and has room for it.
 bool stream_has_work(const stream *frames);
 
-/// Sends one part, which takes about a millisecond at most, to whoever has waited longest.
+/// Sends one message, which takes about a millisecond at most, to whoever has waited longest.
 void stream_work(stream *frames);
+
+/// Asserts the invariants that take a walk through every view and baseline. For tests.
+void stream_check(const stream *frames);
 
 #endif

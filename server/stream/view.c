@@ -1,16 +1,54 @@
+// A view holds what a feed's subscribers have been sent and what has happened since, and drafts
+// their frames from that.
+//
+// It holds sets of ids and never a queue, so a subscriber that stops reading costs a few bits a
+// node, however long it stays away. Values are read from the scene when a message is drafted.
+//
+// Each message first settles the structure of the subscriber's copy, in one piece, so that the copy
+// is always a tree. New nodes follow as far as there is room, and then a lap: one pass through the
+// edited and the moved nodes in order of id. A large lap takes many messages, and what changes
+// behind it meanwhile waits for the next lap. The exception is `linked` changes, such as those of a
+// batch, which make sense only together: the frame's last message carries those that the lap
+// missed.
 #include "server/stream/view.h"
+
+#include "protocol/json_write.h"
+#include "server/scene/audience.h"
+#include "server/scene/propagate.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+/// Costs are roughly bytes of JSON, and stand for time as well.
+enum {
+    MESSAGE_ROOM = 256 << 10,
+    SMALL_MESSAGE_ROOM = 16 << 10,
+    /// A frame's last message may grow to this, so that no batch is left half sent.
+    LAST_MESSAGE_ROOM = 4 << 20,
+    LOOK_COST = 8,
+    ENTRY_COST = 48,
+    JSON_TRANSFORM_COST = 112,
+    BINARY_TRANSFORM_COST = 16,
+    /// A frame ends after this many laps even if the scene keeps outrunning the connection.
+    MAX_LAPS = 2,
+    KEPT_IDS = 1 << 16, ///< A draft that has grown past this gives its memory back.
+};
+
+#define LAP_END UINT64_MAX
 
 #define SETS_OF(self)                                                                              \
     {                                                                                              \
-        &(self)->known, &(self)->unsure, &(self)->edited, &(self)->moved, &(self)->teleported,     \
-            &(self)->linked, &(self)->off_baseline, &(self)->rough_writes.nodes,                   \
-            &(self)->rough_moves.nodes                                                             \
+        &(self)->known, &(self)->candidates, &(self)->edited, &(self)->moved, &(self)->teleported, \
+            &(self)->linked, &(self)->off_baseline, &(self)->coarse_writes.nodes,                  \
+            &(self)->coarse_moves.nodes                                                            \
     }
 
 static const field_set local_fields = FIELD_BIT(FIELD_POSITION) | FIELD_BIT(FIELD_ROTATION) |
                                       FIELD_BIT(FIELD_EULER) | FIELD_BIT(FIELD_SCALE) |
                                       FIELD_BIT(FIELD_MATRIX);
 static const field_set world_fields = FIELD_BIT(FIELD_WORLD) | FIELD_BIT(FIELD_WORLD_BOUNDS);
+
+// ---- The sets ----------------------------------------------------------------------------------
 
 bool view_copy(view *copy, const view *original) {
     *copy = *original;
@@ -33,6 +71,64 @@ void view_free(view *self) {
     filter_free(&self->filter);
 }
 
+/// Forgets a known node. Follow with view_trim().
+static void view_forget(view *self, scened_id id) {
+    id_set *sets[] = SETS_OF(self);
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        id_set_remove(sets[i], id);
+    id_map_remove(&self->edited_fields, id);
+}
+
+static void view_trim(view *self) {
+    id_set *sets[] = SETS_OF(self);
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        id_set_trim(sets[i]);
+}
+
+/// The camera as the subscriber should have it.
+static scened_id view_camera(const view *self, const scened_scene *scene) {
+    return id_set_has(&self->known, scene->camera) ? scene->camera : SCENED_NO_NODE;
+}
+
+bool view_has_news(const view *self, const scened_scene *scene) {
+    return self->moved.count || self->candidates.count || self->edited.count ||
+           self->teleported.count || self->coarse_writes.nodes.count ||
+           self->coarse_moves.nodes.count || self->is_awaited || self->filter.has_centre_moved ||
+           self->paused != scene->paused || self->camera != view_camera(self, scene);
+}
+
+bool view_has_failed(const view *self) {
+    const id_set *sets[] = SETS_OF(self);
+    bool has_failed = false;
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        has_failed |= sets[i]->failed;
+    return has_failed;
+}
+
+bool view_equal(const view *a, const view *b) {
+    return vec3_equal(a->filter.range.centre, b->filter.range.centre) &&
+           a->filter.is_root_out == b->filter.is_root_out && id_set_equal(&a->known, &b->known);
+}
+
+void view_check(const view *self) {
+    const id_set *only_known[] = {&self->edited,
+                                  &self->moved,
+                                  &self->teleported,
+                                  &self->linked,
+                                  &self->off_baseline,
+                                  &self->coarse_writes.nodes,
+                                  &self->coarse_moves.nodes};
+    for (size_t i = 0; i < COUNT_OF(only_known); i++)
+        ID_EACH (id, only_known[i], NULL)
+            assert(id_set_has(&self->known, id));
+    ID_EACH (id, &self->edited, NULL)
+        assert(id_map_get(&self->edited_fields, id));
+    assert(self->known.count == 0 || id_set_has(&self->known, SCENED_ROOT));
+    assert(!self->lap.is_running || self->laps > 0);
+}
+
+// ---- Taking in changes -------------------------------------------------------------------------
+
 bool view_wants_written(const view *self) {
     return self->filter.options->is_local || self->filter.options->fields & local_fields;
 }
@@ -54,17 +150,17 @@ static void note_edits(view *self, const id_set *nodes, field_set fields) {
 
 /// A node that came and went unseen leaves no trace, or a stalled view would grow without end.
 static void note_gone(view *self, const id_set *gone) {
-    ID_EACH (id, gone, &self->unsure)
-        id_set_remove(&self->unsure, id);
-    id_set_add_all(&self->unsure, gone, &self->known);
-    id_set_trim(&self->unsure);
+    ID_EACH (id, gone, &self->candidates)
+        id_set_remove(&self->candidates, id);
+    id_set_add_all(&self->candidates, gone, &self->known);
+    id_set_trim(&self->candidates);
 }
 
 static void absorb_sets(view *self, const node_storage *nodes, const digest *news) {
     const stream_options *options = self->filter.options;
     if (news->gone.count)
         note_gone(self, &news->gone);
-    filter_absorb(&self->filter, nodes, news, &self->known, &self->unsure);
+    filter_absorb(&self->filter, nodes, news, &self->known, &self->candidates);
 
     id_set_add_all(&self->moved, options->is_local ? &news->written : &news->moved, &self->known);
     id_set_add_all(&self->teleported, &news->teleported, &self->known);
@@ -83,8 +179,8 @@ void view_absorb(view *self, const node_storage *nodes, const digest *news) {
         note_edits(self, &self->known, FIELD_BIT(FIELD_IS_PROCESSED));
 }
 
-static void note_roughly(const view *self, rough_edits *into, const id_set *nodes,
-                         field_set fields) {
+static void note_coarsely(const view *self, coarse_edits *into, const id_set *nodes,
+                          field_set fields) {
     fields &= self->filter.options->fields | ORDER_BIT;
     if (!fields || !nodes->count)
         return;
@@ -92,65 +188,406 @@ static void note_roughly(const view *self, rough_edits *into, const id_set *node
     into->fields |= fields;
 }
 
-void view_absorb_roughly(view *self, const node_storage *nodes, const digest *news) {
+void view_absorb_coarsely(view *self, const node_storage *nodes, const digest *news) {
     filter_drop_index(&self->filter);
     absorb_sets(self, nodes, news);
-    note_roughly(self, &self->rough_writes, &news->edited, digest_all_edited_fields(news));
-    note_roughly(self, &self->rough_moves, &news->revised, FIELD_BIT(FIELD_REVISION));
-    note_roughly(self, &self->rough_moves, &news->written, local_fields);
-    note_roughly(self, &self->rough_moves, &news->moved, world_fields);
+    note_coarsely(self, &self->coarse_writes, &news->edited, digest_all_edited_fields(news));
+    note_coarsely(self, &self->coarse_moves, &news->revised, FIELD_BIT(FIELD_REVISION));
+    note_coarsely(self, &self->coarse_moves, &news->written, local_fields);
+    note_coarsely(self, &self->coarse_moves, &news->moved, world_fields);
     if (news->pause_changed)
-        note_roughly(self, &self->rough_moves, &self->known, FIELD_BIT(FIELD_IS_PROCESSED));
+        note_coarsely(self, &self->coarse_moves, &self->known, FIELD_BIT(FIELD_IS_PROCESSED));
 }
 
-static void refine(view *self, rough_edits *rough) {
+static void refine(view *self, coarse_edits *coarse) {
     const field_set place = FIELD_BIT(FIELD_PARENT) | ORDER_BIT;
-    if (!rough->fields || rough->nodes.failed)
+    if (!coarse->fields || coarse->nodes.failed)
         return;
-    ID_EACH (id, &rough->nodes, NULL)
-        note_edit(self, id, id == SCENED_ROOT ? rough->fields & ~place : rough->fields);
-    id_set_clear(&rough->nodes);
-    rough->fields = 0;
+    ID_EACH (id, &coarse->nodes, NULL)
+        note_edit(self, id, id == SCENED_ROOT ? coarse->fields & ~place : coarse->fields);
+    id_set_clear(&coarse->nodes);
+    coarse->fields = 0;
 }
 
-void view_refine(view *self) {
-    refine(self, &self->rough_writes);
-    refine(self, &self->rough_moves);
+static void view_refine(view *self) {
+    refine(self, &self->coarse_writes);
+    refine(self, &self->coarse_moves);
 }
 
-void view_forget(view *self, scened_id id) {
-    id_set *sets[] = SETS_OF(self);
-    for (size_t i = 0; i < COUNT_OF(sets); i++)
-        id_set_remove(sets[i], id);
-    id_map_remove(&self->edited_fields, id);
+// ---- Drafts ------------------------------------------------------------------------------------
+
+void draft_reset(draft *frame) {
+    if (frame->changed.capacity + frame->removed.capacity + frame->left.capacity +
+            frame->teleported.capacity >
+        KEPT_IDS)
+        draft_free(frame);
+    frame->added.count = frame->changed.count = frame->removed.count = frame->left.count = 0;
+    frame->posed.count = frame->teleported.count = 0;
+    buffer_reset(&frame->text);
 }
 
-void view_trim(view *self) {
-    id_set *sets[] = SETS_OF(self);
-    for (size_t i = 0; i < COUNT_OF(sets); i++)
-        id_set_trim(sets[i]);
+void draft_free(draft *frame) {
+    free(frame->added.items);
+    free(frame->changed.items);
+    free(frame->removed.items);
+    free(frame->left.items);
+    free(frame->posed.items);
+    free(frame->teleported.items);
+    buffer_free(&frame->text);
+    *frame = (draft){0};
 }
 
-scened_id view_camera(const view *self, const scened_scene *scene) {
-    return id_set_has(&self->known, scene->camera) ? scene->camera : SCENED_NO_NODE;
+static float nearest_float(double value) {
+    return fits_float(value) ? (float)value : (float)copysign(FLT_MAX, value);
 }
 
-bool view_has_news(const view *self, const scened_scene *scene) {
-    return self->moved.count || self->unsure.count || self->edited.count ||
-           self->teleported.count || self->rough_writes.nodes.count ||
-           self->rough_moves.nodes.count || self->is_awaited || self->filter.has_centre_moved ||
-           self->paused != scene->paused || self->camera != view_camera(self, scene);
+static const world_transform *local_as_transform(const node_storage *nodes, slot node,
+                                                 world_transform *room) {
+    basis local = node_axes(nodes, node);
+    const scened_vec3 axes[3] = {local.x, local.y, local.z};
+    for (int i = 0; i < 3; i++) {
+        room->axes[i][0] = nearest_float(axes[i].x);
+        room->axes[i][1] = nearest_float(axes[i].y);
+        room->axes[i][2] = nearest_float(axes[i].z);
+        room->axes[i][3] = 0;
+    }
+    memcpy(room->origin, nodes->locals[node].position, sizeof room->origin);
+    return room;
 }
 
-bool view_has_failed(const view *self) {
-    const id_set *sets[] = SETS_OF(self);
-    bool has_failed = false;
-    for (size_t i = 0; i < COUNT_OF(sets); i++)
-        has_failed |= sets[i]->failed;
-    return has_failed;
+void draft_transforms(const draft *frame, const node_storage *nodes, const scened_id *ids,
+                      size_t count, const world_transform **found, world_transform *room) {
+    slot slots[DRAFT_BATCH];
+    id_map_get_many(&nodes->slots_by_id, ids, count, slots);
+    if (frame->is_local)
+        for (size_t i = 0; i < count; i++)
+            found[i] = local_as_transform(nodes, slots[i], &room[i]);
+    else
+        for (size_t i = 0; i < count; i++)
+            found[i] = &nodes->worlds[slots[i]];
 }
 
-bool view_equal(const view *a, const view *b) {
-    return vec3_equal(a->filter.reach.centre, b->filter.reach.centre) &&
-           a->filter.is_root_out == b->filter.is_root_out && id_set_equal(&a->known, &b->known);
+/// The state of one call of view_draft().
+typedef struct drafter {
+    view *view;
+    scened_scene *scene;
+    node_storage *nodes;
+    draft *frame;
+    size_t room, cost, transform_cost;
+} drafter;
+
+static size_t room_within(const drafter *self, size_t limit) {
+    size_t used = self->cost + self->frame->text.size;
+    return used < limit && !self->frame->text.failed ? limit - used : 0;
+}
+
+static size_t room_left(const drafter *self) {
+    return room_within(self, self->room);
+}
+
+static bool is_known(const drafter *self, slot node) {
+    return id_set_has(&self->view->known, self->nodes->ids[node]);
+}
+
+static bool is_admitted(const drafter *self, slot node) {
+    return node == ROOT_SLOT ||
+           filter_admits(&self->view->filter, self->nodes, node, &self->view->known);
+}
+
+static void list_id(drafter *self, id_array *list, scened_id id) {
+    self->frame->text.failed |= !ARRAY_PUSH(*list, id);
+}
+
+// ---- Entries -----------------------------------------------------------------------------------
+
+static field_set fields_at_default(const node_storage *nodes, slot node) {
+    uint32_t flags = nodes->locals[node].flags;
+    field_set has_bounds = part_of(nodes, node, PART_BOUNDS) != NULL;
+    field_set set = (field_set)(*node_name(nodes, node) != '\0') << FIELD_NAME;
+    set |= (field_set)(strcmp(node_type(nodes, node), "node") != 0) << FIELD_TYPE;
+    set |= flags & NODE_OWN_HIDDEN ? FIELD_BIT(FIELD_VISIBLE) : 0;
+    set |= flags & NODE_HIDDEN ? FIELD_BIT(FIELD_IS_VISIBLE) : 0;
+    set |= flags & NODE_OWN_LAYER ? FIELD_BIT(FIELD_LAYER) : 0;
+    set |= flags & NODE_LAYER ? FIELD_BIT(FIELD_EFFECTIVE_LAYER) : 0;
+    set |= flags & NODE_MODE ? FIELD_BIT(FIELD_PROCESS_MODE) : 0;
+    set |= part_count(part_of(nodes, node, PART_GROUPS)) ? FIELD_BIT(FIELD_GROUPS) : 0;
+    set |= part_count(part_of(nodes, node, PART_PROPS)) > 1 ? FIELD_BIT(FIELD_PROPS) : 0;
+    set |= part_count(part_of(nodes, node, PART_BEHAVIORS))
+               ? FIELD_BIT(FIELD_BEHAVIORS) | FIELD_BIT(FIELD_ERRORS)
+               : 0;
+    set |= part_of(nodes, node, PART_OWNER) ? FIELD_BIT(FIELD_OWNER) : 0;
+    set |= flags & NODE_OWNER_MOVES ? FIELD_BIT(FIELD_OWNER_MOVES) : 0;
+    set |= part_of(nodes, node, PART_AUDIENCE) ? FIELD_BIT(FIELD_AUDIENCE) : 0;
+    set |= has_bounds << FIELD_BOUNDS | has_bounds << FIELD_WORLD_BOUNDS;
+
+    const field_set without_default = FIELD_BIT(FIELD_IS_PROCESSED) | FIELD_BIT(FIELD_POSITION) |
+                                      FIELD_BIT(FIELD_ROTATION) | FIELD_BIT(FIELD_EULER) |
+                                      FIELD_BIT(FIELD_SCALE) | FIELD_BIT(FIELD_MATRIX) |
+                                      FIELD_BIT(FIELD_WORLD) | FIELD_BIT(FIELD_REVISION);
+    return ~(set | without_default);
+}
+
+static void list_entry(drafter *self, entry_list *list, slot node, field_set fields) {
+    buffer *text = &self->frame->text;
+    draft_entry entry = {self->nodes->ids[node], node, self->nodes->records[node].depth, text->size,
+                         0};
+    if (fields) {
+        buffer_append_char(text, '{');
+        node_fields_write(text, self->scene, entry.id, fields & ALL_FIELDS);
+        if (fields & ORDER_BIT) {
+            json_write_key(text, "order");
+            json_write_int(text, self->nodes->records[node].order);
+        }
+        buffer_append_char(text, '}');
+    }
+    entry.size = text->size - entry.start;
+    text->failed |= !ARRAY_PUSH(*list, entry);
+    self->cost += ENTRY_COST;
+}
+
+static void add_node(drafter *self, slot node) {
+    view *own = self->view;
+    scened_id id = self->nodes->ids[node];
+    assert(!is_known(self, node) &&
+           (node == ROOT_SLOT || is_known(self, self->nodes->links[node].parent) ||
+            own->known.failed || self->frame->text.failed));
+    id_set_add(&own->known, id);
+    if (own->filter.options->is_binary)
+        id_set_add(&own->off_baseline, id);
+    list_entry(self, &self->frame->added, node,
+               own->filter.options->fields & ~fields_at_default(self->nodes, node));
+    list_id(self, &self->frame->posed, id);
+    self->cost += self->transform_cost;
+    if (self->nodes->links[node].first_child)
+        filter_offer_children(&own->filter, self->nodes, node, &own->known, &own->candidates);
+}
+
+static void change_node(drafter *self, scened_id id) {
+    list_entry(self, &self->frame->changed, slot_of(self->nodes, id),
+               id_map_get(&self->view->edited_fields, id));
+    id_map_remove(&self->view->edited_fields, id);
+    id_set_remove(&self->view->edited, id);
+}
+
+// ---- Structure ---------------------------------------------------------------------------------
+
+/// A known node under an unknown one has been reparented, and gets a look of its own.
+static void leave_subtree(drafter *self, slot top) {
+    const node_links *links = self->nodes->links;
+    uint64_t onlooker = audience_onlooker(self->scene, self->view->filter.options->onlooker);
+    for (slot node = top; node;) {
+        if (!is_known(self, node)) {
+            node = walk_past(links, top, node);
+            continue;
+        }
+        // To say that a hidden node has only left would be to say that it exists.
+        bool is_hidden = !audience_reaches(self->nodes, node, onlooker);
+        list_id(self, is_hidden ? &self->frame->removed : &self->frame->left,
+                self->nodes->ids[node]);
+        view_forget(self->view, self->nodes->ids[node]);
+        node = walk_parents_first(links, top, node);
+    }
+}
+
+/// Adds the unknown ancestors of a known node, without waiting for room. False if it is not in.
+static bool add_ancestors(drafter *self, slot node) {
+    const node_links *links = self->nodes->links;
+    if (node == ROOT_SLOT || is_known(self, links[node].parent))
+        return true;
+    for (slot at = links[node].parent; at; at = links[at].parent)
+        if (!is_admitted(self, at))
+            return false;
+    ARRAY(slot) unknown = {0};
+    for (slot at = links[node].parent; !is_known(self, at); at = links[at].parent)
+        self->frame->text.failed |= !ARRAY_PUSH(unknown, at);
+    while (unknown.count)
+        add_node(self, unknown.items[--unknown.count]);
+    free(unknown.items);
+    return true;
+}
+
+static void settle_structure(drafter *self) {
+    view *own = self->view;
+    ID_EACH (id, &own->candidates, &own->known) {
+        slot node = slot_of(self->nodes, id);
+        if (!id_set_has(&own->known, id))
+            continue;
+        if (!has_flag(self->nodes, node, NODE_IN_SCENE)) {
+            list_id(self, &self->frame->removed, id);
+            view_forget(own, id);
+        } else if (!is_admitted(self, node) || !add_ancestors(self, node)) {
+            leave_subtree(self, node);
+        }
+    }
+    ID_EACH (id, &own->candidates, &own->known) {
+        id_set_remove(&own->candidates, id);
+        if (id_map_get(&own->edited_fields, id) & FIELD_BIT(FIELD_PARENT))
+            change_node(self, id);
+    }
+    if (self->frame->removed.count || self->frame->left.count)
+        view_trim(own);
+}
+
+/// A node whose parent is unknown can be passed over: it is offered again if the parent is added.
+static bool add_new_nodes(drafter *self) {
+    id_set *candidates = &self->view->candidates;
+    for (scened_id id = 0; candidates->count && room_left(self); self->cost += LOOK_COST) {
+        if (!id_set_take(candidates, id, &id, 1)) {
+            id = 0;
+            continue;
+        }
+        slot node = slot_of(self->nodes, id);
+        if (is_known(self, self->nodes->links[node].parent) && !is_known(self, node) &&
+            is_admitted(self, node))
+            add_node(self, node);
+    }
+    return candidates->count == 0;
+}
+
+// ---- Laps --------------------------------------------------------------------------------------
+
+static bool send_edits(drafter *self) {
+    view *own = self->view;
+    scened_id *next = &own->lap.next_edit;
+    while (own->edited.count && *next != LAP_END && room_left(self)) {
+        if (id_set_take(&own->edited, *next, next, 1))
+            change_node(self, (*next)++);
+        else
+            *next = LAP_END;
+    }
+    return own->edited.count == 0 || *next == LAP_END;
+}
+
+/// A teleport goes out with its move, so that the node never slides.
+static void send_teleports(drafter *self, scened_id from, scened_id to) {
+    id_set *waiting = &self->view->teleported;
+    for (scened_id id = from; waiting->count && id_set_take(waiting, id, &id, 1);) {
+        if (id >= to) {
+            id_set_add(waiting, id);
+            return;
+        }
+        list_id(self, &self->frame->teleported, id);
+    }
+}
+
+static bool send_moves(drafter *self) {
+    view *own = self->view;
+    id_array *posed = &self->frame->posed;
+    size_t room = room_left(self) / self->transform_cost + 1;
+    if (!ARRAY_RESERVE(*posed, room)) {
+        self->frame->text.failed = true;
+        return false;
+    }
+    scened_id from = own->lap.next_move;
+    assert(own->lap.is_running && from != LAP_END);
+    size_t count = id_set_take(&own->moved, from, posed->items + posed->count, room);
+    posed->count += count;
+    self->cost += count * self->transform_cost;
+    bool is_done = count < room || own->moved.count == 0;
+    own->lap.next_edit = LAP_END;
+    own->lap.next_move = is_done ? LAP_END : posed->items[posed->count - 1] + 1;
+    send_teleports(self, from, own->lap.next_move);
+    return is_done;
+}
+
+/// The lap has sent the linked changes that were ahead of it, so those behind it must follow in the
+/// same frame. False if they do not all fit.
+static bool send_linked(drafter *self) {
+    view *own = self->view;
+    ID_EACH (id, &own->linked, NULL) {
+        if (!room_within(self, LAST_MESSAGE_ROOM))
+            return false;
+        if (id_set_has(&own->edited, id))
+            change_node(self, id);
+        if (id_set_remove(&own->teleported, id))
+            list_id(self, &self->frame->teleported, id);
+        if (id_set_remove(&own->moved, id)) {
+            list_id(self, &self->frame->posed, id);
+            self->cost += self->transform_cost;
+        }
+    }
+    return true;
+}
+
+static size_t backlog(const drafter *self) {
+    const view *own = self->view;
+    return own->edited.count * ENTRY_COST +
+           (own->moved.count + own->teleported.count) * self->transform_cost;
+}
+
+/// Whether the frame is complete.
+static bool run_laps(drafter *self) {
+    view *own = self->view;
+    do {
+        if (!own->lap.is_running) {
+            own->lap = (lap){.is_running = true, .tick = self->scene->tick};
+            own->wants_lap = false;
+            own->laps++;
+            id_set_clear(&own->linked);
+        }
+        if (!send_edits(self) || !send_moves(self))
+            return false;
+        own->lap.is_running = false;
+        own->wants_lap &= backlog(self) > 0;
+    } while (own->wants_lap && (own->laps < MAX_LAPS || backlog(self) < room_left(self)));
+    if (!send_linked(self) && own->laps < MAX_LAPS) {
+        own->wants_lap = true;
+        return false;
+    }
+    own->laps = 0;
+    return true;
+}
+
+// ---- The message -------------------------------------------------------------------------------
+
+static int compare_depths(const void *left, const void *right) {
+    const draft_entry *a = left, *b = right;
+    if (a->depth != b->depth)
+        return a->depth < b->depth ? -1 : 1;
+    return a->id < b->id ? -1 : 1;
+}
+
+static bool says_anything(const draft *frame) {
+    return frame->posed.count || frame->changed.count || frame->removed.count ||
+           frame->left.count || frame->teleported.count || frame->has_camera;
+}
+
+bool view_draft(view *self, scened_scene *scene, bool is_small, draft *frame) {
+    assert(view_is_due(self) && frame->posed.count == 0);
+    const stream_options *options = self->filter.options;
+    drafter work = {
+        .view = self,
+        .scene = scene,
+        .nodes = &scene->nodes,
+        .frame = frame,
+        .room = is_small ? SMALL_MESSAGE_ROOM : MESSAGE_ROOM,
+        .transform_cost = options->is_binary ? BINARY_TRANSFORM_COST : JSON_TRANSFORM_COST,
+    };
+    frame->is_local = options->is_local;
+    frame->reset = self->known.count == 0;
+    if (frame->reset)
+        add_node(&work, ROOT_SLOT);
+    if (view_has_failed(self))
+        return false;
+    view_refine(self);
+    filter_catch_up(&self->filter, work.nodes, &self->known, &self->candidates);
+    if (self->candidates.count)
+        settle_structure(&work);
+    frame->more = !add_new_nodes(&work) || !run_laps(&work);
+    if (frame->changed.count > 1)
+        qsort(frame->changed.items, frame->changed.count, sizeof(draft_entry), compare_depths);
+
+    // What a lap has left behind is as old as the lap, and the message must not claim otherwise.
+    bool is_behind = frame->more ? self->lap.is_running : backlog(&work) > 0;
+    frame->tick = is_behind ? self->lap.tick : scene->tick;
+    frame->paused = scene->paused;
+    frame->camera = view_camera(self, scene);
+    frame->has_camera = frame->reset || frame->camera != self->camera;
+    if (!says_anything(frame) && frame->paused == self->paused &&
+        (frame->more || !self->is_mid_frame))
+        return false;
+    self->camera = frame->camera;
+    self->paused = frame->paused;
+    self->is_mid_frame = frame->more;
+    return true;
 }

@@ -1,8 +1,8 @@
 #include "tests/simulation/host.h"
 
+#include "server/scene/state.h"
 #include "server/service/login.h"
 #include "server/session/link.h"
-#include "server/stream/feed.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -237,14 +237,5 @@ size_t host_room_taken(const char *name) {
 
 void host_check_baselines(const char *name) {
     const stage *found = stage_set_find(&server.service.stages, name);
-    const channel *shared;
-    LIST_FOREACH (shared, &found->frames->channels, in_stream) {
-        for (size_t i = 0; i < shared->baseline.row.count; i++) {
-            const page *each = &shared->baseline.row.items[i];
-            for (uint64_t left = each->use; left; left &= left - 1) {
-                scened_id id = each->number * BASELINE_PAGE + (unsigned)__builtin_ctzll(left);
-                CHECK(scened_exists(found->scene, id), "a baseline still has node %" PRIu64, id);
-            }
-        }
-    }
+    stream_check(found->frames);
 }
