@@ -45,7 +45,7 @@ static void describe_result(void *own, const type_member *result, const value_ty
     buffer_append_char(words, ')');
 }
 
-static void describe_command(call *self, const command *described) {
+static void describe_command(call *self, const command *described, const char *subject) {
     buffer results = {0};
     if (described->reply) {
         type_visit_members(described->reply, describe_result, &results);
@@ -53,6 +53,7 @@ static void describe_command(call *self, const command *described) {
     }
     reply_open(self, NULL, '{');
     reply_text(self, "name", described->name);
+    reply_text(self, "subject", subject);
     reply_text(self, "summary", described->summary);
     reply_and_free(self, "reply", &results);
     reply_text(self, "role", role_names[described->role]);
@@ -307,7 +308,7 @@ scened_status run_help(call *self, const arguments *args) {
     reply_open(self, "commands", '[');
     COMMANDS_EACH (each)
         if (!only || each == only)
-            describe_command(self, each);
+            describe_command(self, each, subject->name);
     reply_close(self, ']');
     if (argument_bool(args, KEY_SCHEMA, false))
         write_schema(self);

@@ -49,13 +49,13 @@ const value_type new_node_type = {.name = "NewNode", .summary = "A node for `add
     ALL_OF(&node_fields),
     ALL_OF(&transform_fields))};
 
-const value_type near_type = {MEMBERS(
+const value_type near_type = {.name = "Near", .summary = "It has either `node` or `position`.", MEMBERS(
     OPTIONAL(NODE, &type_node, "The node to measure from."),
     OPTIONAL(POSITION, &type_vector, "The point to measure from."),
     REQUIRED(RADIUS, &type_number, "How far to look."),
-    OPTIONAL(GROUP, &type_text, "The nodes to measure to."))};
+    OPTIONAL(GROUP, &type_text, "The nodes to measure to. Default: the children of `under`."))};
 
-const value_type patch_type = {MEMBERS(
+const value_type patch_type = {.name = "Patch", .summary = "One change inside `props` or `behaviors`.", MEMBERS(
     REQUIRED(PATH, &type_texts, "`props` or `behaviors`, and then the keys that lead to the value."),
     REQUIRED(VALUE, &type_any, "Null deletes the key."))};
 
@@ -110,7 +110,7 @@ static const value_type field_names_type = {KIND_LIST, .checked_as = &type_texts
     .item = TYPE(KIND_CHOICE, "NodeField", "The name of a field of `NodeInfo`.", .item = &node_info_type)};
 
 static const value_type event_names_type = {KIND_LIST, .checked_as = &type_texts,
-    .item = TYPE(CHOICES("joined", "disconnected", "presence", "input", "lock"), .name = "EventName", .summary = "What `subscribe` can ask for.")};
+    .item = TYPE(CHOICES("joined", "disconnected", "presence", "input", "lock"), .name = "EventName")};
 
 static const value_type packed_ids_type = {KIND_EITHER, .words = "a base64 string or a list of ids",
     .item = &type_base64, .other = TYPE(KIND_LIST, .item = &type_node_id, .checked_as = &type_list)};
@@ -121,8 +121,8 @@ static const value_type exclusions_type = {KIND_LIST, .item = &type_node, .check
 
 static const value_type input_type = {MEMBERS(HAS("type", &type_text, NULL)), .item = &type_any};
 
-const value_type batch_command_type = {KIND_OBJECT, .name = "BatchCommand"};
-const value_type batch_result_type = {KIND_OBJECT, .name = "BatchResult"};
+const value_type batch_command_type = {KIND_OBJECT, .name = "BatchCommand", .summary = "The request of a command that fits in a batch."};
+const value_type batch_result_type = {KIND_OBJECT, .name = "BatchResult", .summary = "The reply of such a command."};
 
 static const value_type revision_member = {MEMBERS(
     MAY_HAVE("revision", &type_count, "The node's new revision, on a connection with `history`."))};
@@ -152,6 +152,7 @@ static const value_type field_help_type = {MEMBERS(
 
 static const value_type command_help_type = {MEMBERS(
     HAS("name", &type_text, NULL),
+    HAS("subject", &type_text, NULL),
     HAS("summary", &type_text, NULL),
     HAS("reply", OR_NULL(&type_text), "In words."),
     HAS("role", &role_type, "The least that may send it."),
@@ -223,7 +224,7 @@ static const value_type scene_details_type = {MEMBERS(
     HAS("paused", &type_bool, NULL),
     MAY_HAVE("guests", &type_bool, "With `--guests`."))};
 
-const command command_table[] = {
+const command hello_commands[] = {
     {"hello", run_hello, VIEWER, ANYWHERE | MESSAGES_OTHERS,
      "Names this client and describes the server.",
      TAKES(OPTIONAL(NAME, &type_text, "Shown to others in `clients` and `status`."),
@@ -240,7 +241,10 @@ const command command_table[] = {
              MAY_HAVE("sceneSerial", &type_count, "As for `use`."),
              MAY_HAVE("guest", &type_bool, "True for a guest."),
              MAY_HAVE("token", &type_text, "For a new guest, to come back with."))},
+    {0},
+};
 
+const command about_commands[] = {
     {"help", run_help, VIEWER, ANYWHERE,
      "Describes the commands.",
      TAKES(OPTIONAL(COMMAND, &type_text, "Describe only this one."),
@@ -263,10 +267,13 @@ const command command_table[] = {
              HAS("nodes", &type_count, NULL),
              HAS("clients", &type_count, NULL),
              HAS("scene", &type_text, NULL),
-             MAY_HAVE("storage", ONE_OF("ok", "failing"), "With `--data`. While it is failing, edits get `io_error`."),
+             MAY_HAVE("storage", ONE_OF("ok", "failing"), "With `--data`: while it is failing, edits get `io_error`."),
              MAY_HAVE("timing", &timing_type, "With `detail`."),
              MAY_HAVE("subscribers", LIST_OF(&subscriber_type), "With `detail`."))},
+    {0},
+};
 
+const command structure_commands[] = {
     {"add", run_add, EDITOR, NODE_EDIT,
      "Adds a node, or a whole subtree.",
      TAKES(OPTIONAL(PARENT, OR_NULL(&type_node), "Where to put it. Default: the root."),
@@ -302,7 +309,42 @@ const command command_table[] = {
            OPTIONAL(AS, &type_text, "In a batch, lets later commands call the copy `$` and this name."),
            ALL_OF(&revision_fields), ALL_OF(&step_fields)),
      .reply = &node_reply},
+    {0},
+};
 
+const command field_commands[] = {
+    {"set", run_set, EDITOR, NODE_EDIT,
+     "Sets fields of a node other than its transform.",
+     TAKES(REQUIRED(NODE, &type_node, "The node to change."),
+           OPTIONAL(PATCH, LIST_OF(&patch_type), "Changes inside `props` or `behaviors` that leave the rest."),
+           ALL_OF(&node_fields),
+           ALL_OF(&revision_fields), ALL_OF(&step_fields)),
+     .reply = &edit_reply},
+
+    {"setCamera", run_set_camera, EDITOR, NODE_EDIT,
+     "Picks the node that renderers look through.",
+     TAKES(REQUIRED(NODE, OR_NULL(&type_node), "Null means none."),
+           ALL_OF(&step_fields))},
+    {0},
+};
+
+const command batch_commands[] = {
+    {"batch", run_batch, VIEWER, AS_ONE_EDIT,
+     "Runs several commands, all or none, between two frames. After a failure, `error.index` says which it was.",
+     TAKES(REQUIRED(COMMANDS, LIST_OF(&batch_command_type), "Commands that read or edit nodes."),
+           ALL_OF(&step_fields)),
+     REPLIES(HAS("results", LIST_OF(&batch_result_type), "One reply for each command."))},
+    {0},
+};
+
+static const value_type poses_request = {.name = "Poses", MEMBERS(
+    REQUIRED(NODES, &packed_ids_type, "The ids. Packed, each is a little-endian f64."),
+    OPTIONAL(POSITIONS, &type_base64, "Three little-endian f64 a node: x, y, z."),
+    OPTIONAL(ROTATIONS, &type_base64, "Four little-endian f32 a node: x, y, z, w."),
+    OPTIONAL(TELEPORT, &type_bool, "Tell renderers not to interpolate these moves."),
+    ALL_OF(&step_fields))};
+
+const command transform_commands[] = {
     {"setTransform", run_set_transform, EDITOR, NODE_EDIT | OWNER_MAY_MOVE,
      "Sets parts of a node's transform, and leaves the rest.",
      TAKES(REQUIRED(NODE, &type_node, "The node to place."),
@@ -314,11 +356,7 @@ const command command_table[] = {
 
     {"setPoses", run_set_poses, EDITOR, NODE_EDIT | OWNER_MAY_MOVE,
      "Sets the local positions and rotations of many nodes, all or none.",
-     TAKES(REQUIRED(NODES, &packed_ids_type, "The ids. Packed, each is a little-endian f64."),
-           OPTIONAL(POSITIONS, &type_base64, "Three little-endian f64 a node: x, y, z."),
-           OPTIONAL(ROTATIONS, &type_base64, "Four little-endian f32 a node: x, y, z, w."),
-           OPTIONAL(TELEPORT, &type_bool, "Tell renderers not to interpolate these moves."),
-           ALL_OF(&step_fields))},
+     .request = &poses_request},
 
     {"translate", run_translate, EDITOR, NODE_EDIT | OWNER_MAY_MOVE,
      "Moves a node by an offset.",
@@ -344,15 +382,10 @@ const command command_table[] = {
            OPTIONAL(UP, &type_vector, "Where its Y axis leans. Default: `[0,1,0]`."),
            ALL_OF(&revision_fields), ALL_OF(&step_fields)),
      .reply = &edit_reply},
+    {0},
+};
 
-    {"set", run_set, EDITOR, NODE_EDIT,
-     "Sets fields of a node other than its transform.",
-     TAKES(REQUIRED(NODE, &type_node, "The node to change."),
-           OPTIONAL(PATCH, LIST_OF(&patch_type), "Changes inside `props` or `behaviors` that leave the rest, each a `path` and a `value`."),
-           ALL_OF(&node_fields),
-           ALL_OF(&revision_fields), ALL_OF(&step_fields)),
-     .reply = &edit_reply},
-
+const command query_commands[] = {
     {"get", run_get, VIEWER, FITS_BATCH,
      "Reads one node.",
      TAKES(REQUIRED(NODE, &type_node, "The node to read."),
@@ -382,49 +415,35 @@ const command command_table[] = {
     {"drawOrder", run_draw_order, VIEWER, FITS_BATCH,
      "Lists the visible nodes in the order to paint them: by layer, then depth, then tree order.",
      .reply = &node_list_reply},
+    {0},
+};
 
-    {"setCamera", run_set_camera, EDITOR, NODE_EDIT,
-     "Picks the node that renderers look through.",
-     TAKES(REQUIRED(NODE, OR_NULL(&type_node), "Null means none."),
-           ALL_OF(&step_fields))},
+static const value_type subscribe_request = {.name = "SubscribeOptions", MEMBERS(
+    OPTIONAL(RATE, &type_number, "The most frames for each second of scene time."),
+    OPTIONAL(UNDER, &type_node, "Only this subtree and its ancestors."),
+    OPTIONAL(WITHOUT, &type_texts, "Leave out the subtrees of nodes in these groups."),
+    OPTIONAL(VISIBLE_ONLY, &type_bool, "Leave out hidden subtrees."),
+    OPTIONAL(NEAR, &near_type, "Leave out what is far away."),
+    OPTIONAL(SPACE, &space_type, "The transforms to send. Default: `world`."),
+    OPTIONAL(ENCODING, ONE_OF("json", "binary"), "Default: `json`."),
+    OPTIONAL(PRECISION, &type_number, "The step of positions in binary frames. Default: 0.001."),
+    OPTIONAL(FIELDS, &type_texts, "More node fields to carry, such as `behaviors`."),
+    OPTIONAL(EVENTS, &event_names_type, "Also push these."))};
 
-    {"load", run_load, EDITOR, EDITS,
-     "Adds the nodes of a glTF or scene file, all or none. Ticks and other clients go on meanwhile.",
-     TAKES(OPTIONAL(FILE, &type_text, "A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder."),
-           OPTIONAL(DOCUMENT, &type_object, "What `export` gave, in place of `file`."),
-           OPTIONAL(PARENT, OR_NULL(&type_node), "Where to put it. Default: the root."),
-           OPTIONAL(NAME, &type_text, "Default: the name that was saved, or else the file's."),
-           OPTIONAL(GLTF_SCENE, &type_count, "Which scene of a glTF file. Default: the one that it prefers."),
-           ALL_OF(&step_fields)),
-     REPLIES(HAS("node", &type_node_id, "A new node that holds the file's scene."),
-             ALL_OF(&revision_member),
-             MAY_HAVE("warnings", &type_texts, "The faults that were forgiven, and what was left out."))},
+const command stream_commands[] = {
+    {"subscribe", run_subscribe, VIEWER, 0,
+     "Starts a stream of frames, or starts it afresh with other options.",
+     .request = &subscribe_request},
 
-    {"export", run_export, EDITOR, 0,
-     "Writes a subtree or the whole scene, as it is at one moment, as a document that `load` takes.",
-     TAKES(OPTIONAL(NODE, &type_node, "The top of the subtree. Default: the root."),
-           OPTIONAL(FORMAT, ONE_OF("scene", "gltf"), "`scene`, the default, keeps every field. `gltf` carries the meshes along.")),
-     REPLIES(HAS("document", &type_object, NULL),
-             MAY_HAVE("warnings", &type_texts, "What a glTF document had to leave out."))},
+    {"unsubscribe", run_unsubscribe, VIEWER, 0,
+     .summary = "Ends the stream. No frame follows the reply."},
 
-    {"assets", run_assets, EDITOR, ANYWHERE,
-     "Lists the files in the `--assets` folder and its subfolders.",
-     TAKES(OPTIONAL(UNDER, &type_text, "Only this subfolder."),
-           OPTIONAL(LIMIT, &type_count, "The most files to give, at least 1."),
-           OPTIONAL(AFTER, &type_text, "Start with the file after this one.")),
-     REPLIES(HAS("files", LIST_OF(&asset_type), "By name."),
-             MAY_HAVE("more", &type_bool, "True if `limit` cut the list."),
-             HAS("maxUpload", &type_count, "The most bytes that an uploaded file may have, or 0 without `--allow-upload`."))},
+    {"sync", run_sync, VIEWER, 0,
+     .summary = "Sends what is pending at once, whatever the rate. The reply follows that frame."},
+    {0},
+};
 
-    {"upload", run_upload, EDITOR, ANYWHERE,
-     "Puts a model or an image into the `--assets` folder, in one part or several. It needs `--allow-upload`.",
-     TAKES(REQUIRED(FILE, &type_text, "Its path from the folder. One that exists is `conflict`."),
-           REQUIRED(DATA, &type_base64, "The bytes of this part."),
-           OPTIONAL(SIZE, &type_count, "Of the whole file. Default: that of the first part."),
-           OPTIONAL(OFFSET, &type_count, "Where this part goes, which is where the last one ended. Default: 0, which begins a file.")),
-     REPLIES(HAS("received", &type_count, "The bytes so far."),
-             HAS("done", &type_bool, "Whether the file is now there."))},
-
+const command playback_commands[] = {
     {"pause", run_pause, EDITOR, EDITS,
      "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.",
      TAKES(OPTIONAL(PAUSED, &type_bool, "Default: true."))},
@@ -436,7 +455,10 @@ const command command_table[] = {
      "Runs ticks of the manual clock, each with its process pass and its frame.",
      TAKES(OPTIONAL(TICKS, &type_count, "How many, up to a billion. Default: 1.")),
      REPLIES(HAS("tick", &type_count, "The reply follows this client's frames."))},
+    {0},
+};
 
+const command signal_commands[] = {
     {"input", run_input, PLAYER, OWNER_ONLY | MESSAGES_OTHERS | AWAITS_TICK,
      "Queues an event for the behaviors in a subtree, which get it before the next tick.",
      TAKES(OPTIONAL(NODE, &type_node, "The top of the subtree. Default: the root."),
@@ -448,7 +470,10 @@ const command command_table[] = {
      TAKES(REQUIRED(NAME, &type_text, "What kind of signal it is."),
            OPTIONAL(DATA, &type_any, "Up to 1 MiB, or 16 KiB from a player."),
            OPTIONAL(TO, OR_NULL(&type_count), "A client in this scene, subscribed or not, to send it to alone."))},
+    {0},
+};
 
+const command body_commands[] = {
     {"raycast", run_raycast, VIEWER, FITS_BATCH,
      "Finds the nearest body between two points in the world.",
      TAKES(REQUIRED(FROM, &type_vector, "Where the ray starts."),
@@ -494,13 +519,59 @@ const command command_table[] = {
      TAKES(REQUIRED(NODE, &type_node, "A character."),
            REQUIRED(SPEED, &type_number, "Upwards, in metres a second.")),
      REPLIES(HAS("jumped", &type_bool, "False if it was not on the ground."))},
+    {0},
+};
 
-    {"batch", run_batch, VIEWER, AS_ONE_EDIT,
-     "Runs several commands, all or none, between two frames. After a failure, `error.index` says which it was.",
-     TAKES(REQUIRED(COMMANDS, LIST_OF(&batch_command_type), "Commands that read or edit nodes."),
+const command load_commands[] = {
+    {"load", run_load, EDITOR, EDITS,
+     "Adds the nodes of a glTF or scene file, all or none. Ticks and other clients go on meanwhile.",
+     TAKES(OPTIONAL(FILE, &type_text, "A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder."),
+           OPTIONAL(DOCUMENT, &type_object, "What `export` gave, in place of `file`."),
+           OPTIONAL(PARENT, OR_NULL(&type_node), "Where to put it. Default: the root."),
+           OPTIONAL(NAME, &type_text, "Default: the name that was saved, or else the file's."),
+           OPTIONAL(GLTF_SCENE, &type_count, "Which scene of a glTF file. Default: the one that it prefers."),
            ALL_OF(&step_fields)),
-     REPLIES(HAS("results", LIST_OF(&batch_result_type), "One reply for each command."))},
+     REPLIES(HAS("node", &type_node_id, "A new node that holds the file's scene."),
+             ALL_OF(&revision_member),
+             MAY_HAVE("warnings", &type_texts, "The faults that were forgiven, and what was left out."))},
+    {0},
+};
 
+const command export_commands[] = {
+    {"export", run_export, EDITOR, 0,
+     "Writes a subtree or the whole scene, as it is at one moment, as a document that `load` takes.",
+     TAKES(OPTIONAL(NODE, &type_node, "The top of the subtree. Default: the root."),
+           OPTIONAL(FORMAT, ONE_OF("scene", "gltf"), "`scene`, the default, keeps every field. `gltf` carries the meshes along.")),
+     REPLIES(HAS("document", &type_object, NULL),
+             MAY_HAVE("warnings", &type_texts, "What a glTF document had to leave out."))},
+    {0},
+};
+
+const command asset_commands[] = {
+    {"assets", run_assets, EDITOR, ANYWHERE,
+     "Lists the files in the `--assets` folder and its subfolders.",
+     TAKES(OPTIONAL(UNDER, &type_text, "Only this subfolder."),
+           OPTIONAL(LIMIT, &type_count, "The most files to give, at least 1."),
+           OPTIONAL(AFTER, &type_text, "Start with the file after this one.")),
+     REPLIES(HAS("files", LIST_OF(&asset_type), "By name."),
+             MAY_HAVE("more", &type_bool, "True if `limit` cut the list."),
+             HAS("maxUpload", &type_count, "The most bytes that an uploaded file may have, or 0 without `--allow-upload`."))},
+    {0},
+};
+
+const command upload_commands[] = {
+    {"upload", run_upload, EDITOR, ANYWHERE,
+     "Puts a model or an image into the `--assets` folder, in one part or several. It needs `--allow-upload`.",
+     TAKES(REQUIRED(FILE, &type_text, "Its path from the folder. One that exists is `conflict`."),
+           REQUIRED(DATA, &type_base64, "The bytes of this part."),
+           OPTIONAL(SIZE, &type_count, "Of the whole file. Default: that of the first part."),
+           OPTIONAL(OFFSET, &type_count, "Where this part goes, which is where the last one ended. Default: 0, which begins a file.")),
+     REPLIES(HAS("received", &type_count, "The bytes so far."),
+             HAS("done", &type_bool, "Whether the file is now there."))},
+    {0},
+};
+
+const command editing_commands[] = {
     {"undo", run_undo, EDITOR, EDITS,
      "Takes back this connection's last step. It needs `history` in `hello`.",
      .reply = &undo_reply},
@@ -513,7 +584,7 @@ const command command_table[] = {
      "Lists this connection's steps.",
      TAKES(OPTIONAL(LIMIT, &type_count, "The most steps to give of each.")),
      REPLIES(HAS("undo", LIST_OF(&history_step_type), "The next step first."),
-             HAS("redo", LIST_OF(&history_step_type), "The same."))},
+             HAS("redo", LIST_OF(&history_step_type), "The next step first."))},
 
     {"lock", run_lock, EDITOR, 0,
      "Keeps other connections from editing a subtree.",
@@ -526,7 +597,10 @@ const command command_table[] = {
     {"locks", run_locks, EDITOR, 0,
      "Lists the scene's locks.",
      REPLIES(HAS("locks", LIST_OF(&lock_type), NULL))},
+    {0},
+};
 
+const command presence_commands[] = {
     {"clients", run_clients, EDITOR, 0,
      "Lists who is connected to the scene.",
      REPLIES(HAS("clients", LIST_OF(&peer_type), "This client too."))},
@@ -534,23 +608,20 @@ const command command_table[] = {
     {"setPresence", run_set_presence, EDITOR, 0,
      "Shows others a state of this client's own, such as its selection, for as long as it stays.",
      TAKES(REQUIRED(STATE, OR_NULL(&type_object), "Replaces the last one."))},
+    {0},
+};
 
-    {"backup", run_backup, ADMIN, WHOLE_SERVER,
-     "Copies what `--data` holds into its folder `backups`, while edits go on.",
-     TAKES(OPTIONAL(NAME, &type_text, "Letters, digits, `-`, `_` and `.`. Default: the time in UTC.")),
-     REPLIES(HAS("file", &type_text, "Its path within the `--data` folder."),
-             HAS("bytes", &type_count, NULL))},
-
+const command scene_commands[] = {
     {"scenes", run_scenes, VIEWER, ANYWHERE,
      "Lists the scenes that this client may use.",
-     TAKES(OPTIONAL(DETAIL, &type_bool, "Also give `details`: each one's `scene`, `clients`, `paused` and, with `--guests`, `guests`.")),
+     TAKES(OPTIONAL(DETAIL, &type_bool, "Also give `details`.")),
      REPLIES(HAS("scenes", &type_texts, "Oldest first."),
              MAY_HAVE("details", LIST_OF(&scene_details_type), "With `detail`."))},
 
     {"use", run_use, VIEWER, ANYWHERE | MESSAGES_OTHERS,
      "Goes to a scene. That ends the subscription, the locks, the history and the presence.",
      TAKES(REQUIRED(SCENE, &type_text, "Its name.")),
-     REPLIES(MAY_HAVE("sceneSerial", &type_count, "Tells scenes of one name apart. `main` has none."))},
+     REPLIES(MAY_HAVE("sceneSerial", &type_count, "For any scene but `main`, to tell scenes of one name apart."))},
 
     {"createScene", run_create_scene, ADMIN, EDITS | ANYWHERE,
      "Makes a scene with a tree and a clock of its own.",
@@ -569,7 +640,10 @@ const command command_table[] = {
     {"dropScene", run_drop_scene, ADMIN, EDITS | ANYWHERE,
      "Destroys a scene, with what is stored of it.",
      TAKES(REQUIRED(SCENE, &type_text, "Any but `main`."))},
+    {0},
+};
 
+const command token_commands[] = {
     {"createToken", run_create_token, ADMIN, EDITS | ANYWHERE,
      "Makes a token, with a client id of its own.",
      TAKES(REQUIRED(ROLE, &role_type, "What its holder may do."),
@@ -587,26 +661,30 @@ const command command_table[] = {
      TAKES(REQUIRED(CLIENT, &type_client, "The client."),
            OPTIONAL(MESSAGE, &type_text, "For its `closing` event.")),
      REPLIES(HAS("connections", &type_count, "How many were closed."))},
+    {0},
+};
 
-    {"subscribe", run_subscribe, VIEWER, 0,
-     "Starts a stream of frames, or starts it afresh with other options.",
-     TAKES(OPTIONAL(RATE, &type_number, "The most frames for each second of scene time."),
-           OPTIONAL(UNDER, &type_node, "Only this subtree and its ancestors."),
-           OPTIONAL(WITHOUT, &type_texts, "Leave out the subtrees of nodes in these groups."),
-           OPTIONAL(VISIBLE_ONLY, &type_bool, "Leave out hidden subtrees."),
-           OPTIONAL(NEAR, &near_type, "Leave out what is far away: `radius`, `node` or `position`, and optionally `group`."),
-           OPTIONAL(SPACE, &space_type, "The transforms to send. Default: `world`."),
-           OPTIONAL(ENCODING, ONE_OF("json", "binary"), "Default: `json`."),
-           OPTIONAL(PRECISION, &type_number, "The step of positions in binary frames. Default: 0.001."),
-           OPTIONAL(FIELDS, &type_texts, "More node fields to carry, such as `behaviors`."),
-           OPTIONAL(EVENTS, &event_names_type, "Also push these: `joined`, `disconnected`, `input`, `presence`, `lock`."))},
+const command backup_commands[] = {
+    {"backup", run_backup, ADMIN, WHOLE_SERVER,
+     "Copies what `--data` holds into its folder `backups`, while edits go on.",
+     TAKES(OPTIONAL(NAME, &type_text, "Letters, digits, `-`, `_` and `.`. Default: the time in UTC.")),
+     REPLIES(HAS("file", &type_text, "Its path within the `--data` folder."),
+             HAS("bytes", &type_count, NULL))},
+    {0},
+};
 
-    {"unsubscribe", run_unsubscribe, VIEWER, 0,
-     .summary = "Ends the stream. No frame follows the reply."},
-
-    {"sync", run_sync, VIEWER, 0,
-     .summary = "Sends what is pending at once, whatever the rate. The reply follows that frame."},
-
+const command_subject command_table[] = {
+    {"Connection", {hello_commands, about_commands}},
+    {"Nodes", {structure_commands, field_commands, batch_commands}},
+    {"Transforms", {transform_commands}},
+    {"Queries", {query_commands}},
+    {"Streams", {stream_commands}},
+    {"Time and input", {playback_commands, signal_commands}},
+    {"Bodies", {body_commands}},
+    {"Files", {load_commands, export_commands, asset_commands, upload_commands}},
+    {"Editing together", {editing_commands, presence_commands}},
+    {"Scenes", {scene_commands}},
+    {"Administration", {token_commands, backup_commands}},
     {0},
 };
 
@@ -670,11 +748,14 @@ const value_type *const event_table[] = {
 // clang-format on
 
 scened_status command_find(const char *name, const command **found, scened_error *error) {
-    for (*found = command_table; (*found)->name; ++*found)
-        if ((*found)->name[0] == name[0] && strcmp((*found)->name, name) == 0)
+    COMMANDS_EACH (each) {
+        if (each->name[0] == name[0] && strcmp(each->name, name) == 0) {
+            *found = each;
             return SCENED_OK;
+        }
+    }
     suggestion guess = {.typed = name};
-    for (const command *each = command_table; each->name; each++)
+    COMMANDS_EACH (each)
         suggestion_consider(&guess, each->name);
     return suggestion_fail(&guess, error, SCENED_UNKNOWN_COMMAND, "command", "\"help\" lists them");
 }

@@ -35,10 +35,20 @@ typedef struct command {
 #define EDITOR SCENED_ROLE_EDITOR
 #define ADMIN SCENED_ROLE_ADMIN
 
-/// Ends with a command that has no name.
-extern const command command_table[];
+/// The commands under one heading of the manual. Each list ends with {0}.
+typedef struct command_subject {
+    const char *name;
+    const command *lists[8];
+} command_subject;
 
-#define COMMANDS_EACH(each) for (const command *(each) = command_table; (each)->name; (each)++)
+/// Ends with {0}.
+extern const command_subject command_table[];
+
+/// Inside it, `subject` is that of `each`.
+#define COMMANDS_EACH(each)                                                                        \
+    for (const command_subject *subject = command_table; subject->name; subject++)                 \
+        for (const command *const *list = subject->lists; *list; list++)                           \
+            for (const command *(each) = *list; (each)->name; (each)++)
 
 /// What the server pushes. The first member of each is `event`. Ends with NULL.
 extern const value_type *const event_table[];

@@ -7,11 +7,10 @@ import { repository, run } from './support/programs.mjs';
 
 const read = (file) => readFileSync(path.join(repository, file), 'utf8');
 
-test('docs/commands.md is what help says', async () => {
-  const script = path.join(repository, 'scripts/document-commands.mjs');
-  const { code, stdout, stderr } = await run(process.execPath, [script]);
+test('the generated files are up to date', async () => {
+  const script = path.join(repository, 'scripts/generate.mjs');
+  const { code, stderr } = await run(process.execPath, [script, '--check']);
   assert.equal(code, 0, stderr);
-  assert.equal(read('docs/commands.md'), stdout);
 });
 
 test('the manual has every flag, with its default', async () => {

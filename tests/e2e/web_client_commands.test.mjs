@@ -1,119 +1,20 @@
 // The TypeScript client's commands, against a real daemon.
 import assert from 'node:assert/strict';
-import path from 'node:path';
 import { test } from 'node:test';
-
-import ts from 'typescript';
 
 import { startDaemon, startScene } from './support/daemon.mjs';
 import { Editor } from './support/editor.mjs';
-import { serveFolder } from './support/folder.mjs';
 import { assertClose } from './support/math.mjs';
 import { Random, rounds, seeds } from './support/random.mjs';
 import { idsOf, times } from './support/scenes.mjs';
-import { STREAMS, TRANSPORTS, failure, open, packageFolder } from './support/web_client.mjs';
+import { STREAMS, TRANSPORTS, failure, open } from './support/web_client.mjs';
 
-/** Gives a function that lists the properties of an exported type, as {name: {isRequired, type}}. */
-function readTypes() {
-  const entry = path.join(packageFolder, 'dist/index.d.ts');
-  const program = ts.createProgram([entry], {
-    strict: true,
-    module: ts.ModuleKind.NodeNext,
-    types: [],
-  });
-  const checker = program.getTypeChecker();
-  const exported = checker.getExportsOfModule(
-    checker.getSymbolAtLocation(program.getSourceFile(entry)),
-  );
-  const propertiesOf = (type) =>
-    Object.fromEntries(
-      type.getProperties().map((property) => [
-        property.name,
-        {
-          isRequired: !(property.flags & ts.SymbolFlags.Optional),
-          type: checker.getTypeOfSymbol(property),
-        },
-      ]),
-    );
-  const named = (name) =>
-    propertiesOf(checker.getDeclaredTypeOfSymbol(exported.find((s) => s.name === name)));
-  return { named, propertiesOf };
-}
-
-const keys = (object) => Object.keys(object).sort();
-
-async function exportWithWarning(client) {
-  await client.add({ type: 'mesh', props: { image: 'missing.png' } });
-  return client.export({ format: 'gltf' });
-}
-
-test('the types have every command and field in help, and no other', async (t) => {
-  const files = { 'a.bin': 'a', 'b.bin': 'b' };
-  const flags = (inFolder) => [
-    '--allow-upload',
-    '--guests',
-    'admin',
-    '--data',
-    inFolder('../data'),
-  ];
-  const client = await open(t, (await serveFolder(t, files, flags)).daemon.address);
+test('each command has a method that sends it', async (t) => {
+  const client = await open(t, (await startDaemon(t)).address);
   const { commands } = await client.help();
-  const { named, propertiesOf } = readTypes();
-  const names = (list) => list.map(({ name }) => name).sort();
-  const requests = named('Requests');
-  assert.deepEqual(keys(requests), names(commands));
-  assert.deepEqual(keys(named('NodeRequests')), names(commands.filter((each) => each.inBatch)));
-
-  for (const { name, fields } of commands) {
-    const typed = propertiesOf(requests[name].type);
-    assert.deepEqual(keys(typed), names(fields), `the fields of ${name}`);
-    for (const field of fields) {
-      const { isRequired, type } = typed[field.name];
-      assert.equal(isRequired, field.required, `whether ${name} needs ${field.name}`);
-      const words = (type.types ?? []).filter((each) => each.isStringLiteral());
-      assert.deepEqual(
-        words.map(({ value }) => `"${value}"`).sort(),
-        (field.type.match(/"\w+"/g) ?? []).sort(),
-        `the choices for ${field.name} of ${name}`,
-      );
-    }
-    const spy = t.mock.method(client, 'call', async () => {});
-    await client[name]();
-    assert.equal(spy.mock.calls[0].arguments[0], name);
-    spy.mock.restore();
-  }
-
-  const quirky = { asset: { version: '2.0' }, scenes: [{ nodes: [0, 1] }], nodes: [{ children: [1] }, {}] };
-  await client.upload({ file: 'quirky.gltf', data: new TextEncoder().encode(JSON.stringify(quirky)) });
-  const body = { kind: 'character', shape: { sphere: 1 } };
-  const { node } = await client.add({ behaviors: { body } });
-  const ray = await client.raycast({ from: [0, 5], to: [0, 0] });
-  const replies = {
-    InputReply: await client.input({ event: { type: 'wave' } }),
-    RaycastReply: ray,
-    Hit: ray.hit,
-    BodyReply: await client.getBody({ node }),
-    JumpReply: await client.jump({ node, speed: 1 }),
-    GetReply: await client.get({ node: 1 }),
-    StatusReply: await client.status({ detail: true }),
-    StepReply: await client.step(),
-    ExportReply: await exportWithWarning(client),
-    AssetsReply: await client.assets({ limit: 1 }),
-    UploadReply: await client.upload({ file: 'c.bin', data: Uint8Array.of(1) }),
-    BackupReply: await client.backup(),
-    ScenesReply: await client.scenes({ detail: true }),
-    CreateSceneReply: await client.createScene({ scene: 'b', file: 'quirky.gltf' }),
-    TokenReply: await client.createToken({ role: 'viewer' }),
-    HistoryReply: await client.history(),
-    LocksReply: await client.locks(),
-    ClientsReply: await client.clients(),
-    HelloReply: { ...client.server, ...(await client.hello({ scene: 'b' })) },
-    UseReply: await client.use({ scene: 'b' }),
-  };
-  for (const [type, reply] of Object.entries(replies)) {
-    const typed = type === 'GetReply' ? { ...named('NodeInfo'), ok: true } : named(type);
-    assert.deepEqual(keys(typed), keys(reply), type);
-  }
+  const spy = t.mock.method(client, 'call', async () => {});
+  for (const { name } of commands) await client[name]();
+  assert.deepEqual(spy.mock.calls.map((call) => call.arguments[0]), commands.map(({ name }) => name));
 });
 
 for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {

@@ -1,11 +1,6 @@
 // What the package exports on every platform.
-export type * from './commands/bodies.js';
-export type { Commands } from './commands/commands.js';
-export type * from './commands/events.js';
-export type * from './commands/replies.js';
-export type * from './commands/requests.js';
-export type { BlobLike, UploadOptions } from './commands/upload.js';
-export type * from './commands/values.js';
+export type { BlobLike, Commands, UploadOptions } from './commands/commands.js';
+export type * from './commands/types.js';
 export { Client } from './connection/client.js';
 export type { Roster, RosterEvents } from './connection/roster.js';
 export type * from './connection/types.js';

@@ -17,6 +17,7 @@ export class Client extends EventEmitter {
   isClosed = false;
   bytesReceived = 0;
   explainClose = () => '';
+  conversation = null; // Checks each message against the schema. The benchmarks go without.
 
   #socket;
   #unread = [];
@@ -56,6 +57,7 @@ export class Client extends EventEmitter {
 
   /** Sends text or bytes as they are. Take the answers with reply(). */
   write(bytes) {
+    this.conversation?.sent(bytes);
     this.#socket.write(bytes);
   }
 
@@ -209,6 +211,7 @@ export class Client extends EventEmitter {
   }
 
   #onLine(message) {
+    this.conversation?.received(message);
     if (message.event === 'frame') return this.#onFrame(message);
     if ('event' in message) return this.events.push(message);
     assert.equal(typeof message.ok, 'boolean', 'a message has neither "event" nor "ok"');

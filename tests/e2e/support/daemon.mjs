@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 
 import { Client } from './client.mjs';
 import { Program } from './programs.mjs';
+import { Conversation } from './schema.mjs';
 import { connectWebSocket, fetchRaw } from './web.mjs';
 
 /** A program that serves the protocol: scened, or one that embeds it. */
@@ -32,6 +33,7 @@ export class Daemon extends Program {
 
   #adopt(client) {
     client.explainClose = () => this.stderr.slice(-8000);
+    client.conversation = new Conversation();
     this.#clients.push(client);
     return client;
   }

@@ -1,15 +1,16 @@
 import { Commands } from '../commands/commands.js';
 import { encodeRequest } from '../commands/encode.js';
-import type { ServerEvent } from '../commands/events.js';
 import type {
   AnyReply,
   ClientsReply,
   HelloReply,
+  JsonObject,
   LocksReply,
+  Requests,
+  ServerEvent,
+  SubscribeOptions,
   UseReply,
-} from '../commands/replies.js';
-import type { Requests, SubscribeOptions } from '../commands/requests.js';
-import type { JsonObject } from '../commands/values.js';
+} from '../commands/types.js';
 import { Replica } from '../replica/replica.js';
 import { Emitter, type Listenable } from '../support/emitter.js';
 import { ScenedError } from '../support/error.js';

@@ -1,5 +1,4 @@
-import type { AnyReply } from '../commands/replies.js';
-import type { JsonObject } from '../commands/values.js';
+import type { AnyReply, JsonObject } from '../commands/types.js';
 import { ScenedError } from '../support/error.js';
 import { isObject, malformed, parseObject } from '../support/json.js';
 import type { Endpoint, Platform, Receiver, Transport } from './transport.js';

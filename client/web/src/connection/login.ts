@@ -1,6 +1,4 @@
-import type { ClosingEvent } from '../commands/events.js';
-import type { HelloReply } from '../commands/replies.js';
-import type { Requests } from '../commands/requests.js';
+import type { ClosingEvent, HelloReply, Requests } from '../commands/types.js';
 import { ScenedError } from '../support/error.js';
 
 type Greeting = Requests['hello'];

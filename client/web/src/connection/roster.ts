@@ -1,5 +1,4 @@
-import type { EventName, ServerEvent } from '../commands/events.js';
-import type { ClientId, Lock, NodeId, Peer } from '../commands/values.js';
+import type { ClientId, EventName, Lock, NodeId, Peer, ServerEvent } from '../commands/types.js';
 import type { ReplicaNode } from '../replica/types.js';
 import { Emitter, type Listenable } from '../support/emitter.js';
 

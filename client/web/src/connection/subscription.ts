@@ -1,4 +1,4 @@
-import type { SubscribeOptions } from '../commands/requests.js';
+import type { SubscribeOptions } from '../commands/types.js';
 import type { ScenedError } from '../support/error.js';
 
 /** The subscription that the server has accepted, and the callers who wait for its scene. */

@@ -1,4 +1,4 @@
-import type { ServerEvent } from '../commands/events.js';
+import type { ServerEvent } from '../commands/types.js';
 import type { ReplicaOptions } from '../replica/types.js';
 import type { ScenedError } from '../support/error.js';
 

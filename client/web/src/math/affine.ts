@@ -1,5 +1,5 @@
 // Affine transforms, each a column-major matrix of 16 numbers whose last row is 0, 0, 0, 1.
-import type { Box } from '../commands/values.js';
+import type { Box } from '../commands/types.js';
 import { Vector } from './vector.js';
 
 export type Affine = number[];

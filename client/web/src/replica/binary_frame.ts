@@ -1,5 +1,5 @@
 // Decodes a binary frame, as docs/formats.md describes it.
-import type { JsonObject } from '../commands/values.js';
+import type { JsonObject } from '../commands/types.js';
 import { decodeText, malformed, parseObject } from '../support/json.js';
 import { QuantizedPose } from './binary_pose.js';
 import { ByteReader } from './byte_reader.js';

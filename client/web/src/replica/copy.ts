@@ -1,6 +1,6 @@
 // All that a `reset` forgets, and the steps of a frame, whatever its encoding. Each step is checked
 // against what the copy has.
-import type { Json, JsonObject, NodeId, Space } from '../commands/values.js';
+import type { Json, JsonObject, NodeId, Space } from '../commands/types.js';
 import { type Affine, identity } from '../math/affine.js';
 import { ScenedError } from '../support/error.js';
 import { isWhole, malformed } from '../support/json.js';

@@ -1,5 +1,5 @@
 // Reads a node's fields from a frame. Null puts any of them back to its default.
-import type { Box, Json, JsonObject, ProcessMode } from '../commands/values.js';
+import type { Box, Json, JsonObject, ProcessMode } from '../commands/types.js';
 import { ScenedError } from '../support/error.js';
 import { isFiniteList, isObject, isWhole, malformed } from '../support/json.js';
 import { NO_ITEMS, NO_KEYS, type Node } from './node.js';

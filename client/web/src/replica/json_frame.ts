@@ -1,5 +1,5 @@
 // Decodes a JSON frame. Keys that it does not know are passed over.
-import type { Json, JsonObject } from '../commands/values.js';
+import type { Json, JsonObject } from '../commands/types.js';
 import { isFiniteList, isObject, isWhole, malformed } from '../support/json.js';
 import type { Copy } from './copy.js';
 

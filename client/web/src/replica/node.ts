@@ -1,4 +1,4 @@
-import type { Box, JsonObject, NodeId, ProcessMode } from '../commands/values.js';
+import type { Box, JsonObject, NodeId, ProcessMode } from '../commands/types.js';
 import { type Affine, identity, transformBox } from '../math/affine.js';
 import type { QuantizedPose } from './binary_pose.js';
 import type { Track } from './track.js';

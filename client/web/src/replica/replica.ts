@@ -1,4 +1,4 @@
-import type { JsonObject, NodeId, Space } from '../commands/values.js';
+import type { JsonObject, NodeId, Space } from '../commands/types.js';
 import { Emitter, type Listenable } from '../support/emitter.js';
 import { ScenedError } from '../support/error.js';
 import { decodeText, parseObject } from '../support/json.js';

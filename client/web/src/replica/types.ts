@@ -1,4 +1,4 @@
-import type { Box, JsonObject, NodeId, ProcessMode } from '../commands/values.js';
+import type { Box, JsonObject, NodeId, ProcessMode } from '../commands/types.js';
 
 /** 16 numbers in column-major order, as `Matrix4.fromArray` of three.js takes them. */
 export type Matrix = readonly number[];

@@ -1,4 +1,4 @@
-import type { JsonObject } from '../commands/values.js';
+import type { JsonObject } from '../commands/types.js';
 import { ScenedError, messageOf } from './error.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });

@@ -1,7 +1,7 @@
 // Props are any JSON that any client wrote. A bad one gives its default and a complaint.
 import { Color } from 'three';
 
-import type { Json, JsonObject } from '../commands/values.js';
+import type { Json, JsonObject } from '../commands/types.js';
 import { stringify } from '../support/json.js';
 
 /** Every prop that affects a mesh, a sprite or a light. */

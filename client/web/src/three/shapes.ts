@@ -17,7 +17,7 @@ import {
   Vector3,
 } from 'three';
 
-import type { Box } from '../commands/values.js';
+import type { Box } from '../commands/types.js';
 import type { Style } from './batch.js';
 import type { Instances, Look } from './instances.js';
 import { type Blueprint, LOADING, PLACEHOLDER_COLOR, type Visual } from './visual.js';
