@@ -68,6 +68,10 @@ static inline bool motion_is_zero(const rigid_motion *motion) {
 
 #define BOX_EMPTY ((scened_box){vec3_all(INFINITY), vec3_all(-INFINITY)})
 
+static inline bool box_is_empty(const scened_box *box) {
+    return box->min.x > box->max.x;
+}
+
 static inline scened_box box_around(scened_vec3 centre, scened_vec3 extent) {
     return (scened_box){vec3_sub(centre, extent), vec3_add(centre, extent)};
 }

@@ -1,7 +1,7 @@
 #include "server/assets/animation.h"
 
 #include "protocol/json_write.h"
-#include "server/assets/origin.h"
+#include "server/assets/props.h"
 #include "server/scene/state.h"
 
 #include <inttypes.h>

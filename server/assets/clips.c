@@ -1,8 +1,8 @@
+// Reads the animations of a glTF file, and samples their tracks as three.js does.
+//
+// A track that makes no sense is left out with a warning, and the rest of its clip plays. Tracks
+// point into the file's decoded accessors, which the set takes over, so shared keys are kept once.
 #include "server/assets/clips.h"
-
-#include "protocol/support/math3d.h"
-#include "server/assets/gltf_data.h"
-#include "server/assets/gltf_nodes.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -48,34 +48,29 @@ static scened_status keep_text(clip_reader *self, const char *text, const char *
     return SCENED_OK;
 }
 
-static scened_status keep_name(clip_reader *self, const cJSON *object, const char **name) {
-    const char *text = cJSON_GetStringValue(json_get(object, "name"));
-    return keep_text(self, text ? text : "", name);
-}
-
 /// Warns of something in the clip that is being read.
 #define WARN(self, ...)                                                                            \
-    GLTF_WARN((self)->file, GLTF_ANIMATIONS, (self)->set->clips.count - 1, __VA_ARGS__)
+    gltf_warn((self)->file, GLTF_ANIMATIONS, (self)->set->clips.count - 1, __VA_ARGS__)
 
 /// Gives NULL, and a warning, for keys that are there but cannot be played.
 static scened_status read_keys(clip_reader *self, const cJSON *sampler, const char *key,
                                size_t width, clip *into, const gltf_accessor **keys) {
-    uint32_t index;
+    gltf_accessor *own;
     *keys = NULL;
     TRY(gltf_require(sampler, key, self->error));
-    TRY(gltf_read_index(self->file, sampler, key, GLTF_ACCESSORS, &index, self->error));
-    const gltf_accessor *own = &self->file->accessors[index];
+    TRY(gltf_read_accessor(self->file, sampler, key, &own, self->error));
     scened_error fault;
     if (own->width != width || own->elements.count == 0) {
         WARN(self, "accessors[%" PRIu32 "] must have keys of %zu number%s, so it is not played",
-             index, width, width == 1 ? "" : "s");
-    } else if (gltf_decode(self->file, index, &fault) != SCENED_OK) {
+             own->index, width, width == 1 ? "" : "s");
+    } else if (gltf_decode(self->file, own, &fault) != SCENED_OK) {
         if (fault.code == SCENED_LIMIT)
             return FAIL(self->error, fault.code, "%s", fault.message);
         WARN(self, "%s, so the clip cannot be played", fault.message);
         return into->fault ? SCENED_OK : keep_text(self, fault.message, &into->fault);
     } else if (!own->is_finite) {
-        WARN(self, "a key in accessors[%" PRIu32 "] is not finite, so it is not played", index);
+        WARN(self, "a key in accessors[%" PRIu32 "] is not finite, so it is not played",
+             own->index);
     } else {
         *keys = own;
     }
@@ -83,7 +78,7 @@ static scened_status read_keys(clip_reader *self, const cJSON *sampler, const ch
 }
 
 static void check_order(clip_reader *self, const gltf_accessor *times) {
-    size_t index = (size_t)(times - self->file->accessors), key = 1;
+    size_t index = times->index, key = 1;
     if (self->is_checked[index])
         return;
     self->is_checked[index] = true;
@@ -154,7 +149,7 @@ static scened_status read_clip(clip_reader *self, const cJSON *animation) {
         return FAIL_MEMORY(self->error);
     clip *read = &self->set->clips.items[self->set->clips.count - 1];
     const cJSON *channel;
-    TRY(keep_name(self, animation, &read->name));
+    TRY(keep_text(self, gltf_name(animation), &read->name));
     TRY(gltf_read_first(animation, "channels", &channel, self->error));
     gltf_list samplers;
     scened_status status = gltf_read_list(animation, "samplers", &samplers, self->error);
@@ -166,10 +161,9 @@ static scened_status read_clip(clip_reader *self, const cJSON *animation) {
 }
 
 static scened_status add_target(clip_reader *self, uint32_t node) {
-    const cJSON *json = gltf_item(self->file, GLTF_NODES, node);
     clip_target target = {.gltf_node = node};
     gltf_pose pose;
-    TRY(keep_name(self, json, &target.name));
+    TRY(keep_text(self, gltf_name(gltf_item(self->file, GLTF_NODES, node)), &target.name));
     TRY(gltf_read_pose(self->file, node, &pose, self->error));
     memcpy(target.rest[TRACK_TRANSLATION], &pose.position, sizeof pose.position);
     memcpy(target.rest[TRACK_ROTATION], &pose.rotation, sizeof pose.rotation);
@@ -235,16 +229,8 @@ void clip_set_free(clip_set *self) {
 
 // ---- Playing -----------------------------------------------------------------------------------
 
-static int compare_target(const void *gltf_node, const void *target) {
-    uint32_t wanted = *(const uint32_t *)gltf_node, own = ((const clip_target *)target)->gltf_node;
-    return (wanted > own) - (wanted < own);
-}
-
 const clip_target *clip_set_find_target(const clip_set *self, uint32_t gltf_node) {
-    if (self->targets.count == 0)
-        return NULL;
-    return bsearch(&gltf_node, self->targets.items, self->targets.count, sizeof(clip_target),
-                   compare_target);
+    return gltf_find_node(self->targets.items, self->targets.count, sizeof(clip_target), gltf_node);
 }
 
 /// The last key at or before `time`, or else the first.
@@ -263,6 +249,7 @@ static scened_quat unit_quat(const float q[4]) {
 }
 
 void track_sample(const track *self, double time, double value[4]) {
+    assert(self->key_count > 0 && self->path < TRACK_PATHS);
     size_t key = key_before(self, time), width = width_of(self->path);
     bool is_cubic = self->between == INTERPOLATION_CUBIC;
     const float *from = self->values + (is_cubic ? 3 * key + 1 : key) * width;

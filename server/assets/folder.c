@@ -1,14 +1,27 @@
+// The --assets folder: opening a file in it, listing it, and adding to it.
+//
+// A path comes from a client, so it is flattened by its text, resolved, and checked to lie inside.
+// It is then opened a step at a time without following links, so nothing that changes on the disk
+// in between can lead outside. Listing and uploading never follow a link to a folder. An upload is
+// written to a hidden draft, and gets its name by link(), which never replaces a file.
 #include "server/assets/folder.h"
 
+#include "protocol/support/byte_order_mark.h"
 #include "protocol/support/error.h"
 
+#include <assert.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <strings.h>
+#include <sys/random.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
+#include <unistr.h>
 
 enum {
     MAX_WITHHELD = 8,
@@ -22,6 +35,8 @@ struct asset_folder {
     char withheld[MAX_WITHHELD][PATH_MAX];
     size_t withheld_count;
 };
+
+// ---- The folder --------------------------------------------------------------------------------
 
 static void trim_slashes(char *path) {
     for (size_t length = strlen(path); length > 0 && path[length - 1] == '/'; length--)
@@ -60,9 +75,11 @@ void asset_folder_withhold(asset_folder *folder, const char *path, const char *n
                        name ? "/" : "", name ? name : "");
 }
 
-int asset_folder_open_top(const asset_folder *folder) {
+static int open_top(const asset_folder *folder) {
     return open(folder->real[0] ? folder->real : "/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
+
+// ---- Opening a file ----------------------------------------------------------------------------
 
 /// What follows `top` in an absolute path, or NULL if the path is not inside it.
 static const char *below(const char *top, const char *path) {
@@ -102,16 +119,20 @@ static bool is_missing_inside(const asset_folder *folder, char *path) {
     return realpath(path, real) && below(folder->real, real);
 }
 
+/// Closes a folder in favour of what was opened in it, and keeps the errno of that.
+static int step_down(int parent, int child) {
+    int cause = errno;
+    close(parent);
+    errno = cause;
+    return child;
+}
+
 /// Opens a resolved path a step at a time, so that a link put there since is refused, not followed.
 static int open_without_links(const asset_folder *folder, char *inside) {
     int at = open(folder->real[0] ? folder->real : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     for (char *step; at >= 0 && (step = strsep(&inside, "/"));) {
         int kind = inside ? O_PATH | O_DIRECTORY : O_RDONLY | O_NONBLOCK | O_NOCTTY;
-        int next = openat(at, *step ? step : ".", kind | O_NOFOLLOW | O_CLOEXEC);
-        int cause = errno;
-        close(at);
-        errno = cause;
-        at = next;
+        at = step_down(at, openat(at, *step ? step : ".", kind | O_NOFOLLOW | O_CLOEXEC));
     }
     return at;
 }
@@ -200,4 +221,468 @@ scened_status asset_folder_open(const asset_folder *folder, const char *path, as
     file->stamp = (asset_stamp){facts.st_dev, facts.st_ino, file->size, facts.st_ctim.tv_sec,
                                 facts.st_ctim.tv_nsec};
     return SCENED_OK;
+}
+
+// ---- Kinds of file -----------------------------------------------------------------------------
+
+// SVG is not among the images, because it can hold scripts.
+static const struct {
+    const char *extension;
+    asset_kind kind;
+} kinds[] = {
+    {".glb", ASSET_MODEL},  {".gltf", ASSET_MODEL}, {".bin", ASSET_BUFFER},
+    {".png", ASSET_IMAGE},  {".jpg", ASSET_IMAGE},  {".jpeg", ASSET_IMAGE},
+    {".webp", ASSET_IMAGE}, {".avif", ASSET_IMAGE}, {".gif", ASSET_IMAGE},
+    {".bmp", ASSET_IMAGE},  {".ktx2", ASSET_IMAGE}, {".scene.json", ASSET_SCENE},
+};
+
+asset_kind asset_kind_of(const char *name) {
+    size_t length = strlen(name);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        size_t tail = strlen(kinds[i].extension);
+        if (length > tail && strcasecmp(name + length - tail, kinds[i].extension) == 0)
+            return kinds[i].kind;
+    }
+    return ASSET_OTHER;
+}
+
+const char *asset_kind_name(asset_kind kind) {
+    static const char *const names[] = {
+        [ASSET_OTHER] = "other", [ASSET_MODEL] = "model", [ASSET_BUFFER] = "buffer",
+        [ASSET_IMAGE] = "image", [ASSET_SCENE] = "scene",
+    };
+    return names[kind];
+}
+
+/// Whoever allows uploads has made the folder a place for loose buffers and images.
+static bool is_offered(const asset_folder *folder, const char *path) {
+    asset_folder_options options = asset_folder_get_options(folder);
+    asset_kind kind = asset_kind_of(path);
+    const char *extension = strrchr(path, '.');
+    bool is_loose = kind == ASSET_BUFFER || kind == ASSET_IMAGE ||
+                    (extension && strcasecmp(extension, ".svg") == 0);
+    return !options.is_implied || kind == ASSET_MODEL || (options.takes_uploads && is_loose);
+}
+
+scened_status catalog_check_offered(const asset_folder *folder, const char *path,
+                                    scened_error *error) {
+    if (is_offered(folder, path))
+        return SCENED_OK;
+    return FAIL(error, SCENED_FORBIDDEN,
+                "\"%.200s\" is not a model or a part of one, and only a folder that is given "
+                "with --assets shares other files",
+                path);
+}
+
+static bool is_same_kind(const char *name, const char *other) {
+    if (asset_kind_of(name) != ASSET_OTHER)
+        return asset_kind_of(name) == asset_kind_of(other);
+    const char *own = strrchr(basename(name), '.'), *others = strrchr(basename(other), '.');
+    return own && others ? strcasecmp(own, others) == 0 : own == others;
+}
+
+scened_status catalog_check_target(const asset_folder *folder, const asset_file *file,
+                                   scened_error *error) {
+    if (file->target[0] == '.' || strstr(file->target, "/."))
+        return FAIL(error, SCENED_FORBIDDEN,
+                    "\"%.200s\" is not served: it leads through a name that begins with a dot",
+                    file->name);
+    if (asset_folder_get_options(folder).is_implied && !is_same_kind(file->name, file->target))
+        return FAIL(error, SCENED_FORBIDDEN,
+                    "\"%.200s\" is a link to another kind of file, and only a folder that is given "
+                    "with --assets shares those",
+                    file->name);
+    return SCENED_OK;
+}
+
+// ---- Listing -----------------------------------------------------------------------------------
+
+/// Refuses a path that the catalog could not list as it is spelled, such as one with ".." in it.
+static scened_status check_path(const char *path, size_t max_depth, scened_error *error) {
+    if (path[0] == '/')
+        return FAIL(error, SCENED_FORBIDDEN,
+                    "\"%.200s\" must be a path from the --assets folder, with no / in front", path);
+    size_t depth = 0;
+    for (const char *name = path, *end;; name = end + 1) {
+        end = strchrnul(name, '/');
+        if (name[0] == '.')
+            return FAIL(error, SCENED_FORBIDDEN, "a name in \"%.200s\" begins with a dot", path);
+        if (end == name)
+            return FAIL(error, SCENED_INVALID_ARGUMENT, "a name in \"%.200s\" is empty", path);
+        if (end - name > NAME_MAX)
+            return FAIL(error, SCENED_LIMIT, "a name in \"%.100s\" is longer than %d bytes", path,
+                        NAME_MAX);
+        if (!*end)
+            return SCENED_OK;
+        if (++depth > max_depth)
+            return FAIL(error, SCENED_LIMIT, "\"%.200s\" is more than %zu folders deep", path,
+                        max_depth);
+    }
+}
+
+static int open_child(int parent, const char *name) {
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/// Opens the subfolder at the first `length` bytes of a checked path, following no link, and makes
+/// what is missing of it if asked to. Gives a descriptor, or -1 and errno.
+static int open_subfolder(const asset_folder *folder, const char *path, size_t length,
+                          bool should_create) {
+    assert(path[0] != '/' && path[0] != '.');
+    int at = open_top(folder);
+    for (size_t done = 0, size; at >= 0 && done < length; done += size + 1) {
+        char name[NAME_MAX + 1];
+        size = strcspn(path + done, "/");
+        (void)snprintf(name, sizeof name, "%.*s", (int)size, path + done);
+        int next = open_child(at, name);
+        if (next < 0 && errno == ENOENT && should_create &&
+            (mkdirat(at, name, 0777) == 0 || errno == EEXIST) && fsync(at) == 0)
+            next = open_child(at, name);
+        at = step_down(at, next);
+    }
+    return at;
+}
+
+typedef struct walk {
+    catalog *found;
+    const asset_folder *folder;
+    scened_error *error;
+    buffer path; ///< Of the entry in hand.
+    size_t depth;
+    struct level {
+        DIR *entries;
+        size_t path_size;
+    } levels[MAX_CATALOG_DEPTH + 1];
+} walk;
+
+static scened_status fail_to_list(walk *self, int cause) {
+    const char *path = buffer_text(&self->path);
+    return FAIL(self->error, SCENED_IO_ERROR, "cannot list \"%.200s\" in the --assets folder: %s",
+                path && *path ? path : ".", strerrordesc_np(cause));
+}
+
+/// Takes `descriptor` over.
+static scened_status enter(walk *self, int descriptor) {
+    if (descriptor < 0)
+        return fail_to_list(self, errno);
+    DIR *entries = fdopendir(descriptor);
+    if (!entries) {
+        close(descriptor);
+        return FAIL_MEMORY(self->error);
+    }
+    if (self->path.size > 0)
+        buffer_append_char(&self->path, '/');
+    assert(self->depth < COUNT_OF(self->levels));
+    self->levels[self->depth++] = (struct level){entries, self->path.size};
+    return SCENED_OK;
+}
+
+/// Gives the facts of what a link leads to, if that is a file that clients can read.
+static bool follow(const asset_folder *folder, const char *path, struct stat *facts) {
+    asset_file file;
+    if (asset_folder_open(folder, path, &file, NULL) != SCENED_OK)
+        return false;
+    bool is_known = catalog_check_target(folder, &file, NULL) == SCENED_OK &&
+                    fstat(file.descriptor, facts) == 0;
+    close(file.descriptor);
+    return is_known;
+}
+
+static scened_status add_file(walk *self, const char *path, const struct stat *facts) {
+    if (u8_check((const uint8_t *)path, self->path.size))
+        return SCENED_OK;
+    catalog_file file = {strdup(path), (uint64_t)facts->st_size, facts->st_mtime};
+    if (file.name && ARRAY_PUSH(self->found->files, file))
+        return SCENED_OK;
+    free(file.name);
+    return FAIL_MEMORY(self->error);
+}
+
+static scened_status visit(walk *self, int parent, const char *name) {
+    if (++self->found->entry_count > MAX_CATALOG_ENTRIES)
+        return FAIL(self->error, SCENED_LIMIT,
+                    "there are more than %d files and folders to list in --assets",
+                    MAX_CATALOG_ENTRIES);
+    buffer_append_text(&self->path, name);
+    const char *path = buffer_text(&self->path);
+    if (!path)
+        return FAIL_MEMORY(self->error);
+    struct stat facts;
+    if (fstatat(parent, name, &facts, AT_SYMLINK_NOFOLLOW) != 0)
+        return errno == ENOENT || errno == EACCES ? SCENED_OK : fail_to_list(self, errno);
+    if (S_ISREG(facts.st_mode)) {
+        self->found->total_size += (uint64_t)facts.st_size;
+        return add_file(self, path, &facts);
+    }
+    if (S_ISLNK(facts.st_mode) && follow(self->folder, path, &facts))
+        return add_file(self, path, &facts);
+    if (!S_ISDIR(facts.st_mode))
+        return SCENED_OK;
+    if (self->depth > MAX_CATALOG_DEPTH)
+        return FAIL(self->error, SCENED_LIMIT, "\"%.200s\" is more than %d folders deep", path,
+                    MAX_CATALOG_DEPTH);
+    int child = open_child(parent, name);
+    return child < 0 && (errno == ENOENT || errno == EACCES) ? SCENED_OK : enter(self, child);
+}
+
+static scened_status visit_all(walk *self) {
+    while (self->depth > 0) {
+        const struct level *here = &self->levels[self->depth - 1];
+        self->path.size = here->path_size;
+        errno = 0;
+        const struct dirent *entry = readdir(here->entries);
+        if (!entry && errno != 0)
+            return fail_to_list(self, errno);
+        if (!entry)
+            closedir(self->levels[--self->depth].entries);
+        else if (entry->d_name[0] != '.')
+            TRY(visit(self, dirfd(here->entries), entry->d_name));
+    }
+    return SCENED_OK;
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const catalog_file *)a)->name, ((const catalog_file *)b)->name);
+}
+
+scened_status catalog_read(catalog *self, const asset_folder *folder, const char *under,
+                           scened_error *error) {
+    if (*under)
+        TRY(check_path(under, MAX_CATALOG_DEPTH, error));
+    walk tour = {.found = self, .folder = folder, .error = error};
+    buffer_append_text(&tour.path, under);
+    int top = open_subfolder(folder, under, strlen(under), false);
+    scened_status status =
+        top < 0 && *under && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)
+            ? FAIL(error, SCENED_NOT_FOUND, "there is no folder \"%.200s\" in --assets", under)
+            : enter(&tour, top);
+    if (status == SCENED_OK)
+        status = visit_all(&tour);
+    while (tour.depth > 0)
+        closedir(tour.levels[--tour.depth].entries);
+    buffer_free(&tour.path);
+    if (self->files.count > 1)
+        qsort(self->files.items, self->files.count, sizeof(catalog_file), compare_names);
+    return status;
+}
+
+void catalog_keep_offered(catalog *self, const asset_folder *folder) {
+    size_t kept = 0;
+    for (size_t i = 0; i < self->files.count; i++) {
+        const char *name = self->files.items[i].name;
+        if (!is_offered(folder, name) && asset_kind_of(name) != ASSET_SCENE)
+            free(self->files.items[i].name);
+        else
+            self->files.items[kept++] = self->files.items[i];
+    }
+    self->files.count = kept;
+}
+
+void catalog_free(catalog *self) {
+    for (size_t i = 0; i < self->files.count; i++)
+        free(self->files.items[i].name);
+    free(self->files.items);
+    *self = (catalog){0};
+}
+
+// ---- Uploads -----------------------------------------------------------------------------------
+
+#define DRAFT_PREFIX ".upload-"
+
+enum {
+    /// A draft that has not grown for this many seconds was left by a daemon that was killed.
+    STALE_AGE = 24 * 60 * 60,
+};
+
+scened_status arrival_init(arrival *self, const asset_folder *folder, const char *name, size_t size,
+                           scened_error *error) {
+    *self = (arrival){.size = size, .folder = folder, .top = -1, .draft = -1};
+    TRY(check_path(name, MAX_ARRIVAL_DEPTH, error));
+    for (const char *at = name; *at; at++)
+        if ((uint8_t)*at < ' ' || *at == '\x7f' || *at == '\\')
+            return FAIL(error, SCENED_INVALID_ARGUMENT,
+                        "\"%.200s\" has a control character or a backslash in it", name);
+    asset_kind kind = asset_kind_of(name);
+    if (kind != ASSET_MODEL && kind != ASSET_BUFFER && kind != ASSET_IMAGE)
+        return FAIL(error, SCENED_FORBIDDEN,
+                    "\"%.200s\" is neither a model (.glb, .gltf, .bin) nor an image (.png, .jpg, "
+                    ".jpeg, .webp, .avif, .gif, .bmp, .ktx2)",
+                    name);
+    if (size == 0)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "\"%.200s\" is empty", name);
+    memcpy(self->name, name, strlen(name) + 1);
+    return SCENED_OK;
+}
+
+static scened_status fail_to_write(const arrival *self, int cause, scened_error *error) {
+    if (cause == EEXIST)
+        return FAIL(error, SCENED_CONFLICT, "\"%.200s\" exists already, and is never replaced",
+                    self->name);
+    if (cause == ENOTDIR || cause == ELOOP)
+        return FAIL(error, SCENED_FORBIDDEN, "the way to \"%.200s\" leads through a link or a file",
+                    self->name);
+    return FAIL(error, SCENED_IO_ERROR, "cannot write \"%.200s\": %s", self->name,
+                strerrordesc_np(cause));
+}
+
+static int open_parent(const arrival *self, bool should_create, const char **leaf) {
+    const char *slash = strrchr(self->name, '/');
+    *leaf = slash ? slash + 1 : self->name;
+    return open_subfolder(self->folder, self->name, (size_t)(*leaf - self->name), should_create);
+}
+
+/// Only spares the sender the trouble. It is the link at the end that never replaces a file.
+static scened_status check_name_is_free(const arrival *self, scened_error *error) {
+    const char *leaf;
+    int parent = open_parent(self, false, &leaf);
+    if (parent < 0)
+        return errno == ENOENT ? SCENED_OK : fail_to_write(self, errno, error);
+    struct stat facts;
+    int cause = fstatat(parent, leaf, &facts, AT_SYMLINK_NOFOLLOW) == 0 ? EEXIST : errno;
+    close(parent);
+    return cause == ENOENT ? SCENED_OK : fail_to_write(self, cause, error);
+}
+
+static scened_status check_room(const arrival *self, uint64_t max_total, uint64_t promised,
+                                scened_error *error) {
+    catalog present = {0};
+    scened_status status = catalog_read(&present, self->folder, "", error);
+    uint64_t used = present.total_size + promised;
+    size_t entries = present.entry_count;
+    catalog_free(&present);
+    TRY(status);
+    if (entries >= MAX_ENTRIES_FOR_ARRIVAL)
+        return FAIL(error, SCENED_LIMIT, "uploads stop at %d files and folders in --assets",
+                    MAX_ENTRIES_FOR_ARRIVAL);
+    if (used + self->size > max_total)
+        return FAIL(error, SCENED_LIMIT,
+                    "there is no room for the %zu bytes of \"%.200s\": %" PRIu64
+                    " of --max-assets (%" PRIu64 ") are taken",
+                    self->size, self->name, used, max_total);
+    return SCENED_OK;
+}
+
+static bool is_draft_name(const char *name) {
+    size_t prefix = strlen(DRAFT_PREFIX), digits = 2 * sizeof(uint64_t);
+    return strlen(name) == prefix + digits && strncmp(name, DRAFT_PREFIX, prefix) == 0 &&
+           strspn(name + prefix, "0123456789abcdef") == digits;
+}
+
+static void remove_stale_drafts(const asset_folder *folder) {
+    int top = open_top(folder);
+    DIR *entries = top < 0 ? NULL : fdopendir(top);
+    struct stat facts;
+    for (const struct dirent *entry; entries && (entry = readdir(entries));)
+        if (is_draft_name(entry->d_name) &&
+            fstatat(top, entry->d_name, &facts, AT_SYMLINK_NOFOLLOW) == 0 &&
+            facts.st_mtime < time(NULL) - STALE_AGE)
+            unlinkat(top, entry->d_name, 0);
+    if (entries)
+        closedir(entries);
+    else if (top >= 0)
+        close(top);
+}
+
+scened_status arrival_begin(arrival *self, uint64_t max_total, uint64_t promised,
+                            scened_error *error) {
+    assert(self->draft < 0 && self->received == 0);
+    TRY(check_name_is_free(self, error));
+    TRY(check_room(self, max_total, promised, error));
+    remove_stale_drafts(self->folder);
+    uint64_t mark;
+    if (getentropy(&mark, sizeof mark) != 0 || (self->top = open_top(self->folder)) < 0)
+        return fail_to_write(self, errno, error);
+    char name[sizeof self->draft_name];
+    (void)snprintf(name, sizeof name, DRAFT_PREFIX "%016" PRIx64, mark);
+    self->draft = openat(self->top, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (self->draft < 0)
+        return fail_to_write(self, errno, error);
+    memcpy(self->draft_name, name, sizeof name);
+    return SCENED_OK;
+}
+
+static bool has_at(const arrival *self, size_t offset, const char *mark) {
+    return memcmp(self->head + offset, mark, strlen(mark)) == 0;
+}
+
+/// Any format will do, whatever the extension: browsers go by the bytes too.
+static bool is_image(const arrival *self) {
+    return has_at(self, 0, "\x89PNG") || has_at(self, 0, "\xff\xd8\xff") ||
+           has_at(self, 0, "GIF8") || has_at(self, 0, "BM") || has_at(self, 0, "\xabKTX 20") ||
+           has_at(self, 8, "WEBP") || has_at(self, 4, "ftyp");
+}
+
+static bool is_json_object(const arrival *self) {
+    size_t at = byte_order_mark_size(self->head, sizeof self->head);
+    while (at < sizeof self->head - 1 && self->head[at] && strchr(" \t\r\n", self->head[at]))
+        at++;
+    return self->head[at] == '{';
+}
+
+static scened_status check_head(const arrival *self, scened_error *error) {
+    asset_kind kind = asset_kind_of(self->name);
+    if (kind == ASSET_IMAGE && !is_image(self))
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "\"%.200s\" does not hold an image",
+                    self->name);
+    if (kind != ASSET_MODEL || is_json_object(self))
+        return SCENED_OK;
+    if (!has_at(self, 0, "glTF"))
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "\"%.200s\" does not hold glTF", self->name);
+    uint32_t size;
+    memcpy(&size, self->head + 8, sizeof size);
+    if (size > self->size)
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "\"%.200s\" is cut short at byte %zu of %" PRIu32, self->name, self->size,
+                    size);
+    return SCENED_OK;
+}
+
+static scened_status give_name(arrival *self, scened_error *error) {
+    assert(self->received == self->size);
+    if (fsync(self->draft) != 0)
+        return fail_to_write(self, errno, error);
+    const char *leaf;
+    int parent = open_parent(self, true, &leaf);
+    if (parent < 0)
+        return fail_to_write(self, errno, error);
+    int cause = linkat(self->top, self->draft_name, parent, leaf, 0) == 0 ? 0 : errno;
+    if (cause == 0 && fsync(parent) != 0) {
+        cause = errno;
+        unlinkat(parent, leaf, 0);
+    }
+    close(parent);
+    arrival_close(self);
+    return cause == 0 ? SCENED_OK : fail_to_write(self, cause, error);
+}
+
+scened_status arrival_append(arrival *self, const void *bytes, size_t size, scened_error *error) {
+    if (size > self->size - self->received)
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "\"data\" runs to byte %zu, past the \"size\" of %zu", self->received + size,
+                    self->size);
+    if (size > 0 && self->received < sizeof self->head) {
+        size_t room = sizeof self->head - self->received;
+        memcpy(self->head + self->received, bytes, size < room ? size : room);
+        if (size >= room || self->received + size == self->size)
+            TRY(check_head(self, error));
+    }
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(self->draft, (const char *)bytes + done, size - done);
+        if (written < 0 && errno != EINTR)
+            return fail_to_write(self, errno, error);
+        done += written < 0 ? 0 : (size_t)written;
+    }
+    self->received += size;
+    return self->received == self->size ? give_name(self, error) : SCENED_OK;
+}
+
+void arrival_close(arrival *self) {
+    if (self->draft >= 0)
+        close(self->draft);
+    if (self->draft_name[0])
+        unlinkat(self->top, self->draft_name, 0);
+    if (self->top >= 0)
+        close(self->top);
+    self->draft = self->top = -1;
+    self->draft_name[0] = '\0';
 }

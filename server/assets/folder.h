@@ -1,6 +1,9 @@
-// The folder given with --assets: the only place that clients can make the server read from.
+// The folder given with --assets: the only place that clients can make the server read from or
+// write to. Whatever opens, lists or writes a file waits for the disk, so it runs off the loop.
 #ifndef SERVER_ASSETS_FOLDER_H
 #define SERVER_ASSETS_FOLDER_H
+
+#include "protocol/support/buffer.h"
 
 #include <scened/types.h>
 
@@ -25,7 +28,7 @@ typedef struct asset_file {
 
 typedef struct asset_folder_options {
     size_t max_file; ///< The size of the largest file that it will open.
-    bool is_implied; ///< Nobody chose to share it. See sharing.h.
+    bool is_implied; ///< Nobody chose to share it. See sharing_open().
     bool takes_uploads;
 } asset_folder_options;
 
@@ -41,9 +44,6 @@ void asset_folder_destroy(asset_folder *folder);
 /// before the folder is used. Without a folder or a path it does nothing.
 void asset_folder_withhold(asset_folder *folder, const char *path, const char *name);
 
-/// Opens the folder itself for reading, or gives -1 and sets errno.
-int asset_folder_open_top(const asset_folder *folder);
-
 /// Opens a regular file. `path` is plain text, not percent-encoded, and `folder` may be NULL.
 /// The message of a failure names `path`, and nothing about the rest of the disk:
 ///   SCENED_FORBIDDEN  it leads outside the folder or is withheld, or there is no folder;
@@ -52,5 +52,95 @@ int asset_folder_open_top(const asset_folder *folder);
 ///   SCENED_IO_ERROR   the operating system refused.
 scened_status asset_folder_open(const asset_folder *folder, const char *path, asset_file *file,
                                 scened_error *error);
+
+/// asset_folder_open(), for a client. `is_trusted` is for an editor or an admin. sharing.c has the
+/// rules.
+scened_status sharing_open(const asset_folder *folder, const char *path, bool is_trusted,
+                           asset_file *file, scened_error *error);
+
+// ---- What is in it -----------------------------------------------------------------------------
+
+enum {
+    MAX_CATALOG_ENTRIES = 200000, ///< Files and folders together.
+    MAX_CATALOG_DEPTH = 32,
+};
+
+typedef enum asset_kind {
+    ASSET_OTHER,
+    ASSET_MODEL,
+    ASSET_BUFFER, ///< The geometry that lies beside a .gltf.
+    ASSET_IMAGE,
+    ASSET_SCENE,
+} asset_kind;
+
+/// Goes by the extension, in any letter case.
+asset_kind asset_kind_of(const char *name);
+const char *asset_kind_name(asset_kind kind);
+
+/// Refuses a file that its name alone gives no reason to share. See sharing_open().
+scened_status catalog_check_offered(const asset_folder *folder, const char *path,
+                                    scened_error *error);
+
+/// Refuses an open file that really has a dot at the start of a name on its way, and in an implied
+/// folder a link that passes one kind of file off as another.
+scened_status catalog_check_target(const asset_folder *folder, const asset_file *file,
+                                   scened_error *error);
+
+typedef struct catalog_file {
+    char *name; ///< Its path from the folder.
+    uint64_t size;
+    int64_t modified; ///< In seconds since 1970.
+} catalog_file;
+
+/// Starts as {0}.
+typedef struct catalog {
+    ARRAY(catalog_file) files; ///< In the order of their names' bytes.
+    size_t entry_count;        ///< Folders and what is not listed count too.
+    uint64_t total_size;
+} catalog;
+
+/// Lists the files in the subfolder `under`, which may be "", and in those below it. It leaves out
+/// names that begin with a dot or are not UTF-8, folders that it may not read, and links other than
+/// those to a file inside. Free the catalog whatever the result.
+scened_status catalog_read(catalog *self, const asset_folder *folder, const char *under,
+                           scened_error *error);
+void catalog_free(catalog *self);
+
+/// Takes those files off the list, but for scene files, which `load` can read.
+void catalog_keep_offered(catalog *self, const asset_folder *folder);
+
+// ---- Uploads -----------------------------------------------------------------------------------
+
+enum {
+    MAX_ARRIVAL_DEPTH = 8,
+    /// Past this many files and folders none arrives, which leaves the catalog room to spare.
+    MAX_ENTRIES_FOR_ARRIVAL = 100000,
+};
+
+/// A file on its way in. It grows under a hidden name, and gets its own only once it is whole and
+/// on disk.
+typedef struct arrival {
+    char name[(MAX_ARRIVAL_DEPTH + 1) * (NAME_MAX + 1)]; ///< Its path from the folder.
+    size_t size, received;
+    const asset_folder *folder;
+    int top, draft;      ///< Descriptors of the folder and of the hidden file, or -1.
+    char draft_name[32]; ///< Empty unless the hidden file exists.
+    char head[64];       ///< Its first bytes, which tell what it is.
+} arrival;
+
+/// Refuses a name that is not one for a model or an image inside the folder.
+scened_status arrival_init(arrival *self, const asset_folder *folder, const char *name, size_t size,
+                           scened_error *error);
+
+/// Checks that the name is free, and that the folder would hold at most `max_total` bytes with this
+/// file and with the `promised` bytes of others that are on their way.
+scened_status arrival_begin(arrival *self, uint64_t max_total, uint64_t promised,
+                            scened_error *error);
+
+/// The file gets its name with its last byte.
+scened_status arrival_append(arrival *self, const void *bytes, size_t size, scened_error *error);
+
+/// Leaves the file if it is whole, and otherwise nothing. Safe to call twice.
+void arrival_close(arrival *self);
 
 #endif

@@ -8,7 +8,7 @@
 #ifndef SERVER_ASSETS_GLTF_H
 #define SERVER_ASSETS_GLTF_H
 
-#include "protocol/support/error.h"
+#include "protocol/support/math3d.h"
 #include "server/assets/source.h"
 
 /// Stands for an index that is absent.
@@ -48,7 +48,6 @@ typedef struct gltf {
     uint32_t last_met;                 ///< The same, of the last that an index led to.
     size_t instances_read;
 
-    // See gltf_data.h.
     struct gltf_buffer *buffers;
     struct gltf_view *views;
     struct gltf_accessor *accessors;
@@ -60,11 +59,18 @@ scened_status gltf_open(gltf *self, const source *from, scened_error *error);
 void gltf_close(gltf *self);
 
 static inline const cJSON *gltf_item(const gltf *self, gltf_section section, uint32_t index) {
+    assert(index < self->lists[section].count);
     return self->lists[section].items[index];
 }
 
 static inline const cJSON *gltf_extension(const cJSON *object, const char *name) {
     return json_get(json_get(object, "extensions"), name);
+}
+
+/// The name of an item, or "".
+static inline const char *gltf_name(const cJSON *item) {
+    const char *name = cJSON_GetStringValue(json_get(item, "name"));
+    return name ? name : "";
 }
 
 /// Whether "extensionsRequired" names it.
@@ -77,10 +83,9 @@ scened_status gltf_check_item(gltf *self, gltf_section section, uint32_t index,
 /// If a failure came from a broken item, leaves only that item's own message. Gives its code.
 scened_status gltf_root_cause(const gltf *self, scened_error *error);
 
-/// Warns of something that was forgiven in an item. `format` is a literal.
-#define GLTF_WARN(file, section, index, format, ...)                                               \
-    warnings_add((file)->from->warnings, "%s[%zu]: " format, gltf_section_names[section],          \
-                 (size_t)(index), __VA_ARGS__)
+/// Warns of something that was forgiven in an item.
+void gltf_warn(const gltf *self, gltf_section section, size_t index, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
 
 /// Passes on a result, and says which item a failure belongs to.
 static inline scened_status gltf_within(const char *list, size_t index, scened_status status,
@@ -107,10 +112,10 @@ scened_status gltf_read_size(const cJSON *object, const char *key, size_t *size,
 scened_status gltf_read_number(const cJSON *object, const char *key, double *number,
                                scened_error *error);
 
-/// Takes the first `count` of a longer list, 0 for a null, and nothing from an empty list. It sets
-/// `is_odd` if it had to.
-scened_status gltf_read_numbers(const cJSON *object, const char *key, double *numbers, int count,
-                                bool *is_odd, scened_error *error);
+/// Takes the first `count` of a longer list, 0 for a null, and nothing from an empty list, each
+/// with a warning.
+scened_status gltf_read_numbers(const gltf *self, gltf_section section, uint32_t index,
+                                const char *key, double *numbers, int count, scened_error *error);
 
 /// Gives the first item of a list, or NULL.
 scened_status gltf_read_first(const cJSON *object, const char *key, const cJSON **first,
@@ -130,5 +135,110 @@ scened_status gltf_check_index(gltf *self, const cJSON *value, const char *key,
 
 /// A value as an index, or GLTF_NONE. JavaScript also indexes with "3", so that counts too.
 uint32_t gltf_index_in(const cJSON *value);
+
+// ---- Binary data -------------------------------------------------------------------------------
+// Opening checks every range, but a buffer is read only when its bytes are first asked for.
+
+typedef enum gltf_component {
+    GLTF_INT8 = 5120,
+    GLTF_UINT8 = 5121,
+    GLTF_INT16 = 5122,
+    GLTF_UINT16 = 5123,
+    GLTF_UINT32 = 5125,
+    GLTF_FLOAT = 5126,
+} gltf_component;
+
+/// Elements at even steps in a view.
+typedef struct gltf_run {
+    uint32_t view; ///< Or GLTF_NONE.
+    size_t offset, count, size, stride;
+} gltf_run;
+
+typedef struct gltf_accessor {
+    uint32_t index;
+    gltf_component component;
+    size_t width; ///< The components in an element.
+    bool is_normalized;
+    gltf_run elements;                      ///< Zeros if there is no view.
+    gltf_run sparse_indices, sparse_values; ///< Their count is 0 unless it is sparse.
+
+    // Once it is decoded.
+    float *floats;  ///< Whoever takes them sets this to NULL.
+    bool is_finite; ///< All of them are.
+    float largest;
+} gltf_accessor;
+
+/// Gives NULL if the field is absent.
+scened_status gltf_read_accessor(gltf *self, const cJSON *object, const char *key,
+                                 gltf_accessor **found, scened_error *error);
+
+/// The bytes last until the file is closed.
+scened_status gltf_read_view(gltf *self, uint32_t view, byte_span *bytes, scened_error *error);
+
+/// Fills in the `floats` of an accessor.
+scened_status gltf_decode(gltf *self, gltf_accessor *own, scened_error *error);
+
+/// The parts of a primitive that give it its form.
+typedef enum gltf_part {
+    GLTF_INDICES,
+    GLTF_POSITIONS,
+    GLTF_JOINTS,
+    GLTF_WEIGHTS,
+    GLTF_PARTS,
+} gltf_part;
+
+/// Decodes a part of a primitive, from its accessor or from Draco. Gives NULL if it has none.
+scened_status gltf_decode_part(gltf *self, const cJSON *primitive, gltf_part part,
+                               const gltf_accessor **decoded, scened_error *error);
+
+typedef scened_status gltf_primitive_step(gltf *file, uint32_t mesh, const cJSON *primitive,
+                                          void *context, scened_error *error);
+
+/// Stops at the first failure, and says which primitive that was.
+scened_status gltf_each_primitive(gltf *self, uint32_t mesh, gltf_primitive_step *step,
+                                  void *context, scened_error *error);
+
+/// Fails unless all the bytes of a mesh can be unpacked.
+scened_status gltf_check_packing(gltf *self, uint32_t mesh, scened_error *error);
+
+/// What a stored component stands for, which differs if the accessor is normalised.
+double gltf_component_value(const gltf_accessor *accessor, double stored);
+
+// ---- Nodes -------------------------------------------------------------------------------------
+
+typedef struct gltf_tree_node {
+    uint32_t index;
+    uint32_t depth; ///< From 1.
+} gltf_tree_node;
+
+typedef ARRAY(gltf_tree_node) gltf_tree;
+
+/// Lists the nodes of a scene depth first, each once, or all the file's if `scene` is GLTF_NONE.
+/// Free the tree's `items` whatever the result.
+scened_status gltf_read_tree(gltf *file, uint32_t scene, gltf_tree *tree, scened_error *error);
+
+/// Searches items that begin with the index of a node, and are sorted by it. NULL if none has it.
+const void *gltf_find_node(const void *items, size_t count, size_t size, uint32_t node);
+
+/// A node's own transform. If the file gives a matrix, the other three are made from that.
+typedef struct gltf_pose {
+    scened_vec3 position, scale;
+    scened_quat rotation;
+    bool has_matrix;
+    scened_mat4 matrix;
+} gltf_pose;
+
+scened_status gltf_read_pose(gltf *file, uint32_t node, gltf_pose *pose, scened_error *error);
+
+typedef ARRAY(affine) affine_list;
+
+const cJSON *gltf_instance_attributes(const cJSON *node);
+
+/// Whether a node draws its mesh at each of its instances, and not once where it is.
+bool gltf_has_instances(const cJSON *node);
+
+/// Appends the instances of such a node, in its own space.
+scened_status gltf_read_instances(gltf *file, uint32_t node, affine_list *instances,
+                                  scened_error *error);
 
 #endif

@@ -1,9 +1,12 @@
-#include "server/assets/gltf_nodes.h"
-
-#include "server/assets/gltf_data.h"
+// The nodes of a glTF file: which of them a scene has, where each is, and its instances.
+#include "server/assets/gltf.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+enum {
+    MAX_INSTANCES = 4000000, ///< In one file.
+};
 
 // ---- The tree ----------------------------------------------------------------------------------
 // A file may name a node as the child of several others, or as both a child and a top of its scene.
@@ -46,12 +49,12 @@ static void adopt_children(tree_reader *self, const path_step *done) {
     for (const cJSON *each = done->children; each; each = each->next) {
         uint32_t child = gltf_index_in(each), *parent = &self->parents[child];
         if (self->is_outside && self->marks[child] == LISTED)
-            GLTF_WARN(self->file, GLTF_NODES, child,
+            gltf_warn(self->file, GLTF_NODES, child,
                       "it is loaded without its parent nodes[%" PRIu32
                       "], which is not in the scene",
                       done->node);
         else if (*parent != GLTF_NONE)
-            GLTF_WARN(self->file, GLTF_NODES, child, "%s",
+            gltf_warn(self->file, GLTF_NODES, child,
                       "it is named as a child more than once, and keeps one parent");
         *parent = done->node;
     }
@@ -84,6 +87,7 @@ static scened_status find_parents(tree_reader *self, uint32_t top) {
 }
 
 static scened_status list_node(tree_reader *self, uint32_t node, gltf_tree *tree) {
+    assert(self->marks[node] == SEEN);
     TRY(enter(self, node, LISTED));
     return ARRAY_PUSH(*tree, (gltf_tree_node){node, (uint32_t)self->path.count})
                ? SCENED_OK
@@ -134,12 +138,12 @@ static scened_status list_scene(tree_reader *self, uint32_t scene, gltf_tree *tr
     for (const cJSON *each = first; each; each = each->next) {
         top = gltf_index_in(each);
         if (self->parents[top] != GLTF_NONE)
-            GLTF_WARN(file, GLTF_SCENES, scene,
+            gltf_warn(file, GLTF_SCENES, scene,
                       "it lists nodes[%" PRIu32 "], which stays under its parent nodes[%" PRIu32
                       "]",
                       top, self->parents[top]);
         else if (self->marks[top] == LISTED)
-            GLTF_WARN(file, GLTF_SCENES, scene, "it lists nodes[%" PRIu32 "] twice", top);
+            gltf_warn(file, GLTF_SCENES, scene, "it lists nodes[%" PRIu32 "] twice", top);
         else
             TRY(list_subtree(self, top, tree));
     }
@@ -168,24 +172,24 @@ scened_status gltf_read_tree(gltf *file, uint32_t scene, gltf_tree *tree, scened
     return status;
 }
 
-// ---- Transforms --------------------------------------------------------------------------------
-
-static scened_status read_numbers(gltf *file, uint32_t node, const char *key, double *numbers,
-                                  int count, scened_error *error) {
-    bool is_odd = false;
-    TRY(gltf_read_numbers(gltf_item(file, GLTF_NODES, node), key, numbers, count, &is_odd, error));
-    if (is_odd)
-        GLTF_WARN(file, GLTF_NODES, node, "\"%s\" should be a list of %d numbers", key, count);
-    return SCENED_OK;
+static int compare_node(const void *wanted, const void *item) {
+    uint32_t a = *(const uint32_t *)wanted, b = *(const uint32_t *)item;
+    return (a > b) - (a < b);
 }
+
+const void *gltf_find_node(const void *items, size_t count, size_t size, uint32_t node) {
+    return count ? bsearch(&node, items, count, size, compare_node) : NULL;
+}
+
+// ---- Transforms --------------------------------------------------------------------------------
 
 static scened_status read_matrix(gltf *file, uint32_t node, gltf_pose *pose, scened_error *error) {
     scened_mat4 given = affine_to_mat4(&(affine){.axes = BASIS_IDENTITY});
-    TRY(read_numbers(file, node, "matrix", given.m, 16, error));
+    TRY(gltf_read_numbers(file, GLTF_NODES, node, "matrix", given.m, 16, error));
     affine transform = affine_from_mat4(&given);
     const double noise = 1e-6, *m = given.m;
     if (fabs(m[3]) + fabs(m[7]) + fabs(m[11]) + fabs(m[15] - 1) > 4 * noise)
-        GLTF_WARN(file, GLTF_NODES, node, "%s",
+        gltf_warn(file, GLTF_NODES, node,
                   "its \"matrix\" is not affine, so its last row is ignored");
     *pose = (gltf_pose){
         .position = transform.origin, .has_matrix = true, .matrix = affine_to_mat4(&transform)};
@@ -197,14 +201,14 @@ scened_status gltf_read_pose(gltf *file, uint32_t node, gltf_pose *pose, scened_
     if (gltf_field(gltf_item(file, GLTF_NODES, node), "matrix"))
         return read_matrix(file, node, pose, error);
     double t[3] = {0}, r[4] = {0, 0, 0, 1}, s[3] = {1, 1, 1};
-    TRY(read_numbers(file, node, "translation", t, 3, error));
-    TRY(read_numbers(file, node, "rotation", r, 4, error));
-    TRY(read_numbers(file, node, "scale", s, 3, error));
+    TRY(gltf_read_numbers(file, GLTF_NODES, node, "translation", t, 3, error));
+    TRY(gltf_read_numbers(file, GLTF_NODES, node, "rotation", r, 4, error));
+    TRY(gltf_read_numbers(file, GLTF_NODES, node, "scale", s, 3, error));
     *pose = (gltf_pose){.position = {t[0], t[1], t[2]},
                         .rotation = {r[0], r[1], r[2], r[3]},
                         .scale = {s[0], s[1], s[2]}};
     if (quat_equal(pose->rotation, (scened_quat){0})) {
-        GLTF_WARN(file, GLTF_NODES, node, "%s", "its \"rotation\" is zero, so it is not turned");
+        gltf_warn(file, GLTF_NODES, node, "its \"rotation\" is zero, so it is not turned");
         pose->rotation = QUAT_IDENTITY;
     }
     return SCENED_OK;
@@ -214,12 +218,12 @@ scened_status gltf_read_pose(gltf *file, uint32_t node, gltf_pose *pose, scened_
 
 static const char *const instance_keys[] = {"TRANSLATION", "ROTATION", "SCALE"};
 
-static const cJSON *instance_attributes(const cJSON *node) {
+const cJSON *gltf_instance_attributes(const cJSON *node) {
     return json_get(gltf_extension(node, "EXT_mesh_gpu_instancing"), "attributes");
 }
 
 bool gltf_has_instances(const cJSON *node) {
-    const cJSON *attributes = instance_attributes(node);
+    const cJSON *attributes = gltf_instance_attributes(node);
     for (size_t i = 0; attributes && i < COUNT_OF(instance_keys); i++)
         if (gltf_field(attributes, instance_keys[i]))
             return true;
@@ -229,20 +233,19 @@ bool gltf_has_instances(const cJSON *node) {
 /// Gives NULL for an attribute that the instances lack, and lowers `count` to that of any other.
 static scened_status read_attribute(gltf *file, uint32_t node, const char *key, size_t width,
                                     const float **values, size_t *count, scened_error *error) {
-    uint32_t index;
+    const cJSON *attributes = gltf_instance_attributes(gltf_item(file, GLTF_NODES, node));
+    gltf_accessor *own;
     *values = NULL;
-    TRY(gltf_read_index(file, instance_attributes(gltf_item(file, GLTF_NODES, node)), key,
-                        GLTF_ACCESSORS, &index, error));
-    if (index == GLTF_NONE)
+    TRY(gltf_read_accessor(file, attributes, key, &own, error));
+    if (!own)
         return SCENED_OK;
-    const gltf_accessor *own = &file->accessors[index];
     if (own->width != width)
         return GLTF_FAIL(error, "its instances' %s must be VEC%zu", key, width);
     if (*count != SIZE_MAX && *count != own->elements.count)
-        GLTF_WARN(file, GLTF_NODES, node, "%s",
+        gltf_warn(file, GLTF_NODES, node,
                   "its instances' attributes differ in length, and the shortest counts");
     *count = own->elements.count < *count ? own->elements.count : *count;
-    TRY(gltf_decode(file, index, error));
+    TRY(gltf_decode(file, own, error));
     *values = own->floats;
     return SCENED_OK;
 }
@@ -251,11 +254,12 @@ scened_status gltf_read_instances(gltf *file, uint32_t node, affine_list *instan
                                   scened_error *error) {
     const float *moves, *turns, *scales;
     size_t count = SIZE_MAX;
+    assert(gltf_has_instances(gltf_item(file, GLTF_NODES, node)));
     TRY(read_attribute(file, node, instance_keys[0], 3, &moves, &count, error));
     TRY(read_attribute(file, node, instance_keys[1], 4, &turns, &count, error));
     TRY(read_attribute(file, node, instance_keys[2], 3, &scales, &count, error));
-    if (count > GLTF_MAX_INSTANCES - file->instances_read)
-        return FAIL(error, SCENED_LIMIT, "the file has more than %d instances", GLTF_MAX_INSTANCES);
+    if (count > MAX_INSTANCES - file->instances_read)
+        return FAIL(error, SCENED_LIMIT, "the file has more than %d instances", MAX_INSTANCES);
     file->instances_read += count;
     if (!ARRAY_RESERVE(*instances, count))
         return FAIL_MEMORY(error);

@@ -1,7 +1,10 @@
-#include "server/assets/sharing.h"
-
-#include "server/assets/catalog.h"
-#include "server/assets/gltf.h"
+// Which files of the assets folder a client may download.
+//
+// A folder that was only implied, as that of `scened FILE` is, may hold anything. It shares models,
+// and the buffers and images that a model or a scene file in it names. And whatever the folder,
+// scripts and scene files are for editors: they hold a game's secrets, and nodes that audiences
+// hide.
+#include "server/assets/source.h"
 
 #include <ctype.h>
 #include <unistd.h>

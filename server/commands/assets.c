@@ -1,5 +1,5 @@
 // Lists the --assets folder, off the loop.
-#include "server/assets/catalog.h"
+#include "server/assets/folder.h"
 #include "server/commands/table.h"
 
 typedef struct listing_job {

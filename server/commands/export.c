@@ -1,6 +1,6 @@
 // An export copies its subtree at one moment, which is quick, and writes that copy off the loop.
-#include "server/assets/gltf_export.h"
-#include "server/assets/origin.h"
+#include "server/assets/convert.h"
+#include "server/assets/props.h"
 #include "server/commands/scene_file.h"
 #include "server/commands/table.h"
 

@@ -3,7 +3,7 @@
 #include "server/commands/load.h"
 
 #include "server/assets/animation.h"
-#include "server/assets/gltf_import.h"
+#include "server/assets/convert.h"
 #include "server/commands/request.h"
 #include "server/commands/scene_file.h"
 #include "server/commands/table.h"

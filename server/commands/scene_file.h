@@ -5,7 +5,7 @@
 #ifndef SERVER_COMMANDS_SCENE_FILE_H
 #define SERVER_COMMANDS_SCENE_FILE_H
 
-#include "server/assets/warnings.h"
+#include "server/assets/source.h"
 #include "server/scene/graft.h"
 #include "server/service/client.h"
 

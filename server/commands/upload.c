@@ -1,6 +1,6 @@
 // Takes in a file, in parts. A connection has one upload under way at most.
 #include "protocol/base64.h"
-#include "server/assets/arrival.h"
+#include "server/assets/folder.h"
 #include "server/commands/table.h"
 
 #include <inttypes.h>

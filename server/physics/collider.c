@@ -3,10 +3,9 @@
 // For a hull or a mesh, a walk through the node's subtree gathers a piece for each built-in shape
 // and each mesh of a model. A model is read on a worker and indexed once for all bodies. While one
 // is being read, the body holds the file and has no shape, and the next try walks again.
-#include "server/assets/catalog.h"
+#include "server/assets/folder.h"
 #include "server/assets/model.h"
-#include "server/assets/origin.h"
-#include "server/assets/shapes.h"
+#include "server/assets/props.h"
 #include "server/physics/hull.h"
 #include "server/physics/world.h"
 #include "server/scene/propagate.h"

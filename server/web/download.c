@@ -1,6 +1,6 @@
 #include "server/web/download.h"
 
-#include "server/assets/sharing.h"
+#include "server/assets/folder.h"
 #include "server/base/job.h"
 #include "server/web/media_types.h"
 #include "server/web/site.h"

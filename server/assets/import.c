@@ -1,10 +1,12 @@
-#include "server/assets/gltf_import.h"
-
-#include "server/assets/gltf_extras.h"
-#include "server/assets/gltf_nodes.h"
-#include "server/assets/gltf_optics.h"
-#include "server/assets/gltf_output.h"
-#include "server/assets/triangles.h"
+// Turns a scene of a glTF file into nodes.
+//
+// Geometry stays in the file. A node gets its name and its transform, props that say where it came
+// from, its extras, and the bounds of its mesh. Each is set through the scene's own functions, so a
+// file is held to the same limits as a command.
+#include "collision/space.h"
+#include "server/assets/convert.h"
+#include "server/assets/model.h"
+#include "server/assets/props.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,10 +16,11 @@ enum {
     MAX_MESH_EXTRAS = 4096,
 };
 
+/// What is known of a mesh, or of an accessor of positions.
 typedef struct extent {
-    bool is_known, has_points;
+    bool is_known;
     bool has_long_extras; ///< Of a mesh.
-    double min[3], max[3];
+    scened_box box;       ///< Empty if it has no points.
 } extent;
 
 typedef struct importer {
@@ -40,88 +43,68 @@ static scened_status on_desk(importer *self, scened_status status) {
 
 // ---- Bounds ------------------------------------------------------------------------------------
 
-static void extend(extent *box, const double point[3]) {
-    for (size_t axis = 0; axis < 3; axis++) {
-        box->min[axis] = box->has_points ? fmin(box->min[axis], point[axis]) : point[axis];
-        box->max[axis] = box->has_points ? fmax(box->max[axis], point[axis]) : point[axis];
-    }
-    box->has_points = true;
-}
-
-static scened_status measure_accessor(importer *self, uint32_t index, extent *box) {
-    const cJSON *json = gltf_item(self->file, GLTF_ACCESSORS, index);
-    const gltf_accessor *points = &self->file->accessors[index];
+static scened_status measure_accessor(importer *self, gltf_accessor *points, extent *found) {
+    const cJSON *json = gltf_item(self->file, GLTF_ACCESSORS, points->index);
     if (points->width != 3)
         return GLTF_FAIL(self->error, "accessors[%" PRIu32 "] holds positions, so it must be VEC3",
-                         index);
-    box->is_known = true;
-    double min[3], max[3];
-    if (json_to_numbers(json_get(json, "min"), min, 3) == 3 &&
-        json_to_numbers(json_get(json, "max"), max, 3) == 3) {
-        for (size_t axis = 0; axis < 3; axis++) {
-            min[axis] = gltf_component_value(points, min[axis]);
-            max[axis] = gltf_component_value(points, max[axis]);
-        }
-        extend(box, min);
-        extend(box, max);
+                         points->index);
+    *found = (extent){.is_known = true, .box = BOX_EMPTY};
+    double ends[6];
+    if (json_to_numbers(json_get(json, "min"), ends, 3) == 3 &&
+        json_to_numbers(json_get(json, "max"), ends + 3, 3) == 3) {
+        for (size_t i = 0; i < COUNT_OF(ends); i++)
+            ends[i] = gltf_component_value(points, ends[i]);
+        found->box = box_include(found->box, (scened_vec3){ends[0], ends[1], ends[2]});
+        found->box = box_include(found->box, (scened_vec3){ends[3], ends[4], ends[5]});
         return SCENED_OK;
     }
     // If they cannot be decoded, checking the mesh warns of that.
-    if (gltf_decode(self->file, index, self->error) != SCENED_OK)
+    if (gltf_decode(self->file, points, self->error) != SCENED_OK)
         return self->error->code == SCENED_LIMIT ? SCENED_LIMIT : SCENED_OK;
-    for (const float *at = points->floats; at < points->floats + 3 * points->elements.count;
-         at += 3)
-        if (vec3_is_finite(vec3_from_floats(at)))
-            extend(box, (double[]){at[0], at[1], at[2]});
-    return SCENED_OK;
-}
-
-static scened_status measure_mesh(importer *self, uint32_t mesh, extent *box) {
-    box->is_known = true;
-    if (triangles_check(self->file, mesh, self->error) != SCENED_OK)
-        warnings_add(self->file->from->warnings, "%s, so the mesh cannot be decoded",
-                     self->error->message);
-    const cJSON *primitive;
-    TRY(gltf_read_first(gltf_item(self->file, GLTF_MESHES, mesh), "primitives", &primitive,
-                        self->error));
-    for (uint32_t index; primitive; primitive = primitive->next) {
-        TRY(gltf_read_index(self->file, json_get(primitive, "attributes"), "POSITION",
-                            GLTF_ACCESSORS, &index, self->error));
-        if (index == GLTF_NONE)
-            continue;
-        extent *points = &self->accessors[index];
-        if (!points->is_known)
-            TRY(measure_accessor(self, index, points));
-        if (points->has_points) {
-            extend(box, points->min);
-            extend(box, points->max);
-        }
+    for (size_t i = 0; i < points->elements.count; i++) {
+        scened_vec3 point = vec3_from_floats(&points->floats[3 * i]);
+        if (vec3_is_finite(point))
+            found->box = box_include(found->box, point);
     }
     return SCENED_OK;
 }
 
-static scened_box box_of(const extent *box) {
-    return (scened_box){{box->min[0], box->min[1], box->min[2]},
-                        {box->max[0], box->max[1], box->max[2]}};
+static scened_status measure_mesh(importer *self, uint32_t mesh, extent *found) {
+    gltf *file = self->file;
+    found->is_known = true;
+    found->box = BOX_EMPTY;
+    if (triangles_check(file, mesh, self->error) != SCENED_OK)
+        warnings_add(file->from->warnings, "%s, so the mesh cannot be decoded",
+                     self->error->message);
+    const cJSON *each, *primitives = gltf_field(gltf_item(file, GLTF_MESHES, mesh), "primitives");
+    cJSON_ArrayForEach (each, primitives) {
+        gltf_accessor *points;
+        TRY(gltf_read_accessor(file, json_get(each, "attributes"), "POSITION", &points,
+                               self->error));
+        if (!points)
+            continue;
+        extent *own = &self->accessors[points->index];
+        if (!own->is_known)
+            TRY(measure_accessor(self, points, own));
+        found->box = box_join(found->box, own->box);
+    }
+    return SCENED_OK;
 }
 
 /// Widens the box of a mesh to that of all the node's instances of it.
-static scened_status measure_instances(importer *self, uint32_t node, extent *box) {
+static scened_status measure_instances(importer *self, uint32_t node, scened_box *box) {
     self->instances.count = 0;
     if (gltf_read_instances(self->file, node, &self->instances, self->error) != SCENED_OK) {
         if (self->error->code == SCENED_LIMIT)
             return self->error->code;
-        GLTF_WARN(self->file, GLTF_NODES, node, "%s, so its instances cannot be decoded",
+        gltf_warn(self->file, GLTF_NODES, node, "%s, so its instances cannot be decoded",
                   self->error->message);
         return SCENED_OK;
     }
-    scened_box one = box_of(box);
-    box->has_points = false;
-    for (size_t i = 0; i < self->instances.count; i++) {
-        scened_box each = affine_apply_box(&self->instances.items[i], &one);
-        extend(box, (double[]){each.min.x, each.min.y, each.min.z});
-        extend(box, (double[]){each.max.x, each.max.y, each.max.z});
-    }
+    scened_box all = BOX_EMPTY;
+    for (size_t i = 0; i < self->instances.count; i++)
+        all = box_join(all, affine_apply_box(&self->instances.items[i], box));
+    *box = all;
     return SCENED_OK;
 }
 
@@ -129,12 +112,11 @@ static scened_status set_bounds(importer *self, uint32_t node, uint32_t mesh) {
     if (!self->meshes[mesh].is_known)
         TRY(gltf_within("meshes", mesh, measure_mesh(self, mesh, &self->meshes[mesh]),
                         self->error));
-    extent box = self->meshes[mesh];
-    if (box.has_points && gltf_has_instances(gltf_item(self->file, GLTF_NODES, node)))
+    scened_box box = self->meshes[mesh].box;
+    if (!box_is_empty(&box) && gltf_has_instances(gltf_item(self->file, GLTF_NODES, node)))
         TRY(measure_instances(self, node, &box));
-    scened_box bounds = box_of(&box);
-    return on_desk(self,
-                   scened_set_bounds(self->desk, SCENED_ROOT, box.has_points ? &bounds : NULL));
+    return box_is_empty(&box) ? SCENED_OK
+                              : on_desk(self, scened_set_bounds(self->desk, SCENED_ROOT, &box));
 }
 
 // ---- Props -------------------------------------------------------------------------------------
@@ -166,32 +148,18 @@ static scened_status merge_extras(importer *self, const cJSON *extras, gltf_role
     if (!extras)
         return SCENED_OK;
     buffer *props = begin_props(self);
-    if (!cJSON_IsObject(extras)) {
-        json_write_key(props, "extras");
-        json_write_value(props, extras);
-    }
+    if (!cJSON_IsObject(extras))
+        put_value(props, "extras", extras);
     const cJSON *first = cJSON_IsObject(extras) ? extras->child : NULL;
     const cJSON *own = gltf_own_extras(extras);
-    bool has_aside = false;
-    for (const cJSON *each = first; each; each = each->next) {
-        if (is_set_aside(each, role, has_optics)) {
-            has_aside |= each != own;
-            continue;
-        }
-        json_write_member(props, each->string);
-        json_write_value(props, each);
-    }
-    if (has_aside) {
-        json_write_key(props, "nodeExtras");
-        buffer_append_char(props, '{');
-        for (const cJSON *each = first; each; each = each->next) {
-            if (each == own || !is_set_aside(each, role, has_optics))
-                continue;
-            json_write_member(props, each->string);
-            json_write_value(props, each);
-        }
-        buffer_append_char(props, '}');
-    }
+    for (const cJSON *each = first; each; each = each->next)
+        if (!is_set_aside(each, role, has_optics))
+            put_value(props, each->string, each);
+    size_t aside = put_object(props, "nodeExtras");
+    for (const cJSON *each = first; each; each = each->next)
+        if (each != own && is_set_aside(each, role, has_optics))
+            put_value(props, each->string, each);
+    put_end(props, aside, '}');
     if (merge_props(self) != SCENED_OK)
         return error_add_context(self->error, "\"extras\"");
     return SCENED_OK;
@@ -207,31 +175,23 @@ static scened_status restore_props(importer *self, const cJSON *props) {
     return merge_props(self);
 }
 
-static void write_extras_of(importer *self, const char *prop, const cJSON *item) {
-    const cJSON *extras = gltf_field(item, "extras");
-    if (!extras)
-        return;
-    json_write_key(&self->props, prop);
-    json_write_value(&self->props, extras);
-}
-
 static void write_mesh_props(importer *self, uint32_t mesh, uint32_t skin) {
     buffer *props = &self->props;
     size_t start = props->size;
     if (!self->meshes[mesh].has_long_extras)
-        write_extras_of(self, "meshExtras", gltf_item(self->file, GLTF_MESHES, mesh));
+        put_value(props, "meshExtras",
+                  gltf_field(gltf_item(self->file, GLTF_MESHES, mesh), "extras"));
     if (props->size - start > MAX_MESH_EXTRAS) {
         props->size = start;
         self->meshes[mesh].has_long_extras = true;
-        GLTF_WARN(self->file, GLTF_MESHES, mesh,
+        gltf_warn(self->file, GLTF_MESHES, mesh,
                   "its extras have more than %d bytes, so they stay in the file", MAX_MESH_EXTRAS);
     }
     if (!self->file->from->name[0])
         return;
-    json_write_key(props, "asset");
-    json_write_string(props, self->file->from->name);
-    gltf_write_index(props, "mesh", mesh);
-    gltf_write_index(props, "skin", skin);
+    put_text(props, "asset", self->file->from->name);
+    put_index(props, "mesh", mesh);
+    put_index(props, "skin", skin);
 }
 
 /// What a node holds. Each is an index, or GLTF_NONE.
@@ -246,7 +206,7 @@ static void check_optics(importer *self, gltf_section section, uint32_t *index) 
     begin_props(self);
     if (gltf_optics_to_props(self->file, section, *index, &self->props, self->error) == SCENED_OK)
         return;
-    GLTF_WARN(self->file, section, *index, "%s, so it is left out", self->error->message);
+    gltf_warn(self->file, section, *index, "%s, so it is left out", self->error->message);
     *index = GLTF_NONE;
 }
 
@@ -271,12 +231,10 @@ static scened_status write_optics(importer *self, gltf_section section, uint32_t
         return SCENED_OK;
     bool is_camera = section == GLTF_CAMERAS;
     const char *own_type = is_camera ? "camera" : "light";
-    write_extras_of(self, is_camera ? "cameraExtras" : "lightExtras",
-                    gltf_item(self->file, section, index));
-    if (*type) {
-        json_write_key(&self->props, own_type);
-        buffer_append_char(&self->props, '{');
-    }
+    put_value(&self->props, is_camera ? "cameraExtras" : "lightExtras",
+              gltf_field(gltf_item(self->file, section, index), "extras"));
+    if (*type)
+        put_object(&self->props, own_type);
     TRY(gltf_optics_to_props(self->file, section, index, &self->props, self->error));
     if (*type)
         buffer_append_char(&self->props, '}');
@@ -299,7 +257,7 @@ static scened_status set_contents(importer *self, const cJSON *node, uint32_t in
                      : has_light  ? ROLE_LIGHT
                                   : ROLE_EMPTY;
     if (role == ROLE_SHAPE && !own)
-        GLTF_WARN(self->file, GLTF_MESHES, held.mesh, "%s",
+        gltf_warn(self->file, GLTF_MESHES, held.mesh,
                   "a document has no file to draw it from, so it is a box");
     TRY(merge_extras(self, extras, role, has_mesh + has_camera + has_light > 1));
     TRY(restore_props(self, json_get(own, "props")));
@@ -308,7 +266,7 @@ static scened_status set_contents(importer *self, const cJSON *node, uint32_t in
         TRY(set_bounds(self, index, held.mesh));
 
     const char *type = has_mesh ? "mesh" : NULL;
-    gltf_write_index(begin_props(self), "gltfNode", index);
+    put_index(begin_props(self), "gltfNode", index);
     if (has_mesh)
         write_mesh_props(self, held.mesh, held.skin);
     TRY(write_optics(self, GLTF_CAMERAS, held.camera, &type));
@@ -349,14 +307,12 @@ static void list_clips(importer *self, buffer *props) {
     const gltf_list *clips = &self->file->lists[GLTF_ANIMATIONS];
     if (clips->count == 0)
         return;
-    json_write_key(props, "clips");
-    buffer_append_char(props, '[');
+    put_list(props, "clips");
     uint32_t listed = 0;
     for (; listed < clips->count; listed++) {
-        const char *name = cJSON_GetStringValue(json_get(clips->items[listed], "name"));
         size_t end = props->size;
         json_write_separator(props);
-        json_write_string(props, name ? name : "");
+        json_write_string(props, gltf_name(clips->items[listed]));
         if (props->size >= self->plan->limits.max_props / 2) {
             props->size = end;
             break;
@@ -365,7 +321,7 @@ static void list_clips(importer *self, buffer *props) {
     buffer_append_char(props, ']');
     if (listed == clips->count)
         return;
-    gltf_write_index(props, "clipsLeftOut", clips->count - listed);
+    put_index(props, "clipsLeftOut", clips->count - listed);
     warnings_add(self->file->from->warnings,
                  "the prop \"clips\" names only %" PRIu32 " of its %" PRIu32
                  " clips, for lack of room in --max-props; all of them can be played",
@@ -380,14 +336,13 @@ static scened_status add_top(importer *self, const cJSON *scene, const char *nam
     TRY(restore_props(self, json_get(gltf_own_extras(extras), "props")));
     buffer *props = begin_props(self);
     if (from->name[0]) {
-        json_write_key(props, "asset");
-        json_write_string(props, from->name);
+        put_text(props, "asset", from->name);
         buffer_append_text(props, ",\"gltfNode\":null");
         list_clips(self, props);
     } else if (self->file->lists[GLTF_ANIMATIONS].count > 0) {
         warnings_add(from->warnings, "its clips are left out: they play only from a file");
     }
-    write_extras_of(self, "fileExtras", from->json);
+    put_value(props, "fileExtras", gltf_field(from->json, "extras"));
     TRY(merge_props(self));
     return blueprint_add(self->plan, 0, NULL, 0, self->error);
 }

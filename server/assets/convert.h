@@ -1,12 +1,18 @@
-// Writes nodes as one glTF document that needs no other file.
-#ifndef SERVER_ASSETS_GLTF_EXPORT_H
-#define SERVER_ASSETS_GLTF_EXPORT_H
+// From a glTF file to nodes, and from nodes to a glTF document. Any thread may do either.
+#ifndef SERVER_ASSETS_CONVERT_H
+#define SERVER_ASSETS_CONVERT_H
 
-#include "server/assets/folder.h"
-#include "server/assets/warnings.h"
+#include "server/assets/gltf.h"
 #include "server/scene/blueprint.h"
 
 #include <stdatomic.h>
+
+/// As `scene`: the one that the file prefers. In a file with none, every node that has no parent.
+#define GLTF_DEFAULT_SCENE SIZE_MAX
+
+/// Fills an open, empty blueprint. Its top is a node called `name` that holds the scene.
+scened_status gltf_import(gltf *file, size_t scene, const char *name, blueprint *plan,
+                          scened_error *error);
 
 typedef struct gltf_export_options {
     const asset_folder *folder;
@@ -18,7 +24,7 @@ typedef struct gltf_export_options {
     const atomic_bool *is_unwanted;
 } gltf_export_options;
 
-/// Appends the document to `out`, and lines that say what it lacks to `warnings`.
+/// Appends a document that needs no other file to `out`, and what it lacks to `warnings`.
 scened_status gltf_export(blueprint *plan, const gltf_export_options *options, buffer *out,
                           warning_list *warnings, scened_error *error);
 
