@@ -2,7 +2,7 @@
 #ifndef SERVER_STORE_BACKUP_H
 #define SERVER_STORE_BACKUP_H
 
-#include "server/store/data_folder.h"
+#include "server/store/database.h"
 
 #include <stdatomic.h>
 

@@ -6,7 +6,7 @@
 #define SERVER_STORE_COMMIT_H
 
 #include "server/scene/state.h"
-#include "server/store/schema.h"
+#include "server/store/backend.h"
 
 typedef struct node_row {
     scened_id id, parent;

@@ -1,7 +1,7 @@
 #include "server/store/patches.h"
 
 #include "protocol/support/id_map.h"
-#include "server/store/schema.h"
+#include "server/store/backend.h"
 
 #include <stdlib.h>
 

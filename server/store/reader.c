@@ -2,7 +2,7 @@
 
 #include "protocol/json_read.h"
 #include "server/scene/heap_log.h"
-#include "server/store/inspection.h"
+#include "server/store/integrity.h"
 #include "server/store/patches.h"
 #include "server/store/row_json.h"
 
@@ -219,7 +219,8 @@ static scened_status read_scene(void *context, sqlite3_stmt *row, scened_error *
     return status == SCENED_OK ? status : error_add_context(error, "scene \"%.64s\"", name);
 }
 
-static scened_status read_all(sqlite3 *db, scene_reader *self, scened_error *error) {
+static scened_status read_all(sqlite3 *db, void *context, scened_error *error) {
+    scene_reader *self = context;
     reader_sink *sink = self->sink;
     TRY(sql_each(db, "SELECT " SERVER_COLUMNS " FROM server", 0, read_server, &sink->server,
                  error));
@@ -245,13 +246,9 @@ static scened_status read_all(sqlite3 *db, scene_reader *self, scened_error *err
 }
 
 scened_status reader_load(const data_folder *folder, reader_sink *sink, scened_error *error) {
-    sqlite3 *db;
     scene_reader reader = {.sink = sink};
-    scened_status status = inspection_open(folder, &db, error);
-    if (status == SCENED_OK)
-        status = inspection_blame_database(sql_end(db, read_all(db, &reader, error), error), error);
+    scened_status status = integrity_read(folder, read_all, &reader, error);
     patch_list_free(&reader.patches);
-    sqlite3_close(db);
     if (status != SCENED_PARSE_ERROR)
         return status;
     scened_error cause = *error;

@@ -2,8 +2,8 @@
 #ifndef SERVER_STORE_READER_H
 #define SERVER_STORE_READER_H
 
-#include "server/store/data_folder.h"
-#include "server/store/schema.h"
+#include "server/store/backend.h"
+#include "server/store/database.h"
 
 #include <scened/scene.h>
 

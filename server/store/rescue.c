@@ -1,23 +1,229 @@
-// Makes a new data folder out of what is sound in a damaged one.
-#include "server/store/checksums.h"
+// Makes a new data folder out of what is sound in a damaged one, which it only reads.
+//
+// SQLite reaches a row through the header, the schema and a path of pages, and damage to any of
+// them hides it. So this reads each page that holds rows by itself, by the layout at
+// https://www.sqlite.org/fileformat.html. It copies the rows that match their checksums, and then
+// repairs the copy until every scene is a tree that a start will take.
+#include "server/store/integrity.h"
 #include "server/store/pose.h"
-#include "server/store/receipt.h"
-#include "server/store/salvage.h"
-#include "server/store/schema.h"
 
 #include <scened/server.h>
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <unistr.h>
 
 enum {
+    // Offsets in the header of the file.
+    FIRST_FREE_TRUNK = 32,
+    USER_VERSION = 60,
+
+    TABLE_LEAF = 13, ///< The first byte of a page of rows.
+    LEAF_HEADER = 8,
+    // How much of a row lies in its own page, before the rest goes to a chain of others.
+    MOST_LOCAL = DATABASE_PAGE - 35,
+    LEAST_LOCAL = (DATABASE_PAGE - 12) * 32 / 255 - 23,
+    OVERFLOW_ROOM = DATABASE_PAGE - 4,
+
+    MAX_FOUND_COLUMNS = 16,
     MAX_LOSSES_NAMED = 100,
 };
 
+// ---- Pages -------------------------------------------------------------------------------------
+
+typedef struct page_source {
+    off_t in_log; ///< The offset of its newest copy there, or 0.
+    bool is_free; ///< It may still hold rows that were deleted.
+} page_source;
+
+/// The database file, with its log laid over it.
+typedef struct page_file {
+    int database, log;
+    page_source *pages; ///< By number, so the first is not used.
+    size_t page_count;
+    bool has_checksums; ///< So says the header, unless it is damaged too.
+    buffer payload;
+} page_file;
+
+static bool read_page(const page_file *self, uint64_t number, uint8_t block[DATABASE_PAGE]) {
+    if (number == 0 || number > self->page_count)
+        return false;
+    off_t in_log = self->pages[number].in_log;
+    return pread(in_log ? self->log : self->database, block, DATABASE_PAGE,
+                 in_log ? in_log : (off_t)(number - 1) * DATABASE_PAGE) == DATABASE_PAGE;
+}
+
+static void lay_log_over(page_file *self, const wal_index *log, bool takes_damaged) {
+    for (size_t i = 0; i < log->frames.count; i++) {
+        const wal_frame *frame = &log->frames.items[i];
+        if (frame->page <= self->page_count && (frame->is_intact || takes_damaged))
+            self->pages[frame->page].in_log = frame->offset;
+    }
+}
+
+static int64_t read_version(const page_file *self) {
+    uint8_t header[DATABASE_PAGE];
+    return read_page(self, 1, header) ? (int64_t)big_endian(header + USER_VERSION, 4) : 0;
+}
+
+static void mark_free_pages(page_file *self) {
+    uint8_t block[DATABASE_PAGE];
+    uint64_t trunk = read_page(self, 1, block) ? big_endian(block + FIRST_FREE_TRUNK, 4) : 0;
+    for (; read_page(self, trunk, block) && !self->pages[trunk].is_free;
+         trunk = big_endian(block, 4)) {
+        self->pages[trunk].is_free = true;
+        uint64_t count = big_endian(block + 4, 4);
+        for (size_t at = 8; count > 0 && at < DATABASE_PAGE; at += 4, count--)
+            if (big_endian(block + at, 4) <= self->page_count)
+                self->pages[big_endian(block + at, 4)].is_free = true;
+    }
+}
+
+static scened_status open_pages(page_file *self, const data_folder *folder, const wal_index *log,
+                                scened_error *error) {
+    self->log = open(data_folder_file(folder, WAL_FILE).text, O_RDONLY | O_CLOEXEC);
+    self->database = open(data_folder_file(folder, DATABASE_FILE).text, O_RDONLY | O_CLOEXEC);
+    struct stat facts = {0};
+    bool has_only_log = self->database < 0 && errno == ENOENT && log->frames.count > 0;
+    if (!has_only_log && (self->database < 0 || fstat(self->database, &facts) != 0))
+        return FAIL(error, SCENED_IO_ERROR, DATABASE_FILE ": %s", strerror(errno));
+    // The header's count may be damaged, and each frame adds a page at most.
+    self->page_count = (size_t)facts.st_size / DATABASE_PAGE + log->frames.count;
+    // A database that is gone or cut short had more pages than that.
+    for (size_t i = 0; i < log->frames.count; i++)
+        if (log->frames.items[i].is_intact && log->frames.items[i].page > self->page_count)
+            self->page_count = log->frames.items[i].page;
+    if (!(self->pages = calloc(self->page_count + 1, sizeof *self->pages)))
+        return FAIL_MEMORY(error);
+    lay_log_over(self, log, false);
+    self->has_checksums = read_version(self) != UNCHECKED_VERSION;
+    // Most rows of a damaged frame are sound, if there are checksums to tell which.
+    if (self->has_checksums)
+        lay_log_over(self, log, true);
+    mark_free_pages(self);
+    return SCENED_OK;
+}
+
+static void close_pages(page_file *self) {
+    if (self->database >= 0)
+        close(self->database);
+    if (self->log >= 0)
+        close(self->log);
+    buffer_free(&self->payload);
+    free(self->pages);
+}
+
+// ---- Rows --------------------------------------------------------------------------------------
+
+typedef struct found_value {
+    int type; ///< SQLITE_INTEGER and so on.
+    int64_t whole;
+    double number;
+    const void *bytes;
+    size_t size;
+} found_value;
+
+/// It may be damaged, and nothing says which table it is from.
+typedef struct found_row {
+    int64_t rowid;
+    int count;
+    found_value values[MAX_FOUND_COLUMNS];
+} found_row;
+
+typedef struct cursor {
+    const uint8_t *at, *end;
+} cursor;
+
+/// NULL if there are not that many bytes.
+static const uint8_t *take(cursor *from, uint64_t size) {
+    if (size > (uint64_t)(from->end - from->at))
+        return NULL;
+    from->at += size;
+    return from->at - size;
+}
+
+static bool take_varint(cursor *from, uint64_t *number) {
+    *number = 0;
+    const uint8_t *byte;
+    for (int i = 0; (byte = take(from, 1)); i++) {
+        *number = i == 8 ? *number << 8 | *byte : *number << 7 | (*byte & 0x7F);
+        if (i == 8 || *byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+static bool take_value(cursor *body, uint64_t serial_type, found_value *value) {
+    static const uint8_t sizes[] = {0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0};
+    size_t size = serial_type < COUNT_OF(sizes) ? sizes[serial_type] : (serial_type - 12) / 2;
+    const uint8_t *bytes = take(body, size);
+    *value = (found_value){.type = SQLITE_INTEGER, .bytes = bytes, .size = size};
+    if (!bytes)
+        return false;
+    if (serial_type == 0) {
+        value->type = SQLITE_NULL;
+    } else if (serial_type <= 6) {
+        size_t unused = 64 - 8 * size;
+        value->whole = (int64_t)(big_endian(bytes, size) << unused) >> unused;
+    } else if (serial_type == 7) {
+        value->type = SQLITE_FLOAT;
+        memcpy(&value->number, &(uint64_t){big_endian(bytes, size)}, sizeof value->number);
+    } else if (serial_type < COUNT_OF(sizes)) {
+        value->whole = serial_type == 9;
+    } else {
+        value->type = serial_type % 2 ? SQLITE_TEXT : SQLITE_BLOB;
+    }
+    return true;
+}
+
+static bool read_record(const buffer *payload, found_row *row) {
+    const uint8_t *start = (const uint8_t *)payload->data;
+    cursor types = {start, start + payload->size}, body = types;
+    uint64_t header_size, serial_type;
+    if (!take_varint(&types, &header_size) || !take(&body, header_size))
+        return false;
+    types.end = body.at;
+    for (row->count = 0; types.at < types.end; row->count++)
+        if (row->count == MAX_FOUND_COLUMNS || !take_varint(&types, &serial_type) ||
+            !take_value(&body, serial_type, &row->values[row->count]))
+            return false;
+    return true;
+}
+
+/// Gathers a cell's payload from its own page and from those that it runs over into.
+static bool read_cell(page_file *self, cursor cell, found_row *row) {
+    uint64_t size, rowid;
+    if (!take_varint(&cell, &size) || !take_varint(&cell, &rowid) || size == 0 ||
+        size / DATABASE_PAGE > self->page_count)
+        return false;
+    row->rowid = (int64_t)rowid;
+    uint64_t local = size <= MOST_LOCAL ? size : LEAST_LOCAL + (size - LEAST_LOCAL) % OVERFLOW_ROOM;
+    local = local <= MOST_LOCAL ? local : LEAST_LOCAL;
+    const uint8_t *bytes = take(&cell, local), *next = take(&cell, 4);
+    if (!bytes)
+        return false;
+    self->payload.size = 0;
+    buffer_append(&self->payload, bytes, local);
+    uint8_t block[DATABASE_PAGE];
+    for (size_t left = size - local, piece; left > 0; left -= piece, next = block) {
+        if (!next || !read_page(self, big_endian(next, 4), block))
+            return false;
+        piece = left < OVERFLOW_ROOM ? left : OVERFLOW_ROOM;
+        buffer_append(&self->payload, block + 4, piece);
+    }
+    return !self->payload.failed && read_record(&self->payload, row);
+}
+
+// ---- Copying the rows that are sound ------------------------------------------------------------
+
 typedef struct rescue {
-    const data_folder *source;
+    data_folder source;
     sqlite3 *db;
-    bool has_checksums;
+    page_file file;
+    bool is_whole;
     sqlite3_stmt *inserts[STORED_TABLES]; ///< NULL for a table that the format does not have.
     size_t losses;
     scened_rescue_report *report;
@@ -39,8 +245,6 @@ static void tell_loss(rescue *self, const char *loss) {
         tell(self, "there is more damage than this");
 }
 
-// ---- Copying the rows that are sound -----------------------------------------------------------
-
 /// The statement takes a row's values, and inserts it if it is a sound row of that table.
 static scened_status prepare_insert(rescue *self, size_t index, scened_error *error) {
     const stored_table *table = &stored_tables[index];
@@ -53,22 +257,12 @@ static scened_status prepare_insert(rescue *self, size_t index, scened_error *er
     char values[128] = "?1", check[256] = "1";
     for (int i = 2; i < count; i++)
         (void)snprintf(values + strlen(values), sizeof ", ?99", ", ?%u", (unsigned)i % 100);
-    if (self->has_checksums)
+    if (self->file.has_checksums)
         (void)snprintf(check, sizeof check, "row_checksum('%s', %s) IS ?%d", table->name, values,
                        (int)count);
     (void)snprintf(text, sizeof text, "INSERT OR IGNORE INTO %s SELECT %s, ?%d WHERE %s",
                    table->name, values, (int)count, check);
     return sql_prepare(self->db, text, &self->inserts[index], error);
-}
-
-static scened_status take_version(void *owner, int64_t version, scened_error *error) {
-    rescue *self = owner;
-    self->has_checksums = version != FIRST_CHECKED_FORMAT - 1;
-    TRY(schema_migrate(self->db, self->has_checksums ? SCHEMA_VERSION : version, error));
-    TRY(sql_run(self->db, "DELETE FROM server; DELETE FROM scenes; DELETE FROM nodes", error));
-    for (size_t i = 0; i < STORED_TABLES; i++)
-        TRY(prepare_insert(self, i, error));
-    return SCENED_OK;
 }
 
 /// False for text that no daemon wrote.
@@ -100,9 +294,9 @@ static scened_status try_insert(rescue *self, sqlite3_stmt *insert, const found_
     return result == SQLITE_MISMATCH ? SCENED_OK : sql_check(self->db, result, error);
 }
 
-static scened_status take_row(void *owner, const found_row *found, scened_error *error) {
-    rescue *self = owner;
-    char name[ROW_NAME_ROOM] = "a row", loss[2 * ROW_NAME_ROOM];
+/// Tries the row in each table that has as many columns.
+static scened_status copy_row(rescue *self, const found_row *found, scened_error *error) {
+    row_name name = {"a row"};
     for (size_t i = 0; i < STORED_TABLES; i++) {
         const stored_table *table = &stored_tables[i];
         sqlite3_stmt *insert = self->inserts[i];
@@ -118,10 +312,38 @@ static scened_status take_row(void *owner, const found_row *found, scened_error 
         if (is_kept)
             return SCENED_OK;
         if (!table->has_scene_keys || found->values[0].type == SQLITE_INTEGER)
-            schema_name_row(table, row.values[0].whole, row.values[1].whole, name);
+            name = schema_name_row(table, row.values[0].whole, row.values[1].whole);
     }
-    (void)snprintf(loss, sizeof loss, "%s is damaged, and is left out", name);
+    char loss[2 * sizeof name];
+    (void)snprintf(loss, sizeof loss, "%s is damaged, and is left out", name.text);
     tell_loss(self, loss);
+    return SCENED_OK;
+}
+
+static scened_status copy_page(rescue *self, const uint8_t block[DATABASE_PAGE],
+                               scened_error *error) {
+    uint64_t count = big_endian(block + 3, 2);
+    for (size_t at = LEAF_HEADER; count > 0 && at < DATABASE_PAGE; at += 2, count--) {
+        uint64_t start = big_endian(block + at, 2);
+        found_row row;
+        if (start < DATABASE_PAGE &&
+            read_cell(&self->file, (cursor){block + start, block + DATABASE_PAGE}, &row))
+            TRY(copy_row(self, &row, error));
+    }
+    return self->file.payload.failed ? FAIL_MEMORY(error) : SCENED_OK;
+}
+
+static scened_status copy_rows(rescue *self, scened_error *error) {
+    const page_file *file = &self->file;
+    TRY(schema_migrate(self->db, file->has_checksums ? SCHEMA_VERSION : UNCHECKED_VERSION, error));
+    TRY(sql_run(self->db, "DELETE FROM server; DELETE FROM scenes; DELETE FROM nodes", error));
+    for (size_t i = 0; i < STORED_TABLES; i++)
+        TRY(prepare_insert(self, i, error));
+    uint8_t block[DATABASE_PAGE];
+    // The first page has only the schema.
+    for (size_t number = 2; number <= file->page_count; number++)
+        if (!file->pages[number].is_free && read_page(file, number, block) && *block == TABLE_LEAF)
+            TRY(copy_page(self, block, error));
     return SCENED_OK;
 }
 
@@ -154,6 +376,8 @@ static const char *const repairs[] = {
     "WHERE scene NOT IN (SELECT scene FROM scenes) ON CONFLICT DO NOTHING "
     "RETURNING format('the settings of scene %d are lost: it is now \"%s\", and paused', "
     "scene, name)",
+    // A new scene could be given the key of one that is lost.
+    "DELETE FROM heap WHERE scene NOT IN (SELECT scene FROM scenes)",
     "INSERT INTO nodes (scene, id, stamp, revision, place, pose) "
     "SELECT scene, 1, 0, 1, 0, x'00' FROM scenes WHERE true ON CONFLICT DO NOTHING "
     "RETURNING format('the root of scene %d is lost, and has a new one in its place', scene)",
@@ -198,27 +422,10 @@ static scened_status tell_scene(void *context, sqlite3_stmt *row, scened_error *
     return SCENED_OK;
 }
 
-/// Whether the rows add up to those of the last commit that is known to have been acknowledged.
-static scened_status check_whole(const rescue *self, bool *is_whole, scened_error *error) {
-    uint64_t sum;
-    int64_t total, commits, is_running;
-    TRY(checksums_add_up(self->db, &sum, error));
-    TRY(sql_number(self->db, "SELECT total FROM server", &total, error));
-    TRY(sql_number(self->db, "SELECT commits FROM server", &commits, error));
-    TRY(sql_number(self->db, "SELECT running FROM server", &is_running, error));
-    receipt last;
-    bool is_latest = receipt_read(self->source, &last) == RECEIPT_VALID
-                         ? (uint64_t)commits >= last.commits
-                         : !is_running;
-    *is_whole = self->has_checksums && sum == (uint64_t)total && is_latest;
-    return SCENED_OK;
-}
-
 static scened_status fill(sqlite3 *db, void *context, scened_error *error) {
     rescue *self = context;
     self->db = db;
-    scened_status status =
-        salvage_rows(self->source, &(salvage_sink){take_version, take_row, self}, error);
+    scened_status status = copy_rows(self, error);
     for (size_t i = 0; i < STORED_TABLES; i++)
         sqlite3_finalize(self->inserts[i]);
     TRY(status);
@@ -227,46 +434,54 @@ static scened_status fill(sqlite3 *db, void *context, scened_error *error) {
     if (!found)
         return FAIL(error, SCENED_IO_ERROR, "no node in it can be read");
 
-    bool is_whole;
     TRY(schema_migrate(db, SCHEMA_VERSION, error));
-    TRY(check_whole(self, &is_whole, error));
+    self->is_whole = self->file.has_checksums && integrity_is_whole(db, &self->source);
     TRY(sql_check(db,
                   sqlite3_create_function(db, "is_pose", 1, SQLITE_UTF8, NULL, is_pose, NULL, NULL),
                   error));
     for (size_t i = 0; i < COUNT_OF(repairs); i++)
         TRY(sql_each(db, repairs[i], 0, tell_repair, self, error));
     TRY(checksums_seal(db, error));
-    TRY(sql_each(db,
-                 "SELECT scene, name, (SELECT count(*) FROM nodes WHERE scene = scenes.scene) "
-                 "FROM scenes",
-                 0, tell_scene, self, error));
-    tell(self, is_whole ? "nothing is lost"
-                        : "the rescue may not be whole: edits may be missing, and removed nodes "
-                          "and revoked tokens may be back");
-    return SCENED_OK;
+    return sql_each(db,
+                    "SELECT scene, name, (SELECT count(*) FROM nodes WHERE scene = scenes.scene) "
+                    "FROM scenes",
+                    0, tell_scene, self, error);
 }
 
 static scened_status rescue_into(rescue *self, data_folder *target, const char *into,
                                  scened_error *error) {
     TRY(folder_make(into, error));
-    scened_status status = data_folder_lock(target, into, error);
-    if (status == SCENED_CONFLICT || (!status && data_folder_has(target, DATABASE_FILE)))
+    scened_status status = data_folder_open(target, into, error);
+    if (status == SCENED_CONFLICT ||
+        (status == SCENED_OK &&
+         (data_folder_has(target, DATABASE_FILE) || data_folder_has(target, WAL_FILE) ||
+          data_folder_has(target, RECEIPT_FILE))))
         return FAIL(error, SCENED_CONFLICT, "\"%.100s\" is not a new folder", into);
     TRY(status);
-    return data_folder_create_database(target, fill, self, error);
+    wal_index log = {0};
+    if ((status = wal_read(&self->source, &log, error)) == SCENED_OK)
+        status = open_pages(&self->file, &self->source, &log, error);
+    free(log.frames.items);
+    TRY(status);
+    TRY(database_create(data_folder_file(target, DATABASE_FILE).text, NULL, fill, self, error));
+    tell(self, self->is_whole ? "nothing is lost"
+                              : "the rescue may not be whole: edits may be missing, and removed "
+                                "nodes and revoked tokens may be back");
+    return SCENED_OK;
 }
 
 scened_status scened_rescue(const char *data, const char *into, scened_rescue_report *report,
                             void *user_data, scened_error *error) {
     if (!data || !into)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "--rescue needs --data, the damaged folder");
-    data_folder source = {0}, target = {0};
-    rescue self = {.source = &source, .report = report, .user_data = user_data};
+    rescue self = {.file = {.database = -1, .log = -1}, .report = report, .user_data = user_data};
+    data_folder target = {0};
     scened_error cause = {0};
-    scened_status status = data_folder_lock(&source, data, &cause);
+    scened_status status = data_folder_open(&self.source, data, &cause);
     if (status == SCENED_OK)
         status = rescue_into(&self, &target, into, &cause);
-    data_folder_close(&source);
+    close_pages(&self.file);
+    data_folder_close(&self.source);
     data_folder_close(&target);
     if (status == SCENED_OK)
         return status;

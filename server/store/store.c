@@ -413,6 +413,7 @@ static void agree_on_server(const store_options *given, server_row *row) {
 }
 
 static scened_status take_over(store *self, scened_error *error) {
+    TRY(folder_make(self->given.folder, error));
     TRY(data_folder_open(&self->folder, self->given.folder, error));
     reader_sink sink = {.take_scene = take_scene, .take_token = take_token, .owner = self};
     TRY(reader_load(&self->folder, &sink, error));

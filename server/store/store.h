@@ -7,8 +7,8 @@
 
 #include "server/base/job.h"
 #include "server/base/timing.h"
-#include "server/store/data_folder.h"
-#include "server/store/schema.h"
+#include "server/store/backend.h"
+#include "server/store/database.h"
 
 #include <scened/scene.h>
 

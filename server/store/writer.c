@@ -57,7 +57,7 @@ scened_status writer_open(writer *self, const data_folder *folder, const server_
     memcpy(self->latest.epoch, stored->epoch, sizeof self->latest.epoch);
     // It comes first, because a backup that has been written to must match its receipt.
     TRY(receipt_open(folder, self->latest, &self->receipt_file, error));
-    TRY(data_folder_write(folder, &self->db, error));
+    TRY(database_open(folder, DATABASE_WRITE, &self->db, error));
     checksums_follow(self->db, &self->running_total);
     TRY(sql_number(self->db, "SELECT max(entry) FROM patches", &self->last_entry, error));
     for (size_t i = 0; i < WRITER_STATEMENTS; i++)
@@ -318,8 +318,7 @@ void writer_checkpoint(writer *self) {
         SQLITE_OK)
         self->latest.checkpointed = self->latest.commits;
     sqlite3_busy_timeout(self->db, LOCK_WAIT_MILLISECONDS);
-    if (receipt_write(self->receipt_file, self->latest, NULL) == SCENED_OK)
-        fdatasync(self->receipt_file);
+    (void)receipt_write(self->receipt_file, self->latest, NULL);
 }
 
 static scened_status fold_slice(writer *self, scened_error *error) {

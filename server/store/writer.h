@@ -2,11 +2,10 @@
 #ifndef SERVER_STORE_WRITER_H
 #define SERVER_STORE_WRITER_H
 
-#include "server/store/checksums.h"
 #include "server/store/commit.h"
-#include "server/store/data_folder.h"
+#include "server/store/database.h"
+#include "server/store/integrity.h"
 #include "server/store/patches.h"
-#include "server/store/receipt.h"
 
 typedef enum writer_statement {
     BEGIN_COMMIT,

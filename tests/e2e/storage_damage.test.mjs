@@ -8,7 +8,7 @@ import { logIn } from './support/access.mjs';
 import { Program, run } from './support/programs.mjs';
 import { Random, rounds, seeds } from './support/random.mjs';
 import { attach, script, scriptFolder } from './support/scripts.mjs';
-import { copyOf, fixtureFile, newFolder, portrait, sqlite, startStored } from './support/storage.mjs';
+import { copyOf, fixtureFile, newFolder, portrait, sqlite, startOnFaultyDisk, startStored } from './support/storage.mjs';
 
 const scripts = scriptFolder({
   teller: script(`
@@ -219,12 +219,14 @@ test('a rescue names what is lost, and detaches the nodes that were under it', a
   assert.notEqual((await client.call('hello')).epoch, epoch);
 });
 
-test('damage while the daemon runs gets into no backup', async (t) => {
+test('damage while the daemon runs gets into no backup, and is found in the log', async (t) => {
   const data = newFolder();
-  const { client } = await startStored(t, data);
+  const { daemon, client } = await startStored(t, data);
   await client.add({ name: 'door' });
   sqlite(path.join(data, 'scened.db'), "UPDATE nodes SET name = 'doom' WHERE id = 2");
   await client.refused({ cmd: 'backup' }, 'io_error', /scened.db is damaged: node 2 of scene 1/);
+  await daemon.crash();
+  assert.match((await open(data)).refusal, /node 2 of scene 1/);
 });
 
 for (const [what, text] of [
@@ -247,3 +249,27 @@ for (const [what, text] of [
     }
   });
 }
+
+test('a rescue does not vouch for the database of another server', async (t) => {
+  const [data, other] = [newFolder(), (await furnish(t, 'stop')).data];
+  await (await startStored(t, data)).daemon.stop();
+  fs.copyFileSync(path.join(other, 'scened.db'), path.join(data, 'scened.db'));
+  assert.match((await rescue(data)).report, /may not be whole/);
+});
+
+test('damage to the last commit is found after a power cut', async (t) => {
+  const data = newFolder();
+  const { daemon, client, disk } = await startOnFaultyDisk(t, data);
+  await client.add({ name: 'last' });
+  await daemon.crash();
+  disk.cutPower();
+  for (const spoil of [
+    (log) => change(log, (bytes) => (bytes[bytes.length - 1] ^= 1)),
+    (log) => fs.truncateSync(log, fs.statSync(log).size - 4096),
+  ]) {
+    const copy = copyOf(data);
+    spoil(path.join(copy, 'scened.db-wal'));
+    assert.match((await open(copy)).refusal, /commits were acknowledged, and only \d+ are left/);
+  }
+  assert.equal((await (await startStored(t, data)).client.get('/last')).name, 'last');
+});

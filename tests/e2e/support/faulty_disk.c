@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static int has_fault(const char *name) {
@@ -26,7 +27,23 @@ ssize_t pwrite64(int file, const void *bytes, size_t size, off64_t offset) {
     return ((__typeof__(pwrite64) *)dlsym(RTLD_NEXT, "pwrite64"))(file, bytes, size, offset);
 }
 
+/// Keeps what a power cut would leave of the receipt, in the file "synced".
+static void note_receipt(int file) {
+    char link[64], path[4096] = {0}, bytes[512];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    if (readlink(link, path, sizeof path - 1) < 0 || !strstr(path, "scened.receipt"))
+        return;
+    snprintf(path, sizeof path, "%s/synced", getenv("DISK_FAULTS"));
+    FILE *from = fopen(link, "rb"), *to = fopen(path, "wb");
+    if (!from || !to)
+        abort();
+    fwrite(bytes, 1, fread(bytes, 1, sizeof bytes, from), to);
+    fclose(from);
+    fclose(to);
+}
+
 static int sync_with(const char *function, int file) {
+    note_receipt(file);
     if (has_fault("stalled"))
         fputs("the disk has stalled\n", stderr);
     while (has_fault("stalled"))

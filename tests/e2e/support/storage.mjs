@@ -67,6 +67,8 @@ export async function startOnFaultyDisk(t, data, flags) {
   const disk = {
     set: (fault) => fs.writeFileSync(path.join(faults, fault), ''),
     clear: (fault) => fs.rmSync(path.join(faults, fault), { force: true }),
+    /** Once the daemon is dead, takes back what it wrote to the receipt and did not sync. */
+    cutPower: () => fs.copyFileSync(path.join(faults, 'synced'), path.join(data, 'scened.receipt')),
   };
   t.after(() => fs.readdirSync(faults).forEach(disk.clear));
   const env = {

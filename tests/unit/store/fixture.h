@@ -3,7 +3,7 @@
 #ifndef TESTS_UNIT_STORE_FIXTURE_H
 #define TESTS_UNIT_STORE_FIXTURE_H
 
-#include "server/store/checksums.h"
+#include "server/store/integrity.h"
 #include "server/store/store.h"
 #include "tests/unit/scene/edits.h"
 #include "tests/unit/scene/snapshot.h"
@@ -131,7 +131,7 @@ static inline int64_t query(const char *text) {
 /// Gives whatever the database holds the right checksums, as a faulty daemon would.
 static inline void vouch_for_rows(void) {
     sqlite3 *db;
-    assert_ok(database_open(in_folder("scened.db"), SQLITE_OPEN_READWRITE, &db, NULL));
+    assert_ok(database_open(&(data_folder){.path = folder}, DATABASE_WRITE, &db, NULL));
     checksums_seal(db, NULL);
     sqlite3_close(db);
 }
