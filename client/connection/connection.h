@@ -1,15 +1,24 @@
-// Inside a client. Calls (calls.c, poses.c, upload.c) queue requests and wait on the socket
-// (socket.c), which hands each message to the inbox (inbox.c). dial.c makes each connection, and
-// login.c has it go on where the last one ended.
+// Inside a client. Each file calls only those below it.
+//
+//   client.c      has the public calls, which queue requests and wait for what comes of them.
+//   socket.c      makes each connection, moves its bytes, and files each message that arrives.
+//   login.c       learns who the client is, and says it again on the next connection.
+//   connection.c  keeps what waits to be sent or taken, and decides what a lost connection means.
 #ifndef CLIENT_CONNECTION_CONNECTION_H
 #define CLIENT_CONNECTION_CONNECTION_H
 
 #include "client/clock.h"
 #include "client/connection/tls.h"
 #include "protocol/json_read.h"
+#include "protocol/json_write.h"
 #include "protocol/lines.h"
+#include "protocol/support/error.h"
 
 #include <scened/client.h>
+
+#include <assert.h>
+#include <math.h>
+#include <stdlib.h>
 
 typedef struct letter {
     struct letter *next;
@@ -114,20 +123,6 @@ static inline size_t byte_queue_size(const byte_queue *queue) {
     return queue->bytes.size - queue->used;
 }
 
-static inline void byte_queue_use(byte_queue *queue, size_t count) {
-    queue->used += count;
-    size_t rest = byte_queue_size(queue);
-    // Waiting until the rest is the smaller part keeps the copying linear.
-    if (rest > queue->used)
-        return;
-    if (rest)
-        memmove(queue->bytes.data, queue->bytes.data + queue->used, rest);
-    else
-        buffer_reset(&queue->bytes);
-    queue->bytes.size = rest;
-    queue->used = 0;
-}
-
 /// Whether messages can pass.
 static inline bool is_linked(const scened_client *client) {
     return client->phase == PHASE_GREETING || client->phase == PHASE_OPEN;
@@ -143,23 +138,16 @@ static inline const char *text_in(const cJSON *object, const char *key) {
     return text ? text : "";
 }
 
-// ---- calls.c -----------------------------------------------------------------------------------
+// ---- socket.c ----------------------------------------------------------------------------------
 
-/// Queues one line that is known to get one reply. False if memory ran out.
-bool connection_queue(scened_client *client, const char *request, reply_fate fate);
+/// Connects, writes and reads what it can without blocking.
+void socket_exchange(scened_client *client);
 
-// ---- dial.c ------------------------------------------------------------------------------------
-
-/// Takes the making of a connection as far as it goes without blocking.
-void dial_advance(scened_client *client);
-
-void dial_succeed(scened_client *client);
-
-/// Ends the connection or the attempt, and plans the next one if there is to be any.
-void connection_lose(scened_client *client, scened_status code, const char *why);
+/// Exchanges until `is_done`, for at most `timeout` seconds.
+scened_status socket_wait(scened_client *client, bool (*is_done)(const scened_client *),
+                          double timeout);
 
 // ---- login.c -----------------------------------------------------------------------------------
-// Each function that can fail loses the connection.
 
 bool login_init(login *self, const scened_client_options *options);
 void login_free(login *self);
@@ -178,19 +166,9 @@ void login_note_success(scened_client *client, const letter *request, const lett
 
 void login_note_event(scened_client *client, const letter *event);
 
-// ---- socket.c ----------------------------------------------------------------------------------
+// ---- connection.c ------------------------------------------------------------------------------
 
-/// Connects, writes and reads what it can without blocking.
-void connection_exchange(scened_client *client);
-
-/// Exchanges until `is_done`, for at most `timeout` seconds.
-scened_status connection_wait(scened_client *client, bool (*is_done)(const scened_client *),
-                              double timeout);
-
-// ---- inbox.c -----------------------------------------------------------------------------------
-
-/// Files every whole message in `incoming`. A failure means that the connection cannot go on.
-scened_status inbox_sort(scened_client *client, scened_error *error);
+void byte_queue_use(byte_queue *queue, size_t count);
 
 /// NULL if memory ran out. Free it with free().
 letter *letter_create(const char *data, size_t size);
@@ -202,16 +180,25 @@ letter *letters_pop(letter_queue *queue);
 
 void letters_free(letter_queue *queue);
 
-/// letters_pop() for the replies and the events, whose bytes are counted.
+// letters_push() and letters_pop() for the replies and the events, whose bytes are counted.
+void inbox_put(scened_client *client, letter_queue *queue, letter *arrived);
 letter *inbox_take(scened_client *client, letter_queue *queue);
 
 /// Queues an event of the client's own. `message` may be NULL. False if memory ran out.
 bool inbox_post(scened_client *client, const char *event, const char *message, bool restarted);
 
-/// Gives up on every unanswered request. False if memory ran out, and they stay unanswered.
-bool inbox_abandon_requests(scened_client *client);
-
 /// Reads the code and the message of a refusal into `error`, and returns the code.
 scened_status inbox_read_refusal(const char *reply, size_t size, scened_error *error);
+
+/// Queues one line that is known to get one reply. False if memory ran out.
+bool connection_queue(scened_client *client, const char *request, reply_fate fate);
+
+/// Ends the request that begins at `start` in `unsent`, or takes it back if memory has run out.
+bool connection_end_request(scened_client *client, size_t start, int fate);
+
+void connection_open(scened_client *client);
+
+/// Ends the connection or the attempt, and plans the next one if there is to be any.
+void connection_lose(scened_client *client, scened_status code, const char *why);
 
 #endif

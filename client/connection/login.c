@@ -1,10 +1,9 @@
 // Remembers what the server has accepted from a client, and says it again on a new connection.
+//
+// The few requests that change who or where a client is are kept until their replies come, and only
+// those that succeed are learned. A new connection then repeats `hello`, the presence and the
+// subscription. Each function here that can fail loses the connection.
 #include "client/connection/connection.h"
-
-#include "protocol/json_write.h"
-#include "protocol/support/error.h"
-
-#include <stdlib.h>
 
 /// Replaces `*kept` with a copy of `text`, which may be NULL. False if memory ran out.
 static bool keep(char **kept, const char *text) {
@@ -215,7 +214,7 @@ static void take_welcome(scened_client *client, const cJSON *reply) {
                      note_hello_reply(self, reply) && (!is_return || renew(client, has_new_ids)));
     }
     if (client->phase == PHASE_GREETING)
-        dial_succeed(client);
+        connection_open(client);
 }
 
 static void take_rejection(scened_client *client, const scened_error *refusal) {

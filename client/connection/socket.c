@@ -1,14 +1,235 @@
-// Moves bytes through the socket in both directions at once, and notices a server that is gone.
+// A client's socket: making a connection, and moving bytes through it in both directions at once.
+//
+// A connection goes through its phases a step at a time, so no poll has to block. Once it is open,
+// each message is told for a reply or an event and filed. A server that has been silent for the
+// timeout is asked for its status, and if that brings nothing, it is taken to be gone.
 #include "client/connection/connection.h"
 
-#include "protocol/support/error.h"
+#include "protocol/address.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <math.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/socket.h>
+#include <unistd.h>
+
+// ---- Connecting --------------------------------------------------------------------------------
+
+/// Starts to connect to the next of the host's addresses. `failure` is the errno of the last.
+static void try_next_address(scened_client *client, int failure) {
+    for (const struct addrinfo *address; (address = client->dial.untried);) {
+        client->dial.untried = address->ai_next;
+        int opened = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (opened >= 0 &&
+            (connect(opened, address->ai_addr, address->ai_addrlen) == 0 || errno == EINPROGRESS)) {
+            setsockopt(opened, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+            // Closed only now, so that an event loop sees the number change.
+            if (client->socket >= 0)
+                close(client->socket);
+            client->socket = opened;
+            client->dial.wants_write = true;
+            return;
+        }
+        failure = errno;
+        if (opened >= 0)
+            close(opened);
+    }
+    connection_lose(client, SCENED_DISCONNECTED, strerror(failure));
+}
+
+static void begin_attempt(scened_client *client) {
+    dialer *dial = &client->dial;
+    assert(byte_queue_size(&client->unsent) == 0 && byte_queue_size(&client->fates) == 0);
+    client->phase = PHASE_CONNECTING;
+    line_reader_free(&client->incoming);
+    client->incoming =
+        (line_reader){.max_size = client->options.max_message, .binary_frames = true};
+    client->is_owed_reply = client->was_write_blocked = false;
+    if (dial->found)
+        freeaddrinfo(dial->found);
+    dial->found = NULL;
+    scened_error cause;
+    if (address_resolve(dial->address, &dial->found, &cause) != SCENED_OK) {
+        connection_lose(client, cause.code == SCENED_IO_ERROR ? SCENED_DISCONNECTED : cause.code,
+                        cause.message);
+        return;
+    }
+    dial->untried = dial->found;
+    dial->deadline = monotonic_seconds() + client->options.timeout;
+    try_next_address(client, EADDRNOTAVAIL);
+}
+
+static void begin_greeting(scened_client *client) {
+    client->phase = PHASE_GREETING;
+    if (client->greets)
+        login_greet(client);
+    else
+        connection_open(client);
+}
+
+static void begin_tls(scened_client *client) {
+    const char *address = client->dial.address;
+    int brackets = address[0] == '[';
+    char host[NI_MAXHOST];
+    snprintf(host, sizeof host, "%.*s", (int)(strrchr(address, ':') - address) - 2 * brackets,
+             address + brackets);
+    client->phase = PHASE_SECURING;
+    if (!tls_begin(client->tls, client->socket, host))
+        connection_lose(client, SCENED_LIMIT, "out of memory");
+}
+
+static void check_connected(scened_client *client) {
+    if (poll(&(struct pollfd){.fd = client->socket, .events = POLLOUT}, 1, 0) <= 0)
+        return;
+    int failure = 0;
+    getsockopt(client->socket, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    if (failure)
+        try_next_address(client, failure);
+    else if (client->tls)
+        begin_tls(client);
+    else
+        begin_greeting(client);
+}
+
+static void shake_hands(scened_client *client) {
+    scened_error error;
+    tls_progress progress = tls_shake_hands(client->tls, &error);
+    client->dial.wants_write = progress == TLS_WANTS_WRITE;
+    if (progress == TLS_FAILED)
+        connection_lose(client, error.code, error.message);
+    else if (progress == TLS_DONE)
+        begin_greeting(client);
+}
+
+/// Takes the making of a connection as far as it goes without blocking.
+static void dial_advance(scened_client *client) {
+    if (client->phase == PHASE_WAITING && monotonic_seconds() >= client->dial.deadline)
+        begin_attempt(client);
+    if (client->phase == PHASE_CONNECTING)
+        check_connected(client);
+    if (client->phase == PHASE_SECURING)
+        shake_hands(client);
+}
+
+// ---- Filing messages ---------------------------------------------------------------------------
+
+typedef enum message_kind {
+    MESSAGE_SUCCESS,
+    MESSAGE_REFUSAL,
+    MESSAGE_FRAME,
+    MESSAGE_OTHER_EVENT,
+} message_kind;
+
+static bool skip_text(const char **at, const char *end, const char *text) {
+    size_t size = strlen(text);
+    if ((size_t)(end - *at) < size || memcmp(*at, text, size) != 0)
+        return false;
+    *at += size;
+    return true;
+}
+
+/// Nearly every message can be told by how it starts, which saves parsing it twice.
+static bool recognize(const char *at, const char *end, message_kind *kind) {
+    *kind = MESSAGE_FRAME;
+    if (skip_text(&at, end, "{\"event\":\"frame\""))
+        return true;
+    *kind = MESSAGE_SUCCESS;
+    if (!skip_text(&at, end, "{\"id\":"))
+        return skip_text(&at, end, "{\"ok\":true");
+    while (at < end && *at >= '0' && *at <= '9')
+        at++;
+    return skip_text(&at, end, ",\"ok\":true");
+}
+
+static scened_status classify(const char *line, size_t size, message_kind *kind,
+                              scened_error *error) {
+    if (recognize(line, line + size, kind))
+        return SCENED_OK;
+    cJSON *message;
+    if (json_parse(line, size, &message, error) == SCENED_LIMIT)
+        return SCENED_LIMIT;
+    const char *event = cJSON_GetStringValue(json_get(message, "event"));
+    const cJSON *ok = json_get(message, "ok");
+    bool is_known = event || cJSON_IsBool(ok);
+    if (event)
+        *kind = strcmp(event, "frame") == 0 ? MESSAGE_FRAME : MESSAGE_OTHER_EVENT;
+    else
+        *kind = cJSON_IsTrue(ok) ? MESSAGE_SUCCESS : MESSAGE_REFUSAL;
+    cJSON_Delete(message);
+    if (is_known)
+        return SCENED_OK;
+    return FAIL(error, SCENED_PARSE_ERROR, "the server sent neither a reply nor an event: %.*s",
+                (int)(size < 80 ? size : 80), line);
+}
+
+static scened_status file_event(scened_client *client, bool is_frame, const char *data, size_t size,
+                                scened_error *error) {
+    letter *arrived = letter_create(data, size);
+    if (!arrived)
+        return FAIL_MEMORY(error);
+    arrived->is_frame = is_frame;
+    inbox_put(client, &client->events, arrived);
+    if (!is_frame)
+        login_note_event(client, arrived);
+    return SCENED_OK;
+}
+
+static scened_status file_reply(scened_client *client, bool is_refusal, const char *data,
+                                size_t size, scened_error *error) {
+    // A server that turns a connection away says why without being asked.
+    if (byte_queue_size(&client->fates) == 0)
+        return is_refusal
+                   ? inbox_read_refusal(data, size, error)
+                   : FAIL(error, SCENED_PARSE_ERROR, "the server sent a reply to no request");
+    letter *arrived = letter_create(data, size);
+    if (!arrived)
+        return FAIL_MEMORY(error);
+    arrived->is_refusal = is_refusal;
+    char marked = client->fates.bytes.data[client->fates.used];
+    byte_queue_use(&client->fates, 1);
+    assert(!(marked & REPLY_NOTED) || client->noted.first);
+    letter *request = marked & REPLY_NOTED ? letters_pop(&client->noted) : NULL;
+    reply_fate fate = (reply_fate)(marked & ~REPLY_NOTED);
+
+    assert(fate != REPLY_AWAITED || (client->is_awaiting && !client->awaited));
+    bool is_queued = fate == REPLY_QUEUED || (fate == REPLY_QUEUED_IF_REFUSED && is_refusal);
+    if (is_queued)
+        inbox_put(client, &client->replies, arrived);
+    else if (fate == REPLY_AWAITED)
+        client->awaited = arrived;
+    else if (fate == REPLY_TO_GREETING || fate == REPLY_TO_RENEWAL)
+        login_take_reply(client, fate, arrived);
+    if (request && !is_refusal)
+        login_note_success(client, request, arrived);
+    free(request);
+    if (!is_queued && fate != REPLY_AWAITED)
+        free(arrived);
+    return SCENED_OK;
+}
+
+/// Files every whole message in `incoming`. A failure means that the connection cannot go on.
+static scened_status file_messages(scened_client *client, scened_error *error) {
+    while (is_linked(client)) {
+        const char *data;
+        size_t size;
+        line_result result = line_reader_next(&client->incoming, &data, &size);
+        if (result == LINE_NONE)
+            return SCENED_OK;
+        if (result == LINE_TOO_LONG)
+            return FAIL(error, SCENED_LIMIT, "a message is longer than max_message, %zu bytes",
+                        client->options.max_message);
+        message_kind kind = MESSAGE_FRAME;
+        if (result == LINE_TEXT)
+            TRY(classify(data, size, &kind, error));
+        TRY(kind == MESSAGE_SUCCESS || kind == MESSAGE_REFUSAL
+                ? file_reply(client, kind == MESSAGE_REFUSAL, data, size, error)
+                : file_event(client, kind == MESSAGE_FRAME, data, size, error));
+    }
+    return SCENED_OK;
+}
+
+// ---- Reading and writing -----------------------------------------------------------------------
 
 enum {
     READ_SIZE = 256 << 10,
@@ -18,8 +239,6 @@ enum {
 static void lose(scened_client *client, const char *why) {
     connection_lose(client, SCENED_DISCONNECTED, why);
 }
-
-// ---- Reading and writing -----------------------------------------------------------------------
 
 static transfer transfer_of(ssize_t result) {
     if (result >= 0)
@@ -49,7 +268,7 @@ static bool read_some(scened_client *client) {
     if (got.size > 0) {
         buffer_commit(&client->incoming.bytes, at + got.size);
         scened_error error;
-        if (inbox_sort(client, &error) != SCENED_OK)
+        if (file_messages(client, &error) != SCENED_OK)
             lose(client, error.message);
         client->quiet_since = monotonic_seconds();
         client->is_owed_reply &= byte_queue_size(&client->fates) > 0;
@@ -131,7 +350,7 @@ double scened_client_wait_time(const scened_client *client) {
     return fmax(next_deadline(client) - monotonic_seconds(), 0);
 }
 
-void connection_exchange(scened_client *client) {
+void socket_exchange(scened_client *client) {
     if (is_linked(client)) {
         if (scened_client_wants_write(client))
             write_some(client);
@@ -148,11 +367,11 @@ void connection_exchange(scened_client *client) {
         check_silence(client);
 }
 
-scened_status connection_wait(scened_client *client, bool (*is_done)(const scened_client *),
-                              double timeout) {
+scened_status socket_wait(scened_client *client, bool (*is_done)(const scened_client *),
+                          double timeout) {
     double deadline = monotonic_seconds() + timeout;
     for (;;) {
-        connection_exchange(client);
+        socket_exchange(client);
         if (is_done(client))
             return SCENED_OK;
         if (client->phase == PHASE_CLOSED)

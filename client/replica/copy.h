@@ -1,17 +1,24 @@
-// Inside a replica. Either decoder (json_frame.c, binary_frame.c) turns a frame into the same steps
-// (frame.c), which edit the tree (tree.c), the fields (fields.c) and the poses (motion.c). What
-// follows from those edits is then worked out once (settle.c).
+// Inside a replica. Each file calls only those below it.
+//
+//   replica.c  has its life, and the two calls that change it.
+//   frame.c    decodes a frame of either encoding into the same steps.
+//   fields.c   keeps a node's fields, and works out cameras from them.
+//   motion.c   keeps its poses, and blends between them.
+//   tree.c     keeps the nodes and their links, and works out what they get from their ancestors.
 #ifndef CLIENT_REPLICA_COPY_H
 #define CLIENT_REPLICA_COPY_H
 
-#include "client/replica/blend.h"
+#include "protocol/json_read.h"
+#include "protocol/support/buffer.h"
 #include "protocol/support/error.h"
 #include "protocol/support/id_map.h"
+#include "protocol/support/math3d.h"
 
 #include <scened/replica.h>
 
-#include <cjson/cJSON.h>
+#include <assert.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 /// A place in `nodes`. Slot 0 is a blank that stands for no node.
 typedef uint32_t slot;
@@ -28,7 +35,19 @@ typedef struct quantized_pose {
     bool has_steps;
 } quantized_pose;
 
-typedef struct node_details node_details;
+typedef struct extra_field {
+    char *key, *json;
+} extra_field;
+
+/// A NULL text is at its default.
+typedef struct node_details {
+    char *name, *type, *props;
+    char **groups; ///< One block, with the names after the pointers.
+    size_t group_count;
+    bool has_bounds;
+    scened_box bounds;
+    ARRAY(extra_field) extras;
+} node_details;
 
 typedef struct replica_node {
     scened_id id;   ///< SCENED_NO_NODE in a free slot.
@@ -63,6 +82,14 @@ typedef struct waypoint {
     affine pose;
     uint32_t next; ///< One more than an index in `waypoints`, or 0.
 } waypoint;
+
+/// Each end's axes are a rotation times a stretch, which holds any scale, shear and mirror.
+/// Rotations are mixed along an arc and stretches along a line, so a turning node does not shrink.
+typedef struct pose_blend {
+    scened_quat rotation[2];
+    basis stretch[2];
+    scened_vec3 origin[2];
+} pose_blend;
 
 /// The way ahead of a node that is shown behind its latest pose.
 typedef struct track {
@@ -121,6 +148,7 @@ struct scened_replica {
 #define FAIL_FRAME(replica, ...) FAIL(&(replica)->error, SCENED_PARSE_ERROR, __VA_ARGS__)
 
 static inline replica_node *node_at(const scened_replica *replica, slot at) {
+    assert(at < replica->copy.nodes.count);
     return &replica->copy.nodes.items[at];
 }
 
@@ -152,70 +180,20 @@ static inline const affine *shown_world(const scened_replica *replica, slot at) 
                                               : shown_pose(replica, node_at(replica, at));
 }
 
-// ---- replica.c ---------------------------------------------------------------------------------
-
-void replica_forget(scened_replica *replica);
-
-/// Finds a node that a caller names.
-scened_status replica_find(scened_replica *replica, scened_id node, slot *at);
-
-// ---- json_frame.c and binary_frame.c -----------------------------------------------------------
-
-/// A message that is not a frame is SCENED_INVALID_ARGUMENT, and is not applied.
-scened_status replica_decode_json(scened_replica *replica, const char *text, size_t size);
-scened_status replica_decode_binary(scened_replica *replica, const uint8_t *bytes, size_t size);
-
-// ---- frame.c -----------------------------------------------------------------------------------
-
 typedef struct frame_heading {
     uint64_t seq, tick;
     double time;
     bool reset, paused, more;
 } frame_heading;
 
-/// Parses JSON from a frame. Free `*value` whether or not this fails.
-scened_status replica_parse(scened_replica *replica, const void *text, size_t size, cJSON **value);
+// ---- frame.c -----------------------------------------------------------------------------------
 
-scened_status replica_begin_frame(scened_replica *replica, const frame_heading *heading);
-scened_status replica_use_space(scened_replica *replica, bool is_local);
-
-/// Finds a node that a frame names.
-scened_status replica_named(scened_replica *replica, scened_id node, slot *at);
-
-/// Reads the `parent` and `order` of a JSON entry, and leaves alone what the entry lacks.
-scened_status replica_read_place(scened_replica *replica, const cJSON *entry, scened_id *parent,
-                                 int64_t *order);
-
-// `fields` is a JSON object, or NULL for none.
-scened_status replica_add(scened_replica *replica, scened_id node, scened_id parent, int64_t order,
-                          const cJSON *fields);
-scened_status replica_change(scened_replica *replica, scened_id node, const cJSON *fields);
-
-scened_status replica_remove(scened_replica *replica, scened_id node);
-scened_status replica_leave(scened_replica *replica, scened_id node);
-scened_status replica_teleport(scened_replica *replica, scened_id node);
-scened_status replica_use_camera(scened_replica *replica, scened_id node);
-scened_status replica_end_frame(scened_replica *replica);
-
-// ---- tree.c ------------------------------------------------------------------------------------
-
-/// Makes a node with default fields and no parent. Pointers to nodes do not survive it.
-scened_status replica_create_node(scened_replica *replica, scened_id node, slot *at);
-void replica_free_slot(scened_replica *replica, slot at);
-
-void replica_link(scened_replica *replica, slot at, slot parent, int64_t order);
-void replica_unlink(scened_replica *replica, slot at);
-
-/// The first child, after which `next` gives the others in their order.
-slot replica_sorted_children(scened_replica *replica, slot parent);
+/// A message that is not a frame is SCENED_INVALID_ARGUMENT, and is not applied.
+scened_status replica_read_frame(scened_replica *replica, const void *frame, size_t size);
 
 // ---- fields.c ----------------------------------------------------------------------------------
 
 scened_status replica_read_fields(scened_replica *replica, slot at, const cJSON *fields);
-void replica_free_details(node_details *details);
-
-/// Parses a node's props, for the caller to free with cJSON_Delete().
-scened_status replica_parse_props(scened_replica *replica, scened_id node, cJSON **props);
 
 // ---- motion.c ----------------------------------------------------------------------------------
 
@@ -232,7 +210,19 @@ void replica_drop_track(scened_replica *replica, slot at);
 
 scened_status replica_play(scened_replica *replica, double seconds);
 
-// ---- settle.c ----------------------------------------------------------------------------------
+// ---- tree.c ------------------------------------------------------------------------------------
+
+/// Makes a node with default fields and no parent. Pointers to nodes do not survive it.
+scened_status replica_create_node(scened_replica *replica, scened_id node, slot *at);
+void replica_free_slot(scened_replica *replica, slot at);
+
+void replica_link(scened_replica *replica, slot at, slot parent, int64_t order);
+void replica_unlink(scened_replica *replica, slot at);
+
+void replica_forget(scened_replica *replica);
+
+/// Finds a node that a caller names.
+scened_status replica_find(scened_replica *replica, scened_id node, slot *at);
 
 scened_status replica_note_changed(scened_replica *replica, slot at);
 

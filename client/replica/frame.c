@@ -1,16 +1,25 @@
-// The steps of a frame, whatever its encoding, each checked against what the replica has.
+// Applies a frame to a replica.
+//
+// JSON and binary frames, which docs/formats.md describes, decode into the same steps: add, change,
+// remove, move and so on. Each step is checked against what the replica has, since a frame may be
+// damaged or out of order. A frame that fails has been applied in part, so the caller then forgets
+// the whole copy.
 #include "client/replica/copy.h"
 
-#include "protocol/json_read.h"
+#include "protocol/frame_format.h"
 
-scened_status replica_parse(scened_replica *replica, const void *text, size_t size, cJSON **value) {
+// ---- The steps of a frame ----------------------------------------------------------------------
+
+/// Free `*value` whether or not this fails.
+static scened_status parse_json(scened_replica *replica, const void *text, size_t size,
+                                cJSON **value) {
     scened_status status = json_parse(text, size, value, &replica->error);
     if (status == SCENED_INVALID_ARGUMENT) // That code is kept for messages that are not frames.
         status = replica->error.code = SCENED_PARSE_ERROR;
     return status;
 }
 
-scened_status replica_begin_frame(scened_replica *replica, const frame_heading *heading) {
+static scened_status begin_frame(scened_replica *replica, const frame_heading *heading) {
     scened_replica_state *state = &replica->copy.state;
     if (!(heading->time >= 0 && isfinite(heading->time)))
         return FAIL_FRAME(replica, "its time is negative or not finite");
@@ -34,7 +43,7 @@ scened_status replica_begin_frame(scened_replica *replica, const frame_heading *
     return SCENED_OK;
 }
 
-scened_status replica_use_space(scened_replica *replica, bool is_local) {
+static scened_status use_space(scened_replica *replica, bool is_local) {
     replica_copy *copy = &replica->copy;
     if (copy->space == (is_local ? SPACE_WORLD : SPACE_LOCAL))
         return FAIL_FRAME(replica, "the space changes without a reset");
@@ -42,7 +51,7 @@ scened_status replica_use_space(scened_replica *replica, bool is_local) {
     return SCENED_OK;
 }
 
-scened_status replica_named(scened_replica *replica, scened_id node, slot *at) {
+static scened_status find_named(scened_replica *replica, scened_id node, slot *at) {
     *at = slot_of(replica, node);
     return *at ? SCENED_OK : FAIL_FRAME(replica, "node %" PRIu64 " is unknown", node);
 }
@@ -53,11 +62,12 @@ static scened_status find_parent(scened_replica *replica, scened_id node, scened
     *at = 0;
     if ((node == SCENED_ROOT) != (parent == SCENED_NO_NODE))
         return FAIL_FRAME(replica, "node %" PRIu64 " has %s parent", node, parent ? "a" : "no");
-    return parent ? replica_named(replica, parent, at) : SCENED_OK;
+    return parent ? find_named(replica, parent, at) : SCENED_OK;
 }
 
-scened_status replica_read_place(scened_replica *replica, const cJSON *entry, scened_id *parent,
-                                 int64_t *order) {
+/// Reads the `parent` and `order` of a JSON entry, and leaves alone what the entry lacks.
+static scened_status read_place(scened_replica *replica, const cJSON *entry, scened_id *parent,
+                                int64_t *order) {
     const cJSON *value = json_get(entry, "parent");
     if (cJSON_IsNull(value))
         *parent = SCENED_NO_NODE;
@@ -74,8 +84,9 @@ scened_status replica_read_place(scened_replica *replica, const cJSON *entry, sc
     return SCENED_OK;
 }
 
-scened_status replica_add(scened_replica *replica, scened_id node, scened_id parent, int64_t order,
-                          const cJSON *fields) {
+/// `fields` is a JSON object, or NULL for none.
+static scened_status add_node(scened_replica *replica, scened_id node, scened_id parent,
+                              int64_t order, const cJSON *fields) {
     if (node == SCENED_NO_NODE || node >= JSON_ID_LIMIT)
         return FAIL_FRAME(replica, "%" PRIu64 " is not an id", node);
     if (slot_of(replica, node))
@@ -96,7 +107,7 @@ static scened_status change_place(scened_replica *replica, slot at, const cJSON 
     scened_id parent = node_at(replica, node->parent)->id;
     int64_t order = node->order;
     slot above;
-    TRY(replica_read_place(replica, fields, &parent, &order));
+    TRY(read_place(replica, fields, &parent, &order));
     TRY(find_parent(replica, node->id, parent, &above));
     bool has_new_parent = above != node->parent;
     if (!has_new_parent && order == node->order)
@@ -113,9 +124,9 @@ static scened_status change_place(scened_replica *replica, slot at, const cJSON 
     return replica_note_inheritance(replica, at);
 }
 
-scened_status replica_change(scened_replica *replica, scened_id node, const cJSON *fields) {
+static scened_status change_node(scened_replica *replica, scened_id node, const cJSON *fields) {
     slot at;
-    TRY(replica_named(replica, node, &at));
+    TRY(find_named(replica, node, &at));
     TRY(replica_note_changed(replica, at));
     TRY(change_place(replica, at, fields));
     return replica_read_fields(replica, at, fields);
@@ -124,7 +135,7 @@ scened_status replica_change(scened_replica *replica, scened_id node, const cJSO
 /// The slot is freed at the end of the frame, since its children may be further down the list.
 static scened_status drop(scened_replica *replica, scened_id node, id_array *list) {
     slot at;
-    TRY(replica_named(replica, node, &at));
+    TRY(find_named(replica, node, &at));
     if (!ARRAY_PUSH(*list, node) || !ARRAY_PUSH(replica->dropped, at))
         return FAIL_MEMORY(&replica->error);
     replica_unlink(replica, at);
@@ -136,30 +147,30 @@ static scened_status drop(scened_replica *replica, scened_id node, id_array *lis
     return SCENED_OK;
 }
 
-scened_status replica_remove(scened_replica *replica, scened_id node) {
+static scened_status remove_node(scened_replica *replica, scened_id node) {
     return drop(replica, node, &replica->removed);
 }
 
-scened_status replica_leave(scened_replica *replica, scened_id node) {
+static scened_status leave_node(scened_replica *replica, scened_id node) {
     return drop(replica, node, &replica->left);
 }
 
-scened_status replica_teleport(scened_replica *replica, scened_id node) {
+static scened_status teleport_node(scened_replica *replica, scened_id node) {
     slot at;
-    TRY(replica_named(replica, node, &at));
+    TRY(find_named(replica, node, &at));
     replica_make_jump(replica, at);
     return ARRAY_PUSH(replica->teleported, node) ? SCENED_OK : FAIL_MEMORY(&replica->error);
 }
 
-scened_status replica_use_camera(scened_replica *replica, scened_id node) {
+static scened_status use_camera(scened_replica *replica, scened_id node) {
     slot at;
     if (node != SCENED_NO_NODE)
-        TRY(replica_named(replica, node, &at));
+        TRY(find_named(replica, node, &at));
     replica->copy.state.camera = node;
     return SCENED_OK;
 }
 
-scened_status replica_end_frame(scened_replica *replica) {
+static scened_status end_frame(scened_replica *replica) {
     if (!slot_of(replica, SCENED_ROOT))
         return FAIL_FRAME(replica, "it leaves no root");
     for (size_t i = 0; i < replica->added.count; i++) {
@@ -176,4 +187,447 @@ scened_status replica_end_frame(scened_replica *replica) {
         replica_free_slot(replica, replica->dropped.items[i]);
     }
     return replica_settle(replica);
+}
+
+// ---- JSON frames -------------------------------------------------------------------------------
+// Keys that are not known are passed over.
+
+#define MAX_COUNTER ((1ULL << 53) - 1)
+
+static scened_status read_id(scened_replica *replica, const cJSON *value, scened_id *node) {
+    return json_to_uint(value, JSON_ID_LIMIT - 1, node)
+               ? SCENED_OK
+               : FAIL_FRAME(replica, "%s is not an id", json_kind(value));
+}
+
+static scened_status read_flag(scened_replica *replica, const cJSON *frame, const char *key,
+                               bool *flag) {
+    const cJSON *value = json_get(frame, key);
+    *flag = cJSON_IsTrue(value);
+    return !value || cJSON_IsBool(value) ? SCENED_OK
+                                         : FAIL_FRAME(replica, "%s is not a boolean", key);
+}
+
+static scened_status read_heading(scened_replica *replica, const cJSON *frame) {
+    frame_heading heading = {.time = cJSON_GetNumberValue(json_get(frame, "time"))};
+    if (!json_to_uint(json_get(frame, "seq"), MAX_COUNTER, &heading.seq) ||
+        !json_to_uint(json_get(frame, "tick"), MAX_COUNTER, &heading.tick))
+        return FAIL_FRAME(replica, "seq and tick must be whole numbers");
+    TRY(read_flag(replica, frame, "reset", &heading.reset));
+    TRY(read_flag(replica, frame, "paused", &heading.paused));
+    TRY(read_flag(replica, frame, "more", &heading.more));
+    return begin_frame(replica, &heading);
+}
+
+static scened_status read_added_entry(scened_replica *replica, const cJSON *entry) {
+    scened_id node, parent = SCENED_NO_NODE;
+    int64_t order = 0;
+    TRY(read_id(replica, json_get(entry, "node"), &node));
+    TRY(read_place(replica, entry, &parent, &order));
+    return add_node(replica, node, parent, order, entry);
+}
+
+static scened_status read_changed_entry(scened_replica *replica, const cJSON *entry) {
+    scened_id node;
+    TRY(read_id(replica, json_get(entry, "node"), &node));
+    return change_node(replica, node, entry);
+}
+
+static scened_status read_transform_entry(scened_replica *replica, const cJSON *entry) {
+    double n[13];
+    if (json_to_numbers(entry, n, 13) != 13)
+        return FAIL_FRAME(replica, "a transform is not an id and 12 finite numbers");
+    scened_id node;
+    slot at;
+    TRY(read_id(replica, entry->child, &node));
+    TRY(find_named(replica, node, &at));
+    affine pose = {{{n[1], n[2], n[3]}, {n[4], n[5], n[6]}, {n[7], n[8], n[9]}},
+                   {n[10], n[11], n[12]}};
+    return replica_set_pose(replica, at, &pose);
+}
+
+/// A list has entries for `read`, or else bare ids for `apply`.
+typedef struct list_reader {
+    const char *key;
+    scened_status (*read)(scened_replica *replica, const cJSON *entry);
+    scened_status (*apply)(scened_replica *replica, scened_id node);
+} list_reader;
+
+static scened_status read_list(scened_replica *replica, const cJSON *list,
+                               const list_reader *reader) {
+    if (list && !cJSON_IsArray(list))
+        return FAIL_FRAME(replica, "%s is not a list", json_kind(list));
+    const cJSON *entry;
+    cJSON_ArrayForEach (entry, list) {
+        scened_id node;
+        if (reader->read) {
+            TRY(reader->read(replica, entry));
+        } else {
+            TRY(read_id(replica, entry, &node));
+            TRY(reader->apply(replica, node));
+        }
+    }
+    return SCENED_OK;
+}
+
+static scened_status read_json_frame(scened_replica *replica, const cJSON *frame) {
+    static const list_reader lists[] = {
+        {"added", .read = read_added_entry},     {"changed", .read = read_changed_entry},
+        {"removed", .apply = remove_node},       {"left", .apply = leave_node},
+        {"world", .read = read_transform_entry}, {"local", .read = read_transform_entry},
+        {"teleported", .apply = teleport_node},
+    };
+    const char *event = cJSON_GetStringValue(json_get(frame, "event"));
+    if (!event && !json_get(frame, "ok"))
+        return FAIL_FRAME(replica, "it is not an object with an event");
+    if (!event || strcmp(event, "frame") != 0)
+        return FAIL(&replica->error, SCENED_INVALID_ARGUMENT, "this is %s, not a frame",
+                    event ? "another event" : "a reply");
+
+    TRY(read_heading(replica, frame));
+    if (json_get(frame, "world"))
+        TRY(use_space(replica, false));
+    if (json_get(frame, "local"))
+        TRY(use_space(replica, true));
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        if (read_list(replica, json_get(frame, lists[i].key), &lists[i]) != SCENED_OK)
+            return error_add_context(&replica->error, "%s", lists[i].key);
+
+    const cJSON *camera = json_get(frame, "camera");
+    scened_id node = SCENED_NO_NODE;
+    if (camera && !cJSON_IsNull(camera))
+        TRY(read_id(replica, camera, &node));
+    return camera ? use_camera(replica, node) : SCENED_OK;
+}
+
+static scened_status decode_json(scened_replica *replica, const char *text, size_t size) {
+    cJSON *frame;
+    scened_status status = parse_json(replica, text, size, &frame);
+    if (status == SCENED_OK)
+        status = read_json_frame(replica, frame);
+    cJSON_Delete(frame);
+    return status;
+}
+
+// ---- Binary numbers ----------------------------------------------------------------------------
+
+/// A read that fails gives zeros and sets `failed` for good, so a record is checked once, whole.
+typedef struct byte_reader {
+    const uint8_t *at, *end;
+    bool failed;
+} byte_reader;
+
+static bool bytes_remain(const byte_reader *in) {
+    return in->at < in->end;
+}
+
+static void bytes_fail(byte_reader *in) {
+    in->at = in->end;
+    in->failed = true;
+}
+
+/// Takes the next `size` bytes as a reader of their own.
+static byte_reader bytes_take(byte_reader *in, uint64_t size) {
+    if (size > (uint64_t)(in->end - in->at)) {
+        bytes_fail(in);
+        return *in;
+    }
+    in->at += size;
+    return (byte_reader){.at = in->at - size, .end = in->at};
+}
+
+static void bytes_read(byte_reader *in, void *value, size_t size) {
+    byte_reader part = bytes_take(in, size);
+    if (part.failed)
+        memset(value, 0, size);
+    else
+        memcpy(value, part.at, size);
+}
+
+static uint8_t bytes_u8(byte_reader *in) {
+    uint8_t value;
+    bytes_read(in, &value, sizeof value);
+    return value;
+}
+
+static uint32_t bytes_u32(byte_reader *in) {
+    uint32_t value;
+    bytes_read(in, &value, sizeof value);
+    return value;
+}
+
+static double bytes_f64(byte_reader *in) {
+    double value;
+    bytes_read(in, &value, sizeof value);
+    return value;
+}
+
+static uint64_t bytes_varint(byte_reader *in) {
+    uint64_t value = 0;
+    for (int shift = 0; shift < 70; shift += 7) {
+        uint64_t byte = bytes_u8(in), bits = byte & 0x7F;
+        if (bits >> (shift < 53 ? 53 - shift : 0))
+            break;
+        value |= bits << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    bytes_fail(in);
+    return 0;
+}
+
+static int64_t bytes_signed(byte_reader *in) {
+    uint64_t value = bytes_varint(in);
+    return value & 1 ? -(int64_t)(value >> 1) - 1 : (int64_t)(value >> 1);
+}
+
+// ---- Binary transforms -------------------------------------------------------------------------
+
+static void read_deltas(byte_reader *in, unsigned form, int64_t steps[3]) {
+    if (form == POSITION_DELTA_8) {
+        int8_t deltas[3];
+        bytes_read(in, deltas, sizeof deltas);
+        for (int i = 0; i < 3; i++)
+            steps[i] += deltas[i];
+    } else if (form == POSITION_DELTA_10) {
+        uint32_t fields = bytes_u32(in);
+        for (int i = 0; i < 3; i++)
+            steps[i] += (int64_t)(fields >> 10 * i & 1023) - 512;
+    } else {
+        int16_t deltas[3];
+        bytes_read(in, deltas, sizeof deltas);
+        for (int i = 0; i < 3; i++)
+            steps[i] += deltas[i];
+    }
+}
+
+static const char *read_position(byte_reader *in, unsigned form, double precision,
+                                 quantized_pose *quantized, scened_vec3 *origin) {
+    int64_t *steps = quantized->steps;
+    if (form == POSITION_SAME)
+        return NULL;
+    if (form > POSITION_RAW)
+        return "has an unknown form of position";
+    if (form == POSITION_RAW) {
+        bytes_read(in, origin, sizeof *origin);
+        quantized->has_steps = false;
+        return vec3_is_finite(*origin) ? NULL : "has a position that is not finite";
+    }
+    if (form == POSITION_STEPS) {
+        for (int i = 0; i < 3; i++)
+            steps[i] = bytes_signed(in);
+        quantized->has_steps = true;
+    } else if (quantized->has_steps) {
+        read_deltas(in, form, steps);
+    } else {
+        return "adds to steps that were never sent";
+    }
+    // Rounding to a step can take the largest double just over the edge.
+    *origin = (scened_vec3){clamp_finite((double)steps[0] * precision),
+                            clamp_finite((double)steps[1] * precision),
+                            clamp_finite((double)steps[2] * precision)};
+    return NULL;
+}
+
+static const char *read_axes(byte_reader *in, basis *axes) {
+    float n[3][3];
+    bytes_read(in, n, sizeof n);
+    *axes = (basis){vec3_from_floats(n[0]), vec3_from_floats(n[1]), vec3_from_floats(n[2])};
+    return vec3_is_finite(axes->x) && vec3_is_finite(axes->y) && vec3_is_finite(axes->z)
+               ? NULL
+               : "has axes that are not finite";
+}
+
+static const char *read_scale(byte_reader *in, unsigned form, float scale[3]) {
+    if (form == SCALE_SAME)
+        return NULL;
+    if (form == SCALE_EACH) {
+        bytes_read(in, scale, 3 * sizeof *scale);
+    } else {
+        scale[0] = 1;
+        if (form == SCALE_UNIFORM)
+            bytes_read(in, scale, sizeof *scale);
+        scale[2] = scale[1] = scale[0];
+    }
+    return vec3_is_finite(vec3_from_floats(scale)) ? NULL : "has a scale that is not finite";
+}
+
+static double component(uint32_t digit) {
+    return ((double)digit - QUAT_ZERO_DIGIT) * (1 / (QUAT_ZERO_DIGIT * M_SQRT2));
+}
+
+static const char *compose(const quantized_pose *quantized, basis *axes) {
+    uint32_t digits = quantized->digits, last = digits / QUAT_DIGITS / QUAT_DIGITS;
+    double a = component(digits % QUAT_DIGITS), b = component(digits / QUAT_DIGITS % QUAT_DIGITS);
+    double c = component(last);
+    double rest = 1 - a * a - b * b - c * c, d = rest > 0 ? sqrt(rest) : 0;
+    const scened_quat choices[4] = {{d, a, b, c}, {a, d, b, c}, {a, b, d, c}, {a, b, c, d}};
+    *axes = basis_compose(choices[quantized->rotation_form - ROTATION_QUAT],
+                          vec3_from_floats(quantized->scale));
+    return last < QUAT_DIGITS ? NULL : "has a rotation that is out of range";
+}
+
+/// Updates `quantized` and `pose`. Gives NULL, or what is wrong with the transform.
+static const char *decode_pose(byte_reader *in, double precision, bool is_first,
+                               quantized_pose *quantized, affine *pose) {
+    unsigned head = bytes_u8(in), position = head & 7;
+    unsigned rotation = head >> ROTATION_FORM_SHIFT & 7, scale = head >> SCALE_FORM_SHIFT;
+    bool has_quat = rotation >= ROTATION_QUAT, has_both = has_quat && scale != SCALE_SAME;
+    bool has_axes = rotation == ROTATION_AXES && scale == SCALE_SAME;
+    if (rotation != ROTATION_SAME && !has_quat && !has_axes)
+        return "has an unknown form of rotation";
+    if (is_first && (position == POSITION_SAME || !(has_both || has_axes)))
+        return "is its first, but is not complete";
+
+    const char *fault = read_position(in, position, precision, quantized, &pose->origin);
+    if (fault || (rotation == ROTATION_SAME && scale == SCALE_SAME))
+        return fault;
+    if (has_axes) {
+        quantized->rotation_form = ROTATION_AXES;
+        return read_axes(in, &pose->axes);
+    }
+    if (has_quat)
+        quantized->digits = bytes_u32(in);
+    fault = read_scale(in, scale, quantized->scale);
+    if (fault || (quantized->rotation_form == ROTATION_AXES && !has_both))
+        return fault;
+    if (has_quat)
+        quantized->rotation_form = (uint8_t)rotation;
+    return compose(quantized, &pose->axes);
+}
+
+// ---- Binary frames -----------------------------------------------------------------------------
+
+/// Reads and applies the rest of the record for `node`.
+typedef scened_status record_fn(scened_replica *replica, byte_reader *in, scened_id node);
+
+static scened_status check_read(scened_replica *replica, const byte_reader *in) {
+    return in->failed ? FAIL_FRAME(replica, "it is cut short, or a number is too long") : SCENED_OK;
+}
+
+/// Free `*fields` whether or not this fails.
+static scened_status read_fields(scened_replica *replica, byte_reader *in, cJSON **fields) {
+    *fields = NULL;
+    byte_reader text = bytes_take(in, bytes_varint(in));
+    TRY(check_read(replica, in));
+    if (!bytes_remain(&text))
+        return SCENED_OK;
+    TRY(parse_json(replica, text.at, (size_t)(text.end - text.at), fields));
+    return cJSON_IsObject(*fields) ? SCENED_OK : FAIL_FRAME(replica, "fields are not an object");
+}
+
+static scened_status read_added_record(scened_replica *replica, byte_reader *in, scened_id node) {
+    scened_id parent = bytes_varint(in);
+    int64_t order = bytes_signed(in);
+    cJSON *fields;
+    scened_status status = read_fields(replica, in, &fields);
+    if (status == SCENED_OK)
+        status = add_node(replica, node, parent, order, fields);
+    cJSON_Delete(fields);
+    return status;
+}
+
+static scened_status read_changed_record(scened_replica *replica, byte_reader *in, scened_id node) {
+    cJSON *fields;
+    scened_status status = read_fields(replica, in, &fields);
+    if (status == SCENED_OK)
+        status = change_node(replica, node, fields);
+    cJSON_Delete(fields);
+    return status;
+}
+
+static scened_status read_transform_record(scened_replica *replica, byte_reader *in,
+                                           scened_id node) {
+    slot at;
+    TRY(find_named(replica, node, &at));
+    replica_node *moved = node_at(replica, at);
+    affine pose = moved->pose;
+    if (moved->has_pose && moved->quantized.rotation_form == ROTATION_SAME)
+        return FAIL_FRAME(replica, "the encoding changes without a reset");
+    const char *fault =
+        decode_pose(in, replica->copy.precision, !moved->has_pose, &moved->quantized, &pose);
+    TRY(check_read(replica, in));
+    if (fault)
+        return FAIL_FRAME(replica, "the one for node %" PRIu64 " %s", node, fault);
+    return replica_set_pose(replica, at, &pose);
+}
+
+/// Records go on after their ids if there is a `read`, and are bare ids for `apply` if not.
+typedef struct section_reader {
+    const char *name;
+    record_fn *read;
+    scened_status (*apply)(scened_replica *replica, scened_id node);
+} section_reader;
+
+static scened_status read_records(scened_replica *replica, byte_reader *in,
+                                  const section_reader *reader) {
+    for (scened_id node = 0; bytes_remain(in);) {
+        node += (scened_id)bytes_signed(in);
+        TRY(check_read(replica, in));
+        TRY(reader->read ? reader->read(replica, in, node) : reader->apply(replica, node));
+    }
+    return SCENED_OK;
+}
+
+static scened_status read_section(scened_replica *replica, unsigned tag, byte_reader *in) {
+    static const section_reader lists[] = {
+        [SECTION_ADDED] = {"added", .read = read_added_record},
+        [SECTION_CHANGED] = {"changed", .read = read_changed_record},
+        [SECTION_REMOVED] = {"removed", .apply = remove_node},
+        [SECTION_LEFT] = {"left", .apply = leave_node},
+        [SECTION_TRANSFORMS] = {"transforms", .read = read_transform_record},
+        [SECTION_TELEPORTED] = {"teleported", .apply = teleport_node},
+    };
+    if (tag == SECTION_PRECISION) {
+        double precision = replica->copy.precision = bytes_f64(in);
+        if (bytes_remain(in) || !(precision > 0 && isfinite(precision)))
+            return FAIL_FRAME(replica, "the precision is not one positive number");
+    } else if (tag == SECTION_CAMERA) {
+        scened_id camera = bytes_varint(in);
+        if (in->failed || bytes_remain(in))
+            return FAIL_FRAME(replica, "the camera is not one id");
+        return use_camera(replica, camera);
+    } else if (tag < COUNT_OF(lists) && (lists[tag].read || lists[tag].apply) &&
+               read_records(replica, in, &lists[tag]) != SCENED_OK) {
+        return error_add_context(&replica->error, "%s", lists[tag].name);
+    }
+    return SCENED_OK;
+}
+
+static scened_status decode_binary(scened_replica *replica, const uint8_t *bytes, size_t size) {
+    byte_reader in = {.at = bytes + 1, .end = bytes + size};
+    uint32_t length = bytes_u32(&in);
+    TRY(check_read(replica, &in));
+    if (length != size - FRAME_PREFIX_SIZE)
+        return FAIL_FRAME(replica, "its length is %" PRIu32 ", but %zu bytes follow", length,
+                          size - FRAME_PREFIX_SIZE);
+
+    unsigned flags = bytes_u8(&in);
+    frame_heading heading = {
+        .reset = flags & FRAME_RESET, .paused = flags & FRAME_PAUSED, .more = flags & FRAME_MORE};
+    heading.seq = bytes_varint(&in);
+    heading.tick = bytes_varint(&in);
+    heading.time = bytes_f64(&in);
+    TRY(check_read(replica, &in));
+    TRY(begin_frame(replica, &heading));
+    TRY(use_space(replica, flags & FRAME_LOCAL));
+
+    for (unsigned previous = 0; bytes_remain(&in);) {
+        unsigned tag = bytes_u8(&in);
+        byte_reader section = bytes_take(&in, bytes_u32(&in));
+        TRY(check_read(replica, &in));
+        if (tag <= previous)
+            return FAIL_FRAME(replica, "section %u is out of order", tag);
+        TRY(read_section(replica, tag, &section));
+        previous = tag;
+    }
+    return replica->copy.precision > 0 ? SCENED_OK : FAIL_FRAME(replica, "no precision was sent");
+}
+
+// ---- Either ------------------------------------------------------------------------------------
+
+scened_status replica_read_frame(scened_replica *replica, const void *frame, size_t size) {
+    bool is_binary = size > 0 && *(const uint8_t *)frame == FRAME_MARKER;
+    TRY(is_binary ? decode_binary(replica, frame, size) : decode_json(replica, frame, size));
+    return end_frame(replica);
 }

@@ -2,6 +2,59 @@
 // A node at rest costs nothing here.
 #include "client/replica/copy.h"
 
+// ---- Blending ----------------------------------------------------------------------------------
+// This is in doubles, though a frame's rotations are coarser: in local space, a parent's rotation
+// moves children that may be far away, and the TypeScript replica must show the same poses.
+
+static scened_vec3 without_part_along(scened_vec3 v, scened_vec3 direction) {
+    if (!vec3_normalize(&direction))
+        return v;
+    return vec3_reject(v, direction);
+}
+
+static void split(const basis *axes, scened_quat *rotation, basis *stretch) {
+    // Squared up first, so that a sheared node that only turns has the same stretch at both ends.
+    basis square = {.x = axes->x, .y = without_part_along(axes->y, axes->x)};
+    square.z = without_part_along(without_part_along(axes->z, square.x), square.y);
+    scened_vec3 lengths;
+    basis_decompose(&square, rotation, &lengths);
+    basis back = basis_from_quat(quat_inverse(*rotation));
+    *stretch = basis_multiply(&back, axes);
+}
+
+static int handedness(const basis *axes) {
+    double determinant = basis_determinant(axes);
+    return (determinant > 0) - (determinant < 0);
+}
+
+static pose_blend pose_blend_between(const affine *from, const affine *to) {
+    pose_blend blend = {.rotation = {QUAT_IDENTITY, QUAT_IDENTITY},
+                        .stretch = {from->axes, to->axes},
+                        .origin = {from->origin, to->origin}};
+    // A node that flips, or grows from nothing, has no turn to follow. Splitting would invent one.
+    if (handedness(&from->axes) == handedness(&to->axes)) {
+        split(&from->axes, &blend.rotation[0], &blend.stretch[0]);
+        split(&to->axes, &blend.rotation[1], &blend.stretch[1]);
+    }
+    return blend;
+}
+
+static scened_vec3 mix(scened_vec3 a, scened_vec3 b, double fraction) {
+    return vec3_add(vec3_scale(a, 1 - fraction), vec3_scale(b, fraction));
+}
+
+static affine pose_blend_at(const pose_blend *blend, double fraction) {
+    assert(fraction >= 0 && fraction <= 1);
+    const basis *a = &blend->stretch[0], *b = &blend->stretch[1];
+    affine turn = {basis_from_quat(quat_slerp(blend->rotation[0], blend->rotation[1], fraction)),
+                   mix(blend->origin[0], blend->origin[1], fraction)};
+    affine stretch = {
+        .axes = {mix(a->x, b->x, fraction), mix(a->y, b->y, fraction), mix(a->z, b->z, fraction)}};
+    return affine_multiply(&turn, &stretch);
+}
+
+// ---- The clock ---------------------------------------------------------------------------------
+
 /// The share of its drift that the clock makes up in a second. Jitter in when frames arrive then
 /// changes the speed of motion by a percent or two, which nobody sees.
 static const double drift_rate = 1;
@@ -41,7 +94,10 @@ void replica_hear_time(scened_replica *replica, const frame_heading *heading) {
     move_playhead(replica, time);
 }
 
+// ---- Tracks ------------------------------------------------------------------------------------
+
 static waypoint *waypoint_at(const replica_motion *motion, uint32_t link) {
+    assert(link > 0 && link <= motion->waypoints.count);
     return &motion->waypoints.items[link - 1];
 }
 
@@ -128,6 +184,7 @@ void replica_drop_track(scened_replica *replica, slot at) {
     if (!node->track)
         return;
     track *way = &motion->tracks.items[node->track - 1];
+    assert(way->node == at);
     pass_waypoints(motion, way, INFINITY);
     *way = motion->tracks.items[--motion->tracks.count];
     node_at(replica, way->node)->track = node->track;

@@ -1,9 +1,6 @@
-// A replica's life, and the two calls that change it.
+// A replica's life, and the two calls that change it. Each is one turn, which gathers the lists of
+// what changed.
 #include "client/replica/copy.h"
-
-#include "protocol/frame_format.h"
-
-#include <stdlib.h>
 
 enum {
     MAX_DELAY = 10,
@@ -27,18 +24,6 @@ scened_status scened_replica_create(const scened_replica_options *options, scene
         return FAIL_MEMORY(error);
     (*replica)->options = chosen;
     return SCENED_OK;
-}
-
-void replica_forget(scened_replica *replica) {
-    replica_copy *copy = &replica->copy;
-    for (size_t i = 0; i < copy->nodes.count; i++)
-        replica_free_details(copy->nodes.items[i].details);
-    free(copy->nodes.items);
-    free(copy->worlds.items);
-    free(copy->motion.tracks.items);
-    free(copy->motion.waypoints.items);
-    id_map_free(&copy->slots);
-    *copy = (replica_copy){0};
 }
 
 void scened_replica_destroy(scened_replica *replica) {
@@ -67,20 +52,6 @@ const scened_replica_state *scened_replica_get_state(const scened_replica *repli
 
 const scened_replica_changes *scened_replica_get_changes(const scened_replica *replica) {
     return &replica->changes;
-}
-
-scened_status replica_find(scened_replica *replica, scened_id node, slot *at) {
-    *at = slot_of(replica, node);
-    return *at ? SCENED_OK
-               : FAIL(&replica->error, SCENED_NOT_FOUND, "the replica has no node %" PRIu64, node);
-}
-
-scened_status scened_replica_get_world_matrix(scened_replica *replica, scened_id node,
-                                              scened_mat4 *matrix) {
-    slot at;
-    TRY(replica_find(replica, node, &at));
-    *matrix = affine_to_mat4(shown_world(replica, at));
-    return SCENED_OK;
 }
 
 static void begin_turn(scened_replica *replica) {
@@ -116,13 +87,9 @@ scened_status scened_replica_apply(scened_replica *replica, const void *frame, s
     begin_turn(replica);
     if (!frame)
         return FAIL(&replica->error, SCENED_INVALID_ARGUMENT, "the frame is NULL");
-    scened_status status = size > 0 && *(const uint8_t *)frame == FRAME_MARKER
-                               ? replica_decode_binary(replica, frame, size)
-                               : replica_decode_json(replica, frame, size);
+    scened_status status = replica_read_frame(replica, frame, size);
     if (status == SCENED_INVALID_ARGUMENT)
         return status;
-    if (status == SCENED_OK)
-        status = replica_end_frame(replica);
     if (status == SCENED_PARSE_ERROR)
         error_add_context(&replica->error, "bad frame");
     return end_turn(replica, status);

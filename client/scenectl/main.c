@@ -1,13 +1,9 @@
 // scenectl: flags in, one command out.
 #include "client/scenectl/tool.h"
-#include "client/scenectl/words.h"
-#include "protocol/support/error.h"
+
+#include "protocol/support/byte_order_mark.h"
 
 #include <getopt.h>
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 static const char usage[] =
@@ -92,6 +88,37 @@ static const struct {
     {"undo", "undo", show_history},       {"redo", "redo", show_history},
     {"history", "history", show_history}, {"use", "use", show_use},
 };
+
+#define BLANKS " \t\r\n"
+
+/// Takes the first word of a file that is not in a comment. Unlike --token, that keeps it out of
+/// the list of processes and the shell's history.
+static outcome read_token(tool *self, const char *path) {
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return complain(MISUSED, "%s: %s", path, strerror(errno));
+    char *at = self->token_text;
+    size_t size = fread(at, 1, sizeof self->token_text - 1, file);
+    int failure = ferror(file) ? errno : 0;
+    fclose(file);
+    at[size] = '\0';
+    if (failure)
+        return complain(MISUSED, "%s: %s", path, strerror(failure));
+    if (strlen(at) < size)
+        return complain(MISUSED, "%s: it has NUL bytes, as UTF-16 does: save it as UTF-8", path);
+    at += byte_order_mark_size(at, size);
+    while (*(at += strspn(at, BLANKS)) == '#')
+        at += strcspn(at, "\r\n");
+    char *end = at + strcspn(at, BLANKS);
+    if (end == self->token_text + sizeof self->token_text - 1)
+        return complain(MISUSED, "%s: no token ends within its first %zu KiB", path,
+                        sizeof self->token_text >> 10);
+    if (end == at)
+        return complain(MISUSED, "%s: it holds no token", path);
+    *end = '\0';
+    self->connection.token = at;
+    return DONE;
+}
 
 /// Stores the flag's value and gives NULL, or says what it should have been.
 static const char *read_flag(tool *self, int flag, const char *text) {
@@ -185,7 +212,7 @@ static outcome run_arguments(tool *self, int count, char **words) {
             return complain(MISUSED, "unknown flag \"%.100s\"; see scenectl --help",
                             words[optind - 1]);
         if (flag == FLAG_TOKEN_FILE) {
-            PROCEED(tool_read_token(self, optarg));
+            PROCEED(read_token(self, optarg));
             continue;
         }
         const char *wanted = read_flag(self, flag, optarg);

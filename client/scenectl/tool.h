@@ -1,10 +1,25 @@
 // What the parts of scenectl share: the flags, the connection, and the ways that it can end.
+//
+//   main.c   reads the flags, and picks one of the commands in the next four.
+//   show.c   lays out replies: any command's, and those of help, tree and top.
+//   watch.c  follows a stream.
+//   run.c    plays a script.
+//   files.c  saves and uploads.
+//   words.c  turns FIELD=VALUE words into a request.
+//   tool.c   prints, and talks to the server.
 #ifndef CLIENT_SCENECTL_TOOL_H
 #define CLIENT_SCENECTL_TOOL_H
 
 #include "protocol/json_read.h"
+#include "protocol/json_write.h"
+#include "protocol/support/error.h"
 
 #include <scened/client.h>
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 /// The exit code. Whoever first gives one that is not DONE has said why on standard error.
 typedef enum outcome {
@@ -36,14 +51,36 @@ typedef struct tool {
     const char *reply_text;
 } tool;
 
+// ---- tool.c: output ----------------------------------------------------------------------------
+// It is safe for a terminal, whatever names and props other clients have chosen.
+
 /// Writes one line to standard error, and returns `result`.
 outcome complain(outcome result, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /// Passes `memory` through, or ends the program if it is NULL.
 void *must(void *memory);
 
-/// Takes the first word of a file that is not in a comment as the token.
-outcome tool_read_token(tool *self, const char *path);
+/// Writes characters that would steer a terminal as \uXXXX, so a line of JSON keeps its meaning.
+void print_text(FILE *out, const char *text);
+void print_line(FILE *out, const char *text);
+
+/// Writes to standard output: a string without its quotes, and anything else as JSON.
+void print_value(const cJSON *value);
+
+/// Writes "  key=value" for a member of an object.
+void print_field(const cJSON *member);
+
+/// A value as one line of JSON, for the caller to free.
+char *json_text(const cJSON *value);
+
+/// The reverse, for text that is known to be JSON.
+cJSON *must_parse(const char *text);
+
+// A member of an object, or "" or 0 if it is missing or of another kind.
+const char *text_at(const cJSON *object, const char *key);
+double number_at(const cJSON *object, const char *key);
+
+// ---- tool.c: the connection --------------------------------------------------------------------
 
 outcome tool_connect(tool *self);
 
@@ -76,6 +113,15 @@ cJSON *request_for(const char *command);
 
 /// Adds or replaces a field of a request, which takes `value` over.
 void request_set(cJSON *request, const char *key, cJSON *value);
+
+// ---- words.c -----------------------------------------------------------------------------------
+
+/// Adds `words`, which end with NULL, to the tool's request. The server's `help` says which fields
+/// are text, so that name=007 is a name and commands newer than this program work too.
+outcome words_read(tool *self, char *const *words);
+
+/// Reads all of `text` as a decimal number, such as -1.5e3 or .5. A code such as 007 is none.
+bool number_from_text(const char *text, size_t size, double *number);
 
 // ---- Commands ----------------------------------------------------------------------------------
 

@@ -1,11 +1,7 @@
-#include "client/scenectl/words.h"
-
-#include "client/scenectl/print.h"
-#include "protocol/support/error.h"
+// Turns the FIELD=VALUE words of a command line into the fields of a request.
+#include "client/scenectl/tool.h"
 
 #include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistr.h>
 
 bool number_from_text(const char *text, size_t size, double *number) {

@@ -1,0 +1,346 @@
+// Runs one command and lays out its reply for people, or with --json prints it as it came.
+#include "client/scenectl/tool.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+// ---- Any command -------------------------------------------------------------------------------
+
+static void print_member(const cJSON *member) {
+    print_text(stdout, member->string);
+    putchar(':');
+    if (cJSON_IsArray(member) && cJSON_IsObject(member->child)) {
+        const cJSON *item;
+        cJSON_ArrayForEach (item, member) {
+            fputs("\n  ", stdout);
+            print_value(item);
+        }
+    } else {
+        putchar(' ');
+        print_value(member);
+    }
+    putchar('\n');
+}
+
+outcome print_reply(const tool *self) {
+    if (self->wants_json) {
+        print_line(stdout, self->reply_text);
+        return DONE;
+    }
+    const cJSON *member;
+    cJSON_ArrayForEach (member, self->reply)
+        if (strcmp(member->string, "ok") != 0)
+            print_member(member);
+    if (cJSON_GetArraySize(self->reply) == 1)
+        puts("ok");
+    return DONE;
+}
+
+outcome show_reply(tool *self) {
+    PROCEED(tool_call(self, self->request));
+    return print_reply(self);
+}
+
+outcome show_passing(tool *self) {
+    PROCEED(show_reply(self));
+    return self->should_hold ? DONE
+                             : complain(DONE, "that ends with this connection: --hold keeps it");
+}
+
+outcome show_history(tool *self) {
+    return complain(MISUSED, "each connection has its own history, so %s belongs in a run script",
+                    text_at(self->request, "cmd"));
+}
+
+outcome show_use(tool *self) {
+    (void)self;
+    return complain(MISUSED,
+                    "use would end with this connection: give --scene, or set SCENED_SCENE");
+}
+
+// ---- help --------------------------------------------------------------------------------------
+
+static void print_row(const char *name, const char *text) {
+    enum {
+        NAME_WIDTH = 14,
+    };
+    size_t size = strlen(name);
+    fputs("  ", stdout);
+    print_text(stdout, name);
+    printf("%*s", size < NAME_WIDTH ? (int)(NAME_WIDTH - size) : 1, "");
+    print_text(stdout, text);
+}
+
+static void print_command(const cJSON *command) {
+    print_line(stdout, text_at(command, "summary"));
+    const cJSON *fields = json_get(command, "fields"), *field;
+    cJSON_ArrayForEach (field, fields) {
+        if (field == fields->child)
+            putchar('\n');
+        print_row(text_at(field, "name"), text_at(field, "type"));
+        puts(cJSON_IsTrue(json_get(field, "required")) ? " (required)" : "");
+        print_row("", text_at(field, "summary"));
+        putchar('\n');
+    }
+    if (text_at(command, "reply")[0]) {
+        fputs("\nReply: ", stdout);
+        print_line(stdout, text_at(command, "reply"));
+    }
+}
+
+outcome show_help(tool *self) {
+    if (self->wants_json)
+        return show_reply(self);
+    PROCEED(tool_call(self, self->request));
+    const cJSON *commands = json_get(self->reply, "commands"), *command;
+    if (json_get(self->request, "command")) {
+        print_command(cJSON_GetArrayItem(commands, 0));
+        return DONE;
+    }
+    puts("The server's commands:");
+    cJSON_ArrayForEach (command, commands) {
+        print_row(text_at(command, "name"), text_at(command, "summary"));
+        putchar('\n');
+    }
+    puts("\n`scenectl help COMMAND` gives its fields. `scenectl --help` tells of watch, top, "
+         "save, upload and run.");
+    return DONE;
+}
+
+// ---- tree --------------------------------------------------------------------------------------
+// It asks for a page at a time, so that no scene is too large for a reply.
+
+enum {
+    PAGE_NODES = 16384,
+};
+
+typedef struct ancestor {
+    double node, last_child;
+    bool is_last; ///< Among its siblings.
+} ancestor;
+
+typedef struct drawing {
+    ARRAY(ancestor) ancestors; ///< Of the next line, from the top.
+    cJSON *chosen;             ///< The user's `fields`, or NULL for the usual ones.
+    double max_depth;
+} drawing;
+
+static const char *const shape_fields[] = {"parent", "children", "name"};
+
+/// Each is shown where it is not at its default.
+static const struct {
+    const char *key, *otherwise;
+} usual_fields[] = {
+    {"type", "\"node\""}, {"position", "[0,0,0]"}, {"scale", "[1,1,1]"}, {"visible", "true"},
+    {"layer", "null"},    {"groups", "[]"},        {"behaviors", "{}"},
+};
+
+static cJSON *fields_to_ask_for(const drawing *tree) {
+    cJSON *fields = must(tree->chosen ? cJSON_Duplicate(tree->chosen, true) : cJSON_CreateArray());
+    for (size_t i = 0; i < COUNT_OF(shape_fields); i++)
+        cJSON_AddItemToArray(fields, must(cJSON_CreateString(shape_fields[i])));
+    for (size_t i = 0; !tree->chosen && i < COUNT_OF(usual_fields); i++)
+        cJSON_AddItemToArray(fields, must(cJSON_CreateString(usual_fields[i].key)));
+    return fields;
+}
+
+static void print_fields(const drawing *tree, const cJSON *node) {
+    const cJSON *key, *value;
+    cJSON_ArrayForEach (key, tree->chosen)
+        if ((value = json_get(node, key->valuestring)))
+            print_field(value);
+    for (size_t i = 0; !tree->chosen && i < COUNT_OF(usual_fields); i++) {
+        value = json_get(node, usual_fields[i].key);
+        char *text = json_text(value);
+        if (value && strcmp(text, usual_fields[i].otherwise) != 0)
+            print_field(value);
+        free(text);
+    }
+}
+
+static void draw_node(drawing *tree, const cJSON *node) {
+    const ancestor *above = tree->ancestors.items;
+    size_t depth = tree->ancestors.count;
+    while (depth > 0 && above[depth - 1].node != number_at(node, "parent"))
+        depth--;
+    ancestor drawn = {.node = number_at(node, "node")};
+    drawn.is_last = depth == 0 || above[depth - 1].last_child == drawn.node;
+    for (size_t i = 1; i < depth; i++)
+        fputs(above[i].is_last ? "    " : "│   ", stdout);
+    if (depth > 0)
+        fputs(drawn.is_last ? "└── " : "├── ", stdout);
+
+    const char *name = text_at(node, "name");
+    print_text(stdout, name[0] ? name : drawn.node == (double)SCENED_ROOT ? "/" : "(unnamed)");
+    printf(" #%.0f", drawn.node);
+    print_fields(tree, node);
+    size_t child_count = 0;
+    const cJSON *child;
+    cJSON_ArrayForEach (child, json_get(node, "children")) {
+        drawn.last_child = child->valuedouble;
+        child_count++;
+    }
+    if (child_count > 0 && (double)depth >= tree->max_depth)
+        printf("  (%zu %s)", child_count, child_count == 1 ? "child" : "children");
+    putchar('\n');
+    tree->ancestors.count = depth;
+    must(ARRAY_PUSH(tree->ancestors, drawn) ? tree : NULL);
+}
+
+static outcome draw_pages(tool *self, drawing *tree, double wanted) {
+    for (double page = PAGE_NODES;;) {
+        page = fmin(page, wanted);
+        request_set(self->request, "limit", cJSON_CreateNumber(page));
+        outcome result = tool_try(self, self->request);
+        if (result == REFUSED && scened_client_error(self->client)->code == SCENED_LIMIT &&
+            page > 1) {
+            page = floor(page / 2);
+            continue;
+        }
+        PROCEED(result == REFUSED ? tool_report_refusal(self) : result);
+
+        const cJSON *node;
+        double last = 0;
+        cJSON_ArrayForEach (node, json_get(self->reply, "nodes")) {
+            draw_node(tree, node);
+            last = number_at(node, "node");
+        }
+        if (!cJSON_IsTrue(json_get(self->reply, "more")))
+            return DONE;
+        wanted -= page;
+        if (wanted <= 0) {
+            printf("… and more: after=%.0f goes on\n", last);
+            return DONE;
+        }
+        PROCEED(tool_flush());
+        request_set(self->request, "after", cJSON_CreateNumber(last));
+    }
+}
+
+outcome show_tree(tool *self) {
+    cJSON *request = self->request;
+    const cJSON *limit = json_get(request, "limit"), *fields = json_get(request, "fields");
+    // What is not a limit or a list is for the server to refuse, in its own words.
+    if (self->wants_json || (limit && !json_to_uint(limit, JSON_ID_LIMIT, &(uint64_t){0})) ||
+        (fields && !cJSON_IsArray(fields)))
+        return show_reply(self);
+    drawing tree = {
+        .chosen = cJSON_DetachItemFromObjectCaseSensitive(request, "fields"),
+        .max_depth = json_get(request, "depth") ? number_at(request, "depth") : INFINITY,
+    };
+    request_set(request, "fields", fields_to_ask_for(&tree));
+    outcome result = draw_pages(self, &tree, limit ? limit->valuedouble : INFINITY);
+    cJSON_Delete(tree.chosen);
+    free(tree.ancestors.items);
+    return result;
+}
+
+// ---- top ---------------------------------------------------------------------------------------
+// How well the server keeps time, and what each subscriber costs.
+
+enum {
+    SUMMARY_ROWS = 11, ///< All but the subscribers, with a row for the cursor.
+};
+
+typedef struct subscriber_row {
+    double client, bytes_per_second, bytes_sent, queued_bytes, lag;
+    const char *name;
+} subscriber_row;
+
+/// Those in trouble come first, and then the costliest.
+static int compare_rows(const void *first, const void *second) {
+    const subscriber_row *a = first, *b = second;
+    if (a->lag != b->lag)
+        return a->lag > b->lag ? -1 : 1;
+    if (a->bytes_per_second != b->bytes_per_second)
+        return a->bytes_per_second > b->bytes_per_second ? -1 : 1;
+    return (a->client > b->client) - (a->client < b->client);
+}
+
+static void print_size(double bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    int unit = 0;
+    for (; bytes >= 1024 && unit < 4; unit++)
+        bytes /= 1024;
+    printf(" %7.*f %-3s", unit > 0, bytes, units[unit]);
+}
+
+static void print_subscribers(const cJSON *list, size_t most) {
+    subscriber_row *rows = must(calloc((size_t)cJSON_GetArraySize(list) + 1, sizeof *rows));
+    size_t count = 0;
+    const cJSON *each;
+    cJSON_ArrayForEach (each, list)
+        rows[count++] = (subscriber_row){.client = number_at(each, "client"),
+                                         .bytes_per_second = number_at(each, "bytesPerSecond"),
+                                         .bytes_sent = number_at(each, "bytesSent"),
+                                         .queued_bytes = number_at(each, "queuedBytes"),
+                                         .lag = number_at(each, "lag"),
+                                         .name = text_at(each, "name")};
+    qsort(rows, count, sizeof *rows, compare_rows);
+    if (count > 0)
+        printf("%8s %11s %11s %11s %10s  %s\n", "CLIENT", "PER SECOND", "SENT", "QUEUED",
+               "LAG TICKS", "NAME");
+    else
+        puts("no subscribers");
+    for (size_t i = 0; i < count && i < most; i++) {
+        printf("%8.0f", rows[i].client);
+        print_size(rows[i].bytes_per_second);
+        print_size(rows[i].bytes_sent);
+        print_size(rows[i].queued_bytes);
+        printf(" %10.0f  ", rows[i].lag);
+        print_line(stdout, rows[i].name);
+    }
+    if (count > most)
+        printf("… and %zu more\n", count - most);
+    free(rows);
+}
+
+static void print_durations(const char *label, const cJSON *seconds) {
+    printf("%-12s %9.3f %9.3f %9.3f\n", label, 1000 * number_at(seconds, "mean"),
+           1000 * number_at(seconds, "p99"), 1000 * number_at(seconds, "max"));
+}
+
+static void print_report(const cJSON *status, size_t most_subscribers) {
+    printf("tick %.0f  time %.1f s  %g Hz  ", number_at(status, "tick"), number_at(status, "time"),
+           number_at(status, "tickRate"));
+    print_text(stdout, text_at(status, "clock"));
+    puts(cJSON_IsTrue(json_get(status, "paused")) ? " clock  paused" : " clock");
+    printf("nodes %.0f  clients %.0f\n", number_at(status, "nodes"), number_at(status, "clients"));
+    printf("late ticks %.0f  dropped ticks %.0f\n\n", number_at(status, "lateTicks"),
+           number_at(status, "droppedTicks"));
+
+    const cJSON *timing = json_get(status, "timing");
+    printf("%-12s %9s %9s %9s   over %.0f ticks\n", "MILLISECONDS", "MEAN", "P99", "MAX",
+           number_at(timing, "ticks"));
+    print_durations("tick time", json_get(timing, "tickTime"));
+    print_durations("lateness", json_get(timing, "lateness"));
+    putchar('\n');
+    print_subscribers(json_get(status, "subscribers"), most_subscribers);
+}
+
+static void show_report(const tool *self, bool is_first) {
+    struct winsize window;
+    if (self->wants_json) {
+        print_line(stdout, self->reply_text);
+    } else if (self->count > 1 && ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 &&
+               window.ws_row > SUMMARY_ROWS) {
+        fputs("\033[H\033[2J", stdout);
+        print_report(self->reply, (size_t)window.ws_row - SUMMARY_ROWS);
+    } else {
+        fputs(is_first ? "" : "\n", stdout);
+        print_report(self->reply, SIZE_MAX);
+    }
+}
+
+outcome show_top(tool *self) {
+    request_set(self->request, "detail", cJSON_CreateTrue());
+    for (uint64_t shown = 0; (double)shown < self->count; shown++) {
+        // Waiting on the connection, and not asleep, notices at once if it is lost.
+        if (shown > 0)
+            PROCEED(tool_hold(self, self->interval));
+        PROCEED(tool_call(self, self->request));
+        show_report(self, shown == 0);
+        PROCEED(tool_flush());
+    }
+    return DONE;
+}
