@@ -33,6 +33,8 @@ static void start_afresh(void) {
     }
     scene_create(model.scenes);
     model.epoch = NULL;
+    if (member(model.exported, "epoch")) // Its client ids would be dropped.
+        model.exported = NULL;
     model.tokens.count = 0;
     for (size_t i = 0; model.setup.has_tokens && i < LENGTH(file_tokens); i++)
         CHECK(ARRAY_PUSH(model.tokens, file_tokens[i]), "out of memory");
