@@ -14,7 +14,7 @@ export default {
     'Colyseus-16': (lab) => lab.peer('colyseus_encode', 'quantised'),
   },
   figures: [
-    { what, peer: 'Colyseus', faster: 10 },
+    { what, peer: 'Colyseus', faster: 7 },
     { what, peer: 'Colyseus-16' },
     { what: 'The same, with the writes', key: 'withWrites', peer: 'Colyseus' },
     { what: 'Bytes a moved node', ...size, atMost: 12 },

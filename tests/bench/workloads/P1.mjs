@@ -14,8 +14,8 @@ export default {
   },
   figures: [
     { what, peer: 'three.js', faster: 20 },
-    { what, peer: 'bare', within: 2 },
+    { what, peer: 'bare', within: 1.4 },
     { what, peer: 'three.js-matrix' },
-    { what: 'The same, with two setters a node', side: 'setters', peer: 'three.js' },
+    { what: 'The same, with two setters a node', side: 'setters', peer: 'bare', within: 2.2 },
   ],
 };

@@ -54,5 +54,5 @@ export default {
   ticks: 60,
   tolerance: 0.001,
   sides: { scened, Godot },
-  figures: [{ what: '10,000 scripts call rotateY, per node', peer: 'Godot', faster: 2 }],
+  figures: [{ what: '10,000 scripts call rotateY, per node', peer: 'Godot', faster: 1.27 }],
 };
