@@ -1,4 +1,4 @@
-# cmake -DOUTPUT=FILE.c [-DFOLDER=DIR] -P embed.cmake writes the table of server/web/viewer.h, with
+# cmake -DOUTPUT=FILE.c [-DFOLDER=DIR] -P embed.cmake writes the table of server/web/http.h, with
 # the files in FOLDER. The assembler takes their bytes in, which is far quicker than compiling them.
 if(FOLDER)
     file(GLOB_RECURSE names RELATIVE ${FOLDER} ${FOLDER}/*)
@@ -17,5 +17,5 @@ foreach(name ${names})
     string(APPEND rows "    {\"${name}\", \"${version}\", ${symbol}, ${size}},\n")
 endforeach()
 
-file(WRITE ${OUTPUT} "// Written by cmake/embed.cmake.\n#include \"server/web/viewer.h\"\n\n"
+file(WRITE ${OUTPUT} "// Written by cmake/embed.cmake.\n#include \"server/web/http.h\"\n\n"
                      "${contents}\nconst viewer_file viewer_files[] = {\n${rows}    {0},\n};\n")

@@ -52,8 +52,12 @@ EXPORTS = {
     "server/physics/engine/": ["engine.h"],
 }
 
-# Only one layer knows each of these libraries.
-LIBRARIES = {"uv.h": "server/net/", "sqlite3.h": "server/store/", "lauxlib.h": "server/scripts/"}
+# Only the layers that are listed know each of these libraries.
+LIBRARIES = {
+    "uv.h": ["server/net/", "server/store/"],
+    "sqlite3.h": ["server/store/"],
+    "lauxlib.h": ["server/scripts/"],
+}
 
 ROOTS = sorted({layer.split("/")[0] for layer in LAYERS})
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
@@ -66,8 +70,8 @@ def layer_of(path: str) -> Optional[str]:
 def fault_of(own: str, header: str, is_quoted: bool) -> Optional[str]:
     """Says why a file in the layer `own` may not include `header`."""
     if not is_quoted and header.split("/")[0] not in ROOTS:
-        owner = LIBRARIES.get(header, own)
-        return None if owner == own else f"is for {owner} alone"
+        owners = LIBRARIES.get(header, [own])
+        return None if own in owners else f"is only for {' and '.join(owners)}"
     other = layer_of(header)
     if other is None or ".." in header:
         return "is not a path from the project's root into a layer"

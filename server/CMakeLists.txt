@@ -4,7 +4,7 @@ scened_add_library(scened_scene SOURCES ${sources})
 file(GLOB sources CONFIGURE_DEPENDS
      stream/*.c store/*.c assets/*.c access/*.c editing/*.c base/*.c service/*.c commands/*.c session/*.c web/*.c net/*.c)
 if(SCENED_TLS)
-    list(APPEND sources net/tls/credentials.c net/tls/stream.c)
+    list(APPEND sources net/tls/openssl.c)
 else()
     list(APPEND sources net/tls/absent.c)
 endif()

@@ -43,11 +43,10 @@ static void set_connections(pool *self, size_t capacity) {
 }
 
 static pool pool_of_bytes(size_t capacity, size_t least, size_t most) {
-    return (pool){
-        .capacity = capacity,
-        .reserve = {[STANDING_GUEST] = capacity / 4 * 3, [STANDING_TOKEN] = capacity / 2},
-        .least = least,
-        .most = most};
+    return (pool){.capacity = capacity,
+                  .reserve = {[STANDING_GUEST] = capacity / 4 * 3, [STANDING_TOKEN] = capacity / 2},
+                  .least = least,
+                  .most = most};
 }
 
 void shares_init(shares *self, const scened_server_options *options) {

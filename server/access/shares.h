@@ -10,8 +10,7 @@
 #ifndef SERVER_ACCESS_SHARES_H
 #define SERVER_ACCESS_SHARES_H
 
-#include "server/access/grant.h"
-#include "server/access/pace.h"
+#include <scened/server.h>
 
 #include <sys/queue.h>
 
@@ -20,9 +19,23 @@ enum {
     SMALL_MESSAGE = 256 << 10,
 };
 
+/// A rate limit in one number: the time at which all that was spent will have been earned back.
+typedef struct pace {
+    double even_at;
+} pace;
+
+static inline void pace_spend(pace *self, double now, double seconds) {
+    self->even_at = (self->even_at > now ? self->even_at : now) + seconds;
+}
+
+/// When more may be spent, for one who may be `credit` seconds in debt.
+static inline double pace_ready_at(const pace *self, double credit) {
+    return self->even_at - credit;
+}
+
 typedef enum standing {
     STANDING_GUEST,   ///< A viewer or player without a token, or a connection yet to log in.
-    STANDING_TOKEN,  ///< A viewer or player with a token.
+    STANDING_TOKEN,   ///< A viewer or player with a token.
     STANDING_TRUSTED, ///< An editor or admin.
 } standing;
 

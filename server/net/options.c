@@ -1,10 +1,8 @@
-#include "server/net/options.h"
-
+// The server's options: their defaults and their ranges.
 #include "protocol/address.h"
 #include "protocol/support/error.h"
-#include "server/web/access.h"
-
-#include <uv.h>
+#include "server/net/server.h"
+#include "server/web/http.h"
 
 #define GIB (1024.0 * 1024 * 1024)
 
@@ -41,7 +39,7 @@ scened_server_options scened_default_server_options(void) {
 
 static bool is_loopback(const struct sockaddr *address) {
     char ip[INET6_ADDRSTRLEN];
-    return uv_ip_name(address, ip, sizeof ip) == 0 && access_is_loopback_ip(ip);
+    return uv_ip_name(address, ip, sizeof ip) == 0 && ip_is_loopback(ip);
 }
 
 /// It runs before anything is opened. An address that does not resolve is refused later.
@@ -112,6 +110,6 @@ scened_status server_options_check(const scened_server_options *options, scened_
         if (!(ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most))
             return FAIL(error, SCENED_INVALID_ARGUMENT, "%s must be from %.15g to %.15g, not %.15g",
                         ranges[i].flag, ranges[i].least, ranges[i].most, ranges[i].value);
-    TRY(access_check_options(options, error));
+    TRY(routes_check_options(options, error));
     return check_exposure(options, error);
 }

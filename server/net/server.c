@@ -1,21 +1,84 @@
+// The functions of <scened/server.h>, and the turn that drives the hub from libuv's loop.
+//
+// A turn runs commands, then the ticks and the frames that are due, then the writes. It is an idle
+// handle, so while there is work the loop looks at the sockets without waiting. When there is none,
+// a timer is set for the next thing that falls due.
 #include "server/net/server.h"
 
 #include "server/commands/load.h"
-#include "server/net/listener.h"
-#include "server/net/options.h"
-#include "server/net/sweeper.h"
 #include "server/net/tls.h"
-#include "server/net/turn.h"
 #include "server/service/login.h"
-#include "server/session/link.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
+/// The most seconds of work between two looks at the sockets.
+#define POLL_INTERVAL 0.002
+
+/// Clients get at least this much time for each second that the clock takes, even if it falls
+/// behind.
+#define CLIENT_SHARE 0.25
+
 static const int own_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+// ---- Turns --------------------------------------------------------------------------------------
+
+static double monotonic_time(void) {
+    return (double)uv_hrtime() * 1e-9;
+}
+
+static double wall_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void request_turn(void *owner);
+
+static void on_alarm(uv_timer_t *alarm) {
+    request_turn(alarm->data);
+}
+
+/// libuv's repeating timers drift, so each wait is worked out afresh from the absolute deadline.
+static void sleep_until(scened_server *server, double deadline) {
+    uv_update_time(server->loop);
+    double wait = deadline - monotonic_time();
+    if (wait <= 0)
+        return;
+    uv_idle_stop(&server->turn);
+    if (isfinite(wait))
+        uv_timer_start(&server->alarm, on_alarm, (uint64_t)ceil(wait * 1000), 0);
+}
+
+static void on_turn(uv_idle_t *turn) {
+    scened_server *server = turn->data;
+    hub *sessions = &server->hub;
+    stage_set *stages = &sessions->service.stages;
+
+    double now = monotonic_time();
+    double deadline = fmin(stage_set_deadline(stages), now + POLL_INTERVAL);
+    hub_run(sessions, fmax(deadline, now + server->clock_cost * CLIENT_SHARE));
+    hub_save(sessions);
+
+    now = monotonic_time();
+    stage_set_advance(stages, now, now + POLL_INTERVAL);
+    hub_flush(sessions);
+    server->clock_cost = monotonic_time() - now;
+
+    if (!hub_has_work(sessions))
+        sleep_until(server, hub_deadline(sessions));
+}
+
+/// Has the loop run a turn before it next waits. `owner` is the server.
+static void request_turn(void *owner) {
+    scened_server *server = owner;
+    if (!server->is_shut_down)
+        uv_idle_start(&server->turn, on_turn);
+}
 
 // ---- Stopping ----------------------------------------------------------------------------------
 
@@ -30,7 +93,7 @@ void server_close_handle(void *handle) {
         uv_close(handle, on_handle_closed);
 }
 
-/// The connections that have a session are left to the sweeper.
+/// The connections that have a session are left to sockets_drain().
 static void shut_down(scened_server *server) {
     if (server->is_shut_down)
         return;
@@ -42,15 +105,16 @@ static void shut_down(scened_server *server) {
     workers_stop(&server->pool);
     workers_stop(&server->writer);
 
-    void *handles[] = {&server->turn,       &server->alarm,      &server->stopper,   &server->bell,
-                       &server->signals[0], &server->signals[1], &server->signals[2]};
+    void *handles[] = {&server->turn,      &server->alarm,      &server->stopper,
+                       &server->job_done,  &server->signals[0], &server->signals[1],
+                       &server->signals[2]};
     for (size_t i = 0; i < COUNT_OF(handles); i++)
         server_close_handle(handles[i]);
 }
 
 static void on_stop(uv_async_t *stopper) {
     shut_down(stopper->data);
-    sweeper_drain(stopper->data);
+    sockets_drain(stopper->data);
 }
 
 static void on_signal(uv_signal_t *watcher, int number) {
@@ -79,7 +143,7 @@ void scened_server_destroy(scened_server *server) {
     if (!server)
         return;
     shut_down(server);
-    sweeper_finish(server);
+    sockets_close_all(server);
     tls_credentials_free(server->credentials);
     workers_stop(&server->pool);
     workers_stop(&server->writer);
@@ -99,8 +163,8 @@ void scened_server_destroy(scened_server *server) {
 
 // ---- Starting ----------------------------------------------------------------------------------
 
-static void on_bell(uv_async_t *bell) {
-    scened_server *server = bell->data;
+static void on_job_done(uv_async_t *job_done) {
+    scened_server *server = job_done->data;
     workers_collect(&server->pool, false);
     workers_collect(&server->writer, false);
     workers_collect(&server->handshakers, false);
@@ -110,11 +174,12 @@ static int open_handles(scened_server *server, const scened_server_options *opti
     uv_loop_t *loop = server->loop;
     server_adopt(server, &server->turn, uv_idle_init(loop, &server->turn));
     server_adopt(server, &server->alarm, uv_timer_init(loop, &server->alarm));
-    server_adopt(server, &server->sweeper, uv_timer_init(loop, &server->sweeper));
+    server_adopt(server, &server->timeouts, uv_timer_init(loop, &server->timeouts));
     int result =
         server_adopt(server, &server->stopper, uv_async_init(loop, &server->stopper, on_stop));
     if (result == 0)
-        result = server_adopt(server, &server->bell, uv_async_init(loop, &server->bell, on_bell));
+        result = server_adopt(server, &server->job_done,
+                              uv_async_init(loop, &server->job_done, on_job_done));
     for (size_t i = 0; options->stop_on_signals && result == 0 && i < COUNT_OF(own_signals); i++) {
         uv_signal_t *watcher = &server->signals[i];
         result = server_adopt(server, watcher, uv_signal_init(loop, watcher));
@@ -152,10 +217,10 @@ static scened_status start(scened_server *server, const scened_server_options *o
     for (connection_phase phase = 0; phase < PHASE_COUNT; phase++)
         TAILQ_INIT(&server->phases[phase].members);
     job_runner runner = {workers_start, workers_collect, &server->pool};
-    TRY(hub_init(&server->hub, options, turn_now, runner, error));
-    server->hub.wake = turn_request;
+    TRY(hub_init(&server->hub, options, monotonic_time, runner, error));
+    server->hub.wake = request_turn;
     server->hub.owner = server;
-    server->hub.service.unix_time = turn_unix_time;
+    server->hub.service.unix_time = wall_time;
 
     int result = options->loop ? 0 : uv_loop_init(&server->own_loop);
     if (result == 0) {
@@ -178,7 +243,7 @@ static scened_status start(scened_server *server, const scened_server_options *o
         TRY(scened_server_save(server, error));
     if (options->listen)
         TRY(listener_start(server, options, error));
-    turn_request(server);
+    request_turn(server);
     return SCENED_OK;
 }
 
@@ -191,9 +256,10 @@ scened_status scened_server_create(const scened_server_options *options, scened_
     TRY(server_options_check(&chosen, error));
     fill_closed_standard_streams();
     scened_server *created = calloc(1, sizeof *created);
-    if (!created || workers_init(&created->pool, &created->bell, MAX_WORKERS) != 0 ||
-        workers_init(&created->writer, &created->bell, 1) != 0 ||
-        workers_init(&created->handshakers, &created->bell, uv_available_parallelism() / 2) != 0) {
+    if (!created || workers_init(&created->pool, &created->job_done, MAX_WORKERS) != 0 ||
+        workers_init(&created->writer, &created->job_done, 1) != 0 ||
+        workers_init(&created->handshakers, &created->job_done, uv_available_parallelism() / 2) !=
+            0) {
         free(created);
         return FAIL_MEMORY(error);
     }
@@ -225,7 +291,7 @@ scened_status scened_server_create_scene(scened_server *server, const char *name
     if (status == SCENED_OK && scene)
         *scene = made->scene;
     stage_release(made);
-    turn_request(server);
+    request_turn(server);
     return status;
 }
 
@@ -235,7 +301,7 @@ scened_scene *scened_server_find_scene(scened_server *server, const char *name) 
         return NULL;
     found->is_pinned = true;
     stage_wake(found);
-    turn_request(server);
+    request_turn(server);
     return found->scene;
 }
 
@@ -248,7 +314,7 @@ scened_status scened_server_drop_scene(scened_server *server, const char *name,
 
 scened_status scened_server_reload(scened_server *server, scened_error *error) {
     scened_error unread;
-    turn_request(server);
+    request_turn(server);
     // A fault in one file must not hold back the other.
     scened_error about_tls;
     scened_status tls_status = listener_reload(server, &about_tls);
@@ -292,7 +358,7 @@ scened_status scened_server_step(scened_server *server, uint64_t ticks, scened_e
         TRY(stage_step(main_stage, error));
         hub_flush(&server->hub);
     }
-    turn_request(server);
+    request_turn(server);
     return SCENED_OK;
 }
 

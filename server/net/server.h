@@ -30,11 +30,11 @@ struct scened_server {
 
     // A handle's `data` is the server from when it is opened. The memory must outlast them all.
     uv_tcp_t listener;
-    uv_idle_t turn;     ///< Active while there is work, so that the loop polls without waiting.
-    uv_timer_t alarm;   ///< For the next tick or frame.
-    uv_timer_t sweeper; ///< Active while a connection has a time limit.
+    uv_idle_t turn;      ///< Active while there is work, so that the loop polls without waiting.
+    uv_timer_t alarm;    ///< For the next tick or frame.
+    uv_timer_t timeouts; ///< Active while a connection has a time limit.
     uv_async_t stopper;
-    uv_async_t bell; ///< For the workers.
+    uv_async_t job_done; ///< For the workers.
     uv_signal_t signals[3];
     size_t open_handles;
 
@@ -70,9 +70,27 @@ static inline int server_adopt(scened_server *server, void *handle, int result) 
 /// Closes a handle, unless it was never opened or is closed already.
 void server_close_handle(void *handle);
 
-/// The connection that has been in that phase longest, or NULL.
-static inline connection *server_oldest(const scened_server *server, connection_phase phase) {
-    return TAILQ_FIRST(&server->phases[phase].members);
-}
+/// Refuses an option that is out of range, under the name of its flag.
+scened_status server_options_check(const scened_server_options *options, scened_error *error);
+
+// ---- Sockets ------------------------------------------------------------------------------------
+
+/// Listens where the options say, and fills in the server's `address`, `port`, `site` and
+/// `credentials`.
+scened_status listener_start(scened_server *server, const scened_server_options *options,
+                             scened_error *error);
+
+/// Reads the certificate again, if there is one. After a failure the old one is still in force.
+scened_status listener_reload(scened_server *server, scened_error *error);
+
+/// Closes the listening socket, and the connections that carry no session.
+void listener_stop(scened_server *server);
+
+/// For a server that has shut down: closes each connection once its last bytes have arrived, or
+/// else after a second, and then finishes.
+void sockets_drain(scened_server *server);
+
+/// Closes every connection, whatever it has yet to send, and the timer. Safe to call twice.
+void sockets_close_all(scened_server *server);
 
 #endif

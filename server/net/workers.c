@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <sys/param.h>
 
-int workers_init(workers *self, uv_async_t *bell, size_t most_threads) {
-    *self = (workers){.bell = bell, .most_threads = MAX(1, MIN(most_threads, MAX_WORKERS))};
+int workers_init(workers *self, uv_async_t *job_done, size_t most_threads) {
+    *self = (workers){.job_done = job_done, .most_threads = MAX(1, MIN(most_threads, MAX_WORKERS))};
     TAILQ_INIT(&self->waiting);
     TAILQ_INIT(&self->finished);
     int result = uv_mutex_init(&self->lock);
@@ -22,8 +22,8 @@ static void work_next(workers *self) {
     uv_mutex_lock(&self->lock);
     TAILQ_INSERT_TAIL(&self->finished, next, link);
     uv_cond_signal(&self->has_finished);
-    if (self->bell)
-        uv_async_send(self->bell);
+    if (self->job_done)
+        uv_async_send(self->job_done);
 }
 
 static void run_thread(void *owner) {
@@ -50,7 +50,7 @@ static void add_thread(workers *self) {
 
 static void start(workers *self, job *wanted, bool goes_first) {
     if (++self->under_way > self->thread_count && self->thread_count < self->most_threads &&
-        self->bell)
+        self->job_done)
         add_thread(self);
     uv_mutex_lock(&self->lock);
     if (goes_first)
@@ -103,7 +103,7 @@ void workers_stop(workers *self) {
     }
     while (self->thread_count > 0)
         uv_thread_join(&self->threads[--self->thread_count]);
-    self->bell = NULL;
+    self->job_done = NULL;
     while (workers_collect(self, true))
         continue;
 }

@@ -13,7 +13,7 @@ enum {
 
 /// Threads start when they are first needed.
 typedef struct workers {
-    uv_async_t *bell; ///< Rung when a job has finished. NULL once they have stopped.
+    uv_async_t *job_done; ///< Sent when a job has finished. NULL once they have stopped.
     uv_thread_t threads[MAX_WORKERS];
     size_t thread_count, most_threads;
     size_t under_way; ///< Jobs that have been started and not yet collected.
@@ -24,9 +24,9 @@ typedef struct workers {
     bool is_stopping;
 } workers;
 
-/// The callback of `bell` should call workers_collect(). `most_threads` is held to between 1 and
-/// MAX_WORKERS. Gives 0 or one of libuv's errors.
-int workers_init(workers *self, uv_async_t *bell, size_t most_threads);
+/// The callback of `job_done` should call workers_collect(). `most_threads` is held to between 1
+/// and MAX_WORKERS. Gives 0 or one of libuv's errors.
+int workers_init(workers *self, uv_async_t *job_done, size_t most_threads);
 
 // As a job_runner has them. `owner` is the workers.
 void workers_start(void *owner, job *wanted);

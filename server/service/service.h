@@ -12,8 +12,6 @@
 #ifndef SERVER_SERVICE_SERVICE_H
 #define SERVER_SERVICE_SERVICE_H
 
-#include "server/access/keyring.h"
-#include "server/access/shares.h"
 #include "server/assets/file_cache.h"
 #include "server/base/logger.h"
 #include "server/service/stage.h"

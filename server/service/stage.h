@@ -5,6 +5,7 @@
 #define SERVER_SERVICE_STAGE_H
 
 #include "server/access/shares.h"
+#include "server/access/tokens.h"
 #include "server/base/timing.h"
 #include "server/editing/editor.h"
 #include "server/stream/stream.h"

@@ -1,5 +1,10 @@
+// The hub decides whose turn it is. A session that has work waits in one of several lines, and the
+// lines take turns, so that a crowd in one holds up no other. A session that waits for something
+// else, such as a commit or a share, is in the queue for that. Nothing here blocks or reads a clock
+// of its own: net/ calls hub_run() when there is work, and sleeps until hub_deadline() otherwise.
 #include "server/session/hub.h"
 
+#include "protocol/parser.h"
 #include "server/scripts/scripts.h"
 #include "server/service/login.h"
 #include "server/service/messages.h"
@@ -13,6 +18,134 @@
 #define SLOWED_GRAIN 0.005
 
 #define HEARTBEAT_INTERVAL 1.0
+
+/// A stage as the hub makes it.
+typedef struct scripted_stage {
+    stage stage;             ///< First, so that each converts to the other.
+    script_runtime *scripts; ///< NULL without --scripts.
+} scripted_stage;
+
+// ---- Starting and stopping ----------------------------------------------------------------------
+
+static void wake(service *shared, client *waiter) {
+    hub *self = (hub *)shared;
+    if (waiter)
+        hub_make_ready((session *)waiter);
+    else
+        self->wake(self->owner);
+}
+
+static bool load_scripts(stage *host) {
+    const hub *self = (hub *)host->service;
+    scripted_stage *own = (scripted_stage *)host;
+    if (own->scripts)
+        scripts_refresh(own->scripts);
+    else if (self->scripts)
+        own->scripts = scripts_create(self->scripts, host);
+    return own->scripts || !self->scripts;
+}
+
+static void free_scripts(stage *host) {
+    scripts_destroy(((scripted_stage *)host)->scripts);
+}
+
+/// For the main scene and stored ones. The store is not open yet, so it is told of neither.
+static scened_status open_scene(service *shared, const char *name, stage **made,
+                                scened_error *error) {
+    TRY(stage_create(shared, name, made, error));
+    scened_status status = stage_open(*made, error);
+    stage_release(*made);
+    return status;
+}
+
+scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
+                       job_runner workers, scened_error *error) {
+    static const service_hooks hooks = {wake, sizeof(scripted_stage), load_scripts, free_scripts};
+    *self = (hub){0};
+    for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
+        TAILQ_INIT(&self->queues[queue]);
+    if (options->set_cjson_hooks)
+        parser_install_hooks();
+    service *shared = &self->service;
+    TRY(service_init(shared, options, &hooks, now, workers, error));
+    if (options->scripts)
+        TRY(script_folder_open(options->scripts, &shared->log, &self->scripts, error));
+    TRY(logins_init(shared, error));
+    TRY(open_scene(shared, MAIN_SCENE_NAME, &shared->stages.main, error));
+    shared->stages.main->is_pinned = true;
+    return SCENED_OK;
+}
+
+static void on_commit(void *owner) {
+    hub *self = owner;
+    for (session *waiter = TAILQ_FIRST(&self->queues[QUEUE_HELD]), *next; waiter; waiter = next) {
+        next = TAILQ_NEXT(waiter, queues[QUEUE_HELD].link);
+        session_on_commit(waiter);
+    }
+    self->wake(self->owner);
+}
+
+static scened_status restore_scene(void *owner, const char *name, scened_scene **scene,
+                                   scened_error *error) {
+    stage *made;
+    TRY(open_scene(owner, name, &made, error));
+    *scene = made->scene;
+    return SCENED_OK;
+}
+
+static scened_status restore_token(void *owner, const token_row *row, scened_error *error) {
+    return logins_restore_token(owner, row, error);
+}
+
+scened_status hub_open_store(hub *self, const char *folder, job_runner writer,
+                             scened_error *error) {
+    service *shared = &self->service;
+    store_options options = {
+        .folder = folder,
+        .scene = shared->stages.main->scene,
+        .workers = writer,
+        .now = shared->now,
+        .commit_time = &shared->counters.commit_time,
+        .epoch = &shared->epoch,
+        .last_client_id = &shared->last_client_id,
+        .secret = &shared->logins.keys.secret,
+        .make_scene = restore_scene,
+        .take_token = restore_token,
+        .on_change = on_commit,
+        .owner = self,
+    };
+    TRY(store_open(&options, &shared->store, error));
+    STAGES_EACH (each, &shared->stages)
+        each->serial = store_scene_serial(shared->store, each->scene);
+    return SCENED_OK;
+}
+
+void hub_stop(hub *self) {
+    service *shared = &self->service;
+    if (TAILQ_EMPTY(&shared->clients))
+        return;
+    // If it fails, those who waited are cut off unanswered, as after any other commit.
+    if (shared->store)
+        store_wait(shared->store, store_request_all(shared->store), NULL);
+    // Nobody needs the news that each of the others has left, which would grow as a square.
+    CLIENTS_EACH (each, shared) {
+        client_listen(each, 0);
+        client_dismiss(each, REASON_STOPPING, NULL);
+    }
+    CLIENTS_EACH (each, shared)
+        session_run((session *)each, 0);
+    hub_flush(self);
+}
+
+void hub_free(hub *self) {
+    service *shared = &self->service;
+    for (session *first; (first = (session *)TAILQ_FIRST(&shared->clients));)
+        first->carrier->abandon(first->owner);
+    service_free(shared);
+    script_folder_close(self->scripts);
+}
+
+// ---- Time ---------------------------------------------------------------------------------------
 
 void hub_save(hub *self) {
     if (self->service.store)
@@ -34,13 +167,13 @@ double hub_deadline(const hub *self) {
     return shared->store ? fmin(deadline, store_deadline(shared->store)) : deadline;
 }
 
-static void beat_hearts(hub *self, double now) {
+static void send_heartbeats(hub *self, double now) {
     if (now < self->next_heartbeat)
         return;
     self->next_heartbeat = now + HEARTBEAT_INTERVAL;
     for (session *each = TAILQ_FIRST(&self->queues[QUEUE_HEARTBEAT]), *next; each; each = next) {
         next = TAILQ_NEXT(each, queues[QUEUE_HEARTBEAT].link);
-        session_beat(each);
+        session_send_heartbeat(each);
     }
 }
 
@@ -58,7 +191,7 @@ void hub_keep_time(hub *self) {
         hub_dequeue(first, QUEUE_TIMED);
         session_on_deadline(first);
     }
-    beat_hearts(self, now);
+    send_heartbeats(self, now);
     if (now < self->next_slowed_check)
         return;
     self->next_slowed_check = now + SLOWED_GRAIN;
@@ -69,21 +202,23 @@ void hub_keep_time(hub *self) {
     messages_skip_stale(&self->service);
 }
 
-void hub_enqueue(session *member, session_queue queue) {
-    hub *self = member->hub;
-    if (member->queues[queue].is_in)
+// ---- Queues -------------------------------------------------------------------------------------
+
+void hub_enqueue(session *waiter, session_queue queue) {
+    hub *self = waiter->hub;
+    if (waiter->queues[queue].is_in)
         return;
     if (TAILQ_EMPTY(&self->queues[queue]))
         self->wake(self->owner);
-    member->queues[queue].is_in = true;
-    TAILQ_INSERT_TAIL(&self->queues[queue], member, queues[queue].link);
+    waiter->queues[queue].is_in = true;
+    TAILQ_INSERT_TAIL(&self->queues[queue], waiter, queues[queue].link);
 }
 
-void hub_dequeue(session *member, session_queue queue) {
-    if (!member->queues[queue].is_in)
+void hub_dequeue(session *waiter, session_queue queue) {
+    if (!waiter->queues[queue].is_in)
         return;
-    member->queues[queue].is_in = false;
-    TAILQ_REMOVE(&member->hub->queues[queue], member, queues[queue].link);
+    waiter->queues[queue].is_in = false;
+    TAILQ_REMOVE(&waiter->hub->queues[queue], waiter, queues[queue].link);
 }
 
 static session *take_first(hub *self, session_queue queue) {
@@ -93,43 +228,43 @@ static session *take_first(hub *self, session_queue queue) {
     return first;
 }
 
-bool hub_is_ready(const session *member) {
+bool hub_is_ready(const session *waiter) {
     for (session_queue queue = QUEUE_READY_TRUSTED; queue <= QUEUE_READY_BUSY; queue++)
-        if (member->queues[queue].is_in)
+        if (waiter->queues[queue].is_in)
             return true;
     return false;
 }
 
-static session_queue ready_queue_for(const session *member) {
-    const client_share *own = member->client.share;
+static session_queue ready_queue_for(const session *waiter) {
+    const client_share *own = waiter->client.share;
     if (own->standing == STANDING_TRUSTED)
         return QUEUE_READY_TRUSTED;
     if (share_debt(own) != DEBT_NONE)
-        return session_asks_ahead(member) ? QUEUE_READY_BUSY : QUEUE_READY_PATIENT;
-    if (!member->client.rights)
+        return session_asks_ahead(waiter) ? QUEUE_READY_BUSY : QUEUE_READY_PATIENT;
+    if (!waiter->client.rights)
         return QUEUE_READY_STRANGER;
     if (own->standing == STANDING_TOKEN)
         return QUEUE_READY_MEMBER;
-    return session_asks_ahead(member) ? QUEUE_READY_EAGER : QUEUE_READY_MODEST;
+    return session_asks_ahead(waiter) ? QUEUE_READY_EAGER : QUEUE_READY_MODEST;
 }
 
-void hub_make_ready(session *member) {
-    if (!hub_is_ready(member))
-        hub_enqueue(member, ready_queue_for(member));
+void hub_make_ready(session *waiter) {
+    if (!hub_is_ready(waiter))
+        hub_enqueue(waiter, ready_queue_for(waiter));
 }
 
-void hub_unready(session *member) {
+void hub_unready(session *waiter) {
     for (session_queue queue = QUEUE_READY_TRUSTED; queue <= QUEUE_READY_BUSY; queue++)
-        hub_dequeue(member, queue);
+        hub_dequeue(waiter, queue);
 }
 
 static session *take_ready(hub *self) {
-    session *member = NULL;
-    for (int tries = 0; !member && tries <= QUEUE_READY_BUSY; tries++) {
+    session *waiter = NULL;
+    for (int tries = 0; !waiter && tries <= QUEUE_READY_BUSY; tries++) {
         self->last_served = (self->last_served + 1) % (QUEUE_READY_BUSY + 1);
-        member = take_first(self, self->last_served);
+        waiter = take_first(self, self->last_served);
     }
-    return member;
+    return waiter;
 }
 
 bool hub_evict_stranger(hub *self, network_id newcomer) {
@@ -153,11 +288,13 @@ bool hub_evict_stranger(hub *self, network_id newcomer) {
     return true;
 }
 
+// ---- Turns --------------------------------------------------------------------------------------
+
 void hub_flush(hub *self) {
     signals_flush_all(&self->service);
     self->time = self->service.now();
-    for (session *member; (member = take_first(self, QUEUE_CHANGED));)
-        member->carrier->update(member->owner);
+    for (session *waiter; (waiter = take_first(self, QUEUE_CHANGED));)
+        waiter->carrier->update(waiter->owner);
 }
 
 bool hub_has_work(const hub *self) {
@@ -174,9 +311,9 @@ void hub_run(hub *self, double deadline) {
     hub_keep_time(self);
     // Streams alternate with sessions, so that neither a crowd of one kind starves the other.
     do {
-        session *member = take_ready(self);
-        if (member && session_run(member, fmin(now() + TURN_TIME, deadline)))
-            hub_make_ready(member);
+        session *waiter = take_ready(self);
+        if (waiter && session_run(waiter, fmin(now() + TURN_TIME, deadline)))
+            hub_make_ready(waiter);
         stage_set_stream(&self->service.stages);
         job_slots_release_some(&self->service.large_jobs);
         hub_flush(self);

@@ -16,12 +16,6 @@ struct hub {
     void *owner;
 };
 
-/// A stage as the hub makes it.
-typedef struct scripted_stage {
-    stage stage;                    ///< First, so that each converts to the other.
-    struct script_runtime *scripts; ///< NULL without --scripts.
-} scripted_stage;
-
 /// Copies `options`. Set `wake`, `owner` and the service's `epoch` and `unix_time` afterwards.
 scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
                        job_runner workers, scened_error *error);
@@ -57,16 +51,19 @@ void hub_flush(hub *self);
 bool hub_has_work(const hub *self);
 
 /// Puts a session at the end of a queue, unless it is in it already.
-void hub_enqueue(session *member, session_queue queue);
-void hub_dequeue(session *member, session_queue queue);
+void hub_enqueue(session *waiter, session_queue queue);
+void hub_dequeue(session *waiter, session_queue queue);
 
 /// Puts a session in line for a turn, unless it is in line already.
-void hub_make_ready(session *member);
-bool hub_is_ready(const session *member);
-void hub_unready(session *member);
+void hub_make_ready(session *waiter);
+bool hub_is_ready(const session *waiter);
+void hub_unready(session *waiter);
 
 /// Closes a connection that has yet to log in, to make room for a new one from `newcomer`. It picks
 /// one from that same network if it can, so that a flood displaces itself. False if there is none.
 bool hub_evict_stranger(hub *self, network_id newcomer);
+
+/// scened_link_open() for a hub.
+scened_status link_open(hub *host, scened_link **opened, scened_error *error);
 
 #endif

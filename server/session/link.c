@@ -1,4 +1,6 @@
-#include "server/session/link.h"
+// A link is a session whose bytes the embedding program carries. That program may never run the
+// loop, so a read from a link does whatever the loop would have done for that session.
+#include "server/session/hub.h"
 
 #include "server/service/messages.h"
 
@@ -49,7 +51,7 @@ scened_status scened_link_write(scened_link *link, const void *bytes, size_t siz
         return SCENED_INVALID_ARGUMENT;
     session *carried = link->session;
     // A line of the greatest length may still need its end, which no amount of reading would bring.
-    if (!has_ended(carried) && !carried->is_starved &&
+    if (!has_ended(carried) && !carried->needs_input &&
         line_reader_waiting(&carried->input) > carried->input.max_size)
         return SCENED_LIMIT;
     session_receive(carried, bytes, size);

@@ -1,4 +1,8 @@
+// Small replies are copied together into one buffer. Large ones, frames and files each stay where
+// they are, as a parcel, so that a write gathers them without a copy.
 #include "server/session/outbox.h"
+
+#include <assert.h>
 
 enum {
     LARGEST_COPIED_REPLY = 4 << 10,
@@ -99,6 +103,7 @@ void outbox_add_frame(outbox *self, chunk *frame) {
 }
 
 void outbox_add_all(outbox *self, outbox *more) {
+    assert(more->first == 0 && more->first_sent == 0);
     outbox_seal(self);
     outbox_seal(more);
     self->size += more->size;
@@ -111,6 +116,7 @@ void outbox_add_all(outbox *self, outbox *more) {
 }
 
 parcel outbox_take(outbox *self) {
+    assert(self->first < self->parcels.count);
     parcel taken = self->parcels.items[self->first++];
     self->size -= taken.size - self->first_sent;
     self->own_size -= taken.shared || taken.is_constant ? 0 : taken.size;

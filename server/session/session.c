@@ -1,13 +1,21 @@
+// A session runs its client's requests one at a time, in the turns that the hub gives it. It never
+// refuses a request for coming too fast. It stops running them, and then stops reading, while:
+//
+//   - the client leaves too much of its output unread;
+//   - the client is over its rate or a share, until session_retry() finds that it no longer is;
+//   - the command has become a job, or its reply must follow a frame.
+//
+// A reply that must follow a commit is held back, but the next requests run meanwhile. The session
+// is also the sink of its client's stream, and takes a frame only when it has room for one.
 #include "server/session/session.h"
 
 #include "protocol/frame_format.h"
-#include "server/commands/call.h"
 #include "server/commands/request.h"
-#include "server/service/client.h"
 #include "server/service/login.h"
 #include "server/service/messages.h"
 #include "server/session/hub.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 enum {
@@ -16,11 +24,84 @@ enum {
     /// With this much unsent, commands wait. Frames alone seldom reach it.
     COMMAND_MARK = 1 << 20,
     READ_AHEAD = 128 << 10,
+    MAX_HELLO = 16 << 10,    ///< A request from a connection that still needs a token.
+    BYTES_PER_COMMAND = 256, ///< That many in a request count as one more command.
 };
+
+/// A client may use this many seconds' worth of its rate at once.
+#define COMMAND_CREDIT 1.0
+
+// ---- How much a client may ask for --------------------------------------------------------------
+
+/// Its role, or the one that it would get without a token.
+static scened_role role_of(const session *self) {
+    const service *shared = self->client.service;
+    if (self->client.rights)
+        return self->client.rights->role;
+    return service_is_guarded(shared) ? shared->options.guests : SCENED_ROLE_ADMIN;
+}
+
+typedef struct line_limit {
+    size_t size;
+    const char *name; ///< What "the request is longer than".
+    breach counted_as;
+} line_limit;
+
+static line_limit line_limit_of(const session *self) {
+    const scened_server_options *options = &self->client.service->options;
+    scened_role role = role_of(self);
+    if (role == SCENED_ROLE_NONE && MAX_HELLO < options->max_line)
+        return (line_limit){MAX_HELLO, "is allowed before \"hello\"", BREACH_HELLO_SIZE};
+    if (role < SCENED_ROLE_EDITOR && options->max_player_line < options->max_line)
+        return (line_limit){options->max_player_line, "--max-player-line", BREACH_LINE};
+    return (line_limit){options->max_line, "--max-line", BREACH_LINE};
+}
+
+static void charge_commands(session *self, size_t count, double now) {
+    const scened_server_options *options = &self->client.service->options;
+    double rate =
+        role_of(self) >= SCENED_ROLE_EDITOR ? options->max_editor_rate : options->max_command_rate;
+    if (rate > 0)
+        pace_spend(&self->commands, now, (double)count / rate);
+}
+
+static bool is_over_rate(const session *self, double now) {
+    return pace_ready_at(&self->commands, COMMAND_CREDIT) > now;
+}
+
+/// Has session_retry() look at it, and reports it unless it only waits for logins or other clients.
+static void slow_down(session *self, bool *is_slowed, double now) {
+    service *shared = self->client.service;
+    bool is_too_fast = is_over_rate(self, now);
+    if (!*is_slowed && (is_too_fast || share_debt(self->client.share) >= DEBT_NO_FRAMES)) {
+        shared->counters.breaches[BREACH_COMMAND_RATE]++;
+        if (!self->was_slowed)
+            logger_write(&shared->log, SCENED_LOG_WARN,
+                         "client %" PRIu64 " is slowed: it is over %s", self->client.id,
+                         !is_too_fast ? "its share of the server's time (see --max-command-rate)"
+                         : client_is_trusted(&self->client) ? "--max-editor-rate"
+                                                            : "--max-command-rate");
+        self->was_slowed = true;
+    }
+    *is_slowed = true;
+    hub_enqueue(self, QUEUE_SLOWED);
+}
+
+// ---- Its buffers --------------------------------------------------------------------------------
+
+static size_t held_size(const session *self) {
+    return self->held.groups[0].replies.size + self->held.groups[1].replies.size;
+}
+
+static void free_held(session *self) {
+    outbox_free(&self->held.groups[0].replies);
+    outbox_free(&self->held.groups[1].replies);
+    self->held.count = 0;
+}
 
 static bool is_backed_up(const session *self) {
     const client_share *own = self->client.share;
-    return self->output.size + held_size(&self->held) >= COMMAND_MARK ||
+    return self->output.size + held_size(self) >= COMMAND_MARK ||
            (own->standing != STANDING_TRUSTED && self->output.own_size > 0 &&
             !share_has_room(own, RESOURCE_BUFFERS));
 }
@@ -35,7 +116,7 @@ static void count_framed(session *self) {
 
 static void count_buffered(session *self) {
     count_framed(self);
-    size_t buffered = self->input.bytes.size + self->output.own_size + held_size(&self->held) +
+    size_t buffered = self->input.bytes.size + self->output.own_size + held_size(self) +
                       self->call.reply.size + self->call.scratch.size;
     if (self->client.buffered <= SMALL_MESSAGE || self->call.job)
         self->client.progress_at = self->hub->time;
@@ -62,7 +143,13 @@ static outbox *reply_queue(session *self) {
     if (!awaited || store_is_saved(self->hub->service.store, awaited))
         return &self->output;
     hub_enqueue(self, QUEUE_HELD);
-    return held_after(&self->held, awaited, self->output.wrap);
+    // The first group's replies must not come to wait for a later commit.
+    if (self->held.count == 0 || (self->held.count == 1 && self->held.groups[0].awaited != awaited))
+        self->held.count++;
+    size_t last = self->held.count - 1;
+    self->held.groups[last].awaited = awaited;
+    self->held.groups[last].replies.wrap = self->output.wrap;
+    return &self->held.groups[last].replies;
 }
 
 static void send_reply(session *self) {
@@ -71,11 +158,17 @@ static void send_reply(session *self) {
 
 void session_on_commit(session *self) {
     service *shared = &self->hub->service;
-    if (!held_release(&self->held, shared->store, &self->output)) {
+    while (self->held.count > 0 && store_is_saved(shared->store, self->held.groups[0].awaited)) {
+        outbox_add_all(&self->output, &self->held.groups[0].replies);
+        self->held.groups[0] = self->held.groups[1];
+        self->held.groups[1].replies = (outbox){0};
+        self->held.count--;
+    }
+    if (self->held.count > 0 && store_has_failed(shared->store, self->held.groups[0].awaited)) {
         logger_write(&shared->log, SCENED_LOG_WARN,
                      "client %" PRIu64 " was cut off: its edits could not be saved",
                      self->client.id);
-        held_free(&self->held);
+        free_held(self);
         self->has_unsaved_edits = true;
         wind_down(self);
     }
@@ -105,10 +198,7 @@ static bool is_writable(void *owner) {
     self->has_refused_frame |= !has_room;
     if (!has_room || !is_overdrawn(self))
         return has_room;
-    if (!self->has_slowed_frame)
-        ration_note_slowed(&self->used, &self->hub->service, &self->client, self->hub->time);
-    self->has_slowed_frame = true;
-    hub_enqueue(self, QUEUE_SLOWED);
+    slow_down(self, &self->has_slowed_frame, self->hub->time);
     return false;
 }
 
@@ -140,7 +230,7 @@ static void on_settled(void *owner) {
     if (self->is_holding_reply) {
         self->is_holding_reply = false;
         send_reply(self);
-    } else if (self->input.ended && self->is_starved) {
+    } else if (self->input.ended && self->needs_input) {
         self->is_closing = true;
     } else if (!self->call.job) {
         return;
@@ -190,7 +280,7 @@ void session_on_deadline(session *self) {
     }
 }
 
-void session_beat(session *self) {
+void session_send_heartbeat(session *self) {
     if (!self->client.wants_heartbeat || self->is_closing)
         hub_dequeue(self, QUEUE_HEARTBEAT);
     else if (self->client.sent.total == self->sent_at_heartbeat && self->output.size == 0)
@@ -208,7 +298,7 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
         .hub = host,
         .carrier = carrier,
         .owner = owner,
-        .is_starved = true,
+        .needs_input = true,
         .input = {.max_size = shared->options.max_line},
         .call = {.service = shared, .client = &self->client, .member = &self->client.member},
     };
@@ -235,7 +325,7 @@ void session_close(session *self) {
     else
         logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " left", self->client.id);
     outbox_free(&self->output);
-    held_free(&self->held);
+    free_held(self);
     wind_down(self);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         hub_dequeue(self, queue);
@@ -263,7 +353,7 @@ bool session_wants_input(const session *self) {
     if (self->is_slowed && share_debt(self->client.share) == DEBT_NO_COMMANDS)
         return false;
     return !is_backed_up(self) &&
-           (self->is_starved || line_reader_waiting(&self->input) < READ_AHEAD);
+           (self->needs_input || line_reader_waiting(&self->input) < READ_AHEAD);
 }
 
 bool session_asks_ahead(const session *self) {
@@ -294,7 +384,7 @@ void session_receive(session *self, const void *bytes, size_t size) {
         break_off(self);
         return;
     }
-    self->is_starved = false;
+    self->needs_input = false;
     count_buffered(self);
     hub_make_ready(self);
 }
@@ -313,6 +403,7 @@ void session_receive_part(session *self, const void *bytes, size_t size, bool en
     session_receive(self, bytes, size);
     if (self->is_closing)
         return;
+    assert(self->input.binary_frames);
     self->unfinished += size;
     if (!ends_message)
         return;
@@ -320,13 +411,13 @@ void session_receive_part(session *self, const void *bytes, size_t size, bool en
     uint32_t length = (uint32_t)(self->unfinished - FRAME_PREFIX_SIZE);
     memcpy(input->data + input->size - length - sizeof length, &length, sizeof length);
     self->unfinished = 0;
-    self->is_starved = false;
+    self->needs_input = false;
     hub_make_ready(self);
 }
 
 void session_end_input(session *self) {
     self->input.ended = true;
-    self->is_starved = false;
+    self->needs_input = false;
     hub_make_ready(self);
 }
 
@@ -357,7 +448,7 @@ void session_spend(session *self, double seconds, double now) {
 static void await_input(session *self) {
     service *shared = &self->hub->service;
     size_t waiting = line_reader_waiting(&self->input);
-    self->is_starved = true;
+    self->needs_input = true;
     if (self->input.ended) {
         if (!client_is_owed(&self->client) && self->held.count == 0)
             wind_down(self);
@@ -385,9 +476,10 @@ static line_result next_request(session *self, const char **text, size_t *size) 
 
 /// False if there is no request to run.
 static bool start_request(session *self) {
+    assert(!self->call.job && !self->is_holding_reply && !self->is_closing);
     const char *line;
     size_t size;
-    line_limit limit = ration_line_limit(&self->hub->service, &self->client);
+    line_limit limit = line_limit_of(self);
     self->input.max_size = limit.size + (self->input.binary_frames ? FRAME_PREFIX_SIZE : 0);
     self->client.asks_ahead =
         self->client.share->standing != STANDING_TRUSTED && session_asks_ahead(self);
@@ -415,7 +507,8 @@ static bool start_request(session *self) {
     }
     if (self->client.wants_heartbeat)
         hub_enqueue(self, QUEUE_HEARTBEAT);
-    ration_charge_size(&self->used, &self->hub->service, &self->client, size);
+    if (size >= BYTES_PER_COMMAND && role_of(self) < SCENED_ROLE_EDITOR)
+        charge_commands(self, size / BYTES_PER_COMMAND, self->hub->service.now());
     self->is_holding_frames = reply_queue(self) != &self->output &&
                               self->client.member.subscription &&
                               (uintptr_t)self->client.member.subscription != old_subscription;
@@ -440,8 +533,9 @@ static bool may_run_command(session *self, double now) {
             return false;
         }
     }
-    return share_debt(own) < DEBT_NO_COMMANDS &&
-           ration_ready_at(&self->used, shared, &self->client) <= now;
+    bool may_be_guessing = !self->client.rights || self->client.has_failed_login;
+    return share_debt(own) < DEBT_NO_COMMANDS && !is_over_rate(self, now) &&
+           !(may_be_guessing && logins_ready_at(shared, self->client.network) > now);
 }
 
 /// A client over its rate or its share is not refused. Its commands wait, and so does its socket.
@@ -450,10 +544,7 @@ static bool must_wait(session *self, double now) {
         return true;
     if (line_reader_waiting(&self->input) == 0 || may_run_command(self, now))
         return false;
-    if (!self->is_slowed)
-        ration_note_slowed(&self->used, &self->hub->service, &self->client, now);
-    self->is_slowed = true;
-    hub_enqueue(self, QUEUE_SLOWED);
+    slow_down(self, &self->is_slowed, now);
     return true;
 }
 
@@ -523,7 +614,7 @@ static bool run_requests(session *self, double deadline) {
         now = shared->now();
         share_spend(self->client.share, now - start, now);
         if (had_job || shared->counters.requests != requests)
-            ration_charge(&self->used, shared, &self->client, self->call.command_count, now);
+            charge_commands(self, self->call.command_count ? self->call.command_count : 1, now);
         self->call.command_count = 0;
         if (!has_more || self->call.job)
             return has_more;

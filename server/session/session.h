@@ -4,8 +4,7 @@
 
 #include "protocol/lines.h"
 #include "server/commands/call.h"
-#include "server/session/held.h"
-#include "server/session/ration.h"
+#include "server/session/outbox.h"
 
 typedef struct hub hub;
 
@@ -40,7 +39,14 @@ typedef struct session {
     const transport *carrier;
     void *owner;
     outbox output;
-    held_replies held;
+    /// Replies that wait until its edits are on disk: for the commit under way, and for the next.
+    struct {
+        struct {
+            ticket awaited;
+            outbox replies;
+        } groups[2];
+        size_t count;
+    } held;
     struct {
         TAILQ_ENTRY(session) link;
         bool is_in;
@@ -48,7 +54,7 @@ typedef struct session {
     bool is_holding_reply;  ///< The call's reply is written, and waits for a frame.
     bool is_holding_frames; ///< The reply to `subscribe` is held, and nothing may overtake it.
     bool has_unsaved_edits; ///< It is closing because their commit failed.
-    bool is_starved;        ///< Its input holds no whole request.
+    bool needs_input;       ///< Its input holds no whole request.
     bool is_closing;        ///< It runs nothing more, and is over once its output is sent.
     bool has_refused_frame; ///< Its stream waits to hear that there is room again.
     bool has_slowed_frame;  ///< Its stream waits until it has earned more time.
@@ -58,7 +64,8 @@ typedef struct session {
     size_t unfinished;      ///< The bytes at the end of `input` that are a message's first parts.
     double deadline;        ///< For its `hello`, or for reading why it was dismissed.
     uint64_t sent_at_heartbeat;
-    ration used;
+    pace commands;   ///< Against --max-command-rate or --max-editor-rate.
+    bool was_slowed; ///< The log has said so.
     line_reader input;
     call call;
 } session;
@@ -97,7 +104,7 @@ void session_retry(session *self, double now);
 void session_spend(session *self, double seconds, double now);
 
 /// Sends a heartbeat, unless something else has been sent since the last call.
-void session_beat(session *self);
+void session_send_heartbeat(session *self);
 
 void session_on_deadline(session *self);
 

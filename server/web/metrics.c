@@ -1,11 +1,99 @@
-#include "server/web/metrics.h"
-
-#include "server/web/exposition.h"
-#include "server/web/site.h"
+// /metrics: the server's figures in Prometheus's text format. They are gathered afresh for each
+// request, and every name gets the prefix "scened_".
+#include "protocol/json_write.h"
+#include "server/web/http.h"
 
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
+
+#define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
+#define COUNTER_SUFFIX "_total"
+
+// ---- The format ---------------------------------------------------------------------------------
+
+static void write_name(buffer *out, const char *before, const char *name, const char *after) {
+    buffer_append_text(out, before);
+    buffer_append_text(out, "scened_");
+    buffer_append_text(out, name);
+    buffer_append_text(out, after);
+}
+
+static void write_heading(buffer *out, const char *name, const char *type, const char *help) {
+    write_name(out, "# HELP ", name, " ");
+    buffer_append_text(out, help);
+    write_name(out, "\n# TYPE ", name, " ");
+    buffer_append_text(out, type);
+    buffer_append_char(out, '\n');
+}
+
+static void end_sample(buffer *out, double value) {
+    buffer_append_char(out, ' ');
+    json_write_double(out, value);
+    buffer_append_char(out, '\n');
+}
+
+/// The format has just these three escapes, and refuses JSON's others.
+static void write_label_value(buffer *out, const char *text) {
+    while (*text) {
+        size_t plain = strcspn(text, "\\\"\n");
+        buffer_append(out, text, plain);
+        text += plain;
+        if (!*text)
+            break;
+        buffer_append_char(out, '\\');
+        buffer_append(out, *text == '\n' ? "n" : text, 1);
+        text++;
+    }
+}
+
+/// Introduces the samples that follow: a counter if `name` ends in "_total", or else a gauge.
+static void expose_family(buffer *out, const char *name, const char *help) {
+    const char *suffix = strrchr(name, '_');
+    write_heading(out, name, suffix && strcmp(suffix, COUNTER_SUFFIX) == 0 ? "counter" : "gauge",
+                  help);
+}
+
+/// `label` is NULL for none. `text`, its value, may be any UTF-8.
+static void expose_sample(buffer *out, const char *name, const char *label, const char *text,
+                          double value) {
+    write_name(out, "", name, label ? "{" : "");
+    if (label) {
+        buffer_append_text(out, label);
+        buffer_append_text(out, "=\"");
+        write_label_value(out, text);
+        buffer_append_text(out, "\"}");
+    }
+    end_sample(out, value);
+}
+
+/// A family with one sample.
+static void expose_value(buffer *out, const char *name, const char *help, double value) {
+    expose_family(out, name, help);
+    expose_sample(out, name, NULL, NULL, value);
+}
+
+static void expose_histogram(buffer *out, const char *name, const char *help,
+                             const histogram *durations) {
+    write_heading(out, name, "histogram", help);
+    uint64_t count = 0;
+    for (size_t i = 0; i <= HISTOGRAM_BOUNDS; i++) {
+        write_name(out, "", name, "_bucket{le=\"");
+        if (i < HISTOGRAM_BOUNDS)
+            json_write_double(out, histogram_bounds[i]);
+        else
+            buffer_append_text(out, "+Inf");
+        buffer_append_text(out, "\"}");
+        count += durations->counts[i];
+        end_sample(out, (double)count);
+    }
+    write_name(out, "", name, "_sum");
+    end_sample(out, durations->sum);
+    write_name(out, "", name, "_count");
+    end_sample(out, (double)count);
+}
+
+// ---- The figures --------------------------------------------------------------------------------
 
 static void write_process(buffer *out) {
     expose_family(out, "build_info", "Always 1. The label has the version.");
@@ -39,11 +127,11 @@ static void write_clocks(buffer *out, const clock_totals *all) {
                  (double)all->dropped_ticks);
 }
 
-static void write_scenes(buffer *out, const stage_set *stages, uint64_t onlooker) {
+static void write_scenes(buffer *out, const stage_set *stages, uint64_t seen_by) {
     size_t scenes = 0, nodes = 0;
     expose_family(out, "scene_nodes", "Nodes in a scene.");
     STAGES_EACH (each, stages) {
-        size_t count = scened_node_count_seen_by(each->scene, onlooker);
+        size_t count = scened_node_count_seen_by(each->scene, seen_by);
         expose_sample(out, "scene_nodes", "scene", each->name, (double)count);
         nodes += count;
         scenes++;
@@ -60,7 +148,7 @@ static void write_scenes(buffer *out, const stage_set *stages, uint64_t onlooker
 
 static void write_clients(buffer *out, const service *shared) {
     size_t subscribers = 0, lagging = 0;
-    for (client *each = TAILQ_FIRST(&shared->clients); each; each = TAILQ_NEXT(each, in_service)) {
+    CLIENTS_EACH (each, shared) {
         subscribers += each->member.subscription != NULL;
         lagging += each->member.subscription && subscriber_lag(each->member.subscription) > 0;
     }
@@ -116,7 +204,7 @@ void metrics_serve(exchange *self, const char *rest) {
     service *shared = &host->hub->service;
     // To count what an audience lets them see takes a walk through a scene, so viewers and players
     // together get the time of one client.
-    bool is_paced = self->onlooker != SCENED_SEES_ALL;
+    bool is_paced = self->seen_by != SCENED_SEES_ALL;
     double start = shared->now();
     shares_advance(&shared->shares, start);
     if (is_paced && share_debt(&host->scrapes) == DEBT_NO_COMMANDS) {
@@ -126,7 +214,7 @@ void metrics_serve(exchange *self, const char *rest) {
     buffer text = {0};
     write_process(&text);
     write_clocks(&text, &shared->stages.totals);
-    write_scenes(&text, &shared->stages, self->onlooker);
+    write_scenes(&text, &shared->stages, self->seen_by);
     write_clients(&text, shared);
     write_counters(&text, &shared->counters);
     write_storage(&text, shared);

@@ -1,9 +1,134 @@
+// One port takes JSON lines, HTTP and WebSocket. Any web page can make a browser post to a local
+// port, and the body of that request must never run as commands. So nothing runs until the first
+// line has shown that it is not HTTP.
+//
+// A peer with a session counts towards --max-clients. One without has a deadline, and their number
+// is bounded by bringing the nearest deadline forward.
 #include "server/web/peer.h"
 
+#include "protocol/support/byte_order_mark.h"
 #include "server/commands/request.h"
-#include "server/web/first_line.h"
 #include "server/web/http.h"
-#include "server/web/site.h"
+
+#include <assert.h>
+#include <strings.h>
+
+// ---- Deadlines ----------------------------------------------------------------------------------
+
+void site_init(site *self, hub *sessions, bool is_loopback, int port) {
+    *self = (site){.hub = sessions, .is_loopback = is_loopback, .port = port};
+    self->scrapes = share_of_own(&sessions->service.shares, STANDING_TOKEN);
+    TAILQ_INIT(&self->visitors);
+}
+
+/// The visitor leaves the list, at once or after a last word.
+static void expire(peer *visitor) {
+    if (visitor->speaks->expire)
+        visitor->speaks->expire(visitor);
+    else
+        peer_outbox(visitor)->failed = true;
+    visitor->carrier->update(visitor->owner);
+}
+
+static void make_room(site *self) {
+    logger_write(&self->hub->service.log, SCENED_LOG_WARN,
+                 "closing the idlest HTTP connection: %d are open", MAX_VISITORS);
+    while (self->visitor_count >= MAX_VISITORS) {
+        peer *nearest = TAILQ_FIRST(&self->visitors);
+        for (peer *each = nearest; each; each = TAILQ_NEXT(each, in_site))
+            if (each->deadline < nearest->deadline)
+                nearest = each;
+        expire(nearest);
+    }
+}
+
+void site_set_deadline(peer *visitor, double seconds) {
+    assert(seconds > 0);
+    site *self = visitor->site;
+    if (visitor->deadline == 0) {
+        if (self->visitor_count >= MAX_VISITORS)
+            make_room(self);
+        TAILQ_INSERT_TAIL(&self->visitors, visitor, in_site);
+        self->visitor_count++;
+    }
+    visitor->deadline = self->hub->service.now() + seconds;
+}
+
+void site_clear_deadline(peer *visitor) {
+    if (visitor->deadline == 0)
+        return;
+    visitor->deadline = 0;
+    TAILQ_REMOVE(&visitor->site->visitors, visitor, in_site);
+    visitor->site->visitor_count--;
+}
+
+void site_expire_visitors(site *self) {
+    double now = self->hub->service.now();
+    for (peer *each, *next = TAILQ_FIRST(&self->visitors); (each = next);) {
+        next = TAILQ_NEXT(each, in_site);
+        if (each->deadline <= now)
+            expire(each);
+    }
+}
+
+// ---- Telling HTTP from commands -----------------------------------------------------------------
+
+#define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+#define BLANKS " \t\r\n" BYTE_ORDER_MARK
+#define VERSION_START " HTTP/"
+
+enum {
+    LONGEST_METHOD = 32,
+};
+
+typedef enum first_line {
+    FIRST_LINE_BLANK,      ///< Nothing has come but white space.
+    FIRST_LINE_MAYBE_HTTP, ///< It begins as a request line does, and has not ended.
+    FIRST_LINE_HTTP,       ///< It is meant as a request line, though it may be a bad one.
+    FIRST_LINE_OTHER,
+} first_line;
+
+static const char *skip(const char *at, const char *end, const char *set) {
+    while (at < end && *at && strchr(set, *at))
+        at++;
+    return at;
+}
+
+/// Whether the line is a method, a space and a target, as far as it goes.
+static bool begins_as_request(const char *line, const char *end) {
+    const char *gap = skip(line, end, LETTERS_AND_DIGITS "!#$%&'*+-.^_`|~");
+    if (gap == line || gap - line > LONGEST_METHOD)
+        return false;
+    const char *target = skip(gap, end, " ");
+    return target == end || (target > gap && skip(target, end, LETTERS_AND_DIGITS "/*") > target);
+}
+
+static bool names_version(const char *line, const char *end) {
+    size_t size = strlen(VERSION_START);
+    for (const char *at = line; (size_t)(end - at) >= size; at++)
+        if (*at == ' ' && strncasecmp(at, VERSION_START, size) == 0)
+            return true;
+    return false;
+}
+
+/// Judges all that a connection has sent. With `is_all`, it gives one of the last two.
+static first_line first_line_judge(const char *bytes, size_t size, bool is_all) {
+    const char *end = size ? bytes + size : bytes, *line = skip(bytes, end, BLANKS);
+    if (line == end)
+        return is_all ? FIRST_LINE_OTHER : FIRST_LINE_BLANK;
+    // The verdict must not depend on where the bytes were cut, so this comes first.
+    if (!begins_as_request(line, end))
+        return FIRST_LINE_OTHER;
+    const char *line_end = memchr(line, '\n', (size_t)(end - line));
+    if (!line_end && !is_all)
+        return FIRST_LINE_MAYBE_HTTP;
+    return names_version(line, line_end ? line_end : end) ? FIRST_LINE_HTTP : FIRST_LINE_OTHER;
+}
+
+bool peer_may_be_http(const char *bytes, size_t size) {
+    first_line kind = first_line_judge(bytes, size, false);
+    return kind == FIRST_LINE_HTTP || kind == FIRST_LINE_MAYBE_HTTP;
+}
 
 // ---- Lines -------------------------------------------------------------------------------------
 
@@ -35,8 +160,8 @@ static void start_http(peer *self) {
 }
 
 static void decide(peer *self) {
-    bool is_too_long = self->held.size > HTTP_MAX_HEAD;
-    switch (first_line_judge(self->held.data, self->held.size, self->has_input_ended)) {
+    bool is_too_long = self->unread.size > HTTP_MAX_HEAD;
+    switch (first_line_judge(self->unread.data, self->unread.size, self->has_input_ended)) {
     case FIRST_LINE_BLANK:
         if (is_too_long)
             start_lines(self);
@@ -57,8 +182,8 @@ static void decide(peer *self) {
 }
 
 static void receive_undecided(peer *self, const char *bytes, size_t size) {
-    buffer_append(&self->held, bytes, size);
-    if (!self->held.failed) {
+    buffer_append(&self->unread, bytes, size);
+    if (!self->unread.failed) {
         decide(self);
         return;
     }
@@ -68,7 +193,7 @@ static void receive_undecided(peer *self, const char *bytes, size_t size) {
 }
 
 static void expire_undecided(peer *self) {
-    if (first_line_judge(self->held.data, self->held.size, false) == FIRST_LINE_MAYBE_HTTP) {
+    if (first_line_judge(self->unread.data, self->unread.size, false) == FIRST_LINE_MAYBE_HTTP) {
         start_http(self);
         self->speaks->expire(self);
     } else if (!peer_start_session(self, NULL)) {
@@ -90,11 +215,11 @@ void peer_switch(peer *self, const dialect *next, void *state) {
     release_dialect(self);
     self->speaks = next;
     self->state = state;
-    buffer held = self->held;
-    self->held = (buffer){0};
-    if (held.size > 0)
-        peer_receive(self, held.data, held.size);
-    buffer_free(&held);
+    buffer unread = self->unread;
+    self->unread = (buffer){0};
+    if (unread.size > 0)
+        peer_receive(self, unread.data, unread.size);
+    buffer_free(&unread);
     if (self->has_input_ended)
         peer_end_input(self);
 }
@@ -146,7 +271,7 @@ void peer_close(peer *self) {
     site_clear_deadline(self);
     if (self->session)
         session_close(self->session);
-    buffer_free(&self->held);
+    buffer_free(&self->unread);
     outbox_free(&self->output);
     *self = (peer){0};
 }
@@ -160,7 +285,7 @@ void peer_end_input(peer *self) {
 bool peer_wants_input(const peer *self) {
     if (self->has_input_ended)
         return false;
-    return self->session ? session_wants_input(self->session) : self->held.size <= HTTP_MAX_HEAD;
+    return self->session ? session_wants_input(self->session) : self->unread.size <= HTTP_MAX_HEAD;
 }
 
 outbox *peer_output(peer *self) {

@@ -27,16 +27,58 @@ struct peer {
     const dialect *speaks;
     void *state;      ///< The dialect's own.
     session *session; ///< NULL for HTTP, and while the server is full.
-    buffer held;      ///< Input that waits for a decision, or for the response before it.
+    buffer unread;    ///< Input that waits for a decision, or for the response before it.
     bool has_input_ended;
 
     // These stand in for the session's while there is none.
     outbox output;
     bool is_closing;
 
-    double deadline; ///< On the service's clock, or 0. See site.h.
+    double deadline; ///< On the service's clock, or 0. With one, it is a visitor of its site.
     TAILQ_ENTRY(peer) in_site;
 };
+
+// ---- The site -----------------------------------------------------------------------------------
+
+enum {
+    /// Peers with a deadline, as every one without a session has. One more makes the nearest
+    /// deadline come at once, so idle connections give way before those that are being answered.
+    MAX_VISITORS = 1024,
+
+    FULL_SERVER_SECONDS = 1, ///< To start speaking, while there is no room for a session.
+    IDLE_SECONDS = 10,       ///< Between a response and the next request.
+    REQUEST_SECONDS = 10,    ///< From the first byte of a request to the end of its headers.
+    STALL_SECONDS = 60,      ///< For a response that makes no progress.
+};
+
+/// What the peers of one port share.
+struct site {
+    hub *hub;
+    bool is_loopback; ///< Whether the port can be reached only from this machine.
+    int port;
+    TAILQ_HEAD(, peer) visitors;
+    size_t visitor_count;
+    client_share scrapes; ///< The time that viewers and players have spent on /metrics.
+
+    // The port's owner keeps these up to date.
+    uint64_t connections; ///< Ever accepted.
+    struct {
+        bool is_on;
+        int64_t expiry; ///< Of the certificate, in Unix time.
+        uint64_t handshakes, failures;
+    } tls;
+};
+
+void site_init(site *self, hub *sessions, bool is_loopback, int port);
+
+/// Sets or moves a peer's deadline. To make room, it may update and close other peers.
+void site_set_deadline(peer *visitor, double seconds);
+void site_clear_deadline(peer *visitor);
+
+/// Acts on the deadlines that have come. Call it a few times a second while there are visitors.
+void site_expire_visitors(site *self);
+
+// ---- For the carrier ----------------------------------------------------------------------------
 
 /// The carrier is told when a session or a download has news. After each call that it makes here
 /// to a peer with a `deadline` or without a session, it must update itself.
@@ -59,6 +101,9 @@ void peer_on_sent(peer *self, size_t size);
 
 /// Whether all has been said, so that the carrier should close.
 bool peer_is_over(const peer *self);
+
+/// Whether a connection's first bytes are those of an HTTP request, as far as they go.
+bool peer_may_be_http(const char *bytes, size_t size);
 
 // ---- For dialects ------------------------------------------------------------------------------
 

@@ -1,11 +1,406 @@
-#include "server/web/routes.h"
+// Every request passes two checks before its route answers it. The first keeps other sites' pages
+// out: by Origin, and by Host for those whose name now leads to loopback. The second asks for a
+// token, on a server that has roles.
+//
+// The viewer's files are built into the program. Those in --assets are opened and read on a worker,
+// a block at a time.
+#include "server/web/http.h"
 
-#include "server/web/access.h"
-#include "server/web/bearer.h"
-#include "server/web/download.h"
-#include "server/web/metrics.h"
-#include "server/web/viewer.h"
-#include "server/web/websocket.h"
+#include "server/assets/folder.h"
+#include "server/service/login.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+#include <unistd.h>
+
+// ---- Host and Origin ----------------------------------------------------------------------------
+
+/// The length of the host in "HOST:PORT". Anything but a port after it counts as part of it.
+static size_t host_length(const char *authority) {
+    const char *colon = strrchr(authority, ':');
+    bool has_port = colon && colon[1 + strspn(colon + 1, "0123456789")] == '\0';
+    return has_port ? (size_t)(colon - authority) : strlen(authority);
+}
+
+static bool is_same(const char *text, size_t size, const char *other) {
+    return strlen(other) == size && strncasecmp(text, other, size) == 0;
+}
+
+bool ip_is_loopback(const char *ip) {
+    struct in_addr v4;
+    if (inet_pton(AF_INET, ip, &v4) == 1)
+        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    struct in6_addr v6;
+    return inet_pton(AF_INET6, ip, &v6) == 1 &&
+           (IN6_IS_ADDR_LOOPBACK(&v6) ||
+            (IN6_IS_ADDR_V4MAPPED(&v6) && v6.s6_addr[12] == IN_LOOPBACKNET));
+}
+
+bool authority_is_loopback(const char *authority) {
+    size_t size = host_length(authority);
+    if (is_same(authority, size, "localhost"))
+        return true;
+    bool is_v6 = size > 2 && authority[0] == '[' && authority[size - 1] == ']';
+    char ip[INET6_ADDRSTRLEN];
+    return snprintf(ip, sizeof ip, "%.*s", (int)size - 2 * is_v6, authority + is_v6) <
+               (int)sizeof ip &&
+           is_v6 == (strchr(ip, ':') != NULL) && ip_is_loopback(ip);
+}
+
+/// Whether it could be "HOST" or "HOST:PORT", followed by nothing but `ending`.
+static bool is_authority(const char *text, const char *ending) {
+    size_t size = strcspn(text, "/*, ");
+    return size > 0 && (!text[size] || strcmp(text + size, ending) == 0);
+}
+
+scened_status routes_check_options(const scened_server_options *options, scened_error *error) {
+    for (const char *const *each = options->allow_origins; each && *each; each++) {
+        const char *gap = strstr(*each, "://");
+        if (strcmp(*each, "null") != 0 && !(gap && gap > *each && is_authority(gap + 3, "/")))
+            return FAIL(error, SCENED_INVALID_ARGUMENT,
+                        "--allow-origin takes one scheme and host with no path or wildcard, such "
+                        "as https://example.com or http://localhost:5173, not \"%.100s\"",
+                        *each);
+    }
+    for (const char *const *each = options->allow_hosts; each && *each; each++)
+        if (!is_authority(*each, ""))
+            return FAIL(error, SCENED_INVALID_ARGUMENT,
+                        "--allow-host takes one name with no scheme or wildcard, such as "
+                        "example.com, not \"%.100s\"",
+                        *each);
+    return SCENED_OK;
+}
+
+static bool is_allowed_host(const char *const *allowed, const char *authority) {
+    for (; *allowed; allowed++)
+        if (strcasecmp(authority, *allowed) == 0 ||
+            is_same(authority, host_length(authority), *allowed))
+            return true;
+    return false;
+}
+
+static bool is_allowed_origin(const char *const *allowed, const char *origin) {
+    for (; *allowed; allowed++) {
+        size_t size = strlen(*allowed);
+        // An origin that was copied from the address bar ends in a slash.
+        if (is_same(*allowed, size - (size > 0 && (*allowed)[size - 1] == '/'), origin))
+            return true;
+    }
+    return false;
+}
+
+static bool is_own_origin(const site *host, const char *origin, const char *authority) {
+    const char *scheme = host->tls.is_on ? "https://" : "http://";
+    if (strncasecmp(origin, scheme, strlen(scheme)) != 0)
+        return false;
+    const char *named = origin + strlen(scheme);
+    if (authority && strcasecmp(named, authority) == 0)
+        return true;
+    // A page from localhost:7470 may well connect to 127.0.0.1:7470.
+    char port[16];
+    (void)snprintf(port, sizeof port, ":%d", host->port);
+    return host->is_loopback && authority_is_loopback(named) &&
+           strcmp(named + host_length(named), port) == 0;
+}
+
+/// Gives SCENED_FORBIDDEN for a foreign Host or Origin. If it is --allow-origin that lets the
+/// request in, `*cors_origin` is set to its Origin.
+static scened_status check_origin(const site *host, const http_request *request,
+                                  const char **cors_origin, scened_error *error) {
+    const scened_server_options *options = &host->hub->service.options;
+    // Browsers always send Host, and Origin wherever a page could read the answer.
+    const char *authority = http_request_header(request, "Host");
+    const char *origin = http_request_header(request, "Origin");
+    if (authority && host->is_loopback && !authority_is_loopback(authority) &&
+        !is_allowed_host(options->allow_hosts, authority))
+        return FAIL(error, SCENED_FORBIDDEN,
+                    "the Host \"%.100s\" is not loopback, and was not given with --allow-host",
+                    authority);
+    if (origin && is_allowed_origin(options->allow_origins, origin))
+        *cors_origin = origin;
+    else if (origin && !is_own_origin(host, origin, authority))
+        return FAIL(error, SCENED_FORBIDDEN,
+                    "the Origin \"%.100s\" is not this server's, and was not given with "
+                    "--allow-origin",
+                    origin);
+    return SCENED_OK;
+}
+
+// ---- Tokens -------------------------------------------------------------------------------------
+
+#define SCHEME "Bearer "
+
+/// Who may use a route on a server that has roles.
+typedef enum readership {
+    FOR_ANYONE,
+    FOR_CLIENTS,   ///< Any token, a guest's included. Without --tokens, anyone.
+    FOR_OPERATORS, ///< A token for every scene that is not a guest's.
+} readership;
+
+static const char *find_token(const http_request *request) {
+    const char *value = http_request_header(request, "Authorization");
+    if (!value || strncasecmp(value, SCHEME, strlen(SCHEME)) != 0)
+        return NULL;
+    value += strlen(SCHEME);
+    return value + strspn(value, " ");
+}
+
+static bool ask_for_token(exchange *self, const char *line) {
+    response_begin(self, HTTP_UNAUTHORIZED);
+    response_header(self, "WWW-Authenticate", "Bearer");
+    response_end_with_line(self, line);
+    return false;
+}
+
+/// Sets the exchange's `seen_by` and `is_trusted`, or else writes the refusal and gives false.
+static bool check_token(exchange *self, readership wanted) {
+    self->seen_by = SCENED_SEES_ALL;
+    service *shared = &self->peer->site->hub->service;
+    scened_role guests = shared->options.guests;
+    self->is_trusted = !service_is_guarded(shared) || guests >= SCENED_ROLE_EDITOR;
+    bool is_for_guests = wanted == FOR_CLIENTS || guests == SCENED_ROLE_ADMIN;
+    if (wanted == FOR_ANYONE || !service_is_guarded(shared) ||
+        (is_for_guests && !shared->logins.tokens_file))
+        return true;
+    const char *token = find_token(&self->request);
+    if (!token)
+        return ask_for_token(self, "this needs the header \"Authorization: Bearer TOKEN\"");
+
+    // A right token must wait too, or the answer would tell a guesser all that it wants to know.
+    double wait = logins_ready_at(shared, self->peer->network) - shared->now();
+    if (wait > 0) {
+        response_put_off(self, wait, "too many wrong tokens from here: see --max-failed-logins");
+        return false;
+    }
+    identity found;
+    scened_error error;
+    if (logins_identify(shared, token, self->peer->network, &found, &error) != SCENED_OK)
+        return ask_for_token(self, error.message);
+
+    if ((found.rights->is_guest && !is_for_guests) ||
+        (wanted == FOR_OPERATORS && found.rights->scenes)) {
+        response_refuse(self, HTTP_FORBIDDEN,
+                        "this needs a token that is for every scene, and not a guest's");
+        return false;
+    }
+    self->is_trusted = found.rights->role >= SCENED_ROLE_EDITOR;
+    if (!self->is_trusted)
+        self->seen_by = found.client;
+    return true;
+}
+
+// ---- Media types --------------------------------------------------------------------------------
+
+static const struct {
+    const char *extension, *type;
+    bool needs_trust;
+} media_types[] = {
+    {".html", "text/html; charset=utf-8", true},
+    {".js", "text/javascript; charset=utf-8", true},
+    {".css", "text/css; charset=utf-8", true},
+    {".wasm", "application/wasm", false},
+    {".json", "application/json", false},
+    {".txt", PLAIN_TEXT, false},
+    {".gltf", "model/gltf+json", false},
+    {".glb", "model/gltf-binary", false},
+    {".png", "image/png", false},
+    {".jpg", "image/jpeg", false},
+    {".jpeg", "image/jpeg", false},
+    {".gif", "image/gif", false},
+    {".webp", "image/webp", false},
+    {".avif", "image/avif", false},
+    {".bmp", "image/bmp", false},
+    {".svg", "image/svg+xml", false},
+    {".ktx2", "image/ktx2", false},
+    {".mp3", "audio/mpeg", false},
+    {".ogg", "audio/ogg", false},
+    {".wav", "audio/wav", false},
+    {".mp4", "video/mp4", false},
+    {".webm", "video/webm", false},
+    {".woff2", "font/woff2", false},
+};
+
+/// Only for a file that `is_trusted` does it give a type that a browser would take as a page, a
+/// script or a style sheet.
+static const char *media_type_of(const char *name, bool is_trusted) {
+    const char *extension = strrchr(name, '.');
+    for (size_t i = 0; extension && i < COUNT_OF(media_types); i++)
+        if (strcasecmp(extension, media_types[i].extension) == 0)
+            return is_trusted || !media_types[i].needs_trust ? media_types[i].type : PLAIN_TEXT;
+    return "application/octet-stream";
+}
+
+// ---- The viewer ---------------------------------------------------------------------------------
+
+/// Models hold their images as blob: and data: URLs, and their decoders are wasm in blob: workers.
+#define PAGE_POLICY                                                                                \
+    "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self'; "                 \
+    "font-src 'self'; img-src 'self' blob: data:; connect-src 'self' blob: data:; "                \
+    "worker-src 'self' blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+#define PAGE "index.html"
+
+static void serve_viewer(exchange *self, const char *rest) {
+    const char *name = *rest ? rest : PAGE;
+    const viewer_file *file = viewer_files;
+    while (file->name && strcmp(file->name, name) != 0)
+        file++;
+    // A worker obeys the policy of its own script, and the texture transcoder's needs eval().
+    const char *policy = strcmp(name, PAGE) == 0 ? PAGE_POLICY : NULL;
+    if (!file->name && !*rest)
+        response_refuse(self, HTTP_NOT_FOUND,
+                        "the viewer was left out of this build: it needs -DSCENED_VIEWER=ON");
+    else if (!file->name)
+        response_refuse(self, HTTP_NOT_FOUND, "there is nothing at /%.200s", rest);
+    else if (response_offer_file(self, media_type_of(name, true), file->size, file->version,
+                                 policy))
+        outbox_add_constant(&self->peer->output, file->bytes, file->size);
+}
+
+// ---- Assets -------------------------------------------------------------------------------------
+
+/// An asset shares the viewer's origin, so a script in an SVG could otherwise send commands.
+#define ASSET_POLICY "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+
+enum {
+    BLOCK_SIZE = 128 << 10, ///< The most of a file that one connection holds.
+};
+
+typedef struct download {
+    job base;       ///< Its owner is the exchange.
+    bool has_begun; ///< The response's headers are written.
+    const asset_folder *folder;
+    bool is_trusted;
+    asset_file file;
+    size_t read_size; ///< Of the file, so far.
+    buffer block;
+    char path[];
+} download;
+
+static scened_status open_file(job *base, scened_error *error) {
+    download *self = (download *)base;
+    return sharing_open(self->folder, self->path, self->is_trusted, &self->file, error);
+}
+
+static scened_status read_block(job *base, scened_error *error) {
+    download *self = (download *)base;
+    size_t left = self->file.size - self->read_size, wanted = left < BLOCK_SIZE ? left : BLOCK_SIZE;
+    if (!buffer_reserve(&self->block, wanted))
+        return FAIL_MEMORY(error);
+    ssize_t size = read(self->file.descriptor, self->block.data, wanted);
+    if (size <= 0)
+        return FAIL(error, SCENED_IO_ERROR, "%s",
+                    size < 0 ? strerrordesc_np(errno) : "it has become shorter");
+    self->block.size = (size_t)size;
+    self->read_size += (size_t)size;
+    return SCENED_OK;
+}
+
+static bool release_download(job *base) {
+    download *self = (download *)base;
+    if (self->file.descriptor >= 0)
+        close(self->file.descriptor);
+    buffer_free(&self->block);
+    return true;
+}
+
+static void on_download_ready(job *base) {
+    peer *reader = ((exchange *)base->owner)->peer;
+    reader->carrier->update(reader->owner);
+}
+
+static http_code code_for(scened_status status) {
+    switch (status) {
+    case SCENED_NOT_FOUND:
+        return HTTP_NOT_FOUND;
+    case SCENED_FORBIDDEN:
+    case SCENED_LIMIT:
+        return HTTP_FORBIDDEN;
+    default:
+        return HTTP_SERVER_ERROR;
+    }
+}
+
+/// True if the file's bytes must follow.
+static bool begin_response(download *self) {
+    self->has_begun = true;
+    if (self->base.status != SCENED_OK) {
+        response_refuse(self->base.owner, code_for(self->base.status), "%s",
+                        self->base.error.message);
+        return false;
+    }
+    const asset_stamp *stamp = &self->file.stamp;
+    char version[80];
+    (void)snprintf(version, sizeof version, "%" PRIx64 "-%" PRIx64 "-%" PRIx64 ".%" PRIx64,
+                   stamp->inode, stamp->size, (uint64_t)stamp->changed_seconds,
+                   (uint64_t)stamp->changed_nanoseconds);
+    return response_offer_file(self->base.owner, media_type_of(self->file.name, false),
+                               self->file.size, version, ASSET_POLICY);
+}
+
+static bool send_next_block(exchange *owner) {
+    download *self = (download *)owner->job;
+    service *shared = &owner->peer->site->hub->service;
+    if (!self->has_begun && !begin_response(self))
+        return false;
+    if (self->base.status != SCENED_OK) {
+        logger_write(&shared->log, SCENED_LOG_WARN, "stopped sending \"%.200s\": %s", self->path,
+                     self->base.error.message);
+        // The length is promised, so only a closed connection can tell the client.
+        owner->is_last = true;
+        return false;
+    }
+    outbox_add_reply(&owner->peer->output, &self->block);
+    if (self->read_size == self->file.size)
+        return false;
+    if (owner->peer->output.size == 0)
+        job_offload(&self->base, &shared->workers, read_block);
+    return true;
+}
+
+/// Whether a name on the way begins with a dot, as .git and .env do.
+static bool is_hidden(const char *path) {
+    for (size_t length; *(path += strspn(path, "/")); path += length) {
+        length = strcspn(path, "/");
+        if (path[0] == '.' && strncmp(path, "..", length) != 0)
+            return true;
+    }
+    return false;
+}
+
+static void serve_asset(exchange *self, const char *rest) {
+    // To accept even one that leads inside would tell where on the disk the folder is.
+    if (rest[0] == '/') {
+        response_refuse(self, HTTP_FORBIDDEN, "\"%.200s\" is an absolute path", rest);
+        return;
+    }
+    if (is_hidden(rest)) {
+        response_refuse(self, HTTP_FORBIDDEN,
+                        "\"%.200s\" is not served: a name in it begins with a dot", rest);
+        return;
+    }
+    size_t path_size = strlen(rest) + 1;
+    download *started = calloc(1, sizeof *started + path_size);
+    if (!started) {
+        response_refuse(self, HTTP_SERVER_ERROR, "out of memory");
+        return;
+    }
+    service *shared = &self->peer->site->hub->service;
+    started->base =
+        (job){.owner = self, .on_ready = on_download_ready, .release = release_download};
+    started->folder = shared->assets;
+    started->is_trusted = self->is_trusted;
+    started->file.descriptor = -1;
+    memcpy(started->path, rest, path_size);
+    self->job = &started->base;
+    self->step = send_next_block;
+    job_offload(self->job, &shared->workers, open_file);
+}
+
+// ---- The routes ---------------------------------------------------------------------------------
 
 typedef struct route {
     const char *path;    ///< One that ends in a slash also takes all that is below it.
@@ -26,10 +421,10 @@ static void serve_health(exchange *self, const char *rest) {
 /// The first whose path fits is taken.
 static const route routes[] = {
     {"/ws", "GET", FOR_ANYONE, websocket_serve},
-    {"/assets/", "GET, HEAD", FOR_CLIENTS, download_serve},
+    {"/assets/", "GET, HEAD", FOR_CLIENTS, serve_asset},
     {"/healthz", "GET, HEAD", FOR_ANYONE, serve_health},
     {"/metrics", "GET, HEAD", FOR_OPERATORS, metrics_serve},
-    {"/", "GET, HEAD", FOR_ANYONE, viewer_serve},
+    {"/", "GET, HEAD", FOR_ANYONE, serve_viewer},
 };
 
 static const route *find_route(const char *path) {
@@ -53,7 +448,7 @@ static void answer_preflight(exchange *self, const route *found) {
 void routes_serve(exchange *self) {
     const http_request *request = &self->request;
     scened_error error;
-    if (access_check(self->peer->site, request, &self->cors_origin, &error) != SCENED_OK) {
+    if (check_origin(self->peer->site, request, &self->cors_origin, &error) != SCENED_OK) {
         response_refuse(self, HTTP_FORBIDDEN, "%s", error.message);
         return;
     }
@@ -66,7 +461,7 @@ void routes_serve(exchange *self) {
         response_begin(self, HTTP_METHOD_NOT_ALLOWED);
         response_header(self, "Allow", found->methods);
         response_end_with_line(self, "HTTP only reads files here: send commands over /ws or TCP");
-    } else if (bearer_admit(self, found->readers)) {
+    } else if (check_token(self, found->readers)) {
         found->serve(self, request->path.data + strlen(found->path));
     }
 }

@@ -1,9 +1,10 @@
+// A session over WebSocket, with one message of the protocol in each message.
+//
 // wslay reads frames and answers control frames. It would copy every message that it sent, so those
 // go out behind a header that is written here.
-#include "server/web/websocket.h"
-
 #include "protocol/base64.h"
 #include "protocol/frame_format.h"
+#include "server/web/http.h"
 
 #include <openssl/sha.h>
 #include <strings.h>

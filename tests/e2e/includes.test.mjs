@@ -19,7 +19,7 @@ for (const [file, header, fault] of [
   ['server/store/a.c', '"store.h"', /not a path from the project's root/],
   ['client/replica/a.c', '"server/base/job.h"', /out of reach/],
   ['server/stream/a.c', '"server/scene/secret.h"', /private to server\/scene/],
-  ['server/web/a.c', '<uv.h>', /for server\/net\/ alone/],
+  ['server/web/a.c', '<uv.h>', /only for server\/net/],
   ['server/novel/a.c', '<stdio.h>', /in no layer/],
 ]) {
   test(`${file} ${fault ? 'may not' : 'may'} include ${header}`, () => {

@@ -2,7 +2,7 @@
 
 #include "server/scene/state.h"
 #include "server/service/login.h"
-#include "server/session/link.h"
+#include "server/session/hub.h"
 
 #include <errno.h>
 #include <ftw.h>

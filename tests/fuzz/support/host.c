@@ -2,7 +2,7 @@
 
 #include "protocol/json_read.h"
 #include "server/service/login.h"
-#include "server/web/site.h"
+#include "server/web/peer.h"
 
 #include <fcntl.h>
 #include <ftw.h>
@@ -226,7 +226,7 @@ void host_open(bool is_guarded) {
 
 void host_pass(double seconds) {
     now += seconds;
-    site_sweep(&web);
+    site_expire_visitors(&web);
     hub_keep_time(&sessions);
     work();
 }

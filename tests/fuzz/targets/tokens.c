@@ -1,5 +1,5 @@
 // The tokens file. Whatever is accepted must let each token in with the role on its line.
-#include "server/access/keyring.h"
+#include "server/access/tokens.h"
 #include "tests/fuzz/support/fuzz.h"
 
 #include <unistr.h>

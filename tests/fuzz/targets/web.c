@@ -1,5 +1,5 @@
 // HTTP and WebSocket. The input is all that one connection sends.
-#include "server/web/site.h"
+#include "server/web/peer.h"
 #include "tests/fuzz/support/host.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

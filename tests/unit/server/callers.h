@@ -3,7 +3,7 @@
 #define TESTS_UNIT_SERVER_CALLERS_H
 
 #include "server/net/server.h"
-#include "server/web/site.h"
+#include "server/web/peer.h"
 #include "tests/unit/server/fixture.h"
 
 #define PEER_TEST(test) cmocka_unit_test_setup_teardown(test, open_site, close_site)
@@ -72,7 +72,7 @@ static inline caller *dial(const char *text, bool is_deaf) {
 
 static inline void pass(double seconds) {
     now += seconds;
-    site_sweep(&web);
+    site_expire_visitors(&web);
 }
 
 static inline double read_clock(void) {

@@ -1,14 +1,75 @@
-// The tokens that are valid, and the client id that belongs to each.
-//
-// No token is kept, only a digest made with a secret key. Since a client cannot know those, the
-// time that a search takes tells it nothing. A guest's token is its id with a signature, so guests
-// take no memory however many come.
-#ifndef SERVER_ACCESS_KEYRING_H
-#define SERVER_ACCESS_KEYRING_H
+// A token stands for a client id and a grant. The keyring holds those that are valid: the ones in
+// the file of --tokens, and the ones that the server has made.
+#ifndef SERVER_ACCESS_TOKENS_H
+#define SERVER_ACCESS_TOKENS_H
 
-#include "server/access/tokens_file.h"
+#include "protocol/support/buffer.h"
 
+#include <scened/server.h>
 #include <sys/queue.h>
+
+// ---- Grants -------------------------------------------------------------------------------------
+
+/// What a client may do: its role, and the scenes in which it has it. It is one block from
+/// malloc().
+typedef struct grant {
+    scened_role role;
+    bool is_guest; ///< Anyone can get it, since it comes from --guests.
+    size_t scene_count;
+    const char **scenes; ///< Sorted. NULL for every scene.
+} grant;
+
+/// In the order of scened_role, and ending with NULL. The first is not one that can be given.
+extern const char *const role_names[];
+
+/// SCENED_ROLE_NONE if there is no such role.
+scened_role role_from_name(const char *name);
+
+/// Copies `scenes`, which is NULL for every scene. NULL if memory ran out.
+grant *grant_create(scened_role role, const char *const *scenes, size_t count);
+grant *grant_copy(const grant *original);
+
+/// A role in every scene. It is not to be freed.
+const grant *grant_everywhere(scened_role role);
+
+/// The same for a guest.
+const grant *grant_for_guests(scened_role role);
+
+bool grant_has_scene(const grant *self, const char *scene);
+scened_status grant_check_scene(const grant *self, const char *scene, scened_error *error);
+
+/// Whether `self` has every scene that `other` has.
+bool grant_covers(const grant *self, const grant *other);
+bool grant_equal(const grant *a, const grant *b);
+
+// ---- The file: one "TOKEN ROLE [SCENE,...]" a line ----------------------------------------------
+
+enum {
+    MAX_TOKEN_SIZE = 1024,
+    MAX_TOKENS_FILE_MIB = 16,
+};
+
+typedef struct listed_token {
+    const char *token;
+    grant *rights;
+    size_t line;
+} listed_token;
+
+/// Starts as {0}. Free it whether reading fails or not.
+typedef struct token_list {
+    buffer text; ///< Holds the tokens.
+    ARRAY(listed_token) tokens;
+} token_list;
+
+/// A message names the file and the line, and never shows what is on it, which may be a token.
+scened_status tokens_file_read(token_list *list, const char *path, scened_error *error);
+
+/// The same for the bytes in `list->text`.
+scened_status tokens_file_parse(token_list *list, scened_error *error);
+
+void token_list_free(token_list *list);
+
+// ---- The keyring --------------------------------------------------------------------------------
 
 enum {
     DIGEST_SIZE = 32,

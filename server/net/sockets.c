@@ -1,0 +1,812 @@
+// The listening socket and its connections. A connection carries the bytes of one peer, and knows
+// nothing of what they mean. It goes through these phases, with a list for each, oldest first:
+//
+//   handshaking   With TLS only. A signature takes as long as a tick's work, and anyone can ask for
+//                 one, so each step of a handshake is a job for workers that do nothing else.
+//   served        update() sends what the peer has to say, and reads for as long as it wants input.
+//   lingering     It has said its last, and waits for the other end to hang up.
+//
+// One timer closes those that have been in a phase for too long.
+#include "protocol/address.h"
+#include "server/commands/request.h"
+#include "server/net/server.h"
+#include "server/net/tls.h"
+#include "server/web/http.h"
+
+#include <assert.h>
+#include <math.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+enum {
+    PARCELS_PER_WRITE = 64,
+    MAX_WRITE = 1 << 20,
+    /// Encrypted bytes are a copy for each client, so few are made ahead of the socket.
+    MAX_ENCRYPTED_WRITE = 4 * TLS_RECORD_SIZE,
+    /// Left to itself, the kernel takes megabytes of stale frames for a client that has stalled.
+    KERNEL_UNSENT_BYTES = 128 << 10,
+    MAX_LINGERING = 1024,
+    KEEPALIVE_PROBES = 3,
+    MAX_KEEPALIVE_SECONDS = 32767, ///< The kernel takes no more.
+    MAX_HANDSHAKES = 4096,         ///< One more closes the oldest.
+
+    /// Kept free for refusals. With none left, libuv drops new connections without a word.
+    SPARE_DESCRIPTORS = 8,
+    /// With no more than these left, unfinished handshakes and logins start to give theirs up.
+    SCARCE_DESCRIPTORS = 24,
+    /// What the daemon itself needs, for its files and its loop.
+    OWN_DESCRIPTORS = 32,
+
+    TIMEOUT_CHECK_MILLISECONDS = 250,
+    LINGER_MILLISECONDS = 5000,
+    DRAIN_MILLISECONDS = 1000,
+    DRAIN_CHECK_MILLISECONDS = 10,
+};
+
+struct connection {
+    uv_tcp_t socket;
+    scened_server *server;
+    connection_phase phase;
+    TAILQ_ENTRY(connection) link; ///< In the server's list for that phase.
+    uint64_t phase_began;         ///< In the loop's milliseconds.
+    network_id network;
+    bool has_read, is_reading, is_writing;
+    size_t writing; ///< The bytes of the peer's output that `write` holds.
+    uv_write_t write;
+
+    struct handshake *handshake; ///< From the first bytes of a handshake to its end.
+    tls_stream *tls;             ///< From then on.
+    buffer encrypted;            ///< What `write` holds of TLS records.
+
+    peer peer; ///< Open in PHASE_SERVED alone.
+};
+
+typedef struct address_text {
+    char text[INET6_ADDRSTRLEN];
+} address_text;
+
+typedef struct handshake {
+    job base;          ///< Its owner is the connection.
+    bool was_answered; ///< By its last step.
+    tls_stream *tls;
+    buffer input;
+} handshake;
+
+// Reading, writing and the handshake lead to each other.
+static void update(void *owner);
+static void set_reading(connection *self, bool should_read);
+static void connection_serve(connection *self);
+static void handshake_receive(connection *owner, const char *bytes, size_t size);
+static void handshake_go_on(connection *owner);
+
+static uv_stream_t *stream_of(connection *self) {
+    return (uv_stream_t *)&self->socket;
+}
+
+static uv_os_fd_t descriptor_of(const connection *self) {
+    uv_os_fd_t descriptor = -1;
+    uv_fileno((const uv_handle_t *)&self->socket, &descriptor);
+    return descriptor;
+}
+
+typedef union socket_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+} socket_address;
+
+/// False once the connection has been reset.
+static bool find_peer(const connection *self, socket_address *address) {
+    return uv_tcp_getpeername(&self->socket, &address->any, &(int){sizeof *address}) == 0;
+}
+
+static address_text connection_address(const connection *self) {
+    socket_address address;
+    address_text name = {"an unknown address"};
+    if (find_peer(self, &address))
+        uv_ip_name(&address.any, name.text, sizeof name.text);
+    return name;
+}
+
+// ---- Phases -------------------------------------------------------------------------------------
+
+/// The connection that has been in that phase longest, or NULL.
+static connection *oldest_in(const scened_server *server, connection_phase phase) {
+    return TAILQ_FIRST(&server->phases[phase].members);
+}
+
+static void enter_phase(connection *self, connection_phase next) {
+    scened_server *server = self->server;
+    connection_phase last = self->phase;
+    assert(last != PHASE_CLOSED && last != next);
+    if (last < PHASE_COUNT) {
+        TAILQ_REMOVE(&server->phases[last].members, self, link);
+        server->phases[last].count--;
+    }
+    self->phase = next;
+    self->phase_began = uv_now(server->loop);
+    if (next < PHASE_COUNT) {
+        TAILQ_INSERT_TAIL(&server->phases[next].members, self, link);
+        server->phases[next].count++;
+    }
+    if (last == PHASE_SERVED)
+        peer_close(&self->peer);
+    if (next == PHASE_LINGERING || next == PHASE_CLOSED) {
+        job_end((job *)self->handshake);
+        self->handshake = NULL;
+        tls_stream_destroy(self->tls);
+        self->tls = NULL;
+    }
+}
+
+static void on_closed(uv_handle_t *socket) {
+    connection *self = socket->data;
+    buffer_free(&self->encrypted);
+    free(self);
+}
+
+/// Closes the socket, whatever it has yet to send. The memory lasts until the loop next turns.
+static void connection_close(connection *self) {
+    uv_close((uv_handle_t *)&self->socket, on_closed);
+    enter_phase(self, PHASE_CLOSED);
+}
+
+// ---- Timeouts -----------------------------------------------------------------------------------
+
+static connection *find_overdue(scened_server *server, connection_phase phase,
+                                double milliseconds) {
+    connection *oldest = oldest_in(server, phase);
+    return oldest && (double)(uv_now(server->loop) - oldest->phase_began) >= milliseconds ? oldest
+                                                                                          : NULL;
+}
+
+static void on_timeouts(uv_timer_t *timeouts) {
+    scened_server *server = timeouts->data;
+    service *shared = &server->hub.service;
+    site_expire_visitors(server->site);
+    connection *overdue;
+    while ((overdue = find_overdue(server, PHASE_LINGERING, LINGER_MILLISECONDS)))
+        connection_close(overdue);
+    while (
+        (overdue = find_overdue(server, PHASE_HANDSHAKING, shared->options.hello_timeout * 1000))) {
+        SERVICE_BREACH(shared, BREACH_HANDSHAKE_TIME,
+                       "TLS with %s failed: no handshake within --hello-timeout",
+                       connection_address(overdue).text);
+        connection_close(overdue);
+    }
+    if (!oldest_in(server, PHASE_LINGERING) && !oldest_in(server, PHASE_HANDSHAKING) &&
+        server->site->visitor_count == 0)
+        uv_timer_stop(timeouts);
+}
+
+/// Call it when a connection gets a time limit. The timer stops by itself.
+static void watch_timeouts(scened_server *server) {
+    if (!server->is_shut_down && !uv_is_active((uv_handle_t *)&server->timeouts))
+        uv_timer_start(&server->timeouts, on_timeouts, TIMEOUT_CHECK_MILLISECONDS,
+                       TIMEOUT_CHECK_MILLISECONDS);
+}
+
+/// Whether the other end has confirmed all that was written.
+static bool has_delivered(const connection *self) {
+    int unconfirmed;
+    return ioctl(descriptor_of(self), TIOCOUTQ, &unconfirmed) != 0 || unconfirmed == 0;
+}
+
+static void on_drain(uv_timer_t *timeouts) {
+    scened_server *server = timeouts->data;
+    for (connection *each, *next = oldest_in(server, PHASE_LINGERING); (each = next);) {
+        next = TAILQ_NEXT(each, link);
+        if (has_delivered(each))
+            connection_close(each);
+    }
+    if (uv_now(server->loop) >= server->drained_by ||
+        (!oldest_in(server, PHASE_SERVED) && !oldest_in(server, PHASE_LINGERING)))
+        sockets_close_all(server);
+}
+
+void sockets_drain(scened_server *server) {
+    uv_update_time(server->loop);
+    server->drained_by = uv_now(server->loop) + DRAIN_MILLISECONDS;
+    uv_timer_start(&server->timeouts, on_drain, 0, DRAIN_CHECK_MILLISECONDS);
+}
+
+void sockets_close_all(scened_server *server) {
+    for (connection_phase phase = 0; phase < PHASE_COUNT; phase++)
+        while (oldest_in(server, phase))
+            connection_close(oldest_in(server, phase));
+    free(server->site);
+    server->site = NULL;
+    server_close_handle(&server->timeouts);
+}
+
+// ---- Closing ------------------------------------------------------------------------------------
+
+/// Closes after `result`, which is one of libuv's errors.
+static void give_up(connection *self, ssize_t result) {
+    if (result == UV_ETIMEDOUT && self->phase == PHASE_SERVED) {
+        service *shared = &self->server->hub.service;
+        SERVICE_BREACH(shared, BREACH_PEER_TIME,
+                       "dropped a connection: it was dead, or read nothing, for --peer-timeout "
+                       "(%g seconds)",
+                       shared->options.peer_timeout);
+    }
+    connection_close(self);
+}
+
+/// Ends our side, and discards input until the peer ends its own. Closing a socket with unread
+/// input resets it, and the peer may then never see the error that it was sent.
+static void linger(connection *self) {
+    scened_server *server = self->server;
+    if (server->phases[PHASE_LINGERING].count == MAX_LINGERING)
+        connection_close(oldest_in(server, PHASE_LINGERING));
+    enter_phase(self, PHASE_LINGERING);
+    watch_timeouts(server);
+    shutdown(descriptor_of(self), SHUT_WR);
+    set_reading(self, true);
+}
+
+/// Sends `text` as it is, if the socket has room, and lingers.
+static void refuse(connection *self, const buffer *text) {
+    if (text->size > 0 && !text->failed)
+        uv_try_write(stream_of(self), &(uv_buf_t){.base = text->data, .len = text->size}, 1);
+    linger(self);
+}
+
+static void refuse_with(connection *self, const scened_error *error) {
+    buffer line = {0};
+    request_write_refusal(&line, error);
+    refuse(self, &line);
+    buffer_free(&line);
+}
+
+static void report_tls_failure(connection *owner, const char *problem) {
+    scened_server *server = owner->server;
+    server->site->tls.failures++;
+    logger_write(&server->hub.service.log, SCENED_LOG_WARN, "TLS with %s failed: %s",
+                 connection_address(owner).text, problem);
+}
+
+// ---- Reading -----------------------------------------------------------------------------------
+
+static void on_alloc(uv_handle_t *socket, size_t suggested_size, uv_buf_t *space) {
+    (void)suggested_size;
+    connection *self = socket->data;
+    *space = uv_buf_init(self->server->read_buffer, READ_SIZE);
+}
+
+static void decrypt(connection *self) {
+    char plain[TLS_RECORD_SIZE];
+    size_t size;
+    do {
+        if ((size = tls_read(self->tls, plain, sizeof plain)) > 0)
+            peer_receive(&self->peer, plain, size);
+    } while (size == sizeof plain);
+    if (tls_stream_state(self->tls) == TLS_INPUT_ENDED)
+        peer_end_input(&self->peer);
+}
+
+/// Otherwise the client would wait for an answer, and the server for the end of a line.
+static void refuse_tls(connection *self) {
+    scened_error error;
+    scened_fail(&error, SCENED_PARSE_ERROR, "this port does not speak TLS: it has no --tls-cert");
+    logger_write(&self->server->hub.service.log, SCENED_LOG_WARN,
+                 "refused a connection from %s: %s", connection_address(self).text, error.message);
+    refuse_with(self, &error);
+}
+
+static void receive(connection *self, const char *bytes, size_t size) {
+    peer *other = &self->peer;
+    // Pings, empty messages and TLS records take time without ever becoming a command.
+    bool is_charged = other->session && other->session->client.share->standing != STANDING_TRUSTED;
+    time_source *now = self->server->hub.service.now;
+    double start = is_charged ? now() : 0;
+    if (self->tls) {
+        tls_feed(self->tls, bytes, size);
+        decrypt(self);
+    } else if (!self->has_read && size > 1 && bytes[0] == TLS_FIRST_BYTE && bytes[1] == 3) {
+        refuse_tls(self);
+        return;
+    } else {
+        peer_receive(other, bytes, size);
+    }
+    self->has_read = true;
+    if (is_charged && other->session) {
+        double end = now();
+        session_spend(other->session, end - start, end);
+    }
+    if (!other->session || other->deadline != 0 ||
+        (self->tls && tls_stream_state(self->tls) == TLS_FAILED)) {
+        update(self);
+    } else if (self->tls && size == READ_SIZE && !self->server->is_shut_down) {
+        // libuv would read 2 MiB in a row, which in tiny records takes longer than a tick.
+        hub_enqueue(other->session, QUEUE_CHANGED);
+        set_reading(self, false);
+    } else {
+        // A session has its update after its turn, when there is something to send.
+        set_reading(self, peer_wants_input(other));
+    }
+}
+
+static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *space) {
+    connection *self = socket->data;
+    // libuv reports a reset that arrives together with data as an ordinary end of input.
+    if (size == UV_EOF && self->phase == PHASE_SERVED && find_peer(self, &(socket_address){0})) {
+        peer_end_input(&self->peer);
+        update(self);
+    } else if (size < 0) {
+        give_up(self, size);
+    } else if (size > 0 && self->phase == PHASE_SERVED) {
+        receive(self, space->base, (size_t)size);
+    } else if (size > 0 && self->phase == PHASE_HANDSHAKING) {
+        handshake_receive(self, space->base, (size_t)size);
+    }
+}
+
+/// It may close the connection.
+static void set_reading(connection *self, bool should_read) {
+    if (should_read == self->is_reading)
+        return;
+    self->is_reading = should_read;
+    if (!should_read)
+        uv_read_stop(stream_of(self));
+    else if (uv_read_start(stream_of(self), on_alloc, on_read) != 0)
+        connection_close(self);
+}
+
+// ---- Writing -----------------------------------------------------------------------------------
+
+static void on_written(uv_write_t *write, int result) {
+    connection *self = write->handle->data;
+    scened_server *server = self->server;
+    self->is_writing = false;
+    buffer_free(&self->encrypted);
+    if (self->phase != PHASE_SERVED && self->phase != PHASE_HANDSHAKING)
+        return;
+    if (result != 0) {
+        give_up(self, result);
+        return;
+    }
+    if (self->phase == PHASE_HANDSHAKING) {
+        handshake_go_on(self);
+        return;
+    }
+    server->hub.time = server->hub.service.now();
+    if (self->writing > 0)
+        peer_on_sent(&self->peer, self->writing);
+    self->writing = 0;
+    if (self->peer.session && !server->is_shut_down)
+        hub_enqueue(self->peer.session, QUEUE_CHANGED);
+    else
+        update(self);
+}
+
+/// Leaves the bytes to libuv, which waits for room. Like all below, it gives libuv's result.
+static int write_later(connection *self, const uv_buf_t *parts, unsigned count) {
+    int result = uv_write(&self->write, stream_of(self), parts, count, on_written);
+    self->is_writing = result == 0;
+    return result;
+}
+
+/// Points `parts` at the start of the output, and gives their count. A bounded write keeps one huge
+/// reply from holding up the loop, and reports progress sooner.
+static unsigned gather(outbox *output, size_t most, uv_buf_t *parts, size_t *total) {
+    size_t parcels = outbox_seal(output);
+    unsigned count = 0;
+    for (*total = 0; count < parcels && count < PARCELS_PER_WRITE && *total < most; count++) {
+        uv_buf_t *part = &parts[count];
+        part->base = outbox_peek(output, count, &part->len);
+        if (part->len > most - *total)
+            part->len = most - *total;
+        *total += part->len;
+    }
+    return count;
+}
+
+/// Usually one system call sends it all.
+static int send_plain(connection *self, outbox *output) {
+    uv_buf_t parts[PARCELS_PER_WRITE];
+    size_t total;
+    unsigned count = gather(output, MAX_WRITE, parts, &total);
+    int sent = output->failed ? UV_ENOMEM : uv_try_write(stream_of(self), parts, count);
+    if (sent < 0 && sent != UV_EAGAIN)
+        return sent;
+    if (sent > 0)
+        peer_on_sent(&self->peer, (size_t)sent);
+    output = peer_output(&self->peer);
+    if (output->size == 0)
+        return 0;
+    count = gather(output, MAX_WRITE, parts, &self->writing);
+    return output->failed ? UV_ENOMEM : write_later(self, parts, count);
+}
+
+/// Takes over `records`. Unless it `should_yield` to the loop, it first tries to send them at once.
+static int send_records(connection *self, buffer *records, bool should_yield) {
+    self->encrypted = *records;
+    *records = (buffer){0};
+    uv_buf_t rest = {.base = self->encrypted.data, .len = self->encrypted.size};
+    if (self->encrypted.failed)
+        return UV_ENOMEM;
+    int sent = should_yield || rest.len == 0 ? 0 : uv_try_write(stream_of(self), &rest, 1);
+    if (sent < 0 && sent != UV_EAGAIN)
+        return sent;
+    if (sent > 0)
+        rest = (uv_buf_t){.base = rest.base + sent, .len = rest.len - (size_t)sent};
+    if (rest.len > 0)
+        return write_later(self, &rest, 1);
+    buffer_free(&self->encrypted);
+    return 0;
+}
+
+static void send_handshake(connection *self, buffer *records) {
+    if (send_records(self, records, false) != 0)
+        connection_close(self);
+    else if (!self->is_writing)
+        handshake_go_on(self);
+}
+
+/// Encrypts the start of the output, and gives how much that was. Small parcels share a record.
+static size_t encrypt_output(connection *self, outbox *output) {
+    uv_buf_t parts[PARCELS_PER_WRITE];
+    size_t total;
+    unsigned count = gather(output, MAX_ENCRYPTED_WRITE, parts, &total);
+    if (count == 1) {
+        tls_write(self->tls, parts[0].base, total);
+    } else if (count > 1) {
+        char *joined = self->server->join_buffer, *end = joined;
+        for (unsigned i = 0; i < count; i++)
+            end = mempcpy(end, parts[i].base, parts[i].len);
+        tls_write(self->tls, joined, total);
+    }
+    return total;
+}
+
+/// Bytes stay in the outbox until their records have been sent, so that its size holds back frames
+/// and commands just as it does without TLS.
+static int send_encrypted(connection *self, outbox *output) {
+    _Static_assert(sizeof self->server->join_buffer >= MAX_ENCRYPTED_WRITE, "a write must fit");
+    for (size_t total = 0;; output = peer_output(&self->peer)) {
+        size_t size = output->failed ? 0 : encrypt_output(self, output);
+        if (output->failed)
+            return UV_ENOMEM;
+        if (size == 0 && peer_is_over(&self->peer))
+            tls_end_output(self->tls);
+        total += size;
+        int result = send_records(self, tls_output(self->tls), total >= MAX_WRITE);
+        self->writing = self->is_writing ? size : 0;
+        if (result != 0 || self->is_writing || size == 0 ||
+            tls_stream_state(self->tls) == TLS_FAILED)
+            return result;
+        peer_on_sent(&self->peer, size);
+    }
+}
+
+static void update(void *owner) {
+    connection *self = owner;
+    peer *other = &self->peer;
+    outbox *output = peer_output(other);
+    int result = 0;
+    if (!self->is_writing && self->tls)
+        result = send_encrypted(self, output);
+    else if (!self->is_writing && output->size > 0)
+        result = send_plain(self, output);
+    if (result == 0 && peer_outbox(other)->failed)
+        result = UV_ENOMEM;
+    if (other->deadline != 0)
+        watch_timeouts(self->server);
+    if (self->tls && tls_stream_state(self->tls) == TLS_FAILED) {
+        report_tls_failure(self, tls_stream_problem(self->tls));
+        connection_close(self);
+    } else if (result != 0) {
+        give_up(self, result);
+    } else if (self->is_writing || !peer_is_over(other)) {
+        set_reading(self, peer_wants_input(other));
+    } else if (other->has_input_ended) {
+        connection_close(self);
+    } else {
+        linger(self);
+    }
+}
+
+// ---- The TLS handshake --------------------------------------------------------------------------
+
+static bool release_handshake(job *base) {
+    handshake *self = (handshake *)base;
+    tls_stream_destroy(self->tls);
+    buffer_free(&self->input);
+    return true;
+}
+
+/// The last step's answer has been sent, so it reads on or has the connection served.
+static void handshake_go_on(connection *owner) {
+    handshake *self = owner->handshake;
+    if (tls_stream_state(self->tls) == TLS_HANDSHAKING) {
+        buffer_free(&self->input);
+        set_reading(owner, true);
+        return;
+    }
+    owner->server->site->tls.handshakes++;
+    owner->handshake = NULL;
+    owner->tls = self->tls;
+    self->tls = NULL;
+    connection_serve(owner); // The input may hold the first request too.
+    job_end(&self->base);
+}
+
+static scened_status run_handshake_step(job *base, scened_error *error) {
+    (void)error;
+    tls_handshake(((handshake *)base)->tls);
+    return SCENED_OK;
+}
+
+static void on_handshake_step(job *base) {
+    handshake *self = (handshake *)base;
+    if (tls_stream_state(self->tls) == TLS_FAILED) {
+        report_tls_failure(base->owner, tls_stream_problem(self->tls));
+        refuse(base->owner, tls_output(self->tls));
+    } else {
+        self->was_answered = tls_output(self->tls)->size > 0;
+        send_handshake(base->owner, tls_output(self->tls));
+    }
+}
+
+/// Answers in the client's own protocol, so that its user sees the cause.
+static void refuse_plain_text(connection *owner, const char *bytes, size_t size) {
+    report_tls_failure(owner, "it sent plain text");
+    if (!peer_may_be_http(bytes, size)) {
+        scened_error error;
+        scened_fail(&error, SCENED_PARSE_ERROR, "this port speaks only TLS, and got plain text");
+        refuse_with(owner, &error);
+        return;
+    }
+    static const char body[] = "this port speaks only TLS: use https:// or wss://\n";
+    char response[256];
+    int length = snprintf(response, sizeof response,
+                          "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n"
+                          "Content-Type: text/plain\r\nContent-Length: %zu\r\n\r\n%s",
+                          strlen(body), body);
+    refuse(owner, &(buffer){.data = response, .size = (size_t)length});
+}
+
+/// It reads no more until these bytes have been dealt with.
+static void handshake_receive(connection *owner, const char *bytes, size_t size) {
+    if (!owner->handshake && bytes[0] != TLS_FIRST_BYTE) {
+        refuse_plain_text(owner, bytes, size);
+        return;
+    }
+    if (!owner->handshake && (owner->handshake = malloc(sizeof *owner->handshake)))
+        *owner->handshake = (handshake){
+            .base = {.owner = owner, .on_ready = on_handshake_step, .release = release_handshake},
+            .tls = tls_stream_create(owner->server->credentials)};
+    handshake *self = owner->handshake;
+    if (self)
+        buffer_append(&self->input, bytes, size);
+    if (!self || !self->tls || self->input.failed) {
+        report_tls_failure(owner, "out of memory");
+        connection_close(owner);
+        return;
+    }
+    tls_feed(self->tls, self->input.data, self->input.size);
+    set_reading(owner, false);
+    // If every step waited its turn, a large crowd would all get halfway and then all time out.
+    job_runner runner = {self->was_answered ? workers_start_first : workers_start, workers_collect,
+                         &owner->server->handshakers};
+    job_offload(&self->base, &runner, run_handshake_step);
+}
+
+// ---- Accepting ----------------------------------------------------------------------------------
+
+static void abandon(void *owner) {
+    connection_close(owner);
+}
+
+/// Opens its peer. With TLS, it passes on what is left of the bytes that were fed.
+static void connection_serve(connection *self) {
+    static const transport sockets = {update, abandon};
+    enter_phase(self, PHASE_SERVED);
+    peer_open(&self->peer, self->server->site, &sockets, self, self->network);
+    if (self->tls)
+        decrypt(self);
+    update(self);
+}
+
+static void set_tcp_option(connection *self, int name, double value) {
+    setsockopt(descriptor_of(self), IPPROTO_TCP, name, &(int){(int)value}, sizeof(int));
+}
+
+/// Keepalive makes a silent peer owe an answer. The kernel then ends any connection on which data
+/// or probes have gone unanswered, or unread, for the whole time.
+static void watch_for_death(connection *self, double seconds) {
+    double silence = fmin(ceil(seconds / 2), MAX_KEEPALIVE_SECONDS);
+    uv_tcp_keepalive(&self->socket, true, (unsigned)silence);
+    set_tcp_option(self, TCP_KEEPINTVL, ceil(silence / KEEPALIVE_PROBES));
+    set_tcp_option(self, TCP_USER_TIMEOUT, seconds * 1000);
+}
+
+static int connection_accept(scened_server *server, connection **accepted) {
+    connection *self = calloc(1, sizeof *self);
+    int result = self ? uv_tcp_init(server->loop, &self->socket) : UV_ENOMEM;
+    if (result != 0) {
+        free(self);
+        return result;
+    }
+    self->socket.data = self;
+    self->server = server;
+    self->phase = PHASE_NEW;
+    if ((result = uv_accept((uv_stream_t *)&server->listener, stream_of(self))) != 0) {
+        connection_close(self);
+        return result;
+    }
+    const service *shared = &server->hub.service;
+    socket_address address;
+    if (find_peer(self, &address))
+        self->network = address.any.sa_family == AF_INET6
+                            ? network_of(&address.v6.sin6_addr, sizeof address.v6.sin6_addr)
+                            : network_of(&address.v4.sin_addr, sizeof address.v4.sin_addr);
+    uv_tcp_nodelay(&self->socket, true);
+    set_tcp_option(self, TCP_NOTSENT_LOWAT, KERNEL_UNSENT_BYTES);
+    watch_for_death(self, shared->options.peer_timeout);
+    *accepted = self;
+    return 0;
+}
+
+static void close_oldest_handshakes(scened_server *server, size_t count, const char *cause) {
+    for (; count > 0; count--) {
+        SERVICE_BREACH(&server->hub.service, BREACH_HANDSHAKES,
+                       "closed the oldest unfinished TLS handshake: %s", cause);
+        connection_close(oldest_in(server, PHASE_HANDSHAKING));
+    }
+}
+
+/// A new descriptor is the lowest that is free, so its number tells how many are in use.
+static scened_status check_descriptors(connection *newest, scened_error *error) {
+    scened_server *server = newest->server;
+    struct rlimit limit;
+    uv_os_fd_t descriptor;
+    if (uv_fileno((uv_handle_t *)&newest->socket, &descriptor) != 0 ||
+        getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+        (rlim_t)descriptor + SCARCE_DESCRIPTORS < limit.rlim_cur)
+        return SCENED_OK;
+    // Closing just one would free a low number each time, and let the high ones fill up.
+    close_oldest_handshakes(server, server->phases[PHASE_HANDSHAKING].count / 4,
+                            "file descriptors are running out");
+    for (int i = 0; i < SCARCE_DESCRIPTORS && hub_evict_stranger(&server->hub, newest->network);)
+        i++;
+    if ((rlim_t)descriptor + SPARE_DESCRIPTORS < limit.rlim_cur)
+        return SCENED_OK;
+    if (server->phases[PHASE_LINGERING].count >= SPARE_DESCRIPTORS / 2)
+        connection_close(oldest_in(server, PHASE_LINGERING));
+    return FAIL(error, SCENED_LIMIT,
+                "the server is full: it ran out of file descriptors (ulimit -n is %llu) before "
+                "--max-clients",
+                (unsigned long long)limit.rlim_cur);
+}
+
+static void admit(connection *newest) {
+    scened_server *server = newest->server;
+    server->site->connections++;
+    scened_error error;
+    if (check_descriptors(newest, &error) != SCENED_OK) {
+        SERVICE_BREACH(&server->hub.service, BREACH_DESCRIPTORS, "refused a connection: %s",
+                       error.message);
+        if (server->credentials)
+            connection_close(newest); // It could read nothing without a handshake.
+        else
+            refuse_with(newest, &error);
+    } else if (server->credentials) {
+        if (server->phases[PHASE_HANDSHAKING].count == MAX_HANDSHAKES)
+            close_oldest_handshakes(server, 1, "too many are under way");
+        enter_phase(newest, PHASE_HANDSHAKING);
+        watch_timeouts(server);
+        set_reading(newest, true);
+    } else {
+        connection_serve(newest);
+    }
+}
+
+static void on_connection(uv_stream_t *listener, int result) {
+    scened_server *server = listener->data;
+    connection *newest = NULL;
+    if (result == 0)
+        result = connection_accept(server, &newest);
+    if (result == 0)
+        admit(newest);
+    else
+        logger_write(&server->hub.service.log, SCENED_LOG_WARN, "cannot accept a connection: %s",
+                     uv_strerror(result));
+}
+
+// ---- The certificate ---------------------------------------------------------------------------
+
+static void note_certificate(scened_server *server) {
+    service *shared = &server->hub.service;
+    server->site->tls.is_on = true;
+    server->site->tls.expiry = tls_credentials_expiry(server->credentials);
+    double days = ((double)server->site->tls.expiry - shared->unix_time()) / (24 * 60 * 60);
+    if (days < 0)
+        logger_write(&shared->log, SCENED_LOG_WARN,
+                     "the certificate expired %.1f days ago, so clients will refuse it", -days);
+    else
+        logger_write(&shared->log, SCENED_LOG_INFO, "read a certificate that expires in %.1f days",
+                     days);
+}
+
+scened_status listener_reload(scened_server *server, scened_error *error) {
+    if (!server->credentials || server->is_shut_down)
+        return SCENED_OK;
+    TRY(tls_credentials_reload(server->credentials, error));
+    note_certificate(server);
+    return SCENED_OK;
+}
+
+// ---- Starting and stopping ---------------------------------------------------------------------
+
+static int record_address(scened_server *server) {
+    socket_address bound;
+    int size = sizeof bound;
+    char host[INET6_ADDRSTRLEN];
+    int result = uv_tcp_getsockname(&server->listener, &bound.any, &size);
+    if (result == 0)
+        result = uv_ip_name(&bound.any, host, sizeof host);
+    if (result != 0)
+        return result;
+    bool is_v6 = bound.any.sa_family == AF_INET6;
+    uint16_t port = ntohs(is_v6 ? bound.v6.sin6_port : bound.v4.sin_port);
+    (void)snprintf(server->address, sizeof server->address, is_v6 ? "[%s]:%d" : "%s:%d", host,
+                   port);
+    server->port = port;
+    return 0;
+}
+
+/// A name such as "localhost" has several addresses. Nearly every client tries the IPv4 one.
+static const struct sockaddr *pick_address(const struct addrinfo *found) {
+    const struct addrinfo *each = found;
+    while (each->ai_family != AF_INET && each->ai_next)
+        each = each->ai_next;
+    return each->ai_family == AF_INET ? each->ai_addr : found->ai_addr;
+}
+
+scened_status listener_start(scened_server *server, const scened_server_options *options,
+                             scened_error *error) {
+    if (options->tls_cert)
+        TRY(tls_credentials_open(options->tls_cert, options->tls_key, &server->credentials, error));
+    const char *address = options->listen;
+    struct addrinfo *found;
+    scened_error cause;
+    if (address_resolve(address, &found, &cause) != SCENED_OK)
+        return FAIL(error, cause.code, "--listen: %s", cause.message);
+    uv_tcp_t *listener = &server->listener;
+    int result = server_adopt(server, listener, uv_tcp_init(server->loop, listener));
+    if (result == 0)
+        result = uv_tcp_bind(listener, pick_address(found), 0);
+    freeaddrinfo(found);
+    if (result == 0)
+        result = uv_listen((uv_stream_t *)listener, SOMAXCONN, on_connection);
+    if (result == 0)
+        result = record_address(server);
+    if (result != 0)
+        return FAIL(error, SCENED_IO_ERROR, "cannot listen on %s: %s", address,
+                    uv_strerror(result));
+    if (!(server->site = malloc(sizeof *server->site)))
+        return FAIL_MEMORY(error);
+    struct rlimit limit;
+    rlim_t kept = SCARCE_DESCRIPTORS + OWN_DESCRIPTORS;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur > 2 * kept)
+        shares_limit_connections(&server->hub.service.shares, limit.rlim_cur - kept);
+    site_init(server->site, &server->hub, authority_is_loopback(server->address), server->port);
+    if (server->credentials)
+        note_certificate(server);
+    return SCENED_OK;
+}
+
+void listener_stop(scened_server *server) {
+    server_close_handle(&server->listener);
+    while (oldest_in(server, PHASE_HANDSHAKING))
+        connection_close(oldest_in(server, PHASE_HANDSHAKING));
+    for (connection *each, *next = oldest_in(server, PHASE_SERVED); (each = next);) {
+        next = TAILQ_NEXT(each, link);
+        if (!each->peer.session)
+            connection_close(each);
+    }
+}
