@@ -5,7 +5,7 @@
 // item is copied once, however often it is asked for. Skins and clips refer to nodes of the file,
 // so they go to the nodes whose prop "gltfNode" claims those. Whatever cannot be copied is taken
 // back and left out with a warning, since a level is worth having without it.
-#include "server/assets/clips.h"
+#include "server/assets/animation.h"
 #include "server/assets/export.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+// A file is freed once it is neither listed nor held. The worker that reads it counts as a holder.
 #include "server/assets/file_cache.h"
 
 #include <stdlib.h>
@@ -37,6 +38,7 @@ static void keep_idle(file_cache *self, size_t most_files) {
 
 void file_cache_free(file_cache *self) {
     keep_idle(self, 0);
+    assert(TAILQ_EMPTY(&self->files));
 }
 
 static cached_file *find(file_cache *self, const char *asset, const file_reader *reader) {
@@ -123,6 +125,7 @@ cached_file *file_cache_hold(file_cache *self, const char *asset, const file_rea
 }
 
 void file_cache_release(cached_file *file) {
+    assert(!file || file->holders > 0);
     if (!file || --file->holders > 0)
         return;
     // A failure is forgotten, so that a mended file gets another try.

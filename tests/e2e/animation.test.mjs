@@ -140,6 +140,20 @@ test('keys may be strided, or normalised bytes, or only one', async (t) => {
   assertClose((await client.get('/k/n2')).rotation, [0, Math.SQRT1_2, 0, Math.SQRT1_2]);
 });
 
+test('a turn is even between keys that nearly agree, whatever their signs', async (t) => {
+  const { client, load } = await startWithFiles(t, ['--tick-rate', '4']);
+  const aboutY = (angle, sign = 1) => [0, sign * Math.sin(angle / 2), 0, sign * Math.cos(angle / 2)];
+  const cases = [2e-4, 1.5e-3, 0.05].flatMap((angle) => [[angle, 1], [angle, -1]]);
+  const file = new Gltf({ nodes: times(cases.length, (i) => ({ name: `n${i}` })) });
+  file.clip('', cases.map(([angle, sign], node) => (
+    { node, path: 'rotation', times: [0, 1], values: file.accessor([aboutY(0), aboutY(angle, sign)]) }
+  )));
+  await play(client, await load('slow.glb', file), {});
+  await client.call('step', { ticks: 2 });
+  for (const [node, [angle]] of cases.entries())
+    assertClose((await client.get(`/slow/n${node}`)).rotation, aboutY(angle / 2), 1e-6);
+});
+
 test('compressed keys play, and those that cannot be unpacked do not stop the load', async (t) => {
   const { client, load } = await startWithFiles(t);
   await MeshoptEncoder.ready;

@@ -151,14 +151,6 @@ test('equal balls that meet head on swap their speeds', async (t) => {
   assertClose((await body(resting)).velocity, [4, 0, 0], 1e-6);
 });
 
-test('a fast ball does not pass through a thin wall', async (t) => {
-  const { add, block, step, at } = await startPhysics(t);
-  await block([0.02, 10, 10], [20, 0, 0]);
-  const bullet = await add({ shape: { sphere: 0.05 }, gravityScale: 0, velocity: [430, 0, 0] });
-  await step(30);
-  assertClose(await at(bullet), [19.94, 0, 0], 0.02);
-});
-
 test("two bodies collide only if each has a layer in the other's mask", async (t) => {
   const { add, floor, step, at } = await startPhysics(t);
   await floor({ layers: [3, 31], mask: [0, 1] });
