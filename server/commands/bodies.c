@@ -147,7 +147,7 @@ scened_status run_apply_angular_impulse(call *self, const arguments *args) {
 }
 
 scened_status run_walk(call *self, const arguments *args) {
-    return steer(self, args, KEY_VELOCITY, scened_walk);
+    return steer(self, args, KEY_VELOCITY, physics_walk_for_client);
 }
 
 scened_status run_apply_impulse(call *self, const arguments *args) {

@@ -170,7 +170,7 @@ static bool walk(physics_world *self, body *own, double delta) {
     mover_state *state = &legs->state;
     mover_settings settings = settings_of(own);
     mover_input input = {delta, vec3_scale(world_gravity(self), own->settings.traits.gravity_scale),
-                         legs->walk};
+                         own->walk};
     scened_id old_ground = state->ground;
     obstacle_list nearby;
     if (!find_nearby(self, own, mover_reach(&settings, state, &input), &nearby))
@@ -204,8 +204,7 @@ bool characters_move(physics_world *self, double delta) {
         body *own = world_find(self, node);
         if (!own || !own->solid || !body_is(own, SCENED_BODY_CHARACTER)) {
             if (own)
-                own->gait =
-                    (gait){.state.velocity = own->gait.state.velocity, .walk = own->gait.walk};
+                own->gait = (gait){.state.velocity = own->gait.state.velocity};
             id_set_remove(&self->characters, node);
         } else if (!own->is_frozen) {
             carry(self, own, delta);

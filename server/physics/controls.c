@@ -163,14 +163,28 @@ scened_status scened_apply_angular_impulse(scened_scene *scene, scened_id node,
     return push(target, (scened_vec3){0}, impulse);
 }
 
-scened_status scened_walk(scened_scene *scene, scened_id node, scened_vec3 velocity) {
+static scened_status set_walk(scened_scene *scene, scened_id node, scened_vec3 velocity,
+                              bool is_saved) {
     handle target;
     TRY(open_body(scene, node, KIND(CHARACTER), &target));
     TRY(check_vector(scene, "velocity", velocity, MAX_BODY_SPEED));
     velocity.y = 0;
-    target.owner->has_work |= !vec3_equal(target.own->gait.walk, velocity);
-    target.own->gait.walk = velocity;
+    body *own = target.own;
+    if (vec3_equal(own->walk, velocity) && own->saves_walk == is_saved)
+        return SCENED_OK;
+    target.owner->has_work |= !vec3_equal(own->walk, velocity);
+    own->walk = velocity;
+    own->saves_walk = is_saved;
+    body_mark_unsaved(target.owner, own);
     return SCENED_OK;
+}
+
+scened_status scened_walk(scened_scene *scene, scened_id node, scened_vec3 velocity) {
+    return set_walk(scene, node, velocity, true);
+}
+
+scened_status physics_walk_for_client(scened_scene *scene, scened_id node, scened_vec3 velocity) {
+    return set_walk(scene, node, velocity, false);
 }
 
 scened_status scened_jump(scened_scene *scene, scened_id node, double speed, bool *has_jumped) {

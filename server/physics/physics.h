@@ -13,6 +13,9 @@ scened_status physics_enable(scened_scene *scene, file_cache *files);
 /// Whether some body waits for its file to be read. Until then, no body moves.
 bool physics_is_waiting(scened_scene *scene);
 
+/// scened_walk() for a client's command. Such a walk is not saved, since a restart ends the client.
+scened_status physics_walk_for_client(scened_scene *scene, scened_id node, scened_vec3 velocity);
+
 /// Reads collision layers as JSON has them: a list of numbers from 0 to 31.
 scened_status layers_read(const cJSON *list, uint32_t *bits, scened_error *error);
 

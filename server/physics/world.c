@@ -218,7 +218,7 @@ static void adopt_settings(physics_world *self, body *own, const body_settings *
     own->has_settings = true;
     body_mark_unsaved(self, own);
     if (!body_is(own, SCENED_BODY_CHARACTER))
-        own->gait = (gait){.walk = own->gait.walk};
+        own->gait = (gait){0};
     if (!body_is(own, SCENED_BODY_DYNAMIC))
         motion.angular = (scened_vec3){0};
     if (!body_moves_itself(own))
@@ -542,7 +542,6 @@ static void write_vector(buffer *out, const char *key, scened_vec3 v) {
     json_write_doubles(out, (double[]){v.x, v.y, v.z}, 3);
 }
 
-/// A walk is left out: whoever asked for it will be gone.
 static const char *on_save(const scened_context *self) {
     const body *own = self->state;
     if (!own->has_settings || !body_moves_itself(own))
@@ -556,6 +555,8 @@ static const char *on_save(const scened_context *self) {
     scened_vec3 kept = legs->ground && legs->velocity.y <= 0 ? vec3_all(0) : legs->carry;
     write_vector(text, "velocity", vec3_add(body_motion(own).linear, kept));
     write_vector(text, "angularVelocity", body_motion(own).angular);
+    if (own->saves_walk && !vec3_equal(own->walk, vec3_all(0)))
+        write_vector(text, "walk", own->walk);
     buffer_append_char(text, '}');
     return buffer_text(text);
 }
@@ -573,6 +574,8 @@ static void on_restore(const scened_context *self, const scened_json *saved) {
     body_set_motion(
         self->user_data, own,
         (rigid_motion){read_velocity(saved, "velocity"), read_velocity(saved, "angularVelocity")});
+    own->walk = read_velocity(saved, "walk");
+    own->saves_walk = true;
     scened_json_bool(scened_json_get(saved, "sleeping"), &own->starts_asleep);
 }
 

@@ -97,7 +97,6 @@ typedef enum footing {
 typedef struct gait {
     mover_state state;
     footing footing;
-    scened_vec3 walk;
     scened_vec3 pace;  ///< What walking and riding added to its own velocity in the last tick.
     scened_vec3 start; ///< Where it was when the tick began.
     scened_vec3 shift; ///< By which edits have moved it since its ground was last checked.
@@ -135,6 +134,8 @@ typedef struct body {
     bool is_restored, starts_asleep; ///< What storage said of it.
     rigid_motion motion;             ///< Unless the engine or the `gait` has it. See body_motion().
     gait gait;
+    scened_vec3 walk; ///< Of a character. It outlasts a spell as another kind.
+    bool saves_walk;
 } body;
 
 static inline bool body_is(const body *own, scened_body_kind kind) {

@@ -6,6 +6,7 @@ import { CUBE, G, physicsOf, startPhysics, TICK } from './support/bodies.mjs';
 import { assertClose } from './support/math.mjs';
 import { Random, rounds, seeds } from './support/random.mjs';
 import { times } from './support/scenes.mjs';
+import { script, scriptFolder } from './support/scripts.mjs';
 import { newFolder, startStored } from './support/storage.mjs';
 
 const NEAR = 3e-3;
@@ -237,6 +238,30 @@ test('a rider keeps its place on its deck through a restart', async (t) => {
   const { step, at } = physicsOf((await startStored(t, data)).client);
   await step(10);
   assertClose(minus(await at(node), await at(deck)), [0, 0.1, 0], NEAR);
+});
+
+test("a script's walk goes on after a restart, and a client's ends with it", async (t) => {
+  const guide = script('function M.onInput(node, event) node:walk(vec3(event.speed, 0, 0)) end');
+  const [data, flags] = [newFolder(), ['--scripts', scriptFolder({ guide })]];
+  const first = await startStored(t, data, flags);
+  const before = physicsOf(first.client);
+  await before.floor();
+  const people = await Promise.all(
+    times(4, (i) => before.person([0, 0, 2 * i], {}, { behaviors: { guide: {} } })),
+  );
+  const [guided, stopped, takenOver, late] = people;
+  const tell = (node, speed) => first.client.call('input', { node, event: { type: 'go', speed } });
+  for (const node of [guided, stopped, takenOver]) await tell(node, 1);
+  await before.step(60);
+  await tell(stopped, 0);
+  await first.client.call('walk', { node: takenOver, velocity: [1, 0, 0] });
+  await tell(late, 2);
+  await before.step(30);
+  await first.daemon.stop();
+
+  const { step, at } = physicsOf((await startStored(t, data, flags)).client);
+  await step(60);
+  assertClose((await Promise.all(people.map(at))).map(([x]) => x), [2.5, 1, 1.5, 3], 0.05);
 });
 
 test('a jump takes a light box on its head along', async (t) => {
