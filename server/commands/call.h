@@ -39,6 +39,7 @@ struct call {
     batch *batch;          ///< NULL outside a batch.
     long_request *held;    ///< The request, if it was parsed off the loop. A handler may take it.
     int64_t failed_index;  ///< The command at which a batch failed, or -1.
+    scened_id new_node;    ///< What reply_new_node() was given last.
     scened_error error;
 };
 
@@ -105,6 +106,12 @@ scened_status call_json_text(call *self, const cJSON *value, buffer *text);
 static inline void reply_int(call *self, const char *key, uint64_t value) {
     json_write_key(&self->reply, key);
     json_write_int(&self->reply, (int64_t)value);
+}
+
+/// A script gets this node as a handle, and need not read the reply.
+static inline void reply_new_node(call *self, scened_id node) {
+    self->new_node = node;
+    reply_int(self, "node", node);
 }
 
 static inline void reply_number(call *self, const char *key, double value) {

@@ -4,6 +4,7 @@
 #include "server/commands/table.h"
 #include "server/service/login.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -293,4 +294,16 @@ scened_status request_run_in_batch(call *self, const cJSON *request) {
     call_end_job(self);
     reply_close(self, '}');
     return state == JOB_DONE ? SCENED_OK : self->error.code;
+}
+
+scened_status request_run_for_behavior(call *self, const command *chosen, const cJSON *fields) {
+    arguments args;
+    TRY(command_read(chosen, fields, &args, &self->error));
+    TRY(call_scene(self, KEY_NONE, scened_begin_batch(self->scene)));
+    scened_status status = chosen->run(self, &args);
+    assert(!self->job);
+    if (status == SCENED_OK)
+        return call_scene(self, KEY_NONE, scened_commit_batch(self->scene));
+    scened_rollback_batch(self->scene);
+    return status;
 }

@@ -3,7 +3,7 @@
 #define SERVER_COMMANDS_REQUEST_H
 
 #include "protocol/parser.h"
-#include "server/commands/call.h"
+#include "server/commands/table.h"
 
 /// A request that was parsed off the loop.
 struct long_request {
@@ -25,6 +25,10 @@ job_state request_resume(call *self);
 
 /// Runs one command of a batch to its end, and appends its reply to the results.
 scened_status request_run_in_batch(call *self, const cJSON *request);
+
+/// Runs a command that finishes at once, all or nothing, and leaves the keys of its result in the
+/// reply. Like any edit of a behavior, it heeds no lock and is no part of any undo.
+scened_status request_run_for_behavior(call *self, const command *chosen, const cJSON *fields);
 
 /// Writes the line for a failure that belongs to no request.
 void request_write_refusal(buffer *out, const scened_error *error);

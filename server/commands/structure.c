@@ -71,7 +71,7 @@ scened_status run_add(call *self, const arguments *args) {
         locate_failure(&self->error, &levels);
     free(levels.items);
     TRY(status);
-    reply_int(self, "node", node);
+    reply_new_node(self, node);
     return call_scene(self, KEY_NONE, edit_has_created(self->member->editor, node));
 }
 
@@ -114,6 +114,6 @@ scened_status run_duplicate(call *self, const arguments *args) {
     if (name)
         TRY(call_scene(self, KEY_NAME, scened_set_name(self->scene, copy, name)));
     TRY(call_scene(self, KEY_NONE, edit_has_created(self->member->editor, copy)));
-    reply_int(self, "node", copy);
+    reply_new_node(self, copy);
     return batch_name_node(self, args, copy);
 }

@@ -747,13 +747,16 @@ const value_type *const event_table[] = {
 };
 // clang-format on
 
+const command *command_named(const char *name) {
+    COMMANDS_EACH (each)
+        if (each->name[0] == name[0] && strcmp(each->name, name) == 0)
+            return each;
+    return NULL;
+}
+
 scened_status command_find(const char *name, const command **found, scened_error *error) {
-    COMMANDS_EACH (each) {
-        if (each->name[0] == name[0] && strcmp(each->name, name) == 0) {
-            *found = each;
-            return SCENED_OK;
-        }
-    }
+    if ((*found = command_named(name)))
+        return SCENED_OK;
     suggestion guess = {.typed = name};
     COMMANDS_EACH (each)
         suggestion_consider(&guess, each->name);

@@ -53,6 +53,10 @@ extern const command_subject command_table[];
 /// What the server pushes. The first member of each is `event`. Ends with NULL.
 extern const value_type *const event_table[];
 
+/// NULL if there is none.
+const command *command_named(const char *name);
+
+/// The same, with a suggestion in the error.
 scened_status command_find(const char *name, const command **found, scened_error *error);
 
 /// arguments_read() for a whole request.

@@ -36,6 +36,7 @@ typedef enum script_callback {
 } script_callback;
 
 typedef struct script script;
+typedef struct tree_block tree_block;
 
 /// A file that another has required, and how many times it had been loaded by then.
 typedef struct script_need {
@@ -133,7 +134,9 @@ struct script_runtime {
     id_set revisits;        ///< Nodes whose actors belong in other passes than before.
     unsigned closing_depth; ///< Calls of coroutine.close that are under way.
     script_fault fault;
-    buffer text; ///< JSON on its way out. No Lua code runs while it is in use.
+    buffer text;             ///< JSON on its way out. No Lua code runs while it is in use.
+    tree_block *tree_blocks; ///< See api/json.c.
+    unsigned commands_running;
 
     double log_opened_at;
     unsigned lines_logged;
@@ -153,6 +156,11 @@ static inline void push_ref(lua_State *lua, lua_ref held) {
 
 static inline void push_fixture(lua_State *lua, fixture which) {
     push_ref(lua, runtime_of(lua)->fixtures[which]);
+}
+
+static inline _Noreturn void raise_out_of_memory(lua_State *lua) {
+    luaL_error(lua, "out of memory");
+    abort();
 }
 
 void release_ref(lua_State *lua, lua_ref *held);

@@ -1,6 +1,7 @@
 #include "server/scripts/scripts.h"
 
 #include "server/scene/dormant.h"
+#include "server/scripts/api/api.h"
 #include "server/scripts/behavior.h"
 #include "server/scripts/heap.h"
 #include "server/scripts/loading.h"
@@ -62,6 +63,7 @@ void scripts_destroy(script_runtime *self) {
     free(self->heap.collected.items);
     id_set_free(&self->revisits);
     buffer_free(&self->text);
+    json_free_blocks(self);
     free(self);
 }
 

@@ -77,6 +77,11 @@ test('Lua has them as integers, from input, signals, parameters and props', asyn
     for _, each in ipairs({ math.maxinteger, math.mininteger, (1 << 53) + 1, 2^60, 12345678901234568.0 }) do
       local back = json.decode(json.encode({ each }))[1]
       assert(back == each and math.type(back) == math.type(each), each)
+      local child = node:add({ props = { added = each }, children = {} })
+      child:set({ patch = { { path = { "props", "deep", "set" }, value = each } } })
+      for _, kept in ipairs({ child:getProp("added"), child:getProp("deep").set }) do
+        assert(kept == each and math.type(kept) == math.type(each), each)
+      end
     end
     assert(json.decode("18446744073709551615") == 2^64)`);
 });

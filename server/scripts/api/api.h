@@ -143,13 +143,13 @@ const char *check_text(lua_State *lua, int index);
 void check_keys(lua_State *lua, int index, const char *const *known);
 
 /// Runs a command with the fields in the table at `index`, which may be absent. `node`, unless it
-/// is SCENED_NO_NODE, becomes the field `key`. Gives the reply, which lasts until the function
-/// ends.
-const cJSON *run_command(lua_State *lua, const char *name, int index, const char *key,
-                         scened_id node);
+/// is SCENED_NO_NODE, becomes the field `key`. Pushes the node that it made, if any, and gives how
+/// many values it pushed.
+int run_edit(lua_State *lua, const char *name, int index, const char *key, scened_id node);
 
-/// The same for a command that replies with a node, which it pushes.
-int push_command_node(lua_State *lua, const char *name, int index, const char *key, scened_id node);
+/// The same for a command that only reads. Gives the reply, which lasts until the function ends.
+const cJSON *run_query(lua_State *lua, const char *name, int index, const char *key,
+                       scened_id node);
 
 /// Pushes what `find` gives for the query at `index`: a list, or with `is_first` one node or nil.
 int push_found(lua_State *lua, scened_id under, int index, bool is_first);
@@ -181,7 +181,7 @@ const char *json_text_at(lua_State *lua, int index);
 /// The runtime's text as a C string.
 const char *finish_text(lua_State *lua);
 
-/// Whether it is UTF-8 with no NUL.
-bool is_clean_text(const char *text, size_t size);
+/// Frees the memory of the trees that have been built, unless a command is using one.
+void json_free_blocks(script_runtime *runtime);
 
 #endif

@@ -7,11 +7,11 @@ static int get(lua_State *lua) {
     lua_newtable(lua);
     lua_insert(lua, 2);
     lua_setfield(lua, 2, "fields");
-    return push_json(lua, run_command(lua, "get", 2, "node", node));
+    return push_json(lua, run_query(lua, "get", 2, "node", node));
 }
 
 static int set(lua_State *lua) {
-    run_command(lua, "set", 2, "node", check_node(lua, 1));
+    run_edit(lua, "set", 2, "node", check_node(lua, 1));
     return 0;
 }
 

@@ -19,7 +19,7 @@ static int get(lua_State *lua) {
 }
 
 static int add(lua_State *lua) {
-    return push_command_node(lua, "add", 1, NULL, SCENED_NO_NODE);
+    return run_edit(lua, "add", 1, NULL, SCENED_NO_NODE);
 }
 
 static int find(lua_State *lua) {
@@ -113,8 +113,7 @@ static int resume_scene(lua_State *lua) {
 
 static int get_clients(lua_State *lua) {
     lua_settop(lua, 0);
-    return push_json(lua,
-                     json_get(run_command(lua, "clients", 1, NULL, SCENED_NO_NODE), "clients"));
+    return push_json(lua, json_get(run_query(lua, "clients", 1, NULL, SCENED_NO_NODE), "clients"));
 }
 
 static int emit(lua_State *lua) {

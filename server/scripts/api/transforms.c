@@ -111,12 +111,12 @@ static bool run_as_command(lua_State *lua, const char *command, const char *tell
     bool has_key = lua_getfield(lua, 2, telling_key) != LUA_TNIL;
     lua_pop(lua, 1);
     if (has_key)
-        run_command(lua, command, 2, "node", check_node(lua, 1));
+        run_edit(lua, command, 2, "node", check_node(lua, 1));
     return has_key;
 }
 
 static int set_transform(lua_State *lua) {
-    run_command(lua, "setTransform", 2, "node", check_node(lua, 1));
+    run_edit(lua, "setTransform", 2, "node", check_node(lua, 1));
     return 0;
 }
 

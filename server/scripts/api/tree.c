@@ -7,11 +7,11 @@ static int exists(lua_State *lua) {
 }
 
 static int add(lua_State *lua) {
-    return push_command_node(lua, "add", 2, "parent", check_node(lua, 1));
+    return run_edit(lua, "add", 2, "parent", check_node(lua, 1));
 }
 
 static int duplicate(lua_State *lua) {
-    return push_command_node(lua, "duplicate", 2, "node", check_node(lua, 1));
+    return run_edit(lua, "duplicate", 2, "node", check_node(lua, 1));
 }
 
 static int remove_node(lua_State *lua) {
@@ -24,7 +24,7 @@ static int detach(lua_State *lua) {
 
 static int reparent(lua_State *lua) {
     if (lua_istable(lua, 2)) {
-        run_command(lua, "reparent", 2, "node", check_node(lua, 1));
+        run_edit(lua, "reparent", 2, "node", check_node(lua, 1));
         return 0;
     }
     static const char *const keeps[] = {
