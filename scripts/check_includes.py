@@ -27,7 +27,6 @@ LAYERS = [
     "server/stream/",
     "server/assets/",
     "server/assets/draco/",
-    "server/behaviors/",
     "server/scene/",
     "server/base/",
     "collision/",
@@ -44,11 +43,7 @@ CONFINED = {
 
 # The headers of these layers are private to them, but for those that are listed.
 EXPORTS = {
-    "server/scene/": [
-        "audience.h", "blueprint.h", "dormant.h", "graft.h", "heap_log.h", "notices.h",
-        "propagate.h", "props.h", "restore.h", "saved_state.h", "state.h", "storage.h",
-        "structure.h", "transform.h", "unsaved.h",
-    ],
+    "server/scene/": ["behaviors.h", "changes.h", "fields.h", "image.h", "nodes.h", "scene.h"],
     "server/physics/engine/": ["engine.h"],
 }
 
@@ -61,6 +56,9 @@ LIBRARIES = {
 
 ROOTS = sorted({layer.split("/")[0] for layer in LAYERS})
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
+# Other layers get at a scene's nodes through the functions of nodes.h.
+NODE_ARRAY = re.compile(r"\bnodes(\.|->)(locals|worlds|links|ids|details|records|revisions|changes"
+                        r"|dirty|touched|scratch|slots_by_id|slot_count)\b")
 
 
 def layer_of(path: str) -> Optional[str]:
@@ -97,6 +95,8 @@ def faults_in(file: Path) -> Iterator[str]:
         fault = found and fault_of(own, found[2], found[1] == '"')
         if found and fault:
             yield f"{file}:{number}: {found[2]} {fault}"
+        if own.startswith("server/") and own != "server/scene/" and NODE_ARRAY.search(line):
+            yield f"{file}:{number}: the arrays of nodes are private to server/scene/"
 
 
 def main() -> int:

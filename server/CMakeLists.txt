@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS scene/*.c behaviors/*.c)
+file(GLOB sources CONFIGURE_DEPENDS scene/*.c)
 scened_add_library(scened_scene SOURCES ${sources})
 
 file(GLOB sources CONFIGURE_DEPENDS

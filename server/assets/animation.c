@@ -8,7 +8,7 @@
 
 #include "protocol/json_write.h"
 #include "server/assets/props.h"
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 
 #include <cglm/quat.h>
 #include <inttypes.h>

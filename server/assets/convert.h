@@ -3,15 +3,15 @@
 #define SERVER_ASSETS_CONVERT_H
 
 #include "server/assets/gltf.h"
-#include "server/scene/blueprint.h"
+#include "server/scene/image.h"
 
 #include <stdatomic.h>
 
 /// As `scene`: the one that the file prefers. In a file with none, every node that has no parent.
 #define GLTF_DEFAULT_SCENE SIZE_MAX
 
-/// Fills an open, empty blueprint. Its top is a node called `name` that holds the scene.
-scened_status gltf_import(gltf *file, size_t scene, const char *name, blueprint *plan,
+/// Fills an open, empty image. Its top is a node called `name` that holds the scene.
+scened_status gltf_import(gltf *file, size_t scene, const char *name, scene_image *plan,
                           scened_error *error);
 
 typedef struct gltf_export_options {
@@ -25,7 +25,7 @@ typedef struct gltf_export_options {
 } gltf_export_options;
 
 /// Appends a document that needs no other file to `out`, and what it lacks to `warnings`.
-scened_status gltf_export(blueprint *plan, const gltf_export_options *options, buffer *out,
+scened_status gltf_export(scene_image *plan, const gltf_export_options *options, buffer *out,
                           warning_list *warnings, scened_error *error);
 
 #endif

@@ -16,9 +16,9 @@ static scened_status for_each_node(exporter *self, node_step *step) {
         const char *text;
         parser props;
         self->shown = i;
-        self->form = blueprint_show(self->plan, i);
-        scened_get_info(self->plan->desk, SCENED_ROOT, &self->info);
-        scened_get_props(self->plan->desk, SCENED_ROOT, &text);
+        self->form = image_show(self->plan, &self->plan->nodes.items[i]);
+        scened_get_info(self->plan->scratch, SCENED_ROOT, &self->info);
+        scened_get_props(self->plan->scratch, SCENED_ROOT, &text);
         status = parser_read(&props, text, strlen(text), self->error);
         self->props = props.value;
         if (status == SCENED_OK)
@@ -45,8 +45,8 @@ static bool has_something_above(const exporter *self) {
 
 /// The top has no parent in the export, so it takes its world transform.
 static affine transform_of(const exporter *self) {
-    affine local = {.axes = blueprint_axes(self->plan)};
-    scened_get_position(self->plan->desk, SCENED_ROOT, &local.origin);
+    affine local = {.axes = image_shown_axes(self->plan)};
+    scened_get_position(self->plan->scratch, SCENED_ROOT, &local.origin);
     return has_something_above(self) ? affine_multiply(&self->options->above, &local) : local;
 }
 
@@ -101,7 +101,7 @@ static scened_quat shear_split(basis *axes) {
 // ---- The survey --------------------------------------------------------------------------------
 
 static void find_relatives(exporter *self, export_node *node) {
-    const blueprint_node *planned = self->plan->nodes.items;
+    const image_node *planned = self->plan->nodes.items;
     export_node *nodes = self->nodes;
     uint32_t own = self->shown, before = own - 1;
     if (own == 0)
@@ -113,16 +113,16 @@ static void find_relatives(exporter *self, export_node *node) {
         nodes[before].next_sibling = own;
     node->parent = is_sibling ? nodes[before].parent : before;
     node->holder =
-        origin_holds_file(self->plan->desk, SCENED_ROOT) ? own : nodes[node->parent].holder;
+        origin_holds_file(self->plan->scratch, SCENED_ROOT) ? own : nodes[node->parent].holder;
 }
 
 static scened_status note_mesh(exporter *self, export_node *node) {
-    scened_scene *desk = self->plan->desk;
-    file_use use = {.asset = origin_asset(desk, SCENED_ROOT),
-                    .node = self->shown,
-                    .mesh =
-                        json_get(self->props, "mesh") ? origin_index(desk, SCENED_ROOT, "mesh") : 0,
-                    .skin = origin_index(desk, SCENED_ROOT, "skin")};
+    scened_scene *scratch = self->plan->scratch;
+    file_use use = {
+        .asset = origin_asset(scratch, SCENED_ROOT),
+        .node = self->shown,
+        .mesh = json_get(self->props, "mesh") ? origin_index(scratch, SCENED_ROOT, "mesh") : 0,
+        .skin = origin_index(scratch, SCENED_ROOT, "skin")};
     if (use.asset)
         return ARRAY_PUSH(self->uses, use) ? SCENED_OK : FAIL_MEMORY(self->error);
     return document_note_shape(self, &node->mesh);
@@ -130,39 +130,39 @@ static scened_status note_mesh(exporter *self, export_node *node) {
 
 /// A top that is only a part of a file's nodes stands in for the node that holds that.
 static scened_status note_held_file(exporter *self) {
-    scened_scene *desk = self->plan->desk;
+    scened_scene *scratch = self->plan->scratch;
     file_use use = {.is_holder = true, .node = self->shown};
-    if (origin_holds_file(desk, SCENED_ROOT))
-        use.asset = origin_asset(desk, SCENED_ROOT);
+    if (origin_holds_file(scratch, SCENED_ROOT))
+        use.asset = origin_asset(scratch, SCENED_ROOT);
     else if (self->shown == 0)
         use.asset = self->options->asset_above;
     return !use.asset || ARRAY_PUSH(self->uses, use) ? SCENED_OK : FAIL_MEMORY(self->error);
 }
 
-/// Counts the fields that glTF has no place for.
+static void note_loss(exporter *self, size_t kind, const char *what) {
+    if (self->losses[kind].count++ == 0)
+        self->losses[kind] = (struct loss){1, what, self->info.name};
+}
+
+/// Counts what glTF has no place for.
 static void note_losses(exporter *self) {
-    const scened_node_info *info = &self->info;
-    scened_scene *desk = self->plan->desk;
-    const struct {
-        const char *field;
-        bool is_lost;
-    } fields[] = {
-        {"behaviors", self->plan->nodes.items[self->shown].parts[PART_BEHAVIORS]},
-        {"groups", info->group_count > 0},
-        {"layer", info->layer != SCENED_INHERIT_LAYER},
-        {"processMode", info->process_mode != SCENED_PROCESS_INHERIT},
-        {"owner", info->owner || info->owner_moves},
-        {"audience", scened_audience(desk, SCENED_ROOT, NULL)},
-        {"bounds without a mesh", info->has_bounds && !has_type(self, "mesh")},
-        {"the picture of a sprite", has_type(self, "sprite")},
-        {"the color that tints a model", has_type(self, "mesh") &&
-                                             origin_asset(desk, SCENED_ROOT) &&
-                                             json_get(self->props, "color")},
-    };
-    static_assert(COUNT_OF(fields) <= MAX_LOSSES, "each has its count");
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (fields[i].is_lost && self->losses[i].count++ == 0)
-            self->losses[i] = (struct loss){1, fields[i].field, info->name};
+    scened_scene *scratch = self->plan->scratch;
+    const field_set carried = FIELD_BIT(FIELD_NAME) | FIELD_BIT(FIELD_TYPE) |
+                              FIELD_BIT(FIELD_VISIBLE) | FIELD_BIT(FIELD_PROPS) |
+                              FIELD_BIT(FIELD_BOUNDS);
+    field_set lost =
+        node_fields_not_default(&scratch->nodes, ROOT_SLOT, settable_fields() & ~carried);
+    if (self->plan->nodes.items[self->shown].parts[PART_BEHAVIORS])
+        lost |= FIELD_BIT(FIELD_BEHAVIORS);
+    FIELDS_EACH (field, lost)
+        note_loss(self, field, field_table[field].name);
+    if (self->info.has_bounds && !has_type(self, "mesh"))
+        note_loss(self, FIELD_COUNT, "bounds without a mesh");
+    if (has_type(self, "sprite"))
+        note_loss(self, FIELD_COUNT + 1, "the picture of a sprite");
+    if (has_type(self, "mesh") && origin_asset(scratch, SCENED_ROOT) &&
+        json_get(self->props, "color"))
+        note_loss(self, FIELD_COUNT + 2, "the color that tints a model");
 }
 
 static void warn_of_losses(const exporter *self) {
@@ -175,7 +175,7 @@ static void warn_of_losses(const exporter *self) {
 static scened_status survey(exporter *self, export_node *node) {
     *node = (export_node){.parent = GLTF_NONE,
                           .next_sibling = GLTF_NONE,
-                          .gltf_node = origin_index(self->plan->desk, SCENED_ROOT, "gltfNode"),
+                          .gltf_node = origin_index(self->plan->scratch, SCENED_ROOT, "gltfNode"),
                           .index = GLTF_NONE,
                           .mesh = GLTF_NONE,
                           .skin = GLTF_NONE};
@@ -232,8 +232,8 @@ static buffer *open_node(exporter *self, const export_node *node) {
     if (self->form == FORM_MATRIX || has_something_above(self)) {
         basis_decompose(&transform.axes, &rotation, &scale);
     } else {
-        scened_get_rotation(self->plan->desk, SCENED_ROOT, &rotation);
-        scened_get_scale(self->plan->desk, SCENED_ROOT, &scale);
+        scened_get_rotation(self->plan->scratch, SCENED_ROOT, &rotation);
+        scened_get_scale(self->plan->scratch, SCENED_ROOT, &scale);
     }
     uint32_t index;
     buffer *out = document_open(self, GLTF_NODES, &index);
@@ -299,7 +299,7 @@ static prop_place place_of(const exporter *self, const spent_props *spent, const
         (spent->light && strcmp(key, "lightExtras") == 0) ||
         (spent->has_node_extras && strcmp(key, "nodeExtras") == 0) ||
         (spent->mesh == model_props && strcmp(key, "meshExtras") == 0) ||
-        (gltf_is_listed(of_holder, key) && origin_holds_file(self->plan->desk, SCENED_ROOT)))
+        (gltf_is_listed(of_holder, key) && origin_holds_file(self->plan->scratch, SCENED_ROOT)))
         return PLACE_NONE;
     return gltf_is_own_prop(spent->role, prop) ? PLACE_OWN_PROPS : PLACE_EXTRAS;
 }
@@ -336,7 +336,7 @@ static bool can_restore_extras(const exporter *self, spent_props spent, const cJ
     spent.has_node_extras = true;
     for (const cJSON *each = aside->child; each; each = each->next) {
         const char *taken = NULL;
-        scened_get_prop(self->plan->desk, SCENED_ROOT, each->string, &taken);
+        scened_get_prop(self->plan->scratch, SCENED_ROOT, each->string, &taken);
         if (taken && place_of(self, &spent, json_get(self->props, each->string)) == PLACE_EXTRAS)
             return false;
     }
@@ -450,7 +450,8 @@ static scened_status write_node(exporter *self, export_node *node) {
     spent_props spent = {.has_type = has_type(self, "node") || node->mesh != GLTF_NONE};
     if (node->mesh != GLTF_NONE) {
         spent.role = ROLE_MODEL;
-        spent.mesh = origin_asset(self->plan->desk, SCENED_ROOT) ? model_props : gltf_shape_props;
+        spent.mesh =
+            origin_asset(self->plan->scratch, SCENED_ROOT) ? model_props : gltf_shape_props;
     }
     buffer *out = open_node(self, node);
     write_children(self, out, "children");
@@ -478,7 +479,7 @@ static scened_status write_all(exporter *self, buffer *out) {
     return document_write(self, out);
 }
 
-scened_status gltf_export(blueprint *plan, const gltf_export_options *options, buffer *out,
+scened_status gltf_export(scene_image *plan, const gltf_export_options *options, buffer *out,
                           warning_list *warnings, scened_error *error) {
     exporter self = {.plan = plan, .options = options, .warnings = warnings, .error = error};
     scened_status status = write_all(&self, out);

@@ -31,7 +31,7 @@ typedef struct document {
     name_list variants; ///< Those of KHR_materials_variants.
 } document;
 
-/// One for each node of the blueprint. Its relatives are indices there, or GLTF_NONE.
+/// One for each node of the image. Its relatives are indices there, or GLTF_NONE.
 typedef struct export_node {
     uint32_t parent, next_sibling;
     uint32_t holder;    ///< The nearest node at or above it that holds a file, or else the top.
@@ -52,11 +52,11 @@ typedef struct file_use {
     uint32_t node, mesh, skin;
 } file_use;
 
-/// Of the kinds of field that glTF has no place for.
-#define MAX_LOSSES 16
+/// What glTF has no place for: any field, or one of three things that only some nodes lose.
+#define MAX_LOSSES (FIELD_COUNT + 3)
 
 typedef struct exporter {
-    blueprint *plan;
+    scene_image *plan;
     const gltf_export_options *options;
     warning_list *warnings; ///< For all that is left out.
     scened_error *error;
@@ -73,7 +73,7 @@ typedef struct exporter {
     } losses[MAX_LOSSES];
     buffer carried; ///< Pieces of JSON from the files, each after a NUL.
 
-    // The node that is on the desk.
+    // The node that is being shown.
     uint32_t shown;
     transform_form form;
     scened_node_info info;
@@ -114,7 +114,7 @@ void document_rewind(document *self, const document *mark);
 /// Adds the shapes, which are gathered first so that equal ones can share what is written.
 scened_status document_add_shapes(exporter *self);
 
-/// Notes the shape of the node on the desk. Its mesh will be stored in `*mesh`.
+/// Notes the shape of the node that is being shown. Its mesh will be stored in `*mesh`.
 scened_status document_note_shape(exporter *self, uint32_t *mesh);
 
 scened_status document_write(const exporter *self, buffer *out);

@@ -192,7 +192,7 @@ scened_status document_note_shape(exporter *self, uint32_t *mesh) {
     shape_kind kind = shape_kind_of(json_get(props, "shape"));
     scened_box box = SHAPE_UNIT_BOUNDS;
     if (self->info.has_bounds)
-        scened_get_bounds(self->plan->desk, SCENED_ROOT, &box);
+        scened_get_bounds(self->plan->scratch, SCENED_ROOT, &box);
     if (kind == SHAPE_KINDS || !vec3_fits_float(box.min) || !vec3_fits_float(box.max)) {
         warnings_add(self->warnings, "node \"%.100s\": its shape was left out: %s", self->info.name,
                      kind == SHAPE_KINDS ? "it is not a known one" : "it is too large");

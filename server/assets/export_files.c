@@ -454,7 +454,7 @@ static scened_status gather_claims(const exporter *self, claim_list *claims) {
     return SCENED_OK;
 }
 
-/// Ancestors come first in a blueprint, so the later of two nodes is never above the other.
+/// Ancestors come first in an image, so the later of two nodes is never above the other.
 static uint32_t common_ancestor(const export_node *nodes, uint32_t a, uint32_t b) {
     while (a != b) {
         uint32_t *later = a > b ? &a : &b;
@@ -495,10 +495,10 @@ static uint32_t find_joint(const copier *self, uint32_t mesh, uint32_t gltf_node
 /// False unless every joint is there, and all are under one node as glTF requires.
 static bool write_joints(copier *self, const file_use *use, const cJSON *skin) {
     const export_node *nodes = self->whole->nodes;
-    scened_scene *desk = self->whole->plan->desk;
-    blueprint_show(self->whole->plan, nodes[use->node].holder);
-    if (origin_holds_file(desk, SCENED_ROOT) &&
-        strcmp(origin_asset(desk, SCENED_ROOT), use->asset) != 0)
+    scened_scene *scratch = self->whole->plan->scratch;
+    image_show(self->whole->plan, &self->whole->plan->nodes.items[nodes[use->node].holder]);
+    if (origin_holds_file(scratch, SCENED_ROOT) &&
+        strcmp(origin_asset(scratch, SCENED_ROOT), use->asset) != 0)
         return false;
     uint32_t root = GLTF_NONE;
     const cJSON *each, *joints = gltf_field(skin, "joints");

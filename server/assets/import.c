@@ -25,8 +25,8 @@ typedef struct extent {
 
 typedef struct importer {
     gltf *file;
-    blueprint *plan;
-    scened_scene *desk;
+    scene_image *plan;
+    scened_scene *scratch;
     extent *meshes, *accessors;
     buffer props;
     gltf_tree tree;
@@ -34,10 +34,10 @@ typedef struct importer {
     scened_error *error;
 } importer;
 
-/// Passes on the result of a call to the desk.
-static scened_status on_desk(importer *self, scened_status status) {
+/// Passes on the result of a call to the scratch scene.
+static scened_status on_scratch(importer *self, scened_status status) {
     if (status != SCENED_OK)
-        *self->error = *scened_scene_error(self->desk);
+        *self->error = *scened_scene_error(self->scratch);
     return status;
 }
 
@@ -115,8 +115,9 @@ static scened_status set_bounds(importer *self, uint32_t node, uint32_t mesh) {
     scened_box box = self->meshes[mesh].box;
     if (!box_is_empty(&box) && gltf_has_instances(gltf_item(self->file, GLTF_NODES, node)))
         TRY(measure_instances(self, node, &box));
-    return box_is_empty(&box) ? SCENED_OK
-                              : on_desk(self, scened_set_bounds(self->desk, SCENED_ROOT, &box));
+    return box_is_empty(&box)
+               ? SCENED_OK
+               : on_scratch(self, scened_set_bounds(self->scratch, SCENED_ROOT, &box));
 }
 
 // ---- Props -------------------------------------------------------------------------------------
@@ -131,7 +132,7 @@ static scened_status merge_props(importer *self) {
     buffer_append_char(&self->props, '}');
     if (!buffer_text(&self->props))
         return FAIL_MEMORY(self->error);
-    return on_desk(self, scened_merge_props(self->desk, SCENED_ROOT, self->props.data));
+    return on_scratch(self, scened_merge_props(self->scratch, SCENED_ROOT, self->props.data));
 }
 
 /// Whether a member of a node's extras cannot be a prop as it is. Props hold no null.
@@ -273,33 +274,33 @@ static scened_status set_contents(importer *self, const cJSON *node, uint32_t in
     TRY(write_optics(self, GLTF_LIGHTS, held.light, &type));
     TRY(merge_props(self));
     TRY(gltf_read_text(own, "type", &type, self->error));
-    return type ? on_desk(self, scened_set_type(self->desk, SCENED_ROOT, type)) : SCENED_OK;
+    return type ? on_scratch(self, scened_set_type(self->scratch, SCENED_ROOT, type)) : SCENED_OK;
 }
 
 // ---- Nodes -------------------------------------------------------------------------------------
 
 static scened_status set_transform(importer *self, uint32_t node) {
-    scened_scene *desk = self->desk;
+    scened_scene *scratch = self->scratch;
     gltf_pose pose;
     TRY(gltf_read_pose(self->file, node, &pose, self->error));
     if (pose.has_matrix)
-        return on_desk(self, scened_set_matrix(desk, SCENED_ROOT, &pose.matrix));
-    TRY(on_desk(self, scened_set_position(desk, SCENED_ROOT, pose.position)));
+        return on_scratch(self, scened_set_matrix(scratch, SCENED_ROOT, &pose.matrix));
+    TRY(on_scratch(self, scened_set_position(scratch, SCENED_ROOT, pose.position)));
     if (!quat_equal(pose.rotation, QUAT_IDENTITY))
-        TRY(on_desk(self, scened_set_rotation(desk, SCENED_ROOT, pose.rotation)));
-    return on_desk(self, scened_set_scale(desk, SCENED_ROOT, pose.scale));
+        TRY(on_scratch(self, scened_set_rotation(scratch, SCENED_ROOT, pose.rotation)));
+    return on_scratch(self, scened_set_scale(scratch, SCENED_ROOT, pose.scale));
 }
 
 static scened_status add_node(importer *self, gltf_tree_node listed) {
     const cJSON *node = gltf_item(self->file, GLTF_NODES, listed.index);
     const char *name = "";
     TRY(gltf_read_text(node, "name", &name, self->error));
-    TRY(on_desk(self, scened_set_name(self->desk, SCENED_ROOT, name)));
+    TRY(on_scratch(self, scened_set_name(self->scratch, SCENED_ROOT, name)));
     TRY(set_transform(self, listed.index));
     TRY(set_contents(self, node, listed.index));
     if (cJSON_IsFalse(json_get(gltf_extension(node, "KHR_node_visibility"), "visible")))
-        TRY(on_desk(self, scened_set_visible(self->desk, SCENED_ROOT, false)));
-    return blueprint_add(self->plan, listed.depth, NULL, 0, self->error);
+        TRY(on_scratch(self, scened_set_visible(self->scratch, SCENED_ROOT, false)));
+    return on_scratch(self, image_add(self->plan, listed.depth));
 }
 
 /// The list is only there to be read, so it ends where it would take half of the room for props.
@@ -313,7 +314,7 @@ static void list_clips(importer *self, buffer *props) {
         size_t end = props->size;
         json_write_separator(props);
         json_write_string(props, gltf_name(clips->items[listed]));
-        if (props->size >= self->plan->limits.max_props / 2) {
+        if (props->size >= self->plan->scratch->options.max_props / 2) {
             props->size = end;
             break;
         }
@@ -331,7 +332,7 @@ static void list_clips(importer *self, buffer *props) {
 static scened_status add_top(importer *self, const cJSON *scene, const char *name) {
     const source *from = self->file->from;
     const cJSON *extras = gltf_field(scene, "extras");
-    TRY(on_desk(self, scened_set_name(self->desk, SCENED_ROOT, name)));
+    TRY(on_scratch(self, scened_set_name(self->scratch, SCENED_ROOT, name)));
     TRY(merge_extras(self, extras, ROLE_SCENE, false));
     TRY(restore_props(self, json_get(gltf_own_extras(extras), "props")));
     buffer *props = begin_props(self);
@@ -344,7 +345,7 @@ static scened_status add_top(importer *self, const cJSON *scene, const char *nam
     }
     put_value(props, "fileExtras", gltf_field(from->json, "extras"));
     TRY(merge_props(self));
-    return blueprint_add(self->plan, 0, NULL, 0, self->error);
+    return on_scratch(self, image_add(self->plan, 0));
 }
 
 /// Gives GLTF_NONE for a file without scenes.
@@ -375,12 +376,12 @@ static scened_status add_scene(importer *self, size_t wanted, const char *name) 
     return SCENED_OK;
 }
 
-scened_status gltf_import(gltf *file, size_t scene, const char *name, blueprint *plan,
+scened_status gltf_import(gltf *file, size_t scene, const char *name, scene_image *plan,
                           scened_error *error) {
     importer self = {
         .file = file,
         .plan = plan,
-        .desk = plan->desk,
+        .scratch = plan->scratch,
         .meshes = calloc(file->lists[GLTF_MESHES].count + 1, sizeof(extent)),
         .accessors = calloc(file->lists[GLTF_ACCESSORS].count + 1, sizeof(extent)),
         .error = error,

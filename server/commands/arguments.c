@@ -59,6 +59,8 @@ scened_status arguments_read(arguments *args, const cJSON *object, const value_t
             return FAIL(error, SCENED_INVALID_ARGUMENT, "field \"%s\" is repeated", value->string);
         TRY(type_check(expected.type, expected.name, value, error));
         args->at[expected.place] = value;
+        if (expected.place >= KEY_COUNT)
+            args->fields |= FIELD_BIT(expected.place - KEY_COUNT);
     }
     const type_member *missing = find_missing(args, accepted);
     return missing ? type_refuse(missing->type, missing->name, NULL, error) : SCENED_OK;

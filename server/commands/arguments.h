@@ -4,6 +4,7 @@
 
 #include "protocol/value_type.h"
 #include "server/commands/keys.h"
+#include "server/scene/fields.h"
 
 // The members of an object that arguments_read() can read.
 // clang-format off
@@ -13,8 +14,16 @@
 
 /// The fields that were given, by key. Each is of its member's type.
 typedef struct arguments {
-    const cJSON *at[KEY_COUNT];
+    const cJSON *at[KEY_COUNT + FIELD_COUNT]; ///< The node's fields come after the keys.
+    field_set fields;                         ///< Those that were given.
 } arguments;
+
+#define KEY_OF_FIELD(field) ((request_key)(KEY_COUNT + (field)))
+
+/// By field, for node_fields_set().
+static inline const cJSON *const *argument_fields(const arguments *args) {
+    return args->at + KEY_COUNT;
+}
 
 /// Refuses unknown, repeated, missing and wrongly typed fields.
 scened_status arguments_read(arguments *args, const cJSON *object, const value_type *accepted,

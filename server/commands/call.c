@@ -129,15 +129,13 @@ scened_status call_node(call *self, const arguments *args, request_key key, scen
 }
 
 static scened_status find_field(const char *name, field_set *fields, scened_error *error) {
-    for (node_field field = 0; field < FIELD_COUNT; field++) {
-        if (strcmp(name, node_field_names[field]) == 0) {
-            *fields |= FIELD_BIT(field);
-            return SCENED_OK;
-        }
+    if (field_named(name) < FIELD_COUNT) {
+        *fields |= FIELD_BIT(field_named(name));
+        return SCENED_OK;
     }
     suggestion guess = {.typed = name};
     for (node_field field = 0; field < FIELD_COUNT; field++)
-        suggestion_consider(&guess, node_field_names[field]);
+        suggestion_consider(&guess, field_table[field].name);
     suggestion_fail(&guess, error, SCENED_INVALID_ARGUMENT, "node field", "\"get\" shows them all");
     return error_add_context(error, "\"fields\"");
 }

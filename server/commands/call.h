@@ -5,7 +5,7 @@
 #include "protocol/json_write.h"
 #include "protocol/support/error.h"
 #include "server/commands/arguments.h"
-#include "server/editing/edit.h"
+#include "server/editing/editor.h"
 #include "server/service/client.h"
 
 typedef struct call call;
@@ -89,7 +89,7 @@ static inline scened_status call_scene(call *self, request_key key, scened_statu
 }
 
 /// edit_will_write() for this call.
-static inline scened_status call_will_write(call *self, scened_id node, aspect what) {
+static inline scened_status call_will_write(call *self, scened_id node, field_set what) {
     return call_scene(self, KEY_NONE, edit_will_write(self->member->editor, node, what));
 }
 

@@ -1,7 +1,7 @@
 // Commands about clients: who they are, their tokens, and what they tell each other. The work
 // behind them is in server/service.
 #include "server/commands/table.h"
-#include "server/scene/notices.h"
+#include "server/scene/scene.h"
 #include "server/service/login.h"
 #include "server/service/messages.h"
 

@@ -1,6 +1,6 @@
 // Commands for undo and for locks.
 #include "server/commands/table.h"
-#include "server/editing/undo.h"
+#include "server/editing/workspace.h"
 
 #include <inttypes.h>
 
@@ -78,7 +78,7 @@ scened_status run_unlock(call *self, const arguments *args) {
 scened_status run_locks(call *self, const arguments *args) {
     (void)args;
     lock_table *locks = locks_of(self);
-    locks_sweep(locks);
+    locks_prune(locks);
     reply_open(self, "locks", '[');
     for (size_t i = 0; i < locks->held.count; i++) {
         reply_open(self, NULL, '{');

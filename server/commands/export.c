@@ -14,8 +14,7 @@ typedef struct export_job {
     size_t count; ///< Of the nodes, when it was asked for.
     gltf_export_options options;
     char *asset_above;
-    blueprint plan;
-    whole_scene whole;
+    scene_image plan;
     warning_list warnings;
     buffer reply; ///< The whole of it, so that the loop need not copy the document.
 } export_job;
@@ -26,7 +25,7 @@ static bool release_export(job *base) {
     buffer_free(&own->warnings.lines);
     free(own->asset_above);
     own->asset_above = NULL;
-    if (!blueprint_free_some(&own->plan))
+    if (!image_free_some(&own->plan))
         return false;
     stage_release(own->stage);
     return true;
@@ -48,7 +47,7 @@ static scened_status write_document(job *base, scened_error *error) {
     if (own->is_gltf)
         status = gltf_export(&own->plan, &own->options, &own->reply, &own->warnings, error);
     else
-        scene_file_write(&own->plan, &own->whole, own->stage->service->epoch, &own->reply, most);
+        scene_file_write(&own->plan, own->stage->service->epoch, &own->reply, most);
     warnings_write(&own->warnings, &own->reply);
     if (status == SCENED_OK && (own->reply.failed || own->warnings.lines.failed))
         status = FAIL_MEMORY(error);
@@ -72,9 +71,11 @@ static void warn_of_scene(scened_scene *scene, warning_list *warnings) {
 }
 
 static scened_status capture_nodes(call *self, export_job *own) {
-    if (own->top == SCENED_ROOT && !own->is_gltf)
-        return scene_file_capture(self->scene, &own->plan, &own->whole, &self->error);
-    return blueprint_capture(&own->plan, self->scene, own->top, &self->error);
+    bool has_room =
+        own->top == SCENED_ROOT && !own->is_gltf
+            ? image_take_scene(&own->plan, self->scene)
+            : image_take_subtree(&own->plan, self->scene, slot_of(&self->scene->nodes, own->top));
+    return has_room ? SCENED_OK : FAIL_MEMORY(&self->error);
 }
 
 static job_state capture(call *self, job *base) {
@@ -107,8 +108,9 @@ static job_state capture(call *self, job *base) {
 
 static scened_status prepare(job *base, scened_error *error) {
     export_job *own = (export_job *)base;
-    TRY(blueprint_open(&own->plan, &own->stage->service->options.scene, error));
-    return blueprint_prepare(&own->plan, own->count, error);
+    bool has_room = image_open(&own->plan, &own->stage->service->options.scene) &&
+                    image_prepare(&own->plan, own->count);
+    return has_room ? SCENED_OK : FAIL_MEMORY(error);
 }
 
 static job_state send_to_prepare(call *self, job *base) {
@@ -119,7 +121,9 @@ static job_state send_to_prepare(call *self, job *base) {
 scened_status run_export(call *self, const arguments *args) {
     scened_id top;
     TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &top));
-    size_t count = blueprint_measure(self->scene, top);
+    const node_storage *nodes = &self->scene->nodes;
+    size_t count = top == SCENED_ROOT ? scened_node_count(self->scene)
+                                      : tree_measure(nodes, slot_of(nodes, top)).nodes;
     bool is_gltf = argument_is(args, KEY_FORMAT, "gltf");
     TRY(call_check_reply(self, count * strlen(is_gltf ? "{},0," : "{\"depth\":1},")));
     export_job *own = call_start_large_job(self, sizeof *own, send_to_prepare, release_export);

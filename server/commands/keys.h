@@ -7,10 +7,7 @@
     X(KEY_ANGLE, "angle")                                                                          \
     X(KEY_AREAS, "areas")                                                                          \
     X(KEY_AS, "as")                                                                                \
-    X(KEY_AUDIENCE, "audience")                                                                    \
     X(KEY_AXIS, "axis")                                                                            \
-    X(KEY_BEHAVIORS, "behaviors")                                                                  \
-    X(KEY_BOUNDS, "bounds")                                                                        \
     X(KEY_BY, "by")                                                                                \
     X(KEY_CAMERA, "camera")                                                                        \
     X(KEY_CHILDREN, "children")                                                                    \
@@ -38,7 +35,6 @@
     X(KEY_GESTURE, "gesture")                                                                      \
     X(KEY_GLTF_SCENE, "gltfScene")                                                                 \
     X(KEY_GROUP, "group")                                                                          \
-    X(KEY_GROUPS, "groups")                                                                        \
     X(KEY_GUESTS, "guests")                                                                        \
     X(KEY_HEARTBEAT, "heartbeat")                                                                  \
     X(KEY_HISTORY, "history")                                                                      \
@@ -48,7 +44,6 @@
     X(KEY_INDEX, "index")                                                                          \
     X(KEY_KEEP, "keep")                                                                            \
     X(KEY_LABEL, "label")                                                                          \
-    X(KEY_LAYER, "layer")                                                                          \
     X(KEY_LIMIT, "limit")                                                                          \
     X(KEY_MASK, "mask")                                                                            \
     X(KEY_MATRIX, "matrix")                                                                        \
@@ -59,8 +54,6 @@
     X(KEY_NODE, "node")                                                                            \
     X(KEY_NODES, "nodes")                                                                          \
     X(KEY_OFFSET, "offset")                                                                        \
-    X(KEY_OWNER, "owner")                                                                          \
-    X(KEY_OWNER_MOVES, "ownerMoves")                                                               \
     X(KEY_PARENT, "parent")                                                                        \
     X(KEY_PATCH, "patch")                                                                          \
     X(KEY_PATH, "path")                                                                            \
@@ -69,8 +62,6 @@
     X(KEY_POSITION, "position")                                                                    \
     X(KEY_POSITIONS, "positions")                                                                  \
     X(KEY_PRECISION, "precision")                                                                  \
-    X(KEY_PROCESS_MODE, "processMode")                                                             \
-    X(KEY_PROPS, "props")                                                                          \
     X(KEY_QUIET, "quiet")                                                                          \
     X(KEY_RADIUS, "radius")                                                                        \
     X(KEY_RATE, "rate")                                                                            \
@@ -96,7 +87,6 @@
     X(KEY_VALUE, "value")                                                                          \
     X(KEY_VELOCITY, "velocity")                                                                    \
     X(KEY_VERSION, "version")                                                                      \
-    X(KEY_VISIBLE, "visible")                                                                      \
     X(KEY_VISIBLE_ONLY, "visibleOnly")                                                             \
     X(KEY_WHOLE, "whole")                                                                          \
     X(KEY_WITHOUT, "without")

@@ -1,4 +1,4 @@
-// A load reads its file into a blueprint off the loop, builds that a slice at a time where nothing
+// A load reads its file into an image off the loop, builds that a slice at a time where nothing
 // can see it, and then attaches it in one edit.
 #include "server/commands/load.h"
 
@@ -7,7 +7,7 @@
 #include "server/commands/request.h"
 #include "server/commands/scene_file.h"
 #include "server/commands/table.h"
-#include "server/scene/graft.h"
+#include "server/scene/image.h"
 
 #include <strings.h>
 #include <unistr.h>
@@ -23,8 +23,7 @@ typedef struct load {
     bool has_clips;
     clip_set clips;
     warning_list warnings;
-    blueprint plan;
-    whole_scene whole;
+    scene_image plan;
     graft growth;
     uint64_t last_client;
 } load;
@@ -36,11 +35,10 @@ static bool copy_text(const char *text, char **copy) {
 
 /// True once all is freed.
 static bool load_free_some(load *self) {
-    if (!graft_clear_some(&self->growth) || !blueprint_free_some(&self->plan))
+    if (!graft_clear_some(&self->growth) || !image_free_some(&self->plan))
         return false;
     clip_set_free(&self->clips);
     buffer_free(&self->warnings.lines);
-    cJSON_Delete(self->whole.root);
     free(self->file);
     free(self->name);
     free(self->label);
@@ -80,7 +78,8 @@ static scened_status read_json(load *self, const source *from, scened_error *err
     find_stem(from->name, stem);
     if (!copy_text(self->file ? from->name : "document", &self->label))
         return FAIL_MEMORY(error);
-    TRY(blueprint_open(&self->plan, &self->service->options.scene, error));
+    if (!image_open(&self->plan, &self->service->options.scene))
+        return FAIL_MEMORY(error);
     if (json_get(from->json, "asset"))
         return read_gltf(self, from, self->name ? self->name : stem, error);
     if (!json_get(from->json, "format"))
@@ -88,8 +87,7 @@ static scened_status read_json(load *self, const source *from, scened_error *err
                     "it is neither glTF, which has \"asset\", nor a scene, which has \"format\"");
     if (self->gltf_scene != GLTF_DEFAULT_SCENE)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "it is not glTF, so it has no \"gltfScene\"");
-    scene_file_reading how = {self->name, stem, self->parent ? NULL : &self->whole, &self->warnings,
-                              &self->last_client};
+    scene_file_reading how = {self->name, stem, !self->parent, &self->warnings, &self->last_client};
     return scene_file_read(from->json, &how, self->service, &self->plan, error);
 }
 
@@ -110,8 +108,8 @@ static scened_status read_source(load *self, scened_error *error) {
 
 static scened_status build_slice(load *self, scened_scene *scene, scened_error *error) {
     graft *growth = &self->growth;
-    if (!growth->plan)
-        return graft_begin(growth, scene, &self->plan);
+    if (!growth->from)
+        return graft_begin(growth, scene, &self->plan, self->plan.is_whole);
     if (!graft_is_built(growth))
         return graft_build_some(growth);
     // Before the nodes arrive, because their behaviors may ask for the clips.
@@ -121,23 +119,23 @@ static scened_status build_slice(load *self, scened_scene *scene, scened_error *
     // No newcomer may inherit an id that the file names. Those far ahead are never reached.
     if (self->last_client > self->service->last_client_id && self->last_client < 1ULL << 40)
         self->service->last_client_id = self->last_client;
-    if (self->whole.is_whole && !growth->keeps_ids)
+    if (self->plan.is_whole && !growth->keeps_ids)
         warnings_add(&self->warnings, "its nodes have new ids, since the scene has had others");
-    if (self->whole.is_whole)
-        return scene_file_open(&self->whole, growth, self->service, error);
-    return graft_attach(growth, self->parent ? self->parent : SCENED_ROOT, 0);
+    slot parent;
+    TRY(find_to_edit(scene, self->parent ? self->parent : SCENED_ROOT, &parent));
+    return graft_attach(growth, parent, last_child(&scene->nodes, parent));
 }
 
 /// The node that holds what was loaded.
 static scened_id top_of(const load *self) {
-    return self->whole.is_whole ? SCENED_ROOT : self->growth.top_id;
+    return self->plan.is_whole ? SCENED_ROOT : self->growth.top_id;
 }
 
 /// Names the node of a scene file that could not be built.
 static void blame_node(const load *self, scened_error *error) {
-    size_t place = self->growth.built + self->whole.is_whole;
-    if (self->whole.is_whole && place >= self->whole.attached_count)
-        error_add_context(error, "detached[%zu]", place - self->whole.attached_count);
+    size_t place = self->growth.refused - 1, attached = image_second_top(&self->plan);
+    if (place >= attached)
+        error_add_context(error, "detached[%zu]", place - attached);
     else
         error_add_context(error, "nodes[%zu]", place);
 }
@@ -150,7 +148,7 @@ static job_state build(load *self, scened_scene *scene, scened_error *error) {
     if (error->code == SCENED_OK)
         *error = *scened_scene_error(scene);
     // Only a scene file has behaviors to refuse, and its nodes are built in its own order.
-    if (growth->scene && !graft_is_built(growth) && error->code != SCENED_LIMIT)
+    if (growth->refused && error->code != SCENED_LIMIT)
         blame_node(self, error);
     error_add_context(error, "\"%.200s\"", self->label);
     return JOB_FAILED;
@@ -239,7 +237,7 @@ static job_state build_step(call *self, job *own) {
     stage *target = ((load_job *)own)->stage;
     if (target != self->member->stage)
         return build_new_scene(self, work, target);
-    if (!work->growth.plan || !graft_is_built(&work->growth))
+    if (!work->growth.from || !graft_is_built(&work->growth))
         return build(work, self->scene, &self->error);
     if (call_scene(self, KEY_NONE, edit_begin(self->member->editor)) != SCENED_OK)
         return JOB_FAILED;

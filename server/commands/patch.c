@@ -43,10 +43,10 @@ static scened_status find_member(call *self, cJSON *container, const char *key, 
 }
 
 /// Copies one prop, or one behavior's parameters, into `field` if the node has that.
-static scened_status fetch(call *self, scened_id node, request_key kind, const char *key,
+static scened_status fetch(call *self, scened_id node, node_field kind, const char *key,
                            cJSON *field) {
     const char *text = NULL;
-    if (kind == KEY_PROPS)
+    if (kind == FIELD_PROPS)
         TRY(call_scene(self, KEY_NODE, scened_get_prop(self->scene, node, key, &text)));
     else
         text = scened_behavior_parameters(self->scene, node, key);
@@ -81,13 +81,15 @@ static scened_status write_value(call *self, cJSON *field, const cJSON *step, co
 }
 
 /// The copy of a field that the patch is written into.
-static scened_status own_field(call *self, arguments *args, request_key kind, cJSON *holder,
+static scened_status own_field(call *self, arguments *args, node_field kind, cJSON *holder,
                                cJSON **field) {
-    if ((*field = cJSON_GetObjectItemCaseSensitive(holder, key_names[kind])))
+    if ((*field = cJSON_GetObjectItemCaseSensitive(holder, field_table[kind].name)))
         return SCENED_OK;
-    *field = args->at[kind] ? cJSON_Duplicate(args->at[kind], true) : cJSON_CreateObject();
-    TRY(put(self, holder, key_names[kind], NULL, *field));
-    args->at[kind] = *field;
+    *field = args->at[KEY_OF_FIELD(kind)] ? cJSON_Duplicate(args->at[KEY_OF_FIELD(kind)], true)
+                                          : cJSON_CreateObject();
+    TRY(put(self, holder, field_table[kind].name, NULL, *field));
+    args->at[KEY_OF_FIELD(kind)] = *field;
+    args->fields |= FIELD_BIT(kind);
     return SCENED_OK;
 }
 
@@ -101,8 +103,9 @@ static scened_status expand_entry(call *self, scened_id node, arguments *args, c
     const cJSON *first = given.at[KEY_PATH]->child;
     const cJSON *top = first ? first->next : NULL;
     const char *name = top ? first->valuestring : "";
-    request_key kind = strcmp(name, key_names[KEY_PROPS]) == 0 ? KEY_PROPS : KEY_BEHAVIORS;
-    if (!top || strcmp(name, key_names[kind]) != 0)
+    node_field kind =
+        strcmp(name, field_table[FIELD_PROPS].name) == 0 ? FIELD_PROPS : FIELD_BEHAVIORS;
+    if (!top || strcmp(name, field_table[kind].name) != 0)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"path\" must be \"props\" or \"behaviors\", followed by at least one key");
     if (cJSON_GetArraySize(given.at[KEY_PATH]) > JSON_MAX_VALUE_DEPTH)

@@ -68,8 +68,8 @@ static scened_status set_poses(call *self, const arguments *args, poses *read) {
     const scened_id *nodes = (const void *)read->nodes.data;
     for (size_t i = 0; i < read->count && !client_is_trusted(self->client); i++)
         TRY(permission_check_move(self, nodes[i]));
-    aspect what = (args->at[KEY_POSITIONS] ? ASPECT_POSITION : 0) |
-                  (args->at[KEY_ROTATIONS] ? ASPECT_ROTATION : 0);
+    field_set what = (args->at[KEY_POSITIONS] ? FIELD_BIT(FIELD_POSITION) : 0) |
+                     (args->at[KEY_ROTATIONS] ? FIELD_BIT(FIELD_ROTATION) : 0);
     TRY(call_scene(self, KEY_NONE,
                    edit_will_write_many(self->member->editor, nodes, read->count, what)));
     TRY(call_scene(self, KEY_NONE,

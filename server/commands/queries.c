@@ -1,6 +1,6 @@
 // Commands that read nodes.
 #include "server/commands/table.h"
-#include "server/scene/audience.h"
+#include "server/scene/scene.h"
 
 enum {
     PRINTED_PER_TURN = 64 << 10,
@@ -17,7 +17,7 @@ scened_status run_get(call *self, const arguments *args) {
     field_set fields;
     TRY(read_fields(self, args, &fields));
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    node_fields_write_for(&self->reply, self->scene, node, fields, call_onlooker(self));
+    node_fields_write(&self->reply, self->scene, node, fields, call_onlooker(self));
     return SCENED_OK;
 }
 

@@ -1,7 +1,7 @@
 // Commands about a server's scenes as wholes: making, listing, entering, dropping and backing up.
 #include "server/commands/load.h"
 #include "server/commands/table.h"
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 #include "server/service/messages.h"
 #include "server/store/backup.h"
 

@@ -20,7 +20,7 @@ static scened_status add_node(call *self, const arguments *args, scened_id paren
                               level_stack *levels, scened_id *node) {
     TRY(call_scene(self, KEY_NONE,
                    scened_insert(self->scene, parent, argument_count(args, KEY_INDEX, SCENED_LAST),
-                                 argument_text(args, KEY_NAME, NULL), node)));
+                                 NULL, node)));
     TRY(apply_transform(self, args, *node));
     TRY(apply_node_fields(self, args, *node));
     TRY(batch_name_node(self, args, *node));
@@ -101,7 +101,7 @@ scened_status run_reparent(call *self, const arguments *args) {
     scened_keep keep = argument_is(args, KEY_KEEP, "world") ? SCENED_KEEP_WORLD : SCENED_KEEP_LOCAL;
     TRY(call_scene(self, KEY_NONE, edit_will_move(self->member->editor, node, parent)));
     if (keep == SCENED_KEEP_WORLD && parent != own_parent)
-        TRY(call_will_write(self, node, ASPECT_TRANSFORM));
+        TRY(call_will_write(self, node, TRANSFORM_FIELDS));
     return call_scene(self, KEY_NONE, scened_reparent(self->scene, node, parent, index, keep));
 }
 

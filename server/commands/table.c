@@ -3,30 +3,34 @@
 #include "protocol/suggest.h"
 #include "server/commands/scene_file.h"
 
+static bool readable_member(size_t field, type_member *made) {
+    if (field >= FIELD_COUNT)
+        return false;
+    const field_row *row = &field_table[field];
+    *made =
+        (type_member){row->name, row->type, row->summary, field == FIELD_NODE, KEY_OF_FIELD(field)};
+    return true;
+}
+
+static bool settable_member(size_t field, type_member *made) {
+    if (!readable_member(field, made))
+        return false;
+    if (!field_table[field].is_settable)
+        made->name = NULL;
+    return true;
+}
+
 // clang-format off
 const value_type request_id_type = {KIND_EITHER, .item = &type_number, .other = &type_text};
 const value_type role_type = {KIND_CHOICE, "Role", .choices = role_names + 1};
 static const value_type space_type = {CHOICES("world", "local"), .name = "Space"};
-static const value_type process_mode_type = {KIND_CHOICE, "ProcessMode", .choices = process_mode_names};
 
 static const value_type envelope = {MEMBERS(
     OPTIONAL(ID, &request_id_type, NULL),
     OPTIONAL(CMD, &type_text, NULL),
     OPTIONAL(QUIET, &type_bool, NULL))};
 
-static const value_type node_fields = {.name = "NodeFields", .summary = "What `add` and `set` write.", MEMBERS(
-    OPTIONAL(NAME, &type_text, "Any text. It need not be unique."),
-    OPTIONAL(TYPE, &type_text, "Any text. Renderers know `mesh`, `sprite`, `camera` and `light`."),
-    OPTIONAL(VISIBLE, &type_bool, "False hides the node and its subtree."),
-    OPTIONAL(LAYER, OR_NULL(&type_layer), "The draw layer. Null takes the parent's."),
-    OPTIONAL(PROCESS_MODE, &process_mode_type, "When the node's behaviors run."),
-    OPTIONAL(GROUPS, &type_texts, "Replaces the node's groups."),
-    OPTIONAL(PROPS, &type_object, "Your own data, merged by top-level key. Null deletes a key."),
-    OPTIONAL(BEHAVIORS, &type_behaviors, "Parameters by behavior name, merged by name. Null takes one away."),
-    OPTIONAL(BOUNDS, OR_NULL(&type_box), "The box that the node fills, in its own space."),
-    OPTIONAL(OWNER, OR_NULL(&type_client), "The player that may send it `input`."),
-    OPTIONAL(OWNER_MOVES, &type_bool, "Whether its owner may also move and turn it."),
-    OPTIONAL(AUDIENCE, OR_NULL(&type_clients), "The only viewers and players that can see its subtree. Null is all."))};
+static const value_type node_fields = {KIND_OBJECT, "NodeFields", "What `add` and `set` write.", .member_at = settable_member};
 
 static const value_type transform_fields = {.name = "TransformFields", .summary = "The parts of a node's transform.", MEMBERS(
     OPTIONAL(POSITION, &type_vector, "The origin. Two numbers put z at 0."),
@@ -76,35 +80,7 @@ const value_type saved_node_type = {MEMBERS(
     ALL_OF(&node_fields),
     ALL_OF(&transform_fields))};
 
-static const value_type node_info_type = {.name = "NodeInfo", .summary = "What `get` and `tree` tell of a node.", MEMBERS(
-    HAS("node", &type_node_id, NULL),
-    MAY_HAVE("parent", OR_NULL(&type_node_id), NULL),
-    MAY_HAVE("path", OR_NULL(&type_text), NULL),
-    MAY_HAVE("children", &type_node_ids, NULL),
-    MAY_HAVE("name", &type_text, NULL),
-    MAY_HAVE("type", &type_text, NULL),
-    MAY_HAVE("visible", &type_bool, NULL),
-    MAY_HAVE("isVisible", &type_bool, NULL),
-    MAY_HAVE("layer", OR_NULL(&type_layer), NULL),
-    MAY_HAVE("effectiveLayer", &type_layer, NULL),
-    MAY_HAVE("processMode", &process_mode_type, NULL),
-    MAY_HAVE("isProcessed", &type_bool, NULL),
-    MAY_HAVE("groups", &type_texts, NULL),
-    MAY_HAVE("props", &type_object, NULL),
-    MAY_HAVE("behaviors", MAP_OF(&type_object), NULL),
-    MAY_HAVE("bounds", OR_NULL(&type_box), NULL),
-    MAY_HAVE("worldBounds", OR_NULL(&type_box), NULL),
-    MAY_HAVE("position", &type_vec3, NULL),
-    MAY_HAVE("rotation", &type_quat, NULL),
-    MAY_HAVE("euler", &type_vec3, NULL),
-    MAY_HAVE("scale", &type_vec3, NULL),
-    MAY_HAVE("matrix", &type_matrix, NULL),
-    MAY_HAVE("world", &type_matrix, NULL),
-    MAY_HAVE("owner", OR_NULL(&type_client), NULL),
-    MAY_HAVE("ownerMoves", &type_bool, NULL),
-    MAY_HAVE("audience", OR_NULL(&type_clients), NULL),
-    MAY_HAVE("revision", &type_count, NULL),
-    MAY_HAVE("errors", &type_behavior_errors, NULL))};
+static const value_type node_info_type = {KIND_OBJECT, "NodeInfo", "What `get` and `tree` tell of a node.", .member_at = readable_member};
 
 static const value_type field_names_type = {KIND_LIST, .checked_as = &type_texts,
     .item = TYPE(KIND_CHOICE, "NodeField", "The name of a field of `NodeInfo`.", .item = &node_info_type)};

@@ -61,11 +61,12 @@ scened_status run_set_transform(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
     const cJSON *const *given = args->at;
-    TRY(call_will_write(self, node,
-                        (given[KEY_MATRIX] ? ASPECT_TRANSFORM : 0) |
-                            (given[KEY_POSITION] ? ASPECT_POSITION : 0) |
-                            (given[KEY_ROTATION] || given[KEY_EULER] ? ASPECT_ROTATION : 0) |
-                            (given[KEY_SCALE] ? ASPECT_SCALE : 0)));
+    TRY(call_will_write(
+        self, node,
+        (given[KEY_MATRIX] ? TRANSFORM_FIELDS : 0) |
+            (given[KEY_POSITION] ? FIELD_BIT(FIELD_POSITION) : 0) |
+            (given[KEY_ROTATION] || given[KEY_EULER] ? FIELD_BIT(FIELD_ROTATION) : 0) |
+            (given[KEY_SCALE] ? FIELD_BIT(FIELD_SCALE) : 0)));
     TRY(apply_transform(self, args, node));
     if (argument_bool(args, KEY_TELEPORT, false))
         return call_scene(self, KEY_TELEPORT, scened_mark_teleported(self->scene, node));
@@ -75,7 +76,7 @@ scened_status run_set_transform(call *self, const arguments *args) {
 scened_status run_translate(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_will_write(self, node, ASPECT_POSITION));
+    TRY(call_will_write(self, node, FIELD_BIT(FIELD_POSITION)));
     return call_scene(self, KEY_BY,
                       scened_translate(self->scene, node, argument_vec3(args, KEY_BY, 0),
                                        read_space(args, SCENED_PARENT)));
@@ -84,7 +85,7 @@ scened_status run_translate(call *self, const arguments *args) {
 scened_status run_rotate(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_will_write(self, node, ASPECT_ROTATION));
+    TRY(call_will_write(self, node, FIELD_BIT(FIELD_ROTATION)));
     return call_scene(self, KEY_NONE,
                       scened_rotate(self->scene, node, argument_vec3(args, KEY_AXIS, 0),
                                     argument_number(args, KEY_ANGLE, 0),
@@ -94,7 +95,7 @@ scened_status run_rotate(call *self, const arguments *args) {
 scened_status run_look_at(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_will_write(self, node, ASPECT_ROTATION));
+    TRY(call_will_write(self, node, FIELD_BIT(FIELD_ROTATION)));
     scened_vec3 up = args->at[KEY_UP] ? argument_vec3(args, KEY_UP, 0) : (scened_vec3){0, 1, 0};
     return call_scene(self, KEY_NONE,
                       scened_look_at(self->scene, node, argument_vec3(args, KEY_TARGET, 0), up));

@@ -1,9 +1,18 @@
-// A workspace is what the clients that edit one scene share. An editor is one connection's part of
-// it: its history and its locks.
+// Edits by clients: their locks, their revisions and their undo.
+//
+// A *workspace* is what the clients that edit one scene share, and an *editor* is one connection's
+// part of it. An *edit* is one command or batch, from its first write to its end.
+//
+// A command declares each write before it makes it. That one step checks the locks, raises the
+// node's revision, saves the old value for undo, and notes the write for others' undo. Behaviors
+// declare nothing, which is why none of these apply to them. When a script runs `add`, `set`,
+// `duplicate`, `reparent` or a move, its editor is NULL, and those declarations do nothing.
+//
+// The nodes must exist. A call that fails leaves its cause in the scene's error.
 #ifndef SERVER_EDITING_EDITOR_H
 #define SERVER_EDITING_EDITOR_H
 
-#include <scened/scene.h>
+#include "server/scene/fields.h"
 
 typedef struct workspace workspace;
 typedef struct editor editor;
@@ -19,7 +28,7 @@ typedef void lock_observer(void *user_data, void *owner, scened_id node, bool is
 void workspace_observe_locks(workspace *space, lock_observer *observer, void *user_data);
 
 /// Ends the locks on nodes that behaviors have removed.
-void workspace_sweep_locks(workspace *space);
+void workspace_prune_locks(workspace *space);
 
 /// NULL if memory ran out.
 editor *editor_create(workspace *space, uint64_t client, void *owner);
@@ -30,5 +39,48 @@ void editor_destroy(editor *self);
 /// Turning it off forgets every step.
 void editor_keep_history(editor *self, bool keeps_history);
 bool editor_keeps_history(const editor *self);
+
+// ---- Edits -------------------------------------------------------------------------------------
+
+enum {
+    MAX_CAPTION = 1024, ///< The bytes of a label, and of a gesture.
+};
+
+/// How an edit is shown in a history.
+typedef struct caption {
+    const char *command; ///< It must last for ever.
+    const char *label;   ///< Or NULL, as may `gesture` be.
+    const char *gesture;
+} caption;
+
+/// Opens a batch of the scene. Follow a success with exactly one of the next two calls.
+scened_status edit_begin(editor *self);
+
+/// Takes the whole edit back if this fails. With `shown` NULL, the caller sees to the history.
+scened_status edit_commit(editor *self, const caption *shown);
+void edit_abort(editor *self);
+
+/// Starts a command that edits. It counts as an edit even if it declares nothing.
+void edit_next_command(editor *self);
+
+/// The node that the present command has written or created, or SCENED_NO_NODE.
+scened_id edit_subject(const editor *self);
+
+/// `what` is any of the settable fields and TRANSFORM_FIELDS but for KEYED_FIELDS, or none.
+scened_status edit_will_write(editor *self, scened_id node, field_set what);
+scened_status edit_will_write_many(editor *self, const scened_id *nodes, size_t count,
+                                   field_set what);
+
+/// For all that node_fields_set() would write.
+scened_status edit_will_set(editor *self, scened_id node, field_set given,
+                            const cJSON *const values[FIELD_COUNT]);
+
+/// SCENED_NO_NODE as the parent detaches it.
+scened_status edit_will_move(editor *self, scened_id node, scened_id parent);
+scened_status edit_will_remove(editor *self, scened_id node);
+scened_status edit_will_set_camera(editor *self);
+
+/// The one that comes after its write. `node` is the top of a new subtree.
+scened_status edit_has_created(editor *self, scened_id node);
 
 #endif

@@ -1,6 +1,12 @@
-#include "server/editing/history.h"
+// Each editor's steps of undo and redo, the bounds on them, and playing one back.
+//
+// An undo is an edit like any other: it declares its writes, so its own mementos become the
+// opposite step. It first asks the ledger whether another client has been there since.
+#include "server/editing/workspace.h"
 
-#include <stdlib.h>
+#include <inttypes.h>
+
+// ---- Keeping steps -----------------------------------------------------------------------------
 
 static void add_size(editor *self, step *grown, size_t size) {
     grown->size += size;
@@ -11,11 +17,11 @@ static void add_size(editor *self, step *grown, size_t size) {
 static void free_mementos(editor *self, step *emptied) {
     while (emptied->latest) {
         add_size(self, emptied, -emptied->latest->size);
-        emptied->latest = memento_free(emptied->latest, self->space->scene, &self->space->watches);
+        emptied->latest = memento_free(emptied->latest, self->space->scene, &self->space->entries);
     }
 }
 
-void history_drop(editor *self, step_list *list, step *dropped) {
+static void history_drop(editor *self, step_list *list, step *dropped) {
     TAILQ_REMOVE(list, dropped, link);
     free_mementos(self, dropped);
     add_size(self, dropped, -dropped->size);
@@ -37,7 +43,7 @@ static void take_mementos(editor *self, step *into) {
     memento **link = &space->current.latest;
     while (*link) {
         if (into->latest && memento_is_covered(*link, self, into->first_edit)) {
-            *link = memento_free(*link, space->scene, &space->watches);
+            *link = memento_free(*link, space->scene, &space->entries);
             continue;
         }
         (*link)->edit_number = space->edit_count;
@@ -82,7 +88,8 @@ bool history_add(editor *self, const caption *shown) {
     return true;
 }
 
-void history_turn_over(editor *self, step_list *from, step_list *to) {
+/// Gives the first step of `from` the edit under way in place of its own, and moves it to `to`.
+static void history_turn_over(editor *self, step_list *from, step_list *to) {
     step *turned = TAILQ_FIRST(from);
     free_mementos(self, turned);
     take_mementos(self, turned);
@@ -116,4 +123,131 @@ void history_trim(editor *self) {
         drop_oldest(self);
     while (self->space->history_size > self->space->max_size)
         drop_oldest(largest_keeper(self));
+}
+
+// ---- Playing one back --------------------------------------------------------------------------
+
+typedef struct playback {
+    editor *author;
+    scened_scene *scene;
+    const ledger *entries;
+    bool is_hopeless; ///< Whether the failure would only repeat.
+} playback;
+
+/// Sets `*is_gone` if a node that the memento needs was removed by a behavior, which is no
+/// conflict. If a client removed it, that was this one, in a step that is no longer there.
+static scened_status check_nodes(playback *self, const memento *played, bool *is_gone) {
+    size_t needed = played->what == FIELD_BIT(CHANGE_CREATION) ? 1 : played->node_count;
+    for (size_t i = 0; i < needed; i++) {
+        if (scened_exists(self->scene, played->nodes[i]))
+            continue;
+        const node_entry *entry = ledger_node(self->entries, played->nodes[i]);
+        if (entry->removed.latest && entry->removed.latest >= entry->written.latest)
+            return FAIL(&self->scene->error, SCENED_CONFLICT, "node %" PRIu64 " is gone",
+                        played->nodes[i]);
+        *is_gone = true;
+    }
+    return SCENED_OK;
+}
+
+/// Undoing a creation must not take another client's work with it.
+static scened_status check_doomed(playback *self, const memento *played) {
+    const node_storage *nodes = &self->scene->nodes;
+    slot top = slot_of(nodes, played->node);
+    SUBTREE_EACH (node, nodes, top) {
+        const node_entry *entry = ledger_node(self->entries, node_id(nodes, node));
+        if (entry && stamp_has_other_since(&entry->written, self->author, played->edit_number))
+            return FAIL(&self->scene->error, SCENED_CONFLICT,
+                        "node %" PRIu64 " would go, and another client has since edited it or put "
+                        "a node under it",
+                        node_id(nodes, node));
+    }
+    return SCENED_OK;
+}
+
+static scened_status declare(editor *author, const memento *played) {
+    node_field field = first_field(played->what);
+    switch (field) {
+    case FIELD_PROPS:
+    case FIELD_BEHAVIORS:
+        return edit_will_write_keys(author, played->node, field, memento_keys(played));
+    case FIELD_PARENT:
+        return edit_will_move(author, played->node, played->place.parent);
+    case CHANGE_CAMERA:
+        return edit_will_set_camera(author);
+    case CHANGE_CREATION:
+        return edit_will_remove(author, played->node);
+    case CHANGE_REMOVAL:
+        return SCENED_OK;
+    default:
+        return edit_will_write(author, played->node, played->what);
+    }
+}
+
+static scened_status play_one(playback *self, const memento *played) {
+    scened_scene *scene = self->scene;
+    bool is_gone = false;
+    self->is_hopeless = true;
+    TRY(check_nodes(self, played, &is_gone));
+    if (is_gone)
+        return SCENED_OK;
+    if (played->what == FIELD_BIT(CHANGE_CREATION))
+        TRY(check_doomed(self, played));
+    self->is_hopeless = false;
+
+    TRY(declare(self->author, played));
+    scened_status status = memento_restore(played, scene);
+    if (status == SCENED_CYCLE) {
+        self->is_hopeless = true;
+        return FAIL(&scene->error, SCENED_CONFLICT,
+                    "the old parent of node %" PRIu64 " has since been moved under it",
+                    played->node);
+    }
+    if (status != SCENED_OK || played->what != FIELD_BIT(CHANGE_REMOVAL))
+        return status;
+    TRY(scene_revise(scene, slot_of(&scene->nodes, played->node)));
+    return edit_has_created(self->author, played->node);
+}
+
+static scened_status play_all(playback *self, const step *played) {
+    self->is_hopeless = true;
+    for (const memento *each = played->latest; each; each = each->earlier)
+        TRY(memento_check(each, self->scene, self->entries, self->author));
+    for (const memento *each = played->latest; each; each = each->earlier)
+        TRY(play_one(self, each));
+    return SCENED_OK;
+}
+
+/// The nodes that a dropped step has moved stay where they are for good. They must not vanish when
+/// an earlier step, which created their new parent, is undone.
+static void protect_moved(workspace *space, const step *dropped) {
+    const node_storage *nodes = &space->scene->nodes;
+    for (const memento *each = dropped->latest; each; each = each->earlier) {
+        slot node = each->what == FIELD_BIT(FIELD_PARENT) ? slot_of(nodes, each->node) : NO_SLOT;
+        if (!node || node_parent_id(nodes, node) == each->place.parent)
+            continue;
+        node_entry *entry = edit_nearest_entry(space, node_parent(nodes, node),
+                                               storage_fresh_marks(&space->scene->nodes, 1));
+        if (entry)
+            stamp_write(&entry->written, NULL, space->edit_count);
+    }
+}
+
+scened_status undo_play(editor *self, step_list *from, step_list *to) {
+    workspace *space = self->space;
+    step *played = TAILQ_FIRST(from);
+    TRY(edit_begin(self));
+    playback run = {self, space->scene, &space->entries, false};
+    scened_status status = play_all(&run, played);
+    if (status == SCENED_OK) {
+        edit_write_stamps(self);
+        history_turn_over(self, from, to);
+        return edit_commit(self, NULL);
+    }
+    edit_abort(self);
+    if (!run.is_hopeless)
+        return status;
+    protect_moved(space, played);
+    history_drop(self, from, played);
+    return status;
 }

@@ -1,7 +1,10 @@
-#include "server/editing/locks.h"
+// The locks of one scene. The nearest lock at or above a node decides who may edit it.
+//
+// Locks are few and subtrees may be huge, so a check climbs from the node or from the locks, and
+// marks its way so that no ancestor is climbed twice.
+#include "server/editing/workspace.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 void locks_free(lock_table *self) {
     free(self->held.items);
@@ -14,7 +17,7 @@ const lock *locks_find(const lock_table *self, scened_id node) {
 }
 
 static scened_status refuse(lock_table *self, const lock *found, slot node, const char *relation) {
-    scened_id id = self->scene->nodes.ids[node];
+    scened_id id = node_id(&self->scene->nodes, node);
     if (id == found->node)
         return FAIL(&self->scene->error, SCENED_CONFLICT,
                     "node %" PRIu64 " is locked by client %" PRIu64, id, found->holder->client);
@@ -26,9 +29,8 @@ static scened_status refuse(lock_table *self, const lock *found, slot node, cons
 scened_status locks_check_above(lock_table *self, slot node, const lock_holder *holder,
                                 uint32_t mark) {
     node_storage *nodes = &self->scene->nodes;
-    for (slot at = node; at && nodes->records[at].mark != mark; at = nodes->links[at].parent) {
-        nodes->records[at].mark = mark;
-        const lock *found = locks_find(self, nodes->ids[at]);
+    for (slot at = node; at && node_visit(nodes, at, mark); at = node_parent(nodes, at)) {
+        const lock *found = locks_find(self, node_id(nodes, at));
         if (found && found->holder != holder)
             return refuse(self, found, node, "is inside");
     }
@@ -37,8 +39,8 @@ scened_status locks_check_above(lock_table *self, slot node, const lock_holder *
 
 bool locks_cover(const lock_table *self, slot node) {
     const node_storage *nodes = &self->scene->nodes;
-    while (node && !locks_find(self, nodes->ids[node]))
-        node = nodes->links[node].parent;
+    while (node && !locks_find(self, node_id(nodes, node)))
+        node = node_parent(nodes, node);
     return node != NO_SLOT;
 }
 
@@ -48,11 +50,9 @@ static const lock *find_by_climbing(lock_table *self, slot top, const lock_holde
     uint32_t mark = storage_fresh_marks(nodes, 1);
     for (const lock *each = self->held.items; each < self->held.items + self->held.count; each++) {
         slot at = each->holder == holder ? NO_SLOT : readable_slot(self->scene, each->node);
-        for (; at && nodes->records[at].mark != mark; at = nodes->links[at].parent) {
+        for (; at && node_visit(nodes, at, mark); at = node_parent(nodes, at))
             if (at == top)
                 return each;
-            nodes->records[at].mark = mark;
-        }
     }
     return NULL;
 }
@@ -61,7 +61,7 @@ static const lock *find_below(lock_table *self, slot top, const lock_holder *hol
     const node_storage *nodes = &self->scene->nodes;
     size_t visited = 0;
     SUBTREE_EACH (node, nodes, top) {
-        const lock *found = locks_find(self, nodes->ids[node]);
+        const lock *found = locks_find(self, node_id(nodes, node));
         if (found && found->holder != holder)
             return found;
         if (++visited > self->held.count)
@@ -84,7 +84,7 @@ scened_status locks_take(lock_table *self, scened_id node, lock_holder *holder) 
         return SCENED_OK;
     TRY(locks_check_below(self, at, holder));
     if (holder->lock_count == MAX_LOCKS_EACH)
-        locks_sweep(self);
+        locks_prune(self);
     if (holder->lock_count == MAX_LOCKS_EACH)
         return FAIL(&scene->error, SCENED_LIMIT,
                     "a connection can hold %d locks; lock a common ancestor instead",
@@ -116,7 +116,7 @@ void locks_release_all(lock_table *self, const lock_holder *holder) {
             locks_release(self, self->held.items[i].node);
 }
 
-void locks_sweep(lock_table *self) {
+void locks_prune(lock_table *self) {
     for (size_t i = self->held.count; self->held.items && i-- > 0;)
         if (!scened_exists(self->scene, self->held.items[i].node))
             locks_release(self, self->held.items[i].node);

@@ -2,15 +2,186 @@
 #ifndef SERVER_EDITING_WORKSPACE_H
 #define SERVER_EDITING_WORKSPACE_H
 
-#include "server/editing/edit.h"
-#include "server/editing/locks.h"
-#include "server/editing/memento.h"
+#include "server/editing/editor.h"
+#include "server/scene/image.h"
 
 #include <sys/queue.h>
 
 enum {
+    MAX_LOCKS_EACH = 10000,           ///< For one holder.
     STEP_ALLOWANCE = 4 * MAX_CAPTION, ///< More than a step takes without its mementos.
 };
+
+// ---- locks.c -----------------------------------------------------------------------------------
+
+/// One connection.
+typedef struct lock_holder {
+    uint64_t client;
+    void *owner;
+    size_t lock_count;
+} lock_holder;
+
+typedef struct lock {
+    scened_id node;
+    lock_holder *holder;
+} lock;
+
+/// Set `scene` and the observer, and zero the rest.
+typedef struct lock_table {
+    scened_scene *scene;
+    lock_observer *observer;
+    void *observer_data;
+    ARRAY(lock) held;
+    id_map place_of; ///< In `held`, from 1.
+} lock_table;
+
+void locks_free(lock_table *self);
+
+/// Refuses if another holder has a lock at, above or below `node`.
+scened_status locks_take(lock_table *self, scened_id node, lock_holder *holder);
+
+/// The lock on the node itself, or NULL.
+const lock *locks_find(const lock_table *self, scened_id node);
+
+void locks_release(lock_table *self, scened_id node);
+void locks_release_all(lock_table *self, const lock_holder *holder);
+
+/// Releases the locks of nodes that behaviors have removed.
+void locks_prune(lock_table *self);
+
+static inline bool locks_has_others(const lock_table *self, const lock_holder *holder) {
+    return self->held.count > holder->lock_count;
+}
+
+/// Refuses if the node is in another holder's subtree. Calls that share a fresh `mark` climb no
+/// ancestor twice.
+scened_status locks_check_above(lock_table *self, slot node, const lock_holder *holder,
+                                uint32_t mark);
+
+/// Refuses if another holder has a lock in the subtree of `top`.
+scened_status locks_check_below(lock_table *self, slot top, const lock_holder *holder);
+
+/// Whether anyone has locked the node or one of its ancestors.
+bool locks_cover(const lock_table *self, slot node);
+
+// ---- mementos.c: the ledger --------------------------------------------------------------------
+
+/// Edits are numbered from 1. Two of them are enough to know the latest by anyone but any one
+/// writer.
+typedef struct stamp {
+    const void *writer;
+    uint64_t latest;
+    uint64_t latest_by_others;
+} stamp;
+
+static inline void stamp_write(stamp *self, const void *writer, uint64_t edit_number) {
+    if (writer != self->writer)
+        self->latest_by_others = self->latest;
+    self->writer = writer;
+    self->latest = edit_number;
+}
+
+/// The latest edit by anyone but `writer`, or 0.
+static inline uint64_t stamp_latest_other(const stamp *self, const void *writer) {
+    return writer == self->writer ? self->latest_by_others : self->latest;
+}
+
+static inline bool stamp_has_other_since(const stamp *self, const void *writer, uint64_t since) {
+    return stamp_latest_other(self, writer) > since;
+}
+
+/// Makes `self` what it would be had it also been given the edits of `other`.
+static inline void stamp_merge(stamp *self, const stamp *other) {
+    const stamp *newer = other->latest > self->latest ? other : self;
+    uint64_t own = stamp_latest_other(self, newer->writer);
+    uint64_t theirs = stamp_latest_other(other, newer->writer);
+    *self = (stamp){newer->writer, newer->latest, own > theirs ? own : theirs};
+}
+
+typedef struct node_entry {
+    size_t holders;
+    stamp written; ///< In any way, or given a child.
+    stamp removed;
+} node_entry;
+
+typedef struct field_entry {
+    size_t holders;
+    stamp written;
+    scened_id node;
+    node_field field;
+    const char *key; ///< "" unless the field has keys.
+} field_entry;
+
+/// Starts as {0}, and holds no memory once every entry is released. An entry does not move.
+typedef struct ledger {
+    pages nodes;
+    void *fields; ///< A tsearch() tree.
+} ledger;
+
+static inline bool ledger_is_empty(const ledger *self) {
+    return self->nodes.count == 0;
+}
+
+// Each gives NULL if it has none.
+node_entry *ledger_node(const ledger *self, scened_id node);
+field_entry *ledger_field(const ledger *self, scened_id node, node_field field, const char *key);
+
+// ---- mementos.c: what one write replaced -------------------------------------------------------
+
+/// The keys of props, or the names of behaviors.
+typedef struct key_list {
+    const char *const *items;
+    size_t count;
+} key_list;
+
+/// Its neighbours find the place again even if siblings have come and gone.
+typedef struct old_place {
+    scened_id parent, after, before;
+    int64_t order;
+} old_place;
+
+typedef struct memento {
+    struct memento *earlier;
+    scened_id node;
+    field_set what;
+    uint64_t edit_number;
+    size_t size;       ///< The bytes that it keeps alive, roughly.
+    field_value value; ///< For props, its part is a patch of the keys that were written.
+    old_place place;
+    scene_image *removed;
+    scened_id camera;
+
+    size_t node_count, field_count;
+    scened_id *nodes; ///< Those that it needs, or for a creation all that were created.
+    field_entry **fields;
+    const char **keys; ///< Of those fields.
+} memento;
+
+/// Call it before the write, or after a creation. `what` is one field or change, or any of
+/// TRANSFORM_FIELDS.
+scened_status memento_create(scened_scene *scene, ledger *entries, slot node, field_set what,
+                             key_list keys, memento **created);
+
+/// Puts the old value back, inside a batch. The node must exist, unless it is to come back, and so
+/// must its old parent.
+scened_status memento_restore(const memento *self, scened_scene *scene);
+
+/// Frees one, and gives the one before it.
+memento *memento_free(memento *self, scened_scene *scene, ledger *entries);
+
+static inline key_list memento_keys(const memento *self) {
+    return (key_list){self->keys, self->field_count};
+}
+
+/// Whether `writer` has written all of its fields in edit `first` or later. An earlier memento of
+/// that step then restores them.
+bool memento_is_covered(const memento *self, const void *writer, uint64_t first);
+
+/// Gives SCENED_CONFLICT if anyone but `writer` has since written its fields or removed its nodes.
+scened_status memento_check(const memento *self, scened_scene *scene, const ledger *entries,
+                            const void *writer);
+
+// ---- editor.c ----------------------------------------------------------------------------------
 
 /// What one undo takes back: an edit, or several with the same gesture.
 typedef struct step {
@@ -54,7 +225,7 @@ struct workspace {
     size_t history_size;
     uint64_t edit_count;
     LIST_HEAD(, editor) keepers;
-    ledger watches;
+    ledger entries;
     lock_table locks;
     edit current;
 };
@@ -62,8 +233,25 @@ struct workspace {
 /// Tells the ledger about the writes so far. edit_commit() does that too.
 void edit_write_stamps(editor *self);
 
-/// The watch that stands for a node: its own, or else its nearest ancestor's. NULL if there is
+/// The entry that stands for a node: its own, or else its nearest ancestor's. NULL if there is
 /// none, or if a call with the same `mark` has been that way.
-node_watch *edit_nearest_watch(workspace *space, slot node, uint32_t mark);
+node_entry *edit_nearest_entry(workspace *space, slot node, uint32_t mark);
+
+/// Declares a write to some keys of one of KEYED_FIELDS.
+scened_status edit_will_write_keys(editor *self, scened_id node, node_field field, key_list keys);
+
+// ---- history.c ---------------------------------------------------------------------------------
+
+/// Makes the edit under way the editor's latest step, or part of it. False if memory ran out.
+bool history_add(editor *self, const caption *shown);
+void history_drop_all(editor *self, step_list *list);
+
+/// Drops the oldest steps until the bounds hold.
+void history_trim(editor *self);
+
+/// Plays back the first step of `from`, which must have one, and makes it the first of `to`. A
+/// failure changes nothing in the scene and leaves its cause there. If another client's work stands
+/// in the way the step is dropped, but after a lock or a limit it can be tried again.
+scened_status undo_play(editor *self, step_list *from, step_list *to);
 
 #endif

@@ -395,11 +395,11 @@ static unsigned gather(outbox *output, size_t most, uv_buf_t *parts, size_t *tot
     size_t parcels = outbox_seal(output);
     unsigned count = 0;
     for (*total = 0; count < parcels && count < PARCELS_PER_WRITE && *total < most; count++) {
-        uv_buf_t *part = &parts[count];
-        part->base = outbox_peek(output, count, &part->len);
-        if (part->len > most - *total)
-            part->len = most - *total;
-        *total += part->len;
+        uv_buf_t *piece = &parts[count];
+        piece->base = outbox_peek(output, count, &piece->len);
+        if (piece->len > most - *total)
+            piece->len = most - *total;
+        *total += piece->len;
     }
     return count;
 }

@@ -1,6 +1,6 @@
 // What stands in for physics in a build that leaves it out.
 #include "server/physics/physics.h"
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 

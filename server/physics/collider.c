@@ -8,7 +8,6 @@
 #include "server/assets/props.h"
 #include "server/physics/hull.h"
 #include "server/physics/world.h"
-#include "server/scene/propagate.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -371,22 +370,22 @@ static scened_status gather(gathering *self) {
     basis axes = top_axes(self->own);
     id_set_clear(&self->own->parts);
     for (slot node = top; node;) {
-        if (node != top && world_find(self->world, nodes->ids[node])) {
-            node = walk_past(nodes->links, top, node);
+        if (node != top && world_find(self->world, node_id(nodes, node))) {
+            node = walk_past(nodes, top, node);
             continue;
         }
         affine place = {.axes = axes};
-        self->places.count = nodes->records[node].depth - nodes->records[top].depth;
+        self->places.count = node_depth(nodes, node) - node_depth(nodes, top);
         if (node != top) {
             affine local = {node_axes(nodes, node),
-                            vec3_from_doubles(nodes->locals[node].position)};
+                            vec3_from_doubles(node_local(nodes, node)->position)};
             place = affine_multiply(&self->places.items[self->places.count - 1], &local);
         }
         if (!ARRAY_PUSH(self->places, place))
             return FAIL_MEMORY(self->error);
-        id_set_add(&self->own->parts, nodes->ids[node]);
-        TRY(take_mesh(self, nodes->ids[node], &place));
-        node = walk_parents_first(nodes->links, top, node);
+        id_set_add(&self->own->parts, node_id(nodes, node));
+        TRY(take_mesh(self, node_id(nodes, node), &place));
+        node = walk_parents_first(nodes, top, node);
     }
     return SCENED_OK;
 }

@@ -3,7 +3,7 @@
 // The engine and the characters note contacts in any order, some of them twice. They are sorted by
 // id and merged with the last tick's pairs, so the order of callbacks does not depend on memory.
 #include "server/physics/world.h"
-#include "server/scene/notices.h"
+#include "server/scene/scene.h"
 
 #include <stdlib.h>
 

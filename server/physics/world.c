@@ -8,7 +8,6 @@
 #include "server/physics/world.h"
 
 #include "protocol/json_write.h"
-#include "server/scene/propagate.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -43,9 +42,9 @@ body *world_find(const physics_world *self, scened_id node) {
 }
 
 bool body_was_teleported(const physics_world *self, const body *own) {
-    for (scened_id node = own->node; node && self->watch.teleported.count;
+    for (scened_id node = own->node; node && self->teleported.count;
          node = scened_parent(self->scene, node))
-        if (id_set_has(&self->watch.teleported, node))
+        if (id_set_has(&self->teleported, node))
             return true;
     return false;
 }
@@ -129,13 +128,13 @@ static bool is_same_affine(const affine *a, const affine *b) {
 static bool is_evenly_scaled(scened_scene *scene, slot node) {
     affine transform = node_world(&scene->nodes, node);
     placement parts;
-    return split_axes(scene, scene->nodes.ids[node], &transform.axes, &parts) &&
+    return split_axes(scene, node_id(&scene->nodes, node), &transform.axes, &parts) &&
            is_same_scale(parts.scale, (scened_vec3){parts.scale.x, parts.scale.x, parts.scale.x});
 }
 
 void body_write_pose(physics_world *self, body *own) {
     scened_scene *scene = self->scene;
-    slot node = slot_of(&scene->nodes, own->node), parent = scene->nodes.links[node].parent;
+    slot node = slot_of(&scene->nodes, own->node), parent = node_parent(&scene->nodes, node);
     rigid_pose pose = own->pose;
     scened_vec3 origin = vec3_sub(pose.position, quat_apply(pose.rotation, own->centre));
     if (body_is(own, SCENED_BODY_CHARACTER)) {
@@ -180,7 +179,7 @@ static void recall_former(physics_world *self, body *own, rigid_motion *motion) 
     if (own->before_batch) {
         memcpy(&own->settings, &own->before_batch->settings, sizeof own->settings);
         *motion = own->before_batch->motion;
-    } else if (self->scene->journal.depth && own->has_settings &&
+    } else if (scene_is_in_batch(self->scene) && own->has_settings &&
                (own->before_batch = malloc(sizeof *own->before_batch))) {
         memcpy(&own->before_batch->settings, &own->settings, sizeof own->settings);
         own->before_batch->motion = *motion;
@@ -339,6 +338,28 @@ static void follow_node(physics_world *self, body *own, slot node) {
     set_problem(self, own, status == SCENED_OK ? NULL : error.message);
 }
 
+static void on_write(void *owner, scened_id node, field_set written) {
+    physics_world *self = owner;
+    if (written & FIELD_BIT(FIELD_IS_PROCESSED))
+        self->has_pause_changed = true;
+    else
+        id_set_add(written & FIELD_BIT(CHANGE_TELEPORT) ? &self->teleported : &self->disturbed,
+                   node);
+}
+
+static void start_reading(physics_world *self) {
+    if (self->reader.self)
+        return;
+    self->reader = (change_reader){
+        .self = self,
+        .fields = FIELD_BIT(CHANGE_TELEPORT) | FIELD_BIT(FIELD_IS_PROCESSED),
+        .watched_fields = TRANSFORM_FIELDS | FIELD_BIT(FIELD_PARENT) | FIELD_BIT(CHANGE_REMOVAL) |
+                          FIELD_BIT(FIELD_PROCESS_MODE) | FIELD_BIT(FIELD_BEHAVIORS),
+        .on_write = on_write,
+    };
+    scene_add_reader(self->scene, &self->reader);
+}
+
 void body_refresh(physics_world *self, scened_id id) {
     node_storage *nodes = &self->scene->nodes;
     slot node = slot_of(nodes, id);
@@ -348,7 +369,7 @@ void body_refresh(physics_world *self, scened_id id) {
     body *own = (body *)(void *)found->running->state;
     own->node = id;
     adopt_settings(self, own, (const void *)found->given->settings);
-    if (own->before_batch && !self->scene->journal.depth) {
+    if (own->before_batch && !scene_is_in_batch(self->scene)) {
         free(own->before_batch);
         own->before_batch = NULL;
     }
@@ -359,7 +380,6 @@ void body_refresh(physics_world *self, scened_id id) {
     follow_node(self, own, node);
 
     bool is_frozen = !is_processed(self->scene, node);
-    self->is_pause_mixed |= self->was_paused != self->scene->paused;
     self->has_work |= is_frozen != own->is_frozen;
     own->is_frozen = is_frozen;
     if (body_is_simulated(own))
@@ -367,9 +387,9 @@ void body_refresh(physics_world *self, scened_id id) {
     if (body_is(own, SCENED_BODY_CHARACTER))
         id_set_add(&self->characters, id);
     id_set_add(&self->bodies, id);
-    nodes->watch = &self->watch;
-    for (; node; node = nodes->links[node].parent)
-        put_flags(nodes, node, NODE_WATCHED, NODE_WATCHED);
+    start_reading(self);
+    for (; node; node = node_parent(nodes, node))
+        node_watch(nodes, node);
 }
 
 // ---- Catching up with edits --------------------------------------------------------------------
@@ -395,15 +415,15 @@ static void refresh_subtree(physics_world *self, scened_id top) {
     node_storage *nodes = &self->scene->nodes;
     SUBTREE_EACH (node, nodes, slot_of(nodes, top)) {
         // It may have no body in the scene now, and get one back when the batch fails.
-        if (self->scene->journal.depth)
-            put_flags(nodes, node, NODE_WATCHED, NODE_WATCHED);
-        id_set_remove(&self->watch.disturbed, nodes->ids[node]);
-        body_refresh(self, nodes->ids[node]);
+        if (scene_is_in_batch(self->scene))
+            node_watch(nodes, node);
+        id_set_remove(&self->disturbed, node_id(nodes, node));
+        body_refresh(self, node_id(nodes, node));
     }
 }
 
 static void follow_disturbed(physics_world *self) {
-    id_set *disturbed = &self->watch.disturbed;
+    id_set *disturbed = &self->disturbed;
     scened_id batch[64];
     // Writing a nested body's pose disturbs its node again, which then turns out to be in place.
     for (size_t count; (count = id_set_take(disturbed, 0, batch, COUNT_OF(batch)));)
@@ -419,9 +439,8 @@ void world_catch_up(physics_world *self) {
     const lifecycle *pending = &self->scene->lifecycle;
     for (size_t i = 0; i < pending->notes.count; i++)
         admit_newcomer(self, pending->notes.items[i].running);
-    if (self->was_paused != self->scene->paused || self->is_pause_mixed) {
-        self->is_pause_mixed = false;
-        self->was_paused = self->scene->paused;
+    if (self->has_pause_changed) {
+        self->has_pause_changed = false;
         refresh_all(self);
     }
     follow_disturbed(self);
@@ -431,7 +450,7 @@ void world_catch_up(physics_world *self) {
         if (!own || !own->files.count)
             id_set_remove(&self->waiting, node);
     }
-    if (self->on_trial.count && !self->scene->journal.depth) {
+    if (self->on_trial.count && !scene_is_in_batch(self->scene)) {
         ID_EACH (node, &self->on_trial, NULL)
             body_refresh(self, node);
         id_set_free(&self->on_trial);
@@ -505,7 +524,7 @@ static scened_status step(void *owner, double delta) {
         follow_disturbed(self);
         self->is_writing = false;
     }
-    id_set_clear(&self->watch.teleported);
+    id_set_clear(&self->teleported);
     if (!has_work)
         return SCENED_OK;
     id_set_trim(&self->bodies);
@@ -589,9 +608,8 @@ static scened_status check_root(const scened_context *self, scened_error *error)
 static void destroy(void *owner) {
     physics_world *self = owner;
     engine_destroy(self->engine);
-    id_set *sets[] = {&self->watch.disturbed, &self->watch.teleported, &self->bodies,
-                      &self->characters,      &self->waiting,          &self->driven,
-                      &self->on_trial};
+    id_set *sets[] = {&self->disturbed, &self->teleported, &self->bodies,  &self->characters,
+                      &self->waiting,   &self->driven,     &self->on_trial};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         id_set_free(sets[i]);
     free(self->nearby.items);

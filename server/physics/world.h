@@ -11,7 +11,7 @@
 
 #include "server/physics/engine/engine.h"
 #include "server/physics/physics.h"
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 
 #include <assert.h>
 
@@ -62,8 +62,10 @@ typedef struct physics_world {
     scened_scene *scene;
     file_cache *files; ///< Or NULL.
     const behavior_type *body_type, *gravity_type;
-    engine *engine; ///< NULL until there has been a body.
-    edit_watch watch;
+    engine *engine;       ///< NULL until there has been a body.
+    change_reader reader; ///< Registered with the first body.
+    id_set disturbed;     ///< Watched nodes with a new transform, place, process mode or behavior.
+    id_set teleported;    ///< In this tick.
     size_t solid_count;
 
     // These may still hold nodes that no longer belong. A walk drops them.
@@ -72,12 +74,10 @@ typedef struct physics_world {
     id_set on_trial; ///< Bodies with a `before_batch`.
     id_set driven;   ///< Kinematic bodies that have moved in this tick or the last.
 
-    bool was_paused;
-    bool is_pause_mixed; ///< Some body has been refreshed while the scene was not as `was_paused`
-                         ///< says.
-    bool has_work;       ///< Whether the next tick has work that the engine does not know of.
-    bool must_finish;    ///< Whether files are read on the loop, for a caller that cannot wait.
-    bool is_writing;     ///< The nodes that are disturbed now were moved by the simulation.
+    bool has_pause_changed;
+    bool has_work;    ///< Whether the next tick has work that the engine does not know of.
+    bool must_finish; ///< Whether files are read on the loop, for a caller that cannot wait.
+    bool is_writing;  ///< The nodes that are disturbed now were moved by the simulation.
     touch_book touches;
     obstacle_array nearby; ///< Of the character that is moving.
     ARRAY(mover_contact) contacts;

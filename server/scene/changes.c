@@ -1,24 +1,96 @@
-#include "server/scene/changes.h"
+// Readers, and the change set.
+//
+// A write tells the readers at once. For the change set it only puts the node on a list, and what
+// differs is worked out when the set is published: own fields from the bits that the writes have
+// left, and inherited ones by comparing the node's flags with those of the last set.
+#include "server/scene/internal.h"
 
-#include "server/scene/propagate.h"
-#include "server/scene/state.h"
+// ---- Readers -----------------------------------------------------------------------------------
 
-void scene_observe(scened_scene *scene, change_observer *observer, void *user_data) {
-    scene->observer = observer;
-    scene->observer_data = user_data;
+static void review_readers(node_storage *nodes) {
+    nodes->are_moves_read = nodes->has_watchers = false;
+    for (const change_reader *reader = nodes->readers; reader; reader = reader->next) {
+        nodes->are_moves_read |= (reader->fields & TRANSFORM_FIELDS) != 0;
+        nodes->has_watchers |= reader->watched_fields != 0;
+    }
 }
 
-static uint32_t changes_of(const node_storage *nodes, slot node) {
+void scene_add_reader(scened_scene *scene, change_reader *reader) {
+    assert(reader->on_write || !(reader->fields | reader->watched_fields));
+    reader->next = scene->nodes.readers;
+    scene->nodes.readers = reader;
+    review_readers(&scene->nodes);
+}
+
+void scene_remove_reader(scened_scene *scene, change_reader *reader) {
+    change_reader **link = &scene->nodes.readers;
+    while (*link && *link != reader)
+        link = &(*link)->next;
+    if (*link)
+        *link = reader->next;
+    review_readers(&scene->nodes);
+}
+
+/// Readers share one flag for their watches. So when a write ends a watch, all of them hear of it.
+static bool ends_watch(node_storage *nodes, slot node, field_set written) {
+    if (!has_flag(nodes, node, NODE_WATCHED))
+        return false;
+    for (const change_reader *reader = nodes->readers; reader; reader = reader->next) {
+        if (reader->watched_fields & written) {
+            put_flags(nodes, node, NODE_WATCHED, 0);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void tell_readers(const node_storage *nodes, scened_id id, field_set written,
+                         bool was_watched) {
+    for (const change_reader *reader = nodes->readers; reader; reader = reader->next)
+        if (reader->fields & written || (was_watched && reader->watched_fields))
+            reader->on_write(reader->self, id, written);
+}
+
+void report_write(node_storage *nodes, slot node, field_set written) {
+    tell_readers(nodes, nodes->ids[node], written, ends_watch(nodes, node, written));
+}
+
+void report_move(node_storage *nodes, slot node) {
+    report_write(nodes, node, TRANSFORM_FIELDS);
+}
+
+void scened_mark_unsaved(const scened_context *self) {
+    tell_readers(&self->scene->nodes, self->node, FIELD_BIT(CHANGE_STATE), false);
+}
+
+void mark_changed(node_storage *nodes, slot node, field_set written) {
+    report_write(nodes, node, written);
+    // A node that the last change set lacks will be new in every way.
+    if (nodes->records[node].published & NODE_IN_SCENE || written & FIELD_BIT(CHANGE_TELEPORT))
+        nodes->changes[node] |= written;
+    mark_touched(nodes, node);
+}
+
+// ---- The change set ----------------------------------------------------------------------------
+
+field_set node_changes(const node_storage *nodes, slot node) {
     uint32_t flags = nodes->locals[node].flags;
     uint32_t differences = flags ^ nodes->records[node].published;
-    if (differences & NODE_IN_SCENE)
-        return CHANGE_PRESENCE;
     if (!(flags & NODE_IN_SCENE))
-        return 0;
-    return (uint32_t)(nodes->records[node].changes | (flags & NODE_RENUMBERED ? CHANGE_ORDER : 0) |
-                      (differences & NODE_HIDDEN ? CHANGE_IS_VISIBLE : 0) |
-                      (differences & NODE_LAYER ? CHANGE_EFFECTIVE_LAYER : 0) |
-                      (differences & (NODE_RUNS_PAUSED | NODE_RUNS_UNPAUSED) ? CHANGE_RUNS : 0));
+        return differences & NODE_IN_SCENE ? FIELD_BIT(CHANGE_PRESENCE) : 0;
+    if (differences & NODE_IN_SCENE)
+        return FIELD_BIT(CHANGE_PRESENCE) | (nodes->changes[node] & FIELD_BIT(CHANGE_TELEPORT));
+    const uint32_t runs = NODE_RUNS_PAUSED | NODE_RUNS_UNPAUSED;
+    return nodes->changes[node] | (flags & NODE_RENUMBERED ? FIELD_BIT(CHANGE_ORDER) : 0) |
+           (differences & NODE_HIDDEN ? FIELD_BIT(FIELD_IS_VISIBLE) : 0) |
+           (differences & NODE_LAYER ? FIELD_BIT(FIELD_EFFECTIVE_LAYER) : 0) |
+           (differences & runs ? FIELD_BIT(FIELD_IS_PROCESSED) : 0);
+}
+
+static void forget_changes(node_storage *nodes, slot node) {
+    put_changes(nodes, node, 0);
+    nodes->records[node].published = nodes->locals[node].flags & NODE_INHERITED;
+    put_flags(nodes, node, NODE_TOUCHED | NODE_RENUMBERED, 0);
 }
 
 /// Narrows the touched nodes down to those that really changed.
@@ -26,13 +98,10 @@ static slot_list gather_edited(node_storage *nodes) {
     slot_list edited = {nodes->touched.items, 0};
     for (uint32_t i = 0; i < nodes->touched.count; i++) {
         slot node = nodes->touched.items[i];
-        node_record *record = &nodes->records[node];
-        uint32_t teleport = has_flag(nodes, node, NODE_IN_SCENE) ? CHANGE_TELEPORT : 0;
-        record->changes = (changes_of(nodes, node) | (record->changes & teleport)) & ANY_CHANGE;
-        record->published = nodes->locals[node].flags & NODE_INHERITED;
-        put_flags(nodes, node, NODE_TOUCHED | NODE_RENUMBERED, 0);
-        if (record->changes)
+        if (node_changes(nodes, node))
             edited.items[edited.count++] = node;
+        else
+            forget_changes(nodes, node);
     }
     nodes->touched.count = 0;
     return edited;
@@ -53,10 +122,12 @@ static void publish(scened_scene *scene, id_array *moved, bool ends_frame) {
         .batched = &scene->batched,
     };
     nodes->dirty.count = 0;
-    if (scene->observer)
-        scene->observer(scene->observer_data, &changes);
+    for (const change_reader *reader = nodes->readers; reader; reader = reader->next)
+        if (reader->on_publish)
+            reader->on_publish(reader->self, &changes);
+    assert(nodes->dirty.count == 0 && nodes->touched.count == 0); // No reader has edited.
     for (uint32_t i = 0; i < changes.edited.count; i++)
-        nodes->records[changes.edited.items[i]].changes = 0;
+        forget_changes(nodes, changes.edited.items[i]);
     scene->destroyed.count = 0;
     id_set_clear(&scene->batched);
     scene->batched.failed = false;

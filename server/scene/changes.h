@@ -1,40 +1,22 @@
-// The change set: everything that happened to the scene since the last one.
+// How the rest of the server learns that nodes have changed.
+//
+// Whoever cares registers a *reader*, and the scene does not know what it is for. A reader hears in
+// either of two ways, keeps what it hears in sets of its own, and empties those at its own pace:
+//
+// - `on_write` comes at once, for detached nodes too, and again if the write is rolled back. The
+//   store and physics use it, since neither can wait for a frame.
+// - `on_publish` comes with a *change set*: what differs since the last one, once the transforms
+//   have been propagated. An edit that was rolled back leaves no trace in it. Streams use it.
 #ifndef SERVER_SCENE_CHANGES_H
 #define SERVER_SCENE_CHANGES_H
 
 #include "protocol/support/id_set.h"
-#include "server/scene/storage.h"
+#include "server/scene/fields.h"
 
-#include <scened/scene.h>
-
-enum node_change {
-    CHANGE_PARENT = 1 << 0,
-    CHANGE_ORDER = 1 << 1,
-    CHANGE_NAME = 1 << 2,
-    CHANGE_TYPE = 1 << 3,
-    CHANGE_VISIBLE = 1 << 4,
-    CHANGE_LAYER = 1 << 5,
-    CHANGE_PROCESS_MODE = 1 << 6,
-    CHANGE_GROUPS = 1 << 7,
-    CHANGE_PROPS = 1 << 8,
-    CHANGE_BOUNDS = 1 << 9,
-    CHANGE_BEHAVIORS = 1 << 10,
-    CHANGE_TELEPORT = 1 << 11,
-    CHANGE_REVISION = 1 << 12,
-    CHANGE_OWNER = 1 << 13,
-    CHANGE_OWNER_MOVES = 1 << 14,
-    CHANGE_AUDIENCE = 1 << 15,
-    // The rest are found by comparing with the last change set.
-    CHANGE_PRESENCE = 1 << 16, ///< It joined the scene, or left it and is still alive.
-    CHANGE_IS_VISIBLE = 1 << 17,
-    CHANGE_EFFECTIVE_LAYER = 1 << 18,
-    CHANGE_RUNS = 1 << 19,
-};
-
-/// It lasts for the observer's call, during which every world transform is up to date.
+/// It lasts for the call of `on_publish`, during which every world transform is up to date.
 typedef struct change_set {
     bool ends_frame;
-    slot_list edited;  ///< The `changes` in their records say how.
+    slot_list edited;  ///< node_changes() says how.
     slot_list written; ///< Nodes in the scene with a new local transform or parent, among others.
     const scened_id *moved; ///< Nodes in the scene with a new world transform.
     size_t moved_count;
@@ -43,15 +25,30 @@ typedef struct change_set {
     const id_set *batched; ///< Nodes that it left in the scene, and that a batch has since edited.
 } change_set;
 
-/// It may read the scene, but not edit it.
-typedef void change_observer(void *user_data, const change_set *changes);
+/// Neither callback may edit the scene, and `on_write` may find it half way through an edit.
+typedef struct change_reader {
+    void *self;
+    field_set fields;         ///< Whose writes it hears of on every node,
+    field_set watched_fields; ///< and on those that it has passed to node_watch().
+    void (*on_write)(void *self, scened_id node, field_set written);
+    void (*on_publish)(void *self, const change_set *changes); ///< Or NULL.
+    struct change_reader *next;
+} change_reader;
 
-void scene_observe(scened_scene *scene, change_observer *observer, void *user_data);
+/// The reader must stay where it is, and as it is, until it is removed or the scene is destroyed.
+void scene_add_reader(scened_scene *scene, change_reader *reader);
+void scene_remove_reader(scened_scene *scene, change_reader *reader);
 
-/// Hands the observer a change set now, in the middle of a frame. Not for a callback or a batch.
+/// Lets a reader follow a few nodes at no cost to the others. The watch ends with the next write
+/// that it reports, so a node that moves a thousand times between two looks is reported once.
+static inline void node_watch(node_storage *nodes, slot node) {
+    put_flags(nodes, node, NODE_WATCHED, NODE_WATCHED);
+}
+
+/// How a node differs from the last change set, apart from its transform.
+field_set node_changes(const node_storage *nodes, slot node);
+
+/// Hands out a change set now, in the middle of a frame. Not for a callback or a batch.
 scened_status scene_publish(scened_scene *scene);
-
-/// Does the same at the end of a frame, and leaves that whole frame's moves in `scene->moved`.
-scened_status scene_publish_frame(scened_scene *scene);
 
 #endif

@@ -1,11 +1,39 @@
-#include "server/scene/journal.h"
-
-#include "server/scene/inherit.h"
-#include "server/scene/structure.h"
+// Batches, which happen whole or not at all.
+//
+// While one is open, each edit first writes a step to the journal: a node, a field and its old
+// value. A rollback plays the steps backwards and needs no memory, so it cannot fail. A removed
+// subtree stays in its slots, marked as dying, until no batch or callback could still want it.
+#include "server/scene/internal.h"
 
 enum {
     KEPT_STEPS = 4096,
 };
+
+// In a step, these stand for more than themselves.
+#define WHOLE_TRANSFORM FIELD_POSITION
+#define NOTHING FIELD_NODE // An earlier step covers it.
+
+typedef struct journal_step {
+    slot node;
+    node_field field;
+    bool holds_part;
+    field_set changes; ///< Those that the next change set would have had.
+    union {
+        struct {
+            local_transform local;
+            rotation_detail detail;
+        } transform;
+        uint32_t flags;
+        part *part;
+        struct {
+            slot parent, after;
+            int64_t order;
+        } place;
+        scened_id camera;
+    };
+} journal_step;
+
+// ---- Writing steps -----------------------------------------------------------------------------
 
 scened_status journal_reserve(scened_scene *scene, size_t count) {
     if (scene->journal.depth && !ARRAY_RESERVE(scene->journal.steps, count))
@@ -13,59 +41,73 @@ scened_status journal_reserve(scened_scene *scene, size_t count) {
     return SCENED_OK;
 }
 
-undo_step *journal_save(scened_scene *scene, slot node, undo_kind kind) {
-    if (!scene->journal.depth)
-        return NULL;
-    const node_storage *nodes = &scene->nodes;
-    undo_step *step = &scene->journal.steps.items[scene->journal.steps.count++];
+static journal_step *add_step(scened_scene *scene, slot node, node_field field) {
+    journal *book = &scene->journal;
+    assert(book->steps.count < book->steps.capacity);
+    journal_step *step = &book->steps.items[book->steps.count++];
     step->node = node;
-    step->kind = (uint8_t)kind;
-    if (kind == UNDO_TRANSFORM) {
-        step->transform.local = nodes->locals[node];
-        if (has_flag(nodes, node, NODE_DETAIL))
-            step->transform.detail = nodes->details[node];
-        return step;
-    }
-    step->changes = nodes->records[node].changes;
-    if (kind == UNDO_FIELDS) {
-        step->flags = nodes->locals[node].flags;
-    } else if (kind == UNDO_PLACE) {
-        step->place.parent = nodes->links[node].parent;
-        step->place.after = sibling_before(nodes, node);
-        step->place.order = nodes->records[node].order;
-    } else if (kind == UNDO_CAMERA) {
-        step->camera = scene->camera;
-    }
+    step->field = field;
+    step->holds_part = false;
     return step;
 }
 
-/// Lets a step go if an earlier one in the innermost batch restores the same part of its node.
-static bool drop_if_covered(scened_scene *scene, undo_step *step) {
+void journal_save_transform(scened_scene *scene, slot node) {
+    if (!scene->journal.depth)
+        return;
+    journal_step *step = add_step(scene, node, WHOLE_TRANSFORM);
+    step->transform.local = scene->nodes.locals[node];
+    if (has_flag(&scene->nodes, node, NODE_DETAIL))
+        step->transform.detail = scene->nodes.details[node];
+}
+
+void journal_save(scened_scene *scene, slot node, node_field field) {
+    if (!scene->journal.depth)
+        return;
+    const node_storage *nodes = &scene->nodes;
+    journal_step *step = add_step(scene, node, field);
+    step->changes = nodes->changes[node];
+    if (field == FIELD_PARENT) {
+        step->place.parent = node_parent(nodes, node);
+        step->place.after = sibling_before(nodes, node);
+        step->place.order = node_order(nodes, node);
+    } else if (field == CHANGE_CAMERA) {
+        step->camera = scene->camera;
+    } else {
+        step->flags = nodes->locals[node].flags;
+    }
+}
+
+/// Lets a step go if an earlier one in the innermost batch restores the same part of its node. So
+/// many small edits to large props do not pile up copies.
+static bool drop_if_covered(scened_scene *scene, journal_step *step) {
     const journal *book = &scene->journal;
-    part *old = step->part.value;
+    part *old = step->part;
     if (!old || old->undone_by < book->starts[book->depth - 1].steps ||
         old->undone_by >= (size_t)(step - book->steps.items))
         return false;
-    const undo_step *earlier = &book->steps.items[old->undone_by];
-    if (earlier->kind != UNDO_PART || earlier->node != step->node ||
-        earlier->part.kind != step->part.kind)
+    const journal_step *earlier = &book->steps.items[old->undone_by];
+    if (earlier->node != step->node || earlier->field != step->field)
         return false;
-    part *present = part_of(&scene->nodes, step->node, step->part.kind);
+    part_kind kind = field_table[step->field].part;
+    part *present = part_of(&scene->nodes, step->node, kind);
     if (present)
         present->undone_by = old->undone_by;
-    step->kind = UNDO_NOTHING;
-    structure_release_part(scene, step->part.kind, old);
+    step->field = NOTHING;
+    step->holds_part = false;
+    scene_release_part(scene, kind, old);
     return true;
 }
 
-void journal_keep_part(scened_scene *scene, slot node, part_kind kind, part *old) {
-    undo_step *step = journal_save(scene, node, UNDO_PART);
-    if (!step) {
-        structure_release_part(scene, kind, old);
+void journal_keep_part(scened_scene *scene, slot node, node_field field, part *old) {
+    part_kind kind = field_table[field].part;
+    if (!scene->journal.depth) {
+        scene_release_part(scene, kind, old);
         return;
     }
-    step->part.kind = kind;
-    step->part.value = old;
+    journal_step *step = add_step(scene, node, field);
+    step->changes = scene->nodes.changes[node];
+    step->holds_part = true;
+    step->part = old;
     part *present = part_of(&scene->nodes, node, kind);
     if (present)
         present->undone_by = scene->journal.steps.count - 1;
@@ -73,65 +115,68 @@ void journal_keep_part(scened_scene *scene, slot node, part_kind kind, part *old
         scene->journal.steps.count--;
 }
 
-static void undo_transform(node_storage *nodes, const undo_step *step) {
-    mark_disturbed(nodes, step->node);
-    uint32_t flags = nodes->locals[step->node].flags;
-    nodes->locals[step->node] = step->transform.local;
-    put_flags(nodes, step->node, ~(uint32_t)NODE_DETAIL, flags);
-    if (has_flag(nodes, step->node, NODE_DETAIL))
-        nodes->details[step->node] = step->transform.detail;
-}
+// ---- Playing them back -------------------------------------------------------------------------
 
-static void undo_place(scened_scene *scene, const undo_step *step) {
+static void roll_back_place(scened_scene *scene, const journal_step *step) {
     node_storage *nodes = &scene->nodes;
     if (has_flag(nodes, step->node, NODE_DYING))
-        structure_set_dying(scene, step->node, false);
+        tree_set_dying(scene, step->node, false);
     else
-        structure_unlink(scene, step->node);
+        tree_unlink(scene, step->node);
     nodes->records[step->node].order = step->place.order;
-    structure_link(scene, step->node, step->place.parent, step->place.after);
+    tree_link(scene, step->node, step->place.parent, step->place.after);
     // Its old number may have been taken when siblings were spread out.
     if (nodes->records[step->node].order != step->place.order)
         nodes->locals[step->node].flags |= NODE_RENUMBERED;
 }
 
-static void undo(scened_scene *scene, const undo_step *step) {
-    node_storage *nodes = &scene->nodes;
-    switch ((undo_kind)step->kind) {
-    case UNDO_TRANSFORM:
-        undo_transform(nodes, step);
-        return;
-    case UNDO_NOTHING:
-        return;
-    case UNDO_ADD:
-        structure_unlink(scene, step->node);
-        structure_set_dying(scene, step->node, true);
-        structure_destroy(scene, step->node);
-        return;
-    case UNDO_FIELDS:
-        put_flags(nodes, step->node, NODE_OWN_FIELDS, step->flags);
-        inherit_refresh(nodes, step->node);
-        break;
-    case UNDO_PART:
-        structure_release_part(
-            scene, step->part.kind,
-            structure_swap_part(scene, step->node, step->part.kind, step->part.value));
-        break;
-    case UNDO_PLACE:
-        undo_place(scene, step);
-        break;
-    case UNDO_CAMERA:
-        scene->camera = step->camera;
-        break;
-    case UNDO_REVISION:
-        nodes->revisions[step->node]--;
-        break;
+static void roll_back_field(scened_scene *scene, const journal_step *step) {
+    if (step->holds_part) {
+        part_kind kind = field_table[step->field].part;
+        scene_release_part(scene, kind, node_swap_part(scene, step->node, kind, step->part));
+    } else {
+        put_flags(&scene->nodes, step->node, NODE_OWN_FIELDS, step->flags);
+        inherit_refresh(&scene->nodes, step->node);
     }
-    nodes->records[step->node].changes = step->changes;
+    report_write(&scene->nodes, step->node, FIELD_BIT(step->field));
 }
 
+static void roll_back(scened_scene *scene, const journal_step *step) {
+    node_storage *nodes = &scene->nodes;
+    switch (step->field) {
+    case NOTHING:
+        return;
+    case WHOLE_TRANSFORM:
+        put_local(nodes, step->node, &step->transform.local, &step->transform.detail, 0);
+        report_move(nodes, step->node);
+        return;
+    case CHANGE_CREATION:
+        tree_unlink(scene, step->node);
+        tree_set_dying(scene, step->node, true);
+        tree_destroy(scene, step->node);
+        return;
+    case FIELD_PARENT:
+        roll_back_place(scene, step);
+        break;
+    case CHANGE_CAMERA:
+        scene->camera = step->camera;
+        break;
+    case FIELD_REVISION:
+        nodes->revisions[step->node]--;
+        break;
+    case CHANGE_TELEPORT:
+        break;
+    default:
+        roll_back_field(scene, step);
+    }
+    put_changes(nodes, step->node, step->changes);
+}
+
+// ---- Batches -----------------------------------------------------------------------------------
+
 void journal_begin(scened_scene *scene) {
-    scene->journal.starts[scene->journal.depth++] = (batch_start){
+    assert(scene->journal.depth < COUNT_OF(scene->journal.starts));
+    scene->journal.starts[scene->journal.depth++] = (struct batch_start){
         .steps = scene->journal.steps.count,
         .notes = scene->lifecycle.notes.count,
         .dying = scene->dying.count,
@@ -142,26 +187,24 @@ void journal_begin(scened_scene *scene) {
 
 static void close_batch(scened_scene *scene) {
     journal *book = &scene->journal;
-    size_t first = book->starts[--book->depth].steps;
-    if (book->depth) {
-        for (size_t i = first; i < book->steps.count; i++)
-            if (book->steps.items[i].kind == UNDO_PART)
-                drop_if_covered(scene, &book->steps.items[i]);
-        return;
+    assert(book->depth > 0);
+    for (size_t i = book->starts[--book->depth].steps; i < book->steps.count; i++) {
+        journal_step *step = &book->steps.items[i];
+        if (step->holds_part && book->depth)
+            drop_if_covered(scene, step);
+        else if (step->holds_part)
+            scene_release_part(scene, field_table[step->field].part, step->part);
     }
-    for (size_t i = 0; i < book->steps.count; i++)
-        if (book->steps.items[i].kind == UNDO_PART)
-            structure_release_part(scene, book->steps.items[i].part.kind,
-                                   book->steps.items[i].part.value);
-    ARRAY_CLEAR(book->steps, KEPT_STEPS);
+    if (!book->depth)
+        ARRAY_CLEAR(book->steps, KEPT_STEPS);
 }
 
 void journal_rollback(scened_scene *scene) {
     journal *book = &scene->journal;
-    const batch_start *start = &book->starts[book->depth - 1];
+    const struct batch_start *start = &book->starts[book->depth - 1];
     lifecycle_forget(scene, start->notes);
     while (book->steps.count > start->steps)
-        undo(scene, &book->steps.items[--book->steps.count]);
+        roll_back(scene, &book->steps.items[--book->steps.count]);
     // Nothing is propagated inside a batch, so the world transforms from before it still hold.
     slot_list *dirty = &scene->nodes.dirty;
     while (dirty->count > start->dirty)
@@ -192,7 +235,7 @@ static scened_status check_open(scened_scene *scene) {
                                 : FAIL(&scene->error, SCENED_CONFLICT, "no batch is open");
 }
 
-/// Lets the observer keep the edits of a batch together.
+/// Lets a reader keep the edits of a batch together.
 static void note_batched(scened_scene *scene) {
     const node_storage *nodes = &scene->nodes;
     for (size_t i = 0; i < scene->journal.steps.count; i++) {
@@ -204,7 +247,7 @@ static void note_batched(scened_scene *scene) {
 
 scened_status scened_commit_batch(scened_scene *scene) {
     TRY(check_open(scene));
-    if (scene->observer && scene->journal.depth == 1)
+    if (scene->nodes.readers && scene->journal.depth == 1)
         note_batched(scene);
     return journal_finish(scene, SCENED_OK);
 }

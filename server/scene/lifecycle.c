@@ -1,10 +1,12 @@
-#include "server/scene/lifecycle.h"
-
-#include "server/scene/saved_state.h"
-#include "server/scene/structure.h"
+// Runs on_exit_scene, on_enter_scene and on_ready, once the edits that call for them are final.
+//
+// An edit only takes note of the instances that it affects. Settling then compares where each one
+// is with what it has been told, so a node that a batch adds and removes hears nothing.
+#include "server/scene/internal.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
+
+// ---- Taking notes ------------------------------------------------------------------------------
 
 scened_status lifecycle_reserve(scened_scene *scene, size_t count) {
     return ARRAY_RESERVE(scene->lifecycle.notes, count) ? SCENED_OK : FAIL_MEMORY(&scene->error);
@@ -22,6 +24,7 @@ void lifecycle_note_instance(scened_scene *scene, instance *running, bool has_le
     has_left = has_left && running->has_entered;
     if (has_left ? running->is_noted_leaving : running->is_noted)
         return;
+    assert(scene->lifecycle.notes.count < scene->lifecycle.notes.capacity);
     lifecycle_note note = {running, has_left};
     set_noted(note, true);
     running->holders++;
@@ -35,8 +38,8 @@ void lifecycle_note_node(scened_scene *scene, slot node, bool has_left) {
 }
 
 void lifecycle_note_subtree(scened_scene *scene, slot top, bool has_left) {
-    const node_links *links = scene->nodes.links;
-    for (slot node = first_leaf(links, top); node; node = walk_children_first(links, top, node))
+    const node_storage *nodes = &scene->nodes;
+    for (slot node = first_leaf(nodes, top); node; node = walk_children_first(nodes, top, node))
         lifecycle_note_node(scene, node, has_left);
 }
 
@@ -47,6 +50,8 @@ void lifecycle_forget(scened_scene *scene, size_t count) {
         instance_release(scene, note.running);
     }
 }
+
+// ---- Settling ----------------------------------------------------------------------------------
 
 /// Rolls back the batches that a callback left open.
 static void close_batches(scened_scene *scene, const instance *culprit) {
@@ -96,6 +101,7 @@ static bool locate(scened_scene *scene, instance *running) {
 }
 
 static void hold_in(instance_list *list, instance *running) {
+    assert(list->count < list->capacity);
     running->holders++;
     list->items[list->count++] = running;
 }
@@ -167,7 +173,7 @@ static void run_readies(scened_scene *scene) {
         running->is_readying = false;
         if (locate(scene, running) && running->has_entered) {
             running->is_ready = true;
-            mark_unsaved(&scene->nodes, running->node);
+            report_write(&scene->nodes, running->node, FIELD_BIT(CHANGE_SAVED));
             call(scene, running, running->type->callbacks.on_ready);
         }
     }
@@ -193,7 +199,8 @@ static void settle(scened_scene *scene) {
                   "lifecycle callbacks kept setting each other off, and were stopped at the limit "
                   "of %d rounds or %d calls",
                   SCENED_MAX_CALLBACK_ROUNDS, SCENED_MAX_CHAINED_CALLBACKS);
-    structure_bury_dying(scene);
+    while (scene->dying.count)
+        tree_destroy(scene, scene->dying.items[--scene->dying.count]);
 }
 
 scened_status lifecycle_settle(scened_scene *scene) {

@@ -1,10 +1,10 @@
-#include "server/scene/notices.h"
-
-#include "protocol/json_read.h"
-#include "server/scene/structure.h"
+// What behaviors are told besides the passing of time: input, signals, clients and contacts.
+//
+// Contacts and clients are told at once. Input and signals wait in one queue for the next tick, so
+// that they arrive in the order in which they were sent and never in the middle of a callback.
+#include "server/scene/internal.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum {
     MAX_PLAYER_PRICE = 6 << 20,
@@ -41,7 +41,7 @@ void scene_tell_node(scened_scene *scene, scened_id node, node_notice kind,
         call_about_node(&running->type->callbacks, &self, kind, contact);
         after_callback(scene, running);
     }
-    structure_release_part(scene, PART_BEHAVIORS, list);
+    scene_release_part(scene, PART_BEHAVIORS, list);
 }
 
 // ---- Every node that listens -------------------------------------------------------------------

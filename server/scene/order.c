@@ -9,10 +9,7 @@
 //
 // Slots are kept parents first, so that propagation reads its arrays from front to back. That is
 // only for speed: edits scatter the nodes, and the compactor swaps them back, a slice each frame.
-#include "server/scene/state.h"
-
-#include <assert.h>
-#include <stdlib.h>
+#include "server/scene/internal.h"
 
 enum {
     /// Past one arrival for this many listed, sorting them all beats searching for each place.
@@ -33,7 +30,8 @@ static slot ancestor_at(const node_storage *nodes, slot node, uint32_t depth) {
     return node;
 }
 
-bool tree_order_precedes(const node_storage *nodes, slot a, slot b) {
+/// Whether `a` comes strictly before `b` when children go first.
+static bool tree_order_precedes(const node_storage *nodes, slot a, slot b) {
     uint32_t depth_a = nodes->records[a].depth, depth_b = nodes->records[b].depth;
     a = ancestor_at(nodes, a, depth_b);
     b = ancestor_at(nodes, b, depth_a);
@@ -80,7 +78,9 @@ static uint32_t gather_branches(node_storage *nodes, const slot *slots, size_t c
     return total;
 }
 
-bool tree_order_rank(node_storage *nodes, uint32_t *slots, size_t count, tree_order order) {
+/// Replaces each of `count` slots with a number that sorts as its node does. The cost follows those
+/// nodes and their ancestors. False if memory ran out.
+static bool tree_order_rank(node_storage *nodes, uint32_t *slots, size_t count, tree_order order) {
     uint32_t total = gather_branches(nodes, slots, count);
     if (total == 0)
         return true;
@@ -114,6 +114,37 @@ bool tree_order_rank(node_storage *nodes, uint32_t *slots, size_t count, tree_or
     }
     free(branches);
     return true;
+}
+
+typedef struct ranked {
+    uint64_t key;
+    instance *running;
+} ranked;
+
+static int compare_ranked(const void *left, const void *right) {
+    const ranked *a = left, *b = right;
+    return (a->key > b->key) - (a->key < b->key);
+}
+
+bool instances_sort(node_storage *nodes, instance **items, size_t count, tree_order order) {
+    if (count < 2)
+        return true;
+    ranked *sorted = malloc(count * (sizeof *sorted + sizeof(uint32_t)));
+    if (!sorted)
+        return false;
+    uint32_t *ranks = (uint32_t *)(sorted + count);
+    for (size_t i = 0; i < count; i++)
+        ranks[i] = items[i]->node;
+    bool is_ranked = tree_order_rank(nodes, ranks, count, order);
+    if (is_ranked) {
+        for (size_t i = 0; i < count; i++)
+            sorted[i] = (ranked){(uint64_t)ranks[i] << 32 | items[i]->position, items[i]};
+        qsort(sorted, count, sizeof *sorted, compare_ranked);
+        for (size_t i = 0; i < count; i++)
+            items[i] = sorted[i].running;
+    }
+    free(sorted);
+    return is_ranked;
 }
 
 // ---- The lists of the passes -------------------------------------------------------------------
@@ -251,10 +282,19 @@ static bool is_pinned(const node_storage *nodes, slot node) {
     return nodes->records[node].child_count > MOST_CHILDREN_TO_MOVE;
 }
 
+/// Tells a node's instances its new slot.
+static void behaviors_follow(const node_storage *nodes, slot node) {
+    const part *list = part_of(nodes, node, PART_BEHAVIORS);
+    for (size_t i = 0; i < part_count(list); i++)
+        if (attachment_at(list, i)->running->node)
+            attachment_at(list, i)->running->node = node;
+}
+
 /// Moves a node to an unused slot, and tells everything that points to it.
 static void relocate(node_storage *nodes, slot from, slot to) {
     // The dirty and touched lists hold slots, so they must be empty.
     assert(from > ROOT_SLOT && to > ROOT_SLOT && !has_flag(nodes, from, NODE_DIRTY | NODE_TOUCHED));
+    assert(!nodes->changes[from] && !has_flag(nodes, from, NODE_DIRTY | NODE_TOUCHED));
     node_links *links = nodes->links;
     nodes->locals[to] = nodes->locals[from];
     nodes->worlds[to] = nodes->worlds[from];
@@ -315,7 +355,7 @@ void compact_slice(compactor *self, node_storage *nodes, size_t nodes_in_scene) 
     for (size_t work = 0; work < SLICE_WORK; work++) {
         while (self->target < nodes->slot_count && is_pinned(nodes, self->target))
             self->target++;
-        node = walk_parents_first(nodes->links, ROOT_SLOT, node);
+        node = walk_parents_first(nodes, ROOT_SLOT, node);
         if (!node || self->target == nodes->slot_count) {
             // If the last node was moved ahead between two slices, those in between were missed.
             if (nodes_in_scene > self->target)

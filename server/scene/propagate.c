@@ -1,6 +1,5 @@
-#include "server/scene/propagate.h"
-
 #include "protocol/support/cpu.h"
+#include "server/scene/internal.h"
 
 typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
 typedef double double2 __attribute__((vector_size(16), aligned(8), may_alias));
@@ -196,7 +195,7 @@ static ALWAYS_INLINE slot update_around(propagation *pass, slot dirty) {
             update_node(pass, node);
         return end;
     } else {
-        for (slot node = top; node; node = walk_parents_first(pass->links, top, node))
+        for (slot node = top; node; node = walk_parents_first(pass->nodes, top, node))
             update_node(pass, node);
     }
     return dirty + 1;

@@ -1,12 +1,9 @@
 // A node's props. They are kept as text, which is what frames and replies need, and sorted by key,
 // so that a merge is one pass over both sides.
-#include "server/scene/props.h"
-
 #include "protocol/json_write.h"
-#include "server/scene/structure.h"
+#include "server/scene/internal.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 typedef struct prop_edit {
     const char *key;
@@ -69,7 +66,7 @@ static scened_status store(scened_scene *scene, slot node, merged_props *merged)
     if (!buffer_text(&merged->json) || merged->pairs.failed)
         return FAIL_MEMORY(&scene->error);
     if (merged->count == 0)
-        return structure_replace_part(scene, node, PART_PROPS, NULL);
+        return node_replace_part(scene, node, FIELD_PROPS, NULL);
     if (merged->json.size > scene->options.max_props)
         return FAIL(&scene->error, SCENED_LIMIT,
                     "the props would be %zu bytes, and --max-props is %" PRIu32, merged->json.size,
@@ -84,7 +81,7 @@ static scened_status store(scened_scene *scene, slot node, merged_props *merged)
         texts[i] = at;
     part *made = part_from_texts(texts, count);
     free(texts);
-    return structure_set_part(scene, node, PART_PROPS, made);
+    return node_set_part(scene, node, FIELD_PROPS, made);
 }
 
 /// `edits` are sorted by key.

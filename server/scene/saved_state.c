@@ -1,30 +1,12 @@
-#include "server/scene/saved_state.h"
-
-#include "protocol/json_read.h"
-#include "server/scene/state.h"
+// The state of behaviors on its way into an image, and back.
+//
+// An instance keeps the text that it last saved. So an image can be taken without asking the
+// behavior, state that has not changed is not stored again, and a dormant behavior loses nothing.
+// What is too large for that, or is shared, lives in the scene's heap and travels as a heap log.
+#include "server/scene/internal.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
-
-void saved_state_release(part *saved) {
-    if (saved && --saved->holders == 0)
-        free(saved);
-}
-
-static scened_status keep(scened_scene *scene, instance *running, const char *json) {
-    part *text = instance_obtain_extras(running) ? part_from_texts(&json, 1) : NULL;
-    if (!text)
-        return FAIL_MEMORY(&scene->error);
-    saved_state_release(running->extras->saved);
-    running->extras->saved = text;
-    return SCENED_OK;
-}
-
-scened_status saved_state_put(scened_scene *scene, instance *running, const char *json) {
-    running->awaits_restore = true;
-    return keep(scene, running, json);
-}
 
 static void warn(const scened_scene *scene, const instance *running, const char *what) {
     scene_log(scene, SCENED_LOG_WARN,
@@ -32,10 +14,53 @@ static void warn(const scened_scene *scene, const instance *running, const char 
               running->type->name, running->id, what, scene->error.message);
 }
 
-void scened_mark_unsaved(const scened_context *self) {
-    unsaved *pending = self->scene->nodes.unsaved;
-    if (pending)
-        id_set_add(&pending->stirred, self->node);
+/// Takes over `state`, which is NULL if memory ran out.
+static bool keep(instance *running, part *state) {
+    if (!state || !instance_obtain_extras(running)) {
+        part_release(state);
+        return false;
+    }
+    part_release(running->extras->saved);
+    running->extras->saved = state;
+    return true;
+}
+
+/// False if memory ran out.
+static bool save_instance(scened_scene *scene, slot node, instance *running) {
+    scened_context self = context_for(scene, running);
+    const char *json = running->type->callbacks.on_save(&self);
+    const part *before = instance_saved(running);
+    if (!json || (before && strcmp(json, part_text(before, 0)) == 0))
+        return true;
+    // Text that is not JSON would make the whole row unreadable.
+    cJSON *parsed;
+    errno = 0;
+    if (json_parse_value(json, &parsed, &scene->error) != SCENED_OK) {
+        if (errno == ENOMEM)
+            return false;
+        warn(scene, running, "saved");
+        return true;
+    }
+    cJSON_Delete(parsed);
+    report_write(&scene->nodes, node, FIELD_BIT(CHANGE_SAVED));
+    return keep(running, part_from_texts(&json, 1));
+}
+
+bool behaviors_save_state(scened_scene *scene, scened_id node) {
+    slot at = slot_of(&scene->nodes, node);
+    const part *list = part_of(&scene->nodes, at, PART_BEHAVIORS);
+    bool is_done = true;
+    for (size_t i = 0; i < part_count(list); i++) {
+        instance *running = attachment_at(list, i)->running;
+        if (running->type->callbacks.on_save && !running->awaits_restore)
+            is_done &= save_instance(scene, at, running);
+    }
+    return is_done;
+}
+
+scened_status saved_state_put(scened_scene *scene, instance *running, part *state) {
+    running->awaits_restore = state != NULL;
+    return !state || keep(running, part_hold(state)) ? SCENED_OK : FAIL_MEMORY(&scene->error);
 }
 
 void saved_state_enter(scened_scene *scene, instance *running) {
@@ -56,51 +81,77 @@ void saved_state_enter(scened_scene *scene, instance *running) {
     cJSON_Delete(saved);
 }
 
-/// False if memory ran out.
-static bool collect_instance(scened_scene *scene, unsaved *pending, instance *running) {
-    scened_context self = context_for(scene, running);
-    const char *json = running->type->callbacks.on_save(&self);
-    const part *before = instance_saved(running);
-    if (!json || (before && strcmp(json, part_text(before, 0)) == 0))
-        return true;
-    // Text that is not JSON would make the whole row unreadable.
-    cJSON *parsed;
-    errno = 0;
-    if (json_parse_value(json, &parsed, &scene->error) != SCENED_OK) {
-        if (errno == ENOMEM)
-            return false;
-        warn(scene, running, "saved");
-        return true;
+// ---- Heap logs ---------------------------------------------------------------------------------
+
+/// The name follows it, and then the content.
+typedef struct record_head {
+    uint64_t object, content_size : 48, name_size : 16;
+} record_head;
+
+bool heap_log_append(buffer *log, heap_record record) {
+    record_head head = {record.object, record.content_size & 0xFFFFFFFFFFFF,
+                        record.name_size & 0xFFFF};
+    if (!buffer_reserve(log, sizeof head + record.name_size + record.content_size + 1)) {
+        log->failed = false;
+        return false;
     }
-    cJSON_Delete(parsed);
-    id_set_add(&pending->nodes.edited, running->id);
-    return keep(scene, running, json) == SCENED_OK;
+    buffer_append(log, &head, sizeof head);
+    buffer_append(log, record.name, record.name_size);
+    buffer_append(log, record.content, record.content_size);
+    return true;
 }
 
-static bool collect_node(scened_scene *scene, unsaved *pending, scened_id id) {
-    const part *list = part_of(&scene->nodes, slot_of(&scene->nodes, id), PART_BEHAVIORS);
-    bool is_done = true;
-    for (size_t i = 0; i < part_count(list); i++) {
-        instance *running = attachment_at(list, i)->running;
-        if (running->type->callbacks.on_save && !running->awaits_restore)
-            is_done &= collect_instance(scene, pending, running);
-    }
-    return is_done;
+bool heap_log_next(const buffer *log, size_t *at, heap_record *record) {
+    if (*at >= log->size)
+        return false;
+    record_head head;
+    memcpy(&head, log->data + *at, sizeof head);
+    const char *name = log->data + *at + sizeof head;
+    *record =
+        (heap_record){head.object, name, name + head.name_size, head.name_size, head.content_size};
+    *at += sizeof head + record->name_size + record->content_size;
+    return true;
 }
 
-bool saved_state_collect(scened_scene *scene, unsaved *pending, bool is_slice) {
-    id_set stirred = pending->stirred;
-    pending->stirred = (id_set){0};
-    pending->has_callback_edits = true;
-    bool is_done = true;
-    ID_EACH (id, &stirred, NULL)
-        is_done &= collect_node(scene, pending, id);
-    // Memory ran out for the set, so any node may be missing from it.
-    for (scened_id id = 0; stirred.failed && (id = id_map_next(&scene->nodes.slots_by_id, id + 1));)
-        is_done &= collect_node(scene, pending, id);
-    id_set_free(&stirred);
-    if (scene->heap.self)
-        is_done &= scene->heap.save(scene->heap.self, &pending->heap, is_slice);
-    pending->stirred.failed |= !is_done;
-    return is_done;
+/// A record that drops its object counts as a piece of its own, which comes first.
+static int compare_pieces(const heap_record *a, const heap_record *b) {
+    if (a->object != b->object)
+        return a->object < b->object ? -1 : 1;
+    if (heap_record_drops_object(a) != heap_record_drops_object(b))
+        return heap_record_drops_object(a) ? -1 : 1;
+    if (a->name_size != b->name_size)
+        return a->name_size < b->name_size ? -1 : 1;
+    return memcmp(a->name, b->name, a->name_size);
+}
+
+/// By piece, and then the newest first.
+static int compare_records(const void *left, const void *right) {
+    const heap_record *a = left, *b = right;
+    int order = compare_pieces(a, b);
+    return order ? order : (a->name < b->name) - (a->name > b->name);
+}
+
+bool heap_log_compact(buffer *log) {
+    ARRAY(heap_record) records = {0};
+    bool has_room = true;
+    heap_record record;
+    for (size_t at = 0; has_room && heap_log_next(log, &at, &record);)
+        has_room = ARRAY_PUSH(records, record);
+    if (has_room && records.count > 0)
+        qsort(records.items, records.count, sizeof record, compare_records);
+    buffer kept = {0};
+    const heap_record *drop = NULL;
+    for (size_t i = 0; has_room && i < records.count; i++) {
+        const heap_record *each = &records.items[i];
+        if ((i > 0 && compare_pieces(each - 1, each) == 0) ||
+            (drop && drop->object == each->object && drop->name > each->name))
+            continue;
+        drop = heap_record_drops_object(each) ? each : drop;
+        has_room = heap_log_append(&kept, *each);
+    }
+    free(records.items);
+    buffer_free(has_room ? log : &kept);
+    if (has_room)
+        *log = kept;
+    return has_room;
 }

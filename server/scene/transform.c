@@ -8,8 +8,6 @@
 // one changes nothing. An edit in world space first takes its input into the parent's space.
 #include "server/scene/transform.h"
 
-#include "server/scene/structure.h"
-
 #include <inttypes.h>
 
 /// Shear below this share of an axis's length is what rounding to floats leaves behind.
@@ -64,9 +62,9 @@ scened_status transform_set_position(scened_scene *scene, slot node, scened_vec3
 static scened_status begin_with_matrix(scened_scene *scene, slot node, const matrix_part *matrix) {
     if (matrix || has_flag(&scene->nodes, node, NODE_HAS_MATRIX)) {
         TRY(journal_reserve(scene, 2));
-        TRY(matrix ? structure_set_part(scene, node, PART_MATRIX,
-                                        part_create(matrix, sizeof *matrix, 1))
-                   : structure_replace_part(scene, node, PART_MATRIX, NULL));
+        TRY(matrix
+                ? node_set_part(scene, node, FIELD_MATRIX, part_create(matrix, sizeof *matrix, 1))
+                : node_replace_part(scene, node, FIELD_MATRIX, NULL));
     }
     return transform_begin(scene, node);
 }
@@ -553,7 +551,7 @@ static scened_status check_rotations(scened_scene *scene, size_t count, const sc
 /// The rare work for one pose, none of which can fail by now.
 static void prepare_rotation(scened_scene *scene, slot node, float rotation[4]) {
     if (has_flag(&scene->nodes, node, NODE_HAS_MATRIX))
-        structure_replace_part(scene, node, PART_MATRIX, NULL);
+        node_replace_part(scene, node, FIELD_MATRIX, NULL);
     if (is_unit(rotation))
         return;
     scened_quat unit = quat_from_floats(rotation);
@@ -606,11 +604,11 @@ scened_status scened_set_poses(scened_scene *scene, size_t count, const scened_i
         return SCENED_OK;
     TRY(journal_reserve(scene, 2 * count));
     for (size_t i = 0; scene->journal.depth && i < count; i++)
-        journal_save(scene, scene->pose_slots.items[i], UNDO_TRANSFORM);
+        journal_save_transform(scene, scene->pose_slots.items[i]);
     write_poses(scene, count, positions, rotations, all_unit);
-    for (size_t i = 0; scene->nodes.watch && i < count; i++)
-        mark_disturbed(&scene->nodes, scene->pose_slots.items[i]);
-    for (size_t i = 0; scene->nodes.unsaved && i < count; i++)
-        unsaved_add_move(scene->nodes.unsaved, nodes[i]);
+    node_storage *storage = &scene->nodes;
+    for (size_t i = 0; (storage->are_moves_read || storage->has_watchers) && i < count; i++)
+        if (storage->are_moves_read || has_flag(storage, scene->pose_slots.items[i], NODE_WATCHED))
+            report_move(storage, scene->pose_slots.items[i]);
     return SCENED_OK;
 }

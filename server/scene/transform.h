@@ -2,8 +2,7 @@
 #ifndef SERVER_SCENE_TRANSFORM_H
 #define SERVER_SCENE_TRANSFORM_H
 
-#include "server/scene/propagate.h"
-#include "server/scene/state.h"
+#include "server/scene/internal.h"
 
 /// How far a quaternion's squared length may be from 1 for it to count as unit. One that was typed
 /// to a float's precision is then kept as typed.
@@ -13,7 +12,7 @@
 static inline scened_status transform_begin(scened_scene *scene, slot node) {
     if (scene->journal.depth) {
         TRY(journal_reserve(scene, 1));
-        journal_save(scene, node, UNDO_TRANSFORM);
+        journal_save_transform(scene, node);
     }
     mark_dirty(&scene->nodes, node);
     return SCENED_OK;

@@ -1,7 +1,6 @@
 #include "server/scripts/behavior.h"
 
-#include "server/scene/dormant.h"
-#include "server/scene/notices.h"
+#include "server/scene/scene.h"
 #include "server/scripts/actor.h"
 #include "server/scripts/api/api.h"
 #include "server/scripts/loading.h"

@@ -1,6 +1,6 @@
 #include "server/scripts/heap.h"
 
-#include "server/scene/heap_log.h"
+#include "server/scene/behaviors.h"
 #include "server/scripts/actor.h"
 #include "server/scripts/api/api.h"
 #include "server/scripts/tracking.h"
@@ -574,8 +574,8 @@ static int load_all(lua_State *lua) {
         runtime->heap.last_number = record.object;
     }
     const node_storage *nodes = &runtime->scene->nodes;
-    for (slot node = ROOT_SLOT; node < nodes->slot_count; node++) {
-        const part *list = part_of(nodes, node, PART_BEHAVIORS);
+    for (scened_id id = 0; (id = next_node_id(nodes, id));) {
+        const part *list = part_of(nodes, slot_of(nodes, id), PART_BEHAVIORS);
         for (size_t i = 0; i < part_count(list); i++)
             load_roots(self, attachment_at(list, i)->running);
     }

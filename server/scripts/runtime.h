@@ -5,7 +5,7 @@
 #ifndef SERVER_SCRIPTS_RUNTIME_H
 #define SERVER_SCRIPTS_RUNTIME_H
 
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 #include "server/scripts/budget.h"
 #include "server/scripts/folder.h"
 #include "server/scripts/scripts.h"

@@ -1,6 +1,6 @@
 #include "server/scripts/scripts.h"
 
-#include "server/scene/dormant.h"
+#include "server/scene/scene.h"
 #include "server/scripts/api/api.h"
 #include "server/scripts/behavior.h"
 #include "server/scripts/heap.h"

@@ -4,7 +4,7 @@
 #include "server/service/client.h"
 
 #include "protocol/support/error.h"
-#include "server/scene/notices.h"
+#include "server/scene/scene.h"
 #include "server/service/messages.h"
 
 #include <assert.h>

@@ -16,7 +16,7 @@
 
 #include "protocol/json_write.h"
 #include "protocol/suggest.h"
-#include "server/scene/notices.h"
+#include "server/scene/scene.h"
 
 #include <assert.h>
 #include <inttypes.h>

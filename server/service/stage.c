@@ -10,7 +10,7 @@
 #include "protocol/support/error.h"
 #include "server/assets/animation.h"
 #include "server/physics/physics.h"
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 #include "server/service/messages.h"
 
 #include <assert.h>
@@ -252,7 +252,7 @@ static scened_status run_frame(stage *self, double delta, double alpha) {
     TRY(scened_end_frame(self->scene));
     if (self->options->on_frame)
         self->options->on_frame(self->options->user_data, self->scene);
-    workspace_sweep_locks(self->editing);
+    workspace_prune_locks(self->editing);
     double seconds = self->service->now() - start;
     samples_extend(&self->tick_time, seconds);
     self->busy_time += seconds;

@@ -1,27 +1,18 @@
 // What one transaction writes: the changed nodes as they were at one moment.
 //
-// It is filled and emptied on the scene's thread, and read on the writer's. Its rows copy no text,
-// but hold on to the scene's parts, which never change.
+// It is filled and emptied on the scene's thread, and read on the writer's.
 #ifndef SERVER_STORE_COMMIT_H
 #define SERVER_STORE_COMMIT_H
 
-#include "server/scene/state.h"
+#include "server/scene/image.h"
 #include "server/store/backend.h"
 
-typedef struct node_row {
-    scened_id id, parent;
-    int64_t order;
-    uint64_t revision;
-    uint32_t flags, behavior_count;
-    part *name, *type, *owner, *audience, *groups, *bounds, *props;
-} node_row;
-
-typedef struct behavior_row {
-    size_t name_at; ///< In the commit's `texts`, because the scene may be dropped meanwhile.
-    parameter_set *given;
-    bool is_ready;
-    part *state; ///< Or NULL.
-} behavior_row;
+/// The nodes of a scene that a commit must write.
+typedef struct unsaved_nodes {
+    id_set edited;  ///< Added, removed, or changed in more than the local transform and the props.
+    id_set patched; ///< Has new props, or a local transform from a command or a batch.
+    id_set with_props; ///< Those of `patched` that have new props.
+} unsaved_nodes;
 
 typedef enum scene_fate {
     SCENE_CHANGED,
@@ -52,11 +43,9 @@ typedef struct commit {
     token_changes tokens; ///< Lent to it.
     ARRAY(scene_change) scenes;
     id_array removed;
-    ARRAY(node_row) rows;
-    buffer poses;                  ///< Those of the rows, in turn.
-    ARRAY(behavior_row) behaviors; ///< Likewise.
-    buffer patches;                ///< Records for the nodes that need no new row.
-    buffer texts;                  ///< Each ends with a NUL.
+    scene_image rows;
+    buffer patches; ///< Records for the nodes that need no new row.
+    buffer texts;   ///< Each ends with a NUL.
 } commit;
 
 /// Starts a scene's share. NULL if memory ran out.

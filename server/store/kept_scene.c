@@ -1,8 +1,8 @@
 #include "server/store/kept_scene.h"
 
 #include "protocol/json_read.h"
-#include "server/scene/heap_log.h"
-#include "server/scene/saved_state.h"
+#include "server/scene/behaviors.h"
+#include "server/scene/scene.h"
 
 #include <stdlib.h>
 
@@ -34,18 +34,54 @@ kept_scene *kept_scene_create(const char *name, scened_scene *scene) {
     return self;
 }
 
+static void on_write(void *owner, scened_id node, field_set written) {
+    kept_scene *self = owner;
+    unsaved *pending = &self->pending;
+    bool is_by_callback = self->scene->is_calling;
+    // A patch holds the revision too.
+    if (!(written & ~(TRANSFORM_FIELDS | FIELD_BIT(FIELD_REVISION)))) {
+        bool can_wait = is_by_callback && !scene_is_in_batch(self->scene);
+        id_set_add(can_wait ? &pending->moved : &pending->nodes.patched, node);
+        return;
+    }
+    if (written & FIELD_BIT(CHANGE_STATE))
+        id_set_add(&pending->with_state, node);
+    if (written == FIELD_BIT(CHANGE_STATE))
+        return;
+    pending->has_callback_edits |= is_by_callback || written & FIELD_BIT(CHANGE_STATE);
+    if (written == FIELD_BIT(FIELD_PROPS)) {
+        id_set_add(&pending->nodes.patched, node);
+        id_set_add(&pending->nodes.with_props, node);
+    } else {
+        id_set_add(&pending->nodes.edited, node);
+    }
+}
+
 void kept_scene_watch(kept_scene *self) {
-    self->pending.scene = self->scene;
-    self->pending.id_limit = row_now(self, SCOPE_EDITS).next_id;
-    self->pending.stirred.failed = self->is_new; // Any of its behaviors may have a state.
-    self->scene->nodes.unsaved = &self->pending;
+    const field_set never_stored =
+        FIELD_BIT(CHANGE_TELEPORT) | FIELD_BIT(FIELD_ERRORS) | FIELD_BIT(FIELD_IS_PROCESSED);
+    self->reader = (change_reader){.self = self, .fields = ~never_stored, .on_write = on_write};
+    scene_add_reader(self->scene, &self->reader);
+    self->scene->id_limit = row_now(self, SCOPE_EDITS).next_id;
+    self->pending.with_state.failed = self->is_new; // Any of its behaviors may have a state.
+}
+
+static void unsaved_nodes_free(unsaved_nodes *self) {
+    id_set_free(&self->edited);
+    id_set_free(&self->patched);
+    id_set_free(&self->with_props);
 }
 
 void kept_scene_drop(kept_scene *self) {
-    if (self->scene)
-        self->scene->nodes.unsaved = NULL;
+    if (self->scene) {
+        scene_remove_reader(self->scene, &self->reader);
+        self->scene->id_limit = JSON_ID_LIMIT;
+    }
     self->scene = NULL;
-    unsaved_free(&self->pending);
+    unsaved_nodes_free(&self->pending.nodes);
+    id_set_free(&self->pending.moved);
+    id_set_free(&self->pending.with_state);
+    buffer_free(&self->pending.heap);
 }
 
 void kept_scene_destroy(kept_scene *self) {
@@ -67,8 +103,8 @@ bool kept_scene_has_news(const kept_scene *self, commit_scope scope) {
     if (now.paused != then->paused || now.camera != then->camera || now.next_id != then->next_id ||
         now.admits_guests != then->admits_guests)
         return true;
-    return scope != SCOPE_EDITS && (now.tick != then->tick || has_ids(&pending->drifted) ||
-                                    has_ids(&pending->stirred) || self->scene->heap.has_news);
+    return scope != SCOPE_EDITS && (now.tick != then->tick || has_ids(&pending->moved) ||
+                                    has_ids(&pending->with_state) || self->scene->heap.has_news);
 }
 
 static void pour(id_set *from, id_set *into) {
@@ -94,17 +130,38 @@ static bool needs_state(const kept_scene *self, commit_scope scope) {
     return scope != SCOPE_EDITS || self->pending.has_callback_edits || self->is_new;
 }
 
+/// Has behaviors save what may have changed, and then logs the changes to the scene's heap: all of
+/// them, or a slice. False if memory ran out, in which case nothing is forgotten.
+static bool collect_state(kept_scene *self, bool is_slice) {
+    scened_scene *scene = self->scene;
+    unsaved *pending = &self->pending;
+    id_set due = pending->with_state;
+    pending->with_state = (id_set){0};
+    pending->has_callback_edits = true;
+    bool is_done = true;
+    ID_EACH (id, &due, NULL)
+        is_done &= behaviors_save_state(scene, id);
+    // Memory ran out for the set, so any node may be missing from it.
+    for (scened_id id = 0; due.failed && (id = next_node_id(&scene->nodes, id));)
+        is_done &= behaviors_save_state(scene, id);
+    id_set_free(&due);
+    if (scene->heap.self)
+        is_done &= scene->heap.save(scene->heap.self, &pending->heap, is_slice);
+    pending->with_state.failed |= !is_done;
+    return is_done;
+}
+
 bool kept_scene_gather(kept_scene *self, commit_scope scope) {
     if (!self->scene || !self->scene->heap.self || !needs_state(self, scope) ||
         !kept_scene_has_news(self, scope))
         return true;
     // A failure will come again in the capture, which reports it.
-    return !saved_state_collect(self->scene, &self->pending, true) || !self->scene->heap.has_news;
+    return !collect_state(self, true) || !self->scene->heap.has_news;
 }
 
 static bool take_state(kept_scene *self) {
     unsaved *pending = &self->pending;
-    if (!saved_state_collect(self->scene, pending, false))
+    if (!collect_state(self, false))
         return false;
     if (self->heap.size == 0) {
         buffer_free(&self->heap);
@@ -125,7 +182,7 @@ static bool capture_nodes(kept_scene *self, commit *changes, commit_scope scope)
     if (needs_state(self, scope) && !take_state(self))
         return false;
     if (scope != SCOPE_EDITS)
-        pour(&pending->drifted, &pending->nodes.patched);
+        pour(&pending->moved, &pending->nodes.patched);
     unsaved_nodes *taken = &self->nodes;
     pour_nodes(&pending->nodes, taken);
 
@@ -172,6 +229,7 @@ bool kept_scene_settle(kept_scene *self, bool has_succeeded) {
     unsaved_nodes_free(&self->nodes);
     self->is_new = false;
     self->stored = self->taken;
-    self->pending.id_limit = self->stored.next_id;
+    if (self->scene)
+        self->scene->id_limit = self->stored.next_id;
     return self->stored.key == 0;
 }

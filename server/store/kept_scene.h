@@ -16,8 +16,21 @@ typedef enum commit_scope {
     SCOPE_LAST, ///< Also gives back the ids that were set aside.
 } commit_scope;
 
+/// What the store has heard of a scene, and not yet put in a commit. The sets hold a bit for each
+/// node, however often it is written.
+typedef struct unsaved {
+    unsaved_nodes nodes;
+    id_set moved;      ///< By a behavior, so no reply waits for it.
+    id_set with_state; ///< The state of one of its behaviors may have changed.
+    buffer heap;       ///< A heap log of what has been gathered from the scene's heap.
+    /// The next commit must take behaviors' state: they have changed more than transforms, or some
+    /// of it has been gathered.
+    bool has_callback_edits;
+} unsaved;
+
 typedef struct kept_scene {
     scened_scene *scene; ///< NULL once it has been dropped.
+    change_reader reader;
     unsaved pending;
     scene_row stored; ///< As of the last commit that succeeded, but `stamp` counts every try.
     bool is_new;      ///< Nothing of it is stored.

@@ -23,9 +23,12 @@ bool patch_write(buffer *out, const node_storage *nodes, slot node, bool with_pr
     size_t size = strnlen(text, MAX_PATCHED_PROPS + 1);
     if (size > MAX_PATCHED_PROPS)
         return false;
-    patch_head head = {nodes->ids[node], nodes->revisions[node], (uint16_t)size};
+    patch_head head = {node_id(nodes, node), node_revision(nodes, node), (uint16_t)size};
     buffer_append(out, &head, sizeof head);
-    pose_write(out, nodes, node);
+    char *at = buffer_reserve(out, MAX_POSE_SIZE);
+    if (at)
+        buffer_commit(out, pose_write(at, node_local(nodes, node), node_detail(nodes, node),
+                                      part_of(nodes, node, PART_MATRIX)));
     buffer_append(out, text, size);
     return true;
 }

@@ -7,7 +7,7 @@
 #define SERVER_STORE_PATCHES_H
 
 #include "server/store/database.h"
-#include "server/store/pose.h"
+#include "server/store/rows.h"
 
 /// Appends a node's record: its id, its revision, its pose and, if asked, its props. False, with
 /// nothing written, if those are so large that its row is the better place.

@@ -1,10 +1,10 @@
 #include "server/store/reader.h"
 
 #include "protocol/json_read.h"
-#include "server/scene/heap_log.h"
+#include "server/scene/behaviors.h"
 #include "server/store/integrity.h"
 #include "server/store/patches.h"
-#include "server/store/row_json.h"
+#include "server/store/rows.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -65,7 +65,7 @@ static scened_status read_token(void *context, sqlite3_stmt *row, scened_error *
 // ---- Nodes -------------------------------------------------------------------------------------
 
 #define NODE_QUERY                                                                                 \
-    "SELECT id, stamp, revision, parent, place, pose, name, type, fields, props, behaviors "       \
+    "SELECT id, stamp, revision, parent, place, pose, name, type, fields, behaviors, props "       \
     "FROM nodes WHERE scene = ? ORDER BY id"
 
 enum node_column {
@@ -75,72 +75,51 @@ enum node_column {
     COLUMN_PARENT,
     COLUMN_PLACE,
     COLUMN_POSE,
-    COLUMN_NAME,
-    COLUMN_TYPE,
-    COLUMN_FIELDS,
-    COLUMN_PROPS,
-    COLUMN_BEHAVIORS, ///< Last, because a behavior may look at the rest.
+    COLUMN_TEXTS, ///< The first of them, in the order of row_text.
 };
 
 typedef struct node_reader {
-    restoration work;
+    scened_scene *scene;
+    scene_image stored;
+    graft growth;
     const patch_list *patches;
     int64_t key;
 } node_reader;
 
-/// `text` is a newer value than the row's, or NULL.
-static scened_status read_text(restoration *work, scened_id id, sqlite3_stmt *row, int column,
-                               const char *text) {
-    scened_scene *scene = work->scene;
-    if (!text && !read_string(row, column, &text))
-        return FAIL_DAMAGED(&scene->error, "its %s cannot be read",
-                            sqlite3_column_name(row, column));
-    if (!text)
-        return SCENED_OK;
-    switch (column) {
-    case COLUMN_NAME:
-        return scened_set_name(scene, id, text);
-    case COLUMN_TYPE:
-        return scened_set_type(scene, id, text);
-    case COLUMN_FIELDS:
-        return row_read_fields(work, id, text);
-    case COLUMN_PROPS:
-        return scened_merge_props(scene, id, text);
-    default:
-        return row_read_behaviors(work, id, text);
-    }
-}
-
-static scened_status restore_row(node_reader *self, scened_id id, sqlite3_stmt *row) {
-    scened_error *error = &self->work.scene->error;
-    uint64_t stamp, revision, parent;
-    if (!read_count(row, COLUMN_STAMP, &stamp) || !read_count(row, COLUMN_REVISION, &revision) ||
-        !read_count(row, COLUMN_PARENT, &parent))
+static scened_status restore_row(node_reader *self, scened_id id, sqlite3_stmt *from) {
+    scened_error *error = &self->scene->error;
+    node_row row = {.id = id,
+                    .order = sqlite3_column_int64(from, COLUMN_PLACE),
+                    .pose = sqlite3_column_blob(from, COLUMN_POSE)};
+    row.pose_size = (size_t)sqlite3_column_bytes(from, COLUMN_POSE);
+    uint64_t stamp;
+    if (!read_count(from, COLUMN_STAMP, &stamp) ||
+        !read_count(from, COLUMN_REVISION, &row.revision) ||
+        !read_count(from, COLUMN_PARENT, &row.parent))
         return FAIL_DAMAGED(error, "its parent or a counter cannot be read");
-    const char *bytes = sqlite3_column_blob(row, COLUMN_POSE);
-    size_t size = (size_t)sqlite3_column_bytes(row, COLUMN_POSE);
+    for (int text = 0; text < ROW_TEXTS; text++)
+        if (!read_string(from, COLUMN_TEXTS + text, &row.texts[text]))
+            return FAIL_DAMAGED(error, "its %s cannot be read",
+                                sqlite3_column_name(from, COLUMN_TEXTS + text));
     const patch *newer = patch_list_find(self->patches, self->key, id);
     const char *values = self->patches->values.data;
-    const char *props = newer && newer->props.stamp > stamp ? values + newer->props.at : NULL;
+    if (newer && newer->props.stamp > stamp)
+        row.texts[ROW_PROPS] = values + newer->props.at;
     if (newer && newer->pose.stamp > stamp) {
-        bytes = values + newer->pose.at;
-        size = pose_size(bytes);
-        revision = newer->revision;
+        row.pose = values + newer->pose.at;
+        row.pose_size = pose_size(row.pose);
+        row.revision = newer->revision;
     }
-    node_pose pose;
-    if (revision > JSON_ID_LIMIT || !pose_read(bytes, size, &pose))
+    if (row.revision > JSON_ID_LIMIT)
         return FAIL_DAMAGED(error, "its pose cannot be read");
-    TRY(restore_node(&self->work, id, parent, sqlite3_column_int64(row, COLUMN_PLACE), &pose));
-    restore_revision(&self->work, id, revision);
-    for (int column = COLUMN_NAME; column <= COLUMN_BEHAVIORS; column++)
-        TRY(read_text(&self->work, id, row, column, column == COLUMN_PROPS ? props : NULL));
-    return SCENED_OK;
+    return row_graft(&row, &self->stored, &self->growth);
 }
 
 /// The scene once took all that is stored. Unless a limit is now lower, a refusal means damage.
 static scened_status fail_as(const scened_scene *scene, scened_error *error) {
-    return FAIL(error, scene->error.code == SCENED_LIMIT ? SCENED_LIMIT : SCENED_PARSE_ERROR, "%s",
-                scene->error.message);
+    scened_status code = scene->error.code;
+    return FAIL(error, code == SCENED_LIMIT || code == SCENED_IO_ERROR ? code : SCENED_PARSE_ERROR,
+                "%s", scene->error.message);
 }
 
 static scened_status read_node(void *context, sqlite3_stmt *row, scened_error *error) {
@@ -148,8 +127,8 @@ static scened_status read_node(void *context, sqlite3_stmt *row, scened_error *e
     scened_id id = (scened_id)sqlite3_column_int64(row, COLUMN_ID);
     if (restore_row(self, id, row) == SCENED_OK)
         return SCENED_OK;
-    error_add_context(&self->work.scene->error, "node %" PRIu64, id);
-    return fail_as(self->work.scene, error);
+    error_add_context(&self->scene->error, "node %" PRIu64, id);
+    return fail_as(self->scene, error);
 }
 
 static scened_status read_heap_row(void *log, sqlite3_stmt *row, scened_error *error) {
@@ -161,25 +140,17 @@ static scened_status read_heap_row(void *log, sqlite3_stmt *row, scened_error *e
     return heap_log_append(log, record) ? SCENED_OK : FAIL_MEMORY(error);
 }
 
-/// A daemon without scripts leaves their state in the file for one that has them.
-static scened_status read_heap(sqlite3 *db, scened_scene *scene, int64_t key, scened_error *error) {
-    if (!scene->heap.self)
-        return SCENED_OK;
-    buffer log = {0};
-    scened_status status =
-        sql_each(db, "SELECT object, part, content FROM heap WHERE scene = ? ORDER BY object, part",
-                 key, read_heap_row, &log, error);
-    if (status == SCENED_OK)
-        status = scene->heap.restore(scene->heap.self, &log, error);
-    buffer_free(&log);
-    return status;
-}
-
 static scened_status read_nodes(sqlite3 *db, node_reader *self, scened_error *error) {
+    if (!image_open(&self->stored, &self->scene->options))
+        return FAIL_MEMORY(error);
+    graft_begin_rows(&self->growth, self->scene, &self->stored);
     TRY(sql_each(db, NODE_QUERY, self->key, read_node, self, error));
-    if (restore_link(&self->work) != SCENED_OK)
-        return fail_as(self->work.scene, error);
-    return read_heap(db, self->work.scene, self->key, error);
+    // A daemon without scripts leaves their state in the file for one that has them.
+    if (self->scene->heap.self)
+        TRY(sql_each(db,
+                     "SELECT object, part, content FROM heap WHERE scene = ? ORDER BY object, part",
+                     self->key, read_heap_row, &self->stored.heap, error));
+    return graft_link_rows(&self->growth) ? fail_as(self->scene, error) : SCENED_OK;
 }
 
 // ---- Scenes ------------------------------------------------------------------------------------
@@ -208,13 +179,18 @@ static scened_status read_scene(void *context, sqlite3_stmt *row, scened_error *
     scened_scene *scene;
     scened_status status = sink->take_scene(sink->owner, name, &head, &scene, error);
     if (status == SCENED_OK) {
-        scene->tick = head.tick;
-        scene->paused = head.paused;
         scene->admits_guests = head.admits_guests;
-        scene->camera = head.camera;
-        node_reader nodes = {restore_begin(scene, head.next_id), &self->patches, head.key};
+        node_reader nodes = {.scene = scene, .patches = &self->patches, .key = head.key};
+        nodes.stored = (scene_image){.content = IMAGE_STATE,
+                                     .is_whole = true,
+                                     .was_accepted = true,
+                                     .next_id = head.next_id,
+                                     .camera = head.camera,
+                                     .paused = head.paused,
+                                     .tick = head.tick};
         status = read_nodes(sqlite3_db_handle(row), &nodes, error);
-        restore_end(&nodes.work);
+        graft_clear_some(&nodes.growth);
+        image_free(&nodes.stored);
     }
     return status == SCENED_OK ? status : error_add_context(error, "scene \"%.64s\"", name);
 }

@@ -5,7 +5,7 @@
 // https://www.sqlite.org/fileformat.html. It copies the rows that match their checksums, and then
 // repairs the copy until every scene is a tree that a start will take.
 #include "server/store/integrity.h"
-#include "server/store/pose.h"
+#include "server/store/rows.h"
 
 #include <scened/server.h>
 
@@ -353,7 +353,7 @@ static void is_pose(sqlite3_context *call, int count, sqlite3_value **values) {
     (void)count;
     const char *bytes = sqlite3_value_blob(values[0]);
     size_t size = (size_t)sqlite3_value_bytes(values[0]);
-    sqlite3_result_int(call, pose_read(bytes, size, &(node_pose){0}));
+    sqlite3_result_int(call, pose_is_sound(bytes, size));
 }
 
 /// Each gives a line for each row that it changes. A node whose parent is lost is detached, since

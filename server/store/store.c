@@ -1,6 +1,6 @@
 #include "server/store/store.h"
 
-#include "server/scene/dormant.h"
+#include "server/scene/scene.h"
 #include "server/store/kept_scene.h"
 #include "server/store/reader.h"
 #include "server/store/writer.h"
@@ -51,7 +51,7 @@ static bool is_failing(const store *self) {
 static bool is_at_rest(const store *self) {
     for (size_t i = 0; i < self->scenes.count; i++) {
         const scened_scene *scene = self->scenes.items[i]->scene;
-        if (scene && (scene->is_calling || scene->journal.depth))
+        if (scene && (scene->is_calling || scene_is_in_batch(scene)))
             return false;
     }
     return true;
@@ -454,8 +454,8 @@ void store_close(store *self) {
         return;
     for (size_t i = 0; i < self->scenes.count; i++) {
         scened_scene *scene = self->scenes.items[i]->scene;
-        while (scene && scene->journal.depth)
-            journal_rollback(scene);
+        while (scene && scene_is_in_batch(scene))
+            scened_rollback_batch(scene);
     }
     self->given.on_change = NULL;
     self->scope = SCOPE_LAST;

@@ -1,7 +1,7 @@
 #include "server/store/writer.h"
 
-#include "server/scene/heap_log.h"
-#include "server/store/row_json.h"
+#include "server/scene/behaviors.h"
+#include "server/store/rows.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -75,8 +75,7 @@ void writer_close(writer *self) {
     if (self->receipt_file >= 0)
         close(self->receipt_file);
     patch_list_free(&self->folding);
-    buffer_free(&self->fields);
-    buffer_free(&self->behaviors);
+    row_speller_free(&self->speller);
     *self = (writer){.receipt_file = -1};
 }
 
@@ -166,7 +165,7 @@ static scened_status put_tokens(writer *self, const token_changes *tokens, scene
 typedef struct progress {
     const commit *changes;
     const scene_change *share;
-    size_t removed, rows, poses, behaviors, patches;
+    size_t removed, rows, patches;
 } progress;
 
 static sqlite3_stmt *for_scene(const writer *self, writer_statement which, const progress *at) {
@@ -196,40 +195,22 @@ static scened_status delete_nodes(writer *self, progress *at, scened_error *erro
     return SCENED_OK;
 }
 
-static const char *text_of(const part *texts) {
-    return texts ? part_text(texts, 0) : NULL;
-}
-
-static scened_status bind_texts(writer *self, sqlite3_stmt *put, const node_row *row, progress *at,
-                                scened_error *error) {
-    buffer_reset(&self->fields);
-    buffer_reset(&self->behaviors);
-    row_write_fields(&self->fields, row);
-    row_write_behaviors(&self->behaviors, at->changes, at->behaviors, row->behavior_count);
-    at->behaviors += row->behavior_count;
-    if (!buffer_text(&self->fields) || !buffer_text(&self->behaviors))
-        return FAIL_MEMORY(error);
-    const char *texts[] = {text_of(row->name), text_of(row->type),
-                           self->fields.size ? self->fields.data : NULL,
-                           self->behaviors.size ? self->behaviors.data : NULL, text_of(row->props)};
-    for (int i = 0; i < (int)COUNT_OF(texts); i++)
-        TRY(sql_check(self->db, sqlite3_bind_text(put, 8 + i, texts[i], -1, SQLITE_STATIC), error));
-    return SCENED_OK;
-}
-
 static scened_status put_nodes(writer *self, progress *at, scened_error *error) {
     sqlite3_stmt *put = for_scene(self, PUT_NODE, at);
     bind_count(put, 3, at->share->row.stamp);
     for (size_t i = 0; i < at->share->row_count; i++) {
-        const node_row *row = &at->changes->rows.items[at->rows++];
-        const char *pose = at->changes->poses.data + at->poses;
-        at->poses += pose_size(pose);
-        bind_id(put, 2, row->id);
-        bind_count(put, 4, row->revision);
-        bind_id(put, 5, row->parent);
-        sqlite3_bind_int64(put, 6, row->order);
-        sqlite3_bind_blob64(put, 7, pose, pose_size(pose), SQLITE_STATIC);
-        TRY(bind_texts(self, put, row, at, error));
+        node_row row;
+        if (!row_spell(&self->speller, &at->changes->rows.nodes.items[at->rows++], &row))
+            return FAIL_MEMORY(error);
+        bind_id(put, 2, row.id);
+        bind_count(put, 4, row.revision);
+        bind_id(put, 5, row.parent);
+        sqlite3_bind_int64(put, 6, row.order);
+        sqlite3_bind_blob64(put, 7, row.pose, row.pose_size, SQLITE_STATIC);
+        for (int text = 0; text < ROW_TEXTS; text++)
+            TRY(sql_check(self->db,
+                          sqlite3_bind_text(put, 8 + text, row.texts[text], -1, SQLITE_STATIC),
+                          error));
         TRY(sql_finish(put, error));
     }
     return SCENED_OK;

@@ -26,7 +26,7 @@ typedef enum writer_statement {
 typedef struct writer {
     sqlite3 *db;
     sqlite3_stmt *statements[WRITER_STATEMENTS];
-    buffer fields, behaviors;
+    row_speller speller;
     server_row server; ///< As of the last transaction that succeeded.
     checksum_total running_total;
     receipt latest;

@@ -503,8 +503,8 @@ static void write_entries(buffer *out, frame_section tag, const draft *frame,
             return;
         at = put_id(at, entry->id, &previous);
         if (tag == SECTION_ADDED) {
-            at = put_varint(at, nodes->ids[nodes->links[entry->node].parent]);
-            at = put_signed(at, nodes->records[entry->node].order);
+            at = put_varint(at, node_parent_id(nodes, entry->node));
+            at = put_signed(at, node_order(nodes, entry->node));
         }
         at = put_varint(at, entry->size);
         if (entry->size)

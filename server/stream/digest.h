@@ -2,11 +2,7 @@
 #ifndef SERVER_STREAM_DIGEST_H
 #define SERVER_STREAM_DIGEST_H
 
-#include "server/scene/state.h"
-#include "server/stream/node_fields.h"
-
-/// In a field_set, stands for a node's place among its siblings.
-#define ORDER_BIT FIELD_BIT(FIELD_COUNT)
+#include "server/scene/scene.h"
 
 /// Starts as {0}. All but `gone` hold only nodes that are in the scene.
 typedef struct digest {
@@ -20,8 +16,8 @@ typedef struct digest {
     id_set moved;
     id_set written; ///< With a new local transform.
     id_set teleported;
-    id_set linked;    ///< With changes that make sense only together. See digest_find_linked().
-    uint32_t changes; ///< Those of all of `edited` together.
+    id_set linked;     ///< With changes that make sense only together. See digest_find_linked().
+    field_set changes; ///< Those of all of `edited` together.
     bool pause_changed;
     bool paused;
 } digest;

@@ -3,8 +3,7 @@
 // A node is in when it and all its ancestors are admitted. A filter never decides for a whole scene
 // at once. It adds each node whose answer may have changed to the view's set of `candidates`, and
 // the view asks about those when it next makes a frame.
-#include "server/scene/audience.h"
-#include "server/scene/propagate.h"
+#include "server/scene/scene.h"
 #include "server/stream/view.h"
 
 #include <stdlib.h>
@@ -127,7 +126,7 @@ bool stream_options_select_alike(const stream_options *a, const stream_options *
 // ---- Deciding ----------------------------------------------------------------------------------
 
 static scened_vec3 origin_of(const node_storage *nodes, slot node) {
-    return vec3_from_doubles(nodes->worlds[node].origin);
+    return vec3_from_doubles(node_published_world(nodes, node)->origin);
 }
 
 static bool is_left_out(const stream_options *options, const node_storage *nodes, slot node) {
@@ -140,13 +139,13 @@ static bool is_left_out(const stream_options *options, const node_storage *nodes
 static bool is_too_far(const filter *self, const node_storage *nodes, slot node, bool is_known) {
     sphere ball = {self->range.centre, self->range.radius * (is_known ? NEAR_SLACK : 1)};
     return !sphere_holds(&ball, origin_of(nodes, node)) &&
-           id_set_has(&self->index->members, nodes->ids[node]);
+           id_set_has(&self->index->members, node_id(nodes, node));
 }
 
 bool filter_admits(const filter *self, const node_storage *nodes, slot node, const id_set *known) {
     const stream_options *options = self->options;
-    scened_id id = nodes->ids[node];
-    uint32_t depth = nodes->records[node].depth;
+    scened_id id = node_id(nodes, node);
+    uint32_t depth = node_depth(nodes, node);
     if (self->path.count == 0 || (depth < self->path.count && self->path.items[depth] != id))
         return false;
     if (options->visible_only && has_flag(nodes, node, NODE_HIDDEN))
@@ -159,7 +158,7 @@ bool filter_admits(const filter *self, const node_storage *nodes, slot node, con
 
 static void recheck_children(const node_storage *nodes, slot parent, id_set *candidates) {
     CHILD_EACH (child, nodes, parent)
-        id_set_add(candidates, nodes->ids[child]);
+        id_set_add(candidates, node_id(nodes, child));
 }
 
 /// The root is always sent, so when it fails the filter only its descendants go. True if it
@@ -175,11 +174,11 @@ static bool recheck_root(filter *self, const node_storage *nodes, bool was_in) {
 
 void filter_offer_children(const filter *self, const node_storage *nodes, slot parent,
                            const id_set *known, id_set *candidates) {
-    size_t next_depth = (size_t)nodes->records[parent].depth + 1;
+    size_t next_depth = (size_t)node_depth(nodes, parent) + 1;
     if (next_depth < self->path.count)
         id_set_add(candidates, self->path.items[next_depth]);
     else if (self->index && !self->options->near.group &&
-             nodes->ids[parent] == self->options->under)
+             node_id(nodes, parent) == self->options->under)
         grid_search(self->index, &self->range, known, candidates);
     else if (self->path.count)
         recheck_children(nodes, parent, candidates);
@@ -192,12 +191,12 @@ static bool trace_path(id_array *path, const node_storage *nodes, const stream_o
     slot node = slot_of(nodes, options->under);
     bool is_there =
         has_flag(nodes, node, NODE_IN_SCENE) && audience_reaches(nodes, node, options->onlooker);
-    size_t length = is_there ? nodes->records[node].depth + 1 : 0;
+    size_t length = is_there ? node_depth(nodes, node) + 1 : 0;
     *path = (id_array){0};
     if (!ARRAY_RESERVE(*path, length))
         return false;
-    for (path->count = length; length--; node = nodes->links[node].parent)
-        path->items[length] = nodes->ids[node];
+    for (path->count = length; length--; node = node_parent(nodes, node))
+        path->items[length] = node_id(nodes, node);
     return true;
 }
 

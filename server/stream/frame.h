@@ -3,7 +3,7 @@
 #ifndef SERVER_STREAM_FRAME_H
 #define SERVER_STREAM_FRAME_H
 
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 
 typedef struct draft_entry {
     scened_id id;

@@ -3,8 +3,6 @@
 // last change set, and a ball that stood still needs to look at only those.
 #include "server/stream/grid.h"
 
-#include "server/scene/propagate.h"
-
 #include <search.h>
 #include <stdlib.h>
 
@@ -112,7 +110,8 @@ static void grow(grid *index) {
 }
 
 static grid_point point_of(const node_storage *nodes, slot node) {
-    return (grid_point){vec3_from_doubles(nodes->worlds[node].origin), nodes->ids[node]};
+    return (grid_point){vec3_from_doubles(node_published_world(nodes, node)->origin),
+                        node_id(nodes, node)};
 }
 
 static bool belongs(const grid *index, const node_storage *nodes, slot node) {
@@ -120,7 +119,7 @@ static bool belongs(const grid *index, const node_storage *nodes, slot node) {
         return false;
     const grid_family *set = index->family;
     return set->group ? node_in_group(nodes, node, set->group)
-                      : nodes->ids[nodes->links[node].parent] == set->parent;
+                      : node_parent_id(nodes, node) == set->parent;
 }
 
 static void review(grid *index, const node_storage *nodes, scened_id id) {
@@ -178,7 +177,7 @@ static void offer(const grid_family *set, const node_storage *nodes, scened_id i
 static void admit(grid_list *grids, const node_storage *nodes, const id_set *newcomers) {
     ID_EACH (id, newcomers, NULL) {
         slot node = slot_of(nodes, id);
-        offer(find_family(grids, NULL, nodes->ids[nodes->links[node].parent]), nodes, id);
+        offer(find_family(grids, NULL, node_parent_id(nodes, node)), nodes, id);
         const part *groups = part_of(nodes, node, PART_GROUPS);
         for (size_t i = 0; i < part_count(groups); i++)
             offer(find_family(grids, part_text(groups, i), SCENED_NO_NODE), nodes, id);
@@ -256,10 +255,10 @@ static void fill(grid *index, const node_storage *nodes) {
     grow(index);
     if (index->family->group) {
         SUBTREE_EACH (node, nodes, ROOT_SLOT)
-            review(index, nodes, nodes->ids[node]);
+            review(index, nodes, node_id(nodes, node));
     } else {
         CHILD_EACH (child, nodes, slot_of(nodes, index->family->parent))
-            review(index, nodes, nodes->ids[child]);
+            review(index, nodes, node_id(nodes, child));
     }
 }
 

@@ -102,9 +102,9 @@ static void write_entries(buffer *out, const draft *frame, const entry_list *lis
         json_write_id(out, entry->id);
         if (is_added) {
             buffer_append_text(out, ",\"parent\":");
-            json_write_id(out, nodes->ids[nodes->links[entry->node].parent]);
+            json_write_id(out, node_parent_id(nodes, entry->node));
             buffer_append_text(out, ",\"order\":");
-            json_write_int(out, nodes->records[entry->node].order);
+            json_write_int(out, node_order(nodes, entry->node));
         }
         buffer_append_char(out, entry->size ? ',' : '}');
         if (entry->size)

@@ -67,6 +67,7 @@ typedef struct channel {
 
 struct stream {
     scened_scene *scene;
+    change_reader reader;
     double tick_rate;
     LIST_HEAD(, channel) channels;
     grid_list grids;
@@ -551,13 +552,14 @@ stream *stream_create(scened_scene *scene, double tick_rate, void (*on_work)(voi
     *frames = (stream){
         .scene = scene, .tick_rate = tick_rate, .on_work = on_work, .owner = owner, .version = 1};
     TAILQ_INIT(&frames->queue);
-    scene_observe(scene, on_changes, frames);
+    frames->reader = (change_reader){.self = frames, .on_publish = on_changes};
+    scene_add_reader(scene, &frames->reader);
     return frames;
 }
 
 void stream_destroy(stream *frames) {
     assert(LIST_EMPTY(&frames->channels) && LIST_EMPTY(&frames->grids.all));
-    scene_observe(frames->scene, NULL, NULL);
+    scene_remove_reader(frames->scene, &frames->reader);
     digest_free(&frames->news);
     draft_free(&frames->draft);
     buffer_free(&frames->encoded);

@@ -5,8 +5,8 @@
 #ifndef SERVER_STREAM_STREAM_H
 #define SERVER_STREAM_STREAM_H
 
+#include "server/scene/fields.h"
 #include "server/stream/chunk.h"
-#include "server/stream/node_fields.h"
 
 enum {
     STREAM_MAX_WITHOUT = 256, ///< Groups in one subscriber's `without`.

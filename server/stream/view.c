@@ -13,8 +13,7 @@
 #include "server/stream/view.h"
 
 #include "protocol/json_write.h"
-#include "server/scene/audience.h"
-#include "server/scene/propagate.h"
+#include "server/scene/scene.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -50,6 +49,16 @@ static const field_set world_fields = FIELD_BIT(FIELD_WORLD) | FIELD_BIT(FIELD_W
 
 // ---- The sets ----------------------------------------------------------------------------------
 
+static field_set edited_fields_of(const view *self, scened_id id) {
+    return id_map_get(&self->edited_fields[0], id) |
+           (field_set)id_map_get(&self->edited_fields[1], id) << 32;
+}
+
+static void forget_edited_fields(view *self, scened_id id) {
+    id_map_remove(&self->edited_fields[0], id);
+    id_map_remove(&self->edited_fields[1], id);
+}
+
 bool view_copy(view *copy, const view *original) {
     *copy = *original;
     id_set *sets[] = SETS_OF(copy);
@@ -58,16 +67,19 @@ bool view_copy(view *copy, const view *original) {
         *sets[i] = (id_set){0};
         id_set_add_all(sets[i], originals[i], NULL);
     }
-    copy->edited_fields = (id_map){0};
+    copy->edited_fields[0] = copy->edited_fields[1] = (id_map){0};
     return filter_copy(&copy->filter, &original->filter) &&
-           id_map_copy(&copy->edited_fields, &original->edited_fields) && !view_has_failed(copy);
+           id_map_copy(&copy->edited_fields[0], &original->edited_fields[0]) &&
+           id_map_copy(&copy->edited_fields[1], &original->edited_fields[1]) &&
+           !view_has_failed(copy);
 }
 
 void view_free(view *self) {
     id_set *sets[] = SETS_OF(self);
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         id_set_free(sets[i]);
-    id_map_free(&self->edited_fields);
+    id_map_free(&self->edited_fields[0]);
+    id_map_free(&self->edited_fields[1]);
     filter_free(&self->filter);
 }
 
@@ -76,7 +88,7 @@ static void view_forget(view *self, scened_id id) {
     id_set *sets[] = SETS_OF(self);
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         id_set_remove(sets[i], id);
-    id_map_remove(&self->edited_fields, id);
+    forget_edited_fields(self, id);
 }
 
 static void view_trim(view *self) {
@@ -122,7 +134,7 @@ void view_check(const view *self) {
         ID_EACH (id, only_known[i], NULL)
             assert(id_set_has(&self->known, id));
     ID_EACH (id, &self->edited, NULL)
-        assert(id_map_get(&self->edited_fields, id));
+        assert(edited_fields_of(self, id));
     assert(self->known.count == 0 || id_set_has(&self->known, SCENED_ROOT));
     assert(!self->lap.is_running || self->laps > 0);
 }
@@ -134,12 +146,13 @@ bool view_wants_written(const view *self) {
 }
 
 static void note_edit(view *self, scened_id id, field_set fields) {
-    fields &= self->filter.options->fields | ORDER_BIT;
+    fields &= self->filter.options->fields | FIELD_BIT(CHANGE_ORDER);
     if (!fields)
         return;
     id_set_add(&self->edited, id);
-    self->edited.failed |=
-        !id_map_set(&self->edited_fields, id, id_map_get(&self->edited_fields, id) | fields);
+    for (id_map *half = self->edited_fields; fields; half++, fields >>= 32)
+        if ((uint32_t)fields)
+            self->edited.failed |= !id_map_set(half, id, id_map_get(half, id) | (uint32_t)fields);
 }
 
 static void note_edits(view *self, const id_set *nodes, field_set fields) {
@@ -181,7 +194,7 @@ void view_absorb(view *self, const node_storage *nodes, const digest *news) {
 
 static void note_coarsely(const view *self, coarse_edits *into, const id_set *nodes,
                           field_set fields) {
-    fields &= self->filter.options->fields | ORDER_BIT;
+    fields &= self->filter.options->fields | FIELD_BIT(CHANGE_ORDER);
     if (!fields || !nodes->count)
         return;
     id_set_add_all(&into->nodes, nodes, &self->known);
@@ -200,7 +213,7 @@ void view_absorb_coarsely(view *self, const node_storage *nodes, const digest *n
 }
 
 static void refine(view *self, coarse_edits *coarse) {
-    const field_set place = FIELD_BIT(FIELD_PARENT) | ORDER_BIT;
+    const field_set place = FIELD_BIT(FIELD_PARENT) | FIELD_BIT(CHANGE_ORDER);
     if (!coarse->fields || coarse->nodes.failed)
         return;
     ID_EACH (id, &coarse->nodes, NULL)
@@ -251,20 +264,20 @@ static const world_transform *local_as_transform(const node_storage *nodes, slot
         room->axes[i][2] = nearest_float(axes[i].z);
         room->axes[i][3] = 0;
     }
-    memcpy(room->origin, nodes->locals[node].position, sizeof room->origin);
+    memcpy(room->origin, node_local(nodes, node)->position, sizeof room->origin);
     return room;
 }
 
 void draft_transforms(const draft *frame, const node_storage *nodes, const scened_id *ids,
                       size_t count, const world_transform **found, world_transform *room) {
     slot slots[DRAFT_BATCH];
-    id_map_get_many(&nodes->slots_by_id, ids, count, slots);
+    slots_of(nodes, ids, count, slots);
     if (frame->is_local)
         for (size_t i = 0; i < count; i++)
             found[i] = local_as_transform(nodes, slots[i], &room[i]);
     else
         for (size_t i = 0; i < count; i++)
-            found[i] = &nodes->worlds[slots[i]];
+            found[i] = node_published_world(nodes, slots[i]);
 }
 
 /// The state of one call of view_draft().
@@ -286,7 +299,7 @@ static size_t room_left(const drafter *self) {
 }
 
 static bool is_known(const drafter *self, slot node) {
-    return id_set_has(&self->view->known, self->nodes->ids[node]);
+    return id_set_has(&self->view->known, node_id(self->nodes, node));
 }
 
 static bool is_admitted(const drafter *self, slot node) {
@@ -300,43 +313,16 @@ static void list_id(drafter *self, id_array *list, scened_id id) {
 
 // ---- Entries -----------------------------------------------------------------------------------
 
-static field_set fields_at_default(const node_storage *nodes, slot node) {
-    uint32_t flags = nodes->locals[node].flags;
-    field_set has_bounds = part_of(nodes, node, PART_BOUNDS) != NULL;
-    field_set set = (field_set)(*node_name(nodes, node) != '\0') << FIELD_NAME;
-    set |= (field_set)(strcmp(node_type(nodes, node), "node") != 0) << FIELD_TYPE;
-    set |= flags & NODE_OWN_HIDDEN ? FIELD_BIT(FIELD_VISIBLE) : 0;
-    set |= flags & NODE_HIDDEN ? FIELD_BIT(FIELD_IS_VISIBLE) : 0;
-    set |= flags & NODE_OWN_LAYER ? FIELD_BIT(FIELD_LAYER) : 0;
-    set |= flags & NODE_LAYER ? FIELD_BIT(FIELD_EFFECTIVE_LAYER) : 0;
-    set |= flags & NODE_MODE ? FIELD_BIT(FIELD_PROCESS_MODE) : 0;
-    set |= part_count(part_of(nodes, node, PART_GROUPS)) ? FIELD_BIT(FIELD_GROUPS) : 0;
-    set |= part_count(part_of(nodes, node, PART_PROPS)) > 1 ? FIELD_BIT(FIELD_PROPS) : 0;
-    set |= part_count(part_of(nodes, node, PART_BEHAVIORS))
-               ? FIELD_BIT(FIELD_BEHAVIORS) | FIELD_BIT(FIELD_ERRORS)
-               : 0;
-    set |= part_of(nodes, node, PART_OWNER) ? FIELD_BIT(FIELD_OWNER) : 0;
-    set |= flags & NODE_OWNER_MOVES ? FIELD_BIT(FIELD_OWNER_MOVES) : 0;
-    set |= part_of(nodes, node, PART_AUDIENCE) ? FIELD_BIT(FIELD_AUDIENCE) : 0;
-    set |= has_bounds << FIELD_BOUNDS | has_bounds << FIELD_WORLD_BOUNDS;
-
-    const field_set without_default = FIELD_BIT(FIELD_IS_PROCESSED) | FIELD_BIT(FIELD_POSITION) |
-                                      FIELD_BIT(FIELD_ROTATION) | FIELD_BIT(FIELD_EULER) |
-                                      FIELD_BIT(FIELD_SCALE) | FIELD_BIT(FIELD_MATRIX) |
-                                      FIELD_BIT(FIELD_WORLD) | FIELD_BIT(FIELD_REVISION);
-    return ~(set | without_default);
-}
-
 static void list_entry(drafter *self, entry_list *list, slot node, field_set fields) {
     buffer *text = &self->frame->text;
-    draft_entry entry = {self->nodes->ids[node], node, self->nodes->records[node].depth, text->size,
-                         0};
+    draft_entry entry = {node_id(self->nodes, node), node, node_depth(self->nodes, node),
+                         text->size, 0};
     if (fields) {
         buffer_append_char(text, '{');
-        node_fields_write(text, self->scene, entry.id, fields & ALL_FIELDS);
-        if (fields & ORDER_BIT) {
+        node_fields_write(text, self->scene, entry.id, fields & ALL_FIELDS, SCENED_SEES_ALL);
+        if (fields & FIELD_BIT(CHANGE_ORDER)) {
             json_write_key(text, "order");
-            json_write_int(text, self->nodes->records[node].order);
+            json_write_int(text, node_order(self->nodes, node));
         }
         buffer_append_char(text, '}');
     }
@@ -347,25 +333,25 @@ static void list_entry(drafter *self, entry_list *list, slot node, field_set fie
 
 static void add_node(drafter *self, slot node) {
     view *own = self->view;
-    scened_id id = self->nodes->ids[node];
+    scened_id id = node_id(self->nodes, node);
     assert(!is_known(self, node) &&
-           (node == ROOT_SLOT || is_known(self, self->nodes->links[node].parent) ||
+           (node == ROOT_SLOT || is_known(self, node_parent(self->nodes, node)) ||
             own->known.failed || self->frame->text.failed));
     id_set_add(&own->known, id);
     if (own->filter.options->is_binary)
         id_set_add(&own->off_baseline, id);
     list_entry(self, &self->frame->added, node,
-               own->filter.options->fields & ~fields_at_default(self->nodes, node));
+               node_fields_not_default(self->nodes, node, own->filter.options->fields));
     list_id(self, &self->frame->posed, id);
     self->cost += self->transform_cost;
-    if (self->nodes->links[node].first_child)
+    if (first_child(self->nodes, node))
         filter_offer_children(&own->filter, self->nodes, node, &own->known, &own->candidates);
 }
 
 static void change_node(drafter *self, scened_id id) {
     list_entry(self, &self->frame->changed, slot_of(self->nodes, id),
-               id_map_get(&self->view->edited_fields, id));
-    id_map_remove(&self->view->edited_fields, id);
+               edited_fields_of(self->view, id));
+    forget_edited_fields(self->view, id);
     id_set_remove(&self->view->edited, id);
 }
 
@@ -373,32 +359,32 @@ static void change_node(drafter *self, scened_id id) {
 
 /// A known node under an unknown one has been reparented, and gets a look of its own.
 static void leave_subtree(drafter *self, slot top) {
-    const node_links *links = self->nodes->links;
-    uint64_t onlooker = audience_onlooker(self->scene, self->view->filter.options->onlooker);
+    const node_storage *nodes = self->nodes;
+    uint64_t onlooker = audience_client(self->scene, self->view->filter.options->onlooker);
     for (slot node = top; node;) {
         if (!is_known(self, node)) {
-            node = walk_past(links, top, node);
+            node = walk_past(nodes, top, node);
             continue;
         }
         // To say that a hidden node has only left would be to say that it exists.
         bool is_hidden = !audience_reaches(self->nodes, node, onlooker);
         list_id(self, is_hidden ? &self->frame->removed : &self->frame->left,
-                self->nodes->ids[node]);
-        view_forget(self->view, self->nodes->ids[node]);
-        node = walk_parents_first(links, top, node);
+                node_id(self->nodes, node));
+        view_forget(self->view, node_id(self->nodes, node));
+        node = walk_parents_first(nodes, top, node);
     }
 }
 
 /// Adds the unknown ancestors of a known node, without waiting for room. False if it is not in.
 static bool add_ancestors(drafter *self, slot node) {
-    const node_links *links = self->nodes->links;
-    if (node == ROOT_SLOT || is_known(self, links[node].parent))
+    const node_storage *nodes = self->nodes;
+    if (node == ROOT_SLOT || is_known(self, node_parent(nodes, node)))
         return true;
-    for (slot at = links[node].parent; at; at = links[at].parent)
+    for (slot at = node_parent(nodes, node); at; at = node_parent(nodes, at))
         if (!is_admitted(self, at))
             return false;
     ARRAY(slot) unknown = {0};
-    for (slot at = links[node].parent; !is_known(self, at); at = links[at].parent)
+    for (slot at = node_parent(nodes, node); !is_known(self, at); at = node_parent(nodes, at))
         self->frame->text.failed |= !ARRAY_PUSH(unknown, at);
     while (unknown.count)
         add_node(self, unknown.items[--unknown.count]);
@@ -421,7 +407,7 @@ static void settle_structure(drafter *self) {
     }
     ID_EACH (id, &own->candidates, &own->known) {
         id_set_remove(&own->candidates, id);
-        if (id_map_get(&own->edited_fields, id) & FIELD_BIT(FIELD_PARENT))
+        if (edited_fields_of(own, id) & FIELD_BIT(FIELD_PARENT))
             change_node(self, id);
     }
     if (self->frame->removed.count || self->frame->left.count)
@@ -437,7 +423,7 @@ static bool add_new_nodes(drafter *self) {
             continue;
         }
         slot node = slot_of(self->nodes, id);
-        if (is_known(self, self->nodes->links[node].parent) && !is_known(self, node) &&
+        if (is_known(self, node_parent(self->nodes, node)) && !is_known(self, node) &&
             is_admitted(self, node))
             add_node(self, node);
     }

@@ -78,7 +78,7 @@ typedef struct view {
 
     // These hold only known nodes.
     id_set edited;
-    id_map edited_fields;
+    id_map edited_fields[2]; ///< The low and the high half of a field_set for each.
     id_set moved;
     id_set teleported;
     id_set linked; ///< The digest's, since this lap began. The frame must not end without them.

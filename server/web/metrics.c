@@ -102,15 +102,15 @@ static void write_process(buffer *out) {
     if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0)
         expose_value(out, "process_cpu_seconds_total", "Processor time of all threads.",
                      (double)used.tv_sec + (double)used.tv_nsec * 1e-9);
-    FILE *pages = fopen("/proc/self/statm", "re");
-    if (!pages)
+    FILE *counts = fopen("/proc/self/statm", "re");
+    if (!counts)
         return;
     char line[256];
-    const char *resident = fgets(line, sizeof line, pages) ? strchr(line, ' ') : NULL;
+    const char *resident = fgets(line, sizeof line, counts) ? strchr(line, ' ') : NULL;
     if (resident)
         expose_value(out, "process_resident_memory_bytes", "Memory in use.",
                      (double)strtoull(resident, NULL, 10) * (double)sysconf(_SC_PAGESIZE));
-    (void)fclose(pages);
+    (void)fclose(counts);
 }
 
 static void write_clocks(buffer *out, const clock_totals *all) {

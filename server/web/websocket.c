@@ -112,11 +112,11 @@ static void on_frame_start(wslay_event_context_ptr context,
 }
 
 static void on_payload(wslay_event_context_ptr context,
-                       const struct wslay_event_on_frame_recv_chunk_arg *part, void *user_data) {
+                       const struct wslay_event_on_frame_recv_chunk_arg *piece, void *user_data) {
     (void)context;
     websocket *self = user_data;
     if (!self->is_in_control_frame)
-        session_receive_part(self->peer->session, part->data, part->data_length, false);
+        session_receive_part(self->peer->session, piece->data, piece->data_length, false);
 }
 
 static void on_message_end(wslay_event_context_ptr context,

@@ -19,6 +19,7 @@ for (const [file, header, fault] of [
   ['server/store/a.c', '"store.h"', /not a path from the project's root/],
   ['client/replica/a.c', '"server/base/job.h"', /out of reach/],
   ['server/stream/a.c', '"server/scene/secret.h"', /private to server\/scene/],
+  ['server/stream/a.c', '"server/scene/nodes.h" // nodes->ids[node]', /arrays of nodes are private/],
   ['server/web/a.c', '<uv.h>', /only for server\/net/],
   ['server/novel/a.c', '<stdio.h>', /in no layer/],
 ]) {

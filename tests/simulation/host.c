@@ -1,6 +1,6 @@
 #include "tests/simulation/host.h"
 
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 #include "server/service/login.h"
 #include "server/session/hub.h"
 

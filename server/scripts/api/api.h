@@ -6,7 +6,6 @@
 #include "protocol/json_read.h"
 #include "protocol/json_write.h"
 #include "protocol/support/math3d.h"
-#include "server/scene/propagate.h"
 #include "server/scripts/runtime.h"
 
 /// Adds the API to the table of globals on top of the stack.

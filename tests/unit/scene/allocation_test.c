@@ -1,5 +1,5 @@
 // Fails the first, second, third... allocation of each call in turn.
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 #include "tests/unit/scene/edits.h"
 #include "tests/unit/scene/snapshot.h"
 #include "tests/unit/support/allocation.h"

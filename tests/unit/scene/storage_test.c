@@ -1,6 +1,6 @@
 // What the public API hides: the order of nodes in memory, what a batch holds on to, and the change
 // set.
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 #include "tests/unit/scene/edits.h"
 #include "tests/unit/scene/snapshot.h"
 #include "tests/unit/support/random.h"
@@ -16,7 +16,7 @@ static void grow_random_tree(uint64_t *seed, size_t count) {
 static void settle(void) {
     for (int frame = 0; frame < 100; frame++)
         end_frame();
-    assert_int_equal(scene->sweep.target, NO_SLOT);
+    assert_int_equal(scene->compactor.target, NO_SLOT);
 }
 
 static size_t count_out_of_order(void) {
@@ -43,8 +43,8 @@ static void a_sweep_that_is_led_astray_starts_again(void **state) {
     grow_random_tree(&(uint64_t){2}, 20000);
     scened_id far_end = add(ROOT, NULL);
     end_frame();
-    assert_int_not_equal(scene->sweep.target, NO_SLOT);
-    assert_ok(move_under(scene->sweep.last, far_end));
+    assert_int_not_equal(scene->compactor.target, NO_SLOT);
+    assert_ok(move_under(scene->compactor.last, far_end));
     settle();
     assert_int_equal(count_out_of_order(), 0);
 }
@@ -91,18 +91,13 @@ static void marks_may_wrap_round(void **state) {
     }
 }
 
-static size_t parts_in_journal(void) {
-    size_t count = 0;
-    for (size_t i = 0; i < scene->journal.steps.count; i++)
-        count += scene->journal.steps.items[i].kind == UNDO_PART;
-    return count;
-}
-
 static void a_batch_keeps_one_copy_of_what_it_edits_again_and_again(void **state) {
     furnish();
     char *before = snapshot();
     assert_ok(scened_begin_batch(scene));
     for (int i = 0; i < 300; i++) {
+        part *props =
+            part_hold(part_of(&scene->nodes, slot_of(&scene->nodes, NODE(a)), PART_PROPS));
         if (i % 3)
             assert_ok(scened_begin_batch(scene));
         assert_ok(scened_set_prop(scene, NODE(a), "hp", i % 2 ? "1" : "2"));
@@ -112,8 +107,10 @@ static void a_batch_keeps_one_copy_of_what_it_edits_again_and_again(void **state
         assert_ok(scened_reorder(scene, NODE(a), 0));
         if (i % 3)
             assert_ok(i % 3 == 1 ? scened_commit_batch(scene) : scened_rollback_batch(scene));
+        // Only the first is the journal's too, and one that a rollback has put back is the node's.
+        assert_int_equal(props->holders, i == 0 || i % 3 == 2 ? 2 : 1);
+        part_release(props);
     }
-    assert_int_equal(parts_in_journal(), 2);
     assert_in_range(scene->lifecycle.notes.count, 3, 6);
     assert_ok(scened_rollback_batch(scene));
     assert_unchanged(before);
@@ -135,19 +132,19 @@ static void a_batch_holds_a_bounded_number_of_removed_nodes(void **state) {
 
 static struct {
     size_t edited, moved, destroyed;
-    uint32_t changes;
+    field_set changes;
 } seen;
 
 static void observe(void *unused, const change_set *changes) {
     seen =
         (__typeof__(seen)){changes->edited.count, changes->moved_count, changes->destroyed_count};
     for (uint32_t i = 0; i < changes->edited.count; i++)
-        seen.changes |= scene->nodes.records[changes->edited.items[i]].changes;
+        seen.changes |= node_changes(&scene->nodes, changes->edited.items[i]);
 }
 
 static void an_edit_that_is_taken_back_is_not_published(void **state) {
     furnish();
-    scene_observe(scene, observe, NULL);
+    scene_add_reader(scene, &(change_reader){.on_publish = observe});
     end_frame();
     for (int kind = 0; kind < EDIT_COUNT; kind++) {
         for (const char *target = EDIT_TARGETS; *target; target++) {
@@ -162,14 +159,14 @@ static void an_edit_that_is_taken_back_is_not_published(void **state) {
 
 static void a_change_set_says_what_changed(void **state) {
     build(ROOT, "a(b)c");
-    scene_observe(scene, observe, NULL);
+    scene_add_reader(scene, &(change_reader){.on_publish = observe});
     end_frame();
     assert_ok(scened_set_visible(scene, NODE(a), false));
     assert_ok(scened_set_position(scene, NODE(a), VEC(1, 0, 0)));
     assert_ok(scened_remove(scene, NODE(c)));
     assert_ok(scened_remove(scene, add(ROOT, "never seen")));
     assert_ok(scene_publish(scene));
-    assert_int_equal(seen.changes, CHANGE_VISIBLE | CHANGE_IS_VISIBLE);
+    assert_int_equal(seen.changes, FIELD_BIT(FIELD_VISIBLE) | FIELD_BIT(FIELD_IS_VISIBLE));
     assert_true(seen.edited == 2 && seen.moved == 2 && seen.destroyed == 1);
 
     // The frame's own list still holds what was published early, once.

@@ -1,6 +1,6 @@
 // What only a very large or very old scene meets. Counters are wound on from the inside.
-#include "server/scene/siblings.h"
-#include "server/scene/state.h"
+#include "server/scene/internal.h"
+#include "server/scene/scene.h"
 #include "tests/unit/scene/fixture.h"
 
 static int64_t *order_of(scened_id node) {

@@ -1,5 +1,5 @@
 // What a restart brings back.
-#include "server/scene/state.h"
+#include "server/scene/scene.h"
 #include "tests/unit/store/fixture.h"
 #include "tests/unit/support/random.h"
 

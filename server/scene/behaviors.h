@@ -1,0 +1,237 @@
+// Behaviors as the scene keeps them, for those who implement one or store one.
+//
+// A *type* is registered once for a scene. A node has a list of *attachments*, each of which pairs
+// an *instance*, which holds the state, with a set of parameters. The list is a part, so a rollback
+// or an undo that puts an old list back brings back the very instances that were in it.
+#ifndef SERVER_SCENE_BEHAVIORS_H
+#define SERVER_SCENE_BEHAVIORS_H
+
+#include "protocol/support/buffer.h"
+#include "server/scene/nodes.h"
+
+#include <scened/behavior.h>
+
+// ---- Types and instances -----------------------------------------------------------------------
+
+/// Parsed parameters of one type, shared by the nodes that were given equal ones.
+typedef struct parameter_set {
+    size_t holders;
+    const char *name, *json; ///< Of the type, and of the parameters. Both follow the settings.
+    max_align_t settings[];
+} parameter_set;
+
+typedef enum pass_kind {
+    PASS_PHYSICS,
+    PASS_PROCESS,
+    PASS_INPUT,
+    PASS_NOTICE, ///< Signals, and clients that come and go.
+    PASS_KINDS,
+} pass_kind;
+
+struct instance;
+
+typedef struct pass_step {
+    pass_kind kind;
+    double delta, alpha;
+} pass_step;
+
+/// How a behavior takes part in physics and process passes without a call for each node.
+typedef struct bulk_behavior {
+    /// False keeps an instance out of a pass of any kind. After its answer has changed,
+    /// registry_revisit() is due.
+    bool (*is_in)(const struct instance *running, pass_kind kind);
+    /// Runs the first of `items`, and maybe some of its kind that follow, if their nodes are
+    /// processed. Gives how many it dealt with. It stops once lifecycle callbacks are due.
+    size_t (*run)(scened_scene *scene, struct instance *const *items, size_t count,
+                  const pass_step *step);
+} bulk_behavior;
+
+typedef struct behavior_type {
+    scened_behavior callbacks;
+    bulk_behavior bulk; ///< Or zeros.
+    /// May refuse a node that the behavior is about to be attached to. It has no state yet. Copies
+    /// and loaded nodes are not asked about. Or NULL.
+    scened_status (*check_node)(const scened_context *self, scened_error *error);
+    parameter_set *latest;
+    size_t instance_count;
+    /// It stands in for a stored behavior that this server lacks or refuses, and keeps that one's
+    /// name, parameters, state and turn. It has no callbacks.
+    bool is_dormant;
+    char name[];
+} behavior_type;
+
+/// What few instances have.
+typedef struct instance_extras {
+    char *fault; ///< As JSON.
+    part *saved; ///< One text: the state as it was last saved, or as an image had it.
+} instance_extras;
+
+/// One behavior on one node. `given` and `node` come first, so that they always share a cache line:
+/// the built-in behaviors read nothing else.
+typedef struct instance {
+    parameter_set *given; ///< Follows its attachment between callbacks, so none sees it change.
+    slot node;            ///< NO_SLOT unless it is attached and in the scene.
+    uint32_t holders;     ///< Attachments and lifecycle lists. When none is left, on_free runs.
+    behavior_type *type;
+    scened_id id;
+    uint32_t waiting[PASS_KINDS]; ///< One more than its index among each pass's arrivals, or 0.
+    uint16_t position;            ///< Among its node's behaviors.
+    unsigned listed : PASS_KINDS; ///< A bit for each pass that lists it, which keeps its memory.
+    unsigned stale : PASS_KINDS;  ///< A bit for each pass in which its place no longer counts.
+    bool is_noted : 1, is_noted_leaving : 1;
+    bool has_entered : 1, is_entering : 1, is_ready : 1, is_readying : 1;
+    /// Its saved state came from an image. A behavior that has on_save but no on_restore takes it
+    /// from instance_saved() when it likes, and then clears this.
+    bool awaits_restore : 1;
+    instance_extras *extras; ///< Or NULL.
+    max_align_t state[];
+} instance;
+
+typedef ARRAY(instance *) instance_list;
+
+typedef struct attachment {
+    instance *running;
+    parameter_set *given;
+} attachment;
+
+/// items[index], in a walk from front to back. Instances lie scattered, so it asks for a later one.
+static inline instance *instance_in_turn(instance *const *items, size_t count, size_t index) {
+    const size_t ahead = 48;
+    if (index + ahead < count)
+        __builtin_prefetch(items[index + ahead]);
+    return items[index];
+}
+
+static inline const attachment *attachment_at(const part *list, size_t index) {
+    assert(index < list->count);
+    return (const attachment *)(const void *)list->data + index;
+}
+
+static inline instance *instance_of(const scened_context *self) {
+    return (instance *)(void *)((char *)self->state - offsetof(instance, state));
+}
+
+static inline part *instance_saved(const instance *running) {
+    return running->extras ? running->extras->saved : NULL;
+}
+
+void parameters_release(parameter_set *given);
+
+/// scened_register_behavior(), but dormant_wake() is left to the caller.
+scened_status registry_add(scened_scene *scene, const scened_behavior *behavior, bool is_dormant);
+
+/// The behavior of that name, or its dormant form, or NULL.
+behavior_type *registry_find(const scened_scene *scene, const char *name, bool is_dormant);
+
+/// The instance of the behavior `name` on a node, or NULL.
+instance *registry_instance(const scened_scene *scene, scened_id node, const char *name);
+
+/// Gives a behavior other callbacks. Follow with registry_revisit() for each of its nodes that is
+/// in the scene, before the next pass.
+void registry_replace_callbacks(scened_scene *scene, behavior_type *type,
+                                const scened_behavior *callbacks);
+
+/// Has a node's instances take their places in the passes afresh, once callbacks have settled.
+scened_status registry_revisit(scened_scene *scene, scened_id node);
+
+/// Ends an edit: runs the lifecycle callbacks that are due and frees removed nodes, unless a batch
+/// is open or a callback is running. Always SCENED_OK.
+scened_status lifecycle_settle(scened_scene *scene);
+
+/// The whole edit, for an undo: the behaviors that are named become as they were in `old`, with
+/// their state and their order. Call it inside a batch.
+scened_status behaviors_restore(scened_scene *scene, slot node, const part *old,
+                                const char *const *names, size_t count);
+
+/// Puts a behavior that has just been registered in place of its dormant forms.
+void dormant_wake(scened_scene *scene, const char *name);
+
+/// Logs a warning for each stored behavior that is still not registered.
+void dormant_warn(const scened_scene *scene);
+
+// ---- Saved state -------------------------------------------------------------------------------
+
+/// A behavior outside any scene. It holds its parameters and its state.
+typedef struct saved_behavior {
+    parameter_set *given; ///< Only its name and its JSON count.
+    part *state;          ///< One text, which on_save gave. Or NULL.
+    bool is_ready;        ///< It has had on_ready.
+} saved_behavior;
+
+static inline const saved_behavior *saved_behavior_at(const part *list, size_t index) {
+    assert(index < list->count);
+    return (const saved_behavior *)(const void *)list->data + index;
+}
+
+/// Has a node's instances save their state, and keep it for the next image. Readers hear
+/// CHANGE_SAVED if any is new. False if memory ran out.
+bool behaviors_save_state(scened_scene *scene, scened_id node);
+
+/// Whatever holds objects that behaviors share, and that are saved apart from any node.
+typedef struct scene_heap {
+    void *self;
+    /// Appends its changes to a heap log: all, or a moment's worth. False if memory ran out.
+    bool (*save)(void *self, buffer *log, bool is_slice);
+    /// Appends all its objects, which `save` does not notice. False if memory ran out.
+    bool (*copy)(void *self, buffer *log);
+    /// Takes a log by object and name, once the nodes are back and before any enters.
+    scened_status (*restore)(void *self, const buffer *log, scened_error *error);
+    bool has_news;
+} scene_heap;
+
+/// One entry of a *heap log*. An object has a number, and is saved as pieces that each have a name.
+/// With no content, the entry deletes the piece, and with no name either, the whole object.
+typedef struct heap_record {
+    uint64_t object;
+    const char *name, *content;
+    size_t name_size, content_size;
+} heap_record;
+
+static inline bool heap_record_drops_object(const heap_record *record) {
+    return record->name_size == 0 && record->content_size == 0;
+}
+
+/// False, with the log as it was, if memory ran out.
+bool heap_log_append(buffer *log, heap_record record);
+
+/// Reads the record at `*at`, and moves that on. False at the end.
+bool heap_log_next(const buffer *log, size_t *at, heap_record *record);
+
+/// Sorts by object and name, and leaves out the records that later ones overrule. False, with the
+/// log as it was, if memory ran out.
+bool heap_log_compact(buffer *log);
+
+// ---- Notices -----------------------------------------------------------------------------------
+
+typedef enum node_notice {
+    NOTICE_WORLD_CHANGED,
+    NOTICE_CONTACT_ENTER,
+    NOTICE_CONTACT_EXIT,
+    NOTICE_AREA_ENTER,
+    NOTICE_AREA_EXIT,
+} node_notice;
+
+/// Calls a node's behaviors, from within a tick or a frame. The node may be gone. `contact` is NULL
+/// for the first kind, and needs only its `other` for the last three.
+void scene_tell_node(scened_scene *scene, scened_id node, node_notice kind,
+                     const scened_contact *contact);
+
+/// Runs every on_client_joined or on_client_left. Not for a callback or a batch.
+void scene_tell_client(scened_scene *scene, const scened_client_info *client, bool has_joined);
+
+/// Whom an event or a signal comes from.
+typedef struct notice_sender {
+    uint64_t client; ///< 0 for the scene's own behaviors.
+    /// NULL unless it is a player, whose share of the queue the server keeps. If the notice is
+    /// queued, this comes back through the scene's `signals`.
+    void *bill;
+    size_t price; ///< Set if it is queued: its size, for a player once for each listener.
+} notice_sender;
+
+/// scened_send_input() and scened_emit() on behalf of a sender.
+scened_status scene_input_from(scened_scene *scene, scened_id node, const char *event,
+                               notice_sender *from);
+scened_status scene_emit_from(scened_scene *scene, const char *name, const char *data,
+                              notice_sender *from, uint64_t to);
+
+#endif

@@ -1,0 +1,203 @@
+// A scene's life, and the steps that move it through time.
+//
+// A tick delivers the input that has waited, runs the physics pass and steps the bodies. A frame
+// runs the process pass, and then ends: it propagates transforms, publishes the change set and
+// tidies memory. Whoever owns the scene decides when each is due.
+#include "server/scene/internal.h"
+
+#include <inttypes.h>
+#include <unistr.h>
+
+scened_scene_options scened_default_scene_options(void) {
+    return (scened_scene_options){
+        .max_nodes = 4000000,
+        .max_depth = 1024,
+        .max_name = 1024,
+        .max_props = 1 << 20,
+        .use_simd = true,
+    };
+}
+
+scened_scene *scene_create_bare(const scened_scene_options *options) {
+    scened_scene *scene = calloc(1, sizeof *scene);
+    if (!scene)
+        return NULL;
+    scene->options = options ? *options : scened_default_scene_options();
+    scene->next_id = SCENED_ROOT;
+    scene->id_limit = JSON_ID_LIMIT;
+    scene->last_turn.about_x.w = 1;
+    slot root;
+    if (!storage_init(&scene->nodes) || !names_init(&scene->names) ||
+        tree_create_node(scene, &root) != SCENED_OK) {
+        scened_scene_destroy(scene);
+        return NULL;
+    }
+    inherit_refresh(&scene->nodes, root);
+    scene->nodes_in_scene = 1;
+    return scene;
+}
+
+void scened_scene_destroy(scened_scene *scene) {
+    if (!scene)
+        return;
+    scene->nodes.readers = NULL;
+    while (scene->journal.depth)
+        journal_rollback(scene);
+    for (slot node = 0; node < scene->nodes.slot_count; node++)
+        tree_free_side(scene, node);
+    lifecycle_free(scene);
+    passes_free(scene);
+    registry_free(scene);
+    if (scene->simulation.destroy)
+        scene->simulation.destroy(scene->simulation.self);
+    names_free(&scene->names);
+    storage_free(&scene->nodes);
+    free(scene->journal.steps.items);
+    free(scene->dying.items);
+    free(scene->destroyed.items);
+    free(scene->moved.items);
+    free(scene->moved_just_now.items);
+    id_set_free(&scene->moved_earlier);
+    id_set_free(&scene->batched);
+    free(scene->pose_slots.items);
+    notices_free(scene);
+    buffer_free(&scene->path);
+    free(scene);
+}
+
+const scened_error *scened_scene_error(const scened_scene *scene) {
+    return &scene->error;
+}
+
+size_t scened_node_count(const scened_scene *scene) {
+    return scene->nodes_in_scene;
+}
+
+void scene_log(const scened_scene *scene, scened_log_level level, const char *format, ...) {
+    if (!scene->options.log)
+        return;
+    char line[sizeof scene->error.message];
+    FORMAT_ARGUMENTS(line, format);
+    scene->options.log(scene->options.log_data, level, line);
+}
+
+// ---- Checks ------------------------------------------------------------------------------------
+
+scened_status scene_check_at_rest(scened_scene *scene) {
+    if (scene->is_calling || scene->journal.depth)
+        return FAIL(&scene->error, SCENED_CONFLICT, "time cannot move %s",
+                    scene->is_calling ? "from a callback" : "inside a batch");
+    return SCENED_OK;
+}
+
+scened_status scene_check_utf8(scened_scene *scene, const char *what, const char *text) {
+    if (!text || u8_check((const uint8_t *)text, strlen(text)))
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "the %s is %s", what,
+                    text ? "not valid UTF-8" : "NULL");
+    return SCENED_OK;
+}
+
+scened_status scene_check_text(scened_scene *scene, const char *what, const char *text) {
+    TRY(scene_check_utf8(scene, what, text));
+    size_t size = strlen(text);
+    if (size > scene->options.max_name)
+        return FAIL(&scene->error, SCENED_LIMIT, "the %s is %zu bytes, and --max-name is %" PRIu32,
+                    what, size, scene->options.max_name);
+    return SCENED_OK;
+}
+
+void scene_explain_missing(scened_scene *scene, scened_id id) {
+    scened_fail(&scene->error, SCENED_NOT_FOUND, "node %" PRIu64 " %s", id,
+                id && id < scene->next_id ? "was removed" : "does not exist");
+}
+
+// ---- Ticks and frames --------------------------------------------------------------------------
+
+static inline scened_status run_pass(scened_scene *scene, pass_kind kind, double delta,
+                                     double alpha) {
+    TRY(passes_refresh(scene, kind));
+    scene->lifecycle.runs++;
+    const instance_list *list = &scene->passes[kind].members;
+    for (size_t i = 0, count = list->count; i < count;) {
+        instance *running = instance_in_turn(list->items, count, i);
+        if (running->node && running->type->bulk.run) {
+            i += running->type->bulk.run(scene, list->items + i, count - i,
+                                         &(pass_step){kind, delta, alpha});
+            after_callback(scene, list->items[i - 1]);
+            continue;
+        }
+        i++;
+        if (!is_processed(scene, running->node))
+            continue;
+        scened_context self = context_for(scene, running);
+        if (kind == PASS_PHYSICS)
+            running->type->callbacks.on_physics_process(&self, delta);
+        else
+            running->type->callbacks.on_process(&self, delta, alpha);
+        after_callback(scene, running);
+    }
+    return SCENED_OK;
+}
+
+static scened_status check_pass(scened_scene *scene, double delta, double alpha) {
+    TRY(scene_check_at_rest(scene));
+    if (!isfinite(delta) || delta < 0)
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "delta is negative or not finite");
+    if (!(alpha >= 0 && alpha <= 1))
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "alpha is not from 0 to 1");
+    return SCENED_OK;
+}
+
+scened_status scened_physics_tick(scened_scene *scene, double delta) {
+    TRY(check_pass(scene, delta, 0));
+    scene->is_calling = true;
+    scened_status status = notices_deliver_queued(scene);
+    if (status == SCENED_OK)
+        status = run_pass(scene, PASS_PHYSICS, delta, 0);
+    if (status == SCENED_OK && scene->simulation.step)
+        status = scene->simulation.step(scene->simulation.self, delta);
+    scene->is_calling = false;
+    scene->tick += status == SCENED_OK;
+    return status;
+}
+
+scened_status scened_process(scened_scene *scene, double delta, double alpha) {
+    TRY(check_pass(scene, delta, alpha));
+    scene->is_calling = true;
+    scened_status status = run_pass(scene, PASS_PROCESS, delta, alpha);
+    scene->is_calling = false;
+    return status;
+}
+
+scened_status scened_end_frame(scened_scene *scene) {
+    TRY(scene_check_at_rest(scene));
+    TRY(scene_publish_frame(scene));
+    compact_slice(&scene->compactor, &scene->nodes, scene->nodes_in_scene);
+    tree_validate(scene);
+    scene->is_calling = true;
+    for (size_t i = 0; i < scene->moved.count && scene->world_watchers; i++)
+        scene_tell_node(scene, scene->moved.items[i], NOTICE_WORLD_CHANGED, NULL);
+    scene->is_calling = false;
+    return SCENED_OK;
+}
+
+const scened_id *scened_moved_nodes(const scened_scene *scene, size_t *count) {
+    if (count)
+        *count = scene->moved.count;
+    return scene->moved.items;
+}
+
+uint64_t scened_tick_count(const scened_scene *scene) {
+    return scene->tick;
+}
+
+void scened_set_paused(scened_scene *scene, bool paused) {
+    if (paused == scene->paused)
+        return;
+    scene->paused = paused;
+    report_write(&scene->nodes, ROOT_SLOT, FIELD_BIT(FIELD_IS_PROCESSED));
+}
+
+bool scened_is_paused(const scened_scene *scene) {
+    return scene->paused;
+}
