@@ -340,8 +340,9 @@ static void add_node(drafter *self, slot node) {
     id_set_add(&own->known, id);
     if (own->filter.options->is_binary)
         id_set_add(&own->off_baseline, id);
-    list_entry(self, &self->frame->added, node,
-               node_fields_not_default(self->nodes, node, own->filter.options->fields));
+    // Its entry names its parent in any case.
+    field_set fields = own->filter.options->fields & ~FIELD_BIT(FIELD_PARENT);
+    list_entry(self, &self->frame->added, node, node_fields_not_default(self->nodes, node, fields));
     list_id(self, &self->frame->posed, id);
     self->cost += self->transform_cost;
     if (first_child(self->nodes, node))
