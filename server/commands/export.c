@@ -75,7 +75,12 @@ static scened_status capture_nodes(call *self, export_job *own) {
         own->top == SCENED_ROOT && !own->is_gltf
             ? image_take_scene(&own->plan, self->scene)
             : image_take_subtree(&own->plan, self->scene, slot_of(&self->scene->nodes, own->top));
-    return has_room ? SCENED_OK : FAIL_MEMORY(&self->error);
+    if (!has_room)
+        return FAIL_MEMORY(&self->error);
+    if (own->plan.is_whole && own->plan.has_left_ready)
+        warnings_add(&own->warnings, "the state of its scripts was left out, so they will start "
+                                     "afresh: ask for \"state\" to keep it");
+    return call_check_reply(self, own->plan.heap.size);
 }
 
 static job_state capture(call *self, job *base) {
@@ -122,15 +127,20 @@ scened_status run_export(call *self, const arguments *args) {
     scened_id top;
     TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &top));
     const node_storage *nodes = &self->scene->nodes;
+    bool is_gltf = argument_is(args, KEY_FORMAT, "gltf"),
+         has_state = argument_bool(args, KEY_STATE, false);
+    if (has_state && (is_gltf || top != SCENED_ROOT))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "\"state\" goes only with the whole scene, in the format \"scene\"");
     size_t count = top == SCENED_ROOT ? scened_node_count(self->scene)
                                       : tree_measure(nodes, slot_of(nodes, top)).nodes;
-    bool is_gltf = argument_is(args, KEY_FORMAT, "gltf");
     TRY(call_check_reply(self, count * strlen(is_gltf ? "{},0," : "{\"depth\":1},")));
     export_job *own = call_start_large_job(self, sizeof *own, send_to_prepare, release_export);
     if (!own)
         return FAIL_MEMORY(&self->error);
     own->stage = stage_hold(self->member->stage);
     own->top = top;
+    own->plan.content = has_state ? IMAGE_STATE : IMAGE_PARAMETERS;
     own->count = count;
     own->is_gltf = is_gltf;
     return SCENED_OK;

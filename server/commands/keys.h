@@ -36,6 +36,7 @@
     X(KEY_GLTF_SCENE, "gltfScene")                                                                 \
     X(KEY_GROUP, "group")                                                                          \
     X(KEY_GUESTS, "guests")                                                                        \
+    X(KEY_HEAP, "heap")                                                                            \
     X(KEY_HEARTBEAT, "heartbeat")                                                                  \
     X(KEY_HISTORY, "history")                                                                      \
     X(KEY_ID, "id")                                                                                \
@@ -78,6 +79,7 @@
     X(KEY_STATE, "state")                                                                          \
     X(KEY_TARGET, "target")                                                                        \
     X(KEY_TELEPORT, "teleport")                                                                    \
+    X(KEY_TICK, "tick")                                                                            \
     X(KEY_TICKS, "ticks")                                                                          \
     X(KEY_TO, "to")                                                                                \
     X(KEY_TOKEN, "token")                                                                          \

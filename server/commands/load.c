@@ -121,6 +121,8 @@ static scened_status build_slice(load *self, scened_scene *scene, scened_error *
         self->service->last_client_id = self->last_client;
     if (self->plan.is_whole && !growth->keeps_ids)
         warnings_add(&self->warnings, "its nodes have new ids, since the scene has had others");
+    if (self->plan.content == IMAGE_STATE && !growth->keeps_state)
+        warnings_add(&self->warnings, "its behaviors start afresh, since the scene was not empty");
     slot parent;
     TRY(find_to_edit(scene, self->parent ? self->parent : SCENED_ROOT, &parent));
     return graft_attach(growth, parent, last_child(&scene->nodes, parent));

@@ -1,9 +1,36 @@
 #include "server/commands/scene_file.h"
 
+#include "protocol/base64.h"
 #include "server/commands/table.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
+
+enum {
+    MAX_STATES = 1024, ///< Of one node, each of which is searched for by name.
+};
+
+// clang-format off
+static const value_type scene_file_type = {MEMBERS(
+    OPTIONAL(FORMAT, ONE_OF(SCENE_FILE_FORMAT), "Tells it from other JSON."),
+    REQUIRED(VERSION, &type_count, "Of the format."),
+    OPTIONAL(EPOCH, &type_text, "That of the server which gave out its client ids."),
+    OPTIONAL(WHOLE, &type_bool, "The first node is the root of a scene."),
+    OPTIONAL(PAUSED, &type_bool, "That scene is paused."),
+    OPTIONAL(NEXT_NODE, &type_count, "That scene has given out no id from here on."),
+    OPTIONAL(TICK, &type_count, "That scene was saved with its state, at this tick."),
+    OPTIONAL(HEAP, &type_base64, "The heap log that goes with that state."),
+    REQUIRED(NODES, &type_list, "Depth first."),
+    OPTIONAL(DETACHED, &type_list, "That scene's detached subtrees, each depth first."))};
+
+static const value_type saved_node_type = {MEMBERS(
+    REQUIRED(DEPTH, &type_count, "How far it is below its top."),
+    OPTIONAL(NODE, &type_count, "Its id in a whole scene."),
+    OPTIONAL(CAMERA, &type_bool, "It is the active camera of a whole scene."),
+    OPTIONAL(STATE, MAP_OF(&type_object), "By behavior: `ready` if it has had onReady, and what it has `saved`."),
+    ALL_OF(&node_fields_type),
+    ALL_OF(&transform_fields_type))};
+// clang-format on
 
 // ---- Reading -----------------------------------------------------------------------------------
 
@@ -21,14 +48,23 @@ typedef struct scene_reader {
 } scene_reader;
 
 /// The scratch scene knows no behaviors. They are checked when the nodes are grafted.
-static scened_status read_behaviors(scene_reader *self, const cJSON *behaviors) {
+static scened_status read_behaviors(scene_reader *self, const cJSON *behaviors,
+                                    const cJSON *states) {
     scened_error *error = &self->adding.error;
     if (behaviors && json_check_value(behaviors, error) != SCENED_OK)
         return error_add_context(error, "\"behaviors\"");
+    if (cJSON_GetArraySize(states) > MAX_STATES)
+        return FAIL(error, SCENED_LIMIT, "\"state\" has more than %d behaviors", MAX_STATES);
+    if (states && json_check_value(states, error) != SCENED_OK)
+        return error_add_context(error, "\"state\"");
     const cJSON *each;
-    cJSON_ArrayForEach (each, behaviors)
-        if (!cJSON_IsNull(each) && !image_add_behavior(self->plan, each->string, each, false, NULL))
+    cJSON_ArrayForEach (each, behaviors) {
+        const cJSON *own = json_get(states, each->string);
+        if (!cJSON_IsNull(each) &&
+            !image_add_behavior(self->plan, each->string, each,
+                                cJSON_IsTrue(json_get(own, "ready")), json_get(own, "saved")))
             return FAIL_MEMORY(error);
+    }
     return SCENED_OK;
 }
 
@@ -108,7 +144,7 @@ static scened_status read_fields(scene_reader *self, arguments *args, bool is_to
         TRY(call_scene(adding, KEY_NAME, scened_set_name(adding->scene, SCENED_ROOT, name)));
     }
     review_clients(self, args);
-    TRY(read_behaviors(self, argument_fields(args)[FIELD_BEHAVIORS]));
+    TRY(read_behaviors(self, argument_fields(args)[FIELD_BEHAVIORS], args->at[KEY_STATE]));
     args->fields &= ~FIELD_BIT(FIELD_BEHAVIORS);
     TRY(apply_transform(adding, args, SCENED_ROOT));
     return apply_node_fields(adding, args, SCENED_ROOT);
@@ -147,6 +183,17 @@ static scened_status read_list(scene_reader *self, const cJSON *list) {
     return SCENED_OK;
 }
 
+static scened_status read_state(scene_image *plan, const arguments *args, scened_error *error) {
+    const char *heap = argument_text(args, KEY_HEAP, "");
+    plan->content = IMAGE_STATE;
+    if (!json_to_uint(args->at[KEY_TICK], JSON_ID_LIMIT, &plan->tick))
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "\"tick\" must be at most 10^15");
+    if (!base64_decode(&plan->heap, heap, strlen(heap)) || !heap_log_is_whole(&plan->heap))
+        return plan->heap.failed ? FAIL_MEMORY(error)
+                                 : FAIL(error, SCENED_INVALID_ARGUMENT, "its \"heap\" is damaged");
+    return heap_log_compact(&plan->heap) ? SCENED_OK : FAIL_MEMORY(error);
+}
+
 static scened_status read_nodes(scene_reader *self, const cJSON *document) {
     scened_error *error = &self->adding.error;
     // A later version may have other fields, and its number is the better thing to complain about.
@@ -163,6 +210,11 @@ static scened_status read_nodes(scene_reader *self, const cJSON *document) {
     self->is_foreign = self->epoch && strcmp(self->epoch, self->adding.service->epoch) != 0;
     scene_image *plan = self->plan;
     plan->is_whole = self->how->may_be_whole && argument_bool(&args, KEY_WHOLE, false);
+    if (plan->is_whole && args.at[KEY_TICK])
+        TRY(read_state(plan, &args, error));
+    else if (args.at[KEY_TICK])
+        warnings_add(self->how->warnings, "the state of its behaviors was left out: it comes only "
+                                          "with a whole scene, as \"createScene\" opens it");
     TRY(read_list(self, args.at[KEY_NODES]));
     if (!plan->is_whole) {
         if (args.at[KEY_DETACHED] && args.at[KEY_DETACHED]->child)
@@ -229,6 +281,27 @@ static void write_behaviors(buffer *out, const part *list) {
     buffer_append_char(out, '}');
 }
 
+static void write_states(buffer *out, const part *list) {
+    bool has_any = false;
+    for (size_t i = 0; i < part_count(list); i++) {
+        const saved_behavior *each = saved_behavior_at(list, i);
+        if (!each->is_ready && !each->state)
+            continue;
+        if (!has_any)
+            buffer_append_text(out, ",\"state\":{");
+        has_any = true;
+        json_write_member(out, each->given->name);
+        buffer_append_text(out, each->is_ready ? "{\"ready\":true" : "{");
+        if (each->state) {
+            json_write_key(out, "saved");
+            buffer_append_text(out, part_text(each->state, 0));
+        }
+        buffer_append_char(out, '}');
+    }
+    if (has_any)
+        buffer_append_char(out, '}');
+}
+
 static void write_node(buffer *out, scene_image *plan, const image_node *node) {
     transform_form form = image_show(plan, node);
     json_write_separator(out);
@@ -242,6 +315,7 @@ static void write_node(buffer *out, scene_image *plan, const image_node *node) {
     node_fields_write(out, plan->scratch, SCENED_ROOT, fields, SCENED_SEES_ALL);
     write_transform(out, plan, form);
     write_behaviors(out, node->parts[PART_BEHAVIORS]);
+    write_states(out, node->parts[PART_BEHAVIORS]);
     if (node->id == plan->camera)
         buffer_append_text(out, ",\"camera\":true");
     buffer_append_char(out, '}');
@@ -270,6 +344,15 @@ void scene_file_write(scene_image *plan, const char *epoch, buffer *out, size_t 
     }
     if (plan->paused)
         buffer_append_text(out, ",\"paused\":true");
+    if (plan->content == IMAGE_STATE) {
+        json_write_key(out, "tick");
+        json_write_int(out, (int64_t)plan->tick);
+    }
+    if (plan->heap.size > 0) {
+        buffer_append_text(out, ",\"heap\":\"");
+        base64_encode(out, plan->heap.data, plan->heap.size);
+        buffer_append_char(out, '"');
+    }
     buffer_append_text(out, ",\"nodes\":[");
     size_t first_detached = image_second_top(plan);
     for (size_t i = 0; i < plan->nodes.count && out->size <= most; i++) {

@@ -2,6 +2,7 @@
 //
 // Each node has a depth and no parent, so that adding or removing one changes only its own entry. A
 // document of a whole scene says so, and also has ids, detached subtrees, the camera and the pause.
+// If it was asked to, it has the rest of the scene's image too: the tick and all behaviors' state.
 #ifndef SERVER_COMMANDS_SCENE_FILE_H
 #define SERVER_COMMANDS_SCENE_FILE_H
 

@@ -1,7 +1,6 @@
 #include "server/commands/table.h"
 
 #include "protocol/suggest.h"
-#include "server/commands/scene_file.h"
 
 static bool readable_member(size_t field, type_member *made) {
     if (field >= FIELD_COUNT)
@@ -30,9 +29,9 @@ static const value_type envelope = {MEMBERS(
     OPTIONAL(CMD, &type_text, NULL),
     OPTIONAL(QUIET, &type_bool, NULL))};
 
-static const value_type node_fields = {KIND_OBJECT, "NodeFields", "What `add` and `set` write.", .member_at = settable_member};
+const value_type node_fields_type = {KIND_OBJECT, "NodeFields", "What `add` and `set` write.", .member_at = settable_member};
 
-static const value_type transform_fields = {.name = "TransformFields", .summary = "The parts of a node's transform.", MEMBERS(
+const value_type transform_fields_type = {.name = "TransformFields", .summary = "The parts of a node's transform.", MEMBERS(
     OPTIONAL(POSITION, &type_vector, "The origin. Two numbers put z at 0."),
     OPTIONAL(ROTATION, &type_quat, "A quaternion, which is normalised. It wins over `euler`."),
     OPTIONAL(EULER, &type_vec3, "Angles in radians, in XYZ order."),
@@ -50,8 +49,8 @@ const value_type new_node_type = {.name = "NewNode", .summary = "A node for `add
     OPTIONAL(INDEX, &type_count, "Its place among its siblings. Default: last."),
     OPTIONAL(AS, &type_text, "In a batch, lets later commands call the node `$` and this name."),
     OPTIONAL(CHILDREN, LIST_OF(&new_node_type), "Nodes to add under it, each with these fields but no `parent`."),
-    ALL_OF(&node_fields),
-    ALL_OF(&transform_fields))};
+    ALL_OF(&node_fields_type),
+    ALL_OF(&transform_fields_type))};
 
 const value_type near_type = {.name = "Near", .summary = "It has either `node` or `position`.", MEMBERS(
     OPTIONAL(NODE, &type_node, "The node to measure from."),
@@ -62,23 +61,6 @@ const value_type near_type = {.name = "Near", .summary = "It has either `node` o
 const value_type patch_type = {.name = "Patch", .summary = "One change inside `props` or `behaviors`.", MEMBERS(
     REQUIRED(PATH, &type_texts, "`props` or `behaviors`, and then the keys that lead to the value."),
     REQUIRED(VALUE, &type_any, "Null deletes the key."))};
-
-const value_type scene_file_type = {MEMBERS(
-    OPTIONAL(FORMAT, ONE_OF(SCENE_FILE_FORMAT), "Tells it from other JSON."),
-    REQUIRED(VERSION, &type_count, "Of the format."),
-    OPTIONAL(EPOCH, &type_text, "That of the server which gave out its client ids."),
-    OPTIONAL(WHOLE, &type_bool, "The first node is the root of a scene."),
-    OPTIONAL(PAUSED, &type_bool, "That scene is paused."),
-    OPTIONAL(NEXT_NODE, &type_count, "That scene has given out no id from here on."),
-    REQUIRED(NODES, &type_list, "Depth first."),
-    OPTIONAL(DETACHED, &type_list, "That scene's detached subtrees, each depth first."))};
-
-const value_type saved_node_type = {MEMBERS(
-    REQUIRED(DEPTH, &type_count, "How far it is below its top."),
-    OPTIONAL(NODE, &type_count, "Its id in a whole scene."),
-    OPTIONAL(CAMERA, &type_bool, "It is the active camera of a whole scene."),
-    ALL_OF(&node_fields),
-    ALL_OF(&transform_fields))};
 
 static const value_type node_info_type = {KIND_OBJECT, "NodeInfo", "What `get` and `tree` tell of a node.", .member_at = readable_member};
 
@@ -293,7 +275,7 @@ const command field_commands[] = {
      "Sets fields of a node other than its transform.",
      TAKES(REQUIRED(NODE, &type_node, "The node to change."),
            OPTIONAL(PATCH, LIST_OF(&patch_type), "Changes inside `props` or `behaviors` that leave the rest."),
-           ALL_OF(&node_fields),
+           ALL_OF(&node_fields_type),
            ALL_OF(&revision_fields), ALL_OF(&step_fields)),
      .reply = &edit_reply},
 
@@ -324,7 +306,7 @@ const command transform_commands[] = {
     {"setTransform", run_set_transform, EDITOR, NODE_EDIT | OWNER_MAY_MOVE,
      "Sets parts of a node's transform, and leaves the rest.",
      TAKES(REQUIRED(NODE, &type_node, "The node to place."),
-           ALL_OF(&transform_fields),
+           ALL_OF(&transform_fields_type),
            OPTIONAL(SPACE, ONE_OF("local", "world"), "Default: `local`, which `scale` needs."),
            OPTIONAL(TELEPORT, &type_bool, "Tell renderers not to interpolate this move."),
            ALL_OF(&revision_fields), ALL_OF(&step_fields)),
@@ -517,7 +499,8 @@ const command export_commands[] = {
     {"export", run_export, EDITOR, 0,
      "Writes a subtree or the whole scene, as it is at one moment, as a document that `load` takes.",
      TAKES(OPTIONAL(NODE, &type_node, "The top of the subtree. Default: the root."),
-           OPTIONAL(FORMAT, ONE_OF("scene", "gltf"), "`scene`, the default, keeps every field. `gltf` carries the meshes along.")),
+           OPTIONAL(FORMAT, ONE_OF("scene", "gltf"), "`scene`, the default, keeps every field. `gltf` carries the meshes along."),
+           OPTIONAL(STATE, &type_bool, "With a whole scene, also keep the tick, scripts' state and timers, and bodies' speeds.")),
      REPLIES(HAS("document", &type_object, NULL),
              MAY_HAVE("warnings", &type_texts, "What a glTF document had to leave out."))},
     {0},

@@ -66,7 +66,8 @@ scened_status command_read(const command *chosen, const cJSON *request, argument
 extern const value_type request_id_type, role_type;
 
 // The objects that nest inside a request or a file.
-extern const value_type new_node_type, near_type, patch_type, scene_file_type, saved_node_type;
+extern const value_type new_node_type, near_type, patch_type, node_fields_type,
+    transform_fields_type;
 
 /// These stand for the request and the reply of any command that fits in a batch.
 extern const value_type batch_command_type, batch_result_type;

@@ -197,6 +197,9 @@ bool heap_log_append(buffer *log, heap_record record);
 /// Reads the record at `*at`, and moves that on. False at the end.
 bool heap_log_next(const buffer *log, size_t *at, heap_record *record);
 
+/// For a log from outside: whether it ends where a record does.
+bool heap_log_is_whole(const buffer *log);
+
 /// Sorts by object and name, and leaves out the records that later ones overrule. False, with the
 /// log as it was, if memory ran out.
 bool heap_log_compact(buffer *log);

@@ -36,13 +36,15 @@ static image_node view_node(const node_storage *nodes, slot node, uint32_t depth
 }
 
 /// It holds nothing yet.
-static saved_behavior view_behavior(const scene_image *self, const attachment *entry) {
-    if (self->content == IMAGE_PARAMETERS)
+static saved_behavior view_behavior(scene_image *self, const attachment *entry) {
+    if (self->content == IMAGE_PARAMETERS) {
+        self->has_left_ready |= entry->running->is_ready;
         return (saved_behavior){.given = entry->given};
+    }
     return (saved_behavior){entry->given, instance_saved(entry->running), entry->running->is_ready};
 }
 
-static bool would_be_same(const scene_image *self, const part *list, const part *saved) {
+static bool would_be_same(scene_image *self, const part *list, const part *saved) {
     for (size_t i = 0; i < list->count && list->count == part_count(saved); i++) {
         saved_behavior a = view_behavior(self, attachment_at(list, i));
         const saved_behavior *b = saved_behavior_at(saved, i);
@@ -53,7 +55,7 @@ static bool would_be_same(const scene_image *self, const part *list, const part 
 }
 
 /// Nodes tend to come in runs with equal behaviors, which then share one list.
-static part *save_behaviors(const scene_image *self, const part *list) {
+static part *save_behaviors(scene_image *self, const part *list) {
     size_t count = self->nodes.count;
     part *last = count ? self->nodes.items[count - 1].parts[PART_BEHAVIORS] : NULL;
     if (would_be_same(self, list, last))

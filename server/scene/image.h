@@ -39,6 +39,8 @@ typedef struct scene_image {
     uint64_t tick; ///< Only with IMAGE_STATE, as is the next.
     buffer heap;   ///< A heap log of all that the behaviors' states refer to.
 
+    bool has_left_ready; ///< It lacks the state of some behavior that has had on_ready.
+
     /// A scene once took its behaviors. So one that is now unknown, or refuses its parameters,
     /// comes back dormant and is no error.
     bool was_accepted;

@@ -102,15 +102,24 @@ bool heap_log_append(buffer *log, heap_record record) {
 }
 
 bool heap_log_next(const buffer *log, size_t *at, heap_record *record) {
-    if (*at >= log->size)
-        return false;
     record_head head;
+    if (log->size - *at < sizeof head)
+        return false;
     memcpy(&head, log->data + *at, sizeof head);
+    if (log->size - *at - sizeof head < (size_t)head.name_size + head.content_size)
+        return false;
     const char *name = log->data + *at + sizeof head;
     *record =
         (heap_record){head.object, name, name + head.name_size, head.name_size, head.content_size};
     *at += sizeof head + record->name_size + record->content_size;
     return true;
+}
+
+bool heap_log_is_whole(const buffer *log) {
+    size_t at = 0;
+    for (heap_record record; heap_log_next(log, &at, &record);)
+        continue;
+    return at == log->size;
 }
 
 /// A record that drops its object counts as a piece of its own, which comes first.

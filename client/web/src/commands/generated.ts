@@ -26,7 +26,7 @@ export interface NodeFields {
   layer?: number | null;
   /** When the node's behaviors run. */
   processMode?: ProcessMode;
-  /** Replaces the node's groups. */
+  /** The groups that it is in. A write replaces them all. */
   groups?: readonly string[];
   /** Your own data, merged by top-level key. Null deletes a key. */
   props?: object;
@@ -459,33 +459,61 @@ export interface HeartbeatEvent {
 
 /** What `get` and `tree` tell of a node. */
 export interface NodeInfo {
+  /** Its id. */
   node: NodeId;
+  /** Null for the root and for a detached node. */
   parent: NodeId | null;
+  /** Null unless names lead to it from the root. */
   path: string | null;
+  /** In order. */
   children: NodeId[];
+  /** Any text. It need not be unique. */
   name: string;
+  /** Any text. Renderers know `mesh`, `sprite`, `camera` and `light`. */
   type: string;
+  /** False hides the node and its subtree. */
   visible: boolean;
+  /** Whether it and all its ancestors are visible. */
   isVisible: boolean;
+  /** The draw layer. Null takes the parent's. */
   layer: number | null;
+  /** The layer that it is drawn in. */
   effectiveLayer: number;
+  /** When the node's behaviors run. */
   processMode: ProcessMode;
+  /** Whether they run, given its process mode and the pause. */
   isProcessed: boolean;
+  /** The groups that it is in. A write replaces them all. */
   groups: string[];
+  /** Your own data, merged by top-level key. Null deletes a key. */
   props: JsonObject;
+  /** Parameters by behavior name, merged by name. Null takes one away. */
   behaviors: Record<string, JsonObject>;
+  /** The box that the node fills, in its own space. */
   bounds: Box | null;
+  /** The box around those bounds, along the world's axes. */
   worldBounds: Box | null;
+  /** In its parent's space. */
   position: Vec3;
+  /** In its parent's space. */
   rotation: Quat;
+  /** The same as angles in radians, in XYZ order. */
   euler: Vec3;
+  /** Along its own axes. */
   scale: Vec3;
+  /** Its whole local transform, column by column. */
   matrix: number[];
+  /** Its world transform, column by column. */
   world: number[];
+  /** The player that may send it `input`. */
   owner: ClientId | null;
+  /** Whether its owner may also move and turn it. */
   ownerMoves: boolean;
+  /** The only viewers and players that can see its subtree. Null is all. */
   audience: ClientId[] | null;
+  /** Rises with each command that edits it. */
   revision: number;
+  /** What has gone wrong, by behavior name. Only editors and admins get it. */
   errors?: Record<string, BehaviorError>;
 }
 
@@ -745,6 +773,8 @@ export interface Requests extends NodeRequests {
     node?: NodeRef;
     /** `scene`, the default, keeps every field. `gltf` carries the meshes along. */
     format?: 'scene' | 'gltf';
+    /** With a whole scene, also keep the tick, scripts' state and timers, and bodies' speeds. */
+    state?: boolean;
   };
   assets: {
     /** Only this subfolder. */

@@ -1,0 +1,90 @@
+// A whole scene that is exported with its state carries on where it was.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import { attach, script, startScripted } from './support/scripts.mjs';
+
+const shop = script(`
+  function M.onReady(node)
+    node.state.shelf = node:add { name = "shelf" }
+    node.state.sales = { total = 0, log = {} }
+    node:every(0.25, "sell")
+  end
+  function M.sell(node)
+    local sales = node.state.sales
+    sales.total = sales.total + 1
+    sales.log[#sales.log + 1] = scene.getTick()
+    node.state.shelf:setProp("sales", sales)
+  end`);
+
+async function startShop(t, flags) {
+  const { daemon, client } = await startScripted(t, { shop }, flags);
+  await attach(client, 'shop', { name: 'shop' });
+  await client.add({ name: 'ball', behaviors: { body: { shape: { sphere: 0.5 }, velocity: [2, 5, 0] } } });
+  await client.call('step', { ticks: 40 });
+  return { daemon, client };
+}
+
+async function enter(daemon, scene, document) {
+  const client = await daemon.connect();
+  const { warnings } = await client.call('createScene', { scene, document });
+  assert.equal(warnings, undefined);
+  await client.call('use', { scene });
+  return client;
+}
+
+const moment = async (client) => ({
+  tick: (await client.call('status')).tick,
+  nodes: (await client.call('tree', { fields: ['name', 'props', 'position', 'errors'] })).nodes,
+});
+
+test('a copy runs on exactly as its original does, through any number of copies', async (t) => {
+  const { daemon, client: original } = await startShop(t);
+  let copy = original;
+  for (const scene of ['second', 'third']) {
+    const { document, warnings } = await copy.call('export', { state: true });
+    assert.equal(warnings, undefined);
+    copy = await enter(daemon, scene, document);
+    for (const client of [original, copy]) await client.call('step', { ticks: 50 });
+    assert.deepEqual(await moment(copy), await moment(original));
+  }
+  assert.equal((await copy.get('/shop/shelf')).props.sales.total, 9);
+});
+
+test('without its state a scene starts afresh, and the export says so', async (t) => {
+  const { daemon, client } = await startShop(t);
+  const { document, warnings } = await client.call('export');
+  assert.match(warnings.join(), /state of its scripts was left out/);
+  assert.doesNotMatch(JSON.stringify(document), /"(tick|heap|state)"/);
+  assert.equal((await (await enter(daemon, 'fresh', document)).call('status')).tick, 0);
+});
+
+test('a subtree has no state, going out or coming in', async (t) => {
+  const { client } = await startShop(t);
+  await client.refused({ cmd: 'export', node: '/shop', state: true }, 'invalid_argument', /whole scene/);
+  await client.refused({ cmd: 'export', format: 'gltf', state: true }, 'invalid_argument', /whole scene/);
+  const { document } = await client.call('export', { state: true });
+  const { warnings } = await client.call('load', { document, name: 'copy' });
+  assert.match(warnings.join(), /state of its behaviors was left out/);
+  assert.equal((await client.get('/copy/shop')).children.length, 2);
+});
+
+test('a damaged heap is refused or reported, and harms nothing else', async (t) => {
+  const { client } = await startShop(t);
+  const { document } = await client.call('export', { state: true });
+  const heap = Buffer.from(document.heap, 'base64');
+  const open = (bytes) => ({ cmd: 'createScene', scene: 'x', document: { ...document, heap: bytes.toString('base64') } });
+  await client.refused(open(heap.subarray(0, -1)), 'invalid_argument', /"heap" is damaged/);
+  let refused = 0;
+  for (let at = 0; at < heap.length; at++) {
+    const changed = Buffer.from(heap);
+    changed[at] ^= 0xff;
+    const { cmd, ...fields } = open(changed);
+    const isOpen = await client.call(cmd, fields).then(() => true, () => false);
+    if (isOpen) await client.call('dropScene', { scene: 'x' });
+    else refused++;
+  }
+  assert.ok(refused > 0);
+  await client.call('step', { ticks: 5 });
+  assert.equal((await client.get('/shop/shelf')).props.sales.total, 3);
+});
