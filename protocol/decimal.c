@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MAX_PLACES = 22, ///< 10^22 is the last power of ten that a double holds exactly.
@@ -13,7 +14,7 @@ static const double powers[MAX_PLACES + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,
                                               1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                               1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 
-#define TRIPLE(a, b, c) (0x303030 | (a) | (b) << 8 | (c) << 16 | ((c) ? 3 : (b) ? 2 : 1) << 24)
+#define TRIPLE(a, b, c) (0x303030 | (a) | (b) << 8 | (c) << 16)
 #define TEN_TRIPLES(a, b)                                                                          \
     TRIPLE(a, b, 0), TRIPLE(a, b, 1), TRIPLE(a, b, 2), TRIPLE(a, b, 3), TRIPLE(a, b, 4),           \
         TRIPLE(a, b, 5), TRIPLE(a, b, 6), TRIPLE(a, b, 7), TRIPLE(a, b, 8), TRIPLE(a, b, 9)
@@ -22,10 +23,19 @@ static const double powers[MAX_PLACES + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,
         TEN_TRIPLES(a, 5), TEN_TRIPLES(a, 6), TEN_TRIPLES(a, 7), TEN_TRIPLES(a, 8),                \
         TEN_TRIPLES(a, 9)
 
-const uint32_t decimal_triples[1000] = {HUNDRED_TRIPLES(0), HUNDRED_TRIPLES(1), HUNDRED_TRIPLES(2),
-                                        HUNDRED_TRIPLES(3), HUNDRED_TRIPLES(4), HUNDRED_TRIPLES(5),
-                                        HUNDRED_TRIPLES(6), HUNDRED_TRIPLES(7), HUNDRED_TRIPLES(8),
-                                        HUNDRED_TRIPLES(9)};
+/// The three digits of each number below 1000, a byte each and the first lowest.
+static const uint32_t triples[1000] = {HUNDRED_TRIPLES(0), HUNDRED_TRIPLES(1), HUNDRED_TRIPLES(2),
+                                       HUNDRED_TRIPLES(3), HUNDRED_TRIPLES(4), HUNDRED_TRIPLES(5),
+                                       HUNDRED_TRIPLES(6), HUNDRED_TRIPLES(7), HUNDRED_TRIPLES(8),
+                                       HUNDRED_TRIPLES(9)};
+
+/// Writes a whole number below 1000.
+static inline char *write_small(char *at, uint32_t units) {
+    unsigned zeros = (unsigned)(units < 10) + (units < 100);
+    uint32_t text = triples[units] >> 8 * zeros;
+    memcpy(at, &text, sizeof text);
+    return at + 3 - zeros;
+}
 
 /// The eight digits of a number below 10^8, one to a byte and the first lowest. It splits the
 /// number in halves three times, with all the parts side by side in one register.
@@ -51,11 +61,11 @@ __attribute__((noinline)) static char *write_large(char *at, uint64_t value) {
 
 char *decimal_uint(char *at, uint64_t value) {
     if (value < 1000)
-        return decimal_units_3(at, (uint32_t)value);
+        return write_small(at, (uint32_t)value);
     if (__builtin_expect(value >= 1000000, 0))
         return write_large(at, value);
-    at = decimal_units_3(at, (uint32_t)value / 1000);
-    memcpy(at, &decimal_triples[(uint32_t)value % 1000], sizeof *decimal_triples);
+    at = write_small(at, (uint32_t)value / 1000);
+    memcpy(at, &triples[(uint32_t)value % 1000], sizeof *triples);
     return at + 3;
 }
 

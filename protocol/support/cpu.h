@@ -2,11 +2,26 @@
 #ifndef PROTOCOL_SUPPORT_CPU_H
 #define PROTOCOL_SUPPORT_CPU_H
 
+#include <stddef.h>
+#include <stdint.h>
+
 enum {
     CACHE_LINE = 64,
 };
 
+// Vectors that can be loaded from, and stored to, any array of their numbers.
+typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
+typedef double double2 __attribute__((vector_size(16), aligned(8), may_alias));
+typedef double double4 __attribute__((vector_size(32), aligned(8), may_alias));
+
+#define UNLIKELY(condition) __builtin_expect((condition) != 0, 0)
+#define NOINLINE __attribute__((noinline))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+
+/// Asks for memory that a loop is coming to. It may lie past the end of the array.
+static ALWAYS_INLINE void prefetch_after(const void *at, size_t bytes) {
+    __builtin_prefetch((const void *)((uintptr_t)at + bytes)); // NOLINT(performance-no-int-to-ptr)
+}
 
 /// Compiles a function a second time for processors with AVX2. The loader picks one of the two,
 /// which is too early for ThreadSanitizer, and both give the same bits. The function must be

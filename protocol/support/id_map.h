@@ -21,6 +21,12 @@ static inline uint32_t id_map_get(const id_map *map, scened_id id) {
     return found ? ((const uint32_t *)found->data)[id % ID_MAP_PAGE] : 0;
 }
 
+/// id_map_get() for a fast path that must make no call. It gives 0 for what it would have to
+/// search.
+static inline uint32_t id_map_peek(const id_map *map, scened_id id) {
+    return pages_are_dense_to(&map->row, id / ID_MAP_PAGE) ? id_map_get(map, id) : 0;
+}
+
 /// Looks up `count` ids, faster than one by one. Gives how many it found before one was missing.
 size_t id_map_get_many(const id_map *map, const scened_id *ids, size_t count, uint32_t *values);
 

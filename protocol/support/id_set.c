@@ -8,15 +8,15 @@ void id_set_add_list(id_set *set, const scened_id *ids, size_t count) {
             set->failed = true;
             return;
         }
-        uint64_t *words = target->data, use = 0, added = 0;
-        for (; i < count && ids[i] / ID_SET_PAGE == number; i++) {
-            uint64_t index = ids[i] % ID_SET_PAGE / 64, bit = 1ULL << ids[i] % 64;
-            added += !(words[index] & bit);
-            words[index] |= bit;
-            use |= 1ULL << index;
+        uint64_t *words = target->data, use = 0, repeats = 0, first = i;
+        for (scened_id at; i < count && (at = ids[i] - number * ID_SET_PAGE) < ID_SET_PAGE; i++) {
+            uint64_t word = words[at / 64], more = word | 1ULL << at % 64;
+            repeats += more == word;
+            words[at / 64] = more;
+            use |= 1ULL << at / 64;
         }
         target->use |= use;
-        set->count += added;
+        set->count += i - first - repeats;
     }
 }
 

@@ -23,8 +23,13 @@ void pages_free(pages *row);
 /// The index of the first page whose number is at least `number`.
 size_t pages_search(const pages *row, uint64_t number);
 
+/// Whether that page is there with every one before it, so that its number is its index.
+static inline bool pages_are_dense_to(const pages *row, uint64_t number) {
+    return number < row->count && row->items[number].number == number;
+}
+
 static inline page *pages_find(const pages *row, uint64_t number) {
-    if (number < row->count && row->items[number].number == number)
+    if (pages_are_dense_to(row, number))
         return &row->items[number];
     size_t index = pages_search(row, number);
     return index < row->count && row->items[index].number == number ? &row->items[index] : NULL;

@@ -46,6 +46,16 @@ typedef struct bulk_behavior {
                   const pass_step *step);
 } bulk_behavior;
 
+/// A member of a pass, as pass_peers() remembers it.
+typedef struct pass_peer {
+    slot node;      ///< Or NO_SLOT.
+    uint32_t count; ///< In the first of a row of peers, its length. Otherwise 0.
+} pass_peer;
+
+/// For a bulk behavior's `run`: the nodes of the first of `items`, and of those that follow with
+/// the same parameters. While the pass stays the same, this reads no instance.
+const pass_peer *pass_peers(scened_scene *scene, pass_kind kind, struct instance *const *items);
+
 typedef struct behavior_type {
     scened_behavior callbacks;
     bulk_behavior bulk; ///< Or zeros.

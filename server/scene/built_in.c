@@ -3,9 +3,11 @@
 // Both run in bulk: one call takes all the instances that follow each other in the pass and share
 // their parameters, and writes straight to the nodes' local transforms.
 #include "protocol/support/cpu.h"
-#include "server/scene/transform.h"
+#include "server/scene/internal.h"
 
-typedef double double2 __attribute__((vector_size(16)));
+enum {
+    NODES_AHEAD = 24, ///< How far ahead in memory to prefetch. A pass goes roughly in that order.
+};
 
 typedef struct motion {
     bool on_process; ///< Else on physics ticks.
@@ -74,68 +76,68 @@ static scened_status parse_move(const scened_json *parameters, void *settings, v
     return SCENED_OK;
 }
 
-/// quat_chain() in vector registers. It corrects the length by that of `rotation`, which need not
-/// wait for the product.
-static ALWAYS_INLINE scened_quat chain_simd(const scened_quat *rotation, scened_quat t) {
+/// Turns a rotation about its own axes, and rounds the result to floats. A step of Newton's method
+/// keeps its length at 1. That goes by the length before the turn, so as not to wait for the
+/// product.
+static ALWAYS_INLINE void turn_simd(scened_quat *rotation, scened_quat t, float rounded[4]) {
     double2 xy = {rotation->x, rotation->y}, zw = {rotation->z, rotation->w};
     double2 squares = xy * xy + zw * zw;
-    double2 factor = 1.5 - 0.5 * (squares + (double2){squares[1], squares[0]});
-    double2 low = (xy[0] * (double2){t.w, -t.z} + xy[1] * (double2){t.z, t.w}) +
-                  (zw[0] * (double2){-t.y, t.x} + zw[1] * (double2){t.x, t.y});
-    double2 high = (xy[0] * (double2){t.y, -t.x} + xy[1] * (double2){-t.x, -t.y}) +
-                   (zw[0] * (double2){t.w, -t.z} + zw[1] * (double2){t.z, t.w});
-    low *= factor;
-    high *= factor;
-    return (scened_quat){low[0], low[1], high[0], high[1]};
+    double4 product = (rotation->x * (double4){t.w, -t.z, t.y, -t.x} +
+                       rotation->y * (double4){t.z, t.w, -t.x, -t.y}) +
+                      (rotation->z * (double4){-t.y, t.x, t.w, -t.z} +
+                       rotation->w * (double4){t.x, t.y, t.z, t.w});
+    product *= 1.5 - 0.5 * (squares[0] + squares[1]);
+    *(double4 *)(void *)rotation = product;
+    *(float4 *)rounded = __builtin_convertvector(product, float4);
 }
 
 ALSO_FOR_AVX2 static size_t run_spin(scened_scene *scene, instance *const *items, size_t count,
                                      const pass_step *step) {
-    const double delta = step->delta;
-    parameter_set *given = items[0]->given;
-    motion *spin = (void *)given->settings;
+    (void)count;
+    const pass_peer *peers = pass_peers(scene, step->kind, items), *end = peers + peers->count;
+    motion *spin = (void *)items[0]->given->settings;
     if (spin->speed == 0)
-        return 1;
-    if (delta != spin->turn_delta) {
-        spin->turn_delta = delta;
-        spin->turn = quat_from_axis_angle(spin->vector, clamp_finite(spin->speed * delta));
+        return peers->count;
+    if (step->delta != spin->turn_delta) {
+        spin->turn_delta = step->delta;
+        spin->turn = quat_from_axis_angle(spin->vector, clamp_finite(spin->speed * step->delta));
     }
     const scened_quat turn = spin->turn;
     const uint32_t running_flag = scene_running_flag(scene);
     node_storage *nodes = &scene->nodes;
-    size_t done = 0;
-    for (; done < count && instance_in_turn(items, count, done)->given == given; done++) {
-        slot node = items[done]->node;
-        if (!has_flag(nodes, node, running_flag))
+    for (const pass_peer *peer = peers; peer < end; peer++) {
+        local_transform *local = &nodes->locals[peer->node];
+        scened_quat *exact = &nodes->details[peer->node].quat;
+        prefetch_after(local, NODES_AHEAD * sizeof(local_transform));
+        prefetch_after(exact, NODES_AHEAD * sizeof(rotation_detail));
+        if (!(local->flags & running_flag))
             continue;
-        if (!has_flag(nodes, node, NODE_EXACT_QUAT))
-            nodes->details[node].quat = node_rotation(nodes, node);
-        store_rotation(nodes, node, chain_simd(&nodes->details[node].quat, turn));
-        mark_dirty(nodes, node);
+        if (UNLIKELY(!(local->flags & NODE_EXACT_QUAT)))
+            store_rotation(nodes, peer->node, node_rotation(nodes, peer->node));
+        mark_dirty(nodes, peer->node);
+        turn_simd(exact, turn, local->rotation);
     }
-    return done;
+    return peers->count;
 }
 
 static size_t run_move(scened_scene *scene, instance *const *items, size_t count,
                        const pass_step *step) {
-    const double delta = step->delta;
-    const parameter_set *given = items[0]->given;
-    const motion *move = (const void *)given->settings;
-    scened_vec3 velocity = move->vector;
-    if (vec3_equal(velocity, (scened_vec3){0}))
-        return 1;
-    size_t done = 0;
-    for (; done < count && instance_in_turn(items, count, done)->given == given; done++) {
-        slot node = items[done]->node;
-        if (!is_processed(scene, node))
+    (void)count;
+    const pass_peer *peers = pass_peers(scene, step->kind, items), *end = peers + peers->count;
+    const motion *move = (const void *)items[0]->given->settings;
+    if (vec3_equal(move->vector, (scened_vec3){0}))
+        return peers->count;
+    const scened_vec3 offset = vec3_scale(move->vector, step->delta);
+    for (const pass_peer *peer = peers; peer < end; peer++) {
+        if (!is_processed(scene, peer->node))
             continue;
-        double *position = scene->nodes.locals[node].position;
-        position[0] = clamp_finite(position[0] + velocity.x * delta);
-        position[1] = clamp_finite(position[1] + velocity.y * delta);
-        position[2] = clamp_finite(position[2] + velocity.z * delta);
-        mark_dirty(&scene->nodes, node);
+        double *position = scene->nodes.locals[peer->node].position;
+        position[0] = clamp_finite(position[0] + offset.x);
+        position[1] = clamp_finite(position[1] + offset.y);
+        position[2] = clamp_finite(position[2] + offset.z);
+        mark_dirty(&scene->nodes, peer->node);
     }
-    return done;
+    return peers->count;
 }
 
 static bool is_in(const instance *running, pass_kind kind) {

@@ -6,7 +6,6 @@
 // so a field needs no code for rollback, undo, frames or storage.
 #include "protocol/json_write.h"
 #include "server/scene/internal.h"
-#include "server/scene/transform.h"
 
 #include <inttypes.h>
 

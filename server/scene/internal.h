@@ -211,6 +211,31 @@ scened_status notices_deliver_queued(scened_scene *scene);
 /// Drops what is waiting, for a scene that is being destroyed.
 void notices_free(scened_scene *scene);
 
+// ---- transform.c -------------------------------------------------------------------------------
+
+/// Call it before writing to a node's local transform.
+static inline scened_status transform_begin(scened_scene *scene, slot node) {
+    if (scene->journal.depth) {
+        TRY(journal_reserve(scene, 1));
+        journal_save_transform(scene, node);
+    }
+    mark_dirty(&scene->nodes, node);
+    return SCENED_OK;
+}
+
+static inline void store_rotation(node_storage *nodes, slot node, scened_quat unit) {
+    float *rotation = nodes->locals[node].rotation;
+    rotation[0] = (float)unit.x;
+    rotation[1] = (float)unit.y;
+    rotation[2] = (float)unit.z;
+    rotation[3] = (float)unit.w;
+    nodes->details[node].quat = unit;
+    put_flags(nodes, node, NODE_DETAIL, NODE_EXACT_QUAT);
+}
+
+/// The whole edit.
+scened_status transform_set_world(scened_scene *scene, slot node, const affine *world);
+
 // ---- propagate.c -------------------------------------------------------------------------------
 
 /// Updates every dirty subtree and clears its flags. Writes the ids of the updated nodes that are
@@ -244,6 +269,6 @@ size_t passes_search(const node_storage *nodes, instance *const *list, size_t co
 void passes_free(scened_scene *scene);
 
 /// Slots change, so nothing may hold one: call it right after a change set.
-void compact_slice(compactor *progress, node_storage *nodes, size_t nodes_in_scene);
+void compact_slice(scened_scene *scene);
 
 #endif

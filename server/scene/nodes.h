@@ -350,17 +350,23 @@ static inline void put_flags(node_storage *nodes, slot node, uint32_t mask, uint
     nodes->locals[node].flags = (nodes->locals[node].flags & ~mask) | (bits & mask);
 }
 
-/// The rare half of mark_dirty().
+/// The usual half of mark_dirty(). A slot is listed once at most, so the list has room.
+static inline void list_dirty(node_storage *nodes, slot node) {
+    if (has_flag(nodes, node, NODE_DIRTY))
+        return;
+    assert(nodes->dirty.count < nodes->slot_count);
+    nodes->locals[node].flags |= NODE_DIRTY;
+    nodes->dirty.items[nodes->dirty.count++] = node;
+}
+
+/// The rare half.
 void report_move(node_storage *nodes, slot node);
 
 /// Goes with every write to a node's local transform.
 static inline void mark_dirty(node_storage *nodes, slot node) {
     if (__builtin_expect(nodes->are_moves_read || has_flag(nodes, node, NODE_WATCHED), 0))
         report_move(nodes, node);
-    if (has_flag(nodes, node, NODE_DIRTY))
-        return;
-    nodes->locals[node].flags |= NODE_DIRTY;
-    nodes->dirty.items[nodes->dirty.count++] = node;
+    list_dirty(nodes, node);
 }
 
 #endif

@@ -261,11 +261,35 @@ static bool admit_arrivals(scened_scene *scene, pass_kind kind) {
 }
 
 scened_status passes_refresh(scened_scene *scene, pass_kind kind) {
-    if (scene->passes[kind].has_stale)
+    pass_list *list = &scene->passes[kind];
+    size_t most = list->members.count + list->arrivals.count;
+    if (most && (list->has_stale || list->arrivals.count)) {
+        if (!ARRAY_RESERVE(list->peers, most))
+            return FAIL_MEMORY(&scene->error);
+        memset(list->peers.items, 0, most * sizeof(pass_peer));
+    }
+    if (list->has_stale)
         drop_stale(scene, kind);
-    if (scene->passes[kind].arrivals.count && !admit_arrivals(scene, kind))
+    if (list->arrivals.count && !admit_arrivals(scene, kind))
         return FAIL_MEMORY(&scene->error);
     return SCENED_OK;
+}
+
+// Instances lie scattered in memory, and reading each would be half of what `spin` costs.
+const pass_peer *pass_peers(scened_scene *scene, pass_kind kind, instance *const *items) {
+    const pass_list *list = &scene->passes[kind];
+    size_t first = (size_t)(items - list->members.items), left = list->members.count - first;
+    pass_peer *peers = &list->peers.items[first];
+    if (!peers->count || list->has_stale) {
+        uint32_t count = 0;
+        for (; count < left && instance_in_turn(items, left, count)->given == items[0]->given;
+             count++)
+            peers[count] = (pass_peer){items[count]->node, 0};
+        peers->count = count;
+    }
+    for (uint32_t i = 0; i < peers->count; i++)
+        assert(peers[i].node == items[i]->node && items[i]->given == items[0]->given);
+    return peers;
 }
 
 void passes_free(scened_scene *scene) {
@@ -273,6 +297,7 @@ void passes_free(scened_scene *scene) {
         drop_stale(scene, kind);
         free(scene->passes[kind].members.items);
         free(scene->passes[kind].arrivals.items);
+        free(scene->passes[kind].peers.items);
     }
 }
 
@@ -283,15 +308,20 @@ static bool is_pinned(const node_storage *nodes, slot node) {
 }
 
 /// Tells a node's instances its new slot.
-static void behaviors_follow(const node_storage *nodes, slot node) {
-    const part *list = part_of(nodes, node, PART_BEHAVIORS);
-    for (size_t i = 0; i < part_count(list); i++)
-        if (attachment_at(list, i)->running->node)
-            attachment_at(list, i)->running->node = node;
+static void follow_with_instances(scened_scene *scene, slot node) {
+    const part *list = part_of(&scene->nodes, node, PART_BEHAVIORS);
+    for (size_t i = 0; i < part_count(list); i++) {
+        instance *running = attachment_at(list, i)->running;
+        if (running->node)
+            running->node = node;
+        for (pass_kind kind = 0; kind < PASS_KINDS; kind++) // Their peers hold slots too.
+            scene->passes[kind].has_stale |= running->listed >> kind & 1;
+    }
 }
 
 /// Moves a node to an unused slot, and tells everything that points to it.
-static void relocate(node_storage *nodes, slot from, slot to) {
+static void relocate(scened_scene *scene, slot from, slot to) {
+    node_storage *nodes = &scene->nodes;
     // The dirty and touched lists hold slots, so they must be empty.
     assert(from > ROOT_SLOT && to > ROOT_SLOT && !has_flag(nodes, from, NODE_DIRTY | NODE_TOUCHED));
     assert(!nodes->changes[from] && !has_flag(nodes, from, NODE_DIRTY | NODE_TOUCHED));
@@ -314,13 +344,14 @@ static void relocate(node_storage *nodes, slot from, slot to) {
     id_map_set(&nodes->slots_by_id, nodes->ids[to], to);
     if (nodes->records[to].side)
         nodes->records[to].side->node = to;
-    behaviors_follow(nodes, to);
+    follow_with_instances(scene, to);
 }
 
-static void swap(node_storage *nodes, slot node, slot target) {
+static void swap(scened_scene *scene, slot node, slot target) {
+    node_storage *nodes = &scene->nodes;
     if (has_flag(nodes, target, NODE_FREE)) {
         storage_unchain_free(nodes, target);
-        relocate(nodes, node, target);
+        relocate(scene, node, target);
         nodes->ids[node] = SCENED_NO_NODE;
         nodes->locals[node].flags = NODE_FREE;
         nodes->records[node] = (node_record){0};
@@ -328,9 +359,9 @@ static void swap(node_storage *nodes, slot node, slot target) {
     } else {
         slot spare = nodes->slot_count;
         assert(spare < nodes->capacity);
-        relocate(nodes, target, spare);
-        relocate(nodes, node, target);
-        relocate(nodes, spare, node);
+        relocate(scene, target, spare);
+        relocate(scene, node, target);
+        relocate(scene, spare, node);
         nodes->links[spare] = (node_links){0};
     }
 }
@@ -343,7 +374,10 @@ static slot resume_point(const compactor *self, const node_storage *nodes) {
     return node;
 }
 
-void compact_slice(compactor *self, node_storage *nodes, size_t nodes_in_scene) {
+void compact_slice(scened_scene *scene) {
+    compactor *self = &scene->compactor;
+    node_storage *nodes = &scene->nodes;
+    size_t nodes_in_scene = scene->nodes_in_scene;
     if (self->holds)
         return;
     if (!self->target) {
@@ -368,7 +402,7 @@ void compact_slice(compactor *self, node_storage *nodes, size_t nodes_in_scene) 
         if (node != self->target) {
             work += SWAP_WORK + nodes->records[node].child_count +
                     (size_t)2 * nodes->records[self->target].child_count;
-            swap(nodes, node, self->target);
+            swap(scene, node, self->target);
         }
         node = self->target++;
     }

@@ -1,16 +1,26 @@
+// World transforms: one pass a frame over what moved, and exact reads in between.
+//
+// A write puts its node on the dirty list, and propagate() updates each dirty node's subtree,
+// parents first. With few dirty nodes it goes by that list. With many it scans the slots from front
+// to back instead, which needs no walk of the tree, because order.c keeps parents before their
+// children in memory. The scan defers the nodes for which that does not hold.
+//
+// There are two ways to compose a transform with its parent's, and they give the same bits. The
+// portable one also handles matrices, and clamps an overflow to the largest finite number.
 #include "protocol/support/cpu.h"
 #include "server/scene/internal.h"
 
-typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
-typedef double double2 __attribute__((vector_size(16), aligned(8), may_alias));
-
 #define PICK(v, a, b, c) __builtin_shufflevector(v, v, a, b, c, 3)
+#define WIDEN(v) ((double4){(v)[0], (v)[1], (v)[2], (v)[3]})
 
 enum {
-    DENSE_SHARE = 4, ///< With one slot in this many dirty, it pays to take them in memory order.
-    PREFETCH_AHEAD = 4,
-    MOST_PREFETCHED = 12,
+    DENSE_SHARE = 4,      ///< With one slot in this many dirty, it pays to scan them all.
+    SLOTS_AHEAD = 24,     ///< How far ahead the scan prefetches.
+    SUBTREES_AHEAD = 4,   ///< The same on the dirty list,
+    MOST_PREFETCHED = 12, ///< and how many nodes of each subtree.
 };
+
+// ---- Composing ---------------------------------------------------------------------------------
 
 scened_quat node_rotation(const node_storage *nodes, slot node) {
     if (has_flag(nodes, node, NODE_EXACT_QUAT))
@@ -28,9 +38,7 @@ basis node_axes(const node_storage *nodes, slot node) {
         return basis_compose(rotation, vec3_from_floats(nodes->locals[node].scale));
     }
     const matrix_part *matrix = part_data(part_of(nodes, node, PART_MATRIX));
-    scened_quat then = matrix->rotation;
-    if (rotation.x == then.x && rotation.y == then.y && rotation.z == then.z &&
-        rotation.w == then.w)
+    if (quat_equal(rotation, matrix->rotation))
         return matrix->given;
     basis turn = basis_from_quat(rotation);
     return basis_multiply(&turn, &matrix->stretch);
@@ -61,7 +69,6 @@ static void local_factors(const node_storage *nodes, slot node, float axes[3][3]
     memcpy(scale, local->scale, sizeof local->scale);
 }
 
-/// The portable way to compose, which also handles matrices and overflow.
 static world_transform compose(const node_storage *nodes, slot node,
                                const world_transform *parent) {
     float axes[3][3], scale[3];
@@ -77,6 +84,24 @@ static world_transform compose(const node_storage *nodes, slot node,
             clamp_finite(x * position[0] + y * position[1] + z * position[2] + parent->origin[i]);
     }
     return world;
+}
+
+affine node_world(node_storage *nodes, slot node) {
+    uint32_t stale = 0, length = 0;
+    for (slot at = node; at && nodes->dirty.count; at = nodes->links[at].parent) {
+        nodes->scratch[length++] = at;
+        if (has_flag(nodes, at, NODE_DIRTY))
+            stale = length;
+    }
+    world_transform world =
+        nodes->worlds[stale ? nodes->links[nodes->scratch[stale - 1]].parent : node];
+    while (stale--)
+        world = compose(nodes, nodes->scratch[stale], &world);
+    return (affine){world_axes(&world), vec3_from_doubles(world.origin)};
+}
+
+static void compose_in_place(node_storage *nodes, slot node) {
+    nodes->worlds[node] = compose(nodes, node, &nodes->worlds[nodes->links[node].parent]);
 }
 
 /// The sum of all the results so far. It is finite only if none of them overflowed.
@@ -100,9 +125,9 @@ static ALWAYS_INLINE void compose_simd(const local_transform *local, const world
     float4 world_z = (x * sums[0] + y * differences[2] + z * diagonal[2]) * local->scale[2];
 
     const double *p = local->position;
-    double2 origin_xy = (double2){x[0], x[1]} * p[0] + (double2){y[0], y[1]} * p[1] +
-                        (double2){z[0], z[1]} * p[2] + *(const double2 *)parent->origin;
-    double origin_z = x[2] * p[0] + y[2] * p[1] + z[2] * p[2] + parent->origin[2];
+    double4 offset = WIDEN(x) * p[0] + WIDEN(y) * p[1] + WIDEN(z) * p[2];
+    double2 origin_xy = (double2){offset[0], offset[1]} + *(const double2 *)parent->origin;
+    double origin_z = offset[2] + parent->origin[2];
 
     float4 *to = (float4 *)world->axes;
     to[0] = world_x;
@@ -114,6 +139,35 @@ static ALWAYS_INLINE void compose_simd(const local_transform *local, const world
     check->origins += origin_xy + origin_z;
 }
 
+// ---- Updating nodes ----------------------------------------------------------------------------
+
+/// The state of one loop over nodes. Its copies of the arrays' addresses can stay in registers.
+typedef struct propagation {
+    node_storage *nodes;
+    local_transform *locals;
+    world_transform *worlds;
+    const node_links *links;
+    const scened_id *ids;
+    scened_id *next_moved;
+    uint32_t needs_portable; ///< Nodes with one of these flags do.
+    overflow_check check;
+} propagation;
+
+static ALWAYS_INLINE void update_node(propagation *pass, size_t node) {
+    local_transform *local = &pass->locals[node];
+    slot parent = pass->links[node].parent;
+    uint32_t flags = local->flags;
+    assert(flags & NODE_IN_SCENE && !has_flag(pass->nodes, parent, NODE_DIRTY));
+    local->flags = flags & ~(uint32_t)NODE_DIRTY;
+    if (UNLIKELY(flags & pass->needs_portable))
+        compose_in_place(pass->nodes, (slot)node);
+    else
+        compose_simd(local, &pass->worlds[parent], &pass->worlds[node], &pass->check);
+    *pass->next_moved++ = pass->ids[node];
+}
+
+// ---- Going by the dirty list -------------------------------------------------------------------
+
 /// The highest dirty ancestor of a dirty node, or itself. Its subtree is about to be cleaned, so
 /// later climbs can stop where they meet this one.
 static ALWAYS_INLINE slot highest_dirty(node_storage *nodes, slot node, uint32_t mark) {
@@ -124,10 +178,6 @@ static ALWAYS_INLINE slot highest_dirty(node_storage *nodes, slot node, uint32_t
             node = at;
     }
     return node;
-}
-
-static void compose_in_place(node_storage *nodes, slot node) {
-    nodes->worlds[node] = compose(nodes, node, &nodes->worlds[nodes->links[node].parent]);
 }
 
 /// The slot after the subtree of `top`, if that fills one run of slots with parents before their
@@ -149,31 +199,6 @@ static ALWAYS_INLINE slot end_of_run(const node_links *links, slot top) {
     return top + last + 1;
 }
 
-/// One call of propagate(). Its copies of the arrays' addresses can stay in registers.
-typedef struct propagation {
-    node_storage *nodes;
-    local_transform *locals;
-    world_transform *worlds;
-    const node_links *links;
-    const scened_id *ids;
-    scened_id *next_moved;
-    uint32_t needs_portable; ///< Nodes with one of these flags do.
-    uint32_t mark;
-    overflow_check check;
-} propagation;
-
-static ALWAYS_INLINE void update_node(propagation *pass, slot node) {
-    local_transform *local = &pass->locals[node];
-    uint32_t flags = local->flags;
-    local->flags = flags & ~(uint32_t)NODE_DIRTY;
-    if (__builtin_expect(flags & pass->needs_portable, 0))
-        compose_in_place(pass->nodes, node);
-    else
-        compose_simd(local, &pass->worlds[pass->links[node].parent], &pass->worlds[node],
-                     &pass->check);
-    *pass->next_moved++ = pass->ids[node];
-}
-
 static void update_detached(node_storage *nodes, slot top) {
     SUBTREE_EACH (node, nodes, top) {
         put_flags(nodes, node, NODE_DIRTY, 0);
@@ -181,24 +206,13 @@ static void update_detached(node_storage *nodes, slot top) {
     }
 }
 
-/// Updates the subtree that a dirty node is part of. Gives a later slot, before which every one
-/// from `dirty` on is clean.
-static ALWAYS_INLINE slot update_around(propagation *pass, slot dirty) {
-    slot top = highest_dirty(pass->nodes, dirty, pass->mark), end;
-    if (!(pass->locals[top].flags & NODE_IN_SCENE)) {
-        update_detached(pass->nodes, top);
-    } else if (!pass->links[top].first_child) {
-        update_node(pass, top);
-    } else if ((end = end_of_run(pass->links, top))) {
-        // Counting, unlike following links, lets the processor work on several nodes at once.
-        for (slot node = top; node < end; node++)
-            update_node(pass, node);
-        return end;
-    } else {
-        for (slot node = top; node; node = walk_parents_first(pass->nodes, top, node))
-            update_node(pass, node);
-    }
-    return dirty + 1;
+static ALWAYS_INLINE void update_subtree(propagation *pass, slot top) {
+    slot end = end_of_run(pass->links, top);
+    // Counting, unlike following links, lets the processor work on several nodes at once.
+    for (size_t node = top; node < end; node++)
+        update_node(pass, node);
+    for (slot node = top; !end && node; node = walk_parents_first(pass->nodes, top, node))
+        update_node(pass, node);
 }
 
 static ALWAYS_INLINE void prefetch_bytes(const void *start, size_t size) {
@@ -222,7 +236,91 @@ static ALWAYS_INLINE void prefetch_subtree(const propagation *pass, slot top) {
     prefetch_bytes(&pass->ids[top], count * sizeof(scened_id));
 }
 
-ALSO_FOR_AVX2 static size_t update_dirty(node_storage *nodes, scened_id *moved, bool use_simd) {
+/// Updates the subtrees that the listed nodes are in. `mark` is for highest_dirty().
+ALSO_FOR_AVX2 static void update_listed(propagation *shared, slot_list listed, uint32_t mark) {
+    propagation pass = *shared;
+    slot clean =
+        UINT32_MAX; // A node in the scene that is up to date. Siblings often move together.
+    for (const slot *at = listed.items, *end = at + listed.count; at < end; at++) {
+        if (end - at > 2 * SUBTREES_AHEAD) {
+            __builtin_prefetch(&pass.links[at[2 * SUBTREES_AHEAD]]);
+            prefetch_subtree(&pass, at[SUBTREES_AHEAD]);
+        }
+        slot top = *at;
+        if (!(pass.locals[top].flags & NODE_DIRTY))
+            continue;
+        if (UNLIKELY(pass.links[top].parent != clean)) {
+            top = highest_dirty(pass.nodes, top, mark);
+            if (!has_flag(pass.nodes, top, NODE_IN_SCENE)) {
+                update_detached(pass.nodes, top);
+                continue;
+            }
+            clean = top == ROOT_SLOT ? top : pass.links[top].parent;
+        }
+        if (pass.links[top].first_child)
+            update_subtree(&pass, top);
+        else
+            update_node(&pass, top);
+    }
+    *shared = pass;
+}
+
+// ---- Scanning the slots ------------------------------------------------------------------------
+
+/// What the scan did with a slot.
+enum outcome {
+    SKIPPED,
+    UPDATED,
+    DEFERRED, ///< It is not in the scene, or it or an ancestor lies before its parent.
+};
+
+/// Gives whether any node was deferred that may need an update.
+ALSO_FOR_AVX2 static bool scan_slots(propagation *shared, uint8_t *outcomes) {
+    propagation pass = *shared;
+    uint32_t deferred_flags = 0;
+    for (size_t node = ROOT_SLOT + 1, count = pass.nodes->slot_count; node < count; node++) {
+        prefetch_after(&pass.locals[node], SLOTS_AHEAD * sizeof(local_transform));
+        prefetch_after(&pass.worlds[node], SLOTS_AHEAD * sizeof(world_transform));
+        size_t parent = pass.links[node].parent;
+        uint32_t flags = pass.locals[node].flags;
+        if (UNLIKELY(parent > node || outcomes[parent] == DEFERRED)) {
+            outcomes[node] = DEFERRED;
+            deferred_flags |= flags;
+        } else if (UNLIKELY(!(flags & NODE_DIRTY) && outcomes[parent] == SKIPPED)) {
+            outcomes[node] = SKIPPED;
+        } else {
+            update_node(&pass, node);
+            outcomes[node] = UPDATED;
+        }
+    }
+    *shared = pass;
+    return deferred_flags & (NODE_IN_SCENE | NODE_DIRTY);
+}
+
+/// The first deferred slot after `node`, or NO_SLOT.
+static slot next_deferred(const uint8_t *outcomes, slot node, uint32_t count) {
+    const uint8_t *found = memchr(outcomes + node + 1, DEFERRED, count - node - 1);
+    return found ? (slot)(found - outcomes) : NO_SLOT;
+}
+
+static void update_all(propagation *pass, uint32_t mark) {
+    node_storage *nodes = pass->nodes;
+    uint8_t *outcomes = (uint8_t *)nodes->scratch;
+    outcomes[NO_SLOT] = DEFERRED;
+    outcomes[ROOT_SLOT] = has_flag(nodes, ROOT_SLOT, NODE_DIRTY) ? UPDATED : SKIPPED;
+    if (outcomes[ROOT_SLOT] == UPDATED)
+        update_node(pass, ROOT_SLOT);
+    if (!scan_slots(pass, outcomes))
+        return;
+    for (slot node = NO_SLOT; (node = next_deferred(outcomes, node, nodes->slot_count));)
+        if (outcomes[node_parent(nodes, node)] == UPDATED)
+            put_flags(nodes, node, NODE_DIRTY, NODE_DIRTY);
+    for (slot node = NO_SLOT; (node = next_deferred(outcomes, node, nodes->slot_count));)
+        if (has_flag(nodes, node, NODE_DIRTY))
+            update_listed(pass, (slot_list){&node, 1}, mark);
+}
+
+size_t propagate(node_storage *nodes, scened_id *moved, bool use_simd) {
     propagation pass = {
         .nodes = nodes,
         .locals = nodes->locals,
@@ -231,22 +329,14 @@ ALSO_FOR_AVX2 static size_t update_dirty(node_storage *nodes, scened_id *moved, 
         .ids = nodes->ids,
         .next_moved = moved,
         .needs_portable = use_simd ? NODE_HAS_MATRIX : NODE_IN_SCENE,
-        .mark = storage_fresh_marks(nodes, 1),
     };
-    const slot_list dirty = nodes->dirty;
-    if (dirty.count > nodes->slot_count / DENSE_SHARE) {
-        for (slot node = ROOT_SLOT; node < nodes->slot_count;)
-            node = pass.locals[node].flags & NODE_DIRTY ? update_around(&pass, node) : node + 1;
-    } else {
-        for (uint32_t i = 0; i < dirty.count; i++) {
-            if (i + 2 * PREFETCH_AHEAD < dirty.count) {
-                __builtin_prefetch(&pass.links[dirty.items[i + 2 * PREFETCH_AHEAD]]);
-                prefetch_subtree(&pass, dirty.items[i + PREFETCH_AHEAD]);
-            }
-            if (pass.locals[dirty.items[i]].flags & NODE_DIRTY)
-                update_around(&pass, dirty.items[i]);
-        }
-    }
+    uint32_t mark = storage_fresh_marks(nodes, 1);
+    if (nodes->dirty.count > nodes->slot_count / DENSE_SHARE)
+        update_all(&pass, mark);
+    else
+        update_listed(&pass, nodes->dirty, mark);
+    for (uint32_t i = 0; i < nodes->dirty.count; i++)
+        assert(!has_flag(nodes, nodes->dirty.items[i], NODE_DIRTY));
 
     // Overflow is rare, so it is cheaper to look for it once than to clamp every node.
     size_t count = (size_t)(pass.next_moved - moved);
@@ -255,22 +345,4 @@ ALSO_FOR_AVX2 static size_t update_dirty(node_storage *nodes, scened_id *moved, 
         for (size_t i = 0; i < count; i++)
             compose_in_place(nodes, slot_of(nodes, moved[i]));
     return count;
-}
-
-size_t propagate(node_storage *nodes, scened_id *moved, bool use_simd) {
-    return update_dirty(nodes, moved, use_simd);
-}
-
-affine node_world(node_storage *nodes, slot node) {
-    uint32_t stale = 0, length = 0;
-    for (slot at = node; at && nodes->dirty.count; at = nodes->links[at].parent) {
-        nodes->scratch[length++] = at;
-        if (has_flag(nodes, at, NODE_DIRTY))
-            stale = length;
-    }
-    world_transform world =
-        nodes->worlds[stale ? nodes->links[nodes->scratch[stale - 1]].parent : node];
-    while (stale--)
-        world = compose(nodes, nodes->scratch[stale], &world);
-    return (affine){world_axes(&world), vec3_from_doubles(world.origin)};
 }

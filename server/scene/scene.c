@@ -172,7 +172,7 @@ scened_status scened_process(scened_scene *scene, double delta, double alpha) {
 scened_status scened_end_frame(scened_scene *scene) {
     TRY(scene_check_at_rest(scene));
     TRY(scene_publish_frame(scene));
-    compact_slice(&scene->compactor, &scene->nodes, scene->nodes_in_scene);
+    compact_slice(scene);
     tree_validate(scene);
     scene->is_calling = true;
     for (size_t i = 0; i < scene->moved.count && scene->world_watchers; i++)

@@ -46,6 +46,7 @@ typedef struct lifecycle {
 typedef struct pass_list {
     instance_list members;
     instance_list arrivals; ///< Those that need a place, in no order.
+    ARRAY(pass_peer) peers; ///< One for each member. See pass_peers().
     bool has_stale;
 } pass_list;
 

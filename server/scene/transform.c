@@ -6,17 +6,27 @@
 //
 // Every write checks its input, then calls transform_begin(), and only then stores, so a refused
 // one changes nothing. An edit in world space first takes its input into the parent's space.
-#include "server/scene/transform.h"
+#include "protocol/support/cpu.h"
+#include "server/scene/internal.h"
 
 #include <inttypes.h>
+
+/// How far a quaternion's squared length may be from 1 for it to count as unit. One that was typed
+/// to a float's precision is then kept as typed.
+#define UNIT_TOLERANCE 4e-7
 
 /// Shear below this share of an axis's length is what rounding to floats leaves behind.
 #define ROUNDING_SHEAR 1e-6
 
 // ---- Checking and storing ----------------------------------------------------------------------
 
-scened_status transform_check_rotation(scened_scene *scene, scened_quat *rotation) {
-    if (fabs(quat_dot(*rotation, *rotation) - 1) <= UNIT_TOLERANCE || quat_normalize(rotation))
+static bool is_unit_quat(scened_quat rotation) {
+    return fabs(quat_dot(rotation, rotation) - 1) <= UNIT_TOLERANCE;
+}
+
+/// Checks a rotation from outside, and makes it unit.
+static scened_status check_rotation(scened_scene *scene, scened_quat *rotation) {
+    if (is_unit_quat(*rotation) || quat_normalize(rotation))
         return SCENED_OK;
     return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "the rotation is %s",
                 quat_dot(*rotation, *rotation) == 0 ? "all zero" : "not finite");
@@ -27,7 +37,8 @@ static bool axes_fit_floats(const basis *axes) {
            fits_float(vec3_length(axes->z));
 }
 
-scened_status transform_check_matrix(scened_scene *scene, const scened_mat4 *matrix) {
+/// Refuses a matrix that is NULL, not affine, or not finite as it would be stored.
+static scened_status check_matrix(scened_scene *scene, const scened_mat4 *matrix) {
     REQUIRE(scene, matrix);
     // Inverting or multiplying in floats leaves this much noise in a last row.
     const double noise = 1e-6, *m = matrix->m;
@@ -42,6 +53,14 @@ scened_status transform_check_matrix(scened_scene *scene, const scened_mat4 *mat
     return SCENED_OK;
 }
 
+/// Whether a write to this slot, which may be NO_SLOT, needs nothing but list_dirty(): no refusal,
+/// journal, reader or matrix. The setters that programs call most do just that if they can.
+static ALWAYS_INLINE bool is_plain_write(const scened_scene *scene, slot node) {
+    const uint32_t special = NODE_DYING | NODE_WATCHED | NODE_HAS_MATRIX;
+    return node && !has_flag(&scene->nodes, node, special) && !scene->journal.depth &&
+           !scene->nodes.are_moves_read;
+}
+
 static void store_position(node_storage *nodes, slot node, scened_vec3 position) {
     double *stored = nodes->locals[node].position;
     stored[0] = position.x;
@@ -49,7 +68,7 @@ static void store_position(node_storage *nodes, slot node, scened_vec3 position)
     stored[2] = position.z;
 }
 
-scened_status transform_set_position(scened_scene *scene, slot node, scened_vec3 position) {
+static scened_status write_position(scened_scene *scene, slot node, scened_vec3 position) {
     if (!vec3_is_finite(position))
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the position of node %" PRIu64 " would not be finite", scene->nodes.ids[node]);
@@ -69,13 +88,14 @@ static scened_status begin_with_matrix(scened_scene *scene, slot node, const mat
     return transform_begin(scene, node);
 }
 
-scened_status transform_set_rotation(scened_scene *scene, slot node, scened_quat unit) {
+/// It drops the node's shear, which turn_to() keeps.
+static scened_status write_rotation(scened_scene *scene, slot node, scened_quat unit) {
     TRY(begin_with_matrix(scene, node, NULL));
     store_rotation(&scene->nodes, node, unit);
     return SCENED_OK;
 }
 
-scened_status transform_turn_to(scened_scene *scene, slot node, scened_quat unit) {
+static scened_status turn_to(scened_scene *scene, slot node, scened_quat unit) {
     TRY(transform_begin(scene, node));
     store_rotation(&scene->nodes, node, unit);
     return SCENED_OK;
@@ -85,8 +105,9 @@ static bool is_near_axis(scened_vec3 axis, scened_vec3 wanted) {
     return vec3_length(vec3_sub(axis, wanted)) <= ROUNDING_SHEAR * vec3_length(wanted);
 }
 
-scened_status transform_set_affine(scened_scene *scene, slot node, const affine *local,
-                                   bool is_exact) {
+/// With `is_exact`, the axes read back as given. Without, shear that is only rounding is dropped.
+static scened_status write_affine(scened_scene *scene, slot node, const affine *local,
+                                  bool is_exact) {
     if (!axes_fit_floats(&local->axes) || !vec3_is_finite(local->origin))
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the local transform of node %" PRIu64 " would not be finite",
@@ -121,10 +142,21 @@ scened_status scened_get_position(scened_scene *scene, scened_id node, scened_ve
     return SCENED_OK;
 }
 
-scened_status scened_set_position(scened_scene *scene, scened_id node, scened_vec3 position) {
+/// The numbers come one by one, which keeps them in registers on the fast path.
+NOINLINE static scened_status set_position(scened_scene *scene, scened_id node, double x, double y,
+                                           double z) {
     slot at;
     TRY(find_to_edit(scene, node, &at));
-    return transform_set_position(scene, at, position);
+    return write_position(scene, at, (scened_vec3){x, y, z});
+}
+
+scened_status scened_set_position(scened_scene *scene, scened_id node, scened_vec3 position) {
+    slot at = id_map_peek(&scene->nodes.slots_by_id, node);
+    if (UNLIKELY(!is_plain_write(scene, at) || !isfinite(position.x + position.y + position.z)))
+        return set_position(scene, node, position.x, position.y, position.z);
+    list_dirty(&scene->nodes, at);
+    store_position(&scene->nodes, at, position);
+    return SCENED_OK;
 }
 
 scened_status scened_get_rotation(scened_scene *scene, scened_id node, scened_quat *rotation) {
@@ -135,11 +167,22 @@ scened_status scened_get_rotation(scened_scene *scene, scened_id node, scened_qu
     return SCENED_OK;
 }
 
-scened_status scened_set_rotation(scened_scene *scene, scened_id node, scened_quat rotation) {
+NOINLINE static scened_status set_rotation(scened_scene *scene, scened_id node, double x, double y,
+                                           double z, double w) {
     slot at;
+    scened_quat rotation = {x, y, z, w};
     TRY(find_to_edit(scene, node, &at));
-    TRY(transform_check_rotation(scene, &rotation));
-    return transform_set_rotation(scene, at, rotation);
+    TRY(check_rotation(scene, &rotation));
+    return write_rotation(scene, at, rotation);
+}
+
+scened_status scened_set_rotation(scened_scene *scene, scened_id node, scened_quat rotation) {
+    slot at = id_map_peek(&scene->nodes.slots_by_id, node);
+    if (UNLIKELY(!is_plain_write(scene, at) || !is_unit_quat(rotation)))
+        return set_rotation(scene, node, rotation.x, rotation.y, rotation.z, rotation.w);
+    list_dirty(&scene->nodes, at);
+    store_rotation(&scene->nodes, at, rotation);
+    return SCENED_OK;
 }
 
 scened_status scened_get_euler(scened_scene *scene, scened_id node, scened_vec3 *angles) {
@@ -157,7 +200,7 @@ scened_status scened_set_euler(scened_scene *scene, scened_id node, scened_vec3 
     TRY(find_to_edit(scene, node, &at));
     if (!vec3_is_finite(angles))
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "an angle is not finite");
-    TRY(transform_set_rotation(scene, at, quat_from_euler(angles)));
+    TRY(write_rotation(scene, at, quat_from_euler(angles)));
     scene->nodes.details[at].euler = angles;
     put_flags(&scene->nodes, at, NODE_DETAIL, NODE_EXACT_EULER);
     return SCENED_OK;
@@ -177,7 +220,7 @@ scened_status scened_set_rotation_z(scened_scene *scene, scened_id node, double 
 
 scened_status scened_set_rotation_from_matrix(scened_scene *scene, scened_id node,
                                               const scened_mat4 *matrix) {
-    TRY(transform_check_matrix(scene, matrix));
+    TRY(check_matrix(scene, matrix));
     affine transform = affine_from_mat4(matrix);
     scened_quat rotation;
     scened_vec3 scale;
@@ -224,12 +267,19 @@ scened_status scened_get_matrix(scened_scene *scene, scened_id node, scened_mat4
 scened_status scened_set_matrix(scened_scene *scene, scened_id node, const scened_mat4 *matrix) {
     slot at;
     TRY(find_to_edit(scene, node, &at));
-    TRY(transform_check_matrix(scene, matrix));
+    TRY(check_matrix(scene, matrix));
     affine local = affine_from_mat4(matrix);
-    return transform_set_affine(scene, at, &local, true);
+    return write_affine(scene, at, &local, true);
 }
 
 // ---- In the world ------------------------------------------------------------------------------
+
+/// The product of two unit quaternions, pulled back to length 1. It is so near already that one
+/// step of Newton's method does it, without a square root.
+static inline scened_quat quat_chain(scened_quat a, scened_quat b) {
+    scened_quat product = quat_multiply(a, b);
+    return quat_scale(product, 1.5 - 0.5 * quat_dot(product, product));
+}
 
 static bool is_flat(const node_storage *nodes, slot node) {
     const float *scale = nodes->locals[node].scale;
@@ -290,7 +340,7 @@ scened_status transform_set_world(scened_scene *scene, slot node, const affine *
     parent_space space;
     TRY(invert_parent(scene, node, &space));
     affine local = {basis_multiply(&space.inverse, &world->axes), point_in(&space, world->origin)};
-    return transform_set_affine(scene, node, &local, false);
+    return write_affine(scene, node, &local, false);
 }
 
 scened_status scened_get_world_matrix(scened_scene *scene, scened_id node, scened_mat4 *matrix) {
@@ -306,7 +356,7 @@ scened_status scened_set_world_matrix(scened_scene *scene, scened_id node,
                                       const scened_mat4 *matrix) {
     slot at;
     TRY(find_to_edit(scene, node, &at));
-    TRY(transform_check_matrix(scene, matrix));
+    TRY(check_matrix(scene, matrix));
     affine world = affine_from_mat4(matrix);
     return transform_set_world(scene, at, &world);
 }
@@ -325,7 +375,7 @@ scened_status scened_set_world_position(scened_scene *scene, scened_id node, sce
     parent_space space;
     TRY(find_to_edit(scene, node, &at));
     TRY(invert_parent(scene, at, &space));
-    return transform_set_position(scene, at, point_in(&space, position));
+    return write_position(scene, at, point_in(&space, position));
 }
 
 scened_status scened_get_world_rotation(scened_scene *scene, scened_id node,
@@ -341,9 +391,9 @@ scened_status scened_set_world_rotation(scened_scene *scene, scened_id node, sce
     slot at;
     scened_quat above;
     TRY(find_to_edit(scene, node, &at));
-    TRY(transform_check_rotation(scene, &rotation));
+    TRY(check_rotation(scene, &rotation));
     TRY(parent_rotation(scene, at, &above));
-    return transform_set_rotation(scene, at, quat_chain(quat_inverse(above), rotation));
+    return write_rotation(scene, at, quat_chain(quat_inverse(above), rotation));
 }
 
 // ---- Moving and turning from where it is -------------------------------------------------------
@@ -362,18 +412,18 @@ scened_status scened_translate(scened_scene *scene, scened_id node, scened_vec3 
     } else if (space != SCENED_PARENT) {
         return refuse_space(scene, space);
     }
-    return transform_set_position(
-        scene, at, vec3_add(vec3_from_doubles(scene->nodes.locals[at].position), offset));
+    return write_position(scene, at,
+                          vec3_add(vec3_from_doubles(scene->nodes.locals[at].position), offset));
 }
 
 scened_status scened_rotate_by(scened_scene *scene, scened_id node, scened_quat turn,
                                scened_space space) {
     slot at;
     TRY(find_to_edit(scene, node, &at));
-    TRY(transform_check_rotation(scene, &turn));
+    TRY(check_rotation(scene, &turn));
     scened_quat rotation = node_rotation(&scene->nodes, at);
     if (space == SCENED_LOCAL)
-        return transform_turn_to(scene, at, quat_chain(rotation, turn));
+        return turn_to(scene, at, quat_chain(rotation, turn));
     if (space == SCENED_WORLD) {
         scened_quat above;
         TRY(parent_rotation(scene, at, &above));
@@ -381,7 +431,7 @@ scened_status scened_rotate_by(scened_scene *scene, scened_id node, scened_quat 
     } else if (space != SCENED_PARENT) {
         return refuse_space(scene, space);
     }
-    return transform_turn_to(scene, at, quat_chain(turn, rotation));
+    return turn_to(scene, at, quat_chain(turn, rotation));
 }
 
 scened_status scened_rotate(scened_scene *scene, scened_id node, scened_vec3 axis, double angle,
@@ -464,42 +514,41 @@ scened_status scened_look_at(scened_scene *scene, scened_id node, scened_vec3 ta
     up = basis_apply(&space.inverse, up);
     vec3_normalize(&back);
     vec3_normalize(&up);
-    return transform_turn_to(
-        scene, at, quat_chain(facing(back, up), quat_inverse(unturned_facing(&scene->nodes, at))));
+    return turn_to(scene, at,
+                   quat_chain(facing(back, up), quat_inverse(unturned_facing(&scene->nodes, at))));
 }
 
 // ---- Many poses in one call --------------------------------------------------------------------
 
-typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
-typedef int32_t mask4 __attribute__((vector_size(16)));
+enum {
+    POSES_AHEAD = 24, ///< How far ahead the writes prefetch.
+};
 
-static inline float4 squares_of(const float *rotation) {
-    return *(const float4 *)rotation * *(const float4 *)rotation;
+static ALWAYS_INLINE bool is_unit(const float *q) {
+    float squared = q[0] * q[0] + q[1] * q[1] + (q[2] * q[2] + q[3] * q[3]);
+    return fabsf(squared - 1) <= (float)UNIT_TOLERANCE;
 }
 
-/// Adds up neighbours: {a0 + a1, a2 + a3, b0 + b1, b2 + b3}.
-static inline float4 add_pairs(float4 a, float4 b) {
-    return __builtin_shufflevector(a, b, 0, 2, 4, 6) + __builtin_shufflevector(a, b, 1, 3, 5, 7);
+// These two have no early exit, so that the compiler can vectorise them.
+
+ALSO_FOR_AVX2 static bool are_unit(const float *rotations, size_t count) {
+    int all = 1;
+    for (size_t i = 0; i < count; i++)
+        all &= is_unit(&rotations[i * 4]);
+    return all;
 }
 
-static inline bool is_unit(const float *rotation) {
-    float4 squares = squares_of(rotation);
-    return fabsf(squares[0] + squares[1] + (squares[2] + squares[3]) - 1) <= (float)UNIT_TOLERANCE;
-}
-
-/// is_unit() for them all, four at a time.
-static bool are_unit(const float *rotations, size_t count) {
-    mask4 fine = {-1, -1, -1, -1};
-    for (; count >= 4; count -= 4, rotations += 16) {
-        float4 excess =
-            add_pairs(add_pairs(squares_of(rotations), squares_of(rotations + 4)),
-                      add_pairs(squares_of(rotations + 8), squares_of(rotations + 12))) -
-            1;
-        fine &= (float4)((mask4)excess & INT32_MAX) <= (float)UNIT_TOLERANCE;
+ALSO_FOR_AVX2 static bool are_finite(const double *numbers, size_t count) {
+    uint64_t left_over = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        // All zero bits, unless the number is infinite or NaN.
+        double difference = numbers[i] - numbers[i]; // NOLINT(misc-redundant-expression)
+        uint64_t bits;
+        memcpy(&bits, &difference, sizeof bits);
+        left_over |= bits;
     }
-    for (; count > 0; count--, rotations += 4)
-        fine[0] &= is_unit(rotations);
-    return fine[0] & fine[1] & fine[2] & fine[3];
+    return left_over == 0;
 }
 
 static scened_quat quat_from_floats(const float *q) {
@@ -508,30 +557,21 @@ static scened_quat quat_from_floats(const float *q) {
 
 /// Leaves the slots of `ids` in `scene->pose_slots`.
 static scened_status find_slots(scened_scene *scene, size_t count, const scened_id *ids) {
-    if (!ARRAY_RESERVE(scene->pose_slots, count + 1))
+    if (!ARRAY_RESERVE(scene->pose_slots, count + POSES_AHEAD))
         return FAIL_MEMORY(&scene->error);
     slot *slots = scene->pose_slots.items;
-    size_t found = id_map_get_many(&scene->nodes.slots_by_id, ids, count, slots);
+    size_t found = slots_of(&scene->nodes, ids, count, slots);
     if (found < count)
         return find_to_edit(scene, ids[found], &slots[found]);
     for (size_t i = 0; scene->nodes_dying && i < count; i++)
         TRY(find_to_edit(scene, ids[i], &slots[i]));
-    slots[count] = NO_SLOT;
+    memset(&slots[count], 0, POSES_AHEAD * sizeof(slot));
     return SCENED_OK;
 }
 
 static scened_status check_positions(scened_scene *scene, size_t count, const scened_id *ids,
                                      const double *positions) {
-    // x - x is all zero bits unless x is infinite or NaN. This loop is vectorised.
-    uint64_t left_over = 0;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count * 3; i++) {
-        double difference = positions[i] - positions[i]; // NOLINT(misc-redundant-expression)
-        uint64_t bits;
-        memcpy(&bits, &difference, sizeof bits);
-        left_over |= bits;
-    }
-    for (size_t i = 0; left_over && i < count * 3; i++)
+    for (size_t i = 0; i < count * 3; i++)
         if (!isfinite(positions[i]))
             return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                         "the position for node %" PRIu64 " is not finite", ids[i / 3]);
@@ -542,7 +582,7 @@ static scened_status check_rotations(scened_scene *scene, size_t count, const sc
                                      const float *rotations) {
     for (size_t i = 0; i < count; i++) {
         scened_quat rotation = quat_from_floats(&rotations[i * 4]);
-        if (transform_check_rotation(scene, &rotation) != SCENED_OK)
+        if (check_rotation(scene, &rotation) != SCENED_OK)
             return error_add_context(&scene->error, "node %" PRIu64, ids[i]);
     }
     return SCENED_OK;
@@ -560,23 +600,21 @@ static void prepare_rotation(scened_scene *scene, slot node, float rotation[4]) 
     rotation[3] = (float)unit.w;
 }
 
-static inline void write_poses(scened_scene *scene, size_t count, const double *positions,
-                               const float *rotations, bool all_unit) {
+static ALWAYS_INLINE void write_poses(scened_scene *scene, size_t count, const double *positions,
+                                      const float *rotations, bool all_unit) {
     const slot *slots = scene->pose_slots.items;
     local_transform *locals = scene->nodes.locals;
-    slot_list dirty = scene->nodes.dirty;
-    // Each slot is read a turn early, so that the stores do not wait for their address.
-    slot next = slots[0];
+    slot *next_dirty = &scene->nodes.dirty.items[scene->nodes.dirty.count];
     for (size_t i = 0; i < count; i++) {
-        slot node = next;
-        next = slots[i + 1];
+        slot node = slots[i];
+        __builtin_prefetch(&locals[slots[i + POSES_AHEAD]]);
         local_transform *local = &locals[node];
         uint32_t flags = local->flags;
         if (positions)
             memcpy(local->position, &positions[i * 3], sizeof local->position);
         if (rotations) {
             memcpy(local->rotation, &rotations[i * 4], sizeof local->rotation);
-            if (__builtin_expect(!all_unit || (flags & NODE_HAS_MATRIX), 0)) {
+            if (UNLIKELY(!all_unit || flags & NODE_HAS_MATRIX)) {
                 prepare_rotation(scene, node, local->rotation);
                 flags = local->flags;
             }
@@ -584,9 +622,9 @@ static inline void write_poses(scened_scene *scene, size_t count, const double *
         }
         local->flags = flags | NODE_DIRTY;
         if (!(flags & NODE_DIRTY))
-            dirty.items[dirty.count++] = node;
+            *next_dirty++ = node;
     }
-    scene->nodes.dirty = dirty;
+    scene->nodes.dirty.count = (uint32_t)(next_dirty - scene->nodes.dirty.items);
 }
 
 scened_status scened_set_poses(scened_scene *scene, size_t count, const scened_id *nodes,
@@ -595,7 +633,7 @@ scened_status scened_set_poses(scened_scene *scene, size_t count, const scened_i
         return SCENED_OK;
     REQUIRE(scene, nodes);
     TRY(find_slots(scene, count, nodes));
-    if (positions)
+    if (positions && !are_finite(positions, count * 3))
         TRY(check_positions(scene, count, nodes, positions));
     bool all_unit = !rotations || are_unit(rotations, count);
     if (!all_unit)
@@ -605,7 +643,10 @@ scened_status scened_set_poses(scened_scene *scene, size_t count, const scened_i
     TRY(journal_reserve(scene, 2 * count));
     for (size_t i = 0; scene->journal.depth && i < count; i++)
         journal_save_transform(scene, scene->pose_slots.items[i]);
-    write_poses(scene, count, positions, rotations, all_unit);
+    if (positions && rotations && all_unit) // The usual case gets a loop without those tests.
+        write_poses(scene, count, positions, rotations, true);
+    else
+        write_poses(scene, count, positions, rotations, all_unit);
     node_storage *storage = &scene->nodes;
     for (size_t i = 0; (storage->are_moves_read || storage->has_watchers) && i < count; i++)
         if (storage->are_moves_read || has_flag(storage, scene->pose_slots.items[i], NODE_WATCHED))

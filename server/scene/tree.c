@@ -5,7 +5,6 @@
 // changes. Whatever a node takes from its ancestors is kept in its flags, and refreshed when its
 // place or one of their fields changes.
 #include "server/scene/internal.h"
-#include "server/scene/transform.h"
 
 #include <inttypes.h>
 

@@ -15,7 +15,6 @@
 
 enum {
     BATCH = DRAFT_BATCH,
-    LANES = 8, ///< Floats in the widest register.
     VARINT_ROOM = 10,
     RECORD_ROOM = VARINT_ROOM + 1 + 3 * VARINT_ROOM + 9 * sizeof(float),
     POSITION_BITS = 7,
@@ -53,48 +52,14 @@ static inline char *put_id(char *at, uint64_t id, uint64_t *previous) {
 
 // ---- Quantising --------------------------------------------------------------------------------
 
-// The loops have no branches and read each number from a column of its own, so that the compiler
-// can run them on several transforms at once.
-
 /// Each array has a place for each transform. What its `head` does not call for is void.
 typedef struct quantised {
     int64_t steps[3][BATCH];
     uint32_t head[BATCH]; ///< That of a record which gives the transform whole.
     uint32_t rotation[BATCH];
+    float lengths[3][BATCH];
     uint32_t scale[3][BATCH]; ///< The bits of floats.
 } quantised;
-
-typedef struct columns {
-    float axes[3][3][BATCH];
-    float lengths[3][BATCH];
-    double origin[3][BATCH];
-} columns;
-
-typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
-
-static ALWAYS_INLINE void transpose_four(const world_transform *const *from, int axis,
-                                         float to[3][BATCH], size_t at) {
-    float4 a = *(const float4 *)from[0]->axes[axis], b = *(const float4 *)from[1]->axes[axis];
-    float4 c = *(const float4 *)from[2]->axes[axis], d = *(const float4 *)from[3]->axes[axis];
-    float4 ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
-    float4 cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5);
-    float4 ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
-    float4 cd_high = __builtin_shufflevector(c, d, 2, 6, 3, 7);
-    *(float4 *)&to[0][at] = __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5);
-    *(float4 *)&to[1][at] = __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7);
-    *(float4 *)&to[2][at] = __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5);
-}
-
-static ALWAYS_INLINE void fill_columns(const world_transform *const *from, size_t count,
-                                       columns *restrict to) {
-    for (size_t i = 0; i < count; i += 4) {
-        for (int k = 0; k < 3; k++) {
-            transpose_four(from + i, k, to->axes[k], i);
-            for (size_t j = i; j < i + 4; j++)
-                to->origin[k][j] = from[j]->origin[k];
-        }
-    }
-}
 
 typedef struct vector {
     float x, y, z;
@@ -102,19 +67,6 @@ typedef struct vector {
 
 static ALWAYS_INLINE float dot(vector a, vector b) {
     return a.x * b.x + a.y * b.y + a.z * b.z;
-}
-
-static ALWAYS_INLINE uint32_t bits_of(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-/// Like `?:`, which the compiler would turn into a branch.
-static ALWAYS_INLINE float pick(int condition, float yes, float no) {
-    uint32_t mask = -(uint32_t)condition, bits = (bits_of(yes) & mask) | (bits_of(no) & ~mask);
-    memcpy(&yes, &bits, sizeof yes);
-    return yes;
 }
 
 /// Drops the last eight bits, where rounding noise would make a steady scale seem to change.
@@ -131,18 +83,9 @@ static ALWAYS_INLINE int is_right_angle(vector a, vector b) {
     return fabsf(dot(a, b)) < MAX_SHEAR;
 }
 
-// These two round by adding a number so large that the fraction falls off the end. Unlike a cast,
-// that is defined for any value.
-
+/// Rounds as nearest_integer() does.
 static ALWAYS_INLINE uint32_t nearest_digit(float value) {
     return bits_of(value + (0x1p23F + QUAT_ZERO_DIGIT)) - bits_of(0x1p23F);
-}
-
-static ALWAYS_INLINE int64_t nearest_step(double value) {
-    const double shifted = value + 0x1.8p52;
-    uint64_t bits;
-    memcpy(&bits, &shifted, sizeof bits);
-    return (int64_t)(bits - 0x4338000000000000);
 }
 
 /// Finds the quaternion from its largest component, and gives that one's index.
@@ -154,12 +97,12 @@ static ALWAYS_INLINE uint32_t pack_rotation(vector x, vector y, vector z, uint32
     float wx = y.z - z.y, wy = z.x - x.z, wz = x.y - y.x;
 
     int y_leads = yy > xx, w_leads = ww > zz;
-    float early = pick(y_leads, yy, xx), late = pick(w_leads, ww, zz);
+    float early = pick_float(y_leads, yy, xx), late = pick_float(w_leads, ww, zz);
     int is_late = late > early;
-    float factor = (float)(QUAT_ZERO_DIGIT * M_SQRT1_2) / sqrtf(pick(is_late, late, early));
-    float first = pick(is_late, pick(w_leads, wx, xz), xy);
-    float second = pick(is_late, pick(w_leads, wy, yz), pick(y_leads, yz, xz));
-    float third = pick(is_late, wz, pick(y_leads, wy, wx));
+    float factor = (float)(QUAT_ZERO_DIGIT * M_SQRT1_2) / sqrtf(pick_float(is_late, late, early));
+    float first = pick_float(is_late, pick_float(w_leads, wx, xz), xy);
+    float second = pick_float(is_late, pick_float(w_leads, wy, yz), pick_float(y_leads, yz, xz));
+    float third = pick_float(is_late, wz, pick_float(y_leads, wy, wx));
     *packed = nearest_digit(first * factor) + QUAT_DIGITS * nearest_digit(second * factor) +
               QUAT_DIGITS * QUAT_DIGITS * nearest_digit(third * factor);
     return (uint32_t)(2 * is_late + ((is_late & w_leads) | (~is_late & y_leads)));
@@ -169,19 +112,20 @@ static ALWAYS_INLINE vector axis_at(const columns *in, int axis, size_t i) {
     return (vector){in->axes[axis][0][i], in->axes[axis][1][i], in->axes[axis][2][i]};
 }
 
-static ALWAYS_INLINE void take_out_length(columns *numbers, int axis, size_t i, float length) {
+static ALWAYS_INLINE float take_out_length(columns *numbers, int axis, size_t i, float length) {
     for (int k = 0; k < 3; k++)
         numbers->axes[axis][k][i] *= 1 / length;
-    numbers->lengths[axis][i] = length;
+    return length;
 }
 
 /// Leaves the axes at unit length, with any mirror moved into the length of x.
-static ALWAYS_INLINE void normalise(columns *numbers, size_t i) {
+static ALWAYS_INLINE void normalise(columns *restrict numbers, size_t i, quantised *restrict out) {
     vector x = axis_at(numbers, 0, i), y = axis_at(numbers, 1, i), z = axis_at(numbers, 2, i);
     vector normal = {y.y * z.z - y.z * z.y, y.z * z.x - y.x * z.z, y.x * z.y - y.y * z.x};
-    take_out_length(numbers, 0, i, copysignf(sqrtf(dot(x, x)), dot(x, normal)));
-    take_out_length(numbers, 1, i, sqrtf(dot(y, y)));
-    take_out_length(numbers, 2, i, sqrtf(dot(z, z)));
+    out->lengths[0][i] =
+        take_out_length(numbers, 0, i, copysignf(sqrtf(dot(x, x)), dot(x, normal)));
+    out->lengths[1][i] = take_out_length(numbers, 1, i, sqrtf(dot(y, y)));
+    out->lengths[2][i] = take_out_length(numbers, 2, i, sqrtf(dot(z, z)));
 }
 
 static ALWAYS_INLINE void quantise_axes(const columns *restrict in, size_t i,
@@ -189,8 +133,8 @@ static ALWAYS_INLINE void quantise_axes(const columns *restrict in, size_t i,
     vector x = axis_at(in, 0, i), y = axis_at(in, 1, i), z = axis_at(in, 2, i);
     int is_rotation = is_right_angle(x, y) & is_right_angle(x, z) & is_right_angle(y, z);
     for (int k = 0; k < 3; k++) {
-        is_rotation &= is_ordinary_length(in->lengths[k][i]);
-        out->scale[k][i] = rounded_scale(in->lengths[k][i]);
+        is_rotation &= is_ordinary_length(out->lengths[k][i]);
+        out->scale[k][i] = rounded_scale(out->lengths[k][i]);
     }
     uint32_t largest = pack_rotation(x, y, z, &out->rotation[i]), scale = out->scale[0][i];
     uint32_t is_uniform = ((scale ^ out->scale[1][i]) | (scale ^ out->scale[2][i])) == 0;
@@ -205,29 +149,23 @@ static ALWAYS_INLINE void quantise_origin(const columns *restrict in, size_t i,
                                           double steps_per_unit, quantised *restrict out) {
     double x = in->origin[0][i] * steps_per_unit, y = in->origin[1][i] * steps_per_unit;
     double z = in->origin[2][i] * steps_per_unit;
-    out->steps[0][i] = nearest_step(x);
-    out->steps[1][i] = nearest_step(y);
-    out->steps[2][i] = nearest_step(z);
+    out->steps[0][i] = nearest_integer(x);
+    out->steps[1][i] = nearest_integer(y);
+    out->steps[2][i] = nearest_integer(z);
     bool is_in_range = fabs(x) + fabs(y) + fabs(z) < (double)MAX_POSITION_STEPS;
     out->head[i] |= is_in_range ? POSITION_STEPS : POSITION_RAW;
 }
 
-/// Takes 1 to BATCH transforms, and may fill the rest of that list with copies. The same transform
-/// always gives the same bits, wherever it stands.
-ALSO_FOR_AVX2 static void quantise(const world_transform *transforms[BATCH], size_t count,
-                                   double steps_per_unit, quantised *result) {
-    size_t padded = (count + LANES - 1) / LANES * LANES;
-    for (size_t i = count; i < padded; i++)
-        transforms[i] = transforms[0];
-    columns numbers;
-    fill_columns(transforms, padded, &numbers);
+/// The same transform always gives the same bits, whichever row it is in.
+ALSO_FOR_AVX2 static void quantise(columns *restrict numbers, size_t rows, double steps_per_unit,
+                                   quantised *restrict result) {
     // Short loops let the processor overlap the roots and divisions of several rounds.
-    for (size_t i = 0; i < padded; i++)
-        normalise(&numbers, i);
-    for (size_t i = 0; i < padded; i++)
-        quantise_axes(&numbers, i, result);
-    for (size_t i = 0; i < padded; i++)
-        quantise_origin(&numbers, i, steps_per_unit, result);
+    for (size_t i = 0; i < rows; i++)
+        normalise(numbers, i, result);
+    for (size_t i = 0; i < rows; i++)
+        quantise_axes(numbers, i, result);
+    for (size_t i = 0; i < rows; i++)
+        quantise_origin(numbers, i, steps_per_unit, result);
 }
 
 // ---- The baseline ------------------------------------------------------------------------------
@@ -292,85 +230,98 @@ typedef struct batch {
     const scened_id *ids;
     size_t count;
     wire_pose *poses[BATCH];
-    // Those that are out of date, and their transforms.
-    size_t stale_count;
-    wire_pose *stale[BATCH];
-    const world_transform *transforms[BATCH];
-    // For poses with no baseline to live in, and for local transforms.
-    wire_pose spare_poses[BATCH];
-    world_transform spare_transforms[BATCH];
+    wire_pose spare_poses[BATCH]; ///< For those with no baseline to live in.
 } batch;
 
-static inline bool all_fit(uint64_t x, uint64_t y, uint64_t z, unsigned bits) {
+/// Whether each of the three fits so many bits, with its sign.
+static ALWAYS_INLINE bool all_fit(uint64_t x, uint64_t y, uint64_t z, unsigned bits) {
     uint64_t half = 1ULL << (bits - 1);
     return ((x + half) | (y + half) | (z + half)) >> bits == 0;
 }
 
-/// Writes the record for a change by these steps. Gives its size, or NO_DELTA if they are too many.
-static inline uint8_t write_delta(uint8_t *delta, uint64_t x, uint64_t y, uint64_t z,
-                                  uint8_t rotation_form, uint32_t rotation) {
-    uint64_t position;
-    uint8_t form, size;
+/// Writes a delta: its head, `size` bytes of position, and the rotation if the head has one.
+static ALWAYS_INLINE void put_delta(wire_pose *pose, uint32_t head, uint64_t position,
+                                    unsigned size) {
+    uint64_t start = head | position << 8;
+    memcpy(pose->delta, &start, sizeof start);
+    memcpy(pose->delta + 1 + size, &pose->rotation, sizeof pose->rotation);
+    pose->delta_size =
+        (uint8_t)(size + (head != 0) + (head & ROTATION_BITS ? sizeof pose->rotation : 0));
+}
+
+/// Writes the delta for a move by these steps, in the shortest form that holds them.
+static ALWAYS_INLINE void write_delta(wire_pose *pose, uint64_t x, uint64_t y, uint64_t z,
+                                      uint32_t rotation_form) {
     if (all_fit(x, y, z, 8)) {
-        position = (x & 0xFF) | (y & 0xFF) << 8 | (z & 0xFF) << 16;
-        form = position ? POSITION_DELTA_8 : POSITION_SAME;
-        size = position ? 3 : 0;
+        if (x | y | z)
+            put_delta(pose, POSITION_DELTA_8 | rotation_form,
+                      (x & 0xFF) | (y & 0xFF) << 8 | (z & 0xFF) << 16, 3);
+        else
+            put_delta(pose, POSITION_SAME | rotation_form, 0, 0);
     } else if (all_fit(x, y, z, 10)) {
-        position = (x + 512) | (y + 512) << 10 | (z + 512) << 20;
-        form = POSITION_DELTA_10;
-        size = 4;
+        put_delta(pose, POSITION_DELTA_10 | rotation_form,
+                  (x + 512) | (y + 512) << 10 | (z + 512) << 20, 4);
     } else if (all_fit(x, y, z, 16)) {
-        position = (x & 0xFFFF) | (y & 0xFFFF) << 16 | (z & 0xFFFF) << 32;
-        form = POSITION_DELTA_16;
-        size = 6;
+        put_delta(pose, POSITION_DELTA_16 | rotation_form,
+                  (x & 0xFFFF) | (y & 0xFFFF) << 16 | (z & 0xFFFF) << 32, 6);
     } else {
-        return NO_DELTA;
+        pose->delta_size = NO_DELTA;
     }
-    uint64_t start = form | rotation_form | position << 8;
-    memcpy(delta, &start, sizeof start);
-    memcpy(delta + 1 + size, &rotation, sizeof rotation);
-    size = (uint8_t)(size + (rotation_form ? sizeof rotation : 0));
-    return size ? size + 1 : 0;
 }
 
 static ALWAYS_INLINE void update_pose(wire_pose *restrict pose, const quantised *restrict fresh,
-                                      size_t index) {
-    const int64_t steps[3] = {fresh->steps[0][index], fresh->steps[1][index],
-                              fresh->steps[2][index]};
-    uint8_t head = (uint8_t)fresh->head[index];
-    uint32_t rotation = fresh->rotation[index], scale_change = 0;
-    for (int i = 0; i < 3; i++)
-        scale_change |= pose->scale[i] ^ fresh->scale[i][index];
-
+                                      size_t i) {
     // Only the usual case gets a delta: steps and a quaternion both times, and the same scale.
-    const uint8_t usual = POSITION_STEPS | ROTATION_QUAT << ROTATION_FORM_SHIFT;
-    const uint8_t telling_bits = POSITION_BITS | ROTATION_QUAT << ROTATION_FORM_SHIFT;
-    if ((((head ^ usual) | (pose->head ^ usual)) & telling_bits) | scale_change) {
-        pose->delta_size = NO_DELTA;
-        for (int i = 0; i < 3; i++)
-            pose->scale[i] = fresh->scale[i][index];
-    } else {
-        bool has_turned = (head ^ pose->head) | (rotation ^ pose->rotation);
-        pose->delta_size = write_delta(pose->delta, (uint64_t)(steps[0] - pose->steps[0]),
-                                       (uint64_t)(steps[1] - pose->steps[1]),
-                                       (uint64_t)(steps[2] - pose->steps[2]),
-                                       has_turned ? head & ROTATION_BITS : 0, rotation);
+    const uint32_t usual = POSITION_STEPS | ROTATION_QUAT << ROTATION_FORM_SHIFT;
+    const uint32_t telling_bits = POSITION_BITS | ROTATION_QUAT << ROTATION_FORM_SHIFT;
+    uint32_t head = fresh->head[i], rotation_form = head & ROTATION_BITS;
+    bool has_delta = true;
+    if (UNLIKELY(pose->scale[0] != fresh->scale[0][i] || pose->scale[1] != fresh->scale[1][i] ||
+                 pose->scale[2] != fresh->scale[2][i] ||
+                 ((head ^ usual) | (pose->head ^ usual)) & telling_bits)) {
+        has_delta = false;
+        for (int k = 0; k < 3; k++)
+            pose->scale[k] = fresh->scale[k][i];
     }
-    for (int i = 0; i < 3; i++)
-        pose->steps[i] = steps[i];
-    pose->rotation = rotation;
-    pose->head = head;
+    if (pose->rotation == fresh->rotation[i] && pose->head == head)
+        rotation_form = ROTATION_SAME;
+    pose->rotation = fresh->rotation[i];
+    pose->head = (uint8_t)head;
+    uint64_t moves[3];
+    for (int k = 0; k < 3; k++) {
+        moves[k] = (uint64_t)fresh->steps[k][i] - (uint64_t)pose->steps[k];
+        pose->steps[k] = fresh->steps[k][i];
+    }
+    if (has_delta)
+        write_delta(pose, moves[0], moves[1], moves[2], rotation_form);
+    else
+        pose->delta_size = NO_DELTA;
 }
 
-ALSO_FOR_AVX2 static void update_stale(batch *work, const pose_coding *coding) {
-    size_t count = work->stale_count;
-    uint64_t version = coding->version;
-    quantised fresh;
-    quantise(work->transforms, count, 1 / coding->precision, &fresh);
-    for (size_t i = 0; i < count; i++) {
-        update_pose(work->stale[i], &fresh, i);
-        work->stale[i]->version = version;
+/// Brings the poses of a batch up to date, unless another view already has.
+ALSO_FOR_AVX2 static void update_poses(const batch *work, const draft *frame,
+                                       const node_storage *nodes, const pose_coding *coding) {
+    wire_pose *stale[BATCH];
+    scened_id stale_ids[BATCH];
+    size_t count = 0;
+    const uint64_t version = coding->version;
+    for (size_t i = 0, total = work->count; i < total; i++) {
+        wire_pose *pose = work->poses[i];
+        assert(pose->version <= version);
+        if (pose->version == version)
+            continue;
+        pose->version = version;
+        stale[count] = pose;
+        stale_ids[count++] = work->ids[i];
     }
+    if (count == 0)
+        return;
+    columns numbers;
+    quantised fresh;
+    size_t rows = draft_columns(frame, nodes, stale_ids, count, &numbers);
+    quantise(&numbers, rows, 1 / coding->precision, &fresh);
+    for (size_t i = 0; i < count; i++)
+        update_pose(stale[i], &fresh, i);
 }
 
 /// Finds the poses of the nodes from `first` on, and asks for their memory. False if it ran out.
@@ -388,23 +339,13 @@ static bool begin_batch(batch *work, const id_array *posed, size_t first, baseli
     return true;
 }
 
-static void find_stale(batch *work, const draft *frame, const node_storage *nodes,
-                       uint64_t version) {
-    scened_id stale_ids[BATCH];
-    size_t stale = 0;
-    for (size_t i = 0, count = work->count; i < count; i++) {
-        wire_pose *pose = work->stale[stale] = work->poses[i];
-        stale_ids[stale] = work->ids[i];
-        stale += pose->version != version;
-    }
-    work->stale_count = stale;
-    if (stale)
-        draft_transforms(frame, nodes, stale_ids, stale, work->transforms, work->spare_transforms);
-}
-
 // ---- The section of transforms -----------------------------------------------------------------
 
-static char *put_whole(char *at, const wire_pose *pose, const world_transform *transform) {
+NOINLINE static char *put_whole(char *at, const wire_pose *pose, const draft *frame,
+                                const node_storage *nodes, scened_id id) {
+    assert(pose->head);
+    world_transform room;
+    const world_transform *transform = draft_transform(frame, nodes, slot_of(nodes, id), &room);
     *at++ = (char)pose->head;
     if ((pose->head & POSITION_BITS) == POSITION_RAW)
         at = put_bytes(at, transform->origin, sizeof transform->origin);
@@ -422,17 +363,15 @@ static char *put_whole(char *at, const wire_pose *pose, const world_transform *t
     return at + scale_count[pose->head >> SCALE_FORM_SHIFT] * sizeof(float);
 }
 
-static char *put_records(char *at, batch *work, const draft *frame, const node_storage *nodes,
+static char *put_records(char *at, const batch *work, const draft *frame, const node_storage *nodes,
                          id_set *off_baseline, scened_id *last_id) {
     scened_id previous = *last_id;
     for (size_t i = 0, count = work->count; i < count; i++) {
         const wire_pose *pose = work->poses[i];
         scened_id id = work->ids[i];
         size_t size = pose->delta_size;
-        if ((off_baseline && id_set_remove(off_baseline, id)) || size == NO_DELTA) {
-            draft_transforms(frame, nodes, &work->ids[i], 1, work->transforms,
-                             work->spare_transforms);
-            at = put_whole(put_id(at, id, &previous), pose, work->transforms[0]);
+        if (UNLIKELY((off_baseline && id_set_remove(off_baseline, id)) || size == NO_DELTA)) {
+            at = put_whole(put_id(at, id, &previous), pose, frame, nodes, id);
         } else if (size) {
             at = put_id(at, id, &previous);
             memcpy(at, pose->delta, DELTA_ROOM);
@@ -458,9 +397,7 @@ static void write_poses(buffer *out, const draft *frame, const node_storage *nod
         char *at = buffer_reserve(out, work->count * RECORD_ROOM);
         if (!at)
             return;
-        find_stale(work, frame, nodes, coding->version);
-        if (work->stale_count)
-            update_stale(work, coding);
+        update_poses(work, frame, nodes, coding);
         bool may_be_off = coding->shared && off_baseline->count;
         buffer_commit(
             out, put_records(at, work, frame, nodes, may_be_off ? off_baseline : NULL, &previous));

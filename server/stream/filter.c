@@ -213,12 +213,12 @@ static void recheck_differences(const id_array *path, const id_array *other,
     }
 }
 
-static bool has_path_changed(const filter *self, const digest *news) {
+static bool has_path_changed(const filter *self, const change_summary *news) {
     for (size_t depth = 1; depth < self->path.count; depth++)
-        if (id_set_has(&news->placed, self->path.items[depth]) ||
+        if (id_set_has(&news->reparented, self->path.items[depth]) ||
             id_set_has(&news->gone, self->path.items[depth]))
             return true;
-    return id_set_has(&news->placed, self->options->under);
+    return id_set_has(&news->reparented, self->options->under);
 }
 
 static void follow_under(filter *self, const node_storage *nodes, id_set *candidates) {
@@ -238,11 +238,12 @@ static void recheck_distant(const filter *self, const node_storage *nodes, const
             id_set_add(candidates, id);
 }
 
-static void follow_near(filter *self, const node_storage *nodes, const digest *news,
+static void follow_near(filter *self, const node_storage *nodes, const change_summary *news,
                         const id_set *known, id_set *candidates) {
     candidates->failed |= self->index && self->index->failed;
     slot followed = slot_of(nodes, self->options->near.node);
-    bool may_differ = id_set_has(&news->moved, self->options->near.node) || news->screened.count;
+    bool may_differ =
+        id_set_has(&news->moved, self->options->near.node) || news->audience_changed.count;
     if (may_differ && has_flag(nodes, followed, NODE_IN_SCENE) &&
         audience_reaches(nodes, followed, self->options->onlooker)) {
         scened_vec3 centre = origin_of(nodes, followed);
@@ -281,18 +282,19 @@ void filter_catch_up(filter *self, const node_storage *nodes, const id_set *know
     grid_search(self->index, &self->range, known, candidates);
 }
 
-void filter_absorb(filter *self, const node_storage *nodes, const digest *news, const id_set *known,
-                   id_set *candidates) {
+void filter_absorb(filter *self, const node_storage *nodes, const change_summary *news,
+                   const id_set *known, id_set *candidates) {
     const stream_options *options = self->options;
-    bool is_screened = options->onlooker && news->screened.count;
-    if (news->placed.count || news->gone.count || is_screened) {
-        id_set_add_all(candidates, &news->placed, NULL);
+    bool has_new_audiences = options->onlooker && news->audience_changed.count;
+    if (news->reparented.count || news->gone.count || has_new_audiences) {
+        id_set_add_all(candidates, &news->reparented, NULL);
         // While `under` is hidden there is no path, and a move of any ancestor may reveal it.
-        if (has_path_changed(self, news) || is_screened || (options->onlooker && !self->path.count))
+        if (has_path_changed(self, news) || has_new_audiences ||
+            (options->onlooker && !self->path.count))
             follow_under(self, nodes, candidates);
     }
-    if (is_screened)
-        id_set_add_all(candidates, &news->screened, NULL);
+    if (has_new_audiences)
+        id_set_add_all(candidates, &news->audience_changed, NULL);
     if (options->visible_only)
         id_set_add_all(candidates, &news->shown_or_hidden, NULL);
     if (options->without_count || options->near.group)
@@ -300,7 +302,7 @@ void filter_absorb(filter *self, const node_storage *nodes, const digest *news, 
     if (options->near.is_set)
         follow_near(self, nodes, news, known, candidates);
     if (recheck_root(self, nodes, !self->is_root_out) ||
-        (is_screened && id_set_has(&news->screened, SCENED_ROOT)))
+        (has_new_audiences && id_set_has(&news->audience_changed, SCENED_ROOT)))
         recheck_children(nodes, ROOT_SLOT, candidates);
 }
 

@@ -32,13 +32,49 @@ void draft_reset(draft *frame);
 void draft_free(draft *frame);
 
 enum {
+    /// The transforms that are encoded together: enough to keep many loads in flight, and few
+    /// enough to stay in the cache.
     DRAFT_BATCH = 64,
+    DRAFT_LANES = 8, ///< Floats in the widest register.
 };
 
-/// Finds the transforms that the draft gives for up to DRAFT_BATCH nodes. `room` holds those that
-/// have to be worked out.
-void draft_transforms(const draft *frame, const node_storage *nodes, const scened_id *ids,
-                      size_t count, const world_transform **found, world_transform *room);
+/// Transforms with a column for each number. A loop over them that has no branch is compiled to
+/// work on several at once.
+typedef struct columns {
+    float axes[3][3][DRAFT_BATCH];
+    double origin[3][DRAFT_BATCH];
+} columns;
+
+/// The transform that the draft gives a node. `room` holds it if it has to be worked out.
+const world_transform *draft_transform(const draft *frame, const node_storage *nodes, slot node,
+                                       world_transform *room);
+
+/// The same for 1 to DRAFT_BATCH nodes. Gives how many rows it has filled, which is a multiple of
+/// DRAFT_LANES: the rest are copies.
+size_t draft_columns(const draft *frame, const node_storage *nodes, const scened_id *ids,
+                     size_t count, columns *found);
+
+static inline uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/// Like `?:`, which the compiler would turn into a branch.
+static inline float pick_float(int condition, float yes, float no) {
+    uint32_t mask = -(uint32_t)condition, bits = (bits_of(yes) & mask) | (bits_of(no) & ~mask);
+    memcpy(&yes, &bits, sizeof yes);
+    return yes;
+}
+
+/// Rounds by adding a number so large that the fraction falls off the end. Unlike a cast, that is
+/// defined for any value.
+static inline int64_t nearest_integer(double value) {
+    const double shifted = value + 0x1.8p52;
+    uint64_t bits;
+    memcpy(&bits, &shifted, sizeof bits);
+    return (int64_t)(bits - 0x4338000000000000);
+}
 
 /// Appends a draft as one line of JSON.
 void json_frame_write(buffer *out, const draft *frame, const node_storage *nodes);

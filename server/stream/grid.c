@@ -1,7 +1,10 @@
+// The spatial index behind `near`: a hashed uniform grid over the origins of one set of nodes.
+// Subscribers that ask about the same nodes with a similar radius share one.
+//
 // Each cell of space hashes to a bucket, which lists the points in it, so a search reads the few
 // buckets around its ball. Each bucket also chains the points that moved into or within it in the
 // last change set, and a ball that stood still needs to look at only those.
-#include "server/stream/grid.h"
+#include "server/stream/view.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -184,19 +187,19 @@ static void admit(grid_list *grids, const node_storage *nodes, const id_set *new
     }
 }
 
-void grids_admit(grid_list *grids, const node_storage *nodes, const digest *news) {
+void grids_admit(grid_list *grids, const node_storage *nodes, const change_summary *news) {
     if (LIST_EMPTY(&grids->all))
         return;
-    admit(grids, nodes, &news->placed);
+    admit(grids, nodes, &news->reparented);
     admit(grids, nodes, &news->regrouped);
 }
 
-void grid_update(grid *index, const node_storage *nodes, const digest *news) {
+void grid_update(grid *index, const node_storage *nodes, const change_summary *news) {
     while (index->movers.count)
         index->buckets[index->movers.items[--index->movers.count].bucket].last_mover = 0;
     ID_EACH (id, &news->gone, &index->members)
         review(index, nodes, id);
-    ID_EACH (id, &news->placed, &index->members)
+    ID_EACH (id, &news->reparented, &index->members)
         review(index, nodes, id);
     ID_EACH (id, &news->regrouped, &index->members)
         review(index, nodes, id);

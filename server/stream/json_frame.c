@@ -4,63 +4,116 @@
 #include "protocol/support/cpu.h"
 #include "server/stream/frame.h"
 
-#include <stdlib.h>
-
 enum {
     TRANSFORM_ROOM = 14 * DECIMAL_ROOM,
 };
 
 // ---- Transforms, with no more digits than the protocol's tolerances need -----------------------
 
-static char *write_unusual_axis(char *at, const float axis[3], float length_squared) {
-    bool is_long = length_squared >= 1;
-    bool is_fixed = length_squared >= 0.009F * 0.009F && length_squared < 900.0F * 900.0F;
-    int places = is_long ? 5 : length_squared >= 0.09F * 0.09F ? 6 : 7;
-    for (int i = 0; i < 3; i++) {
-        *at++ = ',';
-        at = is_fixed ? decimal_fixed(at, axis[i], places) : decimal_float(at, axis[i]);
+/// One number of each transform in a batch, as text. Nearly all fit eight characters, and those are
+/// printed in loops without a branch, several at once.
+typedef struct printed {
+    uint64_t text[DRAFT_BATCH];  ///< The first character is the lowest byte.
+    uint32_t start[DRAFT_BATCH]; ///< Where it goes: after the comma, and the minus if it has one.
+    uint32_t end[DRAFT_BATCH];   ///< 0 if the number needs another form.
+} printed;
+
+/// The digits of a number below 10,000, a byte each and the first lowest.
+static ALWAYS_INLINE uint32_t four_digits(uint32_t value) {
+    uint32_t hundreds = value * 5243 >> 19, pairs = hundreds | (value - hundreds * 100) << 16;
+    uint32_t tens = (pairs * 103 >> 10) & 0x000F000F;
+    return tens | (pairs - tens * 10) << 8;
+}
+
+/// The same for a number below 1,000.
+static ALWAYS_INLINE uint32_t three_digits(uint32_t value) {
+    uint32_t tens = value * 205 >> 11, hundreds = value * 41 >> 12;
+    return hundreds | (tens - hundreds * 10) << 8 | (value - tens * 10) << 16;
+}
+
+/// How many digits are left without the trailing zeros. One must not be zero. A float's exponent
+/// tells the highest bit, for which there is no vector instruction.
+static ALWAYS_INLINE uint32_t digits_needed(uint32_t digits) {
+    return (bits_of((float)(int32_t)digits) - bits_of(0x1p-8F)) >> 26;
+}
+
+static ALWAYS_INLINE float length_squared(const float axis[3][DRAFT_BATCH], size_t i) {
+    return axis[0][i] * axis[0][i] + axis[1][i] * axis[1][i] + axis[2][i] * axis[2][i];
+}
+
+/// Prints an axis as 1.23456, or as 0.123456 if it is short.
+ALSO_FOR_AVX2 static void print_axis(const float axis[restrict 3][DRAFT_BATCH], size_t rows,
+                                     printed out[restrict 3]) {
+    float factors[DRAFT_BATCH];
+    uint32_t steps[DRAFT_BATCH]; // The millionths in its last digit.
+    for (size_t i = 0; i < rows; i++) {
+        float squared = length_squared(axis, i);
+        int fits = (squared >= 0.09F * 0.09F) & (squared < 9.9F * 9.9F);
+        int is_short = squared < 0.9F * 0.9F;
+        factors[i] = pick_float(fits, pick_float(is_short, 1e6F, 1e5F), 0);
+        steps[i] = is_short ? 1 : 10;
     }
-    return at;
-}
-
-typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
-typedef int32_t int4 __attribute__((vector_size(16)));
-
-static ALWAYS_INLINE char *write_sign(char *at, int is_negative) {
-    memcpy(at, (const char[]){',', '-'}, 2);
-    return at + 1 + is_negative;
-}
-
-static ALWAYS_INLINE char *write_axis(char *at, const float axis[4]) {
-    float4 values = *(const float4 *)axis, squares = values * values;
-    float length_squared = squares[0] + squares[1] + squares[2];
-    if (!(length_squared >= 0.9F * 0.9F && length_squared < 9.9F * 9.9F))
-        return write_unusual_axis(at, axis, length_squared);
-    float4 scaled = values * 1e5F, sizes = (float4)((int4)scaled & INT32_MAX);
-    int4 units = __builtin_convertvector(sizes + 0.5F, int4), is_negative = -(scaled <= -0.5F);
-    at = decimal_units_1_5(write_sign(at, is_negative[0]), (uint32_t)units[0]);
-    at = decimal_units_1_5(write_sign(at, is_negative[1]), (uint32_t)units[1]);
-    return decimal_units_1_5(write_sign(at, is_negative[2]), (uint32_t)units[2]);
-}
-
-static ALWAYS_INLINE char *write_coordinate(char *at, double value) {
-    if (__builtin_expect(fabs(value) < 999, 1)) {
-        int32_t units = (int32_t)lrint(value * 1e4);
-        return decimal_units_3_4(write_sign(at, units < 0), (uint32_t)abs(units));
+    for (int k = 0; k < 3; k++) {
+        for (size_t i = 0; i < rows; i++) {
+            float scaled = axis[k][i] * factors[i];
+            uint32_t millionths = (uint32_t)(int32_t)(fabsf(scaled) + 0.5F) * steps[i];
+            uint32_t high = millionths / 10000, last = four_digits(millionths - high * 10000);
+            uint32_t first = three_digits(high), head = (first & 0xFF) | (first & 0xFFFF00) << 8;
+            uint32_t is_brief = -(uint32_t)(last == 0);
+            uint32_t size = digits_needed(last | (is_brief & (head | 1))) + (~is_brief & 4);
+            out[k].text[i] = (head | (uint64_t)last << 32) | 0x3030303030302E30;
+            out[k].start[i] = 1 + (uint32_t)(scaled <= -0.5F);
+            out[k].end[i] = (out[k].start[i] + size) & -(uint32_t)(factors[i] != 0);
+        }
     }
+}
+
+/// Prints a coordinate as 123.4567.
+ALSO_FOR_AVX2 static void print_coordinate(const double *restrict values, size_t rows,
+                                           printed *restrict out) {
+    for (size_t i = 0; i < rows; i++) {
+        uint32_t units = (uint32_t)nearest_integer(values[i] * 1e4), is_negative = units >> 31;
+        units = is_negative ? -units : units;
+        uint32_t whole = units / 10000, last = four_digits(units - whole * 10000);
+        uint32_t zeros = (uint32_t)((int32_t)whole < 10) + ((int32_t)whole < 100);
+        uint32_t head = three_digits(whole) | 0x2E303030;
+        out->text[i] = (head | (uint64_t)(last | 0x30303030) << 32) >> 8 * zeros;
+        out->start[i] = 1 + is_negative;
+        uint32_t end =
+            4 + is_negative - zeros + ((1 + digits_needed(last)) & -(uint32_t)(last != 0));
+        out->end[i] = end & -(uint32_t)(fabs(values[i]) < 999);
+    }
+}
+
+/// Writes the `k`th number of a transform in a form that the two above lack.
+NOINLINE static char *write_unusual(char *at, const columns *numbers, size_t i, int k) {
     *at++ = ',';
-    return fabs(value) < 1e10 ? decimal_fixed(at, value, 4) : decimal_double(at, value);
+    if (k >= 9) {
+        double value = numbers->origin[k - 9][i];
+        return fabs(value) < 1e10 ? decimal_fixed(at, value, 4) : decimal_double(at, value);
+    }
+    float value = numbers->axes[k / 3][k % 3][i], squared = length_squared(numbers->axes[k / 3], i);
+    bool is_fixed = squared >= 0.009F * 0.009F && squared < 900.0F * 900.0F;
+    return is_fixed ? decimal_fixed(at, value, squared >= 1 ? 5 : 7) : decimal_float(at, value);
 }
 
-ALSO_FOR_AVX2 static char *write_rows(char *at, const scened_id *ids,
-                                      const world_transform *const *transforms, size_t count) {
+static char *write_rows(char *at, const scened_id *ids, size_t count, const columns *numbers,
+                        size_t rows) {
+    printed texts[12];
+    for (size_t k = 0; k < 3; k++) {
+        print_axis(numbers->axes[k], rows, &texts[3 * k]);
+        print_coordinate(numbers->origin[k], rows, &texts[9 + k]);
+    }
     for (size_t i = 0; i < count; i++) {
         *at++ = '[';
         at = decimal_uint(at, ids[i]);
-        for (int k = 0; k < 3; k++)
-            at = write_axis(at, transforms[i]->axes[k]);
-        for (int k = 0; k < 3; k++)
-            at = write_coordinate(at, transforms[i]->origin[k]);
+#pragma GCC unroll 12
+        for (int k = 0; k < 12; k++) {
+            size_t end = texts[k].end[i];
+            memcpy(at, (const char[]){',', '-'}, 2);
+            memcpy(at + texts[k].start[i], &texts[k].text[i], sizeof(uint64_t));
+            at = UNLIKELY(!end) ? write_unusual(at, numbers, i, k) : at + end;
+        }
         *at++ = ']';
         *at++ = ',';
     }
@@ -76,13 +129,12 @@ static void write_transforms(buffer *out, const draft *frame, const node_storage
     for (size_t first = 0; first < total; first += DRAFT_BATCH) {
         const scened_id *ids = frame->posed.items + first;
         size_t count = total - first < DRAFT_BATCH ? total - first : DRAFT_BATCH;
-        const world_transform *transforms[DRAFT_BATCH];
-        world_transform room[DRAFT_BATCH];
-        draft_transforms(frame, nodes, ids, count, transforms, room);
+        columns numbers;
+        size_t rows = draft_columns(frame, nodes, ids, count, &numbers);
         char *at = buffer_reserve(out, count * TRANSFORM_ROOM);
         if (!at)
             return;
-        buffer_commit(out, write_rows(at, ids, transforms, count));
+        buffer_commit(out, write_rows(at, ids, count, &numbers, rows));
     }
     out->data[out->size - 1] = ']';
 }

@@ -76,11 +76,11 @@ struct stream {
     void *owner;
     double (*clock)(void *owner); ///< NULL unless it is metered.
     void *clock_owner;
-    size_t written_readers; ///< Feeds that need the digest's `written`.
+    size_t written_readers; ///< Feeds that need the summary's `written`.
     uint64_t seq;
     uint64_t version; ///< Rises with each change set in which something moved.
 
-    digest news;
+    change_summary news;
     draft draft;
     buffer encoded;
 };
@@ -465,10 +465,10 @@ static void absorb_into(feed *self, const stream *frames) {
 
 static void absorb(stream *frames, const change_set *changes) {
     const node_storage *nodes = &frames->scene->nodes;
-    digest *news = &frames->news;
-    bool is_complete = digest_read(news, frames->scene, changes, frames->written_readers > 0);
+    change_summary *news = &frames->news;
+    bool is_complete = summary_read(news, frames->scene, changes, frames->written_readers > 0);
     if (has_running_lap(frames))
-        is_complete &= digest_find_linked(news, nodes, changes);
+        is_complete &= summary_find_atomic(news, nodes, changes);
     update_grids(frames, is_complete);
     channel *shared;
     LIST_FOREACH (shared, &frames->channels, in_stream) {
@@ -560,7 +560,7 @@ stream *stream_create(scened_scene *scene, double tick_rate, void (*on_work)(voi
 void stream_destroy(stream *frames) {
     assert(LIST_EMPTY(&frames->channels) && LIST_EMPTY(&frames->grids.all));
     scene_remove_reader(frames->scene, &frames->reader);
-    digest_free(&frames->news);
+    summary_free(&frames->news);
     draft_free(&frames->draft);
     buffer_free(&frames->encoded);
     free(frames);

@@ -7,12 +7,13 @@
 // Each message first settles the structure of the subscriber's copy, in one piece, so that the copy
 // is always a tree. New nodes follow as far as there is room, and then a lap: one pass through the
 // edited and the moved nodes in order of id. A large lap takes many messages, and what changes
-// behind it meanwhile waits for the next lap. The exception is `linked` changes, such as those of a
+// behind it meanwhile waits for the next lap. The exception is `atomic` changes, such as those of a
 // batch, which make sense only together: the frame's last message carries those that the lap
 // missed.
 #include "server/stream/view.h"
 
 #include "protocol/json_write.h"
+#include "protocol/support/cpu.h"
 #include "server/scene/scene.h"
 
 #include <assert.h>
@@ -38,7 +39,7 @@ enum {
 #define SETS_OF(self)                                                                              \
     {                                                                                              \
         &(self)->known, &(self)->candidates, &(self)->edited, &(self)->moved, &(self)->teleported, \
-            &(self)->linked, &(self)->off_baseline, &(self)->coarse_writes.nodes,                  \
+            &(self)->atomic, &(self)->off_baseline, &(self)->coarse_writes.nodes,                  \
             &(self)->coarse_moves.nodes                                                            \
     }
 
@@ -126,7 +127,7 @@ void view_check(const view *self) {
     const id_set *only_known[] = {&self->edited,
                                   &self->moved,
                                   &self->teleported,
-                                  &self->linked,
+                                  &self->atomic,
                                   &self->off_baseline,
                                   &self->coarse_writes.nodes,
                                   &self->coarse_moves.nodes};
@@ -137,6 +138,118 @@ void view_check(const view *self) {
         assert(edited_fields_of(self, id));
     assert(self->known.count == 0 || id_set_has(&self->known, SCENED_ROOT));
     assert(!self->lap.is_running || self->laps > 0);
+}
+
+// ---- Sorting a change set, once for all views --------------------------------------------------
+
+#define SUMMARY_SETS(news)                                                                         \
+    {                                                                                              \
+        &(news)->gone, &(news)->reparented, &(news)->regrouped, &(news)->audience_changed,         \
+            &(news)->shown_or_hidden, &(news)->edited, &(news)->moved, &(news)->written,           \
+            &(news)->revised, &(news)->teleported, &(news)->atomic                                 \
+    }
+
+static field_set fields_changed_by(field_set changes) {
+    const field_set all = ALL_FIELDS | FIELD_BIT(CHANGE_ORDER);
+    // Edits to a detached node go unreported, so one that is back may differ in any way.
+    return changes & FIELD_BIT(CHANGE_PRESENCE) ? all : changes & all;
+}
+
+static void add_subtree(id_set *set, const node_storage *nodes, slot top) {
+    for (slot node = top; node;) {
+        bool is_new = !id_set_has(set, node_id(nodes, node));
+        id_set_add(set, node_id(nodes, node));
+        node = is_new ? walk_parents_first(nodes, top, node) : walk_past(nodes, top, node);
+    }
+}
+
+static void read_edit(change_summary *news, const node_storage *nodes, slot node) {
+    scened_id id = node_id(nodes, node);
+    field_set changes = node_changes(nodes, node);
+    if (!has_flag(nodes, node, NODE_IN_SCENE)) {
+        id_set_add(&news->gone, id);
+        return;
+    }
+    // Every command raises a revision, and few subscribers care, so those are kept apart.
+    if (changes & FIELD_BIT(FIELD_REVISION))
+        id_set_add(&news->revised, id);
+    if (changes == FIELD_BIT(FIELD_REVISION))
+        return;
+    id_set_add(&news->edited, id);
+    news->changes |= changes;
+    if (changes & FIELD_BIT(CHANGE_PRESENCE))
+        id_set_add(&news->written, id);
+    if (changes & (FIELD_BIT(CHANGE_PRESENCE) | FIELD_BIT(FIELD_PARENT)))
+        id_set_add(&news->reparented, id);
+    if (changes & FIELD_BIT(FIELD_GROUPS))
+        id_set_add(&news->regrouped, id);
+    if (changes & FIELD_BIT(FIELD_AUDIENCE))
+        id_set_add(&news->audience_changed, id);
+    if (changes & FIELD_BIT(FIELD_IS_VISIBLE))
+        id_set_add(&news->shown_or_hidden, id);
+    if (changes & FIELD_BIT(CHANGE_TELEPORT))
+        add_subtree(&news->teleported, nodes, node);
+}
+
+bool summary_read(change_summary *news, const scened_scene *scene, const change_set *changes,
+                  bool wants_written) {
+    const node_storage *nodes = &scene->nodes;
+    id_set *sets[] = SUMMARY_SETS(news);
+    for (size_t i = 0; i < COUNT_OF(sets); i++) {
+        id_set_clear(sets[i]);
+        sets[i]->failed = false;
+    }
+    news->changes = 0;
+    news->pause_changed = news->paused != scene->paused;
+    news->paused = scene->paused;
+
+    for (size_t i = 0; i < changes->destroyed_count; i++)
+        id_set_add(&news->gone, changes->destroyed[i]);
+    for (size_t i = 0; i < changes->edited.count; i++)
+        read_edit(news, nodes, changes->edited.items[i]);
+    id_set_add_list(&news->moved, changes->moved, changes->moved_count);
+    for (size_t i = 0; wants_written && i < changes->written.count; i++)
+        if (has_flag(nodes, changes->written.items[i], NODE_IN_SCENE))
+            id_set_add(&news->written, node_id(nodes, changes->written.items[i]));
+
+    bool has_failed = false;
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        has_failed |= sets[i]->failed;
+    return !has_failed;
+}
+
+/// Where a change is handed down, the descendants changed too, so the walk adds little.
+static void mark_atomic(change_summary *news, id_set *subtrees, const node_storage *nodes,
+                        slot node) {
+    const field_set handed_down = FIELD_BIT(FIELD_IS_VISIBLE) | FIELD_BIT(FIELD_EFFECTIVE_LAYER) |
+                                  FIELD_BIT(FIELD_IS_PROCESSED);
+    if (id_set_has(&news->moved, node_id(nodes, node)) || node_changes(nodes, node) & handed_down)
+        add_subtree(subtrees, nodes, node);
+    else
+        id_set_add(&news->atomic, node_id(nodes, node));
+}
+
+bool summary_find_atomic(change_summary *news, const node_storage *nodes,
+                         const change_set *changes) {
+    id_set subtrees = {0};
+    ID_EACH (id, changes->batched, &news->moved)
+        mark_atomic(news, &subtrees, nodes, slot_of(nodes, id));
+    ID_EACH (id, &news->edited, NULL) {
+        slot node = slot_of(nodes, id);
+        if (node_changes(nodes, node) &
+                (FIELD_BIT(CHANGE_PRESENCE) | FIELD_BIT(FIELD_PARENT) | FIELD_BIT(CHANGE_ORDER)) ||
+            id_set_has(changes->batched, id))
+            mark_atomic(news, &subtrees, nodes, node);
+    }
+    id_set_add_all(&news->atomic, &subtrees, NULL);
+    id_set_free(&subtrees);
+    return !news->atomic.failed && !changes->batched->failed;
+}
+
+void summary_free(change_summary *news) {
+    id_set *sets[] = SUMMARY_SETS(news);
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        id_set_free(sets[i]);
 }
 
 // ---- Taking in changes -------------------------------------------------------------------------
@@ -169,7 +282,7 @@ static void note_gone(view *self, const id_set *gone) {
     id_set_trim(&self->candidates);
 }
 
-static void absorb_sets(view *self, const node_storage *nodes, const digest *news) {
+static void absorb_sets(view *self, const node_storage *nodes, const change_summary *news) {
     const stream_options *options = self->filter.options;
     if (news->gone.count)
         note_gone(self, &news->gone);
@@ -178,13 +291,13 @@ static void absorb_sets(view *self, const node_storage *nodes, const digest *new
     id_set_add_all(&self->moved, options->is_local ? &news->written : &news->moved, &self->known);
     id_set_add_all(&self->teleported, &news->teleported, &self->known);
     if (self->lap.is_running)
-        id_set_add_all(&self->linked, &news->linked, &self->known);
+        id_set_add_all(&self->atomic, &news->atomic, &self->known);
 }
 
-void view_absorb(view *self, const node_storage *nodes, const digest *news) {
+void view_absorb(view *self, const node_storage *nodes, const change_summary *news) {
     absorb_sets(self, nodes, news);
     ID_EACH (id, &news->edited, &self->known)
-        note_edit(self, id, digest_edited_fields(nodes, id));
+        note_edit(self, id, fields_changed_by(node_changes(nodes, slot_of(nodes, id))));
     note_edits(self, &news->revised, FIELD_BIT(FIELD_REVISION));
     note_edits(self, &news->written, local_fields);
     note_edits(self, &news->moved, world_fields);
@@ -201,10 +314,10 @@ static void note_coarsely(const view *self, coarse_edits *into, const id_set *no
     into->fields |= fields;
 }
 
-void view_absorb_coarsely(view *self, const node_storage *nodes, const digest *news) {
+void view_absorb_coarsely(view *self, const node_storage *nodes, const change_summary *news) {
     filter_drop_index(&self->filter);
     absorb_sets(self, nodes, news);
-    note_coarsely(self, &self->coarse_writes, &news->edited, digest_all_edited_fields(news));
+    note_coarsely(self, &self->coarse_writes, &news->edited, fields_changed_by(news->changes));
     note_coarsely(self, &self->coarse_moves, &news->revised, FIELD_BIT(FIELD_REVISION));
     note_coarsely(self, &self->coarse_moves, &news->written, local_fields);
     note_coarsely(self, &self->coarse_moves, &news->moved, world_fields);
@@ -254,8 +367,10 @@ static float nearest_float(double value) {
     return fits_float(value) ? (float)value : (float)copysign(FLT_MAX, value);
 }
 
-static const world_transform *local_as_transform(const node_storage *nodes, slot node,
-                                                 world_transform *room) {
+const world_transform *draft_transform(const draft *frame, const node_storage *nodes, slot node,
+                                       world_transform *room) {
+    if (!frame->is_local)
+        return node_published_world(nodes, node);
     basis local = node_axes(nodes, node);
     const scened_vec3 axes[3] = {local.x, local.y, local.z};
     for (int i = 0; i < 3; i++) {
@@ -268,16 +383,41 @@ static const world_transform *local_as_transform(const node_storage *nodes, slot
     return room;
 }
 
-void draft_transforms(const draft *frame, const node_storage *nodes, const scened_id *ids,
-                      size_t count, const world_transform **found, world_transform *room) {
+static ALWAYS_INLINE void transpose_four(const world_transform *const *from, int axis,
+                                         float to[3][DRAFT_BATCH], size_t at) {
+    float4 a = *(const float4 *)from[0]->axes[axis], b = *(const float4 *)from[1]->axes[axis];
+    float4 c = *(const float4 *)from[2]->axes[axis], d = *(const float4 *)from[3]->axes[axis];
+    float4 ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+    float4 cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5);
+    float4 ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+    float4 cd_high = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+    *(float4 *)&to[0][at] = __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5);
+    *(float4 *)&to[1][at] = __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7);
+    *(float4 *)&to[2][at] = __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5);
+}
+
+size_t draft_columns(const draft *frame, const node_storage *nodes, const scened_id *ids,
+                     size_t count, columns *restrict found) {
+    assert(count > 0 && count <= DRAFT_BATCH);
     slot slots[DRAFT_BATCH];
-    slots_of(nodes, ids, count, slots);
-    if (frame->is_local)
-        for (size_t i = 0; i < count; i++)
-            found[i] = local_as_transform(nodes, slots[i], &room[i]);
-    else
-        for (size_t i = 0; i < count; i++)
-            found[i] = node_published_world(nodes, slots[i]);
+    size_t rows = slots_of(nodes, ids, count, slots);
+    assert(rows == count);
+    for (; rows % DRAFT_LANES; rows++)
+        slots[rows] = slots[0];
+    for (size_t i = 0; i < rows; i += 4) {
+        world_transform room[4];
+        const world_transform *four[4];
+        for (size_t k = 0; k < 4; k++)
+            four[k] = UNLIKELY(frame->is_local)
+                          ? draft_transform(frame, nodes, slots[i + k], &room[k])
+                          : node_published_world(nodes, slots[i + k]);
+        for (int axis = 0; axis < 3; axis++) {
+            transpose_four(four, axis, found->axes[axis], i);
+            for (size_t k = 0; k < 4; k++)
+                found->origin[axis][i + k] = four[k]->origin[axis];
+        }
+    }
+    return rows;
 }
 
 /// The state of one call of view_draft().
@@ -477,11 +617,11 @@ static bool send_moves(drafter *self) {
     return is_done;
 }
 
-/// The lap has sent the linked changes that were ahead of it, so those behind it must follow in the
+/// The lap has sent the atomic changes that were ahead of it, so those behind it must follow in the
 /// same frame. False if they do not all fit.
-static bool send_linked(drafter *self) {
+static bool send_atomic(drafter *self) {
     view *own = self->view;
-    ID_EACH (id, &own->linked, NULL) {
+    ID_EACH (id, &own->atomic, NULL) {
         if (!room_within(self, LAST_MESSAGE_ROOM))
             return false;
         if (id_set_has(&own->edited, id))
@@ -510,14 +650,14 @@ static bool run_laps(drafter *self) {
             own->lap = (lap){.is_running = true, .tick = self->scene->tick};
             own->wants_lap = false;
             own->laps++;
-            id_set_clear(&own->linked);
+            id_set_clear(&own->atomic);
         }
         if (!send_edits(self) || !send_moves(self))
             return false;
         own->lap.is_running = false;
         own->wants_lap &= backlog(self) > 0;
     } while (own->wants_lap && (own->laps < MAX_LAPS || backlog(self) < room_left(self)));
-    if (!send_linked(self) && own->laps < MAX_LAPS) {
+    if (!send_atomic(self) && own->laps < MAX_LAPS) {
         own->wants_lap = true;
         return false;
     }

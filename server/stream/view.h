@@ -1,10 +1,122 @@
-// What one feed of subscribers should have (its filter), and what it has been sent (its view).
+// The inside of a stream: what has changed, what each feed of subscribers should have (its filter),
+// and what it has been sent (its view).
 #ifndef SERVER_STREAM_VIEW_H
 #define SERVER_STREAM_VIEW_H
 
 #include "server/stream/frame.h"
-#include "server/stream/grid.h"
 #include "server/stream/stream.h"
+
+#include <sys/queue.h>
+
+// ---- Summaries of change sets (view.c) ---------------------------------------------------------
+
+/// A change set, sorted into sets of ids that each view can match against its own. Starts as {0}.
+/// All but `gone` hold only nodes that are in the scene.
+typedef struct change_summary {
+    id_set gone;       ///< Destroyed or detached.
+    id_set reparented; ///< New to the scene, or under a new parent.
+    id_set regrouped;
+    id_set audience_changed; ///< With another audience.
+    id_set shown_or_hidden;
+    id_set edited; ///< node_changes() says how.
+    id_set revised;
+    id_set moved;
+    id_set written; ///< With a new local transform.
+    id_set teleported;
+    id_set atomic;     ///< With changes that make sense only together. See summary_find_atomic().
+    field_set changes; ///< Those of all of `edited` together.
+    bool pause_changed;
+    bool paused;
+} change_summary;
+
+/// Leaves `written` empty unless it is wanted. False if memory ran out.
+bool summary_read(change_summary *news, const scened_scene *scene, const change_set *changes,
+                  bool wants_written);
+
+/// Fills `atomic`, after summary_read(): the nodes that a batch changed, and those with a new place
+/// in the tree. False if memory ran out.
+bool summary_find_atomic(change_summary *news, const node_storage *nodes,
+                         const change_set *changes);
+
+void summary_free(change_summary *news);
+
+// ---- The spatial index behind `near` (grid.c) --------------------------------------------------
+
+enum {
+    // The limits on the grids that editors and admins have made, past which they get no new one.
+    MAX_GRIDS = 4096,
+    MAX_GRID_MEMBERS = 16 << 20,
+    /// With this many grids over the same nodes, a viewer or a player gets the one that fits best.
+    /// So each causes one grid at most, and all of them together index a node only a few times.
+    MAX_SHARED_SIZES = 4,
+};
+
+typedef struct grid_point {
+    scened_vec3 origin;
+    scened_id id;
+} grid_point;
+
+/// The grids over one set of nodes.
+typedef struct grid_family {
+    const char *group; ///< The set is the members of this group,
+    scened_id parent;  ///< or else this node's children.
+    struct grid_list *list;
+    LIST_HEAD(, grid) grids;
+} grid_family;
+
+typedef struct grid {
+    LIST_ENTRY(grid) in_list, in_family;
+    grid_family *family;
+    size_t holders;
+    bool is_trusted; ///< It counts towards MAX_GRIDS.
+    double cells_per_unit;
+    double upkeep; ///< The seconds that the last update took, for each holder.
+
+    id_set members;
+    id_map bucket_of, place_of; ///< Both count from 1.
+    struct grid_bucket *buckets;
+    size_t bucket_count;
+    ARRAY(struct grid_mover) movers; ///< In the last change set.
+    bool failed;
+} grid;
+
+/// Starts as {0}.
+typedef struct grid_list {
+    LIST_HEAD(, grid) all;
+    void *families; ///< A tsearch() tree.
+} grid_list;
+
+typedef struct sphere {
+    scened_vec3 centre;
+    double radius;
+} sphere;
+
+static inline bool sphere_holds(const sphere *ball, scened_vec3 point) {
+    scened_vec3 offset = vec3_sub(point, ball->centre);
+    return vec3_dot(offset, offset) <= ball->radius * ball->radius;
+}
+
+typedef struct grid_request {
+    const char *group; ///< Or NULL for the children of `parent`.
+    scened_id parent;
+    double radius;
+    bool is_trusted;
+} grid_request;
+
+/// Finds or builds a grid for searches of this radius. World transforms must be up to date.
+scened_status grid_obtain(grid_list *grids, const node_storage *nodes, const grid_request *wanted,
+                          grid **found, scened_error *error);
+void grid_release(grid *index);
+
+// A change set goes to the first, which adds new members, and then to the second for each grid.
+// Both set `failed` if memory runs out.
+void grids_admit(grid_list *grids, const node_storage *nodes, const change_summary *news);
+void grid_update(grid *index, const node_storage *nodes, const change_summary *news);
+
+// Each adds members within `ball`, but not in `known`, to `found`. The second looks only at those
+// that moved in the last update.
+void grid_search(const grid *index, const sphere *ball, const id_set *known, id_set *found);
+void grid_search_movers(const grid *index, const sphere *ball, const id_set *known, id_set *found);
 
 // ---- Options (filter.c) ------------------------------------------------------------------------
 
@@ -39,8 +151,8 @@ bool filter_copy(filter *copy, const filter *original);
 void filter_free(filter *self);
 
 /// Takes in a change set, after the grid has. A failure is noted in `candidates`.
-void filter_absorb(filter *self, const node_storage *nodes, const digest *news, const id_set *known,
-                   id_set *candidates);
+void filter_absorb(filter *self, const node_storage *nodes, const change_summary *news,
+                   const id_set *known, id_set *candidates);
 
 /// Spares the scene the upkeep of its index while no frames are made.
 void filter_drop_index(filter *self);
@@ -81,7 +193,7 @@ typedef struct view {
     id_map edited_fields[2]; ///< The low and the high half of a field_set for each.
     id_set moved;
     id_set teleported;
-    id_set linked; ///< The digest's, since this lap began. The frame must not end without them.
+    id_set atomic; ///< The summary's, since this lap began. The frame must not end without them.
     id_set off_baseline; ///< Nodes for which a delta against the channel's baseline may not fit.
     coarse_edits coarse_writes, coarse_moves; ///< See view_absorb_coarsely().
 
@@ -99,14 +211,14 @@ typedef struct view {
 bool view_copy(view *copy, const view *original);
 void view_free(view *self);
 
-/// Whether view_absorb() needs the digest's `written`.
+/// Whether view_absorb() needs the summary's `written`.
 bool view_wants_written(const view *self);
 
-void view_absorb(view *self, const node_storage *nodes, const digest *news);
+void view_absorb(view *self, const node_storage *nodes, const change_summary *news);
 
 /// The same for a view that gets no frames for now. It looks at no single node, so the next frame
 /// may repeat fields that have not changed.
-void view_absorb_coarsely(view *self, const node_storage *nodes, const digest *news);
+void view_absorb_coarsely(view *self, const node_storage *nodes, const change_summary *news);
 
 /// Whether a frame might have something to say.
 bool view_has_news(const view *self, const scened_scene *scene);

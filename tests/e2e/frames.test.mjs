@@ -294,3 +294,25 @@ test('on the real clock, edits are published without being asked for', async (t)
   await client.call('translate', { node, by: [1, 2, 3] });
   await assertInSync(subscriber);
 });
+
+test('JSON transforms are right at each edge of the forms that numbers are printed in', async (t) => {
+  const { client } = await startScene(t);
+  const sizes = [0, 1e-6, 0.0089, 0.01, 0.0899, 0.09, 0.1, 0.12, 0.123, 0.123456, 0.5, 0.8999, 0.9];
+  sizes.push(1, 1.5, 1.05, 1.005, 1.0005, 1.00005, 9.89, 9.9, 10, 99.9, 100, 998.5, 999, 1e12);
+  const expected = [];
+  for (const size of sizes.flatMap((each) => [each, 0 - each])) {
+    const position = Number(size.toFixed(4)) + 0;
+    const fields = { position: [position, 0, 0], scale: [1, size, 1] };
+    expected.push([await client.add(fields), 1, 0, 0, 0, size, 0, 0, 0, 1, position, 0, 0]);
+    await client.add({ ...fields, scale: [size, size, size], euler: [size, 2, 3] });
+  }
+  await client.subscribe();
+  const [{ world }] = await client.sync();
+  for (const row of expected) {
+    assert.deepEqual(
+      world.find(([id]) => id === row[0]),
+      row,
+    );
+  }
+  await assertInSync(client);
+});

@@ -131,10 +131,6 @@ static void fixed_forms_match_printf(void **state) {
         units -= units % (uint32_t)pow(10, (double)random_below(&seed, 6));
         assert_string_equal(WRITTEN(decimal_fixed, units / pow(10, places), places),
                             printed(units, places));
-        units %= 10000000;
-        assert_string_equal(WRITTEN(decimal_units_3_4, units), printed(units, 4));
-        units %= 1000000;
-        assert_string_equal(WRITTEN(decimal_units_1_5, units), printed(units, 5));
     }
 }
 

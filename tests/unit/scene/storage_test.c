@@ -39,7 +39,7 @@ static void memory_order_returns_and_nothing_else_changes(void **state) {
     assert_unchanged(before);
 }
 
-static void a_sweep_that_is_led_astray_starts_again(void **state) {
+static void a_compaction_that_is_led_astray_starts_again(void **state) {
     grow_random_tree(&(uint64_t){2}, 20000);
     scened_id far_end = add(ROOT, NULL);
     end_frame();
@@ -60,7 +60,7 @@ static void every_way_through_a_frame_gives_the_same_bits(void **state) {
     grow_random_tree(&seed, COUNT - 1);
     for (int round = 0; round < 200; round++) {
         scene->options.use_simd = round % 3;
-        // Too few to start a sweep at once, so runs are broken here and there.
+        // Too few to start a compaction at once, so runs are broken here and there.
         (void)move_under(2 + random_below(&seed, COUNT - 1), 1 + random_below(&seed, COUNT));
         if (round % 8 == 0)
             assert_ok(scened_detach(scene, 2 + random_below(&seed, COUNT - 1)));
@@ -207,7 +207,7 @@ static void any_of_many_poses_may_be_the_odd_one(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCENE_TEST(memory_order_returns_and_nothing_else_changes),
-        SCENE_TEST(a_sweep_that_is_led_astray_starts_again),
+        SCENE_TEST(a_compaction_that_is_led_astray_starts_again),
         SCENE_TEST(every_way_through_a_frame_gives_the_same_bits),
         SCENE_TEST(marks_may_wrap_round),
         SCENE_TEST(a_batch_keeps_one_copy_of_what_it_edits_again_and_again),
