@@ -184,8 +184,9 @@ typedef struct scene_heap {
     bool (*save)(void *self, buffer *log, bool is_slice);
     /// Appends all its objects, which `save` does not notice. False if memory ran out.
     bool (*copy)(void *self, buffer *log);
-    /// Takes a log by object and name, once the nodes are back and before any enters.
-    scened_status (*restore)(void *self, const buffer *log, scened_error *error);
+    /// Takes a log by object and name, once the nodes are back and before any enters. Unless
+    /// the log `is_stored` already, `save` gives all of it again.
+    scened_status (*restore)(void *self, const buffer *log, bool is_stored, scened_error *error);
     bool has_news;
 } scene_heap;
 

@@ -481,7 +481,8 @@ static scened_status finish_scene(graft *self, scened_scene *scene) {
     if (self->camera)
         TRY(scene_put_camera(scene, self->camera));
     if (self->keeps_state && scene->heap.self)
-        TRY(scene->heap.restore(scene->heap.self, &from->heap, &scene->error));
+        TRY(scene->heap.restore(scene->heap.self, &from->heap, from->is_heap_stored,
+                                &scene->error));
     if (self->keeps_state)
         scene->tick = from->tick;
     if (from->paused)

@@ -36,8 +36,9 @@ typedef struct scene_image {
     bool is_whole;
     scened_id next_id, camera;
     bool paused;
-    uint64_t tick; ///< Only with IMAGE_STATE, as is the next.
-    buffer heap;   ///< A heap log of all that the behaviors' states refer to.
+    uint64_t tick;       ///< Only with IMAGE_STATE, as is the next.
+    buffer heap;         ///< A heap log of all that the behaviors' states refer to.
+    bool is_heap_stored; ///< It was read from the store of the scene that it goes to.
 
     bool has_left_ready; ///< It lacks the state of some behavior that has had on_ready.
 

@@ -2,8 +2,8 @@
 
 #include "protocol/suggest.h"
 #include "server/scripts/api/api.h"
+#include "server/scripts/heap.h"
 #include "server/scripts/sandbox/sandbox.h"
-#include "server/scripts/saving.h"
 #include "server/scripts/timers.h"
 #include "server/scripts/tracking.h"
 
@@ -25,7 +25,7 @@ actor *actor_prepare(lua_State *lua, instance *running) {
     actor *self = actor_enlist(running);
     if (running->awaits_restore) {
         timers_clear(self); // Those of a try that failed half way.
-        saving_restore(lua, self);
+        restore_actor(lua, self);
     }
     if (!self->handle) {
         push_node(lua, running->id);

@@ -3,8 +3,8 @@
 #include "server/scene/scene.h"
 #include "server/scripts/actor.h"
 #include "server/scripts/api/api.h"
+#include "server/scripts/heap.h"
 #include "server/scripts/loading.h"
-#include "server/scripts/saving.h"
 #include "server/scripts/timers.h"
 
 #include <inttypes.h>
@@ -364,7 +364,7 @@ static scened_behavior describe(script *self) {
         .on_contact_exit = has[ON_CONTACT_EXIT] ? on_contact_exit : NULL,
         .on_area_enter = has[ON_AREA_ENTER] ? on_area_enter : NULL,
         .on_area_exit = has[ON_AREA_EXIT] ? on_area_exit : NULL,
-        .on_save = saving_write,
+        .on_save = heap_save_actor,
     };
 }
 

@@ -2,6 +2,7 @@
 
 #include "protocol/suggest.h"
 #include "server/scripts/behavior.h"
+#include "server/scripts/heap.h"
 #include "server/scripts/sandbox/sandbox.h"
 
 static const char *const callback_names[CALLBACK_COUNT] = {
@@ -91,6 +92,15 @@ static int run_top_level(lua_State *lua) {
     return 0;
 }
 
+static int name_code(lua_State *lua) {
+    const script *self = lua_touserdata(lua, 1);
+    push_ref(lua, self->result);
+    if (self->result)
+        names_learn(lua, self->file->name);
+    restore_missing_code(lua);
+    return 0;
+}
+
 // ---- Loading -----------------------------------------------------------------------------------
 
 static bool run_file(script *self) {
@@ -120,8 +130,11 @@ static scened_status load(script *self) {
         self->tried_version = 0;
         return FAIL_MEMORY(&self->refusal);
     }
-    if (run_file(self))
+    if (run_file(self)) {
+        // If memory runs out, its code has no names, and saving says so.
+        runtime_protect(runtime, NULL, name_code, self);
         return self->refusal.code = SCENED_OK;
+    }
     runtime_log_fault(runtime, self, "a script cannot be loaded");
     runtime->fault.is_set = false;
     return FAIL(&self->refusal, SCENED_SCRIPT_ERROR, "%s", runtime->fault.message);

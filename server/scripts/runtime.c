@@ -24,6 +24,8 @@ void store_ref(lua_State *lua, lua_ref *held) {
 
 void push_weak_table(lua_State *lua, const char *mode) {
     lua_newtable(lua);
+    if (!mode)
+        return;
     lua_newtable(lua);
     lua_pushstring(lua, mode);
     lua_setfield(lua, -2, "__mode");
@@ -64,10 +66,14 @@ static int furnish(lua_State *lua) {
     lua_pushcfunction(lua, run_cleanup);
     lua_setfield(lua, -2, "__close");
     store_ref(lua, &self->fixtures[FIXTURE_CLEANUP]);
-    lua_newtable(lua);
-    store_ref(lua, &self->fixtures[FIXTURE_ROOTS]);
-    push_weak_table(lua, "k");
-    store_ref(lua, &self->fixtures[FIXTURE_WATCHERS]);
+    static const char *const weak_modes[FIXTURE_COUNT] = {
+        [FIXTURE_WATCHERS] = "k",    [FIXTURE_NUMBERS] = "k", [FIXTURE_METATABLES] = "v",
+        [FIXTURE_UNPROTECTED] = "k", [FIXTURE_NAMES] = "k",   [FIXTURE_NAMED] = "v",
+    };
+    for (fixture each = FIXTURE_ROOTS; each < FIXTURE_COUNT; each++) {
+        push_weak_table(lua, weak_modes[each]);
+        store_ref(lua, &self->fixtures[each]);
+    }
     sandbox_open(lua);
     api_open(lua);
     store_ref(lua, &self->fixtures[FIXTURE_GLOBALS]);

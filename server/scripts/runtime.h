@@ -96,23 +96,34 @@ typedef enum fixture {
     FIXTURE_VEC3,
     FIXTURE_QUAT,
     FIXTURE_RNG,
-    FIXTURE_LIST,     ///< Marks a table as a list for JSON, even when it is empty.
-    FIXTURE_CLEANUP,  ///< See push_cleanup().
-    FIXTURE_HANDLES,  ///< The nodes' handles by id, held weakly.
-    FIXTURE_GLOBALS,  ///< What each file's own globals are a copy of.
-    FIXTURE_ROOTS,    ///< See heap_push_roots().
-    FIXTURE_WATCHERS, ///< By userdata, held weakly: what tells the heap that it has gone.
+    FIXTURE_LIST,    ///< Marks a table as a list for JSON, even when it is empty.
+    FIXTURE_CLEANUP, ///< See push_cleanup().
+    FIXTURE_HANDLES, ///< The nodes' handles by id, held weakly.
+    FIXTURE_GLOBALS, ///< What each file's own globals are a copy of.
+    // The rest are for saving.
+    FIXTURE_ROOTS,       ///< By instance, the tables that it has yet to take back.
+    FIXTURE_WATCHERS,    ///< By userdata, what tells the heap that it has gone.
+    FIXTURE_NUMBERS,     ///< By table, its number in copies if it is not tracked.
+    FIXTURE_METATABLES,  ///< A list of the saved tables that are metatables.
+    FIXTURE_UNPROTECTED, ///< The tables whose protected metatable a script may set once more.
+    FIXTURE_NAMES,       ///< By function or table, its name.
+    FIXTURE_NAMED,       ///< The reverse.
+    FIXTURE_MISSING,     ///< A list of the places in the state whose code has not been found.
+    FIXTURE_WARNINGS,    ///< The set of those that have been logged.
     FIXTURE_COUNT,
 } fixture;
 
 /// What is not yet saved of the scripts' tables. See heap.h and tracking.h.
 typedef struct script_heap {
+    bool is_stored; ///< Whether a store has shown an interest. Until then, no table is tracked.
+    bool has_tracked_roots; ///< Those from before that time too.
     uint64_t last_number;
     lua_ref notes, noted_parts;
     lua_Integer note_count, notes_left; ///< Now, and after the last slice of saving.
     /// The run of a large table that was noted last, since the next write tends to be there too.
     const void *last_table;
     lua_Integer last_run;
+    lua_Integer metatable_count, last_checked; ///< Of FIXTURE_METATABLES.
     ARRAY(uint64_t) collected;
     bool has_failed; ///< Memory ran out for an actor's text.
 } script_heap;

@@ -114,7 +114,7 @@ static void resolve(lua_State *lua, const actor *owner) {
 static void call_action(lua_State *lua, const actor *owner) {
     int action = lua_gettop(lua);
     lua_getfield(lua, action, "n");
-    int count = (int)lua_tointeger(lua, -1);
+    int count = (int)fmax(0, fmin(lua_tonumber(lua, -1), LUAI_MAXSTACK)); // A file may have set it.
     luaL_checkstack(lua, count + LUA_MINSTACK, NULL);
     lua_geti(lua, action, 1);
     resolve(lua, owner);

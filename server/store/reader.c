@@ -146,6 +146,7 @@ static scened_status read_nodes(sqlite3 *db, node_reader *self, scened_error *er
     graft_begin_rows(&self->growth, self->scene, &self->stored);
     TRY(sql_each(db, NODE_QUERY, self->key, read_node, self, error));
     // A daemon without scripts leaves their state in the file for one that has them.
+    self->stored.is_heap_stored = true;
     if (self->scene->heap.self)
         TRY(sql_each(db,
                      "SELECT object, part, content FROM heap WHERE scene = ? ORDER BY object, part",

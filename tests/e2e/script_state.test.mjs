@@ -5,7 +5,7 @@ import test from 'node:test';
 
 import { startScene } from './support/daemon.mjs';
 import { run } from './support/programs.mjs';
-import { attach, propsOf, script, scriptFolder } from './support/scripts.mjs';
+import { attach, propsOf, logged, script, scriptFolder, write } from './support/scripts.mjs';
 import { newFolder, sqlite, startOnFaultyDisk, startStored } from './support/storage.mjs';
 
 /** Sends a node an event, and gives its props once all that followed is on disk. */
@@ -26,7 +26,7 @@ function restarter(t, files) {
     return started.client;
   }
   const count = (what) => Number(sqlite(path.join(data, 'scened.db'), `SELECT ${what} FROM heap`));
-  return { restart, count, data, folder };
+  return { restart, count, data, folder, daemon: () => started.daemon };
 }
 
 const SHOP = {
@@ -406,3 +406,179 @@ test('a saved table follows its class as that gains and loses metamethods', asyn
   assert.equal(after.saved, after.plain);
   assert.match(after.saved, /^add add sub error unm band concat true len true .* own true yielded$/);
 });
+
+// ---- Code in the state
+
+const SHAPES = `
+  local Shape = {}
+  Shape.__index = Shape
+  function Shape:describe() return self.kind .. self:area() end
+  return { Shape = Shape }`;
+
+const ZOO = (square = 'Square', extra = '') =>
+  script(`
+    local Shape = require("lib.shapes").Shape
+    local ${square} = setmetatable({ kind = "square" }, Shape)
+    ${square}.__index = ${square}
+    function ${square}:area() return self.side ^ 2 // 1 ${extra} end
+    Global = { __call = function() return "called" end, __metatable = "mine" }
+    local function double(n) return 2 * n end
+    local function twin(word) local mt = { __index = { word = word } } return function() return setmetatable({}, mt) end end
+    local makeLeft, makeRight = twin("left"), twin("right")
+    function M.floor(n) return math.floor(n) end
+    function M.onReady(node)
+      local state = node.state
+      state.square = setmetatable({ side = 3 }, ${square})
+      state.heir = setmetatable({ side = 2 }, { __index = ${square} })
+      state.locked, state.lazy = setmetatable({}, Global), setmetatable({}, require("lib.lazy"))
+      state.left, state.right = makeLeft(), makeRight()
+      state.calls = { double, M.floor, [double] = "key" }
+      state.big = setmetatable({ side = 1 }, ${square})
+      for i = 1, 100 do state.big["f" .. i] = double end
+    end
+    function M.onInput(node)
+      local s = node.state
+      local _, text = pcall(function()
+        setmetatable(s.locked, Global) -- As scripts had to before metatables were kept.
+        assert(not pcall(setmetatable, s.locked, nil))
+        return table.concat({ s.square:describe(), s.heir:describe(), s.big:describe(), s.locked(), s.lazy.word,
+          s.left.word, s.right.word, s.calls[1](4), s.calls[2](1.5), s.calls[double] or "old", s.big.f100(1) }, " ")
+      end)
+      node:setProp("text", text)
+    end`);
+
+test('metatables and functions that files made come back, as the files now are', async (t) => {
+  const { restart, folder, daemon } = restarter(t, {
+    zoo: ZOO(),
+    'lib/shapes.lua': SHAPES,
+    'lib/lazy.lua': 'return { __index = { word = "lazy" } }',
+  });
+  const rest = 'called lazy left right 8 1 key 2';
+  const node = await attach(await restart(), 'zoo');
+  let client = await restart('stop');
+  assert.equal((await send(client, node, 'tell')).text, `square9.0 square4.0 square1.0 ${rest}`);
+
+  write(folder, 'zoo', ZOO('Square', '+ 1'));
+  client = await restart('crash');
+  assert.equal((await send(client, node, 'tell')).text, `square10.0 square5.0 square2.0 ${rest}`);
+  assert.doesNotMatch(daemon().stderr, /will lose|no script has/);
+
+  write(folder, 'zoo', ZOO('Renamed'));
+  client = await restart('stop');
+  await daemon().printed(/saved state has zoo:Square, which no script has now/, 'stderr');
+  await logged(daemon(), /reloaded zoo/, () => write(folder, 'zoo', ZOO()));
+  assert.match((await send(client, node, 'tell')).text, /^square9.0 square4.0 square1.0 .* old 2$/);
+});
+
+test('what a restart would lose is reported at its first save, once, with its place', async (t) => {
+  const { restart, daemon } = restarter(t, {
+    lossy: script(`function M.onInput(node)
+      node.state.callback = function() return node end
+      node.state.object = setmetatable({ kept = 1 }, { __index = function() return node end })
+      scene.after(100, function() end)
+      scene.start(function()
+        scene.wait(100)
+      end)
+      node.state.walk = coroutine.create(function()
+        coroutine.yield()
+      end)
+      coroutine.resume(node.state.walk)
+      for i = 1, 40 do node.state[i] = i end
+      node.state[function() return node end] = true
+    end
+    function M.onEnterScene(node)
+      local object = node.state.object
+      if object then node:setProp("found", { object.kept, getmetatable(object) == nil, #node.state }) end
+    end`),
+  });
+  const client = await restart();
+  const node = await attach(client, 'lossy');
+  for (let i = 0; i < 3; i++) await send(client, node, 'make');
+  const first = daemon();
+  assert.deepEqual((await propsOf(await restart('stop'), node)).found, [1, true, 40]);
+  const warnings = [...first.stderr.matchAll(/lossy\.lua:(\d+): a restart will lose \w+ (\w+)(?:.*key \W+(\w+))?/g)];
+  assert.deepEqual(warnings.map((each) => each.slice(1).join(' ').trim()).sort(), [
+    '13 function',
+    '2 function callback',
+    '3 metatable __index',
+    '4 timer',
+    '6 task',
+    '9 coroutine walk',
+  ]);
+});
+
+test('a metamethod that is replaced in a saved table is saved', async (t) => {
+  const { restart } = restarter(t, {
+    swap: script(`
+      function M.onReady(node) node.state.it = setmetatable({}, { __index = { word = "old" }, __name = "It" }) end
+      function M.onInput(node, event)
+        local meta = getmetatable(node.state.it)
+        if event.type == "swap" then meta.__index, meta.__name = { word = "new" }, nil end
+        node:setProp("found", { node.state.it.word, meta.__name or false, rawget(meta, "__name") or false })
+      end`),
+  });
+  const client = await restart();
+  const node = await attach(client, 'swap');
+  await send(client, node, 'look');
+  assert.deepEqual((await send(client, node, 'swap')).found, ['new', false, false]);
+  assert.deepEqual((await send(await restart('stop'), node, 'look')).found, ['new', false, false]);
+});
+
+// ---- Large tables
+
+// On the real clock, so that ticks come between the slices of the first save and change the table.
+for (const origin of ['{}', 'node.state.early']) {
+  test(`a large table can be used while it is first saved, starting from ${origin}`, async (t) => {
+    const files = {
+      busy: script(`
+        local SIZE, copy, dice = 60000, nil, rng(1)
+        local function sum(big)
+          local total = 0
+          for i = 1, SIZE do total = total + (big["k" .. i] or 0) * i end
+          for i, each in ipairs(big) do total = total + each * i end
+          return total
+        end
+        function M.onReady(node) node.state.early = {} end
+        function M.onInput(node, event)
+          if event.type == "fill" then
+            local big = ${origin}
+            copy = {}
+            for i = 1, SIZE do big[i], big["k" .. i], copy[i], copy["k" .. i] = i, i, i, i end
+            node.state.big = big
+          else
+            node:setProp(event.type, { sum(node.state.big), sum(copy or node.state.big) })
+            copy = nil
+          end
+        end
+        function M.onPhysicsProcess(node)
+          local big = node.state.big
+          for _ = 1, copy and 50 or 0 do
+            local key, value = dice:integer(1, SIZE), dice:integer(0, 9)
+            local name = "k" .. dice:integer(1, SIZE)
+            assert(big[key] == copy[key] and rawget(big, name) == copy[name] and #big == #copy)
+            big[key], copy[key] = value, value
+            big[name], copy[name] = value > 4 and value or nil, value > 4 and value or nil
+            table.insert(big, value)
+            table.insert(copy, value)
+          end
+        end`),
+    };
+    const data = newFolder();
+    const flags = ['--scripts', scriptFolder(files), '--clock', 'real', '--tick-rate', 240, '--max-script-time', 20];
+    async function tell(client, type) {
+      const { tick } = await client.call('input', { node: '/busy', event: { type } });
+      while ((await client.call('status')).tick < tick);
+      await client.call('set', { node: 1, props: { saved: type } });
+      await client.call('backup', { name: type });
+      return (await propsOf(client, '/busy'))[type];
+    }
+    const { daemon, client } = await startStored(t, data, flags);
+    await attach(client, 'busy', { name: 'busy' });
+    await client.call('backup');
+    await tell(client, 'fill');
+    const [found, expected] = await tell(client, 'before');
+    assert.equal(found, expected);
+    await daemon.crash();
+    assert.equal((await tell((await startStored(t, data, flags)).client, 'after'))[0], expected);
+  });
+}

@@ -161,9 +161,7 @@ static actor *find_callee(lua_State *lua, scened_id node, const char *name) {
         if (!each || each->is_disabled)
             continue;
         push_ref(lua, each->code->result);
-        table_unwrap(lua, -1);
-        lua_pushstring(lua, name);
-        if (lua_rawget(lua, -2) == LUA_TFUNCTION)
+        if (table_get_field(lua, -1, name) == LUA_TFUNCTION)
             return each;
         lua_pop(lua, 2);
     }

@@ -51,12 +51,11 @@ static int integer(lua_State *lua) {
 
 static int pick(lua_State *lua) {
     luaL_checktype(lua, 2, LUA_TTABLE);
-    table_unwrap(lua, 2);
-    uint64_t count = lua_rawlen(lua, 2);
+    uint64_t count = table_length(lua, 2);
     if (count == 0)
         lua_pushnil(lua);
     else
-        lua_rawgeti(lua, 2, (lua_Integer)draw_up_to(lua, count - 1) + 1);
+        table_get_at(lua, 2, (lua_Integer)draw_up_to(lua, count - 1) + 1);
     return 1;
 }
 

@@ -14,18 +14,28 @@ static int call_original(lua_State *lua) {
 
 /// Whether the table on top, which it pops, has an entry of its own with that name.
 static bool has_entry(lua_State *lua, const char *name) {
-    table_unwrap(lua, -1);
-    lua_pushstring(lua, name);
-    bool is_there = lua_rawget(lua, -2) != LUA_TNIL;
+    bool is_there = table_get_field(lua, -1, name) != LUA_TNIL;
     lua_pop(lua, 2);
     return is_there;
+}
+
+/// A script cannot tell that a restart has given a table its metatable back, so it may set it
+/// again.
+static bool take_exemption(lua_State *lua, int table) {
+    push_fixture(lua, FIXTURE_UNPROTECTED);
+    lua_pushvalue(lua, table);
+    bool is_exempt = lua_rawget(lua, -2) != LUA_TNIL;
+    lua_pushvalue(lua, table);
+    lua_pushnil(lua);
+    lua_rawset(lua, -4);
+    return is_exempt;
 }
 
 static int set_metatable(lua_State *lua) {
     luaL_checktype(lua, 1, LUA_TTABLE);
     luaL_argexpected(lua, lua_isnil(lua, 2) || lua_istable(lua, 2), 2, "nil or table");
     lua_settop(lua, 2);
-    if (table_get_metatable(lua, 1) && has_entry(lua, "__metatable"))
+    if (table_get_metatable(lua, 1) && has_entry(lua, "__metatable") && !take_exemption(lua, 1))
         return luaL_error(lua, "cannot change a protected metatable");
     lua_pushvalue(lua, 2);
     if (lua_istable(lua, 2) && has_entry(lua, "__gc"))
