@@ -2,6 +2,7 @@
 
 #include "protocol/support/error.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <netinet/in.h>
@@ -11,11 +12,13 @@
 
 // Parts of the loop's time.
 #define RATE_TOGETHER 0.5
+#define RATE_OF_LANE (RATE_TOGETHER / LANE_COUNT)
 #define MOST_RATE 0.1
 #define LEAST_RATE 0.002 ///< A crowd of clients that need no more than this may have all of it.
 
-// Once untrusted clients together are GRACE seconds ahead of their part, the rate halves with each
-// HALVING seconds more. A debt past MOST_AHEAD would only delay the recovery.
+// Once untrusted clients together are GRACE seconds ahead of their part, and a lane is as far ahead
+// of its own, that lane's rate halves with each HALVING seconds more. A debt past MOST_AHEAD would
+// only delay the recovery.
 #define GRACE 0.25
 #define HALVING 0.15
 #define MOST_AHEAD 1.25
@@ -61,8 +64,8 @@ void shares_init(shares *self, const scened_server_options *options) {
                   [RESOURCE_INPUT] = pool_of_bytes(16 << 20, 8 << 10, most_input)},
         .max_guests_per_network = options->max_guests_per_address,
         .is_timed = options->max_command_rate > 0,
-        .rate = MOST_RATE,
     };
+    shares_advance(self, 0);
     set_connections(&self->pools[RESOURCE_CONNECTIONS], options->max_clients);
 }
 
@@ -98,10 +101,6 @@ static void *find_or_add(void **tree, const void *wanted, size_t size,
     return NULL;
 }
 
-static double seconds_owed(const client_share *self) {
-    return self->time.even_at - self->all->earned;
-}
-
 static void free_place(shares *self, guest_network *place) {
     if (!place || --place->guests)
         return;
@@ -112,7 +111,7 @@ static void free_place(shares *self, guest_network *place) {
 static void forget_departed(shares *self, double most_owed) {
     for (client_share *each = LIST_FIRST(&self->departed), *next; each; each = next) {
         next = LIST_NEXT(each, departed.link);
-        if (seconds_owed(each) > most_owed)
+        if (share_owed(each) > most_owed)
             continue;
         LIST_REMOVE(each, departed.link);
         each->departed.is_in = false;
@@ -123,6 +122,7 @@ static void forget_departed(shares *self, double most_owed) {
 
 void shares_free(shares *self) {
     forget_departed(self, INFINITY);
+    assert(!self->by_client && !self->networks);
 }
 
 client_share share_of_own(shares *all, standing rank) {
@@ -133,7 +133,7 @@ client_share *share_obtain(shares *all, uint64_t client, standing rank) {
     forget_departed(all, FORGIVEN_DEBT);
     client_share fresh = {.all = all, .client = client, .standing = rank};
     if (rank == STANDING_GUEST && all->is_timed)
-        pace_spend(&fresh.time, all->earned, ENTRY_FEE);
+        pace_spend(&fresh.time, all->lanes[share_lane(&fresh)].earned, ENTRY_FEE);
     client_share *self = find_or_add(&all->by_client, &fresh, sizeof fresh, compare_clients);
     if (self)
         self->holders++;
@@ -143,6 +143,8 @@ client_share *share_obtain(shares *all, uint64_t client, standing rank) {
 void share_release(client_share *self) {
     if (!self || !self->client || --self->holders)
         return;
+    for (resource kind = 0; kind < RESOURCE_COUNT; kind++)
+        assert(self->held[kind] == 0);
     tdelete(self, &self->all->by_client, compare_clients);
     free(self);
 }
@@ -187,7 +189,7 @@ scened_status shares_take_place(shares *self, network_id from, guest_network **p
 
 void shares_leave_place(shares *self, guest_network *place, client_share *leaver) {
     if (!leaver || !leaver->client || leaver->departed.is_in ||
-        seconds_owed(leaver) <= FORGIVEN_DEBT) {
+        share_owed(leaver) <= FORGIVEN_DEBT) {
         free_place(self, place);
         return;
     }
@@ -203,6 +205,15 @@ static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
+static size_t beyond_least(const pool *from, size_t held) {
+    return held - smaller(held, from->least);
+}
+
+/// Once the others hold this many quarters of the buffers that a client's standing may use, the
+/// rest is kept for better conduct.
+static const size_t open_quarters[CONDUCT_COUNT] = {
+    [CONDUCT_ASKS_AHEAD] = 2, [CONDUCT_UNKNOWN] = 3, [CONDUCT_READS] = 4};
+
 bool share_has_room_as(const client_share *self, resource kind, standing rank) {
     const pool *from = &self->all->pools[kind];
     if (rank == STANDING_TRUSTED) {
@@ -212,19 +223,21 @@ bool share_has_room_as(const client_share *self, resource kind, standing rank) {
         return from->used_by_trusted + theirs <= from->capacity;
     }
     size_t held = self->held[kind], part = from->capacity - from->reserve[rank];
-    size_t left = part - smaller(from->used - held, part);
-    return held < from->least || held < smaller((left + 1) / 2, from->most);
-}
-
-bool share_is_scarce(const client_share *self, resource kind) {
-    const pool *from = &self->all->pools[kind];
-    size_t part = from->capacity - from->reserve[self->standing];
-    return from->used - self->held[kind] > part - part / 4;
+    if (held < from->least)
+        return true;
+    // What each is always allowed does not count, or a crowd would use up every reserve with it.
+    size_t others = from->contested - beyond_least(from, held);
+    if (kind == RESOURCE_BUFFERS && others > part / 4 * open_quarters[self->conduct])
+        return false;
+    return held < smaller((part - smaller(others, part) + 1) / 2, from->most);
 }
 
 void share_hold(client_share *self, resource kind, size_t before, size_t now) {
     pool *from = &self->all->pools[kind];
+    assert(before <= self->held[kind]);
+    from->contested -= beyond_least(from, self->held[kind]);
     self->held[kind] += now - before;
+    from->contested += beyond_least(from, self->held[kind]);
     from->used += now - before;
     if (self->standing == STANDING_TRUSTED)
         from->used_by_trusted += now - before;
@@ -239,6 +252,7 @@ bool share_can_take(client_share *self, resource kind, size_t extra) {
 
 charge charge_open(client_share *payer, resource kind, size_t amount) {
     if (payer) {
+        assert(payer->client);
         payer->holders++;
         share_hold(payer, kind, 0, amount);
     }
@@ -255,10 +269,31 @@ void charge_close(charge *self) {
 // ---- Time --------------------------------------------------------------------------------------
 
 void shares_advance(shares *self, double now) {
-    double ahead = self->together.even_at - now - GRACE;
-    self->rate = ahead > 0 ? fmax(MOST_RATE * exp2(-ahead / HALVING), LEAST_RATE) : MOST_RATE;
-    self->earned += self->rate * fmax(0, now - self->earned_at);
-    self->earned_at = now;
+    double passed = fmax(0, now - self->earned_at);
+    for (lane *each = self->lanes; each < self->lanes + LANE_COUNT; each++) {
+        double ahead = fmin(self->together.even_at, each->used.even_at) - now - GRACE;
+        each->rate = ahead > 0 ? fmax(MOST_RATE * exp2(-ahead / HALVING), LEAST_RATE) : MOST_RATE;
+        each->earned += each->rate * passed;
+    }
+    self->earned_at += passed;
+}
+
+static lane *lane_of(const client_share *self) {
+    assert(self->standing != STANDING_TRUSTED);
+    return &self->all->lanes[share_lane(self)];
+}
+
+static void use_part(pace *used, double part, double seconds, double now) {
+    pace_spend(used, now, seconds / part);
+    used->even_at = fmin(used->even_at, now + MOST_AHEAD);
+}
+
+/// A lane answers for all that its clients owe, also for what they bring from another. Otherwise a
+/// crowd could spend in a slow lane and pay in a quick one.
+static void add_debt(client_share *self, double seconds) {
+    lane *own = lane_of(self);
+    pace_spend(&self->time, own->earned, seconds);
+    use_part(&own->used, RATE_OF_LANE, seconds, self->all->earned_at);
 }
 
 void share_spend(client_share *self, double seconds, double now) {
@@ -266,18 +301,36 @@ void share_spend(client_share *self, double seconds, double now) {
     if (self->standing == STANDING_TRUSTED || !all->is_timed)
         return;
     shares_advance(all, now);
-    pace_spend(&self->time, all->earned, seconds);
-    pace_spend(&all->together, now, seconds / RATE_TOGETHER);
-    all->together.even_at = fmin(all->together.even_at, now + MOST_AHEAD);
+    add_debt(self, seconds);
+    use_part(&all->together, RATE_TOGETHER, seconds, now);
+}
+
+double share_owed(const client_share *self) {
+    if (self->standing == STANDING_TRUSTED)
+        return 0;
+    return fmax(0, self->time.even_at - lane_of(self)->earned);
+}
+
+void share_owe_at_least(client_share *self, double seconds) {
+    add_debt(self, fmax(0, seconds - share_owed(self)));
+}
+
+void share_set_conduct(client_share *self, conduct shown) {
+    if (shown == self->conduct)
+        return;
+    double owed = share_owed(self);
+    self->conduct = shown;
+    self->time = (pace){0};
+    add_debt(self, owed);
 }
 
 debt share_debt(const client_share *self) {
-    double owed = seconds_owed(self);
+    double owed = share_owed(self);
     if (owed <= SLIGHT_DEBT)
         return DEBT_NONE;
     // A client may spend a second's earnings in advance. Guests cost nothing to make, so theirs are
     // taken at the present rate.
     double credit =
-        self->standing == STANDING_GUEST ? fmax(self->all->rate, LEAST_CREDIT) : MOST_RATE;
+        self->standing == STANDING_GUEST ? fmax(lane_of(self)->rate, LEAST_CREDIT) : MOST_RATE;
     return owed > credit ? DEBT_NO_COMMANDS : owed > credit / 2 ? DEBT_NO_FRAMES : DEBT_SOME;
 }

@@ -5,8 +5,12 @@
 // left. A little is always allowed, so a modest client is served however many greedy ones there
 // are. Use is counted afterwards, and a client that is over its share waits or is refused.
 //
-// The loop's time is earned rather than held. Every untrusted client earns it at the same rate,
-// which falls while together they use more than half of the loop. That slows those who use most.
+// The loop's time is earned rather than held, at a rate that falls while untrusted clients together
+// use more than half of the loop. That slows those who use most.
+//
+// Equal shares would still let a large crowd leave each of the others next to nothing. So untrusted
+// clients go in lanes, by their standing and their conduct. Each lane has its own turns, a part of
+// the time that no other can take from it, and a part of the buffers that worse conduct cannot.
 #ifndef SERVER_ACCESS_SHARES_H
 #define SERVER_ACCESS_SHARES_H
 
@@ -39,6 +43,26 @@ typedef enum standing {
     STANDING_TRUSTED, ///< An editor or admin.
 } standing;
 
+/// What a client has shown of itself, before its present request has cost anything.
+typedef enum conduct {
+    CONDUCT_UNKNOWN,    ///< It waits for each reply, and has never had a large one.
+    CONDUCT_READS,      ///< It waits for each reply, and has read a large one to its end.
+    CONDUCT_ASKS_AHEAD, ///< The request has another behind it, or much unread before it.
+    CONDUCT_COUNT,
+} conduct;
+
+enum {
+    LANE_COUNT = STANDING_TRUSTED * CONDUCT_COUNT,
+};
+
+/// Time is earned on a clock that all in a lane share. Slowing that clock slows every greedy client
+/// at once, with no list of who they are.
+typedef struct lane {
+    pace used;     ///< Against the part of the loop that the lane is sure of.
+    double rate;   ///< The part of the loop that each of its clients earns just now.
+    double earned; ///< The seconds that each has earned since the start.
+} lane;
+
 typedef enum resource {
     RESOURCE_CONNECTIONS, ///< Those that have logged in.
     RESOURCE_BUFFERS,     ///< Bytes of requests and replies.
@@ -50,10 +74,10 @@ typedef enum resource {
 
 typedef struct pool {
     size_t capacity;
-    size_t
-        reserve[STANDING_TRUSTED]; ///< What clients of each standing must leave to their betters.
-    size_t least, most;            ///< The bounds on one untrusted client's share.
+    size_t reserve[STANDING_TRUSTED]; ///< What each standing must leave to those above it.
+    size_t least, most;               ///< The bounds on one untrusted client's share.
     size_t used, used_by_trusted;
+    size_t contested; ///< The part of `used` beyond the `least` of each share.
 } pool;
 
 /// A peer's IPv4 address or IPv6 /64. 0 for one that came through no socket.
@@ -69,8 +93,9 @@ typedef struct client_share {
     struct shares *all;
     uint64_t client; ///< 0 unless it came from share_obtain().
     standing standing;
+    conduct conduct;
     size_t held[RESOURCE_COUNT];
-    pace time;       ///< On the clock `earned`.
+    pace time;       ///< On its lane's clock `earned`.
     bool is_held_up; ///< Its last request was put off until its messages have been taken.
     size_t holders;
     struct {
@@ -86,8 +111,7 @@ typedef struct shares {
 
     bool is_timed; ///< False with --max-command-rate 0.
     pace together; ///< The time that all untrusted clients have used.
-    double rate;   ///< The part of the loop that each earns just now.
-    double earned; ///< The seconds that each has earned since the start.
+    lane lanes[LANE_COUNT];
     double earned_at;
 
     void *by_client, *networks;         ///< tsearch() trees.
@@ -121,9 +145,6 @@ static inline bool share_has_room(const client_share *self, resource kind) {
 /// Whether it would still have room with `extra` more.
 bool share_can_take(client_share *self, resource kind, size_t extra);
 
-/// Whether the others have left less than a quarter of what an untrusted client's standing may use.
-bool share_is_scarce(const client_share *self, resource kind);
-
 /// Counts `now` in place of `before`.
 void share_hold(client_share *self, resource kind, size_t before, size_t now);
 
@@ -149,6 +170,20 @@ scened_status shares_take_place(shares *self, network_id from, guest_network **p
 void shares_leave_place(shares *self, guest_network *place, client_share *leaver);
 
 // ---- Time --------------------------------------------------------------------------------------
+
+/// For an untrusted client.
+static inline size_t share_lane(const client_share *self) {
+    return (size_t)self->standing * CONDUCT_COUNT + self->conduct;
+}
+
+/// Moves an untrusted client to the lane for that conduct, with what it owes.
+void share_set_conduct(client_share *self, conduct shown);
+
+/// The seconds that it has spent and not yet earned.
+double share_owed(const client_share *self);
+
+/// Raises what an untrusted client owes to `seconds`.
+void share_owe_at_least(client_share *self, double seconds);
 
 /// Pays everyone for the time since the last call.
 void shares_advance(shares *self, double now);

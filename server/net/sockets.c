@@ -23,6 +23,9 @@
 enum {
     PARCELS_PER_WRITE = 64,
     MAX_WRITE = 1 << 20,
+    /// The end of a write is the only sign that a client reads, and one that gives none may be cut
+    /// off.
+    MAX_UNTRUSTED_WRITE = 64 << 10,
     /// Encrypted bytes are a copy for each client, so few are made ahead of the socket.
     MAX_ENCRYPTED_WRITE = 4 * TLS_RECORD_SIZE,
     /// Left to itself, the kernel takes megabytes of stale frames for a client that has stalled.
@@ -89,6 +92,10 @@ static uv_os_fd_t descriptor_of(const connection *self) {
     uv_os_fd_t descriptor = -1;
     uv_fileno((const uv_handle_t *)&self->socket, &descriptor);
     return descriptor;
+}
+
+static bool is_untrusted(const connection *self) {
+    return self->peer.session && self->peer.session->client.share->standing != STANDING_TRUSTED;
 }
 
 typedef union socket_address {
@@ -299,7 +306,7 @@ static void refuse_tls(connection *self) {
 static void receive(connection *self, const char *bytes, size_t size) {
     peer *other = &self->peer;
     // Pings, empty messages and TLS records take time without ever becoming a command.
-    bool is_charged = other->session && other->session->client.share->standing != STANDING_TRUSTED;
+    bool is_charged = is_untrusted(self);
     time_source *now = self->server->hub.service.now;
     double start = is_charged ? now() : 0;
     if (self->tls) {
@@ -417,7 +424,8 @@ static int send_plain(connection *self, outbox *output) {
     output = peer_output(&self->peer);
     if (output->size == 0)
         return 0;
-    count = gather(output, MAX_WRITE, parts, &self->writing);
+    count =
+        gather(output, is_untrusted(self) ? MAX_UNTRUSTED_WRITE : MAX_WRITE, parts, &self->writing);
     return output->failed ? UV_ENOMEM : write_later(self, parts, count);
 }
 

@@ -10,8 +10,10 @@
 #include <assert.h>
 #include <inttypes.h>
 
-/// The seconds for which a client may sit on its buffers while another needs the room.
-#define STALLED_SECONDS 5.0
+// The seconds for which a client may sit on its buffers while another needs the room. A flood gets
+// no such favour soon, since it would only sit on that room in turn.
+#define STALLED_SECONDS 1.0
+#define STALLED_SECONDS_FOR_FLOODS 5.0
 
 // ---- Its life ----------------------------------------------------------------------------------
 
@@ -41,6 +43,7 @@ scened_status client_open(client *self, service *shared, const frame_sink *sink,
 void client_release_share(client *self) {
     client_set_buffered(self, 0);
     client_set_framed(self, 0);
+    self->share->is_held_up = false; // Another of its connections that waits will say so again.
     if (self->rights)
         share_hold(self->share, RESOURCE_CONNECTIONS, 1, 0);
     else
@@ -153,18 +156,24 @@ void client_unsubscribe(client *self) {
 
 // ---- Its buffers -------------------------------------------------------------------------------
 
+/// It is judged by `size` alone. What else it holds is small, or goes when its command ends.
 static bool fits_share(client *self, size_t size) {
-    size_t extra = size > self->buffered ? size - self->buffered : 0;
-    return !(self->asks_ahead && share_is_scarce(self->share, RESOURCE_BUFFERS)) &&
-           share_can_take(self->share, RESOURCE_BUFFERS, extra);
+    size_t buffered = self->buffered;
+    client_set_buffered(self, size);
+    bool fits = share_has_room(self->share, RESOURCE_BUFFERS);
+    client_set_buffered(self, buffered);
+    self->promised = fits ? size : self->promised;
+    return fits;
 }
 
 bool client_may_buffer(client *self, size_t size) {
     if (!self->share || self->share->standing == STANDING_TRUSTED)
         return !self->share || share_has_room(self->share, RESOURCE_BUFFERS);
-    if (fits_share(self, size))
+    if (size <= self->promised || fits_share(self, size))
         return true;
-    double stalled_before = self->service->now() - STALLED_SECONDS;
+    bool is_flood = self->share->conduct == CONDUCT_ASKS_AHEAD;
+    double stalled_before =
+        self->service->now() - (is_flood ? STALLED_SECONDS_FOR_FLOODS : STALLED_SECONDS);
     CLIENTS_EACH (each, self->service) {
         if (each == self || each->buffered <= SMALL_MESSAGE || each->progress_at > stalled_before ||
             each->share->standing > self->share->standing)

@@ -65,9 +65,9 @@ struct client {
     client_share own_share;
     guest_network *place; ///< Among the guests of its address, or NULL.
     size_t buffered;      ///< This connection's part of RESOURCE_BUFFERS.
-    size_t framed;        ///< And of RESOURCE_FRAMES.
-    double progress_at;   ///< Since when it has held much of the first, and freed none of it.
-    bool asks_ahead;      ///< What session_asks_ahead() said as its latest request began.
+    size_t promised;    ///< The most that client_may_buffer() has allowed for its present command.
+    size_t framed;      ///< And of RESOURCE_FRAMES.
+    double progress_at; ///< Since when it has held much of the first, and freed none of it.
 
     // Its output.
     const frame_sink *sink; ///< Its calls are given this client as their owner.
@@ -163,7 +163,7 @@ static inline void client_set_framed(client *self, size_t size) {
 }
 
 /// Whether it may have a long request or reply of `size` bytes. To make room, this may cut off
-/// clients that have held theirs for seconds without a sign of life.
+/// clients that have held theirs for a while without a sign of life.
 bool client_may_buffer(client *self, size_t size);
 
 #endif

@@ -265,7 +265,7 @@ void login_cancel(client *self, login *plan) {
 static void change_identity(client *self, const login *plan) {
     assert(!client_is_inside(self));
     size_t buffered = self->buffered, framed = self->framed;
-    pace spent = self->share->time;
+    double owed = share_owed(self->share);
     client_release_share(self);
     free(self->rights);
     self->id = plan->who.client;
@@ -280,7 +280,7 @@ static void change_identity(client *self, const login *plan) {
         return;
     client_set_framed(self, framed);
     // Going from one guest's token to the next must not wipe out a debt.
-    plan->share->time.even_at = fmax(plan->share->time.even_at, spent.even_at);
+    share_owe_at_least(plan->share, owed);
 }
 
 void login_commit(client *self, const login *plan) {

@@ -64,6 +64,8 @@ scened_status hub_init(hub *self, const scened_server_options *options, time_sou
     *self = (hub){0};
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         TAILQ_INIT(&self->queues[queue]);
+    for (size_t i = 0; i < LINE_COUNT; i++)
+        TAILQ_INIT(&self->lines[i]);
     if (options->set_cjson_hooks)
         parser_install_hooks();
     service *shared = &self->service;
@@ -228,43 +230,43 @@ static session *take_first(hub *self, session_queue queue) {
     return first;
 }
 
-bool hub_is_ready(const session *waiter) {
-    for (session_queue queue = QUEUE_READY_TRUSTED; queue <= QUEUE_READY_BUSY; queue++)
-        if (waiter->queues[queue].is_in)
-            return true;
-    return false;
-}
-
-static session_queue ready_queue_for(const session *waiter) {
-    const client_share *own = waiter->client.share;
-    if (own->standing == STANDING_TRUSTED)
-        return QUEUE_READY_TRUSTED;
-    if (share_debt(own) != DEBT_NONE)
-        return session_asks_ahead(waiter) ? QUEUE_READY_BUSY : QUEUE_READY_PATIENT;
-    if (!waiter->client.rights)
-        return QUEUE_READY_STRANGER;
-    if (own->standing == STANDING_TOKEN)
-        return QUEUE_READY_MEMBER;
-    return session_asks_ahead(waiter) ? QUEUE_READY_EAGER : QUEUE_READY_MODEST;
+static size_t line_for(const client *waiter) {
+    if (waiter->share->standing == STANDING_TRUSTED)
+        return LINE_OF_TRUSTED;
+    bool is_in_debt = share_debt(waiter->share) != DEBT_NONE;
+    if (!waiter->rights && !is_in_debt)
+        return LINE_OF_STRANGERS;
+    return LINES_OF_LANES + 2 * share_lane(waiter->share) + is_in_debt;
 }
 
 void hub_make_ready(session *waiter) {
-    if (!hub_is_ready(waiter))
-        hub_enqueue(waiter, ready_queue_for(waiter));
+    hub *self = waiter->hub;
+    if (waiter->line)
+        return;
+    session_judge_conduct(waiter);
+    waiter->line = &self->lines[line_for(&waiter->client)];
+    TAILQ_INSERT_TAIL(waiter->line, waiter, in_line);
+    if (self->ready_count++ == 0)
+        self->wake(self->owner);
 }
 
 void hub_unready(session *waiter) {
-    for (session_queue queue = QUEUE_READY_TRUSTED; queue <= QUEUE_READY_BUSY; queue++)
-        hub_dequeue(waiter, queue);
+    if (!waiter->line)
+        return;
+    TAILQ_REMOVE(waiter->line, waiter, in_line);
+    waiter->line = NULL;
+    waiter->hub->ready_count--;
 }
 
 static session *take_ready(hub *self) {
-    session *waiter = NULL;
-    for (int tries = 0; !waiter && tries <= QUEUE_READY_BUSY; tries++) {
-        self->last_served = (self->last_served + 1) % (QUEUE_READY_BUSY + 1);
-        waiter = take_first(self, self->last_served);
-    }
-    return waiter;
+    if (self->ready_count == 0)
+        return NULL;
+    do
+        self->last_line = (self->last_line + 1) % LINE_COUNT;
+    while (TAILQ_EMPTY(&self->lines[self->last_line]));
+    session *first = TAILQ_FIRST(&self->lines[self->last_line]);
+    hub_unready(first);
+    return first;
 }
 
 bool hub_evict_stranger(hub *self, network_id newcomer) {
@@ -298,11 +300,9 @@ void hub_flush(hub *self) {
 }
 
 bool hub_has_work(const hub *self) {
-    for (session_queue queue = QUEUE_READY_TRUSTED; queue <= QUEUE_CHANGED; queue++)
-        if (!TAILQ_EMPTY(&self->queues[queue]))
-            return true;
     const stage_queue *stages = self->service.stages.queues;
-    return !TAILQ_EMPTY(&self->service.large_jobs.ended) ||
+    return self->ready_count > 0 || !TAILQ_EMPTY(&self->queues[QUEUE_CHANGED]) ||
+           !TAILQ_EMPTY(&self->service.large_jobs.ended) ||
            !TAILQ_EMPTY(&stages[STAGES_SIGNALLING]) || !TAILQ_EMPTY(&stages[STAGES_STREAMING]);
 }
 

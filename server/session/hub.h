@@ -4,13 +4,21 @@
 
 #include "server/session/session.h"
 
+enum {
+    LINE_OF_TRUSTED,
+    LINE_OF_STRANGERS, ///< Those that have yet to log in.
+    LINES_OF_LANES,    ///< Each lane has two, so that those in debt hold up none who are not.
+    LINE_COUNT = LINES_OF_LANES + 2 * LANE_COUNT,
+};
+
 struct hub {
     service service;               ///< First, so that each converts to the other.
     struct script_folder *scripts; ///< NULL without --scripts.
     TAILQ_HEAD(, session) queues[QUEUE_COUNT];
     double time; ///< A recent reading of the clock, for what need not be exact.
     double next_slowed_check, next_heartbeat;
-    session_queue last_served; ///< One of those for sessions that are ready.
+    TAILQ_HEAD(session_line, session) lines[LINE_COUNT]; ///< Of the sessions that have work.
+    size_t ready_count, last_line;
     /// Asks for hub_run() to be called soon. It must not call back into the hub.
     void (*wake)(void *owner);
     void *owner;
@@ -56,8 +64,11 @@ void hub_dequeue(session *waiter, session_queue queue);
 
 /// Puts a session in line for a turn, unless it is in line already.
 void hub_make_ready(session *waiter);
-bool hub_is_ready(const session *waiter);
 void hub_unready(session *waiter);
+
+static inline bool hub_is_ready(const session *waiter) {
+    return waiter->line;
+}
 
 /// Closes a connection that has yet to log in, to make room for a new one from `newcomer`. It picks
 /// one from that same network if it can, so that a flood displaces itself. False if there is none.

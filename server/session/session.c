@@ -116,8 +116,11 @@ static void count_framed(session *self) {
 
 static void count_buffered(session *self) {
     count_framed(self);
-    size_t buffered = self->input.bytes.size + self->output.own_size + held_size(self) +
-                      self->call.reply.size + self->call.scratch.size;
+    // A job holds the room for its whole reply, or a crowd would all begin theirs and none finish.
+    size_t promised = self->call.job ? self->client.promised : 0;
+    size_t reply = self->call.reply.size > promised ? self->call.reply.size : promised;
+    size_t buffered = self->input.bytes.size + self->output.own_size + held_size(self) + reply +
+                      self->call.scratch.size;
     if (self->client.buffered <= SMALL_MESSAGE || self->call.job)
         self->client.progress_at = self->hub->time;
     client_set_buffered(&self->client, self->output.failed ? 0 : buffered);
@@ -153,6 +156,7 @@ static outbox *reply_queue(session *self) {
 }
 
 static void send_reply(session *self) {
+    self->has_large_reply |= self->call.reply.size > SMALL_MESSAGE;
     outbox_add_reply(reply_queue(self), &self->call.reply);
 }
 
@@ -329,6 +333,7 @@ void session_close(session *self) {
     wind_down(self);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         hub_dequeue(self, queue);
+    hub_unready(self);
     client_close(&self->client);
     free(self);
 }
@@ -356,22 +361,28 @@ bool session_wants_input(const session *self) {
            (self->needs_input || line_reader_waiting(&self->input) < READ_AHEAD);
 }
 
-bool session_asks_ahead(const session *self) {
-    const line_reader *input = &self->input;
+/// Whether there is more in the input than the next request.
+static bool has_second_request(const line_reader *input) {
     size_t waiting = line_reader_waiting(input);
-    bool has_unread = self->output.own_size > SMALL_MESSAGE;
-    if (self->call.job)
-        return has_unread || waiting > 0;
-    if (waiting == self->unfinished)
-        return false;
     const char *first = input->bytes.data + input->start;
     if (input->binary_frames) {
         uint32_t length;
         memcpy(&length, first + FRAME_PREFIX_SIZE - sizeof length, sizeof length);
-        return has_unread || waiting > FRAME_PREFIX_SIZE + (size_t)length;
+        return waiting > FRAME_PREFIX_SIZE + (size_t)length;
     }
-    return has_unread || (waiting > input->scanned &&
-                          memchr(first + input->scanned, '\n', waiting - input->scanned - 1));
+    return waiting > input->scanned &&
+           memchr(first + input->scanned, '\n', waiting - input->scanned - 1);
+}
+
+void session_judge_conduct(session *self) {
+    client_share *own = self->client.share;
+    if (own->standing == STANDING_TRUSTED || self->call.job ||
+        line_reader_waiting(&self->input) <= self->unfinished)
+        return;
+    if (self->output.own_size > SMALL_MESSAGE || has_second_request(&self->input))
+        share_set_conduct(own, CONDUCT_ASKS_AHEAD);
+    else
+        share_set_conduct(own, self->has_read_large_reply ? CONDUCT_READS : CONDUCT_UNKNOWN);
 }
 
 void session_receive(session *self, const void *bytes, size_t size) {
@@ -425,6 +436,8 @@ void session_on_sent(session *self, size_t size) {
     self->hub->service.counters.bytes_sent += size;
     meter_add(&self->client.sent, size, self->hub->time);
     self->client.progress_at = self->hub->time;
+    self->has_read_large_reply |=
+        self->has_large_reply && self->output.own_size + held_size(self) == 0;
     count_buffered(self);
     messages_resume(&self->client);
     if (self->has_refused_frame && self->output.size < FRAME_MARK) {
@@ -481,8 +494,7 @@ static bool start_request(session *self) {
     size_t size;
     line_limit limit = line_limit_of(self);
     self->input.max_size = limit.size + (self->input.binary_frames ? FRAME_PREFIX_SIZE : 0);
-    self->client.asks_ahead =
-        self->client.share->standing != STANDING_TRUSTED && session_asks_ahead(self);
+    self->client.promised = 0;
     switch (next_request(self, &line, &size)) {
     case LINE_NONE:
         await_input(self);
@@ -526,10 +538,11 @@ static void resume_stream(session *self) {
 
 static bool may_run_command(session *self, double now) {
     service *shared = &self->hub->service;
-    const client_share *own = self->client.share;
+    client_share *own = self->client.share;
     for (resource kind = 0; self->call.lacks >> kind; kind++) {
         if (self->call.lacks >> kind & 1 && !share_has_room(own, kind)) {
-            shared->has_waiting_sender |= kind == RESOURCE_MESSAGES;
+            if (kind == RESOURCE_MESSAGES)
+                shared->has_waiting_sender = own->is_held_up = true;
             return false;
         }
     }
@@ -540,6 +553,7 @@ static bool may_run_command(session *self, double now) {
 
 /// A client over its rate or its share is not refused. Its commands wait, and so does its socket.
 static bool must_wait(session *self, double now) {
+    session_judge_conduct(self);
     if ((self->is_backed_up = is_backed_up(self)))
         return true;
     if (line_reader_waiting(&self->input) == 0 || may_run_command(self, now))

@@ -17,18 +17,10 @@ typedef struct transport {
 } transport;
 
 typedef enum session_queue {
-    // Sessions with work to do. These take turns, so a crowd in one holds up no other.
-    QUEUE_READY_TRUSTED,
-    QUEUE_READY_STRANGER, ///< Those that have yet to log in.
-    QUEUE_READY_MEMBER,   ///< Viewers and players with a token that have used little time of late.
-    QUEUE_READY_MODEST,   ///< Guests that have used little.
-    QUEUE_READY_EAGER,    ///< The same, if they ask ahead.
-    QUEUE_READY_PATIENT,  ///< Untrusted ones that have used more.
-    QUEUE_READY_BUSY,     ///< The same, if they ask ahead.
-    QUEUE_CHANGED,        ///< Sessions whose transport is due an update.
-    QUEUE_HELD,           ///< Sessions that wait for a commit.
-    QUEUE_SLOWED, ///< Sessions that are over a limit or a share, and wait for session_retry().
-    QUEUE_TIMED,  ///< Sessions with a `deadline`, which all get the same time, so it is in order.
+    QUEUE_CHANGED, ///< Sessions whose transport is due an update.
+    QUEUE_HELD,    ///< Sessions that wait for a commit.
+    QUEUE_SLOWED,  ///< Sessions that are over a limit or a share, and wait for session_retry().
+    QUEUE_TIMED,   ///< Sessions with a `deadline`, which all get the same time, so it is in order.
     QUEUE_HEARTBEAT, ///< Sessions that have asked for one.
     QUEUE_COUNT,
 } session_queue;
@@ -51,6 +43,9 @@ typedef struct session {
         TAILQ_ENTRY(session) link;
         bool is_in;
     } queues[QUEUE_COUNT];
+    struct session_line *line; ///< Where it waits for a turn, or NULL if it has no work.
+    TAILQ_ENTRY(session) in_line;
+    bool has_large_reply, has_read_large_reply; ///< Ever.
     bool is_holding_reply;  ///< The call's reply is written, and waits for a frame.
     bool is_holding_frames; ///< The reply to `subscribe` is held, and nothing may overtake it.
     bool has_unsaved_edits; ///< It is closing because their commit failed.
@@ -78,9 +73,8 @@ void session_close(session *self);
 /// Whether to read from the client. Not while it leaves its replies unread, nor far ahead of them.
 bool session_wants_input(const session *self);
 
-/// Whether its present request has another behind it, or much unread before it. That tells a flood
-/// from a client that waits for each reply, before either has cost anything.
-bool session_asks_ahead(const session *self);
+/// Puts an untrusted client in the lane that its next request calls for.
+void session_judge_conduct(session *self);
 
 /// Takes bytes from the client, cut anywhere.
 void session_receive(session *self, const void *bytes, size_t size);

@@ -144,6 +144,21 @@ test('signals: a guest that never reads holds up no sender for long, and is told
   assert.ok(missed() > 0);
 });
 
+test('signals: a guest that unsubscribes from a backlog keeps only its share of it', async (t) => {
+  const world = await start(t, ['--max-buffered', '1MiB', '--max-command-rate', 0]);
+  const deaf = await logIn(world.daemon);
+  await deaf.subscribe({ under: world.pawn });
+  deaf.stopReading();
+  const [loud, each] = [await crowd(world.daemon, 10), 40];
+  await Promise.all(loud.flatMap((guest) => times(each, () => guest.call('emit', { name: 'noise', data: NOISE }))));
+  const left = deaf.call('unsubscribe');
+  await untilStatus(world.admin, ({ subscribers }) => subscribers.length === 2, { detail: true });
+  deaf.readOn();
+  await left;
+  const { count } = deaf.events.find(({ event }) => event === 'missed');
+  assert.equal(signals(deaf, 'noise').length + count, loud.length * each);
+});
+
 test('input: guests who fill the queue leave room for others until the next step', async (t) => {
   const { daemon, admin } = await startGuarded(t, ['--guests', 'player', '--max-command-rate', 0]);
   const guests = await crowd(daemon, 21);
@@ -227,6 +242,36 @@ test('memory: guests who ask ahead and never read leave room for one that waits 
   while ((await metrics(daemon)).requests_total < before + 400);
   assert.equal((await player.tree()).length, 5);
   assert.equal(breaches(await metrics(daemon), 'stalled_buffers'), 0);
+});
+
+test('memory: guests who each leave one reply unread leave room for one that has read its own', async (t) => {
+  const { daemon, admin, player } = await start(t, ['--max-buffered', '256MiB', '--max-command-rate', 0]);
+  await admin.add({ children: times(4, () => ({ props: { text: 'x'.repeat(MIB - 100) } })) });
+  await player.tree();
+  const hoarders = await crowd(daemon, 60);
+  const before = (await metrics(daemon)).requests_total;
+  for (const guest of hoarders) {
+    guest.stopReading();
+    guest.write(line({ cmd: 'tree' }));
+  }
+  while ((await metrics(daemon)).requests_total < before + hoarders.length);
+  await daemon.printed(/share of --max-buffered/, 'stderr');
+  for (let i = 0; i < 3; i++) assert.equal((await player.tree()).length, 9);
+});
+
+test('time: a crowd that leaves large replies unread does not slow a player who asks for them', async (t) => {
+  const { daemon, admin, player } = await start(t, ['--max-buffered', '256MiB']);
+  await admin.add({ children: times(4000, () => ({})) });
+  const member = await logIn(daemon, 'player-token');
+  for (const guest of await crowd(daemon, 200)) {
+    guest.stopReading();
+    guest.write(line({ cmd: 'tree' }).repeat(5000));
+  }
+  await daemon.printed(/is slowed: it is over its share/, 'stderr');
+  // At the crowd's rate, these would take minutes.
+  for (let i = 0; i < 5; i++) {
+    for (const client of [player, member]) assert.equal((await client.tree()).length, 4005);
+  }
 });
 
 test('turns: clients who wait for each reply do not queue behind guests who ask ahead', async (t) => {

@@ -21,8 +21,7 @@ test('a client that floods is slowed, loses nothing, and delays nobody', async (
 
 test('the commands of a batch count one by one, and editors can be given a rate', async (t) => {
   const { daemon, admin } = await startGuarded(t, ['--max-editor-rate', '100']);
-  await admin.call('batch', { commands: times(120, () => ({ cmd: 'get', node: 1 })) });
-  await admin.call('status');
+  await Promise.all([admin.call('batch', { commands: times(120, () => ({ cmd: 'get', node: 1 })) }), admin.call('status')]);
   await daemon.printed(/slowed.*--max-editor-rate/, 'stderr');
 });
 

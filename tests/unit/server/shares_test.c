@@ -83,18 +83,33 @@ static void greedy_guests_leave_room_for_everyone_else(void **state) {
     }
 }
 
-/// Runs 20 seconds in turns of a millisecond, beside a guest that wants one turn in 500. Gives the
-/// part of the last 10 that the greedy ones got.
-static double run_crowd(size_t count) {
+static void a_crowd_leaves_buffers_to_better_conduct(void **state) {
+    const conduct worst_first[] = {CONDUCT_ASKS_AHEAD, CONDUCT_UNKNOWN, CONDUCT_READS};
+    for (size_t rank = 0; rank < COUNT_OF(worst_first); rank++) {
+        for (int i = 0; i < 2000; i++) {
+            client_share guest = share_of_own(&all, STANDING_GUEST);
+            share_set_conduct(&guest, worst_first[rank]);
+            bool fits = share_can_take(&guest, RESOURCE_BUFFERS, 8 << 20);
+            assert_true(fits || i > 0);
+            assert_true(!fits || i < 32);
+            share_hold(&guest, RESOURCE_BUFFERS, 0, fits ? 8 << 20 : SMALL_MESSAGE);
+        }
+    }
+}
+
+/// Runs 20 seconds in turns of a millisecond. The `modest` client wants one turn in `period`, and
+/// must never have to wait. Greedy guests take what they can in the lane of `spending`, and pay in
+/// that of `paying`. Gives the part of the last 10 seconds that they got.
+static double run_crowd(size_t count, conduct spending, conduct paying, client_share modest,
+                        int period) {
     static client_share crowd[200];
     static double now;
     for (size_t i = 0; i < count; i++)
         crowd[i] = share_of_own(&all, STANDING_GUEST);
-    client_share modest = share_of_own(&all, STANDING_GUEST);
     size_t next = 0, used = 0;
     for (int turn = 0; turn < 20000; turn++) {
         shares_advance(&all, now += 0.001);
-        if (turn % 500 == 0) {
+        if (turn % period == 0) {
             assert_true(share_debt(&modest) < DEBT_NO_FRAMES);
             share_spend(&modest, 0.001, now);
             continue;
@@ -103,7 +118,9 @@ static double run_crowd(size_t count) {
             client_share *each = &crowd[next++ % count];
             if (share_debt(each) == DEBT_NO_COMMANDS)
                 continue;
+            share_set_conduct(each, spending);
             share_spend(each, 0.001, now);
+            share_set_conduct(each, paying);
             used += turn >= 10000;
             break;
         }
@@ -111,11 +128,29 @@ static double run_crowd(size_t count) {
     return (double)used / 10000;
 }
 
+static double run_equals(size_t count) {
+    return run_crowd(count, CONDUCT_UNKNOWN, CONDUCT_UNKNOWN, share_of_own(&all, STANDING_GUEST),
+                     500);
+}
+
 static void one_client_gets_a_tenth_of_the_time_and_all_together_half(void **state) {
-    assert_float_equal(run_crowd(1), 0.1, 0.005);
-    assert_float_equal(run_crowd(4), 0.4, 0.02);
-    assert_float_equal(run_crowd(20), 0.5, 0.03);
-    assert_float_equal(run_crowd(200), 0.5, 0.05);
+    assert_float_equal(run_equals(1), 0.1, 0.005);
+    assert_float_equal(run_equals(4), 0.4, 0.02);
+    assert_float_equal(run_equals(20), 0.5, 0.03);
+    assert_float_equal(run_equals(200), 0.5, 0.05);
+}
+
+static void a_crowd_leaves_a_twentieth_of_the_time_to_a_client_in_another_lane(void **state) {
+    client_share guest = share_of_own(&all, STANDING_GUEST), reader = guest;
+    share_set_conduct(&reader, CONDUCT_READS);
+    assert_float_equal(run_crowd(200, CONDUCT_ASKS_AHEAD, CONDUCT_ASKS_AHEAD, guest, 20), 0.5,
+                       0.05);
+    assert_float_equal(run_crowd(200, CONDUCT_UNKNOWN, CONDUCT_UNKNOWN, reader, 20), 0.5, 0.05);
+}
+
+static void changing_lanes_gains_a_crowd_nothing(void **state) {
+    client_share player = share_of_own(&all, STANDING_TOKEN);
+    assert_float_equal(run_crowd(200, CONDUCT_ASKS_AHEAD, CONDUCT_READS, player, 20), 0.5, 0.05);
 }
 
 #define WITH_SHARES(test) cmocka_unit_test_setup_teardown(test, open_shares, close_shares)
@@ -127,7 +162,10 @@ int main(void) {
         WITH_SHARES(loopback_has_any_number_of_guests),
         WITH_SHARES(a_guest_that_leaves_in_debt_keeps_its_place_and_its_debt),
         WITH_SHARES(greedy_guests_leave_room_for_everyone_else),
+        WITH_SHARES(a_crowd_leaves_buffers_to_better_conduct),
         WITH_SHARES(one_client_gets_a_tenth_of_the_time_and_all_together_half),
+        WITH_SHARES(a_crowd_leaves_a_twentieth_of_the_time_to_a_client_in_another_lane),
+        WITH_SHARES(changing_lanes_gains_a_crowd_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
