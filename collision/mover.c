@@ -342,7 +342,7 @@ static void release_pins(walker *self) {
         bool holds = false;
         for (size_t i = 0; each->obstacle && i < self->nearby.count; i++)
             if (self->nearby.items[i].id == each->obstacle)
-                holds = nearest_of(self, &self->nearby.items[i], 0).obstacle;
+                holds |= nearest_of(self, &self->nearby.items[i], 0).obstacle != NULL;
         if (!holds)
             each->obstacle = SCENED_NO_NODE;
     }
@@ -439,9 +439,12 @@ void mover_carry(const mover_settings *settings, mover_state *state, scened_vec3
     if (ground && state->ground == ground)
         state->carry = vec3_scale(ridden, 1 / delta);
     // It may have landed in the course of the tick, and been pushed the rest of the way.
-    for (size_t i = 0; state->ground != ground && i < nearby.count; i++)
-        if (nearby.items[i].id == state->ground)
+    for (size_t i = 0; state->ground != ground && i < nearby.count; i++) {
+        if (nearby.items[i].id == state->ground) {
             mover_ride(state, &nearby.items[i].pose, delta);
+            break;
+        }
+    }
     state->position = self.at;
 }
 

@@ -53,7 +53,7 @@ typedef enum obstacle_kind {
 } obstacle_kind;
 
 typedef struct obstacle {
-    scened_id id;
+    scened_id id; ///< Several may share one, if they have the same pose and motion.
     obstacle_kind kind;
     const shape *shape;
     rigid_pose pose;     ///< At the end of the tick.

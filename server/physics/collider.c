@@ -83,8 +83,10 @@ typedef struct unit_shape {
 typedef struct gathering {
     physics_world *world;
     body *own;
+    section *part;
+    basis axes; ///< Of the body's node, in the shape's space.
     ARRAY(mesh_piece) pieces;
-    ARRAY(affine) places;        ///< At each depth below the body's node, in the shape's space.
+    ARRAY(affine) places;        ///< At each depth below the section's top, in the shape's space.
     ARRAY(triangle_mesh *) made; ///< For this shape alone.
     size_t baked_count;          ///< Of triangles.
     unit_shape shapes[SHAPES_REMEMBERED];
@@ -99,7 +101,7 @@ static scened_status refuse_reach(const gathering *self, scened_id node) {
 }
 
 static scened_status push_piece(gathering *self, mesh_piece piece) {
-    if (self->pieces.count == MAX_PIECES)
+    if (self->own->piece_count + self->pieces.count == MAX_PIECES)
         return FAIL(self->error, SCENED_LIMIT, "a body takes at most %d meshes and instances",
                     MAX_PIECES);
     return ARRAY_PUSH(self->pieces, piece) ? SCENED_OK : FAIL_MEMORY(self->error);
@@ -116,7 +118,8 @@ static scened_status make_mesh(gathering *self, const triangle_list *surface,
 
 static scened_status bake(gathering *self, scened_id node, const triangle_list *surface,
                           const affine *place, const affine_list *joints) {
-    if ((self->baked_count += surface->indices.count / 3) > MAX_MODEL_TRIANGLES)
+    if (self->own->baked_count + (self->baked_count += surface->indices.count / 3) >
+        MAX_MODEL_TRIANGLES)
         return FAIL(self->error, SCENED_LIMIT,
                     "a body takes at most %d triangles that are sheared or skinned",
                     MAX_MODEL_TRIANGLES);
@@ -257,11 +260,12 @@ static void pose_joints(gathering *self, const model_skin *skin, const scened_id
     const affine *top = &self->own->placed;
     basis inverse = BASIS_IDENTITY;
     bool has_inverse = basis_invert(&top->axes, &inverse);
-    affine to_shape = {basis_multiply(&self->places.items[0].axes, &inverse), {0, 0, 0}};
+    affine to_shape = {basis_multiply(&self->axes, &inverse), {0, 0, 0}};
     for (size_t i = 0; i < skin->count; i++) {
         joints[i] = *place;
         if (!found[i] || !has_inverse)
             continue;
+        id_set_add(&self->own->joints, found[i]);
         affine world = node_world(nodes, slot_of(nodes, found[i]));
         world.origin = vec3_sub(world.origin, top->origin);
         affine joint = affine_multiply(&to_shape, &world);
@@ -273,6 +277,7 @@ static scened_status add_skinned(gathering *self, scened_id node, const triangle
                                  const model_skin *skin, const affine *place) {
     if (skin->fault)
         return REFUSE(self->error, "%s", skin->fault);
+    self->part->has_skin = true;
     scened_id *found = calloc(skin->count + 1, sizeof *found);
     affine_list joints = {calloc(skin->count + 1, sizeof(affine)), skin->count, skin->count};
     scened_status status = SCENED_OK;
@@ -363,30 +368,46 @@ static basis top_axes(const body *own) {
     return basis_multiply(&back, axes);
 }
 
-/// A descendant with a body of its own keeps its subtree to itself.
+static affine local_of(const node_storage *nodes, slot node) {
+    return (affine){node_axes(nodes, node), vec3_from_doubles(node_local(nodes, node)->position)};
+}
+
+static affine place_of_top(const gathering *self, slot top) {
+    const node_storage *nodes = &self->world->scene->nodes;
+    affine outer = {.axes = self->axes}, inner = {.axes = BASIS_IDENTITY};
+    if (node_id(nodes, top) == self->own->node)
+        return outer;
+    for (slot node = top; node_id(nodes, node) != self->own->node;
+         node = node_parent(nodes, node)) {
+        affine local = local_of(nodes, node);
+        inner = affine_multiply(&local, &inner);
+    }
+    return affine_multiply(&outer, &inner);
+}
+
 static scened_status gather(gathering *self) {
     const node_storage *nodes = &self->world->scene->nodes;
-    slot top = slot_of(nodes, self->own->node);
-    basis axes = top_axes(self->own);
-    id_set_clear(&self->own->parts);
+    slot top = slot_of(nodes, self->part->top);
+    self->axes = top_axes(self->own);
+    section_clear(self->world, self->part);
     for (slot node = top; node;) {
-        if (node != top && world_find(self->world, node_id(nodes, node))) {
+        if (section_ends_at(self->world, self->part, node_id(nodes, node))) {
             node = walk_past(nodes, top, node);
             continue;
         }
-        affine place = {.axes = axes};
         self->places.count = node_depth(nodes, node) - node_depth(nodes, top);
-        if (node != top) {
-            affine local = {node_axes(nodes, node),
-                            vec3_from_doubles(node_local(nodes, node)->position)};
-            place = affine_multiply(&self->places.items[self->places.count - 1], &local);
-        }
-        if (!ARRAY_PUSH(self->places, place))
+        affine local = local_of(nodes, node);
+        affine place = node == top
+                           ? place_of_top(self, top)
+                           : affine_multiply(&self->places.items[self->places.count - 1], &local);
+        if (!ARRAY_PUSH(self->places, place) ||
+            !section_claim(self->world, self->part, node_id(nodes, node)))
             return FAIL_MEMORY(self->error);
-        id_set_add(&self->own->parts, node_id(nodes, node));
         TRY(take_mesh(self, node_id(nodes, node), &place));
         node = walk_parents_first(nodes, top, node);
     }
+    self->own->piece_count += self->part->piece_count = self->pieces.count;
+    self->own->baked_count += self->part->baked_count = self->baked_count;
     return SCENED_OK;
 }
 
@@ -412,23 +433,46 @@ static void release_files(body *own) {
     own->files = (file_list){0};
 }
 
+static void gathering_free(gathering *self) {
+    for (size_t i = 0; i < self->made.count; i++)
+        mesh_release(self->made.items[i]);
+    for (size_t i = 0; i < SHAPES_REMEMBERED; i++)
+        triangles_free(&self->shapes[i].triangles);
+    free(self->made.items);
+    free(self->pieces.items);
+    free(self->places.items);
+}
+
 static scened_status build_from_meshes(physics_world *self, body *own, scened_error *error) {
-    gathering work = {.world = self, .own = own, .error = error};
+    if (!own->base && !(own->base = section_create(self, own, own->node)))
+        return FAIL_MEMORY(error);
+    gathering work = {.world = self, .own = own, .part = own->base, .error = error};
     if (self->must_finish)
         release_files(own);
     scened_status status = gather(&work);
+    // The body's own shape cannot be empty, and a body that waits must have no solid at all.
+    if (own->split.count && (status != SCENED_OK || work.is_waiting || !work.pieces.count)) {
+        sections_merge(self, own);
+        work.pieces.count = work.baked_count = 0;
+        status = gather(&work);
+    }
     if (status == SCENED_OK && !work.is_waiting)
         status = join_pieces(&work);
     if (status != SCENED_OK || !work.is_waiting)
         release_files(own);
-    for (size_t i = 0; i < work.made.count; i++)
-        mesh_release(work.made.items[i]);
-    for (size_t i = 0; i < SHAPES_REMEMBERED; i++)
-        triangles_free(&work.shapes[i].triangles);
-    free(work.made.items);
-    free(work.pieces.items);
-    free(work.places.items);
+    gathering_free(&work);
     return status;
+}
+
+bool collider_build_section(physics_world *self, section *one) {
+    gathering work = {.world = self, .own = one->own, .part = one, .error = &(scened_error){0}};
+    bool is_built = gather(&work) == SCENED_OK && !work.is_waiting;
+    if (is_built && work.pieces.count)
+        is_built = (one->shape = shape_meshes(work.pieces.items, work.pieces.count));
+    if (is_built)
+        release_files(one->own);
+    gathering_free(&work);
+    return is_built;
 }
 
 // ---- Shapes from parameters --------------------------------------------------------------------
@@ -459,14 +503,16 @@ scened_status collider_build(physics_world *self, body *own, scened_error *error
     if (own->scale.x == 0 || own->scale.y == 0 || own->scale.z == 0)
         return REFUSE(error, "its node's scale in the world is zero along an axis");
     own->centre = vec3_multiply(own->settings.offset, own->scale);
-    return own->settings.shape.kind >= OUTLINE_HULL ? build_from_meshes(self, own, error)
-                                                    : build_primitive(own, error);
+    if (own->settings.shape.kind >= OUTLINE_HULL)
+        return build_from_meshes(self, own, error);
+    sections_forget(self, own);
+    return build_primitive(own, error);
 }
 
-void collider_drop(body *own) {
+void collider_drop(physics_world *self, body *own) {
     assert(!own->solid);
+    sections_merge(self, own);
     shape_free(own->shape);
     own->shape = NULL;
-    id_set_free(&own->parts);
     release_files(own);
 }

@@ -99,6 +99,9 @@ scened_status scened_get_body(scened_scene *scene, scened_id node, scened_body_i
     handle target;
     REQUIRE(scene, info);
     TRY(open_body(scene, node, ANY_KIND, &target));
+    // An edit of its meshes may have made it active, or inactive.
+    if (target.own->base && target.owner->sections.edited.count)
+        world_catch_up(target.owner);
     const body *own = target.own;
     rigid_motion motion = body_motion(own);
     bool is_grounded = is_on_ground(target);

@@ -166,10 +166,9 @@ static void drop_solid(physics_world *self, body *own) {
     self->solid_count--;
 }
 
-/// Takes a body out of the engine. It keeps its motion.
-static void body_withdraw(physics_world *self, body *own) {
+void body_withdraw(physics_world *self, body *own) {
     drop_solid(self, own);
-    collider_drop(own);
+    collider_drop(self, own);
     own->is_placed = false;
 }
 
@@ -187,25 +186,11 @@ static void recall_former(physics_world *self, body *own, rigid_motion *motion) 
     }
 }
 
-/// For a node in the scene that has got or lost a body. If it is part of a level, it leaves the
-/// level's shape or joins it again.
-static void body_regather_above(physics_world *self, scened_id node, bool has_body) {
-    body *above = NULL;
-    for (scened_id at = node; !above && (at = scened_parent(self->scene, at));)
-        above = world_find(self, at);
-    if (!above || !above->parts.count || id_set_has(&above->parts, node) != has_body)
-        return;
-    body_withdraw(self, above);
-    id_set_add(&self->waiting, above->node);
-}
-
 static void adopt_settings(physics_world *self, body *own, const body_settings *given) {
     // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-*): the padding is zero in both.
     if (own->has_settings && memcmp(&own->settings, given, sizeof *given) == 0)
         return;
     bool is_restored = !own->has_settings && own->is_restored;
-    if (!own->has_settings)
-        body_regather_above(self, own->node, true);
     body_withdraw(self, own);
     rigid_motion motion = body_motion(own);
     recall_former(self, own, &motion);
@@ -261,7 +246,10 @@ static scened_status place(physics_world *self, body *own, scened_error *error) 
     scened_vec3 shear = shear_of(&own->placed.axes);
     bool is_sheared_anew = !body_moves_itself(own) && own->settings.shape.kind >= OUTLINE_HULL &&
                            vec3_reach(vec3_sub(shear, own->shear)) > SCALE_NOISE;
-    if (!own->shape || !is_same_scale(parts.scale, own->scale) || is_sheared_anew) {
+    bool is_stretched = !is_same_scale(parts.scale, own->scale) || is_sheared_anew;
+    if (is_stretched)
+        sections_merge(self, own);
+    if (!own->shape || is_stretched) {
         own->shear = shear;
         drop_solid(self, own);
         shape_free(own->shape);
@@ -293,6 +281,9 @@ static scened_status place(physics_world *self, body *own, scened_error *error) 
         vec3_length(vec3_sub(pose.position, own->pose.position)) < 1e-9)
         return SCENED_OK;
     own->pose = pose;
+    for (size_t i = 0; i < own->split.count; i++)
+        if (own->split.items[i]->solid)
+            engine_place(self->engine, own->split.items[i]->solid, pose);
     if (body_is(own, SCENED_BODY_CHARACTER))
         character_place(self, own, pose.position);
     if (!own->solid)
@@ -392,6 +383,23 @@ void body_refresh(physics_world *self, scened_id id) {
         node_watch(nodes, node);
 }
 
+void body_regather(physics_world *self, body *own) {
+    bool was_driven = own->solid && body_is(own, SCENED_BODY_KINEMATIC);
+    rigid_pose previous = own->previous;
+    scened_vec3 centre = own->centre;
+    drop_solid(self, own);
+    shape_free(own->shape);
+    own->shape = NULL;
+    own->is_placed = false;
+    body_refresh(self, own->node);
+    // It still carries what rides on it in this tick. A hull's centre may have moved within it.
+    if (was_driven && own->solid) {
+        previous.position = pose_apply(&previous, vec3_sub(own->centre, centre));
+        own->previous = previous;
+        id_set_add(&self->driven, own->node);
+    }
+}
+
 // ---- Catching up with edits --------------------------------------------------------------------
 
 /// A callback may add a body and cast a ray at it before the body has heard that it is in the
@@ -444,6 +452,7 @@ void world_catch_up(physics_world *self) {
         refresh_all(self);
     }
     follow_disturbed(self);
+    sections_catch_up(self);
     ID_EACH (node, &self->waiting, NULL) {
         body_refresh(self, node);
         const body *own = world_find(self, node);
@@ -484,10 +493,14 @@ static void drive(physics_world *self, double delta) {
             motion_between(is_carried ? own->previous : own->pose, own->pose, delta);
         own->motion = (rigid_motion){limit_speed(motion.linear), limit_speed(motion.angular)};
         own->previous = own->pose;
-        if (motion_is_zero(&own->motion))
+        if (motion_is_zero(&own->motion)) {
             id_set_remove(&self->driven, node);
-        else
-            engine_drive(self->engine, own->solid, own->motion, delta);
+            continue;
+        }
+        engine_drive(self->engine, own->solid, own->motion, delta);
+        for (size_t i = 0; i < own->split.count; i++)
+            if (own->split.items[i]->solid)
+                engine_drive(self->engine, own->split.items[i]->solid, own->motion, delta);
     }
 }
 
@@ -508,6 +521,7 @@ static scened_status step(void *owner, double delta) {
     physics_world *self = owner;
     assert(!self->is_writing && !self->must_finish);
     world_catch_up(self);
+    sections_tick(self);
     // Without the level that is being read, whatever stands on it would fall through.
     const double instant = 1e-9;
     if (!self->engine || self->waiting.count || delta < instant)
@@ -543,15 +557,13 @@ static void on_exit_scene(const scened_context *self) {
     physics_world *owner = self->user_data;
     body_withdraw(owner, self->state);
     id_set_remove(&owner->bodies, self->node);
-    const node_storage *nodes = &self->scene->nodes;
-    slot node = slot_of(nodes, self->node);
-    if (node && has_flag(nodes, node, NODE_IN_SCENE) && !world_find(owner, self->node))
-        body_regather_above(owner, self->node, false);
+    sections_forget(owner, self->state);
 }
 
 static void on_free(void *state, void *owner) {
     body *own = state;
     body_withdraw(owner, own);
+    sections_forget(owner, own);
     free(own->problem);
     free(own->before_batch);
 }
@@ -615,6 +627,7 @@ static void destroy(void *owner) {
     free(self->nearby.items);
     free(self->contacts.items);
     buffer_free(&self->saved_text);
+    section_table_free(&self->sections);
     touches_free(&self->touches);
     free(self);
 }

@@ -2,6 +2,7 @@
 //
 //   settings.c   reads the parameters of the behaviors `body` and `physics`.
 //   collider.c   builds a body's shape, with hull.c for convex hulls.
+//   sections.c   gathers a shape of meshes again when its nodes are edited.
 //   character.c  feeds the mover, and acts on its answer.
 //   touches.c    compares each tick's contacts with the last, and runs the callbacks.
 //   world.c      keeps each body and its node in agreement, and runs a tick.
@@ -58,6 +59,31 @@ typedef struct touch_book {
     touch_list next, found, ended;   ///< For the length of touches_settle().
 } touch_book;
 
+/// The meshes of a subtree under a body, less those of the sections and the bodies inside it.
+typedef struct section {
+    struct body *own;
+    scened_id top;
+    uint32_t number; ///< Its place in the table, from 1.
+    id_array nodes;  ///< That it was gathered from. Another section may have taken some since.
+    shape *shape;    ///< NULL for a base, and for one without triangles.
+    engine_body *solid;
+    size_t piece_count, baked_count;
+    bool has_skin;
+    uint64_t moved_tick, moving_ticks; ///< The last in which it moved, and how many in a row.
+} section;
+
+typedef ARRAY(section *) section_list;
+
+/// Starts as {0}.
+typedef struct section_table {
+    change_reader reader;  ///< Registered with the first section.
+    section_list all;      ///< By number. Those in `unused` are NULL.
+    id_map numbers, forms; ///< For each gathered node: its section, and a hash of what it added.
+    id_set edited, moved;  ///< Nodes. The second are among the first.
+    id_set unused, stale, in_motion; ///< Numbers.
+    uint64_t tick;
+} section_table;
+
 typedef struct physics_world {
     scened_scene *scene;
     file_cache *files; ///< Or NULL.
@@ -70,7 +96,7 @@ typedef struct physics_world {
 
     // These may still hold nodes that no longer belong. A walk drops them.
     id_set bodies, characters;
-    id_set waiting;  ///< For a file, or to gather their meshes again.
+    id_set waiting;  ///< For a file.
     id_set on_trial; ///< Bodies with a `before_batch`.
     id_set driven;   ///< Kinematic bodies that have moved in this tick or the last.
 
@@ -78,6 +104,7 @@ typedef struct physics_world {
     bool has_work;    ///< Whether the next tick has work that the engine does not know of.
     bool must_finish; ///< Whether files are read on the loop, for a caller that cannot wait.
     bool is_writing;  ///< The nodes that are disturbed now were moved by the simulation.
+    section_table sections;
     touch_book touches;
     obstacle_array nearby; ///< Of the character that is moving.
     ARRAY(mover_contact) contacts;
@@ -122,8 +149,11 @@ typedef struct body {
     shape *shape;              ///< May outlast the solid.
     scened_vec3 scale, shear;  ///< That the shape was built for.
     scened_vec3 centre;        ///< From the node's origin to the shape's, along the node's axes.
-    id_set parts;              ///< The nodes that the shape was gathered from.
-    file_list files;           ///< That it waits for.
+    section *base;             ///< What `shape` was gathered from, even if that failed, or NULL.
+    section_list split;        ///< Its other sections. It has them only while it has a shape.
+    size_t piece_count, baked_count; ///< In all of those.
+    id_set joints;                   ///< That bend their skins.
+    file_list files;                 ///< That it waits for.
     char *problem;
 
     bool is_placed;
@@ -185,6 +215,12 @@ void world_finish(physics_world *self);
 /// Makes a body agree with its node: builds it, moves it, or takes it out of the engine.
 void body_refresh(physics_world *self, scened_id id);
 
+/// Takes a body out of the engine. It keeps its motion.
+void body_withdraw(physics_world *self, body *own);
+
+/// Gathers its base again.
+void body_regather(physics_world *self, body *own);
+
 /// Moves a node to where its body's `pose` is.
 void body_write_pose(physics_world *self, body *own);
 
@@ -212,8 +248,39 @@ scened_status world_settings_parse(const scened_json *parameters, void *settings
 /// one of its `files` is being read.
 scened_status collider_build(physics_world *self, body *own, scened_error *error);
 
-/// Lets go of the shape and the files.
-void collider_drop(body *own);
+/// Sets the `shape` of a section that is split off. False if it cannot be had at once.
+bool collider_build_section(physics_world *self, section *one);
+
+/// Lets go of the shapes and the files.
+void collider_drop(physics_world *self, body *own);
+
+// ---- sections.c --------------------------------------------------------------------------------
+
+/// NULL if memory ran out.
+section *section_create(physics_world *self, body *own, scened_id top);
+
+/// Notes that a node is gathered into a section, and watches it. False if memory ran out.
+bool section_claim(physics_world *self, section *one, scened_id node);
+
+/// Whether a node under a section's top has a body or a section of its own.
+bool section_ends_at(const physics_world *self, const section *one, scened_id node);
+
+/// Lets go of a section's nodes and of its shape.
+void section_clear(physics_world *self, section *one);
+
+/// Drops all sections but the base, which will take their nodes when it is next gathered.
+void sections_merge(physics_world *self, body *own);
+
+/// Drops the base too.
+void sections_forget(physics_world *self, body *own);
+
+/// Gathers what edits have made stale. The bodies must have followed their own nodes already.
+void sections_catch_up(physics_world *self);
+
+/// Once in each tick, after that: gathers those whose motion has ended.
+void sections_tick(physics_world *self);
+
+void section_table_free(section_table *table);
 
 // ---- character.c -------------------------------------------------------------------------------
 

@@ -259,6 +259,10 @@ for (const seed of seeds(2)) {
     await world.client.call('setTransform', { node: copy, position: [0, 3, 3] });
     await world.client.call('set', { node, behaviors: { body: MESH } });
     await assertAsDrawn(world, random);
+    for (const joint of [copy + 2, copy + 3, copy + 2]) {
+      await world.client.call('setTransform', { node: joint, rotation: random.quaternion() });
+      await assertAsDrawn(world, random);
+    }
   });
 }
 
@@ -379,6 +383,136 @@ test("a part of a level leaves the level's shape while it has a body of its own"
   await client.call('set', { node, behaviors: { body: null } });
   assert.equal((await cast([0, 2.7, 0], [0, 2, 0])).node, ground);
 });
+
+const BOX = { type: 'mesh', props: { shape: 'box' } };
+
+test('a wall of a level is met where it is now, and what lay on it falls', async (t) => {
+  const { client, add, step, at, cast, body } = await startLevel(t);
+  const ground = await add(MESH);
+  assert.equal((await body(ground)).active, false);
+  await client.add({ ...BOX, parent: ground, position: [0, -0.5, 0], scale: [99, 1, 99] });
+  assert.equal((await body(ground)).active, true);
+  const node = await client.add({ ...BOX, parent: ground, position: [0, 0.5, 0] });
+  const crate = await add({ shape: CUBE }, [0, 1.5, 0]);
+  await step(90);
+  assertClose((await at(crate))[1], 1.5, 1e-3);
+  await client.call('set', { node: ground, props: { score: 1 } });
+  await client.call('set', { node, props: { color: 'red' } });
+  await step();
+  assert.equal((await body(crate)).sleeping, true);
+
+  await client.call('translate', { node, by: [3, 0, 0] });
+  await step(90);
+  assertClose((await at(crate))[1], 0.5, 1e-3);
+  const top = async () => (await cast([3, 9, 0], [3, -9, 0])).point[1];
+  assertClose(await top(), 1, 1e-6);
+  await client.call('remove', { node });
+  assertClose(await top(), 0, 1e-6);
+});
+
+test('a part that turns in each tick leaves the rest of its level asleep', async (t) => {
+  const { client, add, step, cast, body } = await startLevel(t);
+  const floor = { ...BOX, position: [0, -0.5, 0], scale: [99, 1, 99] };
+  const ground = await add(MESH, [0, 0, 0], { children: [floor] });
+  const crate = await add({ shape: CUBE }, [20, 0.5, 0]);
+  const behaviors = { spin: { speed: QUARTER } };
+  await client.add({ ...BOX, parent: ground, position: [0, 2, 0], scale: [6, 1, 1], behaviors });
+  await step(60);
+  assert.equal((await body(crate)).sleeping, true);
+  assertClose((await cast([0, 9, 2.9], [0, -9, 2.9])).point[1], 2.5, 1e-6);
+  assertClose((await cast([2.9, 9, 0], [2.9, -9, 0])).point[1], 0, 1e-6);
+});
+
+test('a kinematic level carries a character on a part that is being edited', async (t) => {
+  const { client, add, person, step, at } = await startLevel(t);
+  const deck = { ...BOX, position: [0, -0.5, 0], scale: [4, 1, 4] };
+  const ship = await add({ ...MESH, kind: 'kinematic' }, [0, 0, 0], { children: [deck] });
+  const node = await client.add({ ...deck, parent: ship, position: [9, -0.5, 0] });
+  const riders = [await person([0, 0, 0]), await person([9, 0, 0])];
+  await step(5);
+  await client.call('set', { node: ship, behaviors: { move: { velocity: [0, 0, 6] } } });
+  for (const edited of [node, ship + 1, node]) {
+    await client.call('translate', { node: edited, by: [0.1, 0, 0] });
+    await step(20);
+  }
+  for (const rider of riders) assertClose((await at(rider)).slice(1), [0, 6], 3e-3);
+});
+
+test('a hull follows an edit at once, and a motion once that has ended', async (t) => {
+  const { client, add, step, cast } = await startLevel(t);
+  const hull = await add({ kind: 'static', shape: { hull: true } }, [0, 0, 0], BOX);
+  const node = await client.add({ ...BOX, parent: hull });
+  const top = async () => (await cast([0, 99, 0], [0, 0, 0])).point[1];
+  for (const height of [1.5, 2.5, 3.5, 4.5]) {
+    await client.call('translate', { node, by: [0, 1, 0] });
+    assertClose(await top(), height, 1e-5);
+  }
+  await client.call('set', { node, behaviors: { move: { velocity: [0, 2, 0] } } });
+  await step(60);
+  assert.ok((await top()) < 5, 'it was made again in each tick');
+  await client.call('set', { node, behaviors: { move: null } });
+  await step();
+  assertClose(await top(), 6.5, 1e-5);
+});
+
+test('a level takes more edited parts than it has sections for', async (t) => {
+  const { client, add, cast } = await startLevel(t);
+  const tiles = times(1100, (i) => ({ ...BOX, position: [2 * i, 0, 0] }));
+  const ground = await add(MESH, [0, 0, 0], { children: tiles });
+  const top = async (i) => (await cast([2 * i, 9, 0], [2 * i, -9, 0])).point[1];
+  for (const first of [0, 500, 1000]) {
+    const edits = times(Math.min(500, 1099 - first), (i) => ground + 1 + first + i);
+    await Promise.all(edits.map((node) => client.call('translate', { node, by: [0, 1, 0] })));
+    assertClose([await top(0), await top(first + 90), await top(1099)], [1.5, 1.5, 0.5], 1e-6);
+  }
+});
+
+for (const seed of seeds(4)) {
+  test(`after any edits, rays meet what they would in a fresh copy, seed ${seed}`, async (t) => {
+    const { daemon, client, add, step, cast } = await startLevel(t);
+    const other = await daemon.connect();
+    const random = new Random(seed);
+    const around = (reach) => random.vector(reach);
+    const top = await client.add({});
+    const kinds = [MESH, MESH, { ...MESH, kind: 'kinematic' }, { kind: 'static', shape: { hull: true } }];
+    for (const kind of kinds) await add(kind, around(2), { parent: top, children: [BOX, BOX] });
+
+    await client.call('hello', { history: true });
+
+    for (let round = 0; round < 150; round++) {
+      const ids = (await client.tree({ node: top })).map((it) => it.node);
+      const edit = (node = random.pick(ids.slice(1))) => random.pick([
+        ...times(2, () => ({ cmd: 'add', ...BOX, parent: node, position: around(2), children: [BOX] })),
+        ...times(3, () => ({ cmd: 'setTransform', node, position: around(2), euler: around(3) })),
+        { cmd: 'setTransform', node, scale: random.between(0.7, 1.4) },
+        { cmd: 'reparent', node, parent: random.pick(ids) },
+        { cmd: ids.length > 15 ? random.pick(['remove', 'detach']) : 'duplicate', node },
+        { cmd: 'set', node, props: { shape: random.pick(['box', 'cone', 'none']) } },
+        { cmd: 'set', node, type: random.pick(['mesh', 'node']) },
+        { cmd: 'set', node, bounds: [-1, -0.5, -0.5, random.between(0, 2), 0.5, 0.5] },
+        { cmd: 'set', node, behaviors: { body: random.pick([...kinds, null, null, null]) } },
+      ]);
+      const ray = { cmd: 'raycast', from: [0, 9, 0], to: [0, -9, 0] };
+      const failing = { cmd: 'batch', commands: [edit(), edit(), ray, { cmd: 'remove', node: 1e9 }] };
+      const whole = { cmd: 'batch', commands: [edit(), ray, edit()] };
+      // Some of them are refused, such as a cycle.
+      for (let i = 0; i <= round % 3; i++)
+        await client.request(random.pick([edit(), edit(), edit(), failing, whole, { cmd: 'undo' }]));
+      if (round % 4 === 0) await step(2);
+      if ((await client.tree({ node: top })).length < 2) await add(MESH, [0, 0, 0], { parent: top });
+
+      const { node: copy } = await other.call('duplicate', { node: top });
+      await other.call('translate', { node: copy, by: [100, 0, 0] });
+      await Promise.all(times(30, async () => {
+        const [from, to] = [20, -20].map((z) => [...random.vector(4, 2), z]);
+        const moved = ([x, y, z]) => [x + 100, y, z];
+        const [hit, fresh] = await Promise.all([cast(from, to), cast(moved(from), moved(to))]);
+        assertClose(hit?.distance ?? -1, fresh?.distance ?? -1, 1e-3);
+      }));
+      await other.call('remove', { node: copy });
+    }
+  });
+}
 
 test('a plank comes to rest on hills', async (t) => {
   const { add, solid, step, body } = await startLevel(t);

@@ -228,7 +228,7 @@ static bool reserve_lists(engine *self) {
 
 engine_body *engine_add(engine *self, scened_id node, const engine_traits *traits,
                         const shape *form, rigid_pose pose) {
-    assert(self->body_count < MAX_BODIES && isfinite(vec3_reach(pose.position)));
+    assert(isfinite(vec3_reach(pose.position)));
     engine_body *body = reserve_lists(self) ? malloc(sizeof *body) : NULL;
     if (!body)
         return NULL;
@@ -388,7 +388,7 @@ size_t engine_count_around(const engine *self, scened_vec3 point) {
     tree_search search;
     tree_search_start(&search, &self->tree, spot, NULL);
     for (const engine_body *body; (body = tree_search_next(&search));)
-        count += box_overlaps(&spot, &body->bounds);
+        count += !body->traits.is_section && box_overlaps(&spot, &body->bounds);
     return count;
 }
 

@@ -55,6 +55,7 @@ typedef struct engine_traits {
     double linear_damping, angular_damping, gravity_scale;
     scened_vec3 linear_freedom, angular_freedom; ///< 1 for each world axis that is free, else 0.
     bool can_sleep;
+    bool is_section; ///< A further part of another body, with the same node.
 } engine_traits;
 
 /// The shape must outlast the body. NULL if memory ran out.
