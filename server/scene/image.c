@@ -117,7 +117,7 @@ static bool take_state(scene_image *self, scened_scene *scene) {
         if (part_of(nodes, node, PART_BEHAVIORS) && !behaviors_save_state(scene, nodes->ids[node]))
             return false;
     self->tick = scene->tick;
-    return !scene->heap.copy ||
+    return !scene->heap.self ||
            (scene->heap.copy(scene->heap.self, &self->heap) && heap_log_compact(&self->heap));
 }
 

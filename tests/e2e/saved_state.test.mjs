@@ -2,13 +2,14 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { attach, script, startScripted } from './support/scripts.mjs';
+import { attach, propsOf, script, scriptFolder, startScripted } from './support/scripts.mjs';
+import { newFolder, startStored } from './support/storage.mjs';
 
 const shop = script(`
   function M.onReady(node)
     node.state.shelf = node:add { name = "shelf" }
     node.state.sales = { total = 0, log = {} }
-    node:every(0.25, "sell")
+    scene.every(0.25, "sell")
   end
   function M.sell(node)
     local sales = node.state.sales
@@ -87,4 +88,47 @@ test('a damaged heap is refused or reported, and harms nothing else', async (t) 
   assert.ok(refused > 0);
   await client.call('step', { ticks: 5 });
   assert.equal((await client.get('/shop/shelf')).props.sales.total, 3);
+});
+
+test('a copy is stored whole, can be taken while its script is missing, and leaves its original be', async (t) => {
+  const till = script(`
+    local Till = {}
+    Till.__index = Till
+    function Till:describe() return { #self.note, #self.rows, self.at.x } end
+    function M.onReady(node)
+      node.state = setmetatable({ note = ("n"):rep(300), rows = {}, at = vec3() }, Till)
+    end
+    function M.onInput(node)
+      local state = node.state
+      for _ = 1, 40 do table.insert(state.rows, state.note) end
+      state.at.x = state.at.x + 1
+      node:setProp("found", state:describe())
+    end`);
+  const [data, flags] = [newFolder(), ['--scripts', scriptFolder({ till })]];
+  async function ring(client, scene) {
+    await client.call('use', { scene });
+    await client.call('input', { event: { type: 'ring' } });
+    await client.call('step');
+    return (await propsOf(client, '/till')).found;
+  }
+  let { daemon, client } = await startStored(t, data, flags);
+  await attach(client, 'till', { name: 'till' });
+  await ring(client, 'main');
+  const { document } = await client.call('export', { state: true });
+  await client.call('createScene', { scene: 'idle', document });
+  await daemon.crash();
+
+  ({ daemon, client } = await startStored(t, data, flags));
+  await client.call('createScene', { scene: 'used', document });
+  for (const scene of ['main', 'idle', 'used']) assert.deepEqual(await ring(client, scene), [300, 80, 2], scene);
+  await daemon.stop();
+
+  ({ daemon, client } = await startStored(t, data, ['--scripts', scriptFolder({})]));
+  await client.call('use', { scene: 'used' });
+  const dormant = await client.call('export', { state: true });
+  await daemon.stop();
+
+  ({ client } = await startStored(t, data, flags));
+  await client.call('createScene', { scene: 'late', document: dormant.document });
+  for (const scene of ['main', 'idle', 'used', 'late']) assert.deepEqual(await ring(client, scene), [300, 120, 3], scene);
 });
