@@ -120,3 +120,22 @@ test('the JavaScript client sends bigints, and gives them if asked', async (t) =
     await plain.setTransform({ node, position: [12345678901234568, 0, 0] });
   }
 });
+
+test('without bigints, an integer that is read and written back keeps its digits', async (t) => {
+  const { daemon } = await startScene(t);
+  const [plain, exact] = [await open(t, daemon.address), await open(t, daemon.address, { bigints: true })];
+  for (const [i, stream] of [null, ...STREAMS.slice(1, 3)].entries()) {
+    const id = 76561198099999001n + 1000n * BigInt(i);
+    const player = { id, friends: [-id], gold: 1 };
+    const { node } = await exact.add({ props: { player } });
+    if (stream) await plain.subscribe(stream).then(() => plain.sync());
+    const seen = (stream ? plain.replica.get(node) : await plain.get({ node })).props.player;
+    assert.equal(typeof seen.id, 'number');
+    await plain.set({ node, props: { player: { ...seen, gold: 2 } } });
+    assert.deepEqual((await exact.get({ node })).props.player, { ...player, gold: 2 });
+  }
+
+  const { node } = await exact.add({ props: { twins: [2n ** 60n + 1n, 2n ** 60n + 2n] } });
+  const { props } = await plain.get({ node });
+  await assert.rejects(plain.set({ node, props }), { code: 'invalid_argument', message: /bigints/ });
+});

@@ -1,6 +1,6 @@
 // Turns a command and its fields into the text of a request.
 import { ScenedError, messageOf } from '../support/error.js';
-import { stringify } from '../support/json.js';
+import { stringify, undoRounding } from '../support/json.js';
 
 export type ToBase64 = (bytes: Uint8Array) => string;
 
@@ -46,7 +46,7 @@ function checkValue(key: string, value: unknown): unknown {
   if (Array.isArray(value) ? value.some(isNotFinite) : isNotFinite(value)) {
     throw new RangeError(`"${key}" has a number that is not finite`);
   }
-  return value;
+  return typeof value === 'number' ? undoRounding(key, value) : value;
 }
 
 function isNotFinite(value: unknown): boolean {

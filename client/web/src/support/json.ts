@@ -35,9 +35,45 @@ const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, 'g');
 const LONG_INTEGER = /(?:^|[^\d.])\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
+function isLarge(token: string): boolean {
+  return /^-?[1-9]\d+$/.test(token) && !Number.isSafeInteger(Number(token));
+}
+
 function markIfLarge(token: string): string {
-  const isLarge = /^-?[1-9]\d+$/.test(token) && !Number.isSafeInteger(Number(token));
-  return isLarge ? `"${MARK}${token}"` : token;
+  return isLarge(token) ? `"${MARK}${token}"` : token;
+}
+
+const MAX_ROUNDED = 2 ** 17;
+
+// The digits of the large integers that were given out as numbers, or null where several became the
+// same number. When the newer map is full, it takes the place of the older.
+let [newer, older] = [new Map<number, string | null>(), new Map<number, string | null>()];
+
+function digitsOf(rounded: number): string | null | undefined {
+  return (newer.has(rounded) ? newer : older).get(rounded);
+}
+
+function parseAndNoteRounding(text: string): unknown {
+  const value: unknown = JSON.parse(text);
+  if (!LONG_INTEGER.test(text)) return value;
+  for (const [token] of text.matchAll(STRING_OR_NUMBER)) {
+    if (!isLarge(token)) continue;
+    const known = digitsOf(Number(token));
+    // A fresh string, because a slice would keep the whole message alive.
+    const digits = known === undefined || known === token ? String(BigInt(token)) : null;
+    if (newer.size === MAX_ROUNDED) [newer, older] = [new Map(), newer];
+    newer.set(Number(token), digits);
+  }
+  return value;
+}
+
+/** Gives back the integer that a number was rounded from, so that writing it back changes nothing. */
+export function undoRounding(key: string, value: number): number | bigint {
+  const digits = Math.abs(value) < 2 ** 53 ? undefined : digitsOf(value);
+  if (digits !== null) return digits ? BigInt(digits) : value;
+  throw new RangeError(
+    `"${key}" is ${value}, to which several integers were rounded: connect with the option bigints`,
+  );
 }
 
 /** Like `JSON.parse`, but an integer beyond 2^53 becomes a `bigint`. */
@@ -63,7 +99,7 @@ export function stringify(whole: unknown, replace?: (key: string, value: unknown
 export function parseObject(text: string, bigints: boolean): JsonObject {
   let value: unknown;
   try {
-    value = bigints ? parseExactly(text) : JSON.parse(text);
+    value = bigints ? parseExactly(text) : parseAndNoteRounding(text);
   } catch (error) {
     malformed(`the text is not JSON: ${messageOf(error)}`);
   }
