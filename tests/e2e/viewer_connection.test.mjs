@@ -1,14 +1,19 @@
 // The viewer when its network, its daemon, its scene or its downloads let it down.
-/* global location */
+/* global location, window */
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { test } from 'node:test';
+
+import draco3d from 'draco3d';
 
 import { startGuarded } from './support/access.mjs';
 import { addFlatCamera, openPage, sprite, Viewer } from './support/browser.mjs';
 import { startScene } from './support/daemon.mjs';
 import { serveFolder } from './support/folder.mjs';
+import { Gltf } from './support/gltf.mjs';
 import { startRelay } from './support/relay.mjs';
+
+const draco = await draco3d.createEncoderModule();
 
 const WHY = 'dialog > p:not([role])';
 
@@ -111,7 +116,11 @@ test('a link with a token works in a tab that is at its address already', async 
 });
 
 const square = new Float32Array([-1, -1, 0, 1, -1, 0, -1, 1, 0, 1, 1, 0]);
+const packed = new Gltf({ materials: [{ pbrMetallicRoughness: { baseColorFactor: [1, 0, 0, 1], metallicFactor: 0 } }] });
+packed.dracoMesh(draco, [[-1, -1, 0], [2, -1, 0], [-1, 2, 0]], [0, 1, 2]);
+packed.json.meshes[0].primitives[0].material = 0;
 const FILES = {
+  'packed.glb': packed.glb(),
   'square.bin': Buffer.from(square.buffer),
   'square.gltf': JSON.stringify({
     asset: { version: '2.0' },
@@ -124,11 +133,14 @@ const FILES = {
   'dot.svg': '<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"><path d="M0 0h8v8H0z" fill="red"/></svg>',
 };
 const MODEL = { type: 'mesh', props: { asset: 'square.gltf', mesh: 0 } };
+const PACKED = { type: 'mesh', props: { asset: 'packed.glb', mesh: 0 } };
 
 for (const [file, node, fail] of [
   ['square.gltf', MODEL, (route) => route.abort()],
   ['square.gltf', MODEL, (route) => route.fulfill({ status: 502 })],
   ['square.bin', MODEL, (route) => route.abort()],
+  ['draco_decoder.wasm', PACKED, (route) => route.abort()],
+  ['draco_wasm_wrapper.js', PACKED, (route) => route.fulfill({ status: 502 })],
   ['dot.svg', sprite('dot', 'white', [0, 0], { props: { image: 'dot.svg' } }), (route) => route.abort()],
 ]) {
   test(`a download is tried again: ${file}, ${fail}`, async (t) => {
@@ -144,3 +156,36 @@ for (const [file, node, fail] of [
     await viewer.assertHues([[0, 0]], 'red');
   });
 }
+
+/** Runs in the page. The first download of the model brings one byte, and then nothing. */
+function stallOnce() {
+  const { fetch, setTimeout } = window;
+  window.fetch = (url, options) => {
+    if (!String(url).endsWith('square.gltf')) return fetch(url, options);
+    window.fetch = fetch;
+    const start = (body) => {
+      body.enqueue(new Uint8Array(1));
+      options.signal.addEventListener('abort', () => body.error(options.signal.reason));
+    };
+    return Promise.resolve(new Response(new ReadableStream({ start })));
+  };
+  // The test ends the wait for the next byte by hand.
+  window.setTimeout = (act, delay) => {
+    if (delay === 20_000) window.endWait = act;
+    return setTimeout(act, delay);
+  };
+}
+
+test('a download that stalls is given up, and tried again', async (t) => {
+  const served = await serveFolder(t, FILES);
+  await addFlatCamera(served.client);
+  const viewer = await Viewer.open(t, served, { prepare: stallOnce });
+  await served.client.add(MODEL);
+  await served.client.call('step');
+  await viewer.page.waitForFunction(() => 'endWait' in window);
+  const again = viewer.page.waitForRequest('**/square.gltf');
+  await viewer.page.evaluate(() => window.endWait());
+  await again;
+  await viewer.shows('.problems summary', []);
+  await viewer.assertHues([[0, 0]], 'red');
+});
