@@ -22,6 +22,7 @@ LAYERS = [
     "server/physics/",
     "server/physics/engine/",
     "server/access/",
+    "server/store/sqlite/",
     "server/store/",
     "server/editing/",
     "server/stream/",
@@ -49,8 +50,8 @@ EXPORTS = {
 
 # Only the layers that are listed know each of these libraries.
 LIBRARIES = {
-    "uv.h": ["server/net/", "server/store/"],
-    "sqlite3.h": ["server/store/"],
+    "uv.h": ["server/net/"],
+    "sqlite3.h": ["server/store/sqlite/"],
     "lauxlib.h": ["server/scripts/"],
 }
 

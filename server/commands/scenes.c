@@ -3,7 +3,6 @@
 #include "server/commands/table.h"
 #include "server/scene/scene.h"
 #include "server/service/messages.h"
-#include "server/store/backup.h"
 
 static scened_status find_scene(call *self, const arguments *args, stage **found) {
     return stage_set_find_for(&self->service->stages, self->client->rights,
@@ -99,8 +98,8 @@ static bool release_backup(job *own) {
 }
 
 static scened_status write_copy(job *own, scened_error *error) {
-    return backup_write(&((backup_job *)own)->copy,
-                        store_folder(((backup_job *)own)->service->store), &own->is_ended, error);
+    return backup_write(&((backup_job *)own)->copy, ((backup_job *)own)->service->store,
+                        &own->is_ended, error);
 }
 
 static job_state report(call *self, job *own) {

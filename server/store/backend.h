@@ -1,8 +1,16 @@
-// What the store asks of a database, in rows that know nothing of SQL or of scenes.
+// All that the store asks of a database. No SQL lies on this side of it, and no scene on the other.
+//
+// Every call blocks. They are for one thread at a time, but for backend_backup().
 #ifndef SERVER_STORE_BACKEND_H
 #define SERVER_STORE_BACKEND_H
 
 #include "protocol/support/error.h"
+
+#include <stdatomic.h>
+
+// The files in a data folder that no client may read, with those whose names begin so.
+#define DATABASE_FILE "scened.db"
+#define RECEIPT_FILE "scened.receipt"
 
 /// Something stored that this program would never have written.
 #define FAIL_DAMAGED(error, ...) FAIL((error), SCENED_PARSE_ERROR, __VA_ARGS__)
@@ -37,5 +45,51 @@ typedef struct token_row {
     const char *role, *scenes; ///< Either may be NULL.
     double expires;            ///< 0 is stored as NULL.
 } token_row;
+
+typedef struct backend backend;
+
+// See commit.h, rows.h and scene/behaviors.h.
+struct commit;
+struct node_row;
+struct heap_record;
+
+/// Who takes what is stored. Texts last only for the call, and FAIL_DAMAGED blames the database.
+typedef struct row_sink {
+    /// Scenes come oldest first. Each is followed by its nodes by rising id, by the records of its
+    /// heap in order, and then by `end_scene`.
+    scened_status (*begin_scene)(void *owner, const char *name, const scene_row *row,
+                                 scened_error *error);
+    scened_status (*take_node)(void *owner, const struct node_row *row, scened_error *error);
+    scened_status (*take_heap)(void *owner, const struct heap_record *record, scened_error *error);
+    scened_status (*end_scene)(void *owner, scened_error *error);
+    scened_status (*take_token)(void *owner, const token_row *row, scened_error *error);
+    void *owner;
+} row_sink;
+
+/// Keeps other servers out, makes the database if there is none, and reads all of it. Success means
+/// that this was exactly what had been acknowledged, and a refusal changes nothing. Close `*opened`
+/// whatever the result.
+scened_status backend_open(const char *place, const row_sink *sink, server_row *stored,
+                           backend **opened, scened_error *error);
+void backend_close(backend *self);
+
+/// Success means that all of it is on disk. After a failure, all of it or none may be.
+scened_status backend_commit(backend *self, const struct commit *changes, scened_error *error);
+
+/// Comes after the first commit of a run and after the last. A failure loses nothing.
+void backend_checkpoint(backend *self);
+
+bool backend_has_patches(const backend *self);
+
+/// Whether a fold is under way, or there are enough patches for one to pay.
+bool backend_should_fold(const backend *self);
+
+/// Folds a slice of the patches into their rows. A failure ends the fold, and loses nothing.
+scened_status backend_fold_some(backend *self, scened_error *error);
+
+/// Copies the last commit to `file`, a path in the folder "backups", while commits go on. It gives
+/// up once `is_unwanted` is set. One may run at a time, and a failure leaves no file.
+scened_status backend_backup(const backend *self, const char *file, atomic_bool *is_unwanted,
+                             uint64_t *size, scened_error *error);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "protocol/json_write.h"
 
+#include <stdlib.h>
+
 #define REFUSE(error, what)                                                                        \
     FAIL((error), SCENED_INVALID_ARGUMENT, "\"%.64s\" cannot be read", (what))
 
@@ -285,4 +287,134 @@ scened_status row_graft(const node_row *row, scene_image *stored, graft *into) {
         into->scene->error = stored->scratch->error;
     image_clear(stored);
     return status;
+}
+
+// ---- Patches ------------------------------------------------------------------------------------
+
+enum {
+    MAX_PATCHED_PROPS = 1024,
+};
+
+/// The pose follows it, and then the props.
+typedef struct __attribute__((packed)) patch_head {
+    uint64_t id, revision;
+    uint16_t props_size; ///< 0 if they have not changed.
+} patch_head;
+
+bool patch_write(buffer *out, const node_storage *nodes, slot node, bool with_props) {
+    const part *props = with_props ? part_of(nodes, node, PART_PROPS) : NULL;
+    const char *text = props ? part_text(props, 0) : with_props ? "{}" : "";
+    size_t size = strnlen(text, MAX_PATCHED_PROPS + 1);
+    if (size > MAX_PATCHED_PROPS)
+        return false;
+    patch_head head = {node_id(nodes, node), node_revision(nodes, node), (uint16_t)size};
+    buffer_append(out, &head, sizeof head);
+    char *at = buffer_reserve(out, MAX_POSE_SIZE);
+    if (at)
+        buffer_commit(out, pose_write(at, node_local(nodes, node), node_detail(nodes, node),
+                                      part_of(nodes, node, PART_MATRIX)));
+    buffer_append(out, text, size);
+    return true;
+}
+
+static patch_head head_of(const char *record) {
+    patch_head head;
+    memcpy(&head, record, sizeof head);
+    return head;
+}
+
+size_t patch_size(const char *record) {
+    return sizeof(patch_head) + pose_size(record + sizeof(patch_head)) + head_of(record).props_size;
+}
+
+/// NULL if memory ran out.
+static id_map *places_in(patch_list *list, int64_t scene) {
+    if (!id_map_get(&list->maps_by_scene, (uint64_t)scene) &&
+        !(ARRAY_PUSH(list->places, (id_map){0}) &&
+          id_map_set(&list->maps_by_scene, (uint64_t)scene, (uint32_t)list->places.count)))
+        return NULL;
+    return &list->places.items[id_map_get(&list->maps_by_scene, (uint64_t)scene) - 1];
+}
+
+static patched keep_value(patch_list *list, uint64_t stamp, const char *bytes, size_t size) {
+    patched kept = {stamp, list->values.size};
+    buffer_append(&list->values, bytes, size);
+    return kept;
+}
+
+static scened_status read_record(patch_list *list, id_map *places, int64_t scene, uint64_t stamp,
+                                 const char *record, scened_error *error) {
+    patch_head head = head_of(record);
+    const char *pose = record + sizeof head, *props = pose + pose_size(pose);
+    uint32_t place = id_map_get(places, head.id);
+    if (!place) {
+        patch newest = {.scene = scene, .id = head.id, .revision = head.revision};
+        newest.pose = keep_value(list, stamp, pose, pose_size(pose));
+        if (!ARRAY_PUSH(list->latest, newest) ||
+            !id_map_set(places, head.id, place = (uint32_t)list->latest.count))
+            return FAIL_MEMORY(error);
+    }
+    patch *known = &list->latest.items[place - 1];
+    if (!head.props_size || known->props.stamp)
+        return SCENED_OK;
+    if (memchr(props, '\0', head.props_size))
+        return FAIL_DAMAGED(error, "the props of a patch cannot be read");
+    known->props = keep_value(list, stamp, props, head.props_size);
+    buffer_append_char(&list->values, '\0');
+    return SCENED_OK;
+}
+
+scened_status patch_list_add(patch_list *list, int64_t scene, uint64_t stamp, const char *records,
+                             size_t size, scened_error *error) {
+    id_map *places = places_in(list, scene);
+    if (!places)
+        return FAIL_MEMORY(error);
+    for (size_t used; size > 0; size -= used, records += used) {
+        if (size <= sizeof(patch_head) || (used = patch_size(records)) > size)
+            return FAIL_DAMAGED(error, "a list of patches is cut short");
+        TRY(read_record(list, places, scene, stamp, records, error));
+    }
+    return list->values.failed ? FAIL_MEMORY(error) : SCENED_OK;
+}
+
+static int compare_patches(const void *left, const void *right) {
+    const patch *a = left, *b = right;
+    if (a->scene != b->scene)
+        return a->scene < b->scene ? -1 : 1;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+static void forget_places(patch_list *list) {
+    while (list->places.count > 0)
+        id_map_free(&list->places.items[--list->places.count]);
+}
+
+void patch_list_sort(patch_list *list) {
+    forget_places(list);
+    if (list->latest.count > 0)
+        qsort(list->latest.items, list->latest.count, sizeof(patch), compare_patches);
+}
+
+void patch_list_apply(const patch_list *list, int64_t scene, uint64_t stamp, node_row *row) {
+    assert(list->places.count == 0);
+    if (list->latest.count == 0)
+        return;
+    const patch *newer = bsearch(&(patch){.scene = scene, .id = row->id}, list->latest.items,
+                                 list->latest.count, sizeof(patch), compare_patches);
+    if (newer && newer->props.stamp > stamp)
+        row->texts[ROW_PROPS] = list->values.data + newer->props.at;
+    if (newer && newer->pose.stamp > stamp) {
+        row->pose = list->values.data + newer->pose.at;
+        row->pose_size = pose_size(row->pose);
+        row->revision = newer->revision;
+    }
+}
+
+void patch_list_free(patch_list *list) {
+    forget_places(list);
+    free(list->places.items);
+    id_map_free(&list->maps_by_scene);
+    free(list->latest.items);
+    buffer_free(&list->values);
+    *list = (patch_list){0};
 }

@@ -1,11 +1,12 @@
 #include "server/store/store.h"
 
+#include "server/scene/behaviors.h"
 #include "server/scene/scene.h"
-#include "server/store/kept_scene.h"
-#include "server/store/reader.h"
-#include "server/store/writer.h"
+#include "server/store/commit.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 /// Ids last for a thousand backups of backups, and two copies all but never share one.
 #define LONGEST_SKIP (1ULL << 40)
@@ -24,7 +25,6 @@ typedef enum chore {
 struct store {
     job away; ///< First, so that each converts to the other.
     store_options given;
-    data_folder folder;
     ARRAY(kept_scene *) scenes; ///< Oldest first, so a name is dropped before it is used again.
     int64_t last_key;
     server_row stored; ///< As of the last commit that succeeded.
@@ -38,7 +38,7 @@ struct store {
 
     chore under_way, last_chore;
     // These belong to the writer's thread while a chore is under way.
-    writer disk;
+    backend *disk;
     commit changes;
     scened_error outcome;
 };
@@ -201,8 +201,8 @@ static scened_status do_chore(job *away, scened_error *error) {
     (void)error;
     store *self = (store *)away;
     self->outcome.code = self->under_way == CHORE_FOLD
-                             ? writer_fold_some(&self->disk, &self->outcome)
-                             : writer_commit(&self->disk, &self->changes, &self->outcome);
+                             ? backend_fold_some(self->disk, &self->outcome)
+                             : backend_commit(self->disk, &self->changes, &self->outcome);
     return self->outcome.code;
 }
 
@@ -220,11 +220,13 @@ static void end_chore(job *away) {
 }
 
 static void start_chore(store *self, chore next) {
+    assert(!self->under_way && next != CHORE_NONE);
     self->under_way = self->last_chore = next;
     job_offload(&self->away, &self->given.workers, do_chore);
 }
 
 static void start_commit(store *self) {
+    assert(is_at_rest(self) && self->saved <= self->begun && self->changes.scenes.count == 0);
     if (self->given.commit_time)
         self->commit_began = self->given.now();
     self->begun++;
@@ -262,7 +264,7 @@ static bool is_commit_wanted(const store *self) {
 }
 
 static bool is_fold_wanted(const store *self) {
-    return !is_failing(self) && writer_should_fold(&self->disk);
+    return !is_failing(self) && backend_should_fold(self->disk);
 }
 
 double store_deadline(const store *self) {
@@ -330,10 +332,6 @@ bool store_was_used(const store *self) {
     return self->was_used;
 }
 
-const data_folder *store_folder(const store *self) {
-    return &self->folder;
-}
-
 bool store_is_saved(const store *self, ticket wanted) {
     return wanted <= self->saved;
 }
@@ -354,39 +352,115 @@ scened_status store_check_client(const store *self, uint64_t id, scened_error *e
     return FAIL(error, SCENED_IO_ERROR, "no client ids are left until the disk has caught up");
 }
 
-// ---- Opening and closing -----------------------------------------------------------------------
+// ---- Backups ------------------------------------------------------------------------------------
 
-static void release(store *self) {
-    for (size_t i = 0; i < self->scenes.count; i++)
-        kept_scene_destroy(self->scenes.items[i]);
-    free(self->scenes.items);
-    free_tokens(&self->tokens);
-    writer_close(&self->disk);
-    data_folder_close(&self->folder);
-    commit_free(&self->changes);
-    free(self);
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_."
+
+scened_status backup_plan(backup *self, const char *name, scened_error *error) {
+    char moment[MAX_BACKUP_NAME];
+    if (!name) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME, &now);
+        size_t size = strftime(moment, sizeof moment, "%Y-%m-%dT%H-%M-%S",
+                               gmtime_r(&now.tv_sec, &(struct tm){0}));
+        (void)snprintf(moment + size, sizeof moment - size, ".%06ldZ", now.tv_nsec / 1000);
+        name = moment;
+    }
+    size_t size = strspn(name, NAME_CHARACTERS);
+    if (name[size] != '\0' || size == 0 || size > MAX_BACKUP_NAME || *name == '.' || *name == '-')
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "\"name\" must be 1 to %d ASCII letters, digits, \"-\", \"_\" and \".\", and "
+                    "must not start with \"-\" or \".\"",
+                    MAX_BACKUP_NAME);
+    bool has_ending = size > 3 && strcmp(name + size - 3, ".db") == 0;
+    (void)snprintf(self->file, sizeof self->file, "backups/%.*s%s", MAX_BACKUP_NAME, name,
+                   has_ending ? "" : ".db");
+    return SCENED_OK;
 }
 
-static scened_status take_scene(void *owner, const char *name, const scene_row *row,
-                                scened_scene **scene, scened_error *error) {
-    store *self = owner;
+scened_status backup_write(backup *self, const store *from, atomic_bool *is_unwanted,
+                           scened_error *error) {
+    if (backend_backup(from->disk, self->file, is_unwanted, &self->size, error) == SCENED_OK)
+        return SCENED_OK;
+    error->code = error->code == SCENED_CONFLICT ? SCENED_CONFLICT : SCENED_IO_ERROR;
+    return error_add_context(error, "cannot write %s", self->file);
+}
+
+// ---- Bringing back what is stored ---------------------------------------------------------------
+
+/// No callback of a behavior runs until all of it is there.
+typedef struct restoration {
+    store *into;
+    scened_scene *scene; ///< The one that is being filled.
+    scene_image stored;
+    graft growth;
+} restoration;
+
+static scened_status begin_scene(void *owner, const char *name, const scene_row *row,
+                                 scened_error *error) {
+    restoration *self = owner;
+    const store_options *given = &self->into->given;
     if (row->key == MAIN_SCENE) {
-        *scene = self->given.scene;
-        self->was_used = row->stamp > 0;
-    } else if (self->given.make_scene) {
-        TRY(self->given.make_scene(self->given.owner, name, scene, error));
+        self->scene = given->scene;
+        self->into->was_used = row->stamp > 0;
+    } else if (given->make_scene) {
+        TRY(given->make_scene(given->owner, name, &self->scene, error));
     } else {
         return FAIL(error, SCENED_CONFLICT, "this server holds only one scene");
     }
-    kept_scene *kept = keep(self, name, *scene);
-    if (!kept)
+    self->scene->admits_guests = row->admits_guests;
+    self->stored = (scene_image){.content = IMAGE_STATE,
+                                 .is_whole = true,
+                                 .was_accepted = true,
+                                 .is_heap_stored = true,
+                                 .next_id = row->next_id,
+                                 .camera = row->camera,
+                                 .paused = row->paused,
+                                 .tick = row->tick};
+    kept_scene *kept = keep(self->into, name, self->scene);
+    if (!kept || !image_open(&self->stored, &self->scene->options))
         return FAIL_MEMORY(error);
     kept->stored = *row;
+    graft_begin_rows(&self->growth, self->scene, &self->stored);
+    return SCENED_OK;
+}
+
+/// The scene once took all that is stored. Unless a limit is now lower, a refusal means damage.
+static scened_status fail_as(const scened_scene *scene, scened_error *error) {
+    scened_status code = scene->error.code;
+    return FAIL(error, code == SCENED_LIMIT || code == SCENED_IO_ERROR ? code : SCENED_PARSE_ERROR,
+                "%s", scene->error.message);
+}
+
+static scened_status take_node(void *owner, const node_row *row, scened_error *error) {
+    restoration *self = owner;
+    return row_graft(row, &self->stored, &self->growth) ? fail_as(self->scene, error) : SCENED_OK;
+}
+
+/// A daemon without scripts leaves their state in the database for one that has them.
+static scened_status take_heap(void *owner, const heap_record *record, scened_error *error) {
+    restoration *self = owner;
+    return !self->scene->heap.self || heap_log_append(&self->stored.heap, *record)
+               ? SCENED_OK
+               : FAIL_MEMORY(error);
+}
+
+static void let_go_of_scene(restoration *self) {
+    graft_clear_some(&self->growth);
+    image_free(&self->stored);
+    *self = (restoration){.into = self->into};
+}
+
+static scened_status end_scene(void *owner, scened_error *error) {
+    restoration *self = owner;
+    if (graft_link_rows(&self->growth) != SCENED_OK)
+        return fail_as(self->scene, error);
+    let_go_of_scene(self);
     return SCENED_OK;
 }
 
 static scened_status take_token(void *owner, const token_row *token, scened_error *error) {
-    const store_options *given = &((store *)owner)->given;
+    const store_options *given = &((restoration *)owner)->into->given;
     return given->take_token ? given->take_token(given->owner, token, error) : SCENED_OK;
 }
 
@@ -413,25 +487,37 @@ static void agree_on_server(const store_options *given, server_row *row) {
 }
 
 static scened_status take_over(store *self, scened_error *error) {
-    TRY(folder_make(self->given.folder, error));
-    TRY(data_folder_open(&self->folder, self->given.folder, error));
-    reader_sink sink = {.take_scene = take_scene, .take_token = take_token, .owner = self};
-    TRY(reader_load(&self->folder, &sink, error));
-    self->last_key = sink.last_key;
-    self->stored = sink.server;
+    restoration work = {.into = self};
+    row_sink sink = {begin_scene, take_node, take_heap, end_scene, take_token, &work};
+    scened_status status =
+        backend_open(self->given.folder, &sink, &self->stored, &self->disk, error);
+    let_go_of_scene(&work);
+    TRY(status);
+    self->last_key = (int64_t)self->stored.next_scene - 1;
     agree_on_server(&self->given, &self->stored);
 
     // The first commit sets ids aside, before any can be given out.
-    TRY(writer_open(&self->disk, &self->folder, &sink.server, error));
     TRY(store_wait(self, store_request(self), error));
     // Now the database file tells by itself that it needs its log and its receipt.
     finish_chore(self);
-    writer_checkpoint(&self->disk);
+    backend_checkpoint(self->disk);
     for (size_t i = 0; i < self->scenes.count; i++) {
         kept_scene_watch(self->scenes.items[i]);
         lifecycle_settle(self->scenes.items[i]->scene);
     }
     return SCENED_OK;
+}
+
+// ---- Opening and closing ------------------------------------------------------------------------
+
+static void release(store *self) {
+    for (size_t i = 0; i < self->scenes.count; i++)
+        kept_scene_destroy(self->scenes.items[i]);
+    free(self->scenes.items);
+    free_tokens(&self->tokens);
+    backend_close(self->disk);
+    commit_free(&self->changes);
+    free(self);
 }
 
 scened_status store_open(const store_options *options, store **opened, scened_error *error) {
@@ -440,7 +526,6 @@ scened_status store_open(const store_options *options, store **opened, scened_er
         return FAIL_MEMORY(error);
     self->away.on_ready = end_chore;
     self->given = *options;
-    self->disk.receipt_file = -1;
     if (take_over(self, error) != SCENED_OK) {
         release(self);
         return error_add_context(error, "cannot use --data \"%.200s\"", options->folder);
@@ -464,11 +549,11 @@ void store_close(store *self) {
         scene_log(self->given.scene, SCENED_LOG_ERROR,
                   "changes that were not acknowledged are lost: %s", error.message);
     finish_chore(self);
-    while (!is_failing(self) && writer_can_fold(&self->disk)) {
+    while (!is_failing(self) && backend_has_patches(self->disk)) {
         start_chore(self, CHORE_FOLD);
         finish_chore(self);
     }
     if (!is_failing(self))
-        writer_checkpoint(&self->disk);
+        backend_checkpoint(self->disk);
     release(self);
 }

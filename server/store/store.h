@@ -8,7 +8,6 @@
 #include "server/base/job.h"
 #include "server/base/timing.h"
 #include "server/store/backend.h"
-#include "server/store/database.h"
 
 #include <scened/scene.h>
 
@@ -52,7 +51,6 @@ void store_close(store *self);
 
 /// Whether any node of "main" had been stored before the folder was opened.
 bool store_was_used(const store *self);
-const data_folder *store_folder(const store *self);
 
 /// A number that no other scene in this epoch has had, or 0 for "main".
 uint64_t store_scene_serial(const store *self, const scened_scene *scene);
@@ -100,5 +98,22 @@ void store_collect(store *self);
 
 /// Blocks until a commit that was asked for has succeeded or failed. Not for a callback or a batch.
 scened_status store_wait(store *self, ticket wanted, scened_error *error);
+
+enum {
+    MAX_BACKUP_NAME = 100,
+};
+
+typedef struct backup {
+    char file[sizeof "backups/.db" + MAX_BACKUP_NAME]; ///< Within the data folder.
+    uint64_t size;
+} backup;
+
+/// Checks a client's name for a backup. NULL names it after the time.
+scened_status backup_plan(backup *self, const char *name, scened_error *error);
+
+/// Copies the last commit, and blocks until the copy is on disk or `is_unwanted` is set. Any thread
+/// may call it, but only one at a time. A failure leaves no file.
+scened_status backup_write(backup *self, const store *from, atomic_bool *is_unwanted,
+                           scened_error *error);
 
 #endif

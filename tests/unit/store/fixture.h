@@ -3,7 +3,7 @@
 #ifndef TESTS_UNIT_STORE_FIXTURE_H
 #define TESTS_UNIT_STORE_FIXTURE_H
 
-#include "server/store/integrity.h"
+#include "server/store/sqlite/integrity.h"
 #include "server/store/store.h"
 #include "tests/unit/scene/edits.h"
 #include "tests/unit/scene/snapshot.h"

@@ -9,7 +9,7 @@
 //    itself. The receipt, a small file beside it, says how far it had come. It is synced after each
 //    commit and before the replies, so it is never ahead of the database or behind a reply.
 #define SQLITE_ENABLE_PREUPDATE_HOOK
-#include "server/store/integrity.h"
+#include "server/store/sqlite/integrity.h"
 
 #include <assert.h>
 #include <fcntl.h>

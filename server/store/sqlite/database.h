@@ -1,7 +1,7 @@
 // The data folder and its SQLite database: the files, the tables, and calls that give a
 // scened_status. Only the files of this back end include it. docs/formats.md describes the format.
-#ifndef SERVER_STORE_DATABASE_H
-#define SERVER_STORE_DATABASE_H
+#ifndef SERVER_STORE_SQLITE_DATABASE_H
+#define SERVER_STORE_SQLITE_DATABASE_H
 
 #include "server/store/backend.h"
 
@@ -10,9 +10,7 @@
 #include <sqlite3.h>
 #include <string.h>
 
-#define DATABASE_FILE "scened.db"
 #define WAL_FILE DATABASE_FILE "-wal"
-#define RECEIPT_FILE "scened.receipt"
 
 #define FAIL_SYSTEM(error) FAIL((error), SCENED_IO_ERROR, "%s", strerror(errno))
 

@@ -1,9 +1,9 @@
 // Decides whether a data folder holds exactly what was acknowledged. integrity.c says how.
-#ifndef SERVER_STORE_INTEGRITY_H
-#define SERVER_STORE_INTEGRITY_H
+#ifndef SERVER_STORE_SQLITE_INTEGRITY_H
+#define SERVER_STORE_SQLITE_INTEGRITY_H
 
 #include "protocol/support/buffer.h"
-#include "server/store/database.h"
+#include "server/store/sqlite/database.h"
 
 #include <sys/types.h>
 

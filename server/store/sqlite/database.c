@@ -3,7 +3,7 @@
 // A data folder belongs to the one server that holds its flock. The database in it keeps a
 // write-ahead log, and other programs may read it at any time. A start that is refused must leave
 // the evidence as it was, so there are several ways to connect, and all but one write nothing.
-#include "server/store/database.h"
+#include "server/store/sqlite/database.h"
 
 #include <assert.h>
 #include <fcntl.h>
@@ -19,7 +19,7 @@
 
 enum {
     APPLICATION_ID = 0x53434E44, ///< "SCND"
-    LONGEST_FOLDER = PATH_MAX - 257,
+    LONGEST_FOLDER = PATH_MAX - 300,
 };
 
 // ---- Statements ---------------------------------------------------------------------------------
@@ -298,9 +298,9 @@ void data_folder_close(data_folder *self) {
 }
 
 file_path data_folder_file(const data_folder *self, const char *name) {
-    assert(strlen(name) < PATH_MAX - LONGEST_FOLDER - 1);
+    assert(strlen(name) <= 255);
     file_path file;
-    (void)snprintf(file.text, sizeof file.text, "%s/%s", self->path, name);
+    (void)snprintf(file.text, sizeof file.text, "%.*s/%.255s", PATH_MAX - 257, self->path, name);
     return file;
 }
 

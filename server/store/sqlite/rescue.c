@@ -4,8 +4,8 @@
 // them hides it. So this reads each page that holds rows by itself, by the layout at
 // https://www.sqlite.org/fileformat.html. It copies the rows that match their checksums, and then
 // repairs the copy until every scene is a tree that a start will take.
-#include "server/store/integrity.h"
 #include "server/store/rows.h"
+#include "server/store/sqlite/integrity.h"
 
 #include <scened/server.h>
 
