@@ -280,6 +280,30 @@ static void put_metatable(writer *self, int table) {
     lua_settop(lua, metatable - 1);
 }
 
+/// Writes the names that no script had when the table came back, so that they are not lost for
+/// good: with `has_keys` those of its entries, and that of its metatable in any case.
+static void put_missing(writer *self, int table, bool has_keys) {
+    lua_State *lua = self->lua;
+    push_fixture(lua, FIXTURE_MISSING);
+    lua_pushvalue(lua, table);
+    int places = lua_gettop(lua), key = places + 1;
+    if (lua_rawget(lua, -2) == LUA_TTABLE) {
+        for (lua_pushnil(lua); lua_next(lua, places); lua_settop(lua, key)) {
+            lua_pushvalue(lua, key);
+            bool is_metatable = lua_rawequal(lua, key, places);
+            if (is_metatable ? table_get_metatable(lua, table)
+                             : !has_keys || table_get(lua, table) != LUA_TNIL)
+                continue;
+            if (is_metatable)
+                buffer_append_char(self->out, TAG_METATABLE);
+            else
+                put_value(self, key, true);
+            put_short_text(self, TAG_NAME, key + 1);
+        }
+    }
+    lua_pop(lua, 2);
+}
+
 /// Writes the unnamed part of a table, which has its entries too unless it `is_large`.
 static void write_head(writer *self, int table, uint64_t number, bool is_large) {
     lua_State *lua = self->lua;
@@ -300,6 +324,7 @@ static void write_head(writer *self, int table, uint64_t number, bool is_large) 
     if (!is_large)
         for (lua_pushnil(lua); lua_next(lua, contents); lua_pop(lua, 1))
             put_entry(self, table);
+    put_missing(self, table, !is_large);
     put_record(self, (heap_record){number, NULL, self->out->data, 0, self->out->size});
     lua_pop(lua, 1);
 }

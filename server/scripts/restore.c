@@ -213,54 +213,57 @@ static void push_userdata(reader *self, fixture kind) {
         heap_watch_userdata(lua, -1, number);
 }
 
-/// Remembers a table, and the key and the name on top, until some file has that name.
+/// Remembers that `table` lacks the name on top, at the key below it.
 static void await_code(lua_State *lua, int table) {
-    int name = lua_gettop(lua);
-    const char *text = lua_tostring(lua, name);
+    int name = lua_gettop(lua), places = name + 2;
     if (names_is_news(lua, name))
         runtime_log(runtime_of(lua), SCENED_LOG_WARN,
                     "saved state has %s, which no script has now: it is left out until one does",
-                    text);
+                    lua_tostring(lua, name));
     if (!table)
         return;
     push_fixture(lua, FIXTURE_MISSING);
-    lua_createtable(lua, 3, 0);
-    for (int i = 1; i <= 3; i++) {
-        lua_pushvalue(lua, i == 1 ? table : name - 3 + i);
-        lua_rawseti(lua, -2, i);
+    lua_pushvalue(lua, table);
+    if (lua_rawget(lua, -2) == LUA_TNIL) {
+        lua_pop(lua, 1);
+        lua_newtable(lua);
+        lua_pushvalue(lua, table);
+        lua_pushvalue(lua, places);
+        lua_rawset(lua, places - 1);
     }
-    lua_rawseti(lua, -2, (lua_Integer)lua_rawlen(lua, -2) + 1);
+    lua_pushvalue(lua, lua_isnil(lua, name - 1) ? places : name - 1);
+    lua_pushvalue(lua, name);
+    lua_rawset(lua, places);
     lua_settop(lua, name);
+}
+
+/// For the key and the name on top. What a script has put there meanwhile stays.
+static void fill_place(lua_State *lua, int table, int places) {
+    int key = lua_gettop(lua) - 1, code = key + 2;
+    if (names_push_value(lua, key + 1, false) == LUA_TNIL)
+        return;
+    lua_pushvalue(lua, key);
+    if (lua_rawequal(lua, key, places)) {
+        lua_copy(lua, code, -1);
+        if (!table_get_metatable(lua, table))
+            restore_metatable(lua, table);
+    } else if (table_get(lua, table) == LUA_TNIL) {
+        lua_copy(lua, key, -1);
+        lua_pushvalue(lua, code);
+        table_set(lua, table);
+    }
+    lua_pushvalue(lua, key);
+    lua_pushnil(lua);
+    lua_rawset(lua, places);
 }
 
 void restore_missing_code(lua_State *lua) {
     luaL_checkstack(lua, 2 * LUA_MINSTACK, NULL);
     push_fixture(lua, FIXTURE_MISSING);
-    int list = lua_gettop(lua), table = list + 2, key = list + 3, code = list + 5;
-    lua_Integer count = (lua_Integer)lua_rawlen(lua, list), kept = 0;
-    for (lua_Integer i = 1; i <= count; i++, lua_settop(lua, list)) {
-        lua_rawgeti(lua, list, i);
-        for (int k = 1; k <= 3; k++)
-            lua_rawgeti(lua, list + 1, k);
-        if (names_push_value(lua, -1, false) == LUA_TNIL) {
-            lua_pushvalue(lua, list + 1);
-            lua_rawseti(lua, list, ++kept);
-        } else if (lua_isnil(lua, key)) {
-            if (!table_get_metatable(lua, table))
-                restore_metatable(lua, table);
-        } else {
-            lua_pushvalue(lua, key);
-            if (table_get(lua, table) != LUA_TNIL)
-                continue;
-            lua_copy(lua, key, code - 1);
-            lua_settop(lua, code);
-            table_set(lua, table);
-        }
-    }
-    for (; count > kept; count--) {
-        lua_pushnil(lua);
-        lua_rawseti(lua, list, count);
-    }
+    int missing = lua_gettop(lua), table = missing + 1, places = missing + 2;
+    for (lua_pushnil(lua); lua_next(lua, missing); lua_pop(lua, 1))
+        for (lua_pushnil(lua); lua_next(lua, places); lua_settop(lua, places + 1))
+            fill_place(lua, table, places);
     lua_pop(lua, 1);
 }
 

@@ -69,6 +69,7 @@ static int furnish(lua_State *lua) {
     static const char *const weak_modes[FIXTURE_COUNT] = {
         [FIXTURE_WATCHERS] = "k",    [FIXTURE_NUMBERS] = "k", [FIXTURE_METATABLES] = "v",
         [FIXTURE_UNPROTECTED] = "k", [FIXTURE_NAMES] = "k",   [FIXTURE_NAMED] = "v",
+        [FIXTURE_MISSING] = "k",
     };
     for (fixture each = FIXTURE_ROOTS; each < FIXTURE_COUNT; each++) {
         push_weak_table(lua, weak_modes[each]);

@@ -108,7 +108,8 @@ typedef enum fixture {
     FIXTURE_UNPROTECTED, ///< The tables whose protected metatable a script may set once more.
     FIXTURE_NAMES,       ///< By function or table, its name.
     FIXTURE_NAMED,       ///< The reverse.
-    FIXTURE_MISSING,     ///< A list of the places in the state whose code has not been found.
+    FIXTURE_MISSING,     ///< By table, the names that it lacks, by key. Its metatable's key is that
+                         ///< list.
     FIXTURE_WARNINGS,    ///< The set of those that have been logged.
     FIXTURE_COUNT,
 } fixture;
