@@ -1,20 +1,26 @@
-// Lists the --assets folder, off the loop.
+// Commands for the --assets folder. All that touches the disk is done on a worker.
+//
+// A file is uploaded in parts, and a connection has one upload under way at most.
+#include "protocol/base64.h"
 #include "server/assets/folder.h"
 #include "server/commands/table.h"
 
+#include <inttypes.h>
+
+// ---- Listing ------------------------------------------------------------------------------------
+
 typedef struct listing_job {
-    job base;
+    writing_job base;
     const service *service;
     char *under, *after;
     size_t limit;
-    buffer reply; ///< The whole of it, so that the loop need not copy the list.
 } listing_job;
 
 static bool release_listing(job *base) {
     listing_job *own = (listing_job *)base;
     free(own->under);
     free(own->after);
-    buffer_free(&own->reply);
+    buffer_free(&own->base.reply);
     return true;
 }
 
@@ -33,7 +39,7 @@ static void write_file(buffer *out, const catalog_file *file) {
 }
 
 static void write_files(listing_job *own, const catalog *found) {
-    buffer *out = &own->reply;
+    buffer *out = &own->base.reply;
     size_t at = 0, left = own->limit, most = own->service->options.max_reply;
     while (at < found->files.count && strcmp(found->files.items[at].name, own->after) <= 0)
         at++;
@@ -54,20 +60,12 @@ static scened_status list_away(job *base, scened_error *error) {
     return status;
 }
 
-static job_state hand_over(call *self, job *base) {
-    listing_job *own = (listing_job *)base;
-    buffer_free(&self->reply);
-    self->reply = own->reply;
-    own->reply = (buffer){0};
-    return JOB_DONE;
-}
-
 static job_state send_to_list(call *self, job *base) {
-    buffer_append(&((listing_job *)base)->reply, self->reply.data, self->reply.size);
-    return call_offload(self, list_away, hand_over);
+    (void)base;
+    return call_offload_reply(self, list_away);
 }
 
-scened_status run_assets(call *self, const arguments *args) {
+static scened_status run_assets(call *self, const arguments *args) {
     const scened_server_options *options = &self->service->options;
     if (!self->service->assets)
         return FAIL(&self->error, SCENED_FORBIDDEN, "the server was started without --assets");
@@ -87,3 +85,198 @@ scened_status run_assets(call *self, const arguments *args) {
     own->limit = limit;
     return own->under && own->after ? SCENED_OK : FAIL_MEMORY(&self->error);
 }
+
+// ---- Uploads ------------------------------------------------------------------------------------
+
+/// It belongs to its call between parts, and to a part's job meanwhile.
+typedef struct upload {
+    job closing; ///< Removes the file of one that was given up.
+    service *service;
+    arrival file;
+    uint64_t promised_before; ///< To the uploads that were under way when this one began.
+} upload;
+
+static bool release_upload(job *base) {
+    upload *self = (upload *)base;
+    self->service->uploading -= self->file.size;
+    return true;
+}
+
+static scened_status close_file(job *base, scened_error *error) {
+    (void)error;
+    arrival_close(&((upload *)base)->file);
+    return SCENED_OK;
+}
+
+static void discard(upload *self) {
+    if (self && self->file.top < 0)
+        job_end(&self->closing);
+    else if (self)
+        job_offload(&self->closing, &self->service->workers, close_file);
+}
+
+void call_abandon_upload(call *self) {
+    discard(self->upload);
+    self->upload = NULL;
+}
+
+// ---- One part ----------------------------------------------------------------------------------
+
+typedef struct part_job {
+    job base;
+    upload *whole;
+    buffer text;
+} part_job;
+
+static bool release_part(job *base) {
+    part_job *own = (part_job *)base;
+    discard(own->whole);
+    buffer_free(&own->text);
+    return true;
+}
+
+static scened_status store_part(part_job *own, buffer *bytes, scened_error *error) {
+    arrival *file = &own->whole->file;
+    if (!base64_decode(bytes, own->text.data, own->text.size))
+        return bytes->failed ? FAIL_MEMORY(error)
+                             : FAIL(error, SCENED_INVALID_ARGUMENT, "\"data\" is not base64");
+    if (file->received == 0)
+        TRY(arrival_begin(file, own->whole->service->options.max_assets,
+                          own->whole->promised_before, error));
+    return arrival_append(file, bytes->data, bytes->size, error);
+}
+
+static scened_status write_part(job *base, scened_error *error) {
+    part_job *own = (part_job *)base;
+    buffer bytes = {0};
+    scened_status status = store_part(own, &bytes, error);
+    buffer_free(&bytes);
+    if (status != SCENED_OK)
+        arrival_close(&own->whole->file);
+    return status;
+}
+
+static job_state answer(call *self, job *base) {
+    part_job *own = (part_job *)base;
+    const arrival *file = &own->whole->file;
+    bool is_done = file->received == file->size;
+    reply_int(self, "received", file->received);
+    reply_bool(self, "done", is_done);
+    if (is_done) {
+        logger_write(&self->service->log, SCENED_LOG_INFO,
+                     "client %" PRIu64 " uploaded \"%.200s\", %zu bytes", self->client->id,
+                     file->name, file->size);
+    } else {
+        self->upload = own->whole;
+        own->whole = NULL;
+    }
+    return JOB_DONE;
+}
+
+static job_state send_to_store(call *self, job *base) {
+    // From here on the text is the worker's, and no longer counts as waiting.
+    ((part_job *)base)->text = self->scratch;
+    self->scratch = (buffer){0};
+    return call_offload(self, write_part, answer);
+}
+
+// ---- The command -------------------------------------------------------------------------------
+
+static size_t decoded_size(const char *text, size_t length) {
+    size_t padding = length < 4 ? 0 : (size_t)(text[length - 1] == '=') + (text[length - 2] == '=');
+    return (length + 3) / 4 * 3 - padding;
+}
+
+static scened_status begin(call *self, const char *name, size_t size) {
+    service *shared = self->service;
+    call_abandon_upload(self);
+    size_t most = upload_limit(&shared->options);
+    if (size > most)
+        return FAIL(&self->error, SCENED_LIMIT, "\"%.200s\" has %zu bytes, more than %s (%zu)",
+                    name, size, most == shared->options.max_upload ? "--max-upload" : "--max-file",
+                    most);
+    upload made = {.closing = {.on_ready = job_end, .release = release_upload},
+                   .service = shared,
+                   .promised_before = shared->uploading};
+    TRY(arrival_init(&made.file, shared->assets, name, size, &self->error));
+    if (!(self->upload = malloc(sizeof made)))
+        return FAIL_MEMORY(&self->error);
+    *self->upload = made;
+    shared->uploading += size;
+    return SCENED_OK;
+}
+
+static scened_status check_sequel(call *self, const arguments *args, const char *name,
+                                  size_t offset) {
+    const upload *whole = self->upload;
+    if (!whole || strcmp(whole->file.name, name) != 0)
+        return FAIL(&self->error, SCENED_NOT_FOUND,
+                    "no upload of \"%.200s\" is under way: begin it at \"offset\" 0", name);
+    if (offset != whole->file.received)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "\"offset\" is %zu, but the next byte of \"%.200s\" is %zu", offset, name,
+                    whole->file.received);
+    if (argument_count(args, KEY_SIZE, whole->file.size) != whole->file.size)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "\"size\" differs from the %zu of the first part", whole->file.size);
+    return SCENED_OK;
+}
+
+static scened_status take_part(call *self, const arguments *args) {
+    if (!self->service->options.allow_upload)
+        return FAIL(&self->error, SCENED_FORBIDDEN,
+                    "the server was started without --allow-upload");
+    const char *name = argument_text(args, KEY_FILE, ""), *data = argument_text(args, KEY_DATA, "");
+    size_t offset = argument_count(args, KEY_OFFSET, 0), length = strlen(data);
+    TRY(offset == 0 ? begin(self, name, argument_count(args, KEY_SIZE, decoded_size(data, length)))
+                    : check_sequel(self, args, name, offset));
+    if (length == 0)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"data\" is empty");
+    TRY(call_check_reply(self, strlen(",\"received\":4294967296,\"done\":false}")));
+    part_job *own = call_start_large_job(self, sizeof *own, send_to_store, release_part);
+    if (!own)
+        return FAIL_MEMORY(&self->error);
+    own->whole = self->upload;
+    self->upload = NULL;
+    buffer_append(&self->scratch, data, length);
+    return self->scratch.failed ? FAIL_MEMORY(&self->error) : SCENED_OK;
+}
+
+static scened_status run_upload(call *self, const arguments *args) {
+    scened_status status = take_part(self, args);
+    if (status != SCENED_OK)
+        call_abandon_upload(self);
+    return status;
+}
+
+// ---- Declarations -------------------------------------------------------------------------------
+
+// clang-format off
+static const value_type asset_type = {.name = "AssetInfo", MEMBERS(
+    HAS("file", &type_text, "Its path from the folder, as `load` takes it."),
+    HAS("kind", ONE_OF("model", "buffer", "image", "scene", "other"), NULL),
+    HAS("size", &type_count, NULL),
+    HAS("modified", &type_number, "In seconds since 1970."))};
+
+const command asset_commands[] = {
+    {"assets", run_assets, EDITOR, ANYWHERE,
+     "Lists the files in the `--assets` folder and its subfolders.",
+     TAKES(OPTIONAL(UNDER, &type_text, "Only this subfolder."),
+           OPTIONAL(LIMIT, &type_count, "The most files to give, at least 1."),
+           OPTIONAL(AFTER, &type_text, "Start with the file after this one.")),
+     REPLIES(HAS("files", LIST_OF(&asset_type), "By name."),
+             MAY_HAVE("more", &type_bool, "True if `limit` cut the list."),
+             HAS("maxUpload", &type_count, "The most bytes that an uploaded file may have, or 0 without `--allow-upload`."))},
+
+    {"upload", run_upload, EDITOR, ANYWHERE,
+     "Puts a model or an image into the `--assets` folder, in one part or several. It needs `--allow-upload`.",
+     TAKES(REQUIRED(FILE, &type_text, "Its path from the folder. One that exists is `conflict`."),
+           REQUIRED(DATA, &type_base64, "The bytes of this part."),
+           OPTIONAL(SIZE, &type_count, "Of the whole file. Default: that of the first part."),
+           OPTIONAL(OFFSET, &type_count, "Where this part goes, which is where the last one ended. Default: 0, which begins a file.")),
+     REPLIES(HAS("received", &type_count, "The bytes so far."),
+             HAS("done", &type_bool, "Whether the file is now there."))},
+
+    {0},
+};
+// clang-format on

@@ -36,7 +36,7 @@ static scened_status read_exclusions(call *self, const cJSON *list, ray_job *cas
 
 static bool is_seen(void *caller, scened_id node) {
     const call *self = caller;
-    return scened_can_see(self->scene, node, call_onlooker(self));
+    return scened_can_see(self->scene, node, call_seen_by(self));
 }
 
 static scened_status reply_hit(call *self, ray_job *cast) {
@@ -64,14 +64,14 @@ static job_state cast_when_ready(call *self, job *base) {
     return reply_hit(self, (ray_job *)base) == SCENED_OK ? JOB_DONE : JOB_FAILED;
 }
 
-scened_status run_raycast(call *self, const arguments *args) {
+static scened_status run_raycast(call *self, const arguments *args) {
     ray_job cast = {.ray = scened_ray_between(argument_vec3(args, KEY_FROM, 0),
                                               argument_vec3(args, KEY_TO, 0))};
     cast.ray.hits_areas = argument_bool(args, KEY_AREAS, false);
     if (args->at[KEY_MASK])
         TRY(layers_read(args->at[KEY_MASK], &cast.ray.mask, &self->error));
     TRY(read_exclusions(self, args->at[KEY_EXCLUDE], &cast));
-    if (self->batch || !physics_is_waiting(self->scene))
+    if (self->is_in_batch || !physics_is_waiting(self->scene))
         return reply_hit(self, &cast);
     // The ray must see a level that the client has only just given a body.
     ray_job *later = call_start_job(self, sizeof *later, cast_when_ready);
@@ -97,7 +97,7 @@ static scened_status reply_touching(call *self, scened_id node) {
     return call_scene(self, KEY_NONE, status);
 }
 
-scened_status run_get_body(call *self, const arguments *args) {
+static scened_status run_get_body(call *self, const arguments *args) {
     scened_id node;
     scened_body_info info;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
@@ -134,23 +134,23 @@ static scened_status steer(call *self, const arguments *args, request_key key,
     return call_scene(self, KEY_NONE, apply(self->scene, node, argument_vec3(args, key, 0)));
 }
 
-scened_status run_set_velocity(call *self, const arguments *args) {
+static scened_status run_set_velocity(call *self, const arguments *args) {
     return steer(self, args, KEY_VELOCITY, scened_set_velocity);
 }
 
-scened_status run_set_angular_velocity(call *self, const arguments *args) {
+static scened_status run_set_angular_velocity(call *self, const arguments *args) {
     return steer(self, args, KEY_VELOCITY, scened_set_angular_velocity);
 }
 
-scened_status run_apply_angular_impulse(call *self, const arguments *args) {
+static scened_status run_apply_angular_impulse(call *self, const arguments *args) {
     return steer(self, args, KEY_IMPULSE, scened_apply_angular_impulse);
 }
 
-scened_status run_walk(call *self, const arguments *args) {
+static scened_status run_walk(call *self, const arguments *args) {
     return steer(self, args, KEY_VELOCITY, physics_walk_for_client);
 }
 
-scened_status run_apply_impulse(call *self, const arguments *args) {
+static scened_status run_apply_impulse(call *self, const arguments *args) {
     scened_id node;
     TRY(find_to_steer(self, args, &node));
     scened_vec3 point = args->at[KEY_POINT] ? argument_vec3(args, KEY_POINT, 0) : (scened_vec3){0};
@@ -159,7 +159,7 @@ scened_status run_apply_impulse(call *self, const arguments *args) {
                                            args->at[KEY_POINT] ? &point : NULL));
 }
 
-scened_status run_jump(call *self, const arguments *args) {
+static scened_status run_jump(call *self, const arguments *args) {
     scened_id node;
     bool has_jumped;
     TRY(find_to_steer(self, args, &node));
@@ -169,3 +169,82 @@ scened_status run_jump(call *self, const arguments *args) {
     reply_bool(self, "jumped", has_jumped);
     return SCENED_OK;
 }
+
+// ---- Declarations -------------------------------------------------------------------------------
+
+// clang-format off
+static const value_type mask_type = {KIND_LIST, .item = TYPE(KIND_WHOLE, .most = 31), .checked_as = &type_list};
+
+static const value_type exclusions_type = {KIND_LIST, .item = &type_node, .checked_as = &type_list};
+
+static const value_type hit_type = {.name = "Hit", .summary = "Where a ray met a body, in the world.", MEMBERS(
+    HAS("node", &type_node_id, NULL),
+    HAS("point", &type_vec3, NULL),
+    HAS("normal", &type_vec3, NULL),
+    HAS("distance", &type_number, NULL))};
+
+static const value_type body_info_type = {.name = "BodyInfo", MEMBERS(
+    HAS("kind", TYPE(CHOICES("dynamic", "static", "kinematic", "character", "area"), .name = "BodyKind"), NULL),
+    HAS("active", &type_bool, NULL),
+    HAS("problem", OR_NULL(&type_text), "What keeps it from being active."),
+    HAS("sleeping", &type_bool, NULL),
+    HAS("velocity", &type_vec3, NULL),
+    HAS("angularVelocity", &type_vec3, NULL),
+    HAS("grounded", &type_bool, NULL),
+    HAS("ground", OR_NULL(&type_node_id), "What a character stands on."),
+    HAS("groundNormal", OR_NULL(&type_vec3), NULL),
+    HAS("touching", &type_node_ids, NULL))};
+
+static const value_type body_reply = {.name = "BodyReply", MEMBERS(
+    ALL_OF(&body_info_type))};
+
+const command body_commands[] = {
+    {"raycast", run_raycast, VIEWER, FITS_BATCH,
+     "Finds the nearest body between two points in the world.",
+     TAKES(REQUIRED(FROM, &type_vector, "Where the ray starts."),
+           REQUIRED(TO, &type_vector, "Where it ends."),
+           OPTIONAL(MASK, &mask_type, "The collision layers to hit, from 0 to 31. Default: all."),
+           OPTIONAL(EXCLUDE, &exclusions_type, "Nodes whose subtrees it passes through."),
+           OPTIONAL(AREAS, &type_bool, "Also hit areas.")),
+     REPLIES(HAS("hit", OR_NULL(&hit_type), NULL))},
+
+    {"getBody", run_get_body, EDITOR, FITS_BATCH,
+     "Reads the state of a node's body.",
+     TAKES(REQUIRED(NODE, &type_node, "A node with a body.")),
+     .reply = &body_reply},
+
+    {"setVelocity", run_set_velocity, EDITOR, 0,
+     "Sets how fast a body moves.",
+     TAKES(REQUIRED(NODE, &type_node, "A dynamic body or a character."),
+           REQUIRED(VELOCITY, &type_vector, "In the world, in metres a second."))},
+
+    {"setAngularVelocity", run_set_angular_velocity, EDITOR, 0,
+     "Sets how fast a body turns.",
+     TAKES(REQUIRED(NODE, &type_node, "A dynamic body."),
+           REQUIRED(VELOCITY, &type_vector, "An axis in the world, times radians a second."))},
+
+    {"applyImpulse", run_apply_impulse, EDITOR, 0,
+     "Gives a body a push.",
+     TAKES(REQUIRED(NODE, &type_node, "A dynamic body or a character."),
+           REQUIRED(IMPULSE, &type_vector, "In the world. The velocity changes by this over the mass."),
+           OPTIONAL(POINT, &type_vector, "Where it acts, in the world. Default: the centre of mass."))},
+
+    {"applyAngularImpulse", run_apply_angular_impulse, EDITOR, 0,
+     "Gives a body a twist.",
+     TAKES(REQUIRED(NODE, &type_node, "A dynamic body."),
+           REQUIRED(IMPULSE, &type_vector, "About an axis in the world."))},
+
+    {"walk", run_walk, EDITOR, 0,
+     "Makes a character walk until it is told otherwise.",
+     TAKES(REQUIRED(NODE, &type_node, "A character."),
+           REQUIRED(VELOCITY, &type_vector, "In the world. Its y is ignored."))},
+
+    {"jump", run_jump, EDITOR, 0,
+     "Makes a character jump, if it is on the ground.",
+     TAKES(REQUIRED(NODE, &type_node, "A character."),
+           REQUIRED(SPEED, &type_number, "Upwards, in metres a second.")),
+     REPLIES(HAS("jumped", &type_bool, "False if it was not on the ground."))},
+
+    {0},
+};
+// clang-format on

@@ -1,9 +1,108 @@
+// What handlers share.
+//
+// A request's fields are checked against their declared types once, and put in an array by key. A
+// handler can therefore read them with no search and no checks of its own.
 #include "server/commands/call.h"
-
 #include "protocol/suggest.h"
-#include "server/commands/batch.h"
+#include "protocol/support/error.h"
 
 #include <assert.h>
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+
+#define KEY_NAME(constant, name) [constant] = name,
+
+const char key_names[KEY_COUNT][24] = {EACH_KEY(KEY_NAME)};
+
+// ---- Checking ----------------------------------------------------------------------------------
+
+typedef struct key_advice {
+    suggestion guess;
+    buffer known;
+} key_advice;
+
+static void consider_key(void *own, const type_member *member, const value_type *origin) {
+    (void)origin;
+    key_advice *advice = own;
+    suggestion_consider(&advice->guess, member->name);
+    buffer_append_text(&advice->known, advice->known.size ? ", " : "the fields here are ");
+    buffer_append_text(&advice->known, member->name);
+}
+
+static scened_status refuse_key(const value_type *accepted, const char *name, scened_error *error) {
+    key_advice advice = {.guess.typed = name};
+    type_visit_members(accepted, consider_key, &advice);
+    scened_status status = buffer_text(&advice.known)
+                               ? suggestion_fail(&advice.guess, error, SCENED_INVALID_ARGUMENT,
+                                                 "field", advice.known.data)
+                               : FAIL_MEMORY(error);
+    buffer_free(&advice.known);
+    return status;
+}
+
+static const type_member *find_missing(const arguments *args, const value_type *accepted) {
+    const type_member *missing = NULL;
+    for (const type_member *each = accepted->members; each && each->type && !missing; each++) {
+        if (!each->name)
+            missing = find_missing(args, each->type);
+        else if (each->is_required && !args->at[each->place])
+            missing = each;
+    }
+    return missing;
+}
+
+scened_status arguments_read(arguments *args, const cJSON *object, const value_type *accepted,
+                             scened_error *error) {
+    *args = (arguments){0};
+    for (const cJSON *value = object->child; value; value = value->next) {
+        type_member expected;
+        if (!type_find_member(accepted, value->string, &expected))
+            return refuse_key(accepted, value->string, error);
+        assert(expected.place != KEY_NONE && "declare it with OPTIONAL() or REQUIRED()");
+        if (args->at[expected.place])
+            return FAIL(error, SCENED_INVALID_ARGUMENT, "field \"%s\" is repeated", value->string);
+        TRY(type_check(expected.type, expected.name, value, error));
+        args->at[expected.place] = value;
+        if (expected.place >= KEY_COUNT)
+            args->fields |= FIELD_BIT(expected.place - KEY_COUNT);
+    }
+    const type_member *missing = find_missing(args, accepted);
+    return missing ? type_refuse(missing->type, missing->name, NULL, error) : SCENED_OK;
+}
+
+// ---- Reading -----------------------------------------------------------------------------------
+
+scened_vec3 argument_vec3(const arguments *args, request_key key, double z) {
+    const cJSON *value = args->at[key];
+    if (value->type == cJSON_Number)
+        return (scened_vec3){value->valuedouble, value->valuedouble, value->valuedouble};
+    if (value->type == cJSON_String) {
+        int axis = value->valuestring[0] - 'x';
+        return (scened_vec3){axis == 0, axis == 1, axis == 2};
+    }
+    double parts[3] = {0, 0, z};
+    json_to_numbers(value, parts, 3);
+    return (scened_vec3){parts[0], parts[1], parts[2]};
+}
+
+scened_quat argument_quat(const arguments *args, request_key key) {
+    double parts[4] = {0};
+    json_to_numbers(args->at[key], parts, 4);
+    return (scened_quat){parts[0], parts[1], parts[2], parts[3]};
+}
+
+const char **argument_texts(const arguments *args, request_key key, size_t *count) {
+    const cJSON *list = args->at[key], *item;
+    const char **texts = calloc((size_t)cJSON_GetArraySize(list) + 1, sizeof *texts);
+    *count = 0;
+    if (texts)
+        cJSON_ArrayForEach (item, list)
+            texts[(*count)++] = item->valuestring;
+    return texts;
+}
+
+// ---- Edits --------------------------------------------------------------------------------------
 
 static scened_status read_caption_text(call *self, const arguments *args, request_key key,
                                        const char **text) {
@@ -41,7 +140,10 @@ static void wake_caller(job *own) {
     client_wake(((call *)own->owner)->client);
 }
 
+// ---- Jobs ---------------------------------------------------------------------------------------
+
 void *call_start_job(call *self, size_t size, call_step *first) {
+    assert(!self->job && size >= sizeof(job));
     assert(!self->job && size >= sizeof(job));
     if (!(self->job = calloc(1, size)))
         return NULL;
@@ -65,6 +167,18 @@ job_state call_offload(call *self, job_work *work, call_step *next) {
     return JOB_WAITING;
 }
 
+static job_state take_reply(call *self, job *own) {
+    buffer_free(&self->reply);
+    self->reply = ((writing_job *)own)->reply;
+    ((writing_job *)own)->reply = (buffer){0};
+    return JOB_DONE;
+}
+
+job_state call_offload_reply(call *self, job_work *work) {
+    buffer_append(&((writing_job *)self->job)->reply, self->reply.data, self->reply.size);
+    return call_offload(self, work, take_reply);
+}
+
 job_state call_step_job(call *self) {
     if (job_is_waiting(self->job))
         return JOB_WAITING;
@@ -81,6 +195,8 @@ void call_end_job(call *self) {
     job_end(self->job);
     self->job = NULL;
 }
+
+// ---- Refusals -----------------------------------------------------------------------------------
 
 scened_status call_check_reply(call *self, size_t extra) {
     const scened_server_options *options = &self->service->options;
@@ -105,6 +221,53 @@ scened_status call_fail_in_scene(call *self, request_key key) {
     return key ? error_add_context(&self->error, "\"%s\"", key_names[key]) : self->error.code;
 }
 
+// ---- Nodes and their fields ---------------------------------------------------------------------
+
+typedef struct named_node {
+    const char *name; ///< Part of the request.
+    scened_id node;
+} named_node;
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const named_node *)a)->name, ((const named_node *)b)->name);
+}
+
+scened_status call_name_node(call *self, const arguments *args, scened_id node) {
+    const char *name = argument_text(args, KEY_AS, NULL);
+    if (!name)
+        return SCENED_OK;
+    if (!self->is_in_batch)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"as\" works only inside a batch");
+    named_node *entry = malloc(sizeof *entry);
+    if (!entry)
+        return FAIL_MEMORY(&self->error);
+    *entry = (named_node){name, node};
+    named_node **stored = tsearch(entry, &self->batch_names, compare_names);
+    if (stored && *stored == entry)
+        return SCENED_OK;
+    free(entry);
+    if (!stored)
+        return FAIL_MEMORY(&self->error);
+    return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                "\"as\": this batch has already named a node \"%.64s\"", name);
+}
+
+/// `name` is without its "$".
+static scened_status find_named(call *self, const char *name, scened_id *node) {
+    if (!self->is_in_batch)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "a name such as \"$%.64s\" works only inside a batch", name);
+    named_node **found = tfind(&(named_node){.name = name}, &self->batch_names, compare_names);
+    if (!found)
+        return FAIL(&self->error, SCENED_NOT_FOUND,
+                    "\"$%.64s\" was not named with \"as\" earlier in this batch", name);
+    *node = (*found)->node;
+    if (!scened_exists(self->scene, *node))
+        return FAIL(&self->error, SCENED_NOT_FOUND, "\"$%.64s\" was removed earlier in this batch",
+                    name);
+    return SCENED_OK;
+}
+
 scened_status call_node(call *self, const arguments *args, request_key key, scened_id fallback,
                         scened_id *node) {
     const cJSON *value = args->at[key];
@@ -114,7 +277,7 @@ scened_status call_node(call *self, const arguments *args, request_key key, scen
     }
     if (value->type == cJSON_Number) {
         if (json_to_uint(value, JSON_ID_LIMIT, node) &&
-            scened_can_see(self->scene, *node, call_onlooker(self)))
+            scened_can_see(self->scene, *node, call_seen_by(self)))
             return SCENED_OK;
         return FAIL(&self->error, SCENED_NOT_FOUND, "\"%s\": there is no node %.16g",
                     key_names[key], value->valuedouble);
@@ -122,9 +285,22 @@ scened_status call_node(call *self, const arguments *args, request_key key, scen
     if (value->valuestring[0] != '$')
         return call_scene(
             self, key,
-            scened_find_path_seen_by(self->scene, value->valuestring, call_onlooker(self), node));
-    if (batch_find_name(self, value->valuestring + 1, node) != SCENED_OK)
+            scened_find_path_seen_by(self->scene, value->valuestring, call_seen_by(self), node));
+    if (find_named(self, value->valuestring + 1, node) != SCENED_OK)
         return error_add_context(&self->error, "\"%s\"", key_names[key]);
+    return SCENED_OK;
+}
+
+scened_status call_check_owner(call *self, scened_id node, bool needs_moves) {
+    scened_node_info info;
+    if (!scened_can_see(self->scene, node, call_seen_by(self)) ||
+        scened_get_info(self->scene, node, &info) != SCENED_OK)
+        return FAIL(&self->error, SCENED_NOT_FOUND, "there is no node %" PRIu64, node);
+    if (info.owner != self->client->id)
+        return FAIL(&self->error, SCENED_FORBIDDEN, "this client does not own node %" PRIu64, node);
+    if (needs_moves && !info.owner_moves)
+        return FAIL(&self->error, SCENED_FORBIDDEN,
+                    "node %" PRIu64 " does not have \"ownerMoves\": send it \"input\"", node);
     return SCENED_OK;
 }
 

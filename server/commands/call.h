@@ -1,15 +1,75 @@
-// One request on its way to a reply, and the helpers that its handler works with.
+// What a handler works with: the checked fields of its request, the call, and the reply.
 #ifndef SERVER_COMMANDS_CALL_H
 #define SERVER_COMMANDS_CALL_H
 
 #include "protocol/json_write.h"
 #include "protocol/support/error.h"
-#include "server/commands/arguments.h"
+#include "protocol/value_type.h"
+#include "server/commands/keys.h"
 #include "server/editing/editor.h"
+#include "server/scene/fields.h"
 #include "server/service/client.h"
 
+// ---- Arguments ----------------------------------------------------------------------------------
+
+// The members of an object that arguments_read() can read.
+// clang-format off
+#define OPTIONAL(key, of, text) {key_names[KEY_##key], of, text, false, KEY_##key}
+#define REQUIRED(key, of, text) {key_names[KEY_##key], of, text, true, KEY_##key}
+// clang-format on
+
+/// The fields that were given, by key. Each is of its member's type.
+typedef struct arguments {
+    const cJSON *at[KEY_COUNT + FIELD_COUNT]; ///< The node's fields come after the keys.
+    field_set fields;                         ///< Those that were given.
+} arguments;
+
+#define KEY_OF_FIELD(field) ((request_key)(KEY_COUNT + (field)))
+
+/// By field, for node_fields_set().
+static inline const cJSON *const *argument_fields(const arguments *args) {
+    return args->at + KEY_COUNT;
+}
+
+/// Refuses unknown, repeated, missing and wrongly typed fields.
+scened_status arguments_read(arguments *args, const cJSON *object, const value_type *accepted,
+                             scened_error *error);
+
+// Those with a `fallback` give it for a field that is absent or null. The rest need the field.
+
+static inline bool argument_bool(const arguments *args, request_key key, bool fallback) {
+    return args->at[key] ? args->at[key]->type == cJSON_True : fallback;
+}
+
+static inline const char *argument_text(const arguments *args, request_key key,
+                                        const char *fallback) {
+    return args->at[key] && cJSON_IsString(args->at[key]) ? args->at[key]->valuestring : fallback;
+}
+
+static inline double argument_number(const arguments *args, request_key key, double fallback) {
+    return args->at[key] && cJSON_IsNumber(args->at[key]) ? args->at[key]->valuedouble : fallback;
+}
+
+/// A count that is too large for a size_t reads as SIZE_MAX.
+static inline size_t argument_count(const arguments *args, request_key key, size_t fallback) {
+    double count = argument_number(args, key, (double)fallback);
+    return count < (double)SIZE_MAX ? (size_t)count : SIZE_MAX;
+}
+
+static inline bool argument_is(const arguments *args, request_key key, const char *choice) {
+    return args->at[key] && strcmp(args->at[key]->valuestring, choice) == 0;
+}
+
+/// Reads a vector, angles, a scale or an axis. `z` completes a list of two numbers.
+scened_vec3 argument_vec3(const arguments *args, request_key key, double z);
+scened_quat argument_quat(const arguments *args, request_key key);
+
+/// Points into a list of strings. Free the result, which is NULL if memory ran out.
+const char **argument_texts(const arguments *args, request_key key, size_t *count);
+
+// ---- The call -----------------------------------------------------------------------------------
+
 typedef struct call call;
-typedef struct batch batch;
 typedef struct long_request long_request;
 
 /// A step of a command that cannot finish at once. It does about a millisecond of work at most, or
@@ -36,10 +96,11 @@ struct call {
     call_step *step; ///< What the job does next.
     buffer scratch;  ///< For the job, and freed with it. It counts towards --max-buffered.
     struct upload *upload; ///< The file that the client has sent a part of, or NULL.
-    batch *batch;          ///< NULL outside a batch.
-    long_request *held;    ///< The request, if it was parsed off the loop. A handler may take it.
-    int64_t failed_index;  ///< The command at which a batch failed, or -1.
-    scened_id new_node;    ///< What reply_new_node() was given last.
+    bool is_in_batch;
+    void *batch_names;    ///< A tsearch() tree of the nodes that the batch has named with "as".
+    long_request *held;   ///< The request, if it was parsed off the loop. A handler may take it.
+    int64_t failed_index; ///< The command at which a batch failed, or -1.
+    scened_id new_node;   ///< What reply_new_node() was given last.
     scened_error error;
 };
 
@@ -47,7 +108,7 @@ struct call {
 typedef scened_status handler(call *self, const arguments *args);
 
 /// The client's id if audiences apply to it, or else SCENED_SEES_ALL.
-static inline uint64_t call_onlooker(const call *self) {
+static inline uint64_t call_seen_by(const call *self) {
     return client_is_trusted(self->client) ? SCENED_SEES_ALL : self->client->id;
 }
 
@@ -69,6 +130,15 @@ void *call_start_large_job(call *self, size_t size, call_step *first, job_releas
 /// Has `work` done on a worker, and `next` run afterwards. If the work fails, so does the command.
 /// A step returns what this returns.
 job_state call_offload(call *self, job_work *work, call_step *next);
+
+/// A job whose worker writes the rest of the reply, so that the loop need not copy a large one.
+typedef struct writing_job {
+    job base;
+    buffer reply; ///< The job frees it.
+} writing_job;
+
+/// Like call_offload(), as the last step of such a job.
+job_state call_offload_reply(call *self, job_work *work);
 
 /// Runs the job's next step, unless it has to wait.
 job_state call_step_job(call *self);
@@ -97,11 +167,20 @@ static inline scened_status call_will_write(call *self, scened_id node, field_se
 scened_status call_node(call *self, const arguments *args, request_key key, scened_id fallback,
                         scened_id *node);
 
+/// Gives `node` the name in "as", if there is one.
+scened_status call_name_node(call *self, const arguments *args, scened_id node);
+
+/// Refuses a node that a player cannot see or does not own. With `needs_moves`, it must also have
+/// `ownerMoves`.
+scened_status call_check_owner(call *self, scened_id node, bool needs_moves);
+
 /// Reads the names in "fields", or gives `fallback` if it is absent.
 scened_status call_fields(call *self, const arguments *args, field_set fallback, field_set *fields);
 
 /// Prints a value into the empty `text`, as the scene takes it. Free `text` whatever the result.
 scened_status call_json_text(call *self, const cJSON *value, buffer *text);
+
+// ---- The reply ----------------------------------------------------------------------------------
 
 static inline void reply_int(call *self, const char *key, uint64_t value) {
     json_write_key(&self->reply, key);

@@ -1,7 +1,6 @@
-// Commands about clients: who they are, their tokens, and what they tell each other. The work
+// Commands about clients: who they are, what they show each other, and their tokens. The work
 // behind them is in server/service.
 #include "server/commands/table.h"
-#include "server/scene/scene.h"
 #include "server/service/login.h"
 #include "server/service/messages.h"
 
@@ -11,11 +10,6 @@
 enum {
     MAX_KICK_MESSAGE = 1024,
     MAX_PRESENCE = 64 << 10,
-    MAX_PLAYER_DATA = 16 << 10,
-    HEARD_BYTES_PER_COMMAND = 1024,
-    /// What a player's notice counts as on the real clock, at least. It bounds the callbacks that
-    /// one tick runs for a player before their time is known.
-    LEAST_NOTICE = 2 << 10,
 };
 
 // ---- hello -------------------------------------------------------------------------------------
@@ -40,7 +34,7 @@ static scened_status reply_to_hello(call *self, const login *plan) {
     return call_check_reply(self, strlen("}"));
 }
 
-scened_status run_hello(call *self, const arguments *args) {
+static scened_status run_hello(call *self, const arguments *args) {
     client *sender = self->client;
     login plan = {.token = argument_text(args, KEY_TOKEN, NULL),
                   .name = argument_text(args, KEY_NAME, NULL),
@@ -55,6 +49,45 @@ scened_status run_hello(call *self, const arguments *args) {
     else
         login_cancel(sender, &plan);
     return status;
+}
+
+// ---- Presence ----------------------------------------------------------------------------------
+
+static scened_status run_clients(call *self, const arguments *args) {
+    (void)args;
+    reply_open(self, "clients", '[');
+    MEMBERS_EACH (each, self->member->stage) {
+        if (each->member.is_duplicate)
+            continue;
+        reply_open(self, NULL, '{');
+        events_describe_client(&self->reply, each);
+        reply_close(self, '}');
+        TRY(call_check_reply(self, 0));
+    }
+    reply_close(self, ']');
+    return SCENED_OK;
+}
+
+static scened_status print_state(call *self, const cJSON *state, buffer *text) {
+    if (json_check_value(state, &self->error) != SCENED_OK)
+        return error_add_context(&self->error, "\"state\"");
+    TRY(call_json_text(self, state, text));
+    if (text->size > MAX_PRESENCE)
+        return FAIL(&self->error, SCENED_LIMIT, "\"state\" is %zu bytes, and the limit is %d",
+                    text->size, MAX_PRESENCE);
+    return SCENED_OK;
+}
+
+static scened_status run_set_presence(call *self, const arguments *args) {
+    buffer text = {0};
+    if (print_state(self, args->at[KEY_STATE], &text) != SCENED_OK) {
+        buffer_free(&text);
+        return self->error.code;
+    }
+    free(self->member->presence);
+    self->member->presence = text.data;
+    events_push_client(self->client, EVENT_PRESENCE);
+    return SCENED_OK;
 }
 
 // ---- Tokens, and sending clients away ----------------------------------------------------------
@@ -91,7 +124,7 @@ static scened_status read_rights(call *self, const arguments *args, grant **righ
     return *rights ? SCENED_OK : FAIL_MEMORY(&self->error);
 }
 
-scened_status run_create_token(call *self, const arguments *args) {
+static scened_status run_create_token(call *self, const arguments *args) {
     service *shared = self->service;
     TRY(check_guarded(self));
     double lifetime = argument_number(args, KEY_EXPIRES_IN, INFINITY);
@@ -115,7 +148,7 @@ scened_status run_create_token(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
-scened_status run_revoke_token(call *self, const arguments *args) {
+static scened_status run_revoke_token(call *self, const arguments *args) {
     keyring *keys = &self->service->logins.keys;
     TRY(check_guarded(self));
     const char *token = argument_text(args, KEY_TOKEN, NULL);
@@ -130,7 +163,7 @@ scened_status run_revoke_token(call *self, const arguments *args) {
     return keyring_revoke(keys, who.client, &self->error);
 }
 
-scened_status run_kick(call *self, const arguments *args) {
+static scened_status run_kick(call *self, const arguments *args) {
     const grant *rights = self->client->rights;
     uint64_t id = argument_count(args, KEY_CLIENT, 0);
     const char *message = argument_text(args, KEY_MESSAGE, NULL);
@@ -153,103 +186,57 @@ scened_status run_kick(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
-// ---- Presence ----------------------------------------------------------------------------------
+// ---- Declarations -------------------------------------------------------------------------------
 
-scened_status run_clients(call *self, const arguments *args) {
-    (void)args;
-    reply_open(self, "clients", '[');
-    MEMBERS_EACH (each, self->member->stage) {
-        if (each->member.is_duplicate)
-            continue;
-        reply_open(self, NULL, '{');
-        events_describe_client(&self->reply, each);
-        reply_close(self, '}');
-        TRY(call_check_reply(self, 0));
-    }
-    reply_close(self, ']');
-    return SCENED_OK;
-}
+// clang-format off
+static const value_type token_reply = {.name = "TokenReply", MEMBERS(
+    HAS("token", &type_text, NULL),
+    HAS("client", &type_client, NULL))};
 
-static scened_status print_state(call *self, const cJSON *state, buffer *text) {
-    if (json_check_value(state, &self->error) != SCENED_OK)
-        return error_add_context(&self->error, "\"state\"");
-    TRY(call_json_text(self, state, text));
-    if (text->size > MAX_PRESENCE)
-        return FAIL(&self->error, SCENED_LIMIT, "\"state\" is %zu bytes, and the limit is %d",
-                    text->size, MAX_PRESENCE);
-    return SCENED_OK;
-}
+const command client_commands[] = {
+    {"hello", run_hello, VIEWER, LOGS_IN | ANYWHERE | MESSAGES_OTHERS,
+     "Names this client and describes the server.",
+     TAKES(OPTIONAL(NAME, &type_text, "Shown to others in `clients` and `status`."),
+           OPTIONAL(HISTORY, &type_bool, "Keep this connection's edits for `undo`, and add `revision` to their replies."),
+           OPTIONAL(HEARTBEAT, &type_bool, "Push a `heartbeat` event each second in which nothing else is sent."),
+           OPTIONAL(TOKEN, &type_text, "Needed if the server has `--tokens`, and ignored if it has neither that nor `--guests`."),
+           OPTIONAL(SCENE, &type_text, "Go to this scene, as `use` does.")),
+     REPLIES(HAS("protocol", &type_count, NULL),
+             HAS("version", &type_text, NULL),
+             HAS("epoch", &type_text, "Ids from another epoch mean nothing."),
+             HAS("client", &type_client, "This client's id."),
+             HAS("role", &role_type, NULL),
+             HAS("scene", OR_NULL(&type_text), "Null if its token is not for `main` and it has named no other."),
+             MAY_HAVE("sceneSerial", &type_count, "As for `use`."),
+             MAY_HAVE("guest", &type_bool, "True for a guest."),
+             MAY_HAVE("token", &type_text, "For a new guest, to come back with."))},
 
-scened_status run_set_presence(call *self, const arguments *args) {
-    buffer text = {0};
-    if (print_state(self, args->at[KEY_STATE], &text) != SCENED_OK) {
-        buffer_free(&text);
-        return self->error.code;
-    }
-    free(self->member->presence);
-    self->member->presence = text.data;
-    events_push_client(self->client, EVENT_PRESENCE);
-    return SCENED_OK;
-}
+    {"clients", run_clients, EDITOR, 0,
+     "Lists who is connected to the scene.",
+     REPLIES(HAS("clients", LIST_OF(&peer_type), "This client too."))},
 
-// ---- Signals and input -------------------------------------------------------------------------
+    {"setPresence", run_set_presence, EDITOR, 0,
+     "Shows others a state of this client's own, such as its selection, for as long as it stays.",
+     TAKES(REQUIRED(STATE, OR_NULL(&type_object), "Replaces the last one."))},
 
-/// Prints the value at `key`, if there is one, and says whom it is from. Follow with end_notice().
-static scened_status begin_notice(call *self, const arguments *args, request_key key, buffer *text,
-                                  notice_sender *from) {
-    *from = (notice_sender){.client = self->client->id};
-    if (args->at[key])
-        TRY(call_json_text(self, args->at[key], text));
-    if (client_is_trusted(self->client))
-        return SCENED_OK;
-    if (text->size > MAX_PLAYER_DATA)
-        return FAIL(&self->error, SCENED_LIMIT,
-                    "\"%s\" is %zu bytes, and the limit for a player is %d (16 KiB)",
-                    key_names[key], text->size, MAX_PLAYER_DATA);
-    from->bill = malloc(sizeof(charge));
-    return from->bill ? SCENED_OK : FAIL_MEMORY(&self->error);
-}
+    {"createToken", run_create_token, ADMIN, EDITS | ANYWHERE,
+     "Makes a token, with a client id of its own.",
+     TAKES(REQUIRED(ROLE, &role_type, "What its holder may do."),
+           OPTIONAL(SCENES, &type_texts, "Where. They need not exist yet. Default: everywhere."),
+           OPTIONAL(EXPIRES_IN, &type_number, "The seconds that it lasts. Default: for ever.")),
+     .reply = &token_reply},
 
-static void end_notice(call *self, buffer *text, const notice_sender *from) {
-    buffer_free(text);
-    if (!from->bill || !from->price) {
-        free(from->bill);
-        return;
-    }
-    size_t least = stage_is_manual(self->member->stage) ? 0 : LEAST_NOTICE;
-    *(charge *)from->bill =
-        charge_open(self->client->share, RESOURCE_INPUT, from->price > least ? from->price : least);
-    self->command_count += from->price / HEARD_BYTES_PER_COMMAND;
-}
+    {"revokeToken", run_revoke_token, ADMIN, EDITS | ANYWHERE,
+     "Ends a created token or a guest's, and its connections.",
+     TAKES(OPTIONAL(TOKEN, &type_text, "The token."),
+           OPTIONAL(CLIENT, &type_client, "Its client id, in place of `token`."))},
 
-scened_status run_emit(call *self, const arguments *args) {
-    uint64_t to = argument_count(args, KEY_TO, 0);
-    if (to == 0 && cJSON_IsNumber(args->at[KEY_TO]))
-        return FAIL(&self->error, SCENED_NOT_FOUND, "there is no client 0");
-    notice_sender from;
-    buffer data = {0};
-    scened_status status = begin_notice(self, args, KEY_DATA, &data, &from);
-    if (status == SCENED_OK)
-        status = call_scene(self, KEY_NONE,
-                            scene_emit_from(self->scene, argument_text(args, KEY_NAME, NULL),
-                                            data.data, &from, to));
-    end_notice(self, &data, &from);
-    signals_flush(self->member->stage);
-    self->follows_frame = status == SCENED_OK && client_is_trusted(self->client);
-    return status;
-}
+    {"kick", run_kick, ADMIN, ANYWHERE,
+     "Closes a client's connections. Its token stays valid.",
+     TAKES(REQUIRED(CLIENT, &type_client, "The client."),
+           OPTIONAL(MESSAGE, &type_text, "For its `closing` event.")),
+     REPLIES(HAS("connections", &type_count, "How many were closed."))},
 
-scened_status run_input(call *self, const arguments *args) {
-    scened_id node;
-    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &node));
-    notice_sender from;
-    buffer text = {0};
-    scened_status status = begin_notice(self, args, KEY_EVENT, &text, &from);
-    if (status == SCENED_OK)
-        status = call_scene(self, KEY_EVENT, scene_input_from(self->scene, node, text.data, &from));
-    if (status == SCENED_OK)
-        events_push_input(self->client, node, text.data);
-    end_notice(self, &text, &from);
-    reply_int(self, "tick", scened_tick_count(self->scene) + 1);
-    return status;
-}
+    {0},
+};
+// clang-format on

@@ -1,4 +1,4 @@
-// Commands for undo and for locks.
+// Commands for undo and for locks. The work behind them is in server/editing.
 #include "server/commands/table.h"
 #include "server/editing/workspace.h"
 
@@ -20,12 +20,12 @@ static scened_status play(call *self, step_list *from, step_list *to) {
     return SCENED_OK;
 }
 
-scened_status run_undo(call *self, const arguments *args) {
+static scened_status run_undo(call *self, const arguments *args) {
     (void)args;
     return play(self, &self->member->editor->undo, &self->member->editor->redo);
 }
 
-scened_status run_redo(call *self, const arguments *args) {
+static scened_status run_redo(call *self, const arguments *args) {
     (void)args;
     return play(self, &self->member->editor->redo, &self->member->editor->undo);
 }
@@ -43,7 +43,7 @@ static void list_steps(call *self, const char *key, const step_list *steps, size
     reply_close(self, ']');
 }
 
-scened_status run_history(call *self, const arguments *args) {
+static scened_status run_history(call *self, const arguments *args) {
     size_t limit = argument_count(args, KEY_LIMIT, SIZE_MAX);
     list_steps(self, "undo", &self->member->editor->undo, limit);
     list_steps(self, "redo", &self->member->editor->redo, limit);
@@ -54,14 +54,14 @@ static lock_table *locks_of(call *self) {
     return &self->member->editor->space->locks;
 }
 
-scened_status run_lock(call *self, const arguments *args) {
+static scened_status run_lock(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
     return call_scene(self, KEY_NONE,
                       locks_take(locks_of(self), node, &self->member->editor->holder));
 }
 
-scened_status run_unlock(call *self, const arguments *args) {
+static scened_status run_unlock(call *self, const arguments *args) {
     scened_id node;
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
     const lock *found = locks_find(locks_of(self), node);
@@ -75,7 +75,7 @@ scened_status run_unlock(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
-scened_status run_locks(call *self, const arguments *args) {
+static scened_status run_locks(call *self, const arguments *args) {
     (void)args;
     lock_table *locks = locks_of(self);
     locks_prune(locks);
@@ -89,3 +89,49 @@ scened_status run_locks(call *self, const arguments *args) {
     reply_close(self, ']');
     return SCENED_OK;
 }
+
+// ---- Declarations -------------------------------------------------------------------------------
+
+// clang-format off
+static const value_type undo_reply = {.name = "UndoReply", MEMBERS(
+    HAS("label", &type_text, "That of the step."))};
+
+static const value_type history_step_type = {.name = "HistoryStep", .summary = "What one `undo` or `redo` would play.", MEMBERS(
+    HAS("label", &type_text, NULL),
+    HAS("cmd", &type_text, NULL),
+    HAS("node", OR_NULL(&type_node_id), NULL))};
+
+static const value_type lock_type = {.name = "Lock", MEMBERS(
+    HAS("node", &type_node_id, NULL),
+    HAS("client", &type_client, NULL))};
+
+const command editing_commands[] = {
+    {"undo", run_undo, EDITOR, EDITS,
+     "Takes back this connection's last step. It needs `history` in `hello`.",
+     .reply = &undo_reply},
+
+    {"redo", run_redo, EDITOR, EDITS,
+     "Does the last undone step again.",
+     .reply = &undo_reply},
+
+    {"history", run_history, EDITOR, 0,
+     "Lists this connection's steps.",
+     TAKES(OPTIONAL(LIMIT, &type_count, "The most steps to give of each.")),
+     REPLIES(HAS("undo", LIST_OF(&history_step_type), "The next step first."),
+             HAS("redo", LIST_OF(&history_step_type), "The next step first."))},
+
+    {"lock", run_lock, EDITOR, 0,
+     "Keeps other connections from editing a subtree.",
+     TAKES(REQUIRED(NODE, &type_node, "The top of the subtree."))},
+
+    {"unlock", run_unlock, EDITOR, 0,
+     "Ends the lock on a node, if it has one.",
+     TAKES(REQUIRED(NODE, &type_node, "The node that was locked."))},
+
+    {"locks", run_locks, EDITOR, 0,
+     "Lists the scene's locks.",
+     REPLIES(HAS("locks", LIST_OF(&lock_type), NULL))},
+
+    {0},
+};
+// clang-format on

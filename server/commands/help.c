@@ -1,4 +1,5 @@
-// `help`: the table of commands in words, and as a JSON Schema.
+// Commands that describe the server. `help` gives the declarations of all commands, in words and as
+// a JSON Schema, and `status` tells how the scene is running.
 //
 // The schema has a definition for each request, reply and event, and for each type that has a name.
 // It uses only standard keywords, so that a strict validator takes it. An object lists all its
@@ -8,6 +9,7 @@
 
 #include <assert.h>
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 
 // ---- In words ----------------------------------------------------------------------------------
@@ -301,16 +303,155 @@ static void write_schema(call *out) {
     reply_close(out, '}');
 }
 
-scened_status run_help(call *self, const arguments *args) {
+static scened_status run_help(call *self, const arguments *args) {
     const command *only = NULL;
     if (args->at[KEY_COMMAND])
         TRY(command_find(args->at[KEY_COMMAND]->valuestring, &only, &self->error));
     reply_open(self, "commands", '[');
     COMMANDS_EACH (each)
         if (!only || each == only)
-            describe_command(self, each, subject->name);
+            describe_command(self, each, list->subject);
     reply_close(self, ']');
     if (argument_bool(args, KEY_SCHEMA, false))
         write_schema(self);
     return SCENED_OK;
 }
+
+// ---- status -------------------------------------------------------------------------------------
+
+static void report_samples(call *self, const char *key, const samples *window) {
+    sample_summary summary = samples_summarize(window);
+    reply_open(self, key, '{');
+    json_write_key(&self->reply, "mean");
+    json_write_float(&self->reply, summary.mean);
+    json_write_key(&self->reply, "p99");
+    json_write_float(&self->reply, summary.p99);
+    json_write_key(&self->reply, "max");
+    json_write_float(&self->reply, summary.max);
+    reply_close(self, '}');
+}
+
+static void report_subscribers(call *self) {
+    double now = self->service->now();
+    reply_open(self, "subscribers", '[');
+    for (client *each = TAILQ_FIRST(&self->member->stage->members); each;
+         each = TAILQ_NEXT(each, member.in_stage)) {
+        if (!each->member.subscription ||
+            (each != self->client && !client_is_trusted(self->client)))
+            continue;
+        reply_open(self, NULL, '{');
+        reply_int(self, "client", each->id);
+        reply_text(self, "name", each->name ? each->name : "");
+        reply_int(self, "bytesSent", each->sent.total);
+        reply_number(self, "bytesPerSecond", round(meter_rate(&each->sent, now)));
+        reply_int(self, "queuedBytes", *each->queued_bytes);
+        reply_int(self, "lag", subscriber_lag(each->member.subscription));
+        reply_close(self, '}');
+    }
+    reply_close(self, ']');
+}
+
+/// A connection that needs no token is in the main scene even before it has said a word.
+static size_t count_clients(const service *shared, const stage *current) {
+    bool has_strangers = current == shared->stages.main && !service_is_guarded(shared);
+    return current->member_count + (has_strangers ? shared->stranger_count : 0);
+}
+
+static scened_status run_status(call *self, const arguments *args) {
+    const stage *current = self->member->stage;
+    uint64_t tick = scened_tick_count(self->scene);
+    reply_int(self, "tick", tick);
+    reply_number(self, "time", (double)tick / current->options->tick_rate);
+    reply_bool(self, "paused", scened_is_paused(self->scene));
+    reply_text(self, "clock", stage_is_manual(current) ? "manual" : "real");
+    reply_number(self, "tickRate", current->options->tick_rate);
+    reply_number(self, "frameRate", current->options->frame_rate);
+    reply_int(self, "lateTicks", current->late_ticks);
+    reply_int(self, "droppedTicks", current->dropped_ticks);
+    json_write_key(&self->reply, "camera");
+    scened_id camera = scened_camera(self->scene);
+    json_write_id(&self->reply,
+                  scened_can_see(self->scene, camera, call_seen_by(self)) ? camera : 0);
+    reply_int(self, "nodes", scened_node_count_seen_by(self->scene, call_seen_by(self)));
+    reply_int(self, "clients", count_clients(self->service, current));
+    reply_text(self, "scene", current->name);
+    if (self->service->store)
+        reply_text(self, "storage", store_check(self->service->store, NULL) ? "failing" : "ok");
+    if (!argument_bool(args, KEY_DETAIL, false))
+        return SCENED_OK;
+
+    reply_open(self, "timing", '{');
+    reply_int(self, "ticks", samples_held(&current->tick_time));
+    report_samples(self, "tickTime", &current->tick_time);
+    report_samples(self, "lateness", &current->lateness);
+    reply_close(self, '}');
+    report_subscribers(self);
+    return SCENED_OK;
+}
+
+// ---- Declarations -------------------------------------------------------------------------------
+
+// clang-format off
+static const value_type field_help_type = {MEMBERS(
+    HAS("name", &type_text, NULL),
+    HAS("type", &type_text, "In words."),
+    HAS("required", &type_bool, NULL),
+    HAS("summary", &type_text, NULL))};
+
+static const value_type command_help_type = {MEMBERS(
+    HAS("name", &type_text, NULL),
+    HAS("subject", &type_text, NULL),
+    HAS("summary", &type_text, NULL),
+    HAS("reply", OR_NULL(&type_text), "In words."),
+    HAS("role", &role_type, "The least that may send it."),
+    HAS("inBatch", &type_bool, NULL),
+    HAS("fields", LIST_OF(&field_help_type), NULL))};
+
+static const value_type spread_type = {.name = "Spread", .summary = "In seconds.", MEMBERS(
+    HAS("mean", &type_number, NULL),
+    HAS("p99", &type_number, NULL),
+    HAS("max", &type_number, NULL))};
+
+static const value_type timing_type = {MEMBERS(
+    HAS("ticks", &type_count, NULL),
+    HAS("tickTime", &spread_type, NULL),
+    HAS("lateness", &spread_type, NULL))};
+
+static const value_type subscriber_type = {MEMBERS(
+    HAS("client", &type_client, NULL),
+    HAS("name", &type_text, NULL),
+    HAS("bytesSent", &type_count, NULL),
+    HAS("bytesPerSecond", &type_count, NULL),
+    HAS("queuedBytes", &type_count, NULL),
+    HAS("lag", &type_count, NULL))};
+
+const command server_commands[] = {
+    {"help", run_help, VIEWER, ANYWHERE,
+     "Describes the commands.",
+     TAKES(OPTIONAL(COMMAND, &type_text, "Describe only this one."),
+           OPTIONAL(SCHEMA, &type_bool, "Also give `schema`.")),
+     REPLIES(HAS("commands", LIST_OF(&command_help_type), NULL),
+             MAY_HAVE("schema", &type_object, "A JSON Schema whose `$defs` have `NAMERequest` and `NAMEReply` for each command, and `NAMEEvent` for each event."))},
+
+    {"status", run_status, VIEWER, 0,
+     "Reports on the clock, the scene and the clients.",
+     TAKES(OPTIONAL(DETAIL, &type_bool, "Also give `timing` and `subscribers`.")),
+     REPLIES(HAS("tick", &type_count, NULL),
+             HAS("time", &type_number, NULL),
+             HAS("paused", &type_bool, NULL),
+             HAS("clock", ONE_OF("real", "manual"), NULL),
+             HAS("tickRate", &type_number, NULL),
+             HAS("frameRate", &type_number, NULL),
+             HAS("lateTicks", &type_count, NULL),
+             HAS("droppedTicks", &type_count, NULL),
+             HAS("camera", OR_NULL(&type_node_id), NULL),
+             HAS("nodes", &type_count, NULL),
+             HAS("clients", &type_count, NULL),
+             HAS("scene", &type_text, NULL),
+             MAY_HAVE("storage", ONE_OF("ok", "failing"), "With `--data`: while it is failing, edits get `io_error`."),
+             MAY_HAVE("timing", &timing_type, "With `detail`."),
+             MAY_HAVE("subscribers", LIST_OF(&subscriber_type), "With `detail`."))},
+
+    {0},
+};
+// clang-format on

@@ -1,17 +1,28 @@
-// Commands that drive the scene's time.
+// Commands that drive a scene's time, and that give its behaviors something to do at the next tick.
+//
+// A player pays for its input and its signals: each is charged to the sender's share until the
+// scene has delivered it, and request.c holds the sender's next one back while that share is full.
 #include "server/commands/table.h"
+#include "server/scene/scene.h"
 #include "server/service/messages.h"
 
 enum {
     MAX_STEP_TICKS = 1000000000,
+    MAX_PLAYER_DATA = 16 << 10,
+    HEARD_BYTES_PER_COMMAND = 1024,
+    /// What a player's notice counts as on the real clock, at least. It bounds the callbacks that
+    /// one tick runs for a player before their time is known.
+    LEAST_NOTICE = 2 << 10,
 };
 
-scened_status run_pause(call *self, const arguments *args) {
+// ---- Time ---------------------------------------------------------------------------------------
+
+static scened_status run_pause(call *self, const arguments *args) {
     scened_set_paused(self->scene, argument_bool(args, KEY_PAUSED, true));
     return SCENED_OK;
 }
 
-scened_status run_resume(call *self, const arguments *args) {
+static scened_status run_resume(call *self, const arguments *args) {
     (void)args;
     scened_set_paused(self->scene, false);
     return SCENED_OK;
@@ -39,7 +50,7 @@ static job_state step_once(call *self, job *base) {
     return JOB_DONE;
 }
 
-scened_status run_step(call *self, const arguments *args) {
+static scened_status run_step(call *self, const arguments *args) {
     size_t ticks = argument_count(args, KEY_TICKS, 1);
     if (ticks > MAX_STEP_TICKS)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"ticks\" must be at most %d",
@@ -51,3 +62,97 @@ scened_status run_step(call *self, const arguments *args) {
     step->ticks_left = ticks;
     return SCENED_OK;
 }
+
+// ---- Signals and input -------------------------------------------------------------------------
+
+/// Prints the value at `key`, if there is one, and says whom it is from. Follow with end_notice().
+static scened_status begin_notice(call *self, const arguments *args, request_key key, buffer *text,
+                                  notice_sender *from) {
+    *from = (notice_sender){.client = self->client->id};
+    if (args->at[key])
+        TRY(call_json_text(self, args->at[key], text));
+    if (client_is_trusted(self->client))
+        return SCENED_OK;
+    if (text->size > MAX_PLAYER_DATA)
+        return FAIL(&self->error, SCENED_LIMIT,
+                    "\"%s\" is %zu bytes, and the limit for a player is %d (16 KiB)",
+                    key_names[key], text->size, MAX_PLAYER_DATA);
+    from->bill = malloc(sizeof(charge));
+    return from->bill ? SCENED_OK : FAIL_MEMORY(&self->error);
+}
+
+static void end_notice(call *self, buffer *text, const notice_sender *from) {
+    buffer_free(text);
+    if (!from->bill || !from->price) {
+        free(from->bill);
+        return;
+    }
+    size_t least = stage_is_manual(self->member->stage) ? 0 : LEAST_NOTICE;
+    *(charge *)from->bill =
+        charge_open(self->client->share, RESOURCE_INPUT, from->price > least ? from->price : least);
+    self->command_count += from->price / HEARD_BYTES_PER_COMMAND;
+}
+
+static scened_status run_emit(call *self, const arguments *args) {
+    uint64_t to = argument_count(args, KEY_TO, 0);
+    if (to == 0 && cJSON_IsNumber(args->at[KEY_TO]))
+        return FAIL(&self->error, SCENED_NOT_FOUND, "there is no client 0");
+    notice_sender from;
+    buffer data = {0};
+    scened_status status = begin_notice(self, args, KEY_DATA, &data, &from);
+    if (status == SCENED_OK)
+        status = call_scene(self, KEY_NONE,
+                            scene_emit_from(self->scene, argument_text(args, KEY_NAME, NULL),
+                                            data.data, &from, to));
+    end_notice(self, &data, &from);
+    signals_flush(self->member->stage);
+    self->follows_frame = status == SCENED_OK && client_is_trusted(self->client);
+    return status;
+}
+
+static scened_status run_input(call *self, const arguments *args) {
+    scened_id node;
+    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &node));
+    notice_sender from;
+    buffer text = {0};
+    scened_status status = begin_notice(self, args, KEY_EVENT, &text, &from);
+    if (status == SCENED_OK)
+        status = call_scene(self, KEY_EVENT, scene_input_from(self->scene, node, text.data, &from));
+    if (status == SCENED_OK)
+        events_push_input(self->client, node, text.data);
+    end_notice(self, &text, &from);
+    reply_int(self, "tick", scened_tick_count(self->scene) + 1);
+    return status;
+}
+
+// ---- Declarations -------------------------------------------------------------------------------
+
+// clang-format off
+const command playback_commands[] = {
+    {"pause", run_pause, EDITOR, EDITS,
+     "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.",
+     TAKES(OPTIONAL(PAUSED, &type_bool, "Default: true."))},
+
+    {"resume", run_resume, EDITOR, EDITS,
+     .summary = "Ends a pause."},
+
+    {"step", run_step, ADMIN, 0,
+     "Runs ticks of the manual clock, each with its process pass and its frame.",
+     TAKES(OPTIONAL(TICKS, &type_count, "How many, up to a billion. Default: 1.")),
+     REPLIES(HAS("tick", &type_count, "The reply follows this client's frames."))},
+
+    {"input", run_input, PLAYER, OWNER_ONLY | MESSAGES_OTHERS | AWAITS_TICK,
+     "Queues an event for the behaviors in a subtree, which get it before the next tick.",
+     TAKES(OPTIONAL(NODE, &type_node, "The top of the subtree. Default: the root."),
+           REQUIRED(EVENT, &input_type, "Any object with a string `type`. Up to 64 KiB, or 16 KiB from a player.")),
+     REPLIES(HAS("tick", &type_count, "Frames from this tick on show its effects."))},
+
+    {"emit", run_emit, PLAYER, MESSAGES_OTHERS | AWAITS_TICK,
+     "Sends a `signal` event to the subscribers and the behaviors, after their pending frames.",
+     TAKES(REQUIRED(NAME, &type_text, "What kind of signal it is."),
+           OPTIONAL(DATA, &type_any, "Up to 1 MiB, or 16 KiB from a player."),
+           OPTIONAL(TO, OR_NULL(&type_count), "A client in this scene, subscribed or not, to send it to alone."))},
+
+    {0},
+};
+// clang-format on

@@ -1,4 +1,7 @@
-// Commands that read nodes.
+// Commands that read nodes. A viewer or a player is shown only those whose audiences admit it.
+//
+// `tree` captures all its values at once, so that it shows one moment, and prints them over as many
+// turns as that takes.
 #include "server/commands/table.h"
 #include "server/scene/scene.h"
 
@@ -12,12 +15,12 @@ static scened_status read_fields(call *self, const arguments *args, field_set *f
     return SCENED_OK;
 }
 
-scened_status run_get(call *self, const arguments *args) {
+static scened_status run_get(call *self, const arguments *args) {
     scened_id node;
     field_set fields;
     TRY(read_fields(self, args, &fields));
     TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    node_fields_write(&self->reply, self->scene, node, fields, call_onlooker(self));
+    node_fields_write(&self->reply, self->scene, node, fields, call_seen_by(self));
     return SCENED_OK;
 }
 
@@ -28,13 +31,13 @@ typedef struct walk {
     const scened_scene *scene;
     scened_id top, node;
     size_t depth, max_depth;
-    uint64_t onlooker;
+    uint64_t seen_by;
 } walk;
 
-/// The first from `node` on among its siblings that the onlooker can see.
+/// The first from `node` on among its siblings that the client can see.
 static scened_id first_seen(const walk *at, scened_id node) {
     const node_storage *nodes = &at->scene->nodes;
-    while (at->onlooker && node && !audience_admits(nodes, slot_of(nodes, node), at->onlooker))
+    while (at->seen_by && node && !audience_admits(nodes, slot_of(nodes, node), at->seen_by))
         node = scened_next_sibling(at->scene, node);
     return node;
 }
@@ -102,7 +105,7 @@ static job_state print_tree(call *self, job *base) {
     return JOB_DONE;
 }
 
-scened_status run_tree(call *self, const arguments *args) {
+static scened_status run_tree(call *self, const arguments *args) {
     size_t limit = argument_count(args, KEY_LIMIT, SIZE_MAX);
     if (limit == 0)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"limit\" must be at least 1");
@@ -111,8 +114,8 @@ scened_status run_tree(call *self, const arguments *args) {
     TRY(read_fields(self, args, &fields));
     TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &top));
     TRY(call_node(self, args, KEY_AFTER, SCENED_NO_NODE, &after));
-    walk at = {self->scene,        top, top, 0, argument_count(args, KEY_DEPTH, SIZE_MAX),
-               call_onlooker(self)};
+    walk at = {self->scene,       top, top, 0, argument_count(args, KEY_DEPTH, SIZE_MAX),
+               call_seen_by(self)};
     if (after && !walk_after(&at, after))
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"after\" must be in the subtree of \"node\"");
@@ -125,8 +128,7 @@ scened_status run_tree(call *self, const arguments *args) {
     if (!tree)
         return FAIL_MEMORY(&self->error);
     for (; count > 0; walk_on(&at), count--) {
-        least_size +=
-            node_fields_capture(&self->scratch, self->scene, at.node, fields, at.onlooker);
+        least_size += node_fields_capture(&self->scratch, self->scene, at.node, fields, at.seen_by);
         if (self->scratch.failed)
             return FAIL_MEMORY(&self->error);
         TRY(call_check_reply(self, least_size));
@@ -152,12 +154,12 @@ static scened_status reply_list(call *self, scened_status status, scened_id_list
     return call_scene(self, KEY_NONE, status);
 }
 
-scened_status run_find(call *self, const arguments *args) {
+static scened_status run_find(call *self, const arguments *args) {
     scened_query query = {.name = argument_text(args, KEY_NAME, NULL),
                           .type = argument_text(args, KEY_TYPE, NULL),
                           .group = argument_text(args, KEY_GROUP, NULL),
                           .detached = argument_bool(args, KEY_DETACHED, false),
-                          .seen_by = call_onlooker(self)};
+                          .seen_by = call_seen_by(self)};
     TRY(call_node(self, args, KEY_UNDER, SCENED_ROOT, &query.under));
     if (query.detached && query.under != SCENED_ROOT)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
@@ -172,9 +174,53 @@ scened_status run_find(call *self, const arguments *args) {
     return reply_list(self, scened_find_all(self->scene, &query, &found), &found);
 }
 
-scened_status run_draw_order(call *self, const arguments *args) {
+static scened_status run_draw_order(call *self, const arguments *args) {
     (void)args;
     scened_id_list order = {0};
-    return reply_list(self, scened_draw_order_seen_by(self->scene, call_onlooker(self), &order),
+    return reply_list(self, scened_draw_order_seen_by(self->scene, call_seen_by(self), &order),
                       &order);
 }
+
+// ---- Declarations -------------------------------------------------------------------------------
+
+// clang-format off
+static const value_type field_names_type = {KIND_LIST, .checked_as = &type_texts,
+    .item = TYPE(KIND_CHOICE, "NodeField", "The name of a field of `NodeInfo`.", .item = &node_info_type)};
+
+static const value_type node_list_reply = {.name = "NodeListReply", MEMBERS(
+    HAS("nodes", &type_node_ids, NULL))};
+
+const command query_commands[] = {
+    {"get", run_get, VIEWER, FITS_BATCH,
+     "Reads one node.",
+     TAKES(REQUIRED(NODE, &type_node, "The node to read."),
+           OPTIONAL(FIELDS, &field_names_type, "Give only these, and `node`.")),
+     REPLIES(ALL_OF(&node_info_type))},
+
+    {"tree", run_tree, VIEWER, FITS_BATCH,
+     "Reads a subtree as it is at one moment.",
+     TAKES(OPTIONAL(NODE, &type_node, "The top of the subtree. Default: the root."),
+           OPTIONAL(DEPTH, &type_count, "How many levels to go down. 0 is the top alone."),
+           OPTIONAL(FIELDS, &field_names_type, "Give only these, and `node`."),
+           OPTIONAL(LIMIT, &type_count, "The most nodes to give, at least 1."),
+           OPTIONAL(AFTER, &type_node, "Start with the node after this one.")),
+     REPLIES(HAS("nodes", LIST_OF(&node_info_type), "Depth first."),
+             MAY_HAVE("more", &type_bool, "True if `limit` cut the list."))},
+
+    {"find", run_find, VIEWER, FITS_BATCH,
+     "Finds the nodes that match every field given, depth first.",
+     TAKES(OPTIONAL(UNDER, &type_node, "Search its descendants. Default: the root."),
+           OPTIONAL(NAME, &type_text, "The exact name."),
+           OPTIONAL(TYPE, &type_text, "The exact type."),
+           OPTIONAL(GROUP, &type_text, "A group that the node is in."),
+           OPTIONAL(FIRST, &type_bool, "Stop at the first match."),
+           OPTIONAL(DETACHED, &type_bool, "Search the tops of detached subtrees instead.")),
+     .reply = &node_list_reply},
+
+    {"drawOrder", run_draw_order, VIEWER, FITS_BATCH,
+     "Lists the visible nodes in the order to paint them: by layer, then depth, then tree order.",
+     .reply = &node_list_reply},
+
+    {0},
+};
+// clang-format on

@@ -1,12 +1,19 @@
+// From the text of a request to the line of its reply.
+//
+// Every command goes the same way, which its declaration steers: the client's role and scene, its
+// share of the server, the types of the fields, and then the handler, inside an edit if it makes
+// one. A handler appends the keys of its result to the reply. If it fails, the reply is cut back to
+// its head and gets the error. If it starts a job, the session resumes that until it ends.
+//
+// A batch sends each of its commands that way too, inside one edit.
 #include "server/commands/request.h"
-
-#include "server/commands/permission.h"
 #include "server/commands/table.h"
 #include "server/service/login.h"
 
 #include <assert.h>
 #include <inttypes.h>
 #include <math.h>
+#include <search.h>
 
 /// The longest end of an edit's reply. With room for it, no edit is refused after it was made.
 #define EDIT_RESULT ",\"node\":999999999999999}"
@@ -41,6 +48,50 @@ static void open_reply(call *self, const cJSON *request) {
     }
 }
 
+// ---- Who may run a command ----------------------------------------------------------------------
+
+static scened_status refuse_outsider(call *self) {
+    if (self->client->has_lost_scene)
+        return FAIL(&self->error, SCENED_NOT_FOUND,
+                    "this connection's scene was dropped: \"use\" another");
+    return FAIL(&self->error, SCENED_FORBIDDEN,
+                "this token is not for the scene \"" MAIN_SCENE_NAME
+                "\": \"use\" one that \"scenes\" lists");
+}
+
+/// What can be told from the command alone: the role, and the scene.
+static scened_status check_role(call *self, const command *chosen) {
+    const grant *rights = self->client->rights;
+    if (!rights)
+        return SCENED_OK; // Only `hello` gets this far without them.
+    scened_role least = chosen->traits & OWNER_MAY_MOVE ? SCENED_ROLE_PLAYER : chosen->role;
+    if (!chosen->role || rights->role < least)
+        return FAIL(&self->error, SCENED_FORBIDDEN, "\"%s\" is not for the role %s", chosen->name,
+                    role_names[rights->role]);
+    if (chosen->traits & WHOLE_SERVER && rights->scenes)
+        return FAIL(&self->error, SCENED_FORBIDDEN, "\"%s\" needs a token for every scene",
+                    chosen->name);
+    return client_is_inside(self->client) || chosen->traits & (ANYWHERE | WHOLE_SERVER)
+               ? SCENED_OK
+               : refuse_outsider(self);
+}
+
+/// What depends on its fields: a player's rights over its own nodes.
+static scened_status check_player(call *self, const command *chosen, const arguments *args) {
+    if (!(chosen->traits & (OWNER_MAY_MOVE | OWNER_ONLY)) || client_is_trusted(self->client))
+        return SCENED_OK;
+    if (args->at[KEY_SCALE] || args->at[KEY_MATRIX] || argument_bool(args, KEY_TELEPORT, false))
+        return FAIL(&self->error, SCENED_FORBIDDEN,
+                    "a player cannot send \"scale\", \"matrix\" or \"teleport\"");
+    if (args->at[KEY_NODES])
+        return SCENED_OK; // Its handler checks each, once it has decoded them.
+    scened_id node;
+    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &node));
+    return call_check_owner(self, node, chosen->traits & OWNER_MAY_MOVE);
+}
+
+// ---- Running one command ------------------------------------------------------------------------
+
 static scened_status find_command(call *self, const cJSON *request, const command **found) {
     const cJSON *name = json_get(request, "cmd");
     if (!name)
@@ -73,6 +124,7 @@ static scened_status run_in_edit(call *self, const command *chosen, const argume
         TRY(check_revision(self, args));
     edit_next_command(self->member->editor);
     TRY(chosen->run(self, args));
+    assert(!self->job && "an edit must not span turns");
     reply_revision(self);
     return SCENED_OK;
 }
@@ -80,10 +132,10 @@ static scened_status run_in_edit(call *self, const command *chosen, const argume
 /// Finds a request's command, and refuses it unless this client may run it here.
 static scened_status choose_command(call *self, const cJSON *request, const command **chosen) {
     scened_status found = find_command(self, request, chosen);
-    if (!self->client->rights && (found != SCENED_OK || (*chosen)->run != run_hello))
+    if (!self->client->rights && (found != SCENED_OK || !((*chosen)->traits & LOGS_IN)))
         TRY(login_without_hello(self->client, &self->error));
     TRY(found);
-    TRY(permission_check(self, *chosen));
+    TRY(check_role(self, *chosen));
     self->command_count++;
     return SCENED_OK;
 }
@@ -92,7 +144,7 @@ static scened_status choose_command(call *self, const cJSON *request, const comm
 static scened_status read_fields(call *self, const cJSON *request, const command *chosen,
                                  arguments *args) {
     TRY(command_read(chosen, request, args, &self->error));
-    TRY(permission_check_fields(self, chosen, args));
+    TRY(check_player(self, chosen, args));
     if ((chosen->traits & EDITS) && self->service->store)
         TRY(store_check(self->service->store, &self->error));
     self->has_edited |= (chosen->traits & EDITS) != 0;
@@ -243,6 +295,7 @@ static bool start_long_request(call *self, const char *text, size_t size) {
 // ---- Running -----------------------------------------------------------------------------------
 
 void request_run(call *self, const char *text, size_t size) {
+    assert(!self->job && self->reply.size == 0);
     self->service->counters.requests++;
     self->is_quiet = self->follows_frame = self->has_edited = self->needs_scene = false;
     self->failed_index = -1;
@@ -254,6 +307,7 @@ void request_run(call *self, const char *text, size_t size) {
     status = run_parsed(self, parsed.value, status);
     parser_release(&parsed);
     if (self->lacks) {
+        assert(status != SCENED_OK && !self->job && !self->has_edited);
         self->service->counters.requests--;
         self->command_count = 0;
         buffer_reset(&self->reply);
@@ -263,6 +317,7 @@ void request_run(call *self, const char *text, size_t size) {
 }
 
 job_state request_resume(call *self) {
+    assert(self->job);
     if (self->needs_scene && !client_is_inside(self->client)) {
         finish(self, FAIL(&self->error, SCENED_NOT_FOUND, "the scene was dropped meanwhile"));
         return JOB_FAILED;
@@ -273,7 +328,25 @@ job_state request_resume(call *self) {
     return state;
 }
 
-scened_status request_run_in_batch(call *self, const cJSON *request) {
+scened_status request_run_for_behavior(call *self, const command *chosen, const cJSON *fields) {
+    arguments args;
+    TRY(command_read(chosen, fields, &args, &self->error));
+    TRY(call_scene(self, KEY_NONE, scened_begin_batch(self->scene)));
+    scened_status status = chosen->run(self, &args);
+    assert(!self->job);
+    if (status == SCENED_OK)
+        return call_scene(self, KEY_NONE, scened_commit_batch(self->scene));
+    scened_rollback_batch(self->scene);
+    return status;
+}
+
+// ---- Batches ------------------------------------------------------------------------------------
+
+/// The most seconds for which a viewer or a player can hold everyone up with one batch.
+#define UNTRUSTED_BATCH_TIME 0.1
+
+/// Runs one command of a batch to its end, and appends its reply to the results.
+static scened_status run_in_batch(call *self, const cJSON *request) {
     if (!cJSON_IsObject(request))
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "a command must be an object, not %s",
                     json_kind(request));
@@ -296,14 +369,53 @@ scened_status request_run_in_batch(call *self, const cJSON *request) {
     return state == JOB_DONE ? SCENED_OK : self->error.code;
 }
 
-scened_status request_run_for_behavior(call *self, const command *chosen, const cJSON *fields) {
-    arguments args;
-    TRY(command_read(chosen, fields, &args, &self->error));
-    TRY(call_scene(self, KEY_NONE, scened_begin_batch(self->scene)));
-    scened_status status = chosen->run(self, &args);
-    assert(!self->job);
-    if (status == SCENED_OK)
-        return call_scene(self, KEY_NONE, scened_commit_batch(self->scene));
-    scened_rollback_batch(self->scene);
+static scened_status run_commands(call *self, const cJSON *commands) {
+    double max_time = self->service->options.max_batch_time;
+    if (!client_is_trusted(self->client))
+        max_time = fmin(max_time, UNTRUSTED_BATCH_TIME);
+    double deadline = self->service->now() + max_time;
+    reply_open(self, "results", '[');
+    int64_t index = 0;
+    for (const cJSON *request = commands->child; request; request = request->next, index++) {
+        self->failed_index = index;
+        if (self->service->now() > deadline)
+            return FAIL(&self->error, SCENED_LIMIT,
+                        "the batch ran for longer than --max-batch-time allows this role (%g s)",
+                        max_time);
+        TRY(run_in_batch(self, request));
+        TRY(call_check_reply(self, strlen("]}")));
+    }
+    self->failed_index = -1;
+    reply_close(self, ']');
+    return SCENED_OK;
+}
+
+static scened_status run_batch(call *self, const arguments *args) {
+    const cJSON *commands = args->at[KEY_COMMANDS];
+    size_t count = (size_t)cJSON_GetArraySize(commands), most = self->service->options.max_batch;
+    if (count > most)
+        return FAIL(&self->error, SCENED_LIMIT,
+                    "the batch has %zu commands, which is more than --max-batch (%zu)", count,
+                    most);
+    assert(!self->is_in_batch && !self->batch_names);
+    self->is_in_batch = true;
+    scened_status status = run_commands(self, commands);
+    self->is_in_batch = false;
+    tdestroy(self->batch_names, free);
+    self->batch_names = NULL;
     return status;
 }
+
+// ---- Declarations -------------------------------------------------------------------------------
+
+// clang-format off
+const command batch_commands[] = {
+    {"batch", run_batch, VIEWER, AS_ONE_EDIT,
+     "Runs several commands, all or none, between two frames. After a failure, `error.index` says which it was.",
+     TAKES(REQUIRED(COMMANDS, LIST_OF(&batch_command_type), "Commands that read or edit nodes."),
+           ALL_OF(&step_fields)),
+     REPLIES(HAS("results", LIST_OF(&batch_result_type), "One reply for each command."))},
+
+    {0},
+};
+// clang-format on

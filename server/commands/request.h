@@ -1,4 +1,4 @@
-// From the text of a request to the line of its reply.
+// What the layers above ask of the commands.
 #ifndef SERVER_COMMANDS_REQUEST_H
 #define SERVER_COMMANDS_REQUEST_H
 
@@ -23,14 +23,17 @@ void request_run(call *self, const char *text, size_t size);
 /// Moves the call's job on. Once the call has no job, its `reply` is as after request_run().
 job_state request_resume(call *self);
 
-/// Runs one command of a batch to its end, and appends its reply to the results.
-scened_status request_run_in_batch(call *self, const cJSON *request);
-
 /// Runs a command that finishes at once, all or nothing, and leaves the keys of its result in the
 /// reply. Like any edit of a behavior, it heeds no lock and is no part of any undo.
 scened_status request_run_for_behavior(call *self, const command *chosen, const cJSON *fields);
 
 /// Writes the line for a failure that belongs to no request.
 void request_write_refusal(buffer *out, const scened_error *error);
+
+/// The command `load` for the main scene, all on the caller's thread. `name` may be NULL. A
+/// `parent` of SCENED_NO_NODE starts the scene from the file: a whole scene that was saved then
+/// becomes that scene, and anything else goes under the root.
+scened_status load_now(service *shared, const char *file, scened_id parent, const char *name,
+                       scened_id *node, scened_error *error);
 
 #endif

@@ -1,5 +1,4 @@
 // Commands about a server's scenes as wholes: making, listing, entering, dropping and backing up.
-#include "server/commands/load.h"
 #include "server/commands/table.h"
 #include "server/scene/scene.h"
 #include "server/service/messages.h"
@@ -9,7 +8,7 @@ static scened_status find_scene(call *self, const arguments *args, stage **found
                               argument_text(args, KEY_SCENE, NULL), found, &self->error);
 }
 
-scened_status run_create_scene(call *self, const arguments *args) {
+static scened_status run_create_scene(call *self, const arguments *args) {
     const char *name = argument_text(args, KEY_SCENE, NULL);
     TRY(grant_check_scene(self->client->rights, name, &self->error));
     stage *made;
@@ -22,7 +21,7 @@ scened_status run_create_scene(call *self, const arguments *args) {
     return status;
 }
 
-scened_status run_set_scene(call *self, const arguments *args) {
+static scened_status run_set_scene(call *self, const arguments *args) {
     stage *found;
     TRY(find_scene(self, args, &found));
     bool is_open = argument_bool(args, KEY_GUESTS, stage_admits_guests(found));
@@ -34,13 +33,13 @@ scened_status run_set_scene(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
-scened_status run_drop_scene(call *self, const arguments *args) {
+static scened_status run_drop_scene(call *self, const arguments *args) {
     stage *found;
     TRY(find_scene(self, args, &found));
     return stage_drop(found, &self->error);
 }
 
-scened_status run_use(call *self, const arguments *args) {
+static scened_status run_use(call *self, const arguments *args) {
     client *sender = self->client;
     stage *found;
     TRY(find_scene(self, args, &found));
@@ -56,7 +55,7 @@ scened_status run_use(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
-scened_status run_scenes(call *self, const arguments *args) {
+static scened_status run_scenes(call *self, const arguments *args) {
     const grant *rights = self->client->rights;
     reply_open(self, "scenes", '[');
     STAGES_EACH (each, &self->service->stages) {
@@ -116,7 +115,7 @@ static job_state await_commit(call *self, job *own) {
     return call_offload(self, write_copy, report);
 }
 
-scened_status run_backup(call *self, const arguments *args) {
+static scened_status run_backup(call *self, const arguments *args) {
     service *shared = self->service;
     backup copy;
     TRY(backup_plan(&copy, argument_text(args, KEY_NAME, NULL), &self->error));
@@ -135,3 +134,52 @@ scened_status run_backup(call *self, const arguments *args) {
     self->client->awaited = store_request_all(shared->store);
     return SCENED_OK;
 }
+
+// ---- Declarations -------------------------------------------------------------------------------
+
+// clang-format off
+static const value_type scene_details_type = {MEMBERS(
+    HAS("scene", &type_text, NULL),
+    HAS("clients", &type_count, NULL),
+    HAS("paused", &type_bool, NULL),
+    MAY_HAVE("guests", &type_bool, "With `--guests`."))};
+
+const command scene_commands[] = {
+    {"scenes", run_scenes, VIEWER, ANYWHERE,
+     "Lists the scenes that this client may use.",
+     TAKES(OPTIONAL(DETAIL, &type_bool, "Also give `details`.")),
+     REPLIES(HAS("scenes", &type_texts, "Oldest first."),
+             MAY_HAVE("details", LIST_OF(&scene_details_type), "With `detail`."))},
+
+    {"use", run_use, VIEWER, ANYWHERE | MESSAGES_OTHERS,
+     "Goes to a scene. That ends the subscription, the locks, the history and the presence.",
+     TAKES(REQUIRED(SCENE, &type_text, "Its name.")),
+     REPLIES(MAY_HAVE("sceneSerial", &type_count, "For any scene but `main`, to tell scenes of one name apart."))},
+
+    {"createScene", run_create_scene, ADMIN, EDITS | ANYWHERE,
+     "Makes a scene with a tree and a clock of its own.",
+     TAKES(REQUIRED(SCENE, &type_text, "Any text that no other scene has."),
+           OPTIONAL(GUESTS, &type_bool, "Whether guests may see and enter it. Default: false."),
+           OPTIONAL(FILE, &type_text, "Start with this under the root, as `load` would put it."),
+           OPTIONAL(DOCUMENT, &type_object, "What `export` gave, in place of `file`.")),
+     REPLIES(MAY_HAVE("node", &type_node_id, "The node that holds the file, or the root for a whole scene that was saved."),
+             MAY_HAVE("warnings", &type_texts, "As for `load`."))},
+
+    {"setScene", run_set_scene, ADMIN, EDITS | ANYWHERE,
+     "Opens a scene to guests, or closes it to them and puts out those who are inside.",
+     TAKES(REQUIRED(SCENE, &type_text, "Its name."),
+           OPTIONAL(GUESTS, &type_bool, "Whether guests may see and enter it. They always may enter `main`."))},
+
+    {"dropScene", run_drop_scene, ADMIN, EDITS | ANYWHERE,
+     "Destroys a scene, with what is stored of it.",
+     TAKES(REQUIRED(SCENE, &type_text, "Any but `main`."))},
+
+    {"backup", run_backup, ADMIN, WHOLE_SERVER,
+     "Copies what `--data` holds into its folder `backups`, while edits go on.",
+     TAKES(OPTIONAL(NAME, &type_text, "Letters, digits, `-`, `_` and `.`. Default: the time in UTC.")),
+     REPLIES(HAS("file", &type_text, "Its path within the `--data` folder."),
+             HAS("bytes", &type_count, NULL))},
+
+    {0},
+};
+// clang-format on

@@ -1,6 +1,15 @@
-// Commands that start, end and hurry a client's stream of frames.
+// Commands that start, end and hurry a client's stream of frames, and the declarations of all that
+// the server pushes.
 #include "server/commands/table.h"
 #include "server/service/messages.h"
+
+// clang-format off
+static const value_type near_type = {.name = "Near", .summary = "It has either `node` or `position`.", MEMBERS(
+    OPTIONAL(NODE, &type_node, "The node to measure from."),
+    OPTIONAL(POSITION, &type_vector, "The point to measure from."),
+    REQUIRED(RADIUS, &type_number, "How far to look."),
+    OPTIONAL(GROUP, &type_text, "The nodes to measure to. Default: the children of `under`."))};
+// clang-format on
 
 static scened_status read_near(call *self, const cJSON *near, stream_options *options) {
     arguments args;
@@ -16,10 +25,10 @@ static scened_status read_near(call *self, const cJSON *near, stream_options *op
     return call_node(self, &args, KEY_NODE, SCENED_NO_NODE, &options->near.node);
 }
 
-scened_status run_subscribe(call *self, const arguments *args) {
+static scened_status run_subscribe(call *self, const arguments *args) {
     stream_options options = stream_default_options();
     options.rate = argument_number(args, KEY_RATE, options.rate);
-    options.onlooker = call_onlooker(self);
+    options.onlooker = call_seen_by(self);
     options.visible_only = argument_bool(args, KEY_VISIBLE_ONLY, false);
     options.is_local = argument_is(args, KEY_SPACE, "local");
     options.is_binary = argument_is(args, KEY_ENCODING, "binary");
@@ -48,17 +57,108 @@ scened_status run_subscribe(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
-scened_status run_unsubscribe(call *self, const arguments *args) {
+static scened_status run_unsubscribe(call *self, const arguments *args) {
     (void)args;
     messages_flush(self->client);
     client_unsubscribe(self->client);
     return SCENED_OK;
 }
 
-scened_status run_sync(call *self, const arguments *args) {
+static scened_status run_sync(call *self, const arguments *args) {
     (void)args;
     stage *current = self->member->stage;
     stream_sync(current->frames, self->member->subscription, stage_is_manual(current));
     self->follows_frame = true;
     return SCENED_OK;
 }
+
+// ---- Declarations -------------------------------------------------------------------------------
+
+// clang-format off
+static const value_type space_type = {CHOICES("world", "local"), .name = "Space"};
+
+static const value_type event_names_type = {KIND_LIST, .checked_as = &type_texts,
+    .item = TYPE(CHOICES("joined", "disconnected", "presence", "input", "lock"), .name = "EventName")};
+
+static const value_type subscribe_request = {.name = "SubscribeOptions", MEMBERS(
+    OPTIONAL(RATE, &type_number, "The most frames for each second of scene time."),
+    OPTIONAL(UNDER, &type_node, "Only this subtree and its ancestors."),
+    OPTIONAL(WITHOUT, &type_texts, "Leave out the subtrees of nodes in these groups."),
+    OPTIONAL(VISIBLE_ONLY, &type_bool, "Leave out hidden subtrees."),
+    OPTIONAL(NEAR, &near_type, "Leave out what is far away."),
+    OPTIONAL(SPACE, &space_type, "The transforms to send. Default: `world`."),
+    OPTIONAL(ENCODING, ONE_OF("json", "binary"), "Default: `json`."),
+    OPTIONAL(PRECISION, &type_number, "The step of positions in binary frames. Default: 0.001."),
+    OPTIONAL(FIELDS, &type_texts, "More node fields to carry, such as `behaviors`."),
+    OPTIONAL(EVENTS, &event_names_type, "Also push these."))};
+
+static const value_type frame_entry_type = {.name = "FrameEntry", MEMBERS(
+    ALL_OF(&node_info_type),
+    MAY_HAVE("order", &type_number, "Siblings sort by it."))};
+
+static const value_type frame_transforms_type = {KIND_LIST, .item = TYPE(KIND_LIST, .item = &type_number, .least = 13, .most = 13)};
+
+const command stream_commands[] = {
+    {"subscribe", run_subscribe, VIEWER, 0,
+     "Starts a stream of frames, or starts it afresh with other options.",
+     .request = &subscribe_request},
+
+    {"unsubscribe", run_unsubscribe, VIEWER, 0,
+     .summary = "Ends the stream. No frame follows the reply."},
+
+    {"sync", run_sync, VIEWER, 0,
+     .summary = "Sends what is pending at once, whatever the rate. The reply follows that frame."},
+
+    {0},
+};
+
+const value_type *const event_table[] = {
+    TYPE(.name = "FrameEvent", .summary = "What has changed in the scene, for a subscriber whose encoding is `json`.", MEMBERS(
+        HAS("event", ONE_OF("frame"), NULL),
+        HAS("seq", &type_count, NULL),
+        HAS("tick", &type_count, NULL),
+        HAS("time", &type_number, NULL),
+        HAS("paused", &type_bool, NULL),
+        MAY_HAVE("reset", &type_bool, NULL),
+        MAY_HAVE("added", LIST_OF(&frame_entry_type), NULL),
+        MAY_HAVE("changed", LIST_OF(&frame_entry_type), NULL),
+        MAY_HAVE("removed", &type_node_ids, NULL),
+        MAY_HAVE("left", &type_node_ids, NULL),
+        MAY_HAVE("world", &frame_transforms_type, NULL),
+        MAY_HAVE("local", &frame_transforms_type, NULL),
+        MAY_HAVE("teleported", &type_node_ids, NULL),
+        MAY_HAVE("camera", OR_NULL(&type_node_id), NULL),
+        MAY_HAVE("more", &type_bool, NULL))),
+    TYPE(.name = "PeerEvent", .summary = "Another client has come, has gone, or has a new name or state.", MEMBERS(
+        HAS("event", ONE_OF("joined", "disconnected", "presence"), NULL),
+        ALL_OF(&peer_type))),
+    TYPE(.name = "LockEvent", .summary = "A lock was taken or has ended.", MEMBERS(
+        HAS("event", ONE_OF("lock"), NULL),
+        HAS("client", &type_client, "Its holder."),
+        HAS("node", &type_node_id, NULL),
+        HAS("locked", &type_bool, NULL))),
+    TYPE(.name = "SceneInputEvent", .summary = "A client has sent `input`.", MEMBERS(
+        HAS("event", ONE_OF("input"), NULL),
+        HAS("client", &type_client, NULL),
+        HAS("node", &type_node_id, NULL),
+        HAS("data", &input_type, NULL))),
+    TYPE(.name = "SignalEvent", .summary = "From `emit`. It follows the frame that shows what had happened by then.", MEMBERS(
+        HAS("event", ONE_OF("signal"), NULL),
+        HAS("name", &type_text, NULL),
+        HAS("data", &type_any, "The server does not check its form."),
+        HAS("from", OR_NULL(&type_client), "Null if a behavior sent it."))),
+    TYPE(.name = "SceneDroppedEvent", .summary = "This client's scene is gone.", MEMBERS(
+        HAS("event", ONE_OF("sceneDropped"), NULL),
+        HAS("scene", &type_text, NULL))),
+    TYPE(.name = "ClosingEvent", .summary = "The server is about to close this connection.", MEMBERS(
+        HAS("event", ONE_OF("closing"), NULL),
+        HAS("reason", &type_text, "Such as `stopping`, `timeout`, `kicked`, `revoked`, `expired` or `changed`."),
+        MAY_HAVE("message", &type_text, NULL))),
+    TYPE(.name = "MissedEvent", .summary = "This client read too slowly, so messages from a player who floods were left out.", MEMBERS(
+        HAS("event", ONE_OF("missed"), NULL),
+        HAS("count", &type_count, NULL))),
+    TYPE(.name = "HeartbeatEvent", .summary = "The server is there. A client asks for it in `hello`.", MEMBERS(
+        HAS("event", ONE_OF("heartbeat"), NULL))),
+    NULL,
+};
+// clang-format on

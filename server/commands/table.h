@@ -1,4 +1,4 @@
-// The commands. One table gives dispatch, field checks, `help` and docs/commands.md.
+// How a command is declared. docs/contributing.md has an example.
 #ifndef SERVER_COMMANDS_TABLE_H
 #define SERVER_COMMANDS_TABLE_H
 
@@ -14,6 +14,7 @@ enum command_trait {
     OWNER_ONLY = 64,       ///< A player may only on nodes of its own.
     MESSAGES_OTHERS = 128, ///< It needs room in the client's share of RESOURCE_MESSAGES.
     AWAITS_TICK = 256,     ///< And this, in that of RESOURCE_INPUT.
+    LOGS_IN = 512,         ///< It may come before the client has been let in.
     NODE_EDIT = FITS_BATCH | EDITS | AS_ONE_EDIT,
 };
 
@@ -35,20 +36,23 @@ typedef struct command {
 #define EDITOR SCENED_ROLE_EDITOR
 #define ADMIN SCENED_ROLE_ADMIN
 
-/// The commands under one heading of the manual. Each list ends with {0}.
-typedef struct command_subject {
-    const char *name;
-    const command *lists[8];
-} command_subject;
+/// Each ends with {0}.
+extern const command server_commands[], client_commands[], node_commands[], transform_commands[],
+    query_commands[], batch_commands[], editing_commands[], stream_commands[], playback_commands[],
+    body_commands[], file_commands[], asset_commands[], scene_commands[];
+
+typedef struct command_list {
+    const char *subject; ///< The heading in the manual.
+    const command *commands;
+} command_list;
 
 /// Ends with {0}.
-extern const command_subject command_table[];
+extern const command_list command_table[];
 
-/// Inside it, `subject` is that of `each`.
+/// Inside it, `list` is the one that has `each`.
 #define COMMANDS_EACH(each)                                                                        \
-    for (const command_subject *subject = command_table; subject->name; subject++)                 \
-        for (const command *const *list = subject->lists; *list; list++)                           \
-            for (const command *(each) = *list; (each)->name; (each)++)
+    for (const command_list *list = command_table; list->commands; list++)                         \
+        for (const command *(each) = list->commands; (each)->name; (each)++)
 
 /// What the server pushes. The first member of each is `event`. Ends with NULL.
 extern const value_type *const event_table[];
@@ -63,43 +67,21 @@ scened_status command_find(const char *name, const command **found, scened_error
 scened_status command_read(const command *chosen, const cJSON *request, arguments *args,
                            scened_error *error);
 
-extern const value_type request_id_type, role_type;
+// ---- What files of commands share ---------------------------------------------------------------
 
-// The objects that nest inside a request or a file.
-extern const value_type new_node_type, near_type, patch_type, node_fields_type,
-    transform_fields_type;
+extern const value_type request_id_type, role_type, node_fields_type, transform_fields_type,
+    step_fields, revision_fields, node_info_type, input_type, revision_member, edit_reply,
+    peer_type;
 
 /// These stand for the request and the reply of any command that fits in a batch.
 extern const value_type batch_command_type, batch_result_type;
 
-handler run_hello;                                                        // clients.c
-handler run_create_scene, run_set_scene, run_drop_scene;                  // scenes.c
-handler run_use, run_scenes;                                              // scenes.c
-handler run_create_token, run_revoke_token, run_kick;                     // clients.c
-handler run_help;                                                         // help.c
-handler run_status;                                                       // about.c
-handler run_add, run_remove, run_detach, run_reparent, run_duplicate;     // structure.c
-handler run_set, run_set_camera;                                          // fields.c
-handler run_set_transform, run_translate, run_rotate, run_look_at;        // transforms.c
-handler run_set_poses;                                                    // poses.c
-handler run_get, run_tree, run_find, run_draw_order;                      // queries.c
-handler run_pause, run_resume, run_step;                                  // playback.c
-handler run_subscribe, run_unsubscribe, run_sync;                         // streams.c
-handler run_load;                                                         // load.c
-handler run_export;                                                       // export.c
-handler run_assets;                                                       // assets.c
-handler run_upload;                                                       // upload.c
-handler run_undo, run_redo, run_history, run_lock, run_unlock, run_locks; // editing.c
-handler run_clients, run_set_presence;                                    // clients.c
-handler run_raycast, run_get_body, run_walk, run_jump;                    // bodies.c
-handler run_set_velocity, run_set_angular_velocity;                       // bodies.c
-handler run_apply_impulse, run_apply_angular_impulse;                     // bodies.c
-handler run_emit, run_input;                                              // clients.c
-handler run_batch;                                                        // batch.c
-handler run_backup;                                                       // scenes.c
-
 // Each writes those of its fields that were given, for `add` and for the command that sets them.
 scened_status apply_node_fields(call *self, const arguments *args, scened_id node);
 scened_status apply_transform(call *self, const arguments *args, scened_id node);
+
+/// Starts the job that loads "file" or "document". `target` is the client's stage, or a prepared
+/// one that is opened at the end. `parent` is as for load_now().
+scened_status load_start(call *self, const arguments *args, stage *target, scened_id parent);
 
 #endif

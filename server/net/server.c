@@ -5,7 +5,7 @@
 // a timer is set for the next thing that falls due.
 #include "server/net/server.h"
 
-#include "server/commands/load.h"
+#include "server/commands/request.h"
 #include "server/net/tls.h"
 #include "server/service/login.h"
 

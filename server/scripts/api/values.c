@@ -1,6 +1,6 @@
 // Objects, and the reading of arguments.
 #include "protocol/suggest.h"
-#include "server/commands/arguments.h"
+#include "protocol/value_type.h"
 #include "server/scripts/api/api.h"
 #include "server/scripts/tracking.h"
 

@@ -83,6 +83,8 @@ export interface Patch {
   value: unknown;
 }
 
+export type Axis = 'x' | 'y' | 'z' | Numbers;
+
 export interface Poses extends StepFields {
   /** The ids. Packed, each is a little-endian f64. */
   nodes: ArrayLike<NodeId>;
@@ -94,10 +96,10 @@ export interface Poses extends StepFields {
   teleport?: boolean;
 }
 
-export type Axis = 'x' | 'y' | 'z' | Numbers;
-
 /** The name of a field of `NodeInfo`. */
 export type NodeField = 'node' | 'parent' | 'path' | 'children' | 'name' | 'type' | 'visible' | 'isVisible' | 'layer' | 'effectiveLayer' | 'processMode' | 'isProcessed' | 'groups' | 'props' | 'behaviors' | 'bounds' | 'worldBounds' | 'position' | 'rotation' | 'euler' | 'scale' | 'matrix' | 'world' | 'owner' | 'ownerMoves' | 'audience' | 'revision' | 'errors';
+
+export type Role = 'viewer' | 'player' | 'editor' | 'admin';
 
 export interface SubscribeOptions {
   /** The most frames for each second of scene time. */
@@ -125,26 +127,6 @@ export interface SubscribeOptions {
 export type Space = 'world' | 'local';
 
 export type EventName = 'joined' | 'disconnected' | 'presence' | 'input' | 'lock';
-
-export type Role = 'viewer' | 'player' | 'editor' | 'admin';
-
-export interface HelloReply extends Done {
-  protocol: number;
-  version: string;
-  /** Ids from another epoch mean nothing. */
-  epoch: string;
-  /** This client's id. */
-  client: ClientId;
-  role: Role;
-  /** Null if its token is not for `main` and it has named no other. */
-  scene: string | null;
-  /** As for `use`. */
-  sceneSerial?: number;
-  /** True for a guest. */
-  guest?: boolean;
-  /** For a new guest, to come back with. */
-  token?: string;
-}
 
 export interface HelpReply extends Done {
   commands: {
@@ -210,6 +192,47 @@ export interface Spread {
   max: number;
 }
 
+export interface HelloReply extends Done {
+  protocol: number;
+  version: string;
+  /** Ids from another epoch mean nothing. */
+  epoch: string;
+  /** This client's id. */
+  client: ClientId;
+  role: Role;
+  /** Null if its token is not for `main` and it has named no other. */
+  scene: string | null;
+  /** As for `use`. */
+  sceneSerial?: number;
+  /** True for a guest. */
+  guest?: boolean;
+  /** For a new guest, to come back with. */
+  token?: string;
+}
+
+export interface ClientsReply extends Done {
+  /** This client too. */
+  clients: Peer[];
+}
+
+/** A client, as others see it. */
+export interface Peer {
+  client: ClientId;
+  name: string;
+  /** From its last `setPresence`. The server does not check its form. */
+  state: JsonObject | null;
+}
+
+export interface TokenReply extends Done {
+  token: string;
+  client: ClientId;
+}
+
+export interface KickReply extends Done {
+  /** How many were closed. */
+  connections: number;
+}
+
 export interface NodeReply extends Done {
   /** The new node. */
   node: NodeId;
@@ -224,6 +247,34 @@ export interface EditReply extends Done {
 
 export interface NodeListReply extends Done {
   nodes: NodeId[];
+}
+
+export interface UndoReply extends Done {
+  /** That of the step. */
+  label: string;
+}
+
+export interface HistoryReply extends Done {
+  /** The next step first. */
+  undo: HistoryStep[];
+  /** The next step first. */
+  redo: HistoryStep[];
+}
+
+/** What one `undo` or `redo` would play. */
+export interface HistoryStep {
+  label: string;
+  cmd: string;
+  node: NodeId | null;
+}
+
+export interface LocksReply extends Done {
+  locks: Lock[];
+}
+
+export interface Lock {
+  node: NodeId;
+  client: ClientId;
 }
 
 export interface StepReply extends Done {
@@ -315,47 +366,6 @@ export interface UploadReply extends Done {
   done: boolean;
 }
 
-export interface UndoReply extends Done {
-  /** That of the step. */
-  label: string;
-}
-
-export interface HistoryReply extends Done {
-  /** The next step first. */
-  undo: HistoryStep[];
-  /** The next step first. */
-  redo: HistoryStep[];
-}
-
-/** What one `undo` or `redo` would play. */
-export interface HistoryStep {
-  label: string;
-  cmd: string;
-  node: NodeId | null;
-}
-
-export interface LocksReply extends Done {
-  locks: Lock[];
-}
-
-export interface Lock {
-  node: NodeId;
-  client: ClientId;
-}
-
-export interface ClientsReply extends Done {
-  /** This client too. */
-  clients: Peer[];
-}
-
-/** A client, as others see it. */
-export interface Peer {
-  client: ClientId;
-  name: string;
-  /** From its last `setPresence`. The server does not check its form. */
-  state: JsonObject | null;
-}
-
 export interface ScenesReply extends Done {
   /** Oldest first. */
   scenes: string[];
@@ -379,16 +389,6 @@ export interface CreateSceneReply extends Done {
   node?: NodeId;
   /** As for `load`. */
   warnings?: string[];
-}
-
-export interface TokenReply extends Done {
-  token: string;
-  client: ClientId;
-}
-
-export interface KickReply extends Done {
-  /** How many were closed. */
-  connections: number;
 }
 
 export interface BackupReply extends Done {
@@ -583,7 +583,6 @@ export interface NodeRequests {
     /** Tell renderers not to interpolate this move. */
     teleport?: boolean;
   };
-  setPoses: Poses;
   translate: RevisionFields & StepFields & {
     /** The node to move. */
     node: NodeRef;
@@ -610,6 +609,7 @@ export interface NodeRequests {
     /** Where its Y axis leans. Default: `[0,1,0]`. */
     up?: Numbers;
   };
+  setPoses: Poses;
   get: {
     /** The node to read. */
     node: NodeRef;
@@ -663,6 +663,16 @@ export interface NodeRequests {
 
 /** Each command's fields, by its name. */
 export interface Requests extends NodeRequests {
+  help: {
+    /** Describe only this one. */
+    command?: string;
+    /** Also give `schema`. */
+    schema?: boolean;
+  };
+  status: {
+    /** Also give `timing` and `subscribers`. */
+    detail?: boolean;
+  };
   hello: {
     /** Shown to others in `clients` and `status`. */
     name?: string;
@@ -675,20 +685,50 @@ export interface Requests extends NodeRequests {
     /** Go to this scene, as `use` does. */
     scene?: string;
   };
-  help: {
-    /** Describe only this one. */
-    command?: string;
-    /** Also give `schema`. */
-    schema?: boolean;
+  clients: NoFields;
+  setPresence: {
+    /** Replaces the last one. */
+    state: object | null;
   };
-  status: {
-    /** Also give `timing` and `subscribers`. */
-    detail?: boolean;
+  createToken: {
+    /** What its holder may do. */
+    role: Role;
+    /** Where. They need not exist yet. Default: everywhere. */
+    scenes?: readonly string[];
+    /** The seconds that it lasts. Default: for ever. */
+    expiresIn?: number;
+  };
+  revokeToken: {
+    /** The token. */
+    token?: string;
+    /** Its client id, in place of `token`. */
+    client?: ClientId;
+  };
+  kick: {
+    /** The client. */
+    client: ClientId;
+    /** For its `closing` event. */
+    message?: string;
   };
   batch: StepFields & {
     /** Commands that read or edit nodes. */
     commands: readonly BatchCommand[];
   };
+  undo: NoFields;
+  redo: NoFields;
+  history: {
+    /** The most steps to give of each. */
+    limit?: number;
+  };
+  lock: {
+    /** The top of the subtree. */
+    node: NodeRef;
+  };
+  unlock: {
+    /** The node that was locked. */
+    node: NodeRef;
+  };
+  locks: NoFields;
   subscribe: SubscribeOptions;
   unsubscribe: NoFields;
   sync: NoFields;
@@ -794,26 +834,6 @@ export interface Requests extends NodeRequests {
     /** Where this part goes, which is where the last one ended. Default: 0, which begins a file. */
     offset?: number;
   };
-  undo: NoFields;
-  redo: NoFields;
-  history: {
-    /** The most steps to give of each. */
-    limit?: number;
-  };
-  lock: {
-    /** The top of the subtree. */
-    node: NodeRef;
-  };
-  unlock: {
-    /** The node that was locked. */
-    node: NodeRef;
-  };
-  locks: NoFields;
-  clients: NoFields;
-  setPresence: {
-    /** Replaces the last one. */
-    state: object | null;
-  };
   scenes: {
     /** Also give `details`. */
     detail?: boolean;
@@ -842,26 +862,6 @@ export interface Requests extends NodeRequests {
     /** Any but `main`. */
     scene: string;
   };
-  createToken: {
-    /** What its holder may do. */
-    role: Role;
-    /** Where. They need not exist yet. Default: everywhere. */
-    scenes?: readonly string[];
-    /** The seconds that it lasts. Default: for ever. */
-    expiresIn?: number;
-  };
-  revokeToken: {
-    /** The token. */
-    token?: string;
-    /** Its client id, in place of `token`. */
-    client?: ClientId;
-  };
-  kick: {
-    /** The client. */
-    client: ClientId;
-    /** For its `closing` event. */
-    message?: string;
-  };
   backup: {
     /** Letters, digits, `-`, `_` and `.`. Default: the time in UTC. */
     name?: string;
@@ -870,9 +870,14 @@ export interface Requests extends NodeRequests {
 
 /** The replies that do not depend on what was asked. */
 export interface Replies {
-  hello: HelloReply;
   help: HelpReply;
   status: StatusReply;
+  hello: HelloReply;
+  clients: ClientsReply;
+  setPresence: Done;
+  createToken: TokenReply;
+  revokeToken: Done;
+  kick: KickReply;
   add: NodeReply;
   remove: Done;
   detach: EditReply;
@@ -881,12 +886,18 @@ export interface Replies {
   set: EditReply;
   setCamera: Done;
   setTransform: EditReply;
-  setPoses: Done;
   translate: EditReply;
   rotate: EditReply;
   lookAt: EditReply;
+  setPoses: Done;
   find: NodeListReply;
   drawOrder: NodeListReply;
+  undo: UndoReply;
+  redo: UndoReply;
+  history: HistoryReply;
+  lock: Done;
+  unlock: Done;
+  locks: LocksReply;
   subscribe: Done;
   unsubscribe: Done;
   sync: Done;
@@ -907,22 +918,11 @@ export interface Replies {
   export: ExportReply;
   assets: AssetsReply;
   upload: UploadReply;
-  undo: UndoReply;
-  redo: UndoReply;
-  history: HistoryReply;
-  lock: Done;
-  unlock: Done;
-  locks: LocksReply;
-  clients: ClientsReply;
-  setPresence: Done;
   scenes: ScenesReply;
   use: UseReply;
   createScene: CreateSceneReply;
   setScene: Done;
   dropScene: Done;
-  createToken: TokenReply;
-  revokeToken: Done;
-  kick: KickReply;
   backup: BackupReply;
 }
 
@@ -943,10 +943,6 @@ export default abstract class PlainCommands {
   #call<Reply>(command: keyof Requests, fields?: object): Promise<Reply> {
     return this.call(command, fields) as Promise<Reply>;
   }
-  /** Names this client and describes the server. `connect` has done so already. */
-  hello(fields?: Requests['hello']): Promise<HelloReply> {
-    return this.#call('hello', fields);
-  }
   /** Describes the commands. */
   help(fields?: Requests['help']): Promise<HelpReply> {
     return this.#call('help', fields);
@@ -954,6 +950,30 @@ export default abstract class PlainCommands {
   /** Reports on the clock, the scene and the clients. */
   status(fields?: Requests['status']): Promise<StatusReply> {
     return this.#call('status', fields);
+  }
+  /** Names this client and describes the server. `connect` has done so already. */
+  hello(fields?: Requests['hello']): Promise<HelloReply> {
+    return this.#call('hello', fields);
+  }
+  /** Lists who is connected to the scene. */
+  clients(): Promise<ClientsReply> {
+    return this.#call('clients');
+  }
+  /** Shows others a state of this client's own, such as its selection, for as long as it stays. It is published again after a reconnection. */
+  setPresence(fields: Requests['setPresence']): Promise<Done> {
+    return this.#call('setPresence', fields);
+  }
+  /** Makes a token, with a client id of its own. */
+  createToken(fields: Requests['createToken']): Promise<TokenReply> {
+    return this.#call('createToken', fields);
+  }
+  /** Ends a created token or a guest's, and its connections. */
+  revokeToken(fields?: Requests['revokeToken']): Promise<Done> {
+    return this.#call('revokeToken', fields);
+  }
+  /** Closes a client's connections. Its token stays valid. */
+  kick(fields: Requests['kick']): Promise<KickReply> {
+    return this.#call('kick', fields);
   }
   /** Adds a node, or a whole subtree. */
   add(fields?: Requests['add']): Promise<NodeReply> {
@@ -987,10 +1007,6 @@ export default abstract class PlainCommands {
   setTransform(fields: Requests['setTransform']): Promise<EditReply> {
     return this.#call('setTransform', fields);
   }
-  /** Sets the local positions and rotations of many nodes, all or none. It packs arrays of numbers, which are free for reuse as soon as it returns. */
-  setPoses(fields: Requests['setPoses']): Promise<Done> {
-    return this.#call('setPoses', fields);
-  }
   /** Moves a node by an offset. */
   translate(fields: Requests['translate']): Promise<EditReply> {
     return this.#call('translate', fields);
@@ -1003,6 +1019,10 @@ export default abstract class PlainCommands {
   lookAt(fields: Requests['lookAt']): Promise<EditReply> {
     return this.#call('lookAt', fields);
   }
+  /** Sets the local positions and rotations of many nodes, all or none. It packs arrays of numbers, which are free for reuse as soon as it returns. */
+  setPoses(fields: Requests['setPoses']): Promise<Done> {
+    return this.#call('setPoses', fields);
+  }
   /** Finds the nodes that match every field given, depth first. */
   find(fields?: Requests['find']): Promise<NodeListReply> {
     return this.#call('find', fields);
@@ -1010,6 +1030,30 @@ export default abstract class PlainCommands {
   /** Lists the visible nodes in the order to paint them: by layer, then depth, then tree order. */
   drawOrder(): Promise<NodeListReply> {
     return this.#call('drawOrder');
+  }
+  /** Takes back this connection's last step. It needs `history` in `hello`. */
+  undo(): Promise<UndoReply> {
+    return this.#call('undo');
+  }
+  /** Does the last undone step again. */
+  redo(): Promise<UndoReply> {
+    return this.#call('redo');
+  }
+  /** Lists this connection's steps. */
+  history(fields?: Requests['history']): Promise<HistoryReply> {
+    return this.#call('history', fields);
+  }
+  /** Keeps other connections from editing a subtree. */
+  lock(fields: Requests['lock']): Promise<Done> {
+    return this.#call('lock', fields);
+  }
+  /** Ends the lock on a node, if it has one. */
+  unlock(fields: Requests['unlock']): Promise<Done> {
+    return this.#call('unlock', fields);
+  }
+  /** Lists the scene's locks. */
+  locks(): Promise<LocksReply> {
+    return this.#call('locks');
   }
   /** Starts a stream of frames, or starts it afresh with other options. It resolves once the replica holds the whole scene. */
   subscribe(fields?: Requests['subscribe']): Promise<Done> {
@@ -1091,38 +1135,6 @@ export default abstract class PlainCommands {
   upload(fields: Requests['upload']): Promise<UploadReply> {
     return this.#call('upload', fields);
   }
-  /** Takes back this connection's last step. It needs `history` in `hello`. */
-  undo(): Promise<UndoReply> {
-    return this.#call('undo');
-  }
-  /** Does the last undone step again. */
-  redo(): Promise<UndoReply> {
-    return this.#call('redo');
-  }
-  /** Lists this connection's steps. */
-  history(fields?: Requests['history']): Promise<HistoryReply> {
-    return this.#call('history', fields);
-  }
-  /** Keeps other connections from editing a subtree. */
-  lock(fields: Requests['lock']): Promise<Done> {
-    return this.#call('lock', fields);
-  }
-  /** Ends the lock on a node, if it has one. */
-  unlock(fields: Requests['unlock']): Promise<Done> {
-    return this.#call('unlock', fields);
-  }
-  /** Lists the scene's locks. */
-  locks(): Promise<LocksReply> {
-    return this.#call('locks');
-  }
-  /** Lists who is connected to the scene. */
-  clients(): Promise<ClientsReply> {
-    return this.#call('clients');
-  }
-  /** Shows others a state of this client's own, such as its selection, for as long as it stays. It is published again after a reconnection. */
-  setPresence(fields: Requests['setPresence']): Promise<Done> {
-    return this.#call('setPresence', fields);
-  }
   /** Lists the scenes that this client may use. */
   scenes(fields?: Requests['scenes']): Promise<ScenesReply> {
     return this.#call('scenes', fields);
@@ -1142,18 +1154,6 @@ export default abstract class PlainCommands {
   /** Destroys a scene, with what is stored of it. */
   dropScene(fields: Requests['dropScene']): Promise<Done> {
     return this.#call('dropScene', fields);
-  }
-  /** Makes a token, with a client id of its own. */
-  createToken(fields: Requests['createToken']): Promise<TokenReply> {
-    return this.#call('createToken', fields);
-  }
-  /** Ends a created token or a guest's, and its connections. */
-  revokeToken(fields?: Requests['revokeToken']): Promise<Done> {
-    return this.#call('revokeToken', fields);
-  }
-  /** Closes a client's connections. Its token stays valid. */
-  kick(fields: Requests['kick']): Promise<KickReply> {
-    return this.#call('kick', fields);
   }
   /** Copies what `--data` holds into its folder `backups`, while edits go on. */
   backup(fields?: Requests['backup']): Promise<BackupReply> {

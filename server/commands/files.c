@@ -1,14 +1,18 @@
-// A load reads its file into an image off the loop, builds that a slice at a time where nothing
-// can see it, and then attaches it in one edit.
-#include "server/commands/load.h"
-
+// Commands that bring the nodes of a file into a scene, and write them out again. Both go by way of
+// an image, so that the slow part is done off the loop and other clients are not held up.
+//
+// A load reads its file into an image on a worker, builds that a slice at a time where nothing can
+// see it, and then attaches it in one edit. An export takes an image at one moment, which is quick,
+// and prints it on a worker.
 #include "server/assets/animation.h"
 #include "server/assets/convert.h"
+#include "server/assets/props.h"
 #include "server/commands/request.h"
 #include "server/commands/scene_file.h"
 #include "server/commands/table.h"
 #include "server/scene/image.h"
 
+#include <inttypes.h>
 #include <strings.h>
 #include <unistr.h>
 
@@ -23,7 +27,7 @@ typedef struct load {
     bool has_clips;
     clip_set clips;
     warning_list warnings;
-    scene_image plan;
+    scene_image image;
     graft growth;
     uint64_t last_client;
 } load;
@@ -35,7 +39,7 @@ static bool copy_text(const char *text, char **copy) {
 
 /// True once all is freed.
 static bool load_free_some(load *self) {
-    if (!graft_clear_some(&self->growth) || !image_free_some(&self->plan))
+    if (!graft_clear_some(&self->growth) || !image_free_some(&self->image))
         return false;
     clip_set_free(&self->clips);
     buffer_free(&self->warnings.lines);
@@ -66,7 +70,7 @@ static scened_status read_gltf(load *self, const source *from, const char *name,
     if (status == SCENED_OK && self->has_clips)
         status = clip_set_read(&self->clips, &file, error);
     if (status == SCENED_OK)
-        status = gltf_import(&file, self->gltf_scene, name, &self->plan, error);
+        status = gltf_import(&file, self->gltf_scene, name, &self->image, error);
     if (status != SCENED_OK)
         gltf_root_cause(&file, error);
     gltf_close(&file);
@@ -78,7 +82,7 @@ static scened_status read_json(load *self, const source *from, scened_error *err
     find_stem(from->name, stem);
     if (!copy_text(self->file ? from->name : "document", &self->label))
         return FAIL_MEMORY(error);
-    if (!image_open(&self->plan, &self->service->options.scene))
+    if (!image_open(&self->image, &self->service->options.scene))
         return FAIL_MEMORY(error);
     if (json_get(from->json, "asset"))
         return read_gltf(self, from, self->name ? self->name : stem, error);
@@ -88,7 +92,7 @@ static scened_status read_json(load *self, const source *from, scened_error *err
     if (self->gltf_scene != GLTF_DEFAULT_SCENE)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "it is not glTF, so it has no \"gltfScene\"");
     scene_file_reading how = {self->name, stem, !self->parent, &self->warnings, &self->last_client};
-    return scene_file_read(from->json, &how, self->service, &self->plan, error);
+    return scene_file_read(from->json, &how, self->service, &self->image, error);
 }
 
 static scened_status read_source(load *self, scened_error *error) {
@@ -109,7 +113,7 @@ static scened_status read_source(load *self, scened_error *error) {
 static scened_status build_slice(load *self, scened_scene *scene, scened_error *error) {
     graft *growth = &self->growth;
     if (!growth->from)
-        return graft_begin(growth, scene, &self->plan, self->plan.is_whole);
+        return graft_begin(growth, scene, &self->image, self->image.is_whole);
     if (!graft_is_built(growth))
         return graft_build_some(growth);
     // Before the nodes arrive, because their behaviors may ask for the clips.
@@ -119,9 +123,9 @@ static scened_status build_slice(load *self, scened_scene *scene, scened_error *
     // No newcomer may inherit an id that the file names. Those far ahead are never reached.
     if (self->last_client > self->service->last_client_id && self->last_client < 1ULL << 40)
         self->service->last_client_id = self->last_client;
-    if (self->plan.is_whole && !growth->keeps_ids)
+    if (self->image.is_whole && !growth->keeps_ids)
         warnings_add(&self->warnings, "its nodes have new ids, since the scene has had others");
-    if (self->plan.content == IMAGE_STATE && !growth->keeps_state)
+    if (self->image.content == IMAGE_STATE && !growth->keeps_state)
         warnings_add(&self->warnings, "its behaviors start afresh, since the scene was not empty");
     slot parent;
     TRY(find_to_edit(scene, self->parent ? self->parent : SCENED_ROOT, &parent));
@@ -130,12 +134,12 @@ static scened_status build_slice(load *self, scened_scene *scene, scened_error *
 
 /// The node that holds what was loaded.
 static scened_id top_of(const load *self) {
-    return self->plan.is_whole ? SCENED_ROOT : self->growth.top_id;
+    return self->image.is_whole ? SCENED_ROOT : self->growth.top_id;
 }
 
 /// Names the node of a scene file that could not be built.
 static void blame_node(const load *self, scened_error *error) {
-    size_t place = self->growth.refused - 1, attached = image_second_top(&self->plan);
+    size_t place = self->growth.refused - 1, attached = image_second_top(&self->image);
     if (place >= attached)
         error_add_context(error, "detached[%zu]", place - attached);
     else
@@ -251,7 +255,7 @@ static job_state send_to_read(call *self, job *own) {
     return call_offload(self, read_away, build_step);
 }
 
-scened_status run_load(call *self, const arguments *args) {
+static scened_status run_load(call *self, const arguments *args) {
     scened_id parent;
     TRY(call_node(self, args, KEY_PARENT, SCENED_ROOT, &parent));
     return load_start(self, args, self->member->stage, parent);
@@ -288,3 +292,163 @@ scened_status load_start(call *self, const arguments *args, stage *target, scene
     }
     return SCENED_OK;
 }
+
+// ---- export -------------------------------------------------------------------------------------
+
+typedef struct export_job {
+    writing_job base;
+    stage *stage; ///< Held, since the copy may outlast the scene's place in the server.
+    scened_id top;
+    bool is_gltf;
+    size_t count; ///< Of the nodes, when it was asked for.
+    gltf_export_options options;
+    char *asset_above;
+    scene_image image;
+    warning_list warnings;
+} export_job;
+
+static bool release_export(job *base) {
+    export_job *own = (export_job *)base;
+    buffer_free(&own->base.reply);
+    buffer_free(&own->warnings.lines);
+    free(own->asset_above);
+    own->asset_above = NULL;
+    if (!image_free_some(&own->image))
+        return false;
+    stage_release(own->stage);
+    return true;
+}
+
+static scened_status write_document(job *base, scened_error *error) {
+    export_job *own = (export_job *)base;
+    size_t most = own->stage->service->options.max_reply;
+    scened_status status = SCENED_OK;
+    json_write_key(&own->base.reply, "document");
+    if (own->is_gltf)
+        status = gltf_export(&own->image, &own->options, &own->base.reply, &own->warnings, error);
+    else
+        scene_file_write(&own->image, own->stage->service->epoch, &own->base.reply, most);
+    warnings_write(&own->warnings, &own->base.reply);
+    if (status == SCENED_OK && (own->base.reply.failed || own->warnings.lines.failed))
+        status = FAIL_MEMORY(error);
+    return status;
+}
+
+static scened_status check_top(call *self, const export_job *own) {
+    if (scened_exists(self->scene, own->top))
+        return SCENED_OK;
+    return FAIL(&self->error, SCENED_NOT_FOUND, "\"node\": node %" PRIu64 " was removed", own->top);
+}
+
+/// What a scene has besides its tree, and glTF has no place for.
+static void warn_of_scene(scened_scene *scene, warning_list *warnings) {
+    scened_id detached = SCENED_NO_NODE;
+    scened_find_first(scene, &(scened_query){.detached = true}, &detached);
+    if (detached)
+        warnings_add(warnings, "the detached nodes were left out");
+    if (scened_camera(scene))
+        warnings_add(warnings, "which camera is active was left out");
+}
+
+static scened_status capture_nodes(call *self, export_job *own) {
+    bool has_room =
+        own->top == SCENED_ROOT && !own->is_gltf
+            ? image_take_scene(&own->image, self->scene)
+            : image_take_subtree(&own->image, self->scene, slot_of(&self->scene->nodes, own->top));
+    if (!has_room)
+        return FAIL_MEMORY(&self->error);
+    if (own->image.is_whole && own->image.has_left_ready)
+        warnings_add(&own->warnings, "the state of its scripts was left out, so they will start "
+                                     "afresh: ask for \"state\" to keep it");
+    return call_check_reply(self, own->image.heap.size);
+}
+
+static job_state capture(call *self, job *base) {
+    export_job *own = (export_job *)base;
+    if (check_top(self, own) != SCENED_OK || capture_nodes(self, own) != SCENED_OK)
+        return JOB_FAILED;
+    const scened_server_options *limits = &self->service->options;
+    own->options = (gltf_export_options){.folder = self->service->assets,
+                                         .max_file = limits->max_file,
+                                         .max_size = limits->max_reply,
+                                         .is_whole_scene = own->top == SCENED_ROOT,
+                                         .above = {.axes = BASIS_IDENTITY},
+                                         .is_unwanted = &base->is_ended};
+    scened_id parent = scened_parent(self->scene, own->top);
+    scened_mat4 above;
+    if (parent && scened_get_world_matrix(self->scene, parent, &above) == SCENED_OK)
+        own->options.above = affine_from_mat4(&above);
+    while (parent && !origin_holds_file(self->scene, parent))
+        parent = scened_parent(self->scene, parent);
+    if (parent && !(own->asset_above = strdup(origin_asset(self->scene, parent)))) {
+        (void)FAIL_MEMORY(&self->error);
+        return JOB_FAILED;
+    }
+    own->options.asset_above = own->asset_above;
+    if (own->is_gltf && own->top == SCENED_ROOT)
+        warn_of_scene(self->scene, &own->warnings);
+    return call_offload_reply(self, write_document);
+}
+
+static scened_status prepare(job *base, scened_error *error) {
+    export_job *own = (export_job *)base;
+    bool has_room = image_open(&own->image, &own->stage->service->options.scene) &&
+                    image_prepare(&own->image, own->count);
+    return has_room ? SCENED_OK : FAIL_MEMORY(error);
+}
+
+static job_state send_to_prepare(call *self, job *base) {
+    (void)base;
+    return call_offload(self, prepare, capture);
+}
+
+static scened_status run_export(call *self, const arguments *args) {
+    scened_id top;
+    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &top));
+    const node_storage *nodes = &self->scene->nodes;
+    bool is_gltf = argument_is(args, KEY_FORMAT, "gltf"),
+         has_state = argument_bool(args, KEY_STATE, false);
+    if (has_state && (is_gltf || top != SCENED_ROOT))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "\"state\" goes only with the whole scene, in the format \"scene\"");
+    size_t count = top == SCENED_ROOT ? scened_node_count(self->scene)
+                                      : tree_measure(nodes, slot_of(nodes, top)).nodes;
+    TRY(call_check_reply(self, count * strlen(is_gltf ? "{},0," : "{\"depth\":1},")));
+    export_job *own = call_start_large_job(self, sizeof *own, send_to_prepare, release_export);
+    if (!own)
+        return FAIL_MEMORY(&self->error);
+    own->stage = stage_hold(self->member->stage);
+    own->top = top;
+    own->image.content = has_state ? IMAGE_STATE : IMAGE_PARAMETERS;
+    own->count = count;
+    own->is_gltf = is_gltf;
+    return SCENED_OK;
+}
+
+// ---- Declarations -------------------------------------------------------------------------------
+
+// clang-format off
+const command file_commands[] = {
+    {"load", run_load, EDITOR, EDITS,
+     "Adds the nodes of a glTF or scene file, all or none. Ticks and other clients go on meanwhile.",
+     TAKES(OPTIONAL(FILE, &type_text, "A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder."),
+           OPTIONAL(DOCUMENT, &type_object, "What `export` gave, in place of `file`."),
+           OPTIONAL(PARENT, OR_NULL(&type_node), "Where to put it. Default: the root."),
+           OPTIONAL(NAME, &type_text, "Default: the name that was saved, or else the file's."),
+           OPTIONAL(GLTF_SCENE, &type_count, "Which scene of a glTF file. Default: the one that it prefers."),
+           ALL_OF(&step_fields)),
+     REPLIES(HAS("node", &type_node_id, "A new node that holds the file's scene."),
+             ALL_OF(&revision_member),
+             MAY_HAVE("warnings", &type_texts, "The faults that were forgiven, and what was left out."))},
+
+    {"export", run_export, EDITOR, 0,
+     "Writes a subtree or the whole scene, as it is at one moment, as a document that `load` takes.",
+     TAKES(OPTIONAL(NODE, &type_node, "The top of the subtree. Default: the root."),
+           OPTIONAL(FORMAT, ONE_OF("scene", "gltf"), "`scene`, the default, keeps every field. `gltf` carries the meshes along."),
+           OPTIONAL(STATE, &type_bool, "With a whole scene, also keep the tick, scripts' state and timers, and bodies' speeds.")),
+     REPLIES(HAS("document", &type_object, NULL),
+             MAY_HAVE("warnings", &type_texts, "What a glTF document had to leave out."))},
+
+    {0},
+};
+// clang-format on
