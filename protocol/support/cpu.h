@@ -11,6 +11,7 @@ enum {
 
 // Vectors that can be loaded from, and stored to, any array of their numbers.
 typedef float float4 __attribute__((vector_size(16), aligned(4), may_alias));
+typedef int32_t int4 __attribute__((vector_size(16), aligned(4), may_alias));
 typedef double double2 __attribute__((vector_size(16), aligned(8), may_alias));
 typedef double double4 __attribute__((vector_size(32), aligned(8), may_alias));
 

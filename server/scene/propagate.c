@@ -10,7 +10,8 @@
 #include "protocol/support/cpu.h"
 #include "server/scene/internal.h"
 
-#define PICK(v, a, b, c) __builtin_shufflevector(v, v, a, b, c, 3)
+#define SHUFFLE __builtin_shufflevector
+#define PICK(v, a, b, c) SHUFFLE(v, v, a, b, c, 3)
 #define WIDEN(v) ((double4){(v)[0], (v)[1], (v)[2], (v)[3]})
 
 enum {
@@ -62,9 +63,11 @@ static void local_factors(const node_storage *nodes, slot node, float axes[3][3]
     }
     float x = local->rotation[0], y = local->rotation[1], z = local->rotation[2];
     float w = local->rotation[3], x2 = x + x, y2 = y + y, z2 = z + z;
-    const float turn[3][3] = {{1 - y * y2 - z * z2, x * y2 + w * z2, x * z2 - w * y2},
-                              {x * y2 - w * z2, 1 - x * x2 - z * z2, y * z2 + w * x2},
-                              {x * z2 + w * y2, y * z2 - w * x2, 1 - x * x2 - y * y2}};
+    // Adding 0 turns -0 into 0, so that an identity parent changes no bit of the result.
+    float xy = x * y2 + 0, xz = x * z2 + 0, yz = y * z2 + 0;
+    const float turn[3][3] = {{1 - y * y2 - z * z2, xy + w * z2, xz - w * y2},
+                              {xy - w * z2, 1 - x * x2 - z * z2, yz + w * x2},
+                              {xz + w * y2, yz - w * x2, 1 - x * x2 - y * y2}};
     memcpy(axes, turn, sizeof turn);
     memcpy(scale, local->scale, sizeof local->scale);
 }
@@ -110,29 +113,42 @@ typedef struct overflow_check {
     double2 origins;
 } overflow_check;
 
-/// compose() in vector registers, with the same operations in the same order.
+/// compose() in vector registers, with the same operations in the same order. NULL stands for a
+/// parent with the identity transform, which spares half of them.
 static ALWAYS_INLINE void compose_simd(const local_transform *local, const world_transform *parent,
                                        world_transform *world, overflow_check *check) {
     float4 q = *(const float4 *)local->rotation, q2 = q + q, squares = q * q2;
     float4 diagonal = 1 - PICK(squares, 1, 0, 0) - PICK(squares, 2, 2, 1);
-    float4 products = PICK(q, 0, 0, 1) * PICK(q2, 2, 1, 2), turns = q[3] * PICK(q2, 1, 2, 0);
+    float4 products = PICK(q, 0, 0, 1) * PICK(q2, 2, 1, 2) + 0, turns = q[3] * PICK(q2, 1, 2, 0);
     float4 sums = products + turns, differences = products - turns;
 
-    const float4 *from = (const float4 *)parent->axes;
-    float4 x = from[0], y = from[1], z = from[2];
-    float4 world_x = (x * diagonal[0] + y * sums[1] + z * differences[0]) * local->scale[0];
-    float4 world_y = (x * differences[1] + y * diagonal[1] + z * sums[2]) * local->scale[1];
-    float4 world_z = (x * sums[0] + y * differences[2] + z * diagonal[2]) * local->scale[2];
-
     const double *p = local->position;
-    double4 offset = WIDEN(x) * p[0] + WIDEN(y) * p[1] + WIDEN(z) * p[2];
-    double2 origin_xy = (double2){offset[0], offset[1]} + *(const double2 *)parent->origin;
-    double origin_z = offset[2] + parent->origin[2];
-
+    float4 world_x, world_y, world_z;
+    double2 origin_xy;
+    double origin_z;
+    if (parent) {
+        const float4 *from = (const float4 *)parent->axes;
+        float4 x = from[0], y = from[1], z = from[2];
+        world_x = x * diagonal[0] + y * sums[1] + z * differences[0];
+        world_y = x * differences[1] + y * diagonal[1] + z * sums[2];
+        world_z = x * sums[0] + y * differences[2] + z * diagonal[2];
+        double4 offset = WIDEN(x) * p[0] + WIDEN(y) * p[1] + WIDEN(z) * p[2];
+        origin_xy = (double2){offset[0], offset[1]} + *(const double2 *)parent->origin;
+        origin_z = offset[2] + parent->origin[2];
+    } else {
+        // The last lane of `differences` is always 0.
+        world_x = SHUFFLE(SHUFFLE(diagonal, sums, 0, 5, 2, 3), differences, 0, 1, 4, 7);
+        world_y = SHUFFLE(SHUFFLE(differences, diagonal, 1, 3, 5, 5),
+                          SHUFFLE(sums, differences, 0, 1, 2, 7), 0, 2, 6, 7);
+        world_z = SHUFFLE(SHUFFLE(sums, differences, 0, 0, 6, 6),
+                          SHUFFLE(diagonal, differences, 0, 1, 2, 7), 0, 2, 6, 7);
+        origin_xy = *(const double2 *)p + 0;
+        origin_z = p[2] + 0;
+    }
     float4 *to = (float4 *)world->axes;
-    to[0] = world_x;
-    to[1] = world_y;
-    to[2] = world_z;
+    to[0] = world_x *= local->scale[0];
+    to[1] = world_y *= local->scale[1];
+    to[2] = world_z *= local->scale[2];
     *(double2 *)world->origin = origin_xy;
     world->origin[2] = origin_z;
     check->axes += world_x + world_y + world_z;
@@ -153,7 +169,7 @@ typedef struct propagation {
     overflow_check check;
 } propagation;
 
-static ALWAYS_INLINE void update_node(propagation *pass, size_t node) {
+static ALWAYS_INLINE void update_node(propagation *pass, size_t node, bool is_under_identity) {
     local_transform *local = &pass->locals[node];
     slot parent = pass->links[node].parent;
     uint32_t flags = local->flags;
@@ -161,6 +177,8 @@ static ALWAYS_INLINE void update_node(propagation *pass, size_t node) {
     local->flags = flags & ~(uint32_t)NODE_DIRTY;
     if (UNLIKELY(flags & pass->needs_portable))
         compose_in_place(pass->nodes, (slot)node);
+    else if (is_under_identity)
+        compose_simd(local, NULL, &pass->worlds[node], &pass->check);
     else
         compose_simd(local, &pass->worlds[parent], &pass->worlds[node], &pass->check);
     *pass->next_moved++ = pass->ids[node];
@@ -210,9 +228,9 @@ static ALWAYS_INLINE void update_subtree(propagation *pass, slot top) {
     slot end = end_of_run(pass->links, top);
     // Counting, unlike following links, lets the processor work on several nodes at once.
     for (size_t node = top; node < end; node++)
-        update_node(pass, node);
+        update_node(pass, node, false);
     for (slot node = top; !end && node; node = walk_parents_first(pass->nodes, top, node))
-        update_node(pass, node);
+        update_node(pass, node, false);
 }
 
 static ALWAYS_INLINE void prefetch_bytes(const void *start, size_t size) {
@@ -236,11 +254,21 @@ static ALWAYS_INLINE void prefetch_subtree(const propagation *pass, slot top) {
     prefetch_bytes(&pass->ids[top], count * sizeof(scened_id));
 }
 
+/// Whether the root has the identity transform, as NO_SLOT does, and is going to keep it.
+static bool is_root_still(const node_storage *nodes) {
+    const world_transform *worlds = nodes->worlds;
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the sign of a zero does count here.
+    return memcmp(&worlds[ROOT_SLOT], &worlds[NO_SLOT], sizeof *worlds) == 0 &&
+           !has_flag(nodes, ROOT_SLOT, NODE_DIRTY);
+}
+
 /// Updates the subtrees that the listed nodes are in. `mark` is for highest_dirty().
 ALSO_FOR_AVX2 static void update_listed(propagation *shared, slot_list listed, uint32_t mark) {
     propagation pass = *shared;
     slot clean =
         UINT32_MAX; // A node in the scene that is up to date. Siblings often move together.
+    // Most scenes never move their root, and much of what does move is directly under it.
+    const slot identity = is_root_still(pass.nodes) ? ROOT_SLOT : UINT32_MAX;
     for (const slot *at = listed.items, *end = at + listed.count; at < end; at++) {
         if (end - at > 2 * SUBTREES_AHEAD) {
             __builtin_prefetch(&pass.links[at[2 * SUBTREES_AHEAD]]);
@@ -260,7 +288,7 @@ ALSO_FOR_AVX2 static void update_listed(propagation *shared, slot_list listed, u
         if (pass.links[top].first_child)
             update_subtree(&pass, top);
         else
-            update_node(&pass, top);
+            update_node(&pass, top, pass.links[top].parent == identity);
     }
     *shared = pass;
 }
@@ -289,7 +317,7 @@ ALSO_FOR_AVX2 static bool scan_slots(propagation *shared, uint8_t *outcomes) {
         } else if (UNLIKELY(!(flags & NODE_DIRTY) && outcomes[parent] == SKIPPED)) {
             outcomes[node] = SKIPPED;
         } else {
-            update_node(&pass, node);
+            update_node(&pass, node, false);
             outcomes[node] = UPDATED;
         }
     }
@@ -309,7 +337,7 @@ static void update_all(propagation *pass, uint32_t mark) {
     outcomes[NO_SLOT] = DEFERRED;
     outcomes[ROOT_SLOT] = has_flag(nodes, ROOT_SLOT, NODE_DIRTY) ? UPDATED : SKIPPED;
     if (outcomes[ROOT_SLOT] == UPDATED)
-        update_node(pass, ROOT_SLOT);
+        update_node(pass, ROOT_SLOT, false);
     if (!scan_slots(pass, outcomes))
         return;
     for (slot node = NO_SLOT; (node = next_deferred(outcomes, node, nodes->slot_count));)

@@ -529,15 +529,26 @@ static ALWAYS_INLINE bool is_unit(const float *q) {
     return fabsf(squared - 1) <= (float)UNIT_TOLERANCE;
 }
 
-// These two have no early exit, so that the compiler can vectorise them.
-
-ALSO_FOR_AVX2 static bool are_unit(const float *rotations, size_t count) {
-    int all = 1;
-    for (size_t i = 0; i < count; i++)
-        all &= is_unit(&rotations[i * 4]);
-    return all;
+/// Adds up neighbours: {a0 + a1, a2 + a3, b0 + b1, b2 + b3}.
+static ALWAYS_INLINE float4 add_pairs(float4 a, float4 b) {
+    return __builtin_shufflevector(a, b, 0, 2, 4, 6) + __builtin_shufflevector(a, b, 1, 3, 5, 7);
 }
 
+/// is_unit() for them all, four at a time.
+ALSO_FOR_AVX2 static bool are_unit(const float *rotations, size_t count) {
+    int4 fine = {-1, -1, -1, -1};
+    const float4 *q = (const float4 *)rotations;
+    for (; count >= 4; count -= 4, q += 4) {
+        float4 excess =
+            add_pairs(add_pairs(q[0] * q[0], q[1] * q[1]), add_pairs(q[2] * q[2], q[3] * q[3])) - 1;
+        fine &= (float4)((int4)excess & INT32_MAX) <= (float)UNIT_TOLERANCE;
+    }
+    for (; count > 0; count--, q++)
+        fine[0] &= is_unit((const float *)q);
+    return fine[0] & fine[1] & fine[2] & fine[3];
+}
+
+/// It has no early exit, so that the compiler can vectorise it.
 ALSO_FOR_AVX2 static bool are_finite(const double *numbers, size_t count) {
     uint64_t left_over = 0;
 #pragma GCC unroll 4

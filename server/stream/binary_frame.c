@@ -52,6 +52,8 @@ static inline char *put_id(char *at, uint64_t id, uint64_t *previous) {
 
 // ---- Quantising --------------------------------------------------------------------------------
 
+// These loops have no branches, so that the compiler can run them on several transforms at once.
+
 /// Each array has a place for each transform. What its `head` does not call for is void.
 typedef struct quantised {
     int64_t steps[3][BATCH];
@@ -67,6 +69,28 @@ typedef struct vector {
 
 static ALWAYS_INLINE float dot(vector a, vector b) {
     return a.x * b.x + a.y * b.y + a.z * b.z;
+}
+
+static ALWAYS_INLINE uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/// Like `?:`, which the compiler would turn into a branch.
+static ALWAYS_INLINE float pick_float(int condition, float yes, float no) {
+    uint32_t mask = -(uint32_t)condition, bits = (bits_of(yes) & mask) | (bits_of(no) & ~mask);
+    memcpy(&yes, &bits, sizeof yes);
+    return yes;
+}
+
+/// Rounds by adding a number so large that the fraction falls off the end. Unlike a cast, that is
+/// defined for any value.
+static ALWAYS_INLINE int64_t nearest_integer(double value) {
+    const double shifted = value + 0x1.8p52;
+    uint64_t bits;
+    memcpy(&bits, &shifted, sizeof bits);
+    return (int64_t)(bits - 0x4338000000000000);
 }
 
 /// Drops the last eight bits, where rounding noise would make a steady scale seem to change.

@@ -35,11 +35,10 @@ enum {
     /// The transforms that are encoded together: enough to keep many loads in flight, and few
     /// enough to stay in the cache.
     DRAFT_BATCH = 64,
-    DRAFT_LANES = 8, ///< Floats in the widest register.
+    DRAFT_LANES = 8, ///< Those of them that are worked on at once.
 };
 
-/// Transforms with a column for each number. A loop over them that has no branch is compiled to
-/// work on several at once.
+/// Transforms with a column for each number, as vector instructions need them.
 typedef struct columns {
     float axes[3][3][DRAFT_BATCH];
     double origin[3][DRAFT_BATCH];
@@ -53,28 +52,6 @@ const world_transform *draft_transform(const draft *frame, const node_storage *n
 /// DRAFT_LANES: the rest are copies.
 size_t draft_columns(const draft *frame, const node_storage *nodes, const scened_id *ids,
                      size_t count, columns *found);
-
-static inline uint32_t bits_of(float value) {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-/// Like `?:`, which the compiler would turn into a branch.
-static inline float pick_float(int condition, float yes, float no) {
-    uint32_t mask = -(uint32_t)condition, bits = (bits_of(yes) & mask) | (bits_of(no) & ~mask);
-    memcpy(&yes, &bits, sizeof yes);
-    return yes;
-}
-
-/// Rounds by adding a number so large that the fraction falls off the end. Unlike a cast, that is
-/// defined for any value.
-static inline int64_t nearest_integer(double value) {
-    const double shifted = value + 0x1.8p52;
-    uint64_t bits;
-    memcpy(&bits, &shifted, sizeof bits);
-    return (int64_t)(bits - 0x4338000000000000);
-}
 
 /// Appends a draft as one line of JSON.
 void json_frame_write(buffer *out, const draft *frame, const node_storage *nodes);

@@ -378,6 +378,24 @@ static void vector_and_portable_code_give_the_same_bits(void **state) {
     assert_int_equal(hash_of_a_run(true), hash_of_a_run(false));
 }
 
+/// A frame takes a shorter way for such a node than a read does. The sign of a zero counts too.
+static void a_leaf_under_an_unmoved_root_gets_the_bits_that_a_read_gave(void **state) {
+    static const double parts[] = {0, -0.0, 0.6, -0.8, 1};
+    scened_id leaf = SCENED_NO_NODE;
+    for (int i = 0; i < 20; i++)
+        leaf = add(ROOT, NULL);
+    for (int i = 0; i < 625; i++) {
+        double x = parts[i % 5], y = parts[i / 5 % 5], z = parts[i / 25 % 5], w = parts[i / 125];
+        if (scened_set_rotation(scene, leaf, (scened_quat){x, y, z, w}) != SCENED_OK)
+            continue;
+        assert_ok(scened_set_position(scene, leaf, VEC(y, z, w)));
+        assert_ok(scened_set_scale(scene, leaf, VEC(w, x, 3)));
+        scened_mat4 read = world_matrix_of(leaf);
+        end_frame();
+        assert_memory_equal(world_matrix_of(leaf).m, read.m, sizeof read.m);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCENE_TEST(world_is_parent_times_translation_rotation_scale),
@@ -398,6 +416,7 @@ int main(void) {
         SCENE_TEST(poses_are_set_all_or_none),
         SCENE_TEST(the_moved_list_holds_written_subtrees_once),
         SCENE_TEST(vector_and_portable_code_give_the_same_bits),
+        SCENE_TEST(a_leaf_under_an_unmoved_root_gets_the_bits_that_a_read_gave),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
