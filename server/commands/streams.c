@@ -28,7 +28,7 @@ static scened_status read_near(call *self, const cJSON *near, stream_options *op
 static scened_status run_subscribe(call *self, const arguments *args) {
     stream_options options = stream_default_options();
     options.rate = argument_number(args, KEY_RATE, options.rate);
-    options.onlooker = call_seen_by(self);
+    options.seen_by = call_seen_by(self);
     options.visible_only = argument_bool(args, KEY_VISIBLE_ONLY, false);
     options.is_local = argument_is(args, KEY_SPACE, "local");
     options.is_binary = argument_is(args, KEY_ENCODING, "binary");

@@ -187,7 +187,7 @@ void session_on_commit(session *self) {
 
 // ---- The sink of its stream --------------------------------------------------------------------
 
-static bool is_overdrawn(void *owner) {
+static bool is_over_budget(void *owner) {
     const session *self = owner;
     return share_debt(self->client.share) >= DEBT_NO_FRAMES &&
            !stage_is_manual(self->client.member.stage);
@@ -200,13 +200,13 @@ static bool is_writable(void *owner) {
     if (self->client.framed > 0)
         has_room &= share_has_room(self->client.share, RESOURCE_FRAMES);
     self->has_refused_frame |= !has_room;
-    if (!has_room || !is_overdrawn(self))
+    if (!has_room || !is_over_budget(self))
         return has_room;
     slow_down(self, &self->has_slowed_frame, self->hub->time);
     return false;
 }
 
-static bool is_cramped(void *owner) {
+static bool is_short_of_memory(void *owner) {
     client_share *own = ((session *)owner)->client.share;
     return own->standing != STANDING_TRUSTED && !share_can_take(own, RESOURCE_FRAMES, FRAME_MARK);
 }
@@ -253,10 +253,10 @@ static const frame_sink session_sink = {
     .send = send_frame,
     .on_settled = on_settled,
     .on_broken = break_off,
-    .is_cramped = is_cramped,
+    .is_short_of_memory = is_short_of_memory,
     .on_caught_up = on_caught_up,
     .charge = charge_stream,
-    .is_overdrawn = is_overdrawn,
+    .is_over_budget = is_over_budget,
 };
 
 // ---- Opening and closing -----------------------------------------------------------------------
@@ -563,7 +563,7 @@ static bool must_wait(session *self, double now) {
 }
 
 void session_retry(session *self, double now) {
-    if (self->has_slowed_frame && !is_overdrawn(self)) {
+    if (self->has_slowed_frame && !is_over_budget(self)) {
         self->has_slowed_frame = false;
         self->client.member.needs_resume = true;
         hub_make_ready(self);

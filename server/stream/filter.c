@@ -151,7 +151,7 @@ bool filter_admits(const filter *self, const node_storage *nodes, slot node, con
     if (options->visible_only && has_flag(nodes, node, NODE_HIDDEN))
         return false;
     if (self->is_root_out || is_left_out(options, nodes, node) ||
-        !audience_admits(nodes, node, options->onlooker))
+        !audience_admits(nodes, node, options->seen_by))
         return false;
     return !self->index || !is_too_far(self, nodes, node, id_set_has(known, id));
 }
@@ -190,7 +190,7 @@ void filter_offer_children(const filter *self, const node_storage *nodes, slot p
 static bool trace_path(id_array *path, const node_storage *nodes, const stream_options *options) {
     slot node = slot_of(nodes, options->under);
     bool is_there =
-        has_flag(nodes, node, NODE_IN_SCENE) && audience_reaches(nodes, node, options->onlooker);
+        has_flag(nodes, node, NODE_IN_SCENE) && audience_reaches(nodes, node, options->seen_by);
     size_t length = is_there ? node_depth(nodes, node) + 1 : 0;
     *path = (id_array){0};
     if (!ARRAY_RESERVE(*path, length))
@@ -245,7 +245,7 @@ static void follow_near(filter *self, const node_storage *nodes, const change_su
     bool may_differ =
         id_set_has(&news->moved, self->options->near.node) || news->audience_changed.count;
     if (may_differ && has_flag(nodes, followed, NODE_IN_SCENE) &&
-        audience_reaches(nodes, followed, self->options->onlooker)) {
+        audience_reaches(nodes, followed, self->options->seen_by)) {
         scened_vec3 centre = origin_of(nodes, followed);
         self->has_centre_moved |= !vec3_equal(centre, self->range.centre);
         self->range.centre = centre;
@@ -285,12 +285,12 @@ void filter_catch_up(filter *self, const node_storage *nodes, const id_set *know
 void filter_absorb(filter *self, const node_storage *nodes, const change_summary *news,
                    const id_set *known, id_set *candidates) {
     const stream_options *options = self->options;
-    bool has_new_audiences = options->onlooker && news->audience_changed.count;
+    bool has_new_audiences = options->seen_by && news->audience_changed.count;
     if (news->reparented.count || news->gone.count || has_new_audiences) {
         id_set_add_all(candidates, &news->reparented, NULL);
         // While `under` is hidden there is no path, and a move of any ancestor may reveal it.
         if (has_path_changed(self, news) || has_new_audiences ||
-            (options->onlooker && !self->path.count))
+            (options->seen_by && !self->path.count))
             follow_under(self, nodes, candidates);
     }
     if (has_new_audiences)
@@ -318,7 +318,7 @@ scened_status filter_init(filter *self, const stream_options *options, scened_sc
     if (options->near.node)
         self->range.centre = origin_of(nodes, slot_of(nodes, options->near.node));
     recheck_root(self, nodes, false);
-    return options->near.is_set ? obtain_index(self, nodes, !options->onlooker, error) : SCENED_OK;
+    return options->near.is_set ? obtain_index(self, nodes, !options->seen_by, error) : SCENED_OK;
 }
 
 bool filter_copy(filter *copy, const filter *original) {

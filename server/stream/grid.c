@@ -10,6 +10,13 @@
 #include <stdlib.h>
 
 enum {
+    // The limits on the grids that editors and admins have made, past which they get no new one.
+    MAX_GRIDS = 4096,
+    MAX_GRID_MEMBERS = 16 << 20,
+    /// With this many grids over the same nodes, a viewer or a player gets the one that fits best.
+    /// So each causes one grid at most, and all of them together index a node only a few times.
+    MAX_SHARED_SIZES = 4,
+
     MEMBERS_PER_BUCKET = 4,
     MIN_BUCKETS = 64,
     /// A cell is at least one radius wide, so a ball touches three of them each way, and rounding
@@ -17,6 +24,19 @@ enum {
     MAX_SPAN = 5,
     MAX_CELLS = MAX_SPAN * MAX_SPAN * MAX_SPAN,
 };
+
+typedef struct grid_point {
+    scened_vec3 origin;
+    scened_id id;
+} grid_point;
+
+/// The grids over one set of nodes.
+typedef struct grid_family {
+    const char *group; ///< The set is the members of this group,
+    scened_id parent;  ///< or else this node's children.
+    struct grid_list *list;
+    LIST_HEAD(, grid) grids;
+} grid_family;
 
 /// Cells with the same hash share a bucket, which is harmless: every point is measured anyway.
 typedef struct grid_bucket {

@@ -32,7 +32,7 @@ struct subscriber {
     struct feed *feed;
     const frame_sink *sink;
     void *owner;
-    uint64_t onlooker;
+    uint64_t seen_by;
     unsigned frames_owed; ///< Two if the frame under way began too early to count.
     uint64_t owed_since;
     unsigned frames_awaited; ///< The same for stream_await().
@@ -47,7 +47,8 @@ typedef struct feed {
     uint64_t quiet_until; ///< The tick before which its rate allows no frame.
     double unpaid;        ///< Seconds that its members have yet to be charged for.
     bool is_synced;       ///< The frame that is due does not count against the rate.
-    bool is_mixed; ///< Its members are different onlookers, as they may be while nothing is hidden.
+    bool is_mixed; ///< Its members are different clients, as they may be while no node has an
+                   ///< audience.
     bool is_queued, may_merge, is_broken;
 } feed;
 
@@ -101,7 +102,7 @@ static uint64_t period_of(const stream *frames, double rate) {
 
 static channel *channel_obtain(stream *frames, const stream_options *options) {
     uint64_t period = period_of(frames, options->rate);
-    size_t baselines = options->onlooker ? RESERVED_BASELINES : 0;
+    size_t baselines = options->seen_by ? RESERVED_BASELINES : 0;
     channel *found;
     LIST_FOREACH (found, &frames->channels, in_stream) {
         if (found->period == period && found->is_local == options->is_local &&
@@ -240,7 +241,7 @@ static void feed_split_by_client(feed *self) {
         if (self->is_broken)
             return;
         feed *own = member->feed;
-        own->view.filter.options->onlooker = member->onlooker;
+        own->view.filter.options->seen_by = member->seen_by;
         own->is_mixed = false;
         own->may_merge = true;
         if (view_is_due(&own->view))
@@ -279,11 +280,11 @@ static void feed_try_merge(feed *self) {
         return;
     // With no feed like it, it can stop looking: any that turns up later will look for it.
     self->may_merge = false;
-    uint64_t onlooker = self->view.filter.options->onlooker;
+    uint64_t seen_by = self->view.filter.options->seen_by;
     bool may_mix = self->channel->stream->scene->audience_count == 0;
     feed *match;
     LIST_FOREACH (match, &self->channel->feeds, in_channel) {
-        if (match == self || (match->view.filter.options->onlooker != onlooker && !may_mix) ||
+        if (match == self || (match->view.filter.options->seen_by != seen_by && !may_mix) ||
             !stream_options_select_alike(match->view.filter.options, self->view.filter.options))
             continue;
         self->may_merge = true;
@@ -292,7 +293,7 @@ static void feed_try_merge(feed *self) {
     }
     if (!match)
         return;
-    match->is_mixed |= self->is_mixed || match->view.filter.options->onlooker != onlooker;
+    match->is_mixed |= self->is_mixed || match->view.filter.options->seen_by != seen_by;
     assert(!self->is_queued && !match->is_queued);
     id_set_add_all(&match->view.off_baseline, &self->view.off_baseline, NULL);
     while (!LIST_EMPTY(&self->members))
@@ -319,11 +320,11 @@ static void feed_charge(feed *self, double start, double extra) {
 }
 
 /// Whether all its members are.
-static bool feed_is_overdrawn(const feed *self) {
+static bool feed_is_over_budget(const feed *self) {
     const subscriber *member = LIST_FIRST(&self->members);
     if (!self->channel->stream->clock)
         return false;
-    while (member && member->sink->is_overdrawn(member->owner))
+    while (member && member->sink->is_over_budget(member->owner))
         member = LIST_NEXT(member, in_feed);
     return !member;
 }
@@ -393,8 +394,8 @@ static size_t feed_advance(feed *self) {
     double start = stream_time(frames);
     draft_reset(frame);
     const subscriber *first = LIST_FIRST(&self->members);
-    bool is_small = !LIST_NEXT(first, in_feed) && first->sink->is_cramped &&
-                    first->sink->is_cramped(first->owner);
+    bool is_small = !LIST_NEXT(first, in_feed) && first->sink->is_short_of_memory &&
+                    first->sink->is_short_of_memory(first->owner);
     bool has_message = view_draft(&self->view, frames->scene, is_small, frame);
     chunk *encoded = has_message && !frame->text.failed ? encode(self, frame) : NULL;
     if ((has_message && !encoded) || frame->text.failed || view_has_failed(&self->view)) {
@@ -453,13 +454,13 @@ static void absorb_into(feed *self, const stream *frames) {
     const node_storage *nodes = &frames->scene->nodes;
     const grid *index = self->view.filter.index;
     double upkeep = index ? index->upkeep : 0, start = stream_time(frames);
-    bool is_overdrawn = feed_is_overdrawn(self), had_index = index;
-    if (is_overdrawn)
+    bool is_over_budget = feed_is_over_budget(self), had_index = index;
+    if (is_over_budget)
         view_absorb_coarsely(&self->view, nodes, &frames->news);
     else
         view_absorb(&self->view, nodes, &frames->news);
     // What it cannot avoid is free, or a large scene could keep it in debt for ever.
-    if (!is_overdrawn || had_index)
+    if (!is_over_budget || had_index)
         feed_charge(self, start, upkeep);
 }
 
@@ -585,7 +586,7 @@ scened_status stream_subscribe(stream *frames, const stream_options *options,
         free(member);
         return status;
     }
-    *member = (subscriber){.sink = sink, .owner = owner, .onlooker = options->onlooker};
+    *member = (subscriber){.sink = sink, .owner = owner, .seen_by = options->seen_by};
     feed_join(own, member);
     feed_make_due(own);
     stream_unsubscribe(*subscription);

@@ -25,7 +25,7 @@ typedef struct stream_options {
         double radius;
         const char *group; ///< NULL for the children of `under`.
     } near;
-    uint64_t onlooker; ///< The client that audiences apply to, or SCENED_SEES_ALL.
+    uint64_t seen_by; ///< The client that audiences apply to, or SCENED_SEES_ALL.
     bool is_local;
     bool is_binary;
     double precision;
@@ -49,7 +49,7 @@ typedef struct frame_sink {
     void (*on_broken)(void *owner);
     /// Whether memory for its frames is short, so that it should get them in small pieces.
     /// Optional.
-    bool (*is_cramped)(void *owner);
+    bool (*is_short_of_memory)(void *owner);
     /// The frame that stream_await() waited for has been sent.
     void (*on_caught_up)(void *owner);
 
@@ -57,7 +57,7 @@ typedef struct frame_sink {
     /// Its share of the time that its frames have taken, up to the moment `now`.
     void (*charge)(void *owner, double seconds, double now);
     /// Whether it gets no frames until it has paid. Its view is then kept up as cheaply as can be.
-    bool (*is_overdrawn)(void *owner);
+    bool (*is_over_budget)(void *owner);
 } frame_sink;
 
 /// NULL if memory ran out. Destroy it after its subscribers and before its scene. `on_work` is

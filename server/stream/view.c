@@ -501,14 +501,14 @@ static void change_node(drafter *self, scened_id id) {
 /// A known node under an unknown one has been reparented, and gets a look of its own.
 static void leave_subtree(drafter *self, slot top) {
     const node_storage *nodes = self->nodes;
-    uint64_t onlooker = audience_client(self->scene, self->view->filter.options->onlooker);
+    uint64_t seen_by = audience_client(self->scene, self->view->filter.options->seen_by);
     for (slot node = top; node;) {
         if (!is_known(self, node)) {
             node = walk_past(nodes, top, node);
             continue;
         }
         // To say that a hidden node has only left would be to say that it exists.
-        bool is_hidden = !audience_reaches(self->nodes, node, onlooker);
+        bool is_hidden = !audience_reaches(self->nodes, node, seen_by);
         list_id(self, is_hidden ? &self->frame->removed : &self->frame->left,
                 node_id(self->nodes, node));
         view_forget(self->view, node_id(self->nodes, node));

@@ -42,33 +42,11 @@ void summary_free(change_summary *news);
 
 // ---- The spatial index behind `near` (grid.c) --------------------------------------------------
 
-enum {
-    // The limits on the grids that editors and admins have made, past which they get no new one.
-    MAX_GRIDS = 4096,
-    MAX_GRID_MEMBERS = 16 << 20,
-    /// With this many grids over the same nodes, a viewer or a player gets the one that fits best.
-    /// So each causes one grid at most, and all of them together index a node only a few times.
-    MAX_SHARED_SIZES = 4,
-};
-
-typedef struct grid_point {
-    scened_vec3 origin;
-    scened_id id;
-} grid_point;
-
-/// The grids over one set of nodes.
-typedef struct grid_family {
-    const char *group; ///< The set is the members of this group,
-    scened_id parent;  ///< or else this node's children.
-    struct grid_list *list;
-    LIST_HEAD(, grid) grids;
-} grid_family;
-
 typedef struct grid {
     LIST_ENTRY(grid) in_list, in_family;
-    grid_family *family;
+    struct grid_family *family;
     size_t holders;
-    bool is_trusted; ///< It counts towards MAX_GRIDS.
+    bool is_trusted; ///< An editor or an admin made it, so it counts towards their limit.
     double cells_per_unit;
     double upkeep; ///< The seconds that the last update took, for each holder.
 
