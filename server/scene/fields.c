@@ -353,7 +353,8 @@ const uint64_t *scened_audience(const scened_scene *scene, scened_id node, size_
 scened_status scene_revise(scened_scene *scene, slot node) {
     TRY(journal_reserve(scene, 1));
     journal_save(scene, node, FIELD_REVISION);
-    scene->nodes.revisions[node]++;
+    uint64_t *revision = &scene->nodes.revisions[node];
+    *revision = (*revision > scene->revision_floor ? *revision : scene->revision_floor) + 1;
     mark_changed(&scene->nodes, node, FIELD_BIT(FIELD_REVISION));
     return SCENED_OK;
 }

@@ -30,6 +30,7 @@ typedef struct journal_step {
             int64_t order;
         } place;
         scened_id camera;
+        uint64_t revision;
     };
 } journal_step;
 
@@ -72,6 +73,8 @@ void journal_save(scened_scene *scene, slot node, node_field field) {
         step->place.order = node_order(nodes, node);
     } else if (field == CHANGE_CAMERA) {
         step->camera = scene->camera;
+    } else if (field == FIELD_REVISION) {
+        step->revision = nodes->revisions[node];
     } else {
         step->flags = nodes->locals[node].flags;
     }
@@ -162,7 +165,7 @@ static void roll_back(scened_scene *scene, const journal_step *step) {
         scene->camera = step->camera;
         break;
     case FIELD_REVISION:
-        nodes->revisions[step->node]--;
+        nodes->revisions[step->node] = step->revision;
         break;
     case CHANGE_TELEPORT:
         break;

@@ -75,6 +75,8 @@ struct scened_scene {
     scened_id next_id, camera;
     /// No id from here on is given out. A stored copy of the scene would not know of it.
     scened_id id_limit;
+    /// An edit takes a revision above this. Lower ones may have been seen, and lost in a crash.
+    uint64_t revision_floor;
     size_t nodes_alive, nodes_in_scene;
     size_t nodes_dying;
     size_t audience_count; ///< Nodes that have one.
@@ -203,7 +205,7 @@ subtree_size tree_measure(const node_storage *nodes, slot top);
 
 // ---- Edits that only undo needs ----------------------------------------------------------------
 
-/// Raises a node's revision by one.
+/// Raises a node's revision.
 scened_status scene_revise(scened_scene *scene, slot node);
 
 /// Inside a batch, puts a node after the child `after` of `parent`.

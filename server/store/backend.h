@@ -33,7 +33,7 @@ typedef struct server_row {
 typedef struct scene_row {
     int64_t key;
     uint64_t stamp; ///< Counts the commits that wrote its nodes.
-    uint64_t tick;
+    uint64_t tick, revision_floor;
     scened_id next_id, camera;
     bool paused, admits_guests;
 } scene_row;
@@ -66,9 +66,9 @@ typedef struct row_sink {
     void *owner;
 } row_sink;
 
-/// Keeps other servers out, makes the database if there is none, and reads all of it. Success means
-/// that this was exactly what had been acknowledged, and a refusal changes nothing. Close `*opened`
-/// whatever the result.
+/// Keeps other servers out, makes the database if there is none, and reads all of it, `stored`
+/// first. Success means that this was exactly what had been acknowledged, and a refusal changes
+/// nothing. Close `*opened` whatever the result.
 scened_status backend_open(const char *place, const row_sink *sink, server_row *stored,
                            backend **opened, scened_error *error);
 void backend_close(backend *self);

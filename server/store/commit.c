@@ -89,6 +89,7 @@ static scene_row row_now(const kept_scene *self, commit_scope scope) {
         .key = self->stored.key,
         .stamp = self->stored.stamp,
         .tick = scene->tick,
+        .revision_floor = scene->revision_floor,
         .next_id = reserve_ids(scene->next_id, spare),
         .camera = scene->camera,
         .paused = scene->paused,
@@ -173,7 +174,7 @@ bool kept_scene_has_news(const kept_scene *self, commit_scope scope) {
         return true;
     const scene_row now = row_now(self, scope), *then = &self->stored;
     if (now.paused != then->paused || now.camera != then->camera || now.next_id != then->next_id ||
-        now.admits_guests != then->admits_guests)
+        now.admits_guests != then->admits_guests || now.revision_floor != then->revision_floor)
         return true;
     return scope != SCOPE_EDITS && (now.tick != then->tick || has_ids(&pending->moved) ||
                                     has_ids(&pending->with_state) || self->scene->heap.has_news);

@@ -394,6 +394,7 @@ typedef struct restoration {
     scened_scene *scene; ///< The one that is being filled.
     scene_image stored;
     graft growth;
+    uint64_t top_revision;
 } restoration;
 
 static scened_status begin_scene(void *owner, const char *name, const scene_row *row,
@@ -409,6 +410,7 @@ static scened_status begin_scene(void *owner, const char *name, const scene_row 
         return FAIL(error, SCENED_CONFLICT, "this server holds only one scene");
     }
     self->scene->admits_guests = row->admits_guests;
+    self->scene->revision_floor = self->top_revision = row->revision_floor;
     self->stored = (scene_image){.content = IMAGE_STATE,
                                  .is_whole = true,
                                  .was_accepted = true,
@@ -434,6 +436,8 @@ static scened_status fail_as(const scened_scene *scene, scened_error *error) {
 
 static scened_status take_node(void *owner, const node_row *row, scened_error *error) {
     restoration *self = owner;
+    if (row->revision > self->top_revision)
+        self->top_revision = row->revision;
     return row_graft(row, &self->stored, &self->growth) ? fail_as(self->scene, error) : SCENED_OK;
 }
 
@@ -455,6 +459,9 @@ static scened_status end_scene(void *owner, scened_error *error) {
     restoration *self = owner;
     if (graft_link_rows(&self->growth) != SCENED_OK)
         return fail_as(self->scene, error);
+    // Clients may have seen later revisions, which must never come to stand for other edits.
+    if (self->into->stored.is_running)
+        self->scene->revision_floor = reserve_ids(self->top_revision, RESERVED_IDS);
     let_go_of_scene(self);
     return SCENED_OK;
 }

@@ -158,3 +158,28 @@ test('a client whose replies are held is read from only so far', async (t) => {
   disk.clear('stalled');
   assert.equal((await Promise.all(replies)).at(-1).node, 501);
 });
+
+test('a revision that a crash has lost is never given to another edit', async (t) => {
+  const data = newFolder();
+  const seen = [];
+  let node;
+  for (let crash = 0; crash < 2; crash++) {
+    const { daemon, client, disk } = await startOnFaultyDisk(t, data);
+    node ??= await client.add({});
+    const stored = (await client.get(node)).revision;
+    disk.set('full');
+    const editor = await daemon.connect();
+    editor.write(lines({ cmd: 'set', node, name: 'lost' }));
+    await editor.untilClosed();
+    seen.push((await client.get(node)).revision);
+    assert.ok(seen.at(-1) > stored);
+    await daemon.crash();
+  }
+  await (await startStored(t, data)).daemon.stop();
+  const { client } = await startStored(t, data);
+  const commands = [{ cmd: 'set', node, name: 'rolled back' }, { cmd: 'remove', node: 999 }];
+  await client.refused({ cmd: 'batch', commands }, 'not_found');
+  await client.call('set', { node, name: 'kept', ifRevision: 1 });
+  assert.ok(seen[0] < seen[1] && seen[1] < (await client.get(node)).revision);
+  await client.refused({ cmd: 'set', node, name: 'stale', ifRevision: seen[0] }, 'conflict');
+});

@@ -60,7 +60,7 @@ static void restart(bool has_crashed) {
     trace_event(has_crashed ? "crash" : "restart");
     ++*(has_crashed ? &totals.crashes : &totals.restarts);
     host_restart(has_crashed, disconnect_all);
-    model_restart();
+    model_restart(has_crashed);
     audit();
 }
 

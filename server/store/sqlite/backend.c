@@ -74,8 +74,9 @@ static const char *const statement_texts[STATEMENTS] = {
     [PUT_TOKEN] = PUT("tokens", TOKEN_COLUMNS, "?1, ?2, ?3, ?4, nullif(?5, 0)") OR_ELSE_SET
     "client = ?2, role = ?3, scenes = ?4, expires = nullif(?5, 0)",
     [DELETE_TOKEN] = "DELETE FROM tokens WHERE hash = ?1",
-    [PUT_SCENE] = PUT("scenes", SCENE_COLUMNS, "?1, ?7, ?2, ?3, ?4, ?5, ?6, ?8") OR_ELSE_SET
-    "stamp = ?2, next_id = ?3, tick = ?4, paused = ?5, camera = ?6, guests = ?8",
+    [PUT_SCENE] = PUT("scenes", SCENE_COLUMNS, "?1, ?7, ?2, ?3, ?4, ?5, ?6, ?8, ?9") OR_ELSE_SET
+    "stamp = ?2, next_id = ?3, tick = ?4, paused = ?5, camera = ?6, guests = ?8, revision_floor = "
+    "?9",
     [PUT_NODE] = PUT("nodes", NODE_COLUMNS, "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12")
         OR_ELSE_SET "stamp = ?3, revision = ?4, parent = ?5, place = ?6, pose = ?7, name = ?8, "
                     "type = ?9, fields = ?10, behaviors = ?11, props = ?12",
@@ -246,7 +247,7 @@ static scened_status read_scene(void *context, sqlite3_stmt *row, scened_error *
     if (!read_count(row, 0, &key) || !read_string(row, 1, &name) || !name ||
         !read_count(row, 2, &head.stamp) || !read_count(row, 3, &head.next_id) ||
         !read_count(row, 4, &head.tick) || !read_count(row, 5, &head.camera) ||
-        head.next_id <= SCENED_ROOT)
+        !read_count(row, 8, &head.revision_floor) || head.next_id <= SCENED_ROOT)
         return FAIL_DAMAGED(error, "a scene's row cannot be read");
     if (self->scene == 0 && (key != MAIN_SCENE || strcmp(name, "main") != 0))
         return FAIL_DAMAGED(error, "the main scene is missing");
@@ -265,7 +266,7 @@ static scened_status read_all(sqlite3 *db, void *context, scened_error *error) {
         return FAIL_DAMAGED(error, "the server's row is missing");
     TRY(read_patches(db, &self->patches, error));
     TRY(sql_each(db,
-                 "SELECT scene, name, stamp, next_id, tick, camera, paused, guests "
+                 "SELECT scene, name, stamp, next_id, tick, camera, paused, guests, revision_floor "
                  "FROM scenes ORDER BY scene",
                  0, read_scene, self, error));
     if (self->scene == 0)
@@ -383,6 +384,7 @@ static scened_status put_scene_row(backend *self, const progress *at, scened_err
     bind_count(put, 5, row->paused);
     bind_id(put, 6, row->camera);
     bind_count(put, 8, row->admits_guests);
+    bind_count(put, 9, row->revision_floor);
     sqlite3_bind_text(put, 7, at->changes->texts.data + at->share->name_at, -1, SQLITE_STATIC);
     return sql_finish(put, error);
 }
@@ -628,7 +630,7 @@ scened_status backend_open(const char *place, const row_sink *sink, server_row *
     self->receipt_file = -1;
     TRY(folder_make(place, error));
     TRY(data_folder_open(&self->folder, place, error));
-    reader reading = {.sink = sink, .server = &self->server};
+    reader reading = {.sink = sink, .server = stored};
     scened_status status = integrity_read(&self->folder, read_all, &reading, error);
     patch_list_free(&reading.patches);
     if (status == SCENED_PARSE_ERROR) {
@@ -636,7 +638,7 @@ scened_status backend_open(const char *place, const row_sink *sink, server_row *
         return FAIL(error, SCENED_IO_ERROR, "%s; --rescue NEW_FOLDER saves what is left",
                     cause.message);
     }
-    *stored = self->server;
+    self->server = *stored;
     return status == SCENED_OK ? begin_writing(self, error) : status;
 }
 

@@ -154,6 +154,7 @@ static const char *const migrations[] = {
     "ALTER TABLE server ADD COLUMN total INTEGER NOT NULL DEFAULT 0;\n"
     "ALTER TABLE server ADD COLUMN next_scene INTEGER NOT NULL DEFAULT 2;\n"
     "ALTER TABLE scenes ADD COLUMN guests INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE scenes ADD COLUMN revision_floor INTEGER NOT NULL DEFAULT 0;\n"
     "ALTER TABLE server ADD COLUMN checksum INTEGER;\n"
     "ALTER TABLE tokens ADD COLUMN checksum INTEGER;\n"
     "ALTER TABLE scenes ADD COLUMN checksum INTEGER;\n"

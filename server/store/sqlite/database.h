@@ -55,7 +55,7 @@ scened_status sql_end(sqlite3 *db, scened_status status, scened_error *error);
 // The columns of each table, in their order. Each table has one more, its last: `checksum`.
 #define SERVER_COLUMNS "epoch, next_client, secret, commits, running, total, next_scene"
 #define TOKEN_COLUMNS "hash, client, role, scenes, expires"
-#define SCENE_COLUMNS "scene, name, stamp, next_id, tick, paused, camera, guests"
+#define SCENE_COLUMNS "scene, name, stamp, next_id, tick, paused, camera, guests, revision_floor"
 #define NODE_COLUMNS                                                                               \
     "scene, id, stamp, revision, parent, place, pose, name, type, fields, behaviors, props"
 #define PATCH_COLUMNS "entry, scene, stamp, records"

@@ -88,9 +88,14 @@ static change *record(call *self, node *written, uint32_t fields) {
     return &list->items[list->count - 1];
 }
 
+static uint64_t next_revision(const call *self, uint64_t revision) {
+    return (revision > self->scene->revision_floor ? revision : self->scene->revision_floor) + 1;
+}
+
 static void revise(call *self, node *written) {
     check_locks_above(self, written);
-    written->revision += self->subject != written->id;
+    if (self->subject != written->id)
+        written->revision = next_revision(self, written->revision);
     self->subject = written->id;
 }
 
@@ -399,7 +404,7 @@ static void play(call *self, step_list *from, step_list *to) {
     expect_text(self->reply, "label", played.label);
     NODES_EACH(each, self->tree) {
         const node *old = each->has_open_revision ? tree_find(&before, each->id) : NULL;
-        each->revision = old ? old->revision + 1 : each->revision;
+        each->revision = old ? next_revision(self, old->revision) : each->revision;
     }
     publish_changes(self, &before);
     changes_free(&from->items[--from->count].changes);

@@ -20,6 +20,7 @@ static const char *const scene_names[SCENE_COUNT] = {"main", "match 7", "é", "m
 
 static void scene_create(scene *self) {
     self->born = ++model.moment;
+    self->revision_floor = 0;
     self->tick = self->reserved = self->inputs.count = self->perished.count = 0;
     self->last_id = SCENED_ROOT;
     self->is_paused = self->is_published = false;
@@ -47,10 +48,19 @@ void model_begin(setup chosen) {
     start_afresh();
 }
 
-void model_restart(void) {
+static void skip_revisions(scene *crashed) {
+    NODES_EACH(each, &crashed->tree)
+    if (each->revision > crashed->revision_floor)
+        crashed->revision_floor = each->revision;
+    crashed->revision_floor += 1 << 24;
+}
+
+void model_restart(bool has_crashed) {
     model.has_unsaved_ticks = false;
     for (size_t i = 0; i < SCENE_COUNT; i++)
         model.scenes[i].inputs.count = 0;
+    for (size_t i = 0; has_crashed && i < SCENE_COUNT; i++)
+        skip_revisions(&model.scenes[i]);
     if (!model.setup.has_data)
         start_afresh();
 }

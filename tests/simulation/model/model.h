@@ -40,6 +40,7 @@ typedef struct scene {
     uint64_t born; ///< 0 if it does not exist.
     uint64_t tick;
     scened_id last_id;
+    uint64_t revision_floor; ///< Each crash raises it.
     bool is_paused, admits_guests;
     bool was_addressed; ///< Since it was last compared with the server's.
     bool is_published;  ///< Subscribers without a rate are owed all of it.
@@ -143,7 +144,7 @@ void model_begin(setup chosen);
 void model_end(void);
 
 /// Call it with no connection open.
-void model_restart(void);
+void model_restart(bool has_crashed);
 
 void model_connect(connection *self, uint64_t client);
 void model_disconnect(connection *self);
