@@ -1,12 +1,13 @@
-#include "server/scripts/behavior.h"
-
+// A script as an entry in the scene's registry of behaviors.
+//
+// The entry has only the callbacks that the file defines, so a pass visits no node in vain. Each
+// call into Lua is protected and charged to the script, and an error disables that one actor. The
+// nodes of one script that follow each other in a pass share one protected call, for speed.
 #include "server/scene/scene.h"
-#include "server/scripts/actor.h"
 #include "server/scripts/api/api.h"
 #include "server/scripts/heap.h"
-#include "server/scripts/loading.h"
-#include "server/scripts/timers.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 // ---- Running a callback ------------------------------------------------------------------------
@@ -84,11 +85,12 @@ static void fail_because_of(actor *self, uint64_t sender) {
 /// client whose words it is given, or 0.
 static void act(actor *first, lua_CFunction work, void *data, uint64_t sender) {
     script_runtime *runtime = first->code->runtime;
+    assert(!runtime->acting && "callbacks never nest");
     runtime->acting = first;
     bool has_succeeded = runtime_protect(runtime, first->code, work, data);
     actor *last = runtime->acting;
     runtime->acting = NULL;
-    actor_stir(runtime, last);
+    actor_mark_timers(runtime, last);
     if (!has_succeeded)
         fail_because_of(last, sender);
     if (runtime->revisits.count)
@@ -129,11 +131,11 @@ static occasion tell(const scened_context *context, occasion due) {
 // ---- Passes ------------------------------------------------------------------------------------
 
 /// The nodes of one script that follow each other in a pass. They share one protected call.
-typedef struct sweep {
+typedef struct streak {
     instance *const *items;
     size_t count, done;
     const pass_step *step;
-} sweep;
+} streak;
 
 static inline void run_turn(lua_State *lua, actor *self, lua_ref callback, const pass_step *step) {
     bool is_tick = step->kind == PASS_PHYSICS;
@@ -154,8 +156,8 @@ static inline void run_turn(lua_State *lua, actor *self, lua_ref callback, const
     lua_call(lua, is_tick ? 2 : 3, 0);
 }
 
-static int run_sweep(lua_State *lua) {
-    sweep *work = lua_touserdata(lua, 1);
+static int run_streak(lua_State *lua) {
+    streak *work = lua_touserdata(lua, 1);
     script_runtime *runtime = runtime_of(lua);
     const script *code = runtime->acting->code;
     lua_ref callback =
@@ -173,16 +175,16 @@ static int run_sweep(lua_State *lua) {
         runtime->limits.current.time = 0;
         runtime->fault.is_set = false;
         run_turn(lua, self, callback, work->step);
-        actor_stir(runtime, self);
+        actor_mark_timers(runtime, self);
     }
     return 0;
 }
 
 static size_t run_pass(scened_scene *scene, instance *const *items, size_t count,
                        const pass_step *step) {
-    sweep work = {items, count, 0, step};
+    streak work = {items, count, 0, step};
     if (is_processed(scene, items[0]->node) && may_run(actor_enlist(items[0])))
-        act((void *)items[0]->state, run_sweep, &work, 0);
+        act((void *)items[0]->state, run_streak, &work, 0);
     return work.done ? work.done : 1;
 }
 

@@ -1,6 +1,11 @@
+// Holds scripts to the budgets of budget.h. The allocator puts a header before each of Lua's
+// blocks, and a hook runs every hundred instructions. A breach raises an error that no pcall can
+// stop.
 #include "server/scripts/budget.h"
 
 #include "server/scripts/runtime.h"
+
+#include <assert.h>
 
 enum {
     HOOK_INTERVAL = 100, ///< Instructions.
@@ -40,6 +45,7 @@ static void *allocate(void *own, void *block, size_t old_size, size_t size) {
     budget *self = own;
     block_header *header = block ? (block_header *)block - 1 : NULL;
     if (size == 0) {
+        assert(!header || self->accounts.items[header->payer].used >= old_size + sizeof *header);
         if (header)
             self->accounts.items[header->payer].used -= old_size + sizeof *header;
         if (header && header->is_saved && self->lua)

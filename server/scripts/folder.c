@@ -1,5 +1,7 @@
-#include "server/scripts/folder.h"
-
+// The folder given with --scripts: the text of its files, kept up to date. All scenes share it.
+//
+// It looks at the files at intervals, which also works through links, network disks and the mounts
+// of containers.
 #include "protocol/support/byte_order_mark.h"
 #include "server/scripts/runtime.h"
 

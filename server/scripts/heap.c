@@ -1,7 +1,7 @@
 // Saves the state of a scene's scripts, in the format of heap.h.
 //
 // From a table's first save on, tracking.c notes each change, and only that is written: a small
-// table whole, and a large one by parts. The notes are worked off in slices of 2 ms between ticks,
+// table whole, and a large one by pieces. The notes are worked off in slices of 2 ms between ticks,
 // and the store starts its commit once a slice leaves none, so a commit holds one moment. An object
 // is deleted when Lua collects it, or at the next start if no state can reach it any more.
 //
@@ -11,7 +11,6 @@
 #include "server/scripts/heap.h"
 
 #include "server/scene/behaviors.h"
-#include "server/scripts/actor.h"
 #include "server/scripts/api/api.h"
 #include "server/scripts/tracking.h"
 
@@ -304,7 +303,7 @@ static void put_missing(writer *self, int table, bool has_keys) {
     lua_pop(lua, 2);
 }
 
-/// Writes the unnamed part of a table, which has its entries too unless it `is_large`.
+/// Writes the unnamed piece of a table, which has its entries too unless it `is_large`.
 static void write_head(writer *self, int table, uint64_t number, bool is_large) {
     lua_State *lua = self->lua;
     table_push_contents(lua, table);
@@ -330,7 +329,7 @@ static void write_head(writer *self, int table, uint64_t number, bool is_large) 
 }
 
 /// Names sort so that the runs of a list come back in order.
-static void put_part_name(writer *self, int which) {
+static void put_piece_name(writer *self, int which) {
     lua_State *lua = self->lua;
     buffer *out = self->out;
     if (lua_isinteger(lua, which)) {
@@ -347,11 +346,11 @@ static void put_part_name(writer *self, int which) {
     }
 }
 
-static void write_part(writer *self, int table, int which, uint64_t number) {
+static void write_piece(writer *self, int table, int which, uint64_t number) {
     lua_State *lua = self->lua;
     buffer *out = self->out;
     buffer_reset(out);
-    put_part_name(self, which);
+    put_piece_name(self, which);
     size_t name_size = out->size;
     bool is_run = lua_isinteger(lua, which);
     tracking_push_moved(lua, table);
@@ -364,7 +363,7 @@ static void write_part(writer *self, int table, int which, uint64_t number) {
         lua_rawget(lua, -3);
         put_entry(self, table);
     }
-    // A key that cannot be saved has no part, and a record with no name would drop the table.
+    // A key that cannot be saved has no piece, and a record with no name would drop the table.
     if (name_size > 0 || out->failed)
         put_record(self, (heap_record){number, out->data, out->data + name_size, name_size,
                                        out->size - name_size});
@@ -475,7 +474,7 @@ static void reach_roots(writer *self) {
 
 // ---- Saving what has changed -------------------------------------------------------------------
 
-/// For the value and the part on top. False if the note is not yet done with.
+/// For the value and the piece on top. False if the note is not yet done with.
 static bool write_noted(writer *self) {
     lua_State *lua = self->lua;
     int which = lua_gettop(lua), noted = which - 1;
@@ -490,7 +489,7 @@ static bool write_noted(writer *self) {
     }
     uint64_t number = number_table(lua, noted, true); // Memory may have run out as it was noted.
     if (!lua_isnil(lua, which)) {
-        write_part(self, noted, which, number);
+        write_piece(self, noted, which, number);
         return true;
     }
     if (tracking_move_some(lua, noted))

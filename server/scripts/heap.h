@@ -17,7 +17,7 @@ enum {
     MOST_SHORT_TEXT = UINT8_MAX, ///< A longer string is stored once, as an object of its own.
 };
 
-/// The first byte of a value, of a part's name, or of an object's head.
+/// The first byte of a value, of a piece's name, or of an object's head.
 typedef enum tag {
     TAG_FALSE = 'f',
     TAG_TRUE = 't',
@@ -38,7 +38,7 @@ typedef enum tag {
     TAG_TEXT = 'S',
 } tag;
 
-/// The unnamed part of a table starts with this. A small table's entries follow.
+/// The unnamed piece of a table starts with this. A small table's entries follow.
 typedef struct __attribute__((packed)) table_head {
     uint8_t tag, is_large, is_list;
     uint8_t list_size, other_size; ///< Of a small table, so that it comes back no larger.

@@ -12,7 +12,6 @@
 // version's values keep their names, so a restart gives their holders the new code. What a callback
 // makes has no name, and neither has a function of the libraries.
 #include "server/scripts/heap.h"
-#include "server/scripts/loading.h"
 #include "server/scripts/sandbox/sandbox.h"
 #include "server/scripts/tracking.h"
 

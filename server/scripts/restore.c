@@ -9,9 +9,7 @@
 
 #include "protocol/base64.h"
 #include "server/scene/behaviors.h"
-#include "server/scripts/actor.h"
 #include "server/scripts/api/api.h"
-#include "server/scripts/timers.h"
 #include "server/scripts/tracking.h"
 
 enum {

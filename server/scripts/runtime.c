@@ -1,4 +1,7 @@
-// Calls into Lua, and what is known when one fails.
+// The Lua state of a scene: starting it, calling into it, and what is known when a call fails.
+//
+// All Lua code runs inside runtime_protect(). An error is noted as a *fault* where it is raised,
+// while its line and its traceback can still be had, and the caller then decides what it means.
 #include "server/scripts/runtime.h"
 
 #include "server/scripts/api/api.h"

@@ -5,12 +5,49 @@
 #ifndef SERVER_SCRIPTS_RUNTIME_H
 #define SERVER_SCRIPTS_RUNTIME_H
 
+#include "server/assets/folder.h"
+#include "server/base/logger.h"
 #include "server/scene/scene.h"
 #include "server/scripts/budget.h"
-#include "server/scripts/folder.h"
 #include "server/scripts/scripts.h"
 
 #include <lauxlib.h>
+
+// ---- The folder, which all scenes share ---------------------------------------------------------
+
+enum {
+    MAX_SCRIPT_FILES = 4096,
+    MAX_SCRIPT_SIZE = 4 << 20,
+};
+
+/// It stays for as long as the folder does, even if the file goes.
+typedef struct script_file {
+    size_t index;
+    char *name; ///< As behaviors and `require` know it, such as "door" or "lib.paths".
+    char *path; ///< Within the folder.
+    bool is_behavior;
+    uint64_t version;     ///< Rises each time the file is read.
+    buffer text;          ///< Empty if there is a problem.
+    scened_error problem; ///< Why it cannot be read or compiled, if it cannot.
+    asset_stamp read, seen;
+} script_file;
+
+typedef struct script_folder {
+    char *path;
+    logger *log;
+    ARRAY(script_file *) files;
+    void *by_name;    ///< The same, as a tsearch() tree.
+    uint64_t changes; ///< The times that a poll has read a file.
+    double next_look;
+    bool is_failing;
+} script_folder;
+
+/// The file that `require(name)` means. One that is not there is an error, unless it `may_come`:
+/// the folder then watches for it.
+scened_status script_folder_find(script_folder *self, const char *name, bool may_come,
+                                 const script_file **file, scened_error *error);
+
+// ---- A scene's scripts --------------------------------------------------------------------------
 
 /// The key of a value in Lua's registry, or 0 for none.
 typedef int lua_ref;
@@ -119,7 +156,7 @@ typedef struct script_heap {
     bool is_stored; ///< Whether a store has shown an interest. Until then, no table is tracked.
     bool has_tracked_roots; ///< Those from before that time too.
     uint64_t last_number;
-    lua_ref notes, noted_parts;
+    lua_ref notes, noted_pieces;
     lua_Integer note_count, notes_left; ///< Now, and after the last slice of saving.
     /// The run of a large table that was noted last, since the next write tends to be there too.
     const void *last_table;
@@ -153,6 +190,8 @@ struct script_runtime {
     double log_opened_at;
     unsigned lines_logged;
 };
+
+// ---- runtime.c ----------------------------------------------------------------------------------
 
 static inline script_runtime *runtime_of(lua_State *lua) {
     return *(script_runtime **)lua_getextraspace(lua);
@@ -209,5 +248,84 @@ void runtime_log_fault(script_runtime *self, script *culprit, const char *headin
 /// Logs a line for a script, unless scripts have logged too much in this second.
 void runtime_log(script_runtime *self, scened_log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+// ---- scripts.c ----------------------------------------------------------------------------------
+
+/// The scene's script for a file, made if need be. NULL if memory ran out.
+script *script_obtain(script_runtime *runtime, const script_file *file);
+
+/// Loads a script, unless neither it nor anything that it requires has changed since the last try.
+/// A failure leaves the version before in place, and its cause in `self->refusal`.
+void script_update(script *self);
+
+/// `require`.
+int script_require(lua_State *lua);
+
+// ---- behavior.c ---------------------------------------------------------------------------------
+
+/// The script is not loaded until a node is given it. A failure leaves its cause in the scene.
+scened_status behavior_register(script *self);
+
+/// Tells the registry which callbacks the version that has just been loaded has.
+void behavior_adopt_callbacks(script *self);
+
+/// After a reload: enables the script's nodes again, and calls their onReload. Not for a callback.
+void behavior_restart(script *self);
+
+// ---- actor.c ------------------------------------------------------------------------------------
+
+static inline instance *actor_instance(actor *self) {
+    return instance_of(&(scened_context){.state = self});
+}
+
+/// The script that an instance runs, or NULL if it is some other behavior.
+script *script_of(const instance *running);
+
+/// Lists an instance among its script's actors, unless it is there.
+actor *actor_enlist(instance *running);
+
+/// The same, and then gives it its handle and what it saved in an earlier run.
+actor *actor_prepare(lua_State *lua, instance *running);
+
+/// on_free.
+void actor_free(void *state, void *code);
+
+/// Says that it has another table as its state, or other timers. The heap sees to what is in them.
+static inline void actor_mark_unsaved(script_runtime *runtime, actor *self) {
+    scened_mark_unsaved(
+        &(scened_context){.scene = runtime->scene, .node = actor_instance(self)->id});
+}
+
+/// For one that has run, or is about to, which may change its timers.
+static inline void actor_mark_timers(script_runtime *runtime, actor *self) {
+    if (self->last_timer_id)
+        actor_mark_unsaved(runtime, self);
+}
+
+void actor_push_state(lua_State *lua, actor *self);
+
+/// Pops a table that replaces its state.
+void actor_set_state(lua_State *lua, actor *self);
+
+void actor_push_parameters(lua_State *lua, actor *self);
+
+/// Pushes `given` with the script's defaults filled in. With `is_strict`, it raises an error for a
+/// parameter that the script does not declare, or that is not of its default's kind.
+void parameters_push(lua_State *lua, const script *code, const char *given, bool is_strict);
+
+/// Stops its callbacks and timers, and shows the runtime's fault on its node.
+void actor_disable(actor *self);
+
+/// Puts the nodes in `runtime->revisits` into the passes that they now need.
+void actors_revisit(script_runtime *runtime);
+
+/// scene.after, every, cancel, start and wait.
+extern const luaL_Reg timer_functions[];
+
+/// Pops the action of `planned`, and schedules it.
+void timers_add(lua_State *lua, actor *owner, timer planned);
+
+/// Counts a tick, and runs what is due.
+void timers_tick(lua_State *lua, actor *owner);
 
 #endif

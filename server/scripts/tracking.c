@@ -172,7 +172,7 @@ static bool has_class(lua_State *lua, int index) {
 
 // ---- Notes -------------------------------------------------------------------------------------
 // They are a stack of pairs. The stack itself stands for "the whole", and false for a note that is
-// settled. A second table has the set of parts that are noted for each large table.
+// settled. A second table has the set of pieces that are noted for each large table.
 
 static void push_made(lua_State *lua, lua_ref *held) {
     if (!*held) {
@@ -182,7 +182,7 @@ static void push_made(lua_State *lua, lua_ref *held) {
     push_ref(lua, *held);
 }
 
-/// Pops the part.
+/// Pops the piece.
 static void add_note(lua_State *lua, int index) {
     script_runtime *runtime = runtime_of(lua);
     script_heap *heap = &runtime->heap;
@@ -204,10 +204,10 @@ void tracking_note_whole(lua_State *lua, int index) {
     add_note(lua, index);
 }
 
-/// Pops the part.
-static void note_part(lua_State *lua, int table) {
+/// Pops the piece.
+static void note_piece(lua_State *lua, int table) {
     int which = lua_gettop(lua);
-    push_made(lua, &runtime_of(lua)->heap.noted_parts);
+    push_made(lua, &runtime_of(lua)->heap.noted_pieces);
     lua_pushvalue(lua, table);
     if (lua_rawget(lua, -2) == LUA_TNIL) {
         lua_newtable(lua);
@@ -232,7 +232,7 @@ static void note_run(lua_State *lua, int table, lua_Integer run) {
     if (heap->last_table == address && heap->last_run == run)
         return;
     lua_pushinteger(lua, run);
-    note_part(lua, table);
+    note_piece(lua, table);
     heap->last_table = address;
     heap->last_run = run;
 }
@@ -244,7 +244,7 @@ static void note_key(lua_State *lua, int table, int key) {
         note_run(lua, table, whole >> RUN_BITS);
     } else if (type != LUA_TNIL && lua_rawequal(lua, key, key)) {
         lua_pushvalue(lua, key);
-        note_part(lua, table);
+        note_piece(lua, table);
     }
 }
 
@@ -280,7 +280,7 @@ bool tracking_peek(lua_State *lua, lua_Integer *note) {
         return true;
     }
     release_ref(lua, &heap->notes);
-    release_ref(lua, &heap->noted_parts);
+    release_ref(lua, &heap->noted_pieces);
     return false;
 }
 
@@ -290,8 +290,8 @@ void tracking_settle(lua_State *lua, lua_Integer note) {
     heap->last_table = NULL;
     push_ref(lua, heap->notes);
     lua_rawgeti(lua, notes, 2 * note);
-    if (heap->noted_parts && !lua_rawequal(lua, -1, notes)) {
-        push_ref(lua, heap->noted_parts);
+    if (heap->noted_pieces && !lua_rawequal(lua, -1, notes)) {
+        push_ref(lua, heap->noted_pieces);
         lua_rawgeti(lua, notes, 2 * note - 1);
         if (lua_rawget(lua, -2) == LUA_TTABLE) {
             lua_pushvalue(lua, notes + 1);
@@ -685,7 +685,7 @@ bool tracking_move_some(lua_State *lua, int index) {
             move_run(lua, table, unmoved, lua_tointeger(lua, key) >> RUN_BITS);
             moved += 1 << RUN_BITS;
         } else {
-            // It comes only once, so the set of noted parts, which is most of the cost, is spared.
+            // It comes only once, so the set of noted pieces, which is most of the cost, is spared.
             lua_pushvalue(lua, key);
             add_note(lua, table);
             move_entry(lua, table, unmoved);

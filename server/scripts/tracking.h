@@ -42,9 +42,9 @@ extern const luaL_Reg raw_functions[];
 // ---- Tables that are saved ---------------------------------------------------------------------
 
 enum {
-    /// A table that has had more entries is large, and is saved in parts.
+    /// A table that has had more entries is large, and is saved in pieces.
     MOST_SMALL_ENTRIES = 32,
-    /// A part is one key, or a run of 1 << RUN_BITS integer keys.
+    /// A piece is one key, or a run of 1 << RUN_BITS integer keys.
     RUN_BITS = 5,
 };
 
@@ -74,8 +74,8 @@ void tracking_note_whole(lua_State *lua, int index);
 /// Notes the metamethods that have been replaced in saved tables.
 void tracking_check_metatables(lua_State *lua);
 
-/// Pushes the value and the part of the newest note, or gives false. The part is nil for the whole,
-/// the number of a run, or a key. The note stays until tracking_settle() is given `*note`.
+/// Pushes the value and the piece of the newest note, or gives false. The piece is nil for the
+/// whole, the number of a run, or a key. The note stays until tracking_settle() is given `*note`.
 bool tracking_peek(lua_State *lua, lua_Integer *note);
 void tracking_settle(lua_State *lua, lua_Integer note);
 

@@ -12,14 +12,9 @@
 void api_open(lua_State *lua);
 
 // Each adds its part.
-void vec3_open(lua_State *lua);
-void quat_open(lua_State *lua);
-void rng_open(lua_State *lua);
+void values_open(lua_State *lua);
 void json_open(lua_State *lua);
 void node_open(lua_State *lua);
-
-extern const luaL_Reg tree_methods[], field_methods[], transform_methods[], body_methods[];
-extern const luaL_Reg scene_functions[], physics_functions[];
 
 // ---- Objects -----------------------------------------------------------------------------------
 
@@ -48,26 +43,9 @@ static inline object *object_at(lua_State *lua, int index, fixture kind) {
 
 object *push_object(lua_State *lua, fixture kind);
 
-/// Comes before any change to the object at index 1.
-void object_will_change(lua_State *lua, object *self);
-
 /// Makes the metatable of a kind of object. Each of `metamethods` gets the table on top, which
 /// holds the methods and is popped, as its upvalue.
 void define_kind(lua_State *lua, fixture kind, const char *name, const luaL_Reg *metamethods);
-
-// The metamethods that vec3 and quat share.
-int numbers_index(lua_State *lua);
-int numbers_assign(lua_State *lua);
-int numbers_equal(lua_State *lua);
-int numbers_to_string(lua_State *lua);
-
-/// The methods `unpack` and `clone` of both.
-int numbers_unpack(lua_State *lua);
-int numbers_clone(lua_State *lua);
-
-/// Sets a global that is a table of `functions`, and that runs `construct` when it is called.
-void define_constructor(lua_State *lua, const char *name, lua_CFunction construct,
-                        const luaL_Reg *functions);
 
 // ---- Numbers -----------------------------------------------------------------------------------
 
@@ -155,8 +133,7 @@ int push_found(lua_State *lua, scened_id under, int index, bool is_first);
 
 // ---- JSON --------------------------------------------------------------------------------------
 
-/// Has the table on top count as a list even when it is empty.
-void mark_as_list(lua_State *lua);
+/// Whether a table counts as a list even when it is empty.
 bool is_marked_as_list(lua_State *lua, int index);
 
 static inline bool is_json_null(lua_State *lua, int index) {

@@ -23,7 +23,7 @@ static void push_number(lua_State *lua, const cJSON *value) {
         lua_pushnumber(lua, value->valuedouble);
 }
 
-void mark_as_list(lua_State *lua) {
+static void mark_as_list(lua_State *lua) {
     push_fixture(lua, FIXTURE_LIST);
     table_set_metatable(lua, -2);
 }

@@ -1,7 +1,12 @@
-// The functions of the global `scene`, other than timers and physics.
+// The globals `scene` and `log`, and the putting together of the whole API.
+//
+// Each function acts at once on the scene of the callback that is running. The timers among them
+// are in actor.c.
 #include "server/scripts/api/api.h"
+#include "server/scripts/tracking.h"
 
 #include <scened/behavior.h>
+#include <scened/physics.h>
 
 // ---- Nodes -------------------------------------------------------------------------------------
 
@@ -130,7 +135,7 @@ static int emit(lua_State *lua) {
     return 1;
 }
 
-const luaL_Reg scene_functions[] = {
+static const luaL_Reg scene_functions[] = {
     {"get", get},
     {"add", add},
     {"find", find},
@@ -149,3 +154,144 @@ const luaL_Reg scene_functions[] = {
     {"emit", emit},
     {0},
 };
+
+// ---- The world ---------------------------------------------------------------------------------
+
+static scened_vec3 point_field(lua_State *lua, const char *key) {
+    double numbers[3] = {0};
+    lua_getfield(lua, 1, key);
+    if (read_numbers(lua, -1, numbers, 3) < 2)
+        luaL_error(lua, "\"%s\" must be a vec3", key);
+    return vec3_from_doubles(numbers);
+}
+
+/// Pushes a field that is a list, and gives its length, or -1 if it is absent.
+static lua_Integer list_field(lua_State *lua, const char *key) {
+    int kind = lua_getfield(lua, 1, key);
+    if (kind != LUA_TNIL && kind != LUA_TTABLE)
+        luaL_error(lua, "\"%s\" must be a list", key);
+    table_unwrap(lua, -1);
+    return kind == LUA_TNIL ? -1 : (lua_Integer)lua_rawlen(lua, -1);
+}
+
+static uint32_t mask_field(lua_State *lua) {
+    lua_Integer count = list_field(lua, "mask");
+    uint32_t mask = count < 0 ? SCENED_ALL_LAYERS : 0;
+    for (lua_Integer i = 1; i <= count; i++, lua_pop(lua, 1)) {
+        int is_whole;
+        lua_rawgeti(lua, -1, i);
+        lua_Integer layer = lua_tointegerx(lua, -1, &is_whole);
+        if (!is_whole || layer < 0 || layer > 31)
+            luaL_error(lua, "\"mask\" must be a list of layers from 0 to 31");
+        mask |= 1U << (layer & 31);
+    }
+    return mask;
+}
+
+static void read_excluded(lua_State *lua, scened_ray *ray) {
+    lua_Integer count = list_field(lua, "exclude");
+    if (count <= 0)
+        return;
+    budget_require(lua, (double)count * sizeof(scened_id));
+    scened_id *ids = lua_newuserdatauv(lua, (size_t)count * sizeof *ids, 0);
+    for (lua_Integer i = 1; i <= count; i++, lua_pop(lua, 1)) {
+        lua_rawgeti(lua, -2, i);
+        const object *handle = object_at(lua, -1, FIXTURE_NODE);
+        if (!handle)
+            luaL_error(lua, "\"exclude\" must be a list of nodes");
+        else if (scened_exists(check_scene(lua), handle->bits))
+            ids[ray->exclude_count++] = handle->bits;
+    }
+    ray->exclude = ids;
+}
+
+static int raycast(lua_State *lua) {
+    check_keys(lua, 1, (const char *const[]){"from", "to", "mask", "exclude", "areas", NULL});
+    budget_check(lua);
+    scened_vec3 from = point_field(lua, "from");
+    scened_ray ray = scened_ray_between(from, point_field(lua, "to"));
+    ray.mask = mask_field(lua);
+    lua_getfield(lua, 1, "areas");
+    ray.hits_areas = lua_toboolean(lua, -1);
+    read_excluded(lua, &ray);
+    scened_hit hit = {0};
+    check_status(lua, scened_raycast(check_scene(lua), &ray, &hit));
+    if (!hit.node)
+        return push_node(lua, SCENED_NO_NODE);
+    lua_createtable(lua, 0, 4);
+    push_node(lua, hit.node);
+    lua_setfield(lua, -2, "node");
+    set_vec3_field(lua, "point", hit.point);
+    set_vec3_field(lua, "normal", hit.normal);
+    set_number_field(lua, "distance", hit.distance);
+    return 1;
+}
+
+static int get_gravity(lua_State *lua) {
+    scened_vec3 gravity = {0};
+    check_status(lua, scened_get_gravity(check_scene(lua), &gravity));
+    return push_vec3(lua, gravity);
+}
+
+static int set_gravity(lua_State *lua) {
+    return check_status(lua, scened_set_gravity(check_scene(lua), check_vec3(lua, 1)));
+}
+
+static const luaL_Reg physics_functions[] = {
+    {"raycast", raycast},
+    {"getGravity", get_gravity},
+    {"setGravity", set_gravity},
+    {0},
+};
+
+// ---- The globals --------------------------------------------------------------------------------
+
+/// Its upvalue is the level.
+static int write_log(lua_State *lua) {
+    int count = lua_gettop(lua);
+    luaL_Buffer line;
+    luaL_buffinit(lua, &line);
+    luaL_where(lua, 1);
+    luaL_addvalue(&line);
+    for (int i = 1; i <= count; i++) {
+        if (i > 1)
+            luaL_addchar(&line, ' ');
+        luaL_tolstring(lua, i, NULL);
+        luaL_addvalue(&line);
+    }
+    luaL_pushresult(&line);
+    runtime_log(runtime_of(lua), (scened_log_level)lua_tointeger(lua, lua_upvalueindex(1)),
+                "%.1000s", lua_tostring(lua, -1));
+    return 0;
+}
+
+static void add_logger(lua_State *lua, const char *name, scened_log_level level) {
+    lua_pushinteger(lua, level);
+    lua_pushcclosure(lua, write_log, 1);
+    lua_setfield(lua, -2, name);
+}
+
+void api_open(lua_State *lua) {
+    values_open(lua);
+    json_open(lua);
+    node_open(lua);
+
+    lua_newtable(lua);
+    luaL_setfuncs(lua, scene_functions, 0);
+    luaL_setfuncs(lua, timer_functions, 0);
+    luaL_setfuncs(lua, physics_functions, 0);
+    push_node(lua, SCENED_ROOT);
+    lua_setfield(lua, -2, "root");
+    lua_setfield(lua, -2, "scene");
+
+    lua_newtable(lua);
+    add_logger(lua, "debug", SCENED_LOG_DEBUG);
+    add_logger(lua, "info", SCENED_LOG_INFO);
+    add_logger(lua, "warn", SCENED_LOG_WARN);
+    add_logger(lua, "error", SCENED_LOG_ERROR);
+    lua_setfield(lua, -2, "log");
+    add_logger(lua, "print", SCENED_LOG_INFO);
+
+    lua_pushcfunction(lua, script_require);
+    lua_setfield(lua, -2, "require");
+}

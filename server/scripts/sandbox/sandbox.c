@@ -1,3 +1,5 @@
+// Opens Lua's libraries for scripts. What reaches outside is left out. What Lua would run with
+// hooks off, or could loop in C, is wrapped so that the budget still holds.
 #include "server/scripts/sandbox/sandbox.h"
 
 #include "server/scripts/tracking.h"

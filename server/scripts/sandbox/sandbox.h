@@ -17,8 +17,8 @@ lua_State *push_coroutine(lua_State *lua);
 lua_Integer push_sorted_keys(lua_State *lua, int table);
 
 // What takes the place of Lua's own functions.
-extern const luaL_Reg order_functions[];   // order.c: pairs and next
+extern const luaL_Reg order_functions[];   // tables.c: pairs and next
 extern const luaL_Reg table_functions[];   // tables.c
-extern const luaL_Reg pattern_functions[]; // strings.c
+extern const luaL_Reg pattern_functions[]; // patterns.c
 
 #endif
