@@ -113,10 +113,11 @@ typedef struct overflow_check {
     double2 origins;
 } overflow_check;
 
-/// compose() in vector registers, with the same operations in the same order. NULL stands for a
-/// parent with the identity transform, which spares half of them.
+/// compose() in vector registers, with the same operations in the same order. A parent with the
+/// identity transform spares half of them.
 static ALWAYS_INLINE void compose_simd(const local_transform *local, const world_transform *parent,
-                                       world_transform *world, overflow_check *check) {
+                                       bool is_identity, world_transform *world,
+                                       overflow_check *check) {
     float4 q = *(const float4 *)local->rotation, q2 = q + q, squares = q * q2;
     float4 diagonal = 1 - PICK(squares, 1, 0, 0) - PICK(squares, 2, 2, 1);
     float4 products = PICK(q, 0, 0, 1) * PICK(q2, 2, 1, 2) + 0, turns = q[3] * PICK(q2, 1, 2, 0);
@@ -126,7 +127,7 @@ static ALWAYS_INLINE void compose_simd(const local_transform *local, const world
     float4 world_x, world_y, world_z;
     double2 origin_xy;
     double origin_z;
-    if (parent) {
+    if (!is_identity) {
         const float4 *from = (const float4 *)parent->axes;
         float4 x = from[0], y = from[1], z = from[2];
         world_x = x * diagonal[0] + y * sums[1] + z * differences[0];
@@ -177,10 +178,9 @@ static ALWAYS_INLINE void update_node(propagation *pass, size_t node, bool is_un
     local->flags = flags & ~(uint32_t)NODE_DIRTY;
     if (UNLIKELY(flags & pass->needs_portable))
         compose_in_place(pass->nodes, (slot)node);
-    else if (is_under_identity)
-        compose_simd(local, NULL, &pass->worlds[node], &pass->check);
     else
-        compose_simd(local, &pass->worlds[parent], &pass->worlds[node], &pass->check);
+        compose_simd(local, &pass->worlds[parent], is_under_identity, &pass->worlds[node],
+                     &pass->check);
     *pass->next_moved++ = pass->ids[node];
 }
 
@@ -257,9 +257,9 @@ static ALWAYS_INLINE void prefetch_subtree(const propagation *pass, slot top) {
 /// Whether the root has the identity transform, as NO_SLOT does, and is going to keep it.
 static bool is_root_still(const node_storage *nodes) {
     const world_transform *worlds = nodes->worlds;
-    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the sign of a zero does count here.
-    return memcmp(&worlds[ROOT_SLOT], &worlds[NO_SLOT], sizeof *worlds) == 0 &&
-           !has_flag(nodes, ROOT_SLOT, NODE_DIRTY);
+    // As bytes, since the sign of a zero counts here.
+    const void *root = &worlds[ROOT_SLOT], *identity = &worlds[NO_SLOT];
+    return !has_flag(nodes, ROOT_SLOT, NODE_DIRTY) && memcmp(root, identity, sizeof *worlds) == 0;
 }
 
 /// Updates the subtrees that the listed nodes are in. `mark` is for highest_dirty().
