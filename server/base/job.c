@@ -5,7 +5,8 @@
 
 // ---- Slots -------------------------------------------------------------------------------------
 
-void job_slots_init(job_slots *self) {
+void job_slots_init(job_slots *self, void (*wake)(void *owner), void *owner) {
+    *self = (job_slots){.wake = wake, .owner = owner};
     TAILQ_INIT(&self->waiting);
     TAILQ_INIT(&self->ended);
 }
@@ -40,6 +41,7 @@ static void release_slice(job *self) {
     if (self->release && !self->release(self)) {
         assert(slots);
         TAILQ_INSERT_TAIL(&slots->ended, self, link);
+        slots->wake(slots->owner);
         return;
     }
     bool had_slot = self->has_slot;

@@ -83,11 +83,13 @@ void job_finish(job *self);
 
 typedef struct job_slots {
     size_t taken;
-    job_queue waiting; ///< For a slot.
-    job_queue ended;   ///< Those that still have something to free.
+    job_queue waiting;         ///< For a slot.
+    job_queue ended;           ///< Those that still have something to free.
+    void (*wake)(void *owner); ///< Asks for job_slots_release_some() to be called soon.
+    void *owner;
 } job_slots;
 
-void job_slots_init(job_slots *self);
+void job_slots_init(job_slots *self, void (*wake)(void *owner), void *owner);
 
 /// Makes a new job a large one. It gets a slot at once if one is free.
 void job_request_slot(job *self, job_slots *slots);

@@ -52,6 +52,11 @@ static scened_status open_assets(service *self, const scened_server_options *opt
     return SCENED_OK;
 }
 
+static void wake_loop(void *owner) {
+    service *self = owner;
+    self->hooks->wake(self, NULL);
+}
+
 scened_status service_init(service *self, const scened_server_options *options,
                            const service_hooks *hooks, time_source *now, job_runner workers,
                            scened_error *error) {
@@ -64,7 +69,7 @@ scened_status service_init(service *self, const scened_server_options *options,
                               .write = options->log,
                               .user_data = options->user_data}};
     shares_init(&self->shares, options);
-    job_slots_init(&self->large_jobs);
+    job_slots_init(&self->large_jobs, wake_loop, self);
     stage_set_init(&self->stages);
     TAILQ_INIT(&self->clients);
 
