@@ -266,6 +266,7 @@ static void change_identity(client *self, const login *plan) {
     assert(!client_is_inside(self));
     size_t buffered = self->buffered, framed = self->framed;
     double owed = share_owed(self->share);
+    conduct shown = self->share->conduct;
     client_release_share(self);
     free(self->rights);
     self->id = plan->who.client;
@@ -279,6 +280,7 @@ static void change_identity(client *self, const login *plan) {
     if (!plan->share)
         return;
     client_set_framed(self, framed);
+    share_set_conduct(plan->share, shown); // The request that logs it in may be one of a flood.
     // Going from one guest's token to the next must not wipe out a debt.
     share_owe_at_least(plan->share, owed);
 }

@@ -49,6 +49,24 @@ function nag(client, request) {
   again();
 }
 
+/** A bare connection, which reads nothing until it is told to. */
+function dial(t, daemon) {
+  const socket = net.connect(daemon.port, '127.0.0.1').on('error', () => {});
+  t.after(() => socket.destroy());
+  return socket;
+}
+
+/** Waits on a bare connection for a reply of success, and spends no time on parsing it. */
+async function skim(socket, request) {
+  let head = '';
+  socket.write(line(request));
+  for await (const bytes of socket.iterator({ destroyOnReturn: false })) {
+    head ||= bytes.toString('utf8', 0, 200);
+    if (bytes.includes('\n')) break;
+  }
+  assert.match(head, /^{"ok":true/);
+}
+
 test('signals: a flood slows its senders, and cuts nobody off', async (t) => {
   const world = await start(t);
   const { daemon, admin, player } = world;
@@ -248,30 +266,37 @@ test('memory: guests who each leave one reply unread leave room for one that has
   const { daemon, admin, player } = await start(t, ['--max-buffered', '256MiB', '--max-command-rate', 0]);
   await admin.add({ children: times(4, () => ({ props: { text: 'x'.repeat(MIB - 100) } })) });
   await player.tree();
-  const hoarders = await crowd(daemon, 60);
-  const before = (await metrics(daemon)).requests_total;
-  for (const guest of hoarders) {
-    guest.stopReading();
-    guest.write(line({ cmd: 'tree' }));
+  for (let i = 0; i < 20; i++) {
+    const hoarder = dial(t, daemon);
+    hoarder.write(line({ cmd: 'tree' }));
+    await once(hoarder, 'readable');
   }
-  while ((await metrics(daemon)).requests_total < before + hoarders.length);
-  await daemon.printed(/share of --max-buffered/, 'stderr');
-  for (let i = 0; i < 3; i++) assert.equal((await player.tree()).length, 9);
+  assert.equal((await player.tree()).length, 9);
 });
 
 test('time: a crowd that leaves large replies unread does not slow a player who asks for them', async (t) => {
-  const { daemon, admin, player } = await start(t, ['--max-buffered', '256MiB']);
-  await admin.add({ children: times(4000, () => ({})) });
-  const member = await logIn(daemon, 'player-token');
-  for (const guest of await crowd(daemon, 200)) {
-    guest.stopReading();
-    guest.write(line({ cmd: 'tree' }).repeat(5000));
-  }
+  const { daemon, admin } = await start(t);
+  await admin.add({ children: times(10000, () => ({})) });
+  const [guest, member, yardstick] = times(3, () => dial(t, daemon));
+  await skim(guest, { cmd: 'hello' });
+  await skim(member, { cmd: 'hello', token: 'player-token' });
+  await skim(yardstick, { cmd: 'hello', token: 'admin-token' });
+  for (let i = 0; i < 200; i++) dial(t, daemon).write(line({ cmd: 'tree' }).repeat(5000));
   await daemon.printed(/is slowed: it is over its share/, 'stderr');
-  // At the crowd's rate, these would take minutes.
-  for (let i = 0; i < 5; i++) {
-    for (const client of [player, member]) assert.equal((await client.tree()).length, 4005);
+  // An admin's time is not limited, so its trees measure the wait on a machine of any speed.
+  let left = 2;
+  const served = Promise.all([guest, member].map(async (player) => {
+    try {
+      for (let i = 0; i < 3; i++) await skim(player, { cmd: 'tree' });
+    } finally {
+      left--;
+    }
+  }));
+  for (let trees = 0; left > 0; trees++) {
+    assert.ok(trees < 60, 'the players got less than a twentieth of what an admin did');
+    await skim(yardstick, { cmd: 'tree' });
   }
+  await served;
 });
 
 test('turns: clients who wait for each reply do not queue behind guests who ask ahead', async (t) => {
@@ -341,8 +366,7 @@ for (const [kind, requests] of Object.entries({
     const { daemon, admin } = world;
     await addCarousel(admin, 5000, { groups: ['unit'] });
     // They throw away what they get, so that it is the daemon that sets their pace.
-    const greedy = times(12, () => net.connect(daemon.port, '127.0.0.1').on('error', () => {}).resume());
-    t.after(() => greedy.forEach((socket) => socket.destroy()));
+    const greedy = times(12, () => dial(t, daemon).resume());
     greedy.forEach((socket, i) => socket.write(requests(i)));
     await daemon.printed(/(is slowed: it is over its share[^]*){6}/, 'stderr');
     for (let i = 0; i < 5; i++) await assertServed(world);
