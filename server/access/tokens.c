@@ -32,7 +32,7 @@ enum {
     TOKEN_BYTES = 20, ///< Of randomness, or of a guest's signature.
 };
 
-// ---- Grants -------------------------------------------------------------------------------------
+// ---- Grants ------------------------------------------------------------------------------------
 
 const char *const role_names[] = {"none", "viewer", "player", "editor", "admin", NULL};
 
@@ -114,7 +114,7 @@ bool grant_equal(const grant *a, const grant *b) {
     return a->role == b->role && grant_covers(a, b) && grant_covers(b, a);
 }
 
-// ---- Reading the file ---------------------------------------------------------------------------
+// ---- Reading the file --------------------------------------------------------------------------
 
 void token_list_free(token_list *list) {
     for (size_t i = 0; i < list->tokens.count; i++)

@@ -8,7 +8,7 @@
 #include <scened/server.h>
 #include <sys/queue.h>
 
-// ---- Grants -------------------------------------------------------------------------------------
+// ---- Grants ------------------------------------------------------------------------------------
 
 /// What a client may do: its role, and the scenes in which it has it. It is one block from
 /// malloc().
@@ -42,7 +42,7 @@ scened_status grant_check_scene(const grant *self, const char *scene, scened_err
 bool grant_covers(const grant *self, const grant *other);
 bool grant_equal(const grant *a, const grant *b);
 
-// ---- The file: one "TOKEN ROLE [SCENE,...]" a line ----------------------------------------------
+// ---- The file: one "TOKEN ROLE [SCENE,...]" a line ---------------------------------------------
 
 enum {
     MAX_TOKEN_SIZE = 1024,
@@ -69,7 +69,7 @@ scened_status tokens_file_parse(token_list *list, scened_error *error);
 
 void token_list_free(token_list *list);
 
-// ---- The keyring --------------------------------------------------------------------------------
+// ---- The keyring -------------------------------------------------------------------------------
 
 enum {
     DIGEST_SIZE = 32,

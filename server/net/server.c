@@ -25,7 +25,7 @@
 
 static const int own_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
-// ---- Turns --------------------------------------------------------------------------------------
+// ---- Turns -------------------------------------------------------------------------------------
 
 static double monotonic_time(void) {
     return (double)uv_hrtime() * 1e-9;

@@ -73,7 +73,7 @@ void server_close_handle(void *handle);
 /// Refuses an option that is out of range, under the name of its flag.
 scened_status server_options_check(const scened_server_options *options, scened_error *error);
 
-// ---- Sockets ------------------------------------------------------------------------------------
+// ---- Sockets -----------------------------------------------------------------------------------
 
 /// Listens where the options say, and fills in the server's `address`, `port`, `site` and
 /// `credentials`.
@@ -87,7 +87,7 @@ scened_status listener_reload(scened_server *server, scened_error *error);
 void listener_stop(scened_server *server);
 
 /// For a server that has shut down: closes each connection once its last bytes have arrived, or
-/// else after a second, and then finishes.
+/// else after a second, and then the timer.
 void sockets_drain(scened_server *server);
 
 /// Closes every connection, whatever it has yet to send, and the timer. Safe to call twice.

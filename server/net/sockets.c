@@ -23,8 +23,7 @@
 enum {
     PARCELS_PER_WRITE = 64,
     MAX_WRITE = 1 << 20,
-    /// The end of a write is the only sign that a client reads, and one that gives none may be cut
-    /// off.
+    /// Only the end of a write shows that a client reads. One that seems not to may be cut off.
     MAX_UNTRUSTED_WRITE = 64 << 10,
     /// Encrypted bytes are a copy for each client, so few are made ahead of the socket.
     MAX_ENCRYPTED_WRITE = 4 * TLS_RECORD_SIZE,
@@ -117,7 +116,7 @@ static address_text connection_address(const connection *self) {
     return name;
 }
 
-// ---- Phases -------------------------------------------------------------------------------------
+// ---- Phases ------------------------------------------------------------------------------------
 
 /// The connection that has been in that phase longest, or NULL.
 static connection *oldest_in(const scened_server *server, connection_phase phase) {
@@ -160,7 +159,7 @@ static void connection_close(connection *self) {
     enter_phase(self, PHASE_CLOSED);
 }
 
-// ---- Timeouts -----------------------------------------------------------------------------------
+// ---- Timeouts ----------------------------------------------------------------------------------
 
 static connection *find_overdue(scened_server *server, connection_phase phase,
                                 double milliseconds) {
@@ -228,7 +227,7 @@ void sockets_close_all(scened_server *server) {
     server_close_handle(&server->timeouts);
 }
 
-// ---- Closing ------------------------------------------------------------------------------------
+// ---- Closing -----------------------------------------------------------------------------------
 
 /// Closes after `result`, which is one of libuv's errors.
 static void give_up(connection *self, ssize_t result) {
@@ -517,7 +516,7 @@ static void update(void *owner) {
     }
 }
 
-// ---- The TLS handshake --------------------------------------------------------------------------
+// ---- The TLS handshake -------------------------------------------------------------------------
 
 static bool release_handshake(job *base) {
     handshake *self = (handshake *)base;
@@ -603,7 +602,7 @@ static void handshake_receive(connection *owner, const char *bytes, size_t size)
     job_offload(&self->base, &runner, run_handshake_step);
 }
 
-// ---- Accepting ----------------------------------------------------------------------------------
+// ---- Accepting ---------------------------------------------------------------------------------
 
 static void abandon(void *owner) {
     connection_close(owner);

@@ -1,7 +1,7 @@
 // The hub decides whose turn it is. A session that has work waits in one of several lines, and the
 // lines take turns, so that a crowd in one holds up no other. A session that waits for something
-// else, such as a commit or a share, is in the queue for that. Nothing here blocks or reads a clock
-// of its own: net/ calls hub_run() when there is work, and sleeps until hub_deadline() otherwise.
+// else, such as a commit or a share, is in the queue for that. The hub has no loop of its own:
+// net/ calls hub_run() when there is work, and sleeps until hub_deadline() otherwise.
 #include "server/session/hub.h"
 
 #include "protocol/parser.h"
@@ -25,7 +25,7 @@ typedef struct scripted_stage {
     script_runtime *scripts; ///< NULL without --scripts.
 } scripted_stage;
 
-// ---- Starting and stopping ----------------------------------------------------------------------
+// ---- Starting and stopping ---------------------------------------------------------------------
 
 static void wake(service *shared, client *waiter) {
     hub *self = (hub *)shared;
@@ -147,7 +147,7 @@ void hub_free(hub *self) {
     script_folder_close(self->scripts);
 }
 
-// ---- Time ---------------------------------------------------------------------------------------
+// ---- Time --------------------------------------------------------------------------------------
 
 void hub_save(hub *self) {
     if (self->service.store)
@@ -204,7 +204,7 @@ void hub_keep_time(hub *self) {
     messages_skip_stale(&self->service);
 }
 
-// ---- Queues -------------------------------------------------------------------------------------
+// ---- Queues ------------------------------------------------------------------------------------
 
 void hub_enqueue(session *waiter, session_queue queue) {
     hub *self = waiter->hub;
@@ -290,7 +290,7 @@ bool hub_evict_stranger(hub *self, network_id newcomer) {
     return true;
 }
 
-// ---- Turns --------------------------------------------------------------------------------------
+// ---- Turns -------------------------------------------------------------------------------------
 
 void hub_flush(hub *self) {
     signals_flush_all(&self->service);
@@ -309,7 +309,7 @@ bool hub_has_work(const hub *self) {
 void hub_run(hub *self, double deadline) {
     time_source *now = self->service.now;
     hub_keep_time(self);
-    // Streams alternate with sessions, so that neither a crowd of one kind starves the other.
+    // Streams alternate with sessions, so that a crowd of either kind cannot starve the other.
     do {
         session *waiter = take_ready(self);
         if (waiter && session_run(waiter, fmin(now() + TURN_TIME, deadline)))

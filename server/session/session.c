@@ -31,7 +31,7 @@ enum {
 /// A client may use this many seconds' worth of its rate at once.
 #define COMMAND_CREDIT 1.0
 
-// ---- How much a client may ask for --------------------------------------------------------------
+// ---- How much a client may ask for -------------------------------------------------------------
 
 /// Its role, or the one that it would get without a token.
 static scened_role role_of(const session *self) {
@@ -87,7 +87,7 @@ static void slow_down(session *self, bool *is_slowed, double now) {
     hub_enqueue(self, QUEUE_SLOWED);
 }
 
-// ---- Its buffers --------------------------------------------------------------------------------
+// ---- Its buffers -------------------------------------------------------------------------------
 
 static size_t held_size(const session *self) {
     return self->held.groups[0].replies.size + self->held.groups[1].replies.size;

@@ -26,7 +26,7 @@ struct http_reader {
 
 #define REFUSE(error, code, ...) (scened_fail((error), SCENED_PARSE_ERROR, __VA_ARGS__), (code))
 
-// ---- Reading a request --------------------------------------------------------------------------
+// ---- Reading a request -------------------------------------------------------------------------
 
 static void end_string(struct http_reader *reader) {
     buffer *text = &reader->text;
@@ -166,7 +166,7 @@ static void http_request_free(http_request *self) {
     *self = (http_request){0};
 }
 
-// ---- Writing a response -------------------------------------------------------------------------
+// ---- Writing a response ------------------------------------------------------------------------
 
 /// strftime() would follow the embedding program's locale.
 static void write_date(exchange *self) {
@@ -277,7 +277,7 @@ bool response_offer_file(exchange *self, const char *media_type, size_t size, co
     return false;
 }
 
-// ---- The connection -----------------------------------------------------------------------------
+// ---- The connection ----------------------------------------------------------------------------
 
 static void clear(exchange *current) {
     job_end(current->job);

@@ -51,7 +51,7 @@ const char *http_request_header(const http_request *self, const char *name);
 /// Makes a peer without a session speak HTTP.
 void http_start(peer *self);
 
-// ---- Responses ----------------------------------------------------------------------------------
+// ---- Responses ---------------------------------------------------------------------------------
 
 typedef struct exchange exchange;
 
@@ -99,7 +99,7 @@ void response_put_off(exchange *self, double seconds, const char *line);
 bool response_offer_file(exchange *self, const char *media_type, size_t size, const char *version,
                          const char *policy);
 
-// ---- Routes -------------------------------------------------------------------------------------
+// ---- Routes ------------------------------------------------------------------------------------
 
 /// Writes a response, or gives the exchange a job. `rest` is the path after the route's prefix.
 typedef void route_handler(exchange *self, const char *rest);

@@ -10,7 +10,7 @@
 #define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
 #define COUNTER_SUFFIX "_total"
 
-// ---- The format ---------------------------------------------------------------------------------
+// ---- The format --------------------------------------------------------------------------------
 
 static void write_name(buffer *out, const char *before, const char *name, const char *after) {
     buffer_append_text(out, before);
@@ -93,7 +93,7 @@ static void expose_histogram(buffer *out, const char *name, const char *help,
     end_sample(out, (double)count);
 }
 
-// ---- The figures --------------------------------------------------------------------------------
+// ---- The figures -------------------------------------------------------------------------------
 
 static void write_process(buffer *out) {
     expose_family(out, "build_info", "Always 1. The label has the version.");

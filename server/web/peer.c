@@ -13,7 +13,7 @@
 #include <assert.h>
 #include <strings.h>
 
-// ---- Deadlines ----------------------------------------------------------------------------------
+// ---- Deadlines ---------------------------------------------------------------------------------
 
 void site_init(site *self, hub *sessions, bool is_loopback, int port) {
     *self = (site){.hub = sessions, .is_loopback = is_loopback, .port = port};
@@ -71,7 +71,7 @@ void site_expire_visitors(site *self) {
     }
 }
 
-// ---- Telling HTTP from commands -----------------------------------------------------------------
+// ---- Telling HTTP from commands ----------------------------------------------------------------
 
 #define LETTERS_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 #define BLANKS " \t\r\n" BYTE_ORDER_MARK

@@ -38,7 +38,7 @@ struct peer {
     TAILQ_ENTRY(peer) in_site;
 };
 
-// ---- The site -----------------------------------------------------------------------------------
+// ---- The site ----------------------------------------------------------------------------------
 
 enum {
     /// Peers with a deadline, as every one without a session has. One more makes the nearest
@@ -78,7 +78,7 @@ void site_clear_deadline(peer *visitor);
 /// Acts on the deadlines that have come. Call it a few times a second while there are visitors.
 void site_expire_visitors(site *self);
 
-// ---- For the carrier ----------------------------------------------------------------------------
+// ---- For the carrier ---------------------------------------------------------------------------
 
 /// The carrier is told when a session or a download has news. After each call that it makes here
 /// to a peer with a `deadline` or without a session, it must update itself.

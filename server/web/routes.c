@@ -16,7 +16,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-// ---- Host and Origin ----------------------------------------------------------------------------
+// ---- Host and Origin ---------------------------------------------------------------------------
 
 /// The length of the host in "HOST:PORT". Anything but a port after it counts as part of it.
 static size_t host_length(const char *authority) {
@@ -129,7 +129,7 @@ static scened_status check_origin(const site *host, const http_request *request,
     return SCENED_OK;
 }
 
-// ---- Tokens -------------------------------------------------------------------------------------
+// ---- Tokens ------------------------------------------------------------------------------------
 
 #define SCHEME "Bearer "
 
@@ -192,7 +192,7 @@ static bool check_token(exchange *self, readership wanted) {
     return true;
 }
 
-// ---- Media types --------------------------------------------------------------------------------
+// ---- Media types -------------------------------------------------------------------------------
 
 static const struct {
     const char *extension, *type;
@@ -233,7 +233,7 @@ static const char *media_type_of(const char *name, bool is_trusted) {
     return "application/octet-stream";
 }
 
-// ---- The viewer ---------------------------------------------------------------------------------
+// ---- The viewer --------------------------------------------------------------------------------
 
 /// Models hold their images as blob: and data: URLs, and their decoders are wasm in blob: workers.
 #define PAGE_POLICY                                                                                \
@@ -260,7 +260,7 @@ static void serve_viewer(exchange *self, const char *rest) {
         outbox_add_constant(&self->peer->output, file->bytes, file->size);
 }
 
-// ---- Assets -------------------------------------------------------------------------------------
+// ---- Assets ------------------------------------------------------------------------------------
 
 /// An asset shares the viewer's origin, so a script in an SVG could otherwise send commands.
 #define ASSET_POLICY "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
@@ -400,7 +400,7 @@ static void serve_asset(exchange *self, const char *rest) {
     job_offload(self->job, &shared->workers, open_file);
 }
 
-// ---- The routes ---------------------------------------------------------------------------------
+// ---- The routes --------------------------------------------------------------------------------
 
 typedef struct route {
     const char *path;    ///< One that ends in a slash also takes all that is below it.

@@ -93,7 +93,7 @@ static BIO_METHOD *create_pipe(void) {
     return pipe;
 }
 
-// ---- The certificate and its key ----------------------------------------------------------------
+// ---- The certificate and its key ---------------------------------------------------------------
 
 /// OpenSSL would wait for ever on a pipe, and says little about a file that it cannot read.
 static scened_status check_file(const char *flag, const char *file, scened_error *error) {
