@@ -9,7 +9,7 @@
 // edited and the moved nodes in order of id. A large lap takes many messages, and what changes
 // behind it meanwhile waits for the next lap. The exception is `atomic` changes, such as those of a
 // batch, which make sense only together: the frame's last message carries those that the lap
-// missed.
+// missed. If they do not fit, the frame goes on with another lap.
 #include "server/stream/view.h"
 
 #include "protocol/json_write.h"
@@ -23,13 +23,16 @@
 enum {
     MESSAGE_ROOM = 256 << 10,
     SMALL_MESSAGE_ROOM = 16 << 10,
-    /// A frame's last message may grow to this, so that no batch is left half sent.
+    /// A frame's last message may grow to this, so that no batch is left half sent. The room
+    /// doubles with each further lap, or a scene that keeps making larger batches would get no
+    /// frame to end.
     LAST_MESSAGE_ROOM = 4 << 20,
+    MAX_DOUBLINGS = 4,
     LOOK_COST = 8,
     ENTRY_COST = 48,
     JSON_TRANSFORM_COST = 112,
     BINARY_TRANSFORM_COST = 16,
-    /// A frame ends after this many laps even if the scene keeps outrunning the connection.
+    /// After this many laps, only atomic changes can keep a frame from ending.
     MAX_LAPS = 2,
     KEPT_IDS = 1 << 16, ///< A draft that has grown past this gives its memory back.
 };
@@ -344,7 +347,7 @@ static void view_refine(view *self) {
 
 void draft_reset(draft *frame) {
     if (frame->changed.capacity + frame->removed.capacity + frame->left.capacity +
-            frame->teleported.capacity >
+            frame->teleported.capacity + frame->posed.capacity >
         KEPT_IDS)
         draft_free(frame);
     frame->added.count = frame->changed.count = frame->removed.count = frame->left.count = 0;
@@ -426,7 +429,8 @@ typedef struct drafter {
     scened_scene *scene;
     node_storage *nodes;
     draft *frame;
-    size_t room, cost, transform_cost;
+    bool is_small;
+    size_t cost, transform_cost;
 } drafter;
 
 static size_t room_within(const drafter *self, size_t limit) {
@@ -435,7 +439,7 @@ static size_t room_within(const drafter *self, size_t limit) {
 }
 
 static size_t room_left(const drafter *self) {
-    return room_within(self, self->room);
+    return room_within(self, self->is_small ? SMALL_MESSAGE_ROOM : MESSAGE_ROOM);
 }
 
 static bool is_known(const drafter *self, slot node) {
@@ -621,8 +625,10 @@ static bool send_moves(drafter *self) {
 /// same frame. False if they do not all fit.
 static bool send_atomic(drafter *self) {
     view *own = self->view;
+    unsigned doublings = own->laps <= MAX_DOUBLINGS ? own->laps - 1 : MAX_DOUBLINGS;
+    size_t limit = (size_t)LAST_MESSAGE_ROOM << (self->is_small ? 0 : doublings);
     ID_EACH (id, &own->atomic, NULL) {
-        if (!room_within(self, LAST_MESSAGE_ROOM))
+        if (!room_within(self, limit))
             return false;
         if (id_set_has(&own->edited, id))
             change_node(self, id);
@@ -657,7 +663,7 @@ static bool run_laps(drafter *self) {
         own->lap.is_running = false;
         own->wants_lap &= backlog(self) > 0;
     } while (own->wants_lap && (own->laps < MAX_LAPS || backlog(self) < room_left(self)));
-    if (!send_atomic(self) && own->laps < MAX_LAPS) {
+    if (!send_atomic(self)) {
         own->wants_lap = true;
         return false;
     }
@@ -687,7 +693,7 @@ bool view_draft(view *self, scened_scene *scene, bool is_small, draft *frame) {
         .scene = scene,
         .nodes = &scene->nodes,
         .frame = frame,
-        .room = is_small ? SMALL_MESSAGE_ROOM : MESSAGE_ROOM,
+        .is_small = is_small,
         .transform_cost = options->is_binary ? BINARY_TRANSFORM_COST : JSON_TRANSFORM_COST,
     };
     frame->is_local = options->is_local;

@@ -118,6 +118,22 @@ static void a_frame_that_is_outrun_ends_between_batches(void **state) {
     assert_near(pose_of(watching.replica, early).origin.x, reached, 0.001);
 }
 
+static void a_frame_that_is_outrun_by_large_batches_shows_each_in_full(void **state) {
+    begin_large_frame();
+    for (int parts = 0; !is_whole(); parts++) {
+        assert_true(parts < 50);
+        assert_ok(scened_begin_batch(scene));
+        move_crowd();
+        assert_ok(scened_commit_batch(scene));
+        step(1);
+        assert_true(viewer_read_some(&watching));
+    }
+    double reached = pose_of(watching.replica, crowd + 1).origin.x;
+    assert_true(reached > 1);
+    for (scened_id node = crowd + 1; node < late; node++)
+        assert_near(pose_of(watching.replica, node).origin.x, reached, 0.001);
+}
+
 #define WITH(test, options)                                                                        \
     cmocka_unit_test_prestate_setup_teardown(test, open_scene, close_scene, (char[]){options})
 
@@ -129,6 +145,7 @@ int main(void) {
         WITH(a_batch_too_large_for_the_last_part_gets_more_parts, ""),
         WITH(a_new_place_comes_with_all_that_it_changes, ",\"encoding\":\"binary\""),
         WITH(a_frame_that_is_outrun_ends_between_batches, ",\"encoding\":\"binary\""),
+        WITH(a_frame_that_is_outrun_by_large_batches_shows_each_in_full, ""),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
