@@ -49,23 +49,31 @@ const value_type type_behavior_errors = {KIND_MAP, .item = TYPE(
 
 // ---- Members -----------------------------------------------------------------------------------
 
-static void visit_members(const value_type *type, const value_type *origin, member_visitor *visit,
-                          void *own) {
+static void add_member(member_list *list, type_member member, const value_type *origin) {
+    assert(list->count < MAX_MEMBERS);
+    member.origin = origin;
+    list->items[list->count++] = member;
+}
+
+static void add_members(member_list *list, const value_type *type, const value_type *origin) {
     assert(type->kind == KIND_OBJECT);
-    type_member made = {0};
-    for (size_t row = 0; type->member_at && type->member_at(row, &made); row++, made.name = NULL)
+    type_member made;
+    for (size_t row = 0; type->member_at && type->member_at(row, &made); row++)
         if (made.name)
-            visit(own, &made, origin);
+            add_member(list, made, origin);
     for (const type_member *each = type->members; each && each->type; each++) {
         if (each->name)
-            visit(own, each, origin);
+            add_member(list, *each, origin);
         else
-            visit_members(each->type, each->type->name ? each->type : origin, visit, own);
+            add_members(list, each->type, each->type->name ? each->type : origin);
     }
 }
 
-void type_visit_members(const value_type *type, member_visitor *visit, void *own) {
-    visit_members(type, NULL, visit, own);
+member_list type_members(const value_type *type) {
+    member_list list = {0};
+    if (type)
+        add_members(&list, type, NULL);
+    return list;
 }
 
 static bool is_called(const type_member *member, const char *name) {
@@ -81,8 +89,7 @@ bool type_find_member(const value_type *type, const char *name, type_member *fou
         if (!each->name && type_find_member(each->type, name, found))
             return true;
     }
-    found->name = NULL;
-    for (size_t row = 0; type->member_at && type->member_at(row, found); row++, found->name = NULL)
+    for (size_t row = 0; type->member_at && type->member_at(row, found); row++)
         if (is_called(found, name))
             return true;
     return false;

@@ -35,7 +35,8 @@ typedef struct type_member {
     const value_type *type;
     const char *summary; ///< Whole sentences, or NULL.
     bool is_required;
-    unsigned place; ///< Where whoever reads the object keeps this value.
+    size_t row;               ///< Counted from 1, for one that `member_at` has made.
+    const value_type *origin; ///< From type_members(): the innermost named type that it came with.
 } type_member;
 
 struct value_type {
@@ -48,7 +49,7 @@ struct value_type {
     const char *const *choices; ///< Ends with NULL.
     const type_member *members; ///< Ends with {0}.
     /// In place of `members`, for an object whose keys are the rows of some table. It gives false
-    /// past the last row, and leaves `*made` without a name for a row that is no member.
+    /// past the last row, and no name for a row that is no member.
     bool (*member_at)(size_t row, type_member *made);
     /// A looser type for the check and its words, where the reader has better words for the rest.
     const value_type *checked_as;
@@ -100,11 +101,17 @@ static inline scened_status type_check(const value_type *type, const char *name,
 /// Appends what type_fits() accepts, in words.
 void type_describe(buffer *out, const value_type *type);
 
-/// Hears of a member, and of the innermost named type that it was included from, or NULL.
-typedef void member_visitor(void *own, const type_member *member, const value_type *origin);
+enum {
+    MAX_MEMBERS = 64,
+};
 
-/// Visits the members of an object's type in order, those that it includes too.
-void type_visit_members(const value_type *type, member_visitor *visit, void *own);
+typedef struct member_list {
+    type_member items[MAX_MEMBERS + 1]; ///< Ends with {0}.
+    size_t count;
+} member_list;
+
+/// The members of an object's type in order, those that it includes too. NULL has none.
+member_list type_members(const value_type *type);
 
 /// False if an object of this type has no such key.
 bool type_find_member(const value_type *type, const char *name, type_member *found);

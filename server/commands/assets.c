@@ -1,6 +1,6 @@
 // Commands for the --assets folder. All that touches the disk is done on a worker.
 //
-// A file is uploaded in parts, and a connection has one upload under way at most.
+// A file is uploaded in chunks, and a connection has one upload under way at most.
 #include "protocol/base64.h"
 #include "server/assets/folder.h"
 #include "server/commands/table.h"
@@ -69,7 +69,7 @@ static scened_status run_assets(call *self, const arguments *args) {
     const scened_server_options *options = &self->service->options;
     if (!self->service->assets)
         return FAIL(&self->error, SCENED_FORBIDDEN, "the server was started without --assets");
-    size_t limit = argument_count(args, KEY_LIMIT, SIZE_MAX);
+    size_t limit = argument_count(args, "limit", SIZE_MAX);
     if (limit == 0)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"limit\" must be at least 1");
     reply_int(self, "maxUpload", options->allow_upload ? upload_limit(options) : 0);
@@ -77,10 +77,10 @@ static scened_status run_assets(call *self, const arguments *args) {
     listing_job *own = call_start_large_job(self, sizeof *own, send_to_list, release_listing);
     if (!own)
         return FAIL_MEMORY(&self->error);
-    const char *under = argument_text(args, KEY_UNDER, "");
+    const char *under = argument_text(args, "under", "");
     size_t length = strlen(under);
     own->under = strndup(under, length > 0 && under[length - 1] == '/' ? length - 1 : length);
-    own->after = strdup(argument_text(args, KEY_AFTER, ""));
+    own->after = strdup(argument_text(args, "after", ""));
     own->service = self->service;
     own->limit = limit;
     return own->under && own->after ? SCENED_OK : FAIL_MEMORY(&self->error);
@@ -88,7 +88,7 @@ static scened_status run_assets(call *self, const arguments *args) {
 
 // ---- Uploads ------------------------------------------------------------------------------------
 
-/// It belongs to its call between parts, and to a part's job meanwhile.
+/// It belongs to its call between chunks, and to a chunk's job meanwhile.
 typedef struct upload {
     job closing; ///< Removes the file of one that was given up.
     service *service;
@@ -120,22 +120,22 @@ void call_abandon_upload(call *self) {
     self->upload = NULL;
 }
 
-// ---- One part ----------------------------------------------------------------------------------
+// ---- One chunk --------------------------------------------------------------------------------
 
-typedef struct part_job {
+typedef struct chunk_job {
     job base;
     upload *whole;
     buffer text;
-} part_job;
+} chunk_job;
 
-static bool release_part(job *base) {
-    part_job *own = (part_job *)base;
+static bool release_chunk(job *base) {
+    chunk_job *own = (chunk_job *)base;
     discard(own->whole);
     buffer_free(&own->text);
     return true;
 }
 
-static scened_status store_part(part_job *own, buffer *bytes, scened_error *error) {
+static scened_status store_chunk(chunk_job *own, buffer *bytes, scened_error *error) {
     arrival *file = &own->whole->file;
     if (!base64_decode(bytes, own->text.data, own->text.size))
         return bytes->failed ? FAIL_MEMORY(error)
@@ -146,10 +146,10 @@ static scened_status store_part(part_job *own, buffer *bytes, scened_error *erro
     return arrival_append(file, bytes->data, bytes->size, error);
 }
 
-static scened_status write_part(job *base, scened_error *error) {
-    part_job *own = (part_job *)base;
+static scened_status write_chunk(job *base, scened_error *error) {
+    chunk_job *own = (chunk_job *)base;
     buffer bytes = {0};
-    scened_status status = store_part(own, &bytes, error);
+    scened_status status = store_chunk(own, &bytes, error);
     buffer_free(&bytes);
     if (status != SCENED_OK)
         arrival_close(&own->whole->file);
@@ -157,7 +157,7 @@ static scened_status write_part(job *base, scened_error *error) {
 }
 
 static job_state answer(call *self, job *base) {
-    part_job *own = (part_job *)base;
+    chunk_job *own = (chunk_job *)base;
     const arrival *file = &own->whole->file;
     bool is_done = file->received == file->size;
     reply_int(self, "received", file->received);
@@ -175,9 +175,9 @@ static job_state answer(call *self, job *base) {
 
 static job_state send_to_store(call *self, job *base) {
     // From here on the text is the worker's, and no longer counts as waiting.
-    ((part_job *)base)->text = self->scratch;
+    ((chunk_job *)base)->text = self->scratch;
     self->scratch = (buffer){0};
-    return call_offload(self, write_part, answer);
+    return call_offload(self, write_chunk, answer);
 }
 
 // ---- The command -------------------------------------------------------------------------------
@@ -216,24 +216,24 @@ static scened_status check_sequel(call *self, const arguments *args, const char 
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"offset\" is %zu, but the next byte of \"%.200s\" is %zu", offset, name,
                     whole->file.received);
-    if (argument_count(args, KEY_SIZE, whole->file.size) != whole->file.size)
+    if (argument_count(args, "size", whole->file.size) != whole->file.size)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"size\" differs from the %zu of the first part", whole->file.size);
     return SCENED_OK;
 }
 
-static scened_status take_part(call *self, const arguments *args) {
+static scened_status take_chunk(call *self, const arguments *args) {
     if (!self->service->options.allow_upload)
         return FAIL(&self->error, SCENED_FORBIDDEN,
                     "the server was started without --allow-upload");
-    const char *name = argument_text(args, KEY_FILE, ""), *data = argument_text(args, KEY_DATA, "");
-    size_t offset = argument_count(args, KEY_OFFSET, 0), length = strlen(data);
-    TRY(offset == 0 ? begin(self, name, argument_count(args, KEY_SIZE, decoded_size(data, length)))
+    const char *name = argument_text(args, "file", ""), *data = argument_text(args, "data", "");
+    size_t offset = argument_count(args, "offset", 0), length = strlen(data);
+    TRY(offset == 0 ? begin(self, name, argument_count(args, "size", decoded_size(data, length)))
                     : check_sequel(self, args, name, offset));
     if (length == 0)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"data\" is empty");
     TRY(call_check_reply(self, strlen(",\"received\":4294967296,\"done\":false}")));
-    part_job *own = call_start_large_job(self, sizeof *own, send_to_store, release_part);
+    chunk_job *own = call_start_large_job(self, sizeof *own, send_to_store, release_chunk);
     if (!own)
         return FAIL_MEMORY(&self->error);
     own->whole = self->upload;
@@ -243,7 +243,7 @@ static scened_status take_part(call *self, const arguments *args) {
 }
 
 static scened_status run_upload(call *self, const arguments *args) {
-    scened_status status = take_part(self, args);
+    scened_status status = take_chunk(self, args);
     if (status != SCENED_OK)
         call_abandon_upload(self);
     return status;
@@ -261,19 +261,19 @@ static const value_type asset_type = {.name = "AssetInfo", MEMBERS(
 const command asset_commands[] = {
     {"assets", run_assets, EDITOR, ANYWHERE,
      "Lists the files in the `--assets` folder and its subfolders.",
-     TAKES(OPTIONAL(UNDER, &type_text, "Only this subfolder."),
-           OPTIONAL(LIMIT, &type_count, "The most files to give, at least 1."),
-           OPTIONAL(AFTER, &type_text, "Start with the file after this one.")),
+     TAKES(MAY_HAVE("under", &type_text, "Only this subfolder."),
+           MAY_HAVE("limit", &type_count, "The most files to give, at least 1."),
+           MAY_HAVE("after", &type_text, "Start with the file after this one.")),
      REPLIES(HAS("files", LIST_OF(&asset_type), "By name."),
              MAY_HAVE("more", &type_bool, "True if `limit` cut the list."),
              HAS("maxUpload", &type_count, "The most bytes that an uploaded file may have, or 0 without `--allow-upload`."))},
 
     {"upload", run_upload, EDITOR, ANYWHERE,
      "Puts a model or an image into the `--assets` folder, in one part or several. It needs `--allow-upload`.",
-     TAKES(REQUIRED(FILE, &type_text, "Its path from the folder. One that exists is `conflict`."),
-           REQUIRED(DATA, &type_base64, "The bytes of this part."),
-           OPTIONAL(SIZE, &type_count, "Of the whole file. Default: that of the first part."),
-           OPTIONAL(OFFSET, &type_count, "Where this part goes, which is where the last one ended. Default: 0, which begins a file.")),
+     TAKES(HAS("file", &type_text, "Its path from the folder. One that exists is `conflict`."),
+           HAS("data", &type_base64, "The bytes of this part."),
+           MAY_HAVE("size", &type_count, "Of the whole file. Default: that of the first part."),
+           MAY_HAVE("offset", &type_count, "Where this part goes, which is where the last one ended. Default: 0, which begins a file.")),
      REPLIES(HAS("received", &type_count, "The bytes so far."),
              HAS("done", &type_bool, "Whether the file is now there."))},
 

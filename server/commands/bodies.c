@@ -18,18 +18,16 @@ typedef struct ray_job {
 } ray_job;
 
 static scened_status read_exclusions(call *self, const cJSON *list, ray_job *cast) {
-    arguments one;
-    cJSON_ArrayForEach (one.at[KEY_EXCLUDE], list) {
-        if (!cJSON_IsNumber(one.at[KEY_EXCLUDE]) && !cJSON_IsString(one.at[KEY_EXCLUDE]))
+    const cJSON *item;
+    cJSON_ArrayForEach (item, list) {
+        if (!cJSON_IsNumber(item) && !cJSON_IsString(item))
             return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
-                        "\"exclude\" must hold ids or paths, not %s",
-                        json_kind(one.at[KEY_EXCLUDE]));
+                        "\"exclude\" must hold ids or paths, not %s", json_kind(item));
         if (cast->ray.exclude_count == SCENED_MAX_RAY_EXCLUSIONS)
             return FAIL(&self->error, SCENED_LIMIT,
                         "\"exclude\" takes at most %d nodes; name their parent, or use \"mask\"",
                         SCENED_MAX_RAY_EXCLUSIONS);
-        TRY(call_node(self, &one, KEY_EXCLUDE, SCENED_NO_NODE,
-                      &cast->exclude[cast->ray.exclude_count++]));
+        TRY(call_find_node(self, "exclude", item, &cast->exclude[cast->ray.exclude_count++]));
     }
     return SCENED_OK;
 }
@@ -44,7 +42,7 @@ static scened_status reply_hit(call *self, ray_job *cast) {
     cast->ray.filter = is_seen;
     cast->ray.user_data = self;
     cast->ray.exclude = cast->exclude;
-    TRY(call_scene(self, KEY_NONE, scened_raycast(self->scene, &cast->ray, &hit)));
+    TRY(call_scene(self, NULL, scened_raycast(self->scene, &cast->ray, &hit)));
     if (!hit.node) {
         reply_text(self, "hit", NULL);
         return SCENED_OK;
@@ -65,12 +63,12 @@ static job_state cast_when_ready(call *self, job *base) {
 }
 
 static scened_status run_raycast(call *self, const arguments *args) {
-    ray_job cast = {.ray = scened_ray_between(argument_vec3(args, KEY_FROM, 0),
-                                              argument_vec3(args, KEY_TO, 0))};
-    cast.ray.hits_areas = argument_bool(args, KEY_AREAS, false);
-    if (args->at[KEY_MASK])
-        TRY(layers_read(args->at[KEY_MASK], &cast.ray.mask, &self->error));
-    TRY(read_exclusions(self, args->at[KEY_EXCLUDE], &cast));
+    ray_job cast = {
+        .ray = scened_ray_between(argument_vec3(args, "from", 0), argument_vec3(args, "to", 0))};
+    cast.ray.hits_areas = argument_bool(args, "areas", false);
+    if (argument(args, "mask"))
+        TRY(layers_read(argument(args, "mask"), &cast.ray.mask, &self->error));
+    TRY(read_exclusions(self, argument(args, "exclude"), &cast));
     if (self->is_in_batch || !physics_is_waiting(self->scene))
         return reply_hit(self, &cast);
     // The ray must see a level that the client has only just given a body.
@@ -84,24 +82,9 @@ static scened_status run_raycast(call *self, const arguments *args) {
 
 // ---- One body ----------------------------------------------------------------------------------
 
-static scened_status reply_touching(call *self, scened_id node) {
-    scened_id_list others = {0};
-    scened_status status = scened_get_touching(self->scene, node, &others);
-    reply_open(self, "touching", '[');
-    for (size_t i = 0; i < others.count; i++) {
-        json_write_separator(&self->reply);
-        json_write_id(&self->reply, others.ids[i]);
-    }
-    reply_close(self, ']');
-    scened_id_list_free(&others);
-    return call_scene(self, KEY_NONE, status);
-}
-
 static scened_status run_get_body(call *self, const arguments *args) {
-    scened_id node;
     scened_body_info info;
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_scene(self, KEY_NONE, scened_get_body(self->scene, node, &info)));
+    TRY(scened_get_body(self->scene, args->node, &info));
     reply_text(self, "kind", scened_body_kind_name(info.kind));
     reply_bool(self, "active", info.is_active);
     reply_text(self, "problem", info.problem);
@@ -109,63 +92,59 @@ static scened_status run_get_body(call *self, const arguments *args) {
     reply_vector(self, "velocity", info.velocity);
     reply_vector(self, "angularVelocity", info.angular_velocity);
     reply_bool(self, "grounded", info.is_grounded);
-    json_write_key(&self->reply, "ground");
-    json_write_id(&self->reply, info.ground);
+    reply_id(self, "ground", info.ground);
     if (info.is_grounded)
         reply_vector(self, "groundNormal", info.ground_normal);
     else
         reply_text(self, "groundNormal", NULL);
-    return reply_touching(self, node);
+    scened_id_list others = {0};
+    scened_status status = scened_get_touching(self->scene, args->node, &others);
+    reply_ids(self, "touching", others.ids, others.count);
+    scened_id_list_free(&others);
+    return status;
 }
 
-static scened_status find_to_steer(call *self, const arguments *args, scened_id *node) {
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, node));
+static scened_status check_locks(call *self, scened_id node) {
     editor *author = self->member->editor;
     node_storage *nodes = &self->scene->nodes;
-    return call_scene(self, KEY_NONE,
-                      locks_check_above(&author->space->locks, slot_of(nodes, *node),
-                                        &author->holder, storage_fresh_marks(nodes, 1)));
+    return locks_check_above(&author->space->locks, slot_of(nodes, node), &author->holder,
+                             storage_fresh_marks(nodes, 1));
 }
 
-static scened_status steer(call *self, const arguments *args, request_key key,
+static scened_status steer(call *self, const arguments *args, const char *key,
                            scened_status (*apply)(scened_scene *, scened_id, scened_vec3)) {
-    scened_id node;
-    TRY(find_to_steer(self, args, &node));
-    return call_scene(self, KEY_NONE, apply(self->scene, node, argument_vec3(args, key, 0)));
+    TRY(check_locks(self, args->node));
+    return apply(self->scene, args->node, argument_vec3(args, key, 0));
 }
 
 static scened_status run_set_velocity(call *self, const arguments *args) {
-    return steer(self, args, KEY_VELOCITY, scened_set_velocity);
+    return steer(self, args, "velocity", scened_set_velocity);
 }
 
 static scened_status run_set_angular_velocity(call *self, const arguments *args) {
-    return steer(self, args, KEY_VELOCITY, scened_set_angular_velocity);
+    return steer(self, args, "velocity", scened_set_angular_velocity);
 }
 
 static scened_status run_apply_angular_impulse(call *self, const arguments *args) {
-    return steer(self, args, KEY_IMPULSE, scened_apply_angular_impulse);
+    return steer(self, args, "impulse", scened_apply_angular_impulse);
 }
 
 static scened_status run_walk(call *self, const arguments *args) {
-    return steer(self, args, KEY_VELOCITY, physics_walk_for_client);
+    return steer(self, args, "velocity", physics_walk_for_client);
 }
 
 static scened_status run_apply_impulse(call *self, const arguments *args) {
-    scened_id node;
-    TRY(find_to_steer(self, args, &node));
-    scened_vec3 point = args->at[KEY_POINT] ? argument_vec3(args, KEY_POINT, 0) : (scened_vec3){0};
-    return call_scene(self, KEY_NONE,
-                      scened_apply_impulse(self->scene, node, argument_vec3(args, KEY_IMPULSE, 0),
-                                           args->at[KEY_POINT] ? &point : NULL));
+    TRY(check_locks(self, args->node));
+    scened_vec3 point =
+        argument(args, "point") ? argument_vec3(args, "point", 0) : (scened_vec3){0};
+    return scened_apply_impulse(self->scene, args->node, argument_vec3(args, "impulse", 0),
+                                argument(args, "point") ? &point : NULL);
 }
 
 static scened_status run_jump(call *self, const arguments *args) {
-    scened_id node;
     bool has_jumped;
-    TRY(find_to_steer(self, args, &node));
-    TRY(call_scene(
-        self, KEY_NONE,
-        scened_jump(self->scene, node, argument_number(args, KEY_SPEED, 0), &has_jumped)));
+    TRY(check_locks(self, args->node));
+    TRY(scened_jump(self->scene, args->node, argument_number(args, "speed", 0), &has_jumped));
     reply_bool(self, "jumped", has_jumped);
     return SCENED_OK;
 }
@@ -201,48 +180,48 @@ static const value_type body_reply = {.name = "BodyReply", MEMBERS(
 const command body_commands[] = {
     {"raycast", run_raycast, VIEWER, FITS_BATCH,
      "Finds the nearest body between two points in the world.",
-     TAKES(REQUIRED(FROM, &type_vector, "Where the ray starts."),
-           REQUIRED(TO, &type_vector, "Where it ends."),
-           OPTIONAL(MASK, &mask_type, "The collision layers to hit, from 0 to 31. Default: all."),
-           OPTIONAL(EXCLUDE, &exclusions_type, "Nodes whose subtrees it passes through."),
-           OPTIONAL(AREAS, &type_bool, "Also hit areas.")),
+     TAKES(HAS("from", &type_vector, "Where the ray starts."),
+           HAS("to", &type_vector, "Where it ends."),
+           MAY_HAVE("mask", &mask_type, "The collision layers to hit, from 0 to 31. Default: all."),
+           MAY_HAVE("exclude", &exclusions_type, "Nodes whose subtrees it passes through."),
+           MAY_HAVE("areas", &type_bool, "Also hit areas.")),
      REPLIES(HAS("hit", OR_NULL(&hit_type), NULL))},
 
     {"getBody", run_get_body, EDITOR, FITS_BATCH,
      "Reads the state of a node's body.",
-     TAKES(REQUIRED(NODE, &type_node, "A node with a body.")),
+     TAKES(HAS("node", &type_node, "A node with a body.")),
      .reply = &body_reply},
 
     {"setVelocity", run_set_velocity, EDITOR, 0,
      "Sets how fast a body moves.",
-     TAKES(REQUIRED(NODE, &type_node, "A dynamic body or a character."),
-           REQUIRED(VELOCITY, &type_vector, "In the world, in metres a second."))},
+     TAKES(HAS("node", &type_node, "A dynamic body or a character."),
+           HAS("velocity", &type_vector, "In the world, in metres a second."))},
 
     {"setAngularVelocity", run_set_angular_velocity, EDITOR, 0,
      "Sets how fast a body turns.",
-     TAKES(REQUIRED(NODE, &type_node, "A dynamic body."),
-           REQUIRED(VELOCITY, &type_vector, "An axis in the world, times radians a second."))},
+     TAKES(HAS("node", &type_node, "A dynamic body."),
+           HAS("velocity", &type_vector, "An axis in the world, times radians a second."))},
 
     {"applyImpulse", run_apply_impulse, EDITOR, 0,
      "Gives a body a push.",
-     TAKES(REQUIRED(NODE, &type_node, "A dynamic body or a character."),
-           REQUIRED(IMPULSE, &type_vector, "In the world. The velocity changes by this over the mass."),
-           OPTIONAL(POINT, &type_vector, "Where it acts, in the world. Default: the centre of mass."))},
+     TAKES(HAS("node", &type_node, "A dynamic body or a character."),
+           HAS("impulse", &type_vector, "In the world. The velocity changes by this over the mass."),
+           MAY_HAVE("point", &type_vector, "Where it acts, in the world. Default: the centre of mass."))},
 
     {"applyAngularImpulse", run_apply_angular_impulse, EDITOR, 0,
      "Gives a body a twist.",
-     TAKES(REQUIRED(NODE, &type_node, "A dynamic body."),
-           REQUIRED(IMPULSE, &type_vector, "About an axis in the world."))},
+     TAKES(HAS("node", &type_node, "A dynamic body."),
+           HAS("impulse", &type_vector, "About an axis in the world."))},
 
     {"walk", run_walk, EDITOR, 0,
      "Makes a character walk until it is told otherwise.",
-     TAKES(REQUIRED(NODE, &type_node, "A character."),
-           REQUIRED(VELOCITY, &type_vector, "In the world. Its y is ignored."))},
+     TAKES(HAS("node", &type_node, "A character."),
+           HAS("velocity", &type_vector, "In the world. Its y is ignored."))},
 
     {"jump", run_jump, EDITOR, 0,
      "Makes a character jump, if it is on the ground.",
-     TAKES(REQUIRED(NODE, &type_node, "A character."),
-           REQUIRED(SPEED, &type_number, "Upwards, in metres a second.")),
+     TAKES(HAS("node", &type_node, "A character."),
+           HAS("speed", &type_number, "Upwards, in metres a second.")),
      REPLIES(HAS("jumped", &type_bool, "False if it was not on the ground."))},
 
     {0},

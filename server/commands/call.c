@@ -1,7 +1,7 @@
 // What handlers share.
 //
-// A request's fields are checked against their declared types once, and put in an array by key. A
-// handler can therefore read them with no search and no checks of its own.
+// A request's fields are checked against their declared types once, so a handler reads them with
+// no checks of its own.
 #include "server/commands/call.h"
 #include "protocol/suggest.h"
 #include "protocol/support/error.h"
@@ -11,33 +11,22 @@
 #include <search.h>
 #include <stdlib.h>
 
-#define KEY_NAME(constant, name) [constant] = name,
-
-const char key_names[KEY_COUNT][24] = {EACH_KEY(KEY_NAME)};
-
 // ---- Checking ----------------------------------------------------------------------------------
 
-typedef struct key_advice {
-    suggestion guess;
-    buffer known;
-} key_advice;
-
-static void consider_key(void *own, const type_member *member, const value_type *origin) {
-    (void)origin;
-    key_advice *advice = own;
-    suggestion_consider(&advice->guess, member->name);
-    buffer_append_text(&advice->known, advice->known.size ? ", " : "the fields here are ");
-    buffer_append_text(&advice->known, member->name);
-}
-
 static scened_status refuse_key(const value_type *accepted, const char *name, scened_error *error) {
-    key_advice advice = {.guess.typed = name};
-    type_visit_members(accepted, consider_key, &advice);
-    scened_status status = buffer_text(&advice.known)
-                               ? suggestion_fail(&advice.guess, error, SCENED_INVALID_ARGUMENT,
-                                                 "field", advice.known.data)
-                               : FAIL_MEMORY(error);
-    buffer_free(&advice.known);
+    suggestion guess = {.typed = name};
+    buffer known = {0};
+    member_list members = type_members(accepted);
+    for (const type_member *each = members.items; each->name; each++) {
+        suggestion_consider(&guess, each->name);
+        buffer_append_text(&known, known.size ? ", " : "the fields here are ");
+        buffer_append_text(&known, each->name);
+    }
+    scened_status status =
+        buffer_text(&known)
+            ? suggestion_fail(&guess, error, SCENED_INVALID_ARGUMENT, "field", known.data)
+            : FAIL_MEMORY(error);
+    buffer_free(&known);
     return status;
 }
 
@@ -46,7 +35,7 @@ static const type_member *find_missing(const arguments *args, const value_type *
     for (const type_member *each = accepted->members; each && each->type && !missing; each++) {
         if (!each->name)
             missing = find_missing(args, each->type);
-        else if (each->is_required && !args->at[each->place])
+        else if (each->is_required && !argument(args, each->name))
             missing = each;
     }
     return missing;
@@ -54,18 +43,19 @@ static const type_member *find_missing(const arguments *args, const value_type *
 
 scened_status arguments_read(arguments *args, const cJSON *object, const value_type *accepted,
                              scened_error *error) {
-    *args = (arguments){0};
+    *args = (arguments){.object = object};
     for (const cJSON *value = object->child; value; value = value->next) {
         type_member expected;
         if (!type_find_member(accepted, value->string, &expected))
             return refuse_key(accepted, value->string, error);
-        assert(expected.place != KEY_NONE && "declare it with OPTIONAL() or REQUIRED()");
-        if (args->at[expected.place])
+        args->initials |= initial_of(value->string);
+        if (argument(args, value->string) != value)
             return FAIL(error, SCENED_INVALID_ARGUMENT, "field \"%s\" is repeated", value->string);
         TRY(type_check(expected.type, expected.name, value, error));
-        args->at[expected.place] = value;
-        if (expected.place >= KEY_COUNT)
-            args->fields |= FIELD_BIT(expected.place - KEY_COUNT);
+        if (expected.row) {
+            args->fields |= FIELD_BIT(expected.row - 1);
+            args->values[expected.row - 1] = value;
+        }
     }
     const type_member *missing = find_missing(args, accepted);
     return missing ? type_refuse(missing->type, missing->name, NULL, error) : SCENED_OK;
@@ -73,8 +63,8 @@ scened_status arguments_read(arguments *args, const cJSON *object, const value_t
 
 // ---- Reading -----------------------------------------------------------------------------------
 
-scened_vec3 argument_vec3(const arguments *args, request_key key, double z) {
-    const cJSON *value = args->at[key];
+scened_vec3 argument_vec3(const arguments *args, const char *key, double z) {
+    const cJSON *value = argument(args, key);
     if (value->type == cJSON_Number)
         return (scened_vec3){value->valuedouble, value->valuedouble, value->valuedouble};
     if (value->type == cJSON_String) {
@@ -86,14 +76,8 @@ scened_vec3 argument_vec3(const arguments *args, request_key key, double z) {
     return (scened_vec3){parts[0], parts[1], parts[2]};
 }
 
-scened_quat argument_quat(const arguments *args, request_key key) {
-    double parts[4] = {0};
-    json_to_numbers(args->at[key], parts, 4);
-    return (scened_quat){parts[0], parts[1], parts[2], parts[3]};
-}
-
-const char **argument_texts(const arguments *args, request_key key, size_t *count) {
-    const cJSON *list = args->at[key], *item;
+const char **argument_texts(const arguments *args, const char *key, size_t *count) {
+    const cJSON *list = argument(args, key), *item;
     const char **texts = calloc((size_t)cJSON_GetArraySize(list) + 1, sizeof *texts);
     *count = 0;
     if (texts)
@@ -104,19 +88,18 @@ const char **argument_texts(const arguments *args, request_key key, size_t *coun
 
 // ---- Edits --------------------------------------------------------------------------------------
 
-static scened_status read_caption_text(call *self, const arguments *args, request_key key,
+static scened_status read_caption_text(call *self, const arguments *args, const char *key,
                                        const char **text) {
     const char *given = argument_text(args, key, NULL);
     if (given && strlen(given) > MAX_CAPTION)
-        return FAIL(&self->error, SCENED_LIMIT, "\"%s\" is longer than %d bytes", key_names[key],
-                    MAX_CAPTION);
+        return FAIL(&self->error, SCENED_LIMIT, "\"%s\" is longer than %d bytes", key, MAX_CAPTION);
     *text = *text ? *text : given;
     return SCENED_OK;
 }
 
 scened_status call_read_caption(call *self, const arguments *args) {
-    TRY(read_caption_text(self, args, KEY_LABEL, &self->caption.label));
-    return read_caption_text(self, args, KEY_GESTURE, &self->caption.gesture);
+    TRY(read_caption_text(self, args, "label", &self->caption.label));
+    return read_caption_text(self, args, "gesture", &self->caption.gesture);
 }
 
 scened_status call_end_edit(call *self, scened_status status) {
@@ -125,7 +108,7 @@ scened_status call_end_edit(call *self, scened_status status) {
         edit_abort(author);
         return status;
     }
-    return call_scene(self, KEY_NONE, edit_commit(author, &self->caption));
+    return call_scene(self, NULL, edit_commit(author, &self->caption));
 }
 
 void reply_revision(call *self) {
@@ -136,14 +119,13 @@ void reply_revision(call *self) {
         reply_int(self, "revision", info.revision);
 }
 
+// ---- Jobs ---------------------------------------------------------------------------------------
+
 static void wake_caller(job *own) {
     client_wake(((call *)own->owner)->client);
 }
 
-// ---- Jobs ---------------------------------------------------------------------------------------
-
 void *call_start_job(call *self, size_t size, call_step *first) {
-    assert(!self->job && size >= sizeof(job));
     assert(!self->job && size >= sizeof(job));
     if (!(self->job = calloc(1, size)))
         return NULL;
@@ -216,9 +198,9 @@ scened_status call_check_reply(call *self, size_t extra) {
     return SCENED_OK;
 }
 
-scened_status call_fail_in_scene(call *self, request_key key) {
+scened_status call_fail_in_scene(call *self, const char *key) {
     self->error = *scened_scene_error(self->scene);
-    return key ? error_add_context(&self->error, "\"%s\"", key_names[key]) : self->error.code;
+    return key ? error_add_context(&self->error, "\"%s\"", key) : self->error.code;
 }
 
 // ---- Nodes and their fields ---------------------------------------------------------------------
@@ -233,7 +215,7 @@ static int compare_names(const void *a, const void *b) {
 }
 
 scened_status call_name_node(call *self, const arguments *args, scened_id node) {
-    const char *name = argument_text(args, KEY_AS, NULL);
+    const char *name = argument_text(args, "as", NULL);
     if (!name)
         return SCENED_OK;
     if (!self->is_in_batch)
@@ -268,27 +250,32 @@ static scened_status find_named(call *self, const char *name, scened_id *node) {
     return SCENED_OK;
 }
 
-scened_status call_node(call *self, const arguments *args, request_key key, scened_id fallback,
-                        scened_id *node) {
-    const cJSON *value = args->at[key];
-    if (!value || value->type == cJSON_NULL) {
-        *node = value ? SCENED_ROOT : fallback;
+scened_status call_find_node(call *self, const char *key, const cJSON *value, scened_id *node) {
+    if (value->type == cJSON_NULL) {
+        *node = SCENED_ROOT;
         return SCENED_OK;
     }
     if (value->type == cJSON_Number) {
         if (json_to_uint(value, JSON_ID_LIMIT, node) &&
             scened_can_see(self->scene, *node, call_seen_by(self)))
             return SCENED_OK;
-        return FAIL(&self->error, SCENED_NOT_FOUND, "\"%s\": there is no node %.16g",
-                    key_names[key], value->valuedouble);
+        return FAIL(&self->error, SCENED_NOT_FOUND, "\"%s\": there is no node %.16g", key,
+                    value->valuedouble);
     }
     if (value->valuestring[0] != '$')
         return call_scene(
             self, key,
             scened_find_path_seen_by(self->scene, value->valuestring, call_seen_by(self), node));
     if (find_named(self, value->valuestring + 1, node) != SCENED_OK)
-        return error_add_context(&self->error, "\"%s\"", key_names[key]);
+        return error_add_context(&self->error, "\"%s\"", key);
     return SCENED_OK;
+}
+
+scened_status call_node(call *self, const arguments *args, const char *key, scened_id fallback,
+                        scened_id *node) {
+    const cJSON *value = argument(args, key);
+    *node = fallback;
+    return value ? call_find_node(self, key, value, node) : SCENED_OK;
 }
 
 scened_status call_check_owner(call *self, scened_id node, bool needs_moves) {
@@ -318,14 +305,14 @@ static scened_status find_field(const char *name, field_set *fields, scened_erro
 
 scened_status call_fields(call *self, const arguments *args, field_set fallback,
                           field_set *fields) {
-    *fields = args->at[KEY_FIELDS] ? 0 : fallback;
-    const cJSON *name;
-    cJSON_ArrayForEach (name, args->at[KEY_FIELDS])
+    const cJSON *names = argument(args, "fields"), *name;
+    *fields = names ? 0 : fallback;
+    cJSON_ArrayForEach (name, names)
         TRY(find_field(name->valuestring, fields, &self->error));
     if (client_is_trusted(self->client))
         return SCENED_OK;
     // A script's error may show its code and its secrets.
-    if (args->at[KEY_FIELDS] && *fields & FIELD_BIT(FIELD_ERRORS))
+    if (names && *fields & FIELD_BIT(FIELD_ERRORS))
         return FAIL(&self->error, SCENED_FORBIDDEN, "\"errors\" are for editors and admins");
     *fields &= ~FIELD_BIT(FIELD_ERRORS);
     return SCENED_OK;

@@ -5,67 +5,70 @@
 #include "protocol/json_write.h"
 #include "protocol/support/error.h"
 #include "protocol/value_type.h"
-#include "server/commands/keys.h"
 #include "server/editing/editor.h"
 #include "server/scene/fields.h"
 #include "server/service/client.h"
 
 // ---- Arguments ----------------------------------------------------------------------------------
 
-// The members of an object that arguments_read() can read.
-// clang-format off
-#define OPTIONAL(key, of, text) {key_names[KEY_##key], of, text, false, KEY_##key}
-#define REQUIRED(key, of, text) {key_names[KEY_##key], of, text, true, KEY_##key}
-// clang-format on
-
-/// The fields that were given, by key. Each is of its member's type.
+/// An object whose members are each of their declared type.
 typedef struct arguments {
-    const cJSON *at[KEY_COUNT + FIELD_COUNT]; ///< The node's fields come after the keys.
-    field_set fields;                         ///< Those that were given.
+    const cJSON *object;
+    uint32_t initials; ///< A bit for the first letter of each key, which spares most searches.
+    scened_id node;    ///< For a handler, what "node" names: the root if it is absent or null.
+    field_set fields;  ///< The fields of a node that are among the members,
+    const cJSON *values[FIELD_COUNT]; ///< and their values.
 } arguments;
-
-#define KEY_OF_FIELD(field) ((request_key)(KEY_COUNT + (field)))
-
-/// By field, for node_fields_set().
-static inline const cJSON *const *argument_fields(const arguments *args) {
-    return args->at + KEY_COUNT;
-}
 
 /// Refuses unknown, repeated, missing and wrongly typed fields.
 scened_status arguments_read(arguments *args, const cJSON *object, const value_type *accepted,
                              scened_error *error);
 
-// Those with a `fallback` give it for a field that is absent or null. The rest need the field.
-
-static inline bool argument_bool(const arguments *args, request_key key, bool fallback) {
-    return args->at[key] ? args->at[key]->type == cJSON_True : fallback;
+static inline uint32_t initial_of(const char *key) {
+    return 1U << (key[0] & 31);
 }
 
-static inline const char *argument_text(const arguments *args, request_key key,
+/// NULL if it is absent.
+static inline const cJSON *argument(const arguments *args, const char *key) {
+    const cJSON *each = args->initials & initial_of(key) ? args->object->child : NULL;
+    while (each && (each->string[0] != key[0] || strcmp(each->string, key) != 0))
+        each = each->next;
+    return each;
+}
+
+// Those with a `fallback` give it for a field that is absent or null.
+
+static inline bool argument_bool(const arguments *args, const char *key, bool fallback) {
+    const cJSON *value = argument(args, key);
+    return value ? value->type == cJSON_True : fallback;
+}
+
+static inline const char *argument_text(const arguments *args, const char *key,
                                         const char *fallback) {
-    return args->at[key] && cJSON_IsString(args->at[key]) ? args->at[key]->valuestring : fallback;
+    const cJSON *value = argument(args, key);
+    return value && value->type == cJSON_String ? value->valuestring : fallback;
 }
 
-static inline double argument_number(const arguments *args, request_key key, double fallback) {
-    return args->at[key] && cJSON_IsNumber(args->at[key]) ? args->at[key]->valuedouble : fallback;
+static inline double argument_number(const arguments *args, const char *key, double fallback) {
+    const cJSON *value = argument(args, key);
+    return value && value->type == cJSON_Number ? value->valuedouble : fallback;
 }
 
 /// A count that is too large for a size_t reads as SIZE_MAX.
-static inline size_t argument_count(const arguments *args, request_key key, size_t fallback) {
+static inline size_t argument_count(const arguments *args, const char *key, size_t fallback) {
     double count = argument_number(args, key, (double)fallback);
     return count < (double)SIZE_MAX ? (size_t)count : SIZE_MAX;
 }
 
-static inline bool argument_is(const arguments *args, request_key key, const char *choice) {
-    return args->at[key] && strcmp(args->at[key]->valuestring, choice) == 0;
+static inline bool argument_is(const arguments *args, const char *key, const char *choice) {
+    return strcmp(argument_text(args, key, ""), choice) == 0;
 }
 
 /// Reads a vector, angles, a scale or an axis. `z` completes a list of two numbers.
-scened_vec3 argument_vec3(const arguments *args, request_key key, double z);
-scened_quat argument_quat(const arguments *args, request_key key);
+scened_vec3 argument_vec3(const arguments *args, const char *key, double z);
 
 /// Points into a list of strings. Free the result, which is NULL if memory ran out.
-const char **argument_texts(const arguments *args, request_key key, size_t *count);
+const char **argument_texts(const arguments *args, const char *key, size_t *count);
 
 // ---- The call -----------------------------------------------------------------------------------
 
@@ -104,7 +107,8 @@ struct call {
     scened_error error;
 };
 
-/// Acts on checked arguments, and appends the keys of its result to the reply or starts a job.
+/// Acts on checked arguments, and appends the keys of its result to the reply or starts a job. If
+/// it fails and has not set the call's `error`, the request gets that of the scene.
 typedef scened_status handler(call *self, const arguments *args);
 
 /// The client's id if audiences apply to it, or else SCENED_SEES_ALL.
@@ -150,21 +154,19 @@ void call_abandon_upload(call *self);
 /// Refuses a reply that `extra` more bytes would make too large, or that ran out of memory.
 scened_status call_check_reply(call *self, size_t extra);
 
-/// Takes over the scene's error, under the name of the field `key` unless that is KEY_NONE.
-scened_status call_fail_in_scene(call *self, request_key key);
+/// Takes over the scene's error, under the name of the field `key` unless that is NULL.
+scened_status call_fail_in_scene(call *self, const char *key);
 
-/// Passes on the result of a call to the scene.
-static inline scened_status call_scene(call *self, request_key key, scened_status status) {
+/// The same for the result of a call to the scene, if that has failed.
+static inline scened_status call_scene(call *self, const char *key, scened_status status) {
     return status == SCENED_OK ? SCENED_OK : call_fail_in_scene(self, key);
 }
 
-/// edit_will_write() for this call.
-static inline scened_status call_will_write(call *self, scened_id node, field_set what) {
-    return call_scene(self, KEY_NONE, edit_will_write(self->member->editor, node, what));
-}
+/// Finds the node that the value of the field `key` names. Null is the root.
+scened_status call_find_node(call *self, const char *key, const cJSON *value, scened_id *node);
 
-/// Finds the node that a field names. Gives `fallback` if it is absent, and the root if it is null.
-scened_status call_node(call *self, const arguments *args, request_key key, scened_id fallback,
+/// The same for a field of `args`. Gives `fallback` if it is absent.
+scened_status call_node(call *self, const arguments *args, const char *key, scened_id fallback,
                         scened_id *node);
 
 /// Gives `node` the name in "as", if there is one.
@@ -191,6 +193,17 @@ static inline void reply_int(call *self, const char *key, uint64_t value) {
 static inline void reply_new_node(call *self, scened_id node) {
     self->new_node = node;
     reply_int(self, "node", node);
+}
+
+/// SCENED_NO_NODE is null.
+static inline void reply_id(call *self, const char *key, scened_id node) {
+    json_write_key(&self->reply, key);
+    json_write_id(&self->reply, node);
+}
+
+static inline void reply_ids(call *self, const char *key, const scened_id *nodes, size_t count) {
+    json_write_key(&self->reply, key);
+    json_write_ids(&self->reply, nodes, count);
 }
 
 static inline void reply_number(call *self, const char *key, double value) {

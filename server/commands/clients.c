@@ -36,11 +36,11 @@ static scened_status reply_to_hello(call *self, const login *plan) {
 
 static scened_status run_hello(call *self, const arguments *args) {
     client *sender = self->client;
-    login plan = {.token = argument_text(args, KEY_TOKEN, NULL),
-                  .name = argument_text(args, KEY_NAME, NULL),
-                  .scene = argument_text(args, KEY_SCENE, NULL),
-                  .wants_history = argument_bool(args, KEY_HISTORY, sender->wants_history),
-                  .wants_heartbeat = argument_bool(args, KEY_HEARTBEAT, sender->wants_heartbeat)};
+    login plan = {.token = argument_text(args, "token", NULL),
+                  .name = argument_text(args, "name", NULL),
+                  .scene = argument_text(args, "scene", NULL),
+                  .wants_history = argument_bool(args, "history", sender->wants_history),
+                  .wants_heartbeat = argument_bool(args, "heartbeat", sender->wants_heartbeat)};
     scened_status status = login_prepare(sender, &plan, &self->error);
     if (status == SCENED_OK)
         status = reply_to_hello(self, &plan);
@@ -80,7 +80,7 @@ static scened_status print_state(call *self, const cJSON *state, buffer *text) {
 
 static scened_status run_set_presence(call *self, const arguments *args) {
     buffer text = {0};
-    if (print_state(self, args->at[KEY_STATE], &text) != SCENED_OK) {
+    if (print_state(self, argument(args, "state"), &text) != SCENED_OK) {
         buffer_free(&text);
         return self->error.code;
     }
@@ -108,15 +108,15 @@ static scened_status check_covered(call *self, const grant *other) {
 
 static scened_status read_rights(call *self, const arguments *args, grant **rights) {
     size_t count, max_name = self->service->options.scene.max_name;
-    const char **scenes = argument_texts(args, KEY_SCENES, &count);
+    const char **scenes = argument_texts(args, "scenes", &count);
     if (!scenes)
         return FAIL_MEMORY(&self->error);
     bool is_too_large = count > MAX_TOKEN_SCENES;
     for (size_t i = 0; i < count; i++)
         is_too_large |= strlen(scenes[i]) > max_name;
     if (!is_too_large)
-        *rights = grant_create(role_from_name(argument_text(args, KEY_ROLE, NULL)),
-                               args->at[KEY_SCENES] ? scenes : NULL, count);
+        *rights = grant_create(role_from_name(argument_text(args, "role", NULL)),
+                               argument(args, "scenes") ? scenes : NULL, count);
     free(scenes);
     if (is_too_large)
         return FAIL(&self->error, SCENED_LIMIT,
@@ -127,7 +127,7 @@ static scened_status read_rights(call *self, const arguments *args, grant **righ
 static scened_status run_create_token(call *self, const arguments *args) {
     service *shared = self->service;
     TRY(check_guarded(self));
-    double lifetime = argument_number(args, KEY_EXPIRES_IN, INFINITY);
+    double lifetime = argument_number(args, "expiresIn", INFINITY);
     if (lifetime <= 0)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"expiresIn\" must be above 0");
     TRY(call_check_reply(self, 2 * NEW_TOKEN_ROOM));
@@ -151,10 +151,10 @@ static scened_status run_create_token(call *self, const arguments *args) {
 static scened_status run_revoke_token(call *self, const arguments *args) {
     keyring *keys = &self->service->logins.keys;
     TRY(check_guarded(self));
-    const char *token = argument_text(args, KEY_TOKEN, NULL);
-    if (!token == !args->at[KEY_CLIENT])
+    const char *token = argument_text(args, "token", NULL);
+    if (!token == !argument(args, "client"))
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "give either \"token\" or \"client\"");
-    identity who = {.client = argument_count(args, KEY_CLIENT, 0)};
+    identity who = {.client = argument_count(args, "client", 0)};
     if (token && !keyring_identify(keys, token, self->service->unix_time(), &who))
         return FAIL(&self->error, SCENED_NOT_FOUND, "the token is unknown, revoked or expired");
     const token_key *known = keyring_find_client(keys, who.client);
@@ -165,8 +165,8 @@ static scened_status run_revoke_token(call *self, const arguments *args) {
 
 static scened_status run_kick(call *self, const arguments *args) {
     const grant *rights = self->client->rights;
-    uint64_t id = argument_count(args, KEY_CLIENT, 0);
-    const char *message = argument_text(args, KEY_MESSAGE, NULL);
+    uint64_t id = argument_count(args, "client", 0);
+    const char *message = argument_text(args, "message", NULL);
     if (message && strlen(message) > MAX_KICK_MESSAGE)
         return FAIL(&self->error, SCENED_LIMIT, "\"message\" is longer than %d bytes",
                     MAX_KICK_MESSAGE);
@@ -196,11 +196,11 @@ static const value_type token_reply = {.name = "TokenReply", MEMBERS(
 const command client_commands[] = {
     {"hello", run_hello, VIEWER, LOGS_IN | ANYWHERE | MESSAGES_OTHERS,
      "Names this client and describes the server.",
-     TAKES(OPTIONAL(NAME, &type_text, "Shown to others in `clients` and `status`."),
-           OPTIONAL(HISTORY, &type_bool, "Keep this connection's edits for `undo`, and add `revision` to their replies."),
-           OPTIONAL(HEARTBEAT, &type_bool, "Push a `heartbeat` event each second in which nothing else is sent."),
-           OPTIONAL(TOKEN, &type_text, "Needed if the server has `--tokens`, and ignored if it has neither that nor `--guests`."),
-           OPTIONAL(SCENE, &type_text, "Go to this scene, as `use` does.")),
+     TAKES(MAY_HAVE("name", &type_text, "Shown to others in `clients` and `status`."),
+           MAY_HAVE("history", &type_bool, "Keep this connection's edits for `undo`, and add `revision` to their replies."),
+           MAY_HAVE("heartbeat", &type_bool, "Push a `heartbeat` event each second in which nothing else is sent."),
+           MAY_HAVE("token", &type_text, "Needed if the server has `--tokens`, and ignored if it has neither that nor `--guests`."),
+           MAY_HAVE("scene", &type_text, "Go to this scene, as `use` does.")),
      REPLIES(HAS("protocol", &type_count, NULL),
              HAS("version", &type_text, NULL),
              HAS("epoch", &type_text, "Ids from another epoch mean nothing."),
@@ -217,24 +217,24 @@ const command client_commands[] = {
 
     {"setPresence", run_set_presence, EDITOR, 0,
      "Shows others a state of this client's own, such as its selection, for as long as it stays.",
-     TAKES(REQUIRED(STATE, OR_NULL(&type_object), "Replaces the last one."))},
+     TAKES(HAS("state", OR_NULL(&type_object), "Replaces the last one."))},
 
     {"createToken", run_create_token, ADMIN, EDITS | ANYWHERE,
      "Makes a token, with a client id of its own.",
-     TAKES(REQUIRED(ROLE, &role_type, "What its holder may do."),
-           OPTIONAL(SCENES, &type_texts, "Where. They need not exist yet. Default: everywhere."),
-           OPTIONAL(EXPIRES_IN, &type_number, "The seconds that it lasts. Default: for ever.")),
+     TAKES(HAS("role", &role_type, "What its holder may do."),
+           MAY_HAVE("scenes", &type_texts, "Where. They need not exist yet. Default: everywhere."),
+           MAY_HAVE("expiresIn", &type_number, "The seconds that it lasts. Default: for ever.")),
      .reply = &token_reply},
 
     {"revokeToken", run_revoke_token, ADMIN, EDITS | ANYWHERE,
      "Ends a created token or a guest's, and its connections.",
-     TAKES(OPTIONAL(TOKEN, &type_text, "The token."),
-           OPTIONAL(CLIENT, &type_client, "Its client id, in place of `token`."))},
+     TAKES(MAY_HAVE("token", &type_text, "The token."),
+           MAY_HAVE("client", &type_client, "Its client id, in place of `token`."))},
 
     {"kick", run_kick, ADMIN, ANYWHERE,
      "Closes a client's connections. Its token stays valid.",
-     TAKES(REQUIRED(CLIENT, &type_client, "The client."),
-           OPTIONAL(MESSAGE, &type_text, "For its `closing` event.")),
+     TAKES(HAS("client", &type_client, "The client."),
+           MAY_HAVE("message", &type_text, "For its `closing` event.")),
      REPLIES(HAS("connections", &type_count, "How many were closed."))},
 
     {0},

@@ -13,7 +13,7 @@ static scened_status play(call *self, step_list *from, step_list *to) {
     reply_text(self, "label", TAILQ_FIRST(from)->label);
     TRY(call_check_reply(self, strlen("}")));
     size_t steps = own->step_count;
-    if (call_scene(self, KEY_NONE, undo_play(own, from, to)) != SCENED_OK)
+    if (call_scene(self, NULL, undo_play(own, from, to)) != SCENED_OK)
         return error_add_context(&self->error, "cannot %s%s", verb,
                                  own->step_count < steps ? ", so the step was dropped"
                                                          : " for now");
@@ -36,15 +36,14 @@ static void list_steps(call *self, const char *key, const step_list *steps, size
         reply_open(self, NULL, '{');
         reply_text(self, "label", each->label);
         reply_text(self, "cmd", each->command);
-        json_write_key(&self->reply, "node");
-        json_write_id(&self->reply, each->node);
+        reply_id(self, "node", each->node);
         reply_close(self, '}');
     }
     reply_close(self, ']');
 }
 
 static scened_status run_history(call *self, const arguments *args) {
-    size_t limit = argument_count(args, KEY_LIMIT, SIZE_MAX);
+    size_t limit = argument_count(args, "limit", SIZE_MAX);
     list_steps(self, "undo", &self->member->editor->undo, limit);
     list_steps(self, "redo", &self->member->editor->redo, limit);
     return SCENED_OK;
@@ -55,23 +54,18 @@ static lock_table *locks_of(call *self) {
 }
 
 static scened_status run_lock(call *self, const arguments *args) {
-    scened_id node;
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    return call_scene(self, KEY_NONE,
-                      locks_take(locks_of(self), node, &self->member->editor->holder));
+    return locks_take(locks_of(self), args->node, &self->member->editor->holder);
 }
 
 static scened_status run_unlock(call *self, const arguments *args) {
-    scened_id node;
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    const lock *found = locks_find(locks_of(self), node);
+    const lock *found = locks_find(locks_of(self), args->node);
     if (found && found->holder != &self->member->editor->holder &&
         self->client->rights->role != SCENED_ROLE_ADMIN)
         return FAIL(&self->error, SCENED_FORBIDDEN,
                     "node %" PRIu64 " is locked by client %" PRIu64
                     ", and only an admin can end another's lock",
-                    node, found->holder->client);
-    locks_release(locks_of(self), node);
+                    args->node, found->holder->client);
+    locks_release(locks_of(self), args->node);
     return SCENED_OK;
 }
 
@@ -116,17 +110,17 @@ const command editing_commands[] = {
 
     {"history", run_history, EDITOR, 0,
      "Lists this connection's steps.",
-     TAKES(OPTIONAL(LIMIT, &type_count, "The most steps to give of each.")),
+     TAKES(MAY_HAVE("limit", &type_count, "The most steps to give of each.")),
      REPLIES(HAS("undo", LIST_OF(&history_step_type), "The next step first."),
              HAS("redo", LIST_OF(&history_step_type), "The next step first."))},
 
     {"lock", run_lock, EDITOR, 0,
      "Keeps other connections from editing a subtree.",
-     TAKES(REQUIRED(NODE, &type_node, "The top of the subtree."))},
+     TAKES(HAS("node", &type_node, "The top of the subtree."))},
 
     {"unlock", run_unlock, EDITOR, 0,
      "Ends the lock on a node, if it has one.",
-     TAKES(REQUIRED(NODE, &type_node, "The node that was locked."))},
+     TAKES(HAS("node", &type_node, "The node that was locked."))},
 
     {"locks", run_locks, EDITOR, 0,
      "Lists the scene's locks.",

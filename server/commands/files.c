@@ -9,7 +9,6 @@
 #include "server/assets/props.h"
 #include "server/commands/request.h"
 #include "server/commands/scene_file.h"
-#include "server/commands/table.h"
 #include "server/scene/image.h"
 
 #include <inttypes.h>
@@ -221,7 +220,7 @@ static scened_status attach(call *self, load *work) {
     edit_next_command(self->member->editor);
     if (build(work, self->scene, &self->error) != JOB_DONE)
         return self->error.code;
-    TRY(call_scene(self, KEY_NONE, edit_has_created(self->member->editor, work->growth.top_id)));
+    TRY(call_scene(self, NULL, edit_has_created(self->member->editor, work->growth.top_id)));
     reply_int(self, "node", top_of(work));
     warnings_write(&work->warnings, &self->reply);
     reply_revision(self);
@@ -245,7 +244,7 @@ static job_state build_step(call *self, job *own) {
         return build_new_scene(self, work, target);
     if (!work->growth.from || !graft_is_built(&work->growth))
         return build(work, self->scene, &self->error);
-    if (call_scene(self, KEY_NONE, edit_begin(self->member->editor)) != SCENED_OK)
+    if (call_scene(self, NULL, edit_begin(self->member->editor)) != SCENED_OK)
         return JOB_FAILED;
     return call_end_edit(self, attach(self, work)) == SCENED_OK ? JOB_DONE : JOB_FAILED;
 }
@@ -257,13 +256,13 @@ static job_state send_to_read(call *self, job *own) {
 
 static scened_status run_load(call *self, const arguments *args) {
     scened_id parent;
-    TRY(call_node(self, args, KEY_PARENT, SCENED_ROOT, &parent));
+    TRY(call_node(self, args, "parent", SCENED_ROOT, &parent));
     return load_start(self, args, self->member->stage, parent);
 }
 
 scened_status load_start(call *self, const arguments *args, stage *target, scened_id parent) {
-    const cJSON *document = args->at[KEY_DOCUMENT];
-    const char *file = argument_text(args, KEY_FILE, NULL);
+    const cJSON *document = argument(args, "document");
+    const char *file = argument_text(args, "file", NULL);
     if (!file == !document)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "give either \"file\" or \"document\"%s",
                     document ? ", not both" : "");
@@ -273,10 +272,10 @@ scened_status load_start(call *self, const arguments *args, stage *target, scene
     own->stage = stage_hold(target);
     load *work = &own->work;
     *work = (load){.service = self->service,
-                   .gltf_scene = argument_count(args, KEY_GLTF_SCENE, GLTF_DEFAULT_SCENE),
+                   .gltf_scene = argument_count(args, "gltfScene", GLTF_DEFAULT_SCENE),
                    .parent = parent};
     if (!copy_text(file, &work->file) ||
-        !copy_text(argument_text(args, KEY_NAME, NULL), &work->name) ||
+        !copy_text(argument_text(args, "name", NULL), &work->name) ||
         !copy_text(self->caption.label, &own->step_label) ||
         !copy_text(self->caption.gesture, &own->gesture))
         return FAIL_MEMORY(&self->error);
@@ -334,12 +333,6 @@ static scened_status write_document(job *base, scened_error *error) {
     return status;
 }
 
-static scened_status check_top(call *self, const export_job *own) {
-    if (scened_exists(self->scene, own->top))
-        return SCENED_OK;
-    return FAIL(&self->error, SCENED_NOT_FOUND, "\"node\": node %" PRIu64 " was removed", own->top);
-}
-
 /// What a scene has besides its tree, and glTF has no place for.
 static void warn_of_scene(scened_scene *scene, warning_list *warnings) {
     scened_id detached = SCENED_NO_NODE;
@@ -351,6 +344,9 @@ static void warn_of_scene(scened_scene *scene, warning_list *warnings) {
 }
 
 static scened_status capture_nodes(call *self, export_job *own) {
+    if (!scened_exists(self->scene, own->top))
+        return FAIL(&self->error, SCENED_NOT_FOUND, "\"node\": node %" PRIu64 " was removed",
+                    own->top);
     bool has_room =
         own->top == SCENED_ROOT && !own->is_gltf
             ? image_take_scene(&own->image, self->scene)
@@ -365,7 +361,7 @@ static scened_status capture_nodes(call *self, export_job *own) {
 
 static job_state capture(call *self, job *base) {
     export_job *own = (export_job *)base;
-    if (check_top(self, own) != SCENED_OK || capture_nodes(self, own) != SCENED_OK)
+    if (capture_nodes(self, own) != SCENED_OK)
         return JOB_FAILED;
     const scened_server_options *limits = &self->service->options;
     own->options = (gltf_export_options){.folder = self->service->assets,
@@ -403,11 +399,10 @@ static job_state send_to_prepare(call *self, job *base) {
 }
 
 static scened_status run_export(call *self, const arguments *args) {
-    scened_id top;
-    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &top));
+    scened_id top = args->node;
     const node_storage *nodes = &self->scene->nodes;
-    bool is_gltf = argument_is(args, KEY_FORMAT, "gltf"),
-         has_state = argument_bool(args, KEY_STATE, false);
+    bool is_gltf = argument_is(args, "format", "gltf"),
+         has_state = argument_bool(args, "state", false);
     if (has_state && (is_gltf || top != SCENED_ROOT))
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"state\" goes only with the whole scene, in the format \"scene\"");
@@ -431,11 +426,11 @@ static scened_status run_export(call *self, const arguments *args) {
 const command file_commands[] = {
     {"load", run_load, EDITOR, EDITS,
      "Adds the nodes of a glTF or scene file, all or none. Ticks and other clients go on meanwhile.",
-     TAKES(OPTIONAL(FILE, &type_text, "A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder."),
-           OPTIONAL(DOCUMENT, &type_object, "What `export` gave, in place of `file`."),
-           OPTIONAL(PARENT, OR_NULL(&type_node), "Where to put it. Default: the root."),
-           OPTIONAL(NAME, &type_text, "Default: the name that was saved, or else the file's."),
-           OPTIONAL(GLTF_SCENE, &type_count, "Which scene of a glTF file. Default: the one that it prefers."),
+     TAKES(MAY_HAVE("file", &type_text, "A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder."),
+           MAY_HAVE("document", &type_object, "What `export` gave, in place of `file`."),
+           MAY_HAVE("parent", OR_NULL(&type_node), "Where to put it. Default: the root."),
+           MAY_HAVE("name", &type_text, "Default: the name that was saved, or else the file's."),
+           MAY_HAVE("gltfScene", &type_count, "Which scene of a glTF file. Default: the one that it prefers."),
            ALL_OF(&step_fields)),
      REPLIES(HAS("node", &type_node_id, "A new node that holds the file's scene."),
              ALL_OF(&revision_member),
@@ -443,9 +438,9 @@ const command file_commands[] = {
 
     {"export", run_export, EDITOR, 0,
      "Writes a subtree or the whole scene, as it is at one moment, as a document that `load` takes.",
-     TAKES(OPTIONAL(NODE, &type_node, "The top of the subtree. Default: the root."),
-           OPTIONAL(FORMAT, ONE_OF("scene", "gltf"), "`scene`, the default, keeps every field. `gltf` carries the meshes along."),
-           OPTIONAL(STATE, &type_bool, "With a whole scene, also keep the tick, scripts' state and timers, and bodies' speeds.")),
+     TAKES(MAY_HAVE("node", &type_node, "The top of the subtree. Default: the root."),
+           MAY_HAVE("format", ONE_OF("scene", "gltf"), "`scene`, the default, keeps every field. `gltf` carries the meshes along."),
+           MAY_HAVE("state", &type_bool, "With a whole scene, also keep the tick, scripts' state and timers, and bodies' speeds.")),
      REPLIES(HAS("document", &type_object, NULL),
              MAY_HAVE("warnings", &type_texts, "What a glTF document had to leave out."))},
 

@@ -20,49 +20,49 @@ static void reply_and_free(call *self, const char *key, buffer *text) {
     buffer_free(text);
 }
 
-static void describe_field(void *own, const type_member *field, const value_type *origin) {
-    (void)origin;
-    call *self = own;
-    buffer words = {0};
-    type_describe(&words, field->type);
-    reply_open(self, NULL, '{');
-    reply_text(self, "name", field->name);
-    reply_and_free(self, "type", &words);
-    reply_bool(self, "required", field->is_required);
-    reply_text(self, "summary", field->summary);
-    reply_close(self, '}');
+static void describe_fields(call *self, const value_type *request) {
+    member_list fields = type_members(request);
+    for (const type_member *each = fields.items; each->name; each++) {
+        buffer words = {0};
+        type_describe(&words, each->type);
+        reply_open(self, NULL, '{');
+        reply_text(self, "name", each->name);
+        reply_and_free(self, "type", &words);
+        reply_bool(self, "required", each->is_required);
+        reply_text(self, "summary", each->summary);
+        reply_close(self, '}');
+    }
 }
 
-/// Appends a name to a list of them, with its summary as a remark in brackets.
-static void describe_result(void *own, const type_member *result, const value_type *origin) {
-    buffer *words = own;
-    buffer_append_text(words, words->size ? ", `" : "`");
-    buffer_append_text(words, result->name);
-    buffer_append_char(words, '`');
-    if (!result->summary || origin)
-        return;
-    buffer_append_text(words, " (");
-    buffer_append_char(words, (char)tolower((unsigned char)result->summary[0]));
-    buffer_append(words, result->summary + 1, strlen(result->summary) - 2);
-    buffer_append_char(words, ')');
+/// One sentence that lists the names, each with its summary as a remark in brackets.
+static void describe_results(call *self, const value_type *reply) {
+    buffer words = {0};
+    member_list results = type_members(reply);
+    for (const type_member *each = results.items; each->name; each++) {
+        buffer_append_char(&words, '`');
+        buffer_append_text(&words, each->name);
+        buffer_append_char(&words, '`');
+        if (each->summary && !each->origin) {
+            buffer_append_text(&words, " (");
+            buffer_append_char(&words, (char)tolower((unsigned char)each->summary[0]));
+            buffer_append(&words, each->summary + 1, strlen(each->summary) - 2);
+            buffer_append_char(&words, ')');
+        }
+        buffer_append_text(&words, each[1].name ? ", " : ".");
+    }
+    reply_and_free(self, "reply", &words);
 }
 
 static void describe_command(call *self, const command *described, const char *subject) {
-    buffer results = {0};
-    if (described->reply) {
-        type_visit_members(described->reply, describe_result, &results);
-        buffer_append_char(&results, '.');
-    }
     reply_open(self, NULL, '{');
     reply_text(self, "name", described->name);
     reply_text(self, "subject", subject);
     reply_text(self, "summary", described->summary);
-    reply_and_free(self, "reply", &results);
+    describe_results(self, described->reply);
     reply_text(self, "role", role_names[described->role]);
     reply_bool(self, "inBatch", described->traits & FITS_BATCH);
     reply_open(self, "fields", '[');
-    if (described->request)
-        type_visit_members(described->request, describe_field, self);
+    describe_fields(self, described->request);
     reply_close(self, ']');
     reply_close(self, '}');
 }
@@ -112,39 +112,34 @@ static void write_use(schema *self, const char *key, const value_type *type, con
     reply_close(self->out, '}');
 }
 
-static void write_property(void *own, const type_member *member, const value_type *origin) {
-    schema *self = own;
-    if (!origin) {
-        write_use(self, member->name, member->type, member->summary);
-        return;
-    }
-    mention(self, origin);
-    reply_open(self->out, member->name, '{');
-    write_ref(self->out, origin->name, "/properties/", member->name);
-    reply_close(self->out, '}');
-}
-
 static void write_item(call *out, const char *text) {
     json_write_separator(&out->reply);
     json_write_string(&out->reply, text);
 }
 
-static void write_name(void *own, const type_member *member, const value_type *origin) {
-    (void)origin;
-    write_item(own, member->name);
-}
-
-static void write_required(void *own, const type_member *member, const value_type *origin) {
-    if (member->is_required)
-        write_name(own, member, origin);
+static void write_names(call *out, const value_type *type, bool is_required_only) {
+    member_list members = type_members(type);
+    for (const type_member *each = members.items; each->name; each++)
+        if (each->is_required || !is_required_only)
+            write_item(out, each->name);
 }
 
 static void write_object(schema *self, const value_type *type) {
     reply_open(self->out, "properties", '{');
-    type_visit_members(type, write_property, self);
+    member_list members = type_members(type);
+    for (const type_member *each = members.items; each->name; each++) {
+        if (!each->origin) {
+            write_use(self, each->name, each->type, each->summary);
+            continue;
+        }
+        mention(self, each->origin);
+        reply_open(self->out, each->name, '{');
+        write_ref(self->out, each->origin->name, "/properties/", each->name);
+        reply_close(self->out, '}');
+    }
     reply_close(self->out, '}');
     reply_open(self->out, "required", '[');
-    type_visit_members(type, write_required, self->out);
+    write_names(self->out, type, true);
     reply_close(self->out, ']');
     if (type->item)
         write_use(self, "additionalProperties", type->item, NULL);
@@ -181,7 +176,8 @@ static void write_type(schema *self, const value_type *type) {
         reply_text(out, "type", json_types[type->kind]);
     switch (type->kind) {
     case KIND_TRUE:
-        reply_bool(out, "const", true);
+    case KIND_FALSE:
+        reply_bool(out, "const", type->kind == KIND_TRUE);
         break;
     case KIND_WHOLE:
         write_range(out, type, "minimum", "maximum");
@@ -190,8 +186,7 @@ static void write_type(schema *self, const value_type *type) {
         reply_open(out, "enum", '[');
         for (const char *const *choice = type->choices; choice && *choice; choice++)
             write_item(out, *choice);
-        if (!type->choices)
-            type_visit_members(type->item, write_name, out);
+        write_names(out, type->item, false);
         reply_close(out, ']');
         break;
     case KIND_LIST:
@@ -305,14 +300,14 @@ static void write_schema(call *out) {
 
 static scened_status run_help(call *self, const arguments *args) {
     const command *only = NULL;
-    if (args->at[KEY_COMMAND])
-        TRY(command_find(args->at[KEY_COMMAND]->valuestring, &only, &self->error));
+    if (argument(args, "command"))
+        TRY(command_find(argument_text(args, "command", NULL), &only, &self->error));
     reply_open(self, "commands", '[');
     COMMANDS_EACH (each)
         if (!only || each == only)
             describe_command(self, each, list->subject);
     reply_close(self, ']');
-    if (argument_bool(args, KEY_SCHEMA, false))
+    if (argument_bool(args, "schema", false))
         write_schema(self);
     return SCENED_OK;
 }
@@ -334,8 +329,7 @@ static void report_samples(call *self, const char *key, const samples *window) {
 static void report_subscribers(call *self) {
     double now = self->service->now();
     reply_open(self, "subscribers", '[');
-    for (client *each = TAILQ_FIRST(&self->member->stage->members); each;
-         each = TAILQ_NEXT(each, member.in_stage)) {
+    MEMBERS_EACH (each, self->member->stage) {
         if (!each->member.subscription ||
             (each != self->client && !client_is_trusted(self->client)))
             continue;
@@ -368,16 +362,14 @@ static scened_status run_status(call *self, const arguments *args) {
     reply_number(self, "frameRate", current->options->frame_rate);
     reply_int(self, "lateTicks", current->late_ticks);
     reply_int(self, "droppedTicks", current->dropped_ticks);
-    json_write_key(&self->reply, "camera");
     scened_id camera = scened_camera(self->scene);
-    json_write_id(&self->reply,
-                  scened_can_see(self->scene, camera, call_seen_by(self)) ? camera : 0);
+    reply_id(self, "camera", scened_can_see(self->scene, camera, call_seen_by(self)) ? camera : 0);
     reply_int(self, "nodes", scened_node_count_seen_by(self->scene, call_seen_by(self)));
     reply_int(self, "clients", count_clients(self->service, current));
     reply_text(self, "scene", current->name);
     if (self->service->store)
         reply_text(self, "storage", store_check(self->service->store, NULL) ? "failing" : "ok");
-    if (!argument_bool(args, KEY_DETAIL, false))
+    if (!argument_bool(args, "detail", false))
         return SCENED_OK;
 
     reply_open(self, "timing", '{');
@@ -428,14 +420,14 @@ static const value_type subscriber_type = {MEMBERS(
 const command server_commands[] = {
     {"help", run_help, VIEWER, ANYWHERE,
      "Describes the commands.",
-     TAKES(OPTIONAL(COMMAND, &type_text, "Describe only this one."),
-           OPTIONAL(SCHEMA, &type_bool, "Also give `schema`.")),
+     TAKES(MAY_HAVE("command", &type_text, "Describe only this one."),
+           MAY_HAVE("schema", &type_bool, "Also give `schema`.")),
      REPLIES(HAS("commands", LIST_OF(&command_help_type), NULL),
              MAY_HAVE("schema", &type_object, "A JSON Schema whose `$defs` have `NAMERequest` and `NAMEReply` for each command, and `NAMEEvent` for each event."))},
 
     {"status", run_status, VIEWER, 0,
      "Reports on the clock, the scene and the clients.",
-     TAKES(OPTIONAL(DETAIL, &type_bool, "Also give `timing` and `subscribers`.")),
+     TAKES(MAY_HAVE("detail", &type_bool, "Also give `timing` and `subscribers`.")),
      REPLIES(HAS("tick", &type_count, NULL),
              HAS("time", &type_number, NULL),
              HAS("paused", &type_bool, NULL),

@@ -13,15 +13,15 @@ enum {
 
 // clang-format off
 static const value_type new_node_type = {.name = "NewNode", .summary = "A node for `add` to make, with its subtree.", MEMBERS(
-    OPTIONAL(INDEX, &type_count, "Its place among its siblings. Default: last."),
-    OPTIONAL(AS, &type_text, "In a batch, lets later commands call the node `$` and this name."),
-    OPTIONAL(CHILDREN, LIST_OF(&new_node_type), "Nodes to add under it, each with these fields but no `parent`."),
+    MAY_HAVE("index", &type_count, "Its place among its siblings. Default: last."),
+    MAY_HAVE("as", &type_text, "In a batch, lets later commands call the node `$` and this name."),
+    MAY_HAVE("children", LIST_OF(&new_node_type), "Nodes to add under it, each with these fields but no `parent`."),
     ALL_OF(&node_fields_type),
     ALL_OF(&transform_fields_type))};
 
 static const value_type patch_type = {.name = "Patch", .summary = "One change inside `props` or `behaviors`.", MEMBERS(
-    REQUIRED(PATH, &type_texts, "`props` or `behaviors`, and then the keys that lead to the value."),
-    REQUIRED(VALUE, &type_any, "Null deletes the key."))};
+    HAS("path", &type_texts, "`props` or `behaviors`, and then the keys that lead to the value."),
+    HAS("value", &type_any, "Null deletes the key."))};
 // clang-format on
 
 // ---- Adding -------------------------------------------------------------------------------------
@@ -36,20 +36,19 @@ typedef struct level {
 typedef ARRAY(level) level_stack;
 
 scened_status apply_node_fields(call *self, const arguments *args, scened_id node) {
-    return call_scene(self, KEY_NONE,
-                      node_fields_set(self->scene, node, args->fields, argument_fields(args)));
+    return call_scene(self, NULL, node_fields_set(self->scene, node, args->fields, args->values));
 }
 
 /// Adds one node, and leaves its children on `levels`.
 static scened_status add_node(call *self, const arguments *args, scened_id parent,
                               level_stack *levels, scened_id *node) {
-    TRY(call_scene(self, KEY_NONE,
-                   scened_insert(self->scene, parent, argument_count(args, KEY_INDEX, SCENED_LAST),
+    TRY(call_scene(self, NULL,
+                   scened_insert(self->scene, parent, argument_count(args, "index", SCENED_LAST),
                                  NULL, node)));
     TRY(apply_transform(self, args, *node));
     TRY(apply_node_fields(self, args, *node));
     TRY(call_name_node(self, args, *node));
-    const cJSON *children = args->at[KEY_CHILDREN];
+    const cJSON *children = argument(args, "children");
     if (children && !ARRAY_PUSH(*levels, (level){*node, children->child, 0}))
         return FAIL_MEMORY(&self->error);
     return SCENED_OK;
@@ -87,7 +86,7 @@ static void locate_failure(scened_error *error, const level_stack *levels) {
 
 static scened_status run_add(call *self, const arguments *args) {
     scened_id parent, node = SCENED_NO_NODE;
-    TRY(call_node(self, args, KEY_PARENT, SCENED_ROOT, &parent));
+    TRY(call_node(self, args, "parent", SCENED_ROOT, &parent));
     level_stack levels = {0};
     scened_status status = add_node(self, args, parent, &levels, &node);
     if (status == SCENED_OK)
@@ -97,50 +96,43 @@ static scened_status run_add(call *self, const arguments *args) {
     free(levels.items);
     TRY(status);
     reply_new_node(self, node);
-    return call_scene(self, KEY_NONE, edit_has_created(self->member->editor, node));
+    return edit_has_created(self->member->editor, node);
 }
 
 // ---- Moving and removing ------------------------------------------------------------------------
 
 static scened_status run_remove(call *self, const arguments *args) {
-    scened_id node;
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_scene(self, KEY_NONE, edit_will_remove(self->member->editor, node)));
-    return call_scene(self, KEY_NONE, scened_remove(self->scene, node));
+    TRY(edit_will_remove(self->member->editor, args->node));
+    return scened_remove(self->scene, args->node);
 }
 
 static scened_status run_detach(call *self, const arguments *args) {
-    scened_id node;
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_scene(self, KEY_NONE, edit_will_move(self->member->editor, node, SCENED_NO_NODE)));
-    return call_scene(self, KEY_NONE, scened_detach(self->scene, node));
+    TRY(edit_will_move(self->member->editor, args->node, SCENED_NO_NODE));
+    return scened_detach(self->scene, args->node);
 }
 
 static scened_status run_reparent(call *self, const arguments *args) {
-    if (!args->at[KEY_PARENT] && !args->at[KEY_INDEX])
+    if (!argument(args, "parent") && !argument(args, "index"))
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "missing field \"parent\": give a node, null for the root, or only \"index\"");
-    scened_id node, parent;
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    scened_id own_parent = scened_parent(self->scene, node);
-    TRY(call_node(self, args, KEY_PARENT, own_parent ? own_parent : SCENED_ROOT, &parent));
-    size_t index = argument_count(args, KEY_INDEX, SCENED_LAST);
-    scened_keep keep = argument_is(args, KEY_KEEP, "world") ? SCENED_KEEP_WORLD : SCENED_KEEP_LOCAL;
-    TRY(call_scene(self, KEY_NONE, edit_will_move(self->member->editor, node, parent)));
+    scened_id node = args->node, own_parent = scened_parent(self->scene, node), parent;
+    TRY(call_node(self, args, "parent", own_parent ? own_parent : SCENED_ROOT, &parent));
+    size_t index = argument_count(args, "index", SCENED_LAST);
+    scened_keep keep = argument_is(args, "keep", "world") ? SCENED_KEEP_WORLD : SCENED_KEEP_LOCAL;
+    TRY(edit_will_move(self->member->editor, node, parent));
     if (keep == SCENED_KEEP_WORLD && parent != own_parent)
-        TRY(call_will_write(self, node, TRANSFORM_FIELDS));
-    return call_scene(self, KEY_NONE, scened_reparent(self->scene, node, parent, index, keep));
+        TRY(edit_will_write(self->member->editor, node, TRANSFORM_FIELDS));
+    return scened_reparent(self->scene, node, parent, index, keep);
 }
 
 static scened_status run_duplicate(call *self, const arguments *args) {
-    scened_id node, parent, copy;
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_node(self, args, KEY_PARENT, SCENED_NO_NODE, &parent));
-    TRY(call_scene(self, KEY_NONE, scened_duplicate(self->scene, node, parent, &copy)));
-    const char *name = argument_text(args, KEY_NAME, NULL);
+    scened_id parent, copy;
+    TRY(call_node(self, args, "parent", SCENED_NO_NODE, &parent));
+    TRY(scened_duplicate(self->scene, args->node, parent, &copy));
+    const char *name = argument_text(args, "name", NULL);
     if (name)
-        TRY(call_scene(self, KEY_NAME, scened_set_name(self->scene, copy, name)));
-    TRY(call_scene(self, KEY_NONE, edit_has_created(self->member->editor, copy)));
+        TRY(call_scene(self, "name", scened_set_name(self->scene, copy, name)));
+    TRY(edit_has_created(self->member->editor, copy));
     reply_new_node(self, copy);
     return call_name_node(self, args, copy);
 }
@@ -186,7 +178,7 @@ static scened_status fetch(call *self, scened_id node, node_field kind, const ch
                            cJSON *field) {
     const char *text = NULL;
     if (kind == FIELD_PROPS)
-        TRY(call_scene(self, KEY_NODE, scened_get_prop(self->scene, node, key, &text)));
+        TRY(call_scene(self, "node", scened_get_prop(self->scene, node, key, &text)));
     else
         text = scened_behavior_parameters(self->scene, node, key);
     if (!text)
@@ -224,22 +216,20 @@ static scened_status own_field(call *self, arguments *args, node_field kind, cJS
                                cJSON **field) {
     if ((*field = cJSON_GetObjectItemCaseSensitive(holder, field_table[kind].name)))
         return SCENED_OK;
-    *field = args->at[KEY_OF_FIELD(kind)] ? cJSON_Duplicate(args->at[KEY_OF_FIELD(kind)], true)
-                                          : cJSON_CreateObject();
+    *field = args->values[kind] ? cJSON_Duplicate(args->values[kind], true) : cJSON_CreateObject();
     TRY(put(self, holder, field_table[kind].name, NULL, *field));
-    args->at[KEY_OF_FIELD(kind)] = *field;
+    args->values[kind] = *field;
     args->fields |= FIELD_BIT(kind);
     return SCENED_OK;
 }
 
-static scened_status expand_entry(call *self, scened_id node, arguments *args, cJSON *holder,
-                                  const cJSON *entry) {
+static scened_status expand_entry(call *self, arguments *args, cJSON *holder, const cJSON *entry) {
     if (!cJSON_IsObject(entry))
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "it must be an object, not %s",
                     json_kind(entry));
     arguments given;
     TRY(arguments_read(&given, entry, &patch_type, &self->error));
-    const cJSON *first = given.at[KEY_PATH]->child;
+    const cJSON *first = argument(&given, "path")->child;
     const cJSON *top = first ? first->next : NULL;
     const char *name = top ? first->valuestring : "";
     node_field kind =
@@ -247,61 +237,56 @@ static scened_status expand_entry(call *self, scened_id node, arguments *args, c
     if (!top || strcmp(name, field_table[kind].name) != 0)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"path\" must be \"props\" or \"behaviors\", followed by at least one key");
-    if (cJSON_GetArraySize(given.at[KEY_PATH]) > JSON_MAX_VALUE_DEPTH)
+    if (cJSON_GetArraySize(argument(&given, "path")) > JSON_MAX_VALUE_DEPTH)
         return FAIL(&self->error, SCENED_LIMIT, "\"path\" has more than %d keys",
                     JSON_MAX_VALUE_DEPTH);
     cJSON *field;
     TRY(own_field(self, args, kind, holder, &field));
     if (top->next && !json_get(field, top->valuestring))
-        TRY(fetch(self, node, kind, top->valuestring, field));
-    return write_value(self, field, top, given.at[KEY_VALUE]);
+        TRY(fetch(self, args->node, kind, top->valuestring, field));
+    return write_value(self, field, top, argument(&given, "value"));
 }
 
 /// Works out the `props` and `behaviors` that have the effect of the request's own and then of its
 /// patch, and puts them in `args`. It does not change the node. `args` then points into `holder`,
 /// which is an empty object at first.
-static scened_status patch_expand(call *self, scened_id node, arguments *args, cJSON *holder) {
-    const cJSON *patch = args->at[KEY_PATCH];
+static scened_status patch_expand(call *self, arguments *args, cJSON *holder) {
+    const cJSON *patch = argument(args, "patch");
     if (cJSON_GetArraySize(patch) > MAX_PATCH_ENTRIES)
         return FAIL(&self->error, SCENED_LIMIT, "\"patch\" has more than %d entries",
                     MAX_PATCH_ENTRIES);
     int index = 0;
     for (const cJSON *entry = patch->child; entry; entry = entry->next, index++)
-        if (expand_entry(self, node, args, holder, entry) != SCENED_OK)
+        if (expand_entry(self, args, holder, entry) != SCENED_OK)
             return error_add_context(&self->error, "patch[%d]", index);
     return SCENED_OK;
 }
 
 // ---- Setting fields -----------------------------------------------------------------------------
 
-static scened_status set_fields(call *self, const arguments *args, scened_id node) {
-    TRY(call_scene(self, KEY_NONE,
-                   edit_will_set(self->member->editor, node, args->fields, argument_fields(args))));
-    return apply_node_fields(self, args, node);
+static scened_status set_fields(call *self, const arguments *args) {
+    TRY(edit_will_set(self->member->editor, args->node, args->fields, args->values));
+    return apply_node_fields(self, args, args->node);
 }
 
 static scened_status run_set(call *self, const arguments *args) {
-    scened_id node;
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    if (!args->at[KEY_PATCH])
-        return set_fields(self, args, node);
+    if (!argument(args, "patch"))
+        return set_fields(self, args);
     cJSON *holder = cJSON_CreateObject();
     if (!holder)
         return FAIL_MEMORY(&self->error);
     arguments expanded = *args;
-    scened_status status = patch_expand(self, node, &expanded, holder);
+    scened_status status = patch_expand(self, &expanded, holder);
     if (status == SCENED_OK)
-        status = set_fields(self, &expanded, node);
+        status = set_fields(self, &expanded);
     cJSON_Delete(holder);
     return status;
 }
 
 static scened_status run_set_camera(call *self, const arguments *args) {
-    scened_id node = SCENED_NO_NODE;
-    if (!cJSON_IsNull(args->at[KEY_NODE]))
-        TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_scene(self, KEY_NONE, edit_will_set_camera(self->member->editor)));
-    return call_scene(self, KEY_NODE, scened_set_camera(self->scene, node));
+    scened_id node = cJSON_IsNull(argument(args, "node")) ? SCENED_NO_NODE : args->node;
+    TRY(edit_will_set_camera(self->member->editor));
+    return call_scene(self, "node", scened_set_camera(self->scene, node));
 }
 
 // ---- Declarations -------------------------------------------------------------------------------
@@ -314,51 +299,51 @@ static const value_type node_reply = {.name = "NodeReply", MEMBERS(
 const command node_commands[] = {
     {"add", run_add, EDITOR, NODE_EDIT,
      "Adds a node, or a whole subtree.",
-     TAKES(OPTIONAL(PARENT, OR_NULL(&type_node), "Where to put it. Default: the root."),
+     TAKES(MAY_HAVE("parent", OR_NULL(&type_node), "Where to put it. Default: the root."),
            ALL_OF(&new_node_type),
            ALL_OF(&step_fields)),
      .reply = &node_reply},
 
     {"remove", run_remove, EDITOR, NODE_EDIT,
      "Destroys a node and its subtree.",
-     TAKES(REQUIRED(NODE, &type_node, "The node to destroy."),
+     TAKES(HAS("node", &type_node, "The node to destroy."),
            ALL_OF(&revision_fields), ALL_OF(&step_fields))},
 
     {"detach", run_detach, EDITOR, NODE_EDIT,
      "Takes a subtree out of the scene and keeps it, until `reparent` brings it back.",
-     TAKES(REQUIRED(NODE, &type_node, "The top of the subtree."),
+     TAKES(HAS("node", &type_node, "The top of the subtree."),
            ALL_OF(&revision_fields), ALL_OF(&step_fields)),
      .reply = &edit_reply},
 
     {"reparent", run_reparent, EDITOR, NODE_EDIT,
      "Moves a node to another parent, or to another place among its siblings.",
-     TAKES(REQUIRED(NODE, &type_node, "The node to move. It may be detached."),
-           OPTIONAL(PARENT, OR_NULL(&type_node), "Null is the root. With `index`, leave it out to keep the parent."),
-           OPTIONAL(INDEX, &type_count, "Its place afterwards. Default, and past the end: last."),
-           OPTIONAL(KEEP, ONE_OF("local", "world"), "The transform that stays as it is. Default: `local`."),
+     TAKES(HAS("node", &type_node, "The node to move. It may be detached."),
+           MAY_HAVE("parent", OR_NULL(&type_node), "Null is the root. With `index`, leave it out to keep the parent."),
+           MAY_HAVE("index", &type_count, "Its place afterwards. Default, and past the end: last."),
+           MAY_HAVE("keep", ONE_OF("local", "world"), "The transform that stays as it is. Default: `local`."),
            ALL_OF(&revision_fields), ALL_OF(&step_fields)),
      .reply = &edit_reply},
 
     {"duplicate", run_duplicate, EDITOR, NODE_EDIT,
      "Copies a subtree, and puts the copy last under its parent.",
-     TAKES(REQUIRED(NODE, &type_node, "The top of the subtree."),
-           OPTIONAL(PARENT, OR_NULL(&type_node), "Null is the root. Default: the parent of the original."),
-           OPTIONAL(NAME, &type_text, "Default: the name of the original."),
-           OPTIONAL(AS, &type_text, "In a batch, lets later commands call the copy `$` and this name."),
+     TAKES(HAS("node", &type_node, "The top of the subtree."),
+           MAY_HAVE("parent", OR_NULL(&type_node), "Null is the root. Default: the parent of the original."),
+           MAY_HAVE("name", &type_text, "Default: the name of the original."),
+           MAY_HAVE("as", &type_text, "In a batch, lets later commands call the copy `$` and this name."),
            ALL_OF(&revision_fields), ALL_OF(&step_fields)),
      .reply = &node_reply},
 
     {"set", run_set, EDITOR, NODE_EDIT,
      "Sets fields of a node other than its transform.",
-     TAKES(REQUIRED(NODE, &type_node, "The node to change."),
-           OPTIONAL(PATCH, LIST_OF(&patch_type), "Changes inside `props` or `behaviors` that leave the rest."),
+     TAKES(HAS("node", &type_node, "The node to change."),
+           MAY_HAVE("patch", LIST_OF(&patch_type), "Changes inside `props` or `behaviors` that leave the rest."),
            ALL_OF(&node_fields_type),
            ALL_OF(&revision_fields), ALL_OF(&step_fields)),
      .reply = &edit_reply},
 
     {"setCamera", run_set_camera, EDITOR, NODE_EDIT,
      "Picks the node that renderers look through.",
-     TAKES(REQUIRED(NODE, OR_NULL(&type_node), "Null means none."),
+     TAKES(HAS("node", OR_NULL(&type_node), "Null means none."),
            ALL_OF(&step_fields))},
 
     {0},

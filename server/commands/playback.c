@@ -18,7 +18,7 @@ enum {
 // ---- Time ---------------------------------------------------------------------------------------
 
 static scened_status run_pause(call *self, const arguments *args) {
-    scened_set_paused(self->scene, argument_bool(args, KEY_PAUSED, true));
+    scened_set_paused(self->scene, argument_bool(args, "paused", true));
     return SCENED_OK;
 }
 
@@ -51,7 +51,7 @@ static job_state step_once(call *self, job *base) {
 }
 
 static scened_status run_step(call *self, const arguments *args) {
-    size_t ticks = argument_count(args, KEY_TICKS, 1);
+    size_t ticks = argument_count(args, "ticks", 1);
     if (ticks > MAX_STEP_TICKS)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"ticks\" must be at most %d",
                     MAX_STEP_TICKS);
@@ -66,17 +66,17 @@ static scened_status run_step(call *self, const arguments *args) {
 // ---- Signals and input -------------------------------------------------------------------------
 
 /// Prints the value at `key`, if there is one, and says whom it is from. Follow with end_notice().
-static scened_status begin_notice(call *self, const arguments *args, request_key key, buffer *text,
+static scened_status begin_notice(call *self, const arguments *args, const char *key, buffer *text,
                                   notice_sender *from) {
     *from = (notice_sender){.client = self->client->id};
-    if (args->at[key])
-        TRY(call_json_text(self, args->at[key], text));
+    if (argument(args, key))
+        TRY(call_json_text(self, argument(args, key), text));
     if (client_is_trusted(self->client))
         return SCENED_OK;
     if (text->size > MAX_PLAYER_DATA)
         return FAIL(&self->error, SCENED_LIMIT,
-                    "\"%s\" is %zu bytes, and the limit for a player is %d (16 KiB)",
-                    key_names[key], text->size, MAX_PLAYER_DATA);
+                    "\"%s\" is %zu bytes, and the limit for a player is %d (16 KiB)", key,
+                    text->size, MAX_PLAYER_DATA);
     from->bill = malloc(sizeof(charge));
     return from->bill ? SCENED_OK : FAIL_MEMORY(&self->error);
 }
@@ -94,16 +94,15 @@ static void end_notice(call *self, buffer *text, const notice_sender *from) {
 }
 
 static scened_status run_emit(call *self, const arguments *args) {
-    uint64_t to = argument_count(args, KEY_TO, 0);
-    if (to == 0 && cJSON_IsNumber(args->at[KEY_TO]))
+    uint64_t to = argument_count(args, "to", 0);
+    if (to == 0 && cJSON_IsNumber(argument(args, "to")))
         return FAIL(&self->error, SCENED_NOT_FOUND, "there is no client 0");
     notice_sender from;
     buffer data = {0};
-    scened_status status = begin_notice(self, args, KEY_DATA, &data, &from);
+    scened_status status = begin_notice(self, args, "data", &data, &from);
     if (status == SCENED_OK)
-        status = call_scene(self, KEY_NONE,
-                            scene_emit_from(self->scene, argument_text(args, KEY_NAME, NULL),
-                                            data.data, &from, to));
+        status =
+            scene_emit_from(self->scene, argument_text(args, "name", NULL), data.data, &from, to);
     end_notice(self, &data, &from);
     signals_flush(self->member->stage);
     self->follows_frame = status == SCENED_OK && client_is_trusted(self->client);
@@ -111,15 +110,14 @@ static scened_status run_emit(call *self, const arguments *args) {
 }
 
 static scened_status run_input(call *self, const arguments *args) {
-    scened_id node;
-    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &node));
     notice_sender from;
     buffer text = {0};
-    scened_status status = begin_notice(self, args, KEY_EVENT, &text, &from);
+    scened_status status = begin_notice(self, args, "event", &text, &from);
     if (status == SCENED_OK)
-        status = call_scene(self, KEY_EVENT, scene_input_from(self->scene, node, text.data, &from));
+        status =
+            call_scene(self, "event", scene_input_from(self->scene, args->node, text.data, &from));
     if (status == SCENED_OK)
-        events_push_input(self->client, node, text.data);
+        events_push_input(self->client, args->node, text.data);
     end_notice(self, &text, &from);
     reply_int(self, "tick", scened_tick_count(self->scene) + 1);
     return status;
@@ -131,27 +129,27 @@ static scened_status run_input(call *self, const arguments *args) {
 const command playback_commands[] = {
     {"pause", run_pause, EDITOR, EDITS,
      "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.",
-     TAKES(OPTIONAL(PAUSED, &type_bool, "Default: true."))},
+     TAKES(MAY_HAVE("paused", &type_bool, "Default: true."))},
 
     {"resume", run_resume, EDITOR, EDITS,
      .summary = "Ends a pause."},
 
     {"step", run_step, ADMIN, 0,
      "Runs ticks of the manual clock, each with its process pass and its frame.",
-     TAKES(OPTIONAL(TICKS, &type_count, "How many, up to a billion. Default: 1.")),
+     TAKES(MAY_HAVE("ticks", &type_count, "How many, up to a billion. Default: 1.")),
      REPLIES(HAS("tick", &type_count, "The reply follows this client's frames."))},
 
     {"input", run_input, PLAYER, OWNER_ONLY | MESSAGES_OTHERS | AWAITS_TICK,
      "Queues an event for the behaviors in a subtree, which get it before the next tick.",
-     TAKES(OPTIONAL(NODE, &type_node, "The top of the subtree. Default: the root."),
-           REQUIRED(EVENT, &input_type, "Any object with a string `type`. Up to 64 KiB, or 16 KiB from a player.")),
+     TAKES(MAY_HAVE("node", &type_node, "The top of the subtree. Default: the root."),
+           HAS("event", &input_type, "Any object with a string `type`. Up to 64 KiB, or 16 KiB from a player.")),
      REPLIES(HAS("tick", &type_count, "Frames from this tick on show its effects."))},
 
     {"emit", run_emit, PLAYER, MESSAGES_OTHERS | AWAITS_TICK,
      "Sends a `signal` event to the subscribers and the behaviors, after their pending frames.",
-     TAKES(REQUIRED(NAME, &type_text, "What kind of signal it is."),
-           OPTIONAL(DATA, &type_any, "Up to 1 MiB, or 16 KiB from a player."),
-           OPTIONAL(TO, OR_NULL(&type_count), "A client in this scene, subscribed or not, to send it to alone."))},
+     TAKES(HAS("name", &type_text, "What kind of signal it is."),
+           MAY_HAVE("data", &type_any, "Up to 1 MiB, or 16 KiB from a player."),
+           MAY_HAVE("to", OR_NULL(&type_count), "A client in this scene, subscribed or not, to send it to alone."))},
 
     {0},
 };

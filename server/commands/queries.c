@@ -16,11 +16,9 @@ static scened_status read_fields(call *self, const arguments *args, field_set *f
 }
 
 static scened_status run_get(call *self, const arguments *args) {
-    scened_id node;
     field_set fields;
     TRY(read_fields(self, args, &fields));
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    node_fields_write(&self->reply, self->scene, node, fields, call_seen_by(self));
+    node_fields_write(&self->reply, self->scene, args->node, fields, call_seen_by(self));
     return SCENED_OK;
 }
 
@@ -106,15 +104,14 @@ static job_state print_tree(call *self, job *base) {
 }
 
 static scened_status run_tree(call *self, const arguments *args) {
-    size_t limit = argument_count(args, KEY_LIMIT, SIZE_MAX);
+    size_t limit = argument_count(args, "limit", SIZE_MAX);
     if (limit == 0)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"limit\" must be at least 1");
     field_set fields;
-    scened_id top, after;
+    scened_id top = args->node, after;
     TRY(read_fields(self, args, &fields));
-    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &top));
-    TRY(call_node(self, args, KEY_AFTER, SCENED_NO_NODE, &after));
-    walk at = {self->scene,       top, top, 0, argument_count(args, KEY_DEPTH, SIZE_MAX),
+    TRY(call_node(self, args, "after", SCENED_NO_NODE, &after));
+    walk at = {self->scene,       top, top, 0, argument_count(args, "depth", SIZE_MAX),
                call_seen_by(self)};
     if (after && !walk_after(&at, after))
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
@@ -141,33 +138,28 @@ static scened_status run_tree(call *self, const arguments *args) {
 
 // ---- Lists of ids ------------------------------------------------------------------------------
 
-static void reply_nodes(call *self, const scened_id *ids, size_t count) {
-    json_write_key(&self->reply, "nodes");
-    json_write_ids(&self->reply, ids, count);
-}
-
 /// Replies with the list that a call to the scene has filled, and frees it.
 static scened_status reply_list(call *self, scened_status status, scened_id_list *list) {
     if (status == SCENED_OK)
-        reply_nodes(self, list->ids, list->count);
+        reply_ids(self, "nodes", list->ids, list->count);
     scened_id_list_free(list);
-    return call_scene(self, KEY_NONE, status);
+    return status;
 }
 
 static scened_status run_find(call *self, const arguments *args) {
-    scened_query query = {.name = argument_text(args, KEY_NAME, NULL),
-                          .type = argument_text(args, KEY_TYPE, NULL),
-                          .group = argument_text(args, KEY_GROUP, NULL),
-                          .detached = argument_bool(args, KEY_DETACHED, false),
+    scened_query query = {.name = argument_text(args, "name", NULL),
+                          .type = argument_text(args, "type", NULL),
+                          .group = argument_text(args, "group", NULL),
+                          .detached = argument_bool(args, "detached", false),
                           .seen_by = call_seen_by(self)};
-    TRY(call_node(self, args, KEY_UNDER, SCENED_ROOT, &query.under));
+    TRY(call_node(self, args, "under", SCENED_ROOT, &query.under));
     if (query.detached && query.under != SCENED_ROOT)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"detached\" nodes have no parent, so it cannot come with \"under\"");
-    if (argument_bool(args, KEY_FIRST, false)) {
+    if (argument_bool(args, "first", false)) {
         scened_id first;
-        TRY(call_scene(self, KEY_NONE, scened_find_first(self->scene, &query, &first)));
-        reply_nodes(self, &first, first != SCENED_NO_NODE);
+        TRY(scened_find_first(self->scene, &query, &first));
+        reply_ids(self, "nodes", &first, first != SCENED_NO_NODE);
         return SCENED_OK;
     }
     scened_id_list found = {0};
@@ -193,28 +185,28 @@ static const value_type node_list_reply = {.name = "NodeListReply", MEMBERS(
 const command query_commands[] = {
     {"get", run_get, VIEWER, FITS_BATCH,
      "Reads one node.",
-     TAKES(REQUIRED(NODE, &type_node, "The node to read."),
-           OPTIONAL(FIELDS, &field_names_type, "Give only these, and `node`.")),
+     TAKES(HAS("node", &type_node, "The node to read."),
+           MAY_HAVE("fields", &field_names_type, "Give only these, and `node`.")),
      REPLIES(ALL_OF(&node_info_type))},
 
     {"tree", run_tree, VIEWER, FITS_BATCH,
      "Reads a subtree as it is at one moment.",
-     TAKES(OPTIONAL(NODE, &type_node, "The top of the subtree. Default: the root."),
-           OPTIONAL(DEPTH, &type_count, "How many levels to go down. 0 is the top alone."),
-           OPTIONAL(FIELDS, &field_names_type, "Give only these, and `node`."),
-           OPTIONAL(LIMIT, &type_count, "The most nodes to give, at least 1."),
-           OPTIONAL(AFTER, &type_node, "Start with the node after this one.")),
+     TAKES(MAY_HAVE("node", &type_node, "The top of the subtree. Default: the root."),
+           MAY_HAVE("depth", &type_count, "How many levels to go down. 0 is the top alone."),
+           MAY_HAVE("fields", &field_names_type, "Give only these, and `node`."),
+           MAY_HAVE("limit", &type_count, "The most nodes to give, at least 1."),
+           MAY_HAVE("after", &type_node, "Start with the node after this one.")),
      REPLIES(HAS("nodes", LIST_OF(&node_info_type), "Depth first."),
              MAY_HAVE("more", &type_bool, "True if `limit` cut the list."))},
 
     {"find", run_find, VIEWER, FITS_BATCH,
      "Finds the nodes that match every field given, depth first.",
-     TAKES(OPTIONAL(UNDER, &type_node, "Search its descendants. Default: the root."),
-           OPTIONAL(NAME, &type_text, "The exact name."),
-           OPTIONAL(TYPE, &type_text, "The exact type."),
-           OPTIONAL(GROUP, &type_text, "A group that the node is in."),
-           OPTIONAL(FIRST, &type_bool, "Stop at the first match."),
-           OPTIONAL(DETACHED, &type_bool, "Search the tops of detached subtrees instead.")),
+     TAKES(MAY_HAVE("under", &type_node, "Search its descendants. Default: the root."),
+           MAY_HAVE("name", &type_text, "The exact name."),
+           MAY_HAVE("type", &type_text, "The exact type."),
+           MAY_HAVE("group", &type_text, "A group that the node is in."),
+           MAY_HAVE("first", &type_bool, "Stop at the first match."),
+           MAY_HAVE("detached", &type_bool, "Search the tops of detached subtrees instead.")),
      .reply = &node_list_reply},
 
     {"drawOrder", run_draw_order, VIEWER, FITS_BATCH,

@@ -7,7 +7,6 @@
 //
 // A batch sends each of its commands that way too, inside one edit.
 #include "server/commands/request.h"
-#include "server/commands/table.h"
 #include "server/service/login.h"
 
 #include <assert.h>
@@ -76,18 +75,19 @@ static scened_status check_role(call *self, const command *chosen) {
                : refuse_outsider(self);
 }
 
-/// What depends on its fields: a player's rights over its own nodes.
-static scened_status check_player(call *self, const command *chosen, const arguments *args) {
-    if (!(chosen->traits & (OWNER_MAY_MOVE | OWNER_ONLY)) || client_is_trusted(self->client))
-        return SCENED_OK;
-    if (args->at[KEY_SCALE] || args->at[KEY_MATRIX] || argument_bool(args, KEY_TELEPORT, false))
+/// Finds "node", and sees to what depends on the fields: a player's rights over its own nodes.
+static scened_status check_target(call *self, const command *chosen, arguments *args) {
+    bool is_limited =
+        chosen->traits & (OWNER_MAY_MOVE | OWNER_ONLY) && !client_is_trusted(self->client);
+    if (is_limited && (argument(args, "scale") || argument(args, "matrix") ||
+                       argument_bool(args, "teleport", false)))
         return FAIL(&self->error, SCENED_FORBIDDEN,
                     "a player cannot send \"scale\", \"matrix\" or \"teleport\"");
-    if (args->at[KEY_NODES])
-        return SCENED_OK; // Its handler checks each, once it has decoded them.
-    scened_id node;
-    TRY(call_node(self, args, KEY_NODE, SCENED_ROOT, &node));
-    return call_check_owner(self, node, chosen->traits & OWNER_MAY_MOVE);
+    TRY(call_node(self, args, "node", SCENED_ROOT, &args->node));
+    // The handler checks each of "nodes", once it has decoded them.
+    if (!is_limited || argument(args, "nodes"))
+        return SCENED_OK;
+    return call_check_owner(self, args->node, chosen->traits & OWNER_MAY_MOVE);
 }
 
 // ---- Running one command ------------------------------------------------------------------------
@@ -104,26 +104,33 @@ static scened_status find_command(call *self, const cJSON *request, const comman
 }
 
 static scened_status check_revision(call *self, const arguments *args) {
-    scened_id node;
     scened_node_info info;
-    TRY(call_node(self, args, KEY_NODE, SCENED_NO_NODE, &node));
-    TRY(call_scene(self, KEY_NODE, scened_get_info(self->scene, node, &info)));
-    double expected = argument_number(args, KEY_IF_REVISION, 0);
+    TRY(call_scene(self, "node", scened_get_info(self->scene, args->node, &info)));
+    double expected = argument_number(args, "ifRevision", 0);
     if ((double)info.revision == expected)
         return SCENED_OK;
     return FAIL(&self->error, SCENED_CONFLICT,
                 "\"ifRevision\" is %.16g, but node %" PRIu64 " is at revision %" PRIu64, expected,
-                node, info.revision);
+                args->node, info.revision);
+}
+
+static scened_status run_handler(call *self, const command *chosen, const arguments *args) {
+    self->error.code = SCENED_OK;
+    scened_status status = chosen->run(self, args);
+    if (status != SCENED_OK && self->error.code == SCENED_OK)
+        call_fail_in_scene(self, NULL);
+    assert(status == SCENED_OK || status == self->error.code);
+    return status;
 }
 
 /// Runs a command inside an edit that has begun, which is its own or its batch's.
 static scened_status run_in_edit(call *self, const command *chosen, const arguments *args) {
     if (!(chosen->traits & EDITS))
-        return chosen->run(self, args);
-    if (args->at[KEY_IF_REVISION])
+        return run_handler(self, chosen, args);
+    if (argument(args, "ifRevision"))
         TRY(check_revision(self, args));
     edit_next_command(self->member->editor);
-    TRY(chosen->run(self, args));
+    TRY(run_handler(self, chosen, args));
     assert(!self->job && "an edit must not span turns");
     reply_revision(self);
     return SCENED_OK;
@@ -144,7 +151,7 @@ static scened_status choose_command(call *self, const cJSON *request, const comm
 static scened_status read_fields(call *self, const cJSON *request, const command *chosen,
                                  arguments *args) {
     TRY(command_read(chosen, request, args, &self->error));
-    TRY(check_player(self, chosen, args));
+    TRY(check_target(self, chosen, args));
     if ((chosen->traits & EDITS) && self->service->store)
         TRY(store_check(self->service->store, &self->error));
     self->has_edited |= (chosen->traits & EDITS) != 0;
@@ -178,13 +185,13 @@ static scened_status run_alone(call *self, const cJSON *request) {
     self->caption = (caption){.command = chosen->name};
     arguments args;
     TRY(read_fields(self, request, chosen, &args));
-    self->is_quiet = argument_bool(&args, KEY_QUIET, false);
+    self->is_quiet = argument_bool(&args, "quiet", false);
     self->needs_scene = !(chosen->traits & (ANYWHERE | WHOLE_SERVER));
     TRY(call_check_reply(self, self->client->wants_history ? strlen(EDIT_RESULT REVISION)
                                                            : strlen(EDIT_RESULT)));
     if (!(chosen->traits & AS_ONE_EDIT))
-        return chosen->run(self, &args);
-    TRY(call_scene(self, KEY_NONE, edit_begin(self->member->editor)));
+        return run_handler(self, chosen, &args);
+    TRY(call_scene(self, NULL, edit_begin(self->member->editor)));
     return call_end_edit(self, run_in_edit(self, chosen, &args));
 }
 
@@ -331,11 +338,12 @@ job_state request_resume(call *self) {
 scened_status request_run_for_behavior(call *self, const command *chosen, const cJSON *fields) {
     arguments args;
     TRY(command_read(chosen, fields, &args, &self->error));
-    TRY(call_scene(self, KEY_NONE, scened_begin_batch(self->scene)));
-    scened_status status = chosen->run(self, &args);
+    TRY(check_target(self, chosen, &args));
+    TRY(call_scene(self, NULL, scened_begin_batch(self->scene)));
+    scened_status status = run_handler(self, chosen, &args);
     assert(!self->job);
     if (status == SCENED_OK)
-        return call_scene(self, KEY_NONE, scened_commit_batch(self->scene));
+        return call_scene(self, NULL, scened_commit_batch(self->scene));
     scened_rollback_batch(self->scene);
     return status;
 }
@@ -391,7 +399,7 @@ static scened_status run_commands(call *self, const cJSON *commands) {
 }
 
 static scened_status run_batch(call *self, const arguments *args) {
-    const cJSON *commands = args->at[KEY_COMMANDS];
+    const cJSON *commands = argument(args, "commands");
     size_t count = (size_t)cJSON_GetArraySize(commands), most = self->service->options.max_batch;
     if (count > most)
         return FAIL(&self->error, SCENED_LIMIT,
@@ -412,7 +420,7 @@ static scened_status run_batch(call *self, const arguments *args) {
 const command batch_commands[] = {
     {"batch", run_batch, VIEWER, AS_ONE_EDIT,
      "Runs several commands, all or none, between two frames. After a failure, `error.index` says which it was.",
-     TAKES(REQUIRED(COMMANDS, LIST_OF(&batch_command_type), "Commands that read or edit nodes."),
+     TAKES(HAS("commands", LIST_OF(&batch_command_type), "Commands that read or edit nodes."),
            ALL_OF(&step_fields)),
      REPLIES(HAS("results", LIST_OF(&batch_result_type), "One reply for each command."))},
 

@@ -12,22 +12,22 @@ enum {
 
 // clang-format off
 static const value_type scene_file_type = {MEMBERS(
-    OPTIONAL(FORMAT, ONE_OF(SCENE_FILE_FORMAT), "Tells it from other JSON."),
-    REQUIRED(VERSION, &type_count, "Of the format."),
-    OPTIONAL(EPOCH, &type_text, "That of the server which gave out its client ids."),
-    OPTIONAL(WHOLE, &type_bool, "The first node is the root of a scene."),
-    OPTIONAL(PAUSED, &type_bool, "That scene is paused."),
-    OPTIONAL(NEXT_NODE, &type_count, "That scene has given out no id from here on."),
-    OPTIONAL(TICK, &type_count, "That scene was saved with its state, at this tick."),
-    OPTIONAL(HEAP, &type_base64, "The heap log that goes with that state."),
-    REQUIRED(NODES, &type_list, "Depth first."),
-    OPTIONAL(DETACHED, &type_list, "That scene's detached subtrees, each depth first."))};
+    MAY_HAVE("format", ONE_OF(SCENE_FILE_FORMAT), "Tells it from other JSON."),
+    HAS("version", &type_count, "Of the format."),
+    MAY_HAVE("epoch", &type_text, "That of the server which gave out its client ids."),
+    MAY_HAVE("whole", &type_bool, "The first node is the root of a scene."),
+    MAY_HAVE("paused", &type_bool, "That scene is paused."),
+    MAY_HAVE("nextNode", &type_count, "That scene has given out no id from here on."),
+    MAY_HAVE("tick", &type_count, "That scene was saved with its state, at this tick."),
+    MAY_HAVE("heap", &type_base64, "The heap log that goes with that state."),
+    HAS("nodes", &type_list, "Depth first."),
+    MAY_HAVE("detached", &type_list, "That scene's detached subtrees, each depth first."))};
 
 static const value_type saved_node_type = {MEMBERS(
-    REQUIRED(DEPTH, &type_count, "How far it is below its top."),
-    OPTIONAL(NODE, &type_count, "Its id in a whole scene."),
-    OPTIONAL(CAMERA, &type_bool, "It is the active camera of a whole scene."),
-    OPTIONAL(STATE, MAP_OF(&type_object), "By behavior: `ready` if it has had onReady, and what it has `saved`."),
+    HAS("depth", &type_count, "How far it is below its top."),
+    MAY_HAVE("node", &type_count, "Its id in a whole scene."),
+    MAY_HAVE("camera", &type_bool, "It is the active camera of a whole scene."),
+    MAY_HAVE("state", MAP_OF(&type_object), "By behavior: `ready` if it has had onReady, and what it has `saved`."),
     ALL_OF(&node_fields_type),
     ALL_OF(&transform_fields_type))};
 // clang-format on
@@ -82,8 +82,8 @@ static scened_status check_depth(const scene_reader *self, size_t depth, scened_
 /// owner, and is hidden from all players if it was hidden from any.
 static void review_clients(scene_reader *self, arguments *args) {
     static const cJSON nobody = {.type = cJSON_Array};
-    uint64_t highest = argument_count(args, KEY_OF_FIELD(FIELD_OWNER), 0);
-    const cJSON *member, **audience = &args->at[KEY_OF_FIELD(FIELD_AUDIENCE)];
+    uint64_t highest = argument_count(args, "owner", 0);
+    const cJSON *member, **audience = &args->values[FIELD_AUDIENCE];
     cJSON_ArrayForEach (member, (*audience))
         highest = MAX(highest, (uint64_t)member->valuedouble);
     if (highest && self->is_foreign) {
@@ -106,9 +106,9 @@ static scened_status read_id(scene_reader *self, const arguments *args, bool is_
                              scened_id *id) {
     scened_error *error = &self->adding.error;
     *id = SCENED_NO_NODE;
-    if (!self->plan->is_whole || !args->at[KEY_NODE])
+    if (!self->plan->is_whole || !argument(args, "node"))
         return SCENED_OK;
-    if (!json_to_uint(args->at[KEY_NODE], JSON_ID_LIMIT - 1, id) || *id == SCENED_NO_NODE ||
+    if (!json_to_uint(argument(args, "node"), JSON_ID_LIMIT - 1, id) || *id == SCENED_NO_NODE ||
         (*id == SCENED_ROOT) != is_root)
         return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "\"node\" must be 1 for the root, and from 2 to below 10^15 for the others");
@@ -141,10 +141,10 @@ static scened_status read_fields(scene_reader *self, arguments *args, bool is_to
         name = self->how->default_name;
     if (name) {
         args->fields &= ~FIELD_BIT(FIELD_NAME);
-        TRY(call_scene(adding, KEY_NAME, scened_set_name(adding->scene, SCENED_ROOT, name)));
+        TRY(call_scene(adding, "name", scened_set_name(adding->scene, SCENED_ROOT, name)));
     }
     review_clients(self, args);
-    TRY(read_behaviors(self, argument_fields(args)[FIELD_BEHAVIORS], args->at[KEY_STATE]));
+    TRY(read_behaviors(self, args->values[FIELD_BEHAVIORS], argument(args, "state")));
     args->fields &= ~FIELD_BIT(FIELD_BEHAVIORS);
     TRY(apply_transform(adding, args, SCENED_ROOT));
     return apply_node_fields(adding, args, SCENED_ROOT);
@@ -158,19 +158,19 @@ static scened_status read_node(scene_reader *self, const cJSON *node) {
                     json_kind(node));
     arguments args;
     TRY(arguments_read(&args, node, &saved_node_type, error));
-    size_t depth = argument_count(&args, KEY_DEPTH, 0);
+    size_t depth = argument_count(&args, "depth", 0);
     TRY(check_depth(self, depth, error));
     self->last_depth = depth;
     bool is_first = plan->nodes.count == 0;
     scened_id id;
     TRY(read_id(self, &args, is_first, &id));
-    if (plan->is_whole && argument_bool(&args, KEY_CAMERA, false)) {
+    if (plan->is_whole && argument_bool(&args, "camera", false)) {
         if (self->camera)
             return FAIL(error, SCENED_INVALID_ARGUMENT, "only one node can be the \"camera\"");
         self->camera = plan->nodes.count + 1;
     }
     TRY(read_fields(self, &args, is_first && !plan->is_whole));
-    TRY(call_scene(&self->adding, KEY_NONE, image_add(plan, (uint32_t)depth)));
+    TRY(call_scene(&self->adding, NULL, image_add(plan, (uint32_t)depth)));
     plan->nodes.items[plan->nodes.count - 1].id = is_first && plan->is_whole ? SCENED_ROOT : id;
     return SCENED_OK;
 }
@@ -184,9 +184,9 @@ static scened_status read_list(scene_reader *self, const cJSON *list) {
 }
 
 static scened_status read_state(scene_image *plan, const arguments *args, scened_error *error) {
-    const char *heap = argument_text(args, KEY_HEAP, "");
+    const char *heap = argument_text(args, "heap", "");
     plan->content = IMAGE_STATE;
-    if (!json_to_uint(args->at[KEY_TICK], JSON_ID_LIMIT, &plan->tick))
+    if (!json_to_uint(argument(args, "tick"), JSON_ID_LIMIT, &plan->tick))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "\"tick\" must be at most 10^15");
     if (!base64_decode(&plan->heap, heap, strlen(heap)) || !heap_log_is_whole(&plan->heap))
         return plan->heap.failed ? FAIL_MEMORY(error)
@@ -204,29 +204,29 @@ static scened_status read_nodes(scene_reader *self, const cJSON *document) {
                     version->valuedouble, SCENE_FILE_VERSION);
     arguments args;
     TRY(arguments_read(&args, document, &scene_file_type, error));
-    if (!args.at[KEY_NODES]->child)
+    if (!argument(&args, "nodes")->child)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "\"nodes\" must hold at least the top node");
-    self->epoch = argument_text(&args, KEY_EPOCH, NULL);
+    self->epoch = argument_text(&args, "epoch", NULL);
     self->is_foreign = self->epoch && strcmp(self->epoch, self->adding.service->epoch) != 0;
     scene_image *plan = self->plan;
-    plan->is_whole = self->how->may_be_whole && argument_bool(&args, KEY_WHOLE, false);
-    if (plan->is_whole && args.at[KEY_TICK])
+    plan->is_whole = self->how->may_be_whole && argument_bool(&args, "whole", false);
+    if (plan->is_whole && argument(&args, "tick"))
         TRY(read_state(plan, &args, error));
-    else if (args.at[KEY_TICK])
+    else if (argument(&args, "tick"))
         warnings_add(self->how->warnings, "the state of its behaviors was left out: it comes only "
                                           "with a whole scene, as \"createScene\" opens it");
-    TRY(read_list(self, args.at[KEY_NODES]));
+    TRY(read_list(self, argument(&args, "nodes")));
     if (!plan->is_whole) {
-        if (args.at[KEY_DETACHED] && args.at[KEY_DETACHED]->child)
+        if (argument(&args, "detached") && argument(&args, "detached")->child)
             warnings_add(self->how->warnings,
                          "its detached nodes were left out: they come only with a whole scene, "
                          "as \"createScene\" opens it");
         return SCENED_OK;
     }
-    plan->paused = argument_bool(&args, KEY_PAUSED, false);
+    plan->paused = argument_bool(&args, "paused", false);
     self->is_detached = true;
-    TRY(read_list(self, args.at[KEY_DETACHED]));
-    TRY(complete_ids(plan, argument_count(&args, KEY_NEXT_NODE, 0), error));
+    TRY(read_list(self, argument(&args, "detached")));
+    TRY(complete_ids(plan, argument_count(&args, "nextNode", 0), error));
     plan->camera = self->camera ? plan->nodes.items[self->camera - 1].id : SCENED_NO_NODE;
     return SCENED_OK;
 }

@@ -5,16 +5,16 @@
 
 static scened_status find_scene(call *self, const arguments *args, stage **found) {
     return stage_set_find_for(&self->service->stages, self->client->rights,
-                              argument_text(args, KEY_SCENE, NULL), found, &self->error);
+                              argument_text(args, "scene", NULL), found, &self->error);
 }
 
 static scened_status run_create_scene(call *self, const arguments *args) {
-    const char *name = argument_text(args, KEY_SCENE, NULL);
+    const char *name = argument_text(args, "scene", NULL);
     TRY(grant_check_scene(self->client->rights, name, &self->error));
     stage *made;
     TRY(stage_create(self->service, name, &made, &self->error));
-    made->scene->admits_guests = argument_bool(args, KEY_GUESTS, false);
-    scened_status status = args->at[KEY_FILE] || args->at[KEY_DOCUMENT]
+    made->scene->admits_guests = argument_bool(args, "guests", false);
+    scened_status status = argument(args, "file") || argument(args, "document")
                                ? load_start(self, args, made, SCENED_NO_NODE)
                                : stage_open(made, &self->error);
     stage_release(made);
@@ -24,7 +24,7 @@ static scened_status run_create_scene(call *self, const arguments *args) {
 static scened_status run_set_scene(call *self, const arguments *args) {
     stage *found;
     TRY(find_scene(self, args, &found));
-    bool is_open = argument_bool(args, KEY_GUESTS, stage_admits_guests(found));
+    bool is_open = argument_bool(args, "guests", stage_admits_guests(found));
     if (found == self->service->stages.main && !is_open)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "the scene \"" MAIN_SCENE_NAME "\" cannot be closed to guests: run without "
@@ -65,7 +65,7 @@ static scened_status run_scenes(call *self, const arguments *args) {
         json_write_string(&self->reply, each->name);
     }
     reply_close(self, ']');
-    if (!argument_bool(args, KEY_DETAIL, false))
+    if (!argument_bool(args, "detail", false))
         return SCENED_OK;
     reply_open(self, "details", '[');
     STAGES_EACH (each, &self->service->stages) {
@@ -118,7 +118,7 @@ static job_state await_commit(call *self, job *own) {
 static scened_status run_backup(call *self, const arguments *args) {
     service *shared = self->service;
     backup copy;
-    TRY(backup_plan(&copy, argument_text(args, KEY_NAME, NULL), &self->error));
+    TRY(backup_plan(&copy, argument_text(args, "name", NULL), &self->error));
     if (!shared->store)
         return FAIL(&self->error, SCENED_CONFLICT,
                     "there is nothing to back up: the server was started without --data");
@@ -147,36 +147,36 @@ static const value_type scene_details_type = {MEMBERS(
 const command scene_commands[] = {
     {"scenes", run_scenes, VIEWER, ANYWHERE,
      "Lists the scenes that this client may use.",
-     TAKES(OPTIONAL(DETAIL, &type_bool, "Also give `details`.")),
+     TAKES(MAY_HAVE("detail", &type_bool, "Also give `details`.")),
      REPLIES(HAS("scenes", &type_texts, "Oldest first."),
              MAY_HAVE("details", LIST_OF(&scene_details_type), "With `detail`."))},
 
     {"use", run_use, VIEWER, ANYWHERE | MESSAGES_OTHERS,
      "Goes to a scene. That ends the subscription, the locks, the history and the presence.",
-     TAKES(REQUIRED(SCENE, &type_text, "Its name.")),
+     TAKES(HAS("scene", &type_text, "Its name.")),
      REPLIES(MAY_HAVE("sceneSerial", &type_count, "For any scene but `main`, to tell scenes of one name apart."))},
 
     {"createScene", run_create_scene, ADMIN, EDITS | ANYWHERE,
      "Makes a scene with a tree and a clock of its own.",
-     TAKES(REQUIRED(SCENE, &type_text, "Any text that no other scene has."),
-           OPTIONAL(GUESTS, &type_bool, "Whether guests may see and enter it. Default: false."),
-           OPTIONAL(FILE, &type_text, "Start with this under the root, as `load` would put it."),
-           OPTIONAL(DOCUMENT, &type_object, "What `export` gave, in place of `file`.")),
+     TAKES(HAS("scene", &type_text, "Any text that no other scene has."),
+           MAY_HAVE("guests", &type_bool, "Whether guests may see and enter it. Default: false."),
+           MAY_HAVE("file", &type_text, "Start with this under the root, as `load` would put it."),
+           MAY_HAVE("document", &type_object, "What `export` gave, in place of `file`.")),
      REPLIES(MAY_HAVE("node", &type_node_id, "The node that holds the file, or the root for a whole scene that was saved."),
              MAY_HAVE("warnings", &type_texts, "As for `load`."))},
 
     {"setScene", run_set_scene, ADMIN, EDITS | ANYWHERE,
      "Opens a scene to guests, or closes it to them and puts out those who are inside.",
-     TAKES(REQUIRED(SCENE, &type_text, "Its name."),
-           OPTIONAL(GUESTS, &type_bool, "Whether guests may see and enter it. They always may enter `main`."))},
+     TAKES(HAS("scene", &type_text, "Its name."),
+           MAY_HAVE("guests", &type_bool, "Whether guests may see and enter it. They always may enter `main`."))},
 
     {"dropScene", run_drop_scene, ADMIN, EDITS | ANYWHERE,
      "Destroys a scene, with what is stored of it.",
-     TAKES(REQUIRED(SCENE, &type_text, "Any but `main`."))},
+     TAKES(HAS("scene", &type_text, "Any but `main`."))},
 
     {"backup", run_backup, ADMIN, WHOLE_SERVER,
      "Copies what `--data` holds into its folder `backups`, while edits go on.",
-     TAKES(OPTIONAL(NAME, &type_text, "Letters, digits, `-`, `_` and `.`. Default: the time in UTC.")),
+     TAKES(MAY_HAVE("name", &type_text, "Letters, digits, `-`, `_` and `.`. Default: the time in UTC.")),
      REPLIES(HAS("file", &type_text, "Its path within the `--data` folder."),
              HAS("bytes", &type_count, NULL))},
 

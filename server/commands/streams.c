@@ -5,43 +5,43 @@
 
 // clang-format off
 static const value_type near_type = {.name = "Near", .summary = "It has either `node` or `position`.", MEMBERS(
-    OPTIONAL(NODE, &type_node, "The node to measure from."),
-    OPTIONAL(POSITION, &type_vector, "The point to measure from."),
-    REQUIRED(RADIUS, &type_number, "How far to look."),
-    OPTIONAL(GROUP, &type_text, "The nodes to measure to. Default: the children of `under`."))};
+    MAY_HAVE("node", &type_node, "The node to measure from."),
+    MAY_HAVE("position", &type_vector, "The point to measure from."),
+    HAS("radius", &type_number, "How far to look."),
+    MAY_HAVE("group", &type_text, "The nodes to measure to. Default: the children of `under`."))};
 // clang-format on
 
 static scened_status read_near(call *self, const cJSON *near, stream_options *options) {
     arguments args;
     TRY(arguments_read(&args, near, &near_type, &self->error));
-    if (!args.at[KEY_NODE] == !args.at[KEY_POSITION])
+    if (!argument(&args, "node") == !argument(&args, "position"))
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "give exactly one of \"node\" and \"position\"");
     options->near.is_set = true;
-    options->near.radius = argument_number(&args, KEY_RADIUS, 0);
-    options->near.group = argument_text(&args, KEY_GROUP, NULL);
-    if (args.at[KEY_POSITION])
-        options->near.position = argument_vec3(&args, KEY_POSITION, 0);
-    return call_node(self, &args, KEY_NODE, SCENED_NO_NODE, &options->near.node);
+    options->near.radius = argument_number(&args, "radius", 0);
+    options->near.group = argument_text(&args, "group", NULL);
+    if (argument(&args, "position"))
+        options->near.position = argument_vec3(&args, "position", 0);
+    return call_node(self, &args, "node", SCENED_NO_NODE, &options->near.node);
 }
 
 static scened_status run_subscribe(call *self, const arguments *args) {
     stream_options options = stream_default_options();
-    options.rate = argument_number(args, KEY_RATE, options.rate);
+    options.rate = argument_number(args, "rate", options.rate);
     options.seen_by = call_seen_by(self);
-    options.visible_only = argument_bool(args, KEY_VISIBLE_ONLY, false);
-    options.is_local = argument_is(args, KEY_SPACE, "local");
-    options.is_binary = argument_is(args, KEY_ENCODING, "binary");
-    options.precision = argument_number(args, KEY_PRECISION, options.precision);
+    options.visible_only = argument_bool(args, "visibleOnly", false);
+    options.is_local = argument_is(args, "space", "local");
+    options.is_binary = argument_is(args, "encoding", "binary");
+    options.precision = argument_number(args, "precision", options.precision);
     TRY(call_fields(self, args, options.fields, &options.fields));
-    TRY(call_node(self, args, KEY_UNDER, SCENED_ROOT, &options.under));
-    if (args->at[KEY_NEAR] && read_near(self, args->at[KEY_NEAR], &options) != SCENED_OK)
+    TRY(call_node(self, args, "under", SCENED_ROOT, &options.under));
+    if (argument(args, "near") && read_near(self, argument(args, "near"), &options) != SCENED_OK)
         return error_add_context(&self->error, "\"near\"");
     event_set events;
-    TRY(events_read(args->at[KEY_EVENTS], &events, &self->error));
+    TRY(events_read(argument(args, "events"), &events, &self->error));
     if (events && !client_is_trusted(self->client))
         return FAIL(&self->error, SCENED_FORBIDDEN, "\"events\" are for editors and admins");
-    const char **without = argument_texts(args, KEY_WITHOUT, &options.without_count);
+    const char **without = argument_texts(args, "without", &options.without_count);
     if (!without)
         return FAIL_MEMORY(&self->error);
     options.without = without;
@@ -81,16 +81,16 @@ static const value_type event_names_type = {KIND_LIST, .checked_as = &type_texts
     .item = TYPE(CHOICES("joined", "disconnected", "presence", "input", "lock"), .name = "EventName")};
 
 static const value_type subscribe_request = {.name = "SubscribeOptions", MEMBERS(
-    OPTIONAL(RATE, &type_number, "The most frames for each second of scene time."),
-    OPTIONAL(UNDER, &type_node, "Only this subtree and its ancestors."),
-    OPTIONAL(WITHOUT, &type_texts, "Leave out the subtrees of nodes in these groups."),
-    OPTIONAL(VISIBLE_ONLY, &type_bool, "Leave out hidden subtrees."),
-    OPTIONAL(NEAR, &near_type, "Leave out what is far away."),
-    OPTIONAL(SPACE, &space_type, "The transforms to send. Default: `world`."),
-    OPTIONAL(ENCODING, ONE_OF("json", "binary"), "Default: `json`."),
-    OPTIONAL(PRECISION, &type_number, "The step of positions in binary frames. Default: 0.001."),
-    OPTIONAL(FIELDS, &type_texts, "More node fields to carry, such as `behaviors`."),
-    OPTIONAL(EVENTS, &event_names_type, "Also push these."))};
+    MAY_HAVE("rate", &type_number, "The most frames for each second of scene time."),
+    MAY_HAVE("under", &type_node, "Only this subtree and its ancestors."),
+    MAY_HAVE("without", &type_texts, "Leave out the subtrees of nodes in these groups."),
+    MAY_HAVE("visibleOnly", &type_bool, "Leave out hidden subtrees."),
+    MAY_HAVE("near", &near_type, "Leave out what is far away."),
+    MAY_HAVE("space", &space_type, "The transforms to send. Default: `world`."),
+    MAY_HAVE("encoding", ONE_OF("json", "binary"), "Default: `json`."),
+    MAY_HAVE("precision", &type_number, "The step of positions in binary frames. Default: 0.001."),
+    MAY_HAVE("fields", &type_texts, "More node fields to carry, such as `behaviors`."),
+    MAY_HAVE("events", &event_names_type, "Also push these."))};
 
 static const value_type frame_entry_type = {.name = "FrameEntry", MEMBERS(
     ALL_OF(&node_info_type),

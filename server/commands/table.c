@@ -12,8 +12,7 @@ static bool readable_member(size_t field, type_member *made) {
     if (field >= FIELD_COUNT)
         return false;
     const field_row *row = &field_table[field];
-    *made =
-        (type_member){row->name, row->type, row->summary, field == FIELD_NODE, KEY_OF_FIELD(field)};
+    *made = (type_member){row->name, row->type, row->summary, field == FIELD_NODE, field + 1, NULL};
     return true;
 }
 
@@ -31,25 +30,25 @@ const value_type request_id_type = {KIND_EITHER, .item = &type_number, .other = 
 const value_type role_type = {KIND_CHOICE, "Role", .choices = role_names + 1};
 
 static const value_type envelope = {MEMBERS(
-    OPTIONAL(ID, &request_id_type, NULL),
-    OPTIONAL(CMD, &type_text, NULL),
-    OPTIONAL(QUIET, &type_bool, NULL))};
+    MAY_HAVE("id", &request_id_type, NULL),
+    MAY_HAVE("cmd", &type_text, NULL),
+    MAY_HAVE("quiet", &type_bool, NULL))};
 
 const value_type node_fields_type = {KIND_OBJECT, "NodeFields", "What `add` and `set` write.", .member_at = settable_member};
 
 const value_type transform_fields_type = {.name = "TransformFields", .summary = "The parts of a node's transform.", MEMBERS(
-    OPTIONAL(POSITION, &type_vector, "The origin. Two numbers put z at 0."),
-    OPTIONAL(ROTATION, &type_quat, "A quaternion, which is normalised. It wins over `euler`."),
-    OPTIONAL(EULER, &type_vec3, "Angles in radians, in XYZ order."),
-    OPTIONAL(SCALE, &type_scale, "Two numbers leave z at 1. Zero and negative scales are allowed."),
-    OPTIONAL(MATRIX, &type_matrix, "A column-major affine matrix, in place of the four fields above."))};
+    MAY_HAVE("position", &type_vector, "The origin. Two numbers put z at 0."),
+    MAY_HAVE("rotation", &type_quat, "A quaternion, which is normalised. It wins over `euler`."),
+    MAY_HAVE("euler", &type_vec3, "Angles in radians, in XYZ order."),
+    MAY_HAVE("scale", &type_scale, "Two numbers leave z at 1. Zero and negative scales are allowed."),
+    MAY_HAVE("matrix", &type_matrix, "A column-major affine matrix, in place of the four fields above."))};
 
 const value_type step_fields = {.name = "StepFields", .summary = "How an edit goes into this connection's history.", MEMBERS(
-    OPTIONAL(GESTURE, &type_text, "Edits in a row with the same gesture are one step of undo."),
-    OPTIONAL(LABEL, &type_text, "What `history` calls this step. Default: the command."))};
+    MAY_HAVE("gesture", &type_text, "Edits in a row with the same gesture are one step of undo."),
+    MAY_HAVE("label", &type_text, "What `history` calls this step. Default: the command."))};
 
 const value_type revision_fields = {.name = "RevisionFields", .summary = "Guards an edit against those of others.", MEMBERS(
-    OPTIONAL(IF_REVISION, &type_count, "Refuse with `conflict` unless `node` has this revision."))};
+    MAY_HAVE("ifRevision", &type_count, "Refuse with `conflict` unless `node` has this revision."))};
 
 const value_type node_info_type = {KIND_OBJECT, "NodeInfo", "What `get` and `tree` tell of a node.", .member_at = readable_member};
 

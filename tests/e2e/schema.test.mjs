@@ -48,6 +48,7 @@ test('the test client notices a message that breaks the schema', () => {
   assert.throws(() => hear([add, step], failure, { ok: true, node: 2 }), /stepReply/);
   assert.throws(() => hear([add], { ok: true, node: 2, extra: 1 }), /additionalProperties/);
   assert.throws(() => hear([{ cmd: 'batch', commands: [add] }], { ok: true, results: [{ ok: true }] }), /addReply/);
+  assert.ok(faultOf('Failure', { ...failure, ok: true }));
   assert.throws(() => hear([], { event: 'missed', count: 'many' }), /missedEvent/);
   assert.throws(() => hear([], { event: 'news' }), /no newsEvent/);
 });
