@@ -1,13 +1,20 @@
+// Reads and writes the format of scene_file.h.
+//
+// Reading runs the code of `add` on an image's scratch node, and writing that of `get`, so a file
+// has the same fields, checks and messages as those commands.
 #include "server/commands/scene_file.h"
 
 #include "protocol/base64.h"
 #include "server/commands/table.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/param.h>
+#include <xxhash.h>
 
 enum {
     MAX_STATES = 1024, ///< Of one node, each of which is searched for by name.
+    HASH_ROOM = 17,
 };
 
 // clang-format off
@@ -20,6 +27,7 @@ static const value_type scene_file_type = {MEMBERS(
     MAY_HAVE("nextNode", &type_count, "That scene has given out no id from here on."),
     MAY_HAVE("tick", &type_count, "That scene was saved with its state, at this tick."),
     MAY_HAVE("heap", &type_base64, "The heap log that goes with that state."),
+    MAY_HAVE("heapHash", &type_text, "Shows whether that has been changed."),
     HAS("nodes", &type_list, "Depth first."),
     MAY_HAVE("detached", &type_list, "That scene's detached subtrees, each depth first."))};
 
@@ -31,6 +39,11 @@ static const value_type saved_node_type = {MEMBERS(
     ALL_OF(&node_fields_type),
     ALL_OF(&transform_fields_type))};
 // clang-format on
+
+static const char *hash_heap(const buffer *heap, char text[HASH_ROOM]) {
+    (void)snprintf(text, HASH_ROOM, "%016" PRIx64, (uint64_t)XXH3_64bits(heap->data, heap->size));
+    return text;
+}
 
 // ---- Reading -----------------------------------------------------------------------------------
 
@@ -184,11 +197,14 @@ static scened_status read_list(scene_reader *self, const cJSON *list) {
 }
 
 static scened_status read_state(scene_image *plan, const arguments *args, scened_error *error) {
-    const char *heap = argument_text(args, "heap", "");
+    const char *heap = argument_text(args, "heap", ""),
+               *hash = argument_text(args, "heapHash", NULL);
+    char found[HASH_ROOM];
     plan->content = IMAGE_STATE;
     if (!json_to_uint(argument(args, "tick"), JSON_ID_LIMIT, &plan->tick))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "\"tick\" must be at most 10^15");
-    if (!base64_decode(&plan->heap, heap, strlen(heap)) || !heap_log_is_whole(&plan->heap))
+    if (!base64_decode(&plan->heap, heap, strlen(heap)) || !heap_log_is_whole(&plan->heap) ||
+        (hash && strcmp(hash, hash_heap(&plan->heap, found)) != 0))
         return plan->heap.failed ? FAIL_MEMORY(error)
                                  : FAIL(error, SCENED_INVALID_ARGUMENT, "its \"heap\" is damaged");
     return heap_log_compact(&plan->heap) ? SCENED_OK : FAIL_MEMORY(error);
@@ -351,7 +367,8 @@ void scene_file_write(scene_image *plan, const char *epoch, buffer *out, size_t 
     if (plan->heap.size > 0) {
         buffer_append_text(out, ",\"heap\":\"");
         base64_encode(out, plan->heap.data, plan->heap.size);
-        buffer_append_char(out, '"');
+        buffer_append_text(out, "\",\"heapHash\":");
+        json_write_string(out, hash_heap(&plan->heap, (char[HASH_ROOM]){0}));
     }
     buffer_append_text(out, ",\"nodes\":[");
     size_t first_detached = image_second_top(plan);

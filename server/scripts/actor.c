@@ -166,22 +166,17 @@ static void check_given(lua_State *lua, int given, int defaults, bool is_strict)
 static void fill_in_defaults(lua_State *lua, int given, int defaults) {
     int top = lua_gettop(lua);
     for (lua_pushnil(lua); lua_next(lua, defaults); lua_settop(lua, top + 1)) {
-        lua_pushvalue(lua, -2);
-        if (lua_rawget(lua, given) != LUA_TNIL || is_json_null(lua, -2))
+        if (pop_is_set(lua, entry_push(lua, given, top + 1)) || is_json_null(lua, -1))
             continue;
-        lua_pop(lua, 1);
         if (lua_istable(lua, -1) || lua_isuserdata(lua, -1)) {
             push_json_text(lua, json_text_at(lua, -1));
             fit_to_default(lua);
         }
-        lua_pushvalue(lua, top + 1);
-        lua_insert(lua, -2);
-        lua_rawset(lua, given);
+        entry_store(lua, given, top + 1);
     }
 }
 
-void parameters_push(lua_State *lua, const script *code, const char *given, bool is_strict) {
-    push_json_text(lua, given);
+void parameters_complete(lua_State *lua, const script *code, bool is_strict) {
     int table = lua_gettop(lua);
     push_ref(lua, code->result);
     if (lua_getfield(lua, -1, "parameters") == LUA_TTABLE) {
@@ -195,7 +190,8 @@ void parameters_push(lua_State *lua, const script *code, const char *given, bool
 void actor_push_parameters(lua_State *lua, actor *self) {
     parameter_set *given = actor_instance(self)->given;
     if (!self->parameters || self->read_from != given) {
-        parameters_push(lua, self->code, given->json, false);
+        push_json_text(lua, given->json);
+        parameters_complete(lua, self->code, false);
         store_ref(lua, &self->parameters);
         given->holders++;
         parameters_release(self->read_from);

@@ -60,10 +60,10 @@ static bool may_run(actor *self) {
 static bool is_untrusted(const script_runtime *runtime, uint64_t id) {
     if (!id || !service_is_guarded(runtime->shared))
         return false;
-    const client *each = TAILQ_FIRST(&runtime->host->members);
-    while (each && each->id != id)
-        each = TAILQ_NEXT(each, member.in_stage);
-    return !each || !client_is_trusted(each);
+    MEMBERS_EACH (each, runtime->host)
+        if (each->id == id)
+            return !client_is_trusted(each);
+    return true;
 }
 
 /// A player must not be able to stop a script for everyone with a message that it did not expect.
@@ -97,15 +97,54 @@ static void act(actor *first, lua_CFunction work, void *data, uint64_t sender) {
         actors_revisit(runtime);
 }
 
+/// A callback that is due, with whichever of the arguments it takes.
 typedef struct occasion {
     script_callback kind;
-    int (*push)(lua_State *lua, const void *facts); ///< Gives how many it pushed. Or NULL.
-    const void *facts;
-    uint64_t sender;
+    uint64_t client;
+    const char *name;
+    const scened_json *data;
+    scened_id other;
+    const scened_contact *contact;
+
     instance *running;
     bool result;     ///< Whether it returned a true value,
     bool has_assent; ///< and whether it returned anything but false itself.
 } occasion;
+
+static void push_arguments(lua_State *lua, const occasion *due) {
+    switch (due->kind) {
+    case ON_SIGNAL:
+    case ON_PLAYER_SIGNAL:
+    case ON_INPUT:
+        if (due->name)
+            lua_pushstring(lua, due->name);
+        push_json(lua, (const cJSON *)due->data);
+        if (due->client)
+            lua_pushinteger(lua, (lua_Integer)due->client);
+        else
+            lua_pushnil(lua);
+        break;
+    case ON_CLIENT_JOINED:
+    case ON_CLIENT_LEFT:
+        lua_pushinteger(lua, (lua_Integer)due->client);
+        lua_pushstring(lua, due->name);
+        break;
+    case ON_CONTACT_ENTER:
+        push_node(lua, due->contact->other);
+        lua_createtable(lua, 0, 3);
+        set_vec3_field(lua, "point", due->contact->point);
+        set_vec3_field(lua, "normal", due->contact->normal);
+        set_number_field(lua, "speed", due->contact->speed);
+        break;
+    case ON_CONTACT_EXIT:
+    case ON_AREA_ENTER:
+    case ON_AREA_EXIT:
+        push_node(lua, due->other);
+        break;
+    default:
+        break;
+    }
+}
 
 static int run_occasion(lua_State *lua) {
     occasion *due = lua_touserdata(lua, 1);
@@ -113,8 +152,10 @@ static int run_occasion(lua_State *lua) {
     if (!self->code->callbacks[due->kind])
         return 0;
     push_ref(lua, self->code->callbacks[due->kind]);
+    int function = lua_gettop(lua);
     push_ref(lua, self->handle);
-    lua_call(lua, 1 + (due->push ? due->push(lua, due->facts) : 0), 1);
+    push_arguments(lua, due);
+    lua_call(lua, lua_gettop(lua) - function, 1);
     due->result = lua_toboolean(lua, -1);
     due->has_assent = due->result || lua_isnil(lua, -1);
     return 0;
@@ -124,7 +165,7 @@ static occasion tell(const scened_context *context, occasion due) {
     due.running = instance_of(context);
     actor *self = actor_enlist(due.running);
     if ((self->code->callbacks[due.kind] || due.running->awaits_restore) && may_run(self))
-        act(self, run_occasion, &due, due.sender);
+        act(self, run_occasion, &due, due.kind == ON_CLIENT_LEFT ? 0 : due.client);
     return due;
 }
 
@@ -218,96 +259,43 @@ static void on_exit_scene(const scened_context *context) {
     tell(context, (occasion){.kind = ON_EXIT_SCENE});
 }
 
-/// The server itself is nil.
-static void push_client_id(lua_State *lua, uint64_t id) {
-    if (id)
-        lua_pushinteger(lua, (lua_Integer)id);
-    else
-        lua_pushnil(lua);
-}
-
-static int push_input(lua_State *lua, const void *facts) {
-    const scened_input *input = facts;
-    push_json(lua, (const cJSON *)input->event);
-    push_client_id(lua, input->client);
-    return 2;
-}
-
 static bool on_input(const scened_context *context, const scened_input *input) {
-    return tell(context,
-                (occasion){
-                    .kind = ON_INPUT, .push = push_input, .facts = input, .sender = input->client})
-        .result;
-}
-
-static int push_signal(lua_State *lua, const void *facts) {
-    const scened_signal *signal = facts;
-    lua_pushstring(lua, signal->name);
-    push_json(lua, (const cJSON *)signal->data);
-    push_client_id(lua, signal->from);
-    return 3;
+    return tell(context, (occasion){ON_INPUT, input->client, .data = input->event}).result;
 }
 
 static void on_signal(const scened_context *context, const scened_signal *signal) {
-    tell(context,
-         (occasion){
-             .kind = ON_SIGNAL, .push = push_signal, .facts = signal, .sender = signal->from});
+    tell(context, (occasion){ON_SIGNAL, signal->from, signal->name, .data = signal->data});
 }
 
 /// A script that fails, or has been disabled, lets nothing pass. Otherwise a player could get
 /// around it by breaking it.
 static bool on_player_signal(const scened_context *context, const scened_signal *signal) {
-    occasion due = {
-        .kind = ON_PLAYER_SIGNAL, .push = push_signal, .facts = signal, .sender = signal->from};
+    occasion due = {ON_PLAYER_SIGNAL, signal->from, signal->name, .data = signal->data};
     return tell(context, due).has_assent;
 }
 
-static int push_client(lua_State *lua, const void *facts) {
-    const scened_client_info *about = facts;
-    push_client_id(lua, about->id);
-    lua_pushstring(lua, about->name);
-    return 2;
-}
-
 static void on_client_joined(const scened_context *context, const scened_client_info *about) {
-    tell(context,
-         (occasion){
-             .kind = ON_CLIENT_JOINED, .push = push_client, .facts = about, .sender = about->id});
+    tell(context, (occasion){ON_CLIENT_JOINED, about->id, .name = about->name});
 }
 
 static void on_client_left(const scened_context *context, const scened_client_info *about) {
-    tell(context, (occasion){.kind = ON_CLIENT_LEFT, .push = push_client, .facts = about});
-}
-
-static int push_other(lua_State *lua, const void *facts) {
-    push_node(lua, *(const scened_id *)facts);
-    return 1;
-}
-
-static int push_contact(lua_State *lua, const void *facts) {
-    const scened_contact *contact = facts;
-    push_node(lua, contact->other);
-    lua_createtable(lua, 0, 3);
-    set_vec3_field(lua, "point", contact->point);
-    set_vec3_field(lua, "normal", contact->normal);
-    set_number_field(lua, "speed", contact->speed);
-    return 2;
+    tell(context, (occasion){ON_CLIENT_LEFT, about->id, .name = about->name});
 }
 
 static void on_contact_enter(const scened_context *context, const scened_contact *contact) {
-    tell(context, (occasion){.kind = ON_CONTACT_ENTER, .push = push_contact, .facts = contact});
+    tell(context, (occasion){ON_CONTACT_ENTER, .contact = contact});
 }
 
 static void on_contact_exit(const scened_context *context, scened_id other) {
-    tell(context, (occasion){.kind = ON_CONTACT_EXIT, .push = push_other, .facts = &other});
+    tell(context, (occasion){ON_CONTACT_EXIT, .other = other});
 }
 
 static void on_area_enter(const scened_context *context, scened_id other) {
-    tell(context, (occasion){.kind = ON_AREA_ENTER, .push = push_other, .facts = &other});
+    tell(context, (occasion){ON_AREA_ENTER, .other = other});
 }
 
 static void on_area_exit(const scened_context *context, scened_id other) {
-    tell(context, (occasion){.kind = ON_AREA_EXIT, .push = push_other, .facts = &other});
+    tell(context, (occasion){ON_AREA_EXIT, .other = other});
 }
 
 // ---- Parameters --------------------------------------------------------------------------------
@@ -319,10 +307,8 @@ typedef struct trial {
 
 static int try_parameters(lua_State *lua) {
     const trial *given = lua_touserdata(lua, 1);
-    buffer *text = &runtime_of(lua)->text;
-    buffer_reset(text);
-    json_write_value(text, given->parameters);
-    parameters_push(lua, given->code, finish_text(lua), true);
+    push_json(lua, given->parameters);
+    parameters_complete(lua, given->code, true);
     return 0;
 }
 

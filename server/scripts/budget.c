@@ -3,7 +3,7 @@
 // stop.
 #include "server/scripts/budget.h"
 
-#include "server/scripts/runtime.h"
+#include "server/scripts/heap.h"
 
 #include <assert.h>
 
@@ -49,7 +49,7 @@ static void *allocate(void *own, void *block, size_t old_size, size_t size) {
         if (header)
             self->accounts.items[header->payer].used -= old_size + sizeof *header;
         if (header && header->is_saved && self->lua)
-            self->on_collected(self->owner, header->birth);
+            heap_drop(runtime_of(self->lua), header->birth);
         free(header);
         return NULL;
     }

@@ -60,7 +60,7 @@ typedef struct spending {
 } spending;
 
 typedef struct budget {
-    lua_State *lua;
+    lua_State *lua; ///< NULL while it starts or closes.
     double max_time;
     size_t max_memory;
     ARRAY(account) accounts;
@@ -68,9 +68,6 @@ typedef struct budget {
     uint64_t blocks_made;
     bool has_system_refused;      ///< The last allocation that failed was within the budget.
     int64_t clock_seen, cpu_seen; ///< In nanoseconds.
-    /// Hears of each saved block that is freed while `lua` is set. It must not call Lua.
-    void (*on_collected)(void *owner, uint64_t number);
-    void *owner;
 } budget;
 
 /// Adds accounts until there are `count`. False if memory ran out.

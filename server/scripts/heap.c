@@ -45,47 +45,37 @@ typedef struct writer {
 
 // ---- Numbers of objects ------------------------------------------------------------------------
 
-void heap_give_number(lua_State *lua, int index, uint64_t number) {
-    int table = lua_absindex(lua, index);
-    push_fixture(lua, FIXTURE_NUMBERS);
-    lua_pushvalue(lua, table);
-    lua_pushinteger(lua, (lua_Integer)number);
-    lua_rawset(lua, -3);
-    lua_pop(lua, 1);
-}
-
-/// With `is_saving`, the table is tracked from now on. Without, it only gets a number.
+/// With `is_saving`, the table is tracked from now on. Without, it only gets a number, which it
+/// keeps if it comes to be tracked.
 static uint64_t number_table(lua_State *lua, int index, bool is_saving) {
     const block_header *shell = tracking_find(lua, index);
     if (shell)
         return shell->birth;
     int table = lua_absindex(lua, index);
-    push_fixture(lua, FIXTURE_NUMBERS);
-    lua_pushvalue(lua, table);
-    bool has_number = lua_rawget(lua, -2) != LUA_TNIL;
-    uint64_t number =
-        has_number ? (uint64_t)lua_tointeger(lua, -1) : ++runtime_of(lua)->heap.last_number;
-    lua_pop(lua, 2);
-    if (is_saving)
+    uint64_t number = fixture_push(lua, FIXTURE_NUMBERS, table) == LUA_TNIL
+                          ? ++runtime_of(lua)->heap.last_number
+                          : (uint64_t)lua_tointeger(lua, -1);
+    lua_pop(lua, 1);
+    if (is_saving) {
         tracking_start(lua, table, number);
-    else if (!has_number)
-        heap_give_number(lua, table, number);
+    } else {
+        lua_pushinteger(lua, (lua_Integer)number);
+        fixture_store(lua, FIXTURE_NUMBERS, table);
+    }
     return number;
 }
 
 /// The number that a copy has given the value at `index`, or 0.
 static uint64_t find_seen(const writer *self, int index) {
-    lua_pushvalue(self->lua, index);
-    lua_rawget(self->lua, self->seen);
+    entry_push(self->lua, self->seen, index);
     uint64_t number = (uint64_t)lua_tointeger(self->lua, -1);
     lua_pop(self->lua, 1);
     return number;
 }
 
 static void mark_seen(const writer *self, int index, uint64_t number) {
-    lua_pushvalue(self->lua, index);
     lua_pushinteger(self->lua, (lua_Integer)number);
-    lua_rawset(self->lua, self->seen);
+    entry_store(self->lua, self->seen, index);
 }
 
 /// Gives a table's number, and sees to it that the table is written.
@@ -107,17 +97,12 @@ void heap_drop(script_runtime *runtime, uint64_t number) {
 
 /// A userdata's header is out of reach, so a table that lives as long stands in for it.
 void heap_watch_userdata(lua_State *lua, int index, uint64_t number) {
-    index = lua_absindex(lua, index);
-    push_fixture(lua, FIXTURE_WATCHERS);
-    lua_pushvalue(lua, index);
-    if (lua_rawget(lua, -2) == LUA_TNIL) {
-        lua_pushvalue(lua, index);
-        lua_newtable(lua);
-        block_header *header = budget_header(lua, -1);
-        lua_rawset(lua, -4);
-        block_mark_saved(header, number);
-    }
-    lua_pop(lua, 2);
+    if (pop_is_set(lua, fixture_push(lua, FIXTURE_WATCHERS, index)))
+        return;
+    lua_newtable(lua);
+    block_header *header = budget_header(lua, -1);
+    fixture_store(lua, FIXTURE_WATCHERS, index);
+    block_mark_saved(header, number);
 }
 
 // ---- Values ------------------------------------------------------------------------------------
@@ -189,7 +174,7 @@ static void put_userdata(const writer *self, object *value) {
 
 /// False, with nothing written, if it has no name.
 static bool put_name(const writer *self, int index) {
-    if (!names_push_name(self->lua, index))
+    if (!keep_if_set(self->lua, fixture_push(self->lua, FIXTURE_NAMES, index)))
         return false;
     put_short_text(self, TAG_NAME, -1);
     lua_pop(self->lua, 1);
@@ -197,11 +182,7 @@ static bool put_name(const writer *self, int index) {
 }
 
 static bool can_be_saved(lua_State *lua, int index) {
-    if (!lua_isfunction(lua, index))
-        return !lua_isthread(lua, index);
-    bool has_name = names_push_name(lua, index);
-    lua_pop(lua, has_name ? 1 : 0);
-    return has_name;
+    return lua_isfunction(lua, index) ? has_name(lua, index) : !lua_isthread(lua, index);
 }
 
 static void put_value(writer *self, int index, bool is_key) {
@@ -270,8 +251,7 @@ static void put_metatable(writer *self, int table) {
     if (!table_get_metatable(lua, table))
         return;
     int metatable = lua_gettop(lua);
-    bool has_name = names_push_name(lua, metatable);
-    if (has_name || is_whole_metatable(lua, metatable)) {
+    if (has_name(lua, metatable) || is_whole_metatable(lua, metatable)) {
         buffer_append_char(self->out, TAG_METATABLE);
         if (!put_name(self, metatable))
             put_value(self, metatable, false);
@@ -283,24 +263,22 @@ static void put_metatable(writer *self, int table) {
 /// good: with `has_keys` those of its entries, and that of its metatable in any case.
 static void put_missing(writer *self, int table, bool has_keys) {
     lua_State *lua = self->lua;
-    push_fixture(lua, FIXTURE_MISSING);
-    lua_pushvalue(lua, table);
+    if (!keep_if_set(lua, fixture_push(lua, FIXTURE_MISSING, table)))
+        return;
     int places = lua_gettop(lua), key = places + 1;
-    if (lua_rawget(lua, -2) == LUA_TTABLE) {
-        for (lua_pushnil(lua); lua_next(lua, places); lua_settop(lua, key)) {
-            lua_pushvalue(lua, key);
-            bool is_metatable = lua_rawequal(lua, key, places);
-            if (is_metatable ? table_get_metatable(lua, table)
-                             : !has_keys || table_get(lua, table) != LUA_TNIL)
-                continue;
-            if (is_metatable)
-                buffer_append_char(self->out, TAG_METATABLE);
-            else
-                put_value(self, key, true);
-            put_short_text(self, TAG_NAME, key + 1);
-        }
+    for (lua_pushnil(lua); lua_next(lua, places); lua_settop(lua, key)) {
+        lua_pushvalue(lua, key);
+        bool is_metatable = lua_rawequal(lua, key, places);
+        if (is_metatable ? table_get_metatable(lua, table)
+                         : !has_keys || table_get(lua, table) != LUA_TNIL)
+            continue;
+        if (is_metatable)
+            buffer_append_char(self->out, TAG_METATABLE);
+        else
+            put_value(self, key, true);
+        put_short_text(self, TAG_NAME, key + 1);
     }
-    lua_pop(lua, 2);
+    lua_pop(lua, 1);
 }
 
 /// Writes the unnamed piece of a table, which has its entries too unless it `is_large`.
@@ -359,8 +337,7 @@ static void write_piece(writer *self, int table, int which, uint64_t number) {
             lua_pushinteger(lua, lua_tointeger(lua, which) * (1 << RUN_BITS) + i);
         else
             lua_pushvalue(lua, which);
-        lua_pushvalue(lua, -1);
-        lua_rawget(lua, -3);
+        entry_push(lua, -2, -1);
         put_entry(self, table);
     }
     // A key that cannot be saved has no piece, and a record with no name would drop the table.
@@ -565,13 +542,7 @@ static bool copy(void *runtime, buffer *log) {
     return run_writer(runtime, write_everything, log, false);
 }
 
-static void on_collected(void *runtime, uint64_t number) {
-    heap_drop(runtime, number);
-}
-
 void heap_attach(script_runtime *runtime) {
     runtime->scene->heap =
         (scene_heap){.self = runtime, .save = save, .copy = copy, .restore = restore_heap};
-    runtime->limits.on_collected = on_collected;
-    runtime->limits.owner = runtime;
 }

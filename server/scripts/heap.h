@@ -57,9 +57,6 @@ void heap_attach(script_runtime *runtime);
 /// on_save.
 const char *heap_save_actor(const scened_context *context);
 
-/// For a table that is not tracked, and that keeps this number if it comes to be.
-void heap_give_number(lua_State *lua, int index, uint64_t number);
-
 /// Has an object deleted from the store.
 void heap_drop(script_runtime *runtime, uint64_t number);
 
@@ -82,17 +79,18 @@ void restore_missing_code(lua_State *lua);
 /// Pops what a file has returned, and names the functions and tables that can be reached from it.
 void names_learn(lua_State *lua, const char *file);
 
-/// Pushes the name of the value at `index`, or nothing.
-bool names_push_name(lua_State *lua, int index);
+static inline bool has_name(lua_State *lua, int index) {
+    return pop_is_set(lua, fixture_push(lua, FIXTURE_NAMES, index));
+}
 
-/// Pushes what the name at `index` stands for, or nil. With `may_load`, it loads the file first.
-int names_push_value(lua_State *lua, int index, bool may_load);
+/// Pushes what the name on top stands for, or nil. It loads the name's file if need be.
+int names_push_value(lua_State *lua);
 
 /// Warns, once for each place in a file, that the function or coroutine at `index` cannot be saved.
 /// `what` says what is lost. `key` is the index of the key that it is under, or 0.
 void names_warn_of_loss(lua_State *lua, int index, int key, const char *what);
 
-/// Whether the text at `index` is one that has not been given here before.
-bool names_is_news(lua_State *lua, int index);
+/// Whether the text on top is one that has not been given here before.
+bool names_is_news(lua_State *lua);
 
 #endif

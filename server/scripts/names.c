@@ -35,25 +35,13 @@ typedef struct walk {
 } walk;
 
 static bool has_key(lua_State *lua, int table, int key) {
-    lua_pushvalue(lua, key);
-    bool is_there = lua_rawget(lua, table) != LUA_TNIL;
-    lua_pop(lua, 1);
-    return is_there;
-}
-
-static void put(lua_State *lua, int table, int key, int value) {
-    lua_pushvalue(lua, key);
-    lua_pushvalue(lua, value);
-    lua_rawset(lua, table);
+    return pop_is_set(lua, entry_push(lua, table, key));
 }
 
 /// What another file has made keeps the name that it has there.
 static bool needs_name(lua_State *lua, int index) {
-    if (!lua_istable(lua, index) && (!lua_isfunction(lua, index) || lua_iscfunction(lua, index)))
-        return false;
-    bool has_name = names_push_name(lua, index);
-    lua_pop(lua, has_name ? 1 : 0);
-    return !has_name;
+    bool is_lua_function = lua_isfunction(lua, index) && !lua_iscfunction(lua, index);
+    return (is_lua_function || lua_istable(lua, index)) && !has_name(lua, index);
 }
 
 /// For the value and the name on top.
@@ -62,15 +50,14 @@ static void give_name(walk *self) {
     int name = lua_gettop(lua), value = name - 1;
     if (lua_rawlen(lua, name) > MOST_SHORT_TEXT || self->found == MOST_NAMES)
         return;
-    lua_pushvalue(lua, name);
-    if (lua_rawget(lua, self->values) == LUA_TNIL) {
-        put(lua, self->values, name, value);
+    if (entry_push(lua, self->values, name) == LUA_TNIL) {
+        entry_copy(lua, self->values, name, value);
     } else if (!lua_rawequal(lua, -1, value) && !has_key(lua, self->ambiguous, name)) {
-        put(lua, self->ambiguous, name, name);
+        entry_copy(lua, self->ambiguous, name, name);
         self->has_new_ambiguity = true;
     }
     if (!has_key(lua, self->names, value) && !has_key(lua, self->ambiguous, name)) {
-        put(lua, self->names, value, name);
+        entry_copy(lua, self->names, value, name);
         lua_pushvalue(lua, value);
         lua_rawseti(lua, self->queue, ++self->found);
     }
@@ -135,8 +122,7 @@ static void walk_from(walk *self, int start) {
     for (lua_Integer next = 1; next <= self->found; next++) {
         lua_settop(lua, self->queue);
         int type = lua_rawgeti(lua, self->queue, next);
-        lua_pushvalue(lua, -1);
-        lua_rawget(lua, self->names);
+        entry_push(lua, self->names, -1);
         if (type == LUA_TTABLE)
             name_fields(self, self->queue + 1, lua_tostring(lua, -1));
         else
@@ -145,10 +131,8 @@ static void walk_from(walk *self, int start) {
 }
 
 static void add_all(lua_State *lua, int table, fixture into) {
-    push_fixture(lua, into);
-    int target = lua_gettop(lua);
-    for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1))
-        put(lua, target, target + 1, target + 2);
+    for (lua_pushnil(lua); lua_next(lua, table);)
+        fixture_store(lua, into, -2);
 }
 
 void names_learn(lua_State *lua, const char *file) {
@@ -173,16 +157,6 @@ void names_learn(lua_State *lua, const char *file) {
 
 // ---- Looking up --------------------------------------------------------------------------------
 
-bool names_push_name(lua_State *lua, int index) {
-    index = lua_absindex(lua, index);
-    push_fixture(lua, FIXTURE_NAMES);
-    lua_pushvalue(lua, index);
-    bool has_name = lua_rawget(lua, -2) != LUA_TNIL;
-    lua_replace(lua, -2);
-    lua_pop(lua, has_name ? 0 : 1);
-    return has_name;
-}
-
 /// A file that only callbacks require has not been loaded when the state comes back.
 static void load_file_of(lua_State *lua, const char *name) {
     script_runtime *runtime = runtime_of(lua);
@@ -199,26 +173,19 @@ static void load_file_of(lua_State *lua, const char *name) {
     lua_pop(lua, 1);
 }
 
-int names_push_value(lua_State *lua, int index, bool may_load) {
-    index = lua_absindex(lua, index);
-    push_fixture(lua, FIXTURE_NAMED);
-    if (may_load && !has_key(lua, lua_gettop(lua), index))
-        load_file_of(lua, lua_tostring(lua, index));
-    lua_pushvalue(lua, index);
-    int type = lua_rawget(lua, -2);
-    lua_replace(lua, -2);
-    return type;
+int names_push_value(lua_State *lua) {
+    if (!pop_is_set(lua, fixture_push(lua, FIXTURE_NAMED, -1)))
+        load_file_of(lua, lua_tostring(lua, -1));
+    return fixture_push(lua, FIXTURE_NAMED, -1);
 }
 
 // ---- What has no name --------------------------------------------------------------------------
 
-bool names_is_news(lua_State *lua, int index) {
-    index = lua_absindex(lua, index);
-    push_fixture(lua, FIXTURE_WARNINGS);
-    bool is_news = !has_key(lua, lua_gettop(lua), index);
-    put(lua, lua_gettop(lua), index, index);
-    lua_pop(lua, 1);
-    return is_news;
+bool names_is_news(lua_State *lua) {
+    bool is_known = pop_is_set(lua, fixture_push(lua, FIXTURE_WARNINGS, -1));
+    lua_pushboolean(lua, true);
+    fixture_store(lua, FIXTURE_WARNINGS, -2);
+    return !is_known;
 }
 
 /// Pushes where a function is written or where a coroutine waits, if that is known.
@@ -241,7 +208,7 @@ void names_warn_of_loss(lua_State *lua, int index, int key, const char *what) {
     int top = lua_gettop(lua);
     const char *place = push_place(lua, lua_absindex(lua, index));
     const char *warning = lua_pushfstring(lua, "%s: a restart will lose %s", place, what);
-    if (names_is_news(lua, -1)) {
+    if (names_is_news(lua)) {
         if (key && lua_type(lua, key) == LUA_TSTRING)
             warning = lua_pushfstring(lua, "%s (key \"%s\")", warning, lua_tostring(lua, key));
         runtime_log(runtime_of(lua), SCENED_LOG_WARN, "%.900s", warning);

@@ -70,21 +70,17 @@ static void keep_made(const reader *self, uint64_t number) {
     lua_rawseti(self->lua, MADE, (lua_Integer)number);
 }
 
-static void push_text(const reader *self, const char *text, size_t size) {
+static void push_shared_text(const reader *self, const char *text, size_t size) {
     lua_State *lua = self->lua;
     choose_payer(self, true);
     lua_pushlstring(lua, text, size);
     if (size <= MOST_INTERNED_TEXT)
         return;
     choose_payer(self, false);
-    lua_pushvalue(lua, -1);
-    if (lua_rawget(lua, MADE) == LUA_TNIL) {
-        lua_copy(lua, -2, -1);
-        lua_pushvalue(lua, -1);
-        lua_pushvalue(lua, -1);
-        lua_rawset(lua, MADE);
-    }
-    lua_replace(lua, -2);
+    if (keep_if_set(lua, entry_push(lua, MADE, -1)))
+        lua_replace(lua, -2);
+    else
+        entry_copy(lua, MADE, -1, -1);
 }
 
 static int compare_objects(const void *left, const void *right) {
@@ -114,24 +110,15 @@ static void note_birth(lua_State *lua, uint64_t birth) {
     limits->blocks_made = birth > limits->blocks_made ? birth : limits->blocks_made;
 }
 
-static bool has_field(lua_State *lua, int table, const char *name) {
-    bool is_there = table_get_field(lua, table, name) != LUA_TNIL;
-    lua_pop(lua, 1);
-    return is_there;
-}
-
 /// Pops a table's metatable. That is no change, so it leaves no note.
 static void restore_metatable(lua_State *lua, int table) {
-    if (!lua_istable(lua, -1) || has_field(lua, -1, "__gc")) {
+    if (!lua_istable(lua, -1) || table_has_field(lua, -1, "__gc")) {
         lua_pop(lua, 1);
         return;
     }
-    if (has_field(lua, -1, "__metatable")) {
-        push_fixture(lua, FIXTURE_UNPROTECTED);
-        lua_pushvalue(lua, table);
+    if (table_has_field(lua, -1, "__metatable")) {
         lua_pushboolean(lua, true);
-        lua_rawset(lua, -3);
-        lua_pop(lua, 1);
+        fixture_store(lua, FIXTURE_UNPROTECTED, table);
     }
     block_header *shell = tracking_find(lua, table), unused = {0};
     shell = shell ? shell : &unused;
@@ -157,7 +144,8 @@ static void push_empty_table(reader *self, const stored_object *stored, const he
         lua_insert(lua, -2);
         tracking_resume(lua, -2, stored->number)->is_large = head.is_large != 0;
     } else {
-        heap_give_number(lua, -1, stored->number);
+        lua_pushinteger(lua, (lua_Integer)stored->number);
+        fixture_store(lua, FIXTURE_NUMBERS, -2);
     }
     budget_header(lua, -1)->birth = head.birth & BIRTH_MASK;
     note_birth(lua, head.birth);
@@ -208,37 +196,31 @@ static void push_userdata(reader *self, fixture kind) {
     note_birth(lua, made->birth);
     keep_made(self, number);
     if (has_changed && self->is_stored)
-        heap_watch_userdata(lua, -1, number);
+        heap_watch_userdata(lua, lua_gettop(lua), number);
 }
 
 /// Remembers that `table` lacks the name on top, at the key below it.
 static void await_code(lua_State *lua, int table) {
-    int name = lua_gettop(lua), places = name + 2;
-    if (names_is_news(lua, name))
+    int name = lua_gettop(lua), places = name + 1;
+    if (names_is_news(lua))
         runtime_log(runtime_of(lua), SCENED_LOG_WARN,
                     "saved state has %s, which no script has now: it is left out until one does",
                     lua_tostring(lua, name));
     if (!table)
         return;
-    push_fixture(lua, FIXTURE_MISSING);
-    lua_pushvalue(lua, table);
-    if (lua_rawget(lua, -2) == LUA_TNIL) {
-        lua_pop(lua, 1);
+    if (!keep_if_set(lua, fixture_push(lua, FIXTURE_MISSING, table))) {
         lua_newtable(lua);
-        lua_pushvalue(lua, table);
         lua_pushvalue(lua, places);
-        lua_rawset(lua, places - 1);
+        fixture_store(lua, FIXTURE_MISSING, table);
     }
-    lua_pushvalue(lua, lua_isnil(lua, name - 1) ? places : name - 1);
-    lua_pushvalue(lua, name);
-    lua_rawset(lua, places);
-    lua_settop(lua, name);
+    entry_copy(lua, places, lua_isnil(lua, name - 1) ? places : name - 1, name);
+    lua_pop(lua, 1);
 }
 
 /// For the key and the name on top. What a script has put there meanwhile stays.
 static void fill_place(lua_State *lua, int table, int places) {
     int key = lua_gettop(lua) - 1, code = key + 2;
-    if (names_push_value(lua, key + 1, false) == LUA_TNIL)
+    if (fixture_push(lua, FIXTURE_NAMED, key + 1) == LUA_TNIL)
         return;
     lua_pushvalue(lua, key);
     if (lua_rawequal(lua, key, places)) {
@@ -250,9 +232,8 @@ static void fill_place(lua_State *lua, int table, int places) {
         lua_pushvalue(lua, code);
         table_set(lua, table);
     }
-    lua_pushvalue(lua, key);
     lua_pushnil(lua);
-    lua_rawset(lua, places);
+    entry_store(lua, places, key);
 }
 
 void restore_missing_code(lua_State *lua) {
@@ -272,7 +253,7 @@ static void push_code(reader *self, int table) {
     size_t size = (uint8_t)*take(self, 1);
     choose_payer(self, false);
     lua_pushlstring(lua, take(self, size), size);
-    if (names_push_value(lua, -1, true) == LUA_TNIL) {
+    if (names_push_value(lua) == LUA_TNIL) {
         lua_pop(lua, 1);
         await_code(lua, table);
         lua_pushnil(lua);
@@ -306,7 +287,7 @@ static void push_value(reader *self, int table) {
     case TAG_SHORT_TEXT:
     case TAG_LONG_KEY:
         size = kind == TAG_LONG_KEY ? take_word(self) : (uint8_t)*take(self, 1);
-        push_text(self, take(self, size), size);
+        push_shared_text(self, take(self, size), size);
         break;
     case TAG_REFERENCE:
         push_reference(self, take_word(self));
@@ -366,22 +347,7 @@ static void fill_table(reader *self, const stored_object *stored) {
 
 /// A dormant instance hands its saved text on to the one that takes over, so it is named, not held.
 static void push_root_key(lua_State *lua, const instance *running) {
-    push_fixture(lua, FIXTURE_ROOTS);
     lua_pushfstring(lua, "%I %s", (lua_Integer)running->id, running->type->name);
-}
-
-/// Pushes the tables that an instance's saved text names, by number, or nil.
-static void push_roots(lua_State *lua, const instance *running) {
-    push_root_key(lua, running);
-    lua_rawget(lua, -2);
-    lua_replace(lua, -2);
-}
-
-static void release_roots(lua_State *lua, const instance *running) {
-    push_root_key(lua, running);
-    lua_pushnil(lua);
-    lua_rawset(lua, -3);
-    lua_pop(lua, 1);
 }
 
 static void load_roots(reader *self, const instance *running) {
@@ -400,7 +366,7 @@ static void load_roots(reader *self, const instance *running) {
         push_reference(self, number);
         lua_rawseti(lua, -2, (lua_Integer)number);
     }
-    lua_rawset(lua, -3);
+    fixture_store(lua, FIXTURE_ROOTS, -2);
     lua_pop(lua, 1);
     while (self->unfilled.count > 0)
         fill_table(self, self->unfilled.items[--self->unfilled.count]);
@@ -461,6 +427,8 @@ scened_status restore_heap(void *self, const buffer *log, bool is_stored, scened
         return FAIL(error, SCENED_LIMIT,
                     "the state of a script needs more memory than --max-script-memory (%zu bytes)",
                     runtime->limits.max_memory);
+    if (!is_stored && !runtime->fault.is_overrun)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "its \"heap\" is damaged");
     return FAIL(error, SCENED_IO_ERROR, "the state of its scripts: %s", runtime->fault.message);
 }
 
@@ -477,7 +445,7 @@ scened_status restore_heap(void *self, const buffer *log, bool is_stored, scened
 typedef struct unpacker {
     lua_State *lua;
     int tables; ///< The index of a list of the tables so far.
-    int roots;  ///< That of what push_roots() gave.
+    int roots;  ///< That of the tables that the row names, by number, or of nil.
 } unpacker;
 
 static void unpack(const unpacker *self, const cJSON *value);
@@ -566,7 +534,8 @@ static void unpack_timer(const unpacker *self, actor *owner, const cJSON *item) 
     double numbers[3], rate = runtime_of(self->lua)->shared->options.tick_rate;
     for (int i = 0; i < 3; i++) {
         numbers[i] = cJSON_GetNumberValue(cJSON_GetArrayItem(item, i));
-        expect(self->lua, numbers[i] >= 0 && numbers[i] < (double)JSON_ID_LIMIT);
+        // An error can leave a timer overdue.
+        expect(self->lua, (numbers[i] >= 0 || i == 1) && fabs(numbers[i]) < (double)JSON_ID_LIMIT);
     }
     unpack(self, cJSON_GetArrayItem(item, 3));
     if (lua_isnil(self->lua, -1)) {
@@ -584,8 +553,9 @@ void restore_actor(lua_State *lua, actor *self) {
     int top = lua_gettop(lua);
     const cJSON *saved = push_parsed(lua, part_text(instance_saved(running), 0));
     lua_newtable(lua);
-    push_roots(lua, running);
-    unpacker text = {lua, top + 2, top + 3};
+    push_root_key(lua, running);
+    fixture_push(lua, FIXTURE_ROOTS, top + 3);
+    unpacker text = {lua, top + 2, top + 4};
     if (json_get(saved, "state")) {
         unpack(&text, json_get(saved, "state"));
         expect(lua, lua_istable(lua, -1) || lua_isnil(lua, -1));
@@ -597,7 +567,8 @@ void restore_actor(lua_State *lua, actor *self) {
     const cJSON *item, *timers = json_get(saved, "timers");
     cJSON_ArrayForEach (item, timers)
         unpack_timer(&text, self, item);
-    release_roots(lua, running);
+    lua_pushnil(lua);
+    fixture_store(lua, FIXTURE_ROOTS, top + 3);
     running->awaits_restore = false;
     actor_mark_unsaved(runtime_of(lua), self); // Values from format 1 now move to the heap.
     lua_closeslot(lua, top + 1);

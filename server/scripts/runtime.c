@@ -6,6 +6,7 @@
 
 #include "server/scripts/api/api.h"
 #include "server/scripts/sandbox/sandbox.h"
+#include "server/scripts/tracking.h"
 
 enum {
     LINES_PER_SECOND = 1000,
@@ -25,14 +26,17 @@ void store_ref(lua_State *lua, lua_ref *held) {
     *held = fresh == LUA_REFNIL ? 0 : fresh;
 }
 
-void push_weak_table(lua_State *lua, const char *mode) {
-    lua_newtable(lua);
-    if (!mode)
-        return;
-    lua_newtable(lua);
-    lua_pushstring(lua, mode);
-    lua_setfield(lua, -2, "__mode");
-    lua_setmetatable(lua, -2);
+int fixture_push(lua_State *lua, fixture which, int key) {
+    push_fixture(lua, which);
+    int type = entry_push(lua, -1, key < 0 ? key - 1 : key);
+    lua_replace(lua, -2);
+    return type;
+}
+
+void fixture_store(lua_State *lua, fixture which, int key) {
+    push_fixture(lua, which);
+    entry_copy(lua, -1, key < 0 ? key - 1 : key, -2);
+    lua_pop(lua, 2);
 }
 
 typedef struct cleanup {
@@ -64,20 +68,24 @@ int script_compile(lua_State *lua, const script_file *file) {
 }
 
 static int furnish(lua_State *lua) {
-    script_runtime *self = runtime_of(lua);
-    lua_newtable(lua);
-    lua_pushcfunction(lua, run_cleanup);
-    lua_setfield(lua, -2, "__close");
-    store_ref(lua, &self->fixtures[FIXTURE_CLEANUP]);
     static const char *const weak_modes[FIXTURE_COUNT] = {
-        [FIXTURE_WATCHERS] = "k",    [FIXTURE_NUMBERS] = "k", [FIXTURE_METATABLES] = "v",
-        [FIXTURE_UNPROTECTED] = "k", [FIXTURE_NAMES] = "k",   [FIXTURE_NAMED] = "v",
-        [FIXTURE_MISSING] = "k",
+        [FIXTURE_HANDLES] = "v",    [FIXTURE_WATCHERS] = "k",    [FIXTURE_NUMBERS] = "k",
+        [FIXTURE_METATABLES] = "v", [FIXTURE_UNPROTECTED] = "k", [FIXTURE_NAMES] = "k",
+        [FIXTURE_NAMED] = "v",      [FIXTURE_MISSING] = "k",
     };
-    for (fixture each = FIXTURE_ROOTS; each < FIXTURE_COUNT; each++) {
-        push_weak_table(lua, weak_modes[each]);
+    script_runtime *self = runtime_of(lua);
+    for (fixture each = 0; each < FIXTURE_COUNT; each++) {
+        lua_newtable(lua);
+        if (weak_modes[each]) {
+            lua_newtable(lua);
+            set_text_field(lua, "__mode", weak_modes[each]);
+            lua_setmetatable(lua, -2);
+        }
         store_ref(lua, &self->fixtures[each]);
     }
+    push_fixture(lua, FIXTURE_CLEANUP);
+    set_function_field(lua, "__close", run_cleanup);
+    tracking_open(lua);
     sandbox_open(lua);
     api_open(lua);
     store_ref(lua, &self->fixtures[FIXTURE_GLOBALS]);

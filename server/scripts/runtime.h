@@ -135,9 +135,10 @@ typedef enum fixture {
     FIXTURE_RNG,
     FIXTURE_LIST,    ///< Marks a table as a list for JSON, even when it is empty.
     FIXTURE_CLEANUP, ///< See push_cleanup().
-    FIXTURE_HANDLES, ///< The nodes' handles by id, held weakly.
     FIXTURE_GLOBALS, ///< What each file's own globals are a copy of.
+    FIXTURE_HANDLES, ///< The nodes' handles by id, held weakly.
     // The rest are for saving.
+    FIXTURE_RELAYS,      ///< The metamethods that a saved table's shell passes on to its class.
     FIXTURE_ROOTS,       ///< By instance, the tables that it has yet to take back.
     FIXTURE_WATCHERS,    ///< By userdata, what tells the heap that it has gone.
     FIXTURE_NUMBERS,     ///< By table, its number in copies if it is not tracked.
@@ -209,6 +210,41 @@ static inline void push_fixture(lua_State *lua, fixture which) {
     push_ref(lua, runtime_of(lua)->fixtures[which]);
 }
 
+// Raw access to a table, with a key that stays where it is on the stack.
+
+static inline int entry_push(lua_State *lua, int table, int key) {
+    lua_pushvalue(lua, key);
+    return lua_rawget(lua, table < 0 ? table - 1 : table);
+}
+
+/// Pops the value.
+static inline void entry_store(lua_State *lua, int table, int key) {
+    lua_pushvalue(lua, key);
+    lua_insert(lua, -2);
+    lua_rawset(lua, table < 0 ? table - 1 : table);
+}
+
+static inline void entry_copy(lua_State *lua, int table, int key, int value) {
+    lua_pushvalue(lua, key);
+    lua_pushvalue(lua, value < 0 ? value - 1 : value);
+    lua_rawset(lua, table < 0 ? table - 2 : table);
+}
+
+/// Pops the value whose type it is given, and tells whether that is anything but nil.
+static inline bool pop_is_set(lua_State *lua, int type) {
+    lua_pop(lua, 1);
+    return type != LUA_TNIL;
+}
+
+/// The same, but it pops only a nil.
+static inline bool keep_if_set(lua_State *lua, int type) {
+    return type != LUA_TNIL || pop_is_set(lua, type);
+}
+
+// Like entry_push() and entry_store(), for a fixture.
+int fixture_push(lua_State *lua, fixture which, int key);
+void fixture_store(lua_State *lua, fixture which, int key);
+
 static inline _Noreturn void raise_out_of_memory(lua_State *lua) {
     luaL_error(lua, "out of memory");
     abort();
@@ -218,8 +254,6 @@ void release_ref(lua_State *lua, lua_ref *held);
 
 /// Pops a value into `held`, in place of what that had.
 void store_ref(lua_State *lua, lua_ref *held);
-
-void push_weak_table(lua_State *lua, const char *mode);
 
 /// Pushes a value that calls `undo` when the running C function ends, by an error or not. It gives
 /// `size` zeroed bytes, which `undo` is given too. To drop the value sooner, call
@@ -309,9 +343,9 @@ void actor_set_state(lua_State *lua, actor *self);
 
 void actor_push_parameters(lua_State *lua, actor *self);
 
-/// Pushes `given` with the script's defaults filled in. With `is_strict`, it raises an error for a
-/// parameter that the script does not declare, or that is not of its default's kind.
-void parameters_push(lua_State *lua, const script *code, const char *given, bool is_strict);
+/// Fills in the script's defaults among the parameters on top. With `is_strict`, it raises an error
+/// for a parameter that the script does not declare, or that is not of its default's kind.
+void parameters_complete(lua_State *lua, const script *code, bool is_strict);
 
 /// Stops its callbacks and timers, and shows the runtime's fault on its node.
 void actor_disable(actor *self);

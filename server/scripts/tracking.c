@@ -41,6 +41,11 @@ static const char *const metamethods[] = {
 
 // ---- Reading -----------------------------------------------------------------------------------
 
+static void remove_entry(lua_State *lua, int table, int key) {
+    lua_pushnil(lua);
+    entry_store(lua, table < 0 ? table - 1 : table, key);
+}
+
 /// Pushes the shell of the table at `index`, or nothing.
 static block_header *push_shell(lua_State *lua, int index) {
     if (!lua_getmetatable(lua, index))
@@ -83,16 +88,13 @@ void tracking_push_moved(lua_State *lua, int index) {
 }
 
 int table_get(lua_State *lua, int index) {
-    int table = lua_absindex(lua, index), key = lua_gettop(lua), type = LUA_TNIL;
+    int table = lua_absindex(lua, index), key = lua_gettop(lua);
     if (is_own_metamethod(lua, table, key) || !push_shell(lua, table))
         return lua_rawget(lua, table);
     lua_rawgeti(lua, key + 1, SHELL_CONTENTS);
-    lua_pushvalue(lua, key);
-    if ((type = lua_rawget(lua, -2)) == LUA_TNIL &&
-        lua_rawgeti(lua, key + 1, SHELL_SOURCE) != LUA_TNIL) {
-        lua_pushvalue(lua, key);
-        type = lua_rawget(lua, -2);
-    }
+    int type = entry_push(lua, -1, key);
+    if (type == LUA_TNIL && lua_rawgeti(lua, key + 1, SHELL_SOURCE) != LUA_TNIL)
+        type = entry_push(lua, -1, key);
     lua_replace(lua, key);
     lua_settop(lua, key);
     return type;
@@ -111,9 +113,7 @@ int table_get_field(lua_State *lua, int index, const char *name) {
 }
 
 static bool has_item(lua_State *lua, int table, size_t position) {
-    bool is_there = table_get_at(lua, table, (lua_Integer)position) != LUA_TNIL;
-    lua_pop(lua, 1);
-    return is_there;
+    return pop_is_set(lua, table_get_at(lua, table, (lua_Integer)position));
 }
 
 size_t table_length(lua_State *lua, int index) {
@@ -146,10 +146,9 @@ size_t count_entries(lua_State *lua, int index, size_t most) {
 bool table_get_metatable(lua_State *lua, int index) {
     if (!push_shell(lua, index))
         return lua_getmetatable(lua, index);
-    bool has_one = lua_rawgeti(lua, -1, SHELL_CLASS) != LUA_TNIL;
+    int type = lua_rawgeti(lua, -1, SHELL_CLASS);
     lua_replace(lua, -2);
-    lua_pop(lua, has_one ? 0 : 1);
-    return has_one;
+    return keep_if_set(lua, type);
 }
 
 int table_get_metafield(lua_State *lua, int index, const char *name) {
@@ -208,20 +207,15 @@ void tracking_note_whole(lua_State *lua, int index) {
 static void note_piece(lua_State *lua, int table) {
     int which = lua_gettop(lua);
     push_made(lua, &runtime_of(lua)->heap.noted_pieces);
-    lua_pushvalue(lua, table);
-    if (lua_rawget(lua, -2) == LUA_TNIL) {
+    if (entry_push(lua, which + 1, table) == LUA_TNIL) {
         lua_newtable(lua);
-        lua_pushvalue(lua, table);
-        lua_pushvalue(lua, -2);
-        lua_rawset(lua, which + 1);
+        entry_copy(lua, which + 1, table, -1);
     }
-    lua_pushvalue(lua, which);
-    if (lua_rawget(lua, -2) == LUA_TNIL) {
+    if (!pop_is_set(lua, entry_push(lua, -1, which))) {
         lua_pushvalue(lua, which);
         add_note(lua, table);
-        lua_pushvalue(lua, which);
         lua_pushboolean(lua, true);
-        lua_rawset(lua, -4);
+        entry_store(lua, -2, which);
     }
     lua_settop(lua, which - 1);
 }
@@ -293,11 +287,8 @@ void tracking_settle(lua_State *lua, lua_Integer note) {
     if (heap->noted_pieces && !lua_rawequal(lua, -1, notes)) {
         push_ref(lua, heap->noted_pieces);
         lua_rawgeti(lua, notes, 2 * note - 1);
-        if (lua_rawget(lua, -2) == LUA_TTABLE) {
-            lua_pushvalue(lua, notes + 1);
-            lua_pushnil(lua);
-            lua_rawset(lua, -3);
-        }
+        if (lua_rawget(lua, -2) == LUA_TTABLE)
+            remove_entry(lua, -1, notes + 1);
     }
     lua_pushboolean(lua, false);
     lua_rawseti(lua, notes, 2 * note - 1);
@@ -306,24 +297,9 @@ void tracking_settle(lua_State *lua, lua_Integer note) {
 
 // ---- Writing -----------------------------------------------------------------------------------
 
-/// Like lua_rawset(), but it leaves the key and the value, which are at `key` and just above.
-static void copy_entry(lua_State *lua, int table, int key) {
-    table = lua_absindex(lua, table);
-    lua_pushvalue(lua, key);
-    lua_pushvalue(lua, key + 1);
-    lua_rawset(lua, table);
-}
-
-static void remove_entry(lua_State *lua, int table, int key) {
-    table = lua_absindex(lua, table);
-    lua_pushvalue(lua, key);
-    lua_pushnil(lua);
-    lua_rawset(lua, table);
-}
-
 /// For the key and the value on top. It is the one way in which a source can gain a key.
 static void keep_own_metamethod(lua_State *lua, int table) {
-    copy_entry(lua, table, lua_gettop(lua) - 1);
+    entry_copy(lua, table, -2, -1);
     lua_getmetatable(lua, table);
     lua_pushnil(lua);
     lua_rawseti(lua, -2, SHELL_CURSOR);
@@ -342,7 +318,7 @@ void table_set(lua_State *lua, int index) {
     else
         note_small(lua, table, shell);
     lua_rawgeti(lua, key + 2, SHELL_CONTENTS);
-    copy_entry(lua, -1, key);
+    entry_copy(lua, -1, key, key + 1);
     if (shell->is_large && lua_rawgeti(lua, key + 2, SHELL_SOURCE) != LUA_TNIL)
         remove_entry(lua, -1, key);
     lua_settop(lua, key + 1);
@@ -395,35 +371,19 @@ static bool push_handler_of_either(lua_State *lua, const char *event) {
     return (tracking_find(lua, 1) && push_handler(lua, 1, event)) || push_handler(lua, 2, event);
 }
 
-static int relay_operator(lua_State *lua, const char *event, const char *action) {
-    if (push_handler_of_either(lua, event))
+/// Its upvalues are the name of the metamethod, and what the error calls the operation.
+static int relay_operator(lua_State *lua) {
+    if (push_handler_of_either(lua, lua_tostring(lua, lua_upvalueindex(1))))
         return call_handler(lua, give_all);
-    return luaL_error(lua, "attempt to %s a table value", action);
+    return luaL_error(lua, "attempt to %s a table value", lua_tostring(lua, lua_upvalueindex(2)));
 }
 
-#define OPERATORS(X)                                                                               \
-    X(add, "perform arithmetic on")                                                                \
-    X(sub, "perform arithmetic on")                                                                \
-    X(mul, "perform arithmetic on")                                                                \
-    X(div, "perform arithmetic on")                                                                \
-    X(mod, "perform arithmetic on")                                                                \
-    X(pow, "perform arithmetic on")                                                                \
-    X(unm, "perform arithmetic on")                                                                \
-    X(idiv, "perform arithmetic on")                                                               \
-    X(band, "perform bitwise operation on")                                                        \
-    X(bor, "perform bitwise operation on")                                                         \
-    X(bxor, "perform bitwise operation on")                                                        \
-    X(shl, "perform bitwise operation on")                                                         \
-    X(shr, "perform bitwise operation on")                                                         \
-    X(bnot, "perform bitwise operation on")                                                        \
-    X(concat, "concatenate")                                                                       \
-    X(lt, "compare")
-
-#define DEFINE_RELAY(name, action)                                                                 \
-    static int relay_##name(lua_State *lua) {                                                      \
-        return relay_operator(lua, "__" #name, action);                                            \
-    }
-OPERATORS(DEFINE_RELAY)
+/// The same for one that only the first operand can handle.
+static int relay_to_first(lua_State *lua) {
+    if (push_handler(lua, 1, lua_tostring(lua, lua_upvalueindex(1))))
+        return call_handler(lua, give_all);
+    return luaL_error(lua, "attempt to %s a table value", lua_tostring(lua, lua_upvalueindex(2)));
+}
 
 /// Without __le, the system's Lua takes `a <= b` for `not (b < a)`, as 5.3 did.
 static int relay_le(lua_State *lua) {
@@ -439,21 +399,13 @@ static int relay_eq(lua_State *lua) {
     return push_handler_of_either(lua, "__eq") ? call_handler(lua, give_all) : 0;
 }
 
-static int relay_len(lua_State *lua) {
-    if (push_handler(lua, 1, "__len"))
-        return call_handler(lua, give_all);
+static int measure(lua_State *lua) {
     lua_pushinteger(lua, (lua_Integer)table_length(lua, 1));
     return 1;
 }
 
-static int relay_call(lua_State *lua) {
-    return push_handler(lua, 1, "__call") ? call_handler(lua, give_all)
-                                          : luaL_error(lua, "attempt to call a table value");
-}
-
-static int relay_close(lua_State *lua) {
-    return push_handler(lua, 1, "__close") ? call_handler(lua, give_all)
-                                           : luaL_error(lua, "attempt to close a table value");
+static int relay_len(lua_State *lua) {
+    return push_handler(lua, 1, "__len") ? call_handler(lua, give_all) : measure(lua);
 }
 
 static int relay_tostring(lua_State *lua) {
@@ -465,22 +417,41 @@ static int relay_tostring(lua_State *lua) {
     return 1;
 }
 
-#define LIST_RELAY(name, action) {"__" #name, relay_##name},
-
-static const luaL_Reg relays[] = {
-    {"__le", relay_le},       {"__eq", relay_eq},       {"__len", relay_len},
-    {"__call", relay_call},   {"__close", relay_close}, {"__tostring", relay_tostring},
-    OPERATORS(LIST_RELAY){0},
-};
+void tracking_open(lua_State *lua) {
+    static const struct {
+        lua_CFunction relay;
+        const char *action, *events[9];
+    } kinds[] = {
+        {relay_operator,
+         "perform arithmetic on",
+         {"__add", "__sub", "__mul", "__div", "__mod", "__pow", "__unm", "__idiv"}},
+        {relay_operator,
+         "perform bitwise operation on",
+         {"__band", "__bor", "__bxor", "__shl", "__shr", "__bnot"}},
+        {relay_operator, "concatenate", {"__concat"}},
+        {relay_operator, "compare", {"__lt"}},
+        {relay_to_first, "call", {"__call"}},
+        {relay_to_first, "close", {"__close"}},
+        {relay_le, NULL, {"__le"}},
+        {relay_eq, NULL, {"__eq"}},
+        {relay_len, NULL, {"__len"}},
+        {relay_tostring, NULL, {"__tostring"}},
+    };
+    push_fixture(lua, FIXTURE_RELAYS);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        for (const char *const *event = kinds[i].events; *event; event++) {
+            lua_pushstring(lua, *event);
+            lua_pushstring(lua, kinds[i].action);
+            lua_pushcclosure(lua, kinds[i].relay, 2);
+            lua_setfield(lua, -2, *event);
+        }
+    }
+    lua_pop(lua, 1);
+}
 
 static int assign(lua_State *lua) {
     table_set(lua, 1);
     return 0;
-}
-
-static int measure(lua_State *lua) {
-    lua_pushinteger(lua, (lua_Integer)table_length(lua, 1));
-    return 1;
 }
 
 static int give_top(lua_State *lua, int status, lua_KContext unused) {
@@ -549,8 +520,9 @@ static void dress_shell(lua_State *lua, int table) {
     set_function(lua, shell, "__newindex", is_classed ? assign_with_class : assign);
     if (is_classed || lua_getfield(lua, shell, "__eq") != LUA_TNIL) {
         // Those that outlast the class do no harm.
-        for (const luaL_Reg *each = relays; each->name; each++)
-            set_function(lua, shell, each->name, each->func);
+        push_fixture(lua, FIXTURE_RELAYS);
+        for (lua_pushnil(lua); lua_next(lua, -2);)
+            entry_store(lua, shell, -2);
         inherit(lua, table, shell, "__name");
         if (inherit(lua, table, shell, "__mode") == LUA_TNIL) {
             lua_pushnil(lua);
@@ -616,7 +588,7 @@ void tracking_start(lua_State *lua, int index, uint64_t number) {
     } else {
         lua_createtable(lua, (int)listed, (int)(count - listed));
         for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1))
-            copy_entry(lua, -3, lua_gettop(lua) - 1);
+            entry_copy(lua, -3, -2, -1);
     }
     tracking_note_whole(lua, table);
     hollow_out(lua, table, number, is_large)->is_noted = true;
@@ -654,7 +626,7 @@ static void check_growth(lua_State *lua, int table) {
 /// Moves the entry on top. The contents are just below the source.
 static void move_entry(lua_State *lua, int table, int unmoved) {
     int key = lua_gettop(lua) - 1;
-    copy_entry(lua, unmoved - 1, key);
+    entry_copy(lua, unmoved - 1, key, key + 1);
     if (!lua_rawequal(lua, unmoved, table) || !is_own_metamethod(lua, table, key))
         remove_entry(lua, unmoved, key);
 }
@@ -732,8 +704,7 @@ static void check_metamethods(lua_State *lua, int table) {
     for (const char *const *name = metamethods; *name; name++, lua_settop(lua, contents)) {
         lua_pushstring(lua, *name);
         table_get_field(lua, table, *name);
-        lua_pushvalue(lua, -2);
-        lua_rawget(lua, contents);
+        entry_push(lua, contents, -2);
         bool is_same = lua_rawequal(lua, -1, -2);
         lua_pop(lua, 1);
         if (!is_same)
@@ -840,13 +811,8 @@ static int raw_length(lua_State *lua) {
 
 static int get_metatable(lua_State *lua) {
     luaL_checkany(lua, 1);
-    if (!table_get_metatable(lua, 1)) {
+    if (table_get_metafield(lua, 1, "__metatable") == LUA_TNIL && !table_get_metatable(lua, 1))
         lua_pushnil(lua);
-        return 1;
-    }
-    lua_pushliteral(lua, "__metatable");
-    if (lua_rawget(lua, -2) == LUA_TNIL)
-        lua_pop(lua, 1);
     return 1;
 }
 

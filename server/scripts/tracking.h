@@ -22,6 +22,10 @@ void table_set_metatable(lua_State *lua, int index);
 /// Like table_get(), for a key that is a C string.
 int table_get_field(lua_State *lua, int index, const char *name);
 
+static inline bool table_has_field(lua_State *lua, int index, const char *name) {
+    return pop_is_set(lua, table_get_field(lua, index, name));
+}
+
 /// Pushes a plain table with the entries of the table at `index`, for lua_next(). That can take as
 /// long as going through them does.
 void table_push_contents(lua_State *lua, int index);
@@ -47,6 +51,9 @@ enum {
     /// A piece is one key, or a run of 1 << RUN_BITS integer keys.
     RUN_BITS = 5,
 };
+
+/// Fills FIXTURE_RELAYS.
+void tracking_open(lua_State *lua);
 
 /// The header of a table's shell, whose `birth` is the table's number in the heap. NULL if it has
 /// no shell.

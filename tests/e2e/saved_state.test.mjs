@@ -70,22 +70,35 @@ test('a subtree has no state, going out or coming in', async (t) => {
   assert.equal((await client.get('/copy/shop')).children.length, 2);
 });
 
-test('a damaged heap is refused or reported, and harms nothing else', async (t) => {
+test('a heap that was changed is refused, and harms nothing even without its hash', async (t) => {
   const { client } = await startShop(t);
   const { document } = await client.call('export', { state: true });
   const heap = Buffer.from(document.heap, 'base64');
-  const open = (bytes) => ({ cmd: 'createScene', scene: 'x', document: { ...document, heap: bytes.toString('base64') } });
-  await client.refused(open(heap.subarray(0, -1)), 'invalid_argument', /"heap" is damaged/);
-  let refused = 0;
+  const open = (bytes, more) => ({
+    cmd: 'createScene',
+    scene: 'x',
+    document: { ...document, heap: bytes?.toString('base64'), ...more },
+  });
+  const refused = (request) => client.refused(request, 'invalid_argument', /"heap" is damaged/);
+  await refused(open(undefined));
+  await refused(open(heap.subarray(0, -1), { heapHash: undefined }));
   for (let at = 0; at < heap.length; at++) {
-    const changed = Buffer.from(heap);
-    changed[at] ^= 0xff;
-    const { cmd, ...fields } = open(changed);
-    const isOpen = await client.call(cmd, fields).then(() => true, () => false);
-    if (isOpen) await client.call('dropScene', { scene: 'x' });
-    else refused++;
+    for (const bits of [0xff, 1 << at % 8]) {
+      const changed = Buffer.from(heap);
+      changed[at] ^= bits;
+      await refused(open(changed));
+      const { error } = await client.request(open(changed, { heapHash: undefined }));
+      if (error) {
+        assert.match(`${error.code} ${error.message}`, /^invalid_argument .*"heap" is damaged/);
+        continue;
+      }
+      await client.call('use', { scene: 'x' });
+      await client.call('step', { ticks: 20 });
+      await client.call('export', { state: true });
+      await client.call('use', { scene: 'main' });
+      await client.call('dropScene', { scene: 'x' });
+    }
   }
-  assert.ok(refused > 0);
   await client.call('step', { ticks: 5 });
   assert.equal((await client.get('/shop/shelf')).props.sales.total, 3);
 });

@@ -78,6 +78,21 @@ test('a new state that a node got just before it was removed comes back with und
   assert.deepEqual(await propsOf(client, node), { mark: 7 });
 });
 
+test('a timer that an error has left overdue fires after a restart', async (t) => {
+  const { restart } = restarter(t, {
+    alarm: script(`
+      function M.onReady(node) scene.after(0.001, "fail") scene.after(0.002, "ring") end
+      function M.fail() error("once") end
+      function M.ring(node) node:setProp("rang", true) end`),
+  });
+  let client = await restart();
+  const node = await attach(client, 'alarm');
+  await client.call('step');
+  client = await restart('stop');
+  await client.call('step');
+  assert.deepEqual(await propsOf(client, node), { rang: true });
+});
+
 const LEDGER = {
   ledger: script(`
     function M.onInput(node, event)
@@ -423,8 +438,8 @@ const ZOO = (square = 'Square', extra = '') =>
     function ${square}:area() return self.side ^ 2 // 1 ${extra} end
     Global = { __call = function() return "called" end, __metatable = "mine" }
     local function double(n) return 2 * n end
-    local function twin(word) local mt = { __index = { word = word } } return function() return setmetatable({}, mt) end end
-    local makeLeft, makeRight = twin("left"), twin("right")
+    local function maker(word) local mt = { __index = { word = word } } return function() return setmetatable({}, mt) end end
+    local makeLeft, makeRight = maker("left"), maker("right")
     function M.floor(n) return math.floor(n) end
     function M.onReady(node)
       local state = node.state

@@ -47,9 +47,12 @@ object *push_object(lua_State *lua, fixture kind);
 /// holds the methods and is popped, as its upvalue.
 void define_kind(lua_State *lua, fixture kind, const char *name, const luaL_Reg *metamethods);
 
-// ---- Numbers -----------------------------------------------------------------------------------
+// ---- Values ------------------------------------------------------------------------------------
 
 // Each of these that gives an int gives 1, so that a function can return it.
+int push_bool(lua_State *lua, bool value);
+int push_number(lua_State *lua, double value);
+int push_text(lua_State *lua, const char *text);
 int push_vec3(lua_State *lua, scened_vec3 value);
 int push_quat(lua_State *lua, scened_quat value);
 int push_numbers(lua_State *lua, const double *numbers, int count);
@@ -74,6 +77,8 @@ scened_quat take_quat(lua_State *lua, int *index);
 void set_vec3_field(lua_State *lua, const char *key, scened_vec3 value);
 void set_number_field(lua_State *lua, const char *key, double value);
 void set_bool_field(lua_State *lua, const char *key, bool value);
+void set_text_field(lua_State *lua, const char *key, const char *text);
+void set_function_field(lua_State *lua, const char *key, lua_CFunction function);
 
 // ---- The scene and its nodes -------------------------------------------------------------------
 
@@ -132,6 +137,9 @@ const cJSON *run_query(lua_State *lua, const char *name, int index, const char *
 int push_found(lua_State *lua, scened_id under, int index, bool is_first);
 
 // ---- JSON --------------------------------------------------------------------------------------
+
+/// For the table on top.
+void mark_as_list(lua_State *lua);
 
 /// Whether a table counts as a list even when it is empty.
 bool is_marked_as_list(lua_State *lua, int index);

@@ -15,15 +15,7 @@
 
 // ---- From JSON ---------------------------------------------------------------------------------
 
-static void push_number(lua_State *lua, const cJSON *value) {
-    int64_t whole = 0;
-    if (json_to_int64(value, &whole))
-        lua_pushinteger(lua, whole);
-    else
-        lua_pushnumber(lua, value->valuedouble);
-}
-
-static void mark_as_list(lua_State *lua) {
+void mark_as_list(lua_State *lua) {
     push_fixture(lua, FIXTURE_LIST);
     table_set_metatable(lua, -2);
 }
@@ -58,12 +50,15 @@ static void push_container(lua_State *lua, const cJSON *value) {
 }
 
 int push_json(lua_State *lua, const cJSON *value) {
+    int64_t whole = 0;
     if (!value || cJSON_IsNull(value))
         lua_pushnil(lua);
     else if (cJSON_IsBool(value))
         lua_pushboolean(lua, cJSON_IsTrue(value));
+    else if (json_to_int64(value, &whole))
+        lua_pushinteger(lua, whole);
     else if (cJSON_IsNumber(value))
-        push_number(lua, value);
+        lua_pushnumber(lua, value->valuedouble);
     else if (cJSON_IsString(value))
         lua_pushstring(lua, value->valuestring);
     else
@@ -146,9 +141,10 @@ static void *allocate(builder *self, size_t size) {
     return self->next - size;
 }
 
+/// A string that is just as long as the limit fits, in spite of its quotes.
 static void check_text_size(lua_State *lua, size_t size) {
     size_t most = runtime_of(lua)->shared->options.max_line;
-    if (size > most)
+    if (size > most + strlen("\"\""))
         luaL_error(lua, "the value's JSON is larger than --max-line (%I bytes)", (lua_Integer)most);
 }
 
@@ -411,8 +407,7 @@ const cJSON *run_query(lua_State *lua, const char *name, int index, const char *
 // ---- The library -------------------------------------------------------------------------------
 
 static int encode(lua_State *lua) {
-    lua_pushstring(lua, json_text_at(lua, 1));
-    return 1;
+    return push_text(lua, json_text_at(lua, 1));
 }
 
 static int decode(lua_State *lua) {
@@ -434,10 +429,9 @@ static int list(lua_State *lua) {
 void json_open(lua_State *lua) {
     static const luaL_Reg functions[] = {
         {"encode", encode}, {"decode", decode}, {"list", list}, {0}};
-    lua_newtable(lua);
-    lua_pushliteral(lua, "list");
-    lua_setfield(lua, -2, "__metatable");
-    store_ref(lua, &runtime_of(lua)->fixtures[FIXTURE_LIST]);
+    push_fixture(lua, FIXTURE_LIST);
+    set_text_field(lua, "__metatable", "list");
+    lua_pop(lua, 1);
     luaL_newlib(lua, functions);
     push_json_null(lua);
     lua_setfield(lua, -2, "null");

@@ -63,8 +63,7 @@ int push_nodes(lua_State *lua, const scened_id_list *list) {
         push_node(lua, list->ids[i]);
         lua_rawseti(lua, -2, (lua_Integer)i + 1);
     }
-    push_fixture(lua, FIXTURE_LIST);
-    lua_setmetatable(lua, -2);
+    mark_as_list(lua);
     return 1;
 }
 
@@ -81,7 +80,7 @@ static actor *find_actor(lua_State *lua, const char *name) {
     return running && script_of(running) ? actor_prepare(lua, running) : NULL;
 }
 
-static int push_part(lua_State *lua, const char *name, void (*push)(lua_State *, actor *)) {
+static int push_of_actor(lua_State *lua, const char *name, void (*push)(lua_State *, actor *)) {
     actor *found = find_actor(lua, name);
     if (found)
         push(lua, found);
@@ -91,19 +90,15 @@ static int push_part(lua_State *lua, const char *name, void (*push)(lua_State *,
 }
 
 static int get_state(lua_State *lua) {
-    return push_part(lua, check_text(lua, 2), actor_push_state);
+    return push_of_actor(lua, check_text(lua, 2), actor_push_state);
 }
 
 static int get_parameters(lua_State *lua) {
     const char *name = check_text(lua, 2);
     if (find_actor(lua, name))
-        return push_part(lua, name, actor_push_parameters);
+        return push_of_actor(lua, name, actor_push_parameters);
     return push_json_text(lua,
                           scened_behavior_parameters(check_scene(lua), check_node(lua, 1), name));
-}
-
-static bool is_key(lua_State *lua, const char *key) {
-    return lua_type(lua, 2) == LUA_TSTRING && strcmp(lua_tostring(lua, 2), key) == 0;
 }
 
 /// The table of methods has a marker in place of each of the three fields.
@@ -116,16 +111,16 @@ enum {
 static int read_field(lua_State *lua) {
     if (lua_rawget(lua, lua_upvalueindex(1)) != LUA_TNUMBER)
         return 1;
-    lua_Integer field = lua_tointeger(lua, -1);
+    int field = (int)lua_tonumber(lua, -1);
     if (field != FIELD_IS_ID)
-        return push_part(lua, NULL,
-                         field == FIELD_IS_STATE ? actor_push_state : actor_push_parameters);
+        return push_of_actor(lua, NULL,
+                             field == FIELD_IS_STATE ? actor_push_state : actor_push_parameters);
     lua_pushinteger(lua, (lua_Integer)check_handle(lua, 1));
     return 1;
 }
 
 static int write_field(lua_State *lua) {
-    if (!is_key(lua, "state"))
+    if (lua_type(lua, 2) != LUA_TSTRING || strcmp(lua_tostring(lua, 2), "state") != 0)
         return luaL_error(lua,
                           "cannot set \"%s\" on a node: use a method, or keep it in node.state",
                           luaL_tolstring(lua, 2, NULL));
@@ -192,270 +187,6 @@ static int call_function(lua_State *lua) {
     lua_call(lua, given - 1, LUA_MULTRET);
     return lua_gettop(lua) - base;
 }
-
-// ---- The tree -----------------------------------------------------------------------------------
-
-static int exists(lua_State *lua) {
-    lua_pushboolean(lua, scened_exists(check_scene(lua), check_handle(lua, 1)));
-    return 1;
-}
-
-static int add(lua_State *lua) {
-    return run_edit(lua, "add", 2, "parent", check_node(lua, 1));
-}
-
-static int duplicate(lua_State *lua) {
-    return run_edit(lua, "duplicate", 2, "node", check_node(lua, 1));
-}
-
-static int remove_node(lua_State *lua) {
-    return check_status(lua, scened_remove(check_scene(lua), check_handle(lua, 1)));
-}
-
-static int detach(lua_State *lua) {
-    return check_status(lua, scened_detach(check_scene(lua), check_handle(lua, 1)));
-}
-
-static int reparent(lua_State *lua) {
-    if (lua_istable(lua, 2)) {
-        run_edit(lua, "reparent", 2, "node", check_node(lua, 1));
-        return 0;
-    }
-    static const char *const keeps[] = {
-        [SCENED_KEEP_LOCAL] = "local", [SCENED_KEEP_WORLD] = "world", NULL};
-    return check_status(
-        lua, scened_reparent(check_scene(lua), check_handle(lua, 1), check_handle(lua, 2),
-                             SCENED_LAST, (scened_keep)luaL_checkoption(lua, 3, "local", keeps)));
-}
-
-static int get_parent(lua_State *lua) {
-    return push_node(lua, scened_parent(check_scene(lua), check_node(lua, 1)));
-}
-
-static int get_children(lua_State *lua) {
-    const scened_scene *scene = check_scene(lua);
-    scened_id child = scened_first_child(scene, check_node(lua, 1));
-    push_nodes(lua, &(scened_id_list){0});
-    for (lua_Integer count = 1; child; child = scened_next_sibling(scene, child)) {
-        push_node(lua, child);
-        lua_rawseti(lua, -2, count++);
-    }
-    return 1;
-}
-
-static int get_child(lua_State *lua) {
-    scened_scene *scene = check_scene(lua);
-    scened_id child = scened_first_child(scene, check_node(lua, 1));
-    const char *name = check_text(lua, 2);
-    budget_check(lua);
-    while (child && strcmp(node_name(&scene->nodes, slot_of(&scene->nodes, child)), name) != 0)
-        child = scened_next_sibling(scene, child);
-    return push_node(lua, child);
-}
-
-static int get_path(lua_State *lua) {
-    const char *path;
-    check_status(lua, scened_get_path(check_scene(lua), check_handle(lua, 1), &path));
-    lua_pushstring(lua, path);
-    return 1;
-}
-
-/// Leaves the field on the stack, which keeps its text alive.
-static const char *text_field(lua_State *lua, int index, const char *key) {
-    int kind = lua_getfield(lua, index, key);
-    if (kind != LUA_TNIL && kind != LUA_TSTRING)
-        luaL_error(lua, "\"%s\" must be a string, not a %s", key, luaL_typename(lua, -1));
-    return lua_tostring(lua, -1);
-}
-
-int push_found(lua_State *lua, scened_id under, int index, bool is_first) {
-    scened_scene *scene = check_scene(lua);
-    budget_check(lua);
-    scened_query query = {.under = under};
-    if (!lua_isnoneornil(lua, index)) {
-        check_keys(lua, index, (const char *const[]){"name", "type", "group", "detached", NULL});
-        query.name = text_field(lua, index, "name");
-        query.type = text_field(lua, index, "type");
-        query.group = text_field(lua, index, "group");
-        lua_getfield(lua, index, "detached");
-        query.detached = lua_toboolean(lua, -1);
-    }
-    if (is_first) {
-        scened_id first;
-        check_status(lua, scened_find_first(scene, &query, &first));
-        return push_node(lua, first);
-    }
-    scened_id_list *found = push_id_list(lua);
-    check_status(lua, scened_find_all(scene, &query, found));
-    return push_nodes(lua, found);
-}
-
-static int find(lua_State *lua) {
-    return push_found(lua, check_node(lua, 1), 2, false);
-}
-
-static int find_first(lua_State *lua) {
-    return push_found(lua, check_node(lua, 1), 2, true);
-}
-
-static const luaL_Reg tree_methods[] = {
-    {"exists", exists},
-    {"add", add},
-    {"duplicate", duplicate},
-    {"remove", remove_node},
-    {"detach", detach},
-    {"reparent", reparent},
-    {"getParent", get_parent},
-    {"getChildren", get_children},
-    {"getChild", get_child},
-    {"getPath", get_path},
-    {"find", find},
-    {"findFirst", find_first},
-    {0},
-};
-
-// ---- Fields -------------------------------------------------------------------------------------
-
-static int get(lua_State *lua) {
-    scened_id node = check_node(lua, 1);
-    lua_settop(lua, 2);
-    lua_newtable(lua);
-    lua_insert(lua, 2);
-    lua_setfield(lua, 2, "fields");
-    return push_json(lua, run_query(lua, "get", 2, "node", node));
-}
-
-static int set(lua_State *lua) {
-    run_edit(lua, "set", 2, "node", check_node(lua, 1));
-    return 0;
-}
-
-static scened_node_info check_info(lua_State *lua) {
-    scened_node_info info = {0};
-    check_status(lua, scened_get_info(check_scene(lua), check_handle(lua, 1), &info));
-    return info;
-}
-
-static int push_bool(lua_State *lua, bool value) {
-    lua_pushboolean(lua, value);
-    return 1;
-}
-
-static int write_text(lua_State *lua,
-                      scened_status (*write)(scened_scene *, scened_id, const char *)) {
-    return check_status(lua, write(check_scene(lua), check_handle(lua, 1), check_text(lua, 2)));
-}
-
-static int get_name(lua_State *lua) {
-    lua_pushstring(lua, check_info(lua).name);
-    return 1;
-}
-
-static int set_name(lua_State *lua) {
-    return write_text(lua, scened_set_name);
-}
-
-static int get_type(lua_State *lua) {
-    lua_pushstring(lua, check_info(lua).type);
-    return 1;
-}
-
-static int is_visible(lua_State *lua) {
-    return push_bool(lua, check_info(lua).is_visible);
-}
-
-static int set_visible(lua_State *lua) {
-    luaL_checktype(lua, 2, LUA_TBOOLEAN);
-    return check_status(
-        lua, scened_set_visible(check_scene(lua), check_handle(lua, 1), lua_toboolean(lua, 2)));
-}
-
-static int is_in_scene(lua_State *lua) {
-    return push_bool(lua, check_info(lua).in_scene);
-}
-
-static int is_node_processed(lua_State *lua) {
-    return push_bool(lua, check_info(lua).is_processed);
-}
-
-static int join_group(lua_State *lua) {
-    return write_text(lua, scened_join_group);
-}
-
-static int leave_group(lua_State *lua) {
-    return write_text(lua, scened_leave_group);
-}
-
-static int in_group(lua_State *lua) {
-    return push_bool(lua,
-                     scened_in_group(check_scene(lua), check_node(lua, 1), check_text(lua, 2)));
-}
-
-static int get_props(lua_State *lua) {
-    const char *text;
-    check_status(lua, scened_get_props(check_scene(lua), check_handle(lua, 1), &text));
-    return push_json_text(lua, text);
-}
-
-static int get_prop(lua_State *lua) {
-    const char *text;
-    check_status(
-        lua, scened_get_prop(check_scene(lua), check_handle(lua, 1), check_text(lua, 2), &text));
-    return push_json_text(lua, text);
-}
-
-static int set_prop(lua_State *lua) {
-    const char *key = check_text(lua, 2);
-    luaL_checkany(lua, 3);
-    budget_check(lua);
-    const char *text = lua_isnil(lua, 3) || is_json_null(lua, 3) ? NULL : json_text_at(lua, 3);
-    return check_status(lua, scened_set_prop(check_scene(lua), check_handle(lua, 1), key, text));
-}
-
-static int attach_behavior(lua_State *lua) {
-    const char *name = check_text(lua, 2);
-    // Loading the script may use the runtime's text, so this needs a copy.
-    const char *text = lua_isnoneornil(lua, 3) ? NULL : lua_pushstring(lua, json_text_at(lua, 3));
-    return check_status(lua,
-                        scened_attach_behavior(check_scene(lua), check_handle(lua, 1), name, text));
-}
-
-static int detach_behavior(lua_State *lua) {
-    return write_text(lua, scened_detach_behavior);
-}
-
-static int has_behavior(lua_State *lua) {
-    return push_bool(
-        lua, scened_behavior_parameters(check_scene(lua), check_node(lua, 1), check_text(lua, 2)));
-}
-
-static int input(lua_State *lua) {
-    return check_status(
-        lua, scened_send_input(check_scene(lua), check_handle(lua, 1), json_text_at(lua, 2), 0));
-}
-
-static const luaL_Reg field_methods[] = {
-    {"get", get},
-    {"set", set},
-    {"getName", get_name},
-    {"setName", set_name},
-    {"getType", get_type},
-    {"isVisible", is_visible},
-    {"setVisible", set_visible},
-    {"isInScene", is_in_scene},
-    {"isProcessed", is_node_processed},
-    {"joinGroup", join_group},
-    {"leaveGroup", leave_group},
-    {"inGroup", in_group},
-    {"getProps", get_props},
-    {"getProp", get_prop},
-    {"setProp", set_prop},
-    {"attachBehavior", attach_behavior},
-    {"detachBehavior", detach_behavior},
-    {"hasBehavior", has_behavior},
-    {"input", input},
-    {0},
-};
 
 // ---- One adapter for each shape of call --------------------------------------------------------
 
@@ -524,56 +255,173 @@ static int read_box(lua_State *lua,
     return push_vec3(lua, box.min) + push_vec3(lua, box.max);
 }
 
-// The methods that are just an adapter and a function of the scene.
-#define EACH_PLAIN_METHOD(X)                                                                       \
-    X(getPosition, read_vec3, scened_get_position)                                                 \
-    X(setPosition, write_vec3, scened_set_position)                                                \
-    X(getWorldPosition, read_vec3, scened_get_world_position)                                      \
-    X(setWorldPosition, write_vec3, scened_set_world_position)                                     \
-    X(getRotation, read_quat, scened_get_rotation)                                                 \
-    X(setRotation, write_quat, scened_set_rotation)                                                \
-    X(getWorldRotation, read_quat, scened_get_world_rotation)                                      \
-    X(setWorldRotation, write_quat, scened_set_world_rotation)                                     \
-    X(getEuler, read_vec3, scened_get_euler)                                                       \
-    X(setEuler, write_vec3, scened_set_euler)                                                      \
-    X(setRotationX, write_angle, scened_set_rotation_x)                                            \
-    X(setRotationY, write_angle, scened_set_rotation_y)                                            \
-    X(setRotationZ, write_angle, scened_set_rotation_z)                                            \
-    X(setRotationFromMatrix, write_matrix, scened_set_rotation_from_matrix)                        \
-    X(getScale, read_vec3, scened_get_scale)                                                       \
-    X(getMatrix, read_matrix, scened_get_matrix)                                                   \
-    X(setMatrix, write_matrix, scened_set_matrix)                                                  \
-    X(getWorldMatrix, read_matrix, scened_get_world_matrix)                                        \
-    X(setWorldMatrix, write_matrix, scened_set_world_matrix)                                       \
-    X(rotateX, turn, scened_rotate_x)                                                              \
-    X(rotateY, turn, scened_rotate_y)                                                              \
-    X(rotateZ, turn, scened_rotate_z)                                                              \
-    X(getBounds, read_box, scened_get_bounds)                                                      \
-    X(getWorldBounds, read_box, scened_get_world_bounds)
-
-#define DEFINE_METHOD(name, adapter, function)                                                     \
-    static int name(lua_State *lua) {                                                              \
-        return adapter(lua, function);                                                             \
-    }
-
-EACH_PLAIN_METHOD(DEFINE_METHOD)
-
-// ---- The others --------------------------------------------------------------------------------
-
-/// Runs `command` if the method was given that command's fields, among them `telling_key`.
-static bool run_as_command(lua_State *lua, const char *command, const char *telling_key) {
-    if (!lua_istable(lua, 2))
-        return false;
-    bool has_key = lua_getfield(lua, 2, telling_key) != LUA_TNIL;
-    lua_pop(lua, 1);
-    if (has_key)
-        run_edit(lua, command, 2, "node", check_node(lua, 1));
-    return has_key;
+static int act_on(lua_State *lua, scened_status (*act)(scened_scene *, scened_id)) {
+    return check_status(lua, act(check_scene(lua), check_handle(lua, 1)));
 }
 
-static int set_transform(lua_State *lua) {
-    run_edit(lua, "setTransform", 2, "node", check_node(lua, 1));
-    return 0;
+static int write_text(lua_State *lua,
+                      scened_status (*write)(scened_scene *, scened_id, const char *)) {
+    return check_status(lua, write(check_scene(lua), check_handle(lua, 1), check_text(lua, 2)));
+}
+
+static int run_command(lua_State *lua, const char *name) {
+    return run_edit(lua, name, 2, "node", check_node(lua, 1));
+}
+
+static const char *text_of(lua_State *lua,
+                           scened_status (*read)(scened_scene *, scened_id, const char **)) {
+    const char *text = NULL;
+    check_status(lua, read(check_scene(lua), check_handle(lua, 1), &text));
+    return text;
+}
+
+static scened_node_info info_of(lua_State *lua) {
+    scened_node_info info = {0};
+    check_status(lua, scened_get_info(check_scene(lua), check_handle(lua, 1), &info));
+    return info;
+}
+
+static scened_body_info body_of(lua_State *lua) {
+    scened_body_info info = {0};
+    check_status(lua, scened_get_body(check_scene(lua), check_handle(lua, 1), &info));
+    return info;
+}
+
+// ---- The tree -----------------------------------------------------------------------------------
+
+static int add(lua_State *lua) {
+    return run_edit(lua, "add", 2, "parent", check_node(lua, 1));
+}
+
+static int reparent(lua_State *lua) {
+    if (lua_istable(lua, 2))
+        return run_command(lua, "reparent");
+    static const char *const keeps[] = {
+        [SCENED_KEEP_LOCAL] = "local", [SCENED_KEEP_WORLD] = "world", NULL};
+    return check_status(
+        lua, scened_reparent(check_scene(lua), check_handle(lua, 1), check_handle(lua, 2),
+                             SCENED_LAST, (scened_keep)luaL_checkoption(lua, 3, "local", keeps)));
+}
+
+static int get_children(lua_State *lua) {
+    const scened_scene *scene = check_scene(lua);
+    scened_id child = scened_first_child(scene, check_node(lua, 1));
+    push_nodes(lua, &(scened_id_list){0});
+    for (lua_Integer count = 1; child; child = scened_next_sibling(scene, child)) {
+        push_node(lua, child);
+        lua_rawseti(lua, -2, count++);
+    }
+    return 1;
+}
+
+static int get_child(lua_State *lua) {
+    scened_scene *scene = check_scene(lua);
+    scened_id child = scened_first_child(scene, check_node(lua, 1));
+    const char *name = check_text(lua, 2);
+    budget_check(lua);
+    while (child && strcmp(node_name(&scene->nodes, slot_of(&scene->nodes, child)), name) != 0)
+        child = scened_next_sibling(scene, child);
+    return push_node(lua, child);
+}
+
+/// Leaves the field on the stack, which keeps its text alive.
+static const char *text_field(lua_State *lua, int index, const char *key) {
+    int kind = lua_getfield(lua, index, key);
+    if (kind != LUA_TNIL && kind != LUA_TSTRING)
+        luaL_error(lua, "\"%s\" must be a string, not a %s", key, luaL_typename(lua, -1));
+    return lua_tostring(lua, -1);
+}
+
+int push_found(lua_State *lua, scened_id under, int index, bool is_first) {
+    scened_scene *scene = check_scene(lua);
+    budget_check(lua);
+    scened_query query = {.under = under};
+    if (!lua_isnoneornil(lua, index)) {
+        check_keys(lua, index, (const char *const[]){"name", "type", "group", "detached", NULL});
+        query.name = text_field(lua, index, "name");
+        query.type = text_field(lua, index, "type");
+        query.group = text_field(lua, index, "group");
+        lua_getfield(lua, index, "detached");
+        query.detached = lua_toboolean(lua, -1);
+    }
+    if (is_first) {
+        scened_id first;
+        check_status(lua, scened_find_first(scene, &query, &first));
+        return push_node(lua, first);
+    }
+    scened_id_list *found = push_id_list(lua);
+    check_status(lua, scened_find_all(scene, &query, found));
+    return push_nodes(lua, found);
+}
+
+static int find(lua_State *lua) {
+    return push_found(lua, check_node(lua, 1), 2, false);
+}
+
+static int find_first(lua_State *lua) {
+    return push_found(lua, check_node(lua, 1), 2, true);
+}
+
+// ---- Fields -------------------------------------------------------------------------------------
+
+static int get(lua_State *lua) {
+    scened_id node = check_node(lua, 1);
+    lua_settop(lua, 2);
+    lua_newtable(lua);
+    lua_insert(lua, 2);
+    lua_setfield(lua, 2, "fields");
+    return push_json(lua, run_query(lua, "get", 2, "node", node));
+}
+
+static int set_visible(lua_State *lua) {
+    luaL_checktype(lua, 2, LUA_TBOOLEAN);
+    return check_status(
+        lua, scened_set_visible(check_scene(lua), check_handle(lua, 1), lua_toboolean(lua, 2)));
+}
+
+static int in_group(lua_State *lua) {
+    return push_bool(lua,
+                     scened_in_group(check_scene(lua), check_node(lua, 1), check_text(lua, 2)));
+}
+
+static int get_prop(lua_State *lua) {
+    const char *text;
+    check_status(
+        lua, scened_get_prop(check_scene(lua), check_handle(lua, 1), check_text(lua, 2), &text));
+    return push_json_text(lua, text);
+}
+
+static int set_prop(lua_State *lua) {
+    const char *key = check_text(lua, 2);
+    luaL_checkany(lua, 3);
+    budget_check(lua);
+    const char *text = lua_isnil(lua, 3) || is_json_null(lua, 3) ? NULL : json_text_at(lua, 3);
+    return check_status(lua, scened_set_prop(check_scene(lua), check_handle(lua, 1), key, text));
+}
+
+static int attach_behavior(lua_State *lua) {
+    const char *name = check_text(lua, 2);
+    // Loading the script may use the runtime's text, so this needs a copy.
+    const char *text = lua_isnoneornil(lua, 3) ? NULL : lua_pushstring(lua, json_text_at(lua, 3));
+    return check_status(lua,
+                        scened_attach_behavior(check_scene(lua), check_handle(lua, 1), name, text));
+}
+
+static int has_behavior(lua_State *lua) {
+    return push_bool(
+        lua, scened_behavior_parameters(check_scene(lua), check_node(lua, 1), check_text(lua, 2)));
+}
+
+static int input(lua_State *lua) {
+    return check_status(
+        lua, scened_send_input(check_scene(lua), check_handle(lua, 1), json_text_at(lua, 2), 0));
+}
+
+// ---- Transforms --------------------------------------------------------------------------------
+
+/// Whether the method was given its command's fields, which a vector could be taken for.
+static bool has_fields(lua_State *lua, const char *telling_key) {
+    return lua_istable(lua, 2) && pop_is_set(lua, lua_getfield(lua, 2, telling_key));
 }
 
 static int set_scale(lua_State *lua) {
@@ -586,8 +434,8 @@ static int set_scale(lua_State *lua) {
 }
 
 static int translate(lua_State *lua) {
-    if (run_as_command(lua, "translate", "by"))
-        return 0;
+    if (has_fields(lua, "by"))
+        return run_command(lua, "translate");
     int index = 2;
     scened_vec3 offset = take_vec3(lua, &index, 0);
     return check_status(lua, scened_translate(check_scene(lua), check_handle(lua, 1), offset,
@@ -595,8 +443,8 @@ static int translate(lua_State *lua) {
 }
 
 static int rotate(lua_State *lua) {
-    if (run_as_command(lua, "rotate", "axis"))
-        return 0;
+    if (has_fields(lua, "axis"))
+        return run_command(lua, "rotate");
     int index = 2;
     scened_vec3 axis = take_axis(lua, &index);
     return check_status(lua, scened_rotate(check_scene(lua), check_handle(lua, 1), axis,
@@ -612,8 +460,8 @@ static int rotate_by(lua_State *lua) {
 }
 
 static int look_at(lua_State *lua) {
-    if (run_as_command(lua, "lookAt", "target"))
-        return 0;
+    if (has_fields(lua, "target"))
+        return run_command(lua, "lookAt");
     scened_scene *scene = check_scene(lua);
     int index = 2;
     scened_vec3 target;
@@ -623,10 +471,6 @@ static int look_at(lua_State *lua) {
         target = take_vec3(lua, &index, 0);
     scened_vec3 up = lua_isnoneornil(lua, index) ? BASIS_IDENTITY.y : check_vec3(lua, index);
     return check_status(lua, scened_look_at(scene, check_handle(lua, 1), target, up));
-}
-
-static int mark_teleported(lua_State *lua) {
-    return check_status(lua, scened_mark_teleported(check_scene(lua), check_handle(lua, 1)));
 }
 
 static affine check_world(lua_State *lua) {
@@ -653,37 +497,13 @@ static int get_forward(lua_State *lua) {
     return push_vec3(lua, vec3_normalize(&forward) ? forward : (scened_vec3){0});
 }
 
-#define LIST_METHOD(name, adapter, function) {#name, name},
-
-static const luaL_Reg transform_methods[] = {
-    {"setTransform", set_transform},
-    {"setScale", set_scale},
-    {"translate", translate},
-    {"rotate", rotate},
-    {"rotateBy", rotate_by},
-    {"lookAt", look_at},
-    {"markTeleported", mark_teleported},
-    {"toWorld", to_world},
-    {"toLocal", to_local},
-    {"getForward", get_forward},
-    EACH_PLAIN_METHOD(LIST_METHOD){0},
-};
-
 // ---- Bodies ------------------------------------------------------------------------------------
 
-static scened_body_info check_body(lua_State *lua) {
-    scened_body_info info = {0};
-    check_status(lua, scened_get_body(check_scene(lua), check_handle(lua, 1), &info));
-    return info;
-}
-
 static int get_body(lua_State *lua) {
-    scened_body_info info = check_body(lua);
+    scened_body_info info = body_of(lua);
     lua_createtable(lua, 0, 9);
-    lua_pushstring(lua, scened_body_kind_name(info.kind));
-    lua_setfield(lua, -2, "kind");
-    lua_pushstring(lua, info.problem);
-    lua_setfield(lua, -2, "problem");
+    set_text_field(lua, "kind", scened_body_kind_name(info.kind));
+    set_text_field(lua, "problem", info.problem);
     set_bool_field(lua, "active", info.is_active);
     set_bool_field(lua, "sleeping", info.is_sleeping);
     set_vec3_field(lua, "velocity", info.velocity);
@@ -697,44 +517,11 @@ static int get_body(lua_State *lua) {
     return 1;
 }
 
-static int get_velocity(lua_State *lua) {
-    return push_vec3(lua, check_body(lua).velocity);
-}
-
-static int get_angular_velocity(lua_State *lua) {
-    return push_vec3(lua, check_body(lua).angular_velocity);
-}
-
-static int is_grounded(lua_State *lua) {
-    lua_pushboolean(lua, check_body(lua).is_grounded);
-    return 1;
-}
-
 static int get_touching(lua_State *lua) {
     scened_id node = check_handle(lua, 1);
     scened_id_list *found = push_id_list(lua);
     check_status(lua, scened_get_touching(check_scene(lua), node, found));
     return push_nodes(lua, found);
-}
-
-static int drive(lua_State *lua, scened_status (*act)(scened_scene *, scened_id, scened_vec3)) {
-    return check_status(lua, act(check_scene(lua), check_handle(lua, 1), check_vec3(lua, 2)));
-}
-
-static int set_velocity(lua_State *lua) {
-    return drive(lua, scened_set_velocity);
-}
-
-static int set_angular_velocity(lua_State *lua) {
-    return drive(lua, scened_set_angular_velocity);
-}
-
-static int apply_angular_impulse(lua_State *lua) {
-    return drive(lua, scened_apply_angular_impulse);
-}
-
-static int walk(lua_State *lua) {
-    return drive(lua, scened_walk);
 }
 
 static int apply_impulse(lua_State *lua) {
@@ -750,48 +537,112 @@ static int jump(lua_State *lua) {
     bool has_jumped = false;
     check_status(lua, scened_jump(check_scene(lua), check_handle(lua, 1), luaL_checknumber(lua, 2),
                                   &has_jumped));
-    lua_pushboolean(lua, has_jumped);
-    return 1;
+    return push_bool(lua, has_jumped);
 }
-
-static const luaL_Reg body_methods[] = {
-    {"getBody", get_body},
-    {"getVelocity", get_velocity},
-    {"setVelocity", set_velocity},
-    {"getAngularVelocity", get_angular_velocity},
-    {"setAngularVelocity", set_angular_velocity},
-    {"applyImpulse", apply_impulse},
-    {"applyAngularImpulse", apply_angular_impulse},
-    {"getTouching", get_touching},
-    {"walk", walk},
-    {"jump", jump},
-    {"isGrounded", is_grounded},
-    {0},
-};
 
 // ---- The kind ----------------------------------------------------------------------------------
 
-static void add_field(lua_State *lua, const char *name, lua_Integer marker) {
-    lua_pushinteger(lua, marker);
-    lua_setfield(lua, -2, name);
-}
+// The methods that are one call: an adapter, and what it is given.
+#define EACH_PLAIN_METHOD(X)                                                                       \
+    X(exists, push_bool, scened_exists(check_scene(lua), check_handle(lua, 1)))                    \
+    X(getParent, push_node, scened_parent(check_scene(lua), check_node(lua, 1)))                   \
+    X(duplicate, run_command, "duplicate")                                                         \
+    X(set, run_command, "set")                                                                     \
+    X(setTransform, run_command, "setTransform")                                                   \
+    X(remove, act_on, scened_remove)                                                               \
+    X(detach, act_on, scened_detach)                                                               \
+    X(markTeleported, act_on, scened_mark_teleported)                                              \
+    X(getPath, push_text, text_of(lua, scened_get_path))                                           \
+    X(getProps, push_json_text, text_of(lua, scened_get_props))                                    \
+    X(getName, push_text, info_of(lua).name)                                                       \
+    X(getType, push_text, info_of(lua).type)                                                       \
+    X(isVisible, push_bool, info_of(lua).is_visible)                                               \
+    X(isInScene, push_bool, info_of(lua).in_scene)                                                 \
+    X(isProcessed, push_bool, info_of(lua).is_processed)                                           \
+    X(setName, write_text, scened_set_name)                                                        \
+    X(joinGroup, write_text, scened_join_group)                                                    \
+    X(leaveGroup, write_text, scened_leave_group)                                                  \
+    X(detachBehavior, write_text, scened_detach_behavior)                                          \
+    X(getPosition, read_vec3, scened_get_position)                                                 \
+    X(setPosition, write_vec3, scened_set_position)                                                \
+    X(getWorldPosition, read_vec3, scened_get_world_position)                                      \
+    X(setWorldPosition, write_vec3, scened_set_world_position)                                     \
+    X(getRotation, read_quat, scened_get_rotation)                                                 \
+    X(setRotation, write_quat, scened_set_rotation)                                                \
+    X(getWorldRotation, read_quat, scened_get_world_rotation)                                      \
+    X(setWorldRotation, write_quat, scened_set_world_rotation)                                     \
+    X(getEuler, read_vec3, scened_get_euler)                                                       \
+    X(setEuler, write_vec3, scened_set_euler)                                                      \
+    X(setRotationX, write_angle, scened_set_rotation_x)                                            \
+    X(setRotationY, write_angle, scened_set_rotation_y)                                            \
+    X(setRotationZ, write_angle, scened_set_rotation_z)                                            \
+    X(setRotationFromMatrix, write_matrix, scened_set_rotation_from_matrix)                        \
+    X(getScale, read_vec3, scened_get_scale)                                                       \
+    X(getMatrix, read_matrix, scened_get_matrix)                                                   \
+    X(setMatrix, write_matrix, scened_set_matrix)                                                  \
+    X(getWorldMatrix, read_matrix, scened_get_world_matrix)                                        \
+    X(setWorldMatrix, write_matrix, scened_set_world_matrix)                                       \
+    X(rotateX, turn, scened_rotate_x)                                                              \
+    X(rotateY, turn, scened_rotate_y)                                                              \
+    X(rotateZ, turn, scened_rotate_z)                                                              \
+    X(getVelocity, push_vec3, body_of(lua).velocity)                                               \
+    X(getAngularVelocity, push_vec3, body_of(lua).angular_velocity)                                \
+    X(isGrounded, push_bool, body_of(lua).is_grounded)                                             \
+    X(setVelocity, write_vec3, scened_set_velocity)                                                \
+    X(setAngularVelocity, write_vec3, scened_set_angular_velocity)                                 \
+    X(applyAngularImpulse, write_vec3, scened_apply_angular_impulse)                               \
+    X(walk, write_vec3, scened_walk)                                                               \
+    X(getBounds, read_box, scened_get_bounds)                                                      \
+    X(getWorldBounds, read_box, scened_get_world_bounds)
+
+#define DEFINE_METHOD(name, adapter, given)                                                        \
+    static int method_##name(lua_State *lua) {                                                     \
+        return adapter(lua, given);                                                                \
+    }
+#define LIST_METHOD(name, adapter, given) {#name, method_##name},
+
+EACH_PLAIN_METHOD(DEFINE_METHOD)
+
+static const luaL_Reg methods[] = {
+    {"getState", get_state},
+    {"getParameters", get_parameters},
+    {"call", call_function},
+    {"add", add},
+    {"reparent", reparent},
+    {"getChildren", get_children},
+    {"getChild", get_child},
+    {"find", find},
+    {"findFirst", find_first},
+    {"get", get},
+    {"setVisible", set_visible},
+    {"inGroup", in_group},
+    {"getProp", get_prop},
+    {"setProp", set_prop},
+    {"attachBehavior", attach_behavior},
+    {"hasBehavior", has_behavior},
+    {"input", input},
+    {"setScale", set_scale},
+    {"translate", translate},
+    {"rotate", rotate},
+    {"rotateBy", rotate_by},
+    {"lookAt", look_at},
+    {"toWorld", to_world},
+    {"toLocal", to_local},
+    {"getForward", get_forward},
+    {"getBody", get_body},
+    {"applyImpulse", apply_impulse},
+    {"getTouching", get_touching},
+    {"jump", jump},
+    EACH_PLAIN_METHOD(LIST_METHOD){0},
+};
 
 void node_open(lua_State *lua) {
-    static const luaL_Reg script_methods[] = {
-        {"getState", get_state}, {"getParameters", get_parameters}, {"call", call_function}, {0}};
     static const luaL_Reg metamethods[] = {
         {"__index", read_field}, {"__newindex", write_field}, {"__tostring", to_string}, {0}};
-    push_weak_table(lua, "v");
-    store_ref(lua, &runtime_of(lua)->fixtures[FIXTURE_HANDLES]);
-
-    lua_createtable(lua, 0, 256);
-    luaL_setfuncs(lua, script_methods, 0);
-    luaL_setfuncs(lua, tree_methods, 0);
-    luaL_setfuncs(lua, field_methods, 0);
-    luaL_setfuncs(lua, transform_methods, 0);
-    luaL_setfuncs(lua, body_methods, 0);
-    add_field(lua, "id", FIELD_IS_ID);
-    add_field(lua, "state", FIELD_IS_STATE);
-    add_field(lua, "parameters", FIELD_IS_PARAMETERS);
+    lua_createtable(lua, 0, 256); // Sparse, so that few lookups collide.
+    luaL_setfuncs(lua, methods, 0);
+    set_number_field(lua, "id", FIELD_IS_ID);
+    set_number_field(lua, "state", FIELD_IS_STATE);
+    set_number_field(lua, "parameters", FIELD_IS_PARAMETERS);
     define_kind(lua, FIXTURE_NODE, "node", metamethods);
 }

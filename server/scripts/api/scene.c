@@ -89,19 +89,16 @@ static int get_tick(lua_State *lua) {
 }
 
 static int get_tick_rate(lua_State *lua) {
-    lua_pushnumber(lua, runtime_of(lua)->shared->options.tick_rate);
-    return 1;
+    return push_number(lua, runtime_of(lua)->shared->options.tick_rate);
 }
 
 static int get_time(lua_State *lua) {
     double rate = runtime_of(lua)->shared->options.tick_rate;
-    lua_pushnumber(lua, (double)scened_tick_count(check_scene(lua)) / rate);
-    return 1;
+    return push_number(lua, (double)scened_tick_count(check_scene(lua)) / rate);
 }
 
 static int is_paused(lua_State *lua) {
-    lua_pushboolean(lua, scened_is_paused(check_scene(lua)));
-    return 1;
+    return push_bool(lua, scened_is_paused(check_scene(lua)));
 }
 
 static int pause_scene(lua_State *lua) {
@@ -131,29 +128,8 @@ static int emit(lua_State *lua) {
     // A client may leave at any moment, which is no fault of the script.
     if (status != SCENED_NOT_FOUND)
         check_status(lua, status);
-    lua_pushboolean(lua, status == SCENED_OK);
-    return 1;
+    return push_bool(lua, status == SCENED_OK);
 }
-
-static const luaL_Reg scene_functions[] = {
-    {"get", get},
-    {"add", add},
-    {"find", find},
-    {"findFirst", find_first},
-    {"drawOrder", draw_order},
-    {"getCamera", get_camera},
-    {"setCamera", set_camera},
-    {"batch", run_batch},
-    {"getTick", get_tick},
-    {"getTickRate", get_tick_rate},
-    {"getTime", get_time},
-    {"isPaused", is_paused},
-    {"pause", pause_scene},
-    {"resume", resume_scene},
-    {"getClients", get_clients},
-    {"emit", emit},
-    {0},
-};
 
 // ---- The world ---------------------------------------------------------------------------------
 
@@ -237,7 +213,23 @@ static int set_gravity(lua_State *lua) {
     return check_status(lua, scened_set_gravity(check_scene(lua), check_vec3(lua, 1)));
 }
 
-static const luaL_Reg physics_functions[] = {
+static const luaL_Reg scene_functions[] = {
+    {"get", get},
+    {"add", add},
+    {"find", find},
+    {"findFirst", find_first},
+    {"drawOrder", draw_order},
+    {"getCamera", get_camera},
+    {"setCamera", set_camera},
+    {"batch", run_batch},
+    {"getTick", get_tick},
+    {"getTickRate", get_tick_rate},
+    {"getTime", get_time},
+    {"isPaused", is_paused},
+    {"pause", pause_scene},
+    {"resume", resume_scene},
+    {"getClients", get_clients},
+    {"emit", emit},
     {"raycast", raycast},
     {"getGravity", get_gravity},
     {"setGravity", set_gravity},
@@ -279,7 +271,6 @@ void api_open(lua_State *lua) {
     lua_newtable(lua);
     luaL_setfuncs(lua, scene_functions, 0);
     luaL_setfuncs(lua, timer_functions, 0);
-    luaL_setfuncs(lua, physics_functions, 0);
     push_node(lua, SCENED_ROOT);
     lua_setfield(lua, -2, "root");
     lua_setfield(lua, -2, "scene");
@@ -292,6 +283,5 @@ void api_open(lua_State *lua) {
     lua_setfield(lua, -2, "log");
     add_logger(lua, "print", SCENED_LOG_INFO);
 
-    lua_pushcfunction(lua, script_require);
-    lua_setfield(lua, -2, "require");
+    set_function_field(lua, "require", script_require);
 }

@@ -27,14 +27,27 @@ void define_kind(lua_State *lua, fixture kind, const char *name, const luaL_Reg 
     lua_setfield(lua, -2, "__index");
     lua_insert(lua, -2);
     luaL_setfuncs(lua, metamethods, 1);
-    lua_pushstring(lua, name);
-    lua_setfield(lua, -2, "__name");
-    lua_pushstring(lua, name);
-    lua_setfield(lua, -2, "__metatable");
+    set_text_field(lua, "__name", name);
+    set_text_field(lua, "__metatable", name);
     store_ref(lua, &runtime_of(lua)->fixtures[kind]);
 }
 
 // ---- Results -----------------------------------------------------------------------------------
+
+int push_bool(lua_State *lua, bool value) {
+    lua_pushboolean(lua, value);
+    return 1;
+}
+
+int push_number(lua_State *lua, double value) {
+    lua_pushnumber(lua, value);
+    return 1;
+}
+
+int push_text(lua_State *lua, const char *text) {
+    lua_pushstring(lua, text);
+    return 1;
+}
 
 int push_vec3(lua_State *lua, scened_vec3 value) {
     push_object(lua, FIXTURE_VEC3)->quat = (scened_quat){value.x, value.y, value.z, 0};
@@ -67,6 +80,16 @@ void set_number_field(lua_State *lua, const char *key, double value) {
 
 void set_bool_field(lua_State *lua, const char *key, bool value) {
     lua_pushboolean(lua, value);
+    lua_setfield(lua, -2, key);
+}
+
+void set_text_field(lua_State *lua, const char *key, const char *text) {
+    lua_pushstring(lua, text);
+    lua_setfield(lua, -2, key);
+}
+
+void set_function_field(lua_State *lua, const char *key, lua_CFunction function) {
+    lua_pushcfunction(lua, function);
     lua_setfield(lua, -2, key);
 }
 
@@ -165,10 +188,8 @@ static void define_constructor(lua_State *lua, const char *name, lua_CFunction c
     lua_newtable(lua);
     luaL_setfuncs(lua, functions, 0);
     lua_newtable(lua);
-    lua_pushcfunction(lua, construct);
-    lua_setfield(lua, -2, "__call");
-    lua_pushstring(lua, name);
-    lua_setfield(lua, -2, "__metatable");
+    set_function_field(lua, "__call", construct);
+    set_text_field(lua, "__metatable", name);
     lua_setmetatable(lua, -2);
     lua_setfield(lua, -2, name);
 }
@@ -238,11 +259,6 @@ static int numbers_clone(lua_State *lua) {
 }
 
 // ---- vec3 ---------------------------------------------------------------------------------------
-
-static int push_number(lua_State *lua, double value) {
-    lua_pushnumber(lua, value);
-    return 1;
-}
 
 /// One operand: numbers that follow it are not part of it.
 static scened_vec3 operand(lua_State *lua, int index) {
@@ -368,12 +384,6 @@ static const luaL_Reg vec3_metamethods[] = {
     {0},
 };
 
-static void vec3_open(lua_State *lua) {
-    luaL_newlib(lua, vec3_methods);
-    define_kind(lua, FIXTURE_VEC3, "vec3", vec3_metamethods);
-    define_constructor(lua, "vec3", make_vec3, vec3_methods);
-}
-
 // ---- quat ---------------------------------------------------------------------------------------
 
 /// It may have been written a component at a time, so it is made unit for each use.
@@ -458,9 +468,8 @@ static int to_euler(lua_State *lua) {
 
 static int rotation_angle_to(lua_State *lua) {
     scened_quat turn = quat_multiply(quat_inverse(take_unit(lua, 1)), take_unit(lua, 2));
-    lua_pushnumber(lua,
-                   2 * atan2(vec3_length((scened_vec3){turn.x, turn.y, turn.z}), fabs(turn.w)));
-    return 1;
+    return push_number(lua,
+                       2 * atan2(vec3_length((scened_vec3){turn.x, turn.y, turn.z}), fabs(turn.w)));
 }
 
 static const luaL_Reg makers[] = {
@@ -486,12 +495,6 @@ static const luaL_Reg quat_metamethods[] = {
     {"__mul", multiply_rotation},   {"__eq", numbers_equal},           {"__index", numbers_index},
     {"__newindex", numbers_assign}, {"__tostring", numbers_to_string}, {0},
 };
-
-static void quat_open(lua_State *lua) {
-    luaL_newlib(lua, quat_methods);
-    define_kind(lua, FIXTURE_QUAT, "quat", quat_metamethods);
-    define_constructor(lua, "quat", make_quat, makers);
-}
 
 // ---- rng ----------------------------------------------------------------------------------------
 // It is SplitMix64. Worlds are generated from seeds, so what a seed gives must never change.
@@ -530,8 +533,7 @@ static int number(lua_State *lua) {
     bool has_range = lua_gettop(lua) > 1;
     double low = has_range ? luaL_checknumber(lua, 2) : 0;
     double high = has_range ? luaL_checknumber(lua, 3) : 1;
-    lua_pushnumber(lua, low + (high - low) * draw_fraction(lua));
-    return 1;
+    return push_number(lua, low + (high - low) * draw_fraction(lua));
 }
 
 static int integer(lua_State *lua) {
@@ -583,15 +585,14 @@ static const luaL_Reg rng_methods[] = {
     {0},
 };
 
-static void rng_open(lua_State *lua) {
+void values_open(lua_State *lua) {
+    luaL_newlib(lua, vec3_methods);
+    define_kind(lua, FIXTURE_VEC3, "vec3", vec3_metamethods);
+    define_constructor(lua, "vec3", make_vec3, vec3_methods);
+    luaL_newlib(lua, quat_methods);
+    define_kind(lua, FIXTURE_QUAT, "quat", quat_metamethods);
+    define_constructor(lua, "quat", make_quat, makers);
     luaL_newlib(lua, rng_methods);
     define_kind(lua, FIXTURE_RNG, "rng", (const luaL_Reg[]){{0}});
-    lua_pushcfunction(lua, make_rng);
-    lua_setfield(lua, -2, "rng");
-}
-
-void values_open(lua_State *lua) {
-    vec3_open(lua);
-    quat_open(lua);
-    rng_open(lua);
+    set_function_field(lua, "rng", make_rng);
 }

@@ -2,6 +2,7 @@
 // hooks off, or could loop in C, is wrapped so that the budget still holds.
 #include "server/scripts/sandbox/sandbox.h"
 
+#include "server/scripts/api/api.h"
 #include "server/scripts/tracking.h"
 
 #include <lualib.h>
@@ -14,22 +15,12 @@ static int call_original(lua_State *lua) {
 
 // ---- Code that Lua would run with hooks off ----------------------------------------------------
 
-/// Whether the table on top, which it pops, has an entry of its own with that name.
-static bool has_entry(lua_State *lua, const char *name) {
-    bool is_there = table_get_field(lua, -1, name) != LUA_TNIL;
-    lua_pop(lua, 2);
-    return is_there;
-}
-
 /// A script cannot tell that a restart has given a table its metatable back, so it may set it
 /// again.
 static bool take_exemption(lua_State *lua, int table) {
-    push_fixture(lua, FIXTURE_UNPROTECTED);
-    lua_pushvalue(lua, table);
-    bool is_exempt = lua_rawget(lua, -2) != LUA_TNIL;
-    lua_pushvalue(lua, table);
+    bool is_exempt = pop_is_set(lua, fixture_push(lua, FIXTURE_UNPROTECTED, table));
     lua_pushnil(lua);
-    lua_rawset(lua, -4);
+    fixture_store(lua, FIXTURE_UNPROTECTED, table);
     return is_exempt;
 }
 
@@ -37,10 +28,10 @@ static int set_metatable(lua_State *lua) {
     luaL_checktype(lua, 1, LUA_TTABLE);
     luaL_argexpected(lua, lua_isnil(lua, 2) || lua_istable(lua, 2), 2, "nil or table");
     lua_settop(lua, 2);
-    if (table_get_metatable(lua, 1) && has_entry(lua, "__metatable") && !take_exemption(lua, 1))
+    if (table_get_metatable(lua, 1) && table_has_field(lua, -1, "__metatable") &&
+        !take_exemption(lua, 1))
         return luaL_error(lua, "cannot change a protected metatable");
-    lua_pushvalue(lua, 2);
-    if (lua_istable(lua, 2) && has_entry(lua, "__gc"))
+    if (lua_istable(lua, 2) && table_has_field(lua, 2, "__gc"))
         return luaL_error(lua, "scripts cannot use __gc");
     lua_settop(lua, 2);
     table_set_metatable(lua, 1);
@@ -170,8 +161,7 @@ static void open_base(lua_State *lua) {
         lua_pushnil(lua);
         lua_setfield(lua, -2, withheld[i]);
     }
-    lua_pushcfunction(lua, set_metatable);
-    lua_setfield(lua, -2, "setmetatable");
+    set_function_field(lua, "setmetatable", set_metatable);
     wrap(lua, "xpcall", call_with_handler);
     wrap(lua, "tonumber", call_checked);
     luaL_setfuncs(lua, order_functions, 0);
@@ -186,8 +176,7 @@ static void open_string(lua_State *lua) {
     luaL_setfuncs(lua, pattern_functions, 0);
     lua_pushliteral(lua, "");
     lua_getmetatable(lua, -1);
-    lua_pushliteral(lua, "string");
-    lua_setfield(lua, -2, "__metatable");
+    set_text_field(lua, "__metatable", "string");
 }
 
 static void open_math(lua_State *lua) {
@@ -227,9 +216,7 @@ static void copy_table(lua_State *lua, bool is_deep) {
     for (lua_pushnil(lua); lua_next(lua, original);) {
         if (is_deep && lua_istable(lua, -1))
             copy_table(lua, false);
-        lua_pushvalue(lua, -2);
-        lua_insert(lua, -2);
-        lua_rawset(lua, original + 1);
+        entry_store(lua, original + 1, -2);
     }
     lua_replace(lua, original);
 }

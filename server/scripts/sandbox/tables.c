@@ -126,8 +126,7 @@ static int step_through(lua_State *lua) {
     lua_Integer given = lua_tointeger(lua, lua_upvalueindex(3));
     table_push_contents(lua, lua_upvalueindex(1)); // A task may have waited since the last step.
     while (lua_rawgeti(lua, lua_upvalueindex(2), ++given) != LUA_TNIL) {
-        lua_pushvalue(lua, -1);
-        if (lua_rawget(lua, -3) != LUA_TNIL) {
+        if (entry_push(lua, -2, -1) != LUA_TNIL) {
             lua_pushinteger(lua, given);
             lua_replace(lua, lua_upvalueindex(3));
             return 2;
@@ -171,8 +170,7 @@ static int next(lua_State *lua) {
     }
     if (lua_isnil(lua, 3))
         return 1;
-    lua_pushvalue(lua, 3);
-    lua_rawget(lua, 1);
+    entry_push(lua, 1, 3);
     return 2;
 }
 
