@@ -76,22 +76,17 @@ member_list type_members(const value_type *type) {
     return list;
 }
 
-static bool is_called(const type_member *member, const char *name) {
-    return member->name && member->name[0] == name[0] && strcmp(member->name, name) == 0;
-}
-
 bool type_find_member(const value_type *type, const char *name, type_member *found) {
+    if (type->member_at)
+        return type->member_at(type->row_named(name), found) && found->name;
     for (const type_member *each = type->members; each && each->type; each++) {
-        if (is_called(each, name)) {
+        if (each->name && is_same_name(each->name, name)) {
             *found = *each;
             return true;
         }
         if (!each->name && type_find_member(each->type, name, found))
             return true;
     }
-    for (size_t row = 0; type->member_at && type->member_at(row, found); row++)
-        if (is_called(found, name))
-            return true;
     return false;
 }
 

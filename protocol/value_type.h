@@ -51,6 +51,7 @@ struct value_type {
     /// In place of `members`, for an object whose keys are the rows of some table. It gives false
     /// past the last row, and no name for a row that is no member.
     bool (*member_at)(size_t row, type_member *made);
+    size_t (*row_named)(const char *name); ///< With that. It is past the last if there is none.
     /// A looser type for the check and its words, where the reader has better words for the rest.
     const value_type *checked_as;
 };
@@ -115,6 +116,13 @@ member_list type_members(const value_type *type);
 
 /// False if an object of this type has no such key.
 bool type_find_member(const value_type *type, const char *name, type_member *found);
+
+/// Most names differ within a few letters, which this finds sooner than a call to strcmp() does.
+static inline bool is_same_name(const char *a, const char *b) {
+    while (*a && *a == *b)
+        a++, b++;
+    return *a == *b;
+}
 
 /// The index of `text` among `choices`, which end with NULL, or -1.
 int choice_index(const char *const *choices, const char *text);

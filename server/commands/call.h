@@ -31,7 +31,7 @@ static inline uint32_t initial_of(const char *key) {
 /// NULL if it is absent.
 static inline const cJSON *argument(const arguments *args, const char *key) {
     const cJSON *each = args->initials & initial_of(key) ? args->object->child : NULL;
-    while (each && (each->string[0] != key[0] || strcmp(each->string, key) != 0))
+    while (each && !is_same_name(each->string, key))
         each = each->next;
     return each;
 }
@@ -98,7 +98,7 @@ struct call {
     job *job;        ///< The rest of its command, or NULL. The client's later commands wait for it.
     call_step *step; ///< What the job does next.
     buffer scratch;  ///< For the job, and freed with it. It counts towards --max-buffered.
-    struct upload *upload; ///< The file that the client has sent a part of, or NULL.
+    struct upload *upload; ///< The file that the client has begun to send, or NULL.
     bool is_in_batch;
     void *batch_names;    ///< A tsearch() tree of the nodes that the batch has named with "as".
     long_request *held;   ///< The request, if it was parsed off the loop. A handler may take it.

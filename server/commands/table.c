@@ -24,6 +24,10 @@ static bool settable_member(size_t field, type_member *made) {
     return true;
 }
 
+static size_t field_row_named(const char *name) {
+    return field_named(name);
+}
+
 // clang-format off
 const value_type request_id_type = {KIND_EITHER, .item = &type_number, .other = &type_text};
 
@@ -34,7 +38,7 @@ static const value_type envelope = {MEMBERS(
     MAY_HAVE("cmd", &type_text, NULL),
     MAY_HAVE("quiet", &type_bool, NULL))};
 
-const value_type node_fields_type = {KIND_OBJECT, "NodeFields", "What `add` and `set` write.", .member_at = settable_member};
+const value_type node_fields_type = {KIND_OBJECT, "NodeFields", "What `add` and `set` write.", .member_at = settable_member, .row_named = field_row_named};
 
 const value_type transform_fields_type = {.name = "TransformFields", .summary = "The parts of a node's transform.", MEMBERS(
     MAY_HAVE("position", &type_vector, "The origin. Two numbers put z at 0."),
@@ -50,7 +54,7 @@ const value_type step_fields = {.name = "StepFields", .summary = "How an edit go
 const value_type revision_fields = {.name = "RevisionFields", .summary = "Guards an edit against those of others.", MEMBERS(
     MAY_HAVE("ifRevision", &type_count, "Refuse with `conflict` unless `node` has this revision."))};
 
-const value_type node_info_type = {KIND_OBJECT, "NodeInfo", "What `get` and `tree` tell of a node.", .member_at = readable_member};
+const value_type node_info_type = {KIND_OBJECT, "NodeInfo", "What `get` and `tree` tell of a node.", .member_at = readable_member, .row_named = field_row_named};
 
 const value_type input_type = {MEMBERS(HAS("type", &type_text, NULL)), .item = &type_any};
 
@@ -91,7 +95,7 @@ const command_list command_table[] = {
 
 const command *command_named(const char *name) {
     COMMANDS_EACH (each)
-        if (each->name[0] == name[0] && strcmp(each->name, name) == 0)
+        if (is_same_name(each->name, name))
             return each;
     return NULL;
 }

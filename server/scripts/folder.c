@@ -19,6 +19,20 @@
 
 #define EXTENSION ".lua"
 
+enum {
+    MAX_SCRIPT_SIZE = 4 << 20,
+};
+
+struct script_folder {
+    char *path;
+    logger *log;
+    ARRAY(script_file *) files;
+    void *by_name; ///< The same, as a tsearch() tree.
+    uint64_t changes;
+    double next_look;
+    bool is_failing;
+};
+
 // ---- One file ----------------------------------------------------------------------------------
 
 static void locate(const script_folder *self, const script_file *file, char path[PATH_MAX]) {
@@ -183,6 +197,14 @@ static scened_status list_files(script_folder *self, scened_error *error) {
     }
     free(entries);
     return status;
+}
+
+const script_file *script_folder_file(const script_folder *self, size_t index) {
+    return index < self->files.count ? self->files.items[index] : NULL;
+}
+
+uint64_t script_folder_changes(const script_folder *self) {
+    return self->changes;
 }
 
 scened_status script_folder_find(script_folder *self, const char *name, bool may_come,

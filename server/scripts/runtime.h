@@ -17,7 +17,6 @@
 
 enum {
     MAX_SCRIPT_FILES = 4096,
-    MAX_SCRIPT_SIZE = 4 << 20,
 };
 
 /// It stays for as long as the folder does, even if the file goes.
@@ -32,15 +31,11 @@ typedef struct script_file {
     asset_stamp read, seen;
 } script_file;
 
-typedef struct script_folder {
-    char *path;
-    logger *log;
-    ARRAY(script_file *) files;
-    void *by_name;    ///< The same, as a tsearch() tree.
-    uint64_t changes; ///< The times that a poll has read a file.
-    double next_look;
-    bool is_failing;
-} script_folder;
+/// NULL past the last.
+const script_file *script_folder_file(const script_folder *self, size_t index);
+
+/// The times that a poll has read a file.
+uint64_t script_folder_changes(const script_folder *self);
 
 /// The file that `require(name)` means. One that is not there is an error, unless it `may_come`:
 /// the folder then watches for it.

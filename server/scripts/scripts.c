@@ -160,7 +160,7 @@ static bool is_stale(const script *self) {
 
 void script_update(script *self) {
     // Without the second test, a file would be looked at once for each chain that requires it.
-    uint64_t changes = self->runtime->folder->changes;
+    uint64_t changes = script_folder_changes(self->runtime->folder);
     if (self->is_loading || (self->tried_version && self->changes_seen == changes))
         return;
     self->changes_seen = changes;
@@ -215,9 +215,8 @@ int script_require(lua_State *lua) {
 
 /// False if memory ran out.
 static bool register_new_files(script_runtime *self) {
-    const script_folder *folder = self->folder;
-    for (size_t i = 0; i < folder->files.count; i++) {
-        const script_file *file = folder->files.items[i];
+    const script_file *file;
+    for (size_t i = 0; (file = script_folder_file(self->folder, i)); i++) {
         if (!file->is_behavior || !file->version)
             continue;
         script *each = script_obtain(self, file);
@@ -289,11 +288,9 @@ void scripts_refresh(script_runtime *self) {
     for (size_t i = 0; i < self->scripts.count; i++)
         if (self->scripts.items[i] && self->scripts.items[i]->tried_version)
             script_update(self->scripts.items[i]);
-    for (size_t i = 0; i < self->scripts.count; i++) {
-        script *each = self->scripts.items[i];
-        if (each && each->is_new)
-            announce(each);
-    }
+    for (size_t i = 0; i < self->scripts.count; i++)
+        if (self->scripts.items[i] && self->scripts.items[i]->is_new)
+            announce(self->scripts.items[i]);
     if (!register_new_files(self))
         logger_write(&self->shared->log, SCENED_LOG_ERROR, "out of memory for a new script");
 }
