@@ -8,11 +8,9 @@
 // ---- Readers -----------------------------------------------------------------------------------
 
 static void review_readers(node_storage *nodes) {
-    nodes->are_moves_read = nodes->has_watchers = false;
-    for (const change_reader *reader = nodes->readers; reader; reader = reader->next) {
+    nodes->are_moves_read = false;
+    for (const change_reader *reader = nodes->readers; reader; reader = reader->next)
         nodes->are_moves_read |= (reader->fields & TRANSFORM_FIELDS) != 0;
-        nodes->has_watchers |= reader->watched_fields != 0;
-    }
 }
 
 void scene_add_reader(scened_scene *scene, change_reader *reader) {

@@ -149,7 +149,6 @@ typedef struct node_storage {
     slot *scratch;     ///< Room for every slot, for the length of one call.
 
     struct change_reader *readers;
-    bool has_watchers;
     bool are_moves_read; ///< Some reader wants to hear of every move, and not only watched ones.
 
     struct mapping {
@@ -229,8 +228,15 @@ affine node_world(node_storage *nodes, slot node);
 scened_quat node_rotation(const node_storage *nodes, slot node);
 basis node_axes(const node_storage *nodes, slot node);
 
+/// The same with its axes rounded to finite floats.
+world_transform node_local_matrix(const node_storage *nodes, slot node);
+
 static inline scened_vec3 vec3_from_doubles(const double v[3]) {
     return (scened_vec3){v[0], v[1], v[2]};
+}
+
+static inline scened_vec3 node_published_origin(const node_storage *nodes, slot node) {
+    return vec3_from_doubles(nodes->worlds[node].origin);
 }
 
 static inline basis world_axes(const world_transform *world) {

@@ -65,28 +65,19 @@ static int compare_branches(const void *left, const void *right) {
     return (a->order > b->order) - (a->order < b->order);
 }
 
-/// Lists the nodes and their ancestors in the scratch array, each once.
-static uint32_t gather_branches(node_storage *nodes, const slot *slots, size_t count) {
+/// Lists the instances' nodes and their ancestors in the scratch array, each once.
+static uint32_t gather_branches(node_storage *nodes, instance *const *items, size_t count) {
     uint32_t mark = storage_fresh_marks(nodes, 1), total = 0;
-    for (size_t i = 0; i < count; i++) {
-        for (slot at = slots[i]; at && nodes->records[at].mark != mark;
-             at = nodes->links[at].parent) {
-            nodes->records[at].mark = mark;
+    for (size_t i = 0; i < count; i++)
+        for (slot at = items[i]->node; at && node_visit(nodes, at, mark);
+             at = node_parent(nodes, at))
             nodes->scratch[total++] = at;
-        }
-    }
     return total;
 }
 
-/// Replaces each of `count` slots with a number that sorts as its node does. The cost follows those
-/// nodes and their ancestors. False if memory ran out.
-static bool tree_order_rank(node_storage *nodes, uint32_t *slots, size_t count, tree_order order) {
-    uint32_t total = gather_branches(nodes, slots, count);
-    if (total == 0)
-        return true;
-    branch *branches = malloc(total * sizeof *branches);
-    if (!branches)
-        return false;
+/// Ranks the nodes that were gathered. Gives the mark of the first branch's node, from which the
+/// marks of the others count up.
+static uint32_t rank_branches(node_storage *nodes, branch *branches, uint32_t total) {
     node_record *records = nodes->records;
     for (uint32_t i = 0; i < total; i++) {
         slot node = nodes->scratch[i];
@@ -108,12 +99,7 @@ static bool tree_order_rank(node_storage *nodes, uint32_t *slots, size_t count, 
         branches[i].next_rank = parent->next_rank + 1;
         parent->next_rank += branches[i].size;
     }
-    for (size_t i = 0; i < count; i++) {
-        const branch *own = &branches[records[slots[i]].mark - base];
-        slots[i] = order == PARENTS_FIRST ? own->rank : own->rank + own->size - 1 - own->depth;
-    }
-    free(branches);
-    return true;
+    return base;
 }
 
 typedef struct ranked {
@@ -129,22 +115,22 @@ static int compare_ranked(const void *left, const void *right) {
 bool instances_sort(node_storage *nodes, instance **items, size_t count, tree_order order) {
     if (count < 2)
         return true;
-    ranked *sorted = malloc(count * (sizeof *sorted + sizeof(uint32_t)));
+    uint32_t total = gather_branches(nodes, items, count);
+    ranked *sorted = malloc(count * sizeof *sorted + total * sizeof(branch));
     if (!sorted)
         return false;
-    uint32_t *ranks = (uint32_t *)(sorted + count);
-    for (size_t i = 0; i < count; i++)
-        ranks[i] = items[i]->node;
-    bool is_ranked = tree_order_rank(nodes, ranks, count, order);
-    if (is_ranked) {
-        for (size_t i = 0; i < count; i++)
-            sorted[i] = (ranked){(uint64_t)ranks[i] << 32 | items[i]->position, items[i]};
-        qsort(sorted, count, sizeof *sorted, compare_ranked);
-        for (size_t i = 0; i < count; i++)
-            items[i] = sorted[i].running;
+    branch *branches = (branch *)(sorted + count);
+    uint32_t base = rank_branches(nodes, branches, total);
+    for (size_t i = 0; i < count; i++) {
+        const branch *own = &branches[nodes->records[items[i]->node].mark - base];
+        uint64_t rank = order == PARENTS_FIRST ? own->rank : own->rank + own->size - 1 - own->depth;
+        sorted[i] = (ranked){rank << 32 | items[i]->position, items[i]};
     }
+    qsort(sorted, count, sizeof *sorted, compare_ranked);
+    for (size_t i = 0; i < count; i++)
+        items[i] = sorted[i].running;
     free(sorted);
-    return is_ranked;
+    return true;
 }
 
 // ---- The lists of the passes -------------------------------------------------------------------
@@ -324,7 +310,7 @@ static void relocate(scened_scene *scene, slot from, slot to) {
     node_storage *nodes = &scene->nodes;
     // The dirty and touched lists hold slots, so they must be empty.
     assert(from > ROOT_SLOT && to > ROOT_SLOT && !has_flag(nodes, from, NODE_DIRTY | NODE_TOUCHED));
-    assert(!nodes->changes[from] && !has_flag(nodes, from, NODE_DIRTY | NODE_TOUCHED));
+    assert(!nodes->changes[from]);
     node_links *links = nodes->links;
     nodes->locals[to] = nodes->locals[from];
     nodes->worlds[to] = nodes->worlds[from];

@@ -45,44 +45,47 @@ basis node_axes(const node_storage *nodes, slot node) {
     return basis_multiply(&turn, &matrix->stretch);
 }
 
-static float clamp_float(float value) {
+static float clamp_float(double value) {
     value = value < FLT_MAX ? value : FLT_MAX;
-    return value > -FLT_MAX ? value : -FLT_MAX;
+    return (float)(value > -FLT_MAX ? value : -FLT_MAX);
 }
 
-/// Splits a node's axes into nine numbers and a factor for each axis.
-static void local_factors(const node_storage *nodes, slot node, float axes[3][3], float scale[3]) {
-    const local_transform *local = &nodes->locals[node];
-    if (local->flags & NODE_HAS_MATRIX) {
-        basis given = node_axes(nodes, node);
-        vec3_to_floats(given.x, axes[0]);
-        vec3_to_floats(given.y, axes[1]);
-        vec3_to_floats(given.z, axes[2]);
-        scale[0] = scale[1] = scale[2] = 1;
-        return;
+world_transform node_local_matrix(const node_storage *nodes, slot node) {
+    basis exact = node_axes(nodes, node);
+    const scened_vec3 axes[3] = {exact.x, exact.y, exact.z};
+    world_transform local = {0};
+    for (int i = 0; i < 3; i++) {
+        local.axes[i][0] = clamp_float(axes[i].x);
+        local.axes[i][1] = clamp_float(axes[i].y);
+        local.axes[i][2] = clamp_float(axes[i].z);
+        local.origin[i] = nodes->locals[node].position[i];
     }
-    float x = local->rotation[0], y = local->rotation[1], z = local->rotation[2];
-    float w = local->rotation[3], x2 = x + x, y2 = y + y, z2 = z + z;
+    return local;
+}
+
+/// The axes of a rotation, worked out in floats.
+static world_transform turn_axes(const float q[4]) {
+    float x = q[0], y = q[1], z = q[2], w = q[3], x2 = x + x, y2 = y + y, z2 = z + z;
     // Adding 0 turns -0 into 0, so that an identity parent changes no bit of the result.
     float xy = x * y2 + 0, xz = x * z2 + 0, yz = y * z2 + 0;
-    const float turn[3][3] = {{1 - y * y2 - z * z2, xy + w * z2, xz - w * y2},
-                              {xy - w * z2, 1 - x * x2 - z * z2, yz + w * x2},
-                              {xz + w * y2, yz - w * x2, 1 - x * x2 - y * y2}};
-    memcpy(axes, turn, sizeof turn);
-    memcpy(scale, local->scale, sizeof local->scale);
+    return (world_transform){.axes = {{1 - y * y2 - z * z2, xy + w * z2, xz - w * y2},
+                                      {xy - w * z2, 1 - x * x2 - z * z2, yz + w * x2},
+                                      {xz + w * y2, yz - w * x2, 1 - x * x2 - y * y2}}};
 }
 
 static world_transform compose(const node_storage *nodes, slot node,
                                const world_transform *parent) {
-    float axes[3][3], scale[3];
-    local_factors(nodes, node, axes, scale);
-    const double *position = nodes->locals[node].position;
+    const local_transform *local = &nodes->locals[node];
+    const double *position = local->position;
+    bool has_matrix = local->flags & NODE_HAS_MATRIX; // Which includes the scale.
+    world_transform own = has_matrix ? node_local_matrix(nodes, node) : turn_axes(local->rotation);
     world_transform world = {0};
     for (int i = 0; i < 3; i++) {
         float x = parent->axes[0][i], y = parent->axes[1][i], z = parent->axes[2][i];
-        for (int a = 0; a < 3; a++)
-            world.axes[a][i] =
-                clamp_float((x * axes[a][0] + y * axes[a][1] + z * axes[a][2]) * scale[a]);
+        for (int a = 0; a < 3; a++) {
+            float turned = x * own.axes[a][0] + y * own.axes[a][1] + z * own.axes[a][2];
+            world.axes[a][i] = clamp_float(has_matrix ? turned : turned * local->scale[a]);
+        }
         world.origin[i] =
             clamp_finite(x * position[0] + y * position[1] + z * position[2] + parent->origin[i]);
     }
@@ -189,12 +192,9 @@ static ALWAYS_INLINE void update_node(propagation *pass, size_t node, bool is_un
 /// The highest dirty ancestor of a dirty node, or itself. Its subtree is about to be cleaned, so
 /// later climbs can stop where they meet this one.
 static ALWAYS_INLINE slot highest_dirty(node_storage *nodes, slot node, uint32_t mark) {
-    for (slot at = nodes->links[node].parent; at && nodes->records[at].mark != mark;
-         at = nodes->links[at].parent) {
-        nodes->records[at].mark = mark;
+    for (slot at = node; (at = node_parent(nodes, at)) && node_visit(nodes, at, mark);)
         if (has_flag(nodes, at, NODE_DIRTY))
             node = at;
-    }
     return node;
 }
 
@@ -265,8 +265,8 @@ static bool is_root_still(const node_storage *nodes) {
 /// Updates the subtrees that the listed nodes are in. `mark` is for highest_dirty().
 ALSO_FOR_AVX2 static void update_listed(propagation *shared, slot_list listed, uint32_t mark) {
     propagation pass = *shared;
-    slot clean =
-        UINT32_MAX; // A node in the scene that is up to date. Siblings often move together.
+    // A node in the scene that is up to date. Siblings often move together.
+    slot clean = UINT32_MAX;
     // Most scenes never move their root, and much of what does move is directly under it.
     const slot identity = is_root_still(pass.nodes) ? ROOT_SLOT : UINT32_MAX;
     for (const slot *at = listed.items, *end = at + listed.count; at < end; at++) {

@@ -32,13 +32,15 @@ static scened_status check_rotation(scened_scene *scene, scened_quat *rotation) 
                 quat_dot(*rotation, *rotation) == 0 ? "all zero" : "not finite");
 }
 
-static bool axes_fit_floats(const basis *axes) {
+/// Whether it is finite as it would be stored.
+static bool can_store(const affine *transform) {
+    const basis *axes = &transform->axes;
     return fits_float(vec3_length(axes->x)) && fits_float(vec3_length(axes->y)) &&
-           fits_float(vec3_length(axes->z));
+           fits_float(vec3_length(axes->z)) && vec3_is_finite(transform->origin);
 }
 
-/// Refuses a matrix that is NULL, not affine, or not finite as it would be stored.
-static scened_status check_matrix(scened_scene *scene, const scened_mat4 *matrix) {
+/// Refuses a matrix that is NULL, not affine, or not finite.
+static scened_status read_matrix(scened_scene *scene, const scened_mat4 *matrix, affine *read) {
     REQUIRE(scene, matrix);
     // Inverting or multiplying in floats leaves this much noise in a last row.
     const double noise = 1e-6, *m = matrix->m;
@@ -46,8 +48,8 @@ static scened_status check_matrix(scened_scene *scene, const scened_mat4 *matrix
           fabs(m[15] - 1) <= noise))
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the matrix is not affine: its numbers 3, 7, 11 and 15 must be 0, 0, 0 and 1");
-    affine transform = affine_from_mat4(matrix);
-    if (!axes_fit_floats(&transform.axes) || !vec3_is_finite(transform.origin))
+    *read = affine_from_mat4(matrix);
+    if (!can_store(read))
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the matrix is not finite, with its axes as 32-bit floats");
     return SCENED_OK;
@@ -101,14 +103,15 @@ static scened_status turn_to(scened_scene *scene, slot node, scened_quat unit) {
     return SCENED_OK;
 }
 
-static bool is_near_axis(scened_vec3 axis, scened_vec3 wanted) {
-    return vec3_length(vec3_sub(axis, wanted)) <= ROUNDING_SHEAR * vec3_length(wanted);
+static bool is_near_axis(scened_vec3 axis, scened_vec3 wanted, bool is_exact) {
+    return is_exact ? vec3_equal(axis, wanted)
+                    : vec3_length(vec3_sub(axis, wanted)) <= ROUNDING_SHEAR * vec3_length(wanted);
 }
 
 /// With `is_exact`, the axes read back as given. Without, shear that is only rounding is dropped.
 static scened_status write_affine(scened_scene *scene, slot node, const affine *local,
                                   bool is_exact) {
-    if (!axes_fit_floats(&local->axes) || !vec3_is_finite(local->origin))
+    if (!can_store(local))
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the local transform of node %" PRIu64 " would not be finite",
                     scene->nodes.ids[node]);
@@ -119,10 +122,9 @@ static scened_status write_affine(scened_scene *scene, slot node, const affine *
     matrix.stretch = basis_multiply(&back, &local->axes);
 
     basis plain = basis_compose(matrix.rotation, scale), given = local->axes;
-    bool is_plain = is_exact ? vec3_equal(plain.x, given.x) && vec3_equal(plain.y, given.y) &&
-                                   vec3_equal(plain.z, given.z)
-                             : is_near_axis(plain.x, given.x) && is_near_axis(plain.y, given.y) &&
-                                   is_near_axis(plain.z, given.z);
+    bool is_plain = is_near_axis(plain.x, given.x, is_exact) &&
+                    is_near_axis(plain.y, given.y, is_exact) &&
+                    is_near_axis(plain.z, given.z, is_exact);
     // Only a rotation that floats hold exactly gives the very same axes back.
     is_plain &= !is_exact || matrix.rotation.w == 1;
     TRY(begin_with_matrix(scene, node, is_plain ? NULL : &matrix));
@@ -220,8 +222,8 @@ scened_status scened_set_rotation_z(scened_scene *scene, scened_id node, double 
 
 scened_status scened_set_rotation_from_matrix(scened_scene *scene, scened_id node,
                                               const scened_mat4 *matrix) {
-    TRY(check_matrix(scene, matrix));
-    affine transform = affine_from_mat4(matrix);
+    affine transform;
+    TRY(read_matrix(scene, matrix, &transform));
     scened_quat rotation;
     scened_vec3 scale;
     basis_decompose(&transform.axes, &rotation, &scale);
@@ -247,28 +249,20 @@ scened_status scened_set_scale(scened_scene *scene, scened_id node, scened_vec3 
     return SCENED_OK;
 }
 
-static scened_vec3 round_to_floats(scened_vec3 v) {
-    return (scened_vec3){(float)fmin(fmax(v.x, -FLT_MAX), FLT_MAX),
-                         (float)fmin(fmax(v.y, -FLT_MAX), FLT_MAX),
-                         (float)fmin(fmax(v.z, -FLT_MAX), FLT_MAX)};
-}
-
 scened_status scened_get_matrix(scened_scene *scene, scened_id node, scened_mat4 *matrix) {
     REQUIRE(scene, matrix);
     slot at;
     TRY(find_to_read(scene, node, &at));
-    basis axes = node_axes(&scene->nodes, at);
-    affine local = {{round_to_floats(axes.x), round_to_floats(axes.y), round_to_floats(axes.z)},
-                    vec3_from_doubles(scene->nodes.locals[at].position)};
-    *matrix = affine_to_mat4(&local);
+    world_transform local = node_local_matrix(&scene->nodes, at);
+    *matrix = affine_to_mat4(&(affine){world_axes(&local), vec3_from_doubles(local.origin)});
     return SCENED_OK;
 }
 
 scened_status scened_set_matrix(scened_scene *scene, scened_id node, const scened_mat4 *matrix) {
     slot at;
     TRY(find_to_edit(scene, node, &at));
-    TRY(check_matrix(scene, matrix));
-    affine local = affine_from_mat4(matrix);
+    affine local;
+    TRY(read_matrix(scene, matrix, &local));
     return write_affine(scene, at, &local, true);
 }
 
@@ -356,8 +350,8 @@ scened_status scened_set_world_matrix(scened_scene *scene, scened_id node,
                                       const scened_mat4 *matrix) {
     slot at;
     TRY(find_to_edit(scene, node, &at));
-    TRY(check_matrix(scene, matrix));
-    affine world = affine_from_mat4(matrix);
+    affine world;
+    TRY(read_matrix(scene, matrix, &world));
     return transform_set_world(scene, at, &world);
 }
 
@@ -529,37 +523,21 @@ static ALWAYS_INLINE bool is_unit(const float *q) {
     return fabsf(squared - 1) <= (float)UNIT_TOLERANCE;
 }
 
-/// Adds up neighbours: {a0 + a1, a2 + a3, b0 + b1, b2 + b3}.
-static ALWAYS_INLINE float4 add_pairs(float4 a, float4 b) {
-    return __builtin_shufflevector(a, b, 0, 2, 4, 6) + __builtin_shufflevector(a, b, 1, 3, 5, 7);
-}
+// Neither of these exits early, so that the compiler can vectorise them.
 
-/// is_unit() for them all, four at a time.
 ALSO_FOR_AVX2 static bool are_unit(const float *rotations, size_t count) {
-    int4 fine = {-1, -1, -1, -1};
-    const float4 *q = (const float4 *)rotations;
-    for (; count >= 4; count -= 4, q += 4) {
-        float4 excess =
-            add_pairs(add_pairs(q[0] * q[0], q[1] * q[1]), add_pairs(q[2] * q[2], q[3] * q[3])) - 1;
-        fine &= (float4)((int4)excess & INT32_MAX) <= (float)UNIT_TOLERANCE;
-    }
-    for (; count > 0; count--, q++)
-        fine[0] &= is_unit((const float *)q);
-    return fine[0] & fine[1] & fine[2] & fine[3];
+    uint32_t misfits = 0;
+    for (size_t i = 0; i < count; i++)
+        misfits |= !is_unit(&rotations[i * 4]);
+    return misfits == 0;
 }
 
-/// It has no early exit, so that the compiler can vectorise it.
 ALSO_FOR_AVX2 static bool are_finite(const double *numbers, size_t count) {
-    uint64_t left_over = 0;
+    uint64_t misfits = 0;
 #pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        // All zero bits, unless the number is infinite or NaN.
-        double difference = numbers[i] - numbers[i]; // NOLINT(misc-redundant-expression)
-        uint64_t bits;
-        memcpy(&bits, &difference, sizeof bits);
-        left_over |= bits;
-    }
-    return left_over == 0;
+    for (size_t i = 0; i < count; i++)
+        misfits |= fabs(numbers[i]) <= DBL_MAX ? 0 : UINT64_MAX;
+    return misfits == 0;
 }
 
 static scened_quat quat_from_floats(const float *q) {
@@ -580,18 +558,14 @@ static scened_status find_slots(scened_scene *scene, size_t count, const scened_
     return SCENED_OK;
 }
 
-static scened_status check_positions(scened_scene *scene, size_t count, const scened_id *ids,
-                                     const double *positions) {
-    for (size_t i = 0; i < count * 3; i++)
-        if (!isfinite(positions[i]))
+/// Names the first pose that is refused, if any is. A rotation need not be unit.
+static scened_status check_poses(scened_scene *scene, size_t count, const scened_id *ids,
+                                 const double *positions, const float *rotations) {
+    for (size_t i = 0; positions && i < count; i++)
+        if (!vec3_is_finite(vec3_from_doubles(&positions[i * 3])))
             return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
-                        "the position for node %" PRIu64 " is not finite", ids[i / 3]);
-    return SCENED_OK;
-}
-
-static scened_status check_rotations(scened_scene *scene, size_t count, const scened_id *ids,
-                                     const float *rotations) {
-    for (size_t i = 0; i < count; i++) {
+                        "the position for node %" PRIu64 " is not finite", ids[i]);
+    for (size_t i = 0; rotations && i < count; i++) {
         scened_quat rotation = quat_from_floats(&rotations[i * 4]);
         if (check_rotation(scene, &rotation) != SCENED_OK)
             return error_add_context(&scene->error, "node %" PRIu64, ids[i]);
@@ -599,10 +573,36 @@ static scened_status check_rotations(scened_scene *scene, size_t count, const sc
     return SCENED_OK;
 }
 
-/// The rare work for one pose, none of which can fail by now.
-static void prepare_rotation(scened_scene *scene, slot node, float rotation[4]) {
+/// Stores the poses as they are. Gives every flag that one of their nodes had.
+static uint32_t store_poses(scened_scene *scene, size_t count, const double *positions,
+                            const float *rotations) {
+    const slot *slots = scene->pose_slots.items;
+    local_transform *locals = scene->nodes.locals;
+    slot *next_dirty = &scene->nodes.dirty.items[scene->nodes.dirty.count];
+    uint32_t all_flags = 0, kept_flags = rotations ? ~(uint32_t)NODE_DETAIL : UINT32_MAX;
+    for (size_t i = 0; i < count; i++) {
+        slot node = slots[i];
+        __builtin_prefetch(&locals[slots[i + POSES_AHEAD]]);
+        local_transform *local = &locals[node];
+        uint32_t flags = local->flags;
+        if (positions)
+            memcpy(local->position, &positions[i * 3], sizeof local->position);
+        if (rotations)
+            memcpy(local->rotation, &rotations[i * 4], sizeof local->rotation);
+        local->flags = (flags & kept_flags) | NODE_DIRTY;
+        all_flags |= flags;
+        if (!(flags & NODE_DIRTY))
+            *next_dirty++ = node;
+    }
+    scene->nodes.dirty.count = (uint32_t)(next_dirty - scene->nodes.dirty.items);
+    return all_flags;
+}
+
+/// Makes a rotation that was stored unit, and drops the matrix that it replaces. Neither can fail.
+static void finish_rotation(scened_scene *scene, slot node) {
     if (has_flag(&scene->nodes, node, NODE_HAS_MATRIX))
         node_replace_part(scene, node, FIELD_MATRIX, NULL);
+    float *rotation = scene->nodes.locals[node].rotation;
     if (is_unit(rotation))
         return;
     scened_quat unit = quat_from_floats(rotation);
@@ -611,56 +611,27 @@ static void prepare_rotation(scened_scene *scene, slot node, float rotation[4]) 
     rotation[3] = (float)unit.w;
 }
 
-static ALWAYS_INLINE void write_poses(scened_scene *scene, size_t count, const double *positions,
-                                      const float *rotations, bool all_unit) {
-    const slot *slots = scene->pose_slots.items;
-    local_transform *locals = scene->nodes.locals;
-    slot *next_dirty = &scene->nodes.dirty.items[scene->nodes.dirty.count];
-    for (size_t i = 0; i < count; i++) {
-        slot node = slots[i];
-        __builtin_prefetch(&locals[slots[i + POSES_AHEAD]]);
-        local_transform *local = &locals[node];
-        uint32_t flags = local->flags;
-        if (positions)
-            memcpy(local->position, &positions[i * 3], sizeof local->position);
-        if (rotations) {
-            memcpy(local->rotation, &rotations[i * 4], sizeof local->rotation);
-            if (UNLIKELY(!all_unit || flags & NODE_HAS_MATRIX)) {
-                prepare_rotation(scene, node, local->rotation);
-                flags = local->flags;
-            }
-            flags &= ~(uint32_t)NODE_DETAIL;
-        }
-        local->flags = flags | NODE_DIRTY;
-        if (!(flags & NODE_DIRTY))
-            *next_dirty++ = node;
-    }
-    scene->nodes.dirty.count = (uint32_t)(next_dirty - scene->nodes.dirty.items);
-}
-
 scened_status scened_set_poses(scened_scene *scene, size_t count, const scened_id *nodes,
                                const double *positions, const float *rotations) {
     if (count == 0)
         return SCENED_OK;
     REQUIRE(scene, nodes);
     TRY(find_slots(scene, count, nodes));
-    if (positions && !are_finite(positions, count * 3))
-        TRY(check_positions(scene, count, nodes, positions));
     bool all_unit = !rotations || are_unit(rotations, count);
-    if (!all_unit)
-        TRY(check_rotations(scene, count, nodes, rotations));
+    if (!all_unit || (positions && !are_finite(positions, count * 3)))
+        TRY(check_poses(scene, count, nodes, positions, rotations));
     if (!positions && !rotations)
         return SCENED_OK;
     TRY(journal_reserve(scene, 2 * count));
+    const slot *slots = scene->pose_slots.items;
     for (size_t i = 0; scene->journal.depth && i < count; i++)
-        journal_save_transform(scene, scene->pose_slots.items[i]);
-    if (positions && rotations && all_unit) // The usual case gets a loop without those tests.
-        write_poses(scene, count, positions, rotations, true);
-    else
-        write_poses(scene, count, positions, rotations, all_unit);
-    node_storage *storage = &scene->nodes;
-    for (size_t i = 0; (storage->are_moves_read || storage->has_watchers) && i < count; i++)
-        if (storage->are_moves_read || has_flag(storage, scene->pose_slots.items[i], NODE_WATCHED))
-            report_move(storage, scene->pose_slots.items[i]);
+        journal_save_transform(scene, slots[i]);
+    uint32_t flags = store_poses(scene, count, positions, rotations);
+    if (rotations && (!all_unit || flags & NODE_HAS_MATRIX))
+        for (size_t i = 0; i < count; i++)
+            finish_rotation(scene, slots[i]);
+    if (scene->nodes.are_moves_read || flags & NODE_WATCHED)
+        for (size_t i = 0; i < count; i++)
+            mark_dirty(&scene->nodes, slots[i]); // Which tells the readers.
     return SCENED_OK;
 }
