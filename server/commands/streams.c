@@ -48,9 +48,9 @@ static scened_status run_subscribe(call *self, const arguments *args) {
 
     client *sender = self->client;
     scened_status status = stream_subscribe(sender->member.stage->frames, &options, sender->sink,
-                                            sender, &sender->member.subscription, &self->error);
+                                            sender, &sender->member.subscription);
     free(without);
-    TRY(status);
+    TRY(call_scene(self, KEY_NONE, status));
     sender->member.needs_resume = true;
     signals_on_subscribed(sender);
     client_listen(sender, events);

@@ -3,7 +3,7 @@
 #define SERVER_SESSION_OUTBOX_H
 
 #include "protocol/support/buffer.h"
-#include "server/stream/chunk.h"
+#include "server/stream/stream.h"
 
 /// A run of bytes. Without an envelope, it is one or more whole messages.
 typedef struct parcel {

@@ -8,13 +8,10 @@
 #include "protocol/support/cpu.h"
 #include "server/stream/frame.h"
 
-#include <assert.h>
-
 /// The largest cosine between two axes that still counts as a right angle.
 #define MAX_SHEAR 2e-4F
 
 enum {
-    BATCH = DRAFT_BATCH,
     VARINT_ROOM = 10,
     RECORD_ROOM = VARINT_ROOM + 1 + 3 * VARINT_ROOM + 9 * sizeof(float),
     POSITION_BITS = 7,
@@ -56,11 +53,11 @@ static inline char *put_id(char *at, uint64_t id, uint64_t *previous) {
 
 /// Each array has a place for each transform. What its `head` does not call for is void.
 typedef struct quantised {
-    int64_t steps[3][BATCH];
-    uint32_t head[BATCH]; ///< That of a record which gives the transform whole.
-    uint32_t rotation[BATCH];
-    float lengths[3][BATCH];
-    uint32_t scale[3][BATCH]; ///< The bits of floats.
+    int64_t steps[3][DRAFT_ROWS];
+    uint32_t head[DRAFT_ROWS]; ///< That of a record which gives the transform whole.
+    uint32_t rotation[DRAFT_ROWS];
+    float lengths[3][DRAFT_ROWS];
+    uint32_t scale[3][DRAFT_ROWS]; ///< The bits of floats.
 } quantised;
 
 typedef struct vector {
@@ -136,20 +133,17 @@ static ALWAYS_INLINE vector axis_at(const columns *in, int axis, size_t i) {
     return (vector){in->axes[axis][0][i], in->axes[axis][1][i], in->axes[axis][2][i]};
 }
 
-static ALWAYS_INLINE float take_out_length(columns *numbers, int axis, size_t i, float length) {
-    for (int k = 0; k < 3; k++)
-        numbers->axes[axis][k][i] *= 1 / length;
-    return length;
-}
-
 /// Leaves the axes at unit length, with any mirror moved into the length of x.
 static ALWAYS_INLINE void normalise(columns *restrict numbers, size_t i, quantised *restrict out) {
     vector x = axis_at(numbers, 0, i), y = axis_at(numbers, 1, i), z = axis_at(numbers, 2, i);
     vector normal = {y.y * z.z - y.z * z.y, y.z * z.x - y.x * z.z, y.x * z.y - y.y * z.x};
-    out->lengths[0][i] =
-        take_out_length(numbers, 0, i, copysignf(sqrtf(dot(x, x)), dot(x, normal)));
-    out->lengths[1][i] = take_out_length(numbers, 1, i, sqrtf(dot(y, y)));
-    out->lengths[2][i] = take_out_length(numbers, 2, i, sqrtf(dot(z, z)));
+    const float lengths[3] = {copysignf(sqrtf(dot(x, x)), dot(x, normal)), sqrtf(dot(y, y)),
+                              sqrtf(dot(z, z))};
+    for (int axis = 0; axis < 3; axis++) {
+        out->lengths[axis][i] = lengths[axis];
+        for (int k = 0; k < 3; k++)
+            numbers->axes[axis][k][i] *= 1 / lengths[axis];
+    }
 }
 
 static ALWAYS_INLINE void quantise_axes(const columns *restrict in, size_t i,
@@ -165,8 +159,7 @@ static ALWAYS_INLINE void quantise_axes(const columns *restrict in, size_t i,
     uint32_t scale_form = SCALE_EACH - is_uniform - (is_uniform & (scale == bits_of(1)));
     uint32_t forms = (ROTATION_QUAT + largest) << ROTATION_FORM_SHIFT | scale_form
                                                                             << SCALE_FORM_SHIFT;
-    const uint32_t axes_form = ROTATION_AXES << ROTATION_FORM_SHIFT;
-    out->head[i] = axes_form + (uint32_t)is_rotation * (forms - axes_form);
+    out->head[i] = AXES_FORM + (uint32_t)is_rotation * (forms - AXES_FORM);
 }
 
 static ALWAYS_INLINE void quantise_origin(const columns *restrict in, size_t i,
@@ -250,12 +243,13 @@ bool baseline_has_only_live_nodes(const baseline *poses, const node_storage *nod
     return true;
 }
 
-typedef struct batch {
+/// The poses that are encoded together.
+typedef struct pose_group {
     const scened_id *ids;
     size_t count;
-    wire_pose *poses[BATCH];
-    wire_pose spare_poses[BATCH]; ///< For those with no baseline to live in.
-} batch;
+    wire_pose *poses[DRAFT_ROWS];
+    wire_pose spare_poses[DRAFT_ROWS]; ///< For those with no baseline to live in.
+} pose_group;
 
 /// Whether each of the three fits so many bits, with its sign.
 static ALWAYS_INLINE bool all_fit(uint64_t x, uint64_t y, uint64_t z, unsigned bits) {
@@ -322,11 +316,11 @@ static ALWAYS_INLINE void update_pose(wire_pose *restrict pose, const quantised 
         pose->delta_size = NO_DELTA;
 }
 
-/// Brings the poses of a batch up to date, unless another view already has.
-ALSO_FOR_AVX2 static void update_poses(const batch *work, const draft *frame,
+/// Brings the poses of a group up to date, unless another view already has.
+ALSO_FOR_AVX2 static void update_poses(const pose_group *work, const draft *frame,
                                        const node_storage *nodes, const pose_coding *coding) {
-    wire_pose *stale[BATCH];
-    scened_id stale_ids[BATCH];
+    wire_pose *stale[DRAFT_ROWS];
+    scened_id stale_ids[DRAFT_ROWS];
     size_t count = 0;
     const uint64_t version = coding->version;
     for (size_t i = 0, total = work->count; i < total; i++) {
@@ -349,11 +343,12 @@ ALSO_FOR_AVX2 static void update_poses(const batch *work, const draft *frame,
 }
 
 /// Finds the poses of the nodes from `first` on, and asks for their memory. False if it ran out.
-static bool begin_batch(batch *work, const id_array *posed, size_t first, baseline *shared) {
+static bool begin_group(pose_group *work, const id_array *posed, size_t first, baseline *shared) {
     if (first >= posed->count)
         return true;
     const scened_id *ids = work->ids = posed->items + first;
-    size_t count = work->count = posed->count - first < BATCH ? posed->count - first : BATCH;
+    size_t count = work->count =
+        posed->count - first < DRAFT_ROWS ? posed->count - first : DRAFT_ROWS;
     if (shared)
         return baseline_obtain(shared, ids, count, work->poses);
     for (size_t i = 0; i < count; i++) {
@@ -387,8 +382,8 @@ NOINLINE static char *put_whole(char *at, const wire_pose *pose, const draft *fr
     return at + scale_count[pose->head >> SCALE_FORM_SHIFT] * sizeof(float);
 }
 
-static char *put_records(char *at, const batch *work, const draft *frame, const node_storage *nodes,
-                         id_set *off_baseline, scened_id *last_id) {
+static char *put_records(char *at, const pose_group *work, const draft *frame,
+                         const node_storage *nodes, id_set *off_baseline, scened_id *last_id) {
     scened_id previous = *last_id;
     for (size_t i = 0, count = work->count; i < count; i++) {
         const wire_pose *pose = work->poses[i];
@@ -412,12 +407,13 @@ static void write_poses(buffer *out, const draft *frame, const node_storage *nod
     if (!coding->shared)
         id_set_add_list(off_baseline, frame->posed.items, frame->posed.count);
     scened_id previous = 0;
-    // One batch is written while the poses of the next are on their way from memory.
-    batch both[2];
-    bool has_memory = begin_batch(&both[0], &frame->posed, 0, coding->shared);
-    for (size_t i = 0; has_memory && i * BATCH < frame->posed.count; i++) {
-        batch *work = &both[i % 2];
-        has_memory = begin_batch(&both[1 - i % 2], &frame->posed, (i + 1) * BATCH, coding->shared);
+    // One group is written while the poses of the next are on their way from memory.
+    pose_group both[2];
+    bool has_memory = begin_group(&both[0], &frame->posed, 0, coding->shared);
+    for (size_t i = 0; has_memory && i * DRAFT_ROWS < frame->posed.count; i++) {
+        pose_group *work = &both[i % 2];
+        has_memory =
+            begin_group(&both[1 - i % 2], &frame->posed, (i + 1) * DRAFT_ROWS, coding->shared);
         char *at = buffer_reserve(out, work->count * RECORD_ROOM);
         if (!at)
             return;

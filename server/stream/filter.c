@@ -3,10 +3,7 @@
 // A node is in when it and all its ancestors are admitted. A filter never decides for a whole scene
 // at once. It adds each node whose answer may have changed to the view's set of `candidates`, and
 // the view asks about those when it next makes a frame.
-#include "server/scene/scene.h"
 #include "server/stream/view.h"
-
-#include <stdlib.h>
 
 #define MIN_PRECISION 1e-9
 #define MAX_PRECISION 1e9
@@ -27,29 +24,18 @@ stream_options stream_default_options(void) {
     return (stream_options){.rate = INFINITY, .under = SCENED_ROOT, .precision = 0.001};
 }
 
-static scened_status check_node(scened_scene *scene, scened_id id, scened_error *error) {
-    slot node;
-    if (find_to_edit(scene, id, &node) == SCENED_OK)
-        return SCENED_OK;
-    return FAIL(error, SCENED_NOT_FOUND, "%s", scene->error.message);
-}
-
-static scened_status check_group(scened_scene *scene, const char *group, scened_error *error) {
-    scened_status status = scene_check_text(scene, "a group's name", group);
-    return status == SCENED_OK ? status : FAIL(error, status, "%s", scene->error.message);
-}
-
-static scened_status check_near(const stream_options *options, scened_scene *scene,
-                                scened_error *error) {
+static scened_status check_near(const stream_options *options, scened_scene *scene) {
+    slot centre;
     if (!(options->near.radius >= 0))
-        return FAIL(error, SCENED_INVALID_ARGUMENT, "\"radius\" must not be negative");
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "\"radius\" must not be negative");
     if (options->near.group)
-        TRY(check_group(scene, options->near.group, error));
-    return options->near.node ? check_node(scene, options->near.node, error) : SCENED_OK;
+        TRY(scene_check_text(scene, "a group's name", options->near.group));
+    return options->near.node ? find_to_edit(scene, options->near.node, &centre) : SCENED_OK;
 }
 
-scened_status stream_options_check(const stream_options *options, scened_scene *scene,
-                                   scened_error *error) {
+static scened_status check_options(const stream_options *options, scened_scene *scene) {
+    scened_error *error = &scene->error;
+    slot under;
     if (!(options->rate > 0))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "\"rate\" must be above 0");
     if (!(options->precision >= MIN_PRECISION && options->precision <= MAX_PRECISION))
@@ -62,11 +48,11 @@ scened_status stream_options_check(const stream_options *options, scened_scene *
         return FAIL(error, SCENED_LIMIT, "\"without\" has %zu groups, and the limit is %d",
                     options->without_count, STREAM_MAX_WITHOUT);
     for (size_t i = 0; i < options->without_count; i++)
-        if (check_group(scene, options->without[i], error) != SCENED_OK)
+        if (scene_check_text(scene, "a group's name", options->without[i]) != SCENED_OK)
             return error_add_context(error, "\"without\"");
-    if (options->near.is_set && check_near(options, scene, error) != SCENED_OK)
+    if (options->near.is_set && check_near(options, scene) != SCENED_OK)
         return error_add_context(error, "\"near\"");
-    if (check_node(scene, options->under, error) != SCENED_OK)
+    if (find_to_edit(scene, options->under, &under) != SCENED_OK)
         return error_add_context(error, "\"under\"");
     return SCENED_OK;
 }
@@ -81,7 +67,8 @@ static int compare_texts(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-stream_options *stream_options_copy(const stream_options *options) {
+/// The copy and its texts are one block. NULL if memory ran out.
+static stream_options *copy_options(const stream_options *options) {
     const char *group = options->near.is_set ? options->near.group : NULL;
     size_t count = options->without_count, text_size = group ? strlen(group) + 1 : 0;
     for (size_t i = 0; i < count; i++)
@@ -111,7 +98,8 @@ static bool same_text(const char *a, const char *b) {
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-bool stream_options_select_alike(const stream_options *a, const stream_options *b) {
+bool filter_is_like(const filter *self, const filter *other) {
+    const stream_options *a = self->options, *b = other->options;
     if (a->near.node != b->near.node || a->under != b->under || a->fields != b->fields ||
         a->visible_only != b->visible_only || a->without_count != b->without_count ||
         a->near.is_set != b->near.is_set || a->near.radius != b->near.radius ||
@@ -125,10 +113,6 @@ bool stream_options_select_alike(const stream_options *a, const stream_options *
 
 // ---- Deciding ----------------------------------------------------------------------------------
 
-static scened_vec3 origin_of(const node_storage *nodes, slot node) {
-    return vec3_from_doubles(node_published_world(nodes, node)->origin);
-}
-
 static bool is_left_out(const stream_options *options, const node_storage *nodes, slot node) {
     for (size_t i = 0; i < options->without_count; i++)
         if (node_in_group(nodes, node, options->without[i]))
@@ -136,9 +120,13 @@ static bool is_left_out(const stream_options *options, const node_storage *nodes
     return false;
 }
 
-static bool is_too_far(const filter *self, const node_storage *nodes, slot node, bool is_known) {
+static bool is_in_range(const filter *self, const node_storage *nodes, slot node, bool is_known) {
     sphere ball = {self->range.centre, self->range.radius * (is_known ? NEAR_SLACK : 1)};
-    return !sphere_holds(&ball, origin_of(nodes, node)) &&
+    return sphere_holds(&ball, node_published_origin(nodes, node));
+}
+
+static bool is_too_far(const filter *self, const node_storage *nodes, slot node, bool is_known) {
+    return !is_in_range(self, nodes, node, is_known) &&
            id_set_has(&self->index->members, node_id(nodes, node));
 }
 
@@ -165,9 +153,8 @@ static void recheck_children(const node_storage *nodes, slot parent, id_set *can
 /// changed.
 static bool recheck_root(filter *self, const node_storage *nodes, bool was_in) {
     const stream_options *options = self->options;
-    sphere ball = {self->range.centre, self->range.radius * (was_in ? NEAR_SLACK : 1)};
     self->is_root_out = is_left_out(options, nodes, ROOT_SLOT) ||
-                        (options->near.group && !sphere_holds(&ball, origin_of(nodes, ROOT_SLOT)) &&
+                        (options->near.group && !is_in_range(self, nodes, ROOT_SLOT, was_in) &&
                          node_in_group(nodes, ROOT_SLOT, options->near.group));
     return self->is_root_out == was_in;
 }
@@ -215,10 +202,10 @@ static void recheck_differences(const id_array *path, const id_array *other,
 
 static bool has_path_changed(const filter *self, const change_summary *news) {
     for (size_t depth = 1; depth < self->path.count; depth++)
-        if (id_set_has(&news->reparented, self->path.items[depth]) ||
-            id_set_has(&news->gone, self->path.items[depth]))
+        if (id_set_has(&news->changed[FIELD_PARENT], self->path.items[depth]) ||
+            id_set_has(&news->changed[CHANGE_REMOVAL], self->path.items[depth]))
             return true;
-    return id_set_has(&news->reparented, self->options->under);
+    return id_set_has(&news->changed[FIELD_PARENT], self->options->under);
 }
 
 static void follow_under(filter *self, const node_storage *nodes, id_set *candidates) {
@@ -242,25 +229,18 @@ static void follow_near(filter *self, const node_storage *nodes, const change_su
                         const id_set *known, id_set *candidates) {
     candidates->failed |= self->index && self->index->failed;
     slot followed = slot_of(nodes, self->options->near.node);
-    bool may_differ =
-        id_set_has(&news->moved, self->options->near.node) || news->audience_changed.count;
+    bool may_differ = id_set_has(&news->changed[FIELD_WORLD], self->options->near.node) ||
+                      news->changed[FIELD_AUDIENCE].count;
     if (may_differ && has_flag(nodes, followed, NODE_IN_SCENE) &&
         audience_reaches(nodes, followed, self->options->seen_by)) {
-        scened_vec3 centre = origin_of(nodes, followed);
+        scened_vec3 centre = node_published_origin(nodes, followed);
         self->has_centre_moved |= !vec3_equal(centre, self->range.centre);
         self->range.centre = centre;
     }
     if (self->has_centre_moved || candidates->failed)
         return;
-    recheck_distant(self, nodes, &news->moved, known, candidates);
+    recheck_distant(self, nodes, &news->changed[FIELD_WORLD], known, candidates);
     grid_search_movers(self->index, &self->range, known, candidates);
-}
-
-static scened_status obtain_index(filter *self, const node_storage *nodes, bool is_trusted,
-                                  scened_error *error) {
-    const stream_options *options = self->options;
-    grid_request wanted = {options->near.group, options->under, options->near.radius, is_trusted};
-    return grid_obtain(self->grids, nodes, &wanted, &self->index, error);
 }
 
 void filter_drop_index(filter *self) {
@@ -273,7 +253,8 @@ void filter_catch_up(filter *self, const node_storage *nodes, const id_set *know
                      id_set *candidates) {
     if (!self->has_centre_moved)
         return;
-    if (!self->index && obtain_index(self, nodes, false, NULL) != SCENED_OK) {
+    if (!self->index &&
+        grid_obtain(self->grids, nodes, self->options, false, &self->index, NULL) != SCENED_OK) {
         candidates->failed = true;
         return;
     }
@@ -285,45 +266,49 @@ void filter_catch_up(filter *self, const node_storage *nodes, const id_set *know
 void filter_absorb(filter *self, const node_storage *nodes, const change_summary *news,
                    const id_set *known, id_set *candidates) {
     const stream_options *options = self->options;
-    bool has_new_audiences = options->seen_by && news->audience_changed.count;
-    if (news->reparented.count || news->gone.count || has_new_audiences) {
-        id_set_add_all(candidates, &news->reparented, NULL);
+    bool has_new_audiences = options->seen_by && news->changed[FIELD_AUDIENCE].count;
+    if (news->changes & (FIELD_BIT(FIELD_PARENT) | FIELD_BIT(CHANGE_REMOVAL)) ||
+        has_new_audiences) {
+        id_set_add_all(candidates, &news->changed[FIELD_PARENT], NULL);
         // While `under` is hidden there is no path, and a move of any ancestor may reveal it.
         if (has_path_changed(self, news) || has_new_audiences ||
             (options->seen_by && !self->path.count))
             follow_under(self, nodes, candidates);
     }
     if (has_new_audiences)
-        id_set_add_all(candidates, &news->audience_changed, NULL);
+        id_set_add_all(candidates, &news->changed[FIELD_AUDIENCE], NULL);
     if (options->visible_only)
-        id_set_add_all(candidates, &news->shown_or_hidden, NULL);
+        id_set_add_all(candidates, &news->changed[FIELD_IS_VISIBLE], NULL);
     if (options->without_count || options->near.group)
-        id_set_add_all(candidates, &news->regrouped, NULL);
+        id_set_add_all(candidates, &news->changed[FIELD_GROUPS], NULL);
     if (options->near.is_set)
         follow_near(self, nodes, news, known, candidates);
     if (recheck_root(self, nodes, !self->is_root_out) ||
-        (has_new_audiences && id_set_has(&news->audience_changed, SCENED_ROOT)))
+        (has_new_audiences && id_set_has(&news->changed[FIELD_AUDIENCE], SCENED_ROOT)))
         recheck_children(nodes, ROOT_SLOT, candidates);
 }
 
 // ---- Creating and freeing ----------------------------------------------------------------------
 
 scened_status filter_init(filter *self, const stream_options *options, scened_scene *scene,
-                          grid_list *grids, scened_error *error) {
+                          grid_list *grids) {
     node_storage *nodes = &scene->nodes;
-    *self = (filter){.options = stream_options_copy(options), .grids = grids};
+    TRY(check_options(options, scene));
+    *self = (filter){.options = copy_options(options), .grids = grids};
     if (!self->options || !trace_path(&self->path, nodes, options))
-        return FAIL_MEMORY(error);
+        return FAIL_MEMORY(&scene->error);
     self->range = (sphere){options->near.position, options->near.radius};
     if (options->near.node)
-        self->range.centre = origin_of(nodes, slot_of(nodes, options->near.node));
+        self->range.centre = node_published_origin(nodes, slot_of(nodes, options->near.node));
     recheck_root(self, nodes, false);
-    return options->near.is_set ? obtain_index(self, nodes, !options->seen_by, error) : SCENED_OK;
+    if (!options->near.is_set)
+        return SCENED_OK;
+    return grid_obtain(grids, nodes, options, !options->seen_by, &self->index, &scene->error);
 }
 
 bool filter_copy(filter *copy, const filter *original) {
     *copy = *original;
-    copy->options = stream_options_copy(original->options);
+    copy->options = copy_options(original->options);
     copy->path = (id_array){0};
     if (copy->index)
         copy->index->holders++;

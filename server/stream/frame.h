@@ -34,21 +34,21 @@ void draft_free(draft *frame);
 enum {
     /// The transforms that are encoded together: enough to keep many loads in flight, and few
     /// enough to stay in the cache.
-    DRAFT_BATCH = 64,
+    DRAFT_ROWS = 64,
     DRAFT_LANES = 8, ///< Those of them that are worked on at once.
 };
 
 /// Transforms with a column for each number, as vector instructions need them.
 typedef struct columns {
-    float axes[3][3][DRAFT_BATCH];
-    double origin[3][DRAFT_BATCH];
+    float axes[3][3][DRAFT_ROWS];
+    double origin[3][DRAFT_ROWS];
 } columns;
 
 /// The transform that the draft gives a node. `room` holds it if it has to be worked out.
 const world_transform *draft_transform(const draft *frame, const node_storage *nodes, slot node,
                                        world_transform *room);
 
-/// The same for 1 to DRAFT_BATCH nodes. Gives how many rows it has filled, which is a multiple of
+/// The same for 1 to DRAFT_ROWS nodes. Gives how many rows it has filled, which is a multiple of
 /// DRAFT_LANES: the rest are copies.
 size_t draft_columns(const draft *frame, const node_storage *nodes, const scened_id *ids,
                      size_t count, columns *found);

@@ -7,7 +7,6 @@
 #include "server/stream/view.h"
 
 #include <search.h>
-#include <stdlib.h>
 
 enum {
     // The limits on the grids that editors and admins have made, past which they get no new one.
@@ -33,7 +32,7 @@ typedef struct grid_point {
 /// The grids over one set of nodes.
 typedef struct grid_family {
     const char *group; ///< The set is the members of this group,
-    scened_id parent;  ///< or else this node's children.
+    scened_id parent;  ///< or else this node's children. With a group it is SCENED_NO_NODE.
     struct grid_list *list;
     LIST_HEAD(, grid) grids;
 } grid_family;
@@ -132,10 +131,7 @@ static void grow(grid *index) {
     free_buckets(old, old_count);
 }
 
-static grid_point point_of(const node_storage *nodes, slot node) {
-    return (grid_point){vec3_from_doubles(node_published_world(nodes, node)->origin),
-                        node_id(nodes, node)};
-}
+static const field_set membership_fields = FIELD_BIT(FIELD_PARENT) | FIELD_BIT(FIELD_GROUPS);
 
 static bool belongs(const grid *index, const node_storage *nodes, slot node) {
     if (node == ROOT_SLOT || !has_flag(nodes, node, NODE_IN_SCENE))
@@ -160,7 +156,7 @@ static void review(grid *index, const node_storage *nodes, scened_id id) {
     if (index->members.count >= index->bucket_count * MEMBERS_PER_BUCKET)
         grow(index);
     id_set_add(&index->members, id);
-    insert_point(index, point_of(nodes, node));
+    insert_point(index, (grid_point){node_published_origin(nodes, node), id});
     index->failed |= index->members.failed;
 }
 
@@ -184,9 +180,8 @@ static int compare_families(const void *left, const void *right) {
     return (a->parent > b->parent) - (a->parent < b->parent);
 }
 
-/// A family of a group has no parent.
 static grid_family *find_family(const grid_list *grids, const char *group, scened_id parent) {
-    grid_family wanted = {.group = group, .parent = group ? SCENED_NO_NODE : parent};
+    grid_family wanted = {.group = group, .parent = parent};
     grid_family *const *found = tfind(&wanted, &grids->families, compare_families);
     return found ? *found : NULL;
 }
@@ -196,37 +191,29 @@ static void offer(const grid_family *set, const node_storage *nodes, scened_id i
         review(each, nodes, id);
 }
 
-/// Each node looks up its grids, so that grids which it has nothing to do with cost nothing.
-static void admit(grid_list *grids, const node_storage *nodes, const id_set *newcomers) {
-    ID_EACH (id, newcomers, NULL) {
-        slot node = slot_of(nodes, id);
-        offer(find_family(grids, NULL, node_parent_id(nodes, node)), nodes, id);
-        const part *groups = part_of(nodes, node, PART_GROUPS);
-        for (size_t i = 0; i < part_count(groups); i++)
-            offer(find_family(grids, part_text(groups, i), SCENED_NO_NODE), nodes, id);
-    }
-}
-
+// Each node looks up its grids, so that grids which it has nothing to do with cost nothing.
 void grids_admit(grid_list *grids, const node_storage *nodes, const change_summary *news) {
-    if (LIST_EMPTY(&grids->all))
-        return;
-    admit(grids, nodes, &news->reparented);
-    admit(grids, nodes, &news->regrouped);
+    FIELDS_EACH (change, LIST_EMPTY(&grids->all) ? 0 : membership_fields) {
+        ID_EACH (id, &news->changed[change], NULL) {
+            slot node = slot_of(nodes, id);
+            offer(find_family(grids, NULL, node_parent_id(nodes, node)), nodes, id);
+            const part *groups = part_of(nodes, node, PART_GROUPS);
+            for (size_t i = 0; i < part_count(groups); i++)
+                offer(find_family(grids, part_text(groups, i), SCENED_NO_NODE), nodes, id);
+        }
+    }
 }
 
 void grid_update(grid *index, const node_storage *nodes, const change_summary *news) {
     while (index->movers.count)
         index->buckets[index->movers.items[--index->movers.count].bucket].last_mover = 0;
-    ID_EACH (id, &news->gone, &index->members)
-        review(index, nodes, id);
-    ID_EACH (id, &news->reparented, &index->members)
-        review(index, nodes, id);
-    ID_EACH (id, &news->regrouped, &index->members)
-        review(index, nodes, id);
+    FIELDS_EACH (change, membership_fields | FIELD_BIT(CHANGE_REMOVAL))
+        ID_EACH (id, &news->changed[change], &index->members)
+            review(index, nodes, id);
     id_set_trim(&index->members);
-    ID_EACH (id, &news->moved, &index->members)
+    ID_EACH (id, &news->changed[FIELD_WORLD], &index->members)
         if (!index->failed)
-            move(index, point_of(nodes, slot_of(nodes, id)));
+            move(index, (grid_point){node_published_origin(nodes, slot_of(nodes, id)), id});
 }
 
 // ---- Searching ---------------------------------------------------------------------------------
@@ -320,38 +307,40 @@ static scened_status check_trusted_room(const grid_list *grids, scened_error *er
 }
 
 /// NULL if memory ran out.
-static grid_family *add_family(grid_list *grids, const grid_request *wanted) {
-    size_t name_size = wanted->group ? strlen(wanted->group) + 1 : 0;
+static grid_family *add_family(grid_list *grids, const char *group, scened_id parent) {
+    size_t name_size = group ? strlen(group) + 1 : 0;
     grid_family *set = malloc(sizeof *set + name_size);
     if (!set)
         return NULL;
-    *set = (grid_family){.list = grids, .parent = wanted->group ? SCENED_NO_NODE : wanted->parent};
-    if (wanted->group)
-        set->group = memcpy(set + 1, wanted->group, name_size);
+    *set = (grid_family){.list = grids, .parent = parent};
+    if (group)
+        set->group = memcpy(set + 1, group, name_size);
     if (tsearch(set, &grids->families, compare_families))
         return set;
     free(set);
     return NULL;
 }
 
-scened_status grid_obtain(grid_list *grids, const node_storage *nodes, const grid_request *wanted,
-                          grid **found, scened_error *error) {
-    double cells = cells_per_unit(wanted->radius);
-    grid_family *set = find_family(grids, wanted->group, wanted->parent);
-    grid *index = pick(set, cells, !wanted->is_trusted);
+scened_status grid_obtain(grid_list *grids, const node_storage *nodes,
+                          const stream_options *options, bool is_trusted, grid **found,
+                          scened_error *error) {
+    const char *group = options->near.group;
+    scened_id parent = group ? SCENED_NO_NODE : options->under;
+    double cells = cells_per_unit(options->near.radius);
+    grid_family *set = find_family(grids, group, parent);
+    grid *index = pick(set, cells, !is_trusted);
     if (index) {
         index->holders++;
         *found = index;
         return SCENED_OK;
     }
-    if (wanted->is_trusted)
+    if (is_trusted)
         TRY(check_trusted_room(grids, error));
-    if (!(index = malloc(sizeof *index)) || (!set && !(set = add_family(grids, wanted)))) {
+    if (!(index = malloc(sizeof *index)) || (!set && !(set = add_family(grids, group, parent)))) {
         free(index);
         return FAIL_MEMORY(error);
     }
-    *index = (grid){
-        .family = set, .holders = 1, .is_trusted = wanted->is_trusted, .cells_per_unit = cells};
+    *index = (grid){.family = set, .holders = 1, .is_trusted = is_trusted, .cells_per_unit = cells};
     LIST_INSERT_HEAD(&grids->all, index, in_list);
     LIST_INSERT_HEAD(&set->grids, index, in_family);
     fill(index, nodes);

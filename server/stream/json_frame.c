@@ -16,12 +16,12 @@ enum {
 typedef int16_t short8 __attribute__((vector_size(16), aligned(2), may_alias));
 typedef uint16_t ushort8 __attribute__((vector_size(16)));
 
-/// One number of each transform in a batch. Places count from the comma before it.
+/// One column of numbers as text. Places count from the comma before it.
 typedef struct printed {
-    uint64_t text[DRAFT_BATCH];
-    int16_t start[DRAFT_BATCH];   ///< Where the text goes.
-    int16_t end[DRAFT_BATCH];     ///< 0 if the number needs another form.
-    int16_t skipped[DRAFT_BATCH]; ///< For a coordinate, the bits of its leading zeros.
+    uint64_t text[DRAFT_ROWS];
+    int16_t start[DRAFT_ROWS];   ///< Where the text goes.
+    int16_t end[DRAFT_ROWS];     ///< 0 if the number needs another form.
+    int16_t skipped[DRAFT_ROWS]; ///< For a coordinate, the bits of its leading zeros.
 } printed;
 
 /// The low halves of eight numbers.
@@ -61,7 +61,7 @@ static ALWAYS_INLINE short8 store_text(uint64_t text[8], short8 first, short8 se
 }
 
 /// Prints the rows from `i` on of an axis, as -1.23456 or ,1.23456 or, if it is short, as 0.123456.
-static ALWAYS_INLINE void print_axis(const float axis[3][DRAFT_BATCH], size_t i, printed out[3]) {
+static ALWAYS_INLINE void print_axis(const float axis[3][DRAFT_ROWS], size_t i, printed out[3]) {
     float4 values[3][2], factors[2];
     int4 fits[2], shorts[2];
     for (size_t half = 0; half < 2; half++) {
@@ -167,9 +167,9 @@ static void write_transforms(buffer *out, const draft *frame, const node_storage
         return;
     json_write_key(out, frame->is_local ? "local" : "world");
     buffer_append_char(out, '[');
-    for (size_t first = 0; first < total; first += DRAFT_BATCH) {
+    for (size_t first = 0; first < total; first += DRAFT_ROWS) {
         const scened_id *ids = frame->posed.items + first;
-        size_t count = total - first < DRAFT_BATCH ? total - first : DRAFT_BATCH;
+        size_t count = total - first < DRAFT_ROWS ? total - first : DRAFT_ROWS;
         columns numbers;
         size_t rows = draft_columns(frame, nodes, ids, count, &numbers);
         char *at = buffer_reserve(out, count * TRANSFORM_ROOM);

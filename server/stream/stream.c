@@ -13,8 +13,6 @@
 
 #include "server/stream/view.h"
 
-#include <assert.h>
-
 enum {
     MAX_BASELINES = 16,     ///< Binary channels beyond these send every transform whole.
     RESERVED_BASELINES = 4, ///< Of those, the ones that viewers and players cannot take.
@@ -33,7 +31,7 @@ struct subscriber {
     const frame_sink *sink;
     void *owner;
     uint64_t seen_by;
-    unsigned frames_owed; ///< Two if the frame under way began too early to count.
+    unsigned frames_owed; ///< See frames_to_catch_up().
     uint64_t owed_since;
     unsigned frames_awaited; ///< The same for stream_await().
 };
@@ -77,7 +75,6 @@ struct stream {
     void *owner;
     double (*clock)(void *owner); ///< NULL unless it is metered.
     void *clock_owner;
-    size_t written_readers; ///< Feeds that need the summary's `written`.
     uint64_t seq;
     uint64_t version; ///< Rises with each change set in which something moved.
 
@@ -129,10 +126,9 @@ static void enter_channel(feed *self, channel *shared) {
     self->channel = shared;
     self->may_merge = true;
     LIST_INSERT_HEAD(&shared->feeds, self, in_channel);
-    shared->stream->written_readers += view_wants_written(&self->view);
 }
 
-static void dequeue(feed *self) {
+static void feed_dequeue(feed *self) {
     if (self->is_queued)
         TAILQ_REMOVE(&self->channel->stream->queue, self, in_queue);
     self->is_queued = false;
@@ -146,51 +142,30 @@ static void feed_enqueue(feed *self) {
     frames->on_work(frames->owner);
 }
 
-static void destroy(feed *self) {
+/// Frees a feed that is in no channel, or NULL.
+static void feed_free(feed *self) {
+    if (self)
+        view_free(&self->view);
+    free(self);
+}
+
+/// A channel goes with its last feed.
+static void feed_destroy(feed *self) {
     assert(LIST_EMPTY(&self->members));
     channel *shared = self->channel;
-    if (shared) {
-        dequeue(self);
-        LIST_REMOVE(self, in_channel);
-        shared->stream->written_readers -= view_wants_written(&self->view);
-    }
-    view_free(&self->view);
-    free(self);
-    if (shared && LIST_EMPTY(&shared->feeds)) {
+    feed_dequeue(self);
+    LIST_REMOVE(self, in_channel);
+    feed_free(self);
+    if (LIST_EMPTY(&shared->feeds)) {
         LIST_REMOVE(shared, in_stream);
         pages_free(&shared->baseline.row);
         free(shared);
     }
 }
 
-/// A feed with a fresh view and no members. World transforms must be up to date.
-static scened_status feed_create(stream *frames, const stream_options *options, feed **created,
-                                 scened_error *error) {
-    feed *self = calloc(1, sizeof *self);
-    if (!self)
-        return FAIL_MEMORY(error);
-    filter *own = &self->view.filter;
-    scened_status status = filter_init(own, options, frames->scene, &frames->grids, error);
-    channel *shared = status == SCENED_OK ? channel_obtain(frames, own->options) : NULL;
-    if (!shared) {
-        destroy(self);
-        return status == SCENED_OK ? FAIL_MEMORY(error) : status;
-    }
-    enter_channel(self, shared);
-    *created = self;
-    return SCENED_OK;
-}
-
 static void feed_join(feed *self, subscriber *member) {
     member->feed = self;
     LIST_INSERT_HEAD(&self->members, member, in_feed);
-}
-
-/// A feed goes with its last member, and a channel with its last feed.
-static void feed_leave(subscriber *member) {
-    LIST_REMOVE(member, in_feed);
-    if (LIST_EMPTY(&member->feed->members))
-        destroy(member->feed);
 }
 
 static void transfer(subscriber *member, feed *target) {
@@ -201,7 +176,7 @@ static void transfer(subscriber *member, feed *target) {
 /// Gives up on its members, for lack of memory.
 static void feed_fail(feed *self) {
     self->is_broken = true;
-    dequeue(self);
+    feed_dequeue(self);
     subscriber *member;
     LIST_FOREACH (member, &self->members, in_feed)
         member->sink->on_broken(member->owner);
@@ -213,8 +188,7 @@ static void feed_fail(feed *self) {
 static feed *split(feed *self) {
     feed *copy = calloc(1, sizeof *copy);
     if (!copy || !view_copy(&copy->view, &self->view)) {
-        if (copy)
-            destroy(copy);
+        feed_free(copy);
         feed_fail(self);
         return NULL;
     }
@@ -285,7 +259,7 @@ static void feed_try_merge(feed *self) {
     feed *match;
     LIST_FOREACH (match, &self->channel->feeds, in_channel) {
         if (match == self || (match->view.filter.options->seen_by != seen_by && !may_mix) ||
-            !stream_options_select_alike(match->view.filter.options, self->view.filter.options))
+            !filter_is_like(&match->view.filter, &self->view.filter))
             continue;
         self->may_merge = true;
         if (is_idle(match) && view_equal(&match->view, &self->view))
@@ -298,7 +272,7 @@ static void feed_try_merge(feed *self) {
     id_set_add_all(&match->view.off_baseline, &self->view.off_baseline, NULL);
     while (!LIST_EMPTY(&self->members))
         transfer(LIST_FIRST(&self->members), match);
-    destroy(self);
+    feed_destroy(self);
     if (view_has_failed(&match->view))
         feed_fail(match);
 }
@@ -331,13 +305,18 @@ static bool feed_is_over_budget(const feed *self) {
 
 // ---- Sending -----------------------------------------------------------------------------------
 
+/// The frames that must end before it has all that is pending now. One under way began too early.
+static unsigned frames_to_catch_up(const feed *self) {
+    return self->view.lap.is_running ? 2 : 1;
+}
+
 static void feed_make_due(feed *self) {
     self->view.wants_lap = true;
     subscriber *member;
     LIST_FOREACH (member, &self->members, in_feed) {
         if (member->frames_owed)
             continue;
-        member->frames_owed = self->view.lap.is_running ? 2 : 1;
+        member->frames_owed = frames_to_catch_up(self);
         member->owed_since = self->channel->stream->scene->tick;
     }
 }
@@ -387,15 +366,14 @@ static void end_frame(feed *self, const draft *frame, bool was_sent) {
 static size_t feed_advance(feed *self) {
     stream *frames = self->channel->stream;
     draft *frame = &frames->draft;
-    dequeue(self);
+    feed_dequeue(self);
     if (self->is_broken || !view_is_due(&self->view) || !split_off_blocked(self))
         return 0;
 
     double start = stream_time(frames);
     draft_reset(frame);
     const subscriber *first = LIST_FIRST(&self->members);
-    bool is_small = !LIST_NEXT(first, in_feed) && first->sink->is_short_of_memory &&
-                    first->sink->is_short_of_memory(first->owner);
+    bool is_small = !LIST_NEXT(first, in_feed) && first->sink->is_short_of_memory(first->owner);
     bool has_message = view_draft(&self->view, frames->scene, is_small, frame);
     chunk *encoded = has_message && !frame->text.failed ? encode(self, frame) : NULL;
     if ((has_message && !encoded) || frame->text.failed || view_has_failed(&self->view)) {
@@ -423,19 +401,17 @@ static size_t feed_advance(feed *self) {
 static void end_beat(channel *shared) {
     feed *each;
     LIST_FOREACH (each, &shared->feeds, in_channel)
-        if (each->view.moved.count)
-            id_set_add_all(&each->view.off_baseline, &each->view.moved, NULL);
+        id_set_add_all(&each->view.off_baseline, &each->view.moved, NULL);
 }
 
-static bool has_running_lap(const stream *frames) {
+static summary_needs needs_of_views(const stream *frames) {
+    summary_needs needs = {0};
     const channel *shared;
-    LIST_FOREACH (shared, &frames->channels, in_stream) {
-        const feed *each;
+    const feed *each;
+    LIST_FOREACH (shared, &frames->channels, in_stream)
         LIST_FOREACH (each, &shared->feeds, in_channel)
-            if (each->view.lap.is_running)
-                return true;
-    }
-    return false;
+            view_state_needs(&each->view, &needs);
+    return needs;
 }
 
 static void update_grids(stream *frames, bool is_complete) {
@@ -451,32 +427,27 @@ static void update_grids(stream *frames, bool is_complete) {
 }
 
 static void absorb_into(feed *self, const stream *frames) {
-    const node_storage *nodes = &frames->scene->nodes;
     const grid *index = self->view.filter.index;
     double upkeep = index ? index->upkeep : 0, start = stream_time(frames);
     bool is_over_budget = feed_is_over_budget(self), had_index = index;
     if (is_over_budget)
-        view_absorb_coarsely(&self->view, nodes, &frames->news);
-    else
-        view_absorb(&self->view, nodes, &frames->news);
+        filter_drop_index(&self->view.filter);
+    view_absorb(&self->view, &frames->scene->nodes, &frames->news);
     // What it cannot avoid is free, or a large scene could keep it in debt for ever.
     if (!is_over_budget || had_index)
         feed_charge(self, start, upkeep);
 }
 
 static void absorb(stream *frames, const change_set *changes) {
-    const node_storage *nodes = &frames->scene->nodes;
     change_summary *news = &frames->news;
-    bool is_complete = summary_read(news, frames->scene, changes, frames->written_readers > 0);
-    if (has_running_lap(frames))
-        is_complete &= summary_find_atomic(news, nodes, changes);
+    bool is_complete = summary_read(news, frames->scene, changes, needs_of_views(frames));
     update_grids(frames, is_complete);
     channel *shared;
     LIST_FOREACH (shared, &frames->channels, in_stream) {
         if (changes->moved_count && channel_is_on_beat(shared))
             end_beat(shared);
-        if (news->gone.count)
-            baseline_forget(&shared->baseline, &news->gone);
+        if (news->changes & FIELD_BIT(CHANGE_REMOVAL))
+            baseline_forget(&shared->baseline, &news->changed[CHANGE_REMOVAL]);
         feed *each;
         for (each = LIST_FIRST(&shared->feeds); each && frames->scene->audience_count;
              each = LIST_NEXT(each, in_channel))
@@ -490,6 +461,8 @@ static void absorb(stream *frames, const change_set *changes) {
         }
     }
     frames->version += changes->moved_count > 0;
+    if (!is_complete)
+        summary_free(news); // Its sets would stay marked as failed.
 }
 
 static void beat(channel *shared, size_t *encoded) {
@@ -573,19 +546,21 @@ void stream_meter(stream *frames, double (*clock)(void *owner), void *owner) {
 }
 
 scened_status stream_subscribe(stream *frames, const stream_options *options,
-                               const frame_sink *sink, void *owner, subscriber **subscription,
-                               scened_error *error) {
-    TRY(stream_options_check(options, frames->scene, error));
-    scened_status status = scene_publish(frames->scene);
-    if (status != SCENED_OK)
-        return FAIL(error, status, "%s", frames->scene->error.message);
+                               const frame_sink *sink, void *owner, subscriber **subscription) {
+    scened_scene *scene = frames->scene;
+    TRY(scene_publish(scene));
     subscriber *member = malloc(sizeof *member);
-    feed *own;
-    status = member ? feed_create(frames, options, &own, error) : FAIL_MEMORY(error);
-    if (status != SCENED_OK) {
+    feed *own = calloc(1, sizeof *own);
+    scened_status status = member && own
+                               ? filter_init(&own->view.filter, options, scene, &frames->grids)
+                               : FAIL_MEMORY(&scene->error);
+    channel *shared = status == SCENED_OK ? channel_obtain(frames, own->view.filter.options) : NULL;
+    if (!shared) {
         free(member);
-        return status;
+        feed_free(own);
+        return status == SCENED_OK ? FAIL_MEMORY(&scene->error) : status;
     }
+    enter_channel(own, shared);
     *member = (subscriber){.sink = sink, .owner = owner, .seen_by = options->seen_by};
     feed_join(own, member);
     feed_make_due(own);
@@ -595,8 +570,11 @@ scened_status stream_subscribe(stream *frames, const stream_options *options,
 }
 
 void stream_unsubscribe(subscriber *subscription) {
-    if (subscription)
-        feed_leave(subscription);
+    if (!subscription)
+        return;
+    LIST_REMOVE(subscription, in_feed);
+    if (LIST_EMPTY(&subscription->feed->members))
+        feed_destroy(subscription->feed);
     free(subscription);
 }
 
@@ -623,7 +601,7 @@ void stream_hurry(subscriber *subscription, bool follows_beat) {
     }
     feed *own = subscription->feed;
     feed_make_due(own);
-    subscription->frames_owed = own->view.lap.is_running ? 2 : 1;
+    subscription->frames_owed = frames_to_catch_up(own);
     feed_advance(own);
 }
 
@@ -635,7 +613,7 @@ bool stream_await(subscriber *subscription) {
     if (!view_is_due(own) && !view_has_news(own, shared->stream->scene))
         return false;
     own->is_awaited = true;
-    subscription->frames_awaited = own->lap.is_running ? 2 : 1;
+    subscription->frames_awaited = frames_to_catch_up(subscription->feed);
     return true;
 }
 

@@ -6,7 +6,6 @@
 #define SERVER_STREAM_STREAM_H
 
 #include "server/scene/fields.h"
-#include "server/stream/chunk.h"
 
 enum {
     STREAM_MAX_WITHOUT = 256, ///< Groups in one subscriber's `without`.
@@ -34,6 +33,34 @@ typedef struct stream_options {
 
 stream_options stream_default_options(void);
 
+/// Bytes on their way out. A frame is encoded once, and each connection that sends it holds it.
+typedef struct chunk {
+    size_t holders;
+    size_t size;
+    char data[];
+} chunk;
+
+/// Copies `bytes` into a chunk with one holder. NULL if memory ran out.
+static inline chunk *chunk_create(const void *bytes, size_t size) {
+    chunk *created = malloc(sizeof *created + size);
+    if (created) {
+        created->holders = 1;
+        created->size = size;
+        memcpy(created->data, bytes, size);
+    }
+    return created;
+}
+
+static inline chunk *chunk_retain(chunk *shared) {
+    shared->holders++;
+    return shared;
+}
+
+static inline void chunk_release(chunk *shared) {
+    if (shared && --shared->holders == 0)
+        free(shared);
+}
+
 typedef struct stream stream;
 typedef struct subscriber subscriber;
 
@@ -48,7 +75,6 @@ typedef struct frame_sink {
     /// Memory ran out, so the copy cannot be kept exact. Unsubscribe and close, but not in here.
     void (*on_broken)(void *owner);
     /// Whether memory for its frames is short, so that it should get them in small pieces.
-    /// Optional.
     bool (*is_short_of_memory)(void *owner);
     /// The frame that stream_await() waited for has been sent.
     void (*on_caught_up)(void *owner);
@@ -56,7 +82,7 @@ typedef struct frame_sink {
     // These two are for a stream that is metered.
     /// Its share of the time that its frames have taken, up to the moment `now`.
     void (*charge)(void *owner, double seconds, double now);
-    /// Whether it gets no frames until it has paid. Its view is then kept up as cheaply as can be.
+    /// Whether it gets no frames until it has paid. No index is kept up for its `near` meanwhile.
     bool (*is_over_budget)(void *owner);
 } frame_sink;
 
@@ -70,11 +96,11 @@ void stream_destroy(stream *frames);
 /// clock that gives 0 stands still.
 void stream_meter(stream *frames, double (*clock)(void *owner), void *owner);
 
-/// Checks and copies `options`, and on success replaces `*subscription`, which may be NULL.
-/// Nothing is sent yet: write the reply, then call stream_resume().
+/// Checks and copies `options`, and on success replaces `*subscription`, which may be NULL. A
+/// failure is in the scene's error. Nothing is sent yet: write the reply, then call
+/// stream_resume().
 scened_status stream_subscribe(stream *frames, const stream_options *options,
-                               const frame_sink *sink, void *owner, subscriber **subscription,
-                               scened_error *error);
+                               const frame_sink *sink, void *owner, subscriber **subscription);
 void stream_unsubscribe(subscriber *subscription);
 
 /// Sends the next message of what a subscriber is owed, if its sink has room.

@@ -14,10 +14,6 @@
 
 #include "protocol/json_write.h"
 #include "protocol/support/cpu.h"
-#include "server/scene/scene.h"
-
-#include <assert.h>
-#include <stdlib.h>
 
 /// Costs are roughly bytes of JSON, and stand for time as well.
 enum {
@@ -39,66 +35,83 @@ enum {
 
 #define LAP_END UINT64_MAX
 
+/// A view's sets, apart from those in `changed`.
 #define SETS_OF(self)                                                                              \
     {                                                                                              \
         &(self)->known, &(self)->candidates, &(self)->edited, &(self)->moved, &(self)->teleported, \
-            &(self)->atomic, &(self)->off_baseline, &(self)->coarse_writes.nodes,                  \
-            &(self)->coarse_moves.nodes                                                            \
+            &(self)->atomic, &(self)->off_baseline                                                 \
     }
 
 static const field_set local_fields = FIELD_BIT(FIELD_POSITION) | FIELD_BIT(FIELD_ROTATION) |
                                       FIELD_BIT(FIELD_EULER) | FIELD_BIT(FIELD_SCALE) |
                                       FIELD_BIT(FIELD_MATRIX);
-static const field_set world_fields = FIELD_BIT(FIELD_WORLD) | FIELD_BIT(FIELD_WORLD_BOUNDS);
 
 // ---- The sets ----------------------------------------------------------------------------------
 
-static field_set edited_fields_of(const view *self, scened_id id) {
-    return id_map_get(&self->edited_fields[0], id) |
-           (field_set)id_map_get(&self->edited_fields[1], id) << 32;
+/// The fields that its frames must carry for nodes that are in these sets of a summary.
+static field_set fields_for(const view *self, field_set changes) {
+    // Edits to a detached node go unreported, so one that is back may differ in any way.
+    if (changes & FIELD_BIT(CHANGE_PRESENCE))
+        changes |= ALL_FIELDS | FIELD_BIT(CHANGE_ORDER);
+    if (changes & FIELD_BIT(FIELD_POSITION))
+        changes |= local_fields;
+    if (changes & FIELD_BIT(FIELD_WORLD))
+        changes |= FIELD_BIT(FIELD_WORLD_BOUNDS);
+    return changes & (self->filter.options->fields | FIELD_BIT(CHANGE_ORDER));
 }
 
-static void forget_edited_fields(view *self, scened_id id) {
-    id_map_remove(&self->edited_fields[0], id);
-    id_map_remove(&self->edited_fields[1], id);
+static field_set edited_fields_of(const view *self, scened_id id) {
+    field_set changes = 0;
+    FIELDS_EACH (change, self->changes)
+        if (id_set_has(&self->changed[change], id))
+            changes |= FIELD_BIT(change);
+    return fields_for(self, changes);
+}
+
+static void forget_edits(view *self, scened_id id) {
+    id_set_remove(&self->edited, id);
+    FIELDS_EACH (change, self->changes)
+        id_set_remove(&self->changed[change], id);
+}
+
+/// Replaces a set that shares its memory with another by a copy of it. False if memory ran out.
+static bool unshare(id_set *set) {
+    id_set shared = *set;
+    *set = (id_set){0};
+    id_set_add_all(set, &shared, NULL);
+    return !set->failed;
 }
 
 bool view_copy(view *copy, const view *original) {
     *copy = *original;
+    bool is_whole = filter_copy(&copy->filter, &original->filter);
     id_set *sets[] = SETS_OF(copy);
-    const id_set *originals[] = SETS_OF(original);
-    for (size_t i = 0; i < COUNT_OF(sets); i++) {
-        *sets[i] = (id_set){0};
-        id_set_add_all(sets[i], originals[i], NULL);
-    }
-    copy->edited_fields[0] = copy->edited_fields[1] = (id_map){0};
-    return filter_copy(&copy->filter, &original->filter) &&
-           id_map_copy(&copy->edited_fields[0], &original->edited_fields[0]) &&
-           id_map_copy(&copy->edited_fields[1], &original->edited_fields[1]) &&
-           !view_has_failed(copy);
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        is_whole &= unshare(sets[i]);
+    FIELDS_EACH (change, copy->changes)
+        is_whole &= unshare(&copy->changed[change]);
+    return is_whole;
+}
+
+static void for_all_sets(view *self, void (*action)(id_set *set)) {
+    id_set *sets[] = SETS_OF(self);
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        action(sets[i]);
+    FIELDS_EACH (change, self->changes)
+        action(&self->changed[change]);
 }
 
 void view_free(view *self) {
-    id_set *sets[] = SETS_OF(self);
-    for (size_t i = 0; i < COUNT_OF(sets); i++)
-        id_set_free(sets[i]);
-    id_map_free(&self->edited_fields[0]);
-    id_map_free(&self->edited_fields[1]);
+    for_all_sets(self, id_set_free);
     filter_free(&self->filter);
 }
 
-/// Forgets a known node. Follow with view_trim().
-static void view_forget(view *self, scened_id id) {
+/// The sets keep their pages until they are trimmed.
+static void forget_node(view *self, scened_id id) {
+    forget_edits(self, id);
     id_set *sets[] = SETS_OF(self);
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         id_set_remove(sets[i], id);
-    forget_edited_fields(self, id);
-}
-
-static void view_trim(view *self) {
-    id_set *sets[] = SETS_OF(self);
-    for (size_t i = 0; i < COUNT_OF(sets); i++)
-        id_set_trim(sets[i]);
 }
 
 /// The camera as the subscriber should have it.
@@ -108,8 +121,7 @@ static scened_id view_camera(const view *self, const scened_scene *scene) {
 
 bool view_has_news(const view *self, const scened_scene *scene) {
     return self->moved.count || self->candidates.count || self->edited.count ||
-           self->teleported.count || self->coarse_writes.nodes.count ||
-           self->coarse_moves.nodes.count || self->is_awaited || self->filter.has_centre_moved ||
+           self->teleported.count || self->is_awaited || self->filter.has_centre_moved ||
            self->paused != scene->paused || self->camera != view_camera(self, scene);
 }
 
@@ -127,36 +139,21 @@ bool view_equal(const view *a, const view *b) {
 }
 
 void view_check(const view *self) {
-    const id_set *only_known[] = {&self->edited,
-                                  &self->moved,
-                                  &self->teleported,
-                                  &self->atomic,
-                                  &self->off_baseline,
-                                  &self->coarse_writes.nodes,
-                                  &self->coarse_moves.nodes};
+    const id_set *only_known[] = {&self->edited, &self->moved, &self->teleported, &self->atomic,
+                                  &self->off_baseline};
     for (size_t i = 0; i < COUNT_OF(only_known); i++)
         ID_EACH (id, only_known[i], NULL)
             assert(id_set_has(&self->known, id));
     ID_EACH (id, &self->edited, NULL)
         assert(edited_fields_of(self, id));
+    FIELDS_EACH (change, self->changes)
+        ID_EACH (id, &self->changed[change], NULL)
+            assert(id_set_has(&self->edited, id));
     assert(self->known.count == 0 || id_set_has(&self->known, SCENED_ROOT));
     assert(!self->lap.is_running || self->laps > 0);
 }
 
 // ---- Sorting a change set, once for all views --------------------------------------------------
-
-#define SUMMARY_SETS(news)                                                                         \
-    {                                                                                              \
-        &(news)->gone, &(news)->reparented, &(news)->regrouped, &(news)->audience_changed,         \
-            &(news)->shown_or_hidden, &(news)->edited, &(news)->moved, &(news)->written,           \
-            &(news)->revised, &(news)->teleported, &(news)->atomic                                 \
-    }
-
-static field_set fields_changed_by(field_set changes) {
-    const field_set all = ALL_FIELDS | FIELD_BIT(CHANGE_ORDER);
-    // Edits to a detached node go unreported, so one that is back may differ in any way.
-    return changes & FIELD_BIT(CHANGE_PRESENCE) ? all : changes & all;
-}
 
 static void add_subtree(id_set *set, const node_storage *nodes, slot top) {
     for (slot node = top; node;) {
@@ -167,58 +164,15 @@ static void add_subtree(id_set *set, const node_storage *nodes, slot top) {
 }
 
 static void read_edit(change_summary *news, const node_storage *nodes, slot node) {
-    scened_id id = node_id(nodes, node);
     field_set changes = node_changes(nodes, node);
-    if (!has_flag(nodes, node, NODE_IN_SCENE)) {
-        id_set_add(&news->gone, id);
-        return;
-    }
-    // Every command raises a revision, and few subscribers care, so those are kept apart.
-    if (changes & FIELD_BIT(FIELD_REVISION))
-        id_set_add(&news->revised, id);
-    if (changes == FIELD_BIT(FIELD_REVISION))
-        return;
-    id_set_add(&news->edited, id);
-    news->changes |= changes;
+    if (!has_flag(nodes, node, NODE_IN_SCENE))
+        changes = FIELD_BIT(CHANGE_REMOVAL);
     if (changes & FIELD_BIT(CHANGE_PRESENCE))
-        id_set_add(&news->written, id);
-    if (changes & (FIELD_BIT(CHANGE_PRESENCE) | FIELD_BIT(FIELD_PARENT)))
-        id_set_add(&news->reparented, id);
-    if (changes & FIELD_BIT(FIELD_GROUPS))
-        id_set_add(&news->regrouped, id);
-    if (changes & FIELD_BIT(FIELD_AUDIENCE))
-        id_set_add(&news->audience_changed, id);
-    if (changes & FIELD_BIT(FIELD_IS_VISIBLE))
-        id_set_add(&news->shown_or_hidden, id);
+        changes |= FIELD_BIT(FIELD_PARENT) | FIELD_BIT(FIELD_POSITION);
     if (changes & FIELD_BIT(CHANGE_TELEPORT))
-        add_subtree(&news->teleported, nodes, node);
-}
-
-bool summary_read(change_summary *news, const scened_scene *scene, const change_set *changes,
-                  bool wants_written) {
-    const node_storage *nodes = &scene->nodes;
-    id_set *sets[] = SUMMARY_SETS(news);
-    for (size_t i = 0; i < COUNT_OF(sets); i++) {
-        id_set_clear(sets[i]);
-        sets[i]->failed = false;
-    }
-    news->changes = 0;
-    news->pause_changed = news->paused != scene->paused;
-    news->paused = scene->paused;
-
-    for (size_t i = 0; i < changes->destroyed_count; i++)
-        id_set_add(&news->gone, changes->destroyed[i]);
-    for (size_t i = 0; i < changes->edited.count; i++)
-        read_edit(news, nodes, changes->edited.items[i]);
-    id_set_add_list(&news->moved, changes->moved, changes->moved_count);
-    for (size_t i = 0; wants_written && i < changes->written.count; i++)
-        if (has_flag(nodes, changes->written.items[i], NODE_IN_SCENE))
-            id_set_add(&news->written, node_id(nodes, changes->written.items[i]));
-
-    bool has_failed = false;
-    for (size_t i = 0; i < COUNT_OF(sets); i++)
-        has_failed |= sets[i]->failed;
-    return !has_failed;
+        add_subtree(&news->changed[CHANGE_TELEPORT], nodes, node);
+    FIELDS_EACH (change, changes)
+        id_set_add(&news->changed[change], node_id(nodes, node));
 }
 
 /// Where a change is handed down, the descendants changed too, so the walk adds little.
@@ -226,55 +180,74 @@ static void mark_atomic(change_summary *news, id_set *subtrees, const node_stora
                         slot node) {
     const field_set handed_down = FIELD_BIT(FIELD_IS_VISIBLE) | FIELD_BIT(FIELD_EFFECTIVE_LAYER) |
                                   FIELD_BIT(FIELD_IS_PROCESSED);
-    if (id_set_has(&news->moved, node_id(nodes, node)) || node_changes(nodes, node) & handed_down)
+    scened_id id = node_id(nodes, node);
+    if (id_set_has(&news->changed[FIELD_WORLD], id) || node_changes(nodes, node) & handed_down)
         add_subtree(subtrees, nodes, node);
     else
-        id_set_add(&news->atomic, node_id(nodes, node));
+        id_set_add(&news->atomic, id);
 }
 
-bool summary_find_atomic(change_summary *news, const node_storage *nodes,
-                         const change_set *changes) {
-    id_set subtrees = {0};
-    ID_EACH (id, changes->batched, &news->moved)
-        mark_atomic(news, &subtrees, nodes, slot_of(nodes, id));
-    ID_EACH (id, &news->edited, NULL) {
-        slot node = slot_of(nodes, id);
-        if (node_changes(nodes, node) &
-                (FIELD_BIT(CHANGE_PRESENCE) | FIELD_BIT(FIELD_PARENT) | FIELD_BIT(CHANGE_ORDER)) ||
-            id_set_has(changes->batched, id))
-            mark_atomic(news, &subtrees, nodes, node);
+static void find_atomic(change_summary *news, const node_storage *nodes, const id_set *batched) {
+    id_set subtrees = {.failed = batched->failed};
+    FIELDS_EACH (change, news->changes & ~FIELD_BIT(CHANGE_REMOVAL)) {
+        bool is_new_place = change == FIELD_PARENT || change == CHANGE_ORDER;
+        ID_EACH (id, &news->changed[change], is_new_place ? NULL : batched)
+            mark_atomic(news, &subtrees, nodes, slot_of(nodes, id));
     }
     id_set_add_all(&news->atomic, &subtrees, NULL);
     id_set_free(&subtrees);
-    return !news->atomic.failed && !changes->batched->failed;
+}
+
+bool summary_read(change_summary *news, const scened_scene *scene, const change_set *changes,
+                  summary_needs needs) {
+    const node_storage *nodes = &scene->nodes;
+    for (node_field change = 0; change < CHANGE_END; change++)
+        if (news->changed[change].row.count)
+            id_set_clear(&news->changed[change]);
+    id_set_clear(&news->atomic);
+    news->pause_changed = news->paused != scene->paused;
+    news->paused = scene->paused;
+
+    id_set_add_list(&news->changed[CHANGE_REMOVAL], changes->destroyed, changes->destroyed_count);
+    id_set_add_list(&news->changed[FIELD_WORLD], changes->moved, changes->moved_count);
+    for (size_t i = 0; i < changes->edited.count; i++)
+        read_edit(news, nodes, changes->edited.items[i]);
+    for (size_t i = 0; needs.local_moves && i < changes->written.count; i++)
+        if (has_flag(nodes, changes->written.items[i], NODE_IN_SCENE))
+            id_set_add(&news->changed[FIELD_POSITION], node_id(nodes, changes->written.items[i]));
+
+    bool has_failed = false;
+    news->changes = 0;
+    for (node_field change = 0; change < CHANGE_END; change++) {
+        has_failed |= news->changed[change].failed;
+        news->changes |= news->changed[change].count ? FIELD_BIT(change) : 0;
+    }
+    if (needs.atomic)
+        find_atomic(news, nodes, changes->batched);
+    return !has_failed && !news->atomic.failed;
 }
 
 void summary_free(change_summary *news) {
-    id_set *sets[] = SUMMARY_SETS(news);
-    for (size_t i = 0; i < COUNT_OF(sets); i++)
-        id_set_free(sets[i]);
+    for (node_field change = 0; change < CHANGE_END; change++)
+        id_set_free(&news->changed[change]);
+    id_set_free(&news->atomic);
 }
 
 // ---- Taking in changes -------------------------------------------------------------------------
 
-bool view_wants_written(const view *self) {
-    return self->filter.options->is_local || self->filter.options->fields & local_fields;
+void view_state_needs(const view *self, summary_needs *needs) {
+    const stream_options *options = self->filter.options;
+    needs->local_moves |= options->is_local || options->fields & local_fields;
+    needs->atomic |= self->lap.is_running;
 }
 
-static void note_edit(view *self, scened_id id, field_set fields) {
-    fields &= self->filter.options->fields | FIELD_BIT(CHANGE_ORDER);
-    if (!fields)
+static void note_change(view *self, node_field change, const id_set *nodes) {
+    if (!fields_for(self, FIELD_BIT(change)))
         return;
-    id_set_add(&self->edited, id);
-    for (id_map *half = self->edited_fields; fields; half++, fields >>= 32)
-        if ((uint32_t)fields)
-            self->edited.failed |= !id_map_set(half, id, id_map_get(half, id) | (uint32_t)fields);
-}
-
-static void note_edits(view *self, const id_set *nodes, field_set fields) {
-    if (self->filter.options->fields & fields)
-        ID_EACH (id, nodes, &self->known)
-            note_edit(self, id, fields);
+    self->changes |= FIELD_BIT(change);
+    id_set_add_all(&self->changed[change], nodes, &self->known);
+    id_set_add_all(&self->edited, nodes, &self->known);
+    self->edited.failed |= self->changed[change].failed;
 }
 
 /// A node that came and went unseen leaves no trace, or a stalled view would grow without end.
@@ -285,62 +258,21 @@ static void note_gone(view *self, const id_set *gone) {
     id_set_trim(&self->candidates);
 }
 
-static void absorb_sets(view *self, const node_storage *nodes, const change_summary *news) {
-    const stream_options *options = self->filter.options;
-    if (news->gone.count)
-        note_gone(self, &news->gone);
+// Edits and moves are taken in 64 nodes at a time, so a view that gets no frames costs little.
+void view_absorb(view *self, const node_storage *nodes, const change_summary *news) {
+    if (news->changes & FIELD_BIT(CHANGE_REMOVAL))
+        note_gone(self, &news->changed[CHANGE_REMOVAL]);
     filter_absorb(&self->filter, nodes, news, &self->known, &self->candidates);
 
-    id_set_add_all(&self->moved, options->is_local ? &news->written : &news->moved, &self->known);
-    id_set_add_all(&self->teleported, &news->teleported, &self->known);
+    node_field transform = self->filter.options->is_local ? FIELD_POSITION : FIELD_WORLD;
+    id_set_add_all(&self->moved, &news->changed[transform], &self->known);
+    id_set_add_all(&self->teleported, &news->changed[CHANGE_TELEPORT], &self->known);
     if (self->lap.is_running)
         id_set_add_all(&self->atomic, &news->atomic, &self->known);
-}
-
-void view_absorb(view *self, const node_storage *nodes, const change_summary *news) {
-    absorb_sets(self, nodes, news);
-    ID_EACH (id, &news->edited, &self->known)
-        note_edit(self, id, fields_changed_by(node_changes(nodes, slot_of(nodes, id))));
-    note_edits(self, &news->revised, FIELD_BIT(FIELD_REVISION));
-    note_edits(self, &news->written, local_fields);
-    note_edits(self, &news->moved, world_fields);
+    FIELDS_EACH (change, news->changes)
+        note_change(self, change, &news->changed[change]);
     if (news->pause_changed)
-        note_edits(self, &self->known, FIELD_BIT(FIELD_IS_PROCESSED));
-}
-
-static void note_coarsely(const view *self, coarse_edits *into, const id_set *nodes,
-                          field_set fields) {
-    fields &= self->filter.options->fields | FIELD_BIT(CHANGE_ORDER);
-    if (!fields || !nodes->count)
-        return;
-    id_set_add_all(&into->nodes, nodes, &self->known);
-    into->fields |= fields;
-}
-
-void view_absorb_coarsely(view *self, const node_storage *nodes, const change_summary *news) {
-    filter_drop_index(&self->filter);
-    absorb_sets(self, nodes, news);
-    note_coarsely(self, &self->coarse_writes, &news->edited, fields_changed_by(news->changes));
-    note_coarsely(self, &self->coarse_moves, &news->revised, FIELD_BIT(FIELD_REVISION));
-    note_coarsely(self, &self->coarse_moves, &news->written, local_fields);
-    note_coarsely(self, &self->coarse_moves, &news->moved, world_fields);
-    if (news->pause_changed)
-        note_coarsely(self, &self->coarse_moves, &self->known, FIELD_BIT(FIELD_IS_PROCESSED));
-}
-
-static void refine(view *self, coarse_edits *coarse) {
-    const field_set place = FIELD_BIT(FIELD_PARENT) | FIELD_BIT(CHANGE_ORDER);
-    if (!coarse->fields || coarse->nodes.failed)
-        return;
-    ID_EACH (id, &coarse->nodes, NULL)
-        note_edit(self, id, id == SCENED_ROOT ? coarse->fields & ~place : coarse->fields);
-    id_set_clear(&coarse->nodes);
-    coarse->fields = 0;
-}
-
-static void view_refine(view *self) {
-    refine(self, &self->coarse_writes);
-    refine(self, &self->coarse_moves);
+        note_change(self, FIELD_IS_PROCESSED, &self->known);
 }
 
 // ---- Drafts ------------------------------------------------------------------------------------
@@ -366,28 +298,16 @@ void draft_free(draft *frame) {
     *frame = (draft){0};
 }
 
-static float nearest_float(double value) {
-    return fits_float(value) ? (float)value : (float)copysign(FLT_MAX, value);
-}
-
 const world_transform *draft_transform(const draft *frame, const node_storage *nodes, slot node,
                                        world_transform *room) {
-    if (!frame->is_local)
+    if (!UNLIKELY(frame->is_local))
         return node_published_world(nodes, node);
-    basis local = node_axes(nodes, node);
-    const scened_vec3 axes[3] = {local.x, local.y, local.z};
-    for (int i = 0; i < 3; i++) {
-        room->axes[i][0] = nearest_float(axes[i].x);
-        room->axes[i][1] = nearest_float(axes[i].y);
-        room->axes[i][2] = nearest_float(axes[i].z);
-        room->axes[i][3] = 0;
-    }
-    memcpy(room->origin, node_local(nodes, node)->position, sizeof room->origin);
+    *room = node_local_matrix(nodes, node);
     return room;
 }
 
 static ALWAYS_INLINE void transpose_four(const world_transform *const *from, int axis,
-                                         float to[3][DRAFT_BATCH], size_t at) {
+                                         float to[3][DRAFT_ROWS], size_t at) {
     float4 a = *(const float4 *)from[0]->axes[axis], b = *(const float4 *)from[1]->axes[axis];
     float4 c = *(const float4 *)from[2]->axes[axis], d = *(const float4 *)from[3]->axes[axis];
     float4 ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
@@ -401,8 +321,8 @@ static ALWAYS_INLINE void transpose_four(const world_transform *const *from, int
 
 size_t draft_columns(const draft *frame, const node_storage *nodes, const scened_id *ids,
                      size_t count, columns *restrict found) {
-    assert(count > 0 && count <= DRAFT_BATCH);
-    slot slots[DRAFT_BATCH];
+    assert(count > 0 && count <= DRAFT_ROWS);
+    slot slots[DRAFT_ROWS];
     size_t rows = slots_of(nodes, ids, count, slots);
     assert(rows == count);
     for (; rows % DRAFT_LANES; rows++)
@@ -411,9 +331,7 @@ size_t draft_columns(const draft *frame, const node_storage *nodes, const scened
         world_transform room[4];
         const world_transform *four[4];
         for (size_t k = 0; k < 4; k++)
-            four[k] = UNLIKELY(frame->is_local)
-                          ? draft_transform(frame, nodes, slots[i + k], &room[k])
-                          : node_published_world(nodes, slots[i + k]);
+            four[k] = draft_transform(frame, nodes, slots[i + k], &room[k]);
         for (int axis = 0; axis < 3; axis++) {
             transpose_four(four, axis, found->axes[axis], i);
             for (size_t k = 0; k < 4; k++)
@@ -496,8 +414,7 @@ static void add_node(drafter *self, slot node) {
 static void change_node(drafter *self, scened_id id) {
     list_entry(self, &self->frame->changed, slot_of(self->nodes, id),
                edited_fields_of(self->view, id));
-    forget_edited_fields(self->view, id);
-    id_set_remove(&self->view->edited, id);
+    forget_edits(self->view, id);
 }
 
 // ---- Structure ---------------------------------------------------------------------------------
@@ -515,7 +432,7 @@ static void leave_subtree(drafter *self, slot top) {
         bool is_hidden = !audience_reaches(self->nodes, node, seen_by);
         list_id(self, is_hidden ? &self->frame->removed : &self->frame->left,
                 node_id(self->nodes, node));
-        view_forget(self->view, node_id(self->nodes, node));
+        forget_node(self->view, node_id(self->nodes, node));
         node = walk_parents_first(nodes, top, node);
     }
 }
@@ -545,7 +462,7 @@ static void settle_structure(drafter *self) {
             continue;
         if (!has_flag(self->nodes, node, NODE_IN_SCENE)) {
             list_id(self, &self->frame->removed, id);
-            view_forget(own, id);
+            forget_node(own, id);
         } else if (!is_admitted(self, node) || !add_ancestors(self, node)) {
             leave_subtree(self, node);
         }
@@ -556,7 +473,7 @@ static void settle_structure(drafter *self) {
             change_node(self, id);
     }
     if (self->frame->removed.count || self->frame->left.count)
-        view_trim(own);
+        for_all_sets(own, id_set_trim);
 }
 
 /// A node whose parent is unknown can be passed over: it is offered again if the parent is added.
@@ -702,7 +619,6 @@ bool view_draft(view *self, scened_scene *scene, bool is_small, draft *frame) {
         add_node(&work, ROOT_SLOT);
     if (view_has_failed(self))
         return false;
-    view_refine(self);
     filter_catch_up(&self->filter, work.nodes, &self->known, &self->candidates);
     if (self->candidates.count)
         settle_structure(&work);

@@ -11,33 +11,27 @@
 // ---- Summaries of change sets (view.c) ---------------------------------------------------------
 
 /// A change set, sorted into sets of ids that each view can match against its own. Starts as {0}.
-/// All but `gone` hold only nodes that are in the scene.
 typedef struct change_summary {
-    id_set gone;       ///< Destroyed or detached.
-    id_set reparented; ///< New to the scene, or under a new parent.
-    id_set regrouped;
-    id_set audience_changed; ///< With another audience.
-    id_set shown_or_hidden;
-    id_set edited; ///< node_changes() says how.
-    id_set revised;
-    id_set moved;
-    id_set written; ///< With a new local transform.
-    id_set teleported;
-    id_set atomic;     ///< With changes that make sense only together. See summary_find_atomic().
-    field_set changes; ///< Those of all of `edited` together.
+    /// The nodes in the scene that had each change. Some sets mean more than their names say:
+    /// - FIELD_POSITION has those with a new local transform, and FIELD_WORLD those that moved.
+    /// - A node that is new to the scene is in FIELD_PARENT and FIELD_POSITION too.
+    /// - CHANGE_TELEPORT includes descendants.
+    /// - CHANGE_REMOVAL has the nodes that are no longer in the scene, destroyed or detached.
+    id_set changed[CHANGE_END];
+    field_set changes; ///< Those whose sets are not empty.
+    id_set atomic;     ///< Nodes that a batch changed, or that have a new place in the tree.
     bool pause_changed;
     bool paused;
 } change_summary;
 
-/// Leaves `written` empty unless it is wanted. False if memory ran out.
+/// The sets that are worked out only while a view has a use for them.
+typedef struct summary_needs {
+    bool local_moves, atomic;
+} summary_needs;
+
+/// False if memory ran out.
 bool summary_read(change_summary *news, const scened_scene *scene, const change_set *changes,
-                  bool wants_written);
-
-/// Fills `atomic`, after summary_read(): the nodes that a batch changed, and those with a new place
-/// in the tree. False if memory ran out.
-bool summary_find_atomic(change_summary *news, const node_storage *nodes,
-                         const change_set *changes);
-
+                  summary_needs needs);
 void summary_free(change_summary *news);
 
 // ---- The spatial index behind `near` (grid.c) --------------------------------------------------
@@ -74,16 +68,10 @@ static inline bool sphere_holds(const sphere *ball, scened_vec3 point) {
     return vec3_dot(offset, offset) <= ball->radius * ball->radius;
 }
 
-typedef struct grid_request {
-    const char *group; ///< Or NULL for the children of `parent`.
-    scened_id parent;
-    double radius;
-    bool is_trusted;
-} grid_request;
-
-/// Finds or builds a grid for searches of this radius. World transforms must be up to date.
-scened_status grid_obtain(grid_list *grids, const node_storage *nodes, const grid_request *wanted,
-                          grid **found, scened_error *error);
+/// Finds or builds a grid for the `near` of these options. World transforms must be up to date.
+scened_status grid_obtain(grid_list *grids, const node_storage *nodes,
+                          const stream_options *options, bool is_trusted, grid **found,
+                          scened_error *error);
 void grid_release(grid *index);
 
 // A change set goes to the first, which adds new members, and then to the second for each grid.
@@ -96,22 +84,10 @@ void grid_update(grid *index, const node_storage *nodes, const change_summary *n
 void grid_search(const grid *index, const sphere *ball, const id_set *known, id_set *found);
 void grid_search_movers(const grid *index, const sphere *ball, const id_set *known, id_set *found);
 
-// ---- Options (filter.c) ------------------------------------------------------------------------
-
-scened_status stream_options_check(const stream_options *options, scened_scene *scene,
-                                   scened_error *error);
-
-/// A copy that owns its texts: free() it. In the copy, `fields` is every field that frames carry,
-/// and what has no effect is zero. NULL if memory ran out.
-stream_options *stream_options_copy(const stream_options *options);
-
-/// Whether two copies select the same nodes and fields, audiences aside. The rest is for a channel
-/// to compare.
-bool stream_options_select_alike(const stream_options *a, const stream_options *b);
-
 // ---- Filters (filter.c) ------------------------------------------------------------------------
 
 typedef struct filter {
+    /// A copy, in which `fields` is every field that frames carry, and what has no effect is zero.
     stream_options *options;
     id_array path; ///< From the root down to `under`. Empty while that is not in the scene.
     bool is_root_out;
@@ -122,11 +98,14 @@ typedef struct filter {
     bool has_centre_moved;
 } filter;
 
-/// World transforms must be up to date. Free the filter whether this fails or not.
+/// Checks the options. World transforms must be up to date. Free the filter even if this fails.
 scened_status filter_init(filter *self, const stream_options *options, scened_scene *scene,
-                          grid_list *grids, scened_error *error);
+                          grid_list *grids);
 bool filter_copy(filter *copy, const filter *original);
 void filter_free(filter *self);
+
+/// Whether the options of two filters select the same nodes and fields, audiences aside.
+bool filter_is_like(const filter *self, const filter *other);
 
 /// Takes in a change set, after the grid has. A failure is noted in `candidates`.
 void filter_absorb(filter *self, const node_storage *nodes, const change_summary *news,
@@ -155,25 +134,19 @@ typedef struct lap {
     scened_id next_edit, next_move;
 } lap;
 
-/// Nodes on each of which some of `fields` have changed.
-typedef struct coarse_edits {
-    id_set nodes;
-    field_set fields;
-} coarse_edits;
-
 typedef struct view {
     filter filter;
     id_set known;
     id_set candidates; ///< Nodes that may have to be added, dropped or given a new parent.
 
     // These hold only known nodes.
-    id_set edited;
-    id_map edited_fields[2]; ///< The low and the high half of a field_set for each.
+    id_set changed[CHANGE_END]; ///< The summary's sets, for the fields that its frames carry.
+    field_set changes;          ///< Those whose sets it has ever used.
+    id_set edited;              ///< All of those sets together.
     id_set moved;
     id_set teleported;
     id_set atomic; ///< The summary's, since this lap began. The frame must not end without them.
     id_set off_baseline; ///< Nodes for which a delta against the channel's baseline may not fit.
-    coarse_edits coarse_writes, coarse_moves; ///< See view_absorb_coarsely().
 
     scened_id camera;
     bool paused;
@@ -189,14 +162,9 @@ typedef struct view {
 bool view_copy(view *copy, const view *original);
 void view_free(view *self);
 
-/// Whether view_absorb() needs the summary's `written`.
-bool view_wants_written(const view *self);
-
+/// Adds what view_absorb() will need.
+void view_state_needs(const view *self, summary_needs *needs);
 void view_absorb(view *self, const node_storage *nodes, const change_summary *news);
-
-/// The same for a view that gets no frames for now. It looks at no single node, so the next frame
-/// may repeat fields that have not changed.
-void view_absorb_coarsely(view *self, const node_storage *nodes, const change_summary *news);
 
 /// Whether a frame might have something to say.
 bool view_has_news(const view *self, const scened_scene *scene);
