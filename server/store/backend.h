@@ -22,16 +22,16 @@ enum {
 };
 
 typedef struct server_row {
-    char epoch[17]; ///< Empty if it is yet to be drawn.
+    char epoch[17];              ///< Empty if it is yet to be drawn.
+    uint8_t secret[SECRET_SIZE]; ///< Zeros likewise.
     uint64_t next_client, next_scene;
-    uint8_t secret[SECRET_SIZE];
-    bool has_secret;
     bool is_running;         ///< False only in the last commit of a run.
-    uint64_t commits, total; ///< The writer keeps these.
+    uint64_t commits, total; ///< The back end keeps these.
 } server_row;
 
 typedef struct scene_row {
-    int64_t key;
+    uint64_t key;
+    const char *name;
     uint64_t stamp; ///< Counts the commits that wrote its nodes.
     uint64_t tick, revision_floor;
     scened_id next_id, camera;
@@ -57,8 +57,7 @@ struct heap_record;
 typedef struct row_sink {
     /// Scenes come oldest first. Each is followed by its nodes by rising id, by the records of its
     /// heap in order, and then by `end_scene`.
-    scened_status (*begin_scene)(void *owner, const char *name, const scene_row *row,
-                                 scened_error *error);
+    scened_status (*begin_scene)(void *owner, const scene_row *row, scened_error *error);
     scened_status (*take_node)(void *owner, const struct node_row *row, scened_error *error);
     scened_status (*take_heap)(void *owner, const struct heap_record *record, scened_error *error);
     scened_status (*end_scene)(void *owner, scened_error *error);

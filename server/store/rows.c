@@ -1,5 +1,6 @@
 #include "server/store/rows.h"
 
+#include "protocol/json_read.h"
 #include "protocol/json_write.h"
 
 #include <stdlib.h>
@@ -24,11 +25,8 @@ enum pose_form {
     ALL_FORMS = (1 << 6) - 1,
 };
 
-typedef struct node_pose {
-    local_transform local; ///< Of its flags, NODE_DETAIL and NODE_HAS_MATRIX say what else counts.
-    rotation_detail detail;
-    matrix_part matrix;
-} node_pose;
+/// For each of those bits, from the lowest.
+static const size_t piece_sizes[] = {24, 16, 32, 24, 12, sizeof(matrix_part)};
 
 /// Compares bits, so that even a negative zero comes back.
 static bool differs(const void *a, const void *b, size_t size) {
@@ -48,38 +46,24 @@ static unsigned form_of(const local_transform *local) {
     return form | (is_turned ? HAS_FLOAT_QUAT : 0);
 }
 
-char *pose_write(char *at, const local_transform *local, const rotation_detail *detail,
-                 const part *matrix) {
+/// Gives the end of what it wrote. `matrix` is the part of that kind, or NULL.
+static char *pose_write(char *at, const local_transform *local, const rotation_detail *detail,
+                        const part *matrix) {
+    const void *pieces[] = {local->position, local->rotation, &detail->quat,
+                            &detail->euler,  local->scale,    matrix ? part_data(matrix) : NULL};
     unsigned form = form_of(local);
     *at++ = (char)form;
-    if (form & HAS_POSITION)
-        at = mempcpy(at, local->position, sizeof local->position);
-    if (form & HAS_FLOAT_QUAT)
-        at = mempcpy(at, local->rotation, sizeof local->rotation);
-    if (form & HAS_DOUBLE_QUAT)
-        at = mempcpy(at, &detail->quat, sizeof(scened_quat));
-    if (form & HAS_EULER)
-        at = mempcpy(at, &detail->euler, sizeof(scened_vec3));
-    if (form & HAS_SCALE)
-        at = mempcpy(at, local->scale, sizeof local->scale);
-    if (form & HAS_MATRIX)
-        at = mempcpy(at, part_data(matrix), sizeof(matrix_part));
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        if (form >> i & 1)
+            at = mempcpy(at, pieces[i], piece_sizes[i]);
     return at;
 }
 
-size_t pose_size(const char *pose) {
-    static const size_t piece_sizes[] = {24, 16, 32, 24, 12, sizeof(matrix_part)};
+static size_t pose_size(const char *pose) {
     size_t size = 1;
-    for (size_t i = 0; i < sizeof piece_sizes / sizeof *piece_sizes; i++)
+    for (size_t i = 0; i < COUNT_OF(piece_sizes); i++)
         size += (uint8_t)*pose >> i & 1 ? piece_sizes[i] : 0;
     return size;
-}
-
-static void take(const char **at, bool is_there, void *value, size_t size) {
-    if (!is_there)
-        return;
-    memcpy(value, *at, size);
-    *at += size;
 }
 
 static bool is_unit(scened_quat rotation) {
@@ -96,7 +80,7 @@ static bool is_sound_matrix(const matrix_part *matrix) {
 }
 
 /// Sets the rotation's floats from the form in which it was written. False unless it is unit.
-static bool complete_rotation(node_pose *pose, unsigned form) {
+static bool complete_rotation(image_node *pose, unsigned form) {
     float *floats = pose->local.rotation;
     scened_quat exact = {floats[0], floats[1], floats[2], floats[3]};
     if (form & HAS_DOUBLE_QUAT) {
@@ -115,28 +99,26 @@ static bool complete_rotation(node_pose *pose, unsigned form) {
     return true;
 }
 
-static bool pose_read(const char *bytes, size_t size, node_pose *pose) {
-    if (size == 0 || size != pose_size(bytes))
+/// Fills in the transform of a node that has none. False unless a scene could have held it.
+static bool pose_read(byte_span pose, image_node *node, matrix_part *matrix) {
+    if (pose.size == 0 || pose.size != pose_size(pose.data))
         return false;
-    unsigned form = (uint8_t)*bytes++;
+    unsigned form = (uint8_t)*pose.data++;
     if (form > ALL_FORMS || __builtin_popcount(form & ROTATION_FORMS) > 1)
         return false;
-    local_transform *local = &pose->local;
-    *local = LOCAL_IDENTITY;
-    local->flags = form & HAS_MATRIX ? NODE_HAS_MATRIX : 0;
-    take(&bytes, form & HAS_POSITION, local->position, sizeof local->position);
-    take(&bytes, form & HAS_FLOAT_QUAT, local->rotation, sizeof local->rotation);
-    take(&bytes, form & HAS_DOUBLE_QUAT, &pose->detail.quat, sizeof(scened_quat));
-    take(&bytes, form & HAS_EULER, &pose->detail.euler, sizeof(scened_vec3));
-    take(&bytes, form & HAS_SCALE, local->scale, sizeof local->scale);
-    take(&bytes, form & HAS_MATRIX, &pose->matrix, sizeof pose->matrix);
-    return complete_rotation(pose, form) && vec3_is_finite(vec3_from_doubles(local->position)) &&
+    local_transform *local = &node->local;
+    local->flags |= form & HAS_MATRIX ? NODE_HAS_MATRIX : 0;
+    void *pieces[] = {local->position,     local->rotation, &node->detail.quat,
+                      &node->detail.euler, local->scale,    matrix};
+    for (size_t i = 0; i < COUNT_OF(pieces); i++) {
+        if (form >> i & 1) {
+            memcpy(pieces[i], pose.data, piece_sizes[i]);
+            pose.data += piece_sizes[i];
+        }
+    }
+    return complete_rotation(node, form) && vec3_is_finite(vec3_from_doubles(local->position)) &&
            vec3_is_finite(vec3_from_floats(local->scale)) &&
-           (!(form & HAS_MATRIX) || is_sound_matrix(&pose->matrix));
-}
-
-bool pose_is_sound(const char *bytes, size_t size) {
-    return pose_read(bytes, size, &(node_pose){0});
+           (!(form & HAS_MATRIX) || is_sound_matrix(matrix));
 }
 
 // ---- From a node to a row ----------------------------------------------------------------------
@@ -195,13 +177,12 @@ bool row_spell(row_speller *self, const image_node *node, node_row *row) {
         .parent = node->parent,
         .order = node->order,
         .revision = node->revision,
-        .pose = self->pose,
-        .pose_size = (size_t)(end - self->pose),
-        .texts = {[ROW_NAME] = text_of(node->parts[PART_NAME]),
-                  [ROW_TYPE] = text_of(node->parts[PART_TYPE]),
-                  [ROW_FIELDS] = *fields ? fields : NULL,
-                  [ROW_BEHAVIORS] = *behaviors ? behaviors : NULL,
-                  [ROW_PROPS] = text_of(node->parts[PART_PROPS])},
+        .pose = {self->pose, (size_t)(end - self->pose)},
+        .name = text_of(node->parts[PART_NAME]),
+        .type = text_of(node->parts[PART_TYPE]),
+        .fields = *fields ? fields : NULL,
+        .behaviors = *behaviors ? behaviors : NULL,
+        .props = text_of(node->parts[PART_PROPS]),
     };
     return true;
 }
@@ -248,45 +229,32 @@ static scened_status read_items(scene_image *stored, const char *column, const c
     return status;
 }
 
-static scened_status read_row(const node_row *row, scene_image *stored) {
-    scened_scene *scratch = stored->scratch;
-    const char *const *texts = row->texts;
-    node_pose pose = {0};
-    if (!pose_read(row->pose, row->pose_size, &pose))
-        return FAIL(&scratch->error, SCENED_INVALID_ARGUMENT, "its pose cannot be read");
-    if (texts[ROW_NAME])
-        TRY(scened_set_name(scratch, SCENED_ROOT, texts[ROW_NAME]));
-    if (texts[ROW_TYPE])
-        TRY(scened_set_type(scratch, SCENED_ROOT, texts[ROW_TYPE]));
-    if (texts[ROW_PROPS])
-        TRY(scened_merge_props(scratch, SCENED_ROOT, texts[ROW_PROPS]));
-    TRY(read_items(stored, "fields", texts[ROW_FIELDS], cJSON_Object, read_field));
-    TRY(read_items(stored, "behaviors", texts[ROW_BEHAVIORS], cJSON_Array, read_behavior));
-    TRY(image_add(stored, 0));
+scened_status row_parse(const node_row *row, scene_image *into) {
+    scened_scene *scratch = into->scratch;
+    image_clear(into);
+    if (row->name)
+        TRY(scened_set_name(scratch, SCENED_ROOT, row->name));
+    if (row->type)
+        TRY(scened_set_type(scratch, SCENED_ROOT, row->type));
+    if (row->props)
+        TRY(scened_merge_props(scratch, SCENED_ROOT, row->props));
+    TRY(read_items(into, "fields", row->fields, cJSON_Object, read_field));
+    TRY(read_items(into, "behaviors", row->behaviors, cJSON_Array, read_behavior));
+    TRY(image_add(into, 0));
 
-    image_node *node = &stored->nodes.items[0];
-    pose.local.flags |= node->local.flags & NODE_OWN_FIELDS;
-    node->local = pose.local;
-    node->detail = pose.detail;
+    image_node *node = &into->nodes.items[0];
     node->id = row->id;
     node->parent = row->parent;
     node->order = row->order;
     node->revision = row->revision;
-    if (pose.local.flags & NODE_HAS_MATRIX &&
-        !(node->parts[PART_MATRIX] = part_create(&pose.matrix, sizeof pose.matrix, 1)))
+    node->local.flags &= NODE_OWN_FIELDS;
+    matrix_part matrix;
+    if (!pose_read(row->pose, node, &matrix) || row->revision > JSON_ID_LIMIT)
+        return FAIL(&scratch->error, SCENED_INVALID_ARGUMENT, "its pose cannot be read");
+    if (node->local.flags & NODE_HAS_MATRIX &&
+        !(node->parts[PART_MATRIX] = part_create(&matrix, sizeof matrix, 1)))
         return FAIL_MEMORY(&scratch->error);
     return SCENED_OK;
-}
-
-scened_status row_graft(const node_row *row, scene_image *stored, graft *into) {
-    assert(stored->nodes.count == 0);
-    scened_status status = read_row(row, stored);
-    if (status == SCENED_OK)
-        status = graft_add_row(into, &stored->nodes.items[0]);
-    else
-        into->scene->error = stored->scratch->error;
-    image_clear(stored);
-    return status;
 }
 
 // ---- Patches ------------------------------------------------------------------------------------
@@ -328,51 +296,49 @@ size_t patch_size(const char *record) {
 }
 
 /// NULL if memory ran out.
-static id_map *places_in(patch_list *list, int64_t scene) {
-    if (!id_map_get(&list->maps_by_scene, (uint64_t)scene) &&
+static id_map *places_in(patch_list *list, uint64_t scene) {
+    if (!id_map_get(&list->maps_by_scene, scene) &&
         !(ARRAY_PUSH(list->places, (id_map){0}) &&
-          id_map_set(&list->maps_by_scene, (uint64_t)scene, (uint32_t)list->places.count)))
+          id_map_set(&list->maps_by_scene, scene, (uint32_t)list->places.count)))
         return NULL;
-    return &list->places.items[id_map_get(&list->maps_by_scene, (uint64_t)scene) - 1];
+    return &list->places.items[id_map_get(&list->maps_by_scene, scene) - 1];
 }
 
-static patched keep_value(patch_list *list, uint64_t stamp, const char *bytes, size_t size) {
-    patched kept = {stamp, list->values.size};
-    buffer_append(&list->values, bytes, size);
-    return kept;
-}
-
-static scened_status read_record(patch_list *list, id_map *places, int64_t scene, uint64_t stamp,
+static scened_status read_record(patch_list *list, id_map *places, const patch_row *row,
                                  const char *record, scened_error *error) {
     patch_head head = head_of(record);
-    const char *pose = record + sizeof head, *props = pose + pose_size(pose);
+    const char *pose = record + sizeof head;
     uint32_t place = id_map_get(places, head.id);
     if (!place) {
-        patch newest = {.scene = scene, .id = head.id, .revision = head.revision};
-        newest.pose = keep_value(list, stamp, pose, pose_size(pose));
+        patch newest = {row->scene, head.id, row->stamp, head.revision,
+                        .pose_at = list->values.size};
+        buffer_append(&list->values, pose, pose_size(pose));
         if (!ARRAY_PUSH(list->latest, newest) ||
             !id_map_set(places, head.id, place = (uint32_t)list->latest.count))
             return FAIL_MEMORY(error);
     }
     patch *known = &list->latest.items[place - 1];
-    if (!head.props_size || known->props.stamp)
+    if (!head.props_size || known->props_stamp)
         return SCENED_OK;
+    const char *props = pose + pose_size(pose);
     if (memchr(props, '\0', head.props_size))
         return FAIL_DAMAGED(error, "the props of a patch cannot be read");
-    known->props = keep_value(list, stamp, props, head.props_size);
+    known->props_stamp = row->stamp;
+    known->props_at = list->values.size;
+    buffer_append(&list->values, props, head.props_size);
     buffer_append_char(&list->values, '\0');
     return SCENED_OK;
 }
 
-scened_status patch_list_add(patch_list *list, int64_t scene, uint64_t stamp, const char *records,
-                             size_t size, scened_error *error) {
-    id_map *places = places_in(list, scene);
+scened_status patch_list_add(patch_list *list, const patch_row *row, scened_error *error) {
+    id_map *places = places_in(list, row->scene);
     if (!places)
         return FAIL_MEMORY(error);
-    for (size_t used; size > 0; size -= used, records += used) {
-        if (size <= sizeof(patch_head) || (used = patch_size(records)) > size)
+    const char *record = row->records.data;
+    for (size_t left = row->records.size, used; left > 0; left -= used, record += used) {
+        if (left <= sizeof(patch_head) || (used = patch_size(record)) > left)
             return FAIL_DAMAGED(error, "a list of patches is cut short");
-        TRY(read_record(list, places, scene, stamp, records, error));
+        TRY(read_record(list, places, row, record, error));
     }
     return list->values.failed ? FAIL_MEMORY(error) : SCENED_OK;
 }
@@ -395,19 +361,29 @@ void patch_list_sort(patch_list *list) {
         qsort(list->latest.items, list->latest.count, sizeof(patch), compare_patches);
 }
 
-void patch_list_apply(const patch_list *list, int64_t scene, uint64_t stamp, node_row *row) {
+node_row patch_columns(const patch_list *list, const patch *newer) {
+    const char *pose = list->values.data + newer->pose_at;
+    return (node_row){.scene = newer->scene,
+                      .id = newer->id,
+                      .stamp = newer->stamp,
+                      .revision = newer->revision,
+                      .pose = {pose, pose_size(pose)},
+                      .props = newer->props_stamp ? list->values.data + newer->props_at : NULL};
+}
+
+void patch_list_apply(const patch_list *list, node_row *row) {
     assert(list->places.count == 0);
     if (list->latest.count == 0)
         return;
-    const patch *newer = bsearch(&(patch){.scene = scene, .id = row->id}, list->latest.items,
+    const patch *newer = bsearch(&(patch){.scene = row->scene, .id = row->id}, list->latest.items,
                                  list->latest.count, sizeof(patch), compare_patches);
-    if (newer && newer->props.stamp > stamp)
-        row->texts[ROW_PROPS] = list->values.data + newer->props.at;
-    if (newer && newer->pose.stamp > stamp) {
-        row->pose = list->values.data + newer->pose.at;
-        row->pose_size = pose_size(row->pose);
-        row->revision = newer->revision;
-    }
+    if (!newer || newer->stamp <= row->stamp)
+        return;
+    node_row columns = patch_columns(list, newer);
+    row->pose = columns.pose;
+    row->revision = columns.revision;
+    if (newer->props_stamp > row->stamp)
+        row->props = columns.props;
 }
 
 void patch_list_free(patch_list *list) {

@@ -9,40 +9,24 @@
 #include "server/scene/image.h"
 #include "server/store/backend.h"
 
-// ---- Poses: a local transform, to the last bit -------------------------------------------------
-
 enum {
     MAX_POSE_SIZE = 1 + sizeof(local_transform) + sizeof(rotation_detail) + sizeof(matrix_part),
 };
 
-/// Writes at least one byte at `at`, and gives the end. `matrix` is the part of that kind, or NULL.
-char *pose_write(char *at, const local_transform *local, const rotation_detail *detail,
-                 const part *matrix);
-
-/// The size of the pose that starts with this byte.
-size_t pose_size(const char *pose);
-
-/// Whether these bytes are exactly one pose that a scene could have held.
-bool pose_is_sound(const char *bytes, size_t size);
+typedef struct byte_span {
+    const char *data;
+    size_t size;
+} byte_span;
 
 // ---- Rows --------------------------------------------------------------------------------------
 
-typedef enum row_text {
-    ROW_NAME,
-    ROW_TYPE,
-    ROW_FIELDS,
-    ROW_BEHAVIORS,
-    ROW_PROPS,
-    ROW_TEXTS,
-} row_text;
-
 typedef struct node_row {
+    uint64_t scene, stamp; ///< The stamp is that of the commit which wrote it.
     scened_id id, parent;
     int64_t order;
     uint64_t revision;
-    const char *pose;
-    size_t pose_size;
-    const char *texts[ROW_TEXTS]; ///< NULL for one that has only defaults to tell.
+    byte_span pose;                                       ///< The local transform, to the last bit.
+    const char *name, *type, *fields, *behaviors, *props; ///< Each is NULL at its default.
 } node_row;
 
 /// Starts as {0}. Any one thread may use it.
@@ -52,13 +36,13 @@ typedef struct row_speller {
     char pose[MAX_POSE_SIZE];
 } row_speller;
 
-/// The row lasts until the next call. False if memory ran out.
+/// Fills in all but `scene` and `stamp`, to last until the next call. False if memory ran out.
 bool row_spell(row_speller *self, const image_node *node, node_row *row);
 void row_speller_free(row_speller *self);
 
-/// Makes a row into a node of `stored`, which is open, and hands that to graft_add_row(). So it
-/// meets the same rules as a command. A failure leaves its cause in the error of the graft's scene.
-scened_status row_graft(const node_row *row, scene_image *stored, graft *into);
+/// Makes a row the only node of `into`, which is open. On the way it meets the same rules as a
+/// command. A failure leaves its cause in the error of the image's scratch scene.
+scened_status row_parse(const node_row *row, scene_image *into);
 
 // ---- Patches: poses and small props that are newer than their nodes' rows -----------------------
 
@@ -73,18 +57,21 @@ bool patch_write(buffer *out, const node_storage *nodes, slot node, bool with_pr
 /// The size of the record that starts here.
 size_t patch_size(const char *record);
 
-/// A value that counts if its stamp is above that of the node's row.
-typedef struct patched {
-    uint64_t stamp; ///< 0 if there is no value.
-    size_t at;      ///< In the list's `values`.
-} patched;
+/// Records that one commit wrote for one scene.
+typedef struct patch_row {
+    uint64_t entry; ///< Rises from each row to the next.
+    uint64_t scene, stamp;
+    byte_span records;
+} patch_row;
 
-/// What all the records of one node come to. The revision goes with the pose.
+/// What all the records of one node come to. A value counts if its stamp is above that of the
+/// node's row.
 typedef struct patch {
-    int64_t scene;
+    uint64_t scene;
     scened_id id;
-    uint64_t revision;
-    patched pose, props;
+    uint64_t stamp, revision; ///< These go with the pose.
+    uint64_t props_stamp;     ///< 0 if no record has props.
+    size_t pose_at, props_at; ///< In the list's `values`.
 } patch;
 
 /// Starts as {0}.
@@ -95,15 +82,17 @@ typedef struct patch_list {
     ARRAY(id_map) places; ///< By node, one more than an index in `latest`.
 } patch_list;
 
-/// Adds records that were written in one commit. The newest commit comes first.
-scened_status patch_list_add(patch_list *list, int64_t scene, uint64_t stamp, const char *records,
-                             size_t size, scened_error *error);
+/// The newest row comes first.
+scened_status patch_list_add(patch_list *list, const patch_row *row, scened_error *error);
 
 /// Ends the adding.
 void patch_list_sort(patch_list *list);
 
-/// Brings a row that has `stamp` up to date. It then points into the list.
-void patch_list_apply(const patch_list *list, int64_t scene, uint64_t stamp, node_row *row);
+/// Those columns of a node's row that a patch has. They point into the list.
+node_row patch_columns(const patch_list *list, const patch *newer);
+
+/// Brings a row up to date.
+void patch_list_apply(const patch_list *list, node_row *row);
 void patch_list_free(patch_list *list);
 
 #endif

@@ -16,31 +16,24 @@ enum {
     MAX_WAITING_TOKENS = 1000000,
 };
 
-typedef enum chore {
-    CHORE_NONE,
-    CHORE_COMMIT,
-    CHORE_FOLD, ///< One slice of it.
-} chore;
-
 struct store {
-    job away; ///< First, so that each converts to the other.
+    job writer; ///< A commit, or a slice of a fold. It is first, so each converts to the other.
     store_options given;
     ARRAY(kept_scene *) scenes; ///< Oldest first, so a name is dropped before it is used again.
-    int64_t last_key;
-    server_row stored; ///< As of the last commit that succeeded.
-    token_changes tokens;
-    ticket begun, saved, wanted;
+    uint64_t last_key;
+    server_row stored;    ///< As of the last commit that succeeded.
+    token_changes tokens; ///< Those that no commit has taken yet.
+    uint64_t token_serial;
+    ticket begun, ended, saved, wanted;
     commit_scope scope; ///< Of the next commit.
     double next_save, commit_began;
     bool was_used, has_started;
     bool is_gathering;    ///< A commit is due, and waits for gather_state().
     scened_error failure; ///< Of the last commit.
 
-    chore under_way, last_chore;
-    // These belong to the writer's thread while a chore is under way.
+    // These belong to the writer's thread while its job is offloaded.
     backend *disk;
-    commit changes;
-    scened_error outcome;
+    commit changes; ///< After a failure its tokens stay, and the next commit adds to them.
 };
 
 static bool is_failing(const store *self) {
@@ -60,8 +53,10 @@ static bool is_at_rest(const store *self) {
 // ---- Scenes and tokens -------------------------------------------------------------------------
 
 /// NULL if memory ran out.
-static kept_scene *keep(store *self, const char *name, scened_scene *scene) {
-    kept_scene *kept = ARRAY_RESERVE(self->scenes, 1) ? kept_scene_create(name, scene) : NULL;
+static kept_scene *keep(store *self, scened_scene *scene, const scene_row *row, bool is_new) {
+    if (!ARRAY_RESERVE(self->scenes, 1))
+        return NULL;
+    kept_scene *kept = kept_scene_create(scene, row, is_new);
     if (kept)
         self->scenes.items[self->scenes.count++] = kept;
     return kept;
@@ -69,11 +64,9 @@ static kept_scene *keep(store *self, const char *name, scened_scene *scene) {
 
 scened_status store_add_scene(store *self, const char *name, scened_scene *scene,
                               scened_error *error) {
-    kept_scene *kept = keep(self, name, scene);
+    kept_scene *kept = keep(self, scene, &(scene_row){.key = ++self->last_key, .name = name}, true);
     if (!kept)
         return FAIL_MEMORY(error);
-    kept->stored.key = ++self->last_key;
-    kept->is_new = true;
     kept_scene_watch(kept);
     return SCENED_OK;
 }
@@ -82,7 +75,7 @@ uint64_t store_scene_serial(const store *self, const scened_scene *scene) {
     size_t at = self->scenes.count - 1;
     while (at > 0 && self->scenes.items[at]->scene != scene)
         at--;
-    return (uint64_t)self->scenes.items[at]->stored.key - MAIN_SCENE;
+    return self->scenes.items[at]->stored.key - MAIN_SCENE;
 }
 
 void store_drop_scene(store *self, scened_scene *scene) {
@@ -91,32 +84,31 @@ void store_drop_scene(store *self, scened_scene *scene) {
             kept_scene_drop(self->scenes.items[i]);
 }
 
+static void free_token(token_change *change) {
+    free((void *)change->row.role);
+    free((void *)change->row.scenes);
+}
+
 static void free_tokens(token_changes *list) {
-    for (size_t i = 0; i < list->count; i++) {
-        free((void *)list->items[i].row.role);
-        free((void *)list->items[i].row.scenes);
-    }
+    for (size_t i = 0; i < list->count; i++)
+        free_token(&list->items[i]);
     free(list->items);
     *list = (token_changes){0};
 }
 
 static scened_status queue_token(store *self, token_change change, scened_error *error) {
-    if (self->tokens.count >= MAX_WAITING_TOKENS)
+    if (self->tokens.count + self->changes.tokens.count >= MAX_WAITING_TOKENS)
         return FAIL(error, SCENED_LIMIT, "%d changes to tokens already wait for the disk",
                     MAX_WAITING_TOKENS);
-    char *role = change.row.role ? strdup(change.row.role) : NULL;
-    char *scenes = change.row.scenes ? strdup(change.row.scenes) : NULL;
-    // Room for those of the commit under way lets a failure put them back.
-    if (!role != !change.row.role || !scenes != !change.row.scenes ||
-        !ARRAY_RESERVE(self->tokens, self->changes.tokens.count + 1)) {
-        free(role);
-        free(scenes);
-        return FAIL_MEMORY(error);
-    }
-    change.row.role = role;
-    change.row.scenes = scenes;
-    self->tokens.items[self->tokens.count++] = change;
-    return SCENED_OK;
+    token_row given = change.row;
+    change.row.role = given.role ? strdup(given.role) : NULL;
+    change.row.scenes = given.scenes ? strdup(given.scenes) : NULL;
+    change.serial = self->token_serial++;
+    if (!change.row.role == !given.role && !change.row.scenes == !given.scenes &&
+        ARRAY_PUSH(self->tokens, change))
+        return SCENED_OK;
+    free_token(&change);
+    return FAIL_MEMORY(error);
 }
 
 scened_status store_put_token(store *self, const token_row *token, scened_error *error) {
@@ -130,21 +122,6 @@ scened_status store_delete_token(store *self, const uint8_t hash[TOKEN_HASH_SIZE
     return queue_token(self, change, error);
 }
 
-/// Puts the tokens of a failed commit before those that have come since.
-static void take_back_tokens(store *self) {
-    token_changes older = self->changes.tokens, *newer = &self->tokens;
-    if (newer->count == 0) {
-        free(newer->items);
-        *newer = older;
-        return;
-    }
-    memmove(newer->items + older.count, newer->items, newer->count * sizeof(token_change));
-    for (size_t i = 0; i < older.count; i++)
-        newer->items[i] = older.items[i];
-    newer->count += older.count;
-    free(older.items);
-}
-
 // ---- Commits -----------------------------------------------------------------------------------
 
 static server_row server_now(const store *self) {
@@ -152,7 +129,7 @@ static server_row server_now(const store *self) {
     row.is_running = self->scope != SCOPE_LAST;
     uint64_t spare = row.is_running ? RESERVED_IDS : 0;
     row.next_client = reserve_ids(*self->given.last_client_id + 1, spare);
-    row.next_scene = reserve_ids((uint64_t)self->last_key + 1, spare);
+    row.next_scene = reserve_ids(self->last_key + 1, spare);
     return row;
 }
 
@@ -175,76 +152,94 @@ static void settle_scenes(store *self, bool has_succeeded) {
     self->scenes.count = left;
 }
 
-static void end_commit(store *self) {
+static void end_commit(job *writer) {
+    store *self = (store *)writer;
     const scened_scene *scene = self->given.scene;
-    settle_scenes(self, self->outcome.code == SCENED_OK);
-    if (self->given.commit_time)
-        histogram_add(self->given.commit_time, self->given.now() - self->commit_began);
-    if (self->outcome.code == SCENED_OK) {
+    settle_scenes(self, writer->status == SCENED_OK);
+    self->changes.scenes.count = 0;
+    self->ended = self->begun;
+    histogram_add(self->given.commit_time, self->given.now() - self->commit_began);
+    if (writer->status == SCENED_OK) {
         if (is_failing(self))
             scene_log(scene, SCENED_LOG_INFO, "the disk works again, and everything is saved");
         self->saved = self->begun;
         self->stored = self->changes.server;
+        self->failure.code = SCENED_OK;
         free_tokens(&self->changes.tokens);
     } else {
         if (!is_failing(self) && self->saved > 0)
             scene_log(scene, SCENED_LOG_ERROR,
                       "cannot save the scene, and edits are refused until that works again: %s",
-                      self->outcome.message);
-        take_back_tokens(self);
+                      writer->error.message);
+        self->failure = writer->error;
     }
-    self->failure = self->outcome;
-    commit_clear(&self->changes);
-}
-
-static scened_status do_chore(job *away, scened_error *error) {
-    (void)error;
-    store *self = (store *)away;
-    self->outcome.code = self->under_way == CHORE_FOLD
-                             ? backend_fold_some(self->disk, &self->outcome)
-                             : backend_commit(self->disk, &self->changes, &self->outcome);
-    return self->outcome.code;
-}
-
-static void end_chore(job *away) {
-    store *self = (store *)away;
-    if (self->under_way == CHORE_COMMIT)
-        end_commit(self);
-    else if (self->outcome.code != SCENED_OK)
-        scene_log(self->given.scene, SCENED_LOG_WARN,
-                  "cannot tidy the database, which will be larger for a while: %s",
-                  self->outcome.message);
-    self->under_way = CHORE_NONE;
     if (self->given.on_change)
         self->given.on_change(self->given.owner);
 }
 
-static void start_chore(store *self, chore next) {
-    assert(!self->under_way && next != CHORE_NONE);
-    self->under_way = self->last_chore = next;
-    job_offload(&self->away, &self->given.workers, do_chore);
+static int compare_changes(const void *left, const void *right) {
+    const token_change *a = left, *b = right;
+    int order = memcmp(a->row.hash, b->row.hash, TOKEN_HASH_SIZE);
+    return order ? order : (a->serial > b->serial) - (a->serial < b->serial);
+}
+
+static scened_status write_commit(job *writer, scened_error *error) {
+    store *self = (store *)writer;
+    // Hashes are random, so in any order but their own each would touch another page of an index.
+    token_changes *tokens = &self->changes.tokens;
+    if (tokens->count > 0)
+        qsort(tokens->items, tokens->count, sizeof(token_change), compare_changes);
+    return backend_commit(self->disk, &self->changes, error);
+}
+
+/// False if memory ran out.
+static bool capture(store *self, commit_scope scope) {
+    commit *changes = &self->changes;
+    if (!ARRAY_RESERVE(changes->tokens, self->tokens.count))
+        return false;
+    for (size_t i = 0; i < self->tokens.count; i++)
+        changes->tokens.items[changes->tokens.count++] = self->tokens.items[i];
+    ARRAY_CLEAR(self->tokens, 0);
+    for (size_t i = 0; i < self->scenes.count; i++)
+        if (!kept_scene_capture(self->scenes.items[i], changes, scope))
+            return false;
+    return true;
 }
 
 static void start_commit(store *self) {
-    assert(is_at_rest(self) && self->saved <= self->begun && self->changes.scenes.count == 0);
-    if (self->given.commit_time)
-        self->commit_began = self->given.now();
+    assert(is_at_rest(self) && !self->writer.is_offloaded && self->ended == self->begun);
+    self->commit_began = self->given.now();
     self->begun++;
     self->is_gathering = false;
     self->changes.server = server_now(self);
-    self->changes.tokens = self->tokens;
-    self->tokens = (token_changes){0};
-    bool is_captured = true;
-    for (size_t i = 0; i < self->scenes.count && is_captured; i++)
-        is_captured = kept_scene_capture(self->scenes.items[i], &self->changes, self->scope);
+    bool is_captured = capture(self, self->scope);
     self->scope = SCOPE_EDITS;
     if (is_captured) {
-        start_chore(self, CHORE_COMMIT);
-        return;
+        self->writer.on_ready = end_commit;
+        job_offload(&self->writer, &self->given.workers, write_commit);
+    } else {
+        self->writer.status = FAIL_MEMORY(&self->writer.error);
+        end_commit(&self->writer);
     }
-    self->outcome.code = FAIL_MEMORY(&self->outcome);
-    self->under_way = CHORE_COMMIT;
-    end_chore(&self->away);
+}
+
+static scened_status write_fold(job *writer, scened_error *error) {
+    return backend_fold_some(((store *)writer)->disk, error);
+}
+
+static void end_fold(job *writer) {
+    store *self = (store *)writer;
+    if (writer->status != SCENED_OK)
+        scene_log(self->given.scene, SCENED_LOG_WARN,
+                  "cannot tidy the database, which will be larger for a while: %s",
+                  writer->error.message);
+    if (self->given.on_change)
+        self->given.on_change(self->given.owner);
+}
+
+static void start_fold(store *self) {
+    self->writer.on_ready = end_fold;
+    job_offload(&self->writer, &self->given.workers, write_fold);
 }
 
 // ---- When to commit ----------------------------------------------------------------------------
@@ -268,7 +263,7 @@ static bool is_fold_wanted(const store *self) {
 }
 
 double store_deadline(const store *self) {
-    if (self->under_way)
+    if (self->writer.is_offloaded)
         return INFINITY;
     bool has_work = self->is_gathering || is_commit_wanted(self) || is_fold_wanted(self);
     return has_work ? -INFINITY : self->next_save;
@@ -289,7 +284,7 @@ void store_advance(store *self, double now) {
         if (self->scenes.items[i]->scene)
             dormant_warn(self->scenes.items[i]->scene);
     self->has_started = true;
-    if (self->under_way)
+    if (self->writer.is_offloaded)
         return;
     bool is_time = now >= self->next_save;
     if (is_time)
@@ -299,8 +294,8 @@ void store_advance(store *self, double now) {
     // When both are wanted, they take turns.
     bool is_commit_due =
         self->is_gathering || is_commit_wanted(self) || (is_time && is_failing(self));
-    if (is_fold_wanted(self) && !(is_commit_due && self->last_chore == CHORE_FOLD))
-        start_chore(self, CHORE_FOLD);
+    if (is_fold_wanted(self) && !(is_commit_due && self->writer.work == write_fold))
+        start_fold(self);
     else if (is_commit_due && is_at_rest(self) && gather_state(self))
         start_commit(self);
 }
@@ -309,20 +304,20 @@ void store_collect(store *self) {
     self->given.workers.collect(self->given.workers.owner, false);
 }
 
-static void finish_chore(store *self) {
-    while (self->under_way)
+static void await_writer(store *self) {
+    while (self->writer.is_offloaded)
         self->given.workers.collect(self->given.workers.owner, true);
 }
 
 scened_status store_wait(store *self, ticket wanted, scened_error *error) {
     if (!is_at_rest(self))
         return FAIL(error, SCENED_CONFLICT, "the scene cannot be saved from a callback or a batch");
-    finish_chore(self);
+    await_writer(self);
     if (self->begun < wanted)
         start_commit(self);
-    finish_chore(self);
+    await_writer(self);
     if (is_fold_wanted(self))
-        start_chore(self, CHORE_FOLD);
+        start_fold(self);
     return store_is_saved(self, wanted) ? SCENED_OK : store_check(self, error);
 }
 
@@ -337,7 +332,7 @@ bool store_is_saved(const store *self, ticket wanted) {
 }
 
 bool store_has_failed(const store *self, ticket wanted) {
-    return wanted > self->saved && wanted <= self->begun - (self->under_way == CHORE_COMMIT);
+    return wanted > self->saved && wanted <= self->ended;
 }
 
 scened_status store_check(const store *self, scened_error *error) {
@@ -397,17 +392,14 @@ typedef struct restoration {
     uint64_t top_revision;
 } restoration;
 
-static scened_status begin_scene(void *owner, const char *name, const scene_row *row,
-                                 scened_error *error) {
+static scened_status begin_scene(void *owner, const scene_row *row, scened_error *error) {
     restoration *self = owner;
     const store_options *given = &self->into->given;
     if (row->key == MAIN_SCENE) {
         self->scene = given->scene;
         self->into->was_used = row->stamp > 0;
-    } else if (given->make_scene) {
-        TRY(given->make_scene(given->owner, name, &self->scene, error));
     } else {
-        return FAIL(error, SCENED_CONFLICT, "this server holds only one scene");
+        TRY(given->make_scene(given->owner, row->name, &self->scene, error));
     }
     self->scene->admits_guests = row->admits_guests;
     self->scene->revision_floor = self->top_revision = row->revision_floor;
@@ -419,10 +411,9 @@ static scened_status begin_scene(void *owner, const char *name, const scene_row 
                                  .camera = row->camera,
                                  .paused = row->paused,
                                  .tick = row->tick};
-    kept_scene *kept = keep(self->into, name, self->scene);
-    if (!kept || !image_open(&self->stored, &self->scene->options))
+    if (!keep(self->into, self->scene, row, false) ||
+        !image_open(&self->stored, &self->scene->options))
         return FAIL_MEMORY(error);
-    kept->stored = *row;
     graft_begin_rows(&self->growth, self->scene, &self->stored);
     return SCENED_OK;
 }
@@ -438,7 +429,11 @@ static scened_status take_node(void *owner, const node_row *row, scened_error *e
     restoration *self = owner;
     if (row->revision > self->top_revision)
         self->top_revision = row->revision;
-    return row_graft(row, &self->stored, &self->growth) ? fail_as(self->scene, error) : SCENED_OK;
+    if (row_parse(row, &self->stored) != SCENED_OK)
+        return fail_as(self->stored.scratch, error);
+    if (graft_add_row(&self->growth, &self->stored.nodes.items[0]) != SCENED_OK)
+        return fail_as(self->scene, error);
+    return SCENED_OK;
 }
 
 /// A daemon without scripts leaves their state in the database for one that has them.
@@ -468,7 +463,7 @@ static scened_status end_scene(void *owner, scened_error *error) {
 
 static scened_status take_token(void *owner, const token_row *token, scened_error *error) {
     const store_options *given = &((restoration *)owner)->into->given;
-    return given->take_token ? given->take_token(given->owner, token, error) : SCENED_OK;
+    return given->take_token(given->owner, token, error);
 }
 
 /// A backup's original, and its other copies, go on from the same client id, and their guests'
@@ -485,12 +480,9 @@ static void agree_on_server(const store_options *given, server_row *row) {
         skip_shared_ids(row, *given->epoch);
     memcpy(row->epoch, *given->epoch, sizeof row->epoch);
     *given->last_client_id = row->next_client - 1;
-    if (!given->secret)
-        return;
-    if (row->has_secret)
+    if (memcmp(row->secret, (uint8_t[SECRET_SIZE]){0}, SECRET_SIZE) != 0)
         memcpy(*given->secret, row->secret, SECRET_SIZE);
     memcpy(row->secret, *given->secret, SECRET_SIZE);
-    row->has_secret = true;
 }
 
 static scened_status take_over(store *self, scened_error *error) {
@@ -500,13 +492,13 @@ static scened_status take_over(store *self, scened_error *error) {
         backend_open(self->given.folder, &sink, &self->stored, &self->disk, error);
     let_go_of_scene(&work);
     TRY(status);
-    self->last_key = (int64_t)self->stored.next_scene - 1;
+    self->last_key = self->stored.next_scene - 1;
     agree_on_server(&self->given, &self->stored);
 
     // The first commit sets ids aside, before any can be given out.
     TRY(store_wait(self, store_request(self), error));
     // Now the database file tells by itself that it needs its log and its receipt.
-    finish_chore(self);
+    await_writer(self);
     backend_checkpoint(self->disk);
     for (size_t i = 0; i < self->scenes.count; i++) {
         kept_scene_watch(self->scenes.items[i]);
@@ -522,8 +514,9 @@ static void release(store *self) {
         kept_scene_destroy(self->scenes.items[i]);
     free(self->scenes.items);
     free_tokens(&self->tokens);
+    free_tokens(&self->changes.tokens);
+    free(self->changes.scenes.items);
     backend_close(self->disk);
-    commit_free(&self->changes);
     free(self);
 }
 
@@ -531,7 +524,6 @@ scened_status store_open(const store_options *options, store **opened, scened_er
     store *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);
-    self->away.on_ready = end_chore;
     self->given = *options;
     if (take_over(self, error) != SCENED_OK) {
         release(self);
@@ -555,10 +547,10 @@ void store_close(store *self) {
     if (store_wait(self, store_request(self), &error) != SCENED_OK)
         scene_log(self->given.scene, SCENED_LOG_ERROR,
                   "changes that were not acknowledged are lost: %s", error.message);
-    finish_chore(self);
+    await_writer(self);
     while (!is_failing(self) && backend_has_patches(self->disk)) {
-        start_chore(self, CHORE_FOLD);
-        finish_chore(self);
+        start_fold(self);
+        await_writer(self);
     }
     if (!is_failing(self))
         backend_checkpoint(self->disk);

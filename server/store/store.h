@@ -26,16 +26,16 @@ typedef struct store_options {
     scened_scene *scene; ///< "main". It has only its root. The store logs through it.
     job_runner workers;  ///< For the store alone, so that no other work delays a commit.
     time_source *now;
-    histogram *commit_time; ///< Or NULL. It needs `now`.
+    histogram *commit_time;
     // What is stored replaces these three. Otherwise they are stored as they are.
     char (*epoch)[17];
     uint64_t *last_client_id;
-    uint8_t (*secret)[SECRET_SIZE]; ///< Or NULL.
+    uint8_t (*secret)[SECRET_SIZE];
     /// store_open() calls this for each stored scene but "main", oldest first. It gives a scene
-    /// with only its root, which stays the owner's. If it is NULL, such a scene is refused.
+    /// with only its root, which stays the owner's.
     scened_status (*make_scene)(void *owner, const char *name, scened_scene **made,
                                 scened_error *error);
-    /// And this for each stored token, whose texts last only for the call. It may be NULL.
+    /// And this for each stored token, whose texts last only for the call.
     scened_status (*take_token)(void *owner, const token_row *token, scened_error *error);
     /// Called when a commit has succeeded or failed, and when the writer is free again.
     void (*on_change)(void *owner);

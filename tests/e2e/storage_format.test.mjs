@@ -100,6 +100,31 @@ test('a damaged log in format 1 is refused, and can be rescued', async (t) => {
   assert.deepEqual(await portrait(rescued), await portrait((await open(t, 'storage-v1-crashed')).client));
 });
 
+test('a rescue leaves out the rows of format 1 that a start refuses', async (t) => {
+  const patch = (tail) => `INSERT INTO patches VALUES (99, 1, 9999, x'01000000000000000100000000000000${tail}')`;
+  for (const damage of [
+    `UPDATE nodes SET fields = '{"laydr":1}' WHERE scene = 1 AND id = 2`,
+    `UPDATE nodes SET behaviors = '[{"namd":"spin"}]' WHERE scene = 1 AND id = 2`,
+    "UPDATE nodes SET props = '[1]' WHERE scene = 1 AND id = 2",
+    "UPDATE nodes SET name = CAST(x'ff' AS TEXT) WHERE scene = 1 AND id = 2",
+    'UPDATE nodes SET revision = -1 WHERE scene = 1 AND id = 2',
+    'UPDATE nodes SET id = 0 WHERE scene = 1 AND id = 2',
+    "UPDATE scenes SET name = 'mail' WHERE scene = 1",
+    'UPDATE scenes SET tick = -1',
+    "UPDATE tokens SET hash = x'01' WHERE rowid = 1",
+    "UPDATE server SET secret = x'01'",
+    ...['030000', '000040', '0200005b5d'].map(patch),
+  ]) {
+    const [data, into] = [copyOf(fixtureFile('storage-v1-stopped')), newFolder()];
+    sqlite(path.join(data, 'scened.db'), damage);
+    assert.match((await run('scened', ['--listen', '127.0.0.1:0', '--data', data])).stderr, /--rescue/, damage);
+    assert.match((await run('scened', ['--data', data, '--rescue', into])).stdout, /may not be whole/, damage);
+    const { daemon } = await startStored(t, into, FLAGS);
+    assert.equal((await (await logIn(daemon, 'sample-admin')).call('scenes')).scenes.length, 3, damage);
+    await daemon.stop();
+  }
+});
+
 test('whether guests may enter a scene is stored', async (t) => {
   const data = newFolder();
   const { daemon, client } = await startStored(t, data);

@@ -5,17 +5,14 @@
 // receipt. Between commits, patches are folded into their rows a slice at a time.
 #include "server/store/backend.h"
 
-#include "protocol/json_read.h"
 #include "server/scene/behaviors.h"
 #include "server/store/commit.h"
 #include "server/store/sqlite/integrity.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <unistr.h>
 
 enum {
     PATCH_BYTES_PER_ENTRY = 1 << 20,
@@ -24,19 +21,14 @@ enum {
     STEPS_BETWEEN_CHECKS = 10000, ///< Of whether a backup is still wanted.
 };
 
+/// The statements that put a row come first, each with the number of its table.
 typedef enum statement_name {
-    BEGIN_COMMIT,
-    PUT_SERVER,
-    PUT_TOKEN,
-    DELETE_TOKEN,
-    PUT_SCENE,
-    PUT_NODE,
+    DELETE_TOKEN = TABLE_COUNT,
     DELETE_NODE,
-    ADD_PATCHES,
-    PUT_PART,
     DELETE_PART,
     DELETE_OBJECT,
     FOLD_PATCH,
+    BEGIN_COMMIT,
     STATEMENTS,
 } statement_name;
 
@@ -53,259 +45,108 @@ struct backend {
     int64_t last_entry;  ///< Of the table of patches.
     int64_t patch_bytes; ///< Added to that table since the last fold began.
     int64_t fold_at;
-    patch_list folding;   ///< Empty unless a fold is under way.
-    size_t folded;        ///< How many of those are now in their rows.
-    int64_t folded_entry; ///< The last that they were read from.
+    patch_list folding;    ///< Empty unless a fold is under way.
+    size_t folded;         ///< How many of those are now in their rows.
+    uint64_t folded_entry; ///< The last that they were read from.
 };
 
-/// Writes a row with its checksum. `values` are parameters, one for each of the table's columns.
-#define PUT(table, columns, values)                                                                \
-    "INSERT INTO " table " (" columns ", checksum) "                                               \
-    "VALUES (" values ", row_checksum('" table "', " values ")) "
-
-#define OR_ELSE_SET "ON CONFLICT DO UPDATE SET checksum = excluded.checksum, "
-
-#define NEW_PROPS "iif(stamp < ?6, nullif(?7, '{}'), props)"
+/// The parameter of FOLD_PATCH that follows a node's columns.
+#define PROPS_STAMP 13
+#define NEW_PROPS "iif(stamp < ?13, nullif(?12, '{}'), props)"
 
 static const char *const statement_texts[STATEMENTS] = {
-    [BEGIN_COMMIT] = "BEGIN IMMEDIATE",
-    [PUT_SERVER] = "UPDATE server SET (" SERVER_COLUMNS ") = (?1, ?2, ?3, ?4, ?5, ?6, ?7), "
-                   "checksum = row_checksum('server', ?1, ?2, ?3, ?4, ?5, ?6, ?7)",
-    [PUT_TOKEN] = PUT("tokens", TOKEN_COLUMNS, "?1, ?2, ?3, ?4, nullif(?5, 0)") OR_ELSE_SET
-    "client = ?2, role = ?3, scenes = ?4, expires = nullif(?5, 0)",
-    [DELETE_TOKEN] = "DELETE FROM tokens WHERE hash = ?1",
-    [PUT_SCENE] = PUT("scenes", SCENE_COLUMNS, "?1, ?7, ?2, ?3, ?4, ?5, ?6, ?8, ?9") OR_ELSE_SET
-    "stamp = ?2, next_id = ?3, tick = ?4, paused = ?5, camera = ?6, guests = ?8, revision_floor = "
-    "?9",
-    [PUT_NODE] = PUT("nodes", NODE_COLUMNS, "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12")
-        OR_ELSE_SET "stamp = ?3, revision = ?4, parent = ?5, place = ?6, pose = ?7, name = ?8, "
-                    "type = ?9, fields = ?10, behaviors = ?11, props = ?12",
-    [DELETE_NODE] = "DELETE FROM nodes WHERE scene = ?1 AND id = ?2",
-    [ADD_PATCHES] = PUT("patches", PATCH_COLUMNS, "?4, ?1, ?2, ?3"),
-    [PUT_PART] = PUT("heap", HEAP_COLUMNS, "?1, ?2, ?3, ?4") OR_ELSE_SET "content = ?4",
-    [DELETE_PART] = "DELETE FROM heap WHERE scene = ?1 AND object = ?2 AND part = ?3",
-    [DELETE_OBJECT] = "DELETE FROM heap WHERE scene = ?1 AND object = ?2",
+    [DELETE_TOKEN] = "DELETE FROM tokens WHERE hash = ?",
+    [DELETE_NODE] = "DELETE FROM nodes WHERE scene = ? AND id = ?",
+    [DELETE_PART] = "DELETE FROM heap WHERE scene = ? AND object = ? AND part = ?",
+    [DELETE_OBJECT] = "DELETE FROM heap WHERE scene = ? AND object = ?",
     // A row that the disk has damaged is passed over, since a new checksum would vouch for it.
-    [FOLD_PATCH] = "UPDATE nodes SET stamp = ?3, revision = ?4, pose = ?5, "
+    [FOLD_PATCH] = "UPDATE nodes SET stamp = ?3, revision = ?4, pose = ?7, "
                    "props = " NEW_PROPS ", checksum = row_checksum('nodes', scene, id, ?3, ?4, "
-                   "parent, place, ?5, name, type, fields, behaviors, " NEW_PROPS ") "
+                   "parent, place, ?7, name, type, fields, behaviors, " NEW_PROPS ") "
                    "WHERE scene = ?1 AND id = ?2 AND stamp < ?3 "
-                   "AND checksum = row_checksum('nodes', " NODE_COLUMNS ")",
+                   "AND checksum = row_checksum('nodes', scene, id, stamp, revision, "
+                   "parent, place, pose, name, type, fields, behaviors, props)",
+    [BEGIN_COMMIT] = "BEGIN IMMEDIATE",
 };
 
 // ---- Reading ------------------------------------------------------------------------------------
 
-/// Reads a number that a JSON reader could hold exactly. NULL gives 0.
-static bool read_count(sqlite3_stmt *row, int column, uint64_t *count) {
-    sqlite3_value *value = sqlite3_column_value(row, column);
-    int kind = sqlite3_value_type(value);
-    *count = (uint64_t)sqlite3_value_int64(value);
-    return (kind == SQLITE_INTEGER || kind == SQLITE_NULL) && *count <= JSON_ID_LIMIT;
-}
-
-static const char *read_blob(sqlite3_stmt *row, int column, size_t *size) {
-    sqlite3_value *value = sqlite3_column_value(row, column);
-    const char *bytes = sqlite3_value_blob(value);
-    *size = bytes ? (size_t)sqlite3_value_bytes(value) : 0;
-    return bytes;
-}
-
-/// Reads a blob of exactly `wanted` bytes.
-static bool read_bytes(sqlite3_stmt *row, int column, void *bytes, size_t wanted) {
-    size_t size;
-    const char *stored = read_blob(row, column, &size);
-    return stored && size == wanted && memcpy(bytes, stored, size);
-}
-
-/// Reads UTF-8 with no NUL in it, or NULL.
-static bool read_string(sqlite3_stmt *row, int column, const char **text) {
-    sqlite3_value *value = sqlite3_column_value(row, column);
-    *text = NULL;
-    if (sqlite3_value_type(value) == SQLITE_NULL)
-        return true;
-    *text = (const char *)sqlite3_value_text(value);
-    size_t size = (size_t)sqlite3_value_bytes(value);
-    return *text && strlen(*text) == size && !u8_check((const uint8_t *)*text, size);
-}
-
-static scened_status read_entry(void *list, sqlite3_stmt *row, scened_error *error) {
-    if (!sqlite3_column_int(row, 3))
-        return FAIL_DAMAGED(error, "a list of patches does not match its checksum");
-    size_t size;
-    const char *records = read_blob(row, 2, &size);
-    return patch_list_add(list, sqlite3_column_int64(row, 0),
-                          (uint64_t)sqlite3_column_int64(row, 1), records, size, error);
-}
-
-/// Free `list` whatever the result.
-static scened_status read_patches(sqlite3 *db, patch_list *list, scened_error *error) {
-    TRY(sql_each(db,
-                 "SELECT scene, stamp, records, checksum = row_checksum('patches', " PATCH_COLUMNS
-                 ") "
-                 "FROM patches ORDER BY entry DESC",
-                 0, read_entry, list, error));
-    patch_list_sort(list);
-    return SCENED_OK;
-}
-
-typedef struct reader {
+typedef struct reading {
+    patch_list patches; ///< First, since read_patches() takes a reader's owner for one.
     const row_sink *sink;
     server_row *server;
-    patch_list patches;
-    int64_t scene; ///< The key of the one that is being read, or was read last.
-} reader;
+} reading;
 
-static scened_status read_server(void *context, sqlite3_stmt *row, scened_error *error) {
-    server_row *server = context;
-    const char *epoch = (const char *)sqlite3_column_text(row, 0);
-    (void)snprintf(server->epoch, sizeof server->epoch, "%s", epoch ? epoch : "");
-    server->commits = (uint64_t)sqlite3_column_int64(row, 3);
-    server->is_running = sqlite3_column_int(row, 4);
-    server->total = (uint64_t)sqlite3_column_int64(row, 5);
-    server->has_secret = sqlite3_column_type(row, 2) != SQLITE_NULL;
-    if (server->epoch[strspn(server->epoch, "0123456789abcdef")] != '\0' ||
-        !read_count(row, 1, &server->next_client) || !read_count(row, 6, &server->next_scene) ||
-        (server->has_secret && !read_bytes(row, 2, server->secret, SECRET_SIZE)))
-        return FAIL_DAMAGED(error, "the server's row cannot be read");
+static scened_status take_patches(table_reader *from, stored_row *row, scened_error *error) {
+    return patch_list_add(from->owner, &row->patches, error);
+}
+
+static scened_status read_patches(table_reader *from, scened_error *error) {
+    TRY(table_read(from, TABLE_PATCHES, "ORDER BY entry DESC", take_patches, error));
+    patch_list_sort(from->owner);
     return SCENED_OK;
 }
 
-static scened_status read_token(void *context, sqlite3_stmt *row, scened_error *error) {
-    const row_sink *sink = ((reader *)context)->sink;
-    token_row token = {.expires = sqlite3_column_double(row, 4)};
-    if (!read_bytes(row, 0, token.hash, TOKEN_HASH_SIZE) || !read_count(row, 1, &token.client) ||
-        !read_string(row, 2, &token.role) || !read_string(row, 3, &token.scenes) ||
-        !isfinite(token.expires))
-        return FAIL_DAMAGED(error, "a token cannot be read");
-    return sink->take_token(sink->owner, &token, error);
+static scened_status take_token(table_reader *from, stored_row *row, scened_error *error) {
+    const row_sink *sink = ((reading *)from->owner)->sink;
+    return sink->take_token(sink->owner, &row->token, error);
 }
 
-#define NODE_QUERY                                                                                 \
-    "SELECT id, stamp, revision, parent, place, pose, name, type, fields, behaviors, props "       \
-    "FROM nodes WHERE scene = ? ORDER BY id"
-
-enum node_column {
-    COLUMN_ID,
-    COLUMN_STAMP,
-    COLUMN_REVISION,
-    COLUMN_PARENT,
-    COLUMN_PLACE,
-    COLUMN_POSE,
-    COLUMN_TEXTS, ///< The first of them, in the order of row_text.
-};
-
-static scened_status read_node_row(const reader *self, sqlite3_stmt *from, node_row *row,
-                                   scened_error *error) {
-    row->order = sqlite3_column_int64(from, COLUMN_PLACE);
-    row->pose = read_blob(from, COLUMN_POSE, &row->pose_size);
-    uint64_t stamp;
-    if (!read_count(from, COLUMN_STAMP, &stamp) ||
-        !read_count(from, COLUMN_REVISION, &row->revision) ||
-        !read_count(from, COLUMN_PARENT, &row->parent))
-        return FAIL_DAMAGED(error, "its parent or a counter cannot be read");
-    for (int text = 0; text < ROW_TEXTS; text++)
-        if (!read_string(from, COLUMN_TEXTS + text, &row->texts[text]))
-            return FAIL_DAMAGED(error, "its %s cannot be read",
-                                sqlite3_column_name(from, COLUMN_TEXTS + text));
-    patch_list_apply(&self->patches, self->scene, stamp, row);
-    return row->revision > JSON_ID_LIMIT ? FAIL_DAMAGED(error, "its pose cannot be read")
-                                         : SCENED_OK;
+static scened_status take_node(table_reader *from, stored_row *row, scened_error *error) {
+    const reading *self = from->owner;
+    patch_list_apply(&self->patches, &row->node);
+    if (self->sink->take_node(self->sink->owner, &row->node, error) != SCENED_OK)
+        return error_add_context(error, "node %" PRIu64, row->node.id);
+    return SCENED_OK;
 }
 
-static scened_status read_node(void *context, sqlite3_stmt *from, scened_error *error) {
-    const reader *self = context;
-    node_row row = {.id = (scened_id)sqlite3_column_int64(from, COLUMN_ID)};
-    if (read_node_row(self, from, &row, error) == SCENED_OK &&
-        self->sink->take_node(self->sink->owner, &row, error) == SCENED_OK)
-        return SCENED_OK;
-    return error_add_context(error, "node %" PRIu64, row.id);
-}
-
-static scened_status read_heap(void *context, sqlite3_stmt *row, scened_error *error) {
-    const row_sink *sink = ((reader *)context)->sink;
-    heap_record record = {.object = (uint64_t)sqlite3_column_int64(row, 0)};
-    record.name = read_blob(row, 1, &record.name_size);
-    record.content = read_blob(row, 2, &record.content_size);
+static scened_status take_heap(table_reader *from, stored_row *row, scened_error *error) {
+    const row_sink *sink = ((reading *)from->owner)->sink;
+    const heap_row *piece = &row->heap;
+    heap_record record = {piece->object, piece->name.data, piece->content.data, piece->name.size,
+                          piece->content.size};
     return sink->take_heap(sink->owner, &record, error);
 }
 
-static scened_status read_contents(sqlite3 *db, reader *self, const char *name,
-                                   const scene_row *head, scened_error *error) {
-    TRY(self->sink->begin_scene(self->sink->owner, name, head, error));
-    TRY(sql_each(db, NODE_QUERY, head->key, read_node, self, error));
-    TRY(sql_each(db, "SELECT object, part, content FROM heap WHERE scene = ? ORDER BY object, part",
-                 head->key, read_heap, self, error));
-    return self->sink->end_scene(self->sink->owner, error);
+static scened_status read_contents(table_reader *from, const scene_row *head, scened_error *error) {
+    const row_sink *sink = ((reading *)from->owner)->sink;
+    from->scene = head->key;
+    TRY(sink->begin_scene(sink->owner, head, error));
+    TRY(table_read(from, TABLE_NODES, "WHERE scene = ? ORDER BY id", take_node, error));
+    TRY(table_read(from, TABLE_HEAP, "WHERE scene = ? ORDER BY object, part", take_heap, error));
+    return sink->end_scene(sink->owner, error);
 }
 
-static scened_status read_scene(void *context, sqlite3_stmt *row, scened_error *error) {
-    reader *self = context;
-    scene_row head = {.paused = sqlite3_column_int(row, 6),
-                      .admits_guests = sqlite3_column_int(row, 7)};
-    const char *name;
-    uint64_t key;
-    if (!read_count(row, 0, &key) || !read_string(row, 1, &name) || !name ||
-        !read_count(row, 2, &head.stamp) || !read_count(row, 3, &head.next_id) ||
-        !read_count(row, 4, &head.tick) || !read_count(row, 5, &head.camera) ||
-        !read_count(row, 8, &head.revision_floor) || head.next_id <= SCENED_ROOT)
+static scened_status take_scene(table_reader *from, stored_row *row, scened_error *error) {
+    const scene_row *head = &row->scene;
+    if (!head->name || head->next_id <= SCENED_ROOT)
         return FAIL_DAMAGED(error, "a scene's row cannot be read");
-    if (self->scene == 0 && (key != MAIN_SCENE || strcmp(name, "main") != 0))
+    if (from->scene == 0 && (head->key != MAIN_SCENE || strcmp(head->name, "main") != 0))
         return FAIL_DAMAGED(error, "the main scene is missing");
-    self->scene = head.key = (int64_t)key;
-
-    if (read_contents(sqlite3_db_handle(row), self, name, &head, error) != SCENED_OK)
-        return error_add_context(error, "scene \"%.64s\"", name);
+    if (read_contents(from, head, error) != SCENED_OK)
+        return error_add_context(error, "scene \"%.64s\"", head->name);
     return SCENED_OK;
 }
 
-static scened_status read_all(sqlite3 *db, void *context, scened_error *error) {
-    reader *self = context;
-    server_row *server = self->server;
-    TRY(sql_each(db, "SELECT " SERVER_COLUMNS " FROM server", 0, read_server, server, error));
-    if (server->next_client == 0)
-        return FAIL_DAMAGED(error, "the server's row is missing");
-    TRY(read_patches(db, &self->patches, error));
-    TRY(sql_each(db,
-                 "SELECT scene, name, stamp, next_id, tick, camera, paused, guests, revision_floor "
-                 "FROM scenes ORDER BY scene",
-                 0, read_scene, self, error));
-    if (self->scene == 0)
+static scened_status read_all(table_reader *from, scened_error *error) {
+    TRY(read_patches(from, error));
+    TRY(table_read(from, TABLE_SCENES, "ORDER BY scene", take_scene, error));
+    if (from->scene == 0)
         return FAIL_DAMAGED(error, "the main scene is missing");
     // A new scene must not inherit the patches of a dropped one, which format 1 has no count of.
-    int64_t last_key;
-    TRY(sql_number(
-        db, "SELECT max(scene) FROM (SELECT scene FROM scenes UNION SELECT scene FROM patches)",
-        &last_key, error));
-    if (last_key > (int64_t)JSON_ID_LIMIT)
-        return FAIL_DAMAGED(error, "a list of patches names no scene");
-    if (last_key >= (int64_t)server->next_scene)
-        server->next_scene = (uint64_t)last_key + 1;
-    return sql_each(db, "SELECT " TOKEN_COLUMNS " FROM tokens", 0, read_token, self, error);
+    int64_t next;
+    TRY(sql_number(from->db,
+                   "SELECT max(next) FROM (SELECT next_scene AS next FROM server UNION ALL "
+                   "SELECT scene + 1 FROM scenes UNION ALL SELECT scene + 1 FROM patches)",
+                   &next, error));
+    ((reading *)from->owner)->server->next_scene = (uint64_t)next;
+    return table_read(from, TABLE_TOKENS, "", take_token, error);
 }
 
 // ---- Commits ------------------------------------------------------------------------------------
 
-static void bind_count(sqlite3_stmt *statement, int index, uint64_t count) {
-    sqlite3_bind_int64(statement, index, (int64_t)count);
-}
-
-static void bind_id(sqlite3_stmt *statement, int index, scened_id id) {
-    if (id)
-        bind_count(statement, index, id);
-    else
-        sqlite3_bind_null(statement, index);
-}
-
-static scened_status put_server(backend *self, const server_row *row, scened_error *error) {
-    sqlite3_stmt *put = self->statements[PUT_SERVER];
-    sqlite3_bind_text(put, 1, row->epoch, -1, SQLITE_STATIC);
-    bind_count(put, 2, row->next_client);
-    sqlite3_bind_blob(put, 3, row->has_secret ? row->secret : NULL, SECRET_SIZE, SQLITE_STATIC);
-    bind_count(put, 4, row->commits);
-    bind_count(put, 5, row->is_running);
-    bind_count(put, 6, row->total);
-    bind_count(put, 7, row->next_scene);
-    return sql_finish(put, error);
+static scened_status put(backend *self, table_name table, const void *row, scened_error *error) {
+    return table_write(self->statements[table], table, row, error);
 }
 
 static scened_status begin(backend *self, scened_error *error) {
@@ -317,167 +158,80 @@ static scened_status begin(backend *self, scened_error *error) {
 static scened_status end(backend *self, scened_status status, server_row row, scened_error *error) {
     row.total = self->running_total.sum;
     if (status == SCENED_OK)
-        status =
-            self->running_total.has_failed ? FAIL_MEMORY(error) : put_server(self, &row, error);
+        status = self->running_total.has_failed ? FAIL_MEMORY(error)
+                                                : put(self, TABLE_SERVER, &row, error);
     TRY(sql_end(self->db, status, error));
     self->server = row;
     return SCENED_OK;
 }
 
-static scened_status put_token(backend *self, const token_change *change, scened_error *error) {
-    const token_row *row = &change->row;
-    sqlite3_stmt *statement = self->statements[change->is_deleted ? DELETE_TOKEN : PUT_TOKEN];
-    sqlite3_bind_blob(statement, 1, row->hash, TOKEN_HASH_SIZE, SQLITE_STATIC);
-    if (!change->is_deleted) {
-        bind_count(statement, 2, row->client);
-        sqlite3_bind_text(statement, 3, row->role, -1, SQLITE_STATIC);
-        sqlite3_bind_text(statement, 4, row->scenes, -1, SQLITE_STATIC);
-        sqlite3_bind_double(statement, 5, row->expires);
+static scened_status put_nodes(backend *self, const scene_change *change, scened_error *error) {
+    for (size_t i = 0; i < change->removed.count; i++) {
+        node_row row = {.scene = change->row.key, .id = change->removed.items[i]};
+        TRY(table_write(self->statements[DELETE_NODE], TABLE_NODES, &row, error));
     }
-    return sql_finish(statement, error);
-}
-
-/// Changes to one token keep their order.
-static int compare_changes(const void *left, const void *right) {
-    const token_change *a = *(const token_change *const *)left;
-    const token_change *b = *(const token_change *const *)right;
-    int order = memcmp(a->row.hash, b->row.hash, TOKEN_HASH_SIZE);
-    return order ? order : (a > b) - (a < b);
-}
-
-/// Hashes are random, so in any order but their own each would touch another page of the index:
-/// now, at every start that checks the rows, and when they are deleted.
-static scened_status put_tokens(backend *self, const token_changes *tokens, scened_error *error) {
-    if (tokens->count == 0)
-        return SCENED_OK;
-    const token_change **sorted = calloc(tokens->count, sizeof(void *));
-    if (!sorted)
-        return FAIL_MEMORY(error);
-    for (size_t i = 0; i < tokens->count; i++)
-        sorted[i] = &tokens->items[i];
-    qsort(sorted, tokens->count, sizeof(void *), compare_changes);
-    scened_status status = SCENED_OK;
-    for (size_t i = 0; i < tokens->count && status == SCENED_OK; i++)
-        status = put_token(self, sorted[i], error);
-    free(sorted);
-    return status;
-}
-
-/// How far the writer has come in each of a commit's lists.
-typedef struct progress {
-    const commit *changes;
-    const scene_change *share;
-    size_t removed, rows, patches;
-} progress;
-
-static sqlite3_stmt *for_scene(const backend *self, statement_name which, const progress *at) {
-    sqlite3_bind_int64(self->statements[which], 1, at->share->row.key);
-    return self->statements[which];
-}
-
-static scened_status put_scene_row(backend *self, const progress *at, scened_error *error) {
-    const scene_row *row = &at->share->row;
-    sqlite3_stmt *put = for_scene(self, PUT_SCENE, at);
-    bind_count(put, 2, row->stamp);
-    bind_count(put, 3, row->next_id);
-    bind_count(put, 4, row->tick);
-    bind_count(put, 5, row->paused);
-    bind_id(put, 6, row->camera);
-    bind_count(put, 8, row->admits_guests);
-    bind_count(put, 9, row->revision_floor);
-    sqlite3_bind_text(put, 7, at->changes->texts.data + at->share->name_at, -1, SQLITE_STATIC);
-    return sql_finish(put, error);
-}
-
-static scened_status delete_nodes(backend *self, progress *at, scened_error *error) {
-    sqlite3_stmt *delete = for_scene(self, DELETE_NODE, at);
-    for (size_t i = 0; i < at->share->removed_count; i++) {
-        bind_id(delete, 2, at->changes->removed.items[at->removed++]);
-        TRY(sql_finish(delete, error));
-    }
-    return SCENED_OK;
-}
-
-static scened_status put_nodes(backend *self, progress *at, scened_error *error) {
-    sqlite3_stmt *put = for_scene(self, PUT_NODE, at);
-    bind_count(put, 3, at->share->row.stamp);
-    for (size_t i = 0; i < at->share->row_count; i++) {
+    for (size_t i = 0; i < change->rows.nodes.count; i++) {
         node_row row;
-        if (!row_spell(&self->speller, &at->changes->rows.nodes.items[at->rows++], &row))
+        if (!row_spell(&self->speller, &change->rows.nodes.items[i], &row))
             return FAIL_MEMORY(error);
-        bind_id(put, 2, row.id);
-        bind_count(put, 4, row.revision);
-        bind_id(put, 5, row.parent);
-        sqlite3_bind_int64(put, 6, row.order);
-        sqlite3_bind_blob64(put, 7, row.pose, row.pose_size, SQLITE_STATIC);
-        for (int text = 0; text < ROW_TEXTS; text++)
-            TRY(sql_check(self->db,
-                          sqlite3_bind_text(put, 8 + text, row.texts[text], -1, SQLITE_STATIC),
-                          error));
-        TRY(sql_finish(put, error));
+        row.scene = change->row.key;
+        row.stamp = change->row.stamp;
+        TRY(put(self, TABLE_NODES, &row, error));
     }
     return SCENED_OK;
 }
 
-static scened_status add_patches(backend *self, progress *at, scened_error *error) {
-    sqlite3_stmt *add = for_scene(self, ADD_PATCHES, at);
-    bind_count(add, 2, at->share->row.stamp);
-    const char *patches = at->changes->patches.data;
-    for (size_t end = at->patches + at->share->patch_bytes; at->patches < end;) {
-        size_t start = at->patches;
-        while (at->patches < end && at->patches - start < PATCH_BYTES_PER_ENTRY)
-            at->patches += patch_size(patches + at->patches);
-        sqlite3_bind_blob64(add, 3, patches + start, at->patches - start, SQLITE_STATIC);
-        sqlite3_bind_int64(add, 4, ++self->last_entry);
-        TRY(sql_finish(add, error));
+static scened_status put_patches(backend *self, const scene_change *change, scened_error *error) {
+    const buffer *all = &change->patches;
+    for (size_t start = 0, end = 0; start < all->size; start = end) {
+        while (end < all->size && end - start < PATCH_BYTES_PER_ENTRY)
+            end += patch_size(all->data + end);
+        patch_row row = {(uint64_t)++self->last_entry,
+                         change->row.key,
+                         change->row.stamp,
+                         {all->data + start, end - start}};
+        TRY(put(self, TABLE_PATCHES, &row, error));
     }
     return SCENED_OK;
 }
 
-static scened_status put_heap(backend *self, const progress *at, scened_error *error) {
+static scened_status put_heap(backend *self, const scene_change *change, scened_error *error) {
     heap_record record;
-    for (size_t next = 0; heap_log_next(&at->share->heap, &next, &record);) {
-        statement_name which = record.content_size ? PUT_PART
-                               : record.name_size  ? DELETE_PART
-                                                   : DELETE_OBJECT;
-        sqlite3_stmt *statement = for_scene(self, which, at);
-        bind_count(statement, 2, record.object);
-        if (which != DELETE_OBJECT)
-            sqlite3_bind_blob64(statement, 3, record.name, record.name_size, SQLITE_STATIC);
-        if (which == PUT_PART)
-            TRY(sql_check(self->db,
-                          sqlite3_bind_blob64(statement, 4, record.content, record.content_size,
-                                              SQLITE_STATIC),
-                          error));
-        TRY(sql_finish(statement, error));
+    for (size_t next = 0; heap_log_next(&change->heap, &next, &record);) {
+        heap_row row = {change->row.key,
+                        record.object,
+                        {record.name, record.name_size},
+                        {record.content, record.content_size}};
+        int which = record.content_size ? TABLE_HEAP
+                    : record.name_size  ? DELETE_PART
+                                        : DELETE_OBJECT;
+        TRY(table_write(self->statements[which], TABLE_HEAP, &row, error));
     }
     return SCENED_OK;
 }
 
-static scened_status put_scene(backend *self, progress *at, scened_error *error) {
-    int64_t key = at->share->row.key;
-    if (at->share->fate != SCENE_CHANGED)
+static scened_status put_scene(backend *self, const scene_change *change, scened_error *error) {
+    uint64_t key = change->row.key;
+    if (change->fate != SCENE_CHANGED)
         TRY(sql_run_with(self->db, "DELETE FROM nodes WHERE scene = ?", key, error));
-    if (at->share->fate == SCENE_DROPPED) {
+    if (change->fate == SCENE_DROPPED) {
         TRY(sql_run_with(self->db, "DELETE FROM heap WHERE scene = ?", key, error));
         return sql_run_with(self->db, "DELETE FROM scenes WHERE scene = ?", key, error);
     }
-    TRY(put_scene_row(self, at, error));
-    TRY(delete_nodes(self, at, error));
-    TRY(put_nodes(self, at, error));
-    TRY(put_heap(self, at, error));
-    return add_patches(self, at, error);
+    TRY(put(self, TABLE_SCENES, &change->row, error));
+    TRY(put_nodes(self, change, error));
+    TRY(put_heap(self, change, error));
+    return put_patches(self, change, error);
 }
 
 static scened_status put_all(backend *self, const commit *changes, scened_error *error) {
-    TRY(put_tokens(self, &changes->tokens, error));
-    progress at = {.changes = changes};
-    for (size_t i = 0; i < changes->scenes.count; i++) {
-        at.share = &changes->scenes.items[i];
-        TRY(put_scene(self, &at, error));
+    for (size_t i = 0; i < changes->tokens.count; i++) {
+        const token_change *each = &changes->tokens.items[i];
+        int which = each->is_deleted ? DELETE_TOKEN : TABLE_TOKENS;
+        TRY(table_write(self->statements[which], TABLE_TOKENS, &each->row, error));
     }
-    assert(at.rows == changes->rows.nodes.count && at.removed == changes->removed.count &&
-           at.patches == changes->patches.size);
+    for (size_t i = 0; i < changes->scenes.count; i++)
+        TRY(put_scene(self, changes->scenes.items[i], error));
     return SCENED_OK;
 }
 
@@ -491,7 +245,8 @@ scened_status backend_commit(backend *self, const commit *changes, scened_error 
     row.commits = self->server.commits + 1;
     TRY(begin(self, error));
     TRY(end(self, put_all(self, changes, error), row, error));
-    self->patch_bytes += (int64_t)changes->patches.size;
+    for (size_t i = 0; i < changes->scenes.count; i++)
+        self->patch_bytes += (int64_t)changes->scenes.items[i]->patches.size;
     memcpy(self->latest.epoch, row.epoch, sizeof self->latest.epoch);
     self->latest.commits = row.commits;
     return receipt_write(self->receipt_file, self->latest, error);
@@ -536,16 +291,9 @@ static scened_status fold_patches(backend *self, size_t count, scened_error *err
     sqlite3_stmt *update = self->statements[FOLD_PATCH];
     for (; count > 0 && self->folded < list->latest.count; count--) {
         const patch *each = &list->latest.items[self->folded++];
-        const char *pose = list->values.data + each->pose.at;
-        const char *props = each->props.stamp ? list->values.data + each->props.at : NULL;
-        sqlite3_bind_int64(update, 1, each->scene);
-        sqlite3_bind_int64(update, 2, (int64_t)each->id);
-        sqlite3_bind_int64(update, 3, (int64_t)each->pose.stamp);
-        sqlite3_bind_int64(update, 4, (int64_t)each->revision);
-        sqlite3_bind_blob64(update, 5, pose, pose_size(pose), SQLITE_STATIC);
-        sqlite3_bind_int64(update, 6, (int64_t)each->props.stamp);
-        sqlite3_bind_text(update, 7, props, -1, SQLITE_STATIC);
-        TRY(sql_finish(update, error));
+        node_row row = patch_columns(list, each);
+        sqlite3_bind_int64(update, PROPS_STAMP, (int64_t)each->props_stamp);
+        TRY(table_write(update, TABLE_NODES, &row, error));
     }
     if (self->folded < list->latest.count)
         return SCENED_OK;
@@ -557,8 +305,8 @@ static scened_status fold_slice(backend *self, scened_error *error) {
     if (self->folding.latest.count == 0) {
         self->patch_bytes = 0;
         self->folded = 0;
-        self->folded_entry = self->last_entry;
-        TRY(read_patches(self->db, &self->folding, error));
+        self->folded_entry = (uint64_t)self->last_entry;
+        TRY(read_patches(&(table_reader){.db = self->db, .owner = &self->folding}, error));
     }
     // If the next fold is due already, slices are not keeping up.
     size_t count = self->patch_bytes > self->fold_at ? SIZE_MAX : PATCHES_PER_SLICE;
@@ -585,7 +333,8 @@ static int should_stop(void *is_unwanted) {
 static scened_status finish_copy(sqlite3 *copy, void *is_unwanted, scened_error *error) {
     sqlite3_progress_handler(copy, STEPS_BETWEEN_CHECKS, should_stop, is_unwanted);
     TRY(integrity_verify(copy, error));
-    return sql_run(copy, "UPDATE server SET epoch = NULL, running = 0;" SEAL_SERVER, error);
+    TRY(sql_run(copy, "UPDATE server SET epoch = NULL, running = 0", error));
+    return checksums_seal_table(copy, TABLE_SERVER, error);
 }
 
 scened_status backend_backup(const backend *self, const char *file, atomic_bool *is_unwanted,
@@ -614,7 +363,9 @@ static scened_status begin_writing(backend *self, scened_error *error) {
     TRY(database_open(&self->folder, DATABASE_WRITE, &self->db, error));
     checksums_follow(self->db, &self->running_total);
     TRY(sql_number(self->db, "SELECT max(entry) FROM patches", &self->last_entry, error));
-    for (size_t i = 0; i < STATEMENTS; i++)
+    for (table_name i = 0; i < TABLE_COUNT; i++)
+        TRY(sql_prepare(self->db, table_put_text(i).text, &self->statements[i], error));
+    for (size_t i = TABLE_COUNT; i < STATEMENTS; i++)
         TRY(sql_prepare(self->db, statement_texts[i], &self->statements[i], error));
     TRY(sql_number(self->db, "SELECT sum(length(records)) FROM patches", &self->patch_bytes,
                    error));
@@ -630,9 +381,9 @@ scened_status backend_open(const char *place, const row_sink *sink, server_row *
     self->receipt_file = -1;
     TRY(folder_make(place, error));
     TRY(data_folder_open(&self->folder, place, error));
-    reader reading = {.sink = sink, .server = stored};
-    scened_status status = integrity_read(&self->folder, read_all, &reading, error);
-    patch_list_free(&reading.patches);
+    reading all = {.sink = sink, .server = stored};
+    scened_status status = integrity_read(&self->folder, stored, read_all, &all, error);
+    patch_list_free(&all.patches);
     if (status == SCENED_PARSE_ERROR) {
         scened_error cause = *error;
         return FAIL(error, SCENED_IO_ERROR, "%s; --rescue NEW_FOLDER saves what is left",

@@ -7,18 +7,14 @@
 
 #include <assert.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <libgen.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 enum {
-    APPLICATION_ID = 0x53434E44, ///< "SCND"
     LONGEST_FOLDER = PATH_MAX - 300,
 };
 
@@ -45,6 +41,12 @@ scened_status sql_check(sqlite3 *db, int result, scened_error *error) {
     return FAIL(error, SCENED_IO_ERROR, "%s", sqlite3_errstr(result));
 }
 
+sql_text sql_format(const char *format, ...) {
+    sql_text made;
+    FORMAT_ARGUMENTS(made.text, format);
+    return made;
+}
+
 scened_status sql_run(sqlite3 *db, const char *text, scened_error *error) {
     return sql_check(db, sqlite3_exec(db, text, NULL, NULL, NULL), error);
 }
@@ -59,12 +61,12 @@ scened_status sql_finish(sqlite3_stmt *statement, scened_error *error) {
     return status;
 }
 
-scened_status sql_each(sqlite3 *db, const char *text, int64_t parameter, row_reader *read,
+scened_status sql_each(sqlite3 *db, const char *text, uint64_t parameter, row_reader *read,
                        void *context, scened_error *error) {
     sqlite3_stmt *query;
     TRY(sql_prepare(db, text, &query, error));
     if (sqlite3_bind_parameter_count(query) > 0)
-        sqlite3_bind_int64(query, 1, parameter);
+        sqlite3_bind_int64(query, 1, (int64_t)parameter);
     scened_status status = SCENED_OK;
     for (int result = SQLITE_ROW; result == SQLITE_ROW && status == SCENED_OK;) {
         result = sqlite3_step(query);
@@ -80,7 +82,7 @@ static scened_status read_number(void *number, sqlite3_stmt *row, scened_error *
     return SCENED_OK;
 }
 
-scened_status sql_run_with(sqlite3 *db, const char *text, int64_t parameter, scened_error *error) {
+scened_status sql_run_with(sqlite3 *db, const char *text, uint64_t parameter, scened_error *error) {
     return sql_each(db, text, parameter, read_number, &(int64_t){0}, error);
 }
 
@@ -95,155 +97,6 @@ scened_status sql_end(sqlite3 *db, scened_status status, scened_error *error) {
     if (!sqlite3_get_autocommit(db))
         sql_run(db, "ROLLBACK", NULL);
     return status;
-}
-
-// ---- The schema ---------------------------------------------------------------------------------
-
-/// Step n takes version n to n + 1. Once released, a step never changes: add another, and a fixture
-/// of the new version to tests/fixtures.
-static const char *const migrations[] = {
-    "CREATE TABLE server (\n"
-    "  epoch TEXT,\n"
-    "  next_client INTEGER NOT NULL,\n"
-    "  secret BLOB\n"
-    ");\n"
-    "CREATE TABLE tokens (\n"
-    "  hash BLOB PRIMARY KEY,\n"
-    "  client INTEGER NOT NULL,\n"
-    "  role TEXT,\n"
-    "  scenes TEXT,\n"
-    "  expires REAL\n"
-    ");\n"
-    "CREATE TABLE scenes (\n"
-    "  scene INTEGER PRIMARY KEY,\n"
-    "  name TEXT NOT NULL UNIQUE,\n"
-    "  stamp INTEGER NOT NULL DEFAULT 0,\n"
-    "  next_id INTEGER NOT NULL DEFAULT 2,\n"
-    "  tick INTEGER NOT NULL DEFAULT 0,\n"
-    "  paused INTEGER NOT NULL DEFAULT 0,\n"
-    "  camera INTEGER\n"
-    ");\n"
-    // With (scene, id) as the primary key, every search would read large props on its way.
-    "CREATE TABLE nodes (\n"
-    "  scene INTEGER NOT NULL,\n"
-    "  id INTEGER NOT NULL,\n"
-    "  stamp INTEGER NOT NULL,\n"
-    "  revision INTEGER NOT NULL,\n"
-    "  parent INTEGER,\n"
-    "  place INTEGER NOT NULL,\n"
-    "  pose BLOB NOT NULL,\n"
-    "  name TEXT,\n"
-    "  type TEXT,\n"
-    "  fields TEXT,\n"
-    "  behaviors TEXT,\n"
-    "  props TEXT,\n"
-    "  UNIQUE (scene, id)\n"
-    ");\n"
-    "CREATE TABLE patches (\n"
-    "  entry INTEGER PRIMARY KEY,\n"
-    "  scene INTEGER NOT NULL,\n"
-    "  stamp INTEGER NOT NULL,\n"
-    "  records BLOB NOT NULL\n"
-    ");\n"
-    "INSERT INTO server VALUES (NULL, 1, NULL);\n"
-    "INSERT INTO scenes (scene, name) VALUES (1, 'main');\n"
-    "INSERT INTO nodes (scene, id, stamp, revision, place, pose) VALUES (1, 1, 0, 1, 0, x'00');\n",
-
-    "ALTER TABLE server ADD COLUMN commits INTEGER NOT NULL DEFAULT 0;\n"
-    "ALTER TABLE server ADD COLUMN running INTEGER NOT NULL DEFAULT 0;\n"
-    "ALTER TABLE server ADD COLUMN total INTEGER NOT NULL DEFAULT 0;\n"
-    "ALTER TABLE server ADD COLUMN next_scene INTEGER NOT NULL DEFAULT 2;\n"
-    "ALTER TABLE scenes ADD COLUMN guests INTEGER NOT NULL DEFAULT 0;\n"
-    "ALTER TABLE scenes ADD COLUMN revision_floor INTEGER NOT NULL DEFAULT 0;\n"
-    "ALTER TABLE server ADD COLUMN checksum INTEGER;\n"
-    "ALTER TABLE tokens ADD COLUMN checksum INTEGER;\n"
-    "ALTER TABLE scenes ADD COLUMN checksum INTEGER;\n"
-    "ALTER TABLE nodes ADD COLUMN checksum INTEGER;\n"
-    "ALTER TABLE patches ADD COLUMN checksum INTEGER;\n"
-    "CREATE TABLE heap (\n"
-    "  scene INTEGER NOT NULL,\n"
-    "  object INTEGER NOT NULL,\n"
-    "  part BLOB NOT NULL,\n"
-    "  content BLOB NOT NULL,\n"
-    "  checksum INTEGER,\n"
-    "  UNIQUE (scene, object, part)\n"
-    ");\n",
-};
-
-_Static_assert(COUNT_OF(migrations) == SCHEMA_VERSION, "each version has its step");
-
-const stored_table stored_tables[STORED_TABLES + 1] = {
-    {"server", SERVER_COLUMNS, false, "the server's row", false},
-    {"tokens", TOKEN_COLUMNS, false, "a token", false},
-    {"scenes", SCENE_COLUMNS, true, "a scene's row", false},
-    {"nodes", NODE_COLUMNS, false, "node", true},
-    {"patches", PATCH_COLUMNS, true, "a list of recent moves and props", false},
-    {"heap", HEAP_COLUMNS, false, "the scripts' saved value", true},
-    {0},
-};
-
-row_name schema_name_row(const stored_table *table, int64_t first, int64_t second) {
-    row_name name;
-    if (table->has_scene_keys)
-        (void)snprintf(name.text, sizeof name.text, "%s %" PRId64 " of scene %" PRId64, table->noun,
-                       second, first);
-    else
-        (void)snprintf(name.text, sizeof name.text, "%s", table->noun);
-    return name;
-}
-
-scened_status schema_check(sqlite3 *db, int64_t *version, scened_error *error) {
-    int64_t application;
-    TRY(sql_number(db, "PRAGMA application_id", &application, error));
-    TRY(sql_number(db, "PRAGMA user_version", version, error));
-    if (application != APPLICATION_ID || *version < 1)
-        return FAIL_DAMAGED(error, "it is empty, or is another program's database");
-    if (*version > SCHEMA_VERSION)
-        return FAIL(error, SCENED_CONFLICT,
-                    "a newer scened wrote it: its format is version %" PRId64
-                    ", and this one reads up to %d; if none has, its header is damaged",
-                    *version, SCHEMA_VERSION);
-    return SCENED_OK;
-}
-
-scened_status schema_migrate(sqlite3 *db, int64_t wanted, scened_error *error) {
-    int64_t version;
-    TRY(sql_number(db, "PRAGMA user_version", &version, error));
-    assert(version <= wanted && wanted <= SCHEMA_VERSION && !sqlite3_get_autocommit(db));
-    if (version == wanted)
-        return SCENED_OK;
-    for (; version < wanted; version++)
-        TRY(sql_run(db, migrations[version], error));
-    char marks[96];
-    (void)snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d",
-                   APPLICATION_ID, (int)wanted);
-    return sql_run(db, marks, error);
-}
-
-/// Each value is hashed with the hash so far, plus SQLite's number for its type, as the seed.
-static uint64_t hash_value(uint64_t hash, sqlite3_value *value) {
-    int type = sqlite3_value_type(value);
-    if (type == SQLITE_FLOAT) {
-        double number = sqlite3_value_double(value);
-        // SQLite stores a whole REAL as an integer, and a rescue finds it so.
-        if (number != floor(number) || fabs(number) >= 0x1p62)
-            return XXH3_64bits_withSeed(&number, sizeof number, hash + SQLITE_FLOAT);
-        type = SQLITE_INTEGER;
-    }
-    if (type == SQLITE_INTEGER) {
-        int64_t whole = sqlite3_value_int64(value);
-        return XXH3_64bits_withSeed(&whole, sizeof whole, hash + SQLITE_INTEGER);
-    }
-    const void *bytes = sqlite3_value_blob(value);
-    size_t size = bytes ? (size_t)sqlite3_value_bytes(value) : 0;
-    return XXH3_64bits_withSeed(bytes, size, hash + (uint64_t)type);
-}
-
-static void row_checksum(sqlite3_context *call, int count, sqlite3_value **values) {
-    uint64_t hash = 0;
-    for (int i = 0; i < count; i++)
-        hash = hash_value(hash, values[i]);
-    sqlite3_result_int64(call, (int64_t)hash);
 }
 
 // ---- The folder ---------------------------------------------------------------------------------
@@ -327,7 +180,7 @@ static scened_status connect_to(const char *path, const char *options, sqlite3 *
     sqlite3_db_config(*db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
     flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_DIRECTONLY;
     result =
-        sqlite3_create_function(*db, "row_checksum", -1, flags, NULL, row_checksum, NULL, NULL);
+        sqlite3_create_function(*db, "row_checksum", -1, flags, NULL, sql_row_checksum, NULL, NULL);
     return sql_check(*db, result, error);
 }
 

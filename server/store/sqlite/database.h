@@ -3,7 +3,7 @@
 #ifndef SERVER_STORE_SQLITE_DATABASE_H
 #define SERVER_STORE_SQLITE_DATABASE_H
 
-#include "server/store/backend.h"
+#include "server/store/rows.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -21,13 +21,19 @@ enum {
 
     SCHEMA_VERSION = 2,
     UNCHECKED_VERSION = 1, ///< It has no checksums.
-    STORED_TABLES = 6,
 };
 
 // ---- Statements ---------------------------------------------------------------------------------
 
 /// Passes on one of SQLite's results: damage as SCENED_PARSE_ERROR, the rest as SCENED_IO_ERROR.
 scened_status sql_check(sqlite3 *db, int result, scened_error *error);
+
+typedef struct sql_text {
+    char text[1024];
+} sql_text;
+
+/// Only for our own names and numbers.
+sql_text sql_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 scened_status sql_run(sqlite3 *db, const char *text, scened_error *error);
 scened_status sql_prepare(sqlite3 *db, const char *text, sqlite3_stmt **made, scened_error *error);
@@ -38,11 +44,11 @@ scened_status sql_finish(sqlite3_stmt *statement, scened_error *error);
 typedef scened_status row_reader(void *context, sqlite3_stmt *row, scened_error *error);
 
 /// Runs a query, with `parameter` if it takes one, until `read` fails or the rows end.
-scened_status sql_each(sqlite3 *db, const char *text, int64_t parameter, row_reader *read,
+scened_status sql_each(sqlite3 *db, const char *text, uint64_t parameter, row_reader *read,
                        void *context, scened_error *error);
 
 /// Runs a statement that takes one number and gives no rows.
-scened_status sql_run_with(sqlite3 *db, const char *text, int64_t parameter, scened_error *error);
+scened_status sql_run_with(sqlite3 *db, const char *text, uint64_t parameter, scened_error *error);
 
 /// Runs a query that gives one number.
 scened_status sql_number(sqlite3 *db, const char *text, int64_t *number, scened_error *error);
@@ -50,40 +56,101 @@ scened_status sql_number(sqlite3 *db, const char *text, int64_t *number, scened_
 /// Commits the open transaction if `status` is SCENED_OK. After any failure it is rolled back.
 scened_status sql_end(sqlite3 *db, scened_status status, scened_error *error);
 
-// ---- The schema ---------------------------------------------------------------------------------
-
-// The columns of each table, in their order. Each table has one more, its last: `checksum`.
-#define SERVER_COLUMNS "epoch, next_client, secret, commits, running, total, next_scene"
-#define TOKEN_COLUMNS "hash, client, role, scenes, expires"
-#define SCENE_COLUMNS "scene, name, stamp, next_id, tick, paused, camera, guests, revision_floor"
-#define NODE_COLUMNS                                                                               \
-    "scene, id, stamp, revision, parent, place, pose, name, type, fields, behaviors, props"
-#define PATCH_COLUMNS "entry, scene, stamp, records"
-#define HEAP_COLUMNS "scene, object, part, content"
-
-typedef struct stored_table {
-    const char *name, *columns;
-    bool starts_with_rowid;
-    // For a message: what a row is, and whether it starts with a scene and a number within that.
-    const char *noun;
-    bool has_scene_keys;
-} stored_table;
-
-/// It starts with `server`, and ends with zeros.
-extern const stored_table stored_tables[STORED_TABLES + 1];
-
-typedef struct row_name {
-    char text[100];
-} row_name;
-
-/// Says which row starts with these two values, as in "node 7 of scene 1".
-row_name schema_name_row(const stored_table *table, int64_t first, int64_t second);
+// ---- The tables, in tables.c --------------------------------------------------------------------
 
 /// Refuses another program's file, and a newer version's. It writes nothing.
 scened_status schema_check(sqlite3 *db, int64_t *version, scened_error *error);
 
 /// Brings an empty or older database up to a version, within the caller's transaction.
 scened_status schema_migrate(sqlite3 *db, int64_t wanted, scened_error *error);
+
+typedef enum table_name {
+    TABLE_SERVER,
+    TABLE_TOKENS,
+    TABLE_SCENES,
+    TABLE_NODES,
+    TABLE_PATCHES,
+    TABLE_HEAP,
+    TABLE_COUNT,
+} table_name;
+
+typedef struct heap_row {
+    uint64_t scene, object;
+    byte_span name, content;
+} heap_row;
+
+typedef union stored_row {
+    server_row server;
+    token_row token;
+    scene_row scene;
+    node_row node;
+    patch_row patches;
+    heap_row heap;
+} stored_row;
+
+typedef struct stored_table {
+    const char *name;
+    const char *noun; ///< What a message calls one of its rows.
+    int key_count;    ///< Its first columns, which never change.
+    bool starts_with_rowid;
+    const struct stored_column *columns; ///< All but the last, which is `checksum`.
+} stored_table;
+
+extern const stored_table stored_tables[TABLE_COUNT];
+
+/// The names of a table's columns from the one at `first`, each after `prefix`, with commas.
+sql_text table_columns(table_name table, int first, const char *prefix);
+
+/// Says which row starts with these two values, as in "node 7 of scene 1".
+sql_text table_name_row(table_name table, int64_t first, int64_t second);
+
+/// Fills a row from the values of its first columns. It then points into them.
+scened_status table_parse(table_name table, int count, sqlite3_value **values, stored_row *row,
+                          scened_error *error);
+
+/// A statement that adds or replaces a row, with its checksum.
+sql_text table_put_text(table_name table);
+
+/// Runs a statement whose parameters are the first columns of `row`, which is of that table's type.
+scened_status table_write(sqlite3_stmt *statement, table_name table, const void *row,
+                          scened_error *error);
+
+typedef struct table_reader {
+    sqlite3 *db;
+    void *owner;
+    uint64_t scene; ///< The parameter of a clause that has one.
+    uint64_t sum;   ///< Of the checksums of the rows that it has read, but for the server's.
+} table_reader;
+
+typedef scened_status row_taker(table_reader *from, stored_row *row, scened_error *error);
+
+/// Checks each row that `clause` selects against its checksum, and hands it to `take`, if any.
+scened_status table_read(table_reader *self, table_name table, const char *clause, row_taker *take,
+                         scened_error *error);
+
+scened_status table_read_server(sqlite3 *db, server_row *found, scened_error *error);
+
+/// The SQL function row_checksum(TABLE, VALUE...), which every connection has.
+void sql_row_checksum(sqlite3_context *call, int count, sqlite3_value **values);
+
+/// A sum of checksums that follows what a connection writes.
+typedef struct checksum_total {
+    uint64_t sum;
+    bool has_failed; ///< Memory ran out, so `sum` is wrong.
+} checksum_total;
+
+/// From now on, each write to a table other than `server` adjusts `total`.
+void checksums_follow(sqlite3 *db, checksum_total *total);
+
+/// Refuses unless what it has read is every row that the server's row vouches for.
+scened_status checksums_compare(table_reader *done, scened_error *error);
+
+/// The same, with a reader of its own.
+scened_status checksums_verify(sqlite3 *db, scened_error *error);
+
+/// Vouches for the rows of one table as they now are, or for all of them and their total.
+scened_status checksums_seal_table(sqlite3 *db, table_name table, scened_error *error);
+scened_status checksums_seal(sqlite3 *db, scened_error *error);
 
 // ---- The folder ---------------------------------------------------------------------------------
 
@@ -120,8 +187,7 @@ typedef enum database_access {
     DATABASE_READ_WITHOUT_LOG,
 } database_access;
 
-/// The connection is for one thread at a time, and has the SQL function row_checksum(TABLE,
-/// VALUE...). Close `*db` whatever the result.
+/// The connection is for one thread at a time. Close `*db` whatever the result.
 scened_status database_open(const data_folder *folder, database_access access, sqlite3 **db,
                             scened_error *error);
 

@@ -8,7 +8,6 @@
 //  - A database that has lost its last commits, or has been swapped for another, is sound in
 //    itself. The receipt, a small file beside it, says how far it had come. It is synced after each
 //    commit and before the replies, so it is never ahead of the database or behind a reply.
-#define SQLITE_ENABLE_PREUPDATE_HOOK
 #include "server/store/sqlite/integrity.h"
 
 #include <assert.h>
@@ -19,94 +18,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 #include <xxhash.h>
-
-// ---- Checksums ----------------------------------------------------------------------------------
-
-static uint64_t checksum_in(sqlite3 *db, int (*read)(sqlite3 *, int, sqlite3_value **),
-                            checksum_total *total) {
-    sqlite3_value *value;
-    if (read(db, sqlite3_preupdate_count(db) - 1, &value) == SQLITE_OK)
-        return (uint64_t)sqlite3_value_int64(value);
-    total->has_failed = true;
-    return 0;
-}
-
-static void on_write(void *context, sqlite3 *db, int action, const char *schema, const char *table,
-                     sqlite3_int64 old_key, sqlite3_int64 new_key) {
-    (void)schema, (void)old_key, (void)new_key;
-    checksum_total *total = context;
-    if (strcmp(table, "server") == 0)
-        return;
-    if (action != SQLITE_INSERT)
-        total->sum -= checksum_in(db, sqlite3_preupdate_old, total);
-    if (action != SQLITE_DELETE)
-        total->sum += checksum_in(db, sqlite3_preupdate_new, total);
-}
-
-void checksums_follow(sqlite3 *db, checksum_total *total) {
-    sqlite3_preupdate_hook(db, on_write, total);
-}
-
-typedef struct table_scan {
-    const stored_table *table;
-    uint64_t sum;
-} table_scan;
-
-/// The row is its checksum, whether that is right, and its first two values.
-static scened_status add_row(void *context, sqlite3_stmt *row, scened_error *error) {
-    table_scan *scan = context;
-    scan->sum += (uint64_t)sqlite3_column_int64(row, 0);
-    if (sqlite3_column_int(row, 1))
-        return SCENED_OK;
-    row_name name =
-        schema_name_row(scan->table, sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3));
-    return FAIL_DAMAGED(error, "%s does not match its checksum", name.text);
-}
-
-/// What the server's `total` should be. A table's definition counts as one more of its rows, since
-/// it decides how they are read.
-static scened_status add_up(sqlite3 *db, uint64_t *sum, scened_error *error) {
-    *sum = 0;
-    for (const stored_table *table = stored_tables; table->name; table++) {
-        const char *columns = table->columns, *third = strchr(strchr(columns, ',') + 1, ',');
-        char query[512];
-        (void)snprintf(query, sizeof query,
-                       "SELECT checksum, checksum IS row_checksum('%s', %s), %.*s FROM %s",
-                       table->name, columns, (int)(third - columns), columns, table->name);
-        table_scan scan = {table, 0};
-        TRY(sql_each(db, query, 0, add_row, &scan, error));
-        int64_t definition;
-        (void)snprintf(query, sizeof query,
-                       "SELECT row_checksum(sql) FROM sqlite_schema WHERE name = '%s'",
-                       table->name);
-        TRY(sql_number(db, query, &definition, error));
-        *sum += (uint64_t)definition + (table == stored_tables ? 0 : scan.sum);
-    }
-    return SCENED_OK;
-}
-
-static scened_status check_sums(sqlite3 *db, scened_error *error) {
-    uint64_t sum;
-    int64_t total;
-    TRY(add_up(db, &sum, error));
-    TRY(sql_number(db, "SELECT total FROM server", &total, error));
-    if (sum != (uint64_t)total)
-        return FAIL_DAMAGED(error, "its checksums do not add up: rows are missing or out of date");
-    return SCENED_OK;
-}
-
-scened_status checksums_seal(sqlite3 *db, scened_error *error) {
-    for (const stored_table *table = stored_tables; table->name; table++) {
-        char update[512];
-        (void)snprintf(update, sizeof update, "UPDATE %s SET checksum = row_checksum('%s', %s)",
-                       table->name, table->name, table->columns);
-        TRY(sql_run(db, update, error));
-    }
-    uint64_t sum;
-    TRY(add_up(db, &sum, error));
-    TRY(sql_run_with(db, "UPDATE server SET total = ?", (int64_t)sum, error));
-    return sql_run(db, SEAL_SERVER, error);
-}
 
 // ---- The receipt --------------------------------------------------------------------------------
 
@@ -146,22 +57,6 @@ scened_status receipt_open(const data_folder *folder, receipt first, int *file,
     return receipt_write(*file, first, error);
 }
 
-static scened_status read_progress(void *context, sqlite3_stmt *row, scened_error *error) {
-    (void)error;
-    server_row *found = context;
-    const char *epoch = (const char *)sqlite3_column_text(row, 0);
-    (void)snprintf(found->epoch, sizeof found->epoch, "%s", epoch ? epoch : "");
-    found->commits = (uint64_t)sqlite3_column_int64(row, 1);
-    found->is_running = sqlite3_column_int(row, 2);
-    return SCENED_OK;
-}
-
-static scened_status find_progress(sqlite3 *db, server_row *found, scened_error *error) {
-    *found = (server_row){0};
-    return sql_each(db, "SELECT epoch, commits, running FROM server", 0, read_progress, found,
-                    error);
-}
-
 static scened_status fail_as_replaced(scened_error *error) {
     return FAIL_DAMAGED(error, DATABASE_FILE " is damaged, or has been replaced: it is not the one "
                                              "that this folder's last daemon used");
@@ -188,20 +83,22 @@ static scened_status check_receipt(const data_folder *folder, const server_row *
 /// middle of a checkpoint, so it is no fault if it cannot be read alone.
 static bool is_older_than(const data_folder *folder, uint64_t commits) {
     sqlite3 *db;
-    int64_t version = 0, found = 0;
-    const char *query = "SELECT commits FROM server "
-                        "WHERE checksum = row_checksum('server', " SERVER_COLUMNS ")";
-    bool is_read = database_open(folder, DATABASE_READ_WITHOUT_LOG, &db, NULL) == SCENED_OK &&
-                   sql_number(db, "PRAGMA user_version", &version, NULL) == SCENED_OK &&
-                   (version <= UNCHECKED_VERSION ||
-                    (sql_number(db, query, &found, NULL) == SCENED_OK && found > 0));
+    int64_t version = 0;
+    server_row found = {0};
+    scened_error ignored;
+    bool is_read =
+        database_open(folder, DATABASE_READ_WITHOUT_LOG, &db, NULL) == SCENED_OK &&
+        sql_number(db, "PRAGMA user_version", &version, NULL) == SCENED_OK &&
+        (version <= UNCHECKED_VERSION || table_read_server(db, &found, &ignored) == SCENED_OK);
     sqlite3_close(db);
-    return is_read && (uint64_t)found < commits;
+    return is_read && found.commits < commits;
 }
 
 bool integrity_is_whole(sqlite3 *db, const data_folder *source) {
     server_row found;
-    return check_sums(db, NULL) == SCENED_OK && find_progress(db, &found, NULL) == SCENED_OK &&
+    scened_error ignored;
+    return checksums_verify(db, &ignored) == SCENED_OK &&
+           table_read_server(db, &found, &ignored) == SCENED_OK &&
            check_receipt(source, &found, &(receipt){0}, NULL) == SCENED_OK;
 }
 
@@ -350,92 +247,64 @@ static scened_status blame_database(scened_status status, scened_error *error) {
 
 scened_status integrity_verify(sqlite3 *db, scened_error *error) {
     TRY(blame_database(check_structure(db, error), error));
-    return blame_database(check_sums(db, error), error);
+    return blame_database(checksums_verify(db, error), error);
 }
 
 // ---- A start ------------------------------------------------------------------------------------
 
-/// One of the checks that read every row, with a thread and a connection of its own.
-typedef struct long_check {
-    scened_status (*run)(sqlite3 *db, scened_error *error);
-    sqlite3 *db;
-    pthread_t thread;
-    bool is_running;
-    scened_status status;
-    scened_error error;
-} long_check;
-
 typedef struct inspection {
     const data_folder *folder;
-    bool is_unused;
-    sqlite3 *db;
-    long_check checks[2];
+    table_reader reader;
+
+    // The structure is checked meanwhile, with a thread and a connection of its own.
+    sqlite3 *aside;
+    pthread_t thread;
+    bool has_thread;
+    scened_error verdict;
 } inspection;
 
-static void *run_check(void *context) {
-    long_check *self = context;
-    self->status = self->run(self->db, &self->error);
+static void *check_aside(void *context) {
+    inspection *self = context;
+    check_structure(self->aside, &self->verdict);
     return NULL;
 }
 
-static scened_status start_checks(inspection *self, scened_error *error) {
-    for (long_check *each = self->checks; each < self->checks + COUNT_OF(self->checks); each++) {
-        TRY(database_open(self->folder, DATABASE_READ_ASIDE, &each->db, error));
-        each->is_running = pthread_create(&each->thread, NULL, run_check, each) == 0;
-        if (!each->is_running)
-            run_check(each);
-    }
-    return SCENED_OK;
-}
-
-/// What they have found is the cause of whatever else went wrong, so it takes the place of
-/// `status`.
-static scened_status finish_checks(inspection *self, scened_status status, scened_error *error) {
-    for (size_t i = COUNT_OF(self->checks); i-- > 0;) {
-        long_check *each = &self->checks[i];
-        if (each->is_running)
-            pthread_join(each->thread, NULL);
-        if (each->status != SCENED_OK)
-            status = blame_database(FAIL(error, each->status, "%s", each->error.message), error);
-    }
-    return status;
-}
-
-/// Opens the transaction in which the database has the present format.
-static scened_status begin_reading(inspection *self, server_row *found, scened_error *error) {
-    int64_t version;
-    TRY(database_open(self->folder, DATABASE_READ, &self->db, error));
-    TRY(schema_check(self->db, &version, error));
-    TRY(sql_run(self->db, "BEGIN", error));
-    if (version == SCHEMA_VERSION) {
-        TRY(start_checks(self, error));
-    } else {
-        // A later migration must check the sums first, or the seal would vouch for damage.
-        _Static_assert(SCHEMA_VERSION == UNCHECKED_VERSION + 1, "older formats have no checksums");
-        TRY(check_structure(self->db, error));
-        TRY(schema_migrate(self->db, SCHEMA_VERSION, error));
-        TRY(checksums_seal(self->db, error));
-    }
-    return find_progress(self->db, found, error);
-}
-
-static scened_status inspect(inspection *self, scened_error *error) {
-    server_row found;
-    TRY(blame_database(check_header(self->folder, &self->is_unused, error), error));
-    TRY(check_log(self->folder, self->is_unused, error));
-    TRY(blame_database(begin_reading(self, &found, error), error));
-    // Whoever puts a backup in the place of a database that has no log means to go back to it.
-    if (self->is_unused && !found.epoch[0])
-        return SCENED_OK;
-    receipt last;
-    TRY(check_receipt(self->folder, &found, &last, error));
-    return is_older_than(self->folder, last.checkpointed) ? fail_as_replaced(error) : SCENED_OK;
-}
-
-static scened_status fill_afresh(sqlite3 *db, void *context, scened_error *error) {
+static scened_status bring_up_to_date(sqlite3 *db, void *context, scened_error *error) {
     (void)context;
     TRY(schema_migrate(db, SCHEMA_VERSION, error));
     return checksums_seal(db, error);
+}
+
+/// Opens the transaction in which the database has the present format.
+static scened_status begin_reading(inspection *self, scened_error *error) {
+    TRY(database_open(self->folder, DATABASE_READ, &self->reader.db, error));
+    sqlite3 *db = self->reader.db;
+    int64_t version;
+    TRY(schema_check(db, &version, error));
+    TRY(sql_run(db, "BEGIN", error));
+    if (version < SCHEMA_VERSION) {
+        // A later migration must check the sums first, or the seal would vouch for damage.
+        _Static_assert(SCHEMA_VERSION == UNCHECKED_VERSION + 1, "older formats have no checksums");
+        TRY(check_structure(db, error));
+        return bring_up_to_date(db, NULL, error);
+    }
+    TRY(database_open(self->folder, DATABASE_READ_ASIDE, &self->aside, error));
+    self->has_thread = pthread_create(&self->thread, NULL, check_aside, self) == 0;
+    return self->has_thread ? SCENED_OK : check_structure(db, error);
+}
+
+static scened_status inspect(inspection *self, server_row *found, scened_error *error) {
+    bool is_unused = false;
+    TRY(blame_database(check_header(self->folder, &is_unused, error), error));
+    TRY(check_log(self->folder, is_unused, error));
+    TRY(blame_database(begin_reading(self, error), error));
+    TRY(blame_database(table_read_server(self->reader.db, found, error), error));
+    // Whoever puts a backup in the place of a database that has no log means to go back to it.
+    if (is_unused && !found->epoch[0])
+        return SCENED_OK;
+    receipt last;
+    TRY(check_receipt(self->folder, found, &last, error));
+    return is_older_than(self->folder, last.checkpointed) ? fail_as_replaced(error) : SCENED_OK;
 }
 
 static scened_status create_if_new(const data_folder *folder, scened_error *error) {
@@ -448,23 +317,31 @@ static scened_status create_if_new(const data_folder *folder, scened_error *erro
         return FAIL_DAMAGED(error,
                             "it holds %s, but the " DATABASE_FILE " that goes with it is missing",
                             has_log ? WAL_FILE : RECEIPT_FILE);
-    return database_create(data_folder_file(folder, DATABASE_FILE).text, NULL, fill_afresh, NULL,
-                           error);
+    return database_create(data_folder_file(folder, DATABASE_FILE).text, NULL, bring_up_to_date,
+                           NULL, error);
 }
 
-scened_status integrity_read(const data_folder *folder, database_task *read, void *context,
-                             scened_error *error) {
+scened_status integrity_read(const data_folder *folder, server_row *server,
+                             scened_status (*read)(table_reader *from, scened_error *error),
+                             void *owner, scened_error *error) {
     TRY(create_if_new(folder, error));
-    inspection self = {.folder = folder, .checks = {{.run = check_structure}, {.run = check_sums}}};
-    scened_status status = inspect(&self, error);
+    inspection self = {.folder = folder, .reader.owner = owner};
+    scened_status status = inspect(&self, server, error);
     if (status == SCENED_OK)
-        status = blame_database(read(self.db, context, error), error);
-    status = finish_checks(&self, status, error);
+        status = blame_database(read(&self.reader, error), error);
+    if (status == SCENED_OK)
+        status = blame_database(checksums_compare(&self.reader, error), error);
+    if (self.has_thread)
+        pthread_join(self.thread, NULL);
+    // A fault in the structure is the cause of whatever else went wrong.
+    if (self.verdict.code != SCENED_OK) {
+        *error = self.verdict;
+        status = blame_database(error->code, error);
+    }
     // Only a migration has anything to commit.
     if (status == SCENED_OK)
-        status = blame_database(sql_end(self.db, status, error), error);
-    sqlite3_close(self.db);
-    for (size_t i = 0; i < COUNT_OF(self.checks); i++)
-        sqlite3_close(self.checks[i].db);
+        status = blame_database(sql_end(self.reader.db, status, error), error);
+    sqlite3_close(self.reader.db);
+    sqlite3_close(self.aside);
     return status;
 }

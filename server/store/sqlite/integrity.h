@@ -2,39 +2,22 @@
 #ifndef SERVER_STORE_SQLITE_INTEGRITY_H
 #define SERVER_STORE_SQLITE_INTEGRITY_H
 
-#include "protocol/support/buffer.h"
 #include "server/store/sqlite/database.h"
 
 #include <sys/types.h>
 
-/// Has `read` read the folder's database, which is made if the folder is new, in the present
-/// format. The checks run meanwhile, so `read` must expect anything, and what it has read counts
-/// only if this succeeds. A refusal names the file at fault, and changes none.
-scened_status integrity_read(const data_folder *folder, database_task *read, void *context,
-                             scened_error *error);
+/// Has `read` read every row of the folder's database, which is made if the folder is new, in the
+/// present format. `*server` is filled in first. What it has read counts only if this succeeds. A
+/// refusal names the file at fault, and changes none.
+scened_status integrity_read(const data_folder *folder, server_row *server,
+                             scened_status (*read)(table_reader *from, scened_error *error),
+                             void *owner, scened_error *error);
 
 /// Checks the structure and the checksums of a database in the present format.
 scened_status integrity_verify(sqlite3 *db, scened_error *error);
 
 /// Whether rows that were rescued from `source` into `db` are all that had been acknowledged.
 bool integrity_is_whole(sqlite3 *db, const data_folder *source);
-
-// ---- Checksums ----------------------------------------------------------------------------------
-
-/// A sum of checksums that follows what a connection writes.
-typedef struct checksum_total {
-    uint64_t sum;
-    bool has_failed; ///< Memory ran out, so `sum` is wrong.
-} checksum_total;
-
-/// From now on, each write to a table other than `server` adjusts `total`.
-void checksums_follow(sqlite3 *db, checksum_total *total);
-
-/// Vouches for every row as it now is.
-scened_status checksums_seal(sqlite3 *db, scened_error *error);
-
-/// Vouches for the server's row alone.
-#define SEAL_SERVER "UPDATE server SET checksum = row_checksum('server', " SERVER_COLUMNS ")"
 
 // ---- The receipt --------------------------------------------------------------------------------
 

@@ -4,17 +4,14 @@
 // them hides it. So this reads each page that holds rows by itself, by the layout at
 // https://www.sqlite.org/fileformat.html. It copies the rows that match their checksums, and then
 // repairs the copy until every scene is a tree that a start will take.
-#include "server/store/rows.h"
 #include "server/store/sqlite/integrity.h"
 
 #include <scened/server.h>
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <unistr.h>
 
 enum {
     // Offsets in the header of the file.
@@ -28,7 +25,6 @@ enum {
     LEAST_LOCAL = (DATABASE_PAGE - 12) * 32 / 255 - 23,
     OVERFLOW_ROOM = DATABASE_PAGE - 4,
 
-    MAX_FOUND_COLUMNS = 16,
     MAX_LOSSES_NAMED = 100,
 };
 
@@ -118,21 +114,6 @@ static void close_pages(page_file *self) {
 
 // ---- Rows --------------------------------------------------------------------------------------
 
-typedef struct found_value {
-    int type; ///< SQLITE_INTEGER and so on.
-    int64_t whole;
-    double number;
-    const void *bytes;
-    size_t size;
-} found_value;
-
-/// It may be damaged, and nothing says which table it is from.
-typedef struct found_row {
-    int64_t rowid;
-    int count;
-    found_value values[MAX_FOUND_COLUMNS];
-} found_row;
-
 typedef struct cursor {
     const uint8_t *at, *end;
 } cursor;
@@ -156,50 +137,53 @@ static bool take_varint(cursor *from, uint64_t *number) {
     return false;
 }
 
-static bool take_value(cursor *body, uint64_t serial_type, found_value *value) {
+/// Makes the next value of a record a parameter. `*whole` is set if it is an integer.
+static bool bind_value(sqlite3_stmt *to, int index, cursor *body, uint64_t serial_type,
+                       int64_t *whole) {
     static const uint8_t sizes[] = {0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0};
     size_t size = serial_type < COUNT_OF(sizes) ? sizes[serial_type] : (serial_type - 12) / 2;
     const uint8_t *bytes = take(body, size);
-    *value = (found_value){.type = SQLITE_INTEGER, .bytes = bytes, .size = size};
     if (!bytes)
         return false;
-    if (serial_type == 0) {
-        value->type = SQLITE_NULL;
-    } else if (serial_type <= 6) {
-        size_t unused = 64 - 8 * size;
-        value->whole = (int64_t)(big_endian(bytes, size) << unused) >> unused;
-    } else if (serial_type == 7) {
-        value->type = SQLITE_FLOAT;
-        memcpy(&value->number, &(uint64_t){big_endian(bytes, size)}, sizeof value->number);
-    } else if (serial_type < COUNT_OF(sizes)) {
-        value->whole = serial_type == 9;
-    } else {
-        value->type = serial_type % 2 ? SQLITE_TEXT : SQLITE_BLOB;
+    if (serial_type == 0)
+        return sqlite3_bind_null(to, index) == SQLITE_OK;
+    if (serial_type >= COUNT_OF(sizes) && serial_type % 2)
+        return !sqlite3_bind_text64(to, index, (const char *)bytes, size, SQLITE_STATIC,
+                                    SQLITE_UTF8);
+    if (serial_type >= COUNT_OF(sizes))
+        return !sqlite3_bind_blob64(to, index, bytes, size, SQLITE_STATIC);
+    uint64_t bits = big_endian(bytes, size);
+    if (serial_type == 7) {
+        double number;
+        memcpy(&number, &bits, sizeof number);
+        return sqlite3_bind_double(to, index, number) == SQLITE_OK;
     }
-    return true;
+    size_t unused = 64 - 8 * size;
+    *whole = size ? (int64_t)(bits << unused) >> unused : serial_type == 9;
+    return sqlite3_bind_int64(to, index, *whole) == SQLITE_OK;
 }
 
-static bool read_record(const buffer *payload, found_row *row) {
+/// False unless the record has just one value for each parameter. `keys` gets the first two.
+static bool bind_record(sqlite3_stmt *to, const buffer *payload, int64_t keys[2]) {
     const uint8_t *start = (const uint8_t *)payload->data;
     cursor types = {start, start + payload->size}, body = types;
     uint64_t header_size, serial_type;
-    if (!take_varint(&types, &header_size) || !take(&body, header_size))
+    if (!take_varint(&types, &header_size) || !take(&body, header_size) || body.at < types.at)
         return false;
     types.end = body.at;
-    for (row->count = 0; types.at < types.end; row->count++)
-        if (row->count == MAX_FOUND_COLUMNS || !take_varint(&types, &serial_type) ||
-            !take_value(&body, serial_type, &row->values[row->count]))
+    for (int i = 0; i < sqlite3_bind_parameter_count(to); i++)
+        if (!take_varint(&types, &serial_type) ||
+            !bind_value(to, i + 1, &body, serial_type, i < 2 ? &keys[i] : &(int64_t){0}))
             return false;
-    return true;
+    return types.at == types.end;
 }
 
 /// Gathers a cell's payload from its own page and from those that it runs over into.
-static bool read_cell(page_file *self, cursor cell, found_row *row) {
-    uint64_t size, rowid;
-    if (!take_varint(&cell, &size) || !take_varint(&cell, &rowid) || size == 0 ||
+static bool read_cell(page_file *self, cursor cell, uint64_t *rowid) {
+    uint64_t size;
+    if (!take_varint(&cell, &size) || !take_varint(&cell, rowid) || size == 0 ||
         size / DATABASE_PAGE > self->page_count)
         return false;
-    row->rowid = (int64_t)rowid;
     uint64_t local = size <= MOST_LOCAL ? size : LEAST_LOCAL + (size - LEAST_LOCAL) % OVERFLOW_ROOM;
     local = local <= MOST_LOCAL ? local : LEAST_LOCAL;
     const uint8_t *bytes = take(&cell, local), *next = take(&cell, 4);
@@ -214,7 +198,7 @@ static bool read_cell(page_file *self, cursor cell, found_row *row) {
         piece = left < OVERFLOW_ROOM ? left : OVERFLOW_ROOM;
         buffer_append(&self->payload, block + 4, piece);
     }
-    return !self->payload.failed && read_record(&self->payload, row);
+    return !self->payload.failed;
 }
 
 // ---- Copying the rows that are sound ------------------------------------------------------------
@@ -224,7 +208,8 @@ typedef struct rescue {
     sqlite3 *db;
     page_file file;
     bool is_whole;
-    sqlite3_stmt *inserts[STORED_TABLES]; ///< NULL for a table that the format does not have.
+    sqlite3_stmt *inserts[TABLE_COUNT]; ///< NULL for a table that the format does not have.
+    scene_image parsed;
     size_t losses;
     scened_rescue_report *report;
     void *user_data;
@@ -245,78 +230,79 @@ static void tell_loss(rescue *self, const char *loss) {
         tell(self, "there is more damage than this");
 }
 
+/// A limit is no fault of the row, since a start can raise it.
+static bool is_sound_node(scene_image *parsed, const node_row *row) {
+    scened_status status =
+        parsed->scratch || image_open(parsed, NULL) ? row_parse(row, parsed) : SCENED_LIMIT;
+    if (status != SCENED_OK)
+        image_free(parsed); // Its scratch node is half written.
+    return row->id != SCENED_NO_NODE && (status == SCENED_OK || status == SCENED_LIMIT);
+}
+
+static bool are_sound_patches(scene_image *parsed, const patch_row *row) {
+    patch_list list = {0};
+    scened_status status = patch_list_add(&list, row, NULL);
+    bool is_sound = status != SCENED_PARSE_ERROR;
+    for (size_t i = 0; i < list.latest.count && status == SCENED_OK && is_sound; i++) {
+        node_row patched = patch_columns(&list, &list.latest.items[i]);
+        is_sound = is_sound_node(parsed, &patched);
+    }
+    patch_list_free(&list);
+    return is_sound;
+}
+
+/// The SQL function is_readable(TABLE, VALUE...). Without checksums, only reading a row as a start
+/// would can tell that it is damaged.
+static void is_readable(sqlite3_context *call, int count, sqlite3_value **values) {
+    scene_image *parsed = sqlite3_user_data(call);
+    table_name table = (table_name)sqlite3_value_int(values[0]);
+    stored_row row;
+    sqlite3_result_int(call,
+                       table_parse(table, count - 1, values + 1, &row, NULL) == SCENED_OK &&
+                           (table != TABLE_NODES || is_sound_node(parsed, &row.node)) &&
+                           (table != TABLE_PATCHES || are_sound_patches(parsed, &row.patches)));
+}
+
 /// The statement takes a row's values, and inserts it if it is a sound row of that table.
-static scened_status prepare_insert(rescue *self, size_t index, scened_error *error) {
-    const stored_table *table = &stored_tables[index];
-    char text[512];
+static scened_status prepare_insert(rescue *self, table_name table, scened_error *error) {
+    const char *name = stored_tables[table].name;
     int64_t count;
-    (void)snprintf(text, sizeof text, "SELECT count(*) FROM pragma_table_info('%s')", table->name);
-    TRY(sql_number(self->db, text, &count, error));
+    TRY(sql_number(self->db, sql_format("SELECT count(*) FROM pragma_table_info('%s')", name).text,
+                   &count, error));
     if (count == 0)
         return SCENED_OK;
-    char values[128] = "?1", check[256] = "1";
-    for (int i = 2; i < count; i++)
-        (void)snprintf(values + strlen(values), sizeof ", ?99", ", ?%u", (unsigned)i % 100);
-    if (self->file.has_checksums)
-        (void)snprintf(check, sizeof check, "row_checksum('%s', %s) IS ?%d", table->name, values,
-                       (int)count);
-    (void)snprintf(text, sizeof text, "INSERT OR IGNORE INTO %s SELECT %s, ?%d WHERE %s",
-                   table->name, values, (int)count, check);
-    return sql_prepare(self->db, text, &self->inserts[index], error);
+    int last = (int)count;
+    sql_text first = {"?1"};
+    for (int i = 2; i < last; i++)
+        first = sql_format("%s, ?%d", first.text, i);
+    sql_text check = self->file.has_checksums
+                         ? sql_format("row_checksum('%s', %s) IS ?%d", name, first.text, last)
+                         : sql_format("is_readable(%d, %s, ?%d)", table, first.text, last);
+    sql_text text = sql_format("INSERT OR IGNORE INTO %s SELECT %s, ?%d WHERE %s", name, first.text,
+                               last, check.text);
+    return sql_prepare(self->db, text.text, &self->inserts[table], error);
 }
 
-/// False for text that no daemon wrote.
-static bool bind_value(sqlite3_stmt *insert, int index, const found_value *value) {
-    switch (value->type) {
-    case SQLITE_INTEGER:
-        return sqlite3_bind_int64(insert, index, value->whole) == SQLITE_OK;
-    case SQLITE_FLOAT:
-        return sqlite3_bind_double(insert, index, value->number) == SQLITE_OK;
-    case SQLITE_BLOB:
-        return !sqlite3_bind_blob64(insert, index, value->bytes, value->size, SQLITE_STATIC);
-    case SQLITE_TEXT:
-        return !memchr(value->bytes, '\0', value->size) && !u8_check(value->bytes, value->size) &&
-               !sqlite3_bind_text64(insert, index, value->bytes, value->size, SQLITE_STATIC,
-                                    SQLITE_UTF8);
-    default:
-        return sqlite3_bind_null(insert, index) == SQLITE_OK;
-    }
-}
-
-static scened_status try_insert(rescue *self, sqlite3_stmt *insert, const found_row *row,
-                                bool *is_kept, scened_error *error) {
-    for (int i = 0; i < row->count; i++)
-        if (!bind_value(insert, i + 1, &row->values[i]))
-            return SCENED_OK;
-    int result = sqlite3_step(insert);
-    sqlite3_reset(insert);
-    *is_kept = result == SQLITE_DONE && sqlite3_changes(self->db) > 0;
-    return result == SQLITE_MISMATCH ? SCENED_OK : sql_check(self->db, result, error);
-}
-
-/// Tries the row in each table that has as many columns.
-static scened_status copy_row(rescue *self, const found_row *found, scened_error *error) {
-    row_name name = {"a row"};
-    for (size_t i = 0; i < STORED_TABLES; i++) {
-        const stored_table *table = &stored_tables[i];
-        sqlite3_stmt *insert = self->inserts[i];
+/// Nothing says which table the payload is from, so it is tried in each that has as many columns.
+static scened_status copy_row(rescue *self, int64_t rowid, scened_error *error) {
+    sql_text name = sql_format("a row");
+    for (table_name table = 0; table < TABLE_COUNT; table++) {
+        sqlite3_stmt *insert = self->inserts[table];
+        bool starts_with_rowid = stored_tables[table].starts_with_rowid;
+        int64_t keys[2] = {0};
         // A column that is the rowid is stored as NULL.
-        if (!insert || sqlite3_bind_parameter_count(insert) != found->count ||
-            (table->starts_with_rowid && found->values[0].type != SQLITE_NULL))
+        if (!insert || !bind_record(insert, &self->file.payload, keys) ||
+            (starts_with_rowid && keys[0] != 0))
             continue;
-        found_row row = *found;
-        if (table->starts_with_rowid)
-            row.values[0] = (found_value){.type = SQLITE_INTEGER, .whole = row.rowid};
-        bool is_kept = false;
-        TRY(try_insert(self, insert, &row, &is_kept, error));
-        if (is_kept)
+        if (starts_with_rowid)
+            sqlite3_bind_int64(insert, 1, rowid);
+        TRY(sql_finish(insert, error));
+        if (sqlite3_changes(self->db) > 0)
             return SCENED_OK;
-        if (!table->has_scene_keys || found->values[0].type == SQLITE_INTEGER)
-            name = schema_name_row(table, row.values[0].whole, row.values[1].whole);
+        if (table != TABLE_HEAP || keys[0] != 0)
+            name = table_name_row(table, keys[0], keys[1]);
     }
-    char loss[2 * sizeof name];
-    (void)snprintf(loss, sizeof loss, "%s is damaged, and is left out", name.text);
-    tell_loss(self, loss);
+    tell_loss(self, sql_format("%s is damaged, and is left out", name.text).text);
     return SCENED_OK;
 }
 
@@ -324,11 +310,10 @@ static scened_status copy_page(rescue *self, const uint8_t block[DATABASE_PAGE],
                                scened_error *error) {
     uint64_t count = big_endian(block + 3, 2);
     for (size_t at = LEAF_HEADER; count > 0 && at < DATABASE_PAGE; at += 2, count--) {
-        uint64_t start = big_endian(block + at, 2);
-        found_row row;
+        uint64_t start = big_endian(block + at, 2), rowid;
         if (start < DATABASE_PAGE &&
-            read_cell(&self->file, (cursor){block + start, block + DATABASE_PAGE}, &row))
-            TRY(copy_row(self, &row, error));
+            read_cell(&self->file, (cursor){block + start, block + DATABASE_PAGE}, &rowid))
+            TRY(copy_row(self, (int64_t)rowid, error));
     }
     return self->file.payload.failed ? FAIL_MEMORY(error) : SCENED_OK;
 }
@@ -337,8 +322,11 @@ static scened_status copy_rows(rescue *self, scened_error *error) {
     const page_file *file = &self->file;
     TRY(schema_migrate(self->db, file->has_checksums ? SCHEMA_VERSION : UNCHECKED_VERSION, error));
     TRY(sql_run(self->db, "DELETE FROM server; DELETE FROM scenes; DELETE FROM nodes", error));
-    for (size_t i = 0; i < STORED_TABLES; i++)
-        TRY(prepare_insert(self, i, error));
+    int result = sqlite3_create_function(self->db, "is_readable", -1, SQLITE_UTF8, &self->parsed,
+                                         is_readable, NULL, NULL);
+    TRY(sql_check(self->db, result, error));
+    for (table_name table = 0; table < TABLE_COUNT; table++)
+        TRY(prepare_insert(self, table, error));
     uint8_t block[DATABASE_PAGE];
     // The first page has only the schema.
     for (size_t number = 2; number <= file->page_count; number++)
@@ -349,27 +337,16 @@ static scened_status copy_rows(rescue *self, scened_error *error) {
 
 // ---- Making scenes of them ---------------------------------------------------------------------
 
-static void is_pose(sqlite3_context *call, int count, sqlite3_value **values) {
-    (void)count;
-    const char *bytes = sqlite3_value_blob(values[0]);
-    size_t size = (size_t)sqlite3_value_bytes(values[0]);
-    sqlite3_result_int(call, pose_is_sound(bytes, size));
-}
-
 /// Each gives a line for each row that it changes. A node whose parent is lost is detached, since
 /// under any other node it could be seen by clients that its parent hid it from.
 static const char *const repairs[] = {
-    // Only rows that had no checksums can be like this.
-    "DELETE FROM nodes WHERE NOT is_pose(pose) OR NOT json_valid(ifnull(props, '{}')) "
-    "OR NOT json_valid(ifnull(fields, '{}')) OR NOT json_valid(ifnull(behaviors, '[]')) "
-    "RETURNING format('node %d of scene %d is damaged, and is left out', id, scene)",
-
     // Without the secret no hash can be checked. The client id is far beyond any that was in use.
     "DELETE FROM tokens WHERE NOT EXISTS (SELECT 1 FROM server)",
     "INSERT INTO server (next_client) SELECT 1 << 48 WHERE NOT EXISTS (SELECT 1 FROM server) "
     "RETURNING 'the secret is lost, so created tokens and those of guests are no longer valid'",
     "DELETE FROM server WHERE rowid != (SELECT rowid FROM server ORDER BY commits DESC)",
 
+    "UPDATE OR IGNORE scenes SET name = 'main' WHERE scene = 1",
     "INSERT INTO scenes (scene, name, paused) "
     "SELECT scene, iif(scene = 1, 'main', format('rescued-%d', scene)), 1 "
     "FROM (SELECT 1 AS scene UNION SELECT scene FROM nodes) "
@@ -426,7 +403,7 @@ static scened_status fill(sqlite3 *db, void *context, scened_error *error) {
     rescue *self = context;
     self->db = db;
     scened_status status = copy_rows(self, error);
-    for (size_t i = 0; i < STORED_TABLES; i++)
+    for (size_t i = 0; i < TABLE_COUNT; i++)
         sqlite3_finalize(self->inserts[i]);
     TRY(status);
     int64_t found;
@@ -436,9 +413,6 @@ static scened_status fill(sqlite3 *db, void *context, scened_error *error) {
 
     TRY(schema_migrate(db, SCHEMA_VERSION, error));
     self->is_whole = self->file.has_checksums && integrity_is_whole(db, &self->source);
-    TRY(sql_check(db,
-                  sqlite3_create_function(db, "is_pose", 1, SQLITE_UTF8, NULL, is_pose, NULL, NULL),
-                  error));
     for (size_t i = 0; i < COUNT_OF(repairs); i++)
         TRY(sql_each(db, repairs[i], 0, tell_repair, self, error));
     TRY(checksums_seal(db, error));
@@ -481,6 +455,7 @@ scened_status scened_rescue(const char *data, const char *into, scened_rescue_re
     if (status == SCENED_OK)
         status = rescue_into(&self, &target, into, &cause);
     close_pages(&self.file);
+    image_free(&self.parsed);
     data_folder_close(&self.source);
     data_folder_close(&target);
     if (status == SCENED_OK)

@@ -21,7 +21,7 @@ static char epoch[17];
 static uint64_t last_client_id;
 static scened_error refusal;
 static job *unfinished;
-static store_options extras; ///< What a test adds to the options.
+static uint8_t secret[SECRET_SIZE];
 
 static inline void start_job(void *owner, job *wanted) {
     assert_null(unfinished);
@@ -42,14 +42,30 @@ static inline void finish_job(void) {
     assert_true(run_job(NULL, true));
 }
 
+static inline double time_zero(void) {
+    return 0;
+}
+
+static inline scened_status refuse_scene(void *owner, const char *name, scened_scene **made,
+                                         scened_error *error) {
+    return FAIL(error, SCENED_CONFLICT, "this server holds only one scene");
+}
+
+/// What a test may add to the options.
+static store_options extras = {.make_scene = refuse_scene};
+
 /// Opens the store for the present scene.
 static inline scened_status try_open(void) {
     static int runs;
+    static histogram commit_time;
     snprintf(epoch, sizeof epoch, "%016x", ++runs);
     store_options options = extras;
     options.folder = folder;
     options.scene = scene;
     options.workers = (job_runner){start_job, run_job};
+    options.now = time_zero;
+    options.commit_time = &commit_time;
+    options.secret = &secret;
     options.epoch = &epoch;
     options.last_client_id = &last_client_id;
     return store_open(&options, &kept, &refusal);
@@ -132,7 +148,7 @@ static inline int64_t query(const char *text) {
 static inline void vouch_for_rows(void) {
     sqlite3 *db;
     assert_ok(database_open(&(data_folder){.path = folder}, DATABASE_WRITE, &db, NULL));
-    checksums_seal(db, NULL);
+    checksums_seal(db, &(scened_error){0});
     sqlite3_close(db);
 }
 

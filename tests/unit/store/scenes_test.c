@@ -11,7 +11,6 @@ static struct {
 } others[MANY];
 static size_t other_count;
 static buffer tokens; ///< Those that the last start read, as text.
-static uint8_t secret[SECRET_SIZE];
 
 static scened_status make_scene(void *owner, const char *name, scened_scene **made,
                                 scened_error *error) {
@@ -37,7 +36,7 @@ static void forget_others(void) {
 
 static int set_up(void **state) {
     make_folder(NULL);
-    extras = (store_options){.secret = &secret, .make_scene = make_scene, .take_token = take_token};
+    extras = (store_options){.make_scene = make_scene, .take_token = take_token};
     memset(secret, 7, sizeof secret);
     start();
     return 0;

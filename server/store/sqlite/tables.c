@@ -1,0 +1,483 @@
+// The tables of the database, and the one way in and out of them.
+//
+// `stored_tables` says which member of a row's struct each column holds. Statements, messages and
+// checksums are all made from that. The last column of each row is a checksum of the others, and no
+// row is read without it being checked.
+#define SQLITE_ENABLE_PREUPDATE_HOOK
+#include "protocol/json_read.h"
+#include "server/store/sqlite/database.h"
+
+#include <inttypes.h>
+#include <unistr.h>
+#include <xxhash.h>
+
+enum {
+    APPLICATION_ID = 0x53434E44, ///< "SCND"
+    MAX_COLUMNS = 16,
+};
+
+// ---- The schema ---------------------------------------------------------------------------------
+
+/// Step n takes version n to n + 1. Once released, a step never changes: add another, and a fixture
+/// of the new version to tests/fixtures.
+static const char *const migrations[] = {
+    "CREATE TABLE server (\n"
+    "  epoch TEXT,\n"
+    "  next_client INTEGER NOT NULL,\n"
+    "  secret BLOB\n"
+    ");\n"
+    "CREATE TABLE tokens (\n"
+    "  hash BLOB PRIMARY KEY,\n"
+    "  client INTEGER NOT NULL,\n"
+    "  role TEXT,\n"
+    "  scenes TEXT,\n"
+    "  expires REAL\n"
+    ");\n"
+    "CREATE TABLE scenes (\n"
+    "  scene INTEGER PRIMARY KEY,\n"
+    "  name TEXT NOT NULL UNIQUE,\n"
+    "  stamp INTEGER NOT NULL DEFAULT 0,\n"
+    "  next_id INTEGER NOT NULL DEFAULT 2,\n"
+    "  tick INTEGER NOT NULL DEFAULT 0,\n"
+    "  paused INTEGER NOT NULL DEFAULT 0,\n"
+    "  camera INTEGER\n"
+    ");\n"
+    // With (scene, id) as the primary key, every search would read large props on its way.
+    "CREATE TABLE nodes (\n"
+    "  scene INTEGER NOT NULL,\n"
+    "  id INTEGER NOT NULL,\n"
+    "  stamp INTEGER NOT NULL,\n"
+    "  revision INTEGER NOT NULL,\n"
+    "  parent INTEGER,\n"
+    "  place INTEGER NOT NULL,\n"
+    "  pose BLOB NOT NULL,\n"
+    "  name TEXT,\n"
+    "  type TEXT,\n"
+    "  fields TEXT,\n"
+    "  behaviors TEXT,\n"
+    "  props TEXT,\n"
+    "  UNIQUE (scene, id)\n"
+    ");\n"
+    "CREATE TABLE patches (\n"
+    "  entry INTEGER PRIMARY KEY,\n"
+    "  scene INTEGER NOT NULL,\n"
+    "  stamp INTEGER NOT NULL,\n"
+    "  records BLOB NOT NULL\n"
+    ");\n"
+    "INSERT INTO server VALUES (NULL, 1, NULL);\n"
+    "INSERT INTO scenes (scene, name) VALUES (1, 'main');\n"
+    "INSERT INTO nodes (scene, id, stamp, revision, place, pose) VALUES (1, 1, 0, 1, 0, x'00');\n",
+
+    "ALTER TABLE server ADD COLUMN commits INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE server ADD COLUMN running INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE server ADD COLUMN total INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE server ADD COLUMN next_scene INTEGER NOT NULL DEFAULT 2;\n"
+    "ALTER TABLE scenes ADD COLUMN guests INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE scenes ADD COLUMN revision_floor INTEGER NOT NULL DEFAULT 0;\n"
+    "ALTER TABLE server ADD COLUMN checksum INTEGER;\n"
+    "ALTER TABLE tokens ADD COLUMN checksum INTEGER;\n"
+    "ALTER TABLE scenes ADD COLUMN checksum INTEGER;\n"
+    "ALTER TABLE nodes ADD COLUMN checksum INTEGER;\n"
+    "ALTER TABLE patches ADD COLUMN checksum INTEGER;\n"
+    "CREATE TABLE heap (\n"
+    "  scene INTEGER NOT NULL,\n"
+    "  object INTEGER NOT NULL,\n"
+    "  part BLOB NOT NULL,\n"
+    "  content BLOB NOT NULL,\n"
+    "  checksum INTEGER,\n"
+    "  UNIQUE (scene, object, part)\n"
+    ");\n",
+};
+
+_Static_assert(COUNT_OF(migrations) == SCHEMA_VERSION, "each version has its step");
+
+scened_status schema_check(sqlite3 *db, int64_t *version, scened_error *error) {
+    int64_t application;
+    TRY(sql_number(db, "PRAGMA application_id", &application, error));
+    TRY(sql_number(db, "PRAGMA user_version", version, error));
+    if (application != APPLICATION_ID || *version < 1)
+        return FAIL_DAMAGED(error, "it is empty, or is another program's database");
+    if (*version > SCHEMA_VERSION)
+        return FAIL(error, SCENED_CONFLICT,
+                    "a newer scened wrote it: its format is version %" PRId64
+                    ", and this one reads up to %d; if none has, its header is damaged",
+                    *version, SCHEMA_VERSION);
+    return SCENED_OK;
+}
+
+scened_status schema_migrate(sqlite3 *db, int64_t wanted, scened_error *error) {
+    int64_t version;
+    TRY(sql_number(db, "PRAGMA user_version", &version, error));
+    assert(version <= wanted && wanted <= SCHEMA_VERSION && !sqlite3_get_autocommit(db));
+    if (version == wanted)
+        return SCENED_OK;
+    for (; version < wanted; version++)
+        TRY(sql_run(db, migrations[version], error));
+    sql_text marks = sql_format("PRAGMA application_id = %d; PRAGMA user_version = %" PRId64,
+                                APPLICATION_ID, wanted);
+    return sql_run(db, marks.text, error);
+}
+
+// ---- Columns ------------------------------------------------------------------------------------
+
+/// What a column's member is. NULL is read as zeros.
+typedef enum column_kind {
+    COUNT,   ///< A uint64_t that a JSON reader could hold exactly.
+    ID,      ///< The same, but 0 is stored as NULL.
+    INTEGER, ///< Any 64 bits.
+    FLAG,    ///< A bool.
+    TIME,    ///< A finite double. 0 is stored as NULL.
+    TEXT,    ///< A pointer to UTF-8.
+    BYTES,   ///< A byte_span.
+    KEY,     ///< 32 bytes.
+    EPOCH,   ///< 16 hexadecimal digits and a NUL.
+} column_kind;
+
+typedef struct stored_column {
+    const char *name;
+    column_kind kind;
+    size_t offset;
+} stored_column;
+
+#define AT(member) offsetof(stored_row, member)
+
+static const stored_column server_columns[] = {
+    {"epoch", EPOCH, AT(server.epoch)},           {"next_client", COUNT, AT(server.next_client)},
+    {"secret", KEY, AT(server.secret)},           {"commits", COUNT, AT(server.commits)},
+    {"running", FLAG, AT(server.is_running)},     {"total", INTEGER, AT(server.total)},
+    {"next_scene", COUNT, AT(server.next_scene)}, {0},
+};
+
+static const stored_column token_columns[] = {
+    {"hash", KEY, AT(token.hash)},        {"client", COUNT, AT(token.client)},
+    {"role", TEXT, AT(token.role)},       {"scenes", TEXT, AT(token.scenes)},
+    {"expires", TIME, AT(token.expires)}, {0},
+};
+
+static const stored_column scene_columns[] = {
+    {"scene", COUNT, AT(scene.key)},
+    {"name", TEXT, AT(scene.name)},
+    {"stamp", COUNT, AT(scene.stamp)},
+    {"next_id", COUNT, AT(scene.next_id)},
+    {"tick", COUNT, AT(scene.tick)},
+    {"paused", FLAG, AT(scene.paused)},
+    {"camera", ID, AT(scene.camera)},
+    {"guests", FLAG, AT(scene.admits_guests)},
+    {"revision_floor", COUNT, AT(scene.revision_floor)},
+    {0},
+};
+
+static const stored_column node_columns[] = {
+    {"scene", COUNT, AT(node.scene)},
+    {"id", COUNT, AT(node.id)},
+    {"stamp", COUNT, AT(node.stamp)},
+    {"revision", COUNT, AT(node.revision)},
+    {"parent", ID, AT(node.parent)},
+    {"place", INTEGER, AT(node.order)},
+    {"pose", BYTES, AT(node.pose)},
+    {"name", TEXT, AT(node.name)},
+    {"type", TEXT, AT(node.type)},
+    {"fields", TEXT, AT(node.fields)},
+    {"behaviors", TEXT, AT(node.behaviors)},
+    {"props", TEXT, AT(node.props)},
+    {0},
+};
+
+static const stored_column patch_row_columns[] = {
+    {"entry", COUNT, AT(patches.entry)},
+    {"scene", COUNT, AT(patches.scene)},
+    {"stamp", COUNT, AT(patches.stamp)},
+    {"records", BYTES, AT(patches.records)},
+    {0},
+};
+
+static const stored_column heap_columns[] = {
+    {"scene", COUNT, AT(heap.scene)},
+    {"object", INTEGER, AT(heap.object)},
+    {"part", BYTES, AT(heap.name)},
+    {"content", BYTES, AT(heap.content)},
+    {0},
+};
+
+const stored_table stored_tables[TABLE_COUNT] = {
+    [TABLE_SERVER] = {"server", "the server's row", 0, false, server_columns},
+    [TABLE_TOKENS] = {"tokens", "a token", 1, false, token_columns},
+    [TABLE_SCENES] = {"scenes", "a scene's row", 2, true, scene_columns},
+    [TABLE_NODES] = {"nodes", "node", 2, false, node_columns},
+    [TABLE_PATCHES] = {"patches", "a list of recent moves and props", 1, true, patch_row_columns},
+    [TABLE_HEAP] = {"heap", "the scripts' saved value", 3, false, heap_columns},
+};
+
+sql_text table_columns(table_name table, int first, const char *prefix) {
+    sql_text list;
+    char *end = list.text;
+    for (const stored_column *each = stored_tables[table].columns + first; each->name; each++)
+        end = stpcpy(stpcpy(stpcpy(end, end > list.text ? ", " : ""), prefix), each->name);
+    return list;
+}
+
+sql_text table_name_row(table_name table, int64_t first, int64_t second) {
+    const char *noun = stored_tables[table].noun;
+    if (table == TABLE_NODES || table == TABLE_HEAP)
+        return sql_format("%s %" PRId64 " of scene %" PRId64, noun, second, first);
+    return sql_format("%s", noun);
+}
+
+// ---- Writing ------------------------------------------------------------------------------------
+
+sql_text table_put_text(table_name table) {
+    const char *name = stored_tables[table].name;
+    int keys = stored_tables[table].key_count;
+    sql_text all = table_columns(table, 0, ":");
+    // Setting a key, even to itself, would rewrite its index.
+    sql_text update = sql_format("SET (%s, checksum) = (%s, ", table_columns(table, keys, "").text,
+                                 table_columns(table, keys, ":").text);
+    sql_text checksum = sql_format("row_checksum('%s', %s)", name, all.text);
+    if (keys == 0)
+        return sql_format("UPDATE %s %s%s)", name, update.text, checksum.text);
+    return sql_format("INSERT INTO %s VALUES (%s, %s) ON CONFLICT DO UPDATE %sexcluded.checksum)",
+                      name, all.text, checksum.text, update.text);
+}
+
+static int bind_column(sqlite3_stmt *to, int index, column_kind kind, const void *member) {
+    const int64_t *number = member;
+    const double *time = member;
+    const byte_span *bytes = member;
+    switch (kind) {
+    case ID:
+        return *number ? sqlite3_bind_int64(to, index, *number) : sqlite3_bind_null(to, index);
+    case FLAG:
+        return sqlite3_bind_int(to, index, *(const bool *)member);
+    case TIME:
+        return *time != 0 ? sqlite3_bind_double(to, index, *time) : sqlite3_bind_null(to, index);
+    case TEXT:
+        return sqlite3_bind_text(to, index, *(const char *const *)member, -1, SQLITE_STATIC);
+    case BYTES:
+        return sqlite3_bind_blob64(to, index, bytes->data, bytes->size, SQLITE_STATIC);
+    case KEY:
+        return sqlite3_bind_blob(to, index, member, SECRET_SIZE, SQLITE_STATIC);
+    case EPOCH:
+        return sqlite3_bind_text(to, index, member, -1, SQLITE_STATIC);
+    default:
+        return sqlite3_bind_int64(to, index, *number);
+    }
+}
+
+scened_status table_write(sqlite3_stmt *statement, table_name table, const void *row,
+                          scened_error *error) {
+    const stored_column *columns = stored_tables[table].columns;
+    int count = sqlite3_bind_parameter_count(statement);
+    for (int i = 0; i < count && columns[i].name; i++) {
+        int result =
+            bind_column(statement, i + 1, columns[i].kind, (const char *)row + columns[i].offset);
+        if (result != SQLITE_OK)
+            return sql_check(sqlite3_db_handle(statement), result, error);
+    }
+    return sql_finish(statement, error);
+}
+
+// ---- Reading ------------------------------------------------------------------------------------
+
+static bool parse_text(sqlite3_value *value, const char **text) {
+    *text = (const char *)sqlite3_value_text(value);
+    size_t size = (size_t)sqlite3_value_bytes(value);
+    return *text && strlen(*text) == size && !u8_check((const uint8_t *)*text, size);
+}
+
+/// `value` is not NULL. False if no daemon would have written it.
+static bool parse_column(sqlite3_value *value, column_kind kind, void *member) {
+    const char *text;
+    byte_span bytes = {0};
+    if (kind == BYTES || kind == KEY)
+        bytes.data = sqlite3_value_blob(value);
+    if (bytes.data)
+        bytes.size = (size_t)sqlite3_value_bytes(value);
+    switch (kind) {
+    case FLAG:
+        *(bool *)member = sqlite3_value_int(value);
+        return true;
+    case TIME:
+        *(double *)member = sqlite3_value_double(value);
+        return isfinite(*(double *)member);
+    case TEXT:
+        return parse_text(value, member);
+    case BYTES:
+        *(byte_span *)member = bytes;
+        return true;
+    case KEY:
+        return bytes.size == SECRET_SIZE && memcpy(member, bytes.data, SECRET_SIZE);
+    case EPOCH:
+        return parse_text(value, &text) && strlen(text) == 16 &&
+               strspn(text, "0123456789abcdef") == 16 && memcpy(member, text, 16);
+    default:
+        *(uint64_t *)member = (uint64_t)sqlite3_value_int64(value);
+        return sqlite3_value_type(value) == SQLITE_INTEGER &&
+               (kind == INTEGER || *(uint64_t *)member <= JSON_ID_LIMIT);
+    }
+}
+
+scened_status table_parse(table_name table, int count, sqlite3_value **values, stored_row *row,
+                          scened_error *error) {
+    const stored_column *columns = stored_tables[table].columns;
+    memset(row, 0, sizeof *row);
+    for (int i = 0; i < count; i++)
+        if (sqlite3_value_type(values[i]) != SQLITE_NULL &&
+            !parse_column(values[i], columns[i].kind, (char *)row + columns[i].offset))
+            return FAIL_DAMAGED(error, "its %s cannot be read", columns[i].name);
+    return SCENED_OK;
+}
+
+/// Each value is hashed with the hash so far, plus SQLite's number for its type, as the seed.
+static uint64_t hash_value(uint64_t hash, sqlite3_value *value) {
+    int type = sqlite3_value_type(value);
+    if (type == SQLITE_FLOAT) {
+        double number = sqlite3_value_double(value);
+        // SQLite stores a whole REAL as an integer, and a rescue finds it so.
+        if (number != floor(number) || fabs(number) >= 0x1p62)
+            return XXH3_64bits_withSeed(&number, sizeof number, hash + SQLITE_FLOAT);
+        type = SQLITE_INTEGER;
+    }
+    if (type == SQLITE_INTEGER) {
+        int64_t whole = sqlite3_value_int64(value);
+        return XXH3_64bits_withSeed(&whole, sizeof whole, hash + SQLITE_INTEGER);
+    }
+    const void *bytes = sqlite3_value_blob(value);
+    size_t size = bytes ? (size_t)sqlite3_value_bytes(value) : 0;
+    return XXH3_64bits_withSeed(bytes, size, hash + (uint64_t)type);
+}
+
+static uint64_t hash_values(uint64_t hash, int count, sqlite3_value **values) {
+    for (int i = 0; i < count; i++)
+        hash = hash_value(hash, values[i]);
+    return hash;
+}
+
+void sql_row_checksum(sqlite3_context *call, int count, sqlite3_value **values) {
+    sqlite3_result_int64(call, (int64_t)hash_values(0, count, values));
+}
+
+typedef struct table_scan {
+    table_reader *reader;
+    table_name table;
+    row_taker *take;
+    uint64_t name_hash;
+} table_scan;
+
+static scened_status read_row(void *context, sqlite3_stmt *from, scened_error *error) {
+    const table_scan *scan = context;
+    sqlite3_value *values[MAX_COLUMNS] = {0};
+    int count = sqlite3_column_count(from) - 1;
+    for (int i = 0; i < count; i++)
+        values[i] = sqlite3_column_value(from, i);
+    uint64_t checksum = (uint64_t)sqlite3_column_int64(from, count);
+    scan->reader->sum += scan->table == TABLE_SERVER ? 0 : checksum;
+    stored_row row;
+    if (checksum != hash_values(scan->name_hash, count, values))
+        (void)FAIL_DAMAGED(error, "it does not match its checksum");
+    else if (!scan->take)
+        return SCENED_OK;
+    else if (table_parse(scan->table, count, values, &row, error) == SCENED_OK)
+        return scan->take(scan->reader, &row, error);
+    sql_text name =
+        table_name_row(scan->table, sqlite3_value_int64(values[0]), sqlite3_value_int64(values[1]));
+    return error_add_context(error, "%s", name.text);
+}
+
+scened_status table_read(table_reader *self, table_name table, const char *clause, row_taker *take,
+                         scened_error *error) {
+    const char *name = stored_tables[table].name;
+    table_scan scan = {self, table, take, XXH3_64bits_withSeed(name, strlen(name), SQLITE_TEXT)};
+    sql_text query = sql_format("SELECT %s, checksum FROM %s %s", table_columns(table, 0, "").text,
+                                name, clause);
+    return sql_each(self->db, query.text, self->scene, read_row, &scan, error);
+}
+
+static scened_status take_server(table_reader *from, stored_row *row, scened_error *error) {
+    (void)error;
+    *(server_row *)from->owner = row->server;
+    return SCENED_OK;
+}
+
+scened_status table_read_server(sqlite3 *db, server_row *found, scened_error *error) {
+    *found = (server_row){0};
+    TRY(table_read(&(table_reader){.db = db, .owner = found}, TABLE_SERVER, "", take_server,
+                   error));
+    return found->next_client ? SCENED_OK : FAIL_DAMAGED(error, "the server's row is missing");
+}
+
+// ---- The total ----------------------------------------------------------------------------------
+
+static uint64_t checksum_in(sqlite3 *db, int (*read)(sqlite3 *, int, sqlite3_value **),
+                            checksum_total *total) {
+    sqlite3_value *value;
+    if (read(db, sqlite3_preupdate_count(db) - 1, &value) == SQLITE_OK)
+        return (uint64_t)sqlite3_value_int64(value);
+    total->has_failed = true;
+    return 0;
+}
+
+static void on_write(void *context, sqlite3 *db, int action, const char *schema, const char *table,
+                     sqlite3_int64 old_key, sqlite3_int64 new_key) {
+    (void)schema, (void)old_key, (void)new_key;
+    checksum_total *total = context;
+    if (strcmp(table, "server") == 0)
+        return;
+    if (action != SQLITE_INSERT)
+        total->sum -= checksum_in(db, sqlite3_preupdate_old, total);
+    if (action != SQLITE_DELETE)
+        total->sum += checksum_in(db, sqlite3_preupdate_new, total);
+}
+
+void checksums_follow(sqlite3 *db, checksum_total *total) {
+    sqlite3_preupdate_hook(db, on_write, total);
+}
+
+static scened_status read_all_rows(table_reader *self, scened_error *error) {
+    for (table_name table = 0; table < TABLE_COUNT; table++)
+        TRY(table_read(self, table, "", NULL, error));
+    return SCENED_OK;
+}
+
+/// A table's definition counts as one more of its rows, since it decides how they are read.
+static scened_status add_definitions(table_reader *self, scened_error *error) {
+    for (table_name table = 0; table < TABLE_COUNT; table++) {
+        sql_text query = sql_format("SELECT row_checksum(sql) FROM sqlite_schema WHERE name = '%s'",
+                                    stored_tables[table].name);
+        int64_t checksum;
+        TRY(sql_number(self->db, query.text, &checksum, error));
+        self->sum += (uint64_t)checksum;
+    }
+    return SCENED_OK;
+}
+
+scened_status checksums_compare(table_reader *done, scened_error *error) {
+    server_row server;
+    TRY(add_definitions(done, error));
+    TRY(table_read_server(done->db, &server, error));
+    if (done->sum != server.total)
+        return FAIL_DAMAGED(error, "its checksums do not add up: rows are missing or out of date");
+    return SCENED_OK;
+}
+
+scened_status checksums_verify(sqlite3 *db, scened_error *error) {
+    table_reader reader = {.db = db};
+    TRY(read_all_rows(&reader, error));
+    return checksums_compare(&reader, error);
+}
+
+scened_status checksums_seal_table(sqlite3 *db, table_name table, scened_error *error) {
+    const char *name = stored_tables[table].name;
+    sql_text update = sql_format("UPDATE %s SET checksum = row_checksum('%s', %s)", name, name,
+                                 table_columns(table, 0, "").text);
+    return sql_run(db, update.text, error);
+}
+
+scened_status checksums_seal(sqlite3 *db, scened_error *error) {
+    for (table_name table = 0; table < TABLE_COUNT; table++)
+        TRY(checksums_seal_table(db, table, error));
+    table_reader reader = {.db = db};
+    TRY(read_all_rows(&reader, error));
+    TRY(add_definitions(&reader, error));
+    TRY(sql_run_with(db, "UPDATE server SET total = ?", reader.sum, error));
+    return checksums_seal_table(db, TABLE_SERVER, error);
+}
