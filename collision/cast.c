@@ -1,8 +1,8 @@
 // Casts: how far a ray or a moving shape gets before it meets another shape.
 //
 // Rays are worked out in closed form. Shapes use conservative advancement: the plane between two
-// convex parts gives a time in which they cannot meet, so the search skips that far and looks
-// again. All of it happens in the space of the second shape, where its parts stand still.
+// convex cells gives a time in which they cannot meet, so the search skips that far and looks
+// again. All of it happens in the space of the second shape, where its cells stand still.
 #include "collision/query.h"
 
 #include <assert.h>
@@ -43,64 +43,64 @@ static bool cross_ball(scened_vec3 from, scened_vec3 along, double radius, doubl
 }
 
 /// A sphere or a capsule, which lies along y in its own space.
-static void cast_at_round(ray_search *ray, const convex *part) {
-    double top = part->vertices[part->vertex_count - 1].y, enter, leave;
+static void cast_at_round(ray_search *ray, const convex *cell) {
+    double top = cell->vertices[cell->vertex_count - 1].y, enter, leave;
     scened_vec3 on_axis = {0, max_of(-top, min_of(ray->from.y, top)), 0};
-    if (vec3_length(vec3_sub(ray->from, on_axis)) < part->radius)
+    if (vec3_length(vec3_sub(ray->from, on_axis)) < cell->radius)
         return;
     scened_vec3 from = {ray->from.x, 0, ray->from.z}, along = {ray->along.x, 0, ray->along.z};
-    if (cross_ball(from, along, part->radius, &enter, &leave) &&
+    if (cross_ball(from, along, cell->radius, &enter, &leave) &&
         fabs(ray->from.y + ray->along.y * enter) < top)
         offer(ray, enter, vec3_add_scaled(from, along, enter));
-    for (uint32_t i = 0; i < part->vertex_count; i++) {
-        from = vec3_sub(ray->from, part->vertices[i]);
-        if (cross_ball(from, ray->along, part->radius, &enter, &leave))
+    for (uint32_t i = 0; i < cell->vertex_count; i++) {
+        from = vec3_sub(ray->from, cell->vertices[i]);
+        if (cross_ball(from, ray->along, cell->radius, &enter, &leave))
             offer(ray, enter, vec3_add_scaled(from, ray->along, enter));
     }
 }
 
-static void cast_at_triangle(ray_search *ray, const convex *part) {
-    double rate = vec3_dot(part->normals[0], ray->along);
+static void cast_at_triangle(ray_search *ray, const convex *cell) {
+    double rate = vec3_dot(cell->normals[0], ray->along);
     if (rate == 0)
         return;
-    double fraction = vec3_dot(part->normals[0], vec3_sub(part->vertices[0], ray->from)) / rate;
+    double fraction = vec3_dot(cell->normals[0], vec3_sub(cell->vertices[0], ray->from)) / rate;
     scened_vec3 point = vec3_add_scaled(ray->from, ray->along, fraction);
     for (int i = 0; i < 3; i++) {
-        scened_vec3 side = vec3_sub(part->vertices[(i + 1) % 3], part->vertices[i]);
-        scened_vec3 area = vec3_cross(side, vec3_sub(point, part->vertices[i]));
+        scened_vec3 side = vec3_sub(cell->vertices[(i + 1) % 3], cell->vertices[i]);
+        scened_vec3 area = vec3_cross(side, vec3_sub(point, cell->vertices[i]));
         // Triangles overlap a little, or a ray could slip between two that share a side.
-        if (vec3_dot(area, part->normals[0]) < -1e-7 * vec3_dot(side, side))
+        if (vec3_dot(area, cell->normals[0]) < -1e-7 * vec3_dot(side, side))
             return;
     }
-    offer(ray, fraction, part->normals[rate > 0]);
+    offer(ray, fraction, cell->normals[rate > 0]);
 }
 
-static void cast_at_polyhedron(ray_search *ray, const convex *part) {
+static void cast_at_polyhedron(ray_search *ray, const convex *cell) {
     double enter = -1, leave = INFINITY;
     scened_vec3 normal = {0};
-    for (uint32_t i = 0; i < part->face_count; i++) {
-        double height = vec3_dot(part->normals[i], vec3_sub(ray->from, convex_corner(part, i, 0)));
-        double rate = vec3_dot(part->normals[i], ray->along);
+    for (uint32_t i = 0; i < cell->face_count; i++) {
+        double height = vec3_dot(cell->normals[i], vec3_sub(ray->from, convex_corner(cell, i, 0)));
+        double rate = vec3_dot(cell->normals[i], ray->along);
         if (rate == 0 && height > 0)
             return;
         if (rate > 0) {
             leave = min_of(leave, -height / rate);
         } else if (rate < 0 && -height / rate > enter) {
             enter = -height / rate;
-            normal = part->normals[i];
+            normal = cell->normals[i];
         }
     }
     if (enter <= leave)
         offer(ray, enter, normal);
 }
 
-static void cast_at_part(void *ray, const convex *part) {
-    if (part->face_count == 0)
-        cast_at_round(ray, part);
-    else if (part->vertex_count == 3)
-        cast_at_triangle(ray, part);
+static void cast_at_cell(void *ray, const convex *cell) {
+    if (cell->face_count == 0)
+        cast_at_round(ray, cell);
+    else if (cell->vertex_count == 3)
+        cast_at_triangle(ray, cell);
     else
-        cast_at_polyhedron(ray, part);
+        cast_at_polyhedron(ray, cell);
 }
 
 bool shape_raycast(const shape *target, const rigid_pose *pose, scened_vec3 from, scened_vec3 along,
@@ -109,7 +109,7 @@ bool shape_raycast(const shape *target, const rigid_pose *pose, scened_vec3 from
                       *hit, false};
     // The extent keeps rounding from losing a flat box, or the very edge of one.
     scened_vec3 extent = vec3_all(1e-6 + 1e-12 * vec3_reach(ray.from));
-    shape_visit(target, &(box_path){ray.from, ray.along, extent, &ray.hit.fraction}, cast_at_part,
+    shape_visit(target, &(box_path){ray.from, ray.along, extent, &ray.hit.fraction}, cast_at_cell,
                 &ray);
     if (!ray.has_hit || !vec3_normalize(&ray.hit.normal))
         return false;
@@ -133,7 +133,7 @@ typedef struct impact_search {
     double span;       ///< From `start` to the first `end`.
     double limit;      ///< What is left of `span`, as a share.
     bool has_hit;
-    snapshot first; ///< At `start`, which all parts begin with.
+    snapshot first; ///< At `start`, which all cells begin with.
     convex placed;  ///< The same.
 } impact_search;
 
@@ -179,9 +179,9 @@ static double safe_time(const impact_search *search, const snapshot *now, const 
     return clearance > 0 ? max_of(time, time_to_fall(clearance, rate, bend)) : time;
 }
 
-/// Lowers the search's `end` to when the gap to `part` gets down to `least`. `own` is what moves,
+/// Lowers the search's `end` to when the gap to `cell` gets down to `least`. `own` is what moves,
 /// `placed` is that at the start, and `found` is their separation then.
-static void advance(impact_search *search, const convex *own, convex placed, const convex *part,
+static void advance(impact_search *search, const convex *own, convex placed, const convex *cell,
                     separation found, double least) {
     const double near_enough = min_of(found.gap - least, search->rule->tolerance) / 4;
     double reach = own->vertex_count > 1 ? search->a.shape->core_radius : 0;
@@ -194,29 +194,29 @@ static void advance(impact_search *search, const convex *own, convex placed, con
             return;
         now = snapshot_at(search, time);
         placed = convex_place(own, &now.place, &storage);
-        found = convex_separation(&placed, part, INFINITY);
+        found = convex_separation(&placed, cell, INFINITY);
     }
     search->end = time;
     search->limit = (time - search->start) / search->span;
     search->has_hit = true;
 }
 
-static void sweep_against_part(void *context, const convex *part) {
+static void sweep_against_cell(void *context, const convex *cell) {
     impact_search *search = context;
     const impact_rule *rule = search->rule;
-    separation found = convex_separation(&search->placed, part, INFINITY);
+    separation found = convex_separation(&search->placed, cell, INFINITY);
     double depth = max_of(-found.gap, 0);
     if (depth < rule->deepest) {
         double least = -depth - impact_allowance(rule, depth);
-        advance(search, &search->a.shape->solid, search->placed, part, found, least);
+        advance(search, &search->a.shape->solid, search->placed, cell, found, least);
     } else if (rule->guards_centre) {
         convex own = {.vertices = &(scened_vec3){0}, .vertex_count = 1};
         convex centre = {.vertices = &search->first.place.origin, .vertex_count = 1};
-        found = convex_separation(&centre, part, INFINITY);
+        found = convex_separation(&centre, cell, INFINITY);
         // Halving the gap in each sweep would close it in the end, so the last of it is kept.
         double least = max_of(found.gap / 2, min_of(rule->tolerance, found.gap - 1e-9));
         if (found.gap > 1e-9)
-            advance(search, &own, centre, part, found, least);
+            advance(search, &own, centre, cell, found, least);
     }
 }
 
@@ -265,7 +265,7 @@ double shape_time_of_impact(const moving_shape *a, const moving_shape *b, double
     double bow = min_of(turn_b * (2 * run + turn_b * far) / 8, 2 * far);
     path.extent = vec3_min(vec3_add(path.extent, vec3_all(swing)), vec3_all(outer));
     path.extent = vec3_add(path.extent, vec3_all(bow));
-    shape_visit(b->shape, &path, sweep_against_part, &search);
+    shape_visit(b->shape, &path, sweep_against_cell, &search);
     return search.has_hit ? search.end : duration;
 }
 

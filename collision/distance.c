@@ -1,4 +1,4 @@
-// The distance between convex parts.
+// The distance between convex cells.
 //
 // The Gilbert-Johnson-Keerthi algorithm (GJK) finds the nearest points of two cores that are apart.
 // Cores have flat sides, so it ends with the exact answer after a few rounds. For cores that touch
@@ -320,7 +320,7 @@ static bool find_over_face(const convex *a, const convex *b, separation *found) 
     return true;
 }
 
-// ---- Parts and shapes --------------------------------------------------------------------------
+// ---- Cells and shapes --------------------------------------------------------------------------
 
 separation convex_separation(const convex *a, const convex *b, double reach) {
     double radii = a->radius + b->radius;
@@ -339,15 +339,15 @@ double convex_gap_along(const convex *a, const convex *b, scened_vec3 direction)
     return vec3_dot(direction, vec3_sub(low, high)) - a->radius - b->radius;
 }
 
-typedef struct nearest_part {
+typedef struct nearest_cell {
     convex a;
     double reach;
     separation least;
-} nearest_part;
+} nearest_cell;
 
-static void keep_nearest(void *context, const convex *part) {
-    nearest_part *search = context;
-    separation found = convex_separation(&search->a, part, search->reach);
+static void keep_nearest(void *context, const convex *cell) {
+    nearest_cell *search = context;
+    separation found = convex_separation(&search->a, cell, search->reach);
     if (found.gap <= search->reach) {
         search->least = found;
         search->reach = found.gap;
@@ -358,7 +358,7 @@ separation shape_separation(const shape *a, const rigid_pose *pose_a, const shap
                             const rigid_pose *pose_b, double reach) {
     convex_storage storage;
     affine place = pose_relative(pose_a, pose_b);
-    nearest_part search = {convex_place(&a->solid, &place, &storage), reach, {.gap = INFINITY}};
+    nearest_cell search = {convex_place(&a->solid, &place, &storage), reach, {.gap = INFINITY}};
     scened_box box = box_grow(convex_bounds(&search.a), max_of(reach, 0));
     shape_visit(b, &(box_path){.from = box_centre(&box), .extent = box_extent(&box)}, keep_nearest,
                 &search);

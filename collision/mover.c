@@ -84,10 +84,10 @@ static mover_pin *find_pin(mover_state *state, scened_id id) {
 
 // ---- Probing -----------------------------------------------------------------------------------
 
-/// A look at the parts of the obstacles along a motion. Each is seen in its obstacle's space.
+/// A look at the cells of the obstacles along a motion. Each is seen in its obstacle's space.
 typedef struct probe {
     const walker *self;
-    void (*visit)(struct probe *probe, const convex *part);
+    void (*visit)(struct probe *probe, const convex *cell);
     const obstacle *obstacle;
     const mover_pin *pin;
     rigid_pose pose;
@@ -97,11 +97,11 @@ typedef struct probe {
     hit best;
 } probe;
 
-static separation measure(const probe *look, const convex *own, const convex *part, double reach) {
-    separation found = convex_separation(own, part, reach);
+static separation measure(const probe *look, const convex *own, const convex *cell, double reach) {
+    separation found = convex_separation(own, cell, reach);
     if (look->pin && found.gap < 0) {
         found.normal = look->pin->normal;
-        found.gap = convex_gap_along(own, part, found.normal);
+        found.gap = convex_gap_along(own, cell, found.normal);
     }
     return found;
 }
@@ -112,9 +112,9 @@ static hit hit_in_world(const probe *look, separation found) {
                   pose_apply(&look->pose, found.point)}};
 }
 
-static void visit_part(void *context, const convex *part) {
+static void visit_cell(void *context, const convex *cell) {
     probe *look = context;
-    look->visit(look, part);
+    look->visit(look, cell);
 }
 
 static void probe_obstacle(probe *look, const obstacle *other, scened_vec3 motion) {
@@ -128,7 +128,7 @@ static void probe_obstacle(probe *look, const obstacle *other, scened_vec3 motio
     look->motion = basis_apply(&place.axes, motion);
     scened_box box = box_grow(convex_bounds(&look->own), max_of(look->reach, 0));
     shape_visit(other->shape, &(box_path){box_centre(&box), look->motion, box_extent(&box), NULL},
-                visit_part, look);
+                visit_cell, look);
 }
 
 static void probe_all(probe *look, scened_vec3 motion) {
@@ -142,8 +142,8 @@ static void probe_all(probe *look, scened_vec3 motion) {
     }
 }
 
-static void keep_nearest(probe *look, const convex *part) {
-    separation found = measure(look, &look->own, part, look->reach);
+static void keep_nearest(probe *look, const convex *cell) {
+    separation found = measure(look, &look->own, cell, look->reach);
     if (found.gap <= look->reach && (!look->best.obstacle || found.gap < look->best.where.gap))
         look->best = hit_in_world(look, found);
 }
@@ -158,11 +158,11 @@ static hit nearest_of(const walker *self, const obstacle *other, double reach) {
 
 // ---- Sweeping ----------------------------------------------------------------------------------
 
-/// A part is in the way if the motion would take half of the skin. It is convex, so it lies wholly
+/// A cell is in the way if the motion would take half of the skin. It is convex, so it lies wholly
 /// behind the plane at its nearest point, and the way is free up to that.
-static void limit_sweep(probe *look, const convex *part) {
+static void limit_sweep(probe *look, const convex *cell) {
     double length = vec3_length(look->motion), fraction = 0, closing = 0;
-    separation found = measure(look, &look->own, part, length + SKIN);
+    separation found = measure(look, &look->own, cell, length + SKIN);
     if (found.gap < 0 && look->obstacle == look->self->leaving)
         return;
     for (int i = 0; i < MAX_ADVANCES; i++) {
@@ -176,7 +176,7 @@ static void limit_sweep(probe *look, const convex *part) {
         convex_storage storage;
         affine ahead = {BASIS_IDENTITY, vec3_scale(look->motion, fraction)};
         convex moved = convex_place(&look->own, &ahead, &storage);
-        found = measure(look, &moved, part, INFINITY);
+        found = measure(look, &moved, cell, INFINITY);
     }
     fraction = max_of(fraction - max_of(SKIN - found.gap, 0) / closing, 0);
     // Of two that stop it at once, the one that it meets more squarely counts.
@@ -254,8 +254,8 @@ static bool find_footing(const walker *self, hit *met) {
     return true;
 }
 
-static void keep_footing(probe *look, const convex *part) {
-    hit met = hit_in_world(look, measure(look, &look->own, part, look->reach));
+static void keep_footing(probe *look, const convex *cell) {
+    hit met = hit_in_world(look, measure(look, &look->own, cell, look->reach));
     if (met.where.gap <= look->reach && find_footing(look->self, &met) &&
         (!look->best.obstacle || met.where.gap < look->best.where.gap))
         look->best = met;

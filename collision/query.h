@@ -9,23 +9,23 @@
 
 // ---- Distance ----------------------------------------------------------------------------------
 
-/// Where one convex part is nearest to another, or deepest in it.
+/// Where one convex cell is nearest to another, or deepest in it.
 typedef struct separation {
     double gap;         ///< Negative where they overlap.
     scened_vec3 normal; ///< The way that the first would go to get away from the second.
     scened_vec3 point;  ///< On the second.
 } separation;
 
-/// For two parts in the same space. If the gap is more than `reach`, the answer may be rough: a
+/// For two cells in the same space. If the gap is more than `reach`, the answer may be rough: a
 /// plane with that normal parts them by that gap, which is still more than `reach`. The depth of an
 /// overlap is never too small. It may be too large if it is under half a millimetre, or if two fine
 /// hulls are deep in each other.
 separation convex_separation(const convex *a, const convex *b, double reach);
 
-/// The room between two parts along a direction of length 1 that points from `b` to `a`.
+/// The room between two cells along a direction of length 1 that points from `b` to `a`.
 double convex_gap_along(const convex *a, const convex *b, scened_vec3 direction);
 
-/// The least separation from any part of `b`, in the world. Beyond `reach`, its gap is infinite.
+/// The least separation from any cell of `b`, in the world. Beyond `reach`, its gap is infinite.
 separation shape_separation(const shape *a, const rigid_pose *pose_a, const shape *b,
                             const rigid_pose *pose_b, double reach);
 
@@ -43,7 +43,7 @@ typedef struct moving_shape {
 typedef struct impact_rule {
     double tolerance;   ///< How far they may overlap. Those that do already may add less.
     double deepest;     ///< No run of sweeps takes them beyond this.
-    bool guards_centre; ///< Whether a part that is deeper already still stops the centre of `a`.
+    bool guards_centre; ///< Whether a cell that is deeper already still stops the centre of `a`.
 } impact_rule;
 
 /// How much deeper the rule lets two shapes get that overlap by `depth` already.

@@ -1,4 +1,4 @@
-// Making shapes, and finding the parts of one that lie along a path.
+// Making shapes, and finding the cells of one that lie along a path.
 //
 // A convex shape is one block of memory, with its inertia worked out when it is made. A mesh has a
 // bounding volume hierarchy (BVH) over its triangles, and a shape of meshes has another over its
@@ -11,30 +11,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-// ---- Convex parts ------------------------------------------------------------------------------
+// ---- Convex cells ------------------------------------------------------------------------------
 
-convex convex_place(const convex *part, const affine *place, convex_storage *storage) {
-    for (uint32_t i = 0; i < part->vertex_count; i++)
-        storage->vertices[i] = affine_apply(place, part->vertices[i]);
-    for (uint32_t i = 0; i < part->face_count; i++)
-        storage->normals[i] = basis_apply(&place->axes, part->normals[i]);
-    convex placed = *part;
+convex convex_place(const convex *cell, const affine *place, convex_storage *storage) {
+    for (uint32_t i = 0; i < cell->vertex_count; i++)
+        storage->vertices[i] = affine_apply(place, cell->vertices[i]);
+    for (uint32_t i = 0; i < cell->face_count; i++)
+        storage->normals[i] = basis_apply(&place->axes, cell->normals[i]);
+    convex placed = *cell;
     placed.vertices = storage->vertices;
     placed.normals = storage->normals;
     return placed;
 }
 
-uint32_t convex_facing(const convex *part, scened_vec3 direction) {
-    assert(part->face_count > 0);
-    return convex_support(&(convex){.vertices = part->normals, .vertex_count = part->face_count},
+uint32_t convex_facing(const convex *cell, scened_vec3 direction) {
+    assert(cell->face_count > 0);
+    return convex_support(&(convex){.vertices = cell->normals, .vertex_count = cell->face_count},
                           direction);
 }
 
-scened_box convex_bounds(const convex *part) {
+scened_box convex_bounds(const convex *cell) {
     scened_box box = BOX_EMPTY;
-    for (uint32_t i = 0; i < part->vertex_count; i++)
-        box = box_include(box, part->vertices[i]);
-    return box_grow(box, part->radius);
+    for (uint32_t i = 0; i < cell->vertex_count; i++)
+        box = box_include(box, cell->vertices[i]);
+    return box_grow(box, cell->radius);
 }
 
 // ---- Convex shapes -----------------------------------------------------------------------------
@@ -45,33 +45,33 @@ static const void *append(char **end, const void *items, size_t size) {
     return start;
 }
 
-/// A shape and a copy of its part, in one block.
-static shape *shape_from(const convex *part, basis inertia) {
-    assert(part->vertex_count <= MAX_CONVEX_VERTICES && part->face_count <= MAX_CONVEX_FACES &&
-           part->edge_count <= MAX_CONVEX_EDGES);
-    size_t vertices = part->vertex_count * sizeof(scened_vec3);
-    size_t normals = part->face_count * sizeof(scened_vec3);
-    size_t faces = part->face_count * sizeof(convex_face), corners = 0;
-    size_t edges = part->edge_count * sizeof(convex_edge);
-    for (uint32_t i = 0; i < part->face_count; i++)
-        corners += part->faces[i].count * sizeof(uint16_t);
+/// A shape and a copy of its cell, in one block.
+static shape *shape_from(const convex *cell, basis inertia) {
+    assert(cell->vertex_count <= MAX_CONVEX_VERTICES && cell->face_count <= MAX_CONVEX_FACES &&
+           cell->edge_count <= MAX_CONVEX_EDGES);
+    size_t vertices = cell->vertex_count * sizeof(scened_vec3);
+    size_t normals = cell->face_count * sizeof(scened_vec3);
+    size_t faces = cell->face_count * sizeof(convex_face), corners = 0;
+    size_t edges = cell->edge_count * sizeof(convex_edge);
+    for (uint32_t i = 0; i < cell->face_count; i++)
+        corners += cell->faces[i].count * sizeof(uint16_t);
     shape *self = malloc(sizeof *self + vertices + normals + faces + edges + corners);
     if (!self)
         return NULL;
-    *self = (shape){.solid = *part, .bounds = convex_bounds(part), .inertia = inertia};
+    *self = (shape){.solid = *cell, .bounds = convex_bounds(cell), .inertia = inertia};
     char *end = (char *)(self + 1);
-    self->solid.vertices = append(&end, part->vertices, vertices);
-    self->solid.normals = append(&end, part->normals, normals);
-    self->solid.faces = append(&end, part->faces, faces);
-    self->solid.edges = append(&end, part->edges, edges);
-    self->solid.corners = append(&end, part->corners, corners);
+    self->solid.vertices = append(&end, cell->vertices, vertices);
+    self->solid.normals = append(&end, cell->normals, normals);
+    self->solid.faces = append(&end, cell->faces, faces);
+    self->solid.edges = append(&end, cell->edges, edges);
+    self->solid.corners = append(&end, cell->corners, corners);
 
-    self->inner_radius = part->face_count ? INFINITY : part->radius;
-    for (uint32_t i = 0; i < part->face_count; i++)
+    self->inner_radius = cell->face_count ? INFINITY : cell->radius;
+    for (uint32_t i = 0; i < cell->face_count; i++)
         self->inner_radius =
-            min_of(self->inner_radius, vec3_dot(part->normals[i], convex_corner(part, i, 0)));
-    for (uint32_t i = 0; i < part->vertex_count; i++)
-        self->core_radius = max_of(self->core_radius, vec3_length(part->vertices[i]));
+            min_of(self->inner_radius, vec3_dot(cell->normals[i], convex_corner(cell, i, 0)));
+    for (uint32_t i = 0; i < cell->vertex_count; i++)
+        self->core_radius = max_of(self->core_radius, vec3_length(cell->vertices[i]));
     return self;
 }
 
@@ -134,13 +134,13 @@ static void add_square(basis *sum, scened_vec3 v, double weight) {
 }
 
 /// Adds up the tetrahedra between `origin` and the triangles of each face.
-static moments integrate(const convex *part, scened_vec3 origin) {
+static moments integrate(const convex *cell, scened_vec3 origin) {
     moments sum = {0};
-    for (uint32_t face = 0; face < part->face_count; face++) {
-        scened_vec3 a = vec3_sub(convex_corner(part, face, 0), origin);
-        for (uint32_t i = 2; i < part->faces[face].count; i++) {
-            scened_vec3 b = vec3_sub(convex_corner(part, face, i - 1), origin);
-            scened_vec3 c = vec3_sub(convex_corner(part, face, i), origin);
+    for (uint32_t face = 0; face < cell->face_count; face++) {
+        scened_vec3 a = vec3_sub(convex_corner(cell, face, 0), origin);
+        for (uint32_t i = 2; i < cell->faces[face].count; i++) {
+            scened_vec3 b = vec3_sub(convex_corner(cell, face, i - 1), origin);
+            scened_vec3 c = vec3_sub(convex_corner(cell, face, i), origin);
             scened_vec3 terms[] = {a, b, c, vec3_add(a, vec3_add(b, c))};
             double volume = vec3_dot(a, vec3_cross(b, c)) / 6;
             sum.volume += volume;
@@ -453,13 +453,13 @@ static void mesh_group_free(mesh_group *group) {
     free(group);
 }
 
-typedef struct part_visitor {
+typedef struct cell_visitor {
     const box_path *path;
-    void (*visit)(void *context, const convex *part);
+    void (*visit)(void *context, const convex *cell);
     void *context;
-} part_visitor;
+} cell_visitor;
 
-static void visit_triangle(const part_visitor *visitor, const placed_mesh *piece, size_t index) {
+static void visit_triangle(const cell_visitor *visitor, const placed_mesh *piece, size_t index) {
     static const uint16_t corners[] = {0, 1, 2, 0, 2, 1};
     static const convex_face faces[] = {{0, 3}, {3, 3}};
     static const convex_edge edges[] = {{0, 1}, {1, 2}, {2, 0}};
@@ -482,7 +482,7 @@ static void visit_triangle(const part_visitor *visitor, const placed_mesh *piece
                    &(convex){vertices, normals, faces, corners, edges, 3, 2, 3, 0});
 }
 
-static void visit_piece(const part_visitor *visitor, const placed_mesh *piece) {
+static void visit_piece(const cell_visitor *visitor, const placed_mesh *piece) {
     const box_path *path = visitor->path;
     box_path local = {basis_apply(&piece->inverse, vec3_sub(path->from, piece->place.origin)),
                       basis_apply(&piece->inverse, path->along),
@@ -494,8 +494,8 @@ static void visit_piece(const part_visitor *visitor, const placed_mesh *piece) {
 }
 
 static void mesh_group_visit(const mesh_group *group, const box_path *path,
-                             void (*visit)(void *context, const convex *part), void *context) {
-    part_visitor visitor = {path, visit, context};
+                             void (*visit)(void *context, const convex *cell), void *context) {
+    cell_visitor visitor = {path, visit, context};
     bvh_search search = {group->nodes, path, .depth = 1};
     for (const bvh_node *leaf; (leaf = next_leaf(&search));)
         for (uint32_t i = 0; i < leaf->count; i++)
@@ -531,7 +531,7 @@ scened_box shape_bounds_at(const shape *self, const rigid_pose *pose) {
 }
 
 void shape_visit(const shape *self, const box_path *path,
-                 void (*visit)(void *context, const convex *part), void *context) {
+                 void (*visit)(void *context, const convex *cell), void *context) {
     if (self->meshes)
         mesh_group_visit(self->meshes, path, visit, context);
     else if (box_path_meets(path, &self->bounds))

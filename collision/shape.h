@@ -1,7 +1,7 @@
 // The shapes that bodies have.
 //
-// Every query sees a shape as a set of convex parts. A sphere, a capsule, a box or a hull is one
-// part, and a mesh has one for each triangle. Shapes never change once they are made.
+// Every query sees a shape as a set of convex cells. A sphere, a capsule, a box or a hull is one
+// cell, and a mesh has one for each triangle. Shapes never change once they are made.
 #ifndef COLLISION_SHAPE_H
 #define COLLISION_SHAPE_H
 
@@ -13,7 +13,7 @@ enum {
     MAX_CONVEX_EDGES = 3 * MAX_CONVEX_VERTICES,
 };
 
-// ---- Convex parts ------------------------------------------------------------------------------
+// ---- Convex cells ------------------------------------------------------------------------------
 
 /// A run of `corners`, which go anticlockwise as seen from outside.
 typedef struct convex_face {
@@ -41,28 +41,28 @@ typedef struct convex_storage {
 } convex_storage;
 
 /// A copy that is turned and moved by `place`. It lasts as long as `storage` and the original do.
-convex convex_place(const convex *part, const affine *place, convex_storage *storage);
+convex convex_place(const convex *cell, const affine *place, convex_storage *storage);
 
 /// The index of the vertex that lies farthest in a direction.
-static inline uint32_t convex_support(const convex *part, scened_vec3 direction) {
+static inline uint32_t convex_support(const convex *cell, scened_vec3 direction) {
     uint32_t best = 0;
-    double farthest = vec3_dot(part->vertices[0], direction);
-    for (uint32_t i = 1; i < part->vertex_count; i++) {
-        double distance = vec3_dot(part->vertices[i], direction);
+    double farthest = vec3_dot(cell->vertices[0], direction);
+    for (uint32_t i = 1; i < cell->vertex_count; i++) {
+        double distance = vec3_dot(cell->vertices[i], direction);
         best = distance > farthest ? i : best;
         farthest = max_of(distance, farthest);
     }
     return best;
 }
 
-/// The index of the face whose normal is nearest to a direction. The part must have faces.
-uint32_t convex_facing(const convex *part, scened_vec3 direction);
+/// The index of the face whose normal is nearest to a direction. The cell must have faces.
+uint32_t convex_facing(const convex *cell, scened_vec3 direction);
 
-static inline scened_vec3 convex_corner(const convex *part, uint32_t face, uint32_t corner) {
-    return part->vertices[part->corners[part->faces[face].first + corner]];
+static inline scened_vec3 convex_corner(const convex *cell, uint32_t face, uint32_t corner) {
+    return cell->vertices[cell->corners[cell->faces[face].first + corner]];
 }
 
-scened_box convex_bounds(const convex *part);
+scened_box convex_bounds(const convex *cell);
 
 // ---- Meshes ------------------------------------------------------------------------------------
 
@@ -126,9 +126,9 @@ static inline double shape_outer_radius(const shape *self) {
 
 scened_box shape_bounds_at(const shape *self, const rigid_pose *pose);
 
-/// Calls `visit` for each part that the path may meet, and perhaps for others. The path and the
-/// parts are in the shape's own space, and a part lasts only for the call.
+/// Calls `visit` for each cell that the path may meet, and perhaps for others. The path and the
+/// cells are in the shape's own space, and a cell lasts only for the call.
 void shape_visit(const shape *self, const box_path *path,
-                 void (*visit)(void *context, const convex *part), void *context);
+                 void (*visit)(void *context, const convex *cell), void *context);
 
 #endif

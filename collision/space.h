@@ -16,6 +16,11 @@ typedef struct rigid_motion {
     scened_vec3 linear, angular;
 } rigid_motion;
 
+static inline bool affine_equal(const affine *a, const affine *b) {
+    return vec3_equal(a->origin, b->origin) && vec3_equal(a->axes.x, b->axes.x) &&
+           vec3_equal(a->axes.y, b->axes.y) && vec3_equal(a->axes.z, b->axes.z);
+}
+
 static inline scened_vec3 pose_apply(const rigid_pose *pose, scened_vec3 point) {
     return vec3_add(pose->position, quat_apply(pose->rotation, point));
 }

@@ -4,19 +4,31 @@
 // file's decoded accessors, which the set takes over. A track that makes no sense is left out with
 // a warning, and the rest of its clip plays. The behavior finds the nodes under its own by their
 // prop "gltfNode", once, and then samples each track in each tick.
-#include "server/assets/animation.h"
+#include "server/assets/assets.h"
 
-#include "protocol/json_write.h"
 #include "server/assets/props.h"
-#include "server/scene/scene.h"
 
 #include <cglm/quat.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
+/// In the order of gltf_channel_paths, whose last moves no node.
+typedef enum track_path {
+    TRACK_TRANSLATION,
+    TRACK_ROTATION,
+    TRACK_SCALE,
+    TRACK_PATHS,
+} track_path;
+
+/// In the order of gltf_interpolations.
+typedef enum interpolation {
+    INTERPOLATION_LINEAR,
+    INTERPOLATION_STEP,
+    INTERPOLATION_CUBIC, ///< Each key has a tangent in, a value and a tangent out.
+} interpolation;
+
 /// A node that some clip moves.
 typedef struct clip_target {
-    uint32_t gltf_node;
     const char *name;
     double rest[TRACK_PATHS][4]; ///< Its transform in the file.
 } clip_target;
@@ -36,23 +48,13 @@ typedef struct clip {
     ARRAY(track) tracks;
 } clip;
 
-static const char *const path_names[TRACK_PATHS] = {"translation", "rotation", "scale"};
-
-const char *const interpolation_names[] = {"LINEAR", "STEP", "CUBICSPLINE"};
-
-track_path track_path_named(const char *name) {
-    track_path path = 0;
-    while (path < TRACK_PATHS && strcmp(name, path_names[path]) != 0)
-        path++;
-    return path;
-}
-
-interpolation interpolation_named(const char *name) {
-    interpolation between = INTERPOLATION_CUBIC;
-    while (between > INTERPOLATION_LINEAR && strcmp(name, interpolation_names[between]) != 0)
-        between--;
-    return between;
-}
+/// It does not need the file once it has been read.
+typedef struct clip_set {
+    ARRAY(clip) clips;
+    ARRAY(clip_target) targets;
+    id_map target_numbers; ///< For each glTF node that has one, its place among those from 1.
+    ARRAY(void *) blocks;  ///< Behind the names and the keys.
+} clip_set;
 
 static size_t width_of(track_path path) {
     return path == TRACK_ROTATION ? 4 : 3;
@@ -63,17 +65,16 @@ static size_t width_of(track_path path) {
 typedef struct set_reader {
     clip_set *set;
     gltf *file;
-    uint32_t *targets; ///< For each node: at first whether it moves, and then its target.
-    bool *is_checked;  ///< For each accessor: whether it has been checked as a list of times.
-    scened_error *error;
+    size_t *weight;
+    id_set checked_times; ///< Accessors.
 } set_reader;
 
 static scened_status keep_text(set_reader *self, const char *text, const char **kept) {
     char *copy = ARRAY_RESERVE(self->set->blocks, 1) ? strdup(text) : NULL;
     if (!copy)
-        return FAIL_MEMORY(self->error);
+        return FAIL_MEMORY(self->file->error);
     *kept = self->set->blocks.items[self->set->blocks.count++] = copy;
-    self->set->size += strlen(copy);
+    *self->weight += strlen(copy);
     return SCENED_OK;
 }
 
@@ -86,17 +87,17 @@ static scened_status read_keys(set_reader *self, const cJSON *sampler, const cha
                                size_t width, clip *into, const gltf_accessor **keys) {
     gltf_accessor *own;
     *keys = NULL;
-    TRY(gltf_require(sampler, key, self->error));
-    TRY(gltf_read_accessor(self->file, sampler, key, &own, self->error));
-    scened_error fault;
+    TRY(gltf_require(self->file, sampler, key));
+    TRY(gltf_read_accessor(self->file, sampler, key, &own));
     if (own->width != width || own->elements.count == 0) {
         WARN(self, "accessors[%" PRIu32 "] must have keys of %zu number%s, so it is not played",
              own->index, width, width == 1 ? "" : "s");
-    } else if (gltf_decode(self->file, own, &fault) != SCENED_OK) {
-        if (fault.code == SCENED_LIMIT)
-            return FAIL(self->error, fault.code, "%s", fault.message);
-        WARN(self, "%s, so the clip cannot be played", fault.message);
-        return into->fault ? SCENED_OK : keep_text(self, fault.message, &into->fault);
+    } else if (gltf_decode(self->file, own) != SCENED_OK) {
+        const scened_error *fault = self->file->error;
+        if (fault->code == SCENED_LIMIT)
+            return fault->code;
+        WARN(self, "%s, so the clip cannot be played", fault->message);
+        return into->fault ? SCENED_OK : keep_text(self, fault->message, &into->fault);
     } else if (!own->is_finite) {
         WARN(self, "a key in accessors[%" PRIu32 "] is not finite, so it is not played",
              own->index);
@@ -108,9 +109,9 @@ static scened_status read_keys(set_reader *self, const cJSON *sampler, const cha
 
 static void check_order(set_reader *self, const gltf_accessor *times) {
     size_t index = times->index, key = 1;
-    if (self->is_checked[index])
+    if (id_set_has(&self->checked_times, index))
         return;
-    self->is_checked[index] = true;
+    id_set_add(&self->checked_times, index);
     while (key < times->elements.count && times->floats[key] >= times->floats[key - 1])
         key++;
     if (key < times->elements.count)
@@ -127,11 +128,12 @@ static scened_status read_sampler(set_reader *self, const cJSON *sampler, clip *
     into->duration = fmax(into->duration, times->largest);
     if (read->path == TRACK_PATHS)
         return SCENED_OK;
-    const char *name = interpolation_names[INTERPOLATION_LINEAR];
-    TRY(gltf_read_text(sampler, "interpolation", &name, self->error));
-    read->between = interpolation_named(name);
-    if (strcmp(name, interpolation_names[read->between]) != 0)
+    const char *name = gltf_interpolations[INTERPOLATION_LINEAR];
+    TRY(gltf_read_text(self->file, sampler, "interpolation", &name));
+    int between = choice_index(gltf_interpolations, name);
+    if (between < 0)
         WARN(self, "glTF has no interpolation \"%.32s\", so it is linear", name);
+    read->between = between < 0 ? INTERPOLATION_LINEAR : (interpolation)between;
     TRY(read_keys(self, sampler, "output", width_of(read->path), into, &values));
     if (!values)
         return SCENED_OK;
@@ -146,114 +148,115 @@ static scened_status read_sampler(set_reader *self, const cJSON *sampler, clip *
     return SCENED_OK;
 }
 
-/// For now, the track's target is its node. A channel of morph weights only adds to the duration.
+/// Gives the index of a node's target, which is empty until all clips have been read.
+static scened_status find_target(set_reader *self, uint32_t node, uint32_t *index) {
+    clip_set *set = self->set;
+    if (!id_map_get(&set->target_numbers, node) &&
+        !(ARRAY_PUSH(set->targets, (clip_target){0}) &&
+          id_map_set(&set->target_numbers, node, (uint32_t)set->targets.count)))
+        return FAIL_MEMORY(self->file->error);
+    *index = id_map_get(&set->target_numbers, node) - 1;
+    return SCENED_OK;
+}
+
+/// A channel of morph weights only adds to the duration.
 static scened_status read_channel(set_reader *self, const cJSON *channel, const gltf_list *samplers,
                                   clip *into) {
     const cJSON *target = json_get(channel, "target");
     const char *path = "";
     track read = {0};
-    TRY(gltf_read_index(self->file, target, "node", GLTF_NODES, &read.target, self->error));
-    if (read.target == GLTF_NONE)
+    uint32_t node;
+    TRY(gltf_read_index(self->file, target, "node", GLTF_NODES, &node));
+    if (node == GLTF_NONE)
         return SCENED_OK;
     uint32_t sampler = gltf_index_in(json_get(channel, "sampler"));
     if (sampler >= samplers->count)
-        return GLTF_FAIL(self->error, "\"sampler\" must be the index of one of its %" PRIu32,
+        return GLTF_FAIL(self->file, "\"sampler\" must be the index of one of its %" PRIu32,
                          samplers->count);
-    TRY(gltf_read_text(target, "path", &path, self->error));
-    read.path = track_path_named(path);
-    if (read.path == TRACK_PATHS && strcmp(path, "weights") != 0)
+    TRY(gltf_read_text(self->file, target, "path", &path));
+    int known = choice_index(gltf_channel_paths, path);
+    read.path = known < 0 ? TRACK_PATHS : (track_path)known;
+    if (known < 0)
         WARN(self, "glTF has no path \"%.32s\", so it is not played", path);
-    TRY(gltf_within("samplers", sampler, read_sampler(self, samplers->items[sampler], into, &read),
-                    self->error));
+    TRY(gltf_within(self->file, "samplers", sampler,
+                    read_sampler(self, samplers->items[sampler], into, &read)));
     if (read.key_count == 0)
         return SCENED_OK;
-    self->targets[read.target] = true;
-    self->set->size += sizeof read;
-    return ARRAY_PUSH(into->tracks, read) ? SCENED_OK : FAIL_MEMORY(self->error);
+    TRY(find_target(self, node, &read.target));
+    *self->weight += sizeof read;
+    return ARRAY_PUSH(into->tracks, read) ? SCENED_OK : FAIL_MEMORY(self->file->error);
 }
 
 static scened_status read_clip(set_reader *self, const cJSON *animation) {
     if (!ARRAY_PUSH(self->set->clips, (clip){0}))
-        return FAIL_MEMORY(self->error);
+        return FAIL_MEMORY(self->file->error);
     clip *read = &self->set->clips.items[self->set->clips.count - 1];
     const cJSON *channel;
     TRY(keep_text(self, gltf_name(animation), &read->name));
-    TRY(gltf_read_first(animation, "channels", &channel, self->error));
+    TRY(gltf_read_first(self->file, animation, "channels", &channel));
     gltf_list samplers;
-    scened_status status = gltf_read_list(animation, "samplers", &samplers, self->error);
+    scened_status status = gltf_read_list(self->file, animation, "samplers", &samplers);
     for (size_t i = 0; channel && status == SCENED_OK; channel = channel->next, i++)
         status =
-            gltf_within("channels", i, read_channel(self, channel, &samplers, read), self->error);
+            gltf_within(self->file, "channels", i, read_channel(self, channel, &samplers, read));
     free(samplers.items);
     return status;
 }
 
-static scened_status add_target(set_reader *self, uint32_t node) {
-    clip_target target = {.gltf_node = node};
+static scened_status read_target(set_reader *self, uint32_t node) {
+    uint32_t number = id_map_get(&self->set->target_numbers, node);
+    if (!number)
+        return SCENED_OK;
+    clip_target *target = &self->set->targets.items[number - 1];
     gltf_pose pose;
-    TRY(keep_text(self, gltf_name(gltf_item(self->file, GLTF_NODES, node)), &target.name));
-    TRY(gltf_read_pose(self->file, node, &pose, self->error));
-    memcpy(target.rest[TRACK_TRANSLATION], &pose.position, sizeof pose.position);
-    memcpy(target.rest[TRACK_ROTATION], &pose.rotation, sizeof pose.rotation);
-    memcpy(target.rest[TRACK_SCALE], &pose.scale, sizeof pose.scale);
-    self->targets[node] = (uint32_t)self->set->targets.count;
-    self->set->size += sizeof target;
-    return ARRAY_PUSH(self->set->targets, target) ? SCENED_OK : FAIL_MEMORY(self->error);
+    TRY(gltf_read_pose(self->file, node, &pose));
+    memcpy(target->rest[TRACK_TRANSLATION], &pose.position, sizeof pose.position);
+    memcpy(target->rest[TRACK_ROTATION], &pose.rotation, sizeof pose.rotation);
+    memcpy(target->rest[TRACK_SCALE], &pose.scale, sizeof pose.scale);
+    *self->weight += sizeof *target;
+    return keep_text(self, gltf_name(gltf_item(self->file, GLTF_NODES, node)), &target->name);
 }
 
+/// Takes over all the floats that the file has decoded, so no other reader may have come first.
 static scened_status take_keys(set_reader *self) {
     for (uint32_t i = 0; i < self->file->lists[GLTF_ACCESSORS].count; i++) {
         gltf_accessor *keys = &self->file->accessors[i];
         if (!keys->floats)
             continue;
         if (!ARRAY_PUSH(self->set->blocks, keys->floats))
-            return FAIL_MEMORY(self->error);
-        self->set->size += keys->elements.count * keys->width * sizeof(float);
+            return FAIL_MEMORY(self->file->error);
+        *self->weight += keys->elements.count * keys->width * sizeof(float);
         keys->floats = NULL;
     }
     return SCENED_OK;
 }
 
-static scened_status read_animations(set_reader *self) {
-    const gltf_list *animations = &self->file->lists[GLTF_ANIMATIONS];
-    for (uint32_t i = 0; i < animations->count; i++)
-        TRY(gltf_within("animations", i, read_clip(self, animations->items[i]), self->error));
-    for (uint32_t node = 0; node < self->file->lists[GLTF_NODES].count; node++)
-        if (self->targets[node])
-            TRY(gltf_within("nodes", node, add_target(self, node), self->error));
-    for (size_t i = 0; i < self->set->clips.count; i++) {
-        clip *each = &self->set->clips.items[i];
-        for (size_t j = 0; j < each->tracks.count; j++)
-            each->tracks.items[j].target = self->targets[each->tracks.items[j].target];
-    }
-    return animations->count > 0 ? take_keys(self) : SCENED_OK;
+static scened_status read_clips(void *set, gltf *file, size_t *weight) {
+    set_reader reader = {.set = set, .file = file};
+    reader.weight = weight;
+    const gltf_list *animations = &file->lists[GLTF_ANIMATIONS];
+    scened_status status = SCENED_OK;
+    for (uint32_t i = 0; i < animations->count && status == SCENED_OK; i++)
+        status = gltf_within(file, "animations", i, read_clip(&reader, animations->items[i]));
+    for (uint32_t i = 0; i < file->lists[GLTF_NODES].count && status == SCENED_OK; i++)
+        status = gltf_within(file, "nodes", i, read_target(&reader, i));
+    id_set_free(&reader.checked_times);
+    return status == SCENED_OK ? take_keys(&reader) : status;
 }
 
-scened_status clip_set_read(clip_set *self, gltf *file, scened_error *error) {
-    set_reader reader = {
-        .set = self,
-        .file = file,
-        .targets = calloc(file->lists[GLTF_NODES].count + 1, sizeof(uint32_t)),
-        .is_checked = calloc(file->lists[GLTF_ACCESSORS].count + 1, sizeof(bool)),
-        .error = error,
-    };
-    scened_status status =
-        reader.targets && reader.is_checked ? read_animations(&reader) : FAIL_MEMORY(error);
-    free(reader.targets);
-    free(reader.is_checked);
-    return status;
-}
-
-void clip_set_free(clip_set *self) {
+static void free_clips(void *set) {
+    clip_set *self = set;
     for (size_t i = 0; i < self->clips.count; i++)
         free(self->clips.items[i].tracks.items);
     for (size_t i = 0; i < self->blocks.count; i++)
         free(self->blocks.items[i]);
     free(self->clips.items);
     free(self->targets.items);
+    id_map_free(&self->target_numbers);
     free(self->blocks.items);
-    *self = (clip_set){0};
 }
+
+const file_reader clip_reader = {sizeof(clip_set), read_clips, free_clips};
 
 // ---- Sampling ----------------------------------------------------------------------------------
 
@@ -390,20 +393,6 @@ static scened_status parse(const scened_json *parameters, void *settings, void *
 
 // ---- Finding the clip and its nodes ------------------------------------------------------------
 
-static scened_status read_clips(void *set, gltf *file, scened_error *error) {
-    return clip_set_read(set, file, error);
-}
-
-static size_t weigh_clips(const void *set) {
-    return ((const clip_set *)set)->size;
-}
-
-static void free_clips(void *set) {
-    clip_set_free(set);
-}
-
-const file_reader clip_reader = {sizeof(clip_set), read_clips, weigh_clips, free_clips};
-
 static const clip_set *clips_of(const cached_file *file) {
     return (const void *)file->contents;
 }
@@ -475,16 +464,12 @@ static scened_status check_node(const scened_context *self, scened_error *error)
     return status;
 }
 
-static bool is_named(scened_scene *scene, scened_id node, const char *name) {
-    scened_node_info info;
-    return scened_get_info(scene, node, &info) == SCENED_OK && strcmp(info.name, name) == 0;
-}
-
 /// A copy, or a node from another file, may claim the same index. The name decides, and then age.
-static bool is_better_match(scened_scene *scene, const clip_target *target, scened_id node,
+static bool is_better_match(const node_storage *nodes, const clip_target *target, scened_id node,
                             scened_id rival) {
-    bool has_name = is_named(scene, node, target->name);
-    return has_name != is_named(scene, rival, target->name) ? has_name : node < rival;
+    bool has_name = strcmp(node_name(nodes, slot_of(nodes, node)), target->name) == 0;
+    bool rival_has_name = strcmp(node_name(nodes, slot_of(nodes, rival)), target->name) == 0;
+    return has_name != rival_has_name ? has_name : node < rival;
 }
 
 static scened_status find_nodes(const scened_context *self, player *own, scened_error *error) {
@@ -494,10 +479,10 @@ static scened_status find_nodes(const scened_context *self, player *own, scened_
         return FAIL_MEMORY(error);
     for (scened_id node = scened_first_child(scene, self->node); node;) {
         uint32_t index = origin_index(scene, node, "gltfNode");
-        const clip_target *target =
-            gltf_find_node(set->targets.items, set->targets.count, sizeof *target, index);
-        scened_id *found = target ? &own->nodes[target - set->targets.items] : NULL;
-        if (found && (!*found || is_better_match(scene, target, node, *found)))
+        uint32_t number = id_map_get(&set->target_numbers, index);
+        scened_id *found = number ? &own->nodes[number - 1] : NULL;
+        if (found && (!*found || is_better_match(&scene->nodes, &set->targets.items[number - 1],
+                                                 node, *found)))
             *found = node;
         node = index == GLTF_NONE && origin_holds_file(scene, node)
                    ? scened_skip(scene, self->node, node)

@@ -5,6 +5,8 @@
 // own fields where it has some, and otherwise into extras, from where a load brings them back.
 #include "server/assets/export.h"
 
+#include "collision/space.h"
+
 #include <stdlib.h>
 
 typedef scened_status node_step(exporter *self, export_node *node);
@@ -34,9 +36,7 @@ static bool has_type(const exporter *self, const char *type) {
 }
 
 static bool is_identity(const affine *transform) {
-    const basis *axes = &transform->axes, same = BASIS_IDENTITY;
-    return vec3_equal(axes->x, same.x) && vec3_equal(axes->y, same.y) &&
-           vec3_equal(axes->z, same.z) && vec3_equal(transform->origin, (scened_vec3){0});
+    return affine_equal(transform, &(affine){.axes = BASIS_IDENTITY});
 }
 
 static bool has_something_above(const exporter *self) {
@@ -55,7 +55,7 @@ static affine transform_of(const exporter *self) {
 // node is split in two.
 
 enum {
-    SWEEPS = 12, ///< Each doubles the correct digits, once they are near.
+    JACOBI_ROUNDS = 12, ///< Each doubles the correct digits, once they are near.
 };
 
 static bool are_square(scened_vec3 a, scened_vec3 b, double tolerance) {
@@ -81,7 +81,7 @@ static void mix(scened_vec3 *a, scened_vec3 *b, double angle) {
 static scened_quat shear_split(basis *axes) {
     basis turn = BASIS_IDENTITY;
     scened_vec3 *own[] = {&axes->x, &axes->y, &axes->z}, *turned[] = {&turn.x, &turn.y, &turn.z};
-    for (size_t step = 0; step < (size_t)3 * SWEEPS; step++) {
+    for (size_t step = 0; step < (size_t)3 * JACOBI_ROUNDS; step++) {
         size_t i = step % 3, j = (step + 1) % 3;
         scened_vec3 a = *own[i], b = *own[j];
         if (are_square(a, b, DBL_EPSILON))
@@ -118,11 +118,10 @@ static void find_relatives(exporter *self, export_node *node) {
 
 static scened_status note_mesh(exporter *self, export_node *node) {
     scened_scene *scratch = self->plan->scratch;
-    file_use use = {
-        .asset = origin_asset(scratch, SCENED_ROOT),
-        .node = self->shown,
-        .mesh = json_get(self->props, "mesh") ? origin_index(scratch, SCENED_ROOT, "mesh") : 0,
-        .skin = origin_index(scratch, SCENED_ROOT, "skin")};
+    file_use use = {.asset = origin_asset(scratch, SCENED_ROOT),
+                    .node = self->shown,
+                    .mesh = origin_mesh(scratch, SCENED_ROOT),
+                    .skin = origin_index(scratch, SCENED_ROOT, "skin")};
     if (use.asset)
         return ARRAY_PUSH(self->uses, use) ? SCENED_OK : FAIL_MEMORY(self->error);
     return document_note_shape(self, &node->mesh);
@@ -198,10 +197,10 @@ static scened_status survey(exporter *self, export_node *node) {
 static void write_rotation(buffer *out, scened_quat q) {
     if (quat_equal(q, QUAT_IDENTITY))
         return;
-    double parts[] = {q.x, q.y, q.z, q.w};
+    double numbers[] = {q.x, q.y, q.z, q.w};
     for (size_t i = 0; i < 4; i++)
-        parts[i] = fmin(fmax(parts[i], -1), 1);
-    put_numbers(out, "rotation", parts, 4);
+        numbers[i] = fmin(fmax(numbers[i], -1), 1);
+    put_numbers(out, "rotation", numbers, 4);
 }
 
 static void write_pose(buffer *out, scened_vec3 position, scened_quat rotation, scened_vec3 scale) {
@@ -210,11 +209,11 @@ static void write_pose(buffer *out, scened_vec3 position, scened_quat rotation, 
     write_rotation(out, rotation);
     if (vec3_equal(scale, (scened_vec3){1, 1, 1}))
         return;
-    const double parts[] = {scale.x, scale.y, scale.z};
+    const double numbers[] = {scale.x, scale.y, scale.z};
     put_list(out, "scale");
     for (size_t i = 0; i < 3; i++) {
         json_write_separator(out);
-        json_write_float(out, (float)fmin(fmax(parts[i], -FLT_MAX), FLT_MAX));
+        json_write_float(out, (float)fmin(fmax(numbers[i], -FLT_MAX), FLT_MAX));
     }
     buffer_append_char(out, ']');
 }

@@ -6,7 +6,7 @@
 #ifndef SERVER_ASSETS_EXPORT_H
 #define SERVER_ASSETS_EXPORT_H
 
-#include "server/assets/convert.h"
+#include "server/assets/assets.h"
 #include "server/assets/props.h"
 
 typedef enum view_use {
@@ -15,20 +15,13 @@ typedef enum view_use {
     VIEW_INDICES = 34963,
 } view_use;
 
-typedef struct used_name {
-    char *name;
-    bool is_required; ///< Of an extension.
-} used_name;
-
-typedef ARRAY(used_name) name_list;
-
 /// A glTF document as it is put together: each section as JSON text, and one buffer.
 typedef struct document {
     buffer sections[GLTF_SECTIONS];
     uint32_t counts[GLTF_SECTIONS];
     buffer binary;
-    name_list extensions;
-    name_list variants; ///< Those of KHR_materials_variants.
+    text_list extensions, required_extensions;
+    text_list variants; ///< Those of KHR_materials_variants.
 } document;
 
 /// One for each node of the image. Its relatives are indices there, or GLTF_NONE.

@@ -20,7 +20,8 @@ enum {
 scened_status document_check(const exporter *self, size_t extra) {
     const document *own = &self->output;
     size_t size = (own->binary.size + extra) / 3 * 4;
-    bool has_failed = own->binary.failed;
+    bool has_failed = own->binary.failed || own->extensions.lines.failed ||
+                      own->required_extensions.lines.failed || own->variants.lines.failed;
     for (gltf_section section = 0; section < GLTF_SECTIONS; section++) {
         size += own->sections[section].size;
         has_failed |= own->sections[section].failed;
@@ -92,12 +93,9 @@ const char *image_type(byte_span bytes) {
         {0, "\x89PNG", "image/png"},   {0, "\xFF\xD8\xFF", "image/jpeg"}, {8, "WEBP", "image/webp"},
         {4, "ftypavif", "image/avif"}, {1, "KTX 20", "image/ktx2"},
     };
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        size_t size = strlen(kinds[i].mark);
-        if (bytes.size >= kinds[i].offset + size &&
-            memcmp(bytes.data + kinds[i].offset, kinds[i].mark, size) == 0)
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (span_has(bytes, kinds[i].offset, kinds[i].mark))
             return kinds[i].type;
-    }
     return NULL;
 }
 
@@ -116,44 +114,25 @@ scened_status document_add_image(exporter *self, byte_span bytes, const cJSON *o
     return SCENED_OK;
 }
 
-static uint32_t find_name(const name_list *list, const char *name) {
-    uint32_t index = 0;
-    while (index < list->count && strcmp(list->items[index].name, name) != 0)
-        index++;
-    return index;
-}
-
-static scened_status add_name(const exporter *self, name_list *list, const char *name) {
-    char *copy = ARRAY_RESERVE(*list, 1) ? strdup(name) : NULL;
-    if (!copy)
-        return FAIL_MEMORY(self->error);
-    list->items[list->count++] = (used_name){.name = copy};
-    return SCENED_OK;
-}
-
-static void cut_names(name_list *list, size_t count) {
-    while (list->count > count)
-        free(list->items[--list->count].name);
-}
-
 scened_status document_use(exporter *self, const char *extension, bool is_required) {
-    name_list *used = &self->output.extensions;
-    uint32_t index = find_name(used, extension);
-    if (index == MAX_EXTENSIONS)
+    if (text_list_add(&self->output.extensions, extension) >= MAX_EXTENSIONS)
         return FAIL(self->error, SCENED_LIMIT, "more than %d extensions are in use",
                     MAX_EXTENSIONS);
-    if (index == used->count)
-        TRY(add_name(self, used, extension));
-    used->items[index].is_required |= is_required;
+    if (is_required)
+        text_list_add(&self->output.required_extensions, extension);
     return SCENED_OK;
 }
 
 scened_status document_add_variant(exporter *self, const char *name, uint32_t *variant) {
-    name_list *variants = &self->output.variants;
-    if ((*variant = find_name(variants, name)) == MAX_VARIANTS)
+    if ((*variant = (uint32_t)text_list_add(&self->output.variants, name)) >= MAX_VARIANTS)
         return FAIL(self->error, SCENED_LIMIT, "there are more than %d material variants",
                     MAX_VARIANTS);
-    return *variant < variants->count ? SCENED_OK : add_name(self, variants, name);
+    return SCENED_OK;
+}
+
+static void rewind_list(text_list *list, const text_list *mark) {
+    list->lines.size = mark->lines.size;
+    list->count = mark->count;
 }
 
 void document_rewind(document *self, const document *mark) {
@@ -163,25 +142,20 @@ void document_rewind(document *self, const document *mark) {
         self->counts[section] = mark->counts[section];
     }
     self->binary.size = mark->binary.size;
-    cut_names(&self->extensions, mark->extensions.count);
+    rewind_list(&self->extensions, &mark->extensions);
+    rewind_list(&self->required_extensions, &mark->required_extensions);
 }
 
 // ---- Built-in shapes ---------------------------------------------------------------------------
 
-// Shapes are sorted by these two, each compared as a list of doubles, so that equal ones are
-// neighbours.
-
-typedef struct geometry {
-    double kind, hole;
-    scened_box bounds;
-} geometry;
-
+/// Only doubles, so that two can be compared as lists.
 typedef struct surface {
     double color[4], roughness, metalness, is_unlit, is_two_sided;
 } surface;
 
+/// They are sorted, so that equal ones are neighbours.
 typedef struct shape_use {
-    geometry form;
+    shape_form form;
     surface look;
     char *image; ///< Or NULL.
     uint32_t material, *mesh;
@@ -189,24 +163,21 @@ typedef struct shape_use {
 
 scened_status document_note_shape(exporter *self, uint32_t *mesh) {
     const cJSON *props = self->props;
-    shape_kind kind = shape_kind_of(json_get(props, "shape"));
-    scened_box box = SHAPE_UNIT_BOUNDS;
-    if (self->info.has_bounds)
-        scened_get_bounds(self->plan->scratch, SCENED_ROOT, &box);
-    if (kind == SHAPE_KINDS || !vec3_fits_float(box.min) || !vec3_fits_float(box.max)) {
+    shape_form form = shape_form_of(self->plan->scratch, SCENED_ROOT, props);
+    if (form.kind == SHAPE_KINDS || !vec3_fits_float(form.bounds.min) ||
+        !vec3_fits_float(form.bounds.max)) {
         warnings_add(self->warnings, "node \"%.100s\": its shape was left out: %s", self->info.name,
-                     kind == SHAPE_KINDS ? "it is not a known one" : "it is too large");
+                     form.kind == SHAPE_KINDS ? "it is not a known one" : "it is too large");
         return SCENED_OK;
     }
     const char *image = cJSON_GetStringValue(json_get(props, "image"));
     shape_use use = {
-        .form = {kind, kind == SHAPE_RING ? shape_fraction(props, "hole", SHAPE_DEFAULT_HOLE) : 0,
-                 box},
+        .form = form,
         .look = {.color = {1, 1, 1, shape_fraction(props, "opacity", 1)},
                  .roughness = shape_fraction(props, "roughness", 0.65),
                  .metalness = shape_fraction(props, "metalness", 0),
                  .is_unlit = cJSON_IsTrue(json_get(props, "unlit")),
-                 .is_two_sided = kind >= SHAPE_PLANE},
+                 .is_two_sided = form.kind >= SHAPE_PLANE},
     };
     use.mesh = mesh;
     if (!image)
@@ -239,7 +210,10 @@ static int compare_looks(const void *first, const void *second) {
 }
 
 static int compare_forms(const shape_use *a, const shape_use *b) {
-    return compare_doubles(&a->form, &b->form, sizeof a->form);
+    const shape_form *x = &a->form, *y = &b->form;
+    if (x->kind != y->kind || x->hole != y->hole)
+        return (x->kind != y->kind ? x->kind < y->kind : x->hole < y->hole) ? -1 : 1;
+    return compare_doubles(&x->bounds, &y->bounds, sizeof x->bounds);
 }
 
 static int compare_meshes(const void *first, const void *second) {
@@ -260,7 +234,7 @@ static scened_status read_picture(const exporter *self, const char *image, buffe
     }
     const char *type = image_type((byte_span){bytes->data, bytes->size});
     if (!type || (strcmp(type, "image/png") != 0 && strcmp(type, "image/jpeg") != 0))
-        return GLTF_FAIL(error, "it is neither PNG nor JPEG");
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "it is neither PNG nor JPEG");
     return SCENED_OK;
 }
 
@@ -345,9 +319,9 @@ static scened_status write_accessor(exporter *self, const void *data, size_t cou
 }
 
 /// Writes four accessors in a row: positions, normals, texture coordinates and indices.
-static scened_status write_geometry(exporter *self, const geometry *form) {
+static scened_status write_geometry(exporter *self, const shape_form *form) {
     shape_mesh mesh;
-    shape_build((shape_kind)form->kind, &form->bounds, form->hole, &mesh);
+    shape_build(form, &mesh);
     TRY(write_accessor(self, mesh.positions, mesh.vertex_count, 3, true));
     TRY(write_accessor(self, mesh.normals, mesh.vertex_count, 3, false));
     TRY(write_accessor(self, mesh.uvs, mesh.vertex_count, 2, false));
@@ -356,7 +330,7 @@ static scened_status write_geometry(exporter *self, const geometry *form) {
 
 static void write_mesh(exporter *self, const shape_use *use, uint32_t positions, uint32_t *mesh) {
     buffer *out = document_open(self, GLTF_MESHES, mesh);
-    put_text(out, "name", shape_names[(size_t)use->form.kind]);
+    put_text(out, "name", shape_names[use->form.kind]);
     buffer_append_text(out, ",\"primitives\":[{\"attributes\":{");
     put_index(out, "POSITION", positions);
     put_index(out, "NORMAL", positions + 1);
@@ -388,18 +362,6 @@ scened_status document_add_shapes(exporter *self) {
 
 // ---- The whole ---------------------------------------------------------------------------------
 
-static void write_extensions(const document *self, const char *key, bool only_required,
-                             buffer *out) {
-    size_t start = put_list(out, key);
-    for (size_t i = 0; i < self->extensions.count; i++) {
-        if (only_required && !self->extensions.items[i].is_required)
-            continue;
-        json_write_separator(out);
-        json_write_string(out, self->extensions.items[i].name);
-    }
-    put_end(out, start, ']');
-}
-
 static void write_section(const document *self, gltf_section section, buffer *out) {
     size_t start = put_list(out, gltf_section_names[section]);
     buffer_append(out, self->sections[section].data, self->sections[section].size);
@@ -410,13 +372,13 @@ static void write_root_extensions(const document *self, buffer *out) {
     size_t start = put_object(out, "extensions"), lights = put_object(out, "KHR_lights_punctual");
     write_section(self, GLTF_LIGHTS, out);
     put_end(out, lights, '}');
-    if (find_name(&self->extensions, "KHR_materials_variants") < self->extensions.count) {
+    if (text_list_find(&self->extensions, "KHR_materials_variants") < self->extensions.count) {
         put_object(out, "KHR_materials_variants");
         put_list(out, "variants");
-        for (size_t i = 0; i < self->variants.count; i++) {
+        for (const char *name = NULL; (name = text_list_next(&self->variants, name));) {
             json_write_separator(out);
             buffer_append_char(out, '{');
-            put_text(out, "name", self->variants.items[i].name);
+            put_text(out, "name", name);
             buffer_append_char(out, '}');
         }
         buffer_append_text(out, "]}");
@@ -440,8 +402,8 @@ scened_status document_write(const exporter *self, buffer *out) {
     TRY(document_check(self, 0));
     buffer_append_text(out, "{\"asset\":{\"version\":\"2.0\",\"generator\":\"scened " SCENED_VERSION
                             "\"},\"scene\":0");
-    write_extensions(own, "extensionsUsed", false, out);
-    write_extensions(own, "extensionsRequired", true, out);
+    text_list_write(&own->extensions, "extensionsUsed", out);
+    text_list_write(&own->required_extensions, "extensionsRequired", out);
     for (gltf_section section = 0; section < GLTF_LIGHTS; section++)
         write_section(own, section, out);
     write_root_extensions(own, out);
@@ -456,10 +418,9 @@ void document_free(exporter *self) {
     for (gltf_section section = 0; section < GLTF_SECTIONS; section++)
         buffer_free(&own->sections[section]);
     buffer_free(&own->binary);
-    cut_names(&own->extensions, 0);
-    cut_names(&own->variants, 0);
-    free(own->extensions.items);
-    free(own->variants.items);
+    buffer_free(&own->extensions.lines);
+    buffer_free(&own->required_extensions.lines);
+    buffer_free(&own->variants.lines);
     for (size_t i = 0; i < self->shapes.count; i++)
         free(self->shapes.items[i].image);
     free(self->shapes.items);

@@ -5,7 +5,6 @@
 // item is copied once, however often it is asked for. Skins and clips refer to nodes of the file,
 // so they go to the nodes whose prop "gltfNode" claims those. Whatever cannot be copied is taken
 // back and left out with a warning, since a level is worth having without it.
-#include "server/assets/animation.h"
 #include "server/assets/export.h"
 
 #include <inttypes.h>
@@ -104,7 +103,7 @@ static scened_status find_record(copier *self, gltf_section section, uint32_t in
 static scened_status copy_run(copier *self, const gltf_run *run, view_use use, buffer *out) {
     byte_span bytes;
     uint32_t view;
-    TRY(gltf_read_view(self->file, run->view, &bytes, self->error));
+    TRY(gltf_read_view(self->file, run->view, &bytes));
     TRY(document_add_view(self->whole, bytes.data, run, use, &view));
     put_index(out, "bufferView", view);
     return SCENED_OK;
@@ -131,7 +130,7 @@ static scened_status write_accessor(copier *self, uint32_t index, view_use use, 
     bool lacks_range = needs_range && own->width <= 3 && !own->is_normalized &&
                        own->elements.count > 0 && !(json_get(json, "min") && json_get(json, "max"));
     if (lacks_range)
-        TRY(gltf_decode(self->file, own, self->error));
+        TRY(gltf_decode(self->file, own));
     drop_extensions(self, json, NULL);
     buffer *out = document_open(self->whole, GLTF_ACCESSORS, copy);
     for (const cJSON *each = json->child; each; each = each->next) {
@@ -155,7 +154,7 @@ static scened_status write_accessor(copier *self, uint32_t index, view_use use, 
 static scened_status copy_accessor(copier *self, const cJSON *member, view_use use, buffer *out) {
     uint32_t index;
     copy_record *record;
-    TRY(gltf_check_index(self->file, member, member->string, GLTF_ACCESSORS, &index, self->error));
+    TRY(gltf_check_index(self->file, member, member->string, GLTF_ACCESSORS, &index));
     TRY(find_record(self, GLTF_ACCESSORS, index, &record));
     // glTF requires the range of positions and of times, but not every file has it.
     bool needs_range = is_key(member, "POSITION") || is_key(member, "input");
@@ -168,7 +167,7 @@ static scened_status copy_accessor(copier *self, const cJSON *member, view_use u
 
 static scened_status write_view(copier *self, uint32_t index, uint32_t *copy) {
     byte_span bytes;
-    TRY(gltf_read_view(self->file, index, &bytes, self->error));
+    TRY(gltf_read_view(self->file, index, &bytes));
     return document_add_view(self->whole, bytes.data, &(gltf_run){.count = 1, .size = bytes.size},
                              VIEW_OTHER, copy);
 }
@@ -177,16 +176,16 @@ static scened_status read_image(copier *self, const cJSON *json, buffer *storage
                                 byte_span *bytes) {
     const char *uri = NULL;
     uint32_t view;
-    TRY(gltf_read_text(json, "uri", &uri, self->error));
-    TRY(gltf_read_index(self->file, json, "bufferView", GLTF_VIEWS, &view, self->error));
+    TRY(gltf_read_text(self->file, json, "uri", &uri));
+    TRY(gltf_read_index(self->file, json, "bufferView", GLTF_VIEWS, &view));
     if (view != GLTF_NONE) {
-        TRY(gltf_read_view(self->file, view, bytes, self->error));
+        TRY(gltf_read_view(self->file, view, bytes));
     } else if (uri) {
         TRY(source_read_uri(self->file->from, uri, storage, &bytes->size, self->error));
         bytes->data = storage->data;
     }
     return image_type(*bytes) ? SCENED_OK
-                              : GLTF_FAIL(self->error, "it is no picture that glTF allows");
+                              : GLTF_FAIL(self->file, "it is no picture that glTF allows");
 }
 
 /// A level is still worth having without one of its pictures.
@@ -271,8 +270,7 @@ static scened_status copy_extensions(copier *self, const cJSON *extensions, plac
 static scened_status copy_reference(copier *self, const cJSON *member, gltf_section target,
                                     place at) {
     uint32_t index, copy;
-    scened_status status =
-        gltf_check_index(self->file, member, member->string, target, &index, self->error);
+    scened_status status = gltf_check_index(self->file, member, member->string, target, &index);
     if (status != SCENED_OK && at.section != GLTF_MESHES) {
         WARN(self, "a %s was left out: %s", target == GLTF_SAMPLERS ? "sampler" : "texture",
              self->error->message);
@@ -289,8 +287,9 @@ static scened_status copy_reference(copier *self, const cJSON *member, gltf_sect
 /// All of a file's variants come along, in its order, when the first is needed.
 static scened_status list_variants(copier *self) {
     const cJSON *each;
-    TRY(gltf_read_first(gltf_extension(self->file->from->json, "KHR_materials_variants"),
-                        "variants", &each, self->error));
+    TRY(gltf_read_first(self->file,
+                        gltf_extension(self->file->from->json, "KHR_materials_variants"),
+                        "variants", &each));
     for (uint32_t copy; each; each = each->next) {
         TRY(document_add_variant(self->whole, gltf_name(each), &copy));
         if (!ARRAY_PUSH(self->variants, copy))
@@ -395,15 +394,15 @@ static scened_status copy_item(copier *self, gltf_section section, uint32_t inde
     TRY(find_record(self, section, index, &record));
     if (!record->is_done) {
         *record = (copy_record){.is_done = true, .copy = GLTF_NONE};
-        TRY(gltf_within(gltf_section_names[section], index,
-                        write_item(self, section, index, &record->copy), self->error));
+        TRY(gltf_within(self->file, gltf_section_names[section], index,
+                        write_item(self, section, index, &record->copy)));
     }
     *copy = record->copy;
     return SCENED_OK;
 }
 
 static scened_status write_mesh(copier *self, uint32_t mesh, uint32_t *copy) {
-    TRY(gltf_check_packing(self->file, mesh, self->error));
+    TRY(gltf_check_packing(self->file, mesh));
     if (gltf_requires(self->file, "KHR_mesh_quantization"))
         TRY(document_use(self->whole, "KHR_mesh_quantization", true));
     return write_item(self, GLTF_MESHES, mesh, copy);
@@ -523,7 +522,7 @@ static scened_status copy_skin(copier *self, const file_use *use, const cJSON *o
     const cJSON *skin = fits ? gltf_item(self->file, GLTF_SKINS, use->skin) : NULL;
     self->skin.size = 0;
     if (skin)
-        TRY(gltf_check_item(self->file, GLTF_SKINS, use->skin, self->error));
+        TRY(gltf_check_item(self->file, GLTF_SKINS, use->skin));
     if (!skin || !write_joints(self, use, skin)) {
         warnings_add(self->whole->warnings, "node \"%.100s\": its skin was left out: %s",
                      name_of(self->whole, use->node),
@@ -633,7 +632,7 @@ static const char *find_channel_target(const copier *self, uint32_t holder, cons
     uint32_t gltf_node = gltf_index_in(json_get(target, "node"));
     bool is_morph = path && strcmp(path, "weights") == 0;
     if (gltf_node >= file->lists[GLTF_NODES].count || !path ||
-        (!is_morph && track_path_named(path) == TRACK_PATHS))
+        !gltf_is_listed(gltf_channel_paths, path))
         return "they move no node";
     uint32_t found = find_target(self, holder, gltf_node);
     const export_node *node = found == GLTF_NONE ? NULL : &self->whole->nodes[found];
@@ -652,17 +651,16 @@ static const char *find_channel_target(const copier *self, uint32_t holder, cons
 /// Each channel gets a sampler of its own. Their keys are still copied only once.
 static scened_status copy_channel(copier *self, const cJSON *channel, const gltf_list *samplers,
                                   uint32_t node, uint32_t count, buffer *channels) {
-    scened_error *error = self->error;
     uint32_t index = gltf_index_in(json_get(channel, "sampler"));
     const cJSON *sampler = index < samplers->count ? samplers->items[index] : NULL;
     const char *between = "";
-    TRY(gltf_require(sampler, "input", error));
-    TRY(gltf_require(sampler, "output", error));
-    TRY(gltf_read_text(sampler, "interpolation", &between, error));
+    TRY(gltf_require(self->file, sampler, "input"));
+    TRY(gltf_require(self->file, sampler, "output"));
+    TRY(gltf_read_text(self->file, sampler, "interpolation", &between));
     buffer *out = &self->samplers;
     json_write_separator(out);
     buffer_append_text(out, "{\"interpolation\":");
-    json_write_string(out, interpolation_names[interpolation_named(between)]);
+    json_write_string(out, gltf_is_listed(gltf_interpolations, between) ? between : "LINEAR");
     TRY(copy_accessor(self, json_get(sampler, "input"), VIEW_OTHER, out));
     TRY(copy_accessor(self, json_get(sampler, "output"), VIEW_OTHER, out));
     put_field(out, sampler, "extras");
@@ -685,7 +683,7 @@ static scened_status copy_channel(copier *self, const cJSON *channel, const gltf
 static scened_status copy_channels(copier *self, uint32_t holder, uint32_t index,
                                    const gltf_list *samplers, buffer **out) {
     const cJSON *animation = gltf_item(self->file, GLTF_ANIMATIONS, index), *channel;
-    TRY(gltf_read_first(animation, "channels", &channel, self->error));
+    TRY(gltf_read_first(self->file, animation, "channels", &channel));
     uint32_t count = 0, lost = 0, node, copy;
     const char *cause = NULL;
     for (; channel; channel = channel->next) {
@@ -719,7 +717,7 @@ static scened_status copy_clip(copier *self, uint32_t holder, uint32_t index) {
     gltf_list samplers;
     buffer *out = NULL;
     self->samplers.size = 0;
-    scened_status status = gltf_read_list(animation, "samplers", &samplers, self->error);
+    scened_status status = gltf_read_list(self->file, animation, "samplers", &samplers);
     if (status == SCENED_OK)
         status = copy_channels(self, holder, index, &samplers, &out);
     free(samplers.items);

@@ -9,18 +9,14 @@ void file_cache_init(file_cache *self, const asset_folder *folder, size_t max_fi
     TAILQ_INIT(&self->files);
 }
 
-static void free_if_unused(cached_file *file) {
-    if (file->is_listed || file->holders > 0)
-        return;
-    file->reader->free(file->contents);
-    free(file);
-}
-
 static void unlist(cached_file *file) {
     if (file->is_listed)
         TAILQ_REMOVE(&file->cache->files, file, link);
     file->is_listed = false;
-    free_if_unused(file);
+    if (file->holders > 0)
+        return;
+    file->reader->free(file->contents);
+    free(file);
 }
 
 static void keep_idle(file_cache *self, size_t most_files) {
@@ -29,7 +25,7 @@ static void keep_idle(file_cache *self, size_t most_files) {
         next = TAILQ_NEXT(each, link);
         if (each->holders > 0)
             continue;
-        bytes += each->reader->weigh(each->contents);
+        bytes += each->weight;
         // The newest stays whatever its size: it is about to be used.
         if (++files > most_files || (files > 1 && bytes > MAX_IDLE_FILE_BYTES))
             unlist(each);
@@ -48,33 +44,40 @@ static cached_file *find(file_cache *self, const char *asset, const file_reader 
     return each;
 }
 
-static cached_file *add(file_cache *self, const char *asset, const file_reader *reader) {
+/// The caller holds it.
+static cached_file *create(const char *asset, const file_reader *reader) {
     cached_file *file = calloc(1, sizeof *file + reader->size + strlen(asset) + 1);
     if (!file)
         return NULL;
-    file->cache = self;
-    file->is_listed = true;
+    file->holders = 1;
     file->reader = reader;
     file->asset = memcpy((char *)file->contents + reader->size, asset, strlen(asset) + 1);
-    TAILQ_INSERT_HEAD(&self->files, file, link);
     return file;
 }
 
-bool file_cache_put(file_cache *self, const char *asset, const file_reader *reader,
-                    void *contents) {
-    cached_file *file = add(self, asset, reader);
-    if (!file)
-        return false;
-    file->is_ready = true;
-    memcpy(file->contents, contents, reader->size);
-    memset(contents, 0, reader->size);
-    for (cached_file *each = TAILQ_NEXT(file, link), *next; each; each = next) {
+static void list_first(file_cache *self, cached_file *file) {
+    if (file->is_listed)
+        TAILQ_REMOVE(&self->files, file, link);
+    file->cache = self;
+    file->is_listed = true;
+    TAILQ_INSERT_HEAD(&self->files, file, link);
+}
+
+scened_status file_cache_prepare(gltf *opened, const file_reader *reader, cached_file **made) {
+    if (!(*made = create(opened->from->name, reader)))
+        return FAIL_MEMORY(opened->error);
+    (*made)->is_ready = true;
+    return reader->read((*made)->contents, opened, &(*made)->weight);
+}
+
+void file_cache_put(file_cache *self, cached_file *file) {
+    for (cached_file *each = TAILQ_FIRST(&self->files), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
-        if (strcmp(each->asset, asset) == 0)
+        if (strcmp(each->asset, file->asset) == 0)
             unlist(each);
     }
-    keep_idle(self, MAX_IDLE_FILES);
-    return true;
+    list_first(self, file);
+    file_cache_release(file);
 }
 
 static scened_status read_file(job *reading, scened_error *error) {
@@ -82,8 +85,9 @@ static scened_status read_file(job *reading, scened_error *error) {
     source from = {.folder = file->cache->folder, .max_file = file->cache->max_file};
     gltf opened = {0};
     scened_status status = source_read(&from, file->asset, error);
-    if (status == SCENED_OK && (gltf_open(&opened, &from, error) != SCENED_OK ||
-                                file->reader->read(file->contents, &opened, error) != SCENED_OK))
+    if (status == SCENED_OK &&
+        (gltf_open(&opened, &from, error) != SCENED_OK ||
+         file->reader->read(file->contents, &opened, &file->weight) != SCENED_OK))
         status = source_blame(&from, error);
     if (status != SCENED_OK)
         file->failure = *error;
@@ -107,20 +111,20 @@ cached_file *file_cache_hold(file_cache *self, const char *asset, const file_rea
         unlist(file);
         file = NULL;
     }
-    if (file) {
-        TAILQ_REMOVE(&self->files, file, link);
-        TAILQ_INSERT_HEAD(&self->files, file, link);
-    } else if (!(file = add(self, asset, reader))) {
+    if (file)
+        file->holders++;
+    else if (!(file = create(asset, reader)))
         return NULL;
-    } else if (should_wait) {
+    bool is_new = !file->is_listed;
+    list_first(self, file);
+    if (is_new && should_wait) {
         read_file(&file->reading, &file->reading.error);
         file->is_ready = true;
-    } else {
+    } else if (is_new) {
         file->holders++;
         file->reading.on_ready = on_file_read;
         job_offload(&file->reading, &self->workers, read_file);
     }
-    file->holders++;
     return file;
 }
 

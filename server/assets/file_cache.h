@@ -16,9 +16,9 @@ enum {
 /// Makes one kind of contents out of a file.
 typedef struct file_reader {
     size_t size; ///< Of the contents, which start as zeros.
-    scened_status (*read)(void *contents, gltf *file, scened_error *error); ///< On any thread.
-    size_t (*weigh)(const void *contents); ///< About the bytes that they hold.
-    void (*free)(void *contents);          ///< Whatever the result of `read`.
+    /// Runs on any thread, and adds about the bytes that the contents hold to `*weight`.
+    scened_status (*read)(void *contents, gltf *file, size_t *weight);
+    void (*free)(void *contents); ///< Whatever the result of `read`.
 } file_reader;
 
 typedef struct file_cache file_cache;
@@ -31,8 +31,8 @@ typedef struct cached_file {
 
     const file_reader *reader;
     file_cache *cache;
-    size_t holders;
-    bool is_listed; ///< False once a later load has replaced it.
+    size_t holders, weight;
+    bool is_listed; ///< False until it is put in the cache, and once a later load has replaced it.
     TAILQ_ENTRY(cached_file) link;
     max_align_t contents[];
 } cached_file;
@@ -53,9 +53,12 @@ void file_cache_init(file_cache *self, const asset_folder *folder, size_t max_fi
 /// Nothing may be held. Also safe on a zeroed cache.
 void file_cache_free(file_cache *self);
 
-/// Forgets all that was read from a file that has just been loaded again, and takes over the
-/// `contents` that the load has read, leaving zeros. False if memory ran out.
-bool file_cache_put(file_cache *self, const char *asset, const file_reader *reader, void *contents);
+/// Reads from a file that a load has open, on any thread. Whatever the result, `*made` is NULL or
+/// held.
+scened_status file_cache_prepare(gltf *opened, const file_reader *reader, cached_file **made);
+
+/// Takes over such a file and its hold, and forgets all that was read from it before.
+void file_cache_put(file_cache *self, cached_file *file);
 
 /// If the file has to be read, that is done off the loop unless `should_wait`, which always
 /// gives one that is ready. NULL if memory ran out.

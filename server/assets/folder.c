@@ -348,11 +348,6 @@ typedef struct walk {
     const asset_folder *folder;
     scened_error *error;
     buffer path; ///< Of the entry in hand.
-    size_t depth;
-    struct level {
-        DIR *entries;
-        size_t path_size;
-    } levels[MAX_CATALOG_DEPTH + 1];
 } walk;
 
 static scened_status fail_to_list(walk *self, int cause) {
@@ -361,21 +356,7 @@ static scened_status fail_to_list(walk *self, int cause) {
                 path && *path ? path : ".", strerrordesc_np(cause));
 }
 
-/// Takes `descriptor` over.
-static scened_status enter(walk *self, int descriptor) {
-    if (descriptor < 0)
-        return fail_to_list(self, errno);
-    DIR *entries = fdopendir(descriptor);
-    if (!entries) {
-        close(descriptor);
-        return FAIL_MEMORY(self->error);
-    }
-    if (self->path.size > 0)
-        buffer_append_char(&self->path, '/');
-    assert(self->depth < COUNT_OF(self->levels));
-    self->levels[self->depth++] = (struct level){entries, self->path.size};
-    return SCENED_OK;
-}
+static scened_status list_folder(walk *self, int descriptor, size_t depth);
 
 /// Gives the facts of what a link leads to, if that is a file that clients can read.
 static bool follow(const asset_folder *folder, const char *path, struct stat *facts) {
@@ -398,7 +379,7 @@ static scened_status add_file(walk *self, const char *path, const struct stat *f
     return FAIL_MEMORY(self->error);
 }
 
-static scened_status visit(walk *self, int parent, const char *name) {
+static scened_status visit(walk *self, int parent, const char *name, size_t depth) {
     if (++self->found->entry_count > MAX_CATALOG_ENTRIES)
         return FAIL(self->error, SCENED_LIMIT,
                     "there are more than %d files and folders to list in --assets",
@@ -418,27 +399,38 @@ static scened_status visit(walk *self, int parent, const char *name) {
         return add_file(self, path, &facts);
     if (!S_ISDIR(facts.st_mode))
         return SCENED_OK;
-    if (self->depth > MAX_CATALOG_DEPTH)
+    if (depth == MAX_CATALOG_DEPTH)
         return FAIL(self->error, SCENED_LIMIT, "\"%.200s\" is more than %d folders deep", path,
                     MAX_CATALOG_DEPTH);
     int child = open_child(parent, name);
-    return child < 0 && (errno == ENOENT || errno == EACCES) ? SCENED_OK : enter(self, child);
+    return child < 0 && (errno == ENOENT || errno == EACCES) ? SCENED_OK
+                                                             : list_folder(self, child, depth + 1);
 }
 
-static scened_status visit_all(walk *self) {
-    while (self->depth > 0) {
-        const struct level *here = &self->levels[self->depth - 1];
-        self->path.size = here->path_size;
-        errno = 0;
-        const struct dirent *entry = readdir(here->entries);
-        if (!entry && errno != 0)
-            return fail_to_list(self, errno);
-        if (!entry)
-            closedir(self->levels[--self->depth].entries);
-        else if (entry->d_name[0] != '.')
-            TRY(visit(self, dirfd(here->entries), entry->d_name));
+/// Takes `descriptor` over.
+static scened_status list_folder(walk *self, int descriptor, size_t depth) {
+    if (descriptor < 0)
+        return fail_to_list(self, errno);
+    DIR *entries = fdopendir(descriptor);
+    if (!entries) {
+        close(descriptor);
+        return FAIL_MEMORY(self->error);
     }
-    return SCENED_OK;
+    if (self->path.size > 0)
+        buffer_append_char(&self->path, '/');
+    scened_status status = SCENED_OK;
+    for (size_t path_size = self->path.size; status == SCENED_OK; self->path.size = path_size) {
+        errno = 0;
+        const struct dirent *entry = readdir(entries);
+        if (!entry) {
+            status = errno ? fail_to_list(self, errno) : SCENED_OK;
+            break;
+        }
+        if (entry->d_name[0] != '.')
+            status = visit(self, descriptor, entry->d_name, depth);
+    }
+    closedir(entries);
+    return status;
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -455,11 +447,7 @@ scened_status catalog_read(catalog *self, const asset_folder *folder, const char
     scened_status status =
         top < 0 && *under && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)
             ? FAIL(error, SCENED_NOT_FOUND, "there is no folder \"%.200s\" in --assets", under)
-            : enter(&tour, top);
-    if (status == SCENED_OK)
-        status = visit_all(&tour);
-    while (tour.depth > 0)
-        closedir(tour.levels[--tour.depth].entries);
+            : list_folder(&tour, top, 0);
     buffer_free(&tour.path);
     if (self->files.count > 1)
         qsort(self->files.items, self->files.count, sizeof(catalog_file), compare_names);
@@ -601,15 +589,12 @@ scened_status arrival_begin(arrival *self, uint64_t max_total, uint64_t promised
     return SCENED_OK;
 }
 
-static bool has_at(const arrival *self, size_t offset, const char *mark) {
-    return memcmp(self->head + offset, mark, strlen(mark)) == 0;
-}
-
 /// Any format will do, whatever the extension: browsers go by the bytes too.
-static bool is_image(const arrival *self) {
-    return has_at(self, 0, "\x89PNG") || has_at(self, 0, "\xff\xd8\xff") ||
-           has_at(self, 0, "GIF8") || has_at(self, 0, "BM") || has_at(self, 0, "\xabKTX 20") ||
-           has_at(self, 8, "WEBP") || has_at(self, 4, "ftyp");
+static bool is_image(byte_span head) {
+    return span_has(head, 0, "\x89PNG") || span_has(head, 0, "\xff\xd8\xff") ||
+           span_has(head, 0, "GIF8") || span_has(head, 0, "BM") ||
+           span_has(head, 0, "\xabKTX 20") || span_has(head, 8, "WEBP") ||
+           span_has(head, 4, "ftyp");
 }
 
 static bool is_json_object(const arrival *self) {
@@ -621,12 +606,13 @@ static bool is_json_object(const arrival *self) {
 
 static scened_status check_head(const arrival *self, scened_error *error) {
     asset_kind kind = asset_kind_of(self->name);
-    if (kind == ASSET_IMAGE && !is_image(self))
+    byte_span head = {self->head, sizeof self->head};
+    if (kind == ASSET_IMAGE && !is_image(head))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "\"%.200s\" does not hold an image",
                     self->name);
     if (kind != ASSET_MODEL || is_json_object(self))
         return SCENED_OK;
-    if (!has_at(self, 0, "glTF"))
+    if (!span_has(head, 0, "glTF"))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "\"%.200s\" does not hold glTF", self->name);
     uint32_t size;
     memcpy(&size, self->head + 8, sizeof size);

@@ -9,6 +9,17 @@
 
 #include <limits.h>
 
+/// Bytes that someone else owns.
+typedef struct byte_span {
+    const char *data;
+    size_t size;
+} byte_span;
+
+static inline bool span_has(byte_span bytes, size_t offset, const char *mark) {
+    return bytes.size >= offset + strlen(mark) &&
+           memcmp(bytes.data + offset, mark, strlen(mark)) == 0;
+}
+
 /// It never changes once made, so any thread may use it.
 typedef struct asset_folder asset_folder;
 

@@ -34,6 +34,9 @@ typedef enum gltf_section {
 
 extern const char *const gltf_section_names[GLTF_SECTIONS];
 
+/// What a channel of a clip may move, and how it may go from key to key. Each ends with NULL.
+extern const char *const gltf_channel_paths[], *const gltf_interpolations[];
+
 /// A list of objects that can be indexed at once, as cJSON's cannot.
 typedef struct gltf_list {
     const cJSON **items;
@@ -42,6 +45,7 @@ typedef struct gltf_list {
 
 typedef struct gltf {
     const source *from;
+    scened_error *error; ///< Where every call that is given the file leaves the cause of a failure.
     gltf_list lists[GLTF_SECTIONS];
     ARRAY(scened_error) faults;
     uint32_t *fault_of[GLTF_SECTIONS]; ///< For each item, 0 or its place in `faults` from 1.
@@ -54,7 +58,7 @@ typedef struct gltf {
     size_t bytes_read, bytes_decoded;
 } gltf;
 
-/// `from` must outlive it. End with gltf_close(), whatever the result.
+/// `from` and `error` must outlive it. End with gltf_close(), whatever the result.
 scened_status gltf_open(gltf *self, const source *from, scened_error *error);
 void gltf_close(gltf *self);
 
@@ -77,25 +81,24 @@ static inline const char *gltf_name(const cJSON *item) {
 bool gltf_requires(const gltf *self, const char *extension);
 
 /// Gives the fault of an item, if it has one.
-scened_status gltf_check_item(gltf *self, gltf_section section, uint32_t index,
-                              scened_error *error);
+scened_status gltf_check_item(gltf *self, gltf_section section, uint32_t index);
 
 /// If a failure came from a broken item, leaves only that item's own message. Gives its code.
-scened_status gltf_root_cause(const gltf *self, scened_error *error);
+scened_status gltf_root_cause(const gltf *self);
 
 /// Warns of something that was forgiven in an item.
 void gltf_warn(const gltf *self, gltf_section section, size_t index, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
 /// Passes on a result, and says which item a failure belongs to.
-static inline scened_status gltf_within(const char *list, size_t index, scened_status status,
-                                        scened_error *error) {
+static inline scened_status gltf_within(const gltf *self, const char *list, size_t index,
+                                        scened_status status) {
     if (status != SCENED_OK)
-        error_add_context(error, "%s[%zu]", list, index);
+        error_add_context(self->error, "%s[%zu]", list, index);
     return status;
 }
 
-#define GLTF_FAIL(error, ...) FAIL((error), SCENED_INVALID_ARGUMENT, __VA_ARGS__)
+#define GLTF_FAIL(file, ...) FAIL((file)->error, SCENED_INVALID_ARGUMENT, __VA_ARGS__)
 
 // ---- Fields ------------------------------------------------------------------------------------
 // `object` may be NULL. A field that is absent or null leaves the result as it was, except that an
@@ -104,34 +107,33 @@ static inline scened_status gltf_within(const char *list, size_t index, scened_s
 /// The field, or NULL if it is absent or null.
 const cJSON *gltf_field(const cJSON *object, const char *key);
 
-scened_status gltf_require(const cJSON *object, const char *key, scened_error *error);
-scened_status gltf_read_text(const cJSON *object, const char *key, const char **text,
-                             scened_error *error);
-scened_status gltf_read_size(const cJSON *object, const char *key, size_t *size,
-                             scened_error *error);
-scened_status gltf_read_number(const cJSON *object, const char *key, double *number,
-                               scened_error *error);
+scened_status gltf_require(const gltf *self, const cJSON *object, const char *key);
+scened_status gltf_read_text(const gltf *self, const cJSON *object, const char *key,
+                             const char **text);
+scened_status gltf_read_size(const gltf *self, const cJSON *object, const char *key, size_t *size);
+scened_status gltf_read_number(const gltf *self, const cJSON *object, const char *key,
+                               double *number);
 
 /// Takes the first `count` of a longer list, 0 for a null, and nothing from an empty list, each
 /// with a warning.
 scened_status gltf_read_numbers(const gltf *self, gltf_section section, uint32_t index,
-                                const char *key, double *numbers, int count, scened_error *error);
+                                const char *key, double *numbers, int count);
 
 /// Gives the first item of a list, or NULL.
-scened_status gltf_read_first(const cJSON *object, const char *key, const cJSON **first,
-                              scened_error *error);
+scened_status gltf_read_first(const gltf *self, const cJSON *object, const char *key,
+                              const cJSON **first);
 
 /// Free the list's `items` whatever the result. They need not be objects.
-scened_status gltf_read_list(const cJSON *object, const char *key, gltf_list *list,
-                             scened_error *error);
+scened_status gltf_read_list(const gltf *self, const cJSON *object, const char *key,
+                             gltf_list *list);
 
 /// Fails if the item is broken.
 scened_status gltf_read_index(gltf *self, const cJSON *object, const char *key,
-                              gltf_section section, uint32_t *index, scened_error *error);
+                              gltf_section section, uint32_t *index);
 
 /// The same for a value that is at hand, such as an item of the list `key`.
 scened_status gltf_check_index(gltf *self, const cJSON *value, const char *key,
-                               gltf_section section, uint32_t *index, scened_error *error);
+                               gltf_section section, uint32_t *index);
 
 /// A value as an index, or GLTF_NONE. JavaScript also indexes with "3", so that counts too.
 uint32_t gltf_index_in(const cJSON *value);
@@ -170,36 +172,36 @@ typedef struct gltf_accessor {
 
 /// Gives NULL if the field is absent.
 scened_status gltf_read_accessor(gltf *self, const cJSON *object, const char *key,
-                                 gltf_accessor **found, scened_error *error);
+                                 gltf_accessor **found);
 
 /// The bytes last until the file is closed.
-scened_status gltf_read_view(gltf *self, uint32_t view, byte_span *bytes, scened_error *error);
+scened_status gltf_read_view(gltf *self, uint32_t view, byte_span *bytes);
 
 /// Fills in the `floats` of an accessor.
-scened_status gltf_decode(gltf *self, gltf_accessor *own, scened_error *error);
+scened_status gltf_decode(gltf *self, gltf_accessor *own);
 
-/// The parts of a primitive that give it its form.
-typedef enum gltf_part {
+/// The arrays of a primitive that give it its form.
+typedef enum gltf_array {
     GLTF_INDICES,
     GLTF_POSITIONS,
     GLTF_JOINTS,
     GLTF_WEIGHTS,
-    GLTF_PARTS,
-} gltf_part;
+    GLTF_ARRAYS,
+} gltf_array;
 
-/// Decodes a part of a primitive, from its accessor or from Draco. Gives NULL if it has none.
-scened_status gltf_decode_part(gltf *self, const cJSON *primitive, gltf_part part,
-                               const gltf_accessor **decoded, scened_error *error);
+/// Decodes an array of a primitive, from its accessor or from Draco. Gives NULL if it has none.
+scened_status gltf_decode_array(gltf *self, const cJSON *primitive, gltf_array kind,
+                                const gltf_accessor **decoded);
 
 typedef scened_status gltf_primitive_step(gltf *file, uint32_t mesh, const cJSON *primitive,
-                                          void *context, scened_error *error);
+                                          void *context);
 
 /// Stops at the first failure, and says which primitive that was.
 scened_status gltf_each_primitive(gltf *self, uint32_t mesh, gltf_primitive_step *step,
-                                  void *context, scened_error *error);
+                                  void *context);
 
 /// Fails unless all the bytes of a mesh can be unpacked.
-scened_status gltf_check_packing(gltf *self, uint32_t mesh, scened_error *error);
+scened_status gltf_check_packing(gltf *self, uint32_t mesh);
 
 /// What a stored component stands for, which differs if the accessor is normalised.
 double gltf_component_value(const gltf_accessor *accessor, double stored);
@@ -215,10 +217,7 @@ typedef ARRAY(gltf_tree_node) gltf_tree;
 
 /// Lists the nodes of a scene depth first, each once, or all the file's if `scene` is GLTF_NONE.
 /// Free the tree's `items` whatever the result.
-scened_status gltf_read_tree(gltf *file, uint32_t scene, gltf_tree *tree, scened_error *error);
-
-/// Searches items that begin with the index of a node, and are sorted by it. NULL if none has it.
-const void *gltf_find_node(const void *items, size_t count, size_t size, uint32_t node);
+scened_status gltf_read_tree(gltf *file, uint32_t scene, gltf_tree *tree);
 
 /// A node's own transform. If the file gives a matrix, the other three are made from that.
 typedef struct gltf_pose {
@@ -228,7 +227,7 @@ typedef struct gltf_pose {
     scened_mat4 matrix;
 } gltf_pose;
 
-scened_status gltf_read_pose(gltf *file, uint32_t node, gltf_pose *pose, scened_error *error);
+scened_status gltf_read_pose(gltf *file, uint32_t node, gltf_pose *pose);
 
 typedef ARRAY(affine) affine_list;
 
@@ -238,7 +237,6 @@ const cJSON *gltf_instance_attributes(const cJSON *node);
 bool gltf_has_instances(const cJSON *node);
 
 /// Appends the instances of such a node, in its own space.
-scened_status gltf_read_instances(gltf *file, uint32_t node, affine_list *instances,
-                                  scened_error *error);
+scened_status gltf_read_instances(gltf *file, uint32_t node, affine_list *instances);
 
 #endif

@@ -30,18 +30,16 @@ typedef struct tree_reader {
     uint8_t *marks;
     ARRAY(path_step) path;
     bool is_outside; ///< The scene has been listed, and the other nodes are being checked.
-    scened_error *error;
 } tree_reader;
 
 static scened_status enter(tree_reader *self, uint32_t node, node_mark mark) {
     path_step step = {.node = node};
     self->marks[node] = (uint8_t)mark;
-    TRY(gltf_within("nodes", node,
-                    gltf_read_first(gltf_item(self->file, GLTF_NODES, node), "children",
-                                    &step.children, self->error),
-                    self->error));
+    TRY(gltf_within(self->file, "nodes", node,
+                    gltf_read_first(self->file, gltf_item(self->file, GLTF_NODES, node), "children",
+                                    &step.children)));
     step.next = step.children;
-    return ARRAY_PUSH(self->path, step) ? SCENED_OK : FAIL_MEMORY(self->error);
+    return ARRAY_PUSH(self->path, step) ? SCENED_OK : FAIL_MEMORY(self->file->error);
 }
 
 /// As in three.js, the parent that is finished last keeps the child.
@@ -72,14 +70,12 @@ static scened_status find_parents(tree_reader *self, uint32_t top) {
             continue;
         }
         uint32_t child;
-        TRY(gltf_within(
-            "nodes", step->node,
-            gltf_check_index(self->file, step->next, "children", GLTF_NODES, &child, self->error),
-            self->error));
+        TRY(gltf_within(self->file, "nodes", step->node,
+                        gltf_check_index(self->file, step->next, "children", GLTF_NODES, &child)));
         step->next = step->next->next;
         if (self->marks[child] == ON_PATH)
-            return GLTF_FAIL(self->error,
-                             "nodes[%" PRIu32 "] is in a cycle: it is its own ancestor", child);
+            return GLTF_FAIL(self->file, "nodes[%" PRIu32 "] is in a cycle: it is its own ancestor",
+                             child);
         if (self->marks[child] == UNSEEN)
             TRY(enter(self, child, ON_PATH));
     }
@@ -91,7 +87,7 @@ static scened_status list_node(tree_reader *self, uint32_t node, gltf_tree *tree
     TRY(enter(self, node, LISTED));
     return ARRAY_PUSH(*tree, (gltf_tree_node){node, (uint32_t)self->path.count})
                ? SCENED_OK
-               : FAIL_MEMORY(self->error);
+               : FAIL_MEMORY(self->file->error);
 }
 
 static scened_status list_subtree(tree_reader *self, uint32_t top, gltf_tree *tree) {
@@ -112,7 +108,7 @@ static scened_status list_subtree(tree_reader *self, uint32_t top, gltf_tree *tr
 
 static scened_status find_all_parents(tree_reader *self) {
     for (uint32_t i = 0; i < self->file->lists[GLTF_NODES].count; i++) {
-        TRY(gltf_check_item(self->file, GLTF_NODES, i, self->error));
+        TRY(gltf_check_item(self->file, GLTF_NODES, i));
         TRY(find_parents(self, i));
     }
     return SCENED_OK;
@@ -130,9 +126,9 @@ static scened_status list_scene(tree_reader *self, uint32_t scene, gltf_tree *tr
     gltf *file = self->file;
     const cJSON *first;
     uint32_t top;
-    TRY(gltf_read_first(gltf_item(file, GLTF_SCENES, scene), "nodes", &first, self->error));
+    TRY(gltf_read_first(file, gltf_item(file, GLTF_SCENES, scene), "nodes", &first));
     for (const cJSON *each = first; each; each = each->next) {
-        TRY(gltf_check_index(file, each, "nodes", GLTF_NODES, &top, self->error));
+        TRY(gltf_check_index(file, each, "nodes", GLTF_NODES, &top));
         TRY(find_parents(self, top));
     }
     for (const cJSON *each = first; each; each = each->next) {
@@ -149,22 +145,21 @@ static scened_status list_scene(tree_reader *self, uint32_t scene, gltf_tree *tr
     }
     self->is_outside = true;
     if (find_all_parents(self) != SCENED_OK)
-        warnings_add(file->from->warnings, "%s; it is not in the scene", self->error->message);
+        warnings_add(file->from->warnings, "%s; it is not in the scene",
+                     self->file->error->message);
     return SCENED_OK;
 }
 
-scened_status gltf_read_tree(gltf *file, uint32_t scene, gltf_tree *tree, scened_error *error) {
+scened_status gltf_read_tree(gltf *file, uint32_t scene, gltf_tree *tree) {
     size_t count = (size_t)file->lists[GLTF_NODES].count + 1;
-    tree_reader reader = {.file = file,
-                          .parents = malloc(count * sizeof(uint32_t)),
-                          .marks = calloc(count, 1),
-                          .error = error};
-    scened_status status = reader.parents && reader.marks ? SCENED_OK : FAIL_MEMORY(error);
+    tree_reader reader = {
+        .file = file, .parents = malloc(count * sizeof(uint32_t)), .marks = calloc(count, 1)};
+    scened_status status = reader.parents && reader.marks ? SCENED_OK : FAIL_MEMORY(file->error);
     if (status == SCENED_OK) {
         memset(reader.parents, 0xFF, count * sizeof(uint32_t));
         status = scene == GLTF_NONE
                      ? list_all(&reader, tree)
-                     : gltf_within("scenes", scene, list_scene(&reader, scene, tree), error);
+                     : gltf_within(file, "scenes", scene, list_scene(&reader, scene, tree));
     }
     free(reader.parents);
     free(reader.marks);
@@ -172,20 +167,11 @@ scened_status gltf_read_tree(gltf *file, uint32_t scene, gltf_tree *tree, scened
     return status;
 }
 
-static int compare_node(const void *wanted, const void *item) {
-    uint32_t a = *(const uint32_t *)wanted, b = *(const uint32_t *)item;
-    return (a > b) - (a < b);
-}
-
-const void *gltf_find_node(const void *items, size_t count, size_t size, uint32_t node) {
-    return count ? bsearch(&node, items, count, size, compare_node) : NULL;
-}
-
 // ---- Transforms --------------------------------------------------------------------------------
 
-static scened_status read_matrix(gltf *file, uint32_t node, gltf_pose *pose, scened_error *error) {
+static scened_status read_matrix(gltf *file, uint32_t node, gltf_pose *pose) {
     scened_mat4 given = affine_to_mat4(&(affine){.axes = BASIS_IDENTITY});
-    TRY(gltf_read_numbers(file, GLTF_NODES, node, "matrix", given.m, 16, error));
+    TRY(gltf_read_numbers(file, GLTF_NODES, node, "matrix", given.m, 16));
     affine transform = affine_from_mat4(&given);
     const double noise = 1e-6, *m = given.m;
     if (fabs(m[3]) + fabs(m[7]) + fabs(m[11]) + fabs(m[15] - 1) > 4 * noise)
@@ -197,13 +183,13 @@ static scened_status read_matrix(gltf *file, uint32_t node, gltf_pose *pose, sce
     return SCENED_OK;
 }
 
-scened_status gltf_read_pose(gltf *file, uint32_t node, gltf_pose *pose, scened_error *error) {
+scened_status gltf_read_pose(gltf *file, uint32_t node, gltf_pose *pose) {
     if (gltf_field(gltf_item(file, GLTF_NODES, node), "matrix"))
-        return read_matrix(file, node, pose, error);
+        return read_matrix(file, node, pose);
     double t[3] = {0}, r[4] = {0, 0, 0, 1}, s[3] = {1, 1, 1};
-    TRY(gltf_read_numbers(file, GLTF_NODES, node, "translation", t, 3, error));
-    TRY(gltf_read_numbers(file, GLTF_NODES, node, "rotation", r, 4, error));
-    TRY(gltf_read_numbers(file, GLTF_NODES, node, "scale", s, 3, error));
+    TRY(gltf_read_numbers(file, GLTF_NODES, node, "translation", t, 3));
+    TRY(gltf_read_numbers(file, GLTF_NODES, node, "rotation", r, 4));
+    TRY(gltf_read_numbers(file, GLTF_NODES, node, "scale", s, 3));
     *pose = (gltf_pose){.position = {t[0], t[1], t[2]},
                         .rotation = {r[0], r[1], r[2], r[3]},
                         .scale = {s[0], s[1], s[2]}};
@@ -232,37 +218,37 @@ bool gltf_has_instances(const cJSON *node) {
 
 /// Gives NULL for an attribute that the instances lack, and lowers `count` to that of any other.
 static scened_status read_attribute(gltf *file, uint32_t node, const char *key, size_t width,
-                                    const float **values, size_t *count, scened_error *error) {
+                                    const float **values, size_t *count) {
     const cJSON *attributes = gltf_instance_attributes(gltf_item(file, GLTF_NODES, node));
     gltf_accessor *own;
     *values = NULL;
-    TRY(gltf_read_accessor(file, attributes, key, &own, error));
+    TRY(gltf_read_accessor(file, attributes, key, &own));
     if (!own)
         return SCENED_OK;
     if (own->width != width)
-        return GLTF_FAIL(error, "its instances' %s must be VEC%zu", key, width);
+        return GLTF_FAIL(file, "its instances' %s must be VEC%zu", key, width);
     if (*count != SIZE_MAX && *count != own->elements.count)
         gltf_warn(file, GLTF_NODES, node,
                   "its instances' attributes differ in length, and the shortest counts");
     *count = own->elements.count < *count ? own->elements.count : *count;
-    TRY(gltf_decode(file, own, error));
+    TRY(gltf_decode(file, own));
     *values = own->floats;
     return SCENED_OK;
 }
 
-scened_status gltf_read_instances(gltf *file, uint32_t node, affine_list *instances,
-                                  scened_error *error) {
+scened_status gltf_read_instances(gltf *file, uint32_t node, affine_list *instances) {
     const float *moves, *turns, *scales;
     size_t count = SIZE_MAX;
     assert(gltf_has_instances(gltf_item(file, GLTF_NODES, node)));
-    TRY(read_attribute(file, node, instance_keys[0], 3, &moves, &count, error));
-    TRY(read_attribute(file, node, instance_keys[1], 4, &turns, &count, error));
-    TRY(read_attribute(file, node, instance_keys[2], 3, &scales, &count, error));
+    TRY(read_attribute(file, node, instance_keys[0], 3, &moves, &count));
+    TRY(read_attribute(file, node, instance_keys[1], 4, &turns, &count));
+    TRY(read_attribute(file, node, instance_keys[2], 3, &scales, &count));
     if (count > MAX_INSTANCES - file->instances_read)
-        return FAIL(error, SCENED_LIMIT, "the file has more than %d instances", MAX_INSTANCES);
+        return FAIL(file->error, SCENED_LIMIT, "the file has more than %d instances",
+                    MAX_INSTANCES);
     file->instances_read += count;
     if (!ARRAY_RESERVE(*instances, count))
-        return FAIL_MEMORY(error);
+        return FAIL_MEMORY(file->error);
     for (size_t i = 0; i < count; i++) {
         const float *q = turns ? &turns[4 * i] : (const float[]){0, 0, 0, 1};
         scened_quat turn = {q[0], q[1], q[2], q[3]};

@@ -4,7 +4,7 @@
 // from, its extras, and the bounds of its mesh. Each is set through the scene's own functions, so a
 // file is held to the same limits as a command.
 #include "collision/space.h"
-#include "server/assets/convert.h"
+#include "server/assets/assets.h"
 #include "server/assets/model.h"
 #include "server/assets/props.h"
 
@@ -31,13 +31,12 @@ typedef struct importer {
     buffer props;
     gltf_tree tree;
     affine_list instances;
-    scened_error *error;
 } importer;
 
 /// Passes on the result of a call to the scratch scene.
 static scened_status on_scratch(importer *self, scened_status status) {
     if (status != SCENED_OK)
-        *self->error = *scened_scene_error(self->scratch);
+        *self->file->error = *scened_scene_error(self->scratch);
     return status;
 }
 
@@ -46,7 +45,7 @@ static scened_status on_scratch(importer *self, scened_status status) {
 static scened_status measure_accessor(importer *self, gltf_accessor *points, extent *found) {
     const cJSON *json = gltf_item(self->file, GLTF_ACCESSORS, points->index);
     if (points->width != 3)
-        return GLTF_FAIL(self->error, "accessors[%" PRIu32 "] holds positions, so it must be VEC3",
+        return GLTF_FAIL(self->file, "accessors[%" PRIu32 "] holds positions, so it must be VEC3",
                          points->index);
     *found = (extent){.is_known = true, .box = BOX_EMPTY};
     double ends[6];
@@ -59,8 +58,8 @@ static scened_status measure_accessor(importer *self, gltf_accessor *points, ext
         return SCENED_OK;
     }
     // If they cannot be decoded, checking the mesh warns of that.
-    if (gltf_decode(self->file, points, self->error) != SCENED_OK)
-        return self->error->code == SCENED_LIMIT ? SCENED_LIMIT : SCENED_OK;
+    if (gltf_decode(self->file, points) != SCENED_OK)
+        return self->file->error->code == SCENED_LIMIT ? SCENED_LIMIT : SCENED_OK;
     for (size_t i = 0; i < points->elements.count; i++) {
         scened_vec3 point = vec3_from_floats(&points->floats[3 * i]);
         if (vec3_is_finite(point))
@@ -73,14 +72,13 @@ static scened_status measure_mesh(importer *self, uint32_t mesh, extent *found) 
     gltf *file = self->file;
     found->is_known = true;
     found->box = BOX_EMPTY;
-    if (triangles_check(file, mesh, self->error) != SCENED_OK)
+    if (triangles_check(file, mesh) != SCENED_OK)
         warnings_add(file->from->warnings, "%s, so the mesh cannot be decoded",
-                     self->error->message);
+                     self->file->error->message);
     const cJSON *each, *primitives = gltf_field(gltf_item(file, GLTF_MESHES, mesh), "primitives");
     cJSON_ArrayForEach (each, primitives) {
         gltf_accessor *points;
-        TRY(gltf_read_accessor(file, json_get(each, "attributes"), "POSITION", &points,
-                               self->error));
+        TRY(gltf_read_accessor(file, json_get(each, "attributes"), "POSITION", &points));
         if (!points)
             continue;
         extent *own = &self->accessors[points->index];
@@ -94,11 +92,11 @@ static scened_status measure_mesh(importer *self, uint32_t mesh, extent *found) 
 /// Widens the box of a mesh to that of all the node's instances of it.
 static scened_status measure_instances(importer *self, uint32_t node, scened_box *box) {
     self->instances.count = 0;
-    if (gltf_read_instances(self->file, node, &self->instances, self->error) != SCENED_OK) {
-        if (self->error->code == SCENED_LIMIT)
-            return self->error->code;
+    if (gltf_read_instances(self->file, node, &self->instances) != SCENED_OK) {
+        if (self->file->error->code == SCENED_LIMIT)
+            return self->file->error->code;
         gltf_warn(self->file, GLTF_NODES, node, "%s, so its instances cannot be decoded",
-                  self->error->message);
+                  self->file->error->message);
         return SCENED_OK;
     }
     scened_box all = BOX_EMPTY;
@@ -110,8 +108,7 @@ static scened_status measure_instances(importer *self, uint32_t node, scened_box
 
 static scened_status set_bounds(importer *self, uint32_t node, uint32_t mesh) {
     if (!self->meshes[mesh].is_known)
-        TRY(gltf_within("meshes", mesh, measure_mesh(self, mesh, &self->meshes[mesh]),
-                        self->error));
+        TRY(gltf_within(self->file, "meshes", mesh, measure_mesh(self, mesh, &self->meshes[mesh])));
     scened_box box = self->meshes[mesh].box;
     if (!box_is_empty(&box) && gltf_has_instances(gltf_item(self->file, GLTF_NODES, node)))
         TRY(measure_instances(self, node, &box));
@@ -131,7 +128,7 @@ static buffer *begin_props(importer *self) {
 static scened_status merge_props(importer *self) {
     buffer_append_char(&self->props, '}');
     if (!buffer_text(&self->props))
-        return FAIL_MEMORY(self->error);
+        return FAIL_MEMORY(self->file->error);
     return on_scratch(self, scened_merge_props(self->scratch, SCENED_ROOT, self->props.data));
 }
 
@@ -162,18 +159,13 @@ static scened_status merge_extras(importer *self, const cJSON *extras, gltf_role
             put_value(props, each->string, each);
     put_end(props, aside, '}');
     if (merge_props(self) != SCENED_OK)
-        return error_add_context(self->error, "\"extras\"");
+        return error_add_context(self->file->error, "\"extras\"");
     return SCENED_OK;
 }
 
 /// Gives back props that an export kept under GLTF_OWN_EXTRAS. `props` may be NULL.
 static scened_status restore_props(importer *self, const cJSON *props) {
-    if (!props)
-        return SCENED_OK;
-    self->props.size = 0;
-    json_write_value(&self->props, props);
-    self->props.size -= self->props.size > 0;
-    return merge_props(self);
+    return props ? on_scratch(self, props_merge(self->scratch, SCENED_ROOT, props)) : SCENED_OK;
 }
 
 static void write_mesh_props(importer *self, uint32_t mesh, uint32_t skin) {
@@ -205,21 +197,21 @@ static void check_optics(importer *self, gltf_section section, uint32_t *index) 
     if (*index == GLTF_NONE)
         return;
     begin_props(self);
-    if (gltf_optics_to_props(self->file, section, *index, &self->props, self->error) == SCENED_OK)
+    if (gltf_optics_to_props(self->file, section, *index, &self->props) == SCENED_OK)
         return;
-    gltf_warn(self->file, section, *index, "%s, so it is left out", self->error->message);
+    gltf_warn(self->file, section, *index, "%s, so it is left out", self->file->error->message);
     *index = GLTF_NONE;
 }
 
 static scened_status read_contents(importer *self, const cJSON *node, node_contents *held) {
     gltf *file = self->file;
     held->skin = GLTF_NONE;
-    TRY(gltf_read_index(file, node, "mesh", GLTF_MESHES, &held->mesh, self->error));
+    TRY(gltf_read_index(file, node, "mesh", GLTF_MESHES, &held->mesh));
     if (held->mesh != GLTF_NONE)
-        TRY(gltf_read_index(file, node, "skin", GLTF_SKINS, &held->skin, self->error));
-    TRY(gltf_read_index(file, node, "camera", GLTF_CAMERAS, &held->camera, self->error));
+        TRY(gltf_read_index(file, node, "skin", GLTF_SKINS, &held->skin));
+    TRY(gltf_read_index(file, node, "camera", GLTF_CAMERAS, &held->camera));
     TRY(gltf_read_index(file, gltf_extension(node, "KHR_lights_punctual"), "light", GLTF_LIGHTS,
-                        &held->light, self->error));
+                        &held->light));
     check_optics(self, GLTF_CAMERAS, &held->camera);
     check_optics(self, GLTF_LIGHTS, &held->light);
     return SCENED_OK;
@@ -236,7 +228,7 @@ static scened_status write_optics(importer *self, gltf_section section, uint32_t
               gltf_field(gltf_item(self->file, section, index), "extras"));
     if (*type)
         put_object(&self->props, own_type);
-    TRY(gltf_optics_to_props(self->file, section, index, &self->props, self->error));
+    TRY(gltf_optics_to_props(self->file, section, index, &self->props));
     if (*type)
         buffer_append_char(&self->props, '}');
     else
@@ -273,7 +265,7 @@ static scened_status set_contents(importer *self, const cJSON *node, uint32_t in
     TRY(write_optics(self, GLTF_CAMERAS, held.camera, &type));
     TRY(write_optics(self, GLTF_LIGHTS, held.light, &type));
     TRY(merge_props(self));
-    TRY(gltf_read_text(own, "type", &type, self->error));
+    TRY(gltf_read_text(self->file, own, "type", &type));
     return type ? on_scratch(self, scened_set_type(self->scratch, SCENED_ROOT, type)) : SCENED_OK;
 }
 
@@ -282,7 +274,7 @@ static scened_status set_contents(importer *self, const cJSON *node, uint32_t in
 static scened_status set_transform(importer *self, uint32_t node) {
     scened_scene *scratch = self->scratch;
     gltf_pose pose;
-    TRY(gltf_read_pose(self->file, node, &pose, self->error));
+    TRY(gltf_read_pose(self->file, node, &pose));
     if (pose.has_matrix)
         return on_scratch(self, scened_set_matrix(scratch, SCENED_ROOT, &pose.matrix));
     TRY(on_scratch(self, scened_set_position(scratch, SCENED_ROOT, pose.position)));
@@ -294,7 +286,7 @@ static scened_status set_transform(importer *self, uint32_t node) {
 static scened_status add_node(importer *self, gltf_tree_node listed) {
     const cJSON *node = gltf_item(self->file, GLTF_NODES, listed.index);
     const char *name = "";
-    TRY(gltf_read_text(node, "name", &name, self->error));
+    TRY(gltf_read_text(self->file, node, "name", &name));
     TRY(on_scratch(self, scened_set_name(self->scratch, SCENED_ROOT, name)));
     TRY(set_transform(self, listed.index));
     TRY(set_contents(self, node, listed.index));
@@ -353,45 +345,56 @@ static scened_status choose_scene(importer *self, size_t wanted, uint32_t *scene
     gltf *file = self->file;
     uint32_t count = file->lists[GLTF_SCENES].count;
     if (wanted != GLTF_DEFAULT_SCENE && wanted >= count)
-        return FAIL(self->error, SCENED_NOT_FOUND, "there is no scene %zu: the file has %" PRIu32,
-                    wanted, count);
+        return FAIL(self->file->error, SCENED_NOT_FOUND,
+                    "there is no scene %zu: the file has %" PRIu32, wanted, count);
     *scene = (uint32_t)wanted;
     if (wanted == GLTF_DEFAULT_SCENE &&
-        gltf_read_index(file, file->from->json, "scene", GLTF_SCENES, scene, self->error) !=
-            SCENED_OK)
-        warnings_add(file->from->warnings, "%s, so it is ignored", self->error->message);
+        gltf_read_index(file, file->from->json, "scene", GLTF_SCENES, scene) != SCENED_OK)
+        warnings_add(file->from->warnings, "%s, so it is ignored", self->file->error->message);
     if (*scene == GLTF_NONE && count > 0)
         *scene = 0;
-    return count > 0 ? gltf_check_item(file, GLTF_SCENES, *scene, self->error) : SCENED_OK;
+    return count > 0 ? gltf_check_item(file, GLTF_SCENES, *scene) : SCENED_OK;
 }
 
 static scened_status add_scene(importer *self, size_t wanted, const char *name) {
     uint32_t scene;
     TRY(choose_scene(self, wanted, &scene));
-    TRY(gltf_read_tree(self->file, scene, &self->tree, self->error));
+    TRY(gltf_read_tree(self->file, scene, &self->tree));
     TRY(add_top(self, scene == GLTF_NONE ? NULL : gltf_item(self->file, GLTF_SCENES, scene), name));
     for (size_t i = 0; i < self->tree.count; i++)
-        TRY(gltf_within("nodes", self->tree.items[i].index, add_node(self, self->tree.items[i]),
-                        self->error));
+        TRY(gltf_within(self->file, "nodes", self->tree.items[i].index,
+                        add_node(self, self->tree.items[i])));
     return SCENED_OK;
 }
 
-scened_status gltf_import(gltf *file, size_t scene, const char *name, scene_image *plan,
-                          scened_error *error) {
+static scened_status import_scene(gltf *file, size_t scene, const char *name, scene_image *plan) {
     importer self = {
         .file = file,
         .plan = plan,
         .scratch = plan->scratch,
         .meshes = calloc(file->lists[GLTF_MESHES].count + 1, sizeof(extent)),
         .accessors = calloc(file->lists[GLTF_ACCESSORS].count + 1, sizeof(extent)),
-        .error = error,
     };
     scened_status status =
-        self.meshes && self.accessors ? add_scene(&self, scene, name) : FAIL_MEMORY(error);
+        self.meshes && self.accessors ? add_scene(&self, scene, name) : FAIL_MEMORY(file->error);
     free(self.meshes);
     free(self.accessors);
     free(self.tree.items);
     free(self.instances.items);
     buffer_free(&self.props);
     return status;
+}
+
+scened_status gltf_import(const source *from, size_t scene, const char *name, scene_image *plan,
+                          cached_file **clips, scened_error *error) {
+    gltf file;
+    scened_status status = gltf_open(&file, from, error);
+    if (status == SCENED_OK && from->name[0])
+        status = file_cache_prepare(&file, &clip_reader, clips);
+    if (status == SCENED_OK)
+        status = import_scene(&file, scene, name, plan);
+    if (status != SCENED_OK)
+        gltf_root_cause(&file);
+    gltf_close(&file);
+    return status == SCENED_OK && from->warnings->lines.failed ? FAIL_MEMORY(error) : status;
 }

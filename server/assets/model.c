@@ -7,7 +7,6 @@
 
 #include "server/assets/draco/decoder.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -27,23 +26,21 @@ typedef struct primitive {
 } primitive;
 
 /// Leaves `points` NULL if the primitive has no surface.
-static scened_status open_primitive(gltf *file, const cJSON *json, primitive *own,
-                                    scened_error *error) {
+static scened_status open_primitive(gltf *file, const cJSON *json, primitive *own) {
     *own = (primitive){.json = json, .mode = MODE_TRIANGLES};
-    TRY(gltf_read_size(json, "mode", &own->mode, error));
+    TRY(gltf_read_size(file, json, "mode", &own->mode));
     if (own->mode < MODE_TRIANGLES || own->mode > MODE_FAN)
         return SCENED_OK;
-    TRY(gltf_decode_part(file, json, GLTF_INDICES, &own->indices, error));
-    return gltf_decode_part(file, json, GLTF_POSITIONS, &own->points, error);
+    TRY(gltf_decode_array(file, json, GLTF_INDICES, &own->indices));
+    return gltf_decode_array(file, json, GLTF_POSITIONS, &own->points);
 }
 
-static scened_status check_primitive(gltf *file, uint32_t mesh, const cJSON *json, void *context,
-                                     scened_error *error) {
+static scened_status check_primitive(gltf *file, uint32_t mesh, const cJSON *json, void *context) {
     (void)context;
     primitive own;
-    if (!draco_is_built_in() && gltf_extension(json, "KHR_draco_mesh_compression"))
+    if (!draco_is_built_in && gltf_extension(json, "KHR_draco_mesh_compression"))
         return SCENED_OK;
-    TRY(open_primitive(file, json, &own, error));
+    TRY(open_primitive(file, json, &own));
     if (own.points && !own.points->is_finite)
         gltf_warn(file, GLTF_MESHES, mesh,
                   "a position is not finite, so its triangles are left out");
@@ -55,24 +52,24 @@ static scened_status check_primitive(gltf *file, uint32_t mesh, const cJSON *jso
     return SCENED_OK;
 }
 
-scened_status triangles_check(gltf *file, uint32_t mesh, scened_error *error) {
-    TRY(gltf_check_packing(file, mesh, error));
-    return gltf_each_primitive(file, mesh, check_primitive, NULL, error);
+scened_status triangles_check(gltf *file, uint32_t mesh) {
+    TRY(gltf_check_packing(file, mesh));
+    return gltf_each_primitive(file, mesh, check_primitive, NULL);
 }
 
 // ---- Vertices ----------------------------------------------------------------------------------
 
 static scened_status apply_morphs(gltf *file, const primitive *own, const cJSON *weights,
-                                  float *positions, scened_error *error) {
+                                  float *positions) {
     const cJSON *target, *weight = cJSON_IsArray(weights) ? weights->child : NULL;
-    TRY(gltf_read_first(own->json, "targets", &target, error));
+    TRY(gltf_read_first(file, own->json, "targets", &target));
     for (; target && weight; target = target->next, weight = weight->next) {
         gltf_accessor *moves;
-        TRY(gltf_read_accessor(file, target, "POSITION", &moves, error));
+        TRY(gltf_read_accessor(file, target, "POSITION", &moves));
         double share = cJSON_GetNumberValue(weight);
         if (!moves || share == 0 || !fits_float(share) || moves->width != 3)
             continue;
-        TRY(gltf_decode(file, moves, error));
+        TRY(gltf_decode(file, moves));
         for (size_t i = 0; i < 3 * own->points->elements.count && i < 3 * moves->elements.count;
              i++)
             positions[i] += (float)share * moves->floats[i];
@@ -96,15 +93,15 @@ static vertex_binding bind_vertex(const float *joints, const float *weights) {
 
 /// The primitive's vertices are the last in the list, from `first` on.
 static scened_status append_bindings(triangle_list *self, gltf *file, const primitive *own,
-                                     size_t first, scened_error *error) {
+                                     size_t first) {
     const gltf_accessor *joints, *weights;
-    TRY(gltf_decode_part(file, own->json, GLTF_JOINTS, &joints, error));
-    TRY(gltf_decode_part(file, own->json, GLTF_WEIGHTS, &weights, error));
+    TRY(gltf_decode_array(file, own->json, GLTF_JOINTS, &joints));
+    TRY(gltf_decode_array(file, own->json, GLTF_WEIGHTS, &weights));
     if (!(joints && weights) && self->bindings.count == 0)
         return SCENED_OK;
     size_t end = self->positions.count / 3;
     if (!ARRAY_RESERVE(self->bindings, end - self->bindings.count))
-        return FAIL_MEMORY(error);
+        return FAIL_MEMORY(file->error);
     for (size_t at = self->bindings.count; at < end; at++) {
         size_t i = at - first;
         bool is_bound = at >= first && joints && weights && i < joints->elements.count &&
@@ -150,14 +147,12 @@ typedef struct surface_reader {
     const cJSON *weights;
 } surface_reader;
 
-static scened_status append_primitive(gltf *file, uint32_t mesh, const cJSON *json, void *context,
-                                      scened_error *error) {
+static scened_status append_primitive(gltf *file, uint32_t mesh, const cJSON *json, void *context) {
     const surface_reader *reader = context;
     triangle_list *self = reader->triangles;
-    const cJSON *weights =
-        reader->weights ? reader->weights : json_get(gltf_item(file, GLTF_MESHES, mesh), "weights");
+    (void)mesh;
     primitive own;
-    TRY(open_primitive(file, json, &own, error));
+    TRY(open_primitive(file, json, &own));
     size_t vertices = own.points ? own.points->elements.count : 0;
     size_t elements = own.indices ? own.indices->elements.count : vertices;
     size_t triangles = own.mode == MODE_TRIANGLES ? elements / 3 : elements < 3 ? 0 : elements - 2;
@@ -166,22 +161,22 @@ static scened_status append_primitive(gltf *file, uint32_t mesh, const cJSON *js
         return SCENED_OK;
     if (first + vertices > MAX_MESH_VERTICES ||
         self->indices.count / 3 + triangles > MAX_MESH_TRIANGLES)
-        return FAIL(error, SCENED_LIMIT,
+        return FAIL(file->error, SCENED_LIMIT,
                     "a body takes meshes of at most %d triangles and %d vertices",
                     MAX_MESH_TRIANGLES, MAX_MESH_VERTICES);
     if (!ARRAY_RESERVE(self->positions, 3 * vertices) ||
         !ARRAY_RESERVE(self->indices, 3 * triangles))
-        return FAIL_MEMORY(error);
+        return FAIL_MEMORY(file->error);
     float *positions = &self->positions.items[3 * first];
     memcpy(positions, own.points->floats, 3 * vertices * sizeof(float));
     self->positions.count += 3 * vertices;
-    TRY(apply_morphs(file, &own, weights, positions, error));
+    TRY(apply_morphs(file, &own, reader->weights, positions));
     for (size_t triangle = 0; triangle < triangles; triangle++)
         append_triangle(self, &own, first, triangle);
     // No triangle has these now, but the engine takes only finite numbers.
     for (size_t i = 0; i < 3 * vertices; i++)
         positions[i] = isfinite(positions[i]) ? positions[i] : 0;
-    return append_bindings(self, file, &own, first, error);
+    return append_bindings(self, file, &own, first);
 }
 
 static bool has_area(const float *points, const uint32_t corners[3]) {
@@ -203,130 +198,19 @@ void triangles_drop_flat(triangle_list *self) {
     self->indices.count = kept;
 }
 
+scened_status triangles_read(triangle_list *self, gltf *file, uint32_t mesh, const cJSON *weights) {
+    surface_reader reader = {
+        self, weights ? weights : json_get(gltf_item(file, GLTF_MESHES, mesh), "weights")};
+    TRY(gltf_each_primitive(file, mesh, append_primitive, &reader));
+    triangles_drop_flat(self);
+    return SCENED_OK;
+}
+
 void triangles_free(triangle_list *self) {
     free(self->positions.items);
     free(self->indices.items);
     free(self->bindings.items);
     *self = (triangle_list){0};
-}
-
-// ---- Models ------------------------------------------------------------------------------------
-
-/// Keeps the failure of one part as its fault. Only a limit stops the whole.
-static scened_status keep_fault(scened_status status, char **fault, scened_error *error) {
-    if (status == SCENED_OK || status == SCENED_LIMIT)
-        return status;
-    return (*fault = strdup(error->message)) ? SCENED_OK : FAIL_MEMORY(error);
-}
-
-/// `weights` is a node's list of morph weights, or NULL for the mesh's own.
-static scened_status add_surface(model *self, gltf *file, uint32_t mesh, const cJSON *weights,
-                                 scened_error *error) {
-    if (!ARRAY_PUSH(self->surfaces, (model_surface){0}))
-        return FAIL_MEMORY(error);
-    model_surface *own = &self->surfaces.items[self->surfaces.count - 1];
-    surface_reader reader = {&own->triangles, weights};
-    TRY(keep_fault(gltf_each_primitive(file, mesh, append_primitive, &reader, error), &own->fault,
-                   error));
-    if (!own->fault)
-        triangles_drop_flat(&own->triangles);
-    self->triangle_count += own->triangles.indices.count / 3;
-    self->vertex_count += own->triangles.positions.count / 3;
-    if (own->fault)
-        triangles_free(&own->triangles);
-    if (self->triangle_count > MAX_MODEL_TRIANGLES || self->vertex_count > 3 * MAX_MODEL_TRIANGLES)
-        return FAIL(error, SCENED_LIMIT,
-                    "bodies take files of at most %d triangles and %d vertices",
-                    MAX_MODEL_TRIANGLES, 3 * MAX_MODEL_TRIANGLES);
-    return SCENED_OK;
-}
-
-static scened_status read_skin(model_skin *own, gltf *file, uint32_t index, scened_error *error) {
-    TRY(gltf_check_item(file, GLTF_SKINS, index, error));
-    const cJSON *json = gltf_item(file, GLTF_SKINS, index), *joints = gltf_field(json, "joints");
-    gltf_accessor *matrices;
-    TRY(gltf_read_accessor(file, json, "inverseBindMatrices", &matrices, error));
-    if (matrices)
-        TRY(gltf_decode(file, matrices, error));
-    if (matrices && (matrices->width != 16 || !matrices->is_finite))
-        return GLTF_FAIL(error, "accessors[%" PRIu32 "] must be MAT4, and finite", matrices->index);
-    size_t count = (size_t)cJSON_GetArraySize(joints);
-    own->joints = calloc(count + 1, sizeof *own->joints);
-    own->inverse_binds = calloc(count + 1, sizeof *own->inverse_binds);
-    if (!own->joints || !own->inverse_binds)
-        return FAIL_MEMORY(error);
-    for (const cJSON *each = joints ? joints->child : NULL; each; each = each->next, own->count++) {
-        scened_mat4 matrix = affine_to_mat4(&(affine){.axes = BASIS_IDENTITY});
-        for (size_t i = 0; matrices && own->count < matrices->elements.count && i < 16; i++)
-            matrix.m[i] = matrices->floats[16 * own->count + i];
-        own->joints[own->count] = gltf_index_in(each);
-        own->inverse_binds[own->count] = affine_from_mat4(&matrix);
-    }
-    return SCENED_OK;
-}
-
-static scened_status add_use(model *self, gltf *file, uint32_t node, scened_error *error) {
-    const cJSON *json = gltf_item(file, GLTF_NODES, node), *weights = gltf_field(json, "weights");
-    uint32_t mesh = gltf_index_in(json_get(json, "mesh"));
-    model_use use = {.gltf_node = node,
-                     .mesh = mesh,
-                     .surface = weights ? self->surfaces.count : mesh,
-                     .has_instances = gltf_has_instances(json),
-                     .first_instance = self->instances.count};
-    if (mesh >= self->mesh_count || (!weights && !use.has_instances))
-        return SCENED_OK;
-    if (!ARRAY_RESERVE(self->uses, 1))
-        return FAIL_MEMORY(error);
-    if (weights)
-        TRY(add_surface(self, file, mesh, weights, error));
-    if (use.has_instances)
-        TRY(keep_fault(gltf_within("nodes", node,
-                                   gltf_read_instances(file, node, &self->instances, error), error),
-                       &use.fault, error));
-    use.instance_count = self->instances.count - use.first_instance;
-    self->uses.items[self->uses.count++] = use;
-    return SCENED_OK;
-}
-
-scened_status model_read(model *self, gltf *file, scened_error *error) {
-    self->mesh_count = file->lists[GLTF_MESHES].count;
-    for (uint32_t i = 0; i < self->mesh_count; i++)
-        TRY(add_surface(self, file, i, NULL, error));
-    for (uint32_t i = 0; i < file->lists[GLTF_SKINS].count; i++) {
-        if (!ARRAY_PUSH(self->skins, (model_skin){0}))
-            return FAIL_MEMORY(error);
-        model_skin *own = &self->skins.items[i];
-        TRY(keep_fault(read_skin(own, file, i, error), &own->fault, error));
-    }
-    for (uint32_t i = 0; i < file->lists[GLTF_NODES].count; i++)
-        TRY(add_use(self, file, i, error));
-    return SCENED_OK;
-}
-
-void model_free(model *self) {
-    for (size_t i = 0; i < self->surfaces.count; i++) {
-        triangles_free(&self->surfaces.items[i].triangles);
-        free(self->surfaces.items[i].fault);
-    }
-    for (size_t i = 0; i < self->skins.count; i++) {
-        free(self->skins.items[i].joints);
-        free(self->skins.items[i].inverse_binds);
-        free(self->skins.items[i].fault);
-    }
-    for (size_t i = 0; i < self->uses.count; i++)
-        free(self->uses.items[i].fault);
-    free(self->surfaces.items);
-    free(self->skins.items);
-    free(self->uses.items);
-    free(self->instances.items);
-    *self = (model){0};
-}
-
-model_use model_find_use(const model *self, uint32_t gltf_node, uint32_t mesh) {
-    assert(mesh < self->mesh_count);
-    const model_use *found =
-        gltf_find_node(self->uses.items, self->uses.count, sizeof *found, gltf_node);
-    return found && found->mesh == mesh ? *found : (model_use){.mesh = mesh, .surface = mesh};
 }
 
 // ---- Baking ------------------------------------------------------------------------------------
@@ -346,8 +230,8 @@ static scened_vec3 place_vertex(const triangle_list *surface, size_t vertex, con
     return total > 0 ? vec3_scale(sum, 1 / total) : affine_apply(place, point);
 }
 
-bool model_bake(const triangle_list *surface, const affine *place, const affine_list *joints,
-                triangle_list *baked, scened_vec3 *origin) {
+bool triangles_bake(const triangle_list *surface, const affine *place, const affine_list *joints,
+                    triangle_list *baked, scened_vec3 *origin) {
     *origin = (scened_vec3){0};
     if (surface->indices.count == 0)
         return true;
@@ -369,14 +253,19 @@ bool model_bake(const triangle_list *surface, const affine *place, const affine_
 
 // ---- Built-in shapes ---------------------------------------------------------------------------
 
-const char *const shape_names[SHAPE_KINDS] = {"box", "sphere", "cylinder", "cone", "plane", "ring"};
+const char *const shape_names[SHAPE_KINDS + 1] = {"box",  "sphere", "cylinder",
+                                                  "cone", "plane",  "ring"};
 
-shape_kind shape_kind_of(const cJSON *shape) {
-    shape_kind kind = SHAPE_BOX;
-    while (shape && kind < SHAPE_KINDS &&
-           !(cJSON_IsString(shape) && strcmp(shape->valuestring, shape_names[kind]) == 0))
-        kind++;
-    return kind;
+shape_form shape_form_of(scened_scene *scene, scened_id node, const cJSON *props) {
+    const cJSON *name = json_get(props, "shape");
+    int kind = !name                  ? SHAPE_BOX
+               : cJSON_IsString(name) ? choice_index(shape_names, name->valuestring)
+                                      : -1;
+    const scened_box *bounds =
+        part_data(part_of(&scene->nodes, slot_of(&scene->nodes, node), PART_BOUNDS));
+    return (shape_form){kind < 0 ? SHAPE_KINDS : (shape_kind)kind,
+                        kind == SHAPE_RING ? shape_fraction(props, "hole", 0.5) : 0,
+                        bounds ? *bounds : (scened_box){vec3_all(-0.5), vec3_all(0.5)}};
 }
 
 double shape_fraction(const cJSON *props, const char *key, double fallback) {
@@ -485,10 +374,11 @@ static basis turn_for_flat(scened_vec3 size) {
     return turns[shape_facing(size)];
 }
 
-void shape_build(shape_kind kind, const scened_box *bounds, double hole, shape_mesh *mesh) {
-    scened_vec3 size = vec3_sub(bounds->max, bounds->min);
+void shape_build(const shape_form *form, shape_mesh *mesh) {
+    shape_kind kind = form->kind;
+    scened_vec3 size = vec3_sub(form->bounds.max, form->bounds.min);
     builder self = {mesh, kind >= SHAPE_PLANE ? turn_for_flat(size) : BASIS_IDENTITY, size,
-                    vec3_add(bounds->min, vec3_scale(size, 0.5))};
+                    vec3_add(form->bounds.min, vec3_scale(size, 0.5))};
     mesh->vertex_count = mesh->index_count = 0;
     if (kind == SHAPE_BOX)
         add_box(&self);
@@ -497,7 +387,7 @@ void shape_build(shape_kind kind, const scened_box *bounds, double hole, shape_m
     else if (kind == SHAPE_PLANE)
         add_face(&self, (scened_vec3){1, 0, 0}, (scened_vec3){0, 0, -1}, 0);
     else if (kind == SHAPE_RING)
-        add_disc(&self, 0, hole / 2, 0.5);
+        add_disc(&self, 0, form->hole / 2, 0.5);
     else
         add_tube(&self, kind == SHAPE_CONE ? 0 : 0.5);
 }

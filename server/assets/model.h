@@ -1,14 +1,12 @@
-// The geometry of a glTF file as renderers draw it: its meshes with their morph targets applied,
-// its skins, and the instances of its nodes. Also the shapes that a mesh can have without a file.
-//
-// A part that cannot be decoded has a `fault`, and spoils only what uses it.
+// Triangles as renderers draw them: those of a glTF file's meshes, and those of the shapes that a
+// mesh can have without a file.
 #ifndef SERVER_ASSETS_MODEL_H
 #define SERVER_ASSETS_MODEL_H
 
-#include "server/assets/gltf.h"
+#include "server/assets/props.h"
 
 enum {
-    MAX_MODEL_TRIANGLES = 8000000,
+
     JOINTS_PER_VERTEX = 4, ///< three.js draws no more.
 };
 
@@ -26,58 +24,21 @@ typedef struct triangle_list {
 } triangle_list;
 
 /// Fails if a mesh cannot be decoded, and warns if only some of its triangles cannot.
-scened_status triangles_check(gltf *file, uint32_t mesh, scened_error *error);
+scened_status triangles_check(gltf *file, uint32_t mesh);
+
+/// Fills an empty list. `weights` is a node's list of morph weights, or NULL for the mesh's own.
+scened_status triangles_read(triangle_list *self, gltf *file, uint32_t mesh, const cJSON *weights);
 
 /// Takes out the triangles that have no area.
 void triangles_drop_flat(triangle_list *self);
 
 void triangles_free(triangle_list *self);
 
-// ---- Models ------------------------------------------------------------------------------------
-
-typedef struct model_surface {
-    triangle_list triangles;
-    char *fault; ///< Or NULL.
-} model_surface;
-
-typedef struct model_skin {
-    size_t count;
-    uint32_t *joints; ///< Indices of glTF nodes.
-    affine *inverse_binds;
-    char *fault; ///< Or NULL.
-} model_skin;
-
-/// How a glTF node draws its mesh.
-typedef struct model_use {
-    uint32_t gltf_node, mesh;
-    size_t surface;
-    bool has_instances;
-    size_t first_instance, instance_count;
-    char *fault; ///< Or NULL.
-} model_use;
-
-/// Starts as {0}. It does not need the file once it has been read.
-typedef struct model {
-    /// One for each mesh, and then one for each node that has morph weights of its own.
-    ARRAY(model_surface) surfaces;
-    size_t mesh_count, triangle_count, vertex_count;
-    ARRAY(model_skin) skins;
-    ARRAY(model_use) uses; ///< Those with weights or instances, sorted by `gltf_node`.
-    affine_list instances;
-} model;
-
-/// End with model_free(), whatever the result.
-scened_status model_read(model *self, gltf *file, scened_error *error);
-void model_free(model *self);
-
-/// `mesh` is one of the file's. A node that has another there, or is not there, draws it plainly.
-model_use model_find_use(const model *self, uint32_t gltf_node, uint32_t mesh);
-
 /// Fills the empty list `baked` with a surface whose vertices have been moved by their `joints`, or
 /// by `place` where they follow none or `joints` is NULL. They are measured from `origin`, which is
 /// among them, so that floats hold them well. False if memory ran out.
-bool model_bake(const triangle_list *surface, const affine *place, const affine_list *joints,
-                triangle_list *baked, scened_vec3 *origin);
+bool triangles_bake(const triangle_list *surface, const affine *place, const affine_list *joints,
+                    triangle_list *baked, scened_vec3 *origin);
 
 // ---- Built-in shapes ---------------------------------------------------------------------------
 
@@ -91,7 +52,14 @@ typedef enum shape_kind {
     SHAPE_KINDS,
 } shape_kind;
 
-extern const char *const shape_names[SHAPE_KINDS];
+extern const char *const shape_names[SHAPE_KINDS + 1];
+
+/// A built-in shape as a node has it.
+typedef struct shape_form {
+    shape_kind kind; ///< SHAPE_KINDS if it is not a known one.
+    double hole;     ///< A ring's inner radius over its outer.
+    scened_box bounds;
+} shape_form;
 
 enum {
     SHAPE_SIDES = 24, ///< Of a circle.
@@ -105,19 +73,16 @@ typedef struct shape_mesh {
     size_t vertex_count, index_count;
 } shape_mesh;
 
-/// The kind that the prop "shape" names, which is a box if it is NULL. SHAPE_KINDS for any other.
-shape_kind shape_kind_of(const cJSON *shape);
+/// `props` are the node's, parsed.
+shape_form shape_form_of(scened_scene *scene, scened_id node, const cJSON *props);
 
 /// A prop from 0 to 1, such as "hole", or else `fallback`.
 double shape_fraction(const cJSON *props, const char *key, double fallback);
 
-#define SHAPE_DEFAULT_HOLE 0.5
-#define SHAPE_UNIT_BOUNDS ((scened_box){{-0.5, -0.5, -0.5}, {0.5, 0.5, 0.5}})
-
 /// The axis, from 0 for X, that a flat shape of this size faces along.
 size_t shape_facing(scened_vec3 size);
 
-/// `bounds` must fit in floats. `hole` is a ring's inner radius over its outer.
-void shape_build(shape_kind kind, const scened_box *bounds, double hole, shape_mesh *mesh);
+/// Its bounds must fit in floats.
+void shape_build(const shape_form *form, shape_mesh *mesh);
 
 #endif

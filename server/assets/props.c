@@ -5,8 +5,6 @@
 // that is loaded and exported stays the same.
 #include "server/assets/props.h"
 
-#include "protocol/support/id_map.h"
-
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -27,10 +25,19 @@ const char *origin_asset(scened_scene *scene, scened_id node) {
     return json && json[0] == '"' ? json : NULL;
 }
 
+bool origin_is_mesh(scened_scene *scene, scened_id node) {
+    return strcmp(node_type(&scene->nodes, slot_of(&scene->nodes, node)), "mesh") == 0;
+}
+
+uint32_t origin_mesh(scened_scene *scene, scened_id node) {
+    const char *json = NULL;
+    scened_get_prop(scene, node, "mesh", &json);
+    return !json && origin_is_mesh(scene, node) ? 0 : origin_index(scene, node, "mesh");
+}
+
 bool origin_holds_file(scened_scene *scene, scened_id node) {
-    scened_node_info info;
     return origin_index(scene, node, "gltfNode") == GLTF_NONE && origin_asset(scene, node) &&
-           scened_get_info(scene, node, &info) == SCENED_OK && strcmp(info.type, "mesh") != 0;
+           !origin_is_mesh(scene, node);
 }
 
 static bool holds_same_file(scened_scene *scene, scened_id node, const char *asset) {
@@ -86,12 +93,6 @@ const char *const gltf_light_props[] = {"kind",           "color",          "int
 
 const char *const gltf_shape_props[] = {"shape", "hole",      "color",     "opacity", "image",
                                         "unlit", "roughness", "metalness", NULL};
-
-bool gltf_is_listed(const char *const *keys, const char *key) {
-    while (keys && *keys && strcmp(*keys, key) != 0)
-        keys++;
-    return keys && *keys;
-}
 
 bool gltf_is_own_prop(gltf_role role, const cJSON *member) {
     static const char *const of_any[] = {"asset",      "gltfNode",      "nodeExtras",
@@ -278,23 +279,20 @@ bool color_read(const cJSON *value, double linear[3]) {
 #define DEFAULT_FOV (50 * M_PI / 180)
 #define DEFAULT_HEIGHT 2
 
-static bool is_light_kind(const char *kind) {
-    return strcmp(kind, "point") == 0 || strcmp(kind, "spot") == 0 ||
-           strcmp(kind, "directional") == 0;
-}
+static const char *const light_kinds[] = {"point", "spot", "directional", NULL};
 
-static scened_status copy_number(const cJSON *from, const char *key, double fallback, buffer *props,
-                                 const char *prop, scened_error *error) {
-    TRY(gltf_read_number(from, key, &fallback, error));
+static scened_status copy_number(const gltf *file, const cJSON *from, const char *key,
+                                 double fallback, buffer *props, const char *prop) {
+    TRY(gltf_read_number(file, from, key, &fallback));
     put_number(props, prop, fallback);
     return SCENED_OK;
 }
 
 /// Copies a number of a lens if it is above `low`. Any other would leave the camera blind.
 static scened_status copy_above(gltf *file, uint32_t camera, const cJSON *lens, const char *key,
-                                double low, buffer *props, const char *prop, scened_error *error) {
+                                double low, buffer *props, const char *prop) {
     double value = NAN;
-    TRY(gltf_read_number(lens, key, &value, error));
+    TRY(gltf_read_number(file, lens, key, &value));
     if (value <= low)
         gltf_warn(file, GLTF_CAMERAS, camera, "\"%s\" must be above %g, so it is ignored", key,
                   low);
@@ -303,56 +301,54 @@ static scened_status copy_above(gltf *file, uint32_t camera, const cJSON *lens, 
     return SCENED_OK;
 }
 
-static scened_status camera_to_props(gltf *file, uint32_t index, buffer *props,
-                                     scened_error *error) {
+static scened_status camera_to_props(gltf *file, uint32_t index, buffer *props) {
     const cJSON *camera = gltf_item(file, GLTF_CAMERAS, index);
     const char *type = "";
-    TRY(gltf_read_text(camera, "type", &type, error));
+    TRY(gltf_read_text(file, camera, "type", &type));
     const cJSON *lens = json_get(camera, type);
     if (strcmp(type, "perspective") == 0) {
-        TRY(gltf_require(lens, "yfov", error));
-        TRY(copy_above(file, index, lens, "yfov", 0, props, "fov", error));
-        TRY(copy_above(file, index, lens, "aspectRatio", 0, props, "aspect", error));
-        TRY(copy_above(file, index, lens, "znear", 0, props, "near", error));
-        return copy_above(file, index, lens, "zfar", 0, props, "far", error);
+        TRY(gltf_require(file, lens, "yfov"));
+        TRY(copy_above(file, index, lens, "yfov", 0, props, "fov"));
+        TRY(copy_above(file, index, lens, "aspectRatio", 0, props, "aspect"));
+        TRY(copy_above(file, index, lens, "znear", 0, props, "near"));
+        return copy_above(file, index, lens, "zfar", 0, props, "far");
     }
     if (strcmp(type, "orthographic") != 0)
-        return GLTF_FAIL(error, "\"type\" must be \"perspective\" or \"orthographic\"");
+        return GLTF_FAIL(file, "\"type\" must be \"perspective\" or \"orthographic\"");
     double half_width = NAN, half_height = NAN;
-    TRY(gltf_require(lens, "ymag", error));
-    TRY(gltf_read_number(lens, "xmag", &half_width, error));
-    TRY(gltf_read_number(lens, "ymag", &half_height, error));
+    TRY(gltf_require(file, lens, "ymag"));
+    TRY(gltf_read_number(file, lens, "xmag", &half_width));
+    TRY(gltf_read_number(file, lens, "ymag", &half_height));
     put_text(props, "projection", type);
     put_number(props, "height", 2 * fabs(half_height));
     put_number(props, "aspect", fabs(half_width / half_height));
-    TRY(copy_number(lens, "znear", NAN, props, "near", error));
-    return copy_number(lens, "zfar", NAN, props, "far", error);
+    TRY(copy_number(file, lens, "znear", NAN, props, "near"));
+    return copy_number(file, lens, "zfar", NAN, props, "far");
 }
 
-static scened_status light_to_props(gltf *file, uint32_t index, buffer *props,
-                                    scened_error *error) {
+static scened_status light_to_props(gltf *file, uint32_t index, buffer *props) {
     const cJSON *light = gltf_item(file, GLTF_LIGHTS, index);
     const char *kind = "";
     double color[3] = {1, 1, 1};
-    TRY(gltf_read_text(light, "type", &kind, error));
-    if (!is_light_kind(kind))
-        return GLTF_FAIL(error, "\"type\" must be \"directional\", \"point\" or \"spot\"");
-    TRY(gltf_read_numbers(file, GLTF_LIGHTS, index, "color", color, 3, error));
+    TRY(gltf_read_text(file, light, "type", &kind));
+    if (!gltf_is_listed(light_kinds, kind))
+        return GLTF_FAIL(file, "\"type\" must be \"directional\", \"point\" or \"spot\"");
+    TRY(gltf_read_numbers(file, GLTF_LIGHTS, index, "color", color, 3));
     put_text(props, "kind", kind);
     put_numbers(props, "color", color, 3);
-    TRY(copy_number(light, "intensity", 1, props, "intensity", error));
-    TRY(copy_number(light, "range", NAN, props, "range", error));
+    TRY(copy_number(file, light, "intensity", 1, props, "intensity"));
+    TRY(copy_number(file, light, "range", NAN, props, "range"));
     if (strcmp(kind, "spot") != 0)
         return SCENED_OK;
     const cJSON *cone = json_get(light, "spot");
-    TRY(copy_number(cone, "innerConeAngle", 0, props, "innerConeAngle", error));
-    return copy_number(cone, "outerConeAngle", M_PI / 4, props, "outerConeAngle", error);
+    TRY(copy_number(file, cone, "innerConeAngle", 0, props, "innerConeAngle"));
+    return copy_number(file, cone, "outerConeAngle", M_PI / 4, props, "outerConeAngle");
 }
 
-scened_status gltf_optics_to_props(gltf *file, gltf_section section, uint32_t index, buffer *props,
-                                   scened_error *error) {
-    return section == GLTF_CAMERAS ? camera_to_props(file, index, props, error)
-                                   : light_to_props(file, index, props, error);
+scened_status gltf_optics_to_props(gltf *file, gltf_section section, uint32_t index,
+                                   buffer *props) {
+    return section == GLTF_CAMERAS ? camera_to_props(file, index, props)
+                                   : light_to_props(file, index, props);
 }
 
 typedef struct prop_reader {
@@ -410,7 +406,7 @@ static const char *kind_in(const cJSON *props) {
 }
 
 bool gltf_has_light_for(const cJSON *props) {
-    return is_light_kind(kind_in(props));
+    return gltf_is_listed(light_kinds, kind_in(props));
 }
 
 const char *gltf_light_from_props(const cJSON *props, buffer *light) {

@@ -4,8 +4,7 @@
 
 #include "protocol/json_write.h"
 #include "server/assets/gltf.h"
-
-#include <scened/scene.h>
+#include "server/scene/scene.h"
 
 // ---- Where a node came from --------------------------------------------------------------------
 
@@ -14,6 +13,11 @@ uint32_t origin_index(scened_scene *scene, scened_id node, const char *key);
 
 /// The prop "asset" as JSON, or NULL unless it is a string.
 const char *origin_asset(scened_scene *scene, scened_id node);
+
+bool origin_is_mesh(scened_scene *scene, scened_id node);
+
+/// Which mesh of its asset a node names, or GLTF_NONE. For a node of type "mesh", the default is 0.
+uint32_t origin_mesh(scened_scene *scene, scened_id node);
 
 /// Whether the node holds a glTF file's scene, as the one that `load` returns does.
 bool origin_holds_file(scened_scene *scene, scened_id node);
@@ -47,7 +51,9 @@ typedef enum gltf_role {
 extern const char *const gltf_camera_props[], *const gltf_light_props[], *const gltf_shape_props[];
 
 /// `keys` ends with NULL, or is NULL.
-bool gltf_is_listed(const char *const *keys, const char *key);
+static inline bool gltf_is_listed(const char *const *keys, const char *key) {
+    return keys && choice_index(keys, key) >= 0;
+}
 
 /// Whether scened would take this member of a node's extras for one of its own props.
 bool gltf_is_own_prop(gltf_role role, const cJSON *member);
@@ -63,8 +69,7 @@ bool color_read(const cJSON *value, double linear[3]);
 
 /// Appends members to an open object, as the next two do. `section` is that of the cameras or of
 /// the lights.
-scened_status gltf_optics_to_props(gltf *file, gltf_section section, uint32_t index, buffer *props,
-                                   scened_error *error);
+scened_status gltf_optics_to_props(gltf *file, gltf_section section, uint32_t index, buffer *props);
 
 // A prop that glTF would not allow gives way to its default. These give the key of one that did, or
 // else NULL. `is_loaded` is for a camera that came from glTF, which is infinite unless it has

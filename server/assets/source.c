@@ -17,9 +17,38 @@
 
 // ---- Warnings ----------------------------------------------------------------------------------
 
-const char *warnings_next(const warning_list *self, const char *line) {
+const char *text_list_next(const text_list *self, const char *line) {
     size_t at = line ? (size_t)(line - self->lines.data) + strlen(line) + 1 : 0;
     return at < self->lines.size ? self->lines.data + at : NULL;
+}
+
+size_t text_list_find(const text_list *self, const char *text) {
+    size_t index = 0;
+    for (const char *each = NULL; (each = text_list_next(self, each)); index++)
+        if (strcmp(each, text) == 0)
+            return index;
+    return self->count;
+}
+
+size_t text_list_add(text_list *self, const char *text) {
+    size_t index = text_list_find(self, text);
+    if (index == self->count) {
+        buffer_append(&self->lines, text, strlen(text) + 1);
+        self->count++;
+    }
+    return index;
+}
+
+void text_list_write(const text_list *self, const char *key, buffer *out) {
+    if (self->lines.size == 0)
+        return;
+    json_write_key(out, key);
+    buffer_append_char(out, '[');
+    for (const char *each = NULL; (each = text_list_next(self, each));) {
+        json_write_separator(out);
+        json_write_string(out, each);
+    }
+    buffer_append_char(out, ']');
 }
 
 void warnings_add(warning_list *self, const char *format, ...) {
@@ -27,23 +56,9 @@ void warnings_add(warning_list *self, const char *format, ...) {
         return;
     char line[1024];
     FORMAT_ARGUMENTS(line, format);
-    for (const char *each = NULL; (each = warnings_next(self, each));)
-        if (strcmp(each, line) == 0)
-            return;
-    const char *added = ++self->count < MAX_WARNINGS ? line : "there are more warnings than these";
-    buffer_append(&self->lines, added, strlen(added) + 1);
-}
-
-void warnings_write(const warning_list *self, buffer *out) {
-    if (self->lines.size == 0)
-        return;
-    json_write_key(out, "warnings");
-    buffer_append_char(out, '[');
-    for (const char *each = NULL; (each = warnings_next(self, each));) {
-        json_write_separator(out);
-        json_write_string(out, each);
-    }
-    buffer_append_char(out, ']');
+    if (text_list_find(self, line) == self->count)
+        text_list_add(self,
+                      self->count + 1 < MAX_WARNINGS ? line : "there are more warnings than these");
 }
 
 // ---- Faults in the text ------------------------------------------------------------------------
@@ -218,10 +233,6 @@ scened_status source_read_file(asset_file *file, buffer *out, scened_error *erro
     return status;
 }
 
-static bool starts_with(byte_span bytes, const char *prefix) {
-    return bytes.size >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
-}
-
 static size_t word_at(const char *bytes) {
     uint32_t word;
     memcpy(&word, bytes, sizeof word);
@@ -279,9 +290,7 @@ static scened_status check_value_count(const source *self, byte_span text, scene
 }
 
 static scened_status parse_json(source *self, byte_span text, scened_error *error) {
-    if (self->is_parsed)
-        parser_release(&self->parsed);
-    self->is_parsed = true;
+    parser_release(&self->parsed);
     scened_status status = parser_read(&self->parsed, text.data, text.size, error);
     if (status != SCENED_OK)
         locate_fault(text, error);
@@ -305,11 +314,11 @@ static scened_status parse_gltf(source *self, byte_span text, scened_error *erro
 
 static scened_status parse(source *self, scened_error *error) {
     byte_span text = {self->contents.data, self->contents.size};
-    if (starts_with(text, "glTF"))
+    if (span_has(text, 0, "glTF"))
         TRY(split_glb(self, &text, error));
-    if (starts_with(text, "\xFF\xFE") || starts_with(text, "\xFE\xFF"))
+    if (span_has(text, 0, "\xFF\xFE") || span_has(text, 0, "\xFE\xFF"))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "it is UTF-16; save it as UTF-8");
-    if (starts_with(text, "version https://git-lfs"))
+    if (span_has(text, 0, "version https://git-lfs"))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "it is only a Git LFS pointer to the file");
     TRY(check_value_count(self, text, error));
     TRY(asset_kind_of(self->name) == ASSET_MODEL ? parse_gltf(self, text, error)
@@ -337,7 +346,7 @@ static size_t find_json_end(const asset_file *file) {
 }
 
 scened_status source_read(source *self, const char *path, scened_error *error) {
-    assert(!self->json && !self->is_parsed);
+    assert(!self->json);
     asset_file file;
     TRY(asset_folder_open(self->folder, path, &file, error));
     if (!has_known_extension(file.name)) {
@@ -358,8 +367,7 @@ scened_status source_read(source *self, const char *path, scened_error *error) {
 }
 
 void source_free(source *self) {
-    if (self->is_parsed)
-        parser_release(&self->parsed);
+    parser_release(&self->parsed);
     buffer_free(&self->contents);
 }
 

@@ -12,27 +12,30 @@ enum {
     MAX_WARNINGS = 100, ///< The last of them says that there were more.
 };
 
-/// What a load forgave or an export left out. Starts as {0}. Free `lines` when done.
-typedef struct warning_list {
+/// Starts as {0}. Free `lines` when done.
+typedef struct text_list {
     buffer lines; ///< Each ends with a NUL.
     size_t count;
-} warning_list;
+} text_list;
+
+/// The index of a text, or else the count.
+size_t text_list_find(const text_list *self, const char *text);
+
+/// The same, but a text that is missing is appended.
+size_t text_list_add(text_list *self, const char *text);
+
+/// The text after `line`, or the first after NULL. Gives NULL at the end.
+const char *text_list_next(const text_list *self, const char *line);
+
+/// Appends the list to an open object, unless it is empty.
+void text_list_write(const text_list *self, const char *key, buffer *out);
+
+/// What a load forgave or an export left out.
+typedef text_list warning_list;
 
 /// Adds a line, unless the list has it already. `self` may be NULL, if nobody wants them.
 void warnings_add(warning_list *self, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-
-/// The line after `line`, or the first after NULL. Gives NULL at the end.
-const char *warnings_next(const warning_list *self, const char *line);
-
-/// Appends the member "warnings" to an open object, if there are any.
-void warnings_write(const warning_list *self, buffer *out);
-
-/// Bytes that someone else owns.
-typedef struct byte_span {
-    const char *data;
-    size_t size;
-} byte_span;
 
 /// Set the first three, and zero the rest. Then set `json`, or call source_read(). End with
 /// source_free(). It must not be moved.
@@ -46,7 +49,7 @@ typedef struct source {
     byte_span binary;    ///< The second chunk of a .glb.
 
     buffer contents;
-    bool is_parsed;
+
     parser parsed;
 } source;
 

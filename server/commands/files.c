@@ -4,8 +4,7 @@
 // A load reads its file into an image on a worker, builds that a slice at a time where nothing can
 // see it, and then attaches it in one edit. An export takes an image at one moment, which is quick,
 // and prints it on a worker.
-#include "server/assets/animation.h"
-#include "server/assets/convert.h"
+#include "server/assets/assets.h"
 #include "server/assets/props.h"
 #include "server/commands/request.h"
 #include "server/commands/scene_file.h"
@@ -22,9 +21,8 @@ typedef struct load {
     size_t gltf_scene;
     scened_id parent; ///< SCENED_NO_NODE to start a scene.
 
-    char *label; ///< What messages call it. For a file, its path from the folder.
-    bool has_clips;
-    clip_set clips;
+    char *label;        ///< What messages call it. For a file, its path from the folder.
+    cached_file *clips; ///< Of a glTF file, until the cache has them.
     warning_list warnings;
     scene_image image;
     graft growth;
@@ -40,7 +38,7 @@ static bool copy_text(const char *text, char **copy) {
 static bool load_free_some(load *self) {
     if (!graft_clear_some(&self->growth) || !image_free_some(&self->image))
         return false;
-    clip_set_free(&self->clips);
+    file_cache_release(self->clips);
     buffer_free(&self->warnings.lines);
     free(self->file);
     free(self->name);
@@ -61,21 +59,6 @@ static void find_stem(const char *path, char stem[PATH_MAX]) {
         *dot = '\0';
 }
 
-static scened_status read_gltf(load *self, const source *from, const char *name,
-                               scened_error *error) {
-    gltf file;
-    scened_status status = gltf_open(&file, from, error);
-    self->has_clips = self->file;
-    if (status == SCENED_OK && self->has_clips)
-        status = clip_set_read(&self->clips, &file, error);
-    if (status == SCENED_OK)
-        status = gltf_import(&file, self->gltf_scene, name, &self->image, error);
-    if (status != SCENED_OK)
-        gltf_root_cause(&file, error);
-    gltf_close(&file);
-    return status == SCENED_OK && self->warnings.lines.failed ? FAIL_MEMORY(error) : status;
-}
-
 static scened_status read_json(load *self, const source *from, scened_error *error) {
     char stem[PATH_MAX];
     find_stem(from->name, stem);
@@ -84,7 +67,8 @@ static scened_status read_json(load *self, const source *from, scened_error *err
     if (!image_open(&self->image, &self->service->options.scene))
         return FAIL_MEMORY(error);
     if (json_get(from->json, "asset"))
-        return read_gltf(self, from, self->name ? self->name : stem, error);
+        return gltf_import(from, self->gltf_scene, self->name ? self->name : stem, &self->image,
+                           &self->clips, error);
     if (!json_get(from->json, "format"))
         return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "it is neither glTF, which has \"asset\", nor a scene, which has \"format\"");
@@ -109,16 +93,16 @@ static scened_status read_source(load *self, scened_error *error) {
 
 // ---- Building, on the loop ---------------------------------------------------------------------
 
-static scened_status build_slice(load *self, scened_scene *scene, scened_error *error) {
+static scened_status build_slice(load *self, scened_scene *scene) {
     graft *growth = &self->growth;
     if (!growth->from)
         return graft_begin(growth, scene, &self->image, self->image.is_whole);
     if (!graft_is_built(growth))
         return graft_build_some(growth);
     // Before the nodes arrive, because their behaviors may ask for the clips.
-    if (self->has_clips &&
-        !file_cache_put(&self->service->files, self->label, &clip_reader, &self->clips))
-        return FAIL_MEMORY(error);
+    if (self->clips)
+        file_cache_put(&self->service->files, self->clips);
+    self->clips = NULL;
     // No newcomer may inherit an id that the file names. Those far ahead are never reached.
     if (self->last_client > self->service->last_client_id && self->last_client < 1ULL << 40)
         self->service->last_client_id = self->last_client;
@@ -147,11 +131,9 @@ static void blame_node(const load *self, scened_error *error) {
 
 static job_state build(load *self, scened_scene *scene, scened_error *error) {
     const graft *growth = &self->growth;
-    error->code = SCENED_OK;
-    if (build_slice(self, scene, error) == SCENED_OK)
+    if (build_slice(self, scene) == SCENED_OK)
         return growth->scene ? JOB_BUSY : JOB_DONE;
-    if (error->code == SCENED_OK)
-        *error = *scened_scene_error(scene);
+    *error = *scened_scene_error(scene);
     // Only a scene file has behaviors to refuse, and its nodes are built in its own order.
     if (growth->refused && error->code != SCENED_LIMIT)
         blame_node(self, error);
@@ -173,7 +155,7 @@ scened_status load_now(service *shared, const char *file, scened_id parent, cons
     if (state == JOB_DONE)
         *node = top_of(&self);
     for (const char *line = NULL;
-         state == JOB_DONE && (line = warnings_next(&self.warnings, line));)
+         state == JOB_DONE && (line = text_list_next(&self.warnings, line));)
         logger_write(&shared->log, SCENED_LOG_WARN, "\"%.200s\": %s", self.label, line);
     while (!load_free_some(&self))
         continue;
@@ -222,7 +204,7 @@ static scened_status attach(call *self, load *work) {
         return self->error.code;
     TRY(call_scene(self, NULL, edit_has_created(self->member->editor, work->growth.top_id)));
     reply_int(self, "node", top_of(work));
-    warnings_write(&work->warnings, &self->reply);
+    text_list_write(&work->warnings, "warnings", &self->reply);
     reply_revision(self);
     return SCENED_OK;
 }
@@ -233,7 +215,7 @@ static job_state build_new_scene(call *self, load *work, stage *made) {
     if (state != JOB_DONE)
         return state;
     reply_int(self, "node", top_of(work));
-    warnings_write(&work->warnings, &self->reply);
+    text_list_write(&work->warnings, "warnings", &self->reply);
     return stage_open(made, &self->error) == SCENED_OK ? JOB_DONE : JOB_FAILED;
 }
 
@@ -327,7 +309,7 @@ static scened_status write_document(job *base, scened_error *error) {
         status = gltf_export(&own->image, &own->options, &own->base.reply, &own->warnings, error);
     else
         scene_file_write(&own->image, own->stage->service->epoch, &own->base.reply, most);
-    warnings_write(&own->warnings, &own->base.reply);
+    text_list_write(&own->warnings, "warnings", &own->base.reply);
     if (status == SCENED_OK && (own->base.reply.failed || own->warnings.lines.failed))
         status = FAIL_MEMORY(error);
     return status;

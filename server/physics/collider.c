@@ -3,10 +3,7 @@
 // For a hull or a mesh, a walk through the node's subtree gathers a piece for each built-in shape
 // and each mesh of a model. A model is read on a worker and indexed once for all bodies. While one
 // is being read, the body holds the file and has no shape, and the next try walks again.
-#include "server/assets/folder.h"
 #include "server/assets/model.h"
-#include "server/assets/props.h"
-#include "server/physics/hull.h"
 #include "server/physics/world.h"
 
 #include <inttypes.h>
@@ -19,6 +16,7 @@
 
 enum {
     MAX_PIECES = 1000000,
+    MAX_MODEL_TRIANGLES = 8000000,
     BYTES_PER_TRIANGLE = 100, ///< With its share of the vertices and of the index.
     SHAPES_REMEMBERED = 32,
 };
@@ -33,39 +31,163 @@ static scened_status index_triangles(const triangle_list *surface, triangle_mesh
     return *mesh || !count ? SCENED_OK : FAIL_MEMORY(error);
 }
 
-// ---- The meshes of a file ----------------------------------------------------------------------
+// ---- The meshes of a file -----------------------------------------------------------------------
+// An item that cannot be decoded has a `fault`, and spoils only what uses it.
 
-typedef struct mesh_set {
-    model geometry;
-    triangle_mesh **meshes; ///< For each of its surfaces.
-} mesh_set;
+typedef struct model_surface {
+    triangle_list triangles;
+    triangle_mesh *mesh; ///< Their index, or NULL if there are none.
+    char *fault;
+} model_surface;
 
-/// Indexing takes far longer than reading, so it waits until the whole file is known to fit.
-static scened_status read_meshes(void *contents, gltf *file, scened_error *error) {
-    mesh_set *set = contents;
-    TRY(model_read(&set->geometry, file, error));
-    if (!(set->meshes = calloc(set->geometry.surfaces.count + 1, sizeof(triangle_mesh *))))
-        return FAIL_MEMORY(error);
-    for (size_t i = 0; i < set->geometry.surfaces.count; i++)
-        TRY(index_triangles(&set->geometry.surfaces.items[i].triangles, &set->meshes[i], error));
+typedef struct model_skin {
+    size_t count;
+    uint32_t *joints; ///< Indices of glTF nodes.
+    affine *inverse_binds;
+    char *fault;
+} model_skin;
+
+/// How a glTF node draws its mesh.
+typedef struct model_use {
+    uint32_t mesh;
+    size_t surface;
+    bool has_instances;
+    size_t first_instance, instance_count;
+    char *fault;
+} model_use;
+
+typedef struct model {
+    /// One for each mesh, and then one for each node that has morph weights of its own.
+    ARRAY(model_surface) surfaces;
+    size_t mesh_count, triangle_count, vertex_count;
+    ARRAY(model_skin) skins;
+    ARRAY(model_use) uses; ///< Only of the nodes with weights or instances.
+    id_map use_numbers;    ///< For each of those nodes, its place there from 1.
+    affine_list instances;
+} model;
+
+/// Keeps the failure of one item as its fault. Only a limit stops the whole.
+static scened_status keep_fault(const gltf *file, scened_status status, char **fault) {
+    if (status == SCENED_OK || status == SCENED_LIMIT)
+        return status;
+    return (*fault = strdup(file->error->message)) ? SCENED_OK : FAIL_MEMORY(file->error);
+}
+
+static scened_status read_surface(model *self, gltf *file, uint32_t mesh, const cJSON *weights) {
+    if (!ARRAY_PUSH(self->surfaces, (model_surface){0}))
+        return FAIL_MEMORY(file->error);
+    model_surface *own = &self->surfaces.items[self->surfaces.count - 1];
+    TRY(keep_fault(file, triangles_read(&own->triangles, file, mesh, weights), &own->fault));
+    self->triangle_count += own->triangles.indices.count / 3;
+    self->vertex_count += own->triangles.positions.count / 3;
+    if (own->fault)
+        triangles_free(&own->triangles);
+    if (self->triangle_count > MAX_MODEL_TRIANGLES ||
+        self->vertex_count > 3 * (size_t)MAX_MODEL_TRIANGLES)
+        return FAIL(file->error, SCENED_LIMIT,
+                    "bodies take files of at most %d triangles and %d vertices",
+                    MAX_MODEL_TRIANGLES, 3 * MAX_MODEL_TRIANGLES);
     return SCENED_OK;
 }
 
-static size_t weigh_meshes(const void *contents) {
-    const model *geometry = &((const mesh_set *)contents)->geometry;
-    return geometry->triangle_count * BYTES_PER_TRIANGLE +
-           geometry->instances.count * sizeof(affine);
+static scened_status read_skin(model_skin *own, gltf *file, uint32_t index) {
+    TRY(gltf_check_item(file, GLTF_SKINS, index));
+    const cJSON *json = gltf_item(file, GLTF_SKINS, index), *joints = gltf_field(json, "joints");
+    gltf_accessor *matrices;
+    TRY(gltf_read_accessor(file, json, "inverseBindMatrices", &matrices));
+    if (matrices)
+        TRY(gltf_decode(file, matrices));
+    if (matrices && (matrices->width != 16 || !matrices->is_finite))
+        return GLTF_FAIL(file, "accessors[%" PRIu32 "] must be MAT4, and finite", matrices->index);
+    size_t count = (size_t)cJSON_GetArraySize(joints);
+    own->joints = calloc(count + 1, sizeof *own->joints);
+    own->inverse_binds = calloc(count + 1, sizeof *own->inverse_binds);
+    if (!own->joints || !own->inverse_binds)
+        return FAIL_MEMORY(file->error);
+    for (const cJSON *each = joints ? joints->child : NULL; each; each = each->next, own->count++) {
+        scened_mat4 matrix = affine_to_mat4(&(affine){.axes = BASIS_IDENTITY});
+        for (size_t i = 0; matrices && own->count < matrices->elements.count && i < 16; i++)
+            matrix.m[i] = matrices->floats[16 * own->count + i];
+        own->joints[own->count] = gltf_index_in(each);
+        own->inverse_binds[own->count] = affine_from_mat4(&matrix);
+    }
+    return SCENED_OK;
 }
 
-static void free_meshes(void *contents) {
-    mesh_set *set = contents;
-    for (size_t i = 0; set->meshes && i < set->geometry.surfaces.count; i++)
-        mesh_release(set->meshes[i]);
-    free(set->meshes);
-    model_free(&set->geometry);
+static scened_status read_use(model *self, gltf *file, uint32_t node) {
+    const cJSON *json = gltf_item(file, GLTF_NODES, node), *weights = gltf_field(json, "weights");
+    uint32_t mesh = gltf_index_in(json_get(json, "mesh"));
+    model_use use = {.mesh = mesh,
+                     .surface = weights ? self->surfaces.count : mesh,
+                     .has_instances = gltf_has_instances(json),
+                     .first_instance = self->instances.count};
+    if (mesh >= self->mesh_count || (!weights && !use.has_instances))
+        return SCENED_OK;
+    if (!ARRAY_RESERVE(self->uses, 1) ||
+        !id_map_set(&self->use_numbers, node, (uint32_t)self->uses.count + 1))
+        return FAIL_MEMORY(file->error);
+    if (weights)
+        TRY(read_surface(self, file, mesh, weights));
+    if (use.has_instances) {
+        scened_status status = gltf_read_instances(file, node, &self->instances);
+        TRY(keep_fault(file, gltf_within(file, "nodes", node, status), &use.fault));
+    }
+    use.instance_count = self->instances.count - use.first_instance;
+    self->uses.items[self->uses.count++] = use;
+    return SCENED_OK;
 }
 
-static const file_reader mesh_reader = {sizeof(mesh_set), read_meshes, weigh_meshes, free_meshes};
+static scened_status read_model(void *contents, gltf *file, size_t *weight) {
+    model *self = contents;
+    self->mesh_count = file->lists[GLTF_MESHES].count;
+    for (uint32_t i = 0; i < self->mesh_count; i++)
+        TRY(read_surface(self, file, i, NULL));
+    for (uint32_t i = 0; i < file->lists[GLTF_SKINS].count; i++) {
+        if (!ARRAY_PUSH(self->skins, (model_skin){0}))
+            return FAIL_MEMORY(file->error);
+        model_skin *own = &self->skins.items[i];
+        TRY(keep_fault(file, read_skin(own, file, i), &own->fault));
+    }
+    for (uint32_t i = 0; i < file->lists[GLTF_NODES].count; i++)
+        TRY(read_use(self, file, i));
+    // Indexing takes far longer than reading, so it waits until the whole file is known to fit.
+    for (size_t i = 0; i < self->surfaces.count; i++)
+        TRY(index_triangles(&self->surfaces.items[i].triangles, &self->surfaces.items[i].mesh,
+                            file->error));
+    *weight += self->triangle_count * BYTES_PER_TRIANGLE + self->instances.count * sizeof(affine);
+    return SCENED_OK;
+}
+
+static void free_model(void *contents) {
+    model *self = contents;
+    for (size_t i = 0; i < self->surfaces.count; i++) {
+        triangles_free(&self->surfaces.items[i].triangles);
+        mesh_release(self->surfaces.items[i].mesh);
+        free(self->surfaces.items[i].fault);
+    }
+    for (size_t i = 0; i < self->skins.count; i++) {
+        free(self->skins.items[i].joints);
+        free(self->skins.items[i].inverse_binds);
+        free(self->skins.items[i].fault);
+    }
+    for (size_t i = 0; i < self->uses.count; i++)
+        free(self->uses.items[i].fault);
+    free(self->surfaces.items);
+    free(self->skins.items);
+    free(self->uses.items);
+    id_map_free(&self->use_numbers);
+    free(self->instances.items);
+}
+
+static const file_reader model_reader = {sizeof(model), read_model, free_model};
+
+/// A node that has another mesh in the file, or is not there, draws this one plainly.
+static model_use find_use(const model *self, uint32_t gltf_node, uint32_t mesh) {
+    uint32_t number = id_map_get(&self->use_numbers, gltf_node);
+    if (number && self->uses.items[number - 1].mesh == mesh)
+        return self->uses.items[number - 1];
+    return (model_use){.mesh = mesh, .surface = mesh};
+}
 
 // ---- Pieces ------------------------------------------------------------------------------------
 // A piece shares its mesh with all others, and has a pose and a scale. What those cannot express,
@@ -83,7 +205,7 @@ typedef struct unit_shape {
 typedef struct gathering {
     physics_world *world;
     body *own;
-    section *part;
+    section *into;
     basis axes; ///< Of the body's node, in the shape's space.
     ARRAY(mesh_piece) pieces;
     ARRAY(affine) places;        ///< At each depth below the section's top, in the shape's space.
@@ -126,7 +248,7 @@ static scened_status bake(gathering *self, scened_id node, const triangle_list *
     triangle_list baked = {0};
     scened_vec3 origin;
     triangle_mesh *mesh = NULL;
-    scened_status status = !model_bake(surface, place, joints, &baked, &origin)
+    scened_status status = !triangles_bake(surface, place, joints, &baked, &origin)
                                ? FAIL_MEMORY(self->error)
                            : vec3_reach(origin) > MAX_BODY_SIZE ? refuse_reach(self, node)
                                                                 : make_mesh(self, &baked, &mesh);
@@ -139,7 +261,7 @@ static scened_status bake(gathering *self, scened_id node, const triangle_list *
 }
 
 /// The most that a rotation and a scale misplace a point within a unit cube, against `axes`.
-static double shear_of(const basis *axes, scened_quat rotation, scened_vec3 scale) {
+static double shear_error(const basis *axes, scened_quat rotation, scened_vec3 scale) {
     basis square = basis_compose(rotation, scale);
     return vec3_length(vec3_sub(axes->x, square.x)) + vec3_length(vec3_sub(axes->y, square.y)) +
            vec3_length(vec3_sub(axes->z, square.z));
@@ -161,7 +283,7 @@ static scened_status add_piece(gathering *self, scened_id node, const triangle_l
     // The vertices are floats, and so are the rotations that a level is built with.
     double tolerance = fmax(SHEAR_TOLERANCE, 8 * FLT_EPSILON * reach);
     if (collapsed ||
-        shear_of(&place->axes, piece.pose.rotation, piece.scale) * box_reach(own) > tolerance)
+        shear_error(&place->axes, piece.pose.rotation, piece.scale) * box_reach(own) > tolerance)
         return bake(self, node, surface, place, NULL);
     return push_piece(self, piece);
 }
@@ -173,8 +295,9 @@ static scened_status build_unit_shape(gathering *self, unit_shape *own) {
     if (own->kind >= SHAPE_PLANE)
         half[own->facing] = 0;
     shape_mesh built;
-    shape_build(own->kind, &(scened_box){{-half[0], -half[1], -half[2]}, vec3_from_doubles(half)},
-                own->hole, &built);
+    shape_build(
+        &(shape_form){own->kind, own->hole, box_around(vec3_all(0), vec3_from_doubles(half))},
+        &built);
     triangle_list *list = &own->triangles;
     if (!ARRAY_RESERVE(list->positions, 3 * built.vertex_count) ||
         !ARRAY_RESERVE(list->indices, built.index_count))
@@ -209,16 +332,12 @@ static scened_status take_shape(gathering *self, scened_id node, const affine *p
     cJSON *props;
     scened_get_props(scene, node, &text);
     TRY(json_parse_value(text, &props, self->error));
-    unit_shape wanted = {.kind = shape_kind_of(json_get(props, "shape"))};
-    if (wanted.kind == SHAPE_RING)
-        wanted.hole = shape_fraction(props, "hole", SHAPE_DEFAULT_HOLE);
+    shape_form form = shape_form_of(scene, node, props);
     cJSON_Delete(props);
-    if (wanted.kind == SHAPE_KINDS)
+    if (form.kind == SHAPE_KINDS)
         return SCENED_OK;
-    scened_node_info info;
-    scened_box box = SHAPE_UNIT_BOUNDS;
-    if (scened_get_info(scene, node, &info) == SCENED_OK && info.has_bounds)
-        scened_get_bounds(scene, node, &box);
+    unit_shape wanted = {.kind = form.kind, .hole = form.hole};
+    scened_box box = form.bounds;
     if (box_reach(box) > MAX_BODY_DISTANCE)
         return refuse_reach(self, node);
     scened_vec3 size = vec3_sub(box.max, box.min);
@@ -243,9 +362,9 @@ static scened_status hold_file(gathering *self, const char *asset, const cached_
     file_cache *files = self->world->files;
     if (!files)
         return REFUSE(self->error, "only a server's scene can read meshes from files");
-    cached_file *fresh = ARRAY_RESERVE(*held, 1)
-                             ? file_cache_hold(files, asset, &mesh_reader, self->world->must_finish)
-                             : NULL;
+    cached_file *fresh = ARRAY_RESERVE(*held, 1) ? file_cache_hold(files, asset, &model_reader,
+                                                                   self->world->must_finish)
+                                                 : NULL;
     if (!fresh)
         return FAIL_MEMORY(self->error);
     *file = held->items[held->count++] = fresh;
@@ -277,7 +396,7 @@ static scened_status add_skinned(gathering *self, scened_id node, const triangle
                                  const model_skin *skin, const affine *place) {
     if (skin->fault)
         return REFUSE(self->error, "%s", skin->fault);
-    self->part->has_skin = true;
+    self->into->has_skin = true;
     scened_id *found = calloc(skin->count + 1, sizeof *found);
     affine_list joints = {calloc(skin->count + 1, sizeof(affine)), skin->count, skin->count};
     scened_status status = SCENED_OK;
@@ -293,11 +412,11 @@ static scened_status add_skinned(gathering *self, scened_id node, const triangle
     return status;
 }
 
-static scened_status add_model(gathering *self, scened_id node, const mesh_set *set, uint32_t index,
-                               const affine *place) {
+static scened_status add_model(gathering *self, scened_id node, const model *geometry,
+                               uint32_t index, const affine *place) {
     scened_scene *scene = self->world->scene;
-    const model *geometry = &set->geometry;
-    model_use use = model_find_use(geometry, origin_index(scene, node, "gltfNode"), index);
+
+    model_use use = find_use(geometry, origin_index(scene, node, "gltfNode"), index);
     const model_surface *surface = &geometry->surfaces.items[use.surface];
     if (surface->fault || use.fault)
         return REFUSE(self->error, "%s", use.fault ? use.fault : surface->fault);
@@ -305,10 +424,10 @@ static scened_status add_model(gathering *self, scened_id node, const mesh_set *
     if (skin < geometry->skins.count && surface->triangles.bindings.count > 0)
         return add_skinned(self, node, &surface->triangles, &geometry->skins.items[skin], place);
     if (!use.has_instances)
-        return add_piece(self, node, &surface->triangles, set->meshes[use.surface], place);
+        return add_piece(self, node, &surface->triangles, surface->mesh, place);
     for (size_t i = 0; i < use.instance_count; i++) {
         affine placed = affine_multiply(place, &geometry->instances.items[use.first_instance + i]);
-        TRY(add_piece(self, node, &surface->triangles, set->meshes[use.surface], &placed));
+        TRY(add_piece(self, node, &surface->triangles, surface->mesh, &placed));
     }
     return SCENED_OK;
 }
@@ -322,10 +441,10 @@ static scened_status take_model(gathering *self, scened_id node, const char *ass
         return SCENED_OK;
     if (file->failure.code != SCENED_OK)
         return FAIL(self->error, file->failure.code, "%s", file->failure.message);
-    const mesh_set *set = (const void *)file->contents;
-    if (index >= set->geometry.mesh_count)
+    const model *geometry = (const void *)file->contents;
+    if (index >= geometry->mesh_count)
         return REFUSE(self->error, "\"%.200s\" has no mesh %" PRIu32, asset, index);
-    if (self->is_waiting || add_model(self, node, set, index, place) == SCENED_OK)
+    if (self->is_waiting || add_model(self, node, geometry, index, place) == SCENED_OK)
         return SCENED_OK;
     return error_add_context(self->error, "\"%.200s\"", asset);
 }
@@ -335,14 +454,10 @@ static scened_status take_model(gathering *self, scened_id node, const char *ass
 /// A node of another type is not drawn, but it collides if it names a model and a mesh in that.
 static scened_status take_mesh(gathering *self, scened_id node, const affine *place) {
     scened_scene *scene = self->world->scene;
-    scened_node_info info;
-    scened_get_info(scene, node, &info);
-    bool is_mesh = strcmp(info.type, "mesh") == 0;
+    bool is_mesh = origin_is_mesh(scene, node);
     if (!origin_asset(scene, node))
         return is_mesh ? take_shape(self, node, place) : SCENED_OK;
-    const char *given = NULL;
-    scened_get_prop(scene, node, "mesh", &given);
-    uint32_t index = is_mesh && !given ? 0 : origin_index(scene, node, "mesh");
+    uint32_t index = origin_mesh(scene, node);
     if (index == GLTF_NONE)
         return SCENED_OK;
     cJSON *asset;
@@ -362,7 +477,7 @@ static basis top_axes(const body *own) {
     scened_vec3 scale;
     basis_decompose(axes, &rotation, &scale);
     const double noise = 5e-5;
-    if (body_moves_itself(own) || shear_of(axes, rotation, scale) <= noise * vec3_reach(scale))
+    if (body_moves_itself(own) || shear_error(axes, rotation, scale) <= noise * vec3_reach(scale))
         return basis_compose(QUAT_IDENTITY, own->scale);
     basis back = basis_from_quat(quat_inverse(rotation));
     return basis_multiply(&back, axes);
@@ -387,11 +502,11 @@ static affine place_of_top(const gathering *self, slot top) {
 
 static scened_status gather(gathering *self) {
     const node_storage *nodes = &self->world->scene->nodes;
-    slot top = slot_of(nodes, self->part->top);
+    slot top = slot_of(nodes, self->into->top);
     self->axes = top_axes(self->own);
-    section_clear(self->world, self->part);
+    section_clear(self->world, self->into);
     for (slot node = top; node;) {
-        if (section_ends_at(self->world, self->part, node_id(nodes, node))) {
+        if (section_ends_at(self->world, self->into, node_id(nodes, node))) {
             node = walk_past(nodes, top, node);
             continue;
         }
@@ -401,13 +516,13 @@ static scened_status gather(gathering *self) {
                            ? place_of_top(self, top)
                            : affine_multiply(&self->places.items[self->places.count - 1], &local);
         if (!ARRAY_PUSH(self->places, place) ||
-            !section_claim(self->world, self->part, node_id(nodes, node)))
+            !section_claim(self->world, self->into, node_id(nodes, node)))
             return FAIL_MEMORY(self->error);
         TRY(take_mesh(self, node_id(nodes, node), &place));
         node = walk_parents_first(nodes, top, node);
     }
-    self->own->piece_count += self->part->piece_count = self->pieces.count;
-    self->own->baked_count += self->part->baked_count = self->baked_count;
+    self->own->piece_count += self->into->piece_count = self->pieces.count;
+    self->own->baked_count += self->into->baked_count = self->baked_count;
     return SCENED_OK;
 }
 
@@ -426,7 +541,7 @@ static scened_status join_pieces(const gathering *self) {
     return own->shape ? SCENED_OK : FAIL_MEMORY(self->error);
 }
 
-static void release_files(body *own) {
+void collider_release_files(body *own) {
     while (own->files.count)
         file_cache_release(own->files.items[--own->files.count]);
     free(own->files.items);
@@ -446,9 +561,9 @@ static void gathering_free(gathering *self) {
 static scened_status build_from_meshes(physics_world *self, body *own, scened_error *error) {
     if (!own->base && !(own->base = section_create(self, own, own->node)))
         return FAIL_MEMORY(error);
-    gathering work = {.world = self, .own = own, .part = own->base, .error = error};
+    gathering work = {.world = self, .own = own, .into = own->base, .error = error};
     if (self->must_finish)
-        release_files(own);
+        collider_release_files(own);
     scened_status status = gather(&work);
     // The body's own shape cannot be empty, and a body that waits must have no solid at all.
     if (own->split.count && (status != SCENED_OK || work.is_waiting || !work.pieces.count)) {
@@ -459,18 +574,18 @@ static scened_status build_from_meshes(physics_world *self, body *own, scened_er
     if (status == SCENED_OK && !work.is_waiting)
         status = join_pieces(&work);
     if (status != SCENED_OK || !work.is_waiting)
-        release_files(own);
+        collider_release_files(own);
     gathering_free(&work);
     return status;
 }
 
 bool collider_build_section(physics_world *self, section *one) {
-    gathering work = {.world = self, .own = one->own, .part = one, .error = &(scened_error){0}};
+    gathering work = {.world = self, .own = one->own, .into = one, .error = &(scened_error){0}};
     bool is_built = gather(&work) == SCENED_OK && !work.is_waiting;
     if (is_built && work.pieces.count)
         is_built = (one->shape = shape_meshes(work.pieces.items, work.pieces.count));
     if (is_built)
-        release_files(one->own);
+        collider_release_files(one->own);
     gathering_free(&work);
     return is_built;
 }
@@ -479,8 +594,7 @@ bool collider_build_section(physics_world *self, section *one) {
 
 static scened_status build_primitive(body *own, scened_error *error) {
     outline_kind kind = own->settings.shape.kind;
-    scened_vec3 size = vec3_multiply(own->settings.shape.size, own->scale);
-    size = (scened_vec3){fabs(size.x), fabs(size.y), fabs(size.z)};
+    scened_vec3 size = vec3_abs(vec3_multiply(own->settings.shape.size, own->scale));
     // What is round stays round under an uneven scale, and takes the largest.
     if (kind == OUTLINE_SPHERE)
         size.x = size.y = size.z = vec3_reach(size);
@@ -507,12 +621,4 @@ scened_status collider_build(physics_world *self, body *own, scened_error *error
         return build_from_meshes(self, own, error);
     sections_forget(self, own);
     return build_primitive(own, error);
-}
-
-void collider_drop(physics_world *self, body *own) {
-    assert(!own->solid);
-    sections_merge(self, own);
-    shape_free(own->shape);
-    own->shape = NULL;
-    release_files(own);
 }

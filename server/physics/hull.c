@@ -1,6 +1,8 @@
-// Qhull finds the hull. It takes the outermost points first and stops at the most that a shape can
+// The convex hull of meshes.
+//
+// Qhull finds it. It takes the outermost points first and stops at the most that a shape can
 // have, and it merges faces that only rounding has bent, so that a crate stands on a whole side.
-#include "server/physics/hull.h"
+#include "server/physics/world.h"
 
 #include <libqhull_r/qhull_ra.h>
 #include <stdlib.h>
@@ -52,7 +54,7 @@ static scened_vec3 *gather_points(const mesh_piece *pieces, size_t count, size_t
 // ---- From Qhull's lists to a shape -------------------------------------------------------------
 
 typedef struct polyhedron {
-    convex part;
+    convex cell;
     convex_storage storage;
     convex_face faces[MAX_CONVEX_FACES];
     convex_edge edges[MAX_CONVEX_EDGES];
@@ -81,7 +83,7 @@ static bool add_face(polyhedron *out, const facetT *facet) {
         ring[count++].vertex = (uint16_t)vertex->visitid;
         sum = vec3_add(sum, vertices[vertex->visitid]);
     }
-    if (out->part.face_count == MAX_CONVEX_FACES ||
+    if (out->cell.face_count == MAX_CONVEX_FACES ||
         out->corner_count + count > 2 * MAX_CONVEX_EDGES)
         return false;
     scened_vec3 across = vec3_perpendicular(normal), up = vec3_cross(normal, across);
@@ -90,28 +92,28 @@ static bool add_face(polyhedron *out, const facetT *facet) {
         ring[i].angle = atan2(vec3_dot(arm, up), vec3_dot(arm, across));
     }
     qsort(ring, count, sizeof *ring, compare_angles);
-    out->storage.normals[out->part.face_count] = normal;
-    out->faces[out->part.face_count++] = (convex_face){(uint16_t)out->corner_count, count};
+    out->storage.normals[out->cell.face_count] = normal;
+    out->faces[out->cell.face_count++] = (convex_face){(uint16_t)out->corner_count, count};
     for (uint16_t i = 0; i < count; i++) {
         uint16_t from = ring[i].vertex, to = ring[(i + 1) % count].vertex;
         out->corners[out->corner_count++] = from;
         // The face on the edge's other side goes along it the other way.
-        if (from < to && out->part.edge_count < MAX_CONVEX_EDGES)
-            out->edges[out->part.edge_count++] = (convex_edge){from, to};
+        if (from < to && out->cell.edge_count < MAX_CONVEX_EDGES)
+            out->edges[out->cell.edge_count++] = (convex_edge){from, to};
     }
     return true;
 }
 
 static bool read_hull(qhT *qh, polyhedron *out) {
-    out->part = (convex){out->storage.vertices, out->storage.normals, out->faces,
+    out->cell = (convex){out->storage.vertices, out->storage.normals, out->faces,
                          out->corners,          out->edges,           .radius = 0};
     out->corner_count = 0;
     if (qh->num_vertices > MAX_CONVEX_VERTICES)
         return false;
     vertexT *vertex;
     FORALLvertices {
-        vertex->visitid = out->part.vertex_count;
-        out->storage.vertices[out->part.vertex_count++] =
+        vertex->visitid = out->cell.vertex_count;
+        out->storage.vertices[out->cell.vertex_count++] =
             (scened_vec3){vertex->point[0], vertex->point[1], vertex->point[2]};
     }
     facetT *facet;
@@ -157,7 +159,7 @@ shape *hull_create(const mesh_piece *pieces, size_t count, scened_vec3 *centre, 
     polyhedron found;
     int code = run_qhull(points, point_count, size, &found);
     free(points);
-    shape *hull = code == qh_ERRnone ? shape_polyhedron(&found.part, centre) : NULL;
+    shape *hull = code == qh_ERRnone ? shape_polyhedron(&found.cell, centre) : NULL;
     *is_flat = hull ? !(hull->inner_radius > FLATNESS * size) : code && code != qh_ERRmem;
     if (!*is_flat)
         return hull;

@@ -226,10 +226,10 @@ static void follow_edit(physics_world *self, scened_id id) {
         node_watch(nodes, node);
     if (is_same && !has_moved)
         return;
-    bool is_part = is_there && !world_find(self, id);
-    if (home && node && (is_part || !is_there || id != home->own->node))
+    bool is_gathered = is_there && !world_find(self, id);
+    if (home && node && (is_gathered || !is_there || id != home->own->node))
         mark_subtree_stale(self, node, is_same);
-    section *above = is_part ? section_of(self, node_parent_id(nodes, node)) : NULL;
+    section *above = is_gathered ? section_of(self, node_parent_id(nodes, node)) : NULL;
     if (home)
         mark_stale(self, home, is_same);
     if (!above || (home && home->top == id && home->own == above->own))

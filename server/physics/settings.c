@@ -1,9 +1,35 @@
 // The parameters of the behaviors `body` and `physics`. A table of rules gives each one's name, its
 // reader and its range, so that nothing out of range reaches the engine.
+//
+// None of this needs the engine, so a build without physics has it too.
 #include "protocol/suggest.h"
 #include "server/physics/world.h"
 
-#include <string.h>
+static const char *const kind_names[] = {"static",    "kinematic", "dynamic",
+                                         "character", "area",      NULL};
+
+const char *scened_body_kind_name(scened_body_kind kind) {
+    return (unsigned)kind <= SCENED_BODY_AREA ? kind_names[kind] : "unknown";
+}
+
+scened_ray scened_ray_between(scened_vec3 from, scened_vec3 to) {
+    return (scened_ray){.from = from, .to = to, .mask = SCENED_ALL_LAYERS};
+}
+
+scened_status layers_read(const cJSON *list, uint32_t *bits, scened_error *error) {
+    *bits = 0;
+    const cJSON *item = cJSON_IsArray(list) ? list->child : list;
+    for (uint64_t layer; cJSON_IsArray(list) && item && json_to_uint(item, 31, &layer);
+         item = item->next)
+        *bits |= 1U << layer;
+    if (item)
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "\"%s\" must be a list of layers, which are whole numbers from 0 to 31",
+                    list->string);
+    return SCENED_OK;
+}
+
+// ---- Rules --------------------------------------------------------------------------------------
 
 typedef struct rule rule;
 
@@ -64,14 +90,12 @@ static scened_status read_locks(const rule *self, const cJSON *value, void *out,
 static scened_status read_kind(const rule *self, const cJSON *value, void *out,
                                scened_error *error) {
     (void)self;
-    const char *name = cJSON_GetStringValue(value);
-    for (scened_body_kind kind = 0; name && kind <= SCENED_BODY_AREA; kind++) {
-        *(scened_body_kind *)out = kind;
-        if (strcmp(name, scened_body_kind_name(kind)) == 0)
-            return SCENED_OK;
-    }
-    return REFUSE(error, "\"kind\" must be \"static\", \"kinematic\", \"dynamic\", \"character\" "
-                         "or \"area\"");
+    int kind = cJSON_IsString(value) ? choice_index(kind_names, value->valuestring) : -1;
+    if (kind < 0)
+        return REFUSE(error, "\"kind\" must be \"static\", \"kinematic\", \"dynamic\", "
+                             "\"character\" or \"area\"");
+    *(scened_body_kind *)out = (scened_body_kind)kind;
+    return SCENED_OK;
 }
 
 /// `rules` ends with one that has no name.

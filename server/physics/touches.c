@@ -3,7 +3,6 @@
 // The engine and the characters note contacts in any order, some of them twice. They are sorted by
 // id and merged with the last tick's pairs, so the order of callbacks does not depend on memory.
 #include "server/physics/world.h"
-#include "server/scene/scene.h"
 
 #include <stdlib.h>
 
@@ -114,8 +113,7 @@ static void tell_entry(scened_scene *scene, const touch *pair, const engine_cont
     scened_contact contact = {
         .other = pair->other,
         .point = seen->point,
-        .normal =
-            seen->node == pair->node ? seen->normal : vec3_sub((scened_vec3){0}, seen->normal),
+        .normal = seen->node == pair->node ? seen->normal : vec3_negate(seen->normal),
         .speed = seen->speed,
     };
     scene_tell_node(scene, pair->node, pair->is_area ? NOTICE_AREA_ENTER : NOTICE_CONTACT_ENTER,

@@ -83,16 +83,16 @@ static bool is_near(scened_vec3 a, scened_vec3 b) {
 
 /// The world rotation is kept in doubles, so it is preferred unless shear makes it wrong. Gives
 /// whether it was.
-static bool split_axes(scened_scene *scene, scened_id node, const basis *axes, placement *parts) {
-    scened_get_world_rotation(scene, node, &parts->rotation);
-    basis turn = basis_from_quat(parts->rotation);
-    parts->scale = (scened_vec3){vec3_dot(turn.x, axes->x), vec3_dot(turn.y, axes->y),
-                                 vec3_dot(turn.z, axes->z)};
-    if (is_near(vec3_scale(turn.x, parts->scale.x), axes->x) &&
-        is_near(vec3_scale(turn.y, parts->scale.y), axes->y) &&
-        is_near(vec3_scale(turn.z, parts->scale.z), axes->z))
+static bool split_axes(scened_scene *scene, scened_id node, const basis *axes, placement *posture) {
+    scened_get_world_rotation(scene, node, &posture->rotation);
+    basis turn = basis_from_quat(posture->rotation);
+    posture->scale = (scened_vec3){vec3_dot(turn.x, axes->x), vec3_dot(turn.y, axes->y),
+                                   vec3_dot(turn.z, axes->z)};
+    if (is_near(vec3_scale(turn.x, posture->scale.x), axes->x) &&
+        is_near(vec3_scale(turn.y, posture->scale.y), axes->y) &&
+        is_near(vec3_scale(turn.z, posture->scale.z), axes->z))
         return true;
-    basis_decompose(axes, &parts->rotation, &parts->scale);
+    basis_decompose(axes, &posture->rotation, &posture->scale);
     return false;
 }
 
@@ -117,19 +117,15 @@ static bool is_same_scale(scened_vec3 a, scened_vec3 b) {
            fabs(a.y - b.y) <= SCALE_NOISE * fabs(b.y) && fabs(a.z - b.z) <= SCALE_NOISE * fabs(b.z);
 }
 
-static bool is_same_affine(const affine *a, const affine *b) {
-    return vec3_equal(a->origin, b->origin) && vec3_equal(a->axes.x, b->axes.x) &&
-           vec3_equal(a->axes.y, b->axes.y) && vec3_equal(a->axes.z, b->axes.z);
-}
-
 // ---- From the body to the node -----------------------------------------------------------------
 
 /// Whether a node's children can turn without changing their shape.
 static bool is_evenly_scaled(scened_scene *scene, slot node) {
     affine transform = node_world(&scene->nodes, node);
-    placement parts;
-    return split_axes(scene, node_id(&scene->nodes, node), &transform.axes, &parts) &&
-           is_same_scale(parts.scale, (scened_vec3){parts.scale.x, parts.scale.x, parts.scale.x});
+    placement posture;
+    return split_axes(scene, node_id(&scene->nodes, node), &transform.axes, &posture) &&
+           is_same_scale(posture.scale,
+                         (scened_vec3){posture.scale.x, posture.scale.x, posture.scale.x});
 }
 
 void body_write_pose(physics_world *self, body *own) {
@@ -155,20 +151,24 @@ void body_write_pose(physics_world *self, body *own) {
 
 // ---- From the node to the body -----------------------------------------------------------------
 
-static void drop_solid(physics_world *self, body *own) {
-    if (!own->solid)
-        return;
-    assert(self->solid_count > 0);
+/// Its solid goes too, but its sections and its motion stay.
+static void drop_shape(physics_world *self, body *own) {
     if (body_is_simulated(own))
         own->motion = engine_motion(own->solid);
-    engine_remove(self->engine, own->solid);
+    if (own->solid) {
+        assert(self->solid_count > 0);
+        engine_remove(self->engine, own->solid);
+        self->solid_count--;
+    }
+    shape_free(own->shape);
     own->solid = NULL;
-    self->solid_count--;
+    own->shape = NULL;
 }
 
 void body_withdraw(physics_world *self, body *own) {
-    drop_solid(self, own);
-    collider_drop(self, own);
+    drop_shape(self, own);
+    sections_merge(self, own);
+    collider_release_files(own);
     own->is_placed = false;
 }
 
@@ -241,21 +241,19 @@ static scened_status place(physics_world *self, body *own, scened_error *error) 
     if (vec3_reach(own->placed.origin) > MAX_BODY_DISTANCE)
         return FAIL(error, SCENED_LIMIT, "it is farther than %g from the world's origin",
                     MAX_BODY_DISTANCE);
-    placement parts;
-    split_axes(self->scene, own->node, &own->placed.axes, &parts);
+    placement posture;
+    split_axes(self->scene, own->node, &own->placed.axes, &posture);
     scened_vec3 shear = shear_of(&own->placed.axes);
     bool is_sheared_anew = !body_moves_itself(own) && own->settings.shape.kind >= OUTLINE_HULL &&
                            vec3_reach(vec3_sub(shear, own->shear)) > SCALE_NOISE;
-    bool is_stretched = !is_same_scale(parts.scale, own->scale) || is_sheared_anew;
+    bool is_stretched = !is_same_scale(posture.scale, own->scale) || is_sheared_anew;
     if (is_stretched)
         sections_merge(self, own);
     if (!own->shape || is_stretched) {
         own->shear = shear;
-        drop_solid(self, own);
-        shape_free(own->shape);
-        own->shape = NULL;
-        own->scale = (scened_vec3){tidy_scale(parts.scale.x), tidy_scale(parts.scale.y),
-                                   tidy_scale(parts.scale.z)};
+        drop_shape(self, own);
+        own->scale = (scened_vec3){tidy_scale(posture.scale.x), tidy_scale(posture.scale.y),
+                                   tidy_scale(posture.scale.z)};
         if (!self->engine)
             self->engine = engine_create();
         if (!self->engine)
@@ -270,9 +268,9 @@ static scened_status place(physics_world *self, body *own, scened_error *error) 
         return SCENED_OK;
     }
     if (body_is(own, SCENED_BODY_CHARACTER))
-        parts.rotation = QUAT_IDENTITY;
-    rigid_pose pose = {vec3_add(own->placed.origin, quat_apply(parts.rotation, own->centre)),
-                       parts.rotation};
+        posture.rotation = QUAT_IDENTITY;
+    rigid_pose pose = {vec3_add(own->placed.origin, quat_apply(posture.rotation, own->centre)),
+                       posture.rotation};
     if (own->solid && vec3_equal(pose.position, own->pose.position) &&
         quat_equal(pose.rotation, own->pose.rotation))
         return SCENED_OK;
@@ -309,7 +307,7 @@ static void set_problem(physics_world *self, body *own, const char *problem) {
 
 static void follow_node(physics_world *self, body *own, slot node) {
     affine now = node_world(&self->scene->nodes, node);
-    if (own->is_placed && is_same_affine(&now, &own->placed))
+    if (own->is_placed && affine_equal(&now, &own->placed))
         return;
     // When physics moves a parent, the bodies under it that move themselves stay where they are.
     if (own->is_placed && own->solid && self->is_writing && body_moves_itself(own) &&
@@ -387,9 +385,7 @@ void body_regather(physics_world *self, body *own) {
     bool was_driven = own->solid && body_is(own, SCENED_BODY_KINEMATIC);
     rigid_pose previous = own->previous;
     scened_vec3 centre = own->centre;
-    drop_solid(self, own);
-    shape_free(own->shape);
-    own->shape = NULL;
+    drop_shape(self, own);
     own->is_placed = false;
     body_refresh(self, own->node);
     // It still carries what rides on it in this tick. A hull's centre may have moved within it.
@@ -632,7 +628,7 @@ static void destroy(void *owner) {
     free(self);
 }
 
-static scened_status enable(scened_scene *scene, file_cache *files) {
+scened_status physics_enable(scened_scene *scene, file_cache *files) {
     if (scene->simulation.self)
         return SCENED_OK;
     physics_world *self = calloc(1, sizeof *self);
@@ -664,10 +660,6 @@ static scened_status enable(scened_scene *scene, file_cache *files) {
     return SCENED_OK;
 }
 
-scened_status physics_enable(scened_scene *scene, file_cache *files) {
-    return enable(scene, files);
-}
-
 scened_status scened_enable_physics(scened_scene *scene) {
-    return enable(scene, NULL);
+    return physics_enable(scene, NULL);
 }

@@ -251,8 +251,13 @@ scened_status collider_build(physics_world *self, body *own, scened_error *error
 /// Sets the `shape` of a section that is split off. False if it cannot be had at once.
 bool collider_build_section(physics_world *self, section *one);
 
-/// Lets go of the shapes and the files.
-void collider_drop(physics_world *self, body *own);
+void collider_release_files(body *own);
+
+// ---- hull.c -------------------------------------------------------------------------------------
+
+/// The shape's origin is its centre of mass, which is at `centre` among the pieces. Gives NULL if
+/// memory ran out, or if the pieces enclose no volume, which sets `is_flat`.
+shape *hull_create(const mesh_piece *pieces, size_t count, scened_vec3 *centre, bool *is_flat);
 
 // ---- sections.c --------------------------------------------------------------------------------
 

@@ -8,7 +8,7 @@
 #include "server/service/stage.h"
 
 #include "protocol/support/error.h"
-#include "server/assets/animation.h"
+#include "server/assets/assets.h"
 #include "server/physics/physics.h"
 #include "server/scene/scene.h"
 #include "server/service/messages.h"

@@ -420,6 +420,23 @@ test('a mesh that cannot be unpacked, or a broken texture, is left out alone', a
   assert.match(warnings.join(), /meshes\[0\] was left out.*a texture was.*a sampler was/);
 });
 
+test('a mesh that is left out takes back what it required', async (t) => {
+  const { client, load } = await startWithFiles(t);
+  const unlit = { extensions: { KHR_materials_unlit: {} } };
+  const used = { extensionsUsed: ['KHR_materials_unlit'], materials: [unlit] };
+  const sound = new Gltf(used);
+  sound.add('nodes', { mesh: sound.triangle(1, { material: 0 }) });
+  const broken = new Gltf({ ...used, extensionsRequired: used.extensionsUsed });
+  const extensions = { KHR_draco_mesh_compression: { bufferView: 99 } };
+  broken.add('nodes', { mesh: broken.triangle(1, { material: 0, extensions }) });
+  await load('a.glb', sound);
+  await load('b.glb', broken);
+  const { document, warnings } = await client.call('export', { format: 'gltf' });
+  assert.match(warnings.join(), /"b.glb": meshes\[0\] was left out/);
+  assert.deepEqual(document.extensionsUsed, ['KHR_materials_unlit']);
+  assert.equal(document.extensionsRequired, undefined);
+});
+
 test('a camera is infinite in the export only if it is in the scene', async (t) => {
   const { client, load } = await startWithFiles(t);
   const cameras = [{ name: 'lens', type: 'perspective', perspective: { yfov: 1, znear: 1 } }];

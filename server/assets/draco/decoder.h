@@ -8,24 +8,23 @@
 extern "C" {
 #endif
 
-typedef struct draco_mesh draco_mesh;
-
 /// Only bodies need the triangles, so a build without physics has no decoder.
-bool draco_is_built_in(void);
+extern const bool draco_is_built_in;
 
-/// After SCENED_OK, end with draco_free().
-scened_status draco_decode(const char *bytes, size_t size, draco_mesh **mesh, scened_error *error);
-void draco_free(draco_mesh *mesh);
+/// Numbers that are wanted from a mesh: its indices if `width` is 1, and otherwise the attribute
+/// with this `id`, as it is stored.
+typedef struct draco_array {
+    const char *name; ///< NULL if it is not wanted after all.
+    uint32_t id;
+    size_t width;
+    size_t count;  ///< Of the elements that were found.
+    float *values; ///< They are the caller's, whatever the result.
+} draco_array;
 
-size_t draco_vertex_count(const draco_mesh *mesh);
-
-/// Three for each triangle.
-size_t draco_index_count(const draco_mesh *mesh);
-void draco_read_indices(const draco_mesh *mesh, float *indices);
-
-/// Writes `width` numbers for each vertex, as they are stored. False if no attribute has that id
-/// and that width.
-bool draco_read_attribute(const draco_mesh *mesh, uint32_t id, size_t width, float *values);
+/// `allocate` gives NULL only with a cause in `error`.
+scened_status draco_decode(const char *bytes, size_t size, draco_array *arrays, size_t count,
+                           void *(*allocate)(void *owner, size_t size), void *owner,
+                           scened_error *error);
 
 #ifdef __cplusplus
 }

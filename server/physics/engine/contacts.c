@@ -1,6 +1,6 @@
 // The points where two bodies touch, or soon may.
 //
-// Each convex part that is near gives a normal. The faces of the two sides that look along it are
+// Each convex cell that is near gives a normal. The faces of the two sides that look along it are
 // clipped against each other, which gives the corners of the patch where they meet. The patches of
 // a mesh's triangles are then thinned to a few points for each direction.
 //
@@ -51,7 +51,7 @@ static scened_vec3 sliding_velocity(const engine_body *body, const rigid_motion 
 /// A body that slides over flush tiles is nearest to the next tile's edge, and that normal would
 /// stop it or throw it up. But any plane that parts two shapes keeps them apart, so a direction in
 /// which the body is held up already is used if it parts them too, give or take a low lip.
-static scened_vec3 avoid_seam(const collider *self, const convex *part, const separation *found) {
+static scened_vec3 avoid_seam(const collider *self, const convex *cell, const separation *found) {
     const double lip = 2.5 * self->tolerance, slower = 1e-3, sharp_turn = 0.7;
     scened_vec3 velocity = vec3_sub(
         sliding_velocity(self->pair->a, &self->motion_a, vec3_sub(found->point, self->centre_a)),
@@ -62,8 +62,8 @@ static scened_vec3 avoid_seam(const collider *self, const convex *part, const se
     for (const hint *each = self->hints; each < self->hints + self->hint_count; each++) {
         // At the foot of a ramp, it is the ramp's own face that parts them.
         scened_vec3 axes[] = {each->normal, each->normal};
-        if (each->is_of_a && part->face_count)
-            axes[1] = part->normals[convex_facing(part, each->normal)];
+        if (each->is_of_a && cell->face_count)
+            axes[1] = cell->normals[convex_facing(cell, each->normal)];
         else if (!each->is_of_a && self->a.face_count)
             axes[1] = vec3_negate(self->a.normals[convex_facing(&self->a, vec3_negate(axes[0]))]);
         for (int i = 0; i < 2; i++) {
@@ -74,7 +74,7 @@ static scened_vec3 avoid_seam(const collider *self, const convex *part, const se
             bool wins_tie = !is_settled && (!each->is_guess || likeness < sharp_turn);
             bool is_better = closing < least_closing + (wins_tie ? slower : -slower);
             if (is_better && likeness > -sharp_turn && likeness <= SAME_DIRECTION &&
-                convex_gap_along(&self->a, part, axes[i]) >= -lip) {
+                convex_gap_along(&self->a, cell, axes[i]) >= -lip) {
                 best = axes[i];
                 least_closing = closing;
                 is_settled = true;
@@ -86,9 +86,9 @@ static scened_vec3 avoid_seam(const collider *self, const convex *part, const se
 
 /// The body on whose face a normal stands, or NULL. What cannot move comes first, and gives its
 /// face's exact normal, or that would drift from step to step as a support.
-static const engine_body *find_face(const collider *self, const convex *part, scened_vec3 *normal) {
+static const engine_body *find_face(const collider *self, const convex *cell, scened_vec3 *normal) {
     const engine_body *bodies[] = {self->pair->b, self->pair->a};
-    const convex *sides[] = {part, &self->a};
+    const convex *sides[] = {cell, &self->a};
     for (int i = 0, side = !is_movable(self->pair->a); i < 2; i++, side = !side) {
         if (!sides[side]->face_count)
             continue;
@@ -160,17 +160,17 @@ typedef struct polygon {
 } polygon;
 
 /// The side of a core that looks in a direction. Gives its normal, or zero if it has no faces.
-static scened_vec3 side_of(const convex *part, scened_vec3 direction, polygon *side) {
-    if (!part->face_count) {
-        side->count = part->vertex_count;
-        memcpy(side->corners, part->vertices, side->count * sizeof *side->corners);
+static scened_vec3 side_of(const convex *cell, scened_vec3 direction, polygon *side) {
+    if (!cell->face_count) {
+        side->count = cell->vertex_count;
+        memcpy(side->corners, cell->vertices, side->count * sizeof *side->corners);
         return vec3_all(0);
     }
-    uint32_t face = convex_facing(part, direction);
-    side->count = part->faces[face].count;
+    uint32_t face = convex_facing(cell, direction);
+    side->count = cell->faces[face].count;
     for (uint32_t i = 0; i < side->count; i++)
-        side->corners[i] = convex_corner(part, face, i);
-    return part->normals[face];
+        side->corners[i] = convex_corner(cell, face, i);
+    return cell->normals[face];
 }
 
 /// Keeps what is on the `inward` side of the plane through `origin`.
@@ -218,11 +218,11 @@ static void add_point(collider *self, scened_vec3 normal, scened_vec3 on_b, doub
 }
 
 /// Adds the corners of the patch where the two sides meet, and gives the least of their gaps.
-static double add_patch(collider *self, const convex *part, scened_vec3 normal,
+static double add_patch(collider *self, const convex *cell, scened_vec3 normal,
                         const engine_body *face_of) {
     polygon of_a, of_b, spare;
     scened_vec3 plane_a = side_of(&self->a, vec3_negate(normal), &of_a);
-    scened_vec3 plane_b = side_of(part, normal, &of_b);
+    scened_vec3 plane_b = side_of(cell, normal, &of_b);
     double facing_a = -vec3_dot(plane_a, normal), facing_b = vec3_dot(plane_b, normal);
     if (of_a.count == 2 && of_b.count == 2) {
         // Capsules that lie side by side touch along a line. Others have just their nearest point.
@@ -246,8 +246,8 @@ static double add_patch(collider *self, const convex *part, scened_vec3 normal,
         double height = vec3_dot(is_b_reference ? plane_b : plane_a,
                                  vec3_sub(patch->corners[i], reference->corners[0])) /
                         facing;
-        double gap = height - self->a.radius - part->radius;
-        double lift = part->radius - (is_b_reference ? height : 0);
+        double gap = height - self->a.radius - cell->radius;
+        double lift = cell->radius - (is_b_reference ? height : 0);
         if (gap <= self->reach)
             add_point(self, normal, vec3_add_scaled(patch->corners[i], normal, lift), gap, face_of);
         least = min_of(least, gap);
@@ -263,21 +263,21 @@ static bool is_left_to_sweep(const collider *self, double gap, double speed, boo
     return gap > self->tolerance && !is_on_face && speed * self->engine->delta > self->reach;
 }
 
-static void collide_part(void *context, const convex *part) {
+static void collide_cell(void *context, const convex *cell) {
     collider *self = context;
-    separation found = convex_separation(&self->a, part, self->reach);
+    separation found = convex_separation(&self->a, cell, self->reach);
     if (found.gap > self->reach)
         return;
-    scened_vec3 normal = avoid_seam(self, part, &found);
+    scened_vec3 normal = avoid_seam(self, cell, &found);
     bool is_at_seam = !vec3_equal(normal, found.normal);
-    const engine_body *face_of = find_face(self, part, &normal);
+    const engine_body *face_of = find_face(self, cell, &normal);
     if (found.gap < self->nearest.gap) {
         self->nearest.gap = found.gap;
         self->nearest.point = found.point;
         self->nearest.normal = normal;
     }
     size_t before = self->engine->candidates.count;
-    double least = add_patch(self, part, normal, face_of);
+    double least = add_patch(self, cell, normal, face_of);
     // The nearest point is not always on the faces that look along the normal.
     double slop = self->tolerance / 10;
     if (is_at_seam ? least == INFINITY && found.gap <= slop : least > found.gap + slop) {
@@ -518,7 +518,7 @@ bool find_contacts(engine *self, body_pair *pair, double time, bool is_impact) {
         add_hints(&work, pair->a);
         add_hints(&work, pair->b);
         shape_visit(pair->b->shape,
-                    &(box_path){.from = box_centre(&box), .extent = box_extent(&box)}, collide_part,
+                    &(box_path){.from = box_centre(&box), .extent = box_extent(&box)}, collide_cell,
                     &work);
     }
     update_report(pair, &work, pair->step != self->step);

@@ -3,7 +3,7 @@
 #define TESTS_UNIT_SUPPORT_RANDOM_SHAPES_H
 
 #include "collision/query.h"
-#include "server/physics/hull.h"
+#include "server/physics/world.h"
 #include "tests/unit/support/check.h"
 #include "tests/unit/support/random.h"
 

@@ -1,8 +1,9 @@
-// From a glTF file to nodes, and from nodes to a glTF document. Any thread may do either.
-#ifndef SERVER_ASSETS_CONVERT_H
-#define SERVER_ASSETS_CONVERT_H
+// What the server does with glTF: it loads files, exports nodes, and plays clips. Any thread may do
+// the first two.
+#ifndef SERVER_ASSETS_ASSETS_H
+#define SERVER_ASSETS_ASSETS_H
 
-#include "server/assets/gltf.h"
+#include "server/assets/file_cache.h"
 #include "server/scene/image.h"
 
 #include <stdatomic.h>
@@ -10,9 +11,10 @@
 /// As `scene`: the one that the file prefers. In a file with none, every node that has no parent.
 #define GLTF_DEFAULT_SCENE SIZE_MAX
 
-/// Fills an open, empty image. Its top is a node called `name` that holds the scene.
-scened_status gltf_import(gltf *file, size_t scene, const char *name, scene_image *plan,
-                          scened_error *error);
+/// Fills an open, empty image. Its top is a node called `name` that holds the scene. For a file,
+/// `*clips` is for file_cache_put(), or else to be released, whatever the result.
+scened_status gltf_import(const source *from, size_t scene, const char *name, scene_image *plan,
+                          cached_file **clips, scened_error *error);
 
 typedef struct gltf_export_options {
     const asset_folder *folder;
@@ -27,5 +29,11 @@ typedef struct gltf_export_options {
 /// Appends a document that needs no other file to `out`, and what it lacks to `warnings`.
 scened_status gltf_export(scene_image *plan, const gltf_export_options *options, buffer *out,
                           warning_list *warnings, scened_error *error);
+
+/// Reads the clips of a file.
+extern const file_reader clip_reader;
+
+/// Registers the behavior `animation`.
+scened_status animation_register(scened_scene *scene, file_cache *files);
 
 #endif
