@@ -2,7 +2,7 @@
 // those, the time that a search takes tells it nothing. A guest's token is its id with a signature,
 // so guests take no memory however many come.
 //
-// The file is read and checked whole before the keyring adopts it. A token that leaves the file is
+// The keyring adopts the whole file or none of it. A token that leaves the file is
 // retired and not deleted, so that it has the same client id if it comes back.
 #include "server/access/tokens.h"
 
@@ -193,29 +193,6 @@ static scened_status read_line(token_list *list, char *line, size_t number, scen
     return SCENED_OK;
 }
 
-static int compare_tokens(const void *left, const void *right) {
-    const listed_token *a = left, *b = right;
-    int order = strcmp(a->token, b->token);
-    return order ? order : (a->line > b->line) - (a->line < b->line);
-}
-
-static int compare_lines(const void *left, const void *right) {
-    const listed_token *a = left, *b = right;
-    return (a->line > b->line) - (a->line < b->line);
-}
-
-static scened_status refuse_repeats(listed_token *tokens, size_t count, scened_error *error) {
-    if (count < 2)
-        return SCENED_OK;
-    qsort(tokens, count, sizeof *tokens, compare_tokens);
-    for (size_t i = 1; i < count; i++)
-        if (strcmp(tokens[i - 1].token, tokens[i].token) == 0)
-            return FAIL(error, SCENED_INVALID_ARGUMENT, "line %zu: line %zu has the same token",
-                        tokens[i].line, tokens[i - 1].line);
-    qsort(tokens, count, sizeof *tokens, compare_lines);
-    return SCENED_OK;
-}
-
 scened_status tokens_file_parse(token_list *list, scened_error *error) {
     if (!buffer_text(&list->text))
         return FAIL_MEMORY(error);
@@ -231,7 +208,7 @@ scened_status tokens_file_parse(token_list *list, scened_error *error) {
         if (read_line(list, line, number, error) != SCENED_OK)
             return error_add_context(error, "line %zu", number);
     }
-    return refuse_repeats(list->tokens.items, list->tokens.count, error);
+    return SCENED_OK;
 }
 
 static scened_status read_bytes(buffer *text, FILE *file, scened_error *error) {
@@ -249,6 +226,7 @@ static scened_status read_bytes(buffer *text, FILE *file, scened_error *error) {
 }
 
 scened_status tokens_file_read(token_list *list, const char *path, scened_error *error) {
+    list->path = path;
     FILE *file = fopen(path, "rbe");
     scened_status status = file ? read_bytes(&list->text, file, error)
                                 : FAIL(error, SCENED_IO_ERROR, "%s", strerrordesc_np(errno));
@@ -327,29 +305,21 @@ static bool is_retired(const token_key *key) {
     return key->origin == ORIGIN_FILE && !key->rights;
 }
 
-/// Takes over the rights of `given`.
-static scened_status insert(keyring *self, const token_key *given, token_key **added,
-                            scened_error *error) {
+scened_status keyring_restore(keyring *self, const token_key *stored, scened_error *error) {
     token_key *made = malloc(sizeof *made);
     if (made)
-        *made = *given;
-    token_key **stored = made ? tsearch(made, &self->by_digest, compare_keys) : NULL;
-    if (!stored || *stored != made) {
-        free(given->rights);
+        *made = *stored;
+    token_key **found = made ? tsearch(made, &self->by_digest, compare_keys) : NULL;
+    if (!found || *found != made) {
+        free(stored->rights);
         free(made);
-        return stored ? FAIL(error, SCENED_CONFLICT, "a token is there twice") : FAIL_MEMORY(error);
+        return found ? FAIL(error, SCENED_CONFLICT, "a token is there twice") : FAIL_MEMORY(error);
     }
     LIST_INSERT_HEAD(&self->keys, made, link);
     self->count++;
     self->retired += is_retired(made);
     note_expiry(self, made->expires);
-    *added = made;
     return SCENED_OK;
-}
-
-scened_status keyring_restore(keyring *self, const token_key *stored, scened_error *error) {
-    token_key *added;
-    return insert(self, stored, &added, error);
 }
 
 static void free_key(void *unwanted) {
@@ -365,30 +335,20 @@ static void delete_key(keyring *self, token_key *unwanted) {
     free_key(unwanted);
 }
 
-/// Gives the key a new id unless it has one.
-static scened_status add_key(keyring *self, token_key fresh, token_key **added,
-                             scened_error *error) {
+/// Takes over the rights of `fresh`, and gives it a new id unless it has one. It is then the first
+/// of `keys`.
+static scened_status add_key(keyring *self, token_key fresh, scened_error *error) {
     if (!is_retired(&fresh) && self->count - self->retired >= MAX_KEYS) {
         free(fresh.rights);
         return FAIL(error, SCENED_LIMIT, "the server keeps at most %d tokens", MAX_KEYS);
     }
-    TRY(insert(self, &fresh, added, error));
     if (!fresh.client)
-        (*added)->client = ++*self->last_client_id;
-    scened_status status = self->observer->on_added(self->owner, *added, error);
+        fresh.client = ++*self->last_client_id;
+    TRY(keyring_restore(self, &fresh, error));
+    scened_status status = self->observer->on_added(self->owner, LIST_FIRST(&self->keys), error);
     if (status != SCENED_OK)
-        delete_key(self, *added);
+        delete_key(self, LIST_FIRST(&self->keys));
     return status;
-}
-
-/// add_key(), with the digest of `token`.
-static scened_status add(keyring *self, const char *token, token_key fresh, token_key **added,
-                         scened_error *error) {
-    if (!make_digest(self, token, strlen(token), fresh.digest)) {
-        free(fresh.rights);
-        return FAIL_MEMORY(error);
-    }
-    return add_key(self, fresh, added, error);
 }
 
 void keyring_free(keyring *self) {
@@ -399,27 +359,29 @@ void keyring_free(keyring *self) {
 // ---- Tokens from the file ----------------------------------------------------------------------
 
 /// A new key has no rights yet, so it changes nothing if a later one fails.
-static scened_status match_listed(keyring *self, const listed_token *listed, scened_error *error) {
-    token_key fresh = {.origin = ORIGIN_FILE, .expires = INFINITY};
+static scened_status match_listed(keyring *self, listed_token *listed, scened_error *error) {
+    token_key fresh = {.origin = ORIGIN_FILE, .expires = INFINITY, .listed = listed};
     if (!make_digest(self, listed->token, strlen(listed->token), fresh.digest))
         return FAIL_MEMORY(error);
     token_key *known = find_key(self, &fresh);
     if (!known)
-        TRY(add_key(self, fresh, &known, error));
+        return add_key(self, fresh, error);
     if (known->origin != ORIGIN_FILE)
         return FAIL(error, SCENED_CONFLICT, "the server gave that token out itself");
+    if (known->listed)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "line %zu has the same token",
+                    known->listed->line);
     known->listed = listed;
     return SCENED_OK;
 }
 
-static void apply_listed(keyring *self, token_key *known, token_list *list) {
+static void apply_listed(keyring *self, token_key *known) {
     grant *old = known->rights;
     self->retired += (size_t)(old != NULL) - (known->listed != NULL);
     known->rights = NULL;
     if (known->listed) {
-        listed_token *own = &list->tokens.items[known->listed - list->tokens.items];
-        known->rights = own->rights;
-        own->rights = NULL;
+        known->rights = known->listed->rights;
+        known->listed->rights = NULL;
     }
     if (old && !(known->rights && grant_equal(old, known->rights)))
         self->observer->on_ended(self->owner, known->client, known->rights ? "changed" : "revoked");
@@ -449,31 +411,30 @@ static void forget_oldest_retired(keyring *self) {
     free(all);
 }
 
-static scened_status check_room(const keyring *self, const token_list *list, scened_error *error) {
+static scened_status match_all(keyring *self, token_list *list, scened_error *error) {
     size_t others = 0;
     for (const token_key *each = LIST_FIRST(&self->keys); each; each = LIST_NEXT(each, link))
         others += each->origin != ORIGIN_FILE;
-    if (list->tokens.count + others <= MAX_KEYS)
-        return SCENED_OK;
-    return FAIL(error, SCENED_LIMIT,
-                "--tokens: the server keeps at most %d tokens, and has %zu beside the file's %zu",
-                MAX_KEYS, others, list->tokens.count);
+    if (list->tokens.count + others > MAX_KEYS)
+        return FAIL(error, SCENED_LIMIT,
+                    "the server keeps at most %d tokens, and has %zu beside the file's %zu",
+                    MAX_KEYS, others, list->tokens.count);
+    for (size_t i = 0; i < list->tokens.count; i++)
+        if (match_listed(self, &list->tokens.items[i], error) != SCENED_OK)
+            return error_add_context(error, "line %zu", list->tokens.items[i].line);
+    return SCENED_OK;
 }
 
 scened_status keyring_adopt(keyring *self, token_list *list, scened_error *error) {
-    TRY(check_room(self, list, error));
-    scened_status status = SCENED_OK;
-    for (size_t i = 0; i < list->tokens.count && status == SCENED_OK; i++)
-        if (match_listed(self, &list->tokens.items[i], error) != SCENED_OK)
-            status = error_add_context(error, "--tokens: line %zu", list->tokens.items[i].line);
+    scened_status status = match_all(self, list, error);
     for (token_key *each = LIST_FIRST(&self->keys); each; each = LIST_NEXT(each, link)) {
         if (status == SCENED_OK && each->origin == ORIGIN_FILE)
-            apply_listed(self, each, list);
+            apply_listed(self, each);
         each->listed = NULL;
     }
-    if (status == SCENED_OK)
-        forget_oldest_retired(self);
-    return status;
+    forget_oldest_retired(self);
+    return status == SCENED_OK ? status
+                               : error_add_context(error, "--tokens \"%.200s\"", list->path);
 }
 
 // ---- Tokens that the server makes --------------------------------------------------------------
@@ -481,15 +442,14 @@ scened_status keyring_adopt(keyring *self, token_list *list, scened_error *error
 scened_status keyring_create(keyring *self, grant *rights, double expires,
                              char token[NEW_TOKEN_ROOM], uint64_t *client, scened_error *error) {
     uint8_t bytes[TOKEN_BYTES];
-    if (RAND_bytes(bytes, sizeof bytes) != 1 || !write_hex(token, NEW_TOKEN_ROOM, bytes)) {
+    token_key fresh = {.origin = ORIGIN_CREATED, .rights = rights, .expires = expires};
+    if (RAND_bytes(bytes, sizeof bytes) != 1 || !write_hex(token, NEW_TOKEN_ROOM, bytes) ||
+        !make_digest(self, token, strlen(token), fresh.digest)) {
         free(rights);
-        return FAIL(error, SCENED_IO_ERROR, "the system gave no random bytes");
+        return FAIL(error, SCENED_IO_ERROR, "the system gave no random bytes, or no memory");
     }
-    token_key *added;
-    TRY(add(self, token,
-            (token_key){.origin = ORIGIN_CREATED, .rights = rights, .expires = expires}, &added,
-            error));
-    *client = added->client;
+    TRY(add_key(self, fresh, error));
+    *client = *self->last_client_id;
     return SCENED_OK;
 }
 
@@ -497,12 +457,11 @@ static scened_status revoke_guest(keyring *self, uint64_t client, scened_error *
     if (!self->guest_role || client == 0 || client > *self->last_client_id)
         return FAIL(error, SCENED_NOT_FOUND, "client %" PRIu64 " has no token", client);
     char token[NEW_TOKEN_ROOM];
-    if (!keyring_guest_token(self, client, token))
+    token_key shut = {.client = client, .origin = ORIGIN_REVOKED_GUEST, .expires = INFINITY};
+    if (!keyring_guest_token(self, client, token) ||
+        !make_digest(self, token, strlen(token), shut.digest))
         return FAIL_MEMORY(error);
-    token_key *added;
-    TRY(add(self, token,
-            (token_key){.client = client, .origin = ORIGIN_REVOKED_GUEST, .expires = INFINITY},
-            &added, error));
+    TRY(add_key(self, shut, error));
     self->observer->on_ended(self->owner, client, "revoked");
     return SCENED_OK;
 }

@@ -57,6 +57,7 @@ typedef struct listed_token {
 
 /// Starts as {0}. Free it whether reading fails or not.
 typedef struct token_list {
+    const char *path;
     buffer text; ///< Holds the tokens.
     ARRAY(listed_token) tokens;
 } token_list;
@@ -89,8 +90,8 @@ typedef struct token_key {
     uint64_t client;
     key_origin origin;
     grant *rights;
-    double expires;             ///< Unix time, or INFINITY.
-    const listed_token *listed; ///< For the length of a reload.
+    double expires;       ///< Unix time, or INFINITY.
+    listed_token *listed; ///< For the length of a reload.
     LIST_ENTRY(token_key) link;
 } token_key;
 
@@ -132,7 +133,8 @@ bool keyring_identify(const keyring *self, const char *token, double now, identi
 bool keyring_guest_token(const keyring *self, uint64_t client, char token[NEW_TOKEN_ROOM]);
 
 /// Makes the list the file's tokens, and takes their rights from it. Whoever loses a token, or has
-/// other rights now, is ended. After a failure the old tokens are still in force.
+/// other rights now, is ended. After a failure, as for a token that is there twice, the old tokens
+/// are still in force.
 scened_status keyring_adopt(keyring *self, token_list *list, scened_error *error);
 
 /// Takes over `rights`, even if it fails.

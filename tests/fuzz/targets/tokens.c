@@ -39,10 +39,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const keyring_observer observer = {allow, allow, refuse_ending};
     uint64_t last_id = 0;
     keyring keys = {.last_client_id = &last_id, .observer = &observer};
-    token_list first = {0}, again = {0};
+    token_list first = {.path = "tokens"}, again = first;
     scened_error error;
-    if (parse(&first, data, size)) {
-        REQUIRE(keyring_adopt(&keys, &first, &error) == SCENED_OK, "%s", error.message);
+    bool is_parsed = parse(&first, data, size);
+    if (is_parsed && keyring_adopt(&keys, &first, &error) != SCENED_OK) {
+        REQUIRE(strstr(error.message, "has the same token"), "%s", error.message);
+    } else if (is_parsed) {
         REQUIRE(parse(&again, data, size), "the same file was refused");
         for (size_t i = 0; i < again.tokens.count; i++)
             check_token(&keys, &again.tokens.items[i]);
