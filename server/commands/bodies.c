@@ -1,6 +1,6 @@
 // Commands that read and steer bodies. What they do cannot be undone, so they are not edits.
 #include "server/commands/table.h"
-#include "server/editing/workspace.h"
+#include "server/editing/editor.h"
 #include "server/physics/physics.h"
 
 static void reply_vector(call *self, const char *key, scened_vec3 v) {
@@ -104,16 +104,9 @@ static scened_status run_get_body(call *self, const arguments *args) {
     return status;
 }
 
-static scened_status check_locks(call *self, scened_id node) {
-    editor *author = self->member->editor;
-    node_storage *nodes = &self->scene->nodes;
-    return locks_check_above(&author->space->locks, slot_of(nodes, node), &author->holder,
-                             storage_fresh_marks(nodes, 1));
-}
-
 static scened_status steer(call *self, const arguments *args, const char *key,
                            scened_status (*apply)(scened_scene *, scened_id, scened_vec3)) {
-    TRY(check_locks(self, args->node));
+    TRY(editor_check_locks(self->member->editor, args->node));
     return apply(self->scene, args->node, argument_vec3(args, key, 0));
 }
 
@@ -134,7 +127,7 @@ static scened_status run_walk(call *self, const arguments *args) {
 }
 
 static scened_status run_apply_impulse(call *self, const arguments *args) {
-    TRY(check_locks(self, args->node));
+    TRY(editor_check_locks(self->member->editor, args->node));
     scened_vec3 point =
         argument(args, "point") ? argument_vec3(args, "point", 0) : (scened_vec3){0};
     return scened_apply_impulse(self->scene, args->node, argument_vec3(args, "impulse", 0),
@@ -143,7 +136,7 @@ static scened_status run_apply_impulse(call *self, const arguments *args) {
 
 static scened_status run_jump(call *self, const arguments *args) {
     bool has_jumped;
-    TRY(check_locks(self, args->node));
+    TRY(editor_check_locks(self->member->editor, args->node));
     TRY(scened_jump(self->scene, args->node, argument_number(args, "speed", 0), &has_jumped));
     reply_bool(self, "jumped", has_jumped);
     return SCENED_OK;

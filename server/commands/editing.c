@@ -49,35 +49,31 @@ static scened_status run_history(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
-static lock_table *locks_of(call *self) {
-    return &self->member->editor->space->locks;
-}
-
 static scened_status run_lock(call *self, const arguments *args) {
-    return locks_take(locks_of(self), args->node, &self->member->editor->holder);
+    return locks_take(self->member->editor, args->node);
 }
 
 static scened_status run_unlock(call *self, const arguments *args) {
-    const lock *found = locks_find(locks_of(self), args->node);
-    if (found && found->holder != &self->member->editor->holder &&
-        self->client->rights->role != SCENED_ROLE_ADMIN)
+    const editor *own = self->member->editor;
+    const lock *found = locks_find(own->space, args->node);
+    if (found && found->holder != own && self->client->rights->role != SCENED_ROLE_ADMIN)
         return FAIL(&self->error, SCENED_FORBIDDEN,
                     "node %" PRIu64 " is locked by client %" PRIu64
                     ", and only an admin can end another's lock",
                     args->node, found->holder->client);
-    locks_release(locks_of(self), args->node);
+    locks_release(own->space, args->node);
     return SCENED_OK;
 }
 
 static scened_status run_locks(call *self, const arguments *args) {
     (void)args;
-    lock_table *locks = locks_of(self);
-    locks_prune(locks);
+    workspace *space = self->member->editor->space;
+    workspace_prune_locks(space);
     reply_open(self, "locks", '[');
-    for (size_t i = 0; i < locks->held.count; i++) {
+    for (size_t i = 0; i < space->locks.count; i++) {
         reply_open(self, NULL, '{');
-        reply_int(self, "node", locks->held.items[i].node);
-        reply_int(self, "client", locks->held.items[i].holder->client);
+        reply_int(self, "node", space->locks.items[i].node);
+        reply_int(self, "client", space->locks.items[i].holder->client);
         reply_close(self, '}');
     }
     reply_close(self, ']');

@@ -13,35 +13,31 @@ static const key_list no_keys = {0};
 workspace *workspace_create(scened_scene *scene, size_t max_steps, size_t max_size) {
     workspace *space = malloc(sizeof *space);
     if (space)
-        *space = (workspace){
-            .scene = scene, .max_steps = max_steps, .max_size = max_size, .locks.scene = scene};
+        *space = (workspace){.scene = scene, .max_steps = max_steps, .max_size = max_size};
     return space;
 }
 
 void workspace_destroy(workspace *space) {
     if (!space)
         return;
-    assert(ledger_is_empty(&space->entries) && space->history_size == 0);
-    locks_free(&space->locks);
+    assert(space->node_entries.count == 0 && space->history_size == 0);
+    free(space->locks.items);
+    id_map_free(&space->lock_places);
     free(space->current.stamps.items);
     free(space->current.doomed_locks.items);
     free(space);
 }
 
-void workspace_prune_locks(workspace *space) {
-    locks_prune(&space->locks);
-}
-
 void workspace_observe_locks(workspace *space, lock_observer *observer, void *user_data) {
-    space->locks.observer = observer;
-    space->locks.observer_data = user_data;
+    space->user_data = user_data;
+    space->on_lock = observer;
 }
 
 editor *editor_create(workspace *space, uint64_t client, void *owner) {
     editor *self = malloc(sizeof *self);
     if (!self)
         return NULL;
-    *self = (editor){.space = space, .holder = {.client = client, .owner = owner}};
+    *self = (editor){.space = space, .client = client, .owner = owner};
     TAILQ_INIT(&self->undo);
     TAILQ_INIT(&self->redo);
     return self;
@@ -51,7 +47,7 @@ void editor_destroy(editor *self) {
     if (!self)
         return;
     editor_keep_history(self, false);
-    locks_release_all(&self->space->locks, &self->holder);
+    locks_release_all(self);
     free(self);
 }
 
@@ -99,7 +95,7 @@ void edit_abort(editor *self) {
     edit *current = &space->current;
     scened_rollback_batch(space->scene);
     while (current->latest)
-        current->latest = memento_free(current->latest, space->scene, &space->entries);
+        current->latest = memento_free(current->latest, space);
     current->doomed_locks.count = 0;
     ARRAY_CLEAR(current->stamps, KEPT_STAMPS);
 }
@@ -126,7 +122,7 @@ scened_status edit_commit(editor *self, const caption *shown) {
     if (self->keeps_history)
         history_trim(self);
     while (current->doomed_locks.count)
-        locks_release(&space->locks, current->doomed_locks.items[--current->doomed_locks.count]);
+        locks_release(space, current->doomed_locks.items[--current->doomed_locks.count]);
     return scened_commit_batch(space->scene);
 }
 
@@ -136,11 +132,7 @@ static scened_status remember(editor *self, slot node, field_set what, key_list 
     workspace *space = self->space;
     if (!self->keeps_history)
         return SCENED_OK;
-    memento *made;
-    TRY(memento_create(space->scene, &space->entries, node, what, keys, &made));
-    made->earlier = space->current.latest;
-    space->current.latest = made;
-    space->current.size += made->size;
+    TRY(memento_add(space, node, what, keys));
     if (space->current.size + STEP_ALLOWANCE > space->max_size)
         return FAIL(&space->scene->error, SCENED_LIMIT,
                     "undoing this edit would take more than --max-history-size (%zu bytes); make "
@@ -155,36 +147,15 @@ static scened_status plan_stamp(workspace *space, stamp *due) {
 
 static scened_status stamp_field(workspace *space, scened_id node, node_field field,
                                  const char *key) {
-    field_entry *entry = ledger_field(&space->entries, node, field, key);
+    field_entry *entry = ledger_field(space, node, field, key);
     return entry ? plan_stamp(space, &entry->written) : SCENED_OK;
-}
-
-node_entry *edit_nearest_entry(workspace *space, slot node, uint32_t mark) {
-    node_storage *nodes = &space->scene->nodes;
-    for (; node && node_visit(nodes, node, mark); node = node_parent(nodes, node)) {
-        node_entry *entry = ledger_node(&space->entries, node_id(nodes, node));
-        if (entry)
-            return entry;
-    }
-    return NULL;
 }
 
 /// A node that a behavior has spawned has no entry, yet it goes when its ancestor's creation is
 /// undone. So a write to it counts as one to that ancestor.
 static scened_status stamp_node(workspace *space, slot node, uint32_t mark) {
-    node_entry *entry = edit_nearest_entry(space, node, mark);
+    node_entry *entry = ledger_nearest(space, node, mark);
     return entry ? plan_stamp(space, &entry->written) : SCENED_OK;
-}
-
-static uint32_t fresh_mark(const editor *self) {
-    return storage_fresh_marks(&self->space->scene->nodes, 1);
-}
-
-static scened_status check_locks(editor *self, slot node) {
-    lock_table *locks = &self->space->locks;
-    return locks_has_others(locks, &self->holder)
-               ? locks_check_above(locks, node, &self->holder, fresh_mark(self))
-               : SCENED_OK;
 }
 
 static void make_subject(edit *current, scened_id node) {
@@ -199,7 +170,7 @@ static scened_status begin_node(editor *self, scened_id id, slot *node) {
     TRY(find_to_edit(space->scene, id, node));
     if (space->current.subject == id)
         return SCENED_OK;
-    TRY(check_locks(self, *node));
+    TRY(editor_check_locks(self, id));
     TRY(scene_revise(space->scene, *node));
     make_subject(&space->current, id);
     return SCENED_OK;
@@ -207,13 +178,18 @@ static scened_status begin_node(editor *self, scened_id id, slot *node) {
 
 /// For a parent that gets a child.
 static scened_status enter_parent(editor *self, slot parent) {
-    TRY(check_locks(self, parent));
-    return stamp_node(self->space, parent, fresh_mark(self));
+    TRY(locks_check_above(self, parent, fresh_mark(self->space)));
+    return stamp_node(self->space, parent, fresh_mark(self->space));
+}
+
+/// False if no history is kept, nor could be hurt by a write.
+static bool is_watched(const editor *self) {
+    return self->keeps_history || self->space->node_entries.count > 0;
 }
 
 static scened_status write_fields(editor *self, slot node, field_set what, uint32_t mark) {
     workspace *space = self->space;
-    if (!self->keeps_history && ledger_is_empty(&space->entries))
+    if (!is_watched(self))
         return SCENED_OK;
     const node_storage *nodes = &space->scene->nodes;
     // A sheared matrix cannot be split into a rotation and a scale that stand alone.
@@ -237,25 +213,24 @@ scened_status edit_will_write(editor *self, scened_id node, field_set what) {
         return SCENED_OK;
     slot at;
     TRY(begin_node(self, node, &at));
-    return write_fields(self, at, what, fresh_mark(self));
+    return write_fields(self, at, what, fresh_mark(self->space));
 }
 
 scened_status edit_will_write_many(editor *self, const scened_id *nodes, size_t count,
                                    field_set what) {
     scened_scene *scene = self->space->scene;
-    lock_table *locks = &self->space->locks;
     slot at;
-    uint32_t mark = fresh_mark(self);
-    for (size_t i = 0; i < count && locks_has_others(locks, &self->holder); i++) {
+    uint32_t mark = fresh_mark(self->space);
+    for (size_t i = 0; i < count && self->space->locks.count > 0; i++) {
         TRY(find_to_edit(scene, nodes[i], &at));
-        TRY(locks_check_above(locks, at, &self->holder, mark));
+        TRY(locks_check_above(self, at, mark));
     }
-    mark = fresh_mark(self);
+    mark = fresh_mark(self->space);
     for (size_t i = 0; i < count; i++) {
         TRY(find_to_edit(scene, nodes[i], &at));
         TRY(scene_revise(scene, at));
         // With a history the node gets an entry now, which an earlier climb cannot have stamped.
-        TRY(write_fields(self, at, what, self->keeps_history ? fresh_mark(self) : mark));
+        TRY(write_fields(self, at, what, self->keeps_history ? fresh_mark(self->space) : mark));
     }
     return SCENED_OK;
 }
@@ -267,7 +242,7 @@ scened_status edit_will_write_keys(editor *self, scened_id node, node_field fiel
         TRY(remember(self, at, FIELD_BIT(field), keys));
     for (size_t i = 0; i < keys.count; i++)
         TRY(stamp_field(self->space, node, field, keys.items[i]));
-    return stamp_node(self->space, at, fresh_mark(self));
+    return stamp_node(self->space, at, fresh_mark(self->space));
 }
 
 static scened_status will_write_members(editor *self, scened_id node, node_field field,
@@ -288,7 +263,7 @@ scened_status edit_will_set(editor *self, scened_id node, field_set given,
     if (!self)
         return SCENED_OK;
     TRY(edit_will_write(self, node, given & ~KEYED_FIELDS));
-    FIELDS_EACH (field, given & KEYED_FIELDS)
+    FIELDS_EACH (field, is_watched(self) ? given & KEYED_FIELDS : 0)
         TRY(will_write_members(self, node, field, values[field]));
     return SCENED_OK;
 }
@@ -304,10 +279,9 @@ scened_status edit_will_move(editor *self, scened_id node, scened_id parent) {
         TRY(enter_parent(self, under));
     }
     // Another's locked node may travel with its ancestors, but not out of the scene or into a lock.
-    if (locks_has_others(&space->locks, &self->holder) &&
-        (!parent || locks_cover(&space->locks, under)))
-        TRY(locks_check_below(&space->locks, at, &self->holder));
-    return write_fields(self, at, FIELD_BIT(FIELD_PARENT), fresh_mark(self));
+    if (space->locks.count > 0 && (!parent || locks_cover(space, under)))
+        TRY(locks_check_below(self, at));
+    return write_fields(self, at, FIELD_BIT(FIELD_PARENT), fresh_mark(self->space));
 }
 
 scened_status edit_will_remove(editor *self, scened_id node) {
@@ -315,15 +289,15 @@ scened_status edit_will_remove(editor *self, scened_id node) {
     const node_storage *nodes = &space->scene->nodes;
     slot top;
     TRY(begin_node(self, node, &top));
-    TRY(locks_check_below(&space->locks, top, &self->holder));
+    TRY(locks_check_below(self, top));
     TRY(remember(self, top, FIELD_BIT(CHANGE_REMOVAL), no_keys));
-    if (ledger_is_empty(&space->entries) && space->locks.held.count == 0)
+    if (space->node_entries.count == 0 && space->locks.count == 0)
         return SCENED_OK;
     SUBTREE_EACH (each, nodes, top) {
-        node_entry *entry = ledger_node(&space->entries, node_id(nodes, each));
+        node_entry *entry = ledger_node(space, node_id(nodes, each));
         if (entry)
             TRY(plan_stamp(space, &entry->removed));
-        if (locks_find(&space->locks, node_id(nodes, each)) &&
+        if (locks_find(space, node_id(nodes, each)) &&
             !ARRAY_PUSH(space->current.doomed_locks, node_id(nodes, each)))
             return FAIL_MEMORY(&space->scene->error);
     }
@@ -348,8 +322,10 @@ scened_status edit_has_created(editor *self, scened_id node) {
         return SCENED_OK;
     TRY(remember(self, top, FIELD_BIT(CHANGE_CREATION), no_keys));
     // For nodes that undo has brought back, this says that they no longer count as removed.
-    SUBTREE_EACH (each, nodes, top)
-        if (ledger_node(&space->entries, node_id(nodes, each))->removed.latest)
-            TRY(plan_stamp(space, &ledger_node(&space->entries, node_id(nodes, each))->written));
+    SUBTREE_EACH (each, nodes, top) {
+        node_entry *entry = ledger_node(space, node_id(nodes, each));
+        if (entry->removed.latest)
+            TRY(plan_stamp(space, &entry->written));
+    }
     return SCENED_OK;
 }

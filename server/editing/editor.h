@@ -40,6 +40,9 @@ void editor_destroy(editor *self);
 void editor_keep_history(editor *self, bool keeps_history);
 bool editor_keeps_history(const editor *self);
 
+/// Refuses if another editor's lock covers the node, for a command that is no edit.
+scened_status editor_check_locks(const editor *self, scened_id node);
+
 // ---- Edits -------------------------------------------------------------------------------------
 
 enum {

@@ -17,7 +17,7 @@ static void add_size(editor *self, step *grown, size_t size) {
 static void free_mementos(editor *self, step *emptied) {
     while (emptied->latest) {
         add_size(self, emptied, -emptied->latest->size);
-        emptied->latest = memento_free(emptied->latest, self->space->scene, &self->space->entries);
+        emptied->latest = memento_free(emptied->latest, self->space);
     }
 }
 
@@ -43,7 +43,7 @@ static void take_mementos(editor *self, step *into) {
     memento **link = &space->current.latest;
     while (*link) {
         if (into->latest && memento_is_covered(*link, self, into->first_edit)) {
-            *link = memento_free(*link, space->scene, &space->entries);
+            *link = memento_free(*link, space);
             continue;
         }
         (*link)->edit_number = space->edit_count;
@@ -88,16 +88,6 @@ bool history_add(editor *self, const caption *shown) {
     return true;
 }
 
-/// Gives the first step of `from` the edit under way in place of its own, and moves it to `to`.
-static void history_turn_over(editor *self, step_list *from, step_list *to) {
-    step *turned = TAILQ_FIRST(from);
-    free_mementos(self, turned);
-    take_mementos(self, turned);
-    turned->gesture = NULL;
-    TAILQ_REMOVE(from, turned, link);
-    TAILQ_INSERT_HEAD(to, turned, link);
-}
-
 static void drop_oldest(editor *self) {
     step_list *list = TAILQ_EMPTY(&self->undo) ? &self->redo : &self->undo;
     // The analyzer cannot see that TAILQ_REMOVE() updates the head.
@@ -127,23 +117,15 @@ void history_trim(editor *self) {
 
 // ---- Playing one back --------------------------------------------------------------------------
 
-typedef struct playback {
-    editor *author;
-    scened_scene *scene;
-    const ledger *entries;
-    bool is_hopeless; ///< Whether the failure would only repeat.
-} playback;
-
 /// Sets `*is_gone` if a node that the memento needs was removed by a behavior, which is no
 /// conflict. If a client removed it, that was this one, in a step that is no longer there.
-static scened_status check_nodes(playback *self, const memento *played, bool *is_gone) {
-    size_t needed = played->what == FIELD_BIT(CHANGE_CREATION) ? 1 : played->node_count;
-    for (size_t i = 0; i < needed; i++) {
-        if (scened_exists(self->scene, played->nodes[i]))
+static scened_status check_nodes(const workspace *space, const memento *played, bool *is_gone) {
+    for (size_t i = 0; i < memento_needed_nodes(played); i++) {
+        if (scened_exists(space->scene, played->nodes[i]))
             continue;
-        const node_entry *entry = ledger_node(self->entries, played->nodes[i]);
+        const node_entry *entry = ledger_node(space, played->nodes[i]);
         if (entry->removed.latest && entry->removed.latest >= entry->written.latest)
-            return FAIL(&self->scene->error, SCENED_CONFLICT, "node %" PRIu64 " is gone",
+            return FAIL(&space->scene->error, SCENED_CONFLICT, "node %" PRIu64 " is gone",
                         played->nodes[i]);
         *is_gone = true;
     }
@@ -151,13 +133,13 @@ static scened_status check_nodes(playback *self, const memento *played, bool *is
 }
 
 /// Undoing a creation must not take another client's work with it.
-static scened_status check_doomed(playback *self, const memento *played) {
-    const node_storage *nodes = &self->scene->nodes;
+static scened_status check_doomed(const editor *self, const memento *played) {
+    const node_storage *nodes = &self->space->scene->nodes;
     slot top = slot_of(nodes, played->node);
     SUBTREE_EACH (node, nodes, top) {
-        const node_entry *entry = ledger_node(self->entries, node_id(nodes, node));
-        if (entry && stamp_has_other_since(&entry->written, self->author, played->edit_number))
-            return FAIL(&self->scene->error, SCENED_CONFLICT,
+        const node_entry *entry = ledger_node(self->space, node_id(nodes, node));
+        if (entry && stamp_latest_other(&entry->written, self) > played->edit_number)
+            return FAIL(&self->space->scene->error, SCENED_CONFLICT,
                         "node %" PRIu64 " would go, and another client has since edited it or put "
                         "a node under it",
                         node_id(nodes, node));
@@ -170,7 +152,8 @@ static scened_status declare(editor *author, const memento *played) {
     switch (field) {
     case FIELD_PROPS:
     case FIELD_BEHAVIORS:
-        return edit_will_write_keys(author, played->node, field, memento_keys(played));
+        return edit_will_write_keys(author, played->node, field,
+                                    (key_list){played->keys, played->field_count});
     case FIELD_PARENT:
         return edit_will_move(author, played->node, played->place.parent);
     case CHANGE_CAMERA:
@@ -184,37 +167,36 @@ static scened_status declare(editor *author, const memento *played) {
     }
 }
 
-static scened_status play_one(playback *self, const memento *played) {
-    scened_scene *scene = self->scene;
+/// Leaves `*is_hopeless` set if a failure would only repeat.
+static scened_status play_one(editor *self, const memento *played, bool *is_hopeless) {
+    scened_scene *scene = self->space->scene;
     bool is_gone = false;
-    self->is_hopeless = true;
-    TRY(check_nodes(self, played, &is_gone));
+    *is_hopeless = true;
+    TRY(check_nodes(self->space, played, &is_gone));
     if (is_gone)
         return SCENED_OK;
     if (played->what == FIELD_BIT(CHANGE_CREATION))
         TRY(check_doomed(self, played));
-    self->is_hopeless = false;
+    *is_hopeless = false;
 
-    TRY(declare(self->author, played));
+    TRY(declare(self, played));
     scened_status status = memento_restore(played, scene);
-    if (status == SCENED_CYCLE) {
-        self->is_hopeless = true;
+    *is_hopeless = status == SCENED_CYCLE;
+    if (*is_hopeless)
         return FAIL(&scene->error, SCENED_CONFLICT,
                     "the old parent of node %" PRIu64 " has since been moved under it",
                     played->node);
-    }
     if (status != SCENED_OK || played->what != FIELD_BIT(CHANGE_REMOVAL))
         return status;
     TRY(scene_revise(scene, slot_of(&scene->nodes, played->node)));
-    return edit_has_created(self->author, played->node);
+    return edit_has_created(self, played->node);
 }
 
-static scened_status play_all(playback *self, const step *played) {
-    self->is_hopeless = true;
+static scened_status play_all(editor *self, const step *played, bool *is_hopeless) {
     for (const memento *each = played->latest; each; each = each->earlier)
-        TRY(memento_check(each, self->scene, self->entries, self->author));
+        TRY(memento_check(each, self));
     for (const memento *each = played->latest; each; each = each->earlier)
-        TRY(play_one(self, each));
+        TRY(play_one(self, each, is_hopeless));
     return SCENED_OK;
 }
 
@@ -226,28 +208,31 @@ static void protect_moved(workspace *space, const step *dropped) {
         slot node = each->what == FIELD_BIT(FIELD_PARENT) ? slot_of(nodes, each->node) : NO_SLOT;
         if (!node || node_parent_id(nodes, node) == each->place.parent)
             continue;
-        node_entry *entry = edit_nearest_entry(space, node_parent(nodes, node),
-                                               storage_fresh_marks(&space->scene->nodes, 1));
+        node_entry *entry = ledger_nearest(space, node_parent(nodes, node), fresh_mark(space));
         if (entry)
             stamp_write(&entry->written, NULL, space->edit_count);
     }
 }
 
 scened_status undo_play(editor *self, step_list *from, step_list *to) {
-    workspace *space = self->space;
     step *played = TAILQ_FIRST(from);
     TRY(edit_begin(self));
-    playback run = {self, space->scene, &space->entries, false};
-    scened_status status = play_all(&run, played);
-    if (status == SCENED_OK) {
-        edit_write_stamps(self);
-        history_turn_over(self, from, to);
-        return edit_commit(self, NULL);
-    }
-    edit_abort(self);
-    if (!run.is_hopeless)
+    bool is_hopeless = true;
+    scened_status status = play_all(self, played, &is_hopeless);
+    if (status != SCENED_OK) {
+        edit_abort(self);
+        if (is_hopeless) {
+            protect_moved(self->space, played);
+            history_drop(self, from, played);
+        }
         return status;
-    protect_moved(space, played);
-    history_drop(self, from, played);
-    return status;
+    }
+    // The step takes the edit under way in place of its own. Stamps go before any memento does.
+    edit_write_stamps(self);
+    free_mementos(self, played);
+    take_mementos(self, played);
+    played->gesture = NULL;
+    TAILQ_REMOVE(from, played, link);
+    TAILQ_INSERT_HEAD(to, played, link);
+    return edit_commit(self, NULL);
 }

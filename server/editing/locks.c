@@ -6,118 +6,125 @@
 
 #include <inttypes.h>
 
-void locks_free(lock_table *self) {
-    free(self->held.items);
-    id_map_free(&self->place_of);
+const lock *locks_find(const workspace *space, scened_id node) {
+    uint32_t place = id_map_get(&space->lock_places, node);
+    return place ? &space->locks.items[place - 1] : NULL;
 }
 
-const lock *locks_find(const lock_table *self, scened_id node) {
-    uint32_t place = id_map_get(&self->place_of, node);
-    return place ? &self->held.items[place - 1] : NULL;
+static bool has_rivals(const editor *self) {
+    return self->space->locks.count > self->lock_count;
 }
 
-static scened_status refuse(lock_table *self, const lock *found, slot node, const char *relation) {
-    scened_id id = node_id(&self->scene->nodes, node);
+static scened_status refuse(scened_scene *scene, const lock *found, slot node,
+                            const char *relation) {
+    scened_id id = node_id(&scene->nodes, node);
     if (id == found->node)
-        return FAIL(&self->scene->error, SCENED_CONFLICT,
-                    "node %" PRIu64 " is locked by client %" PRIu64, id, found->holder->client);
-    return FAIL(&self->scene->error, SCENED_CONFLICT,
+        return FAIL(&scene->error, SCENED_CONFLICT, "node %" PRIu64 " is locked by client %" PRIu64,
+                    id, found->holder->client);
+    return FAIL(&scene->error, SCENED_CONFLICT,
                 "node %" PRIu64 " %s node %" PRIu64 ", which is locked by client %" PRIu64, id,
                 relation, found->node, found->holder->client);
 }
 
-scened_status locks_check_above(lock_table *self, slot node, const lock_holder *holder,
-                                uint32_t mark) {
-    node_storage *nodes = &self->scene->nodes;
+scened_status locks_check_above(const editor *self, slot node, uint32_t mark) {
+    if (!has_rivals(self))
+        return SCENED_OK;
+    node_storage *nodes = &self->space->scene->nodes;
     for (slot at = node; at && node_visit(nodes, at, mark); at = node_parent(nodes, at)) {
-        const lock *found = locks_find(self, node_id(nodes, at));
-        if (found && found->holder != holder)
-            return refuse(self, found, node, "is inside");
+        const lock *found = locks_find(self->space, node_id(nodes, at));
+        if (found && found->holder != self)
+            return refuse(self->space->scene, found, node, "is inside");
     }
     return SCENED_OK;
 }
 
-bool locks_cover(const lock_table *self, slot node) {
-    const node_storage *nodes = &self->scene->nodes;
-    while (node && !locks_find(self, node_id(nodes, node)))
+scened_status editor_check_locks(const editor *self, scened_id node) {
+    if (!has_rivals(self))
+        return SCENED_OK;
+    return locks_check_above(self, slot_of(&self->space->scene->nodes, node),
+                             fresh_mark(self->space));
+}
+
+bool locks_cover(const workspace *space, slot node) {
+    const node_storage *nodes = &space->scene->nodes;
+    while (node && !locks_find(space, node_id(nodes, node)))
         node = node_parent(nodes, node);
     return node != NO_SLOT;
 }
 
 /// Climbs from each lock, which is the quicker way if the subtree is large.
-static const lock *find_by_climbing(lock_table *self, slot top, const lock_holder *holder) {
-    node_storage *nodes = &self->scene->nodes;
-    uint32_t mark = storage_fresh_marks(nodes, 1);
-    for (const lock *each = self->held.items; each < self->held.items + self->held.count; each++) {
-        slot at = each->holder == holder ? NO_SLOT : readable_slot(self->scene, each->node);
-        for (; at && node_visit(nodes, at, mark); at = node_parent(nodes, at))
+static scened_status check_by_climbing(const editor *self, slot top) {
+    scened_scene *scene = self->space->scene;
+    uint32_t mark = fresh_mark(self->space);
+    for (size_t i = 0; i < self->space->locks.count; i++) {
+        const lock *each = &self->space->locks.items[i];
+        slot at = each->holder == self ? NO_SLOT : readable_slot(scene, each->node);
+        for (; at && node_visit(&scene->nodes, at, mark); at = node_parent(&scene->nodes, at))
             if (at == top)
-                return each;
+                return refuse(scene, each, top, "contains");
     }
-    return NULL;
-}
-
-static const lock *find_below(lock_table *self, slot top, const lock_holder *holder) {
-    const node_storage *nodes = &self->scene->nodes;
-    size_t visited = 0;
-    SUBTREE_EACH (node, nodes, top) {
-        const lock *found = locks_find(self, node_id(nodes, node));
-        if (found && found->holder != holder)
-            return found;
-        if (++visited > self->held.count)
-            return find_by_climbing(self, top, holder);
-    }
-    return NULL;
-}
-
-scened_status locks_check_below(lock_table *self, slot top, const lock_holder *holder) {
-    const lock *found = locks_has_others(self, holder) ? find_below(self, top, holder) : NULL;
-    return found ? refuse(self, found, top, "contains") : SCENED_OK;
-}
-
-scened_status locks_take(lock_table *self, scened_id node, lock_holder *holder) {
-    scened_scene *scene = self->scene;
-    slot at;
-    TRY(find_to_edit(scene, node, &at));
-    TRY(locks_check_above(self, at, holder, storage_fresh_marks(&scene->nodes, 1)));
-    if (locks_find(self, node))
-        return SCENED_OK;
-    TRY(locks_check_below(self, at, holder));
-    if (holder->lock_count == MAX_LOCKS_EACH)
-        locks_prune(self);
-    if (holder->lock_count == MAX_LOCKS_EACH)
-        return FAIL(&scene->error, SCENED_LIMIT,
-                    "a connection can hold %d locks; lock a common ancestor instead",
-                    MAX_LOCKS_EACH);
-    if (!ARRAY_RESERVE(self->held, 1) ||
-        !id_map_set(&self->place_of, node, (uint32_t)self->held.count + 1))
-        return FAIL_MEMORY(&scene->error);
-    self->held.items[self->held.count++] = (lock){node, holder};
-    holder->lock_count++;
-    self->observer(self->observer_data, holder->owner, node, true);
     return SCENED_OK;
 }
 
-void locks_release(lock_table *self, scened_id node) {
-    uint32_t place = id_map_get(&self->place_of, node);
+scened_status locks_check_below(const editor *self, slot top) {
+    if (!has_rivals(self))
+        return SCENED_OK;
+    const workspace *space = self->space;
+    size_t visited = 0;
+    SUBTREE_EACH (node, &space->scene->nodes, top) {
+        const lock *found = locks_find(space, node_id(&space->scene->nodes, node));
+        if (found && found->holder != self)
+            return refuse(space->scene, found, top, "contains");
+        if (++visited > space->locks.count)
+            return check_by_climbing(self, top);
+    }
+    return SCENED_OK;
+}
+
+scened_status locks_take(editor *self, scened_id node) {
+    workspace *space = self->space;
+    slot at;
+    TRY(find_to_edit(space->scene, node, &at));
+    TRY(editor_check_locks(self, node));
+    if (locks_find(space, node))
+        return SCENED_OK;
+    TRY(locks_check_below(self, at));
+    if (self->lock_count == MAX_LOCKS_EACH)
+        workspace_prune_locks(space);
+    if (self->lock_count == MAX_LOCKS_EACH)
+        return FAIL(&space->scene->error, SCENED_LIMIT,
+                    "a connection can hold %d locks; lock a common ancestor instead",
+                    MAX_LOCKS_EACH);
+    if (!ARRAY_RESERVE(space->locks, 1) ||
+        !id_map_set(&space->lock_places, node, (uint32_t)space->locks.count + 1))
+        return FAIL_MEMORY(&space->scene->error);
+    space->locks.items[space->locks.count++] = (lock){node, self};
+    self->lock_count++;
+    space->on_lock(space->user_data, self->owner, node, true);
+    return SCENED_OK;
+}
+
+void locks_release(workspace *space, scened_id node) {
+    uint32_t place = id_map_get(&space->lock_places, node);
     if (!place)
         return;
-    lock released = self->held.items[place - 1], last = self->held.items[--self->held.count];
-    self->held.items[place - 1] = last;
-    id_map_set(&self->place_of, last.node, place);
-    id_map_remove(&self->place_of, node);
+    lock released = space->locks.items[place - 1], last = space->locks.items[--space->locks.count];
+    space->locks.items[place - 1] = last;
+    id_map_set(&space->lock_places, last.node, place);
+    id_map_remove(&space->lock_places, node);
     released.holder->lock_count--;
-    self->observer(self->observer_data, released.holder->owner, node, false);
+    space->on_lock(space->user_data, released.holder->owner, node, false);
 }
 
-void locks_release_all(lock_table *self, const lock_holder *holder) {
-    for (size_t i = self->held.count; i-- > 0 && holder->lock_count > 0;)
-        if (self->held.items[i].holder == holder)
-            locks_release(self, self->held.items[i].node);
+void locks_release_all(editor *self) {
+    workspace *space = self->space;
+    for (size_t i = space->locks.count; i-- > 0 && self->lock_count > 0;)
+        if (space->locks.items[i].holder == self)
+            locks_release(space, space->locks.items[i].node);
 }
 
-void locks_prune(lock_table *self) {
-    for (size_t i = self->held.count; self->held.items && i-- > 0;)
-        if (!scened_exists(self->scene, self->held.items[i].node))
-            locks_release(self, self->held.items[i].node);
+void workspace_prune_locks(workspace *space) {
+    for (size_t i = space->locks.count; space->locks.items && i-- > 0;)
+        if (!scened_exists(space->scene, space->locks.items[i].node))
+            locks_release(space, space->locks.items[i].node);
 }

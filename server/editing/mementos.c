@@ -14,36 +14,67 @@ enum {
     ENTRIES_PER_PAGE = 64,
 };
 
+#define WHOLE_NODES (FIELD_BIT(CHANGE_CREATION) | FIELD_BIT(CHANGE_REMOVAL))
+
 // ---- The ledger --------------------------------------------------------------------------------
 
 static node_entry *entry_in(const page *found, scened_id node) {
     return (node_entry *)found->data + node % ENTRIES_PER_PAGE;
 }
 
-node_entry *ledger_node(const ledger *self, scened_id node) {
-    const page *found = pages_find(&self->nodes, node / ENTRIES_PER_PAGE);
+node_entry *ledger_node(const workspace *space, scened_id node) {
+    const page *found = pages_find(&space->node_entries, node / ENTRIES_PER_PAGE);
     return found && entry_in(found, node)->holders ? entry_in(found, node) : NULL;
 }
 
-/// NULL if memory ran out.
-static node_entry *ledger_hold_node(ledger *self, scened_id node) {
-    page *found =
-        pages_obtain(&self->nodes, node / ENTRIES_PER_PAGE, ENTRIES_PER_PAGE * sizeof(node_entry));
-    if (!found)
-        return NULL;
-    found->use++;
-    entry_in(found, node)->holders++;
-    return entry_in(found, node);
+node_entry *ledger_nearest(const workspace *space, slot node, uint32_t mark) {
+    node_storage *nodes = &space->scene->nodes;
+    for (; node && node_visit(nodes, node, mark); node = node_parent(nodes, node)) {
+        node_entry *entry = ledger_node(space, node_id(nodes, node));
+        if (entry)
+            return entry;
+    }
+    return NULL;
 }
 
-static void ledger_release_node(ledger *self, scened_id node) {
-    page *found = pages_find(&self->nodes, node / ENTRIES_PER_PAGE);
-    if (--entry_in(found, node)->holders == 0)
-        *entry_in(found, node) = (node_entry){0};
+/// False if memory ran out.
+static bool hold_node(memento *self, workspace *space, scened_id node) {
+    page *found = pages_obtain(&space->node_entries, node / ENTRIES_PER_PAGE,
+                               ENTRIES_PER_PAGE * sizeof(node_entry));
+    if (!found)
+        return false;
+    found->use++;
+    entry_in(found, node)->holders++;
+    self->nodes[self->node_count++] = node;
+    self->size += sizeof(node_entry);
+    return true;
+}
+
+/// Makes `self` what it would be had it also been given the edits of `other`.
+static void stamp_merge(stamp *self, const stamp *other) {
+    const stamp *newer = other->latest > self->latest ? other : self;
+    uint64_t own = stamp_latest_other(self, newer->writer);
+    uint64_t theirs = stamp_latest_other(other, newer->writer);
+    *self = (stamp){newer->writer, newer->latest, own > theirs ? own : theirs};
+}
+
+/// A write to a node without an entry counts as one to its nearest ancestor that has one. So when
+/// an entry ends, that ancestor must take over what it knew, or undoing its creation would lose
+/// that work.
+static void release_node(workspace *space, scened_id id) {
+    page *found = pages_find(&space->node_entries, id / ENTRIES_PER_PAGE);
+    node_entry *entry = entry_in(found, id);
+    if (--entry->holders == 0) {
+        slot node = entry->written.latest ? readable_slot(space->scene, id) : NO_SLOT;
+        node_entry *heir = ledger_nearest(space, node, fresh_mark(space));
+        if (heir)
+            stamp_merge(&heir->written, &entry->written);
+        *entry = (node_entry){0};
+    }
     if (--found->use == 0)
-        pages_remove(&self->nodes, found);
-    if (ledger_is_empty(self))
-        pages_free(&self->nodes);
+        pages_remove(&space->node_entries, found);
+    if (space->node_entries.count == 0)
+        pages_free(&space->node_entries);
 }
 
 static int compare_fields(const void *left, const void *right) {
@@ -53,40 +84,43 @@ static int compare_fields(const void *left, const void *right) {
     return a->field != b->field ? (int)a->field - (int)b->field : strcmp(a->key, b->key);
 }
 
-field_entry *ledger_field(const ledger *self, scened_id node, node_field field, const char *key) {
+field_entry *ledger_field(const workspace *space, scened_id node, node_field field,
+                          const char *key) {
     field_entry wanted = {.node = node, .field = field, .key = key};
-    field_entry **found = tfind(&wanted, &self->fields, compare_fields);
+    field_entry **found = tfind(&wanted, &space->field_entries, compare_fields);
     return found ? *found : NULL;
 }
 
-/// NULL if memory ran out.
-static field_entry *ledger_hold_field(ledger *self, scened_id node, node_field field,
-                                      const char *key) {
+/// False if memory ran out.
+static bool hold_field(memento *self, workspace *space, node_field field, const char *key) {
     size_t size = strlen(key) + 1;
     field_entry *made = malloc(sizeof *made + size);
     if (!made)
-        return NULL;
-    *made = (field_entry){.node = node, .field = field, .key = memcpy(made + 1, key, size)};
-    field_entry **stored = tsearch(made, &self->fields, compare_fields);
+        return false;
+    *made = (field_entry){.node = self->node, .field = field, .key = memcpy(made + 1, key, size)};
+    field_entry **stored = tsearch(made, &space->field_entries, compare_fields);
     if (!stored || *stored != made)
         free(made);
     if (!stored)
-        return NULL;
+        return false;
     (*stored)->holders++;
-    return *stored;
+    self->fields[self->field_count] = *stored;
+    self->keys[self->field_count++] = (*stored)->key;
+    self->size += 2 * sizeof(field_entry) + size; // With its node in the tree.
+    return true;
 }
 
-static void ledger_release_field(ledger *self, field_entry *entry) {
+static void release_field(workspace *space, field_entry *entry) {
     if (--entry->holders)
         return;
-    tdelete(entry, &self->fields, compare_fields);
+    tdelete(entry, &space->field_entries, compare_fields);
     free(entry);
 }
 
 // ---- Old values --------------------------------------------------------------------------------
 
 /// Keeps only the keys that are written, since the whole object may be far larger.
-static scened_status save_props(memento *self, scened_scene *scene, key_list keys) {
+static bool save_props(memento *self, scened_scene *scene, key_list keys) {
     buffer patch = {0};
     buffer_append_char(&patch, '{');
     for (size_t i = 0; i < keys.count; i++) {
@@ -100,21 +134,22 @@ static scened_status save_props(memento *self, scened_scene *scene, key_list key
     self->value.part = text ? part_from_texts(&text, 1) : NULL;
     self->size += patch.size;
     buffer_free(&patch);
-    return self->value.part ? SCENED_OK : FAIL_MEMORY(&scene->error);
+    return self->value.part;
 }
 
-static scened_status save_subtree(memento *self, scened_scene *scene, slot top) {
+static bool save_subtree(memento *self, scened_scene *scene, slot top) {
     if (!(self->removed = malloc(sizeof *self->removed)))
-        return FAIL_MEMORY(&scene->error);
+        return false;
     *self->removed = (scene_image){.content = IMAGE_INSTANCES};
     if (!image_prepare(self->removed, tree_measure(&scene->nodes, top).nodes) ||
         !image_take_subtree(self->removed, scene, top))
-        return FAIL_MEMORY(&scene->error);
+        return false;
     self->size += image_size(self->removed);
-    return SCENED_OK;
+    return true;
 }
 
-static scened_status save_value(memento *self, scened_scene *scene, slot node, key_list keys) {
+/// False if memory ran out.
+static bool save_value(memento *self, scened_scene *scene, slot node, key_list keys) {
     const node_storage *nodes = &scene->nodes;
     self->camera = scene->camera;
     self->place = (old_place){.parent = node_parent_id(nodes, node),
@@ -125,7 +160,7 @@ static scened_status save_value(memento *self, scened_scene *scene, slot node, k
     case FIELD_PARENT:
     case CHANGE_CAMERA:
     case CHANGE_CREATION:
-        return SCENED_OK;
+        return true;
     case CHANGE_REMOVAL:
         return save_subtree(self, scene, node);
     case FIELD_PROPS:
@@ -133,7 +168,7 @@ static scened_status save_value(memento *self, scened_scene *scene, slot node, k
     default:
         self->value = field_keep(nodes, node, self->what);
         self->size += malloc_usable_size(self->value.part);
-        return SCENED_OK;
+        return true;
     }
 }
 
@@ -186,99 +221,62 @@ scened_status memento_restore(const memento *self, scened_scene *scene) {
 
 // ---- Mementos ----------------------------------------------------------------------------------
 
-static size_t count_fields(field_set what, key_list keys) {
-    if (what & KEYED_FIELDS)
-        return keys.count;
-    return (size_t)__builtin_popcountll(what &
-                                        ~(FIELD_BIT(CHANGE_CREATION) | FIELD_BIT(CHANGE_REMOVAL)));
-}
-
-static bool hold_node(memento *self, ledger *entries, scened_id node) {
-    if (!ledger_hold_node(entries, node))
-        return false;
-    self->nodes[self->node_count++] = node;
-    self->size += sizeof(node_entry);
-    return true;
-}
-
-static bool hold_nodes(memento *self, const node_storage *nodes, ledger *entries, slot node) {
+static bool hold_nodes(memento *self, workspace *space, slot node) {
+    const node_storage *nodes = &space->scene->nodes;
     if (self->what == FIELD_BIT(CHANGE_CREATION)) {
         SUBTREE_EACH (each, nodes, node)
-            if (!hold_node(self, entries, node_id(nodes, each)))
+            if (!hold_node(self, space, node_id(nodes, each)))
                 return false;
         return true;
     }
-    slot parent = self->what & (FIELD_BIT(FIELD_PARENT) | FIELD_BIT(CHANGE_REMOVAL))
-                      ? node_parent(nodes, node)
-                      : NO_SLOT;
-    return (self->what == FIELD_BIT(CHANGE_REMOVAL) || hold_node(self, entries, self->node)) &&
-           (!parent || hold_node(self, entries, node_id(nodes, parent)));
+    bool needs_parent =
+        self->place.parent && self->what & (FIELD_BIT(FIELD_PARENT) | FIELD_BIT(CHANGE_REMOVAL));
+    return (self->what == FIELD_BIT(CHANGE_REMOVAL) || hold_node(self, space, self->node)) &&
+           (!needs_parent || hold_node(self, space, self->place.parent));
 }
 
-static bool hold_fields(memento *self, ledger *entries, key_list keys, size_t count) {
-    for (field_set left = self->what; self->field_count < count; self->field_count++) {
-        node_field field = first_field(left);
-        const char *key = keys.count ? keys.items[self->field_count] : "";
-        field_entry *entry = ledger_hold_field(entries, self->node, field, key);
-        if (!entry)
+static bool hold_fields(memento *self, workspace *space, key_list keys) {
+    for (size_t i = 0; i < keys.count; i++)
+        if (!hold_field(self, space, first_field(self->what), keys.items[i]))
             return false;
-        self->fields[self->field_count] = entry;
-        self->keys[self->field_count] = entry->key;
-        self->size += 2 * sizeof *entry + strlen(key); // With its node in the tree.
-        left &= keys.count ? left : ~FIELD_BIT(field);
-    }
+    FIELDS_EACH (field, self->what & ~(KEYED_FIELDS | WHOLE_NODES))
+        if (!hold_field(self, space, field, ""))
+            return false;
     return true;
 }
 
-scened_status memento_create(scened_scene *scene, ledger *entries, slot node, field_set what,
-                             key_list keys, memento **created) {
+scened_status memento_add(workspace *space, slot node, field_set what, key_list keys) {
+    scened_scene *scene = space->scene;
     const node_storage *nodes = &scene->nodes;
-    size_t node_count = what == FIELD_BIT(CHANGE_CREATION) ? tree_measure(nodes, node).nodes : 2;
-    size_t field_count = count_fields(what, keys);
-    size_t size =
-        sizeof(memento) + node_count * sizeof(scened_id) + 2 * field_count * sizeof(void *);
+    size_t node_room = what == FIELD_BIT(CHANGE_CREATION) ? tree_measure(nodes, node).nodes : 2;
+    size_t field_room = keys.count ? keys.count : (size_t)__builtin_popcountll(what);
+    size_t size = sizeof(memento) + node_room * sizeof(scened_id) + 2 * field_room * sizeof(void *);
     memento *self = malloc(size);
     if (!self)
         return FAIL_MEMORY(&scene->error);
-    *self = (memento){.node = node_id(nodes, node), .what = what, .size = size};
+    *self = (memento){
+        .earlier = space->current.latest, .node = node_id(nodes, node), .what = what, .size = size};
     self->nodes = (scened_id *)(self + 1);
-    self->fields = (field_entry **)(self->nodes + node_count);
-    self->keys = (const char **)(self->fields + field_count);
-
-    scened_status status = save_value(self, scene, node, keys);
-    if (status == SCENED_OK &&
-        !(hold_nodes(self, nodes, entries, node) && hold_fields(self, entries, keys, field_count)))
-        status = FAIL_MEMORY(&scene->error);
-    if (status == SCENED_OK)
-        *created = self;
-    else
-        memento_free(self, scene, entries);
-    return status;
+    self->fields = (field_entry **)(self->nodes + node_room);
+    self->keys = (const char **)(self->fields + field_room);
+    if (!save_value(self, scene, node, keys) || !hold_nodes(self, space, node) ||
+        !hold_fields(self, space, keys)) {
+        memento_free(self, space);
+        return FAIL_MEMORY(&scene->error);
+    }
+    space->current.latest = self;
+    space->current.size += self->size;
+    return SCENED_OK;
 }
 
-/// A write to a node without an entry counts as one to its nearest ancestor that has one. So when
-/// an entry ends, that ancestor must take over what it knew, or undoing its creation would lose
-/// that work.
-static void release_node(const scened_scene *scene, ledger *entries, scened_id id) {
-    const node_storage *nodes = &scene->nodes;
-    const node_entry *ending = ledger_node(entries, id);
-    slot node = ending->holders == 1 && ending->written.latest ? readable_slot(scene, id) : NO_SLOT;
-    node_entry *heir = NULL;
-    while (!heir && node && (node = node_parent(nodes, node)))
-        heir = ledger_node(entries, node_id(nodes, node));
-    if (heir)
-        stamp_merge(&heir->written, &ending->written);
-    ledger_release_node(entries, id);
-}
-
-memento *memento_free(memento *self, scened_scene *scene, ledger *entries) {
+memento *memento_free(memento *self, workspace *space) {
     memento *earlier = self->earlier;
     while (self->node_count)
-        release_node(scene, entries, self->nodes[--self->node_count]);
+        release_node(space, self->nodes[--self->node_count]);
     while (self->field_count)
-        ledger_release_field(entries, self->fields[--self->field_count]);
+        release_field(space, self->fields[--self->field_count]);
     if (self->value.part)
-        field_release(scene, self->what, &self->value);
+        field_release(space->scene, self->what, &self->value);
     if (self->removed)
         image_free(self->removed);
     free(self->removed);
@@ -286,10 +284,9 @@ memento *memento_free(memento *self, scened_scene *scene, ledger *entries) {
     return earlier;
 }
 
-bool memento_is_covered(const memento *self, const void *writer, uint64_t first) {
+bool memento_is_covered(const memento *self, const editor *writer, uint64_t first) {
     // These depend on what else is in their list at the time, so each must be played back.
-    if (self->what & (FIELD_BIT(FIELD_PARENT) | FIELD_BIT(FIELD_BEHAVIORS) |
-                      FIELD_BIT(CHANGE_CREATION) | FIELD_BIT(CHANGE_REMOVAL)))
+    if (self->what & (FIELD_BIT(FIELD_PARENT) | FIELD_BIT(FIELD_BEHAVIORS) | WHOLE_NODES))
         return false;
     for (size_t i = 0; i < self->field_count; i++)
         if (self->fields[i]->written.writer != writer || self->fields[i]->written.latest < first)
@@ -308,17 +305,15 @@ static scened_status refuse_field(scened_scene *scene, const field_entry *field)
                 field->node);
 }
 
-scened_status memento_check(const memento *self, scened_scene *scene, const ledger *entries,
-                            const void *writer) {
-    // The rest of a created subtree may go, since it would go anyway.
-    size_t needed = self->what == FIELD_BIT(CHANGE_CREATION) ? 1 : self->node_count;
-    for (size_t i = 0; i < needed; i++)
-        if (stamp_has_other_since(&ledger_node(entries, self->nodes[i])->removed, writer,
-                                  self->edit_number))
-            return FAIL(&scene->error, SCENED_CONFLICT,
+scened_status memento_check(const memento *self, const editor *writer) {
+    const workspace *space = writer->space;
+    for (size_t i = 0; i < memento_needed_nodes(self); i++)
+        if (stamp_latest_other(&ledger_node(space, self->nodes[i])->removed, writer) >
+            self->edit_number)
+            return FAIL(&space->scene->error, SCENED_CONFLICT,
                         "another client has since removed node %" PRIu64, self->nodes[i]);
     for (size_t i = 0; i < self->field_count; i++)
-        if (stamp_has_other_since(&self->fields[i]->written, writer, self->edit_number))
-            return refuse_field(scene, self->fields[i]);
+        if (stamp_latest_other(&self->fields[i]->written, writer) > self->edit_number)
+            return refuse_field(space->scene, self->fields[i]);
     return SCENED_OK;
 }

@@ -14,67 +14,41 @@ enum {
 
 // ---- locks.c -----------------------------------------------------------------------------------
 
-/// One connection.
-typedef struct lock_holder {
-    uint64_t client;
-    void *owner;
-    size_t lock_count;
-} lock_holder;
-
 typedef struct lock {
     scened_id node;
-    lock_holder *holder;
+    editor *holder;
 } lock;
 
-/// Set `scene` and the observer, and zero the rest.
-typedef struct lock_table {
-    scened_scene *scene;
-    lock_observer *observer;
-    void *observer_data;
-    ARRAY(lock) held;
-    id_map place_of; ///< In `held`, from 1.
-} lock_table;
-
-void locks_free(lock_table *self);
-
-/// Refuses if another holder has a lock at, above or below `node`.
-scened_status locks_take(lock_table *self, scened_id node, lock_holder *holder);
+/// Refuses if another editor has a lock at, above or below `node`.
+scened_status locks_take(editor *self, scened_id node);
 
 /// The lock on the node itself, or NULL.
-const lock *locks_find(const lock_table *self, scened_id node);
+const lock *locks_find(const workspace *space, scened_id node);
 
-void locks_release(lock_table *self, scened_id node);
-void locks_release_all(lock_table *self, const lock_holder *holder);
+void locks_release(workspace *space, scened_id node);
+void locks_release_all(editor *self);
 
-/// Releases the locks of nodes that behaviors have removed.
-void locks_prune(lock_table *self);
-
-static inline bool locks_has_others(const lock_table *self, const lock_holder *holder) {
-    return self->held.count > holder->lock_count;
-}
-
-/// Refuses if the node is in another holder's subtree. Calls that share a fresh `mark` climb no
+/// Refuses if the node is in another editor's subtree. Calls that share a fresh `mark` climb no
 /// ancestor twice.
-scened_status locks_check_above(lock_table *self, slot node, const lock_holder *holder,
-                                uint32_t mark);
+scened_status locks_check_above(const editor *self, slot node, uint32_t mark);
 
-/// Refuses if another holder has a lock in the subtree of `top`.
-scened_status locks_check_below(lock_table *self, slot top, const lock_holder *holder);
+/// Refuses if another editor has a lock in the subtree of `top`.
+scened_status locks_check_below(const editor *self, slot top);
 
 /// Whether anyone has locked the node or one of its ancestors.
-bool locks_cover(const lock_table *self, slot node);
+bool locks_cover(const workspace *space, slot node);
 
 // ---- mementos.c: the ledger --------------------------------------------------------------------
 
 /// Edits are numbered from 1. Two of them are enough to know the latest by anyone but any one
 /// writer.
 typedef struct stamp {
-    const void *writer;
+    const editor *writer;
     uint64_t latest;
     uint64_t latest_by_others;
 } stamp;
 
-static inline void stamp_write(stamp *self, const void *writer, uint64_t edit_number) {
+static inline void stamp_write(stamp *self, const editor *writer, uint64_t edit_number) {
     if (writer != self->writer)
         self->latest_by_others = self->latest;
     self->writer = writer;
@@ -82,20 +56,8 @@ static inline void stamp_write(stamp *self, const void *writer, uint64_t edit_nu
 }
 
 /// The latest edit by anyone but `writer`, or 0.
-static inline uint64_t stamp_latest_other(const stamp *self, const void *writer) {
+static inline uint64_t stamp_latest_other(const stamp *self, const editor *writer) {
     return writer == self->writer ? self->latest_by_others : self->latest;
-}
-
-static inline bool stamp_has_other_since(const stamp *self, const void *writer, uint64_t since) {
-    return stamp_latest_other(self, writer) > since;
-}
-
-/// Makes `self` what it would be had it also been given the edits of `other`.
-static inline void stamp_merge(stamp *self, const stamp *other) {
-    const stamp *newer = other->latest > self->latest ? other : self;
-    uint64_t own = stamp_latest_other(self, newer->writer);
-    uint64_t theirs = stamp_latest_other(other, newer->writer);
-    *self = (stamp){newer->writer, newer->latest, own > theirs ? own : theirs};
 }
 
 typedef struct node_entry {
@@ -112,19 +74,14 @@ typedef struct field_entry {
     const char *key; ///< "" unless the field has keys.
 } field_entry;
 
-/// Starts as {0}, and holds no memory once every entry is released. An entry does not move.
-typedef struct ledger {
-    pages nodes;
-    void *fields; ///< A tsearch() tree.
-} ledger;
+// Each gives NULL if the ledger has none. An entry does not move.
+node_entry *ledger_node(const workspace *space, scened_id node);
+field_entry *ledger_field(const workspace *space, scened_id node, node_field field,
+                          const char *key);
 
-static inline bool ledger_is_empty(const ledger *self) {
-    return self->nodes.count == 0;
-}
-
-// Each gives NULL if it has none.
-node_entry *ledger_node(const ledger *self, scened_id node);
-field_entry *ledger_field(const ledger *self, scened_id node, node_field field, const char *key);
+/// The entry that stands for a node: its own, or else its nearest ancestor's. NULL if there is
+/// none, or if a call with the same `mark` has been that way.
+node_entry *ledger_nearest(const workspace *space, slot node, uint32_t mark);
 
 // ---- mementos.c: what one write replaced -------------------------------------------------------
 
@@ -157,29 +114,28 @@ typedef struct memento {
     const char **keys; ///< Of those fields.
 } memento;
 
-/// Call it before the write, or after a creation. `what` is one field or change, or any of
-/// TRANSFORM_FIELDS.
-scened_status memento_create(scened_scene *scene, ledger *entries, slot node, field_set what,
-                             key_list keys, memento **created);
+/// Adds one to the edit under way. Call it before the write, or after a creation. `what` is one
+/// field or change, or any of TRANSFORM_FIELDS.
+scened_status memento_add(workspace *space, slot node, field_set what, key_list keys);
 
 /// Puts the old value back, inside a batch. The node must exist, unless it is to come back, and so
 /// must its old parent.
 scened_status memento_restore(const memento *self, scened_scene *scene);
 
 /// Frees one, and gives the one before it.
-memento *memento_free(memento *self, scened_scene *scene, ledger *entries);
+memento *memento_free(memento *self, workspace *space);
 
-static inline key_list memento_keys(const memento *self) {
-    return (key_list){self->keys, self->field_count};
+/// How many of its first nodes must exist. The rest of a created subtree would go anyway.
+static inline size_t memento_needed_nodes(const memento *self) {
+    return self->what == FIELD_BIT(CHANGE_CREATION) ? 1 : self->node_count;
 }
 
 /// Whether `writer` has written all of its fields in edit `first` or later. An earlier memento of
 /// that step then restores them.
-bool memento_is_covered(const memento *self, const void *writer, uint64_t first);
+bool memento_is_covered(const memento *self, const editor *writer, uint64_t first);
 
 /// Gives SCENED_CONFLICT if anyone but `writer` has since written its fields or removed its nodes.
-scened_status memento_check(const memento *self, scened_scene *scene, const ledger *entries,
-                            const void *writer);
+scened_status memento_check(const memento *self, const editor *writer);
 
 // ---- editor.c ----------------------------------------------------------------------------------
 
@@ -200,7 +156,9 @@ typedef TAILQ_HEAD(step_list, step) step_list;
 
 struct editor {
     workspace *space;
-    lock_holder holder;
+    uint64_t client;
+    void *owner;
+    size_t lock_count;
     bool keeps_history;
     LIST_ENTRY(editor) among_keepers;
     step_list undo, redo;
@@ -225,17 +183,24 @@ struct workspace {
     size_t history_size;
     uint64_t edit_count;
     LIST_HEAD(, editor) keepers;
-    ledger entries;
-    lock_table locks;
     edit current;
+
+    pages node_entries;  ///< The ledger, which holds no memory once every entry is released.
+    void *field_entries; ///< A tsearch() tree.
+
+    ARRAY(lock) locks;
+    id_map lock_places; ///< By node, one more than an index in `locks`.
+    lock_observer *on_lock;
+    void *user_data;
 };
+
+/// For a climb that must not meet the marks of an earlier one.
+static inline uint32_t fresh_mark(const workspace *space) {
+    return storage_fresh_marks(&space->scene->nodes, 1);
+}
 
 /// Tells the ledger about the writes so far. edit_commit() does that too.
 void edit_write_stamps(editor *self);
-
-/// The entry that stands for a node: its own, or else its nearest ancestor's. NULL if there is
-/// none, or if a call with the same `mark` has been that way.
-node_entry *edit_nearest_entry(workspace *space, slot node, uint32_t mark);
 
 /// Declares a write to some keys of one of KEYED_FIELDS.
 scened_status edit_will_write_keys(editor *self, scened_id node, node_field field, key_list keys);
