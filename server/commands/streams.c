@@ -50,7 +50,7 @@ static scened_status run_subscribe(call *self, const arguments *args) {
     scened_status status = stream_subscribe(sender->member.stage->frames, &options, sender->sink,
                                             sender, &sender->member.subscription);
     free(without);
-    TRY(call_scene(self, KEY_NONE, status));
+    TRY(call_scene(self, NULL, status));
     sender->member.needs_resume = true;
     signals_on_subscribed(sender);
     client_listen(sender, events);
