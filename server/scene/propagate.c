@@ -10,6 +10,8 @@
 #include "protocol/support/cpu.h"
 #include "server/scene/internal.h"
 
+#include <fenv.h>
+
 #define SHUFFLE __builtin_shufflevector
 #define PICK(v, a, b, c) SHUFFLE(v, v, a, b, c, 3)
 #define WIDEN(v) ((double4){(v)[0], (v)[1], (v)[2], (v)[3]})
@@ -110,17 +112,10 @@ static void compose_in_place(node_storage *nodes, slot node) {
     nodes->worlds[node] = compose(nodes, node, &nodes->worlds[nodes->links[node].parent]);
 }
 
-/// The sum of all the results so far. It is finite only if none of them overflowed.
-typedef struct overflow_check {
-    float4 axes;
-    double2 origins;
-} overflow_check;
-
 /// compose() in vector registers, with the same operations in the same order. A parent with the
 /// identity transform spares half of them.
 static ALWAYS_INLINE void compose_simd(const local_transform *local, const world_transform *parent,
-                                       bool is_identity, world_transform *world,
-                                       overflow_check *check) {
+                                       bool is_identity, world_transform *world) {
     float4 q = *(const float4 *)local->rotation, q2 = q + q, squares = q * q2;
     float4 diagonal = 1 - PICK(squares, 1, 0, 0) - PICK(squares, 2, 2, 1);
     float4 products = PICK(q, 0, 0, 1) * PICK(q2, 2, 1, 2) + 0, turns = q[3] * PICK(q2, 1, 2, 0);
@@ -150,13 +145,11 @@ static ALWAYS_INLINE void compose_simd(const local_transform *local, const world
         origin_z = p[2] + 0;
     }
     float4 *to = (float4 *)world->axes;
-    to[0] = world_x *= local->scale[0];
-    to[1] = world_y *= local->scale[1];
-    to[2] = world_z *= local->scale[2];
+    to[0] = world_x * local->scale[0];
+    to[1] = world_y * local->scale[1];
+    to[2] = world_z * local->scale[2];
     *(double2 *)world->origin = origin_xy;
     world->origin[2] = origin_z;
-    check->axes += world_x + world_y + world_z;
-    check->origins += origin_xy + origin_z;
 }
 
 // ---- Updating nodes ----------------------------------------------------------------------------
@@ -170,7 +163,6 @@ typedef struct propagation {
     const scened_id *ids;
     scened_id *next_moved;
     uint32_t needs_portable; ///< Nodes with one of these flags do.
-    overflow_check check;
 } propagation;
 
 static ALWAYS_INLINE void update_node(propagation *pass, size_t node, bool is_under_identity) {
@@ -182,8 +174,7 @@ static ALWAYS_INLINE void update_node(propagation *pass, size_t node, bool is_un
     if (UNLIKELY(flags & pass->needs_portable))
         compose_in_place(pass->nodes, (slot)node);
     else
-        compose_simd(local, &pass->worlds[parent], is_under_identity, &pass->worlds[node],
-                     &pass->check);
+        compose_simd(local, &pass->worlds[parent], is_under_identity, &pass->worlds[node]);
     *pass->next_moved++ = pass->ids[node];
 }
 
@@ -358,6 +349,10 @@ size_t propagate(node_storage *nodes, scened_id *moved, bool use_simd) {
         .next_moved = moved,
         .needs_portable = use_simd ? NODE_HAS_MATRIX : NODE_IN_SCENE,
     };
+    // Overflow is rare, so it is cheaper to ask the processor afterwards than to clamp every node.
+    bool had_overflow = fetestexcept(FE_OVERFLOW);
+    if (had_overflow)
+        feclearexcept(FE_OVERFLOW);
     uint32_t mark = storage_fresh_marks(nodes, 1);
     if (nodes->dirty.count > nodes->slot_count / DENSE_SHARE)
         update_all(&pass, mark);
@@ -366,11 +361,11 @@ size_t propagate(node_storage *nodes, scened_id *moved, bool use_simd) {
     for (uint32_t i = 0; i < nodes->dirty.count; i++)
         assert(!has_flag(nodes, nodes->dirty.items[i], NODE_DIRTY));
 
-    // Overflow is rare, so it is cheaper to look for it once than to clamp every node.
     size_t count = (size_t)(pass.next_moved - moved);
-    overflow_check sums = pass.check;
-    if (!isfinite(sums.axes[0] + sums.axes[1] + sums.axes[2] + sums.origins[0] + sums.origins[1]))
+    if (fetestexcept(FE_OVERFLOW))
         for (size_t i = 0; i < count; i++)
             compose_in_place(nodes, slot_of(nodes, moved[i]));
+    if (had_overflow) // The flag is the embedding program's too.
+        feraiseexcept(FE_OVERFLOW);
     return count;
 }

@@ -20,13 +20,13 @@
 
 // ---- Checking and storing ----------------------------------------------------------------------
 
-static bool is_unit_quat(scened_quat rotation) {
-    return fabs(quat_dot(rotation, rotation) - 1) <= UNIT_TOLERANCE;
+static bool is_unit_square(double squared_length) {
+    return fabs(squared_length - 1) <= UNIT_TOLERANCE;
 }
 
 /// Checks a rotation from outside, and makes it unit.
 static scened_status check_rotation(scened_scene *scene, scened_quat *rotation) {
-    if (is_unit_quat(*rotation) || quat_normalize(rotation))
+    if (is_unit_square(quat_dot(*rotation, *rotation)) || quat_normalize(rotation))
         return SCENED_OK;
     return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "the rotation is %s",
                 quat_dot(*rotation, *rotation) == 0 ? "all zero" : "not finite");
@@ -144,18 +144,19 @@ scened_status scened_get_position(scened_scene *scene, scened_id node, scened_ve
     return SCENED_OK;
 }
 
-/// The numbers come one by one, which keeps them in registers on the fast path.
-NOINLINE static scened_status set_position(scened_scene *scene, scened_id node, double x, double y,
+/// The numbers come in pairs, which keeps them in registers on the fast path.
+NOINLINE static scened_status set_position(scened_scene *scene, scened_id node, double2 xy,
                                            double z) {
     slot at;
     TRY(find_to_edit(scene, node, &at));
-    return write_position(scene, at, (scened_vec3){x, y, z});
+    return write_position(scene, at, (scened_vec3){xy[0], xy[1], z});
 }
 
 scened_status scened_set_position(scened_scene *scene, scened_id node, scened_vec3 position) {
     slot at = id_map_peek(&scene->nodes.slots_by_id, node);
-    if (UNLIKELY(!is_plain_write(scene, at) || !isfinite(position.x + position.y + position.z)))
-        return set_position(scene, node, position.x, position.y, position.z);
+    double2 xy = {position.x, position.y};
+    if (UNLIKELY(!is_plain_write(scene, at) || !isfinite(xy[0] + xy[1] + position.z)))
+        return set_position(scene, node, xy, position.z);
     list_dirty(&scene->nodes, at);
     store_position(&scene->nodes, at, position);
     return SCENED_OK;
@@ -169,10 +170,10 @@ scened_status scened_get_rotation(scened_scene *scene, scened_id node, scened_qu
     return SCENED_OK;
 }
 
-NOINLINE static scened_status set_rotation(scened_scene *scene, scened_id node, double x, double y,
-                                           double z, double w) {
+NOINLINE static scened_status set_rotation(scened_scene *scene, scened_id node, double2 xy,
+                                           double2 zw) {
     slot at;
-    scened_quat rotation = {x, y, z, w};
+    scened_quat rotation = {xy[0], xy[1], zw[0], zw[1]};
     TRY(find_to_edit(scene, node, &at));
     TRY(check_rotation(scene, &rotation));
     return write_rotation(scene, at, rotation);
@@ -180,8 +181,10 @@ NOINLINE static scened_status set_rotation(scened_scene *scene, scened_id node, 
 
 scened_status scened_set_rotation(scened_scene *scene, scened_id node, scened_quat rotation) {
     slot at = id_map_peek(&scene->nodes.slots_by_id, node);
-    if (UNLIKELY(!is_plain_write(scene, at) || !is_unit_quat(rotation)))
-        return set_rotation(scene, node, rotation.x, rotation.y, rotation.z, rotation.w);
+    double2 xy = {rotation.x, rotation.y}, zw = {rotation.z, rotation.w};
+    double2 squares = xy * xy + zw * zw;
+    if (UNLIKELY(!is_plain_write(scene, at) || !is_unit_square(squares[0] + squares[1])))
+        return set_rotation(scene, node, xy, zw);
     list_dirty(&scene->nodes, at);
     store_rotation(&scene->nodes, at, rotation);
     return SCENED_OK;
@@ -580,8 +583,11 @@ static uint32_t store_poses(scened_scene *scene, size_t count, const double *pos
     local_transform *locals = scene->nodes.locals;
     slot *next_dirty = &scene->nodes.dirty.items[scene->nodes.dirty.count];
     uint32_t all_flags = 0, kept_flags = rotations ? ~(uint32_t)NODE_DETAIL : UINT32_MAX;
+    slot node = slots[0], next = slots[1];
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
-        slot node = slots[i];
+        // Read ahead of the stores: some processors hold a load until their addresses are known.
+        slot after_next = slots[i + 2];
         __builtin_prefetch(&locals[slots[i + POSES_AHEAD]]);
         local_transform *local = &locals[node];
         uint32_t flags = local->flags;
@@ -593,6 +599,8 @@ static uint32_t store_poses(scened_scene *scene, size_t count, const double *pos
         all_flags |= flags;
         if (!(flags & NODE_DIRTY))
             *next_dirty++ = node;
+        node = next;
+        next = after_next;
     }
     scene->nodes.dirty.count = (uint32_t)(next_dirty - scene->nodes.dirty.items);
     return all_flags;

@@ -1,6 +1,8 @@
 #include "tests/unit/scene/fixture.h"
 #include "tests/unit/support/random.h"
 
+#include <fenv.h>
+
 #define X VEC(1, 0, 0)
 #define Y VEC(0, 1, 0)
 #define Z VEC(0, 0, 1)
@@ -291,6 +293,14 @@ static void an_overflowing_world_stays_finite_and_recovers(void **state) {
     assert_mat4(world_matrix_of(NODE(d)), matrix_of(NODE(d)), 1e32);
 }
 
+static void a_frame_leaves_the_overflow_flag_of_its_program_set(void **state) {
+    build(ROOT, "a");
+    feraiseexcept(FE_OVERFLOW);
+    end_frame();
+    assert_true(fetestexcept(FE_OVERFLOW));
+    feclearexcept(FE_OVERFLOW);
+}
+
 static void poses_are_set_all_or_none(void **state) {
     build(ROOT, "a(b)");
     scened_id nodes[] = {NODE(b), NODE(a), NODE(b)};
@@ -413,6 +423,7 @@ int main(void) {
         SCENE_TEST(a_million_small_turns_do_not_drift),
         SCENE_TEST(a_centimetre_counts_at_six_thousand_kilometres),
         SCENE_TEST(an_overflowing_world_stays_finite_and_recovers),
+        SCENE_TEST(a_frame_leaves_the_overflow_flag_of_its_program_set),
         SCENE_TEST(poses_are_set_all_or_none),
         SCENE_TEST(the_moved_list_holds_written_subtrees_once),
         SCENE_TEST(vector_and_portable_code_give_the_same_bits),
