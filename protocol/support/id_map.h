@@ -38,10 +38,6 @@ void id_map_remove(id_map *map, scened_id id);
 /// The lowest id in the map that is at least `from`, or SCENED_NO_NODE.
 scened_id id_map_next(const id_map *map, scened_id from);
 
-static inline bool id_map_copy(id_map *copy, const id_map *map) {
-    return pages_copy(&copy->row, &map->row, ID_MAP_PAGE * sizeof(uint32_t));
-}
-
 static inline void id_map_free(id_map *map) {
     pages_free(&map->row);
 }

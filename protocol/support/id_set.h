@@ -43,7 +43,7 @@ bool id_set_remove(id_set *set, scened_id id);
 
 /// Frees the pages that hold nothing.
 static inline void id_set_trim(id_set *set) {
-    pages_sweep(&set->row);
+    pages_trim(&set->row);
 }
 
 /// Empties the set. It keeps the pages that were in use, which are likely to be needed again.

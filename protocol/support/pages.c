@@ -50,7 +50,7 @@ void pages_remove(pages *row, page *unwanted) {
     memmove(unwanted, unwanted + 1, later * sizeof *unwanted);
 }
 
-void pages_sweep(pages *row) {
+void pages_trim(pages *row) {
     size_t kept = 0;
     for (size_t i = 0; i < row->count; i++) {
         if (row->items[i].use)
@@ -59,20 +59,4 @@ void pages_sweep(pages *row) {
             free(row->items[i].data);
     }
     row->count = kept;
-}
-
-bool pages_copy(pages *copy, const pages *row, size_t size) {
-    for (size_t i = 0; i < row->count; i++) {
-        const page *original = &row->items[i];
-        if (!original->use)
-            continue;
-        page *added = pages_insert(copy, original->number, size);
-        if (!added) {
-            pages_free(copy);
-            return false;
-        }
-        added->use = original->use;
-        memcpy(added->data, original->data, size);
-    }
-    return true;
 }

@@ -47,9 +47,6 @@ static inline page *pages_obtain(pages *row, uint64_t number, size_t size) {
 void pages_remove(pages *row, page *unwanted);
 
 /// Frees every page whose `use` is 0.
-void pages_sweep(pages *row);
-
-/// Fills the empty `copy`. On failure it is left empty.
-bool pages_copy(pages *copy, const pages *row, size_t size);
+void pages_trim(pages *row);
 
 #endif

@@ -22,7 +22,7 @@ enum {
 
 // ---- Numbers -----------------------------------------------------------------------------------
 
-// Each writes at `at` and returns the end.
+// Each put_ function writes at `at` and gives the end.
 
 static inline char *put_bytes(char *at, const void *bytes, size_t size) {
     memcpy(at, bytes, size);
@@ -36,15 +36,16 @@ static inline char *put_varint(char *at, uint64_t value) {
     return at;
 }
 
-static inline char *put_signed(char *at, int64_t value) {
-    return put_varint(at, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0));
+/// A signed number as a varint takes it.
+static inline uint64_t zigzag(int64_t value) {
+    return (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0);
 }
 
-/// An id, as its distance from the one before.
-static inline char *put_id(char *at, uint64_t id, uint64_t *previous) {
+/// An id goes as its distance from the one before.
+static inline uint64_t id_step(scened_id id, scened_id *previous) {
     int64_t distance = (int64_t)(id - *previous);
     *previous = id;
-    return put_signed(at, distance);
+    return zigzag(distance);
 }
 
 // ---- Quantising --------------------------------------------------------------------------------
@@ -230,7 +231,7 @@ void baseline_forget(baseline *poses, const id_set *gone) {
             found->use &= ~(1ULL << id % BASELINE_PAGE);
         }
     }
-    pages_sweep(&poses->row);
+    pages_trim(&poses->row);
 }
 
 bool baseline_has_only_live_nodes(const baseline *poses, const node_storage *nodes) {
@@ -370,7 +371,7 @@ NOINLINE static char *put_whole(char *at, const wire_pose *pose, const draft *fr
         at = put_bytes(at, transform->origin, sizeof transform->origin);
     else
         for (int i = 0; i < 3; i++)
-            at = put_signed(at, pose->steps[i]);
+            at = put_varint(at, zigzag(pose->steps[i]));
     if ((pose->head & ROTATION_BITS) == AXES_FORM) {
         for (int i = 0; i < 3; i++)
             at = put_bytes(at, transform->axes[i], 3 * sizeof(float));
@@ -390,9 +391,9 @@ static char *put_records(char *at, const pose_group *work, const draft *frame,
         scened_id id = work->ids[i];
         size_t size = pose->delta_size;
         if (UNLIKELY((off_baseline && id_set_remove(off_baseline, id)) || size == NO_DELTA)) {
-            at = put_whole(put_id(at, id, &previous), pose, frame, nodes, id);
+            at = put_whole(put_varint(at, id_step(id, &previous)), pose, frame, nodes, id);
         } else if (size) {
-            at = put_id(at, id, &previous);
+            at = put_varint(at, id_step(id, &previous));
             memcpy(at, pose->delta, DELTA_ROOM);
             at += size;
         }
@@ -455,18 +456,14 @@ static void write_entries(buffer *out, frame_section tag, const draft *frame,
     scened_id previous = 0;
     for (size_t i = 0; i < list->count; i++) {
         const draft_entry *entry = &list->items[i];
-        char *at = buffer_reserve(out, (size_t)4 * VARINT_ROOM + entry->size);
-        if (!at)
-            return;
-        at = put_id(at, entry->id, &previous);
+        write_varint(out, id_step(entry->id, &previous));
         if (tag == SECTION_ADDED) {
-            at = put_varint(at, node_parent_id(nodes, entry->node));
-            at = put_signed(at, node_order(nodes, entry->node));
+            write_varint(out, node_parent_id(nodes, entry->node));
+            write_varint(out, zigzag(node_order(nodes, entry->node)));
         }
-        at = put_varint(at, entry->size);
+        write_varint(out, entry->size);
         if (entry->size)
-            at = put_bytes(at, frame->text.data + entry->start, entry->size);
-        buffer_commit(out, at);
+            buffer_append(out, frame->text.data + entry->start, entry->size);
     }
     close_block(out, start);
 }
@@ -475,13 +472,9 @@ static void write_ids(buffer *out, frame_section tag, const id_array *list) {
     if (list->count == 0)
         return;
     size_t start = open_block(out, (uint8_t)tag);
-    char *at = buffer_reserve(out, list->count * VARINT_ROOM);
-    if (!at)
-        return;
     scened_id previous = 0;
     for (size_t i = 0; i < list->count; i++)
-        at = put_id(at, list->items[i], &previous);
-    buffer_commit(out, at);
+        write_varint(out, id_step(list->items[i], &previous));
     close_block(out, start);
 }
 

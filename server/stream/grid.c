@@ -53,8 +53,7 @@ typedef struct grid_mover {
 static int64_t cell_of(const grid *index, double coordinate) {
     const double limit = 0x1p52;
     double cell = clamp_finite(coordinate) * index->cells_per_unit;
-    cell = cell < limit ? cell : limit;
-    cell = cell > -limit ? cell : -limit;
+    cell = max_of(min_of(cell, limit), -limit);
     int64_t whole = (int64_t)cell;
     return whole - (cell < (double)whole);
 }

@@ -33,9 +33,9 @@ static void arrays_keep_their_items_as_they_grow(void **state) {
     free(array.items);
 }
 
-static void pages_stay_sorted_and_sweep_the_unused(void **state) {
+static void pages_stay_sorted_and_trim_the_unused(void **state) {
     const uint64_t numbers[] = {7, 0, UINT64_MAX, 3, 8, 1};
-    pages row = {0}, copy = {0};
+    pages row = {0};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         page *added = pages_obtain(&row, numbers[i], 64);
         assert_int_equal(*(uint64_t *)added->data, 0);
@@ -47,15 +47,12 @@ static void pages_stay_sorted_and_sweep_the_unused(void **state) {
     assert_null(pages_find(&row, 2));
     assert_ptr_equal(pages_obtain(&row, 8, 64), &row.items[4]);
 
-    assert_true(pages_copy(&copy, &row, 64));
-    pages_sweep(&row);
+    pages_trim(&row);
     assert_int_equal(row.count, 4);
-    pages_free(&row);
-    assert_int_equal(copy.count, 4);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (numbers[i] % 2)
-            assert_int_equal(*(uint64_t *)pages_find(&copy, numbers[i])->data, numbers[i]);
-    pages_free(&copy);
+            assert_int_equal(*(uint64_t *)pages_find(&row, numbers[i])->data, numbers[i]);
+    pages_free(&row);
 }
 
 /// Rising ids in a few runs: a dense one, a sparse one, and one near the largest id.
@@ -76,16 +73,13 @@ static void an_id_map_agrees_with_an_array(void **state) {
             else
                 id_map_remove(&map, id_number(at));
         }
-        id_map copy = {0};
-        assert_true(id_map_copy(&copy, &map));
         scened_id walked = 0;
         for (size_t at = 0; at < COUNT_OF(model); at++) {
             assert_int_equal(id_map_get(&map, id_number(at)), model[at]);
             if (model[at])
-                assert_int_equal(walked = id_map_next(&copy, walked + 1), id_number(at));
+                assert_int_equal(walked = id_map_next(&map, walked + 1), id_number(at));
         }
-        assert_int_equal(id_map_next(&copy, walked + 1), SCENED_NO_NODE);
-        id_map_free(&copy);
+        assert_int_equal(id_map_next(&map, walked + 1), SCENED_NO_NODE);
     }
     assert_int_equal(id_map_get(&map, UINT64_MAX), 0);
     assert_true(map.row.count > 0);
@@ -146,7 +140,7 @@ int main(void) {
         cmocka_unit_test(a_buffer_remembers_a_failure_until_reset),
         cmocka_unit_test(reset_gives_back_a_large_buffer),
         cmocka_unit_test(arrays_keep_their_items_as_they_grow),
-        cmocka_unit_test(pages_stay_sorted_and_sweep_the_unused),
+        cmocka_unit_test(pages_stay_sorted_and_trim_the_unused),
         cmocka_unit_test(an_id_map_agrees_with_an_array),
         cmocka_unit_test(an_id_set_agrees_with_an_array),
     };
