@@ -66,7 +66,7 @@ void heap_watch_userdata(lua_State *lua, int index, uint64_t number);
 // ---- restore.c ---------------------------------------------------------------------------------
 
 /// The `restore` of the scene's heap.
-scened_status restore_heap(void *runtime, const buffer *log, bool is_stored, scened_error *error);
+scened_status restore_heap(void *self, const buffer *log, bool is_stored, scened_error *error);
 
 /// Gives an actor its state and its timers, if its instance awaits that.
 void restore_actor(lua_State *lua, actor *self);
