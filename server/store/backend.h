@@ -75,16 +75,19 @@ void backend_close(backend *self);
 /// Success means that all of it is on disk. After a failure, all of it or none may be.
 scened_status backend_commit(backend *self, const struct commit *changes, scened_error *error);
 
-/// Comes after the first commit of a run and after the last. A failure loses nothing.
+/// Whether backend_tidy_some() would pay, or has left something half done.
+bool backend_should_tidy(const backend *self);
+
+// A failure of the next three loses nothing.
+
+/// Does a slice of the upkeep that no reply needs to wait for, such as folding patches into rows.
+scened_status backend_tidy_some(backend *self, scened_error *error);
+
+/// Folds every patch, after the last commit of a run.
+scened_status backend_fold_all(backend *self, scened_error *error);
+
+/// Comes after the first commit of a run, and at its end.
 void backend_checkpoint(backend *self);
-
-bool backend_has_patches(const backend *self);
-
-/// Whether a fold is under way, or there are enough patches for one to pay.
-bool backend_should_fold(const backend *self);
-
-/// Folds a slice of the patches into their rows. A failure ends the fold, and loses nothing.
-scened_status backend_fold_some(backend *self, scened_error *error);
 
 /// Copies the last commit to `file`, a path in the folder "backups", while commits go on. It gives
 /// up once `is_unwanted` is set. One may run at a time, and a failure leaves no file.

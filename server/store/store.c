@@ -17,7 +17,7 @@ enum {
 };
 
 struct store {
-    job writer; ///< A commit, or a slice of a fold. It is first, so each converts to the other.
+    job writer; ///< A commit, or a slice of tidying. It is first, so each converts to the other.
     store_options given;
     ARRAY(kept_scene *) scenes; ///< Oldest first, so a name is dropped before it is used again.
     uint64_t last_key;
@@ -223,23 +223,26 @@ static void start_commit(store *self) {
     }
 }
 
-static scened_status write_fold(job *writer, scened_error *error) {
-    return backend_fold_some(((store *)writer)->disk, error);
+static scened_status tidy(job *writer, scened_error *error) {
+    return backend_tidy_some(((store *)writer)->disk, error);
 }
 
-static void end_fold(job *writer) {
+static void warn_untidy(const store *self, const scened_error *cause) {
+    scene_log(self->given.scene, SCENED_LOG_WARN,
+              "cannot tidy the database, which will be larger for a while: %s", cause->message);
+}
+
+static void end_tidying(job *writer) {
     store *self = (store *)writer;
     if (writer->status != SCENED_OK)
-        scene_log(self->given.scene, SCENED_LOG_WARN,
-                  "cannot tidy the database, which will be larger for a while: %s",
-                  writer->error.message);
+        warn_untidy(self, &writer->error);
     if (self->given.on_change)
         self->given.on_change(self->given.owner);
 }
 
-static void start_fold(store *self) {
-    self->writer.on_ready = end_fold;
-    job_offload(&self->writer, &self->given.workers, write_fold);
+static void start_tidying(store *self) {
+    self->writer.on_ready = end_tidying;
+    job_offload(&self->writer, &self->given.workers, tidy);
 }
 
 // ---- When to commit ----------------------------------------------------------------------------
@@ -258,14 +261,14 @@ static bool is_commit_wanted(const store *self) {
     return self->wanted > self->begun && !is_failing(self);
 }
 
-static bool is_fold_wanted(const store *self) {
-    return !is_failing(self) && backend_should_fold(self->disk);
+static bool is_tidying_wanted(const store *self) {
+    return !is_failing(self) && backend_should_tidy(self->disk);
 }
 
 double store_deadline(const store *self) {
     if (self->writer.is_offloaded)
         return INFINITY;
-    bool has_work = self->is_gathering || is_commit_wanted(self) || is_fold_wanted(self);
+    bool has_work = self->is_gathering || is_commit_wanted(self) || is_tidying_wanted(self);
     return has_work ? -INFINITY : self->next_save;
 }
 
@@ -294,8 +297,8 @@ void store_advance(store *self, double now) {
     // When both are wanted, they take turns.
     bool is_commit_due =
         self->is_gathering || is_commit_wanted(self) || (is_time && is_failing(self));
-    if (is_fold_wanted(self) && !(is_commit_due && self->writer.work == write_fold))
-        start_fold(self);
+    if (is_tidying_wanted(self) && !(is_commit_due && self->writer.work == tidy))
+        start_tidying(self);
     else if (is_commit_due && is_at_rest(self) && gather_state(self))
         start_commit(self);
 }
@@ -316,8 +319,8 @@ scened_status store_wait(store *self, ticket wanted, scened_error *error) {
     if (self->begun < wanted)
         start_commit(self);
     await_writer(self);
-    if (is_fold_wanted(self))
-        start_fold(self);
+    if (is_tidying_wanted(self))
+        start_tidying(self);
     return store_is_saved(self, wanted) ? SCENED_OK : store_check(self, error);
 }
 
@@ -548,10 +551,8 @@ void store_close(store *self) {
         scene_log(self->given.scene, SCENED_LOG_ERROR,
                   "changes that were not acknowledged are lost: %s", error.message);
     await_writer(self);
-    while (!is_failing(self) && backend_has_patches(self->disk)) {
-        start_fold(self);
-        await_writer(self);
-    }
+    if (!is_failing(self) && backend_fold_all(self->disk, &error) != SCENED_OK)
+        warn_untidy(self, &error);
     if (!is_failing(self))
         backend_checkpoint(self->disk);
     release(self);

@@ -2,7 +2,8 @@
 //
 // A start reads every table once, while integrity.c checks it. After that, each commit is one
 // transaction that ends with the server's row, which vouches for the rest, and is followed by the
-// receipt. Between commits, patches are folded into their rows a slice at a time.
+// receipt. Between commits, the log is moved into the database file and patches are folded into
+// their rows. Each slice of that is about as short as the wait for a busy client's next edits.
 #include "server/store/backend.h"
 
 #include "server/scene/behaviors.h"
@@ -17,7 +18,8 @@
 enum {
     PATCH_BYTES_PER_ENTRY = 1 << 20,
     LEAST_FOLDED_BYTES = 8 << 20,
-    PATCHES_PER_SLICE = 2048,
+    PATCHES_PER_SLICE = 512,
+    LOG_PAGES_PER_SLICE = 256,
     STEPS_BETWEEN_CHECKS = 10000, ///< Of whether a backup is still wanted.
 };
 
@@ -41,6 +43,7 @@ struct backend {
     checksum_total running_total;
     receipt latest;
     int receipt_file;
+    int log_pages; ///< As of the last transaction, or 0 if they have since been moved.
 
     int64_t last_entry;  ///< Of the table of patches.
     int64_t patch_bytes; ///< Added to that table since the last fold began.
@@ -259,11 +262,12 @@ void backend_checkpoint(backend *self) {
     if (sqlite3_wal_checkpoint_v2(self->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ==
         SQLITE_OK)
         self->latest.checkpointed = self->latest.commits;
+    self->log_pages = 0;
     sqlite3_busy_timeout(self->db, LOCK_WAIT_MILLISECONDS);
     (void)receipt_write(self->receipt_file, self->latest, NULL);
 }
 
-// ---- Folding ------------------------------------------------------------------------------------
+// ---- Tidying ------------------------------------------------------------------------------------
 
 /// A fold may rewrite every row. Waiting for as many bytes of patches keeps its share of the work
 /// constant.
@@ -277,12 +281,16 @@ static void plan_fold(backend *self) {
     self->fold_at = used > LEAST_FOLDED_BYTES ? used : LEAST_FOLDED_BYTES;
 }
 
-bool backend_has_patches(const backend *self) {
-    return self->folding.latest.count > 0 || self->patch_bytes > 0;
+/// It takes the place of SQLite's own hook, which would move the log while replies wait.
+static int on_log_grown(void *owner, sqlite3 *db, const char *schema, int page_count) {
+    (void)db, (void)schema;
+    ((backend *)owner)->log_pages = page_count;
+    return SQLITE_OK;
 }
 
-bool backend_should_fold(const backend *self) {
-    return self->folding.latest.count > 0 || self->patch_bytes > self->fold_at;
+bool backend_should_tidy(const backend *self) {
+    return self->log_pages >= LOG_PAGES_PER_SLICE || self->folding.latest.count > 0 ||
+           self->patch_bytes > self->fold_at;
 }
 
 /// After the last of them, it deletes the entries that they were read from.
@@ -301,26 +309,40 @@ static scened_status fold_patches(backend *self, size_t count, scened_error *err
                         error);
 }
 
-static scened_status fold_slice(backend *self, scened_error *error) {
+/// Folds `count` more, and begins a fold if none is under way. A failure ends it.
+static scened_status fold(backend *self, size_t count, scened_error *error) {
+    scened_status status = SCENED_OK;
     if (self->folding.latest.count == 0) {
         self->patch_bytes = 0;
         self->folded = 0;
         self->folded_entry = (uint64_t)self->last_entry;
-        TRY(read_patches(&(table_reader){.db = self->db, .owner = &self->folding}, error));
+        status = read_patches(&(table_reader){.db = self->db, .owner = &self->folding}, error);
     }
-    // If the next fold is due already, slices are not keeping up.
-    size_t count = self->patch_bytes > self->fold_at ? SIZE_MAX : PATCHES_PER_SLICE;
-    TRY(begin(self, error));
-    return end(self, fold_patches(self, count, error), self->server, error);
-}
-
-scened_status backend_fold_some(backend *self, scened_error *error) {
-    scened_status status = fold_slice(self, error);
+    if (status == SCENED_OK && (status = begin(self, error)) == SCENED_OK)
+        status = end(self, fold_patches(self, count, error), self->server, error);
     if (status != SCENED_OK || self->folded == self->folding.latest.count) {
         patch_list_free(&self->folding);
         plan_fold(self);
     }
     return status;
+}
+
+scened_status backend_tidy_some(backend *self, scened_error *error) {
+    if (self->log_pages >= LOG_PAGES_PER_SLICE) {
+        self->log_pages = 0;
+        (void)sqlite3_wal_checkpoint(self->db, NULL); // The next commit leads to another try.
+    }
+    bool is_folding = self->folding.latest.count > 0, is_due = self->patch_bytes > self->fold_at;
+    if (!is_folding && !is_due)
+        return SCENED_OK;
+    // If the next fold is due already, slices are not keeping up.
+    return fold(self, is_folding && is_due ? SIZE_MAX : PATCHES_PER_SLICE, error);
+}
+
+scened_status backend_fold_all(backend *self, scened_error *error) {
+    while (self->folding.latest.count > 0 || self->patch_bytes > 0)
+        TRY(fold(self, SIZE_MAX, error));
+    return SCENED_OK;
 }
 
 // ---- Backups ------------------------------------------------------------------------------------
@@ -361,6 +383,7 @@ static scened_status begin_writing(backend *self, scened_error *error) {
     // It comes first, because a backup that has been written to must match its receipt.
     TRY(receipt_open(&self->folder, self->latest, &self->receipt_file, error));
     TRY(database_open(&self->folder, DATABASE_WRITE, &self->db, error));
+    sqlite3_wal_hook(self->db, on_log_grown, self);
     checksums_follow(self->db, &self->running_total);
     TRY(sql_number(self->db, "SELECT max(entry) FROM patches", &self->last_entry, error));
     for (table_name i = 0; i < TABLE_COUNT; i++)

@@ -99,6 +99,23 @@ static void endless_moves_are_folded_and_never_undo_a_newer_row(void **state) {
     assert_int_equal(query("SELECT count(*) FROM patches"), 0);
 }
 
+static void the_log_is_moved_after_a_commit_and_stays_short(void **state) {
+    start();
+    char *large = repeated("\"", "large", 40000, "\"");
+    int tidyings = 0;
+    for (int round = 0; round < 40; round++) {
+        assert_ok(scened_set_prop(scene, add(ROOT, NULL), "text", large));
+        commit_edits();
+        tidyings += run_job(NULL, true);
+    }
+    free(large);
+    assert_in_range(tidyings, 5, 10);
+    buffer log = read_file("scened.db-wal");
+    assert_in_range(log.size, 1, 2 << 20);
+    buffer_free(&log);
+    assert_survives(crash);
+}
+
 static void write_in_one_way(int way, scened_id node, int round) {
     char number[16];
     (void)snprintf(number, sizeof number, "%d", round);
@@ -135,7 +152,7 @@ static void patches_and_rows_in_any_order_give_the_last_of_each_value(void **sta
 }
 
 static void edits_go_on_between_the_slices_of_a_fold(void **state) {
-    for (int slices = 1; slices < 5; slices += 3) {
+    for (int slices = 1; slices < 15; slices += 13) {
         start_afresh();
         add_plain_nodes(7000);
         for (int round = 0; round < 27; round++) {
@@ -143,7 +160,8 @@ static void edits_go_on_between_the_slices_of_a_fold(void **state) {
                 assert_ok(scened_set_position(scene, node, VEC(round, node, 1)));
             commit_edits();
         }
-        assert_null(unfinished);
+        run_job(NULL, true);
+        assert_int_equal(query("SELECT count(*) FROM patches"), 27);
         for (scened_id node = 2; node < 7002; node++)
             assert_ok(scened_set_position(scene, node, VEC(-1, node, 1)));
         commit_edits();
@@ -155,7 +173,7 @@ static void edits_go_on_between_the_slices_of_a_fold(void **state) {
             assert_ok(scened_set_name(scene, 6000 - slice, "whole row"));
             commit_edits();
         }
-        assert_int_equal(query("SELECT count(*) FROM patches") < 27, slices >= 3);
+        assert_int_equal(query("SELECT count(*) FROM patches") < 27, slices >= 13);
         assert_survives(crash);
     }
 }
@@ -276,6 +294,7 @@ int main(void) {
         STORE_TEST(an_open_batch_is_never_stored),
         STORE_TEST(a_commit_costs_what_changed),
         STORE_TEST(endless_moves_are_folded_and_never_undo_a_newer_row),
+        STORE_TEST(the_log_is_moved_after_a_commit_and_stays_short),
         STORE_TEST(patches_and_rows_in_any_order_give_the_last_of_each_value),
         STORE_TEST(edits_go_on_between_the_slices_of_a_fold),
         STORE_TEST(a_failed_commit_is_all_there_or_not_at_all),
