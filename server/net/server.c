@@ -19,6 +19,9 @@
 /// The most seconds of work between two looks at the sockets.
 #define POLL_INTERVAL 0.002
 
+/// While the loop has requests to run, the store gets a chance to commit only this often.
+#define COMMIT_DELAY 0.004
+
 /// Clients get at least this much time for each second that the clock takes, even if it falls
 /// behind.
 #define CLIENT_SHARE 0.25
@@ -62,7 +65,11 @@ static void on_turn(uv_idle_t *turn) {
     double now = monotonic_time();
     double deadline = fmin(stage_set_deadline(stages), now + POLL_INTERVAL);
     hub_run(sessions, fmax(deadline, now + server->clock_cost * CLIENT_SHARE));
-    hub_save(sessions);
+    // Each commit costs two syncs, so requests that are ready to run may as well share it.
+    if (!hub_has_work(sessions) || now >= server->saved_at + COMMIT_DELAY) {
+        server->saved_at = now;
+        hub_save(sessions);
+    }
 
     now = monotonic_time();
     stage_set_advance(stages, now, now + POLL_INTERVAL);

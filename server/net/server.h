@@ -45,6 +45,7 @@ struct scened_server {
     bool is_shut_down, is_destroyed;
     uint64_t drained_by; ///< Once it has shut down, in the loop's milliseconds.
     double clock_cost;   ///< The seconds that the last turn spent on ticks and its frame.
+    double saved_at;     ///< When the last turn began that gave the store its chance to commit.
 
     char address[INET6_ADDRSTRLEN + sizeof "[]:65535"];
     int port;
