@@ -18,12 +18,12 @@ export class Daemon extends Program {
   }
 
   async connect() {
-    return this.adopt(await Client.connect(this.port));
+    return this.#adopt(await Client.connect(this.port));
   }
 
   /** The same kind of client, over /ws. `options` are those of the ws package. */
   async connectWebSocket(options) {
-    return this.adopt(await connectWebSocket(this.port, options));
+    return this.#adopt(await connectWebSocket(this.port, options));
   }
 
   /** One HTTP request. `options` are those of node:http. */
@@ -31,11 +31,15 @@ export class Daemon extends Program {
     return fetchRaw(this.port, path, options);
   }
 
-  /** Checks what a client receives against the schema, and closes it with the daemon. */
-  adopt(client) {
+  /** Has all that a client receives checked against the schema. */
+  check(client) {
     client.explainClose = () => this.stderr.slice(-8000);
     client.conversation = new Conversation();
-    this.#clients.push(client);
+    return client;
+  }
+
+  #adopt(client) {
+    this.#clients.push(this.check(client));
     return client;
   }
 

@@ -40,7 +40,7 @@ export async function connectTls(port, options) {
 
 /** Ways to reach a daemon over TLS, as Daemon has them without. Each takes node:tls's options. */
 export function secureAccess(t, daemon, ca) {
-  const keep = (client) => (t.after(() => client.destroy()), daemon.adopt(client));
+  const keep = (client) => (t.after(() => client.destroy()), daemon.check(client));
   return {
     connect: async (options) => keep(new Client(await connectTls(daemon.port, { ca, ...options }))),
     connectWebSocket: async (options) =>
