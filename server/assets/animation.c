@@ -160,8 +160,8 @@ static scened_status find_target(set_reader *self, uint32_t node, uint32_t *inde
 }
 
 /// A channel of morph weights only adds to the duration.
-static scened_status read_channel(set_reader *self, const cJSON *channel, const gltf_list *samplers,
-                                  clip *into) {
+static scened_status read_channel(set_reader *self, const cJSON *channel, clip *into) {
+    const gltf_list *samplers = &self->file->samplers;
     const cJSON *target = json_get(channel, "target");
     const char *path = "";
     track read = {0};
@@ -193,14 +193,10 @@ static scened_status read_clip(set_reader *self, const cJSON *animation) {
     clip *read = &self->set->clips.items[self->set->clips.count - 1];
     const cJSON *channel;
     TRY(keep_text(self, gltf_name(animation), &read->name));
-    TRY(gltf_read_first(self->file, animation, "channels", &channel));
-    gltf_list samplers;
-    scened_status status = gltf_read_list(self->file, animation, "samplers", &samplers);
-    for (size_t i = 0; channel && status == SCENED_OK; channel = channel->next, i++)
-        status =
-            gltf_within(self->file, "channels", i, read_channel(self, channel, &samplers, read));
-    free(samplers.items);
-    return status;
+    TRY(gltf_open_clip(self->file, animation, &channel));
+    for (size_t i = 0; channel; channel = channel->next, i++)
+        TRY(gltf_within(self->file, "channels", i, read_channel(self, channel, read)));
+    return SCENED_OK;
 }
 
 static scened_status read_target(set_reader *self, uint32_t node) {

@@ -6,6 +6,7 @@
 // so they go to the nodes whose prop "gltfNode" claims those. Whatever cannot be copied is taken
 // back and left out with a warning, since a level is worth having without it.
 #include "server/assets/export.h"
+#include "server/assets/model.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -649,8 +650,9 @@ static const char *find_channel_target(const copier *self, uint32_t holder, cons
 }
 
 /// Each channel gets a sampler of its own. Their keys are still copied only once.
-static scened_status copy_channel(copier *self, const cJSON *channel, const gltf_list *samplers,
-                                  uint32_t node, uint32_t count, buffer *channels) {
+static scened_status copy_channel(copier *self, const cJSON *channel, uint32_t node, uint32_t count,
+                                  buffer *channels) {
+    const gltf_list *samplers = &self->file->samplers;
     uint32_t index = gltf_index_in(json_get(channel, "sampler"));
     const cJSON *sampler = index < samplers->count ? samplers->items[index] : NULL;
     const char *between = "";
@@ -679,11 +681,12 @@ static scened_status copy_channel(copier *self, const cJSON *channel, const gltf
     return SCENED_OK;
 }
 
-/// Opens the clip's copy at its first channel that can come along, and leaves it open.
-static scened_status copy_channels(copier *self, uint32_t holder, uint32_t index,
-                                   const gltf_list *samplers, buffer **out) {
+/// The copy is opened at the first channel that can come along.
+static scened_status copy_clip(copier *self, uint32_t holder, uint32_t index) {
     const cJSON *animation = gltf_item(self->file, GLTF_ANIMATIONS, index), *channel;
-    TRY(gltf_read_first(self->file, animation, "channels", &channel));
+    TRY(gltf_open_clip(self->file, animation, &channel));
+    buffer *out = NULL;
+    self->samplers.size = 0;
     uint32_t count = 0, lost = 0, node, copy;
     const char *cause = NULL;
     for (; channel; channel = channel->next) {
@@ -696,38 +699,26 @@ static scened_status copy_channels(copier *self, uint32_t holder, uint32_t index
             lost++;
             continue;
         }
-        if (!*out) {
-            *out = document_open(self->whole, GLTF_ANIMATIONS, &copy);
-            put_field(*out, animation, "name");
-            put_field(*out, animation, "extras");
-            put_list(*out, "channels");
+        if (!out) {
+            out = document_open(self->whole, GLTF_ANIMATIONS, &copy);
+            put_field(out, animation, "name");
+            put_field(out, animation, "extras");
+            put_list(out, "channels");
         }
-        TRY(copy_channel(self, channel, samplers, node, count++, *out));
+        TRY(copy_channel(self, channel, node, count++, out));
     }
     if (lost > 0)
         WARN(self,
              "%" PRIu32 " of the %" PRIu32 " channels of animations[%" PRIu32
              "], \"%.100s\", were left out: %s",
              lost, lost + count, index, gltf_name(animation), cause);
-    return self->samplers.failed ? FAIL_MEMORY(self->error) : SCENED_OK;
-}
-
-static scened_status copy_clip(copier *self, uint32_t holder, uint32_t index) {
-    const cJSON *animation = gltf_item(self->file, GLTF_ANIMATIONS, index);
-    gltf_list samplers;
-    buffer *out = NULL;
-    self->samplers.size = 0;
-    scened_status status = gltf_read_list(self->file, animation, "samplers", &samplers);
-    if (status == SCENED_OK)
-        status = copy_channels(self, holder, index, &samplers, &out);
-    free(samplers.items);
-    if (status != SCENED_OK || !out)
-        return status;
+    if (!out)
+        return SCENED_OK;
     buffer_append_text(out, "],\"samplers\":[");
     buffer_append(out, self->samplers.data, self->samplers.size);
     buffer_append_text(out, "]}");
     drop_extensions(self, animation, NULL);
-    return SCENED_OK;
+    return self->samplers.failed ? FAIL_MEMORY(self->error) : SCENED_OK;
 }
 
 // ---- The rest of a file that a node holds ------------------------------------------------------

@@ -146,9 +146,10 @@ scened_status gltf_read_first(const gltf *self, const cJSON *object, const char 
     return !value || cJSON_IsArray(value) ? SCENED_OK : refuse(self, value, key, "a list");
 }
 
-scened_status gltf_read_list(const gltf *self, const cJSON *object, const char *key,
-                             gltf_list *list) {
+static scened_status read_list(const gltf *self, const cJSON *object, const char *key,
+                               gltf_list *list) {
     const cJSON *item;
+    free(list->items);
     *list = (gltf_list){0};
     TRY(gltf_read_first(self, object, key, &item));
     size_t count = (size_t)cJSON_GetArraySize(gltf_field(object, key));
@@ -157,6 +158,11 @@ scened_status gltf_read_list(const gltf *self, const cJSON *object, const char *
     for (; item; item = item->next)
         list->items[list->count++] = item;
     return SCENED_OK;
+}
+
+scened_status gltf_open_clip(gltf *self, const cJSON *animation, const cJSON **channel) {
+    TRY(gltf_read_first(self, animation, "channels", channel));
+    return read_list(self, animation, "samplers", &self->samplers);
 }
 
 uint32_t gltf_index_in(const cJSON *value) {
@@ -542,9 +548,9 @@ scened_status gltf_open(gltf *self, const source *from, scened_error *error) {
     TRY(check_version(self));
     TRY(check_extensions(self));
     for (gltf_section section = 0; section < GLTF_SECTIONS; section++)
-        TRY(gltf_read_list(
-            self, section == GLTF_LIGHTS ? gltf_extension(root, "KHR_lights_punctual") : root,
-            gltf_section_names[section], &self->lists[section]));
+        TRY(read_list(self,
+                      section == GLTF_LIGHTS ? gltf_extension(root, "KHR_lights_punctual") : root,
+                      gltf_section_names[section], &self->lists[section]));
     self->buffers = calloc(self->lists[GLTF_BUFFERS].count + 1, sizeof *self->buffers);
     self->views = calloc(self->lists[GLTF_VIEWS].count + 1, sizeof *self->views);
     self->accessors = calloc(self->lists[GLTF_ACCESSORS].count + 1, sizeof *self->accessors);
@@ -575,6 +581,7 @@ void gltf_close(gltf *self) {
         free(self->fault_of[section]);
     }
     free(self->faults.items);
+    free(self->samplers.items);
     *self = (gltf){0};
 }
 
@@ -897,4 +904,37 @@ static scened_status check_packing(gltf *self, uint32_t mesh, const cJSON *primi
 
 scened_status gltf_check_packing(gltf *self, uint32_t mesh) {
     return gltf_each_primitive(self, mesh, check_packing, NULL);
+}
+
+// ---- Transforms --------------------------------------------------------------------------------
+
+static scened_status read_matrix(gltf *self, uint32_t node, gltf_pose *pose) {
+    scened_mat4 given = affine_to_mat4(&(affine){.axes = BASIS_IDENTITY});
+    TRY(gltf_read_numbers(self, GLTF_NODES, node, "matrix", given.m, 16));
+    affine transform = affine_from_mat4(&given);
+    const double noise = 1e-6, *m = given.m;
+    if (fabs(m[3]) + fabs(m[7]) + fabs(m[11]) + fabs(m[15] - 1) > 4 * noise)
+        gltf_warn(self, GLTF_NODES, node,
+                  "its \"matrix\" is not affine, so its last row is ignored");
+    *pose = (gltf_pose){
+        .position = transform.origin, .has_matrix = true, .matrix = affine_to_mat4(&transform)};
+    basis_decompose(&transform.axes, &pose->rotation, &pose->scale);
+    return SCENED_OK;
+}
+
+scened_status gltf_read_pose(gltf *self, uint32_t node, gltf_pose *pose) {
+    if (gltf_field(gltf_item(self, GLTF_NODES, node), "matrix"))
+        return read_matrix(self, node, pose);
+    double t[3] = {0}, r[4] = {0, 0, 0, 1}, s[3] = {1, 1, 1};
+    TRY(gltf_read_numbers(self, GLTF_NODES, node, "translation", t, 3));
+    TRY(gltf_read_numbers(self, GLTF_NODES, node, "rotation", r, 4));
+    TRY(gltf_read_numbers(self, GLTF_NODES, node, "scale", s, 3));
+    *pose = (gltf_pose){.position = {t[0], t[1], t[2]},
+                        .rotation = {r[0], r[1], r[2], r[3]},
+                        .scale = {s[0], s[1], s[2]}};
+    if (quat_equal(pose->rotation, (scened_quat){0})) {
+        gltf_warn(self, GLTF_NODES, node, "its \"rotation\" is zero, so it is not turned");
+        pose->rotation = QUAT_IDENTITY;
+    }
+    return SCENED_OK;
 }

@@ -51,6 +51,7 @@ typedef struct gltf {
     uint32_t *fault_of[GLTF_SECTIONS]; ///< For each item, 0 or its place in `faults` from 1.
     uint32_t last_met;                 ///< The same, of the last that an index led to.
     size_t instances_read;
+    gltf_list samplers; ///< Of the clip that was opened last.
 
     struct gltf_buffer *buffers;
     struct gltf_view *views;
@@ -123,9 +124,8 @@ scened_status gltf_read_numbers(const gltf *self, gltf_section section, uint32_t
 scened_status gltf_read_first(const gltf *self, const cJSON *object, const char *key,
                               const cJSON **first);
 
-/// Free the list's `items` whatever the result. They need not be objects.
-scened_status gltf_read_list(const gltf *self, const cJSON *object, const char *key,
-                             gltf_list *list);
+/// Indexes the `samplers` of a clip, which need not be objects, and gives its first channel.
+scened_status gltf_open_clip(gltf *self, const cJSON *animation, const cJSON **channel);
 
 /// Fails if the item is broken.
 scened_status gltf_read_index(gltf *self, const cJSON *object, const char *key,
@@ -208,17 +208,6 @@ double gltf_component_value(const gltf_accessor *accessor, double stored);
 
 // ---- Nodes -------------------------------------------------------------------------------------
 
-typedef struct gltf_tree_node {
-    uint32_t index;
-    uint32_t depth; ///< From 1.
-} gltf_tree_node;
-
-typedef ARRAY(gltf_tree_node) gltf_tree;
-
-/// Lists the nodes of a scene depth first, each once, or all the file's if `scene` is GLTF_NONE.
-/// Free the tree's `items` whatever the result.
-scened_status gltf_read_tree(gltf *file, uint32_t scene, gltf_tree *tree);
-
 /// A node's own transform. If the file gives a matrix, the other three are made from that.
 typedef struct gltf_pose {
     scened_vec3 position, scale;
@@ -227,16 +216,6 @@ typedef struct gltf_pose {
     scened_mat4 matrix;
 } gltf_pose;
 
-scened_status gltf_read_pose(gltf *file, uint32_t node, gltf_pose *pose);
-
-typedef ARRAY(affine) affine_list;
-
-const cJSON *gltf_instance_attributes(const cJSON *node);
-
-/// Whether a node draws its mesh at each of its instances, and not once where it is.
-bool gltf_has_instances(const cJSON *node);
-
-/// Appends the instances of such a node, in its own space.
-scened_status gltf_read_instances(gltf *file, uint32_t node, affine_list *instances);
+scened_status gltf_read_pose(gltf *self, uint32_t node, gltf_pose *pose);
 
 #endif

@@ -23,13 +23,20 @@ typedef struct extent {
     scened_box box;       ///< Empty if it has no points.
 } extent;
 
+typedef struct listed_node {
+    uint32_t index;
+    uint32_t depth; ///< From 1.
+} listed_node;
+
+typedef ARRAY(listed_node) node_list;
+
 typedef struct importer {
     gltf *file;
     scene_image *plan;
     scened_scene *scratch;
     extent *meshes, *accessors;
     buffer props;
-    gltf_tree tree;
+    node_list tree;
     affine_list instances;
 } importer;
 
@@ -37,6 +44,166 @@ typedef struct importer {
 static scened_status on_scratch(importer *self, scened_status status) {
     if (status != SCENED_OK)
         *self->file->error = *scened_scene_error(self->scratch);
+    return status;
+}
+
+// ---- The tree ----------------------------------------------------------------------------------
+// A file may name a node as the child of several others, or as both a child and a top of its scene.
+// A first walk settles which parent each node has, and a second lists them.
+
+typedef enum node_mark {
+    UNSEEN,
+    ON_PATH,
+    SEEN,
+    LISTED,
+} node_mark;
+
+typedef struct path_step {
+    uint32_t node;
+    const cJSON *children, *next;
+} path_step;
+
+typedef struct tree_reader {
+    gltf *file;
+    uint32_t *parents;
+    uint8_t *marks;
+    ARRAY(path_step) path;
+    bool is_outside; ///< The scene has been listed, and the other nodes are being checked.
+} tree_reader;
+
+static scened_status enter(tree_reader *self, uint32_t node, node_mark mark) {
+    path_step step = {.node = node};
+    self->marks[node] = (uint8_t)mark;
+    TRY(gltf_within(self->file, "nodes", node,
+                    gltf_read_first(self->file, gltf_item(self->file, GLTF_NODES, node), "children",
+                                    &step.children)));
+    step.next = step.children;
+    return ARRAY_PUSH(self->path, step) ? SCENED_OK : FAIL_MEMORY(self->file->error);
+}
+
+/// As in three.js, the parent that is finished last keeps the child.
+static void adopt_children(tree_reader *self, const path_step *done) {
+    for (const cJSON *each = done->children; each; each = each->next) {
+        uint32_t child = gltf_index_in(each), *parent = &self->parents[child];
+        if (self->is_outside && self->marks[child] == LISTED)
+            gltf_warn(self->file, GLTF_NODES, child,
+                      "it is loaded without its parent nodes[%" PRIu32
+                      "], which is not in the scene",
+                      done->node);
+        else if (*parent != GLTF_NONE)
+            gltf_warn(self->file, GLTF_NODES, child,
+                      "it is named as a child more than once, and keeps one parent");
+        *parent = done->node;
+    }
+}
+
+static scened_status find_parents(tree_reader *self, uint32_t top) {
+    if (self->marks[top] == UNSEEN)
+        TRY(enter(self, top, ON_PATH));
+    while (self->path.count > 0) {
+        path_step *step = &self->path.items[self->path.count - 1];
+        if (!step->next) {
+            adopt_children(self, step);
+            self->marks[step->node] = SEEN;
+            self->path.count--;
+            continue;
+        }
+        uint32_t child;
+        TRY(gltf_within(self->file, "nodes", step->node,
+                        gltf_check_index(self->file, step->next, "children", GLTF_NODES, &child)));
+        step->next = step->next->next;
+        if (self->marks[child] == ON_PATH)
+            return GLTF_FAIL(self->file, "nodes[%" PRIu32 "] is in a cycle: it is its own ancestor",
+                             child);
+        if (self->marks[child] == UNSEEN)
+            TRY(enter(self, child, ON_PATH));
+    }
+    return SCENED_OK;
+}
+
+static scened_status list_node(tree_reader *self, uint32_t node, node_list *tree) {
+    assert(self->marks[node] == SEEN);
+    TRY(enter(self, node, LISTED));
+    return ARRAY_PUSH(*tree, (listed_node){node, (uint32_t)self->path.count})
+               ? SCENED_OK
+               : FAIL_MEMORY(self->file->error);
+}
+
+static scened_status list_subtree(tree_reader *self, uint32_t top, node_list *tree) {
+    TRY(list_node(self, top, tree));
+    while (self->path.count > 0) {
+        path_step *step = &self->path.items[self->path.count - 1];
+        if (!step->next) {
+            self->path.count--;
+            continue;
+        }
+        uint32_t child = gltf_index_in(step->next);
+        step->next = step->next->next;
+        if (self->parents[child] == step->node && self->marks[child] != LISTED)
+            TRY(list_node(self, child, tree));
+    }
+    return SCENED_OK;
+}
+
+static scened_status find_all_parents(tree_reader *self) {
+    for (uint32_t i = 0; i < self->file->lists[GLTF_NODES].count; i++) {
+        TRY(gltf_check_item(self->file, GLTF_NODES, i));
+        TRY(find_parents(self, i));
+    }
+    return SCENED_OK;
+}
+
+static scened_status list_all(tree_reader *self, node_list *tree) {
+    TRY(find_all_parents(self));
+    for (uint32_t i = 0; i < self->file->lists[GLTF_NODES].count; i++)
+        if (self->parents[i] == GLTF_NONE)
+            TRY(list_subtree(self, i, tree));
+    return SCENED_OK;
+}
+
+static scened_status list_scene(tree_reader *self, uint32_t scene, node_list *tree) {
+    gltf *file = self->file;
+    const cJSON *first;
+    uint32_t top;
+    TRY(gltf_read_first(file, gltf_item(file, GLTF_SCENES, scene), "nodes", &first));
+    for (const cJSON *each = first; each; each = each->next) {
+        TRY(gltf_check_index(file, each, "nodes", GLTF_NODES, &top));
+        TRY(find_parents(self, top));
+    }
+    for (const cJSON *each = first; each; each = each->next) {
+        top = gltf_index_in(each);
+        if (self->parents[top] != GLTF_NONE)
+            gltf_warn(file, GLTF_SCENES, scene,
+                      "it lists nodes[%" PRIu32 "], which stays under its parent nodes[%" PRIu32
+                      "]",
+                      top, self->parents[top]);
+        else if (self->marks[top] == LISTED)
+            gltf_warn(file, GLTF_SCENES, scene, "it lists nodes[%" PRIu32 "] twice", top);
+        else
+            TRY(list_subtree(self, top, tree));
+    }
+    self->is_outside = true;
+    if (find_all_parents(self) != SCENED_OK)
+        warnings_add(file->from->warnings, "%s; it is not in the scene",
+                     self->file->error->message);
+    return SCENED_OK;
+}
+
+/// Lists the nodes of a scene depth first, each once, or all the file's if `scene` is GLTF_NONE.
+static scened_status read_tree(gltf *file, uint32_t scene, node_list *tree) {
+    size_t count = (size_t)file->lists[GLTF_NODES].count + 1;
+    tree_reader reader = {
+        .file = file, .parents = malloc(count * sizeof(uint32_t)), .marks = calloc(count, 1)};
+    scened_status status = reader.parents && reader.marks ? SCENED_OK : FAIL_MEMORY(file->error);
+    if (status == SCENED_OK) {
+        memset(reader.parents, 0xFF, count * sizeof(uint32_t));
+        status = scene == GLTF_NONE
+                     ? list_all(&reader, tree)
+                     : gltf_within(file, "scenes", scene, list_scene(&reader, scene, tree));
+    }
+    free(reader.parents);
+    free(reader.marks);
+    free(reader.path.items);
     return status;
 }
 
@@ -283,7 +450,7 @@ static scened_status set_transform(importer *self, uint32_t node) {
     return on_scratch(self, scened_set_scale(scratch, SCENED_ROOT, pose.scale));
 }
 
-static scened_status add_node(importer *self, gltf_tree_node listed) {
+static scened_status add_node(importer *self, listed_node listed) {
     const cJSON *node = gltf_item(self->file, GLTF_NODES, listed.index);
     const char *name = "";
     TRY(gltf_read_text(self->file, node, "name", &name));
@@ -359,7 +526,7 @@ static scened_status choose_scene(importer *self, size_t wanted, uint32_t *scene
 static scened_status add_scene(importer *self, size_t wanted, const char *name) {
     uint32_t scene;
     TRY(choose_scene(self, wanted, &scene));
-    TRY(gltf_read_tree(self->file, scene, &self->tree));
+    TRY(read_tree(self->file, scene, &self->tree));
     TRY(add_top(self, scene == GLTF_NONE ? NULL : gltf_item(self->file, GLTF_SCENES, scene), name));
     for (size_t i = 0; i < self->tree.count; i++)
         TRY(gltf_within(self->file, "nodes", self->tree.items[i].index,

@@ -12,6 +12,7 @@
 enum {
     MAX_MESH_TRIANGLES = 2000000,
     MAX_MESH_VERTICES = 3 * MAX_MESH_TRIANGLES,
+    MAX_INSTANCES = 4000000, ///< In one file.
     MODE_TRIANGLES = 4,
     MODE_STRIP = 5,
     MODE_FAN = 6,
@@ -211,6 +212,68 @@ void triangles_free(triangle_list *self) {
     free(self->indices.items);
     free(self->bindings.items);
     *self = (triangle_list){0};
+}
+
+// ---- Instances ---------------------------------------------------------------------------------
+
+static const char *const instance_keys[] = {"TRANSLATION", "ROTATION", "SCALE"};
+
+const cJSON *gltf_instance_attributes(const cJSON *node) {
+    return json_get(gltf_extension(node, "EXT_mesh_gpu_instancing"), "attributes");
+}
+
+bool gltf_has_instances(const cJSON *node) {
+    const cJSON *attributes = gltf_instance_attributes(node);
+    for (size_t i = 0; attributes && i < COUNT_OF(instance_keys); i++)
+        if (gltf_field(attributes, instance_keys[i]))
+            return true;
+    return false;
+}
+
+/// Gives NULL for an attribute that the instances lack, and lowers `count` to that of any other.
+static scened_status read_attribute(gltf *file, uint32_t node, const char *key, size_t width,
+                                    const float **values, size_t *count) {
+    const cJSON *attributes = gltf_instance_attributes(gltf_item(file, GLTF_NODES, node));
+    gltf_accessor *own;
+    *values = NULL;
+    TRY(gltf_read_accessor(file, attributes, key, &own));
+    if (!own)
+        return SCENED_OK;
+    if (own->width != width)
+        return GLTF_FAIL(file, "its instances' %s must be VEC%zu", key, width);
+    if (*count != SIZE_MAX && *count != own->elements.count)
+        gltf_warn(file, GLTF_NODES, node,
+                  "its instances' attributes differ in length, and the shortest counts");
+    *count = own->elements.count < *count ? own->elements.count : *count;
+    TRY(gltf_decode(file, own));
+    *values = own->floats;
+    return SCENED_OK;
+}
+
+scened_status gltf_read_instances(gltf *file, uint32_t node, affine_list *instances) {
+    const float *moves, *turns, *scales;
+    size_t count = SIZE_MAX;
+    assert(gltf_has_instances(gltf_item(file, GLTF_NODES, node)));
+    TRY(read_attribute(file, node, instance_keys[0], 3, &moves, &count));
+    TRY(read_attribute(file, node, instance_keys[1], 4, &turns, &count));
+    TRY(read_attribute(file, node, instance_keys[2], 3, &scales, &count));
+    if (count > MAX_INSTANCES - file->instances_read)
+        return FAIL(file->error, SCENED_LIMIT, "the file has more than %d instances",
+                    MAX_INSTANCES);
+    file->instances_read += count;
+    if (!ARRAY_RESERVE(*instances, count))
+        return FAIL_MEMORY(file->error);
+    for (size_t i = 0; i < count; i++) {
+        const float *q = turns ? &turns[4 * i] : (const float[]){0, 0, 0, 1};
+        scened_quat turn = {q[0], q[1], q[2], q[3]};
+        scened_vec3 move = moves ? vec3_from_floats(&moves[3 * i]) : (scened_vec3){0};
+        scened_vec3 scale = scales ? vec3_from_floats(&scales[3 * i]) : (scened_vec3){1, 1, 1};
+        if (!vec3_is_finite(move) || !vec3_is_finite(scale) || !isfinite(quat_dot(turn, turn)))
+            continue;
+        instances->items[instances->count++] =
+            (affine){basis_compose(quat_normalize(&turn) ? turn : QUAT_IDENTITY, scale), move};
+    }
+    return SCENED_OK;
 }
 
 // ---- Baking ------------------------------------------------------------------------------------

@@ -1,4 +1,4 @@
-// Triangles as renderers draw them: those of a glTF file's meshes, and those of the shapes that a
+// Triangles as renderers draw them: a glTF file's meshes and their instances, and the shapes that a
 // mesh can have without a file.
 #ifndef SERVER_ASSETS_MODEL_H
 #define SERVER_ASSETS_MODEL_H
@@ -23,6 +23,8 @@ typedef struct triangle_list {
     ARRAY(vertex_binding) bindings; ///< One for each vertex, or none at all.
 } triangle_list;
 
+typedef ARRAY(affine) affine_list;
+
 /// Fails if a mesh cannot be decoded, and warns if only some of its triangles cannot.
 scened_status triangles_check(gltf *file, uint32_t mesh);
 
@@ -39,6 +41,16 @@ void triangles_free(triangle_list *self);
 /// among them, so that floats hold them well. False if memory ran out.
 bool triangles_bake(const triangle_list *surface, const affine *place, const affine_list *joints,
                     triangle_list *baked, scened_vec3 *origin);
+
+// ---- Instances ----------------------------------------------------------------------------------
+
+const cJSON *gltf_instance_attributes(const cJSON *node);
+
+/// Whether a node draws its mesh at each of its instances, and not once where it is.
+bool gltf_has_instances(const cJSON *node);
+
+/// Appends the instances of such a node, in its own space.
+scened_status gltf_read_instances(gltf *file, uint32_t node, affine_list *instances);
 
 // ---- Built-in shapes ---------------------------------------------------------------------------
 
