@@ -302,8 +302,9 @@ static scened_status parse_gltf(source *self, byte_span text, scened_error *erro
     scened_status status = parse_json(self, text, error);
     buffer mended = {0};
     if (status != SCENED_OK && mend_characters(text, &mended, self->warnings))
-        status = mended.failed ? FAIL_MEMORY(error)
-                               : parse_json(self, (byte_span){mended.data, mended.size}, error);
+        status = !mended.data || mended.failed
+                     ? FAIL_MEMORY(error)
+                     : parse_json(self, (byte_span){mended.data, mended.size}, error);
     buffer_free(&mended);
     TRY(status);
     key_search search = {.root = self->parsed.value, .warnings = self->warnings};
