@@ -56,6 +56,7 @@ bool locks_cover(const workspace *space, slot node) {
 static scened_status check_by_climbing(const editor *self, slot top) {
     scened_scene *scene = self->space->scene;
     uint32_t mark = fresh_mark(self->space);
+    assert(self->space->locks.items);
     for (size_t i = 0; i < self->space->locks.count; i++) {
         const lock *each = &self->space->locks.items[i];
         slot at = each->holder == self ? NO_SLOT : readable_slot(scene, each->node);
