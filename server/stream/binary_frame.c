@@ -338,6 +338,7 @@ ALSO_FOR_AVX2 static void update_poses(const pose_group *work, const draft *fram
     columns numbers;
     quantised fresh;
     size_t rows = draft_columns(frame, nodes, stale_ids, count, &numbers);
+    assert(rows >= count);
     quantise(&numbers, rows, 1 / coding->precision, &fresh);
     for (size_t i = 0; i < count; i++)
         update_pose(stale[i], &fresh, i);
