@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,6 +63,7 @@ static const flag flags[] = {
     {"--tls-key", "FILE", FLAG_TEXT, AT(tls_key), "The PEM key of that certificate"},
     {"--hello-timeout", "SECONDS", FLAG_NUMBER, AT(hello_timeout), "Time for a TLS handshake, and again to log in (10)"},
     {"--peer-timeout", "SECONDS", FLAG_NUMBER, AT(peer_timeout), "Drop a client that is dead or reads nothing for this long (60)"},
+    {"--threads", "COUNT", FLAG_COUNT, AT(threads), "Scenes that can run at once (one for each core)"},
     {"--clock", "KIND", FLAG_CLOCK, AT(clock), "real, or manual: time moves only on step (real)"},
     {"--tick-rate", "HZ", FLAG_NUMBER, AT(tick_rate), "Physics ticks a second (60)"},
     {"--frame-rate", "HZ", FLAG_NUMBER, AT(frame_rate), "Process passes and frames a second (60)"},
@@ -222,6 +224,11 @@ static void raise_descriptor_limit(void) {
     }
 }
 
+static uint32_t count_cores(void) {
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (uint32_t)CPU_COUNT(&allowed) : 1;
+}
+
 /// The file to start with.
 typedef struct first_file {
     char folder[PATH_MAX];
@@ -281,6 +288,7 @@ static int rescue(const char *data, const char *into) {
 
 int main(int argc, char **argv) {
     scened_server_options options = scened_default_server_options();
+    options.threads = count_cores();
     options.stop_on_signals = true;
     options.set_cjson_hooks = true;
     const char *origins[MAX_REPEATS + 1] = {0}, *hosts[MAX_REPEATS + 1] = {0};

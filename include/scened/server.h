@@ -11,6 +11,11 @@
 //
 // To share a libuv loop, set `options.loop` and run that loop yourself. Everything here, and every
 // use of the scene, belongs on the loop's thread; only scened_server_stop() is safe elsewhere.
+//
+// With `options.threads` above 1, other threads run the scenes from the loop's first turn until the
+// server stops. Meanwhile a scene may be used only from its own behaviors and `on_frame`, and those
+// of different scenes run at once. Set your scenes up in `on_scene`, or before the loop runs. The
+// functions here that touch a scene give SCENED_CONFLICT or NULL meanwhile, and there are no links.
 #ifndef SCENED_SERVER_H
 #define SCENED_SERVER_H
 
@@ -47,6 +52,7 @@ typedef struct scened_server_options {
     /// "127.0.0.1:7470".
     const char *listen;
     struct uv_loop_s *loop; ///< NULL gives the server a loop of its own.
+    uint32_t threads;       ///< How many scenes can run at once, from 1 to 1,024. 1.
     /// Whether SIGINT and SIGTERM call scened_server_stop(), and SIGHUP scened_server_reload().
     /// False.
     bool stop_on_signals;
@@ -95,7 +101,7 @@ typedef struct scened_server_options {
     size_t max_upload;          ///< Bytes in a file that a client uploads. 128 MiB.
     size_t max_assets;          ///< Bytes in all of `assets` that uploads stop at. 4 GiB.
     uint32_t max_batch;         ///< Commands in a batch. 100,000.
-    double max_batch_time;      ///< Seconds for which one batch may hold up everything else. 5.
+    double max_batch_time;      ///< Seconds for which one batch may hold up its scene. 5.
     uint32_t max_history;       ///< Steps of undo for each connection. 1,000.
     size_t max_history_size;    ///< Bytes for all the undo of one scene. 1 GiB.
     double max_script_time;     ///< Seconds of CPU for one callback of a script. 0.25.
@@ -115,7 +121,7 @@ typedef struct scened_server_options {
 
     scened_log_level log_level;   ///< The least that is logged. SCENED_LOG_INFO.
     scened_log_format log_format; ///< On standard error. SCENED_LOG_TEXT.
-    scened_log_fn *log;           ///< NULL writes to standard error.
+    scened_log_fn *log;           ///< NULL writes to standard error. One call at a time.
 
     /// Called after each frame of any scene, when scened_moved_nodes() is fresh. It may edit the
     /// scene. NULL.

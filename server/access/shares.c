@@ -29,6 +29,9 @@
 #define ENTRY_FEE 0.006 ///< So that a rush of new guests goes after those who were there.
 #define FORGIVEN_DEBT 0.01
 
+/// The seconds for which a client that is in two loops earns at the lower of their rates.
+#define SLOWER_RATE_LASTS 1.0
+
 /// IPv4 addresses are put where IPv6 has only multicast, which is never a sender.
 #define IPV4_NETWORKS 0xFFFFFFFF00000000
 
@@ -36,6 +39,14 @@ struct guest_network {
     network_id id;
     size_t guests;
 };
+
+static void lock(shares *self) {
+    pthread_mutex_lock(&self->lock);
+}
+
+static void unlock(shares *self) {
+    pthread_mutex_unlock(&self->lock);
+}
 
 // ---- Setting up --------------------------------------------------------------------------------
 
@@ -64,8 +75,8 @@ void shares_init(shares *self, const scened_server_options *options) {
                   [RESOURCE_INPUT] = pool_of_bytes(16 << 20, 8 << 10, most_input)},
         .max_guests_per_network = options->max_guests_per_address,
         .is_timed = options->max_command_rate > 0,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    shares_advance(self, 0);
     set_connections(&self->pools[RESOURCE_CONNECTIONS], options->max_clients);
 }
 
@@ -108,15 +119,25 @@ static void free_place(shares *self, guest_network *place) {
     free(place);
 }
 
-static void forget_departed(shares *self, double most_owed) {
+static void release(client_share *self) {
+    if (--self->holders)
+        return;
+    for (resource kind = 0; kind < RESOURCE_COUNT; kind++)
+        assert(self->held[kind] == 0);
+    tdelete(self, &self->all->by_client, compare_clients);
+    free(self);
+}
+
+/// Those who are away go on earning at the rate that they left with.
+static void forget_departed(shares *self, double now) {
     for (client_share *each = LIST_FIRST(&self->departed), *next; each; each = next) {
         next = LIST_NEXT(each, departed.link);
-        if (share_owed(each) > most_owed)
+        if (each->owed - each->earning.rate * (now - each->owed_at) > FORGIVEN_DEBT)
             continue;
         LIST_REMOVE(each, departed.link);
         each->departed.is_in = false;
         free_place(self, each->departed.place);
-        share_release(each);
+        release(each);
     }
 }
 
@@ -126,27 +147,30 @@ void shares_free(shares *self) {
 }
 
 client_share share_of_own(shares *all, standing rank) {
-    return (client_share){.all = all, .standing = rank};
+    return (client_share){.all = all, .standing = rank, .earning.rate = MOST_RATE};
 }
 
-client_share *share_obtain(shares *all, uint64_t client, standing rank) {
-    forget_departed(all, FORGIVEN_DEBT);
-    client_share fresh = {.all = all, .client = client, .standing = rank};
-    if (rank == STANDING_GUEST && all->is_timed)
-        pace_spend(&fresh.time, all->lanes[share_lane(&fresh)].earned, ENTRY_FEE);
+client_share *share_obtain(shares *all, uint64_t client, standing rank, double now) {
+    client_share fresh = share_of_own(all, rank);
+    fresh.client = client;
+    fresh.owed = rank == STANDING_GUEST && all->is_timed ? ENTRY_FEE : 0;
+    fresh.owed_at = now;
+    lock(all);
+    forget_departed(all, now);
     client_share *self = find_or_add(&all->by_client, &fresh, sizeof fresh, compare_clients);
     if (self)
         self->holders++;
+    unlock(all);
     return self;
 }
 
 void share_release(client_share *self) {
-    if (!self || !self->client || --self->holders)
+    if (!self || !self->client)
         return;
-    for (resource kind = 0; kind < RESOURCE_COUNT; kind++)
-        assert(self->held[kind] == 0);
-    tdelete(self, &self->all->by_client, compare_clients);
-    free(self);
+    shares *all = self->all;
+    lock(all);
+    release(self);
+    unlock(all);
 }
 
 network_id network_of(const void *address, size_t size) {
@@ -167,36 +191,41 @@ static bool is_loopback(network_id id) {
            id >> IN_CLASSA_NSHIFT == (IPV4_NETWORKS >> IN_CLASSA_NSHIFT | IN_LOOPBACKNET);
 }
 
-scened_status shares_take_place(shares *self, network_id from, guest_network **place,
+scened_status shares_take_place(shares *self, network_id from, double now, guest_network **place,
                                 scened_error *error) {
     *place = NULL;
     if (is_loopback(from))
         return SCENED_OK;
-    forget_departed(self, FORGIVEN_DEBT);
+    lock(self);
+    forget_departed(self, now);
     guest_network *found =
         find_or_add(&self->networks, &(guest_network){.id = from}, sizeof *found, compare_networks);
+    if (found && found->guests < self->max_guests_per_network) {
+        found->guests++;
+        *place = found;
+    }
+    unlock(self);
     if (!found)
         return FAIL_MEMORY(error);
-    if (found->guests >= self->max_guests_per_network)
+    if (!*place)
         return FAIL(error, SCENED_LIMIT,
                     "this address has all the guests that --max-guests-per-address allows "
                     "(%" PRIu32 ")",
                     self->max_guests_per_network);
-    found->guests++;
-    *place = found;
     return SCENED_OK;
 }
 
 void shares_leave_place(shares *self, guest_network *place, client_share *leaver) {
-    if (!leaver || !leaver->client || leaver->departed.is_in ||
-        share_owed(leaver) <= FORGIVEN_DEBT) {
+    lock(self);
+    if (!leaver || !leaver->client || leaver->departed.is_in || leaver->owed <= FORGIVEN_DEBT) {
         free_place(self, place);
-        return;
+    } else {
+        leaver->holders++;
+        leaver->departed.is_in = true;
+        leaver->departed.place = place;
+        LIST_INSERT_HEAD(&self->departed, leaver, departed.link);
     }
-    leaver->holders++;
-    leaver->departed.is_in = true;
-    leaver->departed.place = place;
-    LIST_INSERT_HEAD(&self->departed, leaver, departed.link);
+    unlock(self);
 }
 
 // ---- What is held ------------------------------------------------------------------------------
@@ -214,7 +243,7 @@ static size_t beyond_least(const pool *from, size_t held) {
 static const size_t open_quarters[CONDUCT_COUNT] = {
     [CONDUCT_ASKS_AHEAD] = 2, [CONDUCT_UNKNOWN] = 3, [CONDUCT_READS] = 4};
 
-bool share_has_room_as(const client_share *self, resource kind, standing rank) {
+static bool has_room_as(const client_share *self, resource kind, standing rank) {
     const pool *from = &self->all->pools[kind];
     if (rank == STANDING_TRUSTED) {
         // What untrusted clients hold beyond their part does not come out of the reserve.
@@ -232,7 +261,7 @@ bool share_has_room_as(const client_share *self, resource kind, standing rank) {
     return held < smaller((part - smaller(others, part) + 1) / 2, from->most);
 }
 
-void share_hold(client_share *self, resource kind, size_t before, size_t now) {
+static void hold(client_share *self, resource kind, size_t before, size_t now) {
     pool *from = &self->all->pools[kind];
     assert(before <= self->held[kind]);
     from->contested -= beyond_least(from, self->held[kind]);
@@ -243,18 +272,77 @@ void share_hold(client_share *self, resource kind, size_t before, size_t now) {
         from->used_by_trusted += now - before;
 }
 
-bool share_can_take(client_share *self, resource kind, size_t extra) {
-    share_hold(self, kind, 0, extra);
-    bool has_room = share_has_room(self, kind);
-    share_hold(self, kind, extra, 0);
+void share_hold(client_share *self, resource kind, size_t before, size_t now) {
+    lock(self->all);
+    hold(self, kind, before, now);
+    unlock(self->all);
+}
+
+void share_count(client_share *self, resource kind, atomic_size_t *counted, size_t now) {
+    if (*counted == now)
+        return;
+    lock(self->all);
+    hold(self, kind, *counted, now);
+    atomic_store_explicit(counted, now, memory_order_relaxed);
+    unlock(self->all);
+}
+
+static bool would_have_room(client_share *self, resource kind, size_t before, size_t size) {
+    hold(self, kind, before, size);
+    bool has_room = has_room_as(self, kind, self->standing);
+    hold(self, kind, size, before);
     return has_room;
+}
+
+bool share_can_take(client_share *self, resource kind, size_t extra) {
+    lock(self->all);
+    bool has_room = would_have_room(self, kind, 0, extra);
+    unlock(self->all);
+    return has_room;
+}
+
+bool share_has_room_for(client_share *self, resource kind, const atomic_size_t *counted,
+                        size_t size) {
+    lock(self->all);
+    bool has_room = would_have_room(self, kind, *counted, size);
+    unlock(self->all);
+    return has_room;
+}
+
+bool share_has_connection_left(client_share *self, bool is_guest, client_share *given_up) {
+    lock(self->all);
+    // A token is worth one place in the reserve, however many connections use it.
+    bool is_first = !is_guest && self->held[RESOURCE_CONNECTIONS] == 0;
+    if (given_up)
+        hold(given_up, RESOURCE_CONNECTIONS, 1, 0);
+    bool fits = has_room_as(self, RESOURCE_CONNECTIONS, is_first ? STANDING_TOKEN : STANDING_GUEST);
+    if (given_up)
+        hold(given_up, RESOURCE_CONNECTIONS, 0, 1);
+    unlock(self->all);
+    return fits;
+}
+
+size_t share_held(const client_share *self, resource kind) {
+    lock(self->all);
+    size_t held = self->held[kind];
+    unlock(self->all);
+    return held;
+}
+
+size_t shares_used(shares *self, resource kind) {
+    lock(self);
+    size_t used = self->pools[kind].used;
+    unlock(self);
+    return used;
 }
 
 charge charge_open(client_share *payer, resource kind, size_t amount) {
     if (payer) {
         assert(payer->client);
+        lock(payer->all);
         payer->holders++;
-        share_hold(payer, kind, 0, amount);
+        hold(payer, kind, 0, amount);
+        unlock(payer->all);
     }
     return (charge){payer, kind, amount};
 }
@@ -268,19 +356,27 @@ void charge_close(charge *self) {
 
 // ---- Time --------------------------------------------------------------------------------------
 
-void shares_advance(shares *self, double now) {
-    double passed = fmax(0, now - self->earned_at);
+void time_budget_advance(time_budget *self, double now) {
+    self->now = fmax(self->now, now);
     for (lane *each = self->lanes; each < self->lanes + LANE_COUNT; each++) {
-        double ahead = fmin(self->together.even_at, each->used.even_at) - now - GRACE;
+        double ahead = fmin(self->together.even_at, each->used.even_at) - self->now - GRACE;
         each->rate = ahead > 0 ? fmax(MOST_RATE * exp2(-ahead / HALVING), LEAST_RATE) : MOST_RATE;
-        each->earned += each->rate * passed;
     }
-    self->earned_at += passed;
 }
 
-static lane *lane_of(const client_share *self) {
+/// Takes what it has earned since the last time off what it owes.
+static void pay_off(client_share *self, const time_budget *here) {
     assert(self->standing != STANDING_TRUSTED);
-    return &self->all->lanes[share_lane(self)];
+    double rate = here->lanes[share_lane(self)].rate, passed = fmax(0, here->now - self->owed_at);
+    // Otherwise a second connection in a quiet scene would pay for a flood in a crowded one.
+    bool is_held_back = here != self->earning.from && rate > self->earning.rate;
+    self->owed = fmax(0, self->owed - passed * (is_held_back ? self->earning.rate : rate));
+    self->owed_at += passed;
+    if (is_held_back && here->now < self->earning.seen_at + SLOWER_RATE_LASTS)
+        return;
+    self->earning.from = here;
+    self->earning.rate = rate;
+    self->earning.seen_at = here->now;
 }
 
 static void use_part(pace *used, double part, double seconds, double now) {
@@ -290,47 +386,59 @@ static void use_part(pace *used, double part, double seconds, double now) {
 
 /// A lane answers for all that its clients owe, also for what they bring from another. Otherwise a
 /// crowd could spend in a slow lane and pay in a quick one.
-static void add_debt(client_share *self, double seconds) {
-    lane *own = lane_of(self);
-    pace_spend(&self->time, own->earned, seconds);
-    use_part(&own->used, RATE_OF_LANE, seconds, self->all->earned_at);
+static void add_debt(client_share *self, time_budget *here, double seconds) {
+    self->owed += seconds;
+    use_part(&here->lanes[share_lane(self)].used, RATE_OF_LANE, seconds, here->now);
 }
 
-void share_spend(client_share *self, double seconds, double now) {
-    shares *all = self->all;
-    if (self->standing == STANDING_TRUSTED || !all->is_timed)
+void share_spend(client_share *self, time_budget *here, double seconds, double now) {
+    if (self->standing == STANDING_TRUSTED || !self->all->is_timed)
         return;
-    shares_advance(all, now);
-    add_debt(self, seconds);
-    use_part(&all->together, RATE_TOGETHER, seconds, now);
+    time_budget_advance(here, now);
+    lock(self->all);
+    pay_off(self, here);
+    add_debt(self, here, seconds);
+    unlock(self->all);
+    use_part(&here->together, RATE_TOGETHER, seconds, now);
 }
 
-double share_owed(const client_share *self) {
-    if (self->standing == STANDING_TRUSTED)
+double share_owed(client_share *self, const time_budget *here) {
+    if (self->standing == STANDING_TRUSTED || !self->all->is_timed)
         return 0;
-    return fmax(0, self->time.even_at - lane_of(self)->earned);
+    lock(self->all);
+    pay_off(self, here);
+    double owed = self->owed;
+    unlock(self->all);
+    return owed;
 }
 
-void share_owe_at_least(client_share *self, double seconds) {
-    add_debt(self, fmax(0, seconds - share_owed(self)));
+void share_owe_at_least(client_share *self, time_budget *here, double seconds) {
+    lock(self->all);
+    pay_off(self, here);
+    add_debt(self, here, fmax(0, seconds - self->owed));
+    unlock(self->all);
 }
 
-void share_set_conduct(client_share *self, conduct shown) {
+void share_set_conduct(client_share *self, time_budget *here, conduct shown) {
     if (shown == self->conduct)
         return;
-    double owed = share_owed(self);
+    lock(self->all);
+    pay_off(self, here);
+    double owed = self->owed;
     self->conduct = shown;
-    self->time = (pace){0};
-    add_debt(self, owed);
+    self->owed = 0;
+    add_debt(self, here, owed);
+    unlock(self->all);
 }
 
-debt share_debt(const client_share *self) {
-    double owed = share_owed(self);
+debt share_debt(client_share *self, const time_budget *here) {
+    double owed = share_owed(self, here);
     if (owed <= SLIGHT_DEBT)
         return DEBT_NONE;
     // A client may spend a second's earnings in advance. Guests cost nothing to make, so theirs are
     // taken at the present rate.
-    double credit =
-        self->standing == STANDING_GUEST ? fmax(lane_of(self)->rate, LEAST_CREDIT) : MOST_RATE;
+    double credit = self->standing == STANDING_GUEST
+                        ? fmax(here->lanes[share_lane(self)].rate, LEAST_CREDIT)
+                        : MOST_RATE;
     return owed > credit ? DEBT_NO_COMMANDS : owed > credit / 2 ? DEBT_NO_FRAMES : DEBT_SOME;
 }

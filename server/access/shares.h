@@ -5,17 +5,21 @@
 // left. A little is always allowed, so a modest client is served however many greedy ones there
 // are. Use is counted afterwards, and a client that is over its share waits or is refused.
 //
-// The loop's time is earned rather than held, at a rate that falls while untrusted clients together
-// use more than half of the loop. That slows those who use most.
+// Time is earned rather than held. Each loop has its own budget, whose rate falls while untrusted
+// clients together use more than half of that loop. That slows those who use most.
 //
 // Equal shares would still let a large crowd leave each of the others next to nothing. So untrusted
 // clients go in lanes, by their standing and their conduct. Each lane has its own turns, a part of
 // the time that no other can take from it, and a part of the buffers that worse conduct cannot.
+//
+// Any thread may call these functions, but a budget belongs to its loop.
 #ifndef SERVER_ACCESS_SHARES_H
 #define SERVER_ACCESS_SHARES_H
 
 #include <scened/server.h>
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 enum {
@@ -55,13 +59,19 @@ enum {
     LANE_COUNT = STANDING_TRUSTED * CONDUCT_COUNT,
 };
 
-/// Time is earned on a clock that all in a lane share. Slowing that clock slows every greedy client
-/// at once, with no list of who they are.
+/// All in a lane earn time at one rate. Lowering it slows every greedy client at once, with no list
+/// of who they are.
 typedef struct lane {
-    pace used;     ///< Against the part of the loop that the lane is sure of.
-    double rate;   ///< The part of the loop that each of its clients earns just now.
-    double earned; ///< The seconds that each has earned since the start.
+    pace used;   ///< Against the part of the loop that the lane is sure of.
+    double rate; ///< The part of the loop that each of its clients earns just now.
 } lane;
+
+/// How one loop's time is being used. Starts as {0}, followed by time_budget_advance().
+typedef struct time_budget {
+    double now;
+    pace together; ///< The time that all untrusted clients have used.
+    lane lanes[LANE_COUNT];
+} time_budget;
 
 typedef enum resource {
     RESOURCE_CONNECTIONS, ///< Those that have logged in.
@@ -93,10 +103,16 @@ typedef struct client_share {
     struct shares *all;
     uint64_t client; ///< 0 unless it came from share_obtain().
     standing standing;
-    conduct conduct;
+    _Atomic conduct conduct;
+    atomic_bool is_held_up; ///< Its last request was put off until its messages have been taken.
+
+    // The rest is under the lock of `all`.
     size_t held[RESOURCE_COUNT];
-    pace time;       ///< On its lane's clock `earned`.
-    bool is_held_up; ///< Its last request was put off until its messages have been taken.
+    double owed, owed_at; ///< The seconds that it had spent and not yet earned, and when.
+    struct {
+        const time_budget *from; ///< It is only compared, and may be gone.
+        double rate, seen_at;
+    } earning;
     size_t holders;
     struct {
         bool is_in;
@@ -106,14 +122,11 @@ typedef struct client_share {
 } client_share;
 
 typedef struct shares {
-    pool pools[RESOURCE_COUNT];
     uint32_t max_guests_per_network;
-
     bool is_timed; ///< False with --max-command-rate 0.
-    pace together; ///< The time that all untrusted clients have used.
-    lane lanes[LANE_COUNT];
-    double earned_at;
 
+    pthread_mutex_t lock;
+    pool pools[RESOURCE_COUNT];
     void *by_client, *networks;         ///< tsearch() trees.
     LIST_HEAD(, client_share) departed; ///< Clients that left in debt, and would come back to it.
 } shares;
@@ -130,23 +143,38 @@ void shares_free(shares *self);
 client_share share_of_own(shares *all, standing rank);
 
 /// The share of an untrusted client, with one more holder. NULL if memory ran out.
-client_share *share_obtain(shares *all, uint64_t client, standing rank);
+client_share *share_obtain(shares *all, uint64_t client, standing rank, double now);
 void share_release(client_share *self);
 
 // ---- What is held ------------------------------------------------------------------------------
 
-/// Whether it may take more, judged as if it had that standing.
-bool share_has_room_as(const client_share *self, resource kind, standing rank);
+/// Whether it would have room to take more, if it held `extra` more already.
+bool share_can_take(client_share *self, resource kind, size_t extra);
 
-static inline bool share_has_room(const client_share *self, resource kind) {
-    return share_has_room_as(self, kind, self->standing);
+static inline bool share_has_room(client_share *self, resource kind) {
+    return share_can_take(self, kind, 0);
 }
 
-/// Whether it would still have room with `extra` more.
-bool share_can_take(client_share *self, resource kind, size_t extra);
+/// The same if what is counted in `counted` were `size`.
+bool share_has_room_for(client_share *self, resource kind, const atomic_size_t *counted,
+                        size_t size);
+
+/// Whether it may have one more connection. `given_up` is the share of the connection that would be
+/// replaced, or NULL.
+bool share_has_connection_left(client_share *self, bool is_guest, client_share *given_up);
+
+size_t share_held(const client_share *self, resource kind);
+size_t shares_used(shares *self, resource kind);
+
+static inline bool shares_are_overfull(shares *self, resource kind) {
+    return shares_used(self, kind) > self->pools[kind].capacity;
+}
 
 /// Counts `now` in place of `before`.
 void share_hold(client_share *self, resource kind, size_t before, size_t now);
+
+/// The same for an amount that is noted in `counted`, which two threads may set.
+void share_count(client_share *self, resource kind, atomic_size_t *counted, size_t now);
 
 /// A part of a share that is held by something which may outlive the client, such as a signal.
 typedef struct charge {
@@ -162,7 +190,7 @@ void charge_close(charge *self);
 // ---- Guests' addresses -------------------------------------------------------------------------
 
 /// Counts a guest towards --max-guests-per-address. `*place` is NULL for loopback.
-scened_status shares_take_place(shares *self, network_id from, guest_network **place,
+scened_status shares_take_place(shares *self, network_id from, double now, guest_network **place,
                                 scened_error *error);
 
 /// Gives back a place, which may be NULL. If `leaver` is in debt, its share and the place are kept
@@ -177,19 +205,19 @@ static inline size_t share_lane(const client_share *self) {
 }
 
 /// Moves an untrusted client to the lane for that conduct, with what it owes.
-void share_set_conduct(client_share *self, conduct shown);
+void share_set_conduct(client_share *self, time_budget *here, conduct shown);
 
 /// The seconds that it has spent and not yet earned.
-double share_owed(const client_share *self);
+double share_owed(client_share *self, const time_budget *here);
 
 /// Raises what an untrusted client owes to `seconds`.
-void share_owe_at_least(client_share *self, double seconds);
+void share_owe_at_least(client_share *self, time_budget *here, double seconds);
 
-/// Pays everyone for the time since the last call.
-void shares_advance(shares *self, double now);
+/// Moves a budget's clock on, and sets its rates.
+void time_budget_advance(time_budget *self, double now);
 
 /// Counts `seconds` of the loop that ended at `now`.
-void share_spend(client_share *self, double seconds, double now);
+void share_spend(client_share *self, time_budget *here, double seconds, double now);
 
 /// How much of its time a client has used up. Each includes those before it.
 typedef enum debt {
@@ -199,6 +227,6 @@ typedef enum debt {
     DEBT_NO_COMMANDS,
 } debt;
 
-debt share_debt(const client_share *self);
+debt share_debt(client_share *self, const time_budget *here);
 
 #endif

@@ -107,7 +107,7 @@ typedef struct keyring_observer {
 typedef struct keyring {
     uint8_t secret[DIGEST_SIZE];
     scened_role guest_role;
-    uint64_t *last_client_id;
+    _Atomic uint64_t *last_client_id;
     const keyring_observer *observer;
     void *owner;
 

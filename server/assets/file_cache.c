@@ -5,7 +5,10 @@
 
 void file_cache_init(file_cache *self, const asset_folder *folder, size_t max_file,
                      job_runner workers) {
-    *self = (file_cache){.folder = folder, .max_file = max_file, .workers = workers};
+    *self = (file_cache){.folder = folder,
+                         .max_file = max_file,
+                         .workers = workers,
+                         .lock = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&self->files);
 }
 
@@ -58,7 +61,8 @@ static cached_file *create(const char *asset, const file_reader *reader) {
 static void list_first(file_cache *self, cached_file *file) {
     if (file->is_listed)
         TAILQ_REMOVE(&self->files, file, link);
-    file->cache = self;
+    else
+        file->cache = self;
     file->is_listed = true;
     TAILQ_INSERT_HEAD(&self->files, file, link);
 }
@@ -71,12 +75,14 @@ scened_status file_cache_prepare(gltf *opened, const file_reader *reader, cached
 }
 
 void file_cache_put(file_cache *self, cached_file *file) {
+    pthread_mutex_lock(&self->lock);
     for (cached_file *each = TAILQ_FIRST(&self->files), *next; each; each = next) {
         next = TAILQ_NEXT(each, link);
         if (strcmp(each->asset, file->asset) == 0)
             unlist(each);
     }
     list_first(self, file);
+    pthread_mutex_unlock(&self->lock);
     file_cache_release(file);
 }
 
@@ -104,37 +110,50 @@ static void on_file_read(job *reading) {
 
 cached_file *file_cache_hold(file_cache *self, const char *asset, const file_reader *reader,
                              bool should_wait) {
-    cached_file *file = find(self, asset, reader);
     should_wait |= self->never_offloads;
-    // To wait for the other thread would also finish other jobs, in the middle of the caller.
+    pthread_mutex_lock(&self->lock);
+    cached_file *file = find(self, asset, reader);
+    // Reading it again is simpler than waiting for the other thread, and seldom needed.
     if (file && !file->is_ready && should_wait) {
         unlist(file);
         file = NULL;
     }
-    if (file)
-        file->holders++;
-    else if (!(file = create(asset, reader)))
-        return NULL;
-    bool is_new = !file->is_listed;
-    list_first(self, file);
-    if (is_new && should_wait) {
+    bool is_new = !file;
+    if (is_new)
+        file = create(asset, reader);
+    if (file) {
+        file->holders += !is_new || !should_wait;
+        list_first(self, file);
+    }
+    pthread_mutex_unlock(&self->lock);
+    if (file && is_new && should_wait) {
         read_file(&file->reading, &file->reading.error);
         file->is_ready = true;
-    } else if (is_new) {
-        file->holders++;
+    } else if (file && is_new) {
         file->reading.on_ready = on_file_read;
         job_offload(&file->reading, &self->workers, read_file);
     }
     return file;
 }
 
-void file_cache_release(cached_file *file) {
-    assert(!file || file->holders > 0);
-    if (!file || --file->holders > 0)
+static void let_go(cached_file *file) {
+    assert(file->holders > 0);
+    if (--file->holders > 0)
         return;
     // A failure is forgotten, so that a mended file gets another try.
     if (!file->is_listed || file->failure.code != SCENED_OK)
         unlist(file);
     else
         keep_idle(file->cache, MAX_IDLE_FILES);
+}
+
+void file_cache_release(cached_file *file) {
+    file_cache *self = file ? file->cache : NULL;
+    if (self) {
+        pthread_mutex_lock(&self->lock);
+        let_go(file);
+        pthread_mutex_unlock(&self->lock);
+    } else if (file) {
+        let_go(file); // A load has read it, and nobody else knows of it.
+    }
 }

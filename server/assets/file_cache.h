@@ -1,7 +1,7 @@
 // What behaviors need from glTF files, such as clips, shared by all the nodes that need it.
 //
-// It belongs to the loop's thread. What nothing holds is kept up to a limit, and after that is read
-// again when it is needed.
+// All scenes share it, from any thread. What nothing holds is kept up to a limit, and after that is
+// read again when it is needed.
 #ifndef SERVER_ASSETS_FILE_CACHE_H
 #define SERVER_ASSETS_FILE_CACHE_H
 
@@ -25,7 +25,7 @@ typedef struct file_cache file_cache;
 
 typedef struct cached_file {
     job reading;          ///< First, so that each converts to the other.
-    bool is_ready;        ///< Until then, `failure` and `contents` belong to another thread.
+    atomic_bool is_ready; ///< Until then, `failure` and `contents` belong to another thread.
     scened_error failure; ///< Its code is SCENED_OK if the file could be read.
     const char *asset;
 
@@ -44,6 +44,7 @@ struct file_cache {
     /// For the manual clock, where no tick can be late and a run must not depend on the disk's
     /// speed.
     bool never_offloads;
+    pthread_mutex_t lock;            ///< For the list, and for its files' holders.
     TAILQ_HEAD(, cached_file) files; ///< The one that was wanted last comes first.
 };
 

@@ -68,9 +68,13 @@ static bool admit_warning(logger *log) {
 }
 
 void logger_write(logger *log, scened_log_level level, const char *format, ...) {
-    if (level < log->level || (level == SCENED_LOG_WARN && !admit_warning(log)))
+    if (level < log->level)
         return;
-    char line[MAX_MESSAGE];
-    FORMAT_ARGUMENTS(line, format);
-    write_line(log, level, line);
+    pthread_mutex_lock(&log->lock);
+    if (level != SCENED_LOG_WARN || admit_warning(log)) {
+        char line[MAX_MESSAGE];
+        FORMAT_ARGUMENTS(line, format);
+        write_line(log, level, line);
+    }
+    pthread_mutex_unlock(&log->lock);
 }

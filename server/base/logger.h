@@ -1,8 +1,10 @@
-// The server's log.
+// The server's log. Any thread may write to it.
 #ifndef SERVER_BASE_LOGGER_H
 #define SERVER_BASE_LOGGER_H
 
 #include <scened/server.h>
+
+#include <pthread.h>
 
 enum {
     /// Clients can cause warnings at will, and must not be able to fill a disk with them.
@@ -14,7 +16,9 @@ typedef struct logger {
     scened_log_format format; ///< On standard error.
     scened_log_fn *write;     ///< NULL writes to standard error.
     void *user_data;
-    int64_t second; ///< The one in which `warnings` were written.
+
+    pthread_mutex_t lock; ///< For all that follows, and for each call of `write`.
+    int64_t second;       ///< The one in which `warnings` were written.
     unsigned warnings;
     uint64_t left_out; ///< Warnings that have been neither written nor owned up to.
 } logger;
@@ -22,7 +26,7 @@ typedef struct logger {
 void logger_write(logger *log, scened_log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/// Says how many warnings were left out, if any were.
+/// Says how many warnings were left out, if any were. No other thread may be logging.
 void logger_flush(logger *log);
 
 #endif

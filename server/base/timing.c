@@ -32,7 +32,7 @@ void histogram_add(histogram *durations, double seconds) {
     while (bucket < HISTOGRAM_BOUNDS && seconds > histogram_bounds[bucket])
         bucket++;
     durations->counts[bucket]++;
-    durations->sum += seconds;
+    durations->nanoseconds += (uint64_t)(seconds * 1e9);
 }
 
 void meter_add(meter *bytes, size_t size, double now) {

@@ -45,10 +45,11 @@ enum {
 /// In seconds, rising.
 extern const double histogram_bounds[HISTOGRAM_BOUNDS];
 
-/// All durations since the start. Starts as {0}.
+/// All durations since the start, from any thread. Starts as {0}.
 typedef struct histogram {
-    uint64_t counts[HISTOGRAM_BOUNDS + 1]; ///< Each duration is in the first bound that holds it.
-    double sum;
+    /// Each duration is in the first bound that holds it.
+    _Atomic uint64_t counts[HISTOGRAM_BOUNDS + 1];
+    _Atomic uint64_t nanoseconds;
 } histogram;
 
 void histogram_add(histogram *durations, double seconds);
@@ -56,7 +57,7 @@ void histogram_add(histogram *durations, double seconds);
 /// What the clocks of all scenes have done, those that were dropped included.
 typedef struct clock_totals {
     histogram tick_time, frame_time, lateness;
-    uint64_t late_ticks, dropped_ticks;
+    _Atomic uint64_t late_ticks, dropped_ticks;
 } clock_totals;
 
 /// Counts bytes, in all and by the second. Starts as {0}.

@@ -195,14 +195,12 @@ static scened_status begin(call *self, const char *name, size_t size) {
         return FAIL(&self->error, SCENED_LIMIT, "\"%.200s\" has %zu bytes, more than %s (%zu)",
                     name, size, most == shared->options.max_upload ? "--max-upload" : "--max-file",
                     most);
-    upload made = {.closing = {.on_ready = job_end, .release = release_upload},
-                   .service = shared,
-                   .promised_before = shared->uploading};
+    upload made = {.closing = {.on_ready = job_end, .release = release_upload}, .service = shared};
     TRY(arrival_init(&made.file, shared->assets, name, size, &self->error));
     if (!(self->upload = malloc(sizeof made)))
         return FAIL_MEMORY(&self->error);
     *self->upload = made;
-    shared->uploading += size;
+    self->upload->promised_before = atomic_fetch_add(&shared->uploading, size);
     return SCENED_OK;
 }
 

@@ -130,6 +130,7 @@ void *call_start_job(call *self, size_t size, call_step *first) {
     if (!(self->job = calloc(1, size)))
         return NULL;
     self->job->owner = self;
+    self->job->home = &self->client->strand->inbox;
     self->job->on_ready = wake_caller;
     self->step = first;
     return self->job;
@@ -147,6 +148,34 @@ job_state call_offload(call *self, job_work *work, call_step *next) {
     self->step = next;
     job_offload(self->job, &self->service->workers, work);
     return JOB_WAITING;
+}
+
+static job_state judge_visits(call *self, job *own) {
+    tour *visited = (tour *)own;
+    for (size_t i = 0; i < visited->visits.count; i++) {
+        const visit *each = &visited->visits.items[i];
+        self->client->has_unsaved_edits |= each->is_unsaved;
+        if (each->base.status != SCENED_OK && !visited->is_optional) {
+            self->error = each->base.error;
+            return JOB_FAILED;
+        }
+    }
+    return self->after_visits ? self->after_visits(self, own) : JOB_DONE;
+}
+
+job_state call_visit(call *self, visit_work *work, call_step *next) {
+    self->step = judge_visits;
+    self->after_visits = next;
+    tour_start((tour *)self->job, work);
+    if (!job_is_waiting(self->job))
+        return judge_visits(self, self->job);
+    self->has_edited = false; // The visits wait for the disk by themselves.
+    return JOB_WAITING;
+}
+
+void visit_await_commit(visit *self) {
+    if (self->host->keeper)
+        self->awaited = keeper_request(self->host->keeper);
 }
 
 static job_state take_reply(call *self, job *own) {

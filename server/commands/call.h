@@ -84,20 +84,23 @@ typedef job_state call_step(call *self, job *own);
 struct call {
     service *service;
     client *client;
-    membership *member; ///< The client's.
-    scened_scene *scene;
-    buffer reply;     ///< A handler appends the keys of its result.
-    size_t head_size; ///< Of the reply up to its "ok".
+    membership *member;  ///< The client's.
+    scened_scene *scene; ///< NULL if the client is in none.
+    buffer reply;        ///< A handler appends the keys of its result.
+    size_t head_size;    ///< Of the reply up to its "ok".
     bool is_quiet;
     bool follows_frame;   ///< The reply must wait for the frame that the client is owed.
     bool has_edited;      ///< If it succeeds, its reply waits for the disk.
     bool needs_scene;     ///< Its job cannot go on once the scene is dropped.
-    unsigned lacks;       ///< A bit for each resource that the request was put off for.
-    size_t command_count; ///< Run since the session last took note, those in batches too.
+    bool is_put_off;      ///< The request has not run, and must be given again later.
+    unsigned lacks;       ///< A bit for each resource that it was put off for.
+    size_t request_count; ///< Run since the session last took note.
+    size_t command_count; ///< Likewise, with those in batches.
     caption caption;
     job *job;        ///< The rest of its command, or NULL. The client's later commands wait for it.
     call_step *step; ///< What the job does next.
-    buffer scratch;  ///< For the job, and freed with it. It counts towards --max-buffered.
+    call_step *after_visits;
+    buffer scratch;        ///< For the job, and freed with it. It counts towards --max-buffered.
     struct upload *upload; ///< The file that the client has begun to send, or NULL.
     bool is_in_batch;
     void *batch_names;    ///< A tsearch() tree of the nodes that the batch has named with "as".
@@ -134,6 +137,13 @@ void *call_start_large_job(call *self, size_t size, call_step *first, job_releas
 /// Has `work` done on a worker, and `next` run afterwards. If the work fails, so does the command.
 /// A step returns what this returns.
 job_state call_offload(call *self, job_work *work, call_step *next);
+
+/// The same for a job that is a tour: has `work` done in each of its scenes. If one of the visits
+/// fails, so does the command. `next` may be NULL.
+job_state call_visit(call *self, visit_work *work, call_step *next);
+
+/// For the `work` of a visit that has changed what is stored of its scene.
+void visit_await_commit(visit *self);
 
 /// A job whose worker writes the rest of the reply, so that the loop need not copy a large one.
 typedef struct writing_job {

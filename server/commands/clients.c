@@ -20,9 +20,11 @@ static scened_status reply_to_hello(call *self, const login *plan) {
     reply_text(self, "epoch", self->service->epoch);
     reply_int(self, "client", plan->who.client);
     reply_text(self, "role", role_names[plan->who.rights->role]);
-    reply_text(self, "scene", plan->inside ? plan->inside->name : NULL);
-    if (plan->inside && plan->inside->serial)
-        reply_int(self, "sceneSerial", plan->inside->serial);
+    const stage *kept = plan->stays ? self->member->stage : NULL;
+    reply_text(self, "scene", kept ? kept->name : plan->way.name);
+    uint64_t serial = kept ? kept->serial : plan->way.serial;
+    if (serial)
+        reply_int(self, "sceneSerial", serial);
     if (plan->who.rights->is_guest)
         reply_bool(self, "guest", true);
     if (plan->needs_token) {
@@ -131,25 +133,27 @@ static scened_status run_create_token(call *self, const arguments *args) {
     if (lifetime <= 0)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"expiresIn\" must be above 0");
     TRY(call_check_reply(self, 2 * NEW_TOKEN_ROOM));
-    if (shared->store)
-        TRY(store_check_client(shared->store, shared->last_client_id + 1, &self->error));
     grant *rights;
     TRY(read_rights(self, args, &rights));
-    if (check_covered(self, rights) != SCENED_OK) {
-        free(rights);
-        return self->error.code;
-    }
     char token[NEW_TOKEN_ROOM];
     uint64_t id;
-    TRY(keyring_create(&shared->logins.keys, rights, shared->unix_time() + lifetime, token, &id,
-                       &self->error));
+    keyring *keys = logins_lock(shared);
+    scened_status status = check_covered(self, rights);
+    if (status == SCENED_OK && shared->store)
+        status = store_check_client(shared->store, shared->last_client_id + 1, &self->error);
+    if (status == SCENED_OK)
+        status =
+            keyring_create(keys, rights, shared->unix_time() + lifetime, token, &id, &self->error);
+    else
+        free(rights);
+    logins_unlock(shared);
+    TRY(status);
     reply_text(self, "token", token);
     reply_int(self, "client", id);
     return SCENED_OK;
 }
 
-static scened_status run_revoke_token(call *self, const arguments *args) {
-    keyring *keys = &self->service->logins.keys;
+static scened_status revoke_token(call *self, const arguments *args, keyring *keys) {
     TRY(check_guarded(self));
     const char *token = argument_text(args, "token", NULL);
     if (!token == !argument(args, "client"))
@@ -163,6 +167,12 @@ static scened_status run_revoke_token(call *self, const arguments *args) {
     return keyring_revoke(keys, who.client, &self->error);
 }
 
+static scened_status run_revoke_token(call *self, const arguments *args) {
+    scened_status status = revoke_token(self, args, logins_lock(self->service));
+    logins_unlock(self->service);
+    return status;
+}
+
 static scened_status run_kick(call *self, const arguments *args) {
     const grant *rights = self->client->rights;
     uint64_t id = argument_count(args, "client", 0);
@@ -171,15 +181,16 @@ static scened_status run_kick(call *self, const arguments *args) {
         return FAIL(&self->error, SCENED_LIMIT, "\"message\" is longer than %d bytes",
                     MAX_KICK_MESSAGE);
     size_t count = 0;
+    service_lock(self->service);
     CLIENTS_EACH (each, self->service) {
-        bool is_in_reach = client_is_inside(each)
-                               ? grant_has_scene(rights, each->member.stage->name)
-                               : !rights->scenes;
+        bool is_in_reach =
+            each->scene_name ? grant_has_scene(rights, each->scene_name) : !rights->scenes;
         if (each->id != id || !is_in_reach || each->dismissal.reason)
             continue;
         client_dismiss(each, "kicked", message);
         count++;
     }
+    service_unlock(self->service);
     if (count == 0)
         return FAIL(&self->error, SCENED_NOT_FOUND, "client %" PRIu64 " is not connected", id);
     reply_int(self, "connections", count);

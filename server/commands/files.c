@@ -9,6 +9,7 @@
 #include "server/commands/request.h"
 #include "server/commands/scene_file.h"
 #include "server/scene/image.h"
+#include "server/service/login.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -104,8 +105,8 @@ static scened_status build_slice(load *self, scened_scene *scene) {
         file_cache_put(&self->service->files, self->clips);
     self->clips = NULL;
     // No newcomer may inherit an id that the file names. Those far ahead are never reached.
-    if (self->last_client > self->service->last_client_id && self->last_client < 1ULL << 40)
-        self->service->last_client_id = self->last_client;
+    if (self->last_client > 0 && self->last_client < 1ULL << 40)
+        logins_skip_ids(self->service, self->last_client);
     if (self->image.is_whole && !growth->keeps_ids)
         warnings_add(&self->warnings, "its nodes have new ids, since the scene has had others");
     if (self->image.content == IMAGE_STATE && !growth->keeps_state)
@@ -151,7 +152,7 @@ scened_status load_now(service *shared, const char *file, scened_id parent, cons
                                : FAIL_MEMORY(error);
     job_state state = status == SCENED_OK ? JOB_BUSY : JOB_FAILED;
     while (state == JOB_BUSY)
-        state = build(&self, shared->stages.main->scene, error);
+        state = build(&self, shared->main->scene, error);
     if (state == JOB_DONE)
         *node = top_of(&self);
     for (const char *line = NULL;
@@ -159,14 +160,15 @@ scened_status load_now(service *shared, const char *file, scened_id parent, cons
         logger_write(&shared->log, SCENED_LOG_WARN, "\"%.200s\": %s", self.label, line);
     while (!load_free_some(&self))
         continue;
+    stage_show(shared->main, false);
     return state == JOB_DONE ? SCENED_OK : error->code;
 }
 
 // ---- The command -------------------------------------------------------------------------------
 
 typedef struct load_job {
-    job base;
-    stage *stage; ///< Held, so that the job can clean up in a scene that was dropped.
+    tour base;    ///< For a new scene, which is built on its own strand.
+    stage *stage; ///< Otherwise held, so that the job can clean up in a scene that was dropped.
     load work;
     long_request *request;      ///< Holds a long document.
     cJSON *copy;                ///< Of a short one.
@@ -183,12 +185,12 @@ static void free_document(load_job *own) {
 static bool release_load(job *own) {
     load_job *self = (load_job *)own;
     free_document(self);
-    if (!load_free_some(&self->work))
+    if (!tour_follow(&self->base) || !load_free_some(&self->work))
         return false;
     free(self->step_label);
     free(self->gesture);
     stage_release(self->stage);
-    return true;
+    return tour_release(own);
 }
 
 static scened_status read_away(job *own, scened_error *error) {
@@ -210,20 +212,29 @@ static scened_status attach(call *self, load *work) {
 }
 
 /// Nobody is in the scene yet, so this is no edit.
-static job_state build_new_scene(call *self, load *work, stage *made) {
-    job_state state = build(work, made->scene, &self->error);
-    if (state != JOB_DONE)
-        return state;
+static scened_status build_new_scene(visit *self, stage *made, scened_error *error) {
+    self->answer = build(&((load_job *)self->tour)->work, made->scene, error);
+    if (self->answer == JOB_DONE)
+        return visit_open(self, made, error);
+    return self->answer == JOB_BUSY ? SCENED_OK : error->code;
+}
+
+static job_state build_step(call *self, job *own);
+
+static job_state after_new_slice(call *self, job *own) {
+    load *work = &((load_job *)own)->work;
+    self->step = build_step;
+    if (((tour *)own)->visits.items[0].answer == JOB_BUSY)
+        return JOB_BUSY;
     reply_int(self, "node", top_of(work));
     text_list_write(&work->warnings, "warnings", &self->reply);
-    return stage_open(made, &self->error) == SCENED_OK ? JOB_DONE : JOB_FAILED;
+    return JOB_DONE;
 }
 
 static job_state build_step(call *self, job *own) {
     load *work = &((load_job *)own)->work;
-    stage *target = ((load_job *)own)->stage;
-    if (target != self->member->stage)
-        return build_new_scene(self, work, target);
+    if (!((load_job *)own)->stage)
+        return call_visit(self, build_new_scene, after_new_slice);
     if (!work->growth.from || !graft_is_built(&work->growth))
         return build(work, self->scene, &self->error);
     if (call_scene(self, NULL, edit_begin(self->member->editor)) != SCENED_OK)
@@ -251,7 +262,10 @@ scened_status load_start(call *self, const arguments *args, stage *target, scene
     load_job *own = call_start_large_job(self, sizeof *own, send_to_read, release_load);
     if (!own)
         return FAIL_MEMORY(&self->error);
-    own->stage = stage_hold(target);
+    if (target == self->member->stage)
+        own->stage = stage_hold(target);
+    else if (!tour_add(&own->base, target))
+        return FAIL_MEMORY(&self->error);
     load *work = &own->work;
     *work = (load){.service = self->service,
                    .gltf_scene = argument_count(args, "gltfScene", GLTF_DEFAULT_SCENE),
@@ -267,7 +281,7 @@ scened_status load_start(call *self, const arguments *args, stage *target, scene
         own->request = self->held;
         self->held = NULL;
         work->document = document;
-        job_force_slot(&own->base);
+        job_force_slot(self->job);
     } else if (document && !(work->document = own->copy = cJSON_Duplicate(document, true))) {
         return FAIL_MEMORY(&self->error);
     }

@@ -347,7 +347,7 @@ static void report_subscribers(call *self) {
 
 /// A connection that needs no token is in the main scene even before it has said a word.
 static size_t count_clients(const service *shared, const stage *current) {
-    bool has_strangers = current == shared->stages.main && !service_is_guarded(shared);
+    bool has_strangers = current == shared->main && !service_is_guarded(shared);
     return current->member_count + (has_strangers ? shared->stranger_count : 0);
 }
 

@@ -136,11 +136,23 @@ static scened_status run_in_edit(call *self, const command *chosen, const argume
     return SCENED_OK;
 }
 
+static void find_scene(call *self) {
+    self->scene = client_is_inside(self->client) ? self->member->stage->scene : NULL;
+}
+
+/// Logs a stranger in. If the main scene is on another strand, its request waits until it is there.
+static scened_status let_in(call *self) {
+    TRY(login_without_hello(self->client, &self->error));
+    find_scene(self);
+    self->is_put_off = client_is_travelling(self->client);
+    return self->is_put_off ? SCENED_LIMIT : SCENED_OK;
+}
+
 /// Finds a request's command, and refuses it unless this client may run it here.
 static scened_status choose_command(call *self, const cJSON *request, const command **chosen) {
     scened_status found = find_command(self, request, chosen);
     if (!self->client->rights && (found != SCENED_OK || !((*chosen)->traits & LOGS_IN)))
-        TRY(login_without_hello(self->client, &self->error));
+        TRY(let_in(self));
     TRY(found);
     TRY(check_role(self, *chosen));
     self->command_count++;
@@ -161,13 +173,13 @@ static scened_status read_fields(call *self, const cJSON *request, const command
 
 /// Puts off the command of a client that is over its share of something that the command needs.
 static scened_status check_shares(call *self, const command *chosen) {
-    client_share *payer = self->member->stage->payer = client_payer(self->client);
+    client_share *payer = self->client->strand->payer = client_payer(self->client);
     if (!payer || !(chosen->traits & MESSAGES_OTHERS))
         return SCENED_OK;
     payer->is_held_up = !share_has_room(payer, RESOURCE_MESSAGES);
     self->lacks = (unsigned)payer->is_held_up << RESOURCE_MESSAGES;
     if (chosen->traits & AWAITS_TICK && !share_has_room(payer, RESOURCE_INPUT)) {
-        if (stage_is_manual(self->member->stage)) {
+        if (service_is_manual(self->service)) {
             self->lacks = 0;
             return FAIL(&self->error, SCENED_LIMIT,
                         "the input and signals from this client that wait for the next \"step\" "
@@ -175,6 +187,7 @@ static scened_status check_shares(call *self, const command *chosen) {
         }
         self->lacks |= 1U << RESOURCE_INPUT;
     }
+    self->is_put_off = self->lacks;
     return self->lacks ? SCENED_LIMIT : SCENED_OK;
 }
 
@@ -198,7 +211,7 @@ static scened_status run_alone(call *self, const cJSON *request) {
 static void finish(call *self, scened_status status) {
     call_end_job(self);
     if (status == SCENED_OK && self->has_edited && self->service->store)
-        self->client->awaited = store_request(self->service->store);
+        self->client->awaited = keeper_request(self->client->strand->keeper);
     if (status == SCENED_OK && self->is_quiet) {
         buffer_reset(&self->reply);
         return;
@@ -225,7 +238,7 @@ static scened_status run_parsed(call *self, const cJSON *request, scened_status 
     if (request && request->type != cJSON_Object)
         status = FAIL(&self->error, SCENED_PARSE_ERROR, "a request must be a JSON object, not %s",
                       json_kind(request));
-    self->scene = self->member->stage->scene;
+    find_scene(self);
     open_reply(self, request);
     self->head_size = self->reply.failed ? 0 : self->reply.size;
     return status == SCENED_OK ? run_alone(self, request) : status;
@@ -287,7 +300,7 @@ static job_state send_to_parse(call *self, job *own) {
 /// A document is a file in all but name, so it is parsed off the loop like one. Other long requests
 /// would only be slowed by the detour. A wrong guess changes nothing else.
 static bool start_long_request(call *self, const char *text, size_t size) {
-    if (size <= SMALL_MESSAGE || self->client->share->standing != STANDING_TRUSTED ||
+    if (size <= SMALL_MESSAGE || !client_is_trusted(self->client) ||
         !memmem(text, size, "\"document\"", strlen("\"document\"")))
         return false;
     parse_job *parse = call_start_large_job(self, sizeof *parse, send_to_parse, release_parse);
@@ -303,19 +316,24 @@ static bool start_long_request(call *self, const char *text, size_t size) {
 
 void request_run(call *self, const char *text, size_t size) {
     assert(!self->job && self->reply.size == 0);
-    self->service->counters.requests++;
     self->is_quiet = self->follows_frame = self->has_edited = self->needs_scene = false;
     self->failed_index = -1;
     self->lacks = 0;
+    self->is_put_off = false;
+    // A long request would be parsed twice, or off the loop where it could not be put back.
+    if (size > SMALL_MESSAGE && !self->client->rights && !service_is_guarded(self->service) &&
+        let_in(self) != SCENED_OK && self->is_put_off)
+        return;
+    self->request_count++;
     if (start_long_request(self, text, size))
         return;
     parser parsed;
     scened_status status = parser_read(&parsed, text, size, &self->error);
     status = run_parsed(self, parsed.value, status);
     parser_release(&parsed);
-    if (self->lacks) {
+    if (self->is_put_off) {
         assert(status != SCENED_OK && !self->job && !self->has_edited);
-        self->service->counters.requests--;
+        self->request_count--;
         self->command_count = 0;
         buffer_reset(&self->reply);
     } else if (status != SCENED_OK || !self->job) {

@@ -1,11 +1,50 @@
 // Commands about a server's scenes as wholes: making, listing, entering, dropping and backing up.
+//
+// The scene in question may be on another strand, so whatever changes it is done in a visit.
 #include "server/commands/table.h"
 #include "server/scene/scene.h"
 #include "server/service/messages.h"
 
-static scened_status find_scene(call *self, const arguments *args, stage **found) {
-    return stage_set_find_for(&self->service->stages, self->client->rights,
-                              argument_text(args, "scene", NULL), found, &self->error);
+// ---- Making, changing and dropping -------------------------------------------------------------
+
+/// A job that visits one scene.
+typedef struct scene_job {
+    tour base;
+    visit_work *work;
+    bool admits_guests;
+} scene_job;
+
+static job_state set_out(call *self, job *own) {
+    return call_visit(self, ((scene_job *)own)->work, NULL);
+}
+
+/// For a stage that is held, or under the service's lock.
+static scened_status start_visit(call *self, stage *host, visit_work *work, bool admits_guests) {
+    scene_job *own = call_start_job(self, sizeof *own, set_out);
+    if (!own)
+        return FAIL_MEMORY(&self->error);
+    own->base.base.release = tour_release;
+    own->work = work;
+    own->admits_guests = admits_guests;
+    return tour_add(&own->base, host) ? SCENED_OK : FAIL_MEMORY(&self->error);
+}
+
+/// With no `work`, it only checks that the scene is there.
+static scened_status visit_named(call *self, const arguments *args, visit_work *work) {
+    stage *found;
+    service_lock(self->service);
+    scened_status status = stage_find_for(self->service, self->client->rights,
+                                          argument_text(args, "scene", NULL), &found, &self->error);
+    if (status == SCENED_OK && work)
+        status = start_visit(self, found, work, argument_bool(args, "guests", false));
+    service_unlock(self->service);
+    return status;
+}
+
+scened_status visit_open(visit *self, stage *host, scened_error *error) {
+    TRY(stage_open(host, error));
+    visit_await_commit(self);
+    return SCENED_OK;
 }
 
 static scened_status run_create_scene(call *self, const arguments *args) {
@@ -16,84 +55,102 @@ static scened_status run_create_scene(call *self, const arguments *args) {
     made->scene->admits_guests = argument_bool(args, "guests", false);
     scened_status status = argument(args, "file") || argument(args, "document")
                                ? load_start(self, args, made, SCENED_NO_NODE)
-                               : stage_open(made, &self->error);
+                               : start_visit(self, made, visit_open, false);
     stage_release(made);
     return status;
 }
 
-static scened_status run_set_scene(call *self, const arguments *args) {
-    stage *found;
-    TRY(find_scene(self, args, &found));
-    bool is_open = argument_bool(args, "guests", stage_admits_guests(found));
-    if (found == self->service->stages.main && !is_open)
-        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+static scened_status allow_guests(visit *self, stage *host, scened_error *error) {
+    bool is_open = ((scene_job *)self->tour)->admits_guests;
+    if (host == host->service->main && !is_open)
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "the scene \"" MAIN_SCENE_NAME "\" cannot be closed to guests: run without "
                     "--guests, or keep what is private in another scene");
-    stage_allow_guests(found, is_open);
+    stage_allow_guests(host, is_open);
+    visit_await_commit(self);
+    return SCENED_OK;
+}
+
+static scened_status run_set_scene(call *self, const arguments *args) {
+    return visit_named(self, args, argument(args, "guests") ? allow_guests : NULL);
+}
+
+static scened_status drop(visit *self, stage *host, scened_error *error) {
+    TRY(stage_drop(host, error));
+    visit_await_commit(self);
     return SCENED_OK;
 }
 
 static scened_status run_drop_scene(call *self, const arguments *args) {
-    stage *found;
-    TRY(find_scene(self, args, &found));
-    return stage_drop(found, &self->error);
+    return visit_named(self, args, drop);
 }
+
+// ---- Entering and listing ----------------------------------------------------------------------
 
 static scened_status run_use(call *self, const arguments *args) {
     client *sender = self->client;
-    stage *found;
-    TRY(find_scene(self, args, &found));
-    if (found->serial)
-        reply_int(self, "sceneSerial", found->serial);
-    TRY(call_check_reply(self, strlen("}")));
-    editor *author = editor_create(found->editing, sender->id, sender);
-    if (!author)
-        return FAIL_MEMORY(&self->error);
+    entrance way;
+    TRY(entrance_find(&way, sender, &(identity){sender->id, sender->rights},
+                      argument_text(args, "scene", NULL), &self->error));
+    if (way.serial)
+        reply_int(self, "sceneSerial", way.serial);
+    if (call_check_reply(self, strlen("}")) != SCENED_OK) {
+        entrance_cancel(&way);
+        return self->error.code;
+    }
     messages_flush(sender);
     client_leave(sender);
-    client_enter(sender, found, author);
+    client_enter(sender, &way);
     return SCENED_OK;
 }
 
-static scened_status run_scenes(call *self, const arguments *args) {
+static void list_scenes(call *self, bool wants_details) {
     const grant *rights = self->client->rights;
     reply_open(self, "scenes", '[');
-    STAGES_EACH (each, &self->service->stages) {
+    STAGES_EACH (each, self->service) {
         if (!stage_is_open_to(each, rights))
             continue;
         json_write_separator(&self->reply);
         json_write_string(&self->reply, each->name);
     }
     reply_close(self, ']');
-    if (!argument_bool(args, "detail", false))
-        return SCENED_OK;
+    if (!wants_details)
+        return;
     reply_open(self, "details", '[');
-    STAGES_EACH (each, &self->service->stages) {
+    STAGES_EACH (each, self->service) {
         if (!stage_is_open_to(each, rights))
             continue;
+        if (each->strand == self->client->strand)
+            stage_show(each, false);
         reply_open(self, NULL, '{');
         reply_text(self, "scene", each->name);
-        reply_int(self, "clients", each->member_count);
-        reply_bool(self, "paused", scened_is_paused(each->scene));
+        reply_int(self, "clients", each->shown.members);
+        reply_bool(self, "paused", each->shown.is_paused);
         if (self->service->options.guests)
-            reply_bool(self, "guests", stage_admits_guests(each));
+            reply_bool(self, "guests", each->shown.admits_guests);
         reply_close(self, '}');
     }
     reply_close(self, ']');
+}
+
+static scened_status run_scenes(call *self, const arguments *args) {
+    service_lock(self->service);
+    list_scenes(self, argument_bool(args, "detail", false));
+    service_unlock(self->service);
     return SCENED_OK;
 }
 
 // ---- backup ------------------------------------------------------------------------------------
 
 typedef struct backup_job {
-    job base;
+    tour base; ///< Has the other strands commit what they have.
     service *service;
     backup copy;
 } backup_job;
 
 static bool release_backup(job *own) {
     ((backup_job *)own)->service->is_backing_up = false;
-    return true;
+    return tour_release(own);
 }
 
 static scened_status write_copy(job *own, scened_error *error) {
@@ -110,9 +167,30 @@ static job_state report(call *self, job *own) {
 
 static job_state await_commit(call *self, job *own) {
     (void)own;
-    if (!store_is_saved(self->service->store, self->client->awaited))
+    self->step = await_commit;
+    if (!keeper_is_saved(self->client->strand->keeper, self->client->awaited))
         return JOB_WAITING;
     return call_offload(self, write_copy, report);
+}
+
+static scened_status save_all(visit *self, stage *host, scened_error *error) {
+    (void)error;
+    self->awaited = keeper_flush(host->strand->keeper);
+    return SCENED_OK;
+}
+
+static job_state save_elsewhere(call *self, job *own) {
+    (void)own;
+    return call_visit(self, save_all, await_commit);
+}
+
+static bool plan_visits(call *self, tour *saving) {
+    bool has_room = saving->is_optional = true;
+    service_lock(self->service);
+    STAGES_EACH (each, self->service)
+        has_room = has_room && (each->strand == self->client->strand || tour_add(saving, each));
+    service_unlock(self->service);
+    return has_room;
 }
 
 static scened_status run_backup(call *self, const arguments *args) {
@@ -122,16 +200,19 @@ static scened_status run_backup(call *self, const arguments *args) {
     if (!shared->store)
         return FAIL(&self->error, SCENED_CONFLICT,
                     "there is nothing to back up: the server was started without --data");
-    if (shared->is_backing_up)
-        return FAIL(&self->error, SCENED_CONFLICT, "another backup is under way");
     TRY(store_check(shared->store, &self->error));
-    backup_job *own = call_start_large_job(self, sizeof *own, await_commit, release_backup);
-    if (!own)
+    if (atomic_exchange(&shared->is_backing_up, true))
+        return FAIL(&self->error, SCENED_CONFLICT, "another backup is under way");
+    backup_job *own = call_start_large_job(self, sizeof *own, save_elsewhere, release_backup);
+    if (!own) {
+        shared->is_backing_up = false;
         return FAIL_MEMORY(&self->error);
+    }
     own->service = shared;
     own->copy = copy;
-    shared->is_backing_up = true;
-    self->client->awaited = store_request_all(shared->store);
+    if (!plan_visits(self, &own->base))
+        return FAIL_MEMORY(&self->error);
+    self->client->awaited = keeper_request_all(self->client->strand->keeper);
     return SCENED_OK;
 }
 

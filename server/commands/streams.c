@@ -47,10 +47,12 @@ static scened_status run_subscribe(call *self, const arguments *args) {
     options.without = without;
 
     client *sender = self->client;
+    bool is_new = !sender->member.subscription;
     scened_status status = stream_subscribe(sender->member.stage->frames, &options, sender->sink,
                                             sender, &sender->member.subscription);
     free(without);
     TRY(call_scene(self, NULL, status));
+    sender->member.stage->subscriber_count += is_new;
     sender->member.needs_resume = true;
     signals_on_subscribed(sender);
     client_listen(sender, events);

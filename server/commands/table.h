@@ -80,6 +80,9 @@ extern const value_type batch_command_type, batch_result_type;
 scened_status apply_node_fields(call *self, const arguments *args, scened_id node);
 scened_status apply_transform(call *self, const arguments *args, scened_id node);
 
+/// Opens a stage that has been prepared.
+visit_work visit_open;
+
 /// Starts the job that loads "file" or "document". `target` is the client's stage, or a prepared
 /// one that is opened at the end. `parent` is as for load_now().
 scened_status load_start(call *self, const arguments *args, stage *target, scened_id parent);

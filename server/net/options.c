@@ -9,6 +9,7 @@
 scened_server_options scened_default_server_options(void) {
     return (scened_server_options){
         .listen = DEFAULT_ADDRESS,
+        .threads = 1,
         .clock = SCENED_CLOCK_REAL,
         .tick_rate = 60,
         .frame_rate = 60,
@@ -73,6 +74,7 @@ scened_status server_options_check(const scened_server_options *options, scened_
         {"--clock", options->clock, SCENED_CLOCK_REAL, SCENED_CLOCK_MANUAL},
         {"--log-level", options->log_level, SCENED_LOG_DEBUG, SCENED_LOG_OFF},
         {"--log-format", options->log_format, SCENED_LOG_TEXT, SCENED_LOG_JSON},
+        {"--threads", options->threads, 1, MAX_THREADS},
         {"--tick-rate", options->tick_rate, 0.01, 10000},
         {"--frame-rate", options->frame_rate, 0.01, 10000},
         {"--max-nodes", options->scene.max_nodes, 1, UINT32_MAX},

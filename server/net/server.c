@@ -1,30 +1,18 @@
-// The functions of <scened/server.h>, and the turn that drives the hub from libuv's loop.
+// The functions of <scened/server.h>, and the lobby's turns in the program's libuv loop.
 //
-// A turn runs commands, then the ticks and the frames that are due, then the writes. It is an idle
-// handle, so while there is work the loop looks at the sockets without waiting. When there is none,
-// a timer is set for the next thing that falls due.
+// A turn is an idle handle, so while there is work the loop looks at the sockets without waiting.
+// When there is none, a timer is set for the next thing that falls due.
 #include "server/net/server.h"
 
 #include "server/commands/request.h"
 #include "server/net/tls.h"
 #include "server/service/login.h"
+#include "server/web/peer.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <math.h>
 #include <signal.h>
-#include <stdio.h>
 #include <unistd.h>
-
-/// The most seconds of work between two looks at the sockets.
-#define POLL_INTERVAL 0.002
-
-/// While the loop has requests to run, the store gets a chance to commit only this often.
-#define COMMIT_DELAY 0.004
-
-/// Clients get at least this much time for each second that the clock takes, even if it falls
-/// behind.
-#define CLIENT_SHARE 0.25
 
 static const int own_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
@@ -59,25 +47,13 @@ static void sleep_until(scened_server *server, double deadline) {
 
 static void on_turn(uv_idle_t *turn) {
     scened_server *server = turn->data;
-    hub *sessions = &server->hub;
-    stage_set *stages = &sessions->service.stages;
-
-    double now = monotonic_time();
-    double deadline = fmin(stage_set_deadline(stages), now + POLL_INTERVAL);
-    hub_run(sessions, fmax(deadline, now + server->clock_cost * CLIENT_SHARE));
-    // Each commit costs two syncs, so requests that are ready to run may as well share it.
-    if (!hub_has_work(sessions) || now >= server->saved_at + COMMIT_DELAY) {
-        server->saved_at = now;
-        hub_save(sessions);
+    if (server->scheduler && !server->has_started && !loops_start(server)) {
+        logger_write(&server->lobby.service.log, SCENED_LOG_ERROR,
+                     "stopping: the system gives no thread for the scenes");
+        scened_server_stop(server);
     }
-
-    now = monotonic_time();
-    stage_set_advance(stages, now, now + POLL_INTERVAL);
-    hub_flush(sessions);
-    server->clock_cost = monotonic_time() - now;
-
-    if (!hub_has_work(sessions))
-        sleep_until(server, hub_deadline(sessions));
+    server->has_started = true;
+    sleep_until(server, loop_take_turn(&server->lobby.hub, &server->pacing));
 }
 
 /// Has the loop run a turn before it next waits. `owner` is the server.
@@ -85,6 +61,20 @@ static void request_turn(void *owner) {
     scened_server *server = owner;
     if (!server->is_shut_down)
         uv_idle_start(&server->turn, on_turn);
+}
+
+static void on_wake(uv_async_t *waker) {
+    request_turn(waker->data);
+}
+
+static void wake_from_afar(void *owner) {
+    scened_server *server = owner;
+    if (!server->is_alone)
+        uv_async_send(&server->waker);
+}
+
+static double longest_turn(site *host) {
+    return scheduler_longest_turn(((scened_server *)host->hub)->scheduler);
 }
 
 // ---- Stopping ----------------------------------------------------------------------------------
@@ -104,17 +94,18 @@ void server_close_handle(void *handle) {
 static void shut_down(scened_server *server) {
     if (server->is_shut_down)
         return;
-    server->is_shut_down = true;
     atomic_store(&server->is_stopping, true);
+    loops_stop(server);
     listener_stop(server);
-    hub_stop(&server->hub);
+    lobby_stop(&server->lobby);
+    loops_flush(server);
     workers_stop(&server->handshakers);
     workers_stop(&server->pool);
     workers_stop(&server->writer);
+    server->is_alone = true;
 
-    void *handles[] = {&server->turn,      &server->alarm,      &server->stopper,
-                       &server->job_done,  &server->signals[0], &server->signals[1],
-                       &server->signals[2]};
+    void *handles[] = {&server->turn,       &server->alarm,      &server->stopper,   &server->waker,
+                       &server->signals[0], &server->signals[1], &server->signals[2]};
     for (size_t i = 0; i < COUNT_OF(handles); i++)
         server_close_handle(handles[i]);
 }
@@ -128,15 +119,15 @@ static void on_signal(uv_signal_t *watcher, int number) {
     scened_server *server = watcher->data;
     if (number == SIGHUP) {
         scened_error error;
-        if (!server->credentials && !server->hub.service.logins.tokens_file)
-            logger_write(&server->hub.service.log, SCENED_LOG_INFO,
+        if (!server->credentials && !server->lobby.service.logins.tokens_file)
+            logger_write(&server->lobby.service.log, SCENED_LOG_INFO,
                          "SIGHUP: there is nothing to reload without --tokens or --tls-cert");
         else if (scened_server_reload(server, &error) != SCENED_OK)
-            logger_write(&server->hub.service.log, SCENED_LOG_ERROR,
+            logger_write(&server->lobby.service.log, SCENED_LOG_ERROR,
                          "%s; the old ones stay in force", error.message);
         return;
     }
-    logger_write(&server->hub.service.log, SCENED_LOG_INFO, "stopping on %s",
+    logger_write(&server->lobby.service.log, SCENED_LOG_INFO, "stopping on %s",
                  number == SIGINT ? "SIGINT" : "SIGTERM");
     scened_server_stop(server);
 }
@@ -152,12 +143,10 @@ void scened_server_destroy(scened_server *server) {
     shut_down(server);
     sockets_close_all(server);
     tls_credentials_free(server->credentials);
-    workers_stop(&server->pool);
-    workers_stop(&server->writer);
-    hub_free(&server->hub);
-    workers_free(&server->pool);
-    workers_free(&server->writer);
-    workers_free(&server->handshakers);
+    lobby_abandon_sessions(&server->lobby);
+    loops_finish_jobs(server);
+    lobby_free(&server->lobby);
+    scheduler_destroy(server->scheduler);
     if (server->loop == &server->own_loop) {
         uv_run(server->loop, UV_RUN_DEFAULT);
         uv_loop_close(server->loop);
@@ -170,36 +159,22 @@ void scened_server_destroy(scened_server *server) {
 
 // ---- Starting ----------------------------------------------------------------------------------
 
-static void on_job_done(uv_async_t *job_done) {
-    scened_server *server = job_done->data;
-    workers_collect(&server->pool, false);
-    workers_collect(&server->writer, false);
-    workers_collect(&server->handshakers, false);
-}
-
 static int open_handles(scened_server *server, const scened_server_options *options) {
     uv_loop_t *loop = server->loop;
     server_adopt(server, &server->turn, uv_idle_init(loop, &server->turn));
     server_adopt(server, &server->alarm, uv_timer_init(loop, &server->alarm));
-    server_adopt(server, &server->timeouts, uv_timer_init(loop, &server->timeouts));
+    socket_set_init(&server->sockets, server, loop);
+    server_adopt(server, &server->sockets.timeouts, 0);
     int result =
         server_adopt(server, &server->stopper, uv_async_init(loop, &server->stopper, on_stop));
     if (result == 0)
-        result = server_adopt(server, &server->job_done,
-                              uv_async_init(loop, &server->job_done, on_job_done));
+        result = server_adopt(server, &server->waker, uv_async_init(loop, &server->waker, on_wake));
     for (size_t i = 0; options->stop_on_signals && result == 0 && i < COUNT_OF(own_signals); i++) {
         uv_signal_t *watcher = &server->signals[i];
         result = server_adopt(server, watcher, uv_signal_init(loop, watcher));
         if (result == 0)
             result = uv_signal_start(watcher, on_signal, own_signals[i]);
     }
-    return result;
-}
-
-static int draw_epoch(service *shared) {
-    uint64_t bits = 0;
-    int result = uv_random(NULL, NULL, &bits, sizeof bits, 0, NULL);
-    (void)snprintf(shared->epoch, sizeof shared->epoch, "%016" PRIx64, bits);
     return result;
 }
 
@@ -219,37 +194,42 @@ static void fill_closed_standard_streams(void) {
         close(spare);
 }
 
+/// Whatever this gives, scened_server_destroy() can follow.
 static scened_status start(scened_server *server, const scened_server_options *options,
                            scened_error *error) {
-    for (connection_phase phase = 0; phase < PHASE_COUNT; phase++)
-        TAILQ_INIT(&server->phases[phase].members);
-    job_runner runner = {workers_start, workers_collect, &server->pool};
-    TRY(hub_init(&server->hub, options, monotonic_time, runner, error));
-    server->hub.wake = request_turn;
-    server->hub.owner = server;
-    server->hub.service.unix_time = wall_time;
-
+    workers_init(&server->pool, MAX_WORKERS);
+    workers_init(&server->writer, 1);
+    workers_init(&server->handshakers, uv_available_parallelism() / 2);
+    server->sockets.read_buffer = server->read_buffer;
+    server->sockets_for = loop_sockets_for;
+    lobby_setup setup = {.now = monotonic_time,
+                         .unix_time = wall_time,
+                         .workers = {workers_start, NULL, &server->pool},
+                         .writer = {workers_start, NULL, &server->writer},
+                         .driver = {request_turn, wake_from_afar, server},
+                         .open_hub = options->threads > 1 ? loop_open_hub : NULL,
+                         .most_hubs = sockets_divide_descriptors(server, options)};
     int result = options->loop ? 0 : uv_loop_init(&server->own_loop);
     if (result == 0) {
         server->loop = options->loop ? options->loop : &server->own_loop;
         result = open_handles(server, options);
     }
     if (result == 0)
-        result = draw_epoch(&server->hub.service);
+        result = uv_random(NULL, NULL, &setup.epoch, sizeof setup.epoch, 0, NULL);
+    if (result == 0 && setup.open_hub &&
+        !(server->scheduler = scheduler_create(options->threads, monotonic_time)))
+        result = uv_translate_sys_error(errno);
     if (result != 0)
         return FAIL(error, SCENED_IO_ERROR, "cannot start the server: %s", uv_strerror(result));
     ignore_sigpipe();
-    scened_error unread;
-    if (options->data) {
-        job_runner writer = {workers_start, workers_collect, &server->writer};
-        TRY(hub_open_store(&server->hub, options->data, writer, error ? error : &unread));
-    }
-    TRY(logins_load_tokens(&server->hub.service, error ? error : &unread));
+    TRY(lobby_init(&server->lobby, options, &setup, error));
     // The ids of the file's tokens must be on disk before any client sees them.
     if (options->tokens)
         TRY(scened_server_save(server, error));
     if (options->listen)
         TRY(listener_start(server, options, error));
+    if (server->site && server->scheduler)
+        server->site->longest_turn = longest_turn;
     request_turn(server);
     return SCENED_OK;
 }
@@ -263,14 +243,10 @@ scened_status scened_server_create(const scened_server_options *options, scened_
     TRY(server_options_check(&chosen, error));
     fill_closed_standard_streams();
     scened_server *created = calloc(1, sizeof *created);
-    if (!created || workers_init(&created->pool, &created->job_done, MAX_WORKERS) != 0 ||
-        workers_init(&created->writer, &created->job_done, 1) != 0 ||
-        workers_init(&created->handshakers, &created->job_done, uv_available_parallelism() / 2) !=
-            0) {
-        free(created);
+    if (!created)
         return FAIL_MEMORY(error);
-    }
-    scened_status status = start(created, &chosen, error);
+    scened_error unread;
+    scened_status status = start(created, &chosen, error ? error : &unread);
     if (status == SCENED_OK)
         *server = created;
     else
@@ -280,19 +256,35 @@ scened_status scened_server_create(const scened_server_options *options, scened_
 
 // ---- Using -------------------------------------------------------------------------------------
 
+/// While other threads run the scenes, only their own callbacks may touch them.
+static scened_status check_no_scene_runs(const scened_server *server, scened_error *error) {
+    if (!server->scheduler || !server->has_started || server->is_shut_down)
+        return SCENED_OK;
+    return FAIL(error, SCENED_CONFLICT,
+                "other threads are running the scenes: with `threads` above 1, this works only "
+                "before the server runs and after it has stopped");
+}
+
+static stage *find_stage(scened_server *server, const char *name) {
+    return name && check_no_scene_runs(server, NULL) == SCENED_OK
+               ? stage_find(&server->lobby.service, name)
+               : NULL;
+}
+
 void scened_server_run(scened_server *server) {
     while (server->open_handles > 0)
         uv_run(server->loop, UV_RUN_ONCE);
 }
 
 scened_scene *scened_server_scene(scened_server *server) {
-    return server->hub.service.stages.main->scene;
+    return server->lobby.service.main->scene;
 }
 
 scened_status scened_server_create_scene(scened_server *server, const char *name,
                                          scened_scene **scene, scened_error *error) {
+    TRY(check_no_scene_runs(server, error));
     stage *made;
-    TRY(stage_create(&server->hub.service, name, &made, error));
+    TRY(stage_create(&server->lobby.service, name, &made, error));
     made->is_pinned = true;
     scened_status status = stage_open(made, error);
     if (status == SCENED_OK && scene)
@@ -303,7 +295,7 @@ scened_status scened_server_create_scene(scened_server *server, const char *name
 }
 
 scened_scene *scened_server_find_scene(scened_server *server, const char *name) {
-    stage *found = name ? stage_set_find(&server->hub.service.stages, name) : NULL;
+    stage *found = find_stage(server, name);
     if (!found)
         return NULL;
     found->is_pinned = true;
@@ -314,7 +306,8 @@ scened_scene *scened_server_find_scene(scened_server *server, const char *name) 
 
 scened_status scened_server_drop_scene(scened_server *server, const char *name,
                                        scened_error *error) {
-    stage *found = name ? stage_set_find(&server->hub.service.stages, name) : NULL;
+    TRY(check_no_scene_runs(server, error));
+    stage *found = find_stage(server, name);
     return found ? stage_drop(found, error)
                  : FAIL(error, SCENED_NOT_FOUND, "there is no such scene");
 }
@@ -325,7 +318,7 @@ scened_status scened_server_reload(scened_server *server, scened_error *error) {
     // A fault in one file must not hold back the other.
     scened_error about_tls;
     scened_status tls_status = listener_reload(server, &about_tls);
-    if (logins_load_tokens(&server->hub.service, &unread) == SCENED_OK)
+    if (logins_load_tokens(&server->lobby.service, &unread) == SCENED_OK)
         return tls_status ? FAIL(error, tls_status, "%s", about_tls.message) : SCENED_OK;
     return FAIL(error, unread.code, "%s%s%s", unread.message, tls_status ? "; " : "",
                 tls_status ? about_tls.message : "");
@@ -335,19 +328,21 @@ scened_status scened_server_load(scened_server *server, const char *file, scened
                                  const char *name, scened_id *node, scened_error *error) {
     if (!server || !file)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "loading needs a server and a file");
+    TRY(check_no_scene_runs(server, error));
     scened_error unread;
     scened_id added;
-    return load_now(&server->hub.service, file, parent, name, node ? node : &added,
+    return load_now(&server->lobby.service, file, parent, name, node ? node : &added,
                     error ? error : &unread);
 }
 
 bool scened_server_is_restored(const scened_server *server) {
-    return server->hub.service.store && store_was_used(server->hub.service.store);
+    return server->lobby.service.store && store_was_used(server->lobby.service.store);
 }
 
 scened_status scened_server_save(scened_server *server, scened_error *error) {
-    store *disk = server->hub.service.store;
-    return disk ? store_wait(disk, store_request_all(disk), error) : SCENED_OK;
+    TRY(check_no_scene_runs(server, error));
+    store *disk = server->lobby.service.store;
+    return disk ? store_save_all(disk, error) : SCENED_OK;
 }
 
 const char *scened_server_address(const scened_server *server) {
@@ -359,11 +354,12 @@ int scened_server_port(const scened_server *server) {
 }
 
 scened_status scened_server_step(scened_server *server, uint64_t ticks, scened_error *error) {
-    stage *main_stage = server->hub.service.stages.main;
+    stage *main_stage = server->lobby.service.main;
+    TRY(check_no_scene_runs(server, error));
     TRY(stage_check_step(main_stage, error));
     for (uint64_t i = 0; i < ticks; i++) {
         TRY(stage_step(main_stage, error));
-        hub_flush(&server->hub);
+        hub_flush((hub *)main_stage->strand);
     }
     request_turn(server);
     return SCENED_OK;
@@ -375,5 +371,7 @@ scened_status scened_link_open(scened_server *server, scened_link **link, scened
     *link = NULL;
     if (server->is_shut_down)
         return FAIL(error, SCENED_DISCONNECTED, "the server has stopped");
-    return link_open(&server->hub, link, error);
+    if (server->scheduler)
+        return FAIL(error, SCENED_CONFLICT, "links need a server whose `threads` is 1");
+    return link_open(&server->lobby.hub, link, error);
 }

@@ -7,6 +7,10 @@
 //   lingering     It has said its last, and waits for the other end to hang up.
 //
 // One timer closes those that have been in a phase for too long.
+//
+// Every connection begins in the lobby's loop, and moves whenever its session goes to another
+// strand. A libuv handle cannot change loops, so the connection takes a copy of its descriptor
+// along and gets a new handle there. A write that was under way goes on from where it had got to.
 #include "protocol/address.h"
 #include "server/commands/request.h"
 #include "server/net/server.h"
@@ -14,11 +18,13 @@
 #include "server/web/http.h"
 
 #include <assert.h>
+#include <fcntl.h>
 #include <math.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 enum {
     PARCELS_PER_WRITE = 64,
@@ -40,6 +46,7 @@ enum {
     SCARCE_DESCRIPTORS = 24,
     /// What the daemon itself needs, for its files and its loop.
     OWN_DESCRIPTORS = 32,
+    DESCRIPTORS_PER_LOOP = 5,
 
     TIMEOUT_CHECK_MILLISECONDS = 250,
     LINGER_MILLISECONDS = 5000,
@@ -47,22 +54,30 @@ enum {
     DRAIN_CHECK_MILLISECONDS = 10,
 };
 
+/// What libuv has of a connection. Its `data` is that, or NULL once the connection has moved on.
+typedef struct socket_handle {
+    uv_tcp_t tcp;
+    uv_write_t write;
+} socket_handle;
+
 struct connection {
-    uv_tcp_t socket;
+    job move; ///< First, so that each converts to the other.
     scened_server *server;
+    socket_set *set;
+    socket_handle *socket;
+    int descriptor;
     connection_phase phase;
-    TAILQ_ENTRY(connection) link; ///< In the server's list for that phase.
+    TAILQ_ENTRY(connection) link; ///< In the set's list for that phase.
     uint64_t phase_began;         ///< In the loop's milliseconds.
     network_id network;
     bool has_read, is_reading, is_writing;
-    size_t writing; ///< The bytes of the peer's output that `write` holds.
-    uv_write_t write;
+    size_t writing; ///< The bytes of the peer's output that the write under way holds.
 
     struct handshake *handshake; ///< From the first bytes of a handshake to its end.
     tls_stream *tls;             ///< From then on.
-    buffer encrypted;            ///< What `write` holds of TLS records.
+    buffer encrypted;            ///< The TLS records of that write.
 
-    peer peer; ///< Open in PHASE_SERVED alone.
+    peer peer; ///< Open while it is served or moving.
 };
 
 typedef struct address_text {
@@ -84,13 +99,11 @@ static void handshake_receive(connection *owner, const char *bytes, size_t size)
 static void handshake_go_on(connection *owner);
 
 static uv_stream_t *stream_of(connection *self) {
-    return (uv_stream_t *)&self->socket;
+    return (uv_stream_t *)self->socket;
 }
 
-static uv_os_fd_t descriptor_of(const connection *self) {
-    uv_os_fd_t descriptor = -1;
-    uv_fileno((const uv_handle_t *)&self->socket, &descriptor);
-    return descriptor;
+static bool is_in_lobby(const socket_set *set) {
+    return set == &set->server->sockets;
 }
 
 static bool is_untrusted(const connection *self) {
@@ -105,7 +118,7 @@ typedef union socket_address {
 
 /// False once the connection has been reset.
 static bool find_peer(const connection *self, socket_address *address) {
-    return uv_tcp_getpeername(&self->socket, &address->any, &(int){sizeof *address}) == 0;
+    return uv_tcp_getpeername(&self->socket->tcp, &address->any, &(int){sizeof *address}) == 0;
 }
 
 static address_text connection_address(const connection *self) {
@@ -119,25 +132,43 @@ static address_text connection_address(const connection *self) {
 // ---- Phases ------------------------------------------------------------------------------------
 
 /// The connection that has been in that phase longest, or NULL.
-static connection *oldest_in(const scened_server *server, connection_phase phase) {
-    return TAILQ_FIRST(&server->phases[phase].members);
+static connection *oldest_in(const socket_set *set, connection_phase phase) {
+    return TAILQ_FIRST(&set->phases[phase].members);
+}
+
+void socket_set_init(socket_set *self, scened_server *server, uv_loop_t *loop) {
+    self->server = server;
+    uv_timer_init(loop, &self->timeouts);
+    for (connection_phase phase = 0; phase < PHASE_COUNT; phase++)
+        TAILQ_INIT(&self->phases[phase].members);
+}
+
+bool socket_set_is_empty(const socket_set *self) {
+    return !oldest_in(self, PHASE_HANDSHAKING) && !oldest_in(self, PHASE_SERVED) &&
+           !oldest_in(self, PHASE_LINGERING);
+}
+
+/// A scene's loop may not have run for a while, and its time stands still meanwhile.
+static uint64_t milliseconds_now(const socket_set *set) {
+    uv_update_time(set->timeouts.loop);
+    return uv_now(set->timeouts.loop);
 }
 
 static void enter_phase(connection *self, connection_phase next) {
-    scened_server *server = self->server;
+    socket_set *set = self->set;
     connection_phase last = self->phase;
     assert(last != PHASE_CLOSED && last != next);
     if (last < PHASE_COUNT) {
-        TAILQ_REMOVE(&server->phases[last].members, self, link);
-        server->phases[last].count--;
+        TAILQ_REMOVE(&set->phases[last].members, self, link);
+        set->phases[last].count--;
     }
     self->phase = next;
-    self->phase_began = uv_now(server->loop);
     if (next < PHASE_COUNT) {
-        TAILQ_INSERT_TAIL(&server->phases[next].members, self, link);
-        server->phases[next].count++;
+        self->phase_began = milliseconds_now(set);
+        TAILQ_INSERT_TAIL(&set->phases[next].members, self, link);
+        set->phases[next].count++;
     }
-    if (last == PHASE_SERVED)
+    if (self->peer.speaks && (next == PHASE_LINGERING || next == PHASE_CLOSED))
         peer_close(&self->peer);
     if (next == PHASE_LINGERING || next == PHASE_CLOSED) {
         job_end((job *)self->handshake);
@@ -147,84 +178,104 @@ static void enter_phase(connection *self, connection_phase next) {
     }
 }
 
-static void on_closed(uv_handle_t *socket) {
-    connection *self = socket->data;
-    buffer_free(&self->encrypted);
+static void connection_free(connection *self) {
+    if (self)
+        buffer_free(&self->encrypted);
     free(self);
+}
+
+static void on_closed(uv_handle_t *socket) {
+    connection_free(socket->data);
+    free(socket);
+}
+
+/// Gives it a handle in a set's loop, which has no descriptor yet.
+static int connection_attach(connection *self, socket_set *set) {
+    socket_handle *socket = malloc(sizeof *socket);
+    int result = socket ? uv_tcp_init(set->timeouts.loop, &socket->tcp) : UV_ENOMEM;
+    if (result != 0) {
+        free(socket);
+        return result;
+    }
+    socket->tcp.data = self;
+    self->socket = socket;
+    self->set = set;
+    return 0;
 }
 
 /// Closes the socket, whatever it has yet to send. The memory lasts until the loop next turns.
 static void connection_close(connection *self) {
-    uv_close((uv_handle_t *)&self->socket, on_closed);
+    uv_close((uv_handle_t *)self->socket, on_closed);
     enter_phase(self, PHASE_CLOSED);
 }
 
 // ---- Timeouts ----------------------------------------------------------------------------------
 
-static connection *find_overdue(scened_server *server, connection_phase phase,
-                                double milliseconds) {
-    connection *oldest = oldest_in(server, phase);
-    return oldest && (double)(uv_now(server->loop) - oldest->phase_began) >= milliseconds ? oldest
-                                                                                          : NULL;
+static connection *find_overdue(socket_set *set, connection_phase phase, double milliseconds) {
+    connection *oldest = oldest_in(set, phase);
+    return oldest && (double)(milliseconds_now(set) - oldest->phase_began) >= milliseconds ? oldest
+                                                                                           : NULL;
 }
 
 static void on_timeouts(uv_timer_t *timeouts) {
-    scened_server *server = timeouts->data;
-    service *shared = &server->hub.service;
-    site_expire_visitors(server->site);
+    socket_set *set = (socket_set *)timeouts;
+    service *shared = &set->server->lobby.service;
+    site *visited = is_in_lobby(set) ? set->server->site : NULL;
+    if (visited)
+        site_expire_visitors(visited);
     connection *overdue;
-    while ((overdue = find_overdue(server, PHASE_LINGERING, LINGER_MILLISECONDS)))
+    while ((overdue = find_overdue(set, PHASE_LINGERING, LINGER_MILLISECONDS)))
         connection_close(overdue);
-    while (
-        (overdue = find_overdue(server, PHASE_HANDSHAKING, shared->options.hello_timeout * 1000))) {
+    while ((overdue = find_overdue(set, PHASE_HANDSHAKING, shared->options.hello_timeout * 1000))) {
         SERVICE_BREACH(shared, BREACH_HANDSHAKE_TIME,
                        "TLS with %s failed: no handshake within --hello-timeout",
                        connection_address(overdue).text);
         connection_close(overdue);
     }
-    if (!oldest_in(server, PHASE_LINGERING) && !oldest_in(server, PHASE_HANDSHAKING) &&
-        server->site->visitor_count == 0)
+    if (!oldest_in(set, PHASE_LINGERING) && !oldest_in(set, PHASE_HANDSHAKING) &&
+        !(visited && visited->visitor_count > 0))
         uv_timer_stop(timeouts);
 }
 
 /// Call it when a connection gets a time limit. The timer stops by itself.
-static void watch_timeouts(scened_server *server) {
-    if (!server->is_shut_down && !uv_is_active((uv_handle_t *)&server->timeouts))
-        uv_timer_start(&server->timeouts, on_timeouts, TIMEOUT_CHECK_MILLISECONDS,
+static void watch_timeouts(socket_set *set) {
+    if (!set->server->is_shut_down && !uv_is_active((uv_handle_t *)&set->timeouts))
+        uv_timer_start(&set->timeouts, on_timeouts, TIMEOUT_CHECK_MILLISECONDS,
                        TIMEOUT_CHECK_MILLISECONDS);
 }
 
 /// Whether the other end has confirmed all that was written.
 static bool has_delivered(const connection *self) {
     int unconfirmed;
-    return ioctl(descriptor_of(self), TIOCOUTQ, &unconfirmed) != 0 || unconfirmed == 0;
+    return ioctl(self->descriptor, TIOCOUTQ, &unconfirmed) != 0 || unconfirmed == 0;
 }
 
 static void on_drain(uv_timer_t *timeouts) {
     scened_server *server = timeouts->data;
-    for (connection *each, *next = oldest_in(server, PHASE_LINGERING); (each = next);) {
+    for (connection *each, *next = oldest_in(&server->sockets, PHASE_LINGERING); (each = next);) {
         next = TAILQ_NEXT(each, link);
         if (has_delivered(each))
             connection_close(each);
     }
     if (uv_now(server->loop) >= server->drained_by ||
-        (!oldest_in(server, PHASE_SERVED) && !oldest_in(server, PHASE_LINGERING)))
+        (!oldest_in(&server->sockets, PHASE_SERVED) &&
+         !oldest_in(&server->sockets, PHASE_LINGERING)))
         sockets_close_all(server);
 }
 
 void sockets_drain(scened_server *server) {
     uv_update_time(server->loop);
     server->drained_by = uv_now(server->loop) + DRAIN_MILLISECONDS;
-    uv_timer_start(&server->timeouts, on_drain, 0, DRAIN_CHECK_MILLISECONDS);
+    uv_timer_start(&server->sockets.timeouts, on_drain, 0, DRAIN_CHECK_MILLISECONDS);
 }
 
 void sockets_close_all(scened_server *server) {
     for (connection_phase phase = 0; phase < PHASE_COUNT; phase++)
-        while (oldest_in(server, phase))
-            connection_close(oldest_in(server, phase));
+        while (oldest_in(&server->sockets, phase))
+            connection_close(oldest_in(&server->sockets, phase));
     free(server->site);
     server->site = NULL;
-    server_close_handle(&server->timeouts);
+    server_close_handle(&server->sockets.timeouts);
 }
 
 // ---- Closing -----------------------------------------------------------------------------------
@@ -232,7 +283,7 @@ void sockets_close_all(scened_server *server) {
 /// Closes after `result`, which is one of libuv's errors.
 static void give_up(connection *self, ssize_t result) {
     if (result == UV_ETIMEDOUT && self->phase == PHASE_SERVED) {
-        service *shared = &self->server->hub.service;
+        service *shared = &self->server->lobby.service;
         SERVICE_BREACH(shared, BREACH_PEER_TIME,
                        "dropped a connection: it was dead, or read nothing, for --peer-timeout "
                        "(%g seconds)",
@@ -244,12 +295,11 @@ static void give_up(connection *self, ssize_t result) {
 /// Ends our side, and discards input until the peer ends its own. Closing a socket with unread
 /// input resets it, and the peer may then never see the error that it was sent.
 static void linger(connection *self) {
-    scened_server *server = self->server;
-    if (server->phases[PHASE_LINGERING].count == MAX_LINGERING)
-        connection_close(oldest_in(server, PHASE_LINGERING));
+    if (self->set->phases[PHASE_LINGERING].count >= MAX_LINGERING)
+        connection_close(oldest_in(self->set, PHASE_LINGERING));
     enter_phase(self, PHASE_LINGERING);
-    watch_timeouts(server);
-    shutdown(descriptor_of(self), SHUT_WR);
+    watch_timeouts(self->set);
+    shutdown(self->descriptor, SHUT_WR);
     set_reading(self, true);
 }
 
@@ -270,7 +320,7 @@ static void refuse_with(connection *self, const scened_error *error) {
 static void report_tls_failure(connection *owner, const char *problem) {
     scened_server *server = owner->server;
     server->site->tls.failures++;
-    logger_write(&server->hub.service.log, SCENED_LOG_WARN, "TLS with %s failed: %s",
+    logger_write(&server->lobby.service.log, SCENED_LOG_WARN, "TLS with %s failed: %s",
                  connection_address(owner).text, problem);
 }
 
@@ -279,7 +329,7 @@ static void report_tls_failure(connection *owner, const char *problem) {
 static void on_alloc(uv_handle_t *socket, size_t suggested_size, uv_buf_t *space) {
     (void)suggested_size;
     connection *self = socket->data;
-    *space = uv_buf_init(self->server->read_buffer, READ_SIZE);
+    *space = uv_buf_init(self->set->read_buffer, READ_SIZE);
 }
 
 static void decrypt(connection *self) {
@@ -297,7 +347,7 @@ static void decrypt(connection *self) {
 static void refuse_tls(connection *self) {
     scened_error error;
     scened_fail(&error, SCENED_PARSE_ERROR, "this port does not speak TLS: it has no --tls-cert");
-    logger_write(&self->server->hub.service.log, SCENED_LOG_WARN,
+    logger_write(&self->server->lobby.service.log, SCENED_LOG_WARN,
                  "refused a connection from %s: %s", connection_address(self).text, error.message);
     refuse_with(self, &error);
 }
@@ -306,7 +356,7 @@ static void receive(connection *self, const char *bytes, size_t size) {
     peer *other = &self->peer;
     // Pings, empty messages and TLS records take time without ever becoming a command.
     bool is_charged = is_untrusted(self);
-    time_source *now = self->server->hub.service.now;
+    time_source *now = self->server->lobby.service.now;
     double start = is_charged ? now() : 0;
     if (self->tls) {
         tls_feed(self->tls, bytes, size);
@@ -365,6 +415,8 @@ static void set_reading(connection *self, bool should_read) {
 
 static void on_written(uv_write_t *write, int result) {
     connection *self = write->handle->data;
+    if (!self)
+        return;
     scened_server *server = self->server;
     self->is_writing = false;
     buffer_free(&self->encrypted);
@@ -378,7 +430,8 @@ static void on_written(uv_write_t *write, int result) {
         handshake_go_on(self);
         return;
     }
-    server->hub.time = server->hub.service.now();
+    if (self->peer.session)
+        self->peer.session->hub->time = server->lobby.service.now();
     if (self->writing > 0)
         peer_on_sent(&self->peer, self->writing);
     self->writing = 0;
@@ -390,7 +443,7 @@ static void on_written(uv_write_t *write, int result) {
 
 /// Leaves the bytes to libuv, which waits for room. Like all below, it gives libuv's result.
 static int write_later(connection *self, const uv_buf_t *parts, unsigned count) {
-    int result = uv_write(&self->write, stream_of(self), parts, count, on_written);
+    int result = uv_write(&self->socket->write, stream_of(self), parts, count, on_written);
     self->is_writing = result == 0;
     return result;
 }
@@ -461,7 +514,7 @@ static size_t encrypt_output(connection *self, outbox *output) {
     if (count == 1) {
         tls_write(self->tls, parts[0].base, total);
     } else if (count > 1) {
-        char *joined = self->server->join_buffer, *end = joined;
+        char joined[MAX_ENCRYPTED_WRITE], *end = joined;
         for (unsigned i = 0; i < count; i++)
             end = mempcpy(end, parts[i].base, parts[i].len);
         tls_write(self->tls, joined, total);
@@ -472,7 +525,6 @@ static size_t encrypt_output(connection *self, outbox *output) {
 /// Bytes stay in the outbox until their records have been sent, so that its size holds back frames
 /// and commands just as it does without TLS.
 static int send_encrypted(connection *self, outbox *output) {
-    _Static_assert(sizeof self->server->join_buffer >= MAX_ENCRYPTED_WRITE, "a write must fit");
     for (size_t total = 0;; output = peer_output(&self->peer)) {
         size_t size = output->failed ? 0 : encrypt_output(self, output);
         if (output->failed)
@@ -489,6 +541,84 @@ static int send_encrypted(connection *self, outbox *output) {
     }
 }
 
+// ---- Moving to another loop --------------------------------------------------------------------
+
+static void report_lost(const connection *self, int result) {
+    logger_write(&self->server->lobby.service.log, SCENED_LOG_WARN,
+                 "closed a connection that could not move to another loop: %s",
+                 uv_strerror(result));
+}
+
+/// Leaves it with only a descriptor. False if it has been closed instead.
+static bool detach(connection *self) {
+    int copy = fcntl(self->descriptor, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0) {
+        report_lost(self, uv_translate_sys_error(errno));
+        connection_close(self);
+        return false;
+    }
+    size_t unsent = uv_stream_get_write_queue_size(stream_of(self));
+    buffer *records = &self->encrypted;
+    if (records->size > 0) {
+        memmove(records->data, records->data + records->size - unsent, unsent);
+        records->size = unsent;
+    } else if (self->is_writing) {
+        self->writing -= unsent;
+    }
+    self->socket->tcp.data = NULL;
+    uv_close((uv_handle_t *)self->socket, on_closed);
+    self->descriptor = copy;
+    self->is_reading = self->is_writing = false;
+    enter_phase(self, PHASE_MOVING);
+    return true;
+}
+
+/// `result` is that of finding `set`. False if the connection has been closed instead.
+static bool reattach(connection *self, socket_set *set, int result, connection_phase phase) {
+    if (result == 0 && (result = connection_attach(self, set)) == 0 &&
+        (result = uv_tcp_open(&self->socket->tcp, self->descriptor)) != 0) {
+        self->socket->tcp.data = NULL;
+        uv_close((uv_handle_t *)self->socket, on_closed);
+    }
+    if (result != 0) {
+        report_lost(self, result);
+        close(self->descriptor);
+        enter_phase(self, PHASE_CLOSED);
+        connection_free(self);
+        return false;
+    }
+    enter_phase(self, phase);
+    buffer records = self->encrypted;
+    if (records.size > 0 && (result = send_records(self, &records, true)) != 0) {
+        give_up(self, result);
+        return false;
+    }
+    if (!self->is_writing) {
+        buffer_free(&self->encrypted);
+        if (self->writing > 0 && phase == PHASE_SERVED)
+            peer_on_sent(&self->peer, self->writing);
+        self->writing = 0;
+    }
+    return true;
+}
+
+static void arrive(job *move) {
+    connection *self = (connection *)move;
+    session_arrive(self->peer.session);
+    socket_set *set;
+    int result = self->server->sockets_for(self->peer.session->hub, &set);
+    reattach(self, set, result, PHASE_SERVED);
+}
+
+void socket_set_hand_over(socket_set *self, socket_set *to) {
+    for (connection_phase phase = 0; phase < PHASE_COUNT; phase++)
+        for (connection *each; (each = oldest_in(self, phase));)
+            if (detach(each) && reattach(each, to, 0, phase))
+                set_reading(each, true);
+}
+
+// ---- Keeping up with the peer ------------------------------------------------------------------
+
 static void update(void *owner) {
     connection *self = owner;
     peer *other = &self->peer;
@@ -501,12 +631,16 @@ static void update(void *owner) {
     if (result == 0 && peer_outbox(other)->failed)
         result = UV_ENOMEM;
     if (other->deadline != 0)
-        watch_timeouts(self->server);
+        watch_timeouts(self->set);
     if (self->tls && tls_stream_state(self->tls) == TLS_FAILED) {
         report_tls_failure(self, tls_stream_problem(self->tls));
         connection_close(self);
     } else if (result != 0) {
         give_up(self, result);
+    } else if (other->session && session_wants_to_depart(other->session) && !peer_is_over(other) &&
+               !self->server->is_shut_down) {
+        if (detach(self))
+            job_post(&self->move, &session_depart(other->session)->strand.inbox, arrive);
     } else if (self->is_writing || !peer_is_over(other)) {
         set_reading(self, peer_wants_input(other));
     } else if (other->has_input_ended) {
@@ -583,9 +717,11 @@ static void handshake_receive(connection *owner, const char *bytes, size_t size)
         return;
     }
     if (!owner->handshake && (owner->handshake = malloc(sizeof *owner->handshake)))
-        *owner->handshake = (handshake){
-            .base = {.owner = owner, .on_ready = on_handshake_step, .release = release_handshake},
-            .tls = tls_stream_create(owner->server->credentials)};
+        *owner->handshake = (handshake){.base = {.owner = owner,
+                                                 .home = &owner->server->lobby.hub.strand.inbox,
+                                                 .on_ready = on_handshake_step,
+                                                 .release = release_handshake},
+                                        .tls = tls_stream_create(owner->server->credentials)};
     handshake *self = owner->handshake;
     if (self)
         buffer_append(&self->input, bytes, size);
@@ -597,7 +733,7 @@ static void handshake_receive(connection *owner, const char *bytes, size_t size)
     tls_feed(self->tls, self->input.data, self->input.size);
     set_reading(owner, false);
     // If every step waited its turn, a large crowd would all get halfway and then all time out.
-    job_runner runner = {self->was_answered ? workers_start_first : workers_start, workers_collect,
+    job_runner runner = {self->was_answered ? workers_start_first : workers_start, NULL,
                          &owner->server->handshakers};
     job_offload(&self->base, &runner, run_handshake_step);
 }
@@ -619,39 +755,39 @@ static void connection_serve(connection *self) {
 }
 
 static void set_tcp_option(connection *self, int name, double value) {
-    setsockopt(descriptor_of(self), IPPROTO_TCP, name, &(int){(int)value}, sizeof(int));
+    setsockopt(self->descriptor, IPPROTO_TCP, name, &(int){(int)value}, sizeof(int));
 }
 
 /// Keepalive makes a silent peer owe an answer. The kernel then ends any connection on which data
 /// or probes have gone unanswered, or unread, for the whole time.
 static void watch_for_death(connection *self, double seconds) {
     double silence = fmin(ceil(seconds / 2), MAX_KEEPALIVE_SECONDS);
-    uv_tcp_keepalive(&self->socket, true, (unsigned)silence);
+    uv_tcp_keepalive(&self->socket->tcp, true, (unsigned)silence);
     set_tcp_option(self, TCP_KEEPINTVL, ceil(silence / KEEPALIVE_PROBES));
     set_tcp_option(self, TCP_USER_TIMEOUT, seconds * 1000);
 }
 
 static int connection_accept(scened_server *server, connection **accepted) {
     connection *self = calloc(1, sizeof *self);
-    int result = self ? uv_tcp_init(server->loop, &self->socket) : UV_ENOMEM;
+    int result = self ? connection_attach(self, &server->sockets) : UV_ENOMEM;
     if (result != 0) {
         free(self);
         return result;
     }
-    self->socket.data = self;
     self->server = server;
     self->phase = PHASE_NEW;
     if ((result = uv_accept((uv_stream_t *)&server->listener, stream_of(self))) != 0) {
         connection_close(self);
         return result;
     }
-    const service *shared = &server->hub.service;
+    uv_fileno((uv_handle_t *)self->socket, &self->descriptor);
+    const service *shared = &server->lobby.service;
     socket_address address;
     if (find_peer(self, &address))
         self->network = address.any.sa_family == AF_INET6
                             ? network_of(&address.v6.sin6_addr, sizeof address.v6.sin6_addr)
                             : network_of(&address.v4.sin_addr, sizeof address.v4.sin_addr);
-    uv_tcp_nodelay(&self->socket, true);
+    uv_tcp_nodelay(&self->socket->tcp, true);
     set_tcp_option(self, TCP_NOTSENT_LOWAT, KERNEL_UNSENT_BYTES);
     watch_for_death(self, shared->options.peer_timeout);
     *accepted = self;
@@ -660,9 +796,9 @@ static int connection_accept(scened_server *server, connection **accepted) {
 
 static void close_oldest_handshakes(scened_server *server, size_t count, const char *cause) {
     for (; count > 0; count--) {
-        SERVICE_BREACH(&server->hub.service, BREACH_HANDSHAKES,
+        SERVICE_BREACH(&server->lobby.service, BREACH_HANDSHAKES,
                        "closed the oldest unfinished TLS handshake: %s", cause);
-        connection_close(oldest_in(server, PHASE_HANDSHAKING));
+        connection_close(oldest_in(&server->sockets, PHASE_HANDSHAKING));
     }
 }
 
@@ -670,20 +806,20 @@ static void close_oldest_handshakes(scened_server *server, size_t count, const c
 static scened_status check_descriptors(connection *newest, scened_error *error) {
     scened_server *server = newest->server;
     struct rlimit limit;
-    uv_os_fd_t descriptor;
-    if (uv_fileno((uv_handle_t *)&newest->socket, &descriptor) != 0 ||
-        getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+    int descriptor = newest->descriptor;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
         (rlim_t)descriptor + SCARCE_DESCRIPTORS < limit.rlim_cur)
         return SCENED_OK;
     // Closing just one would free a low number each time, and let the high ones fill up.
-    close_oldest_handshakes(server, server->phases[PHASE_HANDSHAKING].count / 4,
+    close_oldest_handshakes(server, server->sockets.phases[PHASE_HANDSHAKING].count / 4,
                             "file descriptors are running out");
-    for (int i = 0; i < SCARCE_DESCRIPTORS && hub_evict_stranger(&server->hub, newest->network);)
+    for (int i = 0;
+         i < SCARCE_DESCRIPTORS && hub_evict_stranger(&server->lobby.hub, newest->network);)
         i++;
     if ((rlim_t)descriptor + SPARE_DESCRIPTORS < limit.rlim_cur)
         return SCENED_OK;
-    if (server->phases[PHASE_LINGERING].count >= SPARE_DESCRIPTORS / 2)
-        connection_close(oldest_in(server, PHASE_LINGERING));
+    if (server->sockets.phases[PHASE_LINGERING].count >= SPARE_DESCRIPTORS / 2)
+        connection_close(oldest_in(&server->sockets, PHASE_LINGERING));
     return FAIL(error, SCENED_LIMIT,
                 "the server is full: it ran out of file descriptors (ulimit -n is %llu) before "
                 "--max-clients",
@@ -695,17 +831,17 @@ static void admit(connection *newest) {
     server->site->connections++;
     scened_error error;
     if (check_descriptors(newest, &error) != SCENED_OK) {
-        SERVICE_BREACH(&server->hub.service, BREACH_DESCRIPTORS, "refused a connection: %s",
+        SERVICE_BREACH(&server->lobby.service, BREACH_DESCRIPTORS, "refused a connection: %s",
                        error.message);
         if (server->credentials)
             connection_close(newest); // It could read nothing without a handshake.
         else
             refuse_with(newest, &error);
     } else if (server->credentials) {
-        if (server->phases[PHASE_HANDSHAKING].count == MAX_HANDSHAKES)
+        if (server->sockets.phases[PHASE_HANDSHAKING].count == MAX_HANDSHAKES)
             close_oldest_handshakes(server, 1, "too many are under way");
         enter_phase(newest, PHASE_HANDSHAKING);
-        watch_timeouts(server);
+        watch_timeouts(&server->sockets);
         set_reading(newest, true);
     } else {
         connection_serve(newest);
@@ -720,14 +856,14 @@ static void on_connection(uv_stream_t *listener, int result) {
     if (result == 0)
         admit(newest);
     else
-        logger_write(&server->hub.service.log, SCENED_LOG_WARN, "cannot accept a connection: %s",
+        logger_write(&server->lobby.service.log, SCENED_LOG_WARN, "cannot accept a connection: %s",
                      uv_strerror(result));
 }
 
 // ---- The certificate ---------------------------------------------------------------------------
 
 static void note_certificate(scened_server *server) {
-    service *shared = &server->hub.service;
+    service *shared = &server->lobby.service;
     server->site->tls.is_on = true;
     server->site->tls.expiry = tls_credentials_expiry(server->credentials);
     double days = ((double)server->site->tls.expiry - shared->unix_time()) / (24 * 60 * 60);
@@ -748,6 +884,22 @@ scened_status listener_reload(scened_server *server, scened_error *error) {
 }
 
 // ---- Starting and stopping ---------------------------------------------------------------------
+
+size_t sockets_divide_descriptors(scened_server *server, const scened_server_options *options) {
+    struct rlimit limit;
+    size_t kept = SCARCE_DESCRIPTORS + OWN_DESCRIPTORS;
+    server->most_connections = SIZE_MAX;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur <= 2 * kept)
+        return 1;
+    // Loops get what --max-clients leaves over, but at least a quarter.
+    size_t room = limit.rlim_cur - kept, for_loops = room / 4;
+    if (room - for_loops > options->max_clients)
+        for_loops = room - options->max_clients;
+    size_t loops = options->threads > 1 ? for_loops / DESCRIPTORS_PER_LOOP : 0;
+    loops = loops < options->max_scenes ? loops : options->max_scenes;
+    server->most_connections = room - loops * DESCRIPTORS_PER_LOOP;
+    return loops;
+}
 
 static int record_address(scened_server *server) {
     socket_address bound;
@@ -797,11 +949,9 @@ scened_status listener_start(scened_server *server, const scened_server_options 
                     uv_strerror(result));
     if (!(server->site = malloc(sizeof *server->site)))
         return FAIL_MEMORY(error);
-    struct rlimit limit;
-    rlim_t kept = SCARCE_DESCRIPTORS + OWN_DESCRIPTORS;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur > 2 * kept)
-        shares_limit_connections(&server->hub.service.shares, limit.rlim_cur - kept);
-    site_init(server->site, &server->hub, authority_is_loopback(server->address), server->port);
+    shares_limit_connections(&server->lobby.service.shares, server->most_connections);
+    site_init(server->site, &server->lobby.hub, authority_is_loopback(server->address),
+              server->port);
     if (server->credentials)
         note_certificate(server);
     return SCENED_OK;
@@ -809,9 +959,9 @@ scened_status listener_start(scened_server *server, const scened_server_options 
 
 void listener_stop(scened_server *server) {
     server_close_handle(&server->listener);
-    while (oldest_in(server, PHASE_HANDSHAKING))
-        connection_close(oldest_in(server, PHASE_HANDSHAKING));
-    for (connection *each, *next = oldest_in(server, PHASE_SERVED); (each = next);) {
+    while (oldest_in(&server->sockets, PHASE_HANDSHAKING))
+        connection_close(oldest_in(&server->sockets, PHASE_HANDSHAKING));
+    for (connection *each, *next = oldest_in(&server->sockets, PHASE_SERVED); (each = next);) {
         next = TAILQ_NEXT(each, link);
         if (!each->peer.session)
             connection_close(each);

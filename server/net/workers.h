@@ -5,38 +5,36 @@
 
 #include "server/base/job.h"
 
-#include <uv.h>
-
 enum {
     MAX_WORKERS = 4,
 };
 
 /// Threads start when they are first needed.
 typedef struct workers {
-    uv_async_t *job_done; ///< Sent when a job has finished. NULL once they have stopped.
-    uv_thread_t threads[MAX_WORKERS];
+    pthread_mutex_t lock; ///< For all that follows.
+    pthread_cond_t has_waiting;
+    pthread_t threads[MAX_WORKERS];
     size_t thread_count, most_threads;
-    size_t under_way; ///< Jobs that have been started and not yet collected.
-
-    uv_mutex_t lock; ///< For all that follows.
-    uv_cond_t has_waiting, has_finished;
-    job_queue waiting, finished;
+    size_t under_way; ///< The jobs that are waiting or running.
+    job_queue waiting;
     bool is_stopping;
 } workers;
 
-/// The callback of `job_done` should call workers_collect(). `most_threads` is held to between 1
-/// and MAX_WORKERS. Gives 0 or one of libuv's errors.
-int workers_init(workers *self, uv_async_t *job_done, size_t most_threads);
+/// `most_threads` is held to between 1 and MAX_WORKERS.
+void workers_init(workers *self, size_t most_threads);
 
-// As a job_runner has them. `owner` is the workers.
+/// As a job_runner has it. `owner` is the workers.
 void workers_start(void *owner, job *wanted);
-bool workers_collect(void *owner, bool should_wait);
 
-/// Like workers_start(), but ahead of the jobs that are waiting.
+/// The same, but ahead of the jobs that are waiting.
 void workers_start_first(void *owner, job *wanted);
 
-/// Finishes every job and ends the threads. Later jobs are worked on the caller's thread.
+/// Runs every job and ends the threads. Later jobs are run on the caller's thread. No other thread
+/// may start one meanwhile.
 void workers_stop(workers *self);
-void workers_free(workers *self);
+
+/// Starts a thread that takes no signals, so that an embedding program's handlers run where it
+/// expects them. False if the system refuses.
+bool thread_start(pthread_t *started, void *(*run)(void *), void *owner);
 
 #endif

@@ -1,4 +1,5 @@
-// The folder given with --scripts: the text of its files, kept up to date. All scenes share it.
+// The folder given with --scripts: the text of its files, kept up to date. All scenes share it,
+// and the lobby's thread looks after it.
 //
 // It looks at the files at intervals, which also works through links, network disks and the mounts
 // of containers.
@@ -26,9 +27,10 @@ enum {
 struct script_folder {
     char *path;
     logger *log;
+    _Atomic uint64_t changes;
+    pthread_mutex_t lock; ///< For all that follows.
     ARRAY(script_file *) files;
     void *by_name; ///< The same, as a tsearch() tree.
-    uint64_t changes;
     double next_look;
     bool is_failing;
 };
@@ -36,7 +38,7 @@ struct script_folder {
 // ---- One file ----------------------------------------------------------------------------------
 
 static void locate(const script_folder *self, const script_file *file, char path[PATH_MAX]) {
-    (void)snprintf(path, PATH_MAX, "%s/%s", self->path, file->path);
+    (void)snprintf(path, PATH_MAX, "%s/%s", self->path, file->spelling);
 }
 
 /// Zeros if it is not there.
@@ -91,7 +93,7 @@ static scened_status check_syntax(script_file *file) {
     lua_State *lua = luaL_newstate();
     if (!lua)
         return FAIL_MEMORY(&file->problem);
-    if (script_compile(lua, file) != LUA_OK)
+    if (script_compile(lua, file, &file->text) != LUA_OK)
         scened_fail(&file->problem, SCENED_SCRIPT_ERROR, "%s", lua_tostring(lua, -1));
     lua_close(lua);
     return file->problem.code;
@@ -126,6 +128,7 @@ static void free_file(void *unwanted) {
     buffer_free(&file->text);
     free(file->name);
     free(file->path);
+    free(file->spelling);
     free(file);
 }
 
@@ -151,7 +154,8 @@ static scened_status add_file(script_folder *self, const char *name, const char 
     file->index = self->files.count;
     file->name = strdup(name);
     file->path = strdup(path);
-    if (!file->name || !file->path || !ARRAY_RESERVE(self->files, 1) ||
+    file->spelling = strdup(path);
+    if (!file->name || !file->path || !file->spelling || !ARRAY_RESERVE(self->files, 1) ||
         !tsearch(file, &self->by_name, compare_names)) {
         free_file(file);
         return FAIL_MEMORY(error);
@@ -180,7 +184,7 @@ static scened_status note_entry(script_folder *self, const char *path, scened_er
     file->is_behavior = true;
     // It has gone, and come back with its extension in another letter case.
     if (file->version && !file->seen.inode && strcasecmp(file->path, path) == 0)
-        memcpy(file->path, path, strlen(path) + 1);
+        memcpy(file->spelling, path, strlen(path) + 1);
     return SCENED_OK;
 }
 
@@ -199,15 +203,29 @@ static scened_status list_files(script_folder *self, scened_error *error) {
     return status;
 }
 
-const script_file *script_folder_file(const script_folder *self, size_t index) {
-    return index < self->files.count ? self->files.items[index] : NULL;
+const script_file *script_folder_file(script_folder *self, size_t index) {
+    pthread_mutex_lock(&self->lock);
+    const script_file *file = index < self->files.count ? self->files.items[index] : NULL;
+    pthread_mutex_unlock(&self->lock);
+    return file;
+}
+
+scened_status script_folder_copy(script_folder *self, const script_file *file, buffer *text,
+                                 uint64_t *version, scened_error *error) {
+    pthread_mutex_lock(&self->lock);
+    *version = file->version;
+    *error = file->problem;
+    if (error->code == SCENED_OK)
+        buffer_append(text, file->text.data, file->text.size);
+    pthread_mutex_unlock(&self->lock);
+    return error->code;
 }
 
 uint64_t script_folder_changes(const script_folder *self) {
     return self->changes;
 }
 
-scened_status script_folder_find(script_folder *self, const char *name, bool may_come,
+static scened_status find_module(script_folder *self, const char *name, bool may_come,
                                  const script_file **file, scened_error *error) {
     if ((*file = find_file(self, name)))
         return SCENED_OK;
@@ -220,13 +238,21 @@ scened_status script_folder_find(script_folder *self, const char *name, bool may
     for (size_t i = 0; i < size; i++)
         path[i] = (char)(name[i] == '.' ? '/' : name[i]);
     memcpy(path + size, EXTENSION, sizeof EXTENSION);
-    if (!may_come && !stamp_of(self, &(script_file){.path = path}).inode)
+    if (!may_come && !stamp_of(self, &(script_file){.spelling = path}).inode)
         return FAIL(error, SCENED_NOT_FOUND, "cannot read %.200s: there is no such file", path);
     script_file *added;
     TRY(add_file(self, name, path, &added, error));
     read_file(self, added);
     *file = added;
     return SCENED_OK;
+}
+
+scened_status script_folder_find(script_folder *self, const char *name, bool may_come,
+                                 const script_file **file, scened_error *error) {
+    pthread_mutex_lock(&self->lock);
+    scened_status status = find_module(self, name, may_come, file, error);
+    pthread_mutex_unlock(&self->lock);
+    return status;
 }
 
 // ---- The folder --------------------------------------------------------------------------------
@@ -236,7 +262,7 @@ scened_status script_folder_open(const char *path, logger *log, script_folder **
     script_folder *self = calloc(1, sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);
-    self->log = log;
+    *self = (script_folder){.log = log, .lock = PTHREAD_MUTEX_INITIALIZER};
     self->path = realpath(path, NULL);
     scened_error cause;
     if (!self->path)
@@ -282,11 +308,13 @@ bool script_folder_poll(script_folder *self, double now) {
         return false;
     self->next_look = now + LOOK_INTERVAL;
     scened_error error;
+    pthread_mutex_lock(&self->lock);
     bool is_failing = list_files(self, &error) != SCENED_OK, has_news = false;
     if (is_failing && !self->is_failing)
         logger_write(self->log, SCENED_LOG_ERROR, "cannot list --scripts: %s", error.message);
     self->is_failing = is_failing;
     for (size_t i = 0; i < self->files.count; i++)
         has_news |= follow_file(self, self->files.items[i]);
+    pthread_mutex_unlock(&self->lock);
     return has_news;
 }

@@ -61,10 +61,10 @@ void *push_cleanup(lua_State *lua, size_t size, void (*undo)(lua_State *lua, voi
 
 // ---- Starting ----------------------------------------------------------------------------------
 
-int script_compile(lua_State *lua, const script_file *file) {
+int script_compile(lua_State *lua, const script_file *file, const buffer *text) {
     char name[PATH_MAX];
     (void)snprintf(name, sizeof name, "@%s", file->path);
-    return luaL_loadbufferx(lua, file->text.data, file->text.size, name, "t");
+    return luaL_loadbufferx(lua, text->data, text->size, name, "t");
 }
 
 static int furnish(lua_State *lua) {

@@ -24,15 +24,22 @@ typedef struct script_file {
     size_t index;
     char *name; ///< As behaviors and `require` know it, such as "door" or "lib.paths".
     char *path; ///< Within the folder.
-    bool is_behavior;
-    uint64_t version;     ///< Rises each time the file is read.
+    atomic_bool is_behavior;
+    _Atomic uint64_t version; ///< Rises each time the file is read.
+
+    // These are the folder's, under its lock.
+    char *spelling;       ///< The path as it is now, whose extension may be in another letter case.
     buffer text;          ///< Empty if there is a problem.
     scened_error problem; ///< Why it cannot be read or compiled, if it cannot.
     asset_stamp read, seen;
 } script_file;
 
 /// NULL past the last.
-const script_file *script_folder_file(const script_folder *self, size_t index);
+const script_file *script_folder_file(script_folder *self, size_t index);
+
+/// Copies a file's text, or gives its problem. Either way it says which version that was.
+scened_status script_folder_copy(script_folder *self, const script_file *file, buffer *text,
+                                 uint64_t *version, scened_error *error);
 
 /// The times that a poll has read a file.
 uint64_t script_folder_changes(const script_folder *self);
@@ -84,6 +91,7 @@ struct script {
     bool was_offered;    ///< Whether registering it has been tried.
     bool is_loading;
     bool is_new;            ///< It has been loaded again, and its nodes have yet to hear of that.
+    buffer source;          ///< Its file's text, while it is loading.
     uint64_t tried_version; ///< Of its file. 0 until something needs it.
     uint64_t changes_seen;  ///< The folder's count, when it was last brought up to date.
     uint64_t generation;    ///< The loads that have succeeded.
@@ -256,7 +264,7 @@ void store_ref(lua_State *lua, lua_ref *held);
 void *push_cleanup(lua_State *lua, size_t size, void (*undo)(lua_State *lua, void *data));
 
 /// Like luaL_loadbuffer(), for text only.
-int script_compile(lua_State *lua, const script_file *file);
+int script_compile(lua_State *lua, const script_file *file, const buffer *text);
 
 /// Starts Lua, unless it is running. False if memory ran out.
 bool runtime_start(script_runtime *self);

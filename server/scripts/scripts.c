@@ -86,7 +86,7 @@ static void push_callbacks(lua_State *lua, const script *self, int table) {
 
 static int run_top_level(lua_State *lua) {
     script *self = lua_touserdata(lua, 1);
-    if (script_compile(lua, self->file) != LUA_OK)
+    if (script_compile(lua, self->file, &self->source) != LUA_OK)
         return lua_error(lua);
     sandbox_push_globals(lua);
     lua_setupvalue(lua, -2, 1);
@@ -129,16 +129,18 @@ static bool run_file(script *self) {
 
 static scened_status load(script *self) {
     script_runtime *runtime = self->runtime;
-    self->tried_version = self->file->version;
     self->needs.count = 0;
     self->logged_fault = 0;
-    if (self->file->problem.code != SCENED_OK)
-        return (self->refusal = self->file->problem).code;
-    if (!runtime_start(runtime)) {
+    TRY(script_folder_copy(runtime->folder, self->file, &self->source, &self->tried_version,
+                           &self->refusal));
+    bool can_run = !self->source.failed && runtime_start(runtime);
+    bool has_run = can_run && run_file(self);
+    buffer_free(&self->source);
+    if (!can_run) {
         self->tried_version = 0;
         return FAIL_MEMORY(&self->refusal);
     }
-    if (run_file(self)) {
+    if (has_run) {
         // If memory runs out, its code has no names, and saving says so.
         runtime_protect(runtime, NULL, name_code, self);
         return self->refusal.code = SCENED_OK;

@@ -1,6 +1,10 @@
 // A client opens as a stranger, logs in (login.c), and then goes from scene to scene. Several
 // connections may log in as the same client. Others in a scene see them as one: the first to enter
 // is announced, and so is the last to leave.
+//
+// A client lives on the strand of its scene. To enter a scene elsewhere, it leaves the old one at
+// once, and its connection carries it over. It stays in the service's list all the while, so a
+// dismissal finds it on the way too.
 #include "server/service/client.h"
 
 #include "protocol/support/error.h"
@@ -17,26 +21,43 @@
 
 // ---- Its life ----------------------------------------------------------------------------------
 
-scened_status client_open(client *self, service *shared, const frame_sink *sink,
+static scened_status take_id(service *shared, uint64_t *id, scened_error *error) {
+    pthread_mutex_lock(&shared->logins.lock);
+    *id = shared->last_client_id + 1;
+    scened_status status =
+        shared->store ? store_check_client(shared->store, *id, error) : SCENED_OK;
+    if (status == SCENED_OK)
+        shared->last_client_id = *id;
+    pthread_mutex_unlock(&shared->logins.lock);
+    return status;
+}
+
+scened_status client_open(client *self, strand *host, const frame_sink *sink,
                           const size_t *queued_bytes, scened_error *error) {
+    service *shared = host->service;
+    assert(host == shared->lobby); // So no other thread adds one after this check.
     if (shared->client_count >= shared->options.max_clients) {
         shared->counters.breaches[BREACH_CLIENTS] += error != NULL;
         return FAIL(error, SCENED_LIMIT, "the server is full: --max-clients is %" PRIu32,
                     shared->options.max_clients);
     }
-    if (shared->store)
-        TRY(store_check_client(shared->store, shared->last_client_id + 1, error));
+    uint64_t id;
+    TRY(take_id(shared, &id, error));
     standing rank = service_is_guarded(shared) ? STANDING_GUEST : STANDING_TRUSTED;
     *self = (client){.service = shared,
-                     .member = {.stage = shared->stages.main},
-                     .id = ++shared->last_client_id,
+                     .strand = host,
+                     .id = id,
                      .share = &self->own_share,
                      .own_share = share_of_own(&shared->shares, rank),
                      .sink = sink,
                      .queued_bytes = queued_bytes};
-    TAILQ_INSERT_TAIL(&shared->clients, self, in_service);
+    job_inbox_hold(&host->inbox);
+    client_arrive(self);
     shared->client_count++;
     shared->stranger_count++;
+    service_lock(shared);
+    TAILQ_INSERT_TAIL(&shared->clients, self, in_service);
+    service_unlock(shared);
     return SCENED_OK;
 }
 
@@ -53,10 +74,14 @@ void client_release_share(client *self) {
 }
 
 void client_close(client *self) {
-    assert(!client_is_inside(self));
+    assert(!client_is_inside(self) && !client_is_travelling(self));
+    service_lock(self->service);
     TAILQ_REMOVE(&self->service->clients, self, in_service);
+    service_unlock(self->service);
     self->service->client_count--;
     client_release_share(self);
+    TAILQ_REMOVE(&self->strand->clients, self, in_strand);
+    job_inbox_release(&self->strand->inbox);
     free(self->name);
     free(self->rights);
     free(self->dismissal.message);
@@ -65,14 +90,18 @@ void client_close(client *self) {
 void client_dismiss(client *self, const char *reason, const char *message) {
     if (self->dismissal.reason)
         return;
-    self->dismissal.reason = reason;
     self->dismissal.message = message ? strdup(message) : NULL;
-    client_wake(self);
+    self->dismissal.reason = reason;
+    strand_tell(self->strand, NEWS_OF_CLIENTS);
+}
+
+static void note_cut_off(client *self, breach counted_as, const char *cause) {
+    if (!atomic_exchange(&self->cut_off_for, cause))
+        self->service->counters.breaches[counted_as]++;
 }
 
 void client_cut_off(client *self, breach counted_as, const char *cause) {
-    self->service->counters.breaches[counted_as] += !self->cut_off_for;
-    self->cut_off_for = cause;
+    note_cut_off(self, counted_as, cause);
     self->sink->on_broken(self);
 }
 
@@ -89,15 +118,48 @@ static client *find_other_with_id(const client *self) {
 
 static void announce(client *self, bool has_joined) {
     stage *host = self->member.stage;
-    client_share *outer = host->payer;
-    host->payer = client_payer(self);
+    client_share *outer = self->strand->payer;
+    self->strand->payer = client_payer(self);
     events_push_client(self, has_joined ? EVENT_JOINED : EVENT_DISCONNECTED);
     scene_tell_client(host->scene, &(scened_client_info){self->id, self->name ? self->name : ""},
                       has_joined);
-    host->payer = outer;
+    self->strand->payer = outer;
 }
 
-void client_enter(client *self, stage *entered, editor *author) {
+static void set_scene_name(client *self, const char *name) {
+    service_lock(self->service);
+    self->scene_name = name;
+    service_unlock(self->service);
+}
+
+scened_status entrance_find(entrance *way, client *self, const identity *who, const char *scene,
+                            scened_error *error) {
+    stage *found;
+    service_lock(self->service);
+    scened_status status = stage_find_for(self->service, who->rights, scene, &found, error);
+    if (status == SCENED_OK) {
+        *way = (entrance){.strand = found->strand, .serial = found->serial};
+        job_inbox_hold(&way->strand->inbox);
+    }
+    service_unlock(self->service);
+    TRY(status);
+    if ((way->name = strdup(scene)) &&
+        (way->strand != self->strand ||
+         (way->author = editor_create(found->editing, who->client, self))))
+        return SCENED_OK;
+    entrance_cancel(way);
+    return FAIL_MEMORY(error);
+}
+
+void entrance_cancel(entrance *way) {
+    if (way->strand)
+        job_inbox_release(&way->strand->inbox);
+    editor_destroy(way->author);
+    free(way->name);
+    *way = (entrance){0};
+}
+
+static void join(client *self, stage *entered, editor *author) {
     assert(self->rights && !client_is_inside(self) && entered->places[STAGES_OPEN].is_in);
     stage_wake(entered);
     self->member = (membership){.stage = entered, .editor = author};
@@ -106,11 +168,68 @@ void client_enter(client *self, stage *entered, editor *author) {
     editor_keep_history(author, self->wants_history && client_is_trusted(self));
     TAILQ_INSERT_TAIL(&entered->members, self, member.in_stage);
     entered->member_count++;
+    set_scene_name(self, entered->name);
     if (!self->member.is_duplicate)
         announce(self, true);
+    stage_show(entered, false);
+}
+
+void client_enter(client *self, entrance *way) {
+    if (way->author) {
+        // Leaving a scene runs callbacks, but none of those may drop one.
+        service_lock(self->service);
+        stage *entered = stage_find(self->service, way->name);
+        service_unlock(self->service);
+        join(self, entered, way->author);
+        way->author = NULL;
+        entrance_cancel(way);
+    } else {
+        self->destination = *way;
+        set_scene_name(self, way->name);
+    }
+}
+
+void client_depart(client *self) {
+    strand *left = self->strand;
+    TAILQ_REMOVE(&left->clients, self, in_strand);
+    self->awaited = 0;
+    job_inbox_hold(&self->destination.strand->inbox);
+    service_lock(self->service);
+    self->strand = self->destination.strand;
+    service_unlock(self->service);
+    job_inbox_release(&left->inbox);
+}
+
+void client_arrive(client *self) {
+    TAILQ_INSERT_TAIL(&self->strand->clients, self, in_strand);
+}
+
+bool client_finish_journey(client *self) {
+    assert(self->destination.strand == self->strand);
+    stage *entered = stage_find_here(self->strand, self->destination.serial);
+    if (!entered || !stage_is_open_to(entered, self->rights))
+        return false;
+    editor *author = editor_create(entered->editing, self->id, self);
+    if (author) {
+        join(self, entered, author);
+        entrance_cancel(&self->destination);
+    } else {
+        client_leave(self);
+        self->sink->on_broken(self);
+    }
+    return true;
+}
+
+void client_tell_lost(client *self) {
+    events_tell_dropped(self, self->destination.name);
+    client_leave(self);
+    self->has_lost_scene = true;
 }
 
 void client_leave(client *self) {
+    if (self->scene_name)
+        set_scene_name(self, NULL);
+    entrance_cancel(&self->destination);
     if (!client_is_inside(self))
         return;
     membership *own = &self->member;
@@ -127,7 +246,8 @@ void client_leave(client *self) {
         heir->member.is_duplicate = false;
     else if (!own->is_duplicate)
         announce(self, false);
-    *own = (membership){.stage = self->service->stages.main};
+    stage_show(own->stage, stage_is_manual(own->stage));
+    *own = (membership){0};
 }
 
 void client_expel(client *self) {
@@ -150,6 +270,8 @@ void client_listen(client *self, event_set wanted) {
 
 void client_unsubscribe(client *self) {
     client_listen(self, 0);
+    if (self->member.subscription)
+        self->member.stage->subscriber_count--;
     stream_unsubscribe(self->member.subscription);
     self->member.subscription = NULL;
 }
@@ -158,10 +280,7 @@ void client_unsubscribe(client *self) {
 
 /// It is judged by `size` alone. What else it holds is small, or goes when its command ends.
 static bool fits_share(client *self, size_t size) {
-    size_t buffered = self->buffered;
-    client_set_buffered(self, size);
-    bool fits = share_has_room(self->share, RESOURCE_BUFFERS);
-    client_set_buffered(self, buffered);
+    bool fits = share_has_room_for(self->share, RESOURCE_BUFFERS, &self->buffered, size);
     self->promised = fits ? size : self->promised;
     return fits;
 }
@@ -174,15 +293,19 @@ bool client_may_buffer(client *self, size_t size) {
     bool is_flood = self->share->conduct == CONDUCT_ASKS_AHEAD;
     double stalled_before =
         self->service->now() - (is_flood ? STALLED_SECONDS_FOR_FLOODS : STALLED_SECONDS);
+    bool fits = false;
+    service_lock(self->service);
     CLIENTS_EACH (each, self->service) {
         if (each == self || each->buffered <= SMALL_MESSAGE || each->progress_at > stalled_before ||
             each->share->standing > self->share->standing)
             continue;
+        note_cut_off(each, BREACH_STALLED_BUFFERS,
+                     "it sat on a part of --max-buffered that another client needed");
         client_set_buffered(each, 0);
-        client_cut_off(each, BREACH_STALLED_BUFFERS,
-                       "it sat on a part of --max-buffered that another client needed");
-        if (fits_share(self, size))
-            return true;
+        strand_tell(each->strand, NEWS_OF_CLIENTS);
+        if ((fits = fits_share(self, size)))
+            break;
     }
-    return false;
+    service_unlock(self->service);
+    return fits;
 }

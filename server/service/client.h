@@ -20,8 +20,8 @@ typedef struct message_queue {
 
 /// A connection's part of a stage. It starts afresh in each scene that the connection enters.
 typedef struct membership {
-    stage *stage;   ///< The one that it is inside, or else the main one.
-    editor *editor; ///< NULL unless it is inside.
+    stage *stage; ///< NULL unless it is inside one, as is the next.
+    editor *editor;
     TAILQ_ENTRY(client) in_stage;
     bool is_duplicate; ///< An earlier member has its client id, and stands for both.
 
@@ -46,14 +46,29 @@ typedef struct membership {
     } signals;
 } membership;
 
+/// The way into a scene. Starts as {0}.
+typedef struct entrance {
+    strand *strand; ///< Held. NULL leads nowhere.
+    uint64_t serial;
+    char *name;
+    editor *author; ///< Set aside already, if the scene is on the client's own strand.
+} entrance;
+
 /// What a connection keeps from scene to scene.
 struct client {
+    // These are written under the service's lock, and other strands may read them under it.
     service *service;
+    strand *strand; ///< The one that it is on, or on its way to.
+    uint64_t id;
+    const char *scene_name; ///< Of the one that it is in, or on its way to. Or NULL.
+    client_share *share;    ///< `own_share`, unless it is a viewer or a player.
     TAILQ_ENTRY(client) in_service;
+
+    TAILQ_ENTRY(client) in_strand;
     membership member;
+    entrance destination; ///< On another strand. It runs no command until it has got there.
 
     // Who it is.
-    uint64_t id;
     char *name;    ///< From `hello`, or NULL.
     grant *rights; ///< NULL until it has logged in.
     network_id network;
@@ -61,13 +76,12 @@ struct client {
     bool has_lost_scene; ///< It is inside none, because its own was dropped.
 
     // What it uses of the server.
-    client_share *share; ///< `own_share`, unless it is a viewer or a player.
     client_share own_share;
-    guest_network *place; ///< Among the guests of its address, or NULL.
-    size_t buffered;      ///< This connection's part of RESOURCE_BUFFERS.
-    size_t promised;    ///< The most that client_may_buffer() has allowed for its present command.
-    size_t framed;      ///< And of RESOURCE_FRAMES.
-    double progress_at; ///< Since when it has held much of the first, and freed none of it.
+    guest_network *place;   ///< Among the guests of its address, or NULL.
+    atomic_size_t buffered; ///< This connection's part of RESOURCE_BUFFERS,
+    atomic_size_t framed;   ///< and of RESOURCE_FRAMES.
+    size_t promised; ///< The most that client_may_buffer() has allowed for its present command.
+    _Atomic double progress_at; ///< Since when it has held much in buffers, and freed none of it.
 
     // Its output.
     const frame_sink *sink; ///< Its calls are given this client as their owner.
@@ -79,14 +93,15 @@ struct client {
         uint64_t end; ///< What `sent` will have reached when they have all left.
         bool turn;    ///< Which queue last went first.
     } window;
-    ticket awaited; ///< The commit with its last edit. Its replies wait for that.
+    ticket awaited; ///< Its strand's commit with its last edit. Its replies wait for that.
 
-    // Why it is about to be closed.
-    bool is_turned_away;     ///< The server has no room for it, so its next reply is its last.
-    const char *cut_off_for; ///< The cause, if not a lack of memory, when its sink is broken.
+    // Why it is about to be closed. Other strands may set the last two, under the service's lock.
+    bool is_turned_away;    ///< The server has no room for it, so its next reply is its last.
+    bool has_unsaved_edits; ///< Their commit failed.
+    const char *_Atomic cut_off_for; ///< The cause, if not a lack of memory.
     struct {
-        const char *reason; ///< Or NULL.
-        char *message;      ///< Or NULL.
+        const char *_Atomic reason; ///< Or NULL.
+        char *message;              ///< Or NULL.
     } dismissal;
 };
 
@@ -96,6 +111,10 @@ struct client {
 
 static inline bool client_is_inside(const client *self) {
     return self->member.editor;
+}
+
+static inline bool client_is_travelling(const client *self) {
+    return self->destination.strand;
 }
 
 /// Whether it is an editor or an admin, to whom audiences and the tighter limits do not apply.
@@ -116,7 +135,7 @@ static inline bool client_is_owed(const client *self) {
 // ---- Its life ----------------------------------------------------------------------------------
 
 /// Gives a new connection an id, and lists it as a stranger. SCENED_LIMIT at --max-clients.
-scened_status client_open(client *self, service *shared, const frame_sink *sink,
+scened_status client_open(client *self, strand *host, const frame_sink *sink,
                           const size_t *queued_bytes, scened_error *error);
 
 /// It must have left its scene.
@@ -126,11 +145,11 @@ void client_close(client *self);
 void client_release_share(client *self);
 
 static inline void client_wake(client *self) {
-    self->service->hooks->wake(self->service, self);
+    self->service->hooks->wake(self->strand, self);
 }
 
 /// Has the connection closed before it runs anything more, with a `closing` event. `reason` must
-/// last for ever, and `message` may be NULL.
+/// last for ever, and `message` may be NULL. It is for any strand, under the service's lock.
 void client_dismiss(client *self, const char *reason, const char *message);
 
 /// Has the connection closed without a word. `cause` is for the log, and must last for ever.
@@ -138,10 +157,26 @@ void client_cut_off(client *self, breach counted_as, const char *cause);
 
 // ---- Its scene ---------------------------------------------------------------------------------
 
-/// For a client that has logged in and is in no scene. It takes over `author`, its editor there.
-void client_enter(client *self, stage *entered, editor *author);
+/// Finds the way into a scene for the client that `self` is about to be. Follow a success with
+/// client_enter() or entrance_cancel().
+scened_status entrance_find(entrance *way, client *self, const identity *who, const char *scene,
+                            scened_error *error);
+void entrance_cancel(entrance *way);
 
-/// Ends its subscription, locks, history and presence, if it is in a scene.
+/// For a client that has logged in and is in no scene. It takes over `way`. If that leads to
+/// another strand, the client is travelling from then on.
+void client_enter(client *self, entrance *way);
+
+// A journey has three steps. The first is for the old strand, and the others for the new one.
+void client_depart(client *self);
+void client_arrive(client *self);
+
+/// False if the scene has been dropped or closed meanwhile. The client has then lost its scene, and
+/// client_tell_lost() is due once its reply has been queued.
+bool client_finish_journey(client *self);
+void client_tell_lost(client *self);
+
+/// Ends its subscription, locks, history and presence if it is in a scene, or else its journey.
 void client_leave(client *self);
 
 /// Leaves it in no scene, and tells it that its scene is gone.
@@ -150,16 +185,18 @@ void client_expel(client *self);
 void client_listen(client *self, event_set wanted);
 void client_unsubscribe(client *self);
 
+static inline debt client_debt(const client *self) {
+    return share_debt(self->share, &self->strand->time);
+}
+
 // ---- Its buffers -------------------------------------------------------------------------------
 
 static inline void client_set_buffered(client *self, size_t size) {
-    share_hold(self->share, RESOURCE_BUFFERS, self->buffered, size);
-    self->buffered = size;
+    share_count(self->share, RESOURCE_BUFFERS, &self->buffered, size);
 }
 
 static inline void client_set_framed(client *self, size_t size) {
-    share_hold(self->share, RESOURCE_FRAMES, self->framed, size);
-    self->framed = size;
+    share_count(self->share, RESOURCE_FRAMES, &self->framed, size);
 }
 
 /// Whether it may have a long request or reply of `size` bytes. To make room, this may cut off

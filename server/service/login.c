@@ -58,14 +58,36 @@ static scened_status on_deleted(void *owner, const token_key *deleted, scened_er
 
 static void on_ended(void *owner, uint64_t id, const char *reason) {
     service *shared = owner;
+    service_lock(shared);
     CLIENTS_EACH (each, shared)
         if (each->id == id)
             client_dismiss(each, reason, NULL);
+    service_unlock(shared);
 }
 
 static const keyring_observer observer = {on_added, on_deleted, on_ended};
 
 // ---- The tokens --------------------------------------------------------------------------------
+
+keyring *logins_lock(service *shared) {
+    pthread_mutex_lock(&shared->logins.lock);
+    return &shared->logins.keys;
+}
+
+void logins_unlock(service *shared) {
+    double expiry = shared->logins.keys.next_expiry;
+    // The lobby keeps the time for tokens.
+    if (atomic_exchange(&shared->logins.next_expiry, expiry) != expiry)
+        strand_tell(shared->lobby, NEWS_OF_CLIENTS);
+    pthread_mutex_unlock(&shared->logins.lock);
+}
+
+void logins_skip_ids(service *shared, uint64_t last) {
+    logins_lock(shared);
+    if (last > shared->last_client_id)
+        shared->last_client_id = last;
+    logins_unlock(shared);
+}
 
 scened_status logins_init(service *shared, scened_error *error) {
     keyring *keys = &shared->logins.keys;
@@ -106,7 +128,9 @@ scened_status logins_restore_token(service *shared, const token_row *row, scened
     if (stored.origin == ORIGIN_CREATED && !(stored.rights = read_stored_rights(row)))
         return FAIL(error, SCENED_IO_ERROR, "the stored token of client %" PRIu64 " cannot be read",
                     row->client);
-    return keyring_restore(&shared->logins.keys, &stored, error);
+    scened_status status = keyring_restore(logins_lock(shared), &stored, error);
+    logins_unlock(shared);
+    return status;
 }
 
 scened_status logins_load_tokens(service *shared, scened_error *error) {
@@ -114,24 +138,29 @@ scened_status logins_load_tokens(service *shared, scened_error *error) {
         return SCENED_OK;
     token_list list = {0};
     scened_status status = tokens_file_read(&list, shared->logins.tokens_file, error);
-    if (status == SCENED_OK)
-        status = keyring_adopt(&shared->logins.keys, &list, error);
+    if (status == SCENED_OK) {
+        status = keyring_adopt(logins_lock(shared), &list, error);
+        logins_unlock(shared);
+    }
     if (status == SCENED_OK)
         logger_write(&shared->log, SCENED_LOG_INFO, "read %zu tokens", list.tokens.count);
     token_list_free(&list);
-    if (shared->store)
-        store_request(shared->store);
+    if (shared->lobby->keeper)
+        keeper_request(shared->lobby->keeper);
     return status;
 }
 
 double logins_deadline(const service *shared) {
-    double expiry = shared->logins.keys.next_expiry;
+    double expiry = shared->logins.next_expiry;
     return expiry == 0 ? INFINITY : shared->now() + (expiry - shared->unix_time());
 }
 
 void logins_expire(service *shared) {
-    if (shared->logins.keys.next_expiry != 0)
-        keyring_expire(&shared->logins.keys, shared->unix_time());
+    double expiry = shared->logins.next_expiry;
+    if (expiry == 0 || expiry > shared->unix_time())
+        return;
+    keyring_expire(logins_lock(shared), shared->unix_time());
+    logins_unlock(shared);
 }
 
 // ---- Guessing ----------------------------------------------------------------------------------
@@ -140,19 +169,33 @@ static size_t login_index(const service *shared, network_id from) {
     return from * (shared->logins.salt | 1) >> (64 - NETWORK_ID_BITS);
 }
 
-double logins_ready_at(const service *shared, network_id from) {
-    return pace_ready_at(&shared->logins.failures[login_index(shared, from)], LOGIN_CREDIT);
+double logins_ready_at(service *shared, network_id from) {
+    logins_lock(shared);
+    pace failures = shared->logins.failures[login_index(shared, from)];
+    logins_unlock(shared);
+    return pace_ready_at(&failures, LOGIN_CREDIT);
+}
+
+/// False if the token is not valid. Otherwise the rights are a copy, or NULL if memory ran out.
+static bool look_up(service *shared, const char *token, identity *found) {
+    bool is_valid = keyring_identify(logins_lock(shared), token, shared->unix_time(), found);
+    if (is_valid)
+        found->rights =
+            grant_copy(found->rights ? found->rights : grant_for_guests(shared->options.guests));
+    logins_unlock(shared);
+    return is_valid;
 }
 
 scened_status logins_identify(service *shared, const char *token, network_id from, identity *found,
                               scened_error *error) {
-    if (keyring_identify(&shared->logins.keys, token, shared->unix_time(), found)) {
-        found->rights = found->rights ? found->rights : grant_for_guests(shared->options.guests);
-        return SCENED_OK;
-    }
+    if (look_up(shared, token, found))
+        return found->rights ? SCENED_OK : FAIL_MEMORY(error);
+    found->rights = NULL;
     double now = shared->now();
+    logins_lock(shared);
     pace_spend(&shared->logins.failures[login_index(shared, from)], now,
                1 / shared->options.max_failed_logins);
+    logins_unlock(shared);
     if (logins_ready_at(shared, from) > now)
         SERVICE_BREACH(shared, BREACH_FAILED_LOGINS,
                        "logins from one address are slowed: --max-failed-logins is %g a second",
@@ -169,12 +212,13 @@ static scened_status identify(client *self, login *plan, scened_error *error) {
         self->has_failed_login = true;
         TRY(logins_identify(shared, plan->token, self->network, &plan->who, error));
         self->has_failed_login = false;
-    } else if (self->rights) {
-        plan->who = (identity){self->id, self->rights};
-    } else if (!is_guarded) {
-        plan->who = (identity){self->id, grant_everywhere(SCENED_ROLE_ADMIN)};
-    } else if (shared->options.guests) {
-        plan->who = (identity){self->id, grant_for_guests(shared->options.guests)};
+    } else if (self->rights || !is_guarded || shared->options.guests) {
+        const grant *rights = self->rights ? self->rights
+                              : is_guarded ? grant_for_guests(shared->options.guests)
+                                           : grant_everywhere(SCENED_ROLE_ADMIN);
+        plan->who = (identity){self->id, grant_copy(rights)};
+        if (!plan->who.rights)
+            return FAIL_MEMORY(error);
     } else {
         return FAIL(error, SCENED_UNAUTHORIZED, "send \"hello\" with a \"token\" first");
     }
@@ -183,29 +227,15 @@ static scened_status identify(client *self, login *plan, scened_error *error) {
     return SCENED_OK;
 }
 
-static scened_status choose_scene(const client *self, login *plan, scened_error *error) {
-    const stage_set *stages = &self->service->stages;
-    if (plan->scene)
-        return stage_set_find_for(stages, plan->who.rights, plan->scene, &plan->inside, error);
-    if (plan->is_another && grant_has_scene(plan->who.rights, MAIN_SCENE_NAME))
-        plan->inside = stages->main;
-    else if (!plan->is_another && client_is_inside(self))
-        plan->inside = self->member.stage;
-    return SCENED_OK;
-}
-
-/// The connection that it would give up does not count against it.
-static bool has_connection_left(const client *self, const login *plan) {
-    client_share unshared = share_of_own(&self->service->shares, STANDING_GUEST);
-    client_share *judged = plan->share ? plan->share : &unshared;
-    // A token is worth one place in the reserve, however many connections use it.
-    bool is_first = !plan->who.rights->is_guest && judged->held[RESOURCE_CONNECTIONS] == 0;
-    size_t own = self->rights != NULL;
-    share_hold(self->share, RESOURCE_CONNECTIONS, own, 0);
-    bool fits =
-        share_has_room_as(judged, RESOURCE_CONNECTIONS, is_first ? STANDING_TOKEN : STANDING_GUEST);
-    share_hold(self->share, RESOURCE_CONNECTIONS, 0, own);
-    return fits;
+static scened_status choose_scene(client *self, login *plan, scened_error *error) {
+    plan->stays = !plan->is_another && client_is_inside(self) &&
+                  (!plan->scene || strcmp(plan->scene, self->member.stage->name) == 0);
+    if (plan->stays)
+        return SCENED_OK;
+    if (!plan->scene && plan->is_another && grant_has_scene(plan->who.rights, MAIN_SCENE_NAME))
+        plan->scene = MAIN_SCENE_NAME;
+    return plan->scene ? entrance_find(&plan->way, self, &plan->who, plan->scene, error)
+                       : SCENED_OK;
 }
 
 static scened_status find_room(const client *self, login *plan, scened_error *error) {
@@ -215,9 +245,12 @@ static scened_status find_room(const client *self, login *plan, scened_error *er
     if (is_trusted && !rights->is_guest)
         return SCENED_OK;
     standing rank = rights->is_guest ? STANDING_GUEST : STANDING_TOKEN;
-    if (!is_trusted && !(plan->share = share_obtain(&shared->shares, plan->who.client, rank)))
+    if (!is_trusted &&
+        !(plan->share = share_obtain(&shared->shares, plan->who.client, rank, shared->now())))
         return FAIL_MEMORY(error);
-    if (!has_connection_left(self, plan)) {
+    client_share unshared = share_of_own(&shared->shares, STANDING_GUEST);
+    if (!share_has_connection_left(plan->share ? plan->share : &unshared, rights->is_guest,
+                                   self->rights ? self->share : NULL)) {
         shared->counters.breaches[BREACH_CLIENTS]++;
         return FAIL(error, SCENED_LIMIT,
                     "the server is full: %s no more of the %zu connections that --max-clients and "
@@ -227,7 +260,8 @@ static scened_status find_room(const client *self, login *plan, scened_error *er
     }
     if (!rights->is_guest)
         return SCENED_OK;
-    scened_status status = shares_take_place(&shared->shares, self->network, &plan->place, error);
+    scened_status status =
+        shares_take_place(&shared->shares, self->network, shared->now(), &plan->place, error);
     shared->counters.breaches[BREACH_GUESTS_PER_ADDRESS] += status != SCENED_OK;
     return status;
 }
@@ -243,20 +277,16 @@ scened_status login_prepare(client *self, login *plan, scened_error *error) {
         self->is_turned_away = !self->rights;
         return error->code;
     }
-    bool stays = !plan->is_another && client_is_inside(self) && plan->inside == self->member.stage;
-    if ((plan->name && !(plan->own_name = strdup(plan->name))) ||
-        (plan->is_another && !(plan->own_rights = grant_copy(plan->who.rights))) ||
-        (plan->inside && !stays &&
-         !(plan->author = editor_create(plan->inside->editing, plan->who.client, self))))
+    if (plan->name && !(plan->own_name = strdup(plan->name)))
         return FAIL_MEMORY(error);
     return SCENED_OK;
 }
 
 void login_cancel(client *self, login *plan) {
-    editor_destroy(plan->author);
+    entrance_cancel(&plan->way);
     shares_leave_place(&self->service->shares, plan->place, NULL);
     share_release(plan->share);
-    free(plan->own_rights);
+    free((void *)plan->who.rights);
     free(plan->own_name);
 }
 
@@ -264,34 +294,54 @@ void login_cancel(client *self, login *plan) {
 
 static void change_identity(client *self, const login *plan) {
     assert(!client_is_inside(self));
+    service_lock(self->service);
     size_t buffered = self->buffered, framed = self->framed;
-    double owed = share_owed(self->share);
+    double owed = share_owed(self->share, &self->strand->time);
     conduct shown = self->share->conduct;
     client_release_share(self);
     free(self->rights);
     self->id = plan->who.client;
-    self->rights = plan->own_rights;
+    self->rights = (grant *)plan->who.rights;
     self->has_lost_scene = false;
     self->place = plan->place;
     self->own_share = share_of_own(&self->service->shares, STANDING_TRUSTED);
     self->share = plan->share ? plan->share : &self->own_share;
     share_hold(self->share, RESOURCE_CONNECTIONS, 0, 1);
     client_set_buffered(self, buffered);
+    service_unlock(self->service);
     if (!plan->share)
         return;
     client_set_framed(self, framed);
-    share_set_conduct(plan->share, shown); // The request that logs it in may be one of a flood.
+    // The request that logs it in may be one of a flood.
+    share_set_conduct(plan->share, &self->strand->time, shown);
     // Going from one guest's token to the next must not wipe out a debt.
-    share_owe_at_least(plan->share, owed);
+    share_owe_at_least(plan->share, &self->strand->time, owed);
 }
 
-void login_commit(client *self, const login *plan) {
-    if (plan->is_another || plan->author) {
+/// Another thread may have ended the token after it was checked, and before this client had its id.
+static void check_again(client *self, const char *token) {
+    identity now;
+    bool is_valid = look_up(self->service, token, &now);
+    if (!is_valid || (now.rights && !grant_equal(now.rights, self->rights))) {
+        service_lock(self->service);
+        client_dismiss(self, is_valid ? "changed" : "revoked", NULL);
+        service_unlock(self->service);
+    }
+    if (is_valid)
+        free((void *)now.rights);
+}
+
+void login_commit(client *self, login *plan) {
+    if (!plan->stays) {
         messages_flush(self);
         client_leave(self);
     }
     if (plan->is_another)
         change_identity(self, plan);
+    else
+        free((void *)plan->who.rights);
+    if (plan->is_another && plan->token && service_is_guarded(self->service))
+        check_again(self, plan->token);
     self->has_token |= plan->token != NULL;
     self->wants_history = plan->wants_history;
     self->wants_heartbeat = plan->wants_heartbeat;
@@ -299,9 +349,9 @@ void login_commit(client *self, const login *plan) {
         free(self->name);
         self->name = plan->own_name;
     }
-    if (plan->author) {
-        client_enter(self, plan->inside, plan->author);
-    } else if (client_is_inside(self)) {
+    if (plan->way.strand) {
+        client_enter(self, &plan->way);
+    } else if (plan->stays) {
         editor_keep_history(self->member.editor, self->wants_history && client_is_trusted(self));
         if (plan->own_name)
             events_push_client(self, EVENT_PRESENCE);

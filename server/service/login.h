@@ -10,6 +10,8 @@ enum {
 };
 
 // ---- The server's tokens -----------------------------------------------------------------------
+//
+// These take the lock of the logins themselves, and are for any thread.
 
 /// Call it before the store is opened, which replaces the secret and brings back stored tokens.
 scened_status logins_init(service *shared, scened_error *error);
@@ -23,12 +25,19 @@ double logins_deadline(const service *shared);
 void logins_expire(service *shared);
 
 /// When a token from this network may next be tried.
-double logins_ready_at(const service *shared, network_id from);
+double logins_ready_at(service *shared, network_id from);
 
 /// Gives SCENED_UNAUTHORIZED, and counts that against `from`, unless the token is valid. The
-/// rights that it finds are never NULL, and last until the tokens next change.
+/// rights that it finds are a copy, which the caller frees.
 scened_status logins_identify(service *shared, const char *token, network_id from, identity *found,
                               scened_error *error);
+
+/// Sees to it that no new client gets an id up to `last`.
+void logins_skip_ids(service *shared, uint64_t last);
+
+/// Gives the keyring for use by hand, until logins_unlock().
+keyring *logins_lock(service *shared);
+void logins_unlock(service *shared);
 
 // ---- One login ---------------------------------------------------------------------------------
 
@@ -37,24 +46,23 @@ typedef struct login {
     const char *token, *name, *scene; ///< Each may be NULL.
     bool wants_history, wants_heartbeat;
 
-    identity who;
+    identity who;     ///< Its rights are a copy.
     bool needs_token; ///< It is a guest that has none yet.
     bool is_another;  ///< Than it has been.
-    stage *inside;    ///< Where it will be, or NULL for no scene.
+    bool stays;       ///< In the scene that it is in.
 
     // What has been set aside for it.
     char *own_name;
-    grant *own_rights;
     client_share *share;  ///< NULL for an editor or an admin.
     guest_network *place; ///< Or NULL.
-    editor *author;       ///< NULL unless it is to enter `inside`.
+    entrance way;
 } login;
 
 /// Makes every check and sets aside all that is needed. Follow with one of the next two in any
 /// case.
 scened_status login_prepare(client *self, login *plan, scened_error *error);
 void login_cancel(client *self, login *plan);
-void login_commit(client *self, const login *plan);
+void login_commit(client *self, login *plan);
 
 /// Logs in a stranger that has sent a command other than `hello`, if it needs no token.
 scened_status login_without_hello(client *self, scened_error *error);

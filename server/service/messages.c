@@ -63,11 +63,6 @@ static chunk *end_text(buffer *text) {
     return ended;
 }
 
-static bool is_overfull(const service *shared) {
-    const pool *all = &shared->shares.pools[RESOURCE_MESSAGES];
-    return all->used > all->capacity;
-}
-
 /// Ends `text`, and has the stage's payer pay for it. NULL if memory ran out.
 static message *message_create(stage *host, buffer *text) {
     chunk *ended = end_text(text);
@@ -76,14 +71,15 @@ static message *message_create(stage *host, buffer *text) {
         chunk_release(ended);
         return NULL;
     }
-    *self = (message){.text = ended,
-                      .number = ++host->message_count,
-                      .holders = 1,
-                      .price = charge_open(host->payer, RESOURCE_MESSAGES,
-                                           sizeof *self + sizeof *ended + ended->size),
-                      .sent_at = host->payer ? host->service->now() : 0};
-    if (host->payer && is_overfull(host->service))
-        host->service->has_waiting_sender = true;
+    client_share *payer = host->strand->payer;
+    *self = (message){
+        .text = ended,
+        .number = ++host->message_count,
+        .holders = 1,
+        .price = charge_open(payer, RESOURCE_MESSAGES, sizeof *self + sizeof *ended + ended->size),
+        .sent_at = payer ? host->service->now() : 0};
+    if (payer && shares_are_overfull(&host->service->shares, RESOURCE_MESSAGES))
+        messages_report_waiting_sender(host->service);
     return self;
 }
 
@@ -170,7 +166,7 @@ static void enqueue(client *receiver, message_queue *queue, message *added) {
     }
     share_hold(price->payer, price->kind, 0, sizeof(message *));
     price->amount += sizeof(message *);
-    share_spend(price->payer,
+    share_spend(price->payer, &receiver->strand->time,
                 (is_alone ? WRITE_TIME : 0) + WRITE_TIME_PER_BYTE * (double)added->text->size,
                 added->sent_at);
 }
@@ -279,16 +275,20 @@ static size_t skip_before(message_queue *queue, double time, bool skips_all) {
     return count;
 }
 
-void messages_skip_stale(service *shared) {
+void messages_report_waiting_sender(service *shared) {
     double now = shared->now();
-    if (!shared->has_waiting_sender || now < shared->next_skip)
+    if (now < shared->next_skip)
         return;
-    shared->has_waiting_sender = false;
     shared->next_skip = now + SKIP_INTERVAL;
+    strands_tell_all(shared, NEWS_OF_WAITING_SENDER);
+}
+
+void messages_skip_stale(strand *host) {
+    double now = host->service->now();
     // Guests who come and go each bring a little room of their own, which nothing else would bound.
-    bool skips_all = is_overfull(shared);
-    STAGES_EACH (host, &shared->stages) {
-        MEMBERS_EACH (each, host) {
+    bool skips_all = shares_are_overfull(&host->service->shares, RESOURCE_MESSAGES);
+    STAGES_HERE (present, host) {
+        MEMBERS_EACH (each, present) {
             if (client_is_trusted(each) && !skips_all)
                 continue;
             membership *own = &each->member;
@@ -317,7 +317,7 @@ static void list_for_flush(client *receiver) {
     own->signals.is_listed = true;
     LIST_INSERT_HEAD(&own->stage->signalled, receiver, member.signals.link);
     stage_enqueue(own->stage, STAGES_SIGNALLING);
-    receiver->service->hooks->wake(receiver->service, NULL);
+    receiver->service->hooks->wake(receiver->strand, NULL);
 }
 
 void signals_on_settled(client *receiver) {
@@ -367,10 +367,9 @@ void signals_flush(stage *host) {
         stage_dequeue(host, STAGES_SIGNALLING);
 }
 
-void signals_flush_all(service *shared) {
+void signals_flush_all(strand *host) {
     // A frame runs callbacks, which may drop any other stage.
-    for (stage *each = TAILQ_FIRST(&shared->stages.queues[STAGES_SIGNALLING]), *next; each;
-         each = next) {
+    for (stage *each = TAILQ_FIRST(&host->queues[STAGES_SIGNALLING]), *next; each; each = next) {
         next = TAILQ_NEXT(each, places[STAGES_SIGNALLING].link);
         if (next)
             stage_hold(next);
@@ -412,8 +411,8 @@ static scened_status send_signal(void *owner, scened_scene *scene, const scened_
         return to ? FAIL(&scene->error, SCENED_NOT_FOUND,
                          "there is no client %" PRIu64 " in this scene", to)
                   : SCENED_OK;
-    const client_share *payer = host->payer;
-    if ((payer ? payer->held[RESOURCE_MESSAGES] : host->signal_burst) > MAX_BURST)
+    const client_share *payer = host->strand->payer;
+    if ((payer ? share_held(payer, RESOURCE_MESSAGES) : host->signal_burst) > MAX_BURST)
         return FAIL(&scene->error, SCENED_LIMIT,
                     "more than %d bytes of signals have been emitted at once", MAX_BURST);
     message *printed = print_signal(host, signal);
@@ -437,16 +436,16 @@ static scened_status send_signal(void *owner, scened_scene *scene, const scened_
 /// A bill is the charge for a player's input or signal in the scene's queue. That player pays for
 /// all that happens while the scene delivers it.
 static void begin_bill(void *owner, void *bill) {
-    stage *host = owner;
+    strand *host = ((stage *)owner)->strand;
     host->payer = ((charge *)bill)->payer;
     host->payer_since = host->service->now();
 }
 
 static void end_bill(void *owner, void *bill, bool was_delivered) {
-    stage *host = owner;
+    strand *host = ((stage *)owner)->strand;
     if (was_delivered) {
         double now = host->service->now();
-        share_spend(((charge *)bill)->payer, now - host->payer_since, now);
+        share_spend(((charge *)bill)->payer, &host->time, now - host->payer_since, now);
         host->payer = NULL;
     }
     charge_close(bill);

@@ -15,15 +15,19 @@ void messages_resume(client *receiver);
 void messages_flush(client *receiver);
 void messages_discard(client *receiver);
 
-/// Acts on the service's `has_waiting_sender`. A viewer or a player that has stopped reading would
-/// keep a sender waiting for ever, so it misses that sender's old messages, and is told so.
-void messages_skip_stale(service *shared);
+/// Says that a sender waits for its messages to be taken, in whichever scene those are. Each strand
+/// then gets NEWS_OF_WAITING_SENDER, but at most once a second.
+void messages_report_waiting_sender(service *shared);
+
+/// Acts on that news. A viewer or a player that has stopped reading would keep a sender waiting for
+/// ever, so it misses that sender's old messages, and is told so.
+void messages_skip_stale(strand *host);
 
 // ---- Signals -----------------------------------------------------------------------------------
 
 /// Finds the frames that new signals wait for, and sends the signals that need wait no longer.
 void signals_flush(stage *host);
-void signals_flush_all(service *shared);
+void signals_flush_all(strand *host);
 
 // For the calls of a client's frame_sink that have these names. Neither calls into the stream.
 void signals_on_settled(client *receiver);

@@ -52,11 +52,6 @@ static scened_status open_assets(service *self, const scened_server_options *opt
     return SCENED_OK;
 }
 
-static void wake_loop(void *owner) {
-    service *self = owner;
-    self->hooks->wake(self, NULL);
-}
-
 scened_status service_init(service *self, const scened_server_options *options,
                            const service_hooks *hooks, time_source *now, job_runner workers,
                            scened_error *error) {
@@ -67,10 +62,13 @@ scened_status service_init(service *self, const scened_server_options *options,
                       .log = {.level = options->log_level,
                               .format = options->log_format,
                               .write = options->log,
-                              .user_data = options->user_data}};
+                              .user_data = options->user_data,
+                              .lock = PTHREAD_MUTEX_INITIALIZER},
+                      .logins = {.lock = PTHREAD_MUTEX_INITIALIZER},
+                      .lock = PTHREAD_MUTEX_INITIALIZER};
     shares_init(&self->shares, options);
-    job_slots_init(&self->large_jobs, wake_loop, self);
-    stage_set_init(&self->stages);
+    job_slots_init(&self->large_jobs);
+    TAILQ_INIT(&self->stages);
     TAILQ_INIT(&self->clients);
 
     scened_server_options *own = &self->options;
@@ -86,12 +84,7 @@ scened_status service_init(service *self, const scened_server_options *options,
 
 void service_free(service *self) {
     assert(self->client_count == 0 && self->stranger_count == 0);
-    while (job_slots_release_some(&self->large_jobs))
-        continue;
-    assert(self->large_jobs.taken == 0);
-    store_close(self->store);
-    self->store = NULL;
-    stage_set_free(&self->stages);
+    assert(self->scene_count == 0 && self->large_jobs.taken == 0 && !self->store);
     keyring_free(&self->logins.keys);
     free(self->logins.tokens_file);
     shares_free(&self->shares);

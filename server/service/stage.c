@@ -1,5 +1,5 @@
-// A stage is made closed, so that a file can be loaded into it unseen, and is then opened. The set
-// holds it while it is open, and so does any job that works in it.
+// A stage is made closed, so that a file can be loaded into it unseen, and is then opened. The
+// service holds it while it is open, and so does any job that works in it.
 //
 // On the real clock, stages wait in the order in which they fall due. One that is still behind
 // after its turn goes behind all others that are due, so a busy scene delays them by one of its
@@ -16,6 +16,7 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <math.h>
+#include <search.h>
 #include <unistr.h>
 
 /// The seconds of ticks that are made up for after a stall.
@@ -27,17 +28,17 @@
 /// Multiples of it spread evenly between 0 and 1, however many there are.
 #define GOLDEN_FRACTION 0.6180339887498949
 
-// ---- The set -----------------------------------------------------------------------------------
+// ---- Finding one -------------------------------------------------------------------------------
 
 void stage_enqueue(stage *self, stage_queue_kind queue) {
     if (!self->places[queue].is_in)
-        TAILQ_INSERT_TAIL(&self->service->stages.queues[queue], self, places[queue].link);
+        TAILQ_INSERT_TAIL(&self->strand->queues[queue], self, places[queue].link);
     self->places[queue].is_in = true;
 }
 
 void stage_dequeue(stage *self, stage_queue_kind queue) {
     if (self->places[queue].is_in)
-        TAILQ_REMOVE(&self->service->stages.queues[queue], self, places[queue].link);
+        TAILQ_REMOVE(&self->strand->queues[queue], self, places[queue].link);
     self->places[queue].is_in = false;
 }
 
@@ -46,37 +47,45 @@ static void dequeue_everywhere(stage *self) {
         stage_dequeue(self, queue);
 }
 
-void stage_set_init(stage_set *self) {
-    for (stage_queue_kind queue = 0; queue < STAGE_QUEUE_COUNT; queue++)
-        TAILQ_INIT(&self->queues[queue]);
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const stage *)a)->name, ((const stage *)b)->name);
 }
 
-void stage_set_free(stage_set *self) {
-    for (stage *each = TAILQ_FIRST(&self->queues[STAGES_OPEN]), *next; each; each = next) {
-        next = TAILQ_NEXT(each, places[STAGES_OPEN].link);
-        dequeue_everywhere(each);
-        stage_release(each);
-    }
-    assert(self->count == 0);
-    self->main = NULL;
+stage *stage_find(const service *shared, const char *name) {
+    stage **found = tfind(&(stage){.name = (char *)name}, &shared->stages_by_name, compare_names);
+    return found ? *found : NULL;
 }
 
-stage *stage_set_find(const stage_set *self, const char *name) {
-    STAGES_EACH (each, self)
-        if (strcmp(each->name, name) == 0)
-            return each;
-    return NULL;
+scened_status stage_find_for(const service *shared, const grant *rights, const char *name,
+                             stage **found, scened_error *error) {
+    TRY(grant_check_scene(rights, name, error));
+    if (!(*found = stage_find(shared, name)) || !stage_is_open_to(*found, rights))
+        return FAIL(error, SCENED_NOT_FOUND, "there is no scene called \"%.100s\"", name);
+    return SCENED_OK;
 }
 
-static scened_status check_name(const service *shared, const char *name, scened_error *error) {
+stage *stage_find_here(const strand *host, uint64_t serial) {
+    // Those that visits and clients come to are mostly new.
+    stage *each = TAILQ_LAST(&host->queues[STAGES_OPEN], stage_queue);
+    while (each && each->serial != serial)
+        each = TAILQ_PREV(each, stage_queue, places[STAGES_OPEN].link);
+    return each;
+}
+
+static scened_status refuse_name(const char *name, scened_error *error) {
+    return FAIL(error, SCENED_CONFLICT, "there is already a scene called \"%.100s\"", name);
+}
+
+static scened_status check_name(service *shared, const char *name, scened_error *error) {
     if (!name || !*name || u8_check((const uint8_t *)name, strlen(name)))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "a scene needs a name, in UTF-8");
     if (strlen(name) > shared->options.scene.max_name && strcmp(name, MAIN_SCENE_NAME) != 0)
         return FAIL(error, SCENED_LIMIT, "the scene's name is longer than --max-name (%" PRIu32 ")",
                     shared->options.scene.max_name);
-    if (stage_set_find(&shared->stages, name))
-        return FAIL(error, SCENED_CONFLICT, "there is already a scene called \"%.100s\"", name);
-    return SCENED_OK;
+    service_lock(shared);
+    bool is_taken = stage_find(shared, name);
+    service_unlock(shared);
+    return is_taken ? refuse_name(name, error) : SCENED_OK;
 }
 
 // ---- Making and dropping -----------------------------------------------------------------------
@@ -96,7 +105,7 @@ static void on_stream_work(void *owner) {
 /// It stands still during a command, since the sender pays for the frames that it sets off.
 static double subscribers_time(void *owner) {
     const stage *self = owner;
-    return self->is_in_command ? 0 : self->service->now();
+    return self->strand->is_in_command ? 0 : self->service->now();
 }
 
 /// False if memory ran out.
@@ -124,20 +133,23 @@ static bool create_parts(stage *self) {
 scened_status stage_create(service *shared, const char *name, stage **made, scened_error *error) {
     const scened_server_options *options = &shared->options;
     TRY(check_name(shared, name, error));
-    if (shared->stages.count >= options->max_scenes) {
+    if (++shared->scene_count > options->max_scenes) {
+        shared->scene_count--;
         shared->counters.breaches[BREACH_SCENES]++;
         return FAIL(error, SCENED_LIMIT,
                     "the server has all the scenes that --max-scenes allows (%" PRIu32 ")",
                     options->max_scenes);
     }
     stage *self = calloc(1, shared->hooks->stage_size);
-    if (!self)
+    if (!self || !(self->strand = shared->hooks->choose_strand(shared))) {
+        shared->scene_count--;
+        free(self);
         return FAIL_MEMORY(error);
+    }
     self->service = shared;
     self->options = options;
     self->holders = 1;
     TAILQ_INIT(&self->members);
-    shared->stages.count++;
     if (!(self->name = strdup(name)) || !create_parts(self)) {
         stage_release(self);
         return FAIL_MEMORY(error);
@@ -150,33 +162,76 @@ scened_status stage_create(service *shared, const char *name, stage **made, scen
     return SCENED_OK;
 }
 
-scened_status stage_open(stage *self, scened_error *error) {
+/// Without a store, `serial` is NULL and the stages are numbered as they open.
+static scened_status list(stage *self, const uint64_t *serial, scened_error *error) {
     service *shared = self->service;
-    TRY(check_name(shared, self->name, error));
-    if (shared->store)
-        TRY(store_add_scene(shared->store, self->name, self->scene, error));
-    shared->hooks->load_scripts(self); // They may have changed while it was loading.
-    uint64_t number = shared->stages.openings++;
-    self->serial = shared->store ? store_scene_serial(shared->store, self->scene) : number;
-    // Scenes that start together must not all fall due together.
-    self->phase = fmod((double)number * GOLDEN_FRACTION, 1);
+    stage_show(self, false);
+    service_lock(shared);
+    stage **found = tsearch(self, &shared->stages_by_name, compare_names);
+    bool is_listed = found && *found == self;
+    if (is_listed) {
+        uint64_t number = shared->openings++;
+        self->serial = serial ? *serial : number;
+        // Scenes that start together must not all fall due together.
+        self->phase = fmod((double)number * GOLDEN_FRACTION, 1);
+        self->is_listed = true;
+        TAILQ_INSERT_TAIL(&shared->stages, self, in_service);
+    }
+    service_unlock(shared);
+    if (!is_listed)
+        return found ? refuse_name(self->name, error) : FAIL_MEMORY(error);
+    // They may have changed while it was loading, and from now on it gets the news.
+    shared->hooks->load_scripts(self);
     stage_enqueue(stage_hold(self), STAGES_OPEN);
     stage_wake(self);
     return SCENED_OK;
 }
 
+scened_status stage_open(stage *self, scened_error *error) {
+    keeper *disk = self->strand->keeper;
+    if (!disk)
+        return list(self, NULL, error);
+    uint64_t serial;
+    TRY(keeper_add_scene(disk, self->name, self->scene, &serial, error));
+    scened_status status = list(self, &serial, error);
+    if (status != SCENED_OK)
+        keeper_drop_scene(disk, self->scene);
+    return status;
+}
+
+scened_status stage_open_stored(stage *self, uint64_t serial, scened_error *error) {
+    return list(self, &serial, error);
+}
+
+static void unlist(stage *self) {
+    service *shared = self->service;
+    service_lock(shared);
+    tdelete(self, &shared->stages_by_name, compare_names);
+    TAILQ_REMOVE(&shared->stages, self, in_service);
+    self->is_listed = false;
+    service_unlock(shared);
+    dequeue_everywhere(self);
+}
+
+void stage_close(stage *self) {
+    unlist(self);
+    stage_release(self);
+}
+
 scened_status stage_drop(stage *self, scened_error *error) {
     service *shared = self->service;
-    if (self == shared->stages.main)
+    if (self == shared->main)
         return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "the scene \"" MAIN_SCENE_NAME "\" cannot be dropped");
     if (self->is_advancing || scene_check_at_rest(self->scene) != SCENED_OK)
         return FAIL(error, SCENED_CONFLICT,
                     "a scene cannot be dropped from its own callback, or inside its own batch");
+    // Whoever hears that it is gone must find that its name is free.
+    unlist(self);
     while (!TAILQ_EMPTY(&self->members))
         client_expel(TAILQ_FIRST(&self->members));
-    if (shared->store)
-        store_drop_scene(shared->store, self->scene);
+    if (self->strand->keeper)
+        keeper_drop_scene(self->strand->keeper, self->scene);
     dequeue_everywhere(self);
     stage_release(self);
     return SCENED_OK;
@@ -186,7 +241,7 @@ void stage_release(stage *self) {
     if (!self || --self->holders)
         return;
     assert(self->member_count == 0 && !self->places[STAGES_OPEN].is_in);
-    self->service->stages.count--;
+    self->service->scene_count--;
     workspace_destroy(self->editing);
     if (self->frames)
         stream_destroy(self->frames);
@@ -194,38 +249,46 @@ void stage_release(stage *self) {
         scened_scene_destroy(self->scene);
     self->service->hooks->free_scripts(self);
     dequeue_everywhere(self);
+    job_inbox_release(&self->strand->inbox);
     free(self->name);
     free(self);
 }
 
-// ---- Who may enter -----------------------------------------------------------------------------
+// ---- What others may know, and who may enter ---------------------------------------------------
 
-bool stage_admits_guests(const stage *self) {
-    return self == self->service->stages.main || self->scene->admits_guests;
+#define SHOW(field, value) atomic_store_explicit(&self->shown.field, value, memory_order_relaxed)
+
+void stage_show(stage *self, bool counts_lagging) {
+    SHOW(nodes, scened_node_count(self->scene));
+    SHOW(members, self->member_count);
+    SHOW(subscribers, self->subscriber_count);
+    SHOW(busy_time, self->busy_time);
+    SHOW(is_paused, self->scene->paused);
+    SHOW(has_audiences, self->scene->audience_count > 0);
+    SHOW(admits_guests, self->scene->admits_guests || strcmp(self->name, MAIN_SCENE_NAME) == 0);
+    if (!counts_lagging)
+        return;
+    size_t lagging = 0;
+    MEMBERS_EACH (each, self)
+        lagging += each->member.subscription && subscriber_lag(each->member.subscription) > 0;
+    SHOW(lagging, lagging);
 }
 
 bool stage_is_open_to(const stage *self, const grant *rights) {
     // A guest who is an admin could make itself a token for any scene, so nothing is hidden from
     // it.
     return grant_has_scene(rights, self->name) &&
-           (!rights->is_guest || rights->role == SCENED_ROLE_ADMIN || stage_admits_guests(self));
+           (!rights->is_guest || rights->role == SCENED_ROLE_ADMIN || self->shown.admits_guests);
 }
 
 void stage_allow_guests(stage *self, bool admits_guests) {
     self->scene->admits_guests = admits_guests;
+    stage_show(self, false);
     for (client *each = TAILQ_FIRST(&self->members), *next; each; each = next) {
         next = TAILQ_NEXT(each, member.in_stage);
         if (!stage_is_open_to(self, each->rights))
             client_expel(each);
     }
-}
-
-scened_status stage_set_find_for(const stage_set *self, const grant *rights, const char *name,
-                                 stage **found, scened_error *error) {
-    TRY(grant_check_scene(rights, name, error));
-    if (!(*found = stage_set_find(self, name)) || !stage_is_open_to(*found, rights))
-        return FAIL(error, SCENED_NOT_FOUND, "there is no scene called \"%.100s\"", name);
-    return SCENED_OK;
 }
 
 // ---- Ticks and frames --------------------------------------------------------------------------
@@ -239,10 +302,11 @@ static scened_status run_tick(stage *self, double lateness) {
     samples_add(&self->lateness, lateness);
     self->busy_time += seconds;
     self->late_ticks += is_late;
-    clock_totals *totals = &self->service->stages.totals;
+    clock_totals *totals = &self->service->counters.clocks;
     histogram_add(&totals->tick_time, seconds);
     histogram_add(&totals->lateness, lateness);
-    totals->late_ticks += is_late;
+    if (is_late)
+        totals->late_ticks++;
     return SCENED_OK;
 }
 
@@ -256,7 +320,8 @@ static scened_status run_frame(stage *self, double delta, double alpha) {
     double seconds = self->service->now() - start;
     samples_extend(&self->tick_time, seconds);
     self->busy_time += seconds;
-    histogram_add(&self->service->stages.totals.frame_time, seconds);
+    histogram_add(&self->service->counters.clocks.frame_time, seconds);
+    stage_show(self, true);
     return SCENED_OK;
 }
 
@@ -305,7 +370,7 @@ static void drop_backlog(stage *self, uint64_t due) {
     uint64_t dropped = due - self->ticks_passed - most;
     self->ticks_passed += dropped;
     self->dropped_ticks += dropped;
-    self->service->stages.totals.dropped_ticks += dropped;
+    self->service->counters.clocks.dropped_ticks += dropped;
     scene_log(self->scene, SCENED_LOG_WARN, "the clock fell behind: dropped %" PRIu64 " ticks",
               dropped);
 }
@@ -374,7 +439,7 @@ static void skip_to_now(stage *self) {
 
 static void schedule(stage *self, double now) {
     assert(!self->places[STAGES_TICKING].is_in);
-    stage_queue *queue = &self->service->stages.queues[STAGES_TICKING];
+    stage_queue *queue = &self->strand->queues[STAGES_TICKING];
     self->due = fmax(clock_deadline(self), now);
     // All have one rate, so the stage that has just run nearly always belongs last.
     stage *before = TAILQ_LAST(queue, stage_queue);
@@ -394,16 +459,16 @@ void stage_wake(stage *self) {
     schedule(self, self->service->now());
 }
 
-double stage_set_deadline(const stage_set *self) {
-    const stage *first = TAILQ_FIRST(&self->queues[STAGES_TICKING]);
+double stages_deadline(const strand *host) {
+    const stage *first = TAILQ_FIRST(&host->queues[STAGES_TICKING]);
     return first ? first->due : INFINITY;
 }
 
-void stage_set_advance(stage_set *self, double now, double deadline) {
-    while (stage_set_deadline(self) <= now) {
-        stage *first = TAILQ_FIRST(&self->queues[STAGES_TICKING]);
+void stages_advance(strand *host, double now, double deadline) {
+    while (stages_deadline(host) <= now) {
+        stage *first = TAILQ_FIRST(&host->queues[STAGES_TICKING]);
         stage_dequeue(first, STAGES_TICKING);
-        bool is_alone = TAILQ_EMPTY(&self->queues[STAGES_TICKING]);
+        bool is_alone = TAILQ_EMPTY(&host->queues[STAGES_TICKING]);
         advance(first, is_alone ? MAX_CATCH_UP : SHARED_TURN);
         now = first->service->now();
         if (!is_idle(first))
@@ -413,12 +478,14 @@ void stage_set_advance(stage_set *self, double now, double deadline) {
     }
 }
 
-void stage_set_stream(stage_set *self) {
-    stage *first = TAILQ_FIRST(&self->queues[STAGES_STREAMING]);
+void stages_stream(strand *host) {
+    stage *first = TAILQ_FIRST(&host->queues[STAGES_STREAMING]);
     if (!first)
         return;
     stage_dequeue(first, STAGES_STREAMING);
     stream_work(first->frames);
     if (stream_has_work(first->frames))
         stage_enqueue(first, STAGES_STREAMING);
+    else
+        stage_show(first, stage_is_manual(first));
 }

@@ -1,6 +1,6 @@
 // A stage is all that one scene owns as the server runs it: the scene itself, its clock, its
-// stream, its editors' workspace and its members. The stage set lists the stages of a server, and
-// shares the loop's time between them.
+// stream, its editors' workspace and its members. It belongs to one strand, which shares its
+// loop's time between its stages. The service lists them all by name.
 #ifndef SERVER_SERVICE_STAGE_H
 #define SERVER_SERVICE_STAGE_H
 
@@ -17,36 +17,49 @@
 #define MAIN_SCENE_NAME "main"
 
 typedef struct service service;
+typedef struct strand strand;
 typedef struct client client;
 
 typedef enum stage_queue_kind {
-    STAGES_OPEN,       ///< Oldest first.
+    STAGES_OPEN,
     STAGES_TICKING,    ///< By `due`.
     STAGES_STREAMING,  ///< Those whose stream may have work.
     STAGES_SIGNALLING, ///< Those that have emitted signals since signals_flush().
     STAGE_QUEUE_COUNT,
 } stage_queue_kind;
 
+/// What any thread may read of a stage. Its own strand brings it up to date before a client can
+/// learn of a change.
+typedef struct stage_summary {
+    atomic_size_t nodes, members, subscribers;
+    atomic_size_t lagging; ///< The subscribers that are owed an earlier tick's frame.
+    _Atomic double busy_time;
+    atomic_bool is_paused, has_audiences, admits_guests;
+} stage_summary;
+
 typedef struct stage {
+    // Other strands may read these under the service's lock.
     service *service;
+    strand *strand;
     const scened_server_options *options; ///< The service's.
     char *name;
-    uint64_t serial; ///< Tells it from a dropped one of its name. 0 if it came with the server.
+    uint64_t serial; ///< Tells it from a dropped one of its name. 0 for the main one.
+    stage_summary shown;
+    bool is_listed;
+    TAILQ_ENTRY(stage) in_service;
+
     scened_scene *scene;
     stream *frames;
     workspace *editing;
-    bool is_pinned;     ///< The embedding program may edit it at any time, so it never sleeps.
-    bool is_advancing;  ///< A tick or a frame is under way.
-    bool is_in_command; ///< A member's command is.
+    bool is_pinned;    ///< The embedding program may edit it at any time, so it never sleeps.
+    bool is_advancing; ///< A tick or a frame is under way.
 
     TAILQ_HEAD(, client) members;
-    size_t member_count;
+    size_t member_count, subscriber_count;
     LIST_HEAD(, client) listeners; ///< The members that want events.
     LIST_HEAD(, client) signalled; ///< Those with signals whose frame has not been asked for.
     size_t signal_burst;           ///< The bytes emitted since the last flush.
     uint64_t message_count, presence_count;
-    client_share *payer; ///< The untrusted client on whose account it is working, or NULL.
-    double payer_since;  ///< When a tick began to work for that client.
 
     // The real clock. Tick n is due n / tick_rate after `started_at`, so errors never add up.
     bool has_started;
@@ -59,7 +72,7 @@ typedef struct stage {
     samples tick_time, lateness;
     double busy_time; ///< The seconds of all its ticks and frames.
 
-    // These belong to the stage set.
+    // These belong to the strand.
     size_t holders;
     double due;
     struct {
@@ -70,40 +83,40 @@ typedef struct stage {
 
 typedef TAILQ_HEAD(stage_queue, stage) stage_queue;
 
-typedef struct stage_set {
-    stage *main;
-    stage_queue queues[STAGE_QUEUE_COUNT];
-    size_t count;      ///< With those that are being made or freed.
-    uint64_t openings; ///< Ever.
-    clock_totals totals;
-} stage_set;
-
-#define STAGES_EACH(each, set)                                                                     \
-    for (stage * (each) = TAILQ_FIRST(&(set)->queues[STAGES_OPEN]); (each);                        \
+#define STAGES_HERE(each, host)                                                                    \
+    for (stage * (each) = TAILQ_FIRST(&(host)->queues[STAGES_OPEN]); (each);                       \
          (each) = TAILQ_NEXT(each, places[STAGES_OPEN].link))
+
+// ---- Finding one -------------------------------------------------------------------------------
+
+/// NULL if no open stage has that name. It needs the service's lock, as does the next.
+stage *stage_find(const service *shared, const char *name);
+
+/// The same for a client. It tells nothing about a scene that `rights` lack.
+scened_status stage_find_for(const service *shared, const grant *rights, const char *name,
+                             stage **found, scened_error *error);
+
+/// One of the strand's own open stages, or NULL.
+stage *stage_find_here(const strand *host, uint64_t serial);
 
 // ---- Coming and going --------------------------------------------------------------------------
 
-void stage_set_init(stage_set *self);
-void stage_set_free(stage_set *self);
-
-/// NULL if no open stage has that name.
-stage *stage_set_find(const stage_set *self, const char *name);
-
-/// The same for a client. It tells nothing about a scene that `rights` lack.
-scened_status stage_set_find_for(const stage_set *self, const grant *rights, const char *name,
-                                 stage **found, scened_error *error);
-
 /// Checks the name and --max-scenes, and makes a stage with one holder. Nothing can find it yet,
-/// and its clock stands still.
+/// and its clock stands still. All further calls are for the strand that it has been given.
 scened_status stage_create(service *shared, const char *name, stage **made, scened_error *error);
 
 /// Stores the stage, lets clients in and starts its clock, unless another has taken its name
-/// meanwhile. The set becomes one more holder.
+/// meanwhile. The service becomes one more holder.
 scened_status stage_open(stage *self, scened_error *error);
+
+/// The same for one that the store has already, under that serial.
+scened_status stage_open_stored(stage *self, uint64_t serial, scened_error *error);
 
 /// The reverse. Its members are left in no scene, and it lasts until its holders have let go.
 scened_status stage_drop(stage *self, scened_error *error);
+
+/// For a server that is being freed: drops one with no member, and leaves it in the store.
+void stage_close(stage *self);
 
 static inline stage *stage_hold(stage *self) {
     self->holders++;
@@ -113,7 +126,8 @@ static inline stage *stage_hold(stage *self) {
 /// NULL is ignored.
 void stage_release(stage *self);
 
-bool stage_admits_guests(const stage *self);
+/// Brings `shown` up to date. Counting the subscribers that lag takes a walk through the members.
+void stage_show(stage *self, bool counts_lagging);
 
 /// If it closes the scene, the guests who are in it are left in none.
 void stage_allow_guests(stage *self, bool admits_guests);
@@ -140,13 +154,13 @@ scened_status stage_step(stage *self, scened_error *error);
 /// Call it before a stage that may be asleep is used.
 void stage_wake(stage *self);
 
-/// When stage_set_advance() next has something to do.
-double stage_set_deadline(const stage_set *self);
+/// When stages_advance() next has something to do.
+double stages_deadline(const strand *host);
 
 /// Gives the stages that are due at `now` their turns until `deadline`, but at least one.
-void stage_set_advance(stage_set *self, double now, double deadline);
+void stages_advance(strand *host, double now, double deadline);
 
 /// Sends one part of a frame, from the stream that has waited longest.
-void stage_set_stream(stage_set *self);
+void stages_stream(strand *host);
 
 #endif

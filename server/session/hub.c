@@ -4,10 +4,8 @@
 // net/ calls hub_run() when there is work, and sleeps until hub_deadline() otherwise.
 #include "server/session/hub.h"
 
-#include "protocol/parser.h"
-#include "server/scripts/scripts.h"
-#include "server/service/login.h"
 #include "server/service/messages.h"
+#include "server/session/lobby.h"
 
 #include <math.h>
 
@@ -19,63 +17,19 @@
 
 #define HEARTBEAT_INTERVAL 1.0
 
-/// A stage as the hub makes it.
-typedef struct scripted_stage {
-    stage stage;             ///< First, so that each converts to the other.
-    script_runtime *scripts; ///< NULL without --scripts.
-} scripted_stage;
+// ---- Coming and going --------------------------------------------------------------------------
 
-// ---- Starting and stopping ---------------------------------------------------------------------
-
-static void wake(service *shared, client *waiter) {
-    hub *self = (hub *)shared;
-    if (waiter)
-        hub_make_ready((session *)waiter);
-    else
-        self->wake(self->owner);
-}
-
-static bool load_scripts(stage *host) {
-    const hub *self = (hub *)host->service;
-    scripted_stage *own = (scripted_stage *)host;
-    if (own->scripts)
-        scripts_refresh(own->scripts);
-    else if (self->scripts)
-        own->scripts = scripts_create(self->scripts, host);
-    return own->scripts || !self->scripts;
-}
-
-static void free_scripts(stage *host) {
-    scripts_destroy(((scripted_stage *)host)->scripts);
-}
-
-/// For the main scene and stored ones. The store is not open yet, so it is told of neither.
-static scened_status open_scene(service *shared, const char *name, stage **made,
-                                scened_error *error) {
-    TRY(stage_create(shared, name, made, error));
-    scened_status status = stage_open(*made, error);
-    stage_release(*made);
-    return status;
-}
-
-scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
-                       job_runner workers, scened_error *error) {
-    static const service_hooks hooks = {wake, sizeof(scripted_stage), load_scripts, free_scripts};
-    *self = (hub){0};
+void hub_init(hub *self, service *shared, hub_driver driver) {
+    *self = (hub){.service = shared, .driver = driver};
+    strand_init(&self->strand, shared, driver.wake_from_afar, driver.owner);
     for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
         TAILQ_INIT(&self->queues[queue]);
     for (size_t i = 0; i < LINE_COUNT; i++)
         TAILQ_INIT(&self->lines[i]);
-    if (options->set_cjson_hooks)
-        parser_install_hooks();
-    service *shared = &self->service;
-    TRY(service_init(shared, options, &hooks, now, workers, error));
-    if (options->scripts)
-        TRY(script_folder_open(options->scripts, &shared->log, &self->scripts, error));
-    TRY(logins_init(shared, error));
-    TRY(open_scene(shared, MAIN_SCENE_NAME, &shared->stages.main, error));
-    shared->stages.main->is_pinned = true;
-    return SCENED_OK;
+}
+
+static bool is_lobby(const hub *self) {
+    return &self->strand == self->service->lobby;
 }
 
 static void on_commit(void *owner) {
@@ -84,89 +38,40 @@ static void on_commit(void *owner) {
         next = TAILQ_NEXT(waiter, queues[QUEUE_HELD].link);
         session_on_commit(waiter);
     }
-    self->wake(self->owner);
+    strand_on_commit(&self->strand);
+    hub_wake(self);
 }
 
-static scened_status restore_scene(void *owner, const char *name, scened_scene **scene,
-                                   scened_error *error) {
-    stage *made;
-    TRY(open_scene(owner, name, &made, error));
-    *scene = made->scene;
-    return SCENED_OK;
+bool hub_open_keeper(hub *self) {
+    self->strand.keeper = keeper_create(self->service->store, &self->strand.inbox, on_commit, self);
+    return self->strand.keeper;
 }
 
-static scened_status restore_token(void *owner, const token_row *row, scened_error *error) {
-    return logins_restore_token(owner, row, error);
-}
-
-scened_status hub_open_store(hub *self, const char *folder, job_runner writer,
-                             scened_error *error) {
-    service *shared = &self->service;
-    store_options options = {
-        .folder = folder,
-        .scene = shared->stages.main->scene,
-        .workers = writer,
-        .now = shared->now,
-        .commit_time = &shared->counters.commit_time,
-        .epoch = &shared->epoch,
-        .last_client_id = &shared->last_client_id,
-        .secret = &shared->logins.keys.secret,
-        .make_scene = restore_scene,
-        .take_token = restore_token,
-        .on_change = on_commit,
-        .owner = self,
-    };
-    TRY(store_open(&options, &shared->store, error));
-    STAGES_EACH (each, &shared->stages)
-        each->serial = store_scene_serial(shared->store, each->scene);
-    return SCENED_OK;
-}
-
-void hub_stop(hub *self) {
-    service *shared = &self->service;
-    if (TAILQ_EMPTY(&shared->clients))
-        return;
-    // If it fails, those who waited are cut off unanswered, as after any other commit.
-    if (shared->store)
-        store_wait(shared->store, store_request_all(shared->store), NULL);
-    // Nobody needs the news that each of the others has left, which would grow as a square.
-    CLIENTS_EACH (each, shared) {
-        client_listen(each, 0);
-        client_dismiss(each, REASON_STOPPING, NULL);
-    }
-    CLIENTS_EACH (each, shared)
-        session_run((session *)each, 0);
-    hub_flush(self);
-}
-
-void hub_free(hub *self) {
-    service *shared = &self->service;
-    for (session *first; (first = (session *)TAILQ_FIRST(&shared->clients));)
-        first->carrier->abandon(first->owner);
-    service_free(shared);
-    script_folder_close(self->scripts);
+bool hub_is_abandoned(hub *self) {
+    return TAILQ_EMPTY(&self->strand.queues[STAGES_OPEN]) &&
+           !(self->strand.keeper && keeper_is_needed(self->strand.keeper)) &&
+           job_inbox_is_abandoned(&self->strand.inbox);
 }
 
 // ---- Time --------------------------------------------------------------------------------------
 
 void hub_save(hub *self) {
-    if (self->service.store)
-        store_advance(self->service.store, self->service.now());
+    if (self->strand.keeper)
+        keeper_advance(self->strand.keeper, self->service->now());
 }
 
 double hub_deadline(const hub *self) {
-    const service *shared = &self->service;
     const session *overdue = TAILQ_FIRST(&self->queues[QUEUE_TIMED]);
-    double deadline = fmin(stage_set_deadline(&shared->stages), logins_deadline(shared));
-    if (self->scripts)
-        deadline = fmin(deadline, script_folder_deadline(self->scripts));
+    double deadline = stages_deadline(&self->strand);
+    if (is_lobby(self))
+        deadline = fmin(deadline, lobby_deadline((const lobby *)self));
     if (overdue)
         deadline = fmin(deadline, overdue->deadline);
     if (!TAILQ_EMPTY(&self->queues[QUEUE_SLOWED]))
         deadline = fmin(deadline, self->next_slowed_check);
     if (!TAILQ_EMPTY(&self->queues[QUEUE_HEARTBEAT]))
         deadline = fmin(deadline, self->next_heartbeat);
-    return shared->store ? fmin(deadline, store_deadline(shared->store)) : deadline;
+    return self->strand.keeper ? fmin(deadline, keeper_deadline(self->strand.keeper)) : deadline;
 }
 
 static void send_heartbeats(hub *self, double now) {
@@ -179,15 +84,27 @@ static void send_heartbeats(hub *self, double now) {
     }
 }
 
+static void read_news(hub *self) {
+    strand *own = &self->strand;
+    unsigned news = own->news ? atomic_exchange(&own->news, 0) : 0;
+    if (news & NEWS_OF_CLIENTS)
+        for (client *each = TAILQ_FIRST(&own->clients); each; each = TAILQ_NEXT(each, in_strand))
+            if (each->dismissal.reason || each->cut_off_for)
+                hub_make_ready((session *)each);
+    if (news & NEWS_OF_SCRIPTS)
+        STAGES_HERE (each, own)
+            self->service->hooks->load_scripts(each);
+    if (news & NEWS_OF_WAITING_SENDER)
+        messages_skip_stale(own);
+}
+
 void hub_keep_time(hub *self) {
-    double now = self->service.now();
+    double now = self->service->now();
     self->time = now;
-    shares_advance(&self->service.shares, now);
-    logins_expire(&self->service);
-    if (self->scripts && script_folder_poll(self->scripts, now)) {
-        STAGES_EACH (each, &self->service.stages)
-            scripts_refresh(((scripted_stage *)each)->scripts);
-    }
+    time_budget_advance(&self->strand.time, now);
+    if (is_lobby(self))
+        lobby_keep_time((lobby *)self, now);
+    read_news(self);
     for (session *first;
          (first = TAILQ_FIRST(&self->queues[QUEUE_TIMED])) && first->deadline <= now;) {
         hub_dequeue(first, QUEUE_TIMED);
@@ -201,7 +118,7 @@ void hub_keep_time(hub *self) {
         next = TAILQ_NEXT(each, queues[QUEUE_SLOWED].link);
         session_retry(each, now);
     }
-    messages_skip_stale(&self->service);
+    read_news(self);
 }
 
 // ---- Queues ------------------------------------------------------------------------------------
@@ -211,7 +128,7 @@ void hub_enqueue(session *waiter, session_queue queue) {
     if (waiter->queues[queue].is_in)
         return;
     if (TAILQ_EMPTY(&self->queues[queue]))
-        self->wake(self->owner);
+        hub_wake(self);
     waiter->queues[queue].is_in = true;
     TAILQ_INSERT_TAIL(&self->queues[queue], waiter, queues[queue].link);
 }
@@ -233,7 +150,7 @@ static session *take_first(hub *self, session_queue queue) {
 static size_t line_for(const client *waiter) {
     if (waiter->share->standing == STANDING_TRUSTED)
         return LINE_OF_TRUSTED;
-    bool is_in_debt = share_debt(waiter->share) != DEBT_NONE;
+    bool is_in_debt = client_debt(waiter) != DEBT_NONE;
     if (!waiter->rights && !is_in_debt)
         return LINE_OF_STRANGERS;
     return LINES_OF_LANES + 2 * share_lane(waiter->share) + is_in_debt;
@@ -247,7 +164,7 @@ void hub_make_ready(session *waiter) {
     waiter->line = &self->lines[line_for(&waiter->client)];
     TAILQ_INSERT_TAIL(waiter->line, waiter, in_line);
     if (self->ready_count++ == 0)
-        self->wake(self->owner);
+        hub_wake(self);
 }
 
 void hub_unready(session *waiter) {
@@ -284,7 +201,7 @@ bool hub_evict_stranger(hub *self, network_id newcomer) {
     }
     if (!chosen)
         return false;
-    SERVICE_BREACH(&self->service, BREACH_CLIENTS,
+    SERVICE_BREACH(self->service, BREACH_CLIENTS,
                    "closed a connection that had not logged in: the server is full");
     chosen->carrier->abandon(chosen->owner);
     return true;
@@ -293,29 +210,30 @@ bool hub_evict_stranger(hub *self, network_id newcomer) {
 // ---- Turns -------------------------------------------------------------------------------------
 
 void hub_flush(hub *self) {
-    signals_flush_all(&self->service);
-    self->time = self->service.now();
+    signals_flush_all(&self->strand);
+    self->time = self->service->now();
     for (session *waiter; (waiter = take_first(self, QUEUE_CHANGED));)
         waiter->carrier->update(waiter->owner);
 }
 
 bool hub_has_work(const hub *self) {
-    const stage_queue *stages = self->service.stages.queues;
+    const stage_queue *stages = self->strand.queues;
     return self->ready_count > 0 || !TAILQ_EMPTY(&self->queues[QUEUE_CHANGED]) ||
-           !TAILQ_EMPTY(&self->service.large_jobs.ended) ||
+           self->strand.inbox.count > 0 || self->strand.news ||
            !TAILQ_EMPTY(&stages[STAGES_SIGNALLING]) || !TAILQ_EMPTY(&stages[STAGES_STREAMING]);
 }
 
 void hub_run(hub *self, double deadline) {
-    time_source *now = self->service.now;
+    time_source *now = self->service->now;
     hub_keep_time(self);
     // Streams alternate with sessions, so that a crowd of either kind cannot starve the other.
     do {
+        job_inbox_collect(&self->strand.inbox, false);
         session *waiter = take_ready(self);
         if (waiter && session_run(waiter, fmin(now() + TURN_TIME, deadline)))
             hub_make_ready(waiter);
-        stage_set_stream(&self->service.stages);
-        job_slots_release_some(&self->service.large_jobs);
+        stages_stream(&self->strand);
         hub_flush(self);
+        read_news(self);
     } while (hub_has_work(self) && now() < deadline);
 }

@@ -1,4 +1,4 @@
-// All the sessions of one server, and the fair sharing of time between them and the streams.
+// The sessions of one strand, and the fair sharing of time between them and the streams.
 #ifndef SERVER_SESSION_HUB_H
 #define SERVER_SESSION_HUB_H
 
@@ -11,26 +11,35 @@ enum {
     LINE_COUNT = LINES_OF_LANES + 2 * LANE_COUNT,
 };
 
+/// What runs a hub. Both calls ask for hub_run() to be called soon, and must not call back.
+typedef struct hub_driver {
+    void (*wake)(void *owner);           ///< From the hub's own thread.
+    void (*wake_from_afar)(void *owner); ///< From any thread.
+    void *owner;
+} hub_driver;
+
 struct hub {
-    service service;               ///< First, so that each converts to the other.
-    struct script_folder *scripts; ///< NULL without --scripts.
+    strand strand; ///< First, so that each converts to the other.
+    service *service;
+    hub_driver driver;
     TAILQ_HEAD(, session) queues[QUEUE_COUNT];
     double time; ///< A recent reading of the clock, for what need not be exact.
     double next_slowed_check, next_heartbeat;
     TAILQ_HEAD(session_line, session) lines[LINE_COUNT]; ///< Of the sessions that have work.
     size_t ready_count, last_line;
-    /// Asks for hub_run() to be called soon. It must not call back into the hub.
-    void (*wake)(void *owner);
-    void *owner;
 };
 
-/// Copies `options`. Set `wake`, `owner` and the service's `epoch` and `unix_time` afterwards.
-scened_status hub_init(hub *self, const scened_server_options *options, time_source *now,
-                       job_runner workers, scened_error *error);
+void hub_init(hub *self, service *shared, hub_driver driver);
 
-/// Brings back the scene that is stored in `folder`, and keeps it there from now on. Only commits
-/// go to `writer`. Call it once `wake` and `epoch` are set.
-scened_status hub_open_store(hub *self, const char *folder, job_runner writer, scened_error *error);
+/// Gives it its part of the service's store. False if memory ran out.
+bool hub_open_keeper(hub *self);
+
+static inline void hub_wake(hub *self) {
+    self->driver.wake(self->driver.owner);
+}
+
+/// Whether it has no scene and no client, and will never have one again.
+bool hub_is_abandoned(hub *self);
 
 /// Starts a commit if one is due.
 void hub_save(hub *self);
@@ -38,19 +47,12 @@ void hub_save(hub *self);
 /// When the clock or the store next has something to do.
 double hub_deadline(const hub *self);
 
-/// Commits, answers the edits that waited for that, and tells every client that the server is
-/// stopping. It blocks for the disk. Links stay valid until their owner or the hub frees them.
-void hub_stop(hub *self);
-
-/// No job may be under way. Also safe on a zeroed hub, or after hub_init() has failed.
-void hub_free(hub *self);
-
 /// Gives sessions and streams their turns until `deadline`, but at least one each, and updates the
 /// transports after every turn.
 void hub_run(hub *self, double deadline);
 
-/// Acts on the times that have come: of tokens, of deadlines, and of sessions that were slowed.
-/// hub_run() does that too.
+/// Acts on its news, and on the times that have come: of deadlines, and of sessions that were
+/// slowed. hub_run() does that too.
 void hub_keep_time(hub *self);
 
 /// Updates the transports of the sessions that have changed.

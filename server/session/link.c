@@ -66,10 +66,10 @@ static bool has_large_job(const session *carried) {
 /// for a large job is done here. With the manual clock that includes waiting for its worker. With
 /// the real one, ticks are at stake, and such a job gets one step a call.
 static void run_commands(session *carried) {
-    service *shared = &carried->hub->service;
-    bool is_manual = stage_is_manual(carried->client.member.stage);
-    shared->workers.collect(shared->workers.owner, false);
-    job_slots_release_some(&shared->large_jobs);
+    service *shared = carried->hub->service;
+    job_inbox *inbox = &carried->hub->strand.inbox;
+    bool is_manual = service_is_manual(shared);
+    job_inbox_collect(inbox, false);
     hub_keep_time(carried->hub);
     for (;;) {
         if (hub_is_ready(carried)) {
@@ -79,8 +79,7 @@ static void run_commands(session *carried) {
             if (!is_manual && has_large_job(carried))
                 return;
         } else if (!is_manual || !has_large_job(carried) || carried->held.count > 0 ||
-                   !(job_slots_release_some(&shared->large_jobs) ||
-                     shared->workers.collect(shared->workers.owner, true))) {
+                   !job_await_any(inbox, &shared->workers)) {
             return;
         }
     }
@@ -88,19 +87,18 @@ static void run_commands(session *carried) {
 
 /// Does the loop's part in saving. With the manual clock it waits for the disk, and is then true.
 static bool save(session *carried) {
-    store *disk = carried->hub->service.store;
+    keeper *disk = carried->hub->strand.keeper;
     if (!disk)
         return false;
-    store_collect(disk);
     hub_save(carried->hub);
-    if (!stage_is_manual(carried->client.member.stage) || carried->held.count == 0)
+    if (!service_is_manual(carried->hub->service) || carried->held.count == 0)
         return false;
-    return store_wait(disk, carried->held.groups[0].awaited, NULL) != SCENED_CONFLICT;
+    return keeper_wait(disk, carried->held.groups[0].awaited, NULL) != SCENED_CONFLICT;
 }
 
 /// Does the session's work, and its stream's until there is something to read.
 static void produce(session *carried) {
-    signals_flush_all(&carried->hub->service);
+    signals_flush_all(&carried->hub->strand);
     for (;;) {
         do
             run_commands(carried);
@@ -123,7 +121,7 @@ const void *scened_link_read(scened_link *link, size_t *size) {
     if (outbox_seal(&carried->output) == 0 || carried->output.failed)
         return NULL;
     link->lent = outbox_take(&carried->output);
-    carried->hub->time = carried->hub->service.now();
+    carried->hub->time = carried->hub->service->now();
     session_on_sent(carried, link->lent.size);
     *size = link->lent.size;
     return link->lent.data;

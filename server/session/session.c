@@ -3,7 +3,8 @@
 //
 //   - the client leaves too much of its output unread;
 //   - the client is over its rate or a share, until session_retry() finds that it no longer is;
-//   - the command has become a job, or its reply must follow a frame.
+//   - the command has become a job, or its reply must follow a frame;
+//   - the client is on its way to a scene on another strand.
 //
 // A reply that must follow a commit is held back, but the next requests run meanwhile. The session
 // is also the sink of its client's stream, and takes a frame only when it has room for one.
@@ -73,7 +74,7 @@ static bool is_over_rate(const session *self, double now) {
 static void slow_down(session *self, bool *is_slowed, double now) {
     service *shared = self->client.service;
     bool is_too_fast = is_over_rate(self, now);
-    if (!*is_slowed && (is_too_fast || share_debt(self->client.share) >= DEBT_NO_FRAMES)) {
+    if (!*is_slowed && (is_too_fast || client_debt(&self->client) >= DEBT_NO_FRAMES)) {
         shared->counters.breaches[BREACH_COMMAND_RATE]++;
         if (!self->was_slowed)
             logger_write(&shared->log, SCENED_LOG_WARN,
@@ -100,7 +101,7 @@ static void free_held(session *self) {
 }
 
 static bool is_backed_up(const session *self) {
-    const client_share *own = self->client.share;
+    client_share *own = self->client.share;
     return self->output.size + held_size(self) >= COMMAND_MARK ||
            (own->standing != STANDING_TRUSTED && self->output.own_size > 0 &&
             !share_has_room(own, RESOURCE_BUFFERS));
@@ -114,6 +115,10 @@ static void count_framed(session *self) {
                           output->size > output->own_size ? output->size - output->own_size : 0);
 }
 
+static void show_progress(session *self, double now) {
+    atomic_store_explicit(&self->client.progress_at, now, memory_order_relaxed);
+}
+
 static void count_buffered(session *self) {
     count_framed(self);
     // A job holds the room for its whole reply, or a crowd would all begin theirs and none finish.
@@ -122,8 +127,9 @@ static void count_buffered(session *self) {
     size_t buffered = self->input.bytes.size + self->output.own_size + held_size(self) + reply +
                       self->call.scratch.size;
     if (self->client.buffered <= SMALL_MESSAGE || self->call.job)
-        self->client.progress_at = self->hub->time;
-    client_set_buffered(&self->client, self->output.failed ? 0 : buffered);
+        show_progress(self, self->hub->time);
+    client_set_buffered(&self->client,
+                        self->output.failed || self->client.cut_off_for ? 0 : buffered);
 }
 
 /// Drops the waiting commands and the stream. What is already queued is still sent.
@@ -143,7 +149,7 @@ static void wind_down(session *self) {
 /// Where a reply goes now: out, or behind the client's last edit if that is not yet on disk.
 static outbox *reply_queue(session *self) {
     ticket awaited = self->client.awaited;
-    if (!awaited || store_is_saved(self->hub->service.store, awaited))
+    if (!awaited || keeper_is_saved(self->hub->strand.keeper, awaited))
         return &self->output;
     hub_enqueue(self, QUEUE_HELD);
     // The first group's replies must not come to wait for a later commit.
@@ -160,22 +166,25 @@ static void send_reply(session *self) {
     outbox_add_reply(reply_queue(self), &self->call.reply);
 }
 
+/// An edit that may or may not last can be given neither answer.
+static void give_up_on_edits(session *self) {
+    logger_write(&self->hub->service->log, SCENED_LOG_WARN,
+                 "client %" PRIu64 " was cut off: its edits could not be saved", self->client.id);
+    free_held(self);
+    self->client.has_unsaved_edits = true;
+    wind_down(self);
+}
+
 void session_on_commit(session *self) {
-    service *shared = &self->hub->service;
-    while (self->held.count > 0 && store_is_saved(shared->store, self->held.groups[0].awaited)) {
+    const keeper *disk = self->hub->strand.keeper;
+    while (self->held.count > 0 && keeper_is_saved(disk, self->held.groups[0].awaited)) {
         outbox_add_all(&self->output, &self->held.groups[0].replies);
         self->held.groups[0] = self->held.groups[1];
         self->held.groups[1].replies = (outbox){0};
         self->held.count--;
     }
-    if (self->held.count > 0 && store_has_failed(shared->store, self->held.groups[0].awaited)) {
-        logger_write(&shared->log, SCENED_LOG_WARN,
-                     "client %" PRIu64 " was cut off: its edits could not be saved",
-                     self->client.id);
-        free_held(self);
-        self->has_unsaved_edits = true;
-        wind_down(self);
-    }
+    if (self->held.count > 0 && keeper_has_failed(disk, self->held.groups[0].awaited))
+        give_up_on_edits(self);
     if (self->held.count == 0) {
         hub_dequeue(self, QUEUE_HELD);
         self->client.member.needs_resume |= self->is_holding_frames;
@@ -189,8 +198,7 @@ void session_on_commit(session *self) {
 
 static bool is_over_budget(void *owner) {
     const session *self = owner;
-    return share_debt(self->client.share) >= DEBT_NO_FRAMES &&
-           !stage_is_manual(self->client.member.stage);
+    return client_debt(&self->client) >= DEBT_NO_FRAMES && !service_is_manual(self->client.service);
 }
 
 static bool is_writable(void *owner) {
@@ -211,8 +219,9 @@ static bool is_short_of_memory(void *owner) {
     return own->standing != STANDING_TRUSTED && !share_can_take(own, RESOURCE_FRAMES, FRAME_MARK);
 }
 
-static void charge_stream(void *owner, double seconds, double now) {
-    share_spend(((session *)owner)->client.share, seconds, now);
+static void charge_time(void *owner, double seconds, double now) {
+    session *self = owner;
+    share_spend(self->client.share, &self->hub->strand.time, seconds, now);
 }
 
 static void on_caught_up(void *owner) {
@@ -255,21 +264,21 @@ static const frame_sink session_sink = {
     .on_broken = break_off,
     .is_short_of_memory = is_short_of_memory,
     .on_caught_up = on_caught_up,
-    .charge = charge_stream,
+    .charge = charge_time,
     .is_over_budget = is_over_budget,
 };
 
 // ---- Opening and closing -----------------------------------------------------------------------
 
 static void set_deadline(session *self) {
-    const service *shared = &self->hub->service;
+    const service *shared = self->hub->service;
     self->deadline = shared->now() + shared->options.hello_timeout;
     hub_dequeue(self, QUEUE_TIMED);
     hub_enqueue(self, QUEUE_TIMED);
 }
 
 void session_on_deadline(session *self) {
-    service *shared = &self->hub->service;
+    service *shared = self->hub->service;
     // This is still the deadline for `hello`. Telling it why it is dismissed will set another.
     if (self->client.dismissal.reason && !self->is_closing)
         return;
@@ -294,7 +303,7 @@ void session_send_heartbeat(session *self) {
 
 scened_status session_open(hub *host, const transport *carrier, void *owner, session **opened,
                            scened_error *error) {
-    service *shared = &host->service;
+    service *shared = host->service;
     session *self = malloc(sizeof *self);
     if (!self)
         return FAIL_MEMORY(error);
@@ -307,7 +316,7 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
         .call = {.service = shared, .client = &self->client, .member = &self->client.member},
     };
     scened_status status =
-        client_open(&self->client, shared, &session_sink, &self->output.size, error);
+        client_open(&self->client, &host->strand, &session_sink, &self->output.size, error);
     if (status != SCENED_OK) {
         free(self);
         return status;
@@ -319,8 +328,28 @@ scened_status session_open(hub *host, const transport *carrier, void *owner, ses
     return SCENED_OK;
 }
 
+static void leave_hub(session *self) {
+    for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
+        hub_dequeue(self, queue);
+    hub_unready(self);
+}
+
+hub *session_depart(session *self) {
+    assert(session_wants_to_depart(self) && !self->call.job);
+    leave_hub(self);
+    client_depart(&self->client);
+    return self->hub = (hub *)self->client.strand;
+}
+
+void session_arrive(session *self) {
+    client_arrive(&self->client);
+    if (self->client.wants_heartbeat)
+        hub_enqueue(self, QUEUE_HEARTBEAT);
+    hub_make_ready(self);
+}
+
 void session_close(session *self) {
-    service *shared = &self->hub->service;
+    service *shared = self->hub->service;
     const char *cause = self->client.cut_off_for;
     if (self->output.failed)
         logger_write(&shared->log, cause ? SCENED_LOG_WARN : SCENED_LOG_ERROR,
@@ -331,16 +360,14 @@ void session_close(session *self) {
     outbox_free(&self->output);
     free_held(self);
     wind_down(self);
-    for (session_queue queue = 0; queue < QUEUE_COUNT; queue++)
-        hub_dequeue(self, queue);
-    hub_unready(self);
+    leave_hub(self);
     client_close(&self->client);
     free(self);
 }
 
 /// Ends the conversation with the call's error, because its input cannot be read any further.
 static void refuse_input(session *self) {
-    logger_write(&self->hub->service.log, SCENED_LOG_WARN, "client %" PRIu64 " was cut off: %s",
+    logger_write(&self->hub->service->log, SCENED_LOG_WARN, "client %" PRIu64 " was cut off: %s",
                  self->client.id, self->call.error.message);
     request_write_refusal(&self->call.reply, &self->call.error);
     send_reply(self);
@@ -355,7 +382,7 @@ bool session_wants_input(const session *self) {
     // A client that is being cut off may not get to reading why until its own write has finished.
     if (self->is_closing)
         return true;
-    if (self->is_slowed && share_debt(self->client.share) == DEBT_NO_COMMANDS)
+    if (self->is_slowed && client_debt(&self->client) == DEBT_NO_COMMANDS)
         return false;
     return !is_backed_up(self) &&
            (self->needs_input || line_reader_waiting(&self->input) < READ_AHEAD);
@@ -380,15 +407,16 @@ void session_judge_conduct(session *self) {
         line_reader_waiting(&self->input) <= self->unfinished)
         return;
     if (self->output.own_size > SMALL_MESSAGE || has_second_request(&self->input))
-        share_set_conduct(own, CONDUCT_ASKS_AHEAD);
+        share_set_conduct(own, &self->hub->strand.time, CONDUCT_ASKS_AHEAD);
     else
-        share_set_conduct(own, self->has_read_large_reply ? CONDUCT_READS : CONDUCT_UNKNOWN);
+        share_set_conduct(own, &self->hub->strand.time,
+                          self->has_read_large_reply ? CONDUCT_READS : CONDUCT_UNKNOWN);
 }
 
 void session_receive(session *self, const void *bytes, size_t size) {
     if (self->is_closing || size == 0)
         return;
-    self->hub->service.counters.bytes_received += size;
+    self->hub->service->counters.bytes_received += size;
     buffer_append(&self->input.bytes, bytes, size);
     if (self->input.bytes.failed) {
         wind_down(self);
@@ -433,9 +461,9 @@ void session_end_input(session *self) {
 }
 
 void session_on_sent(session *self, size_t size) {
-    self->hub->service.counters.bytes_sent += size;
+    self->hub->service->counters.bytes_sent += size;
     meter_add(&self->client.sent, size, self->hub->time);
-    self->client.progress_at = self->hub->time;
+    show_progress(self, self->hub->time);
     self->has_read_large_reply |=
         self->has_large_reply && self->output.own_size + held_size(self) == 0;
     count_buffered(self);
@@ -449,8 +477,8 @@ void session_on_sent(session *self, size_t size) {
 }
 
 void session_spend(session *self, double seconds, double now) {
-    share_spend(self->client.share, seconds, now);
-    if (share_debt(self->client.share) < DEBT_NO_COMMANDS)
+    charge_time(self, seconds, now);
+    if (client_debt(&self->client) < DEBT_NO_COMMANDS)
         return;
     self->is_slowed = true;
     hub_enqueue(self, QUEUE_SLOWED);
@@ -459,7 +487,7 @@ void session_spend(session *self, double seconds, double now) {
 // ---- Running -----------------------------------------------------------------------------------
 
 static void await_input(session *self) {
-    service *shared = &self->hub->service;
+    service *shared = self->hub->service;
     size_t waiting = line_reader_waiting(&self->input);
     self->needs_input = true;
     if (self->input.ended) {
@@ -500,7 +528,7 @@ static bool start_request(session *self) {
         await_input(self);
         return false;
     case LINE_TOO_LONG:
-        self->hub->service.counters.breaches[limit.counted_as]++;
+        self->hub->service->counters.breaches[limit.counted_as]++;
         scened_fail(&self->call.error, SCENED_LIMIT, "the request is longer than %s (%zu bytes)",
                     limit.name, limit.size);
         refuse_input(self);
@@ -510,17 +538,17 @@ static bool start_request(session *self) {
     }
     uintptr_t old_subscription = (uintptr_t)self->client.member.subscription;
     request_run(&self->call, line, size);
-    if (self->call.lacks) {
+    if (self->call.is_put_off) {
         line_reader_unread(&self->input,
                            self->input.binary_frames ? line - FRAME_PREFIX_SIZE : line);
-        self->is_slowed = true;
-        hub_enqueue(self, QUEUE_SLOWED);
+        if ((self->is_slowed = self->call.lacks))
+            hub_enqueue(self, QUEUE_SLOWED);
         return false;
     }
     if (self->client.wants_heartbeat)
         hub_enqueue(self, QUEUE_HEARTBEAT);
     if (size >= BYTES_PER_COMMAND && role_of(self) < SCENED_ROLE_EDITOR)
-        charge_commands(self, size / BYTES_PER_COMMAND, self->hub->service.now());
+        charge_commands(self, size / BYTES_PER_COMMAND, self->hub->service->now());
     self->is_holding_frames = reply_queue(self) != &self->output &&
                               self->client.member.subscription &&
                               (uintptr_t)self->client.member.subscription != old_subscription;
@@ -537,17 +565,19 @@ static void resume_stream(session *self) {
 }
 
 static bool may_run_command(session *self, double now) {
-    service *shared = &self->hub->service;
+    service *shared = self->hub->service;
     client_share *own = self->client.share;
     for (resource kind = 0; self->call.lacks >> kind; kind++) {
         if (self->call.lacks >> kind & 1 && !share_has_room(own, kind)) {
-            if (kind == RESOURCE_MESSAGES)
-                shared->has_waiting_sender = own->is_held_up = true;
+            if (kind == RESOURCE_MESSAGES) {
+                own->is_held_up = true;
+                messages_report_waiting_sender(shared);
+            }
             return false;
         }
     }
     bool may_be_guessing = !self->client.rights || self->client.has_failed_login;
-    return share_debt(own) < DEBT_NO_COMMANDS && !is_over_rate(self, now) &&
+    return client_debt(&self->client) < DEBT_NO_COMMANDS && !is_over_rate(self, now) &&
            !(may_be_guessing && logins_ready_at(shared, self->client.network) > now);
 }
 
@@ -573,61 +603,84 @@ void session_retry(session *self, double now) {
         hub_make_ready(self);
     }
     if (self->is_slowed && !self->is_backed_up)
-        self->client.progress_at = now; // It is the server that keeps its request waiting.
+        show_progress(self, now); // It is the server that keeps its request waiting.
     if (!self->has_slowed_frame && !self->is_slowed)
         hub_dequeue(self, QUEUE_SLOWED);
 }
 
 static void dismiss(session *self) {
-    logger_write(&self->hub->service.log, SCENED_LOG_DEBUG, "client %" PRIu64 " was dismissed: %s",
+    logger_write(&self->hub->service->log, SCENED_LOG_DEBUG, "client %" PRIu64 " was dismissed: %s",
                  self->client.id, self->client.dismissal.reason);
+    if (client_is_travelling(&self->client))
+        send_reply(self);
     events_tell_closing(&self->client);
     wind_down(self);
     set_deadline(self);
 }
 
+/// The reply to the command that sent it here has waited, so that the others see it by then.
+static bool finish_journey(session *self) {
+    if (self->client.destination.strand != self->client.strand)
+        return false;
+    bool has_entered = client_finish_journey(&self->client);
+    send_reply(self);
+    if (!has_entered)
+        client_tell_lost(&self->client);
+    return true;
+}
+
 /// Starts the next command, or goes on with its job. False if the turn is over for lack of work.
 static bool run_next(session *self) {
+    if (client_is_travelling(&self->client))
+        return finish_journey(self);
     if (!self->call.job && !start_request(self))
         return false;
     job_state state = self->call.job ? request_resume(&self->call) : JOB_DONE;
     if (self->call.job)
         return state == JOB_BUSY;
+    if (self->client.has_unsaved_edits)
+        give_up_on_edits(self);
+    if (client_is_travelling(&self->client) || self->is_closing)
+        return false;
     self->is_holding_reply = self->call.follows_frame && client_is_owed(&self->client);
     if (!self->is_holding_reply)
         send_reply(self);
     if (self->client.is_turned_away)
         wind_down(self);
     resume_stream(self);
-    signals_flush(self->client.member.stage);
     return true;
 }
 
 static bool run_requests(session *self, double deadline) {
-    service *shared = &self->hub->service;
+    client *sender = &self->client;
+    strand *here = sender->strand;
+    service *shared = self->hub->service;
     // Its subscription has ended with its scene, so the frame that the reply waits for never comes.
     if (self->is_holding_reply && !client_is_owed(&self->client))
         on_settled(self);
     resume_stream(self);
     double now = shared->now();
     do {
-        if (self->client.dismissal.reason && !self->is_closing)
+        if (sender->cut_off_for)
+            break_off(self);
+        if (sender->dismissal.reason && !self->is_closing)
             dismiss(self);
         if (self->is_closing || self->is_holding_reply || self->is_holding_frames ||
-            self->output.failed || (!self->call.job && must_wait(self, now)))
+            self->output.failed ||
+            (!self->call.job && !client_is_travelling(sender) && must_wait(self, now)))
             return false;
         double start = now;
-        uint64_t requests = shared->counters.requests;
+        size_t requests = self->call.request_count;
         bool had_job = self->call.job;
-        stage *host = stage_hold(self->client.member.stage); // The command may drop it.
-        host->is_in_command = true;
+        here->is_in_command = true;
         bool has_more = run_next(self);
-        host->is_in_command = false;
-        host->payer = NULL;
-        stage_release(host);
+        if (has_more && !self->call.job && client_is_inside(sender))
+            signals_flush(sender->member.stage);
+        here->is_in_command = false;
+        here->payer = NULL;
         now = shared->now();
-        share_spend(self->client.share, now - start, now);
-        if (had_job || shared->counters.requests != requests)
+        charge_time(self, now - start, now);
+        if (had_job || self->call.request_count != requests)
             charge_commands(self, self->call.command_count ? self->call.command_count : 1, now);
         self->call.command_count = 0;
         if (!has_more || self->call.job)
@@ -638,6 +691,10 @@ static bool run_requests(session *self, double deadline) {
 
 bool session_run(session *self, double deadline) {
     bool has_more = run_requests(self, deadline);
+    self->hub->service->counters.requests += self->call.request_count;
+    self->call.request_count = 0;
+    if (client_is_inside(&self->client))
+        stage_show(self->client.member.stage, service_is_manual(self->client.service));
     count_buffered(self);
     hub_enqueue(self, QUEUE_CHANGED);
     return has_more;

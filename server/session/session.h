@@ -10,7 +10,8 @@ typedef struct hub hub;
 
 /// What carries a session's bytes. Both calls may close the session.
 typedef struct transport {
-    /// There is output to send, or session_wants_input() or session_is_over() may have changed.
+    /// There is output to send, or session_wants_input(), session_is_over() or
+    /// session_wants_to_depart() may have changed.
     void (*update)(void *owner);
     /// The server is going away: close the session now.
     void (*abandon)(void *owner);
@@ -48,7 +49,6 @@ typedef struct session {
     bool has_large_reply, has_read_large_reply; ///< Ever.
     bool is_holding_reply;  ///< The call's reply is written, and waits for a frame.
     bool is_holding_frames; ///< The reply to `subscribe` is held, and nothing may overtake it.
-    bool has_unsaved_edits; ///< It is closing because their commit failed.
     bool needs_input;       ///< Its input holds no whole request.
     bool is_closing;        ///< It runs nothing more, and is over once its output is sent.
     bool has_refused_frame; ///< Its stream waits to hear that there is room again.
@@ -107,6 +107,17 @@ void session_on_sent(session *self, size_t size);
 
 /// Sends the replies whose commit has succeeded, or ends the session if one has failed.
 void session_on_commit(session *self);
+
+/// Whether it has entered a scene on another strand, and has nothing more to wait for on this one.
+/// Its transport then calls the next two: the first here, and the second on the hub that it gives.
+/// In between, nothing may use the session.
+static inline bool session_wants_to_depart(const session *self) {
+    const strand *wanted = self->client.destination.strand;
+    return wanted && wanted != self->client.strand && self->held.count == 0;
+}
+
+hub *session_depart(session *self);
+void session_arrive(session *self);
 
 /// Whether it has said all that it will.
 static inline bool session_is_done(const session *self) {

@@ -205,12 +205,12 @@ static bool capture_nodes(kept_scene *self, commit_scope scope) {
                     : capture_some(change, self->scene, self->taken);
 }
 
-bool kept_scene_capture(kept_scene *self, commit *changes, commit_scope scope) {
+bool kept_scene_capture(kept_scene *self, scene_changes *changes, commit_scope scope) {
     assert(!self->is_in_commit);
     if (!kept_scene_has_news(self, scope))
         return true;
     self->is_in_commit = true;
-    if (!ARRAY_PUSH(changes->scenes, &self->change))
+    if (!ARRAY_PUSH(*changes, &self->change))
         return false;
     if (self->scene)
         return capture_nodes(self, scope);

@@ -36,10 +36,13 @@ typedef struct token_change {
 
 typedef ARRAY(token_change) token_changes;
 
+/// They belong to the kept scenes.
+typedef ARRAY(const scene_change *) scene_changes;
+
 typedef struct commit {
     server_row server;
-    token_changes tokens;               ///< By hash, and then by serial.
-    ARRAY(const scene_change *) scenes; ///< They belong to the kept scenes.
+    token_changes tokens; ///< By hash, and then by serial.
+    scene_changes scenes;
 } commit;
 
 // ---- Kept scenes --------------------------------------------------------------------------------
@@ -100,7 +103,7 @@ bool kept_scene_has_news(const kept_scene *self, commit_scope scope);
 bool kept_scene_gather(kept_scene *self, commit_scope scope);
 
 /// Adds its news to a commit, if it has any. False if memory ran out.
-bool kept_scene_capture(kept_scene *self, commit *changes, commit_scope scope);
+bool kept_scene_capture(kept_scene *self, scene_changes *changes, commit_scope scope);
 
 /// Takes note of how a commit ended. True if that deleted the scene.
 bool kept_scene_settle(kept_scene *self, bool has_succeeded);

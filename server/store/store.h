@@ -1,11 +1,13 @@
-// Keeps scenes and tokens in a folder: decides when to commit, and knows what has reached the disk.
+// Keeps scenes and tokens in a folder.
 //
-// One commit is under way at a time, on another thread. Whatever changes meanwhile gathers as a bit
-// for each node, and becomes the next. So the slower the disk, the more edits share a commit.
+// The *store* is the one database, which all threads share. Each loop has a *keeper*, which decides
+// when to commit that loop's scenes and knows what of them has reached the disk. One thread writes,
+// and takes the commits of all the keepers that are waiting into one transaction.
 #ifndef SERVER_STORE_STORE_H
 #define SERVER_STORE_STORE_H
 
 #include "server/base/job.h"
+#include "server/base/logger.h"
 #include "server/base/timing.h"
 #include "server/store/backend.h"
 
@@ -16,88 +18,110 @@
 #define STORE_INTERVAL 0.5
 
 typedef struct store store;
+typedef struct keeper keeper;
 
-/// Names a commit. Later ones are higher, and include all that earlier ones failed to write.
+/// Names a commit of one keeper. Later ones are higher, and include all that earlier ones failed to
+/// write.
 typedef uint64_t ticket;
 
 /// What it points to must outlive the store.
 typedef struct store_options {
     const char *folder;
-    scened_scene *scene; ///< "main". It has only its root. The store logs through it.
-    job_runner workers;  ///< For the store alone, so that no other work delays a commit.
+    logger *log;
+    job_runner workers; ///< For the store alone. It runs one job at a time, in order.
     time_source *now;
     histogram *commit_time;
     // What is stored replaces these three. Otherwise they are stored as they are.
     char (*epoch)[17];
-    uint64_t *last_client_id;
+    _Atomic uint64_t *last_client_id;
     uint8_t (*secret)[SECRET_SIZE];
-    /// store_open() calls this for each stored scene but "main", oldest first. It gives a scene
-    /// with only its root, which stays the owner's.
-    scened_status (*make_scene)(void *owner, const char *name, scened_scene **made,
-                                scened_error *error);
+    /// store_open() calls this for each stored scene, oldest first. The first is "main", whose
+    /// serial is 0. It gives a scene with only its root, which stays the owner's, and its keeper.
+    scened_status (*make_scene)(void *owner, const char *name, uint64_t serial, scened_scene **made,
+                                keeper **kept_by, scened_error *error);
     /// And this for each stored token, whose texts last only for the call.
     scened_status (*take_token)(void *owner, const token_row *token, scened_error *error);
-    /// Called when a commit has succeeded or failed, and when the writer is free again.
-    void (*on_change)(void *owner);
     void *owner;
 } store_options;
 
-/// Restores the scenes, and blocks until that is done. A refusal leaves the files as they were, and
-/// scenes that are fit only to be destroyed. `error` is not NULL.
-scened_status store_open(const store_options *options, store **opened, scened_error *error);
+// ---- The store ---------------------------------------------------------------------------------
 
-/// Saves what is left, or logs that it cannot. The scenes must still be there. NULL is ignored.
+/// NULL if memory ran out. Give it its first keeper, and then open it.
+store *store_create(const store_options *options);
+
+// The next three are for when no other thread is using the store or a keeper, and they block.
+
+/// Restores the scenes. A refusal leaves the files as they were, and scenes that are fit only to be
+/// destroyed. `error` is not NULL.
+scened_status store_open(store *self, scened_error *error);
+
+/// Commits every scene as it stands. Not for a callback or a batch.
+scened_status store_save_all(store *self, scened_error *error);
+
+/// Saves what is left, or logs that it cannot, and destroys the keepers. The scenes must still be
+/// there. NULL is ignored.
 void store_close(store *self);
 
 /// Whether any node of "main" had been stored before the folder was opened.
 bool store_was_used(const store *self);
 
-/// A number that no other scene in this epoch has had, or 0 for "main".
-uint64_t store_scene_serial(const store *self, const scened_scene *scene);
-
-// The next four are like edits: they act at once, and the next commit stores them.
-
-/// Keeps another scene, with whatever nodes it has, under a name that no kept scene has.
-scened_status store_add_scene(store *self, const char *name, scened_scene *scene,
-                              scened_error *error);
-
-/// Deletes a scene other than "main". It may then be destroyed at once, and its name used again.
-void store_drop_scene(store *self, scened_scene *scene);
-
-/// Copies a token, in place of any with its hash. SCENED_LIMIT if too many wait for the disk.
+/// Copies a token, in place of any with its hash, for the next commit of any keeper. SCENED_LIMIT
+/// if too many wait for the disk.
 scened_status store_put_token(store *self, const token_row *token, scened_error *error);
 scened_status store_delete_token(store *self, const uint8_t hash[TOKEN_HASH_SIZE],
                                  scened_error *error);
 
-/// Asks for every edit so far to be committed soon.
-ticket store_request(store *self);
-
-/// The same, with what behaviors have moved as well.
-ticket store_request_all(store *self);
-
-/// Whether that commit, or a later one, is on disk.
-bool store_is_saved(const store *self, ticket wanted);
-
-/// Whether it was tried and failed, with none since having succeeded.
-bool store_has_failed(const store *self, ticket wanted);
-
-/// Gives SCENED_IO_ERROR from a failed commit until one succeeds.
-scened_status store_check(const store *self, scened_error *error);
+/// Gives SCENED_IO_ERROR from a failed commit until its keeper has had one succeed.
+scened_status store_check(store *self, scened_error *error);
 
 /// Refuses a client id that a restart could give out again.
 scened_status store_check_client(const store *self, uint64_t id, scened_error *error);
 
-/// When store_advance() next has something to do.
-double store_deadline(const store *self);
+// ---- Keepers -----------------------------------------------------------------------------------
+
+/// The other calls are for the loop of `home`. There `on_change` is called when a commit has
+/// succeeded or failed, and when the keeper is free again. NULL if memory ran out.
+keeper *keeper_create(store *disk, job_inbox *home, void (*on_change)(void *owner), void *owner);
+
+/// NULL is ignored.
+void keeper_destroy(keeper *self);
+
+/// Whether it has a scene, or something left to write.
+bool keeper_is_needed(const keeper *self);
+
+/// Keeps another scene, with whatever nodes it has, under a name that no open scene has. It gets a
+/// serial that no other scene in this epoch has had.
+scened_status keeper_add_scene(keeper *self, const char *name, scened_scene *scene,
+                               uint64_t *serial, scened_error *error);
+
+/// Deletes a scene other than "main". It may then be destroyed at once, and its name used again.
+void keeper_drop_scene(keeper *self, scened_scene *scene);
+
+/// Asks for every edit so far to be committed soon.
+ticket keeper_request(keeper *self);
+
+/// The same, with what behaviors have moved as well.
+ticket keeper_request_all(keeper *self);
+
+/// Like that, but it gives 0 if all is on disk already.
+ticket keeper_flush(keeper *self);
+
+/// Whether that commit, or a later one, is on disk.
+bool keeper_is_saved(const keeper *self, ticket wanted);
+
+/// Whether it was tried and failed, with none since having succeeded.
+bool keeper_has_failed(const keeper *self, ticket wanted);
+
+/// When keeper_advance() next has something to do.
+double keeper_deadline(const keeper *self);
 
 /// Starts a commit if one is due. It never blocks. Not for a callback.
-void store_advance(store *self, double now);
-
-/// Takes note of a commit that has ended, as a running loop does by itself.
-void store_collect(store *self);
+void keeper_advance(keeper *self, double now);
 
 /// Blocks until a commit that was asked for has succeeded or failed. Not for a callback or a batch.
-scened_status store_wait(store *self, ticket wanted, scened_error *error);
+scened_status keeper_wait(keeper *self, ticket wanted, scened_error *error);
+
+// ---- Backups -----------------------------------------------------------------------------------
 
 enum {
     MAX_BACKUP_NAME = 100,

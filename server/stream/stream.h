@@ -7,6 +7,8 @@
 
 #include "server/scene/fields.h"
 
+#include <stdatomic.h>
+
 enum {
     STREAM_MAX_WITHOUT = 256, ///< Groups in one subscriber's `without`.
 };
@@ -35,7 +37,7 @@ stream_options stream_default_options(void);
 
 /// Bytes on their way out. A frame is encoded once, and each connection that sends it holds it.
 typedef struct chunk {
-    size_t holders;
+    atomic_size_t holders; ///< A connection takes what it has yet to send to its next scene.
     size_t size;
     char data[];
 } chunk;
@@ -44,7 +46,7 @@ typedef struct chunk {
 static inline chunk *chunk_create(const void *bytes, size_t size) {
     chunk *created = malloc(sizeof *created + size);
     if (created) {
-        created->holders = 1;
+        atomic_init(&created->holders, 1);
         created->size = size;
         memcpy(created->data, bytes, size);
     }

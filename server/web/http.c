@@ -245,7 +245,7 @@ void response_refuse(exchange *self, http_code code, const char *format, ...) {
     FORMAT_ARGUMENTS(line, format);
     // A browser shows its user nothing of a refused WebSocket, so the log has to.
     bool is_notable = code == HTTP_FORBIDDEN || code == HTTP_SERVER_ERROR;
-    logger_write(&self->peer->site->hub->service.log,
+    logger_write(&self->peer->site->hub->service->log,
                  is_notable ? SCENED_LOG_WARN : SCENED_LOG_DEBUG,
                  "refused an HTTP request with %d: %s", code, line);
     response_begin(self, code);
@@ -278,6 +278,11 @@ bool response_offer_file(exchange *self, const char *media_type, size_t size, co
 }
 
 // ---- The connection ----------------------------------------------------------------------------
+
+void exchange_resume(job *ready) {
+    peer *reader = ((exchange *)ready->owner)->peer;
+    reader->carrier->update(reader->owner);
+}
 
 static void clear(exchange *current) {
     job_end(current->job);
@@ -332,14 +337,18 @@ static void start_closing(peer *self) {
     buffer_free(&self->unread);
 }
 
-static void advance(peer *self) {
-    if (self->output.failed || self->is_closing)
-        return;
-    exchange *current = self->state;
+static void step_job(exchange *current) {
     if (current->job && !job_is_waiting(current->job) && !current->step(current)) {
         job_end(current->job);
         current->job = NULL;
     }
+}
+
+static void advance(peer *self) {
+    if (self->output.failed || self->is_closing)
+        return;
+    exchange *current = self->state;
+    step_job(current);
     if (current->job || self->output.size > 0)
         return;
     if (current->upgrade) {
@@ -356,6 +365,7 @@ static void advance(peer *self) {
     }
     if (self->unread.size > 0)
         read_request(current);
+    step_job(current);
     if (!current->is_answered && self->has_input_ended)
         start_closing(self);
 }

@@ -72,6 +72,9 @@ struct exchange {
     void (*upgrade)(peer *); ///< Takes the connection over once the response is sent, or NULL.
 };
 
+/// As the `on_ready` of an exchange's job, whose owner is the exchange.
+void exchange_resume(job *ready);
+
 /// A response is response_begin(), any further headers, and one of the two ends.
 void response_begin(exchange *self, http_code code);
 

@@ -1,5 +1,6 @@
 // /metrics: the server's figures in Prometheus's text format. They are gathered afresh for each
-// request, and every name gets the prefix "scened_".
+// request, and every name gets the prefix "scened_". Those of a scene come from its summary, so a
+// scrape waits for no scene, unless it is for a client that audiences hide nodes from.
 #include "protocol/json_write.h"
 #include "server/web/http.h"
 
@@ -88,7 +89,7 @@ static void expose_histogram(buffer *out, const char *name, const char *help,
         end_sample(out, (double)count);
     }
     write_name(out, "", name, "_sum");
-    end_sample(out, durations->sum);
+    end_sample(out, (double)durations->nanoseconds / 1e9);
     write_name(out, "", name, "_count");
     end_sample(out, (double)count);
 }
@@ -127,38 +128,57 @@ static void write_clocks(buffer *out, const clock_totals *all) {
                  (double)all->dropped_ticks);
 }
 
-static void write_scenes(buffer *out, const stage_set *stages, uint64_t seen_by) {
-    size_t scenes = 0, nodes = 0;
+/// A scrape visits the scenes whose nodes have to be counted for its client.
+typedef struct scrape {
+    tour counting;
+    uint64_t seen_by;
+    _Atomic uint64_t nanoseconds; ///< Spent on the visits.
+} scrape;
+
+/// The visits are in the order of the stages, and `next` follows them.
+static size_t count_nodes(const scrape *asked, const stage *counted, size_t *next) {
+    const visit *visits = asked->counting.visits.items;
+    for (size_t i = *next; i < asked->counting.visits.count; i++) {
+        if (visits[i].serial == counted->serial) {
+            *next = i + 1;
+            return visits[i].answer;
+        }
+    }
+    // A scene that has got its first audience since has only its root to show.
+    return asked->seen_by != SCENED_SEES_ALL && counted->shown.has_audiences ? 1
+                                                                             : counted->shown.nodes;
+}
+
+static void write_scenes(buffer *out, service *shared, const scrape *asked) {
+    size_t scenes = 0, nodes = 0, subscribers = 0, lagging = 0, next = 0;
+    service_lock(shared);
     expose_family(out, "scene_nodes", "Nodes in a scene.");
-    STAGES_EACH (each, stages) {
-        size_t count = scened_node_count_seen_by(each->scene, seen_by);
+    STAGES_EACH (each, shared) {
+        if (each->strand == shared->lobby)
+            stage_show(each, true);
+        size_t count = count_nodes(asked, each, &next);
         expose_sample(out, "scene_nodes", "scene", each->name, (double)count);
         nodes += count;
+        subscribers += each->shown.subscribers;
+        lagging += each->shown.lagging;
         scenes++;
     }
     expose_family(out, "scene_clients", "Connections inside a scene.");
-    STAGES_EACH (each, stages)
-        expose_sample(out, "scene_clients", "scene", each->name, (double)each->member_count);
+    STAGES_EACH (each, shared)
+        expose_sample(out, "scene_clients", "scene", each->name, (double)each->shown.members);
     expose_family(out, "scene_busy_seconds_total", "Time that a scene's ticks and frames took.");
-    STAGES_EACH (each, stages)
-        expose_sample(out, "scene_busy_seconds_total", "scene", each->name, each->busy_time);
+    STAGES_EACH (each, shared)
+        expose_sample(out, "scene_busy_seconds_total", "scene", each->name, each->shown.busy_time);
+    service_unlock(shared);
     expose_value(out, "scenes", "Scenes that are open.", (double)scenes);
     expose_value(out, "nodes", "Nodes in all scenes.", (double)nodes);
-}
-
-static void write_clients(buffer *out, const service *shared) {
-    size_t subscribers = 0, lagging = 0;
-    CLIENTS_EACH (each, shared) {
-        subscribers += each->member.subscription != NULL;
-        lagging += each->member.subscription && subscriber_lag(each->member.subscription) > 0;
-    }
     expose_value(out, "clients", "Connections that count towards --max-clients.",
                  (double)shared->client_count);
     expose_value(out, "subscribers", "Clients with a subscription.", (double)subscribers);
     expose_value(out, "lagging_subscribers", "Subscribers that are owed an earlier tick's frame.",
                  (double)lagging);
     expose_value(out, "buffered_bytes", "Requests and replies that count towards --max-buffered.",
-                 (double)shared->shares.pools[RESOURCE_BUFFERS].used);
+                 (double)shares_used(&shared->shares, RESOURCE_BUFFERS));
 }
 
 static void write_counters(buffer *out, const counters *counts) {
@@ -198,29 +218,29 @@ static void write_port(buffer *out, const site *host) {
                  "When the certificate expires, in Unix time.", (double)host->tls.expiry);
 }
 
-void metrics_serve(exchange *self, const char *rest) {
-    (void)rest;
+static scened_status count_seen(visit *self, stage *host, scened_error *error) {
+    (void)error;
+    scrape *asked = (scrape *)self->tour;
+    double start = host->service->now();
+    self->answer = scened_node_count_seen_by(host->scene, asked->seen_by);
+    asked->nanoseconds += (uint64_t)((host->service->now() - start) * 1e9);
+    return SCENED_OK;
+}
+
+static bool answer(exchange *self) {
+    const scrape *asked = (scrape *)self->job;
     site *host = self->peer->site;
-    service *shared = &host->hub->service;
-    // To count what an audience lets them see takes a walk through a scene, so viewers and players
-    // together get the time of one client.
-    bool is_paced = self->seen_by != SCENED_SEES_ALL;
-    double start = shared->now();
-    shares_advance(&shared->shares, start);
-    if (is_paced && share_debt(&host->scrapes) == DEBT_NO_COMMANDS) {
-        response_put_off(self, 1, "viewers and players have asked for /metrics too often");
-        return;
-    }
+    service *shared = host->hub->service;
+    double start = shared->now() - (double)asked->nanoseconds / 1e9;
     buffer text = {0};
     write_process(&text);
-    write_clocks(&text, &shared->stages.totals);
-    write_scenes(&text, &shared->stages, self->seen_by);
-    write_clients(&text, shared);
+    write_clocks(&text, &shared->counters.clocks);
+    write_scenes(&text, shared, asked);
     write_counters(&text, &shared->counters);
     write_storage(&text, shared);
     write_port(&text, host);
-    if (is_paced)
-        share_spend(&host->scrapes, shared->now() - start, shared->now());
+    if (asked->seen_by != SCENED_SEES_ALL)
+        share_spend(&host->scrapes, &shared->lobby->time, shared->now() - start, shared->now());
     if (text.failed) {
         response_refuse(self, HTTP_SERVER_ERROR, "out of memory");
     } else {
@@ -230,4 +250,47 @@ void metrics_serve(exchange *self, const char *rest) {
             outbox_add_reply(&self->peer->output, &text);
     }
     buffer_free(&text);
+    return false;
+}
+
+static bool plan_visits(scrape *asked, service *shared) {
+    bool has_room = true;
+    service_lock(shared);
+    STAGES_EACH (each, shared) {
+        if (each->strand == shared->lobby)
+            stage_show(each, false);
+        if (each->shown.has_audiences)
+            has_room = has_room && tour_add(&asked->counting, each);
+    }
+    service_unlock(shared);
+    return has_room;
+}
+
+void metrics_serve(exchange *self, const char *rest) {
+    (void)rest;
+    site *host = self->peer->site;
+    service *shared = host->hub->service;
+    // To count what an audience lets them see takes a walk through a scene, so viewers and players
+    // together get the time of one client.
+    bool is_paced = self->seen_by != SCENED_SEES_ALL;
+    time_budget_advance(&shared->lobby->time, shared->now());
+    if (is_paced && share_debt(&host->scrapes, &shared->lobby->time) == DEBT_NO_COMMANDS) {
+        response_put_off(self, 1, "viewers and players have asked for /metrics too often");
+        return;
+    }
+    scrape *asked = malloc(sizeof *asked);
+    if (asked)
+        *asked = (scrape){.counting.base = {.owner = self,
+                                            .home = &shared->lobby->inbox,
+                                            .on_ready = exchange_resume,
+                                            .release = tour_release},
+                          .seen_by = self->seen_by};
+    if (!asked || (is_paced && !plan_visits(asked, shared))) {
+        job_end((job *)asked);
+        response_refuse(self, HTTP_SERVER_ERROR, "out of memory");
+        return;
+    }
+    self->job = &asked->counting.base;
+    self->step = answer;
+    tour_start(&asked->counting, count_seen);
 }

@@ -17,7 +17,7 @@
 
 void site_init(site *self, hub *sessions, bool is_loopback, int port) {
     *self = (site){.hub = sessions, .is_loopback = is_loopback, .port = port};
-    self->scrapes = share_of_own(&sessions->service.shares, STANDING_TOKEN);
+    self->scrapes = share_of_own(&sessions->service->shares, STANDING_TOKEN);
     TAILQ_INIT(&self->visitors);
 }
 
@@ -31,7 +31,7 @@ static void expire(peer *visitor) {
 }
 
 static void make_room(site *self) {
-    logger_write(&self->hub->service.log, SCENED_LOG_WARN,
+    logger_write(&self->hub->service->log, SCENED_LOG_WARN,
                  "closing the idlest HTTP connection: %d are open", MAX_VISITORS);
     while (self->visitor_count >= MAX_VISITORS) {
         peer *nearest = TAILQ_FIRST(&self->visitors);
@@ -51,7 +51,7 @@ void site_set_deadline(peer *visitor, double seconds) {
         TAILQ_INSERT_TAIL(&self->visitors, visitor, in_site);
         self->visitor_count++;
     }
-    visitor->deadline = self->hub->service.now() + seconds;
+    visitor->deadline = self->hub->service->now() + seconds;
 }
 
 void site_clear_deadline(peer *visitor) {
@@ -63,7 +63,7 @@ void site_clear_deadline(peer *visitor) {
 }
 
 void site_expire_visitors(site *self) {
-    double now = self->hub->service.now();
+    double now = self->hub->service->now();
     for (peer *each, *next = TAILQ_FIRST(&self->visitors); (each = next);) {
         next = TAILQ_NEXT(each, in_site);
         if (each->deadline <= now)
@@ -233,7 +233,7 @@ static scened_status open_session(peer *self, scened_error *error) {
 
 void peer_make_room(peer *self) {
     hub *sessions = self->site->hub;
-    if (!self->session && sessions->service.client_count >= sessions->service.options.max_clients)
+    if (!self->session && sessions->service->client_count >= sessions->service->options.max_clients)
         hub_evict_stranger(sessions, self->network);
 }
 
@@ -244,7 +244,7 @@ bool peer_start_session(peer *self, envelope *wrap) {
         site_clear_deadline(self);
         return true;
     }
-    logger_write(&sessions->service.log, SCENED_LOG_WARN, "refused a connection: %s",
+    logger_write(&sessions->service->log, SCENED_LOG_WARN, "refused a connection: %s",
                  error.message);
     buffer line = {0};
     request_write_refusal(&line, &error);

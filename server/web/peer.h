@@ -51,7 +51,8 @@ enum {
     STALL_SECONDS = 60,      ///< For a response that makes no progress.
 };
 
-/// What the peers of one port share.
+/// What the peers of one port share. It belongs to the lobby, which a peer leaves only with a
+/// session that has logged in.
 struct site {
     hub *hub;
     bool is_loopback; ///< Whether the port can be reached only from this machine.
@@ -62,10 +63,12 @@ struct site {
 
     // The port's owner keeps these up to date.
     uint64_t connections; ///< Ever accepted.
+    /// The seconds for which the busiest scene on another thread has run without a break. Or NULL.
+    double (*longest_turn)(site *self);
     struct {
         bool is_on;
         int64_t expiry; ///< Of the certificate, in Unix time.
-        uint64_t handshakes, failures;
+        _Atomic uint64_t handshakes, failures;
     } tls;
 };
 

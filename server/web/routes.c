@@ -12,6 +12,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <strings.h>
 #include <unistd.h>
@@ -110,7 +111,7 @@ static bool is_own_origin(const site *host, const char *origin, const char *auth
 /// request in, `*cors_origin` is set to its Origin.
 static scened_status check_origin(const site *host, const http_request *request,
                                   const char **cors_origin, scened_error *error) {
-    const scened_server_options *options = &host->hub->service.options;
+    const scened_server_options *options = &host->hub->service->options;
     // Browsers always send Host, and Origin wherever a page could read the answer.
     const char *authority = http_request_header(request, "Host");
     const char *origin = http_request_header(request, "Origin");
@@ -158,7 +159,7 @@ static bool ask_for_token(exchange *self, const char *line) {
 /// Sets the exchange's `seen_by` and `is_trusted`, or else writes the refusal and gives false.
 static bool check_token(exchange *self, readership wanted) {
     self->seen_by = SCENED_SEES_ALL;
-    service *shared = &self->peer->site->hub->service;
+    service *shared = self->peer->site->hub->service;
     scened_role guests = shared->options.guests;
     self->is_trusted = !service_is_guarded(shared) || guests >= SCENED_ROLE_EDITOR;
     bool is_for_guests = wanted == FOR_CLIENTS || guests == SCENED_ROLE_ADMIN;
@@ -180,13 +181,14 @@ static bool check_token(exchange *self, readership wanted) {
     if (logins_identify(shared, token, self->peer->network, &found, &error) != SCENED_OK)
         return ask_for_token(self, error.message);
 
-    if ((found.rights->is_guest && !is_for_guests) ||
-        (wanted == FOR_OPERATORS && found.rights->scenes)) {
+    grant rights = *found.rights;
+    free((void *)found.rights);
+    if ((rights.is_guest && !is_for_guests) || (wanted == FOR_OPERATORS && rights.scenes)) {
         response_refuse(self, HTTP_FORBIDDEN,
                         "this needs a token that is for every scene, and not a guest's");
         return false;
     }
-    self->is_trusted = found.rights->role >= SCENED_ROLE_EDITOR;
+    self->is_trusted = rights.role >= SCENED_ROLE_EDITOR;
     if (!self->is_trusted)
         self->seen_by = found.client;
     return true;
@@ -307,11 +309,6 @@ static bool release_download(job *base) {
     return true;
 }
 
-static void on_download_ready(job *base) {
-    peer *reader = ((exchange *)base->owner)->peer;
-    reader->carrier->update(reader->owner);
-}
-
 static http_code code_for(scened_status status) {
     switch (status) {
     case SCENED_NOT_FOUND:
@@ -343,7 +340,7 @@ static bool begin_response(download *self) {
 
 static bool send_next_block(exchange *owner) {
     download *self = (download *)owner->job;
-    service *shared = &owner->peer->site->hub->service;
+    service *shared = owner->peer->site->hub->service;
     if (!self->has_begun && !begin_response(self))
         return false;
     if (self->base.status != SCENED_OK) {
@@ -388,9 +385,11 @@ static void serve_asset(exchange *self, const char *rest) {
         response_refuse(self, HTTP_SERVER_ERROR, "out of memory");
         return;
     }
-    service *shared = &self->peer->site->hub->service;
-    started->base =
-        (job){.owner = self, .on_ready = on_download_ready, .release = release_download};
+    service *shared = self->peer->site->hub->service;
+    started->base = (job){.owner = self,
+                          .home = &shared->lobby->inbox,
+                          .on_ready = exchange_resume,
+                          .release = release_download};
     started->folder = shared->assets;
     started->is_trusted = self->is_trusted;
     started->file.descriptor = -1;
@@ -402,6 +401,8 @@ static void serve_asset(exchange *self, const char *rest) {
 
 // ---- The routes --------------------------------------------------------------------------------
 
+#define HUNG_SECONDS 10.0
+
 typedef struct route {
     const char *path;    ///< One that ends in a slash also takes all that is below it.
     const char *methods; ///< As the header Allow lists them.
@@ -409,13 +410,23 @@ typedef struct route {
     route_handler *serve;
 } route;
 
+/// No command may take this long, so a scene that does is stuck.
+static bool has_hung_scene(site *host) {
+    double most = fmax(HUNG_SECONDS, 2 * host->hub->service->options.max_batch_time);
+    return host->longest_turn && host->longest_turn(host) > most;
+}
+
 static void serve_health(exchange *self, const char *rest) {
     (void)rest;
-    const store *disk = self->peer->site->hub->service.store;
-    bool is_well = !disk || store_check(disk, NULL) == SCENED_OK;
-    response_begin(self, is_well ? HTTP_OK : HTTP_UNAVAILABLE);
+    store *disk = self->peer->site->hub->service->store;
+    const char *fault = NULL;
+    if (disk && store_check(disk, NULL) != SCENED_OK)
+        fault = "edits cannot be saved: the log says why";
+    else if (has_hung_scene(self->peer->site))
+        fault = "a scene hangs";
+    response_begin(self, fault ? HTTP_UNAVAILABLE : HTTP_OK);
     response_header(self, "Cache-Control", "no-store");
-    response_end_with_line(self, is_well ? "ok" : "edits cannot be saved: the log says why");
+    response_end_with_line(self, fault ? fault : "ok");
 }
 
 /// The first whose path fits is taken.

@@ -67,7 +67,7 @@ static void send_close(websocket *self, uint16_t code) {
 
 static uint16_t close_code(const session *carried) {
     const char *reason = carried->client.dismissal.reason;
-    if (carried->has_unsaved_edits)
+    if (carried->client.has_unsaved_edits)
         return WSLAY_CODE_INTERNAL_SERVER_ERROR;
     if (reason)
         return strcmp(reason, REASON_STOPPING) == 0 ? WSLAY_CODE_GOING_AWAY

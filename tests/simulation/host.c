@@ -2,7 +2,7 @@
 
 #include "server/scene/scene.h"
 #include "server/service/login.h"
-#include "server/session/hub.h"
+#include "server/session/lobby.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static hub server;
+static lobby server;
 static char folder[256];
 static uint64_t starts;
 static bool is_disk_broken;
@@ -42,14 +42,13 @@ static void start_job(void *owner, job *wanted) {
     TAILQ_INSERT_TAIL(&jobs, wanted, link);
 }
 
-static bool collect_job(void *owner, bool should_wait) {
+static void run_job(void *owner) {
     job *first = TAILQ_FIRST(&jobs);
-    if (!first || !should_wait)
-        return first;
+    if (!first)
+        return;
     TAILQ_REMOVE(&jobs, first, link);
     job_run(first);
-    job_finish(first);
-    return true;
+    job_return(first);
 }
 
 static void hear_log(void *user_data, scened_log_level level, const char *message) {
@@ -127,22 +126,23 @@ static void start(void) {
     options.log = hear_log;
 
     scened_error error;
-    job_runner runner = {start_job, collect_job, NULL};
-    CHECK(hub_init(&server, &options, now, runner, &error) == SCENED_OK, "%s", error.message);
-    server.wake = ignore_wake;
-    server.service.unix_time = unix_time;
-    (void)snprintf(server.service.epoch, sizeof server.service.epoch, "%016" PRIx64, ++starts);
-    CHECK(!options.data || hub_open_store(&server, options.data, runner, &error) == SCENED_OK, "%s",
-          error.message);
-    CHECK(logins_load_tokens(&server.service, &error) == SCENED_OK, "%s", error.message);
+    job_runner runner = {start_job, run_job, NULL};
+    lobby_setup driving = {.now = now,
+                           .unix_time = unix_time,
+                           .epoch = ++starts,
+                           .workers = runner,
+                           .writer = runner,
+                           .driver = {ignore_wake, ignore_wake, NULL}};
+    CHECK(lobby_init(&server, &options, &driving, &error) == SCENED_OK, "%s", error.message);
     host_turn();
     host_turn();
 }
 
 static void stop(void) {
-    while (collect_job(NULL, true))
-        continue;
-    hub_free(&server);
+    lobby_abandon_sessions(&server);
+    while (!TAILQ_EMPTY(&jobs) || job_inbox_collect(&server.hub.strand.inbox, false))
+        run_job(NULL);
+    lobby_free(&server);
 }
 
 void host_begin(void) {
@@ -184,9 +184,9 @@ void host_restart(bool has_crashed, void (*close_links)(void)) {
 // ---- Running -----------------------------------------------------------------------------------
 
 void host_turn(void) {
-    collect_job(NULL, true);
-    hub_run(&server, model.now);
-    hub_save(&server);
+    run_job(NULL);
+    hub_run(&server.hub, model.now);
+    hub_save(&server.hub);
 }
 
 bool host_is_mid_command(void) {
@@ -221,13 +221,13 @@ bool host_cannot_save(void) {
 scened_link *host_connect(uint64_t *client) {
     scened_link *link;
     scened_error error;
-    CHECK(link_open(&server, &link, &error) == SCENED_OK, "%s", error.message);
+    CHECK(link_open(&server.hub, &link, &error) == SCENED_OK, "%s", error.message);
     *client = server.service.last_client_id;
     return link;
 }
 
 scened_scene *host_scene(const char *name) {
-    const stage *found = stage_set_find(&server.service.stages, name);
+    const stage *found = stage_find(&server.service, name);
     return found ? found->scene : NULL;
 }
 
@@ -236,6 +236,6 @@ size_t host_room_taken(const char *name) {
 }
 
 void host_check_baselines(const char *name) {
-    const stage *found = stage_set_find(&server.service.stages, name);
+    const stage *found = stage_find(&server.service, name);
     stream_check(found->frames);
 }

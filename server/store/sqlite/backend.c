@@ -29,6 +29,7 @@ typedef enum statement_name {
     DELETE_NODE,
     DELETE_PART,
     DELETE_OBJECT,
+    FIND_NAMESAKE,
     FOLD_PATCH,
     BEGIN_COMMIT,
     STATEMENTS,
@@ -62,6 +63,7 @@ static const char *const statement_texts[STATEMENTS] = {
     [DELETE_NODE] = "DELETE FROM nodes WHERE scene = ? AND id = ?",
     [DELETE_PART] = "DELETE FROM heap WHERE scene = ? AND object = ? AND part = ?",
     [DELETE_OBJECT] = "DELETE FROM heap WHERE scene = ? AND object = ?",
+    [FIND_NAMESAKE] = "SELECT scene FROM scenes WHERE name = ?",
     // A row that the disk has damaged is passed over, since a new checksum would vouch for it.
     [FOLD_PATCH] = "UPDATE nodes SET stamp = ?3, revision = ?4, pose = ?7, "
                    "props = " NEW_PROPS ", checksum = row_checksum('nodes', scene, id, ?3, ?4, "
@@ -213,13 +215,28 @@ static scened_status put_heap(backend *self, const scene_change *change, scened_
     return SCENED_OK;
 }
 
+static scened_status delete_scene(backend *self, uint64_t key, scened_error *error) {
+    TRY(sql_run_with(self->db, "DELETE FROM nodes WHERE scene = ?", key, error));
+    TRY(sql_run_with(self->db, "DELETE FROM heap WHERE scene = ?", key, error));
+    return sql_run_with(self->db, "DELETE FROM scenes WHERE scene = ?", key, error);
+}
+
+/// An older scene of the same name has been dropped, though its keeper may not have said so yet.
+static scened_status delete_namesake(backend *self, const scene_row *row, scened_error *error) {
+    sqlite3_stmt *find = self->statements[FIND_NAMESAKE];
+    sqlite3_bind_text(find, 1, row->name, -1, SQLITE_STATIC);
+    uint64_t key = sqlite3_step(find) == SQLITE_ROW ? (uint64_t)sqlite3_column_int64(find, 0) : 0;
+    if (sqlite3_reset(find) != SQLITE_OK)
+        return FAIL(error, SCENED_IO_ERROR, "%s", sqlite3_errmsg(self->db));
+    return key && key < row->key ? delete_scene(self, key, error) : SCENED_OK;
+}
+
 static scened_status put_scene(backend *self, const scene_change *change, scened_error *error) {
-    uint64_t key = change->row.key;
-    if (change->fate != SCENE_CHANGED)
-        TRY(sql_run_with(self->db, "DELETE FROM nodes WHERE scene = ?", key, error));
-    if (change->fate == SCENE_DROPPED) {
-        TRY(sql_run_with(self->db, "DELETE FROM heap WHERE scene = ?", key, error));
-        return sql_run_with(self->db, "DELETE FROM scenes WHERE scene = ?", key, error);
+    if (change->fate == SCENE_DROPPED)
+        return delete_scene(self, change->row.key, error);
+    if (change->fate == SCENE_WHOLE) {
+        TRY(delete_namesake(self, &change->row, error));
+        TRY(sql_run_with(self->db, "DELETE FROM nodes WHERE scene = ?", change->row.key, error));
     }
     TRY(put(self, TABLE_SCENES, &change->row, error));
     TRY(put_nodes(self, change, error));

@@ -66,7 +66,8 @@ export class Daemon extends Program {
 /** Starts scened on a free port. Its clock is manual unless `flags` has `--clock`. */
 export function startDaemon(t, flags = []) {
   const clock = flags.includes('--clock') ? [] : ['--clock', 'manual'];
-  return Daemon.start(t, 'scened', ['--listen', '127.0.0.1:0', ...clock, ...flags]);
+  const threads = ['--threads', process.env.SCENED_THREADS ?? 4];
+  return Daemon.start(t, 'scened', ['--listen', '127.0.0.1:0', ...threads, ...clock, ...flags]);
 }
 
 /** Starts scened and connects one client. */

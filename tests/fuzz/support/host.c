@@ -1,7 +1,7 @@
 #include "tests/fuzz/support/host.h"
 
 #include "protocol/json_read.h"
-#include "server/service/login.h"
+#include "server/session/lobby.h"
 #include "server/web/peer.h"
 
 #include <fcntl.h>
@@ -16,7 +16,7 @@ enum {
 #define CLOCK_STEP 0.0001
 #define WORK_TIME 0.3
 
-static hub sessions;
+static lobby server;
 static site web;
 static caller callers[MAX_CALLERS];
 static size_t caller_count;
@@ -83,21 +83,20 @@ static void start_job(void *owner, job *wanted) {
     TAILQ_INSERT_TAIL(&jobs, wanted, link);
 }
 
-static bool collect_job(void *owner, bool should_wait) {
-    (void)owner, (void)should_wait;
+static bool run_job(void) {
     job *first = TAILQ_FIRST(&jobs);
     if (!first)
         return false;
     TAILQ_REMOVE(&jobs, first, link);
     job_run(first);
-    job_finish(first);
+    job_return(first);
     return true;
 }
 
 static void work(void) {
-    while (work_left > 0 && (collect_job(NULL, false) || hub_has_work(&sessions))) {
+    while (work_left > 0 && (run_job() || hub_has_work(&server.hub))) {
         double start = now;
-        hub_run(&sessions, now + work_left);
+        hub_run(&server.hub, now + work_left);
         work_left -= now - start;
     }
 }
@@ -215,19 +214,18 @@ void host_open(bool is_guarded) {
     now = 1;
     work_left = WORK_TIME;
     scened_error error;
-    job_runner runner = {start_job, collect_job, NULL};
-    REQUIRE(hub_init(&sessions, &options, read_clock, runner, &error) == SCENED_OK, "%s",
-            error.message);
-    sessions.wake = ignore_wake;
-    sessions.service.unix_time = read_clock;
-    REQUIRE(logins_load_tokens(&sessions.service, &error) == SCENED_OK, "%s", error.message);
-    site_init(&web, &sessions, true, 7470);
+    lobby_setup setup = {.now = read_clock,
+                         .unix_time = read_clock,
+                         .workers = {.start = start_job},
+                         .driver = {ignore_wake, ignore_wake, NULL}};
+    REQUIRE(lobby_init(&server, &options, &setup, &error) == SCENED_OK, "%s", error.message);
+    site_init(&web, &server.hub, true, 7470);
 }
 
 void host_pass(double seconds) {
     now += seconds;
     site_expire_visitors(&web);
-    hub_keep_time(&sessions);
+    hub_keep_time(&server.hub);
     work();
 }
 
@@ -240,11 +238,11 @@ void host_close(void) {
         buffer_free(&last->reply);
         scened_replica_destroy(last->replica);
     }
-    while (collect_job(NULL, false))
+    while (run_job() || job_inbox_collect(&server.hub.strand.inbox, false))
         continue;
-    REQUIRE(web.visitor_count == 0 && sessions.service.client_count == 0, "a caller is left over");
-    const pool *pools = sessions.service.shares.pools;
+    REQUIRE(web.visitor_count == 0 && server.service.client_count == 0, "a caller is left over");
+    const pool *pools = server.service.shares.pools;
     size_t buffered = pools[RESOURCE_BUFFERS].used + pools[RESOURCE_FRAMES].used;
     REQUIRE(buffered == 0, "%zu bytes still count as buffered", buffered);
-    hub_free(&sessions);
+    lobby_free(&server);
 }

@@ -14,8 +14,8 @@ static void open_to_guests(uint32_t max_clients) {
     options.guests = SCENED_ROLE_PLAYER;
     options.max_clients = max_clients;
     reopen_server(options);
-    server->hub.service.now = read_clock;
-    site_init(&web, &server->hub, false, 7470);
+    server->lobby.service.now = read_clock;
+    site_init(&web, &server->lobby.hub, false, 7470);
 }
 
 static void one_address_has_256_guests_at_a_time(void **state) {

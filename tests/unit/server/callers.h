@@ -50,7 +50,7 @@ static inline void update(void *owner) {
 static inline void say_bytes(caller *self, const char *bytes, size_t size) {
     peer_receive(&self->peer, bytes, size);
     update(self);
-    hub_run(&server->hub, now + 1);
+    hub_run(&server->lobby.hub, now + 1);
 }
 
 static inline void say(caller *self, const char *text) {
@@ -84,8 +84,8 @@ static inline int open_site(void **state) {
     options.log_level = SCENED_LOG_OFF;
     reopen_server(options);
     now = 100;
-    server->hub.service.now = read_clock;
-    site_init(&web, &server->hub, true, 7470);
+    server->lobby.service.now = read_clock;
+    site_init(&web, &server->lobby.hub, true, 7470);
     return 0;
 }
 

@@ -10,6 +10,7 @@ typedef struct sample {
 } sample;
 
 static job_slots slots;
+static job_inbox home;
 static job *offloaded;
 static int works, readies, releases, wakes;
 
@@ -38,14 +39,15 @@ static void wake(void *owner) {
 static job *start_large(int slices) {
     sample *made = malloc(sizeof *made);
     assert_non_null(made);
-    *made = (sample){{.on_ready = on_ready, .release = release}, slices};
+    *made = (sample){{.home = &home, .on_ready = on_ready, .release = release}, slices};
     job_request_slot(&made->base, &slots);
     return &made->base;
 }
 
 static int reset(void **state) {
     works = readies = releases = wakes = 0;
-    job_slots_init(&slots, wake, NULL);
+    job_slots_init(&slots);
+    job_inbox_init(&home, wake, NULL);
     return 0;
 }
 
@@ -55,7 +57,8 @@ static void one_that_is_ended_on_a_worker_lasts_until_it_is_back(void **state) {
     job_end(doomed);
     assert_int_equal(releases, 0);
     job_run(offloaded);
-    job_finish(offloaded);
+    job_return(offloaded);
+    assert_true(job_inbox_collect(&home, false));
     assert_int_equal(works + readies, 0);
     assert_int_equal(releases, 1);
     assert_int_equal(slots.taken, 0);
@@ -70,14 +73,15 @@ static void a_slot_passes_on_once_all_is_freed_and_the_loop_is_woken_for_that(vo
     job_end(running[0]);
     assert_true(job_is_waiting(next));
     assert_int_equal(wakes, 1);
-    assert_true(job_slots_release_some(&slots));
+    while (job_inbox_collect(&home, false))
+        continue;
     assert_false(job_is_waiting(next));
     assert_int_equal(readies, 1);
 
     job_end(next);
     for (size_t i = 1; i < JOB_SLOT_COUNT; i++)
         job_end(running[i]);
-    while (job_slots_release_some(&slots))
+    while (job_inbox_collect(&home, false))
         continue;
     assert_int_equal(slots.taken, 0);
 }

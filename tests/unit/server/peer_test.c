@@ -47,7 +47,7 @@ static void clients_may_be_silent_for_as_long_as_they_like(void **state) {
     pass(1e6);
     for (size_t i = 0; i < COUNT_OF(clients); i++)
         assert_true(clients[i]->is_open);
-    assert_int_equal(server->hub.service.client_count, COUNT_OF(clients));
+    assert_int_equal(server->lobby.service.client_count, COUNT_OF(clients));
 }
 
 static void the_idlest_connection_makes_way_for_a_new_one(void **state) {

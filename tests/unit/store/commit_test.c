@@ -9,21 +9,21 @@ static void add_plain_nodes(size_t count) {
 
 static void edits_during_a_commit_share_the_next(void **state) {
     start();
-    store_advance(kept, 0);
+    keeper_advance(kept, 0);
     assert_null(unfinished);
     build(ROOT, "a");
-    ticket first = store_request(kept);
-    store_advance(kept, 0);
+    ticket first = keeper_request(kept);
+    keeper_advance(kept, 0);
     char *in_first = portrait();
     assert_ok(scened_set_name(scene, NODE(a), "renamed while it was being written"));
-    ticket second = store_request(kept);
+    ticket second = keeper_request(kept);
     build(ROOT, "b");
-    assert_int_equal(store_request(kept), second);
-    store_advance(kept, 0);
-    assert_false(store_is_saved(kept, first));
+    assert_int_equal(keeper_request(kept), second);
+    keeper_advance(kept, 0);
+    assert_false(keeper_is_saved(kept, first));
     finish_job();
-    assert_true(store_is_saved(kept, first));
-    assert_false(store_is_saved(kept, second) || store_has_failed(kept, second));
+    assert_true(keeper_is_saved(kept, first));
+    assert_false(keeper_is_saved(kept, second) || keeper_has_failed(kept, second));
     assert_false(disk.has_unsynced_log);
     crash();
     start();
@@ -34,16 +34,16 @@ static void motion_waits_for_the_interval_and_a_still_scene_writes_nothing(void 
     start();
     build(ROOT, "ab");
     assert_ok(scened_attach_behavior(scene, NODE(a), "move", "{\"velocity\":[4,0,0]}"));
-    store_advance(kept, 10);
+    keeper_advance(kept, 10);
     finish_job();
     tick();
     assert_ok(scened_set_name(scene, NODE(b), "edited"));
     commit_edits();
     assert_int_equal(query("SELECT count(*) FROM patches"), 0);
-    assert_near(store_deadline(kept), 10 + STORE_INTERVAL, 0);
-    store_advance(kept, 10 + STORE_INTERVAL);
+    assert_near(keeper_deadline(kept), 10 + STORE_INTERVAL, 0);
+    keeper_advance(kept, 10 + STORE_INTERVAL);
     finish_job();
-    store_advance(kept, 20);
+    keeper_advance(kept, 20);
     assert_null(unfinished);
     assert_survives(crash);
     tick();
@@ -56,7 +56,7 @@ static void an_open_batch_is_never_stored(void **state) {
     assert_ok(scened_begin_batch(scene));
     build(ROOT, "a");
     assert_status(try_commit(), SCENED_CONFLICT);
-    store_advance(kept, 0);
+    keeper_advance(kept, 0);
     assert_null(unfinished);
     stop();
     start();
@@ -106,7 +106,7 @@ static void the_log_is_moved_after_a_commit_and_stays_short(void **state) {
     for (int round = 0; round < 40; round++) {
         assert_ok(scened_set_prop(scene, add(ROOT, NULL), "text", large));
         commit_edits();
-        tidyings += run_job(NULL, true);
+        tidyings += try_job();
     }
     free(large);
     assert_in_range(tidyings, 5, 10);
@@ -160,7 +160,7 @@ static void edits_go_on_between_the_slices_of_a_fold(void **state) {
                 assert_ok(scened_set_position(scene, node, VEC(round, node, 1)));
             commit_edits();
         }
-        run_job(NULL, true);
+        try_job();
         assert_int_equal(query("SELECT count(*) FROM patches"), 27);
         for (scened_id node = 2; node < 7002; node++)
             assert_ok(scened_set_position(scene, node, VEC(-1, node, 1)));
@@ -197,17 +197,17 @@ static void fail_each_call(int failure, const char *cause, bool crashes) {
         edit_widely();
         char *after = portrait();
         disk_fail_after(calls_left, failure);
-        ticket wanted = store_request(kept);
-        scened_status status = store_wait(kept, wanted, &refusal);
+        ticket wanted = keeper_request(kept);
+        scened_status status = keeper_wait(kept, wanted, &refusal);
         assert_status(status, disk.has_failed ? SCENED_IO_ERROR : SCENED_OK);
-        assert_int_equal(store_has_failed(kept, wanted), disk.has_failed);
-        assert_status(store_check(kept, NULL), status);
+        assert_int_equal(keeper_has_failed(kept, wanted), disk.has_failed);
+        assert_status(store_check(opened, NULL), status);
         if (calls_left == 0)
             assert_contains(refusal.message, cause);
         if (!crashes) {
             disk_mend();
             commit_edits();
-            assert_true(store_is_saved(kept, wanted));
+            assert_true(keeper_is_saved(kept, wanted));
         }
         crash();
         start();
@@ -232,16 +232,16 @@ static void a_failing_disk_is_tried_at_intervals_and_logged_once(void **state) {
     disk_fail_after(0, SQLITE_FULL);
     build(ROOT, "a");
     for (int second = 0; second < 3; second++) {
-        store_advance(kept, second);
+        keeper_advance(kept, second);
         finish_job();
-        store_request(kept);
-        store_advance(kept, second + STORE_INTERVAL / 2);
+        keeper_request(kept);
+        keeper_advance(kept, second + STORE_INTERVAL / 2);
         assert_null(unfinished);
     }
     disk_mend();
-    store_advance(kept, 3);
+    keeper_advance(kept, 3);
     finish_job();
-    assert_ok(store_check(kept, NULL));
+    assert_ok(store_check(opened, NULL));
     assert_string_equal(
         buffer_text(&logged),
         "cannot save the scene, and edits are refused until that works again: "

@@ -16,9 +16,11 @@
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, make_folder, remove_folder)
 
 static char folder[64];
-static store *kept;
+static store *opened;
+static keeper *kept;
+static job_inbox inbox;
 static char epoch[17];
-static uint64_t last_client_id;
+static _Atomic uint64_t last_client_id;
 static scened_error refusal;
 static job *unfinished;
 static uint8_t secret[SECRET_SIZE];
@@ -28,31 +30,52 @@ static inline void start_job(void *owner, job *wanted) {
     unfinished = wanted;
 }
 
-static inline bool run_job(void *owner, bool should_wait) {
+static inline void run_job(void *owner) {
     job *next = unfinished;
+    assert_non_null(next);
     unfinished = NULL;
-    if (next) {
-        job_run(next);
-        job_finish(next);
-    }
-    return next;
+    job_run(next);
+    job_return(next);
 }
 
 static inline void finish_job(void) {
-    assert_true(run_job(NULL, true));
+    run_job(NULL);
+    job_inbox_collect(&inbox, false);
+}
+
+/// False if no job was under way.
+static inline bool try_job(void) {
+    if (!unfinished)
+        return false;
+    finish_job();
+    return true;
+}
+
+static inline void ignore(void *owner) {
 }
 
 static inline double time_zero(void) {
     return 0;
 }
 
-static inline scened_status refuse_scene(void *owner, const char *name, scened_scene **made,
-                                         scened_error *error) {
-    return FAIL(error, SCENED_CONFLICT, "this server holds only one scene");
+/// Gives a stored scene other than the main one, if the test expects any.
+static scened_scene *(*make_other)(const char *name);
+
+static inline scened_status give_scene(void *owner, const char *name, uint64_t serial,
+                                       scened_scene **made, keeper **kept_by, scened_error *error) {
+    if (serial > 0 && !make_other)
+        return FAIL(error, SCENED_CONFLICT, "this server holds only one scene");
+    *made = serial > 0 ? make_other(name) : scene;
+    *kept_by = kept;
+    return SCENED_OK;
+}
+
+static inline void log_to_scene(void *owner, scened_log_level level, const char *message) {
+    scene_log(scene, level, "%s", message);
 }
 
 /// What a test may add to the options.
-static store_options extras = {.make_scene = refuse_scene};
+static store_options extras;
 
 /// Opens the store for the present scene.
 static inline scened_status try_open(void) {
@@ -61,14 +84,26 @@ static inline scened_status try_open(void) {
     snprintf(epoch, sizeof epoch, "%016x", ++runs);
     store_options options = extras;
     options.folder = folder;
-    options.scene = scene;
+    static logger log = {.write = log_to_scene, .lock = PTHREAD_MUTEX_INITIALIZER};
+    options.log = &log;
+    options.make_scene = give_scene;
     options.workers = (job_runner){start_job, run_job};
     options.now = time_zero;
     options.commit_time = &commit_time;
     options.secret = &secret;
     options.epoch = &epoch;
     options.last_client_id = &last_client_id;
-    return store_open(&options, &kept, &refusal);
+    job_inbox_init(&inbox, ignore, NULL);
+    store *before = opened;
+    keeper *kept_before = kept;
+    kept = (opened = store_create(&options)) ? keeper_create(opened, &inbox, ignore, NULL) : NULL;
+    scened_status status = kept ? store_open(opened, &refusal) : FAIL_MEMORY(&refusal);
+    if (status != SCENED_OK) {
+        store_close(opened);
+        opened = before;
+        kept = kept_before;
+    }
+    return status;
 }
 
 static inline void start(void) {
@@ -78,12 +113,13 @@ static inline void start(void) {
 }
 
 static inline void stop(void) {
-    store_close(kept);
+    store_close(opened);
+    opened = NULL;
     kept = NULL;
 }
 
 static inline scened_status try_commit(void) {
-    return store_wait(kept, store_request(kept), &refusal);
+    return keeper_wait(kept, keeper_request(kept), &refusal);
 }
 
 static inline void commit_edits(void) {

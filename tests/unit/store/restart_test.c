@@ -38,10 +38,10 @@ static void random_edits_survive(void **state) {
             if (choice == 0)
                 end_frame();
             if (choice == 1)
-                run_job(NULL, true);
+                try_job();
             if (choice == 2)
-                store_request(kept);
-            store_advance(kept, 0);
+                keeper_request(kept);
+            keeper_advance(kept, 0);
         }
         commit_edits();
         assert_survives(crash);
@@ -73,11 +73,11 @@ static void the_clock_the_pause_and_the_epoch_come_back(void **state) {
     assert_int_equal(scened_tick_count(scene), 2);
     assert_true(scened_is_paused(scene));
     assert_string_equal(epoch, first_epoch);
-    assert_false(store_was_used(kept));
+    assert_false(store_was_used(opened));
     assert_ok(scened_remove(scene, add(ROOT, "a")));
     stop();
     start();
-    assert_true(store_was_used(kept));
+    assert_true(store_was_used(opened));
 }
 
 static void ids_go_on_after_a_stop_and_skip_ahead_after_a_crash(void **state) {
@@ -101,10 +101,10 @@ static void no_id_beyond_those_set_aside_is_given_out(void **state) {
     add(ROOT, "last");
     assert_refused(scened_add(scene, ROOT, "more", NULL), SCENED_IO_ERROR, "no node ids");
     last_client_id = (uint64_t)query("SELECT next_client FROM server") - 1;
-    assert_status(store_check_client(kept, last_client_id + 1, NULL), SCENED_IO_ERROR);
+    assert_status(store_check_client(opened, last_client_id + 1, NULL), SCENED_IO_ERROR);
     commit_edits();
     add(ROOT, "more");
-    assert_ok(store_check_client(kept, last_client_id + 1, NULL));
+    assert_ok(store_check_client(opened, last_client_id + 1, NULL));
 }
 
 static void nodes_enter_again_but_are_ready_only_once(void **state) {
@@ -142,7 +142,7 @@ static void store_counted_nodes(void) {
 
 static void a_behavior_that_this_run_lacks_is_kept(void **state) {
     store_counted_nodes();
-    store_advance(kept, 0);
+    keeper_advance(kept, 0);
     assert_contains(buffer_text(&logged), "the behavior \"counted\"");
     assert_refused(scened_attach_behavior(scene, ROOT, "counted", NULL), SCENED_NOT_FOUND, "");
     assert_null(scened_behavior_state(scene, NODE(a), "counted"));
@@ -167,7 +167,7 @@ static void a_behavior_runs_from_when_it_is_registered(void **state) {
     assert_int_equal(calls.entered, 2);
     assert_int_equal(calls.readied, 0);
     assert_string_equal(scened_behavior_at(scene, NODE(a), 0), "counted");
-    store_advance(kept, 0);
+    keeper_advance(kept, 0);
     assert_int_equal(logged.size, 0);
 }
 

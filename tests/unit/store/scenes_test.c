@@ -12,11 +12,9 @@ static struct {
 static size_t other_count;
 static buffer tokens; ///< Those that the last start read, as text.
 
-static scened_status make_scene(void *owner, const char *name, scened_scene **made,
-                                scened_error *error) {
+static scened_scene *make_scene(const char *name) {
     snprintf(others[other_count].name, sizeof others->name, "%s", name);
-    *made = others[other_count++].scene = scened_scene_create(NULL);
-    return SCENED_OK;
+    return others[other_count++].scene = scened_scene_create(NULL);
 }
 
 static scened_status take_token(void *owner, const token_row *token, scened_error *error) {
@@ -36,7 +34,8 @@ static void forget_others(void) {
 
 static int set_up(void **state) {
     make_folder(NULL);
-    extras = (store_options){.make_scene = make_scene, .take_token = take_token};
+    extras = (store_options){.take_token = take_token};
+    make_other = make_scene;
     memset(secret, 7, sizeof secret);
     start();
     return 0;
@@ -56,16 +55,15 @@ static void restart(void (*end)(void)) {
 
 /// A new scene whose node 2 has the scene's name, and was there before the store knew of it.
 static scened_scene *add_scene(const char *name) {
-    scened_scene *made;
-    make_scene(NULL, name, &made, NULL);
+    scened_scene *made = make_scene(name);
     assert_ok(scened_add(made, ROOT, name, NULL));
     assert_ok(scened_attach_behavior(made, 2, "spin", NULL));
-    assert_ok(store_add_scene(kept, name, made, NULL));
+    assert_ok(keeper_add_scene(kept, name, made, &(uint64_t){0}, NULL));
     return made;
 }
 
 static void drop_last_scene(void) {
-    store_drop_scene(kept, others[--other_count].scene);
+    keeper_drop_scene(kept, others[--other_count].scene);
     scened_scene_destroy(others[other_count].scene);
 }
 
@@ -103,16 +101,16 @@ static void scenes_keep_their_own_nodes_and_clocks(void **state) {
 static void a_name_can_be_used_again_at_any_moment(void **state) {
     for (int moment = 0; moment < 4; moment++) {
         add_scene("match");
-        store_request(kept);
+        keeper_request(kept);
         if (moment > 0)
-            store_advance(kept, 0);
+            keeper_advance(kept, 0);
         if (moment == 2)
             disk_fail_after(0, SQLITE_FULL);
         if (moment == 3)
             finish_job();
         drop_last_scene();
         assert_ok(scened_set_position(add_scene("match"), 2, VEC(moment, 0, 0)));
-        run_job(NULL, true);
+        try_job();
         disk_mend();
         commit_edits();
         restart(crash);
@@ -146,7 +144,7 @@ static void idle_scenes_cost_no_write(void **state) {
     }
     restart(stop);
     assert_int_equal(other_count, MANY);
-    store_advance(kept, 0);
+    keeper_advance(kept, 0);
     assert_null(unfinished);
 
     // Nor does an edit pay for the ticks of the others.
@@ -155,7 +153,7 @@ static void idle_scenes_cost_no_write(void **state) {
     assert_ok(scened_set_position(others[7].scene, 2, VEC(1, 0, 0)));
     commit_edits();
     assert_int_equal(query("SELECT sum(tick) FROM scenes"), 1);
-    store_advance(kept, 1);
+    keeper_advance(kept, 1);
     finish_job();
     assert_int_equal(query("SELECT sum(tick) FROM scenes"), MANY);
 }
@@ -167,7 +165,7 @@ static token_row token_of(uint8_t number, const char *role) {
 }
 
 static void put_token(token_row token) {
-    assert_ok(store_put_token(kept, &token, NULL));
+    assert_ok(store_put_token(opened, &token, NULL));
 }
 
 static void tokens_and_the_secret_come_back(void **state) {
@@ -177,10 +175,10 @@ static void tokens_and_the_secret_come_back(void **state) {
     put_token(full);
     put_token(token_of(2, "admin"));
     put_token(token_of(3, "editor"));
-    store_request(kept);
-    store_advance(kept, 0);
+    keeper_request(kept);
+    keeper_advance(kept, 0);
     put_token(token_of(2, NULL));
-    assert_ok(store_delete_token(kept, token_of(3, NULL).hash, NULL));
+    assert_ok(store_delete_token(opened, token_of(3, NULL).hash, NULL));
     disk_fail_after(0, SQLITE_FULL);
     finish_job();
     disk_mend();
@@ -194,8 +192,8 @@ static void tokens_and_the_secret_come_back(void **state) {
 static void only_so_many_tokens_wait_for_the_disk(void **state) {
     token_row token = token_of(1, NULL);
     for (int i = 0; i < 1000000; i++)
-        assert_ok(store_delete_token(kept, token.hash, NULL));
-    assert_status(store_put_token(kept, &token, NULL), SCENED_LIMIT);
+        assert_ok(store_delete_token(opened, token.hash, NULL));
+    assert_status(store_put_token(opened, &token, NULL), SCENED_LIMIT);
     commit_edits();
     put_token(token);
 }

@@ -1,0 +1,270 @@
+// When the scenes of one loop are committed, and what of them has reached the disk.
+//
+// A keeper has one commit under way at a time. Whatever changes meanwhile gathers as a bit for each
+// node, and becomes its next. So the slower the disk, the more edits share a commit. It captures
+// its scenes on their own thread, and never waits for another keeper to do so.
+#include "server/scene/behaviors.h"
+#include "server/scene/scene.h"
+#include "server/store/writer.h"
+
+#include <stdlib.h>
+
+keeper *keeper_create(store *disk, job_inbox *home, void (*on_change)(void *owner), void *owner) {
+    keeper *self = malloc(sizeof *self);
+    if (!self)
+        return NULL;
+    *self = (keeper){.writing.home = home, .disk = disk, .on_change = on_change, .owner = owner};
+    pthread_mutex_lock(&disk->lock);
+    self->is_first = TAILQ_EMPTY(&disk->keepers);
+    TAILQ_INSERT_TAIL(&disk->keepers, self, in_store);
+    pthread_mutex_unlock(&disk->lock);
+    return self;
+}
+
+void keeper_destroy(keeper *self) {
+    if (!self)
+        return;
+    assert(!job_is_waiting(&self->writing));
+    pthread_mutex_lock(&self->disk->lock);
+    TAILQ_REMOVE(&self->disk->keepers, self, in_store);
+    pthread_mutex_unlock(&self->disk->lock);
+    for (size_t i = 0; i < self->scenes.count; i++)
+        kept_scene_destroy(self->scenes.items[i]);
+    free(self->scenes.items);
+    free(self->changes.items);
+    free(self);
+}
+
+bool keeper_is_needed(const keeper *self) {
+    return self->scenes.count > 0 || self->is_failing;
+}
+
+// ---- Scenes ------------------------------------------------------------------------------------
+
+kept_scene *keeper_keep(keeper *self, scened_scene *scene, const scene_row *row, bool is_new) {
+    if (!ARRAY_RESERVE(self->scenes, 1))
+        return NULL;
+    kept_scene *kept = kept_scene_create(scene, row, is_new);
+    if (kept)
+        self->scenes.items[self->scenes.count++] = kept;
+    return kept;
+}
+
+scened_status keeper_add_scene(keeper *self, const char *name, scened_scene *scene,
+                               uint64_t *serial, scened_error *error) {
+    scene_row row = {.key = ++self->disk->last_key, .name = name};
+    kept_scene *kept = keeper_keep(self, scene, &row, true);
+    if (!kept)
+        return FAIL_MEMORY(error);
+    kept_scene_watch(kept);
+    *serial = row.key - MAIN_SCENE;
+    return SCENED_OK;
+}
+
+void keeper_drop_scene(keeper *self, scened_scene *scene) {
+    for (size_t i = 0; i < self->scenes.count; i++)
+        if (self->scenes.items[i]->scene == scene)
+            kept_scene_drop(self->scenes.items[i]);
+}
+
+/// False inside a callback or a batch of any of its scenes.
+static bool is_at_rest(const keeper *self) {
+    for (size_t i = 0; i < self->scenes.count; i++) {
+        const scened_scene *scene = self->scenes.items[i]->scene;
+        if (scene && (scene->is_calling || scene_is_in_batch(scene)))
+            return false;
+    }
+    return true;
+}
+
+static bool has_news(const keeper *self) {
+    for (size_t i = 0; i < self->scenes.count; i++)
+        if (kept_scene_has_news(self->scenes.items[i], SCOPE_ALL))
+            return true;
+    return self->is_failing || (self->is_first && store_has_news(self->disk));
+}
+
+// ---- Commits -----------------------------------------------------------------------------------
+
+static void settle_scenes(keeper *self, bool has_succeeded) {
+    size_t left = 0;
+    for (size_t i = 0; i < self->scenes.count; i++) {
+        kept_scene *each = self->scenes.items[i];
+        if (kept_scene_settle(each, has_succeeded))
+            kept_scene_destroy(each);
+        else
+            self->scenes.items[left++] = each;
+    }
+    self->scenes.count = left;
+}
+
+static void end_commit(job *writing) {
+    keeper *self = (keeper *)writing;
+    const store_options *given = &self->disk->given;
+    bool has_succeeded = writing->status == SCENED_OK;
+    settle_scenes(self, has_succeeded);
+    self->changes.count = 0;
+    self->ended = self->begun;
+    self->saved = has_succeeded ? self->begun : self->saved;
+    histogram_add(given->commit_time, given->now() - self->commit_began);
+    store_note_outcome(self, has_succeeded ? NULL : &writing->error);
+    self->on_change(self->owner);
+}
+
+/// True if it has been queued. Otherwise it has failed.
+static bool capture(keeper *self) {
+    assert(is_at_rest(self) && !job_is_waiting(&self->writing) && self->ended == self->begun);
+    self->commit_began = self->disk->given.now();
+    self->begun++;
+    self->is_gathering = false;
+    bool is_captured = true;
+    for (size_t i = 0; i < self->scenes.count && is_captured; i++)
+        is_captured = kept_scene_capture(self->scenes.items[i], &self->changes, self->scope);
+    self->scope = SCOPE_EDITS;
+    if (is_captured) {
+        store_queue(self);
+    } else {
+        self->writing.status = FAIL_MEMORY(&self->writing.error);
+        end_commit(&self->writing);
+    }
+    return is_captured;
+}
+
+static void start_writing(keeper *self) {
+    self->writing.on_ready = end_commit;
+    job_offload(&self->writing, &self->disk->given.workers, store_write);
+}
+
+static void end_tidying(job *writing) {
+    keeper *self = (keeper *)writing;
+    self->on_change(self->owner);
+}
+
+static bool is_tidying_wanted(const keeper *self) {
+    return self->disk->wants_tidying && !self->disk->failing;
+}
+
+/// False if no tidying is wanted, or another keeper was quicker.
+static bool start_tidying(keeper *self) {
+    if (!is_tidying_wanted(self) || !atomic_exchange(&self->disk->wants_tidying, false))
+        return false;
+    self->writing.on_ready = end_tidying;
+    job_offload(&self->writing, &self->disk->given.workers, store_tidy);
+    return true;
+}
+
+// ---- When to commit ----------------------------------------------------------------------------
+
+ticket keeper_request(keeper *self) {
+    return self->wanted = self->begun + 1;
+}
+
+ticket keeper_request_all(keeper *self) {
+    self->scope = SCOPE_ALL;
+    return keeper_request(self);
+}
+
+ticket keeper_flush(keeper *self) {
+    if (has_news(self))
+        return keeper_request_all(self);
+    return keeper_is_saved(self, self->begun) ? 0 : self->begun;
+}
+
+bool keeper_is_saved(const keeper *self, ticket wanted) {
+    return wanted <= self->saved;
+}
+
+bool keeper_has_failed(const keeper *self, ticket wanted) {
+    return wanted > self->saved && wanted <= self->ended;
+}
+
+/// A disk that has failed is tried only at intervals.
+static bool is_commit_wanted(const keeper *self) {
+    return self->wanted > self->begun && !self->is_failing;
+}
+
+double keeper_deadline(const keeper *self) {
+    if (job_is_waiting(&self->writing))
+        return INFINITY;
+    if (self->is_gathering || is_commit_wanted(self) || is_tidying_wanted(self))
+        return -INFINITY;
+    return self->is_first || has_news(self) ? self->next_save : INFINITY;
+}
+
+/// Takes a slice of behaviors' state, so that ticks go on while there is much. True once a commit
+/// can take the rest at once.
+static bool gather_state(keeper *self) {
+    self->is_gathering = false;
+    for (size_t i = 0; i < self->scenes.count; i++)
+        self->is_gathering |= !kept_scene_gather(self->scenes.items[i], self->scope);
+    return !self->is_gathering;
+}
+
+void keeper_advance(keeper *self, double now) {
+    // By now an embedding program has had the time to register its behaviors.
+    for (size_t i = 0; !self->has_started && i < self->scenes.count; i++)
+        if (self->scenes.items[i]->scene)
+            dormant_warn(self->scenes.items[i]->scene);
+    self->has_started = true;
+    if (job_is_waiting(&self->writing))
+        return;
+    bool is_time = now >= self->next_save;
+    // All keepers save at the same moments, so that they share a few transactions.
+    if (is_time)
+        self->next_save = (floor(now / STORE_INTERVAL) + 1) * STORE_INTERVAL;
+    if (is_time && has_news(self))
+        keeper_request_all(self);
+    // When both are wanted, they take turns.
+    bool is_commit_due =
+        self->is_gathering || is_commit_wanted(self) || (is_time && self->is_failing);
+    if (!(is_commit_due && self->writing.work == store_tidy) && start_tidying(self))
+        return;
+    if (is_commit_due && is_at_rest(self) && gather_state(self) && capture(self))
+        start_writing(self);
+}
+
+// ---- Waiting for the disk ----------------------------------------------------------------------
+
+static void await_writer(keeper *self) {
+    while (job_is_waiting(&self->writing))
+        job_await_any(self->writing.home, &self->disk->given.workers);
+}
+
+static scened_status check_at_rest(const keeper *self, scened_error *error) {
+    if (!is_at_rest(self))
+        return FAIL(error, SCENED_CONFLICT, "the scene cannot be saved from a callback or a batch");
+    return SCENED_OK;
+}
+
+scened_status keeper_wait(keeper *self, ticket wanted, scened_error *error) {
+    TRY(check_at_rest(self, error));
+    await_writer(self);
+    if (self->begun < wanted && capture(self))
+        start_writing(self);
+    await_writer(self);
+    start_tidying(self);
+    return keeper_is_saved(self, wanted) ? SCENED_OK : store_check(self->disk, error);
+}
+
+#define KEEPERS_EACH(each, disk)                                                                   \
+    for (keeper * (each) = TAILQ_FIRST(&(disk)->keepers); (each);                                  \
+         (each) = TAILQ_NEXT(each, in_store))
+
+scened_status keepers_commit_all(store *disk, commit_scope scope, scened_error *error) {
+    KEEPERS_EACH (each, disk)
+        TRY(check_at_rest(each, error));
+    KEEPERS_EACH (each, disk)
+        await_writer(each);
+    disk->is_closing = scope == SCOPE_LAST;
+    KEEPERS_EACH (each, disk) {
+        each->scope = scope;
+        // Without all of the scenes, this commit cannot vouch for a clean stop.
+        disk->is_closing &= capture(each);
+    }
+    KEEPERS_EACH (each, disk)
+        if (each->ended < each->begun)
+            start_writing(each);
+    KEEPERS_EACH (each, disk)
+        await_writer(each);
+    return store_check(disk, error);
+}

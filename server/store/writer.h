@@ -1,0 +1,75 @@
+// What the store and its keepers know of each other. It is private to this folder.
+#ifndef SERVER_STORE_WRITER_H
+#define SERVER_STORE_WRITER_H
+
+#include "server/store/commit.h"
+#include "server/store/store.h"
+
+struct keeper {
+    job writing; ///< A commit, or a slice of tidying. It is first, so each converts to the other.
+    store *disk;
+    void (*on_change)(void *owner);
+    void *owner;
+    TAILQ_ENTRY(keeper) in_store;
+
+    ARRAY(kept_scene *) scenes; ///< Oldest first, so a name is dropped before it is used again.
+    ticket begun, ended, saved, wanted;
+    commit_scope scope; ///< Of the next commit.
+    double next_save, commit_began;
+    bool is_first; ///< It also sees to what belongs to no scene, and so never rests.
+    bool has_started;
+    bool is_gathering; ///< A commit is due, and waits for gather_state().
+    bool is_failing;   ///< Its last commit failed.
+
+    // These belong to the writer from when the commit is queued until the job is back.
+    scene_changes changes;
+    scened_error outcome;
+    bool is_queued;
+    TAILQ_ENTRY(keeper) in_queue;
+};
+
+typedef TAILQ_HEAD(keeper_list, keeper) keeper_list;
+
+struct store {
+    store_options given;
+    bool was_used, is_open;
+    _Atomic uint64_t last_key;
+    _Atomic uint64_t next_client; ///< The first id that is not set aside on disk.
+    atomic_bool wants_tidying;    ///< Whichever keeper clears it starts the next slice.
+    atomic_size_t failing;        ///< The keepers that are.
+
+    pthread_mutex_t lock; ///< For all up to the next gap.
+    keeper_list keepers;
+    keeper_list queue;    ///< Those whose commit the writer has yet to take.
+    token_changes tokens; ///< Likewise.
+    uint64_t token_serial;
+    size_t unsaved_tokens; ///< With those that the writer has taken.
+    scened_error failure;  ///< The latest.
+
+    // These belong to the writer's thread, or to the only one while it has no job.
+    backend *back_end;
+    commit changes; ///< After a failure its tokens stay, and the next commit adds to them.
+    bool is_closing;
+};
+
+// ---- store.c -----------------------------------------------------------------------------------
+
+/// Whether tokens or client ids wait for a commit.
+bool store_has_news(store *self);
+
+/// Puts a keeper's commit in line. Its job must follow, with store_write() as the work.
+void store_queue(keeper *ready);
+job_work store_write, store_tidy;
+
+/// Takes note of how a keeper's commit has ended. `error` is NULL for a success.
+void store_note_outcome(keeper *ended, const scened_error *error);
+
+// ---- keeper.c ----------------------------------------------------------------------------------
+
+/// NULL if memory ran out.
+kept_scene *keeper_keep(keeper *self, scened_scene *scene, const scene_row *row, bool is_new);
+
+/// Commits for all the keepers in one transaction, and blocks until that has ended.
+scened_status keepers_commit_all(store *disk, commit_scope scope, scened_error *error);
+
+#endif
