@@ -130,7 +130,8 @@ static bool is_too_far(const filter *self, const node_storage *nodes, slot node,
            id_set_has(&self->index->members, node_id(nodes, node));
 }
 
-bool filter_admits(const filter *self, const node_storage *nodes, slot node, const id_set *known) {
+bool filter_admits(const filter *self, const node_storage *nodes, slot node, const id_set *known,
+                   uint64_t seen_by) {
     const stream_options *options = self->options;
     scened_id id = node_id(nodes, node);
     uint32_t depth = node_depth(nodes, node);
@@ -139,7 +140,7 @@ bool filter_admits(const filter *self, const node_storage *nodes, slot node, con
     if (options->visible_only && has_flag(nodes, node, NODE_HIDDEN))
         return false;
     if (self->is_root_out || is_left_out(options, nodes, node) ||
-        !audience_admits(nodes, node, options->seen_by))
+        !audience_admits(nodes, node, seen_by))
         return false;
     return !self->index || !is_too_far(self, nodes, node, id_set_has(known, id));
 }
@@ -225,18 +226,28 @@ static void recheck_distant(const filter *self, const node_storage *nodes, const
             id_set_add(candidates, id);
 }
 
+void filter_recheck_range(const filter *self, const node_storage *nodes, const id_set *known,
+                          id_set *candidates) {
+    if (self->index)
+        recheck_distant(self, nodes, &self->index->members, known, candidates);
+}
+
+static void follow_centre(filter *self, const node_storage *nodes) {
+    slot followed = slot_of(nodes, self->options->near.node);
+    if (!has_flag(nodes, followed, NODE_IN_SCENE) ||
+        !audience_reaches(nodes, followed, self->options->seen_by))
+        return;
+    scened_vec3 centre = node_published_origin(nodes, followed);
+    self->has_centre_moved |= !vec3_equal(centre, self->range.centre);
+    self->range.centre = centre;
+}
+
 static void follow_near(filter *self, const node_storage *nodes, const change_summary *news,
                         const id_set *known, id_set *candidates) {
     candidates->failed |= self->index && self->index->failed;
-    slot followed = slot_of(nodes, self->options->near.node);
-    bool may_differ = id_set_has(&news->changed[FIELD_WORLD], self->options->near.node) ||
-                      news->changed[FIELD_AUDIENCE].count;
-    if (may_differ && has_flag(nodes, followed, NODE_IN_SCENE) &&
-        audience_reaches(nodes, followed, self->options->seen_by)) {
-        scened_vec3 centre = node_published_origin(nodes, followed);
-        self->has_centre_moved |= !vec3_equal(centre, self->range.centre);
-        self->range.centre = centre;
-    }
+    if (id_set_has(&news->changed[FIELD_WORLD], self->options->near.node) ||
+        news->changed[FIELD_AUDIENCE].count)
+        follow_centre(self, nodes);
     if (self->has_centre_moved || candidates->failed)
         return;
     recheck_distant(self, nodes, &news->changed[FIELD_WORLD], known, candidates);
@@ -259,7 +270,7 @@ void filter_catch_up(filter *self, const node_storage *nodes, const id_set *know
         return;
     }
     self->has_centre_moved = false;
-    recheck_distant(self, nodes, &self->index->members, known, candidates);
+    filter_recheck_range(self, nodes, known, candidates);
     grid_search(self->index, &self->range, known, candidates);
 }
 
@@ -288,6 +299,26 @@ void filter_absorb(filter *self, const node_storage *nodes, const change_summary
         recheck_children(nodes, ROOT_SLOT, candidates);
 }
 
+// ---- Filters that clients share ----------------------------------------------------------------
+
+bool filter_rests_on_hidden(const filter *self, const node_storage *nodes, uint64_t seen_by) {
+    const scened_id named[] = {self->options->under, self->options->near.node};
+    for (size_t i = 0; i < COUNT_OF(named); i++) {
+        slot node = named[i] > SCENED_ROOT ? slot_of(nodes, named[i]) : NO_SLOT;
+        if (node && !audience_reaches(nodes, node, SEEN_BY_ANYONE) &&
+            audience_reaches(nodes, node, seen_by))
+            return true;
+    }
+    return false;
+}
+
+void filter_personalise(filter *self, const node_storage *nodes, uint64_t seen_by,
+                        id_set *candidates) {
+    self->options->seen_by = seen_by;
+    follow_under(self, nodes, candidates);
+    follow_centre(self, nodes);
+}
+
 // ---- Creating and freeing ----------------------------------------------------------------------
 
 scened_status filter_init(filter *self, const stream_options *options, scened_scene *scene,
@@ -304,6 +335,13 @@ scened_status filter_init(filter *self, const stream_options *options, scened_sc
     if (!options->near.is_set)
         return SCENED_OK;
     return grid_obtain(grids, nodes, options, !options->seen_by, &self->index, &scene->error);
+}
+
+bool filter_init_private(filter *self, const filter *shared, uint64_t seen_by) {
+    *self = (filter){.options = copy_options(shared->options)};
+    if (self->options)
+        self->options->seen_by = seen_by;
+    return self->options;
 }
 
 bool filter_copy(filter *copy, const filter *original) {

@@ -3,7 +3,8 @@
 //   channel  those with the same rate, space, encoding and precision. They fall due at the same
 //            tick, the channel's beat, and binary ones share a baseline for their deltas.
 //   feed     those of a channel that have the same filter and are equally far along. They share one
-//            view, and each frame is encoded once for all of them.
+//            view, and each frame is encoded once for all of them. If they are different
+//            untrusted clients, each adds the hidden nodes that it may see: see private.c.
 //
 // Each change set goes into every view. A beat then makes the feeds with news due, and sends as
 // much as a tick can afford. The rest waits in a queue, for stream_work() to send between ticks.
@@ -11,6 +12,7 @@
 // one once it has caught up. A new subscriber is the same case, with nothing known yet.
 #include "server/stream/stream.h"
 
+#include "protocol/frame_format.h"
 #include "server/stream/view.h"
 
 enum {
@@ -31,6 +33,7 @@ struct subscriber {
     const frame_sink *sink;
     void *owner;
     uint64_t seen_by;
+    view *private_view;   ///< NULL unless its feed is public, and until it needs one.
     unsigned frames_owed; ///< See frames_to_catch_up().
     uint64_t owed_since;
     unsigned frames_awaited; ///< The same for stream_await().
@@ -42,11 +45,10 @@ typedef struct feed {
     struct channel *channel;
     LIST_HEAD(, subscriber) members;
     view view;
-    uint64_t quiet_until; ///< The tick before which its rate allows no frame.
-    double unpaid;        ///< Seconds that its members have yet to be charged for.
-    bool is_synced;       ///< The frame that is due does not count against the rate.
-    bool is_mixed; ///< Its members are different clients, as they may be while no node has an
-                   ///< audience.
+    uint64_t quiet_until;   ///< The tick before which its rate allows no frame.
+    double unpaid;          ///< Seconds that its members have yet to be charged for.
+    bool is_synced;         ///< The frame that is due does not count against the rate.
+    bool has_private_views; ///< Some member may have one.
     bool is_queued, may_merge, is_broken;
 } feed;
 
@@ -89,6 +91,28 @@ static bool channel_is_on_beat(const channel *self) {
 
 static double stream_time(const stream *frames) {
     return frames->clock ? frames->clock(frames->clock_owner) : 0;
+}
+
+/// Loops over the private views of a feed's members.
+#define PRIVATE_VIEWS_EACH(own, of)                                                                \
+    for (const subscriber *at = (of)->has_private_views ? LIST_FIRST(&(of)->members) : NULL; at;   \
+         at = LIST_NEXT(at, in_feed))                                                              \
+        for (view *own = at->private_view; own; (own) = NULL)
+
+static bool feed_has_news(const feed *self) {
+    const scened_scene *scene = self->channel->stream->scene;
+    if (view_has_news(&self->view, scene))
+        return true;
+    PRIVATE_VIEWS_EACH (own, self)
+        if (view_has_news(own, scene))
+            return true;
+    return false;
+}
+
+static bool subscriber_has_news(const subscriber *member) {
+    const scened_scene *scene = member->feed->channel->stream->scene;
+    return view_has_news(&member->feed->view, scene) ||
+           (member->private_view && view_has_news(member->private_view, scene));
 }
 
 // ---- Channels ----------------------------------------------------------------------------------
@@ -165,6 +189,7 @@ static void feed_destroy(feed *self) {
 
 static void feed_join(feed *self, subscriber *member) {
     member->feed = self;
+    self->has_private_views |= member->private_view != NULL;
     LIST_INSERT_HEAD(&self->members, member, in_feed);
 }
 
@@ -194,7 +219,6 @@ static feed *split(feed *self) {
     }
     copy->quiet_until = self->quiet_until;
     copy->is_synced = self->is_synced;
-    copy->is_mixed = self->is_mixed;
     enter_channel(copy, self->channel);
     return copy;
 }
@@ -207,20 +231,69 @@ static void feed_isolate(subscriber *member) {
         transfer(member, own);
 }
 
-/// Gives each member of a mixed feed one of its own. The new ones go first in the channel's list.
-static void feed_split_by_client(feed *self) {
-    while (self->is_mixed && !self->is_broken) {
-        subscriber *member = LIST_FIRST(&self->members);
-        feed_isolate(member);
-        if (self->is_broken)
-            return;
-        feed *own = member->feed;
-        own->view.filter.options->seen_by = member->seen_by;
-        own->is_mixed = false;
-        own->may_merge = true;
-        if (view_is_due(&own->view))
-            feed_enqueue(own);
+/// Gives a member of a public feed that is due a personal one, unless memory runs out.
+static void feed_personalise(subscriber *member) {
+    feed_isolate(member);
+    feed *own = member->feed;
+    if (own->is_broken)
+        return;
+    view_make_personal(&own->view, member->private_view, &own->channel->stream->scene->nodes,
+                       member->seen_by);
+    private_destroy(member->private_view);
+    member->private_view = NULL;
+    own->has_private_views = false;
+    own->may_merge = true;
+    feed_enqueue(own);
+}
+
+/// NULL if memory ran out, which breaks its feed.
+static view *private_view_obtain(subscriber *member) {
+    if (!member->private_view)
+        member->private_view = private_create(&member->feed->view, member->seen_by);
+    if (!member->private_view)
+        feed_fail(member->feed);
+    member->feed->has_private_views = true;
+    return member->private_view;
+}
+
+/// For an idle feed of untrusted clients. False if it has to stay personal, or has broken.
+static bool feed_make_public(feed *self) {
+    const node_storage *nodes = &self->channel->stream->scene->nodes;
+    if (view_is_public(&self->view))
+        return true;
+    if (filter_rests_on_hidden(&self->view.filter, nodes, view_seen_by(&self->view)))
+        return false;
+    for (subscriber *member = LIST_FIRST(&self->members); member && self->view.hidden.count;
+         member = LIST_NEXT(member, in_feed)) {
+        view *own = private_view_obtain(member);
+        if (own)
+            private_take_hidden(own, &self->view, nodes);
+        if (own && view_has_failed(own))
+            feed_fail(self);
     }
+    view_make_public(&self->view);
+    return !self->is_broken;
+}
+
+/// Splits off the members of a public feed whom its next message would not suit.
+static void split_off_exceptions(feed *self) {
+    const scened_scene *scene = self->channel->stream->scene;
+    view *shared = &self->view;
+    filter_catch_up(&shared->filter, &scene->nodes, &shared->known, &shared->candidates);
+    if (!shared->candidates.count || !(scene->audience_count || self->has_private_views))
+        return;
+    id_set concealed = {0};
+    view_find_concealed(shared, scene, &concealed);
+    if (concealed.failed || view_has_failed(shared))
+        feed_fail(self);
+    for (subscriber *member = LIST_FIRST(&self->members), *next; member && !self->is_broken;
+         member = next) {
+        next = LIST_NEXT(member, in_feed);
+        if (private_is_in_the_way(member->private_view, shared, &concealed, &scene->nodes,
+                                  member->seen_by))
+            feed_personalise(member);
+    }
+    id_set_free(&concealed);
 }
 
 /// Splits off the members that have no room. False if that is all of them.
@@ -244,8 +317,15 @@ static bool split_off_blocked(feed *self) {
 
 static bool is_idle(const feed *self) {
     return !self->is_broken && !view_is_due(&self->view) &&
-           self->quiet_until <= self->channel->next_beat &&
-           !view_has_news(&self->view, self->channel->stream->scene);
+           self->quiet_until <= self->channel->next_beat && !feed_has_news(self);
+}
+
+/// For two idle feeds with like filters. It makes both public if they are for different clients.
+static bool can_merge(feed *self, feed *other) {
+    if (view_seen_by(&self->view) != view_seen_by(&other->view) &&
+        !(feed_make_public(self) && feed_make_public(other)))
+        return false;
+    return view_equal(&self->view, &other->view);
 }
 
 /// Merges the feed into an equal one, if there is one. It may be gone afterwards.
@@ -254,20 +334,17 @@ static void feed_try_merge(feed *self) {
         return;
     // With no feed like it, it can stop looking: any that turns up later will look for it.
     self->may_merge = false;
-    uint64_t seen_by = self->view.filter.options->seen_by;
-    bool may_mix = self->channel->stream->scene->audience_count == 0;
     feed *match;
     LIST_FOREACH (match, &self->channel->feeds, in_channel) {
-        if (match == self || (match->view.filter.options->seen_by != seen_by && !may_mix) ||
+        if (match == self || !view_seen_by(&match->view) != !view_seen_by(&self->view) ||
             !filter_is_like(&match->view.filter, &self->view.filter))
             continue;
         self->may_merge = true;
-        if (is_idle(match) && view_equal(&match->view, &self->view))
+        if (!self->is_broken && is_idle(match) && can_merge(self, match))
             break;
     }
     if (!match)
         return;
-    match->is_mixed |= self->is_mixed || match->view.filter.options->seen_by != seen_by;
     assert(!self->is_queued && !match->is_queued);
     id_set_add_all(&match->view.off_baseline, &self->view.off_baseline, NULL);
     while (!LIST_EMPTY(&self->members))
@@ -321,17 +398,15 @@ static void feed_make_due(feed *self) {
     }
 }
 
-static chunk *encode(feed *self, draft *frame) {
-    channel *shared = self->channel;
+static chunk *encode(channel *shared, view *source, draft *frame) {
     stream *frames = shared->stream;
     buffer *out = &frames->encoded;
-    frame->seq = ++frames->seq;
     frame->time = (double)frame->tick / frames->tick_rate;
     buffer_reset(out);
-    if (self->view.filter.options->is_binary) {
+    if (source->filter.options->is_binary) {
         pose_coding coding = {shared->precision,
                               channel_is_on_beat(shared) ? &shared->baseline : NULL,
-                              frames->version, &self->view.off_baseline};
+                              frames->version, &source->off_baseline};
         binary_frame_write(out, frame, &frames->scene->nodes, &coding);
     } else {
         json_frame_write(out, frame, &frames->scene->nodes);
@@ -339,10 +414,108 @@ static chunk *encode(feed *self, draft *frame) {
     return out->failed ? NULL : chunk_create(out->data, out->size);
 }
 
-static void end_frame(feed *self, const draft *frame, bool was_sent) {
+/// Encodes what `source` has just drafted, if it `has_message`. False if memory ran out, in which
+/// case the feed has broken.
+static bool finish_draft(feed *self, view *source, bool has_message, uint64_t seq,
+                         chunk **encoded) {
+    draft *frame = &self->channel->stream->draft;
+    frame->seq = seq;
+    *encoded = has_message && !frame->text.failed ? encode(self->channel, source, frame) : NULL;
+    if ((*encoded || !has_message) && !frame->text.failed && !view_has_failed(source))
+        return true;
+    chunk_release(*encoded);
+    *encoded = NULL;
+    feed_fail(self);
+    return false;
+}
+
+/// A copy of a frame's last message that says `more`. NULL if memory ran out.
+static chunk *with_more(buffer *out, const chunk *last) {
+    buffer_reset(out);
+    buffer_append(out, last->data, last->size);
+    if (out->failed)
+        return NULL;
+    if ((uint8_t)last->data[0] == FRAME_MARKER) {
+        out->data[FRAME_PREFIX_SIZE] |= FRAME_MORE;
+    } else {
+        out->size -= strlen("}\n");
+        buffer_append_text(out, ",\"more\":true}\n");
+    }
+    return out->failed ? NULL : chunk_create(out->data, out->size);
+}
+
+/// One message of a feed, on its way to the members.
+typedef struct delivery {
+    chunk *common;    ///< NULL if the feed's view had nothing to say.
+    chunk *continued; ///< The same with `more`, once someone has needed that.
+    uint64_t tick;
+    uint64_t private_seq; ///< One for all private messages, so that it does not count them.
+    bool ends_frame, has_camera;
+    size_t size; ///< Of all that has been encoded.
+} delivery;
+
+/// Ends a member's frame with its private message. If one is not enough, a personal feed goes on.
+static void send_with_private(subscriber *member, delivery *out) {
+    feed *self = member->feed;
+    stream *frames = self->channel->stream;
+    view *own = member->private_view;
+    draft_reset(&frames->draft);
+    bool has_message =
+        view_draft_private(own, &self->view, out->tick, frames->scene,
+                           member->sink->is_short_of_memory(member->owner), &frames->draft);
+    if (has_message && !out->private_seq)
+        out->private_seq = ++frames->seq;
+    chunk *last;
+    if (!finish_draft(self, own, has_message, out->private_seq, &last))
+        return;
+    bool goes_on = last || frames->draft.more;
+    if (goes_on && out->common && !out->continued &&
+        !(out->continued = with_more(&frames->encoded, out->common))) {
+        chunk_release(last);
+        feed_fail(self);
+        return;
+    }
+    if (out->common)
+        member->sink->send(member->owner, goes_on ? out->continued : out->common);
+    if (last) {
+        member->sink->send(member->owner, last);
+        out->size += last->size;
+    }
+    if (frames->draft.more) {
+        feed_personalise(member);
+        member->feed->view.wants_lap = true;
+        member->feed->view.is_mid_frame = out->common || last;
+        out->ends_frame &= member->feed != self;
+    }
+    chunk_release(last);
+}
+
+static void deliver(feed *self, delivery *out) {
+    id_set withheld = self->view.withheld;
+    self->view.withheld = (id_set){0};
+    for (subscriber *member = LIST_FIRST(&self->members), *next; member && !self->is_broken;
+         member = next) {
+        next = LIST_NEXT(member, in_feed);
+        view *own = withheld.count ? private_view_obtain(member) : member->private_view;
+        if (own) {
+            id_set_add_all(&own->candidates, &withheld, NULL);
+            own->camera = out->has_camera ? SCENED_NO_NODE : own->camera;
+        }
+        // A centre that has moved is news to the public view alone.
+        if (own && out->ends_frame &&
+            (view_has_news(own, self->channel->stream->scene) || view_has_failed(own) ||
+             self->view.filter.options->near.is_set))
+            send_with_private(member, out);
+        else if (out->common && !self->is_broken)
+            member->sink->send(member->owner, out->common);
+    }
+    id_set_free(&withheld);
+}
+
+static void end_frame(feed *self, uint64_t tick, bool was_sent) {
     bool is_still_due = view_is_due(&self->view);
     if (was_sent && !self->is_synced)
-        self->quiet_until = frame->tick + self->channel->period;
+        self->quiet_until = tick + self->channel->period;
     self->is_synced &= is_still_due;
     self->view.is_awaited = false;
     bool is_current = !is_still_due && !view_has_news(&self->view, self->channel->stream->scene);
@@ -371,28 +544,34 @@ static size_t feed_advance(feed *self) {
         return 0;
 
     double start = stream_time(frames);
+    if (view_is_public(&self->view))
+        split_off_exceptions(self);
+    if (self->is_broken)
+        return 0;
     draft_reset(frame);
     const subscriber *first = LIST_FIRST(&self->members);
     bool is_small = !LIST_NEXT(first, in_feed) && first->sink->is_short_of_memory(first->owner);
     bool has_message = view_draft(&self->view, frames->scene, is_small, frame);
-    chunk *encoded = has_message && !frame->text.failed ? encode(self, frame) : NULL;
-    if ((has_message && !encoded) || frame->text.failed || view_has_failed(&self->view)) {
-        chunk_release(encoded);
-        feed_fail(self);
+    delivery out = {
+        .tick = frame->tick, .ends_frame = !frame->more, .has_camera = frame->has_camera};
+    frames->seq += has_message;
+    if (!finish_draft(self, &self->view, has_message, frames->seq, &out.common))
         return 0;
-    }
-    size_t size = encoded ? encoded->size : 0;
-    for (subscriber *member = LIST_FIRST(&self->members); member && encoded;
-         member = LIST_NEXT(member, in_feed))
-        member->sink->send(member->owner, encoded);
-    chunk_release(encoded);
+    out.size = out.common ? out.common->size : 0;
+    deliver(self, &out);
+    chunk_release(out.common);
+    chunk_release(out.continued);
+    if (self->is_broken)
+        return 0;
 
-    if (!frame->more)
-        end_frame(self, frame, has_message);
+    if (out.ends_frame)
+        end_frame(self, out.tick, out.size > 0);
     if (view_is_due(&self->view))
         feed_enqueue(self);
+    else
+        feed_dequeue(self);
     feed_charge(self, start, 0);
-    return size;
+    return out.size;
 }
 
 // ---- Watching the scene ------------------------------------------------------------------------
@@ -400,8 +579,11 @@ static size_t feed_advance(feed *self) {
 /// The baseline may have moved on without the transforms that a feed did not get in time.
 static void end_beat(channel *shared) {
     feed *each;
-    LIST_FOREACH (each, &shared->feeds, in_channel)
+    LIST_FOREACH (each, &shared->feeds, in_channel) {
         id_set_add_all(&each->view.off_baseline, &each->view.moved, NULL);
+        PRIVATE_VIEWS_EACH (own, each)
+            id_set_add_all(&own->off_baseline, &own->moved, NULL);
+    }
 }
 
 static summary_needs needs_of_views(const stream *frames) {
@@ -433,6 +615,10 @@ static void absorb_into(feed *self, const stream *frames) {
     if (is_over_budget)
         filter_drop_index(&self->view.filter);
     view_absorb(&self->view, &frames->scene->nodes, &frames->news);
+    PRIVATE_VIEWS_EACH (own, self) {
+        view_absorb(own, &frames->scene->nodes, &frames->news);
+        self->view.known.failed |= view_has_failed(own);
+    }
     // What it cannot avoid is free, or a large scene could keep it in debt for ever.
     if (!is_over_budget || had_index)
         feed_charge(self, start, upkeep);
@@ -449,9 +635,6 @@ static void absorb(stream *frames, const change_set *changes) {
         if (news->changes & FIELD_BIT(CHANGE_REMOVAL))
             baseline_forget(&shared->baseline, &news->changed[CHANGE_REMOVAL]);
         feed *each;
-        for (each = LIST_FIRST(&shared->feeds); each && frames->scene->audience_count;
-             each = LIST_NEXT(each, in_channel))
-            feed_split_by_client(each);
         LIST_FOREACH (each, &shared->feeds, in_channel) {
             if (each->is_broken)
                 continue;
@@ -471,8 +654,7 @@ static void beat(channel *shared, size_t *encoded) {
     shared->beat_version = shared->stream->version;
     feed *each;
     LIST_FOREACH (each, &shared->feeds, in_channel) {
-        if (each->is_broken || scene->tick < each->quiet_until ||
-            !view_has_news(&each->view, scene))
+        if (each->is_broken || scene->tick < each->quiet_until || !feed_has_news(each))
             continue;
         // One that is still busy with an earlier frame is in the queue, or waits for its reader.
         bool is_busy = view_is_due(&each->view);
@@ -575,6 +757,7 @@ void stream_unsubscribe(subscriber *subscription) {
     LIST_REMOVE(subscription, in_feed);
     if (LIST_EMPTY(&subscription->feed->members))
         feed_destroy(subscription->feed);
+    private_destroy(subscription->private_view);
     free(subscription);
 }
 
@@ -591,8 +774,7 @@ void stream_sync(stream *frames, subscriber *subscription, bool to_everyone) {
 }
 
 void stream_hurry(subscriber *subscription, bool follows_beat) {
-    if (!catch_up(subscription->feed) ||
-        !view_has_news(&subscription->feed->view, subscription->feed->channel->stream->scene))
+    if (!catch_up(subscription->feed) || !subscriber_has_news(subscription))
         return;
     // After a beat, a feed with no rate is already due for all that there is.
     if (!follows_beat || subscription->feed->channel->period) {
@@ -610,7 +792,7 @@ bool stream_await(subscriber *subscription) {
     if ((double)shared->period > ceil(shared->stream->tick_rate) || !catch_up(subscription->feed))
         return false;
     view *own = &subscription->feed->view;
-    if (!view_is_due(own) && !view_has_news(own, shared->stream->scene))
+    if (!view_is_due(own) && !subscriber_has_news(subscription))
         return false;
     own->is_awaited = true;
     subscription->frames_awaited = frames_to_catch_up(subscription->feed);
@@ -632,8 +814,10 @@ bool stream_has_work(const stream *frames) {
 
 void stream_work(stream *frames) {
     feed *first = TAILQ_FIRST(&frames->queue);
-    if (first && catch_up(first))
-        feed_advance(first);
+    if (!first || !catch_up(first))
+        return;
+    feed_advance(first);
+    feed_try_merge(first); // Where every frame takes several messages, no beat finds it idle.
 }
 
 void stream_check(const stream *frames) {
@@ -643,8 +827,15 @@ void stream_check(const stream *frames) {
         const feed *each;
         LIST_FOREACH (each, &shared->feeds, in_channel) {
             assert(!LIST_EMPTY(&each->members) && !(each->is_broken && each->is_queued));
-            if (!each->is_broken)
-                view_check(&each->view);
+            if (each->is_broken)
+                continue;
+            view_check(&each->view);
+            PRIVATE_VIEWS_EACH (own, each) {
+                assert(view_is_public(&each->view) && !view_is_due(own));
+                view_check(own);
+                ID_EACH (id, &own->known, &each->view.known)
+                    assert(!id);
+            }
         }
         assert(baseline_has_only_live_nodes(&shared->baseline, &frames->scene->nodes));
     }

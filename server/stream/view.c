@@ -39,7 +39,8 @@ enum {
 #define SETS_OF(self)                                                                              \
     {                                                                                              \
         &(self)->known, &(self)->candidates, &(self)->edited, &(self)->moved, &(self)->teleported, \
-            &(self)->atomic, &(self)->off_baseline                                                 \
+            &(self)->atomic, &(self)->off_baseline, &(self)->hidden, &(self)->withheld,            \
+            &(self)->anchors                                                                       \
     }
 
 static const field_set local_fields = FIELD_BIT(FIELD_POSITION) | FIELD_BIT(FIELD_ROTATION) |
@@ -93,6 +94,18 @@ bool view_copy(view *copy, const view *original) {
     return is_whole;
 }
 
+void view_add_all(view *self, const view *more) {
+    id_set *sets[] = SETS_OF(self);
+    const id_set *others[] = SETS_OF(more);
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        id_set_add_all(sets[i], others[i], NULL);
+    self->changes |= more->changes;
+    FIELDS_EACH (change, more->changes) {
+        id_set_add_all(&self->changed[change], &more->changed[change], NULL);
+        self->edited.failed |= self->changed[change].failed;
+    }
+}
+
 static void for_all_sets(view *self, void (*action)(id_set *set)) {
     id_set *sets[] = SETS_OF(self);
     for (size_t i = 0; i < COUNT_OF(sets); i++)
@@ -139,8 +152,8 @@ bool view_equal(const view *a, const view *b) {
 }
 
 void view_check(const view *self) {
-    const id_set *only_known[] = {&self->edited, &self->moved, &self->teleported, &self->atomic,
-                                  &self->off_baseline};
+    const id_set *only_known[] = {&self->edited, &self->moved,        &self->teleported,
+                                  &self->atomic, &self->off_baseline, &self->hidden};
     for (size_t i = 0; i < COUNT_OF(only_known); i++)
         ID_EACH (id, only_known[i], NULL)
             assert(id_set_has(&self->known, id));
@@ -149,7 +162,8 @@ void view_check(const view *self) {
     FIELDS_EACH (change, self->changes)
         ID_EACH (id, &self->changed[change], NULL)
             assert(id_set_has(&self->edited, id));
-    assert(self->known.count == 0 || id_set_has(&self->known, SCENED_ROOT));
+    assert(self->known.count == 0 || id_set_has(&self->known, SCENED_ROOT) != self->is_private);
+    assert(self->withheld.count == 0 && (self->is_private || self->anchors.count == 0));
     assert(!self->lap.is_running || self->laps > 0);
 }
 
@@ -262,7 +276,8 @@ static void note_gone(view *self, const id_set *gone) {
 void view_absorb(view *self, const node_storage *nodes, const change_summary *news) {
     if (news->changes & FIELD_BIT(CHANGE_REMOVAL))
         note_gone(self, &news->changed[CHANGE_REMOVAL]);
-    filter_absorb(&self->filter, nodes, news, &self->known, &self->candidates);
+    if (!self->is_private) // That gets its candidates from the public view.
+        filter_absorb(&self->filter, nodes, news, &self->known, &self->candidates);
 
     node_field transform = self->filter.options->is_local ? FIELD_POSITION : FIELD_WORLD;
     id_set_add_all(&self->moved, &news->changed[transform], &self->known);
@@ -344,6 +359,9 @@ size_t draft_columns(const draft *frame, const node_storage *nodes, const scened
 /// The state of one call of view_draft().
 typedef struct drafter {
     view *view;
+    const view *shared; ///< NULL unless the view is private.
+    const filter *filter;
+    bool marks_hidden;
     scened_scene *scene;
     node_storage *nodes;
     draft *frame;
@@ -360,17 +378,45 @@ static size_t room_left(const drafter *self) {
     return room_within(self, self->is_small ? SMALL_MESSAGE_ROOM : MESSAGE_ROOM);
 }
 
+/// For a private view, whether the public one has sent it.
+static bool is_shared(const drafter *self, slot node) {
+    return self->shared && id_set_has(&self->shared->known, node_id(self->nodes, node));
+}
+
 static bool is_known(const drafter *self, slot node) {
-    return id_set_has(&self->view->known, node_id(self->nodes, node));
+    return id_set_has(&self->view->known, node_id(self->nodes, node)) || is_shared(self, node);
 }
 
 static bool is_admitted(const drafter *self, slot node) {
-    return node == ROOT_SLOT ||
-           filter_admits(&self->view->filter, self->nodes, node, &self->view->known);
+    const node_storage *nodes = self->nodes;
+    if (node == ROOT_SLOT || is_shared(self, node))
+        return true;
+    if (is_shared(self, node_parent(nodes, node)) && audience_admits(nodes, node, SEEN_BY_ANYONE))
+        return false; // It is public, so not for a private view to send.
+    return filter_admits(self->filter, nodes, node, &self->view->known, view_seen_by(self->view));
 }
 
 static void list_id(drafter *self, id_array *list, scened_id id) {
     self->frame->text.failed |= !ARRAY_PUSH(*list, id);
+}
+
+/// Keeps `hidden` right for a known node, given that it is for the parent. True if it changed.
+static bool mark_hidden(drafter *self, slot node) {
+    id_set *hidden = &self->view->hidden;
+    scened_id id = node_id(self->nodes, node);
+    if (audience_admits(self->nodes, node, SEEN_BY_ANYONE) &&
+        !id_set_has(hidden, node_parent_id(self->nodes, node)))
+        return id_set_remove(hidden, id);
+    bool was_hidden = id_set_has(hidden, id);
+    id_set_add(hidden, id);
+    return !was_hidden;
+}
+
+static void mark_hidden_subtree(drafter *self, slot top) {
+    for (slot node = top; node;)
+        node = is_known(self, node) && mark_hidden(self, node)
+                   ? walk_parents_first(self->nodes, top, node)
+                   : walk_past(self->nodes, top, node);
 }
 
 // ---- Entries -----------------------------------------------------------------------------------
@@ -391,6 +437,8 @@ static void list_entry(drafter *self, entry_list *list, slot node, field_set fie
     entry.size = text->size - entry.start;
     text->failed |= !ARRAY_PUSH(*list, entry);
     self->cost += ENTRY_COST;
+    if (is_shared(self, node_parent(self->nodes, node)))
+        id_set_add(&self->view->anchors, node_parent_id(self->nodes, node));
 }
 
 static void add_node(drafter *self, slot node) {
@@ -400,6 +448,8 @@ static void add_node(drafter *self, slot node) {
            (node == ROOT_SLOT || is_known(self, node_parent(self->nodes, node)) ||
             own->known.failed || self->frame->text.failed));
     id_set_add(&own->known, id);
+    if (self->marks_hidden)
+        mark_hidden(self, node);
     if (own->filter.options->is_binary)
         id_set_add(&own->off_baseline, id);
     // Its entry names its parent in any case.
@@ -408,7 +458,7 @@ static void add_node(drafter *self, slot node) {
     list_id(self, &self->frame->posed, id);
     self->cost += self->transform_cost;
     if (first_child(self->nodes, node))
-        filter_offer_children(&own->filter, self->nodes, node, &own->known, &own->candidates);
+        filter_offer_children(self->filter, self->nodes, node, &own->known, &own->candidates);
 }
 
 static void change_node(drafter *self, scened_id id) {
@@ -422,7 +472,7 @@ static void change_node(drafter *self, scened_id id) {
 /// A known node under an unknown one has been reparented, and gets a look of its own.
 static void leave_subtree(drafter *self, slot top) {
     const node_storage *nodes = self->nodes;
-    uint64_t seen_by = audience_client(self->scene, self->view->filter.options->seen_by);
+    uint64_t seen_by = audience_client(self->scene, view_seen_by(self->view));
     for (slot node = top; node;) {
         if (!is_known(self, node)) {
             node = walk_past(nodes, top, node);
@@ -465,6 +515,8 @@ static void settle_structure(drafter *self) {
             forget_node(own, id);
         } else if (!is_admitted(self, node) || !add_ancestors(self, node)) {
             leave_subtree(self, node);
+        } else if (self->marks_hidden) {
+            mark_hidden_subtree(self, node);
         }
     }
     ID_EACH (id, &own->candidates, &own->known) {
@@ -479,6 +531,7 @@ static void settle_structure(drafter *self) {
 /// A node whose parent is unknown can be passed over: it is offered again if the parent is added.
 static bool add_new_nodes(drafter *self) {
     id_set *candidates = &self->view->candidates;
+    bool withholds = view_is_public(self->view) && self->scene->audience_count;
     for (scened_id id = 0; candidates->count && room_left(self); self->cost += LOOK_COST) {
         if (!id_set_take(candidates, id, &id, 1)) {
             id = 0;
@@ -488,6 +541,8 @@ static bool add_new_nodes(drafter *self) {
         if (is_known(self, node_parent(self->nodes, node)) && !is_known(self, node) &&
             is_admitted(self, node))
             add_node(self, node);
+        else if (withholds && !audience_reaches(self->nodes, node, SEEN_BY_ANYONE))
+            id_set_add(&self->view->withheld, id);
     }
     return candidates->count == 0;
 }
@@ -602,11 +657,16 @@ static bool says_anything(const draft *frame) {
            frame->left.count || frame->teleported.count || frame->has_camera;
 }
 
-bool view_draft(view *self, scened_scene *scene, bool is_small, draft *frame) {
+static bool draft_message(view *self, const view *shared, scened_scene *scene, bool is_small,
+                          draft *frame) {
     assert(view_is_due(self) && frame->posed.count == 0);
     const stream_options *options = self->filter.options;
     drafter work = {
         .view = self,
+        .shared = shared,
+        .filter = shared ? &shared->filter : &self->filter,
+        .marks_hidden = options->seen_by && !shared && !view_is_public(self) &&
+                        (scene->audience_count || self->hidden.count),
         .scene = scene,
         .nodes = &scene->nodes,
         .frame = frame,
@@ -614,7 +674,7 @@ bool view_draft(view *self, scened_scene *scene, bool is_small, draft *frame) {
         .transform_cost = options->is_binary ? BINARY_TRANSFORM_COST : JSON_TRANSFORM_COST,
     };
     frame->is_local = options->is_local;
-    frame->reset = self->known.count == 0;
+    frame->reset = self->known.count == 0 && !shared;
     if (frame->reset)
         add_node(&work, ROOT_SLOT);
     if (view_has_failed(self))
@@ -639,4 +699,19 @@ bool view_draft(view *self, scened_scene *scene, bool is_small, draft *frame) {
     self->paused = frame->paused;
     self->is_mid_frame = frame->more;
     return true;
+}
+
+bool view_draft(view *self, scened_scene *scene, bool is_small, draft *frame) {
+    return draft_message(self, NULL, scene, is_small, frame);
+}
+
+bool view_draft_private(view *self, const view *shared, uint64_t tick, scened_scene *scene,
+                        bool is_small, draft *frame) {
+    self->paused = shared->paused;
+    self->wants_lap = true;
+    filter_recheck_range(&shared->filter, &scene->nodes, &self->known, &self->candidates);
+    bool has_message = draft_message(self, shared, scene, is_small, frame);
+    frame->tick = tick;
+    frame->camera = frame->camera ? frame->camera : shared->camera;
+    return has_message;
 }

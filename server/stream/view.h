@@ -86,6 +86,9 @@ void grid_search_movers(const grid *index, const sphere *ball, const id_set *kno
 
 // ---- Filters (filter.c) ------------------------------------------------------------------------
 
+/// As a `seen_by`, a client that is in no audience.
+#define SEEN_BY_ANYONE UINT64_MAX
+
 typedef struct filter {
     /// A copy, in which `fields` is every field that frames carry, and what has no effect is zero.
     stream_options *options;
@@ -104,6 +107,16 @@ scened_status filter_init(filter *self, const stream_options *options, scened_sc
 bool filter_copy(filter *copy, const filter *original);
 void filter_free(filter *self);
 
+/// A filter with only its options, for a private view. False if memory ran out.
+bool filter_init_private(filter *self, const filter *shared, uint64_t seen_by);
+
+/// Makes a filter for anyone into one for a client.
+void filter_personalise(filter *self, const node_storage *nodes, uint64_t seen_by,
+                        id_set *candidates);
+
+/// Whether a node that its options name is hidden from some, but not from `seen_by`.
+bool filter_rests_on_hidden(const filter *self, const node_storage *nodes, uint64_t seen_by);
+
 /// Whether the options of two filters select the same nodes and fields, audiences aside.
 bool filter_is_like(const filter *self, const filter *other);
 
@@ -119,7 +132,12 @@ void filter_catch_up(filter *self, const node_storage *nodes, const id_set *know
                      id_set *candidates);
 
 /// Whether a node of the scene, other than the root, is in if its parent is.
-bool filter_admits(const filter *self, const node_storage *nodes, slot node, const id_set *known);
+bool filter_admits(const filter *self, const node_storage *nodes, slot node, const id_set *known,
+                   uint64_t seen_by);
+
+/// Adds the known nodes that `near` no longer admits.
+void filter_recheck_range(const filter *self, const node_storage *nodes, const id_set *known,
+                          id_set *candidates);
 
 /// Adds the children of a node that has just become known, or those of them that may be in.
 void filter_offer_children(const filter *self, const node_storage *nodes, slot parent,
@@ -134,8 +152,11 @@ typedef struct lap {
     scened_id next_edit, next_move;
 } lap;
 
+/// For untrusted clients a view is one of three kinds. A *personal* one has all that one client may
+/// see. A *public* one has what anyone may, and a *private* one adds the rest for one client.
 typedef struct view {
     filter filter;
+    bool is_private;
     id_set known;
     id_set candidates; ///< Nodes that may have to be added, dropped or given a new parent.
 
@@ -148,7 +169,11 @@ typedef struct view {
     id_set atomic; ///< The summary's, since this lap began. The frame must not end without them.
     id_set off_baseline; ///< Nodes for which a delta against the channel's baseline may not fit.
 
-    scened_id camera;
+    id_set hidden;   ///< Of a personal view: the known nodes that an audience hides from someone.
+    id_set withheld; ///< Of a public one: hidden candidates, until the private views have them.
+    id_set anchors;  ///< Of a private one: public nodes under which it has sent a child.
+
+    scened_id camera; ///< For a private view, none unless that is one of its own nodes.
     bool paused;
 
     bool is_mid_frame; ///< The last message had `more`.
@@ -157,6 +182,14 @@ typedef struct view {
     unsigned laps;     ///< In this frame.
     lap lap;
 } view;
+
+static inline uint64_t view_seen_by(const view *self) {
+    return self->filter.options->seen_by;
+}
+
+static inline bool view_is_public(const view *self) {
+    return view_seen_by(self) == SEEN_BY_ANYONE;
+}
 
 /// Free the copy whether this fails or not.
 bool view_copy(view *copy, const view *original);
@@ -184,7 +217,38 @@ bool view_equal(const view *a, const view *b);
 /// there is nothing to send.
 bool view_draft(view *self, scened_scene *scene, bool is_small, draft *frame);
 
+/// The same for a private view, which need not be due, just after `shared` has ended a frame that
+/// showed `tick`.
+bool view_draft_private(view *self, const view *shared, uint64_t tick, scened_scene *scene,
+                        bool is_small, draft *frame);
+
+/// Adds all that a private view holds.
+void view_add_all(view *self, const view *more);
+
 /// Asserts how its sets relate to each other.
 void view_check(const view *self);
+
+// ---- Public and private views (private.c) ------------------------------------------------------
+
+/// One that knows nothing yet, to go with a public view. NULL if memory ran out.
+view *private_create(const view *shared, uint64_t seen_by);
+void private_destroy(view *self);
+
+/// Gives a new private view the hidden nodes of a personal one that has no news.
+void private_take_hidden(view *self, const view *personal, const node_storage *nodes);
+
+/// Makes such a personal view public, by dropping its hidden nodes.
+void view_make_public(view *self);
+
+/// Makes a public view personal. `own` is that client's private view, or NULL.
+void view_make_personal(view *self, const view *own, const node_storage *nodes, uint64_t seen_by);
+
+/// Adds the nodes that a public view knows and that have been hidden since, or the tops of those.
+void view_find_concealed(const view *self, const scened_scene *scene, id_set *concealed);
+
+/// Whether the next message of `shared`, with that of `own` after it, would be wrong for a client.
+/// It also hands `own`, which may be NULL, the candidates that concern it.
+bool private_is_in_the_way(view *own, const view *shared, const id_set *concealed,
+                           const node_storage *nodes, uint64_t seen_by);
 
 #endif

@@ -3,13 +3,14 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { logIn, startGuarded } from './support/access.mjs';
-import { Editor, GROUPS } from './support/editor.mjs';
+import { Editor, GROUPS, REACH } from './support/editor.mjs';
 import { pack } from './support/math.mjs';
 import { Random, rounds, seeds } from './support/random.mjs';
 import { idsOf, times } from './support/scenes.mjs';
 import { assertMatches, readScene } from './support/view.mjs';
 
 const NEVER = 987654321;
+const ENCODINGS = ['json', 'binary'];
 
 /** The scene as a client should see it, worked out from an admin's. */
 function seenBy(id, { nodes, camera }) {
@@ -79,7 +80,7 @@ for (const seed of seeds(2)) {
     const editor = new Editor(admin, random, { size: 40 });
     await editor.send({ cmd: 'add', parent: 1, ...editor.subtreeFields(25) });
     const clients = [await logIn(daemon, 'viewer-token'), ...(await Promise.all(times(4, () => logIn(daemon))))];
-    // The first three have equal options, so they share frames while nothing is hidden.
+    // The first three have equal options, so they share the public part of their frames.
     const options = [{}, {}, {}, { encoding: 'binary', space: 'local', without: [GROUPS[0]] }, { encoding: 'binary', under: 2, rate: 20 }];
     for (const [i, client] of clients.entries()) {
       await client.subscribe(options[i]);
@@ -114,6 +115,129 @@ for (const seed of seeds(2)) {
       }
     }
     assert.ok(probed > 5, `only ${probed} hidden nodes were probed`);
+  });
+}
+
+/** Players with equal options, who have had a tick in which to begin sharing their frames. */
+async function startPlayers(t, count, options) {
+  const { daemon, admin } = await startGuarded(t, ['--guests', 'player', '--max-command-rate', '0']);
+  const players = await Promise.all(times(count, () => logIn(daemon)));
+  for (const player of players) await player.subscribe(options);
+  const step = async () => {
+    await admin.call('step');
+    return Promise.all(players.map((player) => player.sync()));
+  };
+  await step();
+  return { daemon, admin, players, step };
+}
+
+/** Messages with one `seq` and the same content were encoded once. */
+function assertShared(messages) {
+  for (const message of messages) assert.deepEqual({ ...message, more: true }, { ...messages[0], more: true });
+}
+
+for (const encoding of ENCODINGS) {
+  test(`players share the public part of a ${encoding} frame`, async (t) => {
+    const { admin, players, step } = await startPlayers(t, 3, { encoding });
+    const table = await admin.add({});
+    const hands = [];
+    for (const { id } of players.slice(0, 2)) hands.push(await admin.add({ parent: table, audience: [id] }));
+    const dealt = await step();
+    await admin.call('translate', { node: table, by: [1, 0] });
+    const moved = await step();
+    for (const frames of [dealt, moved]) {
+      assertShared(frames.map(([first]) => first));
+      assert.deepEqual(
+        frames.map((parts) => parts.map(({ world, more = false }) => [idsOf(world), more])),
+        [...hands.map((hand) => [[[table], true], [[hand], false]]), [[[table], false]]],
+      );
+    }
+    await admin.call('set', { node: hands[1], props: { card: 'ace' } });
+    assert.deepEqual((await step()).map((parts) => parts.length), [0, 1, 0]);
+  });
+
+  test(`a node that is hidden or revealed stays with who sees it, in ${encoding} frames`, async (t) => {
+    const { admin, players, step } = await startPlayers(t, 3, { encoding });
+    const [card, ball] = [await admin.add({ children: [{}] }), await admin.add({})];
+    await step();
+    for (const audience of [[players[0].id], null]) {
+      await admin.call('set', { node: card, audience });
+      const [own, other] = await step();
+      assert.deepEqual(own, []);
+      assert.deepEqual(idsOf(other[0][audience ? 'removed' : 'added']), [card, card + 1]);
+      await step();
+      await admin.call('translate', { node: ball, by: [1, 0] });
+      assertShared((await step()).map(([first]) => first));
+    }
+  });
+}
+
+// Unlike the test above, this one leaves many ticks and edits between two looks, and has frames
+// that take several messages.
+for (const seed of seeds(6)) {
+  test(`players who share frames stay exact and whole (seed ${seed})`, async (t) => {
+    const random = new Random(seed);
+    const { admin, players } = await startPlayers(t, 5);
+    const editor = new Editor(admin, random, { size: 60 });
+    await editor.send({ cmd: 'add', parent: 1, ...editor.subtreeFields(40) });
+    const maybe = (value) => (random.chance(0.25) ? value : undefined);
+    const center = random.pick([{ node: editor.pickInScene() }, { position: [0, 0, 0] }]);
+    const options = {
+      encoding: random.pick(ENCODINGS),
+      space: random.pick(['world', 'local']),
+      rate: random.pick([undefined, 30]),
+      without: maybe([GROUPS[0]]),
+      visibleOnly: maybe(true),
+      under: maybe(2),
+      near: maybe({ ...center, radius: 2 * REACH }),
+    };
+    for (const player of players) await player.subscribe(options);
+
+    // One batch writes the same number to a public node and to a hidden one.
+    const counters = new Map();
+    for (const player of players) {
+      player.on('frame', ({ more }) => {
+        const counts = [...player.replica.nodes.values()].filter(({ node }) => counters.has(node));
+        assert.ok(more || new Set(counts.map(({ props }) => props.count)).size < 2, 'half a batch is shown');
+      });
+    }
+    let count = 0;
+    for (const audience of [null, ...players.map(({ id }) => [id])]) {
+      await editor.send({ cmd: 'add', parent: 1, audience, props: { count } });
+      counters.set((await admin.get(1)).children.at(-1));
+    }
+    const actions = {
+      edit: () => editor.edit(),
+      step: () => admin.call('step', { ticks: 2 }),
+      hide: () => {
+        const node = editor.pick();
+        const audience = random.some(players, node === 1 ? 0.9 : 0.5).map(({ id }) => id);
+        return admin.call('set', { node, audience });
+      },
+      reveal: async () => {
+        const hiding = (await admin.tree({ fields: ['audience'] })).filter(({ audience }) => audience);
+        for (const { node } of random.some(hiding, 0.3)) await admin.call('set', { node, audience: null });
+      },
+      count: async () => {
+        const bulk = random.chance(0.3) ? `${count}`.padEnd(150_000) : null;
+        const props = { count: ++count, bulk };
+        const there = (await Promise.all([...counters.keys()].map((node) => admin.request({ cmd: 'get', node }))));
+        const commands = there.filter(({ ok }) => ok).map(({ node }) => ({ cmd: 'set', node, props }));
+        await admin.call('batch', { commands });
+      },
+      stall: () => random.pick(players).stopReading(),
+    };
+    const weights = { edit: 12, step: 10, hide: 2, reveal: 1, count: 2, stall: 0.5 };
+    for (let round = 0; round < rounds(25); round++) {
+      for (let i = 0; i < 20; i++) await actions[random.weighted(weights)]();
+      await actions.step();
+      const whole = await readScene(admin);
+      for (const player of players) {
+        player.readOn();
+        await player.sync();
+        assertMatches(player.replica, seenBy(player.id, whole));
+      }
+    }
   });
 }
 
