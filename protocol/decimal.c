@@ -113,6 +113,11 @@ char *decimal_fixed(char *at, double value, int places) {
     return write_units(at, value < 0, (uint64_t)llrint(fabs(value) * powers[places]), places);
 }
 
+/// Both are exact as doubles, so the division is the only rounding.
+double decimal_value(uint64_t units, int places) {
+    return (double)(int64_t)units / powers[places];
+}
+
 /// The slow way, for very large and very small numbers.
 static char *write_exponential(char *at, double value, bool is_float) {
     char text[DECIMAL_ROOM];

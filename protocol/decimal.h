@@ -20,4 +20,7 @@ char *decimal_float(char *at, float value);
 /// Writes `value` rounded to `places` decimals, at most 22. The digits must fit in 63 bits.
 char *decimal_fixed(char *at, double value, int places);
 
+/// The double nearest to `units` / 10^places, for units below 2^53 and at most 22 places.
+double decimal_value(uint64_t units, int places);
+
 #endif

@@ -1,193 +1,364 @@
+// Text becomes a tree of cJSON values in one pass.
+//
+// cJSON's own parser is not used. It takes text that is not JSON, cuts strings at \u0000, drops the
+// digits of large integers and shares its state between threads, and it would be a third of the
+// cost of a small command.
 #include "protocol/json_read.h"
 
+#include "protocol/decimal.h"
+#include "protocol/support/byte_order_mark.h"
 #include "protocol/support/error.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
+#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistr.h>
 
-/// cJSON ends a string at \u0000, and reads a \u with bad digits as that too.
-static scened_status check_escapes(const char *text, size_t size, scened_error *error) {
-    scened_status status = SCENED_OK;
-    const char *end = text + size;
-    for (const char *at = text; at < end && (at = memchr(at, '\\', (size_t)(end - at))); at += 2) {
-        if (end - at < 6)
-            break;
-        if (at[1] != 'u')
-            continue;
-        size_t column = (size_t)(at - text) + 1;
-        for (int i = 2; i < 6; i++)
-            if (!isxdigit((unsigned char)at[i]))
-                return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: bad \\u escape at byte %zu",
-                            column);
-        if (status == SCENED_OK && memcmp(at + 2, "0000", 4) == 0)
-            status = FAIL(error, SCENED_INVALID_ARGUMENT,
-                          "a string holds a NUL character (\\u0000) at byte %zu", column);
-    }
-    return status;
+enum {
+    MAX_NESTING = 1000,
+    EXACT_DIGITS = 19, ///< So many always fit in 64 bits.
+};
+
+typedef enum fault {
+    BAD_SYNTAX,
+    BAD_NUMBER,
+    BAD_ESCAPE,
+    MORE_TEXT,
+    TOO_DEEP,
+    NO_MEMORY,
+} fault;
+
+/// After a failure, `at` is where it was found.
+typedef struct reader {
+    const char *at, *end;
+    fault fault;
+    const char *first_nul; ///< The first \u0000, or NULL.
+} reader;
+
+static bool stop(reader *self, const char *at, fault cause) {
+    self->at = at;
+    self->fault = cause;
+    return false;
 }
 
-/// How many brackets are open at `stop`.
-static size_t nesting_at(const char *text, const char *stop) {
-    size_t depth = 0;
-    bool in_string = false;
-    for (const char *at = text; at < stop; at++) {
-        if (in_string && *at == '\\')
-            at++;
-        else if (*at == '"')
-            in_string = !in_string;
-        else if (!in_string && (*at == '[' || *at == '{'))
-            depth++;
-        else if (!in_string && depth > 0 && (*at == ']' || *at == '}'))
-            depth--;
-    }
-    return depth;
-}
-
-static scened_status explain_syntax(const char *text, size_t size, const char *stop,
-                                    scened_error *error) {
-    if (nesting_at(text, stop) >= CJSON_NESTING_LIMIT)
-        return FAIL(error, SCENED_LIMIT, "the JSON nests deeper than %d levels",
-                    CJSON_NESTING_LIMIT);
-    size_t offset = (size_t)(stop - text), rest = size - offset;
-    return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON at byte %zu of %zu, near '%.*s'",
-                offset + 1, size, (int)(rest < 24 ? rest : 24), stop);
+/// NUL at the end.
+static char byte_at(const reader *self, const char *at) {
+    return at < self->end ? *at : '\0';
 }
 
 static bool is_json_space(char c) {
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
 }
 
-// These two work in bytes and sums, because GCC then vectorises them.
-
-static inline unsigned char is_digit(char c) {
-    return (unsigned char)(c - '0') < 10;
+/// Skips white space, and gives the byte after it.
+static inline char peek(reader *self) {
+    char next;
+    while ((next = byte_at(self, self->at)) <= ' ' && is_json_space(next))
+        self->at++;
+    return next;
 }
 
-/// Whether a number goes wrong at `c`, as in 01, 1. or -.5.
-static inline unsigned char is_loose_number(char before, char c, char after) {
-    unsigned char is_first =
-        (unsigned char)((before == ':') + (before == ',') + (before == '[') + (before == '-'));
-    unsigned char is_point = c == '.', is_zero = c == '0',
-                  follows_space = (unsigned char)before <= ' ';
-    return (is_point & ((is_digit(before) & is_digit(after)) ^ 1)) |
-           (is_zero & (is_first | follows_space) & is_digit(after));
+static inline bool skip(reader *self, char wanted) {
+    bool is_there = peek(self) == wanted;
+    self->at += is_there;
+    return is_there;
 }
 
-/// An exponent may have leading zeros, as in 1e-07.
-static bool starts_exponent(const char *text, size_t at) {
-    return at >= 2 && text[at - 1] == '-' && (text[at - 2] == 'e' || text[at - 2] == 'E');
+static char *copy_text(const char *text, size_t size) {
+    char *copy = cJSON_malloc(size + 1);
+    if (copy)
+        *(char *)mempcpy(copy, text, size) = '\0';
+    return copy;
 }
 
-/// This loop is vectorised, so it is many times faster than the checks that it mostly saves.
-static bool is_plain(const char *text, size_t size) {
-    unsigned char doubts = ((signed char)text[0] < ' ') | ((signed char)text[size - 1] < ' ');
-    for (size_t i = 2; i < size; i++)
-        doubts |=
-            ((signed char)text[i - 1] < ' ') | is_loose_number(text[i - 2], text[i - 1], text[i]);
-    return !doubts;
-}
+// ---- Numbers ------------------------------------------------------------------------------------
 
-/// cJSON lets bad UTF-8, control characters and some malformed numbers through.
-static scened_status check_characters(const char *text, size_t size, scened_error *error) {
-    const char *bad = (const char *)u8_check((const uint8_t *)text, size);
-    if (bad)
-        return FAIL(error, SCENED_PARSE_ERROR, "not valid UTF-8 at byte %zu (0x%02X)",
-                    (size_t)(bad - text) + 1, (unsigned char)*bad);
-    bool in_string = false, is_escaped = false;
-    for (size_t i = 0; i < size; i++) {
-        char c = text[i];
-        if (c == '\0')
-            return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: a NUL at byte %zu", i + 1);
-        if ((unsigned char)c < ' ' && (in_string || !is_json_space(c)))
-            return FAIL(error, SCENED_PARSE_ERROR,
-                        "not valid JSON: a control character at byte %zu; in a string, write it "
-                        "as \\u%04X",
-                        i + 1, (unsigned)c);
-        if (!in_string && (c == '.' || c == '0') && i > 0 && i + 1 < size &&
-            is_loose_number(text[i - 1], c, text[i + 1]) && !starts_exponent(text, i))
-            return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: a malformed number at byte %zu",
-                        i + 1);
-        in_string ^= c == '"' && !is_escaped;
-        is_escaped = c == '\\' && !is_escaped;
-    }
-    return SCENED_OK;
-}
-
-static bool is_large(const cJSON *value) {
-    return value->type == cJSON_Number && fabs(value->valuedouble) >= (double)JSON_ID_LIMIT;
-}
-
-static bool has_large_number(const cJSON *value) {
-    for (; value; value = value->next)
-        if (value->child ? has_large_number(value->child) : is_large(value))
-            return true;
-    return false;
+static bool is_digit(char c) {
+    return c >= '0' && c <= '9';
 }
 
 bool json_keep_digits(cJSON *number, const char *text, size_t size) {
-    if (!is_large(number) || !isfinite(number->valuedouble))
+    if (fabs(number->valuedouble) < (double)JSON_ID_LIMIT || !isfinite(number->valuedouble))
         return true;
     for (size_t i = 1; i < size; i++)
         if (!is_digit(text[i]))
             return true;
     size_t skipped = *text == '+';
-    if (!(number->valuestring = cJSON_malloc(size + 1)))
-        return false;
-    *(char *)mempcpy(number->valuestring, text + skipped, size - skipped) = '\0';
+    return (number->valuestring = copy_text(text + skipped, size - skipped));
+}
+
+/// Appends the digits at `*at` to `*units`, which may overflow, and gives their count.
+static inline size_t read_digits(const reader *self, const char **at, uint64_t *units) {
+    const char *first = *at;
+    for (; is_digit(byte_at(self, *at)); ++*at)
+        *units = *units * 10 + (uint64_t)(**at - '0');
+    return (size_t)(*at - first);
+}
+
+/// Rounds any number correctly, whatever the program's locale.
+static bool convert_slowly(cJSON *into, const char *text, size_t size) {
+    char *copy = copy_text(text, size);
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    bool has_memory = copy && plain;
+    if (has_memory)
+        into->valuedouble = strtod_l(copy, NULL, plain);
+    if (plain)
+        freelocale(plain);
+    cJSON_free(copy);
+    return has_memory && json_keep_digits(into, text, size);
+}
+
+static bool read_number(reader *self, cJSON *into) {
+    const char *start = self->at, *first = start + (*start == '-'), *at = first;
+    uint64_t units = 0;
+    size_t whole = read_digits(self, &at, &units), places = 0;
+    if (whole == 0)
+        return stop(self, first, byte_at(self, first) == '.' ? BAD_NUMBER : BAD_SYNTAX);
+    if (whole > 1 && *first == '0')
+        return stop(self, first, BAD_NUMBER);
+    if (byte_at(self, at) == '.') {
+        at++;
+        if ((places = read_digits(self, &at, &units)) == 0)
+            return stop(self, at - 1, BAD_NUMBER);
+    }
+    bool has_exponent = byte_at(self, at) == 'e' || byte_at(self, at) == 'E';
+    if (has_exponent) {
+        const char *letter = at++;
+        at += byte_at(self, at) == '+' || byte_at(self, at) == '-';
+        if (read_digits(self, &at, &(uint64_t){0}) == 0)
+            return stop(self, letter, BAD_NUMBER);
+    }
+    self->at = at;
+    into->type = cJSON_Number;
+    bool is_short = !has_exponent && whole + places <= EXACT_DIGITS &&
+                    units < (places ? 1ULL << 53 : JSON_ID_LIMIT);
+    if (is_short)
+        into->valuedouble = (first > start ? -1 : 1) * decimal_value(units, (int)places);
+    else if (!convert_slowly(into, start, (size_t)(at - start)))
+        return stop(self, at, NO_MEMORY);
+    double number = into->valuedouble;
+    into->valueint = number >= INT_MAX ? INT_MAX : number <= INT_MIN ? INT_MIN : (int)number;
     return true;
 }
 
-/// Goes through the values and the valid text that they were read from side by side.
-static bool keep_all_digits(cJSON *value, const char **at, const char *end) {
-    for (; value; value = value->next) {
-        if (!keep_all_digits(value->child, at, end))
+// ---- Strings ------------------------------------------------------------------------------------
+
+/// Reads \uXXXX, which must lie before `end`.
+static bool read_code_unit(const char *at, const char *end, ucs4_t *unit) {
+    if (end - at < 6 || at[0] != '\\' || at[1] != 'u')
+        return false;
+    *unit = 0;
+    for (int i = 2; i < 6; i++) {
+        if (!isxdigit((unsigned char)at[i]))
             return false;
-        if (value->type != cJSON_Number)
-            continue;
-        const char *start = *at;
-        for (bool in_string = false; in_string || !(is_digit(*start) || *start == '-'); start++) {
-            in_string ^= *start == '"';
-            start += *start == '\\';
-        }
-        for (*at = start; *at < end && (is_digit(**at) || strchr("+-.eE", **at));)
-            ++*at;
-        if (!json_keep_digits(value, start, (size_t)(*at - start)))
-            return false;
+        *unit = *unit << 4 | (ucs4_t)(is_digit(at[i]) ? at[i] - '0' : (at[i] | 0x20) - 'a' + 10);
     }
     return true;
+}
+
+/// Reads one \uXXXX, or two that are a surrogate pair. Gives their end, or NULL.
+static const char *read_character(const char *at, const char *end, ucs4_t *character) {
+    ucs4_t low;
+    if (!read_code_unit(at, end, character))
+        return NULL;
+    if (*character < 0xD800 || *character > 0xDFFF)
+        return at + 6;
+    if (*character > 0xDBFF || !read_code_unit(at + 6, end, &low) || low < 0xDC00 || low > 0xDFFF)
+        return NULL;
+    *character = 0x10000 + ((*character - 0xD800) << 10) + (low - 0xDC00);
+    return at + 12;
+}
+
+/// Writes what the text from `at` to `end` stands for, which is never longer.
+static bool unescape(reader *self, const char *at, const char *end, char *out) {
+    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    for (const char *escape; (escape = memchr(at, '\\', (size_t)(end - at)));) {
+        out = mempcpy(out, at, (size_t)(escape - at));
+        const char *letter = memchr(letters, escape[1], sizeof letters - 1);
+        ucs4_t character;
+        if (letter) {
+            *out++ = meanings[letter - letters];
+            at = escape + 2;
+        } else if ((at = read_character(escape, end, &character))) {
+            out += u8_uctomb((uint8_t *)out, character, 4);
+            self->first_nul = self->first_nul || character ? self->first_nul : escape;
+        } else {
+            return stop(self, escape, escape[1] == 'u' ? BAD_ESCAPE : BAD_SYNTAX);
+        }
+    }
+    *(char *)mempcpy(out, at, (size_t)(end - at)) = '\0';
+    return true;
+}
+
+/// Skips to the first quote, backslash, control character or byte that is not ASCII.
+static const char *skip_plain(const char *at, const char *end) {
+    const uint64_t ones = 0x0101010101010101;
+    for (uint64_t word; end - at >= (ptrdiff_t)sizeof word; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        // The top bit of each such byte gets set. A borrow can only mark one that comes after it.
+        uint64_t marks = word | (word - ones * ' ') | ((word ^ ones * '"') - ones) |
+                         ((word ^ ones * '\\') - ones);
+        if ((marks &= ones << 7))
+            return at + __builtin_ctzll(marks) / 8;
+    }
+    while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\')
+        at++;
+    return at;
+}
+
+/// The opening quote has been skipped.
+static bool read_string(reader *self, char **text) {
+    const char *start = self->at, *at = start;
+    bool is_plain = true;
+    for (char next; (next = byte_at(self, at = skip_plain(at, self->end))) != '"';) {
+        if ((unsigned char)next < ' ')
+            return stop(self, at, BAD_SYNTAX);
+        is_plain = false;
+        at += next == '\\' && at + 1 < self->end ? 2 : 1;
+    }
+    size_t size = (size_t)(at - start);
+    self->at = at + 1;
+    if (!is_plain && u8_check((const uint8_t *)start, size))
+        return stop(self, start, BAD_SYNTAX);
+    if (!(*text = is_plain ? copy_text(start, size) : cJSON_malloc(size + 1)))
+        return stop(self, start, NO_MEMORY);
+    return is_plain || unescape(self, start, at, *text);
+}
+
+// ---- Values -------------------------------------------------------------------------------------
+
+static cJSON *new_value(void) {
+    cJSON *value = cJSON_malloc(sizeof *value);
+    if (value)
+        *value = (cJSON){0};
+    return value;
+}
+
+static bool read_value(reader *self, cJSON *into, int depth);
+
+/// Each item is linked in before it is read, so deleting the top frees all after a failure.
+static bool read_items(reader *self, cJSON *into, char closing, int depth) {
+    if (depth == MAX_NESTING)
+        return stop(self, self->at, TOO_DEEP);
+    self->at++;
+    if (skip(self, closing))
+        return true;
+    cJSON *last = NULL;
+    do {
+        cJSON *item = new_value();
+        if (!item)
+            return stop(self, self->at, NO_MEMORY);
+        *(last ? &last->next : &into->child) = item;
+        item->prev = last;
+        into->child->prev = last = item; // cJSON finds the end of a list there.
+        if (closing == '}' &&
+            !(skip(self, '"') && read_string(self, &item->string) && skip(self, ':')))
+            return false;
+        if (!read_value(self, item, depth + 1))
+            return false;
+    } while (skip(self, ','));
+    return skip(self, closing);
+}
+
+static bool read_word(reader *self, cJSON *into, const char *word, int type) {
+    size_t size = strlen(word);
+    if ((size_t)(self->end - self->at) < size || memcmp(self->at, word, size) != 0)
+        return false;
+    self->at += size;
+    into->type = type;
+    into->valueint = type == cJSON_True;
+    return true;
+}
+
+static bool read_value(reader *self, cJSON *into, int depth) {
+    char first = peek(self);
+    switch (first) {
+    case '"':
+        self->at++;
+        into->type = cJSON_String;
+        return read_string(self, &into->valuestring);
+    case '[':
+        into->type = cJSON_Array;
+        return read_items(self, into, ']', depth);
+    case '{':
+        into->type = cJSON_Object;
+        return read_items(self, into, '}', depth);
+    case 't':
+        return read_word(self, into, "true", cJSON_True);
+    case 'f':
+        return read_word(self, into, "false", cJSON_False);
+    case 'n':
+        return read_word(self, into, "null", cJSON_NULL);
+    default:
+        return (first == '-' || is_digit(first)) && read_number(self, into);
+    }
+}
+
+static scened_status explain(const reader *self, const char *text, scened_error *error) {
+    if (self->fault == NO_MEMORY)
+        return FAIL_MEMORY(error);
+    size_t size = (size_t)(self->end - text);
+    const char *bad = (const char *)u8_check((const uint8_t *)text, size);
+    if (bad)
+        return FAIL(error, SCENED_PARSE_ERROR, "not valid UTF-8 at byte %zu (0x%02X)",
+                    (size_t)(bad - text) + 1, (unsigned char)*bad);
+    // Text that ends too soon is blamed on its last byte.
+    const char *at = self->at < self->end ? self->at : self->end - 1;
+    size_t column = (size_t)(at - text) + 1, rest = (size_t)(self->end - at);
+    if (*at == '\0')
+        return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: a NUL at byte %zu", column);
+    if (at == self->at && (unsigned char)*at < ' ')
+        return FAIL(error, SCENED_PARSE_ERROR,
+                    "not valid JSON: a control character at byte %zu; in a string, write it as "
+                    "\\u%04X",
+                    column, (unsigned)*at);
+    switch (self->fault) {
+    case BAD_NUMBER:
+        return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: a malformed number at byte %zu",
+                    column);
+    case BAD_ESCAPE:
+        return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: bad \\u escape at byte %zu",
+                    column);
+    case MORE_TEXT:
+        return FAIL(error, SCENED_PARSE_ERROR, "not one JSON value: more text at byte %zu", column);
+    case TOO_DEEP:
+        return FAIL(error, SCENED_LIMIT, "the JSON nests deeper than %d levels", MAX_NESTING);
+    default:
+        return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON at byte %zu of %zu, near '%.*s'",
+                    column, size, (int)(rest < 24 ? rest : 24), at);
+    }
+}
+
+static bool read_end(reader *self) {
+    peek(self);
+    return self->at == self->end || stop(self, self->at, MORE_TEXT);
 }
 
 scened_status json_parse(const char *text, size_t size, cJSON **value, scened_error *error) {
     *value = NULL;
     if (size == 0)
         return FAIL(error, SCENED_PARSE_ERROR, "not valid JSON: it is empty");
-    if (!is_plain(text, size))
-        TRY(check_characters(text, size, error));
-
-    const char *stop = text, *end = text + size;
-    errno = 0; // cJSON reports a lack of memory just as it does bad syntax.
-    cJSON *parsed = cJSON_ParseWithLengthOpts(text, size, &stop, false);
+    reader self = {.at = text + byte_order_mark_size(text, size), .end = text + size};
+    cJSON *parsed = new_value();
     if (!parsed)
-        return errno == ENOMEM ? FAIL_MEMORY(error) : explain_syntax(text, size, stop, error);
-    while (stop < end && is_json_space(*stop))
-        stop++;
-    scened_status status =
-        stop < end ? FAIL(error, SCENED_PARSE_ERROR, "not one JSON value: more text at byte %zu",
-                          (size_t)(stop - text) + 1)
-                   : check_escapes(text, size, error);
-    if (status != SCENED_PARSE_ERROR && has_large_number(parsed) &&
-        !keep_all_digits(parsed, &text, end))
-        status = FAIL_MEMORY(error);
-    if (status == SCENED_PARSE_ERROR || status == SCENED_LIMIT)
+        return FAIL_MEMORY(error);
+    if (!read_value(&self, parsed, 0) || !read_end(&self)) {
         cJSON_Delete(parsed);
-    else
-        *value = parsed;
-    return status;
+        return explain(&self, text, error);
+    }
+    *value = parsed;
+    if (self.first_nul)
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "a string holds a NUL character (\\u0000) at byte %zu",
+                    (size_t)(self.first_nul - text) + 1);
+    return SCENED_OK;
 }
+
+// ---- Checking and reading values ----------------------------------------------------------------
 
 static int compare_keys(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);

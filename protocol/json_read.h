@@ -1,4 +1,4 @@
-// Reading JSON with cJSON, less the ways in which it loses data without a word.
+// Reading JSON into cJSON's trees, strictly and without losing any of it.
 #ifndef PROTOCOL_JSON_READ_H
 #define PROTOCOL_JSON_READ_H
 
@@ -28,9 +28,19 @@ scened_status json_check_value(const cJSON *value, scened_error *error);
 /// json_parse() and json_check_value() for a C string. `*value` is NULL after any failure.
 scened_status json_parse_value(const char *text, cJSON **value, scened_error *error);
 
+/// Most names differ within a few letters, which this finds sooner than a call to strcmp() does.
+static inline bool is_same_name(const char *a, const char *b) {
+    while (*a && *a == *b)
+        a++, b++;
+    return *a == *b;
+}
+
 /// The member at `key`, matched with its case, or NULL.
 static inline const cJSON *json_get(const cJSON *object, const char *key) {
-    return cJSON_IsObject(object) ? cJSON_GetObjectItemCaseSensitive(object, key) : NULL;
+    const cJSON *each = object && object->type & cJSON_Object ? object->child : NULL;
+    while (each && !is_same_name(each->string, key))
+        each = each->next;
+    return each;
 }
 
 /// The digits of an integer that a double may not hold exactly, with any sign. NULL for any other

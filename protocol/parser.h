@@ -1,4 +1,4 @@
-// Parses requests and files with cJSON, out of an arena where the program allows that.
+// Parses requests and files, out of an arena where the program allows that.
 //
 // Otherwise a quarter of a small command's time goes to malloc() and free(), and the memory of a
 // huge one never goes back to the system. cJSON's allocation hooks are process-wide, so these use

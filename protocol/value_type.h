@@ -117,13 +117,6 @@ member_list type_members(const value_type *type);
 /// False if an object of this type has no such key.
 bool type_find_member(const value_type *type, const char *name, type_member *found);
 
-/// Most names differ within a few letters, which this finds sooner than a call to strcmp() does.
-static inline bool is_same_name(const char *a, const char *b) {
-    while (*a && *a == *b)
-        a++, b++;
-    return *a == *b;
-}
-
 /// The index of `text` among `choices`, which end with NULL, or -1.
 int choice_index(const char *const *choices, const char *text);
 

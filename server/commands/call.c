@@ -48,9 +48,10 @@ scened_status arguments_read(arguments *args, const cJSON *object, const value_t
         type_member expected;
         if (!type_find_member(accepted, value->string, &expected))
             return refuse_key(accepted, value->string, error);
-        args->initials |= initial_of(value->string);
-        if (argument(args, value->string) != value)
+        const cJSON *first = argument(args, value->string);
+        if (first && first != value)
             return FAIL(error, SCENED_INVALID_ARGUMENT, "field \"%s\" is repeated", value->string);
+        args->initials |= initial_of(value->string);
         TRY(type_check(expected.type, expected.name, value, error));
         if (expected.row) {
             args->fields |= FIELD_BIT(expected.row - 1);

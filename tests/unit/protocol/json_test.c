@@ -2,6 +2,9 @@
 #include "protocol/json_write.h"
 
 #include "tests/unit/support/check.h"
+#include "tests/unit/support/random.h"
+
+#include <stdio.h>
 
 static void check_refused(const char *text, scened_status code, const char *cause) {
     cJSON *value;
@@ -60,7 +63,8 @@ static void nothing_is_read_past_the_size(void **state) {
 }
 
 static void what_only_cjson_takes_is_refused(void **state) {
-    const char *numbers[] = {"[01]", "[1, 00]", "{\"a\":-01}", "[1.]", "[-.5]", "[1.e3]"};
+    const char *numbers[] = {"[01]",   "[1, 00]", "{\"a\":-01}", "[1.]", "[-.5]",
+                             "[1.e3]", "01",      "1.",          "[1e+]"};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         check_refused(numbers[i], SCENED_PARSE_ERROR, "malformed number");
     check_refused("[\"a\tb\"]", SCENED_PARSE_ERROR, "control character at byte 4");
@@ -106,6 +110,61 @@ static void a_number_may_have_many_digits(void **state) {
     char *text = repeated("[0.5", "0", 200, "]");
     check_rewritten(text, "[0.5]");
     free(text);
+}
+
+static void numbers_are_rounded_as_strtod_rounds_them(void **state) {
+    uint64_t seed = 1;
+    for (int round = 0; round < 200000; round++) {
+        char text[64], *at = stpcpy(text, round % 2 ? "-" : "");
+        size_t digits = 1 + random_below(&seed, 22), whole = random_below(&seed, digits + 1);
+        at = stpcpy(at, whole ? "" : "0");
+        for (size_t i = 0; i < digits; i++) {
+            at = stpcpy(at, i == whole ? "." : "");
+            *at++ = (char)(i == 0 && whole ? '1' + random_below(&seed, 9)
+                                           : '0' + random_below(&seed, 10));
+        }
+        *at = '\0';
+        if (round % 5 == 0)
+            sprintf(at, "e%d", (int)random_below(&seed, 700) - 350);
+        cJSON *value;
+        assert_ok(json_parse(text, strlen(text), &value, NULL));
+        assert_memory_equal(&value->valuedouble, &(double){strtod(text, NULL)}, sizeof(double));
+        cJSON_Delete(value);
+    }
+    check_rewritten("[999999999999999,1000000000000001,-18446744073709551617]",
+                    "[999999999999999,1000000000000001,-18446744073709551617]");
+}
+
+/// Whatever is taken, cJSON takes too, and reads as the same.
+static void changed_text_is_refused_or_read_as_cjson_reads_it(void **state) {
+    static const char whole[] =
+        "\xEF\xBB\xBF{\"a long enough key\":[-0,1.5e3,true,false,null,{}],"
+        "\"\\u00e9\\ud83d\\ude00\\\\\\b\\f\\/\":[[],\"plain, and then é\\n\"]}";
+    static const char bytes[] = "\"\\{}[],:0123456789.eE+-udD \n\x01\xC3\xA9";
+    uint64_t seed = 1;
+    int taken = 0;
+    for (int round = 0; round < 100000; round++) {
+        char text[sizeof whole];
+        memcpy(text, whole, sizeof text);
+        for (int i = 0; i < round % 3; i++)
+            text[random_below(&seed, sizeof text - 1)] = bytes[random_below(&seed, sizeof bytes)];
+        cJSON *value;
+        scened_status status = json_parse(text, sizeof text - 1, &value, NULL);
+        assert_true(status == SCENED_OK || round % 3);
+        if (status == SCENED_OK) {
+            cJSON *theirs = cJSON_Parse(text);
+            buffer ours = {0}, wanted = {0};
+            assert_non_null(theirs);
+            json_write_value(&ours, value);
+            json_write_value(&wanted, theirs);
+            check_text(&ours, buffer_text(&wanted));
+            buffer_free(&wanted);
+            cJSON_Delete(theirs);
+            taken += round % 3 > 0;
+        }
+        cJSON_Delete(value);
+    }
+    assert_true(taken > 1000);
 }
 
 static void fields_are_read_by_kind(void **state) {
@@ -186,6 +245,8 @@ int main(void) {
         cmocka_unit_test(repeats_and_overflows_are_refused),
         cmocka_unit_test(nesting_has_a_limit),
         cmocka_unit_test(a_number_may_have_many_digits),
+        cmocka_unit_test(numbers_are_rounded_as_strtod_rounds_them),
+        cmocka_unit_test(changed_text_is_refused_or_read_as_cjson_reads_it),
         cmocka_unit_test(fields_are_read_by_kind),
         cmocka_unit_test(values_are_written_on_one_line),
         cmocka_unit_test(every_ascii_character_survives),
