@@ -23,6 +23,11 @@ static inline bool id_set_has(const id_set *set, scened_id id) {
     return found && ((const uint64_t *)found->data)[id % ID_SET_PAGE / 64] >> id % 64 & 1;
 }
 
+/// False only if it is empty and has lost no id for lack of memory.
+static inline bool id_set_may_have_any(const id_set *set) {
+    return set->count > 0 || set->failed;
+}
+
 static inline void id_set_add(id_set *set, scened_id id) {
     page *found = pages_obtain(&set->row, id / ID_SET_PAGE, ID_SET_PAGE / 8);
     if (!found) {

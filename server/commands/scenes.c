@@ -190,6 +190,8 @@ static bool plan_visits(call *self, tour *saving) {
     STAGES_EACH (each, self->service)
         has_room = has_room && (each->strand == self->client->strand || tour_add(saving, each));
     service_unlock(self->service);
+    STAGES_HERE (each, self->client->strand)
+        stage_wake(each);
     return has_room;
 }
 

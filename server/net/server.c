@@ -285,7 +285,6 @@ scened_status scened_server_create_scene(scened_server *server, const char *name
     TRY(check_no_scene_runs(server, error));
     stage *made;
     TRY(stage_create(&server->lobby.service, name, &made, error));
-    made->is_pinned = true;
     scened_status status = stage_open(made, error);
     if (status == SCENED_OK && scene)
         *scene = made->scene;
@@ -296,12 +295,7 @@ scened_status scened_server_create_scene(scened_server *server, const char *name
 
 scened_scene *scened_server_find_scene(scened_server *server, const char *name) {
     stage *found = find_stage(server, name);
-    if (!found)
-        return NULL;
-    found->is_pinned = true;
-    stage_wake(found);
-    request_turn(server);
-    return found->scene;
+    return found ? found->scene : NULL;
 }
 
 scened_status scened_server_drop_scene(scened_server *server, const char *name,

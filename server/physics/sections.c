@@ -170,6 +170,7 @@ static void mark_stale(physics_world *self, section *one, bool has_only_moved) {
     if (has_only_moved && (!one->moving_ticks || one->moved_tick != tick)) {
         one->moving_ticks = one->moved_tick + 1 == tick ? one->moving_ticks + 1 : 1;
         one->moved_tick = tick;
+        self->sections.quiet_from = tick + 2;
     }
     bool can_wait = has_only_moved && one->moving_ticks >= TICKS_OF_MOTION &&
                     (one->has_skin || !can_split(one->own));
@@ -316,4 +317,10 @@ void sections_tick(physics_world *self) {
             id_set_add(&table->stale, number);
     sections_catch_up(self);
     table->tick++;
+}
+
+bool sections_are_still(const section_table *table) {
+    return table->tick >= table->quiet_from && !id_set_may_have_any(&table->edited) &&
+           !id_set_may_have_any(&table->moved) && !id_set_may_have_any(&table->stale) &&
+           !id_set_may_have_any(&table->in_motion);
 }

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 
 scened_status world_of(scened_scene *scene, physics_world **found) {
+    scene_wake(scene);
     if (!(*found = scene->simulation.self))
         return FAIL(&scene->error, SCENED_NOT_FOUND,
                     "this scene has no physics: call scened_enable_physics()");
@@ -513,6 +514,16 @@ static void on_move(void *owner, scened_id node) {
     body_mark_unsaved(owner, own);
 }
 
+static bool is_still(const void *owner) {
+    const physics_world *self = owner;
+    if (id_set_may_have_any(&self->disturbed) || self->has_pause_changed || self->waiting.count ||
+        self->on_trial.count || !sections_are_still(&self->sections))
+        return false;
+    return !self->engine || (!self->has_work && !self->driven.count && !self->teleported.count &&
+                             engine_is_still(self->engine) &&
+                             vec3_equal(engine_gravity(self->engine), world_gravity(self)));
+}
+
 static scened_status step(void *owner, double delta) {
     physics_world *self = owner;
     assert(!self->is_writing && !self->must_finish);
@@ -636,6 +647,7 @@ scened_status physics_enable(scened_scene *scene, file_cache *files) {
         return FAIL_MEMORY(&scene->error);
     *self = (physics_world){.scene = scene, .files = files};
     scene->simulation.self = self;
+    scene->simulation.is_still = is_still;
     scene->simulation.step = step;
     scene->simulation.destroy = destroy;
 

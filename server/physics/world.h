@@ -82,6 +82,7 @@ typedef struct section_table {
     id_set edited, moved;  ///< Nodes. The second are among the first.
     id_set unused, stale, in_motion; ///< Numbers.
     uint64_t tick;
+    uint64_t quiet_from; ///< The tick from which on no move follows straight on an earlier one.
 } section_table;
 
 typedef struct physics_world {
@@ -193,7 +194,7 @@ static inline rigid_motion body_motion(const body *own) {
 
 // ---- world.c -----------------------------------------------------------------------------------
 
-/// The scene's world. Fails if the scene has none.
+/// The scene's world, for a call from outside, which wakes the scene. Fails if the scene has none.
 scened_status world_of(scened_scene *scene, physics_world **found);
 
 scened_vec3 world_gravity(const physics_world *self);
@@ -284,6 +285,9 @@ void sections_catch_up(physics_world *self);
 
 /// Once in each tick, after that: gathers those whose motion has ended.
 void sections_tick(physics_world *self);
+
+/// Whether neither of those has anything to do.
+bool sections_are_still(const section_table *table);
 
 void section_table_free(section_table *table);
 

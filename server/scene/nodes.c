@@ -1,18 +1,35 @@
 // The arrays behind a scene's nodes, and the parts that hang from them.
 //
-// Each array is mapped straight from the system, because realloc() may copy it, which stalls a
-// frame and makes its unused pages resident. A freed slot goes on a list and is the next to be
-// used.
+// A large array is mapped straight from the system, because realloc() may copy it, which stalls a
+// frame and makes its unused pages resident. A small one comes from the heap, or a scene of two
+// nodes would take a page for each. A freed slot goes on a list and is the next to be used.
 #include "server/scene/internal.h"
 
 #include <sys/mman.h>
 
 enum {
-    FIRST_CAPACITY = 64,
+    FIRST_CAPACITY = 16,
+    CACHE_LINE = 64,
+    LEAST_MAPPED = 16 << 10, ///< Bytes.
     HUGE_PAGE = 2 << 20,
 };
 
 // ---- Slots -------------------------------------------------------------------------------------
+
+static void mapping_free(const struct mapping *memory) {
+    if (memory->size < LEAST_MAPPED)
+        free(memory->data);
+    else
+        munmap(memory->data, memory->size);
+}
+
+/// Zeros, or MAP_FAILED.
+static void *allocate_zeros(size_t size) {
+    if (size >= LEAST_MAPPED)
+        return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *data = aligned_alloc(CACHE_LINE, size);
+    return data ? memset(data, 0, size) : MAP_FAILED;
+}
 
 /// Grows to at least `size` bytes, and may move. False if memory ran out, which changes nothing.
 static bool mapping_grow(struct mapping *memory, size_t size) {
@@ -22,11 +39,15 @@ static bool mapping_grow(struct mapping *memory, size_t size) {
     bool is_huge = size >= HUGE_PAGE;
     if (is_huge)
         size = (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
-    void *data = memory->data
-                     ? mremap(memory->data, memory->size, size, MREMAP_MAYMOVE)
-                     : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    bool was_mapped = memory->size >= LEAST_MAPPED;
+    void *data = was_mapped ? mremap(memory->data, memory->size, size, MREMAP_MAYMOVE)
+                            : allocate_zeros(size);
     if (data == MAP_FAILED)
         return false;
+    if (!was_mapped && memory->data) {
+        memcpy(data, memory->data, memory->size);
+        mapping_free(memory);
+    }
     if (is_huge)
         madvise(data, size, MADV_HUGEPAGE);
     *memory = (struct mapping){data, size};
@@ -77,8 +98,7 @@ bool storage_init(node_storage *nodes) {
 
 void storage_free(node_storage *nodes) {
     for (size_t i = 0; i < NODE_ARRAYS; i++)
-        if (nodes->memory[i].data)
-            munmap(nodes->memory[i].data, nodes->memory[i].size);
+        mapping_free(&nodes->memory[i]);
     id_map_free(&nodes->slots_by_id);
 }
 

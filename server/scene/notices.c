@@ -156,6 +156,7 @@ static scened_status reserve_notice(scened_scene *scene, const queued_notice *qu
 
 static void append_notice(scened_scene *scene, const queued_notice *queued, const char *name,
                           const char *json) {
+    scene_wake(scene);
     buffer_append(&scene->input, queued, sizeof *queued);
     buffer_append(&scene->input, name, queued->name_size);
     buffer_append(&scene->input, json, queued->json_size);

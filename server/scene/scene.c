@@ -3,6 +3,9 @@
 // A tick delivers the input that has waited, runs the physics pass and steps the bodies. A frame
 // runs the process pass, and then ends: it propagates transforms, publishes the change set and
 // tidies memory. Whoever owns the scene decides when each is due.
+//
+// While those would do nothing, the owner may let the scene sleep. It then has one more reader of
+// changes, which hears of any write, so a scene that is awake pays nothing for being able to sleep.
 #include "server/scene/internal.h"
 
 #include <inttypes.h>
@@ -111,6 +114,52 @@ void scene_explain_missing(scened_scene *scene, scened_id id) {
                 id && id < scene->next_id ? "was removed" : "does not exist");
 }
 
+// ---- Sleep -------------------------------------------------------------------------------------
+
+static bool has_turns(const scened_scene *scene, pass_kind kind) {
+    const pass_list *list = &scene->passes[kind];
+    if (list->has_stale || list->arrivals.count)
+        return true;
+    for (size_t i = 0; i < list->members.count; i++)
+        if (is_processed(scene, list->members.items[i]->node))
+            return true;
+    return false;
+}
+
+static bool has_moving_bodies(const scened_scene *scene) {
+    return scene->simulation.self && !scene->simulation.is_still(scene->simulation.self);
+}
+
+static bool needs_frame(const scened_scene *scene) {
+    return scene->nodes.dirty.count || scene->nodes.touched.count || scene->destroyed.count ||
+           scene->moved.count || scene->moved_earlier.count || scene->compactor.target ||
+           scene->compactor.holds;
+}
+
+bool scene_is_still(const scened_scene *scene) {
+    return !needs_frame(scene) && !scene->input.size && !scene_is_in_batch(scene) &&
+           !has_moving_bodies(scene) && !has_turns(scene, PASS_PHYSICS) &&
+           !has_turns(scene, PASS_PROCESS);
+}
+
+static void end_sleep(void *sleeper, scened_id node, field_set written) {
+    (void)node, (void)written;
+    scened_scene *scene = sleeper;
+    void (*on_wake)(void *owner) = scene->sleep.on_wake;
+    scene->sleep.on_wake = NULL;
+    scene_remove_reader(scene, &scene->sleep.reader);
+    on_wake(scene->sleep.owner);
+}
+
+void scene_sleep(scened_scene *scene, void (*on_wake)(void *owner), void *owner) {
+    assert(!scene->sleep.on_wake && !scene->is_calling);
+    scene->sleep.on_wake = on_wake;
+    scene->sleep.owner = owner;
+    scene->sleep.reader =
+        (change_reader){.self = scene, .fields = ~(field_set)0, .on_write = end_sleep};
+    scene_add_reader(scene, &scene->sleep.reader);
+}
+
 // ---- Ticks and frames --------------------------------------------------------------------------
 
 static inline scened_status run_pass(scened_scene *scene, pass_kind kind, double delta,
@@ -154,7 +203,7 @@ scened_status scened_physics_tick(scened_scene *scene, double delta) {
     scened_status status = notices_deliver_queued(scene);
     if (status == SCENED_OK)
         status = run_pass(scene, PASS_PHYSICS, delta, 0);
-    if (status == SCENED_OK && scene->simulation.step)
+    if (status == SCENED_OK && has_moving_bodies(scene))
         status = scene->simulation.step(scene->simulation.self, delta);
     scene->is_calling = false;
     scene->tick += status == SCENED_OK;
@@ -188,6 +237,7 @@ const scened_id *scened_moved_nodes(const scened_scene *scene, size_t *count) {
 }
 
 uint64_t scened_tick_count(const scened_scene *scene) {
+    scene_wake(scene);
     return scene->tick;
 }
 

@@ -99,6 +99,7 @@ struct scened_scene {
     /// Whatever moves bodies. It steps after each physics pass, and is the last to be destroyed.
     struct {
         void *self;
+        bool (*is_still)(const void *self); ///< Whether a step would do nothing.
         scened_status (*step)(void *self, double delta);
         void (*destroy)(void *self);
     } simulation;
@@ -115,6 +116,13 @@ struct scened_scene {
     } signals;
 
     scene_heap heap;
+
+    /// See scene_sleep().
+    struct {
+        void (*on_wake)(void *owner); ///< NULL while it is awake.
+        void *owner;
+        change_reader reader;
+    } sleep;
 
     id_array destroyed;      ///< For the next change set.
     id_set batched;          ///< For it too.
@@ -154,6 +162,21 @@ scened_status scene_check_text(scened_scene *scene, const char *what, const char
 /// Refuses a NULL argument by its name.
 #define REQUIRE(scene, pointer)                                                                    \
     TRY((pointer) ? SCENED_OK : FAIL(&(scene)->error, SCENED_INVALID_ARGUMENT, #pointer " is NULL"))
+
+// ---- Sleep -------------------------------------------------------------------------------------
+
+/// Whether its ticks and frames would do nothing but count, until something from outside acts.
+bool scene_is_still(const scened_scene *scene);
+
+/// For an owner that stops running a still scene. `on_wake` comes once, with the first write or
+/// scene_wake(). It may find the scene half way through an edit, and may change only its tick.
+void scene_sleep(scened_scene *scene, void (*on_wake)(void *owner), void *owner);
+
+/// Goes with whatever reads the tick, or gives the next one work without a write to a node.
+static inline void scene_wake(const scened_scene *scene) {
+    if (scene->sleep.on_wake)
+        scene->sleep.reader.on_write(scene->sleep.reader.self, SCENED_NO_NODE, 0);
+}
 
 // ---- Finding nodes -----------------------------------------------------------------------------
 

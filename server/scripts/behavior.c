@@ -389,6 +389,7 @@ static void tell_of_reload(script *self, scened_id node) {
 void behavior_restart(script *self) {
     script_runtime *runtime = self->runtime;
     scened_scene *scene = runtime->scene;
+    scene_wake(scene); // The new version may want ticks.
     id_set nodes = {0};
     for (actor *each = LIST_FIRST(&self->actors); each; each = LIST_NEXT(each, link)) {
         scened_context context = context_for(scene, actor_instance(each));

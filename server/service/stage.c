@@ -3,8 +3,8 @@
 //
 // On the real clock, stages wait in the order in which they fall due. One that is still behind
 // after its turn goes behind all others that are due, so a busy scene delays them by one of its
-// ticks at most. A scene with no member and no behavior leaves the queue, and has its ticks added
-// up when it wakes.
+// ticks at most. A scene that is still and has no member leaves the queue and sleeps, and has its
+// ticks added up when it wakes.
 #include "server/service/stage.h"
 
 #include "protocol/support/error.h"
@@ -27,6 +27,8 @@
 
 /// Multiples of it spread evenly between 0 and 1, however many there are.
 #define GOLDEN_FRACTION 0.6180339887498949
+
+static void schedule(stage *self, double now);
 
 // ---- Finding one -------------------------------------------------------------------------------
 
@@ -154,10 +156,8 @@ scened_status stage_create(service *shared, const char *name, stage **made, scen
         stage_release(self);
         return FAIL_MEMORY(error);
     }
-    if (options->on_scene) {
-        self->is_pinned = true;
+    if (options->on_scene)
         options->on_scene(options->user_data, name, self->scene);
-    }
     *made = self;
     return SCENED_OK;
 }
@@ -183,7 +183,8 @@ static scened_status list(stage *self, const uint64_t *serial, scened_error *err
     // They may have changed while it was loading, and from now on it gets the news.
     shared->hooks->load_scripts(self);
     stage_enqueue(stage_hold(self), STAGES_OPEN);
-    stage_wake(self);
+    if (!stage_is_manual(self))
+        schedule(self, shared->now());
     return SCENED_OK;
 }
 
@@ -210,6 +211,7 @@ static void unlist(stage *self) {
     TAILQ_REMOVE(&shared->stages, self, in_service);
     self->is_listed = false;
     service_unlock(shared);
+    stage_wake(self); // Or a later write would start its clock again.
     dequeue_everywhere(self);
 }
 
@@ -417,16 +419,15 @@ static void advance(stage *self, double seconds) {
     self->is_advancing = false;
 }
 
-/// Whether its ticks would do nothing but count.
-static bool is_idle(const stage *self) {
-    return self->member_count == 0 && !self->is_pinned && self->scene->instance_count == 0 &&
-           self->scene->input.size == 0;
+/// Whether nobody would notice its ticks and frames.
+static bool may_sleep(const stage *self) {
+    return self->member_count == 0 && !self->options->on_frame && scene_is_still(self->scene);
 }
 
-/// Counts the ticks that an idle stage has slept through.
-static void skip_to_now(stage *self) {
-    double now = self->service->now();
-    if (!self->has_started || now < clock_deadline(self))
+/// Counts the ticks that it has slept through.
+static void skip_to(stage *self, double now) {
+    assert(self->has_started);
+    if (now < clock_deadline(self))
         return;
     uint64_t ticks = (uint64_t)((now - self->started_at) * self->options->tick_rate);
     self->scene->tick += ticks - self->ticks_passed;
@@ -452,11 +453,16 @@ static void schedule(stage *self, double now) {
     self->places[STAGES_TICKING].is_in = true;
 }
 
+static void on_wake(void *owner) {
+    stage *self = owner;
+    double now = self->service->now();
+    skip_to(self, now);
+    schedule(self, now);
+    self->service->hooks->wake(self->strand, NULL);
+}
+
 void stage_wake(stage *self) {
-    if (stage_is_manual(self) || self->is_advancing || self->places[STAGES_TICKING].is_in)
-        return;
-    skip_to_now(self);
-    schedule(self, self->service->now());
+    scene_wake(self->scene);
 }
 
 double stages_deadline(const strand *host) {
@@ -471,7 +477,9 @@ void stages_advance(strand *host, double now, double deadline) {
         bool is_alone = TAILQ_EMPTY(&host->queues[STAGES_TICKING]);
         advance(first, is_alone ? MAX_CATCH_UP : SHARED_TURN);
         now = first->service->now();
-        if (!is_idle(first))
+        if (may_sleep(first))
+            scene_sleep(first->scene, on_wake, first);
+        else
             schedule(first, now);
         if (now >= deadline)
             return;

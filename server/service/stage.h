@@ -51,7 +51,6 @@ typedef struct stage {
     scened_scene *scene;
     stream *frames;
     workspace *editing;
-    bool is_pinned;    ///< The embedding program may edit it at any time, so it never sleeps.
     bool is_advancing; ///< A tick or a frame is under way.
 
     TAILQ_HEAD(, client) members;
@@ -151,7 +150,8 @@ scened_status stage_check_step(const stage *self, scened_error *error);
 /// Runs one tick of the manual clock, with its process pass and its frame.
 scened_status stage_step(stage *self, scened_error *error);
 
-/// Call it before a stage that may be asleep is used.
+/// Brings the tick of a stage that is asleep up to date, and runs its clock until it is still
+/// again. A write to its scene does that by itself.
 void stage_wake(stage *self);
 
 /// When stages_advance() next has something to do.

@@ -44,6 +44,8 @@ bool tour_add(tour *self, stage *host) {
 
 static void do_work(visit *self) {
     stage *host = self->unopened ? self->unopened : stage_find_here(self->host, self->serial);
+    if (host && !self->tour->only_looks)
+        stage_wake(host);
     self->base.status =
         host ? self->tour->work(self, host, &self->base.error)
              : FAIL(&self->base.error, SCENED_NOT_FOUND, "the scene was dropped meanwhile");

@@ -59,6 +59,7 @@ typedef struct tour {
     ARRAY(visit) visits;
     visit_work *work;
     bool is_optional; ///< For its owner: a scene that has gone is no fault.
+    bool only_looks;  ///< It needs no tick, and so lets a scene sleep on.
     atomic_size_t visits_left;
 } tour;
 

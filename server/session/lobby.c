@@ -92,10 +92,8 @@ static scened_status open_scene(void *owner, const char *name, uint64_t serial,
     stage *made;
     TRY(stage_create(shared, name, &made, error));
     scened_status status = stage_open_stored(made, serial, error);
-    if (status == SCENED_OK && serial == 0) {
+    if (status == SCENED_OK && serial == 0)
         shared->main = made;
-        made->is_pinned = true;
-    }
     *scene = made->scene;
     *disk = made->strand->keeper;
     stage_release(made);
@@ -157,6 +155,9 @@ scened_status lobby_init(lobby *self, const scened_server_options *options,
 
 void lobby_stop(lobby *self) {
     service *shared = &self->service;
+    // The clock stops here, for those that sleep too.
+    STAGES_EACH (each, shared)
+        stage_wake(each);
     if (TAILQ_EMPTY(&shared->clients))
         return;
     // If it fails, those who waited are cut off unanswered, as after any other commit.

@@ -68,8 +68,9 @@ bool store_has_news(store *self) {
     pthread_mutex_lock(&self->lock);
     bool has_tokens = self->unsaved_tokens > 0;
     pthread_mutex_unlock(&self->lock);
+    // Each health check takes a client id, and must not cost a commit.
     return has_tokens ||
-           reserve_ids(*self->given.last_client_id + 1, RESERVED_IDS) != self->next_client;
+           reserve_ids(*self->given.last_client_id + 1, RESERVED_IDS / 2) > self->next_client;
 }
 
 void store_queue(keeper *ready) {

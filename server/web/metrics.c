@@ -284,6 +284,7 @@ void metrics_serve(exchange *self, const char *rest) {
                                             .home = &shared->lobby->inbox,
                                             .on_ready = exchange_resume,
                                             .release = tour_release},
+                          .counting.only_looks = true,
                           .seen_by = self->seen_by};
     if (!asked || (is_paced && !plan_visits(asked, shared))) {
         job_end((job *)asked);

@@ -197,6 +197,10 @@ void engine_destroy(engine *self) {
     free(self);
 }
 
+scened_vec3 engine_gravity(const engine *self) {
+    return self->gravity;
+}
+
 bool engine_set_gravity(engine *self, scened_vec3 gravity) {
     if (vec3_equal(self->gravity, gravity))
         return false;

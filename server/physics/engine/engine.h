@@ -43,6 +43,8 @@ typedef struct engine_body engine_body;
 engine *engine_create(void);
 void engine_destroy(engine *self);
 
+scened_vec3 engine_gravity(const engine *self);
+
 /// Gives whether it changed, which wakes every body.
 bool engine_set_gravity(engine *self, scened_vec3 gravity);
 

@@ -1,0 +1,74 @@
+// Scenes that sleep on the real clock. tests/unit/physics/sleep_test.c has the exact times.
+import assert from 'node:assert/strict';
+import path from 'node:path';
+import { test } from 'node:test';
+
+import { CUBE, physicsOf } from './support/bodies.mjs';
+import { scrape } from './support/metrics.mjs';
+import { attach, logged, propsOf, script, startScripted } from './support/scripts.mjs';
+import { newFolder, sqlite, startStored } from './support/storage.mjs';
+
+const RATE = 100;
+const CLOCK = ['--clock', 'real', '--tick-rate', RATE];
+
+/** Waits until a count has stood still for `milliseconds`, and gives it. */
+async function untilSteady(daemon, metric, milliseconds) {
+  for (let last, since; ; ) {
+    const count = (await scrape(daemon))[metric];
+    if (count !== last) [last, since] = [count, performance.now()];
+    if (performance.now() - since > milliseconds) return count;
+  }
+}
+
+const untilAsleep = (daemon) => untilSteady(daemon, 'tick_duration_seconds_count', 300);
+
+test('scenes at rest, the main one too, run no tick and make no commit, and keep time', async (t) => {
+  const data = newFolder();
+  const { daemon, client } = await startStored(t, data, CLOCK);
+  await client.call('createScene', { scene: 'room' });
+  for (const scene of ['main', 'room']) {
+    await client.call('use', { scene });
+    await physicsOf(client).floor();
+    await physicsOf(client).add({ kind: 'dynamic', shape: CUBE }, [0, 0.6, 0]);
+  }
+  const { tick } = await client.call('status');
+  client.destroy();
+  await untilAsleep(daemon);
+  await untilSteady(daemon, 'commit_duration_seconds_count', 1200);
+
+  const admin = await daemon.connect();
+  const { file } = await admin.call('backup');
+  const copied = Number(sqlite(path.join(data, file), "SELECT tick FROM scenes WHERE name = 'room'"));
+  assert.ok(copied >= tick + 1.4 * RATE, `the backup has tick ${copied}`);
+  await untilSteady(daemon, 'scenes', 300);
+  await daemon.stop();
+
+  const again = (await startStored(t, data)).client;
+  await again.call('use', { scene: 'room' });
+  assert.ok((await again.call('status')).tick >= copied + 0.25 * RATE);
+  assert.equal((await physicsOf(again).body(3)).sleeping, true);
+});
+
+test('a timer keeps a scene awake until it fires, and a reloaded script wakes it', async (t) => {
+  const alarm = script(`
+    function M.onReady(node)
+      scene.after(0.5, function() node:setProp("rang", true) print("rang") end)
+    end`);
+  const { daemon, client, save } = await startScripted(t, { alarm }, CLOCK);
+  const node = await attach(client, 'alarm');
+  await logged(daemon, /rang/, () => client.destroy());
+  const ticks = await untilAsleep(daemon);
+
+  const ticking = script(`
+    function M.onReload(node) node.state.from, node.state.count = scene.getTick(), 0 end
+    function M.onPhysicsProcess(node)
+      node.state.count = node.state.count + 1
+      if node.state.count ~= 10 then return end
+      node:setProp("ticks", { node.state.from, scene.getTick() })
+      print("counted")
+    end`);
+  await save('alarm', ticking, /counted/);
+  const [from, to] = (await propsOf(await daemon.connect(), node)).ticks;
+  assert.ok(from >= ticks + 0.25 * RATE, `it woke at tick ${from}`);
+  assert.equal(to, from + 9);
+});
