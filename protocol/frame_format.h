@@ -1,4 +1,4 @@
-// The constants of binary frames. docs/formats.md describes the format.
+// The constants of binary and packed frames. docs/formats.md describes the format.
 #ifndef PROTOCOL_FRAME_FORMAT_H
 #define PROTOCOL_FRAME_FORMAT_H
 
@@ -16,6 +16,7 @@ enum frame_flag {
     FRAME_PAUSED = 2,
     FRAME_MORE = 4,
     FRAME_LOCAL = 8,
+    FRAME_PACKED = 16,
 };
 
 typedef enum frame_section {
@@ -57,6 +58,21 @@ enum {
     SCALE_FORM_SHIFT = 6,
     QUAT_DIGITS = 1625, ///< The largest base of which three digits fit in 32 bits.
     QUAT_ZERO_DIGIT = 812,
+};
+
+/// What follows the id in a packed record.
+enum packed_kind {
+    PACKED_PREDICTED,
+    PACKED_TURNED, ///< Predicted, with another component of the rotation left out.
+    PACKED_SCALED, ///< The same, and a new scale.
+    PACKED_WHOLE,
+};
+
+enum {
+    PACKED_KIND_BITS = 2,
+    LEFT_OUT_BITS = 2,
+    SCALE_FORM_BITS = 2,
+    STATED_ORDER = 3, ///< Of the codes for the speeds and levels in a whole record.
 };
 
 #define MAX_POSITION_STEPS ((int64_t)1 << 50)

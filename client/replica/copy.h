@@ -9,6 +9,7 @@
 #define CLIENT_REPLICA_COPY_H
 
 #include "protocol/json_read.h"
+#include "protocol/prediction.h"
 #include "protocol/support/buffer.h"
 #include "protocol/support/error.h"
 #include "protocol/support/id_map.h"
@@ -33,6 +34,7 @@ typedef struct quantized_pose {
     uint32_t digits;
     uint8_t rotation_form; ///< The latest that was not ROTATION_SAME.
     bool has_steps;
+    pose_trends trends; ///< Only packed frames use them.
 } quantized_pose;
 
 typedef struct extra_field {

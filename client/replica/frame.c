@@ -1,12 +1,10 @@
 // Applies a frame to a replica.
 //
-// JSON and binary frames, which docs/formats.md describes, decode into the same steps: add, change,
-// remove, move and so on. Each step is checked against what the replica has, since a frame may be
-// damaged or out of order. A frame that fails has been applied in part, so the caller then forgets
-// the whole copy.
+// JSON, binary and packed frames, which docs/formats.md describes, decode into the same steps: add,
+// change, remove, move and so on. Each step is checked against what the replica has, since a frame
+// may be damaged or out of order. A frame that fails has been applied in part, so the caller then
+// forgets the whole copy.
 #include "client/replica/copy.h"
-
-#include "protocol/frame_format.h"
 
 // ---- The steps of a frame ----------------------------------------------------------------------
 
@@ -376,9 +374,60 @@ static uint64_t bytes_varint(byte_reader *in) {
     return 0;
 }
 
-static int64_t bytes_signed(byte_reader *in) {
-    uint64_t value = bytes_varint(in);
+static int64_t to_signed(uint64_t value) {
     return value & 1 ? -(int64_t)(value >> 1) - 1 : (int64_t)(value >> 1);
+}
+
+static int64_t bytes_signed(byte_reader *in) {
+    return to_signed(bytes_varint(in));
+}
+
+/// Reads bits, lowest first. It takes a byte only once it needs a bit of it, so whole bytes can
+/// follow at any point.
+typedef struct bit_reader {
+    byte_reader *bytes;
+    uint64_t waiting; ///< What is left of the last byte.
+    unsigned count;   ///< Of those bits.
+} bit_reader;
+
+enum {
+    MAX_CODE_BITS = 52, ///< After its one, so that its value is below 2^53.
+};
+
+static void bits_refill(bit_reader *in) {
+    in->waiting |= (uint64_t)bytes_u8(in->bytes) << in->count;
+    in->count += 8;
+}
+
+static uint64_t bits_read(bit_reader *in, unsigned count) {
+    assert(count <= MAX_CODE_BITS + 1);
+    while (in->count < count)
+        bits_refill(in);
+    uint64_t bits = in->waiting & ((1ULL << count) - 1);
+    in->waiting >>= count;
+    in->count -= count;
+    return bits;
+}
+
+/// Reads an Exp-Golomb code.
+static uint64_t bits_code(bit_reader *in, unsigned order) {
+    while (!in->waiting && in->count <= MAX_CODE_BITS)
+        bits_refill(in);
+    unsigned zeros = in->waiting ? (unsigned)__builtin_ctzll(in->waiting) : in->count;
+    unsigned size = zeros + order;
+    if (size > MAX_CODE_BITS) {
+        bytes_fail(in->bytes);
+        *in = (bit_reader){.bytes = in->bytes};
+        return 0;
+    }
+    bits_read(in, zeros + 1);
+    return (1ULL << size) - (1ULL << order) + bits_read(in, size);
+}
+
+/// Passes over the rest of the last byte, and gives the reader of those that follow.
+static byte_reader *bits_align(bit_reader *in) {
+    *in = (bit_reader){.bytes = in->bytes};
+    return in->bytes;
 }
 
 // ---- Binary transforms -------------------------------------------------------------------------
@@ -399,6 +448,13 @@ static void read_deltas(byte_reader *in, unsigned form, int64_t steps[3]) {
         for (int i = 0; i < 3; i++)
             steps[i] += deltas[i];
     }
+}
+
+static scened_vec3 origin_at(const int64_t steps[3], double precision) {
+    // Rounding to a step can take the largest double just over the edge.
+    return (scened_vec3){clamp_finite((double)steps[0] * precision),
+                         clamp_finite((double)steps[1] * precision),
+                         clamp_finite((double)steps[2] * precision)};
 }
 
 static const char *read_position(byte_reader *in, unsigned form, double precision,
@@ -422,10 +478,7 @@ static const char *read_position(byte_reader *in, unsigned form, double precisio
     } else {
         return "adds to steps that were never sent";
     }
-    // Rounding to a step can take the largest double just over the edge.
-    *origin = (scened_vec3){clamp_finite((double)steps[0] * precision),
-                            clamp_finite((double)steps[1] * precision),
-                            clamp_finite((double)steps[2] * precision)};
+    *origin = origin_at(steps, precision);
     return NULL;
 }
 
@@ -496,6 +549,82 @@ static const char *decode_pose(byte_reader *in, double precision, bool is_first,
     return compose(quantized, &pose->axes);
 }
 
+// ---- Packed transforms -------------------------------------------------------------------------
+
+/// False if a number is out of range.
+static bool read_trend(bit_reader *in, trend *stated) {
+    for (int i = 0; i < 3; i++) {
+        int64_t speed = to_signed(bits_code(in, STATED_ORDER));
+        if (!is_speed(speed))
+            return false;
+        stated->speed[i] = (int32_t)speed;
+    }
+    uint64_t level = bits_code(in, STATED_ORDER);
+    stated->level = (uint8_t)level;
+    return level <= MAX_LEVEL;
+}
+
+/// Corrects the trend's speeds by three misses. False if one is then out of range.
+static bool read_misses(bit_reader *in, trend *guess) {
+    uint32_t misses[3];
+    for (int i = 0; i < 3; i++) {
+        uint64_t miss = bits_code(in, trend_order(guess));
+        int64_t speed = guess->speed[i] + to_signed(miss);
+        if (!is_speed(speed))
+            return false;
+        guess->speed[i] = (int32_t)speed;
+        misses[i] = (uint32_t)miss;
+    }
+    trend_learn(guess, misses);
+    return true;
+}
+
+static const char *decode_predicted_pose(bit_reader *in, unsigned kind, double precision,
+                                         quantized_pose *quantized, affine *pose) {
+    if (!quantized->has_steps || quantized->rotation_form < ROTATION_QUAT)
+        return "is predicted from steps and a quaternion that were never sent";
+    pose_trends *trends = &quantized->trends;
+    int32_t parts[3];
+    split_rotation(quantized->digits, parts);
+    if (kind != PACKED_PREDICTED) {
+        unsigned left_out = (unsigned)bits_read(in, LEFT_OUT_BITS);
+        change_left_out(parts, trends->rotation.speed, quantized->rotation_form - ROTATION_QUAT,
+                        left_out);
+        quantized->rotation_form = (uint8_t)(ROTATION_QUAT + left_out);
+    }
+    if (!read_misses(in, &trends->position) || !read_misses(in, &trends->rotation))
+        return "has a speed that is out of range";
+
+    quantized->digits = 0;
+    for (int i = 2; i >= 0; i--) {
+        int32_t part = parts[i] + trends->rotation.speed[i];
+        if (abs(part) > QUAT_ZERO_DIGIT)
+            return "has a rotation that is out of range";
+        quantized->digits = quantized->digits * QUAT_DIGITS + (uint32_t)(part + QUAT_ZERO_DIGIT);
+        quantized->steps[i] += trends->position.speed[i];
+    }
+    pose->origin = origin_at(quantized->steps, precision);
+    const char *fault = NULL;
+    if (kind == PACKED_SCALED) {
+        unsigned form = (unsigned)bits_read(in, SCALE_FORM_BITS);
+        fault = read_scale(bits_align(in), form, quantized->scale);
+    }
+    return fault ? fault : compose(quantized, &pose->axes);
+}
+
+/// Like decode_pose(), for what follows the kind of a packed record.
+static const char *decode_packed_pose(bit_reader *in, unsigned kind, double precision,
+                                      bool is_first, quantized_pose *quantized, affine *pose) {
+    if (kind != PACKED_WHOLE)
+        return decode_predicted_pose(in, kind, precision, quantized, pose);
+    pose_trends *trends = &quantized->trends;
+    *trends = (pose_trends){0};
+    if (bits_read(in, 1) &&
+        !(read_trend(in, &trends->position) && read_trend(in, &trends->rotation)))
+        return "has a speed or a level that is out of range";
+    return decode_pose(bits_align(in), precision, is_first, quantized, pose);
+}
+
 // ---- Binary frames -----------------------------------------------------------------------------
 
 /// Reads and applies the rest of the record for `node`.
@@ -536,20 +665,45 @@ static scened_status read_changed_record(scened_replica *replica, byte_reader *i
     return status;
 }
 
-static scened_status read_transform_record(scened_replica *replica, byte_reader *in,
-                                           scened_id node) {
+/// Reads the rest of a packed record of this `kind`, or with no `bits` that of a binary one.
+static scened_status read_pose(scened_replica *replica, byte_reader *in, bit_reader *bits,
+                               unsigned kind, scened_id node) {
     slot at;
     TRY(find_named(replica, node, &at));
     replica_node *moved = node_at(replica, at);
     affine pose = moved->pose;
     if (moved->has_pose && moved->quantized.rotation_form == ROTATION_SAME)
         return FAIL_FRAME(replica, "the encoding changes without a reset");
+    double precision = replica->copy.precision;
     const char *fault =
-        decode_pose(in, replica->copy.precision, !moved->has_pose, &moved->quantized, &pose);
+        bits ? decode_packed_pose(bits, kind, precision, !moved->has_pose, &moved->quantized, &pose)
+             : decode_pose(in, precision, !moved->has_pose, &moved->quantized, &pose);
     TRY(check_read(replica, in));
     if (fault)
         return FAIL_FRAME(replica, "the one for node %" PRIu64 " %s", node, fault);
     return replica_set_pose(replica, at, &pose);
+}
+
+static scened_status read_transform_record(scened_replica *replica, byte_reader *in,
+                                           scened_id node) {
+    return read_pose(replica, in, NULL, PACKED_WHOLE, node);
+}
+
+/// Every record has a one among its bits, so the zeros that fill the last byte are not one.
+static scened_status read_packed_records(scened_replica *replica, byte_reader *in) {
+    bit_reader bits = {.bytes = in};
+    for (id_run run = ID_RUN_START; bytes_remain(in) || bits.waiting;) {
+        int64_t gap = run.stride;
+        unsigned kind = PACKED_PREDICTED;
+        if (!bits_read(&bits, 1)) {
+            gap += to_signed(bits_code(&bits, 0));
+            kind = (unsigned)bits_read(&bits, PACKED_KIND_BITS);
+        }
+        id_run_advance(&run, gap);
+        TRY(check_read(replica, in));
+        TRY(read_pose(replica, in, &bits, kind, run.id));
+    }
+    return SCENED_OK;
 }
 
 /// Records go on after their ids if there is a `read`, and are bare ids for `apply` if not.
@@ -569,7 +723,8 @@ static scened_status read_records(scened_replica *replica, byte_reader *in,
     return SCENED_OK;
 }
 
-static scened_status read_section(scened_replica *replica, unsigned tag, byte_reader *in) {
+static scened_status read_section(scened_replica *replica, unsigned tag, bool is_packed,
+                                  byte_reader *in) {
     static const section_reader lists[] = {
         [SECTION_ADDED] = {"added", .read = read_added_record},
         [SECTION_CHANGED] = {"changed", .read = read_changed_record},
@@ -587,9 +742,12 @@ static scened_status read_section(scened_replica *replica, unsigned tag, byte_re
         if (in->failed || bytes_remain(in))
             return FAIL_FRAME(replica, "the camera is not one id");
         return use_camera(replica, camera);
-    } else if (tag < COUNT_OF(lists) && (lists[tag].read || lists[tag].apply) &&
-               read_records(replica, in, &lists[tag]) != SCENED_OK) {
-        return error_add_context(&replica->error, "%s", lists[tag].name);
+    } else if (tag < COUNT_OF(lists) && lists[tag].name) {
+        scened_status status = tag == SECTION_TRANSFORMS && is_packed
+                                   ? read_packed_records(replica, in)
+                                   : read_records(replica, in, &lists[tag]);
+        if (status != SCENED_OK)
+            return error_add_context(&replica->error, "%s", lists[tag].name);
     }
     return SCENED_OK;
 }
@@ -618,7 +776,7 @@ static scened_status decode_binary(scened_replica *replica, const uint8_t *bytes
         TRY(check_read(replica, &in));
         if (tag <= previous)
             return FAIL_FRAME(replica, "section %u is out of order", tag);
-        TRY(read_section(replica, tag, &section));
+        TRY(read_section(replica, tag, flags & FRAME_PACKED, &section));
         previous = tag;
     }
     return replica->copy.precision > 0 ? SCENED_OK : FAIL_FRAME(replica, "no precision was sent");

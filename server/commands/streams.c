@@ -31,7 +31,8 @@ static scened_status run_subscribe(call *self, const arguments *args) {
     options.seen_by = call_seen_by(self);
     options.visible_only = argument_bool(args, "visibleOnly", false);
     options.is_local = argument_is(args, "space", "local");
-    options.is_binary = argument_is(args, "encoding", "binary");
+    options.is_packed = argument_is(args, "encoding", "packed");
+    options.is_binary = options.is_packed || argument_is(args, "encoding", "binary");
     options.precision = argument_number(args, "precision", options.precision);
     TRY(call_fields(self, args, options.fields, &options.fields));
     TRY(call_node(self, args, "under", SCENED_ROOT, &options.under));
@@ -89,8 +90,8 @@ static const value_type subscribe_request = {.name = "SubscribeOptions", MEMBERS
     MAY_HAVE("visibleOnly", &type_bool, "Leave out hidden subtrees."),
     MAY_HAVE("near", &near_type, "Leave out what is far away."),
     MAY_HAVE("space", &space_type, "The transforms to send. Default: `world`."),
-    MAY_HAVE("encoding", ONE_OF("json", "binary"), "Default: `json`."),
-    MAY_HAVE("precision", &type_number, "The step of positions in binary frames. Default: 0.001."),
+    MAY_HAVE("encoding", ONE_OF("json", "binary", "packed"), "Default: `json`."),
+    MAY_HAVE("precision", &type_number, "The step of positions in binary and packed frames. Default: 0.001."),
     MAY_HAVE("fields", &type_texts, "More node fields to carry, such as `behaviors`."),
     MAY_HAVE("events", &event_names_type, "Also push these."))};
 

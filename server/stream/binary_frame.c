@@ -4,16 +4,24 @@
 // channel's baseline keeps each node's last pose. The first view to need a node's new pose brings
 // the baseline up to date and leaves the delta there, for the channel's other views to copy. A view
 // that may have missed the pose before has the node in `off_baseline`, and sends it whole.
-#include "protocol/frame_format.h"
+//
+// A packed frame differs only in its deltas, which are bits that say how far each pose is from a
+// prediction. The baseline keeps the trends that predict it, and a whole record states them, so
+// that its reader can follow the shared deltas from then on.
+#include "protocol/prediction.h"
 #include "protocol/support/cpu.h"
 #include "server/stream/frame.h"
+
+#include <xxhash.h>
 
 /// The largest cosine between two axes that still counts as a right angle.
 #define MAX_SHEAR 2e-4F
 
 enum {
     VARINT_ROOM = 10,
-    RECORD_ROOM = VARINT_ROOM + 1 + 3 * VARINT_ROOM + 9 * sizeof(float),
+    TRANSFORM_ROOM = 1 + 3 * VARINT_ROOM + 9 * sizeof(float),
+    /// For an id, the trends and a transform, and the word that put_bits() stores beyond them.
+    RECORD_ROOM = 2 * VARINT_ROOM + 8 * 6 + TRANSFORM_ROOM + sizeof(uint64_t),
     POSITION_BITS = 7,
     ROTATION_BITS = 7 << ROTATION_FORM_SHIFT,
     SCALE_BITS = 3 << SCALE_FORM_SHIFT,
@@ -46,6 +54,44 @@ static inline uint64_t id_step(scened_id id, scened_id *previous) {
     int64_t distance = (int64_t)(id - *previous);
     *previous = id;
     return zigzag(distance);
+}
+
+/// Writes bits, lowest first, and may overwrite the 8 bytes from `at`.
+typedef struct bit_writer {
+    char *at;
+    uint64_t waiting; ///< The bits that `*at` has so far.
+    unsigned count;   ///< Of those.
+} bit_writer;
+
+enum {
+    MOST_BITS = 56, ///< In one write.
+};
+
+static ALWAYS_INLINE void put_bits(bit_writer *out, uint64_t bits, unsigned count) {
+    assert(count <= MOST_BITS && bits >> count == 0);
+    out->waiting |= bits << out->count;
+    out->count += count;
+    memcpy(out->at, &out->waiting, sizeof out->waiting);
+    out->at += out->count / 8;
+    out->waiting >>= out->count & ~7U;
+    out->count %= 8;
+}
+
+/// Fills the last byte with zeros, and gives the end.
+static ALWAYS_INLINE char *end_bits(const bit_writer *out) {
+    return out->at + (out->count > 0);
+}
+
+/// An Exp-Golomb code: a zero for each bit beyond `order` that it needs, a one, and those bits.
+static ALWAYS_INLINE void put_code(bit_writer *out, uint64_t value, unsigned order) {
+    value += 1ULL << order;
+    unsigned size = bit_length(value) - 1, zeros = size - order;
+    uint64_t bits = (value ^ 1ULL << size) << 1 | 1;
+    if (UNLIKELY(zeros + 1 + size > MOST_BITS)) {
+        put_bits(out, 0, zeros);
+        zeros = 0;
+    }
+    put_bits(out, bits << zeros, zeros + 1 + size);
 }
 
 // ---- Quantising --------------------------------------------------------------------------------
@@ -186,11 +232,31 @@ ALSO_FOR_AVX2 static void quantise(columns *restrict numbers, size_t rows, doubl
         quantise_origin(numbers, i, steps_per_unit, result);
 }
 
+/// Fills the void parts of a transform that goes unrounded, so that one can tell when it changes.
+NOINLINE static void fingerprint(quantised *result, size_t i, const draft *frame,
+                                 const node_storage *nodes, scened_id id) {
+    world_transform room;
+    const world_transform *transform = draft_transform(frame, nodes, slot_of(nodes, id), &room);
+    if ((result->head[i] & POSITION_BITS) == POSITION_RAW)
+        for (int k = 0; k < 3; k++)
+            memcpy(&result->steps[k][i], &transform->origin[k], sizeof(double));
+    if ((result->head[i] & ROTATION_BITS) != AXES_FORM)
+        return;
+    float axes[3][3];
+    for (int k = 0; k < 3; k++)
+        memcpy(axes[k], transform->axes[k], sizeof axes[k]);
+    XXH128_hash_t hash = XXH3_128bits(axes, sizeof axes);
+    result->rotation[i] = (uint32_t)hash.low64;
+    result->scale[0][i] = (uint32_t)(hash.low64 >> 32);
+    result->scale[1][i] = (uint32_t)hash.high64;
+    result->scale[2][i] = (uint32_t)(hash.high64 >> 32);
+}
+
 // ---- The baseline ------------------------------------------------------------------------------
 
 enum {
     BASELINE_PAGE = 64, ///< A page's `use` has a bit for each of its poses.
-    DELTA_ROOM = 12,
+    DELTA_ROOM = 14,
     NO_DELTA = 0xFF,
 };
 
@@ -201,22 +267,34 @@ typedef struct wire_pose {
     uint32_t scale[3];
     uint64_t version;          ///< Of the scene, when this was worked out.
     uint8_t head;              ///< That of a record which gives it whole. 0 if there is no pose.
-    uint8_t delta_size;        ///< 0 if it is the same as the pose before, or NO_DELTA.
+    uint8_t delta_size;        ///< In bytes, or bits if packed. 0 if nothing changed, or NO_DELTA.
     uint8_t delta[DELTA_ROOM]; ///< The record that leads here from the pose before.
 } wire_pose;
+
+typedef struct packed_pose {
+    wire_pose pose;
+    pose_trends trends; ///< As they are after `pose.delta`.
+} packed_pose;
+
+static size_t pose_size(const baseline *poses) {
+    return poses->is_packed ? sizeof(packed_pose) : sizeof(wire_pose);
+}
 
 /// Finds the nodes' poses, which are all zero at first, and starts to bring them into the cache.
 /// False if memory ran out.
 static bool baseline_obtain(baseline *poses, const scened_id *ids, size_t count,
                             wire_pose **found) {
+    const size_t size = pose_size(poses);
     for (size_t i = 0; i < count;) {
         uint64_t number = ids[i] / BASELINE_PAGE, use = 0;
-        page *own = pages_obtain(&poses->row, number, BASELINE_PAGE * sizeof(wire_pose));
+        page *own = pages_obtain(&poses->row, number, BASELINE_PAGE * size);
         if (!own)
             return false;
-        for (wire_pose *first = own->data; i < count && ids[i] / BASELINE_PAGE == number; i++) {
+        for (char *first = own->data; i < count && ids[i] / BASELINE_PAGE == number; i++) {
             use |= 1ULL << ids[i] % BASELINE_PAGE;
-            __builtin_prefetch(found[i] = first + ids[i] % BASELINE_PAGE);
+            found[i] = (wire_pose *)(first + ids[i] % BASELINE_PAGE * size);
+            __builtin_prefetch(found[i]);
+            prefetch_after(found[i], size - 1);
         }
         own->use |= use;
     }
@@ -227,7 +305,8 @@ void baseline_forget(baseline *poses, const id_set *gone) {
     ID_EACH (id, gone, NULL) {
         page *found = pages_find(&poses->row, id / BASELINE_PAGE);
         if (found) {
-            ((wire_pose *)found->data)[id % BASELINE_PAGE] = (wire_pose){0};
+            size_t size = pose_size(poses);
+            memset((char *)found->data + id % BASELINE_PAGE * size, 0, size);
             found->use &= ~(1ULL << id % BASELINE_PAGE);
         }
     }
@@ -244,13 +323,41 @@ bool baseline_has_only_live_nodes(const baseline *poses, const node_storage *nod
     return true;
 }
 
-/// The poses that are encoded together.
-typedef struct pose_group {
-    const scened_id *ids;
-    size_t count;
-    wire_pose *poses[DRAFT_ROWS];
-    wire_pose spare_poses[DRAFT_ROWS]; ///< For those with no baseline to live in.
-} pose_group;
+/// Whether a pose with this head has steps and a quaternion, as deltas need.
+static ALWAYS_INLINE bool is_rounded(uint32_t head) {
+    const uint32_t quaternion = ROTATION_QUAT << ROTATION_FORM_SHIFT;
+    return (head & (POSITION_BITS | quaternion)) == (POSITION_STEPS | quaternion);
+}
+
+static ALWAYS_INLINE bool has_same_scale(const wire_pose *pose, const quantised *fresh, size_t i) {
+    return pose->scale[0] == fresh->scale[0][i] && pose->scale[1] == fresh->scale[1][i] &&
+           pose->scale[2] == fresh->scale[2][i];
+}
+
+static ALWAYS_INLINE bool has_same_rotation(const wire_pose *pose, const quantised *fresh,
+                                            size_t i) {
+    return pose->rotation == fresh->rotation[i] && pose->head == fresh->head[i];
+}
+
+static ALWAYS_INLINE bool is_same_pose(const wire_pose *pose, const quantised *fresh, size_t i) {
+    return pose->steps[0] == fresh->steps[0][i] && pose->steps[1] == fresh->steps[1][i] &&
+           pose->steps[2] == fresh->steps[2][i] && has_same_rotation(pose, fresh, i) &&
+           has_same_scale(pose, fresh, i);
+}
+
+/// Stores the new pose, and gives the steps by which it has moved.
+static ALWAYS_INLINE void replace_pose(wire_pose *restrict pose, const quantised *restrict fresh,
+                                       size_t i, uint64_t moves[3]) {
+    pose->rotation = fresh->rotation[i];
+    pose->head = (uint8_t)fresh->head[i];
+    for (int k = 0; k < 3; k++) {
+        moves[k] = (uint64_t)fresh->steps[k][i] - (uint64_t)pose->steps[k];
+        pose->steps[k] = fresh->steps[k][i];
+        pose->scale[k] = fresh->scale[k][i];
+    }
+}
+
+// ---- Deltas in bytes ---------------------------------------------------------------------------
 
 /// Whether each of the three fits so many bits, with its sign.
 static ALWAYS_INLINE bool all_fit(uint64_t x, uint64_t y, uint64_t z, unsigned bits) {
@@ -290,32 +397,86 @@ static ALWAYS_INLINE void write_delta(wire_pose *pose, uint64_t x, uint64_t y, u
 
 static ALWAYS_INLINE void update_pose(wire_pose *restrict pose, const quantised *restrict fresh,
                                       size_t i) {
-    // Only the usual case gets a delta: steps and a quaternion both times, and the same scale.
-    const uint32_t usual = POSITION_STEPS | ROTATION_QUAT << ROTATION_FORM_SHIFT;
-    const uint32_t telling_bits = POSITION_BITS | ROTATION_QUAT << ROTATION_FORM_SHIFT;
-    uint32_t head = fresh->head[i], rotation_form = head & ROTATION_BITS;
-    bool has_delta = true;
-    if (UNLIKELY(pose->scale[0] != fresh->scale[0][i] || pose->scale[1] != fresh->scale[1][i] ||
-                 pose->scale[2] != fresh->scale[2][i] ||
-                 ((head ^ usual) | (pose->head ^ usual)) & telling_bits)) {
-        has_delta = false;
-        for (int k = 0; k < 3; k++)
-            pose->scale[k] = fresh->scale[k][i];
-    }
-    if (pose->rotation == fresh->rotation[i] && pose->head == head)
-        rotation_form = ROTATION_SAME;
-    pose->rotation = fresh->rotation[i];
-    pose->head = (uint8_t)head;
     uint64_t moves[3];
-    for (int k = 0; k < 3; k++) {
-        moves[k] = (uint64_t)fresh->steps[k][i] - (uint64_t)pose->steps[k];
-        pose->steps[k] = fresh->steps[k][i];
+    if (UNLIKELY(!is_rounded(pose->head) || !is_rounded(fresh->head[i]) ||
+                 !has_same_scale(pose, fresh, i))) {
+        pose->delta_size = is_same_pose(pose, fresh, i) ? 0 : NO_DELTA;
+        replace_pose(pose, fresh, i, moves);
+        return;
     }
-    if (has_delta)
-        write_delta(pose, moves[0], moves[1], moves[2], rotation_form);
-    else
-        pose->delta_size = NO_DELTA;
+    uint32_t rotation_form =
+        has_same_rotation(pose, fresh, i) ? ROTATION_SAME : fresh->head[i] & ROTATION_BITS;
+    replace_pose(pose, fresh, i, moves);
+    write_delta(pose, moves[0], moves[1], moves[2], rotation_form);
 }
+
+// ---- Deltas in bits ----------------------------------------------------------------------------
+
+static ALWAYS_INLINE unsigned left_out_of(uint32_t head) {
+    return head >> ROTATION_FORM_SHIFT & 3;
+}
+
+/// Writes by how much the trend missed these changes, and moves it on.
+static ALWAYS_INLINE void put_misses(bit_writer *out, trend *guess, const int32_t changes[3]) {
+    const unsigned order = trend_order(guess);
+    uint32_t misses[3];
+    for (int k = 0; k < 3; k++) {
+        misses[k] = (uint32_t)zigzag(changes[k] - guess->speed[k]);
+        put_code(out, misses[k], order);
+        guess->speed[k] = changes[k];
+    }
+    trend_learn(guess, misses);
+}
+
+/// The delta is a record from its kind to its misses. A pose that is the same leaves the trends as
+/// they are, because its readers hear nothing of it.
+static ALWAYS_INLINE void update_packed_pose(packed_pose *restrict own,
+                                             const quantised *restrict fresh, size_t i) {
+    wire_pose *pose = &own->pose;
+    if (is_same_pose(pose, fresh, i)) {
+        pose->delta_size = 0;
+        return;
+    }
+    const bool are_rounded = is_rounded(pose->head) && is_rounded(fresh->head[i]);
+    const bool is_scaled = !has_same_scale(pose, fresh, i);
+    const unsigned from = left_out_of(pose->head), to = left_out_of(fresh->head[i]);
+    int32_t before[3], after[3];
+    uint64_t moves[3];
+    split_rotation(pose->rotation, before);
+    split_rotation(fresh->rotation[i], after);
+    replace_pose(pose, fresh, i, moves);
+    pose->delta_size = NO_DELTA;
+    if (UNLIKELY(!are_rounded || !all_fit(moves[0], moves[1], moves[2], SPEED_BITS))) {
+        own->trends = (pose_trends){0};
+        return;
+    }
+
+    char bytes[RECORD_ROOM];
+    bit_writer out = {.at = bytes, .count = PACKED_KIND_BITS, .waiting = PACKED_PREDICTED};
+    if (UNLIKELY(is_scaled || from != to)) {
+        out.waiting = is_scaled ? PACKED_SCALED : PACKED_TURNED;
+        put_bits(&out, to, LEFT_OUT_BITS);
+        change_left_out(before, own->trends.rotation.speed, from, to);
+    }
+    put_misses(&out, &own->trends.position,
+               (int32_t[]){(int32_t)moves[0], (int32_t)moves[1], (int32_t)moves[2]});
+    put_misses(&out, &own->trends.rotation,
+               (int32_t[]){after[0] - before[0], after[1] - before[1], after[2] - before[2]});
+    if (end_bits(&out) - bytes <= DELTA_ROOM) {
+        pose->delta_size = (uint8_t)(8 * (out.at - bytes) + out.count);
+        memcpy(pose->delta, bytes, DELTA_ROOM);
+    }
+}
+
+// ---- Groups of poses ---------------------------------------------------------------------------
+
+/// The poses that are encoded together.
+typedef struct pose_group {
+    const scened_id *ids;
+    size_t count;
+    wire_pose *poses[DRAFT_ROWS];        ///< For a packed frame, each begins a packed_pose.
+    packed_pose spare_poses[DRAFT_ROWS]; ///< For those with no baseline to live in.
+} pose_group;
 
 /// Brings the poses of a group up to date, unless another view already has.
 ALSO_FOR_AVX2 static void update_poses(const pose_group *work, const draft *frame,
@@ -340,8 +501,15 @@ ALSO_FOR_AVX2 static void update_poses(const pose_group *work, const draft *fram
     size_t rows = draft_columns(frame, nodes, stale_ids, count, &numbers);
     assert(rows >= count);
     quantise(&numbers, rows, 1 / coding->precision, &fresh);
-    for (size_t i = 0; i < count; i++)
-        update_pose(stale[i], &fresh, i);
+    const bool is_packed = coding->is_packed;
+    for (size_t i = 0; i < count; i++) {
+        if (UNLIKELY(!is_rounded(fresh.head[i])))
+            fingerprint(&fresh, i, frame, nodes, stale_ids[i]);
+        if (is_packed)
+            update_packed_pose((packed_pose *)stale[i], &fresh, i);
+        else
+            update_pose(stale[i], &fresh, i);
+    }
 }
 
 /// Finds the poses of the nodes from `first` on, and asks for their memory. False if it ran out.
@@ -354,13 +522,19 @@ static bool begin_group(pose_group *work, const id_array *posed, size_t first, b
     if (shared)
         return baseline_obtain(shared, ids, count, work->poses);
     for (size_t i = 0; i < count; i++) {
-        work->spare_poses[i] = (wire_pose){0};
-        work->poses[i] = &work->spare_poses[i];
+        work->spare_poses[i] = (packed_pose){0};
+        work->poses[i] = &work->spare_poses[i].pose;
     }
     return true;
 }
 
 // ---- The section of transforms -----------------------------------------------------------------
+
+static char *put_scale(char *at, const wire_pose *pose) {
+    static const size_t scale_count[] = {[SCALE_UNIFORM] = 1, [SCALE_EACH] = 3};
+    memcpy(at, pose->scale, sizeof pose->scale);
+    return at + scale_count[pose->head >> SCALE_FORM_SHIFT] * sizeof(float);
+}
 
 NOINLINE static char *put_whole(char *at, const wire_pose *pose, const draft *frame,
                                 const node_storage *nodes, scened_id id) {
@@ -378,10 +552,7 @@ NOINLINE static char *put_whole(char *at, const wire_pose *pose, const draft *fr
             at = put_bytes(at, transform->axes[i], 3 * sizeof(float));
         return at;
     }
-    static const size_t scale_count[] = {[SCALE_UNIFORM] = 1, [SCALE_EACH] = 3};
-    at = put_bytes(at, &pose->rotation, sizeof pose->rotation);
-    memcpy(at, pose->scale, sizeof pose->scale);
-    return at + scale_count[pose->head >> SCALE_FORM_SHIFT] * sizeof(float);
+    return put_scale(put_bytes(at, &pose->rotation, sizeof pose->rotation), pose);
 }
 
 static char *put_records(char *at, const pose_group *work, const draft *frame,
@@ -403,12 +574,76 @@ static char *put_records(char *at, const pose_group *work, const draft *frame,
     return at;
 }
 
+/// The usual record, which is predicted and has the next id of the run, starts with a single bit.
+static ALWAYS_INLINE void put_packed_head(bit_writer *out, id_run *run, scened_id id,
+                                          unsigned kind) {
+    int64_t gap = (int64_t)(id - run->id);
+    bool is_usual = gap == run->stride && kind == PACKED_PREDICTED;
+    put_bits(out, is_usual, 1);
+    if (!is_usual) {
+        put_code(out, zigzag(gap - run->stride), 0);
+        put_bits(out, kind, PACKED_KIND_BITS);
+    }
+    id_run_advance(run, gap);
+}
+
+NOINLINE static bit_writer put_trends(bit_writer out, const pose_trends *trends) {
+    bool is_moving = memcmp(trends, &(pose_trends){0}, sizeof *trends) != 0;
+    put_bits(&out, is_moving, 1);
+    const trend *both[] = {&trends->position, &trends->rotation};
+    for (size_t i = 0; is_moving && i < COUNT_OF(both); i++) {
+        for (int k = 0; k < 3; k++)
+            put_code(&out, zigzag(both[i]->speed[k]), STATED_ORDER);
+        put_code(&out, both[i]->level, STATED_ORDER);
+    }
+    return out;
+}
+
+/// Copies the bits of a delta from `first` on, as far as one write can take them.
+static ALWAYS_INLINE void put_delta_bits(bit_writer *out, const wire_pose *pose, unsigned first) {
+    uint64_t word = 0;
+    memcpy(&word, pose->delta + first / 8, MOST_BITS / 8);
+    unsigned end = first / 8 * 8 + MOST_BITS;
+    unsigned count = (pose->delta_size < end ? pose->delta_size : end) - first;
+    put_bits(out, word >> first % 8 & ((1ULL << count) - 1), count);
+}
+
+ALSO_FOR_AVX2 static bit_writer put_packed_records(bit_writer out, const pose_group *work,
+                                                   const draft *frame, const node_storage *nodes,
+                                                   id_set *off_baseline, id_run *ids) {
+    id_run run = *ids;
+    for (size_t i = 0, count = work->count; i < count; i++) {
+        const wire_pose *pose = work->poses[i];
+        scened_id id = work->ids[i];
+        size_t size = pose->delta_size;
+        if (UNLIKELY((off_baseline && id_set_remove(off_baseline, id)) || size == NO_DELTA)) {
+            put_packed_head(&out, &run, id, PACKED_WHOLE);
+            out = put_trends(out, &((const packed_pose *)pose)->trends);
+            out = (bit_writer){.at = put_whole(end_bits(&out), pose, frame, nodes, id)};
+        } else if (size) {
+            unsigned kind = pose->delta[0] & ((1U << PACKED_KIND_BITS) - 1);
+            put_packed_head(&out, &run, id, kind);
+            put_delta_bits(&out, pose, PACKED_KIND_BITS);
+            if (UNLIKELY(size > MOST_BITS))
+                put_delta_bits(&out, pose, MOST_BITS);
+            if (UNLIKELY(kind == PACKED_SCALED)) {
+                put_bits(&out, pose->head >> SCALE_FORM_SHIFT, SCALE_FORM_BITS);
+                out = (bit_writer){.at = put_scale(end_bits(&out), pose)};
+            }
+        }
+    }
+    *ids = run;
+    return out;
+}
+
 static void write_poses(buffer *out, const draft *frame, const node_storage *nodes,
                         const pose_coding *coding) {
     id_set *off_baseline = coding->off_baseline;
     if (!coding->shared)
         id_set_add_list(off_baseline, frame->posed.items, frame->posed.count);
-    scened_id previous = 0;
+    assert(!coding->shared || coding->shared->is_packed == coding->is_packed);
+    id_run ids = ID_RUN_START;
+    bit_writer end = {0}; // Its last byte is not yet part of `out`.
     // One group is written while the poses of the next are on their way from memory.
     pose_group both[2];
     bool has_memory = begin_group(&both[0], &frame->posed, 0, coding->shared);
@@ -416,14 +651,19 @@ static void write_poses(buffer *out, const draft *frame, const node_storage *nod
         pose_group *work = &both[i % 2];
         has_memory =
             begin_group(&both[1 - i % 2], &frame->posed, (i + 1) * DRAFT_ROWS, coding->shared);
-        char *at = buffer_reserve(out, work->count * RECORD_ROOM);
-        if (!at)
+        end.at = buffer_reserve(out, work->count * RECORD_ROOM);
+        if (!end.at)
             return;
         update_poses(work, frame, nodes, coding);
-        bool may_be_off = coding->shared && off_baseline->count;
-        buffer_commit(
-            out, put_records(at, work, frame, nodes, may_be_off ? off_baseline : NULL, &previous));
+        id_set *off = coding->shared && off_baseline->count ? off_baseline : NULL;
+        if (coding->is_packed)
+            end = put_packed_records(end, work, frame, nodes, off, &ids);
+        else
+            end.at = put_records(end.at, work, frame, nodes, off, &ids.id);
+        buffer_commit(out, end.at);
     }
+    if (end.count)
+        buffer_append_char(out, (char)end.waiting);
     out->failed |= !has_memory;
 }
 
@@ -484,7 +724,8 @@ void binary_frame_write(buffer *out, const draft *frame, const node_storage *nod
     size_t message = open_block(out, FRAME_MARKER);
     buffer_append_char(
         out, (char)((frame->reset ? FRAME_RESET : 0) | (frame->paused ? FRAME_PAUSED : 0) |
-                    (frame->more ? FRAME_MORE : 0) | (frame->is_local ? FRAME_LOCAL : 0)));
+                    (frame->more ? FRAME_MORE : 0) | (frame->is_local ? FRAME_LOCAL : 0) |
+                    (coding->is_packed ? FRAME_PACKED : 0)));
     write_varint(out, frame->seq);
     write_varint(out, frame->tick);
     buffer_append(out, &frame->time, sizeof frame->time);

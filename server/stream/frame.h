@@ -59,6 +59,7 @@ void json_frame_write(buffer *out, const draft *frame, const node_storage *nodes
 /// The pose of each node as the subscribers of one binary channel were last sent it. Starts as {0}.
 typedef struct baseline {
     pages row;
+    bool is_packed; ///< It keeps each node's trends too. Set it while there are no poses.
 } baseline;
 
 void baseline_forget(baseline *poses, const id_set *gone);
@@ -68,6 +69,7 @@ bool baseline_has_only_live_nodes(const baseline *poses, const node_storage *nod
 
 typedef struct pose_coding {
     double precision;
+    bool is_packed;
     baseline *shared;     ///< NULL where deltas cannot be used, so that each transform goes whole.
     uint64_t version;     ///< Of the scene. It is not 0, and rises whenever a node moves.
     id_set *off_baseline; ///< The view's, which is kept up to date.

@@ -127,7 +127,8 @@ static channel *channel_obtain(stream *frames, const stream_options *options) {
     channel *found;
     LIST_FOREACH (found, &frames->channels, in_stream) {
         if (found->period == period && found->is_local == options->is_local &&
-            found->precision == options->precision)
+            found->precision == options->precision &&
+            found->baseline.is_packed == options->is_packed)
             return found;
         baselines += found->has_baseline;
     }
@@ -139,7 +140,8 @@ static channel *channel_obtain(stream *frames, const stream_options *options) {
                        .precision = options->precision,
                        .next_beat = frames->scene->tick + period,
                        .beat_version = frames->version,
-                       .has_baseline = options->is_binary && baselines < MAX_BASELINES};
+                       .has_baseline = options->is_binary && baselines < MAX_BASELINES,
+                       .baseline = {.is_packed = options->is_packed}};
     LIST_INSERT_HEAD(&frames->channels, found, in_stream);
     return found;
 }
@@ -404,7 +406,7 @@ static chunk *encode(channel *shared, view *source, draft *frame) {
     frame->time = (double)frame->tick / frames->tick_rate;
     buffer_reset(out);
     if (source->filter.options->is_binary) {
-        pose_coding coding = {shared->precision,
+        pose_coding coding = {shared->precision, shared->baseline.is_packed,
                               channel_is_on_beat(shared) ? &shared->baseline : NULL,
                               frames->version, &source->off_baseline};
         binary_frame_write(out, frame, &frames->scene->nodes, &coding);

@@ -29,6 +29,7 @@ typedef struct stream_options {
     uint64_t seen_by; ///< The client that audiences apply to, or SCENED_SEES_ALL.
     bool is_local;
     bool is_binary;
+    bool is_packed; ///< Its binary frames predict their transforms.
     double precision;
     field_set fields; ///< Beyond those that every frame carries.
 } stream_options;

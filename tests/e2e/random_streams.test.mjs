@@ -71,12 +71,12 @@ class History {
 
 function randomOptions(random, editor, filterChance) {
   const maybe = (chance, make) => (random.chance(chance) ? make() : undefined);
-  const encoding = random.pick(['json', 'binary']);
+  const encoding = random.pick(['json', 'binary', 'packed']);
   const center = () =>
     random.chance(0.6) ? { node: editor.pickInScene() } : { position: random.vector(REACH) };
   return {
     encoding,
-    precision: encoding === 'binary' ? random.pick([undefined, undefined, 0.05, 1e-5]) : undefined,
+    precision: encoding !== 'json' ? random.pick([undefined, undefined, 0.05, 1e-5]) : undefined,
     space: random.pick(['world', 'world', 'local']),
     rate: maybe(0.4, () => random.pick([30, 20, 7, 0.5])),
     fields: maybe(0.2, () => ['behaviors']),

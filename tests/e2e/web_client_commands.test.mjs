@@ -85,7 +85,7 @@ for (const [transport, addressOf] of Object.entries(TRANSPORTS)) {
       await client.subscribe(stream);
       assert.deepEqual([client.replica.size, client.replica.space], [3002, stream.space]);
       assert.ok(frames.length > 1);
-      assert.equal(frames[0] instanceof Uint8Array, stream.encoding === 'binary');
+      assert.equal(frames[0] instanceof Uint8Array, stream.encoding !== 'json');
     }
     await Promise.all([client.subscribe(), client.subscribe(STREAMS[3]), client.unsubscribe()]);
   });
@@ -126,7 +126,7 @@ function assertSameTree(nodes, tree, { encoding, space }) {
     for (const key of same.split(' ')) assert.deepEqual(node[key], tree[i][key], key);
     const [got, wanted] = [node[space], tree[i][space === 'local' ? 'matrix' : 'world']];
     const size = Math.max(1, ...wanted.slice(0, 12).map(Math.abs));
-    assertClose(got, wanted, size * (encoding === 'binary' ? 0.01 : 1e-4));
+    assertClose(got, wanted, size * (encoding === 'json' ? 1e-4 : 0.01));
     if (encoding === 'json') assertClose(node.world, tree[i].world, 0.01);
   }
 }

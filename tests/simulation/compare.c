@@ -111,7 +111,8 @@ static answer passes_filters(const view *self, const node *candidate) {
 }
 
 static void compare_world(const view *self, const node *original) {
-    bool is_binary = says(self->options, "encoding", "binary");
+    bool is_binary =
+        says(self->options, "encoding", "binary") || says(self->options, "encoding", "packed");
     bool adds_up = says(self->options, "space", "local");
     double links = adds_up ? (double)tree_depth(self->tree, original) + 1 : 1;
     double step = is_binary ? number_or(self->options, "precision", 0.001) / 2 : 1e-4;

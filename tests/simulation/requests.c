@@ -166,13 +166,13 @@ static void export_nodes(void) {
 static void subscribe(void) {
     // Equal subscriptions share their frames, and must part and join again unharmed.
     if (one_in(3) || (model.setup.is_crowded && !one_in(8))) {
-        put_text("encoding", "binary");
+        put_text("encoding", one_in(4) ? "binary" : "packed");
         if (model.setup.is_crowded ? !model.setup.is_bulky : one_in(4))
             put("rate", "3");
         return;
     }
     SOMETIMES(4, put("rate", ANY("1", "3", "8", "100", "0")));
-    SOMETIMES(2, put_text("encoding", "binary"));
+    SOMETIMES(2, put_text("encoding", ANY("binary", "packed")));
     SOMETIMES(3, put_text("space", "local"));
     SOMETIMES(5, put("precision", ANY("0.01", "0.25")));
     SOMETIMES(6, put("fields", ANY("[\"behaviors\"]", "[\"revision\",\"owner\"]")));

@@ -1,7 +1,9 @@
-// Turns binary frames into their JSON form, by docs/formats.md alone.
+// Turns binary and packed frames into their JSON form, by docs/formats.md alone.
 import assert from 'node:assert/strict';
 
-const FLAGS = { reset: 1, paused: 2, more: 4, local: 8 };
+const FLAGS = { reset: 1, paused: 2, more: 4, local: 8, packed: 16 };
+
+const toSigned = (value) => (value % 2 ? -(value + 1) / 2 : value / 2);
 
 class Reader {
   #at = 0;
@@ -38,10 +40,7 @@ class Reader {
     assert.fail('a varint is longer than 10 bytes');
   };
 
-  signed = () => {
-    const value = this.varint();
-    return value % 2 ? -(value + 1) / 2 : value / 2;
-  };
+  signed = () => toSigned(this.varint());
 
   fields(forbiddenKeys) {
     const text = this.take(this.varint()).toString();
@@ -60,8 +59,73 @@ class Reader {
 
 const times = (count, read) => Array.from({ length: count }, read);
 
+class Bits {
+  #left = []; // Of the last byte.
+
+  constructor(reader) {
+    this.reader = reader;
+  }
+
+  get isAtEnd() {
+    return this.reader.isAtEnd && !this.#left.includes(1);
+  }
+
+  bit() {
+    if (this.#left.length === 0) {
+      const byte = this.reader.u8();
+      this.#left = times(8, (_, i) => (byte >> i) & 1);
+    }
+    return this.#left.shift();
+  }
+
+  bits(count) {
+    return times(count, (_, i) => this.bit() * 2 ** i).reduce((sum, part) => sum + part, 0);
+  }
+
+  code(order) {
+    let size = order;
+    while (!this.bit()) size++;
+    assert.ok(size <= 52, 'a code is too long');
+    return 2 ** size - 2 ** order + this.bits(size);
+  }
+
+  pad() {
+    assert.ok(!this.#left.splice(0).includes(1), 'padding has a one');
+    return this.reader;
+  }
+}
+
+function readTrend(bits) {
+  return { speeds: times(3, () => toSigned(bits.code(3))), level: bits.code(3) };
+}
+
+/** Gives the numbers that follow `numbers`. */
+function follow(bits, trend, numbers) {
+  const misses = times(3, () => bits.code(Math.max(0, Math.floor((trend.level - 3) / 6))));
+  trend.level = Math.floor(trend.level / 2);
+  for (const miss of misses) trend.level += miss && miss.toString(2).length;
+  trend.speeds = trend.speeds.map((speed, i) => speed + toSigned(misses[i]));
+  assert.ok(trend.speeds.every((speed) => speed >= -(2 ** 20) && speed < 2 ** 20));
+  return numbers.map((number, i) => number + trend.speeds[i]);
+}
+
+function changeLeftOut(rotation, trend, leftOut) {
+  const complete = (parts) => {
+    const rest = parts.reduce((sum, part) => sum - part ** 2, 2 * 812 ** 2);
+    const root = Math.floor(Math.sqrt(Math.max(0, rest)));
+    return [...parts.slice(0, rotation.leftOut), root, ...parts.slice(rotation.leftOut)];
+  };
+  const now = complete(rotation.parts);
+  const before = complete(rotation.parts.map((part, i) => part - trend.speeds[i]));
+  const restate = (four) =>
+    four.map((part) => (now[leftOut] < 0 ? -part : part)).filter((_, i) => i !== leftOut);
+  trend.speeds = restate(now.map((part, i) => part - before[i]));
+  Object.assign(rotation, { parts: restate(now), leftOut });
+}
+
 export class BinaryDecoder {
   precision = null;
+  isPacked = false;
   #poses = new Map();
 
   /** Decodes all that follows a message's length. */
@@ -75,6 +139,7 @@ export class BinaryDecoder {
       time: reader.f64(),
     };
     frame.paused = Boolean(flags & FLAGS.paused);
+    this.isPacked = Boolean(flags & FLAGS.packed);
     if (flags & FLAGS.more) frame.more = true;
     if (flags & FLAGS.reset) {
       frame.reset = true;
@@ -118,7 +183,9 @@ export class BinaryDecoder {
         frame.left = reader.entries(forget);
         break;
       case 6:
-        frame[space] = reader.entries((id) => [id, ...this.#readTransform(reader, id)]);
+        frame[space] = this.isPacked
+          ? this.#readPacked(new Bits(reader))
+          : reader.entries((id) => [id, ...this.#readTransform(reader, id)]);
         break;
       case 7:
         frame.teleported = reader.entries();
@@ -129,6 +196,43 @@ export class BinaryDecoder {
       default:
         reader.take(reader.bytes.length);
     }
+  }
+
+  #readPacked(bits) {
+    const entries = [];
+    for (let [id, lastGap, stride] = [0, 0, 1]; !bits.isAtEnd;) {
+      const [gap, kind] = bits.bit() ? [stride, 0] : [stride + toSigned(bits.code(0)), bits.bits(2)];
+      if (gap === lastGap) stride = gap;
+      [id, lastGap] = [id + gap, gap];
+      const numbers = kind === 3 ? this.#readWhole(bits, id) : this.#readPredicted(bits, id, kind);
+      entries.push([id, ...numbers]);
+    }
+    return entries;
+  }
+
+  #readWhole(bits, id) {
+    const isMoving = bits.bit();
+    const trends = times(2, () => (isMoving ? readTrend(bits) : { speeds: [0, 0, 0], level: 0 }));
+    const numbers = this.#readTransform(bits.pad(), id);
+    this.#poses.get(id).trends = trends;
+    return numbers;
+  }
+
+  #readPredicted(bits, id, kind) {
+    const pose = this.#poses.get(id);
+    assert.ok(pose?.steps && !pose.axes, `node ${id} has nothing to be predicted from`);
+    const { rotation, trends } = pose;
+    if (kind > 0) changeLeftOut(rotation, trends[1], bits.bits(2));
+    pose.steps = follow(bits, trends[0], pose.steps);
+    rotation.parts = follow(bits, trends[1], rotation.parts);
+    assert.ok(rotation.parts.every((part) => Math.abs(part) <= 812));
+    if (kind === 2) {
+      const form = bits.bits(2);
+      assert.ok(form > 0, `node ${id} has no new scale`);
+      pose.scale = readScale(bits.pad(), form);
+    }
+    pose.origin = pose.steps.map((steps) => steps * this.precision);
+    return [...axesOf(quaternionOf(rotation), pose.scale), ...pose.origin];
   }
 
   #readTransform(reader, id) {
@@ -149,7 +253,7 @@ export class BinaryDecoder {
     }
     const isComplete = pose.origin && (pose.axes || (pose.rotation && pose.scale));
     assert.ok(isComplete, `the first transform of node ${id} leaves something out`);
-    return [...(pose.axes ?? axesOf(pose.rotation, pose.scale)), ...pose.origin];
+    return [...(pose.axes ?? axesOf(quaternionOf(pose.rotation), pose.scale)), ...pose.origin];
   }
 
   #readPosition(reader, form, pose, id) {
@@ -179,12 +283,14 @@ function readRotation(reader, form) {
   assert.ok(form >= 4, `rotation form ${form}`);
   const word = reader.u32();
   assert.ok(word < 1625 ** 3, 'a rotation has a digit over 1624');
-  const parts = times(
-    3,
-    (_, i) => ((Math.floor(word / 1625 ** i) % 1625) - 812) / (812 * Math.SQRT2),
-  );
-  parts.splice(form - 4, 0, Math.sqrt(Math.max(0, 1 - Math.hypot(...parts) ** 2)));
-  return parts;
+  const parts = times(3, (_, i) => (Math.floor(word / 1625 ** i) % 1625) - 812);
+  return { parts, leftOut: form - 4 };
+}
+
+function quaternionOf({ parts, leftOut }) {
+  const components = parts.map((part) => part / (812 * Math.SQRT2));
+  components.splice(leftOut, 0, Math.sqrt(Math.max(0, 1 - Math.hypot(...components) ** 2)));
+  return components;
 }
 
 function readScale(reader, form) {

@@ -32,7 +32,7 @@ export class Replica {
   constructor(options = {}) {
     this.options = options;
     this.space = options.space ?? 'world';
-    this.isBinary = options.encoding === 'binary';
+    this.isBinary = ['binary', 'packed'].includes(options.encoding);
     this.defaults = this.space === 'local' ? DEFAULTS : { ...DEFAULTS, ...INHERITED_DEFAULTS };
   }
 
@@ -102,7 +102,9 @@ export class Replica {
       assert.equal(ids.size, frame[key].length, `"${key}" names a node twice`);
     }
     assert.ok(!((this.space === 'local' ? 'world' : 'local') in frame), 'the wrong space');
-    if (this.isBinary) assert.equal(this.#decoder.precision, this.options.precision ?? 0.001);
+    if (!this.isBinary) return;
+    assert.equal(this.#decoder.precision, this.options.precision ?? 0.001);
+    assert.equal(this.#decoder.isPacked, this.options.encoding === 'packed');
   }
 
   #known(id, where) {

@@ -9,7 +9,7 @@ export * from '../../../client/web/dist/node.js';
 
 export const packageFolder = path.join(repository, 'client/web');
 
-export const STREAMS = ['json', 'binary'].flatMap((encoding) =>
+export const STREAMS = ['json', 'binary', 'packed'].flatMap((encoding) =>
   ['world', 'local'].map((space) => ({ encoding, space })),
 );
 

@@ -115,8 +115,8 @@ export interface SubscribeOptions {
   /** The transforms to send. Default: `world`. */
   space?: Space;
   /** Default: `json`. */
-  encoding?: 'json' | 'binary';
-  /** The step of positions in binary frames. Default: 0.001. */
+  encoding?: 'json' | 'binary' | 'packed';
+  /** The step of positions in binary and packed frames. Default: 0.001. */
   precision?: number;
   /** More node fields to carry, such as `behaviors`. */
   fields?: readonly string[];

@@ -1,17 +1,18 @@
-// Decodes a binary frame, as docs/formats.md describes it.
+// Decodes a binary or packed frame, as docs/formats.md describes it.
 import type { JsonObject } from '../commands/types.js';
 import { decodeText, malformed, parseObject } from '../support/json.js';
-import { QuantizedPose } from './binary_pose.js';
+import { PACKED, QuantizedPose } from './binary_pose.js';
+import { BitReader } from './bit_reader.js';
 import { ByteReader } from './byte_reader.js';
 import type { Copy } from './copy.js';
-import { NO_KEYS } from './node.js';
+import { NO_KEYS, type Node } from './node.js';
 
 /** The first byte, which UTF-8 never has. */
 export const FRAME_MARKER = 0xff;
 /** The marker and the length. */
 export const FRAME_PREFIX_SIZE = 5;
 
-const FLAG = { reset: 1, paused: 2, more: 4, local: 8 };
+const FLAG = { reset: 1, paused: 2, more: 4, local: 8, packed: 16 };
 const SECTION = {
   precision: 1,
   added: 2,
@@ -44,7 +45,8 @@ export function decodeBinaryFrame(copy: Copy, bytes: Uint8Array): void {
     const tag = input.u8();
     const section = new ByteReader(input.take(input.u32()));
     if (tag <= previous) malformed(`section ${tag} is out of order`);
-    readSection(copy, tag, section);
+    if (tag === SECTION.transforms && flags & FLAG.packed) readPacked(copy, new BitReader(section));
+    else readSection(copy, tag, section);
     previous = tag;
   }
   if (copy.precision === 0) malformed('no precision was sent');
@@ -71,9 +73,7 @@ function readRecord(copy: Copy, tag: number, id: number, input: ByteReader): voi
   const node = copy.named(id);
   switch (tag) {
     case SECTION.transforms:
-      if (node.hasPose && !node.quantized) malformed('the encoding changes without a reset');
-      node.quantized ??= new QuantizedPose();
-      return node.quantized.decode(input, copy.precision, copy.beginPose(node));
+      return quantizedOf(node).decode(input, copy.precision, copy.beginPose(node));
     case SECTION.changed:
       return copy.change(node, readFields(copy, input));
     case SECTION.teleported:
@@ -81,6 +81,25 @@ function readRecord(copy: Copy, tag: number, id: number, input: ByteReader): voi
     default:
       return copy.drop(node, tag === SECTION.left ? 'left' : 'removed');
   }
+}
+
+function readPacked(copy: Copy, input: BitReader): void {
+  // The stride, which is the guess for the next gap, is the last gap that came twice in a row.
+  for (let id = 0, lastGap = 0, stride = 1; !input.isAtEnd;) {
+    const isUsual = input.bits(1);
+    const gap = isUsual ? stride : stride + input.signedCode(0);
+    const kind = isUsual ? PACKED.predicted : input.bits(2);
+    if (gap === lastGap) stride = gap;
+    lastGap = gap;
+    id += gap;
+    const node = copy.named(id);
+    quantizedOf(node).decodePacked(input, kind, copy.precision, copy.beginPose(node));
+  }
+}
+
+function quantizedOf(node: Node): QuantizedPose {
+  if (node.hasPose && !node.quantized) malformed('the encoding changes without a reset');
+  return (node.quantized ??= new QuantizedPose());
 }
 
 function readFields(copy: Copy, input: ByteReader): Readonly<JsonObject> {

@@ -1,6 +1,11 @@
 import { type Affine, clamp, setRotation } from '../math/affine.js';
 import { malformed } from '../support/json.js';
+import type { BitReader } from './bit_reader.js';
 import type { ByteReader } from './byte_reader.js';
+import { Trend, ZERO_DIGIT } from './trend.js';
+
+/** The kinds of record in a packed section. */
+export const PACKED = { predicted: 0, turned: 1, scaled: 2, whole: 3 };
 
 const SAME = 0;
 const POSITION = { delta8: 1, delta10: 2, delta16: 3, steps: 4, raw: 5 };
@@ -8,13 +13,19 @@ const ROTATION = { axes: 1, quaternion: 4 };
 const SCALE = { one: 1, uniform: 2, each: 3 };
 
 const DIGITS = 1625;
-const ZERO_DIGIT = 812;
+
+/** The components in a rotation's `u32`, counted from zero. */
+function splitRotation(digits: number): number[] {
+  const rest = Math.floor(digits / DIGITS);
+  const last = Math.floor(rest / DIGITS);
+  return [digits - rest * DIGITS - ZERO_DIGIT, rest - last * DIGITS - ZERO_DIGIT, last - ZERO_DIGIT];
+}
 
 function component(digit: number): number {
   return (digit - ZERO_DIGIT) * (1 / (ZERO_DIGIT * Math.SQRT2));
 }
 
-/** What a node's binary transforms build on. */
+/** What a node's binary and packed transforms build on. */
 export class QuantizedPose {
   #hasSteps = false;
   #stepsX = 0;
@@ -26,6 +37,9 @@ export class QuantizedPose {
   #scaleX = 1;
   #scaleY = 1;
   #scaleZ = 1;
+  /** Null stands for one at rest, since most nodes never move. */
+  #positionTrend: Trend | null = null;
+  #rotationTrend: Trend | null = null;
 
   /** Reads one transform into `pose`, which holds the result of the one before. */
   decode(input: ByteReader, precision: number, pose: Affine): void {
@@ -55,6 +69,43 @@ export class QuantizedPose {
     this.#compose(pose);
   }
 
+  /** The same for what follows the `kind` of a packed record. */
+  decodePacked(input: BitReader, kind: number, precision: number, pose: Affine): void {
+    if (kind === PACKED.whole) {
+      const isMoving = input.bits(1);
+      this.#positionTrend = isMoving ? Trend.stated(input) : null;
+      this.#rotationTrend = isMoving ? Trend.stated(input) : null;
+      return this.decode(input.align(), precision, pose);
+    }
+    if (!this.#hasSteps || this.#rotationForm < ROTATION.quaternion) {
+      malformed('a transform is predicted from steps and a quaternion that were never sent');
+    }
+    const position = (this.#positionTrend ??= new Trend());
+    const rotation = (this.#rotationTrend ??= new Trend());
+    const parts = splitRotation(this.#digits);
+    if (kind !== PACKED.predicted) {
+      const leftOut = input.bits(2);
+      rotation.changeLeftOut(parts, this.#rotationForm - ROTATION.quaternion, leftOut);
+      this.#rotationForm = ROTATION.quaternion + leftOut;
+    }
+    position.readMisses(input);
+    rotation.readMisses(input);
+    this.#move(position.speed[0], position.speed[1], position.speed[2]);
+    this.#place(precision, pose);
+    this.#digits = 0;
+    for (let i = 2; i >= 0; i--) {
+      const part = parts[i] + rotation.speed[i];
+      if (Math.abs(part) > ZERO_DIGIT) malformed('a rotation is out of range');
+      this.#digits = this.#digits * DIGITS + part + ZERO_DIGIT;
+    }
+    if (kind === PACKED.scaled) {
+      const form = input.bits(2);
+      const bytes = input.align();
+      if (form !== SAME) this.#readScale(bytes, form);
+    }
+    this.#compose(pose);
+  }
+
   #readPosition(input: ByteReader, form: number, precision: number, pose: Affine): void {
     if (form > POSITION.raw) malformed('a position has no known form');
     if (form === POSITION.raw) {
@@ -76,6 +127,10 @@ export class QuantizedPose {
       const bits = input.u32();
       this.#move((bits & 1023) - 512, ((bits >> 10) & 1023) - 512, ((bits >> 20) & 1023) - 512);
     }
+    this.#place(precision, pose);
+  }
+
+  #place(precision: number, pose: Affine): void {
     // Rounding to a step can take the largest double just over the edge.
     pose[12] = clamp(this.#stepsX * precision);
     pose[13] = clamp(this.#stepsY * precision);

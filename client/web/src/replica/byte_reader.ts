@@ -55,8 +55,7 @@ export class ByteReader {
   }
 
   signed(): number {
-    const value = this.varint();
-    return value % 2 ? -(value + 1) / 2 : value / 2;
+    return toSigned(this.varint());
   }
 
   /** Gives the place of the bytes that it passes. */
@@ -66,6 +65,10 @@ export class ByteReader {
     this.#at = at + size;
     return at;
   }
+}
+
+export function toSigned(value: number): number {
+  return value % 2 ? -(value + 1) / 2 : value / 2;
 }
 
 function finite(value: number): number {
