@@ -73,6 +73,7 @@ static void close_sockets(scene_loop *self) {
     uv_loop_close(&sockets->loop);
     free(sockets);
     self->sockets = NULL;
+    self->server->unopened_loops++;
 }
 
 static int open_sockets(scene_loop *self) {
@@ -86,6 +87,7 @@ static int open_sockets(scene_loop *self) {
     uv_check_init(&sockets->loop, &sockets->presence);
     uv_check_start(&sockets->presence, do_nothing);
     self->sockets = sockets;
+    self->server->unopened_loops--;
     if (scheduler_watch(&self->turns, uv_backend_fd(&sockets->loop)))
         return 0;
     result = uv_translate_sys_error(errno);

@@ -47,6 +47,8 @@ struct scened_server {
     scheduler *scheduler;    ///< NULL with one thread.
     bool has_started;        ///< The loop has had a turn.
     size_t most_connections; ///< That the system has descriptors for.
+    atomic_size_t
+        unopened_loops; ///< Those that scenes may yet open. Descriptors are kept for them.
     uv_loop_t *loop;
     uv_loop_t own_loop;
 

@@ -567,7 +567,11 @@ static bool detach(connection *self) {
     }
     self->socket->tcp.data = NULL;
     uv_close((uv_handle_t *)self->socket, on_closed);
-    self->descriptor = copy;
+    // check_descriptors() relies on there being no gap, so it takes the old number back.
+    int lowest = fcntl(copy, F_DUPFD_CLOEXEC, 0);
+    if (lowest >= 0)
+        close(copy);
+    self->descriptor = lowest >= 0 ? lowest : copy;
     self->is_reading = self->is_writing = false;
     enter_phase(self, PHASE_MOVING);
     return true;
@@ -806,9 +810,8 @@ static void close_oldest_handshakes(scened_server *server, size_t count, const c
 static scened_status check_descriptors(connection *newest, scened_error *error) {
     scened_server *server = newest->server;
     struct rlimit limit;
-    int descriptor = newest->descriptor;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
-        (rlim_t)descriptor + SCARCE_DESCRIPTORS < limit.rlim_cur)
+    rlim_t in_use = (rlim_t)newest->descriptor + DESCRIPTORS_PER_LOOP * server->unopened_loops;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || in_use + SCARCE_DESCRIPTORS < limit.rlim_cur)
         return SCENED_OK;
     // Closing just one would free a low number each time, and let the high ones fill up.
     close_oldest_handshakes(server, server->sockets.phases[PHASE_HANDSHAKING].count / 4,
@@ -816,7 +819,7 @@ static scened_status check_descriptors(connection *newest, scened_error *error) 
     for (int i = 0;
          i < SCARCE_DESCRIPTORS && hub_evict_stranger(&server->lobby.hub, newest->network);)
         i++;
-    if ((rlim_t)descriptor + SPARE_DESCRIPTORS < limit.rlim_cur)
+    if (in_use + SPARE_DESCRIPTORS < limit.rlim_cur)
         return SCENED_OK;
     if (server->sockets.phases[PHASE_LINGERING].count >= SPARE_DESCRIPTORS / 2)
         connection_close(oldest_in(&server->sockets, PHASE_LINGERING));
@@ -890,15 +893,17 @@ size_t sockets_divide_descriptors(scened_server *server, const scened_server_opt
     size_t kept = SCARCE_DESCRIPTORS + OWN_DESCRIPTORS;
     server->most_connections = SIZE_MAX;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur <= 2 * kept)
-        return 1;
-    // Loops get what --max-clients leaves over, but at least a quarter.
+        return server->unopened_loops = options->threads > 1;
+    // Loops get what connections of all kinds leave over, but at least a quarter.
     size_t room = limit.rlim_cur - kept, for_loops = room / 4;
-    if (room - for_loops > options->max_clients)
-        for_loops = room - options->max_clients;
+    size_t wanted =
+        (size_t)options->max_clients + MAX_HANDSHAKES + MAX_LINGERING + 2 * MAX_VISITORS;
+    if (room - for_loops > wanted)
+        for_loops = room - wanted;
     size_t loops = options->threads > 1 ? for_loops / DESCRIPTORS_PER_LOOP : 0;
     loops = loops < options->max_scenes ? loops : options->max_scenes;
     server->most_connections = room - loops * DESCRIPTORS_PER_LOOP;
-    return loops;
+    return server->unopened_loops = loops;
 }
 
 static int record_address(scened_server *server) {

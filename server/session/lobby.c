@@ -29,8 +29,11 @@ static void wake(strand *host, client *waiter) {
 
 static strand *choose_strand(service *shared) {
     lobby *self = lobby_of(shared);
-    if (self->given.open_hub && self->hub_count < self->given.most_hubs)
-        return (strand *)self->given.open_hub(self);
+    bool has_room = ++self->hub_count <= self->given.most_hubs && self->given.open_hub;
+    hub *opened = has_room ? self->given.open_hub(self) : NULL;
+    self->hub_count--; // It has been counted again if it was opened.
+    if (has_room)
+        return (strand *)opened;
     // The scenes that have to share go round those that have a strand of their own.
     service_lock(shared);
     stage *neighbour = self->given.open_hub ? TAILQ_FIRST(&shared->stages) : NULL;
