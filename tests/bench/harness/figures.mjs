@@ -2,7 +2,7 @@
 //   what    its label
 //   side    whose measurement it is; "scened" by default
 //   key     which measurement; "cpu" by default
-//   unit    "seconds" (the default) or "bytes"
+//   unit    "seconds" (the default), "bytes", "count" or "percent"
 //   peer    another side to set it beside
 // and at most one target:
 //   faster  the peer's value divided by ours is at least this
@@ -12,6 +12,8 @@
 const SCALES = {
   seconds: [[1, ' s'], [1e-3, ' ms'], [1e-6, ' µs'], [1e-9, ' ns']],
   bytes: [[2 ** 30, ' GiB'], [2 ** 20, ' MiB'], [2 ** 10, ' KiB'], [1, ' B']],
+  count: [[1, '']],
+  percent: [[1, '%']],
 };
 
 export const HEADINGS = ['Workload', 'Measure', 'scened', 'Beside', 'Ratio', 'Target', 'Holds'];
@@ -27,11 +29,12 @@ function amount(value, unit) {
 function judge({ faster, within, atMost }, ours, theirs, unit) {
   if (faster) return [`${faster}× less`, theirs / ours >= faster];
   if (within) return [`within ${within}×`, ours / theirs <= within];
-  if (atMost) return [`at most ${amount(atMost, unit)}`, ours <= atMost];
+  if (atMost !== undefined) return [`at most ${amount(atMost, unit)}`, ours <= atMost];
   return ['', undefined];
 }
 
 function ratio(ours, theirs) {
+  if (ours === 0 || theirs === 0) return '';
   return ours < theirs ? `${rounded(theirs / ours)}× less` : `${rounded(ours / theirs)}× as much`;
 }
 
@@ -44,7 +47,7 @@ export function tableLines(name, figures, measured) {
     const [hasOurs, hasPeer] = [side in measured, peer in measured];
     if (!hasOurs && !hasPeer) return [];
 
-    const isJudged = hasOurs && (hasPeer || figure.atMost);
+    const isJudged = hasOurs && (hasPeer || figure.atMost !== undefined);
     const [target, holds] = isJudged ? judge(figure, ours, theirs, unit) : [''];
     const cells = [
       name,
