@@ -10,8 +10,8 @@ import { Random, seeds } from './support/random.mjs';
 const PLAYERS = 8;
 
 /** Plays ten seconds of a crowded arena, and hashes every field of every node and body. */
-async function play(t, seed, { isWatched = false, env } = {}) {
-  const flags = ['--listen', '127.0.0.1:0', '--clock', 'manual', ...ARENA_SCRIPTS];
+async function play(t, seed, { isWatched = false, threads = 1, env } = {}) {
+  const flags = ['--listen', '127.0.0.1:0', '--clock', 'manual', '--threads', threads, ...ARENA_SCRIPTS];
   const daemon = await Daemon.start(t, 'scened', flags, { env: { ...process.env, ...env } });
   const referee = await daemon.connect();
   await addArena(referee, { size: 14, crates: 40, pickups: 12 });
@@ -44,15 +44,15 @@ async function play(t, seed, { isWatched = false, env } = {}) {
 }
 
 for (const seed of seeds(1)) {
-  test(`a game is the same in every run, watched or not (seed ${seed})`, async (t) => {
+  test(`a game is the same in every run, watched or not, with any threads (seed ${seed})`, async (t) => {
     const first = await play(t, seed);
-    assert.equal(await play(t, seed), first);
+    assert.equal(await play(t, seed, { threads: 4 }), first);
     // Other addresses for everything, under the sanitizer's allocator and under glibc's.
     const env = {
       ASAN_OPTIONS: `${process.env.ASAN_OPTIONS ?? ''}:quarantine_size_mb=1:redzone=64`,
       GLIBC_TUNABLES: 'glibc.malloc.tcache_count=0',
     };
-    assert.equal(await play(t, seed, { isWatched: true, env }), first);
+    assert.equal(await play(t, seed, { isWatched: true, threads: 2, env }), first);
     assert.notEqual(await play(t, seed + 1), first);
   });
 }

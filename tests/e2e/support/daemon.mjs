@@ -6,6 +6,9 @@ import { Program } from './programs.mjs';
 import { Conversation } from './schema.mjs';
 import { connectWebSocket, fetchRaw } from './web.mjs';
 
+/** A later `--threads` takes its place. */
+export const THREADS = ['--threads', process.env.SCENED_THREADS ?? 4];
+
 /** A program that serves the protocol: scened, or one that embeds it. */
 export class Daemon extends Program {
   #clients = [];
@@ -66,8 +69,7 @@ export class Daemon extends Program {
 /** Starts scened on a free port. Its clock is manual unless `flags` has `--clock`. */
 export function startDaemon(t, flags = []) {
   const clock = flags.includes('--clock') ? [] : ['--clock', 'manual'];
-  const threads = ['--threads', process.env.SCENED_THREADS ?? 4];
-  return Daemon.start(t, 'scened', ['--listen', '127.0.0.1:0', ...threads, ...clock, ...flags]);
+  return Daemon.start(t, 'scened', ['--listen', '127.0.0.1:0', ...THREADS, ...clock, ...flags]);
 }
 
 /** Starts scened and connects one client. */
