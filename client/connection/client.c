@@ -229,6 +229,20 @@ static scened_status write_rewritten(buffer *out, const char *request, bool *is_
     return status;
 }
 
+/// Adds `propKeys` to the request from `start` on, if that is a `subscribe` without it.
+static void ask_for_prop_keys(buffer *out, size_t start) {
+    cJSON *request = NULL;
+    if (!buffer_text(out) || !strstr(out->data + start, "subscribe\""))
+        return;
+    json_parse(out->data + start, out->size - start, &request, NULL);
+    const char *command = cJSON_GetStringValue(json_get(request, "cmd"));
+    if (command && strcmp(command, "subscribe") == 0 && !json_get(request, "propKeys")) {
+        out->size = (size_t)(strrchr(out->data + start, '}') - out->data);
+        buffer_append_text(out, ",\"propKeys\":true}");
+    }
+    cJSON_Delete(request);
+}
+
 static scened_status queue_request(scened_client *client, const char *request, reply_fate fate) {
     if (!request)
         return FAIL(&client->error, SCENED_INVALID_ARGUMENT, "the request is NULL");
@@ -243,6 +257,8 @@ static scened_status queue_request(scened_client *client, const char *request, r
         TRY(write_rewritten(out, request, &is_quiet, &client->error));
     if (is_quiet && fate == REPLY_QUEUED)
         fate = REPLY_QUEUED_IF_REFUSED;
+    if (!client->options.raw_frames)
+        ask_for_prop_keys(out, start);
     letter *noted = NULL;
     if (buffer_text(out) && login_may_change(out->data + start))
         out->failed = !(noted = letter_create(out->data + start, out->size - start));

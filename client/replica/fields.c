@@ -40,6 +40,58 @@ static scened_status read_json(const cJSON *value, char **json) {
     return SCENED_OK;
 }
 
+typedef struct prop {
+    const cJSON *member;
+    bool is_new;
+} prop;
+
+static int compare_props(const void *left, const void *right) {
+    const prop *a = left, *b = right;
+    int order = strcmp(a->member->string, b->member->string);
+    return order ? order : a->is_new - b->is_new;
+}
+
+/// Writes the keys in the server's order, so that the text is the same as if it had come whole.
+static void write_merged(buffer *out, const cJSON *old, const cJSON *changes) {
+    ARRAY(prop) all = {0};
+    const cJSON *member;
+    cJSON_ArrayForEach (member, old)
+        out->failed |= !ARRAY_PUSH(all, ((prop){member, false}));
+    cJSON_ArrayForEach (member, changes)
+        out->failed |= !ARRAY_PUSH(all, ((prop){member, true}));
+    if (all.count > 1)
+        qsort(all.items, all.count, sizeof(prop), compare_props);
+    buffer_append_char(out, '{');
+    for (size_t i = 0; i < all.count; i++) {
+        member = all.items[i].member;
+        if (cJSON_IsNull(member) ||
+            (i + 1 < all.count && strcmp(member->string, all.items[i + 1].member->string) == 0))
+            continue;
+        json_write_member(out, member->string);
+        json_write_value(out, member);
+    }
+    buffer_append_char(out, '}');
+    free(all.items);
+}
+
+static scened_status read_prop_keys(const cJSON *value, char **props) {
+    if (!cJSON_IsObject(value))
+        return SCENED_PARSE_ERROR;
+    cJSON *old = NULL;
+    if (*props && json_parse(*props, strlen(*props), &old, NULL) != SCENED_OK)
+        return SCENED_LIMIT;
+    buffer text = {0};
+    write_merged(&text, old, value);
+    cJSON_Delete(old);
+    if (!buffer_text(&text)) {
+        buffer_free(&text);
+        return SCENED_LIMIT;
+    }
+    free(*props);
+    *props = text.data;
+    return SCENED_OK;
+}
+
 static scened_status read_groups(const cJSON *value, node_details *details) {
     if (!cJSON_IsArray(value) && !cJSON_IsNull(value))
         return SCENED_PARSE_ERROR;
@@ -108,6 +160,8 @@ static scened_status read_detail(const cJSON *value, replica_node *node) {
         return read_groups(value, details);
     if (strcmp(key, "bounds") == 0)
         return read_bounds(value, details);
+    if (strcmp(key, "propKeys") == 0)
+        return read_prop_keys(value, &details->props);
     if (strcmp(key, "props") != 0)
         return read_extra(value, details);
     if (cJSON_IsObject(value))

@@ -232,6 +232,7 @@ int main(int argc, char **argv) {
                  .count = INFINITY,
                  .interval = 1,
                  .tolerance = 0.0001};
+    self.connection.raw_frames = true; // It prints them.
     inherit(&self.connection.server, "SCENED_SERVER");
     inherit(&self.connection.token, "SCENED_TOKEN");
     inherit(&self.connection.scene, "SCENED_SCENE");

@@ -57,6 +57,10 @@ typedef struct scened_client_options {
     /// client stops reading, and a call that has to wait gives SCENED_LIMIT. No event is dropped:
     /// take some and go on. 256 MiB.
     size_t max_queue;
+
+    /// Set this if you read frames without a replica. Otherwise the client adds `"propKeys":true`
+    /// to each `subscribe` that does not name it.
+    bool raw_frames;
 } scened_client_options;
 
 SCENED_API scened_client_options scened_default_client_options(void);

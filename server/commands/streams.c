@@ -33,6 +33,7 @@ static scened_status run_subscribe(call *self, const arguments *args) {
     options.is_local = argument_is(args, "space", "local");
     options.is_packed = argument_is(args, "encoding", "packed");
     options.is_binary = options.is_packed || argument_is(args, "encoding", "binary");
+    options.has_prop_keys = argument_bool(args, "propKeys", false);
     options.precision = argument_number(args, "precision", options.precision);
     TRY(call_fields(self, args, options.fields, &options.fields));
     TRY(call_node(self, args, "under", SCENED_ROOT, &options.under));
@@ -93,10 +94,12 @@ static const value_type subscribe_request = {.name = "SubscribeOptions", MEMBERS
     MAY_HAVE("encoding", ONE_OF("json", "binary", "packed"), "Default: `json`."),
     MAY_HAVE("precision", &type_number, "The step of positions in binary and packed frames. Default: 0.001."),
     MAY_HAVE("fields", &type_texts, "More node fields to carry, such as `behaviors`."),
+    MAY_HAVE("propKeys", &type_bool, "Send only the keys of `props` that have changed."),
     MAY_HAVE("events", &event_names_type, "Also push these."))};
 
 static const value_type frame_entry_type = {.name = "FrameEntry", MEMBERS(
     ALL_OF(&node_info_type),
+    MAY_HAVE("propKeys", &type_object, "The keys of `props` that have changed, with null for a deleted one."),
     MAY_HAVE("order", &type_number, "Siblings sort by it."))};
 
 static const value_type frame_transforms_type = {KIND_LIST, .item = TYPE(KIND_LIST, .item = &type_number, .least = 13, .most = 13)};

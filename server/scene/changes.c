@@ -129,6 +129,8 @@ static void publish(scened_scene *scene, id_array *moved, bool ends_frame) {
     scene->destroyed.count = 0;
     id_set_clear(&scene->batched);
     scene->batched.failed = false;
+    part_map_free(&scene->old_props.by_node);
+    scene->old_props.is_incomplete = false;
 }
 
 static scened_status make_room(scened_scene *scene, id_array *moved) {

@@ -55,6 +55,8 @@ part *node_swap_part(scened_scene *scene, slot node, part_kind kind, part *value
         put_flags(nodes, node, NODE_HAS_MATRIX, value ? NODE_HAS_MATRIX : 0);
     } else if (kind == PART_AUDIENCE) {
         scene->audience_count += (size_t)(value != NULL) - (old != NULL);
+    } else if (kind == PART_PROPS && scene->old_props.readers) {
+        props_keep_old(scene, node, old);
     }
     return old;
 }

@@ -143,6 +143,19 @@ scened_status node_fields_set(scened_scene *scene, scened_id node, field_set giv
 /// scened_merge_props() without the round trip through text.
 scened_status props_merge(scened_scene *scene, scened_id node, const cJSON *object);
 
+// ---- The keys of props -------------------------------------------------------------------------
+// A list of keys is a part with sorted texts. The caller releases one that it is given.
+
+/// During a change set: the keys in which a node's props differ from the last one. NULL if that is
+/// not known, because the scene's `old_props` had no reader or memory ran out.
+part *props_changed_keys(const scened_scene *scene, slot node);
+
+/// The keys that are in either. NULL if memory ran out.
+part *prop_keys_unite(part *keys, const part *more);
+
+/// Appends an object with a node's value for each key, or null where it has none.
+void props_write_keys(buffer *out, const node_storage *nodes, slot node, const part *keys);
+
 // ---- Old values --------------------------------------------------------------------------------
 
 /// What a field was, to the last bit, for an undo to put back.

@@ -81,6 +81,9 @@ void journal_rollback(scened_scene *scene);
 
 /// Gives back the part that was there. The node must have a side record.
 part *node_swap_part(scened_scene *scene, slot node, part_kind kind, part *value);
+
+/// Notes the props that a node has just lost, if they are those of the last change set.
+void props_keep_old(scened_scene *scene, slot node, part *old);
 void scene_release_part(scened_scene *scene, part_kind kind, part *value);
 
 /// The whole edit: takes over `value`, which may be NULL for none, even if it fails.

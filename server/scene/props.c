@@ -1,5 +1,5 @@
 // A node's props. They are kept as text, which is what frames and replies need, and sorted by key,
-// so that a merge is one pass over both sides.
+// so that a merge or a comparison is one pass over both sides.
 #include "protocol/json_write.h"
 #include "server/scene/internal.h"
 
@@ -27,6 +27,21 @@ static const char *prop_key(const part *props, size_t index) {
 
 static const char *prop_value(const part *props, size_t index) {
     return part_text(props, 2 + 2 * index);
+}
+
+/// NULL if there is no such key.
+static const char *find_value(const part *props, const char *key) {
+    for (size_t low = 0, high = prop_count(props); low < high;) {
+        size_t middle = low + (high - low) / 2;
+        int order = strcmp(prop_key(props, middle), key);
+        if (order == 0)
+            return prop_value(props, middle);
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
 }
 
 /// The value is `text`, or else `value`.
@@ -163,17 +178,67 @@ scened_status scened_get_prop(scened_scene *scene, scened_id node, const char *k
     REQUIRE(scene, json);
     slot at;
     TRY(find_to_read(scene, node, &at));
-    const part *props = part_of(&scene->nodes, at, PART_PROPS);
-    *json = NULL;
-    for (size_t low = 0, high = prop_count(props); low < high && !*json;) {
-        size_t middle = low + (high - low) / 2;
-        int order = strcmp(prop_key(props, middle), key);
-        if (order == 0)
-            *json = prop_value(props, middle);
-        else if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    *json = find_value(part_of(&scene->nodes, at, PART_PROPS), key);
     return SCENED_OK;
+}
+
+// ---- Which keys have changed -------------------------------------------------------------------
+
+typedef ARRAY(const char *) key_list;
+
+void props_keep_old(scened_scene *scene, slot node, part *old) {
+    part_map *kept = &scene->old_props.by_node;
+    scened_id id = node_id(&scene->nodes, node);
+    if (scene->nodes.records[node].published & NODE_IN_SCENE && !scene->old_props.is_incomplete &&
+        !part_map_find(kept, id))
+        scene->old_props.is_incomplete = !part_map_put(kept, id, old);
+}
+
+part *props_changed_keys(const scened_scene *scene, slot node) {
+    part *const *kept = part_map_find(&scene->old_props.by_node, node_id(&scene->nodes, node));
+    if (!kept)
+        return NULL;
+    const part *old = *kept, *now = part_of(&scene->nodes, node, PART_PROPS);
+    key_list keys = {0};
+    bool has_memory = true;
+    for (size_t i = 0, k = 0; i < prop_count(old) || k < prop_count(now);) {
+        int order = k == prop_count(now)   ? -1
+                    : i == prop_count(old) ? 1
+                                           : strcmp(prop_key(old, i), prop_key(now, k));
+        if (order != 0 || strcmp(prop_value(old, i), prop_value(now, k)) != 0)
+            has_memory &= ARRAY_PUSH(keys, order < 0 ? prop_key(old, i) : prop_key(now, k));
+        i += order <= 0;
+        k += order >= 0;
+    }
+    part *made = has_memory ? part_from_texts(keys.items, keys.count) : NULL;
+    free(keys.items);
+    return made;
+}
+
+part *prop_keys_unite(part *keys, const part *more) {
+    key_list both = {0};
+    if (!ARRAY_RESERVE(both, (size_t)keys->count + more->count))
+        return NULL;
+    for (size_t i = 0, k = 0; i < keys->count || k < more->count;) {
+        int order = k == more->count   ? -1
+                    : i == keys->count ? 1
+                                       : strcmp(part_text(keys, i), part_text(more, k));
+        both.items[both.count++] = order < 0 ? part_text(keys, i) : part_text(more, k);
+        i += order <= 0;
+        k += order >= 0;
+    }
+    part *made =
+        both.count == keys->count ? part_hold(keys) : part_from_texts(both.items, both.count);
+    free(both.items);
+    return made;
+}
+
+void props_write_keys(buffer *out, const node_storage *nodes, slot node, const part *keys) {
+    buffer_append_char(out, '{');
+    for (size_t i = 0; i < keys->count; i++) {
+        const char *value = find_value(part_of(nodes, node, PART_PROPS), part_text(keys, i));
+        json_write_member(out, part_text(keys, i));
+        buffer_append_text(out, value ? value : "null");
+    }
+    buffer_append_char(out, '}');
 }

@@ -58,6 +58,7 @@ void scened_scene_destroy(scened_scene *scene) {
     free(scene->journal.steps.items);
     free(scene->dying.items);
     free(scene->destroyed.items);
+    part_map_free(&scene->old_props.by_node);
     free(scene->moved.items);
     free(scene->moved_just_now.items);
     id_set_free(&scene->moved_earlier);

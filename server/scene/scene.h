@@ -7,6 +7,7 @@
 #include "protocol/support/error.h"
 #include "server/scene/behaviors.h"
 #include "server/scene/changes.h"
+#include "server/scene/part_map.h"
 
 typedef ARRAY(scened_id) id_array;
 
@@ -129,6 +130,13 @@ struct scened_scene {
     id_array moved;          ///< In the last frame.
     id_array moved_just_now; ///< In the last change set from within a frame.
     id_set moved_earlier;    ///< In all of those since the last frame.
+
+    /// The props that nodes had in the last change set, if they have been written since.
+    struct {
+        size_t readers; ///< They are kept only while there are some.
+        part_map by_node;
+        bool is_incomplete; ///< Memory ran out, so no more are added.
+    } old_props;
 
     /// Nodes that follow each other tend to turn by the same angle, whose sine is then worked out
     /// once.

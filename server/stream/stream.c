@@ -616,9 +616,9 @@ static void absorb_into(feed *self, const stream *frames) {
     bool is_over_budget = feed_is_over_budget(self), had_index = index;
     if (is_over_budget)
         filter_drop_index(&self->view.filter);
-    view_absorb(&self->view, &frames->scene->nodes, &frames->news);
+    view_absorb(&self->view, frames->scene, &frames->news);
     PRIVATE_VIEWS_EACH (own, self) {
-        view_absorb(own, &frames->scene->nodes, &frames->news);
+        view_absorb(own, frames->scene, &frames->news);
         self->view.known.failed |= view_has_failed(own);
     }
     // What it cannot avoid is free, or a large scene could keep it in debt for ever.
@@ -746,6 +746,7 @@ scened_status stream_subscribe(stream *frames, const stream_options *options,
     }
     enter_channel(own, shared);
     *member = (subscriber){.sink = sink, .owner = owner, .seen_by = options->seen_by};
+    scene->old_props.readers += options->has_prop_keys;
     feed_join(own, member);
     feed_make_due(own);
     stream_unsubscribe(*subscription);
@@ -756,9 +757,11 @@ scened_status stream_subscribe(stream *frames, const stream_options *options,
 void stream_unsubscribe(subscriber *subscription) {
     if (!subscription)
         return;
+    feed *left = subscription->feed;
+    left->channel->stream->scene->old_props.readers -= left->view.filter.options->has_prop_keys;
     LIST_REMOVE(subscription, in_feed);
-    if (LIST_EMPTY(&subscription->feed->members))
-        feed_destroy(subscription->feed);
+    if (LIST_EMPTY(&left->members))
+        feed_destroy(left);
     private_destroy(subscription->private_view);
     free(subscription);
 }

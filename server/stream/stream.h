@@ -31,7 +31,8 @@ typedef struct stream_options {
     bool is_binary;
     bool is_packed; ///< Its binary frames predict their transforms.
     double precision;
-    field_set fields; ///< Beyond those that every frame carries.
+    field_set fields;   ///< Beyond those that every frame carries.
+    bool has_prop_keys; ///< An edit of props sends only the keys that changed.
 } stream_options;
 
 stream_options stream_default_options(void);

@@ -2,7 +2,8 @@
 // their frames from that.
 //
 // It holds sets of ids and never a queue, so a subscriber that stops reading costs a few bits a
-// node, however long it stays away. Values are read from the scene when a message is drafted.
+// node, however long it stays away, and at most MAX_PROP_KEY_BYTES for the keys of changed props.
+// Values are read from the scene when a message is drafted.
 //
 // Each message first settles the structure of the subscriber's copy, in one piece, so that the copy
 // is always a tree. New nodes follow as far as there is room, and then a lap: one pass through the
@@ -30,7 +31,8 @@ enum {
     BINARY_TRANSFORM_COST = 16,
     /// After this many laps, only atomic changes can keep a frame from ending.
     MAX_LAPS = 2,
-    KEPT_IDS = 1 << 16, ///< A draft that has grown past this gives its memory back.
+    MAX_PROP_KEY_BYTES = 1 << 20, ///< A view that holds this many sends further props whole.
+    KEPT_IDS = 1 << 16,           ///< A draft that has grown past this gives its memory back.
 };
 
 #define LAP_END UINT64_MAX
@@ -71,6 +73,7 @@ static field_set edited_fields_of(const view *self, scened_id id) {
 
 static void forget_edits(view *self, scened_id id) {
     id_set_remove(&self->edited, id);
+    part_map_remove(&self->prop_keys, id);
     FIELDS_EACH (change, self->changes)
         id_set_remove(&self->changed[change], id);
 }
@@ -83,8 +86,19 @@ static bool unshare(id_set *set) {
     return !set->failed;
 }
 
+/// Props whose keys find no memory go whole.
+static void copy_prop_keys(view *self, const view *from) {
+    ID_EACH (id, &from->changed[FIELD_PROPS], NULL) {
+        part *const *keys = part_map_find(&from->prop_keys, id);
+        if (keys)
+            part_map_put(&self->prop_keys, id, *keys);
+    }
+}
+
 bool view_copy(view *copy, const view *original) {
     *copy = *original;
+    copy->prop_keys = (part_map){0};
+    copy_prop_keys(copy, original);
     bool is_whole = filter_copy(&copy->filter, &original->filter);
     id_set *sets[] = SETS_OF(copy);
     for (size_t i = 0; i < COUNT_OF(sets); i++)
@@ -99,6 +113,7 @@ void view_add_all(view *self, const view *more) {
     const id_set *others[] = SETS_OF(more);
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         id_set_add_all(sets[i], others[i], NULL);
+    copy_prop_keys(self, more);
     self->changes |= more->changes;
     FIELDS_EACH (change, more->changes) {
         id_set_add_all(&self->changed[change], &more->changed[change], NULL);
@@ -116,6 +131,7 @@ static void for_all_sets(view *self, void (*action)(id_set *set)) {
 
 void view_free(view *self) {
     for_all_sets(self, id_set_free);
+    part_map_free(&self->prop_keys);
     filter_free(&self->filter);
 }
 
@@ -212,6 +228,18 @@ static void find_atomic(change_summary *news, const node_storage *nodes, const i
     id_set_free(&subtrees);
 }
 
+static void read_prop_keys(change_summary *news, const scened_scene *scene) {
+    part_map_free(&news->prop_keys);
+    if (!scene->old_props.readers)
+        return;
+    ID_EACH (id, &news->changed[FIELD_PROPS], NULL) {
+        part *keys = props_changed_keys(scene, slot_of(&scene->nodes, id));
+        if (keys)
+            part_map_put(&news->prop_keys, id, keys);
+        part_release(keys);
+    }
+}
+
 bool summary_read(change_summary *news, const scened_scene *scene, const change_set *changes,
                   summary_needs needs) {
     const node_storage *nodes = &scene->nodes;
@@ -230,6 +258,8 @@ bool summary_read(change_summary *news, const scened_scene *scene, const change_
         if (has_flag(nodes, changes->written.items[i], NODE_IN_SCENE))
             id_set_add(&news->changed[FIELD_POSITION], node_id(nodes, changes->written.items[i]));
 
+    read_prop_keys(news, scene);
+
     bool has_failed = false;
     news->changes = 0;
     for (node_field change = 0; change < CHANGE_END; change++) {
@@ -245,6 +275,7 @@ void summary_free(change_summary *news) {
     for (node_field change = 0; change < CHANGE_END; change++)
         id_set_free(&news->changed[change]);
     id_set_free(&news->atomic);
+    part_map_free(&news->prop_keys);
 }
 
 // ---- Taking in changes -------------------------------------------------------------------------
@@ -264,6 +295,29 @@ static void note_change(view *self, node_field change, const id_set *nodes) {
     self->edited.failed |= self->changed[change].failed;
 }
 
+/// Comes before note_change(), which makes these nodes look as if they had changed earlier.
+static void note_prop_keys(view *self, const scened_scene *scene, const change_summary *news) {
+    if (self->changed[FIELD_PROPS].count == 0)
+        part_map_free(&self->prop_keys);
+    ID_EACH (id, &news->changed[FIELD_PROPS], &self->known) {
+        part *const *fresh = part_map_find(&news->prop_keys, id);
+        part *const *earlier = part_map_find(&self->prop_keys, id);
+        part *keys = NULL;
+        // If the node is back before the next frame, the keys that it had meanwhile stay secret.
+        if (!scened_can_see(scene, id, view_seen_by(self)))
+            fresh = NULL;
+        if (fresh && earlier)
+            keys = prop_keys_unite(*earlier, *fresh);
+        else if (fresh && !id_set_has(&self->changed[FIELD_PROPS], id))
+            keys = part_hold(*fresh);
+        if (!keys || part_map_size(&self->prop_keys) > MAX_PROP_KEY_BYTES ||
+            !part_map_put(&self->prop_keys, id, keys) ||
+            part_map_size(&self->prop_keys) > MAX_PROP_KEY_BYTES)
+            part_map_remove(&self->prop_keys, id);
+        part_release(keys);
+    }
+}
+
 /// A node that came and went unseen leaves no trace, or a stalled view would grow without end.
 static void note_gone(view *self, const id_set *gone) {
     ID_EACH (id, gone, &self->candidates)
@@ -273,17 +327,19 @@ static void note_gone(view *self, const id_set *gone) {
 }
 
 // Edits and moves are taken in 64 nodes at a time, so a view that gets no frames costs little.
-void view_absorb(view *self, const node_storage *nodes, const change_summary *news) {
+void view_absorb(view *self, const scened_scene *scene, const change_summary *news) {
     if (news->changes & FIELD_BIT(CHANGE_REMOVAL))
         note_gone(self, &news->changed[CHANGE_REMOVAL]);
     if (!self->is_private) // That gets its candidates from the public view.
-        filter_absorb(&self->filter, nodes, news, &self->known, &self->candidates);
+        filter_absorb(&self->filter, &scene->nodes, news, &self->known, &self->candidates);
 
     node_field transform = self->filter.options->is_local ? FIELD_POSITION : FIELD_WORLD;
     id_set_add_all(&self->moved, &news->changed[transform], &self->known);
     id_set_add_all(&self->teleported, &news->changed[CHANGE_TELEPORT], &self->known);
     if (self->lap.is_running)
         id_set_add_all(&self->atomic, &news->atomic, &self->known);
+    if (self->filter.options->has_prop_keys && news->changes & FIELD_BIT(FIELD_PROPS))
+        note_prop_keys(self, scene, news);
     FIELDS_EACH (change, news->changes)
         note_change(self, change, &news->changed[change]);
     if (news->pause_changed)
@@ -421,12 +477,19 @@ static void mark_hidden_subtree(drafter *self, slot top) {
 
 // ---- Entries -----------------------------------------------------------------------------------
 
-static void list_entry(drafter *self, entry_list *list, slot node, field_set fields) {
+/// `prop_keys` is NULL, or stands in for the whole props.
+static void list_entry(drafter *self, entry_list *list, slot node, field_set fields,
+                       const part *prop_keys) {
     buffer *text = &self->frame->text;
     draft_entry entry = {node_id(self->nodes, node), node, node_depth(self->nodes, node),
                          text->size, 0};
     if (fields) {
         buffer_append_char(text, '{');
+        if (prop_keys) {
+            fields &= ~FIELD_BIT(FIELD_PROPS);
+            json_write_key(text, "propKeys");
+            props_write_keys(text, self->nodes, node, prop_keys);
+        }
         node_fields_write(text, self->scene, entry.id, fields & ALL_FIELDS, SCENED_SEES_ALL);
         if (fields & FIELD_BIT(CHANGE_ORDER)) {
             json_write_key(text, "order");
@@ -454,7 +517,8 @@ static void add_node(drafter *self, slot node) {
         id_set_add(&own->off_baseline, id);
     // Its entry names its parent in any case.
     field_set fields = own->filter.options->fields & ~FIELD_BIT(FIELD_PARENT);
-    list_entry(self, &self->frame->added, node, node_fields_not_default(self->nodes, node, fields));
+    list_entry(self, &self->frame->added, node, node_fields_not_default(self->nodes, node, fields),
+               NULL);
     list_id(self, &self->frame->posed, id);
     self->cost += self->transform_cost;
     if (first_child(self->nodes, node))
@@ -462,8 +526,11 @@ static void add_node(drafter *self, slot node) {
 }
 
 static void change_node(drafter *self, scened_id id) {
-    list_entry(self, &self->frame->changed, slot_of(self->nodes, id),
-               edited_fields_of(self->view, id));
+    const view *own = self->view;
+    part *const *keys = part_map_find(&own->prop_keys, id);
+    bool was_away = keys && id_set_has(&own->changed[CHANGE_PRESENCE], id);
+    list_entry(self, &self->frame->changed, slot_of(self->nodes, id), edited_fields_of(own, id),
+               keys && !was_away ? *keys : NULL);
     forget_edits(self->view, id);
 }
 

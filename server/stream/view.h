@@ -18,8 +18,9 @@ typedef struct change_summary {
     /// - CHANGE_TELEPORT includes descendants.
     /// - CHANGE_REMOVAL has the nodes that are no longer in the scene, destroyed or detached.
     id_set changed[CHANGE_END];
-    field_set changes; ///< Those whose sets are not empty.
-    id_set atomic;     ///< Nodes that a batch changed, or that have a new place in the tree.
+    field_set changes;  ///< Those whose sets are not empty.
+    id_set atomic;      ///< Nodes that a batch changed, or that have a new place in the tree.
+    part_map prop_keys; ///< Those that changed, for the nodes in FIELD_PROPS where that is known.
     bool pause_changed;
     bool paused;
 } change_summary;
@@ -163,7 +164,8 @@ typedef struct view {
     // These hold only known nodes.
     id_set changed[CHANGE_END]; ///< The summary's sets, for the fields that its frames carry.
     field_set changes;          ///< Those whose sets it has ever used.
-    id_set edited;              ///< All of those sets together.
+    part_map prop_keys; ///< The keys to send of changed props. With no entry, they go whole.
+    id_set edited;      ///< All of those sets together.
     id_set moved;
     id_set teleported;
     id_set atomic; ///< The summary's, since this lap began. The frame must not end without them.
@@ -197,7 +199,7 @@ void view_free(view *self);
 
 /// Adds what view_absorb() will need.
 void view_state_needs(const view *self, summary_needs *needs);
-void view_absorb(view *self, const node_storage *nodes, const change_summary *news);
+void view_absorb(view *self, const scened_scene *scene, const change_summary *news);
 
 /// Whether a frame might have something to say.
 bool view_has_news(const view *self, const scened_scene *scene);

@@ -186,6 +186,7 @@ for (const seed of seeds(6)) {
       encoding: random.pick(ENCODINGS),
       space: random.pick(['world', 'local']),
       rate: random.pick([undefined, 30]),
+      propKeys: random.chance(0.7),
       without: maybe([GROUPS[0]]),
       visibleOnly: maybe(true),
       under: maybe(2),

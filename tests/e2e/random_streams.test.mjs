@@ -79,6 +79,7 @@ function randomOptions(random, editor, filterChance) {
     precision: encoding !== 'json' ? random.pick([undefined, undefined, 0.05, 1e-5]) : undefined,
     space: random.pick(['world', 'world', 'local']),
     rate: maybe(0.4, () => random.pick([30, 20, 7, 0.5])),
+    propKeys: maybe(0.5, () => true),
     fields: maybe(0.2, () => ['behaviors']),
     under: maybe(filterChance, () => random.pick(editor.ancestry(editor.pickInScene()))),
     without: maybe(filterChance, () => random.some(GROUPS)),

@@ -167,6 +167,7 @@ static void subscribe(void) {
     // Equal subscriptions share their frames, and must part and join again unharmed.
     if (one_in(3) || (model.setup.is_crowded && !one_in(8))) {
         put_text("encoding", one_in(4) ? "binary" : "packed");
+        put("propKeys", "true");
         if (model.setup.is_crowded ? !model.setup.is_bulky : one_in(4))
             put("rate", "3");
         return;
@@ -174,6 +175,7 @@ static void subscribe(void) {
     SOMETIMES(4, put("rate", ANY("1", "3", "8", "100", "0")));
     SOMETIMES(2, put_text("encoding", ANY("binary", "packed")));
     SOMETIMES(3, put_text("space", "local"));
+    SOMETIMES(2, put("propKeys", "true"));
     SOMETIMES(5, put("precision", ANY("0.01", "0.25")));
     SOMETIMES(6, put("fields", ANY("[\"behaviors\"]", "[\"revision\",\"owner\"]")));
     if (one_in(writing.sender->role >= SCENED_ROLE_EDITOR ? 2 : 20))

@@ -142,8 +142,9 @@ export class Replica {
   }
 
   #change(entries) {
-    for (const entry of entries) {
+    for (const { propKeys, ...entry } of entries) {
       const node = this.#known(entry.node, 'changed');
+      if (propKeys) entry.props = this.#mergeProps(node, entry, propKeys);
       assert.ok(Object.keys(entry).length > 1, `the change of node ${entry.node} says nothing`);
       this.#checkKeys(entry);
       if ('parent' in entry && entry.parent !== node.parent) this.#reparent(node, entry);
@@ -157,6 +158,13 @@ export class Replica {
         assert.ok(!later.has(above), `node ${node} is changed before its ancestor ${above}`);
       }
     }
+  }
+
+  #mergeProps(node, entry, propKeys) {
+    assert.ok(this.options.propKeys, `node ${node.node} carries "propKeys", which was not asked for`);
+    assert.ok(!('props' in entry), `node ${node.node} has both "props" and "propKeys"`);
+    const merged = Object.entries({ ...node.props, ...propKeys });
+    return Object.fromEntries(merged.filter(([, value]) => value !== null));
   }
 
   #reparent(node, entry) {

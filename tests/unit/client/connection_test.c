@@ -51,6 +51,22 @@ static void a_refusal_has_its_code_and_its_reply(void **state) {
     assert_int_equal(scened_reply_node(call(ADD)), 2);
 }
 
+static void subscribe_asks_for_prop_keys_unless_it_names_them(void **state) {
+    const char *const requests[][2] = {
+        {"{\"cmd\":\"subscribe\",\"without\":[\"}\"]} ", "\"propKeys\":{\"a\":1}"},
+        {"{\"cmd\":\"subscribe\",\"propKeys\":false}", "\"props\":{\"a\":1}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        call("{\"cmd\":\"set\",\"node\":1,\"props\":{\"a\":0}}");
+        call(requests[i][0]);
+        call("{\"cmd\":\"set\",\"node\":1,\"props\":{\"a\":1}}");
+        call("{\"cmd\":\"sync\"}");
+        assert_contains(scened_client_next_event(client)->data, "reset");
+        assert_contains(scened_client_next_event(client)->data, requests[i][1]);
+        call("{\"cmd\":\"unsubscribe\"}");
+    }
+}
+
 static void no_text_puts_replies_out_of_step(void **state) {
     const char *const refused[] = {"", " \n", "[]", (ADD "\n" ADD), "{\"cmd\":", "{}\r{}"};
     for (size_t i = 0; i < COUNT_OF(refused); i++)
@@ -186,6 +202,7 @@ static void notices_tell_what_another_client_does(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLIENT_TEST(a_refusal_has_its_code_and_its_reply),
+        CLIENT_TEST(subscribe_asks_for_prop_keys_unless_it_names_them),
         CLIENT_TEST(no_text_puts_replies_out_of_step),
         CLIENT_TEST(pipelined_replies_wait_their_turn),
         CLIENT_TEST(a_long_pipeline_does_not_deadlock),

@@ -52,6 +52,15 @@ static void siblings_sort_by_order(void **state) {
     assert_int_equal(info_of(replica, 1).child_count, 3);
 }
 
+static void prop_keys_merge_into_props(void **state) {
+    apply_frame(replica, "'changed':[{'node':3,'propKeys':{'m':{'a':1},'b':2,'x':null}}]");
+    assert_string_equal(info_of(replica, 3).props, "{\"b\":2,\"m\":{\"a\":1}}");
+    apply_frame(replica, "'changed':[{'node':3,'propKeys':{'m':{'c':null},'b':null,'a':[]}}]");
+    assert_string_equal(info_of(replica, 3).props, "{\"a\":[],\"m\":{\"c\":null}}");
+    apply_frame(replica, "'changed':[{'node':3,'propKeys':{'a':null,'m':null}}]");
+    assert_string_equal(info_of(replica, 3).props, "{}");
+}
+
 static void fields_come_and_go_back_to_their_defaults(void **state) {
     apply_frame(replica, "'changed':[{'node':3,'name':'é','type':'mesh','groups':['a','b'],"
                          "'processMode':'always','props':{'hp':[1,2]},'behaviors':{'spin':{}}}]");
@@ -211,6 +220,7 @@ static void very_deep_and_very_wide_trees_work(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         REPLICA_TEST(siblings_sort_by_order),
+        REPLICA_TEST(prop_keys_merge_into_props),
         REPLICA_TEST(fields_come_and_go_back_to_their_defaults),
         REPLICA_TEST(local_frames_reach_descendants),
         REPLICA_TEST(draw_order_is_by_layer_then_depth),

@@ -14,7 +14,7 @@ static const struct {
     double precision;
     bool is_near;
 } kinds[] = {
-    {",\"rate\":4"},
+    {",\"rate\":4,\"propKeys\":true"},
     {",\"encoding\":\"binary\",\"near\":{\"position\":[0,0,0],\"radius\":20,\"group\":\"g\"}",
      0.001, true},
 };
@@ -92,6 +92,16 @@ static void part_and_meet(void) {
     assert_ok(scened_set_audience(scene, nodes[4], (uint64_t[]){1, 4}, 2));
     assert_ok(scened_set_position(scene, nodes[5], VEC(0, FAR, 0)));
     run_tick(0);
+    run_tick(0);
+
+    // They share frames again, so these go through private views.
+    assert_ok(scened_set_prop(scene, nodes[4], "a", "1"));
+    assert_ok(scened_set_prop(scene, nodes[3], "a", "2"));
+    run_tick(0);
+    assert_ok(scened_set_prop(scene, nodes[4], "b", "3"));
+    assert_ok(scened_set_audience(scene, nodes[4], (uint64_t[]){2, 3, 4}, 3));
+    run_tick(0);
+    run_tick(0);
 }
 
 static void assert_exact(size_t index) {
@@ -107,6 +117,9 @@ static void assert_exact(size_t index) {
         scened_node_info truth;
         assert_ok(scened_get_info(scene, nodes[i], &truth));
         assert_string_equal(info_of(replica, nodes[i]).name, truth.name);
+        const char *props;
+        assert_ok(scened_get_props(scene, nodes[i], &props));
+        assert_string_equal(info_of(replica, nodes[i]).props, props);
         assert_pose_is_within(replica, nodes[i], accuracy_of(kind->precision, false));
     }
 }

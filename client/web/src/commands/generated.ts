@@ -120,6 +120,8 @@ export interface SubscribeOptions {
   precision?: number;
   /** More node fields to carry, such as `behaviors`. */
   fields?: readonly string[];
+  /** Send only the keys of `props` that have changed. */
+  propKeys?: boolean;
   /** Also push these. */
   events?: readonly EventName[];
 }

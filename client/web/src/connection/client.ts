@@ -185,7 +185,8 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   }
 
   async #subscribe(link: Link, fields: SubscribeOptions = {}): Promise<AnyReply> {
-    const text = encodeRequest('subscribe', fields, this.#platform.toBase64);
+    const options = { ...fields, propKeys: fields.propKeys ?? true };
+    const text = encodeRequest('subscribe', options, this.#platform.toBase64);
     const whole = new Promise<AnyReply>((resolve, reject) => {
       const onReply = (reply: AnyReply) =>
         this.#subscription.begin(text, (error) => (error ? reject(error) : resolve(reply)));

@@ -14,6 +14,12 @@ const isLayer = (value: Json): value is number => isWhole(value, 256);
 const isBox = (value: Json): value is Box => isFiniteList(value, 6);
 const isTexts = (value: Json): value is string[] => Array.isArray(value) && value.every(isText);
 
+/** Makes a new object, because renderers compare props by identity. Its keys are sorted. */
+function mergeProps(props: Readonly<JsonObject>, changes: Readonly<JsonObject>): JsonObject {
+  const entries = Object.entries({ ...props, ...changes }).filter(([, value]) => value !== null);
+  return Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
 export function readFields(node: Node, fields: Readonly<JsonObject>, turn: Turn): void {
   const read = <Value extends Json>(key: string, is: (value: Json) => value is Value) => {
     const value = fields[key];
@@ -54,6 +60,9 @@ export function readFields(node: Node, fields: Readonly<JsonObject>, turn: Turn)
         break;
       case 'props':
         node.props = read(key, isObject) ?? NO_KEYS;
+        break;
+      case 'propKeys':
+        node.props = mergeProps(node.props, read(key, isObject) ?? NO_KEYS);
         break;
       case 'bounds':
         node.bounds = read(key, isBox);
