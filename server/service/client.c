@@ -263,6 +263,8 @@ void client_listen(client *self, event_set wanted) {
     assert(!wanted || client_is_inside(self));
     if (self->member.events.wanted)
         LIST_REMOVE(self, member.events.link);
+    if (!(self->member.events.wanted & 1U << EVENT_PRESENCE) && wanted)
+        self->member.events.heard_presence = self->member.stage->presence.count;
     self->member.events.wanted = wanted;
     if (wanted)
         LIST_INSERT_HEAD(&self->member.stage->listeners, self, member.events.link);

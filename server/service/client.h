@@ -33,7 +33,8 @@ typedef struct membership {
     struct {
         event_set wanted;
         message_queue queue;
-        uint64_t missed_presence; ///< The number of the first that it was spared, or 0.
+        uint64_t heard_presence; ///< The number of the last change that it has been sent.
+        bool skips_presence;     ///< It had no room, so it next gets only the latest states.
         LIST_ENTRY(client) link;
     } events;
     struct {

@@ -12,6 +12,10 @@
 // signals_flush() has settled which frame that is, and that frame has gone. An unpaid signal has a
 // frame made for it. A paid one waits for the receiver's next regular frame, so that no player can
 // raise another's rate.
+//
+// Presence goes from everyone to everyone, so a write for each event and listener would cost the
+// square of their number. Its events gather in a batch, which goes out as often as the number of
+// listeners allows. A listener gets its part sooner if anything else is about to be sent to it.
 #include "server/service/messages.h"
 
 #include "protocol/json_write.h"
@@ -26,8 +30,14 @@ enum {
     /// Bytes of signals between two flushes. It is below what gets a receiver cut off, so that a
     /// runaway behavior is refused first.
     MAX_BURST = 8 << 20,
-    WINDOW = 64 << 10, ///< The bytes of paid messages in one outbox.
+    WINDOW = 64 << 10,     ///< The bytes of paid messages in one outbox.
+    MAX_BATCH = 128 << 10, ///< The bytes of presence events that end a batch at once.
+    LARGEST_COPIED_EVENT = 1 << 10,
 };
+
+// The seconds between two batches of presence for each listener, and how far a burst may run ahead.
+#define BATCH_GAP 1e-4
+#define BATCH_CREDIT 0.02
 
 // What it takes to write a message to a socket, in seconds. That happens outside its sender's turn,
 // so it is estimated. A message that joins others in a queue shares their system call.
@@ -45,6 +55,12 @@ typedef struct message {
     charge price;
     double sent_at; ///< If it is paid for.
 } message;
+
+typedef struct presence_event {
+    message *event;
+    uint64_t number; ///< Among the stage's changes of presence.
+    uintptr_t about; ///< Only to compare with, since that connection may have closed.
+} presence_event;
 
 // ---- Messages ----------------------------------------------------------------------------------
 
@@ -425,6 +441,7 @@ static scened_status send_signal(void *owner, scened_scene *scene, const scened_
     for (; each; each = TAILQ_NEXT(each, member.in_stage)) {
         if (!is_addressed(each, to))
             continue;
+        events_catch_up(each);
         enqueue(each, &each->member.signals.queue, printed);
         each->member.signals.is_urgent |= is_urgent;
         list_for_flush(each);
@@ -520,26 +537,143 @@ static bool is_heard(const client *about, event_kind kind) {
     return each;
 }
 
+// ---- Presence ----------------------------------------------------------------------------------
+
+static void send_latest_presence(client *listener) {
+    membership *own = &listener->member;
+    client_share *outer = listener->strand->payer;
+    listener->strand->payer = NULL; // Whoever's command is running did not cause these.
+    MEMBERS_EACH (each, own->stage) {
+        if (each->member.presence_number <= own->events.heard_presence || each == listener)
+            continue;
+        buffer text = begin_event(EVENT_PRESENCE, each);
+        message *event = message_create(own->stage, &text);
+        send_event(listener, event);
+        message_release(event);
+    }
+    listener->strand->payer = outer;
+}
+
+static void send_rest_of_batch(client *listener) {
+    membership *own = &listener->member;
+    const presence_event *batch = own->stage->presence.batch.items;
+    size_t count = own->stage->presence.batch.count, first = count;
+    while (first > 0 && batch[first - 1].number > own->events.heard_presence)
+        first--;
+    for (size_t i = first; i < count; i++) {
+        message *event = batch[i].event;
+        if (batch[i].about == (uintptr_t)listener)
+            continue;
+        if (event->text->size > LARGEST_COPIED_EVENT || event->price.payer ||
+            first_of(&own->events.queue))
+            send_event(listener, event);
+        else
+            listener->sink->send_copy(listener, event->text);
+    }
+}
+
+void events_catch_up(client *listener) {
+    membership *own = &listener->member;
+    if (!(own->events.wanted & 1U << EVENT_PRESENCE) ||
+        own->events.heard_presence == own->stage->presence.count)
+        return;
+    if (!listener->sink->is_writable(listener)) {
+        own->events.skips_presence = true;
+        return;
+    }
+    if (own->events.skips_presence)
+        send_latest_presence(listener);
+    else
+        send_rest_of_batch(listener);
+    own->events.skips_presence = false;
+    own->events.heard_presence = own->stage->presence.count;
+}
+
+static void end_batch(stage *host) {
+    if (host->presence.batch.count == 0)
+        return;
+    size_t listeners = 0;
+    client *each;
+    LIST_FOREACH (each, &host->listeners, member.events.link) {
+        events_catch_up(each);
+        listeners++;
+    }
+    pace_spend(&host->presence.batches, host->service->now(), BATCH_GAP * (double)listeners);
+    for (size_t i = 0; i < host->presence.batch.count; i++)
+        message_release(host->presence.batch.items[i].event);
+    ARRAY_CLEAR(host->presence.batch, 0);
+    host->presence.batch_bytes = 0;
+    stage_dequeue(host, STAGES_PRESENCE);
+}
+
+static double batch_due(const stage *host) {
+    return pace_ready_at(&host->presence.batches, BATCH_CREDIT);
+}
+
+static void add_to_batch(client *about) {
+    stage *host = about->member.stage;
+    about->member.presence_number = ++host->presence.count;
+    if (!is_heard(about, EVENT_PRESENCE))
+        return;
+    buffer text = begin_event(EVENT_PRESENCE, about);
+    presence_event added = {message_create(host, &text), host->presence.count, (uintptr_t)about};
+    if (!added.event || !ARRAY_PUSH(host->presence.batch, added)) {
+        message_release(added.event);
+        client *each;
+        LIST_FOREACH (each, &host->listeners, member.events.link)
+            if (hears(each, about, EVENT_PRESENCE))
+                each->sink->on_broken(each);
+        return;
+    }
+    host->presence.batch_bytes += added.event->text->size;
+    if (host->presence.batch_bytes >= MAX_BATCH || batch_due(host) <= host->service->now()) {
+        end_batch(host);
+    } else {
+        stage_enqueue(host, STAGES_PRESENCE);
+        host->service->hooks->wake(host->strand, NULL);
+    }
+}
+
+double presence_deadline(const strand *host) {
+    double deadline = INFINITY;
+    const stage *each;
+    TAILQ_FOREACH (each, &host->queues[STAGES_PRESENCE], places[STAGES_PRESENCE].link)
+        deadline = fmin(deadline, batch_due(each));
+    return deadline;
+}
+
+void presence_keep_time(strand *host, double now) {
+    for (stage *each = TAILQ_FIRST(&host->queues[STAGES_PRESENCE]), *next; each; each = next) {
+        next = TAILQ_NEXT(each, places[STAGES_PRESENCE].link);
+        if (batch_due(each) <= now)
+            end_batch(each);
+    }
+}
+
+// ---- Other events ------------------------------------------------------------------------------
+
 static void push(const client *about, event_kind kind, buffer *text) {
     stage *host = about->member.stage;
+    client *each;
+    LIST_FOREACH (each, &host->listeners, member.events.link)
+        if (hears(each, about, kind))
+            events_catch_up(each);
     message *event = message_create(host, text);
-    for (client *each = LIST_FIRST(&host->listeners); each;
-         each = LIST_NEXT(each, member.events.link)) {
-        if (!hears(each, about, kind))
-            continue;
-        // Only the latest presence matters, so one that is behind gets that when it has room.
-        if (kind != EVENT_PRESENCE || each->sink->is_writable(each))
+    LIST_FOREACH (each, &host->listeners, member.events.link)
+        if (hears(each, about, kind))
             send_event(each, event);
-        else if (!each->member.events.missed_presence)
-            each->member.events.missed_presence = about->member.presence_number;
-    }
     message_release(event);
 }
 
 void events_push_client(client *about, event_kind kind) {
     assert(kind <= EVENT_PRESENCE);
-    if (kind == EVENT_PRESENCE)
-        about->member.presence_number = ++about->member.stage->presence_count;
+    if (kind == EVENT_PRESENCE) {
+        add_to_batch(about);
+        return;
+    }
+    // Nothing about a client may follow its leaving, and a stage without members has no batch.
+    if (kind == EVENT_DISCONNECTED)
+        end_batch(about->member.stage);
     if (!is_heard(about, kind))
         return;
     buffer text = begin_event(kind, about);
@@ -567,22 +701,6 @@ static void push_lock(void *unused, void *holder, scened_id node, bool is_held) 
     json_write_key(&text, "locked");
     json_write_bool(&text, is_held);
     push(holder, EVENT_LOCK, &text);
-}
-
-void events_catch_up(client *listener) {
-    membership *own = &listener->member;
-    uint64_t first = own->events.missed_presence;
-    if (!first)
-        return;
-    own->events.missed_presence = 0;
-    MEMBERS_EACH (each, own->stage) {
-        if (each->member.presence_number < first || !hears(listener, each, EVENT_PRESENCE))
-            continue;
-        buffer text = begin_event(EVENT_PRESENCE, each);
-        message *event = message_create(own->stage, &text);
-        send_event(listener, event);
-        message_release(event);
-    }
 }
 
 void events_tell_dropped(client *receiver, const char *scene) {

@@ -56,8 +56,12 @@ void events_describe_client(buffer *out, const client *about);
 void events_push_client(client *about, event_kind kind);
 void events_push_input(const client *sender, scened_id node, const char *json);
 
-/// Sends a listener the presence that it was spared while it was behind.
+/// Sends a client the presence events that wait for it, if it has room.
 void events_catch_up(client *listener);
+
+/// When presence_keep_time() next has a batch to send.
+double presence_deadline(const strand *host);
+void presence_keep_time(strand *host, double now);
 
 // These three go to one client ahead of all that is queued, whatever it has asked for.
 void events_tell_dropped(client *receiver, const char *scene);

@@ -25,6 +25,7 @@ typedef enum stage_queue_kind {
     STAGES_TICKING,    ///< By `due`.
     STAGES_STREAMING,  ///< Those whose stream may have work.
     STAGES_SIGNALLING, ///< Those that have emitted signals since signals_flush().
+    STAGES_PRESENCE,   ///< Those with a batch of presence events.
     STAGE_QUEUE_COUNT,
 } stage_queue_kind;
 
@@ -58,7 +59,13 @@ typedef struct stage {
     LIST_HEAD(, client) listeners; ///< The members that want events.
     LIST_HEAD(, client) signalled; ///< Those with signals whose frame has not been asked for.
     size_t signal_burst;           ///< The bytes emitted since the last flush.
-    uint64_t message_count, presence_count;
+    uint64_t message_count;
+    struct {
+        uint64_t count;                     ///< Of all changes so far.
+        ARRAY(struct presence_event) batch; ///< The latest, which some listeners have yet to get.
+        size_t batch_bytes;
+        pace batches;
+    } presence;
 
     // The real clock. Tick n is due n / tick_rate after `started_at`, so errors never add up.
     bool has_started;

@@ -62,7 +62,7 @@ void hub_save(hub *self) {
 
 double hub_deadline(const hub *self) {
     const session *overdue = TAILQ_FIRST(&self->queues[QUEUE_TIMED]);
-    double deadline = stages_deadline(&self->strand);
+    double deadline = fmin(stages_deadline(&self->strand), presence_deadline(&self->strand));
     if (is_lobby(self))
         deadline = fmin(deadline, lobby_deadline((const lobby *)self));
     if (overdue)
@@ -111,6 +111,7 @@ void hub_keep_time(hub *self) {
         session_on_deadline(first);
     }
     send_heartbeats(self, now);
+    presence_keep_time(&self->strand, now);
     if (now < self->next_slowed_check)
         return;
     self->next_slowed_check = now + SLOWED_GRAIN;

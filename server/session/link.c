@@ -99,6 +99,7 @@ static bool save(session *carried) {
 /// Does the session's work, and its stream's until there is something to read.
 static void produce(session *carried) {
     signals_flush_all(&carried->hub->strand);
+    events_catch_up(&carried->client);
     for (;;) {
         do
             run_commands(carried);

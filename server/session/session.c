@@ -236,6 +236,12 @@ static void send_frame(void *owner, chunk *frame) {
     hub_enqueue(self, QUEUE_CHANGED);
 }
 
+static void send_copy(void *owner, const chunk *message) {
+    session *self = owner;
+    outbox_add_copy(&self->output, message);
+    hub_enqueue(self, QUEUE_CHANGED);
+}
+
 /// Acts at once: by the session's next turn, a slow subscriber may be owed another frame.
 static void on_settled(void *owner) {
     session *self = owner;
@@ -260,6 +266,7 @@ static void break_off(void *owner) {
 static const frame_sink session_sink = {
     .is_writable = is_writable,
     .send = send_frame,
+    .send_copy = send_copy,
     .on_settled = on_settled,
     .on_broken = break_off,
     .is_short_of_memory = is_short_of_memory,
@@ -536,6 +543,7 @@ static bool start_request(session *self) {
     default:
         break;
     }
+    events_catch_up(&self->client); // A reply follows all that happened before its request.
     uintptr_t old_subscription = (uintptr_t)self->client.member.subscription;
     request_run(&self->call, line, size);
     if (self->call.is_put_off) {

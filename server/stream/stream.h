@@ -74,6 +74,8 @@ typedef struct frame_sink {
     bool (*is_writable)(void *owner);
     /// Queues one whole message, line end included. Retain the chunk to keep it.
     void (*send)(void *owner, chunk *frame);
+    /// The same for a small message, which costs less to copy than to share.
+    void (*send_copy)(void *owner, const chunk *message);
     /// Nothing is owed any more. Called each time subscriber_is_owed() turns false.
     void (*on_settled)(void *owner);
     /// Memory ran out, so the copy cannot be kept exact. Unsubscribe and close, but not in here.

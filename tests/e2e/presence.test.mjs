@@ -71,6 +71,24 @@ test('a bad state is refused, and the old one stays', async (t) => {
   assert.deepEqual((await client.call('clients')).clients[0].state, { a: 1 });
 });
 
+test('in a crowd, each hears all of the others in order, without asking', async (t) => {
+  const daemon = await startDaemon(t);
+  const crowd = await Promise.all(times(40, (i) => (i % 2 ? daemon.connect() : daemon.connectWebSocket())));
+  for (const editor of crowd) {
+    editor.id = (await editor.call('hello')).client;
+    await editor.subscribe({ events: ['presence'] });
+  }
+  const states = times(10, (n) => ({ n, padding: 'x'.repeat(n === 5 ? 2000 : 0) }));
+  for (const state of states) await Promise.all(crowd.map((editor) => editor.call('setPresence', { state })));
+  for (const editor of crowd) {
+    await editor.until(() => editor.events.length >= 39 * states.length);
+    for (const { id } of crowd) {
+      const heard = editor.events.filter(({ client }) => client === id).map(({ state }) => state);
+      assert.deepEqual(heard, id === editor.id ? [] : states);
+    }
+  }
+});
+
 test('a stalled subscriber gets the latest presence, not the backlog', async (t) => {
   const daemon = await startDaemon(t);
   const watcher = await daemon.subscribe({ events: ['presence'] });
