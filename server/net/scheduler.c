@@ -248,8 +248,11 @@ static void *run_thread(void *owner) {
     pthread_mutex_lock(&self->lock);
     for (park_if_spare(self); self->is_running; park_if_spare(self)) {
         double now = self->now();
-        if (self->idle == 0 && !TAILQ_EMPTY(&self->ready) && now > self->polled_at + POLL_INTERVAL)
+        if (self->idle == 0 && !TAILQ_EMPTY(&self->ready) &&
+            now > self->polled_at + POLL_INTERVAL) {
             poll_events(self, false);
+            now = self->polled_at; // That may have taken the alarm of a later deadline.
+        }
         while (nearest_deadline(self) <= now)
             make_ready(self, self->heap.items[0]);
         scheduled *first = TAILQ_FIRST(&self->ready);
