@@ -12,7 +12,7 @@ static const char usage[] =
     "\n"
     "  tree [FIELD=VALUE]...    Draw the tree\n"
     "  watch [FIELD=VALUE]...   Follow the stream, with the options of subscribe\n"
-    "  top                      Show tick times and what each subscriber costs\n"
+    "  top                      Show where time goes and what each subscriber costs\n"
     "  save FILE [node=NODE]    Export to a .scene.json, .gltf or .glb\n"
     "  upload FILE [NAME]       Send a model or an image into the server's assets\n"
     "  run FILE                 Run one JSON command a line, and check each \"expect\"; - is "

@@ -1,7 +1,8 @@
 // What the parts of scenectl share: the flags, the connection, and the ways that it can end.
 //
-//   main.c   reads the flags, and picks one of the commands in the next four.
-//   show.c   lays out replies: any command's, and those of help, tree and top.
+//   main.c   reads the flags, and picks one of the commands in the next five.
+//   show.c   lays out replies: any command's, and those of help and tree.
+//   top.c    reports on the server's time.
 //   watch.c  follows a stream.
 //   run.c    plays a script.
 //   files.c  saves and uploads.

@@ -124,7 +124,7 @@ typedef struct scened_server_options {
     scened_log_fn *log;           ///< NULL writes to standard error. One call at a time.
 
     /// Called after each frame of any scene, when scened_moved_nodes() is fresh. It may edit the
-    /// scene. NULL.
+    /// scene. It keeps every scene from sleeping. NULL.
     void (*on_frame)(void *user_data, scened_scene *scene);
     /// Called for each scene while it is still empty, the main one and stored ones included, so
     /// that you can register behaviors. It must not call the server. NULL.

@@ -35,6 +35,28 @@ void histogram_add(histogram *durations, double seconds) {
     durations->nanoseconds += (uint64_t)(seconds * 1e9);
 }
 
+const char *const time_use_names[TIME_USES] = {
+    [TIME_PHYSICS] = "physics",
+    [TIME_STREAMS] = "streams",
+    [TIME_COMMANDS] = "commands",
+    [TIME_OTHER] = "other",
+};
+
+void time_sheet_add_script(time_sheet *sheet, script_account *account, const char *name) {
+    account->name = name;
+    account->next = sheet->scripts;
+    sheet->scripts = account;
+}
+
+double time_sheet_total(const time_sheet *sheet) {
+    double total = 0;
+    for (time_use use = 0; use < TIME_USES; use++)
+        total += sheet->uses[use];
+    for (const script_account *each = sheet->scripts; each; each = each->next)
+        total += each->seconds;
+    return total;
+}
+
 void meter_add(meter *bytes, size_t size, double now) {
     int64_t second = (int64_t)now;
     if (second > bytes->second) {

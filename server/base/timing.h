@@ -2,6 +2,7 @@
 #ifndef SERVER_BASE_TIMING_H
 #define SERVER_BASE_TIMING_H
 
+#include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -59,6 +60,64 @@ typedef struct clock_totals {
     histogram tick_time, frame_time, lateness;
     _Atomic uint64_t late_ticks, dropped_ticks;
 } clock_totals;
+
+/// Seconds since the start. One thread at a time adds to them, and any may read them.
+typedef _Atomic double time_account;
+
+typedef struct script_account {
+    time_account seconds;
+    const char *name; ///< NULL until it is on a sheet.
+    const struct script_account *next;
+} script_account;
+
+typedef enum time_use {
+    TIME_PHYSICS,
+    TIME_STREAMS,
+    TIME_COMMANDS,
+    TIME_OTHER, ///< The rest of ticks and frames.
+    TIME_USES,
+} time_use;
+
+extern const char *const time_use_names[TIME_USES];
+
+/// Where the time of one scene has gone. One account runs at a time, so work inside other work,
+/// such as a script that a contact sets off, counts once.
+typedef struct time_sheet {
+    time_source *now;
+    time_account *running; ///< NULL while the scene is not at work.
+    double since;          ///< The moment of the last switch.
+    time_account uses[TIME_USES];
+    const script_account *_Atomic scripts; ///< Those that have run. None ever leaves the list.
+} time_sheet;
+
+/// Has `next` run from `now` on. Gives the account that ran before, to switch back to.
+static inline time_account *time_switch_at(time_sheet *sheet, time_account *next, double now) {
+    time_account *ended = sheet->running;
+    if (ended)
+        atomic_store_explicit(ended, *ended + (now - sheet->since), memory_order_relaxed);
+    sheet->running = next;
+    sheet->since = now;
+    return ended;
+}
+
+static inline time_account *time_switch(time_sheet *sheet, time_account *next) {
+    return time_switch_at(sheet, next, sheet->now());
+}
+
+/// The same by use, and its end. `sheet` may be NULL.
+static inline time_account *time_begin(time_sheet *sheet, time_use use) {
+    return sheet ? time_switch(sheet, &sheet->uses[use]) : NULL;
+}
+
+static inline void time_end(time_sheet *sheet, time_account *outer) {
+    if (sheet)
+        time_switch(sheet, outer);
+}
+
+/// `account` and `name` must last for as long as anyone reads the sheet.
+void time_sheet_add_script(time_sheet *sheet, script_account *account, const char *name);
+
+double time_sheet_total(const time_sheet *sheet);
 
 /// Counts bytes, in all and by the second. Starts as {0}.
 typedef struct meter {

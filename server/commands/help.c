@@ -345,6 +345,22 @@ static void report_subscribers(call *self) {
     reply_close(self, ']');
 }
 
+static void report_busy_time(call *self, const time_sheet *times) {
+    reply_open(self, "busy", '{');
+    reply_number(self, "total", time_sheet_total(times));
+    for (time_use use = 0; use < TIME_USES; use++)
+        reply_number(self, time_use_names[use], times->uses[use]);
+    reply_open(self, "scripts", '[');
+    for (const script_account *each = times->scripts; each; each = each->next) {
+        reply_open(self, NULL, '{');
+        reply_text(self, "name", each->name);
+        reply_number(self, "seconds", each->seconds);
+        reply_close(self, '}');
+    }
+    reply_close(self, ']');
+    reply_close(self, '}');
+}
+
 /// A connection that needs no token is in the main scene even before it has said a word.
 static size_t count_clients(const service *shared, const stage *current) {
     bool has_strangers = current == shared->main && !service_is_guarded(shared);
@@ -377,6 +393,10 @@ static scened_status run_status(call *self, const arguments *args) {
     report_samples(self, "tickTime", &current->tick_time);
     report_samples(self, "lateness", &current->lateness);
     reply_close(self, '}');
+    reply_int(self, "threads", current->options->threads);
+    // Even the parts that are no script's would give away what the scripts take.
+    if (client_is_trusted(self->client))
+        report_busy_time(self, &current->shown.times);
     report_subscribers(self);
     return SCENED_OK;
 }
@@ -409,6 +429,18 @@ static const value_type timing_type = {MEMBERS(
     HAS("tickTime", &spread_type, NULL),
     HAS("lateness", &spread_type, NULL))};
 
+static const value_type script_time_type = {MEMBERS(
+    HAS("name", &type_text, NULL),
+    HAS("seconds", &type_number, NULL))};
+
+static const value_type busy_type = {.name = "BusyTime", .summary = "The seconds that a scene has taken since the server started. The parts add up to `total`.", MEMBERS(
+    HAS("total", &type_number, NULL),
+    HAS("physics", &type_number, NULL),
+    HAS("streams", &type_number, NULL),
+    HAS("commands", &type_number, NULL),
+    HAS("other", &type_number, NULL),
+    HAS("scripts", LIST_OF(&script_time_type), "Those that have run."))};
+
 static const value_type subscriber_type = {MEMBERS(
     HAS("client", &type_client, NULL),
     HAS("name", &type_text, NULL),
@@ -427,7 +459,7 @@ const command server_commands[] = {
 
     {"status", run_status, VIEWER, 0,
      "Reports on the clock, the scene and the clients.",
-     TAKES(MAY_HAVE("detail", &type_bool, "Also give `timing` and `subscribers`.")),
+     TAKES(MAY_HAVE("detail", &type_bool, "Also give `timing`, `threads`, `busy` and `subscribers`.")),
      REPLIES(HAS("tick", &type_count, NULL),
              HAS("time", &type_number, NULL),
              HAS("paused", &type_bool, NULL),
@@ -442,6 +474,8 @@ const command server_commands[] = {
              HAS("scene", &type_text, NULL),
              MAY_HAVE("storage", ONE_OF("ok", "failing"), "With `--data`: while it is failing, edits get `io_error`."),
              MAY_HAVE("timing", &timing_type, "With `detail`."),
+             MAY_HAVE("threads", &type_count, "With `detail`: how many scenes can run at once."),
+             MAY_HAVE("busy", &busy_type, "With `detail`, for an editor or an admin."),
              MAY_HAVE("subscribers", LIST_OF(&subscriber_type), "With `detail`."))},
 
     {0},

@@ -126,6 +126,8 @@ static void list_scenes(call *self, bool wants_details) {
         reply_text(self, "scene", each->name);
         reply_int(self, "clients", each->shown.members);
         reply_bool(self, "paused", each->shown.is_paused);
+        if (client_is_trusted(self->client))
+            reply_number(self, "busy", time_sheet_total(&each->shown.times));
         if (self->service->options.guests)
             reply_bool(self, "guests", each->shown.admits_guests);
         reply_close(self, '}');
@@ -225,6 +227,7 @@ static const value_type scene_details_type = {MEMBERS(
     HAS("scene", &type_text, NULL),
     HAS("clients", &type_count, NULL),
     HAS("paused", &type_bool, NULL),
+    MAY_HAVE("busy", &type_number, "For an editor or an admin: the seconds that it has taken."),
     MAY_HAVE("guests", &type_bool, "With `--guests`."))};
 
 const command scene_commands[] = {

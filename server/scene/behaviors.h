@@ -177,11 +177,17 @@ static inline const saved_behavior *saved_behavior_at(const part *list, size_t i
 /// CHANGE_SAVED if any is new. False if memory ran out.
 bool behaviors_save_state(scened_scene *scene, scened_id node);
 
+typedef enum heap_portion {
+    HEAP_SLICE, ///< A moment's worth.
+    HEAP_REST,  ///< All that the slices before it, if any, have left.
+    HEAP_LAST,  ///< The same, and no save will follow.
+} heap_portion;
+
 /// Whatever holds objects that behaviors share, and that are saved apart from any node.
 typedef struct scene_heap {
     void *self;
-    /// Appends its changes to a heap log: all, or a moment's worth. False if memory ran out.
-    bool (*save)(void *self, buffer *log, bool is_slice);
+    /// Appends its changes to a heap log. False if memory ran out.
+    bool (*save)(void *self, buffer *log, heap_portion portion);
     /// Appends all its objects, which `save` does not notice. False if memory ran out.
     bool (*copy)(void *self, buffer *log);
     /// Takes a log by object and name, once the nodes are back and before any enters. Unless

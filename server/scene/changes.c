@@ -120,9 +120,11 @@ static void publish(scened_scene *scene, id_array *moved, bool ends_frame) {
         .batched = &scene->batched,
     };
     nodes->dirty.count = 0;
+    time_account *outer = time_begin(scene->times, TIME_STREAMS);
     for (const change_reader *reader = nodes->readers; reader; reader = reader->next)
         if (reader->on_publish)
             reader->on_publish(reader->self, &changes);
+    time_end(scene->times, outer);
     assert(nodes->dirty.count == 0 && nodes->touched.count == 0); // No reader has edited.
     for (uint32_t i = 0; i < changes.edited.count; i++)
         forget_changes(nodes, changes.edited.items[i]);

@@ -204,8 +204,11 @@ scened_status scened_physics_tick(scened_scene *scene, double delta) {
     scened_status status = notices_deliver_queued(scene);
     if (status == SCENED_OK)
         status = run_pass(scene, PASS_PHYSICS, delta, 0);
-    if (status == SCENED_OK && has_moving_bodies(scene))
+    if (status == SCENED_OK && has_moving_bodies(scene)) {
+        time_account *outer = time_begin(scene->times, TIME_PHYSICS);
         status = scene->simulation.step(scene->simulation.self, delta);
+        time_end(scene->times, outer);
+    }
     scene->is_calling = false;
     scene->tick += status == SCENED_OK;
     return status;

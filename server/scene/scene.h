@@ -5,6 +5,7 @@
 #define SERVER_SCENE_SCENE_H
 
 #include "protocol/support/error.h"
+#include "server/base/timing.h"
 #include "server/scene/behaviors.h"
 #include "server/scene/changes.h"
 #include "server/scene/part_map.h"
@@ -117,6 +118,7 @@ struct scened_scene {
     } signals;
 
     scene_heap heap;
+    time_sheet *times; ///< NULL unless its owner keeps one.
 
     /// See scene_sleep().
     struct {

@@ -307,6 +307,33 @@ static void call_action(lua_State *lua, const actor *owner) {
     lua_call(lua, count > 1 ? count : 1, 0);
 }
 
+static void fire_action(lua_State *lua, actor *owner) {
+    script_runtime *runtime = runtime_of(lua);
+    double since = runtime->limits.current.time;
+    int action = lua_gettop(lua);
+    call_action(lua, owner);
+    if (!runtime_may_be_slow(runtime, since))
+        return;
+    lua_Debug function = {0};
+    if (lua_geti(lua, action, 1) == LUA_TSTRING)
+        behavior_log_if_slow(owner, since, lua_tostring(lua, -1), 0);
+    else if (lua_isfunction(lua, -1) && lua_getinfo(lua, ">S", &function))
+        behavior_log_if_slow(owner, since, "the timer's function", function.linedefined);
+}
+
+static void fire_task(lua_State *lua, actor *owner, lua_Integer id) {
+    script_runtime *runtime = runtime_of(lua);
+    double since = runtime->limits.current.time;
+    // A task that has ended has no stack to ask. Level 0 is its wait.
+    lua_State *task = lua_tothread(lua, -1);
+    lua_Debug function = {0};
+    if (lua_getstack(task, 1, &function))
+        lua_getinfo(task, "S", &function);
+    resume_task(lua, owner, id, 0);
+    if (runtime_may_be_slow(runtime, since))
+        behavior_log_if_slow(owner, since, "the task's function", function.linedefined);
+}
+
 void timers_tick(lua_State *lua, actor *owner) {
     want_ticks(owner, owner->timers.count > 0);
     owner->ticks++;
@@ -321,9 +348,9 @@ void timers_tick(lua_State *lua, actor *owner) {
         else
             release_ref(lua, &fired.action);
         if (lua_isthread(lua, -1))
-            resume_task(lua, owner, fired.id, 0);
+            fire_task(lua, owner, fired.id);
         else
-            call_action(lua, owner);
+            fire_action(lua, owner);
         lua_settop(lua, top);
     }
 }

@@ -10,6 +10,38 @@
 #include <assert.h>
 #include <inttypes.h>
 
+/// The seconds after a slow callback for which no other of that script and scene is logged.
+#define SLOW_LOG_INTERVAL 10
+
+// ---- Slow callbacks ----------------------------------------------------------------------------
+
+void behavior_log_if_slow(actor *self, double since, const char *function, int line) {
+    script *code = self->code;
+    script_runtime *runtime = code->runtime;
+    double seconds = budget_call_time(&runtime->limits) - since;
+    double tick = 1 / runtime->shared->options.tick_rate;
+    // Any call may be charged for one step of the clock, however short it is.
+    if (seconds <= fmax(tick, 2 * budget_clock_step()))
+        return;
+    double now = runtime->shared->now();
+    if (now < code->quiet_until) {
+        code->slow_calls++;
+        return;
+    }
+    char place[32] = "", others[80] = "";
+    if (line > 0)
+        (void)snprintf(place, sizeof place, " at line %d", line);
+    if (code->slow_calls)
+        (void)snprintf(others, sizeof others, "; %" PRIu64 " more were slow since the last warning",
+                       code->slow_calls);
+    scene_log(runtime->scene, SCENED_LOG_WARN,
+              "%.200s: %.64s%s took %.0f ms on node %" PRIu64 ", and a tick is %.3g ms%s",
+              code->file->path, function, place, seconds * 1000, actor_instance(self)->id,
+              tick * 1000, others);
+    code->quiet_until = now + SLOW_LOG_INTERVAL;
+    code->slow_calls = 0;
+}
+
 // ---- Running a callback ------------------------------------------------------------------------
 
 static bool is_run_spent(const script *code) {
@@ -148,7 +180,7 @@ static void push_arguments(lua_State *lua, const occasion *due) {
 
 static int run_occasion(lua_State *lua) {
     occasion *due = lua_touserdata(lua, 1);
-    const actor *self = actor_prepare(lua, due->running);
+    actor *self = actor_prepare(lua, due->running);
     if (!self->code->callbacks[due->kind])
         return 0;
     push_ref(lua, self->code->callbacks[due->kind]);
@@ -156,6 +188,8 @@ static int run_occasion(lua_State *lua) {
     push_ref(lua, self->handle);
     push_arguments(lua, due);
     lua_call(lua, lua_gettop(lua) - function, 1);
+    if (runtime_may_be_slow(runtime_of(lua), 0))
+        behavior_log_if_slow(self, 0, callback_names[due->kind], 0);
     due->result = lua_toboolean(lua, -1);
     due->has_assent = due->result || lua_isnil(lua, -1);
     return 0;
@@ -189,12 +223,17 @@ static inline void run_turn(lua_State *lua, actor *self, lua_ref callback, const
     }
     if (!callback)
         return;
+    script_runtime *runtime = runtime_of(lua);
+    double since = runtime->limits.current.time;
     push_ref(lua, callback);
     push_ref(lua, self->handle);
     lua_pushnumber(lua, step->delta);
     if (!is_tick)
         lua_pushnumber(lua, step->alpha);
     lua_call(lua, is_tick ? 2 : 3, 0);
+    if (runtime_may_be_slow(runtime, since))
+        behavior_log_if_slow(self, since, callback_names[is_tick ? ON_PHYSICS_PROCESS : ON_PROCESS],
+                             0);
 }
 
 static int run_streak(lua_State *lua) {

@@ -90,13 +90,30 @@ uint64_t budget_birth(lua_State *lua, int index) {
 
 void budget_sample(budget *self, int64_t now) {
     int64_t cpu = budget_clock(CLOCK_THREAD_CPUTIME_ID);
-    double spent = fmin((double)(now - self->clock_seen), (double)(cpu - self->cpu_seen)) * 1e-9;
+    // The last sample may have been of another thread, whose count says nothing about this one's.
+    bool is_same_thread = pthread_equal(self->thread_seen, pthread_self());
+    int64_t used = is_same_thread ? cpu - self->cpu_seen : 0;
+    double spent = fmin((double)(now - self->clock_seen), (double)used) * 1e-9;
+    self->thread_seen = pthread_self();
     self->clock_seen = now;
     self->cpu_seen = cpu;
     if (self->current.payer) {
         self->current.time += spent;
         self->accounts.items[self->current.payer].run_time += spent;
     }
+}
+
+double budget_call_time(const budget *self) {
+    if (self->current.time == 0)
+        return 0;
+    return self->current.time +
+           (double)(budget_clock(CLOCK_THREAD_CPUTIME_ID) - self->cpu_seen) * 1e-9;
+}
+
+double budget_clock_step(void) {
+    struct timespec step = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &step);
+    return (double)step.tv_nsec * 1e-9;
 }
 
 // ---- Breaches ----------------------------------------------------------------------------------

@@ -9,6 +9,7 @@
 #include "protocol/support/buffer.h"
 
 #include <lua.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -68,6 +69,7 @@ typedef struct budget {
     uint64_t blocks_made;
     bool has_system_refused;      ///< The last allocation that failed was within the budget.
     int64_t clock_seen, cpu_seen; ///< In nanoseconds.
+    pthread_t thread_seen;
 } budget;
 
 /// Adds accounts until there are `count`. False if memory ran out.
@@ -90,6 +92,13 @@ static inline void budget_keep_time(budget *self) {
     if (now != self->clock_seen)
         budget_sample(self, now);
 }
+
+/// The seconds of the call under way. It may include the step of the coarse clock in which that
+/// began, and is 0 if the clock has not moved since.
+double budget_call_time(const budget *self);
+
+/// The seconds between two moves of the coarse clock.
+double budget_clock_step(void);
 
 /// Has another account pay from now on.
 static inline void budget_switch(budget *self, size_t payer, uint64_t run) {

@@ -36,7 +36,7 @@ typedef struct writer {
     lua_State *lua;
     buffer *log;
     buffer *out; ///< The record that is being made.
-    bool is_slice;
+    bool is_slice, is_last;
     // For a copy, and otherwise 0:
     int seen;      ///< The index of a table with the number of each table and long string.
     int unwritten; ///< That of a list of the tables among them that have no record yet.
@@ -485,8 +485,11 @@ static int write_changes(lua_State *lua) {
     if (!heap->has_tracked_roots)
         reach_roots(self);
     heap->has_tracked_roots = true;
-    if (!heap->notes_left)
-        tracking_check_metatables(lua);
+    // The slices of a save look at each metatable once. What a script replaces behind them is left
+    // for the next save, if there will be one.
+    if (self->is_slice ? !heap->is_slicing : self->is_last || !heap->is_gathered)
+        tracking_begin_check(heap);
+    tracking_check_metatables(lua, self->is_slice);
     // A slice that follows another does twice what scripts have added in between. So slices come to
     // an end, and soon if the same tables change at every tick.
     lua_Integer owed = heap->notes_left ? 2 * (heap->note_count - heap->notes_left) : 0, note;
@@ -506,19 +509,25 @@ static int write_changes(lua_State *lua) {
     for (; heap->collected.count > 0; heap->collected.count--)
         put_record(self, (heap_record){.object = heap->collected.items[heap->collected.count - 1]});
     ARRAY_CLEAR(heap->collected, 1024);
-    runtime->scene->heap.has_news = heap->note_count > 0;
+    bool is_done = heap->note_count == 0 && heap->unchecked == 0;
+    bool owes_check = !self->is_slice && heap->has_script_run && heap->metatable_count > 0;
+    heap->is_slicing = self->is_slice;
+    heap->is_gathered = self->is_slice && is_done;
+    runtime->scene->heap.has_news = !is_done || owes_check;
     return 0;
 }
 
-static bool run_writer(script_runtime *runtime, lua_CFunction work, buffer *log, bool is_slice) {
-    writer self = {runtime->lua, log, &runtime->text, .is_slice = is_slice};
+static bool run_writer(script_runtime *runtime, lua_CFunction work, buffer *log,
+                       heap_portion portion) {
+    writer self = {runtime->lua, log, &runtime->text, .is_slice = portion == HEAP_SLICE,
+                   .is_last = portion == HEAP_LAST};
     bool had_failed = runtime->heap.has_failed;
     runtime->heap.has_failed = false;
     return !had_failed && (!runtime->lua || runtime_protect(runtime, NULL, work, &self));
 }
 
-static bool save(void *runtime, buffer *log, bool is_slice) {
-    return run_writer(runtime, write_changes, log, is_slice);
+static bool save(void *runtime, buffer *log, heap_portion portion) {
+    return run_writer(runtime, write_changes, log, portion);
 }
 
 // ---- Copying all of it -------------------------------------------------------------------------
@@ -539,7 +548,7 @@ static int write_everything(lua_State *lua) {
 }
 
 static bool copy(void *runtime, buffer *log) {
-    return run_writer(runtime, write_everything, log, false);
+    return run_writer(runtime, write_everything, log, HEAP_REST);
 }
 
 void heap_attach(script_runtime *runtime) {

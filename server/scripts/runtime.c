@@ -192,6 +192,13 @@ static void note_exhaustion(script_runtime *self, const script *payer) {
 
 // ---- Calls -------------------------------------------------------------------------------------
 
+/// What a behavior requires counts as its own time.
+static time_account *begin_timing(time_sheet *times, script *payer) {
+    if (!payer->time.name)
+        time_sheet_add_script(times, &payer->time, payer->file->name);
+    return time_switch(times, &payer->time.seconds);
+}
+
 /// Calls the function on the stack, which has its handler below it and one argument above.
 static bool call_within_budget(script_runtime *self, const script *payer) {
     budget *limits = &self->limits;
@@ -213,7 +220,7 @@ static bool call_within_budget(script_runtime *self, const script *payer) {
     return false;
 }
 
-bool runtime_protect(script_runtime *self, const script *payer, lua_CFunction work, void *data) {
+bool runtime_protect(script_runtime *self, script *payer, lua_CFunction work, void *data) {
     lua_State *lua = self->lua;
     if (!lua_checkstack(lua, 3)) {
         note_exhaustion(self, payer);
@@ -222,7 +229,12 @@ bool runtime_protect(script_runtime *self, const script *payer, lua_CFunction wo
     lua_pushcfunction(lua, runtime_on_error);
     lua_pushcfunction(lua, work);
     lua_pushlightuserdata(lua, data);
+    time_sheet *times = payer && payer->type ? self->scene->times : NULL;
+    time_account *outer = times ? begin_timing(times, payer) : NULL;
     bool has_succeeded = call_within_budget(self, payer);
+    time_end(times, outer);
+    if (payer)
+        tracking_note_script_run(self);
     lua_pop(lua, 1);
     return has_succeeded;
 }

@@ -74,6 +74,8 @@ typedef enum script_callback {
     CALLBACK_COUNT,
 } script_callback;
 
+extern const char *const callback_names[CALLBACK_COUNT];
+
 typedef struct script script;
 typedef struct tree_block tree_block;
 
@@ -101,6 +103,9 @@ struct script {
     lua_ref callbacks[CALLBACK_COUNT];
     uint64_t logged_fault; ///< A hash, so that many nodes with one fault make one entry.
     LIST_HEAD(, actor) actors;
+    script_account time;
+    double quiet_until;  ///< No slow callback is logged before this moment,
+    uint64_t slow_calls; ///< but they are counted.
 };
 
 typedef struct timer {
@@ -165,7 +170,11 @@ typedef struct script_heap {
     /// The run of a large table that was noted last, since the next write tends to be there too.
     const void *last_table;
     lua_Integer last_run;
-    lua_Integer metatable_count, last_checked; ///< Of FIXTURE_METATABLES.
+    lua_Integer metatable_count; ///< Of FIXTURE_METATABLES.
+    lua_Integer unchecked;       ///< The first so many of those have yet to be looked at.
+    bool has_script_run;         ///< Since that look began.
+    bool is_slicing;             ///< The save under way has had a slice.
+    bool is_gathered;            ///< Its slices have ended, and no script has run since.
     ARRAY(uint64_t) collected;
     bool has_failed; ///< Memory ran out for an actor's text.
 } script_heap;
@@ -271,7 +280,7 @@ bool runtime_start(script_runtime *self);
 
 /// Calls `work`, which finds `data` at index 1, within the budget of `payer`, or of nobody if that
 /// is NULL. After a failure, `self->fault` says why. Another call may be under way.
-bool runtime_protect(script_runtime *self, const script *payer, lua_CFunction work, void *data);
+bool runtime_protect(script_runtime *self, script *payer, lua_CFunction work, void *data);
 
 /// The message handler. It notes the fault, and leaves the error as it is.
 int runtime_on_error(lua_State *lua);
@@ -299,6 +308,16 @@ void script_update(script *self);
 int script_require(lua_State *lua);
 
 // ---- behavior.c ---------------------------------------------------------------------------------
+
+/// Whether the call under way has lasted long enough to be worth behavior_log_if_slow().
+static inline bool runtime_may_be_slow(script_runtime *self, double since) {
+    budget_keep_time(&self->limits);
+    return self->limits.current.time > since;
+}
+
+/// Logs the callback that has just returned, if it took more than a tick. `since` is the time that
+/// the call under way had used before it. `line`, where the function is defined, may be 0.
+void behavior_log_if_slow(actor *self, double since, const char *function, int line);
 
 /// The script is not loaded until a node is given it. A failure leaves its cause in the scene.
 scened_status behavior_register(script *self);

@@ -12,7 +12,7 @@
 
 #include <assert.h>
 
-static const char *const callback_names[CALLBACK_COUNT] = {
+const char *const callback_names[CALLBACK_COUNT] = {
     [ON_ENTER_SCENE] = "onEnterScene",
     [ON_READY] = "onReady",
     [ON_PHYSICS_PROCESS] = "onPhysicsProcess",

@@ -713,21 +713,25 @@ static void check_metamethods(lua_State *lua, int table) {
     lua_pop(lua, 1);
 }
 
-void tracking_check_metatables(lua_State *lua) {
+void tracking_begin_check(script_heap *heap) {
+    if (heap->has_script_run)
+        heap->unchecked = heap->metatable_count;
+    heap->has_script_run = false;
+}
+
+void tracking_check_metatables(lua_State *lua, bool is_slice) {
     script_heap *heap = &runtime_of(lua)->heap;
     push_fixture(lua, FIXTURE_METATABLES);
     int list = lua_gettop(lua);
-    for (int i = 0; i < METATABLES_CHECKED_AT_ONCE && i < heap->metatable_count; i++) {
-        lua_Integer at = heap->last_checked = heap->last_checked % heap->metatable_count + 1;
-        if (lua_rawgeti(lua, list, at) != LUA_TNIL) {
+    for (int done = 0; heap->unchecked > 0 && (!is_slice || done < METATABLES_CHECKED_AT_ONCE);
+         done++, heap->unchecked--) {
+        if (lua_rawgeti(lua, list, heap->unchecked) != LUA_TNIL) {
             if (tracking_find(lua, -1) &&
                 budget_header(lua, -1)->is_metatable) // Or memory ran out.
                 check_metamethods(lua, list + 1);
         } else { // It has been collected, so the last takes its place.
             lua_rawgeti(lua, list, heap->metatable_count--);
-            lua_rawseti(lua, list, at);
-            heap->last_checked--;
-            i--;
+            lua_rawseti(lua, list, heap->unchecked);
         }
         lua_settop(lua, list);
     }

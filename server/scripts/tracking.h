@@ -78,8 +78,18 @@ void tracking_rearm(lua_State *lua, int index);
 /// Notes that a table or a userdata must be saved. For a large table, that is only its head.
 void tracking_note_whole(lua_State *lua, int index);
 
-/// Notes the metamethods that have been replaced in saved tables.
-void tracking_check_metatables(lua_State *lua);
+/// Any script may have replaced a metamethod in a saved table, which leaves no note.
+static inline void tracking_note_script_run(script_runtime *runtime) {
+    runtime->heap.has_script_run = true;
+    runtime->heap.is_gathered = false;
+    runtime->scene->heap.has_news |= runtime->heap.metatable_count > 0;
+}
+
+/// Makes all the saved metatables due for a look, if a script has run since the last began.
+void tracking_begin_check(script_heap *heap);
+
+/// Notes the metamethods that have been replaced in those that are due: in all, or in a few.
+void tracking_check_metatables(lua_State *lua, bool is_slice);
 
 /// Pushes the value and the piece of the newest note, or gives false. The piece is nil for the
 /// whole, the number of a run, or a key. The note stays until tracking_settle() is given `*note`.

@@ -357,6 +357,7 @@ void signals_flush(stage *host) {
     host->signal_burst = 0;
     if (!host->places[STAGES_SIGNALLING].is_in || host->scene->journal.depth)
         return;
+    time_account *outer = time_begin(&host->shown.times, TIME_STREAMS);
     bool is_published = false;
     for (client *each = LIST_FIRST(&host->signalled), *next; each; each = next) {
         membership *own = &each->member;
@@ -379,6 +380,7 @@ void signals_flush(stage *host) {
         else if (!is_pending(each, own->signals.hurried))
             release_up_to(each, &own->signals.queue, newest);
     }
+    time_end(&host->shown.times, outer);
     if (LIST_EMPTY(&host->signalled) && host->signal_burst == 0)
         stage_dequeue(host, STAGES_SIGNALLING);
 }

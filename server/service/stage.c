@@ -119,6 +119,8 @@ static bool create_parts(stage *self) {
     scene_options.log_data = self;
     if (!(self->scene = scened_scene_create(&scene_options)))
         return false;
+    self->shown.times.now = shared->now;
+    self->scene->times = &self->shown.times;
     self->frames = stream_create(self->scene, options->tick_rate, on_stream_work, self);
     self->editing = workspace_create(self->scene, options->max_history, options->max_history_size);
     if (!self->frames || !self->editing ||
@@ -264,7 +266,6 @@ void stage_show(stage *self, bool counts_lagging) {
     SHOW(nodes, scened_node_count(self->scene));
     SHOW(members, self->member_count);
     SHOW(subscribers, self->subscriber_count);
-    SHOW(busy_time, self->busy_time);
     SHOW(is_paused, self->scene->paused);
     SHOW(has_audiences, self->scene->audience_count > 0);
     SHOW(admits_guests, self->scene->admits_guests || strcmp(self->name, MAIN_SCENE_NAME) == 0);
@@ -296,13 +297,16 @@ void stage_allow_guests(stage *self, bool admits_guests) {
 // ---- Ticks and frames --------------------------------------------------------------------------
 
 static scened_status run_tick(stage *self, double lateness) {
-    double start = self->service->now();
-    TRY(scened_physics_tick(self->scene, 1 / self->options->tick_rate));
-    double seconds = self->service->now() - start;
+    time_sheet *times = &self->shown.times;
+    time_account *outer = time_begin(times, TIME_OTHER);
+    double start = times->since;
+    scened_status status = scened_physics_tick(self->scene, 1 / self->options->tick_rate);
+    time_end(times, outer);
+    TRY(status);
+    double seconds = times->since - start;
     bool is_late = lateness * self->options->tick_rate >= 1;
     samples_add(&self->tick_time, seconds);
     samples_add(&self->lateness, lateness);
-    self->busy_time += seconds;
     self->late_ticks += is_late;
     clock_totals *totals = &self->service->counters.clocks;
     histogram_add(&totals->tick_time, seconds);
@@ -312,16 +316,24 @@ static scened_status run_tick(stage *self, double lateness) {
     return SCENED_OK;
 }
 
-static scened_status run_frame(stage *self, double delta, double alpha) {
-    double start = self->service->now();
+static scened_status make_frame(stage *self, double delta, double alpha) {
     TRY(scened_process(self->scene, delta, alpha));
     TRY(scened_end_frame(self->scene));
     if (self->options->on_frame)
         self->options->on_frame(self->options->user_data, self->scene);
     workspace_prune_locks(self->editing);
-    double seconds = self->service->now() - start;
+    return SCENED_OK;
+}
+
+static scened_status run_frame(stage *self, double delta, double alpha) {
+    time_sheet *times = &self->shown.times;
+    time_account *outer = time_begin(times, TIME_OTHER);
+    double start = times->since;
+    scened_status status = make_frame(self, delta, alpha);
+    time_end(times, outer);
+    TRY(status);
+    double seconds = times->since - start;
     samples_extend(&self->tick_time, seconds);
-    self->busy_time += seconds;
     histogram_add(&self->service->counters.clocks.frame_time, seconds);
     stage_show(self, true);
     return SCENED_OK;
@@ -491,7 +503,9 @@ void stages_stream(strand *host) {
     if (!first)
         return;
     stage_dequeue(first, STAGES_STREAMING);
+    time_account *outer = time_begin(&first->shown.times, TIME_STREAMS);
     stream_work(first->frames);
+    time_end(&first->shown.times, outer);
     if (stream_has_work(first->frames))
         stage_enqueue(first, STAGES_STREAMING);
     else

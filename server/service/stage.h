@@ -34,7 +34,7 @@ typedef enum stage_queue_kind {
 typedef struct stage_summary {
     atomic_size_t nodes, members, subscribers;
     atomic_size_t lagging; ///< The subscribers that are owed an earlier tick's frame.
-    _Atomic double busy_time;
+    time_sheet times;      ///< Only its accounts are for other threads.
     atomic_bool is_paused, has_audiences, admits_guests;
 } stage_summary;
 
@@ -76,7 +76,6 @@ typedef struct stage {
     uint64_t late_ticks; ///< Those that began when the next was already due.
     uint64_t dropped_ticks;
     samples tick_time, lateness;
-    double busy_time; ///< The seconds of all its ticks and frames.
 
     // These belong to the strand.
     size_t holders;
@@ -149,6 +148,21 @@ void stage_dequeue(stage *self, stage_queue_kind queue);
 
 static inline bool stage_is_manual(const stage *self) {
     return self->options->clock == SCENED_CLOCK_MANUAL;
+}
+
+/// These count the time between them as that of a command. The stage is held meanwhile, since the
+/// command may drop it. NULL is ignored.
+static inline stage *stage_begin_command(stage *self, double now) {
+    if (!self)
+        return NULL;
+    time_switch_at(&self->shown.times, &self->shown.times.uses[TIME_COMMANDS], now);
+    return stage_hold(self);
+}
+
+static inline void stage_end_command(stage *self, double now) {
+    if (self)
+        time_switch_at(&self->shown.times, NULL, now);
+    stage_release(self);
 }
 
 /// Refuses if the stage cannot be stepped just now.

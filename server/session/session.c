@@ -680,6 +680,7 @@ static bool run_requests(session *self, double deadline) {
         double start = now;
         size_t requests = self->call.request_count;
         bool had_job = self->call.job;
+        stage *host = stage_begin_command(sender->member.stage, now);
         here->is_in_command = true;
         bool has_more = run_next(self);
         if (has_more && !self->call.job && client_is_inside(sender))
@@ -687,6 +688,7 @@ static bool run_requests(session *self, double deadline) {
         here->is_in_command = false;
         here->payer = NULL;
         now = shared->now();
+        stage_end_command(host, now);
         charge_time(self, now - start, now);
         if (had_job || self->call.request_count != requests)
             charge_commands(self, self->call.command_count ? self->call.command_count : 1, now);

@@ -113,7 +113,7 @@ static bool needs_state(const kept_scene *self, commit_scope scope) {
 
 /// Has behaviors save what may have changed, and then logs the changes to the scene's heap: all of
 /// them, or a slice. False if memory ran out, in which case nothing is forgotten.
-static bool collect_state(kept_scene *self, bool is_slice) {
+static bool collect_state(kept_scene *self, heap_portion portion) {
     scened_scene *scene = self->scene;
     id_set due = self->unsaved[UNSAVED_STATE];
     self->unsaved[UNSAVED_STATE] = (id_set){0};
@@ -125,9 +125,9 @@ static bool collect_state(kept_scene *self, bool is_slice) {
         is_done &= behaviors_save_state(scene, id);
     id_set_free(&due);
     if (scene->heap.self)
-        is_done &= scene->heap.save(scene->heap.self, &self->change.heap, is_slice);
+        is_done &= scene->heap.save(scene->heap.self, &self->change.heap, portion);
     self->unsaved[UNSAVED_STATE].failed |= !is_done;
-    self->has_callback_edits = is_slice || !is_done;
+    self->has_callback_edits = portion == HEAP_SLICE || !is_done;
     return is_done;
 }
 
@@ -137,7 +137,7 @@ bool kept_scene_gather(kept_scene *self, commit_scope scope) {
         !kept_scene_has_news(self, scope))
         return true;
     // A failure will come again in the capture, which reports it.
-    return !collect_state(self, true) || !self->scene->heap.has_news;
+    return !collect_state(self, HEAP_SLICE) || !self->scene->heap.has_news;
 }
 
 // ---- Commits ------------------------------------------------------------------------------------
@@ -186,7 +186,8 @@ static bool capture_some(scene_change *change, scened_scene *scene, const id_set
 }
 
 static bool capture_nodes(kept_scene *self, commit_scope scope) {
-    if (needs_state(self, scope) && !collect_state(self, false))
+    if (needs_state(self, scope) &&
+        !collect_state(self, scope == SCOPE_LAST ? HEAP_LAST : HEAP_REST))
         return false;
     if (scope != SCOPE_EDITS)
         pour(&self->unsaved[UNSAVED_MOTION], &self->unsaved[UNSAVED_PATCH]);

@@ -55,17 +55,36 @@ static void expose_family(buffer *out, const char *name, const char *help) {
                   help);
 }
 
-/// `label` is NULL for none. `text`, its value, may be any UTF-8.
+/// `text`, its value, may be any UTF-8.
+static void write_label(buffer *out, char before, const char *label, const char *text) {
+    buffer_append_char(out, before);
+    buffer_append_text(out, label);
+    buffer_append_text(out, "=\"");
+    write_label_value(out, text);
+    buffer_append_char(out, '"');
+}
+
+/// `label` is NULL for none.
 static void expose_sample(buffer *out, const char *name, const char *label, const char *text,
                           double value) {
-    write_name(out, "", name, label ? "{" : "");
+    write_name(out, "", name, "");
     if (label) {
-        buffer_append_text(out, label);
-        buffer_append_text(out, "=\"");
-        write_label_value(out, text);
-        buffer_append_text(out, "\"}");
+        write_label(out, '{', label, text);
+        buffer_append_char(out, '}');
     }
     end_sample(out, value);
+}
+
+/// A part of a scene's time. One that has taken none is left out, as most have in most scenes.
+static void expose_part(buffer *out, const char *name, const stage *host, const char *label,
+                        const char *text, double seconds) {
+    if (seconds == 0)
+        return;
+    write_name(out, "", name, "");
+    write_label(out, '{', "scene", host->name);
+    write_label(out, ',', label, text);
+    buffer_append_char(out, '}');
+    end_sample(out, seconds);
 }
 
 /// A family with one sample.
@@ -149,6 +168,19 @@ static size_t count_nodes(const scrape *asked, const stage *counted, size_t *nex
                                                                              : counted->shown.nodes;
 }
 
+/// It needs the service's lock.
+static void write_time_parts(buffer *out, service *shared) {
+    expose_family(out, "scene_part_seconds_total", "A scene's time, apart from its scripts.");
+    STAGES_EACH (each, shared)
+        for (time_use use = 0; use < TIME_USES; use++)
+            expose_part(out, "scene_part_seconds_total", each, "part", time_use_names[use],
+                        each->shown.times.uses[use]);
+    expose_family(out, "scene_script_seconds_total", "Time that a script took in a scene.");
+    STAGES_EACH (each, shared)
+        for (const script_account *own = each->shown.times.scripts; own; own = own->next)
+            expose_part(out, "scene_script_seconds_total", each, "script", own->name, own->seconds);
+}
+
 static void write_scenes(buffer *out, service *shared, const scrape *asked) {
     size_t scenes = 0, nodes = 0, subscribers = 0, lagging = 0, next = 0;
     service_lock(shared);
@@ -166,10 +198,15 @@ static void write_scenes(buffer *out, service *shared, const scrape *asked) {
     expose_family(out, "scene_clients", "Connections inside a scene.");
     STAGES_EACH (each, shared)
         expose_sample(out, "scene_clients", "scene", each->name, (double)each->shown.members);
-    expose_family(out, "scene_busy_seconds_total", "Time that a scene's ticks and frames took.");
+    expose_family(out, "scene_busy_seconds_total",
+                  "Time that a scene's ticks, frames and commands took.");
     STAGES_EACH (each, shared)
-        expose_sample(out, "scene_busy_seconds_total", "scene", each->name, each->shown.busy_time);
+        expose_sample(out, "scene_busy_seconds_total", "scene", each->name,
+                      time_sheet_total(&each->shown.times));
+    if (asked->seen_by == SCENED_SEES_ALL)
+        write_time_parts(out, shared);
     service_unlock(shared);
+    expose_value(out, "threads", "Scenes that can run at once.", shared->options.threads);
     expose_value(out, "scenes", "Scenes that are open.", (double)scenes);
     expose_value(out, "nodes", "Nodes in all scenes.", (double)nodes);
     expose_value(out, "clients", "Connections that count towards --max-clients.",

@@ -279,6 +279,18 @@ test('top shows the clock and each subscriber', async (t) => {
   );
 });
 
+test('top shows where the time goes, in this scene and among the scenes', async (t) => {
+  const { scenectl, client } = await start(t);
+  assert.doesNotMatch(await scenectl('top', '--count=1'), /BUSIEST SCENES/);
+  await client.call('createScene', { scene: 'match\x1b[2J' });
+  await client.call('step', { ticks: 30 });
+  const [, first, second] = (await scenectl('top', '--count=2', '--interval=0.01')).split(/^tick \d/m);
+  assert.match(first, /^nodes 1 {2}clients \d {2}threads [1-9]/m);
+  assert.match(first, /IN THIS SCENE\n +- +\d\.\d{3} {2}total\n/);
+  assert.match(second, /^ +0\.0 +0\.000 {2}physics$/m);
+  assert.match(second, /BUSIEST SCENES\n +\d+\.\d +\d\.\d{3} {2}main\n +0\.0 +0\.000 {2}match\\u001b\[2J\n/);
+});
+
 test('a signal does not cut short the interval of top', async (t) => {
   const { client, launch } = await start(t);
   await client.call('createScene', { scene: 'match' });

@@ -539,6 +539,31 @@ test('a metamethod that is replaced in a saved table is saved', async (t) => {
   assert.deepEqual((await send(await restart('stop'), node, 'look')).found, ['new', false, false]);
 });
 
+for (const ending of ['stop', 'crash']) {
+  test(`a metamethod that is replaced in each of many saved tables outlasts a ${ending}`, async (t) => {
+    const { restart } = restarter(t, {
+      swap: script(`
+        function M.onReady(node)
+          for i = 1, 2000 do node.state[i] = setmetatable({}, { __name = "old" }) end
+        end
+        function M.onInput(node, event)
+          local new = 0
+          for i = 1, 2000 do
+            local meta = getmetatable(node.state[i])
+            if event.type == "swap" then meta.__name = "new" end
+            if meta.__name == "new" then new = new + 1 end
+          end
+          node:setProp("found", new)
+        end`),
+    });
+    const client = await restart();
+    const node = await attach(client, 'swap');
+    await send(client, node, 'look');
+    await send(client, node, 'swap');
+    assert.equal((await send(await restart(ending), node, 'look')).found, 2000);
+  });
+}
+
 // ---- Large tables
 
 // On the real clock, so that ticks come between the slices of the first save and change the table.

@@ -173,6 +173,10 @@ export interface StatusReply extends Done {
     tickTime: Spread;
     lateness: Spread;
   };
+  /** With `detail`: how many scenes can run at once. */
+  threads?: number;
+  /** With `detail`, for an editor or an admin. */
+  busy?: BusyTime;
   /** With `detail`. */
   subscribers?: {
     client: ClientId;
@@ -192,6 +196,20 @@ export interface Spread {
   mean: number;
   p99: number;
   max: number;
+}
+
+/** The seconds that a scene has taken since the server started. The parts add up to `total`. */
+export interface BusyTime {
+  total: number;
+  physics: number;
+  streams: number;
+  commands: number;
+  other: number;
+  /** Those that have run. */
+  scripts: {
+    name: string;
+    seconds: number;
+  }[];
 }
 
 export interface HelloReply extends Done {
@@ -376,6 +394,8 @@ export interface ScenesReply extends Done {
     scene: string;
     clients: number;
     paused: boolean;
+    /** For an editor or an admin: the seconds that it has taken. */
+    busy?: number;
     /** With `--guests`. */
     guests?: boolean;
   }[];
@@ -672,7 +692,7 @@ export interface Requests extends NodeRequests {
     schema?: boolean;
   };
   status: {
-    /** Also give `timing` and `subscribers`. */
+    /** Also give `timing`, `threads`, `busy` and `subscribers`. */
     detail?: boolean;
   };
   hello: {
