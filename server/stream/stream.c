@@ -78,7 +78,8 @@ struct stream {
     double (*clock)(void *owner); ///< NULL unless it is metered.
     void *clock_owner;
     uint64_t seq;
-    uint64_t version; ///< Rises with each change set in which something moved.
+    uint64_t version;   ///< Rises with each change set in which something moved.
+    bool had_audiences; ///< In the last change set.
 
     change_summary news;
     draft draft;
@@ -588,13 +589,27 @@ static void end_beat(channel *shared) {
     }
 }
 
+/// A packed transform that goes whole brings the node's trend along. That would tell a client how
+/// the node moved before it could be seen, so everyone starts afresh with such nodes.
+static void forget_trends(channel *shared, const id_set *exposed) {
+    baseline_forget(&shared->baseline, exposed);
+    feed *each;
+    LIST_FOREACH (each, &shared->feeds, in_channel) {
+        id_set_add_all(&each->view.off_baseline, exposed, &each->view.known);
+        PRIVATE_VIEWS_EACH (own, each)
+            id_set_add_all(&own->off_baseline, exposed, &own->known);
+    }
+}
+
 static summary_needs needs_of_views(const stream *frames) {
     summary_needs needs = {0};
     const channel *shared;
     const feed *each;
-    LIST_FOREACH (shared, &frames->channels, in_stream)
+    LIST_FOREACH (shared, &frames->channels, in_stream) {
+        needs.exposed |= shared->baseline.is_packed && frames->had_audiences;
         LIST_FOREACH (each, &shared->feeds, in_channel)
             view_state_needs(&each->view, &needs);
+    }
     return needs;
 }
 
@@ -636,6 +651,8 @@ static void absorb(stream *frames, const change_set *changes) {
             end_beat(shared);
         if (news->changes & FIELD_BIT(CHANGE_REMOVAL))
             baseline_forget(&shared->baseline, &news->changed[CHANGE_REMOVAL]);
+        if (news->exposed.count && shared->baseline.is_packed)
+            forget_trends(shared, &news->exposed);
         feed *each;
         LIST_FOREACH (each, &shared->feeds, in_channel) {
             if (each->is_broken)
@@ -645,6 +662,7 @@ static void absorb(stream *frames, const change_set *changes) {
                 feed_fail(each);
         }
     }
+    frames->had_audiences = frames->scene->audience_count;
     frames->version += changes->moved_count > 0;
     if (!is_complete)
         summary_free(news); // Its sets would stay marked as failed.
@@ -684,6 +702,7 @@ static void on_changes(void *user_data, const change_set *changes) {
     stream *frames = user_data;
     if (LIST_EMPTY(&frames->channels)) {
         frames->news.paused = frames->scene->paused;
+        frames->had_audiences = frames->scene->audience_count;
         return;
     }
     if (changes->moved_count || changes->edited.count || changes->destroyed_count ||

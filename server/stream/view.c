@@ -228,6 +228,12 @@ static void find_atomic(change_summary *news, const node_storage *nodes, const i
     id_set_free(&subtrees);
 }
 
+static void find_exposed(change_summary *news, const node_storage *nodes) {
+    FIELDS_EACH (change, FIELD_BIT(FIELD_AUDIENCE) | FIELD_BIT(FIELD_PARENT))
+        ID_EACH (id, &news->changed[change], NULL)
+            add_subtree(&news->exposed, nodes, slot_of(nodes, id));
+}
+
 static void read_prop_keys(change_summary *news, const scened_scene *scene) {
     part_map_free(&news->prop_keys);
     if (!scene->old_props.readers)
@@ -247,6 +253,7 @@ bool summary_read(change_summary *news, const scened_scene *scene, const change_
         if (news->changed[change].row.count)
             id_set_clear(&news->changed[change]);
     id_set_clear(&news->atomic);
+    id_set_clear(&news->exposed);
     news->pause_changed = news->paused != scene->paused;
     news->paused = scene->paused;
 
@@ -268,13 +275,16 @@ bool summary_read(change_summary *news, const scened_scene *scene, const change_
     }
     if (needs.atomic)
         find_atomic(news, nodes, changes->batched);
-    return !has_failed && !news->atomic.failed;
+    if (needs.exposed)
+        find_exposed(news, nodes);
+    return !has_failed && !news->atomic.failed && !news->exposed.failed;
 }
 
 void summary_free(change_summary *news) {
     for (node_field change = 0; change < CHANGE_END; change++)
         id_set_free(&news->changed[change]);
     id_set_free(&news->atomic);
+    id_set_free(&news->exposed);
     part_map_free(&news->prop_keys);
 }
 

@@ -21,13 +21,14 @@ typedef struct change_summary {
     field_set changes;  ///< Those whose sets are not empty.
     id_set atomic;      ///< Nodes that a batch changed, or that have a new place in the tree.
     part_map prop_keys; ///< Those that changed, for the nodes in FIELD_PROPS where that is known.
+    id_set exposed;     ///< Nodes that some client may have become able to see.
     bool pause_changed;
     bool paused;
 } change_summary;
 
 /// The sets that are worked out only while a view has a use for them.
 typedef struct summary_needs {
-    bool local_moves, atomic;
+    bool local_moves, atomic, exposed;
 } summary_needs;
 
 /// False if memory ran out.

@@ -10,7 +10,7 @@ import { idsOf, times } from './support/scenes.mjs';
 import { assertMatches, readScene } from './support/view.mjs';
 
 const NEVER = 987654321;
-const ENCODINGS = ['json', 'binary'];
+const ENCODINGS = ['json', 'binary', 'packed'];
 
 /** The scene as a client should see it, worked out from an admin's. */
 function seenBy(id, { nodes, camera }) {
@@ -172,7 +172,34 @@ for (const encoding of ENCODINGS) {
   });
 }
 
-// Unlike the test above, this one leaves many ticks and edits between two looks, and has frames
+test('a packed frame does not tell how a node moved while it was hidden', async (t) => {
+  const { admin, players, step } = await startPlayers(t, 2, { encoding: 'packed' });
+  const [insider, outsider] = players;
+  // Each is a first child, so that their orders take equal room.
+  const hide = async () => (await admin.add({ children: [{ audience: [insider.id], children: [{}] }] })) + 1;
+  const [still, runner, carried] = [await hide(), await hide(), (await hide()) + 1];
+  for (const x of [-9, -6, -3, 0]) {
+    for (const node of [runner, carried]) await admin.call('setTransform', { node, position: [x, x, x] });
+    await step();
+  }
+  const bytesToShow = async (command) => {
+    const before = outsider.bytesReceived;
+    await admin.call(command.cmd, command);
+    await step();
+    return outsider.bytesReceived - before;
+  };
+  const reveal = (node) => bytesToShow({ cmd: 'set', node, audience: null });
+  const carryOut = (node) => bytesToShow({ cmd: 'reparent', node, parent: still + 1 });
+  const resting = await reveal(still);
+  assert.equal(await reveal(runner), resting);
+  const moving = await carryOut(carried);
+  await admin.call('remove', { node: carried });
+  const other = (await hide()) + 1;
+  await step();
+  assert.equal(moving, await carryOut(other));
+});
+
+// Unlike the first test of this file, this one leaves many ticks and edits between two looks, and has frames
 // that take several messages.
 for (const seed of seeds(6)) {
   test(`players who share frames stay exact and whole (seed ${seed})`, async (t) => {

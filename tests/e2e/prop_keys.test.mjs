@@ -13,7 +13,7 @@ const LARGE = Object.fromEntries(times(900, (i) => [`key${i}`, 'x'.repeat(985)])
 
 const changesOf = async (subscriber) => (await assertInSync(subscriber)).flatMap(({ changed = [] }) => changed);
 
-for (const encoding of ['json', 'binary']) {
+for (const encoding of ['json', 'binary', 'packed']) {
   test(`one key of 900 kB of props takes a small ${encoding} frame`, async (t) => {
     const { daemon, client } = await startScene(t);
     const node = await client.add({ props: LARGE });
