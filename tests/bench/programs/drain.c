@@ -5,6 +5,7 @@
 //     stall N BASE64   the same, but they never read
 //     join N BASE64    like read, but answers once each has had a whole scene from scened
 //     send 0 BASE64    sends those bytes on every connection
+//     chat N BASE64    the same N times, at ten a second, with the connections evenly spaced
 //     settle MS        answers with byte counts, once nothing has come for that long
 #include "protocol/base64.h"
 #include "protocol/frame_format.h"
@@ -21,6 +22,7 @@ enum {
     MAX_CONNECTIONS = 1000,
     READ_SIZE = 256 * 1024,
     JOIN_PATIENCE_MS = 60000,
+    CHAT_INTERVAL_NS = 100000000,
 };
 
 typedef struct connection {
@@ -109,6 +111,15 @@ static void send_bytes(const connection *client, const buffer *bytes) {
     check(write(client->socket, bytes->data, bytes->size) == (ssize_t)bytes->size, "write");
 }
 
+static void chat(drain *self, size_t rounds, const buffer *bytes) {
+    uint64_t start = uv_hrtime();
+    for (size_t i = 0; i < rounds * self->count; i++) {
+        while (uv_hrtime() < start + i * CHAT_INTERVAL_NS / self->count)
+            pump(self, 1);
+        send_bytes(&self->connections[i % self->count], bytes);
+    }
+}
+
 static void open_connections(drain *self, size_t count, bool reads, bool joins) {
     if (count > MAX_CONNECTIONS - self->count)
         die("more than %d connections", MAX_CONNECTIONS);
@@ -150,6 +161,8 @@ static void handle(drain *self, char *line) {
         open_connections(self, number, !stalls, joins);
     } else if (strcmp(verb, "send") == 0) {
         first = 0;
+    } else if (strcmp(verb, "chat") == 0) {
+        chat(self, number, &bytes);
     } else if (strcmp(verb, "settle") == 0) {
         while (pump(self, (int)number))
             continue;
