@@ -22,7 +22,7 @@ const newsOf = ({ event, seq, tick, time, paused, ...news }) => news;
 
 /** Declares a test for each encoding, on a client that has subscribed to FAMILY. */
 function frameTest(title, body, options = {}) {
-  for (const encoding of ['json', 'binary']) {
+  for (const encoding of ['json', 'binary', 'packed']) {
     test(`${title} (${encoding})`, async (t) => {
       const { daemon, client } = await startScene(t);
       const ids = await addNamed(client, FAMILY);

@@ -14,7 +14,7 @@ async function subscriberStatus(client, name) {
   return subscribers.find((subscriber) => subscriber.name === name);
 }
 
-for (const encoding of ['json', 'binary']) {
+for (const encoding of ['json', 'binary', 'packed']) {
   test(`a stalled ${encoding} subscriber costs bounded memory, and is exact again`, async (t) => {
     const { daemon, client } = await startScene(t);
     await addCarousel(client, 100);

@@ -212,7 +212,7 @@ test('watch tells what happens, and ends with the server', async (t) => {
   assertFails(await watch.ended(), 3, /connection lost/);
 });
 
-for (const encoding of ['json', 'binary']) {
+for (const encoding of ['json', 'binary', 'packed']) {
   test(`watch --json takes every option, and prints ${encoding} frames as JSON`, async (t) => {
     const { client, launch } = await start(t);
     const behaviors = { move: { velocity: [6, 0, 0] } };
@@ -231,7 +231,7 @@ for (const encoding of ['json', 'binary']) {
       ...'--json --count 3 watch rate=10 under=/zone without=editor,debug'.split(' '),
       ...'visibleOnly=true near.position=0,0,0 near.radius=20 near.group=unit'.split(' '),
       ...['space=local', 'fields=behaviors', `encoding=${encoding}`],
-      ...(encoding === 'binary' ? ['precision=0.01'] : []),
+      ...(encoding === 'json' ? [] : ['precision=0.01']),
     );
     await watch.printed(/\n/);
     await client.call('set', { node: '/zone/near', layer: null, props: { hp: 3 } });
@@ -240,7 +240,7 @@ for (const encoding of ['json', 'binary']) {
     assert.equal(code, 0);
 
     const frames = jsonLines(stdout);
-    const space = encoding === 'binary' ? 'world' : 'local';
+    const space = encoding === 'json' ? 'local' : 'world';
     const replica = new Replica({ space, fields: ['behaviors'] });
     for (const frame of frames) replica.receive(frame); // It checks each against the protocol.
     assert.equal(frames.length, 3);

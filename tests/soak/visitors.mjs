@@ -32,7 +32,7 @@ async function play(place, scene, seconds) {
   const client = await arrive(place, { token, scene, name: `player ${random.below(1e9)}` });
   const { node } = await client.get(`/arena/players/${client.me.client}`);
   await client.subscribe({
-    encoding: random.chance(0.8) ? 'binary' : 'json',
+    encoding: random.pick(['packed', 'packed', 'binary', 'binary', 'json']),
     space: random.pick(['local', 'world']),
     rate: 5,
     ...(random.chance(0.5) && { near: { node, radius: 12, group: 'crates' } }),

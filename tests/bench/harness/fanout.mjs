@@ -5,7 +5,6 @@ import { decodeRows, defineWorld } from '../peers/colyseus_state.mjs';
 import { BINARY_TOLERANCE, oneSubscriber, replay, subscribeLine } from './encode.mjs';
 
 const [JOIN_ROOM, ROOM_STATE, ROOM_STATE_PATCH] = [10, 14, 15];
-const BINARY = { encoding: 'binary' };
 
 export const base64 = (bytes) => Buffer.from(bytes).toString('base64');
 
@@ -36,17 +35,17 @@ async function drainedSide(server, drain, decode) {
   };
 }
 
-async function scened(lab, subscribers) {
+async function scened(lab, subscribers, encoding) {
   const server = await lab.program('fanout');
   const drain = await startDrain(lab, server.ready.port);
-  await drain.ask('join', subscribers, base64(`${subscribeLine(BINARY)}\n`));
+  await drain.ask('join', subscribers, base64(`${subscribeLine({ encoding })}\n`));
   return drainedSide(server, drain, (ticks) => replay(lab, drain.file, ticks));
 }
 
-async function bare(lab, subscribers) {
-  const encoder = await oneSubscriber(BINARY)(lab);
-  await encoder.run(1, 10);
-  const { bytes } = await encoder.run(11, 10);
+async function bare(lab, subscribers, encoding) {
+  const encoder = await oneSubscriber({ encoding })(lab);
+  await encoder.run(1, 100); // Until the predictions have settled.
+  const { bytes } = await encoder.run(101, 10);
   const server = await lab.program('fanout_bare', Math.round(bytes));
   const drain = await startDrain(lab, server.ready.port);
   await drain.ask('read', subscribers);
@@ -91,21 +90,27 @@ async function colyseus(lab, subscribers) {
   });
 }
 
-export function fanout(subscribers, { faster, withinBare }) {
+export function fanout(subscribers, { faster, withinBare, packedFaster }) {
   const what = `A tick, whole server, ${subscribers} subscribers`;
+  const size = { key: 'bytes', unit: 'bytes', peer: 'Colyseus' };
   return {
     ticks: 30,
     tolerance: BINARY_TOLERANCE,
     sides: {
-      scened: (lab) => scened(lab, subscribers),
-      bare: (lab) => bare(lab, subscribers),
+      scened: (lab) => scened(lab, subscribers, 'binary'),
+      bare: (lab) => bare(lab, subscribers, 'binary'),
+      packed: (lab) => scened(lab, subscribers, 'packed'),
+      'bare-packed': (lab) => bare(lab, subscribers, 'packed'),
       Colyseus: (lab) => colyseus(lab, subscribers),
     },
-    agree: [['scened', 'Colyseus']],
+    agree: [['scened', 'packed', 'Colyseus']],
     figures: [
       { what, peer: 'Colyseus', faster },
       { what, peer: 'bare', within: withinBare },
-      { what: 'Bytes a subscriber a tick', key: 'bytes', unit: 'bytes', peer: 'Colyseus' },
+      { what: 'Bytes a subscriber a tick', ...size },
+      { what: `${what}, packed`, side: 'packed', peer: 'Colyseus', faster: packedFaster },
+      { what: `${what}, packed`, side: 'packed', peer: 'bare-packed' },
+      { what: 'Bytes a subscriber a tick, packed', ...size, side: 'packed' },
     ],
   };
 }

@@ -10,12 +10,14 @@ export default {
   sides: {
     scened: oneSubscriber({ encoding: 'binary' }),
     rate20: oneSubscriber({ encoding: 'binary', rate: 20 }),
+    packed: oneSubscriber({ encoding: 'packed' }),
     Colyseus: (lab) => lab.peer('colyseus_encode'),
     'Colyseus-16': (lab) => lab.peer('colyseus_encode', 'quantised'),
   },
   figures: [
     { what, peer: 'Colyseus', faster: 7 },
     { what, peer: 'Colyseus-16' },
+    { what: 'The same, packed', side: 'packed', peer: 'Colyseus' },
     { what: 'The same, with the writes', key: 'withWrites', peer: 'Colyseus' },
     { what: 'Bytes a moved node', ...size, atMost: 12 },
     { what: 'Bytes a moved node', ...size, peer: 'Colyseus-16' },

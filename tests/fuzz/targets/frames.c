@@ -1,5 +1,5 @@
-// The replica's frame decoders. The input is a stream of frames, binary or JSON. A frame may be
-// refused, but what a renderer reads after one that is accepted must be sound.
+// The replica's frame decoders. The input is a stream of frames, packed, binary or JSON. A frame
+// may be refused, but what a renderer reads after one that is accepted must be sound.
 #include "protocol/lines.h"
 #include "tests/fuzz/support/fuzz.h"
 

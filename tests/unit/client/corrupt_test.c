@@ -44,8 +44,8 @@ static void every_prefix_is_refused(void **state) {
 /// sections.
 static void a_cut_inside_a_section_is_refused(void **state) {
     scened_replica *replica = new_replica(0);
-    for (uint64_t seed = 0; seed < 4; seed++) {
-        record(recorded_streams[seed % 2], seed);
+    for (uint64_t seed = 0; seed < 2 * BINARY_STREAMS; seed++) {
+        record(recorded_streams[seed % BINARY_STREAMS], seed);
         for (size_t i = 0; i < RECORDED_FRAMES; i++) {
             char *frame = malloc(recorded[i].size);
             memcpy(frame, recorded[i].data, recorded[i].size);
@@ -66,9 +66,10 @@ static void a_cut_inside_a_section_is_refused(void **state) {
 }
 
 static void flipped_bytes_are_refused_or_harmless(void **state) {
-    for (uint64_t run = 0; run < 16; run++) {
-        size_t stream = run < 12 ? run % 2 : 2 + run % 2, refusals = 0, tries = 1000;
-        scened_replica *replica = new_replica(run / 2 % 2 ? 0.05 : 0);
+    for (uint64_t run = 0; run < 20; run++) {
+        size_t stream = run < 16 ? run % BINARY_STREAMS : BINARY_STREAMS + run % 2;
+        size_t refusals = 0, tries = 1000;
+        scened_replica *replica = new_replica(run / 3 % 2 ? 0.05 : 0);
         record(recorded_streams[stream], run);
         uint64_t seed = run;
         for (size_t try = 0; try < tries; try++) {
@@ -127,12 +128,58 @@ static void bad_transforms_name_their_cause(void **state) {
     scened_replica_destroy(replica);
 }
 
+/// Applies a second frame whose packed section has these bits, in the order of reading.
+static scened_status try_bits(scened_replica *replica, const char *bits) {
+    uint8_t frame[64] = {FRAME_MARKER, [5] = FRAME_PACKED, 2, [16] = SECTION_TRANSFORMS};
+    size_t count = 0, start = 21;
+    for (; *bits; bits++) {
+        frame[start + count / 8] |= (uint8_t)((*bits == '1') << count % 8);
+        count += *bits != ' ';
+    }
+    frame[17] = (uint8_t)((count + 7) / 8);
+    frame[1] = (uint8_t)(start + frame[17] - FRAME_PREFIX_SIZE);
+    return apply_exactly(replica, (const char *)frame, start + frame[17]);
+}
+
+static void assert_bits_refused(scened_replica *replica, const char *bits, const char *cause) {
+    assert_status(try_bits(replica, bits), SCENED_PARSE_ERROR);
+    assert_contains(scened_replica_error(replica)->message, cause);
+}
+
+#define TEN_ZEROS "0000000000"
+
+static void bad_packed_records_name_their_cause(void **state) {
+    scened_replica *replica = new_replica(0);
+    assert_ok(TRY_TRANSFORM("\x7C\0\0\0" NO_TURN));
+    assert_ok(try_bits(replica, "1 00110 010 1 1 1 1")); // The example in docs/formats.md.
+    assert_vec3(pose_of(replica, SCENED_ROOT).origin, VEC(1, -0.5, 0), 0);
+
+    const char *const cases[][2] = {
+        {"1 1 1 1 1 1", "cut short"},
+        {"0 011 00 1 1 1 1 1 1", "node 2 is unknown"},
+        {"0" TEN_ZEROS TEN_ZEROS TEN_ZEROS TEN_ZEROS TEN_ZEROS "000 1", "too long"},
+        {"1" TEN_ZEROS TEN_ZEROS "00 1" TEN_ZEROS TEN_ZEROS "00 1 1 1 1 1", "speed"},
+        {"1 1 1 1" TEN_ZEROS "0 1" TEN_ZEROS "0 1 1", "rotation that is out of range"},
+        {"0 1 11 1 1000 1000 1000 000000 1 000000000", "level"},
+        {"0 1 01 11 1 1 1 1 1 1 01", "cut short"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_ok(TRY_TRANSFORM("\x7C\0\0\0" NO_TURN));
+        assert_bits_refused(replica, cases[i][0], cases[i][1]);
+    }
+    const char zero_axes[4 + 9 * sizeof(float) + 1] = "\x0C";
+    assert_ok(TRY_TRANSFORM(zero_axes));
+    assert_bits_refused(replica, "1 1 1 1 1 1 1", "never sent");
+    scened_replica_destroy(replica);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_prefix_is_refused),
         cmocka_unit_test(a_cut_inside_a_section_is_refused),
         cmocka_unit_test(flipped_bytes_are_refused_or_harmless),
         cmocka_unit_test(bad_transforms_name_their_cause),
+        cmocka_unit_test(bad_packed_records_name_their_cause),
     };
     return cmocka_run_group_tests(tests, NULL, forget_recording);
 }

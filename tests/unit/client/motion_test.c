@@ -126,7 +126,7 @@ static void rotations_take_the_short_way_round(void **state) {
     scened_replica_destroy(replica);
 }
 
-static void binary_error_does_not_grow_in_100000_ticks(void **state) {
+static void rounding_error_does_not_grow_in_100000_ticks(void **state) {
     open_server_at_60_hz();
     // From far below one step a tick to far above what a delta holds.
     const double speeds[] = {1e-6, 0.0003, 0.1, 0.4, 20, 4000};
@@ -134,7 +134,9 @@ static void binary_error_does_not_grow_in_100000_ticks(void **state) {
     for (size_t i = 0; i < COUNT_OF(speeds); i++)
         nodes[i] = add_node(i == 2 ? nodes[1] : SCENED_ROOT, VEC(1, 2, 3));
     viewer watching[] = {watch(",\"encoding\":\"binary\"", 0),
-                         watch(",\"encoding\":\"binary\",\"space\":\"local\"", 0)};
+                         watch(",\"encoding\":\"binary\",\"space\":\"local\"", 0),
+                         watch(",\"encoding\":\"packed\"", 0),
+                         watch(",\"encoding\":\"packed\",\"space\":\"local\"", 0)};
     for (int tick = 1; tick <= 100000; tick++) {
         for (size_t i = 0; i < COUNT_OF(speeds); i++) {
             scened_vec3 offset = vec3_scale(VEC(1, -0.37, sin(tick * 0.01)), speeds[i]);
@@ -146,11 +148,11 @@ static void binary_error_does_not_grow_in_100000_ticks(void **state) {
         for (size_t v = 0; v < COUNT_OF(watching); v++) {
             viewer_read(&watching[v]);
             for (size_t i = 0; tick % 500 == 0 && i < COUNT_OF(nodes); i++)
-                assert_pose_is_within(watching[v].replica, nodes[i], accuracy_of(0.001, v == 1));
+                assert_pose_is_within(watching[v].replica, nodes[i], accuracy_of(0.001, v % 2));
         }
     }
-    viewer_close(&watching[0]);
-    viewer_close(&watching[1]);
+    for (size_t v = 0; v < COUNT_OF(watching); v++)
+        viewer_close(&watching[v]);
 }
 
 static void values_beyond_the_quantised_range_arrive(void **state) {
@@ -176,7 +178,7 @@ int main(void) {
         cmocka_unit_test(a_teleport_does_not_slide),
         cmocka_unit_test(a_move_after_a_long_rest_does_not_start_early),
         cmocka_unit_test(rotations_take_the_short_way_round),
-        cmocka_unit_test(binary_error_does_not_grow_in_100000_ticks),
+        cmocka_unit_test(rounding_error_does_not_grow_in_100000_ticks),
         cmocka_unit_test(values_beyond_the_quantised_range_arrive),
     };
     return cmocka_run_group_tests(tests, NULL, close_server);

@@ -142,9 +142,11 @@ int main(void) {
         WITH(a_batch_is_sent_in_full, ""),
         WITH(a_batch_is_sent_in_full, ",\"encoding\":\"binary\""),
         WITH(a_batch_is_sent_in_full, ",\"encoding\":\"binary\",\"space\":\"local\""),
+        WITH(a_batch_is_sent_in_full, ",\"encoding\":\"packed\""),
         WITH(a_batch_too_large_for_the_last_part_gets_more_parts, ""),
         WITH(a_new_place_comes_with_all_that_it_changes, ",\"encoding\":\"binary\""),
         WITH(a_frame_that_is_outrun_ends_between_batches, ",\"encoding\":\"binary\""),
+        WITH(a_frame_that_is_outrun_ends_between_batches, ",\"encoding\":\"packed\""),
         WITH(a_frame_that_is_outrun_by_large_batches_shows_each_in_full, ""),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

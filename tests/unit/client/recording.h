@@ -6,11 +6,14 @@
 
 enum {
     RECORDED_FRAMES = 6,
+    BINARY_STREAMS = 4, ///< The first so many of these are not JSON.
 };
 
 static const char *const recorded_streams[] = {
     ",\"visibleOnly\":true,\"encoding\":\"binary\"",
     ",\"visibleOnly\":true,\"encoding\":\"binary\",\"space\":\"local\"",
+    ",\"visibleOnly\":true,\"encoding\":\"packed\"",
+    ",\"visibleOnly\":true,\"encoding\":\"packed\",\"space\":\"local\"",
     ",\"visibleOnly\":true,\"fields\":[\"behaviors\"]",
     ",\"visibleOnly\":true,\"space\":\"local\"",
 };
