@@ -32,7 +32,7 @@ typedef struct server_row {
 typedef struct scene_row {
     uint64_t key;
     const char *name;
-    uint64_t stamp; ///< Counts the commits that wrote its nodes.
+    uint64_t stamp; ///< Counts the commits that wrote its nodes or its heap.
     uint64_t tick, revision_floor;
     scened_id next_id, camera;
     bool paused, admits_guests;
@@ -50,6 +50,7 @@ typedef struct backend backend;
 
 // See commit.h, rows.h and scene/behaviors.h.
 struct commit;
+struct scene_change;
 struct node_row;
 struct heap_record;
 
@@ -75,6 +76,14 @@ void backend_close(backend *self);
 /// Success means that all of it is on disk. After a failure, all of it or none may be.
 scened_status backend_commit(backend *self, const struct commit *changes, scened_error *error);
 
+/// Whether so much of a change is left to write that other commits should not wait for all of it.
+/// It does not block, and is for whichever thread has the change.
+bool backend_needs_slices(const struct scene_change *change);
+
+/// Writes a slice of a change ahead of its commit, and notes the progress in it. Nothing of that
+/// counts until the scene is next in a backend_commit(), which must include all that was written.
+scened_status backend_write_slice(backend *self, struct scene_change *change, scened_error *error);
+
 /// Whether backend_tidy_some() would pay, or has left something half done.
 bool backend_should_tidy(const backend *self);
 
@@ -83,14 +92,14 @@ bool backend_should_tidy(const backend *self);
 /// Does a slice of the upkeep that no reply needs to wait for, such as folding patches into rows.
 scened_status backend_tidy_some(backend *self, scened_error *error);
 
-/// Folds every patch, after the last commit of a run.
-scened_status backend_fold_all(backend *self, scened_error *error);
+/// Does all of that upkeep, after the last commit of a run.
+scened_status backend_tidy_all(backend *self, scened_error *error);
 
 /// Comes after the first commit of a run, and at its end.
 void backend_checkpoint(backend *self);
 
-/// Copies the last commit to `file`, a path in the folder "backups", while commits go on. It gives
-/// up once `is_unwanted` is set. One may run at a time, and a failure leaves no file.
+/// Copies the last whole commit to `file`, a path in the folder "backups", while commits go on. It
+/// gives up once `is_unwanted` is set. One may run at a time, and a failure leaves no file.
 scened_status backend_backup(const backend *self, const char *file, atomic_bool *is_unwanted,
                              uint64_t *size, scened_error *error);
 

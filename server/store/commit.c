@@ -196,9 +196,9 @@ static bool capture_nodes(kept_scene *self, commit_scope scope) {
         pour(&self->unsaved[kind], &self->taken[kind]);
         is_whole |= self->taken[kind].failed; // It ran out of memory, and may have missed any node.
     }
-    self->stored.stamp +=
-        is_whole || self->taken[UNSAVED_ROW].count || self->taken[UNSAVED_PATCH].count;
     scene_change *change = &self->change;
+    self->stored.stamp += is_whole || self->taken[UNSAVED_ROW].count ||
+                          self->taken[UNSAVED_PATCH].count || change->heap.size;
     change->row = row_now(self, scope);
     change->fate = is_whole ? SCENE_WHOLE : SCENE_CHANGED;
     change->rows.content = IMAGE_STATE;
@@ -225,6 +225,7 @@ bool kept_scene_settle(kept_scene *self, bool has_succeeded) {
         return false;
     self->is_in_commit = false;
     scene_change *change = &self->change;
+    change->written = (change_progress){0};
     image_free(&change->rows);
     ARRAY_CLEAR(change->removed, 0);
     // The next commit will want as much memory for its patches.

@@ -17,6 +17,15 @@ typedef enum scene_fate {
     SCENE_DROPPED,
 } scene_fate;
 
+/// How far the back end has come with a change. It starts as {0} for each try.
+typedef struct change_progress {
+    bool is_sliced;       ///< A slice has been written.
+    bool is_cleared;      ///< For SCENE_WHOLE: the stored nodes are gone.
+    bool is_superseded;   ///< The scene's name has gone to another, so nothing more is written.
+    size_t removed, rows; ///< Counts.
+    size_t patches, heap; ///< Bytes.
+} change_progress;
+
 /// One scene's share of a commit.
 typedef struct scene_change {
     scene_row row;
@@ -25,6 +34,7 @@ typedef struct scene_change {
     scene_image rows;
     buffer patches; ///< Records for the nodes that need no new row.
     buffer heap;    ///< A heap log. After a failure it stays, and the next commit adds to it.
+    change_progress written;
 } scene_change;
 
 /// It owns the texts of its row.
@@ -37,7 +47,7 @@ typedef struct token_change {
 typedef ARRAY(token_change) token_changes;
 
 /// They belong to the kept scenes.
-typedef ARRAY(const scene_change *) scene_changes;
+typedef ARRAY(scene_change *) scene_changes;
 
 typedef struct commit {
     server_row server;

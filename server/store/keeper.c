@@ -111,28 +111,48 @@ static void end_commit(job *writing) {
     self->on_change(self->owner);
 }
 
-/// True if it has been queued. Otherwise it has failed.
+/// False if that has failed, which ends the commit.
 static bool capture(keeper *self) {
     assert(is_at_rest(self) && !job_is_waiting(&self->writing) && self->ended == self->begun);
     self->commit_began = self->disk->given.now();
     self->begun++;
     self->is_gathering = false;
+    self->sliced = 0;
     bool is_captured = true;
     for (size_t i = 0; i < self->scenes.count && is_captured; i++)
         is_captured = kept_scene_capture(self->scenes.items[i], &self->changes, self->scope);
     self->scope = SCOPE_EDITS;
-    if (is_captured) {
-        store_queue(self);
-    } else {
+    if (!is_captured) {
         self->writing.status = FAIL_MEMORY(&self->writing.error);
         end_commit(&self->writing);
     }
     return is_captured;
 }
 
-static void start_writing(keeper *self) {
-    self->writing.on_ready = end_commit;
-    job_offload(&self->writing, &self->disk->given.workers, store_write);
+static void send_job(keeper *self, job_work *work, job_callback *on_ready) {
+    self->writing.on_ready = on_ready;
+    job_offload(&self->writing, &self->disk->given.workers, work);
+}
+
+static job_callback end_slice;
+
+/// Sends the next slice of what was captured, or the commit itself once little is left.
+static void write_next(keeper *self) {
+    for (; self->sliced < self->changes.count; self->sliced++) {
+        if (backend_needs_slices(self->changes.items[self->sliced])) {
+            send_job(self, store_write_slice, end_slice);
+            return;
+        }
+    }
+    store_queue(self);
+    send_job(self, store_write, end_commit);
+}
+
+static void end_slice(job *writing) {
+    if (writing->status == SCENED_OK)
+        write_next((keeper *)writing);
+    else
+        end_commit(writing);
 }
 
 static void end_tidying(job *writing) {
@@ -148,8 +168,7 @@ static bool is_tidying_wanted(const keeper *self) {
 static bool start_tidying(keeper *self) {
     if (!is_tidying_wanted(self) || !atomic_exchange(&self->disk->wants_tidying, false))
         return false;
-    self->writing.on_ready = end_tidying;
-    job_offload(&self->writing, &self->disk->given.workers, store_tidy);
+    send_job(self, store_tidy, end_tidying);
     return true;
 }
 
@@ -220,7 +239,7 @@ void keeper_advance(keeper *self, double now) {
     if (!(is_commit_due && self->writing.work == store_tidy) && start_tidying(self))
         return;
     if (is_commit_due && is_at_rest(self) && gather_state(self) && capture(self))
-        start_writing(self);
+        write_next(self);
 }
 
 // ---- Waiting for the disk ----------------------------------------------------------------------
@@ -240,7 +259,7 @@ scened_status keeper_wait(keeper *self, ticket wanted, scened_error *error) {
     TRY(check_at_rest(self, error));
     await_writer(self);
     if (self->begun < wanted && capture(self))
-        start_writing(self);
+        write_next(self);
     await_writer(self);
     start_tidying(self);
     return keeper_is_saved(self, wanted) ? SCENED_OK : store_check(self->disk, error);
@@ -258,12 +277,15 @@ scened_status keepers_commit_all(store *disk, commit_scope scope, scened_error *
     disk->is_closing = scope == SCOPE_LAST;
     KEEPERS_EACH (each, disk) {
         each->scope = scope;
-        // Without all of the scenes, this commit cannot vouch for a clean stop.
-        disk->is_closing &= capture(each);
+        if (capture(each))
+            store_queue(each);
+        else
+            disk->is_closing =
+                false; // Without all of the scenes, it cannot vouch for a clean stop.
     }
     KEEPERS_EACH (each, disk)
         if (each->ended < each->begun)
-            start_writing(each);
+            send_job(each, store_write, end_commit);
     KEEPERS_EACH (each, disk)
         await_writer(each);
     return store_check(disk, error);

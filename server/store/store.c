@@ -1,7 +1,8 @@
 // What all the keepers of a folder share: the writer, the tokens, backups, and the start and end.
 //
 // Each keeper queues its commit and then sends the writer a job. The first job to run writes all
-// the commits that are queued, and the later ones find theirs done.
+// the commits that are queued, and the later ones find theirs done. A keeper with a large commit
+// first sends a job for each slice of it. Jobs run in order, so the others wait for one at most.
 #include "server/scene/behaviors.h"
 #include "server/scene/scene.h"
 #include "server/store/writer.h"
@@ -152,6 +153,13 @@ scened_status store_tidy(job *writing, scened_error *error) {
         warn_untidy(self, error);
     self->wants_tidying = backend_should_tidy(self->back_end);
     return SCENED_OK;
+}
+
+scened_status store_write_slice(job *writing, scened_error *error) {
+    keeper *own = (keeper *)writing;
+    // No other keeper may be awake to move the log, which would grow by the whole commit.
+    TRY(store_tidy(writing, error));
+    return backend_write_slice(own->disk->back_end, own->changes.items[own->sliced], error);
 }
 
 // ---- What is known -----------------------------------------------------------------------------
@@ -399,7 +407,7 @@ static void save_for_good(store *self) {
                      "changes that were not acknowledged are lost: %s", error.message);
         return;
     }
-    if (backend_fold_all(self->back_end, &error) != SCENED_OK)
+    if (backend_tidy_all(self->back_end, &error) != SCENED_OK)
         warn_untidy(self, &error);
     backend_checkpoint(self->back_end);
 }

@@ -2,7 +2,8 @@
 //
 // The *store* is the one database, which all threads share. Each loop has a *keeper*, which decides
 // when to commit that loop's scenes and knows what of them has reached the disk. One thread writes,
-// and takes the commits of all the keepers that are waiting into one transaction.
+// and takes the commits of all the keepers that are waiting into one transaction. Most of a
+// large commit is written ahead of that in slices, between the commits of the others.
 #ifndef SERVER_STORE_STORE_H
 #define SERVER_STORE_STORE_H
 

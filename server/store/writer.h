@@ -6,7 +6,8 @@
 #include "server/store/store.h"
 
 struct keeper {
-    job writing; ///< A commit, or a slice of tidying. It is first, so each converts to the other.
+    job writing; ///< A commit, or a slice of one or of tidying. First, so each converts to the
+                 ///< other.
     store *disk;
     void (*on_change)(void *owner);
     void *owner;
@@ -21,8 +22,9 @@ struct keeper {
     bool is_gathering; ///< A commit is due, and waits for gather_state().
     bool is_failing;   ///< Its last commit failed.
 
-    // These belong to the writer from when the commit is queued until the job is back.
+    // These belong to the writer while the commit is queued, or the job is away.
     scene_changes changes;
+    size_t sliced; ///< The index of the change that store_write_slice() is to go on with.
     scened_error outcome;
     bool is_queued;
     TAILQ_ENTRY(keeper) in_queue;
@@ -59,7 +61,7 @@ bool store_has_news(store *self);
 
 /// Puts a keeper's commit in line. Its job must follow, with store_write() as the work.
 void store_queue(keeper *ready);
-job_work store_write, store_tidy;
+job_work store_write, store_write_slice, store_tidy;
 
 /// Takes note of how a keeper's commit has ended. `error` is NULL for a success.
 void store_note_outcome(keeper *ended, const scened_error *error);

@@ -1,13 +1,34 @@
-// Kills the daemon again and again while several clients edit and one watches.
+// Kills the daemon again and again while several scenes are busy. Clients edit three of them and
+// watch one, a fourth has large commits, and a fifth is dropped and made again under its name.
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
 import test from 'node:test';
 import { setTimeout as delay } from 'node:timers/promises';
 
 import { Random, rounds, seeds } from './support/random.mjs';
-import { newFolder, startStored } from './support/storage.mjs';
+import { copyOf, newFolder, sqlite, startStored } from './support/storage.mjs';
 
-const EDITORS = 3;
+const EDITED_SCENES = ['main', 'main', 'annex', 'cellar'];
 const KEPT_CHILDREN = 5;
+const LARGE = 6000; // A commit of so many nodes is written in slices.
+
+/** Gives the reply, or null if the daemon has died. */
+async function attempt(client, request) {
+  const reply = await client.request(request).catch(() => null);
+  assert.ok(reply?.ok ?? true, JSON.stringify(reply));
+  return reply;
+}
+
+async function countChildren(client, node) {
+  return (await client.get(node)).children.length;
+}
+
+function isBetweenSlices(data) {
+  return sqlite(path.join(data, 'scened.db'), 'SELECT count(*) FROM unfinished WHERE state = 1') !== '0';
+}
+
+const manyChildren = (count) => Array(count).fill({});
 
 /** Works under a node of its own, in numbered batches. The number of the last tells the rest. */
 class Editor {
@@ -15,11 +36,14 @@ class Editor {
   acknowledged = 0;
   #ids = new Map(); // By batch, the child that its reply named.
 
-  constructor(name) {
+  constructor(name, scene) {
     this.name = name;
+    this.scene = scene;
   }
 
-  setUp(client) {
+  async setUp(client) {
+    if (this.scene !== 'main') await client.call('createScene', { scene: this.scene });
+    await client.call('use', { scene: this.scene });
     const children = [{ name: 'marker' }, { name: 'list' }];
     return client.add({ name: this.name, props: { batch: 0 }, children });
   }
@@ -39,16 +63,15 @@ class Editor {
   async edit(client, run) {
     for (;;) {
       const batch = ++this.sent;
-      const request = { cmd: 'batch', commands: this.#commands(batch, run) };
-      const reply = await client.request(request).catch(() => null);
+      const reply = await attempt(client, { cmd: 'batch', commands: this.#commands(batch, run) });
       if (!reply) return;
-      assert.ok(reply.ok, JSON.stringify(reply));
       this.acknowledged = batch;
       this.#ids.set(batch, reply.results[0].node);
     }
   }
 
   async check(client) {
+    await client.call('use', { scene: this.scene });
     const [home, marker, , ...children] = await client.tree({ node: `/${this.name}` });
     const { batch } = home.props;
     assert.ok(batch >= this.acknowledged, `batch ${this.acknowledged} is lost`);
@@ -65,33 +88,135 @@ class Editor {
   }
 }
 
+/** Replaces a large subtree with a copy of it in each batch. */
+class Copier {
+  scene = 'large';
+  sent = 0;
+  acknowledged = 0;
+
+  async setUp(client) {
+    await client.call('createScene', { scene: this.scene });
+    await client.call('use', { scene: this.scene });
+    await client.add({ name: '0', children: manyChildren(LARGE) });
+  }
+
+  async edit(client) {
+    for (;;) {
+      const node = `/${this.sent++}`;
+      const commands = [
+        { cmd: 'duplicate', node, name: `${this.sent}` },
+        { cmd: 'remove', node },
+      ];
+      if (!(await attempt(client, { cmd: 'batch', commands }))) return;
+      this.acknowledged = this.sent;
+    }
+  }
+
+  async check(client) {
+    await client.call('use', { scene: this.scene });
+    assert.equal((await client.call('status')).nodes, LARGE + 2);
+    const { name, node } = await client.get((await client.get(1)).children[0]);
+    assert.equal(await countChildren(client, node), LARGE);
+    assert.ok([this.acknowledged, this.sent].includes(Number(name)), `copy ${name} came back`);
+    this.sent = this.acknowledged = Number(name);
+    return 0;
+  }
+}
+
+/** Makes a scene, fills it and drops it, over and over. Every other one is large. */
+class Host {
+  scene = 'main';
+  sent = 0; // Counts those three steps.
+  acknowledged = 0;
+
+  setUp() {}
+
+  static #sizeOf = (step) => (Math.floor(step / 3) % 2 ? LARGE : 3);
+
+  /** What `check` finds after so many steps. */
+  static #stateAfter(step) {
+    return ['absent', 'empty', `match ${step - 1} with ${Host.#sizeOf(step)}`][step % 3];
+  }
+
+  async edit(client) {
+    const scene = 'match';
+    for (;;) {
+      const step = this.sent++;
+      const requests = [
+        [{ cmd: 'createScene', scene }],
+        [
+          { cmd: 'use', scene },
+          { cmd: 'add', name: `match ${step}`, children: manyChildren(Host.#sizeOf(step)) },
+        ],
+        [
+          { cmd: 'use', scene: 'main' },
+          { cmd: 'dropScene', scene },
+        ],
+      ];
+      for (const request of requests[step % 3]) if (!(await attempt(client, request))) return;
+      this.acknowledged = this.sent;
+    }
+  }
+
+  static async #stateNow(client) {
+    if (!(await client.call('scenes')).scenes.includes('match')) return 'absent';
+    await client.call('use', { scene: 'match' });
+    const [top] = (await client.get(1)).children;
+    const { nodes } = await client.call('status');
+    return nodes === 1 ? 'empty' : `${(await client.get(top)).name} with ${nodes - 2}`;
+  }
+
+  async check(client) {
+    const found = await Host.#stateNow(client);
+    const step = [this.acknowledged, this.sent].find((each) => Host.#stateAfter(each) === found);
+    assert.notEqual(step, undefined, `after step ${this.acknowledged} the scene is ${found}`);
+    this.sent = this.acknowledged = step;
+    return 0;
+  }
+}
+
 for (const seed of seeds(1)) {
   test(`SIGKILL loses no acknowledged edit, halves no batch, reuses no id (seed ${seed})`, async (t) => {
     const random = new Random(seed);
     const data = newFolder();
-    const editors = Array.from({ length: EDITORS }, (_, i) => new Editor(`editor${i}`));
+    const editors = EDITED_SCENES.map((scene, i) => new Editor(`editor${i}`, scene));
+    const [copier, host] = [new Copier(), new Host()];
+    const workers = [...editors, copier, host];
     const seen = new Map(); // What each id stood for in a frame.
     const kills = rounds(100);
     let lost = 0;
+    let killsBetweenSlices = 0;
 
     for (let run = 0; ; run++) {
       const flags = ['--clock', 'real', '--frame-rate', '1000'];
       const { daemon, client } = await startStored(t, data, flags);
       if (run === 0) await client.add({ behaviors: { spin: {} } });
-      for (const editor of editors) {
-        if (run === 0) await editor.setUp(client);
-        lost += await editor.check(client);
+      for (const worker of workers) {
+        if (run === 0) await worker.setUp(client);
+        lost += await worker.check(client);
       }
       if (run === kills) break;
 
       const watcher = await daemon.subscribe();
-      const clients = await Promise.all(editors.map(() => daemon.connect()));
-      const work = editors.flatMap((editor, i) =>
-        Array.from({ length: 1 + random.below(8) }, () => editor.edit(clients[i], run)),
-      );
-      await delay(random.between(0, 60));
+      const clients = await Promise.all(workers.map(() => daemon.connect()));
+      await Promise.all(workers.map(({ scene }, i) => clients[i].call('use', { scene })));
+      const before = copier.acknowledged;
+      const work = workers.flatMap((worker, i) => {
+        const inFlight = editors.includes(worker) ? 1 + random.below(8) : 1;
+        return Array.from({ length: inFlight }, () => worker.edit(clients[i], run));
+      });
+      // However slow the machine is, some runs get through a large commit.
+      const hasAdvanced = () => copier.acknowledged > before && host.acknowledged > run / 2;
+      if (run % 10 === 0) await clients[0].until(hasAdvanced);
+      // And some end in the middle of one.
+      if (run % 10 === 5) while (!isBetweenSlices(data)) await delay(1);
+      else await delay(random.between(0, 60));
       await daemon.crash();
       await Promise.all([...work, watcher.untilClosed()]);
+      // The shell would move the log, so it gets a copy.
+      const copy = copyOf(data);
+      killsBetweenSlices += isBetweenSlices(copy);
+      fs.rmSync(copy, { recursive: true });
 
       for (const { node, parent, name, props } of watcher.frames.flatMap((f) => f.added ?? [])) {
         const meaning = `${parent}/${name} from run ${props?.run}`;
@@ -99,8 +224,11 @@ for (const seed of seeds(1)) {
         seen.set(node, meaning);
       }
     }
-    assert.ok(editors.every((editor) => editor.acknowledged > 0));
+    assert.ok(workers.every((worker) => worker.acknowledged > 0));
     assert.ok(lost > 0, 'no kill came while an edit was on its way');
+    assert.ok(killsBetweenSlices > 0, 'no kill came in the middle of a large commit');
     t.diagnostic(`${editors[0].acknowledged} batches an editor, ${seen.size} ids seen`);
+    t.diagnostic(`${copier.acknowledged} copies, ${host.acknowledged} steps of matches`);
+    t.diagnostic(`${killsBetweenSlices} kills between slices`);
   });
 }

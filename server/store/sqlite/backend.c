@@ -4,6 +4,13 @@
 // transaction that ends with the server's row, which vouches for the rest, and is followed by the
 // receipt. Between commits, the log is moved into the database file and patches are folded into
 // their rows. Each slice of that is about as short as the wait for a busy client's next edits.
+//
+// A large change is written ahead of its commit, in slices. They go straight into the tables, but a
+// row in `unfinished` says that their stamp does not count, and each row that they replace or
+// delete is first copied to a table of former rows. The commit has only to change that note, and a
+// start, a backup or a rescue that comes before it rolls the slices back. What nobody needs any
+// more, which is the former rows after that and all the rows of a dropped scene, is *swept* away in
+// slices too.
 #include "server/store/backend.h"
 
 #include "server/scene/behaviors.h"
@@ -16,7 +23,13 @@
 #include <unistd.h>
 
 enum {
-    PATCH_BYTES_PER_ENTRY = 1 << 20,
+    // Work is measured in bytes written, and each row counts as this many more.
+    ROW_COST = 256,
+    SLICE_COST = 512 << 10,
+    DELETIONS_PER_SLICE = SLICE_COST / ROW_COST,
+
+    PATCH_BYTES_PER_ENTRY = SLICE_COST,
+    USUAL_PATCH_BYTES = 64,
     LEAST_FOLDED_BYTES = 8 << 20,
     PATCHES_PER_SLICE = 512,
     LOG_PAGES_PER_SLICE = 256,
@@ -30,8 +43,14 @@ typedef enum statement_name {
     DELETE_PART,
     DELETE_OBJECT,
     FIND_NAMESAKE,
+    FIND_STATE,
     FOLD_PATCH,
+    FOLD_FORMER,
     BEGIN_COMMIT,
+    KEEP_NODE,
+    KEEP_NODES,
+    KEEP_PART,
+    KEEP_OBJECT,
     STATEMENTS,
 } statement_name;
 
@@ -44,10 +63,12 @@ struct backend {
     checksum_total running_total;
     receipt latest;
     int receipt_file;
-    int log_pages; ///< As of the last transaction, or 0 if they have since been moved.
+    int log_pages;      ///< As of the last transaction, or 0 if they have since been moved.
+    bool has_leftovers; ///< There may be rows to sweep.
 
     int64_t last_entry;  ///< Of the table of patches.
     int64_t patch_bytes; ///< Added to that table since the last fold began.
+    int64_t fresh_bytes; ///< Likewise since the last slice of tidying.
     int64_t fold_at;
     patch_list folding;    ///< Empty unless a fold is under way.
     size_t folded;         ///< How many of those are now in their rows.
@@ -58,21 +79,44 @@ struct backend {
 #define PROPS_STAMP 13
 #define NEW_PROPS "iif(stamp < ?13, nullif(?12, '{}'), props)"
 
+/// A row that the disk has damaged is passed over, since a new checksum would vouch for it.
+#define FOLD_INTO(table)                                                                           \
+    "UPDATE " table " SET stamp = ?3, revision = ?4, pose = ?7, "                                  \
+    "props = " NEW_PROPS ", checksum = row_checksum('" table "', scene, id, ?3, ?4, "              \
+    "parent, place, ?7, name, type, fields, behaviors, " NEW_PROPS ") "                            \
+    "WHERE scene = ?1 AND id = ?2 AND stamp < ?3 "                                                 \
+    "AND checksum = row_checksum('" table "', scene, id, stamp, revision, "                        \
+    "parent, place, pose, name, type, fields, behaviors, props)"
+
+/// The rows of a scene that count in spite of its unfinished commit.
+#define COMMITTED "scene = ?1 AND stamp < (SELECT since FROM unfinished WHERE scene = ?1)"
+
+/// From KEEP_NODE on, these are the conditions of statements that copy to the former rows.
 static const char *const statement_texts[STATEMENTS] = {
     [DELETE_TOKEN] = "DELETE FROM tokens WHERE hash = ?",
     [DELETE_NODE] = "DELETE FROM nodes WHERE scene = ? AND id = ?",
     [DELETE_PART] = "DELETE FROM heap WHERE scene = ? AND object = ? AND part = ?",
     [DELETE_OBJECT] = "DELETE FROM heap WHERE scene = ? AND object = ?",
     [FIND_NAMESAKE] = "SELECT scene FROM scenes WHERE name = ?",
-    // A row that the disk has damaged is passed over, since a new checksum would vouch for it.
-    [FOLD_PATCH] = "UPDATE nodes SET stamp = ?3, revision = ?4, pose = ?7, "
-                   "props = " NEW_PROPS ", checksum = row_checksum('nodes', scene, id, ?3, ?4, "
-                   "parent, place, ?7, name, type, fields, behaviors, " NEW_PROPS ") "
-                   "WHERE scene = ?1 AND id = ?2 AND stamp < ?3 "
-                   "AND checksum = row_checksum('nodes', scene, id, stamp, revision, "
-                   "parent, place, pose, name, type, fields, behaviors, props)",
+    [FIND_STATE] = "SELECT state FROM unfinished WHERE scene = ?",
+    [FOLD_PATCH] = FOLD_INTO("nodes"),
+    [FOLD_FORMER] = FOLD_INTO("former_nodes"),
     [BEGIN_COMMIT] = "BEGIN IMMEDIATE",
+    [KEEP_NODE] = COMMITTED " AND id = ?2",
+    [KEEP_NODES] = COMMITTED,
+    [KEEP_PART] = COMMITTED " AND object = ?2 AND part = ?3",
+    [KEEP_OBJECT] = COMMITTED " AND object = ?2",
 };
+
+static sql_text text_of_statement(int which) {
+    if (which < TABLE_COUNT)
+        return table_put_text((table_name)which);
+    if (which >= KEEP_PART)
+        return table_copy_text(TABLE_HEAP, TABLE_FORMER_HEAP, statement_texts[which]);
+    if (which >= KEEP_NODE)
+        return table_copy_text(TABLE_NODES, TABLE_FORMER_NODES, statement_texts[which]);
+    return sql_format("%s", statement_texts[which]);
+}
 
 // ---- Reading ------------------------------------------------------------------------------------
 
@@ -86,8 +130,9 @@ static scened_status take_patches(table_reader *from, stored_row *row, scened_er
     return patch_list_add(from->owner, &row->patches, error);
 }
 
-static scened_status read_patches(table_reader *from, scened_error *error) {
-    TRY(table_read(from, TABLE_PATCHES, "ORDER BY entry DESC", take_patches, error));
+static scened_status read_patches(table_reader *from, const char *filter, scened_error *error) {
+    sql_text clause = sql_format("%s ORDER BY entry DESC", filter);
+    TRY(table_read(from, TABLE_PATCHES, clause.text, take_patches, error));
     patch_list_sort(from->owner);
     return SCENED_OK;
 }
@@ -134,7 +179,7 @@ static scened_status take_scene(table_reader *from, stored_row *row, scened_erro
 }
 
 static scened_status read_all(table_reader *from, scened_error *error) {
-    TRY(read_patches(from, error));
+    TRY(read_patches(from, "", error));
     TRY(table_read(from, TABLE_SCENES, "ORDER BY scene", take_scene, error));
     if (from->scene == 0)
         return FAIL_DAMAGED(error, "the main scene is missing");
@@ -148,7 +193,7 @@ static scened_status read_all(table_reader *from, scened_error *error) {
     return table_read(from, TABLE_TOKENS, "", take_token, error);
 }
 
-// ---- Commits ------------------------------------------------------------------------------------
+// ---- Transactions -------------------------------------------------------------------------------
 
 static scened_status put(backend *self, table_name table, const void *row, scened_error *error) {
     return table_write(self->statements[table], table, row, error);
@@ -170,78 +215,228 @@ static scened_status end(backend *self, scened_status status, server_row row, sc
     return SCENED_OK;
 }
 
-static scened_status put_nodes(backend *self, const scene_change *change, scened_error *error) {
-    for (size_t i = 0; i < change->removed.count; i++) {
-        node_row row = {.scene = change->row.key, .id = change->removed.items[i]};
-        TRY(table_write(self->statements[DELETE_NODE], TABLE_NODES, &row, error));
-    }
-    for (size_t i = 0; i < change->rows.nodes.count; i++) {
-        node_row row;
-        if (!row_spell(&self->speller, &change->rows.nodes.items[i], &row))
-            return FAIL_MEMORY(error);
-        row.scene = change->row.key;
-        row.stamp = change->row.stamp;
-        TRY(put(self, TABLE_NODES, &row, error));
-    }
+/// Runs a query whose parameter is bound, and gives its one number, or 0 if it finds no row.
+static scened_status look_up(backend *self, statement_name query, uint64_t *found,
+                             scened_error *error) {
+    sqlite3_stmt *find = self->statements[query];
+    *found = sqlite3_step(find) == SQLITE_ROW ? (uint64_t)sqlite3_column_int64(find, 0) : 0;
+    return sql_check(self->db, sqlite3_reset(find), error);
+}
+
+// ---- Sweeping -----------------------------------------------------------------------------------
+
+/// Deletes up to `*left` of a scene's rows, and counts them off.
+static scened_status delete_some(backend *self, table_name table, uint64_t scene, int *left,
+                                 scened_error *error) {
+    const char *name = stored_tables[table].name;
+    sql_text text =
+        sql_format("DELETE FROM %s WHERE rowid IN (SELECT rowid FROM %s WHERE scene = ? LIMIT %d)",
+                   name, name, *left);
+    TRY(sql_run_with(self->db, text.text, scene, error));
+    *left -= sqlite3_changes(self->db);
     return SCENED_OK;
 }
 
-static scened_status put_patches(backend *self, const scene_change *change, scened_error *error) {
-    const buffer *all = &change->patches;
-    for (size_t start = 0, end = 0; start < all->size; start = end) {
-        while (end < all->size && end - start < PATCH_BYTES_PER_ENTRY)
-            end += patch_size(all->data + end);
-        patch_row row = {(uint64_t)++self->last_entry,
-                         change->row.key,
-                         change->row.stamp,
-                         {all->data + start, end - start}};
-        TRY(put(self, TABLE_PATCHES, &row, error));
+/// Deletes a slice of the rows that a scene has left over in that state, and notes whether that was
+/// all of them.
+static scened_status sweep(backend *self, uint64_t scene, uint64_t state, scened_error *error) {
+    assert(state == UNFINISHED_WRITTEN || state == UNFINISHED_DROPPED);
+    int left = DELETIONS_PER_SLICE;
+    TRY(delete_some(self, TABLE_FORMER_NODES, scene, &left, error));
+    TRY(delete_some(self, TABLE_FORMER_HEAP, scene, &left, error));
+    if (state == UNFINISHED_DROPPED) {
+        TRY(delete_some(self, TABLE_NODES, scene, &left, error));
+        TRY(delete_some(self, TABLE_HEAP, scene, &left, error));
     }
-    return SCENED_OK;
+    if (left > 0)
+        return sql_run_with(self->db, "DELETE FROM unfinished WHERE scene = ?", scene, error);
+    self->has_leftovers = true;
+    return put(self, TABLE_UNFINISHED, &(unfinished_row){.scene = scene, .state = state}, error);
 }
 
-static scened_status put_heap(backend *self, const scene_change *change, scened_error *error) {
-    heap_record record;
-    for (size_t next = 0; heap_log_next(&change->heap, &next, &record);) {
-        heap_row row = {change->row.key,
-                        record.object,
-                        {record.name, record.name_size},
-                        {record.content, record.content_size}};
-        int which = record.content_size ? TABLE_HEAP
-                    : record.name_size  ? DELETE_PART
-                                        : DELETE_OBJECT;
-        TRY(table_write(self->statements[which], TABLE_HEAP, &row, error));
-    }
-    return SCENED_OK;
+static scened_status find_state(backend *self, uint64_t scene, uint64_t *state,
+                                scened_error *error) {
+    sqlite3_bind_int64(self->statements[FIND_STATE], 1, (int64_t)scene);
+    return look_up(self, FIND_STATE, state, error);
 }
 
 static scened_status delete_scene(backend *self, uint64_t key, scened_error *error) {
-    TRY(sql_run_with(self->db, "DELETE FROM nodes WHERE scene = ?", key, error));
-    TRY(sql_run_with(self->db, "DELETE FROM heap WHERE scene = ?", key, error));
-    return sql_run_with(self->db, "DELETE FROM scenes WHERE scene = ?", key, error);
+    TRY(sql_run_with(self->db, "DELETE FROM scenes WHERE scene = ?", key, error));
+    return sweep(self, key, UNFINISHED_DROPPED, error);
 }
 
-/// An older scene of the same name has been dropped, though its keeper may not have said so yet.
-static scened_status delete_namesake(backend *self, const scene_row *row, scened_error *error) {
-    sqlite3_stmt *find = self->statements[FIND_NAMESAKE];
-    sqlite3_bind_text(find, 1, row->name, -1, SQLITE_STATIC);
-    uint64_t key = sqlite3_step(find) == SQLITE_ROW ? (uint64_t)sqlite3_column_int64(find, 0) : 0;
-    if (sqlite3_reset(find) != SQLITE_OK)
-        return FAIL(error, SCENED_IO_ERROR, "%s", sqlite3_errmsg(self->db));
-    return key && key < row->key ? delete_scene(self, key, error) : SCENED_OK;
+// ---- Writing a scene's change -------------------------------------------------------------------
+
+/// One transaction's work on a change.
+typedef struct change_writer {
+    backend *to;
+    scene_change *change;
+    int64_t room; ///< The cost that it may still take on.
+    bool keeps_former;
+    uint64_t namesake; ///< The key of the stored scene that has its name, or 0.
+    uint64_t state;    ///< Of the scene's unfinished work.
+} change_writer;
+
+static int64_t cost_of_node(const image_node *node) {
+    const part *props = node->parts[PART_PROPS];
+    return ROW_COST + (props ? (int64_t)strlen(part_text(props, 0)) : 0);
 }
 
-static scened_status put_scene(backend *self, const scene_change *change, scened_error *error) {
-    if (change->fate == SCENE_DROPPED)
-        return delete_scene(self, change->row.key, error);
-    if (change->fate == SCENE_WHOLE) {
-        TRY(delete_namesake(self, &change->row, error));
-        TRY(sql_run_with(self->db, "DELETE FROM nodes WHERE scene = ?", change->row.key, error));
+static int64_t cost_of_record(const heap_record *record) {
+    return ROW_COST + (int64_t)record->content_size;
+}
+
+bool backend_needs_slices(const scene_change *change) {
+    const change_progress *done = &change->written;
+    int64_t room = 2 * SLICE_COST - (int64_t)(change->patches.size - done->patches) -
+                   ROW_COST * (int64_t)(change->removed.count - done->removed);
+    for (size_t i = done->rows; room > 0 && i < change->rows.nodes.count; i++)
+        room -= cost_of_node(&change->rows.nodes.items[i]);
+    heap_record record;
+    for (size_t next = done->heap; room > 0 && heap_log_next(&change->heap, &next, &record);)
+        room -= cost_of_record(&record);
+    return room <= 0 && change->fate != SCENE_DROPPED && !done->is_superseded;
+}
+
+/// Runs the statement `which`, and in a slice first `keep`, for the rows that it will replace.
+static scened_status overwrite(const change_writer *self, statement_name keep, int which,
+                               table_name table, const void *row, scened_error *error) {
+    if (self->keeps_former)
+        TRY(table_write(self->to->statements[keep], table, row, error));
+    return table_write(self->to->statements[which], table, row, error);
+}
+
+static scened_status put_nodes(change_writer *self, scened_error *error) {
+    const scene_change *change = self->change;
+    change_progress *done = &self->change->written;
+    for (; self->room > 0 && done->removed < change->removed.count; done->removed++) {
+        node_row row = {.scene = change->row.key, .id = change->removed.items[done->removed]};
+        TRY(overwrite(self, KEEP_NODE, DELETE_NODE, TABLE_NODES, &row, error));
+        self->room -= ROW_COST;
     }
-    TRY(put(self, TABLE_SCENES, &change->row, error));
-    TRY(put_nodes(self, change, error));
-    TRY(put_heap(self, change, error));
-    return put_patches(self, change, error);
+    for (; self->room > 0 && done->rows < change->rows.nodes.count; done->rows++) {
+        const image_node *node = &change->rows.nodes.items[done->rows];
+        node_row row;
+        if (!row_spell(&self->to->speller, node, &row))
+            return FAIL_MEMORY(error);
+        row.scene = change->row.key;
+        row.stamp = change->row.stamp;
+        TRY(overwrite(self, KEEP_NODE, TABLE_NODES, TABLE_NODES, &row, error));
+        self->room -= cost_of_node(node);
+    }
+    return SCENED_OK;
+}
+
+static scened_status put_heap(change_writer *self, scened_error *error) {
+    scene_change *change = self->change;
+    heap_record record;
+    while (self->room > 0 && heap_log_next(&change->heap, &change->written.heap, &record)) {
+        heap_row row = {change->row.key,
+                        record.object,
+                        {record.name, record.name_size},
+                        {record.content, record.content_size},
+                        change->row.stamp};
+        int which = record.content_size ? TABLE_HEAP
+                    : record.name_size  ? DELETE_PART
+                                        : DELETE_OBJECT;
+        TRY(overwrite(self, which == DELETE_OBJECT ? KEEP_OBJECT : KEEP_PART, which, TABLE_HEAP,
+                      &row, error));
+        self->room -= cost_of_record(&record);
+    }
+    return SCENED_OK;
+}
+
+static scened_status put_patches(change_writer *self, scened_error *error) {
+    scene_change *change = self->change;
+    const buffer *all = &change->patches;
+    while (self->room > 0 && change->written.patches < all->size) {
+        size_t start = change->written.patches, end = start;
+        while (end < all->size && end - start < PATCH_BYTES_PER_ENTRY)
+            end += patch_size(all->data + end);
+        patch_row row = {(uint64_t)++self->to->last_entry,
+                         change->row.key,
+                         change->row.stamp,
+                         {all->data + start, end - start}};
+        TRY(put(self->to, TABLE_PATCHES, &row, error));
+        change->written.patches = end;
+        self->room -= (int64_t)row.records.size;
+        self->to->patch_bytes += (int64_t)row.records.size;
+        self->to->fresh_bytes += (int64_t)row.records.size;
+    }
+    return SCENED_OK;
+}
+
+/// Goes on from where the change had come to, for as long as there is room.
+static scened_status put_contents(change_writer *self, scened_error *error) {
+    scene_change *change = self->change;
+    while (self->room > 0 && change->fate == SCENE_WHOLE && !change->written.is_cleared) {
+        int left = DELETIONS_PER_SLICE;
+        TRY(delete_some(self->to, TABLE_NODES, change->row.key, &left, error));
+        change->written.is_cleared = left > 0;
+        self->room -= (int64_t)ROW_COST * (DELETIONS_PER_SLICE - left);
+    }
+    TRY(put_nodes(self, error));
+    TRY(put_heap(self, error));
+    return put_patches(self, error);
+}
+
+/// Finds out what is stored of the scene. Between its slices, it may have been dropped and then
+/// deleted by another keeper's scene of the same name.
+static scened_status look_around(change_writer *self, scened_error *error) {
+    scene_change *change = self->change;
+    sqlite3_bind_text(self->to->statements[FIND_NAMESAKE], 1, change->row.name, -1, SQLITE_STATIC);
+    TRY(look_up(self->to, FIND_NAMESAKE, &self->namesake, error));
+    TRY(find_state(self->to, change->row.key, &self->state, error));
+    change->written.is_superseded |=
+        self->namesake > change->row.key || self->state == UNFINISHED_DROPPED ||
+        (change->fate == SCENE_CHANGED && self->namesake != change->row.key) ||
+        (change->written.is_sliced && self->state != UNFINISHED_WRITING);
+    return SCENED_OK;
+}
+
+static scened_status put_slice(backend *to, scene_change *change, scened_error *error) {
+    const scene_row *head = &change->row;
+    change_writer self = {.to = to, .change = change, .room = SLICE_COST};
+    TRY(look_around(&self, error));
+    if (change->written.is_superseded)
+        return SCENED_OK;
+    // The former rows of its last large commit would be taken for those of this one.
+    if (self.state == UNFINISHED_WRITTEN)
+        return sweep(to, head->key, self.state, error);
+    self.keeps_former = self.namesake == head->key;
+    // The note of a try that failed stays, since this one writes all that again.
+    if (self.state != UNFINISHED_WRITING) {
+        unfinished_row note = {head->key, UNFINISHED_WRITING, self.keeps_former ? head->stamp : 0};
+        TRY(put(to, TABLE_UNFINISHED, &note, error));
+    }
+    if (change->fate == SCENE_WHOLE && self.keeps_former && !change->written.is_sliced)
+        TRY(table_write(to->statements[KEEP_NODES], TABLE_SCENES, head, error));
+    change->written.is_sliced = true;
+    return put_contents(&self, error);
+}
+
+scened_status backend_write_slice(backend *self, scene_change *change, scened_error *error) {
+    TRY(begin(self, error));
+    return end(self, put_slice(self, change, error), self->server, error);
+}
+
+// ---- Commits ------------------------------------------------------------------------------------
+
+static scened_status put_scene(backend *to, scene_change *change, scened_error *error) {
+    if (change->fate == SCENE_DROPPED)
+        return delete_scene(to, change->row.key, error);
+    change_writer self = {.to = to, .change = change, .room = INT64_MAX};
+    TRY(look_around(&self, error));
+    if (change->written.is_superseded)
+        return SCENED_OK;
+    // An older scene of the same name has been dropped, though its keeper may not have said so yet.
+    if (self.namesake && self.namesake != change->row.key)
+        TRY(delete_scene(to, self.namesake, error));
+    TRY(put(to, TABLE_SCENES, &change->row, error));
+    TRY(put_contents(&self, error));
+    if (self.state == UNFINISHED_WRITING)
+        TRY(sweep(to, change->row.key, UNFINISHED_WRITTEN, error));
+    return SCENED_OK;
 }
 
 static scened_status put_all(backend *self, const commit *changes, scened_error *error) {
@@ -265,8 +460,6 @@ scened_status backend_commit(backend *self, const commit *changes, scened_error 
     row.commits = self->server.commits + 1;
     TRY(begin(self, error));
     TRY(end(self, put_all(self, changes, error), row, error));
-    for (size_t i = 0; i < changes->scenes.count; i++)
-        self->patch_bytes += (int64_t)changes->scenes.items[i]->patches.size;
     memcpy(self->latest.epoch, row.epoch, sizeof self->latest.epoch);
     self->latest.commits = row.commits;
     return receipt_write(self->receipt_file, self->latest, error);
@@ -306,19 +499,23 @@ static int on_log_grown(void *owner, sqlite3 *db, const char *schema, int page_c
 }
 
 bool backend_should_tidy(const backend *self) {
-    return self->log_pages >= LOG_PAGES_PER_SLICE || self->folding.latest.count > 0 ||
-           self->patch_bytes > self->fold_at;
+    return self->log_pages >= LOG_PAGES_PER_SLICE || self->has_leftovers ||
+           self->folding.latest.count > 0 || self->patch_bytes > self->fold_at;
 }
 
 /// After the last of them, it deletes the entries that they were read from.
 static scened_status fold_patches(backend *self, size_t count, scened_error *error) {
     const patch_list *list = &self->folding;
-    sqlite3_stmt *update = self->statements[FOLD_PATCH];
+    // A former row may yet come back, and the patches will be gone by then.
+    int64_t has_former;
+    TRY(sql_number(self->db, "SELECT EXISTS (SELECT 1 FROM former_nodes)", &has_former, error));
     for (; count > 0 && self->folded < list->latest.count; count--) {
         const patch *each = &list->latest.items[self->folded++];
         node_row row = patch_columns(list, each);
-        sqlite3_bind_int64(update, PROPS_STAMP, (int64_t)each->props_stamp);
-        TRY(table_write(update, TABLE_NODES, &row, error));
+        for (int which = FOLD_PATCH; which <= (has_former ? FOLD_FORMER : FOLD_PATCH); which++) {
+            sqlite3_bind_int64(self->statements[which], PROPS_STAMP, (int64_t)each->props_stamp);
+            TRY(table_write(self->statements[which], TABLE_NODES, &row, error));
+        }
     }
     if (self->folded < list->latest.count)
         return SCENED_OK;
@@ -326,21 +523,48 @@ static scened_status fold_patches(backend *self, size_t count, scened_error *err
                         error);
 }
 
+/// It takes the entries up to the first that does not count yet.
+static scened_status begin_fold(backend *self, scened_error *error) {
+    self->patch_bytes = 0;
+    self->folded = 0;
+    int64_t first;
+    sql_text query = sql_format("SELECT min(entry) FROM patches JOIN unfinished USING (scene) "
+                                "WHERE state = %d AND stamp >= since",
+                                UNFINISHED_WRITING);
+    TRY(sql_number(self->db, query.text, &first, error));
+    self->folded_entry = (uint64_t)(first ? first - 1 : self->last_entry);
+    return read_patches(&(table_reader){.db = self->db, .owner = &self->folding},
+                        sql_format("WHERE entry <= %" PRIu64, self->folded_entry).text, error);
+}
+
 /// Folds `count` more, and begins a fold if none is under way. A failure ends it.
 static scened_status fold(backend *self, size_t count, scened_error *error) {
-    scened_status status = SCENED_OK;
-    if (self->folding.latest.count == 0) {
-        self->patch_bytes = 0;
-        self->folded = 0;
-        self->folded_entry = (uint64_t)self->last_entry;
-        status = read_patches(&(table_reader){.db = self->db, .owner = &self->folding}, error);
-    }
+    scened_status status = self->folding.latest.count == 0 ? begin_fold(self, error) : SCENED_OK;
     if (status == SCENED_OK && (status = begin(self, error)) == SCENED_OK)
         status = end(self, fold_patches(self, count, error), self->server, error);
     if (status != SCENED_OK || self->folded == self->folding.latest.count) {
+        self->folded_entry = status == SCENED_OK ? self->folded_entry : 0;
         patch_list_free(&self->folding);
         plan_fold(self);
     }
+    return status;
+}
+
+/// After a failure the rows stay until there are more to sweep, or until the run ends.
+static scened_status sweep_any(backend *self, scened_error *error) {
+    self->has_leftovers = false;
+    int64_t scene;
+    uint64_t state;
+    sql_text query =
+        sql_format("SELECT min(scene) FROM unfinished WHERE state != %d", UNFINISHED_WRITING);
+    TRY(sql_number(self->db, query.text, &scene, error));
+    if (!scene)
+        return SCENED_OK;
+    TRY(find_state(self, (uint64_t)scene, &state, error));
+    TRY(begin(self, error));
+    scened_status status =
+        end(self, sweep(self, (uint64_t)scene, state, error), self->server, error);
+    self->has_leftovers = status == SCENED_OK;
     return status;
 }
 
@@ -349,17 +573,25 @@ scened_status backend_tidy_some(backend *self, scened_error *error) {
         self->log_pages = 0;
         (void)sqlite3_wal_checkpoint(self->db, NULL); // The next commit leads to another try.
     }
+    if (self->has_leftovers)
+        TRY(sweep_any(self, error));
+    size_t fresh_patches = (size_t)self->fresh_bytes / USUAL_PATCH_BYTES;
+    self->fresh_bytes = 0;
     bool is_folding = self->folding.latest.count > 0, is_due = self->patch_bytes > self->fold_at;
     if (!is_folding && !is_due)
         return SCENED_OK;
     // If the next fold is due already, slices are not keeping up.
-    return fold(self, is_folding && is_due ? SIZE_MAX : PATCHES_PER_SLICE, error);
+    return fold(self, PATCHES_PER_SLICE + (is_folding && is_due ? fresh_patches : 0), error);
 }
 
-scened_status backend_fold_all(backend *self, scened_error *error) {
-    while (self->folding.latest.count > 0 || self->patch_bytes > 0)
+scened_status backend_tidy_all(backend *self, scened_error *error) {
+    do
+        TRY(sweep_any(self, error));
+    while (self->has_leftovers);
+    if (self->folding.latest.count > 0)
         TRY(fold(self, SIZE_MAX, error));
-    return SCENED_OK;
+    return self->folded_entry < (uint64_t)self->last_entry ? fold(self, SIZE_MAX, error)
+                                                           : SCENED_OK;
 }
 
 // ---- Backups ------------------------------------------------------------------------------------
@@ -372,6 +604,7 @@ static int should_stop(void *is_unwanted) {
 static scened_status finish_copy(sqlite3 *copy, void *is_unwanted, scened_error *error) {
     sqlite3_progress_handler(copy, STEPS_BETWEEN_CHECKS, should_stop, is_unwanted);
     TRY(integrity_verify(copy, error));
+    TRY(unfinished_settle(copy, error));
     TRY(sql_run(copy, "UPDATE server SET epoch = NULL, running = 0", error));
     return checksums_seal_table(copy, TABLE_SERVER, error);
 }
@@ -403,10 +636,8 @@ static scened_status begin_writing(backend *self, scened_error *error) {
     sqlite3_wal_hook(self->db, on_log_grown, self);
     checksums_follow(self->db, &self->running_total);
     TRY(sql_number(self->db, "SELECT max(entry) FROM patches", &self->last_entry, error));
-    for (table_name i = 0; i < TABLE_COUNT; i++)
-        TRY(sql_prepare(self->db, table_put_text(i).text, &self->statements[i], error));
-    for (size_t i = TABLE_COUNT; i < STATEMENTS; i++)
-        TRY(sql_prepare(self->db, statement_texts[i], &self->statements[i], error));
+    for (int i = 0; i < STATEMENTS; i++)
+        TRY(sql_prepare(self->db, text_of_statement(i).text, &self->statements[i], error));
     TRY(sql_number(self->db, "SELECT sum(length(records)) FROM patches", &self->patch_bytes,
                    error));
     plan_fold(self);

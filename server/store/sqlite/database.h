@@ -71,13 +71,31 @@ typedef enum table_name {
     TABLE_NODES,
     TABLE_PATCHES,
     TABLE_HEAP,
+    TABLE_UNFINISHED,
+    // These have the columns of the tables whose rows they keep.
+    TABLE_FORMER_NODES,
+    TABLE_FORMER_HEAP,
     TABLE_COUNT,
 } table_name;
 
 typedef struct heap_row {
     uint64_t scene, object;
     byte_span name, content;
+    uint64_t stamp;
 } heap_row;
+
+typedef enum unfinished_state {
+    UNFINISHED_WRITING = 1, ///< A commit has written slices, which do not count yet.
+    UNFINISHED_WRITTEN,     ///< They do count, and the scene's former rows are yet to be deleted.
+    UNFINISHED_DROPPED,     ///< All of its rows are.
+} unfinished_state;
+
+/// Work on one scene that takes more than one transaction.
+typedef struct unfinished_row {
+    uint64_t scene;
+    uint64_t state; ///< 0 stands for no row.
+    uint64_t since; ///< The first stamp that does not count, unless the state is "written".
+} unfinished_row;
 
 typedef union stored_row {
     server_row server;
@@ -86,6 +104,7 @@ typedef union stored_row {
     node_row node;
     patch_row patches;
     heap_row heap;
+    unfinished_row unfinished;
 } stored_row;
 
 typedef struct stored_table {
@@ -151,6 +170,17 @@ scened_status checksums_verify(sqlite3 *db, scened_error *error);
 /// Vouches for the rows of one table as they now are, or for all of them and their total.
 scened_status checksums_seal_table(sqlite3 *db, table_name table, scened_error *error);
 scened_status checksums_seal(sqlite3 *db, scened_error *error);
+
+/// A statement that copies the rows of `from` for which `condition` holds to `to`, which has the
+/// same columns. Rows that are there already stay, and a damaged row gives a damaged copy.
+sql_text table_copy_text(table_name from, table_name to, const char *condition);
+
+/// Takes back the slices of unfinished commits, and deletes the rows that were waiting for that. It
+/// neither checks the rows that it deletes nor adjusts the total.
+scened_status unfinished_roll_back(sqlite3 *db, scened_error *error);
+
+/// The same with both, within the caller's transaction. With nothing unfinished it costs nothing.
+scened_status unfinished_settle(sqlite3 *db, scened_error *error);
 
 // ---- The folder ---------------------------------------------------------------------------------
 

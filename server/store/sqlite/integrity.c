@@ -275,7 +275,7 @@ static scened_status bring_up_to_date(sqlite3 *db, void *context, scened_error *
     return checksums_seal(db, error);
 }
 
-/// Opens the transaction in which the database has the present format.
+/// Opens the transaction in which the database has the present format, and only whole commits.
 static scened_status begin_reading(inspection *self, scened_error *error) {
     TRY(database_open(self->folder, DATABASE_READ, &self->reader.db, error));
     sqlite3 *db = self->reader.db;
@@ -290,7 +290,9 @@ static scened_status begin_reading(inspection *self, scened_error *error) {
     }
     TRY(database_open(self->folder, DATABASE_READ_ASIDE, &self->aside, error));
     self->has_thread = pthread_create(&self->thread, NULL, check_aside, self) == 0;
-    return self->has_thread ? SCENED_OK : check_structure(db, error);
+    if (!self->has_thread)
+        TRY(check_structure(db, error));
+    return unfinished_settle(db, error);
 }
 
 static scened_status inspect(inspection *self, server_row *found, scened_error *error) {
@@ -338,7 +340,7 @@ scened_status integrity_read(const data_folder *folder, server_row *server,
         *error = self.verdict;
         status = blame_database(error->code, error);
     }
-    // Only a migration has anything to commit.
+    // Only a migration or unfinished work leaves anything to commit.
     if (status == SCENED_OK)
         status = blame_database(sql_end(self.reader.db, status, error), error);
     sqlite3_close(self.reader.db);

@@ -299,7 +299,7 @@ static scened_status copy_row(rescue *self, int64_t rowid, scened_error *error) 
         TRY(sql_finish(insert, error));
         if (sqlite3_changes(self->db) > 0)
             return SCENED_OK;
-        if (table != TABLE_HEAP || keys[0] != 0)
+        if (table < TABLE_FORMER_NODES && (table != TABLE_HEAP || keys[0] != 0))
             name = table_name_row(table, keys[0], keys[1]);
     }
     tell_loss(self, sql_format("%s is damaged, and is left out", name.text).text);
@@ -413,6 +413,7 @@ static scened_status fill(sqlite3 *db, void *context, scened_error *error) {
 
     TRY(schema_migrate(db, SCHEMA_VERSION, error));
     self->is_whole = self->file.has_checksums && integrity_is_whole(db, &self->source);
+    TRY(unfinished_roll_back(db, error));
     for (size_t i = 0; i < COUNT_OF(repairs); i++)
         TRY(sql_each(db, repairs[i], 0, tell_repair, self, error));
     TRY(checksums_seal(db, error));

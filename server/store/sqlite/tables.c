@@ -84,8 +84,22 @@ static const char *const migrations[] = {
     "  object INTEGER NOT NULL,\n"
     "  part BLOB NOT NULL,\n"
     "  content BLOB NOT NULL,\n"
+    "  stamp INTEGER NOT NULL,\n"
     "  checksum INTEGER,\n"
     "  UNIQUE (scene, object, part)\n"
+    ");\n"
+    "CREATE TABLE unfinished (\n"
+    "  scene INTEGER PRIMARY KEY,\n"
+    "  state INTEGER NOT NULL,\n"
+    "  since INTEGER NOT NULL,\n"
+    "  checksum INTEGER\n"
+    ");\n"
+    "CREATE TABLE former_nodes (\n"
+    "  scene, id, stamp, revision, parent, place, pose, name, type, fields, behaviors, props,\n"
+    "  checksum, UNIQUE (scene, id)\n"
+    ");\n"
+    "CREATE TABLE former_heap (\n"
+    "  scene, object, part, content, stamp, checksum, UNIQUE (scene, object, part)\n"
     ");\n",
 };
 
@@ -192,10 +206,15 @@ static const stored_column patch_row_columns[] = {
 };
 
 static const stored_column heap_columns[] = {
-    {"scene", COUNT, AT(heap.scene)},
-    {"object", INTEGER, AT(heap.object)},
-    {"part", BYTES, AT(heap.name)},
-    {"content", BYTES, AT(heap.content)},
+    {"scene", COUNT, AT(heap.scene)}, {"object", INTEGER, AT(heap.object)},
+    {"part", BYTES, AT(heap.name)},   {"content", BYTES, AT(heap.content)},
+    {"stamp", COUNT, AT(heap.stamp)}, {0},
+};
+
+static const stored_column unfinished_columns[] = {
+    {"scene", COUNT, AT(unfinished.scene)},
+    {"state", COUNT, AT(unfinished.state)},
+    {"since", COUNT, AT(unfinished.since)},
     {0},
 };
 
@@ -206,6 +225,9 @@ const stored_table stored_tables[TABLE_COUNT] = {
     [TABLE_NODES] = {"nodes", "node", 2, false, node_columns},
     [TABLE_PATCHES] = {"patches", "a list of recent moves and props", 1, true, patch_row_columns},
     [TABLE_HEAP] = {"heap", "the scripts' saved value", 3, false, heap_columns},
+    [TABLE_UNFINISHED] = {"unfinished", "a note of unfinished work", 1, true, unfinished_columns},
+    [TABLE_FORMER_NODES] = {"former_nodes", "a node's former row", 2, false, node_columns},
+    [TABLE_FORMER_HEAP] = {"former_heap", "a former value of the scripts", 3, false, heap_columns},
 };
 
 sql_text table_columns(table_name table, int first, const char *prefix) {
@@ -237,6 +259,15 @@ sql_text table_put_text(table_name table) {
         return sql_format("UPDATE %s %s%s)", name, update.text, checksum.text);
     return sql_format("INSERT INTO %s VALUES (%s, %s) ON CONFLICT DO UPDATE %sexcluded.checksum)",
                       name, all.text, checksum.text, update.text);
+}
+
+sql_text table_copy_text(table_name from, table_name to, const char *condition) {
+    const char *source = stored_tables[from].name, *target = stored_tables[to].name;
+    sql_text all = table_columns(from, 0, "");
+    return sql_format("INSERT OR IGNORE INTO %s SELECT %s, "
+                      "iif(checksum = row_checksum('%s', %s), row_checksum('%s', %s), 0) "
+                      "FROM %s WHERE %s",
+                      target, all.text, source, all.text, target, all.text, source, condition);
 }
 
 static int bind_column(sqlite3_stmt *to, int index, column_kind kind, const void *member) {
@@ -479,5 +510,43 @@ scened_status checksums_seal(sqlite3 *db, scened_error *error) {
     TRY(read_all_rows(&reader, error));
     TRY(add_definitions(&reader, error));
     TRY(sql_run_with(db, "UPDATE server SET total = ?", reader.sum, error));
+    return checksums_seal_table(db, TABLE_SERVER, error);
+}
+
+// ---- Unfinished work ----------------------------------------------------------------------------
+
+scened_status unfinished_roll_back(sqlite3 *db, scened_error *error) {
+    static const table_name stamped[] = {TABLE_NODES, TABLE_HEAP, TABLE_PATCHES};
+    for (size_t i = 0; i < COUNT_OF(stamped); i++) {
+        const char *name = stored_tables[stamped[i]].name;
+        sql_text text = sql_format("DELETE FROM %s WHERE scene IN (SELECT scene FROM unfinished) "
+                                   "AND stamp >= (SELECT since FROM unfinished "
+                                   "WHERE scene = %s.scene AND state != %d)",
+                                   name, name, UNFINISHED_WRITTEN);
+        TRY(sql_run(db, text.text, error));
+    }
+    sql_text is_wanted =
+        sql_format("scene IN (SELECT scene FROM unfinished WHERE state = %d)", UNFINISHED_WRITING);
+    TRY(sql_run(db, table_copy_text(TABLE_FORMER_NODES, TABLE_NODES, is_wanted.text).text, error));
+    TRY(sql_run(db, table_copy_text(TABLE_FORMER_HEAP, TABLE_HEAP, is_wanted.text).text, error));
+    return sql_run(db, "DELETE FROM former_nodes; DELETE FROM former_heap; DELETE FROM unfinished",
+                   error);
+}
+
+scened_status unfinished_settle(sqlite3 *db, scened_error *error) {
+    int64_t count;
+    TRY(sql_number(db, "SELECT count(*) FROM unfinished", &count, error));
+    if (count == 0)
+        return SCENED_OK;
+    // Damage to a stamp could make a row that counts look like one that does not.
+    TRY(checksums_verify(db, error));
+    server_row server;
+    TRY(table_read_server(db, &server, error));
+    checksum_total total = {.sum = server.total};
+    checksums_follow(db, &total);
+    scened_status status = unfinished_roll_back(db, error);
+    sqlite3_preupdate_hook(db, NULL, NULL);
+    TRY(total.has_failed ? FAIL_MEMORY(error) : status);
+    TRY(sql_run_with(db, "UPDATE server SET total = ?", total.sum, error));
     return checksums_seal_table(db, TABLE_SERVER, error);
 }

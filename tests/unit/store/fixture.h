@@ -22,18 +22,19 @@ static job_inbox inbox;
 static char epoch[17];
 static _Atomic uint64_t last_client_id;
 static scened_error refusal;
-static job *unfinished;
+static job *unfinished, *waiting; ///< The next job, and that of a second keeper.
 static uint8_t secret[SECRET_SIZE];
 
 static inline void start_job(void *owner, job *wanted) {
-    assert_null(unfinished);
-    unfinished = wanted;
+    assert_null(waiting);
+    *(unfinished ? &waiting : &unfinished) = wanted;
 }
 
 static inline void run_job(void *owner) {
     job *next = unfinished;
     assert_non_null(next);
-    unfinished = NULL;
+    unfinished = waiting;
+    waiting = NULL;
     job_run(next);
     job_return(next);
 }
