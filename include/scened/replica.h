@@ -48,7 +48,7 @@ SCENED_API const scened_error *scened_replica_error(const scened_replica *replic
 
 // ---- Frames ------------------------------------------------------------------------------------
 
-/// Applies one frame: a line of JSON, or a binary frame from its first byte.
+/// Applies one frame: a line of JSON, or a binary or packed frame from its first byte.
 ///
 /// A frame that is cut, corrupt or at odds with the copy is SCENED_PARSE_ERROR. Later frames would
 /// build on it, so the replica then empties itself, and gives SCENED_CONFLICT until a frame has

@@ -19,7 +19,7 @@ addEventListener('error', (event) => report(event.error as Error));
 const name = new URLSearchParams(location.search).get('name') || 'Guest';
 // Frames come 30 times a second. Trailing them by three leaves two to interpolate between.
 const client = await connect(SERVER, { name, delay: 0.1, reconnect: true });
-await client.subscribe({ encoding: 'binary', space: 'local', rate: 30 });
+await client.subscribe({ encoding: 'packed', space: 'local', rate: 30 });
 status.textContent = HINT;
 client.on('state', () => (status.textContent = client.state === 'open' ? HINT : 'Reconnecting…'));
 

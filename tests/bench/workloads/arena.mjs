@@ -16,7 +16,7 @@ async function addPlayer(port, referee) {
   send({ cmd: 'hello', name: 'bot' });
   const hello = await new Promise((resolve) => socket.once('data', resolve));
   const { node } = await referee.get(`/arena/players/${JSON.parse(hello).client}`);
-  send({ cmd: 'subscribe', encoding: 'binary', space: 'local', rate: 30 });
+  send({ cmd: 'subscribe', encoding: 'packed', space: 'local', rate: 30 });
   socket.resume();
   return (event) => send({ cmd: 'input', node, event });
 }
