@@ -15,7 +15,7 @@
 //
 // Presence goes from everyone to everyone, so a write for each event and listener would cost the
 // square of their number. Its events gather in a batch, which goes out as often as the number of
-// listeners allows. A listener gets its part sooner if anything else is about to be sent to it.
+// listeners allows. A listener gets its part sooner ahead of a reply, a signal or another event.
 #include "server/service/messages.h"
 
 #include "protocol/json_write.h"
@@ -31,12 +31,12 @@ enum {
     /// runaway behavior is refused first.
     MAX_BURST = 8 << 20,
     WINDOW = 64 << 10,     ///< The bytes of paid messages in one outbox.
-    MAX_BATCH = 128 << 10, ///< The bytes of presence events that end a batch at once.
+    MAX_BATCH = 512 << 10, ///< With this many bytes, a batch of presence is sent at once.
     LARGEST_COPIED_EVENT = 1 << 10,
 };
 
 // The seconds between two batches of presence for each listener, and how far a burst may run ahead.
-#define BATCH_GAP 1e-4
+#define BATCH_GAP 2e-4
 #define BATCH_CREDIT 0.02
 
 // What it takes to write a message to a socket, in seconds. That happens outside its sender's turn,
@@ -248,6 +248,7 @@ static size_t flush_queue(client *receiver, message_queue *queue) {
 }
 
 void messages_flush(client *receiver) {
+    events_catch_up(receiver);
     size_t missed = flush_queue(receiver, &receiver->member.events.queue);
     tell_missed(receiver, missed + flush_queue(receiver, &receiver->member.signals.queue));
 }
@@ -574,10 +575,15 @@ static void send_rest_of_batch(client *listener) {
     }
 }
 
+static bool lacks_presence(const client *listener) {
+    const membership *own = &listener->member;
+    return own->events.wanted & 1U << EVENT_PRESENCE &&
+           own->events.heard_presence < own->stage->presence.count;
+}
+
 void events_catch_up(client *listener) {
     membership *own = &listener->member;
-    if (!(own->events.wanted & 1U << EVENT_PRESENCE) ||
-        own->events.heard_presence == own->stage->presence.count)
+    if (!lacks_presence(listener))
         return;
     if (!listener->sink->is_writable(listener)) {
         own->events.skips_presence = true;
@@ -591,21 +597,41 @@ void events_catch_up(client *listener) {
     own->events.heard_presence = own->stage->presence.count;
 }
 
-static void end_batch(stage *host) {
-    if (host->presence.batch.count == 0)
+/// Sends the events up to `number` to those who still lack them, and takes them out of the batch.
+static void retire_up_to(stage *host, uint64_t number) {
+    presence_event *batch = host->presence.batch.items;
+    size_t count = host->presence.batch.count, retired = 0;
+    if (count == 0)
         return;
-    size_t listeners = 0;
+    client *each;
+    LIST_FOREACH (each, &host->listeners, member.events.link)
+        if (each->member.events.heard_presence < number)
+            events_catch_up(each);
+    for (; retired < count && batch[retired].number <= number; retired++) {
+        host->presence.batch_bytes -= batch[retired].event->text->size;
+        message_release(batch[retired].event);
+    }
+    memmove(batch, batch + retired, (count - retired) * sizeof *batch);
+    host->presence.batch.count -= retired;
+    if (retired == count) {
+        ARRAY_CLEAR(host->presence.batch, 0);
+        stage_dequeue(host, STAGES_PRESENCE);
+    }
+}
+
+/// Each listener takes its events in a turn of its own. So no tick waits for all of them, and each
+/// copy is written before the next is made.
+static void offer_batch(stage *host, double now) {
+    retire_up_to(host, host->presence.offered);
+    host->presence.offered = host->presence.count;
     client *each;
     LIST_FOREACH (each, &host->listeners, member.events.link) {
-        events_catch_up(each);
-        listeners++;
+        if (!lacks_presence(each))
+            continue;
+        each->member.needs_resume = true;
+        client_wake(each);
+        pace_spend(&host->presence.batches, now, BATCH_GAP);
     }
-    pace_spend(&host->presence.batches, host->service->now(), BATCH_GAP * (double)listeners);
-    for (size_t i = 0; i < host->presence.batch.count; i++)
-        message_release(host->presence.batch.items[i].event);
-    ARRAY_CLEAR(host->presence.batch, 0);
-    host->presence.batch_bytes = 0;
-    stage_dequeue(host, STAGES_PRESENCE);
 }
 
 static double batch_due(const stage *host) {
@@ -628,9 +654,9 @@ static void add_to_batch(client *about) {
         return;
     }
     host->presence.batch_bytes += added.event->text->size;
-    if (host->presence.batch_bytes >= MAX_BATCH || batch_due(host) <= host->service->now()) {
-        end_batch(host);
-    } else {
+    if (host->presence.batch_bytes >= MAX_BATCH) {
+        retire_up_to(host, host->presence.count);
+    } else if (!host->places[STAGES_PRESENCE].is_in) {
         stage_enqueue(host, STAGES_PRESENCE);
         host->service->hooks->wake(host->strand, NULL);
     }
@@ -648,7 +674,7 @@ void presence_keep_time(strand *host, double now) {
     for (stage *each = TAILQ_FIRST(&host->queues[STAGES_PRESENCE]), *next; each; each = next) {
         next = TAILQ_NEXT(each, places[STAGES_PRESENCE].link);
         if (batch_due(each) <= now)
-            end_batch(each);
+            offer_batch(each, now);
     }
 }
 
@@ -675,7 +701,7 @@ void events_push_client(client *about, event_kind kind) {
     }
     // Nothing about a client may follow its leaving, and a stage without members has no batch.
     if (kind == EVENT_DISCONNECTED)
-        end_batch(about->member.stage);
+        retire_up_to(about->member.stage, about->member.stage->presence.count);
     if (!is_heard(about, kind))
         return;
     buffer text = begin_event(kind, about);

@@ -64,6 +64,7 @@ typedef struct stage {
         uint64_t count;                     ///< Of all changes so far.
         ARRAY(struct presence_event) batch; ///< The latest, which some listeners have yet to get.
         size_t batch_bytes;
+        uint64_t offered; ///< The listeners have been woken for those up to this one.
         pace batches;
     } presence;
 

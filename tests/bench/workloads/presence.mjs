@@ -32,7 +32,7 @@ export default {
   agree: [],
   sides: { scened },
   figures: [
-    { what: '500 editors: CPU in each second', atMost: 0.75 },
+    { what: '500 editors: CPU in each second', atMost: 0.5 },
     { what: 'Bytes an editor a second', key: 'bytes', unit: 'bytes' },
   ],
 };
