@@ -164,22 +164,29 @@ scened_status stage_create(service *shared, const char *name, stage **made, scen
     return SCENED_OK;
 }
 
-/// Without a store, `serial` is NULL and the stages are numbered as they open.
+/// `serial` is that of a scene which the store has brought back, or else NULL.
 static scened_status list(stage *self, const uint64_t *serial, scened_error *error) {
     service *shared = self->service;
+    keeper *disk = serial ? NULL : self->strand->keeper;
     stage_show(self, false);
     service_lock(shared);
-    stage **found = tsearch(self, &shared->stages_by_name, compare_names);
+    // Without a store, stages are numbered as they open. A store tells by its own numbers which of
+    // two scenes had a name later, so those must be drawn in that order too.
+    self->serial = serial ? *serial : shared->openings;
+    bool has_memory =
+        !disk || keeper_add_scene(disk, self->name, self->scene, &self->serial, error) == SCENED_OK;
+    stage **found = has_memory ? tsearch(self, &shared->stages_by_name, compare_names) : NULL;
     bool is_listed = found && *found == self;
     if (is_listed) {
         uint64_t number = shared->openings++;
-        self->serial = serial ? *serial : number;
         // Scenes that start together must not all fall due together.
         self->phase = fmod((double)number * GOLDEN_FRACTION, 1);
         self->is_listed = true;
         TAILQ_INSERT_TAIL(&shared->stages, self, in_service);
     }
     service_unlock(shared);
+    if (!is_listed && disk)
+        keeper_drop_scene(disk, self->scene);
     if (!is_listed)
         return found ? refuse_name(self->name, error) : FAIL_MEMORY(error);
     // They may have changed while it was loading, and from now on it gets the news.
@@ -191,15 +198,7 @@ static scened_status list(stage *self, const uint64_t *serial, scened_error *err
 }
 
 scened_status stage_open(stage *self, scened_error *error) {
-    keeper *disk = self->strand->keeper;
-    if (!disk)
-        return list(self, NULL, error);
-    uint64_t serial;
-    TRY(keeper_add_scene(disk, self->name, self->scene, &serial, error));
-    scened_status status = list(self, &serial, error);
-    if (status != SCENED_OK)
-        keeper_drop_scene(disk, self->scene);
-    return status;
+    return list(self, NULL, error);
 }
 
 scened_status stage_open_stored(stage *self, uint64_t serial, scened_error *error) {

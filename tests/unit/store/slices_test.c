@@ -17,7 +17,7 @@ enum {
 
 static buffer heap_news;
 
-static bool save_heap(void *self, buffer *log, bool is_slice) {
+static bool save_heap(void *self, buffer *log, heap_portion portion) {
     buffer_append(log, heap_news.data, heap_news.size);
     buffer_free(&heap_news);
     scene->heap.has_news = false;
