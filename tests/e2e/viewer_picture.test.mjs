@@ -76,7 +76,7 @@ describe('meshes', () => {
     }
   });
 
-  test('shear, mirrors and far places survive either encoding', async (t) => {
+  test('shear, mirrors and far places survive every encoding', async (t) => {
     const far = 1e8;
     const viewer = await Viewer.startFlat(t, [
       box('plain', 'red', [far - 2, 0]),
@@ -86,7 +86,7 @@ describe('meshes', () => {
       }),
     ]);
     await viewer.client.call('translate', { node: '/camera', by: [far, 0, 0] });
-    for (const encoding of ['JSON', 'Binary']) {
+    for (const encoding of ['JSON', 'Binary', 'Packed']) {
       await viewer.page.getByLabel('Encoding').selectOption(encoding);
       const picture = await viewer.picture();
       assert.equal(

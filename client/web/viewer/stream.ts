@@ -1,4 +1,5 @@
 // The subscription: how it is chosen, and what it costs.
+import type { SubscribeOptions } from '../src/index.js';
 import { messageOf } from '../src/support/error.js';
 import type { Context } from './context.js';
 import { element, setText } from './ui/dom.js';
@@ -8,6 +9,14 @@ import { throttled } from './ui/throttle.js';
 const RATES = [30, 10, 2];
 /** With every frame, enough delay to hide their jitter. */
 const LEAST_DELAY = 0.05;
+
+// In local space a moved parent is one entry, and its children swing along arcs. But a parent's
+// rounded rotation would misplace a distant child, so rounded poses come in world space.
+const ENCODINGS: Record<string, SubscribeOptions> = {
+  packed: { encoding: 'packed', precision: 0.0001 },
+  binary: { encoding: 'binary', precision: 0.0001 },
+  json: { encoding: 'json', space: 'local' },
+};
 
 /** Subscribes, and gives the menus that change the subscription. */
 export function streamMenus({ client, replica, notices }: Context): HTMLElement[] {
@@ -19,9 +28,10 @@ export function streamMenus({ client, replica, notices }: Context): HTMLElement[
   );
   const encoding = element(
     'select',
-    { 'aria-label': 'Encoding', title: 'JSON is exact. Binary is smaller, and rounds poses' },
-    element('option', { value: 'json' }, 'JSON'),
+    { 'aria-label': 'Encoding', title: 'JSON is exact. The others are smaller, and round poses' },
+    element('option', { value: 'packed' }, 'Packed'),
     element('option', { value: 'binary' }, 'Binary'),
+    element('option', { value: 'json' }, 'JSON'),
   );
 
   let isSubscribed = false;
@@ -37,8 +47,7 @@ export function streamMenus({ client, replica, notices }: Context): HTMLElement[
     client
       .subscribe({
         rate: perSecond,
-        encoding: encoding.value === 'binary' ? 'binary' : 'json',
-        space: 'local', // A moved parent is one entry, and its children swing along arcs.
+        ...ENCODINGS[encoding.value],
         fields: ['behaviors'],
       })
       .catch(fail);
