@@ -176,6 +176,10 @@ static scened_status read_line(token_list *list, char *line, size_t number, scen
     cut_comment(line);
     if (u8_check((const uint8_t *)line, strlen(line)))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "it is not UTF-8");
+    if (strchr(line, '\x1B'))
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "it has a terminal's colour codes: save it as plain text");
+    bool has_no_break_space = strstr(line, "\u00A0");
     listed_token listed = {.token = take_word(&line), .line = number};
     if (!*listed.token)
         return SCENED_OK;
@@ -183,6 +187,9 @@ static scened_status read_line(token_list *list, char *line, size_t number, scen
         return FAIL(error, SCENED_INVALID_ARGUMENT, "the token is longer than %d bytes",
                     MAX_TOKEN_SIZE);
     scened_role role = role_from_name(take_word(&line));
+    if (!role && has_no_break_space)
+        return FAIL(error, SCENED_INVALID_ARGUMENT,
+                    "it has a no-break space (U+00A0): put a plain space in its place");
     if (!role)
         return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "a space and a role must follow the token: viewer, player, editor or admin");

@@ -148,12 +148,23 @@ static scened_status fail_to_open(const char *path, int cause, scened_error *err
     return FAIL(error, SCENED_IO_ERROR, "cannot open \"%.200s\": %s", path, strerrordesc_np(cause));
 }
 
-/// Each is resolved afresh, because secrets are often replaced by moving a link.
-static bool is_withheld(const asset_folder *folder, const char *real) {
-    for (size_t i = 0; i < folder->withheld_count; i++) {
-        char secret[PATH_MAX];
-        if (realpath(folder->withheld[i], secret) && strncmp(real, secret, strlen(secret)) == 0 &&
-            strchr("/-.~", real[strlen(secret)]))
+/// The real paths of the server's own files.
+typedef struct secrets {
+    char paths[MAX_WITHHELD][PATH_MAX];
+    size_t count;
+} secrets;
+
+/// They are resolved afresh for each use, because secrets are often replaced by moving a link.
+static void find_secrets(const asset_folder *folder, secrets *found) {
+    found->count = 0;
+    for (size_t i = 0; i < folder->withheld_count; i++)
+        found->count += realpath(folder->withheld[i], found->paths[found->count]) != NULL;
+}
+
+static bool is_withheld(const secrets *own, const char *real) {
+    for (size_t i = 0; i < own->count; i++) {
+        size_t size = strlen(own->paths[i]);
+        if (strncmp(real, own->paths[i], size) == 0 && strchr("/-.~", real[size]))
             return true;
     }
     return false;
@@ -198,7 +209,9 @@ scened_status asset_folder_open(const asset_folder *folder, const char *path, as
                     "cannot read \"%.200s\": the server was started without --assets", path);
     char real[PATH_MAX];
     TRY(resolve(folder, path, file, real, error));
-    if (is_withheld(folder, real))
+    secrets own;
+    find_secrets(folder, &own);
+    if (is_withheld(&own, real))
         return FAIL(error, SCENED_FORBIDDEN, "\"%.200s\" is one of the server's own files", path);
 
     // Checked before opening too, because merely opening a device can have effects.
@@ -455,10 +468,15 @@ scened_status catalog_read(catalog *self, const asset_folder *folder, const char
 }
 
 void catalog_keep_offered(catalog *self, const asset_folder *folder) {
+    secrets own;
+    find_secrets(folder, &own);
     size_t kept = 0;
     for (size_t i = 0; i < self->files.count; i++) {
         const char *name = self->files.items[i].name;
-        if (!is_offered(folder, name) && asset_kind_of(name) != ASSET_SCENE)
+        char real[2 * PATH_MAX];
+        (void)snprintf(real, sizeof real, "%s/%s", folder->real, name);
+        if (is_withheld(&own, real) ||
+            (!is_offered(folder, name) && asset_kind_of(name) != ASSET_SCENE))
             free(self->files.items[i].name);
         else
             self->files.items[kept++] = self->files.items[i];

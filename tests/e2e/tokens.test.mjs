@@ -35,6 +35,8 @@ test('a malformed file stops the start, names its line, and shows no token', asy
     ['s3cret player [a,b]\n', /line 1: .*brackets/],
     [`${'s3cret'.repeat(200)} admin\n`, /line 1: .*1024 bytes/],
     [Buffer.from('s3cret\xe9 admin\n', 'latin1'), /line 1: .*UTF-8/],
+    ['s3cret\u00a0admin\n', /line 1: .*no-break space/],
+    ['\x1b[32ms3cret\x1b[0m admin\n', /line 1: .*colour codes/],
     [Buffer.from('s3cret admin\n', 'utf16le'), /UTF-16/],
   ];
   const files = [...cases.map(([text, cause]) => [writeTokens(text), cause]), [path.join(newFolder(), 'none'), /No such file/]];
@@ -229,6 +231,7 @@ test("the server's own files stay out of reach when they lie among the assets", 
     await admin.refused({ cmd: 'load', file: name }, 'forbidden', /own files/);
   }
   assert.equal((await fetch('tokens.png')).status, 200);
+  assert.deepEqual((await admin.call('assets')).files.map((it) => it.file), ['tokens.png']);
 });
 
 test('so does the TLS key', async (t) => {
