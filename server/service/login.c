@@ -58,6 +58,8 @@ static scened_status on_deleted(void *owner, const token_key *deleted, scened_er
 
 static void on_ended(void *owner, uint64_t id, const char *reason) {
     service *shared = owner;
+    if (shared->logins.connected && !id_set_has(shared->logins.connected, id))
+        return;
     service_lock(shared);
     CLIENTS_EACH (each, shared)
         if (each->id == id)
@@ -133,15 +135,29 @@ scened_status logins_restore_token(service *shared, const token_row *row, scened
     return status;
 }
 
+/// A new file may end every token, and a walk through all clients for each would take seconds.
+static scened_status adopt(service *shared, token_list *list, scened_error *error) {
+    keyring *keys = logins_lock(shared);
+    id_set connected = {0};
+    service_lock(shared);
+    CLIENTS_EACH (each, shared)
+        id_set_add(&connected, each->id);
+    service_unlock(shared);
+    shared->logins.connected = connected.failed ? NULL : &connected;
+    scened_status status = keyring_adopt(keys, list, error);
+    shared->logins.connected = NULL;
+    logins_unlock(shared);
+    id_set_free(&connected);
+    return status;
+}
+
 scened_status logins_load_tokens(service *shared, scened_error *error) {
     if (!shared->logins.tokens_file)
         return SCENED_OK;
     token_list list = {0};
     scened_status status = tokens_file_read(&list, shared->logins.tokens_file, error);
-    if (status == SCENED_OK) {
-        status = keyring_adopt(logins_lock(shared), &list, error);
-        logins_unlock(shared);
-    }
+    if (status == SCENED_OK)
+        status = adopt(shared, &list, error);
     if (status == SCENED_OK)
         logger_write(&shared->log, SCENED_LOG_INFO, "read %zu tokens", list.tokens.count);
     token_list_free(&list);

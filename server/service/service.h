@@ -14,6 +14,7 @@
 #ifndef SERVER_SERVICE_SERVICE_H
 #define SERVER_SERVICE_SERVICE_H
 
+#include "protocol/support/id_set.h"
 #include "server/assets/file_cache.h"
 #include "server/base/logger.h"
 #include "server/service/strand.h"
@@ -105,6 +106,7 @@ struct service {
         _Atomic double next_expiry; ///< The keyring's.
         pthread_mutex_t lock;       ///< For the rest of these.
         keyring keys;
+        const id_set *connected; ///< While the file is read: the only ids that an end can concern.
         uint64_t salt;
         pace failures[1 << NETWORK_ID_BITS];
     } logins;
