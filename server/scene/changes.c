@@ -61,6 +61,11 @@ void scened_mark_unsaved(const scened_context *self) {
     tell_readers(&self->scene->nodes, self->node, FIELD_BIT(CHANGE_STATE), false);
 }
 
+void scene_wake(const scened_scene *scene) {
+    if (scene->is_asleep)
+        tell_readers(&scene->nodes, SCENED_ROOT, FIELD_BIT(CHANGE_WAKE), false);
+}
+
 void mark_changed(node_storage *nodes, slot node, field_set written) {
     report_write(nodes, node, written);
     // A node that the last change set lacks will be new in every way.

@@ -36,6 +36,7 @@ typedef struct change_reader {
 } change_reader;
 
 /// The reader must stay where it is, and as it is, until it is removed or the scene is destroyed.
+/// It may remove itself from its `on_write`.
 void scene_add_reader(scened_scene *scene, change_reader *reader);
 void scene_remove_reader(scened_scene *scene, change_reader *reader);
 

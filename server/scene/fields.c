@@ -372,6 +372,7 @@ scened_status scened_mark_teleported(scened_scene *scene, scened_id node) {
 
 scened_status scene_put_camera(scened_scene *scene, scened_id camera) {
     TRY(journal_reserve(scene, 1));
+    scene_wake(scene);
     journal_save(scene, NO_SLOT, CHANGE_CAMERA);
     scene->camera = camera;
     return SCENED_OK;

@@ -51,6 +51,7 @@ typedef enum node_field {
     CHANGE_STATE,  ///< One of its behaviors would now save another state.
     CHANGE_SAVED,  ///< One has done so, or has had on_ready.
     CHANGE_CAMERA, ///< The scene's. It counts as the root's.
+    CHANGE_WAKE,   ///< See scene_wake(). It counts as the root's too.
     CHANGE_END,
 } node_field;
 

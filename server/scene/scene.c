@@ -4,8 +4,8 @@
 // runs the process pass, and then ends: it propagates transforms, publishes the change set and
 // tidies memory. Whoever owns the scene decides when each is due.
 //
-// While those would do nothing, the owner may let the scene sleep. It then has one more reader of
-// changes, which hears of any write, so a scene that is awake pays nothing for being able to sleep.
+// While those would do nothing, the owner may let the scene sleep. It then adds a reader that hears
+// of any change, so a scene that is awake pays nothing for being able to sleep.
 #include "server/scene/internal.h"
 
 #include <inttypes.h>
@@ -141,24 +141,6 @@ bool scene_is_still(const scened_scene *scene) {
     return !needs_frame(scene) && !scene->input.size && !scene_is_in_batch(scene) &&
            !has_moving_bodies(scene) && !has_turns(scene, PASS_PHYSICS) &&
            !has_turns(scene, PASS_PROCESS);
-}
-
-static void end_sleep(void *sleeper, scened_id node, field_set written) {
-    (void)node, (void)written;
-    scened_scene *scene = sleeper;
-    void (*on_wake)(void *owner) = scene->sleep.on_wake;
-    scene->sleep.on_wake = NULL;
-    scene_remove_reader(scene, &scene->sleep.reader);
-    on_wake(scene->sleep.owner);
-}
-
-void scene_sleep(scened_scene *scene, void (*on_wake)(void *owner), void *owner) {
-    assert(!scene->sleep.on_wake && !scene->is_calling);
-    scene->sleep.on_wake = on_wake;
-    scene->sleep.owner = owner;
-    scene->sleep.reader =
-        (change_reader){.self = scene, .fields = ~(field_set)0, .on_write = end_sleep};
-    scene_add_reader(scene, &scene->sleep.reader);
 }
 
 // ---- Ticks and frames --------------------------------------------------------------------------

@@ -85,6 +85,8 @@ struct scened_scene {
     ARRAY(slot) dying;     ///< The tops of removed subtrees.
     uint64_t tick;
     bool paused;
+    /// Its owner has stopped running it, and has a reader that starts it again at any change.
+    bool is_asleep;
     bool admits_guests; ///< The server gives it a meaning. It is here to be stored with the scene.
 
     ARRAY(behavior_type *) types;
@@ -119,13 +121,6 @@ struct scened_scene {
 
     scene_heap heap;
     time_sheet *times; ///< NULL unless its owner keeps one.
-
-    /// See scene_sleep().
-    struct {
-        void (*on_wake)(void *owner); ///< NULL while it is awake.
-        void *owner;
-        change_reader reader;
-    } sleep;
 
     id_array destroyed;      ///< For the next change set.
     id_set batched;          ///< For it too.
@@ -178,15 +173,9 @@ scened_status scene_check_text(scened_scene *scene, const char *what, const char
 /// Whether its ticks and frames would do nothing but count, until something from outside acts.
 bool scene_is_still(const scened_scene *scene);
 
-/// For an owner that stops running a still scene. `on_wake` comes once, with the first write or
-/// scene_wake(). It may find the scene half way through an edit, and may change only its tick.
-void scene_sleep(scened_scene *scene, void (*on_wake)(void *owner), void *owner);
-
-/// Goes with whatever reads the tick, or gives the next one work without a write to a node.
-static inline void scene_wake(const scened_scene *scene) {
-    if (scene->sleep.on_wake)
-        scene->sleep.reader.on_write(scene->sleep.reader.self, SCENED_NO_NODE, 0);
-}
+/// Goes with whatever reads the tick, or changes the scene without a write to a node. If the scene
+/// is asleep, its readers hear CHANGE_WAKE.
+void scene_wake(const scened_scene *scene);
 
 // ---- Finding nodes -----------------------------------------------------------------------------
 

@@ -312,7 +312,7 @@ static void fire_action(lua_State *lua, actor *owner) {
     double since = runtime->limits.current.time;
     int action = lua_gettop(lua);
     call_action(lua, owner);
-    if (!runtime_may_be_slow(runtime, since))
+    if (!budget_has_grown(&runtime->limits, since))
         return;
     lua_Debug function = {0};
     if (lua_geti(lua, action, 1) == LUA_TSTRING)
@@ -330,7 +330,7 @@ static void fire_task(lua_State *lua, actor *owner, lua_Integer id) {
     if (lua_getstack(task, 1, &function))
         lua_getinfo(task, "S", &function);
     resume_task(lua, owner, id, 0);
-    if (runtime_may_be_slow(runtime, since))
+    if (budget_has_grown(&runtime->limits, since))
         behavior_log_if_slow(owner, since, "the task's function", function.linedefined);
 }
 

@@ -188,7 +188,7 @@ static int run_occasion(lua_State *lua) {
     push_ref(lua, self->handle);
     push_arguments(lua, due);
     lua_call(lua, lua_gettop(lua) - function, 1);
-    if (runtime_may_be_slow(runtime_of(lua), 0))
+    if (budget_has_grown(&runtime_of(lua)->limits, 0))
         behavior_log_if_slow(self, 0, callback_names[due->kind], 0);
     due->result = lua_toboolean(lua, -1);
     due->has_assent = due->result || lua_isnil(lua, -1);
@@ -231,7 +231,7 @@ static inline void run_turn(lua_State *lua, actor *self, lua_ref callback, const
     if (!is_tick)
         lua_pushnumber(lua, step->alpha);
     lua_call(lua, is_tick ? 2 : 3, 0);
-    if (runtime_may_be_slow(runtime, since))
+    if (budget_has_grown(&runtime->limits, since))
         behavior_log_if_slow(self, since, callback_names[is_tick ? ON_PHYSICS_PROCESS : ON_PROCESS],
                              0);
 }
@@ -428,7 +428,6 @@ static void tell_of_reload(script *self, scened_id node) {
 void behavior_restart(script *self) {
     script_runtime *runtime = self->runtime;
     scened_scene *scene = runtime->scene;
-    scene_wake(scene); // The new version may want ticks.
     id_set nodes = {0};
     for (actor *each = LIST_FIRST(&self->actors); each; each = LIST_NEXT(each, link)) {
         scened_context context = context_for(scene, actor_instance(each));

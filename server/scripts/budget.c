@@ -181,6 +181,7 @@ static void pace_collector(lua_State *lua, account *payer) {
 
 void budget_check(lua_State *lua) {
     budget *self = &runtime_of(lua)->limits;
+    self->was_checked = true;
     if (self->current.breached)
         stop(lua, self->current.breached);
     pace_collector(lua, &self->accounts.items[self->current.payer]);

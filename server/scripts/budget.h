@@ -67,6 +67,7 @@ typedef struct budget {
     ARRAY(account) accounts;
     spending current;
     uint64_t blocks_made;
+    bool was_checked;             ///< Since budget_has_grown() last asked.
     bool has_system_refused;      ///< The last allocation that failed was within the budget.
     int64_t clock_seen, cpu_seen; ///< In nanoseconds.
     pthread_t thread_seen;
@@ -91,6 +92,16 @@ static inline void budget_keep_time(budget *self) {
     int64_t now = budget_clock(CLOCK_MONOTONIC_COARSE);
     if (now != self->clock_seen)
         budget_sample(self, now);
+}
+
+/// Whether the call under way has been charged more than `since`. Only code that has had its budget
+/// checked can have taken long, which spares most short callbacks a look at the clock.
+static inline bool budget_has_grown(budget *self, double since) {
+    if (!self->was_checked)
+        return false;
+    self->was_checked = false;
+    budget_keep_time(self);
+    return self->current.time > since;
 }
 
 /// The seconds of the call under way. It may include the step of the coarse clock in which that
@@ -133,7 +144,7 @@ static inline bool budget_is_run_spent(const budget *self, size_t payer, uint64_
 void budget_explain(const budget *self, overrun kind, char *text, size_t size);
 
 /// Raises an error that no pcall can stop, if the budget is spent. Lua code is checked by itself.
-/// A C function that may take long calls this as it goes.
+/// A C function that may take long calls this first, or as it goes.
 void budget_check(lua_State *lua);
 
 /// Raises that error now if `size` more bytes are beyond the budget.

@@ -229,6 +229,8 @@ bool runtime_protect(script_runtime *self, script *payer, lua_CFunction work, vo
     lua_pushcfunction(lua, runtime_on_error);
     lua_pushcfunction(lua, work);
     lua_pushlightuserdata(lua, data);
+    if (payer)
+        scene_wake(self->scene); // Even a file's top level can change what is saved, or want ticks.
     time_sheet *times = payer && payer->type ? self->scene->times : NULL;
     time_account *outer = times ? begin_timing(times, payer) : NULL;
     bool has_succeeded = call_within_budget(self, payer);

@@ -309,12 +309,6 @@ int script_require(lua_State *lua);
 
 // ---- behavior.c ---------------------------------------------------------------------------------
 
-/// Whether the call under way has lasted long enough to be worth behavior_log_if_slow().
-static inline bool runtime_may_be_slow(script_runtime *self, double since) {
-    budget_keep_time(&self->limits);
-    return self->limits.current.time > since;
-}
-
 /// Logs the callback that has just returned, if it took more than a tick. `since` is the time that
 /// the call under way had used before it. `line`, where the function is defined, may be 0.
 void behavior_log_if_slow(actor *self, double since, const char *function, int line);

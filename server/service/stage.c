@@ -464,12 +464,22 @@ static void schedule(stage *self, double now) {
     self->places[STAGES_TICKING].is_in = true;
 }
 
-static void on_wake(void *owner) {
+static void on_wake(void *owner, scened_id node, field_set written) {
+    (void)node, (void)written;
     stage *self = owner;
+    scene_remove_reader(self->scene, &self->waker);
+    self->scene->is_asleep = false;
     double now = self->service->now();
     skip_to(self, now);
     schedule(self, now);
     self->service->hooks->wake(self->strand, NULL);
+}
+
+static void fall_asleep(stage *self) {
+    assert(!self->scene->is_asleep && !self->places[STAGES_TICKING].is_in);
+    self->scene->is_asleep = true;
+    self->waker = (change_reader){.self = self, .fields = ~(field_set)0, .on_write = on_wake};
+    scene_add_reader(self->scene, &self->waker);
 }
 
 void stage_wake(stage *self) {
@@ -489,7 +499,7 @@ void stages_advance(strand *host, double now, double deadline) {
         advance(first, is_alone ? MAX_CATCH_UP : SHARED_TURN);
         now = first->service->now();
         if (may_sleep(first))
-            scene_sleep(first->scene, on_wake, first);
+            fall_asleep(first);
         else
             schedule(first, now);
         if (now >= deadline)

@@ -8,6 +8,7 @@
 #include "server/access/tokens.h"
 #include "server/base/timing.h"
 #include "server/editing/editor.h"
+#include "server/scene/changes.h"
 #include "server/stream/stream.h"
 
 #include <scened/server.h>
@@ -73,6 +74,8 @@ typedef struct stage {
     double phase; ///< The part of a tick by which it starts late.
     double started_at, processed_at;
     uint64_t ticks_passed, frames_passed; ///< Whether they ran or not.
+
+    change_reader waker; ///< Added to its scene while that is asleep.
 
     uint64_t late_ticks; ///< Those that began when the next was already due.
     uint64_t dropped_ticks;

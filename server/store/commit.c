@@ -62,8 +62,8 @@ static void on_write(void *owner, scened_id node, field_set written) {
 }
 
 void kept_scene_watch(kept_scene *self) {
-    const field_set never_stored =
-        FIELD_BIT(CHANGE_TELEPORT) | FIELD_BIT(FIELD_ERRORS) | FIELD_BIT(FIELD_IS_PROCESSED);
+    const field_set never_stored = FIELD_BIT(CHANGE_TELEPORT) | FIELD_BIT(FIELD_ERRORS) |
+                                   FIELD_BIT(FIELD_IS_PROCESSED) | FIELD_BIT(CHANGE_WAKE);
     self->reader = (change_reader){.self = self, .fields = ~never_stored, .on_write = on_write};
     scene_add_reader(self->scene, &self->reader);
     self->scene->id_limit = row_now(self, SCOPE_EDITS).next_id;

@@ -89,6 +89,10 @@ typedef struct kept_scene {
     scene_row stored; ///< As of the last commit that succeeded, but `stamp` counts every try.
     bool is_new;      ///< Nothing of it is stored.
 
+    // While its keeper has set it aside.
+    struct keeper *kept_by;
+    change_reader waker;
+
     bool is_in_commit;
     scene_change change;          ///< The writer reads it meanwhile.
     id_set taken[UNSAVED_MOTION]; ///< From `unsaved`, by that commit.

@@ -3,6 +3,9 @@
 // A keeper has one commit under way at a time. Whatever changes meanwhile gathers as a bit for each
 // node, and becomes its next. So the slower the disk, the more edits share a commit. It captures
 // its scenes on their own thread, and never waits for another keeper to do so.
+//
+// A scene that is asleep and saved is set aside until it wakes, so that a keeper of thousands looks
+// at only the few that can have news.
 #include "server/scene/behaviors.h"
 #include "server/scene/scene.h"
 #include "server/store/writer.h"
@@ -24,7 +27,7 @@ keeper *keeper_create(store *disk, job_inbox *home, void (*on_change)(void *owne
 void keeper_destroy(keeper *self) {
     if (!self)
         return;
-    assert(!job_is_waiting(&self->writing));
+    assert(!job_is_waiting(&self->writing) && self->set_aside == 0);
     pthread_mutex_lock(&self->disk->lock);
     TAILQ_REMOVE(&self->disk->keepers, self, in_store);
     pthread_mutex_unlock(&self->disk->lock);
@@ -36,13 +39,13 @@ void keeper_destroy(keeper *self) {
 }
 
 bool keeper_is_needed(const keeper *self) {
-    return self->scenes.count > 0 || self->is_failing;
+    return self->scenes.count + self->set_aside > 0 || self->is_failing;
 }
 
 // ---- Scenes ------------------------------------------------------------------------------------
 
 kept_scene *keeper_keep(keeper *self, scened_scene *scene, const scene_row *row, bool is_new) {
-    if (!ARRAY_RESERVE(self->scenes, 1))
+    if (!ARRAY_RESERVE(self->scenes, self->set_aside + 1))
         return NULL;
     kept_scene *kept = kept_scene_create(scene, row, is_new);
     if (kept)
@@ -61,7 +64,34 @@ scened_status keeper_add_scene(keeper *self, const char *name, scened_scene *sce
     return SCENED_OK;
 }
 
+static void take_back(void *owner, scened_id node, field_set written) {
+    (void)node, (void)written;
+    kept_scene *woken = owner;
+    keeper *self = woken->kept_by;
+    assert(self->set_aside > 0 && self->scenes.count < self->scenes.capacity);
+    scene_remove_reader(woken->scene, &woken->waker);
+    self->set_aside--;
+    self->scenes.items[self->scenes.count++] = woken;
+}
+
+static void set_sleepers_aside(keeper *self) {
+    size_t left = 0;
+    for (size_t i = 0; i < self->scenes.count; i++) {
+        kept_scene *each = self->scenes.items[i];
+        if (!each->scene || !each->scene->is_asleep || kept_scene_has_news(each, SCOPE_ALL)) {
+            self->scenes.items[left++] = each;
+            continue;
+        }
+        each->kept_by = self;
+        each->waker = (change_reader){.self = each, .fields = ~(field_set)0, .on_write = take_back};
+        scene_add_reader(each->scene, &each->waker);
+        self->set_aside++;
+    }
+    self->scenes.count = left;
+}
+
 void keeper_drop_scene(keeper *self, scened_scene *scene) {
+    assert(!scene->is_asleep);
     for (size_t i = 0; i < self->scenes.count; i++)
         if (self->scenes.items[i]->scene == scene)
             kept_scene_drop(self->scenes.items[i]);
@@ -227,6 +257,7 @@ void keeper_advance(keeper *self, double now) {
     self->has_started = true;
     if (job_is_waiting(&self->writing))
         return;
+    set_sleepers_aside(self);
     bool is_time = now >= self->next_save;
     // All keepers save at the same moments, so that they share a few transactions.
     if (is_time)

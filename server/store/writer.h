@@ -14,6 +14,7 @@ struct keeper {
     TAILQ_ENTRY(keeper) in_store;
 
     ARRAY(kept_scene *) scenes; ///< Oldest first, so a name is dropped before it is used again.
+    size_t set_aside;           ///< Sleeping scenes that are not among those, but have room there.
     ticket begun, ended, saved, wanted;
     commit_scope scope; ///< Of the next commit.
     double next_save, commit_began;

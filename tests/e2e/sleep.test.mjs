@@ -22,9 +22,9 @@ async function untilSteady(daemon, metric, milliseconds) {
 
 const untilAsleep = (daemon) => untilSteady(daemon, 'tick_duration_seconds_count', 300);
 
-test('scenes at rest, the main one too, run no tick and make no commit, and keep time', async (t) => {
+async function restAndRestart(t, threads) {
   const data = newFolder();
-  const { daemon, client } = await startStored(t, data, CLOCK);
+  const { daemon, client } = await startStored(t, data, [...CLOCK, '--threads', threads]);
   await client.call('createScene', { scene: 'room' });
   for (const scene of ['main', 'room']) {
     await client.call('use', { scene });
@@ -47,7 +47,31 @@ test('scenes at rest, the main one too, run no tick and make no commit, and keep
   await again.call('use', { scene: 'room' });
   assert.ok((await again.call('status')).tick >= copied + 0.25 * RATE);
   assert.equal((await physicsOf(again).body(3)).sleeping, true);
-});
+}
+
+for (const threads of [1, 4]) {
+  test(`scenes at rest, main too, make no tick or commit, and keep time: --threads ${threads}`, (t) => restAndRestart(t, threads));
+
+  test(`what is done to a sleeping scene outlasts a crash: --threads ${threads}`, async (t) => {
+    const flags = [...CLOCK, '--threads', threads, '--guests', 'admin'];
+    const data = newFolder();
+    const { daemon, client } = await startStored(t, data, flags);
+    for (const scene of ['edited', 'opened', 'replaced']) await client.call('createScene', { scene });
+    await untilSteady(daemon, 'scenes', 700);
+    await client.call('setScene', { scene: 'opened', guests: true });
+    await client.call('dropScene', { scene: 'replaced' });
+    await client.call('createScene', { scene: 'replaced', guests: true });
+    await client.call('use', { scene: 'edited' });
+    const node = await client.add({ name: 'late' });
+    await daemon.crash();
+
+    const again = (await startStored(t, data, flags)).client;
+    const { details } = await again.call('scenes', { detail: true });
+    assert.deepEqual(details.filter((each) => each.guests).map((each) => each.scene), ['main', 'opened', 'replaced']);
+    await again.call('use', { scene: 'edited' });
+    assert.equal((await again.get(node)).name, 'late');
+  });
+}
 
 test('a timer keeps a scene awake until it fires, and a reloaded script wakes it', async (t) => {
   const alarm = script(`

@@ -84,6 +84,17 @@ test('the metrics give the times of a scene that is in the middle of a callback'
   await stepped;
 });
 
+test('a callback that is slow in one call of the server is blamed on its own node', async (t) => {
+  const copier = script('function M.onPhysicsProcess(node) if node:getName() == "slow" then scene.get("/big"):duplicate() end end');
+  const { daemon, client } = await startScripted(t, { copier }, [...PATIENT, '--tick-rate', 1000]);
+  const big = await client.add({ name: 'big', children: Array(1000).fill({}) });
+  for (let i = 0; i < 9; i++) await client.call('duplicate', { node: big, parent: big });
+  const node = await attach(client, 'copier', { name: 'slow' });
+  for (let i = 0; i < 30; i++) await attach(client, 'copier');
+  await client.call('step');
+  assert.match((await daemon.stop()).stderr, new RegExp(`onPhysicsProcess took \\d+ ms on node ${node},`));
+});
+
 test('a slow callback is logged with its file, function and node, and only once', async (t) => {
   const files = {
     quick: script('function M.onPhysicsProcess() for i = 1, 20e3 do end end'),

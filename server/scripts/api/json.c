@@ -353,6 +353,7 @@ static void settle_empty_lists(cJSON *fields, const value_type *declared) {
 /// Leaves the keys of the reply in the runtime's text, and gives the node that the command made.
 static scened_id run_handler(lua_State *lua, const char *name, int index, const char *key,
                              scened_id node) {
+    budget_check(lua);
     script_runtime *runtime = runtime_of(lua);
     check_scene(lua);
     bool has_fields = !lua_isnoneornil(lua, index);

@@ -249,6 +249,7 @@ static int turn(lua_State *lua,
 
 static int read_box(lua_State *lua,
                     scened_status (*read)(scened_scene *, scened_id, scened_box *)) {
+    budget_check(lua);
     scened_box box;
     if (read(check_scene(lua), check_node(lua, 1), &box) != SCENED_OK)
         return 0;
@@ -256,6 +257,7 @@ static int read_box(lua_State *lua,
 }
 
 static int act_on(lua_State *lua, scened_status (*act)(scened_scene *, scened_id)) {
+    budget_check(lua);
     return check_status(lua, act(check_scene(lua), check_handle(lua, 1)));
 }
 
@@ -282,6 +284,7 @@ static scened_node_info info_of(lua_State *lua) {
 }
 
 static scened_body_info body_of(lua_State *lua) {
+    budget_check(lua);
     scened_body_info info = {0};
     check_status(lua, scened_get_body(check_scene(lua), check_handle(lua, 1), &info));
     return info;
@@ -296,6 +299,7 @@ static int add(lua_State *lua) {
 static int reparent(lua_State *lua) {
     if (lua_istable(lua, 2))
         return run_command(lua, "reparent");
+    budget_check(lua);
     static const char *const keeps[] = {
         [SCENED_KEEP_LOCAL] = "local", [SCENED_KEEP_WORLD] = "world", NULL};
     return check_status(
@@ -306,6 +310,7 @@ static int reparent(lua_State *lua) {
 static int get_children(lua_State *lua) {
     const scened_scene *scene = check_scene(lua);
     scened_id child = scened_first_child(scene, check_node(lua, 1));
+    budget_check(lua);
     push_nodes(lua, &(scened_id_list){0});
     for (lua_Integer count = 1; child; child = scened_next_sibling(scene, child)) {
         push_node(lua, child);
@@ -400,6 +405,7 @@ static int set_prop(lua_State *lua) {
 }
 
 static int attach_behavior(lua_State *lua) {
+    budget_check(lua);
     const char *name = check_text(lua, 2);
     // Loading the script may use the runtime's text, so this needs a copy.
     const char *text = lua_isnoneornil(lua, 3) ? NULL : lua_pushstring(lua, json_text_at(lua, 3));
@@ -519,6 +525,7 @@ static int get_body(lua_State *lua) {
 
 static int get_touching(lua_State *lua) {
     scened_id node = check_handle(lua, 1);
+    budget_check(lua);
     scened_id_list *found = push_id_list(lua);
     check_status(lua, scened_get_touching(check_scene(lua), node, found));
     return push_nodes(lua, found);
