@@ -25,10 +25,11 @@
 enum {
     // Work is measured in bytes written, and each row counts as this many more.
     ROW_COST = 256,
-    SLICE_COST = 512 << 10,
+    SLICE_COST = 256 << 10,
+    MOST_UNSLICED = 4 * SLICE_COST,
     DELETIONS_PER_SLICE = SLICE_COST / ROW_COST,
 
-    PATCH_BYTES_PER_ENTRY = SLICE_COST,
+    PATCH_BYTES_PER_ENTRY = 2 * SLICE_COST,
     USUAL_PATCH_BYTES = 64,
     LEAST_FOLDED_BYTES = 8 << 20,
     PATCHES_PER_SLICE = 512,
@@ -39,7 +40,7 @@ enum {
 /// The statements that put a row come first, each with the number of its table.
 typedef enum statement_name {
     DELETE_TOKEN = TABLE_COUNT,
-    DELETE_NODE,
+    DELETE_NODES,
     DELETE_PART,
     DELETE_OBJECT,
     FIND_NAMESAKE,
@@ -47,7 +48,6 @@ typedef enum statement_name {
     FOLD_PATCH,
     FOLD_FORMER,
     BEGIN_COMMIT,
-    KEEP_NODE,
     KEEP_NODES,
     KEEP_PART,
     KEEP_OBJECT,
@@ -91,10 +91,10 @@ struct backend {
 /// The rows of a scene that count in spite of its unfinished commit.
 #define COMMITTED "scene = ?1 AND stamp < (SELECT since FROM unfinished WHERE scene = ?1)"
 
-/// From KEEP_NODE on, these are the conditions of statements that copy to the former rows.
+/// From KEEP_NODES on, these are the conditions of statements that copy to the former rows.
 static const char *const statement_texts[STATEMENTS] = {
     [DELETE_TOKEN] = "DELETE FROM tokens WHERE hash = ?",
-    [DELETE_NODE] = "DELETE FROM nodes WHERE scene = ? AND id = ?",
+    [DELETE_NODES] = "DELETE FROM nodes WHERE scene = ? AND id BETWEEN ? AND ?",
     [DELETE_PART] = "DELETE FROM heap WHERE scene = ? AND object = ? AND part = ?",
     [DELETE_OBJECT] = "DELETE FROM heap WHERE scene = ? AND object = ?",
     [FIND_NAMESAKE] = "SELECT scene FROM scenes WHERE name = ?",
@@ -102,8 +102,7 @@ static const char *const statement_texts[STATEMENTS] = {
     [FOLD_PATCH] = FOLD_INTO("nodes"),
     [FOLD_FORMER] = FOLD_INTO("former_nodes"),
     [BEGIN_COMMIT] = "BEGIN IMMEDIATE",
-    [KEEP_NODE] = COMMITTED " AND id = ?2",
-    [KEEP_NODES] = COMMITTED,
+    [KEEP_NODES] = COMMITTED " AND id BETWEEN ?2 AND ?3",
     [KEEP_PART] = COMMITTED " AND object = ?2 AND part = ?3",
     [KEEP_OBJECT] = COMMITTED " AND object = ?2",
 };
@@ -113,7 +112,7 @@ static sql_text text_of_statement(int which) {
         return table_put_text((table_name)which);
     if (which >= KEEP_PART)
         return table_copy_text(TABLE_HEAP, TABLE_FORMER_HEAP, statement_texts[which]);
-    if (which >= KEEP_NODE)
+    if (which >= KEEP_NODES)
         return table_copy_text(TABLE_NODES, TABLE_FORMER_NODES, statement_texts[which]);
     return sql_format("%s", statement_texts[which]);
 }
@@ -288,7 +287,7 @@ static int64_t cost_of_record(const heap_record *record) {
 
 bool backend_needs_slices(const scene_change *change) {
     const change_progress *done = &change->written;
-    int64_t room = 2 * SLICE_COST - (int64_t)(change->patches.size - done->patches) -
+    int64_t room = MOST_UNSLICED - (int64_t)(change->patches.size - done->patches) -
                    ROW_COST * (int64_t)(change->removed.count - done->removed);
     for (size_t i = done->rows; room > 0 && i < change->rows.nodes.count; i++)
         room -= cost_of_node(&change->rows.nodes.items[i]);
@@ -298,31 +297,53 @@ bool backend_needs_slices(const scene_change *change) {
     return room <= 0 && change->fate != SCENE_DROPPED && !done->is_superseded;
 }
 
-/// Runs the statement `which`, and in a slice first `keep`, for the rows that it will replace.
-static scened_status overwrite(const change_writer *self, statement_name keep, int which,
-                               table_name table, const void *row, scened_error *error) {
-    if (self->keeps_former)
-        TRY(table_write(self->to->statements[keep], table, row, error));
-    return table_write(self->to->statements[which], table, row, error);
+/// Runs DELETE_NODES or KEEP_NODES. Most of a large change has consecutive ids.
+static scened_status run_for_ids(const change_writer *self, statement_name which, scened_id first,
+                                 scened_id last, scened_error *error) {
+    sqlite3_stmt *statement = self->to->statements[which];
+    sqlite3_bind_int64(statement, 1, (int64_t)self->change->row.key);
+    sqlite3_bind_int64(statement, 2, (int64_t)first);
+    sqlite3_bind_int64(statement, 3, (int64_t)last);
+    return sql_finish(statement, error);
+}
+
+static scened_status keep_nodes(const change_writer *self, scened_id first, scened_id last,
+                                scened_error *error) {
+    return self->keeps_former ? run_for_ids(self, KEEP_NODES, first, last, error) : SCENED_OK;
+}
+
+static scened_status delete_nodes(change_writer *self, scened_error *error) {
+    const id_array *removed = &self->change->removed;
+    for (size_t *next = &self->change->written.removed; self->room > 0 && *next < removed->count;) {
+        scened_id first = removed->items[*next], end = first;
+        for (; self->room > 0 && *next < removed->count && removed->items[*next] == end; ++*next) {
+            self->room -= ROW_COST;
+            end++;
+        }
+        TRY(keep_nodes(self, first, end - 1, error));
+        TRY(run_for_ids(self, DELETE_NODES, first, end - 1, error));
+    }
+    return SCENED_OK;
 }
 
 static scened_status put_nodes(change_writer *self, scened_error *error) {
     const scene_change *change = self->change;
-    change_progress *done = &self->change->written;
-    for (; self->room > 0 && done->removed < change->removed.count; done->removed++) {
-        node_row row = {.scene = change->row.key, .id = change->removed.items[done->removed]};
-        TRY(overwrite(self, KEEP_NODE, DELETE_NODE, TABLE_NODES, &row, error));
-        self->room -= ROW_COST;
-    }
-    for (; self->room > 0 && done->rows < change->rows.nodes.count; done->rows++) {
-        const image_node *node = &change->rows.nodes.items[done->rows];
-        node_row row;
-        if (!row_spell(&self->to->speller, node, &row))
-            return FAIL_MEMORY(error);
-        row.scene = change->row.key;
-        row.stamp = change->row.stamp;
-        TRY(overwrite(self, KEEP_NODE, TABLE_NODES, TABLE_NODES, &row, error));
-        self->room -= cost_of_node(node);
+    const image_node *nodes = change->rows.nodes.items;
+    size_t count = change->rows.nodes.count;
+    for (size_t *next = &self->change->written.rows; self->room > 0 && *next < count;) {
+        size_t first = *next;
+        do
+            self->room -= cost_of_node(&nodes[(*next)++]);
+        while (self->room > 0 && *next < count && nodes[*next].id == nodes[*next - 1].id + 1);
+        TRY(keep_nodes(self, nodes[first].id, nodes[*next - 1].id, error));
+        for (size_t i = first; i < *next; i++) {
+            node_row row;
+            if (!row_spell(&self->to->speller, &nodes[i], &row))
+                return FAIL_MEMORY(error);
+            row.scene = change->row.key;
+            row.stamp = change->row.stamp;
+            TRY(put(self->to, TABLE_NODES, &row, error));
+        }
     }
     return SCENED_OK;
 }
@@ -339,8 +360,10 @@ static scened_status put_heap(change_writer *self, scened_error *error) {
         int which = record.content_size ? TABLE_HEAP
                     : record.name_size  ? DELETE_PART
                                         : DELETE_OBJECT;
-        TRY(overwrite(self, which == DELETE_OBJECT ? KEEP_OBJECT : KEEP_PART, which, TABLE_HEAP,
-                      &row, error));
+        sqlite3_stmt *keep = self->to->statements[which == DELETE_OBJECT ? KEEP_OBJECT : KEEP_PART];
+        if (self->keeps_former)
+            TRY(table_write(keep, TABLE_HEAP, &row, error));
+        TRY(table_write(self->to->statements[which], TABLE_HEAP, &row, error));
         self->room -= cost_of_record(&record);
     }
     return SCENED_OK;
@@ -375,6 +398,7 @@ static scened_status put_contents(change_writer *self, scened_error *error) {
         change->written.is_cleared = left > 0;
         self->room -= (int64_t)ROW_COST * (DELETIONS_PER_SLICE - left);
     }
+    TRY(delete_nodes(self, error));
     TRY(put_nodes(self, error));
     TRY(put_heap(self, error));
     return put_patches(self, error);
@@ -409,8 +433,8 @@ static scened_status put_slice(backend *to, scene_change *change, scened_error *
         unfinished_row note = {head->key, UNFINISHED_WRITING, self.keeps_former ? head->stamp : 0};
         TRY(put(to, TABLE_UNFINISHED, &note, error));
     }
-    if (change->fate == SCENE_WHOLE && self.keeps_former && !change->written.is_sliced)
-        TRY(table_write(to->statements[KEEP_NODES], TABLE_SCENES, head, error));
+    if (change->fate == SCENE_WHOLE && !change->written.is_sliced)
+        TRY(keep_nodes(&self, SCENED_ROOT, INT64_MAX, error));
     change->written.is_sliced = true;
     return put_contents(&self, error);
 }

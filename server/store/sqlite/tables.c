@@ -4,6 +4,7 @@
 // checksums are all made from that. The last column of each row is a checksum of the others, and no
 // row is read without it being checked.
 #define SQLITE_ENABLE_PREUPDATE_HOOK
+#define XXH_INLINE_ALL // Most values are a few bytes, which take less time than a call.
 #include "protocol/json_read.h"
 #include "server/store/sqlite/database.h"
 
@@ -309,82 +310,105 @@ scened_status table_write(sqlite3_stmt *statement, table_name table, const void 
 
 // ---- Reading ------------------------------------------------------------------------------------
 
-static bool parse_text(sqlite3_value *value, const char **text) {
-    *text = (const char *)sqlite3_value_text(value);
-    size_t size = (size_t)sqlite3_value_bytes(value);
-    return *text && strlen(*text) == size && !u8_check((const uint8_t *)*text, size);
+/// A value as plain C, so that its checksum and its reading need not each ask SQLite again.
+typedef struct cell {
+    int type;
+    int64_t whole;   ///< Of an integer.
+    double number;   ///< Of an integer or a float.
+    byte_span bytes; ///< Of a blob, or of a text, which a NUL follows.
+} cell;
+
+static cell cell_of(sqlite3_value *value) {
+    cell made = {.type = sqlite3_value_type(value)};
+    if (made.type == SQLITE_INTEGER) {
+        made.whole = sqlite3_value_int64(value);
+        made.number = (double)made.whole;
+    } else if (made.type == SQLITE_FLOAT) {
+        made.number = sqlite3_value_double(value);
+    } else if (made.type != SQLITE_NULL) {
+        made.bytes.data = made.type == SQLITE_TEXT ? (const void *)sqlite3_value_text(value)
+                                                   : sqlite3_value_blob(value);
+        made.bytes.size = made.bytes.data ? (size_t)sqlite3_value_bytes(value) : 0;
+    }
+    return made;
+}
+
+static bool is_text(const cell *value) {
+    const char *text = value->bytes.data;
+    return value->type == SQLITE_TEXT && text && strlen(text) == value->bytes.size &&
+           !u8_check((const uint8_t *)text, value->bytes.size);
 }
 
 /// `value` is not NULL. False if no daemon would have written it.
-static bool parse_column(sqlite3_value *value, column_kind kind, void *member) {
-    const char *text;
-    byte_span bytes = {0};
-    if (kind == BYTES || kind == KEY)
-        bytes.data = sqlite3_value_blob(value);
-    if (bytes.data)
-        bytes.size = (size_t)sqlite3_value_bytes(value);
+static bool parse_column(const cell *value, column_kind kind, void *member) {
+    byte_span bytes = value->bytes;
     switch (kind) {
     case FLAG:
-        *(bool *)member = sqlite3_value_int(value);
+        *(bool *)member = value->whole;
         return true;
     case TIME:
-        *(double *)member = sqlite3_value_double(value);
-        return isfinite(*(double *)member);
+        *(double *)member = value->number;
+        return isfinite(value->number);
     case TEXT:
-        return parse_text(value, member);
+        *(const char **)member = bytes.data;
+        return is_text(value);
     case BYTES:
         *(byte_span *)member = bytes;
         return true;
     case KEY:
         return bytes.size == SECRET_SIZE && memcpy(member, bytes.data, SECRET_SIZE);
     case EPOCH:
-        return parse_text(value, &text) && strlen(text) == 16 &&
-               strspn(text, "0123456789abcdef") == 16 && memcpy(member, text, 16);
+        return is_text(value) && bytes.size == 16 && strspn(bytes.data, "0123456789abcdef") == 16 &&
+               memcpy(member, bytes.data, 16);
     default:
-        *(uint64_t *)member = (uint64_t)sqlite3_value_int64(value);
-        return sqlite3_value_type(value) == SQLITE_INTEGER &&
+        *(uint64_t *)member = (uint64_t)value->whole;
+        return value->type == SQLITE_INTEGER &&
                (kind == INTEGER || *(uint64_t *)member <= JSON_ID_LIMIT);
     }
 }
 
-scened_status table_parse(table_name table, int count, sqlite3_value **values, stored_row *row,
-                          scened_error *error) {
+static scened_status parse_cells(table_name table, int count, const cell *values, stored_row *row,
+                                 scened_error *error) {
     const stored_column *columns = stored_tables[table].columns;
     memset(row, 0, sizeof *row);
     for (int i = 0; i < count; i++)
-        if (sqlite3_value_type(values[i]) != SQLITE_NULL &&
-            !parse_column(values[i], columns[i].kind, (char *)row + columns[i].offset))
+        if (values[i].type != SQLITE_NULL &&
+            !parse_column(&values[i], columns[i].kind, (char *)row + columns[i].offset))
             return FAIL_DAMAGED(error, "its %s cannot be read", columns[i].name);
     return SCENED_OK;
 }
 
-/// Each value is hashed with the hash so far, plus SQLite's number for its type, as the seed.
-static uint64_t hash_value(uint64_t hash, sqlite3_value *value) {
-    int type = sqlite3_value_type(value);
-    if (type == SQLITE_FLOAT) {
-        double number = sqlite3_value_double(value);
-        // SQLite stores a whole REAL as an integer, and a rescue finds it so.
-        if (number != floor(number) || fabs(number) >= 0x1p62)
-            return XXH3_64bits_withSeed(&number, sizeof number, hash + SQLITE_FLOAT);
-        type = SQLITE_INTEGER;
-    }
-    if (type == SQLITE_INTEGER) {
-        int64_t whole = sqlite3_value_int64(value);
-        return XXH3_64bits_withSeed(&whole, sizeof whole, hash + SQLITE_INTEGER);
-    }
-    const void *bytes = sqlite3_value_blob(value);
-    size_t size = bytes ? (size_t)sqlite3_value_bytes(value) : 0;
-    return XXH3_64bits_withSeed(bytes, size, hash + (uint64_t)type);
+scened_status table_parse(table_name table, int count, sqlite3_value **values, stored_row *row,
+                          scened_error *error) {
+    cell cells[MAX_COLUMNS];
+    assert(count <= MAX_COLUMNS);
+    for (int i = 0; i < count; i++)
+        cells[i] = cell_of(values[i]);
+    return parse_cells(table, count, cells, row, error);
 }
 
-static uint64_t hash_values(uint64_t hash, int count, sqlite3_value **values) {
-    for (int i = 0; i < count; i++)
-        hash = hash_value(hash, values[i]);
-    return hash;
+/// Each value is hashed with the hash so far, plus SQLite's number for its type, as the seed.
+static uint64_t hash_cell(uint64_t hash, const cell *value) {
+    int64_t whole = value->whole;
+    if (value->type == SQLITE_FLOAT) {
+        // SQLite stores a whole REAL as an integer, and a rescue finds it so.
+        if (value->number != floor(value->number) || fabs(value->number) >= 0x1p62)
+            return XXH3_64bits_withSeed(&value->number, sizeof value->number, hash + SQLITE_FLOAT);
+        whole = (int64_t)value->number;
+    } else if (value->type != SQLITE_INTEGER) {
+        return XXH3_64bits_withSeed(value->bytes.data, value->bytes.size,
+                                    hash + (uint64_t)value->type);
+    }
+    return XXH3_64bits_withSeed(&whole, sizeof whole, hash + SQLITE_INTEGER);
 }
 
 void sql_row_checksum(sqlite3_context *call, int count, sqlite3_value **values) {
-    sqlite3_result_int64(call, (int64_t)hash_values(0, count, values));
+    uint64_t hash = 0;
+    for (int i = 0; i < count; i++) {
+        cell value = cell_of(values[i]);
+        hash = hash_cell(hash, &value);
+    }
+    sqlite3_result_int64(call, (int64_t)hash);
 }
 
 typedef struct table_scan {
@@ -396,21 +420,24 @@ typedef struct table_scan {
 
 static scened_status read_row(void *context, sqlite3_stmt *from, scened_error *error) {
     const table_scan *scan = context;
-    sqlite3_value *values[MAX_COLUMNS] = {0};
+    cell values[MAX_COLUMNS];
+    uint64_t hash = scan->name_hash;
     int count = sqlite3_column_count(from) - 1;
-    for (int i = 0; i < count; i++)
-        values[i] = sqlite3_column_value(from, i);
+    assert(count >= 2 && count <= MAX_COLUMNS);
+    for (int i = 0; i < count; i++) {
+        values[i] = cell_of(sqlite3_column_value(from, i));
+        hash = hash_cell(hash, &values[i]);
+    }
     uint64_t checksum = (uint64_t)sqlite3_column_int64(from, count);
     scan->reader->sum += scan->table == TABLE_SERVER ? 0 : checksum;
     stored_row row;
-    if (checksum != hash_values(scan->name_hash, count, values))
+    if (checksum != hash)
         (void)FAIL_DAMAGED(error, "it does not match its checksum");
     else if (!scan->take)
         return SCENED_OK;
-    else if (table_parse(scan->table, count, values, &row, error) == SCENED_OK)
+    else if (parse_cells(scan->table, count, values, &row, error) == SCENED_OK)
         return scan->take(scan->reader, &row, error);
-    sql_text name =
-        table_name_row(scan->table, sqlite3_value_int64(values[0]), sqlite3_value_int64(values[1]));
+    sql_text name = table_name_row(scan->table, values[0].whole, values[1].whole);
     return error_add_context(error, "%s", name.text);
 }
 

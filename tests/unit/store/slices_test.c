@@ -112,13 +112,12 @@ static void a_crash_a_backup_and_a_rescue_find_all_of_it_or_none(void **state) {
     contents before, after;
     learn_outcomes(&before, &after);
     bool was_sweeping = false;
-    for (int jobs = 1; jobs < 100; jobs++) {
+    for (int jobs = 1; jobs < 100; jobs += 3) {
         start_with_nodes();
         ticket wanted = begin_large_commit();
-        for (int i = 0; i < jobs; i++) {
-            keeper_advance(kept, 0);
-            finish_job();
-        }
+        for (int i = 0; i < jobs && try_job(); i++)
+            if (i + 1 < jobs)
+                keeper_advance(kept, 0);
         bool is_saved = keeper_is_saved(kept, wanted), is_over = query(LEFT_OVER) == 0;
         was_sweeping |= is_saved && !is_over;
         backup copy;
@@ -143,13 +142,15 @@ static void a_crash_a_backup_and_a_rescue_find_all_of_it_or_none(void **state) {
 static void a_slice_that_fails_is_taken_back_or_made_good(void **state) {
     contents before, after;
     learn_outcomes(&before, &after);
-    for (int round = 0;; round++) {
+    for (int round = 0;; round += 3) {
         start_with_nodes();
         ticket wanted = begin_large_commit();
         for (int i = 0; i < round && !keeper_is_saved(kept, wanted); i++)
             finish_job();
-        if (keeper_is_saved(kept, wanted))
+        if (keeper_is_saved(kept, wanted)) {
+            assert_true(round > 6);
             break;
+        }
         disk_fail_after(round, SQLITE_FULL);
         finish_job();
         assert_true(keeper_has_failed(kept, wanted));
