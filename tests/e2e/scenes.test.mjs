@@ -33,7 +33,9 @@ test('each scene has its own ids, clock, pause and subscribers', async (t) => {
   assert.deepEqual(await brief(other), ['b', 3, true, 1, 'in b']);
   assert.deepEqual(client.events, []);
   for (const each of [client, other]) await assertInSync(each);
-  assert.deepEqual((await client.call('scenes', { detail: true })).details[1], { scene: 'b', clients: 1, paused: true });
+  const { busy, ...details } = (await client.call('scenes', { detail: true })).details[1];
+  assert.deepEqual(details, { scene: 'b', clients: 1, paused: true });
+  assert.ok(busy > 0);
 });
 
 test('use ends the subscription, the locks and the history, and a refused one does not', async (t) => {
