@@ -25,6 +25,9 @@
 #define POLL_INTERVAL 0.0005 ///< How often busy threads look for input.
 #define GRAIN 0.001          ///< Deadlines are rounded up to it, so that many share one wake.
 
+/// A thread gets through many small ticks in this time, which is cheaper than waking another.
+#define PATIENCE 0.0007
+
 enum {
     EVENTS_PER_POLL = 64,
 };
@@ -38,6 +41,11 @@ typedef struct thread {
     double turn_began; ///< INFINITY between turns.
 } thread;
 
+typedef struct timer {
+    double deadline;
+    scheduled *loop;
+} timer;
+
 struct scheduler {
     time_source *now;
     size_t most_running;
@@ -49,7 +57,7 @@ struct scheduler {
     bool is_running, is_supervising, is_nudged, had_no_idle;
     ARRAY(scheduled *) loops; ///< By number, so that a late event finds no freed loop.
     ARRAY(size_t) unused_numbers;
-    ARRAY(scheduled *) heap;
+    ARRAY(timer) heap;
     TAILQ_HEAD(, scheduled) ready;
     double alarm_time, polled_at;
     size_t active; ///< The threads that are not parked.
@@ -59,42 +67,43 @@ struct scheduler {
 
 // ---- Deadlines ---------------------------------------------------------------------------------
 
-static void heap_put(scheduler *self, size_t at, scheduled *loop) {
-    self->heap.items[at] = loop;
-    loop->rank = at + 1;
+static void heap_put(scheduler *self, size_t at, timer entry) {
+    self->heap.items[at] = entry;
+    entry.loop->rank = at + 1;
 }
 
-/// Fills the hole at `at` with `loop`, wherever above or below it that belongs.
-static void heap_fill(scheduler *self, size_t at, scheduled *loop) {
-    scheduled **items = self->heap.items;
-    for (; at > 0 && loop->deadline < items[(at - 1) / 2]->deadline; at = (at - 1) / 2)
+/// Fills the hole at `at` with `entry`, wherever above or below it that belongs.
+static void heap_fill(scheduler *self, size_t at, timer entry) {
+    const timer *items = self->heap.items;
+    for (; at > 0 && entry.deadline < items[(at - 1) / 2].deadline; at = (at - 1) / 2)
         heap_put(self, at, items[(at - 1) / 2]);
     for (size_t child; (child = 2 * at + 1) < self->heap.count; at = child) {
-        child +=
-            child + 1 < self->heap.count && items[child + 1]->deadline < items[child]->deadline;
-        if (loop->deadline <= items[child]->deadline)
+        child += child + 1 < self->heap.count && items[child + 1].deadline < items[child].deadline;
+        if (entry.deadline <= items[child].deadline)
             break;
         heap_put(self, at, items[child]);
     }
-    heap_put(self, at, loop);
+    heap_put(self, at, entry);
 }
 
 static void heap_remove(scheduler *self, scheduled *loop) {
     if (!loop->rank)
         return;
-    scheduled *last = self->heap.items[--self->heap.count];
-    if (last != loop)
+    timer last = self->heap.items[--self->heap.count];
+    if (last.loop != loop)
         heap_fill(self, loop->rank - 1, last);
     loop->rank = 0;
 }
 
 static double nearest_deadline(const scheduler *self) {
-    return self->heap.count ? self->heap.items[0]->deadline : INFINITY;
+    return self->heap.count ? self->heap.items[0].deadline : INFINITY;
 }
 
-/// An alarm that is too early costs less than setting it again for each request.
+/// It is also for loops in line, in case the turn ahead of them is long. One that is too early
+/// costs less than setting it again for each request.
 static void set_alarm(scheduler *self, double now) {
-    double time = ceil(nearest_deadline(self) / GRAIN) * GRAIN;
+    double wanted = TAILQ_EMPTY(&self->ready) ? nearest_deadline(self) : now;
+    double time = (floor(wanted / GRAIN) + 1) * GRAIN;
     if (time == INFINITY || (self->alarm_time > now && self->alarm_time <= time))
         return;
     self->alarm_time = time;
@@ -106,7 +115,8 @@ static void set_alarm(scheduler *self, double now) {
 // ---- Loops that are ready ----------------------------------------------------------------------
 
 /// One that is running gets in line when its turn ends.
-static void make_ready(scheduler *self, scheduled *loop) {
+static void make_ready(scheduler *self, scheduled *loop, double patient_until) {
+    loop->patient_until = patient_until;
     heap_remove(self, loop);
     if (!loop->is_ready && !loop->is_running)
         TAILQ_INSERT_TAIL(&self->ready, loop, link);
@@ -124,7 +134,7 @@ static void nudge(scheduler *self) {
 void scheduler_wake(scheduled *loop) {
     scheduler *self = loop->owner;
     pthread_mutex_lock(&self->lock);
-    make_ready(self, loop);
+    make_ready(self, loop, 0);
     if (!loop->is_running)
         nudge(self);
     pthread_mutex_unlock(&self->lock);
@@ -157,7 +167,7 @@ static void poll_events(scheduler *self, bool should_wait) {
             self->is_nudged = false;
         } else if (self->loops.items[number]) {
             self->loops.items[number]->has_input = true;
-            make_ready(self, self->loops.items[number]);
+            make_ready(self, self->loops.items[number], 0);
         }
     }
 }
@@ -203,17 +213,16 @@ static void run_turn(thread *runner, scheduled *loop, double now) {
     runner->turn_began = INFINITY;
     loop->is_running = false;
     loop->has_input |= goes_on;
-    loop->deadline = deadline;
     if (isnan(deadline)) {
         assert(loop->watched < 0);
         self->loops.items[loop->number] = NULL;
         self->unused_numbers.items[self->unused_numbers.count++] = loop->number;
         loop->free(loop);
     } else if (goes_on || loop->is_ready) {
-        loop->is_ready = true;
-        TAILQ_INSERT_TAIL(&self->ready, loop, link);
+        loop->is_ready = false;
+        make_ready(self, loop, 0);
     } else if (deadline < INFINITY) {
-        heap_fill(self, self->heap.count++, loop);
+        heap_fill(self, self->heap.count++, (timer){deadline, loop});
     }
 }
 
@@ -254,16 +263,17 @@ static void *run_thread(void *owner) {
             now = self->polled_at; // That may have taken the alarm of a later deadline.
         }
         while (nearest_deadline(self) <= now)
-            make_ready(self, self->heap.items[0]);
+            make_ready(self, self->heap.items[0].loop, now + PATIENCE);
         scheduled *first = TAILQ_FIRST(&self->ready);
-        if (!first || self->idle > 0)
-            set_alarm(self, now);
         if (!first) {
+            set_alarm(self, now);
             poll_events(self, self->is_running);
             continue;
         }
         TAILQ_REMOVE(&self->ready, first, link);
-        if (!TAILQ_EMPTY(&self->ready))
+        if (self->idle > 0)
+            set_alarm(self, now);
+        if (!TAILQ_EMPTY(&self->ready) && TAILQ_FIRST(&self->ready)->patient_until < now)
             nudge(self);
         self->had_no_idle |= self->idle == 0;
         if (self->had_no_idle && !self->is_supervising)

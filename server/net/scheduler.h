@@ -30,8 +30,8 @@ struct scheduled {
     size_t number; ///< Its place among all the loops.
     int watched;   ///< Its descriptor, or -1.
     bool is_ready, is_running, has_input;
-    double deadline;
-    size_t rank; ///< One more than its place in the heap of deadlines, or 0.
+    double patient_until; ///< In line, it is worth waking another thread only after this.
+    size_t rank;          ///< One more than its place in the heap of deadlines, or 0.
     TAILQ_ENTRY(scheduled) link;
 };
 
