@@ -114,7 +114,13 @@ static char *describe(scened_link *link, scened_link *witness) {
     for (size_t i = 0; i < COUNT_OF(questions); i++)
         buffer_append_text(&all, ask(witness, with_quotes(questions[i])));
     buffer_append_text(&all, ask(link, with_quotes("{'cmd':'history'}")));
-    return (char *)buffer_text(&all);
+    // Even a command that changes nothing takes time.
+    char *text = (char *)buffer_text(&all);
+    for (char *at = text; (at = strstr(at, ",\"busy\":"));) {
+        const char *rest = at + 1 + strcspn(at + 1, ",}");
+        memmove(at, rest, strlen(rest) + 1);
+    }
+    return text;
 }
 
 static size_t refusals;
