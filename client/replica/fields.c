@@ -76,7 +76,7 @@ static void write_merged(buffer *out, const cJSON *old, const cJSON *changes) {
 
 static scened_status read_prop_keys(const cJSON *value, char **props) {
     if (!cJSON_IsObject(value))
-        return SCENED_PARSE_ERROR;
+        return cJSON_IsNull(value) ? SCENED_OK : SCENED_PARSE_ERROR;
     cJSON *old = NULL;
     if (*props && json_parse(*props, strlen(*props), &old, NULL) != SCENED_OK)
         return SCENED_LIMIT;

@@ -217,18 +217,18 @@ part *props_changed_keys(const scened_scene *scene, slot node) {
 
 part *prop_keys_unite(part *keys, const part *more) {
     key_list both = {0};
-    if (!ARRAY_RESERVE(both, (size_t)keys->count + more->count))
-        return NULL;
+    bool has_memory = true;
     for (size_t i = 0, k = 0; i < keys->count || k < more->count;) {
         int order = k == more->count   ? -1
                     : i == keys->count ? 1
                                        : strcmp(part_text(keys, i), part_text(more, k));
-        both.items[both.count++] = order < 0 ? part_text(keys, i) : part_text(more, k);
+        has_memory &= ARRAY_PUSH(both, order < 0 ? part_text(keys, i) : part_text(more, k));
         i += order <= 0;
         k += order >= 0;
     }
-    part *made =
-        both.count == keys->count ? part_hold(keys) : part_from_texts(both.items, both.count);
+    part *made = NULL;
+    if (has_memory)
+        made = both.count > keys->count ? part_from_texts(both.items, both.count) : part_hold(keys);
     free(both.items);
     return made;
 }

@@ -98,7 +98,7 @@ static double stream_time(const stream *frames) {
 #define PRIVATE_VIEWS_EACH(own, of)                                                                \
     for (const subscriber *at = (of)->has_private_views ? LIST_FIRST(&(of)->members) : NULL; at;   \
          at = LIST_NEXT(at, in_feed))                                                              \
-        for (view *own = at->private_view; own; (own) = NULL)
+        for (view * (own) = at->private_view; (own); (own) = NULL)
 
 static bool feed_has_news(const feed *self) {
     const scened_scene *scene = self->channel->stream->scene;

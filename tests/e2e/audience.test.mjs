@@ -172,6 +172,26 @@ for (const encoding of ENCODINGS) {
   });
 }
 
+test('hidden nodes that fill several messages are still one frame, and may hold the camera', async (t) => {
+  const { admin, players, step } = await startPlayers(t, 3, { encoding: 'packed' });
+  const table = await admin.add({});
+  const hand = await admin.add({ audience: players.slice(1).map(({ id }) => id), children: times(5, () => ({})) });
+  await step();
+  for (const camera of [hand, table, hand, null]) {
+    const props = { bulk: `${camera}`.padEnd(140_000) };
+    const commands = times(7, (i) => ({ cmd: 'set', node: table + i, props }));
+    await admin.call('batch', { commands });
+    await admin.call('setCamera', { node: camera });
+    const frames = await step();
+    assertShared(frames.map(([first]) => first));
+    assert.deepEqual(frames.map((parts) => parts.filter(({ more }) => !more).length), [1, 1, 1]);
+    assert.ok(frames[1].length > 2, 'the hidden nodes fitted one message');
+    const whole = await readScene(admin);
+    for (const player of players) assertMatches(player.replica, seenBy(player.id, whole));
+    await step();
+  }
+});
+
 test('a packed frame does not tell how a node moved while it was hidden', async (t) => {
   const { admin, players, step } = await startPlayers(t, 2, { encoding: 'packed' });
   const [insider, outsider] = players;
