@@ -48,7 +48,7 @@ const figuresFor = (encoding, side, peer) => [
 ];
 
 export default {
-  ticks: 120,
+  ticks: 60,
   rounds: 5,
   warmUps: 1,
   agree: [],
