@@ -33,7 +33,7 @@ static inline unsigned bit_length(uint64_t value) {
 
 /// The order of the Exp-Golomb codes for its next three misses.
 static inline unsigned trend_order(const trend *self) {
-    return self->level < 3 ? 0 : (self->level - 3) / 6;
+    return (unsigned)(((int)self->level - 3) / 6); // Division rounds the levels below 3 up to 0.
 }
 
 /// Takes the misses as the unsigned numbers that were coded.

@@ -82,16 +82,22 @@ static ALWAYS_INLINE char *end_bits(const bit_writer *out) {
     return out->at + (out->count > 0);
 }
 
-/// An Exp-Golomb code: a zero for each bit beyond `order` that it needs, a one, and those bits.
-static ALWAYS_INLINE void put_code(bit_writer *out, uint64_t value, unsigned order) {
+/// An Exp-Golomb code: a zero for each bit beyond its order that it needs, a one, and those bits.
+typedef struct code {
+    unsigned zeros, tail_size;
+    uint64_t tail; ///< From the one on.
+} code;
+
+static ALWAYS_INLINE code code_of(uint64_t value, unsigned order) {
     value += 1ULL << order;
-    unsigned size = bit_length(value) - 1, zeros = size - order;
-    uint64_t bits = (value ^ 1ULL << size) << 1 | 1;
-    if (UNLIKELY(zeros + 1 + size > MOST_BITS)) {
-        put_bits(out, 0, zeros);
-        zeros = 0;
-    }
-    put_bits(out, bits << zeros, zeros + 1 + size);
+    unsigned size = 63 - (unsigned)__builtin_clzll(value);
+    return (code){size - order, size + 1, (value ^ 1ULL << size) << 1 | 1};
+}
+
+static ALWAYS_INLINE void put_code(bit_writer *out, uint64_t value, unsigned order) {
+    code own = code_of(value, order);
+    put_bits(out, 0, own.zeros);
+    put_bits(out, own.tail, own.tail_size);
 }
 
 // ---- Quantising --------------------------------------------------------------------------------
@@ -256,7 +262,7 @@ NOINLINE static void fingerprint(quantised *result, size_t i, const draft *frame
 
 enum {
     BASELINE_PAGE = 64, ///< A page's `use` has a bit for each of its poses.
-    DELTA_ROOM = 14,
+    DELTA_ROOM = 2 * MOST_BITS / 8,
     NO_DELTA = 0xFF,
 };
 
@@ -416,13 +422,21 @@ static ALWAYS_INLINE unsigned left_out_of(uint32_t head) {
     return head >> ROTATION_FORM_SHIFT & 3;
 }
 
-/// Writes by how much the trend missed these changes, and moves it on.
-static ALWAYS_INLINE void put_misses(bit_writer *out, trend *guess, const int32_t changes[3]) {
+/// Bits that are gathered in a register. They are void once `size` has reached 64.
+typedef struct bit_word {
+    uint64_t bits;
+    unsigned size;
+} bit_word;
+
+/// Adds by how much the trend missed these changes, and moves it on.
+static ALWAYS_INLINE void add_misses(bit_word *out, trend *guess, const int32_t changes[3]) {
     const unsigned order = trend_order(guess);
     uint32_t misses[3];
     for (int k = 0; k < 3; k++) {
         misses[k] = (uint32_t)zigzag(changes[k] - guess->speed[k]);
-        put_code(out, misses[k], order);
+        code own = code_of(misses[k], order);
+        out->bits |= own.tail << (out->size + own.zeros) % 64;
+        out->size += own.zeros + own.tail_size;
         guess->speed[k] = changes[k];
     }
     trend_learn(guess, misses);
@@ -451,20 +465,22 @@ static ALWAYS_INLINE void update_packed_pose(packed_pose *restrict own,
         return;
     }
 
-    char bytes[RECORD_ROOM];
-    bit_writer out = {.at = bytes, .count = PACKED_KIND_BITS, .waiting = PACKED_PREDICTED};
+    bit_word first = {PACKED_PREDICTED, PACKED_KIND_BITS}, second = {0};
     if (UNLIKELY(is_scaled || from != to)) {
-        out.waiting = is_scaled ? PACKED_SCALED : PACKED_TURNED;
-        put_bits(&out, to, LEFT_OUT_BITS);
+        first.bits = (is_scaled ? PACKED_SCALED : PACKED_TURNED) | to << PACKED_KIND_BITS;
+        first.size += LEFT_OUT_BITS;
         change_left_out(before, own->trends.rotation.speed, from, to);
     }
-    put_misses(&out, &own->trends.position,
+    add_misses(&first, &own->trends.position,
                (int32_t[]){(int32_t)moves[0], (int32_t)moves[1], (int32_t)moves[2]});
-    put_misses(&out, &own->trends.rotation,
+    add_misses(&second, &own->trends.rotation,
                (int32_t[]){after[0] - before[0], after[1] - before[1], after[2] - before[2]});
-    if (end_bits(&out) - bytes <= DELTA_ROOM) {
-        pose->delta_size = (uint8_t)(8 * (out.at - bytes) + out.count);
-        memcpy(pose->delta, bytes, DELTA_ROOM);
+    if (first.size < 64 && second.size < 64 && first.size + second.size <= 8 * DELTA_ROOM) {
+        uint64_t low = first.bits | second.bits << first.size;
+        uint64_t high = second.bits >> (64 - first.size);
+        memcpy(pose->delta, &low, sizeof low);
+        memcpy(pose->delta + sizeof low, &high, DELTA_ROOM - sizeof low);
+        pose->delta_size = (uint8_t)(first.size + second.size);
     }
 }
 
@@ -599,13 +615,16 @@ NOINLINE static bit_writer put_trends(bit_writer out, const pose_trends *trends)
     return out;
 }
 
-/// Copies the bits of a delta from `first` on, as far as one write can take them.
-static ALWAYS_INLINE void put_delta_bits(bit_writer *out, const wire_pose *pose, unsigned first) {
-    uint64_t word = 0;
-    memcpy(&word, pose->delta + first / 8, MOST_BITS / 8);
-    unsigned end = first / 8 * 8 + MOST_BITS;
-    unsigned count = (pose->delta_size < end ? pose->delta_size : end) - first;
-    put_bits(out, word >> first % 8 & ((1ULL << count) - 1), count);
+/// Copies a delta but for its kind. Both words lie within it, so they overlap.
+static ALWAYS_INLINE void put_delta_bits(bit_writer *out, const wire_pose *pose) {
+    uint64_t word;
+    unsigned end = pose->delta_size < MOST_BITS ? pose->delta_size : MOST_BITS;
+    memcpy(&word, pose->delta, sizeof word);
+    put_bits(out, (word & ((1ULL << end) - 1)) >> PACKED_KIND_BITS, end - PACKED_KIND_BITS);
+    if (UNLIKELY(pose->delta_size > MOST_BITS)) {
+        memcpy(&word, pose->delta + DELTA_ROOM - sizeof word, sizeof word);
+        put_bits(out, word >> (64 - MOST_BITS), pose->delta_size - MOST_BITS);
+    }
 }
 
 ALSO_FOR_AVX2 static bit_writer put_packed_records(bit_writer out, const pose_group *work,
@@ -623,9 +642,7 @@ ALSO_FOR_AVX2 static bit_writer put_packed_records(bit_writer out, const pose_gr
         } else if (size) {
             unsigned kind = pose->delta[0] & ((1U << PACKED_KIND_BITS) - 1);
             put_packed_head(&out, &run, id, kind);
-            put_delta_bits(&out, pose, PACKED_KIND_BITS);
-            if (UNLIKELY(size > MOST_BITS))
-                put_delta_bits(&out, pose, MOST_BITS);
+            put_delta_bits(&out, pose);
             if (UNLIKELY(kind == PACKED_SCALED)) {
                 put_bits(&out, pose->head >> SCALE_FORM_SHIFT, SCALE_FORM_BITS);
                 out = (bit_writer){.at = put_scale(end_bits(&out), pose)};
