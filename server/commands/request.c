@@ -7,6 +7,7 @@
 //
 // A batch sends each of its commands that way too, inside one edit.
 #include "server/commands/request.h"
+#include "server/scene/scene.h"
 #include "server/service/login.h"
 
 #include <assert.h>
@@ -159,9 +160,17 @@ static scened_status choose_command(call *self, const cJSON *request, const comm
     return SCENED_OK;
 }
 
+/// The node's data can be on its way from memory while the other fields are checked.
+static void prefetch_target(const call *self, const cJSON *request) {
+    scened_id node;
+    if (self->scene && json_to_uint(json_get(request, "node"), JSON_ID_LIMIT, &node))
+        node_prefetch(&self->scene->nodes, slot_of(&self->scene->nodes, node));
+}
+
 /// Makes the last checks that all commands share, and begins the reply of a success.
 static scened_status read_fields(call *self, const cJSON *request, const command *chosen,
                                  arguments *args) {
+    prefetch_target(self, request);
     TRY(command_read(chosen, request, args, &self->error));
     TRY(check_target(self, chosen, args));
     if ((chosen->traits & EDITS) && self->service->store)

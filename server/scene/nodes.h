@@ -168,6 +168,15 @@ static inline slot slot_of(const node_storage *nodes, scened_id id) {
     return id_map_get(&nodes->slots_by_id, id);
 }
 
+/// An edit reads several arrays, one after the other. This has their cache misses overlap.
+static inline void node_prefetch(const node_storage *nodes, slot node) {
+    __builtin_prefetch(&nodes->locals[node]);
+    __builtin_prefetch(&nodes->records[node]);
+    __builtin_prefetch(&nodes->revisions[node]);
+    __builtin_prefetch(&nodes->changes[node]);
+    __builtin_prefetch(&nodes->details[node]);
+}
+
 /// slot_of() for many, faster. Gives how many it found before one was missing.
 static inline size_t slots_of(const node_storage *nodes, const scened_id *ids, size_t count,
                               slot *found) {

@@ -40,6 +40,7 @@ static void broken_text_is_a_parse_error(void **state) {
     for (size_t i = 0; i < COUNT_OF(broken); i++)
         check_refused(broken[i], SCENED_PARSE_ERROR, "not valid JSON");
     check_refused("{} {}", SCENED_PARSE_ERROR, "byte 4");
+    check_refused("// A comment.\n{}", SCENED_PARSE_ERROR, "at byte 1 of");
     check_refused("[1,oops]", SCENED_PARSE_ERROR, "oops");
 }
 
