@@ -13,7 +13,7 @@ static const char usage[] =
     "  tree [FIELD=VALUE]...    Draw the tree\n"
     "  watch [FIELD=VALUE]...   Follow the stream, with the options of subscribe\n"
     "  top                      Show where time goes and what each subscriber costs\n"
-    "  save FILE [node=NODE]    Export to a .scene.json, .gltf or .glb\n"
+    "  save FILE [FIELD=VALUE]  Export to a .scene.json, .gltf or .glb; takes node and state\n"
     "  upload FILE [NAME]       Send a model or an image into the server's assets\n"
     "  run FILE                 Run one JSON command a line, and check each \"expect\"; - is "
     "stdin\n"

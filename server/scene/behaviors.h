@@ -104,11 +104,14 @@ typedef struct attachment {
     parameter_set *given;
 } attachment;
 
+enum {
+    INSTANCES_AHEAD = 48,
+};
+
 /// items[index], in a walk from front to back. Instances lie scattered, so it asks for a later one.
 static inline instance *instance_in_turn(instance *const *items, size_t count, size_t index) {
-    const size_t ahead = 48;
-    if (index + ahead < count)
-        __builtin_prefetch(items[index + ahead]);
+    if (index + INSTANCES_AHEAD < count)
+        __builtin_prefetch(items[index + INSTANCES_AHEAD]);
     return items[index];
 }
 

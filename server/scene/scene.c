@@ -145,10 +145,27 @@ bool scene_is_still(const scened_scene *scene) {
 
 // ---- Ticks and frames --------------------------------------------------------------------------
 
+/// Among many small scenes, each has left the cache by its next tick. Asking for the start of its
+/// pass all at once lets the misses overlap.
+static void prefetch_pass(const node_storage *nodes, const pass_list *pass) {
+    size_t count = pass->members.count < INSTANCES_AHEAD ? pass->members.count : INSTANCES_AHEAD;
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(pass->members.items[i]);
+    for (size_t i = 0; i < count; i++) {
+        slot node = pass->members.items[i]->node;
+        __builtin_prefetch(&nodes->locals[node]);
+        __builtin_prefetch(&nodes->details[node]);
+        __builtin_prefetch(&nodes->worlds[node]);
+        __builtin_prefetch(&nodes->links[node]);
+        __builtin_prefetch(&nodes->ids[node]);
+    }
+}
+
 static inline scened_status run_pass(scened_scene *scene, pass_kind kind, double delta,
                                      double alpha) {
     TRY(passes_refresh(scene, kind));
     scene->lifecycle.runs++;
+    prefetch_pass(&scene->nodes, &scene->passes[kind]);
     const instance_list *list = &scene->passes[kind].members;
     for (size_t i = 0, count = list->count; i < count;) {
         instance *running = instance_in_turn(list->items, count, i);

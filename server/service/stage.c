@@ -25,6 +25,9 @@
 /// The seconds for which a stage may go on catching up while others wait.
 #define SHARED_TURN 0.002
 
+/// The seconds between two counts of the subscribers that lag.
+#define LAG_INTERVAL 0.25
+
 /// Multiples of it spread evenly between 0 and 1, however many there are.
 #define GOLDEN_FRACTION 0.6180339887498949
 
@@ -334,7 +337,8 @@ static scened_status run_frame(stage *self, double delta, double alpha) {
     double seconds = times->since - start;
     samples_extend(&self->tick_time, seconds);
     histogram_add(&self->service->counters.clocks.frame_time, seconds);
-    stage_show(self, true);
+    bool is_time_to_count = floor(start / LAG_INTERVAL) != floor((start - delta) / LAG_INTERVAL);
+    stage_show(self, is_time_to_count || stage_is_manual(self));
     return SCENED_OK;
 }
 
