@@ -47,7 +47,7 @@ static bool stop(reader *self, const char *at, fault cause) {
 
 /// NUL at the end.
 static char byte_at(const reader *self, const char *at) {
-    return at < self->end ? *at : '\0';
+    return (char)(at < self->end ? *at : '\0');
 }
 
 static bool is_json_space(char c) {
@@ -371,9 +371,9 @@ static scened_status check_unique_keys(const cJSON *object, scened_error *error)
     const char **keys = malloc(count * sizeof *keys);
     if (!keys)
         return FAIL_MEMORY(error);
-    const cJSON *member = object->child;
-    for (size_t i = 0; i < count; i++, member = member->next)
-        keys[i] = member->string;
+    count = 0;
+    for (const cJSON *member = object->child; member; member = member->next)
+        keys[count++] = member->string;
     qsort(keys, count, sizeof *keys, compare_keys);
     scened_status status = SCENED_OK;
     for (size_t i = 1; i < count && status == SCENED_OK; i++)
