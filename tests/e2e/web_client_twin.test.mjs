@@ -15,8 +15,8 @@ const UNORDERED_LISTS = ['changed', 'moved'];
 const MATRICES = ['world', 'worldBounds', 'view'];
 
 const FILTERS = [
-  { fields: ['behaviors'] },
-  { visibleOnly: true, rate: 20 },
+  { fields: ['behaviors'], propKeys: true },
+  { visibleOnly: true, rate: 20, propKeys: true },
   { without: ['red'], near: { position: [0, 0, 0], radius: 2 * REACH, group: 'green' } },
 ];
 
