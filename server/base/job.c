@@ -188,7 +188,11 @@ static void finish(job *self) {
 }
 
 void job_return(job *self) {
-    if (self->home)
+    const job_runner *next = self->next_runner;
+    self->next_runner = NULL;
+    if (next)
+        next->start(next->owner, self);
+    else if (self->home)
         job_post(self, self->home, finish);
     else
         finish(self);

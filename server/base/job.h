@@ -51,6 +51,7 @@ struct job {
     atomic_bool is_ended; ///< Lets long work give up early.
     bool is_away;         ///< The rest of its state belongs to another thread meanwhile.
     job_work *work;
+    const struct job_runner *next_runner; ///< See job_repeat().
     scened_status status; ///< Of the last work.
     scened_error error;
 
@@ -113,6 +114,12 @@ typedef struct job_runner {
 } job_runner;
 
 void job_offload(job *self, const job_runner *runner, job_work *work);
+
+/// For the work itself: it is to run again, behind what waits, before the job goes home. A loop
+/// with long turns would otherwise add one to every step.
+static inline void job_repeat(job *self, const job_runner *runner) {
+    self->next_runner = runner;
+}
 
 /// Blocks until a job has come back to `home`, and deals with it. False if none was away.
 bool job_await_any(job_inbox *home, const job_runner *runner);

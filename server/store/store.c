@@ -159,7 +159,11 @@ scened_status store_write_slice(job *writing, scened_error *error) {
     keeper *own = (keeper *)writing;
     // No other keeper may be awake to move the log, which would grow by the whole commit.
     TRY(store_tidy(writing, error));
-    return backend_write_slice(own->disk->back_end, own->changes.items[own->sliced], error);
+    scene_change *change = own->changes.items[own->sliced];
+    TRY(backend_write_slice(own->disk->back_end, change, error));
+    if (backend_needs_slices(change))
+        job_repeat(writing, &own->disk->given.workers);
+    return SCENED_OK;
 }
 
 // ---- What is known -----------------------------------------------------------------------------
