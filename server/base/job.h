@@ -52,7 +52,7 @@ struct job {
     bool is_away;         ///< The rest of its state belongs to another thread meanwhile.
     job_work *work;
     const struct job_runner *next_runner; ///< See job_repeat().
-    scened_status status; ///< Of the last work.
+    scened_status status;                 ///< Of the last work.
     scened_error error;
 
     struct job_slots *slots; ///< NULL unless it is large.

@@ -892,8 +892,10 @@ size_t sockets_divide_descriptors(scened_server *server, const scened_server_opt
     struct rlimit limit;
     size_t kept = SCARCE_DESCRIPTORS + OWN_DESCRIPTORS;
     server->most_connections = SIZE_MAX;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur <= 2 * kept)
-        return server->unopened_loops = options->threads > 1;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur <= 2 * kept) {
+        server->unopened_loops = options->threads > 1;
+        return options->threads > 1;
+    }
     // Loops get what connections of all kinds leave over, but at least a quarter.
     size_t room = limit.rlim_cur - kept, for_loops = room / 4;
     size_t wanted =
@@ -903,7 +905,8 @@ size_t sockets_divide_descriptors(scened_server *server, const scened_server_opt
     size_t loops = options->threads > 1 ? for_loops / DESCRIPTORS_PER_LOOP : 0;
     loops = loops < options->max_scenes ? loops : options->max_scenes;
     server->most_connections = room - loops * DESCRIPTORS_PER_LOOP;
-    return server->unopened_loops = loops;
+    server->unopened_loops = loops;
+    return loops;
 }
 
 static int record_address(scened_server *server) {

@@ -28,6 +28,9 @@
 /// The seconds between two counts of the subscribers that lag.
 #define LAG_INTERVAL 0.25
 
+/// The seconds between two warnings of dropped ticks, which would otherwise bury their cause.
+#define DROP_WARNING_INTERVAL 10
+
 /// Multiples of it spread evenly between 0 and 1, however many there are.
 #define GOLDEN_FRACTION 0.6180339887498949
 
@@ -380,7 +383,7 @@ static double clock_deadline(const stage *self) {
                 next_due(self, self->frames_passed, self->options->frame_rate));
 }
 
-static void drop_backlog(stage *self, uint64_t due) {
+static void drop_backlog(stage *self, uint64_t due, double now) {
     uint64_t most = (uint64_t)fmax(1, MAX_CATCH_UP * self->options->tick_rate);
     if (due - self->ticks_passed <= most)
         return;
@@ -388,8 +391,11 @@ static void drop_backlog(stage *self, uint64_t due) {
     self->ticks_passed += dropped;
     self->dropped_ticks += dropped;
     self->service->counters.clocks.dropped_ticks += dropped;
-    scene_log(self->scene, SCENED_LOG_WARN, "the clock fell behind: dropped %" PRIu64 " ticks",
-              dropped);
+    if (now < self->next_drop_warning)
+        return;
+    self->next_drop_warning = now + DROP_WARNING_INTERVAL;
+    scene_log(self->scene, SCENED_LOG_WARN,
+              "the clock fell behind: dropped %" PRIu64 " ticks so far", self->dropped_ticks);
 }
 
 static scened_status run_due(stage *self, double now, double seconds) {
@@ -397,7 +403,7 @@ static scened_status run_due(stage *self, double now, double seconds) {
     double ticks = (now - self->started_at) * tick_rate;
     // The first tick to run stands for those that are dropped, so it is as late as the oldest.
     double due = next_due(self, self->ticks_passed, tick_rate);
-    drop_backlog(self, (uint64_t)ticks);
+    drop_backlog(self, (uint64_t)ticks, now);
     // Ticks that take longer than they stand for must still leave room for clients.
     double start = now;
     while (self->ticks_passed < (uint64_t)ticks && start - now < seconds) {

@@ -79,6 +79,7 @@ typedef struct stage {
 
     uint64_t late_ticks; ///< Those that began when the next was already due.
     uint64_t dropped_ticks;
+    double next_drop_warning;
     samples tick_time, lateness;
 
     // These belong to the strand.

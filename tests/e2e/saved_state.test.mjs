@@ -127,6 +127,7 @@ test('a copy is stored whole, can be taken while its script is missing, and leav
   let { daemon, client } = await startStored(t, data, flags);
   await attach(client, 'till', { name: 'till' });
   await ring(client, 'main');
+  await client.call('backup'); // It saves all that is waiting.
   const { document } = await client.call('export', { state: true });
   await client.call('createScene', { scene: 'idle', document });
   await daemon.crash();
