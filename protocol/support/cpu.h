@@ -19,6 +19,13 @@ typedef double double4 __attribute__((vector_size(32), aligned(8), may_alias));
 #define NOINLINE __attribute__((noinline))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
+// A function that only prefetches must be ALWAYS_INLINE, or GCC may drop the calls to it.
+
+static ALWAYS_INLINE void prefetch_bytes(const void *start, size_t size) {
+    for (size_t offset = 0; offset < size; offset += CACHE_LINE)
+        __builtin_prefetch((const char *)start + offset);
+}
+
 /// Asks for memory that a loop is coming to. It may lie past the end of the array.
 static ALWAYS_INLINE void prefetch_after(const void *at, size_t bytes) {
     __builtin_prefetch((const void *)((uintptr_t)at + bytes)); // NOLINT(performance-no-int-to-ptr)

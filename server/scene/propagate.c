@@ -224,11 +224,6 @@ static ALWAYS_INLINE void update_subtree(propagation *pass, slot top) {
         update_node(pass, node, false);
 }
 
-static ALWAYS_INLINE void prefetch_bytes(const void *start, size_t size) {
-    for (size_t offset = 0; offset < size; offset += CACHE_LINE)
-        __builtin_prefetch((const char *)start + offset);
-}
-
 /// Asks for the start of a subtree ahead of need. Its next sibling most likely marks its end.
 static ALWAYS_INLINE void prefetch_subtree(const propagation *pass, slot top) {
     node_links own = pass->links[top];

@@ -6,6 +6,7 @@
 //
 // While those would do nothing, the owner may let the scene sleep. It then adds a reader that hears
 // of any change, so a scene that is awake pays nothing for being able to sleep.
+#include "protocol/support/cpu.h"
 #include "server/scene/internal.h"
 
 #include <inttypes.h>
@@ -147,12 +148,13 @@ bool scene_is_still(const scened_scene *scene) {
 
 /// Among many small scenes, each has left the cache by its next tick. Asking for the start of its
 /// pass all at once lets the misses overlap.
-static void prefetch_pass(const node_storage *nodes, const pass_list *pass) {
+static ALWAYS_INLINE void prefetch_pass(const node_storage *nodes, const pass_list *pass) {
     size_t count = pass->members.count < INSTANCES_AHEAD ? pass->members.count : INSTANCES_AHEAD;
     for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(pass->members.items[i]);
+        prefetch_bytes(pass->members.items[i], sizeof(instance) + CACHE_LINE);
     for (size_t i = 0; i < count; i++) {
         slot node = pass->members.items[i]->node;
+        __builtin_prefetch(pass->members.items[i]->given);
         __builtin_prefetch(&nodes->locals[node]);
         __builtin_prefetch(&nodes->details[node]);
         __builtin_prefetch(&nodes->worlds[node]);
