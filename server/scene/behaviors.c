@@ -577,7 +577,7 @@ static const cJSON *unwrap(const scened_json *value) {
 }
 
 const scened_json *scened_json_get(const scened_json *object, const char *key) {
-    return (const scened_json *)json_get(unwrap(object), key);
+    return key ? (const scened_json *)json_get(unwrap(object), key) : NULL;
 }
 
 const scened_json *scened_json_first(const scened_json *container) {
