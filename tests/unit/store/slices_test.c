@@ -291,8 +291,8 @@ static void a_large_scene_is_gone_at_once_and_swept_later(void **state) {
 
 /// The old scene's keeper goes on with its slices, and finishes after the new scene is stored.
 static void a_name_can_be_used_again_between_slices(void **state) {
-    for (int way = 0; way < 4; way++) {
-        bool was_stored = way & 1, is_dropped_too = way & 2;
+    for (int way = 0; way < 8; way++) {
+        bool was_stored = way & 1, is_dropped_too = way & 2, misses_young = way & 4;
         keeper *other = start_with_two_keepers();
         scened_scene *old = add_scene(kept, 0);
         if (was_stored)
@@ -302,15 +302,20 @@ static void a_name_can_be_used_again_between_slices(void **state) {
         ticket wanted = keeper_request(kept);
         keeper_advance(kept, 0);
         finish_job();
+        job *next_slice = unfinished;
+        if (misses_young)
+            unfinished = NULL;
         keeper_drop_scene(kept, old);
         scened_scene *young = add_scene(other, 2);
         assert_ok(keeper_wait(other, keeper_request(other), &refusal));
         if (is_dropped_too)
             keeper_drop_scene(other, young);
         commit_between(other);
+        if (misses_young)
+            start_job(NULL, next_slice);
         assert_ok(keeper_wait(kept, wanted, &refusal));
         // Its own drop is not on disk yet, so it may come back, but only whole.
-        size_t without_young = was_stored ? 0 : 2 * LARGE + 1;
+        size_t without_young = was_stored || !misses_young ? 0 : 2 * LARGE + 1;
         assert_int_equal(restart_match(), is_dropped_too ? without_young : 3);
     }
 }
