@@ -254,7 +254,7 @@ const command scene_commands[] = {
     {"setScene", run_set_scene, ADMIN, EDITS | ANYWHERE,
      "Opens a scene to guests, or closes it to them and puts out those who are inside.",
      TAKES(HAS("scene", &type_text, "Its name."),
-           MAY_HAVE("guests", &type_bool, "Whether guests may see and enter it. They always may enter `main`."))},
+           MAY_HAVE("guests", &type_bool, "Whether guests may see and enter it. Without it, nothing changes. They always may enter `main`."))},
 
     {"dropScene", run_drop_scene, ADMIN, EDITS | ANYWHERE,
      "Destroys a scene, with what is stored of it.",

@@ -877,7 +877,7 @@ export interface Requests extends NodeRequests {
   setScene: {
     /** Its name. */
     scene: string;
-    /** Whether guests may see and enter it. They always may enter `main`. */
+    /** Whether guests may see and enter it. Without it, nothing changes. They always may enter `main`. */
     guests?: boolean;
   };
   dropScene: {
