@@ -152,6 +152,7 @@ test('downloads that are dropped leave no file open, and do not spoil a stop', a
   const { daemon, client, inFolder } = await serveFolder(t, { big: '' });
   fs.truncateSync(inFolder('big'), 400 * MIB);
   await daemon.fetch('/assets/none');
+  await client.call('status'); // Its scene now opens a loop, which has descriptors of its own.
   const openFiles = () => fs.readdirSync(`/proc/${daemon.child.pid}/fd`).length;
   const before = openFiles();
   for (let i = 0; i < 30; i++) {
