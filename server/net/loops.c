@@ -7,6 +7,8 @@
 // needs none, because the scheduler keeps its deadline.
 #include "server/net/server.h"
 
+#include "protocol/support/cpu.h"
+
 #include <assert.h>
 #include <math.h>
 
@@ -118,6 +120,9 @@ static void read_sockets(scene_sockets *sockets) {
 
 static double run(scheduled *turns, bool has_input) {
     scene_loop *self = loop_of(turns);
+    // With hundreds of scenes, none is still in the cache at its next turn.
+    prefetch_bytes(self, sizeof *self);
+    stages_prefetch(&self->hub.strand);
     time_source *now = self->hub.service->now;
     if (self->sockets && (has_input || self->sockets->deadline <= now()))
         read_sockets(self->sockets);

@@ -7,6 +7,7 @@
 // ticks added up when it wakes.
 #include "server/service/stage.h"
 
+#include "protocol/support/cpu.h"
 #include "protocol/support/error.h"
 #include "server/assets/assets.h"
 #include "server/physics/physics.h"
@@ -358,6 +359,7 @@ scened_status stage_check_step(const stage *self, scened_error *error) {
 
 scened_status stage_step(stage *self, scened_error *error) {
     TRY(stage_check_step(self, error));
+    prefetch_bytes(self->scene, sizeof *self->scene);
     self->is_advancing = true;
     scened_status status = run_tick(self, 0);
     if (status == SCENED_OK)
@@ -494,6 +496,12 @@ static void fall_asleep(stage *self) {
 
 void stage_wake(stage *self) {
     scene_wake(self->scene);
+}
+
+void stages_prefetch(const strand *host) {
+    const stage *first = TAILQ_FIRST(&host->queues[STAGES_TICKING]);
+    if (first)
+        prefetch_bytes(first, offsetof(stage, tick_time));
 }
 
 double stages_deadline(const strand *host) {

@@ -80,7 +80,6 @@ typedef struct stage {
     uint64_t late_ticks; ///< Those that began when the next was already due.
     uint64_t dropped_ticks;
     double next_drop_warning;
-    samples tick_time, lateness;
 
     // These belong to the strand.
     size_t holders;
@@ -89,6 +88,8 @@ typedef struct stage {
         TAILQ_ENTRY(stage) link;
         bool is_in;
     } places[STAGE_QUEUE_COUNT];
+
+    samples tick_time, lateness; ///< Last, because they are large and a tick reads all the rest.
 } stage;
 
 typedef TAILQ_HEAD(stage_queue, stage) stage_queue;
@@ -182,6 +183,9 @@ void stage_wake(stage *self);
 
 /// When stages_advance() next has something to do.
 double stages_deadline(const strand *host);
+
+/// Asks the processor for the stage that is due next.
+void stages_prefetch(const strand *host);
 
 /// Gives the stages that are due at `now` their turns until `deadline`, but at least one.
 void stages_advance(strand *host, double now, double deadline);
