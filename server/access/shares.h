@@ -51,7 +51,7 @@ typedef enum standing {
 typedef enum conduct {
     CONDUCT_UNKNOWN,    ///< It waits for each reply, and has never had a large one.
     CONDUCT_READS,      ///< It waits for each reply, and has read a large one to its end.
-    CONDUCT_ASKS_AHEAD, ///< The request has another behind it, or much unread before it.
+    CONDUCT_ASKS_AHEAD, ///< The request is one of a run, or has much unread before it.
     CONDUCT_COUNT,
 } conduct;
 

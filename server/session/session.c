@@ -410,10 +410,14 @@ static bool has_second_request(const line_reader *input) {
 
 void session_judge_conduct(session *self) {
     client_share *own = self->client.share;
-    if (own->standing == STANDING_TRUSTED || self->call.job ||
-        line_reader_waiting(&self->input) <= self->unfinished)
+    if (own->standing == STANDING_TRUSTED || self->call.job)
         return;
-    if (self->output.own_size > SMALL_MESSAGE || has_second_request(&self->input))
+    bool has_request = line_reader_waiting(&self->input) > self->unfinished;
+    if (!has_request && own->conduct != CONDUCT_ASKS_AHEAD)
+        return;
+    self->has_second = has_request && has_second_request(&self->input);
+    if (self->output.own_size > SMALL_MESSAGE || self->has_second ||
+        (has_request && self->was_second))
         share_set_conduct(own, &self->hub->strand.time, CONDUCT_ASKS_AHEAD);
     else
         share_set_conduct(own, &self->hub->strand.time,
@@ -641,8 +645,12 @@ static bool finish_journey(session *self) {
 static bool run_next(session *self) {
     if (client_is_travelling(&self->client))
         return finish_journey(self);
-    if (!self->call.job && !start_request(self))
-        return false;
+    if (!self->call.job) {
+        if (!start_request(self))
+            return false;
+        self->was_second = self->has_second;
+        self->has_second = false;
+    }
     job_state state = self->call.job ? request_resume(&self->call) : JOB_DONE;
     if (self->call.job)
         return state == JOB_BUSY;

@@ -47,6 +47,8 @@ typedef struct session {
     struct session_line *line; ///< Where it waits for a turn, or NULL if it has no work.
     TAILQ_ENTRY(session) in_line;
     bool has_large_reply, has_read_large_reply; ///< Ever.
+    bool has_second;                            ///< Another request waits behind its next.
+    bool was_second;                            ///< Its next request came before the last had run.
     bool is_holding_reply;  ///< The call's reply is written, and waits for a frame.
     bool is_holding_frames; ///< The reply to `subscribe` is held, and nothing may overtake it.
     bool needs_input;       ///< Its input holds no whole request.
