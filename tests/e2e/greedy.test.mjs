@@ -257,7 +257,8 @@ test('memory: guests who ask ahead and never read leave room for one that waits 
     guest.stopReading();
     guest.write(line({ cmd: 'tree' }).repeat(20));
   }
-  while ((await metrics(daemon)).requests_total < before + 400);
+  // The last request of each has none behind it, and must still count as asking ahead.
+  for (let last = before, now; (now = (await metrics(daemon)).requests_total) < before + 400 || now > last; last = now);
   assert.equal((await player.tree()).length, 5);
   assert.equal(breaches(await metrics(daemon), 'stalled_buffers'), 0);
 });
@@ -382,6 +383,12 @@ test('time: a subscriber that was slowed ends with an exact copy', async (t) => 
   const guests = await crowd(daemon, 2);
   await guests[0].subscribe({ fields: SEVEN_FIELDS });
   await guests[1].subscribe({ fields: [...SEVEN_FIELDS, 'revision', 'isProcessed'], near: near(900), encoding: 'binary' });
+  // On a fast build their frames alone are within their share, so they spend the rest.
+  let isEditing = true;
+  const commands = times(500, () => ({ cmd: 'find', name: 'none' }));
+  const spending = guests.map(async (guest) => {
+    while (isEditing) await guest.request({ cmd: 'batch', commands });
+  });
   for (const { id } of guests) await daemon.printed(new RegExp(`client ${id} is slowed`), 'stderr');
   for (let i = 0; i < 60; i++) {
     const [a, b, c, d] = children.slice(4 * i);
@@ -394,5 +401,7 @@ test('time: a subscriber that was slowed ends with an exact copy', async (t) => 
     await untilStatus(admin, (status) => status.tick > tick);
   }
   await admin.call('pause');
+  isEditing = false;
+  await Promise.all(spending);
   for (const guest of guests) await assertInSync(guest);
 });

@@ -22,8 +22,11 @@ const scene = 'match 7';
 async function assertExact({ replica }, admin) {
   const name = `marker ${performance.now()}`;
   const marker = await admin.add({ name });
-  await admin.call('step');
-  while (replica.get(marker)?.name !== name || !replica.isWhole) await next(replica, 'change');
+  const { tick } = await admin.call('step');
+  // A follower that comes back between the two has the marker, but not yet the step.
+  while (replica.get(marker)?.name !== name || replica.tick < tick || !replica.isWhole) {
+    await next(replica, 'change');
+  }
   const [copies, nodes] = [[...replica.walk()], await admin.tree()];
   assert.deepEqual(
     copies.map(({ id, parent, name, props }) => [id, parent?.id ?? null, name, props]),
