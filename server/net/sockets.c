@@ -615,10 +615,14 @@ static void arrive(job *move) {
 }
 
 void socket_set_hand_over(socket_set *self, socket_set *to) {
-    for (connection_phase phase = 0; phase < PHASE_COUNT; phase++)
-        for (connection *each; (each = oldest_in(self, phase));)
-            if (detach(each) && reattach(each, to, 0, phase))
+    for (connection_phase phase = 0; phase < PHASE_COUNT; phase++) {
+        for (connection *each; (each = oldest_in(self, phase));) {
+            bool is_detached = detach(each);
+            assert(oldest_in(self, phase) != each);
+            if (is_detached && reattach(each, to, 0, phase))
                 set_reading(each, true);
+        }
+    }
 }
 
 // ---- Keeping up with the peer ------------------------------------------------------------------

@@ -162,6 +162,7 @@ bool image_open(scene_image *self, const scened_scene_options *options) {
 static void put_scratch(scene_image *self, const image_node *node) {
     node_storage *nodes = &self->scratch->nodes;
     put_local(nodes, ROOT_SLOT, &node->local, &node->detail, NODE_OWN_FIELDS | NODE_HAS_MATRIX);
+    assert(nodes->records[ROOT_SLOT].side);
     part **parts = nodes->records[ROOT_SLOT].side->parts;
     memcpy(parts, node->parts, sizeof node->parts);
     parts[PART_BEHAVIORS] = NULL;

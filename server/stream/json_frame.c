@@ -137,6 +137,7 @@ NOINLINE static char *write_unusual(char *at, const columns *numbers, size_t i, 
 
 ALSO_FOR_AVX2 static char *write_rows(char *at, const scened_id *ids, size_t count,
                                       const columns *numbers, size_t rows) {
+    assert(count <= rows);
     printed texts[12];
     for (size_t k = 0; k < 3; k++) {
         for (size_t i = 0; i < rows; i += DRAFT_LANES) {

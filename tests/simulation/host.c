@@ -191,17 +191,17 @@ void host_turn(void) {
 
 bool host_is_mid_command(void) {
     const client *each;
-    TAILQ_FOREACH(each, &server.service.clients, in_service)
-    if (((const session *)each)->call.job)
-        return true;
+    TAILQ_FOREACH (each, &server.service.clients, in_service)
+        if (((const session *)each)->call.job)
+            return true;
     return false;
 }
 
 static bool has_ready_session(void) {
     const client *each;
-    TAILQ_FOREACH(each, &server.service.clients, in_service)
-    if (hub_is_ready((const session *)each))
-        return true;
+    TAILQ_FOREACH (each, &server.service.clients, in_service)
+        if (hub_is_ready((const session *)each))
+            return true;
     return false;
 }
 

@@ -97,7 +97,7 @@ static void learn_outcomes(contents *before, contents *after) {
 /// Opens a folder inside the data folder in its place.
 static void assert_inner_folder(const char *name, contents wanted) {
     size_t length = strlen(folder);
-    strcat(strcat(folder, "/"), name);
+    (void)snprintf(folder + length, sizeof folder - length, "/%s", name);
     start();
     assert_contents(wanted);
     stop();
@@ -122,7 +122,8 @@ static void a_crash_a_backup_and_a_rescue_find_all_of_it_or_none(void **state) {
         was_sweeping |= is_saved && !is_over;
         backup copy;
         assert_ok(backup_plan(&copy, "scened", NULL));
-        assert_ok(backup_write(&copy, opened, &(atomic_bool){false}, &refusal));
+        atomic_bool is_unwanted = false;
+        assert_ok(backup_write(&copy, opened, &is_unwanted, &refusal));
         crash();
         char verdict[100];
         assert_ok(scened_rescue(folder, in_folder("rescued"), keep_last_line, verdict, &refusal));

@@ -61,7 +61,7 @@ function parseAndNoteRounding(text: string): unknown {
     const known = digitsOf(Number(token));
     // A fresh string, because a slice would keep the whole message alive.
     const digits = known === undefined || known === token ? String(BigInt(token)) : null;
-    if (newer.size === MAX_ROUNDED) [newer, older] = [new Map(), newer];
+    if (newer.size === MAX_ROUNDED) [newer, older] = [new Map<number, string | null>(), newer];
     newer.set(Number(token), digits);
   }
   return value;
