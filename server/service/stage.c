@@ -359,7 +359,6 @@ scened_status stage_check_step(const stage *self, scened_error *error) {
 
 scened_status stage_step(stage *self, scened_error *error) {
     TRY(stage_check_step(self, error));
-    prefetch_bytes(self->scene, sizeof *self->scene);
     self->is_advancing = true;
     scened_status status = run_tick(self, 0);
     if (status == SCENED_OK)
