@@ -12,7 +12,7 @@ export class Selection extends Emitter<{ change: undefined }> {
     this.#replica = replica;
   }
 
-  /** The one that was selected last, which the inspector shows. */
+  /** The one that was selected last. */
   get node(): ReplicaNode | undefined {
     if (this.#lastId === undefined) return undefined;
     return this.#replica.get(this.#lastId) ?? this.nodes.at(-1);

@@ -151,6 +151,24 @@ export class Viewer {
     return Viewer.start(t, { setUp, ...options });
   }
 
+  /** Leaves only the camera of `addFlatCamera` and these nodes, so that tests can share a page. */
+  async reset(nodes = []) {
+    const { client, page } = this;
+    await page.evaluate(() => window.scened.selection.select(undefined));
+    const [, ...tops] = await client.tree({ depth: 1, fields: ['name'] });
+    for (const { node } of tops) await client.call('remove', { node });
+    await addFlatCamera(client);
+    for (const node of nodes) await client.add(node);
+    await this.settled();
+  }
+
+  /** Clicks the first of these rows, and adds the others. */
+  async select(...names) {
+    for (const [i, name] of names.entries()) {
+      await this.row(name).click({ modifiers: i ? ['Control'] : [] });
+    }
+  }
+
   async settled() {
     await settle(this.page, 'scened');
   }

@@ -1,13 +1,36 @@
+import type { ReplicaNode } from '../../src/index.js';
 import { setAttributes, setText } from '../ui/dom.js';
 import type { Cell } from './fields.js';
+import { readNumber } from './parsing.js';
 import type { BeginWrite, Write } from './writer.js';
 
-/** Text that can be typed over in place. Enter or leaving it writes, and Escape does not. */
+export const MIXED = 'mixed';
+
+interface Typing {
+  edits: NonNullable<Cell['edit']>[];
+  write: Write;
+  /** What each node has, as far as this box knows. */
+  texts: string[];
+}
+
+const commonText = (texts: string[]) => (texts.every((it) => it === texts[0]) ? texts[0] : '');
+
+function differ(a: Cell, b: Cell): boolean {
+  if (a.text !== b.text) return true;
+  return a.edit?.slot.value !== b.edit?.slot.value && a.edit?.spell() !== b.edit?.spell();
+}
+
+/**
+ * Text that can be typed over in place. Enter or leaving it writes, and Escape does not. It stands
+ * for one cell of each of some nodes, and is empty if those differ.
+ */
 export class CellView {
   readonly element: HTMLElement;
   readonly #beginWrite: BeginWrite;
-  #cell: Cell = { text: '' };
-  #typing: { edit: NonNullable<Cell['edit']>; write: Write; written: string } | undefined;
+  #nodes: readonly ReplicaNode[] = [];
+  #cells: readonly Cell[] = [];
+  #mayEdit = false;
+  #typing: Typing | undefined;
   #writesUnderWay = 0;
 
   constructor(element: HTMLElement, beginWrite: BeginWrite) {
@@ -27,22 +50,32 @@ export class CellView {
     };
   }
 
-  show(cell: Cell): void {
-    this.#cell = cell;
+  show(nodes: readonly ReplicaNode[], cells: readonly Cell[], mayEdit: boolean): void {
+    this.#nodes = nodes;
+    this.#cells = cells;
+    this.#mayEdit = mayEdit && cells.every(({ edit }) => edit);
+    this.#draw();
+  }
+
+  #draw(): void {
     if (this.#typing || this.#writesUnderWay) return;
-    setText(this.element, cell.text);
+    const [first] = this.#cells;
+    const isMixed = this.#cells.some((cell) => differ(cell, first));
+    const hasOneHint = this.#cells.every(({ hint }) => hint === first.hint);
+    setText(this.element, isMixed ? '' : first.text);
     setAttributes(this.element, {
-      contenteditable: cell.edit && 'plaintext-only',
-      role: cell.edit && this.element.tagName === 'SPAN' ? 'textbox' : undefined,
-      'data-hint': cell.hint,
+      contenteditable: this.#mayEdit ? 'plaintext-only' : undefined,
+      role: this.#mayEdit && this.element.tagName === 'SPAN' ? 'textbox' : undefined,
+      'data-hint': isMixed || !hasOneHint ? MIXED : first.hint,
     });
   }
 
   #begin(): void {
-    const { edit } = this.#cell;
-    if (!edit || this.#typing) return;
-    this.#typing = { edit, write: this.#beginWrite(edit.slot), written: edit.spell() };
-    this.#replaceText(this.#typing.written);
+    if (!this.#mayEdit || this.#typing) return;
+    const edits = this.#cells.flatMap(({ edit }) => edit ?? []);
+    const write = this.#beginWrite(edits.map(({ slot }, i) => ({ ...slot, node: this.#nodes[i] })));
+    this.#typing = { edits, write, texts: edits.map((edit) => edit.spell()) };
+    this.#replaceText(commonText(this.#typing.texts));
   }
 
   #replaceText(text: string): void {
@@ -50,44 +83,53 @@ export class CellView {
     getSelection()?.selectAllChildren(this.element);
   }
 
-  #write(): void {
-    const typing = this.#typing;
+  /** What each node is to have. Undefined if the user has changed nothing. */
+  #typedTexts({ texts }: Typing): string[] | undefined {
     // An emptied box holds a line break.
     const text = this.element.textContent.replace(/^\n$/, '');
-    if (!typing || text === typing.written) return;
-    typing.written = text;
+    return text === commonText(texts) ? undefined : texts.map(() => text);
+  }
+
+  #write(typing: Typing, texts: string[]): void {
+    typing.texts = texts;
     this.#writesUnderWay++;
     void typing
-      .write(() => typing.edit.parse(text))
+      .write((i) => typing.edits[i].parse(texts[i]))
       .then(() => {
         this.#writesUnderWay--;
-        this.show(this.#cell);
+        this.#draw();
       });
   }
 
   #end(): void {
     // Going to another window is not leaving the box.
     if (document.activeElement === this.element) return;
-    this.#write();
+    const texts = this.#typing && this.#typedTexts(this.#typing);
+    if (this.#typing && texts) this.#write(this.#typing, texts);
     this.#typing = undefined;
     if (this.element.contains(getSelection()?.anchorNode ?? null)) getSelection()?.empty();
     this.element.scrollLeft = 0;
-    this.show(this.#cell);
+    this.#draw();
   }
 
   /** Says whether it used the key. */
   #onKey({ key, shiftKey }: KeyboardEvent): boolean {
-    const step = this.#typing?.edit.step;
     if (key === 'Escape') this.#typing = undefined;
     if (key === 'Escape' || key === 'Enter') {
       this.element.blur();
       return true;
     }
+    const typing = this.#typing;
+    const step = typing?.edits[0].step;
     if (!step || (key !== 'ArrowUp' && key !== 'ArrowDown')) return false;
     const change = (key === 'ArrowUp' ? step : -step) * (shiftKey ? 10 : 1);
-    const value = Number(this.element.textContent) + change;
-    if (Number.isFinite(value)) this.#replaceText(String(Number(value.toPrecision(12))));
-    this.#write();
+    // Mixed values each take the step, and so keep their distances.
+    const texts = (this.#typedTexts(typing) ?? typing.texts).map((text) => {
+      const value = readNumber(text);
+      return value === undefined ? text : String(Number((value + change).toPrecision(12)));
+    });
+    this.#replaceText(commonText(texts));
+    this.#write(typing, texts);
     return true;
   }
 }

@@ -1,11 +1,12 @@
-// What the inspector shows of a node, as data. `section.ts` turns it into elements.
+// What the inspector shows of one node, as data. `section.ts` joins the fields that the selected
+// nodes have in common, and turns them into elements.
 import { MathUtils } from 'three';
 
 import type { Json, NodeInfo, ProcessMode, ReplicaNode } from '../../src/index.js';
 import { stringify } from '../../src/support/json.js';
 import { parseColor } from '../../src/three/props.js';
 import { formatCount, formatNumber, shorten } from '../ui/format.js';
-import { parseList, parseNumber, parseValue, spellValue } from './parsing.js';
+import { parseEntry, parseList, parseNumber, parseNumbers, spellValue } from './parsing.js';
 
 const MAX_ENTRIES = 200;
 const MAX_TEXT = 2000;
@@ -81,12 +82,15 @@ function vector(
 function entry(field: 'props' | 'behaviors', label: string, value: Json): Field {
   const slot = { field, part: label, value };
   if (typeof value === 'boolean') return { label, removes: slot, kind: 'switch', slot, note: '' };
-  const whole = typeof value === 'string' && value ? value : stringify(value);
+  const color = label === 'color' ? parseColor(value) : undefined;
+  // Nobody reads a color from its decimal number.
+  const shown = color && typeof value === 'number' ? `#${color.getHexString()}` : value;
+  const whole = typeof shown === 'string' && shown ? shown : stringify(shown);
+  const parse = (typed: string) => parseEntry(label, typed, value);
   const cell = {
     text: shorten(whole, whole.startsWith('data:image/') ? MAX_IMAGE_TEXT : MAX_TEXT),
-    edit: { slot, spell: () => spellValue(value), parse: parseValue },
+    edit: { slot, spell: () => spellValue(shown), parse },
   };
-  const color = label === 'color' ? parseColor(value) : undefined;
   const common = { label, removes: slot, cells: [cell] };
   return color
     ? { ...common, kind: 'color', hex: `#${color.getHexString()}`, slot }
@@ -143,11 +147,7 @@ function nodeFields(node: ReplicaNode, asked: Asked | undefined): Field[] {
 
 function boundsFields({ bounds }: ReplicaNode): Field[] {
   const slot: Slot = { field: 'bounds', value: bounds && [...bounds] };
-  const parse = (typed: string) =>
-    typed
-      .split(/[\s,[\]]+/)
-      .filter(Boolean)
-      .map(parseNumber);
+  const parse = (typed: string) => parseNumbers(typed, 6);
   if (!bounds) return [text('Box', textCell(slot, '', parse), 'none, or six numbers')];
   return [
     { ...vector('Min', 'bounds', bounds), removes: slot },

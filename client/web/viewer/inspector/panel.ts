@@ -2,7 +2,7 @@ import type { ReplicaNode } from '../../src/index.js';
 import type { Context } from '../context.js';
 import { unlock } from '../editing/operations.js';
 import { element, setText } from '../ui/dom.js';
-import { formatCount, iconOf, nameOf, quoteName } from '../ui/format.js';
+import { describe, formatCount, iconOf, nameOf, quoteName } from '../ui/format.js';
 import { icon, setIcon } from '../ui/icons.js';
 import { throttled } from '../ui/throttle.js';
 import { CellView } from './cell.js';
@@ -10,16 +10,17 @@ import { type Asked, ASKED_FIELDS, SECTIONS, textCell } from './fields.js';
 import { Section } from './section.js';
 import { type BeginWrite, Writer } from './writer.js';
 
-/** Shows the selected node, follows it as it changes, and lets the user edit it. */
+const MAX_NAMES = 5;
+
+/** Shows the selected nodes, follows them as they change, and lets the user edit them together. */
 export class InspectorPanel {
-  readonly #beginWrite: BeginWrite = (slot) => {
-    const node = this.#shown;
-    if (!node) return () => Promise.resolve(false);
-    const write = this.#writer.begin(node, this.#askedOf(node)?.revision, slot);
+  readonly #beginWrite: BeginWrite = (targets) => {
+    const revisions = targets.map(({ node }) => this.#asked.get(node)?.revision);
+    const write = this.#writer.begin(targets, revisions);
     // The box shows its own text until the write is over, and by then the new value must be here.
     return async (valueOf) => {
       const isDone = await write(valueOf);
-      await this.#ask(node);
+      await this.#ask();
       this.#show();
       return isDone;
     };
@@ -33,10 +34,7 @@ export class InspectorPanel {
   readonly #holder = element('span');
   readonly #unlock = element('button', { type: 'button' });
   readonly #lock = element('p', { class: 'locked' }, icon('lock'), this.#holder, this.#unlock);
-  readonly #sections = SECTIONS.map((plan) => ({
-    view: new Section(plan, this.#beginWrite),
-    fieldsOf: plan.fieldsOf,
-  }));
+  readonly #sections = SECTIONS.map((plan) => new Section(plan, this.#beginWrite));
   readonly #hint = element('p', { class: 'note' }, 'Select a node in the tree or in the picture.');
   readonly #body = element(
     'div',
@@ -50,7 +48,7 @@ export class InspectorPanel {
       this.#lock,
       this.#problems,
     ),
-    ...this.#sections.map(({ view }) => view.element),
+    ...this.#sections.map((section) => section.element),
   );
   readonly element = element(
     'aside',
@@ -61,10 +59,10 @@ export class InspectorPanel {
 
   readonly #context: Context;
   readonly #writer: Writer;
-  #shown: ReplicaNode | undefined;
-  /** Shows the node as it is now. It is cheap to call often. */
+  #shown: readonly ReplicaNode[] = [];
+  /** Shows the nodes as they are now. It is cheap to call often. */
   readonly refresh = throttled(() => this.#show(), 100);
-  #asked: { node: ReplicaNode; fields: Asked } | undefined;
+  #asked = new Map<ReplicaNode, Asked>();
   #isAsking = false;
   #isOutdated = false;
 
@@ -88,45 +86,62 @@ export class InspectorPanel {
 
   #show(): void {
     const { selection, binding, people } = this.#context;
-    const { node } = selection;
-    if (node?.id !== this.#shown?.id && this.#body.contains(document.activeElement)) {
+    const { nodes } = selection;
+    const isSame =
+      nodes.length === this.#shown.length && nodes.every(({ id }, i) => id === this.#shown[i].id);
+    if (!isSame && this.#body.contains(document.activeElement)) {
       (document.activeElement as HTMLElement).blur();
     }
-    this.#shown = node;
-    this.#hint.hidden = node !== undefined;
-    this.#body.hidden = !node;
-    if (!node) return;
-    if (this.#isOutdated && !this.#isAsking) void this.#ask(node);
+    this.#shown = nodes;
+    this.#hint.hidden = nodes.length > 0;
+    this.#body.hidden = !nodes.length;
+    if (!nodes.length) return;
+    if (this.#isOutdated && !this.#isAsking) void this.#ask();
 
-    setIcon(this.#icon, iconOf(node));
-    const mayEdit = people.mayEdit(node);
-    const name = textCell({ field: 'name', value: node.name }, node.name);
-    this.#name.show({ text: nameOf(node), edit: mayEdit ? name.edit : undefined });
-    this.#showPeople(node);
-    setText(this.#id, `#${node.id}`);
-    setText(this.#path, node.path ?? '');
-    const problems = binding.problems.filter((problem) => problem.node === node);
-    setText(this.#problems, problems.map(({ message }) => message).join('\n'));
+    const mayEdit = nodes.every((node) => people.mayEdit(node));
+    this.#showTitle(nodes, mayEdit);
+    this.#showPeople(nodes);
+    const problems = binding.problems.filter(({ node }) => selection.has(node));
+    setText(this.#problems, [...new Set(problems.map(({ message }) => message))].join('\n'));
     this.#problems.hidden = !problems.length;
-    const asked = this.#askedOf(node);
-    for (const { view, fieldsOf } of this.#sections) view.show(fieldsOf(node, asked), mayEdit);
+    for (const section of this.#sections) {
+      section.show(nodes, (node) => this.#asked.get(node), mayEdit);
+    }
   }
 
-  #showPeople(node: ReplicaNode): void {
-    const { selection, people, replica, client } = this.#context;
-    const more = selection.nodes.length - 1;
-    const names = (people.selectors.get(node.id) ?? []).slice(0, 5).map(({ name }) => name);
-    const notes = [
-      more ? `Selected with ${formatCount(more)} more.` : '',
-      names.length ? `Also selected by ${names.join(', ')}.` : '',
-    ];
-    setText(this.#others, notes.join(' ').trim());
+  #showTitle(nodes: ReplicaNode[], mayEdit: boolean): void {
+    const [first] = nodes;
+    const isOfOneKind = nodes.every((node) => iconOf(node) === iconOf(first));
+    setIcon(this.#icon, isOfOneKind ? iconOf(first) : 'node');
+    if (nodes.length === 1) {
+      const name = textCell({ field: 'name', value: first.name }, first.name);
+      this.#name.show(nodes, [{ ...name, text: nameOf(first) }], mayEdit);
+      setText(this.#id, `#${first.id}`);
+      setText(this.#path, first.path ?? '');
+      return;
+    }
+    const names = nodes.slice(0, MAX_NAMES).map(nameOf).join(', ');
+    const rest = nodes.length - MAX_NAMES;
+    this.#name.show([first], [{ text: describe(nodes) }], false);
+    setText(this.#id, '');
+    setText(this.#path, rest > 0 ? `${names} and ${formatCount(rest)} more` : names);
+  }
 
-    const lock = people.lockOver(node);
+  #showPeople(nodes: ReplicaNode[]): void {
+    const { people, replica, client } = this.#context;
+    const selectors = nodes.flatMap(({ id }) => people.selectors.get(id) ?? []);
+    const names = [...new Set(selectors.map(({ name }) => name))].slice(0, MAX_NAMES);
+    setText(this.#others, names.length ? `Also selected by ${names.join(', ')}.` : '');
+
+    // Another's lock comes first, since it is why nothing can be edited.
+    const locks = nodes.flatMap((node) => people.lockOver(node) ?? []);
+    const lock = locks.find(({ holder }) => !holder.isMe) ?? locks.at(0);
     this.#lock.hidden = !lock;
     if (!lock) return;
     const top = replica.get(lock.top);
-    const what = top && top !== node ? `Inside ${quoteName(top)}, locked` : 'Locked';
+    let what = 'Locked';
+    if (top && !nodes.includes(top)) what = `Inside ${quoteName(top)}, locked`;
+    else if (top && nodes.length > 1) what = `${quoteName(top)} is locked`;
     setText(this.#holder, `${what} by ${lock.holder.name}`);
     setText(this.#unlock, lock.holder.isMe ? 'Unlock' : 'Break the lock');
     this.#unlock.hidden = !lock.holder.isMe && client.server.role !== 'admin';
@@ -134,18 +149,15 @@ export class InspectorPanel {
     this.#unlock.onclick = () => void unlock(this.#context, [lock.top]);
   }
 
-  #askedOf(node: ReplicaNode): Asked | undefined {
-    return this.#asked?.node === node ? this.#asked.fields : undefined;
-  }
-
-  async #ask(node: ReplicaNode): Promise<void> {
+  async #ask(): Promise<void> {
+    const { client, selection } = this.#context;
+    const { nodes } = selection;
     [this.#isAsking, this.#isOutdated] = [true, false];
     try {
-      const fields = await this.#context.client.get({ node: node.id, fields: ASKED_FIELDS });
-      this.#asked = { node, fields };
-      this.#isOutdated ||= node !== this.#shown;
+      const asks = nodes.map(({ id }) => client.get({ node: id, fields: ASKED_FIELDS }));
+      this.#asked = new Map((await Promise.all(asks)).map((fields, i) => [nodes[i], fields]));
     } catch {
-      // The node or the connection has gone, and the page is about to say so.
+      // A node or the connection has gone, and the page is about to say so.
     }
     this.#isAsking = false;
     this.refresh();

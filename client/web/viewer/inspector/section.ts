@@ -1,23 +1,45 @@
-import { element, setText } from '../ui/dom.js';
+import type { Json, ReplicaNode } from '../../src/index.js';
+import { isObject } from '../../src/support/json.js';
+import { element, setAttributes, setText } from '../ui/dom.js';
+import { formatCount } from '../ui/format.js';
 import { button } from '../ui/shortcuts.js';
-import { CellView } from './cell.js';
-import type { Field, SectionPlan } from './fields.js';
-import { parseValue } from './parsing.js';
+import { CellView, MIXED } from './cell.js';
+import type { Asked, Field, SectionPlan, Slot } from './fields.js';
+import { parseEntry } from './parsing.js';
 import type { BeginWrite } from './writer.js';
 
 const AXES = ['X', 'Y', 'Z'];
+/** Many nodes may each have props of their own. */
+const MAX_LINES = 250;
+
+/** The selected nodes that have a field of one kind and label, and that field of each. */
+interface Line {
+  nodes: ReplicaNode[];
+  fields: Field[];
+}
+
+/** Undefined if they differ. */
+function common<Value>(fields: Field[], read: (field: Field) => Value): Value | undefined {
+  const first = read(fields[0]);
+  return fields.every((field) => read(field) === first) ? first : undefined;
+}
+
+const slotOf = (field: Field) => ('slot' in field ? field.slot : undefined);
 
 /** One line of a section. */
 class FieldView {
   readonly element: HTMLElement;
+  readonly #beginWrite: BeginWrite;
   readonly #cells: CellView[];
   readonly #control: HTMLInputElement | HTMLSelectElement | undefined;
   readonly #note = element('small');
+  readonly #share = element('small', { class: 'share' });
   readonly #remove: HTMLButtonElement;
-  #field: Field;
+  #line: Line = { nodes: [], fields: [] };
 
   constructor(field: Field, beginWrite: BeginWrite) {
-    const { label, kind } = (this.#field = field);
+    const { label, kind } = field;
+    this.#beginWrite = beginWrite;
     this.#cells = ('cells' in field ? field.cells : []).map((_, i) => {
       const axis = kind === 'vector' ? i : undefined;
       const name = axis === undefined ? label : `${label} ${AXES[axis]}`;
@@ -27,37 +49,53 @@ class FieldView {
     const control = (this.#control = controlFor(field));
     control?.addEventListener('change', () => {
       const value = kind === 'switch' ? (control as HTMLInputElement).checked : control.value;
-      if ('slot' in this.#field) void beginWrite(this.#field.slot)(() => value);
+      this.#write(slotOf, value);
       if (kind !== 'switch') control.blur();
     });
-    const run = () => void (this.#field.removes && beginWrite(this.#field.removes)(() => null));
+    const run = () => this.#write(({ removes }) => removes, null);
     this.#remove = button({ title: `Remove ${label}`, run }, 'close');
     const cells = this.#cells.map((cell) => cell.element);
     this.element = element(
       'div',
       { class: 'field', 'data-field': label },
-      element('dt', { title: label }, label),
+      element('dt', { title: label }, label, this.#share),
       element('dd', {}, control ?? '', ...cells, this.#note, this.#remove),
     );
   }
 
-  show(field: Field, mayEdit: boolean): void {
-    this.#field = field;
-    this.#remove.hidden = !field.removes || !mayEdit;
-    setText(this.#note, 'note' in field ? field.note : '');
-    if ('cells' in field) {
-      field.cells.forEach((cell, i) =>
-        this.#cells[i].show(mayEdit ? cell : { ...cell, edit: undefined }),
-      );
-    }
-    const control = this.#control;
-    if (!control || !('slot' in field)) return;
+  show(line: Line, selectedCount: number, mayEdit: boolean): void {
+    const { nodes, fields } = (this.#line = line);
+    this.#remove.hidden = !fields[0].removes || !mayEdit;
+    setText(this.#note, common(fields, (field) => ('note' in field ? field.note : '')) ?? '');
+    const share = `${formatCount(nodes.length)} of ${formatCount(selectedCount)}`;
+    setText(this.#share, nodes.length < selectedCount ? share : '');
+    this.#cells.forEach((view, i) => {
+      const cells = fields.flatMap((field) => ('cells' in field ? field.cells[i] : []));
+      view.show(nodes, cells, mayEdit);
+    });
+    if (this.#control) this.#showControl(this.#control, mayEdit);
+  }
+
+  #showControl(control: HTMLInputElement | HTMLSelectElement, mayEdit: boolean): void {
+    const { fields } = this.#line;
+    const value = common(fields, (it) => (it.kind === 'color' ? it.hex : slotOf(it)?.value));
     control.disabled = !mayEdit;
-    if (field.kind === 'switch') (control as HTMLInputElement).checked = field.slot.value === true;
-    // One that has the focus may have its list or its picker open.
-    else if (control !== document.activeElement) {
-      control.value = field.kind === 'color' ? field.hex : (field.slot.value as string);
+    setAttributes(control, { 'data-mixed': value === undefined ? '' : undefined });
+    if (fields[0].kind === 'switch') {
+      Object.assign(control, { checked: value === true, indeterminate: value === undefined });
+    } else if (control !== document.activeElement) {
+      // One that has the focus may have its list or its picker open.
+      control.value = (value as string | undefined) ?? (fields[0].kind === 'color' ? '#7f7f7f' : '');
     }
+  }
+
+  #write(slotIn: (field: Field) => Slot | undefined, value: Json): void {
+    const { nodes, fields } = this.#line;
+    const targets = fields.flatMap((field, i) => {
+      const slot = slotIn(field);
+      return slot ? { ...slot, node: nodes[i] } : [];
+    });
+    void this.#beginWrite(targets)(() => value);
   }
 }
 
@@ -68,10 +106,15 @@ function controlFor(field: Field): HTMLInputElement | HTMLSelectElement | undefi
     return element('input', { type: 'color', class: 'swatch', 'aria-label': 'Pick a color' });
   }
   if (field.kind !== 'choice') return undefined;
-  return element('select', name, ...field.choices.map((choice) => element('option', {}, choice)));
+  const choices = field.choices.map((choice) => element('option', {}, choice));
+  return element('select', name, ...choices, element('option', { value: '', hidden: '' }, MIXED));
 }
 
-function adderFor(plan: NonNullable<SectionPlan['adds']>, beginWrite: BeginWrite): HTMLFormElement {
+function adderFor(
+  plan: NonNullable<SectionPlan['adds']>,
+  shownNodes: () => readonly ReplicaNode[],
+  beginWrite: BeginWrite,
+): HTMLFormElement {
   const { field, noun, blank, suggestions } = plan;
   const box = (what: string, placeholder: string, list?: string) =>
     element('input', { 'aria-label': what, placeholder, list, spellcheck: false });
@@ -86,8 +129,14 @@ function adderFor(plan: NonNullable<SectionPlan['adds']>, beginWrite: BeginWrite
     event.preventDefault();
     const [part, typed] = [name.value.trim(), value.value];
     if (!part) return name.focus();
-    const write = beginWrite({ field, part, value: undefined });
-    if (!(await write(() => (typed ? parseValue(typed) : blank)))) return;
+    const lacking = shownNodes().filter((node) => {
+      const entries = field === 'props' ? node.props : node.fields[field];
+      return !isObject(entries) || !Object.hasOwn(entries, part);
+    });
+    // If none lacks it, the write says so.
+    const nodes = lacking.length ? lacking : shownNodes();
+    const write = beginWrite(nodes.map((node) => ({ node, field, part, value: undefined })));
+    if (!(await write(() => (typed ? parseEntry(part, typed) : blank)))) return;
     form.reset();
     for (const each of [name, value]) each.blur();
   };
@@ -100,24 +149,41 @@ export class Section {
   readonly #list = element('dl');
   readonly #adder: HTMLFormElement | undefined;
   readonly #beginWrite: BeginWrite;
+  readonly #plan: SectionPlan;
+  #nodes: readonly ReplicaNode[] = [];
   #views = new Map<string, FieldView>();
 
-  constructor({ title, adds }: SectionPlan, beginWrite: BeginWrite) {
+  constructor(plan: SectionPlan, beginWrite: BeginWrite) {
+    const { title, adds } = (this.#plan = plan);
     this.#beginWrite = beginWrite;
-    this.#adder = adds && adderFor(adds, beginWrite);
+    this.#adder = adds && adderFor(adds, () => this.#nodes, beginWrite);
     const summary = element('summary', {}, title);
     this.element = element('details', { open: '' }, summary, this.#list, this.#adder ?? '');
   }
 
-  show(fields: Field[], mayEdit: boolean): void {
+  show(
+    nodes: readonly ReplicaNode[],
+    askedOf: (node: ReplicaNode) => Asked | undefined,
+    mayEdit: boolean,
+  ): void {
+    this.#nodes = nodes;
+    const lines = new Map<string, Line>();
+    for (const node of nodes) {
+      for (const field of this.#plan.fieldsOf(node, askedOf(node))) {
+        const key = `${field.kind} ${field.label}`;
+        if (!lines.has(key) && lines.size < MAX_LINES) lines.set(key, { nodes: [], fields: [] });
+        lines.get(key)?.nodes.push(node);
+        lines.get(key)?.fields.push(field);
+      }
+    }
+
     const before = this.#views;
     this.#views = new Map();
-    for (const field of fields) {
-      const key = `${field.kind} ${field.label}`;
-      const view = before.get(key) ?? new FieldView(field, this.#beginWrite);
+    for (const [key, line] of lines) {
+      const view = before.get(key) ?? new FieldView(line.fields[0], this.#beginWrite);
       before.delete(key);
       this.#views.set(key, view);
-      view.show(field, mayEdit);
+      view.show(line, nodes.length, mayEdit);
     }
     for (const view of before.values()) view.element.remove();
     [...this.#views.values()].forEach((view, i) => {

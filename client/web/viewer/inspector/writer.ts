@@ -1,17 +1,24 @@
-import type { Json, NodeId, ReplicaNode } from '../../src/index.js';
+import type { BatchCommand, Json, NodeId, NodeInfo, ReplicaNode } from '../../src/index.js';
 import { isObject } from '../../src/support/json.js';
 import { isSameJson } from '../../src/three/props.js';
 import type { Context } from '../context.js';
-import { quoteName, shorten } from '../ui/format.js';
+import { describe, quoteName, shorten } from '../ui/format.js';
 import type { Slot } from './fields.js';
 
 const TRANSFORM_FIELDS = ['position', 'euler', 'scale'];
 
-/** Writes what `valueOf` gives or says what it throws, and tells whether the write was made. */
-export type Write = (valueOf: () => Json) => Promise<boolean>;
+export interface Target extends Slot {
+  node: ReplicaNode;
+}
 
-/** Called as the user starts on a value, so the write goes to the node that was shown then. */
-export type BeginWrite = (slot: Slot) => Write;
+/**
+ * Writes what `valueOf` gives for each target, to all or to none, or says what it throws. It tells
+ * whether the write was made.
+ */
+export type Write = (valueOf: (index: number) => Json) => Promise<boolean>;
+
+/** Called as the user starts on a value, so the write goes to the nodes that were shown then. */
+export type BeginWrite = (targets: readonly Target[]) => Write;
 
 function partOf(whole: unknown, part: Slot['part']): unknown {
   if (part === undefined) return whole;
@@ -20,48 +27,64 @@ function partOf(whole: unknown, part: Slot['part']): unknown {
     : undefined;
 }
 
+function commandFor({ node, field, part }: Target, value: Json, now: NodeInfo): BatchCommand {
+  let whole = value;
+  const before: unknown = now[field];
+  if (Array.isArray(before) && typeof part === 'number') {
+    whole = (before as Json[]).map((old, i) => (i === part ? value : old));
+  } else if (isObject(before) && part !== undefined) {
+    whole = { [part]: value };
+  }
+  const cmd = TRANSFORM_FIELDS.includes(field) ? 'setTransform' : 'set';
+  return { cmd, node: node.id, [field]: whole, ifRevision: now.revision };
+}
+
 /** Writes the inspector's values, one after another, and never over one that the user has not seen. */
 export class Writer {
   readonly #context: Context;
   #queue = Promise.resolve(true);
-  /** What the last write left, which is no news to the user though it may not be shown yet. */
-  #own: { node: NodeId; revision?: number } | undefined;
+  /** The revisions that the last write left. They are no news, though they may not be shown yet. */
+  #own = new Map<NodeId, number | undefined>();
 
   constructor(context: Context) {
     this.#context = context;
   }
 
-  begin(node: ReplicaNode, seenRevision: number | undefined, slot: Slot): Write {
+  /** The targets are one value of several nodes, which the user has seen at `revisions`. */
+  begin(targets: readonly Target[], revisions: readonly (number | undefined)[]): Write {
     const { client, edits } = this.#context;
-    const { field, part } = slot;
+    const [{ field, part }] = targets;
+    const nodes = targets.map(({ node }) => node);
     const what =
       typeof part === 'string' ? shorten(part, 40) : field === 'euler' ? 'rotation' : field;
 
     const write: Write = async (valueOf) => {
-      const done = await edits.run(`Change ${what} of ${quoteName(node)}`, async (step) => {
-        const value = valueOf();
-        const now = await client.get({ node: node.id, fields: [field, 'revision'] });
-        const isOwn = this.#own?.node === node.id && this.#own.revision === now.revision;
-        const isAsSeen = isSameJson(partOf(now[field], part), slot.value);
-        // A behavior may move the value all the time, but raises no revision.
-        if (!isAsSeen && slot.value === undefined) throw new Error('it has that already');
-        if (!isAsSeen && !isOwn && now.revision !== seenRevision) {
-          throw new Error('someone else has changed it meanwhile');
-        }
-        let whole = value;
-        const before: unknown = now[field];
-        if (Array.isArray(before) && typeof part === 'number') {
-          whole = (before as Json[]).map((old, i) => (i === part ? value : old));
-        } else if (isObject(before) && part !== undefined) {
-          whole = { [part]: value };
-        }
-        const fields = { node: node.id, [field]: whole, ifRevision: now.revision, ...step };
-        const command = TRANSFORM_FIELDS.includes(field) ? 'setTransform' : 'set';
-        this.#own = { node: node.id, revision: (await client[command](fields)).revision };
+      const done = await edits.run(`Change ${what} of ${describe(nodes)}`, async (step) => {
+        const values = targets.map((_, i) => valueOf(i));
+        const fields = [field, 'revision'] as const;
+        const present = await Promise.all(nodes.map(({ id }) => client.get({ node: id, fields })));
+        const commands = targets.map((target, i) => {
+          this.#checkIsSeen(target, revisions[i], present[i], nodes.length > 1);
+          return commandFor(target, values[i], present[i]);
+        });
+        const { results } = await client.batch({ commands, ...step });
+        const revisionOf = (i: number) => (results[i] as { revision?: number }).revision;
+        this.#own = new Map(nodes.map(({ id }, i) => [id, revisionOf(i)]));
         return true;
       });
       return done ?? false;
     };
     return (valueOf) => (this.#queue = this.#queue.then(() => write(valueOf)));
+  }
+
+  #checkIsSeen(target: Target, revision: number | undefined, now: NodeInfo, isOneOfMany: boolean) {
+    const { node, field, part, value } = target;
+    if (isSameJson(partOf(now[field], part), value)) return;
+    const it = isOneOfMany ? quoteName(node) : 'it';
+    if (value === undefined) throw new Error(`${it} has that already`);
+    // A behavior may move the value all the time, but raises no revision.
+    if (now.revision !== revision && now.revision !== this.#own.get(node.id)) {
+      throw new Error(`someone else has changed ${it} meanwhile`);
+    }
   }
 }
