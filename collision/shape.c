@@ -537,3 +537,41 @@ void shape_visit(const shape *self, const box_path *path,
     else if (box_path_meets(path, &self->bounds))
         visit(context, &self->solid);
 }
+
+// ---- Listing triangles -------------------------------------------------------------------------
+
+/// Passes over as many of `count` triangles as are still to be skipped, and gives that number.
+static size_t pass_over(size_t *skip, size_t count) {
+    size_t passed = *skip < count ? *skip : count;
+    *skip -= passed;
+    return passed;
+}
+
+static size_t convex_triangles(const convex *cell, size_t *skip, size_t room,
+                               triangle_corners *out) {
+    size_t count = 0;
+    for (uint32_t face = 0; face < cell->face_count; face++) {
+        uint32_t fan = cell->faces[face].count - 2U;
+        for (uint32_t i = (uint32_t)pass_over(skip, fan); i < fan && count < room; i++, count++) {
+            vec3_to_floats(convex_corner(cell, face, 0), out[count][0]);
+            vec3_to_floats(convex_corner(cell, face, i + 1), out[count][1]);
+            vec3_to_floats(convex_corner(cell, face, i + 2), out[count][2]);
+        }
+    }
+    return count;
+}
+
+size_t shape_triangles(const shape *self, size_t *skip, size_t room, triangle_corners *out) {
+    if (!self->meshes)
+        return convex_triangles(&self->solid, skip, room, out);
+    size_t count = 0;
+    for (size_t at = 0; at < self->meshes->count && count < room; at++) {
+        const placed_mesh *piece = &self->meshes->pieces[at];
+        size_t total = piece->mesh->triangle_count;
+        for (size_t i = pass_over(skip, total); i < total && count < room; i++, count++)
+            for (size_t corner = 0; corner < 3; corner++)
+                vec3_to_floats(affine_apply(&piece->place, corner_of(piece->mesh, 3 * i + corner)),
+                               out[count][corner]);
+    }
+    return count;
+}

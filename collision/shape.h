@@ -131,4 +131,10 @@ scened_box shape_bounds_at(const shape *self, const rigid_pose *pose);
 void shape_visit(const shape *self, const box_path *path,
                  void (*visit)(void *context, const convex *cell), void *context);
 
+typedef float triangle_corners[3][3];
+
+/// Writes a shape's faces as triangles in its own space, up to `room` of them, and counts them. It
+/// first passes over `skip` triangles, and takes those that it passed off that number.
+size_t shape_triangles(const shape *self, size_t *skip, size_t room, triangle_corners *out);
+
 #endif

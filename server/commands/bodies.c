@@ -80,6 +80,43 @@ static scened_status run_raycast(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
+// ---- colliders ---------------------------------------------------------------------------------
+
+typedef struct colliders_job {
+    job base;
+    uint64_t stamp;
+    collider_place place;
+} colliders_job;
+
+static job_state list_when_ready(call *self, job *base) {
+    colliders_job *own = (colliders_job *)base;
+    if (physics_is_waiting(self->scene))
+        return JOB_BUSY;
+    reply_open(self, "colliders", '[');
+    scened_status status =
+        physics_write_colliders(self->scene, &self->reply, &own->stamp, &own->place);
+    if (call_scene(self, NULL, status) != SCENED_OK)
+        return JOB_FAILED;
+    reply_close(self, ']');
+    reply_int(self, "stamp", own->stamp);
+    if (own->place.node) {
+        reply_open(self, "next", '{');
+        reply_int(self, "from", own->place.node);
+        reply_int(self, "skip", own->place.triangle);
+        reply_close(self, '}');
+    }
+    return JOB_DONE;
+}
+
+static scened_status run_colliders(call *self, const arguments *args) {
+    colliders_job *own = call_start_job(self, sizeof *own, list_when_ready);
+    if (!own)
+        return FAIL_MEMORY(&self->error);
+    own->stamp = argument_count(args, "since", 0);
+    own->place = (collider_place){argument_count(args, "from", 0), argument_count(args, "skip", 0)};
+    return SCENED_OK;
+}
+
 // ---- One body ----------------------------------------------------------------------------------
 
 static scened_status run_get_body(call *self, const arguments *args) {
@@ -155,8 +192,22 @@ static const value_type hit_type = {.name = "Hit", .summary = "Where a ray met a
     HAS("normal", &type_vec3, NULL),
     HAS("distance", &type_number, NULL))};
 
+static const value_type body_kind_type = {CHOICES("dynamic", "static", "kinematic", "character", "area"), .name = "BodyKind"};
+
+static const value_type collider_type = {.name = "Collider", .summary = "A body's shape as it collides, with its node's scale already applied.", MEMBERS(
+    HAS("node", &type_node_id, NULL),
+    HAS("kind", &body_kind_type, NULL),
+    HAS("shape", ONE_OF("box", "sphere", "capsule", "hull", "mesh"), NULL),
+    HAS("matrix", &type_matrix, "From the shape's space to its node's. A character's is from its node's position, along the world's axes."),
+    MAY_HAVE("size", &type_vec3, "The full size of a box, a sphere or a capsule, whose middle is the shape's origin."),
+    MAY_HAVE("triangles", &type_base64, "Of a hull or a mesh: nine little-endian f32 a triangle."))};
+
+static const value_type collider_place_type = {MEMBERS(
+    HAS("from", &type_count, NULL),
+    HAS("skip", &type_count, NULL))};
+
 static const value_type body_info_type = {.name = "BodyInfo", MEMBERS(
-    HAS("kind", TYPE(CHOICES("dynamic", "static", "kinematic", "character", "area"), .name = "BodyKind"), NULL),
+    HAS("kind", &body_kind_type, NULL),
     HAS("active", &type_bool, NULL),
     HAS("problem", OR_NULL(&type_text), "What keeps it from being active."),
     HAS("sleeping", &type_bool, NULL),
@@ -184,6 +235,15 @@ const command body_commands[] = {
      "Reads the state of a node's body.",
      TAKES(HAS("node", &type_node, "A node with a body.")),
      .reply = &body_reply},
+
+    {"colliders", run_colliders, EDITOR, 0,
+     "Lists the shapes of the active bodies by node id, a page at a time, for an editor to draw.",
+     TAKES(MAY_HAVE("since", &type_count, "Only those that have changed after this `stamp`."),
+           MAY_HAVE("from", &type_count, "Start at this node id."),
+           MAY_HAVE("skip", &type_count, "Leave out so many triangles of that node's mesh.")),
+     REPLIES(HAS("colliders", LIST_OF(&collider_type), NULL),
+             HAS("stamp", &type_count, "Rises whenever a shape changes. Keep that of the first page."),
+             MAY_HAVE("next", &collider_place_type, "What to send for the next page, if there is one."))},
 
     {"setVelocity", run_set_velocity, EDITOR, 0,
      "Sets how fast a body moves.",

@@ -16,6 +16,17 @@ bool physics_is_waiting(scened_scene *scene);
 /// scened_walk() for a client's command. Such a walk is not saved, since a restart ends the client.
 scened_status physics_walk_for_client(scened_scene *scene, scened_id node, scened_vec3 velocity);
 
+/// Where a page of colliders begins: at a body, and past so many of its triangles.
+typedef struct collider_place {
+    scened_id node;
+    size_t triangle;
+} collider_place;
+
+/// Writes, as items of a JSON list, a page of the shapes that are newer than `stamp`. Sets `stamp`
+/// to the newest there is, and moves `place` to the next page, or to no node after the last.
+scened_status physics_write_colliders(scened_scene *scene, buffer *out, uint64_t *stamp,
+                                      collider_place *place);
+
 /// Reads collision layers as JSON has them: a list of numbers from 0 to 31.
 scened_status layers_read(const cJSON *list, uint32_t *bits, scened_error *error);
 

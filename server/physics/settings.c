@@ -132,16 +132,20 @@ static scened_status read_capsule(const cJSON *value, scened_vec3 *size, scened_
     return SCENED_OK;
 }
 
-static scened_status read_shape(const rule *self, const cJSON *value, void *out,
-                                scened_error *error) {
-    (void)self;
+const char *outline_name(outline_kind kind) {
     static const char *const names[] = {
         [OUTLINE_BOX] = "box",   [OUTLINE_SPHERE] = "sphere", [OUTLINE_CAPSULE] = "capsule",
         [OUTLINE_HULL] = "hull", [OUTLINE_MESH] = "mesh",
     };
+    return names[kind];
+}
+
+static scened_status read_shape(const rule *self, const cJSON *value, void *out,
+                                scened_error *error) {
+    (void)self;
     outline *form = out;
     for (outline_kind kind = OUTLINE_BOX; kind <= OUTLINE_MESH; kind++)
-        if (json_get(value, names[kind]) && !value->child->next)
+        if (json_get(value, outline_name(kind)) && !value->child->next)
             form->kind = kind;
     const cJSON *given = value->child;
     switch (form->kind) {

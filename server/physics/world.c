@@ -228,6 +228,7 @@ static scened_status make_solid(physics_world *self, body *own, scened_error *er
     if (!own->solid)
         return FAIL_MEMORY(error);
     self->solid_count++;
+    own->stamp = ++self->stamp;
     own->previous = own->pose;
     if (body_is(own, SCENED_BODY_DYNAMIC)) {
         engine_set_motion(self->engine, own->solid, own->motion);

@@ -7,6 +7,7 @@
 //   touches.c    compares each tick's contacts with the last, and runs the callbacks.
 //   world.c      keeps each body and its node in agreement, and runs a tick.
 //   controls.c   has the calls of <scened/physics.h>.
+//   describe.c   lists the shapes for an editor to draw.
 #ifndef SERVER_PHYSICS_WORLD_H
 #define SERVER_PHYSICS_WORLD_H
 
@@ -94,6 +95,7 @@ typedef struct physics_world {
     id_set disturbed;     ///< Watched nodes with a new transform, place, process mode or behavior.
     id_set teleported;    ///< In this tick.
     size_t solid_count;
+    uint64_t stamp; ///< Rises whenever a body's shape changes.
 
     // These may still hold nodes that no longer belong. A walk drops them.
     id_set bodies, characters;
@@ -148,6 +150,7 @@ typedef struct body {
     former_body *before_batch; ///< Or NULL.
     engine_body *solid;        ///< NULL unless it is active.
     shape *shape;              ///< May outlast the solid.
+    uint64_t stamp;            ///< The world's, when its shape last changed.
     scened_vec3 scale, shear;  ///< That the shape was built for.
     scened_vec3 centre;        ///< From the node's origin to the shape's, along the node's axes.
     section *base;             ///< What `shape` was gathered from, even if that failed, or NULL.
@@ -235,6 +238,9 @@ void body_set_motion(physics_world *self, body *own, rigid_motion motion);
 void body_mark_unsaved(physics_world *self, body *own);
 
 // ---- settings.c --------------------------------------------------------------------------------
+
+/// As the parameter `shape` spells it.
+const char *outline_name(outline_kind kind);
 
 scened_status body_settings_parse(const scened_json *parameters, void *settings, void *user_data,
                                   scened_error *error);

@@ -40,6 +40,7 @@ test('so does physics', async (t) => {
     { cmd: 'add', behaviors: { body: { shape: { sphere: 1 } } } },
     { cmd: 'raycast', from: [0, 1, 0], to: [0, 0, 0] },
     { cmd: 'getBody', node: 1 },
+    { cmd: 'colliders' },
   ]) {
     await client.refused(request, 'not_found', /-DSCENED_PHYSICS=ON/);
   }

@@ -381,6 +381,7 @@ static struct kind {
     {"emit", emit, 8, PLAYER, QUIET},
     {"raycast", raycast, 6, VIEWER, IN_BATCH},
     {"getBody", just_body, 4, EDITOR, IN_BATCH},
+    {"colliders", NULL, 2, EDITOR, 0},
     {"setVelocity", set_velocity, 2, EDITOR, QUIET},
     {"setAngularVelocity", set_velocity, 2, EDITOR, QUIET},
     {"applyImpulse", apply_impulse, 2, EDITOR, QUIET},

@@ -39,6 +39,17 @@ void do_get_body(call *self) {
     }
 }
 
+void do_colliders(call *self) {
+    if (is_refused(self) || !self->reply)
+        return;
+    const cJSON *each;
+    cJSON_ArrayForEach (each, member(self->reply, "colliders")) {
+        const node *owner = tree_find(self->tree, (scened_id)number_or(each, "node", 0));
+        CHECK(is_placed(self, owner), "a listed node has no body in the scene");
+        expect_value(each, "kind", member(owner->values[BODY], "kind"));
+    }
+}
+
 static void steer(call *self, bool is_for_dynamic, bool is_for_character) {
     const node *owner = node_with_body(self);
     if (!owner)

@@ -94,7 +94,7 @@ handler do_undo, do_redo, do_history, do_lock, do_unlock, do_locks;
 handler do_pause, do_resume, do_step, do_input, do_subscribe, do_unsubscribe, do_sync;
 handler do_hello, do_clients, do_set_presence, do_scenes, do_use, do_create_scene, do_drop_scene;
 handler do_set_scene;
-handler do_emit, do_raycast, do_get_body, do_push_body, do_turn_body, do_walk;
+handler do_emit, do_raycast, do_get_body, do_colliders, do_push_body, do_turn_body, do_walk;
 handler do_create_token, do_revoke_token, do_kick, do_assets, do_upload, do_backup;
 
 #endif

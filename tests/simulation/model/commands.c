@@ -56,6 +56,7 @@ static const struct rule {
     {"emit", do_emit, PLAYER, 0},
     {"raycast", do_raycast, VIEWER, IN_BATCH},
     {"getBody", do_get_body, EDITOR, IN_BATCH},
+    {"colliders", do_colliders, EDITOR, 0},
     {"setVelocity", do_push_body, EDITOR, 0},
     {"applyImpulse", do_push_body, EDITOR, 0},
     {"setAngularVelocity", do_turn_body, EDITOR, 0},

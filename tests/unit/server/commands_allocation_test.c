@@ -59,6 +59,7 @@ static const struct {
     {"emit", ",'name':'goal','data':[1],'to':2"},
     {"raycast", ",'from':[0,9,0],'to':[0,-9,0]"},
     {"getBody", ",'node':5"},
+    {"colliders", ""},
     {"setVelocity", ",'node':5,'velocity':[1,0,0]"},
     {"setAngularVelocity", ",'node':5,'velocity':[1,0,0]"},
     {"applyImpulse", ",'node':5,'impulse':[1,0,0]"},

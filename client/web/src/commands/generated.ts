@@ -341,6 +341,30 @@ export interface BodyInfo {
 
 export type BodyKind = 'dynamic' | 'static' | 'kinematic' | 'character' | 'area';
 
+export interface CollidersReply extends Done {
+  colliders: Collider[];
+  /** Rises whenever a shape changes. Keep that of the first page. */
+  stamp: number;
+  /** What to send for the next page, if there is one. */
+  next?: {
+    from: number;
+    skip: number;
+  };
+}
+
+/** A body's shape as it collides, with its node's scale already applied. */
+export interface Collider {
+  node: NodeId;
+  kind: BodyKind;
+  shape: 'box' | 'sphere' | 'capsule' | 'hull' | 'mesh';
+  /** From the shape's space to its node's. A character's is from its node's position, along the world's axes. */
+  matrix: number[];
+  /** The full size of a box, a sphere or a capsule, whose middle is the shape's origin. */
+  size?: Vec3;
+  /** Of a hull or a mesh: nine little-endian f32 a triangle. */
+  triangles?: string;
+}
+
 export interface JumpReply extends Done {
   /** False if it was not on the ground. */
   jumped: boolean;
@@ -780,6 +804,14 @@ export interface Requests extends NodeRequests {
     /** A client in this scene, subscribed or not, to send it to alone. */
     to?: number | null;
   };
+  colliders: {
+    /** Only those that have changed after this `stamp`. */
+    since?: number;
+    /** Start at this node id. */
+    from?: number;
+    /** Leave out so many triangles of that node's mesh. */
+    skip?: number;
+  };
   setVelocity: {
     /** A dynamic body or a character. */
     node: NodeRef;
@@ -930,6 +962,7 @@ export interface Replies {
   emit: Done;
   raycast: RaycastReply;
   getBody: BodyReply;
+  colliders: CollidersReply;
   setVelocity: Done;
   setAngularVelocity: Done;
   applyImpulse: Done;
@@ -1116,6 +1149,10 @@ export default abstract class PlainCommands {
   /** Reads the state of a node's body. */
   getBody(fields: Requests['getBody']): Promise<BodyReply> {
     return this.#call('getBody', fields);
+  }
+  /** Lists the shapes of the active bodies by node id, a page at a time, for an editor to draw. */
+  colliders(fields?: Requests['colliders']): Promise<CollidersReply> {
+    return this.#call('colliders', fields);
   }
   /** Sets how fast a body moves. */
   setVelocity(fields: Requests['setVelocity']): Promise<Done> {
