@@ -109,10 +109,20 @@
 ---@field index? integer Its place among its siblings, from 0.
 ---@field children? NewNode[]
 
+---Either a position and a radius, or a box, in world space.
+---@class Region
+---@field position? Vector
+---@field radius? number
+---@field box? number[] The least x, y and z, and then the greatest.
+
 ---@class Query
 ---@field name? string
+---@field match? string The name in any letter case, where `*` stands for any characters and `?` for one.
 ---@field type? string
 ---@field group? string
+---@field props? table Props that it has, with equal values. `json.null` is for one that it lacks.
+---@field behavior? string
+---@field within? Region Where its world position is.
 ---@field detached? boolean Search the tops of detached subtrees instead.
 
 ---A handle. Two handles to one node are equal, and one can be a key. Once the node is removed,
@@ -460,7 +470,7 @@ function Node:isGrounded() end
 ---@field root Node
 scene = {}
 
----@param node integer | string An id, or a path such as "/level/door".
+---@param node integer | string An id, or a path such as "/level/door" or "#42/door".
 ---@return Node?
 function scene.get(node) end
 

@@ -23,7 +23,7 @@ const value_type type_base64 = {KIND_TEXT, "Base64", "Bytes, as standard base64 
 const value_type type_node_id = {KIND_WHOLE, "NodeId", "A whole number below 10^15. The root is 1.",
                                  .words = "a node id", .least = 1, .most = JSON_ID_LIMIT - 1};
 const value_type type_node_ids = {KIND_LIST, .item = &type_node_id, .words = "a list of node ids"};
-const value_type type_node = {KIND_EITHER, "NodeRef", "An id, a path such as `\"/tank/turret\"`, or in a batch `$` and a name.",
+const value_type type_node = {KIND_EITHER, "NodeRef", "An id, or a path such as `\"/tank/turret\"`. A path may start from an id, as in `\"#42/turret\"`, or in a batch from `$` and a name.",
                               .words = "a node id or a path", .item = &type_count, .other = &type_text};
 const value_type type_client = {KIND_WHOLE, "ClientId", "What `hello` calls a client. It lasts as long as its token, or else its connection.",
                                 .words = "a client id", .least = 1, .most = JSON_ID_LIMIT - 1};

@@ -108,7 +108,7 @@ static scened_status read_word(cJSON *request, const cJSON *fields, const char *
                                scened_error *error) {
     if (u8_check((const uint8_t *)word, strlen(word)))
         return FAIL(error, SCENED_PARSE_ERROR, "it is not UTF-8");
-    const char *equals = word[0] == '/' ? NULL : strchr(word, '=');
+    const char *equals = word[0] == '/' || word[0] == '#' ? NULL : strchr(word, '=');
     const char *subject = subject_of(fields);
     if (!equals && (!subject || json_get(request, subject)))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "write it as FIELD=VALUE");

@@ -157,6 +157,13 @@ typedef struct scened_query {
     const char *group;
     bool detached;    ///< Search the tops of detached subtrees, and ignore `under`.
     uint64_t seen_by; ///< Leave out what is hidden from this client. See scened_set_audience().
+    /// A name in any letter case, where `*` stands for any characters and `?` for one.
+    const char *match;
+    const char *props;         ///< A JSON object of values that it has. Null is for a key it lacks.
+    const char *behavior;      ///< The name of one that it has.
+    const scened_box *box;     ///< Its world position is in this,
+    const scened_vec3 *center; ///< and no further than `radius` from this.
+    double radius;
 } scened_query;
 
 /// Replaces the contents of `found` with every match, depth first.
@@ -167,7 +174,8 @@ SCENED_API scened_status scened_find_all(scened_scene *scene, const scened_query
 SCENED_API scened_status scened_find_first(scened_scene *scene, const scened_query *query,
                                            scened_id *found);
 
-/// Finds the one node at a path such as "/planet/moon". Its cost does not grow with siblings.
+/// Finds the one node at a path such as "/planet/moon", or "#42/moon" to start from node 42. Its
+/// cost does not grow with siblings.
 SCENED_API scened_status scened_find_path(scened_scene *scene, const char *path, scened_id *found);
 
 /// Gives a node's path, which lasts until the next call of this function. It is NULL if the node is

@@ -5,6 +5,7 @@
 #include "server/commands/call.h"
 #include "protocol/suggest.h"
 #include "protocol/support/error.h"
+#include "server/scene/scene.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -220,11 +221,15 @@ scened_status call_check_reply(call *self, size_t extra) {
             &self->error, SCENED_LIMIT,
             "the reply would be longer than --max-reply (%zu bytes); ask for less at a time",
             options->max_reply);
+    return call_check_buffered(self, size);
+}
+
+scened_status call_check_buffered(call *self, size_t size) {
     if (size > SMALL_MESSAGE && !client_may_buffer(self->client, size))
         return FAIL(&self->error, SCENED_LIMIT,
                     "this client's share of --max-buffered (%zu bytes) is used up; ask for less at "
                     "a time, or again later",
-                    options->max_buffered);
+                    self->service->options.max_buffered);
     return SCENED_OK;
 }
 
@@ -237,11 +242,15 @@ scened_status call_fail_in_scene(call *self, const char *key) {
 
 typedef struct named_node {
     const char *name; ///< Part of the request.
+    size_t length;
     scened_id node;
 } named_node;
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(((const named_node *)a)->name, ((const named_node *)b)->name);
+static int compare_names(const void *left, const void *right) {
+    const named_node *a = left, *b = right;
+    if (a->length != b->length)
+        return a->length < b->length ? -1 : 1;
+    return memcmp(a->name, b->name, a->length);
 }
 
 scened_status call_name_node(call *self, const arguments *args, scened_id node) {
@@ -253,7 +262,7 @@ scened_status call_name_node(call *self, const arguments *args, scened_id node) 
     named_node *entry = malloc(sizeof *entry);
     if (!entry)
         return FAIL_MEMORY(&self->error);
-    *entry = (named_node){name, node};
+    *entry = (named_node){name, strlen(name), node};
     named_node **stored = tsearch(entry, &self->batch_names, compare_names);
     if (stored && *stored == entry)
         return SCENED_OK;
@@ -264,20 +273,28 @@ scened_status call_name_node(call *self, const arguments *args, scened_id node) 
                 "\"as\": this batch has already named a node \"%.64s\"", name);
 }
 
-/// `name` is without its "$".
-static scened_status find_named(call *self, const char *name, scened_id *node) {
+static named_node **find_name(const call *self, const char *name, size_t length) {
+    return tfind(&(named_node){.name = name, .length = length}, &self->batch_names, compare_names);
+}
+
+/// For a path that begins with "$". A name may hold slashes, so the whole is tried as one first.
+static scened_status find_named(call *self, const char *path, scened_id *node) {
+    const char *name = path + 1;
     if (!self->is_in_batch)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "a name such as \"$%.64s\" works only inside a batch", name);
-    named_node **found = tfind(&(named_node){.name = name}, &self->batch_names, compare_names);
+    size_t length = find_name(self, name, strlen(name)) ? strlen(name) : strcspn(name, "/");
+    int shown = length < 64 ? (int)length : 64;
+    named_node **found = find_name(self, name, length);
     if (!found)
         return FAIL(&self->error, SCENED_NOT_FOUND,
-                    "\"$%.64s\" was not named with \"as\" earlier in this batch", name);
-    *node = (*found)->node;
-    if (!scened_exists(self->scene, *node))
-        return FAIL(&self->error, SCENED_NOT_FOUND, "\"$%.64s\" was removed earlier in this batch",
-                    name);
-    return SCENED_OK;
+                    "\"$%.*s\" was not named with \"as\" earlier in this batch", shown, name);
+    if (!scened_exists(self->scene, (*found)->node))
+        return FAIL(&self->error, SCENED_NOT_FOUND, "\"$%.*s\" was removed earlier in this batch",
+                    shown, name);
+    return call_scene(
+        self, NULL,
+        path_follow(self->scene, (*found)->node, path, name + length, call_seen_by(self), node));
 }
 
 scened_status call_find_node(call *self, const char *key, const cJSON *value, scened_id *node) {
@@ -296,7 +313,7 @@ scened_status call_find_node(call *self, const char *key, const cJSON *value, sc
         return call_scene(
             self, key,
             scened_find_path_seen_by(self->scene, value->valuestring, call_seen_by(self), node));
-    if (find_named(self, value->valuestring + 1, node) != SCENED_OK)
+    if (find_named(self, value->valuestring, node) != SCENED_OK)
         return error_add_context(&self->error, "\"%s\"", key);
     return SCENED_OK;
 }

@@ -164,6 +164,9 @@ void call_abandon_upload(call *self);
 /// Refuses a reply that `extra` more bytes would make too large, or that ran out of memory.
 scened_status call_check_reply(call *self, size_t extra);
 
+/// Refuses to hold that many bytes for a client whose share of memory has no room for them.
+scened_status call_check_buffered(call *self, size_t size);
+
 /// Takes over the scene's error, under the name of the field `key` unless that is NULL.
 scened_status call_fail_in_scene(call *self, const char *key);
 

@@ -1,12 +1,15 @@
 // Commands that read nodes. A viewer or a player is shown only those whose audiences admit it.
 //
 // `tree` captures all its values at once, so that it shows one moment, and prints them over as many
-// turns as that takes.
+// turns as that takes. A `find` that is not done within one turn lists the nodes that it has yet to
+// try, so that edits cannot make it miss one or meet one twice.
 #include "server/commands/table.h"
-#include "server/scene/scene.h"
+#include "server/scene/search.h"
 
 enum {
     PRINTED_PER_TURN = 64 << 10,
+    SEARCH_WORK_PER_TURN = 1000000,
+    WORK_PER_PRINTED_BYTE = SEARCH_WORK_PER_TURN / PRINTED_PER_TURN,
 };
 
 static scened_status read_fields(call *self, const arguments *args, field_set *fields) {
@@ -136,41 +139,176 @@ static scened_status run_tree(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
-// ---- Lists of ids ------------------------------------------------------------------------------
+// ---- find --------------------------------------------------------------------------------------
 
-/// Replies with the list that a call to the scene has filled, and frees it.
-static scened_status reply_list(call *self, scened_status status, scened_id_list *list) {
-    if (status == SCENED_OK)
-        reply_ids(self, "nodes", list->ids, list->count);
-    scened_id_list_free(list);
-    return status;
+// clang-format off
+static const value_type region_type = {.name = "Region",
+    .summary = "Either `position` and `radius`, or `box`, in world space. Its edge is inside it.", MEMBERS(
+    MAY_HAVE("position", &type_vector, NULL),
+    MAY_HAVE("radius", &type_number, NULL),
+    MAY_HAVE("box", &type_box, NULL))};
+// clang-format on
+
+/// Ids that follow each other, as those of a load or a copy do.
+typedef struct id_run {
+    scened_id first, end;
+} id_run;
+
+/// The nodes that it has yet to try are runs in the call's scratch buffer.
+typedef struct find_job {
+    job base;
+    node_search search;
+    size_t tried;     ///< How many of those runs.
+    size_t wanted;    ///< How many more matches.
+    field_set fields; ///< Of the details, or none.
+    buffer details;
+} find_job;
+
+static bool release_find(job *base) {
+    find_job *own = (find_job *)base;
+    search_free(&own->search);
+    buffer_free(&own->details);
+    return true;
 }
 
-static scened_status run_find(call *self, const arguments *args) {
+static void add_match(call *self, find_job *own, scened_id node) {
+    size_t before = self->reply.size + own->details.size;
+    json_write_separator(&self->reply);
+    json_write_id(&self->reply, node);
+    if (own->fields) {
+        json_write_separator(&own->details);
+        buffer_append_char(&own->details, '{');
+        node_fields_write(&own->details, self->scene, node, own->fields, own->search.seen_by);
+        buffer_append_char(&own->details, '}');
+    }
+    own->search.work += (self->reply.size + own->details.size - before) * WORK_PER_PRINTED_BYTE;
+    own->wanted--;
+}
+
+static bool may_go_on(const find_job *own) {
+    return own->wanted > 0 && own->search.work < SEARCH_WORK_PER_TURN;
+}
+
+static job_state find_more(call *self, job *base) {
+    find_job *own = (find_job *)base;
+    node_search *search = &own->search;
+    id_run *runs = (void *)self->scratch.data;
+    size_t run_count = self->scratch.size / sizeof *runs;
+    while (own->tried < run_count && may_go_on(own)) {
+        id_run *run = &runs[own->tried];
+        scened_id id = run->first++;
+        own->tried += run->first == run->end;
+        slot node = readable_slot(self->scene, id);
+        if (node && search_matches(search, node) && search_covers(search, node))
+            add_match(self, own, id);
+    }
+    search->work = 0;
+    self->reply.failed |= own->details.failed || search->lacks_memory;
+    if (call_check_reply(self, own->details.size) != SCENED_OK)
+        return JOB_FAILED;
+    if (own->wanted > 0 && own->tried < run_count)
+        return JOB_BUSY;
+    reply_close(self, ']');
+    if (own->fields) {
+        reply_open(self, "details", '[');
+        buffer_append(&self->reply, own->details.data, own->details.size);
+        reply_close(self, ']');
+    }
+    return JOB_DONE;
+}
+
+/// Points the query at `box` or at `center`.
+static scened_status read_region(call *self, const cJSON *given, scened_query *query,
+                                 scened_box *box, scened_vec3 *center) {
+    arguments region;
+    TRY(arguments_read(&region, given, &region_type, &self->error));
+    bool is_box = argument(&region, "box");
+    if (is_box == !!argument(&region, "position") || is_box == !!argument(&region, "radius"))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "give either \"position\" and \"radius\", or \"box\"");
+    if (is_box) {
+        double ends[6];
+        json_to_numbers(argument(&region, "box"), ends, 6);
+        *box = (scened_box){vec3_from_doubles(ends), vec3_from_doubles(ends + 3)};
+        query->box = box;
+    } else {
+        *center = argument_vec3(&region, "position", 0);
+        query->center = center;
+        query->radius = argument_number(&region, "radius", 0);
+    }
+    return SCENED_OK;
+}
+
+static scened_status begin_search(call *self, const arguments *args, node_search *search) {
     scened_query query = {.name = argument_text(args, "name", NULL),
                           .type = argument_text(args, "type", NULL),
                           .group = argument_text(args, "group", NULL),
+                          .match = argument_text(args, "match", NULL),
+                          .behavior = argument_text(args, "behavior", NULL),
                           .detached = argument_bool(args, "detached", false),
                           .seen_by = call_seen_by(self)};
     TRY(call_node(self, args, "under", SCENED_ROOT, &query.under));
     if (query.detached && query.under != SCENED_ROOT)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"detached\" nodes have no parent, so it cannot come with \"under\"");
-    if (argument_bool(args, "first", false)) {
-        scened_id first;
-        TRY(scened_find_first(self->scene, &query, &first));
-        reply_ids(self, "nodes", &first, first != SCENED_NO_NODE);
-        return SCENED_OK;
-    }
-    scened_id_list found = {0};
-    return reply_list(self, scened_find_all(self->scene, &query, &found), &found);
+    scened_box box;
+    scened_vec3 center;
+    const cJSON *within = argument(args, "within"), *props = argument(args, "props");
+    if (within && read_region(self, within, &query, &box, &center) != SCENED_OK)
+        return error_add_context(&self->error, "\"within\"");
+    buffer text = {0};
+    scened_status status = props ? call_json_text(self, props, &text) : SCENED_OK;
+    query.props = text.data;
+    if (status == SCENED_OK)
+        status = search_begin(search, self->scene, &query);
+    buffer_free(&text);
+    return status;
 }
+
+/// Lists the nodes from `node` on, for later turns.
+static scened_status put_off_rest(call *self, node_search *search, slot node) {
+    const node_storage *nodes = &self->scene->nodes;
+    while (node) {
+        id_run run = {node_id(nodes, node), node_id(nodes, node)};
+        for (; node && node_id(nodes, node) == run.end; node = search_next(search, node))
+            run.end++;
+        buffer_append(&self->scratch, &run, sizeof run);
+    }
+    if (self->scratch.failed || !search_keep_texts(search))
+        return FAIL_MEMORY(&self->error);
+    return call_check_buffered(self, self->scratch.size);
+}
+
+static scened_status run_find(call *self, const arguments *args) {
+    find_job *own = call_start_job(self, sizeof *own, find_more);
+    if (!own)
+        return FAIL_MEMORY(&self->error);
+    own->base.release = release_find;
+    own->wanted = argument_bool(args, "first", false) ? 1 : SIZE_MAX;
+    if (argument(args, "fields"))
+        TRY(read_fields(self, args, &own->fields));
+    node_search *search = &own->search;
+    TRY(begin_search(self, args, search));
+
+    const node_storage *nodes = &self->scene->nodes;
+    reply_open(self, "nodes", '[');
+    slot node = search_first(search);
+    for (; node && may_go_on(own); node = search_next(search, node))
+        if (search_matches(search, node))
+            add_match(self, own, node_id(nodes, node));
+    return node && own->wanted > 0 ? put_off_rest(self, search, node) : SCENED_OK;
+}
+
+// ---- drawOrder ---------------------------------------------------------------------------------
 
 static scened_status run_draw_order(call *self, const arguments *args) {
     (void)args;
     scened_id_list order = {0};
-    return reply_list(self, scened_draw_order_seen_by(self->scene, call_seen_by(self), &order),
-                      &order);
+    scened_status status = scened_draw_order_seen_by(self->scene, call_seen_by(self), &order);
+    if (status == SCENED_OK)
+        reply_ids(self, "nodes", order.ids, order.count);
+    scened_id_list_free(&order);
+    return status;
 }
 
 // ---- Declarations -------------------------------------------------------------------------------
@@ -203,11 +341,17 @@ const command query_commands[] = {
      "Finds the nodes that match every field given, depth first.",
      TAKES(MAY_HAVE("under", &type_node, "Search its descendants. Default: the root."),
            MAY_HAVE("name", &type_text, "The exact name."),
+           MAY_HAVE("match", &type_text, "The name in any letter case, where `*` stands for any characters and `?` for one."),
            MAY_HAVE("type", &type_text, "The exact type."),
            MAY_HAVE("group", &type_text, "A group that the node is in."),
+           MAY_HAVE("props", &type_object, "Props that it has, with equal values. Null is for one that it lacks."),
+           MAY_HAVE("behavior", &type_text, "A behavior that it has."),
+           MAY_HAVE("within", &region_type, "Where its world position is."),
            MAY_HAVE("first", &type_bool, "Stop at the first match."),
-           MAY_HAVE("detached", &type_bool, "Search the tops of detached subtrees instead.")),
-     .reply = &node_list_reply},
+           MAY_HAVE("detached", &type_bool, "Search the tops of detached subtrees instead."),
+           MAY_HAVE("fields", &field_names_type, "Give `details`, with these and `node`.")),
+     REPLIES(ALL_OF(&node_list_reply),
+             MAY_HAVE("details", LIST_OF(&node_info_type), "One for each of `nodes`."))},
 
     {"drawOrder", run_draw_order, VIEWER, FITS_BATCH,
      "Lists the visible nodes in the order to paint them: by layer, then depth, then tree order.",

@@ -1,4 +1,4 @@
-// Finding nodes: by walking the tree, by a query and by a path, among those that a client can see.
+// Finding nodes: by walking the tree and by a path, among those that a client can see.
 //
 // An index of names makes a path cost the same among a million siblings. Its chains run through the
 // side records themselves. Adding a node therefore needs no memory, which a rollback relies on.
@@ -89,7 +89,7 @@ size_t scened_node_count_seen_by(const scened_scene *scene, uint64_t client) {
     return count;
 }
 
-// ---- Queries -----------------------------------------------------------------------------------
+// ---- Lists -------------------------------------------------------------------------------------
 
 void scened_id_list_free(scened_id_list *list) {
     if (!list)
@@ -105,48 +105,6 @@ static scened_status fill_list(scened_scene *scene, scened_id_list *list, size_t
         return FAIL_MEMORY(&scene->error);
     for (list->count = 0; list->count < count; list->count++)
         list->ids[list->count] = scene->nodes.ids[scene->nodes.scratch[list->count]];
-    return SCENED_OK;
-}
-
-static bool matches(const node_storage *nodes, slot node, const scened_query *query) {
-    return (!query->name || strcmp(node_name(nodes, node), query->name) == 0) &&
-           (!query->type || strcmp(node_type(nodes, node), query->type) == 0) &&
-           (!query->group || node_in_group(nodes, node, query->group));
-}
-
-/// Puts at most `*count` matches in the scratch array.
-static scened_status search(scened_scene *scene, const scened_query *query, size_t *count) {
-    REQUIRE(scene, query);
-    const node_storage *nodes = &scene->nodes;
-    slot top = NO_SLOT;
-    if (!query->detached)
-        TRY(find_to_read(scene, query->under ? query->under : SCENED_ROOT, &top));
-    size_t max = *count;
-    *count = 0;
-    uint64_t seen_by = audience_client(scene, query->seen_by);
-    if (!audience_reaches(nodes, top, seen_by))
-        return SCENED_OK;
-    for (slot node = top ? audience_walk(nodes, top, top, seen_by) : nodes->links[top].first_child;
-         node && *count < max;
-         node = top ? audience_walk(nodes, top, node, seen_by) : nodes->links[node].next)
-        if (matches(nodes, node, query) && (top || audience_admits(nodes, node, seen_by)))
-            nodes->scratch[(*count)++] = node;
-    return SCENED_OK;
-}
-
-scened_status scened_find_all(scened_scene *scene, const scened_query *query,
-                              scened_id_list *found) {
-    REQUIRE(scene, found);
-    size_t count = SIZE_MAX;
-    TRY(search(scene, query, &count));
-    return fill_list(scene, found, count);
-}
-
-scened_status scened_find_first(scened_scene *scene, const scened_query *query, scened_id *found) {
-    REQUIRE(scene, found);
-    size_t count = 1;
-    TRY(search(scene, query, &count));
-    *found = count ? scene->nodes.ids[scene->nodes.scratch[0]] : SCENED_NO_NODE;
     return SCENED_OK;
 }
 
@@ -288,21 +246,45 @@ scened_status scened_find_path(scened_scene *scene, const char *path, scened_id 
     return scened_find_path_seen_by(scene, path, SCENED_SEES_ALL, found);
 }
 
+/// Reads the "#42" that begins a path, and gives what follows it.
+static scened_status find_start(scened_scene *scene, const char *path, uint64_t client,
+                                scened_id *start, const char **rest) {
+    size_t digits = strspn(path + 1, "0123456789");
+    *rest = path + 1 + digits;
+    if (digits == 0 || (**rest && **rest != '/'))
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
+                    "the path \"%.200s\" must have a node's id after its \"#\"", path);
+    *start = strtoull(path + 1, NULL, 10);
+    if (!scened_can_see(scene, *start, client))
+        return FAIL(&scene->error, SCENED_NOT_FOUND, "there is no node %.*s",
+                    (int)(digits < 20 ? digits : 20), path + 1);
+    return SCENED_OK;
+}
+
 scened_status scened_find_path_seen_by(scened_scene *scene, const char *path, uint64_t client,
                                        scened_id *found) {
-    uint64_t seen_by = audience_client(scene, client);
     REQUIRE(scene, path);
     REQUIRE(scene, found);
-    if (path[0] != '/')
+    scened_id start = SCENED_ROOT;
+    const char *rest = strcmp(path, "/") == 0 ? "" : path;
+    if (path[0] == '#')
+        TRY(find_start(scene, path, client, &start, &rest));
+    else if (path[0] != '/')
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
-                    "the path \"%.200s\" does not start with \"/\"", path);
+                    "the path \"%.200s\" does not start with \"/\", or with \"#\" and an id", path);
+    return path_follow(scene, start, path, rest, client, found);
+}
 
+scened_status path_follow(scened_scene *scene, scened_id start, const char *path, const char *rest,
+                          uint64_t client, scened_id *found) {
+    assert(scened_exists(scene, start) && (!*rest || *rest == '/'));
+    uint64_t seen_by = audience_client(scene, client);
     // Names may repeat along the way, so each step goes on from all the matches of the last.
     const node_storage *nodes = &scene->nodes;
     slot *level = nodes->scratch;
     size_t count = 1;
-    level[0] = ROOT_SLOT;
-    for (const char *at = path[1] ? path : ""; *at;) {
+    level[0] = slot_of(nodes, start);
+    for (const char *at = rest; *at;) {
         const char *name = at + 1;
         at = strchrnul(name, '/');
         slot *next = level + count;

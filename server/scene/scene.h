@@ -218,6 +218,11 @@ static inline uint64_t audience_client(const scened_scene *scene, uint64_t seen_
     return scene->audience_count ? seen_by : SCENED_SEES_ALL;
 }
 
+/// Goes down from `start` by the names in `rest`, which each follow a slash. It is the end of
+/// `path`, which messages show.
+scened_status path_follow(scened_scene *scene, scened_id start, const char *path, const char *rest,
+                          uint64_t client, scened_id *found);
+
 typedef struct subtree_size {
     size_t nodes, instances;
     uint32_t height; ///< The levels below its top.

@@ -30,6 +30,7 @@ function seenBy(id, { nodes, camera }) {
 /** Every request that can name a node. */
 const probesOf = (node) => [
   { cmd: 'get', node },
+  { cmd: 'get', node: `#${node}` },
   { cmd: 'tree', node },
   { cmd: 'tree', after: node },
   { cmd: 'find', under: node },

@@ -155,6 +155,14 @@ static void find(void) {
     SOMETIMES(3, put_text("name", ANY("a", "b", "")));
     SOMETIMES(4, put_text("type", ANY("node", "tree")));
     SOMETIMES(3, put_text("group", ANY("g", "h")));
+    SOMETIMES(4, put_text("match", ANY("*", "A", "?", "*b*", "?*?", "")));
+    SOMETIMES(5, put("props", ANY("{\"a\":1}", "{\"a\":null}", "{\"b\":true,\"a\":0.1}",
+                                  "{\"a\":{\"deep\":[null,{}]}}")));
+    SOMETIMES(6, put_text("behavior", ANY("spin", "body", "unheard of")));
+    // Whatever rounding does, each of these holds every node or none.
+    SOMETIMES(8, put("within", ANY("{\"box\":[1e300,0,0,1e300,0,0]}",
+                                   "{\"position\":[0,0],\"radius\":1e300}")));
+    SOMETIMES(4, put("fields", "[\"parent\",\"name\"]"));
 }
 
 static void export_nodes(void) {

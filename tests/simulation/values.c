@@ -99,6 +99,11 @@ void put_node_with(const char *key, field wanted) {
     const char *path = one_in(8) ? tree_path(own_tree(), writing.picked) : NULL;
     if (writing.is_in_batch && writing.label_count && one_in(3))
         append(writing.out, ",\"%s\":\"$n%zu\"", key, below(writing.label_count));
+    else if (writing.is_in_batch && writing.label_count && one_in(20))
+        append(writing.out, ",\"%s\":\"$n%zu/a\"", key, below(writing.label_count));
+    else if (one_in(20))
+        append(writing.out, ",\"%s\":\"#%" PRIu64 "%s\"", key, writing.picked->id,
+               ANY("", "", "/a", "/b", "/a/b"));
     else if (path)
         put_text(key, path);
     else if (one_in(60))

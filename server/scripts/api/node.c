@@ -337,15 +337,57 @@ static const char *text_field(lua_State *lua, int index, const char *key) {
     return lua_tostring(lua, -1);
 }
 
+/// Leaves the text on the stack likewise.
+static const char *json_field(lua_State *lua, int index, const char *key) {
+    if (lua_getfield(lua, index, key) == LUA_TNIL)
+        return NULL;
+    return lua_pushstring(lua, json_text_at(lua, lua_gettop(lua)));
+}
+
+/// Reads the region on top of the stack, and points the query at `box` or at `center`.
+static void read_region(lua_State *lua, scened_query *query, scened_box *box, scened_vec3 *center) {
+    int index = lua_gettop(lua);
+    if (!lua_istable(lua, index))
+        luaL_error(lua, "\"within\" must be a table, not a %s", luaL_typename(lua, index));
+    check_keys(lua, index, (const char *const[]){"position", "radius", "box", NULL});
+    lua_getfield(lua, index, "position");
+    lua_getfield(lua, index, "radius");
+    lua_getfield(lua, index, "box");
+    int position = lua_gettop(lua) - 2, radius = position + 1, corners = position + 2;
+    double numbers[6] = {0};
+    if (lua_isnil(lua, corners) && lua_type(lua, radius) == LUA_TNUMBER &&
+        read_numbers(lua, position, numbers, 3) >= 2) {
+        *center = vec3_from_doubles(numbers);
+        query->center = center;
+        query->radius = lua_tonumber(lua, radius);
+    } else if (lua_isnil(lua, position) && lua_isnil(lua, radius) &&
+               read_numbers(lua, corners, numbers, 6) == 6) {
+        *box = (scened_box){vec3_from_doubles(numbers), vec3_from_doubles(numbers + 3)};
+        query->box = box;
+    } else {
+        luaL_error(lua, "\"within\" needs either a position and a radius, or a box of 6 numbers");
+    }
+}
+
 int push_found(lua_State *lua, scened_id under, int index, bool is_first) {
+    static const char *const keys[] = {"name",     "match",  "type",     "group", "props",
+                                       "behavior", "within", "detached", NULL};
     scened_scene *scene = check_scene(lua);
     budget_check(lua);
     scened_query query = {.under = under};
+    scened_box box;
+    scened_vec3 center;
     if (!lua_isnoneornil(lua, index)) {
-        check_keys(lua, index, (const char *const[]){"name", "type", "group", "detached", NULL});
+        check_keys(lua, index, keys);
+        luaL_checkstack(lua, 2 * COUNT_OF(keys) + LUA_MINSTACK, NULL);
         query.name = text_field(lua, index, "name");
+        query.match = text_field(lua, index, "match");
         query.type = text_field(lua, index, "type");
         query.group = text_field(lua, index, "group");
+        query.behavior = text_field(lua, index, "behavior");
+        query.props = json_field(lua, index, "props");
+        if (lua_getfield(lua, index, "within") != LUA_TNIL)
+            read_region(lua, &query, &box, &center);
         lua_getfield(lua, index, "detached");
         query.detached = lua_toboolean(lua, -1);
     }

@@ -141,6 +141,28 @@ node *node_with_id(call *self, scened_id id) {
     return NULL;
 }
 
+/// Counts the nodes that the names in `rest` lead to from `start`, and gives one of them.
+static size_t follow_names(call *self, node *start, const char *rest, node **found) {
+    if (!*rest) {
+        *found = start;
+        return 1;
+    }
+    size_t length = strcspn(rest + 1, "/"), count = 0;
+    node_list children = tree_children(self->tree, start->id, onlooker_of(self->sender));
+    for (size_t i = 0; i < children.count; i++) {
+        const char *name = node_text(children.items[i], NAME);
+        if (strlen(name) == length && strncmp(name, rest + 1, length) == 0)
+            count += follow_names(self, children.items[i], rest + 1 + length, found);
+    }
+    return count;
+}
+
+static node *node_below(call *self, node *start, const char *rest) {
+    node *found = NULL;
+    size_t count = start ? follow_names(self, start, rest, &found) : 0;
+    return refuse_if(self, count != 1, count ? SCENED_AMBIGUOUS : SCENED_NOT_FOUND) ? NULL : found;
+}
+
 node *named_node(call *self, const cJSON *object, const char *key, scened_id fallback) {
     const cJSON *value = member(object, key);
     if (!value || cJSON_IsNull(value))
@@ -148,17 +170,19 @@ node *named_node(call *self, const cJSON *object, const char *key, scened_id fal
     if (cJSON_IsNumber(value))
         return node_with_id(self, (scened_id)value->valuedouble);
     const char *text = value->valuestring;
+    size_t length = strcspn(text, "/");
     if (text[0] == '$') {
         scened_id id = 0;
         for (size_t i = 0; i < self->edit->label_count; i++)
-            if (strcmp(self->edit->labels[i].name, text + 1) == 0)
+            if (strlen(self->edit->labels[i].name) == length - 1 &&
+                strncmp(self->edit->labels[i].name, text + 1, length - 1) == 0)
                 id = self->edit->labels[i].node;
         refuse_if(self, !self->is_in_batch, SCENED_INVALID_ARGUMENT);
-        return node_with_id(self, id);
+        return node_below(self, node_with_id(self, id), text + length);
     }
-    node *found = NULL;
-    size_t count = tree_follow(self->tree, text, onlooker_of(self->sender), &found);
-    return refuse_if(self, count != 1, count ? SCENED_AMBIGUOUS : SCENED_NOT_FOUND) ? NULL : found;
+    if (text[0] == '#')
+        return node_below(self, node_with_id(self, strtoull(text + 1, NULL, 10)), text + length);
+    return node_below(self, tree_find(self->tree, SCENED_ROOT), text[1] ? text : "");
 }
 
 // ---- Permission --------------------------------------------------------------------------------

@@ -1,6 +1,8 @@
 // Commands that read nodes.
 #include "tests/simulation/model/call.h"
 
+#include <fnmatch.h>
+
 static void expect_nodes(const cJSON *object, const char *key, const node_list *wanted) {
     const cJSON *list = member(object, key), *each;
     CHECK(cJSON_IsArray(list) && length_of(list) == wanted->count, "\"%s\" should have %zu nodes",
@@ -129,11 +131,57 @@ void do_tree(call *self) {
     CHECK(flag_or(self->reply, "more", false) == has_more, "\"more\" is wrong");
 }
 
+/// The prop or the behavior called `key`, among the fields from `first` on. NULL if it has none.
+static const cJSON *value_called(const node *owner, field first, const char *key) {
+    for (field which = first; which < VALUE_COUNT; which++)
+        if (strcmp(field_names[which], key) == 0)
+            return owner->values[which];
+    return NULL;
+}
+
+static bool has_props(const node *candidate, const cJSON *props) {
+    const cJSON *wanted;
+    cJSON_ArrayForEach (wanted, props) {
+        const cJSON *own = value_called(candidate, FIRST_PROP, wanted->string);
+        if (own ? !cJSON_Compare(own, wanted, true) : !cJSON_IsNull(wanted))
+            return false;
+    }
+    return true;
+}
+
+/// fnmatch() would take each byte for a character.
+static bool matches_pattern(const char *pattern, const char *name) {
+    char leads[256] = {0};
+    for (size_t length = 0; *name && length + 1 < sizeof leads; name++)
+        if ((*name & 0xC0) != 0x80)
+            leads[length++] = *name;
+    return fnmatch(pattern, leads, FNM_CASEFOLD) == 0;
+}
+
 static bool matches(const cJSON *query, const node *candidate) {
-    return (!member(query, "name") || says(query, "name", node_text(candidate, NAME))) &&
+    const char *behavior = text_or(query, "behavior", NULL);
+    return matches_pattern(text_or(query, "match", "*"), node_text(candidate, NAME)) &&
+           has_props(candidate, member(query, "props")) &&
+           (!behavior || value_called(candidate, FIRST_BEHAVIOR, behavior)) &&
+           !member(member(query, "within"), "box") &&
+           (!member(query, "name") || says(query, "name", node_text(candidate, NAME))) &&
            (!member(query, "type") || says(query, "type", node_text(candidate, TYPE))) &&
            (!member(query, "group") ||
             lists_text(candidate->values[GROUPS], text_or(query, "group", "")));
+}
+
+static void expect_details(call *self) {
+    const cJSON *details = member(self->reply, "details"),
+                *id = member(self->reply, "nodes")->child;
+    CHECK(!details == !member(self->request, "fields"), "\"details\" go with \"fields\"");
+    const cJSON *each;
+    cJSON_ArrayForEach (each, details) {
+        const node *found = id ? tree_find(self->tree, (scened_id)id->valuedouble) : NULL;
+        CHECK(found, "there are details of no node");
+        expect_node(self, each, found);
+        id = id->next;
+    }
+    CHECK(!details || !id, "a node has no details");
 }
 
 void do_find(call *self) {
@@ -148,6 +196,7 @@ void do_find(call *self) {
     for (size_t i = !is_detached; i < all.count; i++)
         if (matches(self->request, all.items[i]))
             wanted.items[wanted.count++] = all.items[i];
+    expect_details(self);
     if (!is_detached) {
         wanted.count = flag_or(self->request, "first", false) && wanted.count ? 1 : wanted.count;
         expect_nodes(self->reply, "nodes", &wanted);

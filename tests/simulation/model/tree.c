@@ -122,20 +122,6 @@ const char *tree_path(tree *self, const node *last) {
     return path;
 }
 
-size_t tree_follow(tree *self, const char *path, uint64_t onlooker, node **found) {
-    size_t count = 0;
-    const char *name = strrchr(path, '/') + 1;
-    NODES_EACH(each, self) {
-        bool may_match = each->id == SCENED_ROOT || strcmp(node_text(each, NAME), name) == 0;
-        const char *own = may_match ? tree_path(self, each) : NULL;
-        if (own && strcmp(own, path) == 0 && tree_shows(self, each, onlooker)) {
-            *found = each;
-            count++;
-        }
-    }
-    return count;
-}
-
 bool tree_is_under(tree *self, const node *inner, scened_id top) {
     return inner && (inner->id == top || tree_is_under(self, tree_parent(self, inner), top));
 }

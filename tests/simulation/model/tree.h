@@ -113,9 +113,6 @@ node_list tree_children(tree *self, scened_id parent, uint64_t onlooker);
 /// Depth first, from `top`.
 node_list tree_walk(tree *self, node *top, uint64_t onlooker);
 
-/// Gives how many nodes the path leads to, and one of them.
-size_t tree_follow(tree *self, const char *path, uint64_t onlooker, node **found);
-
 /// NULL if it has none. It lasts until the next call.
 const char *tree_path(tree *self, const node *last);
 

@@ -46,6 +46,7 @@ static const struct {
     {"get", ",'node':4"},
     {"tree", ""},
     {"find", ",'group':'g'"},
+    {"find", ",'match':'*','props':{'a':{'y':1,'x':2}},'fields':['name']"},
     {"drawOrder", ""},
     {"setCamera", ",'node':3"},
     {"load", ",'name':'n','label':'l','gesture':'g'," DOCUMENT},
