@@ -51,6 +51,12 @@ static inline void buffer_append_char(buffer *bytes, char character) {
 /// The contents as a C string, or NULL if the buffer has failed. The NUL is not counted in `size`.
 const char *buffer_text(buffer *bytes);
 
+/// Bytes that someone else owns.
+typedef struct byte_span {
+    const char *data;
+    size_t size;
+} byte_span;
+
 /// Declares a growable array. It starts as {0}; free its `items` when done.
 #define ARRAY(type)                                                                                \
     struct {                                                                                       \

@@ -9,12 +9,6 @@
 
 #include <limits.h>
 
-/// Bytes that someone else owns.
-typedef struct byte_span {
-    const char *data;
-    size_t size;
-} byte_span;
-
 static inline bool span_has(byte_span bytes, size_t offset, const char *mark) {
     return bytes.size >= offset + strlen(mark) &&
            memcmp(bytes.data + offset, mark, strlen(mark)) == 0;

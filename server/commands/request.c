@@ -167,15 +167,21 @@ static void prefetch_target(const call *self, const cJSON *request) {
         node_prefetch(&self->scene->nodes, slot_of(&self->scene->nodes, node));
 }
 
+static bool changes_what_is_stored(const call *self, const command *chosen) {
+    return chosen->traits & EDITS &&
+           (chosen->traits & (ANYWHERE | WHOLE_SERVER) || !self->member->stage->terms.is_temporary);
+}
+
 /// Makes the last checks that all commands share, and begins the reply of a success.
 static scened_status read_fields(call *self, const cJSON *request, const command *chosen,
                                  arguments *args) {
     prefetch_target(self, request);
     TRY(command_read(chosen, request, args, &self->error));
     TRY(check_target(self, chosen, args));
-    if ((chosen->traits & EDITS) && self->service->store)
+    if (self->service->store && changes_what_is_stored(self, chosen)) {
         TRY(store_check(self->service->store, &self->error));
-    self->has_edited |= (chosen->traits & EDITS) != 0;
+        self->has_edited = true;
+    }
     reply_bool(self, "ok", true);
     return call_read_caption(self, args);
 }

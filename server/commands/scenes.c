@@ -29,12 +29,22 @@ static scened_status start_visit(call *self, stage *host, visit_work *work, bool
     return tour_add(&own->base, host) ? SCENED_OK : FAIL_MEMORY(&self->error);
 }
 
+/// Beside the admins, an editor may make and drop the temporary copies of its own scenes.
+static scened_status check_admin(call *self, bool is_temporary_copy) {
+    if (is_temporary_copy || self->client->rights->role == SCENED_ROLE_ADMIN)
+        return SCENED_OK;
+    return FAIL(&self->error, SCENED_FORBIDDEN,
+                "the role editor may make and drop only \"temporary\" copies of a scene");
+}
+
 /// With no `work`, it only checks that the scene is there.
 static scened_status visit_named(call *self, const arguments *args, visit_work *work) {
     stage *found;
     service_lock(self->service);
     scened_status status = stage_find_for(self->service, self->client->rights,
                                           argument_text(args, "scene", NULL), &found, &self->error);
+    if (status == SCENED_OK)
+        status = check_admin(self, found->terms.original);
     if (status == SCENED_OK && work)
         status = start_visit(self, found, work, argument_bool(args, "guests", false));
     service_unlock(self->service);
@@ -43,19 +53,30 @@ static scened_status visit_named(call *self, const arguments *args, visit_work *
 
 scened_status visit_open(visit *self, stage *host, scened_error *error) {
     TRY(stage_open(host, error));
-    visit_await_commit(self);
+    if (!host->terms.is_temporary)
+        visit_await_commit(self);
     return SCENED_OK;
 }
 
 static scened_status run_create_scene(call *self, const arguments *args) {
     const char *name = argument_text(args, "scene", NULL);
-    TRY(grant_check_scene(self->client->rights, name, &self->error));
+    bool is_copy = argument(args, "from"), is_temporary = argument_bool(args, "temporary", false);
+    bool has_file = argument(args, "file") || argument(args, "document");
+    TRY(check_admin(self, is_copy && is_temporary));
+    if (!is_copy || !is_temporary)
+        TRY(grant_check_scene(self->client->rights, name, &self->error));
+    if (is_copy && has_file)
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "give only one of \"from\", \"file\" and \"document\"");
+    if (is_copy)
+        return copy_start(self, args);
     stage *made;
     TRY(stage_create(self->service, name, &made, &self->error));
+    made->terms.is_temporary = is_temporary;
     made->scene->admits_guests = argument_bool(args, "guests", false);
-    scened_status status = argument(args, "file") || argument(args, "document")
-                               ? load_start(self, args, made, SCENED_NO_NODE)
-                               : start_visit(self, made, visit_open, false);
+    scened_set_paused(made->scene, argument_bool(args, "paused", false));
+    scened_status status = has_file ? load_start(self, args, made, SCENED_NO_NODE)
+                                    : start_visit(self, made, visit_open, false);
     stage_release(made);
     return status;
 }
@@ -130,6 +151,12 @@ static void list_scenes(call *self, bool wants_details) {
             reply_number(self, "busy", time_sheet_total(&each->shown.times));
         if (self->service->options.guests)
             reply_bool(self, "guests", each->shown.admits_guests);
+        if (each->terms.is_temporary)
+            reply_bool(self, "temporary", true);
+        if (each->terms.original)
+            reply_text(self, "from", each->terms.original);
+        if (each->terms.version)
+            reply_int(self, "version", each->terms.version);
         reply_close(self, '}');
     }
     reply_close(self, ']');
@@ -228,7 +255,10 @@ static const value_type scene_details_type = {MEMBERS(
     HAS("clients", &type_count, NULL),
     HAS("paused", &type_bool, NULL),
     MAY_HAVE("busy", &type_number, "For an editor or an admin: the seconds that it has taken."),
-    MAY_HAVE("guests", &type_bool, "With `--guests`."))};
+    MAY_HAVE("guests", &type_bool, "With `--guests`."),
+    MAY_HAVE("temporary", &type_bool, "Only if it is."),
+    MAY_HAVE("from", &type_text, "For a temporary copy: the scene that a token must have."),
+    MAY_HAVE("version", &type_count, "For a temporary copy of a version."))};
 
 const command scene_commands[] = {
     {"scenes", run_scenes, VIEWER, ANYWHERE,
@@ -242,12 +272,15 @@ const command scene_commands[] = {
      TAKES(HAS("scene", &type_text, "Its name.")),
      REPLIES(MAY_HAVE("sceneSerial", &type_count, "For any scene but `main`, to tell scenes of one name apart."))},
 
-    {"createScene", run_create_scene, ADMIN, EDITS | ANYWHERE,
-     "Makes a scene with a tree and a clock of its own.",
+    {"createScene", run_create_scene, EDITOR, EDITS | ANYWHERE,
+     "Makes a scene with a tree and a clock of its own. Any but a temporary copy needs an admin.",
      TAKES(HAS("scene", &type_text, "Any text that no other scene has."),
            MAY_HAVE("guests", &type_bool, "Whether guests may see and enter it. Default: false."),
            MAY_HAVE("file", &type_text, "Start with this under the root, as `load` would put it."),
-           MAY_HAVE("document", &type_object, "What `export` gave, in place of `file`.")),
+           MAY_HAVE("document", &type_object, "What `export` gave, in place of `file`."),
+           MAY_HAVE("from", &type_text, "Start as an exact copy of this scene, in place of `file`."),
+           MAY_HAVE("temporary", &type_bool, "Do not store it, and drop it once it has had no client for a minute."),
+           MAY_HAVE("paused", &type_bool, "Whether it starts paused. Default: as its original, or else not. A scene file that was saved paused always does.")),
      REPLIES(MAY_HAVE("node", &type_node_id, "The node that holds the file, or the root for a whole scene that was saved."),
              MAY_HAVE("warnings", &type_texts, "As for `load`."))},
 
@@ -256,8 +289,8 @@ const command scene_commands[] = {
      TAKES(HAS("scene", &type_text, "Its name."),
            MAY_HAVE("guests", &type_bool, "Whether guests may see and enter it. Without it, nothing changes. They always may enter `main`."))},
 
-    {"dropScene", run_drop_scene, ADMIN, EDITS | ANYWHERE,
-     "Destroys a scene, with what is stored of it.",
+    {"dropScene", run_drop_scene, EDITOR, EDITS | ANYWHERE,
+     "Destroys a scene, with what is stored of it. Any but a temporary copy needs an admin.",
      TAKES(HAS("scene", &type_text, "Any but `main`."))},
 
     {"backup", run_backup, ADMIN, WHOLE_SERVER,

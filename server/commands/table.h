@@ -83,6 +83,9 @@ scened_status apply_transform(call *self, const arguments *args, scened_id node)
 /// Opens a stage that has been prepared.
 visit_work visit_open;
 
+/// Starts the job of a `createScene` with "from".
+scened_status copy_start(call *self, const arguments *args);
+
 /// Starts the job that loads "file" or "document". `target` is the client's stage, or a prepared
 /// one that is opened at the end. `parent` is as for load_now().
 scened_status load_start(call *self, const arguments *args, stage *target, scened_id parent);

@@ -496,6 +496,9 @@ static scened_status attach_scene(graft *self, slot after) {
     self->refused = 1;
     TRY(merge_root(self, &self->from->nodes.items[0]));
     self->refused = 0;
+    uint64_t *revision = &scene->nodes.revisions[ROOT_SLOT];
+    if (self->keeps_ids && self->from->nodes.items[0].revision > *revision)
+        *revision = self->from->nodes.items[0].revision;
     TRY(link_tops(self, ROOT_SLOT, after));
     return finish_scene(self, scene);
 }

@@ -168,7 +168,8 @@ static void join(client *self, stage *entered, editor *author) {
     editor_keep_history(author, self->wants_history && client_is_trusted(self));
     TAILQ_INSERT_TAIL(&entered->members, self, member.in_stage);
     entered->member_count++;
-    set_scene_name(self, entered->name);
+    stage_note_members(entered);
+    set_scene_name(self, stage_granted_as(entered));
     if (!self->member.is_duplicate)
         announce(self, true);
     stage_show(entered, false);
@@ -241,6 +242,7 @@ void client_leave(client *self) {
     own->presence = NULL;
     TAILQ_REMOVE(&own->stage->members, self, member.in_stage);
     own->stage->member_count--;
+    stage_note_members(own->stage);
     client *heir = own->is_duplicate ? NULL : find_other_with_id(self);
     if (heir)
         heir->member.is_duplicate = false;

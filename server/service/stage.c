@@ -67,10 +67,10 @@ stage *stage_find(const service *shared, const char *name) {
 
 scened_status stage_find_for(const service *shared, const grant *rights, const char *name,
                              stage **found, scened_error *error) {
+    if ((*found = stage_find(shared, name)) && stage_is_open_to(*found, rights))
+        return SCENED_OK;
     TRY(grant_check_scene(rights, name, error));
-    if (!(*found = stage_find(shared, name)) || !stage_is_open_to(*found, rights))
-        return FAIL(error, SCENED_NOT_FOUND, "there is no scene called \"%.100s\"", name);
-    return SCENED_OK;
+    return FAIL(error, SCENED_NOT_FOUND, "there is no scene called \"%.100s\"", name);
 }
 
 stage *stage_find_here(const strand *host, uint64_t serial) {
@@ -85,7 +85,7 @@ static scened_status refuse_name(const char *name, scened_error *error) {
     return FAIL(error, SCENED_CONFLICT, "there is already a scene called \"%.100s\"", name);
 }
 
-static scened_status check_name(service *shared, const char *name, scened_error *error) {
+scened_status stage_check_name(service *shared, const char *name, scened_error *error) {
     if (!name || !*name || u8_check((const uint8_t *)name, strlen(name)))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "a scene needs a name, in UTF-8");
     if (strlen(name) > shared->options.scene.max_name && strcmp(name, MAIN_SCENE_NAME) != 0)
@@ -143,7 +143,7 @@ static bool create_parts(stage *self) {
 
 scened_status stage_create(service *shared, const char *name, stage **made, scened_error *error) {
     const scened_server_options *options = &shared->options;
-    TRY(check_name(shared, name, error));
+    TRY(stage_check_name(shared, name, error));
     if (++shared->scene_count > options->max_scenes) {
         shared->scene_count--;
         shared->counters.breaches[BREACH_SCENES]++;
@@ -171,15 +171,40 @@ scened_status stage_create(service *shared, const char *name, stage **made, scen
     return SCENED_OK;
 }
 
+static bool is_copy_of(const stage *self, const stage *original) {
+    return self->terms.original && self->terms.original_serial == original->serial;
+}
+
+/// Refuses one copy too many of the same original. It needs the service's lock.
+static scened_status admit_copy(stage *self, scened_error *error) {
+    size_t count = 0;
+    STAGES_EACH (each, self->service)
+        count += each->terms.original && strcmp(each->terms.original, self->terms.original) == 0;
+    if (count >= MAX_TEMPORARY_COPIES)
+        return FAIL(error, SCENED_LIMIT,
+                    "the scene \"%.100s\" has %d temporary copies already: drop one first",
+                    self->terms.original, MAX_TEMPORARY_COPIES);
+    const stage *original = stage_find(self->service, self->terms.original);
+    self->does_original_admit_guests =
+        original && is_copy_of(self, original) && original->shown.admits_guests;
+    return SCENED_OK;
+}
+
 /// `serial` is that of a scene which the store has brought back, or else NULL.
 static scened_status list(stage *self, const uint64_t *serial, scened_error *error) {
     service *shared = self->service;
-    keeper *disk = serial ? NULL : self->strand->keeper;
+    keeper *disk = serial || self->terms.is_temporary ? NULL : self->strand->keeper;
     stage_show(self, false);
     service_lock(shared);
+    if (self->terms.original && admit_copy(self, error) != SCENED_OK) {
+        service_unlock(shared);
+        return SCENED_LIMIT;
+    }
     // Without a store, stages are numbered as they open. A store tells by its own numbers which of
     // two scenes had a name later, so those must be drawn in that order too.
     self->serial = serial ? *serial : shared->openings;
+    if (self->terms.is_temporary && shared->store)
+        self->serial = store_draw_serial(shared->store);
     bool has_memory =
         !disk || keeper_add_scene(disk, self->name, self->scene, &self->serial, error) == SCENED_OK;
     stage **found = has_memory ? tsearch(self, &shared->stages_by_name, compare_names) : NULL;
@@ -199,6 +224,7 @@ static scened_status list(stage *self, const uint64_t *serial, scened_error *err
     // They may have changed while it was loading, and from now on it gets the news.
     shared->hooks->load_scripts(self);
     stage_enqueue(stage_hold(self), STAGES_OPEN);
+    stage_note_members(self);
     if (!stage_is_manual(self))
         schedule(self, shared->now());
     return SCENED_OK;
@@ -261,6 +287,7 @@ void stage_release(stage *self) {
     dequeue_everywhere(self);
     job_inbox_release(&self->strand->inbox);
     free(self->name);
+    free(self->terms.original);
     free(self);
 }
 
@@ -284,19 +311,64 @@ void stage_show(stage *self, bool counts_lagging) {
 }
 
 bool stage_is_open_to(const stage *self, const grant *rights) {
+    bool is_editor = rights->role >= SCENED_ROLE_EDITOR;
+    // A version may hold what has since been removed or hidden.
+    if (!grant_has_scene(rights, stage_granted_as(self)) || (self->terms.version && !is_editor))
+        return false;
     // A guest who is an admin could make itself a token for any scene, so nothing is hidden from
     // it.
-    return grant_has_scene(rights, self->name) &&
-           (!rights->is_guest || rights->role == SCENED_ROLE_ADMIN || self->shown.admits_guests);
+    if (!rights->is_guest || rights->role == SCENED_ROLE_ADMIN)
+        return true;
+    if (!self->terms.original)
+        return self->shown.admits_guests;
+    return self->does_original_admit_guests && (is_editor || self->shown.admits_guests);
+}
+
+void stage_expel_unwelcome(stage *self) {
+    for (client *each = TAILQ_FIRST(&self->members), *next; each; each = next) {
+        next = TAILQ_NEXT(each, member.in_stage);
+        if (!stage_is_open_to(self, each->rights))
+            client_expel(each);
+    }
 }
 
 void stage_allow_guests(stage *self, bool admits_guests) {
     self->scene->admits_guests = admits_guests;
     stage_show(self, false);
-    for (client *each = TAILQ_FIRST(&self->members), *next; each; each = next) {
-        next = TAILQ_NEXT(each, member.in_stage);
-        if (!stage_is_open_to(self, each->rights))
-            client_expel(each);
+    service_lock(self->service);
+    STAGES_EACH (each, self->service) {
+        if (!is_copy_of(each, self))
+            continue;
+        each->does_original_admit_guests = self->shown.admits_guests;
+        strand_tell(each->strand, NEWS_OF_GUESTS);
+    }
+    service_unlock(self->service);
+    stage_expel_unwelcome(self);
+}
+
+// ---- Temporary scenes that nobody is in --------------------------------------------------------
+
+void stage_note_members(stage *self) {
+    if (!self->terms.is_temporary)
+        return;
+    stage_dequeue(self, STAGES_VACANT);
+    if (self->member_count > 0)
+        return;
+    self->expires_at = self->service->now() + VACANT_SECONDS;
+    stage_enqueue(self, STAGES_VACANT);
+    self->service->hooks->wake(self->strand, NULL); // Its loop may have had no deadline.
+}
+
+double stages_next_expiry(const strand *host) {
+    const stage *first = TAILQ_FIRST(&host->queues[STAGES_VACANT]);
+    return first ? first->expires_at : INFINITY;
+}
+
+void stages_expire(strand *host, double now) {
+    while (stages_next_expiry(host) <= now) {
+        stage *first = TAILQ_FIRST(&host->queues[STAGES_VACANT]);
+        if (stage_drop(first, NULL) != SCENED_OK)
+            stage_note_members(first); // The embedding program is in the middle of a batch there.
     }
 }
 

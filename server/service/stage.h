@@ -17,6 +17,11 @@
 
 #define MAIN_SCENE_NAME "main"
 
+enum {
+    MAX_TEMPORARY_COPIES = 32, ///< Of one scene.
+    VACANT_SECONDS = 60,       ///< How long a temporary scene lasts with no member.
+};
+
 typedef struct service service;
 typedef struct strand strand;
 typedef struct client client;
@@ -27,6 +32,7 @@ typedef enum stage_queue_kind {
     STAGES_STREAMING,  ///< Those whose stream may have work.
     STAGES_SIGNALLING, ///< Those that have emitted signals since signals_flush().
     STAGES_PRESENCE,   ///< Those with a batch of presence events.
+    STAGES_VACANT,     ///< The temporary ones that have no member, by `expires_at`.
     STAGE_QUEUE_COUNT,
 } stage_queue_kind;
 
@@ -39,6 +45,14 @@ typedef struct stage_summary {
     atomic_bool is_paused, has_audiences, admits_guests;
 } stage_summary;
 
+/// Whether a scene lasts, and whose it is. Set them before its stage is opened.
+typedef struct scene_terms {
+    bool is_temporary;
+    char *original; ///< NULL unless it is a temporary copy, which is open to those who have this.
+    uint64_t original_serial;
+    uint64_t version; ///< Of the original, if it is a temporary copy of its past. Otherwise 0.
+} scene_terms;
+
 typedef struct stage {
     // Other strands may read these under the service's lock.
     service *service;
@@ -46,6 +60,8 @@ typedef struct stage {
     const scened_server_options *options; ///< The service's.
     char *name;
     uint64_t serial; ///< Tells it from a dropped one of its name. 0 for the main one.
+    scene_terms terms;
+    atomic_bool does_original_admit_guests; ///< The original's strand writes it.
     stage_summary shown;
     bool is_listed;
     TAILQ_ENTRY(stage) in_service;
@@ -83,7 +99,7 @@ typedef struct stage {
 
     // These belong to the strand.
     size_t holders;
-    double due;
+    double due, expires_at;
     struct {
         TAILQ_ENTRY(stage) link;
         bool is_in;
@@ -112,12 +128,15 @@ stage *stage_find_here(const strand *host, uint64_t serial);
 
 // ---- Coming and going --------------------------------------------------------------------------
 
+/// Refuses a name that no scene may have, or that an open one has.
+scened_status stage_check_name(service *shared, const char *name, scened_error *error);
+
 /// Checks the name and --max-scenes, and makes a stage with one holder. Nothing can find it yet,
 /// and its clock stands still. All further calls are for the strand that it has been given.
 scened_status stage_create(service *shared, const char *name, stage **made, scened_error *error);
 
-/// Stores the stage, lets clients in and starts its clock, unless another has taken its name
-/// meanwhile. The service becomes one more holder.
+/// Lets clients in, starts its clock and, unless it is temporary, stores it. It fails if another
+/// has taken its name meanwhile. The service becomes one more holder.
 scened_status stage_open(stage *self, scened_error *error);
 
 /// The same for one that the store has already, under that serial.
@@ -140,8 +159,19 @@ void stage_release(stage *self);
 /// Brings `shown` up to date. Counting the subscribers that lag takes a walk through the members.
 void stage_show(stage *self, bool counts_lagging);
 
-/// If it closes the scene, the guests who are in it are left in none.
+/// Goes with each member that comes or leaves.
+void stage_note_members(stage *self);
+
+/// If it closes the scene, the guests who are in it or in its temporary copies are left in none.
 void stage_allow_guests(stage *self, bool admits_guests);
+
+/// Puts out the members to whom it is no longer open.
+void stage_expel_unwelcome(stage *self);
+
+/// The name that a token must have for it.
+static inline const char *stage_granted_as(const stage *self) {
+    return self->terms.original ? self->terms.original : self->name;
+}
 
 /// Whether a client with these rights may know of it, and enter.
 bool stage_is_open_to(const stage *self, const grant *rights);
@@ -180,6 +210,12 @@ scened_status stage_step(stage *self, scened_error *error);
 /// Brings the tick of a stage that is asleep up to date, and runs its clock until it is still
 /// again. A write to its scene does that by itself.
 void stage_wake(stage *self);
+
+/// When the next temporary scene will have been vacant for too long.
+double stages_next_expiry(const strand *host);
+
+/// Drops those that have.
+void stages_expire(strand *host, double now);
 
 /// When stages_advance() next has something to do.
 double stages_deadline(const strand *host);

@@ -63,6 +63,7 @@ void hub_save(hub *self) {
 double hub_deadline(const hub *self) {
     const session *overdue = TAILQ_FIRST(&self->queues[QUEUE_TIMED]);
     double deadline = fmin(stages_deadline(&self->strand), presence_deadline(&self->strand));
+    deadline = fmin(deadline, stages_next_expiry(&self->strand));
     if (is_lobby(self))
         deadline = fmin(deadline, lobby_deadline((const lobby *)self));
     if (overdue)
@@ -94,6 +95,9 @@ static void read_news(hub *self) {
     if (news & NEWS_OF_SCRIPTS)
         STAGES_HERE (each, own)
             self->service->hooks->load_scripts(each);
+    if (news & NEWS_OF_GUESTS)
+        STAGES_HERE (each, own)
+            stage_expel_unwelcome(each);
     if (news & NEWS_OF_WAITING_SENDER)
         messages_skip_stale(own);
 }
@@ -112,6 +116,7 @@ void hub_keep_time(hub *self) {
     }
     send_heartbeats(self, now);
     presence_keep_time(&self->strand, now);
+    stages_expire(&self->strand, now);
     if (now < self->next_slowed_check)
         return;
     self->next_slowed_check = now + SLOWED_GRAIN;

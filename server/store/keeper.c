@@ -55,12 +55,12 @@ kept_scene *keeper_keep(keeper *self, scened_scene *scene, const scene_row *row,
 
 scened_status keeper_add_scene(keeper *self, const char *name, scened_scene *scene,
                                uint64_t *serial, scened_error *error) {
-    scene_row row = {.key = ++self->disk->last_key, .name = name};
+    *serial = store_draw_serial(self->disk);
+    scene_row row = {.key = *serial + MAIN_SCENE, .name = name};
     kept_scene *kept = keeper_keep(self, scene, &row, true);
     if (!kept)
         return FAIL_MEMORY(error);
     kept_scene_watch(kept);
-    *serial = row.key - MAIN_SCENE;
     return SCENED_OK;
 }
 

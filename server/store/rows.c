@@ -229,9 +229,8 @@ static scened_status read_items(scene_image *stored, const char *column, const c
     return status;
 }
 
-scened_status row_parse(const node_row *row, scene_image *into) {
+scened_status row_parse(const node_row *row, uint32_t depth, scene_image *into) {
     scened_scene *scratch = into->scratch;
-    image_clear(into);
     if (row->name)
         TRY(scened_set_name(scratch, SCENED_ROOT, row->name));
     if (row->type)
@@ -240,9 +239,9 @@ scened_status row_parse(const node_row *row, scene_image *into) {
         TRY(scened_merge_props(scratch, SCENED_ROOT, row->props));
     TRY(read_items(into, "fields", row->fields, cJSON_Object, read_field));
     TRY(read_items(into, "behaviors", row->behaviors, cJSON_Array, read_behavior));
-    TRY(image_add(into, 0));
+    TRY(image_add(into, depth));
 
-    image_node *node = &into->nodes.items[0];
+    image_node *node = &into->nodes.items[into->nodes.count - 1];
     node->id = row->id;
     node->parent = row->parent;
     node->order = row->order;
@@ -255,6 +254,30 @@ scened_status row_parse(const node_row *row, scene_image *into) {
         !(node->parts[PART_MATRIX] = part_create(&matrix, sizeof matrix, 1)))
         return FAIL_MEMORY(&scratch->error);
     return SCENED_OK;
+}
+
+scened_status rows_copy_image(const scene_image *from, scene_image *into, scened_error *error) {
+    assert(from->is_whole && into->nodes.count == 0);
+    into->content = from->content;
+    into->is_whole = into->was_accepted = true;
+    into->next_id = from->next_id;
+    into->camera = from->camera;
+    into->paused = from->paused;
+    into->tick = from->tick;
+    buffer_append(&into->heap, from->heap.data, from->heap.size);
+    if (into->heap.failed || !ARRAY_RESERVE(into->nodes, from->nodes.count))
+        return FAIL_MEMORY(error);
+    row_speller speller = {0};
+    scened_status status = SCENED_OK;
+    for (size_t i = 0; i < from->nodes.count && status == SCENED_OK; i++) {
+        node_row row;
+        if (!row_spell(&speller, &from->nodes.items[i], &row))
+            status = FAIL_MEMORY(error);
+        else if ((status = row_parse(&row, from->nodes.items[i].depth, into)) != SCENED_OK)
+            *error = into->scratch->error;
+    }
+    row_speller_free(&speller);
+    return status;
 }
 
 // ---- Patches ------------------------------------------------------------------------------------

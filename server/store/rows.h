@@ -13,11 +13,6 @@ enum {
     MAX_POSE_SIZE = 1 + sizeof(local_transform) + sizeof(rotation_detail) + sizeof(matrix_part),
 };
 
-typedef struct byte_span {
-    const char *data;
-    size_t size;
-} byte_span;
-
 // ---- Rows --------------------------------------------------------------------------------------
 
 typedef struct node_row {
@@ -40,9 +35,13 @@ typedef struct row_speller {
 bool row_spell(row_speller *self, const image_node *node, node_row *row);
 void row_speller_free(row_speller *self);
 
-/// Makes a row the only node of `into`, which is open. On the way it meets the same rules as a
-/// command. A failure leaves its cause in the error of the image's scratch scene.
-scened_status row_parse(const node_row *row, scene_image *into);
+/// Appends a row to `into`, which is open, as image_add() would. On the way it meets the same rules
+/// as a command. A failure leaves its cause in the error of the image's scratch scene.
+scened_status row_parse(const node_row *row, uint32_t depth, scene_image *into);
+
+/// Fills `into`, which is open and empty, with a whole scene that shares no part with `from`, and
+/// so may go to another thread.
+scened_status rows_copy_image(const scene_image *from, scene_image *into, scened_error *error);
 
 // ---- Patches: poses and small props that are newer than their nodes' rows -----------------------
 

@@ -192,6 +192,10 @@ bool store_was_used(const store *self) {
     return self->was_used;
 }
 
+uint64_t store_draw_serial(store *self) {
+    return ++self->last_key - MAIN_SCENE;
+}
+
 scened_status store_check(store *self, scened_error *error) {
     if (!self->failing)
         return SCENED_OK;
@@ -292,7 +296,8 @@ static scened_status take_node(void *owner, const node_row *row, scened_error *e
     restoration *self = owner;
     if (row->revision > self->top_revision)
         self->top_revision = row->revision;
-    if (row_parse(row, &self->stored) != SCENED_OK)
+    image_clear(&self->stored);
+    if (row_parse(row, 0, &self->stored) != SCENED_OK)
         return fail_as(self->stored.scratch, error);
     if (graft_add_row(&self->growth, &self->stored.nodes.items[0]) != SCENED_OK)
         return fail_as(self->scene, error);

@@ -66,6 +66,9 @@ void store_close(store *self);
 /// Whether any node of "main" had been stored before the folder was opened.
 bool store_was_used(const store *self);
 
+/// A serial for a scene that is not stored, which no other in this epoch has had.
+uint64_t store_draw_serial(store *self);
+
 /// Copies a token, in place of any with its hash, for the next commit of any keeper. SCENED_LIMIT
 /// if too many wait for the disk.
 scened_status store_put_token(store *self, const token_row *token, scened_error *error);

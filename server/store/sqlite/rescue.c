@@ -232,8 +232,9 @@ static void tell_loss(rescue *self, const char *loss) {
 
 /// A limit is no fault of the row, since a start can raise it.
 static bool is_sound_node(scene_image *parsed, const node_row *row) {
+    image_clear(parsed);
     scened_status status =
-        parsed->scratch || image_open(parsed, NULL) ? row_parse(row, parsed) : SCENED_LIMIT;
+        parsed->scratch || image_open(parsed, NULL) ? row_parse(row, 0, parsed) : SCENED_LIMIT;
     if (status != SCENED_OK)
         image_free(parsed); // Its scratch node is half written.
     return row->id != SCENED_NO_NODE && (status == SCENED_OK || status == SCENED_LIMIT);

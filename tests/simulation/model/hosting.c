@@ -110,6 +110,7 @@ void do_create_scene(call *self) {
     size_t count = 0;
     for (size_t i = 0; i < SCENE_COUNT; i++)
         count += model.scenes[i].born != 0;
+    refuse_if(self, self->sender->role < SCENED_ROLE_ADMIN, SCENED_FORBIDDEN);
     refuse_if(self, made->born, SCENED_CONFLICT);
     refuse_if(self, count == MAX_SCENES, SCENED_LIMIT);
     // A scene also counts while a file is being loaded into it, even if it is new or was dropped.
@@ -135,6 +136,7 @@ void do_create_scene(call *self) {
 
 void do_drop_scene(call *self) {
     scene *dropped = usable_scene(self, self->sender->scenes);
+    refuse_if(self, self->sender->role < SCENED_ROLE_ADMIN, SCENED_FORBIDDEN);
     refuse_if(self, !dropped->born, SCENED_NOT_FOUND);
     refuse_if(self, dropped == model.scenes, SCENED_INVALID_ARGUMENT);
     if (is_refused(self))

@@ -82,6 +82,7 @@ static const struct {
     {"use", ",'scene':'other'"},
     {"createScene", ",'scene':'third'," DOCUMENT},
     {"setScene", ",'scene':'other','guests':true"},
+    {"createScene", ",'scene':'third','from':'main','temporary':true"},
     {"dropScene", ",'scene':'other'"},
     {"createToken", ",'role':'player','scenes':['other']"},
     {"revokeToken", ",'client':3"},

@@ -1,4 +1,5 @@
 // Several scenes, as the embedding program meets them.
+#include "server/net/server.h"
 #include "tests/unit/server/fixture.h"
 
 static scened_status dropped;
@@ -65,11 +66,42 @@ static void a_silent_client_counts_in_the_main_scene_only(void **state) {
     assert_contains(ask(outside, status), "\"clients\":1,");
 }
 
+static double now;
+
+static double read_clock(void) {
+    return now;
+}
+
+static bool lasts(double seconds) {
+    now += seconds;
+    hub_keep_time(&server->lobby.hub);
+    return scened_server_find_scene(server, "play");
+}
+
+static void a_temporary_scene_goes_after_a_minute_with_no_client(void **state) {
+    server->lobby.service.now = read_clock;
+    scened_link *link = open_link();
+    const char *play =
+        "{\"cmd\":\"createScene\",\"scene\":\"play\",\"from\":\"main\",\"temporary\":true}";
+    assert_accepted(link, play);
+    assert_true(hub_deadline(&server->lobby.hub) == now + 60);
+    assert_false(lasts(60));
+
+    assert_accepted(link, play);
+    assert_true(lasts(59));
+    assert_accepted(link, "{\"cmd\":\"use\",\"scene\":\"play\"}");
+    assert_true(lasts(1000));
+    scened_link_close(link);
+    assert_true(lasts(59));
+    assert_false(lasts(1));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SERVER_TEST(the_program_hears_of_each_scene_while_it_is_empty),
         SERVER_TEST(a_scene_in_a_callback_or_a_batch_cannot_be_dropped),
         SERVER_TEST(a_silent_client_counts_in_the_main_scene_only),
+        SERVER_TEST(a_temporary_scene_goes_after_a_minute_with_no_client),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
