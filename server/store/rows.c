@@ -3,6 +3,7 @@
 #include "protocol/json_read.h"
 #include "protocol/json_write.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #define REFUSE(error, what)                                                                        \
@@ -219,8 +220,11 @@ static scened_status read_items(scene_image *stored, const char *column, const c
     if (!text)
         return SCENED_OK;
     cJSON *whole = NULL;
+    errno = 0;
     scened_status status = json_parse(text, strlen(text), &whole, NULL);
-    if (status != SCENED_OK || whole->type != kind)
+    if (status != SCENED_OK && errno == ENOMEM)
+        status = FAIL_MEMORY(&stored->scratch->error);
+    else if (status != SCENED_OK || whole->type != kind)
         status = REFUSE(&stored->scratch->error, column);
     else
         for (const cJSON *item = whole->child; item && status == SCENED_OK; item = item->next)

@@ -508,6 +508,12 @@ export interface ScenesReply extends Done {
     busy?: number;
     /** With `--guests`. */
     guests?: boolean;
+    /** Only if it is. */
+    temporary?: boolean;
+    /** For a temporary copy: the scene that a token must have. */
+    from?: string;
+    /** For a temporary copy of a version. */
+    version?: number;
   }[];
 }
 
@@ -927,6 +933,12 @@ export interface Requests extends NodeRequests {
     file?: string;
     /** What `export` gave, in place of `file`. */
     document?: object;
+    /** Start as an exact copy of this scene, in place of `file`. */
+    from?: string;
+    /** Do not store it, and drop it once it has had no client for a minute. */
+    temporary?: boolean;
+    /** Whether it starts paused. Default: as its original, or else not. A scene file that was saved paused always does. */
+    paused?: boolean;
   };
   setScene: {
     /** Its name. */
@@ -1224,7 +1236,7 @@ export default abstract class PlainCommands {
   use(fields: Requests['use']): Promise<UseReply> {
     return this.#call('use', fields);
   }
-  /** Makes a scene with a tree and a clock of its own. */
+  /** Makes a scene with a tree and a clock of its own. Any but a temporary copy needs an admin. */
   createScene(fields: Requests['createScene']): Promise<CreateSceneReply> {
     return this.#call('createScene', fields);
   }
@@ -1232,7 +1244,7 @@ export default abstract class PlainCommands {
   setScene(fields: Requests['setScene']): Promise<Done> {
     return this.#call('setScene', fields);
   }
-  /** Destroys a scene, with what is stored of it. */
+  /** Destroys a scene, with what is stored of it. Any but a temporary copy needs an admin. */
   dropScene(fields: Requests['dropScene']): Promise<Done> {
     return this.#call('dropScene', fields);
   }
