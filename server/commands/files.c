@@ -294,6 +294,7 @@ typedef struct export_job {
     writing_job base;
     stage *stage; ///< Held, since the copy may outlast the scene's place in the server.
     scened_id top;
+    id_set chosen; ///< Empty unless it is only of these subtrees.
     bool is_gltf;
     size_t count; ///< Of the nodes, when it was asked for.
     gltf_export_options options;
@@ -306,6 +307,7 @@ static bool release_export(job *base) {
     export_job *own = (export_job *)base;
     buffer_free(&own->base.reply);
     buffer_free(&own->warnings.lines);
+    id_set_free(&own->chosen);
     free(own->asset_above);
     own->asset_above = NULL;
     if (!image_free_some(&own->image))
@@ -339,7 +341,22 @@ static void warn_of_scene(scened_scene *scene, warning_list *warnings) {
         warnings_add(warnings, "which camera is active was left out");
 }
 
+static scened_status capture_chosen(call *self, export_job *own) {
+    const node_storage *nodes = &self->scene->nodes;
+    ID_EACH (top, &own->chosen, NULL)
+        if (!scened_exists(self->scene, top) ||
+            !has_flag(nodes, slot_of(nodes, top), NODE_IN_SCENE))
+            return FAIL(&self->error, SCENED_NOT_FOUND,
+                        "\"nodes\": node %" PRIu64 " is not in the scene", top);
+    // The node that holds a file is what leads to the file's clips.
+    return image_take_chosen(&own->image, self->scene, &own->chosen, origin_holds_file)
+               ? SCENED_OK
+               : FAIL_MEMORY(&self->error);
+}
+
 static scened_status capture_nodes(call *self, export_job *own) {
+    if (own->chosen.count)
+        return capture_chosen(self, own);
     if (!scened_exists(self->scene, own->top))
         return FAIL(&self->error, SCENED_NOT_FOUND, "\"node\": node %" PRIu64 " was removed",
                     own->top);
@@ -377,7 +394,7 @@ static job_state capture(call *self, job *base) {
         return JOB_FAILED;
     }
     own->options.asset_above = own->asset_above;
-    if (own->is_gltf && own->top == SCENED_ROOT)
+    if (own->is_gltf && own->top == SCENED_ROOT && !own->chosen.count)
         warn_of_scene(self->scene, &own->warnings);
     return call_offload_reply(self, write_document);
 }
@@ -394,6 +411,22 @@ static job_state send_to_prepare(call *self, job *base) {
     return call_offload(self, prepare, capture);
 }
 
+static scened_status read_chosen(call *self, const arguments *args, id_set *chosen) {
+    const cJSON *list = argument(args, "nodes"), *item;
+    if (list && (!list->child || argument(args, "node") || argument(args, "state")))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "\"nodes\" needs at least one node, and takes no \"node\" or \"state\"");
+    cJSON_ArrayForEach (item, list) {
+        scened_id node;
+        if (!cJSON_IsNumber(item) && !cJSON_IsString(item))
+            return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                        "\"nodes\" must hold ids or paths, not %s", json_kind(item));
+        TRY(call_find_node(self, "nodes", item, &node));
+        id_set_add(chosen, node);
+    }
+    return chosen->failed ? FAIL_MEMORY(&self->error) : SCENED_OK;
+}
+
 static scened_status run_export(call *self, const arguments *args) {
     scened_id top = args->node;
     const node_storage *nodes = &self->scene->nodes;
@@ -402,8 +435,9 @@ static scened_status run_export(call *self, const arguments *args) {
     if (has_state && (is_gltf || top != SCENED_ROOT))
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "\"state\" goes only with the whole scene, in the format \"scene\"");
-    size_t count = top == SCENED_ROOT ? scened_node_count(self->scene)
-                                      : tree_measure(nodes, slot_of(nodes, top)).nodes;
+    size_t count = argument(args, "nodes") ? 1
+                   : top == SCENED_ROOT    ? scened_node_count(self->scene)
+                                           : tree_measure(nodes, slot_of(nodes, top)).nodes;
     TRY(call_check_reply(self, count * strlen(is_gltf ? "{},0," : "{\"depth\":1},")));
     export_job *own = call_start_large_job(self, sizeof *own, send_to_prepare, release_export);
     if (!own)
@@ -413,7 +447,7 @@ static scened_status run_export(call *self, const arguments *args) {
     own->image.content = has_state ? IMAGE_STATE : IMAGE_PARAMETERS;
     own->count = count;
     own->is_gltf = is_gltf;
-    return SCENED_OK;
+    return read_chosen(self, args, &own->chosen);
 }
 
 // ---- Declarations -------------------------------------------------------------------------------
@@ -435,6 +469,7 @@ const command file_commands[] = {
     {"export", run_export, EDITOR, 0,
      "Writes a subtree or the whole scene, as it is at one moment, as a document that `load` takes.",
      TAKES(MAY_HAVE("node", &type_node, "The top of the subtree. Default: the root."),
+           MAY_HAVE("nodes", TYPE(KIND_LIST, .item = &type_node, .checked_as = &type_list), "Several subtrees, in place of `node`. Their ancestors come along for their names and transforms."),
            MAY_HAVE("format", ONE_OF("scene", "gltf"), "`scene`, the default, keeps every field. `gltf` carries the meshes along."),
            MAY_HAVE("state", &type_bool, "With a whole scene, also keep the tick, scripts' state and timers, and bodies' speeds.")),
      REPLIES(HAS("document", &type_object, NULL),

@@ -111,6 +111,42 @@ bool image_take_subtree(scene_image *self, scened_scene *scene, slot top) {
     return true;
 }
 
+static bool take_frame(scene_image *self, const node_storage *nodes, slot node, bool is_needed) {
+    image_node frame = view_node(nodes, node, node_depth(nodes, node));
+    for (part_kind kind = 0; kind < PART_KINDS; kind++)
+        if (kind == PART_BEHAVIORS || !(is_needed || kind == PART_NAME || kind == PART_MATRIX))
+            frame.parts[kind] = NULL;
+    if (!ARRAY_PUSH(self->nodes, frame))
+        return false;
+    for (part_kind kind = 0; kind < PART_KINDS; kind++)
+        part_hold(frame.parts[kind]);
+    return true;
+}
+
+bool image_take_chosen(scene_image *self, scened_scene *scene, const id_set *tops,
+                       bool (*is_needed)(scened_scene *, scened_id)) {
+    const node_storage *nodes = &scene->nodes;
+    id_set above = {0};
+    ID_EACH (top, tops, NULL)
+        for (scened_id at = top; (at = scened_parent(scene, at)) && !id_set_has(&above, at);)
+            id_set_add(&above, at);
+    bool has_room = !above.failed;
+    for (slot node = ROOT_SLOT; node && has_room;) {
+        scened_id id = node_id(nodes, node);
+        if (id_set_has(tops, id)) {
+            SUBTREE_EACH (inner, nodes, node)
+                has_room = has_room && take(self, scene, inner, node_depth(nodes, inner));
+        } else if (node == ROOT_SLOT || id_set_has(&above, id)) {
+            has_room = take_frame(self, nodes, node, is_needed(scene, id));
+            node = walk_parents_first(nodes, ROOT_SLOT, node);
+            continue;
+        }
+        node = walk_past(nodes, ROOT_SLOT, node);
+    }
+    id_set_free(&above);
+    return has_room;
+}
+
 static bool take_state(scene_image *self, scened_scene *scene) {
     const node_storage *nodes = &scene->nodes;
     for (slot node = ROOT_SLOT; scene->instance_count && node < nodes->slot_count; node++)

@@ -72,6 +72,11 @@ bool image_take_node(scene_image *self, scened_scene *scene, slot node);
 /// Appends a subtree likewise.
 bool image_take_subtree(scene_image *self, scened_scene *scene, slot top);
 
+/// Appends the root, the subtrees of `tops`, and the nodes between. Those and the root have only
+/// their names and transforms, or if `is_needed`, all but their behaviors.
+bool image_take_chosen(scene_image *self, scened_scene *scene, const id_set *tops,
+                       bool (*is_needed)(scened_scene *, scened_id));
+
 /// Fills an empty image with all of a scene as it is now. Not for a callback or a batch.
 bool image_take_scene(scene_image *self, scened_scene *scene);
 

@@ -318,3 +318,36 @@ test('scenectl save writes each format, and a scene has a line for each node', a
   assert.deepEqual(readdirSync(folder), files);
   assert.equal(readFileSync(path.join(folder, 'a.scene.json'), 'utf8'), after.join('\n'));
 });
+
+test('`nodes` exports several subtrees where they are, and of their ancestors only the frames', async (t) => {
+  const { client } = await startScene(t);
+  const mesh = (name, fields) => ({ name, type: 'mesh', position: [1, 2, 3], ...fields });
+  const children = [mesh('cup', { children: [mesh('spoon')] }), mesh('plate')];
+  await client.add(mesh('table', { scale: 2, props: { hp: 1 }, behaviors: { spin: {} }, children }));
+  await client.add(mesh('lamp'));
+  await client.add(mesh('rug'));
+  const nodes = ['/lamp', '/table/cup/spoon', '/table/cup'];
+
+  const { document } = await client.call('export', { nodes });
+  assert.deepEqual(document.nodes, [
+    { depth: 0 },
+    { depth: 1, name: 'table', position: [1, 2, 3], scale: [2, 2, 2] },
+    { depth: 2, ...mesh('cup') },
+    { depth: 3, ...mesh('spoon') },
+    { depth: 1, ...mesh('lamp') },
+  ]);
+  const gltf = await client.call('export', { nodes, format: 'gltf' });
+  assert.equal(gltf.warnings, undefined);
+  await assertValid(gltf.document);
+  const { scene } = await loadInThree(gltf.document);
+  assert.deepEqual(scene.children.map(({ name }) => name), ['table', 'lamp']);
+  assertClose(scene.getObjectByName('spoon').matrixWorld.elements, (await client.get(nodes[1])).world);
+
+  const { node: rug } = await client.get('/rug');
+  await client.call('detach', { node: rug });
+  await client.refused({ cmd: 'export', nodes: [rug] }, 'not_found', /not in the scene/);
+  await client.refused({ cmd: 'export', nodes: ['/none'] }, 'not_found', /"nodes"/);
+  for (const fields of [{ nodes: [] }, { nodes: [{}] }, { nodes, node: 1 }, { nodes, state: true }]) {
+    await client.refused({ cmd: 'export', ...fields }, 'invalid_argument', /"nodes"/);
+  }
+});

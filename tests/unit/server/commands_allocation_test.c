@@ -51,6 +51,7 @@ static const struct {
     {"setCamera", ",'node':3"},
     {"load", ",'name':'n','label':'l','gesture':'g'," DOCUMENT},
     {"export", ""},
+    {"export", ",'nodes':[5,6]"},
     {"assets", ""},
     {"upload", ",'file':'new.bin','data':'AAAA'"},
     {"pause", ""},

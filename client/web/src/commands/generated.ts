@@ -893,6 +893,8 @@ export interface Requests extends NodeRequests {
   export: {
     /** The top of the subtree. Default: the root. */
     node?: NodeRef;
+    /** Several subtrees, in place of `node`. Their ancestors come along for their names and transforms. */
+    nodes?: readonly NodeRef[];
     /** `scene`, the default, keeps every field. `gltf` carries the meshes along. */
     format?: 'scene' | 'gltf';
     /** With a whole scene, also keep the tick, scripts' state and timers, and bodies' speeds. */
