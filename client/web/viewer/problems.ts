@@ -1,12 +1,29 @@
+// What is wrong in the scene: nodes that cannot be drawn, inactive bodies and failed scripts.
+import type { BehaviorError, ReplicaNode } from '../src/index.js';
 import type { Problem } from '../src/three/index.js';
 import type { Context } from './context.js';
 import { element, setText } from './ui/dom.js';
-import { formatCount, nameOf, shorten } from './ui/format.js';
+import { formatCount, nameOf, quoted, shorten } from './ui/format.js';
 import { icon } from './ui/icons.js';
 
 const MAX_LISTED = 50;
+const MAX_MESSAGE = 500;
 
-/** Lists what cannot be shown. Nodes with the same trouble share a line, which selects the first. */
+/** Only an editor's page is told of these. */
+export function errorsOf({ fields }: ReplicaNode): [behavior: string, BehaviorError][] {
+  return Object.entries((fields.errors ?? {}) as unknown as Record<string, BehaviorError>);
+}
+
+/** The failures of a node's behaviors, in words. */
+export function behaviorProblems(node: ReplicaNode): Problem[] {
+  return errorsOf(node).map(([behavior, { message, file }]) => {
+    const what = `${file ? 'The script' : 'The behavior'} ${quoted(behavior)} has failed`;
+    const start = behavior === 'body' ? 'The body is inactive' : what;
+    return { node, message: `${start}: ${shorten(message, MAX_MESSAGE)}` };
+  });
+}
+
+/** Lists the problems. Nodes with the same one share a line, which selects the first. */
 export class ProblemList {
   readonly #count = element('span');
   readonly #lines = element('div');
@@ -17,10 +34,21 @@ export class ProblemList {
     this.#lines,
   );
   readonly #context: Context;
-  #shown: readonly Problem[] = [];
+  readonly #failing = new Set<ReplicaNode>();
+  /** The binding's problems as of the last refresh, unless a behavior's have changed since. */
+  #shown: readonly Problem[] | undefined;
 
   constructor(context: Context) {
     this.#context = context;
+    context.replica.on('change', ({ reset, added, changed, removed }) => {
+      for (const node of reset ? this.#failing : removed) this.#note(node, false);
+      for (const node of [...added, ...changed]) this.#note(node, errorsOf(node).length > 0);
+    });
+  }
+
+  #note(node: ReplicaNode, isFailing: boolean): void {
+    if (isFailing) this.#failing.add(node);
+    if (isFailing || this.#failing.delete(node)) this.#shown = undefined;
   }
 
   refresh(): void {
@@ -28,7 +56,7 @@ export class ProblemList {
     if (binding.problems === this.#shown) return;
     this.#shown = binding.problems;
     const groups = new Map<string, { first: Problem; others: number }>();
-    for (const problem of this.#shown) {
+    for (const problem of [...this.#failing].flatMap(behaviorProblems).concat(this.#shown)) {
       const group = groups.get(problem.message);
       if (group) group.others++;
       else groups.set(problem.message, { first: problem, others: 0 });

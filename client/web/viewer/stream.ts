@@ -19,7 +19,7 @@ const ENCODINGS: Record<string, SubscribeOptions> = {
 };
 
 /** Subscribes, and gives the menus that change the subscription. */
-export function streamMenus({ client, replica, notices }: Context): HTMLElement[] {
+export function streamMenus({ client, replica, notices, people }: Context): HTMLElement[] {
   const rate = element(
     'select',
     { 'aria-label': 'Stream rate', title: 'How many frames the server sends' },
@@ -48,7 +48,7 @@ export function streamMenus({ client, replica, notices }: Context): HTMLElement[
       .subscribe({
         rate: perSecond,
         ...ENCODINGS[encoding.value],
-        fields: ['behaviors'],
+        fields: ['behaviors', ...(people.isEditor ? ['errors'] : [])],
       })
       .catch(fail);
   };

@@ -10,7 +10,11 @@ export class Edits extends Emitter<{ done: undefined }> {
   readonly #client: Client;
   readonly #people: People;
   readonly #notices: Notices;
+  /** Steps of undo outlast a reload, and a new gesture must not continue one of those. */
+  readonly #prefix = Math.random().toString(36).slice(2);
   #count = 0;
+  readonly #underWay = new Set<Promise<unknown>>();
+  #isChangingScenes = false;
 
   constructor(client: Client, people: People, notices: Notices) {
     super();
@@ -23,12 +27,34 @@ export class Edits extends Emitter<{ done: undefined }> {
    * Does what `label` says, such as "Move “crate”". Commands that carry `step` are one step of
    * undo. Gives the result once the replica shows it, or says why not and gives undefined.
    */
-  async run<Result>(
+  run<Result>(
+    label: string,
+    send: (step: StepFields) => Promise<Result>,
+  ): Promise<Result | undefined> {
+    const refuse = () => Promise.reject(new Error('the page is on its way to another scene'));
+    const running = this.#try(label, this.#isChangingScenes ? refuse : send);
+    this.#underWay.add(running);
+    return running.finally(() => this.#underWay.delete(running));
+  }
+
+  /** Runs `go` while no edit is under way, so that none lands in a scene it was not meant for. */
+  async changeScenes(label: string, go: () => Promise<void>): Promise<boolean> {
+    await Promise.all(this.#underWay);
+    this.#isChangingScenes = true;
+    const isDone = await this.#try(label, async () => {
+      await Promise.all(this.#underWay);
+      await go().finally(() => (this.#isChangingScenes = false));
+      return true;
+    });
+    return isDone ?? false;
+  }
+
+  async #try<Result>(
     label: string,
     send: (step: StepFields) => Promise<Result>,
   ): Promise<Result | undefined> {
     try {
-      const result = await send({ label, gesture: String(++this.#count) });
+      const result = await send({ label, gesture: `${this.#prefix} ${++this.#count}` });
       // The edit is made. If the connection ends now, the page says so by itself.
       await this.#client.sync().catch(() => {});
       return result;

@@ -1,6 +1,7 @@
 // The Add and Edit menus, and the keys for what they hold.
 import type { ReplicaNode } from '../../src/index.js';
 import type { Context } from '../context.js';
+import { showExport } from '../files/export.js';
 import { element } from '../ui/dom.js';
 import { type MenuItem, showMenu } from '../ui/menu.js';
 import { type Action, button, isTyping } from '../ui/shortcuts.js';
@@ -43,11 +44,20 @@ export class EditMenus {
       'Add',
     );
     const editButton = button({ title: 'Edit', run: () => this.show(editButton) }, 'edit', 'Edit');
+    const exporting = shortcuts.add({
+      key: 'Ctrl+E',
+      title: 'Export…',
+      isEnabled: () => people.isEditor,
+      run: () => void showExport(context),
+    });
+    const exportButton = button(exporting, 'download', 'Export');
+    exportButton.className = 'if-wide';
     // On a phone their words are hidden.
     [addButton.ariaLabel, editButton.ariaLabel] = ['Add', 'Edit'];
-    this.element = element('div', { class: 'for-editors' }, addButton, editButton);
+    this.element = element('div', { class: 'for-editors' }, addButton, editButton, exportButton);
 
     this.#actions = {
+      exporting,
       cut: onTops({ key: 'Ctrl+X', title: 'Cut' }, (tops) => clipboard.cut(tops)),
       copy: onTops({ key: 'Ctrl+C', title: 'Copy' }, (tops) => clipboard.copy(tops)),
       paste: shortcuts.add({ key: 'Ctrl+V', title: 'Paste', isNative: true, run: () => paste() }),
@@ -73,7 +83,7 @@ export class EditMenus {
   show(at: HTMLElement | MouseEvent): void {
     const context = this.#context;
     if (!context.people.isEditor) return;
-    const { cut, copy, paste, duplicate, rename, hide, lock, remove } = this.#actions;
+    const { cut, copy, paste, duplicate, rename, hide, lock, remove, exporting } = this.#actions;
     const { node } = context.selection;
     const canPaste = () => !this.#clipboard.isEmpty;
     const inside: MenuItem[] = node
@@ -96,7 +106,7 @@ export class EditMenus {
           ]
         : [];
     const clipping = [cut, copy, { ...paste, isEnabled: canPaste }, duplicate];
-    showMenu([inside, clipping, [rename, hide, lock, ...asCamera], [remove]], at);
+    showMenu([inside, clipping, [rename, hide, lock, ...asCamera], [exporting], [remove]], at);
   }
 
   #showAdd(site: operations.Site, at: HTMLElement | MouseEvent): void {

@@ -2,7 +2,7 @@
 // nodes have in common, and turns them into elements.
 import { MathUtils } from 'three';
 
-import type { Json, NodeInfo, ProcessMode, ReplicaNode } from '../../src/index.js';
+import type { Json, JsonObject, NodeInfo, ProcessMode, ReplicaNode } from '../../src/index.js';
 import { stringify } from '../../src/support/json.js';
 import { parseColor } from '../../src/three/props.js';
 import { formatCount, formatNumber, shorten } from '../ui/format.js';
@@ -19,6 +19,12 @@ export interface Slot {
   part?: number | string;
   /** As it was when shown, or undefined for a key that is not there yet. */
   value: Json | undefined;
+  /** For a value that lies inside the part: what to call it, and the way there and back. */
+  inner?: {
+    name: string;
+    read(whole: JsonObject): Json;
+    write(whole: JsonObject, value: Json): JsonObject;
+  };
 }
 
 export interface Cell {
@@ -158,6 +164,12 @@ function boundsFields({ bounds }: ReplicaNode): Field[] {
 export interface SectionPlan {
   title: string;
   fieldsOf: (node: ReplicaNode, asked: Asked | undefined) => Field[];
+  /** For the form of a behavior, which gets a button to take that away. */
+  behavior?: string;
+  /** It starts closed. */
+  isFolded?: boolean;
+  /** Goes under the fields. */
+  footer?: HTMLElement;
   /** For a section to which the user can add keys. */
   adds?: { field: 'props' | 'behaviors'; noun: string; blank: Json; suggestions: string[] };
 }

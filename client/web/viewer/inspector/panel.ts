@@ -1,6 +1,7 @@
 import type { ReplicaNode } from '../../src/index.js';
 import type { Context } from '../context.js';
 import { unlock } from '../editing/operations.js';
+import { behaviorProblems } from '../problems.js';
 import { element, setText } from '../ui/dom.js';
 import { describe, formatCount, iconOf, nameOf, quoteName } from '../ui/format.js';
 import { icon, setIcon } from '../ui/icons.js';
@@ -101,7 +102,8 @@ export class InspectorPanel {
     const mayEdit = nodes.every((node) => people.mayEdit(node));
     this.#showTitle(nodes, mayEdit);
     this.#showPeople(nodes);
-    const problems = binding.problems.filter(({ node }) => selection.has(node));
+    const unseen = binding.problems.filter(({ node }) => selection.has(node));
+    const problems = nodes.flatMap(behaviorProblems).concat(unseen);
     setText(this.#problems, [...new Set(problems.map(({ message }) => message))].join('\n'));
     this.#problems.hidden = !problems.length;
     for (const section of this.#sections) {

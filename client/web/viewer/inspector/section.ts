@@ -85,6 +85,7 @@ class FieldView {
       Object.assign(control, { checked: value === true, indeterminate: value === undefined });
     } else if (control !== document.activeElement) {
       // One that has the focus may have its list or its picker open.
+      if (fields[0].kind === 'choice') offerChoices(control, fields);
       control.value = (value as string | undefined) ?? (fields[0].kind === 'color' ? '#7f7f7f' : '');
     }
   }
@@ -105,9 +106,17 @@ function controlFor(field: Field): HTMLInputElement | HTMLSelectElement | undefi
   if (field.kind === 'color') {
     return element('input', { type: 'color', class: 'swatch', 'aria-label': 'Pick a color' });
   }
-  if (field.kind !== 'choice') return undefined;
-  const choices = field.choices.map((choice) => element('option', {}, choice));
-  return element('select', name, ...choices, element('option', { value: '', hidden: '' }, MIXED));
+  return field.kind === 'choice' ? element('select', name) : undefined;
+}
+
+/** Offers what all the fields allow. */
+function offerChoices(select: HTMLElement, fields: Field[]): void {
+  const lists = fields.map((field) => (field.kind === 'choice' ? field.choices : []));
+  const choices = lists[0].filter((choice) => lists.every((list) => list.includes(choice)));
+  if (select.dataset.choices === JSON.stringify(choices)) return;
+  select.dataset.choices = JSON.stringify(choices);
+  const options = choices.map((choice) => element('option', { value: choice }, choice));
+  select.replaceChildren(...options, element('option', { value: '', hidden: '' }, MIXED));
 }
 
 function adderFor(
@@ -148,17 +157,37 @@ export class Section {
   readonly element: HTMLElement;
   readonly #list = element('dl');
   readonly #adder: HTMLFormElement | undefined;
+  readonly #remove: HTMLElement | undefined;
   readonly #beginWrite: BeginWrite;
   readonly #plan: SectionPlan;
   #nodes: readonly ReplicaNode[] = [];
   #views = new Map<string, FieldView>();
 
   constructor(plan: SectionPlan, beginWrite: BeginWrite) {
-    const { title, adds } = (this.#plan = plan);
+    const { title, adds, behavior, isFolded, footer } = (this.#plan = plan);
     this.#beginWrite = beginWrite;
     this.#adder = adds && adderFor(adds, () => this.#nodes, beginWrite);
-    const summary = element('summary', {}, title);
-    this.element = element('details', { open: '' }, summary, this.#list, this.#adder ?? '');
+    if (behavior) {
+      const run = () => this.#removeBehavior(behavior);
+      this.#remove = button({ title: `Remove the ${title.toLowerCase()}`, run }, 'close');
+    }
+    this.element = element(
+      'details',
+      { open: isFolded ? undefined : '' },
+      element('summary', {}, title, this.#remove ?? ''),
+      this.#list,
+      this.#adder ?? '',
+      footer ?? '',
+    );
+  }
+
+  #removeBehavior(part: string): void {
+    const targets = this.#nodes.flatMap((node) => {
+      const { behaviors } = node.fields;
+      const value = isObject(behaviors) ? behaviors[part] : undefined;
+      return value === undefined ? [] : { node, field: 'behaviors' as const, part, value };
+    });
+    void this.#beginWrite(targets)(() => null);
   }
 
   show(
@@ -190,6 +219,7 @@ export class Section {
       const there = this.#list.children.item(i);
       if (there !== view.element) this.#list.insertBefore(view.element, there);
     });
-    if (this.#adder) this.#adder.hidden = !mayEdit;
+    for (const each of [this.#adder, this.#remove]) if (each) each.hidden = !mayEdit;
+    this.element.hidden = !lines.size && !this.#adder;
   }
 }

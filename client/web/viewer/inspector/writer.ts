@@ -27,7 +27,15 @@ function partOf(whole: unknown, part: Slot['part']): unknown {
     : undefined;
 }
 
-function commandFor({ node, field, part }: Target, value: Json, now: NodeInfo): BatchCommand {
+/** What the server has now where a slot is. */
+function presentValue({ field, part, inner }: Slot, now: NodeInfo): unknown {
+  const found = partOf(now[field], part);
+  return inner && isObject(found) ? inner.read(found) : found;
+}
+
+function commandFor({ node, field, part, inner }: Target, given: Json, now: NodeInfo): BatchCommand {
+  const around = partOf(now[field], part);
+  const value = inner ? inner.write(isObject(around) ? around : {}, given) : given;
   let whole = value;
   const before: unknown = now[field];
   if (Array.isArray(before) && typeof part === 'number') {
@@ -53,10 +61,11 @@ export class Writer {
   /** The targets are one value of several nodes, which the user has seen at `revisions`. */
   begin(targets: readonly Target[], revisions: readonly (number | undefined)[]): Write {
     const { client, edits } = this.#context;
-    const [{ field, part }] = targets;
+    const [{ field, part, inner }] = targets;
     const nodes = targets.map(({ node }) => node);
+    const key = inner?.name ?? part;
     const what =
-      typeof part === 'string' ? shorten(part, 40) : field === 'euler' ? 'rotation' : field;
+      typeof key === 'string' ? shorten(key, 40) : field === 'euler' ? 'rotation' : field;
 
     const write: Write = async (valueOf) => {
       const done = await edits.run(`Change ${what} of ${describe(nodes)}`, async (step) => {
@@ -78,8 +87,8 @@ export class Writer {
   }
 
   #checkIsSeen(target: Target, revision: number | undefined, now: NodeInfo, isOneOfMany: boolean) {
-    const { node, field, part, value } = target;
-    if (isSameJson(partOf(now[field], part), value)) return;
+    const { node, value } = target;
+    if (isSameJson(presentValue(target, now), value)) return;
     const it = isOneOfMany ? quoteName(node) : 'it';
     if (value === undefined) throw new Error(`${it} has that already`);
     // A behavior may move the value all the time, but raises no revision.

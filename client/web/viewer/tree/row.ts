@@ -1,5 +1,6 @@
 import type { ReplicaNode } from '../../src/index.js';
 import type { Person } from '../people/people.js';
+import { errorsOf } from '../problems.js';
 import { element, setAttributes, setText } from '../ui/dom.js';
 import { formatCount, iconOf, nameOf } from '../ui/format.js';
 import { icon, setIcon } from '../ui/icons.js';
@@ -28,11 +29,13 @@ export class Row {
   readonly #detail = element('span', { class: 'detail' });
   readonly #dots = element('span', { class: 'dots' });
   readonly #lock = element('span', { class: 'lock', role: 'img' }, icon('lock'));
+  readonly #trouble = icon('warning');
   readonly #flag = icon('hidden');
   readonly element = element(
     'div',
     { class: 'row', role: 'treeitem' },
-    ...[this.twisty, this.#icon, this.name, this.#detail, this.#dots, this.#lock, this.#flag],
+    ...[this.twisty, this.#icon, this.name, this.#detail],
+    ...[this.#dots, this.#lock, this.#trouble, this.#flag],
   );
 
   show(node: ReplicaNode, state: RowState): void {
@@ -55,6 +58,7 @@ export class Row {
     );
     setIcon(this.#icon, iconOf(node));
     setIcon(this.#flag, node.visible ? undefined : 'hidden');
+    setIcon(this.#trouble, errorsOf(node).length ? 'warning' : undefined);
     setText(this.name, nameOf(node));
     const folded = isOpen === false ? formatCount(node.childCount) : '';
     setText(this.#detail, isMatch && node.parent ? nameOf(node.parent) : folded);

@@ -38,6 +38,14 @@ const PATHS = {
   scene: 'M2 4h4.3l1.4 1.6H14V13H2z',
   person: 'M8 2.3a2.7 2.7 0 1 0 0 5.4a2.7 2.7 0 0 0 0-5.4M2.8 13.7c.5-5 9.9-5 10.4 0',
   close: 'M4 4l8 8M12 4l-8 8',
+  stop: 'M3.8 3.8h8.4v8.4H3.8z',
+  resume: 'M3.5 3v10M6.8 3.2L13.5 8l-6.7 4.8z',
+  download: 'M8 2.5v8M5 7.5l3 3 3-3M2.5 10.5v3h11v-3',
+  collider: 'M2.5 2.5h11v11h-11zM8 4.8a3.2 3.2 0 1 0 0 6.4a3.2 3.2 0 0 0 0-6.4',
+  versions: 'M4 2.2h8v11.6L8 10.8l-4 3z',
+  more: 'M3.2 7.6v.8M8 7.6v.8M12.8 7.6v.8',
+  instance: 'M8 1.8L14.2 8 8 14.2 1.8 8zM8 5.6L10.4 8 8 10.4 5.6 8z',
+  revert: 'M2.7 9.2a5.4 5.4 0 1 0 .7-4M3 2v3.4h3.4',
 };
 
 export type IconName = keyof typeof PATHS;

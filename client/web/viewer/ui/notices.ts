@@ -8,6 +8,7 @@ type Tone = 'plain' | 'bad';
 export class Notices {
   readonly element = element('div', { class: 'notices', role: 'status' });
   readonly #shown = new Map<string, HTMLElement>();
+  readonly #insisting = new Map<string, AbortController>();
   #flashTimer: ReturnType<typeof setTimeout> | undefined;
 
   /** It stays until its topic is set again. Undefined takes it away. */
@@ -21,6 +22,23 @@ export class Notices {
     this.#shown.set(topic, notice);
     setAttributes(notice, { class: `card ${tone}` });
     setText(notice, text);
+  }
+
+  /** For a loss that the user may have been away for. It stays until they are back at work. */
+  insist(topic: string, text: string): void {
+    this.set(topic, text, 'bad');
+    this.#insisting.get(topic)?.abort();
+    const watch = new AbortController();
+    this.#insisting.set(topic, watch);
+    const hide = () => {
+      this.set(topic, undefined);
+      watch.abort();
+    };
+    setTimeout(() => {
+      for (const type of ['pointerdown', 'keydown']) {
+        addEventListener(type, hide, { signal: watch.signal, capture: true });
+      }
+    }, FLASH_SECONDS.bad * 1000);
   }
 
   /** It goes by itself. */

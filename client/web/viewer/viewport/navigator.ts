@@ -1,4 +1,14 @@
-import { type Box3, MOUSE, OrthographicCamera, PerspectiveCamera, TOUCH, Vector3 } from 'three';
+import {
+  type Box3,
+  MOUSE,
+  type Object3DJSON,
+  ObjectLoader,
+  OrthographicCamera,
+  PerspectiveCamera,
+  TOUCH,
+  Vector3,
+  type Vector3Tuple,
+} from 'three';
 import { OrbitControls } from 'three/addons/controls/OrbitControls.js';
 
 import { OVERVIEW_DIRECTION, setDepthRange } from '../../src/three/camera.js';
@@ -7,6 +17,13 @@ import { type Camera, frameBox, type SceneBinding } from '../../src/three/index.
 const KEY_TURN = Math.PI / 24;
 const KEY_PAN = 30;
 const KEY_ZOOM = 0.85;
+
+/** Where the user looks from, as JSON. */
+export interface View {
+  prefersScene: boolean;
+  camera: Object3DJSON;
+  target: Vector3Tuple;
+}
 
 /** Chooses between the scene's camera and the user's own, which starts where the scene's was. */
 export class Navigator {
@@ -40,6 +57,21 @@ export class Navigator {
     if (this.#prefersScene && this.#binding.camera) return this.#binding.camera;
     setDepthRange(this.controls.object, this.controls.getDistance());
     return this.controls.object;
+  }
+
+  /** Undefined until the user's own camera has been aimed. */
+  get view(): View | undefined {
+    if (!this.#hasBeenAimed) return undefined;
+    const { object, target } = this.controls;
+    object.updateMatrix();
+    return { prefersScene: this.#prefersScene, camera: object.toJSON(), target: target.toArray() };
+  }
+
+  set view({ prefersScene, camera, target }: View) {
+    [this.#prefersScene, this.#hasBeenAimed] = [prefersScene, true];
+    this.controls.target.fromArray(target);
+    this.#steer(new ObjectLoader().parse(camera) as Camera);
+    this.#onChange();
   }
 
   followScene(): void {
@@ -83,13 +115,19 @@ export class Navigator {
   #copySceneCamera(): void {
     if (this.isOrbiting) return;
     const { controls } = this;
-    const camera = (controls.object = this.camera.clone());
+    const camera = this.camera.clone();
     const forward = camera.getWorldDirection(new Vector3());
     const depth = this.#binding.bounds().getCenter(new Vector3()).sub(camera.position).dot(forward);
     controls.target
       .copy(camera.position)
       .addScaledVector(forward, depth > Math.abs(camera.near) ? depth : 10);
+    this.#steer(camera);
+  }
+
+  #steer(camera: Camera): void {
+    const { controls } = this;
     const isFlat = camera instanceof OrthographicCamera;
+    controls.object = camera;
     controls.mouseButtons.LEFT = isFlat ? MOUSE.PAN : MOUSE.ROTATE;
     controls.touches.ONE = isFlat ? TOUCH.PAN : TOUCH.ROTATE;
     controls.update();

@@ -12,8 +12,8 @@ const TOOLS: [Tool, key: string, title: string][] = [
 ];
 
 /** The buttons over the picture. `refresh` makes them show the present state. */
-export function toolbar({ binding, shortcuts }: Context, viewport: Viewport) {
-  const { navigator, gizmo } = viewport;
+export function toolbar({ binding, people, shortcuts }: Context, viewport: Viewport) {
+  const { navigator, gizmo, colliders } = viewport;
   let prefersStudio = false;
   const action = (key: string, title: string, run: () => void) =>
     shortcuts.add({ key, title, run });
@@ -62,6 +62,16 @@ export function toolbar({ binding, shortcuts }: Context, viewport: Viewport) {
     }),
     'studio',
   );
+  const bodies = button(
+    shortcuts.add({
+      key: 'B',
+      title: 'Show the colliders',
+      isEnabled: () => people.isEditor,
+      run: () => (colliders.isShown = !colliders.isShown),
+    }),
+    'collider',
+  );
+  bodies.className = 'for-editors';
 
   const show = (target: HTMLElement, isPressed: boolean, isEnabled = true) =>
     setAttributes(target, { 'aria-pressed': isPressed, disabled: isEnabled ? undefined : '' });
@@ -71,11 +81,12 @@ export function toolbar({ binding, shortcuts }: Context, viewport: Viewport) {
       { class: 'tools' },
       element('div', { class: 'card' }, scene, orbit),
       element('div', { class: 'card handles for-editors' }, ...tools, element('hr'), local, snap),
-      element('div', { class: 'card' }, frame, guides, studio),
+      element('div', { class: 'card' }, frame, guides, bodies, studio),
     ),
     refresh(): void {
       tools.forEach((each, i) => show(each, gizmo.tool === TOOLS[i][0]));
       show(local, gizmo.isLocal);
+      show(bodies, colliders.isShown);
       show(snap, gizmo.isSnapping);
       show(scene, !navigator.isOrbiting, binding.camera !== null);
       show(orbit, navigator.isOrbiting);

@@ -11,6 +11,7 @@ import {
 import type { ReplicaNode, Vec3 } from '../../src/index.js';
 import { setAspect } from '../../src/three/index.js';
 import { worldOf } from '../../src/three/visual.js';
+import { Colliders } from '../colliders/overlay.js';
 import type { Context } from '../context.js';
 import { setAttributes } from '../ui/dom.js';
 import { Gizmo } from './gizmo.js';
@@ -37,6 +38,7 @@ export function makeRenderer(): WebGLRenderer | undefined {
 export class Viewport {
   readonly navigator: Navigator;
   readonly gizmo: Gizmo;
+  readonly colliders: Colliders;
   /** The names of others, to lay over the canvas. */
   readonly tags: HTMLElement;
   /** Whether the grid and the icons of lights and cameras show while orbiting. */
@@ -61,8 +63,9 @@ export class Viewport {
     this.#highlight = new Highlight(context, invalidate);
     this.#markers = new Markers(replica, invalidate);
     this.gizmo = new Gizmo(context, canvas, this.navigator, invalidate);
+    this.colliders = new Colliders(context, invalidate);
     this.tags = this.#highlight.tags;
-    const overlays = [this.#grid, this.#highlight, this.#markers, this.gizmo];
+    const overlays = [this.#grid, this.#highlight, this.#markers, this.colliders, this.gizmo];
     binding.scene.add(...overlays.map(({ object }) => object));
 
     setAttributes(canvas, { tabindex: 0, role: 'application', 'aria-label': 'The scene' });
@@ -106,6 +109,7 @@ export class Viewport {
       Math.max(controls.getDistance(), Math.abs(camera.position.y)),
     );
     this.#markers.follow(camera, this.#size.y);
+    this.colliders.follow();
     this.gizmo.follow(camera);
     this.#highlight.follow(camera, !this.gizmo.isShown);
     this.#isDrawn = true;
