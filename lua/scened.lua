@@ -183,6 +183,10 @@ function Node:findFirst(query) end
 ---@return table
 function Node:get(fields) end
 
+---What the command `clips` replies: the clips that this subtree can play, and where its own is.
+---@return {clips: {index: integer, name: string, seconds: number}[], clip: integer?, time: number?}
+function Node:getClips() end
+
 ---@param fields NodeFields
 function Node:set(fields) end
 

@@ -1,319 +1,21 @@
-// Reads the animations of a glTF file, and plays them as three.js does.
+// Plays a clip on a subtree: a whole loaded file, one rig in it, or a copy of either.
 //
-// A file's clips are read once and shared through the cache of files. Their tracks point into the
-// file's decoded accessors, which the set takes over. A track that makes no sense is left out with
-// a warning, and the rest of its clip plays. The behavior finds the nodes under its own by their
-// prop "gltfNode", once, and then samples each track in each tick.
-#include "server/assets/assets.h"
+// A *player* is the behavior on one node. Its *cast* is the nodes of its subtree that stand for the
+// file's targets, found by their prop "gltfNode". It binds the tracks of its clip to those once,
+// and then samples only the bound tracks, so a rig costs the same however large its level is. A
+// subtree with a player of its own is left to that one.
+//
+// Time moves in ticks, while the node is processed. A write of the parameter `time` moves it at
+// once, and the player then *owes* a pose, which it shows as soon as its file has been read, paused
+// or not.
+#include "server/assets/animation.h"
 
 #include "server/assets/props.h"
 
-#include <cglm/quat.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-/// In the order of gltf_channel_paths, whose last moves no node.
-typedef enum track_path {
-    TRACK_TRANSLATION,
-    TRACK_ROTATION,
-    TRACK_SCALE,
-    TRACK_PATHS,
-} track_path;
-
-/// In the order of gltf_interpolations.
-typedef enum interpolation {
-    INTERPOLATION_LINEAR,
-    INTERPOLATION_STEP,
-    INTERPOLATION_CUBIC, ///< Each key has a tangent in, a value and a tangent out.
-} interpolation;
-
-/// A node that some clip moves.
-typedef struct clip_target {
-    const char *name;
-    double rest[TRACK_PATHS][4]; ///< Its transform in the file.
-} clip_target;
-
-typedef struct track {
-    uint32_t target; ///< An index into the set's targets.
-    track_path path;
-    interpolation between;
-    size_t key_count; ///< At least 1.
-    const float *times, *values;
-} track;
-
-typedef struct clip {
-    const char *name;
-    double duration;
-    const char *fault; ///< Why its keys could not be decoded, or NULL. That does not stop a load.
-    ARRAY(track) tracks;
-} clip;
-
-/// It does not need the file once it has been read.
-typedef struct clip_set {
-    ARRAY(clip) clips;
-    ARRAY(clip_target) targets;
-    id_map target_numbers; ///< For each glTF node that has one, its place among those from 1.
-    ARRAY(void *) blocks;  ///< Behind the names and the keys.
-} clip_set;
-
-static size_t width_of(track_path path) {
-    return path == TRACK_ROTATION ? 4 : 3;
-}
-
-// ---- Reading -----------------------------------------------------------------------------------
-
-typedef struct set_reader {
-    clip_set *set;
-    gltf *file;
-    size_t *weight;
-    id_set checked_times; ///< Accessors.
-} set_reader;
-
-static scened_status keep_text(set_reader *self, const char *text, const char **kept) {
-    char *copy = ARRAY_RESERVE(self->set->blocks, 1) ? strdup(text) : NULL;
-    if (!copy)
-        return FAIL_MEMORY(self->file->error);
-    *kept = self->set->blocks.items[self->set->blocks.count++] = copy;
-    *self->weight += strlen(copy);
-    return SCENED_OK;
-}
-
-/// Warns of something in the clip that is being read.
-#define WARN(self, ...)                                                                            \
-    gltf_warn((self)->file, GLTF_ANIMATIONS, (self)->set->clips.count - 1, __VA_ARGS__)
-
-/// Gives NULL, and a warning, for keys that are there but cannot be played.
-static scened_status read_keys(set_reader *self, const cJSON *sampler, const char *key,
-                               size_t width, clip *into, const gltf_accessor **keys) {
-    gltf_accessor *own;
-    *keys = NULL;
-    TRY(gltf_require(self->file, sampler, key));
-    TRY(gltf_read_accessor(self->file, sampler, key, &own));
-    if (own->width != width || own->elements.count == 0) {
-        WARN(self, "accessors[%" PRIu32 "] must have keys of %zu number%s, so it is not played",
-             own->index, width, width == 1 ? "" : "s");
-    } else if (gltf_decode(self->file, own) != SCENED_OK) {
-        const scened_error *fault = self->file->error;
-        if (fault->code == SCENED_LIMIT)
-            return fault->code;
-        WARN(self, "%s, so the clip cannot be played", fault->message);
-        return into->fault ? SCENED_OK : keep_text(self, fault->message, &into->fault);
-    } else if (!own->is_finite) {
-        WARN(self, "a key in accessors[%" PRIu32 "] is not finite, so it is not played",
-             own->index);
-    } else {
-        *keys = own;
-    }
-    return SCENED_OK;
-}
-
-static void check_order(set_reader *self, const gltf_accessor *times) {
-    size_t index = times->index, key = 1;
-    if (id_set_has(&self->checked_times, index))
-        return;
-    id_set_add(&self->checked_times, index);
-    while (key < times->elements.count && times->floats[key] >= times->floats[key - 1])
-        key++;
-    if (key < times->elements.count)
-        WARN(self, "the times in accessors[%zu] go backwards at key %zu", index, key);
-}
-
-/// Leaves the track without keys if it has none that can be played.
-static scened_status read_sampler(set_reader *self, const cJSON *sampler, clip *into, track *read) {
-    const gltf_accessor *times, *values;
-    TRY(read_keys(self, sampler, "input", 1, into, &times));
-    if (!times)
-        return SCENED_OK;
-    check_order(self, times);
-    into->duration = fmax(into->duration, times->largest);
-    if (read->path == TRACK_PATHS)
-        return SCENED_OK;
-    const char *name = gltf_interpolations[INTERPOLATION_LINEAR];
-    TRY(gltf_read_text(self->file, sampler, "interpolation", &name));
-    int between = choice_index(gltf_interpolations, name);
-    if (between < 0)
-        WARN(self, "glTF has no interpolation \"%.32s\", so it is linear", name);
-    read->between = between < 0 ? INTERPOLATION_LINEAR : (interpolation)between;
-    TRY(read_keys(self, sampler, "output", width_of(read->path), into, &values));
-    if (!values)
-        return SCENED_OK;
-    size_t each = read->between == INTERPOLATION_CUBIC ? 3 : 1, wanted = times->elements.count;
-    size_t given = values->elements.count;
-    if (given != wanted * each)
-        WARN(self, "%zu times need %zu values, but have %zu, so only whole keys are played", wanted,
-             wanted * each, given);
-    read->key_count = given / each < wanted ? given / each : wanted;
-    read->times = times->floats;
-    read->values = values->floats;
-    return SCENED_OK;
-}
-
-/// Gives the index of a node's target, which is empty until all clips have been read.
-static scened_status find_target(set_reader *self, uint32_t node, uint32_t *index) {
-    clip_set *set = self->set;
-    if (!id_map_get(&set->target_numbers, node) &&
-        !(ARRAY_PUSH(set->targets, (clip_target){0}) &&
-          id_map_set(&set->target_numbers, node, (uint32_t)set->targets.count)))
-        return FAIL_MEMORY(self->file->error);
-    *index = id_map_get(&set->target_numbers, node) - 1;
-    return SCENED_OK;
-}
-
-/// A channel of morph weights only adds to the duration.
-static scened_status read_channel(set_reader *self, const cJSON *channel, clip *into) {
-    const gltf_list *samplers = &self->file->samplers;
-    const cJSON *target = json_get(channel, "target");
-    const char *path = "";
-    track read = {0};
-    uint32_t node;
-    TRY(gltf_read_index(self->file, target, "node", GLTF_NODES, &node));
-    if (node == GLTF_NONE)
-        return SCENED_OK;
-    uint32_t sampler = gltf_index_in(json_get(channel, "sampler"));
-    if (sampler >= samplers->count)
-        return GLTF_FAIL(self->file, "\"sampler\" must be the index of one of its %" PRIu32,
-                         samplers->count);
-    TRY(gltf_read_text(self->file, target, "path", &path));
-    int known = choice_index(gltf_channel_paths, path);
-    read.path = known < 0 ? TRACK_PATHS : (track_path)known;
-    if (known < 0)
-        WARN(self, "glTF has no path \"%.32s\", so it is not played", path);
-    TRY(gltf_within(self->file, "samplers", sampler,
-                    read_sampler(self, samplers->items[sampler], into, &read)));
-    if (read.key_count == 0)
-        return SCENED_OK;
-    TRY(find_target(self, node, &read.target));
-    *self->weight += sizeof read;
-    return ARRAY_PUSH(into->tracks, read) ? SCENED_OK : FAIL_MEMORY(self->file->error);
-}
-
-static scened_status read_clip(set_reader *self, const cJSON *animation) {
-    if (!ARRAY_PUSH(self->set->clips, (clip){0}))
-        return FAIL_MEMORY(self->file->error);
-    clip *read = &self->set->clips.items[self->set->clips.count - 1];
-    const cJSON *channel;
-    TRY(keep_text(self, gltf_name(animation), &read->name));
-    TRY(gltf_open_clip(self->file, animation, &channel));
-    for (size_t i = 0; channel; channel = channel->next, i++)
-        TRY(gltf_within(self->file, "channels", i, read_channel(self, channel, read)));
-    return SCENED_OK;
-}
-
-static scened_status read_target(set_reader *self, uint32_t node) {
-    uint32_t number = id_map_get(&self->set->target_numbers, node);
-    if (!number)
-        return SCENED_OK;
-    clip_target *target = &self->set->targets.items[number - 1];
-    gltf_pose pose;
-    TRY(gltf_read_pose(self->file, node, &pose));
-    memcpy(target->rest[TRACK_TRANSLATION], &pose.position, sizeof pose.position);
-    memcpy(target->rest[TRACK_ROTATION], &pose.rotation, sizeof pose.rotation);
-    memcpy(target->rest[TRACK_SCALE], &pose.scale, sizeof pose.scale);
-    *self->weight += sizeof *target;
-    return keep_text(self, gltf_name(gltf_item(self->file, GLTF_NODES, node)), &target->name);
-}
-
-/// Takes over all the floats that the file has decoded, so no other reader may have come first.
-static scened_status take_keys(set_reader *self) {
-    for (uint32_t i = 0; i < self->file->lists[GLTF_ACCESSORS].count; i++) {
-        gltf_accessor *keys = &self->file->accessors[i];
-        if (!keys->floats)
-            continue;
-        if (!ARRAY_PUSH(self->set->blocks, keys->floats))
-            return FAIL_MEMORY(self->file->error);
-        *self->weight += keys->elements.count * keys->width * sizeof(float);
-        keys->floats = NULL;
-    }
-    return SCENED_OK;
-}
-
-static scened_status read_clips(void *set, gltf *file, size_t *weight) {
-    set_reader reader = {.set = set, .file = file};
-    reader.weight = weight;
-    const gltf_list *animations = &file->lists[GLTF_ANIMATIONS];
-    scened_status status = SCENED_OK;
-    for (uint32_t i = 0; i < animations->count && status == SCENED_OK; i++)
-        status = gltf_within(file, "animations", i, read_clip(&reader, animations->items[i]));
-    for (uint32_t i = 0; i < file->lists[GLTF_NODES].count && status == SCENED_OK; i++)
-        status = gltf_within(file, "nodes", i, read_target(&reader, i));
-    id_set_free(&reader.checked_times);
-    return status == SCENED_OK ? take_keys(&reader) : status;
-}
-
-static void free_clips(void *set) {
-    clip_set *self = set;
-    for (size_t i = 0; i < self->clips.count; i++)
-        free(self->clips.items[i].tracks.items);
-    for (size_t i = 0; i < self->blocks.count; i++)
-        free(self->blocks.items[i]);
-    free(self->clips.items);
-    free(self->targets.items);
-    id_map_free(&self->target_numbers);
-    free(self->blocks.items);
-}
-
-const file_reader clip_reader = {sizeof(clip_set), read_clips, free_clips};
-
-// ---- Sampling ----------------------------------------------------------------------------------
-
-/// The last key at or before `time`, or else the first.
-static size_t key_before(const track *self, double time) {
-    size_t low = 0, high = self->key_count;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        *(self->times[middle] <= time ? &low : &high) = middle;
-    }
-    return low;
-}
-
-static void turn_between(const float from[4], const float to[4], float fraction, double value[4]) {
-    versor a, b, turned;
-    // The keys are not aligned as cglm needs them, and need not have length 1.
-    glm_quat_normalize(memcpy(a, from, sizeof a));
-    glm_quat_normalize(memcpy(b, to, sizeof b));
-    // glm_quat_slerp() would change the sign of `a`, where three.js changes that of `b`. It also
-    // holds still between keys that are very close.
-    if (glm_quat_dot(a, b) < 0)
-        glm_vec4_negate(b);
-    if (glm_quat_dot(a, b) > 0.9999f)
-        glm_quat_nlerp(a, b, fraction, turned);
-    else
-        glm_quat_slerp(a, b, fraction, turned);
-    for (size_t i = 0; i < 4; i++)
-        value[i] = turned[i];
-}
-
-/// Gives three numbers, or the four of a rotation, which may not be of unit length. Only rotations
-/// are mixed as floats: a position far from its parent would move in visible steps.
-static void track_sample(const track *self, double time, double value[4]) {
-    assert(self->key_count > 0 && self->path < TRACK_PATHS);
-    size_t key = key_before(self, time), width = width_of(self->path);
-    bool is_cubic = self->between == INTERPOLATION_CUBIC;
-    const float *from = self->values + (is_cubic ? 3 * key + 1 : key) * width;
-    if (self->between == INTERPOLATION_STEP || key + 1 == self->key_count ||
-        time <= self->times[key]) {
-        for (size_t i = 0; i < width; i++)
-            value[i] = from[i];
-        return;
-    }
-    const float *to = from + (is_cubic ? 3 : 1) * width;
-    double span = (double)self->times[key + 1] - self->times[key];
-    double t = (time - self->times[key]) / span;
-    if (is_cubic) {
-        const float *leaving = from + width, *arriving = to - width;
-        double eased = t * t * (3 - 2 * t);
-        for (size_t i = 0; i < width; i++)
-            value[i] = from[i] + ((double)to[i] - from[i]) * eased +
-                       span * t * (1 - t) * ((1 - t) * leaving[i] - t * arriving[i]);
-    } else if (self->path == TRACK_ROTATION) {
-        turn_between(from, to, (float)t, value);
-    } else {
-        for (size_t i = 0; i < width; i++)
-            value[i] = from[i] + ((double)to[i] - from[i]) * t;
-    }
-}
-
-// ---- The behavior ------------------------------------------------------------------------------
+#define ANIMATION "animation"
 
 enum {
     MAX_CLIP_NAME = 1024,
@@ -321,37 +23,38 @@ enum {
     LIST_IN_MESSAGE = 320, ///< Bytes, so that its end is not cut off.
 };
 
+// ---- Parameters --------------------------------------------------------------------------------
+
+#define BY_NAME SIZE_MAX
+#define FIRST_THAT_FITS (SIZE_MAX - 1)
+
 /// Which clip to play.
 typedef struct clip_choice {
-    size_t index; ///< SIZE_MAX if it is chosen by name.
+    size_t index; ///< Or one of the two above.
     char name[MAX_CLIP_NAME + 1];
 } clip_choice;
 
+typedef struct clip_timing {
+    double speed;
+    double time; ///< NAN if it was not given.
+    bool loops;
+} clip_timing;
+
 typedef struct animation {
     clip_choice choice;
-    double speed;
-    bool loops;
+    clip_timing timing;
 } animation;
 
-typedef struct player {
-    cached_file *file;
-    scened_id *nodes; ///< For each of the file's targets. NULL until they have been looked for.
-    bool has_choice, has_failed;
-    clip_choice choice;
-    const clip *playing;
-    // The time is a product, not a sum, so that it lands on keys exactly.
-    double start, step, ticks;
-    bool loops;
-    double shown_time; ///< NAN if no pose of this clip has been shown.
-    buffer saved;
-} player;
+static bool is_same_choice(const clip_choice *a, const clip_choice *b) {
+    return a->index == b->index && strcmp(a->name, b->name) == 0;
+}
 
 static scened_status parse_clip(const cJSON *value, clip_choice *choice, scened_error *error) {
     uint64_t index;
     if (json_to_uint(value, UINT32_MAX, &index)) {
         choice->index = index;
     } else if (cJSON_IsString(value) && strlen(value->valuestring) <= MAX_CLIP_NAME) {
-        choice->index = SIZE_MAX;
+        choice->index = BY_NAME;
         memcpy(choice->name, value->valuestring, strlen(value->valuestring));
     } else {
         return FAIL(error, SCENED_INVALID_ARGUMENT,
@@ -365,54 +68,134 @@ static scened_status parse(const scened_json *parameters, void *settings, void *
                            scened_error *error) {
     (void)user_data;
     animation *given = settings;
-    given->speed = 1;
-    given->loops = true;
+    given->choice.index = FIRST_THAT_FITS;
+    given->timing = (clip_timing){.speed = 1, .time = NAN, .loops = true};
     for (const scened_json *item = scened_json_first(parameters); item;
          item = scened_json_next(item)) {
         const char *key = scened_json_key(item);
         if (strcmp(key, "clip") == 0) {
             TRY(parse_clip((const cJSON *)item, &given->choice, error));
         } else if (strcmp(key, "speed") == 0) {
-            if (!scened_json_number(item, &given->speed))
+            if (!scened_json_number(item, &given->timing.speed))
                 return FAIL(error, SCENED_INVALID_ARGUMENT, "\"speed\" must be a number");
+        } else if (strcmp(key, "time") == 0) {
+            if (!scened_json_number(item, &given->timing.time))
+                return FAIL(error, SCENED_INVALID_ARGUMENT, "\"time\" must be a number of seconds");
         } else if (strcmp(key, "loop") == 0) {
-            if (!scened_json_bool(item, &given->loops))
+            if (!scened_json_bool(item, &given->timing.loops))
                 return FAIL(error, SCENED_INVALID_ARGUMENT, "\"loop\" must be true or false");
         } else {
-            return FAIL(error, SCENED_INVALID_ARGUMENT,
-                        "unknown parameter \"%.64s\"; it takes \"clip\", \"speed\" and \"loop\"",
-                        key);
+            return FAIL(
+                error, SCENED_INVALID_ARGUMENT,
+                "unknown parameter \"%.64s\"; it takes \"clip\", \"speed\", \"loop\" and \"time\"",
+                key);
         }
     }
     return SCENED_OK;
 }
 
-// ---- Finding the clip and its nodes ------------------------------------------------------------
+// ---- The file and the cast ---------------------------------------------------------------------
 
-static const clip_set *clips_of(const cached_file *file) {
-    return (const void *)file->contents;
+typedef struct cast_member {
+    const clip_target *target;
+    scened_id node;
+} cast_member;
+
+/// Starts as {0}.
+typedef struct cast {
+    ARRAY(cast_member) members;
+    id_map places; ///< By the index of a target, one more than that of its member.
+} cast;
+
+static void cast_free(cast *self) {
+    free(self->members.items);
+    id_map_free(&self->places);
+    *self = (cast){0};
 }
 
-static scened_status hold_file(const scened_context *self, cached_file **file,
-                               scened_error *error) {
-    if (!origin_holds_file(self->scene, self->node))
-        return FAIL(error, SCENED_INVALID_ARGUMENT,
-                    "it needs a node that \"load\" returned for a .gltf or .glb file");
+static scened_id cast_node(const cast *self, const track *moving) {
+    uint32_t place = id_map_get(&self->places, moving->target);
+    return place ? self->members.items[place - 1].node : SCENED_NO_NODE;
+}
+
+/// `self` is NULL for a whole file, which all its clips fit.
+static bool cast_fits(const cast *self, const clip *candidate) {
+    for (size_t i = 0; self && i < candidate->tracks.count; i++)
+        if (cast_node(self, &candidate->tracks.items[i]))
+            return true;
+    return !self;
+}
+
+scened_status animation_hold_clips(scened_scene *scene, scened_id node, file_cache *files,
+                                   bool should_wait, cached_file **file, scened_error *error) {
+    *file = NULL;
+    scened_id naming = origin_find_file(scene, node);
+    if (!naming)
+        return SCENED_OK;
     cJSON *asset;
-    TRY(json_parse_value(origin_asset(self->scene, self->node), &asset, error));
-    *file = file_cache_hold(self->user_data, asset->valuestring, &clip_reader, false);
+    TRY(json_parse_value(origin_asset(scene, naming), &asset, error));
+    *file = file_cache_hold(files, asset->valuestring, &clip_reader, should_wait);
     cJSON_Delete(asset);
     return *file ? SCENED_OK : FAIL_MEMORY(error);
 }
 
+static scened_status hold_file(const scened_context *self, cached_file **file,
+                               scened_error *error) {
+    TRY(animation_hold_clips(self->scene, self->node, self->user_data, false, file, error));
+    return *file ? SCENED_OK
+                 : FAIL(error, SCENED_INVALID_ARGUMENT,
+                        "it needs a node that \"load\" made from a .gltf or .glb file");
+}
+
+/// A copy, or a node from another file, may claim the same index. The name decides, and then age.
+static bool is_better_match(const node_storage *nodes, const cast_member *rival, scened_id node) {
+    const char *wanted = rival->target->name;
+    bool has_name = strcmp(node_name(nodes, slot_of(nodes, node)), wanted) == 0;
+    bool rival_has_name = strcmp(node_name(nodes, slot_of(nodes, rival->node)), wanted) == 0;
+    return has_name != rival_has_name ? has_name : node < rival->node;
+}
+
+/// False if memory ran out.
+static bool cast_consider(cast *self, scened_scene *scene, const clip_set *set, scened_id node) {
+    uint32_t number = id_map_get(&set->target_numbers, origin_index(scene, node, "gltfNode"));
+    if (!number)
+        return true;
+    uint32_t place = id_map_get(&self->places, number - 1);
+    if (!place)
+        return ARRAY_PUSH(self->members, (cast_member){&set->targets.items[number - 1], node}) &&
+               id_map_set(&self->places, number - 1, (uint32_t)self->members.count);
+    if (is_better_match(&scene->nodes, &self->members.items[place - 1], node))
+        self->members.items[place - 1].node = node;
+    return true;
+}
+
+/// Fills an empty cast. Free it whatever the result.
+static scened_status cast_find(cast *self, scened_scene *scene, scened_id top,
+                               const cached_file *file, scened_error *error) {
+    if (file->failure.code != SCENED_OK) {
+        *error = file->failure;
+        return error->code;
+    }
+    for (scened_id node = top; node;) {
+        bool is_apart = node != top && (origin_holds_file(scene, node) ||
+                                        registry_instance(scene, node, ANIMATION));
+        if (!is_apart && !cast_consider(self, scene, clips_of(file), node))
+            return FAIL_MEMORY(error);
+        node = is_apart ? scened_skip(scene, top, node) : scened_next(scene, top, node);
+    }
+    return SCENED_OK;
+}
+
+// ---- Choosing the clip -------------------------------------------------------------------------
+
 static scened_status refuse_choice(const cached_file *file, const clip_choice *choice,
                                    scened_error *error) {
-    if (choice->index == SIZE_MAX)
+    if (choice->index == BY_NAME)
         scened_fail(error, SCENED_NOT_FOUND, "\"%.100s\" has no clip \"%.64s\"", file->asset,
                     choice->name);
     else
         scened_fail(error, SCENED_NOT_FOUND, "\"%.100s\" has no clip %zu", file->asset,
-                    choice->index);
+                    choice->index == FIRST_THAT_FITS ? 0 : choice->index);
     size_t count = clips_of(file)->clips.count;
     scened_fail(error, SCENED_NOT_FOUND, "%s; it has %zu", error->message, count);
     size_t i = 0;
@@ -426,68 +209,141 @@ static scened_status refuse_choice(const cached_file *file, const clip_choice *c
     return SCENED_NOT_FOUND;
 }
 
-static scened_status find_clip(const cached_file *file, const clip_choice *choice,
-                               const clip **found, scened_error *error) {
-    if (file->failure.code != SCENED_OK) {
-        *error = file->failure;
-        return error->code;
+/// Gives an index, which is past the end if there is no such clip. `among` is as for cast_fits().
+static size_t clip_index(const clip_set *set, const clip_choice *choice, const cast *among) {
+    size_t found = SIZE_MAX;
+    if (choice->index == FIRST_THAT_FITS) {
+        for (size_t i = 0; among && i < among->members.count; i++)
+            if (among->members.items[i].target->first_clip < found)
+                found = among->members.items[i].target->first_clip;
+        return among ? found : 0;
     }
-    for (size_t i = 0; i < clips_of(file)->clips.count; i++) {
-        *found = &clips_of(file)->clips.items[i];
-        if (choice->index == SIZE_MAX ? strcmp((*found)->name, choice->name) != 0
-                                      : i != choice->index)
+    if (choice->index != BY_NAME)
+        return choice->index;
+    // Each rig of a level may have a clip of the same name.
+    for (size_t i = 0; i < set->clips.count; i++) {
+        if (strcmp(set->clips.items[i].name, choice->name) != 0)
             continue;
-        if ((*found)->fault)
-            return FAIL(error, SCENED_INVALID_ARGUMENT, "\"%.100s\": animations[%zu]: %s",
-                        file->asset, i, (*found)->fault);
-        return SCENED_OK;
+        if (cast_fits(among, &set->clips.items[i]))
+            return i;
+        found = found < i ? found : i;
     }
-    return refuse_choice(file, choice, error);
+    return found;
 }
 
-/// A file that is still being read passes. If it then lacks the clip, that is logged.
+static scened_status find_clip(const scened_context *self, const cached_file *file,
+                               const cast *members, const clip **found, scened_error *error) {
+    const clip_choice *choice = &((const animation *)self->settings)->choice;
+    const clip_set *set = clips_of(file);
+    size_t index =
+        clip_index(set, choice, origin_holds_file(self->scene, self->node) ? NULL : members);
+    if (index >= set->clips.count && choice->index == FIRST_THAT_FITS && set->clips.count > 0)
+        return FAIL(error, SCENED_NOT_FOUND,
+                    "no clip of \"%.100s\" moves node %" PRIu64 " or anything under it",
+                    file->asset, self->node);
+    if (index >= set->clips.count)
+        return refuse_choice(file, choice, error);
+    *found = &set->clips.items[index];
+    if ((*found)->fault)
+        return FAIL(error, SCENED_INVALID_ARGUMENT, "\"%.100s\": animations[%zu]: %s", file->asset,
+                    index, (*found)->fault);
+    return SCENED_OK;
+}
+
+// ---- Players -----------------------------------------------------------------------------------
+
+typedef struct bound_track {
+    const track *keys;
+    scened_id node;
+} bound_track;
+
+typedef struct player {
+    cached_file *file;
+    cast members;
+    const clip *playing; ///< NULL until the file has been read and the tracks are bound.
+    ARRAY(bound_track) tracks;
+    bool is_cast, has_failed;
+
+    bool has_begun; ///< It has taken the next two from its parameters.
+    clip_choice choice;
+    clip_timing timing;
+
+    // The time is a product, not a sum, so that it lands on keys exactly.
+    double start, step, ticks;
+    bool loops;
+    double shown_time; ///< NAN if no pose of this clip has been shown since its time was set.
+    bool owes_pose;
+    buffer saved;
+} player;
+
+/// A file that is still being read passes. If it then lacks the clip, that is the node's error.
 static scened_status check_node(const scened_context *self, scened_error *error) {
-    const animation *given = self->settings;
-    const player *running = scened_behavior_state(self->scene, self->node, "animation");
+    const player *running = scened_behavior_state(self->scene, self->node, ANIMATION);
     const clip *found;
-    if (running && running->nodes)
-        return find_clip(running->file, &given->choice, &found, error);
+    if (running && running->is_cast)
+        return find_clip(self, running->file, &running->members, &found, error);
     cached_file *file;
     TRY(hold_file(self, &file, error));
+    cast members = {0};
+    bool is_ready = file->is_ready;
     scened_status status =
-        file->is_ready ? find_clip(file, &given->choice, &found, error) : SCENED_OK;
+        is_ready ? cast_find(&members, self->scene, self->node, file, error) : SCENED_OK;
+    if (is_ready && status == SCENED_OK)
+        status = find_clip(self, file, &members, &found, error);
+    cast_free(&members);
     file_cache_release(file);
     return status;
 }
 
-/// A copy, or a node from another file, may claim the same index. The name decides, and then age.
-static bool is_better_match(const node_storage *nodes, const clip_target *target, scened_id node,
-                            scened_id rival) {
-    bool has_name = strcmp(node_name(nodes, slot_of(nodes, node)), target->name) == 0;
-    bool rival_has_name = strcmp(node_name(nodes, slot_of(nodes, rival)), target->name) == 0;
-    return has_name != rival_has_name ? has_name : node < rival;
+static void forget_file(player *own) {
+    file_cache_release(own->file);
+    cast_free(&own->members);
+    own->file = NULL;
+    own->playing = NULL;
+    own->tracks.count = 0;
+    own->is_cast = false;
 }
 
-static scened_status find_nodes(const scened_context *self, player *own, scened_error *error) {
-    scened_scene *scene = self->scene;
-    const clip_set *set = clips_of(own->file);
-    if (!(own->nodes = calloc(set->targets.count + 1, sizeof *own->nodes)))
-        return FAIL_MEMORY(error);
-    for (scened_id node = scened_first_child(scene, self->node); node;) {
-        uint32_t index = origin_index(scene, node, "gltfNode");
-        uint32_t number = id_map_get(&set->target_numbers, index);
-        scened_id *found = number ? &own->nodes[number - 1] : NULL;
-        if (found && (!*found || is_better_match(&scene->nodes, &set->targets.items[number - 1],
-                                                 node, *found)))
-            *found = node;
-        node = index == GLTF_NONE && origin_holds_file(scene, node)
-                   ? scened_skip(scene, self->node, node)
-                   : scened_next(scene, self->node, node);
+/// Leaves `playing` unset while the file is being read.
+static scened_status bind_tracks(const scened_context *self, player *own, scened_error *error) {
+    if (!own->file)
+        TRY(hold_file(self, &own->file, error));
+    if (!own->file->is_ready)
+        return SCENED_OK;
+    if (!own->is_cast) {
+        cast_free(&own->members);
+        TRY(cast_find(&own->members, self->scene, self->node, own->file, error));
+        own->is_cast = true;
     }
+    const clip *found = NULL;
+    TRY(find_clip(self, own->file, &own->members, &found, error));
+    own->tracks.count = 0;
+    for (size_t i = 0; i < found->tracks.count; i++) {
+        bound_track each = {&found->tracks.items[i],
+                            cast_node(&own->members, &found->tracks.items[i])};
+        if (each.node && !ARRAY_PUSH(own->tracks, each))
+            return FAIL_MEMORY(error);
+    }
+    own->playing = found;
     return SCENED_OK;
 }
 
-// ---- Playing -----------------------------------------------------------------------------------
+/// Whether it can show a pose now.
+static bool prepare(const scened_context *self, player *own) {
+    if (own->has_failed || (own->playing && own->is_cast))
+        return !own->has_failed;
+    scened_error error;
+    own->has_failed = bind_tracks(self, own, &error) != SCENED_OK;
+    scened_report_fault(self, own->has_failed ? &(scened_fault){.message = error.message} : NULL);
+    if (own->has_failed) {
+        forget_file(own);
+        scene_log(self->scene, SCENED_LOG_WARN, "node %" PRIu64 " cannot play its animation: %s",
+                  self->node, error.message);
+    }
+    return own->playing;
+}
+
+// ---- Poses -------------------------------------------------------------------------------------
 
 /// Writes only what differs, so that a joint at rest costs subscribers nothing. A node that is gone
 /// is passed over, as is a value that the scene refuses.
@@ -514,135 +370,275 @@ static void write_pose(scened_scene *scene, scened_id node, track_path path,
 
 /// Otherwise whatever the next clip leaves alone would stay in mid-stride.
 static void return_to_rest(scened_scene *scene, const player *own) {
-    for (size_t i = 0; own->playing && own->nodes && i < own->playing->tracks.count; i++) {
-        const track *each = &own->playing->tracks.items[i];
-        write_pose(scene, own->nodes[each->target], each->path,
-                   clips_of(own->file)->targets.items[each->target].rest[each->path]);
+    for (size_t i = 0; i < own->tracks.count; i++) {
+        const track *keys = own->tracks.items[i].keys;
+        write_pose(scene, own->tracks.items[i].node, keys->path,
+                   clips_of(own->file)->targets.items[keys->target].rest[keys->path]);
     }
 }
 
-static void restart(scened_scene *scene, player *own, const clip_choice *choice) {
-    return_to_rest(scene, own);
-    *own = (player){.file = own->file,
-                    .nodes = own->nodes,
-                    .saved = own->saved,
-                    .has_choice = true,
-                    .choice = *choice,
-                    .shown_time = NAN};
-    if (!own->nodes) {
-        file_cache_release(own->file);
-        own->file = NULL;
-    }
-}
-
-/// Leaves `playing` unset while the file is being read.
-static scened_status prepare(const scened_context *self, player *own, scened_error *error) {
-    if (!own->file)
-        TRY(hold_file(self, &own->file, error));
-    if (!own->file->is_ready)
-        return SCENED_OK;
-    const clip *found = NULL;
-    TRY(find_clip(own->file, &own->choice, &found, error));
-    if (!own->nodes)
-        TRY(find_nodes(self, own, error));
-    own->playing = found;
-    return SCENED_OK;
-}
-
-static double advance(player *own, double step, bool loops) {
-    if (step != own->step || loops != own->loops) {
-        own->start = isnan(own->shown_time) ? own->start + own->ticks * own->step : own->shown_time;
-        own->step = step;
-        own->loops = loops;
-        own->ticks = 0;
-    }
-    return clamp_finite(own->start + ++own->ticks * step);
-}
-
-static double time_in_clip(double time, double duration, bool loops) {
-    if (!loops || duration == 0)
+/// A time that was set to the very end stays there, so that a scrubber can show the last pose.
+static double time_in_clip(const player *own) {
+    double passed = own->ticks * own->step, time = clamp_finite(own->start + passed);
+    double duration = own->playing->duration;
+    if (!own->loops || duration == 0 || (passed == 0 && time == duration))
         return fmin(fmax(time, 0), duration);
     time = fmod(time, duration);
     return time < 0 ? time + duration : time;
 }
 
-static void on_physics_process(const scened_context *self, double delta) {
+static void show(const scened_context *self, player *own) {
+    if (!prepare(self, own))
+        return;
+    double time = time_in_clip(own);
+    if (time == own->shown_time && !own->owes_pose)
+        return;
+    if (own->ticks == 0)
+        own->start = time;
+    own->shown_time = time;
+    own->owes_pose = false;
+    scened_mark_unsaved(self);
+    for (size_t i = 0; i < own->tracks.count; i++) {
+        const bound_track *each = &own->tracks.items[i];
+        double value[4];
+        track_sample(each->keys, time, value);
+        write_pose(self->scene, each->node, each->keys->path, value);
+    }
+}
+
+// ---- Time --------------------------------------------------------------------------------------
+
+static double present_time(const player *own) {
+    return isnan(own->shown_time) ? clamp_finite(own->start + own->ticks * own->step)
+                                  : own->shown_time;
+}
+
+static void go_to(player *own, double time) {
+    own->start = time;
+    own->ticks = 0;
+    own->shown_time = NAN;
+}
+
+static void change_clip(const scened_context *self, player *own) {
+    return_to_rest(self->scene, own);
+    own->choice = ((const animation *)self->settings)->choice;
+    own->playing = NULL;
+    own->tracks.count = 0;
+    own->has_failed = own->owes_pose = false;
+    go_to(own, 0);
+}
+
+static void advance(player *own, double delta) {
+    double step = clamp_finite(own->timing.speed * delta);
+    if (step != own->step || own->timing.loops != own->loops) {
+        own->start = present_time(own);
+        own->step = step;
+        own->loops = own->timing.loops;
+        own->ticks = 0;
+    }
+    own->ticks++;
+}
+
+static bool has_finished(const player *own) {
+    if (!own->playing || isnan(own->shown_time))
+        return false;
+    double end = own->timing.speed > 0 ? own->playing->duration : 0;
+    return own->timing.speed == 0 || own->playing->duration == 0 ||
+           (!own->timing.loops && own->shown_time == end);
+}
+
+// ---- Callbacks ---------------------------------------------------------------------------------
+
+/// `time` stays among the parameters, so a write that only changes the pace must not go back to it.
+static void on_parameters(const scened_context *self) {
     const animation *given = self->settings;
     player *own = self->state;
-    if (!own->has_choice || own->choice.index != given->choice.index ||
-        strcmp(own->choice.name, given->choice.name) != 0)
-        restart(self->scene, own, &given->choice);
-    double time = advance(own, clamp_finite(given->speed * delta), given->loops);
-    scened_error error;
-    if (!own->playing && !own->has_failed && prepare(self, own, &error) != SCENED_OK) {
-        own->has_failed = true;
-        if (!own->nodes) {
-            file_cache_release(own->file);
-            own->file = NULL;
-        }
-        scene_log(self->scene, SCENED_LOG_WARN, "node %" PRIu64 " cannot play its animation: %s",
-                  self->node, error.message);
-    }
-    if (!own->playing || !own->nodes)
+    clip_timing old = own->timing, timing = own->timing = given->timing;
+    bool is_same_clip = is_same_choice(&own->choice, &given->choice);
+    bool is_new_pace = timing.speed != old.speed || timing.loops != old.loops;
+    if (isnan(timing.time) || (is_same_clip && is_new_pace && timing.time == old.time))
         return;
-    time = time_in_clip(time, own->playing->duration, given->loops);
-    if (time == own->shown_time)
-        return;
-    own->shown_time = time;
+    if (!is_same_clip)
+        change_clip(self, own);
+    go_to(own, timing.time);
+    own->loops = timing.loops;
+    own->owes_pose = true;
     scened_mark_unsaved(self);
-    for (size_t i = 0; i < own->playing->tracks.count; i++) {
-        const track *each = &own->playing->tracks.items[i];
-        double value[4];
-        track_sample(each, time, value);
-        write_pose(self->scene, own->nodes[each->target], each->path, value);
+    show(self, own);
+}
+
+/// The player above leaves this subtree alone, or takes it back.
+static void tell_outer_player(const scened_context *self) {
+    scened_scene *scene = self->scene;
+    for (scened_id node = self->node;
+         !origin_holds_file(scene, node) && (node = scened_parent(scene, node));) {
+        player *outer = scened_behavior_state(scene, node, ANIMATION);
+        if (outer) {
+            outer->is_cast = false;
+            return;
+        }
     }
+}
+
+static void on_enter_scene(const scened_context *self) {
+    player *own = self->state;
+    tell_outer_player(self);
+    if (own->has_begun)
+        return;
+    own->has_begun = true;
+    own->timing.time = NAN;
+    change_clip(self, own);
+    on_parameters(self);
+}
+
+/// If it was taken from its node, an undo may bring it back to nodes that have moved since.
+static void on_exit_scene(const scened_context *self) {
+    player *own = self->state;
+    tell_outer_player(self);
+    if (scened_behavior_state(self->scene, self->node, ANIMATION) != own)
+        own->owes_pose |= !isnan(own->timing.time);
+}
+
+static bool is_in(const instance *running, pass_kind kind) {
+    (void)running;
+    return kind == PASS_PHYSICS;
+}
+
+/// It runs in bulk only to have its turn while it is not processed too.
+static size_t run(scened_scene *scene, instance *const *items, size_t count,
+                  const pass_step *step) {
+    (void)count;
+    scened_context self = context_for(scene, items[0]);
+    player *own = self.state;
+    bool is_running = is_processed(scene, items[0]->node);
+    if (!own->has_begun || !(is_running || own->owes_pose))
+        return 1;
+    if (!is_same_choice(&own->choice, &((const animation *)self.settings)->choice))
+        change_clip(&self, own);
+    if (is_running)
+        advance(own, step->delta);
+    show(&self, own);
+    return 1;
+}
+
+static bool is_still(const scened_scene *scene, const instance *running) {
+    const animation *given = (const void *)running->given->settings;
+    const player *own = (const void *)running->state;
+    if (own->owes_pose && !own->has_failed)
+        return false;
+    return !is_processed(scene, running->node) ||
+           (is_same_choice(&own->choice, &given->choice) && (own->has_failed || has_finished(own)));
 }
 
 static const char *on_save(const scened_context *self) {
     player *own = self->state;
-    if (!own->has_choice || isnan(own->shown_time))
+    if (!own->has_begun || (isnan(own->shown_time) && !own->owes_pose))
         return NULL;
     buffer_reset(&own->saved);
-    buffer_append_text(&own->saved, "{\"clip\":");
-    if (own->choice.index == SIZE_MAX)
-        json_write_string(&own->saved, own->choice.name);
-    else
-        json_write_int(&own->saved, (int64_t)own->choice.index);
-    json_write_key(&own->saved, "time");
-    json_write_double(&own->saved, own->shown_time);
-    buffer_append_char(&own->saved, '}');
+    buffer_append_char(&own->saved, '{');
+    if (own->choice.index == BY_NAME)
+        put_text(&own->saved, "clip", own->choice.name);
+    else if (own->choice.index != FIRST_THAT_FITS)
+        put_number(&own->saved, "clip", (double)own->choice.index);
+    put_number(&own->saved, "time", present_time(own));
+    buffer_append_text(&own->saved, own->owes_pose ? ",\"owesPose\":true}" : "}");
     return buffer_text(&own->saved);
 }
 
 static void on_restore(const scened_context *self, const scened_json *saved) {
+    const animation *given = self->settings;
     player *own = self->state;
-    clip_choice choice = {0};
-    if (parse_clip((const cJSON *)scened_json_get(saved, "clip"), &choice, NULL) != SCENED_OK)
+    const cJSON *chosen = (const cJSON *)scened_json_get(saved, "clip");
+    clip_choice choice = {.index = FIRST_THAT_FITS};
+    if (chosen && parse_clip(chosen, &choice, NULL) != SCENED_OK)
         return;
-    restart(self->scene, own, &choice);
+    // On a whole file the two are the same clip, and stored states have it either way.
+    bool is_default = choice.index == 0 && given->choice.index == FIRST_THAT_FITS &&
+                      origin_holds_file(self->scene, self->node);
+    own->choice = is_default ? given->choice : choice;
+    own->has_begun = true;
+    own->timing = given->timing;
+    own->loops = given->timing.loops;
     scened_json_number(scened_json_get(saved, "time"), &own->start);
+    scened_json_bool(scened_json_get(saved, "owesPose"), &own->owes_pose);
+    own->shown_time = own->owes_pose ? NAN : own->start;
 }
 
 static void on_free(void *state, void *user_data) {
     (void)user_data;
     player *own = state;
-    file_cache_release(own->file);
-    free(own->nodes);
+    forget_file(own);
+    free(own->tracks.items);
     buffer_free(&own->saved);
 }
 
 scened_status animation_register(scened_scene *scene, file_cache *files) {
     TRY(scened_register_behavior(scene, &(scened_behavior){
-                                            .name = "animation",
+                                            .name = ANIMATION,
                                             .settings_size = sizeof(animation),
                                             .state_size = sizeof(player),
                                             .user_data = files,
                                             .parse = parse,
-                                            .on_physics_process = on_physics_process,
+                                            .on_enter_scene = on_enter_scene,
+                                            .on_exit_scene = on_exit_scene,
                                             .on_free = on_free,
                                             .on_save = on_save,
                                             .on_restore = on_restore,
                                         }));
-    scene->types.items[scene->types.count - 1]->check_node = check_node;
+    behavior_type *type = scene->types.items[scene->types.count - 1];
+    type->bulk = (bulk_behavior){.is_in = is_in, .run = run};
+    type->check_node = check_node;
+    type->on_parameters = on_parameters;
+    type->is_still = is_still;
     return SCENED_OK;
+}
+
+// ---- What a subtree can play -------------------------------------------------------------------
+
+static void write_clips(const clip_set *set, const cast *among, buffer *out) {
+    for (size_t i = 0; i < set->clips.count; i++) {
+        const clip *each = &set->clips.items[i];
+        if (!cast_fits(among, each))
+            continue;
+        json_write_separator(out);
+        buffer_append_char(out, '{');
+        put_index(out, "index", (uint32_t)i);
+        put_text(out, "name", each->name);
+        put_number(out, "seconds", each->duration);
+        buffer_append_char(out, '}');
+    }
+}
+
+static void write_playing(const instance *running, const clip_set *set, const cast *among,
+                          buffer *out) {
+    const animation *given = (const void *)running->given->settings;
+    const player *own = (const void *)running->state;
+    size_t index = clip_index(set, &given->choice, among);
+    if (index >= set->clips.count)
+        return;
+    put_index(out, "clip", (uint32_t)index);
+    bool has_time = own->has_begun && is_same_choice(&own->choice, &given->choice);
+    put_number(out, "time", has_time ? present_time(own) : 0);
+}
+
+scened_status animation_describe(scened_scene *scene, scened_id node, const cached_file *file,
+                                 buffer *out, scened_error *error) {
+    if (!file) {
+        put_list(out, "clips");
+        buffer_append_char(out, ']');
+        return SCENED_OK;
+    }
+    cast members = {0};
+    scened_status status = cast_find(&members, scene, node, file, error);
+    if (status == SCENED_OK) {
+        const cast *among = origin_holds_file(scene, node) ? NULL : &members;
+        const instance *running = registry_instance(scene, node, ANIMATION);
+        put_list(out, "clips");
+        write_clips(clips_of(file), among, out);
+        buffer_append_char(out, ']');
+        if (running)
+            write_playing(running, clips_of(file), among, out);
+    }
+    cast_free(&members);
+    return status;
 }

@@ -1,5 +1,4 @@
-// What the server does with glTF: it loads files, exports nodes, and plays clips. Any thread may do
-// the first two.
+// Loading glTF files and exporting nodes as glTF, which any thread may do.
 #ifndef SERVER_ASSETS_ASSETS_H
 #define SERVER_ASSETS_ASSETS_H
 
@@ -29,11 +28,5 @@ typedef struct gltf_export_options {
 /// Appends a document that needs no other file to `out`, and what it lacks to `warnings`.
 scened_status gltf_export(scene_image *plan, const gltf_export_options *options, buffer *out,
                           warning_list *warnings, scened_error *error);
-
-/// Reads the clips of a file.
-extern const file_reader clip_reader;
-
-/// Registers the behavior `animation`.
-scened_status animation_register(scened_scene *scene, file_cache *files);
 
 #endif

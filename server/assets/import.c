@@ -5,6 +5,7 @@
 // file is held to the same limits as a command.
 #include "collision/space.h"
 #include "server/assets/assets.h"
+#include "server/assets/clips.h"
 #include "server/assets/model.h"
 #include "server/assets/props.h"
 

@@ -40,6 +40,18 @@ bool origin_holds_file(scened_scene *scene, scened_id node) {
            !origin_is_mesh(scene, node);
 }
 
+scened_id origin_find_file(scened_scene *scene, scened_id node) {
+    if (origin_index(scene, node, "gltfNode") == GLTF_NONE)
+        return origin_holds_file(scene, node) ? node : SCENED_NO_NODE;
+    for (scened_id above = node; above; above = scened_parent(scene, above))
+        if (origin_holds_file(scene, above))
+            return above;
+    for (scened_id below = node; below; below = scened_next(scene, node, below))
+        if (origin_asset(scene, below) && origin_index(scene, below, "gltfNode") != GLTF_NONE)
+            return below;
+    return SCENED_NO_NODE;
+}
+
 static bool holds_same_file(scened_scene *scene, scened_id node, const char *asset) {
     return origin_holds_file(scene, node) && strcmp(origin_asset(scene, node), asset) == 0;
 }

@@ -22,6 +22,10 @@ uint32_t origin_mesh(scened_scene *scene, scened_id node);
 /// Whether the node holds a glTF file's scene, as the one that `load` returns does.
 bool origin_holds_file(scened_scene *scene, scened_id node);
 
+/// The node that says which file this one is from: itself or a relative. SCENED_NO_NODE if it is
+/// from none.
+scened_id origin_find_file(scened_scene *scene, scened_id node);
+
 /// Finds the nodes that stand for a skin's joints, as renderers do: the nearest relatives of `mesh`
 /// that have those "gltfNode" numbers. One that is missing is SCENED_NO_NODE. False if memory ran
 /// out.

@@ -2,6 +2,7 @@
 //
 // A player pays for its input and its signals: each is charged to the sender's share until the
 // scene has delivered it, and request.c holds the sender's next one back while that share is full.
+#include "server/assets/animation.h"
 #include "server/commands/table.h"
 #include "server/scene/scene.h"
 #include "server/service/messages.h"
@@ -123,9 +124,69 @@ static scened_status run_input(call *self, const arguments *args) {
     return status;
 }
 
+// ---- Clips --------------------------------------------------------------------------------------
+
+/// For a file that the cache has yet to read.
+typedef struct clips_job {
+    job base;
+    scened_id node;
+    cached_file *file;
+} clips_job;
+
+static bool release_clips(job *base) {
+    file_cache_release(((clips_job *)base)->file);
+    return true;
+}
+
+static scened_status await_file(job *base, scened_error *error) {
+    clips_job *own = (clips_job *)base;
+    cached_file *ready = file_cache_hold(own->file->cache, own->file->asset, &clip_reader, true);
+    file_cache_release(own->file);
+    own->file = ready;
+    return ready ? SCENED_OK : FAIL_MEMORY(error);
+}
+
+static job_state list_clips(call *self, job *base) {
+    clips_job *own = (clips_job *)base;
+    if (!own->file->is_ready)
+        return call_offload(self, await_file, list_clips);
+    slot unused;
+    return call_scene(self, "node", find_to_read(self->scene, own->node, &unused)) == SCENED_OK &&
+                   animation_describe(self->scene, own->node, own->file, &self->reply,
+                                      &self->error) == SCENED_OK
+               ? JOB_DONE
+               : JOB_FAILED;
+}
+
+static scened_status run_clips(call *self, const arguments *args) {
+    bool is_script = !self->member->editor; // It cannot wait for a job.
+    cached_file *file;
+    TRY(animation_hold_clips(self->scene, args->node, &self->service->files, is_script, &file,
+                             &self->error));
+    if (!file || file->is_ready) {
+        scened_status status =
+            animation_describe(self->scene, args->node, file, &self->reply, &self->error);
+        file_cache_release(file);
+        return status;
+    }
+    clips_job *own = call_start_large_job(self, sizeof *own, list_clips, release_clips);
+    if (!own) {
+        file_cache_release(file);
+        return FAIL_MEMORY(&self->error);
+    }
+    own->node = args->node;
+    own->file = file;
+    return SCENED_OK;
+}
+
 // ---- Declarations -------------------------------------------------------------------------------
 
 // clang-format off
+static const value_type clip_type = {.name = "ClipInfo", MEMBERS(
+    HAS("index", &type_count, "In its file."),
+    HAS("name", &type_text, NULL),
+    HAS("seconds", &type_number, "Its length."))};
+
 const command playback_commands[] = {
     {"pause", run_pause, EDITOR, EDITS,
      "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.",
@@ -138,6 +199,13 @@ const command playback_commands[] = {
      "Runs ticks of the manual clock, each with its process pass and its frame.",
      TAKES(MAY_HAVE("ticks", &type_count, "How many, up to a billion. Default: 1.")),
      REPLIES(HAS("tick", &type_count, "The reply follows this client's frames."))},
+
+    {"clips", run_clips, EDITOR, 0,
+     "Lists the clips that `animation` can play on a node.",
+     TAKES(HAS("node", &type_node, "The top of a subtree.")),
+     REPLIES(HAS("clips", LIST_OF(&clip_type), "Those of its file that move the subtree, or all for a node that `load` returned."),
+             MAY_HAVE("clip", &type_count, "The index of the one that the node plays."),
+             MAY_HAVE("time", &type_number, "Where that one is now, in seconds."))},
 
     {"input", run_input, PLAYER, OWNER_ONLY | MESSAGES_OTHERS | AWAITS_TICK,
      "Queues an event for the behaviors in a subtree, which get it before the next tick.",

@@ -339,6 +339,11 @@ scened_status scened_attach_behavior(scened_scene *scene, scened_id node, const 
     behavior_type *type;
     TRY(find_to_edit(scene, node, &at));
     TRY(require_type(scene, name, &type));
+    if (type->on_parameters) {
+        // A write shows only as another set of parameters, so it cannot share the last one.
+        parameters_release(type->latest);
+        type->latest = NULL;
+    }
     TRY(prepare_type(scene, type, parameters ? parameters : "{}", node));
     return attach(scene, at, type, (saved_behavior){0});
 }
@@ -401,12 +406,12 @@ static void warn_of_refusal(const scened_scene *scene, scened_id node) {
 }
 
 /// Finds and prepares the type that is to run a saved behavior. A node that is still being grafted
-/// cannot be asked about.
+/// has no relatives yet, so only the root is asked about.
 static scened_status type_for_saved(scened_scene *scene, const parameter_set *given, scened_id id,
                                     bool may_be_dormant, behavior_type **type) {
     scened_status status = require_type(scene, given->name, type);
     if (status == SCENED_OK)
-        status = prepare_type(scene, *type, given->json, slot_of(&scene->nodes, id) ? id : 0);
+        status = prepare_type(scene, *type, given->json, id == SCENED_ROOT ? id : SCENED_NO_NODE);
     if (status == SCENED_OK || status == SCENED_LIMIT || !may_be_dormant)
         return status;
     if (*type)

@@ -62,6 +62,11 @@ typedef struct behavior_type {
     /// May refuse a node that the behavior is about to be attached to. It has no state yet. Copies
     /// and loaded nodes are not asked about. Or NULL.
     scened_status (*check_node)(const scened_context *self, scened_error *error);
+    /// Follows each write of its parameters while it is in the scene, even of equal ones. Or NULL.
+    void (*on_parameters)(const scened_context *self);
+    /// Whether its turns would do nothing, which lets the scene sleep. With NULL, that is so while
+    /// its node is not processed.
+    bool (*is_still)(const scened_scene *scene, const struct instance *running);
     parameter_set *latest;
     size_t instance_count;
     /// It stands in for a stored behavior that this server lacks or refuses, and keeps that one's
@@ -88,7 +93,7 @@ typedef struct instance {
     uint16_t position;            ///< Among its node's behaviors.
     unsigned listed : PASS_KINDS; ///< A bit for each pass that lists it, which keeps its memory.
     unsigned stale : PASS_KINDS;  ///< A bit for each pass in which its place no longer counts.
-    bool is_noted : 1, is_noted_leaving : 1;
+    bool is_noted : 1, is_noted_leaving : 1, has_new_parameters : 1;
     bool has_entered : 1, is_entering : 1, is_ready : 1, is_readying : 1;
     /// Its saved state came from an image. A behavior that has on_save but no on_restore takes it
     /// from instance_saved() when it likes, and then clears this.

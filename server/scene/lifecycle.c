@@ -1,4 +1,5 @@
-// Runs on_exit_scene, on_enter_scene and on_ready, once the edits that call for them are final.
+// Runs on_exit_scene, on_enter_scene, on_ready and on_parameters, once the edits that call for them
+// are final.
 //
 // An edit only takes note of the instances that it affects. Settling then compares where each one
 // is with what it has been told, so a node that a batch adds and removes hears nothing.
@@ -90,6 +91,7 @@ static bool locate(scened_scene *scene, instance *running) {
     bool is_attached = position < part_count(list);
     if (is_attached) {
         parameter_set *given = attachment_at(list, position)->given;
+        running->has_new_parameters |= given != running->given;
         given->holders++;
         parameters_release(running->given);
         running->given = given;
@@ -120,6 +122,13 @@ static void arrange(scened_scene *scene, instance_list *list, tree_order order) 
         scene_log(scene, SCENED_LOG_ERROR, "out of memory: lifecycle callbacks run out of order");
 }
 
+static void tell_of_parameters(scened_scene *scene, instance *running) {
+    if (!running->has_new_parameters || !running->has_entered || !running->node)
+        return;
+    running->has_new_parameters = false;
+    call(scene, running, running->type->on_parameters);
+}
+
 /// Runs the exits that the present notes call for, and lists who may have to enter.
 static void run_exits(scened_scene *scene) {
     lifecycle *work = &scene->lifecycle;
@@ -133,6 +142,7 @@ static void run_exits(scened_scene *scene) {
             running->has_entered = false;
             call(scene, running, running->type->callbacks.on_exit_scene);
         }
+        tell_of_parameters(scene, running);
         if (!running->has_entered && !running->is_entering) {
             running->is_entering = true;
             hold_in(&work->entering, running);
@@ -155,6 +165,7 @@ static void run_enters(scened_scene *scene) {
             if (running->type->callbacks.on_save)
                 saved_state_enter(scene, running);
             call(scene, running, running->type->callbacks.on_enter_scene);
+            tell_of_parameters(scene, running);
             if (!running->is_ready && !running->is_readying && running->type->callbacks.on_ready) {
                 running->is_readying = true;
                 hold_in(&work->readying, running);

@@ -122,9 +122,12 @@ static bool has_turns(const scened_scene *scene, pass_kind kind) {
     const pass_list *list = &scene->passes[kind];
     if (list->has_stale || list->arrivals.count)
         return true;
-    for (size_t i = 0; i < list->members.count; i++)
-        if (is_processed(scene, list->members.items[i]->node))
+    for (size_t i = 0; i < list->members.count; i++) {
+        const instance *each = list->members.items[i];
+        if (each->type->is_still ? !each->type->is_still(scene, each)
+                                 : is_processed(scene, each->node))
             return true;
+    }
     return false;
 }
 

@@ -9,7 +9,7 @@
 
 #include "protocol/support/cpu.h"
 #include "protocol/support/error.h"
-#include "server/assets/assets.h"
+#include "server/assets/animation.h"
 #include "server/physics/physics.h"
 #include "server/scene/scene.h"
 #include "server/service/messages.h"

@@ -299,7 +299,8 @@ test('bad parameters, an unknown clip and a wrong node are refused', async (t) =
     ['/toy', { speed: '2' }, 'invalid_argument', /"speed"/],
     ['/toy', { loop: 1 }, 'invalid_argument', /"loop"/],
     ['/toy', { lop: true }, 'invalid_argument', /"lop"/],
-    ['/toy/hand', {}, 'invalid_argument', /"load"/],
+    ['/toy', { time: '1' }, 'invalid_argument', /"time"/],
+    [await client.add({ parent: '/toy' }), {}, 'invalid_argument', /"load"/],
   ]) {
     await client.refused({ cmd: 'set', node, behaviors: { animation } }, code, pattern);
   }

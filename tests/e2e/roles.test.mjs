@@ -51,6 +51,7 @@ const MATRIX = [
   ['editor', 'load', { file: 'none.glb' }],
   ['editor', 'upload', { file: 'a.gltf', data: '' }],
   ['editor', 'setPresence', { state: {} }],
+  ['editor', 'clips', { node: FOREIGN }],
   ['editor', 'colliders'],
   ['editor', 'getBody', { node: FOREIGN }],
   ...['setVelocity', 'setAngularVelocity', 'walk'].map((cmd) => ['editor', cmd, { node: OWNED, velocity: [1, 0] }]),

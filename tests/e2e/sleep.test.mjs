@@ -4,6 +4,7 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import { CUBE, physicsOf } from './support/bodies.mjs';
+import { Gltf, startWithFiles } from './support/gltf.mjs';
 import { scrape } from './support/metrics.mjs';
 import { attach, logged, propsOf, script, startScripted } from './support/scripts.mjs';
 import { newFolder, sqlite, startStored } from './support/storage.mjs';
@@ -95,4 +96,17 @@ test('a timer keeps a scene awake until it fires, and a reloaded script wakes it
   const [from, to] = (await propsOf(await daemon.connect(), node)).ticks;
   assert.ok(from >= ticks + 0.25 * RATE, `it woke at tick ${from}`);
   assert.equal(to, from + 9);
+});
+
+test('a clip keeps a scene awake until it has finished', async (t) => {
+  const { daemon, client, load } = await startWithFiles(t, CLOCK);
+  const file = new Gltf({ nodes: [{ name: 'door' }] });
+  file.clip('open', [{ node: 0, path: 'translation', times: [0, 0.5], values: [[0, 0, 0], [1, 0, 0]] }]);
+  await load('held.glb', file);
+  await load('once.glb', file);
+  await client.call('set', { node: '/held', behaviors: { animation: { speed: 0, time: 0.25 } } });
+  await client.call('set', { node: '/once/door', behaviors: { animation: { loop: false } } });
+  client.destroy();
+  await untilAsleep(daemon);
+  assert.deepEqual((await (await daemon.connect()).get('/once/door')).position, [1, 0, 0]);
 });

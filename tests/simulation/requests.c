@@ -18,6 +18,10 @@ static void just_node(void) {
     put_node("node");
 }
 
+static void just_loaded(void) {
+    put_node_with("node", one_in(2) ? PROP_ASSET : PROP_GLTF_NODE);
+}
+
 static void put_parent(void) {
     one_in(10) ? put("parent", "null") : put_node("parent");
 }
@@ -48,9 +52,10 @@ static void duplicate(void) {
 
 static void set(void) {
     if (one_in(20)) {
-        put_node_with("node", PROP_ASSET);
+        put_node_with("node", one_in(2) ? PROP_ASSET : PROP_GLTF_NODE);
         put("behaviors", ANY("{\"animation\":{}}", "{\"animation\":{\"speed\":-3,\"loop\":false}}",
-                             "{\"animation\":{\"clip\":1}}", "{\"animation\":null}"));
+                             "{\"animation\":{\"clip\":1}}", "{\"animation\":{\"time\":0.5}}",
+                             "{\"animation\":null}"));
         return;
     }
     put_node("node");
@@ -389,6 +394,7 @@ static struct kind {
     {"emit", emit, 8, PLAYER, QUIET},
     {"raycast", raycast, 6, VIEWER, IN_BATCH},
     {"getBody", just_body, 4, EDITOR, IN_BATCH},
+    {"clips", just_loaded, 3, EDITOR, 0},
     {"colliders", NULL, 2, EDITOR, 0},
     {"setVelocity", set_velocity, 2, EDITOR, QUIET},
     {"setAngularVelocity", set_velocity, 2, EDITOR, QUIET},

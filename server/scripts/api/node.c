@@ -420,6 +420,12 @@ static int get(lua_State *lua) {
     return push_json(lua, run_query(lua, "get", 2, "node", node));
 }
 
+static int get_clips(lua_State *lua) {
+    scened_id node = check_node(lua, 1);
+    lua_settop(lua, 1);
+    return push_json(lua, run_query(lua, "clips", 2, "node", node));
+}
+
 static int set_visible(lua_State *lua) {
     luaL_checktype(lua, 2, LUA_TBOOLEAN);
     return check_status(
@@ -678,6 +684,7 @@ static const luaL_Reg methods[] = {
     {"toWorld", to_world},
     {"toLocal", to_local},
     {"getForward", get_forward},
+    {"getClips", get_clips},
     {"getBody", get_body},
     {"applyImpulse", apply_impulse},
     {"getTouching", get_touching},

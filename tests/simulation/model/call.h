@@ -70,6 +70,7 @@ void write_transform(call *self, node *placed, const cJSON *given);
 void keep_in_place(call *self, node *moved, const placement *old);
 scened_vec3 vector_of(const cJSON *object, const char *key, scened_vec3 fallback);
 void move_bodies(tree *all);
+void scrub_clips(tree *all);
 void critter_attach(node *owner);
 void critters_tick(scene *self);
 bool has_perished(const scene *self, scened_id id);
@@ -91,7 +92,7 @@ handler do_add, do_remove, do_detach, do_reparent, do_duplicate, do_set, do_set_
 handler do_set_transform, do_set_poses, do_translate, do_rotate, do_look_at;
 handler do_get, do_tree, do_find, do_draw_order, do_status, do_export;
 handler do_undo, do_redo, do_history, do_lock, do_unlock, do_locks;
-handler do_pause, do_resume, do_step, do_input, do_subscribe, do_unsubscribe, do_sync;
+handler do_pause, do_resume, do_step, do_clips, do_input, do_subscribe, do_unsubscribe, do_sync;
 handler do_hello, do_clients, do_set_presence, do_scenes, do_use, do_create_scene, do_drop_scene;
 handler do_set_scene;
 handler do_emit, do_raycast, do_get_body, do_colliders, do_push_body, do_turn_body, do_walk;

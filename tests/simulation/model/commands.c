@@ -56,6 +56,7 @@ static const struct rule {
     {"emit", do_emit, PLAYER, 0},
     {"raycast", do_raycast, VIEWER, IN_BATCH},
     {"getBody", do_get_body, EDITOR, IN_BATCH},
+    {"clips", do_clips, EDITOR, 0},
     {"colliders", do_colliders, EDITOR, 0},
     {"setVelocity", do_push_body, EDITOR, 0},
     {"applyImpulse", do_push_body, EDITOR, 0},
@@ -306,6 +307,8 @@ void model_hear(connection *sender, const cJSON *request, const cJSON *reply) {
         else if (may_write && whole.has_writes)
             edit_succeed(&self, &before);
         changes_free(&whole.changes);
+        if (self.scene && self.scene == sender->scene)
+            scrub_clips(self.tree);
     }
     judge(&self);
     model.has_just_edited = !self.refusals && (whole.has_writes || chosen->traits & STORES);

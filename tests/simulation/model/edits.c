@@ -48,8 +48,12 @@ static void write_fields(call *self, node *written, const cJSON *given) {
         if (value)
             written->values[which] = cJSON_IsNull(value) ? NULL : keep_value(value);
     }
-    refuse_if(self, written->values[ANIMATION] && !written->values[PROP_ASSET],
+    refuse_if(self,
+              written->values[ANIMATION] && !written->values[PROP_ASSET] &&
+                  !written->values[PROP_GLTF_NODE],
               SCENED_INVALID_ARGUMENT);
+    if (written->values[ANIMATION] && written->values[PROP_GLTF_NODE])
+        may_refuse(self, SCENED_INVALID_ARGUMENT); // It may have been moved away from its file.
 }
 
 void do_set(call *self) {

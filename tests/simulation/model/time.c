@@ -34,6 +34,26 @@ static void move_joints(tree *all) {
         each->local.position = UNKNOWN_VECTOR;
 }
 
+/// A clip with a `time` may pose its joints at any edit, with no tick.
+void scrub_clips(tree *all) {
+    NODES_EACH(each, all)
+    if (member(each->values[ANIMATION], "time"))
+        move_joints(all);
+}
+
+void do_clips(call *self) {
+    const node *top = named_node(self, self->request, "node", 0);
+    if (is_refused(self))
+        return;
+    const cJSON *clips = member(self->reply, "clips"), *each;
+    CHECK(top->values[PROP_GLTF_NODE] || length_of(clips) == (top->values[PROP_ASSET] ? 2 : 0),
+          "node %" PRIu64 " has the wrong clips", top->id);
+    cJSON_ArrayForEach (each, clips)
+        expect_number(each, "seconds", 1);
+    CHECK(!member(self->reply, "time") == !(top->values[ANIMATION] && length_of(clips)),
+          "only a node that plays has a time");
+}
+
 void model_tick(scene *self) {
     critters_tick(self);
     NODES_EACH(each, &self->tree) {
@@ -43,6 +63,7 @@ void model_tick(scene *self) {
         if (each->values[ANIMATION])
             move_joints(&self->tree);
     }
+    scrub_clips(&self->tree);
     move_bodies(&self->tree);
     self->tick++;
     self->is_published = model.has_unsaved_ticks = true;

@@ -57,6 +57,7 @@ static const struct {
     {"pause", ""},
     {"resume", ""},
     {"step", ",'ticks':0"}, // A tick that runs short of memory is not taken back.
+    {"clips", ",'node':2"},
     {"input", ",'event':{'type':'key'}"},
     {"emit", ",'name':'goal','data':[1],'to':2"},
     {"raycast", ",'from':[0,9,0],'to':[0,-9,0]"},

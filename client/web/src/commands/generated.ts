@@ -391,6 +391,23 @@ export interface StepReply extends Done {
   tick: number;
 }
 
+export interface ClipsReply extends Done {
+  /** Those of its file that move the subtree, or all for a node that `load` returned. */
+  clips: ClipInfo[];
+  /** The index of the one that the node plays. */
+  clip?: number;
+  /** Where that one is now, in seconds. */
+  time?: number;
+}
+
+export interface ClipInfo {
+  /** In its file. */
+  index: number;
+  name: string;
+  /** Its length. */
+  seconds: number;
+}
+
 export interface InputReply extends Done {
   /** Frames from this tick on show its effects. */
   tick: number;
@@ -815,6 +832,10 @@ export interface Requests extends NodeRequests {
     /** How many, up to a billion. Default: 1. */
     ticks?: number;
   };
+  clips: {
+    /** The top of a subtree. */
+    node: NodeRef;
+  };
   input: {
     /** The top of the subtree. Default: the root. */
     node?: NodeRef;
@@ -994,6 +1015,7 @@ export interface Replies {
   pause: Done;
   resume: Done;
   step: StepReply;
+  clips: ClipsReply;
   input: InputReply;
   emit: Done;
   raycast: RaycastReply;
@@ -1169,6 +1191,10 @@ export default abstract class PlainCommands {
   /** Runs ticks of the manual clock, each with its process pass and its frame. The replica has those frames when this resolves. */
   step(fields?: Requests['step']): Promise<StepReply> {
     return this.#call('step', fields);
+  }
+  /** Lists the clips that `animation` can play on a node. */
+  clips(fields: Requests['clips']): Promise<ClipsReply> {
+    return this.#call('clips', fields);
   }
   /** Queues an event for the behaviors in a subtree, which get it before the next tick. */
   input(fields: Requests['input']): Promise<InputReply> {

@@ -29,7 +29,7 @@ export type Numbers = readonly number[] | Float32Array | Float64Array;
 export interface Behaviors {
   spin?: { axis?: Axis; speed?: number; phase?: 'physics' | 'process' } | null;
   move?: { velocity?: Numbers; phase?: 'physics' | 'process' } | null;
-  animation?: { clip?: string | number; speed?: number; loop?: boolean } | null;
+  animation?: { clip?: string | number; speed?: number; loop?: boolean; time?: number } | null;
   body?: BodyParameters | null;
   /** On the root. */
   physics?: { gravity?: Numbers } | null;
