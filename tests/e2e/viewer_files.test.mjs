@@ -14,11 +14,10 @@ test('files in the viewer', async (t) => {
   const served = await startWithFiles(t, ['--allow-upload']);
   const viewer = await Viewer.open(t, served);
   const { page, daemon } = viewer;
-  const answer = (name) => page.locator('dialog').getByRole('button', { name, exact: true }).click();
   async function exportAs(...choices) {
     await page.keyboard.press('Control+e');
     for (const name of choices) await page.getByRole('radio', { name }).check();
-    const [download] = await Promise.all([page.waitForEvent('download'), answer('Export')]);
+    const [download] = await Promise.all([page.waitForEvent('download'), viewer.answer('Export')]);
     return { name: download.suggestedFilename(), bytes: readFileSync(await download.path()) };
   }
 
@@ -40,7 +39,7 @@ test('files in the viewer', async (t) => {
       `left out of 1 node, "${PLANTED}": groups`,
     ]);
     assert.equal(await page.locator('.planted').count(), 0);
-    await answer('Done');
+    await viewer.answer('Done');
   });
 
   await t.test('the selection is exported, be it one node or several', async () => {

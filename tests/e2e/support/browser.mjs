@@ -246,6 +246,11 @@ export class Viewer {
     return this.page.getByRole('menuitem', { name, exact: true }).click();
   }
 
+  /** Clicks a button of the dialog that is open. */
+  answer(name) {
+    return this.page.locator('dialog').getByRole('button', { name, exact: true }).click();
+  }
+
   row(name) {
     return this.page.getByRole('treeitem', { name, exact: true });
   }

@@ -174,28 +174,29 @@ export interface SectionPlan {
   adds?: { field: 'props' | 'behaviors'; noun: string; blank: Json; suggestions: string[] };
 }
 
-export const SECTIONS: SectionPlan[] = [
-  { title: 'Transform', fieldsOf: transformFields },
-  { title: 'Node', fieldsOf: nodeFields },
-  {
-    title: 'Props',
-    fieldsOf: (node) => entries('props', node.props),
-    adds: {
-      field: 'props',
-      noun: 'prop',
-      blank: '',
-      suggestions: ['color', 'image', 'opacity', 'roughness', 'metalness', 'unlit', 'shape'],
+/** The behaviors that have one of `forms` are not listed as JSON too. `adders` give a node those. */
+export function sectionsWith(forms: SectionPlan[], adders: HTMLElement): SectionPlan[] {
+  const hasNoForm = ({ label }: Field) => !forms.some(({ behavior }) => behavior === label);
+  return [
+    { title: 'Transform', fieldsOf: transformFields },
+    { title: 'Node', fieldsOf: nodeFields },
+    {
+      title: 'Props',
+      fieldsOf: (node) => entries('props', node.props),
+      adds: {
+        field: 'props',
+        noun: 'prop',
+        blank: '',
+        suggestions: ['color', 'image', 'opacity', 'roughness', 'metalness', 'unlit', 'shape'],
+      },
     },
-  },
-  {
-    title: 'Behaviors',
-    fieldsOf: (node) => entries('behaviors', node.fields.behaviors),
-    adds: {
-      field: 'behaviors',
-      noun: 'behavior',
-      blank: {},
-      suggestions: ['spin', 'move', 'animation'],
+    ...forms,
+    {
+      title: 'Behaviors',
+      fieldsOf: (node) => entries('behaviors', node.fields.behaviors).filter(hasNoForm),
+      adds: { field: 'behaviors', noun: 'behavior', blank: {}, suggestions: ['spin', 'move'] },
+      footer: adders,
     },
-  },
-  { title: 'Bounds', fieldsOf: boundsFields },
-];
+    { title: 'Bounds', fieldsOf: boundsFields },
+  ];
+}

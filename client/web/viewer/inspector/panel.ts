@@ -1,4 +1,5 @@
 import type { ReplicaNode } from '../../src/index.js';
+import { BehaviorForms } from '../behaviors/forms.js';
 import type { Context } from '../context.js';
 import { unlock } from '../editing/operations.js';
 import { behaviorProblems } from '../problems.js';
@@ -7,7 +8,7 @@ import { describe, formatCount, iconOf, nameOf, quoteName } from '../ui/format.j
 import { icon, setIcon } from '../ui/icons.js';
 import { throttled } from '../ui/throttle.js';
 import { CellView } from './cell.js';
-import { type Asked, ASKED_FIELDS, SECTIONS, textCell } from './fields.js';
+import { type Asked, ASKED_FIELDS, sectionsWith, textCell } from './fields.js';
 import { Section } from './section.js';
 import { type BeginWrite, Writer } from './writer.js';
 
@@ -35,7 +36,6 @@ export class InspectorPanel {
   readonly #holder = element('span');
   readonly #unlock = element('button', { type: 'button' });
   readonly #lock = element('p', { class: 'locked' }, icon('lock'), this.#holder, this.#unlock);
-  readonly #sections = SECTIONS.map((plan) => new Section(plan, this.#beginWrite));
   readonly #hint = element('p', { class: 'note' }, 'Select a node in the tree or in the picture.');
   readonly #body = element(
     'div',
@@ -49,7 +49,6 @@ export class InspectorPanel {
       this.#lock,
       this.#problems,
     ),
-    ...this.#sections.map((section) => section.element),
   );
   readonly element = element(
     'aside',
@@ -60,6 +59,8 @@ export class InspectorPanel {
 
   readonly #context: Context;
   readonly #writer: Writer;
+  readonly #forms: BehaviorForms;
+  readonly #sections: Section[];
   #shown: readonly ReplicaNode[] = [];
   /** Shows the nodes as they are now. It is cheap to call often. */
   readonly refresh = throttled(() => this.#show(), 100);
@@ -70,6 +71,10 @@ export class InspectorPanel {
   constructor(context: Context) {
     this.#context = context;
     this.#writer = new Writer(context);
+    this.#forms = new BehaviorForms(context);
+    const plans = sectionsWith(this.#forms.plans, this.#forms.adders);
+    this.#sections = plans.map((plan) => new Section(plan, this.#beginWrite));
+    this.#body.append(...this.#sections.map((section) => section.element));
     const outdate = () => {
       this.#isOutdated = true;
       this.refresh();
@@ -106,6 +111,7 @@ export class InspectorPanel {
     const problems = nodes.flatMap(behaviorProblems).concat(unseen);
     setText(this.#problems, [...new Set(problems.map(({ message }) => message))].join('\n'));
     this.#problems.hidden = !problems.length;
+    this.#forms.show(nodes, mayEdit);
     for (const section of this.#sections) {
       section.show(nodes, (node) => this.#asked.get(node), mayEdit);
     }
@@ -157,7 +163,8 @@ export class InspectorPanel {
     [this.#isAsking, this.#isOutdated] = [true, false];
     try {
       const asks = nodes.map(({ id }) => client.get({ node: id, fields: ASKED_FIELDS }));
-      this.#asked = new Map((await Promise.all(asks)).map((fields, i) => [nodes[i], fields]));
+      const [replies] = await Promise.all([Promise.all(asks), this.#forms.ask(nodes)]);
+      this.#asked = new Map(replies.map((fields, i) => [nodes[i], fields]));
     } catch {
       // A node or the connection has gone, and the page is about to say so.
     }
