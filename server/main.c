@@ -78,6 +78,7 @@ static const flag flags[] = {
     {"--max-file", "BYTES", FLAG_BYTES, AT(max_file), "One file in --assets (512MiB)"},
     {"--max-upload", "BYTES", FLAG_BYTES, AT(max_upload), "One uploaded file (128MiB)"},
     {"--max-assets", "BYTES", FLAG_BYTES, AT(max_assets), "All of --assets, for uploads to go on (4GiB)"},
+    {"--max-content", "BYTES", FLAG_BYTES, AT(max_content), "All the files and versions that are kept (4GiB)"},
     {"--max-batch", "COUNT", FLAG_COUNT, AT(max_batch), "Commands in a batch (100000)"},
     {"--max-batch-time", "SECONDS", FLAG_NUMBER, AT(max_batch_time), "How long a batch may run (5)"},
     {"--max-history", "COUNT", FLAG_COUNT, AT(max_history), "Steps of undo for each connection (1000)"},

@@ -100,6 +100,7 @@ typedef struct scened_server_options {
     size_t max_file;            ///< Bytes in a file in `assets`. 512 MiB.
     size_t max_upload;          ///< Bytes in a file that a client uploads. 128 MiB.
     size_t max_assets;          ///< Bytes in all of `assets` that uploads stop at. 4 GiB.
+    size_t max_content;         ///< Bytes of kept files and of versions together. 4 GiB.
     uint32_t max_batch;         ///< Commands in a batch. 100,000.
     double max_batch_time;      ///< Seconds for which one batch may hold up its scene. 5.
     uint32_t max_history;       ///< Steps of undo for each connection. 1,000.

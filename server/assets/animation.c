@@ -134,7 +134,8 @@ scened_status animation_hold_clips(scened_scene *scene, scened_id node, file_cac
         return SCENED_OK;
     cJSON *asset;
     TRY(json_parse_value(origin_asset(scene, naming), &asset, error));
-    *file = file_cache_hold(files, asset->valuestring, &clip_reader, should_wait);
+    *file = file_cache_hold(files, origin_content(scene, naming), asset->valuestring, &clip_reader,
+                            should_wait);
     cJSON_Delete(asset);
     return *file ? SCENED_OK : FAIL_MEMORY(error);
 }

@@ -22,6 +22,7 @@ typedef struct gltf_export_options {
     affine above;        ///< The world transform of the top's parent.
     /// The prop "asset", as JSON, of the nearest node above the top that holds a file, or NULL.
     const char *asset_above;
+    blob *content_above; ///< Of that node, or NULL.
     const atomic_bool *is_unwanted;
 } gltf_export_options;
 

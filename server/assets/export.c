@@ -119,6 +119,7 @@ static void find_relatives(exporter *self, export_node *node) {
 static scened_status note_mesh(exporter *self, export_node *node) {
     scened_scene *scratch = self->plan->scratch;
     file_use use = {.asset = origin_asset(scratch, SCENED_ROOT),
+                    .kept = origin_content(scratch, SCENED_ROOT),
                     .node = self->shown,
                     .mesh = origin_mesh(scratch, SCENED_ROOT),
                     .skin = origin_index(scratch, SCENED_ROOT, "skin")};
@@ -131,10 +132,13 @@ static scened_status note_mesh(exporter *self, export_node *node) {
 static scened_status note_held_file(exporter *self) {
     scened_scene *scratch = self->plan->scratch;
     file_use use = {.is_holder = true, .node = self->shown};
-    if (origin_holds_file(scratch, SCENED_ROOT))
+    if (origin_holds_file(scratch, SCENED_ROOT)) {
         use.asset = origin_asset(scratch, SCENED_ROOT);
-    else if (self->shown == 0)
+        use.kept = origin_content(scratch, SCENED_ROOT);
+    } else if (self->shown == 0) {
         use.asset = self->options->asset_above;
+        use.kept = self->options->content_above;
+    }
     return !use.asset || ARRAY_PUSH(self->uses, use) ? SCENED_OK : FAIL_MEMORY(self->error);
 }
 
@@ -148,7 +152,7 @@ static void note_losses(exporter *self) {
     scened_scene *scratch = self->plan->scratch;
     const field_set carried = FIELD_BIT(FIELD_NAME) | FIELD_BIT(FIELD_TYPE) |
                               FIELD_BIT(FIELD_VISIBLE) | FIELD_BIT(FIELD_PROPS) |
-                              FIELD_BIT(FIELD_BOUNDS);
+                              FIELD_BIT(FIELD_CONTENT) | FIELD_BIT(FIELD_BOUNDS);
     field_set lost =
         node_fields_not_default(&scratch->nodes, ROOT_SLOT, settable_fields() & ~carried);
     if (self->plan->nodes.items[self->shown].parts[PART_BEHAVIORS])

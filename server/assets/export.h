@@ -41,6 +41,7 @@ typedef struct export_node {
 /// A node whose mesh is in a file, or that holds a file and so has its clips.
 typedef struct file_use {
     const char *asset; ///< As JSON.
+    blob *kept;        ///< Or NULL, for the file as it is now.
     bool is_holder;
     uint32_t node, mesh, skin;
 } file_use;

@@ -158,6 +158,7 @@ typedef struct shape_use {
     shape_form form;
     surface look;
     char *image; ///< Or NULL.
+    blob *kept;  ///< Its content, which the image of the nodes holds. Or NULL.
     uint32_t material, *mesh;
 } shape_use;
 
@@ -180,6 +181,7 @@ scened_status document_note_shape(exporter *self, uint32_t *mesh) {
                  .is_two_sided = form.kind >= SHAPE_PLANE},
     };
     use.mesh = mesh;
+    use.kept = content_of_prop(&self->plan->scratch->nodes, ROOT_SLOT, "image");
     if (!image)
         color_read(&(cJSON){.type = cJSON_Number, .valuedouble = 0xC9CED8}, use.look.color);
     if (json_get(props, "color") && !color_read(json_get(props, "color"), use.look.color))
@@ -200,7 +202,8 @@ static int compare_doubles(const void *a, const void *b, size_t size) {
 }
 
 static int compare_images(const shape_use *a, const shape_use *b) {
-    return a->image && b->image ? strcmp(a->image, b->image) : !b->image - !a->image;
+    int order = a->image && b->image ? strcmp(a->image, b->image) : !b->image - !a->image;
+    return order ? order : kept_compare(a->kept, b->kept);
 }
 
 static int compare_looks(const void *first, const void *second) {
@@ -222,11 +225,14 @@ static int compare_meshes(const void *first, const void *second) {
     return order ? order : (a->material > b->material) - (a->material < b->material);
 }
 
-static scened_status read_picture(const exporter *self, const char *image, buffer *bytes) {
+static scened_status read_picture(const exporter *self, const shape_use *use, buffer *bytes) {
+    const char *image = use->image;
     scened_error *error = self->error;
     size_t size;
     if (strncmp(image, "data:", strlen("data:")) == 0) {
         TRY(source_read_uri(&(source){0}, image, bytes, &size, error));
+    } else if (use->kept && use->kept->link_count > 0) {
+        TRY(blob_read(use->kept->links[0], 0, use->kept->links[0]->size, bytes, error));
     } else {
         asset_file file;
         TRY(sharing_open(self->options->folder, image, true, &file, error));
@@ -238,14 +244,14 @@ static scened_status read_picture(const exporter *self, const char *image, buffe
     return SCENED_OK;
 }
 
-static scened_status write_texture(exporter *self, const char *image, uint32_t *texture) {
+static scened_status write_texture(exporter *self, const shape_use *use, uint32_t *texture) {
     buffer bytes = {0};
     uint32_t picture = GLTF_NONE;
-    scened_status status = read_picture(self, image, &bytes);
+    scened_status status = read_picture(self, use, &bytes);
     if (status == SCENED_OK) {
         status = document_add_image(self, (byte_span){bytes.data, bytes.size}, NULL, &picture);
     } else if (status != SCENED_LIMIT) {
-        warnings_add(self->warnings, "the image \"%.100s\" was left out: %s", image,
+        warnings_add(self->warnings, "the image \"%.100s\" was left out: %s", use->image,
                      self->error->message);
         status = SCENED_OK;
     }
@@ -290,7 +296,7 @@ static scened_status write_materials(exporter *self) {
     for (size_t i = 0; i < self->shapes.count; i++) {
         if (uses[i].image && (i == 0 || compare_images(&uses[i - 1], &uses[i]) != 0)) {
             texture = GLTF_NONE;
-            TRY(write_texture(self, uses[i].image, &texture));
+            TRY(write_texture(self, &uses[i], &texture));
         }
         if (i == 0 || compare_looks(&uses[i - 1], &uses[i]) != 0)
             TRY(write_material(self, &uses[i].look, texture, &material));

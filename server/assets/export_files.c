@@ -498,7 +498,8 @@ static bool write_joints(copier *self, const file_use *use, const cJSON *skin) {
     scened_scene *scratch = self->whole->plan->scratch;
     image_show(self->whole->plan, &self->whole->plan->nodes.items[nodes[use->node].holder]);
     if (origin_holds_file(scratch, SCENED_ROOT) &&
-        strcmp(origin_asset(scratch, SCENED_ROOT), use->asset) != 0)
+        (strcmp(origin_asset(scratch, SCENED_ROOT), use->asset) != 0 ||
+         origin_content(scratch, SCENED_ROOT) != use->kept))
         return false;
     uint32_t root = GLTF_NONE;
     const cJSON *each, *joints = gltf_field(skin, "joints");
@@ -798,17 +799,24 @@ static void copier_free(copier *self) {
     buffer_free(&self->samplers);
 }
 
+/// Two contents of one path are two files.
+static int compare_files(const file_use *a, const file_use *b) {
+    int order = strcmp(a->asset, b->asset);
+    return order ? order : kept_compare(a->kept, b->kept);
+}
+
 static scened_status copy_file(exporter *self, claim_list claims, const file_use **next) {
     scened_error *error = self->error;
     const file_use *end = *next;
-    while (end < self->uses.items + self->uses.count && strcmp(end->asset, (*next)->asset) == 0)
+    while (end < self->uses.items + self->uses.count && compare_files(end, *next) == 0)
         end++;
     cJSON *asset;
     TRY(json_parse_value((*next)->asset, &asset, error));
     source from = {.folder = self->options->folder, .max_file = self->options->max_file};
     gltf file = {0};
     copier work = {.whole = self, .error = error, .file = &file, .claims = claims};
-    scened_status status = source_read(&from, asset->valuestring, error);
+    scened_status status = (*next)->kept ? source_read_kept(&from, (*next)->kept, error)
+                                         : source_read(&from, asset->valuestring, error);
     if (status == SCENED_OK && gltf_open(&file, &from, error) != SCENED_OK)
         status = source_blame(&from, error);
     if (status == SCENED_OK) {
@@ -830,7 +838,7 @@ static scened_status copy_file(exporter *self, claim_list claims, const file_use
 /// The meshes of a file come before its clips, which may morph them.
 static int compare_uses(const void *first, const void *second) {
     const file_use *a = first, *b = second;
-    int order = strcmp(a->asset, b->asset);
+    int order = compare_files(a, b);
     order = order ? order : a->is_holder - b->is_holder;
     return order ? order : compare_indices(a->node, b->node);
 }

@@ -1,4 +1,5 @@
 // A file is freed once it is neither listed nor held. The worker that reads it counts as a holder.
+// Its blob is held only while it is, so that the cache keeps no content alive.
 #include "server/assets/file_cache.h"
 
 #include <stdlib.h>
@@ -18,6 +19,7 @@ static void unlist(cached_file *file) {
     file->is_listed = false;
     if (file->holders > 0)
         return;
+    assert(!file->kept);
     file->reader->free(file->contents);
     free(file);
 }
@@ -40,19 +42,28 @@ void file_cache_free(file_cache *self) {
     assert(TAILQ_EMPTY(&self->files));
 }
 
-static cached_file *find(file_cache *self, const char *asset, const file_reader *reader) {
+static blob_hash hash_of(const blob *kept) {
+    return kept ? kept->hash : (blob_hash){0};
+}
+
+static cached_file *find(file_cache *self, const blob *kept, const char *asset,
+                         const file_reader *reader) {
+    blob_hash hash = hash_of(kept);
     cached_file *each = TAILQ_FIRST(&self->files);
-    while (each && (each->reader != reader || strcmp(each->asset, asset) != 0))
+    while (each && (each->reader != reader || memcmp(&each->hash, &hash, sizeof hash) != 0 ||
+                    strcmp(each->asset, asset) != 0))
         each = TAILQ_NEXT(each, link);
     return each;
 }
 
 /// The caller holds it.
-static cached_file *create(const char *asset, const file_reader *reader) {
+static cached_file *create(blob *kept, const char *asset, const file_reader *reader) {
     cached_file *file = calloc(1, sizeof *file + reader->size + strlen(asset) + 1);
     if (!file)
         return NULL;
     file->holders = 1;
+    file->kept = blob_hold(kept);
+    file->hash = hash_of(kept);
     file->reader = reader;
     file->asset = memcpy((char *)file->contents + reader->size, asset, strlen(asset) + 1);
     return file;
@@ -68,7 +79,7 @@ static void list_first(file_cache *self, cached_file *file) {
 }
 
 scened_status file_cache_prepare(gltf *opened, const file_reader *reader, cached_file **made) {
-    if (!(*made = create(opened->from->name, reader)))
+    if (!(*made = create(opened->from->kept, opened->from->name, reader)))
         return FAIL_MEMORY(opened->error);
     (*made)->is_ready = true;
     return reader->read((*made)->contents, opened, &(*made)->weight);
@@ -76,11 +87,9 @@ scened_status file_cache_prepare(gltf *opened, const file_reader *reader, cached
 
 void file_cache_put(file_cache *self, cached_file *file) {
     pthread_mutex_lock(&self->lock);
-    for (cached_file *each = TAILQ_FIRST(&self->files), *next; each; each = next) {
-        next = TAILQ_NEXT(each, link);
-        if (strcmp(each->asset, file->asset) == 0)
-            unlist(each);
-    }
+    cached_file *same = find(self, file->kept, file->asset, file->reader);
+    if (same)
+        unlist(same);
     list_first(self, file);
     pthread_mutex_unlock(&self->lock);
     file_cache_release(file);
@@ -90,7 +99,8 @@ static scened_status read_file(job *reading, scened_error *error) {
     cached_file *file = (cached_file *)reading;
     source from = {.folder = file->cache->folder, .max_file = file->cache->max_file};
     gltf opened = {0};
-    scened_status status = source_read(&from, file->asset, error);
+    scened_status status = file->kept ? source_read_kept(&from, file->kept, error)
+                                      : source_read(&from, file->asset, error);
     if (status == SCENED_OK &&
         (gltf_open(&opened, &from, error) != SCENED_OK ||
          file->reader->read(file->contents, &opened, &file->weight) != SCENED_OK))
@@ -108,11 +118,11 @@ static void on_file_read(job *reading) {
     file_cache_release(file);
 }
 
-cached_file *file_cache_hold(file_cache *self, const char *asset, const file_reader *reader,
-                             bool should_wait) {
+cached_file *file_cache_hold(file_cache *self, blob *kept, const char *asset,
+                             const file_reader *reader, bool should_wait) {
     should_wait |= self->never_offloads;
     pthread_mutex_lock(&self->lock);
-    cached_file *file = find(self, asset, reader);
+    cached_file *file = find(self, kept, asset, reader);
     // Reading it again is simpler than waiting for the other thread, and seldom needed.
     if (file && !file->is_ready && should_wait) {
         unlist(file);
@@ -120,8 +130,10 @@ cached_file *file_cache_hold(file_cache *self, const char *asset, const file_rea
     }
     bool is_new = !file;
     if (is_new)
-        file = create(asset, reader);
+        file = create(kept, asset, reader);
     if (file) {
+        if (file->holders == 0)
+            file->kept = blob_hold(kept);
         file->holders += !is_new || !should_wait;
         list_first(self, file);
     }
@@ -140,8 +152,11 @@ static void let_go(cached_file *file) {
     assert(file->holders > 0);
     if (--file->holders > 0)
         return;
-    // A failure is forgotten, so that a mended file gets another try.
-    if (!file->is_listed || file->failure.code != SCENED_OK)
+    // A failure is forgotten, so that the next holder has another try.
+    bool should_stay = file->is_listed && file->kept && file->failure.code == SCENED_OK;
+    blob_release(file->kept);
+    file->kept = NULL;
+    if (!should_stay)
         unlist(file);
     else
         keep_idle(file->cache, MAX_IDLE_FILES);

@@ -1,7 +1,7 @@
 // What behaviors need from glTF files, such as clips, shared by all the nodes that need it.
 //
-// All scenes share it, from any thread. What nothing holds is kept up to a limit, and after that is
-// read again when it is needed.
+// All scenes share it, from any thread. What was read from a kept file stays, up to a limit, after
+// its last holder has let go. A file that is not kept may change on the disk, so it is read afresh.
 #ifndef SERVER_ASSETS_FILE_CACHE_H
 #define SERVER_ASSETS_FILE_CACHE_H
 
@@ -28,11 +28,13 @@ typedef struct cached_file {
     atomic_bool is_ready; ///< Until then, `failure` and `contents` belong to another thread.
     scened_error failure; ///< Its code is SCENED_OK if the file could be read.
     const char *asset;
+    blob *kept;     ///< What it is read from, or NULL for the folder. Only a holder may look at it.
+    blob_hash hash; ///< Of that, or zeros.
 
     const file_reader *reader;
     file_cache *cache;
     size_t holders, weight;
-    bool is_listed; ///< False until it is put in the cache, and once a later load has replaced it.
+    bool is_listed; ///< False until it is put in the cache, and once another has replaced it.
     TAILQ_ENTRY(cached_file) link;
     max_align_t contents[];
 } cached_file;
@@ -58,13 +60,14 @@ void file_cache_free(file_cache *self);
 /// held.
 scened_status file_cache_prepare(gltf *opened, const file_reader *reader, cached_file **made);
 
-/// Takes over such a file and its hold, and forgets all that was read from it before.
+/// Takes over such a file and its hold.
 void file_cache_put(file_cache *self, cached_file *file);
 
-/// If the file has to be read, that is done off the loop unless `should_wait`, which always
-/// gives one that is ready. NULL if memory ran out.
-cached_file *file_cache_hold(file_cache *self, const char *asset, const file_reader *reader,
-                             bool should_wait);
+/// `kept` is a node's content, or NULL for the file `asset` as it is now. If it has to be read,
+/// that is done off the loop unless `should_wait`, which always gives one that is ready. NULL if
+/// memory ran out.
+cached_file *file_cache_hold(file_cache *self, blob *kept, const char *asset,
+                             const file_reader *reader, bool should_wait);
 
 /// `file` may be NULL.
 void file_cache_release(cached_file *file);

@@ -63,6 +63,20 @@ scened_status asset_folder_open(const asset_folder *folder, const char *path, as
 scened_status sharing_open(const asset_folder *folder, const char *path, bool is_trusted,
                            asset_file *file, scened_error *error);
 
+/// Kept files store these numbers.
+typedef enum asset_readers {
+    READ_BY_ALL,
+    READ_BY_EDITORS,
+    READ_BY_NOBODY,
+} asset_readers;
+
+/// Whom sharing_open() would give an open file. `is_named` says that a shared model names it.
+asset_readers sharing_readers(const asset_folder *folder, const asset_file *file, bool is_named);
+
+/// Refuses a client that is not among the readers, in the words of sharing_open().
+scened_status sharing_check_readers(const char *path, asset_readers readers, bool is_trusted,
+                                    scened_error *error);
+
 // ---- What is in it -----------------------------------------------------------------------------
 
 enum {

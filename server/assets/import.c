@@ -39,6 +39,7 @@ typedef struct importer {
     buffer props;
     node_list tree;
     affine_list instances;
+    part *content; ///< For all the nodes, if the file is kept.
 } importer;
 
 /// Passes on the result of a call to the scratch scene.
@@ -287,6 +288,10 @@ static scened_status set_bounds(importer *self, uint32_t node, uint32_t mesh) {
 
 // ---- Props -------------------------------------------------------------------------------------
 
+static scened_status set_content(importer *self) {
+    return on_scratch(self, content_put(self->scratch, ROOT_SLOT, self->content));
+}
+
 static buffer *begin_props(importer *self) {
     self->props.size = 0;
     buffer_append_char(&self->props, '{');
@@ -433,6 +438,7 @@ static scened_status set_contents(importer *self, const cJSON *node, uint32_t in
     TRY(write_optics(self, GLTF_CAMERAS, held.camera, &type));
     TRY(write_optics(self, GLTF_LIGHTS, held.light, &type));
     TRY(merge_props(self));
+    TRY(set_content(self));
     TRY(gltf_read_text(self->file, own, "type", &type));
     return type ? on_scratch(self, scened_set_type(self->scratch, SCENED_ROOT, type)) : SCENED_OK;
 }
@@ -505,6 +511,7 @@ static scened_status add_top(importer *self, const cJSON *scene, const char *nam
     }
     put_value(props, "fileExtras", gltf_field(from->json, "extras"));
     TRY(merge_props(self));
+    TRY(set_content(self));
     return on_scratch(self, image_add(self->plan, 0));
 }
 
@@ -542,9 +549,11 @@ static scened_status import_scene(gltf *file, size_t scene, const char *name, sc
         .scratch = plan->scratch,
         .meshes = calloc(file->lists[GLTF_MESHES].count + 1, sizeof(extent)),
         .accessors = calloc(file->lists[GLTF_ACCESSORS].count + 1, sizeof(extent)),
+        .content = file->from->kept ? content_part(file->from->kept) : NULL,
     };
-    scened_status status =
-        self.meshes && self.accessors ? add_scene(&self, scene, name) : FAIL_MEMORY(file->error);
+    bool has_memory = self.meshes && self.accessors && (self.content || !file->from->kept);
+    scened_status status = has_memory ? add_scene(&self, scene, name) : FAIL_MEMORY(file->error);
+    part_release(self.content);
     free(self.meshes);
     free(self.accessors);
     free(self.tree.items);

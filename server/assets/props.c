@@ -25,6 +25,11 @@ const char *origin_asset(scened_scene *scene, scened_id node) {
     return json && json[0] == '"' ? json : NULL;
 }
 
+blob *origin_content(scened_scene *scene, scened_id node) {
+    const node_storage *nodes = &scene->nodes;
+    return content_of_prop(nodes, slot_of(nodes, node), "asset");
+}
+
 bool origin_is_mesh(scened_scene *scene, scened_id node) {
     return strcmp(node_type(&scene->nodes, slot_of(&scene->nodes, node)), "mesh") == 0;
 }

@@ -14,6 +14,9 @@ uint32_t origin_index(scened_scene *scene, scened_id node, const char *key);
 /// The prop "asset" as JSON, or NULL unless it is a string.
 const char *origin_asset(scened_scene *scene, scened_id node);
 
+/// What is kept of that file, or NULL.
+blob *origin_content(scened_scene *scene, scened_id node);
+
 bool origin_is_mesh(scened_scene *scene, scened_id node);
 
 /// Which mesh of its asset a node names, or GLTF_NONE. For a node of type "mesh", the default is 0.

@@ -149,6 +149,21 @@ static scened_status check_open_file(const asset_folder *folder, const asset_fil
     return catalog_check_target(folder, file, error);
 }
 
+asset_readers sharing_readers(const asset_folder *folder, const asset_file *file, bool is_named) {
+    if (file->name[0] == '.' || strstr(file->name, "/.") ||
+        catalog_check_target(folder, file, NULL) != SCENED_OK ||
+        (!is_named && catalog_check_offered(folder, file->name, NULL) != SCENED_OK))
+        return READ_BY_NOBODY;
+    return is_private(file) ? READ_BY_EDITORS : READ_BY_ALL;
+}
+
+scened_status sharing_check_readers(const char *path, asset_readers readers, bool is_trusted,
+                                    scened_error *error) {
+    if (readers == READ_BY_NOBODY)
+        return FAIL(error, SCENED_FORBIDDEN, "\"%.200s\" was not shared when it was loaded", path);
+    return readers == READ_BY_ALL || is_trusted ? SCENED_OK : refuse_private(path, error);
+}
+
 scened_status sharing_open(const asset_folder *folder, const char *path, bool is_trusted,
                            asset_file *file, scened_error *error) {
     scened_status status = asset_folder_open(folder, path, file, error);

@@ -10,6 +10,7 @@
 #include "protocol/percent.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -325,9 +326,92 @@ static scened_status parse(source *self, scened_error *error) {
     TRY(asset_kind_of(self->name) == ASSET_MODEL ? parse_gltf(self, text, error)
                                                  : parse_json(self, text, error));
     self->json = self->parsed.value;
+    return SCENED_OK;
+}
+
+static scened_status end_reading(source *self, scened_status status, scened_error *error) {
     if (!self->binary.data)
         buffer_free(&self->contents);
-    return SCENED_OK;
+    if (status == SCENED_OK)
+        return status;
+    // To a client, a parse error means that its request was not understood.
+    if (error->code == SCENED_PARSE_ERROR)
+        error->code = SCENED_INVALID_ARGUMENT;
+    return source_blame(self, error);
+}
+
+// ---- Keeping it --------------------------------------------------------------------------------
+
+static bool is_data_uri(const char *uri) {
+    return strncasecmp(uri, "data:", strlen("data:")) == 0;
+}
+
+static scened_status keep_member(source *self, const char *uri, const asset_file *file,
+                                 asset_readers readers, const buffer *bytes, scened_error *error) {
+    blob *made;
+    TRY(blobs_add(self->blobs, &(blob_draft){.bytes = bytes->data, .size = bytes->size}, &made,
+                  error));
+    scened_status status = kept_index_add(&self->index, uri, file, readers, made, error);
+    blob_release(made);
+    return status;
+}
+
+/// One that cannot be opened spoils only what needs it, so its fault is kept in its place.
+static scened_status keep_uri(source *self, const char *uri, bool is_shared, scened_error *error) {
+    kept_member known;
+    if (!uri || is_data_uri(uri) || kept_index_find_uri(&self->index, uri, &known))
+        return SCENED_OK;
+    asset_file file;
+    scened_error fault;
+    if (source_open_uri(self, uri, &file, &fault) != SCENED_OK)
+        return kept_index_add_fault(&self->index, uri, &fault, error);
+    if (kept_index_find_path(&self->index, file.name, &known)) {
+        close(file.descriptor);
+        return kept_index_add(&self->index, uri, &file, known.readers, known.bytes, error);
+    }
+    asset_readers readers = sharing_readers(self->folder, &file, is_shared);
+    buffer bytes = {0};
+    scened_status status = source_read_file(&file, &bytes, error);
+    if (status == SCENED_OK)
+        status = keep_member(self, uri, &file, readers, &bytes, error);
+    buffer_free(&bytes);
+    return status;
+}
+
+static scened_status keep_model(source *self, const asset_file *file, asset_readers readers,
+                                scened_error *error) {
+    static const char *const lists[] = {"buffers", "images"};
+    TRY(keep_member(self, "", file, readers, &self->contents, error));
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const cJSON *each, *items = json_get(self->json, lists[i]);
+        cJSON_ArrayForEach (each, items)
+            TRY(keep_uri(self, cJSON_GetStringValue(json_get(each, "uri")),
+                         readers != READ_BY_NOBODY, error));
+    }
+    return kept_index_finish(&self->index, self->blobs, self->kept_as ? self->kept_as : self->name,
+                             &self->kept, error);
+}
+
+scened_status source_keep_image(source *self, const char *path, scened_error *error) {
+    asset_file file;
+    TRY(sharing_open(self->folder, path, true, &file, error));
+    asset_readers readers = sharing_readers(self->folder, &file, true);
+    TRY(source_read_file(&file, &self->contents, error));
+    TRY(keep_member(self, "", &file, readers, &self->contents, error));
+    return kept_index_finish(&self->index, self->blobs, path, &self->kept, error);
+}
+
+// ---- Reading it --------------------------------------------------------------------------------
+
+scened_status source_read_kept(source *self, blob *kept, scened_error *error) {
+    assert(!self->json);
+    self->kept = blob_hold(kept);
+    (void)snprintf(self->name, sizeof self->name, "%s", kept->name);
+    kept_member own = {0};
+    scened_status status = kept_index_read(&self->index, kept, error);
+    if (status == SCENED_OK && kept_index_next(&self->index, &own))
+        status = blob_read(own.bytes, 0, own.bytes->size, &self->contents, error);
+    return end_reading(self, status == SCENED_OK ? parse(self, error) : status, error);
 }
 
 static bool has_known_extension(const char *name) {
@@ -358,18 +442,20 @@ scened_status source_read(source *self, const char *path, scened_error *error) {
     memcpy(self->name, file.name, strlen(file.name) + 1);
     if (self->skips_binary)
         file.size = find_json_end(&file);
+    asset_readers readers =
+        self->blobs ? sharing_readers(self->folder, &file, false) : READ_BY_NOBODY;
     TRY(source_read_file(&file, &self->contents, error));
-    if (parse(self, error) == SCENED_OK)
-        return SCENED_OK;
-    // To a client, a parse error means that its request was not understood.
-    if (error->code == SCENED_PARSE_ERROR)
-        error->code = SCENED_INVALID_ARGUMENT;
-    return source_blame(self, error);
+    scened_status status = parse(self, error);
+    if (status == SCENED_OK && self->blobs && json_get(self->json, "asset"))
+        status = keep_model(self, &file, readers, error);
+    return end_reading(self, status, error);
 }
 
 void source_free(source *self) {
     parser_release(&self->parsed);
     buffer_free(&self->contents);
+    kept_index_free(&self->index);
+    blob_release(self->kept);
 }
 
 scened_status source_blame(const source *self, scened_error *error) {
@@ -441,14 +527,27 @@ scened_status source_open_uri(const source *self, const char *uri, asset_file *f
     return status;
 }
 
+static scened_status read_member(const source *self, const char *uri, buffer *out, size_t *size,
+                                 scened_error *error) {
+    kept_member found;
+    if (!kept_index_find_uri(&self->index, uri, &found))
+        return FAIL(error, SCENED_NOT_FOUND, "\"%.200s\" was not kept with it", uri);
+    if (!found.bytes)
+        return FAIL(error, found.status, "%s", found.text);
+    *size = found.bytes->size;
+    return out ? blob_read(found.bytes, 0, *size, out, error) : SCENED_OK;
+}
+
 scened_status source_read_uri(const source *self, const char *uri, buffer *out, size_t *size,
                               scened_error *error) {
     buffer scratch = {0};
-    if (strncasecmp(uri, "data:", strlen("data:")) == 0) {
+    if (is_data_uri(uri)) {
         scened_status status = read_data_uri(uri, out ? out : &scratch, size, error);
         buffer_free(&scratch);
         return status;
     }
+    if (self->kept)
+        return read_member(self, uri, out, size, error);
     asset_file file;
     TRY(source_open_uri(self, uri, &file, error));
     *size = file.size;

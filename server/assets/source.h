@@ -4,7 +4,7 @@
 
 #include "protocol/parser.h"
 #include "protocol/support/error.h"
-#include "server/assets/folder.h"
+#include "server/assets/kept.h"
 
 #include <assert.h>
 
@@ -44,17 +44,26 @@ typedef struct source {
     size_t max_file;
     warning_list *warnings; ///< For the faults that are forgiven. It may be NULL.
     const cJSON *json;
+    blob_store *blobs;   ///< Set it to keep the glTF that source_read() reads.
+    const char *kept_as; ///< Set it to keep that under another spelling of its path.
     bool skips_binary;   ///< Set it to read only the JSON of a .glb.
     char name[PATH_MAX]; ///< Its path from the folder, or "" for a document.
     byte_span binary;    ///< The second chunk of a .glb.
+    blob *kept;          ///< If it has one, the files that it names come from there.
 
+    kept_index index;
     buffer contents;
-
     parser parsed;
 } source;
 
 /// Reads a .gltf, .glb or .json file. The message of a failure names it.
 scened_status source_read(source *self, const char *path, scened_error *error);
+
+/// The same for a kept model. It needs no folder.
+scened_status source_read_kept(source *self, blob *kept, scened_error *error);
+
+/// Fills only `kept` and `index`, for an image that the folder shares with editors.
+scened_status source_keep_image(source *self, const char *path, scened_error *error);
 void source_free(source *self);
 
 /// Puts the name of the file before the message of a failure, and returns its code.

@@ -109,6 +109,7 @@ static scened_status detach_image(job *base, scened_error *error) {
     copy_job *own = (copy_job *)base;
     if (!image_open(&own->image, &own->service->options.scene))
         return FAIL_MEMORY(error);
+    own->image.scratch->blobs = &own->service->blobs;
     return rows_copy_image(&own->original->image, &own->image, error);
 }
 

@@ -67,6 +67,7 @@ static scened_status read_json(load *self, const source *from, scened_error *err
         return FAIL_MEMORY(error);
     if (!image_open(&self->image, &self->service->options.scene))
         return FAIL_MEMORY(error);
+    self->image.scratch->blobs = from->blobs;
     if (json_get(from->json, "asset"))
         return gltf_import(from, self->gltf_scene, self->name ? self->name : stem, &self->image,
                            &self->clips, error);
@@ -83,7 +84,8 @@ static scened_status read_source(load *self, scened_error *error) {
     source from = {.folder = self->service->assets,
                    .max_file = self->service->options.max_file,
                    .warnings = &self->warnings,
-                   .json = self->document};
+                   .json = self->document,
+                   .blobs = &self->service->blobs};
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses `file` once `warnings` has escaped.
     scened_status status = self->file ? source_read(&from, self->file, error) : SCENED_OK;
     if (status == SCENED_OK && read_json(self, &from, error) != SCENED_OK)
@@ -310,6 +312,8 @@ static bool release_export(job *base) {
     id_set_free(&own->chosen);
     free(own->asset_above);
     own->asset_above = NULL;
+    blob_release(own->options.content_above);
+    own->options.content_above = NULL;
     if (!image_free_some(&own->image))
         return false;
     stage_release(own->stage);
@@ -394,6 +398,8 @@ static job_state capture(call *self, job *base) {
         return JOB_FAILED;
     }
     own->options.asset_above = own->asset_above;
+    if (parent)
+        own->options.content_above = blob_hold(origin_content(self->scene, parent));
     if (own->is_gltf && own->top == SCENED_ROOT && !own->chosen.count)
         warn_of_scene(self->scene, &own->warnings);
     return call_offload_reply(self, write_document);

@@ -140,7 +140,8 @@ static bool release_clips(job *base) {
 
 static scened_status await_file(job *base, scened_error *error) {
     clips_job *own = (clips_job *)base;
-    cached_file *ready = file_cache_hold(own->file->cache, own->file->asset, &clip_reader, true);
+    cached_file *ready =
+        file_cache_hold(own->file->cache, own->file->kept, own->file->asset, &clip_reader, true);
     file_cache_release(own->file);
     own->file = ready;
     return ready ? SCENED_OK : FAIL_MEMORY(error);

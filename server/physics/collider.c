@@ -354,17 +354,19 @@ static scened_status take_shape(gathering *self, scened_id node, const affine *p
 
 // ---- Meshes from files -------------------------------------------------------------------------
 
-static scened_status hold_file(gathering *self, const char *asset, const cached_file **file) {
+static scened_status hold_file(gathering *self, blob *kept, const char *asset,
+                               const cached_file **file) {
     file_list *held = &self->own->files;
     for (size_t i = 0; i < held->count; i++)
-        if (strcmp((*file = held->items[i])->asset, asset) == 0)
+        if ((*file = held->items[i])->kept == kept && strcmp((*file)->asset, asset) == 0)
             return SCENED_OK;
     file_cache *files = self->world->files;
     if (!files)
         return REFUSE(self->error, "only a server's scene can read meshes from files");
-    cached_file *fresh = ARRAY_RESERVE(*held, 1) ? file_cache_hold(files, asset, &model_reader,
-                                                                   self->world->must_finish)
-                                                 : NULL;
+    cached_file *fresh =
+        ARRAY_RESERVE(*held, 1)
+            ? file_cache_hold(files, kept, asset, &model_reader, self->world->must_finish)
+            : NULL;
     if (!fresh)
         return FAIL_MEMORY(self->error);
     *file = held->items[held->count++] = fresh;
@@ -435,7 +437,7 @@ static scened_status add_model(gathering *self, scened_id node, const model *geo
 static scened_status take_model(gathering *self, scened_id node, const char *asset, uint32_t index,
                                 const affine *place) {
     const cached_file *file;
-    TRY(hold_file(self, asset, &file));
+    TRY(hold_file(self, origin_content(self->world->scene, node), asset, &file));
     self->is_waiting |= !file->is_ready;
     if (!file->is_ready)
         return SCENED_OK;

@@ -8,6 +8,7 @@
 // Edits are only noted when they happen. Before a tick or a query, each makes some sections stale,
 // and those are gathered once. A hull has only its base. Hulls and skins cost milliseconds, so
 // while their nodes move in tick after tick, they keep their shape until the motion ends.
+#include "server/assets/props.h"
 #include "server/physics/world.h"
 
 #include <stdlib.h>
@@ -43,6 +44,9 @@ static uint32_t hash_form(const physics_world *self, scened_id node) {
         scened_get_prop(scene, node, props[i], &json);
         hash = hash_text(json, hash);
     }
+    const blob *kept = origin_content(scene, node);
+    if (kept)
+        hash = XXH3_64bits_withSeed(&kept->hash, sizeof kept->hash, hash);
     scened_box bounds;
     if (part_of(&scene->nodes, slot_of(&scene->nodes, node), PART_BOUNDS) &&
         scened_get_bounds(scene, node, &bounds) == SCENED_OK)
@@ -74,7 +78,8 @@ section *section_create(physics_world *self, body *own, scened_id top) {
         table->reader = (change_reader){
             .self = self,
             .fields = FIELD_BIT(FIELD_PARENT) | FIELD_BIT(CHANGE_REMOVAL) | FIELD_BIT(FIELD_TYPE) |
-                      FIELD_BIT(FIELD_PROPS) | FIELD_BIT(FIELD_BOUNDS) | FIELD_BIT(FIELD_BEHAVIORS),
+                      FIELD_BIT(FIELD_PROPS) | FIELD_BIT(FIELD_CONTENT) | FIELD_BIT(FIELD_BOUNDS) |
+                      FIELD_BIT(FIELD_BEHAVIORS),
             .watched_fields = TRANSFORM_FIELDS,
             .on_write = on_write,
         };

@@ -408,6 +408,10 @@ static void get_parent(buffer *out, const field_source *from) {
     json_write_id(out, node_parent_id(from->nodes, from->node));
 }
 
+static void get_content(buffer *out, const field_source *from) {
+    content_write(out, from->nodes, from->node);
+}
+
 static void get_path(buffer *out, const field_source *from) {
     const char *path = NULL;
     out->failed |= scened_get_path(from->scene, from->id, &path) != SCENED_OK;
@@ -639,6 +643,8 @@ const field_row field_table[FIELD_COUNT] = {
         PART(PART_GROUPS), .get = get_groups, SET_BY(set_groups)},
     [FIELD_PROPS] = {"props", &type_object, "Your own data, merged by top-level key. Null deletes a key.",
         .noun = "prop", PART(PART_PROPS), .get = get_props, SET_BY(props_merge)},
+    [FIELD_CONTENT] = {"content", OR_NULL(&type_text), "The hash of the kept file that its prop `asset`, `image` or `gltfNode` refers to. Writing null takes the file as it is now.",
+        PART(PART_CONTENT), .get = get_content, SET_BY(content_set)},
     [FIELD_BEHAVIORS] = {"behaviors", &type_behaviors, "Parameters by behavior name, merged by name. Null takes one away.",
         .noun = "behavior", PART(PART_BEHAVIORS), .also_changes = FIELD_BIT(FIELD_ERRORS),
         .get = get_behaviors, SET_BY(set_behaviors)},

@@ -26,6 +26,7 @@ typedef enum node_field {
     FIELD_IS_PROCESSED,
     FIELD_GROUPS,
     FIELD_PROPS,
+    FIELD_CONTENT,
     FIELD_BEHAVIORS,
     FIELD_BOUNDS,
     FIELD_WORLD_BOUNDS,
@@ -143,6 +144,36 @@ scened_status node_fields_set(scened_scene *scene, scened_id node, field_set giv
 
 /// scened_merge_props() without the round trip through text.
 scened_status props_merge(scened_scene *scene, scened_id node, const cJSON *object);
+
+/// The value of a key in a part with props, as JSON, or NULL. `props` may be NULL.
+const char *props_find(const part *props, const char *key);
+
+// ---- Content -----------------------------------------------------------------------------------
+
+// See base/blobs.h.
+typedef struct blob blob;
+typedef struct blob_hash blob_hash;
+typedef struct blob_store blob_store;
+
+/// The kept file that a node's props refer to, which the node holds. NULL if there is none.
+blob *node_content(const node_storage *nodes, slot node);
+
+/// The same, but only if it is the prop `key` that names it.
+blob *content_of_prop(const node_storage *nodes, slot node, const char *key);
+
+// Each makes a part for PART_CONTENT, or gives NULL if memory ran out.
+part *content_part(blob *file);
+part *content_part_copy(const part *original); ///< For another thread's scene.
+
+// What such a part holds. Each takes NULL. A hash has no blob if the server lacks that content.
+blob *content_blob(const part *held);
+const blob_hash *content_hash(const part *held);
+
+/// Whether it has a blob, and that is of a file which these props refer to.
+bool content_fits(const part *held, const part *props);
+
+/// Gives a node a share in such a part, or takes its content away.
+scened_status content_put(scened_scene *scene, slot node, part *held);
 
 // ---- The keys of props -------------------------------------------------------------------------
 // A list of keys is a part with sorted texts. The caller releases one that it is given.

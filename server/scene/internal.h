@@ -86,6 +86,10 @@ part *node_swap_part(scened_scene *scene, slot node, part_kind kind, part *value
 void props_keep_old(scened_scene *scene, slot node, part *old);
 void scene_release_part(scened_scene *scene, part_kind kind, part *value);
 
+// The getter and the setter of the field `content`.
+void content_write(buffer *out, const node_storage *nodes, slot node);
+scened_status content_set(scened_scene *scene, scened_id node, const cJSON *value);
+
 /// The whole edit: takes over `value`, which may be NULL for none, even if it fails.
 scened_status node_replace_part(scened_scene *scene, slot node, node_field field, part *value);
 

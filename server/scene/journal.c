@@ -113,7 +113,7 @@ void journal_keep_part(scened_scene *scene, slot node, node_field field, part *o
     step->part = old;
     part *present = part_of(&scene->nodes, node, kind);
     if (present)
-        present->undone_by = scene->journal.steps.count - 1;
+        present->undone_by = (uint32_t)(scene->journal.steps.count - 1);
     if (drop_if_covered(scene, step))
         scene->journal.steps.count--;
 }

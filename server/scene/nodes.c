@@ -3,6 +3,7 @@
 // A large array is mapped straight from the system, because realloc() may copy it, which stalls a
 // frame and makes its unused pages resident. A small one comes from the heap, or a scene of two
 // nodes would take a page for each. A freed slot goes on a list and is the next to be used.
+#include "server/base/blobs.h"
 #include "server/scene/internal.h"
 
 #include <sys/mman.h>
@@ -165,6 +166,12 @@ part *part_create(const void *data, size_t size, size_t count) {
     if (data)
         memcpy(created->data, data, size);
     return created;
+}
+
+void part_free(part *value) {
+    if (value->holds_blob)
+        blob_release(*(blob *const *)part_data(value));
+    free(value);
 }
 
 part *part_from_texts(const char *const *texts, size_t count) {

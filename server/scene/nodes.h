@@ -93,6 +93,7 @@ typedef enum part_kind {
     PART_MATRIX,    ///< A matrix_part.
     PART_OWNER,     ///< A client id.
     PART_AUDIENCE,  ///< `count` client ids, in rising order.
+    PART_CONTENT,   ///< See content.c.
     PART_BEHAVIORS, ///< `count` attachments.
     PART_KINDS,
 } part_kind;
@@ -100,7 +101,8 @@ typedef enum part_kind {
 typedef struct part {
     uint32_t holders; ///< Counted without atomics, so only one thread at a time holds or lets go.
     uint32_t count;
-    size_t undone_by; ///< A hint: the journal step that would take it off its node again.
+    uint32_t undone_by; ///< A hint: the journal step that would take it off its node again.
+    bool holds_blob;    ///< Its data begins with a pointer to one, or with NULL.
     _Alignas(8) char data[];
 } part;
 
@@ -266,11 +268,13 @@ static inline part *part_hold(part *value) {
     return value;
 }
 
-/// For a part that holds nothing else, which is any but a list of behaviors.
+void part_free(part *value);
+
+/// For any part but a list of behaviors.
 static inline void part_release(part *value) {
     assert(!value || value->holders > 0);
     if (value && --value->holders == 0)
-        free(value);
+        part_free(value);
 }
 
 static inline size_t part_count(const part *value) {

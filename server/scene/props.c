@@ -29,8 +29,7 @@ static const char *prop_value(const part *props, size_t index) {
     return part_text(props, 2 + 2 * index);
 }
 
-/// NULL if there is no such key.
-static const char *find_value(const part *props, const char *key) {
+const char *props_find(const part *props, const char *key) {
     for (size_t low = 0, high = prop_count(props); low < high;) {
         size_t middle = low + (high - low) / 2;
         int order = strcmp(prop_key(props, middle), key);
@@ -178,7 +177,7 @@ scened_status scened_get_prop(scened_scene *scene, scened_id node, const char *k
     REQUIRE(scene, json);
     slot at;
     TRY(find_to_read(scene, node, &at));
-    *json = find_value(part_of(&scene->nodes, at, PART_PROPS), key);
+    *json = props_find(part_of(&scene->nodes, at, PART_PROPS), key);
     return SCENED_OK;
 }
 
@@ -236,7 +235,7 @@ part *prop_keys_unite(part *keys, const part *more) {
 void props_write_keys(buffer *out, const node_storage *nodes, slot node, const part *keys) {
     buffer_append_char(out, '{');
     for (size_t i = 0; i < keys->count; i++) {
-        const char *value = find_value(part_of(nodes, node, PART_PROPS), part_text(keys, i));
+        const char *value = props_find(part_of(nodes, node, PART_PROPS), part_text(keys, i));
         json_write_member(out, part_text(keys, i));
         buffer_append_text(out, value ? value : "null");
     }

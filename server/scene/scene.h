@@ -119,6 +119,9 @@ struct scened_scene {
         void (*end_bill)(void *self, void *bill, bool was_delivered);
     } signals;
 
+    blob_store *blobs;   ///< Where the hash in a field `content` is looked for, or NULL.
+    bool checks_content; ///< It refuses a hash that is not there, as a server's live scenes do.
+
     scene_heap heap;
     time_sheet *times; ///< NULL unless its owner keeps one.
 

@@ -67,6 +67,7 @@ scened_status service_init(service *self, const scened_server_options *options,
                       .logins = {.lock = PTHREAD_MUTEX_INITIALIZER},
                       .lock = PTHREAD_MUTEX_INITIALIZER};
     shares_init(&self->shares, options);
+    blob_store_init(&self->blobs, options->max_content);
     job_slots_init(&self->large_jobs);
     TAILQ_INIT(&self->stages);
     TAILQ_INIT(&self->clients);
@@ -89,6 +90,7 @@ void service_free(service *self) {
     free(self->logins.tokens_file);
     shares_free(&self->shares);
     file_cache_free(&self->files);
+    blob_store_free(&self->blobs);
     asset_folder_destroy(self->assets);
     free((void *)self->options.allow_origins);
     free((void *)self->options.allow_hosts);

@@ -90,6 +90,7 @@ struct service {
     // These see to their own safety.
     logger log;
     counters counters;
+    blob_store blobs;
     file_cache files;
     job_slots large_jobs;
     shares shares;

@@ -128,6 +128,8 @@ static bool create_parts(stage *self) {
         return false;
     self->shown.times.now = shared->now;
     self->scene->times = &self->shown.times;
+    self->scene->blobs = &shared->blobs;
+    self->scene->checks_content = true;
     self->frames = stream_create(self->scene, options->tick_rate, on_stream_work, self);
     self->editing = workspace_create(self->scene, options->max_history, options->max_history_size);
     if (!self->frames || !self->editing ||

@@ -112,6 +112,7 @@ static scened_status open_store(lobby *self, const char *folder, scened_error *e
     store_options options = {
         .folder = folder,
         .log = &shared->log,
+        .blobs = &shared->blobs,
         .workers = self->given.writer,
         .now = shared->now,
         .commit_time = &shared->counters.commit_time,

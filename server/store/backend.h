@@ -1,10 +1,12 @@
 // All that the store asks of a database. No SQL lies on this side of it, and no scene on the other.
 //
-// Every call blocks. They are for one thread at a time, but for backend_backup().
+// Every call blocks. They are for one thread at a time, but for backend_backup() and
+// backend_read_blob().
 #ifndef SERVER_STORE_BACKEND_H
 #define SERVER_STORE_BACKEND_H
 
 #include "protocol/support/error.h"
+#include "server/base/blobs.h"
 
 #include <stdatomic.h>
 
@@ -52,10 +54,14 @@ typedef struct backend backend;
 struct commit;
 struct scene_change;
 struct node_row;
+struct blob_row;
 struct heap_record;
 
 /// Who takes what is stored. Texts last only for the call, and FAIL_DAMAGED blames the database.
 typedef struct row_sink {
+    /// Blobs come first, by hash and then by piece, and are followed by `end_blobs`.
+    scened_status (*take_blob)(void *owner, const struct blob_row *row, scened_error *error);
+    scened_status (*end_blobs)(void *owner, scened_error *error);
     /// Scenes come oldest first. Each is followed by its nodes by rising id, by the records of its
     /// heap in order, and then by `end_scene`.
     scened_status (*begin_scene)(void *owner, const scene_row *row, scened_error *error);
@@ -83,6 +89,18 @@ bool backend_needs_slices(const struct scene_change *change);
 /// Writes a slice of a change ahead of its commit, and notes the progress in it. Nothing of that
 /// counts until the scene is next in a backend_commit(), which must include all that was written.
 scened_status backend_write_slice(backend *self, struct scene_change *change, scened_error *error);
+
+/// Adds or replaces pieces of blobs, in one transaction.
+scened_status backend_put_blobs(backend *self, const struct blob_row *rows, size_t count,
+                                scened_error *error);
+
+/// Deletes them likewise. Only the hash and the piece of each row count.
+scened_status backend_delete_blobs(backend *self, const struct blob_row *rows, size_t count,
+                                   scened_error *error);
+
+/// Appends the bytes of a piece, if it is there. Any thread may call it while commits go on.
+scened_status backend_read_blob(backend *self, const blob_hash *hash, size_t piece, buffer *out,
+                                scened_error *error);
 
 /// Whether backend_tidy_some() would pay, or has left something half done.
 bool backend_should_tidy(const backend *self);

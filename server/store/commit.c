@@ -84,6 +84,7 @@ void kept_scene_destroy(kept_scene *self) {
     kept_scene_drop(self);
     buffer_free(&self->change.patches);
     buffer_free(&self->change.heap);
+    stored_files_free(&self->files);
     free(self);
 }
 
@@ -185,6 +186,20 @@ static bool capture_some(scene_change *change, scened_scene *scene, const id_set
     return !change->patches.failed;
 }
 
+static bool capture_files(kept_scene *self) {
+    scene_change *change = &self->change;
+    if (change->fate == SCENE_WHOLE)
+        stored_files_clear(&self->files);
+    for (size_t i = 0; i < change->removed.count; i++)
+        stored_files_note(&self->files, change->removed.items[i], NULL);
+    for (size_t i = 0; i < change->rows.nodes.count; i++) {
+        const image_node *row = &change->rows.nodes.items[i];
+        if (!stored_files_note(&self->files, row->id, content_blob(row->parts[PART_CONTENT])))
+            return false;
+    }
+    return stored_files_list(&self->files, &change->blobs);
+}
+
 static bool capture_nodes(kept_scene *self, commit_scope scope) {
     if (needs_state(self, scope) &&
         !collect_state(self, scope == SCOPE_LAST ? HEAP_LAST : HEAP_REST))
@@ -202,8 +217,9 @@ static bool capture_nodes(kept_scene *self, commit_scope scope) {
     change->row = row_now(self, scope);
     change->fate = is_whole ? SCENE_WHOLE : SCENE_CHANGED;
     change->rows.content = IMAGE_STATE;
-    return is_whole ? capture_all(change, self->scene)
-                    : capture_some(change, self->scene, self->taken);
+    bool has_rows = is_whole ? capture_all(change, self->scene)
+                             : capture_some(change, self->scene, self->taken);
+    return has_rows && capture_files(self);
 }
 
 bool kept_scene_capture(kept_scene *self, scene_changes *changes, commit_scope scope) {
@@ -227,6 +243,7 @@ bool kept_scene_settle(kept_scene *self, bool has_succeeded) {
     scene_change *change = &self->change;
     change->written = (change_progress){0};
     image_free(&change->rows);
+    blob_backlog_free(&change->blobs);
     ARRAY_CLEAR(change->removed, 0);
     // The next commit will want as much memory for its patches.
     change->patches.size = 0;
@@ -244,6 +261,7 @@ bool kept_scene_settle(kept_scene *self, bool has_succeeded) {
         id_set_free(&self->taken[kind]);
     buffer_free(&change->heap);
     self->compact_heap_at = 0;
+    stored_files_settle(&self->files);
     self->is_new = false;
     self->stored = change->row;
     if (self->scene)

@@ -7,7 +7,7 @@
 #ifndef SERVER_STORE_COMMIT_H
 #define SERVER_STORE_COMMIT_H
 
-#include "server/store/rows.h"
+#include "server/store/content.h"
 
 // ---- Commits ------------------------------------------------------------------------------------
 
@@ -34,8 +34,14 @@ typedef struct scene_change {
     scene_image rows;
     buffer patches; ///< Records for the nodes that need no new row.
     buffer heap;    ///< A heap log. After a failure it stays, and the next commit adds to it.
+    blob_backlog blobs;
     change_progress written;
 } scene_change;
+
+/// Has a blob and its links written before the change, which names it. False if memory ran out.
+static inline bool scene_change_add_blob(scene_change *change, blob *named) {
+    return blob_backlog_add(&change->blobs, named);
+}
 
 /// It owns the texts of its row.
 typedef struct token_change {
@@ -88,6 +94,7 @@ typedef struct kept_scene {
     bool has_callback_edits;
     scene_row stored; ///< As of the last commit that succeeded, but `stamp` counts every try.
     bool is_new;      ///< Nothing of it is stored.
+    stored_files files;
 
     // While its keeper has set it aside.
     struct keeper *kept_by;

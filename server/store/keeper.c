@@ -169,7 +169,7 @@ static job_callback end_slice;
 /// Sends the next slice of what was captured, or the commit itself once little is left.
 static void write_next(keeper *self) {
     for (; self->sliced < self->changes.count; self->sliced++) {
-        if (backend_needs_slices(self->changes.items[self->sliced])) {
+        if (store_needs_slices(self->changes.items[self->sliced])) {
             send_job(self, store_write_slice, end_slice);
             return;
         }
@@ -191,12 +191,15 @@ static void end_tidying(job *writing) {
 }
 
 static bool is_tidying_wanted(const keeper *self) {
-    return self->disk->wants_tidying && !self->disk->failing;
+    const store *disk = self->disk;
+    bool has_garbage = self->is_first && disk->given.blobs->has_garbage;
+    return (disk->wants_tidying || has_garbage) && !disk->failing;
 }
 
 /// False if no tidying is wanted, or another keeper was quicker.
 static bool start_tidying(keeper *self) {
-    if (!is_tidying_wanted(self) || !atomic_exchange(&self->disk->wants_tidying, false))
+    if (!is_tidying_wanted(self) ||
+        !(atomic_exchange(&self->disk->wants_tidying, false) || self->is_first))
         return false;
     send_job(self, store_tidy, end_tidying);
     return true;

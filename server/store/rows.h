@@ -43,6 +43,15 @@ scened_status row_parse(const node_row *row, uint32_t depth, scene_image *into);
 /// so may go to another thread.
 scened_status rows_copy_image(const scene_image *from, scene_image *into, scened_error *error);
 
+/// One piece of a blob.
+typedef struct blob_row {
+    blob_hash hash;
+    uint64_t piece;
+    uint64_t size;    ///< Of the whole blob.
+    const char *name; ///< Only the first piece has this, and the hashes of its links.
+    byte_span links, bytes;
+} blob_row;
+
 // ---- Patches: poses and small props that are newer than their nodes' rows -----------------------
 
 // Rewriting a row costs a page of the file, so a thousand scattered edits would cost a thousand.

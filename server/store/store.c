@@ -106,8 +106,16 @@ static bool take_waiting(store *self, keeper_list *taken) {
     return has_room;
 }
 
+static scened_status write_blobs(store *self, scene_change *change, scened_error *error) {
+    return blob_backlog_write_some(&change->blobs, self->back_end, &self->blob_visits, error);
+}
+
 static scened_status write_taken(store *self, scened_error *error) {
     commit *changes = &self->changes;
+    // Only a commit for all the keepers, which no reply waits behind, has not written them by now.
+    for (size_t i = 0; i < changes->scenes.count; i++)
+        while (blob_backlog_has_work(&changes->scenes.items[i]->blobs))
+            TRY(write_blobs(self, changes->scenes.items[i], error));
     uint64_t spare = self->is_closing ? 0 : RESERVED_IDS;
     changes->server.is_running = !self->is_closing;
     changes->server.next_client = reserve_ids(*self->given.last_client_id + 1, spare);
@@ -148,6 +156,8 @@ static void warn_untidy(const store *self, const scened_error *cause) {
 
 scened_status store_tidy(job *writing, scened_error *error) {
     store *self = ((keeper *)writing)->disk;
+    if (blob_garbage_delete_some(self->given.blobs, self->back_end, error) != SCENED_OK)
+        warn_untidy(self, error);
     if (backend_should_tidy(self->back_end) &&
         backend_tidy_some(self->back_end, error) != SCENED_OK)
         warn_untidy(self, error);
@@ -155,13 +165,19 @@ scened_status store_tidy(job *writing, scened_error *error) {
     return SCENED_OK;
 }
 
+bool store_needs_slices(const scene_change *change) {
+    return blob_backlog_has_work(&change->blobs) || backend_needs_slices(change);
+}
+
 scened_status store_write_slice(job *writing, scened_error *error) {
     keeper *own = (keeper *)writing;
     // No other keeper may be awake to move the log, which would grow by the whole commit.
     TRY(store_tidy(writing, error));
     scene_change *change = own->changes.items[own->sliced];
-    TRY(backend_write_slice(own->disk->back_end, change, error));
-    if (backend_needs_slices(change))
+    TRY(blob_backlog_has_work(&change->blobs)
+            ? write_blobs(own->disk, change, error)
+            : backend_write_slice(own->disk->back_end, change, error));
+    if (store_needs_slices(change))
         job_repeat(writing, &own->disk->given.workers);
     return SCENED_OK;
 }
@@ -254,11 +270,29 @@ scened_status backup_write(backup *self, const store *from, atomic_bool *is_unwa
 /// No callback of a behavior runs until all of it is there.
 typedef struct restoration {
     store *into;
+    blob_loader *blobs;
     scened_scene *scene; ///< The one that is being filled.
+    kept_scene *kept;
     scene_image stored;
     graft growth;
     uint64_t top_revision;
 } restoration;
+
+static scened_status take_blob(void *owner, const blob_row *row, scened_error *error) {
+    return blob_loader_add(((restoration *)owner)->blobs, row) ? SCENED_OK : FAIL_MEMORY(error);
+}
+
+static scened_status end_blobs(void *owner, scened_error *error) {
+    return blob_loader_finish(((restoration *)owner)->blobs) ? SCENED_OK : FAIL_MEMORY(error);
+}
+
+static scened_status fetch_piece(void *owner, const blob_hash *hash, size_t piece, buffer *out,
+                                 scened_error *error) {
+    if (backend_read_blob(((store *)owner)->back_end, hash, piece, out, error) == SCENED_OK)
+        return SCENED_OK;
+    error->code = SCENED_IO_ERROR;
+    return error_add_context(error, "its content cannot be read from --data");
+}
 
 static scened_status begin_scene(void *owner, const scene_row *row, scened_error *error) {
     restoration *self = owner;
@@ -278,9 +312,10 @@ static scened_status begin_scene(void *owner, const scene_row *row, scened_error
                                  .camera = row->camera,
                                  .paused = row->paused,
                                  .tick = row->tick};
-    if (!keeper_keep(kept_by, self->scene, row, false) ||
+    if (!(self->kept = keeper_keep(kept_by, self->scene, row, false)) ||
         !image_open(&self->stored, &self->scene->options))
         return FAIL_MEMORY(error);
+    self->stored.scratch->blobs = given->blobs;
     graft_begin_rows(&self->growth, self->scene, &self->stored);
     return SCENED_OK;
 }
@@ -301,7 +336,8 @@ static scened_status take_node(void *owner, const node_row *row, scened_error *e
         return fail_as(self->stored.scratch, error);
     if (graft_add_row(&self->growth, &self->stored.nodes.items[0]) != SCENED_OK)
         return fail_as(self->scene, error);
-    return SCENED_OK;
+    blob *file = content_blob(self->stored.nodes.items[0].parts[PART_CONTENT]);
+    return stored_files_note(&self->kept->files, row->id, file) ? SCENED_OK : FAIL_MEMORY(error);
 }
 
 /// A daemon without scripts leaves their state in the database for one that has them.
@@ -315,7 +351,7 @@ static scened_status take_heap(void *owner, const heap_record *record, scened_er
 static void let_go_of_scene(restoration *self) {
     graft_clear_some(&self->growth);
     image_free(&self->stored);
-    *self = (restoration){.into = self->into};
+    *self = (restoration){.into = self->into, .blobs = self->blobs};
 }
 
 static scened_status end_scene(void *owner, scened_error *error) {
@@ -369,11 +405,16 @@ static void start_scene(kept_scene *restored) {
 }
 
 static scened_status take_over(store *self, scened_error *error) {
-    restoration work = {.into = self};
-    row_sink sink = {begin_scene, take_node, take_heap, end_scene, take_token, &work};
+    blob_loader blobs = {.into = self->given.blobs};
+    blobs.into->fetch = fetch_piece;
+    blobs.into->fetch_owner = self;
+    restoration work = {.into = self, .blobs = &blobs};
+    row_sink sink = {take_blob, end_blobs, begin_scene, take_node,
+                     take_heap, end_scene, take_token,  &work};
     server_row *stored = &self->changes.server;
     scened_status status = backend_open(self->given.folder, &sink, stored, &self->back_end, error);
     let_go_of_scene(&work);
+    blob_loader_free(&blobs);
     TRY(status);
     self->last_key = stored->next_scene - 1;
     agree_on_server(&self->given, stored);
@@ -416,6 +457,9 @@ static void save_for_good(store *self) {
                      "changes that were not acknowledged are lost: %s", error.message);
         return;
     }
+    while (self->given.blobs->has_garbage)
+        if (blob_garbage_delete_some(self->given.blobs, self->back_end, &error) != SCENED_OK)
+            warn_untidy(self, &error);
     if (backend_tidy_all(self->back_end, &error) != SCENED_OK)
         warn_untidy(self, &error);
     backend_checkpoint(self->back_end);

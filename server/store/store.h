@@ -7,6 +7,7 @@
 #ifndef SERVER_STORE_STORE_H
 #define SERVER_STORE_STORE_H
 
+#include "server/base/blobs.h"
 #include "server/base/job.h"
 #include "server/base/logger.h"
 #include "server/base/timing.h"
@@ -29,6 +30,7 @@ typedef uint64_t ticket;
 typedef struct store_options {
     const char *folder;
     logger *log;
+    blob_store *blobs;  ///< It is empty until the store is opened.
     job_runner workers; ///< For the store alone. It runs one job at a time, in order.
     time_source *now;
     histogram *commit_time;

@@ -53,12 +53,16 @@ struct store {
     backend *back_end;
     commit changes; ///< After a failure its tokens stay, and the next commit adds to them.
     bool is_closing;
+    uint64_t blob_visits; ///< See blob_backlog_write_some().
 };
 
 // ---- store.c -----------------------------------------------------------------------------------
 
 /// Whether tokens or client ids wait for a commit.
 bool store_has_news(store *self);
+
+/// Whether some of a change should be written ahead of its commit.
+bool store_needs_slices(const scene_change *change);
 
 /// Puts a keeper's commit in line. Its job must follow, with store_write() as the work.
 void store_queue(keeper *ready);

@@ -13,10 +13,11 @@
 
 // ---- Options -----------------------------------------------------------------------------------
 
-static const field_set own_fields =
-    FIELD_BIT(FIELD_PARENT) | FIELD_BIT(FIELD_NAME) | FIELD_BIT(FIELD_TYPE) |
-    FIELD_BIT(FIELD_VISIBLE) | FIELD_BIT(FIELD_LAYER) | FIELD_BIT(FIELD_PROCESS_MODE) |
-    FIELD_BIT(FIELD_GROUPS) | FIELD_BIT(FIELD_PROPS) | FIELD_BIT(FIELD_BOUNDS);
+static const field_set own_fields = FIELD_BIT(FIELD_PARENT) | FIELD_BIT(FIELD_NAME) |
+                                    FIELD_BIT(FIELD_TYPE) | FIELD_BIT(FIELD_VISIBLE) |
+                                    FIELD_BIT(FIELD_LAYER) | FIELD_BIT(FIELD_PROCESS_MODE) |
+                                    FIELD_BIT(FIELD_GROUPS) | FIELD_BIT(FIELD_PROPS) |
+                                    FIELD_BIT(FIELD_CONTENT) | FIELD_BIT(FIELD_BOUNDS);
 static const field_set inherited_fields =
     FIELD_BIT(FIELD_IS_VISIBLE) | FIELD_BIT(FIELD_EFFECTIVE_LAYER);
 

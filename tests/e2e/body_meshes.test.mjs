@@ -1,7 +1,5 @@
 // Shapes that come from meshes.
 import assert from 'node:assert/strict';
-import { rmSync } from 'node:fs';
-import path from 'node:path';
 import { test } from 'node:test';
 
 import draco3d from 'draco3d';
@@ -124,7 +122,7 @@ test('a hull of many points stays close to its mesh', async (t) => {
 });
 
 test('a shape that cannot be made says why', async (t) => {
-  const { client, folder, load, solid, add, body } = await startLevel(t);
+  const { solid, add, body } = await startLevel(t);
   const problem = async (node) => (await body(await node)).problem;
   assert.match(await problem(add(MESH)), /has a mesh with triangles/);
   assert.match(await problem(solid('flat.glb', level(FLAT), { shape: { hull: true } })), /no volume/);
@@ -134,11 +132,8 @@ test('a shape that cannot be made says why', async (t) => {
   broken.add('nodes', { mesh: broken.triangle(1, { indices: broken.accessor([[0, 1]]) }) });
   assert.match(await problem(solid('bad.glb', broken)), /bad\.glb.*meshes\[0\].*SCALAR/);
 
-  const node = await load('gone.glb', level(FLAT));
-  rmSync(path.join(folder, 'gone.glb'));
-  await client.call('set', { node, behaviors: { body: MESH } });
-  assert.match(await problem(node), /gone\.glb/);
   const claim = (props) => problem(add(MESH, [0, 0, 0], { props }));
+  assert.match(await claim({ asset: 'gone.glb', mesh: 0 }), /no file "gone\.glb"/);
   assert.match(await claim({ asset: 'flat.glb', mesh: 3 }), /has no mesh 3/);
   assert.match(await claim({ asset: '../flat.glb', mesh: 0 }), /outside/);
 });

@@ -28,10 +28,11 @@ const copier = script(`
     node:set { [field] = scene.get(node.parameters.from):get({ field })[field] }
   end`);
 
+// A `content` goes only with a file, so kept_files.test.mjs takes it through the same.
 test('every field has a sample', async (t) => {
   const { client } = await startScene(t);
   const { schema } = await client.call('help', { schema: true });
-  assert.deepEqual(Object.keys(schema.$defs.NodeFields.properties).sort(), Object.keys(SAMPLES).sort());
+  assert.deepEqual(Object.keys(schema.$defs.NodeFields.properties).sort(), [...Object.keys(SAMPLES), 'content'].sort());
 });
 
 for (const [field, sample] of Object.entries(SAMPLES)) {

@@ -378,8 +378,7 @@ test('whatever is left out is in the warnings', async (t) => {
   };
   for (const [name, owner] of Object.entries(owners)) owner.extensions = { [`ACME_${name}`]: {} };
   await load('a.glb', file);
-  await load('gone.gltf', new Gltf());
-  write('gone.gltf', '');
+  await client.add({ name: 'gone', props: { asset: write('gone.gltf', '') } });
   await client.add({ name: 'n', groups: ['g'], layer: 2, processMode: 'always', behaviors: { spin: {} } });
   await client.add({ type: 'sprite', bounds: [0, 0, 0, 1, 1, 1], owner: 7, audience: [7] });
   await client.add({ type: 'light', props: { color: 'nocolor' } });

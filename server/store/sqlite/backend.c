@@ -43,6 +43,7 @@ typedef enum statement_name {
     DELETE_NODES,
     DELETE_PART,
     DELETE_OBJECT,
+    DELETE_PIECE,
     FIND_NAMESAKE,
     FIND_STATE,
     FOLD_PATCH,
@@ -73,6 +74,9 @@ struct backend {
     patch_list folding;    ///< Empty unless a fold is under way.
     size_t folded;         ///< How many of those are now in their rows.
     uint64_t folded_entry; ///< The last that they were read from.
+
+    pthread_mutex_t reading_lock;
+    sqlite3 *reader; ///< Behind that lock: for blobs, once the first is wanted.
 };
 
 /// The parameter of FOLD_PATCH that follows a node's columns.
@@ -97,6 +101,7 @@ static const char *const statement_texts[STATEMENTS] = {
     [DELETE_NODES] = "DELETE FROM nodes WHERE scene = ? AND id BETWEEN ? AND ?",
     [DELETE_PART] = "DELETE FROM heap WHERE scene = ? AND object = ? AND part = ?",
     [DELETE_OBJECT] = "DELETE FROM heap WHERE scene = ? AND object = ?",
+    [DELETE_PIECE] = "DELETE FROM blobs WHERE hash = ? AND piece = ?",
     [FIND_NAMESAKE] = "SELECT scene FROM scenes WHERE name = ?",
     [FIND_STATE] = "SELECT state FROM unfinished WHERE scene = ?",
     [FOLD_PATCH] = FOLD_INTO("nodes"),
@@ -141,6 +146,11 @@ static scened_status take_token(table_reader *from, stored_row *row, scened_erro
     return sink->take_token(sink->owner, &row->token, error);
 }
 
+static scened_status take_blob(table_reader *from, stored_row *row, scened_error *error) {
+    const row_sink *sink = ((reading *)from->owner)->sink;
+    return sink->take_blob(sink->owner, &row->blob, error);
+}
+
 static scened_status take_node(table_reader *from, stored_row *row, scened_error *error) {
     const reading *self = from->owner;
     patch_list_apply(&self->patches, &row->node);
@@ -178,6 +188,9 @@ static scened_status take_scene(table_reader *from, stored_row *row, scened_erro
 }
 
 static scened_status read_all(table_reader *from, scened_error *error) {
+    const row_sink *sink = ((reading *)from->owner)->sink;
+    TRY(table_read(from, TABLE_BLOBS, "ORDER BY hash, piece", take_blob, error));
+    TRY(sink->end_blobs(sink->owner, error));
     TRY(read_patches(from, "", error));
     TRY(table_read(from, TABLE_SCENES, "ORDER BY scene", take_scene, error));
     if (from->scene == 0)
@@ -501,6 +514,52 @@ void backend_checkpoint(backend *self) {
     (void)receipt_write(self->receipt_file, self->latest, NULL);
 }
 
+// ---- Blobs --------------------------------------------------------------------------------------
+
+static scened_status write_blobs(backend *self, int statement, const blob_row *rows, size_t count,
+                                 scened_error *error) {
+    TRY(begin(self, error));
+    scened_status status = SCENED_OK;
+    for (size_t i = 0; i < count && status == SCENED_OK; i++)
+        status = table_write(self->statements[statement], TABLE_BLOBS, &rows[i], error);
+    return end(self, status, self->server, error);
+}
+
+scened_status backend_put_blobs(backend *self, const blob_row *rows, size_t count,
+                                scened_error *error) {
+    return write_blobs(self, TABLE_BLOBS, rows, count, error);
+}
+
+scened_status backend_delete_blobs(backend *self, const blob_row *rows, size_t count,
+                                   scened_error *error) {
+    return write_blobs(self, DELETE_PIECE, rows, count, error);
+}
+
+static scened_status copy_piece(table_reader *from, stored_row *row, scened_error *error) {
+    buffer *out = from->owner;
+    buffer_append(out, row->blob.bytes.data, row->blob.bytes.size);
+    return out->failed ? FAIL_MEMORY(error) : SCENED_OK;
+}
+
+scened_status backend_read_blob(backend *self, const blob_hash *hash, size_t piece, buffer *out,
+                                scened_error *error) {
+    sql_text clause =
+        sql_format("WHERE hash = x'%s' AND piece = %zu", blob_hash_print(hash).text, piece);
+    pthread_mutex_lock(&self->reading_lock);
+    scened_status status =
+        self->reader ? SCENED_OK
+                     : database_open(&self->folder, DATABASE_READ_LIVE, &self->reader, error);
+    if (status == SCENED_OK)
+        status = table_read(&(table_reader){.db = self->reader, .owner = out}, TABLE_BLOBS,
+                            clause.text, copy_piece, error);
+    if (status != SCENED_OK) {
+        sqlite3_close(self->reader);
+        self->reader = NULL;
+    }
+    pthread_mutex_unlock(&self->reading_lock);
+    return status;
+}
+
 // ---- Tidying ------------------------------------------------------------------------------------
 
 /// A fold may rewrite every row. Waiting for as many bytes of patches keeps its share of the work
@@ -674,6 +733,7 @@ scened_status backend_open(const char *place, const row_sink *sink, server_row *
     if (!self)
         return FAIL_MEMORY(error);
     self->receipt_file = -1;
+    pthread_mutex_init(&self->reading_lock, NULL);
     TRY(folder_make(place, error));
     TRY(data_folder_open(&self->folder, place, error));
     reading all = {.sink = sink, .server = stored};
@@ -693,6 +753,8 @@ void backend_close(backend *self) {
         return;
     for (size_t i = 0; i < STATEMENTS; i++)
         sqlite3_finalize(self->statements[i]);
+    // Only the last connection to close removes the log, and only if it may write.
+    sqlite3_close(self->reader);
     sqlite3_close(self->db);
     if (self->receipt_file >= 0)
         close(self->receipt_file);

@@ -19,7 +19,7 @@ enum {
     /// Only a program such as the sqlite3 shell can be holding a lock.
     LOCK_WAIT_MILLISECONDS = 2000,
 
-    SCHEMA_VERSION = 2,
+    SCHEMA_VERSION = 3,
     UNCHECKED_VERSION = 1, ///< It has no checksums.
 };
 
@@ -72,6 +72,7 @@ typedef enum table_name {
     TABLE_PATCHES,
     TABLE_HEAP,
     TABLE_UNFINISHED,
+    TABLE_BLOBS,
     // These have the columns of the tables whose rows they keep.
     TABLE_FORMER_NODES,
     TABLE_FORMER_HEAP,
@@ -105,6 +106,7 @@ typedef union stored_row {
     patch_row patches;
     heap_row heap;
     unfinished_row unfinished;
+    blob_row blob;
 } stored_row;
 
 typedef struct stored_table {
@@ -113,6 +115,7 @@ typedef struct stored_table {
     int key_count;    ///< Its first columns, which never change.
     bool starts_with_rowid;
     const struct stored_column *columns; ///< All but the last, which is `checksum`.
+    int since; ///< The version that added it, if that is later than the first with checksums.
 } stored_table;
 
 extern const stored_table stored_tables[TABLE_COUNT];
@@ -164,12 +167,15 @@ void checksums_follow(sqlite3 *db, checksum_total *total);
 /// Refuses unless what it has read is every row that the server's row vouches for.
 scened_status checksums_compare(table_reader *done, scened_error *error);
 
-/// The same, with a reader of its own.
-scened_status checksums_verify(sqlite3 *db, scened_error *error);
+/// The same with a reader of its own, for the tables of a version that has checksums.
+scened_status checksums_verify(sqlite3 *db, int64_t version, scened_error *error);
 
 /// Vouches for the rows of one table as they now are, or for all of them and their total.
 scened_status checksums_seal_table(sqlite3 *db, table_name table, scened_error *error);
 scened_status checksums_seal(sqlite3 *db, scened_error *error);
+
+/// Vouches only for the total, after tables have been added.
+scened_status checksums_seal_total(sqlite3 *db, scened_error *error);
 
 /// A statement that copies the rows of `from` for which `condition` holds to `to`, which has the
 /// same columns. Rows that are there already stay, and a damaged row gives a damaged copy.

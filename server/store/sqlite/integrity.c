@@ -94,10 +94,10 @@ static bool is_older_than(const data_folder *folder, uint64_t commits) {
     return is_read && found.commits < commits;
 }
 
-bool integrity_is_whole(sqlite3 *db, const data_folder *source) {
+bool integrity_is_whole(sqlite3 *db, int64_t version, const data_folder *source) {
     server_row found;
     scened_error ignored;
-    return checksums_verify(db, &ignored) == SCENED_OK &&
+    return checksums_verify(db, version, &ignored) == SCENED_OK &&
            table_read_server(db, &found, &ignored) == SCENED_OK &&
            check_receipt(source, &found, &(receipt){0}, NULL) == SCENED_OK;
 }
@@ -247,7 +247,7 @@ static scened_status blame_database(scened_status status, scened_error *error) {
 
 scened_status integrity_verify(sqlite3 *db, scened_error *error) {
     TRY(blame_database(check_structure(db, error), error));
-    return blame_database(checksums_verify(db, error), error);
+    return blame_database(checksums_verify(db, SCHEMA_VERSION, error), error);
 }
 
 // ---- A start ------------------------------------------------------------------------------------
@@ -275,6 +275,14 @@ static scened_status bring_up_to_date(sqlite3 *db, void *context, scened_error *
     return checksums_seal(db, error);
 }
 
+/// The sums are checked first, or the new total would vouch for damage.
+static scened_status add_tables(sqlite3 *db, int64_t version, scened_error *error) {
+    TRY(checksums_verify(db, version, error));
+    TRY(schema_migrate(db, SCHEMA_VERSION, error));
+    TRY(checksums_seal_total(db, error));
+    return unfinished_settle(db, error);
+}
+
 /// Opens the transaction in which the database has the present format, and only whole commits.
 static scened_status begin_reading(inspection *self, scened_error *error) {
     TRY(database_open(self->folder, DATABASE_READ, &self->reader.db, error));
@@ -283,10 +291,9 @@ static scened_status begin_reading(inspection *self, scened_error *error) {
     TRY(schema_check(db, &version, error));
     TRY(sql_run(db, "BEGIN", error));
     if (version < SCHEMA_VERSION) {
-        // A later migration must check the sums first, or the seal would vouch for damage.
-        _Static_assert(SCHEMA_VERSION == UNCHECKED_VERSION + 1, "older formats have no checksums");
         TRY(check_structure(db, error));
-        return bring_up_to_date(db, NULL, error);
+        return version == UNCHECKED_VERSION ? bring_up_to_date(db, NULL, error)
+                                            : add_tables(db, version, error);
     }
     TRY(database_open(self->folder, DATABASE_READ_ASIDE, &self->aside, error));
     self->has_thread = pthread_create(&self->thread, NULL, check_aside, self) == 0;

@@ -17,7 +17,8 @@ scened_status integrity_read(const data_folder *folder, server_row *server,
 scened_status integrity_verify(sqlite3 *db, scened_error *error);
 
 /// Whether rows that were rescued from `source` into `db` are all that had been acknowledged.
-bool integrity_is_whole(sqlite3 *db, const data_folder *source);
+/// `version` is that of the source.
+bool integrity_is_whole(sqlite3 *db, int64_t version, const data_folder *source);
 
 // ---- The receipt --------------------------------------------------------------------------------
 

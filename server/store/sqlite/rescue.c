@@ -413,7 +413,10 @@ static scened_status fill(sqlite3 *db, void *context, scened_error *error) {
         return FAIL(error, SCENED_IO_ERROR, "no node in it can be read");
 
     TRY(schema_migrate(db, SCHEMA_VERSION, error));
-    self->is_whole = self->file.has_checksums && integrity_is_whole(db, &self->source);
+    // The header may be all that is damaged, so it does not decide which tables the total covers.
+    for (int version = SCHEMA_VERSION; self->file.has_checksums && version > UNCHECKED_VERSION;
+         version--)
+        self->is_whole = self->is_whole || integrity_is_whole(db, version, &self->source);
     TRY(unfinished_roll_back(db, error));
     for (size_t i = 0; i < COUNT_OF(repairs); i++)
         TRY(sql_each(db, repairs[i], 0, tell_repair, self, error));

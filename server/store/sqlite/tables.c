@@ -102,6 +102,17 @@ static const char *const migrations[] = {
     "CREATE TABLE former_heap (\n"
     "  scene, object, part, content, stamp, checksum, UNIQUE (scene, object, part)\n"
     ");\n",
+
+    "CREATE TABLE blobs (\n"
+    "  hash BLOB NOT NULL,\n"
+    "  piece INTEGER NOT NULL,\n"
+    "  size INTEGER NOT NULL,\n"
+    "  name TEXT,\n"
+    "  links BLOB,\n"
+    "  bytes BLOB,\n"
+    "  checksum INTEGER,\n"
+    "  UNIQUE (hash, piece)\n"
+    ");\n",
 };
 
 _Static_assert(COUNT_OF(migrations) == SCHEMA_VERSION, "each version has its step");
@@ -219,6 +230,16 @@ static const stored_column unfinished_columns[] = {
     {0},
 };
 
+static const stored_column blob_columns[] = {
+    {"hash", KEY, AT(blob.hash)},
+    {"piece", COUNT, AT(blob.piece)},
+    {"size", COUNT, AT(blob.size)},
+    {"name", TEXT, AT(blob.name)},
+    {"links", BYTES, AT(blob.links)},
+    {"bytes", BYTES, AT(blob.bytes)},
+    {0},
+};
+
 const stored_table stored_tables[TABLE_COUNT] = {
     [TABLE_SERVER] = {"server", "the server's row", 0, false, server_columns},
     [TABLE_TOKENS] = {"tokens", "a token", 1, false, token_columns},
@@ -227,6 +248,7 @@ const stored_table stored_tables[TABLE_COUNT] = {
     [TABLE_PATCHES] = {"patches", "a list of recent moves and props", 1, true, patch_row_columns},
     [TABLE_HEAP] = {"heap", "the scripts' saved value", 3, false, heap_columns},
     [TABLE_UNFINISHED] = {"unfinished", "a note of unfinished work", 1, true, unfinished_columns},
+    [TABLE_BLOBS] = {"blobs", "a piece of kept content", 2, false, blob_columns, .since = 3},
     [TABLE_FORMER_NODES] = {"former_nodes", "a node's former row", 2, false, node_columns},
     [TABLE_FORMER_HEAP] = {"former_heap", "a former value of the scripts", 3, false, heap_columns},
 };
@@ -490,15 +512,18 @@ void checksums_follow(sqlite3 *db, checksum_total *total) {
     sqlite3_preupdate_hook(db, on_write, total);
 }
 
-static scened_status read_all_rows(table_reader *self, scened_error *error) {
+static scened_status read_all_rows(table_reader *self, int64_t version, scened_error *error) {
     for (table_name table = 0; table < TABLE_COUNT; table++)
-        TRY(table_read(self, table, "", NULL, error));
+        if (stored_tables[table].since <= version)
+            TRY(table_read(self, table, "", NULL, error));
     return SCENED_OK;
 }
 
 /// A table's definition counts as one more of its rows, since it decides how they are read.
-static scened_status add_definitions(table_reader *self, scened_error *error) {
+static scened_status add_definitions(table_reader *self, int64_t version, scened_error *error) {
     for (table_name table = 0; table < TABLE_COUNT; table++) {
+        if (stored_tables[table].since > version)
+            continue;
         sql_text query = sql_format("SELECT row_checksum(sql) FROM sqlite_schema WHERE name = '%s'",
                                     stored_tables[table].name);
         int64_t checksum;
@@ -508,19 +533,23 @@ static scened_status add_definitions(table_reader *self, scened_error *error) {
     return SCENED_OK;
 }
 
-scened_status checksums_compare(table_reader *done, scened_error *error) {
+static scened_status compare_total(table_reader *done, int64_t version, scened_error *error) {
     server_row server;
-    TRY(add_definitions(done, error));
+    TRY(add_definitions(done, version, error));
     TRY(table_read_server(done->db, &server, error));
     if (done->sum != server.total)
         return FAIL_DAMAGED(error, "its checksums do not add up: rows are missing or out of date");
     return SCENED_OK;
 }
 
-scened_status checksums_verify(sqlite3 *db, scened_error *error) {
+scened_status checksums_compare(table_reader *done, scened_error *error) {
+    return compare_total(done, SCHEMA_VERSION, error);
+}
+
+scened_status checksums_verify(sqlite3 *db, int64_t version, scened_error *error) {
     table_reader reader = {.db = db};
-    TRY(read_all_rows(&reader, error));
-    return checksums_compare(&reader, error);
+    TRY(read_all_rows(&reader, version, error));
+    return compare_total(&reader, version, error);
 }
 
 scened_status checksums_seal_table(sqlite3 *db, table_name table, scened_error *error) {
@@ -533,9 +562,13 @@ scened_status checksums_seal_table(sqlite3 *db, table_name table, scened_error *
 scened_status checksums_seal(sqlite3 *db, scened_error *error) {
     for (table_name table = 0; table < TABLE_COUNT; table++)
         TRY(checksums_seal_table(db, table, error));
+    return checksums_seal_total(db, error);
+}
+
+scened_status checksums_seal_total(sqlite3 *db, scened_error *error) {
     table_reader reader = {.db = db};
-    TRY(read_all_rows(&reader, error));
-    TRY(add_definitions(&reader, error));
+    TRY(read_all_rows(&reader, SCHEMA_VERSION, error));
+    TRY(add_definitions(&reader, SCHEMA_VERSION, error));
     TRY(sql_run_with(db, "UPDATE server SET total = ?", reader.sum, error));
     return checksums_seal_table(db, TABLE_SERVER, error);
 }
@@ -566,7 +599,7 @@ scened_status unfinished_settle(sqlite3 *db, scened_error *error) {
     if (count == 0)
         return SCENED_OK;
     // Damage to a stamp could make a row that counts look like one that does not.
-    TRY(checksums_verify(db, error));
+    TRY(checksums_verify(db, SCHEMA_VERSION, error));
     server_row server;
     TRY(table_read_server(db, &server, error));
     checksum_total total = {.sum = server.total};

@@ -12,6 +12,7 @@ const DEFAULTS = {
   processMode: 'inherit',
   groups: [],
   props: {},
+  content: null,
   bounds: null,
 };
 const INHERITED_DEFAULTS = { isVisible: true, effectiveLayer: 0 };

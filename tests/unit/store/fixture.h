@@ -77,6 +77,7 @@ static inline void log_to_scene(void *owner, scened_log_level level, const char 
 
 /// What a test may add to the options.
 static store_options extras;
+static blob_store blobs;
 
 /// Opens the store for the present scene.
 static inline scened_status try_open(void) {
@@ -87,6 +88,9 @@ static inline scened_status try_open(void) {
     options.folder = folder;
     static logger log = {.write = log_to_scene, .lock = PTHREAD_MUTEX_INITIALIZER};
     options.log = &log;
+    if (!blobs.find)
+        blob_store_init(&blobs, SIZE_MAX);
+    options.blobs = &blobs;
     options.make_scene = give_scene;
     options.workers = (job_runner){start_job, run_job};
     options.now = time_zero;

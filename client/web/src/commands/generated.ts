@@ -30,6 +30,8 @@ export interface NodeFields {
   groups?: readonly string[];
   /** Your own data, merged by top-level key. Null deletes a key. */
   props?: object;
+  /** The hash of the kept file that its prop `asset`, `image` or `gltfNode` refers to. Writing null takes the file as it is now. */
+  content?: string | null;
   /** Parameters by behavior name, merged by name. Null takes one away. */
   behaviors?: Behaviors;
   /** The box that the node fills, in its own space. */
@@ -97,7 +99,7 @@ export interface Poses extends StepFields {
 }
 
 /** The name of a field of `NodeInfo`. */
-export type NodeField = 'node' | 'parent' | 'path' | 'children' | 'name' | 'type' | 'visible' | 'isVisible' | 'layer' | 'effectiveLayer' | 'processMode' | 'isProcessed' | 'groups' | 'props' | 'behaviors' | 'bounds' | 'worldBounds' | 'position' | 'rotation' | 'euler' | 'scale' | 'matrix' | 'world' | 'owner' | 'ownerMoves' | 'audience' | 'revision' | 'errors';
+export type NodeField = 'node' | 'parent' | 'path' | 'children' | 'name' | 'type' | 'visible' | 'isVisible' | 'layer' | 'effectiveLayer' | 'processMode' | 'isProcessed' | 'groups' | 'props' | 'content' | 'behaviors' | 'bounds' | 'worldBounds' | 'position' | 'rotation' | 'euler' | 'scale' | 'matrix' | 'world' | 'owner' | 'ownerMoves' | 'audience' | 'revision' | 'errors';
 
 /** Either `position` and `radius`, or `box`, in world space. Its edge is inside it. */
 export interface Region {
@@ -311,6 +313,8 @@ export interface NodeInfo {
   groups: string[];
   /** Your own data, merged by top-level key. Null deletes a key. */
   props: JsonObject;
+  /** The hash of the kept file that its prop `asset`, `image` or `gltfNode` refers to. Writing null takes the file as it is now. */
+  content: string | null;
   /** Parameters by behavior name, merged by name. Null takes one away. */
   behaviors: Record<string, JsonObject>;
   /** The box that the node fills, in its own space. */

@@ -1,0 +1,106 @@
+// The field `content`, which ties a node to the file that its props name, as that file once was.
+//
+// Its part holds a blob, so whatever shares the part keeps the file: a copy, an image, a step of
+// undo. The part also has the file's path, and counts only while the prop "asset" or "image" is
+// that path. So a write to the props never has to touch it, and an undo can restore the two in any
+// order.
+// A node that was loaded without a mesh names no file, and has the content that its "gltfNode" is
+// an index into.
+#include "protocol/json_write.h"
+#include "server/base/blobs.h"
+#include "server/scene/internal.h"
+
+typedef struct content {
+    blob *file; ///< First, for part_release(). NULL if the server has no blob with this hash.
+    blob_hash hash;
+    char path[]; ///< As JSON. Without a file it is empty.
+} content;
+
+static part *create(blob *file, const blob_hash *hash, const char *path) {
+    part *made = part_create(NULL, sizeof(content) + strlen(path) + 1, 1);
+    if (!made)
+        return NULL;
+    content *own = (void *)made->data;
+    *own = (content){blob_hold(file), *hash};
+    memcpy(own->path, path, strlen(path) + 1);
+    made->holds_blob = true;
+    return made;
+}
+
+part *content_part(blob *file) {
+    buffer path = {0};
+    json_write_string(&path, file->name);
+    part *made = buffer_text(&path) ? create(file, &file->hash, path.data) : NULL;
+    buffer_free(&path);
+    return made;
+}
+
+part *content_part_copy(const part *original) {
+    const content *own = part_data(original);
+    return create(own->file, &own->hash, own->path);
+}
+
+blob *content_blob(const part *held) {
+    return held ? ((const content *)part_data(held))->file : NULL;
+}
+
+const blob_hash *content_hash(const part *held) {
+    return held ? &((const content *)part_data(held))->hash : NULL;
+}
+
+static bool is_named_by(const part *held, const part *props, const char *key) {
+    const char *path = content_blob(held) ? props_find(props, key) : NULL;
+    return path && strcmp(path, ((const content *)part_data(held))->path) == 0;
+}
+
+bool content_fits(const part *held, const part *props) {
+    bool is_inner_node = props_find(props, "gltfNode") && !props_find(props, "asset");
+    return (is_inner_node && content_blob(held)) || is_named_by(held, props, "asset") ||
+           is_named_by(held, props, "image");
+}
+
+blob *content_of_prop(const node_storage *nodes, slot node, const char *key) {
+    const part *held = part_of(nodes, node, PART_CONTENT);
+    return is_named_by(held, part_of(nodes, node, PART_PROPS), key) ? content_blob(held) : NULL;
+}
+
+blob *node_content(const node_storage *nodes, slot node) {
+    const part *held = part_of(nodes, node, PART_CONTENT);
+    return content_fits(held, part_of(nodes, node, PART_PROPS)) ? content_blob(held) : NULL;
+}
+
+void content_write(buffer *out, const node_storage *nodes, slot node) {
+    const part *held = part_of(nodes, node, PART_CONTENT);
+    if (held && (!content_blob(held) || node_content(nodes, node)))
+        json_write_string(out, blob_hash_print(content_hash(held)).text);
+    else
+        buffer_append_text(out, "null");
+}
+
+scened_status content_put(scened_scene *scene, slot node, part *held) {
+    return node_replace_part(scene, node, FIELD_CONTENT, part_hold(held));
+}
+
+scened_status content_set(scened_scene *scene, scened_id node, const cJSON *value) {
+    slot at;
+    TRY(find_to_edit(scene, node, &at));
+    if (cJSON_IsNull(value))
+        return content_put(scene, at, NULL);
+    blob_hash hash;
+    const char *rest = blob_hash_parse(value->valuestring, &hash);
+    if (!rest || *rest)
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
+                    "it must be 64 hexadecimal digits in lower case, as \"get\" gives them");
+    blob *found = scene->blobs ? blobs_find(scene->blobs, &hash) : NULL;
+    // Other blobs, such as those of versions, are not for nodes to name.
+    part *made = found && *found->name ? content_part(found) : create(NULL, &hash, "");
+    blob_release(found);
+    if (made && scene->checks_content &&
+        !content_fits(made, part_of(&scene->nodes, at, PART_PROPS))) {
+        part_release(made);
+        return FAIL(&scene->error, SCENED_NOT_FOUND,
+                    "the server keeps no such content for the file that the prop \"asset\" or "
+                    "\"image\" names; leave it out to take the file as it is now");
+    }
+    return node_set_part(scene, at, FIELD_CONTENT, made);
+}
