@@ -399,6 +399,24 @@ scened_vec3 mover_ride(mover_state *state, const rigid_pose *ground_pose, double
     return vec3_sub(state->ground_point, before);
 }
 
+scened_box mover_carry_reach(const mover_settings *settings, const mover_state *state,
+                             scened_vec3 ride) {
+    scened_box own = box_move(settings->shape->bounds, state->position);
+    return box_sweep(box_grow(own, MOVER_CONTACT_GAP), ride);
+}
+
+double mover_longest_push(obstacle_list nearby, double delta) {
+    double fastest = 0, size = vec3_length(box_extent(&nearby.region));
+    for (size_t i = 0; i < nearby.count; i++) {
+        const obstacle *each = &nearby.items[i];
+        scened_vec3 arm = vec3_sub(box_centre(&nearby.region), each->pose.position);
+        fastest = max_of(fastest, vec3_length(motion_at(&each->motion, arm)) +
+                                      vec3_length(each->motion.angular) * size);
+    }
+    // A push along a slanted wall goes several times as far as what gives it.
+    return 5 * fastest * delta;
+}
+
 /// In how many steps the tick must be taken, so that nothing gets past the character's middle.
 static int count_carry_steps(const walker *self, scened_vec3 ride, double delta) {
     double most = 0, size = shape_outer_radius(self->settings->shape) + vec3_length(ride);
@@ -592,6 +610,16 @@ static double steepest_drop(const mover_settings *settings, double run) {
     return run * min_of(tan(settings->slope_limit), steepest);
 }
 
+scened_vec3 mover_steer(mover_state *state, const mover_stick *stick, double speed,
+                        double jump_speed) {
+    if (stick->jump && jump_speed > 0 && state->ground && state->velocity.y <= 0)
+        state->velocity.y = jump_speed;
+    scened_vec3 way = {stick->x, 0, stick->z};
+    if (vec3_length(way) > 1)
+        vec3_normalize(&way);
+    return vec3_scale(way, speed);
+}
+
 scened_box mover_reach(const mover_settings *settings, const mover_state *state,
                        const mover_input *input) {
     scened_vec3 velocity =
@@ -640,6 +668,14 @@ scened_vec3 mover_walk(const mover_settings *settings, mover_state *state, const
             contacts[i].nearest = nearest_of(&self, &nearby.items[i], MOVER_CONTACT_GAP).where;
     state->position = self.at;
     return velocity;
+}
+
+bool mover_settle(mover_state *state, scened_vec3 start) {
+    const double least_move = 1e-6;
+    if (vec3_length(vec3_sub(state->position, start)) > least_move)
+        return true;
+    state->position = start;
+    return false;
 }
 
 void mover_find_ground(const mover_settings *settings, mover_state *state, scened_vec3 shift,

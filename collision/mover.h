@@ -45,6 +45,13 @@ typedef struct mover_input {
     scened_vec3 walk; ///< A level velocity.
 } mover_input;
 
+/// What a player asks of a character in one tick.
+typedef struct mover_stick {
+    double x, z; ///< A length of 1 or more is full speed.
+    bool jump;
+    double facing; ///< About Y, or NaN to leave it. The mover itself has no use for it.
+} mover_stick;
+
 typedef enum obstacle_kind {
     OBSTACLE_FIXED,
     OBSTACLE_DRIVEN,    ///< It pushes the character.
@@ -59,6 +66,7 @@ typedef struct obstacle {
     rigid_pose pose;     ///< At the end of the tick.
     rigid_motion motion; ///< By which a driven one got there.
     scened_box bounds;   ///< Around all of that way.
+    uint64_t serial;     ///< It tells this one from all others, and from its own earlier shapes.
 } obstacle;
 
 typedef struct obstacle_list {
@@ -80,9 +88,20 @@ typedef struct mover_contact {
 /// `ground_pose` is where its ground is now, or NULL if that has gone or does not carry it.
 scened_vec3 mover_ride(mover_state *state, const rigid_pose *ground_pose, double delta);
 
+/// The box in which mover_carry() needs the obstacles, once it has been grown by the next call.
+scened_box mover_carry_reach(const mover_settings *settings, const mover_state *state,
+                             scened_vec3 ride);
+
+/// The farthest that the obstacles can push a character inside their region.
+double mover_longest_push(obstacle_list nearby, double delta);
+
 /// Takes the character along by `ride`, while driven obstacles push it.
 void mover_carry(const mover_settings *settings, mover_state *state, scened_vec3 ride, double delta,
                  obstacle_list nearby);
+
+/// Makes it jump if the stick says so and it can, and gives the velocity at which it walks.
+scened_vec3 mover_steer(mover_state *state, const mover_stick *stick, double speed,
+                        double jump_speed);
 
 /// The box that holds every obstacle that mover_walk() may need.
 scened_box mover_reach(const mover_settings *settings, const mover_state *state,
@@ -92,6 +111,10 @@ scened_box mover_reach(const mover_settings *settings, const mover_state *state,
 /// the character tried to have.
 scened_vec3 mover_walk(const mover_settings *settings, mover_state *state, const mover_input *input,
                        obstacle_list nearby, mover_contact *contacts);
+
+/// Ends a tick that began at `start`. A move too small to matter is taken back, so that a character
+/// comes to rest. Gives whether it has moved.
+bool mover_settle(mover_state *state, scened_vec3 start);
 
 /// For a character that stood somewhere, and was then put `shift` away from there. It still has a
 /// ground if that was a move along the floor.

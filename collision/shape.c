@@ -46,7 +46,7 @@ static const void *append(char **end, const void *items, size_t size) {
 }
 
 /// A shape and a copy of its cell, in one block.
-static shape *shape_from(const convex *cell, basis inertia) {
+shape *shape_from(const convex *cell, basis inertia) {
     assert(cell->vertex_count <= MAX_CONVEX_VERTICES && cell->face_count <= MAX_CONVEX_FACES &&
            cell->edge_count <= MAX_CONVEX_EDGES);
     size_t vertices = cell->vertex_count * sizeof(scened_vec3);
@@ -92,7 +92,7 @@ shape *shape_box(scened_vec3 size) {
         vertices[i] = vec3_multiply(
             size, (scened_vec3){i & 1 ? 0.5 : -0.5, i & 2 ? 0.5 : -0.5, i & 4 ? 0.5 : -0.5});
     return shape_from(
-        &(convex){vertices, normals, faces, corners, edges, 8, 6, 3, 0},
+        &(convex){vertices, normals, faces, corners, edges, 8, 6, 3, 0, SCENED_NO_NODE},
         diagonal(squares.y + squares.z, squares.x + squares.z, squares.x + squares.y));
 }
 
@@ -404,6 +404,7 @@ typedef struct placed_mesh {
     triangle_mesh *mesh;
     affine place;
     basis inverse;
+    scened_id source;
 } placed_mesh;
 
 struct mesh_group {
@@ -436,7 +437,9 @@ static mesh_group *mesh_group_create(const mesh_piece *pieces, size_t count, sce
     for (size_t i = 0; i < count; i++) {
         const mesh_piece *piece = &pieces[items[i].index];
         placed_mesh *placed = &group->pieces[i];
-        *placed = (placed_mesh){.mesh = (triangle_mesh *)piece->mesh, .place = place_of(piece)};
+        *placed = (placed_mesh){.mesh = (triangle_mesh *)piece->mesh,
+                                .place = place_of(piece),
+                                .source = piece->source};
         basis_invert(&placed->place.axes, &placed->inverse);
         atomic_fetch_add(&placed->mesh->users, 1);
     }
@@ -479,7 +482,7 @@ static void visit_triangle(const cell_visitor *visitor, const placed_mesh *piece
         return;
     scened_vec3 normals[] = {vec3_scale(normal, 1 / area), vec3_scale(normal, -1 / area)};
     visitor->visit(visitor->context,
-                   &(convex){vertices, normals, faces, corners, edges, 3, 2, 3, 0});
+                   &(convex){vertices, normals, faces, corners, edges, 3, 2, 3, 0, piece->source});
 }
 
 static void visit_piece(const cell_visitor *visitor, const placed_mesh *piece) {

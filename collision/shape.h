@@ -34,6 +34,7 @@ typedef struct convex {
     const convex_edge *edges; ///< A box lists only three, one for each direction.
     uint32_t vertex_count, face_count, edge_count;
     double radius;
+    scened_id source; ///< For a triangle, that of its mesh_piece.
 } convex;
 
 typedef struct convex_storage {
@@ -83,6 +84,7 @@ typedef struct mesh_piece {
     const triangle_mesh *mesh;
     rigid_pose pose;
     scened_vec3 scale;
+    scened_id source; ///< The node that it stands for.
 } mesh_piece;
 
 /// Writes the three corners of each triangle in the shape's space, and gives how many corners there
@@ -109,6 +111,7 @@ typedef struct shape {
 } shape;
 
 // These give NULL if memory ran out.
+shape *shape_from(const convex *cell, basis inertia); ///< It copies the cell.
 shape *shape_box(scened_vec3 size);
 shape *shape_sphere(double radius);
 shape *shape_capsule(double radius, double height);

@@ -123,6 +123,10 @@ static inline bool vec3_equal(scened_vec3 a, scened_vec3 b) {
     return a.x == b.x && a.y == b.y && a.z == b.z;
 }
 
+static inline scened_vec3 vec3_from_doubles(const double v[3]) {
+    return (scened_vec3){v[0], v[1], v[2]};
+}
+
 static inline scened_vec3 vec3_from_floats(const float v[3]) {
     return (scened_vec3){v[0], v[1], v[2]};
 }

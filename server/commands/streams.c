@@ -153,6 +153,14 @@ const value_type *const event_table[] = {
         HAS("name", &type_text, NULL),
         HAS("data", &type_any, "The server does not check its form."),
         HAS("from", OR_NULL(&type_client), "Null if a behavior sent it."))),
+    TYPE(.name = "WalkerEvent", .summary = "News of a walker that this client predicts. It has `ended`, or else the other members.", MEMBERS(
+        HAS("event", ONE_OF("walker"), NULL),
+        HAS("node", &type_node_id, NULL),
+        MAY_HAVE("tick", &type_count, NULL),
+        MAY_HAVE("applied", &type_count, "The number of the last input that has moved it."),
+        MAY_HAVE("reset", &type_bool, "It is the first since `startPrediction`."),
+        MAY_HAVE("report", &type_text, "Its state and the colliders near it, in base64."),
+        MAY_HAVE("ended", OBJECT(HAS("code", &type_text, NULL), HAS("message", &type_text, NULL)), "Why no more will come."))),
     TYPE(.name = "SceneDroppedEvent", .summary = "This client's scene is gone.", MEMBERS(
         HAS("event", ONE_OF("sceneDropped"), NULL),
         HAS("scene", &type_text, NULL))),

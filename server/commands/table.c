@@ -87,6 +87,7 @@ const command_list command_table[] = {
     {"Streams", stream_commands},
     {"Time and input", playback_commands},
     {"Bodies", body_commands},
+    {"Walkers", walker_commands},
     {"Files", file_commands},
     {"Files", asset_commands},
     {"Scenes", scene_commands},

@@ -17,6 +17,9 @@ scened_status physics_enable(scened_scene *scene, file_cache *files) {
     (void)files;
     TRY(scened_register_behavior(scene,
                                  &(scened_behavior){.name = "body", .parse = refuse_parameters}));
+    TRY(scened_register_behavior(scene,
+                                 &(scened_behavior){.name = "walker", .parse = refuse_parameters}));
+    registry_find(scene, "walker", false)->yields_name = true;
     return scened_register_behavior(
         scene, &(scened_behavior){.name = "physics", .parse = refuse_parameters});
 }
@@ -47,3 +50,22 @@ ABSENT(physics_walk_for_client, scened_id node, scened_vec3 velocity)
 ABSENT(scened_jump, scened_id node, double speed, bool *has_jumped)
 ABSENT(scened_raycast, const scened_ray *ray, scened_hit *hit)
 ABSENT(physics_write_colliders, buffer *out, uint64_t *stamp, collider_place *place)
+ABSENT(walker_drive, scened_id node, const walker_orders *orders, walker_progress *progress)
+ABSENT(reporter_create, scened_id node, reporter **made)
+
+// No reporter is ever made, so these are never called.
+
+void reporter_destroy(reporter *self) {
+}
+
+uint64_t reporter_number(const reporter *self) {
+    return 0;
+}
+
+uint64_t reporter_applied(const reporter *self) {
+    return 0;
+}
+
+scened_status reporter_write(reporter *self, uint64_t seen_by, double delta, buffer *out) {
+    return SCENED_NOT_FOUND;
+}

@@ -80,43 +80,37 @@ static void follow_state(physics_world *self, body *own) {
     engine_place(self->engine, own->solid, own->pose);
 }
 
-/// The farthest that the obstacles can push something inside a box.
-static double longest_push(obstacle_list nearby, const scened_box *box, double delta) {
-    double fastest = 0, size = vec3_length(box_extent(box));
-    for (const obstacle *each = nearby.items; each < nearby.items + nearby.count; each++) {
-        scened_vec3 arm = vec3_sub(box_centre(box), each->pose.position);
-        fastest = max_of(fastest, vec3_length(motion_at(&each->motion, arm)) +
-                                      vec3_length(each->motion.angular) * size);
-    }
-    return fastest * delta;
-}
-
 static void carry(physics_world *self, body *own, double delta) {
     gait *legs = &own->gait;
     character_check_ground(self, own, delta);
     bool is_moved_by_parent = legs->is_moved_by_parent;
     legs->is_moved_by_parent = false;
     legs->start = legs->state.position;
+    walker *steered = walker_find(self, own->node, NULL);
+    legs->is_held = steered && walker_is_held(steered, &legs->state, delta);
+    if (steered)
+        steered->teleports += body_was_teleported(self, own);
     const body *ground = world_find(self, legs->state.ground);
     bool carries = ground && ground->solid && !body_is(ground, SCENED_BODY_STATIC) &&
                    !body_was_teleported(self, ground);
-    scened_vec3 ride = mover_ride(&legs->state, carries ? &ground->pose : NULL, delta);
+    scened_vec3 ride = legs->is_held && !legs->state.ground
+                           ? vec3_all(0)
+                           : mover_ride(&legs->state, carries ? &ground->pose : NULL, delta);
     bool is_riding = !vec3_equal(ride, vec3_all(0));
     if (!is_riding && self->driven.count == 0)
         return;
 
-    scened_box box = box_sweep(box_grow(bounds_of(own), MOVER_CONTACT_GAP), ride);
+    mover_settings settings = settings_of(own);
+    scened_box box = mover_carry_reach(&settings, &legs->state, ride);
     obstacle_list nearby;
     if (!find_nearby(self, own, box, &nearby))
         return;
-    // A push along a slanted wall goes several times as far as what gives it.
-    double push = 5 * longest_push(nearby, &box, delta);
+    double push = mover_longest_push(nearby, delta);
     if (push > 0 ? !find_nearby(self, own, box_grow(box, push), &nearby) : !is_riding)
         return;
     // It is at the end of its way already, so it must meet the rest of its ship there too.
     for (size_t i = 0; is_moved_by_parent && i < nearby.count; i++)
         self->nearby.items[i].motion = (rigid_motion){0};
-    mover_settings settings = settings_of(own);
     mover_carry(&settings, &legs->state, ride, delta, nearby);
     follow_state(self, own);
 }
@@ -165,25 +159,46 @@ static void follow_contacts(physics_world *self, body *own, scened_vec3 velocity
     }
 }
 
+/// Takes a walker's next input, and gives the velocity that it asks for.
+static scened_vec3 steer(physics_world *self, body *own) {
+    const walker_settings *settings;
+    walker *steered = walker_find(self, own->node, &settings);
+    if (!steered)
+        return vec3_all(0);
+    mover_stick stick = walker_take_input(steered);
+    if (!isnan(stick.facing)) {
+        scened_quat now, wanted = quat_from_axis_angle((scened_vec3){0, 1, 0}, stick.facing);
+        scened_get_world_rotation(self->scene, own->node, &now);
+        if (fabs(quat_dot(now, wanted)) < 1 - 1e-12)
+            scened_set_world_rotation(self->scene, own->node, wanted);
+    }
+    return mover_steer(&own->gait.state, &stick, settings->speed, settings->jump_speed);
+}
+
+static bool is_steered(const physics_world *self, const body *own) {
+    const walker *steered = walker_find(self, own->node, NULL);
+    return steered && steered->queue.count;
+}
+
 static bool walk(physics_world *self, body *own, double delta) {
     gait *legs = &own->gait;
     mover_state *state = &legs->state;
-    mover_settings settings = settings_of(own);
-    mover_input input = {delta, vec3_scale(world_gravity(self), own->settings.traits.gravity_scale),
-                         own->walk};
     scened_id old_ground = state->ground;
-    obstacle_list nearby;
-    if (!find_nearby(self, own, mover_reach(&settings, state, &input), &nearby))
-        return true;
-    follow_contacts(self, own, mover_walk(&settings, state, &input, nearby, self->contacts.items),
-                    delta);
-    state->velocity = limit_speed(state->velocity);
+    if (!legs->is_held) {
+        mover_settings settings = settings_of(own);
+        mover_input input = {delta,
+                             vec3_scale(world_gravity(self), own->settings.traits.gravity_scale),
+                             vec3_add(own->walk, steer(self, own))};
+        obstacle_list nearby;
+        if (!find_nearby(self, own, mover_reach(&settings, state, &input), &nearby))
+            return true;
+        follow_contacts(self, own,
+                        mover_walk(&settings, state, &input, nearby, self->contacts.items), delta);
+        state->velocity = limit_speed(state->velocity);
+    }
 
-    const double least_move = 1e-6;
     scened_vec3 velocity = vec3_scale(vec3_sub(state->position, legs->start), 1 / delta);
-    bool has_moved = vec3_length(velocity) * delta > least_move;
-    if (!has_moved)
-        state->position = legs->start;
+    bool has_moved = mover_settle(state, legs->start);
     follow_state(self, own);
     legs->pace = has_moved ? vec3_sub(velocity, state->velocity) : vec3_all(0);
     if (!state->ground)
@@ -192,7 +207,8 @@ static bool walk(physics_world *self, body *own, double delta) {
         engine_drive(self->engine, own->solid, (rigid_motion){.linear = velocity}, delta);
         body_write_pose(self, own);
     }
-    return has_moved || state->ground != old_ground || !vec3_equal(state->velocity, vec3_all(0));
+    return has_moved || state->ground != old_ground || !vec3_equal(state->velocity, vec3_all(0)) ||
+           legs->is_held || is_steered(self, own);
 }
 
 static bool is_running(const body *own) {

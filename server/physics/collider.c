@@ -257,7 +257,7 @@ static scened_status bake(gathering *self, scened_id node, const triangle_list *
         return status;
     if (box_reach(box_move(mesh_bounds(mesh), origin)) > MAX_BODY_SIZE)
         return refuse_reach(self, node);
-    return push_piece(self, (mesh_piece){mesh, {origin, QUAT_IDENTITY}, {1, 1, 1}});
+    return push_piece(self, (mesh_piece){mesh, {origin, QUAT_IDENTITY}, {1, 1, 1}, node});
 }
 
 /// The most that a rotation and a scale misplace a point within a unit cube, against `axes`.
@@ -270,7 +270,7 @@ static double shear_error(const basis *axes, scened_quat rotation, scened_vec3 s
 /// `mesh` is the index of `surface`, or NULL if that is empty.
 static scened_status add_piece(gathering *self, scened_id node, const triangle_list *surface,
                                const triangle_mesh *mesh, const affine *place) {
-    mesh_piece piece = {.mesh = mesh, .pose.position = place->origin};
+    mesh_piece piece = {.mesh = mesh, .pose.position = place->origin, .source = node};
     basis_decompose(&place->axes, &piece.pose.rotation, &piece.scale);
     int collapsed = (fabs(piece.scale.x) < LEAST_SCALE) + (piece.scale.y < LEAST_SCALE) +
                     (piece.scale.z < LEAST_SCALE);

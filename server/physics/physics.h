@@ -2,6 +2,7 @@
 #ifndef SERVER_PHYSICS_PHYSICS_H
 #define SERVER_PHYSICS_PHYSICS_H
 
+#include "collision/mover.h"
 #include "protocol/json_read.h"
 #include "server/assets/file_cache.h"
 
@@ -29,5 +30,39 @@ scened_status physics_write_colliders(scened_scene *scene, buffer *out, uint64_t
 
 /// Reads collision layers as JSON has them: a list of numbers from 0 to 31.
 scened_status layers_read(const cJSON *list, uint32_t *bits, scened_error *error);
+
+// ---- Walkers -----------------------------------------------------------------------------------
+// A call that fails leaves its cause in the scene's error.
+
+typedef struct walker_orders {
+    uint64_t reporter; ///< The number of the sender's, or 0.
+    uint64_t first;    ///< The number of the first input, or 0 for the next.
+    const mover_stick *inputs;
+    size_t count;
+} walker_orders;
+
+typedef struct walker_progress {
+    uint64_t applied, received;
+    size_t waiting;
+} walker_progress;
+
+/// Queues those of the inputs whose numbers are neither old nor too far ahead.
+scened_status walker_drive(scened_scene *scene, scened_id node, const walker_orders *orders,
+                           walker_progress *progress);
+
+/// Writes the reports of collision/report.h about one walker, for one client.
+typedef struct reporter reporter;
+
+/// It takes over from any other, and the walker's inputs are numbered from 1 again.
+scened_status reporter_create(scened_scene *scene, scened_id node, reporter **made);
+void reporter_destroy(reporter *self);
+
+uint64_t reporter_number(const reporter *self);
+
+/// The number of the last input that its last report had as applied.
+uint64_t reporter_applied(const reporter *self);
+
+/// Appends nothing if there is no news. After a failure it is fit only to be destroyed.
+scened_status reporter_write(reporter *self, uint64_t seen_by, double delta, buffer *out);
 
 #endif

@@ -1,4 +1,4 @@
-// The parameters of the behaviors `body` and `physics`. A table of rules gives each one's name, its
+// The parameters of the behaviors that physics has. A table of rules gives each one's name, its
 // reader and its range, so that nothing out of range reaches the engine.
 //
 // None of this needs the engine, so a build without physics has it too.
@@ -230,6 +230,19 @@ scened_status body_settings_parse(const scened_json *parameters, void *settings,
         return REFUSE(error, "a \"mesh\" has no inside, so its \"kind\" must be \"static\" or "
                              "\"kinematic\"; other kinds take a \"hull\"");
     return SCENED_OK;
+}
+
+scened_status walker_settings_parse(const scened_json *parameters, void *settings, void *user_data,
+                                    scened_error *error) {
+    (void)user_data;
+    static const rule rules[] = {
+        {"speed", read_number, offsetof(walker_settings, speed), 0, MAX_BODY_SPEED},
+        {"jumpSpeed", read_number, offsetof(walker_settings, jump_speed), 0, MAX_BODY_SPEED},
+        {0},
+    };
+    *(walker_settings *)settings = (walker_settings){.speed = 5, .jump_speed = 5};
+    return read_object((const cJSON *)parameters, rules, settings,
+                       "it takes \"speed\" and \"jumpSpeed\"", error);
 }
 
 scened_status world_settings_parse(const scened_json *parameters, void *settings, void *user_data,

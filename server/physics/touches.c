@@ -69,14 +69,18 @@ static void sort_sightings(touch_book *self) {
     found->count = kept;
 }
 
+static bool is_halted(const body *own) {
+    return own->is_frozen || own->gait.is_held;
+}
+
 static bool is_running_mover(const body *own) {
-    return !own->is_frozen && body_moves_itself(own);
+    return !is_halted(own) && body_moves_itself(own);
 }
 
 /// Whether a pair stays as it was, because what could change it is not being processed.
 static bool is_on_hold(const physics_world *owner, const touch *pair) {
     const body *a = world_find(owner, pair->node), *b = world_find(owner, pair->other);
-    if (!a || !b || !a->solid || !b->solid || !(a->is_frozen || b->is_frozen))
+    if (!a || !b || !a->solid || !b->solid || !(is_halted(a) || is_halted(b)))
         return false;
     return pair->is_area || !(is_running_mover(a) || is_running_mover(b));
 }

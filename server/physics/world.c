@@ -29,16 +29,18 @@ scened_vec3 world_gravity(const physics_world *self) {
     return gravity;
 }
 
-static const attachment *find_attachment(const physics_world *self, slot node) {
-    const part *list = part_of(&self->scene->nodes, node, PART_BEHAVIORS);
+const attachment *world_attachment(const physics_world *self, scened_id node,
+                                   const behavior_type *type) {
+    const node_storage *nodes = &self->scene->nodes;
+    const part *list = part_of(nodes, slot_of(nodes, node), PART_BEHAVIORS);
     for (size_t i = 0; i < part_count(list); i++)
-        if (attachment_at(list, i)->running->type == self->body_type)
+        if (attachment_at(list, i)->running->type == type)
             return attachment_at(list, i);
     return NULL;
 }
 
 body *world_find(const physics_world *self, scened_id node) {
-    const attachment *found = find_attachment(self, slot_of(&self->scene->nodes, node));
+    const attachment *found = world_attachment(self, node, self->body_type);
     return found ? (body *)(void *)found->running->state : NULL;
 }
 
@@ -354,7 +356,7 @@ static void start_reading(physics_world *self) {
 void body_refresh(physics_world *self, scened_id id) {
     node_storage *nodes = &self->scene->nodes;
     slot node = slot_of(nodes, id);
-    const attachment *found = find_attachment(self, node);
+    const attachment *found = world_attachment(self, id, self->body_type);
     if (!found)
         return;
     body *own = (body *)(void *)found->running->state;
@@ -670,7 +672,7 @@ scened_status physics_enable(scened_scene *scene, file_cache *files) {
                                                            .on_save = on_save,
                                                            .on_restore = on_restore}));
     self->body_type = registry_find(scene, "body", false);
-    return SCENED_OK;
+    return walker_register(self);
 }
 
 scened_status scened_enable_physics(scened_scene *scene) {

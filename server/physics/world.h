@@ -4,6 +4,8 @@
 //   collider.c   builds a body's shape, with hull.c for convex hulls.
 //   sections.c   gathers a shape of meshes again when its nodes are edited.
 //   character.c  feeds the mover, and acts on its answer.
+//   walker.c     queues the inputs that steer a character.
+//   reporter.c   tells a client what it needs to predict a walker.
 //   touches.c    compares each tick's contacts with the last, and runs the callbacks.
 //   world.c      keeps each body and its node in agreement, and runs a tick.
 //   controls.c   has the calls of <scened/physics.h>.
@@ -11,6 +13,7 @@
 #ifndef SERVER_PHYSICS_WORLD_H
 #define SERVER_PHYSICS_WORLD_H
 
+#include "collision/report.h"
 #include "server/physics/engine/engine.h"
 #include "server/physics/physics.h"
 #include "server/scene/scene.h"
@@ -89,13 +92,14 @@ typedef struct section_table {
 typedef struct physics_world {
     scened_scene *scene;
     file_cache *files; ///< Or NULL.
-    const behavior_type *body_type, *gravity_type;
+    const behavior_type *body_type, *gravity_type, *walker_type;
     engine *engine;       ///< NULL until there has been a body.
     change_reader reader; ///< Registered with the first body.
     id_set disturbed;     ///< Watched nodes with a new transform, place, process mode or behavior.
     id_set teleported;    ///< In this tick.
     size_t solid_count;
-    uint64_t stamp; ///< Rises whenever a body's shape changes.
+    uint64_t stamp;          ///< Rises whenever a body's shape changes.
+    uint64_t reporter_count; ///< Of all that have been made.
 
     // These may still hold nodes that no longer belong. A walk drops them.
     id_set bodies, characters;
@@ -132,6 +136,7 @@ typedef struct gait {
     scened_vec3 shift; ///< By which edits have moved it since its ground was last checked.
     scened_vec3 local_position; ///< Its node's. An edit that leaves this alone moved an ancestor.
     bool is_moved_by_parent;    ///< Since the last tick.
+    bool is_held;               ///< In this tick, for an input that is late.
 } gait;
 
 typedef ARRAY(cached_file *) file_list;
@@ -195,12 +200,35 @@ static inline rigid_motion body_motion(const body *own) {
     return body_is_simulated(own) ? engine_motion(own->solid) : own->motion;
 }
 
+typedef struct walker_settings {
+    double speed, jump_speed;
+} walker_settings;
+
+typedef struct numbered_input {
+    uint64_t number;
+    mover_stick stick;
+} numbered_input;
+
+/// The state of the behavior `walker` on one node.
+typedef struct walker {
+    ARRAY(numbered_input) queue;
+    uint64_t applied, received;
+    uint64_t reporter; ///< The number of the one that reports on it, or 0.
+    uint64_t teleports;
+    size_t least_waiting; ///< At any tick since the last report.
+    double held_time;
+} walker;
+
 // ---- world.c -----------------------------------------------------------------------------------
 
 /// The scene's world, for a call from outside, which wakes the scene. Fails if the scene has none.
 scened_status world_of(scened_scene *scene, physics_world **found);
 
 scened_vec3 world_gravity(const physics_world *self);
+
+/// A node's behavior of that type, or NULL.
+const attachment *world_attachment(const physics_world *self, scened_id node,
+                                   const behavior_type *type);
 
 /// The body on a node, whether or not that is in the scene, or NULL.
 body *world_find(const physics_world *self, scened_id node);
@@ -244,6 +272,9 @@ const char *outline_name(outline_kind kind);
 
 scened_status body_settings_parse(const scened_json *parameters, void *settings, void *user_data,
                                   scened_error *error);
+
+scened_status walker_settings_parse(const scened_json *parameters, void *settings, void *user_data,
+                                    scened_error *error);
 
 /// Its settings are the gravity, a scened_vec3.
 scened_status world_settings_parse(const scened_json *parameters, void *settings, void *user_data,
@@ -310,6 +341,23 @@ void character_place(physics_world *self, body *own, scened_vec3 position);
 /// Settles what character_place() left open, once all bodies have followed their edits. `delta` is
 /// that of the tick that has begun, or 0.
 void character_check_ground(physics_world *self, body *own, double delta);
+
+// ---- walker.c ----------------------------------------------------------------------------------
+
+scened_status walker_register(physics_world *self);
+
+/// NULL if the node has none. `settings` may be NULL.
+walker *walker_find(const physics_world *self, scened_id node, const walker_settings **settings);
+
+/// The same for a call from outside.
+scened_status walker_open(scened_scene *scene, scened_id node, physics_world **world,
+                          walker **found);
+
+/// Once in each tick: whether the character must wait where it is for its next input.
+bool walker_is_held(walker *self, const mover_state *state, double delta);
+
+/// With none waiting, it gives one that does nothing.
+mover_stick walker_take_input(walker *self);
 
 // ---- touches.c ---------------------------------------------------------------------------------
 

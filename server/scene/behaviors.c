@@ -18,7 +18,7 @@ enum {
 behavior_type *registry_find(const scened_scene *scene, const char *name, bool is_dormant) {
     for (size_t i = 0; i < scene->types.count; i++)
         if (scene->types.items[i]->is_dormant == is_dormant &&
-            strcmp(scene->types.items[i]->name, name) == 0)
+            !scene->types.items[i]->has_yielded && strcmp(scene->types.items[i]->name, name) == 0)
             return scene->types.items[i];
     return NULL;
 }
@@ -34,7 +34,8 @@ scened_status registry_add(scened_scene *scene, const scened_behavior *behavior,
     if (!behavior->name || !*behavior->name)
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT, "a behavior needs a name");
     TRY(scene_check_utf8(scene, "behavior's name", behavior->name));
-    if (registry_find(scene, behavior->name, is_dormant))
+    behavior_type *holder = registry_find(scene, behavior->name, is_dormant);
+    if (holder && (!holder->yields_name || holder->instance_count))
         return FAIL(&scene->error, SCENED_CONFLICT, "a behavior is already named \"%.100s\"",
                     behavior->name);
     if (scene->types.count == MAX_BEHAVIOR_TYPES || behavior->state_size > MAX_BEHAVIOR_BYTES ||
@@ -46,6 +47,8 @@ scened_status registry_add(scened_scene *scene, const scened_behavior *behavior,
     behavior_type *type = ARRAY_RESERVE(scene->types, 1) ? malloc(sizeof *type + size) : NULL;
     if (!type)
         return FAIL_MEMORY(&scene->error);
+    if (holder)
+        holder->has_yielded = true;
     *type = (behavior_type){.callbacks = *behavior, .is_dormant = is_dormant};
     type->callbacks.name = memcpy(type->name, behavior->name, size);
     scene->types.items[scene->types.count++] = type;

@@ -72,6 +72,8 @@ typedef struct behavior_type {
     /// It stands in for a stored behavior that this server lacks or refuses, and keeps that one's
     /// name, parameters, state and turn. It has no callbacks.
     bool is_dormant;
+    /// A built-in one whose name a game may well have used gives it up to the game's own behavior.
+    bool yields_name, has_yielded;
     char name[];
 } behavior_type;
 

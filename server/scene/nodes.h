@@ -242,10 +242,6 @@ basis node_axes(const node_storage *nodes, slot node);
 /// The same with its axes rounded to finite floats.
 world_transform node_local_matrix(const node_storage *nodes, slot node);
 
-static inline scened_vec3 vec3_from_doubles(const double v[3]) {
-    return (scened_vec3){v[0], v[1], v[2]};
-}
-
 static inline scened_vec3 node_published_origin(const node_storage *nodes, slot node) {
     return vec3_from_doubles(nodes->worlds[node].origin);
 }

@@ -10,6 +10,7 @@
 #include "protocol/support/error.h"
 #include "server/scene/scene.h"
 #include "server/service/messages.h"
+#include "server/service/predictions.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -235,6 +236,7 @@ void client_leave(client *self) {
         return;
     membership *own = &self->member;
     client_unsubscribe(self);
+    predictions_stop_all(self);
     editor_destroy(own->editor);
     own->editor = NULL;
     messages_discard(self);

@@ -28,6 +28,8 @@ typedef struct membership {
     subscriber *subscription;
     bool needs_resume; ///< Whether stream_resume() is due, once any reply has been queued.
 
+    ARRAY(struct prediction) predictions;
+
     char *presence;           ///< JSON, or NULL.
     uint64_t presence_number; ///< Of its last change, among those of all members.
     struct {

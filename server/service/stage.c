@@ -13,6 +13,7 @@
 #include "server/physics/physics.h"
 #include "server/scene/scene.h"
 #include "server/service/messages.h"
+#include "server/service/predictions.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -399,6 +400,7 @@ static scened_status run_tick(stage *self, double lateness) {
 static scened_status make_frame(stage *self, double delta, double alpha) {
     TRY(scened_process(self->scene, delta, alpha));
     TRY(scened_end_frame(self->scene));
+    predictions_report(self);
     if (self->options->on_frame)
         self->options->on_frame(self->options->user_data, self->scene);
     workspace_prune_locks(self->editing);

@@ -72,7 +72,7 @@ typedef struct stage {
     bool is_advancing; ///< A tick or a frame is under way.
 
     TAILQ_HEAD(, client) members;
-    size_t member_count, subscriber_count;
+    size_t member_count, subscriber_count, prediction_count;
     LIST_HEAD(, client) listeners; ///< The members that want events.
     LIST_HEAD(, client) signalled; ///< Those with signals whose frame has not been asked for.
     size_t signal_burst;           ///< The bytes emitted since the last flush.

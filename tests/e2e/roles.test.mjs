@@ -29,6 +29,10 @@ const MATRIX = [
 
   ['player', 'emit', { name: 'wave' }],
   ['player', 'input', { node: OWNED, event }],
+  ...Object.entries({ drive: { inputs: [] }, startPrediction: {}, stopPrediction: {} }).flatMap(([cmd, fields]) => [
+    ['player', cmd, { node: OWNED, ...fields }],
+    ['editor', cmd, { node: FOREIGN, ...fields }],
+  ]),
   ['player', 'setPoses', poses(MOVABLE)],
   ...Object.entries(MOVES).flatMap(([cmd, fields]) => [
     ['player', cmd, { node: MOVABLE, ...fields }],

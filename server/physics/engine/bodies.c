@@ -237,6 +237,7 @@ engine_body *engine_add(engine *self, scened_id node, const engine_traits *trait
     if (!body)
         return NULL;
     *body = (engine_body){.node = node,
+                          .serial = ++self->last_serial,
                           .traits = *traits,
                           .shape = form,
                           .pose = pose,
@@ -281,6 +282,10 @@ void engine_place(engine *self, engine_body *body, rigid_pose pose) {
 
 rigid_pose engine_pose(const engine_body *body) {
     return body->pose;
+}
+
+uint64_t engine_serial(const engine_body *body) {
+    return body->serial;
 }
 
 void engine_drive(engine *self, engine_body *body, rigid_motion motion, double delta) {
@@ -398,11 +403,14 @@ size_t engine_count_around(const engine *self, scened_vec3 point) {
 
 static int compare_obstacles(const void *first, const void *second) {
     const obstacle *a = first, *b = second;
-    return (a->id > b->id) - (a->id < b->id);
+    if (a->id == b->id)
+        return (a->serial > b->serial) - (a->serial < b->serial);
+    return a->id > b->id ? 1 : -1;
 }
 
 static bool add_obstacle(obstacle_array *found, const engine_body *body) {
-    obstacle other = {body->node, OBSTACLE_FIXED, body->shape, body->pose, .bounds = body->bounds};
+    obstacle other = {body->node, OBSTACLE_FIXED,         body->shape,
+                      body->pose, .bounds = body->bounds, .serial = body->serial};
     if (has_kind(body, SCENED_BODY_KINEMATIC)) {
         other.kind = OBSTACLE_DRIVEN;
         other.motion = body->motion;

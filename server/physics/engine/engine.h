@@ -69,6 +69,9 @@ void engine_remove(engine *self, engine_body *body);
 void engine_place(engine *self, engine_body *body, rigid_pose pose);
 rigid_pose engine_pose(const engine_body *body);
 
+/// Counts the bodies that have been added, from 1.
+uint64_t engine_serial(const engine_body *body);
+
 /// Says by what motion a kinematic body or a character has come to its place, in the `delta` that
 /// the next step will cover. A kinematic body pushes and drags what it meets on that way.
 void engine_drive(engine *self, engine_body *body, rigid_motion motion, double delta);

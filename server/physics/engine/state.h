@@ -93,6 +93,7 @@ typedef struct next_impact {
 
 struct engine_body {
     scened_id node;
+    uint64_t serial;
     engine_traits traits;
     const shape *shape;
     rigid_pose pose;
@@ -173,7 +174,7 @@ struct engine {
     /// Bodies that are awake, or were put somewhere since the last step. It has room for all.
     body_list active;
     bool has_lost_body;
-    uint64_t searches;
+    uint64_t searches, last_serial;
 
     // In the course of a step.
     uint64_t step;

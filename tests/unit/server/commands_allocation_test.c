@@ -11,7 +11,8 @@ static const char *const furnishing[] = {
     "{'cmd':'add','name':'a','scale':[1,2,3],'groups':['g'],'props':{'k':1},'audience':[1],"
     "'behaviors':{'spin':{}},'children':[{'name':'b'},{'name':'c','euler':[1,2,3]}]}",
     "{'cmd':'add','behaviors':{'body':{'shape':{'sphere':1}}}}",
-    "{'cmd':'add','position':[5,0],'behaviors':{'body':{'kind':'character','shape':{'sphere':1}}}}",
+    "{'cmd':'add','position':[5,0],'behaviors':{'body':{'kind':'character','shape':{'sphere':1}},"
+    "'walker':{}}}",
     "{'cmd':'createScene','scene':'other'}",
     "{'cmd':'createToken','role':'viewer'}",
     "{'cmd':'lock','node':3}",
@@ -69,6 +70,9 @@ static const struct {
     {"applyAngularImpulse", ",'node':5,'impulse':[1,0,0]"},
     {"walk", ",'node':6,'velocity':[1,0,0]"},
     {"jump", ",'node':6,'speed':1"},
+    {"drive", ",'node':6,'inputs':[{'move':[1,0]}]"},
+    {"startPrediction", ",'node':6"},
+    {"stopPrediction", ",'node':6"},
     {"batch", ",'commands':[{'cmd':'add','as':'n'},{'cmd':'reparent','node':4,'parent':'$n'},"
               "{'cmd':'remove','node':2},{'cmd':'tree'}]"},
     {"undo", ""},

@@ -139,6 +139,16 @@ export type Space = 'world' | 'local';
 
 export type EventName = 'joined' | 'disconnected' | 'presence' | 'input' | 'lock';
 
+/** What a walker does in one tick. */
+export interface WalkerInput {
+  /** Along the world's X and Z. A length of 1 or more is full speed. */
+  move?: Numbers;
+  /** It jumps if it is on the ground. */
+  jump?: boolean;
+  /** Turns its node to this angle about the world's Y. */
+  facing?: number;
+}
+
 export interface HelpReply extends Done {
   commands: {
     name: string;
@@ -477,6 +487,14 @@ export interface JumpReply extends Done {
   jumped: boolean;
 }
 
+export interface DriveReply extends Done {
+  /** The number of the last input that a tick has taken. */
+  applied: number;
+  /** That of the last one that was queued. */
+  received: number;
+  waiting: number;
+}
+
 export interface LoadReply extends Done {
   /** A new node that holds the file's scene. */
   node: NodeId;
@@ -589,6 +607,24 @@ export interface SignalEvent {
   data: Json;
   /** Null if a behavior sent it. */
   from: ClientId | null;
+}
+
+/** News of a walker that this client predicts. It has `ended`, or else the other members. */
+export interface WalkerEvent {
+  event: 'walker';
+  node: NodeId;
+  tick?: number;
+  /** The number of the last input that has moved it. */
+  applied?: number;
+  /** It is the first since `startPrediction`. */
+  reset?: boolean;
+  /** Its state and the colliders near it, in base64. */
+  report?: string;
+  /** Why no more will come. */
+  ended?: {
+    code: string;
+    message: string;
+  };
 }
 
 /** This client's scene is gone. */
@@ -903,6 +939,24 @@ export interface Requests extends NodeRequests {
     /** Upwards, in metres a second. */
     speed: number;
   };
+  drive: {
+    /** A character with the behavior `walker`. */
+    node: NodeRef;
+    /** Up to 256. */
+    inputs: readonly WalkerInput[];
+    /** The number of the first. Default: the next. An input is dropped unless it is above `received`, and within 256 of `applied`. */
+    first?: number;
+  };
+  startPrediction: {
+    /** A node with the behavior `walker`. */
+    node: NodeRef;
+    /** That of the reports which the client can read. */
+    version?: number;
+  };
+  stopPrediction: {
+    /** A node that this connection predicts. */
+    node: NodeRef;
+  };
   load: StepFields & {
     /** A `.gltf`, `.glb` or `.scene.json` in the `--assets` folder. */
     file?: string;
@@ -1031,6 +1085,9 @@ export interface Replies {
   applyAngularImpulse: Done;
   walk: Done;
   jump: JumpReply;
+  drive: DriveReply;
+  startPrediction: Done;
+  stopPrediction: Done;
   load: LoadReply;
   export: ExportReply;
   assets: AssetsReply;
@@ -1049,6 +1106,7 @@ export type ServerEvent =
   | LockEvent
   | SceneInputEvent
   | SignalEvent
+  | WalkerEvent
   | SceneDroppedEvent
   | ClosingEvent
   | MissedEvent
@@ -1243,6 +1301,18 @@ export default abstract class PlainCommands {
   /** Makes a character jump, if it is on the ground. */
   jump(fields: Requests['jump']): Promise<JumpReply> {
     return this.#call('jump', fields);
+  }
+  /** Queues inputs for a walker, which takes one in each tick. */
+  drive(fields: Requests['drive']): Promise<DriveReply> {
+    return this.#call('drive', fields);
+  }
+  /** Starts `walker` events about a node, and numbers its inputs from 1. Only this connection can then drive it. `predict` does this, and runs the prediction too. */
+  startPrediction(fields: Requests['startPrediction']): Promise<Done> {
+    return this.#call('startPrediction', fields);
+  }
+  /** Ends those events. */
+  stopPrediction(fields: Requests['stopPrediction']): Promise<Done> {
+    return this.#call('stopPrediction', fields);
   }
   /** Adds the nodes of a glTF or scene file, all or none. Ticks and other clients go on meanwhile. */
   load(fields?: Requests['load']): Promise<LoadReply> {

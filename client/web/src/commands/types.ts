@@ -31,6 +31,8 @@ export interface Behaviors {
   move?: { velocity?: Numbers; phase?: 'physics' | 'process' } | null;
   animation?: { clip?: string | number; speed?: number; loop?: boolean; time?: number } | null;
   body?: BodyParameters | null;
+  /** On a node whose body is a character. */
+  walker?: { speed?: number; jumpSpeed?: number } | null;
   /** On the root. */
   physics?: { gravity?: Numbers } | null;
   [name: string]: object | null | undefined;
