@@ -3,7 +3,7 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 
 export default [
-  { ignores: ['build*/', 'client/web/dist/'] },
+  { ignores: ['build*/', 'client/web/dist/', 'client/web/src/prediction/mover.js'] },
   js.configs.recommended,
   {
     languageOptions: { ecmaVersion: 2023, globals: globals.node },

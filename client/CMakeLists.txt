@@ -1,10 +1,10 @@
-file(GLOB sources CONFIGURE_DEPENDS connection/*.c replica/*.c)
+file(GLOB sources CONFIGURE_DEPENDS connection/*.c replica/*.c prediction/*.c)
 if(SCENED_TLS)
     list(APPEND sources connection/tls/openssl.c)
 else()
     list(APPEND sources connection/tls/absent.c)
 endif()
-scened_add_library(scened_client SOURCES ${sources} LINKS ${TLS_LIBRARY})
+scened_add_library(scened_client SOURCES ${sources} LINKS scened_collision ${TLS_LIBRARY})
 
 file(GLOB sources CONFIGURE_DEPENDS scenectl/*.c)
 add_executable(scenectl ${sources})

@@ -9,6 +9,7 @@ from typing import Iterator, Optional
 # start of its path.
 LAYERS = [
     "client/scenectl/",
+    "client/prediction/",
     "client/replica/",
     "client/connection/",
     "client/clock.h",
@@ -37,7 +38,7 @@ LAYERS = [
 
 # Of the later layers, these may include only those that begin as listed.
 CONFINED = {
-    "client/": ["client/", "protocol/"],
+    "client/": ["client/", "collision/", "protocol/"],
     "server/main.c": [],
     "server/physics/engine/": ["server/physics/engine/", "collision/", "protocol/"],
 }

@@ -62,6 +62,7 @@ const REMARKS = {
   setPresence: 'It is published again after a reconnection.',
   use: 'The replica is empty until the next `subscribe`.',
   subscribe: 'It resolves once the replica holds the whole scene.',
+  startPrediction: '`predict` does this, and runs the prediction too.',
   unsubscribe: 'The replica keeps what it has.',
 };
 

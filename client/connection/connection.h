@@ -20,6 +20,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+/// The `id` of a quiet request that has no reply_fate. Its refusal is passed over.
+#define UNAWAITED_ID "\"unawaited\""
+
 typedef struct letter {
     struct letter *next;
     size_t size;

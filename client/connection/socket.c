@@ -177,6 +177,8 @@ static scened_status file_event(scened_client *client, bool is_frame, const char
 
 static scened_status file_reply(scened_client *client, bool is_refusal, const char *data,
                                 size_t size, scened_error *error) {
+    if (skip_text(&(const char *){data}, data + size, "{\"id\":" UNAWAITED_ID))
+        return SCENED_OK;
     // A server that turns a connection away says why without being asked.
     if (byte_queue_size(&client->fates) == 0)
         return is_refusal

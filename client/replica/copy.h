@@ -132,10 +132,19 @@ typedef struct replica_copy {
     replica_motion motion;
 } replica_copy;
 
+/// Where a prediction has a node.
+typedef struct displacement {
+    scened_id node;
+    scened_vec3 position;
+    double facing;  ///< Or NaN.
+    bool has_ended; ///< The next turn lists its subtree as moved once more.
+} displacement;
+
 struct scened_replica {
     scened_replica_options options;
     scened_error error;
     replica_copy copy;
+    ARRAY(displacement) displaced;
 
     // The work of one turn, which is one apply or one advance.
     uint64_t turn;
@@ -192,6 +201,19 @@ typedef struct frame_heading {
 
 /// A message that is not a frame is SCENED_INVALID_ARGUMENT, and is not applied.
 scened_status replica_read_frame(scened_replica *replica, const void *frame, size_t size);
+
+// ---- displaced.c -------------------------------------------------------------------------------
+
+/// Shows a node at `position` in the world, or with NULL where frames put it. False if memory ran
+/// out.
+bool replica_displace(scened_replica *replica, scened_id node, const scened_vec3 *position,
+                      double facing);
+
+/// Lists the subtrees of such nodes as moved.
+scened_status replica_note_displaced(scened_replica *replica);
+
+/// shown_world(), with any displacement.
+affine replica_drawn_world(const scened_replica *replica, slot at);
 
 // ---- fields.c ----------------------------------------------------------------------------------
 

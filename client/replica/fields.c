@@ -295,7 +295,8 @@ scened_status scened_replica_get_world_matrix(scened_replica *replica, scened_id
                                               scened_mat4 *matrix) {
     slot at;
     TRY(replica_find(replica, node, &at));
-    *matrix = affine_to_mat4(shown_world(replica, at));
+    affine world = replica_drawn_world(replica, at);
+    *matrix = affine_to_mat4(&world);
     return SCENED_OK;
 }
 
@@ -314,7 +315,8 @@ scened_status scened_replica_get_world_bounds(scened_replica *replica, scened_id
                                               scened_box *bounds) {
     scened_box local;
     TRY(scened_replica_get_bounds(replica, node, &local));
-    *bounds = affine_apply_box(shown_world(replica, slot_of(replica, node)), &local);
+    affine world = replica_drawn_world(replica, slot_of(replica, node));
+    *bounds = affine_apply_box(&world, &local);
     return SCENED_OK;
 }
 
@@ -338,7 +340,7 @@ scened_status scened_replica_get_view(scened_replica *replica, scened_id camera,
     slot at;
     TRY(choose_camera(replica, &camera));
     TRY(replica_find(replica, camera, &at));
-    const affine *world = shown_world(replica, at);
+    affine drawn = replica_drawn_world(replica, at), *world = &drawn;
     affine inverse;
     if (basis_invert(&world->axes, &inverse.axes)) {
         inverse.origin = basis_apply(&inverse.axes, vec3_scale(world->origin, -1));

@@ -35,7 +35,7 @@ void scened_replica_destroy(scened_replica *replica) {
                      replica->added.items,        replica->changed.items,
                      replica->removed.items,      replica->left.items,
                      replica->moved.items,        replica->teleported.items,
-                     replica->draw_order.items};
+                     replica->draw_order.items,   replica->displaced.items};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         free(lists[i]);
     buffer_free(&replica->prop);
@@ -101,5 +101,7 @@ scened_status scened_replica_advance(scened_replica *replica, double seconds) {
         return FAIL(&replica->error, SCENED_INVALID_ARGUMENT,
                     "seconds must be finite and not negative");
     scened_status status = replica_play(replica, seconds);
+    if (status == SCENED_OK)
+        status = replica_note_displaced(replica);
     return end_turn(replica, status == SCENED_OK ? replica_settle(replica) : status);
 }

@@ -59,3 +59,14 @@ install_node_modules() {
         (cd "$folder" && npm ci --include=dev --no-audit --no-fund >&2)
     fi
 }
+
+# The TypeScript client has the mover as WebAssembly.
+install_mover_packages() {
+    install_packages clang lld wasi-libc libclang-rt-dev-wasm32
+}
+
+build_web_client() {
+    install_mover_packages
+    install_node_modules client/web
+    npm --prefix client/web --silent run build
+}

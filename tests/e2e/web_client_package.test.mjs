@@ -34,7 +34,10 @@ async function runIn(cwd, program, ...args) {
 
 // Packing rebuilds dist, which other tests are reading, so it is done in a copy.
 before(async () => {
-  const copy = path.join(top, 'source');
+  const copy = path.join(top, 'source/client/web');
+  for (const folder of ['client/prediction', 'collision', 'include', 'protocol']) {
+    fs.cpSync(path.join(packageFolder, '../..', folder), path.join(top, 'source', folder), { recursive: true });
+  }
   const filter = (file) => !['node_modules', 'dist'].includes(path.relative(packageFolder, file));
   fs.cpSync(packageFolder, copy, { recursive: true, filter });
   fs.symlinkSync(path.join(packageFolder, 'node_modules'), path.join(copy, 'node_modules'));

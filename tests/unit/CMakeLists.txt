@@ -53,7 +53,7 @@ function(add_exports_test name)
 endfunction()
 add_exports_test(scene types scene behavior)
 add_exports_test(server types scene behavior server physics)
-add_exports_test(client types client replica)
+add_exports_test(client types client replica prediction)
 
 # Not a test itself: tests/e2e compares the TypeScript replica with what it prints.
 add_executable(replica_replay client/replay.c)

@@ -4,6 +4,7 @@ export type * from './commands/types.js';
 export { Client } from './connection/client.js';
 export type { Roster, RosterEvents } from './connection/roster.js';
 export type * from './connection/types.js';
+export type { Prediction, PredictionEvents } from './prediction/prediction.js';
 export { lensOf, projectionMatrix, viewMatrix } from './replica/camera.js';
 export { Replica } from './replica/replica.js';
 export type * from './replica/types.js';

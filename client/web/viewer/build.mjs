@@ -24,6 +24,8 @@ await build({
   ],
   outdir: out,
   bundle: true,
+  // The viewer predicts nothing, so building the server needs no WebAssembly compiler.
+  external: ['./mover.js'],
   minify: true,
   format: 'esm',
   target: 'es2022',

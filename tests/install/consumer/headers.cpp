@@ -1,6 +1,7 @@
 #include <scened/behavior.h>
 #include <scened/client.h>
 #include <scened/physics.h>
+#include <scened/prediction.h>
 #include <scened/replica.h>
 #include <scened/scene.h>
 #include <scened/server.h>

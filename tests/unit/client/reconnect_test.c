@@ -1,68 +1,10 @@
 // What a program sees of the client's reconnecting. tests/e2e/reconnect.test.mjs has the rest.
 #include "tests/unit/client/replica_checks.h"
-#include "tests/unit/server/fixture.h"
-
-#include <scened/client.h>
+#include "tests/unit/client/served.h"
 
 #include <poll.h>
-#include <pthread.h>
-#include <sys/socket.h>
 
 #define ADD "{\"cmd\":\"add\"}"
-#define CLIENT_TEST(test) cmocka_unit_test_setup_teardown(test, start, stop)
-
-static pthread_t thread;
-static char address[64];
-static scened_client_options options;
-static scened_client *client, *witness;
-
-static void *serve(void *unused) {
-    scened_server_run(server);
-    return NULL;
-}
-
-static void start_server(void) {
-    scened_server_options serving = test_options();
-    serving.listen = address;
-    serving.guests = SCENED_ROLE_ADMIN;
-    reopen_server(serving);
-    snprintf(address, sizeof address, "%s", scened_server_address(server));
-    assert_int_equal(pthread_create(&thread, NULL, serve, NULL), 0);
-}
-
-static void stop_server(void) {
-    if (!server)
-        return;
-    scened_server_stop(server);
-    pthread_join(thread, NULL);
-    close_server(NULL);
-}
-
-static int start(void **state) {
-    strcpy(address, "127.0.0.1:0");
-    start_server();
-    options = scened_default_client_options();
-    options.server = address;
-    assert_ok(scened_client_connect(&options, &witness, NULL));
-    options.reconnect = true;
-    options.min_retry_delay = 0.002;
-    options.max_attempts = 4;
-    assert_ok(scened_client_connect(&options, &client, NULL));
-    return 0;
-}
-
-static int stop(void **state) {
-    scened_client_close(client);
-    scened_client_close(witness);
-    stop_server();
-    return 0;
-}
-
-static const char *call(scened_client *caller, const char *request) {
-    const char *reply;
-    assert_ok(scened_client_call(caller, request, &reply));
-    return reply;
-}
 
 /// Passes over frames, and waits as an event loop of one's own would.
 static const scened_notice *expect_notice(scened_notice_kind kind) {
@@ -79,10 +21,6 @@ static const scened_notice *expect_notice(scened_notice_kind kind) {
     assert_ok(scened_client_read_notice(client, event, &notice));
     assert_int_equal(notice->kind, kind);
     return notice;
-}
-
-static void cut(void) {
-    shutdown(scened_client_fd(client), SHUT_RDWR);
 }
 
 static void cut_and_come_back(void) {

@@ -6,11 +6,14 @@ import type {
   HelloReply,
   JsonObject,
   LocksReply,
+  NodeId,
   Requests,
   ServerEvent,
   SubscribeOptions,
   UseReply,
 } from '../commands/types.js';
+import { Prediction, type PredictionHost } from '../prediction/prediction.js';
+import { loadMover } from '../prediction/predictor.js';
 import { Replica } from '../replica/replica.js';
 import { Emitter, type Listenable } from '../support/emitter.js';
 import { ScenedError } from '../support/error.js';
@@ -43,6 +46,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   // What a new connection must say again.
   readonly #login: Login;
   readonly #subscription = new Subscription();
+  readonly #predictions = new Map<NodeId, Prediction>();
   #presence: string | null = null;
 
   #state: ConnectionState = 'reconnecting';
@@ -138,6 +142,35 @@ export class Client extends Commands implements Listenable<ClientEvents> {
     });
   }
 
+  /**
+   * Starts to move a node that has the behavior `walker` here and now, ahead of the server. Steer it
+   * with the result's `advance`. Any earlier prediction of that node ends.
+   */
+  async predict(node: NodeId | string): Promise<Prediction> {
+    const [mover, id] = await Promise.all([
+      loadMover(),
+      typeof node === 'number' ? node : this.get({ node, fields: ['node'] }).then((it) => it.node),
+    ]);
+    const host: PredictionHost = {
+      replica: this.replica,
+      call: (command, fields) => this.call(command, fields),
+      post: (cmd, fields) => this.#state === 'open' && this.#link?.post({ cmd, ...fields }),
+      onEnd: () => this.#predictions.delete(id),
+    };
+    this.#predictions.get(id)?.end(null);
+    const prediction = new Prediction(host, mover, id);
+    this.#predictions.set(id, prediction);
+    await prediction.start().catch((error: ScenedError) => {
+      prediction.end(error);
+      throw error;
+    });
+    return prediction;
+  }
+
+  #endPredictions(cause: ScenedError): void {
+    for (const prediction of this.#predictions.values()) prediction.end(cause);
+  }
+
   /** Closes for good. Commands that are under way get their replies first. */
   close(): Promise<void> {
     return (this.#closing ??= new Promise((resolve) => {
@@ -179,7 +212,9 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   /** The server forgets all that a client had in the scene that it leaves, and so does this. */
   #forgetScene(): void {
     this.#presence = null;
-    this.#subscription.end(new ScenedError('conflict', 'the client has left that scene'));
+    const cause = new ScenedError('conflict', 'the client has left that scene');
+    this.#subscription.end(cause);
+    this.#endPredictions(cause);
     this.replica.clear();
     this.roster.clear();
   }
@@ -256,7 +291,14 @@ export class Client extends Commands implements Listenable<ClientEvents> {
         if (error.code !== 'unknown_outcome') this.#events.emit('error', error);
       });
     }
+    if (restarted) this.#endPredictions(new ScenedError('not_found', 'the server has restarted'));
+    const suspended = [...this.#predictions.values()];
     this.#enter({ state: 'open', restarted });
+    for (const prediction of suspended.filter((it) => !it.hasEnded)) {
+      prediction.start().catch((error: ScenedError) => {
+        if (error.code !== 'unknown_outcome') prediction.end(error);
+      });
+    }
     if (isOutdated) {
       this.#loseSubscription(
         new ScenedError('not_found', 'its node ids are from before a restart'),
@@ -283,6 +325,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
 
   #onNotice(link: Link, notice: ServerEvent): void {
     if (this.#keepsRoster) this.roster.apply(notice);
+    if (notice.event === 'walker') this.#predictions.get(notice.node)?.hear(notice);
     if (notice.event === 'sceneDropped') {
       this.#login.noteSceneDropped(notice.scene);
       this.#forgetScene();
@@ -293,6 +336,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
 
   #onEnd(error: ScenedError | null): void {
     this.#link = null;
+    for (const prediction of this.#predictions.values()) prediction.suspend();
     // A first connection that fails is more likely a wrong address than a passing fault.
     const mayRetry = this.#login.server && this.#state !== 'closed' && !this.#login.isDismissed;
     const retryIn = mayRetry ? this.#retry.next() : null;
@@ -300,7 +344,9 @@ export class Client extends Commands implements Listenable<ClientEvents> {
       this.#retryTimer = setTimeout(() => this.#dial(), retryIn * 1000);
       return this.#enter({ state: 'reconnecting', error, attempt: this.#retry.attempt, retryIn });
     }
-    this.#subscription.end(error ?? new ScenedError('disconnected', 'the client was closed'));
+    const cause = error ?? new ScenedError('disconnected', 'the client was closed');
+    this.#subscription.end(cause);
+    this.#endPredictions(cause);
     if (this.#state !== 'closed') this.#enter({ state: 'closed', error });
     this.#onUnlinked();
   }

@@ -7,6 +7,9 @@ import type { Endpoint, Platform, Receiver, Transport } from './transport.js';
 const CHECKS_PER_TIMEOUT = 4;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+/** The `id` of a quiet request that nobody waits for. Its refusal is passed over. */
+const UNAWAITED = 'unawaited';
+
 export interface Limits {
   timeout: number;
   maxMessage: number;
@@ -76,6 +79,11 @@ export class Link implements Receiver {
     this.#transport.send(text);
   }
 
+  /** For a small request that is sent many times a second, and whose reply would double the cost. */
+  post(request: object): void {
+    this.#transport.send(JSON.stringify({ ...request, quiet: true, id: UNAWAITED }));
+  }
+
   /** Ends the link once every request has its reply. */
   finish(): void {
     if (!this.#first) this.onEnd(null);
@@ -120,6 +128,7 @@ export class Link implements Receiver {
 
   #onReply(reply: JsonObject): void {
     if (typeof reply.ok !== 'boolean') malformed('a message has neither "ok" nor "event"');
+    if (reply.id === UNAWAITED) return;
     const refusal = reply.ok ? null : readRefusal(reply);
     const outcome = this.#take();
     // A server that is full says so unasked.

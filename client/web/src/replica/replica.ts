@@ -5,6 +5,7 @@ import { decodeText, parseObject } from '../support/json.js';
 import { inRange } from '../support/options.js';
 import { FRAME_MARKER, decodeBinaryFrame } from './binary_frame.js';
 import { Copy } from './copy.js';
+import { Displacements, type Place } from './displaced.js';
 import { listInDrawOrder } from './draw_order.js';
 import { decodeJsonFrame } from './json_frame.js';
 import { ROOT } from './node.js';
@@ -20,6 +21,7 @@ const MAX_DELAY = 10;
 export class Replica implements Listenable<ReplicaEvents> {
   readonly #copy: Copy;
   readonly #events = new Emitter<ReplicaEvents>();
+  readonly #displaced = new Displacements();
   #drawOrder: readonly ReplicaNode[] | null = null;
 
   constructor({ delay = 0, maxNodes = 16_000_000, bigints = false }: ReplicaOptions = {}) {
@@ -46,16 +48,21 @@ export class Replica implements Listenable<ReplicaEvents> {
    */
   apply(frame: string | Uint8Array | ArrayBuffer | JsonObject): Changes {
     this.#copy.turn = new Turn();
+    this.#displaced.putBack();
     try {
       this.#decode(frame);
       this.#copy.end();
     } catch (error) {
-      if (!(error instanceof ScenedError) || error.code === 'invalid_argument') throw error;
+      if (!(error instanceof ScenedError) || error.code === 'invalid_argument') {
+        this.#displaced.apply(this.#copy.nodes, []);
+        throw error;
+      }
       this.clear();
       throw error.code === 'bad_message'
         ? new ScenedError(error.code, `bad frame: ${error.message}`)
         : error;
     }
+    this.#displaced.apply(this.#copy.nodes, this.#copy.turn.changes.moved);
     return this.#announce();
   }
 
@@ -70,8 +77,10 @@ export class Replica implements Listenable<ReplicaEvents> {
   advance(seconds: number): Changes {
     inRange('seconds', seconds, 0, Number.MAX_VALUE);
     const turn = (this.#copy.turn = new Turn());
+    this.#displaced.putBack();
     this.#copy.motion.play(seconds, turn);
     turn.settle();
+    this.#displaced.apply(this.#copy.nodes, turn.changes.moved);
     return turn.changes.moved.length ? this.#announce() : turn.changes;
   }
 
@@ -79,6 +88,12 @@ export class Replica implements Listenable<ReplicaEvents> {
   clear(): Changes {
     this.#copy.forget();
     return this.#announce();
+  }
+
+  /** @internal From the next `advance` on, shows a subtree at `place`, or with null as sent. */
+  displace(node: NodeId, place: Place | null): void {
+    if (place) this.#displaced.places.set(node, place);
+    else this.#displaced.places.delete(node);
   }
 
   // ---- Time
