@@ -58,9 +58,10 @@ static scened_status adopt_options(scened_client *client, scened_error *error) {
                     "a CA file is for TLS: write the server as tls://%.100s", address);
     if (!(client->dial.address = strdup(address)) || !login_init(&client->login, options))
         return FAIL_MEMORY(error);
-    client->greets =
-        options->token || options->scene || options->name || options->history || options->reconnect;
+    client->greets = options->token || options->scene || options->name || options->history ||
+                     options->reconnect || options->resume;
     options->server = options->ca_file = options->token = options->scene = options->name = NULL;
+    options->resume = NULL;
     return SCENED_OK;
 }
 
@@ -127,7 +128,9 @@ const scened_client_session *scened_client_get_session(scened_client *client) {
                                               .epoch = known->epoch,
                                               .scene = known->is_inside ? known->scene : NULL,
                                               .token = known->token,
-                                              .closing_reason = known->closing_reason};
+                                              .closing_reason = known->closing_reason,
+                                              .resume = known->undo_session,
+                                              .resumed = known->is_resumed};
     if (has_settled(client))
         client->session.state =
             client->phase == PHASE_OPEN ? SCENED_CLIENT_OPEN : SCENED_CLIENT_CLOSED;
@@ -433,6 +436,7 @@ scened_status scened_client_read_notice(scened_client *client, const scened_even
     json_to_uint(json_get(source, kind == SCENED_NOTICE_SIGNAL ? "from" : "client"),
                  JSON_ID_LIMIT - 1, &read->client);
     json_to_uint(json_get(source, "node"), JSON_ID_LIMIT - 1, &read->node);
+    json_to_uint(json_get(source, "by"), JSON_ID_LIMIT - 1, &read->by);
     *notice = read;
     return SCENED_OK;
 }

@@ -79,8 +79,9 @@ typedef struct login {
     char *token, *name, *role, *epoch, *closing_reason;
     char *scene;                   ///< The one to come back to, or NULL for the server's choice.
     char *presence, *subscription; ///< Whole requests.
+    char *undo_session;            ///< The secret to resume with, or NULL.
     uint64_t client, scene_serial;
-    bool keeps_history, is_guest, is_inside;
+    bool keeps_history, is_resumed, is_guest, is_inside;
     bool subscribes_by_id;
     bool has_lost_guest_token;
     bool is_dismissed; ///< The server does not want it back.

@@ -43,14 +43,15 @@ static void check_memory(scened_client *client, bool was_enough) {
 }
 
 bool login_init(login *self, const scened_client_options *options) {
-    self->keeps_history = options->history;
+    self->keeps_history = options->history || options->resume;
     return keep(&self->token, options->token) && keep(&self->name, options->name) &&
-           keep(&self->scene, options->scene);
+           keep(&self->scene, options->scene) && keep(&self->undo_session, options->resume);
 }
 
 void login_free(login *self) {
-    char *texts[] = {self->token, self->name,     self->role,         self->epoch,
-                     self->scene, self->presence, self->subscription, self->closing_reason};
+    char *texts[] = {self->token,        self->name,           self->role,
+                     self->epoch,        self->scene,          self->presence,
+                     self->subscription, self->closing_reason, self->undo_session};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);
 }
@@ -77,7 +78,9 @@ static bool note_hello_reply(login *self, const cJSON *reply) {
     self->is_inside = cJSON_IsString(json_get(reply, "scene"));
     if (self->is_inside)
         self->scene_serial = scene_serial_in(reply);
-    return keep_given(&self->token, reply, "token") && keep_given(&self->scene, reply, "scene") &&
+    self->is_resumed = cJSON_IsTrue(json_get(reply, "resumed"));
+    return keep(&self->undo_session, cJSON_GetStringValue(json_get(reply, "session"))) &&
+           keep_given(&self->token, reply, "token") && keep_given(&self->scene, reply, "scene") &&
            keep_given(&self->role, reply, "role") && keep_given(&self->epoch, reply, "epoch");
 }
 
@@ -91,6 +94,8 @@ static bool note_hello(login *self, const cJSON *request, const cJSON *reply) {
     }
     if (json_get(request, "history"))
         self->keeps_history = cJSON_IsTrue(json_get(request, "history"));
+    else if (json_get(request, "resume"))
+        self->keeps_history = true;
     return keep_given(&self->token, request, "token") && keep_given(&self->name, request, "name") &&
            note_hello_reply(self, reply);
 }
@@ -137,6 +142,9 @@ static void note_closing(scened_client *client, const cJSON *event) {
     const char *reason = text_in(event, "reason"), *message = text_in(event, "message");
     client->login.is_dismissed =
         is_same(reason, "kicked") || is_same(reason, "revoked") || is_same(reason, "expired");
+    // Or two clients with one secret would take it from each other for ever.
+    if (is_same(reason, "resumed"))
+        keep(&client->login.undo_session, NULL);
     check_memory(client, keep(&client->login.closing_reason, reason));
     scened_error why;
     scened_fail(&why, SCENED_DISCONNECTED, "the server closed it (%.50s)%s%s", reason,
@@ -173,6 +181,7 @@ void login_greet(scened_client *client) {
     write_given(&text, "token", self->token);
     write_given(&text, "scene", self->scene);
     write_given(&text, "name", self->name);
+    write_given(&text, "resume", self->undo_session);
     buffer_append_text(&text, self->keeps_history ? ",\"history\":true}" : "}");
     check_memory(client,
                  buffer_text(&text) && connection_queue(client, text.data, REPLY_TO_GREETING));

@@ -61,6 +61,9 @@ typedef struct scened_client_options {
     /// Set this if you read frames without a replica. Otherwise the client adds `"propKeys":true`
     /// to each `subscribe` that does not name it.
     bool raw_frames;
+
+    /// The `resume` of an earlier client's session, to take over its undo. It turns `history` on.
+    const char *resume;
 } scened_client_options;
 
 SCENED_API scened_client_options scened_default_client_options(void);
@@ -82,9 +85,9 @@ SCENED_API const scened_error *scened_client_error(const scened_client *client);
 // ---- Reconnecting ------------------------------------------------------------------------------
 // With `reconnect`, a lost connection is made again in the course of scened_client_poll(), which
 // blocks no longer for that, except to look up a host name. Meanwhile commands give
-// SCENED_RECONNECTING and are not sent. The client comes back with the token, scene, name, history
-// option, presence and subscription that the server last accepted. The next frame has `reset`, so
-// the same replica goes on. Locks and the steps of undo are lost.
+// SCENED_RECONNECTING and are not sent. The client comes back with the token, scene, name, steps
+// of undo, presence and subscription that the server last accepted. The next frame has `reset`, so
+// the same replica goes on. Locks are lost.
 //
 // It stays away if it was kicked, if its token has ended, or if its scene is gone.
 
@@ -105,6 +108,9 @@ typedef struct scened_client_session {
 
     /// If the server closed the last connection on purpose, why: such as "kicked". Otherwise NULL.
     const char *closing_reason;
+
+    const char *resume; ///< With `history`, the secret for the option of this name. Or NULL.
+    bool resumed;       ///< The latest `hello` took over the undo of an earlier connection.
 } scened_client_session;
 
 /// It lasts until the next call that sends, waits or polls.
@@ -226,6 +232,7 @@ typedef struct scened_notice {
     scened_id node;      ///< Of a lock or an input.
     bool locked;         ///< Whether that lock was taken, or has ended.
     bool restarted;      ///< After reconnecting: the epoch or the scene is new, so forget its ids.
+    uint64_t by;         ///< The client that has ended another connection's lock.
 } scened_notice;
 
 /// Reads an event that is not a frame. The notice lasts until the next one is read.

@@ -3,6 +3,7 @@
 #include "server/commands/table.h"
 #include "server/service/login.h"
 #include "server/service/messages.h"
+#include "server/service/resume.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -27,6 +28,11 @@ static scened_status reply_to_hello(call *self, const login *plan) {
         reply_int(self, "sceneSerial", serial);
     if (plan->who.rights->is_guest)
         reply_bool(self, "guest", true);
+    if (login_keeps_history(plan))
+        reply_text(self, "session",
+                   (plan->undo_session ? plan->undo_session : self->client->undo_session)->secret);
+    if (plan->resume)
+        reply_bool(self, "resumed", plan->is_resumed);
     if (plan->needs_token) {
         char token[NEW_TOKEN_ROOM];
         if (!keyring_guest_token(&self->service->logins.keys, plan->who.client, token))
@@ -38,10 +44,12 @@ static scened_status reply_to_hello(call *self, const login *plan) {
 
 static scened_status run_hello(call *self, const arguments *args) {
     client *sender = self->client;
+    const char *resume = argument_text(args, "resume", NULL);
     login plan = {.token = argument_text(args, "token", NULL),
                   .name = argument_text(args, "name", NULL),
                   .scene = argument_text(args, "scene", NULL),
-                  .wants_history = argument_bool(args, "history", sender->wants_history),
+                  .resume = resume,
+                  .wants_history = argument_bool(args, "history", sender->wants_history || resume),
                   .wants_heartbeat = argument_bool(args, "heartbeat", sender->wants_heartbeat)};
     scened_status status = login_prepare(sender, &plan, &self->error);
     if (status == SCENED_OK)
@@ -209,6 +217,7 @@ const command client_commands[] = {
      "Names this client and describes the server.",
      TAKES(MAY_HAVE("name", &type_text, "Shown to others in `clients` and `status`."),
            MAY_HAVE("history", &type_bool, "Keep this connection's edits for `undo`, and add `revision` to their replies."),
+           MAY_HAVE("resume", &type_text, "The `session` of an earlier connection, to take over its steps of undo. It turns `history` on."),
            MAY_HAVE("heartbeat", &type_bool, "Push a `heartbeat` event each second in which nothing else is sent."),
            MAY_HAVE("token", &type_text, "Needed if the server has `--tokens`, and ignored if it has neither that nor `--guests`."),
            MAY_HAVE("scene", &type_text, "Go to this scene, as `use` does.")),
@@ -219,6 +228,8 @@ const command client_commands[] = {
              HAS("role", &role_type, NULL),
              HAS("scene", OR_NULL(&type_text), "Null if its token is not for `main` and it has named no other."),
              MAY_HAVE("sceneSerial", &type_count, "As for `use`."),
+             MAY_HAVE("session", &type_text, "With `history`, for an editor or an admin: the secret to give as `resume`."),
+             MAY_HAVE("resumed", &type_bool, "With `resume`. False if that was wrong, expired or another client's."),
              MAY_HAVE("guest", &type_bool, "True for a guest."),
              MAY_HAVE("token", &type_text, "For a new guest, to come back with."))},
 

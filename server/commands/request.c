@@ -84,6 +84,9 @@ static scened_status check_target(call *self, const command *chosen, arguments *
                        argument_bool(args, "teleport", false)))
         return FAIL(&self->error, SCENED_FORBIDDEN,
                     "a player cannot send \"scale\", \"matrix\" or \"teleport\"");
+    if (chosen->traits & NODE_MAY_BE_GONE &&
+        json_to_uint(argument(args, "node"), self->scene->next_id - 1, &args->node) && args->node)
+        return SCENED_OK;
     TRY(call_node(self, args, "node", SCENED_ROOT, &args->node));
     // The handler checks each of "nodes", once it has decoded them.
     if (!is_limited || argument(args, "nodes"))

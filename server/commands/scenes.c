@@ -268,7 +268,7 @@ const command scene_commands[] = {
              MAY_HAVE("details", LIST_OF(&scene_details_type), "With `detail`."))},
 
     {"use", run_use, VIEWER, ANYWHERE | MESSAGES_OTHERS,
-     "Goes to a scene. That ends the subscription, the locks, the history and the presence.",
+     "Goes to a scene. That ends the subscription, the locks and the presence. The steps of undo wait for a return.",
      TAKES(HAS("scene", &type_text, "Its name.")),
      REPLIES(MAY_HAVE("sceneSerial", &type_count, "For any scene but `main`, to tell scenes of one name apart."))},
 

@@ -142,7 +142,9 @@ const value_type *const event_table[] = {
         HAS("event", ONE_OF("lock"), NULL),
         HAS("client", &type_client, "Its holder."),
         HAS("node", &type_node_id, NULL),
-        HAS("locked", &type_bool, NULL))),
+        HAS("locked", &type_bool, NULL),
+        MAY_HAVE("by", &type_client, "Who ended it, if that was another connection's `unlock`. The holder then gets this event unasked."),
+        MAY_HAVE("byName", &type_text, "That client's name."))),
     TYPE(.name = "SceneInputEvent", .summary = "A client has sent `input`.", MEMBERS(
         HAS("event", ONE_OF("input"), NULL),
         HAS("client", &type_client, NULL),
@@ -166,7 +168,7 @@ const value_type *const event_table[] = {
         HAS("scene", &type_text, NULL))),
     TYPE(.name = "ClosingEvent", .summary = "The server is about to close this connection.", MEMBERS(
         HAS("event", ONE_OF("closing"), NULL),
-        HAS("reason", &type_text, "Such as `stopping`, `timeout`, `kicked`, `revoked`, `expired` or `changed`."),
+        HAS("reason", &type_text, "Such as `stopping`, `timeout`, `kicked`, `revoked`, `expired`, `changed` or `resumed`."),
         MAY_HAVE("message", &type_text, NULL))),
     TYPE(.name = "MissedEvent", .summary = "This client read too slowly, so messages from a player who floods were left out.", MEMBERS(
         HAS("event", ONE_OF("missed"), NULL),

@@ -5,16 +5,17 @@
 #include "server/commands/call.h"
 
 enum command_trait {
-    FITS_BATCH = 1,        ///< It only reads or edits nodes.
-    EDITS = 2,             ///< It changes what is stored of the scene.
-    AS_ONE_EDIT = 4,       ///< Its handler runs between edit_begin() and edit_commit().
-    ANYWHERE = 8,          ///< The client need not be in a scene.
-    WHOLE_SERVER = 16,     ///< Nor for this, but its token must be for every scene.
-    OWNER_MAY_MOVE = 32,   ///< A player may too, on nodes of its own that have `ownerMoves`.
-    OWNER_ONLY = 64,       ///< A player may only on nodes of its own.
-    MESSAGES_OTHERS = 128, ///< It needs room in the client's share of RESOURCE_MESSAGES.
-    AWAITS_TICK = 256,     ///< And this, in that of RESOURCE_INPUT.
-    LOGS_IN = 512,         ///< It may come before the client has been let in.
+    FITS_BATCH = 1,          ///< It only reads or edits nodes.
+    EDITS = 2,               ///< It changes what is stored of the scene.
+    AS_ONE_EDIT = 4,         ///< Its handler runs between edit_begin() and edit_commit().
+    ANYWHERE = 8,            ///< The client need not be in a scene.
+    WHOLE_SERVER = 16,       ///< Nor for this, but its token must be for every scene.
+    OWNER_MAY_MOVE = 32,     ///< A player may too, on nodes of its own that have `ownerMoves`.
+    OWNER_ONLY = 64,         ///< A player may only on nodes of its own.
+    MESSAGES_OTHERS = 128,   ///< It needs room in the client's share of RESOURCE_MESSAGES.
+    AWAITS_TICK = 256,       ///< And this, in that of RESOURCE_INPUT.
+    LOGS_IN = 512,           ///< It may come before the client has been let in.
+    NODE_MAY_BE_GONE = 1024, ///< Its "node" may be the id of one that has been removed.
     NODE_EDIT = FITS_BATCH | EDITS | AS_ONE_EDIT,
 };
 

@@ -1,19 +1,27 @@
 // Workspaces, editors, and the declarations that an edit is made of.
 //
-// An edit runs inside a batch of the scene. Its mementos, its stamps and the locks that it would
-// end are collected on the side, and take effect only if it commits. So a failure leaves no trace.
+// An edit runs inside a batch of the scene. Its mementos, its nodes for the log and the locks that
+// it would end are collected on the side, and count only if it commits. So a failure leaves no
+// trace.
 #include "server/editing/workspace.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 enum {
-    KEPT_STAMPS = 4096,
+    KEPT_NODES = 4096,
 };
 
 static const key_list no_keys = {0};
 
-workspace *workspace_create(scened_scene *scene, size_t max_steps, size_t max_size) {
+workspace *workspace_create(scened_scene *scene, size_t max_steps, size_t max_size,
+                            time_source *unix_time) {
     workspace *space = malloc(sizeof *space);
-    if (space)
-        *space = (workspace){.scene = scene, .max_steps = max_steps, .max_size = max_size};
+    if (!space)
+        return NULL;
+    *space = (workspace){
+        .scene = scene, .max_steps = max_steps, .max_size = max_size, .unix_time = unix_time};
+    edit_log_init(&space->log);
     return space;
 }
 
@@ -23,13 +31,14 @@ void workspace_destroy(workspace *space) {
     assert(space->node_entries.count == 0 && space->history_size == 0);
     free(space->locks.items);
     id_map_free(&space->lock_places);
-    free(space->current.stamps.items);
+    edit_log_free(&space->log);
+    free(space->current.amendments.items);
+    free(space->current.named.items);
     free(space->current.doomed_locks.items);
     free(space);
 }
 
-void workspace_observe_locks(workspace *space, lock_observer *observer, void *user_data) {
-    space->user_data = user_data;
+void workspace_observe_locks(workspace *space, lock_observer *observer) {
     space->on_lock = observer;
 }
 
@@ -37,18 +46,49 @@ editor *editor_create(workspace *space, uint64_t client, void *owner) {
     editor *self = malloc(sizeof *self);
     if (!self)
         return NULL;
-    *self = (editor){.space = space, .client = client, .owner = owner};
+    *self =
+        (editor){.space = space, .client = client, .author = ++space->author_count, .owner = owner};
     TAILQ_INIT(&self->undo);
     TAILQ_INIT(&self->redo);
+    TAILQ_INIT(&self->shelved);
     return self;
 }
 
 void editor_destroy(editor *self) {
     if (!self)
         return;
+    editor_leave(self);
     editor_keep_history(self, false);
-    locks_release_all(self);
     free(self);
+}
+
+void editor_log_as(editor *self, const char *name) {
+    self->name = name;
+}
+
+void editor_leave(editor *self) {
+    locks_release_all(self);
+    history_end_gesture(self);
+    edit_log_close(&self->space->log, &self->logging);
+    self->owner = NULL;
+    self->name = NULL;
+}
+
+static void forget_steps(editor *self) {
+    history_end_gesture(self);
+    history_drop_all(self, &self->undo);
+    history_drop_all(self, &self->redo);
+}
+
+void editor_take_history(editor *self, editor *from) {
+    assert(self->keeps_history && from->keeps_history && !from->owner);
+    forget_steps(self);
+    TAILQ_CONCAT(&self->undo, &from->undo, link);
+    TAILQ_CONCAT(&self->redo, &from->redo, link);
+    self->author = from->author;
+    self->step_count = from->step_count;
+    self->history_size = from->history_size;
+    from->step_count = from->history_size = 0;
 }
 
 void editor_keep_history(editor *self, bool keeps_history) {
@@ -60,12 +100,30 @@ void editor_keep_history(editor *self, bool keeps_history) {
         return;
     }
     LIST_REMOVE(self, among_keepers);
-    history_drop_all(self, &self->undo);
-    history_drop_all(self, &self->redo);
+    forget_steps(self);
 }
 
 bool editor_keeps_history(const editor *self) {
     return self->keeps_history;
+}
+
+bool editor_has_steps(const editor *self) {
+    return self->step_count > 0;
+}
+
+// ---- Messages ----------------------------------------------------------------------------------
+
+mention mention_of(const char *kind, uint64_t number, const char *name) {
+    mention made;
+    bool has_name = name && *name;
+    (void)snprintf(made.text, sizeof made.text, "%s %" PRIu64 "%s%.64s%s", kind, number,
+                   has_name ? " (\"" : "", has_name ? name : "", has_name ? "\")" : "");
+    return made;
+}
+
+mention mention_node(const scened_scene *scene, scened_id node) {
+    slot at = readable_slot(scene, node);
+    return mention_of("node", node, at ? node_name(&scene->nodes, at) : NULL);
 }
 
 // ---- Beginning and ending ----------------------------------------------------------------------
@@ -73,9 +131,10 @@ bool editor_keeps_history(const editor *self) {
 scened_status edit_begin(editor *self) {
     TRY(scened_begin_batch(self->space->scene));
     edit *current = &self->space->current;
-    assert(!current->latest && current->stamps.count == 0); // No other edit is under way.
+    assert(!current->latest && current->amendments.count == 0); // No other edit is under way.
     current->size = 0;
-    current->has_writes = false;
+    current->has_writes = current->sets_camera = false;
+    current->is_playback = current->skips_poses = false;
     current->subject = current->first_subject = SCENED_NO_NODE;
     self->space->edit_count++;
     return SCENED_OK;
@@ -90,40 +149,68 @@ scened_id edit_subject(const editor *self) {
     return self->space->current.subject;
 }
 
+static void forget_nodes(edit *current) {
+    ARRAY_CLEAR(current->named, KEPT_NODES);
+    if (id_set_may_have_any(&current->touched))
+        id_set_free(&current->touched);
+}
+
 void edit_abort(editor *self) {
     workspace *space = self->space;
     edit *current = &space->current;
     scened_rollback_batch(space->scene);
+    ledger_roll_back(space);
     while (current->latest)
         current->latest = memento_free(current->latest, space);
     current->doomed_locks.count = 0;
-    ARRAY_CLEAR(current->stamps, KEPT_STAMPS);
+    forget_nodes(current);
 }
 
-void edit_write_stamps(editor *self) {
-    edit *current = &self->space->current;
-    for (size_t i = 0; i < current->stamps.count; i++)
-        stamp_write(current->stamps.items[i], self, self->space->edit_count);
-    ARRAY_CLEAR(current->stamps, KEPT_STAMPS);
-}
-
-scened_status edit_commit(editor *self, const caption *shown) {
+/// NULL if memory ran out.
+static log_entry *prepare_entry(editor *self, const caption *shown) {
     workspace *space = self->space;
     edit *current = &space->current;
-    bool is_step = shown && self->keeps_history && current->has_writes;
-    if (is_step && !history_add(self, shown)) {
+    scened_id camera = current->sets_camera ? space->scene->camera : SCENED_NO_NODE;
+    if (current->touched.failed || (camera && !ARRAY_PUSH(current->named, camera)))
+        return NULL;
+    // The time sheet has read the clock for this command already.
+    log_news news = {self->client,    self->name,        shown,
+                     &current->named, &current->touched, space->scene->times->since,
+                     space->unix_time};
+    return edit_log_prepare(&space->log, &self->logging, &news);
+}
+
+scened_status edit_accept(editor *self, const caption *shown) {
+    workspace *space = self->space;
+    edit *current = &space->current;
+    bool is_logged = self->name && (current->has_writes || current->is_playback);
+    bool is_step = self->keeps_history && current->has_writes && !current->is_playback;
+    log_entry *entry = is_logged ? prepare_entry(self, shown) : NULL;
+    if ((is_logged && !entry) || (is_step && !history_add(self, shown))) {
+        edit_log_cancel(entry);
         edit_abort(self);
         return FAIL_MEMORY(&space->scene->error);
     }
-    // Stamps point into entries, so they go before any step is dropped.
-    edit_write_stamps(self);
-    if (is_step)
-        history_drop_all(self, &self->redo);
+    ledger_keep(space);
+    if (entry)
+        edit_log_commit(&space->log, entry);
+    forget_nodes(current);
+    return SCENED_OK;
+}
+
+scened_status edit_finish(editor *self) {
+    workspace *space = self->space;
+    edit *current = &space->current;
     if (self->keeps_history)
         history_trim(self);
     while (current->doomed_locks.count)
-        locks_release(space, current->doomed_locks.items[--current->doomed_locks.count]);
+        locks_release(space, current->doomed_locks.items[--current->doomed_locks.count], NULL);
     return scened_commit_batch(space->scene);
+}
+
+scened_status edit_commit(editor *self, const caption *shown) {
+    TRY(edit_accept(self, shown));
+    return edit_finish(self);
 }
 
 // ---- The parts of a declaration ----------------------------------------------------------------
@@ -141,27 +228,24 @@ static scened_status remember(editor *self, slot node, field_set what, key_list 
     return SCENED_OK;
 }
 
-static scened_status plan_stamp(workspace *space, stamp *due) {
-    return ARRAY_PUSH(space->current.stamps, due) ? SCENED_OK : FAIL_MEMORY(&space->scene->error);
+/// An editor with a history needs none of this: its mementos hold entries for all that it writes.
+static scened_status sign_unkept(editor *self, slot node, uint32_t mark) {
+    return self->keeps_history ? SCENED_OK : ledger_sign_node(self, node, mark);
 }
 
-static scened_status stamp_field(workspace *space, scened_id node, node_field field,
-                                 const char *key) {
-    field_entry *entry = ledger_field(space, node, field, key);
-    return entry ? plan_stamp(space, &entry->written) : SCENED_OK;
-}
-
-/// A node that a behavior has spawned has no entry, yet it goes when its ancestor's creation is
-/// undone. So a write to it counts as one to that ancestor.
-static scened_status stamp_node(workspace *space, slot node, uint32_t mark) {
-    node_entry *entry = ledger_nearest(space, node, mark);
-    return entry ? plan_stamp(space, &entry->written) : SCENED_OK;
-}
-
-static void make_subject(edit *current, scened_id node) {
+static scened_status make_subject(workspace *space, scened_id node) {
+    edit *current = &space->current;
     current->subject = node;
     if (!current->first_subject)
         current->first_subject = node;
+    return ARRAY_PUSH(current->named, node) ? SCENED_OK : FAIL_MEMORY(&space->scene->error);
+}
+
+/// Lets the log find this edit from the parent that a node leaves, or is made in.
+static void touch_parent(workspace *space, slot node) {
+    scened_id parent = node_parent_id(&space->scene->nodes, node);
+    if (parent)
+        id_set_add(&space->current.touched, parent);
 }
 
 /// Does what is due once for each node that a command writes.
@@ -172,14 +256,7 @@ static scened_status begin_node(editor *self, scened_id id, slot *node) {
         return SCENED_OK;
     TRY(editor_check_locks(self, id));
     TRY(scene_revise(space->scene, *node));
-    make_subject(&space->current, id);
-    return SCENED_OK;
-}
-
-/// For a parent that gets a child.
-static scened_status enter_parent(editor *self, slot parent) {
-    TRY(locks_check_above(self, parent, fresh_mark(self->space)));
-    return stamp_node(self->space, parent, fresh_mark(self->space));
+    return make_subject(space, id);
 }
 
 /// False if no history is kept, nor could be hurt by a write.
@@ -189,7 +266,7 @@ static bool is_watched(const editor *self) {
 
 static scened_status write_fields(editor *self, slot node, field_set what, uint32_t mark) {
     workspace *space = self->space;
-    if (!is_watched(self))
+    if (!what || !is_watched(self))
         return SCENED_OK;
     const node_storage *nodes = &space->scene->nodes;
     // A sheared matrix cannot be split into a rotation and a scale that stand alone.
@@ -201,9 +278,9 @@ static scened_status write_fields(editor *self, slot node, field_set what, uint3
     FIELDS_EACH (field, what) {
         if (!(FIELD_BIT(field) & TRANSFORM_FIELDS))
             TRY(remember(self, node, FIELD_BIT(field), no_keys));
-        TRY(stamp_field(space, node_id(nodes, node), field, ""));
+        TRY(ledger_sign_field(self, node_id(nodes, node), field, ""));
     }
-    return stamp_node(space, node, mark);
+    return sign_unkept(self, node, mark);
 }
 
 // ---- Declarations ------------------------------------------------------------------------------
@@ -219,6 +296,9 @@ scened_status edit_will_write(editor *self, scened_id node, field_set what) {
 scened_status edit_will_write_many(editor *self, const scened_id *nodes, size_t count,
                                    field_set what) {
     scened_scene *scene = self->space->scene;
+    id_array *named = &self->space->current.named;
+    if (!ARRAY_RESERVE(*named, count))
+        return FAIL_MEMORY(&scene->error);
     slot at;
     uint32_t mark = fresh_mark(self->space);
     for (size_t i = 0; i < count && self->space->locks.count > 0; i++) {
@@ -229,8 +309,8 @@ scened_status edit_will_write_many(editor *self, const scened_id *nodes, size_t 
     for (size_t i = 0; i < count; i++) {
         TRY(find_to_edit(scene, nodes[i], &at));
         TRY(scene_revise(scene, at));
-        // With a history the node gets an entry now, which an earlier climb cannot have stamped.
-        TRY(write_fields(self, at, what, self->keeps_history ? fresh_mark(self->space) : mark));
+        TRY(write_fields(self, at, what, mark));
+        named->items[named->count++] = nodes[i];
     }
     return SCENED_OK;
 }
@@ -238,11 +318,12 @@ scened_status edit_will_write_many(editor *self, const scened_id *nodes, size_t 
 scened_status edit_will_write_keys(editor *self, scened_id node, node_field field, key_list keys) {
     slot at;
     TRY(begin_node(self, node, &at));
-    if (keys.count)
-        TRY(remember(self, at, FIELD_BIT(field), keys));
+    if (keys.count == 0)
+        return SCENED_OK;
+    TRY(remember(self, at, FIELD_BIT(field), keys));
     for (size_t i = 0; i < keys.count; i++)
-        TRY(stamp_field(self->space, node, field, keys.items[i]));
-    return stamp_node(self->space, at, fresh_mark(self->space));
+        TRY(ledger_sign_field(self, node, field, keys.items[i]));
+    return sign_unkept(self, at, fresh_mark(self->space));
 }
 
 static scened_status will_write_members(editor *self, scened_id node, node_field field,
@@ -276,8 +357,10 @@ scened_status edit_will_move(editor *self, scened_id node, scened_id parent) {
     TRY(begin_node(self, node, &at));
     if (parent) {
         TRY(find_to_edit(space->scene, parent, &under));
-        TRY(enter_parent(self, under));
+        TRY(locks_check_above(self, under, fresh_mark(space)));
+        TRY(sign_unkept(self, under, fresh_mark(space)));
     }
+    touch_parent(space, at);
     // Another's locked node may travel with its ancestors, but not out of the scene or into a lock.
     if (space->locks.count > 0 && (!parent || locks_cover(space, under)))
         TRY(locks_check_below(self, at));
@@ -291,12 +374,10 @@ scened_status edit_will_remove(editor *self, scened_id node) {
     TRY(begin_node(self, node, &top));
     TRY(locks_check_below(self, top));
     TRY(remember(self, top, FIELD_BIT(CHANGE_REMOVAL), no_keys));
-    if (space->node_entries.count == 0 && space->locks.count == 0)
-        return SCENED_OK;
+    touch_parent(space, top);
     SUBTREE_EACH (each, nodes, top) {
-        node_entry *entry = ledger_node(space, node_id(nodes, each));
-        if (entry)
-            TRY(plan_stamp(space, &entry->removed));
+        id_set_add(&space->current.touched, node_id(nodes, each));
+        TRY(ledger_sign_removal(self, node_id(nodes, each)));
         if (locks_find(space, node_id(nodes, each)) &&
             !ARRAY_PUSH(space->current.doomed_locks, node_id(nodes, each)))
             return FAIL_MEMORY(&space->scene->error);
@@ -306,7 +387,8 @@ scened_status edit_will_remove(editor *self, scened_id node) {
 
 scened_status edit_will_set_camera(editor *self) {
     TRY(remember(self, ROOT_SLOT, FIELD_BIT(CHANGE_CAMERA), no_keys));
-    return stamp_field(self->space, SCENED_ROOT, CHANGE_CAMERA, "");
+    self->space->current.sets_camera = true;
+    return ledger_sign_field(self, SCENED_ROOT, CHANGE_CAMERA, "");
 }
 
 scened_status edit_has_created(editor *self, scened_id node) {
@@ -316,16 +398,14 @@ scened_status edit_has_created(editor *self, scened_id node) {
     const node_storage *nodes = &space->scene->nodes;
     slot top;
     TRY(find_to_edit(space->scene, node, &top));
-    TRY(enter_parent(self, node_parent(nodes, top)));
-    make_subject(&space->current, node);
-    if (!self->keeps_history)
-        return SCENED_OK;
+    TRY(locks_check_above(self, node_parent(nodes, top), fresh_mark(space)));
+    TRY(make_subject(space, node));
     TRY(remember(self, top, FIELD_BIT(CHANGE_CREATION), no_keys));
-    // For nodes that undo has brought back, this says that they no longer count as removed.
+    touch_parent(space, top);
     SUBTREE_EACH (each, nodes, top) {
-        node_entry *entry = ledger_node(space, node_id(nodes, each));
-        if (entry->removed.latest)
-            TRY(plan_stamp(space, &entry->written));
+        id_set_add(&space->current.touched, node_id(nodes, each));
+        TRY(ledger_sign_return(self, node_id(nodes, each)));
     }
-    return SCENED_OK;
+    // With a history this signs the node's own entry, so an undo takes the signature away with it.
+    return space->current.is_playback ? SCENED_OK : ledger_sign_node(self, top, fresh_mark(space));
 }

@@ -12,20 +12,23 @@
 #ifndef SERVER_EDITING_EDITOR_H
 #define SERVER_EDITING_EDITOR_H
 
+#include "server/base/timing.h"
 #include "server/scene/fields.h"
 
 typedef struct workspace workspace;
 typedef struct editor editor;
 
 /// `max_steps` is for each editor, and `max_size` for all together. NULL if memory ran out.
-workspace *workspace_create(scened_scene *scene, size_t max_steps, size_t max_size);
+workspace *workspace_create(scened_scene *scene, size_t max_steps, size_t max_size,
+                            time_source *unix_time);
 
 /// Destroy it after its editors and before its scene. NULL is fine.
 void workspace_destroy(workspace *space);
 
-/// `owner` is that of the editor whose lock it is.
-typedef void lock_observer(void *user_data, void *owner, scened_id node, bool is_held);
-void workspace_observe_locks(workspace *space, lock_observer *observer, void *user_data);
+/// `holder` is the owner of the editor whose lock it is. `breaker` is that of another editor who
+/// has ended it, or NULL.
+typedef void lock_observer(void *holder, scened_id node, bool is_held, const void *breaker);
+void workspace_observe_locks(workspace *space, lock_observer *observer);
 
 /// Ends the locks on nodes that behaviors have removed.
 void workspace_prune_locks(workspace *space);
@@ -36,9 +39,19 @@ editor *editor_create(workspace *space, uint64_t client, void *owner);
 /// Ends its history and its locks. NULL is fine.
 void editor_destroy(editor *self);
 
+/// Has its edits logged, under a name that must last until the next call or until it leaves.
+void editor_log_as(editor *self, const char *name);
+
+/// Ends its locks and its gesture, and lets go of its owner. Only its history is left.
+void editor_leave(editor *self);
+
+/// Forgets its own steps, and takes those of an editor that has left. Both keep a history.
+void editor_take_history(editor *self, editor *from);
+
 /// Turning it off forgets every step.
 void editor_keep_history(editor *self, bool keeps_history);
 bool editor_keeps_history(const editor *self);
+bool editor_has_steps(const editor *self);
 
 /// Refuses if another editor's lock covers the node, for a command that is no edit.
 scened_status editor_check_locks(const editor *self, scened_id node);
@@ -59,7 +72,7 @@ typedef struct caption {
 /// Opens a batch of the scene. Follow a success with exactly one of the next two calls.
 scened_status edit_begin(editor *self);
 
-/// Takes the whole edit back if this fails. With `shown` NULL, the caller sees to the history.
+/// Takes the whole edit back if this fails.
 scened_status edit_commit(editor *self, const caption *shown);
 void edit_abort(editor *self);
 

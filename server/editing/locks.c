@@ -4,8 +4,6 @@
 // marks its way so that no ancestor is climbed twice.
 #include "server/editing/workspace.h"
 
-#include <inttypes.h>
-
 const lock *locks_find(const workspace *space, scened_id node) {
     uint32_t place = id_map_get(&space->lock_places, node);
     return place ? &space->locks.items[place - 1] : NULL;
@@ -18,12 +16,11 @@ static bool has_rivals(const editor *self) {
 static scened_status refuse(scened_scene *scene, const lock *found, slot node,
                             const char *relation) {
     scened_id id = node_id(&scene->nodes, node);
+    mention locked = mention_node(scene, found->node), holder = mention_editor(found->holder);
     if (id == found->node)
-        return FAIL(&scene->error, SCENED_CONFLICT, "node %" PRIu64 " is locked by client %" PRIu64,
-                    id, found->holder->client);
-    return FAIL(&scene->error, SCENED_CONFLICT,
-                "node %" PRIu64 " %s node %" PRIu64 ", which is locked by client %" PRIu64, id,
-                relation, found->node, found->holder->client);
+        return FAIL(&scene->error, SCENED_CONFLICT, "%s is locked by %s", locked.text, holder.text);
+    return FAIL(&scene->error, SCENED_CONFLICT, "%s %s %s, which is locked by %s",
+                mention_node(scene, id).text, relation, locked.text, holder.text);
 }
 
 scened_status locks_check_above(const editor *self, slot node, uint32_t mark) {
@@ -101,11 +98,11 @@ scened_status locks_take(editor *self, scened_id node) {
         return FAIL_MEMORY(&space->scene->error);
     space->locks.items[space->locks.count++] = (lock){node, self};
     self->lock_count++;
-    space->on_lock(space->user_data, self->owner, node, true);
+    space->on_lock(self->owner, node, true, NULL);
     return SCENED_OK;
 }
 
-void locks_release(workspace *space, scened_id node) {
+void locks_release(workspace *space, scened_id node, const editor *by) {
     uint32_t place = id_map_get(&space->lock_places, node);
     if (!place)
         return;
@@ -114,18 +111,19 @@ void locks_release(workspace *space, scened_id node) {
     id_map_set(&space->lock_places, last.node, place);
     id_map_remove(&space->lock_places, node);
     released.holder->lock_count--;
-    space->on_lock(space->user_data, released.holder->owner, node, false);
+    space->on_lock(released.holder->owner, node, false,
+                   by && by != released.holder ? by->owner : NULL);
 }
 
 void locks_release_all(editor *self) {
     workspace *space = self->space;
     for (size_t i = space->locks.count; i-- > 0 && self->lock_count > 0;)
         if (space->locks.items[i].holder == self)
-            locks_release(space, space->locks.items[i].node);
+            locks_release(space, space->locks.items[i].node, NULL);
 }
 
 void workspace_prune_locks(workspace *space) {
     for (size_t i = space->locks.count; space->locks.items && i-- > 0;)
         if (!scened_exists(space->scene, space->locks.items[i].node))
-            locks_release(space, space->locks.items[i].node);
+            locks_release(space, space->locks.items[i].node, NULL);
 }

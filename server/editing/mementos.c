@@ -1,121 +1,13 @@
-// What an undo needs: the old value of each write, and a way to know that it is still safe to use.
+// What an undo needs of each write.
 //
-// A *memento* is one write: a node, a field and its old value. It also holds *entries* in the
-// *ledger*, which notes who last wrote what, for just the nodes and fields that some memento
-// mentions. So a conflict with another client is found by comparing two numbers.
+// A *memento* is one write: a node, a field and its old value. It also holds the entries of the
+// ledger that tell whether that value is still safe to put back, and what those said before.
 #include "protocol/json_write.h"
 #include "server/editing/workspace.h"
 
-#include <inttypes.h>
 #include <malloc.h>
-#include <search.h>
-
-enum {
-    ENTRIES_PER_PAGE = 64,
-};
 
 #define WHOLE_NODES (FIELD_BIT(CHANGE_CREATION) | FIELD_BIT(CHANGE_REMOVAL))
-
-// ---- The ledger --------------------------------------------------------------------------------
-
-static node_entry *entry_in(const page *found, scened_id node) {
-    return (node_entry *)found->data + node % ENTRIES_PER_PAGE;
-}
-
-node_entry *ledger_node(const workspace *space, scened_id node) {
-    const page *found = pages_find(&space->node_entries, node / ENTRIES_PER_PAGE);
-    return found && entry_in(found, node)->holders ? entry_in(found, node) : NULL;
-}
-
-node_entry *ledger_nearest(const workspace *space, slot node, uint32_t mark) {
-    node_storage *nodes = &space->scene->nodes;
-    for (; node && node_visit(nodes, node, mark); node = node_parent(nodes, node)) {
-        node_entry *entry = ledger_node(space, node_id(nodes, node));
-        if (entry)
-            return entry;
-    }
-    return NULL;
-}
-
-/// False if memory ran out.
-static bool hold_node(memento *self, workspace *space, scened_id node) {
-    page *found = pages_obtain(&space->node_entries, node / ENTRIES_PER_PAGE,
-                               ENTRIES_PER_PAGE * sizeof(node_entry));
-    if (!found)
-        return false;
-    found->use++;
-    entry_in(found, node)->holders++;
-    self->nodes[self->node_count++] = node;
-    self->size += sizeof(node_entry);
-    return true;
-}
-
-/// Makes `self` what it would be had it also been given the edits of `other`.
-static void stamp_merge(stamp *self, const stamp *other) {
-    const stamp *newer = other->latest > self->latest ? other : self;
-    uint64_t own = stamp_latest_other(self, newer->writer);
-    uint64_t theirs = stamp_latest_other(other, newer->writer);
-    *self = (stamp){newer->writer, newer->latest, own > theirs ? own : theirs};
-}
-
-/// A write to a node without an entry counts as one to its nearest ancestor that has one. So when
-/// an entry ends, that ancestor must take over what it knew, or undoing its creation would lose
-/// that work.
-static void release_node(workspace *space, scened_id id) {
-    page *found = pages_find(&space->node_entries, id / ENTRIES_PER_PAGE);
-    node_entry *entry = entry_in(found, id);
-    if (--entry->holders == 0) {
-        slot node = entry->written.latest ? readable_slot(space->scene, id) : NO_SLOT;
-        node_entry *heir = ledger_nearest(space, node, fresh_mark(space));
-        if (heir)
-            stamp_merge(&heir->written, &entry->written);
-        *entry = (node_entry){0};
-    }
-    if (--found->use == 0)
-        pages_remove(&space->node_entries, found);
-    if (space->node_entries.count == 0)
-        pages_free(&space->node_entries);
-}
-
-static int compare_fields(const void *left, const void *right) {
-    const field_entry *a = left, *b = right;
-    if (a->node != b->node)
-        return a->node < b->node ? -1 : 1;
-    return a->field != b->field ? (int)a->field - (int)b->field : strcmp(a->key, b->key);
-}
-
-field_entry *ledger_field(const workspace *space, scened_id node, node_field field,
-                          const char *key) {
-    field_entry wanted = {.node = node, .field = field, .key = key};
-    field_entry **found = tfind(&wanted, &space->field_entries, compare_fields);
-    return found ? *found : NULL;
-}
-
-/// False if memory ran out.
-static bool hold_field(memento *self, workspace *space, node_field field, const char *key) {
-    size_t size = strlen(key) + 1;
-    field_entry *made = malloc(sizeof *made + size);
-    if (!made)
-        return false;
-    *made = (field_entry){.node = self->node, .field = field, .key = memcpy(made + 1, key, size)};
-    field_entry **stored = tsearch(made, &space->field_entries, compare_fields);
-    if (!stored || *stored != made)
-        free(made);
-    if (!stored)
-        return false;
-    (*stored)->holders++;
-    self->fields[self->field_count] = *stored;
-    self->keys[self->field_count++] = (*stored)->key;
-    self->size += 2 * sizeof(field_entry) + size; // With its node in the tree.
-    return true;
-}
-
-static void release_field(workspace *space, field_entry *entry) {
-    if (--entry->holders)
-        return;
-    tdelete(entry, &space->field_entries, compare_fields);
-    free(entry);
-}
 
 // ---- Old values --------------------------------------------------------------------------------
 
@@ -221,18 +113,47 @@ scened_status memento_restore(const memento *self, scened_scene *scene) {
 
 // ---- Mementos ----------------------------------------------------------------------------------
 
+// Each of these gives false if memory ran out.
+
+static bool hold_node(memento *self, workspace *space, scened_id node) {
+    if (!ledger_hold_node(space, node))
+        return false;
+    self->nodes[self->node_count++] = node;
+    self->size += sizeof(node_entry);
+    return true;
+}
+
 static bool hold_nodes(memento *self, workspace *space, slot node) {
     const node_storage *nodes = &space->scene->nodes;
-    if (self->what == FIELD_BIT(CHANGE_CREATION)) {
-        SUBTREE_EACH (each, nodes, node)
-            if (!hold_node(self, space, node_id(nodes, each)))
-                return false;
+    bool is_removal = self->what == FIELD_BIT(CHANGE_REMOVAL);
+    bool needs_parent = self->place.parent && (is_removal || self->what == FIELD_BIT(FIELD_PARENT));
+    if ((!is_removal && !hold_node(self, space, self->node)) ||
+        (needs_parent && !hold_node(self, space, self->place.parent)))
+        return false;
+    self->needed_count = self->node_count;
+    if (!(self->what & WHOLE_NODES))
         return true;
+    // What the ledger knows of removed nodes must still be there if they come back.
+    SUBTREE_EACH (each, nodes, node) {
+        scened_id id = node_id(nodes, each);
+        bool is_wanted = is_removal ? ledger_node(space, id) != NULL : each != node;
+        if (is_wanted && !hold_node(self, space, id))
+            return false;
     }
-    bool needs_parent =
-        self->place.parent && self->what & (FIELD_BIT(FIELD_PARENT) | FIELD_BIT(CHANGE_REMOVAL));
-    return (self->what == FIELD_BIT(CHANGE_REMOVAL) || hold_node(self, space, self->node)) &&
-           (!needs_parent || hold_node(self, space, self->place.parent));
+    return true;
+}
+
+static bool hold_field(memento *self, workspace *space, node_field field, const char *key) {
+    field_entry *entry = ledger_hold_field(space, self->node, field, key);
+    if (!entry)
+        return false;
+    replaced_stamp *old = &self->fields[self->field_count];
+    *old = (replaced_stamp){.entry = entry, .written = entry->written};
+    if (FIELD_BIT(field) & TRANSFORM_FIELDS)
+        old->placed = ledger_node(space, self->node)->placed[placed_index(field)];
+    self->keys[self->field_count++] = entry->key;
+    self->size += 2 * sizeof(field_entry) + strlen(key); // With its node in the tree.
+    return true;
 }
 
 static bool hold_fields(memento *self, workspace *space, key_list keys) {
@@ -248,22 +169,29 @@ static bool hold_fields(memento *self, workspace *space, key_list keys) {
 scened_status memento_add(workspace *space, slot node, field_set what, key_list keys) {
     scened_scene *scene = space->scene;
     const node_storage *nodes = &scene->nodes;
-    size_t node_room = what == FIELD_BIT(CHANGE_CREATION) ? tree_measure(nodes, node).nodes : 2;
+    size_t node_room = what & WHOLE_NODES ? tree_measure(nodes, node).nodes + 1 : 2;
     size_t field_room = keys.count ? keys.count : (size_t)__builtin_popcountll(what);
-    size_t size = sizeof(memento) + node_room * sizeof(scened_id) + 2 * field_room * sizeof(void *);
+    size_t size = sizeof(memento) + node_room * sizeof(scened_id) +
+                  field_room * (sizeof(replaced_stamp) + sizeof(char *));
     memento *self = malloc(size);
     if (!self)
         return FAIL_MEMORY(&scene->error);
-    *self = (memento){
-        .earlier = space->current.latest, .node = node_id(nodes, node), .what = what, .size = size};
+    *self = (memento){.earlier = space->current.latest,
+                      .node = node_id(nodes, node),
+                      .what = what,
+                      .size = size,
+                      .name = part_hold(part_of(nodes, node, PART_NAME))};
     self->nodes = (scened_id *)(self + 1);
-    self->fields = (field_entry **)(self->nodes + node_room);
+    self->fields = (replaced_stamp *)(self->nodes + node_room);
     self->keys = (const char **)(self->fields + field_room);
+    bool needs_poses = what == FIELD_BIT(FIELD_BEHAVIORS) && !space->current.skips_poses;
     if (!save_value(self, scene, node, keys) || !hold_nodes(self, space, node) ||
-        !hold_fields(self, space, keys)) {
+        !hold_fields(self, space, keys) ||
+        (needs_poses && !(self->poses = poses_take(space, node, keys)))) {
         memento_free(self, space);
         return FAIL_MEMORY(&scene->error);
     }
+    self->size += poses_size(self->poses);
     space->current.latest = self;
     space->current.size += self->size;
     return SCENED_OK;
@@ -271,10 +199,12 @@ scened_status memento_add(workspace *space, slot node, field_set what, key_list 
 
 memento *memento_free(memento *self, workspace *space) {
     memento *earlier = self->earlier;
-    while (self->node_count)
-        release_node(space, self->nodes[--self->node_count]);
+    poses_free(self->poses, space);
     while (self->field_count)
-        release_field(space, self->fields[--self->field_count]);
+        ledger_release_field(space, self->fields[--self->field_count].entry);
+    while (self->node_count)
+        ledger_release_node(space, self->nodes[--self->node_count]);
+    part_release(self->name);
     if (self->value.part)
         field_release(space->scene, self->what, &self->value);
     if (self->removed)
@@ -285,35 +215,10 @@ memento *memento_free(memento *self, workspace *space) {
 }
 
 bool memento_is_covered(const memento *self, const editor *writer, uint64_t first) {
-    // These depend on what else is in their list at the time, so each must be played back.
-    if (self->what & (FIELD_BIT(FIELD_PARENT) | FIELD_BIT(FIELD_BEHAVIORS) | WHOLE_NODES))
-        return false;
-    for (size_t i = 0; i < self->field_count; i++)
-        if (self->fields[i]->written.writer != writer || self->fields[i]->written.latest < first)
+    for (size_t i = 0; i < self->field_count; i++) {
+        const stamp *old = &self->fields[i].written;
+        if (old->author != writer->author || old->latest.edit < first)
             return false;
-    return true;
-}
-
-static scened_status refuse_field(scened_scene *scene, const field_entry *field) {
-    if (field->field == CHANGE_CAMERA)
-        return FAIL(&scene->error, SCENED_CONFLICT, "another client has since set the camera");
-    const field_row *row = &field_table[field->field];
-    const char *quote = FIELD_BIT(field->field) & KEYED_FIELDS ? "\"" : "";
-    return FAIL(&scene->error, SCENED_CONFLICT,
-                "another client has since written the %s%s%s%.64s%s of node %" PRIu64,
-                row->noun ? row->noun : row->name, *quote ? " " : "", quote, field->key, quote,
-                field->node);
-}
-
-scened_status memento_check(const memento *self, const editor *writer) {
-    const workspace *space = writer->space;
-    for (size_t i = 0; i < memento_needed_nodes(self); i++)
-        if (stamp_latest_other(&ledger_node(space, self->nodes[i])->removed, writer) >
-            self->edit_number)
-            return FAIL(&space->scene->error, SCENED_CONFLICT,
-                        "another client has since removed node %" PRIu64, self->nodes[i]);
-    for (size_t i = 0; i < self->field_count; i++)
-        if (stamp_latest_other(&self->fields[i]->written, writer) > self->edit_number)
-            return refuse_field(space->scene, self->fields[i]);
-    return SCENED_OK;
+    }
+    return self->field_count > 0;
 }

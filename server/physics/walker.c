@@ -94,7 +94,7 @@ scened_status walker_register(physics_world *self) {
                                                     .parse = walker_settings_parse,
                                                     .on_free = on_free}));
     behavior_type *type = registry_find(self->scene, "walker", false);
-    type->yields_name = true;
+    type->yields_name = type->moves_only_its_node = true;
     self->walker_type = type;
     return SCENED_OK;
 }

@@ -671,7 +671,9 @@ scened_status physics_enable(scened_scene *scene, file_cache *files) {
                                                            .on_free = on_free,
                                                            .on_save = on_save,
                                                            .on_restore = on_restore}));
-    self->body_type = registry_find(scene, "body", false);
+    behavior_type *body_type = registry_find(scene, "body", false);
+    body_type->moves_only_its_node = true;
+    self->body_type = body_type;
     return walker_register(self);
 }
 

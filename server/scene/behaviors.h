@@ -74,6 +74,7 @@ typedef struct behavior_type {
     bool is_dormant;
     /// A built-in one whose name a game may well have used gives it up to the game's own behavior.
     bool yields_name, has_yielded;
+    bool moves_only_its_node; ///< So undo need not keep the poses of the descendants.
     char name[];
 } behavior_type;
 

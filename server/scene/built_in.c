@@ -149,7 +149,9 @@ static bool add_behavior(scened_scene *scene, scened_behavior behavior, bulk_beh
     behavior.settings_size = sizeof(motion);
     if (scened_register_behavior(scene, &behavior) != SCENED_OK)
         return false;
-    scene->types.items[scene->types.count - 1]->bulk = bulk;
+    behavior_type *added = scene->types.items[scene->types.count - 1];
+    added->bulk = bulk;
+    added->moves_only_its_node = true;
     return true;
 }
 

@@ -11,6 +11,7 @@
 #include "server/scene/scene.h"
 #include "server/service/messages.h"
 #include "server/service/predictions.h"
+#include "server/service/resume.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -76,6 +77,7 @@ void client_release_share(client *self) {
 
 void client_close(client *self) {
     assert(!client_is_inside(self) && !client_is_travelling(self));
+    client_set_undo_session(self, NULL);
     service_lock(self->service);
     TAILQ_REMOVE(&self->service->clients, self, in_service);
     service_unlock(self->service);
@@ -160,13 +162,22 @@ void entrance_cancel(entrance *way) {
     *way = (entrance){0};
 }
 
+void client_update_editor(client *self) {
+    editor_keep_history(self->member.editor, self->undo_session);
+    resume_take_history(self);
+    // A player's moves are part of the game, and no edits that anyone would look for.
+    if (client_is_trusted(self))
+        editor_log_as(self->member.editor, self->name ? self->name : "");
+}
+
 static void join(client *self, stage *entered, editor *author) {
     assert(self->rights && !client_is_inside(self) && entered->places[STAGES_OPEN].is_in);
     stage_wake(entered);
+    resume_displace(self, entered);
     self->member = (membership){.stage = entered, .editor = author};
     self->member.is_duplicate = find_other_with_id(self);
     self->has_lost_scene = false;
-    editor_keep_history(author, self->wants_history && client_is_trusted(self));
+    client_update_editor(self);
     TAILQ_INSERT_TAIL(&entered->members, self, member.in_stage);
     entered->member_count++;
     stage_note_members(entered);
@@ -237,7 +248,7 @@ void client_leave(client *self) {
     membership *own = &self->member;
     client_unsubscribe(self);
     predictions_stop_all(self);
-    editor_destroy(own->editor);
+    resume_leave_history(self);
     own->editor = NULL;
     messages_discard(self);
     free(own->presence);

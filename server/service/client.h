@@ -72,8 +72,9 @@ struct client {
     entrance destination; ///< On another strand. It runs no command until it has got there.
 
     // Who it is.
-    char *name;    ///< From `hello`, or NULL.
-    grant *rights; ///< NULL until it has logged in.
+    char *name;                 ///< From `hello`, or NULL.
+    grant *rights;              ///< NULL until it has logged in.
+    undo_session *undo_session; ///< Held. NULL unless it keeps a history.
     network_id network;
     bool has_token, has_failed_login, wants_history, wants_heartbeat;
     bool has_lost_scene; ///< It is inside none, because its own was dropped.
@@ -170,6 +171,9 @@ void entrance_cancel(entrance *way);
 /// another strand, the client is travelling from then on.
 void client_enter(client *self, entrance *way);
 
+/// For a member whose name or undo session may have changed.
+void client_update_editor(client *self);
+
 // A journey has three steps. The first is for the old strand, and the others for the new one.
 void client_depart(client *self);
 void client_arrive(client *self);
@@ -179,7 +183,8 @@ void client_arrive(client *self);
 bool client_finish_journey(client *self);
 void client_tell_lost(client *self);
 
-/// Ends its subscription, locks, history and presence if it is in a scene, or else its journey.
+/// Ends its subscription, locks and presence if it is in a scene, or else its journey. Its history
+/// waits there.
 void client_leave(client *self);
 
 /// Leaves it in no scene, and tells it that its scene is gone.

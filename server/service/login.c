@@ -9,6 +9,7 @@
 #include "protocol/json_write.h"
 #include "protocol/support/error.h"
 #include "server/service/messages.h"
+#include "server/service/resume.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -282,6 +283,17 @@ static scened_status find_room(const client *self, login *plan, scened_error *er
     return status;
 }
 
+static scened_status choose_undo_session(const client *self, login *plan, scened_error *error) {
+    if (!login_keeps_history(plan))
+        return SCENED_OK;
+    if (plan->resume)
+        plan->undo_session = undo_session_find(self->service, plan->resume, plan->who.client);
+    plan->is_resumed = plan->undo_session;
+    if (plan->is_resumed || (self->undo_session && !plan->is_another))
+        return SCENED_OK;
+    return undo_session_create(self->service, plan->who.client, &plan->undo_session, error);
+}
+
 scened_status login_prepare(client *self, login *plan, scened_error *error) {
     size_t max_name = self->service->options.scene.max_name;
     TRY(identify(self, plan, error));
@@ -295,11 +307,12 @@ scened_status login_prepare(client *self, login *plan, scened_error *error) {
     }
     if (plan->name && !(plan->own_name = strdup(plan->name)))
         return FAIL_MEMORY(error);
-    return SCENED_OK;
+    return choose_undo_session(self, plan, error);
 }
 
 void login_cancel(client *self, login *plan) {
     entrance_cancel(&plan->way);
+    undo_session_release(self->service, plan->undo_session);
     shares_leave_place(&self->service->shares, plan->place, NULL);
     share_release(plan->share);
     free((void *)plan->who.rights);
@@ -352,6 +365,11 @@ void login_commit(client *self, login *plan) {
         messages_flush(self);
         client_leave(self);
     }
+    // The session of the client that it has been is still that client's to resume.
+    if (plan->undo_session || plan->is_another)
+        client_set_undo_session(self, plan->undo_session);
+    else if (!plan->wants_history)
+        client_forget_undo_session(self);
     if (plan->is_another)
         change_identity(self, plan);
     else
@@ -368,7 +386,8 @@ void login_commit(client *self, login *plan) {
     if (plan->way.strand) {
         client_enter(self, &plan->way);
     } else if (plan->stays) {
-        editor_keep_history(self->member.editor, self->wants_history && client_is_trusted(self));
+        resume_displace(self, self->member.stage);
+        client_update_editor(self);
         if (plan->own_name)
             events_push_client(self, EVENT_PRESENCE);
     }

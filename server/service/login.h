@@ -41,22 +41,28 @@ void logins_unlock(service *shared);
 
 // ---- One login ---------------------------------------------------------------------------------
 
-/// What a client asks to become. Set the first five fields, and zero the rest.
+/// What a client asks to become. Set the first six fields, and zero the rest.
 typedef struct login {
-    const char *token, *name, *scene; ///< Each may be NULL.
+    const char *token, *name, *scene, *resume; ///< Each may be NULL.
     bool wants_history, wants_heartbeat;
 
     identity who;     ///< Its rights are a copy.
     bool needs_token; ///< It is a guest that has none yet.
     bool is_another;  ///< Than it has been.
     bool stays;       ///< In the scene that it is in.
+    bool is_resumed;
 
     // What has been set aside for it.
     char *own_name;
     client_share *share;  ///< NULL for an editor or an admin.
     guest_network *place; ///< Or NULL.
     entrance way;
+    undo_session *undo_session; ///< Held. NULL if it keeps the one that it has, or gets none.
 } login;
+
+static inline bool login_keeps_history(const login *plan) {
+    return plan->wants_history && plan->who.rights->role >= SCENED_ROLE_EDITOR;
+}
 
 /// Makes every check and sets aside all that is needed. Follow with one of the next two in any
 /// case.

@@ -719,16 +719,31 @@ void events_push_input(const client *sender, scened_id node, const char *json) {
     push(sender, EVENT_INPUT, &text);
 }
 
-static void push_lock(void *unused, void *holder, scened_id node, bool is_held) {
-    (void)unused;
-    if (!is_heard(holder, EVENT_LOCK))
-        return;
+static buffer lock_event(const client *holder, scened_id node, bool is_held,
+                         const client *breaker) {
     buffer text = begin_event(EVENT_LOCK, holder);
     json_write_key(&text, "node");
     json_write_id(&text, node);
     json_write_key(&text, "locked");
     json_write_bool(&text, is_held);
-    push(holder, EVENT_LOCK, &text);
+    if (breaker) {
+        json_write_key(&text, "by");
+        json_write_int(&text, (int64_t)breaker->id);
+        json_write_key(&text, "byName");
+        json_write_string(&text, breaker->name ? breaker->name : "");
+    }
+    return text;
+}
+
+static void push_lock(void *holder, scened_id node, bool is_held, const void *breaker) {
+    if (is_heard(holder, EVENT_LOCK)) {
+        buffer text = lock_event(holder, node, is_held, breaker);
+        push(holder, EVENT_LOCK, &text);
+    }
+    if (breaker && !hears(holder, holder, EVENT_LOCK)) {
+        buffer text = lock_event(holder, node, is_held, breaker);
+        tell(holder, &text);
+    }
 }
 
 void events_tell_dropped(client *receiver, const char *scene) {
@@ -759,5 +774,5 @@ void messages_connect(stage *host) {
     host->scene->signals.send = send_signal;
     host->scene->signals.begin_bill = begin_bill;
     host->scene->signals.end_bill = end_bill;
-    workspace_observe_locks(host->editing, push_lock, NULL);
+    workspace_observe_locks(host->editing, push_lock);
 }

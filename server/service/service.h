@@ -118,6 +118,7 @@ struct service {
     void *stages_by_name;       ///< The same as a tsearch() tree.
     uint64_t openings;          ///< Ever.
     TAILQ_HEAD(, client) clients;
+    LIST_HEAD(, undo_session) undo_sessions;
 };
 
 /// Copies `options`, and opens the assets folder. The tokens and the main scene come afterwards.

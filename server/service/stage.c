@@ -14,6 +14,7 @@
 #include "server/scene/scene.h"
 #include "server/service/messages.h"
 #include "server/service/predictions.h"
+#include "server/service/resume.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -132,7 +133,8 @@ static bool create_parts(stage *self) {
     self->scene->blobs = &shared->blobs;
     self->scene->checks_content = true;
     self->frames = stream_create(self->scene, options->tick_rate, on_stream_work, self);
-    self->editing = workspace_create(self->scene, options->max_history, options->max_history_size);
+    self->editing = workspace_create(self->scene, options->max_history, options->max_history_size,
+                                     shared->unix_time);
     if (!self->frames || !self->editing ||
         animation_register(self->scene, &shared->files) != SCENED_OK ||
         physics_enable(self->scene, &shared->files) != SCENED_OK)
@@ -281,6 +283,7 @@ void stage_release(stage *self) {
         return;
     assert(self->member_count == 0 && !self->places[STAGES_OPEN].is_in);
     self->service->scene_count--;
+    resume_drop_histories(self);
     workspace_destroy(self->editing);
     if (self->frames)
         stream_destroy(self->frames);

@@ -25,6 +25,7 @@ enum {
 typedef struct service service;
 typedef struct strand strand;
 typedef struct client client;
+typedef struct undo_session undo_session;
 
 typedef enum stage_queue_kind {
     STAGES_OPEN,
@@ -33,6 +34,7 @@ typedef enum stage_queue_kind {
     STAGES_SIGNALLING, ///< Those that have emitted signals since signals_flush().
     STAGES_PRESENCE,   ///< Those with a batch of presence events.
     STAGES_VACANT,     ///< The temporary ones that have no member, by `expires_at`.
+    STAGES_WAITED_IN,  ///< Those with histories that wait.
     STAGE_QUEUE_COUNT,
 } stage_queue_kind;
 
@@ -52,6 +54,12 @@ typedef struct scene_terms {
     uint64_t original_serial;
     uint64_t version; ///< Of the original, if it is a temporary copy of its past. Otherwise 0.
 } scene_terms;
+
+/// The editor of a connection that has left, and may come back. See resume.c.
+typedef struct waiting_history {
+    editor *author;
+    undo_session *session; ///< Held.
+} waiting_history;
 
 typedef struct stage {
     // Other strands may read these under the service's lock.
@@ -92,6 +100,8 @@ typedef struct stage {
     uint64_t ticks_passed, frames_passed; ///< Whether they ran or not.
 
     change_reader waker; ///< Added to its scene while that is asleep.
+
+    ARRAY(waiting_history) waiting; ///< In the order in which they were left.
 
     uint64_t late_ticks; ///< Those that began when the next was already due.
     uint64_t dropped_ticks;

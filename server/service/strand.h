@@ -28,6 +28,7 @@ struct strand {
     TAILQ_HEAD(, client) clients;
     keeper *keeper;     ///< NULL without --data.
     job_queue visitors; ///< Visits that wait for a commit.
+    double next_history_sweep;
 
     time_budget time;
     bool is_in_command;  ///< A client's command is under way.

@@ -5,6 +5,7 @@
 #include "server/session/hub.h"
 
 #include "server/service/messages.h"
+#include "server/service/resume.h"
 #include "server/session/lobby.h"
 
 #include <math.h>
@@ -64,6 +65,7 @@ double hub_deadline(const hub *self) {
     const session *overdue = TAILQ_FIRST(&self->queues[QUEUE_TIMED]);
     double deadline = fmin(stages_deadline(&self->strand), presence_deadline(&self->strand));
     deadline = fmin(deadline, stages_next_expiry(&self->strand));
+    deadline = fmin(deadline, resume_deadline(&self->strand));
     if (is_lobby(self))
         deadline = fmin(deadline, lobby_deadline((const lobby *)self));
     if (overdue)
@@ -116,6 +118,7 @@ void hub_keep_time(hub *self) {
     }
     send_heartbeats(self, now);
     presence_keep_time(&self->strand, now);
+    resume_keep_time(&self->strand, now);
     stages_expire(&self->strand, now);
     if (now < self->next_slowed_check)
         return;

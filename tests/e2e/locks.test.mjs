@@ -109,11 +109,22 @@ test('a lock ends by unlock, by removal and by disconnection, each with its even
   holder.destroy();
   await other.until(() => other.events.length === 6);
   const event = (locked) => (node) => ({ event: 'lock', client: holder.id, node, locked });
-  assert.deepEqual(
-    other.events,
-    [true, false].flatMap((locked) => [TABLE, CUP, YARD].map(event(locked))),
-  );
+  const expected = [true, false].flatMap((locked) => [TABLE, CUP, YARD].map(event(locked)));
+  Object.assign(expected[3], { by: other.id, byName: '' });
+  assert.deepEqual(other.events, expected);
   await other.call('remove', { node: YARD });
+});
+
+test('the holder of a broken lock is told once, and by whom, even if it has not asked', async (t) => {
+  const { holder, other } = await furnish(t);
+  await other.call('hello', { name: 'Ben' });
+  const broken = { event: 'lock', client: holder.id, node: CUP, locked: false, by: other.id, byName: 'Ben' };
+  for (const isSubscribed of [false, true]) {
+    await holder.call('lock', { node: CUP });
+    if (isSubscribed) await holder.subscribe({ events: ['lock'] });
+    await other.call('unlock', { node: CUP });
+    assert.deepEqual(await holder.takeEvents(), [broken]);
+  }
 });
 
 test('an undo waits for a lock, and keeps its step', async (t) => {

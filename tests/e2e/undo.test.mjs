@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
 import { startDaemon } from './support/daemon.mjs';
-import { connectEditor, snapshot } from './support/history.mjs';
+import { connectEditor, labels, snapshot } from './support/history.mjs';
 import { times } from './support/scenes.mjs';
 import { assertInSync } from './support/view.mjs';
 
@@ -14,9 +14,6 @@ async function twoEditors(t, flags) {
   const [me, other] = [await connectEditor(daemon), await connectEditor(daemon)];
   return { daemon, me, other };
 }
-
-const labels = async (client, list = 'undo') =>
-  (await client.call('history'))[list].map(({ label }) => label);
 
 test('a connection keeps steps only with history, and only its own', async (t) => {
   const { daemon, me, other } = await twoEditors(t);
@@ -108,6 +105,95 @@ test("a client without history conflicts too, but its failed batch doesn't", asy
   await me.call('undo');
   await plain.request(hide);
   await me.refused({ cmd: 'redo' }, 'conflict', /visibility/);
+});
+
+test('two who took turns undo in turn, and redo in turn', async (t) => {
+  const { me, other } = await twoEditors(t);
+  const turns = [
+    [me, { cmd: 'add', children: [{}] }],
+    [other, { cmd: 'setTransform', node: 2, position: [1, 0] }],
+    [me, { cmd: 'setTransform', node: 2, position: [2, 0] }],
+    [other, { cmd: 'add', parent: 3 }],
+    [me, { cmd: 'set', node: 4, props: { hp: 1 } }],
+    [other, { cmd: 'reparent', node: 4, parent: null }],
+    [me, { cmd: 'setCamera', node: 4 }],
+    [other, { cmd: 'setCamera', node: 3 }],
+    [me, { cmd: 'remove', node: 4 }],
+    [other, { cmd: 'remove', node: 2 }],
+  ];
+  const scenes = [await snapshot(me)];
+  for (const [who, { cmd, ...fields }] of turns) {
+    await who.call(cmd, fields);
+    scenes.push(await snapshot(me));
+  }
+  for (let round = 0; round < 2; round++) {
+    for (let i = turns.length; i-- > 0; ) {
+      await turns[i][0].call('undo');
+      assert.deepEqual(await snapshot(me), scenes[i]);
+    }
+    for (const [i, [who]] of turns.entries()) {
+      await who.call('redo');
+      assert.deepEqual(await snapshot(me), scenes[i + 1]);
+    }
+  }
+});
+
+test('a refusal names the person and the node, even once they have gone', async (t) => {
+  const daemon = await startDaemon(t);
+  const [me, ben, cy] = await Promise.all(['Ada', 'Ben', 'Cy'].map((name) => connectEditor(daemon, name)));
+  const refused = async (cmd, cause) => {
+    const { message } = await me.refused({ cmd }, 'conflict');
+    assert.equal(message, `cannot ${cmd}, so the step was dropped: ${cause}`);
+  };
+  const BEN = `client ${ben.id} ("Ben")`;
+  const node = await me.add({ name: 'crate' });
+  for (const who of [ben, me]) await who.call('set', { node, layer: 1 });
+  for (const who of [me, ben]) await who.call('undo');
+  await refused('redo', `${BEN} has since taken back a change of the layer of node 2 ("crate")`);
+
+  for (const who of [me, ben, cy]) await who.call('set', { node, layer: 2 });
+  await cy.call('undo');
+  await refused('undo', `${BEN} has since written the layer of node 2 ("crate")`);
+  await refused('undo', `node 2 ("crate") would go, and ${BEN} has since worked on it or under it`);
+
+  await me.call('set', { node, visible: false });
+  await ben.call('remove', { node });
+  ben.halfClose();
+  await ben.untilClosed();
+  await refused('undo', `${BEN} has since removed node 2 ("crate")`);
+});
+
+test("another's child is safe after a removal and its undo, though its history has ended", async (t) => {
+  const { me, other } = await twoEditors(t);
+  const node = await me.add({});
+  await other.add({ parent: node });
+  await me.call('remove', { node });
+  await other.call('hello', { history: false });
+  await me.call('undo');
+  await me.refused(UNDO, 'conflict', /would go/);
+});
+
+test('cancel takes back an open gesture, and gives back what could be redone', async (t) => {
+  const { me, other } = await twoEditors(t);
+  const node = await other.add({});
+  await other.call('translate', { node, by: [1, 0] });
+  await me.call('set', { node, name: 'a', label: 'Name' });
+  await me.call('undo');
+  const before = await snapshot(me);
+  const cancel = async (gesture) => (await me.call('cancel', { gesture })).cancelled;
+  await me.call('translate', { node, by: [1, 0], gesture: 'drag' });
+  await me.add({ parent: node, gesture: 'drag' });
+  assert.deepEqual(await labels(me, 'redo'), []);
+  assert.deepEqual([await cancel('slide'), await cancel('drag'), await cancel('drag')], [false, true, false]);
+  assert.deepEqual(await snapshot(me), before);
+  assert.deepEqual([await labels(me), await labels(me, 'redo')], [[], ['Name']]);
+  await other.call('undo');
+  await me.call('redo');
+
+  await me.add({ gesture: 'drag' });
+  await me.call('undo');
+  await me.call('redo');
+  assert.equal(await cancel('drag'), false);
 });
 
 test('a removed node finds its place among siblings that have changed', async (t) => {

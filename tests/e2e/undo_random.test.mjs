@@ -1,4 +1,4 @@
-// Undo and redo under seeded random edits: alone, and between two clients that collide.
+// Undo and redo under seeded random edits: alone, in turns, and between clients that collide.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
@@ -65,8 +65,8 @@ for (const seed of seeds(2)) {
 }
 
 /**
- * The rules of undo between clients, on a plain tree. It keeps a log of every write and searches
- * it, where the daemon keeps stamps.
+ * The rules of undo between clients, on a plain tree. It keeps a log of every edit and searches it,
+ * where the daemon keeps stamps. An undo strikes its edit out, and a redo lets it stand again.
  */
 class Model {
   nodes = new Map([[1, { parent: null, values: {} }]]);
@@ -78,39 +78,55 @@ class Model {
     return ids;
   }
 
-  /** Applies a change for `who`, and gives its opposite. */
-  apply(who, change) {
-    const { kind, id } = change;
-    const note = (node, what) => this.#log.push({ who, node, what });
-    let opposite;
-    if (kind === 'write') {
-      const { values } = this.nodes.get(id);
-      opposite = { ...change, value: values[change.field] };
-      values[change.field] = change.value;
-      note(id, change.field);
-    } else if (kind === 'create') {
-      for (const [each, node] of change.nodes) this.nodes.set(each, structuredClone(node));
-      note(this.nodes.get(id).parent, 'child');
-      opposite = { kind: 'remove', id };
-    } else {
-      const nodes = this.subtree(id).map((each) => [each, this.nodes.get(each)]);
-      opposite = { kind: 'create', id, nodes };
-      for (const [each] of nodes) {
-        this.nodes.delete(each);
-        note(each, 'removed');
-      }
-    }
-    return { ...opposite, since: this.#log.length };
+  /** Makes a new edit for `who`, and gives the step that takes it back. */
+  edit(who, change) {
+    const entry = { who, node: change.id, what: change.field ?? change.kind, stands: false };
+    this.#log.push(entry);
+    return this.play({ ...change, entry, base: this.#latestOther(entry), buried: [] });
   }
 
-  conflicts(who, { kind, id, field, nodes, since }) {
-    const later = this.#log.slice(since).filter((entry) => entry.who !== who);
-    const needed = kind === 'create' ? nodes[0][1].parent : id;
-    if (!this.nodes.has(needed)) return true;
-    if (later.some(({ node, what }) => node === needed && what === 'removed')) return true;
-    if (kind === 'write') return later.some(({ node, what }) => node === id && what === field);
+  /** Gives the opposite step. */
+  play(step) {
+    const { kind, id, entry } = step;
+    // An undo also overwrites what later steps, which were dropped, have written to its field.
+    const buried = entry.stands
+      ? this.#standing(entry).filter((each) => this.#isLater(each, entry))
+      : step.buried;
+    for (const each of [entry, ...buried]) each.stands = !each.stands;
+    if (kind === 'write') {
+      const { values } = this.nodes.get(id);
+      const value = values[step.field];
+      values[step.field] = step.value;
+      return { ...step, value, buried };
+    }
+    if (kind === 'create') {
+      for (const [each, node] of step.nodes) this.nodes.set(each, structuredClone(node));
+      return { ...step, kind: 'remove' };
+    }
+    const nodes = this.subtree(id).map((each) => [each, this.nodes.get(each)]);
+    for (const [each] of nodes) this.nodes.delete(each);
+    return { ...step, kind: 'create', nodes };
+  }
+
+  conflicts({ kind, id, nodes, entry, base }) {
+    if (!this.nodes.has(kind === 'create' ? nodes[0][1].parent : id)) return true;
+    if (kind === 'write') return this.#latestOther(entry) !== base;
     const doomed = kind === 'remove' ? this.subtree(id) : [];
-    return later.some(({ node, what }) => doomed.includes(node) && what !== 'removed');
+    return this.#log.some(
+      (each) => each.stands && each.who !== entry.who && doomed.includes(each.node) && this.#isLater(each, entry),
+    );
+  }
+
+  #isLater(a, b) {
+    return this.#log.indexOf(a) > this.#log.indexOf(b);
+  }
+
+  #standing({ node, what }) {
+    return this.#log.filter((each) => each.stands && each.node === node && each.what === what);
+  }
+
+  #latestOther(entry) {
+    return this.#standing(entry).findLast(({ who }) => who !== entry.who);
   }
 }
 
@@ -152,10 +168,10 @@ for (const seed of seeds(3)) {
       const cmd = random.weighted({ write: 6, add, remove: id === 1 ? 0 : 1, undo: 7, redo: 5 });
       if (cmd === 'undo' || cmd === 'redo') {
         const step = who[cmd].pop();
-        const code = step ? (model.conflicts(who, step) ? 'conflict' : undefined) : 'not_found';
+        const code = step ? (model.conflicts(step) ? 'conflict' : undefined) : 'not_found';
         const { error } = await who.client.request({ cmd });
-        assert.equal(error?.code, code, `round ${round}: ${JSON.stringify({ cmd, step, error })}`);
-        if (!code) who[cmd === 'undo' ? 'redo' : 'undo'].push(model.apply(who, step));
+        assert.equal(error?.code, code, `round ${round}: ${JSON.stringify({ cmd, kind: step?.kind, id: step?.id, error })}`);
+        if (!code) who[cmd === 'undo' ? 'redo' : 'undo'].push(model.play(step));
         outcomes.add(`${step?.kind} ${code}`);
       } else {
         let change = { kind: 'remove', id };
@@ -169,7 +185,7 @@ for (const seed of seeds(3)) {
         } else {
           await who.client.call('remove', { node: id });
         }
-        who.undo.push(model.apply(who, change));
+        who.undo.push(model.edit(who, change));
         who.redo = [];
       }
       await assertAgrees(who.client, model);
@@ -178,6 +194,39 @@ for (const seed of seeds(3)) {
       assert.ok(outcomes.has(`${kind} undefined`), `no ${kind} was played back`);
     }
     assert.ok(outcomes.has('write conflict') && outcomes.has('remove conflict'));
+  });
+}
+
+for (const seed of seeds(2)) {
+  test(`three who took turns at any edit can go back and forth in turn (seed ${seed})`, async (t) => {
+    const { daemon, client: witness } = await startScene(t);
+    const random = new Random(seed);
+    const clients = await Promise.all(times(3, () => connectEditor(daemon)));
+    const editors = clients.map((client) => new Editor(client, random, { size: 12, isWild: true }));
+
+    // `authors[n]` took the scene from `scenes[n]` to the next.
+    const [scenes, authors] = [[await snapshot(witness)], []];
+    let at = 0;
+    const travel = async (to) => {
+      while (at !== to) {
+        await (to < at ? authors[--at].call('undo') : authors[at++].call('redo'));
+        assert.deepEqual(await snapshot(witness), scenes[at], `at step ${at}`);
+      }
+    };
+    for (let round = 0; round < rounds(150); round++) {
+      const editor = random.pick(editors);
+      const steps = await stepCount(editor.client);
+      editor.adopt(scenes[at].nodes);
+      await editor.edit();
+      if ((await stepCount(editor.client)) === steps) continue;
+      authors.splice(at, Infinity, editor.client);
+      scenes.splice(++at, Infinity, await snapshot(witness));
+      if (random.chance(0.1)) await travel(Math.max(0, at - random.below(6)));
+    }
+    const end = at;
+    assert.ok(end > rounds(150) / 5, `only ${end} steps were made`);
+    await travel(0);
+    await travel(end);
   });
 }
 

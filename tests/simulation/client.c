@@ -183,7 +183,8 @@ static void match_events(client *self) {
             modelled->events.items[kept++] = missing;
             continue;
         }
-        bool is_too_late = modelled->dismissal && says(missing, "event", "signal");
+        bool is_too_late = (modelled->dismissal || client_is_cut_off(modelled)) &&
+                           says(missing, "event", "signal");
         CHECK(may_be_skipped(missing) || is_too_late, "%c missed an event: %s",
               (int)('A' + number_of(self)), cJSON_PrintUnformatted(missing));
         cJSON_Delete(missing);
@@ -248,7 +249,7 @@ static void compose(client *self) {
     if (one_in(200))
         append(&self->line, one_in(2) ? ",\"cmd\"" : ",\"cmd\":\"status\"} {");
     else if (!self->modelled->role && !one_in(4))
-        request_write_login(&self->line);
+        self->ends_turn = request_write_login(&self->line);
     else
         self->ends_turn = request_write(&self->line, self->modelled);
     end_line(self);

@@ -64,10 +64,11 @@ static void restart(bool has_crashed) {
     audit();
 }
 
-/// Enough for all motion to reach the disk, and at times for tokens and logins to run out.
+/// Enough for all motion to reach the disk, and at times for tokens, logins and sessions to run
+/// out.
 static void pass_time(void) {
     trace_event("time passes");
-    model_pass_time(one_in(4) ? 6 : 1);
+    model_pass_time(one_in(40) ? 2 * RESUME_TIME / 3.0 : one_in(4) ? 6 : 1);
     clients_see_off();
     for (int i = 0; i < 4; i++)
         host_turn();

@@ -259,9 +259,24 @@ static void jump(void) {
 
 // ---- Clients, scenes and files -----------------------------------------------------------------
 
+/// Mostly that of the session's client. `resumed` may be NULL.
+static const token *token_for(const undo_session *resumed) {
+    for (size_t i = 0; resumed && i < model.tokens.count; i++)
+        if (model.tokens.items[i].client == resumed->client && !one_in(8))
+            return &model.tokens.items[i];
+    return any_token();
+}
+
 static void put_login(void) {
+    size_t sessions = model.sessions.count;
+    const undo_session *resumed =
+        sessions && one_in(2)
+            ? model.sessions.items[sessions - 1 - below(sessions < 6 ? sessions : 6)]
+            : NULL;
+    if (resumed)
+        put_text("resume", one_in(20) ? "wrong" : resumed->secret);
     if (!one_in(model.setup.guests ? 3 : 20))
-        put_text("token", one_in(30) ? "wrong" : any_token()->text);
+        put_text("token", one_in(30) ? "wrong" : token_for(resumed)->text);
     SOMETIMES(2, put_text("name", any_name()));
     if (!one_in(5))
         put("history", one_in(10) ? "false" : "true");
@@ -279,6 +294,15 @@ static void maybe_detail(void) {
 
 static void maybe_limit(void) {
     SOMETIMES(3, put_count("limit", below(3)));
+}
+
+static void changes(void) {
+    maybe_limit();
+    SOMETIMES(3, put_count("before", below(40)));
+}
+
+static void cancel(void) {
+    put_text("gesture", ANY("drag", "drag", "drag", "slide"));
 }
 
 static void unlock(void) {
@@ -380,7 +404,9 @@ static struct kind {
     {"export", export_nodes, 4, EDITOR, 0},
     {"undo", NULL, 70, EDITOR, ENDS_TURN},
     {"redo", NULL, 30, EDITOR, ENDS_TURN},
+    {"cancel", cancel, 15, EDITOR, ENDS_TURN},
     {"history", maybe_limit, 5, EDITOR, 0},
+    {"changes", changes, 5, EDITOR, 0},
     {"lock", just_node, 8, EDITOR, QUIET},
     {"unlock", unlock, 10, EDITOR, QUIET},
     {"locks", NULL, 3, EDITOR, 0},
@@ -402,7 +428,7 @@ static struct kind {
     {"applyAngularImpulse", apply_impulse, 2, EDITOR, QUIET},
     {"walk", set_velocity, 3, EDITOR, QUIET},
     {"jump", jump, 3, EDITOR, QUIET},
-    {"hello", put_login, 3, VIEWER, 0},
+    {"hello", put_login, 5, VIEWER, ENDS_TURN},
     {"help", help, 1, VIEWER, 0},
     {"status", maybe_detail, 6, VIEWER, 0},
     {"clients", NULL, 3, EDITOR, 0},
@@ -424,6 +450,7 @@ static struct kind {
 /// Some faults need a few commands in a row on one node, which a mix of all seldom gives.
 static const char *const themes[] = {
     "[\"add\",\"translate\",\"reparent\",\"undo\"]",
+    "[\"set\",\"translate\",\"step\",\"undo\",\"redo\",\"hello\",\"use\"]",
     "[\"subscribe\",\"translate\",\"rotate\",\"sync\",\"step\"]",
     "[\"add\",\"set\",\"step\",\"getBody\",\"raycast\",\"detach\",\"remove\",\"batch\"]",
     "[\"input\",\"step\",\"lock\",\"load\",\"undo\"]",
@@ -460,14 +487,14 @@ static const struct kind *kind_called(const char *name) {
 }
 
 static const struct kind *any_kind(void) {
-    if (!writing.is_in_batch && writing.sender->redo.count && !one_in(3))
+    if (!writing.is_in_batch && writing.sender->steps.redo.count && !one_in(3))
         return kind_called(one_in(3) ? "redo" : "undo");
     bool needs_stream =
         model.setup.is_crowded && writing.sender->scene && !writing.sender->subscription;
     if (!writing.is_in_batch && needs_stream)
         return kind_called("subscribe");
     bool is_undoing = *last_kind_of(writing.sender) == kind_called("undo");
-    if (!writing.is_in_batch && is_undoing && writing.sender->undo.count && one_in(2))
+    if (!writing.is_in_batch && is_undoing && writing.sender->steps.undo.count && one_in(2))
         return kind_called("undo");
     for (;;) {
         const struct kind *each = kinds;
@@ -481,8 +508,8 @@ static const struct kind *any_kind(void) {
         is_sensible &= !(is_full && (each->put_rest == add || each->put_rest == duplicate));
         is_sensible &= each->role > VIEWER || writing.sender->role < EDITOR || one_in(2) ||
                        !writing.sender->scene;
-        is_sensible &= strcmp(each->name, "redo") != 0 || writing.sender->redo.count;
-        is_sensible &= strcmp(each->name, "undo") != 0 || writing.sender->undo.count;
+        is_sensible &= strcmp(each->name, "redo") != 0 || writing.sender->steps.redo.count;
+        is_sensible &= strcmp(each->name, "undo") != 0 || writing.sender->steps.undo.count;
         if (each->put_rest == batch && writing.is_in_batch)
             continue;
         if (is_sensible || one_in(writing.is_in_batch ? 100 : 25))
@@ -552,8 +579,9 @@ void request_write_quiet_edit(buffer *into, connection *from) {
     put("quiet", "true");
 }
 
-void request_write_login(buffer *into) {
+bool request_write_login(buffer *into) {
     writing.out = into;
     put_text("cmd", "hello");
     put_login();
+    return true; // It may dismiss another connection.
 }

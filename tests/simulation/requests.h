@@ -22,6 +22,6 @@ void request_write_quiet_edit(buffer *into, connection *from);
 size_t request_weight(const connection *from);
 
 /// Appends the fields of a `hello` that will most likely let the client in.
-void request_write_login(buffer *into);
+bool request_write_login(buffer *into);
 
 #endif

@@ -72,9 +72,10 @@ tree *own_tree(void) {
 static const node *contested_node(void) {
     const connection *other =
         one_in(2) ? writing.sender : &model.connections[below(MAX_CONNECTIONS)];
-    for (size_t tries = 0; tries < 8 && !other->undo.count; tries++)
+    for (size_t tries = 0; tries < 8 && !other->steps.undo.count; tries++)
         other = &model.connections[below(MAX_CONNECTIONS)];
-    const step *last = other->undo.count ? &other->undo.items[other->undo.count - 1] : NULL;
+    const step *last =
+        other->steps.undo.count ? &other->steps.undo.items[other->steps.undo.count - 1] : NULL;
     return last && last->changes.count ? tree_find(own_tree(), last->changes.items->old.id) : NULL;
 }
 

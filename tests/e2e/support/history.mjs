@@ -1,11 +1,15 @@
 // Helpers for tests of undo.
 
-/** A new connection that keeps its edits. */
-export async function connectEditor(daemon, name) {
+/** A new connection that keeps its edits. The reply to its hello is its `me`. */
+export async function connectEditor(daemon, name, fields) {
   const client = await daemon.connect();
-  client.id = (await client.call('hello', { name, history: true })).client;
+  client.me = await client.call('hello', { name, history: true, ...fields });
+  client.id = client.me.client;
   return client;
 }
+
+export const labels = async (client, list = 'undo') =>
+  (await client.call('history'))[list].map(({ label }) => label);
 
 /** All that undo restores: every node, detached ones too, and the camera. Revisions only rise. */
 export async function snapshot(client) {

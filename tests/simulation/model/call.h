@@ -8,6 +8,7 @@
 typedef struct edit {
     change_list changes;
     bool has_writes;
+    bool is_playback;
     bool has_made_up_ids; ///< A batch that fails does not tell the ids that it used.
     scened_id last_id;
     struct {
@@ -62,7 +63,22 @@ void has_created(call *self, node *top);
 void edit_succeed(call *self, tree *before);
 void changes_free(change_list *list);
 bool keeps_history(const connection *self);
-void history_forget(connection *self);
+void history_forget(history *self);
+void end_gesture(history *self);
+
+// ---- sessions.c: what outlasts a connection ----------------------------------------------------
+
+/// The session that a `hello` resumes, or NULL.
+undo_session *session_to_resume(call *self, uint64_t client);
+
+/// For a `hello` that has succeeded, between leaving one scene and entering the next.
+void session_change(call *self, undo_session *resumed, bool is_another);
+void session_end(connection *self, double seconds_left);
+void session_leave_history(connection *self);
+void session_take_history(connection *self);
+void sessions_forget(void);
+
+void log_edit(call *self, const char *label, const char *gesture);
 
 // ---- The rest ----------------------------------------------------------------------------------
 
@@ -84,6 +100,8 @@ bool admit(connection *self);
 void leave_scene(connection *self);
 void expect_event(connection *listener, const char *format, ...) PRINTF(2);
 void announce_lock(const connection *holder, scened_id locked, bool is_held);
+void announce_broken_lock(const connection *holder, scened_id locked, const connection *by);
+void dismiss(connection *self, const char *reason);
 void announce_input(const connection *sender, scened_id target, const cJSON *event);
 
 typedef void handler(call *self);
@@ -91,7 +109,7 @@ typedef void handler(call *self);
 handler do_add, do_remove, do_detach, do_reparent, do_duplicate, do_set, do_set_camera, do_load;
 handler do_set_transform, do_set_poses, do_translate, do_rotate, do_look_at;
 handler do_get, do_tree, do_find, do_draw_order, do_status, do_export;
-handler do_undo, do_redo, do_history, do_lock, do_unlock, do_locks;
+handler do_undo, do_redo, do_cancel, do_history, do_changes, do_lock, do_unlock, do_locks;
 handler do_pause, do_resume, do_step, do_clips, do_input, do_subscribe, do_unsubscribe, do_sync;
 handler do_hello, do_clients, do_set_presence, do_scenes, do_use, do_create_scene, do_drop_scene;
 handler do_set_scene;

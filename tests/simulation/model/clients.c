@@ -38,6 +38,15 @@ void announce_lock(const connection *holder, scened_id locked, bool is_held) {
             holder->client, locked, is_held ? "true" : "false");
 }
 
+void announce_broken_lock(const connection *holder, scened_id locked, const connection *by) {
+    CONNECTIONS_EACH(each)
+    if (each == holder || hears(each, holder, "lock"))
+        expect_event(each,
+                     "{\"event\":\"lock\",\"client\":%" PRIu64 ",\"node\":%" PRIu64
+                     ",\"locked\":false,\"by\":%" PRIu64 ",\"byName\":\"%s\"}",
+                     holder->client, locked, by->client, by->name);
+}
+
 void announce_input(const connection *sender, scened_id target, const cJSON *event) {
     char *data = cJSON_PrintUnformatted(event);
     CONNECTIONS_EACH(each)
@@ -72,6 +81,11 @@ static void enter_scene(connection *self, scene *entered) {
     self->scene = entered;
     self->entered = ++model.moment;
     self->has_lost_scene = false;
+    self->steps.author = model.moment;
+    self->logged_gesture = NULL;
+    self->edit_count = 0;
+    if (entered)
+        session_take_history(self);
     if (entered && !has_twin(self, UINT64_MAX))
         announce(self, "joined");
 }
@@ -80,7 +94,7 @@ void leave_scene(connection *self) {
     if (!self->scene)
         return;
     self->subscription = self->presence = NULL;
-    history_forget(self);
+    session_leave_history(self);
     NODES_EACH(each, &self->scene->tree) {
         if (each->holder != self)
             continue;
@@ -117,13 +131,14 @@ void model_connect(connection *self, uint64_t client) {
 
 void model_disconnect(connection *self) {
     leave_scene(self);
+    session_end(self, RESUME_TIME);
     for (size_t i = 0; i < self->events.count; i++)
         cJSON_Delete(self->events.items[i]);
     free(self->events.items);
     *self = (connection){0};
 }
 
-static void dismiss(connection *self, const char *reason) {
+void dismiss(connection *self, const char *reason) {
     if (!self->is_open || self->dismissal)
         return;
     self->dismissal = reason;
@@ -249,6 +264,10 @@ void do_hello(call *self) {
 
     bool is_another = !sender->role || who->client != sender->client;
     bool moves = is_another || (target && target != sender->scene);
+    sender->wants_history =
+        flag_or(self->request, "history", sender->wants_history || member(self->request, "resume"));
+    bool may_resume = sender->wants_history && who->role >= SCENED_ROLE_EDITOR;
+    undo_session *resumed = may_resume ? session_to_resume(self, who->client) : NULL;
     if (moves)
         leave_scene(sender);
     sender->client = who->client;
@@ -256,9 +275,11 @@ void do_hello(call *self) {
     sender->is_guest = is_guest;
     sender->scenes = who->scenes;
     sender->has_token |= text != NULL;
-    sender->wants_history = flag_or(self->request, "history", sender->wants_history);
+    session_change(self, resumed, is_another);
     if (!keeps_history(sender))
-        history_forget(sender);
+        history_forget(&sender->steps);
+    if (sender->scene)
+        session_take_history(sender);
     if (member(self->request, "name"))
         sender->name = keep_value(member(self->request, "name"))->valuestring;
     if (moves)

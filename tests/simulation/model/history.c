@@ -1,6 +1,8 @@
-// Undo and locks. Where the server keeps a ledger, the model goes through everyone's steps after
-// each edit, and marks those that it has spoiled.
+// Undo and locks. Where the server keeps a ledger of the latest two writes to some fields, the
+// model keeps every write that stands on every field.
 #include "tests/simulation/model/call.h"
+
+#define BEHAVIORS (BIT(VALUE_COUNT) - BIT(FIRST_BEHAVIOR))
 
 // ---- Locks -------------------------------------------------------------------------------------
 
@@ -37,7 +39,10 @@ void do_unlock(call *self) {
               SCENED_FORBIDDEN);
     if (is_refused(self) || !top->holder)
         return;
-    announce_lock(top->holder, top->id, false);
+    if (top->holder == self->sender)
+        announce_lock(top->holder, top->id, false);
+    else
+        announce_broken_lock(top->holder, top->id, self->sender);
     top->holder = NULL;
 }
 
@@ -58,15 +63,21 @@ void do_locks(call *self) {
 
 // ---- Declaring writes --------------------------------------------------------------------------
 
-static void touch(call *self, node *written) {
-    if (written)
-        written->touched[self->sender - model.connections] = model.moment + 1;
-    for (; written; written = tree_parent(self->tree, written))
-        written->stirred[self->sender - model.connections] = model.moment + 1;
+static deed *sign(call *self, const deed **list, scened_id written, bool is_unsure) {
+    deed *made = malloc(sizeof *made);
+    CHECK(made && ARRAY_PUSH(model.deeds, made), "out of memory");
+    *made = (deed){*list, self->sender->steps.author, model.moment + 1, written, is_unsure};
+    *list = made;
+    return made;
+}
+
+static void stir(call *self, node *above, scened_id written) {
+    for (; above; above = tree_parent(self->tree, above))
+        sign(self, &above->stirred, written, false);
 }
 
 static change *record(call *self, node *written, uint32_t fields) {
-    change made = {.fields = fields, .edit = model.moment + 1, .old = *written};
+    change made = {.fields = fields, .old = *written};
     if (fields & (BIT(PLACE) | BIT(REMOVAL)) && written->parent) {
         node_list siblings = tree_children(self->tree, written->parent, SEES_ALL);
         for (size_t i = 1; i < siblings.count; i++) {
@@ -76,11 +87,12 @@ static change *record(call *self, node *written, uint32_t fields) {
         }
         made.has_open_place = tree_parent(self->tree, written)->has_open_order;
     }
-    if (fields & (BIT(CREATION) | BIT(REMOVAL))) {
+    if (fields & (BIT(CREATION) | BIT(REMOVAL) | BEHAVIORS)) {
         node_list all = tree_walk(self->tree, written, SEES_ALL);
         made.subtree = malloc(sizeof(tree));
-        made.subtree->count = all.count;
-        for (size_t i = 0; i < all.count; i++)
+        bool is_alone = fields & BEHAVIORS && !(fields & (BIT(ANIMATION) | BIT(CRITTER)));
+        made.subtree->count = is_alone ? 1 : all.count;
+        for (size_t i = 0; i < made.subtree->count; i++)
             made.subtree->nodes[i] = *all.items[i];
     }
     change_list *list = &self->edit->changes;
@@ -110,16 +122,20 @@ void will_write(call *self, node *written, uint32_t fields) {
     const uint32_t both = BIT(ROTATION) | BIT(SCALE);
     answer is_joined = fields & both ? written->local.has_matrix : NO;
     revise(self, written);
-    touch(self, written);
-    if (fields)
-        record(self, written, is_joined == YES ? fields | both : fields)->unsure =
-            is_joined == MAYBE ? both : 0;
+    if (!fields)
+        return;
+    change *made = record(self, written, is_joined == YES ? fields | both : fields);
+    made->unsure = is_joined == MAYBE ? both & ~fields : 0;
+    for (field which = 0; which < CREATION; which++)
+        if ((made->fields | made->unsure) & BIT(which))
+            sign(self, &written->deeds[which], written->id, made->unsure & BIT(which));
+    stir(self, written, written->id);
 }
 
 void will_move(call *self, node *moved, node *parent) {
     will_write(self, moved, BIT(PLACE));
     check_locks_above(self, parent);
-    touch(self, parent);
+    stir(self, parent, keeps_history(self->sender) ? moved->id : 0);
     const node *locked = parent;
     while (locked && !locked->holder)
         locked = tree_parent(self->tree, locked);
@@ -135,12 +151,15 @@ void will_remove(call *self, node *top) {
 
 void will_set_camera(call *self) {
     record(self, self->tree->nodes, BIT(CAMERA))->old_camera = self->tree->camera;
+    sign(self, &self->tree->nodes->deeds[CAMERA], SCENED_ROOT, false);
 }
 
 void has_created(call *self, node *top) {
     check_locks_above(self, tree_parent(self->tree, top));
-    touch(self, tree_parent(self->tree, top));
+    stir(self, tree_parent(self->tree, top), top->id);
     record(self, top, BIT(CREATION));
+    if (!self->edit->is_playback)
+        sign(self, &top->deeds[CREATION], top->id, false);
     self->subject = top->id;
 }
 
@@ -160,7 +179,14 @@ static void steps_free(step_list *list) {
     *list = (step_list){0};
 }
 
-void history_forget(connection *self) {
+void end_gesture(history *self) {
+    if (self->undo.count)
+        self->undo.items[self->undo.count - 1].gesture = NULL;
+    steps_free(&self->shelved);
+}
+
+void history_forget(history *self) {
+    end_gesture(self);
     steps_free(&self->undo);
     steps_free(&self->redo);
 }
@@ -169,41 +195,11 @@ bool keeps_history(const connection *self) {
     return self->wants_history && self->role >= SCENED_ROLE_EDITOR;
 }
 
-static answer spoils(const change *later, const change *kept) {
-    if (later->fields == BIT(REMOVAL)) {
-        bool needs_parent = kept->fields & (BIT(PLACE) | BIT(REMOVAL));
-        return tree_find(later->subtree, kept->old.id) ||
-                       (needs_parent && tree_find(later->subtree, kept->old.parent))
-                   ? YES
-                   : NO;
-    }
-    if (later->old.id != kept->old.id || later->fields == BIT(CREATION))
-        return NO;
-    if (later->fields & kept->fields)
-        return YES;
-    return (later->fields | later->unsure) & (kept->fields | kept->unsure) ? MAYBE : NO;
-}
-
-static void spoil(step_list *steps, const change_list *later) {
-    for (step *each = steps->items; each && each < steps->items + steps->count; each++)
-        for (size_t i = 0; i < each->changes.count; i++)
-            for (size_t j = 0; j < later->count; j++) {
-                answer clash = spoils(&later->items[j], &each->changes.items[i]);
-                each->is_spoiled = clash > each->is_spoiled ? clash : each->is_spoiled;
-            }
-}
-
 static void publish_changes(call *self, tree *before) {
     model.moment++;
     self->scene->is_published = false;
     if (self->edit->last_id > self->scene->last_id && !self->edit->has_made_up_ids)
         self->scene->last_id = self->edit->last_id;
-    CONNECTIONS_EACH(each) {
-        if (each == self->sender || each->scene != self->scene)
-            continue;
-        spoil(&each->undo, &self->edit->changes);
-        spoil(&each->redo, &self->edit->changes);
-    }
     NODES_EACH(each, before) {
         const node *now = each->holder ? tree_find(self->tree, each->id) : each;
         if (!now || now->holder != each->holder)
@@ -215,30 +211,84 @@ static const char *keep_text(const cJSON *request, const char *key) {
     return member(request, key) ? keep_value(member(request, key))->valuestring : NULL;
 }
 
+static void begin_step(history *own, step made) {
+    end_gesture(own);
+    if (made.gesture) {
+        own->shelved = own->redo;
+        own->redo = (step_list){0};
+    }
+    steps_free(&own->redo);
+    CHECK(ARRAY_PUSH(own->undo, made), "out of memory");
+    if (own->undo.count + own->shelved.count <= model.setup.max_history)
+        return;
+    step_list *longer = own->shelved.count ? &own->shelved : &own->undo;
+    changes_free(&longer->items[0].changes);
+    memmove(longer->items, longer->items + 1, --longer->count * sizeof(step));
+}
+
 void edit_succeed(call *self, tree *before) {
     publish_changes(self, before);
-    if (!keeps_history(self->sender))
-        return;
-    step_list *steps = &self->sender->undo;
     step made = {.command = keep_text(self->request, "cmd"),
                  .label =
                      keep_text(self->request, member(self->request, "label") ? "label" : "cmd"),
-                 .gesture = keep_text(self->request, "gesture")};
-    step *last = steps->count ? &steps->items[steps->count - 1] : NULL;
-    if (!last || !made.gesture || last->gesture != made.gesture) {
-        if (last)
-            last->gesture = NULL;
-        CHECK(ARRAY_PUSH(*steps, made), "out of memory");
-        last = &steps->items[steps->count - 1];
-    }
+                 .gesture = keep_text(self->request, "gesture"),
+                 .first_edit = model.moment};
+    log_edit(self, made.label, made.gesture);
+    if (!keeps_history(self->sender))
+        return;
+    step_list *steps = &self->sender->steps.undo;
+    if (!steps->count || !made.gesture || steps->items[steps->count - 1].gesture != made.gesture)
+        begin_step(&self->sender->steps, made);
+    step *last = &steps->items[steps->count - 1];
     for (size_t i = 0; i < self->edit->changes.count; i++)
         CHECK(ARRAY_PUSH(last->changes, self->edit->changes.items[i]), "out of memory");
     self->edit->changes.count = 0;
-    steps_free(&self->sender->redo);
-    if (steps->count > model.setup.max_history) {
-        changes_free(&steps->items[0].changes);
-        memmove(steps->items, steps->items + 1, --steps->count * sizeof(step));
+}
+
+// ---- Conflicts ---------------------------------------------------------------------------------
+
+/// The latest of a list by anyone but the sender. It sets `*is_unsure` if that may be another.
+static const deed *latest_other(const call *self, const deed *list, bool *is_unsure) {
+    for (; list && (list->is_unsure || list->author == self->sender->steps.author);
+         list = list->earlier)
+        *is_unsure |= list->is_unsure;
+    return list;
+}
+
+/// Whether what others have written to its fields is no longer what it was made on.
+static answer is_spoiled(const call *self, const change *kept, const node *now) {
+    answer verdict = NO;
+    for (field which = 0; now && which < CREATION; which++) {
+        if (!((kept->fields | kept->unsure) & BIT(which)))
+            continue;
+        bool is_unsure = false;
+        bool differs = latest_other(self, kept->old.deeds[which], &is_unsure) !=
+                       latest_other(self, now->deeds[which], &is_unsure);
+        if (differs && !is_unsure && kept->fields & BIT(which))
+            return YES;
+        verdict = differs || is_unsure ? MAYBE : verdict;
     }
+    return verdict;
+}
+
+/// The server may also spare a node that the step did not create, or one that held an edited node.
+static answer would_lose_work(call *self, const change *played, uint32_t since, node *top) {
+    node_list doomed = tree_walk(self->tree, top, SEES_ALL);
+    answer verdict = NO;
+    for (size_t i = 0; i < doomed.count; i++) {
+        bool is_unsure = !tree_find(played->subtree, doomed.items[i]->id);
+        for (field which = 0; which <= CREATION; which++) {
+            const deed *work = latest_other(self, doomed.items[i]->deeds[which], &is_unsure);
+            if (work && work->edit > since)
+                return YES;
+        }
+        for (const deed *each = doomed.items[i]->stirred; each && each->edit > since;
+             each = each->earlier)
+            is_unsure |= each->author != self->sender->steps.author &&
+                         !tree_find(played->subtree, each->node);
+        verdict = is_unsure ? MAYBE : verdict;
+    }
+    return verdict;
 }
 
 // ---- Playing a step back -----------------------------------------------------------------------
@@ -297,23 +347,27 @@ static void revive(call *self, const change *played, node *parent) {
     has_created(self, top);
 }
 
-/// The server may also spare a node that the step did not create, or one that held an edited node.
-static answer would_lose_work(call *self, const change *played, node *top) {
-    node_list doomed = tree_walk(self->tree, top, SEES_ALL);
-    answer verdict = NO;
-    for (size_t i = 0; i < doomed.count; i++) {
-        for (size_t other = 0; other < MAX_CONNECTIONS; other++) {
-            if (&model.connections[other] == self->sender)
-                continue;
-            if (doomed.items[i]->touched[other] > played->edit)
-                return YES;
-            if (doomed.items[i]->stirred[other] > played->edit)
-                verdict = MAYBE;
-        }
-        if (!tree_find(played->subtree, doomed.items[i]->id))
-            verdict = MAYBE;
+/// Puts back what behaviors have moved, in each field that nobody has written since.
+static void restore_poses(call *self, tree *kept) {
+    NODES_EACH(old, kept) {
+        node *now = tree_find(self->tree, old->id);
+        if (!now || now->parent != old->parent)
+            continue;
+        change unedited = {.old = *old};
+        for (field which = POSITION; which <= SCALE; which++)
+            unedited.fields |= now->deeds[which] == old->deeds[which] ? BIT(which) : 0;
+        restore_fields(now, &unedited);
+        for (const node *above = now; above; above = tree_parent(self->tree, above))
+            if (is_locked_against(self, above) && self->actual == SCENED_CONFLICT &&
+                strstr(self->message, "locked"))
+                refuse_if(self, true, SCENED_CONFLICT);
     }
-    return verdict;
+}
+
+static void take_back_deeds(node *written, const change *played) {
+    for (field which = 0; which < CREATION; which++)
+        if (played->fields & BIT(which))
+            written->deeds[which] = played->old.deeds[which];
 }
 
 static bool was_dropped(const call *self) {
@@ -327,7 +381,7 @@ static void open_revision(call *self, node *written) {
 }
 
 /// False if the step can never be played.
-static bool play_change(call *self, const change *played) {
+static bool play_change(call *self, const change *played, uint32_t first_edit) {
     node *subject = tree_find(self->tree, played->old.id);
     node *parent = tree_find(self->tree, played->old.parent);
     bool needs_parent = played->fields & (BIT(PLACE) | BIT(REMOVAL)) && played->old.parent;
@@ -342,7 +396,7 @@ static bool play_change(call *self, const change *played) {
     if (played->fields == BIT(REMOVAL)) {
         revive(self, played, parent);
     } else if (played->fields == BIT(CREATION)) {
-        answer loses = would_lose_work(self, played, subject);
+        answer loses = would_lose_work(self, played, first_edit, subject);
         if (loses == YES || (loses == MAYBE && was_dropped(self)))
             return false;
         self->subject = 0;
@@ -361,37 +415,54 @@ static bool play_change(call *self, const change *played) {
     } else {
         open_revision(self, subject);
         will_write(self, subject, played->fields);
-        if (played->unsure && self->edit->changes.count)
-            self->edit->changes.items[self->edit->changes.count - 1].unsure |= played->unsure;
+        change *opposite = &self->edit->changes.items[self->edit->changes.count - 1];
+        opposite->unsure |= played->unsure & ~opposite->fields;
         restore_fields(subject, played);
+        if (played->subtree)
+            restore_poses(self, played->subtree);
     }
+    if (!(played->fields & (BIT(CREATION) | BIT(REMOVAL))))
+        take_back_deeds(subject, played);
     return true;
 }
 
 /// The nodes that it has moved stay where they are, so the server may spare what holds them.
 static void drop_step(call *self, step_list *from) {
+    end_gesture(&self->sender->steps);
     change_list *changes = &from->items[--from->count].changes;
-    model.moment++;
     for (const change *each = changes->items; each && each < changes->items + changes->count;
          each++) {
         node *above = each->fields == BIT(PLACE) ? tree_find(self->tree, each->old.id) : NULL;
         for (; above; above = tree_parent(self->tree, above))
-            for (size_t i = 0; i < MAX_CONNECTIONS; i++)
-                above->stirred[i] = model.moment;
+            sign(self, &above->stirred, 0, false)->author = 0;
     }
+    model.moment++;
     changes_free(changes);
 }
 
+static bool may_be_played(call *self, const step *played) {
+    for (size_t i = 0; i < played->changes.count; i++) {
+        const change *each = &played->changes.items[i];
+        const node *now = tree_find(self->tree, each->old.id);
+        // The writes to a node that has been removed go on counting, but the model has lost them.
+        answer clash = now || each->fields == BIT(REMOVAL) ? is_spoiled(self, each, now) : MAYBE;
+        if (clash == YES || (clash == MAYBE && was_dropped(self)))
+            return false;
+    }
+    return true;
+}
+
+/// With no `to`, it cancels a gesture.
 static void play(call *self, step_list *from, step_list *to) {
     static tree before;
     if (refuse_if(self, from->count == 0, SCENED_NOT_FOUND))
         return;
     step played = from->items[from->count - 1];
     tree_copy(&before, self->tree);
-    bool is_playable =
-        played.is_spoiled == NO || (played.is_spoiled == MAYBE && !was_dropped(self));
+    self->edit->is_playback = true;
+    bool is_playable = may_be_played(self, &played);
     for (size_t i = played.changes.count; i-- > 0 && is_playable && !self->refusals;)
-        is_playable = play_change(self, &played.changes.items[i]);
+        is_playable = play_change(self, &played.changes.items[i], played.first_edit);
     refuse_if(self, !is_playable, SCENED_CONFLICT);
     CHECK(is_playable != was_dropped(self), "the step should be %s",
           is_playable ? "kept" : "dropped");
@@ -401,24 +472,44 @@ static void play(call *self, step_list *from, step_list *to) {
             drop_step(self, from);
         return;
     }
-    expect_text(self->reply, "label", played.label);
+    if (to)
+        expect_text(self->reply, "label", played.label);
     NODES_EACH(each, self->tree) {
         const node *old = each->has_open_revision ? tree_find(&before, each->id) : NULL;
         each->revision = old ? next_revision(self, old->revision) : each->revision;
     }
     publish_changes(self, &before);
+    log_edit(self, played.label, NULL);
+    history *own = &self->sender->steps;
+    if (!to) {
+        own->redo = own->shelved;
+        own->shelved = (step_list){0};
+    }
+    end_gesture(own);
     changes_free(&from->items[--from->count].changes);
-    CHECK(ARRAY_PUSH(*to, (step){self->edit->changes, played.command, played.label, NULL, NO}),
-          "out of memory");
+    if (!to)
+        return;
+    step opposite = {self->edit->changes, played.command, played.label, NULL, played.first_edit};
+    CHECK(ARRAY_PUSH(*to, opposite), "out of memory");
     self->edit->changes = (change_list){0};
 }
 
 void do_undo(call *self) {
-    play(self, &self->sender->undo, &self->sender->redo);
+    play(self, &self->sender->steps.undo, &self->sender->steps.redo);
 }
 
 void do_redo(call *self) {
-    play(self, &self->sender->redo, &self->sender->undo);
+    play(self, &self->sender->steps.redo, &self->sender->steps.undo);
+}
+
+void do_cancel(call *self) {
+    step_list *steps = &self->sender->steps.undo;
+    bool is_open = steps->count &&
+                   steps->items[steps->count - 1].gesture == keep_text(self->request, "gesture");
+    if (is_open)
+        play(self, steps, NULL);
+    if (!is_refused(self))
+        expect_flag(self->reply, "cancelled", is_open);
 }
 
 static void expect_steps(call *self, const char *key, const step_list *steps) {
@@ -434,6 +525,6 @@ static void expect_steps(call *self, const char *key, const step_list *steps) {
 void do_history(call *self) {
     if (is_refused(self))
         return;
-    expect_steps(self, "undo", &self->sender->undo);
-    expect_steps(self, "redo", &self->sender->redo);
+    expect_steps(self, "undo", &self->sender->steps.undo);
+    expect_steps(self, "redo", &self->sender->steps.redo);
 }

@@ -24,6 +24,8 @@ static void scene_create(scene *self) {
     self->tick = self->reserved = self->inputs.count = self->perished.count = 0;
     self->last_id = SCENED_ROOT;
     self->is_paused = self->is_published = false;
+    self->log.count = 0;
+    self->may_have_stream = false;
     tree_reset(&self->tree);
 }
 
@@ -56,6 +58,9 @@ static void skip_revisions(scene *crashed) {
 }
 
 void model_restart(bool has_crashed) {
+    sessions_forget();
+    for (size_t i = 0; i < SCENE_COUNT; i++)
+        model.scenes[i].log.count = 0;
     model.has_unsaved_ticks = false;
     for (size_t i = 0; i < SCENE_COUNT; i++)
         model.scenes[i].inputs.count = 0;
@@ -69,7 +74,13 @@ void model_end(void) {
     for (size_t i = 0; i < SCENE_COUNT; i++) {
         free(model.scenes[i].inputs.items);
         free(model.scenes[i].perished.items);
+        free(model.scenes[i].log.items);
     }
+    sessions_forget();
+    free(model.sessions.items);
+    while (model.deeds.count)
+        free(model.deeds.items[--model.deeds.count]);
+    free(model.deeds.items);
     free(model.ages.items);
     free(model.tokens.items);
     forget_values();

@@ -14,6 +14,8 @@ enum {
     MAX_BATCH = 7,
     TICK_RATE = 8,
     HELLO_TIMEOUT = 10,
+    RESUME_TIME = 3600,
+    MAX_WAITING = 64,
     UPLOAD_COUNT = 6,
     UPLOAD_SIZE = 6,
     EVERY_SCENE = 0xFF,
@@ -35,6 +37,13 @@ typedef struct queued_input {
     const cJSON *event;
 } queued_input;
 
+/// An entry of `changes`.
+typedef struct logged {
+    uint64_t client;
+    const char *name, *command, *label;
+    size_t edits;
+} logged;
+
 typedef struct scene {
     const char *name;
     uint64_t born; ///< 0 if it does not exist.
@@ -47,6 +56,8 @@ typedef struct scene {
     size_t reserved;    ///< The nodes of a load that is under way, which count against the limit.
     ARRAY(queued_input) inputs;
     ARRAY(scened_id) perished; ///< The nodes that scripts have removed.
+    ARRAY(logged) log;
+    bool may_have_stream; ///< So its log may have fewer entries.
     tree tree;
 } scene;
 
@@ -54,11 +65,10 @@ typedef struct scene {
 typedef struct change {
     uint32_t fields;
     uint32_t unsure; ///< More fields, which count if the node had a matrix.
-    uint32_t edit;
     node old;
     scened_id old_camera, previous, next;
     bool has_open_place;
-    tree *subtree; ///< That was removed or created.
+    tree *subtree; ///< That was removed or created, or that its behaviors can move.
 } change;
 
 typedef ARRAY(change) change_list;
@@ -66,10 +76,25 @@ typedef ARRAY(change) change_list;
 typedef struct step {
     change_list changes;
     const char *command, *label, *gesture;
-    answer is_spoiled; ///< By another's edit.
+    uint32_t first_edit;
 } step;
 
 typedef ARRAY(step) step_list;
+
+typedef struct history {
+    uint32_t author; ///< 0 if there is none.
+    step_list undo, redo;
+    step_list shelved; ///< What a `cancel` would bring back to redo.
+} history;
+
+typedef struct undo_session {
+    const char *secret;
+    uint64_t client;
+    struct connection *user; ///< Or NULL.
+    double expires;          ///< Without one.
+    history waiting[SCENE_COUNT];
+    uint64_t born[SCENE_COUNT]; ///< Of the scenes that those wait in.
+} undo_session;
 
 typedef struct connection {
     bool is_open;
@@ -82,8 +107,12 @@ typedef struct connection {
     bool is_guest, has_token, has_lost_scene, wants_history;
     const char *name;
     const cJSON *presence;
-    step_list undo, redo;
-    const cJSON *subscription; ///< Its request.
+    history steps;
+    undo_session *session;
+    const char *logged_gesture; ///< That of its open entry in the scene's log,
+    size_t logged_at;           ///< which has this index.
+    size_t edit_count;          ///< Since it came into its scene.
+    const cJSON *subscription;  ///< Its request.
     scened_id under, followed;
     bool is_synced;      ///< Its last request brought its replica up to date.
     bool is_interrupted; ///< Others have had turns in the middle of its command.
@@ -118,6 +147,8 @@ extern struct model {
     scene scenes[SCENE_COUNT];
     connection connections[MAX_CONNECTIONS];
     ARRAY(token) tokens;
+    ARRAY(undo_session *) sessions;
+    ARRAY(deed *) deeds;
     ARRAY(unsigned) ages; ///< A script's state outlives its node, since undo may bring that back.
     unsigned uploaded, backed_up; ///< A bit for each file.
     bool has_unsaved_ticks;

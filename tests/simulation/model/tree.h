@@ -68,18 +68,26 @@ typedef struct pose {
 #define UNKNOWN_ROTATION ((scened_quat){NAN, NAN, NAN, NAN})
 #define UNKNOWN_AXES ((basis){UNKNOWN_VECTOR, UNKNOWN_VECTOR, UNKNOWN_VECTOR})
 
+/// One write, in a list that begins with the latest. An undo goes back to an earlier list.
+typedef struct deed {
+    const struct deed *earlier;
+    uint32_t author, edit;
+    scened_id node;
+    bool is_unsure; ///< It counts only if the node had a matrix.
+} deed;
+
 typedef struct node {
     scened_id id, parent;
     size_t rank; ///< Siblings sort by it.
     uint64_t revision;
     const cJSON *values[VALUE_COUNT]; ///< NULL at the default.
     pose local;
-    size_t critter;                    ///< Which of the model's `ages` is the state of its script.
-    struct connection *holder;         ///< Of its lock.
-    uint32_t touched[MAX_CONNECTIONS]; ///< The last edit of each that wrote it or gave it a child.
-    uint32_t stirred[MAX_CONNECTIONS]; ///< The same for any node that was under it at the time.
-    bool has_open_order;               ///< Of its children, after an undo.
-    bool has_open_revision;            ///< An undo has raised it.
+    size_t critter;                  ///< Which of the model's `ages` is the state of its script.
+    struct connection *holder;       ///< Of its lock.
+    const deed *deeds[CREATION + 1]; ///< For each field, the writes that stand on it.
+    const deed *stirred;    ///< All that were ever made to nodes that were under it at the time.
+    bool has_open_order;    ///< Of its children, after an undo.
+    bool has_open_revision; ///< An undo has raised it.
 } node;
 
 typedef struct tree {

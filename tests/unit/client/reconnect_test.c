@@ -145,6 +145,35 @@ static void an_idle_server_is_kept(void **state) {
     assert_int_equal(scened_client_ready_replies(client), 0);
 }
 
+static void undo_outlasts_the_connection_and_can_be_handed_on(void **state) {
+    call(client, "{\"cmd\":\"hello\",\"history\":true}");
+    call(client, ADD);
+    call(client, ADD);
+    cut_and_come_back();
+    const scened_client_session *info = scened_client_get_session(client);
+    assert_true(info->resumed);
+    options.token = info->token;
+    options.resume = info->resume;
+    scened_client *heir;
+    assert_ok(scened_client_connect(&options, &heir, NULL));
+    assert_string_equal(expect_notice(SCENED_NOTICE_CLOSING)->name, "resumed");
+    expect_notice(SCENED_NOTICE_RECONNECTING);
+    expect_notice(SCENED_NOTICE_RECONNECTED);
+    assert_status(scened_client_call(client, "{\"cmd\":\"undo\"}", NULL), SCENED_NOT_FOUND);
+    call(heir, "{\"cmd\":\"undo\"}");
+    call(heir, "{\"cmd\":\"undo\"}");
+    scened_client_close(heir);
+}
+
+static void the_holder_of_a_broken_lock_is_told_by_whom(void **state) {
+    call(client, "{\"cmd\":\"lock\",\"node\":1}");
+    call(witness, "{\"cmd\":\"hello\"}");
+    call(witness, "{\"cmd\":\"unlock\",\"node\":1}");
+    const scened_notice *notice = expect_notice(SCENED_NOTICE_LOCK);
+    assert_true(notice->node == SCENED_ROOT && !notice->locked);
+    assert_int_equal(notice->by, scened_client_get_session(witness)->client);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLIENT_TEST(it_comes_back_with_all_that_the_server_had_accepted),
@@ -155,6 +184,8 @@ int main(void) {
         CLIENT_TEST(ids_are_not_followed_into_a_new_scene_of_the_same_name),
         CLIENT_TEST(waits_double_until_the_attempts_run_out),
         CLIENT_TEST(an_idle_server_is_kept),
+        CLIENT_TEST(undo_outlasts_the_connection_and_can_be_handed_on),
+        CLIENT_TEST(the_holder_of_a_broken_lock_is_told_by_whom),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

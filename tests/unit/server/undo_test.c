@@ -3,6 +3,7 @@
 
 #define UNDO "{\"cmd\":\"undo\"}"
 #define REDO "{\"cmd\":\"redo\"}"
+#define FORGET "{\"cmd\":\"hello\",\"history\":false}"
 
 static buffer calls;
 
@@ -65,7 +66,7 @@ static void a_node_comes_back_with_its_state_and_no_second_ready(void **state) {
     assert_ok(scened_server_step(server, 1, NULL));
     assert_accepted(link, UNDO);
     assert_calls("exit2 enter2 exit3 ");
-    scened_link_close(link);
+    assert_accepted(link, FORGET);
     assert_calls("free3 ");
 }
 
@@ -75,7 +76,7 @@ static void so_does_a_behavior_that_was_taken_away(void **state) {
     assert_accepted(link, UNDO);
     assert_ok(scened_server_step(server, 1, NULL));
     assert_accepted(link, REDO);
-    scened_link_close(link);
+    assert_accepted(link, FORGET);
     assert_calls("exit2 enter2 exit3 free3 ");
 }
 
@@ -116,7 +117,7 @@ static void anothers_work_outlives_its_authors_history(void **state) {
     assert_accepted(link, "{\"cmd\":\"add\"}");
     assert_ok(scened_add(scene, 2, "spawned", NULL));
     assert_accepted(other, "{\"cmd\":\"set\",\"node\":3,\"name\":\"mine\"}");
-    scened_link_close(other);
+    assert_accepted(other, FORGET);
     assert_contains(ask(link, UNDO), "dropped");
     assert_true(scened_exists(scene, 3));
 }

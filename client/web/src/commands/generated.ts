@@ -243,6 +243,10 @@ export interface HelloReply extends Done {
   scene: string | null;
   /** As for `use`. */
   sceneSerial?: number;
+  /** With `history`, for an editor or an admin: the secret to give as `resume`. */
+  session?: string;
+  /** With `resume`. False if that was wrong, expired or another client's. */
+  resumed?: boolean;
   /** True for a guest. */
   guest?: boolean;
   /** For a new guest, to come back with. */
@@ -377,6 +381,11 @@ export interface UndoReply extends Done {
   label: string;
 }
 
+export interface CancelReply extends Done {
+  /** False if the latest step is not that gesture, so that nothing was done. */
+  cancelled: boolean;
+}
+
 export interface HistoryReply extends Done {
   /** The next step first. */
   undo: HistoryStep[];
@@ -389,6 +398,34 @@ export interface HistoryStep {
   label: string;
   cmd: string;
   node: NodeId | null;
+}
+
+export interface ChangesReply extends Done {
+  /** Newest first. */
+  changes: Change[];
+  /** Whether `limit` has left any out. */
+  more: boolean;
+}
+
+/** What one client did: an edit, a gesture, an `undo`, a `redo` or a `cancel`. */
+export interface Change {
+  /** Its number. Later ones are higher. */
+  change: number;
+  client: ClientId;
+  /** The name that the client had then. */
+  name: string;
+  /** When it began, in seconds since 1970. */
+  time: number;
+  /** As in `history`. For an `undo`, a `redo` or a `cancel`, that of the step. */
+  label: string;
+  /** That of its first edit. */
+  command: string;
+  /** Those that it wrote, added or removed, without their descendants: the first 100 by id. */
+  nodes: NodeId[];
+  /** How many there are in all. */
+  nodeCount: number;
+  /** How many edits it stands for. */
+  edits: number;
 }
 
 export interface LocksReply extends Done {
@@ -586,6 +623,10 @@ export interface LockEvent {
   client: ClientId;
   node: NodeId;
   locked: boolean;
+  /** Who ended it, if that was another connection's `unlock`. The holder then gets this event unasked. */
+  by?: ClientId;
+  /** That client's name. */
+  byName?: string;
 }
 
 /** A client has sent `input`. */
@@ -636,7 +677,7 @@ export interface SceneDroppedEvent {
 /** The server is about to close this connection. */
 export interface ClosingEvent {
   event: 'closing';
-  /** Such as `stopping`, `timeout`, `kicked`, `revoked`, `expired` or `changed`. */
+  /** Such as `stopping`, `timeout`, `kicked`, `revoked`, `expired`, `changed` or `resumed`. */
   reason: string;
   message?: string;
 }
@@ -809,6 +850,8 @@ export interface Requests extends NodeRequests {
     name?: string;
     /** Keep this connection's edits for `undo`, and add `revision` to their replies. */
     history?: boolean;
+    /** The `session` of an earlier connection, to take over its steps of undo. It turns `history` on. */
+    resume?: string;
     /** Push a `heartbeat` event each second in which nothing else is sent. */
     heartbeat?: boolean;
     /** Needed if the server has `--tokens`, and ignored if it has neither that nor `--guests`. */
@@ -847,9 +890,21 @@ export interface Requests extends NodeRequests {
   };
   undo: NoFields;
   redo: NoFields;
+  cancel: {
+    /** The gesture. */
+    gesture: string;
+  };
   history: {
     /** The most steps to give of each. */
     limit?: number;
+  };
+  changes: {
+    /** Only what concerns this subtree. The id of a removed node will do. Default: everything. */
+    node?: NodeRef;
+    /** The most to give. Default: 100. */
+    limit?: number;
+    /** Only those whose `change` is lower. */
+    before?: number;
   };
   lock: {
     /** The top of the subtree. */
@@ -1063,7 +1118,9 @@ export interface Replies {
   drawOrder: NodeListReply;
   undo: UndoReply;
   redo: UndoReply;
+  cancel: CancelReply;
   history: HistoryReply;
+  changes: ChangesReply;
   lock: Done;
   unlock: Done;
   locks: LocksReply;
@@ -1214,9 +1271,17 @@ export default abstract class PlainCommands {
   redo(): Promise<UndoReply> {
     return this.#call('redo');
   }
+  /** Takes back a gesture that is still open, and leaves the steps as they were before it. It needs `history` in `hello`. */
+  cancel(fields: Requests['cancel']): Promise<CancelReply> {
+    return this.#call('cancel', fields);
+  }
   /** Lists this connection's steps. */
   history(fields?: Requests['history']): Promise<HistoryReply> {
     return this.#call('history', fields);
+  }
+  /** Lists who did what in the scene. */
+  changes(fields?: Requests['changes']): Promise<ChangesReply> {
+    return this.#call('changes', fields);
   }
   /** Keeps other connections from editing a subtree. */
   lock(fields: Requests['lock']): Promise<Done> {
@@ -1334,7 +1399,7 @@ export default abstract class PlainCommands {
   scenes(fields?: Requests['scenes']): Promise<ScenesReply> {
     return this.#call('scenes', fields);
   }
-  /** Goes to a scene. That ends the subscription, the locks, the history and the presence. The replica is empty until the next `subscribe`. */
+  /** Goes to a scene. That ends the subscription, the locks and the presence. The steps of undo wait for a return. The replica is empty until the next `subscribe`. */
   use(fields: Requests['use']): Promise<UseReply> {
     return this.#call('use', fields);
   }

@@ -29,8 +29,9 @@ export class Login {
   /** Why a guest's token was refused, until the next `hello` shows what that meant. */
   #guestRefusal: ScenedError | undefined;
 
-  constructor({ name, token, scene, history, heartbeat }: Greeting) {
-    this.greeting = { name, token, scene, history, heartbeat };
+  constructor({ name, token, scene, history, heartbeat, resume }: Greeting) {
+    history ??= resume === undefined ? undefined : true;
+    this.greeting = { name, token, scene, history, heartbeat, resume };
   }
 
   /** Takes the reply that opens a connection. Tells whether old ids are void, or throws. */
@@ -61,11 +62,12 @@ export class Login {
   }
 
   noteHello(asked: Greeting, reply: HelloReply): void {
-    const { name = this.greeting.name, history = this.greeting.history } = asked;
+    const { name = this.greeting.name } = asked;
+    const { history = asked.resume !== undefined || this.greeting.history } = asked;
     const token = reply.token ?? asked.token ?? this.greeting.token;
     const { heartbeat = this.greeting.heartbeat } = asked;
     this.#isGuest = reply.guest ?? false;
-    this.greeting = { ...this.greeting, name, history, heartbeat, token };
+    this.greeting = { ...this.greeting, name, history, heartbeat, token, resume: reply.session };
     this.server = reply;
     if (reply.scene !== null) this.#sceneSerial = reply.sceneSerial;
   }
@@ -86,6 +88,8 @@ export class Login {
   noteClosing({ reason, message }: ClosingEvent): ScenedError {
     const code = DISMISSALS.get(reason);
     if (code) this.isDismissed = true;
+    // Or two clients with one secret would take it from each other for ever.
+    if (reason === 'resumed') this.greeting.resume = undefined;
     message ??= `the server closed the connection: ${reason}`;
     return new ScenedError(code ?? 'disconnected', message, { reason });
   }

@@ -11,8 +11,10 @@ export interface ClientOptions extends ReplicaOptions {
   scene?: string;
   /** In Node, for TLS: the certificates to trust in place of the usual ones, as PEM text. */
   ca?: string;
-  /** Have the server keep each connection's edits for `undo`. Default: false. */
+  /** Have the server keep this client's edits for `undo`. Default: false. */
   history?: boolean;
+  /** The `server.session` of an earlier client, to take over its undo. It turns `history` on. */
+  resume?: string;
   /**
    * Have the server send a `heartbeat` event each second in which it sends nothing else. `timeout`
    * then measures the network alone, and no longer how long a command takes. Default: false.
@@ -24,8 +26,8 @@ export interface ClientOptions extends ReplicaOptions {
    */
   roster?: boolean;
   /**
-   * Connect again when the connection is lost, as the same client in the same scene, and renew the
-   * subscription and the presence. Edits are never sent a second time. Default: false.
+   * Connect again when the connection is lost, as the same client in the same scene, with its undo,
+   * and renew the subscription and the presence. Edits are never sent twice. Default: false.
    */
   reconnect?: boolean | Backoff;
   /**

@@ -1,0 +1,126 @@
+// Undoing a change of behaviors puts back the poses that they have disturbed.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import { CUBE } from './support/bodies.mjs';
+import { startDaemon } from './support/daemon.mjs';
+import { connectEditor, snapshot } from './support/history.mjs';
+import { times } from './support/scenes.mjs';
+import { startScripted } from './support/scripts.mjs';
+
+const body = (kind) => ({ body: { kind, shape: CUBE } });
+
+const SHAKE = `
+local function shake(node)
+  node:translate({1, 0, 0})
+  node:rotateY(0.1)
+  for _, child in ipairs(node:getChildren()) do shake(child) end
+end
+return {onPhysicsProcess = shake}`;
+
+/** A rig of three nodes, two editors, and a way for the first to give the rig the script. */
+async function startRig(t, flags) {
+  const { daemon } = await startScripted(t, { shake: SHAKE }, flags);
+  const [me, other] = [await connectEditor(daemon), await connectEditor(daemon, 'Ben')];
+  const rig = await other.add({ euler: [1, 2, 3], children: [{ position: [0, 1, 0], children: [{}] }] });
+  const shake = async (fields) => {
+    await me.call('set', { node: rig, behaviors: { shake: {} }, ...fields });
+    await me.call('step', { ticks: 3 });
+  };
+  return { me, other, rig, arm: rig + 1, hand: rig + 2, shake };
+}
+
+test('a crate that a body has dropped goes back, and redo takes it to where it had got', async (t) => {
+  const me = await connectEditor(await startDaemon(t));
+  const node = await me.add({ position: [1, 9, 0], euler: [0.1, 0.2, 0.3] });
+  for (const before of [undefined, 'static']) {
+    if (before) await me.call('set', { node, behaviors: body(before) });
+    const layout = await snapshot(me);
+    await me.call('set', { node, behaviors: body('dynamic') });
+    await me.call('step', { ticks: 30 });
+    const fallen = await snapshot(me);
+    const height = (await me.get(node)).position[1];
+    assert.ok(height < 8);
+    await me.call('undo');
+    await me.call('step', { ticks: 5 });
+    assert.deepEqual(await snapshot(me), layout);
+    await me.call('redo');
+    assert.deepEqual(await snapshot(me), fallen);
+    await me.call('step', { ticks: 5 });
+    assert.ok((await me.get(node)).position[1] < height);
+    await me.call('undo');
+    assert.deepEqual(await snapshot(me), layout);
+  }
+});
+
+test('a body or a spin answers only for its own node', async (t) => {
+  const me = await connectEditor(await startDaemon(t));
+  const node = await me.add({ children: [{ behaviors: { move: { velocity: [1, 0, 0] } } }] });
+  await me.call('set', { node, behaviors: { spin: {}, ...body('kinematic') } });
+  await me.call('step', { ticks: 9 });
+  const { position } = await me.get(node + 1);
+  await me.call('undo');
+  assert.deepEqual((await me.get(node)).rotation, [0, 0, 0, 1]);
+  assert.deepEqual((await me.get(node + 1)).position, position);
+});
+
+test("a script's whole subtree goes back, also after a gesture that moved it too", async (t) => {
+  const { me, arm, shake } = await startRig(t);
+  const layout = await snapshot(me);
+  for (let i = 0; i < 3; i++) {
+    await shake({ gesture: 'g' });
+    await me.call('translate', { node: arm, by: [0, 0, 1], gesture: 'g' });
+  }
+  await me.call('undo');
+  assert.deepEqual(await snapshot(me), layout);
+});
+
+test('what someone has edited since stays, field by field', async (t) => {
+  const { me, other, rig, arm, hand, shake } = await startRig(t);
+  await shake();
+  await other.call('setTransform', { node: arm, position: [7, 7, 7] });
+  await other.call('reparent', { node: hand, parent: null });
+  await other.call('hello', { history: false });
+  const moved = await me.get(hand);
+  await me.call('undo');
+  assert.deepEqual((await me.get(rig)).position, [0, 0, 0]);
+  const { position, rotation } = await me.get(arm);
+  assert.deepEqual({ position, rotation }, { position: [7, 7, 7], rotation: [0, 0, 0, 1] });
+  assert.deepEqual(await me.get(hand), moved);
+});
+
+test('an edit that was undone since does not stay, and an undo of an earlier one does', async (t) => {
+  const { me, other, arm, hand, shake } = await startRig(t);
+  await other.call('setTransform', { node: hand, position: [5, 5, 5] });
+  await shake();
+  await other.call('setTransform', { node: arm, position: [7, 7, 7] });
+  await other.call('undo');
+  await other.call('undo');
+  await me.call('undo');
+  assert.deepEqual((await me.get(arm)).position, [0, 1, 0]);
+  assert.deepEqual((await me.get(hand)).position, [0, 0, 0]);
+  await other.call('redo');
+});
+
+test("it waits for another's lock on a node that it would move", async (t) => {
+  const { me, other, hand, shake } = await startRig(t);
+  const layout = await snapshot(me);
+  await shake();
+  await other.call('lock', { node: hand });
+  await me.refused({ cmd: 'undo' }, 'conflict', /for now.*locked by client \d+ \("Ben"\)/);
+  await other.call('unlock', { node: hand });
+  await me.call('undo');
+  assert.deepEqual(await snapshot(me), layout);
+});
+
+test('poses count towards --max-history-size, once for a gesture', async (t) => {
+  const { me, other, rig, shake } = await startRig(t, ['--max-history-size', '256KiB']);
+  await other.call('hello', { history: false });
+  await other.add({ parent: rig, children: times(300, () => ({})) });
+  const layout = await snapshot(me);
+  for (let i = 0; i < 20; i++) await shake({ gesture: 'slider' });
+  await me.call('undo');
+  assert.deepEqual(await snapshot(me), layout);
+  await other.add({ parent: rig, children: times(3000, () => ({})) });
+  await me.refused({ cmd: 'set', node: rig, behaviors: { shake: {} } }, 'limit', /--max-history-size/);
+});
