@@ -68,35 +68,16 @@ void poses_free(pose_list *self, workspace *space) {
     free(self);
 }
 
-static bool differ(const void *a, const void *b, size_t size) {
-    return memcmp(a, b, size) != 0;
-}
-
-/// A turn may be too small for the floats, and still change the angles that are read back.
-static bool has_other_detail(const node_storage *nodes, slot node, const field_value *old) {
-    uint32_t form = nodes->locals[node].flags & NODE_DETAIL;
-    return form != (old->local.flags & NODE_DETAIL) ||
-           (form && differ(&nodes->details[node], &old->detail, sizeof old->detail));
-}
-
 /// What behaviors have changed of a pose, and clients have left alone.
 static field_set disturbed_fields(const workspace *space, const kept_pose *kept, slot node) {
     const node_storage *nodes = &space->scene->nodes;
-    const local_transform *now = &nodes->locals[node], *old = &kept->value.local;
-    const part *matrix = part_of(nodes, node, PART_MATRIX);
-    field_set changed = matrix != kept->value.part ? AXES : 0, edited = 0;
-    if (differ(now->position, old->position, sizeof now->position))
-        changed |= FIELD_BIT(FIELD_POSITION);
-    if (differ(now->rotation, old->rotation, sizeof now->rotation) || has_other_detail(nodes, node, &kept->value))
-        changed |= FIELD_BIT(FIELD_ROTATION);
-    if (differ(now->scale, old->scale, sizeof now->scale))
-        changed |= FIELD_BIT(FIELD_SCALE);
+    field_set changed = transform_differences(nodes, node, &kept->value), edited = 0;
     const node_entry *entry = ledger_node(space, kept->node);
     FIELDS_EACH (field, TRANSFORM_FIELDS)
         if (entry->placed[placed_index(field)] != kept->placed[placed_index(field)])
             edited |= FIELD_BIT(field);
     // A matrix holds both, so the two go back together or not at all.
-    if (matrix || kept->value.part) {
+    if (has_flag(nodes, node, NODE_HAS_MATRIX) || kept->value.part) {
         changed |= changed & AXES ? AXES : 0;
         edited |= edited & AXES ? AXES : 0;
     }

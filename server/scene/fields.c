@@ -109,6 +109,28 @@ void field_release(scened_scene *scene, field_set what, field_value *kept) {
     kept->part = NULL;
 }
 
+static bool differ(const void *a, const void *b, size_t size) {
+    return memcmp(a, b, size) != 0;
+}
+
+field_set transform_differences(const node_storage *nodes, slot node, const field_value *kept) {
+    const local_transform *now = &nodes->locals[node], *old = &kept->local;
+    field_set found = 0;
+    if (differ(now->position, old->position, sizeof now->position))
+        found |= FIELD_BIT(FIELD_POSITION);
+    // A turn may be too small for the floats, and still change the angles that are read back.
+    uint32_t form = now->flags & NODE_DETAIL;
+    if (differ(now->rotation, old->rotation, sizeof now->rotation) ||
+        form != (old->flags & NODE_DETAIL) ||
+        (form && differ(&nodes->details[node], &kept->detail, sizeof kept->detail)))
+        found |= FIELD_BIT(FIELD_ROTATION);
+    if (differ(now->scale, old->scale, sizeof now->scale))
+        found |= FIELD_BIT(FIELD_SCALE);
+    if (part_of(nodes, node, PART_MATRIX) != kept->part)
+        found |= FIELD_BIT(FIELD_ROTATION) | FIELD_BIT(FIELD_SCALE);
+    return found;
+}
+
 static scened_status restore_transform(scened_scene *scene, slot node, field_set what,
                                        const field_value *kept) {
     // A matrix holds the scale too, so the two always go together.

@@ -202,6 +202,9 @@ typedef struct field_value {
 field_value field_keep(const node_storage *nodes, slot node, field_set what);
 void field_release(scened_scene *scene, field_set what, field_value *kept);
 
+/// Those of TRANSFORM_FIELDS in which a node differs by any bit from what was kept.
+field_set transform_differences(const node_storage *nodes, slot node, const field_value *kept);
+
 /// The whole edit. For behaviors, use behaviors_restore().
 scened_status field_restore(scened_scene *scene, slot node, field_set what,
                             const field_value *kept);
