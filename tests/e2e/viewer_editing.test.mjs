@@ -1,5 +1,5 @@
 // Editing in one page: the gizmo, the menus, the tree, the inspector and dropped files.
-/* global document, DataTransfer, DragEvent */
+/* global document, window, DataTransfer, DragEvent */
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { describe, test } from 'node:test';
@@ -67,7 +67,7 @@ describe('the gizmo', () => {
 
     await page.keyboard.press('w');
     await viewer.hold([3, 0], [4, 0]);
-    await viewer.shows('[data-field=Position] .cell', ['3', '0', '0']);
+    await page.waitForFunction(() => window.scened.selection.node.world[12] > 2.9);
     await viewer.press('Escape');
     await page.mouse.up();
     assert.deepEqual(await worldOf(viewer, '/mirror/a'), turned);

@@ -11,7 +11,7 @@ test('the inspector', async (t) => {
   const { page, client } = viewer;
   const read = (field, ...names) =>
     Promise.all(names.map(async (name) => (await client.get(`/${name}`))[field]));
-  const lastRefusal = () => page.locator(REFUSAL).last().textContent();
+  const lastRefusal = () => page.locator(REFUSAL).textContent();
 
   await t.test('edits all that is selected in one step, and shows what differs', async () => {
     await viewer.reset([
@@ -101,6 +101,15 @@ test('the inspector', async (t) => {
       assert.deepEqual(values[name](await client.get('/a')), isRefused ? before : expected, text);
       if (isRefused) assert.match(await lastRefusal(), expected);
     }
+  });
+
+  await t.test('takes its complaint away once the retry has succeeded', async () => {
+    await viewer.reset([{ name: 'a' }]);
+    await viewer.select('a');
+    await viewer.enter('Scale X', 'big');
+    assert.equal(await page.locator(REFUSAL).count(), 1);
+    await viewer.enter('Scale X', '2');
+    assert.equal(await page.locator(REFUSAL).count(), 0);
   });
 
   await t.test('reads the digits of a color as hexadecimal', async () => {

@@ -52,7 +52,7 @@ const context: Context = {
 const onMenu = (event: MouseEvent) => menus.show(event);
 const middle = new ViewportPanel(context, renderer, onMenu);
 const tree = new TreePanel(context, { onActivate: () => middle.viewport?.frame(), onMenu });
-const siteAt = (event?: MouseEvent) => ({ position: middle.viewport?.groundAt(event) });
+const siteAt = (event?: MouseEvent) => middle.viewport?.siteAt(event) ?? {};
 const menus = new EditMenus(context, {
   defaultSite: siteAt,
   askForName() {

@@ -5,6 +5,7 @@ import { formatBytes } from '../ui/format.js';
 import { SearchList } from '../ui/search_list.js';
 import { button } from '../ui/shortcuts.js';
 import { addAsset, IMPORTED_TYPES, importFiles } from './import.js';
+import { offersOf } from './offers.js';
 import type { Site } from './operations.js';
 
 /** Lets the user choose a file in the server's assets, or upload one, to add at `site`. */
@@ -29,7 +30,7 @@ export async function pickAsset(context: Context, site: Site): Promise<void> {
   upload.hidden = !listing.maxUpload;
   chooser.hidden = true;
   chooser.onchange = () => {
-    void importFiles(context, [...(chooser.files ?? [])], site);
+    void importFiles(context, offersOf(chooser.files ?? []), site);
     dialog.close();
   };
   const footer = element('footer', {}, list.count, upload, chooser);

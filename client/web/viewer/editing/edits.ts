@@ -5,6 +5,23 @@ import type { People } from '../people/people.js';
 import { quoteName } from '../ui/format.js';
 import type { Notices } from '../ui/notices.js';
 
+export type Step = Required<StepFields>;
+
+/** For a step that cannot be one batch. If `work` fails, what it has done is taken back. */
+export async function allOrNone<Result>(
+  client: Client,
+  { gesture }: Step,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  try {
+    return await work();
+  } catch (error) {
+    // The first cause is the one to tell.
+    await client.cancel({ gesture }).catch(() => {});
+    throw error;
+  }
+}
+
 /** The one way in which the page changes the scene. */
 export class Edits extends Emitter<{ done: undefined }> {
   readonly #client: Client;
@@ -25,14 +42,16 @@ export class Edits extends Emitter<{ done: undefined }> {
 
   /**
    * Does what `label` says, such as "Move “crate”". Commands that carry `step` are one step of
-   * undo. Gives the result once the replica shows it, or says why not and gives undefined.
+   * undo. Gives the result once the replica shows it, or says why not and gives undefined. A
+   * caller that makes several edits for one wish gives `report`, and tells the user itself.
    */
   run<Result>(
     label: string,
-    send: (step: StepFields) => Promise<Result>,
+    send: (step: Step) => Promise<Result>,
+    report?: (complaint: string) => void,
   ): Promise<Result | undefined> {
     const refuse = () => Promise.reject(new Error('the page is on its way to another scene'));
-    const running = this.#try(label, this.#isChangingScenes ? refuse : send);
+    const running = this.#try(label, this.#isChangingScenes ? refuse : send, report);
     this.#underWay.add(running);
     return running.finally(() => this.#underWay.delete(running));
   }
@@ -51,22 +70,24 @@ export class Edits extends Emitter<{ done: undefined }> {
 
   async #try<Result>(
     label: string,
-    send: (step: StepFields) => Promise<Result>,
+    send: (step: Step) => Promise<Result>,
+    report?: (complaint: string) => void,
   ): Promise<Result | undefined> {
+    const begun = performance.now();
     try {
       const result = await send({ label, gesture: `${this.#prefix} ${++this.#count}` });
       // The edit is made. If the connection ends now, the page says so by itself.
       await this.#client.sync().catch(() => {});
+      if (!report) this.#notices.noteSuccess(label, begun);
       return result;
     } catch (error) {
       const wish = label[0].toLowerCase() + label.slice(1);
       const isUnknown = error instanceof ScenedError && error.code === 'unknown_outcome';
-      this.#notices.flash(
-        isUnknown
-          ? `The connection was lost while trying to ${wish}. Check whether that happened.`
-          : `Cannot ${wish}: ${this.#explain(error, label)}.`,
-        'bad',
-      );
+      const complaint = isUnknown
+        ? `The connection was lost while trying to ${wish}. Check whether that happened.`
+        : `Cannot ${wish}: ${this.#explain(error, label)}.`;
+      if (report) report(complaint);
+      else this.#notices.complain([complaint], label);
       return undefined;
     } finally {
       this.emit('done', undefined);

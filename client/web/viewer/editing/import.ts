@@ -5,18 +5,30 @@ import {
   type NodeId,
   type Requests,
   ScenedError,
-  type StepFields,
 } from '../../src/index.js';
+import { messageOf } from '../../src/support/error.js';
 import { isObject, parseExactly } from '../../src/support/json.js';
 import type { Context } from '../context.js';
 import { element } from '../ui/dom.js';
-import { quoted } from '../ui/format.js';
-import { freeName, type Site } from './operations.js';
+import { listed, quoted } from '../ui/format.js';
+import { allOrNone, type Step } from './edits.js';
+import {
+  type Companion,
+  IMAGE,
+  type Item,
+  itemsAmong,
+  MODEL,
+  normalizePath,
+  type Offer,
+  offersIn,
+} from './offers.js';
+import { freeName, positionAt, type Site } from './operations.js';
 
 export const IMPORTED_TYPES = '.glb,.gltf,.bin,.json,.png,.jpg,.jpeg,.webp,.avif,.gif,.bmp,.ktx2';
 
-const IMAGE = /\.(png|jpe?g|webp|avif|gif|bmp)$/i;
 const MAX_NAMES_TRIED = 100;
+/** Half the height of a sprite, so that it stands on the floor. */
+const SPRITE_CLEARANCE = 0.5;
 
 const baseOf = (path: string) => path.slice(path.lastIndexOf('/') + 1);
 const stemOf = (path: string) => baseOf(path).replace(/(\.scene)?\.[^.]*$/i, '');
@@ -27,55 +39,58 @@ async function place(
   source: Requests['load'],
   stem: string,
   site: Site,
-  step: StepFields,
-): Promise<NodeId> {
+  step: Step,
+): Promise<{ node: NodeId; warnings?: string[] }> {
   const { client } = context;
-  const { position } = site;
   const fields = { name: freeName(context, site, stem), parent: site.parent?.id, ...step };
   if (source.file && IMAGE.test(source.file)) {
-    const props = { image: source.file };
-    return (await client.add({ type: 'sprite', props, position, ...fields })).node;
+    const [props, position] = [{ image: source.file }, positionAt(site, SPRITE_CLEARANCE)];
+    return client.add({ type: 'sprite', props, position, ...fields });
   }
   const { node, warnings } = await client.load({ ...source, ...fields });
-  if (warnings) {
-    const more = warnings.length > 1 ? ` (and ${warnings.length - 1} more)` : '';
-    context.notices.flash(`${quoted(stem)} was added with a warning: ${warnings[0]}${more}.`, 'bad');
-  }
-  if (position) await client.setTransform({ node, position, teleport: true, ...step });
-  return node;
+  const { position } = site;
+  const move = () => client.setTransform({ node, position, teleport: true, ...step });
+  if (position) await allOrNone(client, step, move);
+  return { node, warnings };
+}
+
+function describeWarnings(name: string, warnings: string[] = []): string[] {
+  return warnings.map((warning) => `${quoted(name)} was added with a warning: ${warning}.`);
 }
 
 export async function addAsset(context: Context, { file }: AssetInfo, site: Site): Promise<void> {
-  const node = await context.edits.run(`Add ${quoted(baseOf(file))}`, (step) =>
+  const added = await context.edits.run(`Add ${quoted(baseOf(file))}`, (step) =>
     place(context, { file }, stemOf(file), site, step),
   );
-  if (node) context.selection.selectIds([node]);
+  if (!added) return;
+  context.selection.selectIds([added.node]);
+  if (added.warnings) context.notices.complain(describeWarnings(baseOf(file), added.warnings));
 }
 
 // ---- From the user's machine
 
 async function readJson(file: File): Promise<object> {
-  const value: unknown = await file
-    .text()
-    .then(parseExactly)
-    .catch(String);
+  const value: unknown = await file.text().then(parseExactly).catch(String);
   if (isObject(value)) return value;
   throw new Error('it does not hold a JSON object');
 }
 
-/** The files that a .gltf refers to, by their paths from it, out of those that came with it. */
-async function companionsOf(model: File, offered: File[]): Promise<Map<string, File>> {
-  const found = new Map<string, File>();
-  if (!/\.gltf$/i.test(model.name)) return found;
-  const { buffers, images } = (await readJson(model)) as Record<string, unknown>;
-  for (const entry of [buffers, images].flat()) {
-    if (!isObject(entry) || typeof entry.uri !== 'string' || /^data:/i.test(entry.uri)) continue;
-    const path = decodeURIComponent(entry.uri).replace(/^\.\//, '');
-    const file = offered.find(({ name }) => name.normalize() === baseOf(path).normalize());
-    if (!file) throw new Error(`it needs ${quoted(baseOf(path))}, so bring them together`);
-    found.set(path, file);
+const namesOf = (companions: Companion[]) => listed(companions.map(({ path }) => baseOf(path)));
+
+/** The files that came for a model, by their paths from it. It can do without its images. */
+function filesFor(companions: Companion[]): Map<string, File> {
+  const unclear = companions.filter(({ candidates }) => candidates.length > 1);
+  if (unclear.length)
+    throw new Error(`it needs ${namesOf(unclear)}, and several files could be that`);
+  const missing = companions.filter(({ candidates }) => !candidates.length);
+  if (missing.some(({ isImage }) => !isImage)) {
+    throw new Error(`it needs ${namesOf(missing)}, so bring them together`);
   }
-  return found;
+  return new Map(
+    companions.flatMap(({ path, candidates }) =>
+      candidates.map(({ file }) => [path, file] as const),
+    ),
+  );
 }
 
 async function compare(client: Client, path: string, file: File) {
@@ -116,37 +131,73 @@ async function store({ client, notices }: Context, files: [string, File][]): Pro
 /** Gives the file's path in the assets. One with companions gets a folder of its own. */
 async function upload(context: Context, file: File, companions: Map<string, File>) {
   const stem = stemOf(file.name);
+  // It lies deep enough in that folder for each `../` of theirs to stay inside.
+  const depth = Math.max(
+    0,
+    ...[...companions.keys()].map((to) => to.split('/').lastIndexOf('..') + 1),
+  );
   for (let number = 1; number <= MAX_NAMES_TRIED; number++) {
     const name = number === 1 ? stem : `${stem} ${number}`;
-    const path = companions.size ? `${name}/${file.name}` : name + file.name.slice(stem.length);
-    const beside = [...companions].map(([to, it]): [string, File] => [`${name}/${to}`, it]);
+    const folder = `${name}/${'model/'.repeat(depth)}`;
+    const path = companions.size ? folder + file.name : name + file.name.slice(stem.length);
+    const beside = [...companions].map(([to, it]): [string, File] => [
+      normalizePath(folder + to),
+      it,
+    ]);
     if (await store(context, [...beside, [path, file]])) return path;
   }
   throw new Error(`the assets have ${MAX_NAMES_TRIED} other files of that name`);
 }
 
-/** Each model, scene or image is one step of undo. Undo leaves the file in the assets. */
-export async function importFiles(context: Context, files: File[], site: Site): Promise<void> {
-  const hasGltf = files.some(({ name }) => /\.gltf$/i.test(name));
-  const chosen = hasGltf ? files.filter(({ name }) => /\.(gltf|glb|json)$/i.test(name)) : files;
-  const added: NodeId[] = [];
-  for (const file of chosen) {
-    const node = await context.edits.run(`Add ${quoted(file.name)}`, async (step) => {
-      const isDocument = /\.json$/i.test(file.name);
-      if (!isDocument && !/\.(glb|gltf)$/i.test(file.name) && !IMAGE.test(file.name)) {
-        throw new Error('it is not a .glb, a .gltf, a .scene.json or an image');
-      }
-      const source = isDocument
-        ? { document: await readJson(file) }
-        : { file: await upload(context, file, await companionsOf(file, files)) };
-      return place(context, source, stemOf(file.name), site, step);
-    });
-    if (node) added.push(node);
+async function importItem(context: Context, { file, companions }: Item, site: Site, step: Step) {
+  const stem = stemOf(file.name);
+  if (/\.json$/i.test(file.name)) {
+    return place(context, { document: await readJson(file) }, stem, site, step);
   }
-  if (added.length) context.selection.selectIds(added);
+  if (!MODEL.test(file.name) && !IMAGE.test(file.name)) {
+    throw new Error('it is not a .glb, a .gltf, a .scene.json or an image');
+  }
+  const path = await upload(context, file, filesFor(companions));
+  const { node, warnings } = await place(context, { file: path }, stem, site, step);
+  // An image that did not come may be in the assets already, which only the server knows.
+  const missing = companions.filter(({ candidates }) => !candidates.length);
+  const advise = (warning: string) => {
+    const meant = missing.filter((it) => warning.includes(it.path));
+    return meant.length ? `it needs ${namesOf(meant)}, so bring them together` : warning;
+  };
+  return { node, warnings: warnings?.map(advise) };
 }
 
-/** Takes the files that are dropped anywhere on the page. */
+/** Each model, scene or image is one step of undo. Undo leaves the file in the assets. */
+export async function importFiles(
+  context: Context,
+  offers: Offer[] | Promise<Offer[]>,
+  site: Site,
+): Promise<void> {
+  const { edits, notices, selection } = context;
+  const [added, complaints]: [NodeId[], string[]] = [[], []];
+  const report = (...texts: string[]) => {
+    complaints.push(...texts);
+    notices.complain(complaints);
+  };
+  report();
+  let items: Item[];
+  try {
+    items = await itemsAmong(await offers);
+  } catch (error) {
+    return report(`Cannot add that: ${messageOf(error)}.`);
+  }
+  for (const item of items) {
+    const { name } = item.file;
+    const send = (step: Step) => importItem(context, item, site, step);
+    const done = await edits.run(`Add ${quoted(name)}`, send, report);
+    if (done) added.push(done.node);
+    report(...describeWarnings(name, done?.warnings));
+  }
+  if (added.length) selection.selectIds(added);
+}
+
+/** Takes the files and folders that are dropped anywhere on the page. */
 export function acceptDrops(context: Context, siteAt: (event: MouseEvent) => Site): void {
   const hint = element('div', { class: 'drop-hint', hidden: '' }, 'Drop to add it to the scene');
   document.body.append(hint);
@@ -159,8 +210,8 @@ export function acceptDrops(context: Context, siteAt: (event: MouseEvent) => Sit
   addEventListener('dragleave', ({ relatedTarget }) => (hint.hidden ||= !relatedTarget));
   addEventListener('drop', (event) => {
     hint.hidden = true;
-    if (!hasFiles(event)) return;
+    if (!event.dataTransfer || !hasFiles(event)) return;
     event.preventDefault();
-    void importFiles(context, [...(event.dataTransfer?.files ?? [])], siteAt(event));
+    void importFiles(context, offersIn(event.dataTransfer), siteAt(event));
   });
 }

@@ -8,6 +8,7 @@ import { type Action, button, isTyping } from '../ui/shortcuts.js';
 import { pickAsset } from './asset_picker.js';
 import { Clipboard } from './clipboard.js';
 import { importFiles } from './import.js';
+import { offersOf } from './offers.js';
 import * as operations from './operations.js';
 import { PRESETS } from './presets.js';
 
@@ -74,7 +75,7 @@ export class EditMenus {
     addEventListener('paste', (event) => {
       if (isTyping(event) || !people.isEditor) return;
       const files = [...(event.clipboardData?.files ?? [])];
-      if (files.length) void importFiles(context, files, hooks.defaultSite());
+      if (files.length) void importFiles(context, offersOf(files), hooks.defaultSite());
       else paste(event.clipboardData?.getData('text/plain'));
     });
   }
@@ -112,10 +113,9 @@ export class EditMenus {
   #showAdd(site: operations.Site, at: HTMLElement | MouseEvent): void {
     const context = this.#context;
     const presets = PRESETS.map((group) =>
-      group.map(({ title, icon, fields }) => ({
-        title,
-        icon,
-        run: () => void operations.add(context, fields, site),
+      group.map((preset) => ({
+        ...preset,
+        run: () => void operations.add(context, preset, site),
       })),
     );
     const run = () => void pickAsset(context, site);

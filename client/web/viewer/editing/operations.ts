@@ -1,24 +1,54 @@
 // What can be done to the selected nodes. Each is one step of undo.
-import type { NewNode, NodeId, ReplicaNode, Vec3 } from '../../src/index.js';
+import { Vector3 } from 'three';
+
+import type { NodeId, ReplicaNode, Vec3 } from '../../src/index.js';
 import type { Context } from '../context.js';
 import { describe, quoted, quoteName } from '../ui/format.js';
 import { nameGiver } from './names.js';
+import type { Preset } from './presets.js';
+import { matrixOf } from './transforms.js';
 
 /** Where something new goes: under a node, or else under the root. */
 export interface Site {
   parent?: ReplicaNode;
   position?: Vec3;
+  /** Which way is away from the surface at `position`. */
+  normal?: Vec3;
+  /** The picture is 2D, and what is drawn belongs in its plane. */
+  isFlat?: boolean;
+}
+
+/** Where to put something that is drawn, for its origin to be that far from the surface. */
+export function positionAt(site: Site, clearance: number): Vec3 | undefined {
+  const { position, normal = [0, 0, 0], isFlat } = site;
+  const moved = position?.map((it, i) => it + (isFlat ? 0 : normal[i] * clearance));
+  return moved?.map((it) => Number(it.toFixed(3))) as Vec3 | undefined;
+}
+
+/** A light or a camera is of no use inside a mesh or in a 2D scene's plane. */
+function positionInTheOpen({ binding }: Context, site: Site, clearance: number): Vec3 | undefined {
+  const { parent } = site;
+  const box = parent?.type === 'mesh' ? binding.bounds(parent) : undefined;
+  if (!parent || !box || box.isEmpty()) return positionAt({ ...site, isFlat: false }, clearance);
+  const above = box.getCenter(new Vector3()).setY(box.max.y + clearance);
+  const position = above.applyMatrix4(matrixOf(parent.world).invert()).toArray();
+  return position.every(Number.isFinite) ? positionAt({ position }, 0) : undefined;
 }
 
 export function freeName({ replica }: Context, { parent }: Site, wanted: string): string {
   return nameGiver((parent ?? replica.root)?.children ?? [])(wanted);
 }
 
-export async function add(context: Context, fields: NewNode, site: Site): Promise<void> {
+export async function add(context: Context, preset: Preset, site: Site): Promise<void> {
+  const { fields, clearance } = preset;
   const { client, edits, selection } = context;
   const name = freeName(context, site, fields.name ?? '');
+  const isDrawn = fields.type !== 'light' && fields.type !== 'camera';
+  const position = isDrawn
+    ? positionAt(site, clearance)
+    : positionInTheOpen(context, site, clearance);
   const added = await edits.run(`Add ${quoted(name)}`, (step) =>
-    client.add({ ...fields, name, parent: site.parent?.id, position: site.position, ...step }),
+    client.add({ ...fields, name, parent: site.parent?.id, position, ...step }),
   );
   if (added) selection.selectIds([added.node]);
 }

@@ -5,6 +5,7 @@ import { MathUtils } from 'three';
 import type { Json, JsonObject, NodeInfo, ProcessMode, ReplicaNode } from '../../src/index.js';
 import { stringify } from '../../src/support/json.js';
 import { parseColor } from '../../src/three/props.js';
+import { PLACEMENT_FIELDS, seenAngles } from '../editing/transforms.js';
 import { formatCount, formatNumber, shorten } from '../ui/format.js';
 import { parseEntry, parseList, parseNumber, parseNumbers, spellValue } from './parsing.js';
 
@@ -54,7 +55,7 @@ export type Field = {
 );
 
 /** Frames carry matrices only. These are asked for, so that they read as they were written. */
-export const ASKED_FIELDS = ['position', 'euler', 'scale', 'isProcessed', 'revision'] as const;
+export const ASKED_FIELDS = ['position', ...PLACEMENT_FIELDS, 'isProcessed', 'revision'] as const;
 
 export type Asked = Pick<NodeInfo, (typeof ASKED_FIELDS)[number]>;
 
@@ -113,7 +114,7 @@ function entries(field: 'props' | 'behaviors', object: Json | undefined): Field[
 function transformFields(node: ReplicaNode, asked: Asked | undefined): Field[] {
   return [
     vector('Position', 'position', asked?.position),
-    vector('Rotation', 'euler', asked?.euler),
+    vector('Rotation', 'euler', asked && seenAngles(asked)),
     vector('Scale', 'scale', asked?.scale),
     vector('In the world', 'world', node.world, 12),
   ];

@@ -1,11 +1,10 @@
-import type { BatchCommand, Json, NodeId, NodeInfo, ReplicaNode } from '../../src/index.js';
+import type { BatchCommand, Json, NodeId, NodeInfo, ReplicaNode, Vec3 } from '../../src/index.js';
 import { isObject } from '../../src/support/json.js';
 import { isSameJson } from '../../src/three/props.js';
 import type { Context } from '../context.js';
+import { PLACEMENT_FIELDS, seenAngles, withAngles, withScale } from '../editing/transforms.js';
 import { describe, quoteName, shorten } from '../ui/format.js';
 import type { Slot } from './fields.js';
-
-const TRANSFORM_FIELDS = ['position', 'euler', 'scale'];
 
 export interface Target extends Slot {
   node: ReplicaNode;
@@ -27,24 +26,38 @@ function partOf(whole: unknown, part: Slot['part']): unknown {
     : undefined;
 }
 
+/** As the inspector shows it. */
+function valueIn(now: NodeInfo, field: Slot['field']): unknown {
+  return field === 'euler' ? seenAngles(now) : now[field];
+}
+
 /** What the server has now where a slot is. */
 function presentValue({ field, part, inner }: Slot, now: NodeInfo): unknown {
-  const found = partOf(now[field], part);
+  const found = partOf(valueIn(now, field), part);
   return inner && isObject(found) ? inner.read(found) : found;
 }
 
-function commandFor({ node, field, part, inner }: Target, given: Json, now: NodeInfo): BatchCommand {
+function commandFor(
+  { node, field, part, inner }: Target,
+  given: Json,
+  now: NodeInfo,
+): BatchCommand {
   const around = partOf(now[field], part);
   const value = inner ? inner.write(isObject(around) ? around : {}, given) : given;
   let whole = value;
-  const before: unknown = now[field];
+  const before = valueIn(now, field);
   if (Array.isArray(before) && typeof part === 'number') {
     whole = (before as Json[]).map((old, i) => (i === part ? value : old));
   } else if (isObject(before) && part !== undefined) {
     whole = { [part]: value };
   }
-  const cmd = TRANSFORM_FIELDS.includes(field) ? 'setTransform' : 'set';
-  return { cmd, node: node.id, [field]: whole, ifRevision: now.revision };
+  const common = { node: node.id, ifRevision: now.revision };
+  if (field === 'euler' || field === 'scale') {
+    const placing =
+      field === 'euler' ? withAngles(now, whole as Vec3) : withScale(now, whole as Vec3);
+    return { cmd: 'setTransform', ...placing, ...common };
+  }
+  return { cmd: field === 'position' ? 'setTransform' : 'set', [field]: whole, ...common };
 }
 
 /** Writes the inspector's values, one after another, and never over one that the user has not seen. */
@@ -70,7 +83,7 @@ export class Writer {
     const write: Write = async (valueOf) => {
       const done = await edits.run(`Change ${what} of ${describe(nodes)}`, async (step) => {
         const values = targets.map((_, i) => valueOf(i));
-        const fields = [field, 'revision'] as const;
+        const fields = [...new Set([field, 'revision', ...PLACEMENT_FIELDS] as const)];
         const present = await Promise.all(nodes.map(({ id }) => client.get({ node: id, fields })));
         const commands = targets.map((target, i) => {
           this.#checkIsSeen(target, revisions[i], present[i], nodes.length > 1);

@@ -132,6 +132,7 @@ export class TreePanel {
       isOpen: this.#outline.isOpen(node),
       isSelected: selection.has(node),
       isMatch: this.#outline.isSearching,
+      hint: this.#outline.hintFor(node),
       selectors: people.selectors.get(node.id) ?? [],
       holder: lock?.top === node.id ? lock.holder : undefined,
       isOffLimits: lock?.holder.isMe === false,

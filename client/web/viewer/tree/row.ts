@@ -13,6 +13,8 @@ export interface RowState {
   isOpen: boolean | undefined;
   isSelected: boolean;
   isMatch: boolean;
+  /** Shown after the name. */
+  hint: string;
   /** The others who have selected it. */
   selectors: readonly Person[];
   /** Of a lock on this very node. */
@@ -39,11 +41,11 @@ export class Row {
   );
 
   show(node: ReplicaNode, state: RowState): void {
-    const { isOpen, isSelected, isMatch, selectors, holder, isOffLimits } = state;
+    const { isOpen, isSelected, isMatch, hint, selectors, holder, isOffLimits } = state;
     this.node = node;
     setAttributes(this.element, {
       id: `node-${node.id}`,
-      title: node.name,
+      title: `${node.path ?? nameOf(node)} #${node.id}`,
       'aria-label': nameOf(node),
       'aria-level': isMatch ? 1 : node.depth + 1,
       'aria-expanded': isOpen,
@@ -61,7 +63,7 @@ export class Row {
     setIcon(this.#trouble, errorsOf(node).length ? 'warning' : undefined);
     setText(this.name, nameOf(node));
     const folded = isOpen === false ? formatCount(node.childCount) : '';
-    setText(this.#detail, isMatch && node.parent ? nameOf(node.parent) : folded);
+    setText(this.#detail, [hint, folded].filter(Boolean).join(' · '));
 
     const lockTitle = holder && `Locked by ${holder.name}`;
     setAttributes(this.#lock, { title: lockTitle, hidden: holder ? undefined : '' });

@@ -1,7 +1,13 @@
 import type { ReplicaNode } from '../../src/index.js';
-import { plain } from '../ui/format.js';
+import { plain, rankOf } from '../ui/format.js';
 
 type Test = (node: ReplicaNode) => boolean;
+
+export interface Search {
+  matches: Test;
+  /** Lower for a better match. */
+  rankOf(node: ReplicaNode): number;
+}
 
 function testFor(word: string): Test {
   const [, key, value] = /^(#|type:|group:)(.+)/.exec(word) ?? [];
@@ -14,7 +20,13 @@ function testFor(word: string): Test {
 }
 
 /** A node must match every word: a part of its name, `#id`, `type:…` or `group:…`. */
-export function parseSearch(text: string): Test | undefined {
-  const tests = plain(text).split(/\s+/).filter(Boolean).map(testFor);
-  return tests.length ? (node) => tests.every((test) => test(node)) : undefined;
+export function parseSearch(text: string): Search | undefined {
+  const words = text.split(/\s+/).filter(Boolean);
+  if (!words.length) return undefined;
+  const tests = words.map(plain).map(testFor);
+  const name = words.filter((word) => !/^(type|group):./i.test(word)).join(' ');
+  return {
+    matches: (node) => tests.every((test) => test(node)),
+    rankOf: (node) => (!name || name === `#${node.id}` ? -1 : rankOf(node.name, name)),
+  };
 }

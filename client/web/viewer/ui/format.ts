@@ -4,6 +4,7 @@ import { holdsFile } from '../../src/three/joints.js';
 import type { IconName } from './icons.js';
 
 const KNOWN_TYPES = ['mesh', 'sprite', 'light', 'camera'] as const;
+const MAX_LISTED = 5;
 
 export function nameOf(node: ReplicaNode): string {
   return node.name || (node.depth ? 'unnamed' : 'Scene');
@@ -22,12 +23,25 @@ export function describe(nodes: readonly ReplicaNode[]): string {
   return nodes.length === 1 ? quoteName(nodes[0]) : `${formatCount(nodes.length)} nodes`;
 }
 
+/** As in “a”, “b” and 3 more. */
+export function listed(names: readonly string[]): string {
+  const words = names.slice(0, MAX_LISTED).map(quoted);
+  if (names.length > MAX_LISTED) words.push(`${formatCount(names.length - MAX_LISTED)} more`);
+  return new Intl.ListFormat('en-GB').format(words);
+}
+
 /** Without case and accents. */
 export function plain(text: string): string {
   return text
     .normalize('NFD')
     .replace(/\p{Mark}/gu, '')
     .toLowerCase();
+}
+
+/** How well a name answers a search: 0 if it is what was typed, 1 but for case and accents, or 2. */
+export function rankOf(name: string, typed: string): number {
+  if (name === typed) return 0;
+  return plain(name) === plain(typed) ? 1 : 2;
 }
 
 export function iconOf(node: ReplicaNode): IconName {

@@ -3,12 +3,14 @@ import { element } from './dom.js';
 import { button, keyLabel, type Shortcuts } from './shortcuts.js';
 
 const GESTURES = [
-  ['Click', 'Select'],
+  ['Click', 'Select a node, or a whole model'],
+  ['Click again', 'Select that part of the model'],
   ['Ctrl+Click', 'Select one more'],
   ['Double click', 'Select and frame'],
   ['Right click', 'Edit'],
   ['Drag', 'Orbit, or pan a 2D scene'],
   ['Ctrl+Drag', 'Move, turn or scale in steps'],
+  ['Escape in a drag', 'Cancel it'],
   ['Right drag', 'Pan'],
   ['Wheel', 'Zoom'],
   ['Arrows', 'Walk the tree, or orbit'],

@@ -1,7 +1,15 @@
 import { Matrix3, Matrix4, Quaternion, Vector3 } from 'three';
 
-import type { BatchCommand, NodeId, NodeInfo, ReplicaNode, StepFields } from '../../src/index.js';
+import type { BatchCommand, NodeId, ReplicaNode } from '../../src/index.js';
 import type { Context } from '../context.js';
+import type { Step } from '../editing/edits.js';
+import {
+  isUnderStretch,
+  type Placement,
+  PLACEMENT_FIELDS,
+  turnedInWorld,
+  withScale,
+} from '../editing/transforms.js';
 import { describe } from '../ui/format.js';
 
 export type DragMode = 'translate' | 'rotate' | 'scale';
@@ -96,12 +104,11 @@ export class Drag {
     }
   }
 
-  async #follow(step: StepFields): Promise<void> {
+  async #follow(step: Step): Promise<void> {
     const { client } = this.#context;
     const connection = client.server;
-    const reads = this.#nodes.map(({ id }) => client.get({ node: id, fields: ['world', 'scale'] }));
+    const reads = this.#nodes.map(({ id }) => client.get({ node: id, fields: PLACEMENT_FIELDS }));
     const starts = await Promise.all(reads);
-    let hasEdited = false;
     while (this.#ending !== 'cancel' && !(this.#ending && this.#sent === this.#latest)) {
       if (this.#sent === this.#latest) {
         await this.#nextNews();
@@ -111,33 +118,42 @@ export class Drag {
       const commands = starts.flatMap((start, i) => this.#commandsFor(this.#nodes[i], start));
       this.#sent = this.#latest;
       await Promise.all([client.batch({ commands, ...step }), client.sync()]);
-      hasEdited ||= commands.length > 0;
     }
-    if (this.#ending === 'cancel' && hasEdited) await client.undo();
+    if (this.#ending === 'cancel') await client.cancel({ gesture: step.gesture });
   }
 
-  #commandsFor(node: ReplicaNode, start: Pick<NodeInfo, 'world' | 'scale'>): BatchCommand[] {
+  /** Where the node is to be in the world. The others swing and spread around the last. */
+  #placeOf(node: ReplicaNode, start: Placement): Vector3 {
     const [first, latest] = [this.#first, this.#latest];
-    const commands: BatchCommand[] = [];
     const isPivot = node === this.#nodes.at(-1);
     const from = new Vector3().fromArray(start.world, 12);
-    if (this.#mode === 'translate' || !isPivot) {
-      const change = matrixOf(latest).multiply(matrixOf(first).invert());
-      const to = isPivot ? latest.position : from.clone().applyMatrix4(change);
-      // Frames round what they carry. Along an axis that the drag leaves, the exact number stays.
-      const position = to.toArray().map((value, axis) => {
-        const before = isPivot ? first.position : from;
-        return Math.abs(value - before.getComponent(axis)) < 1e-9 ? from.getComponent(axis) : value;
-      });
-      commands.push({ cmd: 'setTransform', node: node.id, position, space: 'world' });
+    const change = matrixOf(latest).multiply(matrixOf(first).invert());
+    const [before, to] = isPivot
+      ? [first.position, latest.position]
+      : [from, from.clone().applyMatrix4(change)];
+    // Frames round what they carry. Along an axis that the drag leaves, the exact number stays.
+    const place = to.toArray().map((value, axis) => {
+      return Math.abs(value - before.getComponent(axis)) < 1e-9 ? from.getComponent(axis) : value;
+    });
+    return new Vector3(...place);
+  }
+
+  #commandsFor(node: ReplicaNode, start: Placement): BatchCommand[] {
+    const latest = this.#latest;
+    const set = { cmd: 'setTransform', node: node.id } as const;
+    const place = this.#placeOf(node, start);
+    const move = { ...set, position: place.toArray(), space: 'world' } as const;
+    if (this.#mode === 'translate') return [move];
+
+    const moves = node === this.#nodes.at(-1) ? [] : [move];
+    if (this.#mode === 'scale') {
+      const scale = new Vector3(...start.scale).multiply(latest.scale).toArray();
+      return [{ ...set, ...withScale(start, scale) }, ...moves];
     }
-    if (this.#mode === 'rotate') {
-      const turn = latest.quaternion.clone().multiply(this.#sent.quaternion.clone().invert());
-      commands.push(...turnCommand(node, turn));
-    } else if (this.#mode === 'scale') {
-      const scale = new Vector3().fromArray(start.scale).multiply(latest.scale).toArray();
-      commands.push({ cmd: 'setTransform', node: node.id, scale });
-    }
-    return commands;
+    const turnSince = ({ quaternion }: Pose) =>
+      latest.quaternion.clone().multiply(quaternion.clone().invert());
+    if (!isUnderStretch(start)) return [...turnCommand(node, turnSince(this.#sent)), ...moves];
+    const turn = new Matrix4().makeRotationFromQuaternion(turnSince(this.#first));
+    return [{ ...set, ...turnedInWorld(start, turn, place) }];
   }
 }

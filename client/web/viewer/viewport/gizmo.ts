@@ -101,6 +101,11 @@ export class Gizmo {
     return this.#controls.dragging;
   }
 
+  /** Whether a drag is under way, or still waits for its replies. */
+  get isBusy(): boolean {
+    return this.#drag !== undefined;
+  }
+
   /** Call this before each picture. */
   follow(camera: Camera): void {
     const controls = this.#controls;

@@ -11,30 +11,46 @@ import {
 } from 'three';
 import { OrbitControls } from 'three/addons/controls/OrbitControls.js';
 
+import type { NodeId, Replica, ReplicaNode } from '../../src/index.js';
 import { OVERVIEW_DIRECTION, setDepthRange } from '../../src/three/camera.js';
 import { type Camera, frameBox, type SceneBinding } from '../../src/three/index.js';
+import type { Context } from '../context.js';
 
 const KEY_TURN = Math.PI / 24;
 const KEY_PAN = 30;
 const KEY_ZOOM = 0.85;
+
+/** It is held by id, to outlast a reconnection. */
+interface Followed {
+  id: NodeId;
+  /** Where the camera last saw it. */
+  place: Vector3Tuple;
+}
 
 /** Where the user looks from, as JSON. */
 export interface View {
   prefersScene: boolean;
   camera: Object3DJSON;
   target: Vector3Tuple;
+  followed?: Followed;
 }
 
-/** Chooses between the scene's camera and the user's own, which starts where the scene's was. */
+/**
+ * Chooses between the scene's camera and the user's own, which starts where the scene's was. The
+ * user's own can move along with a node.
+ */
 export class Navigator {
   /** A tool that takes over a drag turns these off meanwhile. */
   readonly controls: OrbitControls<Camera>;
   readonly #binding: SceneBinding;
+  readonly #replica: Replica;
   readonly #onChange: () => void;
   #prefersScene = true;
   #hasBeenAimed = false;
+  #followed: Followed | undefined;
 
-  constructor(canvas: HTMLCanvasElement, binding: SceneBinding, onChange: () => void) {
+  constructor(canvas: HTMLCanvasElement, { binding, replica }: Context, onChange: () => void) {
+    this.#replica = replica;
     this.#binding = binding;
     this.#onChange = onChange;
     const camera = new PerspectiveCamera(40);
@@ -64,17 +80,52 @@ export class Navigator {
     if (!this.#hasBeenAimed) return undefined;
     const { object, target } = this.controls;
     object.updateMatrix();
-    return { prefersScene: this.#prefersScene, camera: object.toJSON(), target: target.toArray() };
+    return {
+      prefersScene: this.#prefersScene,
+      camera: object.toJSON(),
+      target: target.toArray(),
+      followed: this.#followed,
+    };
   }
 
-  set view({ prefersScene, camera, target }: View) {
+  set view({ prefersScene, camera, target, followed }: View) {
+    this.#followed = followed;
     [this.#prefersScene, this.#hasBeenAimed] = [prefersScene, true];
     this.controls.target.fromArray(target);
     this.#steer(new ObjectLoader().parse(camera) as Camera);
     this.#onChange();
   }
 
+  get followed(): ReplicaNode | undefined {
+    return this.#followed && this.#replica.get(this.#followed.id);
+  }
+
+  /** Brings `middle` to the middle of the picture, and from then on moves as the node does. */
+  follow(node: ReplicaNode, middle: Vector3): void {
+    this.takeOver();
+    this.#prefersScene = false;
+    this.#followed = { id: node.id, place: new Vector3().fromArray(node.world, 12).toArray() };
+    this.#shift(middle.clone().sub(this.controls.target));
+  }
+
+  stopFollowing(): void {
+    this.#followed = undefined;
+  }
+
+  /** Call this before each picture. */
+  keepUp(): void {
+    const node = this.followed;
+    if (!node && this.#replica.isWhole) this.stopFollowing();
+    if (!node || !this.#followed) return;
+    const before = new Vector3(...this.#followed.place);
+    const now = new Vector3().fromArray(node.world, 12);
+    if (now.equals(before) || !Number.isFinite(now.length())) return;
+    this.#followed = { id: node.id, place: now.toArray() };
+    this.#shift(now.sub(before));
+  }
+
   followScene(): void {
+    this.stopFollowing();
     this.#prefersScene = true;
     this.#onChange();
   }
@@ -103,6 +154,13 @@ export class Navigator {
     if (this.#hasBeenAimed || !this.#binding.isComplete) return;
     const box = this.#binding.bounds();
     if (!box.isEmpty()) this.#aim(box);
+  }
+
+  #shift(by: Vector3): void {
+    this.controls.object.position.add(by);
+    this.controls.target.add(by);
+    this.controls.update();
+    this.#onChange();
   }
 
   #aim(box: Box3): void {

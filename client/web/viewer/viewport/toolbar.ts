@@ -1,5 +1,6 @@
 import type { Context } from '../context.js';
-import { element, setAttributes } from '../ui/dom.js';
+import { element, setAttributes, setText } from '../ui/dom.js';
+import { quoteName } from '../ui/format.js';
 import { button } from '../ui/shortcuts.js';
 import type { Tool } from './gizmo.js';
 import type { Viewport } from './viewport.js';
@@ -12,7 +13,7 @@ const TOOLS: [Tool, key: string, title: string][] = [
 ];
 
 /** The buttons over the picture. `refresh` makes them show the present state. */
-export function toolbar({ binding, people, shortcuts }: Context, viewport: Viewport) {
+export function toolbar({ binding, people, selection, shortcuts }: Context, viewport: Viewport) {
   const { navigator, gizmo, colliders } = viewport;
   let prefersStudio = false;
   const action = (key: string, title: string, run: () => void) =>
@@ -45,6 +46,16 @@ export function toolbar({ binding, people, shortcuts }: Context, viewport: Viewp
     'orbit',
     'Orbit',
   );
+  const follow = button(
+    action('V', 'Follow the selected node, or stop', () => viewport.toggleFollowing()),
+    'follow',
+  );
+  const followed = element('span');
+  const unfollow = button(
+    { title: 'Stop following', run: () => navigator.stopFollowing() },
+    'close',
+  );
+  const following = element('div', { class: 'card following' }, followed, unfollow);
   const frame = button(
     action('F', 'Frame the selection, or the scene', () => viewport.frame()),
     'frame',
@@ -81,7 +92,8 @@ export function toolbar({ binding, people, shortcuts }: Context, viewport: Viewp
       { class: 'tools' },
       element('div', { class: 'card' }, scene, orbit),
       element('div', { class: 'card handles for-editors' }, ...tools, element('hr'), local, snap),
-      element('div', { class: 'card' }, frame, guides, bodies, studio),
+      element('div', { class: 'card' }, frame, follow, guides, bodies, studio),
+      following,
     ),
     refresh(): void {
       tools.forEach((each, i) => show(each, gizmo.tool === TOOLS[i][0]));
@@ -90,6 +102,10 @@ export function toolbar({ binding, people, shortcuts }: Context, viewport: Viewp
       show(snap, gizmo.isSnapping);
       show(scene, !navigator.isOrbiting, binding.camera !== null);
       show(orbit, navigator.isOrbiting);
+      const node = navigator.followed;
+      show(follow, node !== undefined, (node ?? selection.node) !== undefined);
+      following.toggleAttribute('hidden', !node);
+      if (node) setText(followed, `Following ${quoteName(node)}`);
       show(guides, viewport.hasGuides && navigator.isOrbiting, navigator.isOrbiting);
       show(studio, prefersStudio || !binding.lightCount, binding.lightCount > 0);
     },

@@ -3,17 +3,20 @@ import {
   PerspectiveCamera,
   Plane,
   Raycaster,
+  Triangle,
   Vector2,
   Vector3,
   WebGLRenderer,
 } from 'three';
 
-import type { ReplicaNode, Vec3 } from '../../src/index.js';
+import type { ReplicaNode } from '../../src/index.js';
 import { setAspect } from '../../src/three/index.js';
 import { worldOf } from '../../src/three/visual.js';
 import { Colliders } from '../colliders/overlay.js';
 import type { Context } from '../context.js';
+import type { Site } from '../editing/operations.js';
 import { setAttributes } from '../ui/dom.js';
+import { clickTarget } from './clicks.js';
 import { Gizmo } from './gizmo.js';
 import { Grid } from './grid.js';
 import { Highlight } from './highlight.js';
@@ -22,6 +25,8 @@ import { Navigator } from './navigator.js';
 import { pointIn, watchPointer } from './pointer.js';
 
 const MAX_PIXEL_RATIO = 2;
+/** How far apart in the picture the rays are that find a surface's slope. */
+const PROBE = 1e-3;
 
 /** Undefined in a browser without WebGL 2. */
 export function makeRenderer(): WebGLRenderer | undefined {
@@ -59,7 +64,7 @@ export class Viewport {
     const { binding, replica, selection } = (this.#context = context);
     const canvas = renderer.domElement;
     const invalidate = () => this.invalidate();
-    this.navigator = new Navigator(canvas, binding, invalidate);
+    this.navigator = new Navigator(canvas, context, invalidate);
     this.#highlight = new Highlight(context, invalidate);
     this.#markers = new Markers(replica, invalidate);
     this.gizmo = new Gizmo(context, canvas, this.navigator, invalidate);
@@ -74,12 +79,14 @@ export class Viewport {
     watchPointer(canvas, {
       onClick: (event) => {
         if (this.gizmo.hasMoved) return;
-        const node = this.pick(pointIn(canvas, event));
+        const isAdding = event.ctrlKey || event.metaKey || event.shiftKey;
+        const hit = this.pick(pointIn(canvas, event));
+        const node = hit && clickTarget(hit, selection, event.button === 0 && !isAdding);
         if (event.button === 2) {
           if (node && !selection.has(node)) selection.select(node);
           onMenu(event);
         } else if (event.button === 0) {
-          if (!(event.ctrlKey || event.metaKey || event.shiftKey)) selection.select(node);
+          if (!isAdding) selection.select(node);
           else if (node) selection.toggle(node);
         }
       },
@@ -94,6 +101,8 @@ export class Viewport {
   /** Call this on each animation frame, with what the binding's `update` gave. */
   draw(hasSceneChanged: boolean): void {
     this.#fitCanvas();
+    // A node that is dragged would run away from the pointer, with the picture after it.
+    if (!this.gizmo.isBusy) this.navigator.keepUp();
     if (hasSceneChanged) this.#highlight.remeasure();
     else if (this.#isDrawn && !this.#highlight.isBehind) return;
     if (!this.#size.x || !this.#size.y) return;
@@ -124,8 +133,11 @@ export class Viewport {
     );
   }
 
-  /** A place for something new: on the ground under the pointer, or in the middle of the picture. */
-  groundAt(event?: MouseEvent): Vec3 {
+  /**
+   * A place for something new: on what is under the pointer, or in the middle of the picture. Where
+   * there is nothing, that is the ground.
+   */
+  siteAt(event?: MouseEvent): Site {
     const { camera, controls } = this.navigator;
     const canvas = this.renderer.domElement;
     const point = event?.target === canvas ? pointIn(canvas, event) : new Vector2();
@@ -134,8 +146,25 @@ export class Viewport {
     const ground = new Plane(isFlat ? new Vector3(0, 0, 1) : new Vector3(0, 1, 0));
     const reach = controls.getDistance();
     const distance = ray.distanceToPlane(ground) ?? Infinity;
-    const found = ray.at(isFlat || distance < 10 * reach ? distance : reach, new Vector3());
-    return found.toArray().map((it) => (Number.isFinite(it) ? Number(it.toFixed(2)) : 0)) as Vec3;
+    const { found, normal } = (isFlat ? undefined : this.#surfaceAt(point)) ?? {
+      found: ray.at(isFlat || distance < 10 * reach ? distance : reach, new Vector3()),
+      normal: ground.normal,
+    };
+    const rounded = (vector: Vector3) =>
+      vector.fromArray(
+        vector.toArray().map((it) => (Number.isFinite(it) ? Number(it.toFixed(2)) : 0)),
+      );
+    return { position: rounded(found).toArray(), normal: rounded(normal).toArray(), isFlat };
+  }
+
+  /** Has the picture move along with the selected node, or if it does so already, stops that. */
+  toggleFollowing(): void {
+    const { binding, selection } = this.#context;
+    const { node } = selection;
+    if (!node || node === this.navigator.followed) return this.navigator.stopFollowing();
+    const box = binding.bounds(node);
+    const middle = new Vector3().fromArray(node.world, 12);
+    this.navigator.follow(node, box.isEmpty() ? middle : box.getCenter(middle));
   }
 
   /** Fills the picture with the selection, or without one, the scene. */
@@ -149,7 +178,21 @@ export class Viewport {
       const origin = new Vector3().setFromMatrixPosition(worldOf(node));
       box.setFromCenterAndSize(origin, new Vector3().setScalar(size));
     }
+    if (node !== this.navigator.followed) this.navigator.stopFollowing();
     this.navigator.frame(box);
+  }
+
+  #surfaceAt({ x, y }: Vector2): { found: Vector3; normal: Vector3 } | undefined {
+    const hitAt = (right: number, up: number) =>
+      this.#context.binding.pick(this.#rayThrough(new Vector2(x + right, y + up)));
+    const hit = hitAt(0, 0);
+    if (!hit) return undefined;
+    const [right, above] = [hitAt(PROBE, 0), hitAt(0, PROBE)];
+    const normal = new Vector3(0, 1, 0);
+    if (right?.node === hit.node && above?.node === hit.node) {
+      Triangle.getNormal(hit.point, right.point, above.point, normal);
+    }
+    return { found: hit.point, normal };
   }
 
   #rayThrough(point: Vector2): Raycaster {
