@@ -275,7 +275,7 @@ static log_entry *begin_entry(const log_news *news) {
         entry_free(entry);
         return NULL;
     }
-    *entry->open = (open_entry){.began = news->now};
+    *entry->open = (open_entry){.is_stale = true, .began = news->now};
     stpcpy(entry->open->gesture, gesture);
     return entry;
 }
@@ -372,7 +372,8 @@ void edit_log_end_update(edit_log *self, log_update *update, bool is_saved) {
 
 scened_status edit_log_restore(edit_log *self, const log_record *stored, scened_error *error) {
     bool is_sound = stored->number > self->last_number && stored->number < JSON_ID_LIMIT &&
-                    stored->edits > 0 && stored->name && stored->command && stored->label;
+                    stored->edits > 0 && stored->name && stored->command && stored->label &&
+                    stored->nodes;
     for (run_reader runs = read_runs(stored); is_sound && runs.at < runs.stop;)
         is_sound = !next_run(&runs) || (runs.first > 0 && runs.end <= JSON_ID_LIMIT);
     if (!is_sound)

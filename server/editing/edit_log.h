@@ -98,8 +98,8 @@ const char *edit_log_name_of(const edit_log *self, uint64_t client);
 
 /// What a store lacks of a log. It has nothing in common with the log, so any thread may read it.
 typedef struct log_update {
-    ARRAY(log_entry *) entries;
-    uint64_t oldest; ///< Earlier entries are gone. 0 if nothing has changed.
+    ARRAY(log_entry *) entries; ///< Newest first.
+    uint64_t oldest;            ///< Earlier entries are gone. 0 if nothing has changed.
 } log_update;
 
 /// Fills an empty update. False if memory ran out. Follow with the next call in any case.

@@ -22,6 +22,7 @@ workspace *workspace_create(scened_scene *scene, size_t max_steps, size_t max_si
     *space = (workspace){
         .scene = scene, .max_steps = max_steps, .max_size = max_size, .unix_time = unix_time};
     edit_log_init(&space->log);
+    scene->edits = &space->log;
     return space;
 }
 
@@ -31,6 +32,7 @@ void workspace_destroy(workspace *space) {
     assert(space->node_entries.count == 0 && space->history_size == 0);
     free(space->locks.items);
     id_map_free(&space->lock_places);
+    space->scene->edits = NULL;
     edit_log_free(&space->log);
     free(space->current.amendments.items);
     free(space->current.named.items);

@@ -123,7 +123,8 @@ struct scened_scene {
     bool checks_content; ///< It refuses a hash that is not there, as a server's live scenes do.
 
     scene_heap heap;
-    time_sheet *times; ///< NULL unless its owner keeps one.
+    time_sheet *times;      ///< NULL unless its owner keeps one.
+    struct edit_log *edits; ///< Likewise. It is stored with the scene.
 
     id_array destroyed;      ///< For the next change set.
     id_set batched;          ///< For it too.

@@ -50,12 +50,13 @@ typedef struct token_row {
 
 typedef struct backend backend;
 
-// See commit.h, rows.h and scene/behaviors.h.
+// See commit.h, rows.h, scene/behaviors.h and editing/edit_log.h.
 struct commit;
 struct scene_change;
 struct node_row;
 struct blob_row;
 struct heap_record;
+struct log_record;
 
 /// Who takes what is stored. Texts last only for the call, and FAIL_DAMAGED blames the database.
 typedef struct row_sink {
@@ -63,10 +64,11 @@ typedef struct row_sink {
     scened_status (*take_blob)(void *owner, const struct blob_row *row, scened_error *error);
     scened_status (*end_blobs)(void *owner, scened_error *error);
     /// Scenes come oldest first. Each is followed by its nodes by rising id, by the records of its
-    /// heap in order, and then by `end_scene`.
+    /// heap and of its log in order, and then by `end_scene`.
     scened_status (*begin_scene)(void *owner, const scene_row *row, scened_error *error);
     scened_status (*take_node)(void *owner, const struct node_row *row, scened_error *error);
     scened_status (*take_heap)(void *owner, const struct heap_record *record, scened_error *error);
+    scened_status (*take_change)(void *owner, const struct log_record *record, scened_error *error);
     scened_status (*end_scene)(void *owner, scened_error *error);
     scened_status (*take_token)(void *owner, const token_row *row, scened_error *error);
     void *owner;

@@ -92,10 +92,18 @@ static bool has_ids(const id_set *set) {
     return set->count > 0 || set->failed;
 }
 
+/// No reply waits for an entry that has only grown, or each commit of a drag would write it again.
+static bool needs_log(const kept_scene *self, commit_scope scope) {
+    const edit_log *log = self->scene->edits;
+    return log && (scope == SCOPE_EDITS ? log->has_new_entry : log->first_unsaved != 0);
+}
+
 bool kept_scene_has_news(const kept_scene *self, commit_scope scope) {
     const id_set *unsaved = self->unsaved;
     if (!self->scene || self->is_new || has_ids(&unsaved[UNSAVED_ROW]) ||
         has_ids(&unsaved[UNSAVED_PATCH]) || self->has_callback_edits || self->change.heap.size > 0)
+        return true;
+    if (needs_log(self, scope))
         return true;
     const scene_row now = row_now(self, scope), *then = &self->stored;
     if (now.paused != then->paused || now.camera != then->camera || now.next_id != then->next_id ||
@@ -230,7 +238,9 @@ bool kept_scene_capture(kept_scene *self, scene_changes *changes, commit_scope s
     if (!ARRAY_PUSH(*changes, &self->change))
         return false;
     if (self->scene)
-        return capture_nodes(self, scope);
+        return capture_nodes(self, scope) &&
+               (!needs_log(self, scope) ||
+                edit_log_take_update(self->scene->edits, &self->change.log));
     self->change.row = self->stored;
     self->change.fate = SCENE_DROPPED;
     return true;
@@ -243,6 +253,7 @@ bool kept_scene_settle(kept_scene *self, bool has_succeeded) {
     scene_change *change = &self->change;
     change->written = (change_progress){0};
     image_free(&change->rows);
+    edit_log_end_update(self->scene ? self->scene->edits : NULL, &change->log, has_succeeded);
     blob_backlog_free(&change->blobs);
     ARRAY_CLEAR(change->removed, 0);
     // The next commit will want as much memory for its patches.

@@ -7,6 +7,7 @@
 #ifndef SERVER_STORE_COMMIT_H
 #define SERVER_STORE_COMMIT_H
 
+#include "server/editing/edit_log.h"
 #include "server/store/content.h"
 
 // ---- Commits ------------------------------------------------------------------------------------
@@ -35,6 +36,7 @@ typedef struct scene_change {
     buffer patches; ///< Records for the nodes that need no new row.
     buffer heap;    ///< A heap log. After a failure it stays, and the next commit adds to it.
     blob_backlog blobs;
+    log_update log;
     change_progress written;
 } scene_change;
 

@@ -348,6 +348,11 @@ static scened_status take_heap(void *owner, const heap_record *record, scened_er
                : FAIL_MEMORY(error);
 }
 
+static scened_status take_change(void *owner, const log_record *record, scened_error *error) {
+    edit_log *log = ((restoration *)owner)->scene->edits;
+    return log ? edit_log_restore(log, record, error) : SCENED_OK;
+}
+
 static void let_go_of_scene(restoration *self) {
     graft_clear_some(&self->growth);
     image_free(&self->stored);
@@ -409,8 +414,8 @@ static scened_status take_over(store *self, scened_error *error) {
     blobs.into->fetch = fetch_piece;
     blobs.into->fetch_owner = self;
     restoration work = {.into = self, .blobs = &blobs};
-    row_sink sink = {take_blob, end_blobs, begin_scene, take_node,
-                     take_heap, end_scene, take_token,  &work};
+    row_sink sink = {take_blob,   end_blobs, begin_scene, take_node, take_heap,
+                     take_change, end_scene, take_token,  &work};
     server_row *stored = &self->changes.server;
     scened_status status = backend_open(self->given.folder, &sink, stored, &self->back_end, error);
     let_go_of_scene(&work);

@@ -1,11 +1,13 @@
 // The command `changes`: who did what.
 import assert from 'node:assert/strict';
+import path from 'node:path';
 import { test } from 'node:test';
 
 import { logIn, startGuarded } from './support/access.mjs';
 import { startDaemon, startScene } from './support/daemon.mjs';
 import { connectEditor } from './support/history.mjs';
 import { times } from './support/scenes.mjs';
+import { newFolder, sqlite, startStored } from './support/storage.mjs';
 
 const changes = async (client, fields) => (await client.call('changes', fields)).changes;
 const labels = async (client, fields) => (await changes(client, fields)).map(({ label }) => label);
@@ -108,4 +110,35 @@ test("each scene has its own, and a player's moves are not among them", async (t
   await admin.call('createScene', { scene: 'room' });
   await admin.call('use', { scene: 'room' });
   assert.deepEqual(await labels(admin), []);
+});
+
+test('with --data they outlast a stop and a crash, within the limit, and go with their scene', async (t) => {
+  const data = newFolder();
+  const stored = () => Number(sqlite(path.join(data, 'scened.db'), 'SELECT count(*) FROM changes'));
+  let { daemon, client } = await startStored(t, data);
+  await Promise.all(times(10_005, (i) => client.call('set', { node: 1, label: `${i}` })));
+  await client.call('hello', { name: 'Zoë' });
+  const node = await client.add({ children: [{}], gesture: 'g' });
+  await client.call('set', { node: 1, name: 'level', gesture: 'g' });
+  await client.call('setCamera', { node: null });
+  const before = await changes(client, { limit: 20_000 });
+  await daemon.stop();
+  assert.equal(stored(), 10_000);
+
+  ({ daemon, client } = await startStored(t, data));
+  assert.deepEqual(await changes(client, { limit: 20_000 }), before);
+  await client.call('remove', { node });
+  await client.call('createScene', { scene: 'room' });
+  await client.call('use', { scene: 'room' });
+  await client.add({ label: 'In the room' });
+  await daemon.crash();
+
+  ({ daemon, client } = await startStored(t, data));
+  const [removal, addition] = await changes(client, { node: node + 1 });
+  assert.deepEqual([removal.command, removal.change, addition], ['remove', before[0].change + 1, before[1]]);
+  await client.call('use', { scene: 'room' });
+  assert.deepEqual(await labels(client), ['In the room']);
+  await client.call('dropScene', { scene: 'room' });
+  await daemon.stop();
+  assert.equal(stored(), 10_000);
 });

@@ -44,6 +44,7 @@ typedef enum statement_name {
     DELETE_PART,
     DELETE_OBJECT,
     DELETE_PIECE,
+    DELETE_CHANGES,
     FIND_NAMESAKE,
     FIND_STATE,
     FOLD_PATCH,
@@ -102,6 +103,7 @@ static const char *const statement_texts[STATEMENTS] = {
     [DELETE_PART] = "DELETE FROM heap WHERE scene = ? AND object = ? AND part = ?",
     [DELETE_OBJECT] = "DELETE FROM heap WHERE scene = ? AND object = ?",
     [DELETE_PIECE] = "DELETE FROM blobs WHERE hash = ? AND piece = ?",
+    [DELETE_CHANGES] = "DELETE FROM changes WHERE scene = ? AND change < ?",
     [FIND_NAMESAKE] = "SELECT scene FROM scenes WHERE name = ?",
     [FIND_STATE] = "SELECT state FROM unfinished WHERE scene = ?",
     [FOLD_PATCH] = FOLD_INTO("nodes"),
@@ -167,12 +169,21 @@ static scened_status take_heap(table_reader *from, stored_row *row, scened_error
     return sink->take_heap(sink->owner, &record, error);
 }
 
+static scened_status take_change(table_reader *from, stored_row *row, scened_error *error) {
+    const row_sink *sink = ((reading *)from->owner)->sink;
+    log_record record = row->change.record;
+    record.nodes = (const uint8_t *)row->change.nodes.data;
+    record.nodes_size = row->change.nodes.size;
+    return sink->take_change(sink->owner, &record, error);
+}
+
 static scened_status read_contents(table_reader *from, const scene_row *head, scened_error *error) {
     const row_sink *sink = ((reading *)from->owner)->sink;
     from->scene = head->key;
     TRY(sink->begin_scene(sink->owner, head, error));
     TRY(table_read(from, TABLE_NODES, "WHERE scene = ? ORDER BY id", take_node, error));
     TRY(table_read(from, TABLE_HEAP, "WHERE scene = ? ORDER BY object, part", take_heap, error));
+    TRY(table_read(from, TABLE_CHANGES, "WHERE scene = ? ORDER BY change", take_change, error));
     return sink->end_scene(sink->owner, error);
 }
 
@@ -272,7 +283,14 @@ static scened_status find_state(backend *self, uint64_t scene, uint64_t *state,
     return look_up(self, FIND_STATE, state, error);
 }
 
+static scened_status delete_changes(backend *self, uint64_t scene, uint64_t before,
+                                    scened_error *error) {
+    change_row bound = {.scene = scene, .record.number = before};
+    return table_write(self->statements[DELETE_CHANGES], TABLE_CHANGES, &bound, error);
+}
+
 static scened_status delete_scene(backend *self, uint64_t key, scened_error *error) {
+    TRY(delete_changes(self, key, INT64_MAX, error));
     TRY(sql_run_with(self->db, "DELETE FROM scenes WHERE scene = ?", key, error));
     return sweep(self, key, UNFINISHED_DROPPED, error);
 }
@@ -459,6 +477,16 @@ scened_status backend_write_slice(backend *self, scene_change *change, scened_er
 
 // ---- Commits ------------------------------------------------------------------------------------
 
+static scened_status put_log(backend *to, const scene_change *change, scened_error *error) {
+    const log_update *log = &change->log;
+    for (size_t i = log->entries.count; i-- > 0;) {
+        const log_record *each = &log->entries.items[i]->record;
+        change_row row = {change->row.key, *each, {(const char *)each->nodes, each->nodes_size}};
+        TRY(put(to, TABLE_CHANGES, &row, error));
+    }
+    return log->oldest > 1 ? delete_changes(to, change->row.key, log->oldest, error) : SCENED_OK;
+}
+
 static scened_status put_scene(backend *to, scene_change *change, scened_error *error) {
     if (change->fate == SCENE_DROPPED)
         return delete_scene(to, change->row.key, error);
@@ -471,6 +499,7 @@ static scened_status put_scene(backend *to, scene_change *change, scened_error *
         TRY(delete_scene(to, self.namesake, error));
     TRY(put(to, TABLE_SCENES, &change->row, error));
     TRY(put_contents(&self, error));
+    TRY(put_log(to, change, error));
     if (self.state == UNFINISHED_WRITING)
         TRY(sweep(to, change->row.key, UNFINISHED_WRITTEN, error));
     return SCENED_OK;

@@ -3,6 +3,7 @@
 #ifndef SERVER_STORE_SQLITE_DATABASE_H
 #define SERVER_STORE_SQLITE_DATABASE_H
 
+#include "server/editing/edit_log.h"
 #include "server/store/rows.h"
 
 #include <errno.h>
@@ -73,6 +74,7 @@ typedef enum table_name {
     TABLE_HEAP,
     TABLE_UNFINISHED,
     TABLE_BLOBS,
+    TABLE_CHANGES,
     // These have the columns of the tables whose rows they keep.
     TABLE_FORMER_NODES,
     TABLE_FORMER_HEAP,
@@ -84,6 +86,12 @@ typedef struct heap_row {
     byte_span name, content;
     uint64_t stamp;
 } heap_row;
+
+typedef struct change_row {
+    uint64_t scene;
+    log_record record; ///< But for its nodes,
+    byte_span nodes;   ///< which are here.
+} change_row;
 
 typedef enum unfinished_state {
     UNFINISHED_WRITING = 1, ///< A commit has written slices, which do not count yet.
@@ -107,6 +115,7 @@ typedef union stored_row {
     heap_row heap;
     unfinished_row unfinished;
     blob_row blob;
+    change_row change;
 } stored_row;
 
 typedef struct stored_table {

@@ -112,6 +112,19 @@ static const char *const migrations[] = {
     "  bytes BLOB,\n"
     "  checksum INTEGER,\n"
     "  UNIQUE (hash, piece)\n"
+    ");\n"
+    "CREATE TABLE changes (\n"
+    "  scene INTEGER NOT NULL,\n"
+    "  change INTEGER NOT NULL,\n"
+    "  client INTEGER NOT NULL,\n"
+    "  name TEXT NOT NULL,\n"
+    "  time REAL,\n"
+    "  command TEXT NOT NULL,\n"
+    "  label TEXT NOT NULL,\n"
+    "  edits INTEGER NOT NULL,\n"
+    "  nodes BLOB NOT NULL,\n"
+    "  checksum INTEGER,\n"
+    "  UNIQUE (scene, change)\n"
     ");\n",
 };
 
@@ -240,6 +253,14 @@ static const stored_column blob_columns[] = {
     {0},
 };
 
+static const stored_column change_columns[] = {
+    {"scene", COUNT, AT(change.scene)},          {"change", COUNT, AT(change.record.number)},
+    {"client", COUNT, AT(change.record.client)}, {"name", TEXT, AT(change.record.name)},
+    {"time", TIME, AT(change.record.time)},      {"command", TEXT, AT(change.record.command)},
+    {"label", TEXT, AT(change.record.label)},    {"edits", COUNT, AT(change.record.edits)},
+    {"nodes", BYTES, AT(change.nodes)},          {0},
+};
+
 const stored_table stored_tables[TABLE_COUNT] = {
     [TABLE_SERVER] = {"server", "the server's row", 0, false, server_columns},
     [TABLE_TOKENS] = {"tokens", "a token", 1, false, token_columns},
@@ -249,6 +270,7 @@ const stored_table stored_tables[TABLE_COUNT] = {
     [TABLE_HEAP] = {"heap", "the scripts' saved value", 3, false, heap_columns},
     [TABLE_UNFINISHED] = {"unfinished", "a note of unfinished work", 1, true, unfinished_columns},
     [TABLE_BLOBS] = {"blobs", "a piece of kept content", 2, false, blob_columns, .since = 3},
+    [TABLE_CHANGES] = {"changes", "a note of who did what", 2, false, change_columns, .since = 3},
     [TABLE_FORMER_NODES] = {"former_nodes", "a node's former row", 2, false, node_columns},
     [TABLE_FORMER_HEAP] = {"former_heap", "a former value of the scripts", 3, false, heap_columns},
 };

@@ -59,8 +59,9 @@ static void skip_revisions(scene *crashed) {
 
 void model_restart(bool has_crashed) {
     sessions_forget();
-    for (size_t i = 0; i < SCENE_COUNT; i++)
-        model.scenes[i].log.count = 0;
+    for (size_t i = 0; has_crashed && i < SCENE_COUNT; i++)
+        for (size_t k = 0; k < model.scenes[i].log.count; k++)
+            model.scenes[i].log.items[k].may_be_short = true;
     model.has_unsaved_ticks = false;
     for (size_t i = 0; i < SCENE_COUNT; i++)
         model.scenes[i].inputs.count = 0;

@@ -42,6 +42,7 @@ typedef struct logged {
     uint64_t client;
     const char *name, *command, *label;
     size_t edits;
+    bool may_be_short; ///< A crash may have lost the count of its last edits.
 } logged;
 
 typedef struct scene {

@@ -135,7 +135,9 @@ void do_changes(call *self) {
         expect_text(each, "name", wanted->name);
         expect_text(each, "command", wanted->command);
         expect_text(each, "label", wanted->label);
-        expect_number(each, "edits", wanted->edits);
+        double edits = number_or(each, "edits", 0), most = (double)wanted->edits;
+        CHECK(edits == most || (wanted->may_be_short && edits >= 1 && edits < most),
+              "change %zu has %g edits", left + 1, most);
     }
     expect_flag(self->reply, "more", left > 0);
 }
