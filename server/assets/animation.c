@@ -132,10 +132,14 @@ scened_status animation_hold_clips(scened_scene *scene, scened_id node, file_cac
     scened_id naming = origin_find_file(scene, node);
     if (!naming)
         return SCENED_OK;
+    blob *content = node_content(&scene->nodes, slot_of(&scene->nodes, naming));
+    if (content) {
+        *file = file_cache_hold(files, content, content->name, &clip_reader, should_wait);
+        return *file ? SCENED_OK : FAIL_MEMORY(error);
+    }
     cJSON *asset;
     TRY(json_parse_value(origin_asset(scene, naming), &asset, error));
-    *file = file_cache_hold(files, origin_content(scene, naming), asset->valuestring, &clip_reader,
-                            should_wait);
+    *file = file_cache_hold(files, NULL, asset->valuestring, &clip_reader, should_wait);
     cJSON_Delete(asset);
     return *file ? SCENED_OK : FAIL_MEMORY(error);
 }
@@ -156,9 +160,23 @@ static bool is_better_match(const node_storage *nodes, const cast_member *rival,
     return has_name != rival_has_name ? has_name : node < rival->node;
 }
 
+/// One more than the index of the target that a node stands for, or 0.
+static uint32_t target_number(scened_scene *scene, const cached_file *file, scened_id node) {
+    const clip_set *set = clips_of(file);
+    uint32_t number = origin_number(scene, node, file->kept);
+    if (number != GLTF_NONE || !origin_asset(scene, node))
+        return id_map_get(&set->target_numbers, number);
+    // It was given a mesh from another file, if it has the name that goes with its number.
+    number = id_map_get(&set->target_numbers, origin_index(scene, node, "gltfNode"));
+    const char *name = node_name(&scene->nodes, slot_of(&scene->nodes, node));
+    return number && strcmp(set->targets.items[number - 1].name, name) == 0 ? number : 0;
+}
+
 /// False if memory ran out.
-static bool cast_consider(cast *self, scened_scene *scene, const clip_set *set, scened_id node) {
-    uint32_t number = id_map_get(&set->target_numbers, origin_index(scene, node, "gltfNode"));
+static bool cast_consider(cast *self, scened_scene *scene, const cached_file *file,
+                          scened_id node) {
+    const clip_set *set = clips_of(file);
+    uint32_t number = target_number(scene, file, node);
     if (!number)
         return true;
     uint32_t place = id_map_get(&self->places, number - 1);
@@ -180,7 +198,7 @@ static scened_status cast_find(cast *self, scened_scene *scene, scened_id top,
     for (scened_id node = top; node;) {
         bool is_apart = node != top && (origin_holds_file(scene, node) ||
                                         registry_instance(scene, node, ANIMATION));
-        if (!is_apart && !cast_consider(self, scene, clips_of(file), node))
+        if (!is_apart && !cast_consider(self, scene, file, node))
             return FAIL_MEMORY(error);
         node = is_apart ? scened_skip(scene, top, node) : scened_next(scene, top, node);
     }
@@ -259,6 +277,8 @@ typedef struct bound_track {
 } bound_track;
 
 typedef struct player {
+    scened_id naming; ///< See origin_find_file().
+    blob *content;    ///< What that node had when the player last looked, or NULL.
     cached_file *file;
     cast members;
     const clip *playing; ///< NULL until the file has been read and the tracks are bound.
@@ -277,11 +297,26 @@ typedef struct player {
     buffer saved;
 } player;
 
+static blob *content_at(const scened_scene *scene, scened_id node) {
+    return content_blob(part_of(&scene->nodes, slot_of(&scene->nodes, node), PART_CONTENT));
+}
+
+static void note_content(const scened_context *self, player *own) {
+    blob_release(own->content);
+    own->naming = origin_find_file(self->scene, self->node);
+    own->content = blob_hold(content_at(self->scene, own->naming));
+}
+
+/// As after a reimport, or the undo of one.
+static bool has_new_content(const scened_scene *scene, const player *own) {
+    return own->naming && content_at(scene, own->naming) != own->content;
+}
+
 /// A file that is still being read passes. If it then lacks the clip, that is the node's error.
 static scened_status check_node(const scened_context *self, scened_error *error) {
     const player *running = scened_behavior_state(self->scene, self->node, ANIMATION);
     const clip *found;
-    if (running && running->is_cast)
+    if (running && running->is_cast && !has_new_content(self->scene, running))
         return find_clip(self, running->file, &running->members, &found, error);
     cached_file *file;
     TRY(hold_file(self, &file, error));
@@ -307,8 +342,10 @@ static void forget_file(player *own) {
 
 /// Leaves `playing` unset while the file is being read.
 static scened_status bind_tracks(const scened_context *self, player *own, scened_error *error) {
-    if (!own->file)
+    if (!own->file) {
+        note_content(self, own);
         TRY(hold_file(self, &own->file, error));
+    }
     if (!own->file->is_ready)
         return SCENED_OK;
     if (!own->is_cast) {
@@ -429,6 +466,16 @@ static void change_clip(const scened_context *self, player *own) {
     go_to(own, 0);
 }
 
+/// It keeps its time, even if its clip now goes by another name or index.
+static void change_file(const scened_context *self, player *own) {
+    forget_file(own);
+    note_content(self, own);
+    own->choice = ((const animation *)self->settings)->choice;
+    own->has_failed = false;
+    own->owes_pose |= !isnan(own->shown_time);
+    go_to(own, present_time(own));
+}
+
 static void advance(player *own, double delta) {
     double step = clamp_finite(own->timing.speed * delta);
     if (step != own->step || own->timing.loops != own->loops) {
@@ -455,6 +502,12 @@ static void on_parameters(const scened_context *self) {
     const animation *given = self->settings;
     player *own = self->state;
     clip_timing old = own->timing, timing = own->timing = given->timing;
+    if (has_new_content(self->scene, own)) {
+        change_file(self, own);
+        if (own->owes_pose)
+            show(self, own);
+        return;
+    }
     bool is_same_clip = is_same_choice(&own->choice, &given->choice);
     bool is_new_pace = timing.speed != old.speed || timing.loops != old.loops;
     if (isnan(timing.time) || (is_same_clip && is_new_pace && timing.time == old.time))
@@ -484,6 +537,8 @@ static void tell_outer_player(const scened_context *self) {
 static void on_enter_scene(const scened_context *self) {
     player *own = self->state;
     tell_outer_player(self);
+    if (!own->naming)
+        note_content(self, own);
     if (own->has_begun)
         return;
     own->has_begun = true;
@@ -512,6 +567,8 @@ static size_t run(scened_scene *scene, instance *const *items, size_t count,
     scened_context self = context_for(scene, items[0]);
     player *own = self.state;
     bool is_running = is_processed(scene, items[0]->node);
+    if (has_new_content(scene, own))
+        change_file(&self, own);
     if (!own->has_begun || !(is_running || own->owes_pose))
         return 1;
     if (!is_same_choice(&own->choice, &((const animation *)self.settings)->choice))
@@ -525,7 +582,7 @@ static size_t run(scened_scene *scene, instance *const *items, size_t count,
 static bool is_still(const scened_scene *scene, const instance *running) {
     const animation *given = (const void *)running->given->settings;
     const player *own = (const void *)running->state;
-    if (own->owes_pose && !own->has_failed)
+    if ((own->owes_pose && !own->has_failed) || has_new_content(scene, own))
         return false;
     return !is_processed(scene, running->node) ||
            (is_same_choice(&own->choice, &given->choice) && (own->has_failed || has_finished(own)));
@@ -569,6 +626,7 @@ static void on_free(void *state, void *user_data) {
     (void)user_data;
     player *own = state;
     forget_file(own);
+    blob_release(own->content);
     free(own->tracks.items);
     buffer_free(&own->saved);
 }
@@ -639,6 +697,37 @@ scened_status animation_describe(scened_scene *scene, scened_id node, const cach
         buffer_append_char(out, ']');
         if (running)
             write_playing(running, clips_of(file), among, out);
+    }
+    cast_free(&members);
+    return status;
+}
+
+static scened_status note_moved(scened_scene *scene, const clip *playing, const cast *members,
+                                id_map *moved) {
+    for (size_t i = 0; i < playing->tracks.count; i++) {
+        const track *each = &playing->tracks.items[i];
+        scened_id node = cast_node(members, each);
+        if (node && !id_map_set(moved, node, id_map_get(moved, node) | 1U << each->path))
+            return FAIL_MEMORY(&scene->error);
+    }
+    return SCENED_OK;
+}
+
+scened_status animation_find_clip(scened_scene *scene, scened_id node, const cached_file *file,
+                                  size_t *index, id_map *moved) {
+    *index = SIZE_MAX;
+    const instance *running = registry_instance(scene, node, ANIMATION);
+    if (!running)
+        return SCENED_OK;
+    const animation *given = (const void *)running->given->settings;
+    const clip_set *set = clips_of(file);
+    cast members = {0};
+    scened_status status = cast_find(&members, scene, node, file, &scene->error);
+    size_t found =
+        clip_index(set, &given->choice, origin_holds_file(scene, node) ? NULL : &members);
+    if (status == SCENED_OK && found < set->clips.count && !set->clips.items[found].fault) {
+        *index = found;
+        status = moved ? note_moved(scene, &set->clips.items[found], &members, moved) : SCENED_OK;
     }
     cast_free(&members);
     return status;

@@ -18,4 +18,10 @@ scened_status animation_hold_clips(scened_scene *scene, scened_id node, file_cac
 scened_status animation_describe(scened_scene *scene, scened_id node, const cached_file *file,
                                  buffer *out, scened_error *error);
 
+/// Gives the index of the clip that a node's `animation` would play in a file that is ready, or
+/// SIZE_MAX. Unless `moved` is NULL, each node that this clip writes gets a bit there for each
+/// track_path. A failure leaves its cause in the scene's error.
+scened_status animation_find_clip(scened_scene *scene, scened_id node, const cached_file *file,
+                                  size_t *index, id_map *moved);
+
 #endif

@@ -293,12 +293,13 @@ typedef enum prop_place {
 } prop_place;
 
 static prop_place place_of(const exporter *self, const spent_props *spent, const cJSON *prop) {
-    static const char *const of_holder[] = {"asset", "clips", "clipsLeftOut", NULL};
+    static const char *const of_holder[] = {"asset", "clips", "clipsLeftOut", "gltfScene", NULL};
     const char *key = prop->string;
     if (gltf_is_listed(spent->mesh, key))
         return strcmp(key, "skin") == 0 ? PLACE_NONE : PLACE_OWN_MESH;
-    if (strcmp(key, "gltfNode") == 0 || gltf_is_listed(spent->camera, key) ||
-        gltf_is_listed(spent->light, key) || (spent->camera && strcmp(key, "cameraExtras") == 0) ||
+    if (strcmp(key, "gltfNode") == 0 || strcmp(key, GLTF_ALIASES) == 0 ||
+        gltf_is_listed(spent->camera, key) || gltf_is_listed(spent->light, key) ||
+        (spent->camera && strcmp(key, "cameraExtras") == 0) ||
         (spent->light && strcmp(key, "lightExtras") == 0) ||
         (spent->has_node_extras && strcmp(key, "nodeExtras") == 0) ||
         (spent->mesh == model_props && strcmp(key, "meshExtras") == 0) ||

@@ -16,9 +16,10 @@ typedef struct copy_record {
     uint32_t copy; ///< GLTF_NONE for a picture that cannot be read, and for its textures.
 } copy_record;
 
-/// A node that says it is node `gltf_node` of the file that `holder` holds.
+/// A node that says it is node `gltf_node` of a file.
 typedef struct claim {
-    uint32_t holder, gltf_node, node;
+    uint64_t load; ///< See load_of().
+    uint32_t gltf_node, node;
 } claim;
 
 typedef ARRAY(claim) claim_list;
@@ -436,19 +437,63 @@ static const char *name_of(const exporter *self, uint32_t node) {
 
 static int compare_claims(const void *first, const void *second) {
     const claim *a = first, *b = second;
-    if (a->holder != b->holder)
-        return compare_indices(a->holder, b->holder);
+    if (a->load != b->load)
+        return a->load < b->load ? -1 : 1;
     return a->gltf_node != b->gltf_node ? compare_indices(a->gltf_node, b->gltf_node)
                                         : compare_indices(a->node, b->node);
 }
 
-static scened_status gather_claims(const exporter *self, claim_list *claims) {
-    if (!ARRAY_RESERVE(*claims, self->plan->nodes.count))
+/// Stands for one content under one holder. After a reimport, a holder may have nodes of several.
+static uint64_t load_of(uint32_t holder, const blob_hash *content) {
+    uint64_t start = 0;
+    if (content)
+        memcpy(&start, content, sizeof start);
+    return start ^ holder;
+}
+
+/// For the file that is being copied.
+static claim claim_to(const copier *self, uint32_t holder, uint32_t gltf_node, uint32_t node) {
+    const blob *kept = self->file->from->kept;
+    return (claim){load_of(holder, kept ? &kept->hash : NULL), gltf_node, node};
+}
+
+static scened_status claim_aliases(const exporter *self, uint32_t node, const char *json,
+                                   claim_list *claims) {
+    cJSON *aliases;
+    TRY(json_parse_value(json, &aliases, self->error));
+    bool has_memory = true;
+    blob_hash hash;
+    for (const cJSON *each = aliases->child; each; each = each->next)
+        if (each->string && blob_hash_parse(each->string, &hash))
+            has_memory &= ARRAY_PUSH(*claims, (claim){load_of(self->nodes[node].holder, &hash),
+                                                      gltf_index_in(each), node});
+    cJSON_Delete(aliases);
+    return has_memory ? SCENED_OK : FAIL_MEMORY(self->error);
+}
+
+static scened_status claim_node(const exporter *self, uint32_t node, claim_list *claims) {
+    uint32_t holder = self->nodes[node].holder;
+    part *const *parts = self->plan->nodes.items[node].parts;
+    const blob *own = content_blob(parts[PART_CONTENT]);
+    const blob *held =
+        holder == 0 && self->options->content_above && self->nodes[0].gltf_node != GLTF_NONE
+            ? self->options->content_above
+            : content_blob(self->plan->nodes.items[holder].parts[PART_CONTENT]);
+    const char *aliases = props_find(parts[PART_PROPS], GLTF_ALIASES);
+    // A node that was given a mesh from another file is still moved by its holder's clips.
+    bool is_swapped = own && held && strcmp(own->name, held->name) != 0 && !aliases &&
+                      props_find(parts[PART_PROPS], "asset");
+    const blob *content = own && !is_swapped ? own : held;
+    if (!ARRAY_PUSH(*claims, (claim){load_of(holder, content ? &content->hash : NULL),
+                                     self->nodes[node].gltf_node, node}))
         return FAIL_MEMORY(self->error);
+    return aliases ? claim_aliases(self, node, aliases, claims) : SCENED_OK;
+}
+
+static scened_status gather_claims(const exporter *self, claim_list *claims) {
     for (uint32_t i = 0; i < self->plan->nodes.count; i++)
         if (self->nodes[i].gltf_node != GLTF_NONE)
-            claims->items[claims->count++] =
-                (claim){self->nodes[i].holder, self->nodes[i].gltf_node, i};
+            TRY(claim_node(self, i, claims));
     if (claims->items)
         qsort(claims->items, claims->count, sizeof(claim), compare_claims);
     return SCENED_OK;
@@ -481,11 +526,12 @@ static size_t find_claim(const copier *self, claim wanted) {
 /// on either side of the mesh.
 static uint32_t find_joint(const copier *self, uint32_t mesh, uint32_t gltf_node) {
     const export_node *nodes = self->whole->nodes;
-    const claim *claims = self->claims.items, wanted = {nodes[mesh].holder, gltf_node, mesh};
+    const claim *claims = self->claims.items,
+                wanted = claim_to(self, nodes[mesh].holder, gltf_node, mesh);
     size_t low = find_claim(self, wanted);
     uint32_t best = GLTF_NONE;
     for (size_t i = low ? low - 1 : 0; i <= low && i < self->claims.count; i++)
-        if (claims[i].holder == wanted.holder && claims[i].gltf_node == gltf_node &&
+        if (claims[i].load == wanted.load && claims[i].gltf_node == gltf_node &&
             (best == GLTF_NONE ||
              common_ancestor(nodes, mesh, claims[i].node) > common_ancestor(nodes, mesh, best)))
             best = claims[i].node;
@@ -497,9 +543,8 @@ static bool write_joints(copier *self, const file_use *use, const cJSON *skin) {
     const export_node *nodes = self->whole->nodes;
     scened_scene *scratch = self->whole->plan->scratch;
     image_show(self->whole->plan, &self->whole->plan->nodes.items[nodes[use->node].holder]);
-    if (origin_holds_file(scratch, SCENED_ROOT) &&
-        (strcmp(origin_asset(scratch, SCENED_ROOT), use->asset) != 0 ||
-         origin_content(scratch, SCENED_ROOT) != use->kept))
+    if (!use->kept && origin_holds_file(scratch, SCENED_ROOT) &&
+        strcmp(origin_asset(scratch, SCENED_ROOT), use->asset) != 0)
         return false;
     uint32_t root = GLTF_NONE;
     const cJSON *each, *joints = gltf_field(skin, "joints");
@@ -615,9 +660,10 @@ static scened_status copy_model(copier *self, const file_use *use) {
 static uint32_t find_target(const copier *self, uint32_t holder, uint32_t gltf_node) {
     const char *name = gltf_name(gltf_item(self->file, GLTF_NODES, gltf_node));
     uint32_t first = GLTF_NONE;
-    for (size_t i = find_claim(self, (claim){holder, gltf_node, 0}); i < self->claims.count; i++) {
+    claim wanted = claim_to(self, holder, gltf_node, 0);
+    for (size_t i = find_claim(self, wanted); i < self->claims.count; i++) {
         const claim *each = &self->claims.items[i];
-        if (each->holder != holder || each->gltf_node != gltf_node)
+        if (each->load != wanted.load || each->gltf_node != gltf_node)
             break;
         if (strcmp(name_of(self->whole, each->node), name) == 0)
             return each->node;
@@ -738,9 +784,10 @@ static void visit_nodes(copier *self, uint32_t holder) {
     static const char *const kept[] = {"KHR_lights_punctual", "KHR_node_visibility",
                                        "EXT_mesh_gpu_instancing", NULL};
     const gltf *file = self->file;
-    for (size_t i = find_claim(self, (claim){holder, 0, 0}); i < self->claims.count; i++) {
+    claim wanted = claim_to(self, holder, 0, 0);
+    for (size_t i = find_claim(self, wanted); i < self->claims.count; i++) {
         const claim *each = &self->claims.items[i];
-        if (each->holder != holder || each->gltf_node >= file->lists[GLTF_NODES].count)
+        if (each->load != wanted.load || each->gltf_node >= file->lists[GLTF_NODES].count)
             break;
         const cJSON *original = gltf_item(file, GLTF_NODES, each->gltf_node);
         export_node *node = &self->whole->nodes[each->node];

@@ -60,7 +60,14 @@ void file_cache_free(file_cache *self);
 /// held.
 scened_status file_cache_prepare(gltf *opened, const file_reader *reader, cached_file **made);
 
-/// Takes over such a file and its hold.
+/// Gives such a file another hold, before it is put in the cache.
+static inline cached_file *file_cache_share(cached_file *prepared) {
+    assert(!prepared->cache);
+    prepared->holders++;
+    return prepared;
+}
+
+/// Takes over such a file and one hold on it.
 void file_cache_put(file_cache *self, cached_file *file);
 
 /// `kept` is a node's content, or NULL for the file `asset` as it is now. If it has to be read,

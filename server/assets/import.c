@@ -495,7 +495,14 @@ static void list_clips(importer *self, buffer *props) {
                  listed, clips->count);
 }
 
-static scened_status add_top(importer *self, const cJSON *scene, const char *name) {
+/// The scene that a file would be loaded with if none were asked for.
+static uint32_t preferred_scene(const gltf *file) {
+    uint32_t given = gltf_index_in(json_get(file->from->json, "scene"));
+    return given < file->lists[GLTF_SCENES].count ? given : 0;
+}
+
+static scened_status add_top(importer *self, uint32_t index, const char *name) {
+    const cJSON *scene = index == GLTF_NONE ? NULL : gltf_item(self->file, GLTF_SCENES, index);
     const source *from = self->file->from;
     const cJSON *extras = gltf_field(scene, "extras");
     TRY(on_scratch(self, scened_set_name(self->scratch, SCENED_ROOT, name)));
@@ -505,6 +512,7 @@ static scened_status add_top(importer *self, const cJSON *scene, const char *nam
     if (from->name[0]) {
         put_text(props, "asset", from->name);
         buffer_append_text(props, ",\"gltfNode\":null");
+        put_index(props, "gltfScene", index == preferred_scene(self->file) ? GLTF_NONE : index);
         list_clips(self, props);
     } else if (self->file->lists[GLTF_ANIMATIONS].count > 0) {
         warnings_add(from->warnings, "its clips are left out: they play only from a file");
@@ -535,7 +543,7 @@ static scened_status add_scene(importer *self, size_t wanted, const char *name) 
     uint32_t scene;
     TRY(choose_scene(self, wanted, &scene));
     TRY(read_tree(self->file, scene, &self->tree));
-    TRY(add_top(self, scene == GLTF_NONE ? NULL : gltf_item(self->file, GLTF_SCENES, scene), name));
+    TRY(add_top(self, scene, name));
     for (size_t i = 0; i < self->tree.count; i++)
         TRY(gltf_within(self->file, "nodes", self->tree.items[i].index,
                         add_node(self, self->tree.items[i])));

@@ -45,12 +45,35 @@ bool origin_holds_file(scened_scene *scene, scened_id node) {
            !origin_is_mesh(scene, node);
 }
 
+uint32_t origin_number(scened_scene *scene, scened_id node, const blob *content) {
+    slot at = slot_of(&scene->nodes, node);
+    const blob *own = content_blob(part_of(&scene->nodes, at, PART_CONTENT));
+    if (!own || !content || own == content)
+        return origin_index(scene, node, "gltfNode");
+    // Props are kept in one spelling, so the value follows its key, a quote and a colon.
+    const char *aliases = props_find(part_of(&scene->nodes, at, PART_PROPS), GLTF_ALIASES);
+    blob_hash_text key = blob_hash_print(&content->hash);
+    const char *found = aliases ? strstr(aliases, key.text) : NULL;
+    const char *rest = found ? found + strlen(key.text) : "";
+    if (strncmp(rest, "\":", 2) != 0 || !isdigit((unsigned char)rest[2]))
+        return GLTF_NONE;
+    unsigned long number = strtoul(rest + 2, NULL, 10);
+    return number < GLTF_NONE ? (uint32_t)number : GLTF_NONE;
+}
+
 scened_id origin_find_file(scened_scene *scene, scened_id node) {
     if (origin_index(scene, node, "gltfNode") == GLTF_NONE)
         return origin_holds_file(scene, node) ? node : SCENED_NO_NODE;
-    for (scened_id above = node; above; above = scened_parent(scene, above))
-        if (origin_holds_file(scene, above))
-            return above;
+    scened_id holder = node;
+    while (holder && !origin_holds_file(scene, holder))
+        holder = scened_parent(scene, holder);
+    const blob *own = node_content(&scene->nodes, slot_of(&scene->nodes, node));
+    const blob *held = holder ? origin_content(scene, holder) : NULL;
+    bool has_alias = held && held != own && origin_number(scene, node, held) != GLTF_NONE;
+    if (own && !has_alias)
+        return node;
+    if (holder)
+        return holder;
     for (scened_id below = node; below; below = scened_next(scene, node, below))
         if (origin_asset(scene, below) && origin_index(scene, below, "gltfNode") != GLTF_NONE)
             return below;
@@ -61,8 +84,9 @@ static bool holds_same_file(scened_scene *scene, scened_id node, const char *ass
     return origin_holds_file(scene, node) && strcmp(origin_asset(scene, node), asset) == 0;
 }
 
-bool origin_find_joints(scened_scene *scene, scened_id mesh, const uint32_t *joints, size_t count,
-                        scened_id *found) {
+/// Goes by the numbers that nodes have in `content`.
+static bool find_joints_of(scened_scene *scene, scened_id mesh, const blob *content,
+                           const uint32_t *joints, size_t count, scened_id *found) {
     id_map places = {0}; // From 1, of each joint's first mention.
     size_t missing = 0;
     bool has_memory = true;
@@ -87,7 +111,7 @@ bool origin_find_joints(scened_scene *scene, scened_id mesh, const uint32_t *joi
                 node = scened_skip(scene, from, node);
                 continue;
             }
-            uint32_t place = id_map_get(&places, origin_index(scene, node, "gltfNode"));
+            uint32_t place = id_map_get(&places, origin_number(scene, node, content));
             if (place && !found[place - 1]) {
                 found[place - 1] = node;
                 missing--;
@@ -101,6 +125,18 @@ bool origin_find_joints(scened_scene *scene, scened_id mesh, const uint32_t *joi
     return has_memory;
 }
 
+bool origin_find_joints(scened_scene *scene, scened_id mesh, const uint32_t *joints, size_t count,
+                        scened_id *found) {
+    const blob *content = origin_content(scene, mesh);
+    if (!find_joints_of(scene, mesh, content, joints, count, found))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (found[i])
+            return true;
+    // A mesh from another file, such as an outfit, may still have been made for this rig.
+    return !content || find_joints_of(scene, mesh, NULL, joints, count, found);
+}
+
 // ---- Extras ------------------------------------------------------------------------------------
 
 const char *const gltf_camera_props[] = {"projection", "fov", "height", "aspect",
@@ -112,10 +148,10 @@ const char *const gltf_shape_props[] = {"shape", "hole",      "color",     "opac
                                         "unlit", "roughness", "metalness", NULL};
 
 bool gltf_is_own_prop(gltf_role role, const cJSON *member) {
-    static const char *const of_any[] = {"asset",      "gltfNode",      "nodeExtras",
-                                         "meshExtras", "cameraExtras",  "lightExtras",
-                                         "fileExtras", GLTF_OWN_EXTRAS, NULL};
-    static const char *const of_scene[] = {"clips", "clipsLeftOut", NULL};
+    static const char *const of_any[] = {
+        "asset",       "gltfNode",   "nodeExtras",    "meshExtras", "cameraExtras",
+        "lightExtras", "fileExtras", GLTF_OWN_EXTRAS, GLTF_ALIASES, NULL};
+    static const char *const of_scene[] = {"clips", "clipsLeftOut", "gltfScene", NULL};
     static const char *const of_mesh[] = {"mesh", "skin", "color", NULL};
     static const char *const nested[] = {"camera", "light", NULL};
     static const char *const *const by_role[] = {

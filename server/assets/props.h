@@ -25,6 +25,14 @@ uint32_t origin_mesh(scened_scene *scene, scened_id node);
 /// Whether the node holds a glTF file's scene, as the one that `load` returns does.
 bool origin_holds_file(scened_scene *scene, scened_id node);
 
+/// A prop that `reimport` gives a node that is needed in other contents of its file than its own.
+/// It has the node's number in each, by hash.
+#define GLTF_ALIASES "gltfNodeIn"
+
+/// Which node of `content` this one is, or GLTF_NONE. If either has no content, that is simply its
+/// prop "gltfNode".
+uint32_t origin_number(scened_scene *scene, scened_id node, const blob *content);
+
 /// The node that says which file this one is from: itself or a relative. SCENED_NO_NODE if it is
 /// from none.
 scened_id origin_find_file(scened_scene *scene, scened_id node);

@@ -104,6 +104,25 @@ scened_status call_read_caption(call *self, const arguments *args) {
     return read_caption_text(self, args, "gesture", &self->caption.gesture);
 }
 
+static bool keep_text(const char **text, char **copy) {
+    if (!*text)
+        return true;
+    *text = *copy = strdup(*text);
+    return *copy;
+}
+
+scened_status call_keep_caption(call *self, kept_caption *kept) {
+    return keep_text(&self->caption.label, &kept->label) &&
+                   keep_text(&self->caption.gesture, &kept->gesture)
+               ? SCENED_OK
+               : FAIL_MEMORY(&self->error);
+}
+
+void kept_caption_free(kept_caption *kept) {
+    free(kept->label);
+    free(kept->gesture);
+}
+
 scened_status call_end_edit(call *self, scened_status status) {
     editor *author = self->member->editor;
     if (status != SCENED_OK) {

@@ -122,6 +122,15 @@ static inline uint64_t call_seen_by(const call *self) {
 /// Takes "label" and "gesture" into the call's caption, where that has none yet.
 scened_status call_read_caption(call *self, const arguments *args);
 
+/// The texts of a caption, for a job that makes its edit after the request has gone. Starts as {0}.
+typedef struct kept_caption {
+    char *label, *gesture;
+} kept_caption;
+
+/// Points the call's caption at copies. Free them whatever the result.
+scened_status call_keep_caption(call *self, kept_caption *kept);
+void kept_caption_free(kept_caption *kept);
+
 /// Ends the edit that edit_begin() began: keeps it after SCENED_OK, and takes it back otherwise.
 scened_status call_end_edit(call *self, scened_status status);
 

@@ -172,9 +172,9 @@ typedef struct load_job {
     tour base;    ///< For a new scene, which is built on its own strand.
     stage *stage; ///< Otherwise held, so that the job can clean up in a scene that was dropped.
     load work;
-    long_request *request;      ///< Holds a long document.
-    cJSON *copy;                ///< Of a short one.
-    char *step_label, *gesture; ///< For the call's caption, which outlasts the request.
+    long_request *request; ///< Holds a long document.
+    cJSON *copy;           ///< Of a short one.
+    kept_caption caption;
 } load_job;
 
 static void free_document(load_job *own) {
@@ -189,8 +189,7 @@ static bool release_load(job *own) {
     free_document(self);
     if (!tour_follow(&self->base) || !load_free_some(&self->work))
         return false;
-    free(self->step_label);
-    free(self->gesture);
+    kept_caption_free(&self->caption);
     stage_release(self->stage);
     return tour_release(own);
 }
@@ -272,13 +271,9 @@ scened_status load_start(call *self, const arguments *args, stage *target, scene
     *work = (load){.service = self->service,
                    .gltf_scene = argument_count(args, "gltfScene", GLTF_DEFAULT_SCENE),
                    .parent = parent};
-    if (!copy_text(file, &work->file) ||
-        !copy_text(argument_text(args, "name", NULL), &work->name) ||
-        !copy_text(self->caption.label, &own->step_label) ||
-        !copy_text(self->caption.gesture, &own->gesture))
+    if (!copy_text(file, &work->file) || !copy_text(argument_text(args, "name", NULL), &work->name))
         return FAIL_MEMORY(&self->error);
-    self->caption.label = own->step_label;
-    self->caption.gesture = own->gesture;
+    TRY(call_keep_caption(self, &own->caption));
     if (document && self->held) {
         own->request = self->held;
         self->held = NULL;

@@ -89,6 +89,7 @@ const command_list command_table[] = {
     {"Bodies", body_commands},
     {"Walkers", walker_commands},
     {"Files", file_commands},
+    {"Files", reimport_commands},
     {"Files", asset_commands},
     {"Scenes", scene_commands},
     {0},

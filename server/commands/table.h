@@ -40,7 +40,8 @@ typedef struct command {
 /// Each ends with {0}.
 extern const command server_commands[], client_commands[], node_commands[], transform_commands[],
     query_commands[], batch_commands[], editing_commands[], stream_commands[], playback_commands[],
-    body_commands[], walker_commands[], file_commands[], asset_commands[], scene_commands[];
+    body_commands[], walker_commands[], file_commands[], reimport_commands[], asset_commands[],
+    scene_commands[];
 
 typedef struct command_list {
     const char *subject; ///< The heading in the manual.

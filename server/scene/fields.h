@@ -148,6 +148,11 @@ scened_status props_merge(scened_scene *scene, scened_id node, const cJSON *obje
 /// The value of a key in a part with props, as JSON, or NULL. `props` may be NULL.
 const char *props_find(const part *props, const char *key);
 
+// The keys and values of such a part, in the order of the keys.
+size_t prop_count(const part *props);
+const char *prop_key(const part *props, size_t index);
+const char *prop_value(const part *props, size_t index);
+
 // ---- Content -----------------------------------------------------------------------------------
 
 // See base/blobs.h.

@@ -17,15 +17,15 @@ typedef struct merged_props {
     size_t count;
 } merged_props;
 
-static size_t prop_count(const part *props) {
+size_t prop_count(const part *props) {
     return part_count(props) / 2;
 }
 
-static const char *prop_key(const part *props, size_t index) {
+const char *prop_key(const part *props, size_t index) {
     return part_text(props, 1 + 2 * index);
 }
 
-static const char *prop_value(const part *props, size_t index) {
+const char *prop_value(const part *props, size_t index) {
     return part_text(props, 2 + 2 * index);
 }
 

@@ -76,8 +76,11 @@ test("a rig's own clip wins over the level's", async (t) => {
   await assertAt(client, '/level/dog/bone', [0, 1.5, 0]);
 });
 
-test('a copy of a rig plays on its own', async (t) => {
+test('a copy of a rig plays on its own, even outside its level', async (t) => {
   const { client } = await startLevel(t);
+  await client.call('duplicate', { node: '/level/guard', parent: null });
+  await play(client, '/guard', { time: 2 });
+  await assertAt(client, '/guard/bone', [2, 0, 0]);
   await client.call('duplicate', { node: '/level/dog', name: 'pup' });
   await play(client, '/level/pup', {});
   await step(client, 60);

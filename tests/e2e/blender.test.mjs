@@ -1,17 +1,19 @@
-// A level goes from Blender through scened and back into Blender.
+// A level goes from Blender through scened and back into Blender, or is exported again meanwhile.
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { readFileSync, renameSync } from 'node:fs';
 import path from 'node:path';
 import { test } from 'node:test';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
 import { physicsOf } from './support/bodies.mjs';
-import { assertValid, startWithFiles } from './support/gltf.mjs';
+import { assertValid, makeFolder, startWithFiles } from './support/gltf.mjs';
 import { assertClose } from './support/math.mjs';
 import { run } from './support/programs.mjs';
-import { assertHas } from './support/scenes.mjs';
+import { groundAt, snapshot, SOLID } from './support/reimport.mjs';
+import { assertHas, times } from './support/scenes.mjs';
+import { folderFrom, newFolder, startStored } from './support/storage.mjs';
 
 const SCRIPT = fileURLToPath(new URL('support/blender_level.py', import.meta.url));
 
@@ -69,4 +71,53 @@ test('a level keeps its rig, actions, lights and custom properties', async (t) =
   assertClose((await physicsOf(client).cast([-5, 9, 1], [-5, -9, 1])).point, [-5, -1, 1]);
   await client.call('step', { ticks: 60 });
   assertClose((await client.get('/level/Rig/Hip')).world.slice(12, 15), [5, 0, 0]);
+});
+
+test("a reimport keeps the artist's work and two editors', through a restart and a backup", async (t) => {
+  const { folder } = makeFolder(t);
+  const [level, reworked] = ['level.glb', 'reworked.glb'].map((name) => path.join(folder, name));
+  await blender('rework', level, reworked);
+  const data = newFolder();
+  const { daemon, client: ann } = await startStored(t, data, ['--assets', folder]);
+  const bob = await daemon.connect();
+  for (const client of [ann, bob]) await client.call('hello', { history: true });
+  const { node } = await ann.call('load', { file: 'level.glb' });
+  const { node: door } = await ann.get('/level/Door');
+  await ann.call('set', { node, behaviors: SOLID });
+  await ann.call('translate', { node: '/level/Crate', by: [0, 0.5, 0] });
+  await ann.call('set', { node: '/level/Statue', props: { quest: 'find me' } });
+  await bob.call('set', { node: door, props: { locked: true } });
+  await bob.add({ parent: '/level/Pillar', name: 'Torch', position: [0, 5, 0] });
+  await bob.call('set', { node: '/level/Rig', behaviors: { animation: { clip: 'Walk', time: 0.5, speed: 0 } } });
+
+  renameSync(reworked, level);
+  const { added, removed, changed, conflicts } = await bob.call('reimport', { node });
+  assert.deepEqual(added.sort(), ['/level/Arch', '/level/Temple']);
+  assert.deepEqual(removed, ['/level/Rubble']);
+  assert.deepEqual(changed.sort(), ['', '/Crate', '/Gate', '/Ledge', '/Temple/Pillar', '/Wall'].map((rest) => `/level${rest}`));
+  assert.deepEqual(conflicts.map(({ path, reason }) => [path, reason]), [['/level/Statue', 'removedInFile']]);
+  const merged = await snapshot(ann);
+
+  async function assertBothSides(client) {
+    assert.deepEqual(await snapshot(client), merged);
+    const heights = await Promise.all(times(8, (i) => groundAt(client, 10 + 10 * i)));
+    assert.deepEqual(heights, [1.5, 2, 13, 24, undefined, 6, 37, 8]);
+    assertHas(await client.get(door), { name: 'Gate' });
+    assertHas((await client.get(door)).props, { locked: true, hp: 1 });
+    assertHas((await client.get('/level/Crate')).props, { hp: 5 });
+    assertHas((await client.get('/level/Statue')).props, { quest: 'find me' });
+    assertClose(await physicsOf(client).at('/level/Temple/Pillar/Torch'), [40, 25, 0]);
+    const { clips, clip, time } = await client.call('clips', { node: '/level/Rig' });
+    assert.deepEqual([clips.length, clips[clip].name, time], [3, 'Walk', 0.5]);
+    assertClose(await physicsOf(client).at('/level/Rig/Hip'), [3.5, 0, 0], 1e-3);
+    const { document } = await client.call('export', { format: 'gltf' });
+    await assertValid(document);
+    assert.equal(document.meshes.length, 8);
+  }
+  await assertBothSides(ann);
+  const { file } = await ann.call('backup');
+  const restored = folderFrom(path.join(data, file));
+  await daemon.crash();
+  await assertBothSides((await startStored(t, data, ['--assets', folder])).client);
+  await assertBothSides((await startStored(t, restored)).client);
 });

@@ -54,6 +54,7 @@ const MATRIX = [
   ['editor', 'cancel', { gesture: 'drag' }],
   ...['export', 'pause', 'resume', 'undo', 'redo', 'history', 'changes', 'locks', 'clients', 'assets'].map((cmd) => ['editor', cmd]),
   ['editor', 'load', { file: 'none.glb' }],
+  ['editor', 'reimport', { node: FOREIGN }],
   ['editor', 'upload', { file: 'a.gltf', data: '' }],
   ['editor', 'setPresence', { state: {} }],
   ['editor', 'clips', { node: FOREIGN }],

@@ -1,6 +1,7 @@
 """Blender's side of blender.test.mjs.
 
 blender --background --python blender_level.py -- make LEVEL.glb
+blender --background --python blender_level.py -- rework FIRST.glb SECOND.glb
 blender --background --python blender_level.py -- describe LEVEL.glb REPORT.json
 """
 import json
@@ -60,6 +61,12 @@ def add_rig() -> None:
     add_action(rig, "Wave", "Arm", "rotation_quaternion", [(1, 0, 0, 0), (0.8, 0.6, 0, 0)])
 
 
+def export(path: str) -> None:
+    bpy.ops.export_scene.gltf(
+        filepath=path, export_extras=True, export_lights=True, export_cameras=True
+    )
+
+
 def make(path: str) -> None:
     corners = [(-9, -9, 0), (9, -9, 0), (9, 9, 0), (-9, 9, 0)]
     floor = add("Floor", make_mesh("Floor", corners), (0, 0, -1), color="mossy", friction=0.5)
@@ -73,9 +80,33 @@ def make(path: str) -> None:
     camera = add("Camera", bpy.data.cameras.new("Lens"), (0, -9, 2), far="away")
     camera.data["shake"] = 2
     add_rig()
-    bpy.ops.export_scene.gltf(
-        filepath=path, export_extras=True, export_lights=True, export_cameras=True
-    )
+    export(path)
+
+
+def add_plate(name: str, x: float, height: float, **properties: Any) -> Any:
+    corners = [(-1, -1, height), (1, -1, height), (1, 1, height), (-1, 1, height)]
+    return add(name, make_mesh(name, corners), (x, 0, 0), **properties)
+
+
+def rework(first_path: str, second_path: str) -> None:
+    """Exports a level, does an artist's day of work on it, and exports it again."""
+    names = ("Crate", "Door", "Ledge", "Pillar", "Rubble", "Statue", "Wall")
+    plates = {name: add_plate(name, 10 + 10 * i, 1 + i, hp=1) for i, name in enumerate(names)}
+    add_rig()
+    export(first_path)
+
+    add_plate("Arch", 80, 8)
+    plates["Crate"]["hp"] = 5
+    plates["Door"].name = "Gate"
+    plates["Ledge"].location.z = 10
+    plates["Pillar"].parent = add("Temple", None, (0, 0, 20))
+    for name in ("Rubble", "Statue"):
+        bpy.data.objects.remove(plates[name])
+    for vertex in plates["Wall"].data.vertices:
+        vertex.co.z += 30
+    rig = bpy.data.objects["Rig"]
+    add_action(rig, "Bow", "Hip", "location", [(0, 0, 0), (0, 0, 1)])
+    export(second_path)
 
 
 def properties_of(block: Any) -> dict[str, Any]:
@@ -125,4 +156,4 @@ def describe(path: str, report_path: str) -> None:
 
 bpy.ops.wm.read_factory_settings(use_empty=True)
 job, *paths = sys.argv[sys.argv.index("--") + 1:]
-{"make": make, "describe": describe}[job](*paths)
+{"make": make, "rework": rework, "describe": describe}[job](*paths)

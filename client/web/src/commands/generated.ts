@@ -547,6 +547,28 @@ export interface ExportReply extends Done {
   warnings?: string[];
 }
 
+export interface ReimportReply extends Done {
+  /** The path of each new node. */
+  added: string[];
+  /** The paths that they had. */
+  removed: string[];
+  /** Those that took a field, a parent, triangles or materials from the file. */
+  changed: string[];
+  conflicts: ReimportConflict[];
+  /** The faults in the file that were forgiven. */
+  warnings?: string[];
+}
+
+/** A change in the file that gave way to work done here. */
+export interface ReimportConflict {
+  path: string;
+  /** Absent for `removedHere`. */
+  node?: NodeId;
+  reason: 'edited' | 'removedInFile' | 'removedHere' | 'ambiguous';
+  /** For `edited`, those that both sides changed, such as `position` or `props.hp`. */
+  fields?: string[];
+}
+
 export interface AssetsReply extends Done {
   /** By name. */
   files: AssetInfo[];
@@ -1034,6 +1056,14 @@ export interface Requests extends NodeRequests {
     /** With a whole scene, also keep the tick, scripts' state and timers, and bodies' speeds. */
     state?: boolean;
   };
+  reimport: StepFields & {
+    /** One that `load` returned for a glTF file, or a copy of one. */
+    node: NodeRef;
+    /** A `.gltf` or `.glb` in the `--assets` folder. Default: the node's own. */
+    file?: string;
+    /** Give the reply, and change nothing. */
+    dryRun?: boolean;
+  };
   assets: {
     /** Only this subfolder. */
     under?: string;
@@ -1147,6 +1177,7 @@ export interface Replies {
   stopPrediction: Done;
   load: LoadReply;
   export: ExportReply;
+  reimport: ReimportReply;
   assets: AssetsReply;
   upload: UploadReply;
   scenes: ScenesReply;
@@ -1386,6 +1417,10 @@ export default abstract class PlainCommands {
   /** Writes a subtree or the whole scene, as it is at one moment, as a document that `load` takes. */
   export(fields?: Requests['export']): Promise<ExportReply> {
     return this.#call('export', fields);
+  }
+  /** Brings a loaded subtree to its file as that is now, and keeps what was edited and added here. */
+  reimport(fields: Requests['reimport']): Promise<ReimportReply> {
+    return this.#call('reimport', fields);
   }
   /** Lists the files in the `--assets` folder and its subfolders. */
   assets(fields?: Requests['assets']): Promise<AssetsReply> {

@@ -1,0 +1,1000 @@
+// A merge of three trees: the *last* edition of a file, the *next*, and the nodes as they are here.
+//
+// Nothing records what was edited here. It is whatever differs from the last edition, field by
+// field and prop by prop. Where only the file has changed a value the node takes it, and where both
+// have the node keeps its own, which is a *conflict*. The two editions were read and matched on a
+// worker. This part looks at the nodes and writes them in one turn, so no other edit can come in
+// between:
+//
+// 1. Each node of the last edition is *bound* to the node here that was made from it, if any.
+// 2. Those that the file has dropped are removed, unless work was done on them.
+// 3. The file's new nodes are added, and those that it has moved go to their places.
+// 4. Each node that is in both takes the file's changes, and the next edition's content.
+//
+// Any other node of the file keeps the last edition's content, and so its mesh and its clips. That
+// goes for copies too. From then on it counts as a node that was added here.
+#include "server/editing/reimport.h"
+
+#include "collision/space.h"
+#include "server/assets/animation.h"
+#include "server/assets/props.h"
+#include "server/scene/links.h"
+
+#include <inttypes.h>
+
+/// Those that a file gives its nodes, besides props and content.
+#define FILE_FIELDS                                                                                \
+    (FIELD_BIT(FIELD_NAME) | FIELD_BIT(FIELD_TYPE) | FIELD_BIT(FIELD_VISIBLE) |                    \
+     FIELD_BIT(FIELD_BOUNDS) | TRANSFORM_FIELDS)
+#define AXES_FIELDS (FIELD_BIT(FIELD_ROTATION) | FIELD_BIT(FIELD_SCALE))
+
+typedef enum conflict_reason {
+    BOTH_EDITED,
+    REMOVED_IN_FILE,
+    REMOVED_HERE,
+    AMBIGUOUS,
+} conflict_reason;
+
+const char *const conflict_reasons[] = {"edited", "removedInFile", "removedHere", "ambiguous",
+                                        NULL};
+
+/// What becomes of a node of the last edition.
+typedef struct binding {
+    scened_id node;       ///< SCENED_NO_NODE if it was removed here.
+    uint32_t first_claim; ///< One more than an index in `claims`, or 0.
+    bool is_moved_here;
+    bool is_reordered_here; ///< Of its children.
+    bool is_needed;         ///< It is a joint of a skin that keeps the last edition.
+
+    // For one that the file has dropped.
+    bool has_work; ///< It was edited here, or given a child.
+    bool stays;
+    bool can_go; ///< So can all that is now under it.
+    size_t path; ///< Where `old_paths` has it.
+
+    // For one that is in both.
+    bool is_moved_by_file, refuses_move;
+    scened_mat4 *place; ///< Its world transform, if it is to keep that under a new parent.
+} binding;
+
+/// A node here that says it was made from one of the last edition.
+typedef struct claim {
+    scened_id node;
+    uint32_t next; ///< As `first_claim`, of those for the same node.
+    bool is_outside;
+} claim;
+
+typedef struct player_before {
+    uint32_t node; ///< In the last edition.
+    size_t clip;
+} player_before;
+
+typedef struct merger {
+    reimport *job;
+    scened_scene *scene;
+    node_storage *nodes;
+    const edition *last, *next;
+    const blob *last_content, *next_content;
+
+    binding *bindings;
+    scened_id *placed; ///< For each node of the next edition, the one here, if it has one.
+    id_map bound;      ///< By id, one more than an index in `bindings`.
+    ARRAY(claim) claims;
+    id_array old_nodes;  ///< All that have the last edition's content, or go by their holder's.
+    id_map returned;     ///< By an index in the next edition, one more than one in `claims`.
+    bool has_other_load; ///< So a node outside the subtree may be from that.
+    size_t strangers;    ///< Nodes inside whose numbers the last edition lacks.
+    id_map animated;     ///< By id, a bit for each track_path that a clip writes.
+    ARRAY(player_before) players;
+
+    buffer old_paths, path;
+    buffer patch, conflicts; ///< For one node: its props to write, and the names of fields.
+} merger;
+
+static slot slot_here(const merger *self, scened_id node) {
+    return slot_of(self->nodes, node);
+}
+
+static bool is_dropped(const merger *self, uint32_t index) {
+    return self->bindings[index].node && self->last->nodes[index].counterpart == GLTF_NONE;
+}
+
+/// NULL unless the node here is bound to one that the file has dropped.
+static binding *dropped_binding(const merger *self, slot node) {
+    uint32_t place = id_map_get(&self->bound, node_id(self->nodes, node));
+    return place && is_dropped(self, place - 1) ? &self->bindings[place - 1] : NULL;
+}
+
+// ---- Comparing nodes ---------------------------------------------------------------------------
+
+/// A node of the scene in the form of an edition's, to be compared with those. It holds no parts.
+static image_node view_here(const merger *self, scened_id node) {
+    slot at = slot_here(self, node);
+    image_node viewed = {.local = *node_local(self->nodes, at)};
+    for (part_kind kind = 0; kind < PART_KINDS; kind++)
+        viewed.parts[kind] = part_of(self->nodes, at, kind);
+    return viewed;
+}
+
+static bool is_same_text(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static bool has_same_text(const image_node *a, const image_node *b, part_kind kind) {
+    const part *first = a->parts[kind], *second = b->parts[kind];
+    return is_same_text(first ? part_text(first, 0) : NULL, second ? part_text(second, 0) : NULL);
+}
+
+/// For a part that begins with `count` doubles.
+static bool has_same_numbers(const image_node *a, const image_node *b, part_kind kind,
+                             size_t count) {
+    const double *first = part_data(a->parts[kind]), *second = part_data(b->parts[kind]);
+    for (size_t i = 0; first && second && i < count; i++)
+        if (first[i] != second[i])
+            return false;
+    return !first == !second;
+}
+
+static bool is_same_rotation(const float a[4], const float b[4]) {
+    scened_quat first = {a[0], a[1], a[2], a[3]}, second = {b[0], b[1], b[2], b[3]};
+    return quat_equal(first, second) || quat_equal(first, quat_scale(second, -1));
+}
+
+/// Among FILE_FIELDS.
+static field_set differing_fields(const image_node *a, const image_node *b) {
+    const local_transform *first = &a->local, *second = &b->local;
+    const bool is_same[FIELD_COUNT] = {
+        [FIELD_NAME] = has_same_text(a, b, PART_NAME),
+        [FIELD_TYPE] = has_same_text(a, b, PART_TYPE),
+        [FIELD_VISIBLE] = !((first->flags ^ second->flags) & field_table[FIELD_VISIBLE].flags),
+        [FIELD_BOUNDS] = has_same_numbers(a, b, PART_BOUNDS, sizeof(scened_box) / sizeof(double)),
+        [FIELD_POSITION] =
+            vec3_equal(vec3_from_doubles(first->position), vec3_from_doubles(second->position)),
+        [FIELD_ROTATION] = is_same_rotation(first->rotation, second->rotation),
+        [FIELD_SCALE] = vec3_equal(vec3_from_floats(first->scale), vec3_from_floats(second->scale)),
+    };
+    field_set differing =
+        has_same_numbers(a, b, PART_MATRIX, sizeof(basis) / sizeof(double)) ? 0 : AXES_FIELDS;
+    FIELDS_EACH (field, FILE_FIELDS)
+        differing |= is_same[field] ? 0 : FIELD_BIT(field);
+    return differing;
+}
+
+/// Steps through the keys in which two sets of props differ. Set the first two, and zero the rest.
+typedef struct prop_difference {
+    const part *from, *to;
+    size_t from_index, to_index;
+    const char *key, *old_value, *new_value; ///< A value is NULL where that side lacks the key.
+} prop_difference;
+
+static bool next_difference(prop_difference *self) {
+    while (self->from_index < prop_count(self->from) || self->to_index < prop_count(self->to)) {
+        const char *from = self->from_index < prop_count(self->from)
+                               ? prop_key(self->from, self->from_index)
+                               : NULL;
+        const char *to =
+            self->to_index < prop_count(self->to) ? prop_key(self->to, self->to_index) : NULL;
+        int order = from && to ? strcmp(from, to) : from ? -1 : 1;
+        self->key = order <= 0 ? from : to;
+        self->old_value = order <= 0 ? prop_value(self->from, self->from_index++) : NULL;
+        self->new_value = order >= 0 ? prop_value(self->to, self->to_index++) : NULL;
+        if (!is_same_text(self->old_value, self->new_value))
+            return true;
+    }
+    return false;
+}
+
+static bool is_about_origin(const prop_difference *self) {
+    return (!self->old_value || edition_is_origin_prop(self->from, self->key)) &&
+           (!self->new_value || edition_is_origin_prop(self->to, self->key));
+}
+
+static bool has_other_props(const image_node *a, const image_node *b) {
+    for (prop_difference each = {.from = a->parts[PART_PROPS], .to = b->parts[PART_PROPS]};
+         next_difference(&each);)
+        if (!is_about_origin(&each))
+            return true;
+    return false;
+}
+
+static bool has_new_mesh(const merger *self, uint32_t index) {
+    const edition_node *last = &self->last->nodes[index],
+                       *next = &self->next->nodes[last->counterpart];
+    return last->triangles != next->triangles || last->materials != next->materials;
+}
+
+static bool is_moved_in_file(const merger *self, uint32_t index) {
+    const edition_node *last = &self->last->nodes[index];
+    return index > 0 && self->last->nodes[last->parent].counterpart !=
+                            self->next->nodes[last->counterpart].parent;
+}
+
+/// Whether a node here was given another mesh or picture, which its content is then for.
+static bool shows_own_choice(const merger *self, const image_node *here, const image_node *last) {
+    static const char *const keys[] = {"asset", "mesh", "skin"};
+    const part *own = here->parts[PART_PROPS], *given = last->parts[PART_PROPS];
+    if (here->parts[PART_CONTENT] && content_blob(here->parts[PART_CONTENT]) != self->last_content)
+        return true;
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (edition_is_origin_prop(given, keys[i]) &&
+            !is_same_text(props_find(own, keys[i]), props_find(given, keys[i])))
+            return true;
+    return false;
+}
+
+/// What a clip has written is nobody's edit.
+static field_set animated_fields(const merger *self, scened_id node) {
+    uint32_t paths = id_map_get(&self->animated, node);
+    return (paths >> TRACK_TRANSLATION & 1 ? FIELD_BIT(FIELD_POSITION) : 0) |
+           (paths >> TRACK_ROTATION & 1 ? FIELD_BIT(FIELD_ROTATION) : 0) |
+           (paths >> TRACK_SCALE & 1 ? FIELD_BIT(FIELD_SCALE) : 0);
+}
+
+// ---- The report --------------------------------------------------------------------------------
+
+/// Appends a node's path. One that has none is named from the nearest id that will do.
+static void append_path(const merger *self, buffer *out, slot node) {
+    const char *name = node_name(self->nodes, node);
+    if (node == ROOT_SLOT)
+        return;
+    if (!*name || strchr(name, '/') || !node_parent(self->nodes, node)) {
+        buffer_append_char(out, '#');
+        json_write_id(out, node_id(self->nodes, node));
+        return;
+    }
+    append_path(self, out, node_parent(self->nodes, node));
+    buffer_append_char(out, '/');
+    buffer_append_text(out, name);
+}
+
+/// The same for where a node of the next edition would be.
+static void append_file_path(const merger *self, buffer *out, uint32_t index) {
+    if (self->placed[index]) {
+        append_path(self, out, slot_here(self, self->placed[index]));
+        return;
+    }
+    append_file_path(self, out, self->next->nodes[index].parent);
+    buffer_append_char(out, '/');
+    buffer_append_text(out, edition_name(self->next, index));
+}
+
+// Each lasts until the next call of either, and is NULL if memory ran out.
+
+static const char *path_here(merger *self, scened_id node) {
+    self->path.size = 0;
+    append_path(self, &self->path, slot_here(self, node));
+    buffer_append_text(&self->path, node == SCENED_ROOT ? "/" : "");
+    return buffer_text(&self->path);
+}
+
+static const char *path_in_file(merger *self, uint32_t index) {
+    self->path.size = 0;
+    append_file_path(self, &self->path, index);
+    return buffer_text(&self->path);
+}
+
+static scened_status check_report(merger *self) {
+    size_t size = self->old_paths.size;
+    bool has_failed = self->old_paths.failed || self->path.failed || self->conflicts.failed;
+    for (report_list list = 0; list < REPORT_LISTS; list++) {
+        size += list == REPORT_REMOVED ? 0 : self->job->report[list].size;
+        has_failed |= self->job->report[list].failed;
+    }
+    if (has_failed)
+        return FAIL_MEMORY(&self->scene->error);
+    if (size > self->job->max_report)
+        return FAIL(&self->scene->error, SCENED_LIMIT,
+                    "the lists of paths would be longer than --max-reply (%zu bytes)",
+                    self->job->max_report);
+    return SCENED_OK;
+}
+
+static scened_status report(merger *self, report_list list, const char *path) {
+    json_write_separator(&self->job->report[list]);
+    json_write_string(&self->job->report[list], path);
+    return check_report(self);
+}
+
+/// Notes a field for the next conflict. `key` is NULL unless the field has keys.
+static void note_conflict(merger *self, node_field field, const char *key) {
+    buffer name = {0};
+    buffer_append_text(&name, field_table[field].name);
+    buffer_append_text(&name, key ? "." : "");
+    buffer_append_text(&name, key ? key : "");
+    json_write_separator(&self->conflicts);
+    json_write_string(&self->conflicts, buffer_text(&name));
+    self->conflicts.failed |= name.failed;
+    buffer_free(&name);
+}
+
+static scened_status report_conflict(merger *self, conflict_reason reason, const char *path,
+                                     scened_id node) {
+    buffer *out = &self->job->report[REPORT_CONFLICTS];
+    json_write_separator(out);
+    buffer_append_char(out, '{');
+    put_text(out, "path", path);
+    if (node) {
+        json_write_key(out, "node");
+        json_write_id(out, node);
+    }
+    put_text(out, "reason", conflict_reasons[reason]);
+    size_t start = put_list(out, "fields");
+    buffer_append(out, self->conflicts.data, self->conflicts.size);
+    put_end(out, start, ']');
+    buffer_append_char(out, '}');
+    self->conflicts.size = 0;
+    return check_report(self);
+}
+
+// ---- Binding -----------------------------------------------------------------------------------
+
+/// Whether a node that shows another file still has the name and the number that it was loaded
+/// with.
+static bool has_swapped_file(const merger *self, slot node, uint32_t index) {
+    const blob *own = content_blob(part_of(self->nodes, node, PART_CONTENT));
+    return index && own && strcmp(own->name, self->last_content->name) != 0 &&
+           own != self->next_content &&
+           strcmp(node_name(self->nodes, node), edition_name(self->last, index)) == 0;
+}
+
+/// False if memory ran out.
+static bool note_node(merger *self, slot node, bool is_outside) {
+    scened_id id = node_id(self->nodes, node);
+    const blob *content = content_blob(part_of(self->nodes, node, PART_CONTENT));
+    if (is_outside && content != self->last_content)
+        return true;
+    uint32_t own_number = origin_index(self->scene, id, "gltfNode");
+    uint32_t number = origin_number(self->scene, id, self->last_content);
+    uint32_t index = id_map_get(&self->last->by_number, number == GLTF_NONE ? own_number : number);
+    if (own_number != GLTF_NONE && (!content || content == self->last_content) &&
+        !ARRAY_PUSH(self->old_nodes, id))
+        return false;
+    self->strangers += !is_outside && number != GLTF_NONE && !index;
+    if (index && (number != GLTF_NONE || has_swapped_file(self, node, index))) {
+        if (!ARRAY_PUSH(self->claims, (claim){id, self->bindings[index].first_claim, is_outside}))
+            return false;
+        self->bindings[index].first_claim = (uint32_t)self->claims.count;
+        return true;
+    }
+    // It stayed in an earlier conflict, and the file has gone back to what it then was.
+    index = content == self->next_content ? id_map_get(&self->next->by_number, own_number) : 0;
+    return !index || id_map_get(&self->returned, index) ||
+           (ARRAY_PUSH(self->claims, (claim){.node = id}) &&
+            id_map_set(&self->returned, index, (uint32_t)self->claims.count));
+}
+
+/// Passes over instances, which follow their sources, and over other loads. False if memory ran
+/// out.
+static bool note_nodes(merger *self, slot start, bool is_outside) {
+    slot top = slot_here(self, self->job->top);
+    for (slot node = start; node;) {
+        scened_id id = node_id(self->nodes, node);
+        bool is_holder =
+            part_of(self->nodes, node, PART_CONTENT) && origin_holds_file(self->scene, id);
+        bool is_same_file = is_holder && node_content(self->nodes, node) == self->last_content;
+        bool is_instance = link_of(self->nodes, node);
+        self->has_other_load |= is_same_file && !is_instance && node != top;
+        bool is_apart = is_instance || (node == top  ? is_outside
+                                        : is_outside ? is_same_file
+                                                     : is_holder);
+        if (!is_apart && !is_holder && !note_node(self, node, is_outside))
+            return false;
+        node = is_apart ? walk_past(self->nodes, start, node)
+                        : walk_parents_first(self->nodes, start, node);
+    }
+    return true;
+}
+
+/// How well a node stands for one of the last edition, whose parent is bound already. 0 is not at
+/// all.
+static unsigned rate_claim(const merger *self, uint32_t index, const claim *made) {
+    uint32_t parent = self->last->nodes[index].parent;
+    slot node = slot_here(self, made->node);
+    scened_id above = node_parent_id(self->nodes, node);
+    bool is_in_place = above && above == self->bindings[parent].node;
+    bool is_part_of_copy =
+        !is_in_place && above && parent > 0 &&
+        origin_number(self->scene, above, self->last_content) == self->last->nodes[parent].number;
+    if (is_part_of_copy || (made->is_outside && self->has_other_load))
+        return 0;
+    bool has_name = strcmp(node_name(self->nodes, node), edition_name(self->last, index)) == 0;
+    return 1 + (made->is_outside ? 0U : 4U) + (has_name ? 2U : 0U) + is_in_place;
+}
+
+/// Among equals, the original is older than its copies.
+static scened_id choose_claim(const merger *self, uint32_t index) {
+    scened_id chosen = SCENED_NO_NODE;
+    unsigned best = 0;
+    for (uint32_t place = self->bindings[index].first_claim; place;
+         place = self->claims.items[place - 1].next) {
+        const claim *each = &self->claims.items[place - 1];
+        unsigned rating = rate_claim(self, index, each);
+        if (rating > best || (rating == best && each->node < chosen)) {
+            best = rating;
+            chosen = each->node;
+        }
+    }
+    return chosen;
+}
+
+static bool is_reordered_here(const merger *self, uint32_t parent) {
+    int64_t order = INT64_MIN;
+    EDITION_CHILD_EACH(child, self->last, parent) {
+        const binding *each = &self->bindings[child];
+        if (!each->node || each->is_moved_here)
+            continue;
+        if (node_order(self->nodes, slot_here(self, each->node)) < order)
+            return true;
+        order = node_order(self->nodes, slot_here(self, each->node));
+    }
+    return false;
+}
+
+static scened_status bind_nodes(merger *self) {
+    bool has_memory = note_nodes(self, slot_here(self, self->job->top), false) &&
+                      note_nodes(self, ROOT_SLOT, true);
+    CHILD_EACH (detached, self->nodes, NO_SLOT)
+        has_memory = has_memory && note_nodes(self, detached, true);
+    size_t bound = 0;
+    for (uint32_t i = 0; i < self->last->count && has_memory; i++) {
+        const edition_node *last = &self->last->nodes[i];
+        binding *own = &self->bindings[i];
+        if (!(own->node = i ? choose_claim(self, i) : self->job->top))
+            continue;
+        scened_id parent = scened_parent(self->scene, own->node);
+        own->is_moved_here = i && (!parent || parent != self->bindings[last->parent].node);
+        if (last->counterpart != GLTF_NONE)
+            self->placed[last->counterpart] = own->node;
+        has_memory = id_map_set(&self->bound, own->node, i + 1);
+        bound += i > 0;
+    }
+    if (!has_memory)
+        return FAIL_MEMORY(&self->scene->error);
+    if (bound == 0 && self->strangers > 0)
+        return FAIL(&self->scene->error, SCENED_CONFLICT,
+                    "the nodes under node %" PRIu64
+                    " are from another scene of its file: give that "
+                    "scene's index as the node's prop \"gltfScene\"",
+                    self->job->top);
+    for (uint32_t i = 0; i < self->last->count; i++)
+        self->bindings[i].is_reordered_here = is_reordered_here(self, i);
+    return SCENED_OK;
+}
+
+static scened_status note_players(merger *self) {
+    for (uint32_t i = 0; i < self->last->count; i++) {
+        player_before found = {i, SIZE_MAX};
+        if (self->bindings[i].node)
+            TRY(animation_find_clip(self->scene, self->bindings[i].node, self->last->clips,
+                                    &found.clip, &self->animated));
+        if (found.clip != SIZE_MAX && !ARRAY_PUSH(self->players, found))
+            return FAIL_MEMORY(&self->scene->error);
+    }
+    return SCENED_OK;
+}
+
+// ---- Nodes that the file has dropped -----------------------------------------------------------
+
+/// Removing it would unlink an instance, or take with it a part of one that has been worked on.
+static scened_status has_own_followers(merger *self, slot node, bool *has_some) {
+    slot_array followers = {0};
+    scened_status status = links_may_be_followed(self->scene, node)
+                               ? links_find_followers(self->scene, node, &followers)
+                               : SCENED_OK;
+    for (size_t i = 0; i < followers.count; i++) {
+        const prefab_link *link = link_of(self->nodes, followers.items[i]);
+        *has_some |= link->is_top || link->overridden;
+        CHILD_EACH (child, self->nodes, followers.items[i])
+            *has_some |= !is_inner(self->nodes, child);
+    }
+    free(followers.items);
+    return status;
+}
+
+/// Its children in the last edition have been looked at.
+static scened_status find_work(merger *self, uint32_t index) {
+    binding *own = &self->bindings[index];
+    slot node = slot_here(self, own->node);
+    const image_node *last = &self->last->image.nodes.items[index],
+                     here = view_here(self, own->node);
+    field_set others =
+        settable_fields() & ~(FILE_FIELDS | FIELD_BIT(FIELD_PROPS) | FIELD_BIT(FIELD_CONTENT));
+    own->has_work = own->is_moved_here || own->node == self->scene->camera ||
+                    differing_fields(last, &here) & ~animated_fields(self, own->node) ||
+                    node_fields_not_default(self->nodes, node, others) ||
+                    has_other_props(last, &here) || shows_own_choice(self, &here, last) ||
+                    props_find(here.parts[PART_PROPS], GLTF_ALIASES);
+    CHILD_EACH (child, self->nodes, node) {
+        uint32_t place = id_map_get(&self->bound, node_id(self->nodes, child));
+        own->has_work |= !place || self->bindings[place - 1].is_moved_here;
+    }
+    return has_own_followers(self, node, &own->has_work);
+}
+
+/// What stays must show and collide as it did, so its dropped descendants stay with it.
+static scened_status decide_dropped(merger *self) {
+    for (uint32_t i = 1; i < self->last->count; i++) {
+        binding *own = &self->bindings[i];
+        if (!is_dropped(self, i))
+            continue;
+        TRY(find_work(self, i));
+        own->stays = own->has_work || self->bindings[self->last->nodes[i].parent].stays;
+        own->path = self->old_paths.size;
+        append_path(self, &self->old_paths, slot_here(self, own->node));
+        buffer_append_char(&self->old_paths, '\0');
+        TRY(check_report(self));
+    }
+    return SCENED_OK;
+}
+
+/// Whether a node that has the last edition's content may still have it after the merge.
+static bool may_keep_content(const merger *self, scened_id node) {
+    uint32_t place = id_map_get(&self->bound, node);
+    if (!place)
+        return true;
+    image_node here = view_here(self, node);
+    if (!is_dropped(self, place - 1))
+        return shows_own_choice(self, &here, &self->last->image.nodes.items[place - 1]);
+    return self->bindings[place - 1].stays || scened_first_child(self->scene, node);
+}
+
+static scened_status keep_joints(merger *self, scened_id mesh, const joint_list *joints) {
+    scened_id *found = calloc(joints->count + 1, sizeof *found);
+    bool has_memory =
+        found && origin_find_joints(self->scene, mesh, joints->items, joints->count, found);
+    for (size_t i = 0; has_memory && i < joints->count; i++) {
+        uint32_t place = id_map_get(&self->bound, found[i]);
+        if (!place)
+            continue;
+        self->bindings[place - 1].is_needed = true;
+        self->bindings[place - 1].stays |= is_dropped(self, place - 1);
+    }
+    free(found);
+    return has_memory ? SCENED_OK : FAIL_MEMORY(&self->scene->error);
+}
+
+/// A skinned mesh that stays as it was goes on needing its joints, by their numbers in the last
+/// edition.
+static scened_status keep_needed_joints(merger *self) {
+    for (size_t i = 0; i < self->old_nodes.count && self->last->skins.count > 0; i++) {
+        scened_id node = self->old_nodes.items[i];
+        uint32_t skin =
+            origin_asset(self->scene, node) ? origin_index(self->scene, node, "skin") : GLTF_NONE;
+        if (skin < self->last->skins.count && may_keep_content(self, node))
+            TRY(keep_joints(self, node, &self->last->skins.items[skin]));
+    }
+    return SCENED_OK;
+}
+
+/// Removes the dropped nodes that have nothing under them that stays.
+static scened_status remove_dropped(merger *self) {
+    for (uint32_t i = self->last->count - 1; i > 0; i--) {
+        binding *own = &self->bindings[i];
+        own->can_go = is_dropped(self, i) && !own->stays;
+        for (slot child = own->can_go ? first_child(self->nodes, slot_here(self, own->node))
+                                      : NO_SLOT;
+             child && own->can_go; child = sibling_after(self->nodes, child))
+            own->can_go = dropped_binding(self, child) && dropped_binding(self, child)->can_go;
+    }
+    for (uint32_t i = 1; i < self->last->count; i++) {
+        binding *own = &self->bindings[i];
+        if (!own->can_go)
+            continue;
+        if (scened_exists(self->scene, own->node)) {
+            if (self->job->author)
+                TRY(edit_will_remove(self->job->author, own->node));
+            TRY(scened_remove(self->scene, own->node));
+        }
+        own->node = SCENED_NO_NODE;
+        TRY(report(self, REPORT_REMOVED, self->old_paths.data + own->path));
+    }
+    return SCENED_OK;
+}
+
+/// Leaves out those that stay only as parts of another.
+static scened_status report_dropped(merger *self) {
+    for (uint32_t i = 1; i < self->last->count; i++) {
+        const binding *own = &self->bindings[i];
+        const edition_node *last = &self->last->nodes[i];
+        if (is_dropped(self, i) && (own->has_work || !self->bindings[last->parent].stays))
+            TRY(report_conflict(self, last->is_ambiguous ? AMBIGUOUS : REMOVED_IN_FILE,
+                                path_here(self, own->node), own->node));
+    }
+    return SCENED_OK;
+}
+
+// ---- New nodes, and new places -----------------------------------------------------------------
+
+static bool is_new(const merger *self, uint32_t index) {
+    return self->next->nodes[index].counterpart == GLTF_NONE && !id_map_get(&self->returned, index);
+}
+
+/// Adds a node of the next edition, and all that are new under it, after the child `after` of
+/// `parent`.
+static scened_status add_node(merger *self, uint32_t index, slot parent, slot after) {
+    image_node single = self->next->image.nodes.items[index];
+    single.depth = 0;
+    self->placed[index] = self->scene->next_id;
+    TRY(image_graft(&(scene_image){.nodes = {&single, 1, 1}}, self->scene, parent, after, false));
+    slot added = slot_here(self, self->placed[index]);
+    EDITION_CHILD_EACH(child, self->next, index)
+    if (is_new(self, child))
+        TRY(add_node(self, child, added, last_child(self->nodes, added)));
+    return SCENED_OK;
+}
+
+static scened_status add_children(merger *self, uint32_t index) {
+    slot parent = slot_here(self, self->placed[index]), after = NO_SLOT;
+    EDITION_CHILD_EACH(child, self->next, index) {
+        uint32_t returned = id_map_get(&self->returned, child);
+        if (returned && self->next->nodes[child].counterpart == GLTF_NONE)
+            self->placed[child] = self->claims.items[returned - 1].node;
+        if (!self->placed[child] && is_new(self, child)) {
+            TRY(add_node(self, child, parent, after));
+            TRY(edit_has_created(self->job->author, self->placed[child]));
+        }
+        slot node = slot_here(self, self->placed[child]);
+        after = node && node_parent(self->nodes, node) == parent ? node : after;
+    }
+    return SCENED_OK;
+}
+
+static bool contains(const merger *self, slot top, slot node) {
+    while (node && node_depth(self->nodes, node) > node_depth(self->nodes, top))
+        node = node_parent(self->nodes, node);
+    return node == top;
+}
+
+/// The transform that a node has from here, in a space that the file is about to change, would
+/// throw it somewhere else.
+static scened_status note_place(merger *self, uint32_t index) {
+    binding *own = &self->bindings[index];
+    uint32_t counterpart = self->last->nodes[index].counterpart;
+    if (!own->node || own->is_moved_here || counterpart == GLTF_NONE ||
+        !is_moved_in_file(self, index))
+        return SCENED_OK;
+    const image_node *last = &self->last->image.nodes.items[index],
+                     here = view_here(self, own->node);
+    const image_node *next = &self->next->image.nodes.items[counterpart];
+    if (!(differing_fields(last, &here) & differing_fields(last, next) &
+          differing_fields(&here, next) & TRANSFORM_FIELDS & ~animated_fields(self, own->node)))
+        return SCENED_OK;
+    if (!(own->place = malloc(sizeof *own->place)))
+        return FAIL_MEMORY(&self->scene->error);
+    return scened_get_world_matrix(self->scene, own->node, own->place);
+}
+
+/// Whether a node that is in both editions should now go under `parent`, which may be NO_SLOT.
+static bool follows_move(merger *self, uint32_t index, slot parent) {
+    binding *own = &self->bindings[index];
+    slot node = slot_here(self, own->node);
+    if (!is_moved_in_file(self, index) || (parent && node_parent(self->nodes, node) == parent))
+        return false;
+    own->refuses_move = own->is_moved_here || !parent || contains(self, node, parent);
+    return own->is_moved_by_file = !own->refuses_move;
+}
+
+/// Gives a node the children that the file has moved to it, in the file's order unless they have
+/// been given another here.
+static scened_status arrange_children(merger *self, uint32_t index) {
+    uint32_t last_index = self->next->nodes[index].counterpart;
+    bool keeps_order = last_index != GLTF_NONE && self->bindings[last_index].is_reordered_here;
+    slot parent = slot_here(self, self->placed[index]), after = NO_SLOT;
+    EDITION_CHILD_EACH(child, self->next, index) {
+        uint32_t counterpart = self->next->nodes[child].counterpart;
+        slot node = slot_here(self, self->placed[child]);
+        if (!node)
+            continue;
+        bool arrives = counterpart != GLTF_NONE && follows_move(self, counterpart, parent);
+        if (!parent || (!arrives && node_parent(self->nodes, node) != parent))
+            continue;
+        if (arrives || (!keeps_order && after &&
+                        node_order(self->nodes, node) < node_order(self->nodes, after))) {
+            TRY(edit_will_move(self->job->author, self->placed[child], self->placed[index]));
+            TRY(tree_move_after(self->scene, node, parent, after));
+        }
+        after = node;
+    }
+    return SCENED_OK;
+}
+
+// ---- Fields ------------------------------------------------------------------------------------
+
+static scened_status write_value(merger *self, scened_id node, node_field field,
+                                 const cJSON *value) {
+    const cJSON *values[FIELD_COUNT] = {0};
+    values[field] = value;
+    TRY(edit_will_set(self->job->author, node, FIELD_BIT(field), values));
+    return node_fields_set(self->scene, node, FIELD_BIT(field), values);
+}
+
+static buffer *begin_patch(merger *self) {
+    self->patch.size = 0;
+    buffer_append_char(&self->patch, '{');
+    return &self->patch;
+}
+
+/// Writes the members that have been appended since to one of KEYED_FIELDS.
+static scened_status write_patch(merger *self, scened_id node, node_field field) {
+    if (self->patch.size == 1 && !self->patch.failed)
+        return SCENED_OK;
+    buffer_append_char(&self->patch, '}');
+    if (!buffer_text(&self->patch))
+        return FAIL_MEMORY(&self->scene->error);
+    parser parsed;
+    scened_status status =
+        parser_read(&parsed, self->patch.data, self->patch.size, &self->scene->error);
+    if (status == SCENED_OK)
+        status = write_value(self, node, field, parsed.value);
+    parser_release(&parsed);
+    return status;
+}
+
+/// Gives a node some fields of a node of an edition.
+static scened_status write_fields(merger *self, scened_id node, field_set fields,
+                                  const image_node *from) {
+    if (!fields)
+        return SCENED_OK;
+    TRY(edit_will_write(self->job->author, node, fields));
+    slot at = slot_here(self, node);
+    field_value value = {from->parts[PART_MATRIX], from->local, from->detail};
+    if (fields & TRANSFORM_FIELDS)
+        TRY(field_restore(self->scene, at, fields & TRANSFORM_FIELDS, &value));
+    FIELDS_EACH (field, fields & ~TRANSFORM_FIELDS) {
+        value.part =
+            field_table[field].home == IN_PART ? from->parts[field_table[field].part] : NULL;
+        TRY(field_restore(self->scene, at, FIELD_BIT(field), &value));
+    }
+    return SCENED_OK;
+}
+
+/// One node that is in both editions, while its fields are merged.
+typedef struct node_merge {
+    const binding *own;
+    uint32_t index;
+    const image_node *last, *next;
+    image_node here;
+    bool keeps_mesh;
+    bool is_changed;
+} node_merge;
+
+/// A node has the content that its own mesh needs, and its number in any other that needs it.
+static scened_status patch_aliases(merger *self, const node_merge *node) {
+    const char *json = props_find(node->here.parts[PART_PROPS], GLTF_ALIASES);
+    if (!json && !node->keeps_mesh && !node->own->is_needed)
+        return SCENED_OK;
+    cJSON *old = NULL;
+    if (json)
+        TRY(json_parse_value(json, &old, &self->scene->error));
+    blob_hash_text last_hash = blob_hash_print(&self->last_content->hash),
+                   next_hash = blob_hash_print(&self->next_content->hash);
+    size_t start = put_object(&self->patch, GLTF_ALIASES);
+    for (const cJSON *each = cJSON_IsObject(old) ? old->child : NULL; each; each = each->next)
+        if (strcmp(each->string, last_hash.text) != 0 && strcmp(each->string, next_hash.text) != 0)
+            put_value(&self->patch, each->string, each);
+    cJSON_Delete(old);
+    const edition_node *last = &self->last->nodes[node->index];
+    if (node->own->is_needed)
+        put_index(&self->patch, last_hash.text, last->number);
+    if (node->keeps_mesh)
+        put_index(&self->patch, next_hash.text, self->next->nodes[last->counterpart].number);
+    put_end(&self->patch, start, '}');
+    if (self->patch.size == start)
+        put_value(&self->patch, GLTF_ALIASES, &(cJSON){.type = cJSON_NULL});
+    return SCENED_OK;
+}
+
+static scened_status merge_props(merger *self, node_merge *node) {
+    buffer *patch = begin_patch(self);
+    prop_difference each = {.from = node->last->parts[PART_PROPS],
+                            .to = node->next->parts[PART_PROPS]};
+    while (next_difference(&each)) {
+        const char *own = props_find(node->here.parts[PART_PROPS], each.key);
+        bool is_origin = is_about_origin(&each);
+        if (is_same_text(own, each.new_value) || (is_origin && node->keeps_mesh))
+            continue;
+        if (!is_origin && !is_same_text(own, each.old_value)) {
+            note_conflict(self, FIELD_PROPS, each.key);
+            continue;
+        }
+        json_write_member(patch, each.key);
+        buffer_append_text(patch, each.new_value ? each.new_value : "null");
+        node->is_changed |= !is_origin;
+    }
+    TRY(patch_aliases(self, node));
+    return write_patch(self, node->own->node, FIELD_PROPS);
+}
+
+static scened_status merge_fields(merger *self, node_merge *node) {
+    const binding *own = node->own;
+    field_set animated = animated_fields(self, own->node);
+    field_set by_file = differing_fields(node->last, node->next),
+              unlike = differing_fields(&node->here, node->next);
+    field_set held = differing_fields(node->last, &node->here) & ~animated;
+    // A matrix cannot be split, and a transform is of no use under another parent than its own.
+    bool has_matrix = node->here.parts[PART_MATRIX] || node->next->parts[PART_MATRIX];
+    held |= has_matrix && held & AXES_FIELDS ? AXES_FIELDS : 0;
+    held |= own->refuses_move || own->place ? TRANSFORM_FIELDS : 0;
+    held |= node->keeps_mesh ? FIELD_BIT(FIELD_BOUNDS) | FIELD_BIT(FIELD_TYPE) : 0;
+
+    if (own->refuses_move)
+        note_conflict(self, FIELD_PARENT, NULL);
+    FIELDS_EACH (field, by_file & held & unlike)
+        note_conflict(self, field, NULL);
+    if (node->keeps_mesh && has_new_mesh(self, node->index))
+        note_conflict(self, FIELD_PROPS, "mesh");
+    node->is_changed |= own->is_moved_by_file || by_file & ~held & unlike ||
+                        (!node->keeps_mesh && has_new_mesh(self, node->index));
+
+    // What a clip has posed goes back to rest, since the next edition's clip may leave it alone.
+    field_set taken = (by_file | animated) & ~held & unlike;
+    taken |= has_matrix && taken & AXES_FIELDS ? AXES_FIELDS : 0;
+    taken |= node->keeps_mesh ? 0 : FIELD_BIT(FIELD_CONTENT);
+    return write_fields(self, own->node, taken, node->next);
+}
+
+static scened_status merge_node(merger *self, uint32_t index) {
+    binding *own = &self->bindings[index];
+    node_merge node = {.own = own,
+                       .index = index,
+                       .last = &self->last->image.nodes.items[index],
+                       .next = &self->next->image.nodes.items[self->last->nodes[index].counterpart],
+                       .here = view_here(self, own->node)};
+    node.keeps_mesh = shows_own_choice(self, &node.here, node.last);
+    // The journal holds the parts that these replace, so `here` stays as it was.
+    TRY(merge_fields(self, &node));
+    TRY(merge_props(self, &node));
+    if (self->conflicts.size > 0)
+        TRY(report_conflict(self, BOTH_EDITED, path_here(self, own->node), own->node));
+    return node.is_changed ? report(self, REPORT_CHANGED, path_here(self, own->node)) : SCENED_OK;
+}
+
+/// For a node of the next edition that is not here, because it or its parent was removed here.
+static scened_status report_missing(merger *self, uint32_t index) {
+    uint32_t last_index = self->next->nodes[index].counterpart;
+    const image_node *next = &self->next->image.nodes.items[index];
+    if (last_index != GLTF_NONE) {
+        const image_node *last = &self->last->image.nodes.items[last_index];
+        if (!differing_fields(last, next) && !has_other_props(last, next) &&
+            !has_new_mesh(self, last_index) && !is_moved_in_file(self, last_index))
+            return SCENED_OK;
+    }
+    return report_conflict(self, REMOVED_HERE, path_in_file(self, index), SCENED_NO_NODE);
+}
+
+/// Parents first, so that a path has its new names.
+static scened_status merge_nodes(merger *self) {
+    for (uint32_t i = 0; i < self->next->count; i++) {
+        uint32_t counterpart = self->next->nodes[i].counterpart;
+        if (!self->placed[i])
+            TRY(report_missing(self, i));
+        else if (counterpart != GLTF_NONE)
+            TRY(merge_node(self, counterpart));
+        else if (is_new(self, i))
+            TRY(report(self, REPORT_ADDED, path_here(self, self->placed[i])));
+    }
+    return SCENED_OK;
+}
+
+static scened_status restore_places(merger *self) {
+    for (uint32_t i = 1; i < self->next->count; i++) {
+        uint32_t counterpart = self->next->nodes[i].counterpart;
+        const binding *own = counterpart == GLTF_NONE ? NULL : &self->bindings[counterpart];
+        if (!own || !own->place || !own->is_moved_by_file)
+            continue;
+        scened_mat4 now;
+        TRY(scened_get_world_matrix(self->scene, own->node, &now));
+        affine present = affine_from_mat4(&now), wanted = affine_from_mat4(own->place);
+        affine above =
+            node_world(self->nodes, node_parent(self->nodes, slot_here(self, own->node)));
+        basis inverse;
+        if (affine_equal(&present, &wanted) || !basis_invert(&above.axes, &inverse))
+            continue;
+        TRY(edit_will_write(self->job->author, own->node, TRANSFORM_FIELDS));
+        TRY(scened_set_world_matrix(self->scene, own->node, own->place));
+    }
+    return SCENED_OK;
+}
+
+/// A node without content goes by its holder's, which is no longer the one that it is from.
+static scened_status pin_old_nodes(merger *self) {
+    for (size_t i = 0; i < self->old_nodes.count; i++) {
+        scened_id node = self->old_nodes.items[i];
+        if (scened_exists(self->scene, node) && !origin_asset(self->scene, node) &&
+            !part_of(self->nodes, slot_here(self, node), PART_CONTENT))
+            TRY(write_fields(self, node, FIELD_BIT(FIELD_CONTENT),
+                             &self->last->image.nodes.items[0]));
+    }
+    return SCENED_OK;
+}
+
+// ---- Clips -------------------------------------------------------------------------------------
+
+/// Has a player go on with the clip of the same name, wherever that now is in the file. The write
+/// also makes it pose its nodes at once, here and after an undo.
+static scened_status keep_clip(merger *self, const player_before *old) {
+    scened_id node = self->bindings[old->node].node;
+    if (!node || is_dropped(self, old->node))
+        return SCENED_OK;
+    const clip_set *clips = clips_of(self->next->clips);
+    const char *name = clips_of(self->last->clips)->clips.items[old->clip].name;
+    size_t chosen, namesake = 0;
+    TRY(animation_find_clip(self->scene, node, self->next->clips, &chosen, NULL));
+    bool is_same = chosen != SIZE_MAX && strcmp(clips->clips.items[chosen].name, name) == 0;
+    while (!is_same && namesake < clips->clips.count &&
+           strcmp(clips->clips.items[namesake].name, name) != 0)
+        namesake++;
+    if (!is_same && (!*name || namesake == clips->clips.count)) {
+        note_conflict(self, FIELD_BEHAVIORS, "animation");
+        return report_conflict(self, BOTH_EDITED, path_here(self, node), node);
+    }
+    cJSON *given;
+    TRY(json_parse_value(scened_behavior_parameters(self->scene, node, "animation"), &given,
+                         &self->scene->error));
+    buffer *patch = begin_patch(self);
+    put_object(patch, "animation");
+    for (const cJSON *each = given->child; each; each = each->next)
+        if (is_same || strcmp(each->string, "clip") != 0)
+            put_value(patch, each->string, each);
+    cJSON_Delete(given);
+    if (!is_same)
+        put_text(patch, "clip", name);
+    buffer_append_char(patch, '}');
+    return write_patch(self, node, FIELD_BEHAVIORS);
+}
+
+// ---- The whole merge ---------------------------------------------------------------------------
+
+static scened_status merge(merger *self) {
+    TRY(bind_nodes(self));
+    TRY(note_players(self));
+    TRY(decide_dropped(self));
+    TRY(keep_needed_joints(self));
+    for (uint32_t i = 1; i < self->last->count; i++)
+        TRY(note_place(self, i));
+
+    TRY(remove_dropped(self)); // This makes room within --max-nodes.
+    for (uint32_t i = 0; i < self->next->count; i++)
+        if (self->placed[i])
+            TRY(add_children(self, i));
+    for (uint32_t i = 0; i < self->next->count; i++)
+        TRY(arrange_children(self, i));
+    TRY(remove_dropped(self)); // Those whose children have just left.
+
+    TRY(merge_nodes(self));
+    TRY(restore_places(self));
+    TRY(pin_old_nodes(self));
+    for (size_t i = 0; i < self->players.count; i++)
+        TRY(keep_clip(self, &self->players.items[i]));
+    return report_dropped(self);
+}
+
+scened_status reimport_merge(reimport *self) {
+    merger work = {.job = self,
+                   .scene = self->scene,
+                   .nodes = &self->scene->nodes,
+                   .last = self->last,
+                   .next = self->next,
+                   .last_content = edition_content(self->last),
+                   .next_content = edition_content(self->next),
+                   .bindings = calloc(self->last->count, sizeof(binding)),
+                   .placed = calloc(self->next->count, sizeof(scened_id))};
+    assert(scene_is_in_batch(self->scene) && work.last_content != work.next_content);
+    scened_status status =
+        work.bindings && work.placed ? merge(&work) : FAIL_MEMORY(&self->scene->error);
+    for (uint32_t i = 0; work.bindings && i < self->last->count; i++)
+        free(work.bindings[i].place);
+    free(work.bindings);
+    free(work.placed);
+    free(work.claims.items);
+    free(work.old_nodes.items);
+    free(work.players.items);
+    id_map_free(&work.bound);
+    id_map_free(&work.returned);
+    id_map_free(&work.animated);
+    buffer_free(&work.old_paths);
+    buffer_free(&work.path);
+    buffer_free(&work.patch);
+    buffer_free(&work.conflicts);
+    return status;
+}

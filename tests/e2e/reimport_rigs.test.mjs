@@ -1,0 +1,108 @@
+// reimport, where nodes have clips, skins or instances.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import { assertValid } from './support/gltf.mjs';
+import { assertClose } from './support/math.mjs';
+import { at, fileOf, groundAt, NOTHING, SOLID, startLevel } from './support/reimport.mjs';
+import { times } from './support/scenes.mjs';
+
+const play = (client, node, animation) => client.call('set', { node, behaviors: { animation } });
+const assertAt = async (client, node, position) => assertClose((await client.get(node)).position, position);
+
+/**
+ * A rig whose plate follows the last of `bones`. `clips` has, for each clip, the bones that it lifts
+ * and how far in a second. `before` shifts all the numbers.
+ */
+function rigged({ bones = ['hip'], clips = {}, before = 0, height = 1, hasPlate = true }) {
+  const parts = [...bones.map((name) => ({ name })), ...(hasPlate ? [{ name: 'plate', height, skin: 0 }] : [])];
+  const file = fileOf([...times(before, (i) => ({ name: `new${i}`, ...at(90, 50) })), { name: 'rig', children: parts }]);
+  if (hasPlate) {
+    file.json.skins = [{ joints: [file.indexOf(bones.at(-1))] }];
+    const { attributes } = file.json.meshes[0].primitives[0];
+    attributes.POSITION = file.points([[-1, height, 2], [1, height, 2], [1, height, -2], [-1, height, -2]]);
+    attributes.JOINTS_0 = file.accessor(times(4, () => [0, 0, 0, 0]), { Type: Uint8Array });
+    attributes.WEIGHTS_0 = file.accessor(times(4, () => [1, 0, 0, 0]));
+  }
+  for (const [name, lifts] of Object.entries(clips))
+    file.clip(name, Object.entries(lifts).map(([bone, y]) => (
+      { node: file.indexOf(bone), path: 'translation', times: [0, 1], values: [[0, 0, 0], [0, y, 0]] }
+    )));
+  return file;
+}
+
+test('a clip goes on at its time with its new keys, and what it posed is no edit', async (t) => {
+  const first = { bones: ['tail', 'arm', 'hip'], clips: { lift: { tail: 1, arm: 1, hip: 2 } } };
+  const { client, reimport } = await startLevel(t, rigged(first));
+  await play(client, '/level/rig', { clip: 0, time: 0.25 });
+  await client.call('step', { ticks: 15 });
+  await client.call('pause');
+  await client.call('duplicate', { node: '/level/rig', name: 'copy' });
+
+  const next = { bones: ['arm', 'hip'], before: 3, clips: { crouch: { hip: -1 }, lift: { hip: 8 } } };
+  assert.deepEqual(await reimport(rigged(next)), {
+    ...NOTHING,
+    added: times(3, (i) => `/level/new${i}`),
+    removed: ['/level/rig/tail'],
+    changed: ['/level'],
+  });
+  assert.deepEqual((await client.get('/level/rig')).behaviors.animation, { clip: 'lift', time: 0.25 });
+  await assertAt(client, '/level/rig/hip', [0, 4, 0]);
+  await assertAt(client, '/level/rig/arm', [0, 0, 0]);
+  await client.call('resume');
+  await client.call('step', { ticks: 15 });
+  await assertAt(client, '/level/rig/hip', [0, 6, 0]);
+  await assertAt(client, '/level/copy/hip', [0, 1, 0]);
+
+  await client.call('undo');
+  await client.call('step', { ticks: 6 });
+  await assertAt(client, '/level/rig/hip', [0, 1.7, 0]);
+  await assertAt(client, '/level/rig/tail', [0, 0.85, 0]);
+});
+
+test("a clip that the file has lost is a conflict, and the node's error", async (t) => {
+  const { client, reimport, top } = await startLevel(t, rigged({ clips: { lift: { hip: 1 } } }));
+  await play(client, top, { clip: 'lift', time: 0.5 });
+  const { conflicts } = await reimport(rigged({ clips: { other: { hip: 1 } } }));
+  assert.deepEqual(conflicts, [{ path: '/level', node: top, reason: 'edited', fields: ['behaviors.animation'] }]);
+  await client.call('step');
+  assert.match((await client.get(top)).errors.animation.message, /no clip "lift"/);
+  await client.call('undo');
+  await client.call('step');
+  assert.deepEqual((await client.get(top)).errors, {});
+});
+
+/** The names of the joints of each skinned node of an export. */
+async function exportedJoints(client) {
+  const { document } = await client.call('export', { format: 'gltf' });
+  await assertValid(document);
+  const skinned = document.nodes.filter(({ skin }) => skin !== undefined);
+  return skinned.map(({ name, skin }) => [name, ...document.skins[skin].joints.map((i) => document.nodes[i].name)]);
+}
+
+test('a copy of a skinned mesh goes on following its joint, whatever number that gets', async (t) => {
+  const { client, reimport } = await startLevel(t, rigged({}));
+  await client.call('duplicate', { node: '/level/rig/plate', name: 'cape' });
+  await client.call('set', { node: '/level/rig', behaviors: SOLID });
+  for (const before of [1, 2]) {
+    await reimport(rigged({ before, height: -30 }));
+    await client.call('setTransform', { node: '/level/rig/hip', position: [0, before, 0] });
+    assert.equal(await groundAt(client, 0), 1 + before);
+    assert.deepEqual(await exportedJoints(client), [['plate', 'hip'], ['cape', 'hip']]);
+  }
+});
+
+test('a skinned mesh that stays in a conflict keeps its joints, and a new one does not take them', async (t) => {
+  const { client, reimport } = await startLevel(t, rigged({}));
+  await client.call('set', { node: '/level/rig/plate', name: 'old' });
+  await client.call('set', { node: '/level/rig', behaviors: SOLID });
+  const { conflicts } = await reimport(rigged({ bones: [], hasPlate: false }));
+  assert.deepEqual(conflicts.map(({ path }) => path), ['/level/rig/hip', '/level/rig/old']);
+  await reimport(rigged({ bones: ['spine'], height: 5 }));
+  await client.call('reparent', { node: '/level/rig/hip', index: 0 });
+  for (const [y, highest] of [[2, 5], [7, 8]]) {
+    await client.call('setTransform', { node: '/level/rig/hip', position: [0, y, 0] });
+    assert.equal(await groundAt(client, 0), highest);
+  }
+  assert.deepEqual(await exportedJoints(client), [['plate', 'spine'], ['old', 'hip']]);
+});
