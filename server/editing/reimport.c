@@ -18,7 +18,6 @@
 #include "collision/space.h"
 #include "server/assets/animation.h"
 #include "server/assets/props.h"
-#include "server/scene/links.h"
 
 #include <inttypes.h>
 
@@ -372,7 +371,7 @@ static bool note_nodes(merger *self, slot start, bool is_outside) {
         bool is_holder =
             part_of(self->nodes, node, PART_CONTENT) && origin_holds_file(self->scene, id);
         bool is_same_file = is_holder && node_content(self->nodes, node) == self->last_content;
-        bool is_instance = link_of(self->nodes, node);
+        bool is_instance = false;
         self->has_other_load |= is_same_file && !is_instance && node != top;
         bool is_apart = is_instance || (node == top  ? is_outside
                                         : is_outside ? is_same_file
@@ -475,22 +474,6 @@ static scened_status note_players(merger *self) {
 
 // ---- Nodes that the file has dropped -----------------------------------------------------------
 
-/// Removing it would unlink an instance, or take with it a part of one that has been worked on.
-static scened_status has_own_followers(merger *self, slot node, bool *has_some) {
-    slot_array followers = {0};
-    scened_status status = links_may_be_followed(self->scene, node)
-                               ? links_find_followers(self->scene, node, &followers)
-                               : SCENED_OK;
-    for (size_t i = 0; i < followers.count; i++) {
-        const prefab_link *link = link_of(self->nodes, followers.items[i]);
-        *has_some |= link->is_top || link->overridden;
-        CHILD_EACH (child, self->nodes, followers.items[i])
-            *has_some |= !is_inner(self->nodes, child);
-    }
-    free(followers.items);
-    return status;
-}
-
 /// Its children in the last edition have been looked at.
 static scened_status find_work(merger *self, uint32_t index) {
     binding *own = &self->bindings[index];
@@ -508,7 +491,7 @@ static scened_status find_work(merger *self, uint32_t index) {
         uint32_t place = id_map_get(&self->bound, node_id(self->nodes, child));
         own->has_work |= !place || self->bindings[place - 1].is_moved_here;
     }
-    return has_own_followers(self, node, &own->has_work);
+    return SCENED_OK;
 }
 
 /// What stays must show and collide as it did, so its dropped descendants stay with it.

@@ -170,6 +170,12 @@ static void find(void) {
     SOMETIMES(4, put("fields", "[\"parent\",\"name\"]"));
 }
 
+static void reimport(void) {
+    put_count("node", any_node(PROP_ASSET)->id);
+    SOMETIMES(6, put_text("file", ANY("none.glb", "../tokens.gltf", "kit.scene.json")));
+    SOMETIMES(4, put("dryRun", ANY("true", "false")));
+}
+
 static void export_nodes(void) {
     if (!one_in(5))
         put_node("node");
@@ -397,6 +403,7 @@ static struct kind {
     {"setCamera", set_camera, 10, EDITOR, IN_BATCH | STEP | QUIET},
     {"batch", batch, 40, VIEWER, STEP},
     {"load", load, 6, EDITOR, STEP},
+    {"reimport", reimport, 5, EDITOR, STEP},
     {"get", get, 25, VIEWER, IN_BATCH},
     {"tree", list_tree, 10, VIEWER, IN_BATCH},
     {"find", find, 10, VIEWER, IN_BATCH},

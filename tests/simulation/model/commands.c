@@ -46,6 +46,7 @@ static const struct rule {
     {"find", do_find, VIEWER, IN_BATCH},
     {"drawOrder", do_draw_order, VIEWER, IN_BATCH},
     {"load", do_load, EDITOR, WRITES},
+    {"reimport", do_reimport, EDITOR, STORES},
     {"export", do_export, EDITOR, 0},
     {"assets", do_assets, EDITOR, ANYWHERE},
     {"upload", do_upload, EDITOR, ANYWHERE},

@@ -213,6 +213,19 @@ void do_load(call *self) {
     }
 }
 
+void do_reimport(call *self) {
+    const node *top = named_node(self, self->request, "node", 0);
+    const char *file = text_or(self->request, "file", NULL);
+    refuse_if(self, top && !top->values[PROP_ASSET], SCENED_INVALID_ARGUMENT);
+    if (file)
+        refuse_if(self, true,
+                  strstr(file, "..")      ? SCENED_FORBIDDEN
+                  : strstr(file, ".json") ? SCENED_INVALID_ARGUMENT
+                                          : SCENED_NOT_FOUND);
+    if (!is_refused(self))
+        CHECK(length_of(member(self->reply, "changed")) == 0, "the file is as it was");
+}
+
 // ---- Moving and removing -----------------------------------------------------------------------
 
 static node *movable_node(call *self) {

@@ -1,4 +1,4 @@
-// Fails the first, second, third... allocation of loading, playing and exporting in turn.
+// Fails the first, second, third... allocation of loading, playing, reimporting and exporting.
 #include "tests/unit/server/fixture.h"
 #include "tests/unit/support/allocation.h"
 
@@ -36,11 +36,15 @@ static const struct {
      "{'depth':1}],'detached':[{'depth':0},{'depth':1,'behaviors':{'spin':{}}}]}}\n",
      0},
     {"{'cmd':'step'}\n", 0},
+    {"{'cmd':'set','node':'/model/a','props':{'mesh':1}}\n", 0},
+    {"{'cmd':'reimport','node':'/model','file':'again.gltf'}\n", 0},
+    {"{'cmd':'clips','node':'/model'}\n", 0},
+    {"{'cmd':'set','node':'/model/a','props':{'mesh':0}}\n", 0},
     {"{'cmd':'export'}\n", 0},
     {"{'cmd':'export','format':'gltf'}\n", 0},
 };
 
-static char folder[] = "/tmp/scened-assets-XXXXXX", path[64];
+static char folder[] = "/tmp/scened-assets-XXXXXX", path[64], other_path[64];
 
 /// The JSON above has single quotes, so that it can be read. This lasts until the next call.
 static const char *with_double_quotes(const char *text) {
@@ -53,13 +57,15 @@ static const char *with_double_quotes(const char *text) {
 static int write_model(void **state) {
     assert_non_null(mkdtemp(folder));
     (void)snprintf(path, sizeof path, "%s/model.gltf", folder);
+    (void)snprintf(other_path, sizeof other_path, "%s/again.gltf", folder);
     FILE *file = fopen(path, "w");
-    return fputs(with_double_quotes(model), file) < 0 || fclose(file) != 0;
+    return fputs(with_double_quotes(model), file) < 0 || fclose(file) != 0 ||
+           link(path, other_path) != 0;
 }
 
 static int remove_model(void **state) {
     close_server(state);
-    return unlink(path) != 0 || rmdir(folder) != 0;
+    return unlink(path) != 0 || unlink(other_path) != 0 || rmdir(folder) != 0;
 }
 
 /// It needs no memory of its own.

@@ -75,6 +75,7 @@ static const struct {
     {"stopPrediction", ",'node':6"},
     {"batch", ",'commands':[{'cmd':'add','as':'n'},{'cmd':'reparent','node':4,'parent':'$n'},"
               "{'cmd':'remove','node':2},{'cmd':'tree'}]"},
+    {"reimport", ",'node':'/first','file':'second.gltf','label':'again'"},
     {"undo", ""},
     {"redo", ""},
     {"cancel", ",'gesture':'drag'"},
@@ -134,6 +135,26 @@ static char *describe(scened_link *link, scened_link *witness) {
     return text;
 }
 
+/// Two editions of a file, the first of which is loaded and edited.
+static void furnish_for_reimport(scened_link *link) {
+    static const char *const files[][2] = {
+        {"first", "{'name':'a','extras':{'k':1}},{'name':'b'},{'name':'c'},{'name':'d'}"},
+        {"second", "{'name':'e','children':[1]},{'name':'a','translation':[1,0,0],'extras':{'k':2}}"
+                   ",{'name':'d','scale':[2,2,2]}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        char path[128];
+        sprintf(path, "%s/%s.gltf", assets, files[i][0]);
+        FILE *file = fopen(path, "w");
+        fprintf(file, "{\"asset\":{\"version\":\"2.0\"},\"nodes\":[%s]}", with_quotes(files[i][1]));
+        assert_int_equal(fclose(file), 0);
+    }
+    assert_accepted(link, with_quotes("{'cmd':'load','file':'first.gltf'}"));
+    assert_accepted(link, with_quotes("{'cmd':'translate','node':'/first/a','by':[0,1]}"));
+    assert_accepted(link, with_quotes("{'cmd':'add','parent':'/first/b'}"));
+    assert_accepted(link, with_quotes("{'cmd':'remove','node':'/first/d'}"));
+}
+
 static size_t refusals;
 
 /// False once the command needs no more than `allowed` allocations.
@@ -152,6 +173,8 @@ static bool fails_cleanly(const char *name, const char *fields, size_t allowed) 
     scened_link *link = open_link(), *witness = open_link();
     for (size_t i = 0; i < COUNT_OF(furnishing); i++)
         assert_accepted(link, with_quotes(furnishing[i]));
+    if (strcmp(name, "reimport") == 0)
+        furnish_for_reimport(link);
     assert_accepted(open_link(), with_quotes("{'cmd':'hello'}"));
 
     char request[512], *before = describe(link, witness);
