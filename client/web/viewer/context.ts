@@ -3,6 +3,7 @@ import type { SceneBinding } from '../src/three/index.js';
 import type { Edits } from './editing/edits.js';
 import type { People } from './people/people.js';
 import type { Selection } from './selection.js';
+import type { Locks } from './session/locks.js';
 import type { Notices } from './ui/notices.js';
 import type { Shortcuts } from './ui/shortcuts.js';
 
@@ -14,6 +15,7 @@ export interface Context {
   readonly selection: Selection;
   readonly people: People;
   readonly edits: Edits;
+  readonly locks: Locks;
   readonly notices: Notices;
   readonly shortcuts: Shortcuts;
 }

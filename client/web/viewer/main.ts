@@ -4,18 +4,22 @@
 import { SceneBinding } from '../src/three/index.js';
 import type { Context } from './context.js';
 import { Edits } from './editing/edits.js';
-import { historyButtons } from './editing/history.js';
+import { History } from './editing/history.js';
 import { acceptDrops } from './editing/import.js';
 import { EditMenus } from './editing/menus.js';
 import { InspectorPanel } from './inspector/panel.js';
 import { pauseButton } from './pause.js';
 import { avatars } from './people/avatars.js';
 import { People } from './people/people.js';
+import { copyBanner, invitations, playButton } from './play/controls.js';
+import { Copies } from './play/copies.js';
 import { Selection } from './selection.js';
 import { connectionLight, enter } from './session/connection.js';
+import { Locks } from './session/locks.js';
 import { accountButton } from './session/login.js';
-import { sceneButton } from './session/scenes.js';
-import { streamFigures, streamMenus } from './stream.js';
+import { Places } from './session/places.js';
+import { sceneButton, wantedCopy } from './session/scenes.js';
+import { Stream, streamFigures } from './stream.js';
 import { TreePanel } from './tree/panel.js';
 import { element } from './ui/dom.js';
 import { helpButton } from './ui/help.js';
@@ -45,6 +49,7 @@ const context: Context = {
   selection,
   people,
   edits: new Edits(client, people, notices),
+  locks: new Locks(client, people, notices),
   notices,
   shortcuts,
 };
@@ -63,6 +68,10 @@ const menus = new EditMenus(context, {
 acceptDrops(context, siteAt);
 const inspector = new InspectorPanel(context);
 const panels = new Panels(shortcuts);
+const stream = new Stream(context);
+const history = new History(context);
+const places = new Places(context, history, middle.viewport);
+const copies = new Copies(context, places, stream);
 shortcuts.add({ key: 'Escape', title: 'Select nothing', run: () => selection.select(undefined) });
 shortcuts.add({
   key: '/',
@@ -75,8 +84,8 @@ shortcuts.add({
 bar.append(
   sceneButton(context),
   menus.element,
-  historyButtons(context),
-  pauseButton(context),
+  history.element,
+  element('div', { class: 'transport' }, playButton(context, copies), pauseButton(context)),
   avatars(context),
   element('div', {}, accountButton(context), panels.toggle, helpButton(shortcuts)),
 );
@@ -85,9 +94,16 @@ const status = element(
   { class: 'status' },
   connectionLight(context),
   streamFigures(context),
-  ...streamMenus(context),
+  ...stream.menus,
 );
-document.body.append(tree.element, middle.element, panels.tabs, inspector.element, status);
+middle.element.append(copyBanner(copies), invitations(context, copies));
+document.body.append(
+  tree.element,
+  middle.element,
+  panels.tabs,
+  inspector.element,
+  status,
+);
 
 function onAnimationFrame(): void {
   requestAnimationFrame(onAnimationFrame);
@@ -97,5 +113,10 @@ function onAnimationFrame(): void {
 }
 onAnimationFrame();
 
+await stream.subscribe();
+await places.recall();
+const copy = wantedCopy();
+if (copy) await copies.join(copy);
+
 // For the browser's console.
-Object.assign(window, { scened: { ...context, viewport: middle.viewport } });
+Object.assign(window, { scened: { ...context, copies, viewport: middle.viewport } });

@@ -15,7 +15,7 @@ export function pauseButton({ client, replica, shortcuts, edits, people }: Conte
 
   const show = () => {
     const word = replica.paused ? 'Resume' : 'Pause';
-    setIcon(picture, replica.paused ? 'play' : 'pause');
+    setIcon(picture, replica.paused ? 'resume' : 'pause');
     setText(label, word);
     setAttributes(pause, {
       'aria-label': word,

@@ -18,45 +18,55 @@ const ENCODINGS: Record<string, SubscribeOptions> = {
   json: { encoding: 'json', space: 'local' },
 };
 
-/** Subscribes, and gives the menus that change the subscription. */
-export function streamMenus({ client, replica, notices, people }: Context): HTMLElement[] {
-  const rate = element(
+/** What the server tells only to editors and admins. */
+const EDITORS_FIELDS = ['errors'];
+
+/** The subscription, and the menus that change it. */
+export class Stream {
+  readonly #rate = element(
     'select',
     { 'aria-label': 'Stream rate', title: 'How many frames the server sends' },
     element('option', { value: 0 }, 'Every frame'),
     ...RATES.map((value) => element('option', { value }, `${value} a second`)),
   );
-  const encoding = element(
+  readonly #encoding = element(
     'select',
     { 'aria-label': 'Encoding', title: 'JSON is exact. The others are smaller, and round poses' },
     element('option', { value: 'packed' }, 'Packed'),
     element('option', { value: 'binary' }, 'Binary'),
     element('option', { value: 'json' }, 'JSON'),
   );
+  readonly menus = [this.#rate, this.#encoding];
+  readonly #context: Context;
+  #isSubscribed = false;
 
-  let isSubscribed = false;
-  const fail = (error: unknown) => {
-    isSubscribed = false;
-    if (client.state === 'open') notices.set('stream', `No stream: ${messageOf(error)}`, 'bad');
-  };
-  const subscribe = () => {
-    const perSecond = Number(rate.value) || undefined;
+  constructor(context: Context) {
+    const { client } = (this.#context = context);
+    for (const menu of this.menus) menu.onchange = () => void this.subscribe();
+    client.on('error', (error) => this.#fail(error));
+    client.on('state', ({ state }) => {
+      if (state === 'open' && !this.#isSubscribed) void this.subscribe();
+    });
+  }
+
+  /** Resolves once the replica has the scene, or the page has said why it has not. */
+  async subscribe(): Promise<void> {
+    const { client, replica, notices, people } = this.#context;
+    const perSecond = Number(this.#rate.value) || undefined;
     replica.delay = perSecond ? 2 / perSecond : LEAST_DELAY;
-    isSubscribed = true;
+    this.#isSubscribed = true;
     notices.set('stream', undefined);
-    client
-      .subscribe({
-        rate: perSecond,
-        ...ENCODINGS[encoding.value],
-        fields: ['behaviors', ...(people.isEditor ? ['errors'] : [])],
-      })
-      .catch(fail);
-  };
-  rate.onchange = encoding.onchange = subscribe;
-  client.on('error', fail);
-  client.on('state', ({ state }) => state === 'open' && !isSubscribed && subscribe());
-  subscribe();
-  return [rate, encoding];
+    const fields = ['behaviors', ...(people.isEditor ? EDITORS_FIELDS : [])];
+    await client
+      .subscribe({ rate: perSecond, ...ENCODINGS[this.#encoding.value], fields })
+      .catch((error: unknown) => this.#fail(error));
+  }
+
+  #fail(error: unknown): void {
+    const { client, notices } = this.#context;
+    this.#isSubscribed = false;
+    if (client.state === 'open') notices.set('stream', `No stream: ${messageOf(error)}`, 'bad');
+  }
 }
 
 export function streamFigures({ client, replica }: Context): HTMLElement {

@@ -21,11 +21,13 @@ export async function listen(t, onSocket) {
 
 /**
  * Carries connections to `port`, which may be changed. While `isMute`, the answers are lost. Once
- * it has carried `cutAfter` more bytes of answers, it cuts the connection right there.
+ * it has carried `cutAfter` more bytes of answers, it cuts the connection right there. While
+ * `isDown`, it takes no new connection.
  */
 export async function startRelay(t, port) {
-  const relay = { port, isMute: false, cutAfter: Infinity, cuts: 0 };
+  const relay = { port, isMute: false, isDown: false, cutAfter: Infinity, cuts: 0 };
   const listener = await listen(t, (near) => {
+    if (relay.isDown) return void near.destroy();
     const far = net.connect({ port: relay.port, host: '127.0.0.1', noDelay: true });
     near.on('data', (bytes) => far.write(bytes)).on('close', () => far.destroy());
     far.on('close', () => near.end());

@@ -123,14 +123,14 @@ export class EditMenus {
   }
 
   /** It never ends another's lock: the inspector has a button for that. */
-  #toggleLock(tops: ReplicaNode[]): Promise<void> {
+  async #toggleLock(tops: ReplicaNode[]): Promise<void> {
     const context = this.#context;
     const own = tops.flatMap((node) => {
       const lock = context.people.lockOver(node);
       return lock?.holder.isMe ? [lock.top] : [];
     });
-    return own.length === tops.length
-      ? operations.unlock(context, own)
-      : operations.lock(context, tops);
+    if (own.length === tops.length) return operations.unlock(context, own);
+    await operations.lock(context, tops);
+    context.locks.keep(tops);
   }
 }

@@ -1,5 +1,5 @@
 // Gets a connection and keeps it, and tells the user how that is going.
-import { type Client, connect, ScenedError } from '../../src/index.js';
+import { type Client, type ClientOptions, connect, ScenedError } from '../../src/index.js';
 import { messageOf } from '../../src/support/error.js';
 import type { Context } from '../context.js';
 import { DEFAULT_NAME } from '../people/people.js';
@@ -7,15 +7,18 @@ import { element, setText } from '../ui/dom.js';
 import type { Notices } from '../ui/notices.js';
 import { askForToken, followTokenLinks, isUnauthorized, tokenFromLink } from './login.js';
 import { recall, remember } from './memory.js';
+import { takeSession } from './places.js';
 import { addressOf, pickScene, wantedScene } from './scenes.js';
 
 const RETRY_SECONDS = 2;
 
 // The server sends something every second. After this many seconds without, the page says that it
-// is offline. It gives the connection up only later, since the steps of undo end with it.
+// is offline. It gives the connection up only later, since its locks end with it.
 const SILENT_SECONDS = 3.5;
 const DEAD_SECONDS = 15;
 const CHECKS_A_SECOND = 4;
+
+type Greeting = Pick<ClientOptions, 'token' | 'scene' | 'resume'>;
 
 /** Whether `hello` was refused for its scene. A `reason` would mean that the client was sent away. */
 function isSceneRefused(error: unknown): boolean {
@@ -24,15 +27,14 @@ function isSceneRefused(error: unknown): boolean {
 }
 
 /** The client reconnects by itself, but only once it has been connected. Refusals are thrown. */
-async function connectPatiently(notices: Notices, token?: string, scene?: string): Promise<Client> {
+async function connectPatiently(notices: Notices, greeting: Greeting): Promise<Client> {
   const name = recall('name') ?? DEFAULT_NAME;
   const reconnect = { maxDelay: RETRY_SECONDS };
   for (;;) {
     try {
       return await connect(undefined, {
+        ...greeting,
         name,
-        token,
-        scene,
         history: true,
         roster: true,
         heartbeat: true,
@@ -41,7 +43,7 @@ async function connectPatiently(notices: Notices, token?: string, scene?: string
         reconnect,
       });
     } catch (error) {
-      if (isUnauthorized(error) || (scene && isSceneRefused(error))) {
+      if (isUnauthorized(error) || (greeting.scene && isSceneRefused(error))) {
         notices.set('connection', undefined);
         throw error;
       }
@@ -56,12 +58,13 @@ export async function enter(notices: Notices): Promise<Client> {
   followTokenLinks();
   let own = tokenFromLink() ?? recall('token');
   let [guest, scene] = [recall('guest'), wantedScene()];
+  const resume = takeSession();
   let [hasLostToken, whyNoScene] = [false, ''];
   for (;;) {
     remember('token', own);
     let client;
     try {
-      client = await connectPatiently(notices, own ?? guest, scene);
+      client = await connectPatiently(notices, { token: own ?? guest, scene, resume });
     } catch (error) {
       if (!isUnauthorized(error)) {
         [scene, whyNoScene] = [undefined, `Cannot open that scene: ${messageOf(error)}.`];
@@ -78,9 +81,20 @@ export async function enter(notices: Notices): Promise<Client> {
       continue;
     }
     if (hasLostToken) notices.flash('Your token is not valid here, so you are a guest.', 'bad');
-    if (client.server.scene !== null && !whyNoScene) return client;
+    const { scenes, details } = await client.scenes({ detail: true });
+    if (client.server.scene !== null && !whyNoScene) {
+      // A link to a temporary copy leads through its level, to which the user can then go back.
+      const { temporary, from } = details?.find((it) => it.scene === client.server.scene) ?? {};
+      if (!temporary) return client;
+      if (!from || !scenes.includes(from)) {
+        notices.set('temporary', 'This scene is temporary. Edits here are not kept.');
+        return client;
+      }
+      history.replaceState(null, '', addressOf(from, client.server.scene));
+      await client.use({ scene: from });
+      return client;
+    }
 
-    const { scenes } = await client.scenes();
     if (whyNoScene || scenes.length !== 1) {
       client.on('state', (change) => {
         if (change.state === 'closed' && isUnauthorized(change.error)) location.reload();

@@ -1,7 +1,13 @@
 // What the browser keeps for the page. One that is set to keep nothing throws when asked.
 
 /** A token ends with its tab, since the computer may be shared. */
-const STORES = { name: 'localStorage', token: 'sessionStorage', guest: 'sessionStorage' } as const;
+const STORES = {
+  name: 'localStorage',
+  token: 'sessionStorage',
+  guest: 'sessionStorage',
+  session: 'sessionStorage',
+  places: 'sessionStorage',
+} as const;
 
 type Key = keyof typeof STORES;
 

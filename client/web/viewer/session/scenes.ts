@@ -1,4 +1,5 @@
-// A page shows one scene, which its address names. So links and the back button work.
+// A page is for one scene, which its address names, along with any copy of it that the page shows.
+// So links, reloads and the back button work.
 import type { Client, ScenesReply } from '../../src/index.js';
 import { messageOf } from '../../src/support/error.js';
 import type { Context } from '../context.js';
@@ -15,8 +16,12 @@ export function wantedScene(): string | undefined {
   return new URLSearchParams(location.search).get('scene') || undefined;
 }
 
-export function addressOf(scene: string): string {
-  return `?${new URLSearchParams({ scene }).toString()}`;
+export function wantedCopy(): string | undefined {
+  return new URLSearchParams(location.search).get('copy') || undefined;
+}
+
+export function addressOf(scene: string, copy?: string): string {
+  return `?${new URLSearchParams(copy ? { scene, copy } : { scene }).toString()}`;
 }
 
 function creator(client: Client, problem: HTMLElement): HTMLElement {
@@ -27,7 +32,8 @@ function creator(client: Client, problem: HTMLElement): HTMLElement {
   form.onsubmit = (event) => {
     event.preventDefault();
     const scene = name.value.trim();
-    client.createScene({ scene }).then(
+    // Paused, so that nothing falls while the level is being built.
+    client.createScene({ scene, paused: true }).then(
       () => location.assign(addressOf(scene)),
       (error) => setText(problem, `Cannot create ${quoted(scene)}: ${messageOf(error)}.`),
     );
@@ -38,10 +44,12 @@ function creator(client: Client, problem: HTMLElement): HTMLElement {
 function listOf({ details = [] }: ScenesReply, current: string | null): SearchList {
   return new SearchList(
     'scene',
-    details.map(({ scene, clients, paused }) => ({
+    details.map(({ scene, clients, paused, temporary }) => ({
       title: scene,
-      icon: 'scene',
-      detail: `${paused ? 'paused · ' : ''}${formatCount(clients)} connected`,
+      icon: temporary ? 'play' : 'scene',
+      detail: [temporary && 'temporary', paused && 'paused', `${formatCount(clients)} connected`]
+        .filter(Boolean)
+        .join(' · '),
       isCurrent: scene === current,
       run: () => location.assign(addressOf(scene)),
     })),
@@ -94,8 +102,9 @@ export function sceneButton({ client, edits, shortcuts }: Context): HTMLElement 
   const name = client.server.scene ?? '';
   const pick = (why?: string) => void edits.run('List the scenes', () => pickScene(client, why));
   const action = shortcuts.add({ key: 'O', title: 'Open another scene', run: () => pick() });
-  client.on('event', ({ event }) => {
-    if (event === 'sceneDropped') pick(`The scene ${quoted(name)} was dropped.`);
+  client.on('event', (pushed) => {
+    if (pushed.event !== 'sceneDropped' || pushed.scene !== name) return;
+    pick(`The scene ${quoted(name)} was dropped.`);
   });
   document.title = `${name} · scened · ${location.host}`;
   const made = button(action, 'scene', name);
