@@ -2,8 +2,11 @@ import { type Client, ScenedError, type StepFields } from '../../src/index.js';
 import { Emitter } from '../../src/support/emitter.js';
 import { messageOf } from '../../src/support/error.js';
 import type { People } from '../people/people.js';
-import { quoteName } from '../ui/format.js';
+import { quoted, quoteName } from '../ui/format.js';
 import type { Notices } from '../ui/notices.js';
+
+/** Such as `node 3 ("crate")`. Other quoted text is matched too, so that it is left alone. */
+const MENTIONS = /"[^"]*"|\b(node|client) (\d+)(?: \("(.*?)"\))?/gs;
 
 export type Step = Required<StepFields>;
 
@@ -102,13 +105,14 @@ export class Edits extends Emitter<{ done: undefined }> {
       .replace(/^(commands\[\d+\]: )?("(node|parent)": |cannot (un|re)do,? )?/, '')
       .replace(/^so the step was dropped: (.*)/, '$1, so that step was dropped')
       .replace(/^for now: /, '')
-      .replace(/"[^"]*"|\b(node|client) (\d+)/g, (words, kind?: string, id?: string) => {
+      .replace(MENTIONS, (words, kind?: string, id?: string, given?: string) => {
         if (kind === 'client') {
-          const { name, isMe } = this.#people.get(Number(id));
+          const { name, isMe } = this.#people.get(Number(id), given);
           return isMe ? 'another connection with your token' : name;
         }
         const node = kind && this.#client.replica.get(Number(id));
-        return node ? quoteName(node) : words;
+        if (node) return quoteName(node);
+        return given ? quoted(given) : words;
       });
     return explained.replace(/^“.*?”/, (name) => (label.endsWith(name) ? 'it' : name));
   }

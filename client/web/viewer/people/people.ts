@@ -60,9 +60,10 @@ export class People extends Emitter<{ change: undefined }> {
     return this.#selectors;
   }
 
-  get(id: ClientId): Person {
+  /** `knownAs` is for one who may have left. */
+  get(id: ClientId, knownAs = ''): Person {
     if (id === this.#client.server.client) return { id, name: 'you', color: OWN_COLOR, isMe: true };
-    const given = this.#client.roster.others.get(id)?.name.trim() ?? '';
+    const given = (this.#client.roster.others.get(id)?.name ?? knownAs).trim();
     const name =
       given && given !== DEFAULT_NAME ? shorten(given, 30) : `${given || 'client'} ${id}`;
     return { id, name, color: COLORS[id % COLORS.length], isMe: false };

@@ -26,7 +26,7 @@ export class Locks {
       this.#kept.delete(pushed.node);
       const node = client.replica.get(pushed.node);
       if (pushed.by === undefined || !node) return;
-      const who = this.#nameOf(pushed.by, 'Another connection with your token');
+      const who = this.#nameOf(pushed.by, 'Another connection with your token', pushed.byName);
       notices.insist('locks', `${who} broke your lock on ${quoteName(node)}.`);
     });
   }
@@ -68,14 +68,14 @@ export class Locks {
     this.#notices.insist('locks', words + (rest > 0 ? ` and ${formatCount(rest)} more.` : '.'));
   }
 
-  #nameOf(client: number, ifMe: string): string {
-    const { name, isMe } = this.#people.get(client);
+  #nameOf(client: number, ifMe: string, knownAs?: string): string {
+    const { name, isMe } = this.#people.get(client, knownAs);
     return isMe ? ifMe : name;
   }
 
   #explain(error: unknown): string {
     if (error instanceof ScenedError && error.code === 'not_found') return 'deleted meanwhile';
-    const holder = /client (\d+)/.exec(messageOf(error))?.[1];
+    const holder = /locked by client (\d+)/.exec(messageOf(error))?.[1];
     if (!holder) return messageOf(error);
     return `now locked by ${this.#nameOf(Number(holder), 'another connection with your token')}`;
   }
