@@ -107,6 +107,7 @@
 ---@class NewNode: NodeFields, TransformFields
 ---@field parent? Node | string Only for `scene.add`.
 ---@field index? integer Its place among its siblings, from 0.
+---@field instanceOf? Node | string Makes it an instance of that subtree.
 ---@field children? NewNode[]
 
 ---Either a position and a radius, or a box, in world space.
@@ -144,6 +145,13 @@ function Node:add(fields) end
 ---@param options? {parent: Node?, name: string?}
 ---@return Node
 function Node:duplicate(options) end
+
+---Drops overrides of a node in an instance, or all of them.
+---@param options? {fields: string[]?, subtree: boolean?}
+function Node:revert(options) end
+
+---Makes an instance ordinary nodes.
+function Node:unlink() end
 
 function Node:remove() end
 

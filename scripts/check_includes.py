@@ -45,7 +45,9 @@ CONFINED = {
 
 # The headers of these layers are private to them, but for those that are listed.
 EXPORTS = {
-    "server/scene/": ["behaviors.h", "changes.h", "fields.h", "image.h", "nodes.h", "scene.h"],
+    "server/scene/": [
+        "behaviors.h", "changes.h", "fields.h", "image.h", "links.h", "nodes.h", "scene.h",
+    ],
     "server/physics/engine/": ["engine.h"],
 }
 

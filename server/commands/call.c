@@ -377,10 +377,12 @@ scened_status call_fields(call *self, const arguments *args, field_set fallback,
         TRY(find_field(name->valuestring, fields, &self->error));
     if (client_is_trusted(self->client))
         return SCENED_OK;
-    // A script's error may show its code and its secrets.
-    if (names && *fields & FIELD_BIT(FIELD_ERRORS))
-        return FAIL(&self->error, SCENED_FORBIDDEN, "\"errors\" are for editors and admins");
-    *fields &= ~FIELD_BIT(FIELD_ERRORS);
+    // A script's error may show its code and its secrets, and a link may lead to a hidden node.
+    field_set withheld = *fields & (FIELD_BIT(FIELD_ERRORS) | LINK_FIELDS);
+    if (names && withheld)
+        return FAIL(&self->error, SCENED_FORBIDDEN, "the field \"%s\" is for editors and admins",
+                    field_table[first_field(withheld)].name);
+    *fields &= ~withheld;
     return SCENED_OK;
 }
 

@@ -323,7 +323,8 @@ static scened_status write_document(job *base, scened_error *error) {
     if (own->is_gltf)
         status = gltf_export(&own->image, &own->options, &own->base.reply, &own->warnings, error);
     else
-        scene_file_write(&own->image, own->stage->service->epoch, &own->base.reply, most);
+        scene_file_write(&own->image, own->stage->service->epoch, &own->base.reply, most,
+                         &own->warnings);
     text_list_write(&own->warnings, "warnings", &own->base.reply);
     if (status == SCENED_OK && (own->base.reply.failed || own->warnings.lines.failed))
         status = FAIL_MEMORY(error);
@@ -474,7 +475,7 @@ const command file_commands[] = {
            MAY_HAVE("format", ONE_OF("scene", "gltf"), "`scene`, the default, keeps every field. `gltf` carries the meshes along."),
            MAY_HAVE("state", &type_bool, "With a whole scene, also keep the tick, scripts' state and timers, and bodies' speeds.")),
      REPLIES(HAS("document", &type_object, NULL),
-             MAY_HAVE("warnings", &type_texts, "What a glTF document had to leave out."))},
+             MAY_HAVE("warnings", &type_texts, "What the document had to leave out."))},
 
     {0},
 };

@@ -3,7 +3,10 @@
 // Each runs inside an edit, and tells the client's editor what it will write before it does. That
 // one call checks the locks and saves the old value, so rollback and undo need no code here.
 #include "server/commands/table.h"
+#include "server/editing/prefabs.h"
+#include "server/scene/scene.h"
 
+#include <inttypes.h>
 #include <scened/behavior.h>
 
 enum {
@@ -14,6 +17,7 @@ enum {
 // clang-format off
 static const value_type new_node_type = {.name = "NewNode", .summary = "A node for `add` to make, with its subtree.", MEMBERS(
     MAY_HAVE("index", &type_count, "Its place among its siblings. Default: last."),
+    MAY_HAVE("instanceOf", &type_node, "Makes it a linked copy of that subtree, in which the other fields are overrides."),
     MAY_HAVE("as", &type_text, "In a batch, lets later commands call the node `$` and this name."),
     MAY_HAVE("children", LIST_OF(&new_node_type), "Nodes to add under it, each with these fields but no `parent`."),
     ALL_OF(&node_fields_type),
@@ -39,12 +43,43 @@ scened_status apply_node_fields(call *self, const arguments *args, scened_id nod
     return call_scene(self, NULL, node_fields_set(self->scene, node, args->fields, args->values));
 }
 
+static scened_status override_keys(call *self, const arguments *args, slot node, node_field field) {
+    const cJSON *object = args->values[field];
+    const char **keys = calloc((size_t)cJSON_GetArraySize(object) + 1, sizeof *keys);
+    if (!keys)
+        return FAIL_MEMORY(&self->error);
+    field_selection given = {FIELD_BIT(field), keys, 0};
+    for (const cJSON *member = object->child; member; member = member->next)
+        keys[given.key_count++] = member->string;
+    scened_status status = link_set_overrides(self->scene, node, given, true);
+    free(keys);
+    return call_scene(self, field_table[field].name, status);
+}
+
+/// The fields that are about to be written to it are its overrides.
+static scened_status insert_instance(call *self, const arguments *args, scened_id parent,
+                                     size_t index, scened_id *node) {
+    scened_scene *scene = self->scene;
+    scened_id original;
+    TRY(call_node(self, args, "instanceOf", SCENED_NO_NODE, &original));
+    TRY(call_scene(self, "instanceOf", link_instantiate(scene, original, parent, node)));
+    if (index != SCENED_LAST)
+        TRY(call_scene(self, "index", scened_reorder(scene, *node, index)));
+    slot top = slot_of(&scene->nodes, *node);
+    FIELDS_EACH (field, args->fields & KEYED_FIELDS)
+        TRY(override_keys(self, args, top, field));
+    field_selection given = {.fields = args->fields & ~KEYED_FIELDS};
+    return call_scene(self, NULL, link_set_overrides(scene, top, given, true));
+}
+
 /// Adds one node, and leaves its children on `levels`.
 static scened_status add_node(call *self, const arguments *args, scened_id parent,
                               level_stack *levels, scened_id *node) {
-    TRY(call_scene(self, NULL,
-                   scened_insert(self->scene, parent, argument_count(args, "index", SCENED_LAST),
-                                 NULL, node)));
+    size_t index = argument_count(args, "index", SCENED_LAST);
+    if (argument(args, "instanceOf"))
+        TRY(insert_instance(self, args, parent, index, node));
+    else
+        TRY(call_scene(self, NULL, scened_insert(self->scene, parent, index, NULL, node)));
     TRY(apply_transform(self, args, *node));
     TRY(apply_node_fields(self, args, *node));
     TRY(call_name_node(self, args, *node));
@@ -289,6 +324,90 @@ static scened_status run_set_camera(call *self, const arguments *args) {
     return call_scene(self, "node", scened_set_camera(self->scene, node));
 }
 
+// ---- Instances ----------------------------------------------------------------------------------
+
+/// What `revert` was asked for: whole fields, and single keys of the two that have keys.
+typedef struct reverted {
+    field_set whole;
+    field_selection *by_key[2];
+} reverted;
+
+static scened_status read_keys(call *self, const cJSON *names, node_field field, field_set *whole,
+                               field_selection **chosen) {
+    const char **keys = calloc((size_t)cJSON_GetArraySize(names) + 1, sizeof *keys);
+    if (!keys)
+        return FAIL_MEMORY(&self->error);
+    field_selection found = {FIELD_BIT(field), keys, 0};
+    scened_status status = SCENED_OK;
+    for (const cJSON *name = names->child; name && status == SCENED_OK; name = name->next) {
+        field_set named = 0;
+        const char *key = NULL;
+        status = override_parse(name->valuestring, &named, &key, &self->error);
+        if (!key)
+            *whole |= named;
+        else if (named == found.fields)
+            keys[found.key_count++] = key;
+    }
+    if (status == SCENED_OK && found.key_count > 0 && !(*chosen = selection_copy(found)))
+        status = FAIL_MEMORY(&self->error);
+    free(keys);
+    return status ? error_add_context(&self->error, "\"fields\"") : SCENED_OK;
+}
+
+static scened_status revert_node(call *self, slot node, const reverted *wanted) {
+    editor *author = self->member->editor;
+    TRY(prefab_revert(author, self->scene, node, (field_selection){.fields = wanted->whole}));
+    for (size_t i = 0; i < COUNT_OF(wanted->by_key); i++)
+        if (wanted->by_key[i])
+            TRY(prefab_revert(author, self->scene, node, *wanted->by_key[i]));
+    return SCENED_OK;
+}
+
+static scened_status revert_nodes(call *self, const arguments *args, reverted *wanted) {
+    const node_storage *nodes = &self->scene->nodes;
+    const cJSON *names = argument(args, "fields");
+    wanted->whole = names ? 0 : ALL_FIELDS;
+    if (names) {
+        TRY(read_keys(self, names, FIELD_PROPS, &wanted->whole, &wanted->by_key[0]));
+        TRY(read_keys(self, names, FIELD_BEHAVIORS, &wanted->whole, &wanted->by_key[1]));
+    }
+    slot top = slot_of(nodes, args->node);
+    bool is_deep = argument_bool(args, "subtree", false);
+    if (!is_deep && !link_source(nodes, top))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "node %" PRIu64 " is no part of an instance, so it has nothing to revert to",
+                    args->node);
+    TRY(edit_will_write(self->member->editor, args->node, 0));
+    for (slot node = top; node; node = is_deep ? walk_parents_first(nodes, top, node) : NO_SLOT)
+        if (link_source(nodes, node))
+            TRY(revert_node(self, node, wanted));
+    edit_return_to(self->member->editor, args->node);
+    return SCENED_OK;
+}
+
+static scened_status run_revert(call *self, const arguments *args) {
+    reverted wanted = {0};
+    scened_status status = revert_nodes(self, args, &wanted);
+    free(wanted.by_key[0]);
+    free(wanted.by_key[1]);
+    return status;
+}
+
+static scened_status run_unlink(call *self, const arguments *args) {
+    const node_storage *nodes = &self->scene->nodes;
+    slot node = slot_of(nodes, args->node), top = link_top(nodes, node);
+    if (!link_of(nodes, node))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "node %" PRIu64 " is not an instance",
+                    args->node);
+    if (top && top != node && link_is_in_place(nodes, node))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "node %" PRIu64 " is only a part of instance %" PRIu64 ": unlink that",
+                    args->node, node_id(nodes, top));
+    TRY(prefab_unlink(self->member->editor, self->scene, node));
+    edit_return_to(self->member->editor, args->node);
+    return SCENED_OK;
+}
+
 // ---- Declarations -------------------------------------------------------------------------------
 
 // clang-format off
@@ -338,6 +457,20 @@ const command node_commands[] = {
      TAKES(HAS("node", &type_node, "The node to change."),
            MAY_HAVE("patch", LIST_OF(&patch_type), "Changes inside `props` or `behaviors` that leave the rest."),
            ALL_OF(&node_fields_type),
+           ALL_OF(&revision_fields), ALL_OF(&step_fields)),
+     .reply = &edit_reply},
+
+    {"revert", run_revert, EDITOR, NODE_EDIT,
+     "Drops overrides, so that a node of an instance follows its source again.",
+     TAKES(HAS("node", &type_node, "Any node of an instance."),
+           MAY_HAVE("fields", &type_texts, "Names as in `overrides`. `props` and `behaviors` stand for all their keys. Default: all."),
+           MAY_HAVE("subtree", &type_bool, "Do the same to each of its descendants that has a source. The node itself then needs none."),
+           ALL_OF(&revision_fields), ALL_OF(&step_fields)),
+     .reply = &edit_reply},
+
+    {"unlink", run_unlink, EDITOR, NODE_EDIT,
+     "Makes an instance ordinary nodes. The instances that are nested in it keep their own sources.",
+     TAKES(HAS("node", &type_node, "The top of the instance."),
            ALL_OF(&revision_fields), ALL_OF(&step_fields)),
      .reply = &edit_reply},
 

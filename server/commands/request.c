@@ -7,6 +7,7 @@
 //
 // A batch sends each of its commands that way too, inside one edit.
 #include "server/commands/request.h"
+#include "server/editing/prefabs.h"
 #include "server/scene/scene.h"
 #include "server/service/login.h"
 
@@ -134,7 +135,11 @@ static scened_status run_in_edit(call *self, const command *chosen, const argume
     if (argument(args, "ifRevision"))
         TRY(check_revision(self, args));
     edit_next_command(self->member->editor);
+    // A player's move is play, and no edit of a prefab.
+    if (!client_is_trusted(self->client))
+        edit_verbatim(self->member->editor);
     TRY(run_handler(self, chosen, args));
+    TRY(call_scene(self, NULL, prefabs_spread(self->member->editor)));
     assert(!self->job && "an edit must not span turns");
     reply_revision(self);
     return SCENED_OK;

@@ -33,7 +33,10 @@ static const value_type scene_file_type = {MEMBERS(
 
 static const value_type saved_node_type = {MEMBERS(
     HAS("depth", &type_count, "How far it is below its top."),
-    MAY_HAVE("node", &type_count, "Its id in a whole scene."),
+    MAY_HAVE("node", &type_count, "Its id in a whole scene, or the number by which links name it."),
+    MAY_HAVE("instanceOf", &type_node_id, "Its source, if it is the top of an instance."),
+    MAY_HAVE("source", &type_node_id, "Its source, if it is an inner node of one."),
+    MAY_HAVE("overrides", &type_texts, "Where it does not follow that."),
     MAY_HAVE("camera", &type_bool, "It is the active camera of a whole scene."),
     MAY_HAVE("state", MAP_OF(&type_object), "By behavior: `ready` if it has had onReady, and what it has `saved`."),
     ALL_OF(&node_fields_type),
@@ -55,9 +58,10 @@ typedef struct scene_reader {
     size_t last_depth, count; ///< In the list that is being read.
     bool is_detached;         ///< That is the list of detached subtrees.
     size_t camera;            ///< One more than its index in the image, or 0.
-    id_map ids;               ///< Those that the nodes of a whole scene have claimed.
-    const char *epoch;        ///< In which its client ids were given out. NULL if it does not say.
-    bool is_foreign;          ///< That is not this server's.
+    bool may_have_links;
+    id_map ids;        ///< Those that its nodes have claimed.
+    const char *epoch; ///< In which its client ids were given out. NULL if it does not say.
+    bool is_foreign;   ///< That is not this server's.
 } scene_reader;
 
 /// The scratch scene knows no behaviors. They are checked when the nodes are grafted.
@@ -119,10 +123,10 @@ static scened_status read_id(scene_reader *self, const arguments *args, bool is_
                              scened_id *id) {
     scened_error *error = &self->adding.error;
     *id = SCENED_NO_NODE;
-    if (!self->plan->is_whole || !argument(args, "node"))
+    if (!(self->plan->is_whole || self->may_have_links) || !argument(args, "node"))
         return SCENED_OK;
     if (!json_to_uint(argument(args, "node"), JSON_ID_LIMIT - 1, id) || *id == SCENED_NO_NODE ||
-        (*id == SCENED_ROOT) != is_root)
+        (self->plan->is_whole && (*id == SCENED_ROOT) != is_root))
         return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "\"node\" must be 1 for the root, and from 2 to below 10^15 for the others");
     if (id_map_get(&self->ids, *id))
@@ -159,6 +163,12 @@ static scened_status read_fields(scene_reader *self, arguments *args, bool is_to
     review_clients(self, args);
     TRY(read_behaviors(self, args->values[FIELD_BEHAVIORS], argument(args, "state")));
     args->fields &= ~FIELD_BIT(FIELD_BEHAVIORS);
+    FIELDS_EACH (field, LINK_FIELDS)
+        if ((args->values[field] = argument(args, field_table[field].name)))
+            args->fields |= FIELD_BIT(field);
+    if (args->fields & LINK_FIELDS && !self->may_have_links)
+        return FAIL(&adding->error, SCENED_INVALID_ARGUMENT, "a link needs \"version\" %d",
+                    SCENE_FILE_WITH_LINKS);
     TRY(apply_transform(adding, args, SCENED_ROOT));
     return apply_node_fields(adding, args, SCENED_ROOT);
 }
@@ -196,6 +206,22 @@ static scened_status read_list(scene_reader *self, const cJSON *list) {
     return SCENED_OK;
 }
 
+/// The source may have been deleted by hand, or be among the detached nodes that were left out.
+static void drop_loose_links(scene_reader *self) {
+    scene_image *plan = self->plan;
+    for (size_t i = 0; i < plan->nodes.count; i++) {
+        part **held = &plan->nodes.items[i].parts[PART_LINK];
+        const prefab_link *link = part_data(*held);
+        bool involves_root = plan->is_whole && link && (i == 0 || link->source == SCENED_ROOT);
+        if (!link || (id_map_get(&self->ids, link->source) && !involves_root))
+            continue;
+        part_release(*held);
+        *held = NULL;
+        warnings_add(self->how->warnings, "an instance whose source is not among its nodes was "
+                                          "made ordinary nodes");
+    }
+}
+
 static scened_status read_state(scene_image *plan, const arguments *args, scened_error *error) {
     const char *heap = argument_text(args, "heap", ""),
                *hash = argument_text(args, "heapHash", NULL);
@@ -214,14 +240,16 @@ static scened_status read_nodes(scene_reader *self, const cJSON *document) {
     scened_error *error = &self->adding.error;
     // A later version may have other fields, and its number is the better thing to complain about.
     const cJSON *version = json_get(document, "version");
-    if (cJSON_IsNumber(version) && version->valuedouble != SCENE_FILE_VERSION)
+    if (cJSON_IsNumber(version) && version->valuedouble != SCENE_FILE_PLAIN &&
+        version->valuedouble != SCENE_FILE_WITH_LINKS)
         return FAIL(error, SCENED_INVALID_ARGUMENT,
-                    "it is version %.15g of the scene format, and this server reads version %d",
-                    version->valuedouble, SCENE_FILE_VERSION);
+                    "it is version %.15g of the scene format, and this server reads %d to %d",
+                    version->valuedouble, SCENE_FILE_PLAIN, SCENE_FILE_WITH_LINKS);
     arguments args;
     TRY(arguments_read(&args, document, &scene_file_type, error));
     if (!argument(&args, "nodes")->child)
         return FAIL(error, SCENED_INVALID_ARGUMENT, "\"nodes\" must hold at least the top node");
+    self->may_have_links = version->valuedouble == SCENE_FILE_WITH_LINKS;
     self->epoch = argument_text(&args, "epoch", NULL);
     self->is_foreign = self->epoch && strcmp(self->epoch, self->adding.service->epoch) != 0;
     scene_image *plan = self->plan;
@@ -254,6 +282,8 @@ scened_status scene_file_read(const cJSON *document, const scene_file_reading *h
     scened_status status = read_nodes(&self, document);
     if (status != SCENED_OK)
         *error = self.adding.error;
+    else if (self.may_have_links)
+        drop_loose_links(&self);
     id_map_free(&self.ids);
     return status;
 }
@@ -318,16 +348,45 @@ static void write_states(buffer *out, const part *list) {
         buffer_append_char(out, '}');
 }
 
-static void write_node(buffer *out, scene_image *plan, const image_node *node) {
+/// The fields that say all of a node's link, or none if its source is not in `ids`.
+static field_set link_fields_of(const image_node *node, const id_set *ids) {
+    const prefab_link *link = part_data(node->parts[PART_LINK]);
+    if (!link || !id_set_has(ids, link->source))
+        return 0;
+    return FIELD_BIT(link->is_top ? FIELD_INSTANCE_OF : FIELD_SOURCE) | FIELD_BIT(FIELD_OVERRIDES);
+}
+
+/// Gives the ids of those nodes that others in the image follow.
+static id_set find_sources(const scene_image *plan, warning_list *warnings) {
+    id_set wanted = {0}, found = {0};
+    for (size_t i = 0; i < plan->nodes.count; i++) {
+        const prefab_link *link = part_data(plan->nodes.items[i].parts[PART_LINK]);
+        if (link)
+            id_set_add(&wanted, link->source);
+    }
+    for (size_t i = 0; i < plan->nodes.count && wanted.count > 0; i++)
+        if (id_set_has(&wanted, plan->nodes.items[i].id))
+            id_set_add(&found, plan->nodes.items[i].id);
+    if (found.count < wanted.count)
+        warnings_add(warnings, "an instance whose source is not among these nodes was written as "
+                               "ordinary nodes");
+    found.failed |= wanted.failed;
+    id_set_free(&wanted);
+    return found;
+}
+
+static void write_node(buffer *out, scene_image *plan, const image_node *node,
+                       const id_set *sources) {
     transform_form form = image_show(plan, node);
     json_write_separator(out);
     buffer_append_text(out, "{\"depth\":");
     json_write_int(out, node->depth);
-    if (plan->is_whole) {
+    if (plan->is_whole || id_set_has(sources, node->id)) {
         json_write_key(out, "node");
         json_write_id(out, node->id);
     }
-    field_set fields = node_fields_not_default(&plan->scratch->nodes, ROOT_SLOT, settable_fields());
+    field_set fields = node_fields_not_default(&plan->scratch->nodes, ROOT_SLOT,
+                                               settable_fields() | link_fields_of(node, sources));
     node_fields_write(out, plan->scratch, SCENED_ROOT, fields, SCENED_SEES_ALL);
     write_transform(out, plan, form);
     write_behaviors(out, node->parts[PART_BEHAVIORS]);
@@ -346,9 +405,12 @@ static bool names_clients(const scene_image *plan) {
     return false;
 }
 
-void scene_file_write(scene_image *plan, const char *epoch, buffer *out, size_t most) {
+void scene_file_write(scene_image *plan, const char *epoch, buffer *out, size_t most,
+                      warning_list *warnings) {
+    id_set sources = find_sources(plan, warnings);
+    out->failed |= sources.failed;
     buffer_append_text(out, "{\"format\":\"" SCENE_FILE_FORMAT "\",\"version\":");
-    json_write_int(out, SCENE_FILE_VERSION);
+    json_write_int(out, sources.count > 0 ? SCENE_FILE_WITH_LINKS : SCENE_FILE_PLAIN);
     // Only where it matters, so that other files do not change with each run of the server.
     if (names_clients(plan)) {
         json_write_key(out, "epoch");
@@ -375,7 +437,8 @@ void scene_file_write(scene_image *plan, const char *epoch, buffer *out, size_t 
     for (size_t i = 0; i < plan->nodes.count && out->size <= most; i++) {
         if (i == first_detached)
             buffer_append_text(out, "],\"detached\":[");
-        write_node(out, plan, &plan->nodes.items[i]);
+        write_node(out, plan, &plan->nodes.items[i], &sources);
     }
     buffer_append_text(out, "]}");
+    id_set_free(&sources);
 }

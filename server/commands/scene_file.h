@@ -3,6 +3,7 @@
 // Each node has a depth and no parent, so that adding or removing one changes only its own entry. A
 // document of a whole scene says so, and also has ids, detached subtrees, the camera and the pause.
 // If it was asked to, it has the rest of the scene's image too: the tick and all behaviors' state.
+// A link between two of its nodes is kept by their ids, which a subtree then has too.
 #ifndef SERVER_COMMANDS_SCENE_FILE_H
 #define SERVER_COMMANDS_SCENE_FILE_H
 
@@ -13,7 +14,12 @@
 #include <cjson/cJSON.h>
 
 #define SCENE_FILE_FORMAT "scened"
-#define SCENE_FILE_VERSION 1
+
+/// A document is written in the lowest version that can hold it.
+enum {
+    SCENE_FILE_PLAIN = 1,
+    SCENE_FILE_WITH_LINKS = 2,
+};
 
 /// What to make of a document.
 typedef struct scene_file_reading {
@@ -29,6 +35,7 @@ scened_status scene_file_read(const cJSON *document, const scene_file_reading *h
                               scene_image *plan, scened_error *error);
 
 /// Appends the document for an open image. It gives up once `out` is longer than `most`.
-void scene_file_write(scene_image *plan, const char *epoch, buffer *out, size_t most);
+void scene_file_write(scene_image *plan, const char *epoch, buffer *out, size_t most,
+                      warning_list *warnings);
 
 #endif

@@ -165,6 +165,7 @@ void edit_abort(editor *self) {
     while (current->latest)
         current->latest = memento_free(current->latest, space);
     current->doomed_locks.count = 0;
+    prefabs_forget(&space->prefabs);
     forget_nodes(current);
 }
 
@@ -185,6 +186,12 @@ static log_entry *prepare_entry(editor *self, const caption *shown) {
 scened_status edit_accept(editor *self, const caption *shown) {
     workspace *space = self->space;
     edit *current = &space->current;
+    scened_status status = prefabs_spread(self);
+    if (status != SCENED_OK) {
+        edit_abort(self);
+        return status;
+    }
+    prefabs_forget(&space->prefabs);
     bool is_logged = self->name && (current->has_writes || current->is_playback);
     bool is_step = self->keeps_history && current->has_writes && !current->is_playback;
     log_entry *entry = is_logged ? prepare_entry(self, shown) : NULL;
@@ -193,6 +200,8 @@ scened_status edit_accept(editor *self, const caption *shown) {
         edit_abort(self);
         return FAIL_MEMORY(&space->scene->error);
     }
+    if (current->has_writes || current->is_playback)
+        ledger_sign_scene(self);
     ledger_keep(space);
     if (entry)
         edit_log_commit(&space->log, entry);
@@ -238,6 +247,10 @@ static scened_status sign_unkept(editor *self, slot node, uint32_t mark) {
 static scened_status make_subject(workspace *space, scened_id node) {
     edit *current = &space->current;
     current->subject = node;
+    if (space->prefabs.manner == WRITE_ECHO) {
+        id_set_add(&current->touched, node);
+        return SCENED_OK;
+    }
     if (!current->first_subject)
         current->first_subject = node;
     return ARRAY_PUSH(current->named, node) ? SCENED_OK : FAIL_MEMORY(&space->scene->error);
@@ -292,7 +305,8 @@ scened_status edit_will_write(editor *self, scened_id node, field_set what) {
         return SCENED_OK;
     slot at;
     TRY(begin_node(self, node, &at));
-    return write_fields(self, at, what, fresh_mark(self->space));
+    TRY(write_fields(self, at, what, fresh_mark(self->space)));
+    return prefabs_note_write(self, at, (field_selection){.fields = what});
 }
 
 scened_status edit_will_write_many(editor *self, const scened_id *nodes, size_t count,
@@ -312,6 +326,8 @@ scened_status edit_will_write_many(editor *self, const scened_id *nodes, size_t 
         TRY(find_to_edit(scene, nodes[i], &at));
         TRY(scene_revise(scene, at));
         TRY(write_fields(self, at, what, mark));
+        if (scene->followers.link_count > 0)
+            TRY(prefabs_note_write(self, at, (field_selection){.fields = what}));
         named->items[named->count++] = nodes[i];
     }
     return SCENED_OK;
@@ -325,7 +341,9 @@ scened_status edit_will_write_keys(editor *self, scened_id node, node_field fiel
     TRY(remember(self, at, FIELD_BIT(field), keys));
     for (size_t i = 0; i < keys.count; i++)
         TRY(ledger_sign_field(self, node, field, keys.items[i]));
-    return sign_unkept(self, at, fresh_mark(self->space));
+    TRY(sign_unkept(self, at, fresh_mark(self->space)));
+    return prefabs_note_write(self, at,
+                              (field_selection){FIELD_BIT(field), keys.items, keys.count});
 }
 
 static scened_status will_write_members(editor *self, scened_id node, node_field field,
@@ -346,7 +364,8 @@ scened_status edit_will_set(editor *self, scened_id node, field_set given,
     if (!self)
         return SCENED_OK;
     TRY(edit_will_write(self, node, given & ~KEYED_FIELDS));
-    FIELDS_EACH (field, is_watched(self) ? given & KEYED_FIELDS : 0)
+    bool do_keys_count = is_watched(self) || self->space->scene->followers.link_count > 0;
+    FIELDS_EACH (field, do_keys_count ? given & KEYED_FIELDS : 0)
         TRY(will_write_members(self, node, field, values[field]));
     return SCENED_OK;
 }
@@ -357,6 +376,7 @@ scened_status edit_will_move(editor *self, scened_id node, scened_id parent) {
     workspace *space = self->space;
     slot at, under = NO_SLOT;
     TRY(begin_node(self, node, &at));
+    TRY(prefabs_note_move(self, at));
     if (parent) {
         TRY(find_to_edit(space->scene, parent, &under));
         TRY(locks_check_above(self, under, fresh_mark(space)));
@@ -374,6 +394,7 @@ scened_status edit_will_remove(editor *self, scened_id node) {
     const node_storage *nodes = &space->scene->nodes;
     slot top;
     TRY(begin_node(self, node, &top));
+    TRY(prefabs_note_removal(self, top));
     TRY(locks_check_below(self, top));
     TRY(remember(self, top, FIELD_BIT(CHANGE_REMOVAL), no_keys));
     touch_parent(space, top);
@@ -402,6 +423,7 @@ scened_status edit_has_created(editor *self, scened_id node) {
     TRY(find_to_edit(space->scene, node, &top));
     TRY(locks_check_above(self, node_parent(nodes, top), fresh_mark(space)));
     TRY(make_subject(space, node));
+    TRY(prefabs_note_creation(self, top));
     TRY(remember(self, top, FIELD_BIT(CHANGE_CREATION), no_keys));
     touch_parent(space, top);
     SUBTREE_EACH (each, nodes, top) {

@@ -41,7 +41,8 @@ static void drop_covered(editor *self, const step *joined) {
         memento *each = *link;
         bool is_covered = memento_is_covered(each, self, joined->first_edit);
         // These depend on what else is in their list at the time, so each must be played back.
-        bool is_ordered = each->what & (FIELD_BIT(FIELD_PARENT) | FIELD_BIT(FIELD_BEHAVIORS));
+        bool is_ordered =
+            each->what & (FIELD_BIT(FIELD_PARENT) | FIELD_BIT(FIELD_BEHAVIORS) | LINK_FIELDS);
         if (is_covered && !is_ordered) {
             *link = memento_free(each, space);
             continue;
@@ -243,21 +244,38 @@ static scened_status declare(editor *author, const memento *played) {
     }
 }
 
+static scened_status check_fields(const editor *self, const memento *played) {
+    for (size_t i = 0; i < played->field_count; i++)
+        TRY(check_field(self, played, &played->fields[i]));
+    return SCENED_OK;
+}
+
+static scened_status check_playable(const editor *self, const memento *played, uint64_t first_edit,
+                                    bool *is_gone) {
+    TRY(check_nodes(self->space, played, is_gone));
+    if (*is_gone)
+        return SCENED_OK;
+    if (played->what == FIELD_BIT(CHANGE_CREATION))
+        return check_doomed(self, played->node, first_edit);
+    return played->removed ? check_still_removed(self->space->scene, played->removed) : SCENED_OK;
+}
+
 /// Leaves `*is_hopeless` set if a failure would only repeat.
 static scened_status play_one(editor *self, const memento *played, uint64_t first_edit,
                               bool *is_hopeless) {
     scened_scene *scene = self->space->scene;
     bool is_gone = false;
-    *is_hopeless = true;
-    TRY(check_nodes(self->space, played, &is_gone));
-    if (is_gone)
-        return SCENED_OK;
-    if (played->what == FIELD_BIT(CHANGE_CREATION))
-        TRY(check_doomed(self, played->node, first_edit));
-    if (played->removed)
-        TRY(check_still_removed(scene, played->removed));
     *is_hopeless = false;
+    scened_status verdict = check_playable(self, played, first_edit, &is_gone);
+    if (played->manner == WRITE_ECHO &&
+        (verdict || check_fields(self, played) || prefabs_echo_is_void(scene, played)))
+        return SCENED_OK;
+    if (verdict != SCENED_OK || is_gone) {
+        *is_hopeless = true;
+        return verdict;
+    }
 
+    TRY(prefabs_will_play(self, played, first_edit));
     self->space->current.skips_poses = !played->poses;
     TRY(declare(self, played));
     for (size_t i = 0; i < played->field_count; i++)
@@ -278,8 +296,8 @@ static scened_status play_one(editor *self, const memento *played, uint64_t firs
 
 static scened_status play_all(editor *self, const step *played, bool *is_hopeless) {
     for (const memento *each = played->latest; each; each = each->earlier)
-        for (size_t i = 0; i < each->field_count; i++)
-            TRY(check_field(self, each, &each->fields[i]));
+        if (each->manner != WRITE_ECHO)
+            TRY(check_fields(self, each));
     for (const memento *each = played->latest; each; each = each->earlier)
         TRY(play_one(self, each, played->first_edit, is_hopeless));
     self->space->current.skips_poses = false;

@@ -136,9 +136,18 @@ static scened_status amend(workspace *space, void *at, const void *value, size_t
     return SCENED_OK;
 }
 
+/// An echo is nobody's work on the instance, so it stands in the way of no undo.
 static scened_status sign(const editor *self, stamp *at) {
+    if (self->space->prefabs.manner == WRITE_ECHO)
+        return SCENED_OK;
     stamp next = stamp_after(at, self->author, (signature){self->space->edit_count, self->client});
     return amend(self->space, at, &next, sizeof next);
+}
+
+void ledger_sign_scene(const editor *self) {
+    workspace *space = self->space;
+    space->edited =
+        stamp_after(&space->edited, self->author, (signature){space->edit_count, self->client});
 }
 
 void ledger_keep(workspace *space) {

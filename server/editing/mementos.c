@@ -94,6 +94,8 @@ static scened_status restore_place(const memento *self, scened_scene *scene, slo
 scened_status memento_restore(const memento *self, scened_scene *scene) {
     assert(scene_is_in_batch(scene));
     slot node = readable_slot(scene, self->node);
+    field_selection written = {self->what, self->keys, self->field_count};
+    TRY(link_restore_overrides(scene, node, written, self->link));
     switch (first_field(self->what)) {
     case FIELD_PARENT:
     case CHANGE_REMOVAL:
@@ -180,7 +182,9 @@ scened_status memento_add(workspace *space, slot node, field_set what, key_list 
                       .node = node_id(nodes, node),
                       .what = what,
                       .size = size,
-                      .name = part_hold(part_of(nodes, node, PART_NAME))};
+                      .name = part_hold(part_of(nodes, node, PART_NAME)),
+                      .link = part_hold(part_of(nodes, node, PART_LINK)),
+                      .manner = space->prefabs.manner};
     self->nodes = (scened_id *)(self + 1);
     self->fields = (replaced_stamp *)(self->nodes + node_room);
     self->keys = (const char **)(self->fields + field_room);
@@ -205,6 +209,7 @@ memento *memento_free(memento *self, workspace *space) {
     while (self->node_count)
         ledger_release_node(space, self->nodes[--self->node_count]);
     part_release(self->name);
+    part_release(self->link);
     if (self->value.part)
         field_release(space->scene, self->what, &self->value);
     if (self->removed)

@@ -3,6 +3,7 @@
 #define SERVER_EDITING_WORKSPACE_H
 
 #include "server/editing/edit_log.h"
+#include "server/editing/prefabs.h"
 #include "server/scene/image.h"
 
 #include <sys/queue.h>
@@ -120,6 +121,9 @@ scened_status ledger_take_back(workspace *space, const replaced_stamp *old);
 /// that share a fresh `mark` climb no ancestor twice.
 scened_status ledger_sign_node(const editor *self, slot node, uint32_t mark);
 
+/// For an edit that can no longer fail.
+void ledger_sign_scene(const editor *self);
+
 // One of these ends each edit. A rollback comes before any memento is freed.
 void ledger_keep(workspace *space);
 void ledger_roll_back(workspace *space);
@@ -166,6 +170,8 @@ typedef struct memento {
     scene_image *removed;
     scened_id camera;
     pose_list *poses; ///< For behaviors, or NULL.
+    part *link;       ///< The node's at that time, which says whether the value was an override.
+    write_manner manner;
 
     size_t node_count, field_count;
     size_t needed_count; ///< How many of its first nodes must exist.
@@ -247,6 +253,8 @@ struct workspace {
     uint64_t edit_count, author_count;
     LIST_HEAD(, editor) keepers;
     edit current;
+    prefab_notes prefabs; ///< Of that edit.
+    stamp edited;         ///< By any edit of the scene.
     edit_log log;
     time_source *unix_time;
 

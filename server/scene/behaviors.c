@@ -285,6 +285,11 @@ static size_t position_of(const part *list, const char *name) {
     return position;
 }
 
+const attachment *attachment_named(const part *list, const char *name) {
+    size_t position = position_of(list, name);
+    return position < part_count(list) ? attachment_at(list, position) : NULL;
+}
+
 /// The whole edit, but for the notes of the instances that leave. It takes over `list`.
 static scened_status replace_list(scened_scene *scene, slot node, part *list) {
     if (list->count == 0) {
@@ -460,6 +465,25 @@ scened_status behaviors_attach_saved(scened_scene *scene, slot node, const part 
     return SCENED_OK;
 }
 
+scened_status behaviors_copy(scened_scene *scene, slot node, slot source, const char *const *names,
+                             size_t count) {
+    scened_id id = node_id(&scene->nodes, node);
+    const part *list = part_of(&scene->nodes, source, PART_BEHAVIORS);
+    for (size_t i = 0; i < count; i++)
+        if (!attachment_named(list, names[i]))
+            TRY(scened_detach_behavior(scene, id, names[i]));
+    // New ones take their turns in the source's order.
+    for (size_t i = 0; i < part_count(list); i++) {
+        const attachment *each = attachment_at(list, i);
+        behavior_type *type = NULL;
+        if (!is_named(each, names, count))
+            continue;
+        TRY(type_for_saved(scene, each->given, id, each->running->type->is_dormant, &type));
+        TRY(attach(scene, node, type, (saved_behavior){0}));
+    }
+    return SCENED_OK;
+}
+
 static void wake_node(scened_scene *scene, slot node, const behavior_type *stand_in) {
     const part *list = part_of(&scene->nodes, node, PART_BEHAVIORS);
     for (size_t i = 0; i < part_count(list); i++) {
@@ -508,8 +532,7 @@ const char *scened_behavior_at(const scened_scene *scene, scened_id node, size_t
 static const attachment *find_attachment(const scened_scene *scene, scened_id node,
                                          const char *name) {
     const part *list = part_of(&scene->nodes, readable_slot(scene, node), PART_BEHAVIORS);
-    size_t position = name ? position_of(list, name) : SIZE_MAX;
-    return position < part_count(list) ? attachment_at(list, position) : NULL;
+    return name ? attachment_named(list, name) : NULL;
 }
 
 const char *scened_behavior_parameters(const scened_scene *scene, scened_id node,

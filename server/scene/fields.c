@@ -55,6 +55,8 @@ part *node_swap_part(scened_scene *scene, slot node, part_kind kind, part *value
         put_flags(nodes, node, NODE_HAS_MATRIX, value ? NODE_HAS_MATRIX : 0);
     } else if (kind == PART_AUDIENCE) {
         scene->audience_count += (size_t)(value != NULL) - (old != NULL);
+    } else if (kind == PART_LINK) {
+        links_note_swap(scene, node, old);
     } else if (kind == PART_PROPS && scene->old_props.readers) {
         props_keep_old(scene, node, old);
     }
@@ -527,6 +529,30 @@ static void get_audience(buffer *out, const field_source *from) {
         buffer_append_text(out, "null");
 }
 
+static bool is_no_top(const part *link) {
+    return !((const prefab_link *)part_data(link))->is_top;
+}
+
+static bool has_no_overrides(const part *link) {
+    return !((const prefab_link *)part_data(link))->overridden;
+}
+
+static void get_source(buffer *out, const field_source *from) {
+    const prefab_link *link = link_of(from->nodes, from->node);
+    json_write_id(out, link ? link->source : SCENED_NO_NODE);
+}
+
+static void get_instance_of(buffer *out, const field_source *from) {
+    if (is_inner(from->nodes, from->node))
+        buffer_append_text(out, "null");
+    else
+        get_source(out, from);
+}
+
+static void get_overrides(buffer *out, const field_source *from) {
+    link_write_overrides(out, part_of(from->nodes, from->node, PART_LINK));
+}
+
 static void get_revision(buffer *out, const field_source *from) {
     json_write_int(out, (int64_t)node_revision(from->nodes, from->node));
 }
@@ -630,6 +656,20 @@ static scened_status set_audience(scened_scene *scene, scened_id node, const cJS
     return status;
 }
 
+// Only the store and scene files write a link as JSON.
+
+static scened_status set_instance_of(scened_scene *scene, scened_id node, const cJSON *value) {
+    return link_read_source(scene, slot_of(&scene->nodes, node), value, true);
+}
+
+static scened_status set_source(scened_scene *scene, scened_id node, const cJSON *value) {
+    return link_read_source(scene, slot_of(&scene->nodes, node), value, false);
+}
+
+static scened_status set_overrides(scened_scene *scene, scened_id node, const cJSON *value) {
+    return link_read_overrides(scene, slot_of(&scene->nodes, node), value);
+}
+
 // ---- The table ---------------------------------------------------------------------------------
 
 // clang-format off
@@ -688,6 +728,12 @@ const field_row field_table[FIELD_COUNT] = {
         FLAGS(NODE_OWNER_MOVES), .is_settable = true},
     [FIELD_AUDIENCE] = {"audience", OR_NULL(&type_clients), "The only viewers and players that can see its subtree. Null is all.",
         PART(PART_AUDIENCE), .get = get_audience, SET_BY(set_audience)},
+    [FIELD_INSTANCE_OF] = {"instanceOf", OR_NULL(&type_node_id), "The source, if this is the top of an instance. Only editors and admins get it.",
+        PART(PART_LINK), .is_unset = is_no_top, .get = get_instance_of, .set = set_instance_of},
+    [FIELD_SOURCE] = {"source", OR_NULL(&type_node_id), "The node that it follows, if it is any part of an instance. Only editors and admins get it.",
+        .noun = "link", PART(PART_LINK), .also_changes = LINK_FIELDS, .get = get_source, .set = set_source},
+    [FIELD_OVERRIDES] = {"overrides", &type_texts, "Where it does not follow that node, such as `visible` or `props.color`. Only editors and admins get it.",
+        PART(PART_LINK), .is_unset = has_no_overrides, .get = get_overrides, .set = set_overrides},
     [FIELD_REVISION] = {"revision", &type_count, "Rises with each command that edits it.", .get = get_revision},
     [FIELD_ERRORS] = {"errors", &type_behavior_errors, "What has gone wrong, by behavior name. Only editors and admins get it.",
         PART(PART_BEHAVIORS), .get = get_errors},
@@ -709,6 +755,10 @@ field_set settable_fields(void) {
     return fields;
 }
 
+field_set stored_fields(void) {
+    return settable_fields() | LINK_FIELDS;
+}
+
 // ---- Any fields, by the table ------------------------------------------------------------------
 
 enum {
@@ -718,7 +768,10 @@ enum {
 static bool is_default(const node_storage *nodes, slot node, const field_row *row) {
     if (row->home == IN_FLAGS)
         return !has_flag(nodes, node, row->flags);
-    return row->home == IN_PART && !part_of(nodes, node, row->part);
+    if (row->home == NO_DEFAULT)
+        return false;
+    const part *held = part_of(nodes, node, row->part);
+    return !held || (row->is_unset && row->is_unset(held));
 }
 
 field_set node_fields_not_default(const node_storage *nodes, slot node, field_set fields) {
@@ -731,7 +784,7 @@ field_set node_fields_not_default(const node_storage *nodes, slot node, field_se
 static scened_status set_field(scened_scene *scene, scened_id node, node_field field,
                                const cJSON *value) {
     const field_row *row = &field_table[field];
-    assert(row->is_settable && value);
+    assert((row->is_settable || row->set) && value);
     if (row->set ? row->set(scene, node, value)
                  : set_boolean(scene, node, field, cJSON_IsTrue(value)))
         return error_add_context(&scene->error, "\"%s\"", row->name);

@@ -39,6 +39,9 @@ typedef enum node_field {
     FIELD_OWNER,
     FIELD_OWNER_MOVES,
     FIELD_AUDIENCE,
+    FIELD_INSTANCE_OF,
+    FIELD_SOURCE,
+    FIELD_OVERRIDES,
     FIELD_REVISION,
     FIELD_ERRORS,
     FIELD_COUNT,
@@ -68,6 +71,10 @@ _Static_assert(CHANGE_END < 64, "a field_set has a bit for each, and one to end 
 
 /// Props and behaviors, of which an edit writes only the keys that it names.
 #define KEYED_FIELDS (FIELD_BIT(FIELD_PROPS) | FIELD_BIT(FIELD_BEHAVIORS))
+
+/// The three sides of a node's PART_LINK. A write of FIELD_SOURCE is one of the whole link.
+#define LINK_FIELDS                                                                                \
+    (FIELD_BIT(FIELD_INSTANCE_OF) | FIELD_BIT(FIELD_SOURCE) | FIELD_BIT(FIELD_OVERRIDES))
 
 /// The lowest of a set, or CHANGE_END if it is empty.
 static inline node_field first_field(field_set fields) {
@@ -100,7 +107,8 @@ typedef struct field_row {
     field_home home;
     uint32_t flags;
     part_kind part;
-    field_set also_changes; ///< Those that are worked out from it.
+    bool (*is_unset)(const part *held); ///< Or NULL. For a field that is only a piece of its part.
+    field_set also_changes;             ///< Those that are worked out from it.
 
     // A field has one of these getters. With neither, it is a boolean that its one flag inverts.
     void (*get)(buffer *out, const field_source *from);
@@ -116,6 +124,9 @@ extern const field_row field_table[FIELD_COUNT];
 node_field field_named(const char *name);
 
 field_set settable_fields(void);
+
+/// Those and LINK_FIELDS: all that a node keeps besides its transform, its place and its revision.
+field_set stored_fields(void);
 
 // ---- Fields as JSON ----------------------------------------------------------------------------
 
@@ -137,7 +148,7 @@ size_t node_fields_capture(buffer *records, scened_scene *scene, scened_id node,
                            uint64_t seen_by);
 const char *node_fields_print(buffer *out, const char *record, field_set fields);
 
-/// Sets each of the settable fields `given` to its value, which is of its type. The message of a
+/// Sets each of the stored fields `given` to its value, which is of its type. The message of a
 /// failure names the field, and those before it stay set.
 scened_status node_fields_set(scened_scene *scene, scened_id node, field_set given,
                               const cJSON *const values[FIELD_COUNT]);
@@ -180,6 +191,10 @@ bool content_fits(const part *held, const part *props);
 /// Gives a node a share in such a part, or takes its content away.
 scened_status content_put(scened_scene *scene, slot node, part *held);
 
+/// The JSON at one key of one of KEYED_FIELDS, or NULL.
+const char *node_value_at_key(const node_storage *nodes, slot node, node_field field,
+                              const char *key);
+
 // ---- The keys of props -------------------------------------------------------------------------
 // A list of keys is a part with sorted texts. The caller releases one that it is given.
 
@@ -202,7 +217,7 @@ typedef struct field_value {
     rotation_detail detail;
 } field_value;
 
-// In each, `what` is one settable field, or any of TRANSFORM_FIELDS.
+// In each, `what` is one stored field, or any of TRANSFORM_FIELDS.
 
 field_value field_keep(const node_storage *nodes, slot node, field_set what);
 void field_release(scened_scene *scene, field_set what, field_value *kept);

@@ -328,6 +328,7 @@ static scened_status build_node(graft *self, slot node, const image_node *from) 
         nodes->revisions[node] = from->revision;
     if (from->id == self->from->camera)
         self->camera = from->id ? node_id(nodes, node) : SCENED_NO_NODE;
+    self->has_links |= from->parts[PART_LINK] != NULL;
     for (part_kind kind = 0; kind < PART_KINDS; kind++) {
         part *value = from->parts[kind];
         if (!value)
@@ -467,6 +468,7 @@ static bool list_nodes(graft *self) {
     for (size_t i = 0; i < self->tops.count; i++) {
         SUBTREE_EACH (node, nodes, self->tops.items[i]) {
             has_room = has_room && id_map_set(&nodes->slots_by_id, node_id(nodes, node), node);
+            links_list_follower(self->scene, node);
             // The state of an instance that comes back may have changed just before it went.
             bool has_state = self->from->content == IMAGE_INSTANCES && self->keeps_ids &&
                              part_of(nodes, node, PART_BEHAVIORS);
@@ -485,6 +487,29 @@ static void end(graft *self) {
     self->scene = NULL;
     free(self->tops.items);
     self->tops.items = NULL;
+}
+
+/// Has the links among nodes with fresh ids lead to those. An image that is a copy of a subtree of
+/// this scene has no nodes, and `original` is the top of that.
+static scened_status rename_links(graft *self, slot original) {
+    scened_scene *scene = self->scene;
+    const scene_image *from = self->from;
+    id_map places = {0};
+    bool has_room = true;
+    uint32_t place = 0;
+    for (size_t i = from->is_whole; i < from->nodes.count; i++) {
+        scened_id id = from->nodes.items[i].id;
+        place++;
+        has_room = has_room && (!id || id_map_set(&places, id, place));
+    }
+    SUBTREE_EACH (node, &scene->nodes, original)
+        has_room = has_room && id_map_set(&places, node_id(&scene->nodes, node), ++place);
+    scened_status status = has_room ? SCENED_OK : FAIL_MEMORY(&scene->error);
+    for (size_t i = 0; i < self->tops.count && status == SCENED_OK; i++)
+        status = links_rename(scene, self->tops.items[i], &places, self->top_id,
+                              from->content == IMAGE_INSTANCES);
+    id_map_free(&places);
+    return status;
 }
 
 /// Once it has succeeded the nodes are the scene's, and a rollback frees them.
@@ -527,6 +552,18 @@ static scened_status finish_scene(graft *self, scened_scene *scene) {
     return SCENED_OK;
 }
 
+/// link_tops() for an image, inside a batch. A file's links are checked once they lead somewhere.
+static scened_status link_image(graft *self, slot parent, slot after) {
+    scened_scene *scene = self->scene;
+    const scene_image *from = self->from;
+    if (self->has_links && !self->keeps_ids)
+        TRY(rename_links(self, NO_SLOT));
+    TRY(link_tops(self, parent, after));
+    if (self->has_links && !from->was_accepted && from->content != IMAGE_INSTANCES)
+        return links_check_all(scene, self->top_id);
+    return SCENED_OK;
+}
+
 static scened_status attach_scene(graft *self, slot after) {
     scened_scene *scene = self->scene;
     self->refused = 1;
@@ -535,15 +572,15 @@ static scened_status attach_scene(graft *self, slot after) {
     uint64_t *revision = &scene->nodes.revisions[ROOT_SLOT];
     if (self->keeps_ids && self->from->nodes.items[0].revision > *revision)
         *revision = self->from->nodes.items[0].revision;
-    TRY(link_tops(self, ROOT_SLOT, after));
+    TRY(link_image(self, ROOT_SLOT, after));
     return finish_scene(self, scene);
 }
 
 scened_status graft_attach(graft *self, slot parent, slot after) {
     scened_scene *scene = self->scene;
     if (!self->from->is_whole) {
-        TRY(link_tops(self, parent, after));
-        return lifecycle_settle(scene);
+        journal_begin(scene);
+        return journal_finish(scene, link_image(self, parent, after));
     }
     // In a batch, no behavior starts until the root, the camera and all the templates are there.
     assert(parent == ROOT_SLOT);
@@ -582,10 +619,8 @@ bool graft_clear_some(graft *self) {
     return !self->scene;
 }
 
-/// Attaches what has been built if `status` is good, and takes it back otherwise.
-static scened_status finish_at_once(graft *self, scened_status status, slot parent, slot after) {
-    if (status == SCENED_OK)
-        status = graft_attach(self, parent, after);
+/// Takes back whatever was built and not attached, and gives `status` back.
+static scened_status clear_at_once(graft *self, scened_status status) {
     while (!graft_clear_some(self))
         continue;
     return status;
@@ -597,22 +632,53 @@ scened_status image_graft(const scene_image *self, scened_scene *scene, slot par
     scened_status status = graft_begin(&work, scene, self, keeps_ids);
     while (status == SCENED_OK && !graft_is_built(&work))
         status = graft_build_some(&work);
-    return finish_at_once(&work, status, parent, after);
+    if (status == SCENED_OK)
+        status = graft_attach(&work, parent, after);
+    return clear_at_once(&work, status);
 }
 
+// ---- Copies within a scene ---------------------------------------------------------------------
+
+typedef enum copy_kind {
+    COPY_DUPLICATE, ///< It has the links that the original has.
+    COPY_INSTANCE,  ///< Each node follows its original.
+    COPY_FOLLOWER,  ///< The same, but of one node, which is an inner one.
+} copy_kind;
+
 /// Each node goes straight from the original to the graft, which may end up inside that original.
-static scened_status copy_subtree(scened_scene *scene, slot top, size_t count, slot parent) {
-    const node_storage *nodes = &scene->nodes;
-    const scene_image none = {.content = IMAGE_INSTANCES, .scene = scene};
-    graft work = {0};
-    scened_status status = begin(&work, scene, &none, count, false);
-    for (slot node = top; node && status == SCENED_OK;
+static scened_status build_copy(graft *self, slot top, copy_kind kind) {
+    const node_storage *nodes = &self->scene->nodes;
+    for (slot node = top; self->built < self->reserved;
          node = walk_parents_first(nodes, top, node)) {
         image_node viewed =
             view_node(nodes, node, node_depth(nodes, node) - node_depth(nodes, top));
-        status = add_next(&work, &viewed);
+        part *link = NULL;
+        if (kind != COPY_DUPLICATE) {
+            if (!(link = link_create(viewed.id, kind == COPY_INSTANCE && node == top)))
+                return FAIL_MEMORY(&self->scene->error);
+            viewed.parts[PART_LINK] = link;
+        }
+        scened_status status = add_next(self, &viewed);
+        part_release(link);
+        TRY(status);
     }
-    return finish_at_once(&work, status, parent, last_child(nodes, parent));
+    return kind == COPY_DUPLICATE && self->has_links ? rename_links(self, top) : SCENED_OK;
+}
+
+/// The whole edit, inside a batch. The top of the copy gets the scene's next id.
+static scened_status copy_nodes(scened_scene *scene, slot top, slot parent, slot after,
+                                copy_kind kind) {
+    subtree_size size =
+        kind == COPY_FOLLOWER ? (subtree_size){.nodes = 1} : tree_measure(&scene->nodes, top);
+    TRY(tree_check_depth(scene, parent, size.height));
+    const scene_image none = {.content = IMAGE_INSTANCES, .scene = scene};
+    graft work = {0};
+    scened_status status = begin(&work, scene, &none, size.nodes, false);
+    if (status == SCENED_OK)
+        status = build_copy(&work, top, kind);
+    if (status == SCENED_OK)
+        status = link_tops(&work, parent, after);
+    return clear_at_once(&work, status);
 }
 
 scened_status scened_duplicate(scened_scene *scene, scened_id node, scened_id parent,
@@ -625,14 +691,51 @@ scened_status scened_duplicate(scened_scene *scene, scened_id node, scened_id pa
         parent = scened_parent(scene, node);
     if (parent)
         TRY(find_to_edit(scene, parent, &under));
-    subtree_size size = tree_measure(&scene->nodes, top);
-    TRY(tree_check_depth(scene, under, size.height));
     scened_id id = scene->next_id;
     journal_begin(scene);
-    scened_status status = copy_subtree(scene, top, size.nodes, under);
+    scened_status status =
+        copy_nodes(scene, top, under, last_child(&scene->nodes, under), COPY_DUPLICATE);
+    if (status == SCENED_OK && scene->followers.link_count)
+        status = links_check_cycle(scene, slot_of(&scene->nodes, id), under);
     if (status == SCENED_OK && copy)
         *copy = id;
     return journal_finish(scene, status);
+}
+
+scened_status link_instantiate(scened_scene *scene, scened_id source, scened_id parent,
+                               scened_id *top) {
+    slot original, under;
+    TRY(find_to_edit(scene, source, &original));
+    TRY(find_to_edit(scene, parent, &under));
+    if (source == SCENED_ROOT)
+        return FAIL(&scene->error, SCENED_CYCLE, "the root would contain an instance of itself");
+    TRY(links_check_cycle(scene, original, under));
+    *top = scene->next_id;
+    return copy_nodes(scene, original, under, last_child(&scene->nodes, under), COPY_INSTANCE);
+}
+
+field_set link_differing_fields(const node_storage *nodes, slot node) {
+    image_node source = view_node(nodes, link_source(nodes, node), 0);
+    field_value transform = {source.parts[PART_MATRIX], source.local, source.detail};
+    field_set found = transform_differences(nodes, node, &transform);
+    uint32_t flags = source.local.flags ^ node_local(nodes, node)->flags;
+    if (flags & NODE_LAYER && has_flag(nodes, node, NODE_OWN_LAYER))
+        found |= FIELD_BIT(FIELD_LAYER);
+    FIELDS_EACH (field, settable_fields() & ~KEYED_FIELDS) {
+        const field_row *row = &field_table[field];
+        if (row->home == IN_FLAGS ? flags & row->flags
+                                  : source.parts[row->part] != part_of(nodes, node, row->part))
+            found |= FIELD_BIT(field);
+    }
+    return found;
+}
+
+scened_status link_add_follower(scened_scene *scene, slot source, slot parent, slot after,
+                                slot *added) {
+    scened_id id = scene->next_id;
+    TRY(copy_nodes(scene, source, parent, after, COPY_FOLLOWER));
+    *added = slot_of(&scene->nodes, id);
+    return SCENED_OK;
 }
 
 // ---- Grafting, in any order --------------------------------------------------------------------
@@ -713,6 +816,15 @@ static scened_status finish_tree(scened_scene *scene, slot top, size_t *count) {
     return SCENED_OK;
 }
 
+/// A rescue may have lost the row of a source.
+static scened_status finish_links(scened_scene *scene) {
+    const node_storage *nodes = &scene->nodes;
+    for (slot node = ROOT_SLOT; node < nodes->slot_count; node++)
+        if (link_of(nodes, node) && !link_source(nodes, node))
+            part_release(node_swap_part(scene, node, PART_LINK, NULL));
+    return links_check_all(scene, SCENED_ROOT);
+}
+
 scened_status graft_link_rows(graft *self) {
     scened_scene *scene = self->scene;
     end(self);
@@ -734,6 +846,8 @@ scened_status graft_link_rows(graft *self) {
         TRY(finish_tree(scene, top, &reached));
     if (reached != scene->nodes_alive)
         return REFUSE(scene, "some nodes are their own ancestors");
+    if (self->has_links)
+        TRY(finish_links(scene));
     self->camera = self->from->camera;
     TRY(finish_scene(self, scene));
     scene->is_calling = false;

@@ -96,6 +96,43 @@ scened_status node_replace_part(scened_scene *scene, slot node, node_field field
 /// Like that, for a part that was just made: NULL means that memory ran out.
 scened_status node_set_part(scened_scene *scene, slot node, node_field field, part *made);
 
+// ---- props.c -----------------------------------------------------------------------------------
+
+// In these, `props` is a PART_PROPS or NULL.
+size_t prop_count(const part *props);
+const char *prop_key(const part *props, size_t index);
+const char *props_find(const part *props, const char *key);
+
+/// The whole edit: a node gets what `source` has at each key, or nothing. The keys are sorted.
+scened_status props_copy_keys(scened_scene *scene, slot node, slot source, const char *const *keys,
+                              size_t count);
+
+// ---- links.c -----------------------------------------------------------------------------------
+
+/// A PART_LINK with no overrides. NULL if memory ran out.
+part *link_create(scened_id source, bool is_top);
+
+void link_write_overrides(buffer *out, const part *link);
+scened_status link_read_source(scened_scene *scene, slot node, const cJSON *value, bool is_top);
+scened_status link_read_overrides(scened_scene *scene, slot node, const cJSON *names);
+
+// For the index: a node has just lost the link `old`, or its id has just begun to lead to it.
+void links_note_swap(scened_scene *scene, slot node, const part *old);
+void links_list_follower(scened_scene *scene, slot node);
+void links_free_index(follower_index *index);
+
+/// For a copy that is not attached yet: has links to the originals lead to their copies. `places`
+/// has one more than the distance of each copy's id from `first_id`. Other links end, unless the
+/// copy `is_from_here` and they still make sense.
+scened_status links_rename(scened_scene *scene, slot top, const id_map *places, scened_id first_id,
+                           bool is_from_here);
+
+/// Gives SCENED_CYCLE if there is one among the nodes from `first_id` on. It walks every slot.
+scened_status links_check_all(scened_scene *scene, scened_id first_id);
+
+/// Ends the links to a subtree that is about to be destroyed. Not for a batch.
+void links_end_with(scened_scene *scene, slot top);
+
 // ---- tree.c ------------------------------------------------------------------------------------
 
 #define ORDER_LIMIT ((int64_t)1 << 49) // Well within what JSON readers hold exactly.
@@ -130,9 +167,8 @@ void tree_destroy(scened_scene *scene, slot top);
 /// Lets go of all that hangs from a node's side record.
 void tree_free_side(scened_scene *scene, slot node);
 
-// Each names the flag of its limit.
+/// Its message names the flag of the limit.
 scened_status tree_check_depth(scened_scene *scene, slot parent, uint32_t height);
-scened_status tree_check_count(scened_scene *scene, size_t more_nodes);
 
 /// Asserts all that must hold of the tree between edits. It walks every slot.
 void tree_validate(const scened_scene *scene);
@@ -170,6 +206,14 @@ void attachments_release(scened_scene *scene, const part *list);
 
 /// Makes fresh instances of the behaviors in `list` for the node `id`. NULL if memory ran out.
 part *attachments_duplicate(scened_scene *scene, const part *list, scened_id id);
+
+/// The one of that name in a PART_BEHAVIORS, or NULL.
+const attachment *attachment_named(const part *list, const char *name);
+
+/// The whole edit: a node gets the parameters that `source` has for each name, or loses that
+/// behavior.
+scened_status behaviors_copy(scened_scene *scene, slot node, slot source, const char *const *names,
+                             size_t count);
 
 /// How to treat a list of saved_behavior.
 typedef struct revival {

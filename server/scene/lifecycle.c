@@ -210,6 +210,8 @@ static void settle(scened_scene *scene) {
                   "lifecycle callbacks kept setting each other off, and were stopped at the limit "
                   "of %d rounds or %d calls",
                   SCENED_MAX_CALLBACK_ROUNDS, SCENED_MAX_CHAINED_CALLBACKS);
+    for (size_t i = 0; i < scene->dying.count && scene->followers.link_count; i++)
+        links_end_with(scene, scene->dying.items[i]);
     while (scene->dying.count)
         tree_destroy(scene, scene->dying.items[--scene->dying.count]);
 }

@@ -94,6 +94,7 @@ typedef enum part_kind {
     PART_OWNER,     ///< A client id.
     PART_AUDIENCE,  ///< `count` client ids, in rising order.
     PART_CONTENT,   ///< See content.c.
+    PART_LINK,      ///< A prefab_link.
     PART_BEHAVIORS, ///< `count` attachments.
     PART_KINDS,
 } part_kind;

@@ -7,7 +7,8 @@
 
 typedef struct prop_edit {
     const char *key;
-    const cJSON *value; ///< NULL or a JSON null deletes the key.
+    const cJSON *value; ///< NULL or a JSON null deletes the key,
+    const char *text;   ///< unless its value is given here, as JSON.
 } prop_edit;
 
 /// The new props, as they are put together.
@@ -68,8 +69,8 @@ static void merge(merged_props *merged, const part *old, const prop_edit *edits,
                                               : strcmp(prop_key(old, kept), edits[edited].key);
         if (order < 0)
             append_prop(merged, prop_key(old, kept), prop_value(old, kept), NULL);
-        else if (edits[edited].value && !cJSON_IsNull(edits[edited].value))
-            append_prop(merged, edits[edited].key, NULL, edits[edited].value);
+        else if (edits[edited].text || (edits[edited].value && !cJSON_IsNull(edits[edited].value)))
+            append_prop(merged, edits[edited].key, edits[edited].text, edits[edited].value);
         kept += order <= 0;
         edited += order >= 0;
     }
@@ -124,7 +125,7 @@ static scened_status apply_object(scened_scene *scene, slot node, const cJSON *o
         return FAIL_MEMORY(&scene->error);
     const cJSON *member = object->child;
     for (size_t i = 0; i < count; i++, member = member->next)
-        edits[i] = (prop_edit){member->string, member};
+        edits[i] = (prop_edit){.key = member->string, .value = member};
     qsort(edits, count, sizeof *edits, compare_edits);
     scened_status status = apply(scene, node, edits, count);
     free(edits);
@@ -157,8 +158,42 @@ scened_status scened_set_prop(scened_scene *scene, scened_id node, const char *k
     cJSON *value = NULL;
     if (json)
         TRY(json_parse_value(json, &value, &scene->error));
-    scened_status status = apply(scene, at, &(prop_edit){key, value}, 1);
+    scened_status status = apply(scene, at, &(prop_edit){.key = key, .value = value}, 1);
     cJSON_Delete(value);
+    return status;
+}
+
+/// Whether two nodes' props are the same but for some sorted keys.
+static bool differ_only_in(const part *a, const part *b, const char *const *keys, size_t count) {
+    for (size_t i = 0, k = 0, skipped = 0; i < prop_count(a) || k < prop_count(b);) {
+        int order = k == prop_count(b)   ? -1
+                    : i == prop_count(a) ? 1
+                                         : strcmp(prop_key(a, i), prop_key(b, k));
+        const char *key = order < 0 ? prop_key(a, i) : prop_key(b, k);
+        while (skipped < count && strcmp(keys[skipped], key) < 0)
+            skipped++;
+        if ((skipped == count || strcmp(keys[skipped], key) != 0) &&
+            (order != 0 || strcmp(prop_value(a, i), prop_value(b, k)) != 0))
+            return false;
+        i += order <= 0;
+        k += order >= 0;
+    }
+    return true;
+}
+
+scened_status props_copy_keys(scened_scene *scene, slot node, slot source, const char *const *keys,
+                              size_t count) {
+    part *from = part_of(&scene->nodes, source, PART_PROPS);
+    // Instances that override no prop go on sharing their source's memory.
+    if (differ_only_in(part_of(&scene->nodes, node, PART_PROPS), from, keys, count))
+        return node_replace_part(scene, node, FIELD_PROPS, part_hold(from));
+    prop_edit *edits = calloc(count + 1, sizeof *edits);
+    if (!edits)
+        return FAIL_MEMORY(&scene->error);
+    for (size_t i = 0; i < count; i++)
+        edits[i] = (prop_edit){.key = keys[i], .text = props_find(from, keys[i])};
+    scened_status status = apply(scene, node, edits, count);
+    free(edits);
     return status;
 }
 

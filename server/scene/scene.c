@@ -55,6 +55,7 @@ void scened_scene_destroy(scened_scene *scene) {
     if (scene->simulation.destroy)
         scene->simulation.destroy(scene->simulation.self);
     names_free(&scene->names);
+    links_free_index(&scene->followers);
     storage_free(&scene->nodes);
     free(scene->journal.steps.items);
     free(scene->dying.items);

@@ -8,6 +8,7 @@
 #include "server/base/timing.h"
 #include "server/scene/behaviors.h"
 #include "server/scene/changes.h"
+#include "server/scene/links.h"
 #include "server/scene/part_map.h"
 
 typedef ARRAY(scened_id) id_array;
@@ -71,6 +72,7 @@ struct scened_scene {
     scened_scene_options options;
     node_storage nodes;
     name_index names;
+    follower_index followers;
     compactor compactor;
     journal journal;
 
@@ -233,6 +235,9 @@ typedef struct subtree_size {
 } subtree_size;
 
 subtree_size tree_measure(const node_storage *nodes, slot top);
+
+/// Refuses that many more nodes if they would pass a limit, which its message names.
+scened_status tree_check_count(scened_scene *scene, size_t more_nodes);
 
 // ---- Edits that only undo needs ----------------------------------------------------------------
 

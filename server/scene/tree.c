@@ -329,6 +329,7 @@ void tree_free_side(scened_scene *scene, slot node) {
         return;
     names_remove(&scene->names, &scene->nodes, node);
     scene->audience_count -= side->parts[PART_AUDIENCE] != NULL;
+    scene->followers.link_count -= side->parts[PART_LINK] != NULL;
     for (part_kind kind = 0; kind < PART_KINDS; kind++)
         scene_release_part(scene, kind, side->parts[kind]);
     child_index_free(side);
@@ -519,6 +520,8 @@ scened_status scened_reparent(scened_scene *scene, scened_id node, scened_id par
         world = node_world(&scene->nodes, top);
     journal_begin(scene);
     scened_status status = move(scene, top, under, index);
+    if (status == SCENED_OK && scene->followers.link_count)
+        status = links_check_cycle(scene, top, under);
     if (status == SCENED_OK && keeps_world)
         status = transform_set_world(scene, top, &world);
     return journal_finish(scene, status);
@@ -569,7 +572,7 @@ void tree_validate(const scened_scene *scene) {
     const node_storage *nodes = &scene->nodes;
     if (nodes->slot_count > MOST_VALIDATED || scene->compactor.holds)
         return;
-    size_t alive = 0, in_scene = 0, with_audience = 0;
+    size_t alive = 0, in_scene = 0, with_audience = 0, linked = 0;
     validate_children(nodes, NO_SLOT);
     for (slot node = ROOT_SLOT; node < nodes->slot_count; node++) {
         if (has_flag(nodes, node, NODE_FREE))
@@ -578,8 +581,10 @@ void tree_validate(const scened_scene *scene) {
         alive++;
         in_scene += has_flag(nodes, node, NODE_IN_SCENE);
         with_audience += part_of(nodes, node, PART_AUDIENCE) != NULL;
+        linked += link_of(nodes, node) != NULL;
     }
     assert(alive == scene->nodes_alive && scene->nodes_dying == 0);
+    assert(linked == scene->followers.link_count);
     assert(in_scene == scene->nodes_in_scene && with_audience == scene->audience_count);
 #else
     (void)scene;

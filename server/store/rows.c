@@ -126,7 +126,7 @@ static bool pose_read(byte_span pose, image_node *node, matrix_part *matrix) {
 
 /// Those that have no column of their own.
 static field_set other_fields(void) {
-    return settable_fields() & ~(FIELD_BIT(FIELD_NAME) | FIELD_BIT(FIELD_TYPE) | KEYED_FIELDS);
+    return stored_fields() & ~(FIELD_BIT(FIELD_NAME) | FIELD_BIT(FIELD_TYPE) | KEYED_FIELDS);
 }
 
 static void write_fields(buffer *out, scene_image *view, const image_node *node) {

@@ -22,7 +22,7 @@ function seenBy(id, { nodes, camera }) {
   }
   for (const node of seen.values()) {
     node.children = node.children.filter((child) => seen.has(child));
-    delete node.errors;
+    for (const withheld of ['errors', 'instanceOf', 'source', 'overrides']) delete node[withheld];
   }
   return { nodes: seen, camera: seen.has(camera) ? camera : null };
 }

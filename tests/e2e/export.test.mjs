@@ -109,7 +109,7 @@ test('a bad document is refused with its place, and adds nothing', async (t) => 
   const many = times(12_000, () => ({ depth: 1, behaviors: { spin: {} } }));
   await assertHarmless(daemon, async () => {
     for (const [document, pattern, code = 'invalid_argument'] of [
-      [{ ...scene([]), version: 2, more: 1 }, /version 2/],
+      [{ ...scene([]), version: 3, more: 1 }, /version 3/],
       [{ ...under(), format: 'other' }, /"format"/],
       [scene([]), /"nodes"/],
       [scene([{ depth: 1 }]), /nodes\[0\].*"depth"/],

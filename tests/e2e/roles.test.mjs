@@ -8,7 +8,7 @@ import { pack } from './support/math.mjs';
 import { newFolder } from './support/storage.mjs';
 
 // The player owns OWNED and MOVABLE, and only MOVABLE has ownerMoves.
-const [FOREIGN, OWNED, MOVABLE, PART] = [2, 3, 4, 5];
+const [FOREIGN, OWNED, MOVABLE, PART, INSTANCE] = [2, 3, 4, 5, 6];
 const event = { type: 'key' };
 const poses = (...nodes) => ({ nodes, positions: pack(Float64Array, nodes.map(() => [1, 2, 3])) });
 const MOVES = {
@@ -48,6 +48,7 @@ const MATRIX = [
   ['editor', 'setTransform', { node: MOVABLE, matrix: [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1] }],
   ['editor', 'subscribe', { events: ['input'] }],
   ['editor', 'add', { parent: MOVABLE }],
+  ...['revert', 'unlink'].map((cmd) => ['editor', cmd, { node: INSTANCE }]),
   ['editor', 'set', { node: MOVABLE, name: 'x' }],
   ['editor', 'reparent', { node: MOVABLE, parent: OWNED }],
   ...['remove', 'detach', 'duplicate', 'setCamera', 'lock', 'unlock'].map((cmd) => ['editor', cmd, { node: MOVABLE }]),
@@ -82,6 +83,7 @@ async function furnish(t) {
   await admin.add({ ownerMoves: true, owner: admin.id, behaviors: { body: { kind: 'static', shape: { sphere: 1 } } } });
   await admin.add({ owner });
   await admin.add({ owner, ownerMoves: true, children: [{}] });
+  await admin.add({ instanceOf: MOVABLE });
   return { daemon, admin, commands: (await admin.call('help')).commands };
 }
 

@@ -395,6 +395,8 @@ static struct kind {
     {"reparent", reparent, 50, EDITOR, EDIT},
     {"duplicate", duplicate, 15, EDITOR, IN_BATCH | STEP | REVISED},
     {"set", set, 80, EDITOR, EDIT},
+    {"revert", just_node, 2, EDITOR, EDIT},
+    {"unlink", just_node, 2, EDITOR, EDIT},
     {"setTransform", set_transform, 50, PLAYER, EDIT},
     {"setPoses", set_poses, 15, PLAYER, IN_BATCH | STEP | QUIET},
     {"translate", translate, 25, PLAYER, EDIT},

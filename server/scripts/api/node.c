@@ -604,6 +604,8 @@ static int jump(lua_State *lua) {
     X(duplicate, run_command, "duplicate")                                                         \
     X(set, run_command, "set")                                                                     \
     X(setTransform, run_command, "setTransform")                                                   \
+    X(revert, run_command, "revert")                                                               \
+    X(unlink, run_command, "unlink")                                                               \
     X(remove, act_on, scened_remove)                                                               \
     X(detach, act_on, scened_detach)                                                               \
     X(markTeleported, act_on, scened_mark_teleported)                                              \

@@ -108,6 +108,7 @@ typedef void handler(call *self);
 
 handler do_add, do_remove, do_detach, do_reparent, do_duplicate, do_set, do_set_camera, do_load;
 handler do_reimport;
+handler do_revert, do_unlink;
 handler do_set_transform, do_set_poses, do_translate, do_rotate, do_look_at;
 handler do_get, do_tree, do_find, do_draw_order, do_status, do_export;
 handler do_undo, do_redo, do_cancel, do_history, do_changes, do_lock, do_unlock, do_locks;

@@ -34,6 +34,8 @@ static const struct rule {
     {"detach", do_detach, EDITOR, EDIT},
     {"reparent", do_reparent, EDITOR, EDIT},
     {"duplicate", do_duplicate, EDITOR, EDIT},
+    {"revert", do_revert, EDITOR, EDIT},
+    {"unlink", do_unlink, EDITOR, EDIT},
     {"setTransform", do_set_transform, EDITOR, EDIT | OWNER_MAY},
     {"setPoses", do_set_poses, EDITOR, EDIT | OWNER_MAY},
     {"translate", do_translate, EDITOR, EDIT | OWNER_MAY},

@@ -13,6 +13,7 @@ static const char *const furnishing[] = {
     "{'cmd':'add','behaviors':{'body':{'shape':{'sphere':1}}}}",
     "{'cmd':'add','position':[5,0],'behaviors':{'body':{'kind':'character','shape':{'sphere':1}},"
     "'walker':{}}}",
+    "{'cmd':'add','instanceOf':2,'name':'i','props':{'own':1}}",
     "{'cmd':'createScene','scene':'other'}",
     "{'cmd':'createToken','role':'viewer'}",
     "{'cmd':'lock','node':3}",
@@ -44,6 +45,12 @@ static const struct {
     {"set", ",'node':2,'name':'z','groups':[],'props':{'k':null,'j':1},'audience':[1,2],"
             "'behaviors':{'spin':null,'move':{}},'gesture':'g'"},
     {"set", ",'node':3,'visible':false,'layer':2,'processMode':'always','ownerMoves':true"},
+    {"add", ",'instanceOf':7,'index':0,'visible':false,'props':{'k':2}"},
+    {"duplicate", ",'node':7"},
+    {"revert", ",'node':7,'subtree':true,'fields':['name','behaviors','props.own']"},
+    {"unlink", ",'node':7"},
+    {"load", ",'document':{'format':'scened','version':2,'nodes':[{'depth':0},{'depth':1,'node':5},"
+             "{'depth':1,'instanceOf':5,'overrides':['props.k']}]}"},
     {"get", ",'node':4"},
     {"tree", ""},
     {"find", ",'group':'g'"},

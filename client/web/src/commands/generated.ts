@@ -8,6 +8,8 @@ export type NodeRef = number | string;
 export interface NewNode extends NodeFields, TransformFields {
   /** Its place among its siblings. Default: last. */
   index?: number;
+  /** Makes it a linked copy of that subtree, in which the other fields are overrides. */
+  instanceOf?: NodeRef;
   /** In a batch, lets later commands call the node `$` and this name. */
   as?: string;
   /** Nodes to add under it, each with these fields but no `parent`. */
@@ -99,7 +101,7 @@ export interface Poses extends StepFields {
 }
 
 /** The name of a field of `NodeInfo`. */
-export type NodeField = 'node' | 'parent' | 'path' | 'children' | 'name' | 'type' | 'visible' | 'isVisible' | 'layer' | 'effectiveLayer' | 'processMode' | 'isProcessed' | 'groups' | 'props' | 'content' | 'behaviors' | 'bounds' | 'worldBounds' | 'position' | 'rotation' | 'euler' | 'scale' | 'matrix' | 'world' | 'owner' | 'ownerMoves' | 'audience' | 'revision' | 'errors';
+export type NodeField = 'node' | 'parent' | 'path' | 'children' | 'name' | 'type' | 'visible' | 'isVisible' | 'layer' | 'effectiveLayer' | 'processMode' | 'isProcessed' | 'groups' | 'props' | 'content' | 'behaviors' | 'bounds' | 'worldBounds' | 'position' | 'rotation' | 'euler' | 'scale' | 'matrix' | 'world' | 'owner' | 'ownerMoves' | 'audience' | 'instanceOf' | 'source' | 'overrides' | 'revision' | 'errors';
 
 /** Either `position` and `radius`, or `box`, in world space. Its edge is inside it. */
 export interface Region {
@@ -353,6 +355,12 @@ export interface NodeInfo {
   ownerMoves: boolean;
   /** The only viewers and players that can see its subtree. Null is all. */
   audience: ClientId[] | null;
+  /** The source, if this is the top of an instance. Only editors and admins get it. */
+  instanceOf: NodeId | null;
+  /** The node that it follows, if it is any part of an instance. Only editors and admins get it. */
+  source: NodeId | null;
+  /** Where it does not follow that node, such as `visible` or `props.color`. Only editors and admins get it. */
+  overrides: string[];
   /** Rises with each command that edits it. */
   revision: number;
   /** What has gone wrong, by behavior name. Only editors and admins get it. */
@@ -543,7 +551,7 @@ export interface LoadReply extends Done {
 
 export interface ExportReply extends Done {
   document: JsonObject;
-  /** What a glTF document had to leave out. */
+  /** What the document had to leave out. */
   warnings?: string[];
 }
 
@@ -754,6 +762,18 @@ export interface NodeRequests {
     node: NodeRef;
     /** Changes inside `props` or `behaviors` that leave the rest. */
     patch?: readonly Patch[];
+  };
+  revert: RevisionFields & StepFields & {
+    /** Any node of an instance. */
+    node: NodeRef;
+    /** Names as in `overrides`. `props` and `behaviors` stand for all their keys. Default: all. */
+    fields?: readonly string[];
+    /** Do the same to each of its descendants that has a source. The node itself then needs none. */
+    subtree?: boolean;
+  };
+  unlink: RevisionFields & StepFields & {
+    /** The top of the instance. */
+    node: NodeRef;
   };
   setCamera: StepFields & {
     /** Null means none. */
@@ -1138,6 +1158,8 @@ export interface Replies {
   reparent: EditReply;
   duplicate: NodeReply;
   set: EditReply;
+  revert: EditReply;
+  unlink: EditReply;
   setCamera: Done;
   setTransform: EditReply;
   translate: EditReply;
@@ -1261,6 +1283,14 @@ export default abstract class PlainCommands {
   /** Sets fields of a node other than its transform. */
   set(fields: Requests['set']): Promise<EditReply> {
     return this.#call('set', fields);
+  }
+  /** Drops overrides, so that a node of an instance follows its source again. */
+  revert(fields: Requests['revert']): Promise<EditReply> {
+    return this.#call('revert', fields);
+  }
+  /** Makes an instance ordinary nodes. The instances that are nested in it keep their own sources. */
+  unlink(fields: Requests['unlink']): Promise<EditReply> {
+    return this.#call('unlink', fields);
   }
   /** Picks the node that renderers look through. */
   setCamera(fields: Requests['setCamera']): Promise<Done> {
