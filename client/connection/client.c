@@ -511,8 +511,8 @@ enum {
     PART_SIZE = 128 << 10,
 };
 
-scened_status scened_client_upload(scened_client *client, const char *file, const void *bytes,
-                                   size_t size) {
+static scened_status upload(scened_client *client, const char *file, const void *bytes, size_t size,
+                            bool replaces) {
     if (!file || !bytes)
         return FAIL(&client->error, SCENED_INVALID_ARGUMENT, "the name or the bytes are NULL");
     buffer *out = &client->request;
@@ -526,6 +526,8 @@ scened_status scened_client_upload(scened_client *client, const char *file, cons
         json_write_int(out, (int64_t)size);
         json_write_key(out, "offset");
         json_write_int(out, (int64_t)offset);
+        if (replaces)
+            buffer_append_text(out, ",\"replace\":true");
         buffer_append_text(out, ",\"data\":\"");
         base64_encode(out, (const char *)bytes + offset, part);
         buffer_append_text(out, "\"}");
@@ -535,4 +537,14 @@ scened_status scened_client_upload(scened_client *client, const char *file, cons
         offset += part;
     } while (offset < size);
     return SCENED_OK;
+}
+
+scened_status scened_client_upload(scened_client *client, const char *file, const void *bytes,
+                                   size_t size) {
+    return upload(client, file, bytes, size, false);
+}
+
+scened_status scened_client_replace(scened_client *client, const char *file, const void *bytes,
+                                    size_t size) {
+    return upload(client, file, bytes, size, true);
 }

@@ -163,7 +163,9 @@ static const char *map_file(const char *path, void **bytes, size_t *size) {
 
 static outcome send_file(tool *self, const char *name, const void *bytes, size_t size) {
     PROCEED(tool_connect(self));
-    scened_status status = scened_client_upload(self->client, name, bytes, size);
+    scened_status status = self->should_replace
+                               ? scened_client_replace(self->client, name, bytes, size)
+                               : scened_client_upload(self->client, name, bytes, size);
     const char *message = scened_client_error(self->client)->message;
     if (status == SCENED_DISCONNECTED || status == SCENED_TIMEOUT ||
         status == SCENED_UNKNOWN_OUTCOME)

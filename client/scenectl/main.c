@@ -28,6 +28,7 @@ static const char usage[] =
     "  --token TOKEN            The same, in sight of this machine's other users ($SCENED_TOKEN)\n"
     "  --scene NAME             The scene to work in ($SCENED_SCENE, main)\n"
     "  --reconnect              Have watch come back when the connection is lost\n"
+    "  --replace                Have upload take the place of a file of that name\n"
     "  --json                   Print each reply or frame as one line of JSON\n"
     "  --name NAME              What other clients see this one as\n"
     "  --hold                   Stay connected afterwards, to keep a lock or a presence\n"
@@ -49,6 +50,7 @@ enum flag {
     FLAG_TOKEN_FILE,
     FLAG_SCENE,
     FLAG_RECONNECT,
+    FLAG_REPLACE,
     FLAG_JSON,
     FLAG_NAME,
     FLAG_HOLD,
@@ -67,6 +69,7 @@ static const struct option flags[] = {
     {"token-file", required_argument, NULL, FLAG_TOKEN_FILE},
     {"scene", required_argument, NULL, FLAG_SCENE},
     {"reconnect", no_argument, NULL, FLAG_RECONNECT},
+    {"replace", no_argument, NULL, FLAG_REPLACE},
     {"json", no_argument, NULL, FLAG_JSON},
     {"name", required_argument, NULL, FLAG_NAME},
     {"hold", no_argument, NULL, FLAG_HOLD},
@@ -141,6 +144,9 @@ static const char *read_flag(tool *self, int flag, const char *text) {
     case FLAG_RECONNECT:
         self->connection.reconnect = true;
         return NULL;
+    case FLAG_REPLACE:
+        self->should_replace = true;
+        return NULL;
     case FLAG_JSON:
         self->wants_json = true;
         return NULL;
@@ -167,6 +173,8 @@ static outcome run_command(tool *self, char *const *words) {
         return complain(MISUSED, "give a command; see scenectl --help");
     if (self->connection.reconnect && strcmp(words[0], "watch") != 0)
         return complain(MISUSED, "--reconnect is only for watch");
+    if (self->should_replace && strcmp(words[0], "upload") != 0)
+        return complain(MISUSED, "--replace is only for upload");
     if (strcmp(words[0], "run") == 0)
         return words[1] && !words[2] ? run_script(self, words[1])
                                      : complain(MISUSED, "run takes one FILE, or - for stdin");

@@ -41,7 +41,7 @@ typedef enum outcome {
 typedef struct tool {
     scened_client_options connection;
     char token_text[64 << 10]; ///< The start of the --token-file.
-    bool wants_json, should_hold;
+    bool wants_json, should_hold, should_replace;
     double count;     ///< Of frames for `watch` and reports for `top`. INFINITY for no end.
     double interval;  ///< Seconds between reports.
     double tolerance; ///< For the numbers in an `expect`.

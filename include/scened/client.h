@@ -175,6 +175,10 @@ SCENED_API scened_status scened_client_send_poses(scened_client *client, const s
 SCENED_API scened_status scened_client_upload(scened_client *client, const char *file,
                                               const void *bytes, size_t size);
 
+/// The same, but it may take the place of a file. Nodes keep the content that they have.
+SCENED_API scened_status scened_client_replace(scened_client *client, const char *file,
+                                               const void *bytes, size_t size);
+
 // ---- Frames and other events -------------------------------------------------------------------
 // After `subscribe`, each turn of a render loop does this:
 //

@@ -147,7 +147,7 @@ SCENED_API scened_status scened_replica_get_info(scened_replica *replica, scened
 SCENED_API scened_status scened_replica_get_prop(scened_replica *replica, scened_id node,
                                                  const char *key, const char **json);
 
-/// Gives a field that was asked for in the `fields` of `subscribe`, such as "behaviors", as JSON.
+/// Gives "content", or a field that was asked for in the `fields` of `subscribe`, as JSON.
 /// It is NULL if no frame has carried that field for this node.
 SCENED_API scened_status scened_replica_get_field(scened_replica *replica, scened_id node,
                                                   const char *field, const char **json);

@@ -10,10 +10,17 @@
 /// As `scene`: the one that the file prefers. In a file with none, every node that has no parent.
 #define GLTF_DEFAULT_SCENE SIZE_MAX
 
+/// As `scene`: every node that has no parent, whatever the scenes list.
+#define GLTF_EVERY_NODE (SIZE_MAX - 1)
+
 /// Fills an open, empty image. Its top is a node called `name` that holds the scene. For a file,
 /// `*clips` is for file_cache_put(), or else to be released, whatever the result.
 scened_status gltf_import(const source *from, size_t scene, const char *name, scene_image *plan,
                           cached_file **clips, scened_error *error);
+
+/// Keeps the files that the nodes of an image name, where those lack their content. It reads them
+/// with the first three members and the `blobs` of `settings`. relink.c says how.
+scened_status image_keep_files(scene_image *plan, const source *settings, scened_error *error);
 
 typedef struct gltf_export_options {
     const asset_folder *folder;

@@ -123,6 +123,11 @@ static scened_status note_mesh(exporter *self, export_node *node) {
                     .node = self->shown,
                     .mesh = origin_mesh(scratch, SCENED_ROOT),
                     .skin = origin_index(scratch, SCENED_ROOT, "skin")};
+    if (use.asset && origin_is_lost(scratch, SCENED_ROOT)) {
+        warnings_add(self->warnings, "node \"%.100s\": its mesh was left out: " LOST_CONTENT,
+                     self->info.name);
+        return SCENED_OK;
+    }
     if (use.asset)
         return ARRAY_PUSH(self->uses, use) ? SCENED_OK : FAIL_MEMORY(self->error);
     return document_note_shape(self, &node->mesh);
@@ -329,6 +334,9 @@ static void write_own_extras(const exporter *self, buffer *out, const spent_prop
     size_t mesh = put_object(out, "mesh");
     write_props(self, spent, PLACE_OWN_MESH, out);
     put_end(out, mesh, '}');
+    const part *content = self->plan->nodes.items[self->shown].parts[PART_CONTENT];
+    if (spent->mesh && node_content(&self->plan->scratch->nodes, ROOT_SLOT))
+        put_text(out, "content", blob_hash_print(content_hash(content)).text);
     size_t props = put_object(out, "props");
     write_props(self, spent, PLACE_OWN_PROPS, out);
     put_end(out, props, '}');

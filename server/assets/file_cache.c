@@ -42,16 +42,11 @@ void file_cache_free(file_cache *self) {
     assert(TAILQ_EMPTY(&self->files));
 }
 
-static blob_hash hash_of(const blob *kept) {
-    return kept ? kept->hash : (blob_hash){0};
-}
-
-static cached_file *find(file_cache *self, const blob *kept, const char *asset,
+static cached_file *find(file_cache *self, const file_identity *identity, const char *asset,
                          const file_reader *reader) {
-    blob_hash hash = hash_of(kept);
     cached_file *each = TAILQ_FIRST(&self->files);
-    while (each && (each->reader != reader || memcmp(&each->hash, &hash, sizeof hash) != 0 ||
-                    strcmp(each->asset, asset) != 0))
+    while (each && (each->reader != reader || strcmp(each->asset, asset) != 0 ||
+                    memcmp(&each->identity, identity, sizeof *identity) != 0))
         each = TAILQ_NEXT(each, link);
     return each;
 }
@@ -63,7 +58,8 @@ static cached_file *create(blob *kept, const char *asset, const file_reader *rea
         return NULL;
     file->holders = 1;
     file->kept = blob_hold(kept);
-    file->hash = hash_of(kept);
+    if (kept)
+        file->identity.hash = kept->hash;
     file->reader = reader;
     file->asset = memcpy((char *)file->contents + reader->size, asset, strlen(asset) + 1);
     return file;
@@ -87,7 +83,7 @@ scened_status file_cache_prepare(gltf *opened, const file_reader *reader, cached
 
 void file_cache_put(file_cache *self, cached_file *file) {
     pthread_mutex_lock(&self->lock);
-    cached_file *same = find(self, file->kept, file->asset, file->reader);
+    cached_file *same = find(self, &file->identity, file->asset, file->reader);
     if (same)
         unlist(same);
     list_first(self, file);
@@ -121,16 +117,19 @@ static void on_file_read(job *reading) {
 cached_file *file_cache_hold(file_cache *self, blob *kept, const char *asset,
                              const file_reader *reader, bool should_wait) {
     should_wait |= self->never_offloads;
+    file_identity identity =
+        kept ? (file_identity){.hash = kept->hash}
+             : (file_identity){.stamp = asset_folder_stamp(self->folder, asset)};
     pthread_mutex_lock(&self->lock);
-    cached_file *file = find(self, kept, asset, reader);
+    cached_file *file = find(self, &identity, asset, reader);
     // Reading it again is simpler than waiting for the other thread, and seldom needed.
     if (file && !file->is_ready && should_wait) {
         unlist(file);
         file = NULL;
     }
     bool is_new = !file;
-    if (is_new)
-        file = create(kept, asset, reader);
+    if (is_new && (file = create(kept, asset, reader)))
+        file->identity = identity;
     if (file) {
         if (file->holders == 0)
             file->kept = blob_hold(kept);
@@ -153,7 +152,7 @@ static void let_go(cached_file *file) {
     if (--file->holders > 0)
         return;
     // A failure is forgotten, so that the next holder has another try.
-    bool should_stay = file->is_listed && file->kept && file->failure.code == SCENED_OK;
+    bool should_stay = file->is_listed && file->failure.code == SCENED_OK;
     blob_release(file->kept);
     file->kept = NULL;
     if (!should_stay)

@@ -1,7 +1,7 @@
 // What behaviors need from glTF files, such as clips, shared by all the nodes that need it.
 //
-// All scenes share it, from any thread. What was read from a kept file stays, up to a limit, after
-// its last holder has let go. A file that is not kept may change on the disk, so it is read afresh.
+// All scenes share it, from any thread. What nothing holds is kept up to a limit, and after that is
+// read again when it is needed.
 #ifndef SERVER_ASSETS_FILE_CACHE_H
 #define SERVER_ASSETS_FILE_CACHE_H
 
@@ -23,13 +23,19 @@ typedef struct file_reader {
 
 typedef struct file_cache file_cache;
 
+/// The hash of a kept file. One that is not kept yet has its stamp instead. The other is zeros.
+typedef struct file_identity {
+    blob_hash hash;
+    asset_stamp stamp;
+} file_identity;
+
 typedef struct cached_file {
     job reading;          ///< First, so that each converts to the other.
     atomic_bool is_ready; ///< Until then, `failure` and `contents` belong to another thread.
     scened_error failure; ///< Its code is SCENED_OK if the file could be read.
     const char *asset;
-    blob *kept;     ///< What it is read from, or NULL for the folder. Only a holder may look at it.
-    blob_hash hash; ///< Of that, or zeros.
+    blob *kept; ///< What it is read from, or NULL for the folder. Only a holder may look at it.
+    file_identity identity;
 
     const file_reader *reader;
     file_cache *cache;

@@ -3,7 +3,8 @@
 // A path comes from a client, so it is flattened by its text, resolved, and checked to lie inside.
 // It is then opened a step at a time without following links, so nothing that changes on the disk
 // in between can lead outside. Listing and uploading never follow a link to a folder. An upload is
-// written to a hidden draft, and gets its name by link(), which never replaces a file.
+// written to a hidden draft, and gets its name by link(), which never replaces a file, or by
+// rename() if it is meant to.
 #include "server/assets/folder.h"
 
 #include "protocol/support/byte_order_mark.h"
@@ -88,9 +89,7 @@ static const char *below(const char *top, const char *path) {
     return is_inside ? path + length : NULL;
 }
 
-/// Takes out "." and ".." by the text alone, as a browser does with the same path in a URL.
-/// False if it climbs above its start. `name` must have room for `path`.
-static bool flatten(const char *path, char *name) {
+bool path_flatten(const char *path, char *name) {
     char *end = name;
     for (size_t length; *(path += strspn(path, "/")); path += length) {
         length = strcspn(path, "/");
@@ -170,15 +169,20 @@ static bool is_withheld(const secrets *own, const char *real) {
     return false;
 }
 
+/// Gives a path from the folder, by the text alone. False if that leads outside.
+static bool find_name(const asset_folder *folder, const char *path, char *name) {
+    const char *relative = path;
+    if (path[0] == '/' && !(relative = below(folder->real, path)))
+        relative = below(folder->given, path);
+    return relative && path_flatten(relative, name);
+}
+
 /// Leaves the name in `file`, and the path with its links resolved in `real`.
 static scened_status resolve(const asset_folder *folder, const char *path, asset_file *file,
                              char *real, scened_error *error) {
     if (strlen(path) >= sizeof file->name)
         return fail_to_open(path, ENAMETOOLONG, error);
-    const char *relative = path;
-    if (path[0] == '/' && !(relative = below(folder->real, path)))
-        relative = below(folder->given, path);
-    if (!relative || !flatten(relative, file->name))
+    if (!find_name(folder, path, file->name))
         return fail_outside(path, error);
 
     char joined[2 * PATH_MAX];
@@ -199,6 +203,11 @@ static scened_status check_kind(const asset_folder *folder, const char *path,
         return FAIL(error, SCENED_LIMIT, "\"%.200s\" has %lld bytes, more than --max-file (%zu)",
                     path, (long long)facts->st_size, folder->options.max_file);
     return SCENED_OK;
+}
+
+static asset_stamp stamp_of(const struct stat *facts) {
+    return (asset_stamp){facts->st_dev, facts->st_ino, (uint64_t)facts->st_size,
+                         facts->st_ctim.tv_sec, facts->st_ctim.tv_nsec};
 }
 
 scened_status asset_folder_open(const asset_folder *folder, const char *path, asset_file *file,
@@ -231,9 +240,49 @@ scened_status asset_folder_open(const asset_folder *folder, const char *path, as
     }
     file->descriptor = descriptor;
     file->size = (size_t)facts.st_size;
-    file->stamp = (asset_stamp){facts.st_dev, facts.st_ino, file->size, facts.st_ctim.tv_sec,
-                                facts.st_ctim.tv_nsec};
+    file->stamp = stamp_of(&facts);
     return SCENED_OK;
+}
+
+// ---- Stamps ------------------------------------------------------------------------------------
+
+/// The system's clock for files moves in steps, which are shorter than this many seconds.
+#define STAMP_STEP 0.02
+
+asset_stamp asset_folder_stamp(const asset_folder *folder, const char *path) {
+    char name[PATH_MAX], joined[2 * PATH_MAX];
+    struct stat facts;
+    if (!folder || strlen(path) >= sizeof name || !find_name(folder, path, name))
+        return (asset_stamp){0};
+    (void)snprintf(joined, sizeof joined, "%s/%s", folder->real, name);
+    return stat(joined, &facts) == 0 ? stamp_of(&facts) : (asset_stamp){0};
+}
+
+void file_stamps_add(file_stamps *self, const asset_folder *folder, const char *path) {
+    asset_stamp stamp = asset_folder_stamp(folder, path);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    double age = (double)(now.tv_sec - stamp.changed_seconds) +
+                 (double)(now.tv_nsec - stamp.changed_nanoseconds) * 1e-9;
+    buffer_append(&self->paths, path, strlen(path) + 1);
+    bool has_memory = ARRAY_PUSH(self->stamps, stamp) && !self->paths.failed;
+    self->is_unsure |= !has_memory || (age < STAMP_STEP && age > -STAMP_STEP);
+}
+
+bool file_stamps_hold(const file_stamps *self, const asset_folder *folder) {
+    const char *path = self->paths.data;
+    for (size_t i = 0; i < self->stamps.count && !self->is_unsure; i++, path += strlen(path) + 1) {
+        asset_stamp now = asset_folder_stamp(folder, path);
+        if (memcmp(&now, &self->stamps.items[i], sizeof now) != 0)
+            return false;
+    }
+    return self->stamps.count > 0 && !self->is_unsure;
+}
+
+void file_stamps_free(file_stamps *self) {
+    buffer_free(&self->paths);
+    free(self->stamps.items);
+    *self = (file_stamps){0};
 }
 
 // ---- Kinds of file -----------------------------------------------------------------------------
@@ -522,7 +571,7 @@ scened_status arrival_init(arrival *self, const asset_folder *folder, const char
 
 static scened_status fail_to_write(const arrival *self, int cause, scened_error *error) {
     if (cause == EEXIST)
-        return FAIL(error, SCENED_CONFLICT, "\"%.200s\" exists already, and is never replaced",
+        return FAIL(error, SCENED_CONFLICT, "\"%.200s\" exists already: ask for \"replace\"",
                     self->name);
     if (cause == ENOTDIR || cause == ELOOP)
         return FAIL(error, SCENED_FORBIDDEN, "the way to \"%.200s\" leads through a link or a file",
@@ -537,8 +586,8 @@ static int open_parent(const arrival *self, bool should_create, const char **lea
     return open_subfolder(self->folder, self->name, (size_t)(*leaf - self->name), should_create);
 }
 
-/// Only spares the sender the trouble. It is the link at the end that never replaces a file.
-static scened_status check_name_is_free(const arrival *self, scened_error *error) {
+/// Without `replaces` it only spares the sender the trouble, since the link at the end would fail.
+static scened_status check_name(arrival *self, scened_error *error) {
     const char *leaf;
     int parent = open_parent(self, false, &leaf);
     if (parent < 0)
@@ -546,7 +595,20 @@ static scened_status check_name_is_free(const arrival *self, scened_error *error
     struct stat facts;
     int cause = fstatat(parent, leaf, &facts, AT_SYMLINK_NOFOLLOW) == 0 ? EEXIST : errno;
     close(parent);
-    return cause == ENOENT ? SCENED_OK : fail_to_write(self, cause, error);
+    if (cause != EEXIST || !self->replaces)
+        return cause == ENOENT ? SCENED_OK : fail_to_write(self, cause, error);
+    if (!S_ISREG(facts.st_mode))
+        return FAIL(error, SCENED_FORBIDDEN,
+                    "\"%.200s\" is a link or a folder, so it is not replaced", self->name);
+    secrets own;
+    find_secrets(self->folder, &own);
+    char real[PATH_MAX + sizeof self->name];
+    (void)snprintf(real, sizeof real, "%s/%s", self->folder->real, self->name);
+    if (is_withheld(&own, real))
+        return FAIL(error, SCENED_FORBIDDEN, "\"%.200s\" is one of the server's own files",
+                    self->name);
+    self->replaced_size = (uint64_t)facts.st_size;
+    return SCENED_OK;
 }
 
 static scened_status check_room(const arrival *self, uint64_t max_total, uint64_t promised,
@@ -560,7 +622,7 @@ static scened_status check_room(const arrival *self, uint64_t max_total, uint64_
     if (entries >= MAX_ENTRIES_FOR_ARRIVAL)
         return FAIL(error, SCENED_LIMIT, "uploads stop at %d files and folders in --assets",
                     MAX_ENTRIES_FOR_ARRIVAL);
-    if (used + self->size > max_total)
+    if (used + self->size > max_total + self->replaced_size)
         return FAIL(error, SCENED_LIMIT,
                     "there is no room for the %zu bytes of \"%.200s\": %" PRIu64
                     " of --max-assets (%" PRIu64 ") are taken",
@@ -592,7 +654,7 @@ static void remove_stale_drafts(const asset_folder *folder) {
 scened_status arrival_begin(arrival *self, uint64_t max_total, uint64_t promised,
                             scened_error *error) {
     assert(self->draft < 0 && self->received == 0);
-    TRY(check_name_is_free(self, error));
+    TRY(check_name(self, error));
     TRY(check_room(self, max_total, promised, error));
     remove_stale_drafts(self->folder);
     uint64_t mark;
@@ -645,14 +707,19 @@ static scened_status give_name(arrival *self, scened_error *error) {
     assert(self->received == self->size);
     if (fsync(self->draft) != 0)
         return fail_to_write(self, errno, error);
+    if (self->replaces)
+        TRY(check_name(self, error));
     const char *leaf;
     int parent = open_parent(self, true, &leaf);
     if (parent < 0)
         return fail_to_write(self, errno, error);
-    int cause = linkat(self->top, self->draft_name, parent, leaf, 0) == 0 ? 0 : errno;
+    int result = self->replaces ? renameat(self->top, self->draft_name, parent, leaf)
+                                : linkat(self->top, self->draft_name, parent, leaf, 0);
+    int cause = result == 0 ? 0 : errno;
     if (cause == 0 && fsync(parent) != 0) {
         cause = errno;
-        unlinkat(parent, leaf, 0);
+        if (!self->replaces) // The old one is gone, so the new one is better than none.
+            unlinkat(parent, leaf, 0);
     }
     close(parent);
     arrival_close(self);

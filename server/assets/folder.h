@@ -49,6 +49,10 @@ void asset_folder_destroy(asset_folder *folder);
 /// before the folder is used. Without a folder or a path it does nothing.
 void asset_folder_withhold(asset_folder *folder, const char *path, const char *name);
 
+/// Takes out "." and ".." by the text alone, as a browser does with the same path in a URL.
+/// False if it climbs above its start. `name` must have room for `path`.
+bool path_flatten(const char *path, char *name);
+
 /// Opens a regular file. `path` is plain text, not percent-encoded, and `folder` may be NULL.
 /// The message of a failure names `path`, and nothing about the rest of the disk:
 ///   SCENED_FORBIDDEN  it leads outside the folder or is withheld, or there is no folder;
@@ -57,6 +61,23 @@ void asset_folder_withhold(asset_folder *folder, const char *path, const char *n
 ///   SCENED_IO_ERROR   the operating system refused.
 scened_status asset_folder_open(const asset_folder *folder, const char *path, asset_file *file,
                                 scened_error *error);
+
+/// The stamp that a file has now, or zeros. It opens nothing, and so is quick enough for a loop.
+asset_stamp asset_folder_stamp(const asset_folder *folder, const char *path);
+
+/// Tells whether some files are still as they were. Starts as {0}.
+typedef struct file_stamps {
+    buffer paths; ///< Each ends with a NUL.
+    ARRAY(asset_stamp) stamps;
+    bool is_unsure; ///< One was so new that a further write might not change its stamp.
+} file_stamps;
+
+/// Call it before the file is read.
+void file_stamps_add(file_stamps *self, const asset_folder *folder, const char *path);
+
+/// False if it is empty.
+bool file_stamps_hold(const file_stamps *self, const asset_folder *folder);
+void file_stamps_free(file_stamps *self);
 
 /// asset_folder_open(), for a client. `is_trusted` is for an editor or an admin. sharing.c has the
 /// rules.
@@ -141,6 +162,8 @@ enum {
 typedef struct arrival {
     char name[(MAX_ARRIVAL_DEPTH + 1) * (NAME_MAX + 1)]; ///< Its path from the folder.
     size_t size, received;
+    bool replaces; ///< It may take the place of a file. Set it before arrival_begin().
+    uint64_t replaced_size;
     const asset_folder *folder;
     int top, draft;      ///< Descriptors of the folder and of the hidden file, or -1.
     char draft_name[32]; ///< Empty unless the hidden file exists.
@@ -151,8 +174,8 @@ typedef struct arrival {
 scened_status arrival_init(arrival *self, const asset_folder *folder, const char *name, size_t size,
                            scened_error *error);
 
-/// Checks that the name is free, and that the folder would hold at most `max_total` bytes with this
-/// file and with the `promised` bytes of others that are on their way.
+/// Checks that it may have the name, and that the folder would hold at most `max_total` bytes with
+/// this file and with the `promised` bytes of others that are on their way.
 scened_status arrival_begin(arrival *self, uint64_t max_total, uint64_t promised,
                             scened_error *error);
 

@@ -341,6 +341,12 @@ static scened_status restore_props(importer *self, const cJSON *props) {
     return props ? on_scratch(self, props_merge(self->scratch, SCENED_ROOT, props)) : SCENED_OK;
 }
 
+static scened_status restore_content(importer *self, const cJSON *hash) {
+    const cJSON *values[FIELD_COUNT] = {[FIELD_CONTENT] = hash};
+    return on_scratch(
+        self, node_fields_set(self->scratch, SCENED_ROOT, FIELD_BIT(FIELD_CONTENT), values));
+}
+
 static void write_mesh_props(importer *self, uint32_t mesh, uint32_t skin) {
     buffer *props = &self->props;
     size_t start = props->size;
@@ -438,7 +444,8 @@ static scened_status set_contents(importer *self, const cJSON *node, uint32_t in
     TRY(write_optics(self, GLTF_CAMERAS, held.camera, &type));
     TRY(write_optics(self, GLTF_LIGHTS, held.light, &type));
     TRY(merge_props(self));
-    TRY(set_content(self));
+    const cJSON *saved = origin ? json_get(own, "content") : NULL;
+    TRY(saved ? restore_content(self, saved) : set_content(self));
     TRY(gltf_read_text(self->file, own, "type", &type));
     return type ? on_scratch(self, scened_set_type(self->scratch, SCENED_ROOT, type)) : SCENED_OK;
 }
@@ -527,6 +534,9 @@ static scened_status add_top(importer *self, uint32_t index, const char *name) {
 static scened_status choose_scene(importer *self, size_t wanted, uint32_t *scene) {
     gltf *file = self->file;
     uint32_t count = file->lists[GLTF_SCENES].count;
+    *scene = GLTF_NONE;
+    if (wanted == GLTF_EVERY_NODE)
+        return SCENED_OK;
     if (wanted != GLTF_DEFAULT_SCENE && wanted >= count)
         return FAIL(self->file->error, SCENED_NOT_FOUND,
                     "there is no scene %zu: the file has %" PRIu32, wanted, count);

@@ -15,7 +15,6 @@ static const scened_status statuses[] = {SCENED_OK, SCENED_NOT_FOUND, SCENED_FOR
 void kept_index_free(kept_index *self) {
     buffer_free(&self->entries);
     blob_list_free(&self->links);
-    free(self->stamps.items);
     *self = (kept_index){0};
 }
 
@@ -86,13 +85,12 @@ static scened_status add_entry(kept_index *self, kept_member member, scened_erro
     return self->entries.failed ? FAIL_MEMORY(error) : SCENED_OK;
 }
 
-scened_status kept_index_add(kept_index *self, const char *uri, const asset_file *file,
+scened_status kept_index_add(kept_index *self, const char *uri, const char *path,
                              asset_readers readers, blob *bytes, scened_error *error) {
-    if (!ARRAY_PUSH(self->stamps, file->stamp) || !ARRAY_PUSH(self->links, bytes))
+    if (!ARRAY_PUSH(self->links, bytes))
         return FAIL_MEMORY(error);
     blob_hold(bytes);
-    return add_entry(self, (kept_member){.uri = uri, .text = file->name, .readers = readers},
-                     error);
+    return add_entry(self, (kept_member){.uri = uri, .text = path, .readers = readers}, error);
 }
 
 scened_status kept_index_add_fault(kept_index *self, const char *uri, const scened_error *fault,

@@ -32,9 +32,8 @@ typedef struct kept_member {
 /// Starts as {0}.
 typedef struct kept_index {
     buffer entries;
-    blob_list links;           ///< It holds them.
-    size_t count;              ///< Of the members, while it is being made.
-    ARRAY(asset_stamp) stamps; ///< Likewise, one for each link.
+    blob_list links; ///< It holds them.
+    size_t count;    ///< Of the members, while it is being made.
 } kept_index;
 
 void kept_index_free(kept_index *self);
@@ -51,7 +50,7 @@ bool kept_index_find_path(const kept_index *self, const char *path, kept_member 
 
 // ---- Making one --------------------------------------------------------------------------------
 
-scened_status kept_index_add(kept_index *self, const char *uri, const asset_file *file,
+scened_status kept_index_add(kept_index *self, const char *uri, const char *path,
                              asset_readers readers, blob *bytes, scened_error *error);
 
 /// Notes why the file that `uri` names cannot be read.

@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 #include <stdlib.h>
+#include <strings.h>
 
 // ---- Where a node came from --------------------------------------------------------------------
 
@@ -28,6 +29,12 @@ const char *origin_asset(scened_scene *scene, scened_id node) {
 blob *origin_content(scened_scene *scene, scened_id node) {
     const node_storage *nodes = &scene->nodes;
     return content_of_prop(nodes, slot_of(nodes, node), "asset");
+}
+
+bool origin_is_lost(scened_scene *scene, scened_id node) {
+    const node_storage *nodes = &scene->nodes;
+    slot at = slot_of(nodes, node);
+    return content_is_lost(part_of(nodes, at, PART_CONTENT), part_of(nodes, at, PART_PROPS));
 }
 
 bool origin_is_mesh(scened_scene *scene, scened_id node) {
@@ -137,6 +144,50 @@ bool origin_find_joints(scened_scene *scene, scened_id mesh, const uint32_t *joi
     return !content || find_joints_of(scene, mesh, NULL, joints, count, found);
 }
 
+// ---- The file that a node wants kept -----------------------------------------------------------
+
+/// Of a prop that is a string, as JSON. No extension is longer than the tail that it looks at.
+static asset_kind kind_named(const char *json) {
+    char tail[16] = "";
+    size_t length = json && json[0] == '"' ? strlen(json) - 1 : 0;
+    size_t size = length < sizeof tail ? length : sizeof tail - 1;
+    if (size > 0)
+        memcpy(tail, json + length - size, size);
+    const char *dot = strrchr(tail, '.');
+    return dot && strcasecmp(dot, ".svg") == 0 ? ASSET_IMAGE : asset_kind_of(tail);
+}
+
+file_wish file_wish_of(const part *props, const part *content) {
+    const char *asset = props_find(props, "asset");
+    if (asset && content_is_of(content, asset))
+        return (file_wish){0};
+    if (kind_named(asset) == ASSET_MODEL)
+        return (file_wish){asset, false};
+    const char *image = props_find(props, "image");
+    if (!image || strncmp(image, "\"data:", strlen("\"data:")) == 0 ||
+        kind_named(image) != ASSET_IMAGE || content_is_of(content, image))
+        return (file_wish){0};
+    return (file_wish){image, true};
+}
+
+scened_status file_wish_read(file_wish wish, source *from, scened_error *error) {
+    cJSON *path;
+    TRY(json_parse_value(wish.json, &path, error));
+    from->kept_as = path->valuestring;
+    scened_status status = wish.is_image ? source_keep_image(from, path->valuestring, error)
+                                         : source_read(from, path->valuestring, error);
+    if (status == SCENED_OK && !from->kept)
+        status = FAIL(error, SCENED_INVALID_ARGUMENT, "\"%.200s\" is not glTF", from->name);
+    from->kept_as = NULL;
+    cJSON_Delete(path);
+    return status;
+}
+
+bool file_is_inherited(const part *props, const part *content, const part *holders) {
+    return holders && !content_blob(content) && (!content || content_is_same(content, holders)) &&
+           props_find(props, "gltfNode") && !props_find(props, "asset");
+}
+
 // ---- Extras ------------------------------------------------------------------------------------
 
 const char *const gltf_camera_props[] = {"projection", "fov", "height", "aspect",
@@ -171,7 +222,7 @@ const cJSON *gltf_own_extras(const cJSON *extras) {
     if (!cJSON_IsObject(own) || !own->child)
         return NULL;
     for (const cJSON *each = own->child; each; each = each->next)
-        if (strcmp(each->string, "type") == 0
+        if (strcmp(each->string, "type") == 0 || strcmp(each->string, "content") == 0
                 ? !cJSON_IsString(each)
                 : !cJSON_IsObject(each) || !gltf_is_listed(objects, each->string))
             return NULL;

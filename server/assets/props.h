@@ -17,6 +17,11 @@ const char *origin_asset(scened_scene *scene, scened_id node);
 /// What is kept of that file, or NULL.
 blob *origin_content(scened_scene *scene, scened_id node);
 
+#define LOST_CONTENT "the file that it was loaded from is missing or has changed"
+
+/// Whether it was loaded from content that this server lacks, so that its file must not stand in.
+bool origin_is_lost(scened_scene *scene, scened_id node);
+
 bool origin_is_mesh(scened_scene *scene, scened_id node);
 
 /// Which mesh of its asset a node names, or GLTF_NONE. For a node of type "mesh", the default is 0.
@@ -43,13 +48,29 @@ scened_id origin_find_file(scened_scene *scene, scened_id node);
 bool origin_find_joints(scened_scene *scene, scened_id mesh, const uint32_t *joints, size_t count,
                         scened_id *found);
 
+// ---- The file that a node wants kept -----------------------------------------------------------
+
+typedef struct file_wish {
+    const char *json; ///< The prop that names it, or NULL if the node wants none.
+    bool is_image;
+} file_wish;
+
+/// The model in "asset", or else the image in "image", unless `content` is of that file already.
+file_wish file_wish_of(const part *props, const part *content);
+
+/// Reads and keeps that file. Set `blobs` in `from`, which is then as after source_read().
+scened_status file_wish_read(file_wish wish, source *from, scened_error *error);
+
+/// Whether a node should take `holders`, the content of the node above it that holds a file.
+bool file_is_inherited(const part *props, const part *content, const part *holders);
+
 // ---- Extras ------------------------------------------------------------------------------------
 // A node's extras become its props. Those that scened would read as its own go into the prop
 // "nodeExtras" instead, and an export puts them back. In the other direction, a prop that a load
 // would set aside in that way is exported under GLTF_OWN_EXTRAS.
 
 /// The key in a node's `extras` under which an export keeps what glTF has no place for: "type",
-/// "props", and in "mesh" the props that its mesh was made from.
+/// "props", in "mesh" the props that its mesh was made from, and in "content" that file's hash.
 #define GLTF_OWN_EXTRAS "scened"
 
 /// What a glTF node is loaded as, which decides the props that mean something on it.

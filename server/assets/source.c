@@ -346,12 +346,15 @@ static bool is_data_uri(const char *uri) {
     return strncasecmp(uri, "data:", strlen("data:")) == 0;
 }
 
+static scened_status uri_to_path(const source *self, const char *uri, buffer *path,
+                                 scened_error *error);
+
 static scened_status keep_member(source *self, const char *uri, const asset_file *file,
                                  asset_readers readers, const buffer *bytes, scened_error *error) {
     blob *made;
     TRY(blobs_add(self->blobs, &(blob_draft){.bytes = bytes->data, .size = bytes->size}, &made,
                   error));
-    scened_status status = kept_index_add(&self->index, uri, file, readers, made, error);
+    scened_status status = kept_index_add(&self->index, uri, file->name, readers, made, error);
     blob_release(made);
     return status;
 }
@@ -361,13 +364,17 @@ static scened_status keep_uri(source *self, const char *uri, bool is_shared, sce
     kept_member known;
     if (!uri || is_data_uri(uri) || kept_index_find_uri(&self->index, uri, &known))
         return SCENED_OK;
+    buffer path = {0};
+    if (uri_to_path(self, uri, &path, NULL) == SCENED_OK)
+        file_stamps_add(&self->stamps, self->folder, path.data);
+    buffer_free(&path);
     asset_file file;
     scened_error fault;
     if (source_open_uri(self, uri, &file, &fault) != SCENED_OK)
         return kept_index_add_fault(&self->index, uri, &fault, error);
     if (kept_index_find_path(&self->index, file.name, &known)) {
         close(file.descriptor);
-        return kept_index_add(&self->index, uri, &file, known.readers, known.bytes, error);
+        return kept_index_add(&self->index, uri, file.name, known.readers, known.bytes, error);
     }
     asset_readers readers = sharing_readers(self->folder, &file, is_shared);
     buffer bytes = {0};
@@ -394,6 +401,7 @@ static scened_status keep_model(source *self, const asset_file *file, asset_read
 
 scened_status source_keep_image(source *self, const char *path, scened_error *error) {
     asset_file file;
+    file_stamps_add(&self->stamps, self->folder, path);
     TRY(sharing_open(self->folder, path, true, &file, error));
     asset_readers readers = sharing_readers(self->folder, &file, true);
     TRY(source_read_file(&file, &self->contents, error));
@@ -433,6 +441,8 @@ static size_t find_json_end(const asset_file *file) {
 scened_status source_read(source *self, const char *path, scened_error *error) {
     assert(!self->json);
     asset_file file;
+    if (self->blobs)
+        file_stamps_add(&self->stamps, self->folder, path);
     TRY(asset_folder_open(self->folder, path, &file, error));
     if (!has_known_extension(file.name)) {
         close(file.descriptor);
@@ -456,6 +466,7 @@ void source_free(source *self) {
     buffer_free(&self->contents);
     kept_index_free(&self->index);
     blob_release(self->kept);
+    file_stamps_free(&self->stamps);
 }
 
 scened_status source_blame(const source *self, scened_error *error) {

@@ -51,6 +51,8 @@ typedef struct source {
     byte_span binary;    ///< The second chunk of a .glb.
     blob *kept;          ///< If it has one, the files that it names come from there.
 
+    file_stamps stamps; ///< Of all that it has tried to keep, whatever the result.
+
     kept_index index;
     buffer contents;
     parser parsed;

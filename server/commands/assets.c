@@ -2,17 +2,20 @@
 //
 // A file is uploaded in chunks, and a connection has one upload under way at most.
 #include "protocol/base64.h"
-#include "server/assets/folder.h"
+#include "server/assets/source.h"
 #include "server/commands/table.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 // ---- Listing ------------------------------------------------------------------------------------
 
 typedef struct listing_job {
     writing_job base;
-    const service *service;
+    service *service;
     char *under, *after;
+    char *file; ///< Or NULL.
     size_t limit;
 } listing_job;
 
@@ -20,11 +23,12 @@ static bool release_listing(job *base) {
     listing_job *own = (listing_job *)base;
     free(own->under);
     free(own->after);
+    free(own->file);
     buffer_free(&own->base.reply);
     return true;
 }
 
-static void write_file(buffer *out, const catalog_file *file) {
+static void write_file(buffer *out, const catalog_file *file, const blob *kept) {
     json_write_separator(out);
     buffer_append_char(out, '{');
     json_write_key(out, "file");
@@ -35,6 +39,10 @@ static void write_file(buffer *out, const catalog_file *file) {
     json_write_int(out, (int64_t)file->size);
     json_write_key(out, "modified");
     json_write_int(out, file->modified);
+    if (kept) {
+        json_write_key(out, "content");
+        json_write_string(out, blob_hash_print(&kept->hash).text);
+    }
     buffer_append_char(out, '}');
 }
 
@@ -45,7 +53,7 @@ static void write_files(listing_job *own, const catalog *found) {
         at++;
     buffer_append_text(out, ",\"files\":[");
     for (; at < found->files.count && left > 0 && out->size <= most; at++, left--)
-        write_file(out, &found->files.items[at]);
+        write_file(out, &found->files.items[at], NULL);
     buffer_append_text(out, at < found->files.count ? "],\"more\":true" : "]");
 }
 
@@ -60,9 +68,34 @@ static scened_status list_away(job *base, scened_error *error) {
     return status;
 }
 
+static scened_status describe_file(listing_job *own, asset_file *file, scened_error *error) {
+    service *shared = own->service;
+    struct stat facts = {0};
+    (void)fstat(file->descriptor, &facts);
+    close(file->descriptor);
+    source from = {
+        .folder = shared->assets, .max_file = shared->options.max_file, .blobs = &shared->blobs};
+    asset_kind kind = asset_kind_of(file->name);
+    scened_status status = kind == ASSET_MODEL   ? source_read(&from, file->name, error)
+                           : kind == ASSET_IMAGE ? source_keep_image(&from, file->name, error)
+                                                 : SCENED_OK;
+    buffer_append_text(&own->base.reply, ",\"files\":[");
+    write_file(&own->base.reply, &(catalog_file){file->name, file->size, facts.st_mtime},
+               from.kept);
+    buffer_append_char(&own->base.reply, ']');
+    source_free(&from);
+    return status;
+}
+
+static scened_status describe_away(job *base, scened_error *error) {
+    listing_job *own = (listing_job *)base;
+    asset_file file;
+    TRY(sharing_open(own->service->assets, own->file, true, &file, error));
+    return describe_file(own, &file, error);
+}
+
 static job_state send_to_list(call *self, job *base) {
-    (void)base;
-    return call_offload_reply(self, list_away);
+    return call_offload_reply(self, ((listing_job *)base)->file ? describe_away : list_away);
 }
 
 static scened_status run_assets(call *self, const arguments *args) {
@@ -83,7 +116,9 @@ static scened_status run_assets(call *self, const arguments *args) {
     own->after = strdup(argument_text(args, "after", ""));
     own->service = self->service;
     own->limit = limit;
-    return own->under && own->after ? SCENED_OK : FAIL_MEMORY(&self->error);
+    const char *file = argument_text(args, "file", NULL);
+    own->file = file ? strdup(file) : NULL;
+    return own->under && own->after && !own->file == !file ? SCENED_OK : FAIL_MEMORY(&self->error);
 }
 
 // ---- Uploads ------------------------------------------------------------------------------------
@@ -187,7 +222,7 @@ static size_t decoded_size(const char *text, size_t length) {
     return (length + 3) / 4 * 3 - padding;
 }
 
-static scened_status begin(call *self, const char *name, size_t size) {
+static scened_status begin(call *self, const char *name, size_t size, bool replaces) {
     service *shared = self->service;
     call_abandon_upload(self);
     size_t most = upload_limit(&shared->options);
@@ -197,6 +232,7 @@ static scened_status begin(call *self, const char *name, size_t size) {
                     most);
     upload made = {.closing = {.on_ready = job_end, .release = release_upload}, .service = shared};
     TRY(arrival_init(&made.file, shared->assets, name, size, &self->error));
+    made.file.replaces = replaces;
     if (!(self->upload = malloc(sizeof made)))
         return FAIL_MEMORY(&self->error);
     *self->upload = made;
@@ -226,7 +262,8 @@ static scened_status take_chunk(call *self, const arguments *args) {
                     "the server was started without --allow-upload");
     const char *name = argument_text(args, "file", ""), *data = argument_text(args, "data", "");
     size_t offset = argument_count(args, "offset", 0), length = strlen(data);
-    TRY(offset == 0 ? begin(self, name, argument_count(args, "size", decoded_size(data, length)))
+    TRY(offset == 0 ? begin(self, name, argument_count(args, "size", decoded_size(data, length)),
+                            argument_bool(args, "replace", false))
                     : check_sequel(self, args, name, offset));
     if (length == 0)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "\"data\" is empty");
@@ -254,12 +291,14 @@ static const value_type asset_type = {.name = "AssetInfo", MEMBERS(
     HAS("file", &type_text, "Its path from the folder, as `load` takes it."),
     HAS("kind", ONE_OF("model", "buffer", "image", "scene", "other"), NULL),
     HAS("size", &type_count, NULL),
-    HAS("modified", &type_number, "In seconds since 1970."))};
+    HAS("modified", &type_number, "In seconds since 1970."),
+    MAY_HAVE("content", &type_text, "With `file`, for a model or an image: the `content` that a node would now get from it."))};
 
 const command asset_commands[] = {
     {"assets", run_assets, EDITOR, ANYWHERE,
      "Lists the files in the `--assets` folder and its subfolders.",
      TAKES(MAY_HAVE("under", &type_text, "Only this subfolder."),
+           MAY_HAVE("file", &type_text, "Only this file, with its `content`."),
            MAY_HAVE("limit", &type_count, "The most files to give, at least 1."),
            MAY_HAVE("after", &type_text, "Start with the file after this one.")),
      REPLIES(HAS("files", LIST_OF(&asset_type), "By name."),
@@ -268,10 +307,11 @@ const command asset_commands[] = {
 
     {"upload", run_upload, EDITOR, ANYWHERE,
      "Puts a model or an image into the `--assets` folder, in one part or several. It needs `--allow-upload`.",
-     TAKES(HAS("file", &type_text, "Its path from the folder. One that exists is `conflict`."),
+     TAKES(HAS("file", &type_text, "Its path from the folder. One that exists is `conflict`, without `replace`."),
            HAS("data", &type_base64, "The bytes of this part."),
            MAY_HAVE("size", &type_count, "Of the whole file. Default: that of the first part."),
-           MAY_HAVE("offset", &type_count, "Where this part goes, which is where the last one ended. Default: 0, which begins a file.")),
+           MAY_HAVE("offset", &type_count, "Where this part goes, which is where the last one ended. Default: 0, which begins a file."),
+           MAY_HAVE("replace", &type_bool, "With the first part: it may take the place of a file. Nodes keep the content that they have.")),
      REPLIES(HAS("received", &type_count, "The bytes so far."),
              HAS("done", &type_bool, "Whether the file is now there."))},
 

@@ -88,7 +88,9 @@ static scened_status read_source(load *self, scened_error *error) {
                    .blobs = &self->service->blobs};
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses `file` once `warnings` has escaped.
     scened_status status = self->file ? source_read(&from, self->file, error) : SCENED_OK;
-    if (status == SCENED_OK && read_json(self, &from, error) != SCENED_OK)
+    if (status == SCENED_OK &&
+        (read_json(self, &from, error) != SCENED_OK ||
+         (!from.kept && image_keep_files(&self->image, &from, error) != SCENED_OK)))
         status = source_blame(&from, error);
     source_free(&from);
     return status;

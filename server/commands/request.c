@@ -214,6 +214,25 @@ static scened_status check_shares(call *self, const command *chosen) {
     return self->lacks ? SCENED_LIMIT : SCENED_OK;
 }
 
+typedef struct pinning_job {
+    job base;
+    uint64_t wanted;
+} pinning_job;
+
+static job_state await_pins(call *self, job *own) {
+    return pins_are_done(self->member->stage->pinning, ((pinning_job *)own)->wanted) ? JOB_DONE
+                                                                                     : JOB_WAITING;
+}
+
+/// The reply to an edit that has named a file waits until that is kept, so that its sender may then
+/// overwrite the file. If memory runs out, the file is kept all the same, a moment later.
+static void pin_files(call *self) {
+    uint64_t wanted = pins_settle(self->member->stage->pinning);
+    pinning_job *own = wanted ? call_start_job(self, sizeof *own, await_pins) : NULL;
+    if (own)
+        own->wanted = wanted;
+}
+
 static scened_status run_alone(call *self, const cJSON *request) {
     const command *chosen;
     TRY(choose_command(self, request, &chosen));
@@ -264,7 +283,12 @@ static scened_status run_parsed(call *self, const cJSON *request, scened_status 
     find_scene(self);
     open_reply(self, request);
     self->head_size = self->reply.failed ? 0 : self->reply.size;
-    return status == SCENED_OK ? run_alone(self, request) : status;
+    TRY(status);
+    TRY(run_alone(self, request));
+    if (self->needs_scene && !self->job && client_is_inside(self->client) &&
+        client_is_trusted(self->client))
+        pin_files(self);
+    return SCENED_OK;
 }
 
 // ---- Requests that hold a document -------------------------------------------------------------

@@ -363,6 +363,10 @@ scened_status edit_will_set(editor *self, scened_id node, field_set given,
                             const cJSON *const values[FIELD_COUNT]) {
     if (!self)
         return SCENED_OK;
+    // Naming another file replaces the node's content, which an undo must bring back.
+    const cJSON *props = given & FIELD_BIT(FIELD_PROPS) ? values[FIELD_PROPS] : NULL;
+    if (props && is_watched(self) && (json_get(props, "asset") || json_get(props, "image")))
+        given |= FIELD_BIT(FIELD_CONTENT);
     TRY(edit_will_write(self, node, given & ~KEYED_FIELDS));
     bool do_keys_count = is_watched(self) || self->space->scene->followers.link_count > 0;
     FIELDS_EACH (field, do_keys_count ? given & KEYED_FIELDS : 0)

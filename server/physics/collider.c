@@ -436,6 +436,8 @@ static scened_status add_model(gathering *self, scened_id node, const model *geo
 
 static scened_status take_model(gathering *self, scened_id node, const char *asset, uint32_t index,
                                 const affine *place) {
+    if (origin_is_lost(self->world->scene, node))
+        return REFUSE(self->error, "a mesh of \"%.200s\" is lost: " LOST_CONTENT, asset);
     const cached_file *file;
     TRY(hold_file(self, origin_content(self->world->scene, node), asset, &file));
     self->is_waiting |= !file->is_ready;

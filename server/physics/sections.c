@@ -45,8 +45,8 @@ static uint32_t hash_form(const physics_world *self, scened_id node) {
         hash = hash_text(json, hash);
     }
     const blob *kept = origin_content(scene, node);
-    if (kept)
-        hash = XXH3_64bits_withSeed(&kept->hash, sizeof kept->hash, hash);
+    hash = kept ? XXH3_64bits_withSeed(&kept->hash, sizeof kept->hash, hash)
+                : hash + origin_is_lost(scene, node);
     scened_box bounds;
     if (part_of(&scene->nodes, slot_of(&scene->nodes, node), PART_BOUNDS) &&
         scened_get_bounds(scene, node, &bounds) == SCENED_OK)

@@ -13,7 +13,7 @@
 typedef struct content {
     blob *file; ///< First, for part_release(). NULL if the server has no blob with this hash.
     blob_hash hash;
-    char path[]; ///< As JSON. Without a file it is empty.
+    char path[]; ///< As JSON. Without a blob, what lost_path() was when the hash was written.
 } content;
 
 static part *create(blob *file, const blob_hash *hash, const char *path) {
@@ -48,9 +48,29 @@ const blob_hash *content_hash(const part *held) {
     return held ? &((const content *)part_data(held))->hash : NULL;
 }
 
+bool content_is_same(const part *held, const part *other) {
+    return held && other && memcmp(content_hash(held), content_hash(other), sizeof(blob_hash)) == 0;
+}
+
+static const char *path_of(const part *held) {
+    return ((const content *)part_data(held))->path;
+}
+
+bool content_is_of(const part *held, const char *json) {
+    return content_blob(held) && json && strcmp(json, path_of(held)) == 0;
+}
+
 static bool is_named_by(const part *held, const part *props, const char *key) {
-    const char *path = content_blob(held) ? props_find(props, key) : NULL;
-    return path && strcmp(path, ((const content *)part_data(held))->path) == 0;
+    return held && content_is_of(held, props_find(props, key));
+}
+
+static const char *lost_path(const part *props) {
+    const char *asset = props_find(props, "asset"), *image = props_find(props, "image");
+    return asset ? asset : image ? image : "";
+}
+
+bool content_is_lost(const part *held, const part *props) {
+    return held && !content_blob(held) && strcmp(path_of(held), lost_path(props)) == 0;
 }
 
 bool content_fits(const part *held, const part *props) {
@@ -71,7 +91,7 @@ blob *node_content(const node_storage *nodes, slot node) {
 
 void content_write(buffer *out, const node_storage *nodes, slot node) {
     const part *held = part_of(nodes, node, PART_CONTENT);
-    if (held && (!content_blob(held) || node_content(nodes, node)))
+    if (node_content(nodes, node) || content_is_lost(held, part_of(nodes, node, PART_PROPS)))
         json_write_string(out, blob_hash_print(content_hash(held)).text);
     else
         buffer_append_text(out, "null");
@@ -92,11 +112,12 @@ scened_status content_set(scened_scene *scene, scened_id node, const cJSON *valu
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "it must be 64 hexadecimal digits in lower case, as \"get\" gives them");
     blob *found = scene->blobs ? blobs_find(scene->blobs, &hash) : NULL;
+    const part *props = part_of(&scene->nodes, at, PART_PROPS);
     // Other blobs, such as those of versions, are not for nodes to name.
-    part *made = found && *found->name ? content_part(found) : create(NULL, &hash, "");
+    part *made =
+        found && *found->name ? content_part(found) : create(NULL, &hash, lost_path(props));
     blob_release(found);
-    if (made && scene->checks_content &&
-        !content_fits(made, part_of(&scene->nodes, at, PART_PROPS))) {
+    if (made && scene->checks_content && !content_fits(made, props)) {
         part_release(made);
         return FAIL(&scene->error, SCENED_NOT_FOUND,
                     "the server keeps no such content for the file that the prop \"asset\" or "

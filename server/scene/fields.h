@@ -188,6 +188,15 @@ const blob_hash *content_hash(const part *held);
 /// Whether it has a blob, and that is of a file which these props refer to.
 bool content_fits(const part *held, const part *props);
 
+/// Whether it has a blob whose path is `json`, which is a prop.
+bool content_is_of(const part *held, const char *json);
+
+/// Whether it has only a hash, and that still stands for the file which these props refer to.
+bool content_is_lost(const part *held, const part *props);
+
+/// Whether both have one hash. False if either is NULL.
+bool content_is_same(const part *held, const part *other);
+
 /// Gives a node a share in such a part, or takes its content away.
 scened_status content_put(scened_scene *scene, slot node, part *held);
 

@@ -135,7 +135,8 @@ static bool create_parts(stage *self) {
     self->frames = stream_create(self->scene, options->tick_rate, on_stream_work, self);
     self->editing = workspace_create(self->scene, options->max_history, options->max_history_size,
                                      shared->unix_time);
-    if (!self->frames || !self->editing ||
+    self->pinning = pins_create(self);
+    if (!self->frames || !self->editing || !self->pinning ||
         animation_register(self->scene, &shared->files) != SCENED_OK ||
         physics_enable(self->scene, &shared->files) != SCENED_OK)
         return false;
@@ -284,6 +285,7 @@ void stage_release(stage *self) {
     assert(self->member_count == 0 && !self->places[STAGES_OPEN].is_in);
     self->service->scene_count--;
     resume_drop_histories(self);
+    pins_destroy(self->pinning);
     workspace_destroy(self->editing);
     if (self->frames)
         stream_destroy(self->frames);
@@ -384,6 +386,8 @@ static scened_status run_tick(stage *self, double lateness) {
     time_sheet *times = &self->shown.times;
     time_account *outer = time_begin(times, TIME_OTHER);
     double start = times->since;
+    pins_tick(self->pinning);
+    pins_settle(self->pinning);
     scened_status status = scened_physics_tick(self->scene, 1 / self->options->tick_rate);
     time_end(times, outer);
     TRY(status);
@@ -402,6 +406,7 @@ static scened_status run_tick(stage *self, double lateness) {
 
 static scened_status make_frame(stage *self, double delta, double alpha) {
     TRY(scened_process(self->scene, delta, alpha));
+    pins_settle(self->pinning);
     TRY(scened_end_frame(self->scene));
     predictions_report(self);
     if (self->options->on_frame)
@@ -522,7 +527,8 @@ static void advance(stage *self, double seconds) {
 
 /// Whether nobody would notice its ticks and frames.
 static bool may_sleep(const stage *self) {
-    return self->member_count == 0 && !self->options->on_frame && scene_is_still(self->scene);
+    return self->member_count == 0 && !self->options->on_frame && scene_is_still(self->scene) &&
+           pins_are_idle(self->pinning);
 }
 
 /// Counts the ticks that it has slept through.

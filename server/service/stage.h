@@ -9,6 +9,7 @@
 #include "server/base/timing.h"
 #include "server/editing/editor.h"
 #include "server/scene/changes.h"
+#include "server/service/pins.h"
 #include "server/stream/stream.h"
 
 #include <scened/server.h>
@@ -77,6 +78,7 @@ typedef struct stage {
     scened_scene *scene;
     stream *frames;
     workspace *editing;
+    pins *pinning;
     bool is_advancing; ///< A tick or a frame is under way.
 
     TAILQ_HEAD(, client) members;

@@ -126,9 +126,12 @@ static scened_status open_store(lobby *self, const char *folder, scened_error *e
     if (!(shared->store = store_create(&options)) || !hub_open_keeper(&self->hub))
         return FAIL_MEMORY(error);
     TRY(store_open(shared->store, error));
-    STAGES_EACH (each, shared)
+    bool has_new_content = false;
+    STAGES_EACH (each, shared) {
+        has_new_content |= pins_adopt_scene(each->pinning);
         stage_show(each, false);
-    return SCENED_OK;
+    }
+    return has_new_content ? store_save_all(shared->store, error) : SCENED_OK;
 }
 
 scened_status lobby_init(lobby *self, const scened_server_options *options,

@@ -261,14 +261,14 @@ void response_put_off(exchange *self, double seconds, const char *line) {
 }
 
 bool response_offer_file(exchange *self, const char *media_type, size_t size, const char *version,
-                         const char *policy) {
+                         const char *caching, const char *policy) {
     char tag[128];
     (void)snprintf(tag, sizeof tag, "\"%s\"", version);
     const char *known = http_request_header(&self->request, "If-None-Match");
     bool is_known = known && (strstr(known, tag) || strcmp(known, "*") == 0);
     response_begin(self, is_known ? HTTP_NOT_MODIFIED : HTTP_OK);
     response_header(self, "ETag", tag);
-    response_header(self, "Cache-Control", "no-cache");
+    response_header(self, "Cache-Control", caching);
     if (policy)
         response_header(self, "Content-Security-Policy", policy);
     if (!is_known)

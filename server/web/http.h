@@ -98,9 +98,10 @@ void response_refuse(exchange *self, http_code code, const char *format, ...)
 void response_put_off(exchange *self, double seconds, const char *line);
 
 /// A whole response for a file but for its bytes: true if those must follow. They need not if the
-/// client has this `version` already. `policy` is its Content-Security-Policy, or NULL.
+/// client has this `version` already. `caching` is its Cache-Control, and `policy` is its
+/// Content-Security-Policy or NULL.
 bool response_offer_file(exchange *self, const char *media_type, size_t size, const char *version,
-                         const char *policy);
+                         const char *caching, const char *policy);
 
 // ---- Routes ------------------------------------------------------------------------------------
 

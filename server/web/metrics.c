@@ -240,6 +240,11 @@ static void write_storage(buffer *out, const service *shared) {
                      &shared->counters.commit_time);
     expose_value(out, "storage_failing", "1 while edits are refused because a commit failed.",
                  shared->store && store_check(shared->store, NULL) != SCENED_OK);
+    expose_value(out, "content_bytes",
+                 "Kept files and versions, which count towards --max-content.",
+                 (double)shared->blobs.size);
+    expose_value(out, "content_memory_bytes", "The part of those that is in memory.",
+                 (double)shared->blobs.size_in_memory);
 }
 
 static void write_port(buffer *out, const site *host) {

@@ -2,11 +2,11 @@
 // out: by Origin, and by Host for those whose name now leads to loopback. The second asks for a
 // token, on a server that has roles.
 //
-// The viewer's files are built into the program. Those in --assets are opened and read on a worker,
-// a block at a time.
+// The viewer's files are built into the program. Those in --assets, and those that are kept, are
+// opened and read on a worker, a block at a time.
 #include "server/web/http.h"
 
-#include "server/assets/folder.h"
+#include "server/assets/kept.h"
 #include "server/service/login.h"
 
 #include <arpa/inet.h>
@@ -235,6 +235,10 @@ static const char *media_type_of(const char *name, bool is_trusted) {
     return "application/octet-stream";
 }
 
+// Two values for Cache-Control. A cache that others share must not pass on what took a token.
+#define CHECK_EACH_TIME "no-cache"
+#define KEEP_FOR_EVER "private, max-age=31536000, immutable"
+
 // ---- The viewer --------------------------------------------------------------------------------
 
 /// Models hold their images as blob: and data: URLs, and their decoders are wasm in blob: workers.
@@ -258,7 +262,7 @@ static void serve_viewer(exchange *self, const char *rest) {
     else if (!file->name)
         response_refuse(self, HTTP_NOT_FOUND, "there is nothing at /%.200s", rest);
     else if (response_offer_file(self, media_type_of(name, true), file->size, file->version,
-                                 policy))
+                                 CHECK_EACH_TIME, policy))
         outbox_add_constant(&self->peer->output, file->bytes, file->size);
 }
 
@@ -268,7 +272,7 @@ static void serve_viewer(exchange *self, const char *rest) {
 #define ASSET_POLICY "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 
 enum {
-    BLOCK_SIZE = 128 << 10, ///< The most of a file that one connection holds.
+    BLOCK_SIZE = BLOB_PIECE_SIZE, ///< The most of a file that one connection holds.
 };
 
 typedef struct download {
@@ -277,7 +281,8 @@ typedef struct download {
     const asset_folder *folder;
     bool is_trusted;
     asset_file file;
-    size_t read_size; ///< Of the file, so far.
+    blob *kept, *bytes; ///< For a member of a kept file, which has no descriptor.
+    size_t read_size;   ///< Of the file, so far.
     buffer block;
     char path[];
 } download;
@@ -287,9 +292,43 @@ static scened_status open_file(job *base, scened_error *error) {
     return sharing_open(self->folder, self->path, self->is_trusted, &self->file, error);
 }
 
+static scened_status refuse_member(const char *path, scened_error *error) {
+    return FAIL(error, SCENED_NOT_FOUND, "\"%.200s\" is not part of any content with that hash",
+                path);
+}
+
+static scened_status take_member(download *self, const kept_index *index, scened_error *error) {
+    kept_member found;
+    char *name = self->file.name;
+    if (strlen(self->path) >= sizeof self->file.name || !path_flatten(self->path, name) ||
+        !kept_index_find_path(index, name, &found))
+        return refuse_member(self->path, error);
+    TRY(sharing_check_readers(self->path, found.readers, self->is_trusted, error));
+    self->bytes = blob_hold(found.bytes);
+    self->file.size = found.bytes->size;
+    return SCENED_OK;
+}
+
+static scened_status open_member(job *base, scened_error *error) {
+    download *self = (download *)base;
+    // Blobs without a name, such as those of versions, are for no client.
+    if (!self->kept || !*self->kept->name)
+        return refuse_member(self->path, error);
+    kept_index index = {0};
+    scened_status status = kept_index_read(&index, self->kept, error);
+    if (status == SCENED_OK)
+        status = take_member(self, &index, error);
+    kept_index_free(&index);
+    return status;
+}
+
 static scened_status read_block(job *base, scened_error *error) {
     download *self = (download *)base;
     size_t left = self->file.size - self->read_size, wanted = left < BLOCK_SIZE ? left : BLOCK_SIZE;
+    if (self->bytes) {
+        self->read_size += wanted;
+        return blob_read(self->bytes, self->read_size - wanted, wanted, &self->block, error);
+    }
     if (!buffer_reserve(&self->block, wanted))
         return FAIL_MEMORY(error);
     ssize_t size = read(self->file.descriptor, self->block.data, wanted);
@@ -306,6 +345,8 @@ static bool release_download(job *base) {
     if (self->file.descriptor >= 0)
         close(self->file.descriptor);
     buffer_free(&self->block);
+    blob_release(self->bytes);
+    blob_release(self->kept);
     return true;
 }
 
@@ -329,13 +370,17 @@ static bool begin_response(download *self) {
                         self->base.error.message);
         return false;
     }
+    if (self->bytes)
+        return response_offer_file(self->base.owner, media_type_of(self->file.name, false),
+                                   self->file.size, blob_hash_print(&self->bytes->hash).text,
+                                   KEEP_FOR_EVER, ASSET_POLICY);
     const asset_stamp *stamp = &self->file.stamp;
     char version[80];
     (void)snprintf(version, sizeof version, "%" PRIx64 "-%" PRIx64 "-%" PRIx64 ".%" PRIx64,
                    stamp->inode, stamp->size, (uint64_t)stamp->changed_seconds,
                    (uint64_t)stamp->changed_nanoseconds);
     return response_offer_file(self->base.owner, media_type_of(self->file.name, false),
-                               self->file.size, version, ASSET_POLICY);
+                               self->file.size, version, CHECK_EACH_TIME, ASSET_POLICY);
 }
 
 static bool send_next_block(exchange *owner) {
@@ -368,18 +413,9 @@ static bool is_hidden(const char *path) {
     return false;
 }
 
-static void serve_asset(exchange *self, const char *rest) {
-    // To accept even one that leads inside would tell where on the disk the folder is.
-    if (rest[0] == '/') {
-        response_refuse(self, HTTP_FORBIDDEN, "\"%.200s\" is an absolute path", rest);
-        return;
-    }
-    if (is_hidden(rest)) {
-        response_refuse(self, HTTP_FORBIDDEN,
-                        "\"%.200s\" is not served: a name in it begins with a dot", rest);
-        return;
-    }
-    size_t path_size = strlen(rest) + 1;
+static void start_download(exchange *self, const char *path, const blob_hash *hash,
+                           job_work *open_it) {
+    size_t path_size = strlen(path) + 1;
     download *started = calloc(1, sizeof *started + path_size);
     if (!started) {
         response_refuse(self, HTTP_SERVER_ERROR, "out of memory");
@@ -393,10 +429,36 @@ static void serve_asset(exchange *self, const char *rest) {
     started->folder = shared->assets;
     started->is_trusted = self->is_trusted;
     started->file.descriptor = -1;
-    memcpy(started->path, rest, path_size);
+    memcpy(started->path, path, path_size);
+    started->kept = hash ? blobs_find(&shared->blobs, hash) : NULL;
     self->job = &started->base;
     self->step = send_next_block;
-    job_offload(self->job, &shared->workers, open_file);
+    job_offload(self->job, &shared->workers, open_it);
+}
+
+static void serve_asset(exchange *self, const char *rest) {
+    // To accept even one that leads inside would tell where on the disk the folder is.
+    if (rest[0] == '/') {
+        response_refuse(self, HTTP_FORBIDDEN, "\"%.200s\" is an absolute path", rest);
+        return;
+    }
+    if (is_hidden(rest)) {
+        response_refuse(self, HTTP_FORBIDDEN,
+                        "\"%.200s\" is not served: a name in it begins with a dot", rest);
+        return;
+    }
+    start_download(self, rest, NULL, open_file);
+}
+
+/// The path is a hash and then that of a member, so the URIs in a model lead to its own members.
+static void serve_content(exchange *self, const char *rest) {
+    blob_hash hash;
+    const char *path = blob_hash_parse(rest, &hash);
+    if (path && *path == '/')
+        start_download(self, path + 1, &hash, open_member);
+    else
+        response_refuse(self, HTTP_NOT_FOUND,
+                        "a path here is /content/HASH/FILE, with a node's \"content\" as the hash");
 }
 
 // ---- The routes --------------------------------------------------------------------------------
@@ -433,6 +495,7 @@ static void serve_health(exchange *self, const char *rest) {
 static const route routes[] = {
     {"/ws", "GET", FOR_ANYONE, websocket_serve},
     {"/assets/", "GET, HEAD", FOR_CLIENTS, serve_asset},
+    {"/content/", "GET, HEAD", FOR_CLIENTS, serve_content},
     {"/healthz", "GET, HEAD", FOR_ANYONE, serve_health},
     {"/metrics", "GET, HEAD", FOR_OPERATORS, metrics_serve},
     {"/", "GET, HEAD", FOR_ANYONE, serve_viewer},

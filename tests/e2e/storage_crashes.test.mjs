@@ -1,11 +1,14 @@
 // Kills the daemon again and again while several scenes are busy. Clients edit three of them and
-// watch one, a fourth has large commits, and a fifth is dropped and made again under its name.
+// watch one, a fourth has large commits, a fifth is dropped and made again under its name, and a
+// sixth takes one generation of a model after another.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
 import { setTimeout as delay } from 'node:timers/promises';
 
+import { makeFolder } from './support/gltf.mjs';
+import { fetchKept, keptBytes, slabs, storedBytes, untilEqual } from './support/kept.mjs';
 import { Random, rounds, seeds } from './support/random.mjs';
 import { copyOf, newFolder, sqlite, startStored } from './support/storage.mjs';
 
@@ -175,27 +178,75 @@ class Host {
   }
 }
 
+/** Overwrites a model, loads it and removes the last one, over and over. Some take several slices. */
+class Artist {
+  scene = 'models';
+  sent = 0;
+  acknowledged = 0;
+
+  constructor({ folder, write }) {
+    Object.assign(this, { folder, write });
+  }
+
+  static #model(number) {
+    const file = slabs({ floor: number });
+    file.view(Buffer.alloc(number % 2 ? 2_500_000 : 100, number));
+    return file.glb();
+  }
+
+  setUp(client) {
+    return client.call('createScene', { scene: this.scene });
+  }
+
+  async edit(client) {
+    for (;;) {
+      const status = await attempt(client, { cmd: 'get', node: 1 });
+      for (const node of status?.children.slice(0, -1) ?? []) await attempt(client, { cmd: 'remove', node });
+      const file = this.write('a.glb', Artist.#model(++this.sent));
+      if (!(await attempt(client, { cmd: 'load', file, name: `${this.sent}` }))) return;
+      this.acknowledged = this.sent;
+    }
+  }
+
+  async check(client, daemon) {
+    fs.rmSync(path.join(this.folder, 'a.glb'), { force: true });
+    await client.call('use', { scene: this.scene });
+    let newest = 0;
+    for (const node of (await client.get(1)).children) {
+      newest = Number((await client.get(node)).name);
+      assert.ok((await fetchKept(daemon, client, node, 'a.glb')).body.equals(Artist.#model(newest)));
+    }
+    assert.ok([this.acknowledged, this.sent].includes(newest), `model ${newest} came back`);
+    this.sent = this.acknowledged = newest;
+    return 0;
+  }
+}
+
 for (const seed of seeds(1)) {
   test(`SIGKILL loses no acknowledged edit, halves no batch, reuses no id (seed ${seed})`, async (t) => {
     const random = new Random(seed);
     const data = newFolder();
     const editors = EDITED_SCENES.map((scene, i) => new Editor(`editor${i}`, scene));
     const [copier, host] = [new Copier(), new Host()];
-    const workers = [...editors, copier, host];
+    const artist = new Artist(makeFolder(t));
+    const workers = [...editors, artist, copier, host];
     const seen = new Map(); // What each id stood for in a frame.
     const kills = rounds(100);
     let lost = 0;
     let killsBetweenSlices = 0;
 
     for (let run = 0; ; run++) {
-      const flags = ['--clock', 'real', '--frame-rate', '1000'];
+      const flags = ['--clock', 'real', '--frame-rate', '1000', '--assets', artist.folder];
       const { daemon, client } = await startStored(t, data, flags);
       if (run === 0) await client.add({ behaviors: { spin: {} } });
       for (const worker of workers) {
         if (run === 0) await worker.setUp(client);
-        lost += await worker.check(client);
+        lost += await worker.check(client, daemon);
       }
-      if (run === kills) break;
+      if (run === kills) {
+        await untilEqual(async () => storedBytes(data) - (await keptBytes(daemon)), 0);
+        break;
+      }
 
       const watcher = await daemon.subscribe();
       const clients = await Promise.all(workers.map(() => daemon.connect()));
@@ -206,7 +257,7 @@ for (const seed of seeds(1)) {
         return Array.from({ length: inFlight }, () => worker.edit(clients[i], run));
       });
       // However slow the machine is, some runs get through a large commit.
-      const hasAdvanced = () => copier.acknowledged > before && host.acknowledged > run / 2;
+      const hasAdvanced = () => copier.acknowledged > before && artist.acknowledged > run / 5 && host.acknowledged > run / 2;
       if (run % 10 === 0) await clients[0].until(hasAdvanced);
       // And some end in the middle of one.
       if (run % 10 === 5) while (!isBetweenSlices(data)) await delay(1);
@@ -228,7 +279,7 @@ for (const seed of seeds(1)) {
     assert.ok(lost > 0, 'no kill came while an edit was on its way');
     assert.ok(killsBetweenSlices > 0, 'no kill came in the middle of a large commit');
     t.diagnostic(`${editors[0].acknowledged} batches an editor, ${seen.size} ids seen`);
-    t.diagnostic(`${copier.acknowledged} copies, ${host.acknowledged} steps of matches`);
+    t.diagnostic(`${copier.acknowledged} copies, ${host.acknowledged} steps of matches, ${artist.acknowledged} models`);
     t.diagnostic(`${killsBetweenSlices} kills between slices`);
   });
 }

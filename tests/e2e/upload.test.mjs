@@ -268,3 +268,35 @@ test('scenectl uploads under the name given, or the own one, and lists', async (
     assert.match(result.stderr, why);
   }
 });
+
+test('with `replace`, each client puts a file in the place of another, and nodes keep the old', async (t) => {
+  const { daemon, client, inFolder, onDisk } = await start(t, ['--max-assets=500000'], { 'a.gltf': MODEL });
+  const { content } = await client.get((await client.call('load', { file: 'a.gltf' })).node);
+  const renamed = MODEL.replace('hull', 'keel');
+  await client.refused(part('a.gltf', renamed), 'conflict', /"replace"/);
+  await client.call('upload', { ...part('a.gltf', renamed, 0, 9), replace: true });
+  assert.equal(fs.readFileSync(inFolder('a.gltf'), 'utf8'), MODEL);
+  await client.call('upload', part('a.gltf', renamed, 9));
+  assert.equal(fs.readFileSync(inFolder('a.gltf'), 'utf8'), renamed);
+  assert.equal((await daemon.fetch(`/content/${content}/a.gltf`)).text, MODEL);
+  await client.refused({ ...part('a.gltf', 'no model'), replace: true }, 'invalid_argument');
+  assert.equal(fs.readFileSync(inFolder('a.gltf'), 'utf8'), renamed);
+
+  fs.symlinkSync('old.png', inFolder('link.png'));
+  fs.mkdirSync(inFolder('folder.png'));
+  for (const name of ['link.png', 'folder.png']) {
+    await client.refused({ ...part(name, png(9)), replace: true }, 'forbidden', /link or a folder/);
+  }
+
+  // The file that goes leaves its room to the one that comes.
+  const [first, second] = [png(300_000), png(300_000)];
+  await (await open(t, `127.0.0.1:${daemon.port}`)).uploadFile('new.png', first, { replace: true });
+  const local = inFolder('../local.png');
+  fs.writeFileSync(local, second);
+  const send = (...flags) => run('scenectl', ['--server', `127.0.0.1:${daemon.port}`, ...flags, 'upload', local, 'new.png']);
+  assert.equal((await send()).code, 1);
+  assert.deepEqual(fs.readFileSync(inFolder('new.png')), first);
+  assert.equal((await send('--replace')).code, 0);
+  assert.deepEqual(fs.readFileSync(inFolder('new.png')), second);
+  assert.deepEqual(onDisk(), ['a.gltf', 'folder.png', 'link.png', 'new.png', 'old.png']);
+});

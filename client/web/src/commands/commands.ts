@@ -23,6 +23,8 @@ export interface BlobLike {
 }
 
 export interface UploadOptions {
+  /** Lets it take the place of a file. Nodes keep the content that they have, until `reimport`. */
+  replace?: boolean;
   /** Called as the server takes each part. */
   onProgress?: (received: number, size: number) => void;
 }
@@ -77,7 +79,7 @@ async function uploadInParts(
   send: (part: Requests['upload']) => Promise<UploadReply>,
   file: string,
   contents: Uint8Array | BlobLike,
-  { onProgress }: UploadOptions,
+  { replace, onProgress }: UploadOptions,
 ): Promise<void> {
   const size = 'size' in contents ? contents.size : contents.length;
   const inFlight: Promise<void>[] = [];
@@ -88,7 +90,8 @@ async function uploadInParts(
       'size' in contents
         ? new Uint8Array(await contents.slice(offset, end).arrayBuffer())
         : contents.subarray(offset, end);
-    const sent = send({ file, size, offset, data }).then((it) => onProgress?.(it.received, size));
+    const part = { file, size, offset, data, ...(replace && { replace }) };
+    const sent = send(part).then((it) => onProgress?.(it.received, size));
     // After a refusal the later parts fail too, and only the first cause is worth telling.
     sent.catch(() => {});
     inFlight.push(sent);

@@ -593,6 +593,8 @@ export interface AssetInfo {
   size: number;
   /** In seconds since 1970. */
   modified: number;
+  /** With `file`, for a model or an image: the `content` that a node would now get from it. */
+  content?: string;
 }
 
 export interface UploadReply extends Done {
@@ -1087,13 +1089,15 @@ export interface Requests extends NodeRequests {
   assets: {
     /** Only this subfolder. */
     under?: string;
+    /** Only this file, with its `content`. */
+    file?: string;
     /** The most files to give, at least 1. */
     limit?: number;
     /** Start with the file after this one. */
     after?: string;
   };
   upload: {
-    /** Its path from the folder. One that exists is `conflict`. */
+    /** Its path from the folder. One that exists is `conflict`, without `replace`. */
     file: string;
     /** The bytes of this part. */
     data: Uint8Array | string;
@@ -1101,6 +1105,8 @@ export interface Requests extends NodeRequests {
     size?: number;
     /** Where this part goes, which is where the last one ended. Default: 0, which begins a file. */
     offset?: number;
+    /** With the first part: it may take the place of a file. Nodes keep the content that they have. */
+    replace?: boolean;
   };
   scenes: {
     /** Also give `details`. */

@@ -39,10 +39,10 @@ function parseAddress(address: string | URL, scheme: string): URL {
   return url;
 }
 
-/** Where the server at `url` serves a file of its assets. */
-export function assetUrl(url: URL, file: string): string {
+/** Where the server at `url` serves a file of its assets, or that file within some content. */
+export function assetUrl(url: URL, file: string, content?: string | null): string {
   const page = `${isSecure(url) ? 'https' : 'http'}://${url.host}${url.pathname}`;
-  const folder = new URL('assets/', page).href;
+  const folder = new URL(content ? `content/${encodeURIComponent(content)}/` : 'assets/', page).href;
   const { href } = new URL(folder + file.split('/').map(encodeURIComponent).join('/'));
   if (href.startsWith(folder)) return href;
   throw new ScenedError('forbidden', `"${file}" leads outside the assets`);

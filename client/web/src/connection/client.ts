@@ -113,9 +113,12 @@ export class Client extends Commands implements Listenable<ClientEvents> {
     return this.#events.on(name, listener);
   }
 
-  /** The URL of a file in the server's assets. One that leads outside them throws `forbidden`. */
-  assetUrl(file: string): string {
-    return assetUrl(this.#endpoint.url, file);
+  /**
+   * The URL of a file in the server's assets. One that leads outside them throws `forbidden`. With a
+   * node's `content`, it gives the file as that node has it, and never changes.
+   */
+  assetUrl(file: string, content?: string | null): string {
+    return assetUrl(this.#endpoint.url, file, content);
   }
 
   /** What a request for an `assetUrl` must carry. They hold the token: send them nowhere else. */

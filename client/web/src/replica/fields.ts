@@ -64,6 +64,9 @@ export function readFields(node: Node, fields: Readonly<JsonObject>, turn: Turn)
       case 'propKeys':
         node.props = mergeProps(node.props, read(key, isObject) ?? NO_KEYS);
         break;
+      case 'content':
+        node.content = read(key, isText);
+        break;
       case 'bounds':
         node.bounds = read(key, isBox);
         break;

@@ -23,6 +23,7 @@ export class Node implements ReplicaNode {
   processMode: ProcessMode = 'inherit';
   groups: readonly string[] = NO_ITEMS;
   props = NO_KEYS;
+  content: string | null = null;
   bounds: Readonly<Box> | null = null;
   fields = NO_KEYS;
 

@@ -32,6 +32,8 @@ export interface ReplicaNode {
   readonly groups: readonly string[];
   readonly props: Readonly<JsonObject>;
   readonly bounds: Readonly<Box> | null;
+  /** The hash of the file that its props name, as the server keeps it. See `Client.assetUrl`. */
+  readonly content: string | null;
   /** Those that `subscribe` asked for in `fields`, such as `behaviors`. */
   readonly fields: Readonly<JsonObject>;
 

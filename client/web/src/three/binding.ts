@@ -23,7 +23,6 @@ import {
   setAspect,
 } from './camera.js';
 import { makeEnvironment } from './environment.js';
-import { holdsFile } from './joints.js';
 import { MAX_LIGHTS } from './lights.js';
 import { isSameJson } from './props.js';
 import { Stage } from './stage.js';
@@ -32,7 +31,8 @@ import { Extent } from './visual.js';
 /** Where a scene comes from. A `Client` is one. */
 export interface SceneSource {
   readonly replica: Replica;
-  assetUrl(file: string): string;
+  /** `content` is that of the node which names the file, or null if the server has not kept it. */
+  assetUrl(file: string, content: string | null): string;
   /** Sent with each request to the server of those URLs, and to no other. */
   readonly assetHeaders?: Record<string, string>;
 }
@@ -82,7 +82,7 @@ export class SceneBinding {
   constructor(source: SceneSource, { setUpLoader }: BindingOptions = {}) {
     this.#replica = source.replica;
     this.#stage = new Stage({
-      assetUrl: (file) => source.assetUrl(file),
+      assetUrl: (file, content) => source.assetUrl(file, content),
       assetHeaders: () => source.assetHeaders,
       setUpLoader,
       onFile: (users) => {
@@ -217,7 +217,6 @@ export class SceneBinding {
     }
     for (const node of added) {
       this.#check(node);
-      if (holdsFile(node)) this.#stage.checkModel(node.props.asset as string);
       this.#mayHaveOtherJoints ||= node.props.gltfNode !== undefined;
     }
     for (const node of changed) this.#check(node);

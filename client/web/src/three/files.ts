@@ -15,8 +15,6 @@ const ANSWER_SECONDS = 60;
 export interface Disposable {
   /** Whether a part of it failed to download, and may come with another try. */
   readonly isPartial?: boolean;
-  /** Asks the server whether its file is still the one that this was read from. */
-  isCurrent?(): Promise<boolean>;
   dispose(): void;
 }
 
@@ -40,7 +38,6 @@ export interface Download {
   body: Blob;
   /** Where it came from, after redirects. */
   url: string;
-  version: string | null;
 }
 
 async function receive(response: Response, onProgress: () => void): Promise<Download> {
@@ -48,7 +45,7 @@ async function receive(response: Response, onProgress: () => void): Promise<Down
   for (let part; (part = await reader?.read())?.value; onProgress()) parts.push(part.value);
   const type = response.headers.get('Content-Type') ?? '';
   const body = new Blob(parts, { type });
-  if (response.ok) return { body, url: response.url, version: response.headers.get('ETag') };
+  if (response.ok) return { body, url: response.url };
   // scened refuses with one line that names the cause. A proxy's page would say too much.
   const { status } = response;
   const cause = type.startsWith('text/plain') ? (await body.text()).trim() : `HTTP status ${status}`;
@@ -91,7 +88,6 @@ export class Files {
   readonly #entries = new Map<string, Entry>();
   readonly #idle = new Set<Entry>();
   readonly #loading = new Set<Entry>();
-  readonly #checking = new Set<Entry>();
   readonly #onSettled: (users: Iterable<ReplicaNode>) => void;
 
   constructor(onSettled: (users: Iterable<ReplicaNode>) => void) {
@@ -99,7 +95,7 @@ export class Files {
   }
 
   get loading(): number {
-    return this.#loading.size + this.#checking.size;
+    return this.#loading.size;
   }
 
   acquire<Value extends Disposable>(key: string, node: ReplicaNode, load: () => Promise<Value>) {
@@ -124,19 +120,6 @@ export class Files {
     this.#idle.add(entry);
     const [oldest] = this.#idle;
     if (this.#idle.size > MAX_IDLE) this.#drop(oldest);
-  }
-
-  /** If a file has changed or had failed, its users are told, and then acquire it afresh. */
-  async check(key: string): Promise<void> {
-    const entry = this.#entries.get(key);
-    if (!entry || this.#checking.has(entry) || this.#loading.has(entry)) return;
-    this.#checking.add(entry);
-    const isCurrent = await entry.value?.isCurrent?.().catch(() => true);
-    this.#checking.delete(entry);
-    if (isCurrent || this.#entries.get(key) !== entry) return;
-    this.#entries.delete(key);
-    if (entry.users.size) this.#onSettled(entry.users.keys());
-    else this.#drop(entry);
   }
 
   dropIdle(): void {

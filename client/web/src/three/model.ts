@@ -122,15 +122,6 @@ export class Model {
   /** Images and buffers that it names, and that could not be loaded. */
   readonly missing: string[] = [];
   isPartial = false;
-  readonly #url: string;
-  readonly #headers: HeaderSource;
-  readonly #version: string | null;
-
-  private constructor(url: string, headers: HeaderSource, version: string | null) {
-    this.#headers = headers;
-    this.#url = url;
-    this.#version = version;
-  }
 
   static async load(
     url: string,
@@ -138,7 +129,7 @@ export class Model {
     setUp?: (loader: GLTFLoader) => void,
   ): Promise<Model> {
     const response = await download(url, headers());
-    const model = new Model(url, headers, response.version);
+    const model = new Model();
     const folder = LoaderUtils.extractUrlBase(url);
     const base = new URL(response.url || url);
     let [copies, absent] = [new Map<string, string>(), new Set<string>()];
@@ -181,11 +172,6 @@ export class Model {
       ),
     ]);
     this.nodes = nodes;
-  }
-
-  async isCurrent(): Promise<boolean> {
-    const { ok, headers } = await fetch(this.#url, { method: 'HEAD', headers: this.#headers() });
-    return !ok || (headers.get('ETag') === this.#version && !this.missing.length);
   }
 
   dispose(): void {

@@ -18,7 +18,7 @@ import { Sprites } from './sprites.js';
 import { type Blueprint, LOADING, type Visual } from './visual.js';
 
 export interface StageOptions {
-  assetUrl: (file: string) => string;
+  assetUrl: (file: string, content: string | null) => string;
   assetHeaders: () => Record<string, string> | undefined;
   setUpLoader: ((loader: GLTFLoader) => void) | undefined;
   /** A file has arrived or failed, so these nodes should be built again. */
@@ -27,9 +27,13 @@ export interface StageOptions {
 }
 
 /** A node's visuals, and what they were made from. */
-interface Built extends Pick<ReplicaNode, 'type' | 'props' | 'bounds' | 'effectiveLayer'> {
+interface Built extends Pick<ReplicaNode, 'type' | 'props' | 'content' | 'bounds' | 'effectiveLayer'> {
   visuals: Visual[];
   files: Entry[];
+}
+
+function namesModel({ props }: ReplicaNode): boolean {
+  return typeof props.asset === 'string' && /\.gl(b|tf)$/i.test(props.asset);
 }
 
 type Builder = (blueprint: Blueprint) => Visual[];
@@ -80,6 +84,7 @@ export class Stage {
     return (
       node.isVisible &&
       built.type === node.type &&
+      built.content === node.content &&
       built.effectiveLayer === node.effectiveLayer &&
       isSameJson(built.bounds, node.bounds) &&
       drawTheSame(built.props, node.props)
@@ -89,8 +94,8 @@ export class Stage {
   build(node: ReplicaNode): void {
     const builder = this.#builderFor(node);
     if (!builder) return void this.remove(node);
-    const { type, props, bounds, effectiveLayer } = node;
-    const built: Built = { type, props, bounds, effectiveLayer, visuals: [], files: [] };
+    const { type, props, content, bounds, effectiveLayer } = node;
+    const built: Built = { type, props, content, bounds, effectiveLayer, visuals: [], files: [] };
     const problems: string[] = [];
     const blueprint = this.#blueprint(node, built.files, problems);
     try {
@@ -111,11 +116,6 @@ export class Stage {
     this.#release(node);
     this.#options.onProblems(node, []);
     return this.#built.delete(node);
-  }
-
-  /** Call this when the server has loaded a file, which may have been saved anew since last time. */
-  checkModel(file: string): void {
-    void this.files.check(`model ${file}`);
   }
 
   clear(): void {
@@ -148,25 +148,29 @@ export class Stage {
     const use = <Value extends Disposable>(
       kind: string,
       file: string,
+      content: string | null,
       load: () => Promise<Value>,
     ) => {
-      const entry = this.files.acquire(`${kind} ${file}`, node, load);
+      const entry = this.files.acquire(`${kind} ${content} ${file}`, node, load);
       files.push(entry);
       if (entry.error === undefined) return entry.value ?? LOADING;
       complain(`cannot load ${quote(file)}: ${entry.error}`);
       return undefined;
     };
+    const { content } = node;
+    // A node has one content, which is that of its model if it names an image too.
+    const ofImage = namesModel(node) ? null : content;
     return {
       node,
       props: new PropReader(node.props, complain),
       complain,
       model: (file) =>
-        use('model', file, () => Model.load(assetUrl(file), assetHeaders, setUpLoader)),
+        use('model', file, content, () => Model.load(assetUrl(file, content), assetHeaders, setUpLoader)),
       picture: (file) =>
-        use('picture', file, () =>
+        use('picture', file, ofImage, () =>
           file.startsWith('data:')
             ? Picture.load(file)
-            : Picture.load(assetUrl(file), assetHeaders()),
+            : Picture.load(assetUrl(file, ofImage), assetHeaders()),
         ),
     };
   }

@@ -23,7 +23,7 @@ export function decodersFor(renderer: WebGLRenderer): (loader: GLTFLoader) => vo
   const make = () => {
     const users: WeakRef<GLTFLoader>[] = [];
     const manager = new LoadingManager(undefined, undefined, (url) => {
-      if (!url.startsWith(HERE) || url.startsWith(`${HERE}assets/`)) return;
+      if (!url.startsWith(HERE) || /^(assets|content)\//.test(url.slice(HERE.length))) return;
       current = undefined;
       for (const user of users.splice(0)) user.deref()?.manager.itemError(url);
     });
