@@ -6,11 +6,15 @@
 // A cut removes its nodes, so one that is never pasted leaves nothing behind. If it is still the
 // latest step, a paste undoes it and moves the nodes themselves, which keeps their ids and all that
 // refers to them. Any later paste loads the copies.
+//
+// A document cannot hold the link from an instance to a source outside it. So while the original of
+// such a copy is as it was, a paste duplicates that.
 import { Matrix4 } from 'three';
 
 import { type JsonObject, type NodeId, type ReplicaNode, ScenedError } from '../../src/index.js';
 import { isObject, parseExactly, stringify } from '../../src/support/json.js';
 import type { Context } from '../context.js';
+import { readNodes } from '../reading.js';
 import { describe } from '../ui/format.js';
 import { allOrNone, type Step } from './edits.js';
 import { nameGiver } from './names.js';
@@ -22,6 +26,8 @@ interface Copy {
   document: JsonObject;
   /** The world matrix of the parent that the document's top had. */
   above: Matrix4;
+  /** The node that it was made from, if the document has lost links of that. */
+  linkedOriginal?: NodeId;
 }
 
 interface Contents {
@@ -47,6 +53,16 @@ function linesOf({ nodes }: JsonObject): JsonObject[] {
   return Array.isArray(nodes) && nodes.every(isObject) ? nodes : [];
 }
 
+function without(line: JsonObject, keys: string[]): JsonObject {
+  return Object.fromEntries(Object.entries(line).filter(([key]) => !keys.includes(key)));
+}
+
+/** All of a document that a paste does not set anew. */
+function substanceOf(document: JsonObject): string {
+  const [top, ...rest] = linesOf(document).map((line) => without(line, ['camera']));
+  return stringify([without(top, ['name', ...TRANSFORM_KEYS]), ...rest]);
+}
+
 function topNameOf({ document }: Copy): string {
   const name = linesOf(document).at(0)?.name;
   return typeof name === 'string' ? name : '';
@@ -58,8 +74,7 @@ function documentUnder(parent: Matrix4, { document, above }: Copy): JsonObject {
   if (!top || parent.equals(above)) return document;
   if (!parent.determinant()) throw new Error('its new parent has a scale of zero');
   const matrix = parent.clone().invert().multiply(above).multiply(matrixFrom(top));
-  const others = Object.entries(top).filter(([key]) => !TRANSFORM_KEYS.includes(key));
-  const placed = { ...Object.fromEntries(others), ...fieldsFrom(matrix) } as JsonObject;
+  const placed = { ...without(top, TRANSFORM_KEYS), ...fieldsFrom(matrix) } as JsonObject;
   return { ...document, nodes: [placed, ...rest] };
 }
 
@@ -108,24 +123,26 @@ export class Clipboard {
     if (ids) selection.selectIds(ids);
   }
 
-  async #worldOf(node: ReplicaNode | null): Promise<Matrix4> {
-    if (!node) return new Matrix4();
-    return matrixOf((await this.#context.client.get({ node: node.id, fields: ['world'] })).world);
-  }
-
   async #take(nodes: ReplicaNode[]): Promise<Contents> {
     const { client, replica } = this.#context;
-    const copyOf = async (node: ReplicaNode): Promise<Copy> => {
-      const cameraAt = [...replica.walk(node)].findIndex((it) => it === replica.camera);
-      const [{ document }, above] = await Promise.all([
-        client.export({ node: node.id }),
-        this.#worldOf(node.parent),
-      ]);
+    const parents = nodes.map((node) => node.parent ?? node);
+    const cameraPlaces = nodes.map((node) =>
+      [...replica.walk(node)].findIndex((it) => it === replica.camera),
+    );
+    const [aboves, exports] = await Promise.all([
+      readNodes(client, parents, ['world']),
+      Promise.all(nodes.map(({ id }) => client.export({ node: id }))),
+    ]);
+    const copies = exports.map(({ document, warnings }, i) => {
       // The server marks the active camera only in the document of a whole scene.
-      if (cameraAt >= 0) Object.assign(linesOf(document)[cameraAt] ?? {}, { camera: true });
-      return { document, above };
-    };
-    return { copies: await Promise.all(nodes.map(copyOf)) };
+      Object.assign(linesOf(document)[cameraPlaces[i]] ?? {}, { camera: true });
+      return {
+        document,
+        above: matrixOf(aboves[i].world),
+        linkedOriginal: warnings && nodes[i].id,
+      };
+    });
+    return { copies };
   }
 
   /** A paste waits for what is being taken. If that fails, the clipboard stays as it was. */
@@ -157,14 +174,16 @@ export class Clipboard {
       throw error;
     }
     try {
-      const reads = cut.ids.map((node) => client.get({ node, fields: ['name', 'parent'] }));
-      const commands = (await Promise.all(reads)).flatMap(({ node, ...old }, i) => {
-        const keep = old.parent === parent.id ? ('local' as const) : ('world' as const);
-        const move = { cmd: 'reparent' as const, node, parent: parent.id, keep };
-        return old.name === names[i]
-          ? [move]
-          : [move, { cmd: 'set' as const, node, name: names[i] }];
-      });
+      const nodes = cut.ids.map((id) => ({ id }));
+      const commands = (await readNodes(client, nodes, ['name', 'parent'])).flatMap(
+        ({ node, ...old }, i) => {
+          const keep = old.parent === parent.id ? ('local' as const) : ('world' as const);
+          const move = { cmd: 'reparent' as const, node, parent: parent.id, keep };
+          return old.name === names[i]
+            ? [move]
+            : [move, { cmd: 'set' as const, node, name: names[i] }];
+        },
+      );
       await client.batch({ commands, ...step, label: cut.label.replace('Cut', 'Cut and paste') });
     } catch (error) {
       await client.redo();
@@ -174,19 +193,41 @@ export class Clipboard {
   }
 
   async #load(copies: Copy[], parent: ReplicaNode, names: string[], step: Step) {
-    const { client, replica } = this.#context;
-    const above = await this.#worldOf(parent);
+    const { client, replica, notices } = this.#context;
+    const above = matrixOf((await client.get({ node: parent.id, fields: ['world'] })).world);
     const documents = copies.map((copy) => documentUnder(above, copy));
-    const loads = documents.map((document, i) =>
-      client.load({ document, parent: parent.id, name: names[i], ...step }),
-    );
-    const ids = (await Promise.all(loads)).map(({ node }) => node);
+    const originals = await Promise.all(copies.map((copy) => this.#unchangedOriginal(copy)));
+    const adds = documents.map((document, i) => {
+      const [node, where] = [originals[i], { parent: parent.id, name: names[i] }];
+      if (!node) return client.load({ document, ...where, ...step });
+      const pose = fieldsFrom(matrixFrom(linesOf(document)[0]));
+      const commands = [
+        { cmd: 'duplicate', node, ...where, as: 'copy' },
+        { cmd: 'setTransform', node: '$copy', ...pose },
+      ] as const;
+      return client.batch({ commands, ...step }).then(({ results }) => results[0]);
+    });
+    const added: { node: NodeId; warnings?: string[] }[] = await Promise.all(adds);
+    const ids = added.map(({ node }) => node);
     for (const [i, document] of replica.camera ? [] : documents.entries()) {
       const cameraAt = linesOf(document).findIndex(({ camera }) => camera === true);
       if (cameraAt < 0) continue;
       const { nodes } = await client.tree({ node: ids[i], fields: [], limit: cameraAt + 1 });
       await client.setCamera({ node: nodes[cameraAt].node, ...step });
     }
+
+    const warnings = new Set(added.flatMap((it) => it.warnings ?? []));
+    if (copies.some((copy, i) => copy.linkedOriginal && !originals[i])) {
+      warnings.add('instances became ordinary nodes, since their originals have changed or gone');
+    }
+    if (warnings.size) notices.complain([...warnings].map((it) => `Pasted with a warning: ${it}.`));
     return ids;
+  }
+
+  async #unchangedOriginal({ document, linkedOriginal: node }: Copy): Promise<NodeId | undefined> {
+    const { client, replica } = this.#context;
+    if (!node || !replica.get(node)) return undefined;
+    const now = await client.export({ node });
+    return substanceOf(now.document) === substanceOf(document) ? node : undefined;
   }
 }

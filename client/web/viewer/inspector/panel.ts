@@ -3,6 +3,7 @@ import { BehaviorForms } from '../behaviors/forms.js';
 import type { Context } from '../context.js';
 import { unlock } from '../editing/operations.js';
 import { behaviorProblems } from '../problems.js';
+import { readNodes } from '../reading.js';
 import { element, setText } from '../ui/dom.js';
 import { describe, formatCount, iconOf, nameOf, quoteName } from '../ui/format.js';
 import { icon, setIcon } from '../ui/icons.js';
@@ -162,8 +163,8 @@ export class InspectorPanel {
     const { nodes } = selection;
     [this.#isAsking, this.#isOutdated] = [true, false];
     try {
-      const asks = nodes.map(({ id }) => client.get({ node: id, fields: ASKED_FIELDS }));
-      const [replies] = await Promise.all([Promise.all(asks), this.#forms.ask(nodes)]);
+      const asks = readNodes(client, nodes, ASKED_FIELDS);
+      const [replies] = await Promise.all([asks, this.#forms.ask(nodes)]);
       this.#asked = new Map(replies.map((fields, i) => [nodes[i], fields]));
     } catch {
       // A node or the connection has gone, and the page is about to say so.

@@ -3,6 +3,7 @@ import { isObject } from '../../src/support/json.js';
 import { isSameJson } from '../../src/three/props.js';
 import type { Context } from '../context.js';
 import { PLACEMENT_FIELDS, seenAngles, withAngles, withScale } from '../editing/transforms.js';
+import { readNodes } from '../reading.js';
 import { describe, quoteName, shorten } from '../ui/format.js';
 import type { Slot } from './fields.js';
 
@@ -84,7 +85,7 @@ export class Writer {
       const done = await edits.run(`Change ${what} of ${describe(nodes)}`, async (step) => {
         const values = targets.map((_, i) => valueOf(i));
         const fields = [...new Set([field, 'revision', ...PLACEMENT_FIELDS] as const)];
-        const present = await Promise.all(nodes.map(({ id }) => client.get({ node: id, fields })));
+        const present = await readNodes(client, nodes, fields);
         const commands = targets.map((target, i) => {
           this.#checkIsSeen(target, revisions[i], present[i], nodes.length > 1);
           return commandFor(target, values[i], present[i]);

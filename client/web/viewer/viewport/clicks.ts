@@ -1,12 +1,17 @@
-// What a click in the picture selects: first a whole loaded model, and then its parts.
+// What a click in the picture selects: first a whole loaded model or instance, and then its parts.
 import type { ReplicaNode } from '../../src/index.js';
 import { holdsFile } from '../../src/three/joints.js';
 import type { Selection } from '../selection.js';
 
-/** The node that `load` made for this one's file. One that was added by hand is part of none. */
+const isInstance = ({ fields }: ReplicaNode) => Boolean(fields.instanceOf);
+
+/** The top of the instance or the file that a node came with. One added by hand is part of none. */
 function modelOf(node: ReplicaNode): ReplicaNode | undefined {
-  let above = node.props.gltfNode === undefined ? null : node.parent;
-  while (above && !holdsFile(above)) above = above.parent;
+  const isInInstance = node.fields.source && !isInstance(node);
+  if (!isInInstance && (isInstance(node) || node.props.gltfNode === undefined)) return undefined;
+  const isTop = isInInstance ? isInstance : holdsFile;
+  let above = node.parent;
+  while (above && !isTop(above)) above = above.parent;
   return above ?? undefined;
 }
 

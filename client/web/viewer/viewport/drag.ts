@@ -10,6 +10,7 @@ import {
   turnedInWorld,
   withScale,
 } from '../editing/transforms.js';
+import { readNodes } from '../reading.js';
 import { describe } from '../ui/format.js';
 
 export type DragMode = 'translate' | 'rotate' | 'scale';
@@ -107,8 +108,7 @@ export class Drag {
   async #follow(step: Step): Promise<void> {
     const { client } = this.#context;
     const connection = client.server;
-    const reads = this.#nodes.map(({ id }) => client.get({ node: id, fields: PLACEMENT_FIELDS }));
-    const starts = await Promise.all(reads);
+    const starts = await readNodes(client, this.#nodes, PLACEMENT_FIELDS);
     while (this.#ending !== 'cancel' && !(this.#ending && this.#sent === this.#latest)) {
       if (this.#sent === this.#latest) {
         await this.#nextNews();
