@@ -167,8 +167,10 @@ static void match_events(client *self) {
         cJSON_DeleteItemFromObject(event, "message");
         while (at < modelled->events.count && !cJSON_Compare(event, wanted[at], true))
             at++;
-        CHECK(at < modelled->events.count || may_be_skipped(event), "an event has no cause: %s",
-              cJSON_PrintUnformatted(event));
+        // The model does no dynamics, so it cannot know when a walker has news.
+        CHECK(at < modelled->events.count || may_be_skipped(event) ||
+                  says(event, "event", "walker"),
+              "an event has no cause: %s", cJSON_PrintUnformatted(event));
         if (at < modelled->events.count) {
             cJSON_Delete(wanted[at]);
             wanted[at] = wanted[--modelled->events.count];

@@ -248,6 +248,16 @@ static void just_body(void) {
     put_node_with("node", BODY);
 }
 
+static void just_walker(void) {
+    put_node_with("node", WALKER);
+}
+
+static void drive(void) {
+    just_walker();
+    put("inputs", ANY("[]", "[{\"move\":[1,0]}]", "[{\"jump\":true},{\"move\":[0,-9]}]"));
+    SOMETIMES(3, put_count("first", below(400)));
+}
+
 static void set_velocity(void) {
     just_body();
     put_numbers("velocity", 3, 4);
@@ -437,6 +447,9 @@ static struct kind {
     {"applyAngularImpulse", apply_impulse, 2, EDITOR, QUIET},
     {"walk", set_velocity, 3, EDITOR, QUIET},
     {"jump", jump, 3, EDITOR, QUIET},
+    {"drive", drive, 6, PLAYER, QUIET},
+    {"startPrediction", just_walker, 3, PLAYER, QUIET},
+    {"stopPrediction", just_walker, 2, PLAYER, QUIET},
     {"hello", put_login, 5, VIEWER, ENDS_TURN},
     {"help", help, 1, VIEWER, 0},
     {"status", maybe_detail, 6, VIEWER, 0},

@@ -159,6 +159,8 @@ static void put_behaviors(void) {
     else if (model.setup.has_bodies && one_in(2))
         append(writing.out, ",\"body\":{\"kind\":\"%s\",\"shape\":{\"sphere\":1}}",
                ANY("static", "kinematic", "dynamic", "dynamic", "character", "area"));
+    if (model.setup.has_bodies)
+        SOMETIMES(2, put("walker", ANY("null", "{}", "{}", "{\"speed\":2}")));
     SOMETIMES(3, put("critter", ANY("null", "{}", "{}", "{\"mood\":1}")));
     SOMETIMES(60, put("unheardOf", "{}"));
     end_object(start);

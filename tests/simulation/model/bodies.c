@@ -73,6 +73,36 @@ void do_walk(call *self) {
     steer(self, false, true);
 }
 
+static const node *owned_node(call *self) {
+    const node *named = named_node(self, self->request, "node", 0);
+    check_owner(self, named, false);
+    return named;
+}
+
+/// The model does not follow who predicts what.
+void do_drive(call *self) {
+    const node *steered = owned_node(self);
+    refuse_if(self, !steered || !steered->values[WALKER], SCENED_NOT_FOUND);
+    may_refuse(self, SCENED_CONFLICT);
+    if (steered && !is_kind(steered, "character"))
+        may_refuse(self, SCENED_INVALID_ARGUMENT);
+    if (is_refused(self) || !self->reply)
+        return;
+    double ahead = number_or(self->reply, "received", 0) - number_or(self->reply, "applied", 0);
+    CHECK(ahead <= 256 && number_or(self->reply, "waiting", 0) <= ahead, "too many inputs wait");
+}
+
+void do_start_prediction(call *self) {
+    const node *steered = owned_node(self);
+    refuse_if(self, !steered || !steered->values[WALKER], SCENED_NOT_FOUND);
+    is_refused(self);
+}
+
+void do_stop_prediction(call *self) {
+    owned_node(self);
+    is_refused(self);
+}
+
 static bool can_be_hit(call *self, const node *owner) {
     return is_placed(self, owner) && !is_kind(owner, "area") &&
            tree_shows(self->tree, owner, onlooker_of(self->sender));

@@ -116,6 +116,7 @@ handler do_pause, do_resume, do_step, do_clips, do_input, do_subscribe, do_unsub
 handler do_hello, do_clients, do_set_presence, do_scenes, do_use, do_create_scene, do_drop_scene;
 handler do_set_scene;
 handler do_emit, do_raycast, do_get_body, do_colliders, do_push_body, do_turn_body, do_walk;
+handler do_drive, do_start_prediction, do_stop_prediction;
 handler do_create_token, do_revoke_token, do_kick, do_assets, do_upload, do_backup;
 
 #endif

@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 const char *const field_names[VALUE_COUNT] = {
-    "name",       "type",     "visible", "layer", "processMode", "groups",    "bounds",  "owner",
-    "ownerMoves", "audience", "a",       "b",     "é/\"",        "bulk",      "asset",   "clips",
-    "gltfNode",   "age",      "spin",    "move",  "body",        "animation", "critter",
+    "name",       "type",     "visible", "layer", "processMode", "groups", "bounds",    "owner",
+    "ownerMoves", "audience", "a",       "b",     "é/\"",        "bulk",   "asset",     "clips",
+    "gltfNode",   "age",      "spin",    "move",  "body",        "walker", "animation", "critter",
 };
 
 static const cJSON defaults[FIRST_PROP] = {

@@ -32,6 +32,7 @@ typedef enum field {
     SPIN = FIRST_BEHAVIOR,
     MOVE,
     BODY,
+    WALKER,
     ANIMATION,
     CRITTER, ///< The script in scripts.c.
     VALUE_COUNT,
