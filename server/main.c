@@ -83,6 +83,8 @@ static const flag flags[] = {
     {"--max-batch-time", "SECONDS", FLAG_NUMBER, AT(max_batch_time), "How long a batch may run (5)"},
     {"--max-history", "COUNT", FLAG_COUNT, AT(max_history), "Steps of undo for each connection (1000)"},
     {"--max-history-size", "BYTES", FLAG_BYTES, AT(max_history_size), "Memory for all of a scene's undo (1GiB)"},
+    {"--max-versions-size", "BYTES", FLAG_BYTES, AT(max_versions_size), "All of a scene's versions (256MiB)"},
+    {"--version-interval", "SECONDS", FLAG_NUMBER, AT(version_interval), "Between automatic versions, or 0 for none (300)"},
     {"--max-script-time", "SECONDS", FLAG_NUMBER, AT(max_script_time), "CPU time for one callback of a script (0.25)"},
     {"--max-script-memory", "BYTES", FLAG_BYTES, AT(max_script_memory), "Memory for one script in one scene (128MiB)"},
     {"--max-scenes", "COUNT", FLAG_COUNT, AT(max_scenes), "Scenes at once (4096)"},

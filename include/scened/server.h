@@ -105,6 +105,8 @@ typedef struct scened_server_options {
     double max_batch_time;      ///< Seconds for which one batch may hold up its scene. 5.
     uint32_t max_history;       ///< Steps of undo for each connection. 1,000.
     size_t max_history_size;    ///< Bytes for all the undo of one scene. 1 GiB.
+    size_t max_versions_size;   ///< Bytes for all the versions of one scene. 256 MiB.
+    double version_interval;    ///< Seconds between automatic versions, or 0 for none. 300.
     double max_script_time;     ///< Seconds of CPU for one callback of a script. 0.25.
     size_t max_script_memory;   ///< Bytes for one script in one scene. 128 MiB.
     uint32_t max_scenes;        ///< With the main one. 4,096.

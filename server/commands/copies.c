@@ -3,8 +3,9 @@
 // A visit takes an image of the original at one moment. That image shares its parts with the scene,
 // and only the original's strand may count their holders. So a worker writes it out as rows, and
 // reads those into a second image that shares nothing. Further visits graft that into a new stage,
-// a slice at a time, and open it.
+// a slice at a time, and open it. A version is bytes already, so the worker only reads it.
 #include "server/commands/table.h"
+#include "server/service/versions.h"
 #include "server/store/rows.h"
 
 /// An image that can be freed only on the strand where it was taken.
@@ -21,6 +22,8 @@ typedef struct copy_job {
     bool is_pause_given, is_paused, admits_guests;
     size_t count; ///< Of the original's nodes, when it was asked for.
     borrowed_image *original;
+    uint64_t version; ///< With `bytes`, in place of that.
+    blob *bytes;
     scene_image image;
     graft growth;
 } copy_job;
@@ -44,6 +47,7 @@ static bool release_copy(job *base) {
     if (!tour_follow(&own->base) || !graft_clear_some(&own->growth) ||
         !image_free_some(&own->image))
         return false;
+    blob_release(own->bytes);
     free(own->name);
     free(own->terms.original);
     return tour_release(base);
@@ -140,6 +144,31 @@ static job_state send_to_prepare(call *self, job *base) {
     return call_offload(self, prepare, visit_original);
 }
 
+// ---- Taking a version --------------------------------------------------------------------------
+
+static scened_status read_version(job *base, scened_error *error) {
+    copy_job *own = (copy_job *)base;
+    return versions_read(own->bytes, own->version, &own->service->options, &own->image, error);
+}
+
+static job_state send_to_read(call *self, job *base) {
+    (void)base;
+    return call_offload(self, read_version, turn_to_copy);
+}
+
+static scened_status hold_version(visit *self, stage *host, scened_error *error) {
+    copy_job *own = (copy_job *)self->tour;
+    scene_version *found;
+    TRY(versions_find(host, own->version, &found, error));
+    own->bytes = blob_hold(found->image);
+    return SCENED_OK;
+}
+
+static job_state visit_version(call *self, job *base) {
+    (void)base;
+    return call_visit(self, hold_version, send_to_read);
+}
+
 // ---- Starting ----------------------------------------------------------------------------------
 
 /// Under the service's lock.
@@ -149,7 +178,7 @@ static scened_status find_original(call *self, copy_job *own, const char *name) 
     own->count = found->shown.nodes;
     if (own->terms.is_temporary) {
         // A copy of a copy must reach nobody who could not read the first original.
-        own->terms.version = found->terms.version;
+        own->terms.version = own->version ? own->version : found->terms.version;
         own->terms.original_serial =
             found->terms.original ? found->terms.original_serial : found->serial;
         if (!(own->terms.original = strdup(stage_granted_as(found))))
@@ -166,10 +195,12 @@ static scened_status find_original(call *self, copy_job *own, const char *name) 
 scened_status copy_start(call *self, const arguments *args) {
     const char *name = argument_text(args, "scene", NULL);
     TRY(stage_check_name(self->service, name, &self->error));
-    copy_job *own = call_start_large_job(self, sizeof *own, send_to_prepare, release_copy);
+    call_step *first = argument(args, "version") ? visit_version : send_to_prepare;
+    copy_job *own = call_start_large_job(self, sizeof *own, first, release_copy);
     if (!own || !(own->name = strdup(name)))
         return FAIL_MEMORY(&self->error);
     own->service = self->service;
+    own->version = argument_count(args, "version", 0);
     own->terms.is_temporary = argument_bool(args, "temporary", false);
     own->is_pause_given = argument(args, "paused");
     own->is_paused = argument_bool(args, "paused", false);

@@ -68,6 +68,9 @@ static scened_status run_create_scene(call *self, const arguments *args) {
     if (is_copy && has_file)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "give only one of \"from\", \"file\" and \"document\"");
+    if (!is_copy && argument(args, "version"))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "\"version\" needs \"from\", the scene that has it");
     if (is_copy)
         return copy_start(self, args);
     stage *made;
@@ -279,6 +282,7 @@ const command scene_commands[] = {
            MAY_HAVE("file", &type_text, "Start with this under the root, as `load` would put it."),
            MAY_HAVE("document", &type_object, "What `export` gave, in place of `file`."),
            MAY_HAVE("from", &type_text, "Start as an exact copy of this scene, in place of `file`."),
+           MAY_HAVE("version", &type_count, "With `from`: copy that scene as it was at this version."),
            MAY_HAVE("temporary", &type_bool, "Do not store it, and drop it once it has had no client for a minute."),
            MAY_HAVE("paused", &type_bool, "Whether it starts paused. Default: as its original, or else not. A scene file that was saved paused always does.")),
      REPLIES(MAY_HAVE("node", &type_node_id, "The node that holds the file, or the root for a whole scene that was saved."),

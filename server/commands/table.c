@@ -92,6 +92,7 @@ const command_list command_table[] = {
     {"Files", reimport_commands},
     {"Files", asset_commands},
     {"Scenes", scene_commands},
+    {"Versions", version_commands},
     {0},
 };
 

@@ -41,7 +41,7 @@ typedef struct command {
 extern const command server_commands[], client_commands[], node_commands[], transform_commands[],
     query_commands[], batch_commands[], editing_commands[], stream_commands[], playback_commands[],
     body_commands[], walker_commands[], file_commands[], reimport_commands[], asset_commands[],
-    scene_commands[];
+    scene_commands[], version_commands[];
 
 typedef struct command_list {
     const char *subject; ///< The heading in the manual.

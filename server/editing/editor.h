@@ -96,6 +96,14 @@ scened_status edit_will_move(editor *self, scened_id node, scened_id parent);
 scened_status edit_will_remove(editor *self, scened_id node);
 scened_status edit_will_set_camera(editor *self);
 
+struct scene_image;
+
+/// Declares and makes all the writes that take the scene back to `past`, an image that was taken of
+/// it with its state. `present` is another, from just before this edit. The tick and the pause
+/// stay.
+scened_status edit_restore(editor *author, const struct scene_image *past,
+                           const struct scene_image *present);
+
 /// The one that comes after its write. `node` is the top of a new subtree.
 scened_status edit_has_created(editor *self, scened_id node);
 

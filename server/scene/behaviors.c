@@ -484,6 +484,22 @@ scened_status behaviors_copy(scened_scene *scene, slot node, slot source, const 
     return SCENED_OK;
 }
 
+scened_status behaviors_renew(scened_scene *scene, slot node, const part *saved) {
+    assert(scene_is_in_batch(scene));
+    size_t old_count = part_count(part_of(&scene->nodes, node, PART_BEHAVIORS));
+    TRY(lifecycle_reserve(scene, old_count + part_count(saved)));
+    part *list = saved ? NULL : create_list(0);
+    if (saved)
+        TRY(attachments_from_saved(scene, saved, node_id(&scene->nodes, node),
+                                   (revival){.keeps_state = true, .may_be_dormant = true}, &list));
+    if (!list)
+        return FAIL_MEMORY(&scene->error);
+    lifecycle_note_node(scene, node, true);
+    // What their state refers to must be stored together with it.
+    report_write(&scene->nodes, node, FIELD_BIT(FIELD_BEHAVIORS) | FIELD_BIT(CHANGE_STATE));
+    return replace_list(scene, node, list);
+}
+
 static void wake_node(scened_scene *scene, slot node, const behavior_type *stand_in) {
     const part *list = part_of(&scene->nodes, node, PART_BEHAVIORS);
     for (size_t i = 0; i < part_count(list); i++) {

@@ -188,6 +188,17 @@ static inline const saved_behavior *saved_behavior_at(const part *list, size_t i
 /// CHANGE_SAVED if any is new. False if memory ran out.
 bool behaviors_save_state(scened_scene *scene, scened_id node);
 
+/// Whether a node has just the behaviors of a list of saved_behavior, which may be NULL, with the
+/// same parameters, and with the same state when it last saved one.
+bool behaviors_are_as_saved(const node_storage *nodes, slot node, const part *saved);
+
+/// Whether the state of any in such a list may refer to the scene's heap.
+bool behaviors_use_heap(const scened_scene *scene, const part *saved);
+
+/// The whole edit: gives a node new instances, which carry on from such a list, in place of all
+/// that it has. Call it inside a batch.
+scened_status behaviors_renew(scened_scene *scene, slot node, const part *saved);
+
 typedef enum heap_portion {
     HEAP_SLICE, ///< A moment's worth.
     HEAP_REST,  ///< All that the slices before it, if any, have left.
@@ -202,7 +213,8 @@ typedef struct scene_heap {
     /// Appends all its objects, which `save` does not notice. False if memory ran out.
     bool (*copy)(void *self, buffer *log);
     /// Takes a log by object and name, once the nodes are back and before any enters. Unless
-    /// the log `is_stored` already, `save` gives all of it again.
+    /// the log `is_stored` already, `save` gives all of it again. If the heap is in use, every
+    /// instance in the scene that refers to it must be new, and have its state from that log.
     scened_status (*restore)(void *self, const buffer *log, bool is_stored, scened_error *error);
     bool has_news;
 } scene_heap;

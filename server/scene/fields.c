@@ -122,13 +122,14 @@ field_set transform_differences(const node_storage *nodes, slot node, const fiel
         found |= FIELD_BIT(FIELD_POSITION);
     // A turn may be too small for the floats, and still change the angles that are read back.
     uint32_t form = now->flags & NODE_DETAIL;
+    size_t detail_size = form == NODE_EXACT_QUAT ? sizeof(scened_quat) : sizeof(scened_vec3);
     if (differ(now->rotation, old->rotation, sizeof now->rotation) ||
         form != (old->flags & NODE_DETAIL) ||
-        (form && differ(&nodes->details[node], &kept->detail, sizeof kept->detail)))
+        (form && differ(&nodes->details[node], &kept->detail, detail_size)))
         found |= FIELD_BIT(FIELD_ROTATION);
     if (differ(now->scale, old->scale, sizeof now->scale))
         found |= FIELD_BIT(FIELD_SCALE);
-    if (part_of(nodes, node, PART_MATRIX) != kept->part)
+    if (!part_equal(part_of(nodes, node, PART_MATRIX), kept->part))
         found |= FIELD_BIT(FIELD_ROTATION) | FIELD_BIT(FIELD_SCALE);
     return found;
 }
@@ -366,6 +367,7 @@ scened_status scened_set_audience(scened_scene *scene, scened_id node, const uin
     for (size_t i = 0; i < count; i++)
         if (i == 0 || items[i] != items[list->count - 1])
             items[list->count++] = items[i];
+    list->size = list->count * sizeof *items & INT32_MAX;
     return node_replace_part(scene, at, FIELD_AUDIENCE, list);
 }
 

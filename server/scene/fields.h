@@ -207,6 +207,9 @@ const char *node_value_at_key(const node_storage *nodes, slot node, node_field f
 // ---- The keys of props -------------------------------------------------------------------------
 // A list of keys is a part with sorted texts. The caller releases one that it is given.
 
+/// The keys in which two nodes' props differ, either of which may be NULL. NULL if memory ran out.
+part *props_differing_keys(const part *old, const part *now);
+
 /// During a change set: the keys in which a node's props differ from the last one. NULL if that is
 /// not known, because the scene's `old_props` had no reader or memory ran out.
 part *props_changed_keys(const scened_scene *scene, slot node);

@@ -187,6 +187,40 @@ size_t image_second_top(const scene_image *self) {
     return index;
 }
 
+// ---- Comparing a node with what it was ---------------------------------------------------------
+
+field_set image_node_differences(const image_node *past, const node_storage *nodes, slot node) {
+    field_value pose = {past->parts[PART_MATRIX], past->local, past->detail};
+    field_set found = transform_differences(nodes, node, &pose);
+    uint32_t flags = (past->local.flags ^ node_local(nodes, node)->flags) & NODE_OWN_FIELDS;
+    // Those bits are a field only while the node has a layer of its own.
+    if (flags & NODE_LAYER)
+        flags = (flags & ~(uint32_t)NODE_LAYER) | (past->local.flags & NODE_OWN_LAYER);
+    unsigned kinds = 0;
+    for (part_kind kind = 0; kind < PART_KINDS; kind++)
+        if (kind != PART_BEHAVIORS && !part_equal(past->parts[kind], part_of(nodes, node, kind)))
+            kinds |= 1U << kind;
+    FIELDS_EACH (field, flags || kinds ? settable_fields() | FIELD_BIT(FIELD_SOURCE) : 0) {
+        const field_row *row = &field_table[field];
+        if (row->home == IN_FLAGS ? flags & row->flags : kinds >> row->part & 1)
+            found |= FIELD_BIT(field);
+    }
+    return found;
+}
+
+scened_status image_node_restore(const image_node *past, scened_scene *scene, slot node,
+                                 field_set fields) {
+    field_value value = {past->parts[PART_MATRIX], past->local, past->detail};
+    if (fields & TRANSFORM_FIELDS)
+        TRY(field_restore(scene, node, fields & TRANSFORM_FIELDS, &value));
+    FIELDS_EACH (field, fields & ~TRANSFORM_FIELDS) {
+        const field_row *row = &field_table[field];
+        value.part = row->home == IN_PART ? past->parts[row->part] : NULL;
+        TRY(field_restore(scene, node, FIELD_BIT(field), &value));
+    }
+    return SCENED_OK;
+}
+
 // ---- The scratch node --------------------------------------------------------------------------
 
 bool image_open(scene_image *self, const scened_scene_options *options) {
@@ -382,13 +416,13 @@ static scened_status begin(graft *self, scened_scene *scene, const scene_image *
                            bool keeps_ids) {
     assert(from->content != IMAGE_INSTANCES || (from->scene == scene && !from->is_whole));
     TRY(tree_check_count(scene, count));
-    *self =
-        (graft){.scene = scene,
-                .from = from,
-                .keeps_ids = keeps_ids,
-                .keeps_state = keeps_ids && from->content == IMAGE_STATE && !scene->instance_count,
-                .top_id = scene->next_id,
-                .reserved = count};
+    bool has_foreign_heap = from->is_whole && scene->instance_count;
+    *self = (graft){.scene = scene,
+                    .from = from,
+                    .keeps_ids = keeps_ids,
+                    .keeps_state = keeps_ids && from->content == IMAGE_STATE && !has_foreign_heap,
+                    .top_id = scene->next_id,
+                    .reserved = count};
     if (!keeps_ids) {
         scene->next_id += count;
     } else if (from->is_whole) {
@@ -469,8 +503,8 @@ static bool list_nodes(graft *self) {
         SUBTREE_EACH (node, nodes, self->tops.items[i]) {
             has_room = has_room && id_map_set(&nodes->slots_by_id, node_id(nodes, node), node);
             links_list_follower(self->scene, node);
-            // The state of an instance that comes back may have changed just before it went.
-            bool has_state = self->from->content == IMAGE_INSTANCES && self->keeps_ids &&
+            // The state of an instance that comes back may not be what was last stored.
+            bool has_state = self->from->content != IMAGE_PARAMETERS && self->keeps_ids &&
                              part_of(nodes, node, PART_BEHAVIORS);
             report_write(nodes, node,
                          FIELD_BIT(CHANGE_CREATION) | (has_state ? FIELD_BIT(CHANGE_STATE) : 0));

@@ -86,6 +86,15 @@ size_t image_size(const scene_image *self);
 /// The index of the first node after the first subtree, or the count.
 size_t image_second_top(const scene_image *self);
 
+// ---- Comparing a node with what it was ---------------------------------------------------------
+
+/// The stored fields in which a node now differs, but for its place and its behaviors.
+field_set image_node_differences(const image_node *past, const node_storage *nodes, slot node);
+
+/// The whole edit: gives the node those fields as they were.
+scened_status image_node_restore(const image_node *past, scened_scene *scene, slot node,
+                                 field_set fields);
+
 // ---- Writing and reading one node at a time ----------------------------------------------------
 //
 // An image's `scratch` is a scene of one node, SCENED_ROOT, which is written and read with the

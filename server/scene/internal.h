@@ -135,8 +135,6 @@ void links_end_with(scened_scene *scene, slot top);
 
 // ---- tree.c ------------------------------------------------------------------------------------
 
-#define ORDER_LIMIT ((int64_t)1 << 49) // Well within what JSON readers hold exactly.
-
 /// Links `node` under `parent`, after the child `after`, or first if that is NO_SLOT. It keeps its
 /// order if that fits there.
 void siblings_link(node_storage *nodes, slot node, slot parent, slot after);

@@ -159,10 +159,10 @@ uint32_t storage_fresh_marks(node_storage *nodes, uint32_t count) {
 // ---- Parts -------------------------------------------------------------------------------------
 
 part *part_create(const void *data, size_t size, size_t count) {
-    part *created = size < UINT32_MAX ? malloc(sizeof *created + size) : NULL;
+    part *created = size <= INT32_MAX ? malloc(sizeof *created + size) : NULL;
     if (!created)
         return NULL;
-    *created = (part){.holders = 1, .count = (uint32_t)count};
+    *created = (part){.holders = 1, .count = (uint32_t)count, .size = size & INT32_MAX};
     if (data)
         memcpy(created->data, data, size);
     return created;

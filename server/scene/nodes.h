@@ -102,8 +102,9 @@ typedef enum part_kind {
 typedef struct part {
     uint32_t holders; ///< Counted without atomics, so only one thread at a time holds or lets go.
     uint32_t count;
-    uint32_t undone_by; ///< A hint: the journal step that would take it off its node again.
-    bool holds_blob;    ///< Its data begins with a pointer to one, or with NULL.
+    uint32_t undone_by;  ///< A hint: the journal step that would take it off its node again.
+    unsigned size : 31;  ///< Of its data.
+    bool holds_blob : 1; ///< Its data begins with a pointer to one, or with NULL.
     _Alignas(8) char data[];
 } part;
 
@@ -122,6 +123,8 @@ typedef struct side_record {
     uint32_t name_hash;
     slot node;
 } side_record;
+
+#define ORDER_LIMIT ((int64_t)1 << 49) // Well within what JSON readers hold exactly.
 
 typedef struct node_record {
     int64_t order; ///< Rises from one sibling to the next.
@@ -280,6 +283,11 @@ static inline size_t part_count(const part *value) {
 
 static inline const void *part_data(const part *value) {
     return value ? value->data : NULL;
+}
+
+/// Either may be NULL.
+static inline bool part_equal(const part *a, const part *b) {
+    return a == b || (a && b && a->size == b->size && memcmp(a->data, b->data, a->size) == 0);
 }
 
 static inline const char *part_text(const part *texts, size_t index) {

@@ -228,11 +228,7 @@ void props_keep_old(scened_scene *scene, slot node, part *old) {
         scene->old_props.is_incomplete = !part_map_put(kept, id, old);
 }
 
-part *props_changed_keys(const scened_scene *scene, slot node) {
-    part *const *kept = part_map_find(&scene->old_props.by_node, node_id(&scene->nodes, node));
-    if (!kept)
-        return NULL;
-    const part *old = *kept, *now = part_of(&scene->nodes, node, PART_PROPS);
+part *props_differing_keys(const part *old, const part *now) {
     key_list keys = {0};
     bool has_memory = true;
     for (size_t i = 0, k = 0; i < prop_count(old) || k < prop_count(now);) {
@@ -247,6 +243,11 @@ part *props_changed_keys(const scened_scene *scene, slot node) {
     part *made = has_memory ? part_from_texts(keys.items, keys.count) : NULL;
     free(keys.items);
     return made;
+}
+
+part *props_changed_keys(const scened_scene *scene, slot node) {
+    part *const *kept = part_map_find(&scene->old_props.by_node, node_id(&scene->nodes, node));
+    return kept ? props_differing_keys(*kept, part_of(&scene->nodes, node, PART_PROPS)) : NULL;
 }
 
 part *prop_keys_unite(part *keys, const part *more) {

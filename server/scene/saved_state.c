@@ -81,6 +81,33 @@ void saved_state_enter(scened_scene *scene, instance *running) {
     cJSON_Delete(saved);
 }
 
+bool behaviors_are_as_saved(const node_storage *nodes, slot node, const part *saved) {
+    const part *list = part_of(nodes, node, PART_BEHAVIORS);
+    if (part_count(list) != part_count(saved))
+        return false;
+    for (size_t i = 0; i < part_count(list); i++) {
+        const attachment *now = attachment_at(list, i);
+        const saved_behavior *then = saved_behavior_at(saved, i);
+        if (strcmp(now->given->name, then->given->name) != 0 ||
+            strcmp(now->given->json, then->given->json) != 0 ||
+            now->running->is_ready != then->is_ready ||
+            !part_equal(instance_saved(now->running), then->state))
+            return false;
+    }
+    return true;
+}
+
+bool behaviors_use_heap(const scened_scene *scene, const part *saved) {
+    for (size_t i = 0; i < part_count(saved); i++) {
+        const saved_behavior *each = saved_behavior_at(saved, i);
+        const behavior_type *type =
+            each->state ? registry_find(scene, each->given->name, false) : NULL;
+        if (each->state && !(type && type->callbacks.on_restore))
+            return true;
+    }
+    return false;
+}
+
 // ---- Heap logs ---------------------------------------------------------------------------------
 
 /// The name follows it, and then the content.

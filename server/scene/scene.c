@@ -67,6 +67,7 @@ void scened_scene_destroy(scened_scene *scene) {
     id_set_free(&scene->batched);
     free(scene->pose_slots.items);
     notices_free(scene);
+    version_list_free(&scene->versions);
     buffer_free(&scene->path);
     free(scene);
 }

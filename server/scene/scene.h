@@ -10,6 +10,7 @@
 #include "server/scene/changes.h"
 #include "server/scene/links.h"
 #include "server/scene/part_map.h"
+#include "server/scene/versions.h"
 
 typedef ARRAY(scened_id) id_array;
 
@@ -81,6 +82,7 @@ struct scened_scene {
     scened_id id_limit;
     /// An edit takes a revision above this. Lower ones may have been seen, and lost in a crash.
     uint64_t revision_floor;
+    uint64_t removed_revision; ///< The highest that a node has had when it went.
     size_t nodes_alive, nodes_in_scene;
     size_t nodes_dying;
     size_t audience_count; ///< Nodes that have one.
@@ -125,6 +127,7 @@ struct scened_scene {
     bool checks_content; ///< It refuses a hash that is not there, as a server's live scenes do.
 
     scene_heap heap;
+    version_list versions;
     time_sheet *times;      ///< NULL unless its owner keeps one.
     struct edit_log *edits; ///< Likewise. It is stored with the scene.
 

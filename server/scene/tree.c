@@ -345,6 +345,8 @@ void tree_destroy(scened_scene *scene, slot top) {
             assert(scene->destroyed.count < scene->destroyed.capacity);
             scene->destroyed.items[scene->destroyed.count++] = nodes->ids[node];
         }
+        if (nodes->revisions[node] > scene->removed_revision)
+            scene->removed_revision = nodes->revisions[node];
         tree_free_side(scene, node);
         storage_release(nodes, node);
         scene->nodes_dying--;

@@ -65,6 +65,10 @@ static uint64_t number_table(lua_State *lua, int index, bool is_saving) {
     return number;
 }
 
+uint64_t heap_number_table(lua_State *lua, int index) {
+    return number_table(lua, index, false);
+}
+
 /// The number that a copy has given the value at `index`, or 0.
 static uint64_t find_seen(const writer *self, int index) {
     entry_push(self->lua, self->seen, index);

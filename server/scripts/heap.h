@@ -57,6 +57,9 @@ void heap_attach(script_runtime *runtime);
 /// on_save.
 const char *heap_save_actor(const scened_context *context);
 
+/// The number of the table at `index`, which gets one if it has none.
+uint64_t heap_number_table(lua_State *lua, int index);
+
 /// Has an object deleted from the store.
 void heap_drop(script_runtime *runtime, uint64_t number);
 

@@ -4,10 +4,14 @@
 // once, since nodes may share them, and are held as *roots*. Each actor then takes its own when it
 // first runs, which for a script that is missing may be never.
 //
+// When a version is restored, its objects *join* a heap that is in use and has given out their
+// numbers. They then get new ones, and the rows are rewritten to name those.
+//
 // The bytes may come from a scene file, so nothing about them is taken on trust.
 #include "server/scripts/heap.h"
 
 #include "protocol/base64.h"
+#include "protocol/json_write.h"
 #include "server/scene/behaviors.h"
 #include "server/scripts/api/api.h"
 #include "server/scripts/tracking.h"
@@ -35,17 +39,20 @@ typedef struct stored_object {
 typedef struct reader {
     lua_State *lua;
     const buffer *log;
-    bool is_stored;               ///< The log is what the store has, so its objects need no saving.
+    bool is_stored; ///< The log is what the store has, so its objects need no saving.
+    bool is_joining;
     ARRAY(stored_object) objects; ///< By rising number.
     ARRAY(const stored_object *) unfilled;
     size_t payer; ///< For what the script would itself have made.
     const char *at, *end;
+    buffer text; ///< Of the row that is being renumbered.
 } reader;
 
 /// Tables on the stack of load_all().
 enum {
     MADE = 2, ///< What has been made, by number, and strings by content.
     CLASSES,  ///< By table, the metatable that it gets once all are filled.
+    ROOTS,    ///< What FIXTURE_ROOTS gets once nothing can fail.
 };
 
 static const char *take(reader *self, uint64_t size) {
@@ -88,11 +95,16 @@ static int compare_objects(const void *left, const void *right) {
     return (a->number > b->number) - (a->number < b->number);
 }
 
-/// Even a number that nothing has must not be given out, or old references would find the newcomer.
-static stored_object *reach(reader *self, uint64_t number, heap_record *first) {
+static void claim_number(const reader *self, uint64_t number) {
     script_heap *heap = &runtime_of(self->lua)->heap;
     expect(self->lua, number > 0 && number <= MOST_NUMBER);
-    heap->last_number = number > heap->last_number ? number : heap->last_number;
+    if (!self->is_joining && number > heap->last_number)
+        heap->last_number = number;
+}
+
+/// Even a number that nothing has must not be given out, or old references would find the newcomer.
+static stored_object *reach(reader *self, uint64_t number, heap_record *first) {
+    claim_number(self, number);
     stored_object *found = self->objects.count == 0
                                ? NULL
                                : bsearch(&(stored_object){.number = number}, self->objects.items,
@@ -143,7 +155,7 @@ static void push_empty_table(reader *self, const stored_object *stored, const he
         lua_newtable(lua);
         lua_insert(lua, -2);
         tracking_resume(lua, -2, stored->number)->is_large = head.is_large != 0;
-    } else {
+    } else if (!self->is_joining) {
         lua_pushinteger(lua, (lua_Integer)stored->number);
         fixture_store(lua, FIXTURE_NUMBERS, -2);
     }
@@ -190,7 +202,7 @@ static void push_userdata(reader *self, fixture kind) {
     bytes = has_changed ? own.content + own.content_size - size : bytes;
     choose_payer(self, true);
     object *made = push_object(lua, kind);
-    made->number = number & BIRTH_MASK;
+    made->number = self->is_joining ? 0 : number & BIRTH_MASK;
     memcpy(&made->birth, bytes, sizeof made->birth);
     memcpy(made->numbers, bytes + sizeof made->birth, payload_size(kind));
     note_birth(lua, made->birth);
@@ -346,56 +358,95 @@ static void fill_table(reader *self, const stored_object *stored) {
 }
 
 /// A dormant instance hands its saved text on to the one that takes over, so it is named, not held.
+/// The text tells it from one that a restored version has replaced, and an undo may bring back.
 static void push_root_key(lua_State *lua, const instance *running) {
-    lua_pushfstring(lua, "%I %s", (lua_Integer)running->id, running->type->name);
+    lua_pushfstring(lua, "%I %s %s", (lua_Integer)running->id, running->type->name,
+                    part_text(instance_saved(running), 0));
 }
 
-static void load_roots(reader *self, const instance *running) {
+/// Pops a root into the table below it, and gives the number by which it is known from now on.
+static uint64_t keep_root(const reader *self, uint64_t number) {
     lua_State *lua = self->lua;
-    const part *saved = instance_saved(running);
-    const char *at = saved ? strstr(part_text(saved, 0), HEAP_REFERENCE) : NULL;
-    if (!at)
+    if (self->is_joining)
+        number =
+            lua_istable(lua, -1) ? heap_number_table(lua, -1) : ++runtime_of(lua)->heap.last_number;
+    lua_rawseti(lua, -2, (lua_Integer)number);
+    return number;
+}
+
+static void replace_saved_text(lua_State *lua, instance *running, buffer *text) {
+    const char *json = buffer_text(text);
+    part *made = json ? part_from_texts(&json, 1) : NULL;
+    if (!made)
+        raise_out_of_memory(lua);
+    part_release(running->extras->saved);
+    running->extras->saved = made;
+}
+
+static void load_roots(reader *self, instance *running) {
+    lua_State *lua = self->lua;
+    const part *saved = running->type->callbacks.on_restore ? NULL : instance_saved(running);
+    const char *rest = saved ? part_text(saved, 0) : "";
+    if (!strstr(rest, HEAP_REFERENCE))
         return;
     self->payer = script_of(running) ? account_of(script_of(running)) : 0;
-    push_root_key(lua, running);
+    buffer *renumbered = &self->text;
+    buffer_reset(renumbered);
     lua_newtable(lua);
-    for (; at; at = strstr(at + 1, HEAP_REFERENCE)) {
-        uint64_t number = strtoull(at + strlen(HEAP_REFERENCE), NULL, 10);
+    for (const char *at = rest; (at = strstr(at, HEAP_REFERENCE));) {
+        char *end;
+        at += strlen(HEAP_REFERENCE);
+        uint64_t number = strtoull(at, &end, 10);
         if (number == 0 || number > MOST_NUMBER)
             continue; // Another kind of behavior may have saved any text.
         push_reference(self, number);
-        lua_rawseti(lua, -2, (lua_Integer)number);
+        buffer_append(renumbered, rest, (size_t)(at - rest));
+        json_write_id(renumbered, keep_root(self, number));
+        rest = end;
     }
-    fixture_store(lua, FIXTURE_ROOTS, -2);
-    lua_pop(lua, 1);
+    buffer_append_text(renumbered, rest);
+    if (self->is_joining)
+        replace_saved_text(lua, running, renumbered);
+    push_root_key(lua, running);
+    lua_insert(lua, -2);
+    lua_rawset(lua, ROOTS);
     while (self->unfilled.count > 0)
         fill_table(self, self->unfilled.items[--self->unfilled.count]);
     choose_payer(self, false);
+}
+
+static void list_objects(reader *self) {
+    heap_record record;
+    uint64_t last = 0;
+    for (size_t at = 0, start = 0; heap_log_next(self->log, &at, &record); start = at) {
+        claim_number(self, record.object);
+        expect(self->lua, at <= self->log->size && record.object >= last);
+        if (record.object != last &&
+            !ARRAY_PUSH(self->objects, (stored_object){.number = record.object, .at = start}))
+            raise_out_of_memory(self->lua);
+        last = record.object;
+    }
 }
 
 static int load_all(lua_State *lua) {
     reader *self = lua_touserdata(lua, 1);
     script_runtime *runtime = runtime_of(lua);
     luaL_checkstack(lua, 2 * LUA_MINSTACK, NULL);
-    lua_newtable(lua);
-    lua_newtable(lua);
-    heap_record record;
-    for (size_t at = 0, start = 0; heap_log_next(self->log, &at, &record); start = at) {
-        expect(lua, at <= self->log->size && record.object > 0 && record.object <= MOST_NUMBER &&
-                        record.object >= runtime->heap.last_number);
-        if (record.object != runtime->heap.last_number &&
-            !ARRAY_PUSH(self->objects, (stored_object){.number = record.object, .at = start}))
-            raise_out_of_memory(lua);
-        runtime->heap.last_number = record.object;
-    }
+    while (lua_gettop(lua) < ROOTS)
+        lua_newtable(lua);
+    list_objects(self);
     const node_storage *nodes = &runtime->scene->nodes;
     for (scened_id id = 0; (id = next_node_id(nodes, id));) {
-        const part *list = part_of(nodes, slot_of(nodes, id), PART_BEHAVIORS);
+        slot node = slot_of(nodes, id);
+        const part *list =
+            has_flag(nodes, node, NODE_DYING) ? NULL : part_of(nodes, node, PART_BEHAVIORS);
         for (size_t i = 0; i < part_count(list); i++)
             load_roots(self, attachment_at(list, i)->running);
     }
     for (lua_pushnil(lua); lua_next(lua, CLASSES);)
-        restore_metatable(lua, CLASSES + 1);
+        restore_metatable(lua, ROOTS + 1);
+    for (lua_pushnil(lua); lua_next(lua, ROOTS);)
+        fixture_store(lua, FIXTURE_ROOTS, ROOTS + 1);
     for (size_t i = 0; self->is_stored && i < self->objects.count; i++)
         if (!self->objects.items[i].is_reached)
             heap_drop(runtime, self->objects.items[i].number);
@@ -406,21 +457,21 @@ scened_status restore_heap(void *self, const buffer *log, bool is_stored, scened
     script_runtime *runtime = self;
     if (log->size == 0 && !runtime->lua)
         return SCENED_OK;
-    if (runtime->heap.last_number > 0)
-        return log->size == 0
-                   ? SCENED_OK
-                   : FAIL(error, SCENED_CONFLICT, "the scene's scripts have saved state already");
+    bool is_joining = runtime->heap.last_number > 0;
+    assert(!is_joining || !is_stored);
     runtime->heap.is_stored |= is_stored;
     runtime->heap.has_tracked_roots = is_stored;
     runtime->scene->heap.has_news = !is_stored;
     if (!runtime_start(runtime))
         return FAIL_MEMORY(error);
-    reader work = {.lua = runtime->lua, .log = log, .is_stored = is_stored};
+    reader work = {
+        .lua = runtime->lua, .log = log, .is_stored = is_stored, .is_joining = is_joining};
     lua_gc(runtime->lua, LUA_GCSTOP); // There is next to no garbage.
     bool is_loaded = runtime_protect(runtime, NULL, load_all, &work);
     lua_gc(runtime->lua, LUA_GCRESTART);
     free(work.objects.items);
     free(work.unfilled.items);
+    buffer_free(&work.text);
     if (is_loaded)
         return SCENED_OK;
     if (runtime->fault.is_overrun && !runtime->limits.has_system_refused)

@@ -21,6 +21,7 @@
 enum {
     MAX_TEMPORARY_COPIES = 32, ///< Of one scene.
     VACANT_SECONDS = 60,       ///< How long a temporary scene lasts with no member.
+    MAX_DRAFTS = 4,            ///< The versions of one scene that may wait to be written.
 };
 
 typedef struct service service;
@@ -100,6 +101,15 @@ typedef struct stage {
     double phase; ///< The part of a tick by which it starts late.
     double started_at, processed_at;
     uint64_t ticks_passed, frames_passed; ///< Whether they ran or not.
+
+    /// See versions.h.
+    struct {
+        struct version_draft *line[MAX_DRAFTS]; ///< The first is being written.
+        size_t count;
+        LIST_HEAD(, draft_wait) waits;
+        double next_while_editing, next_for_programs; ///< No automatic one comes before these.
+        uint64_t awaited;                             ///< The commit that has the latest version.
+    } drafts;
 
     change_reader waker; ///< Added to its scene while that is asleep.
 

@@ -93,6 +93,8 @@ static bool save(session *carried) {
     hub_save(carried->hub);
     if (!service_is_manual(carried->hub->service) || carried->held.count == 0)
         return false;
+    while (keeper_is_held(disk))
+        job_await_any(&carried->hub->strand.inbox, &carried->hub->service->workers);
     return keeper_wait(disk, carried->held.groups[0].awaited, NULL) != SCENED_CONFLICT;
 }
 

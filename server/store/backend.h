@@ -55,6 +55,8 @@ struct commit;
 struct scene_change;
 struct node_row;
 struct blob_row;
+struct version_row;
+struct version_count_row;
 struct heap_record;
 struct log_record;
 
@@ -64,11 +66,14 @@ typedef struct row_sink {
     scened_status (*take_blob)(void *owner, const struct blob_row *row, scened_error *error);
     scened_status (*end_blobs)(void *owner, scened_error *error);
     /// Scenes come oldest first. Each is followed by its nodes by rising id, by the records of its
-    /// heap and of its log in order, and then by `end_scene`.
+    /// heap and of its log in order, by its count of versions, by those by rising number, and then
+    /// by `end_scene`.
     scened_status (*begin_scene)(void *owner, const scene_row *row, scened_error *error);
     scened_status (*take_node)(void *owner, const struct node_row *row, scened_error *error);
     scened_status (*take_heap)(void *owner, const struct heap_record *record, scened_error *error);
     scened_status (*take_change)(void *owner, const struct log_record *record, scened_error *error);
+    void (*take_version_count)(void *owner, const struct version_count_row *row);
+    scened_status (*take_version)(void *owner, const struct version_row *row, scened_error *error);
     scened_status (*end_scene)(void *owner, scened_error *error);
     scened_status (*take_token)(void *owner, const token_row *row, scened_error *error);
     void *owner;

@@ -85,6 +85,7 @@ void kept_scene_destroy(kept_scene *self) {
     buffer_free(&self->change.patches);
     buffer_free(&self->change.heap);
     stored_files_free(&self->files);
+    version_list_free(&self->versions.listed);
     free(self);
 }
 
@@ -98,10 +99,15 @@ static bool needs_log(const kept_scene *self, commit_scope scope) {
     return log && (scope == SCOPE_EDITS ? log->has_new_entry : log->first_unsaved != 0);
 }
 
+static bool has_other_versions(const kept_scene *self) {
+    return self->scene->versions.changes != self->versions.saved_changes;
+}
+
 bool kept_scene_has_news(const kept_scene *self, commit_scope scope) {
     const id_set *unsaved = self->unsaved;
     if (!self->scene || self->is_new || has_ids(&unsaved[UNSAVED_ROW]) ||
-        has_ids(&unsaved[UNSAVED_PATCH]) || self->has_callback_edits || self->change.heap.size > 0)
+        has_ids(&unsaved[UNSAVED_PATCH]) || self->has_callback_edits ||
+        self->change.heap.size > 0 || has_other_versions(self))
         return true;
     if (needs_log(self, scope))
         return true;
@@ -208,6 +214,50 @@ static bool capture_files(kept_scene *self) {
     return stored_files_list(&self->files, &change->blobs);
 }
 
+static bool capture_version(kept_scene *self, scene_version *added) {
+    version_list *listed = &self->versions.listed;
+    version_row row = {self->stored.key, added->facts, added->image->hash};
+    return (version_list_find(listed, added->facts.number) || version_list_add(listed, added)) &&
+           ARRAY_PUSH(self->change.added_versions, row) &&
+           scene_change_add_blob(&self->change, added->image);
+}
+
+static bool capture_versions(kept_scene *self) {
+    scene_change *change = &self->change;
+    const version_list *now = &self->scene->versions, *then = &self->versions.listed;
+    bool may_have_removed = change->removed.count > 0 || change->fate == SCENE_WHOLE;
+    if (now->last_number > 0 && (may_have_removed || has_other_versions(self)))
+        change->version_count =
+            (version_count_row){self->stored.key, now->last_number, self->scene->removed_revision};
+    self->versions.taken_changes = now->changes;
+    if (!has_other_versions(self))
+        return true;
+    for (size_t i = 0; i < then->all.count; i++) {
+        uint64_t number = then->all.items[i]->facts.number;
+        if (!version_list_find(now, number) && !ARRAY_PUSH(change->deleted_versions, number))
+            return false;
+    }
+    for (size_t i = 0; i < now->all.count; i++)
+        if (now->all.items[i]->facts.number > self->versions.last_saved &&
+            !capture_version(self, now->all.items[i]))
+            return false;
+    return true;
+}
+
+static void settle_versions(kept_scene *self, bool has_succeeded) {
+    scene_change *change = &self->change;
+    if (has_succeeded) {
+        for (size_t i = 0; i < change->deleted_versions.count; i++)
+            version_list_remove(&self->versions.listed, change->deleted_versions.items[i]);
+        for (size_t i = 0; i < change->added_versions.count; i++)
+            self->versions.last_saved = change->added_versions.items[i].facts.number;
+        self->versions.saved_changes = self->versions.taken_changes;
+    }
+    ARRAY_CLEAR(change->added_versions, 0);
+    ARRAY_CLEAR(change->deleted_versions, 0);
+    change->version_count = (version_count_row){0};
+}
+
 static bool capture_nodes(kept_scene *self, commit_scope scope) {
     if (needs_state(self, scope) &&
         !collect_state(self, scope == SCOPE_LAST ? HEAP_LAST : HEAP_REST))
@@ -227,7 +277,7 @@ static bool capture_nodes(kept_scene *self, commit_scope scope) {
     change->rows.content = IMAGE_STATE;
     bool has_rows = is_whole ? capture_all(change, self->scene)
                              : capture_some(change, self->scene, self->taken);
-    return has_rows && capture_files(self);
+    return has_rows && capture_files(self) && capture_versions(self);
 }
 
 bool kept_scene_capture(kept_scene *self, scene_changes *changes, commit_scope scope) {
@@ -255,6 +305,7 @@ bool kept_scene_settle(kept_scene *self, bool has_succeeded) {
     image_free(&change->rows);
     edit_log_end_update(self->scene ? self->scene->edits : NULL, &change->log, has_succeeded);
     blob_backlog_free(&change->blobs);
+    settle_versions(self, has_succeeded);
     ARRAY_CLEAR(change->removed, 0);
     // The next commit will want as much memory for its patches.
     change->patches.size = 0;

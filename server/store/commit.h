@@ -37,6 +37,9 @@ typedef struct scene_change {
     buffer heap;    ///< A heap log. After a failure it stays, and the next commit adds to it.
     blob_backlog blobs;
     log_update log;
+    ARRAY(version_row) added_versions;
+    id_array deleted_versions;
+    version_count_row version_count; ///< Zeros if it need not be written.
     change_progress written;
 } scene_change;
 
@@ -97,6 +100,11 @@ typedef struct kept_scene {
     scene_row stored; ///< As of the last commit that succeeded, but `stamp` counts every try.
     bool is_new;      ///< Nothing of it is stored.
     stored_files files;
+    struct {
+        version_list listed; ///< All that may have a row, whose images must stay until that goes.
+        uint64_t last_saved; ///< Those up to this number surely have one.
+        uint64_t saved_changes, taken_changes; ///< As the scene's list counts them.
+    } versions;
 
     // While its keeper has set it aside.
     struct keeper *kept_by;

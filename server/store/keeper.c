@@ -222,6 +222,19 @@ ticket keeper_flush(keeper *self) {
     return keeper_is_saved(self, self->begun) ? 0 : self->begun;
 }
 
+void keeper_hold_commits(keeper *self) {
+    self->holds++;
+}
+
+void keeper_release_commits(keeper *self) {
+    assert(self->holds > 0);
+    self->holds--;
+}
+
+bool keeper_is_held(const keeper *self) {
+    return self->holds > 0;
+}
+
 bool keeper_is_saved(const keeper *self, ticket wanted) {
     return wanted <= self->saved;
 }
@@ -236,7 +249,7 @@ static bool is_commit_wanted(const keeper *self) {
 }
 
 double keeper_deadline(const keeper *self) {
-    if (job_is_waiting(&self->writing))
+    if (job_is_waiting(&self->writing) || keeper_is_held(self))
         return INFINITY;
     if (self->is_gathering || is_commit_wanted(self) || is_tidying_wanted(self))
         return -INFINITY;
@@ -258,7 +271,7 @@ void keeper_advance(keeper *self, double now) {
         if (self->scenes.items[i]->scene)
             dormant_warn(self->scenes.items[i]->scene);
     self->has_started = true;
-    if (job_is_waiting(&self->writing))
+    if (job_is_waiting(&self->writing) || keeper_is_held(self))
         return;
     set_sleepers_aside(self);
     bool is_time = now >= self->next_save;

@@ -52,6 +52,19 @@ typedef struct blob_row {
     byte_span links, bytes;
 } blob_row;
 
+// ---- Versions ----------------------------------------------------------------------------------
+
+typedef struct version_row {
+    uint64_t scene;
+    version_facts facts;
+    blob_hash image;
+} version_row;
+
+/// What must never come again in a scene that has had a version, though no other row may show it.
+typedef struct version_count_row {
+    uint64_t scene, last_version, removed_revision;
+} version_count_row;
+
 // ---- Patches: poses and small props that are newer than their nodes' rows -----------------------
 
 // Rewriting a row costs a page of the file, so a thousand scattered edits would cost a thousand.

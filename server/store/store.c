@@ -7,8 +7,10 @@
 #include "server/scene/scene.h"
 #include "server/store/writer.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <time.h>
 
 /// Ids last for a thousand backups of backups, and two copies all but never share one.
@@ -353,6 +355,38 @@ static scened_status take_change(void *owner, const log_record *record, scened_e
     return log ? edit_log_restore(log, record, error) : SCENED_OK;
 }
 
+static void take_version_count(void *owner, const version_count_row *row) {
+    scened_scene *scene = ((restoration *)owner)->scene;
+    scene->versions.last_number = row->last_version;
+    scene->removed_revision = row->removed_revision;
+}
+
+static scened_status take_version(void *owner, const version_row *row, scened_error *error) {
+    restoration *self = owner;
+    version_list *listed = &self->scene->versions;
+    uint64_t number = row->facts.number;
+    if (number <= self->kept->versions.last_saved || row->facts.reason >= VERSION_REASONS ||
+        !row->facts.name != (row->facts.reason != VERSION_SAVED))
+        return FAIL_DAMAGED(error, "a version's row cannot be read");
+    self->kept->versions.last_saved = number;
+    listed->last_number = MAX(listed->last_number, number);
+    scene_version *found = version_create(&row->facts);
+    if (!found)
+        return FAIL_MEMORY(error);
+    found->image = blobs_find(self->into->given.blobs, &row->image);
+    bool has_room =
+        version_list_add(&self->kept->versions.listed, found) && version_list_add(listed, found);
+    self->kept->versions.saved_changes++;
+    bool is_lost = !found->image;
+    version_release(found);
+    if (is_lost) {
+        scene_log(self->scene, SCENED_LOG_WARN,
+                  "version %" PRIu64 " is deleted, since a rescue has lost a part of it", number);
+        version_list_remove(listed, number);
+    }
+    return has_room ? SCENED_OK : FAIL_MEMORY(error);
+}
+
 static void let_go_of_scene(restoration *self) {
     graft_clear_some(&self->growth);
     image_free(&self->stored);
@@ -414,8 +448,9 @@ static scened_status take_over(store *self, scened_error *error) {
     blobs.into->fetch = fetch_piece;
     blobs.into->fetch_owner = self;
     restoration work = {.into = self, .blobs = &blobs};
-    row_sink sink = {take_blob,   end_blobs, begin_scene, take_node, take_heap,
-                     take_change, end_scene, take_token,  &work};
+    row_sink sink = {take_blob,   end_blobs,          begin_scene,  take_node, take_heap,
+                     take_change, take_version_count, take_version, end_scene, take_token,
+                     &work};
     server_row *stored = &self->changes.server;
     scened_status status = backend_open(self->given.folder, &sink, stored, &self->back_end, error);
     let_go_of_scene(&work);

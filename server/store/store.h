@@ -112,6 +112,11 @@ ticket keeper_request_all(keeper *self);
 /// Like that, but it gives 0 if all is on disk already.
 ticket keeper_flush(keeper *self);
 
+/// From the first until as many of the second, it starts no commit by itself.
+void keeper_hold_commits(keeper *self);
+void keeper_release_commits(keeper *self);
+bool keeper_is_held(const keeper *self);
+
 /// Whether that commit, or a later one, is on disk.
 bool keeper_is_saved(const keeper *self, ticket wanted);
 

@@ -19,6 +19,7 @@ struct keeper {
     commit_scope scope; ///< Of the next commit.
     double next_save, commit_began;
     bool is_first; ///< It also sees to what belongs to no scene, and so never rests.
+    size_t holds;
     bool has_started;
     bool is_gathering; ///< A commit is due, and waits for gather_state().
     bool is_failing;   ///< Its last commit failed.

@@ -1,6 +1,6 @@
 // Kills the daemon again and again while several scenes are busy. Clients edit three of them and
-// watch one, a fourth has large commits, a fifth is dropped and made again under its name, and a
-// sixth takes one generation of a model after another.
+// watch one, a fourth has large commits, a fifth is dropped and made again under its name, a
+// sixth takes one generation of a model after another, and a seventh goes back to its versions.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -222,6 +222,74 @@ class Artist {
   }
 }
 
+/** Edits, saves a version, restores the one before and deletes that, over and over. */
+class Archivist {
+  scene = 'archive';
+  acknowledged = 0;
+  #marks = new Map(); // By version, the mark that it must have.
+  #deleted = [];
+  #present = [0]; // The mark that was acknowledged, and any that was on its way.
+  #lastMark = 0;
+  #lastVersion = 0;
+  #isRestoring = false;
+
+  async setUp(client) {
+    await client.call('createScene', { scene: this.scene });
+    await client.call('use', { scene: this.scene });
+    await client.add({ props: { mark: 0 }, children: manyChildren(300) });
+  }
+
+  async #change(client, request, mark) {
+    this.#present.push(mark);
+    this.#isRestoring = request.cmd === 'restoreVersion';
+    if (!(await attempt(client, request))) return false;
+    this.#present = [mark];
+    return true;
+  }
+
+  async edit(client) {
+    for (;;) {
+      const mark = ++this.#lastMark;
+      if (!(await this.#change(client, { cmd: 'set', node: 2, props: { mark } }, mark))) return;
+      const { version } = (await attempt(client, { cmd: 'saveVersion', name: `${mark}` })) ?? {};
+      if (!version) return;
+      assert.ok(version > this.#lastVersion, `version ${version} was given out twice`);
+      this.#marks.set((this.#lastVersion = version), mark);
+      this.acknowledged++;
+      if (this.#marks.size === 1) continue;
+      const [[oldest, itsMark]] = this.#marks;
+      if (!(await this.#change(client, { cmd: 'restoreVersion', version: oldest }, itsMark))) return;
+      this.#marks.delete(oldest);
+      if (!(await attempt(client, { cmd: 'deleteVersion', version: oldest }))) return;
+      this.#deleted.push(oldest);
+    }
+  }
+
+  async #markAt(client, version) {
+    await client.call('createScene', { scene: 'past', from: this.scene, version, temporary: true });
+    await client.call('use', { scene: 'past' });
+    const { props, children } = await client.get(2);
+    assert.equal(children.length, 300);
+    await client.call('dropScene', { scene: 'past' });
+    return props.mark;
+  }
+
+  async check(client) {
+    await client.call('use', { scene: this.scene });
+    const { mark } = (await client.get(2)).props;
+    assert.ok(this.#present.includes(mark), `mark ${mark} came back`);
+    const { versions } = await client.call('versions');
+    assert.ok(!versions.some(({ version }) => this.#deleted.includes(version)));
+    for (const [version, itsMark] of this.#marks) assert.equal(await this.#markAt(client, version), itsMark);
+    // Even a restore that was not acknowledged has kept what it replaced.
+    if (this.#isRestoring && mark !== this.#present[0]) {
+      assert.equal(await this.#markAt(client, versions[0].version), this.#present[0]);
+    }
+    this.#present = [mark];
+    return 0;
+  }
+}
+
 for (const seed of seeds(1)) {
   test(`SIGKILL loses no acknowledged edit, halves no batch, reuses no id (seed ${seed})`, async (t) => {
     const random = new Random(seed);
@@ -229,7 +297,7 @@ for (const seed of seeds(1)) {
     const editors = EDITED_SCENES.map((scene, i) => new Editor(`editor${i}`, scene));
     const [copier, host] = [new Copier(), new Host()];
     const artist = new Artist(makeFolder(t));
-    const workers = [...editors, artist, copier, host];
+    const workers = [...editors, artist, copier, host, new Archivist()];
     const seen = new Map(); // What each id stood for in a frame.
     const kills = rounds(100);
     let lost = 0;

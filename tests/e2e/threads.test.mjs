@@ -265,6 +265,25 @@ for (const seed of seeds(1)) {
         open: () => attempt(client, 'setScene', { scene: random.pick(names), guests: true }),
         list: () => attempt(client, 'scenes', { detail: true }),
         copy: () => attempt(client, 'export', { state: true }),
+        clone: () => attempt(client, 'createScene', { scene: random.pick(names), from: random.pick(names) }),
+        async play() {
+          const scene = `play ${number}`;
+          const version = random.chance(0.5) ? 1 + random.below(3) : undefined;
+          await attempt(client, 'createScene', { scene, from: random.pick(names), version, temporary: true });
+          if ((await attempt(client, 'use', { scene })).ok) {
+            const { versions } = await client.call('saveVersion', { name: 'start' }).then(() => client.call('versions'));
+            await client.call('add', {});
+            await client.call('restoreVersion', { version: versions[0].version });
+            await client.call('dropScene', { scene });
+          }
+        },
+        save: () => attempt(client, 'saveVersion', { name: `by ${number}` }),
+        forget: () => attempt(client, 'deleteVersion', { version: 1 + random.below(3) }),
+        async giveUp() {
+          const quitter = await logIn(daemon, 'admin-token');
+          quitter.write(line(random.pick([{ cmd: 'saveVersion', name: 'x' }, { cmd: 'createScene', scene: 'a', from: 'main' }])));
+          quitter.destroy();
+        },
         scrape: () => daemon.fetch('/metrics', { headers: { authorization: `Bearer ${random.pick(['admin', 'viewer'])}-token` } }),
         hide: () => attempt(client, 'add', { audience: [1] }),
         async visit() {
@@ -281,6 +300,7 @@ for (const seed of seeds(1)) {
         },
       };
       const weights = { hop: 12, create: 4, drop: 1.5, open: 1, list: 1, copy: 1, scrape: 1, hide: 1, visit: 1, backUp: 0.3 };
+      Object.assign(weights, { clone: 2, play: 1, save: 2, forget: 0.5, giveUp: 0.5 });
       for (let left = rounds(80); left > 0; left--) await actions[left === 20 ? 'backUp' : random.weighted(weights)]();
     }
 

@@ -117,6 +117,7 @@ static void start(void) {
     options.scene.max_depth = chosen->max_depth;
     options.scene.max_name = MAX_NAME;
     options.max_history = chosen->max_history;
+    options.version_interval = chosen->has_automatic_versions ? 5 : 0;
     options.max_batch = MAX_BATCH;
     options.max_scenes = MAX_SCENES;
     options.hello_timeout = HELLO_TIMEOUT;

@@ -21,6 +21,7 @@ static setup draw_setup(void) {
     drawn.has_audiences = !one_in(3);
     drawn.is_crowded = one_in(4);
     drawn.is_bulky = one_in(16);
+    drawn.has_automatic_versions = one_in(2);
     drawn.max_nodes = one_in(5) ? 12 : one_in(2) ? 30 : MAX_NODES;
     drawn.max_depth = one_in(2) ? 4 : 12;
     drawn.max_history = one_in(2) ? 4 : 20;
@@ -48,6 +49,7 @@ static void audit(void) {
             continue;
         client_ask(auditor, ",\"cmd\":\"use\",\"scene\":\"%s\"", each->name);
         client_ask(auditor, ",\"cmd\":\"status\"");
+        client_ask(auditor, ",\"cmd\":\"versions\"");
         client_ask(auditor, ",\"cmd\":\"find\",\"detached\":true");
         NODES_EACH(top, &each->tree)
         if (!top->parent)

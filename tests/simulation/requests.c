@@ -344,10 +344,39 @@ static void set_scene(void) {
     put("guests", ANY("true", "true", "false"));
 }
 
+/// One that the model knows of, or that the server cannot have.
+static void put_version(const scene *owner) {
+    size_t count = owner ? owner->versions.count : 0;
+    put_count("version",
+              count && !one_in(10) ? owner->versions.items[below(count)]->number : NO_SUCH_NODE);
+}
+
 static void create_scene(void) {
+    bool is_admin = writing.sender->role == SCENED_ROLE_ADMIN;
     just_scene();
     SOMETIMES(2, put("guests", ANY("true", "true", "false")));
-    SOMETIMES(2, put_source());
+    SOMETIMES(is_admin ? 3 : 1, put("temporary", ANY("true", "true", "true", "false")));
+    if (is_admin && one_in(2)) {
+        SOMETIMES(2, put_source());
+        return;
+    }
+    const scene *source = writing.sender->scene && one_in(2) ? writing.sender->scene
+                                                             : &model.scenes[below(SCENE_COUNT)];
+    put_text("from", source->name);
+    SOMETIMES(source->versions.count ? 2 : 10, put_version(source));
+    SOMETIMES(3, put("paused", ANY("true", "false")));
+}
+
+static void save_version(void) {
+    put_text("name", ANY("draft", "draft", "final", "é", "", "far too long a name"));
+}
+
+static void just_version(void) {
+    put_version(writing.sender->scene);
+}
+
+static void restore_version(void) {
+    put_version(keeps_history(writing.sender) ? NULL : writing.sender->scene);
 }
 
 static void create_token(void) {
@@ -457,9 +486,13 @@ static struct kind {
     {"setPresence", set_presence, 5, EDITOR, QUIET},
     {"scenes", maybe_detail, 2, VIEWER, 0},
     {"use", use, 4, VIEWER, 0},
-    {"createScene", create_scene, 3, ADMIN, 0},
-    {"setScene", set_scene, 1, ADMIN, 0},
-    {"dropScene", just_scene, 1, ADMIN, 0},
+    {"createScene", create_scene, 3, EDITOR, 0},
+    {"setScene", set_scene, 1, ADMIN, ENDS_TURN},
+    {"dropScene", just_scene, 1, EDITOR, 0},
+    {"saveVersion", save_version, 4, EDITOR, 0},
+    {"versions", NULL, 2, EDITOR, 0},
+    {"restoreVersion", restore_version, 8, EDITOR, ENDS_TURN},
+    {"deleteVersion", just_version, 1, EDITOR, 0},
     {"createToken", create_token, 3, ADMIN, 0},
     {"revokeToken", revoke_token, 2, ADMIN, ENDS_TURN},
     {"kick", kick, 1, ADMIN, ENDS_TURN},
@@ -477,6 +510,7 @@ static const char *const themes[] = {
     "[\"add\",\"set\",\"step\",\"getBody\",\"raycast\",\"detach\",\"remove\",\"batch\"]",
     "[\"input\",\"step\",\"lock\",\"load\",\"undo\"]",
     "[\"createScene\",\"dropScene\",\"use\",\"pause\",\"load\"]",
+    "[\"saveVersion\",\"restoreVersion\",\"createScene\",\"use\",\"remove\",\"step\"]",
 };
 
 static size_t total_favour;

@@ -45,6 +45,7 @@ typedef enum statement_name {
     DELETE_OBJECT,
     DELETE_PIECE,
     DELETE_CHANGES,
+    DELETE_VERSION,
     FIND_NAMESAKE,
     FIND_STATE,
     FOLD_PATCH,
@@ -104,6 +105,7 @@ static const char *const statement_texts[STATEMENTS] = {
     [DELETE_OBJECT] = "DELETE FROM heap WHERE scene = ? AND object = ?",
     [DELETE_PIECE] = "DELETE FROM blobs WHERE hash = ? AND piece = ?",
     [DELETE_CHANGES] = "DELETE FROM changes WHERE scene = ? AND change < ?",
+    [DELETE_VERSION] = "DELETE FROM versions WHERE scene = ? AND version = ?",
     [FIND_NAMESAKE] = "SELECT scene FROM scenes WHERE name = ?",
     [FIND_STATE] = "SELECT state FROM unfinished WHERE scene = ?",
     [FOLD_PATCH] = FOLD_INTO("nodes"),
@@ -177,6 +179,18 @@ static scened_status take_change(table_reader *from, stored_row *row, scened_err
     return sink->take_change(sink->owner, &record, error);
 }
 
+static scened_status take_version_count(table_reader *from, stored_row *row, scened_error *error) {
+    (void)error;
+    const row_sink *sink = ((reading *)from->owner)->sink;
+    sink->take_version_count(sink->owner, &row->version_count);
+    return SCENED_OK;
+}
+
+static scened_status take_version(table_reader *from, stored_row *row, scened_error *error) {
+    const row_sink *sink = ((reading *)from->owner)->sink;
+    return sink->take_version(sink->owner, &row->version, error);
+}
+
 static scened_status read_contents(table_reader *from, const scene_row *head, scened_error *error) {
     const row_sink *sink = ((reading *)from->owner)->sink;
     from->scene = head->key;
@@ -184,6 +198,8 @@ static scened_status read_contents(table_reader *from, const scene_row *head, sc
     TRY(table_read(from, TABLE_NODES, "WHERE scene = ? ORDER BY id", take_node, error));
     TRY(table_read(from, TABLE_HEAP, "WHERE scene = ? ORDER BY object, part", take_heap, error));
     TRY(table_read(from, TABLE_CHANGES, "WHERE scene = ? ORDER BY change", take_change, error));
+    TRY(table_read(from, TABLE_VERSION_COUNTS, "WHERE scene = ?", take_version_count, error));
+    TRY(table_read(from, TABLE_VERSIONS, "WHERE scene = ? ORDER BY version", take_version, error));
     return sink->end_scene(sink->owner, error);
 }
 
@@ -292,6 +308,8 @@ static scened_status delete_changes(backend *self, uint64_t scene, uint64_t befo
 static scened_status delete_scene(backend *self, uint64_t key, scened_error *error) {
     TRY(delete_changes(self, key, INT64_MAX, error));
     TRY(sql_run_with(self->db, "DELETE FROM scenes WHERE scene = ?", key, error));
+    TRY(sql_run_with(self->db, "DELETE FROM versions WHERE scene = ?", key, error));
+    TRY(sql_run_with(self->db, "DELETE FROM version_counts WHERE scene = ?", key, error));
     return sweep(self, key, UNFINISHED_DROPPED, error);
 }
 
@@ -487,6 +505,18 @@ static scened_status put_log(backend *to, const scene_change *change, scened_err
     return log->oldest > 1 ? delete_changes(to, change->row.key, log->oldest, error) : SCENED_OK;
 }
 
+static scened_status put_versions(backend *to, const scene_change *change, scened_error *error) {
+    for (size_t i = 0; i < change->deleted_versions.count; i++) {
+        version_row row = {change->row.key, .facts.number = change->deleted_versions.items[i]};
+        TRY(table_write(to->statements[DELETE_VERSION], TABLE_VERSIONS, &row, error));
+    }
+    for (size_t i = 0; i < change->added_versions.count; i++)
+        TRY(put(to, TABLE_VERSIONS, &change->added_versions.items[i], error));
+    if (!change->version_count.scene)
+        return SCENED_OK;
+    return put(to, TABLE_VERSION_COUNTS, &change->version_count, error);
+}
+
 static scened_status put_scene(backend *to, scene_change *change, scened_error *error) {
     if (change->fate == SCENE_DROPPED)
         return delete_scene(to, change->row.key, error);
@@ -500,6 +530,7 @@ static scened_status put_scene(backend *to, scene_change *change, scened_error *
     TRY(put(to, TABLE_SCENES, &change->row, error));
     TRY(put_contents(&self, error));
     TRY(put_log(to, change, error));
+    TRY(put_versions(to, change, error));
     if (self.state == UNFINISHED_WRITING)
         TRY(sweep(to, change->row.key, UNFINISHED_WRITTEN, error));
     return SCENED_OK;

@@ -75,6 +75,8 @@ typedef enum table_name {
     TABLE_UNFINISHED,
     TABLE_BLOBS,
     TABLE_CHANGES,
+    TABLE_VERSIONS,
+    TABLE_VERSION_COUNTS,
     // These have the columns of the tables whose rows they keep.
     TABLE_FORMER_NODES,
     TABLE_FORMER_HEAP,
@@ -116,6 +118,8 @@ typedef union stored_row {
     unfinished_row unfinished;
     blob_row blob;
     change_row change;
+    version_row version;
+    version_count_row version_count;
 } stored_row;
 
 typedef struct stored_table {

@@ -357,6 +357,8 @@ static const char *const repairs[] = {
     // A new scene could be given the key of one that is lost.
     "DELETE FROM heap WHERE scene NOT IN (SELECT scene FROM scenes)",
     "DELETE FROM changes WHERE scene NOT IN (SELECT scene FROM scenes)",
+    "DELETE FROM versions WHERE scene NOT IN (SELECT scene FROM scenes)",
+    "DELETE FROM version_counts WHERE scene NOT IN (SELECT scene FROM scenes)",
     "INSERT INTO nodes (scene, id, stamp, revision, place, pose) "
     "SELECT scene, 1, 0, 1, 0, x'00' FROM scenes WHERE true ON CONFLICT DO NOTHING "
     "RETURNING format('the root of scene %d is lost, and has a new one in its place', scene)",

@@ -125,6 +125,25 @@ static const char *const migrations[] = {
     "  nodes BLOB NOT NULL,\n"
     "  checksum INTEGER,\n"
     "  UNIQUE (scene, change)\n"
+    ");\n"
+    "CREATE TABLE versions (\n"
+    "  scene INTEGER NOT NULL,\n"
+    "  version INTEGER NOT NULL,\n"
+    "  reason INTEGER NOT NULL,\n"
+    "  name TEXT,\n"
+    "  time REAL,\n"
+    "  client INTEGER NOT NULL,\n"
+    "  client_name TEXT,\n"
+    "  nodes INTEGER NOT NULL,\n"
+    "  image BLOB NOT NULL,\n"
+    "  checksum INTEGER,\n"
+    "  UNIQUE (scene, version)\n"
+    ");\n"
+    "CREATE TABLE version_counts (\n"
+    "  scene INTEGER PRIMARY KEY,\n"
+    "  last_version INTEGER NOT NULL,\n"
+    "  removed_revision INTEGER NOT NULL,\n"
+    "  checksum INTEGER\n"
     ");\n",
 };
 
@@ -261,6 +280,26 @@ static const stored_column change_columns[] = {
     {"nodes", BYTES, AT(change.nodes)},          {0},
 };
 
+static const stored_column version_columns[] = {
+    {"scene", COUNT, AT(version.scene)},
+    {"version", COUNT, AT(version.facts.number)},
+    {"reason", COUNT, AT(version.facts.reason)},
+    {"name", TEXT, AT(version.facts.name)},
+    {"time", TIME, AT(version.facts.time)},
+    {"client", COUNT, AT(version.facts.client)},
+    {"client_name", TEXT, AT(version.facts.client_name)},
+    {"nodes", COUNT, AT(version.facts.node_count)},
+    {"image", KEY, AT(version.image)},
+    {0},
+};
+
+static const stored_column version_count_columns[] = {
+    {"scene", COUNT, AT(version_count.scene)},
+    {"last_version", COUNT, AT(version_count.last_version)},
+    {"removed_revision", COUNT, AT(version_count.removed_revision)},
+    {0},
+};
+
 const stored_table stored_tables[TABLE_COUNT] = {
     [TABLE_SERVER] = {"server", "the server's row", 0, false, server_columns},
     [TABLE_TOKENS] = {"tokens", "a token", 1, false, token_columns},
@@ -271,6 +310,9 @@ const stored_table stored_tables[TABLE_COUNT] = {
     [TABLE_UNFINISHED] = {"unfinished", "a note of unfinished work", 1, true, unfinished_columns},
     [TABLE_BLOBS] = {"blobs", "a piece of kept content", 2, false, blob_columns, .since = 3},
     [TABLE_CHANGES] = {"changes", "a note of who did what", 2, false, change_columns, .since = 3},
+    [TABLE_VERSIONS] = {"versions", "version", 2, false, version_columns, .since = 3},
+    [TABLE_VERSION_COUNTS] = {"version_counts", "a scene's count of versions", 1, true,
+                              version_count_columns, .since = 3},
     [TABLE_FORMER_NODES] = {"former_nodes", "a node's former row", 2, false, node_columns},
     [TABLE_FORMER_HEAP] = {"former_heap", "a former value of the scripts", 3, false, heap_columns},
 };
@@ -285,7 +327,7 @@ sql_text table_columns(table_name table, int first, const char *prefix) {
 
 sql_text table_name_row(table_name table, int64_t first, int64_t second) {
     const char *noun = stored_tables[table].noun;
-    if (table == TABLE_NODES || table == TABLE_HEAP)
+    if (table == TABLE_NODES || table == TABLE_HEAP || table == TABLE_VERSIONS)
         return sql_format("%s %" PRId64 " of scene %" PRId64, noun, second, first);
     return sql_format("%s", noun);
 }

@@ -59,10 +59,12 @@ void will_remove(call *self, node *top);
 void will_set_camera(call *self);
 void has_created(call *self, node *top);
 
+/// For an edit whose writes the model does not know.
+void may_write_anything(call *self, node *written);
+
 /// Makes the changes count: for others' steps, for locks, and as a step of the sender's.
 void edit_succeed(call *self, tree *before);
 void changes_free(change_list *list);
-bool keeps_history(const connection *self);
 void history_forget(history *self);
 void end_gesture(history *self);
 
@@ -94,8 +96,17 @@ scened_quat turn_about(const cJSON *given, double angle);
 void load_into(call *self, node *parent);
 void open_whole_scene(call *self, const cJSON *document);
 scene *scene_called(const char *name);
-scene *usable_scene(call *self, unsigned scenes);
-bool exists_for(const scene *named, bool is_guest, scened_role role);
+const scene *granted_as(const scene *named);
+
+/// The scene that the field `key` names, with a refusal unless it is open to those rights.
+scene *usable_scene(call *self, const char *key, const connection *rights);
+void expire_scenes(void);
+void versions_forget(scene *self);
+void forget_perishing(scene *self, scened_id id);
+
+/// NULL, with a refusal, if the request names a version that is not there.
+const snapshot *snapshot_to_copy(call *self, const scene *original);
+void open_copy(scene *made, const snapshot *from);
 bool admit(connection *self);
 void leave_scene(connection *self);
 void expect_event(connection *listener, const char *format, ...) PRINTF(2);
@@ -114,7 +125,7 @@ handler do_get, do_tree, do_find, do_draw_order, do_status, do_export;
 handler do_undo, do_redo, do_cancel, do_history, do_changes, do_lock, do_unlock, do_locks;
 handler do_pause, do_resume, do_step, do_clips, do_input, do_subscribe, do_unsubscribe, do_sync;
 handler do_hello, do_clients, do_set_presence, do_scenes, do_use, do_create_scene, do_drop_scene;
-handler do_set_scene;
+handler do_set_scene, do_save_version, do_versions, do_restore_version, do_delete_version;
 handler do_emit, do_raycast, do_get_body, do_colliders, do_push_body, do_turn_body, do_walk;
 handler do_drive, do_start_prediction, do_stop_prediction;
 handler do_create_token, do_revoke_token, do_kick, do_assets, do_upload, do_backup;

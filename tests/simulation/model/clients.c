@@ -103,6 +103,7 @@ void leave_scene(connection *self) {
     }
     if (!has_twin(self, UINT64_MAX))
         announce(self, "disconnected");
+    self->scene->vacant_since = model.now;
     self->scene = NULL;
 }
 
@@ -175,6 +176,7 @@ static void add_token(call *self, token made) {
 void model_pass_time(double seconds) {
     model.now += seconds;
     model.has_unsaved_ticks = false;
+    expire_scenes();
     TOKENS_EACH(each)
     if (!each->has_ended && each->expires && each->expires <= model.now)
         end_tokens(each->client, "expired");
@@ -227,7 +229,8 @@ void do_kick(call *self) {
     size_t count = 0;
     CONNECTIONS_EACH(each) {
         if (!each->is_open || (double)each->client != number_or(self->request, "client", 0) ||
-            !covers(self->sender, each->scene ? BIT(each->scene - model.scenes) : EVERY_SCENE))
+            !covers(self->sender,
+                    each->scene ? BIT(granted_as(each->scene) - model.scenes) : EVERY_SCENE))
             continue;
         dismiss(each, "kicked");
         count++;
@@ -239,13 +242,6 @@ void do_kick(call *self) {
 
 // ---- Hello, and presence -----------------------------------------------------------------------
 
-scene *usable_scene(call *self, unsigned scenes) {
-    scene *named = scene_called(text_or(self->request, "scene", ""));
-    named->was_addressed = true;
-    refuse_if(self, !(scenes & BIT(named - model.scenes)), SCENED_FORBIDDEN);
-    return named;
-}
-
 void do_hello(call *self) {
     connection *sender = self->sender;
     const char *text = text_or(self->request, "token", NULL);
@@ -254,10 +250,10 @@ void do_hello(call *self) {
     const token *who = text && is_guarded() ? valid_token(text) : &own;
     if (refuse_if(self, !who || !who->role, SCENED_UNAUTHORIZED))
         return;
-    scene *target = member(self->request, "scene") ? usable_scene(self, who->scenes) : NULL;
     bool is_guest =
         who == &own && sender->role ? sender->is_guest : is_guarded() && who->origin == GUEST;
-    refuse_if(self, target && !exists_for(target, is_guest, who->role), SCENED_NOT_FOUND);
+    connection rights = {.role = who->role, .scenes = who->scenes, .is_guest = is_guest};
+    scene *target = member(self->request, "scene") ? usable_scene(self, "scene", &rights) : NULL;
     refuse_if(self, strlen(text_or(self->request, "name", "")) > MAX_NAME, SCENED_LIMIT);
     if (is_refused(self))
         return;
@@ -298,9 +294,7 @@ void do_hello(call *self) {
 }
 
 void do_use(call *self) {
-    scene *target = usable_scene(self, self->sender->scenes);
-    refuse_if(self, !exists_for(target, self->sender->is_guest, self->sender->role),
-              SCENED_NOT_FOUND);
+    scene *target = usable_scene(self, "scene", self->sender);
     if (is_refused(self))
         return;
     leave_scene(self->sender);

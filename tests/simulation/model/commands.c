@@ -87,6 +87,10 @@ static const struct rule {
     {"createScene", do_create_scene, EDITOR, ANYWHERE | STORES},
     {"setScene", do_set_scene, ADMIN, ANYWHERE | STORES},
     {"dropScene", do_drop_scene, EDITOR, ANYWHERE | STORES},
+    {"saveVersion", do_save_version, EDITOR, STORES},
+    {"versions", do_versions, EDITOR, 0},
+    {"restoreVersion", do_restore_version, EDITOR, WRITES},
+    {"deleteVersion", do_delete_version, EDITOR, STORES},
     {"createToken", do_create_token, ADMIN, ANYWHERE | STORES},
     {"revokeToken", do_revoke_token, ADMIN, ANYWHERE | STORES},
     {"kick", do_kick, ADMIN, ANYWHERE},
@@ -205,6 +209,10 @@ void check_owner(call *self, const node *moved, bool needs_moves) {
               SCENED_FORBIDDEN);
 }
 
+static bool needs_disk(const connection *sender, const struct rule *chosen) {
+    return chosen->traits & ANYWHERE || !sender->scene || !sender->scene->is_temporary;
+}
+
 static bool is_allowed(call *self, const struct rule *chosen) {
     connection *sender = self->sender;
     bool is_hello = chosen && chosen->run == do_hello;
@@ -219,7 +227,9 @@ static bool is_allowed(call *self, const struct rule *chosen) {
               sender->has_lost_scene ? SCENED_NOT_FOUND : SCENED_FORBIDDEN);
     refuse_if(self, self->is_in_batch && !(chosen->traits & IN_BATCH), SCENED_INVALID_ARGUMENT);
     refuse_if(self, member(self->request, "unheardOf"), SCENED_INVALID_ARGUMENT);
-    if (refuse_if(self, model.is_disk_failing && chosen->traits & (WRITES | STORES),
+    if (refuse_if(self,
+                  model.is_disk_failing && chosen->traits & (WRITES | STORES) &&
+                      needs_disk(sender, chosen),
                   SCENED_IO_ERROR)) {
         may_refuse(self, SCENED_INVALID_ARGUMENT);
         // What a player may move is checked first.
@@ -319,7 +329,8 @@ void model_hear(connection *sender, const cJSON *request, const cJSON *reply) {
             scrub_clips(self.tree);
     }
     judge(&self);
-    model.has_just_edited = !self.refusals && (whole.has_writes || chosen->traits & STORES);
+    model.has_just_edited = !self.refusals && (whole.has_writes || chosen->traits & STORES) &&
+                            needs_disk(sender, chosen);
     if (chosen)
         ++*(self.refusals ? &tally[chosen - rules].refused : &tally[chosen - rules].accepted);
 }

@@ -76,6 +76,11 @@ static void stir(call *self, node *above, scened_id written) {
         sign(self, &above->stirred, written, false);
 }
 
+void may_write_anything(call *self, node *written) {
+    for (field which = 0; which <= CREATION; which++)
+        sign(self, &written->deeds[which], written->id, true);
+}
+
 static change *record(call *self, node *written, uint32_t fields) {
     change made = {.fields = fields, .old = *written};
     if (fields & (BIT(PLACE) | BIT(REMOVAL)) && written->parent) {
@@ -347,6 +352,13 @@ static void revive(call *self, const change *played, node *parent) {
     has_created(self, top);
 }
 
+/// No other write to a position is unsure.
+static bool may_be_by_restore(const deed *list) {
+    while (list && !list->is_unsure)
+        list = list->earlier;
+    return list;
+}
+
 /// Puts back what behaviors have moved, in each field that nobody has written since.
 static void restore_poses(call *self, tree *kept) {
     NODES_EACH(old, kept) {
@@ -357,6 +369,11 @@ static void restore_poses(call *self, tree *kept) {
         for (field which = POSITION; which <= SCALE; which++)
             unedited.fields |= now->deeds[which] == old->deeds[which] ? BIT(which) : 0;
         restore_fields(now, &unedited);
+        if (now->deeds[POSITION] != old->deeds[POSITION] &&
+            may_be_by_restore(now->deeds[POSITION])) {
+            pose_forget(&now->local);
+            now->local.position = UNKNOWN_VECTOR;
+        }
         for (const node *above = now; above; above = tree_parent(self->tree, above))
             if (is_locked_against(self, above) && self->actual == SCENED_CONFLICT &&
                 strstr(self->message, "locked"))
@@ -394,6 +411,9 @@ static bool play_change(call *self, const change *played, uint32_t first_edit) {
     if (has_lost_subject || has_lost_parent)
         return true;
     if (played->fields == BIT(REMOVAL)) {
+        NODES_EACH(each, played->subtree)
+        if (tree_find(self->tree, each->id)) // A version has brought it back.
+            return false;
         revive(self, played, parent);
     } else if (played->fields == BIT(CREATION)) {
         answer loses = would_lose_work(self, played, first_edit, subject);

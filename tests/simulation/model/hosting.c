@@ -26,6 +26,10 @@ static void scene_create(scene *self) {
     self->is_paused = self->is_published = false;
     self->log.count = 0;
     self->may_have_stream = false;
+    self->is_temporary = self->is_past = false;
+    self->original = NULL;
+    self->vacant_since = model.now;
+    versions_forget(self);
     tree_reset(&self->tree);
 }
 
@@ -63,8 +67,10 @@ void model_restart(bool has_crashed) {
         for (size_t k = 0; k < model.scenes[i].log.count; k++)
             model.scenes[i].log.items[k].may_be_short = true;
     model.has_unsaved_ticks = false;
-    for (size_t i = 0; i < SCENE_COUNT; i++)
-        model.scenes[i].inputs.count = 0;
+    for (scene *each = model.scenes; each < model.scenes + SCENE_COUNT; each++) {
+        each->inputs.count = 0;
+        each->born = each->is_temporary ? 0 : each->born;
+    }
     for (size_t i = 0; has_crashed && i < SCENE_COUNT; i++)
         skip_revisions(&model.scenes[i]);
     if (!model.setup.has_data)
@@ -76,6 +82,8 @@ void model_end(void) {
         free(model.scenes[i].inputs.items);
         free(model.scenes[i].perished.items);
         free(model.scenes[i].log.items);
+        versions_forget(&model.scenes[i]);
+        free(model.scenes[i].versions.items);
     }
     sessions_forget();
     free(model.sessions.items);
@@ -96,9 +104,32 @@ scene *scene_called(const char *name) {
     return found;
 }
 
-bool exists_for(const scene *named, bool is_guest, scened_role role) {
-    return named->born && (!is_guest || role == SCENED_ROLE_ADMIN || named == model.scenes ||
-                           named->admits_guests);
+const scene *granted_as(const scene *named) {
+    return named->original ? named->original : named;
+}
+
+static bool admits_guests(const scene *named) {
+    return named == model.scenes || named->admits_guests;
+}
+
+static bool is_open_to(const scene *named, const connection *rights) {
+    bool is_editor = rights->role >= SCENED_ROLE_EDITOR;
+    if (!named->born || !(rights->scenes & BIT(granted_as(named) - model.scenes)) ||
+        (named->is_past && !is_editor))
+        return false;
+    if (!rights->is_guest || rights->role == SCENED_ROLE_ADMIN)
+        return true;
+    return named->original
+               ? named->does_original_admit_guests && (is_editor || admits_guests(named))
+               : admits_guests(named);
+}
+
+scene *usable_scene(call *self, const char *key, const connection *rights) {
+    scene *named = scene_called(text_or(self->request, key, ""));
+    named->was_addressed = true;
+    refuse_if(self, !is_open_to(named, rights),
+              rights->scenes & BIT(named - model.scenes) ? SCENED_NOT_FOUND : SCENED_FORBIDDEN);
+    return named;
 }
 
 /// Puts out those for whom a scene no longer exists, in the order in which they came.
@@ -106,7 +137,7 @@ static void put_out(const scene *left) {
     for (;;) {
         connection *first = NULL;
         CONNECTIONS_EACH(each)
-        if (each->scene == left && !exists_for(left, each->is_guest, each->role) &&
+        if (each->scene == left && !is_open_to(left, each) &&
             (!first || each->entered < first->entered))
             first = each;
         if (!first)
@@ -117,27 +148,68 @@ static void put_out(const scene *left) {
     }
 }
 
-void do_create_scene(call *self) {
-    scene *made = usable_scene(self, self->sender->scenes);
+void expire_scenes(void) {
+    for (scene *named = model.scenes; named < model.scenes + SCENE_COUNT; named++) {
+        bool is_vacant = true;
+        CONNECTIONS_EACH(each)
+        is_vacant &= each->scene != named;
+        if (named->is_temporary && is_vacant && named->vacant_since + VACANT_TIME <= model.now)
+            named->born = 0;
+    }
+}
+
+static void check_new_scene(call *self, const scene *made, bool is_temporary_copy) {
     size_t count = 0;
     for (size_t i = 0; i < SCENE_COUNT; i++)
         count += model.scenes[i].born != 0;
-    refuse_if(self, self->sender->role < SCENED_ROLE_ADMIN, SCENED_FORBIDDEN);
+    refuse_if(self,
+              !is_temporary_copy && (self->sender->role < SCENED_ROLE_ADMIN ||
+                                     !(self->sender->scenes & BIT(made - model.scenes))),
+              SCENED_FORBIDDEN);
     refuse_if(self, made->born, SCENED_CONFLICT);
     refuse_if(self, count == MAX_SCENES, SCENED_LIMIT);
-    // A scene also counts while a file is being loaded into it, even if it is new or was dropped.
+    // A scene also counts while a file is being loaded into it or a version of it is being written,
+    // even if it is new or was dropped.
     CONNECTIONS_EACH(each)
-    if (each->is_interrupted && each != self->sender)
+    if ((each->is_interrupted && each != self->sender) || model.setup.has_automatic_versions)
         may_refuse(self, SCENED_LIMIT);
+}
+
+static void follow_original(scene *copy) {
+    copy->does_original_admit_guests =
+        copy->original->born == copy->original_born && admits_guests(copy->original);
+}
+
+static void tie_to_original(call *self, scene *made, const scene *source) {
+    made->original = granted_as(source);
+    made->original_born = source->original ? source->original_born : source->born;
+    made->is_past = source->is_past || member(self->request, "version");
+    follow_original(made);
+}
+
+void do_create_scene(call *self) {
+    const cJSON *request = self->request;
+    scene *made = scene_called(text_or(request, "scene", ""));
+    made->was_addressed = true;
+    bool is_temporary = flag_or(request, "temporary", false);
+    scene *source = member(request, "from") ? usable_scene(self, "from", self->sender) : NULL;
+    const snapshot *copied = source && !self->refusals ? snapshot_to_copy(self, source) : NULL;
+    check_new_scene(self, made, source && is_temporary);
     if (self->refusals)
         return;
     scene_create(made);
-    made->admits_guests = flag_or(self->request, "guests", false);
-    if (member(self->request, "file") || member(self->request, "document")) {
+    made->is_temporary = is_temporary;
+    made->admits_guests = flag_or(request, "guests", false);
+    if (copied) {
+        open_copy(made, copied);
+        made->is_paused = flag_or(request, "paused", made->is_paused);
+        if (is_temporary)
+            tie_to_original(self, made, source);
+    } else if (member(request, "file") || member(request, "document")) {
         self->scene = made;
         self->tree = &made->tree;
-        if (flag_or(member(self->request, "document"), "whole", false))
-            open_whole_scene(self, member(self->request, "document"));
+        if (flag_or(member(request, "document"), "whole", false))
+            open_whole_scene(self, member(request, "document"));
         else
             load_into(self, made->tree.nodes);
         made->last_id = self->edit->last_id;
@@ -147,9 +219,8 @@ void do_create_scene(call *self) {
 }
 
 void do_drop_scene(call *self) {
-    scene *dropped = usable_scene(self, self->sender->scenes);
-    refuse_if(self, self->sender->role < SCENED_ROLE_ADMIN, SCENED_FORBIDDEN);
-    refuse_if(self, !dropped->born, SCENED_NOT_FOUND);
+    scene *dropped = usable_scene(self, "scene", self->sender);
+    refuse_if(self, self->sender->role < SCENED_ROLE_ADMIN && !dropped->original, SCENED_FORBIDDEN);
     refuse_if(self, dropped == model.scenes, SCENED_INVALID_ARGUMENT);
     if (is_refused(self))
         return;
@@ -158,14 +229,19 @@ void do_drop_scene(call *self) {
 }
 
 void do_set_scene(call *self) {
-    scene *named = usable_scene(self, self->sender->scenes);
+    scene *named = usable_scene(self, "scene", self->sender);
     bool is_open = flag_or(self->request, "guests", true);
-    refuse_if(self, !named->born, SCENED_NOT_FOUND);
     refuse_if(self, named == model.scenes && !is_open, SCENED_INVALID_ARGUMENT);
     if (is_refused(self))
         return;
     named->admits_guests = is_open;
     put_out(named);
+    for (scene *each = model.scenes; each < model.scenes + SCENE_COUNT; each++) {
+        if (!each->born || each->original != named || each->original_born != named->born)
+            continue;
+        follow_original(each);
+        put_out(each);
+    }
 }
 
 void do_scenes(call *self) {
@@ -181,9 +257,7 @@ void do_scenes(call *self) {
         found |= BIT(each - model.scenes);
     }
     for (size_t i = 0; i < SCENE_COUNT; i++)
-        wanted |= exists_for(&model.scenes[i], self->sender->is_guest, self->sender->role)
-                      ? BIT(i) & self->sender->scenes
-                      : 0;
+        wanted |= is_open_to(&model.scenes[i], self->sender) ? BIT(i) : 0;
     CHECK(found == wanted, "the list of scenes is wrong");
 }
 

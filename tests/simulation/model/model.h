@@ -16,6 +16,7 @@ enum {
     HELLO_TIMEOUT = 10,
     RESUME_TIME = 3600,
     MAX_WAITING = 64,
+    VACANT_TIME = 60,
     UPLOAD_COUNT = 6,
     UPLOAD_SIZE = 6,
     EVERY_SCENE = 0xFF,
@@ -28,6 +29,7 @@ typedef struct setup {
     bool is_fragile; ///< It often crashes just after an edit.
     bool is_crowded; ///< Everyone subscribes, and most in the same way.
     bool is_bulky;   ///< Props are large enough to split frames, and to leave subscribers behind.
+    bool has_automatic_versions;
     scened_role guests;
     uint32_t max_nodes, max_depth, max_history;
 } setup;
@@ -44,6 +46,16 @@ typedef struct logged {
     size_t edits;
     bool may_be_short; ///< A crash may have lost the count of its last edits.
 } logged;
+/// A scene as it was at one moment.
+typedef struct snapshot {
+    uint64_t number, client; ///< For a version, as is the next.
+    const char *name;
+    uint64_t tick;
+    scened_id last_id;
+    bool is_paused;
+    tree tree;
+    unsigned ages[MAX_NODES]; ///< Of its scripts, in the order of the tree's nodes.
+} snapshot;
 
 typedef struct scene {
     const char *name;
@@ -60,6 +72,14 @@ typedef struct scene {
     ARRAY(logged) log;
     bool may_have_stream; ///< So its log may have fewer entries.
     tree tree;
+    ARRAY(snapshot *) versions;
+    uint64_t last_version;
+
+    bool is_temporary;
+    double vacant_since;
+    const struct scene *original; ///< Of a temporary copy.
+    uint64_t original_born;
+    bool is_past, does_original_admit_guests;
 } scene;
 
 /// One write of an edit, with what it replaced.
@@ -194,6 +214,7 @@ bool model_report(bool needs_both);
 void expect_keys(const cJSON *object, const node *read, field first, field end);
 
 bool is_guarded(void);
+bool keeps_history(const connection *self);
 uint64_t onlooker_of(const connection *self);
 
 #endif

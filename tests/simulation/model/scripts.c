@@ -56,6 +56,12 @@ bool has_perished(const scene *self, scened_id id) {
     return false;
 }
 
+void forget_perishing(scene *self, scened_id id) {
+    for (size_t i = self->perished.count; i-- > 0;)
+        if (self->perished.items[i] == id)
+            self->perished.items[i] = self->perished.items[--self->perished.count];
+}
+
 static void take_input(scene *self, const queued_input *input) {
     tree *all = &self->tree;
     node *top = tree_find(all, input->target), *taker = top ? first_awake(self, top) : NULL;

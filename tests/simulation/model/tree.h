@@ -74,7 +74,7 @@ typedef struct deed {
     const struct deed *earlier;
     uint32_t author, edit;
     scened_id node;
-    bool is_unsure; ///< It counts only if the node had a matrix.
+    bool is_unsure; ///< It counts only if the node had a matrix, or a version differed in it.
 } deed;
 
 typedef struct node {

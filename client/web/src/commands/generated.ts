@@ -643,6 +643,40 @@ export interface BackupReply extends Done {
   bytes: number;
 }
 
+export interface SaveVersionReply extends Done {
+  /** Its number. */
+  version: number;
+}
+
+export interface VersionsReply extends Done {
+  /** Newest first. */
+  versions: Version[];
+}
+
+export interface Version {
+  /** Its number, which no other version of the scene has had. */
+  version: number;
+  /** Null for an automatic one. */
+  name: string | null;
+  /** In seconds since 1970. */
+  time: number;
+  /** Who saved it, or made the edit that it came before. */
+  client: ClientId;
+  /** The name that this client had given in `hello`. */
+  clientName: string | null;
+  /** Why it was taken. */
+  reason: VersionReason;
+  /** How many it has. */
+  nodes: number;
+}
+
+export type VersionReason = 'saved' | 'editing' | 'removal' | 'restore';
+
+export interface RestoreVersionReply extends Done {
+  /** An automatic version of the scene as it was just before, unless memory ran out. */
+  saved?: number;
+}
+
 /** Another client has come, has gone, or has a new name or state. */
 export interface PeerEvent extends Peer {
   event: 'joined' | 'disconnected' | 'presence';
@@ -1127,6 +1161,8 @@ export interface Requests extends NodeRequests {
     document?: object;
     /** Start as an exact copy of this scene, in place of `file`. */
     from?: string;
+    /** With `from`: copy that scene as it was at this version. */
+    version?: number;
     /** Do not store it, and drop it once it has had no client for a minute. */
     temporary?: boolean;
     /** Whether it starts paused. Default: as its original, or else not. A scene file that was saved paused always does. */
@@ -1145,6 +1181,21 @@ export interface Requests extends NodeRequests {
   backup: {
     /** Letters, digits, `-`, `_` and `.`. Default: the time in UTC. */
     name?: string;
+  };
+  saveVersion: {
+    /** Any text. It need not be unique. */
+    name: string;
+  };
+  versions: NoFields;
+  restoreVersion: {
+    /** Its number. */
+    version: number;
+    /** What `history` calls the step. */
+    label?: string;
+  };
+  deleteVersion: {
+    /** Its number. */
+    version: number;
   };
 }
 
@@ -1214,6 +1265,10 @@ export interface Replies {
   setScene: Done;
   dropScene: Done;
   backup: BackupReply;
+  saveVersion: SaveVersionReply;
+  versions: VersionsReply;
+  restoreVersion: RestoreVersionReply;
+  deleteVersion: Done;
 }
 
 /** Tell them apart by `event`. Later servers may push other kinds. */
@@ -1489,5 +1544,21 @@ export default abstract class PlainCommands {
   /** Copies what `--data` holds into its folder `backups`, while edits go on. */
   backup(fields?: Requests['backup']): Promise<BackupReply> {
     return this.#call('backup', fields);
+  }
+  /** Keeps the scene as it is now, until that version is deleted. */
+  saveVersion(fields: Requests['saveVersion']): Promise<SaveVersionReply> {
+    return this.#call('saveVersion', fields);
+  }
+  /** Lists the scene's versions. */
+  versions(): Promise<VersionsReply> {
+    return this.#call('versions');
+  }
+  /** Makes the nodes and the camera as they were, ids and behaviors' state included, as one edit. */
+  restoreVersion(fields: Requests['restoreVersion']): Promise<RestoreVersionReply> {
+    return this.#call('restoreVersion', fields);
+  }
+  /** Deletes a version for good. */
+  deleteVersion(fields: Requests['deleteVersion']): Promise<Done> {
+    return this.#call('deleteVersion', fields);
   }
 }
