@@ -88,6 +88,7 @@
 ---@field groups? string[]
 ---@field props? table<string, any> Merged by key. `json.null` deletes one.
 ---@field behaviors? table<string, table | lightuserdata> Merged by name. `json.null` takes one away.
+---@field content? string | lightuserdata The hash of its kept file.
 ---@field bounds? number[] | lightuserdata
 ---@field owner? integer | lightuserdata
 ---@field ownerMoves? boolean
