@@ -90,7 +90,7 @@ async function start(t, files = {}, flags = []) {
   for (const [name, content] of Object.entries(files)) await save(name, content);
   const viewer = await Viewer.startFlat(t, [], { flags: ['--assets', folder, ...flags] });
   const load = async (file, name) => (await viewer.client.call('load', { file, name })).node;
-  return { viewer, client: viewer.client, save, load };
+  return { viewer, client: viewer.client, folder, save, load };
 }
 
 test('a loaded file shows its meshes with their materials, and follows edits', async (t) => {
@@ -252,15 +252,24 @@ test("a lamp as strong as Blender's does not burn the picture out", async (t) =>
   await viewer.assertHues([MIDDLE], 'red');
 });
 
-test('a file that is saved anew shows its new meshes when it is loaded again', async (t) => {
-  const { viewer, client, save, load } = await start(t, { 'a.gltf': oneSquare(RED) });
-  const node = await load('a.gltf');
-  await viewer.assertHues([MIDDLE], 'red');
-  await client.call('remove', { node });
-  await viewer.assertHues([MIDDLE], 'dark');
-  await save('a.gltf', `${oneSquare(BLUE)}\n`);
+test('each node shows its own generation of a file, also to a page that opens when that is gone', async (t) => {
+  const { viewer, client, folder, save, load } = await start(t, { 'a.gltf': oneSquare(RED), 'a.svg': FLAG });
+  await client.call('translate', { node: await load('a.gltf'), by: [-2, 0, 0] });
+  const flag = await client.add(sprite('flag', undefined, RIGHT, { props: { image: 'a.svg' } }));
+  const places = [LEFT, MIDDLE, [2, 0.3]];
+  await viewer.assertHues(places, 'red dark red');
+  await save('a.gltf', oneSquare(BLUE));
+  await save('a.svg', FLAG.replace('red', 'lime'));
   await load('a.gltf');
-  await viewer.assertHues([MIDDLE], 'blue');
+  await viewer.assertHues(places, 'red blue red');
+  await client.call('set', { node: flag, content: null });
+  await viewer.assertHues(places, 'red blue green');
+
+  for (const name of ['a.gltf', 'a.svg']) await rm(path.join(folder, name));
+  await viewer.page.route('**/content/**', (route) => route.continue()); // That turns its cache off.
+  await viewer.page.reload();
+  await viewer.assertHues(places, 'red blue green');
+  await viewer.shows('.problems b', []);
 });
 
 test('what cannot be loaded is named, and a placeholder stands in', async (t) => {

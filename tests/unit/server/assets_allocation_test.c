@@ -1,4 +1,6 @@
 // Fails the first, second, third... allocation of loading, playing, reimporting and exporting.
+#include "server/base/blobs.h"
+#include "server/scene/scene.h"
 #include "tests/unit/server/fixture.h"
 #include "tests/unit/support/allocation.h"
 
@@ -21,6 +23,8 @@ static const char model[] =
     "'bufferViews':[{'buffer':0,'byteLength':24}],"
     "'buffers':[{'byteLength':24,'uri':'data:;base64,AAAAAAAAgD8AAAAAAAAAAAAAAAAAAIA/'}]}";
 
+#define OTHER_HASH "'0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef'"
+
 static const struct {
     const char *text;
     size_t added;
@@ -35,6 +39,13 @@ static const struct {
      "'nodes':[{'depth':0,'name':'r','behaviors':{'spin':{}}},{'depth':1,'camera':true},"
      "{'depth':1}],'detached':[{'depth':0},{'depth':1,'behaviors':{'spin':{}}}]}}\n",
      0},
+    {"{'cmd':'load','document':{'format':'scened','version':1,'nodes':["
+     "{'depth':0,'props':{'asset':'model.gltf','clips':[]},'content':" OTHER_HASH "},"
+     "{'depth':1,'name':'a','props':{'asset':'model.gltf','gltfNode':1,'mesh':0},"
+     "'content':" OTHER_HASH "}]},'name':'changed'}\n",
+     2},
+    {"{'cmd':'add','type':'mesh','props':{'asset':'again.gltf'}}\n", 1},
+    {"{'cmd':'assets','file':'model.gltf'}\n", 0},
     {"{'cmd':'step'}\n", 0},
     {"{'cmd':'set','node':'/model/a','props':{'mesh':1}}\n", 0},
     {"{'cmd':'reimport','node':'/model','file':'again.gltf'}\n", 0},
@@ -121,10 +132,22 @@ static void so_does_one_from_the_embedding_program(void **state) {
     assert_int_equal(scened_parent(scene, found), node);
 }
 
+static void a_prop_from_the_embedding_program_keeps_its_file(void **state) {
+    reopen_server(options_with_assets());
+    scened_id node;
+    assert_ok(scened_add(scene, SCENED_ROOT, "crate", &node));
+    assert_ok(scened_set_prop(scene, node, "asset", "\"model.gltf\""));
+    assert_ok(scened_server_step(server, 1, NULL));
+    const blob *kept = node_content(&scene->nodes, slot_of(&scene->nodes, node));
+    assert_non_null(kept);
+    assert_string_equal(kept->name, "model.gltf");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_load_adds_all_or_nothing),
         cmocka_unit_test(so_does_one_from_the_embedding_program),
+        cmocka_unit_test(a_prop_from_the_embedding_program_keeps_its_file),
     };
     return cmocka_run_group_tests(tests, write_model, remove_model);
 }
