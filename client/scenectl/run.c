@@ -18,7 +18,7 @@ typedef struct script {
     buffer text;
     size_t next;        ///< Where the next line begins.
     size_t line;        ///< The number of the latest, from 1.
-    bool needs_history; ///< It has `undo`, `redo` or `history`.
+    bool needs_history; ///< It has `undo`, `redo`, `cancel` or `history`.
 } script;
 
 /// One command. Starts as {0}.
@@ -136,7 +136,7 @@ static outcome script_load(script *loaded, const char *path) {
         count += step.request != NULL;
         const char *command = text_at(step.request, "cmd");
         loaded->needs_history |= strcmp(command, "undo") == 0 || strcmp(command, "redo") == 0 ||
-                                 strcmp(command, "history") == 0;
+                                 strcmp(command, "cancel") == 0 || strcmp(command, "history") == 0;
     } while (step.request);
     loaded->next = loaded->line = 0;
     return count ? DONE : complain(MISUSED, "%s: it has no command", loaded->name);

@@ -26,6 +26,8 @@ typedef struct open_entry {
     bool is_stale;     ///< The sets may have more than the runs.
     log_entry **owner; ///< The writer's pointer to it, or NULL.
     double began;
+    const char *command; ///< As the caption had it, so that it compares by address.
+    bool has_label;
     char gesture[];
 } open_entry;
 
@@ -221,26 +223,23 @@ static void mark_unsaved(edit_log *self, log_entry *entry) {
 
 // ---- Writing -----------------------------------------------------------------------------------
 
-static void close_streams(edit_log *self, log_writer *writer) {
-    for (size_t i = 0; i < MAX_STREAMS; i++)
-        close_entry(self, writer->streams[i]);
-}
-
 void edit_log_close(edit_log *self, log_writer *writer) {
     close_entry(self, writer->gesture);
-    close_streams(self, writer);
+    for (size_t i = 0; i < MAX_STREAMS; i++)
+        close_entry(self, writer->streams[i]);
     writer->streak = 0;
 }
 
-static const char *label_of(const caption *shown) {
-    return shown->label ? shown->label : shown->command;
+static bool is_like(const log_entry *entry, const caption *shown) {
+    return entry->open->command == shown->command &&
+           (shown->label ? strcmp(entry->record.label, shown->label) == 0
+                         : !entry->open->has_label);
 }
 
 static log_entry *find_stream(edit_log *self, log_writer *writer, const log_news *news) {
     for (size_t i = 0; i < MAX_STREAMS; i++) {
         log_entry *each = writer->streams[i];
-        if (!each || strcmp(each->record.command, news->shown->command) != 0 ||
-            strcmp(each->record.label, label_of(news->shown)) != 0)
+        if (!each || !is_like(each, news->shown))
             continue;
         if (news->now - each->open->began < STREAM_ENTRY_TIME)
             return each;
@@ -264,18 +263,22 @@ static log_entry *find_open(edit_log *self, log_writer *writer, const log_news *
 
 static log_entry *begin_entry(const log_news *news) {
     const char *gesture = news->shown->gesture ? news->shown->gesture : "";
-    log_entry *entry = entry_create(&(log_record){.client = news->client,
-                                                  .time = news->unix_time(),
-                                                  .name = news->name,
-                                                  .command = news->shown->command,
-                                                  .label = label_of(news->shown)});
+    log_entry *entry = entry_create(
+        &(log_record){.client = news->client,
+                      .time = news->unix_time(),
+                      .name = news->name,
+                      .command = news->shown->command,
+                      .label = news->shown->label ? news->shown->label : news->shown->command});
     if (!entry)
         return NULL;
     if (!(entry->open = malloc(sizeof(open_entry) + strlen(gesture) + 1))) {
         entry_free(entry);
         return NULL;
     }
-    *entry->open = (open_entry){.is_stale = true, .began = news->now};
+    *entry->open = (open_entry){.is_stale = true,
+                                .began = news->now,
+                                .command = news->shown->command,
+                                .has_label = news->shown->label};
     stpcpy(entry->open->gesture, gesture);
     return entry;
 }
@@ -301,7 +304,8 @@ log_entry *edit_log_prepare(edit_log *self, log_writer *writer, const log_news *
     }
     open_entry *open = entry->open;
     size_t known = open->named.count + open->touched.count;
-    id_set_add_list(&open->named, news->named->items, news->named->count);
+    for (size_t i = 0; i < news->named->count; i++)
+        id_set_add(&open->named, news->named->items[i]);
     if (news->touched->count > 0)
         id_set_add_all(&open->touched, news->touched, NULL);
     open->is_stale |= open->named.count + open->touched.count > known;

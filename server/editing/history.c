@@ -222,6 +222,22 @@ static scened_status check_doomed(const editor *self, scened_id top, uint64_t fi
     return SCENED_OK;
 }
 
+/// It blames whoever else has last written a node on the way from the old parent up to the node.
+static scened_status refuse_cycle(const editor *self, const memento *played) {
+    scened_scene *scene = self->space->scene;
+    signature last = {0};
+    for (scened_id at = played->place.parent; at && at != played->node;
+         at = scened_parent(scene, at)) {
+        const node_entry *entry = ledger_node(self->space, at);
+        signature work = entry ? ledger_latest_other(entry, self) : last;
+        last = work.edit > last.edit ? work : last;
+    }
+    return FAIL(&scene->error, SCENED_CONFLICT,
+                "the old parent of %s has since been moved under it%s%s",
+                mention_node(scene, played->node).text, last.client ? " by " : "",
+                last.client ? mention_client(self->space, last.client).text : "");
+}
+
 // ---- Playing one back --------------------------------------------------------------------------
 
 static scened_status declare(editor *author, const memento *played) {
@@ -283,9 +299,7 @@ static scened_status play_one(editor *self, const memento *played, uint64_t firs
     scened_status status = memento_restore(played, scene);
     *is_hopeless = status == SCENED_CYCLE;
     if (*is_hopeless)
-        return FAIL(&scene->error, SCENED_CONFLICT,
-                    "the old parent of %s has since been moved under it",
-                    mention_node(scene, played->node).text);
+        return refuse_cycle(self, played);
     if (status == SCENED_OK && played->poses)
         return poses_restore(played->poses, self);
     if (status != SCENED_OK || played->what != FIELD_BIT(CHANGE_REMOVAL))

@@ -5,6 +5,7 @@ import { test } from 'node:test';
 
 import { CUBE, physicsOf } from './support/bodies.mjs';
 import { Gltf, startWithFiles } from './support/gltf.mjs';
+import { startScene } from './support/daemon.mjs';
 import { scrape } from './support/metrics.mjs';
 import { attach, logged, propsOf, script, startScripted } from './support/scripts.mjs';
 import { newFolder, sqlite, startStored } from './support/storage.mjs';
@@ -109,4 +110,15 @@ test('a clip keeps a scene awake until it has finished', async (t) => {
   client.destroy();
   await untilAsleep(daemon);
   assert.deepEqual((await (await daemon.connect()).get('/once/door')).position, [1, 0, 0]);
+});
+
+test('a scene sleeps while a history waits in it', async (t) => {
+  const { daemon, client } = await startScene(t, CLOCK);
+  const { session } = await client.call('hello', { history: true });
+  await client.add({ label: 'Late' });
+  client.destroy();
+  await untilAsleep(daemon);
+  const again = await daemon.connect();
+  await again.call('hello', { resume: session });
+  assert.equal((await again.call('undo')).label, 'Late');
 });

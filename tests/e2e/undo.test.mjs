@@ -216,7 +216,7 @@ test('undoing a move conflicts if it would make a cycle', async (t) => {
   const parent = await other.add({ children: [{}] });
   await me.call('reparent', { node: parent + 1, parent: null });
   await other.call('reparent', { node: parent, parent: parent + 1 });
-  await me.refused(UNDO, 'conflict', /dropped.*moved under it/);
+  await me.refused(UNDO, 'conflict', new RegExp(`dropped.*moved under it by client ${other.id}$`));
 });
 
 test("undoing an add never takes another's nodes with it", async (t) => {

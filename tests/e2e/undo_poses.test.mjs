@@ -4,6 +4,7 @@ import { test } from 'node:test';
 
 import { CUBE } from './support/bodies.mjs';
 import { startDaemon } from './support/daemon.mjs';
+import { Gltf, startWithFiles } from './support/gltf.mjs';
 import { connectEditor, snapshot } from './support/history.mjs';
 import { times } from './support/scenes.mjs';
 import { startScripted } from './support/scripts.mjs';
@@ -50,6 +51,28 @@ test('a crate that a body has dropped goes back, and redo takes it to where it h
     assert.ok((await me.get(node)).position[1] < height);
     await me.call('undo');
     assert.deepEqual(await snapshot(me), layout);
+  }
+});
+
+test('a rig is straight again after a clip, another clip, and a scrub', async (t) => {
+  const file = new Gltf({ nodes: [{ name: 'hand', translation: [7, 0, 0] }, { name: 'foot' }] });
+  const values = times(2, (i) => [2 * i, 1, 0]);
+  for (const [node, name] of ['wave', 'kick'].entries()) {
+    file.clip(name, [{ node, path: 'translation', times: [0, 2], values }]);
+  }
+  const { client: me, load } = await startWithFiles(t);
+  await me.call('hello', { history: true });
+  const node = await load('rig.glb', file);
+  const scenes = [];
+  for (const animation of [{ clip: 'wave' }, { clip: 'kick' }, { clip: 'wave', time: 1.5, speed: 0 }]) {
+    scenes.push(await snapshot(me));
+    await me.call('set', { node, behaviors: { animation } });
+    await me.call('step', { ticks: 10 });
+    assert.notDeepEqual((await snapshot(me)).nodes.slice(2), scenes.at(-1).nodes.slice(2));
+  }
+  while (scenes.length) {
+    await me.call('undo');
+    assert.deepEqual(await snapshot(me), scenes.pop());
   }
 });
 
