@@ -414,7 +414,11 @@ static bool play_change(call *self, const change *played, uint32_t first_edit) {
         NODES_EACH(each, played->subtree)
         if (tree_find(self->tree, each->id)) // A version has brought it back.
             return false;
+        size_t first = self->tree->count;
         revive(self, played, parent);
+        // What was written while a version had brought them back may go on counting.
+        for (size_t i = first; i < self->tree->count && self->scene->restored_at >= first_edit; i++)
+            may_write_anything(self, &self->tree->nodes[i]);
     } else if (played->fields == BIT(CREATION)) {
         answer loses = would_lose_work(self, played, first_edit, subject);
         if (loses == YES || (loses == MAYBE && was_dropped(self)))

@@ -69,6 +69,7 @@ typedef struct scene {
     size_t reserved;    ///< The nodes of a load that is under way, which count against the limit.
     ARRAY(queued_input) inputs;
     ARRAY(scened_id) perished; ///< The nodes that scripts have removed.
+    uint32_t restored_at;      ///< When a version was last restored.
     ARRAY(logged) log;
     bool may_have_stream; ///< So its log may have fewer entries.
     tree tree;

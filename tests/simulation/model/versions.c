@@ -159,6 +159,7 @@ void do_restore_version(call *self) {
     if (is_refused(self))
         return;
     keep_version(self, "saved", NULL);
+    self->scene->restored_at = model.moment;
     unpack(past, &restored);
     NODES_EACH(each, &restored) {
         carry_over(self, each);
