@@ -132,6 +132,8 @@ scened_status animation_hold_clips(scened_scene *scene, scened_id node, file_cac
     scened_id naming = origin_find_file(scene, node);
     if (!naming)
         return SCENED_OK;
+    if (origin_is_lost(scene, naming))
+        return FAIL(error, SCENED_NOT_FOUND, "%.200s: " LOST_CONTENT, origin_asset(scene, naming));
     blob *content = node_content(&scene->nodes, slot_of(&scene->nodes, naming));
     if (content) {
         *file = file_cache_hold(files, content, content->name, &clip_reader, should_wait);

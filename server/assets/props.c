@@ -54,8 +54,8 @@ bool origin_holds_file(scened_scene *scene, scened_id node) {
 
 uint32_t origin_number(scened_scene *scene, scened_id node, const blob *content) {
     slot at = slot_of(&scene->nodes, node);
-    const blob *own = content_blob(part_of(&scene->nodes, at, PART_CONTENT));
-    if (!own || !content || own == content)
+    const blob_hash *own = content_hash(part_of(&scene->nodes, at, PART_CONTENT));
+    if (!own || !content || memcmp(own, &content->hash, sizeof *own) == 0)
         return origin_index(scene, node, "gltfNode");
     // Props are kept in one spelling, so the value follows its key, a quote and a colon.
     const char *aliases = props_find(part_of(&scene->nodes, at, PART_PROPS), GLTF_ALIASES);

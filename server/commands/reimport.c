@@ -6,6 +6,7 @@
 #include "server/editing/reimport.h"
 #include "server/assets/props.h"
 #include "server/commands/table.h"
+#include "server/scene/links.h"
 
 #include <inttypes.h>
 
@@ -90,6 +91,10 @@ static scened_status check_top(call *self, scened_id top, blob **content) {
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
                     "node %" PRIu64 " is not one that \"load\" returned for a .gltf or .glb file",
                     top);
+    if (link_of(&self->scene->nodes, node))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "node %" PRIu64 " is an instance: reimport its source, node %" PRIu64, top,
+                    link_of(&self->scene->nodes, node)->source);
     if (!(*content = origin_content(self->scene, top)))
         return FAIL(&self->error, SCENED_NOT_FOUND,
                     "the server lacks the content that node %" PRIu64

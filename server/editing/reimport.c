@@ -18,6 +18,7 @@
 #include "collision/space.h"
 #include "server/assets/animation.h"
 #include "server/assets/props.h"
+#include "server/scene/links.h"
 
 #include <inttypes.h>
 
@@ -371,12 +372,10 @@ static bool note_nodes(merger *self, slot start, bool is_outside) {
         bool is_holder =
             part_of(self->nodes, node, PART_CONTENT) && origin_holds_file(self->scene, id);
         bool is_same_file = is_holder && node_content(self->nodes, node) == self->last_content;
-        bool is_instance = false;
+        bool is_instance = link_of(self->nodes, node);
         self->has_other_load |= is_same_file && !is_instance && node != top;
-        bool is_apart = is_instance || (node == top  ? is_outside
-                                        : is_outside ? is_same_file
-                                                     : is_holder);
-        if (!is_apart && !is_holder && !note_node(self, node, is_outside))
+        bool is_apart = node == top ? is_outside : is_outside ? is_same_file : is_holder;
+        if (!is_apart && !is_holder && !is_instance && !note_node(self, node, is_outside))
             return false;
         node = is_apart ? walk_past(self->nodes, start, node)
                         : walk_parents_first(self->nodes, start, node);
@@ -474,6 +473,22 @@ static scened_status note_players(merger *self) {
 
 // ---- Nodes that the file has dropped -----------------------------------------------------------
 
+/// Removing it would unlink an instance, or take with it a part of one that has been worked on.
+static scened_status has_own_followers(merger *self, slot node, bool *has_some) {
+    slot_array followers = {0};
+    scened_status status = links_may_be_followed(self->scene, node)
+                               ? links_find_followers(self->scene, node, &followers)
+                               : SCENED_OK;
+    for (size_t i = 0; i < followers.count; i++) {
+        const prefab_link *link = link_of(self->nodes, followers.items[i]);
+        *has_some |= link->is_top || link->overridden;
+        CHILD_EACH (child, self->nodes, followers.items[i])
+            *has_some |= !is_inner(self->nodes, child);
+    }
+    free(followers.items);
+    return status;
+}
+
 /// Its children in the last edition have been looked at.
 static scened_status find_work(merger *self, uint32_t index) {
     binding *own = &self->bindings[index];
@@ -491,7 +506,7 @@ static scened_status find_work(merger *self, uint32_t index) {
         uint32_t place = id_map_get(&self->bound, node_id(self->nodes, child));
         own->has_work |= !place || self->bindings[place - 1].is_moved_here;
     }
-    return SCENED_OK;
+    return has_own_followers(self, node, &own->has_work);
 }
 
 /// What stays must show and collide as it did, so its dropped descendants stay with it.
@@ -879,18 +894,6 @@ static scened_status restore_places(merger *self) {
     return SCENED_OK;
 }
 
-/// A node without content goes by its holder's, which is no longer the one that it is from.
-static scened_status pin_old_nodes(merger *self) {
-    for (size_t i = 0; i < self->old_nodes.count; i++) {
-        scened_id node = self->old_nodes.items[i];
-        if (scened_exists(self->scene, node) && !origin_asset(self->scene, node) &&
-            !part_of(self->nodes, slot_here(self, node), PART_CONTENT))
-            TRY(write_fields(self, node, FIELD_BIT(FIELD_CONTENT),
-                             &self->last->image.nodes.items[0]));
-    }
-    return SCENED_OK;
-}
-
 // ---- Clips -------------------------------------------------------------------------------------
 
 /// Has a player go on with the clip of the same name, wherever that now is in the file. The write
@@ -946,7 +949,6 @@ static scened_status merge(merger *self) {
 
     TRY(merge_nodes(self));
     TRY(restore_places(self));
-    TRY(pin_old_nodes(self));
     for (size_t i = 0; i < self->players.count; i++)
         TRY(keep_clip(self, &self->players.items[i]));
     return report_dropped(self);

@@ -4,8 +4,8 @@ import { test } from 'node:test';
 
 import { assertValid } from './support/gltf.mjs';
 import { assertClose } from './support/math.mjs';
-import { at, fileOf, groundAt, NOTHING, SOLID, startLevel } from './support/reimport.mjs';
-import { times } from './support/scenes.mjs';
+import { at, fileOf, groundAt, NOTHING, outline, snapshot, SOLID, startLevel } from './support/reimport.mjs';
+import { assertHas, times } from './support/scenes.mjs';
 
 const play = (client, node, animation) => client.call('set', { node, behaviors: { animation } });
 const assertAt = async (client, node, position) => assertClose((await client.get(node)).position, position);
@@ -105,4 +105,44 @@ test('a skinned mesh that stays in a conflict keeps its joints, and a new one do
     assert.equal(await groundAt(client, 0), highest);
   }
   assert.deepEqual(await exportedJoints(client), [['plate', 'spine'], ['old', 'hip']]);
+});
+
+test('instances follow a reimport of their source, and keep their overrides', async (t) => {
+  const { client, top, reimport, idOf } = await startLevel(t, [
+    { name: 'lamp', children: [{ name: 'bulb', height: 1, extras: { watts: 1, hue: 1 } }] },
+    ...['rock', 'bench', 'sign', 'post'].map((name) => ({ name })),
+  ]);
+  const plain = await client.add({ instanceOf: top, name: 'plain' });
+  const worked = await client.add({ instanceOf: top, name: 'worked', position: [10, 0, 0], behaviors: SOLID });
+  await client.add({ instanceOf: '/level/lamp', parent: top, name: 'spare', position: [0, 0, 50] });
+  await client.add({ instanceOf: '/level/bench', name: 'seat' });
+  await client.call('set', { node: '/worked/lamp/bulb', props: { hue: 9 } });
+  await client.call('set', { node: '/worked/sign', visible: false });
+  const bulb = await idOf('/worked/lamp/bulb');
+  const before = await snapshot(client);
+
+  const next = [
+    { name: 'arch', height: 7, ...at(0, 0, 20), children: [{ name: 'post' }] },
+    { name: 'lamp', children: [{ name: 'bulb', height: 2, extras: { watts: 2, hue: 2 } }] },
+  ];
+  await client.refused({ cmd: 'reimport', node: plain }, 'invalid_argument', /its source/);
+  const foreseen = await reimport(next, { dryRun: true });
+  assert.deepEqual(await reimport(next), foreseen);
+  assert.deepEqual([foreseen.removed, foreseen.conflicts.map(({ path }) => path)], [['/level/rock'], ['/level/bench', '/level/sign']]);
+  assert.deepEqual(await outline(client, plain), await outline(client, top));
+  assertHas((await client.get(bulb)).props, { watts: 2, hue: 9 });
+  assert.deepEqual((await client.get(bulb)).overrides, ['props.hue']);
+  assert.deepEqual(await Promise.all([0, 20, 50].map((z) => groundAt(client, 10, z))), [2, 7, 2]);
+  assert.equal((await client.get(worked)).instanceOf, top);
+  await client.call('undo');
+  assert.deepEqual(await snapshot(client), before);
+});
+
+test("an instance's own clip goes on with the new keys", async (t) => {
+  const { client, top, reimport } = await startLevel(t, rigged({ clips: { lift: { hip: 2 } } }));
+  await client.add({ instanceOf: top, name: 'twin' });
+  await play(client, '/twin/rig', { clip: 'lift', time: 0.5, speed: 0 });
+  await reimport(rigged({ before: 2, clips: { lift: { hip: 6 } } }));
+  await client.call('step');
+  await assertAt(client, '/twin/rig/hip', [0, 3, 0]);
 });

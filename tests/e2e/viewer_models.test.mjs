@@ -189,7 +189,9 @@ test('a skin follows its own joints, and so does what is attached to them', asyn
     ],
     { skins: [{ joints: [1, 2], inverseBindMatrices }], animations: [stretch] },
   );
-  const { viewer, client, load } = await start(t, { 'rig.gltf': text });
+  // The joints trade numbers, and the body is gone.
+  const again = model.text([], [{ name: 'hand', translation: [0, 0.5, 0] }, { name: 'lamp' }, { name: 'hip', children: [0] }]);
+  const { viewer, client, load } = await start(t, { 'rig.gltf': text, 'again.gltf': again });
   const node = await load('rig.gltf', 'first');
   await client.call('duplicate', { node, name: 'copy' });
   await client.call('translate', { node: '/copy', by: [2, 0, 0] });
@@ -214,6 +216,11 @@ test('a skin follows its own joints, and so does what is attached to them', asyn
   await client.call('remove', { node: '/copy/hip/hand' });
   await viewer.assertHues(above, 'dark red dark blue');
   await viewer.shows('.problems button', ['body 1 of its 2 joints are not in the scene']);
+
+  await client.call('set', { node: '/rig/body', props: { own: true } });
+  await client.call('reimport', { node: '/rig', file: 'again.gltf' });
+  await client.call('translate', { node: '/rig/hip/hand', by: [0, 2, 0] });
+  await viewer.assertHues(above, 'red red dark blue');
 });
 
 test('morph weights and GPU instances of a node are drawn', async (t) => {

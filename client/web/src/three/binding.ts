@@ -219,7 +219,10 @@ export class SceneBinding {
       this.#check(node);
       this.#mayHaveOtherJoints ||= node.props.gltfNode !== undefined;
     }
-    for (const node of changed) this.#check(node);
+    for (const node of changed) {
+      this.#check(node);
+      this.#mayHaveOtherJoints ||= node.props.gltfNode !== undefined;
+    }
     for (const node of moved) this.#moved.add(node);
     for (const node of [...removed, ...left]) {
       this.#stale.delete(node);

@@ -9,6 +9,8 @@ import { type Blueprint, type Visual, worldOf } from './visual.js';
 export interface Rig extends Visual {
   readonly node: ReplicaNode;
   readonly joints: readonly (ReplicaNode | undefined)[];
+  /** What the joints had when they were found. */
+  readonly contents: readonly (string | null | undefined)[];
   readonly skeleton: Skeleton;
 }
 
@@ -26,6 +28,7 @@ export class Rigs {
     const rig: Rig = {
       node,
       joints,
+      contents: joints.map((joint) => joint?.content),
       skeleton: new Skeleton(bones, skin.inverses),
       place() {
         joints.forEach((joint, i) => {
@@ -55,8 +58,9 @@ export class Rigs {
     return hasPosed;
   }
 
-  /** The meshes that lack a joint, or have lost one. */
+  /** The meshes that lack a joint, have lost one, or have one that may now be another. */
   *incomplete(): Iterable<ReplicaNode> {
-    for (const rig of this.#rigs) if (rig.joints.some((joint) => !joint?.parent)) yield rig.node;
+    for (const { node, joints, contents } of this.#rigs)
+      if (joints.some((joint, i) => !joint?.parent || joint.content !== contents[i])) yield node;
   }
 }
