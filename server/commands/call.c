@@ -6,6 +6,7 @@
 #include "protocol/suggest.h"
 #include "protocol/support/error.h"
 #include "server/scene/scene.h"
+#include "server/service/versions.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -130,6 +131,23 @@ scened_status call_end_edit(call *self, scened_status status) {
         return status;
     }
     return call_scene(self, NULL, edit_commit(author, &self->caption));
+}
+
+/// Only an edit that has been tried shows whether it is allowed, and how much it removes. So the
+/// few that call for a version of the scene before them are rolled back, and made a second time.
+scened_status call_make_edit(call *self, edit_work *work, void *data) {
+    size_t reply_size = self->reply.size, command_count = self->command_count;
+    TRY(call_scene(self, NULL, edit_begin(self->member->editor)));
+    scened_status status = work(self, data);
+    version_reason reason;
+    if (status != SCENED_OK || !self->has_edited || !versions_want_one(self->client, &reason))
+        return call_end_edit(self, status);
+    edit_abort(self->member->editor);
+    versions_take_automatic(self->client, reason);
+    self->reply.size = reply_size;
+    self->command_count = command_count;
+    TRY(call_scene(self, NULL, edit_begin(self->member->editor)));
+    return call_end_edit(self, work(self, data));
 }
 
 void reply_revision(call *self) {

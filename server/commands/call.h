@@ -134,6 +134,12 @@ void kept_caption_free(kept_caption *kept);
 /// Ends the edit that edit_begin() began: keeps it after SCENED_OK, and takes it back otherwise.
 scened_status call_end_edit(call *self, scened_status status);
 
+/// Makes the writes of an edit and appends to the reply. It may be called a second time.
+typedef scened_status edit_work(call *self, void *data);
+
+/// Runs `work` as one edit, after an automatic version if that is due.
+scened_status call_make_edit(call *self, edit_work *work, void *data);
+
 /// Adds the revision of the node that was just edited, if the client keeps a history.
 void reply_revision(call *self);
 

@@ -6,6 +6,7 @@
 #include "server/editing/reimport.h"
 #include "server/assets/props.h"
 #include "server/commands/table.h"
+#include "server/editing/prefabs.h"
 #include "server/scene/links.h"
 
 #include <inttypes.h>
@@ -123,6 +124,12 @@ static scened_status merge(call *self, reimport_job *own) {
     return call_check_reply(self, strlen("}"));
 }
 
+static scened_status merge_as_edit(call *self, void *own) {
+    edit_next_command(self->member->editor);
+    TRY(merge(self, own));
+    return call_scene(self, NULL, prefabs_spread(self->member->editor));
+}
+
 static scened_status finish(call *self, reimport_job *own) {
     blob *content;
     TRY(check_top(self, own->top, &content));
@@ -140,9 +147,7 @@ static scened_status finish(call *self, reimport_job *own) {
         scened_rollback_batch(self->scene);
         return status;
     }
-    TRY(call_scene(self, NULL, edit_begin(self->member->editor)));
-    edit_next_command(self->member->editor);
-    return call_end_edit(self, merge(self, own));
+    return call_make_edit(self, merge_as_edit, own);
 }
 
 static job_state finish_step(call *self, job *base) {

@@ -10,7 +10,6 @@
 #include "server/editing/prefabs.h"
 #include "server/scene/scene.h"
 #include "server/service/login.h"
-#include "server/service/versions.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -235,21 +234,14 @@ static void pin_files(call *self) {
         own->wanted = wanted;
 }
 
-/// Only an edit that has been tried shows whether it is allowed, and how much it removes. So the
-/// few that call for a version of the scene before them are rolled back, and made a second time.
-static scened_status run_as_one_edit(call *self, const command *chosen, const arguments *args) {
-    size_t reply_size = self->reply.size, command_count = self->command_count;
-    TRY(call_scene(self, NULL, edit_begin(self->member->editor)));
-    scened_status status = run_in_edit(self, chosen, args);
-    version_reason reason;
-    if (status != SCENED_OK || !self->has_edited || !versions_want_one(self->client, &reason))
-        return call_end_edit(self, status);
-    edit_abort(self->member->editor);
-    versions_take_automatic(self->client, reason);
-    self->reply.size = reply_size;
-    self->command_count = command_count;
-    TRY(call_scene(self, NULL, edit_begin(self->member->editor)));
-    return call_end_edit(self, run_in_edit(self, chosen, args));
+typedef struct command_run {
+    const command *chosen;
+    const arguments *args;
+} command_run;
+
+static scened_status run_as_edit(call *self, void *data) {
+    const command_run *run = data;
+    return run_in_edit(self, run->chosen, run->args);
 }
 
 static scened_status run_alone(call *self, const cJSON *request) {
@@ -263,8 +255,9 @@ static scened_status run_alone(call *self, const cJSON *request) {
     self->needs_scene = !(chosen->traits & (ANYWHERE | WHOLE_SERVER));
     TRY(call_check_reply(self, self->client->wants_history ? strlen(EDIT_RESULT REVISION)
                                                            : strlen(EDIT_RESULT)));
-    return chosen->traits & AS_ONE_EDIT ? run_as_one_edit(self, chosen, &args)
-                                        : run_handler(self, chosen, &args);
+    return chosen->traits & AS_ONE_EDIT
+               ? call_make_edit(self, run_as_edit, &(command_run){chosen, &args})
+               : run_handler(self, chosen, &args);
 }
 
 static void finish(call *self, scened_status status) {

@@ -825,7 +825,7 @@ static scened_status merge_fields(merger *self, node_merge *node) {
                         (!node->keeps_mesh && has_new_mesh(self, node->index));
 
     // What a clip has posed goes back to rest, since the next edition's clip may leave it alone.
-    field_set taken = (by_file | animated) & ~held & unlike;
+    field_set taken = ((by_file & unlike) | animated) & ~held;
     taken |= has_matrix && taken & AXES_FIELDS ? AXES_FIELDS : 0;
     taken |= node->keeps_mesh ? 0 : FIELD_BIT(FIELD_CONTENT);
     return write_fields(self, own->node, taken, node->next);

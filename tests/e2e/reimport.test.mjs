@@ -309,3 +309,13 @@ test('a broken file, a lock or a limit changes nothing', async (t) => {
   await other.call('unlock', { node: '/level/b/b3' });
   assert.equal((await reimport(many(9))).added.length, 9);
 });
+
+test('a reimport that removes much has an automatic version before it', async (t) => {
+  const { client, reimport } = await startLevel(t, times(200, (i) => ({ name: `n${i}` })));
+  const before = await snapshot(client);
+  assert.equal((await reimport([{ name: 'n0' }])).removed.length, 199);
+  const [{ version }] = (await client.call('versions')).versions;
+  await client.call('restoreVersion', { version });
+  assert.deepEqual(await snapshot(client), before);
+  assert.equal((await client.call('reimport', { node: '/level' })).removed.length, 199);
+});

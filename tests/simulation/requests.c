@@ -172,7 +172,9 @@ static void find(void) {
 
 static void reimport(void) {
     put_count("node", any_node(PROP_ASSET)->id);
-    SOMETIMES(6, put_text("file", ANY("none.glb", "../tokens.gltf", "kit.scene.json")));
+    if (!one_in(8))
+        put_text("file", one_in(8) ? ANY("none.glb", "../tokens.gltf", "kit.scene.json")
+                                   : first_assets[1 + below(2)].name);
     SOMETIMES(4, put("dryRun", ANY("true", "false")));
 }
 
@@ -444,7 +446,7 @@ static struct kind {
     {"setCamera", set_camera, 10, EDITOR, IN_BATCH | STEP | QUIET},
     {"batch", batch, 40, VIEWER, STEP},
     {"load", load, 6, EDITOR, STEP},
-    {"reimport", reimport, 5, EDITOR, STEP},
+    {"reimport", reimport, 12, EDITOR, STEP},
     {"get", get, 25, VIEWER, IN_BATCH},
     {"tree", list_tree, 10, VIEWER, IN_BATCH},
     {"find", find, 10, VIEWER, IN_BATCH},

@@ -316,7 +316,8 @@ void model_hear(connection *sender, const cJSON *request, const cJSON *reply) {
         self.tree = self.scene ? &self.scene->tree : NULL;
         if (self.scene)
             self.scene->was_addressed = true;
-        bool may_write = chosen->traits & WRITES || chosen->run == do_batch;
+        bool may_write =
+            chosen->traits & WRITES || chosen->run == do_batch || chosen->run == do_reimport;
         if (may_write)
             tree_copy(&before, self.tree);
         run(&self, chosen);

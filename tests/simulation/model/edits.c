@@ -1,24 +1,28 @@
 // Commands that change the shape of the tree, or the fields of a node.
 #include "tests/simulation/model/call.h"
 
-#define CLIP                                                                                       \
+#define CLIP(node)                                                                                 \
     "{\"samplers\":[{\"input\":0,\"output\":1}],"                                                  \
-    "\"channels\":[{\"sampler\":0,\"target\":{\"node\":0,\"path\":\"translation\"}}]}"
+    "\"channels\":[{\"sampler\":0,\"target\":{\"node\":" node ",\"path\":\"translation\"}}]}"
 
-const asset first_assets[2] = {
+/// Both clips move the node from the origin to [1,1,1] in a second.
+#define RIG(unused_nodes, node, extras)                                                            \
+    "{\"asset\":{\"version\":\"2.0\"},\"scenes\":[{\"nodes\":[" node "]}],"                        \
+    "\"nodes\":[" unused_nodes "{\"name\":\"b\",\"translation\":[1,2,3]" extras "}],"              \
+    "\"buffers\":[{\"byteLength\":32,\"uri\":\"data:application/octet-stream;base64,"              \
+    "AAAAAAAAgD8AAAAAAAAAAAAAAAAAAIA/AACAPwAAgD8=\"}],"                                            \
+    "\"bufferViews\":[{\"buffer\":0,\"byteLength\":32}],\"accessors\":["                           \
+    "{\"bufferView\":0,\"componentType\":5126,\"count\":2,\"type\":\"SCALAR\"},"                   \
+    "{\"bufferView\":0,\"byteOffset\":8,\"componentType\":5126,\"count\":2,"                       \
+    "\"type\":\"VEC3\"}],\"animations\":[" CLIP(node) "," CLIP(node) "]}"
+
+const asset first_assets[3] = {
     {"kit.scene.json",
      "{\"format\":\"scened\",\"version\":1,\"nodes\":[{\"depth\":0,\"name\":\"kit\"},"
      "{\"depth\":1,\"name\":\"a\",\"position\":[0,2,0],\"behaviors\":{\"spin\":{}}},"
      "{\"depth\":1,\"groups\":[\"g\"],\"props\":{\"a\":1}}]}"},
-    {"rig.gltf", "{\"asset\":{\"version\":\"2.0\"},\"scenes\":[{\"nodes\":[0]}],"
-                 "\"nodes\":[{\"name\":\"b\",\"translation\":[1,2,3]}],"
-                 // Both clips move the node from the origin to [1,1,1] in a second.
-                 "\"buffers\":[{\"byteLength\":32,\"uri\":\"data:application/octet-stream;base64,"
-                 "AAAAAAAAgD8AAAAAAAAAAAAAAAAAAIA/AACAPwAAgD8=\"}],"
-                 "\"bufferViews\":[{\"buffer\":0,\"byteLength\":32}],\"accessors\":["
-                 "{\"bufferView\":0,\"componentType\":5126,\"count\":2,\"type\":\"SCALAR\"},"
-                 "{\"bufferView\":0,\"byteOffset\":8,\"componentType\":5126,\"count\":2,"
-                 "\"type\":\"VEC3\"}],\"animations\":[" CLIP "," CLIP "]}"},
+    {"rig.gltf", RIG("", "0", "")},
+    {"rig2.gltf", RIG("{},", "1", ",\"extras\":{\"a\":1}")},
 };
 
 static const char rig_as_scene[] =
@@ -52,8 +56,6 @@ static void write_fields(call *self, node *written, const cJSON *given) {
               written->values[ANIMATION] && !written->values[PROP_ASSET] &&
                   !written->values[PROP_GLTF_NODE],
               SCENED_INVALID_ARGUMENT);
-    if (written->values[ANIMATION] && written->values[PROP_GLTF_NODE])
-        may_refuse(self, SCENED_INVALID_ARGUMENT); // It may have been moved away from its file.
 }
 
 void do_set(call *self) {
@@ -211,19 +213,6 @@ void do_load(call *self) {
         document_of(self);
         may_refuse(self, SCENED_LIMIT);
     }
-}
-
-void do_reimport(call *self) {
-    const node *top = named_node(self, self->request, "node", 0);
-    const char *file = text_or(self->request, "file", NULL);
-    refuse_if(self, top && !top->values[PROP_ASSET], SCENED_INVALID_ARGUMENT);
-    if (file)
-        refuse_if(self, true,
-                  strstr(file, "..")      ? SCENED_FORBIDDEN
-                  : strstr(file, ".json") ? SCENED_INVALID_ARGUMENT
-                                          : SCENED_NOT_FOUND);
-    if (!is_refused(self))
-        CHECK(length_of(member(self->reply, "changed")) == 0, "the file is as it was");
 }
 
 // ---- Moving and removing -----------------------------------------------------------------------

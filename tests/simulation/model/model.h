@@ -190,7 +190,7 @@ typedef struct asset {
     const char *name, *content;
 } asset;
 
-extern const asset first_assets[2];
+extern const asset first_assets[3];
 extern const char critter_script[];
 
 void model_begin(setup chosen);

@@ -34,10 +34,11 @@ static void move_joints(tree *all) {
         each->local.position = UNKNOWN_VECTOR;
 }
 
-/// A clip with a `time` may pose its joints at any edit, with no tick.
+/// A clip may pose its joints with no tick: at an edit if it has a `time`, or once it has another
+/// file.
 void scrub_clips(tree *all) {
     NODES_EACH(each, all)
-    if (member(each->values[ANIMATION], "time"))
+    if (each->values[ANIMATION])
         move_joints(all);
 }
 
