@@ -66,6 +66,8 @@ test('finding nodes', async (t) => {
     await client.call('load', { file: 'robot.glb', name: 'twin' });
     await client.call('setTransform', { node: '/twin', position: [0, -3, 0] });
     await client.add(box('hat', 'red', [0, 3], { parent: '/robot' }));
+    await client.add({ name: 'pole', position: [-4, 3], children: [box('flag', 'red', [0, 0])] });
+    await client.add({ name: 'mast', position: [4, 3], instanceOf: '/pole' });
     for (const [place, names, key] of [
       [[-2.5, 0.5], ['robot']],
       [[-2.5, -2.5], ['robot', 'twin'], 'Control'],
@@ -74,6 +76,8 @@ test('finding nodes', async (t) => {
       [[1.5, 0.5], ['right']],
       [[1.5, -2.5], ['twin']],
       [[0, 3], ['hat']],
+      [[4, 3], ['mast']],
+      [[4, 3], ['flag']],
     ]) {
       if (key) await page.keyboard.down(key);
       await viewer.click(...place);

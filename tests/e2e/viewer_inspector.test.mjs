@@ -70,6 +70,15 @@ test('the inspector', async (t) => {
     await client.call('unlock', { node: '/a' });
   });
 
+  await t.test('edits a source together with its instance', async () => {
+    await viewer.reset([{ name: 'a', props: { hp: 1 } }]);
+    await client.add({ name: 'b', instanceOf: '/a' });
+    await viewer.settled();
+    await viewer.select('a', 'b');
+    await viewer.enter('hp', '2');
+    assert.deepEqual(await read('props', 'a', 'b'), [{ hp: 2 }, { hp: 2 }]);
+  });
+
   await t.test('takes a comma only where it can mean one thing', async () => {
     await viewer.reset([{ name: 'a', props: { hp: 1, size: [1, 1], note: '1,5' } }]);
     await viewer.select('a');

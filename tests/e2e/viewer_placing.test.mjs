@@ -1,16 +1,28 @@
 // Edits that must keep a node's shape and its place in the world. The tests share one page.
 /* global window */
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import { test } from 'node:test';
 
 import { box, Viewer } from './support/browser.mjs';
+import { serveFolder } from './support/folder.mjs';
+import { Gltf } from './support/gltf_file.mjs';
 import { assertClose } from './support/math.mjs';
 
 const DEGREE = Math.PI / 180;
 const FLOOR = box('floor', 'gray', [0, -3], { scale: [10, 0.2, 4] });
 
+function shard(size) {
+  const gltf = new Gltf();
+  gltf.add('nodes', { name: 'tip', mesh: gltf.triangle(size) });
+  return gltf.glb();
+}
+
 test('placing nodes', async (t) => {
-  const viewer = await Viewer.start(t, { permissions: ['clipboard-read', 'clipboard-write'] });
+  const served = await serveFolder(t, { 'shard.glb': shard(1) });
+  const viewer = await Viewer.open(t, served, {
+    permissions: ['clipboard-read', 'clipboard-write'],
+  });
   const { page, client } = viewer;
   const worldOf = async (node) => (await client.get(node)).world;
 
@@ -149,6 +161,56 @@ test('placing nodes', async (t) => {
     assertClose(await worldOf(node), await worldOf('/crane/hook'), 1e-4);
   });
 
+  await t.test('a paste keeps the links of instances, or says that it could not', async () => {
+    await viewer.reset([crane, { name: 'lamp', children: [box('bulb', 'red', [0, 0])] }]);
+    const lamp = (await client.get('/lamp')).node;
+    await client.add({ name: 'twin', parent: '/crane', instanceOf: lamp, position: [1, 0] });
+    await client.call('set', { node: '/crane/twin/bulb', props: { color: 'blue' } });
+    const linksOf = async (path) => [
+      (await client.get(path)).instanceOf,
+      (await client.get(`${path}/bulb`)).overrides,
+    ];
+    await viewer.settled();
+    await viewer.select('twin');
+    await viewer.press('Control+c');
+    await viewer.select('lamp');
+    await viewer.press('Control+v');
+    assert.deepEqual(await linksOf('/twin'), [lamp, ['props.color']]);
+    assertClose(await worldOf('/twin'), await worldOf('/crane/twin'), 1e-4);
+
+    await client.call('set', { node: '/crane/twin/bulb', props: { color: 'green' } });
+    await viewer.press('Control+v');
+    assert.deepEqual(await linksOf('/twin 2'), [null, []]);
+    assert.equal((await client.get('/twin 2/bulb')).props.color, 'blue');
+    assert.match(await page.locator('.notices .bad').textContent(), /became ordinary nodes/);
+
+    await viewer.select('lamp');
+    await viewer.press('Control+x');
+    await viewer.press('Control+v');
+    assert.deepEqual(await linksOf('/twin'), [lamp, ['props.color']]);
+  });
+
+  await t.test('a pasted model has the content that was copied, not the newer file', async () => {
+    await viewer.reset();
+    await client.call('load', { file: 'shard.glb' });
+    const { content } = await client.get('/shard/tip');
+    await viewer.settled();
+    await viewer.select('shard');
+    await viewer.press('Control+c');
+    await viewer.press('Delete');
+    fs.writeFileSync(served.inFolder('shard.glb'), shard(2));
+    await viewer.press('Control+v');
+    assert.equal((await client.get('/shard/tip')).content, content);
+
+    // A page of another server copies content that this one has never had.
+    const copied = await page.evaluate(() => navigator.clipboard.readText());
+    const foreign = copied.replaceAll(content, '0'.repeat(content.length));
+    await page.evaluate((text) => navigator.clipboard.writeText(text), foreign);
+    await viewer.press('Control+v');
+    assert.match(await page.locator('.notices .bad').textContent(), /"shard.glb" has changed/);
+    assert.deepEqual((await client.get('/shard 2/tip')).bounds, [0, 0, 0, 2, 2, 2]);
+  });
+
   await t.test('a paste that fails half way adds nothing', async () => {
     await viewer.reset();
     const documents = [{ name: 'good' }, { name: 'bad', layer: 300 }].map((node) => ({
@@ -168,14 +230,16 @@ test('placing nodes', async (t) => {
     const node = await client.add({ type: 'camera', position: [0, 8, 8], props });
     await client.call('lookAt', { node, target: [0, 1.1, 0] });
     await client.call('setCamera', { node });
-    for (const [title, height] of [
-      ['Point light', 3.1],
-      ['Box', 1.6],
+    // The side of the box hides that spot, so the sphere goes on the floor before it.
+    for (const [title, position] of [
+      ['Point light', [0, 3.1, 0]],
+      ['Box', [0, 1.6, 0]],
+      ['Sphere', [0, 1.6, 1.1]],
     ]) {
       await viewer.settled();
       await viewer.button('Add', true).click();
       await viewer.edit(() => viewer.choose(title));
-      assertClose((await client.get(`/${title.toLowerCase()}`)).position, [0, height, 0], 0.05);
+      assertClose((await client.get(`/${title.toLowerCase()}`)).position, position, 0.05);
     }
     await viewer.row('floor').click({ button: 'right' });
     await viewer.choose('Add inside…');

@@ -19,7 +19,7 @@ const ENCODINGS: Record<string, SubscribeOptions> = {
 };
 
 /** What the server tells only to editors and admins. */
-const EDITORS_FIELDS = ['errors'];
+const EDITORS_FIELDS = ['errors', 'instanceOf', 'source', 'overrides'];
 
 /** The subscription, and the menus that change it. */
 export class Stream {

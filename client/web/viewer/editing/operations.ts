@@ -11,28 +11,30 @@ import { matrixOf } from './transforms.js';
 /** Where something new goes: under a node, or else under the root. */
 export interface Site {
   parent?: ReplicaNode;
+  /** On the surface that it is to stand on. */
   position?: Vec3;
-  /** Which way is away from the surface at `position`. */
-  normal?: Vec3;
   /** The picture is 2D, and what is drawn belongs in its plane. */
   isFlat?: boolean;
 }
 
-/** Where to put something that is drawn, for its origin to be that far from the surface. */
-export function positionAt(site: Site, clearance: number): Vec3 | undefined {
-  const { position, normal = [0, 0, 0], isFlat } = site;
-  const moved = position?.map((it, i) => it + (isFlat ? 0 : normal[i] * clearance));
-  return moved?.map((it) => Number(it.toFixed(3))) as Vec3 | undefined;
+function moved(position: Vec3 | undefined, by: Vec3): Vec3 | undefined {
+  return position?.map((it, i) => Number((it + by[i]).toFixed(3))) as Vec3 | undefined;
+}
+
+/** Where to put something that is drawn, for its origin to be that far above the surface. */
+export function positionAt({ position, isFlat }: Site, clearance: number): Vec3 | undefined {
+  return moved(position, [0, isFlat ? 0 : clearance, 0]);
 }
 
 /** A light or a camera is of no use inside a mesh or in a 2D scene's plane. */
 function positionInTheOpen({ binding }: Context, site: Site, clearance: number): Vec3 | undefined {
   const { parent } = site;
+  if (site.isFlat) return moved(site.position, [0, 0, clearance]);
   const box = parent?.type === 'mesh' ? binding.bounds(parent) : undefined;
-  if (!parent || !box || box.isEmpty()) return positionAt({ ...site, isFlat: false }, clearance);
+  if (!parent || !box || box.isEmpty()) return positionAt(site, clearance);
   const above = box.getCenter(new Vector3()).setY(box.max.y + clearance);
   const position = above.applyMatrix4(matrixOf(parent.world).invert()).toArray();
-  return position.every(Number.isFinite) ? positionAt({ position }, 0) : undefined;
+  return position.every(Number.isFinite) ? moved(position, [0, 0, 0]) : undefined;
 }
 
 export function freeName({ replica }: Context, { parent }: Site, wanted: string): string {

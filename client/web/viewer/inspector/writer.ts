@@ -1,4 +1,12 @@
-import type { BatchCommand, Json, NodeId, NodeInfo, ReplicaNode, Vec3 } from '../../src/index.js';
+import type {
+  BatchCommand,
+  Json,
+  NodeId,
+  NodeInfo,
+  Replica,
+  ReplicaNode,
+  Vec3,
+} from '../../src/index.js';
 import { isObject } from '../../src/support/json.js';
 import { isSameJson } from '../../src/three/props.js';
 import type { Context } from '../context.js';
@@ -61,6 +69,14 @@ function commandFor(
   return { cmd: field === 'position' ? 'setTransform' : 'set', [field]: whole, ...common };
 }
 
+/** How many sources a node of an instance follows, one through another. */
+function linksAbove(node: ReplicaNode, replica: Replica): number {
+  const { source } = node.fields;
+  if (typeof source !== 'number') return 0;
+  const followed = replica.get(source);
+  return 1 + (followed ? linksAbove(followed, replica) : 0);
+}
+
 /** Writes the inspector's values, one after another, and never over one that the user has not seen. */
 export class Writer {
   readonly #context: Context;
@@ -74,7 +90,7 @@ export class Writer {
 
   /** The targets are one value of several nodes, which the user has seen at `revisions`. */
   begin(targets: readonly Target[], revisions: readonly (number | undefined)[]): Write {
-    const { client, edits } = this.#context;
+    const { client, edits, replica } = this.#context;
     const [{ field, part, inner }] = targets;
     const nodes = targets.map(({ node }) => node);
     const key = inner?.name ?? part;
@@ -90,9 +106,15 @@ export class Writer {
           this.#checkIsSeen(target, revisions[i], present[i], nodes.length > 1);
           return commandFor(target, values[i], present[i]);
         });
-        const { results } = await client.batch({ commands, ...step });
+        // A write to a source raises the revisions of the instances that still follow it.
+        const depths = nodes.map((node) => linksAbove(node, replica));
+        const order = [...nodes.keys()].sort((a, b) => depths[b] - depths[a]);
+        const { results } = await client.batch({
+          commands: order.map((i) => commands[i]),
+          ...step,
+        });
         const revisionOf = (i: number) => (results[i] as { revision?: number }).revision;
-        this.#own = new Map(nodes.map(({ id }, i) => [id, revisionOf(i)]));
+        this.#own = new Map(order.map((at, i) => [nodes[at].id, revisionOf(i)]));
         return true;
       });
       return done ?? false;

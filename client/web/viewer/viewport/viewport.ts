@@ -9,7 +9,7 @@ import {
   WebGLRenderer,
 } from 'three';
 
-import type { ReplicaNode } from '../../src/index.js';
+import type { ReplicaNode, Vec3 } from '../../src/index.js';
 import { setAspect } from '../../src/three/index.js';
 import { worldOf } from '../../src/three/visual.js';
 import { Colliders } from '../colliders/overlay.js';
@@ -27,6 +27,8 @@ import { pointIn, watchPointer } from './pointer.js';
 const MAX_PIXEL_RATIO = 2;
 /** How far apart in the picture the rays are that find a surface's slope. */
 const PROBE = 1e-3;
+/** A surface whose normal points up less than this is a wall, and new things go this far from it. */
+const WALL = { steepness: 0.7, gap: 0.6 };
 
 /** Undefined in a browser without WebGL 2. */
 export function makeRenderer(): WebGLRenderer | undefined {
@@ -146,15 +148,11 @@ export class Viewport {
     const ground = new Plane(isFlat ? new Vector3(0, 0, 1) : new Vector3(0, 1, 0));
     const reach = controls.getDistance();
     const distance = ray.distanceToPlane(ground) ?? Infinity;
-    const { found, normal } = (isFlat ? undefined : this.#surfaceAt(point)) ?? {
-      found: ray.at(isFlat || distance < 10 * reach ? distance : reach, new Vector3()),
-      normal: ground.normal,
-    };
-    const rounded = (vector: Vector3) =>
-      vector.fromArray(
-        vector.toArray().map((it) => (Number.isFinite(it) ? Number(it.toFixed(2)) : 0)),
-      );
-    return { position: rounded(found).toArray(), normal: rounded(normal).toArray(), isFlat };
+    const found =
+      (isFlat ? undefined : this.#footingAt(point)) ??
+      ray.at(isFlat || distance < 10 * reach ? distance : reach, new Vector3());
+    const rounded = (it: number) => (Number.isFinite(it) ? Number(it.toFixed(2)) : 0);
+    return { position: found.toArray().map(rounded) as Vec3, isFlat };
   }
 
   /** Has the picture move along with the selected node, or if it does so already, stops that. */
@@ -182,17 +180,23 @@ export class Viewport {
     this.navigator.frame(box);
   }
 
-  #surfaceAt({ x, y }: Vector2): { found: Vector3; normal: Vector3 } | undefined {
+  /** What is seen at a point of the picture, or if nothing can stand there, the floor before it. */
+  #footingAt({ x, y }: Vector2): Vector3 | undefined {
+    const { binding } = this.#context;
     const hitAt = (right: number, up: number) =>
-      this.#context.binding.pick(this.#rayThrough(new Vector2(x + right, y + up)));
+      binding.pick(this.#rayThrough(new Vector2(x + right, y + up)));
     const hit = hitAt(0, 0);
     if (!hit) return undefined;
     const [right, above] = [hitAt(PROBE, 0), hitAt(0, PROBE)];
-    const normal = new Vector3(0, 1, 0);
-    if (right?.node === hit.node && above?.node === hit.node) {
-      Triangle.getNormal(hit.point, right.point, above.point, normal);
-    }
-    return { found: hit.point, normal };
+    if (right?.node !== hit.node || above?.node !== hit.node) return hit.point;
+    const normal = Triangle.getNormal(hit.point, right.point, above.point, new Vector3());
+    if (normal.y > WALL.steepness) return hit.point;
+
+    const before = hit.point.clone().addScaledVector(normal, WALL.gap);
+    // From just under what was hit, which may be a ceiling.
+    before.y = hit.point.y - PROBE;
+    const floor = binding.pick(new Raycaster(before, new Vector3(0, -1, 0)));
+    return floor?.point ?? before.setY(Math.min(before.y, 0));
   }
 
   #rayThrough(point: Vector2): Raycaster {
