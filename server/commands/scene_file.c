@@ -391,7 +391,7 @@ static void write_node(buffer *out, scene_image *plan, const image_node *node,
     write_transform(out, plan, form);
     write_behaviors(out, node->parts[PART_BEHAVIORS]);
     write_states(out, node->parts[PART_BEHAVIORS]);
-    if (node->id == plan->camera)
+    if (node->id && node->id == plan->camera)
         buffer_append_text(out, ",\"camera\":true");
     buffer_append_char(out, '}');
 }

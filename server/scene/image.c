@@ -111,15 +111,42 @@ bool image_take_subtree(scene_image *self, scened_scene *scene, slot top) {
     return true;
 }
 
+/// It has no id, so that no link leads to what is left of it.
 static bool take_frame(scene_image *self, const node_storage *nodes, slot node, bool is_needed) {
     image_node frame = view_node(nodes, node, node_depth(nodes, node));
     for (part_kind kind = 0; kind < PART_KINDS; kind++)
-        if (kind == PART_BEHAVIORS || !(is_needed || kind == PART_NAME || kind == PART_MATRIX))
+        if (kind == PART_BEHAVIORS || kind == PART_LINK ||
+            !(is_needed || kind == PART_NAME || kind == PART_MATRIX))
             frame.parts[kind] = NULL;
+    frame.id = SCENED_NO_NODE;
     if (!ARRAY_PUSH(self->nodes, frame))
         return false;
     for (part_kind kind = 0; kind < PART_KINDS; kind++)
         part_hold(frame.parts[kind]);
+    return true;
+}
+
+static bool is_chosen(const node_storage *nodes, const id_set *tops, slot node) {
+    while (node && !id_set_has(tops, node_id(nodes, node)))
+        node = node_parent(nodes, node);
+    return node != NO_SLOT;
+}
+
+/// An inner node of an instance keeps its link only if that instance and its source come whole.
+static bool take_chosen_node(scene_image *self, scened_scene *scene, const id_set *tops,
+                             slot node) {
+    const node_storage *nodes = &scene->nodes;
+    if (!take(self, scene, node, node_depth(nodes, node)))
+        return false;
+    slot top = node;
+    while (is_inner(nodes, top))
+        top = node_parent(nodes, top);
+    if (top != node &&
+        !(is_chosen(nodes, tops, top) && is_chosen(nodes, tops, link_source(nodes, top)))) {
+        part **link = &self->nodes.items[self->nodes.count - 1].parts[PART_LINK];
+        part_release(*link);
+        *link = NULL;
+    }
     return true;
 }
 
@@ -135,7 +162,7 @@ bool image_take_chosen(scene_image *self, scened_scene *scene, const id_set *top
         scened_id id = node_id(nodes, node);
         if (id_set_has(tops, id)) {
             SUBTREE_EACH (inner, nodes, node)
-                has_room = has_room && take(self, scene, inner, node_depth(nodes, inner));
+                has_room = has_room && take_chosen_node(self, scene, tops, inner);
         } else if (node == ROOT_SLOT || id_set_has(&above, id)) {
             has_room = take_frame(self, nodes, node, is_needed(scene, id));
             node = walk_parents_first(nodes, ROOT_SLOT, node);

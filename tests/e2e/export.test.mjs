@@ -351,3 +351,17 @@ test('`nodes` exports several subtrees where they are, and of their ancestors on
     await client.refused({ cmd: 'export', ...fields }, 'invalid_argument', /"nodes"/);
   }
 });
+
+test('`nodes` keeps a link only between a whole instance and its whole source', async (t) => {
+  const { client } = await startScene(t);
+  await client.add({ name: 'lamp', props: { hp: 1 }, children: [{ name: 'bulb' }, { name: 'post' }] });
+  await client.add({ name: 'copy', instanceOf: '/lamp' });
+  const linkedAmong = async (...nodes) => {
+    const { document } = await client.call('export', { nodes });
+    const { node } = await client.call('load', { document });
+    return (await client.tree({ node, fields: ['name', 'source'] })).flatMap((it) => (it.source ? it.name : []));
+  };
+  assert.deepEqual(await linkedAmong('/lamp', '/copy'), ['copy', 'bulb', 'post']);
+  assert.deepEqual(await linkedAmong('/lamp/bulb', '/copy'), []);
+  assert.deepEqual(await linkedAmong('/lamp', '/copy/bulb'), []);
+});
