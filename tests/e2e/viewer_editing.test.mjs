@@ -250,19 +250,7 @@ describe('files', () => {
     }
     await addFlatCamera(client);
     const viewer = await Viewer.open(t, served);
-    const drop = async (contents, place = [0, 0]) => {
-      const listed = Object.entries(contents).map(([name, it]) => [name, [...Buffer.from(it)]]);
-      const send = ([files, [clientX, clientY]]) => {
-        const dataTransfer = new DataTransfer();
-        for (const [name, bytes] of files) {
-          dataTransfer.items.add(new File([Uint8Array.from(bytes)], name));
-        }
-        const event = new DragEvent('drop', { dataTransfer, clientX, clientY, bubbles: true });
-        document.querySelector('canvas').dispatchEvent(event);
-      };
-      const point = await viewer.pointAt(...place);
-      await viewer.edit(() => viewer.page.evaluate(send, [listed, point]));
-    };
+    const drop = (contents, place) => viewer.edit(() => viewer.drop(contents, place));
     const stored = async () => (await client.call('assets')).files.map(({ file }) => file);
     return { viewer, models, drop, stored, inFolder };
   }
@@ -272,7 +260,8 @@ describe('files', () => {
     const { viewer, models, drop, stored } = await start(t, flags);
     await viewer.page.keyboard.press('q');
     await drop({ 'Ship é.GLB': models.red }, [-2, 2]);
-    await drop({ 'Ship é.GLB': models.blue }, [2, 2]);
+    await viewer.drop({ 'Ship é.GLB': models.blue }, [2, 2]);
+    await viewer.edit(() => viewer.answer('Add as a new model'));
     await drop({ 'Ship é.GLB': models.red }, [2, -2]);
     assert.deepEqual(await stored(), ['Ship é 2.GLB', 'Ship é.GLB', 'notes.txt']);
     await viewer.shows(SELECTED, ['Ship é 3']);

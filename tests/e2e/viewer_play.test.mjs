@@ -4,7 +4,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
-import { box, Viewer } from './support/browser.mjs';
+import { startGuarded } from './support/access.mjs';
+import { box, openPage, Viewer } from './support/browser.mjs';
 import { startScene } from './support/daemon.mjs';
 import { assertClose } from './support/math.mjs';
 import { startRelay } from './support/relay.mjs';
@@ -12,6 +13,11 @@ import { startRelay } from './support/relay.mjs';
 const PLANTED = '<img src=x class=planted>';
 const BAD = '.notices .bad';
 const FALLS = { behaviors: { body: { shape: { box: [1, 1, 1] } } } };
+
+/** Runs in the page. Drawing in software is most of what a page costs. */
+function withoutPicture() {
+  window.HTMLCanvasElement.prototype.getContext = () => null;
+}
 
 test('leaving the level and coming back', async (t) => {
   const { daemon, client } = await startScene(t);
@@ -86,9 +92,7 @@ test('leaving the level and coming back', async (t) => {
 
     await client.call('unlock', { node: '/crate' });
     await viewer.shows(BAD, [`${PLANTED} broke your lock on “crate”.`]);
-    await page.reload();
-    await viewer.settled();
-    assert.deepEqual(await lockedNames(), ['taken']);
+    assert.deepEqual(await page.evaluate('scened.locks.kept'), [], 'it is not to be taken again');
     watcher.destroy();
   });
 
@@ -127,7 +131,7 @@ test('leaving the level and coming back', async (t) => {
 
   await t.test('others see who is playing, and can join', async () => {
     await viewer.reset([box('crate', 'red', [0, 2])]);
-    const other = await Viewer.open(t, { daemon, client });
+    const other = await Viewer.open(t, { daemon, client }, { prepare: withoutPicture });
     await click('Play');
     await other.shows('.invitations span', ['Ada is playing']);
     await other.edit(() => other.button('Join').click());
@@ -141,10 +145,50 @@ test('leaving the level and coming back', async (t) => {
     await other.shows('.banner b', ['Playing a copy.']);
     await client.call('dropScene', { scene });
     for (const each of [viewer, other]) {
-      await each.shows('.notices p', ['That copy has ended.']);
+      await each.shows('.banner', []);
       await each.shows('.row .name', ['Scene', 'camera', 'crate']);
     }
     await other.page.close();
+  });
+
+  await t.test('a version is saved, previewed and restored, and changes are listed', async () => {
+    await viewer.reset([box('crate', 'red', [0, 2]), box('wall', 'red', [-3, 0])]);
+    await viewer.select('crate');
+    await page.keyboard.press('Control+s');
+    await page.keyboard.insertText(PLANTED);
+    await viewer.press('Enter');
+    await viewer.press('Delete');
+    await client.call('set', { node: '/wall', visible: false, label: PLANTED });
+    const entry = page.locator('.entry', { hasText: PLANTED }).first();
+    assert.match(await entry.textContent(), / · Ada · 4 nodes$/);
+
+    await viewer.edit(() => entry.click());
+    await viewer.shows('.banner p', [`Previewing “${PLANTED}”. Edits here are not kept.`]);
+    await viewer.shows('.row .name', ['Scene', 'camera', 'crate', 'wall']);
+    assert.deepEqual((await copies()).map(({ paused }) => paused), [true]);
+    await click('Back to the level');
+    await viewer.shows('.row .name', ['Scene', 'camera', 'wall']);
+
+    await viewer.edit(() => entry.click());
+    await viewer.button('Restore', true).click();
+    await viewer.answer('Restore');
+    await page.getByText(`Restored “${PLANTED}”.`).waitFor();
+    assert.deepEqual([await placeOf('/crate'), await copies()], [[0, 2, 0], []]);
+    await page.locator('.entry', { hasText: 'Before a restore' }).waitFor();
+    await click('Undo');
+    await viewer.shows('.row .name', ['Scene', 'camera', 'wall']);
+
+    await viewer.button('Changes', true).click();
+    await viewer.shows('.entries li:nth-child(-n+4) b', [
+      `Undid: Restore “${PLANTED}”`,
+      `Restore “${PLANTED}”`,
+      PLANTED,
+      'Delete “crate”',
+    ]);
+    await page.locator('.entry', { hasText: `${PLANTED} · wall` }).first().click();
+    await page.getByLabel('Only of the selected node').check();
+    await page.locator('.entry', { hasText: 'Delete' }).first().waitFor({ state: 'detached' });
+    assert.equal(await page.locator('.planted').count(), 0);
   });
 
   await t.test('a scene that the page creates starts paused', async () => {
@@ -154,4 +198,23 @@ test('leaving the level and coming back', async (t) => {
     await viewer.shows('.scene', ['cave']);
     await viewer.shows('.pause', ['Resume']);
   });
+});
+
+test('an editor of one scene plays it, and a guest watches by its link', async (t) => {
+  const { daemon, admin } = await startGuarded(t, ['--guests', 'viewer']);
+  await admin.call('createScene', { scene: 'cave', guests: true });
+  const { token } = await admin.call('createToken', { role: 'editor', scenes: ['cave'] });
+  const visit = async (url) =>
+    Object.assign(new Viewer(), { page: await openPage(t, url, { prepare: withoutPicture }) });
+  const editor = await visit(`http://${daemon.address}/#token=${token}`);
+  await editor.settled();
+  await editor.edit(() => editor.page.keyboard.press('Control+p'));
+
+  const guest = await visit(editor.page.url());
+  await guest.shows('.banner b', ['Playing a copy.']);
+  await guest.button('Stop', true).click();
+  await guest.shows('.banner, .play', []);
+  assert.equal(guest.page.url(), `http://${daemon.address}/?scene=cave`);
+  await editor.edit(() => editor.button('Stop', true).click());
+  assert.deepEqual((await admin.call('scenes')).scenes, ['main', 'cave']);
 });

@@ -26,6 +26,8 @@ import { helpButton } from './ui/help.js';
 import { Notices } from './ui/notices.js';
 import { Panels } from './ui/panels.js';
 import { Shortcuts } from './ui/shortcuts.js';
+import { versionsPanel } from './versions/panel.js';
+import { Versions } from './versions/versions.js';
 import { decodersFor } from './viewport/decoders.js';
 import { ViewportPanel } from './viewport/panel.js';
 import { makeRenderer } from './viewport/viewport.js';
@@ -72,6 +74,7 @@ const stream = new Stream(context);
 const history = new History(context);
 const places = new Places(context, history, middle.viewport);
 const copies = new Copies(context, places, stream);
+const versions = new Versions(context, copies);
 shortcuts.add({ key: 'Escape', title: 'Select nothing', run: () => selection.select(undefined) });
 shortcuts.add({
   key: '/',
@@ -87,7 +90,7 @@ bar.append(
   history.element,
   element('div', { class: 'transport' }, playButton(context, copies), pauseButton(context)),
   avatars(context),
-  element('div', {}, accountButton(context), panels.toggle, helpButton(shortcuts)),
+  element('div', {}, panels.versions, accountButton(context), panels.toggle, helpButton(shortcuts)),
 );
 const status = element(
   'footer',
@@ -96,12 +99,13 @@ const status = element(
   streamFigures(context),
   ...stream.menus,
 );
-middle.element.append(copyBanner(copies), invitations(context, copies));
+middle.element.append(copyBanner(copies, versions), invitations(context, copies));
 document.body.append(
   tree.element,
   middle.element,
   panels.tabs,
   inspector.element,
+  versionsPanel(context, copies, versions, () => panels.show('versions')),
   status,
 );
 

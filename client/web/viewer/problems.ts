@@ -29,7 +29,7 @@ export class ProblemList {
   readonly #lines = element('div');
   readonly element = element(
     'details',
-    { class: 'problems card', open: '', hidden: '' },
+    { class: 'problems card', hidden: '' },
     element('summary', {}, icon('warning'), this.#count),
     this.#lines,
   );
@@ -40,6 +40,8 @@ export class ProblemList {
 
   constructor(context: Context) {
     this.#context = context;
+    // On a phone it would cover half the picture.
+    this.element.open = matchMedia('(width >= 900px) and (height >= 480px)').matches;
     context.replica.on('change', ({ reset, added, changed, removed }) => {
       for (const node of reset ? this.#failing : removed) this.#note(node, false);
       for (const node of [...added, ...changed]) this.#note(node, errorsOf(node).length > 0);

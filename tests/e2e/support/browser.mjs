@@ -224,6 +224,20 @@ export class Viewer {
     });
   }
 
+  /** Drops `{name: contents}` on a place in the picture. */
+  async drop(contents, place = [0, 0]) {
+    const listed = Object.entries(contents).map(([name, it]) => [name, [...Buffer.from(it)]]);
+    const send = ([files, [clientX, clientY]]) => {
+      const dataTransfer = new window.DataTransfer();
+      for (const [name, bytes] of files) {
+        dataTransfer.items.add(new window.File([Uint8Array.from(bytes)], name));
+      }
+      const event = new window.DragEvent('drop', { dataTransfer, clientX, clientY, bubbles: true });
+      document.querySelector('canvas').dispatchEvent(event);
+    };
+    await this.page.evaluate(send, [listed, await this.pointAt(...place)]);
+  }
+
   /** For a key that sets off an edit. */
   press(key) {
     return this.edit(() => this.page.keyboard.press(key));

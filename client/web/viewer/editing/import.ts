@@ -9,6 +9,7 @@ import {
 import { messageOf } from '../../src/support/error.js';
 import { isObject, parseExactly } from '../../src/support/json.js';
 import type { Context } from '../context.js';
+import { askToReplace, fileInSceneCalled, modelsFrom, reimport } from '../files/reimport.js';
 import { element } from '../ui/dom.js';
 import { listed, quoted } from '../ui/format.js';
 import { allOrNone, type Step } from './edits.js';
@@ -105,27 +106,37 @@ async function compare(client: Client, path: string, file: File) {
   return ours.every((byte, i) => byte === theirs[i]) ? 'same' : 'different';
 }
 
+type Upload = [path: string, file: File];
+
+async function send({ client, notices }: Context, [path, file]: Upload, replace?: boolean) {
+  const topic = `upload ${path}`;
+  const onProgress = (sent: number) =>
+    notices.set(topic, `Uploading ${quoted(file.name)}… ${Math.floor((100 * sent) / file.size)}%`);
+  try {
+    await client.uploadFile(path, file, { onProgress, replace });
+  } finally {
+    notices.set(topic, undefined);
+  }
+}
+
 /** Uploads those that are not there already. False if another file has one of the paths. */
-async function store({ client, notices }: Context, files: [string, File][]): Promise<boolean> {
-  const states = await Promise.all(files.map(([path, file]) => compare(client, path, file)));
+async function store(context: Context, files: Upload[]): Promise<boolean> {
+  const states = await Promise.all(files.map((it) => compare(context.client, ...it)));
   if (states.includes('different')) return false;
-  for (const [path, file] of files.filter((_, i) => states[i] === 'missing')) {
-    const topic = `upload ${path}`;
-    const onProgress = (sent: number) =>
-      notices.set(
-        topic,
-        `Uploading ${quoted(file.name)}… ${Math.floor((100 * sent) / file.size)}%`,
-      );
-    try {
-      await client.uploadFile(path, file, { onProgress });
-    } catch (error) {
-      if (error instanceof ScenedError && error.code === 'conflict') return false;
-      throw error;
-    } finally {
-      notices.set(topic, undefined);
-    }
+  try {
+    for (const each of files.filter((_, i) => states[i] === 'missing')) await send(context, each);
+  } catch (error) {
+    if (error instanceof ScenedError && error.code === 'conflict') return false;
+    throw error;
   }
   return true;
+}
+
+/** The companions go where a model at `path` looks for them. It goes last, when they are there. */
+function uploadsAt(path: string, file: File, companions: Map<string, File>): Upload[] {
+  const folder = path.slice(0, -baseOf(path).length);
+  const beside = [...companions].map(([to, it]): Upload => [normalizePath(folder + to), it]);
+  return [...beside, [path, file]];
 }
 
 /** Gives the file's path in the assets. One with companions gets a folder of its own. */
@@ -140,11 +151,7 @@ async function upload(context: Context, file: File, companions: Map<string, File
     const name = number === 1 ? stem : `${stem} ${number}`;
     const folder = `${name}/${'model/'.repeat(depth)}`;
     const path = companions.size ? folder + file.name : name + file.name.slice(stem.length);
-    const beside = [...companions].map(([to, it]): [string, File] => [
-      normalizePath(folder + to),
-      it,
-    ]);
-    if (await store(context, [...beside, [path, file]])) return path;
+    if (await store(context, uploadsAt(path, file, companions))) return path;
   }
   throw new Error(`the assets have ${MAX_NAMES_TRIED} other files of that name`);
 }
@@ -168,6 +175,37 @@ async function importItem(context: Context, { file, companions }: Item, site: Si
   return { node, warnings: warnings?.map(advise) };
 }
 
+/**
+ * If a model in the scene came from a file of this name with other content, it offers to replace
+ * that and reimport. Gives whether the item is still to be added as a new model.
+ */
+async function offerToReplace(
+  context: Context,
+  { file, companions }: Item,
+  report: (complaint: string) => void,
+): Promise<boolean> {
+  const path = MODEL.test(file.name) ? fileInSceneCalled(context, file.name) : undefined;
+  if (path === undefined) return true;
+  const check = async () => {
+    const all = uploadsAt(path, file, filesFor(companions));
+    const states = await Promise.all(all.map((it) => compare(context.client, ...it)));
+    return all.filter((_, i) => states[i] !== 'same');
+  };
+  // If this fails, so will adding it, which then says why.
+  const changed = await check().catch(() => []);
+  if (!changed.length) return true;
+  const answer = await askToReplace(context, path, changed.map(([to]) => to));
+  if (answer !== 'Replace and reimport') return answer !== undefined;
+  const replace = async () => {
+    for (const each of changed) await send(context, each, true);
+    return true;
+  };
+  if (await context.edits.run(`Replace ${quoted(path)}`, replace, report)) {
+    await reimport(context, modelsFrom(context, path));
+  }
+  return false;
+}
+
 /** Each model, scene or image is one step of undo. Undo leaves the file in the assets. */
 export async function importFiles(
   context: Context,
@@ -189,8 +227,9 @@ export async function importFiles(
   }
   for (const item of items) {
     const { name } = item.file;
-    const send = (step: Step) => importItem(context, item, site, step);
-    const done = await edits.run(`Add ${quoted(name)}`, send, report);
+    if (!(await offerToReplace(context, item, report))) continue;
+    const add = (step: Step) => importItem(context, item, site, step);
+    const done = await edits.run(`Add ${quoted(name)}`, add, report);
     if (done) added.push(done.node);
     report(...describeWarnings(name, done?.warnings));
   }

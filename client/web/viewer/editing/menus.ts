@@ -2,6 +2,8 @@
 import type { ReplicaNode } from '../../src/index.js';
 import type { Context } from '../context.js';
 import { showExport } from '../files/export.js';
+import { modelsAround, reimport } from '../files/reimport.js';
+import { instanceItems, makeInstances } from '../prefabs/actions.js';
 import { element } from '../ui/dom.js';
 import { type MenuItem, showMenu } from '../ui/menu.js';
 import { type Action, button, isTyping } from '../ui/shortcuts.js';
@@ -54,7 +56,7 @@ export class EditMenus {
     const exportButton = button(exporting, 'download', 'Export');
     exportButton.className = 'if-wide';
     // On a phone their words are hidden.
-    [addButton.ariaLabel, editButton.ariaLabel] = ['Add', 'Edit'];
+    for (const each of [addButton, editButton, exportButton]) each.ariaLabel = each.textContent;
     this.element = element('div', { class: 'for-editors' }, addButton, editButton, exportButton);
 
     this.#actions = {
@@ -63,6 +65,9 @@ export class EditMenus {
       copy: onTops({ key: 'Ctrl+C', title: 'Copy' }, (tops) => clipboard.copy(tops)),
       paste: shortcuts.add({ key: 'Ctrl+V', title: 'Paste', isNative: true, run: () => paste() }),
       duplicate: onTops({ key: 'Ctrl+D', title: 'Duplicate' }, () => operations.duplicate(context)),
+      instance: onTops({ key: 'I', title: 'Make an instance' }, (tops) =>
+        makeInstances(context, tops),
+      ),
       rename: onTops({ key: 'F2', title: 'Rename' }, () => hooks.askForName()),
       hide: onTops({ key: 'H', title: 'Hide or show' }, (tops) =>
         operations.setVisible(context, tops, !tops.some(({ visible }) => visible)),
@@ -84,7 +89,8 @@ export class EditMenus {
   show(at: HTMLElement | MouseEvent): void {
     const context = this.#context;
     if (!context.people.isEditor) return;
-    const { cut, copy, paste, duplicate, rename, hide, lock, remove, exporting } = this.#actions;
+    const { cut, copy, paste, duplicate, instance, rename, hide, lock, remove, exporting } =
+      this.#actions;
     const { node } = context.selection;
     const canPaste = () => !this.#clipboard.isEmpty;
     const inside: MenuItem[] = node
@@ -107,7 +113,11 @@ export class EditMenus {
           ]
         : [];
     const clipping = [cut, copy, { ...paste, isEnabled: canPaste }, duplicate];
-    showMenu([inside, clipping, [rename, hide, lock, ...asCamera], [exporting], [remove]], at);
+    const prefabs = [instance, ...instanceItems(context)];
+    const models = modelsAround(context, context.selection.nodes);
+    const renew = { title: 'Reimport…', run: () => void reimport(context, models) };
+    const files = models.length ? [renew, exporting] : [exporting];
+    showMenu([inside, clipping, prefabs, [rename, hide, lock, ...asCamera], files, [remove]], at);
   }
 
   #showAdd(site: operations.Site, at: HTMLElement | MouseEvent): void {

@@ -2,6 +2,8 @@ import type { ReplicaNode } from '../../src/index.js';
 import { BehaviorForms } from '../behaviors/forms.js';
 import type { Context } from '../context.js';
 import { unlock } from '../editing/operations.js';
+import { FileCard } from '../files/card.js';
+import { PrefabCard } from '../prefabs/card.js';
 import { behaviorProblems } from '../problems.js';
 import { readNodes } from '../reading.js';
 import { element, setText } from '../ui/dom.js';
@@ -37,6 +39,7 @@ export class InspectorPanel {
   readonly #holder = element('span');
   readonly #unlock = element('button', { type: 'button' });
   readonly #lock = element('p', { class: 'locked' }, icon('lock'), this.#holder, this.#unlock);
+  readonly #origins = element('div');
   readonly #hint = element('p', { class: 'note' }, 'Select a node in the tree or in the picture.');
   readonly #body = element(
     'div',
@@ -49,6 +52,7 @@ export class InspectorPanel {
       this.#others,
       this.#lock,
       this.#problems,
+      this.#origins,
     ),
   );
   readonly element = element(
@@ -61,6 +65,7 @@ export class InspectorPanel {
   readonly #context: Context;
   readonly #writer: Writer;
   readonly #forms: BehaviorForms;
+  readonly #cards: (PrefabCard | FileCard)[];
   readonly #sections: Section[];
   #shown: readonly ReplicaNode[] = [];
   /** Shows the nodes as they are now. It is cheap to call often. */
@@ -73,6 +78,8 @@ export class InspectorPanel {
     this.#context = context;
     this.#writer = new Writer(context);
     this.#forms = new BehaviorForms(context);
+    this.#cards = [new PrefabCard(context), new FileCard(context)];
+    this.#origins.append(...this.#cards.map((card) => card.element));
     const plans = sectionsWith(this.#forms.plans, this.#forms.adders);
     this.#sections = plans.map((plan) => new Section(plan, this.#beginWrite));
     this.#body.append(...this.#sections.map((section) => section.element));
@@ -110,9 +117,9 @@ export class InspectorPanel {
     this.#showPeople(nodes);
     const unseen = binding.problems.filter(({ node }) => selection.has(node));
     const problems = nodes.flatMap(behaviorProblems).concat(unseen);
-    setText(this.#problems, [...new Set(problems.map(({ message }) => message))].join('\n'));
+    setText(this.#problems, [...new Set(problems.map(({ message }) => message))].join('\n\n'));
     this.#problems.hidden = !problems.length;
-    this.#forms.show(nodes, mayEdit);
+    for (const part of [this.#forms, ...this.#cards]) part.show(nodes, mayEdit);
     for (const section of this.#sections) {
       section.show(nodes, (node) => this.#asked.get(node), mayEdit);
     }

@@ -1,5 +1,6 @@
 import type { Json, ReplicaNode } from '../../src/index.js';
 import { isObject } from '../../src/support/json.js';
+import { overridesOf } from '../prefabs/links.js';
 import { element, setAttributes, setText } from '../ui/dom.js';
 import { formatCount } from '../ui/format.js';
 import { button } from '../ui/shortcuts.js';
@@ -25,6 +26,13 @@ function common<Value>(fields: Field[], read: (field: Field) => Value): Value | 
 }
 
 const slotOf = (field: Field) => ('slot' in field ? field.slot : undefined);
+
+function isOverridden(node: ReplicaNode, field: Field): boolean {
+  const slot = 'cells' in field ? field.cells[0].edit?.slot : field.slot;
+  if (!slot) return false;
+  const name = slot.field === 'euler' ? 'rotation' : slot.field;
+  return overridesOf(node).includes(typeof slot.part === 'string' ? `${name}.${slot.part}` : name);
+}
 
 /** One line of a section. */
 class FieldView {
@@ -66,6 +74,8 @@ class FieldView {
   show(line: Line, selectedCount: number, mayEdit: boolean): void {
     const { nodes, fields } = (this.#line = line);
     this.#remove.hidden = !fields[0].removes || !mayEdit;
+    const isOwn = fields.some((field, i) => isOverridden(nodes[i], field));
+    setAttributes(this.element, { 'data-overridden': isOwn });
     setText(this.#note, common(fields, (field) => ('note' in field ? field.note : '')) ?? '');
     const share = `${formatCount(nodes.length)} of ${formatCount(selectedCount)}`;
     setText(this.#share, nodes.length < selectedCount ? share : '');

@@ -6,6 +6,7 @@ import { element, setAttributes, setText } from '../ui/dom.js';
 import { textButton } from '../ui/forms.js';
 import { icon, setIcon } from '../ui/icons.js';
 import { keyLabel } from '../ui/shortcuts.js';
+import type { Versions } from '../versions/versions.js';
 import type { Copies } from './copies.js';
 
 const KEY = 'Ctrl+P';
@@ -69,22 +70,28 @@ export function invitations(context: Context, copies: Copies): HTMLElement {
 }
 
 /** It also marks the body, by which the style sheet colors the whole page. */
-export function copyBanner(copies: Copies): HTMLElement {
+export function copyBanner(copies: Copies, versions: Versions): HTMLElement {
   const [picture, what] = [icon('play'), element('b')];
   const words = element('p', {}, what, ' ', element('span', {}, 'Edits here are not kept.'));
+  const restore = textButton('Restore', () => {
+    const version = copies.current?.version;
+    if (version !== undefined) void versions.restore(version);
+  });
   const leave = textButton('Back to the level', () => void copies.leave());
-  const banner = element('div', { class: 'banner', role: 'status' }, picture, words, leave);
+  const banner = element('div', { class: 'banner', role: 'status' }, picture, words, restore, leave);
   const show = () => {
     const copy = copies.current;
     const version = copy?.version;
     const isPreview = version !== undefined;
     setAttributes(document.body, { 'data-copy': copy && (isPreview ? 'preview' : 'play') });
     banner.hidden = !copy;
-    leave.disabled = copies.isMoving;
+    restore.hidden = !isPreview;
+    restore.disabled = leave.disabled = copies.isMoving;
     setIcon(picture, isPreview ? 'versions' : 'play');
-    setText(what, isPreview ? `Previewing version ${version}.` : 'Playing a copy.');
+    setText(what, isPreview ? `Previewing ${versions.titleOf(version)}.` : 'Playing a copy.');
   };
   copies.on('change', show);
+  versions.on('change', show);
   show();
   return banner;
 }

@@ -101,8 +101,9 @@ export class Copies extends Emitter<{ change: undefined }> {
   async #make(purpose: string, version: number | undefined): Promise<void> {
     const tag = Math.random().toString(36).slice(2, 7);
     const scene = `${shorten(this.level, 20)} (${purpose}, ${tag})`;
-    const origin = { from: this.level, version, paused: version !== undefined };
-    await this.#context.client.createScene({ scene, temporary: true, ...origin });
+    // The server lets guests in only while the level itself is open to them.
+    const use = version === undefined ? { paused: false, guests: true } : { paused: true, version };
+    await this.#context.client.createScene({ scene, from: this.level, temporary: true, ...use });
     await this.#enter({ scene, version });
   }
 

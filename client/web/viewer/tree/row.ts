@@ -1,5 +1,6 @@
 import type { ReplicaNode } from '../../src/index.js';
 import type { Person } from '../people/people.js';
+import { isInstance, sourceOf } from '../prefabs/links.js';
 import { errorsOf } from '../problems.js';
 import { element, setAttributes, setText } from '../ui/dom.js';
 import { formatCount, iconOf, nameOf } from '../ui/format.js';
@@ -51,6 +52,7 @@ export class Row {
       'aria-expanded': isOpen,
       'aria-selected': isSelected,
       'data-hidden': !node.isVisible,
+      'data-linked': sourceOf(node) !== undefined,
       'data-off-limits': isOffLimits,
       'data-unnamed': !node.name && node.depth > 0,
     });
@@ -58,7 +60,7 @@ export class Row {
       '--depth',
       String(isMatch ? 0 : Math.min(node.depth, MAX_INDENT)),
     );
-    setIcon(this.#icon, iconOf(node));
+    setIcon(this.#icon, isInstance(node) ? 'instance' : iconOf(node));
     setIcon(this.#flag, node.visible ? undefined : 'hidden');
     setIcon(this.#trouble, errorsOf(node).length ? 'warning' : undefined);
     setText(this.name, nameOf(node));
