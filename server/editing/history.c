@@ -291,7 +291,7 @@ static scened_status play_one(editor *self, const memento *played, uint64_t firs
         return verdict;
     }
 
-    TRY(prefabs_will_play(self, played, first_edit));
+    TRY(prefabs_will_play(self, played));
     self->space->current.skips_poses = !played->poses;
     TRY(declare(self, played));
     for (size_t i = 0; i < played->field_count; i++)

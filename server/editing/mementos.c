@@ -184,7 +184,8 @@ scened_status memento_add(workspace *space, slot node, field_set what, key_list 
                       .size = size,
                       .name = part_hold(part_of(nodes, node, PART_NAME)),
                       .link = part_hold(part_of(nodes, node, PART_LINK)),
-                      .manner = space->prefabs.manner};
+                      .manner = space->prefabs.manner,
+                      .edit = space->edit_count};
     self->nodes = (scened_id *)(self + 1);
     self->fields = (replaced_stamp *)(self->nodes + node_room);
     self->keys = (const char **)(self->fields + field_room);

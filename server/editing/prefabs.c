@@ -27,7 +27,9 @@ typedef struct spreader {
     prefab_notes *notes;
     bool is_playback;
     ARRAY(const char *) keys; ///< Those of a selection that apply to one node.
-    id_set revised;
+    // These only spare work, so a lack of memory for them does no harm.
+    id_set revised, returned_tops, noted_parents;
+
     slot_array followers;
     slot_array strays;   ///< Inner nodes whose source may have left the instance's source.
     scened_id first_new; ///< The nodes from here on were made by this call.
@@ -48,6 +50,8 @@ static scened_status spreader_end(spreader *self, scened_status status) {
     free(self->followers.items);
     free(self->strays.items);
     id_set_free(&self->revised);
+    id_set_free(&self->returned_tops);
+    id_set_free(&self->noted_parents);
     return status;
 }
 
@@ -328,21 +332,25 @@ static scened_status act_on_fields(spreader *self, slot node, field_set fields,
 
 // ---- Reverting and unlinking -------------------------------------------------------------------
 
+static scened_status take_from_source(spreader *self, slot node, field_selection chosen) {
+    TRY(declare(self->author, node_id(self->nodes, node), chosen));
+    TRY(link_set_overrides(self->scene, node, chosen, false));
+    return link_copy_values(self->scene, node, chosen);
+}
+
 static scened_status revert(spreader *self, slot node, field_selection chosen) {
     const node_storage *nodes = self->nodes;
     if (chosen.fields & KEYED_FIELDS) {
-        TRY(filter_keys(self, node, &chosen, KEY_DIFFERS | KEY_IS_OVERRIDDEN, 0));
+        TRY(filter_keys(self, node, &chosen, KEY_IS_OVERRIDDEN, 0));
     } else {
+        chosen.fields &= link_of(nodes, node)->overridden;
         chosen.fields |= chosen.fields & AXES && has_joint_axes(nodes, node) ? AXES : 0;
-        chosen.fields &= link_followed_fields(nodes, node) &
-                         (link_of(nodes, node)->overridden | link_differing_fields(nodes, node));
     }
-    if (!chosen.fields)
-        return SCENED_OK;
-    TRY(declare(self->author, node_id(nodes, node), chosen));
-    TRY(link_set_overrides(self->scene, node, chosen, false));
-    TRY(link_copy_values(self->scene, node, chosen));
-    return selection_names_file(chosen) ? revert(self, node, content) : SCENED_OK;
+    if (chosen.fields)
+        TRY(take_from_source(self, node, chosen));
+    if (selection_names_file(chosen) && link_followed_fields(nodes, node) & content.fields)
+        return take_from_source(self, node, content);
+    return SCENED_OK;
 }
 
 scened_status prefab_revert(editor *author, scened_scene *scene, slot node,
@@ -624,6 +632,21 @@ static bool is_following(const node_storage *nodes, slot node) {
     return !is_removed(nodes, node) && link_source(nodes, node);
 }
 
+/// For an inner node that has come back without its instance, whose other nodes are left alone.
+static scened_status catch_up_part(spreader *self, slot node) {
+    const node_storage *nodes = self->nodes;
+    slot source = link_source(nodes, node);
+    TRY(act_on_fields(self, node, link_followed_fields(nodes, node), follow_and_note));
+    CHILD_EACH (child, nodes, node)
+        TRY(push(self->scene, &self->strays, child));
+    if (id_set_has(&self->noted_parents, node_id(nodes, source)))
+        return SCENED_OK;
+    id_set_add(&self->noted_parents, node_id(nodes, source));
+    CHILD_EACH (child, nodes, source)
+        TRY(push(self->scene, &self->notes->placed, child));
+    return SCENED_OK;
+}
+
 static scened_status catch_up_all(spreader *self) {
     const node_storage *nodes = self->nodes;
     const prefab_notes *notes = self->notes;
@@ -641,6 +664,13 @@ static scened_status catch_up_all(spreader *self) {
         scened_status status = catch_up(self, node, &by_source);
         id_map_free(&by_source);
         TRY(status);
+        id_set_add(&self->returned_tops, node_id(nodes, node));
+    }
+    for (size_t i = 0; i < notes->returned.count; i++) {
+        slot node = notes->returned.items[i];
+        slot top = is_following(nodes, node) ? link_top(nodes, node) : NO_SLOT;
+        if (top && !id_set_has(&self->returned_tops, node_id(nodes, top)))
+            TRY(catch_up_part(self, node));
     }
     return SCENED_OK;
 }
@@ -707,17 +737,18 @@ bool prefabs_echo_is_void(const scened_scene *scene, const memento *played) {
     return !then || !now || then->source != now->source;
 }
 
-scened_status prefabs_will_play(editor *self, const memento *played, uint64_t first_edit) {
+scened_status prefabs_will_play(editor *self, const memento *played) {
     workspace *space = self->space;
     prefab_notes *notes = &space->prefabs;
     notes->manner = played->manner;
-    notes->is_stale = stamp_latest_other(&space->edited, self->author).edit > first_edit;
+    notes->is_stale = stamp_latest_other(&space->edited, self->author).edit > played->edit;
     bool is_link = played->what == FIELD_BIT(FIELD_SOURCE);
     notes->is_contested =
-        is_link && ledger_latest_other(ledger_node(space, played->node), self).edit > first_edit;
-    // A node that is about to lose its link, or to go, must first have what the step has changed.
-    bool may_end_links = is_link || played->what == FIELD_BIT(CHANGE_CREATION);
-    if (may_end_links && played->manner != WRITE_VERBATIM && notes->values.count > 0)
+        is_link && ledger_latest_other(ledger_node(space, played->node), self).edit > played->edit;
+    // The values so far are for the nodes that follow now, and not for those that will next.
+    bool changes_followers =
+        is_link || played->what & (FIELD_BIT(CHANGE_CREATION) | FIELD_BIT(CHANGE_REMOVAL));
+    if (changes_followers && played->manner != WRITE_VERBATIM && notes->values.count > 0)
         return echo(self, spread_values);
     return SCENED_OK;
 }

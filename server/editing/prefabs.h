@@ -44,8 +44,8 @@ typedef struct value_note {
 typedef struct prefab_notes {
     write_manner manner; ///< Of the present write, and so of its memento.
     bool is_spreading;
-    bool is_stale;     ///< It plays a step since which others have edited the scene,
-    bool is_contested; ///< and even the node of the present memento.
+    bool is_stale;     ///< Others have edited the scene since the memento that is being played,
+    bool is_contested; ///< and even its node.
 
     ARRAY(value_note) values;
     slot_array placed;    ///< Created or moved.
@@ -68,7 +68,7 @@ struct memento;
 /// Whether the node of an echo has stopped following the source whose edit that was.
 bool prefabs_echo_is_void(const scened_scene *scene, const struct memento *played);
 
-/// Comes before an undo declares the write of a memento, whose step began with `first_edit`.
-scened_status prefabs_will_play(editor *self, const struct memento *played, uint64_t first_edit);
+/// Comes before an undo declares the write of a memento.
+scened_status prefabs_will_play(editor *self, const struct memento *played);
 
 #endif

@@ -172,6 +172,7 @@ typedef struct memento {
     pose_list *poses; ///< For behaviors, or NULL.
     part *link;       ///< The node's at that time, which says whether the value was an override.
     write_manner manner;
+    uint64_t edit; ///< In which it was made.
 
     size_t node_count, field_count;
     size_t needed_count; ///< How many of its first nodes must exist.

@@ -777,18 +777,7 @@ scened_status link_instantiate(scened_scene *scene, scened_id source, scened_id 
 
 field_set link_differing_fields(const node_storage *nodes, slot node) {
     image_node source = view_node(nodes, link_source(nodes, node), 0);
-    field_value transform = {source.parts[PART_MATRIX], source.local, source.detail};
-    field_set found = transform_differences(nodes, node, &transform);
-    uint32_t flags = source.local.flags ^ node_local(nodes, node)->flags;
-    if (flags & NODE_LAYER && has_flag(nodes, node, NODE_OWN_LAYER))
-        found |= FIELD_BIT(FIELD_LAYER);
-    FIELDS_EACH (field, settable_fields() & ~KEYED_FIELDS) {
-        const field_row *row = &field_table[field];
-        if (row->home == IN_FLAGS ? flags & row->flags
-                                  : source.parts[row->part] != part_of(nodes, node, row->part))
-            found |= FIELD_BIT(field);
-    }
-    return found;
+    return image_node_differences(&source, nodes, node) & ~(KEYED_FIELDS | LINK_FIELDS);
 }
 
 scened_status link_add_follower(scened_scene *scene, slot source, slot parent, slot after,

@@ -44,9 +44,13 @@ field_selection *selection_copy(field_selection from) {
     return copy;
 }
 
+static bool names_file(node_field field, const char *key) {
+    return field == FIELD_PROPS && (strcmp(key, "asset") == 0 || strcmp(key, "image") == 0);
+}
+
 bool selection_names_file(field_selection chosen) {
-    for (size_t i = 0; chosen.fields == FIELD_BIT(FIELD_PROPS) && i < chosen.key_count; i++)
-        if (strcmp(chosen.keys[i], "asset") == 0 || strcmp(chosen.keys[i], "image") == 0)
+    for (size_t i = 0; i < chosen.key_count; i++)
+        if (names_file(first_field(chosen.fields), chosen.keys[i]))
             return true;
     return false;
 }
@@ -166,6 +170,10 @@ static part *allocate_link(scened_id source, bool is_top, size_t size, size_t ke
 static scened_status make_link(scened_scene *scene, scened_id source, bool is_top,
                                override_list *list, part **made) {
     list_tidy(list, ~(is_top ? OWN_TO_TOPS : 0));
+    // The content goes with the prop that names its file, and is then no override of its own.
+    for (size_t i = 0; i < list->entries.count; i++)
+        if (names_file(list->entries.items[i].field, list->entries.items[i].key))
+            list_tidy(list, ~FIELD_BIT(FIELD_CONTENT));
     const override *items = list->entries.items;
     size_t key_count = 0, text_size = 0;
     for (size_t i = 0; i < list->entries.count; i++) {

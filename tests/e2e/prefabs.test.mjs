@@ -413,6 +413,32 @@ test('what another did to unlinked nodes outlasts the undo that links them again
   assert.deepEqual([await outline(ann, '/two'), await read(ann, pole, 'source')], ['pole bulb', null]);
 });
 
+test('a node that an undo moves back into the source brings along what others did to it', async (t) => {
+  const { ann, bob } = await startLamps(t);
+  await ann.add({ parent: '/lamp/bulb', name: 'wire' });
+  await set(ann, '/one/bulb', { visible: false });
+  await ann.call('reparent', { node: '/lamp/bulb', parent: null });
+  await paint(bob, '', 'blue');
+  await bob.call('remove', { node: '/bulb/wire' });
+  await bob.add({ parent: '/bulb', name: 'glow' });
+  await ann.call('undo');
+  assert.deepEqual([await outline(ann, '/one'), await colors(ann, '/one'), await read(ann, '/one/bulb', 'visible')], ['pole bulb(glow)', ['blue'], false]);
+});
+
+test('links and overrides come back with a version', async (t) => {
+  const { ann, bob } = await startLamps(t);
+  await addRooms(ann);
+  await paint(ann, '/one', 'white');
+  const [{ version }, saved] = [await ann.call('saveVersion', { name: 'lit' }), await snapshot(ann)];
+  await bob.call('revert', { node: '/one/bulb' });
+  await paint(bob, '/lamp', 'blue');
+  await bob.call('reparent', { node: '/lamp/pole', parent: '/lamp/bulb' });
+  await bob.call('unlink', { node: '/two' });
+  await bob.call('remove', { node: '/room' });
+  await reversibly(ann, { cmd: 'restoreVersion', version });
+  assert.deepEqual(await snapshot(ann), saved);
+});
+
 test('an instance whose source has gone comes back as ordinary nodes', async (t) => {
   const { ann, bob, lamp, one } = await startLamps(t);
   await ann.call('remove', { node: one });

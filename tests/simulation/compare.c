@@ -1,5 +1,7 @@
 #include "tests/simulation/compare.h"
 
+#include "tests/simulation/host.h"
+
 // ---- Scenes ------------------------------------------------------------------------------------
 
 /// Reads only local transforms: reading a world one would do work that the server has put off.
@@ -40,6 +42,12 @@ static void compare_children(scene *modelled, node *parent, scened_id known, sce
     parent->has_open_order = false;
 }
 
+static void compare_link(const node *modelled, const scene *within) {
+    cJSON *found = host_link(within->name, modelled->id);
+    expect_link(found, modelled->id, modelled->link);
+    cJSON_Delete(found);
+}
+
 void compare_scene(scene *modelled, scened_scene *real) {
     modelled->was_addressed = false;
     CHECK(!real == !modelled->born, "the scene \"%s\" should %s", modelled->name,
@@ -47,19 +55,23 @@ void compare_scene(scene *modelled, scened_scene *real) {
     if (!real)
         return;
     scened_id known = modelled->last_id;
+    modelled->next_id = host_next_id(modelled->name);
     NODES_EACH(each, &modelled->tree) {
         scened_node_info info;
         CHECK(scened_get_info(real, each->id, &info) == SCENED_OK && info.parent == each->parent,
               "node %" PRIu64 " should be under node %" PRIu64, each->id, each->parent);
-        CHECK(each->has_open_revision ? info.revision >= each->revision
-                                      : info.revision == each->revision,
+        CHECK(each->has_open_revision || each->may_be_revised ? info.revision >= each->revision
+                                                              : info.revision == each->revision,
               "node %" PRIu64 " has revision %" PRIu64 ", not %" PRIu64, each->id, info.revision,
               each->revision);
         each->revision = info.revision;
-        each->has_open_revision = false;
+        each->has_open_revision = each->may_be_revised = false;
+        if (model.setup.has_prefabs)
+            compare_link(each, modelled);
         compare_children(modelled, each, known, real);
         compare_pose(each, real);
     }
+    check_instances(&modelled->tree);
 }
 
 // ---- Replicas ----------------------------------------------------------------------------------

@@ -236,6 +236,21 @@ size_t host_room_taken(const char *name) {
     return host_scene(name)->nodes_alive;
 }
 
+scened_id host_next_id(const char *name) {
+    return host_scene(name)->next_id;
+}
+
+cJSON *host_link(const char *name, scened_id id) {
+    buffer text = {0};
+    buffer_append_char(&text, '{');
+    if (scened_exists(host_scene(name), id))
+        node_fields_write(&text, host_scene(name), id, LINK_FIELDS, SCENED_SEES_ALL);
+    buffer_append_char(&text, '}');
+    cJSON *fields = cJSON_Parse(buffer_text(&text));
+    buffer_free(&text);
+    return fields;
+}
+
 void host_check_baselines(const char *name) {
     const stage *found = stage_find(&server.service, name);
     stream_check(found->frames);

@@ -31,6 +31,11 @@ scened_scene *host_scene(const char *name);
 /// Its nodes, and those for which a load has taken room.
 size_t host_room_taken(const char *name);
 
+scened_id host_next_id(const char *name);
+
+/// The fields of a node's link, as `get` gives them. Delete the result.
+cJSON *host_link(const char *name, scened_id id);
+
 /// Fails if a scene's stream still holds the pose of a removed node, which no client could tell.
 void host_check_baselines(const char *name);
 

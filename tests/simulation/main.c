@@ -22,6 +22,7 @@ static setup draw_setup(void) {
     drawn.is_crowded = one_in(4);
     drawn.is_bulky = one_in(16);
     drawn.has_automatic_versions = one_in(2);
+    drawn.has_prefabs = one_in(3);
     drawn.max_nodes = one_in(5) ? 12 : one_in(2) ? 30 : MAX_NODES;
     drawn.max_depth = one_in(2) ? 4 : 12;
     drawn.max_history = one_in(2) ? 4 : 20;

@@ -62,6 +62,28 @@ static void set(void) {
     put_fields(5);
 }
 
+static void put_follower(bool is_top) {
+    for (size_t tries = 0; tries < 8; tries++) {
+        const prefab *link = &(writing.picked = any_node(NAME))->link;
+        if (is_top ? link->is_top : link->overrides != 0)
+            break;
+    }
+    put_count("node", writing.picked->id);
+}
+
+static void revert(void) {
+    put_follower(false);
+    SOMETIMES(3, put("subtree", "true"));
+    // Whether rotation and scale go together hangs on what the model may not know.
+    SOMETIMES(2, put("fields", ANY("[]", "[\"props\",\"name\"]", "[\"props.a\",\"behaviors.spin\"]",
+                                   "[\"position\",\"visible\",\"behaviors\"]",
+                                   "[\"rotation\",\"scale\"]", "[\"unheardOf\"]")));
+}
+
+static void unlink_instance(void) {
+    put_follower(true);
+}
+
 static void set_transform(void) {
     put_node("node");
     put_transform();
@@ -436,8 +458,8 @@ static struct kind {
     {"reparent", reparent, 50, EDITOR, EDIT},
     {"duplicate", duplicate, 15, EDITOR, IN_BATCH | STEP | REVISED},
     {"set", set, 80, EDITOR, EDIT},
-    {"revert", just_node, 2, EDITOR, EDIT},
-    {"unlink", just_node, 2, EDITOR, EDIT},
+    {"revert", revert, 12, EDITOR, EDIT},
+    {"unlink", unlink_instance, 6, EDITOR, EDIT},
     {"setTransform", set_transform, 50, PLAYER, EDIT},
     {"setPoses", set_poses, 15, PLAYER, IN_BATCH | STEP | QUIET},
     {"translate", translate, 25, PLAYER, EDIT},
@@ -515,11 +537,16 @@ static const char *const themes[] = {
     "[\"saveVersion\",\"restoreVersion\",\"createScene\",\"use\",\"remove\",\"step\"]",
 };
 
+static const char prefab_theme[] =
+    "[\"add\",\"remove\",\"reparent\",\"set\",\"revert\",\"unlink\",\"undo\",\"redo\",\"batch\"]";
+
 static size_t total_favour;
 static const struct kind *last_kinds[MAX_CONNECTIONS];
 
 void requests_begin(void) {
     const cJSON *theme = one_in(2) ? keep_json(themes[below(LENGTH(themes))]) : NULL;
+    if (model.setup.has_prefabs && !theme)
+        theme = keep_json(prefab_theme);
     total_favour = 0;
     for (struct kind *each = kinds; each < kinds + LENGTH(kinds); each++) {
         size_t factor = lists_text(theme, each->name) ? 40 : one_in(4) ? 1 : one_in(6) ? 12 : 4;
@@ -608,7 +635,7 @@ bool request_write(buffer *into, connection *from) {
     }
     if (chosen->traits & QUIET)
         SOMETIMES(6, put("quiet", "true"));
-    return chosen->traits & ENDS_TURN;
+    return chosen->traits & ENDS_TURN || model.setup.has_prefabs;
 }
 
 void request_write_slow(buffer *into, connection *from) {

@@ -85,6 +85,9 @@ const node *any_node(field wanted) {
         return contested;
     tree *all = own_tree();
     const node *found = &all->nodes[below(all->count)];
+    const node *source = tree_find(all, found->link.source);
+    if (source && wanted == NAME && one_in(3))
+        return source;
     for (size_t tries = 0; wanted != NAME && !found->values[wanted] && tries < 12; tries++)
         found = &all->nodes[below(all->count)];
     if (found->id == SCENED_ROOT && !one_in(3))
@@ -200,6 +203,8 @@ void put_label(void) {
 
 void put_new_node(size_t levels) {
     SOMETIMES(3, put_count("index", below(4)));
+    if (model.setup.has_prefabs)
+        SOMETIMES(3, put_node("instanceOf"));
     put_fields(1);
     put_transform();
     if (!levels || !one_in(4))

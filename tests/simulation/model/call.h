@@ -4,6 +4,13 @@
 
 #include "tests/simulation/model/model.h"
 
+typedef ARRAY(scened_id) id_list;
+
+typedef struct written_fields {
+    scened_id node;
+    uint32_t fields;
+} written_fields;
+
 /// All of one request, which for a batch is several calls.
 typedef struct edit {
     change_list changes;
@@ -16,6 +23,15 @@ typedef struct edit {
         scened_id node;
     } labels[4 * MAX_BATCH];
     size_t label_count;
+
+    // For prefabs.c.
+    manner manner;
+    bool is_spreading;
+    bool is_stale; ///< It plays a step since which others have made edits.
+    scened_id first_echo;
+    ARRAY(written_fields) written;
+    id_list placed, removed, returned, contested, strays;
+    ARRAY(node) gone;
 } edit;
 
 typedef struct call {
@@ -59,8 +75,8 @@ void will_remove(call *self, node *top);
 void will_set_camera(call *self);
 void has_created(call *self, node *top);
 
-/// For an edit whose writes the model does not know.
-void may_write_anything(call *self, node *written);
+/// For writes that the server may or may not have made.
+void may_write(call *self, node *written, uint32_t fields);
 
 /// Makes the changes count: for others' steps, for locks, and as a step of the sender's.
 void edit_succeed(call *self, tree *before);
@@ -81,6 +97,28 @@ void session_take_history(connection *self);
 void sessions_forget(void);
 
 void log_edit(call *self, const char *label, const char *gesture);
+
+// ---- prefabs.c ---------------------------------------------------------------------------------
+
+// The declarations above call these.
+void note_write(call *self, node *written, uint32_t fields);
+void note_removal(call *self, node *top);
+void note_creation(call *self, node *top);
+void notes_free(edit *whole);
+
+/// Carries what has been noted to the instances: all of it, or only the values.
+void spread(call *self, bool is_whole);
+
+/// Refuses if a source would contain an instance of itself with `inner` under `outer`.
+bool check_cycle(call *self, const node *inner, const node *outer);
+
+/// NULL if it is refused.
+node *add_instance(call *self, node *parent, const cJSON *given, uint32_t overrides);
+void copy_links(call *self, const node_list *originals, node *copies);
+void end_loose_links(tree *all);
+
+uint32_t overrides_named(const cJSON *names);
+prefab link_in(const cJSON *object);
 
 // ---- The rest ----------------------------------------------------------------------------------
 

@@ -256,17 +256,21 @@ static void run(call *self, const struct rule *chosen) {
         check_player_move(self);
     if (member(self->request, "ifRevision")) {
         const node *named = named_node(self, self->request, "node", 0);
-        refuse_if(self,
-                  named && (double)named->revision != number_or(self->request, "ifRevision", 0),
-                  SCENED_CONFLICT);
+        if (named && named->may_be_revised)
+            may_refuse(self, SCENED_CONFLICT);
+        else if (named && (double)named->revision != number_or(self->request, "ifRevision", 0))
+            refuse_if(self, true, SCENED_CONFLICT);
     }
     self->edit->has_writes |= (chosen->traits & WRITES) != 0;
+    self->edit->manner = self->sender->role == PLAYER ? VERBATIM : DIRECT;
     chosen->run(self);
+    if (chosen->traits & WRITES)
+        spread(self, true);
     if (!self->reply || !(chosen->traits & WRITES) || self->refusals)
         return;
     const node *subject = tree_find(self->tree, self->subject);
     if (subject && keeps_history(self->sender))
-        expect_number(self->reply, "revision", subject->revision);
+        expect_revision(self->reply, subject);
     else
         expect_value(self->reply, "revision", NULL);
 }
@@ -326,6 +330,7 @@ void model_hear(connection *sender, const cJSON *request, const cJSON *reply) {
         else if (may_write && whole.has_writes)
             edit_succeed(&self, &before);
         changes_free(&whole.changes);
+        notes_free(&whole);
         if (self.scene && self.scene == sender->scene)
             scrub_clips(self.tree);
     }

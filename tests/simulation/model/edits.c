@@ -58,14 +58,18 @@ static void write_fields(call *self, node *written, const cJSON *given) {
               SCENED_INVALID_ARGUMENT);
 }
 
+static uint32_t given_fields(const cJSON *given) {
+    uint32_t fields = 0;
+    for (field which = 0; which < VALUE_COUNT; which++)
+        fields |= given_value(given, which) ? BIT(which) : 0;
+    return fields;
+}
+
 void do_set(call *self) {
     node *written = named_node(self, self->request, "node", 0);
     if (!written)
         return;
-    uint32_t fields = 0;
-    for (field which = 0; which < VALUE_COUNT; which++)
-        fields |= given_value(self->request, which) ? BIT(which) : 0;
-    will_write(self, written, fields);
+    will_write(self, written, given_fields(self->request));
     write_fields(self, written, self->request);
 }
 
@@ -103,12 +107,20 @@ static void label(call *self, const node *made, const cJSON *given) {
 }
 
 /// NULL if there is no room for it.
-static node *add_one(call *self, node *parent, const cJSON *given) {
+static node *add_plain(call *self, node *parent, const cJSON *given) {
     check_room(self, parent, 0, 1);
     if (self->refusals & BIT(SCENED_LIMIT))
         return NULL;
-    node *made = tree_add(self->tree, ++self->edit->last_id, parent->id,
-                          (size_t)number_or(given, "index", MAX_NODES));
+    return tree_add(self->tree, ++self->edit->last_id, parent->id,
+                    (size_t)number_or(given, "index", MAX_NODES));
+}
+
+static node *add_one(call *self, node *parent, const cJSON *given) {
+    node *made = member(given, "instanceOf") && says(self->request, "cmd", "add")
+                     ? add_instance(self, parent, given, given_fields(given))
+                     : add_plain(self, parent, given);
+    if (!made)
+        return NULL;
     write_transform(self, made, given);
     write_fields(self, made, given);
     label(self, made, given);
@@ -146,6 +158,8 @@ void do_duplicate(call *self) {
         critter_attach(&copies[i]);
         copies[i].local = originals.items[i]->local;
     }
+    copy_links(self, &originals, copies);
+    check_cycle(self, copies, parent);
     write_name(self, copies, self->request);
     label(self, copies, self->request);
     has_created(self, copies);
@@ -163,6 +177,18 @@ static const cJSON *document_of(call *self) {
     return NULL;
 }
 
+/// The nodes from `first` on have just been made from those of `list`.
+static void load_links(const cJSON *list, node *first) {
+    node *made = first;
+    for (const cJSON *each = list->child; each; each = each->next, made++) {
+        prefab saved = link_in(each);
+        node *source = first;
+        for (const cJSON *other = list->child; other; other = other->next, source++)
+            if (saved.source && number_or(other, "node", 0) == (double)saved.source)
+                made->link = (prefab){source->id, saved.is_top, saved.overrides};
+    }
+}
+
 void load_into(call *self, node *parent) {
     node *above[MAX_NODES + 1] = {parent};
     const cJSON *document = document_of(self), *each;
@@ -175,6 +201,7 @@ void load_into(call *self, node *parent) {
     }
     if (!above[1])
         return;
+    load_links(member(document, "nodes"), above[1]);
     write_name(self, above[1], self->request);
     has_created(self, above[1]);
 }
@@ -190,6 +217,7 @@ static void open_nodes(call *self, const cJSON *list, bool is_detached) {
                                                   depth ? above[depth - 1]->id : 0, MAX_NODES);
         write_transform(self, made, each);
         write_fields(self, made, each);
+        made->link = link_in(each);
         if (flag_or(each, "camera", false))
             self->tree->camera = made->id;
     }
@@ -246,7 +274,7 @@ void do_reparent(call *self) {
     if (!top || !parent)
         return;
     will_move(self, top, parent);
-    refuse_if(self, tree_is_under(self->tree, parent, top->id), SCENED_CYCLE);
+    check_cycle(self, top, parent);
     check_room(self, parent, tree_height(self->tree, top), 0);
     if (self->refusals)
         return;

@@ -2,7 +2,7 @@
 // model keeps every write that stands on every field.
 #include "tests/simulation/model/call.h"
 
-#define BEHAVIORS (BIT(VALUE_COUNT) - BIT(FIRST_BEHAVIOR))
+#include "tests/simulation/host.h"
 
 // ---- Locks -------------------------------------------------------------------------------------
 
@@ -67,7 +67,9 @@ static deed *sign(call *self, const deed **list, scened_id written, bool is_unsu
     deed *made = malloc(sizeof *made);
     CHECK(made && ARRAY_PUSH(model.deeds, made), "out of memory");
     *made = (deed){*list, self->sender->steps.author, model.moment + 1, written, is_unsure};
-    *list = made;
+    // An echo is nobody's work.
+    if (self->edit->manner != ECHO || is_unsure)
+        *list = made;
     return made;
 }
 
@@ -76,13 +78,15 @@ static void stir(call *self, node *above, scened_id written) {
         sign(self, &above->stirred, written, false);
 }
 
-void may_write_anything(call *self, node *written) {
+void may_write(call *self, node *written, uint32_t fields) {
     for (field which = 0; which <= CREATION; which++)
-        sign(self, &written->deeds[which], written->id, true);
+        if (fields & BIT(which))
+            sign(self, &written->deeds[which], written->id, true);
 }
 
 static change *record(call *self, node *written, uint32_t fields) {
-    change made = {.fields = fields, .old = *written};
+    change made = {
+        .fields = fields, .manner = self->edit->manner, .edit = model.moment + 1, .old = *written};
     if (fields & (BIT(PLACE) | BIT(REMOVAL)) && written->parent) {
         node_list siblings = tree_children(self->tree, written->parent, SEES_ALL);
         for (size_t i = 1; i < siblings.count; i++) {
@@ -111,7 +115,9 @@ static uint64_t next_revision(const call *self, uint64_t revision) {
 
 static void revise(call *self, node *written) {
     check_locks_above(self, written);
-    if (self->subject != written->id)
+    if (self->edit->is_spreading)
+        written->may_be_revised = true;
+    else if (self->subject != written->id)
         written->revision = next_revision(self, written->revision);
     self->subject = written->id;
 }
@@ -135,6 +141,7 @@ void will_write(call *self, node *written, uint32_t fields) {
         if ((made->fields | made->unsure) & BIT(which))
             sign(self, &written->deeds[which], written->id, made->unsure & BIT(which));
     stir(self, written, written->id);
+    note_write(self, written, self->edit->is_playback ? made->fields : fields);
 }
 
 void will_move(call *self, node *moved, node *parent) {
@@ -152,6 +159,7 @@ void will_remove(call *self, node *top) {
     revise(self, top);
     check_locks_below(self, top);
     record(self, top, BIT(REMOVAL));
+    note_removal(self, top);
 }
 
 void will_set_camera(call *self) {
@@ -163,6 +171,7 @@ void has_created(call *self, node *top) {
     check_locks_above(self, tree_parent(self->tree, top));
     stir(self, tree_parent(self->tree, top), top->id);
     record(self, top, BIT(CREATION));
+    note_creation(self, top);
     if (!self->edit->is_playback)
         sign(self, &top->deeds[CREATION], top->id, false);
     self->subject = top->id;
@@ -201,6 +210,9 @@ bool keeps_history(const connection *self) {
 }
 
 static void publish_changes(call *self, tree *before) {
+    self->edit->manner = DIRECT;
+    sign(self, &self->scene->edits, 0, false);
+    end_loose_links(self->tree);
     model.moment++;
     self->scene->is_published = false;
     if (self->edit->last_id > self->scene->last_id && !self->edit->has_made_up_ids)
@@ -304,6 +316,8 @@ static void restore_fields(node *written, const change *played) {
     for (field which = 0; which < VALUE_COUNT; which++)
         if (played->fields & BIT(which))
             written->values[which] = played->old.values[which];
+    if (played->fields & BIT(LINK))
+        written->link = played->old.link;
     if (played->fields & BIT(CRITTER))
         written->critter = played->old.critter;
     if (played->fields & BIT(POSITION))
@@ -397,8 +411,49 @@ static void open_revision(call *self, node *written) {
     self->subject = written->id;
 }
 
+/// An echo that would conflict is passed over, as is one whose node no longer follows.
+static bool is_void(call *self, const change *played, uint32_t first_edit) {
+    node *subject = tree_find(self->tree, played->old.id);
+    if (played->fields & (BIT(PLACE) | BIT(REMOVAL)) && played->old.parent &&
+        !tree_find(self->tree, played->old.parent))
+        return true;
+    if (played->fields == BIT(REMOVAL)) {
+        NODES_EACH(each, played->subtree)
+        if (tree_find(self->tree, each->id))
+            return true;
+        return false;
+    }
+    if (!subject || is_spoiled(self, played, subject) == YES)
+        return true;
+    if (played->fields != BIT(LINK) && subject->link.source != played->old.link.source)
+        return true;
+    answer loses =
+        played->fields == BIT(CREATION) ? would_lose_work(self, played, first_edit, subject) : NO;
+    return loses == YES ||
+           (loses == MAYBE && scened_exists(host_scene(self->scene->name), subject->id));
+}
+
+static bool has_work_since(const call *self, const deed *list, const change *played) {
+    bool is_unsure = false;
+    const deed *work = latest_other(self, list, &is_unsure);
+    return work && work->edit > played->edit;
+}
+
+static void prepare_instances(call *self, const change *played) {
+    const node *subject = tree_find(self->tree, played->old.id);
+    self->edit->manner = played->manner;
+    self->edit->is_stale = has_work_since(self, self->scene->edits, played);
+    for (field which = 0; played->fields == BIT(LINK) && which <= CREATION; which++)
+        if (has_work_since(self, subject->deeds[which], played))
+            CHECK(ARRAY_PUSH(self->edit->contested, subject->id), "out of memory");
+    if (played->fields & (BIT(LINK) | BIT(CREATION) | BIT(REMOVAL)))
+        spread(self, false);
+}
+
 /// False if the step can never be played.
 static bool play_change(call *self, const change *played, uint32_t first_edit) {
+    if (played->manner == ECHO && is_void(self, played, first_edit))
+        return true;
     node *subject = tree_find(self->tree, played->old.id);
     node *parent = tree_find(self->tree, played->old.parent);
     bool needs_parent = played->fields & (BIT(PLACE) | BIT(REMOVAL)) && played->old.parent;
@@ -410,6 +465,7 @@ static bool play_change(call *self, const change *played, uint32_t first_edit) {
         return false;
     if (has_lost_subject || has_lost_parent)
         return true;
+    prepare_instances(self, played);
     if (played->fields == BIT(REMOVAL)) {
         NODES_EACH(each, played->subtree)
         if (tree_find(self->tree, each->id)) // A version has brought it back.
@@ -418,10 +474,10 @@ static bool play_change(call *self, const change *played, uint32_t first_edit) {
         revive(self, played, parent);
         // What was written while a version had brought them back may go on counting.
         for (size_t i = first; i < self->tree->count && self->scene->restored_at >= first_edit; i++)
-            may_write_anything(self, &self->tree->nodes[i]);
+            may_write(self, &self->tree->nodes[i], UINT32_MAX);
     } else if (played->fields == BIT(CREATION)) {
         answer loses = would_lose_work(self, played, first_edit, subject);
-        if (loses == YES || (loses == MAYBE && was_dropped(self)))
+        if (loses == YES || (loses == MAYBE && played->manner != ECHO && was_dropped(self)))
             return false;
         self->subject = 0;
         will_remove(self, subject);
@@ -442,6 +498,10 @@ static bool play_change(call *self, const change *played, uint32_t first_edit) {
         change *opposite = &self->edit->changes.items[self->edit->changes.count - 1];
         opposite->unsure |= played->unsure & ~opposite->fields;
         restore_fields(subject, played);
+        uint32_t marked = subject->link.source ? played->fields : 0;
+        marked &= subject->link.is_top ? ~(TRANSFORM | BIT(NAME)) : UINT32_MAX;
+        subject->link.overrides =
+            (subject->link.overrides & ~marked) | (played->old.link.overrides & marked);
         if (played->subtree)
             restore_poses(self, played->subtree);
     }
@@ -452,6 +512,7 @@ static bool play_change(call *self, const change *played, uint32_t first_edit) {
 
 /// The nodes that it has moved stay where they are, so the server may spare what holds them.
 static void drop_step(call *self, step_list *from) {
+    self->edit->manner = DIRECT;
     end_gesture(&self->sender->steps);
     change_list *changes = &from->items[--from->count].changes;
     for (const change *each = changes->items; each && each < changes->items + changes->count;
@@ -470,7 +531,7 @@ static bool may_be_played(call *self, const step *played) {
         const node *now = tree_find(self->tree, each->old.id);
         // The writes to a node that has been removed go on counting, but the model has lost them.
         answer clash = now || each->fields == BIT(REMOVAL) ? is_spoiled(self, each, now) : MAYBE;
-        if (clash == YES || (clash == MAYBE && was_dropped(self)))
+        if (each->manner != ECHO && (clash == YES || (clash == MAYBE && was_dropped(self))))
             return false;
     }
     return true;
@@ -488,6 +549,7 @@ static void play(call *self, step_list *from, step_list *to) {
     for (size_t i = played.changes.count; i-- > 0 && is_playable && !self->refusals;)
         is_playable = play_change(self, &played.changes.items[i], played.first_edit);
     refuse_if(self, !is_playable, SCENED_CONFLICT);
+    spread(self, true);
     CHECK(is_playable != was_dropped(self), "the step should be %s",
           is_playable ? "kept" : "dropped");
     if (is_refused(self)) {

@@ -26,9 +26,10 @@ enum {
 /// The server's flags, which each seed draws anew.
 typedef struct setup {
     bool has_tokens, has_data, has_bodies, has_audiences;
-    bool is_fragile; ///< It often crashes just after an edit.
-    bool is_crowded; ///< Everyone subscribes, and most in the same way.
-    bool is_bulky;   ///< Props are large enough to split frames, and to leave subscribers behind.
+    bool has_prefabs; ///< Each request then ends its turn, so that the next id is always known.
+    bool is_fragile;  ///< It often crashes just after an edit.
+    bool is_crowded;  ///< Everyone subscribes, and most in the same way.
+    bool is_bulky;    ///< Props are large enough to split frames, and to leave subscribers behind.
     bool has_automatic_versions;
     scened_role guests;
     uint32_t max_nodes, max_depth, max_history;
@@ -62,6 +63,8 @@ typedef struct scene {
     uint64_t born; ///< 0 if it does not exist.
     uint64_t tick;
     scened_id last_id;
+    scened_id next_id; ///< The server's, when it was last compared.
+    const deed *edits;
     uint64_t revision_floor; ///< Each crash raises it.
     bool is_paused, admits_guests;
     bool was_addressed; ///< Since it was last compared with the server's.
@@ -83,10 +86,18 @@ typedef struct scene {
     bool is_past, does_original_admit_guests;
 } scene;
 
+typedef enum manner {
+    DIRECT,
+    ECHO, ///< Made in an instance, because its source has changed.
+    VERBATIM,
+} manner;
+
 /// One write of an edit, with what it replaced.
 typedef struct change {
     uint32_t fields;
     uint32_t unsure; ///< More fields, which count if the node had a matrix.
+    manner manner;
+    uint32_t edit;
     node old;
     scened_id old_camera, previous, next;
     bool has_open_place;
@@ -174,7 +185,8 @@ extern struct model {
     ARRAY(unsigned) ages; ///< A script's state outlives its node, since undo may bring that back.
     unsigned uploaded, backed_up; ///< A bit for each file.
     bool has_unsaved_ticks;
-    bool has_just_edited; ///< The last request changed what is stored.
+    bool has_scripted_structure; ///< A script has added, detached or removed a node.
+    bool has_just_edited;        ///< The last request changed what is stored.
     bool is_disk_failing;
     const cJSON *exported; ///< The last scene document, to be loaded again.
 } model;
@@ -213,6 +225,14 @@ bool model_report(bool needs_both);
 
 /// Fails unless `object` has just those props or behaviors of the node.
 void expect_keys(const cJSON *object, const node *read, field first, field end);
+
+/// Fails unless `object` has the fields of that link.
+void expect_link(const cJSON *object, scened_id id, prefab wanted);
+
+/// Fails unless each node is like its source, but for overrides and what behaviors may have done.
+void check_instances(tree *all);
+
+void expect_revision(const cJSON *object, const node *read);
 
 bool is_guarded(void);
 bool keeps_history(const connection *self);

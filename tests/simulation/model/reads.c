@@ -74,6 +74,13 @@ static void expect_transform(call *self, const cJSON *found, const node *read) {
     expect_world_bounds(found, read, &world);
 }
 
+void expect_revision(const cJSON *object, const node *read) {
+    if (read->may_be_revised)
+        CHECK(number_or(object, "revision", 0) >= (double)read->revision, "a revision has fallen");
+    else
+        expect_number(object, "revision", read->revision);
+}
+
 /// The simulation asks for all fields, or for `parent` and `name`.
 static void expect_node(call *self, const cJSON *found, const node *read) {
     expect_number(found, "node", read->id);
@@ -90,7 +97,8 @@ static void expect_node(call *self, const cJSON *found, const node *read) {
     node_list children = tree_children(self->tree, read->id, onlooker_of(self->sender));
     expect_nodes(found, "children", &children);
     expect_text(found, "path", tree_path(self->tree, read));
-    expect_number(found, "revision", read->revision);
+    expect_revision(found, read);
+    expect_link(found, read->id, onlooker_of(self->sender) == SEES_ALL ? read->link : (prefab){0});
     expect_flag(found, "isVisible", tree_is_visible(self->tree, read));
     expect_number(found, "effectiveLayer", (uint64_t)tree_layer(self->tree, read));
     expect_flag(found, "isProcessed", tree_is_processed(self->tree, read, self->scene->is_paused));
@@ -285,6 +293,10 @@ void do_export(call *self) {
                       tree_depth(self->tree, all.items[i]) - tree_depth(self->tree, top));
         if (top->id == SCENED_ROOT)
             expect_id(saved, "node", all.items[i]->id);
+        const node *source = tree_find(self->tree, all.items[i]->link.source);
+        bool is_kept =
+            source && (top->id == SCENED_ROOT || tree_is_under(self->tree, source, top->id));
+        expect_link(saved, all.items[i]->id, is_kept ? all.items[i]->link : (prefab){0});
         expect_saved(self, saved, all.items[i++]);
     }
     if (top->id == SCENED_ROOT)

@@ -47,6 +47,7 @@ static void perish(scene *self, node *top) {
         CHECK(ARRAY_PUSH(self->perished, each->id), "out of memory");
     }
     tree_remove(&self->tree, top->id);
+    end_loose_links(&self->tree);
 }
 
 bool has_perished(const scene *self, scened_id id) {
@@ -65,6 +66,7 @@ void forget_perishing(scene *self, scened_id id) {
 static void take_input(scene *self, const queued_input *input) {
     tree *all = &self->tree;
     node *top = tree_find(all, input->target), *taker = top ? first_awake(self, top) : NULL;
+    model.has_scripted_structure |= taker && !says(input->event, "type", "key");
     if (taker && says(input->event, "type", "flee"))
         taker->parent = 0;
     if (taker && says(input->event, "type", "die") && taker->id != SCENED_ROOT)

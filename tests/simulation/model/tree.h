@@ -40,12 +40,14 @@ typedef enum field {
     ROTATION,
     SCALE,
     PLACE,
+    LINK,
     CAMERA,
     CREATION,
     REMOVAL,
 } field;
 
 #define BIT(number) (1U << (number))
+#define BEHAVIORS (BIT(VALUE_COUNT) - BIT(FIRST_BEHAVIOR))
 #define TRANSFORM (BIT(POSITION) | BIT(ROTATION) | BIT(SCALE))
 
 extern const char *const field_names[VALUE_COUNT];
@@ -77,18 +79,26 @@ typedef struct deed {
     bool is_unsure; ///< It counts only if the node had a matrix, or a version differed in it.
 } deed;
 
+typedef struct prefab {
+    scened_id source;
+    bool is_top;
+    uint32_t overrides;
+} prefab;
+
 typedef struct node {
     scened_id id, parent;
     size_t rank; ///< Siblings sort by it.
     uint64_t revision;
     const cJSON *values[VALUE_COUNT]; ///< NULL at the default.
     pose local;
+    prefab link;
     size_t critter;                  ///< Which of the model's `ages` is the state of its script.
     struct connection *holder;       ///< Of its lock.
     const deed *deeds[CREATION + 1]; ///< For each field, the writes that stand on it.
     const deed *stirred;    ///< All that were ever made to nodes that were under it at the time.
     bool has_open_order;    ///< Of its children, after an undo.
     bool has_open_revision; ///< An undo has raised it.
+    bool may_be_revised;    ///< It has followed its source since it was last compared.
 } node;
 
 typedef struct tree {

@@ -163,7 +163,7 @@ void do_restore_version(call *self) {
     unpack(past, &restored);
     NODES_EACH(each, &restored) {
         carry_over(self, each);
-        may_write_anything(self, each);
+        may_write(self, each, UINT32_MAX);
     }
     tree_copy(self->tree, &restored);
 }
