@@ -47,7 +47,7 @@ CONFINED = {
 EXPORTS = {
     "server/scene/": [
         "behaviors.h", "changes.h", "fields.h", "image.h", "links.h", "nodes.h", "scene.h",
-        "versions.h",
+        "search.h", "versions.h",
     ],
     "server/physics/engine/": ["engine.h"],
 }

@@ -6,6 +6,7 @@
 // the one node of its edition with that hash. The surest rules come first, and each takes n log n.
 #include "server/assets/editions.h"
 
+#include "server/assets/differences.h"
 #include "server/assets/model.h"
 
 #include <xxhash.h>
@@ -23,14 +24,6 @@ static uint64_t hash_number(uint64_t number, uint64_t hash) {
 }
 
 // ---- Reading -----------------------------------------------------------------------------------
-
-bool edition_is_origin_prop(const part *props, const char *key) {
-    static const char *const of_any[] = {"asset", "gltfNode", "gltfScene", GLTF_ALIASES, NULL};
-    static const char *const of_mesh[] = {"mesh", "skin", NULL};
-    return gltf_is_listed(of_any, key) ||
-           (gltf_is_listed(of_mesh, key) && props_find(props, "asset") &&
-            props_find(props, "gltfNode"));
-}
 
 /// Leaves out the indices of textures, which an exporter numbers afresh too.
 static uint64_t hash_material(const cJSON *value, uint64_t hash) {
@@ -92,7 +85,6 @@ static scened_status describe_node(edition *self, gltf *file, uint32_t index, ha
         return SCENED_OK;
     if (!known->meshes[mesh].triangles)
         TRY(hash_mesh(self, file, mesh, known));
-    node->skin = gltf_index_in(json_get(json, "skin"));
     node->triangles = known->meshes[mesh].triangles;
     node->materials = known->meshes[mesh].materials;
     node->mesh_name = known->meshes[mesh].mesh_name;
@@ -127,19 +119,11 @@ static scened_status describe_nodes(edition *self, gltf *file) {
 static void link_nodes(edition *self) {
     const image_node *all = self->image.nodes.items;
     for (uint32_t i = 0; i < self->count; i++) {
-        uint32_t parent = i ? i - 1 : GLTF_NONE, before = GLTF_NONE;
+        uint32_t parent = i ? i - 1 : GLTF_NONE;
         for (; i && all[parent].depth >= all[i].depth; parent = self->nodes[parent].parent)
-            before = parent;
-        self->nodes[i] = (edition_node){.parent = parent,
-                                        .first_child = GLTF_NONE,
-                                        .next_sibling = GLTF_NONE,
-                                        .number = GLTF_NONE,
-                                        .skin = GLTF_NONE,
-                                        .counterpart = GLTF_NONE};
-        if (before != GLTF_NONE)
-            self->nodes[before].next_sibling = i;
-        else if (i)
-            self->nodes[parent].first_child = i;
+            self->nodes[parent].end = i;
+        self->nodes[i] = (edition_node){
+            .parent = parent, .end = self->count, .number = GLTF_NONE, .counterpart = GLTF_NONE};
     }
 }
 
@@ -245,7 +229,7 @@ static uint64_t hash_transform(const image_node *node) {
 static uint64_t hash_props(const part *props) {
     uint64_t hash = 0;
     for (size_t i = 0; i < prop_count(props); i++)
-        if (!edition_is_origin_prop(props, prop_key(props, i)))
+        if (!is_origin_prop(props, prop_key(props, i)))
             hash = hash_text(prop_value(props, i), hash_text(prop_key(props, i), hash));
     return hash;
 }
@@ -267,16 +251,16 @@ static void make_profile(const edition *self, uint32_t index, profile *all) {
     traits[TRAIT_KIND] = hash_text(type ? part_text(type, 0) : "", self->nodes[index].triangles);
     traits[TRAIT_PROPS] = hash_props(node->parts[PART_PROPS]);
     traits[TRAIT_MESH_NAME] = self->nodes[index].mesh_name;
-    EDITION_CHILD_EACH(child, self, index)
-    traits[TRAIT_DESCENDANTS] =
-        hash_number(hash_traits(&all[child], BY_NAME | BY_OWN_TRAITS | BY_DESCENDANTS),
-                    traits[TRAIT_DESCENDANTS]);
+    EDITION_CHILD_EACH (child, self, index)
+        traits[TRAIT_DESCENDANTS] =
+            hash_number(hash_traits(&all[child], BY_NAME | BY_OWN_TRAITS | BY_DESCENDANTS),
+                        traits[TRAIT_DESCENDANTS]);
     bool is_marked =
         type || traits[TRAIT_PROPS] ||
         traits[TRAIT_TRANSFORM] != hash_transform(&(image_node){.local = LOCAL_IDENTITY});
     all[index].conditions = (*edition_name(self, index) ? IF_NAMED : 0) |
                             (is_marked ? IF_MARKED : 0) |
-                            (self->nodes[index].first_child != GLTF_NONE ? IF_PARENT : 0);
+                            (self->nodes[index].end > index + 1 ? IF_PARENT : 0);
 }
 
 // ---- Rules -------------------------------------------------------------------------------------
@@ -416,10 +400,10 @@ static void match_siblings(matcher *self) {
         self->count = 0;
         if (!is_matched(self, LAST, parent))
             continue;
-        EDITION_CHILD_EACH(child, self->editions[LAST], parent)
-        consider(self, LAST, child);
-        EDITION_CHILD_EACH(child, self->editions[NEXT], node_at(self, LAST, parent)->counterpart)
-        consider(self, NEXT, child);
+        EDITION_CHILD_EACH (child, self->editions[LAST], parent)
+            consider(self, LAST, child);
+        EDITION_CHILD_EACH (child, self->editions[NEXT], node_at(self, LAST, parent)->counterpart)
+            consider(self, NEXT, child);
         match_by(self, rules);
     }
 }
@@ -428,7 +412,7 @@ static void match_siblings(matcher *self) {
 static uint32_t find_heir(const matcher *self, side from, uint32_t node, size_t *child_count) {
     uint32_t heir = GLTF_NONE;
     *child_count = 0;
-    EDITION_CHILD_EACH(child, self->editions[from], node) {
+    EDITION_CHILD_EACH (child, self->editions[from], node) {
         if (!is_matched(self, from, child))
             continue;
         uint32_t parent = node_at(self, !from, node_at(self, from, child)->counterpart)->parent;

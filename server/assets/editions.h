@@ -7,9 +7,9 @@
 
 /// One for each node of an edition's image. It names others by their indices there, or GLTF_NONE.
 typedef struct edition_node {
-    uint32_t parent, first_child, next_sibling;
+    uint32_t parent;
+    uint32_t end;         ///< The first after its descendants, which follow it.
     uint32_t number;      ///< Its prop "gltfNode".
-    uint32_t skin;        ///< Its index in the file.
     uint32_t counterpart; ///< The same object in the other edition.
     bool is_ambiguous;    ///< Several there were alike enough to be that.
 
@@ -53,12 +53,8 @@ static inline const char *edition_name(const edition *self, uint32_t node) {
     return name ? part_text(name, 0) : "";
 }
 
-/// Whether a prop of a loaded node only says where in its file that is, and so changes from one
-/// export to the next though the object does not. `props` are the node's.
-bool edition_is_origin_prop(const part *props, const char *key);
-
 #define EDITION_CHILD_EACH(child, of, parent)                                                      \
-    for (uint32_t child = (of)->nodes[parent].first_child; (child) != GLTF_NONE;                   \
-         (child) = (of)->nodes[child].next_sibling)
+    for (uint32_t child = (parent) + 1; (child) < (of)->nodes[parent].end;                         \
+         (child) = (of)->nodes[child].end)
 
 #endif

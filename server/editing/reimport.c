@@ -17,16 +17,11 @@
 
 #include "collision/space.h"
 #include "server/assets/animation.h"
+#include "server/assets/differences.h"
 #include "server/assets/props.h"
 #include "server/scene/links.h"
 
 #include <inttypes.h>
-
-/// Those that a file gives its nodes, besides props and content.
-#define FILE_FIELDS                                                                                \
-    (FIELD_BIT(FIELD_NAME) | FIELD_BIT(FIELD_TYPE) | FIELD_BIT(FIELD_VISIBLE) |                    \
-     FIELD_BIT(FIELD_BOUNDS) | TRANSFORM_FIELDS)
-#define AXES_FIELDS (FIELD_BIT(FIELD_ROTATION) | FIELD_BIT(FIELD_SCALE))
 
 typedef enum conflict_reason {
     BOTH_EDITED,
@@ -80,7 +75,7 @@ typedef struct merger {
     scened_id *placed; ///< For each node of the next edition, the one here, if it has one.
     id_map bound;      ///< By id, one more than an index in `bindings`.
     ARRAY(claim) claims;
-    id_array old_nodes;  ///< All that have the last edition's content, or go by their holder's.
+    id_array old_nodes;  ///< All that have the last edition's content.
     id_map returned;     ///< By an index in the next edition, one more than one in `claims`.
     bool has_other_load; ///< So a node outside the subtree may be from that.
     size_t strangers;    ///< Nodes inside whose numbers the last edition lacks.
@@ -88,7 +83,8 @@ typedef struct merger {
     ARRAY(player_before) players;
 
     buffer old_paths, path;
-    buffer patch, conflicts; ///< For one node: its props to write, and the names of fields.
+    ARRAY(const char *) names; ///< Of a path that is being written, last first.
+    buffer patch, conflicts;   ///< For one node: its props to write, and the names of fields.
 } merger;
 
 static slot slot_here(const merger *self, scened_id node) {
@@ -116,87 +112,6 @@ static image_node view_here(const merger *self, scened_id node) {
     return viewed;
 }
 
-static bool is_same_text(const char *a, const char *b) {
-    return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
-static bool has_same_text(const image_node *a, const image_node *b, part_kind kind) {
-    const part *first = a->parts[kind], *second = b->parts[kind];
-    return is_same_text(first ? part_text(first, 0) : NULL, second ? part_text(second, 0) : NULL);
-}
-
-/// For a part that begins with `count` doubles.
-static bool has_same_numbers(const image_node *a, const image_node *b, part_kind kind,
-                             size_t count) {
-    const double *first = part_data(a->parts[kind]), *second = part_data(b->parts[kind]);
-    for (size_t i = 0; first && second && i < count; i++)
-        if (first[i] != second[i])
-            return false;
-    return !first == !second;
-}
-
-static bool is_same_rotation(const float a[4], const float b[4]) {
-    scened_quat first = {a[0], a[1], a[2], a[3]}, second = {b[0], b[1], b[2], b[3]};
-    return quat_equal(first, second) || quat_equal(first, quat_scale(second, -1));
-}
-
-/// Among FILE_FIELDS.
-static field_set differing_fields(const image_node *a, const image_node *b) {
-    const local_transform *first = &a->local, *second = &b->local;
-    const bool is_same[FIELD_COUNT] = {
-        [FIELD_NAME] = has_same_text(a, b, PART_NAME),
-        [FIELD_TYPE] = has_same_text(a, b, PART_TYPE),
-        [FIELD_VISIBLE] = !((first->flags ^ second->flags) & field_table[FIELD_VISIBLE].flags),
-        [FIELD_BOUNDS] = has_same_numbers(a, b, PART_BOUNDS, sizeof(scened_box) / sizeof(double)),
-        [FIELD_POSITION] =
-            vec3_equal(vec3_from_doubles(first->position), vec3_from_doubles(second->position)),
-        [FIELD_ROTATION] = is_same_rotation(first->rotation, second->rotation),
-        [FIELD_SCALE] = vec3_equal(vec3_from_floats(first->scale), vec3_from_floats(second->scale)),
-    };
-    field_set differing =
-        has_same_numbers(a, b, PART_MATRIX, sizeof(basis) / sizeof(double)) ? 0 : AXES_FIELDS;
-    FIELDS_EACH (field, FILE_FIELDS)
-        differing |= is_same[field] ? 0 : FIELD_BIT(field);
-    return differing;
-}
-
-/// Steps through the keys in which two sets of props differ. Set the first two, and zero the rest.
-typedef struct prop_difference {
-    const part *from, *to;
-    size_t from_index, to_index;
-    const char *key, *old_value, *new_value; ///< A value is NULL where that side lacks the key.
-} prop_difference;
-
-static bool next_difference(prop_difference *self) {
-    while (self->from_index < prop_count(self->from) || self->to_index < prop_count(self->to)) {
-        const char *from = self->from_index < prop_count(self->from)
-                               ? prop_key(self->from, self->from_index)
-                               : NULL;
-        const char *to =
-            self->to_index < prop_count(self->to) ? prop_key(self->to, self->to_index) : NULL;
-        int order = from && to ? strcmp(from, to) : from ? -1 : 1;
-        self->key = order <= 0 ? from : to;
-        self->old_value = order <= 0 ? prop_value(self->from, self->from_index++) : NULL;
-        self->new_value = order >= 0 ? prop_value(self->to, self->to_index++) : NULL;
-        if (!is_same_text(self->old_value, self->new_value))
-            return true;
-    }
-    return false;
-}
-
-static bool is_about_origin(const prop_difference *self) {
-    return (!self->old_value || edition_is_origin_prop(self->from, self->key)) &&
-           (!self->new_value || edition_is_origin_prop(self->to, self->key));
-}
-
-static bool has_other_props(const image_node *a, const image_node *b) {
-    for (prop_difference each = {.from = a->parts[PART_PROPS], .to = b->parts[PART_PROPS]};
-         next_difference(&each);)
-        if (!is_about_origin(&each))
-            return true;
-    return false;
-}
-
 static bool has_new_mesh(const merger *self, uint32_t index) {
     const edition_node *last = &self->last->nodes[index],
                        *next = &self->next->nodes[last->counterpart];
@@ -216,7 +131,7 @@ static bool shows_own_choice(const merger *self, const image_node *here, const i
     if (here->parts[PART_CONTENT] && content_blob(here->parts[PART_CONTENT]) != self->last_content)
         return true;
     for (size_t i = 0; i < COUNT_OF(keys); i++)
-        if (edition_is_origin_prop(given, keys[i]) &&
+        if (is_origin_prop(given, keys[i]) &&
             !is_same_text(props_find(own, keys[i]), props_find(given, keys[i])))
             return true;
     return false;
@@ -232,45 +147,41 @@ static field_set animated_fields(const merger *self, scened_id node) {
 
 // ---- The report --------------------------------------------------------------------------------
 
-/// Appends a node's path. One that has none is named from the nearest id that will do.
-static void append_path(const merger *self, buffer *out, slot node) {
-    const char *name = node_name(self->nodes, node);
-    if (node == ROOT_SLOT)
-        return;
-    if (!*name || strchr(name, '/') || !node_parent(self->nodes, node)) {
+static void push_name(merger *self, const char *name) {
+    self->path.failed |= !ARRAY_PUSH(self->names, name);
+}
+
+// Each of these paths lasts until the next, and is NULL if memory ran out.
+
+/// It goes on with the names that have been pushed. Where names do not lead to the node, it starts
+/// from the nearest id that will do.
+static const char *path_here(merger *self, scened_id id) {
+    slot node = slot_here(self, id);
+    for (; node_parent(self->nodes, node); node = node_parent(self->nodes, node)) {
+        const char *name = node_name(self->nodes, node);
+        if (!*name || strchr(name, '/'))
+            break;
+        push_name(self, name);
+    }
+    buffer *out = &self->path;
+    out->size = 0;
+    if (node != ROOT_SLOT) {
         buffer_append_char(out, '#');
         json_write_id(out, node_id(self->nodes, node));
-        return;
     }
-    append_path(self, out, node_parent(self->nodes, node));
-    buffer_append_char(out, '/');
-    buffer_append_text(out, name);
-}
-
-/// The same for where a node of the next edition would be.
-static void append_file_path(const merger *self, buffer *out, uint32_t index) {
-    if (self->placed[index]) {
-        append_path(self, out, slot_here(self, self->placed[index]));
-        return;
+    while (self->names.count > 0) {
+        buffer_append_char(out, '/');
+        buffer_append_text(out, self->names.items[--self->names.count]);
     }
-    append_file_path(self, out, self->next->nodes[index].parent);
-    buffer_append_char(out, '/');
-    buffer_append_text(out, edition_name(self->next, index));
+    buffer_append_text(out, out->size ? "" : "/");
+    return buffer_text(out);
 }
 
-// Each lasts until the next call of either, and is NULL if memory ran out.
-
-static const char *path_here(merger *self, scened_id node) {
-    self->path.size = 0;
-    append_path(self, &self->path, slot_here(self, node));
-    buffer_append_text(&self->path, node == SCENED_ROOT ? "/" : "");
-    return buffer_text(&self->path);
-}
-
+/// Where a node of the next edition would be.
 static const char *path_in_file(merger *self, uint32_t index) {
-    self->path.size = 0;
-    append_file_path(self, &self->path, index);
-    return buffer_text(&self->path);
+    for (; !self->placed[index]; index = self->next->nodes[index].parent)
+        push_name(self, edition_name(self->next, index));
+    return path_here(self, self->placed[index]);
 }
 
 static scened_status check_report(merger *self) {
@@ -417,7 +328,7 @@ static scened_id choose_claim(const merger *self, uint32_t index) {
 
 static bool is_reordered_here(const merger *self, uint32_t parent) {
     int64_t order = INT64_MIN;
-    EDITION_CHILD_EACH(child, self->last, parent) {
+    EDITION_CHILD_EACH (child, self->last, parent) {
         const binding *each = &self->bindings[child];
         if (!each->node || each->is_moved_here)
             continue;
@@ -489,7 +400,6 @@ static scened_status has_own_followers(merger *self, slot node, bool *has_some) 
     return status;
 }
 
-/// Its children in the last edition have been looked at.
 static scened_status find_work(merger *self, uint32_t index) {
     binding *own = &self->bindings[index];
     slot node = slot_here(self, own->node);
@@ -518,8 +428,9 @@ static scened_status decide_dropped(merger *self) {
         TRY(find_work(self, i));
         own->stays = own->has_work || self->bindings[self->last->nodes[i].parent].stays;
         own->path = self->old_paths.size;
-        append_path(self, &self->old_paths, slot_here(self, own->node));
-        buffer_append_char(&self->old_paths, '\0');
+        const char *path = path_here(self, own->node);
+        if (path)
+            buffer_append(&self->old_paths, path, strlen(path) + 1);
         TRY(check_report(self));
     }
     return SCENED_OK;
@@ -607,30 +518,38 @@ static bool is_new(const merger *self, uint32_t index) {
     return self->next->nodes[index].counterpart == GLTF_NONE && !id_map_get(&self->returned, index);
 }
 
-/// Adds a node of the next edition, and all that are new under it, after the child `after` of
-/// `parent`.
+/// Adds one node of the next edition, after the child `after` of `parent`.
 static scened_status add_node(merger *self, uint32_t index, slot parent, slot after) {
     image_node single = self->next->image.nodes.items[index];
     single.depth = 0;
     self->placed[index] = self->scene->next_id;
-    TRY(image_graft(&(scene_image){.nodes = {&single, 1, 1}}, self->scene, parent, after, false));
-    slot added = slot_here(self, self->placed[index]);
-    EDITION_CHILD_EACH(child, self->next, index)
-    if (is_new(self, child))
-        TRY(add_node(self, child, added, last_child(self->nodes, added)));
-    return SCENED_OK;
+    return image_graft(&(scene_image){.nodes = {&single, 1, 1}}, self->scene, parent, after, false);
+}
+
+/// The same with all that are new under it. What the file has moved there comes later.
+static scened_status add_subtree(merger *self, uint32_t top, slot parent, slot after) {
+    const edition_node *nodes = self->next->nodes;
+    TRY(add_node(self, top, parent, after));
+    for (uint32_t index = top + 1; index < nodes[top].end;) {
+        if (!is_new(self, index)) {
+            index = nodes[index].end;
+            continue;
+        }
+        slot above = slot_here(self, self->placed[nodes[index].parent]);
+        TRY(add_node(self, index, above, last_child(self->nodes, above)));
+        index++;
+    }
+    return edit_has_created(self->job->author, self->placed[top]);
 }
 
 static scened_status add_children(merger *self, uint32_t index) {
     slot parent = slot_here(self, self->placed[index]), after = NO_SLOT;
-    EDITION_CHILD_EACH(child, self->next, index) {
+    EDITION_CHILD_EACH (child, self->next, index) {
         uint32_t returned = id_map_get(&self->returned, child);
         if (returned && self->next->nodes[child].counterpart == GLTF_NONE)
             self->placed[child] = self->claims.items[returned - 1].node;
-        if (!self->placed[child] && is_new(self, child)) {
-            TRY(add_node(self, child, parent, after));
-            TRY(edit_has_created(self->job->author, self->placed[child]));
-        }
+        if (!self->placed[child] && is_new(self, child))
+            TRY(add_subtree(self, child, parent, after));
         slot node = slot_here(self, self->placed[child]);
         after = node && node_parent(self->nodes, node) == parent ? node : after;
     }
@@ -678,7 +597,7 @@ static scened_status arrange_children(merger *self, uint32_t index) {
     uint32_t last_index = self->next->nodes[index].counterpart;
     bool keeps_order = last_index != GLTF_NONE && self->bindings[last_index].is_reordered_here;
     slot parent = slot_here(self, self->placed[index]), after = NO_SLOT;
-    EDITION_CHILD_EACH(child, self->next, index) {
+    EDITION_CHILD_EACH (child, self->next, index) {
         uint32_t counterpart = self->next->nodes[child].counterpart;
         slot node = slot_here(self, self->placed[child]);
         if (!node)
@@ -974,6 +893,7 @@ scened_status reimport_merge(reimport *self) {
     free(work.claims.items);
     free(work.old_nodes.items);
     free(work.players.items);
+    free(work.names.items);
     id_map_free(&work.bound);
     id_map_free(&work.returned);
     id_map_free(&work.animated);

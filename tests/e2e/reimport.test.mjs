@@ -5,6 +5,7 @@ import path from 'node:path';
 import { test } from 'node:test';
 
 import { physicsOf } from './support/bodies.mjs';
+import { Gltf } from './support/gltf.mjs';
 import { assertClose } from './support/math.mjs';
 import { Random, rounds, seeds } from './support/random.mjs';
 import { at, fileOf, groundAt, NOTHING, outline, snapshot, SOLID, startLevel } from './support/reimport.mjs';
@@ -318,4 +319,11 @@ test('a reimport that removes much has an automatic version before it', async (t
   await client.call('restoreVersion', { version });
   assert.deepEqual(await snapshot(client), before);
   assert.equal((await client.call('reimport', { node: '/level' })).removed.length, 199);
+});
+
+test('a file may be as deep as --max-depth allows', async (t) => {
+  const chain = (count) => new Gltf({ nodes: times(count, (i) => ({ children: i ? [i - 1] : undefined })) });
+  const { client, reimport } = await startLevel(t, chain(1), ['--max-depth', 60000]);
+  assert.equal((await reimport(chain(50000))).added.length, 50000 - 1);
+  assert.equal((await client.call('status')).nodes, 50002);
 });
