@@ -80,6 +80,17 @@ for (const fixture of fs.readdirSync(fixtureFile()).filter((name) => name.starts
   });
 }
 
+test('storage-v3 has its model and its version, without the assets folder', async (t) => {
+  const flags = FLAGS.filter((flag, i) => ![flag, FLAGS[i - 1]].includes('--assets'));
+  const client = await logIn((await startStored(t, copyOf(fixtureFile('storage-v3')), flags)).daemon, 'sample-admin');
+  await client.call('use', { scene: 'life' });
+  await client.call('remove', { node: '/lift' });
+  const { version } = (await client.call('versions')).versions.find(({ name }) => name === 'start');
+  await client.call('restoreVersion', { version });
+  await client.call('step', { ticks: 30 });
+  assertClose((await client.get('/lift/cabin')).position, [0.5, 0.5, 0.5], 1e-6);
+});
+
 test('a start that is refused leaves format 1 for the daemon that wrote it', async () => {
   const data = copyOf(fixtureFile('storage-v1-crashed'));
   const { stderr } = await run('scened', ['--listen', '127.0.0.1:0', '--data', data, '--max-nodes', '3']);
