@@ -174,6 +174,7 @@ bool edit_log_refresh(edit_log *self, log_entry *entry) {
 static void close_entry(edit_log *self, log_entry *entry) {
     if (!entry)
         return;
+    assert(entry->open);
     disown(entry->open);
     if (edit_log_refresh(self, entry))
         free_open_part(entry);

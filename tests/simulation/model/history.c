@@ -360,6 +360,7 @@ static void revive(call *self, const change *played, node *parent) {
         node *back = &self->tree->nodes[self->tree->count++];
         *back = *each;
         back->holder = NULL;
+        forget_perishing(self->scene, back->id);
     }
     restore_place(self, top, played);
     top->has_open_revision = true;
@@ -457,7 +458,8 @@ static bool play_change(call *self, const change *played, uint32_t first_edit) {
     node *subject = tree_find(self->tree, played->old.id);
     node *parent = tree_find(self->tree, played->old.parent);
     bool needs_parent = played->fields & (BIT(PLACE) | BIT(REMOVAL)) && played->old.parent;
-    bool has_lost_subject = has_perished(self->scene, played->old.id);
+    bool has_lost_subject =
+        played->fields != BIT(REMOVAL) && has_perished(self->scene, played->old.id);
     bool has_lost_parent = needs_parent && has_perished(self->scene, played->old.parent);
     if (needs_parent && !parent && !has_lost_parent)
         return false;
