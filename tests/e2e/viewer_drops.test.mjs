@@ -104,8 +104,8 @@ test('dropping files', async (t) => {
     await drop('a.zip', 'b.scene.json', 'sheet.png');
     await viewer.shows('.row[aria-selected=true] .name', ['sheet']);
     await viewer.shows(REFUSAL, [
-      'Cannot add “a.zip”: it is not a .glb, a .gltf, a .scene.json or an image.\n' +
-        'Cannot add “b.scene.json”: it does not hold a JSON object.',
+      '• Cannot add “a.zip”: it is not a .glb, a .gltf, a .scene.json or an image.\n' +
+        '• Cannot add “b.scene.json”: it does not hold a JSON object.',
     ]);
     await drop('papers');
     await viewer.shows(REFUSAL, ['Cannot add that: “papers” has no model, scene file or image.']);

@@ -7,5 +7,5 @@ export async function readNodes<Field extends NodeField>(
   fields: readonly Field[],
 ): Promise<GetReply<Field>[]> {
   const commands = nodes.map(({ id }) => ({ cmd: 'get' as const, node: id, fields }));
-  return (await client.batch({ commands })).results as GetReply<Field>[];
+  return (await client.batch({ commands })).results;
 }

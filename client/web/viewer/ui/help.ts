@@ -10,7 +10,7 @@ const GESTURES = [
   ['Right click', 'Edit'],
   ['Drag', 'Orbit, or pan a 2D scene'],
   ['Ctrl+Drag', 'Move, turn or scale in steps'],
-  ['Escape in a drag', 'Cancel it'],
+  ['Drag, Escape', 'Cancel the move'],
   ['Right drag', 'Pan'],
   ['Wheel', 'Zoom'],
   ['Arrows', 'Walk the tree, or orbit'],

@@ -60,7 +60,8 @@ export class Notices {
       rest > 1 ? [...lines.slice(0, MAX_LINES), `And ${formatCount(rest)} more.`] : lines;
     this.#complaint = { wish, since: performance.now() };
     this.set('flash', undefined);
-    this.set('complaint', shown.join('\n') || undefined, 'bad');
+    const bullet = shown.length > 1 ? '• ' : '';
+    this.set('complaint', shown.map((line) => bullet + line).join('\n') || undefined, 'bad');
     this.#hideAfter('complaint', SECONDS.bad + (shown.length - 1) * SECONDS.eachFurtherLine);
   }
 
