@@ -28,7 +28,7 @@ typedef struct spreader {
     bool is_playback;
     ARRAY(const char *) keys; ///< Those of a selection that apply to one node.
     // These only spare work, so a lack of memory for them does no harm.
-    id_set revised, returned_tops, noted_parents;
+    id_set revised, returned_tops;
 
     slot_array followers;
     slot_array strays;   ///< Inner nodes whose source may have left the instance's source.
@@ -51,7 +51,6 @@ static scened_status spreader_end(spreader *self, scened_status status) {
     free(self->strays.items);
     id_set_free(&self->revised);
     id_set_free(&self->returned_tops);
-    id_set_free(&self->noted_parents);
     return status;
 }
 
@@ -146,10 +145,13 @@ scened_status prefabs_note_write(editor *self, slot node, field_selection writte
 static scened_status note_structure(editor *self, slot node, slot_array *list, const char *verb) {
     scened_scene *scene = self->space->scene;
     const node_storage *nodes = &scene->nodes;
+    prefab_notes *notes = &self->space->prefabs;
     if (!is_worth_noting(self->space))
         return SCENED_OK;
-    if (self->space->prefabs.manner != WRITE_DIRECT || !link_is_in_place(nodes, node) ||
-        !link_top(nodes, node))
+    // The undo may pass over the echo of its source, which it must then go on following.
+    if (notes->manner == WRITE_ECHO && is_inner(nodes, node) && link_source(nodes, node))
+        TRY(push(scene, &notes->placed, link_source(nodes, node)));
+    if (notes->manner != WRITE_DIRECT || !link_is_in_place(nodes, node) || !link_top(nodes, node))
         return push(scene, list, node);
     return FAIL(&scene->error, SCENED_CONFLICT,
                 "node %" PRIu64 " is part of instance %" PRIu64
@@ -514,19 +516,27 @@ static int compare_places(const void *left, const void *right, void *storage) {
            (node_order(nodes, a) < node_order(nodes, b));
 }
 
+/// Sorts the nodes from `first` on, and leaves out those that are removed or repeated.
+static void sort_places(node_storage *nodes, slot_array *placed, size_t first) {
+    uint32_t mark = storage_fresh_marks(nodes, 1);
+    size_t end = first;
+    for (size_t i = first; i < placed->count; i++)
+        if (!is_removed(nodes, placed->items[i]) && node_visit(nodes, placed->items[i], mark))
+            placed->items[end++] = placed->items[i];
+    placed->count = end;
+    if (end > first)
+        qsort_r(placed->items + first, end - first, sizeof(slot), compare_places, nodes);
+}
+
 /// Each round carries the last one's echoes one level further out, to the instances that nest them.
 static scened_status spread_places(spreader *self) {
     slot_array *placed = &self->notes->placed;
+    sort_places(self->nodes, placed, 0);
     for (size_t i = 0; i < placed->count; i++)
-        if (!is_removed(self->nodes, placed->items[i]))
-            TRY(check_place(self, placed->items[i]));
-    for (size_t next = 0; next < placed->count;) {
-        size_t end = placed->count;
-        qsort_r(placed->items + next, end - next, sizeof(slot), compare_places, self->nodes);
-        for (; next < end; next++)
-            if (!is_removed(self->nodes, placed->items[next]))
-                TRY(spread_place(self, placed->items[next]));
-    }
+        TRY(check_place(self, placed->items[i]));
+    for (size_t next = 0; next < placed->count; sort_places(self->nodes, placed, next))
+        for (size_t end = placed->count; next < end; next++)
+            TRY(spread_place(self, placed->items[next]));
     placed->count = 0;
     return SCENED_OK;
 }
@@ -544,13 +554,8 @@ static bool has_work_of_its_own(const node_storage *nodes, slot top) {
 /// remove, so whatever it finds in another was put there by someone else, and stays.
 static scened_status discard(spreader *self, slot node) {
     scened_id id = node_id(self->nodes, node);
-    if (self->is_playback && has_work_of_its_own(self->nodes, node)) {
-        TRY(prefab_unlink(self->author, self->scene, node));
-        // The step may have removed its followers, in the instances that nest this one.
-        SUBTREE_EACH (each, self->nodes, node)
-            TRY(push(self->scene, &self->notes->placed, each));
-        return SCENED_OK;
-    }
+    if (self->is_playback && has_work_of_its_own(self->nodes, node))
+        return prefab_unlink(self->author, self->scene, node);
     TRY(edit_will_remove(self->author, id));
     TRY(scened_remove(self->scene, id));
     return push(self->scene, &self->notes->removed, node);
@@ -579,7 +584,6 @@ static scened_status spread_removals(spreader *self) {
         if (!is_removed(nodes, node) && is_inner(nodes, node) && !link_is_in_place(nodes, node))
             TRY(blame(self, node, discard(self, node)));
     }
-    self->strays.count = 0;
     slot_array *removed = &self->notes->removed;
     for (size_t i = 0; i < removed->count; i++) {
         slot top = removed->items[i];
@@ -635,14 +639,10 @@ static bool is_following(const node_storage *nodes, slot node) {
 /// For an inner node that has come back without its instance, whose other nodes are left alone.
 static scened_status catch_up_part(spreader *self, slot node) {
     const node_storage *nodes = self->nodes;
-    slot source = link_source(nodes, node);
     TRY(act_on_fields(self, node, link_followed_fields(nodes, node), follow_and_note));
     CHILD_EACH (child, nodes, node)
         TRY(push(self->scene, &self->strays, child));
-    if (id_set_has(&self->noted_parents, node_id(nodes, source)))
-        return SCENED_OK;
-    id_set_add(&self->noted_parents, node_id(nodes, source));
-    CHILD_EACH (child, nodes, source)
+    CHILD_EACH (child, nodes, link_source(nodes, node))
         TRY(push(self->scene, &self->notes->placed, child));
     return SCENED_OK;
 }
@@ -699,10 +699,8 @@ static scened_status spread_all(spreader *self) {
     if (self->notes->is_stale)
         TRY(catch_up_all(self));
     TRY(spread_values(self));
-    do {
-        TRY(spread_places(self));
-        TRY(spread_removals(self));
-    } while (self->notes->placed.count > 0);
+    TRY(spread_places(self));
+    TRY(spread_removals(self));
     return unlink_orphans(self);
 }
 

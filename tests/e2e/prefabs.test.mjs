@@ -425,6 +425,15 @@ test('a node that an undo moves back into the source brings along what others di
   assert.deepEqual([await outline(ann, '/one'), await colors(ann, '/one'), await read(ann, '/one/bulb', 'visible')], ['pole bulb(glow)', ['blue'], false]);
 });
 
+test('an undo leaves alone an unlinked copy, and the instances of that', async (t) => {
+  const { ann, bob } = await startLamps(t);
+  await ann.add({ instanceOf: '/one', name: 'variant' });
+  await ann.call('batch', { commands: [{ cmd: 'add', parent: '/lamp', name: 'shade' }, { cmd: 'reparent', node: '/lamp/bulb', index: 0 }] });
+  await bob.call('unlink', { node: '/one' });
+  await ann.call('undo');
+  assert.equal(await outline(ann, 1), 'lamp(pole bulb) one(bulb pole shade) two(pole bulb) variant(bulb pole shade)');
+});
+
 test('links and overrides come back with a version', async (t) => {
   const { ann, bob } = await startLamps(t);
   await addRooms(ann);

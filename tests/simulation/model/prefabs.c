@@ -185,7 +185,9 @@ static bool is_worth_noting(call *self) {
     return has_links && !whole->is_spreading && (whole->manner == DIRECT || whole->is_stale);
 }
 
-static void check_not_inner(call *self, node *top) {
+static void note_structure(call *self, node *top) {
+    if (self->edit->manner == ECHO && is_worth_noting(self) && is_inner(top))
+        push(&self->edit->placed, top->link.source);
     refuse_if(self,
               self->edit->manner == DIRECT && is_in_place(self->tree, top) &&
                   top_of(self->tree, top),
@@ -203,7 +205,7 @@ void note_write(call *self, node *written, uint32_t fields) {
     if (!is_worth_noting(self) || fields == BIT(LINK))
         return;
     if (fields == BIT(PLACE)) {
-        check_not_inner(self, written);
+        note_structure(self, written);
         push(&whole->placed, written->id);
         return;
     }
@@ -215,7 +217,7 @@ void note_write(call *self, node *written, uint32_t fields) {
 void note_removal(call *self, node *top) {
     edit *whole = self->edit;
     bool is_noted = whole->is_spreading || is_worth_noting(self);
-    check_not_inner(self, top);
+    note_structure(self, top);
     node_list all = tree_walk(self->tree, top, SEES_ALL);
     for (size_t i = 0; i < all.count; i++) {
         CHECK(ARRAY_PUSH(whole->gone, *all.items[i]), "out of memory");
@@ -540,8 +542,6 @@ static void discard(call *self, node *top) {
         return;
     }
     unlink_instance(self, top);
-    for (size_t i = 0; i < all.count; i++)
-        push(&self->edit->placed, all.items[i]->id);
 }
 
 static void spread_removals(call *self) {
@@ -648,10 +648,8 @@ static void spread_all(call *self) {
     if (self->edit->is_stale)
         catch_up_all(self);
     spread_values(self);
-    do {
-        spread_places(self);
-        spread_removals(self);
-    } while (self->edit->placed.count && !self->refusals);
+    spread_places(self);
+    spread_removals(self);
     unlink_orphans(self);
 }
 
