@@ -24,7 +24,7 @@ static bool is_nested(tree *all, const node *inner, const node *top, field which
 
 static bool has_other_load(tree *all, const node *top, int edition) {
     NODES_EACH(each, all)
-    if (each != top && holds(each, edition) &&
+    if (each != top && holds(each, edition) && !each->link.source &&
         !(tree_is_under(all, each, top->id) && is_nested(all, each, top, PROP_ASSET)))
         return true;
     return false;
@@ -40,7 +40,7 @@ static node *find_joint(tree *all, const node *top, int edition, bool for_clip) 
     int best = 0;
     NODES_EACH(each, all) {
         bool is_inside = tree_is_under(all, each, top->id);
-        if (!is_joint_of(each, edition) ||
+        if (!is_joint_of(each, edition) || (each->link.source && !for_clip) ||
             (is_inside ? is_nested(all, each, top, PROP_ASSET)
                        : for_clip || has_other_load(all, top, edition)) ||
             (for_clip && (each->values[ANIMATION] || is_nested(all, each, top, ANIMATION))))
@@ -96,11 +96,13 @@ static void merge(call *self, node *top, int last) {
         will_write(self, top, BIT(ANIMATION));
     if (joint && joint->values[ANIMATION])
         will_write(self, joint, BIT(ANIMATION));
+    spread(self, true);
 }
 
 void do_reimport(call *self) {
     node *top = named_node(self, self->request, "node", 0);
-    if (!top || refuse_if(self, !top->values[PROP_ASSET], SCENED_INVALID_ARGUMENT))
+    if (!top ||
+        refuse_if(self, !top->values[PROP_ASSET] || top->link.source, SCENED_INVALID_ARGUMENT))
         return;
     const char *own = node_text(top, PROP_ASSET), *file = text_or(self->request, "file", own);
     if (strncmp(file, "rig", strlen("rig")) != 0)
