@@ -30,7 +30,11 @@ test('a primitive has the size and the place with which it collides', async (t) 
     colliders.map(({ kind, shape }) => `${kind} ${shape}`),
     ['static box', 'dynamic sphere', 'character capsule'],
   );
-  assertClose(colliders.flatMap(({ size }) => size), [1, 2, 3, 3, 3, 3, 2.4, 3.6, 2.4], 1e-9);
+  assertClose(
+    colliders.flatMap(({ size }) => size),
+    [1, 2, 3, 3, 3, 3, 2.4, 3.6, 2.4],
+    1e-9,
+  );
   const { world } = await client.get(box);
   const face = apply(world, apply(colliders[0].matrix, [0.5, 0, 0]));
   assertClose(face, (await cast([0, 9, 0], [0, -9, 0])).point, 1e-6);
@@ -52,17 +56,33 @@ test('`since` gives only the shapes that have changed, and motion changes none',
   };
   const reachOf = (it) => Math.max(...cornersOf(it).map((corner) => apply(it.matrix, corner)[0]));
   const [, ...first] = await news();
-  assert.deepEqual(first.map((it) => cornersOf(it).length / 3), [12, 24]);
+  assert.deepEqual(
+    first.map((it) => cornersOf(it).length / 3),
+    [12, 24],
+  );
   assertClose(first.map(reachOf), [4.5, 4.5], 1e-6);
 
   await step(10);
   assert.deepEqual(await news(), []);
   await client.call('setTransform', { node: ball, scale: 2 });
-  assert.deepEqual((await news()).map(({ size }) => size), [[2, 2, 2]]);
-  for (const [node, x] of [[hull, 6], [mesh, 7], [mesh, 8]]) {
-    await client.call('setTransform', { node: (await client.get(node)).children[1], position: [x, 0] });
+  assert.deepEqual(
+    (await news()).map(({ size }) => size),
+    [[2, 2, 2]],
+  );
+  for (const [node, x] of [
+    [hull, 6],
+    [mesh, 7],
+    [mesh, 8],
+  ]) {
+    await client.call('setTransform', {
+      node: (await client.get(node)).children[1],
+      position: [x, 0],
+    });
     const changed = await news();
-    assert.deepEqual(changed.map((it) => it.node), [node]);
+    assert.deepEqual(
+      changed.map((it) => it.node),
+      [node],
+    );
     assertClose(changed.map(reachOf), [x + 0.5], 1e-6);
   }
 });
@@ -74,15 +94,23 @@ test('a large level comes in pages once its file is read, with each triangle onc
   file.add('nodes', { mesh: addQuads(file, strip(path)) });
   const { client } = await serveFolder(t, { 'level.glb': file.glb() });
   const { node } = await client.call('load', { file: 'level.glb' });
-  await client.call('set', { node, behaviors: { body: { kind: 'static', shape: { mesh: true } } } });
+  await client.call('set', {
+    node,
+    behaviors: { body: { kind: 'static', shape: { mesh: true } } },
+  });
   const ball = await physicsOf(client).add({ shape: BALL }, [0, 9, 0]);
 
   const pages = [await client.call('colliders')];
   while (pages.at(-1).next) pages.push(await client.call('colliders', pages.at(-1).next));
   const all = pages.flatMap(({ colliders }) => colliders);
-  assert.deepEqual(all.map((it) => it.node), [node, node, node, ball]);
+  assert.deepEqual(
+    all.map((it) => it.node),
+    [node, node, node, ball],
+  );
   const corners = all.slice(0, 3).flatMap(cornersOf);
-  const triangles = Array.from({ length: corners.length / 3 }, (_, i) => corners.slice(3 * i, 3 * i + 3));
+  const triangles = Array.from({ length: corners.length / 3 }, (_, i) =>
+    corners.slice(3 * i, 3 * i + 3),
+  );
   assert.equal(triangles.length, 2 * QUADS);
   assert.equal(new Set(triangles.map(String)).size, 2 * QUADS);
 });

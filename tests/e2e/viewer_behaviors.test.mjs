@@ -33,7 +33,11 @@ test('behaviors in the viewer', async (t) => {
     await viewer.button('Show the colliders').click();
     await untilOutlined(viewer, [0, -2, 4, 2]);
     assert.ok((await viewer.picture()).count('green') > 100);
-    await client.call('setTransform', { node: '/it', position: [-2, 0], euler: [0, 0, Math.PI / 2] });
+    await client.call('setTransform', {
+      node: '/it',
+      position: [-2, 0],
+      euler: [0, 0, Math.PI / 2],
+    });
     await viewer.settled();
     await untilOutlined(viewer, [-4, 0, 0, 4]);
 
@@ -42,7 +46,12 @@ test('behaviors in the viewer', async (t) => {
     await viewer.settled();
     await untilOutlined(viewer, [-3, -2, -1, 2]);
 
-    await client.call('setTransform', { node: '/it', position: [0, 0], euler: [0, 0, 0], scale: 1 });
+    await client.call('setTransform', {
+      node: '/it',
+      position: [0, 0],
+      euler: [0, 0, 0],
+      scale: 1,
+    });
     await client.add(box('part', 'black', [2, 1], { parent: '/it' }));
     await setBody('/it', { shape: { hull: true } });
     await viewer.settled();
@@ -61,7 +70,8 @@ test('behaviors in the viewer', async (t) => {
       { name: 'ghost', behaviors: { body: { shape: { hull: true } } } },
       { name: 'gate', behaviors: { door: {} } },
     ]);
-    const inactive = 'The body is inactive: neither its node nor a descendant has a mesh with triangles';
+    const inactive =
+      'The body is inactive: neither its node nor a descendant has a mesh with triangles';
     const failed = `The script “door” has failed: door.lua:1: ${PLANTED}`;
     await viewer.shows('.problems button', [`ghost ${inactive}`, `gate ${failed}`]);
     await viewer.row('gate').locator('[data-icon=warning]').waitFor();
@@ -92,7 +102,9 @@ test('behaviors in the viewer', async (t) => {
     await viewer.shows('[data-field=body], [data-field=Mass]', []);
     await pick('Shape', 'mesh');
     await pick('Kind', 'dynamic');
-    assert.deepEqual(await behaviorsOf('/crate'), { body: { kind: 'dynamic', shape: { hull: true } } });
+    assert.deepEqual(await behaviorsOf('/crate'), {
+      body: { kind: 'dynamic', shape: { hull: true } },
+    });
 
     await pick('Shape', 'capsule');
     await viewer.enter('Radius', '0,5');
@@ -131,7 +143,9 @@ test('behaviors in the viewer', async (t) => {
 
   await t.test('a clip has a form, and a scrub of it is one step', async () => {
     const file = new Gltf({ nodes: [{ name: 'hand', translation: [7, 0, 0] }] });
-    const slide = (to) => [{ node: 0, path: 'translation', times: [0, 2], values: [[0, 0, 0], to] }];
+    const slide = (to) => [
+      { node: 0, path: 'translation', times: [0, 2], values: [[0, 0, 0], to] },
+    ];
     file.clip('slide', slide([2, 0, 0]));
     file.clip(PLANTED, slide([0, 2, 0]));
     await viewer.reset();
@@ -144,7 +158,9 @@ test('behaviors in the viewer', async (t) => {
     await pick('Clip', PLANTED);
     await viewer.enter('Speed', '0');
     await viewer.enter('Time', '0.5');
-    assert.deepEqual(await behaviorsOf('/toy'), { animation: { clip: PLANTED, speed: 0, time: 0.5 } });
+    assert.deepEqual(await behaviorsOf('/toy'), {
+      animation: { clip: PLANTED, speed: 0, time: 0.5 },
+    });
     await viewer.shows('.scrubber output', ['0.50 / 2.00 s']);
 
     await page.getByLabel('Scrub').hover();

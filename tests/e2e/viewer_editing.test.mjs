@@ -1,5 +1,5 @@
 // Editing in one page: the gizmo, the menus, the tree, the inspector and dropped files.
-/* global document, window, DataTransfer, DragEvent */
+/* global window */
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { describe, test } from 'node:test';

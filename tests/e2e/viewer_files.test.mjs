@@ -21,26 +21,31 @@ test('files in the viewer', async (t) => {
     return { name: download.suggestedFilename(), bytes: readFileSync(await download.path()) };
   }
 
-  await t.test('the scene is exported as `scenectl save` writes it, with its warnings', async () => {
-    const props = { color: 'red', buyer: 'é' };
-    await viewer.reset([box(PLANTED, 'red', [1, 2], { props, groups: ['loot'], children: [{}] })]);
-    const saved = path.join(served.folder, 'saved.scene.json');
-    await run('scenectl', ['--server', daemon.address, 'save', saved]);
-    const plain = await exportAs('.scene.json');
-    assert.equal(plain.name, 'main.scene.json');
-    assert.equal(String(plain.bytes), readFileSync(saved, 'utf8'));
-    await viewer.shows('dialog', []);
+  await t.test(
+    'the scene is exported as `scenectl save` writes it, with its warnings',
+    async () => {
+      const props = { color: 'red', buyer: 'é' };
+      await viewer.reset([
+        box(PLANTED, 'red', [1, 2], { props, groups: ['loot'], children: [{}] }),
+      ]);
+      const saved = path.join(served.folder, 'saved.scene.json');
+      await run('scenectl', ['--server', daemon.address, 'save', saved]);
+      const plain = await exportAs('.scene.json');
+      assert.equal(plain.name, 'main.scene.json');
+      assert.equal(String(plain.bytes), readFileSync(saved, 'utf8'));
+      await viewer.shows('dialog', []);
 
-    const packed = await exportAs('.glb');
-    assert.equal(packed.name, 'main.glb');
-    await assertValid(packed.bytes);
-    await viewer.shows('[aria-label=Warnings] li', [
-      'which camera is active was left out',
-      `left out of 1 node, "${PLANTED}": groups`,
-    ]);
-    assert.equal(await page.locator('.planted').count(), 0);
-    await viewer.answer('Done');
-  });
+      const packed = await exportAs('.glb');
+      assert.equal(packed.name, 'main.glb');
+      await assertValid(packed.bytes);
+      await viewer.shows('[aria-label=Warnings] li', [
+        'which camera is active was left out',
+        `left out of 1 node, "${PLANTED}": groups`,
+      ]);
+      assert.equal(await page.locator('.planted').count(), 0);
+      await viewer.answer('Done');
+    },
+  );
 
   await t.test('the selection is exported, be it one node or several', async () => {
     await viewer.reset([box('a', 'red', [1, 0]), box('b', 'red', [2, 0]), { name: 'empty' }]);
@@ -65,7 +70,9 @@ test('files in the viewer', async (t) => {
       ],
     });
   const partsOfHut = async () =>
-    (await client.tree({ node: '/hut' })).slice(1).map(({ name, position }) => `${name} ${position[1]}`);
+    (await client.tree({ node: '/hut' }))
+      .slice(1)
+      .map(({ name, position }) => `${name} ${position[1]}`);
   const listed = (title, lines) => viewer.shows(`[aria-label^=${title}] li`, lines);
 
   await t.test('a changed file shows, and its reimport is a dry run first', async () => {

@@ -32,7 +32,9 @@ test('leaving the level and coming back', async (t) => {
   const placeOf = async (node, through = client) => (await through.get(node)).position;
   const lockedNames = async () => {
     const { locks } = await client.call('locks');
-    return (await Promise.all(locks.map(({ node }) => client.get(node)))).map(({ name }) => name).sort();
+    return (await Promise.all(locks.map(({ node }) => client.get(node))))
+      .map(({ name }) => name)
+      .sort();
   };
   const copies = async () =>
     (await client.call('scenes', { detail: true })).details.filter(({ temporary }) => temporary);
@@ -88,7 +90,10 @@ test('leaving the level and coming back', async (t) => {
       `You lost your locks on “taken” (now locked by ${PLANTED}), “gone” (deleted meanwhile).`,
     ]);
     assert.deepEqual(await lockedNames(), ['crate', 'taken']);
-    assert.equal(await viewer.button('Undo', true).getAttribute('title'), 'Undo: Change position of 3 nodes (Ctrl+Z)');
+    assert.equal(
+      await viewer.button('Undo', true).getAttribute('title'),
+      'Undo: Change position of 3 nodes (Ctrl+Z)',
+    );
 
     await client.call('unlock', { node: '/crate' });
     await viewer.shows(BAD, [`${PLANTED} broke your lock on “crate”.`]);
@@ -97,7 +102,10 @@ test('leaving the level and coming back', async (t) => {
   });
 
   await t.test('Play runs a copy, and Stop returns to the untouched level', async () => {
-    const view = await work([box('crate', 'red', [0, 2], FALLS), box('wall', 'red', [-3, 0])], 'crate');
+    const view = await work(
+      [box('crate', 'red', [0, 2], FALLS), box('wall', 'red', [-3, 0])],
+      'crate',
+    );
     await click('Play');
     await viewer.shows('.banner p', ['Playing a copy. Edits here are not kept.']);
     await viewer.shows('.inspector h2', ['crate']);
@@ -119,7 +127,13 @@ test('leaving the level and coming back', async (t) => {
     await viewer.shows('.play:enabled', ['Play']);
     await viewer.settled();
     assert.deepEqual(await placeOf('/wall', inside), [-3, 9, 0]);
-    assert.deepEqual([await placeOf('/crate'), await placeOf('/wall')], [[3, 2, 0], [-3, 0, 0]]);
+    assert.deepEqual(
+      [await placeOf('/crate'), await placeOf('/wall')],
+      [
+        [3, 2, 0],
+        [-3, 0, 0],
+      ],
+    );
     await assertIsBack(view);
     assert.equal((await copies()).length, 1, 'it goes on for whoever is in it');
     await client.call('dropScene', { scene });
@@ -165,7 +179,10 @@ test('leaving the level and coming back', async (t) => {
     await viewer.edit(() => entry.click());
     await viewer.shows('.banner p', [`Previewing “${PLANTED}”. Edits here are not kept.`]);
     await viewer.shows('.row .name', ['Scene', 'camera', 'crate', 'wall']);
-    assert.deepEqual((await copies()).map(({ paused }) => paused), [true]);
+    assert.deepEqual(
+      (await copies()).map(({ paused }) => paused),
+      [true],
+    );
     await click('Back to the level');
     await viewer.shows('.row .name', ['Scene', 'camera', 'wall']);
 
@@ -185,7 +202,10 @@ test('leaving the level and coming back', async (t) => {
       PLANTED,
       'Delete “crate”',
     ]);
-    await page.locator('.entry', { hasText: `${PLANTED} · wall` }).first().click();
+    await page
+      .locator('.entry', { hasText: `${PLANTED} · wall` })
+      .first()
+      .click();
     await page.getByLabel('Only of the selected node').check();
     await page.locator('.entry', { hasText: 'Delete' }).first().waitFor({ state: 'detached' });
     assert.equal(await page.locator('.planted').count(), 0);

@@ -91,7 +91,9 @@ export class ClipForm {
     const clips = this.#known.get(node.id)?.clips ?? [];
     const titles = clips.map((clip) => titleOf(clip, clips));
     const read = ({ clip }: JsonObject) => {
-      const at = clips.findIndex(({ name, index }) => [name, index, undefined].some((it) => it === clip));
+      const at = clips.findIndex(({ name, index }) =>
+        [name, index, undefined].some((it) => it === clip),
+      );
       return titles[at] ?? String((clip ?? 0) as string | number);
     };
     // The time in one clip means nothing in another.

@@ -60,6 +60,8 @@ export class BehaviorForms {
       node: node.id,
       behaviors: behaviorsOf(node),
     }));
-    void edits.run(`Give ${describe(nodes)} ${what}`, (step) => client.batch({ commands, ...step }));
+    void edits.run(`Give ${describe(nodes)} ${what}`, (step) =>
+      client.batch({ commands, ...step }),
+    );
   }
 }

@@ -83,7 +83,11 @@ export class Parameters {
       const items = typed.trim() === 'none' ? [] : typed.split(/[\s,;]+/).filter(Boolean);
       return typed.trim() ? items.map(parseNumber) : null;
     };
-    return { label, kind: 'text', cells: [{ text, hint, edit: { slot, spell: () => text, parse } }] };
+    return {
+      label,
+      kind: 'text',
+      cells: [{ text, hint, edit: { slot, spell: () => text, parse } }],
+    };
   }
 
   switch(label: string, path: Path, otherwise: boolean): Field {

@@ -194,7 +194,11 @@ async function offerToReplace(
   // If this fails, so will adding it, which then says why.
   const changed = await check().catch(() => []);
   if (!changed.length) return true;
-  const answer = await askToReplace(context, path, changed.map(([to]) => to));
+  const answer = await askToReplace(
+    context,
+    path,
+    changed.map(([to]) => to),
+  );
   if (answer !== 'Replace and reimport') return answer !== undefined;
   const replace = async () => {
     for (const each of changed) await send(context, each, true);

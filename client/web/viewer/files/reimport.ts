@@ -57,7 +57,10 @@ export function askToReplace(context: Context, path: string, replaced: string[])
   ];
   const lines = words.map((it) => element('p', {}, it));
   const list = countedList('Files to replace', replaced.length > 1 ? replaced : []);
-  return ask('A newer file', [...lines, list], ['Add as a new model', 'Replace and reimport'] as const);
+  return ask('A newer file', [...lines, list], [
+    'Add as a new model',
+    'Replace and reimport',
+  ] as const);
 }
 
 function report(runs: ReimportReply[]): HTMLElement[] {
@@ -68,7 +71,11 @@ function report(runs: ReimportReply[]): HTMLElement[] {
     countedList('Removed', all('removed'), 'bad'),
     countedList('Added', all('added'), 'good'),
     countedList('Changed', all('changed')),
-    countedList('Warnings', runs.flatMap(({ warnings }) => warnings ?? []), 'warning'),
+    countedList(
+      'Warnings',
+      runs.flatMap(({ warnings }) => warnings ?? []),
+      'warning',
+    ),
   ];
 }
 

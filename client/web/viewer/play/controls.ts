@@ -25,7 +25,9 @@ export function playButton({ client, people, shortcuts }: Context, copies: Copie
 
   const show = () => {
     const word = copies.current ? 'Stop' : 'Play';
-    const meaning = copies.current ? 'Go back to the level' : 'Run a copy, and leave the level as it is';
+    const meaning = copies.current
+      ? 'Go back to the level'
+      : 'Run a copy, and leave the level as it is';
     setIcon(picture, copies.current ? 'stop' : 'play');
     setText(label, word);
     setAttributes(play, {
@@ -62,7 +64,13 @@ export function invitations(context: Context, copies: Copies): HTMLElement {
     const cards = all.map(([scene, [first, ...others]]) => {
       const who = others.length ? `${first} and ${others.length} more are` : `${first} is`;
       const join = textButton('Join', () => void copies.join(scene), 'primary');
-      return element('p', { class: 'card' }, icon('play'), element('span', {}, `${who} playing`), join);
+      return element(
+        'p',
+        { class: 'card' },
+        icon('play'),
+        element('span', {}, `${who} playing`),
+        join,
+      );
     });
     list.replaceChildren(...cards);
   });
@@ -77,8 +85,17 @@ export function copyBanner(copies: Copies, versions: Versions): HTMLElement {
     const version = copies.current?.version;
     if (version !== undefined) void versions.restore(version);
   });
-  const leave = textButton('Back to the level', () => void copies.leave());
-  const banner = element('div', { class: 'banner', role: 'status' }, picture, words, restore, leave);
+  const leave = textButton('Back', () => void copies.leave());
+  leave.append(element('span', { class: 'if-wide' }, 'to the level'));
+  leave.ariaLabel = 'Back to the level';
+  const banner = element(
+    'div',
+    { class: 'banner', role: 'status' },
+    picture,
+    words,
+    restore,
+    leave,
+  );
   const show = () => {
     const copy = copies.current;
     const version = copy?.version;

@@ -111,7 +111,8 @@ export class Copies extends Emitter<{ change: undefined }> {
     const { client, locks, people, selection } = this.#context;
     const here = this.#places.note();
     const isFromLevel = !this.#current;
-    const seat = isFromLevel && people.isEditor ? await Seat.open(this.level, client.token) : undefined;
+    const seat =
+      isFromLevel && people.isEditor ? await Seat.open(this.level, client.token) : undefined;
     try {
       await client.use({ scene: copy.scene });
     } catch (error) {

@@ -10,10 +10,13 @@ import { recall } from '../session/memory.js';
 export class Seat {
   readonly client: Client;
   #locks: readonly KeptLock[] = [];
+  #taken: readonly KeptLock[] = [];
 
   static async open(level: string, token: string | undefined): Promise<Seat> {
     const name = recall('name') ?? DEFAULT_NAME;
-    return new Seat(await connect(undefined, { name, token, scene: level, reconnect: true }));
+    // With a history it resumes, which ends a dead connection of its own that still has the locks.
+    const options = { name, token, scene: level, history: true, reconnect: true };
+    return new Seat(await connect(undefined, options));
   }
 
   private constructor(client: Client) {
@@ -23,10 +26,11 @@ export class Seat {
     });
   }
 
-  /** One that it cannot get is told of when the user comes back. */
+  /** One that it cannot get is tried again when the user comes back. */
   async hold(locks: readonly KeptLock[]): Promise<void> {
     this.#locks = locks;
-    await Promise.allSettled(locks.map(([node]) => this.client.lock({ node })));
+    const results = await Promise.allSettled(locks.map(([node]) => this.client.lock({ node })));
+    this.#taken = locks.filter((_, i) => results[i].status === 'fulfilled');
   }
 
   async show(state: JsonObject): Promise<void> {
@@ -39,10 +43,12 @@ export class Seat {
     const { client } = this;
     try {
       const { locks } = await client.locks();
-      const own = new Set(locks.flatMap((it) => (it.client === client.server.client ? it.node : [])));
-      const held = this.#locks.filter(([node]) => own.has(node));
+      const own = new Set(
+        locks.flatMap((it) => (it.client === client.server.client ? it.node : [])),
+      );
+      const held = this.#taken.filter(([node]) => own.has(node));
       await Promise.all(held.map(([node]) => client.unlock({ node })));
-      return this.#locks.filter((lock) => !held.includes(lock));
+      return this.#taken.filter((lock) => !held.includes(lock));
     } catch {
       // With no connection it holds none, and taking them again shows which are lost.
       return [];

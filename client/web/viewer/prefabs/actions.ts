@@ -38,7 +38,9 @@ export async function revert(
   const which = override === undefined ? { subtree: true } : { fields: [override] };
   const commands = nodes.map(({ id }) => ({ cmd: 'revert' as const, node: id, ...which }));
   const what = override === undefined ? '' : `${shorten(override, 40)} of `;
-  await edits.run(`Revert ${what}${describe(nodes)}`, (step) => client.batch({ commands, ...step }));
+  await edits.run(`Revert ${what}${describe(nodes)}`, (step) =>
+    client.batch({ commands, ...step }),
+  );
 }
 
 /** Unlinks the instances that these nodes are part of. */

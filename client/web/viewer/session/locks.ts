@@ -22,7 +22,8 @@ export class Locks {
     this.#people = people;
     this.#notices = notices;
     client.on('event', (pushed) => {
-      if (pushed.event !== 'lock' || pushed.locked || pushed.client !== client.server.client) return;
+      if (pushed.event !== 'lock' || pushed.locked || pushed.client !== client.server.client)
+        return;
       this.#kept.delete(pushed.node);
       const node = client.replica.get(pushed.node);
       if (pushed.by === undefined || !node) return;
@@ -47,7 +48,11 @@ export class Locks {
   }
 
   /** Makes these the kept locks, and takes each. `lost` are gone already, for that cause. */
-  async retake(wanted: readonly KeptLock[], lost: readonly KeptLock[] = [], cause = ''): Promise<void> {
+  async retake(
+    wanted: readonly KeptLock[],
+    lost: readonly KeptLock[] = [],
+    cause = '',
+  ): Promise<void> {
     this.#kept = new Map(wanted);
     const results = await Promise.allSettled(wanted.map(([node]) => this.#client.lock({ node })));
     // The next connection tries again.

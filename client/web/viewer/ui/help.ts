@@ -13,6 +13,7 @@ const GESTURES = [
   ['Drag, Escape', 'Cancel the move'],
   ['Right drag', 'Pan'],
   ['Wheel', 'Zoom'],
+  ['Drop a file', 'Add it, or replace and reimport'],
   ['Arrows', 'Walk the tree, or orbit'],
 ];
 

@@ -9,7 +9,10 @@ const CLOCK: Intl.DateTimeFormatOptions = { hour: '2-digit', minute: '2-digit' }
 export function timeElement(seconds: number): HTMLElement {
   const date = new Date(seconds * 1000);
   const isToday = date.toDateString() === new Date().toDateString();
-  const text = date.toLocaleString([], isToday ? CLOCK : { month: 'short', day: 'numeric', ...CLOCK });
+  const text = date.toLocaleString(
+    [],
+    isToday ? CLOCK : { month: 'short', day: 'numeric', ...CLOCK },
+  );
   return element('time', { datetime: date.toISOString(), title: date.toLocaleString() }, text);
 }
 
@@ -30,6 +33,8 @@ export class Entries {
     if (text === this.#shown) return;
     this.#shown = text;
     const made = rows();
-    this.element.replaceChildren(...(made.length ? made : [element('li', { class: 'note' }, whenEmpty)]));
+    this.element.replaceChildren(
+      ...(made.length ? made : [element('li', { class: 'note' }, whenEmpty)]),
+    );
   }
 }

@@ -21,7 +21,7 @@ const REASONS: Partial<Record<Version['reason'], string>> = {
 };
 
 function saveForm(versions: Versions): HTMLElement {
-  const labels = { 'aria-label': 'Name of a new version', placeholder: 'Name this version' };
+  const labels = { 'aria-label': 'Name of a new version', placeholder: 'Save the level as…' };
   const name = element('input', { required: '', pattern: '.*\\S.*', ...labels });
   const submit = element('button', { type: 'submit', class: 'action primary' }, 'Save');
   const form = element('form', { class: 'save', autocomplete: 'off' }, name, submit);
@@ -41,7 +41,7 @@ function rowFor(entry: Version, copies: Copies, versions: Versions): HTMLElement
   const facts = ` · ${authorOf(client, clientName)} · ${formatCount(nodes)} nodes`;
   const preview = element(
     'button',
-    { type: 'button', class: 'entry', title: 'Preview', 'data-automatic': name === null },
+    { type: 'button', class: 'entry', title: `Preview: ${title}`, 'data-automatic': name === null },
     icon(name === null ? 'history' : 'versions'),
     element('b', {}, title),
     element('small', {}, timeElement(time), facts),
@@ -53,7 +53,10 @@ function rowFor(entry: Version, copies: Copies, versions: Versions): HTMLElement
     { title: 'Restore…', run: () => void versions.restore(version) },
   ];
   const removal = [{ title: 'Delete…', run: () => void versions.delete(version) }];
-  const more = button({ title: `More for ${title}`, run: () => showMenu([items, removal], more) }, 'more');
+  const more = button(
+    { title: `More for ${title}`, run: () => showMenu([items, removal], more) },
+    'more',
+  );
   return element('li', { 'aria-current': isShown }, preview, more);
 }
 

@@ -60,7 +60,9 @@ export class Versions extends Emitter<{ change: undefined }> {
     ];
     const lines = words.map((it) => element('p', {}, it));
     if (!(await ask('Restore', lines, ['Restore'])) || !(await this.#copies.leave())) return;
-    if (await edits.run(`Restore ${title}`, ({ label }) => client.restoreVersion({ version, label }))) {
+    if (
+      await edits.run(`Restore ${title}`, ({ label }) => client.restoreVersion({ version, label }))
+    ) {
       notices.flash(`Restored ${title}.`);
     }
     await this.refresh();
