@@ -416,6 +416,12 @@ function Node:getWorldBounds() end
 ---@field ground? Node
 ---@field groundNormal? vec3
 
+---@class Joint
+---@field active boolean
+---@field problem? string Why it is not active.
+---@field angle number Of a hinge, with its whole turns, or the twist of a ball joint.
+---@field travel number Of a slider.
+
 ---@class Contact
 ---@field point vec3
 ---@field normal vec3 Points away from the other body.
@@ -436,6 +442,10 @@ function Node:getWorldBounds() end
 
 ---@return Body
 function Node:getBody() end
+
+---Reads the behavior `joint`.
+---@return Joint
+function Node:getJoint() end
 
 ---@return vec3
 function Node:getVelocity() end

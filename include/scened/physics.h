@@ -87,6 +87,19 @@ SCENED_API scened_status scened_walk(scened_scene *scene, scened_id node, scened
 SCENED_API scened_status scened_jump(scened_scene *scene, scened_id node, double speed,
                                      bool *has_jumped);
 
+// ---- Joints ------------------------------------------------------------------------------------
+
+typedef struct scened_joint_info {
+    bool is_active;      ///< Both of its bodies are.
+    const char *problem; ///< Why it is not, or NULL.
+    double angle;        ///< Of a hinge, with its whole turns, or a ball's twist. Otherwise 0.
+    double travel;       ///< Of a slider. Otherwise 0.
+} scened_joint_info;
+
+/// Reads the behavior `joint`. A node without it gives SCENED_NOT_FOUND.
+SCENED_API scened_status scened_get_joint(scened_scene *scene, scened_id node,
+                                          scened_joint_info *info);
+
 // ---- Raycasts ----------------------------------------------------------------------------------
 
 /// As a mask: all 32 collision layers. Layer n is bit n.

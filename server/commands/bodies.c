@@ -119,6 +119,18 @@ static scened_status run_colliders(call *self, const arguments *args) {
 
 // ---- One body ----------------------------------------------------------------------------------
 
+static scened_status reply_joint(call *self, scened_id node) {
+    scened_joint_info info;
+    TRY(scened_get_joint(self->scene, node, &info));
+    reply_open(self, "joint", '{');
+    reply_bool(self, "active", info.is_active);
+    reply_text(self, "problem", info.problem);
+    reply_number(self, "angle", info.angle + 0.0);
+    reply_number(self, "travel", info.travel + 0.0);
+    reply_close(self, '}');
+    return SCENED_OK;
+}
+
 static scened_status run_get_body(call *self, const arguments *args) {
     scened_body_info info;
     TRY(scened_get_body(self->scene, args->node, &info));
@@ -134,6 +146,8 @@ static scened_status run_get_body(call *self, const arguments *args) {
         reply_vector(self, "groundNormal", info.ground_normal);
     else
         reply_text(self, "groundNormal", NULL);
+    if (physics_has_joint(self->scene, args->node))
+        TRY(reply_joint(self, args->node));
     scened_id_list others = {0};
     scened_status status = scened_get_touching(self->scene, args->node, &others);
     reply_ids(self, "touching", others.ids, others.count);
@@ -206,6 +220,12 @@ static const value_type collider_place_type = {MEMBERS(
     HAS("from", &type_count, NULL),
     HAS("skip", &type_count, NULL))};
 
+static const value_type joint_info_type = {.name = "JointInfo", MEMBERS(
+    HAS("active", &type_bool, NULL),
+    HAS("problem", OR_NULL(&type_text), "What keeps it from being active."),
+    HAS("angle", &type_number, "Of a hinge, with its whole turns, or the twist of a ball joint. Otherwise 0."),
+    HAS("travel", &type_number, "Of a slider. Otherwise 0."))};
+
 static const value_type body_info_type = {.name = "BodyInfo", MEMBERS(
     HAS("kind", &body_kind_type, NULL),
     HAS("active", &type_bool, NULL),
@@ -216,6 +236,7 @@ static const value_type body_info_type = {.name = "BodyInfo", MEMBERS(
     HAS("grounded", &type_bool, NULL),
     HAS("ground", OR_NULL(&type_node_id), "What a character stands on."),
     HAS("groundNormal", OR_NULL(&type_vec3), NULL),
+    MAY_HAVE("joint", &joint_info_type, "If the node has the behavior `joint`."),
     HAS("touching", &type_node_ids, NULL))};
 
 static const value_type body_reply = {.name = "BodyReply", MEMBERS(

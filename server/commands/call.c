@@ -315,7 +315,7 @@ static named_node **find_name(const call *self, const char *name, size_t length)
 }
 
 /// For a path that begins with "$". A name may hold slashes, so the whole is tried as one first.
-static scened_status find_named(call *self, const char *path, scened_id *node) {
+scened_status call_find_named(call *self, const char *path, scened_id *node) {
     const char *name = path + 1;
     if (!self->is_in_batch)
         return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
@@ -350,7 +350,7 @@ scened_status call_find_node(call *self, const char *key, const cJSON *value, sc
         return call_scene(
             self, key,
             scened_find_path_seen_by(self->scene, value->valuestring, call_seen_by(self), node));
-    if (find_named(self, value->valuestring, node) != SCENED_OK)
+    if (call_find_named(self, value->valuestring, node) != SCENED_OK)
         return error_add_context(&self->error, "\"%s\"", key);
     return SCENED_OK;
 }

@@ -119,6 +119,9 @@ static inline uint64_t call_seen_by(const call *self) {
     return client_is_trusted(self->client) ? SCENED_SEES_ALL : self->client->id;
 }
 
+/// For a path that begins with "$" and a name that the batch has given.
+scened_status call_find_named(call *self, const char *path, scened_id *node);
+
 /// Takes "label" and "gesture" into the call's caption, where that has none yet.
 scened_status call_read_caption(call *self, const arguments *args);
 

@@ -9,6 +9,7 @@
 #include "server/commands/request.h"
 #include "server/commands/scene_file.h"
 #include "server/scene/image.h"
+#include "server/scene/references.h"
 #include "server/service/login.h"
 
 #include <inttypes.h>
@@ -374,9 +375,19 @@ static scened_status capture_nodes(call *self, export_job *own) {
     return call_check_reply(self, own->image.heap.size);
 }
 
+static scened_status close_references(call *self, export_job *own) {
+    size_t lost = 0;
+    if (!own->is_gltf && !references_close(&own->image, self->scene, &lost))
+        return FAIL_MEMORY(&self->error);
+    if (lost)
+        warnings_add(&own->warnings, "a joint whose partner is not among these nodes, and has no "
+                                     "path of its own, was written as inactive");
+    return SCENED_OK;
+}
+
 static job_state capture(call *self, job *base) {
     export_job *own = (export_job *)base;
-    if (capture_nodes(self, own) != SCENED_OK)
+    if (capture_nodes(self, own) != SCENED_OK || close_references(self, own) != SCENED_OK)
         return JOB_FAILED;
     const scened_server_options *limits = &self->service->options;
     own->options = (gltf_export_options){.folder = self->service->assets,

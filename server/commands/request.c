@@ -8,6 +8,7 @@
 // A batch sends each of its commands that way too, inside one edit.
 #include "server/commands/request.h"
 #include "server/editing/prefabs.h"
+#include "server/scene/references.h"
 #include "server/scene/scene.h"
 #include "server/service/login.h"
 
@@ -473,6 +474,16 @@ static scened_status run_commands(call *self, const cJSON *commands) {
     return SCENED_OK;
 }
 
+/// For the scene, which resolves a name in a behavior's parameters.
+static scened_status find_batch_name(void *caller, const char *path, scened_id *node) {
+    call *self = caller;
+    scened_status status = call_find_named(self, path, node);
+    if (status != SCENED_OK)
+        self->scene->error = self->error;
+    self->error = (scened_error){0};
+    return status;
+}
+
 static scened_status run_batch(call *self, const arguments *args) {
     const cJSON *commands = argument(args, "commands");
     size_t count = (size_t)cJSON_GetArraySize(commands), most = self->service->options.max_batch;
@@ -482,7 +493,12 @@ static scened_status run_batch(call *self, const arguments *args) {
                     most);
     assert(!self->is_in_batch && !self->batch_names);
     self->is_in_batch = true;
+    self->scene->batch_names.self = self;
+    self->scene->batch_names.find = find_batch_name;
     scened_status status = run_commands(self, commands);
+    if (status == SCENED_OK && scene_is_in_batch(self->scene))
+        status = call_scene(self, NULL, references_settle(self->scene));
+    self->scene->batch_names.find = NULL;
     self->is_in_batch = false;
     tdestroy(self->batch_names, free);
     self->batch_names = NULL;

@@ -33,7 +33,7 @@ static const value_type scene_file_type = {MEMBERS(
 
 static const value_type saved_node_type = {MEMBERS(
     HAS("depth", &type_count, "How far it is below its top."),
-    MAY_HAVE("node", &type_count, "Its id in a whole scene, or the number by which links name it."),
+    MAY_HAVE("node", &type_count, "Its id in a whole scene, or the number by which links and joints name it."),
     MAY_HAVE("instanceOf", &type_node_id, "Its source, if it is the top of an instance."),
     MAY_HAVE("source", &type_node_id, "Its source, if it is an inner node of one."),
     MAY_HAVE("overrides", &type_texts, "Where it does not follow that."),
@@ -123,7 +123,7 @@ static scened_status read_id(scene_reader *self, const arguments *args, bool is_
                              scened_id *id) {
     scened_error *error = &self->adding.error;
     *id = SCENED_NO_NODE;
-    if (!(self->plan->is_whole || self->may_have_links) || !argument(args, "node"))
+    if (!argument(args, "node"))
         return SCENED_OK;
     if (!json_to_uint(argument(args, "node"), JSON_ID_LIMIT - 1, id) || *id == SCENED_NO_NODE ||
         (self->plan->is_whole && (*id == SCENED_ROOT) != is_root))
@@ -375,13 +375,25 @@ static id_set find_sources(const scene_image *plan, warning_list *warnings) {
     return found;
 }
 
+/// Gives the ids that the behaviors in the image refer to.
+static id_set find_targets(const scene_image *plan) {
+    id_set found = {0};
+    for (size_t i = 0; i < plan->nodes.count; i++) {
+        const part *list = plan->nodes.items[i].parts[PART_BEHAVIORS];
+        for (size_t j = 0; j < part_count(list); j++)
+            if (saved_behavior_at(list, j)->given->reference)
+                id_set_add(&found, saved_behavior_at(list, j)->given->reference);
+    }
+    return found;
+}
+
 static void write_node(buffer *out, scene_image *plan, const image_node *node,
-                       const id_set *sources) {
+                       const id_set *sources, const id_set *targets) {
     transform_form form = image_show(plan, node);
     json_write_separator(out);
     buffer_append_text(out, "{\"depth\":");
     json_write_int(out, node->depth);
-    if (plan->is_whole || id_set_has(sources, node->id)) {
+    if (plan->is_whole || id_set_has(sources, node->id) || id_set_has(targets, node->id)) {
         json_write_key(out, "node");
         json_write_id(out, node->id);
     }
@@ -407,8 +419,8 @@ static bool names_clients(const scene_image *plan) {
 
 void scene_file_write(scene_image *plan, const char *epoch, buffer *out, size_t most,
                       warning_list *warnings) {
-    id_set sources = find_sources(plan, warnings);
-    out->failed |= sources.failed;
+    id_set sources = find_sources(plan, warnings), targets = find_targets(plan);
+    out->failed |= sources.failed || targets.failed;
     buffer_append_text(out, "{\"format\":\"" SCENE_FILE_FORMAT "\",\"version\":");
     json_write_int(out, sources.count > 0 ? SCENE_FILE_WITH_LINKS : SCENE_FILE_PLAIN);
     // Only where it matters, so that other files do not change with each run of the server.
@@ -437,8 +449,9 @@ void scene_file_write(scene_image *plan, const char *epoch, buffer *out, size_t 
     for (size_t i = 0; i < plan->nodes.count && out->size <= most; i++) {
         if (i == first_detached)
             buffer_append_text(out, "],\"detached\":[");
-        write_node(out, plan, &plan->nodes.items[i], &sources);
+        write_node(out, plan, &plan->nodes.items[i], &sources, &targets);
     }
     buffer_append_text(out, "]}");
     id_set_free(&sources);
+    id_set_free(&targets);
 }

@@ -4,6 +4,7 @@
 // it would end are collected on the side, and count only if it commits. So a failure leaves no
 // trace.
 #include "server/editing/workspace.h"
+#include "server/scene/references.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -187,6 +188,8 @@ scened_status edit_accept(editor *self, const caption *shown) {
     workspace *space = self->space;
     edit *current = &space->current;
     scened_status status = prefabs_spread(self);
+    if (status == SCENED_OK)
+        status = references_settle(space->scene);
     if (status != SCENED_OK) {
         edit_abort(self);
         return status;

@@ -20,11 +20,18 @@ scened_status physics_enable(scened_scene *scene, file_cache *files) {
     TRY(scened_register_behavior(scene,
                                  &(scened_behavior){.name = "walker", .parse = refuse_parameters}));
     registry_find(scene, "walker", false)->yields_name = true;
+    TRY(scened_register_behavior(scene,
+                                 &(scened_behavior){.name = "joint", .parse = refuse_parameters}));
+    registry_find(scene, "joint", false)->yields_name = true;
     return scened_register_behavior(
         scene, &(scened_behavior){.name = "physics", .parse = refuse_parameters});
 }
 
 bool physics_is_waiting(scened_scene *scene) {
+    return false;
+}
+
+bool physics_has_joint(scened_scene *scene, scened_id node) {
     return false;
 }
 
@@ -40,6 +47,7 @@ scened_status scened_enable_physics(scened_scene *scene) {
 ABSENT(scened_set_gravity, scened_vec3 gravity)
 ABSENT(scened_get_gravity, scened_vec3 *gravity)
 ABSENT(scened_get_body, scened_id node, scened_body_info *info)
+ABSENT(scened_get_joint, scened_id node, scened_joint_info *info)
 ABSENT(scened_get_touching, scened_id node, scened_id_list *found)
 ABSENT(scened_set_velocity, scened_id node, scened_vec3 velocity)
 ABSENT(scened_set_angular_velocity, scened_id node, scened_vec3 velocity)

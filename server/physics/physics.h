@@ -14,6 +14,9 @@ scened_status physics_enable(scened_scene *scene, file_cache *files);
 /// Whether some body waits for its file to be read. Until then, no body moves.
 bool physics_is_waiting(scened_scene *scene);
 
+/// Whether the node has the built-in behavior `joint`, and not a game's own of that name.
+bool physics_has_joint(scened_scene *scene, scened_id node);
+
 /// scened_walk() for a client's command. Such a walk is not saved, since a restart ends the client.
 scened_status physics_walk_for_client(scened_scene *scene, scened_id node, scened_vec3 velocity);
 

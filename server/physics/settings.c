@@ -245,6 +245,100 @@ scened_status walker_settings_parse(const scened_json *parameters, void *setting
                        "it takes \"speed\" and \"jumpSpeed\"", error);
 }
 
+// ---- Joints ------------------------------------------------------------------------------------
+
+const char *const joint_kind_names[] = {"fixed", "ball", "hinge", "slider", NULL};
+
+static scened_status read_joint_kind(const rule *self, const cJSON *value, void *out,
+                                     scened_error *error) {
+    (void)self;
+    int kind = cJSON_IsString(value) ? choice_index(joint_kind_names, value->valuestring) : -1;
+    if (kind < 0)
+        return REFUSE(error, "\"kind\" must be \"fixed\", \"ball\", \"hinge\" or \"slider\"");
+    *(joint_kind *)out = (joint_kind)kind;
+    return SCENED_OK;
+}
+
+/// The scene reads a parameter that names a node.
+static scened_status read_nothing(const rule *self, const cJSON *value, void *out,
+                                  scened_error *error) {
+    (void)self, (void)value, (void)out, (void)error;
+    return SCENED_OK;
+}
+
+static scened_status read_axis(const rule *self, const cJSON *value, void *out,
+                               scened_error *error) {
+    scened_vec3 *axis = out;
+    const char *letter = cJSON_GetStringValue(value);
+    if (letter)
+        *axis = (scened_vec3){!strcmp(letter, "x"), !strcmp(letter, "y"), !strcmp(letter, "z")};
+    if ((!letter && read_vector(self, value, out, error) != SCENED_OK) || !vec3_normalize(axis))
+        return REFUSE(error, "\"axis\" must be \"x\", \"y\", \"z\" or a vector that is not zero");
+    return SCENED_OK;
+}
+
+static scened_status read_limits(const rule *self, const cJSON *value, void *out,
+                                 scened_error *error) {
+    double ends[2] = {-INFINITY, INFINITY};
+    if (!cJSON_IsNull(value) && (json_to_numbers(value, ends, 2) != 2 || ends[0] > ends[1] ||
+                                 ends[0] < self->min || ends[1] > self->max))
+        return REFUSE(error, "\"limits\" must be [low,high], in that order, each from %g to %g",
+                      self->min, self->max);
+    ((joint_traits *)out)->low = ends[0];
+    ((joint_traits *)out)->high = ends[1];
+    return SCENED_OK;
+}
+
+static scened_status read_motor(const rule *self, const cJSON *value, void *out,
+                                scened_error *error) {
+    (void)self;
+    static const rule rules[] = {
+        {"speed", read_number, offsetof(joint_traits, motor_speed), -MAX_BODY_SPEED,
+         MAX_BODY_SPEED},
+        {"force", read_number, offsetof(joint_traits, motor_force), 0, MAX_MOTOR_FORCE},
+        {0},
+    };
+    if (cJSON_IsNull(value))
+        return SCENED_OK;
+    if (!cJSON_IsObject(value))
+        return REFUSE(error, "\"motor\" must be an object with \"speed\" and \"force\"");
+    ((joint_traits *)out)->motor_force = MAX_MOTOR_FORCE;
+    return read_object(value, rules, out, "a motor takes \"speed\" and \"force\"", error);
+}
+
+scened_status joint_settings_parse(const scened_json *parameters, void *settings, void *user_data,
+                                   scened_error *error) {
+    (void)user_data;
+    static const rule rules[] = {
+        {"kind", read_joint_kind, offsetof(joint_settings, traits.kind), 0, 0},
+        {"to", read_nothing, 0, 0, 0},
+        {"anchor", read_vector, offsetof(joint_settings, anchor), -MAX_BODY_SIZE, MAX_BODY_SIZE},
+        {"axis", read_axis, offsetof(joint_settings, axis), -MAX_BODY_DISTANCE, MAX_BODY_DISTANCE},
+        {"limits", read_limits, offsetof(joint_settings, traits), -MAX_BODY_SIZE, MAX_BODY_SIZE},
+        {"swing", read_number, offsetof(joint_settings, traits.swing), 0, M_PI},
+        {"motor", read_motor, offsetof(joint_settings, traits), 0, 0},
+        {"collide", read_bool, offsetof(joint_settings, traits.collides), 0, 0},
+        {0},
+    };
+    const cJSON *given = (const cJSON *)parameters;
+    joint_settings *own = settings;
+    *own = (joint_settings){.traits = {.low = -INFINITY, .high = INFINITY, .swing = INFINITY},
+                            .axis = {0, 1, 0}};
+    TRY(read_object(given, rules, own, "docs/physics.md lists them", error));
+    const joint_traits *traits = &own->traits;
+    if (!json_get(given, "kind"))
+        return REFUSE(error, "it needs a \"kind\": \"fixed\", \"ball\", \"hinge\" or \"slider\"");
+    if (traits->kind == JOINT_FIXED && isfinite(traits->low))
+        return REFUSE(error, "a fixed joint does not move, so it has no \"limits\"");
+    if (traits->kind < JOINT_HINGE && cJSON_IsObject(json_get(given, "motor")))
+        return REFUSE(error, "only a hinge or a slider has a \"motor\"");
+    if (traits->kind != JOINT_BALL && isfinite(traits->swing))
+        return REFUSE(error, "only a ball joint has a \"swing\"");
+    return SCENED_OK;
+}
+
+// ---- The scene's own ---------------------------------------------------------------------------
+
 scened_status world_settings_parse(const scened_json *parameters, void *settings, void *user_data,
                                    scened_error *error) {
     (void)user_data;

@@ -160,6 +160,7 @@ static void drop_shape(physics_world *self, body *own) {
         own->motion = engine_motion(own->solid);
     if (own->solid) {
         assert(self->solid_count > 0);
+        joints_let_go(self, own);
         engine_remove(self->engine, own->solid);
         self->solid_count--;
     }
@@ -230,6 +231,7 @@ static scened_status make_solid(physics_world *self, body *own, scened_error *er
     if (!own->solid)
         return FAIL_MEMORY(error);
     self->solid_count++;
+    self->joints.has_new_body = true;
     own->stamp = ++self->stamp;
     own->previous = own->pose;
     if (body_is(own, SCENED_BODY_DYNAMIC)) {
@@ -319,6 +321,8 @@ static void follow_node(physics_world *self, body *own, slot node) {
         body_write_pose(self, own);
         return;
     }
+    if (self->joints.type->instance_count && !affine_equal(&now, &own->placed))
+        joints_note_edit(self, own, true);
     own->placed = now;
     own->is_placed = true;
     scened_error error;
@@ -373,7 +377,10 @@ void body_refresh(physics_world *self, scened_id id) {
     follow_node(self, own, node);
 
     bool is_frozen = !is_processed(self->scene, node);
-    self->has_work |= is_frozen != own->is_frozen;
+    if (is_frozen != own->is_frozen) {
+        self->has_work = true;
+        joints_note_edit(self, own, false);
+    }
     own->is_frozen = is_frozen;
     if (body_is_simulated(own))
         engine_freeze(self->engine, own->solid, is_frozen);
@@ -515,12 +522,14 @@ static void on_move(void *owner, scened_id node) {
     own->pose = engine_pose(own->solid);
     body_write_pose(owner, own);
     body_mark_unsaved(owner, own);
+    joints_mark_unsaved(owner, own);
 }
 
 static bool is_still(const void *owner) {
     const physics_world *self = owner;
     if (id_set_may_have_any(&self->disturbed) || self->has_pause_changed || self->waiting.count ||
-        self->on_trial.count || !sections_are_still(&self->sections))
+        self->on_trial.count || !sections_are_still(&self->sections) ||
+        !joints_are_still(&self->joints))
         return false;
     return !self->engine || (!self->has_work && !self->driven.count && !self->teleported.count &&
                              engine_is_still(self->engine) &&
@@ -532,6 +541,8 @@ static scened_status step(void *owner, double delta) {
     assert(!self->is_writing && !self->must_finish);
     world_catch_up(self);
     sections_tick(self);
+    if (!self->waiting.count)
+        joints_tick(self);
     // Without the level that is being read, whatever stands on it would fall through.
     const double instant = 1e-9;
     if (!self->engine || self->waiting.count || delta < instant)
@@ -638,6 +649,7 @@ static void destroy(void *owner) {
     free(self->contacts.items);
     buffer_free(&self->saved_text);
     section_table_free(&self->sections);
+    joint_table_free(&self->joints);
     touches_free(&self->touches);
     free(self);
 }
@@ -674,6 +686,7 @@ scened_status physics_enable(scened_scene *scene, file_cache *files) {
     behavior_type *body_type = registry_find(scene, "body", false);
     body_type->moves_only_its_node = true;
     self->body_type = body_type;
+    TRY(joint_register(self));
     return walker_register(self);
 }
 

@@ -6,6 +6,7 @@
 //   character.c  feeds the mover, and acts on its answer.
 //   walker.c     queues the inputs that steer a character.
 //   reporter.c   tells a client what it needs to predict a walker.
+//   joint.c      keeps the engine's joints in agreement with the behavior `joint`.
 //   touches.c    compares each tick's contacts with the last, and runs the callbacks.
 //   world.c      keeps each body and its node in agreement, and runs a tick.
 //   controls.c   has the calls of <scened/physics.h>.
@@ -89,6 +90,19 @@ typedef struct section_table {
     uint64_t quiet_from; ///< The tick from which on no move follows straight on an earlier one.
 } section_table;
 
+/// Starts as {0}.
+typedef struct joint_table {
+    const behavior_type *type;
+    id_set stale;      ///< Nodes whose joints the next tick must look at.
+    id_set waiting;    ///< Those that lack an active body.
+    bool has_new_body; ///< Since the last tick.
+} joint_table;
+
+typedef struct joint_settings {
+    joint_traits traits;
+    scened_vec3 anchor, axis;
+} joint_settings;
+
 typedef struct physics_world {
     scened_scene *scene;
     file_cache *files; ///< Or NULL.
@@ -112,6 +126,7 @@ typedef struct physics_world {
     bool must_finish; ///< Whether files are read on the loop, for a caller that cannot wait.
     bool is_writing;  ///< The nodes that are disturbed now were moved by the simulation.
     section_table sections;
+    joint_table joints;
     touch_book touches;
     obstacle_array nearby; ///< Of the character that is moving.
     ARRAY(mover_contact) contacts;
@@ -276,6 +291,12 @@ scened_status body_settings_parse(const scened_json *parameters, void *settings,
 scened_status walker_settings_parse(const scened_json *parameters, void *settings, void *user_data,
                                     scened_error *error);
 
+/// By joint_kind, and then NULL.
+extern const char *const joint_kind_names[];
+
+scened_status joint_settings_parse(const scened_json *parameters, void *settings, void *user_data,
+                                   scened_error *error);
+
 /// Its settings are the gravity, a scened_vec3.
 scened_status world_settings_parse(const scened_json *parameters, void *settings, void *user_data,
                                    scened_error *error);
@@ -358,6 +379,22 @@ bool walker_is_held(walker *self, const mover_state *state, double delta);
 
 /// With none waiting, it gives one that does nothing.
 mover_stick walker_take_input(walker *self);
+
+// ---- joint.c -----------------------------------------------------------------------------------
+
+scened_status joint_register(physics_world *self);
+
+/// Brings the joints up to date, once the bodies are, and before kinematic ones are driven.
+void joints_tick(physics_world *self);
+bool joints_are_still(const joint_table *table);
+void joint_table_free(joint_table *table);
+
+/// For a body that is about to lose its solid.
+void joints_let_go(physics_world *self, const body *end);
+
+/// For a body that an edit has moved, or else frozen or thawed.
+void joints_note_edit(physics_world *self, const body *end, bool was_moved);
+void joints_mark_unsaved(physics_world *self, const body *end);
 
 // ---- touches.c ---------------------------------------------------------------------------------
 

@@ -5,6 +5,7 @@
 // one that a batch or an undo keeps.
 #include "protocol/json_write.h"
 #include "server/scene/internal.h"
+#include "server/scene/references.h"
 
 #include <inttypes.h>
 
@@ -122,6 +123,8 @@ static scened_status adopt(scened_scene *scene, behavior_type *type, const cJSON
                                ? callbacks->parse((const scened_json *)object, made->settings,
                                                   callbacks->user_data, &refusal)
                                : SCENED_OK;
+    if (status == SCENED_OK && type->reference.parameter)
+        status = reference_parse(type, object, &made->reference, &refusal);
     if (status != SCENED_OK) {
         free(made);
         return FAIL(&scene->error, status, "%s", refusal.message);
@@ -131,9 +134,8 @@ static scened_status adopt(scened_scene *scene, behavior_type *type, const cJSON
     return SCENED_OK;
 }
 
-/// Leaves the result in `type->latest`. Nodes tend to come in runs with equal parameters, which
-/// then are parsed and stored once.
-static scened_status parse_parameters(scened_scene *scene, behavior_type *type, const char *text) {
+/// Nodes tend to come in runs with equal parameters, which then are parsed and stored once.
+scened_status parameters_parse(scened_scene *scene, behavior_type *type, const char *text) {
     if (type->latest && strcmp(type->latest->json, text) == 0)
         return SCENED_OK;
     cJSON *object;
@@ -152,7 +154,7 @@ static scened_status parse_parameters(scened_scene *scene, behavior_type *type, 
 /// Also asks the type about the node, unless that is SCENED_NO_NODE.
 static scened_status prepare_type(scened_scene *scene, behavior_type *type, const char *parameters,
                                   scened_id node) {
-    scened_status status = parse_parameters(scene, type, parameters);
+    scened_status status = parameters_parse(scene, type, parameters);
     if (status == SCENED_OK && node && type->check_node) {
         scened_context asked = {scene, node, type->latest->settings, NULL,
                                 type->callbacks.user_data};
@@ -264,11 +266,19 @@ void attachments_release(scened_scene *scene, const part *list) {
     }
 }
 
+static bool append_copy(scened_scene *scene, part *list, const attachment *original, scened_id id) {
+    instance *running = original->running;
+    instance *fresh = append_fresh(scene, list, running->type, original->given, id);
+    if (!fresh || !running->type->copies_state)
+        return fresh;
+    return saved_state_for_copy(scene, running) &&
+           saved_state_put(scene, fresh, instance_saved(running)) == SCENED_OK;
+}
+
 part *attachments_duplicate(scened_scene *scene, const part *list, scened_id id) {
     part *copy = create_list(list->count);
     for (size_t i = 0; copy && i < list->count; i++) {
-        const attachment *original = attachment_at(list, i);
-        if (!append_fresh(scene, copy, original->running->type, original->given, id)) {
+        if (!append_copy(scene, copy, attachment_at(list, i), id)) {
             scene_release_part(scene, PART_BEHAVIORS, copy);
             return NULL;
         }
@@ -341,6 +351,20 @@ static scened_status attach(scened_scene *scene, slot node, behavior_type *type,
     return status;
 }
 
+scened_status behavior_attach_latest(scened_scene *scene, slot node, behavior_type *type) {
+    return attach(scene, node, type, (saved_behavior){0});
+}
+
+/// A reference that stays as it was is not checked again, since its target may be gone for now.
+static scened_status attach_referring(scened_scene *scene, slot node, behavior_type *type) {
+    const attachment *old =
+        attachment_named(part_of(&scene->nodes, node, PART_BEHAVIORS), type->name);
+    bool is_same =
+        old && old->running->type == type && old->given->reference == type->latest->reference;
+    TRY(behavior_attach_latest(scene, node, type));
+    return is_same ? SCENED_OK : reference_note(scene, node, type, REFERENCE_WRITTEN);
+}
+
 scened_status scened_attach_behavior(scened_scene *scene, scened_id node, const char *name,
                                      const char *parameters) {
     slot at;
@@ -353,7 +377,10 @@ scened_status scened_attach_behavior(scened_scene *scene, scened_id node, const 
         type->latest = NULL;
     }
     TRY(prepare_type(scene, type, parameters ? parameters : "{}", node));
-    return attach(scene, at, type, (saved_behavior){0});
+    if (!type->reference.parameter)
+        return behavior_attach_latest(scene, at, type);
+    journal_begin(scene);
+    return journal_finish(scene, attach_referring(scene, at, type));
 }
 
 scened_status scened_detach_behavior(scened_scene *scene, scened_id node, const char *name) {
@@ -438,7 +465,8 @@ static scened_status append_saved(scened_scene *scene, part *list, const saved_b
     if (!fresh)
         return FAIL_MEMORY(&scene->error);
     fresh->is_ready = how.keeps_state && saved->is_ready;
-    return how.keeps_state ? saved_state_put(scene, fresh, saved->state) : SCENED_OK;
+    bool takes_state = how.keeps_state || type->copies_state;
+    return takes_state ? saved_state_put(scene, fresh, saved->state) : SCENED_OK;
 }
 
 scened_status attachments_from_saved(scened_scene *scene, const part *saved, scened_id id,
@@ -479,7 +507,9 @@ scened_status behaviors_copy(scened_scene *scene, slot node, slot source, const 
         if (!is_named(each, names, count))
             continue;
         TRY(type_for_saved(scene, each->given, id, each->running->type->is_dormant, &type));
-        TRY(attach(scene, node, type, (saved_behavior){0}));
+        TRY(behavior_attach_latest(scene, node, type));
+        if (each->given->reference)
+            TRY(reference_note(scene, node, type, REFERENCE_FOLLOWED));
     }
     return SCENED_OK;
 }

@@ -17,6 +17,7 @@
 typedef struct parameter_set {
     size_t holders;
     const char *name, *json; ///< Of the type, and of the parameters. Both follow the settings.
+    scened_id reference;     ///< The node that they name. See references.h.
     max_align_t settings[];
 } parameter_set;
 
@@ -56,6 +57,12 @@ typedef struct pass_peer {
 /// the same parameters. While the pass stays the same, this reads no instance.
 const pass_peer *pass_peers(scened_scene *scene, pass_kind kind, struct instance *const *items);
 
+/// See references.h.
+typedef struct reference_rule {
+    const char *parameter; ///< That names a node. NULL if none does.
+    const char *needs;     ///< The behavior that both nodes must have when it is written.
+} reference_rule;
+
 typedef struct behavior_type {
     scened_behavior callbacks;
     bulk_behavior bulk; ///< Or zeros.
@@ -67,6 +74,9 @@ typedef struct behavior_type {
     /// Whether its turns would do nothing, which lets the scene sleep. With NULL, that is so while
     /// its node is not processed.
     bool (*is_still)(const scened_scene *scene, const struct instance *running);
+    reference_rule reference;
+    /// What it saves goes with every copy and into every file. A copy still gets on_ready.
+    bool copies_state;
     parameter_set *latest;
     size_t instance_count;
     /// It stands in for a stored behavior that this server lacks or refuses, and keeps that one's
@@ -198,6 +208,9 @@ bool behaviors_use_heap(const scened_scene *scene, const part *saved);
 /// The whole edit: gives a node new instances, which carry on from such a list, in place of all
 /// that it has. Call it inside a batch.
 scened_status behaviors_renew(scened_scene *scene, slot node, const part *saved);
+
+/// scened_mark_unsaved() for state that must go with the very next commit.
+void behavior_mark_urgent(scened_scene *scene, scened_id node);
 
 typedef enum heap_portion {
     HEAP_SLICE, ///< A moment's worth.

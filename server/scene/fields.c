@@ -6,6 +6,7 @@
 // so a field needs no code for rollback, undo, frames or storage.
 #include "protocol/json_write.h"
 #include "server/scene/internal.h"
+#include "server/scene/references.h"
 
 #include <inttypes.h>
 
@@ -506,7 +507,10 @@ static void write_by_behavior(buffer *out, const field_source *from, bool wants_
         if (wants_faults && !fault)
             continue;
         json_write_member(out, each->given->name);
-        buffer_append_text(out, wants_faults ? fault : each->given->json);
+        if (!wants_faults && each->given->reference && from->seen_by != SCENED_SEES_ALL)
+            reference_write_without(out, each);
+        else
+            buffer_append_text(out, wants_faults ? fault : each->given->json);
     }
     buffer_append_char(out, '}');
 }

@@ -6,6 +6,7 @@
 
 #include "protocol/json_write.h"
 #include "server/scene/internal.h"
+#include "server/scene/references.h"
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -37,6 +38,8 @@ static image_node view_node(const node_storage *nodes, slot node, uint32_t depth
 
 /// It holds nothing yet.
 static saved_behavior view_behavior(scene_image *self, const attachment *entry) {
+    if (self->content == IMAGE_PARAMETERS && entry->running->type->copies_state)
+        return (saved_behavior){entry->given, instance_saved(entry->running), false};
     if (self->content == IMAGE_PARAMETERS) {
         self->has_left_ready |= entry->running->is_ready;
         return (saved_behavior){.given = entry->given};
@@ -76,6 +79,9 @@ static bool take(scene_image *self, scened_scene *scene, slot node, uint32_t dep
     image_node *taken = &self->nodes.items[self->nodes.count];
     *taken = view_node(&scene->nodes, node, depth);
     part **behaviors = &taken->parts[PART_BEHAVIORS];
+    for (size_t i = 0; self->content == IMAGE_PARAMETERS && i < part_count(*behaviors); i++)
+        if (!saved_state_for_copy(scene, attachment_at(*behaviors, i)->running))
+            return false;
     if (self->content == IMAGE_INSTANCES) {
         assert(!self->scene || self->scene == scene);
         self->scene = scene;
@@ -402,6 +408,7 @@ static scened_status build_node(graft *self, slot node, const image_node *from) 
             part_hold(value);
         node_swap_part(scene, node, kind, value);
     }
+    self->has_references |= references_are_in(part_of(nodes, node, PART_BEHAVIORS));
     return SCENED_OK;
 }
 
@@ -550,9 +557,22 @@ static void end(graft *self) {
     self->tops.items = NULL;
 }
 
-/// Has the links among nodes with fresh ids lead to those. An image that is a copy of a subtree of
-/// this scene has no nodes, and `original` is the top of that.
-static scened_status rename_links(graft *self, slot original) {
+static bool is_from_file(const scene_image *self) {
+    return !self->was_accepted && self->content != IMAGE_INSTANCES;
+}
+
+/// Gives the references of the built nodes their new targets, and has those of a file checked.
+static scened_status rename_references(graft *self, const id_map *places) {
+    for (size_t i = 0; self->has_references && i < self->tops.count; i++)
+        SUBTREE_EACH (node, &self->scene->nodes, self->tops.items[i])
+            TRY(references_rename(self->scene, node, places, self->top_id,
+                                  is_from_file(self->from)));
+    return SCENED_OK;
+}
+
+/// Has the links and references among nodes with fresh ids lead to those. An image that is a copy
+/// of a subtree of this scene has no nodes, and `original` is the top of that.
+static scened_status rename_nodes(graft *self, slot original, bool renames_links) {
     scened_scene *scene = self->scene;
     const scene_image *from = self->from;
     id_map places = {0};
@@ -566,7 +586,9 @@ static scened_status rename_links(graft *self, slot original) {
     SUBTREE_EACH (node, &scene->nodes, original)
         has_room = has_room && id_map_set(&places, node_id(&scene->nodes, node), ++place);
     scened_status status = has_room ? SCENED_OK : FAIL_MEMORY(&scene->error);
-    for (size_t i = 0; i < self->tops.count && status == SCENED_OK; i++)
+    if (status == SCENED_OK)
+        status = rename_references(self, &places);
+    for (size_t i = 0; renames_links && i < self->tops.count && status == SCENED_OK; i++)
         status = links_rename(scene, self->tops.items[i], &places, self->top_id,
                               from->content == IMAGE_INSTANCES);
     id_map_free(&places);
@@ -617,10 +639,12 @@ static scened_status finish_scene(graft *self, scened_scene *scene) {
 static scened_status link_image(graft *self, slot parent, slot after) {
     scened_scene *scene = self->scene;
     const scene_image *from = self->from;
-    if (self->has_links && !self->keeps_ids)
-        TRY(rename_links(self, NO_SLOT));
+    if (self->keeps_ids)
+        TRY(rename_references(self, &(id_map){0}));
+    else if (self->has_links || self->has_references)
+        TRY(rename_nodes(self, NO_SLOT, self->has_links));
     TRY(link_tops(self, parent, after));
-    if (self->has_links && !from->was_accepted && from->content != IMAGE_INSTANCES)
+    if (self->has_links && is_from_file(from))
         return links_check_all(scene, self->top_id);
     return SCENED_OK;
 }
@@ -634,6 +658,7 @@ static scened_status attach_scene(graft *self, slot after) {
     if (self->keeps_ids && self->from->nodes.items[0].revision > *revision)
         *revision = self->from->nodes.items[0].revision;
     TRY(link_image(self, ROOT_SLOT, after));
+    TRY(references_settle(scene));
     return finish_scene(self, scene);
 }
 
@@ -723,7 +748,9 @@ static scened_status build_copy(graft *self, slot top, copy_kind kind) {
         part_release(link);
         TRY(status);
     }
-    return kind == COPY_DUPLICATE && self->has_links ? rename_links(self, top) : SCENED_OK;
+    bool renames_links = kind == COPY_DUPLICATE && self->has_links;
+    bool renames_references = kind != COPY_FOLLOWER && self->has_references;
+    return renames_links || renames_references ? rename_nodes(self, top, renames_links) : SCENED_OK;
 }
 
 /// The whole edit, inside a batch. The top of the copy gets the scene's next id.
@@ -732,6 +759,8 @@ static scened_status copy_nodes(scened_scene *scene, slot top, slot parent, slot
     subtree_size size =
         kind == COPY_FOLLOWER ? (subtree_size){.nodes = 1} : tree_measure(&scene->nodes, top);
     TRY(tree_check_depth(scene, parent, size.height));
+    if (scene->references.count && kind != COPY_FOLLOWER)
+        TRY(references_hasten(scene, top));
     const scene_image none = {.content = IMAGE_INSTANCES, .scene = scene};
     graft work = {0};
     scened_status status = begin(&work, scene, &none, size.nodes, false);
@@ -785,6 +814,11 @@ scened_status link_add_follower(scened_scene *scene, slot source, slot parent, s
     scened_id id = scene->next_id;
     TRY(copy_nodes(scene, source, parent, after, COPY_FOLLOWER));
     *added = slot_of(&scene->nodes, id);
+    const part *list = part_of(&scene->nodes, source, PART_BEHAVIORS);
+    for (size_t i = 0; i < part_count(list); i++)
+        if (attachment_at(list, i)->given->reference)
+            TRY(reference_note(scene, *added, attachment_at(list, i)->running->type,
+                               REFERENCE_FOLLOWED));
     return SCENED_OK;
 }
 

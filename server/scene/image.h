@@ -149,6 +149,7 @@ typedef struct graft {
     size_t refused;  ///< One more than the index of the node that a failure is about, or 0.
     size_t reserved; ///< Its share of --max-nodes.
     size_t instances;
+    bool has_references;
     bool has_links;
     ARRAY(slot) tops;
     size_t attached_tops; ///< The others stay detached.

@@ -191,6 +191,12 @@ int compare_client_ids(const void *left, const void *right);
 /// With one holder and zeros for settings. NULL if memory ran out.
 parameter_set *parameters_create(const char *name, const char *json, size_t settings_size);
 
+/// Leaves the result in `type->latest`.
+scened_status parameters_parse(scened_scene *scene, behavior_type *type, const char *text);
+
+/// The whole edit: attaches a type with those, and asks no questions.
+scened_status behavior_attach_latest(scened_scene *scene, slot node, behavior_type *type);
+
 void instance_release(scened_scene *scene, instance *running);
 
 /// Frees an instance that nothing holds or lists.
@@ -233,6 +239,9 @@ void registry_free(scened_scene *scene);
 
 /// Gives a new instance a share in a state that was saved before, which may be NULL.
 scened_status saved_state_put(scened_scene *scene, instance *running, part *state);
+
+/// Has an instance save its state now if that goes with copies. False if memory ran out.
+bool saved_state_for_copy(scened_scene *scene, instance *running);
 
 /// For an instance with on_save that is about to enter the scene.
 void saved_state_enter(scened_scene *scene, instance *running);

@@ -4,6 +4,7 @@
 // value. A rollback plays the steps backwards and needs no memory, so it cannot fail. A removed
 // subtree stays in its slots, marked as dying, until no batch or callback could still want it.
 #include "server/scene/internal.h"
+#include "server/scene/references.h"
 
 enum {
     KEPT_STEPS = 4096,
@@ -183,6 +184,7 @@ void journal_begin(scened_scene *scene) {
         .steps = scene->journal.steps.count,
         .notes = scene->lifecycle.notes.count,
         .dying = scene->dying.count,
+        .references = scene->references.count,
         .dirty = scene->nodes.dirty.count,
         .next_id = scene->next_id,
     };
@@ -213,11 +215,14 @@ void journal_rollback(scened_scene *scene) {
     while (dirty->count > start->dirty)
         put_flags(&scene->nodes, dirty->items[--dirty->count], NODE_DIRTY, 0);
     scene->dying.count = start->dying;
+    scene->references.count = start->references;
     scene->next_id = start->next_id;
     close_batch(scene);
 }
 
 scened_status journal_finish(scened_scene *scene, scened_status status) {
+    if (status == SCENED_OK && scene->references.count && scene->journal.depth == 1)
+        status = references_settle(scene);
     if (status != SCENED_OK) {
         journal_rollback(scene);
         return status;

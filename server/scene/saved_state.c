@@ -58,6 +58,16 @@ bool behaviors_save_state(scened_scene *scene, scened_id node) {
     return is_done;
 }
 
+void behavior_mark_urgent(scened_scene *scene, scened_id node) {
+    report_write(&scene->nodes, slot_of(&scene->nodes, node),
+                 FIELD_BIT(CHANGE_STATE) | FIELD_BIT(CHANGE_SAVED));
+}
+
+bool saved_state_for_copy(scened_scene *scene, instance *running) {
+    return !running->type->copies_state || running->awaits_restore ||
+           save_instance(scene, slot_of(&scene->nodes, running->id), running);
+}
+
 scened_status saved_state_put(scened_scene *scene, instance *running, part *state) {
     running->awaits_restore = state != NULL;
     return !state || keep(running, part_hold(state)) ? SCENED_OK : FAIL_MEMORY(&scene->error);

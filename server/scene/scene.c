@@ -52,6 +52,7 @@ void scened_scene_destroy(scened_scene *scene) {
     lifecycle_free(scene);
     passes_free(scene);
     registry_free(scene);
+    free(scene->references.items);
     if (scene->simulation.destroy)
         scene->simulation.destroy(scene->simulation.self);
     names_free(&scene->names);

@@ -24,7 +24,7 @@ typedef struct journal {
     ARRAY(struct journal_step) steps;
     /// How long each list was when each open batch began.
     struct batch_start {
-        size_t steps, notes, dying;
+        size_t steps, notes, dying, references;
         uint32_t dirty;
         scened_id next_id;
     } starts[MAX_BATCH_DEPTH + INNER_BATCHES];
@@ -125,6 +125,13 @@ struct scened_scene {
 
     blob_store *blobs;   ///< Where the hash in a field `content` is looked for, or NULL.
     bool checks_content; ///< It refuses a hash that is not there, as a server's live scenes do.
+
+    ARRAY(struct reference_note) references; ///< That the open batch has written.
+    /// Whatever knows the names, such as "$door", that a client's batch has given to nodes.
+    struct {
+        void *self;
+        scened_status (*find)(void *self, const char *path, scened_id *node);
+    } batch_names;
 
     scene_heap heap;
     version_list versions;

@@ -500,7 +500,8 @@ static void list_entry(drafter *self, entry_list *list, slot node, field_set fie
             json_write_key(text, "propKeys");
             props_write_keys(text, self->nodes, node, prop_keys);
         }
-        node_fields_write(text, self->scene, entry.id, fields & ALL_FIELDS, SCENED_SEES_ALL);
+        node_fields_write(text, self->scene, entry.id, fields & ALL_FIELDS,
+                          view_seen_by(self->view));
         if (fields & FIELD_BIT(CHANGE_ORDER)) {
             json_write_key(text, "order");
             json_write_int(text, node_order(self->nodes, node));

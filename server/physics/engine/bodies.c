@@ -12,7 +12,8 @@ enum {
 };
 
 static bool can_meet(const engine_body *a, const engine_body *b) {
-    return a != b && a->traits.layers & b->traits.mask && b->traits.layers & a->traits.mask;
+    return a != b && a->traits.layers & b->traits.mask && b->traits.layers & a->traits.mask &&
+           !((a->joints.count || b->joints.count) && are_kept_apart(a, b));
 }
 
 // ---- Pairs -------------------------------------------------------------------------------------
@@ -102,6 +103,14 @@ void drop_parted_pairs(engine *self, engine_body *body) {
     }
 }
 
+void renew_pairs(engine *self, engine_body *body) {
+    for (size_t i = body->pairs.count; i-- > 0;)
+        if (!can_meet(body->pairs.items[i]->a, body->pairs.items[i]->b))
+            drop_pair(self, body->pairs.items[i]);
+    body->needs_pairs = true;
+    activate_body(self, body);
+}
+
 static double leaf_slack(const engine_body *body) {
     bool stays = has_kind(body, SCENED_BODY_STATIC);
     return stays ? 0 : min_of(0.1, shape_outer_radius(body->shape) / 4);
@@ -174,7 +183,10 @@ static void search_everywhere(tree_search *search, const engine *self) {
 }
 
 engine *engine_create(void) {
-    return calloc(1, sizeof(engine));
+    engine *self = calloc(1, sizeof *self);
+    if (self)
+        self->ground.pose.rotation = QUAT_IDENTITY;
+    return self;
 }
 
 void engine_destroy(engine *self) {
@@ -186,12 +198,15 @@ void engine_destroy(engine *self) {
     search_everywhere(&search, self);
     for (engine_body *body; (body = tree_search_next(&search));) {
         free(body->pairs.items);
+        free(body->joints.items);
         free(body);
     }
+    linkage_free(&self->linkage);
     void *arrays[] = {self->tree.nodes.items,    self->pairs.items,        self->active.items,
                       self->island.bodies.items, self->island.pairs.items, self->impact_queue.items,
                       self->candidates.items,    self->links.items,        self->points.items,
-                      self->anchored.items};
+                      self->anchored.items,      self->joints.items,       self->stops.items,
+                      self->trends.items,        self->ground.joints.items};
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
         free(arrays[i]);
     free(self);
@@ -258,6 +273,7 @@ engine_body *engine_add(engine *self, scened_id node, const engine_traits *trait
 }
 
 void engine_remove(engine *self, engine_body *body) {
+    assert(!body->joints.count);
     wake_around(self, body);
     while (body->pairs.count)
         drop_pair(self, body->pairs.items[body->pairs.count - 1]);
@@ -267,6 +283,7 @@ void engine_remove(engine *self, engine_body *body) {
     self->area_count -= has_kind(body, SCENED_BODY_AREA);
     self->has_lost_body = true;
     free(body->pairs.items);
+    free(body->joints.items);
     free(body);
 }
 
@@ -276,6 +293,7 @@ void engine_place(engine *self, engine_body *body, rigid_pose pose) {
     body->bounds = shape_bounds_at(body->shape, &pose);
     cover_box(self, body, body->bounds);
     wake_around(self, body);
+    wake_partners(self, body);
     wake_body(self, body);
     activate_body(self, body);
 }
@@ -319,10 +337,15 @@ static basis keep_axes(const basis *matrix, scened_vec3 free) {
                    vec3_scale(vec3_multiply(matrix->z, free), free.z)};
 }
 
-basis inverse_inertia_of(const engine_body *body) {
+basis inertia_in_world(const engine_body *body) {
     basis turn = basis_from_quat(body->pose.rotation);
     basis back = basis_from_quat(quat_inverse(body->pose.rotation));
-    basis half = basis_multiply(&body->shape->inertia, &back), world = basis_multiply(&turn, &half);
+    basis half = basis_multiply(&body->shape->inertia, &back);
+    return basis_multiply(&turn, &half);
+}
+
+basis inverse_inertia_of(const engine_body *body) {
+    basis world = inertia_in_world(body);
     // A lock acts like a hinge, so it is the inertia about the free axes alone that is inverted.
     // Any number will do for the locked ones, since they are dropped again.
     scened_vec3 free = body->traits.angular_freedom;
@@ -354,6 +377,7 @@ void engine_freeze(engine *self, engine_body *body, bool is_frozen) {
 
 void engine_put_to_sleep(engine_body *body) {
     body->is_asleep = true;
+    body->steady_spin = vec3_all(0);
     body->motion = (rigid_motion){0};
 }
 

@@ -18,6 +18,7 @@
 #define MIN_BODY_MASS 1e-6
 #define MAX_BODY_MASS 1e12
 #define MAX_BODY_SPEED 1e4 ///< Also in radians a second, and as an acceleration.
+#define MAX_MOTOR_FORCE 1e18
 
 /// Bodies that are this close have begun to touch, and go on touching until the second.
 #define TOUCH_GAP 0.005
@@ -88,6 +89,70 @@ void engine_push(engine *self, engine_body *body, scened_vec3 linear, scened_vec
 void engine_freeze(engine *self, engine_body *body, bool is_frozen);
 void engine_put_to_sleep(engine_body *body);
 bool engine_is_sleeping(const engine_body *body);
+
+// ---- Joints ------------------------------------------------------------------------------------
+
+typedef struct engine_joint engine_joint;
+
+typedef enum joint_kind {
+    JOINT_FIXED,
+    JOINT_BALL,
+    JOINT_HINGE,
+    JOINT_SLIDER,
+} joint_kind;
+
+typedef struct joint_traits {
+    joint_kind kind;
+    bool collides;
+    double low, high; ///< Of its angle or travel. Both are infinite, or neither.
+    double swing;     ///< The most by which a ball's axis leans. It may be infinite.
+    double motor_speed, motor_force;
+} joint_traits;
+
+/// How far a joint is from rest. It has a *frame* on each of its bodies, whose x is its axis.
+typedef struct joint_posture {
+    rigid_pose offset; ///< The frame on its own body, as seen from that on its partner.
+    double angle;      ///< About the axis. That of a hinge counts whole turns.
+} joint_posture;
+
+/// Takes a pose that is given in the space of `frame` out of it.
+static inline rigid_pose pose_compose(rigid_pose frame, rigid_pose pose) {
+    return (rigid_pose){pose_apply(&frame, pose.position),
+                        quat_multiply(frame.rotation, pose.rotation)};
+}
+
+static inline rigid_pose pose_invert(rigid_pose pose) {
+    return (rigid_pose){pose_unapply(&pose, vec3_all(0)), quat_inverse(pose.rotation)};
+}
+
+// These two take the frames in one space.
+
+/// Of the angles that differ by whole turns, it gives the one nearest to `near_angle`.
+joint_posture joint_measure(rigid_pose own, rigid_pose partner, double near_angle);
+
+/// The shift and the turn between the frames that a kind of joint does not allow.
+rigid_motion joint_error(joint_kind kind, rigid_pose own, rigid_pose partner);
+
+/// A body may be `own` to only one joint. A NULL `partner` is the world. Seat the joint before the
+/// next step, and part it before either body is removed. NULL if memory ran out.
+engine_joint *engine_join(engine *self, engine_body *own, engine_body *partner,
+                          const joint_traits *traits, void *owner);
+void engine_part(engine *self, engine_joint *joint);
+void engine_tune_joint(engine *self, engine_joint *joint, const joint_traits *traits);
+void engine_wake_joint(engine *self, engine_joint *joint);
+
+/// Gives it its frames, each in its body's space.
+void engine_seat_joint(engine_joint *joint, const rigid_pose frames[2], joint_posture posture);
+
+/// Says whether its dynamic body has been put along with its kinematic one, whose way through the
+/// next step it then need not follow.
+void engine_carry_joint(engine_joint *joint, bool is_carried);
+
+/// As of the last step that moved it, or as it was seated.
+joint_posture engine_joint_posture(const engine_joint *joint);
+
+/// The `owner` of one of the joints that a body is in, or NULL past the last.
+void *engine_joint_owner(const engine_body *body, size_t index);
 
 // ---- Stepping ----------------------------------------------------------------------------------
 

@@ -3,7 +3,7 @@
 // A slow body cannot outrun its contact points, so it simply moves. A fast one is swept against all
 // that is near its way, and its first impact goes into a queue. Impacts are taken in order of time:
 // the bodies move up to that moment, the solver gives them new velocities, and they are swept again
-// for the rest of the step.
+// for the rest of the step. Bodies that are joined take each impact together.
 //
 // A body can rattle without end, so its impacts are counted. After a few it stops turning, and
 // after some more it halts where it is until the next step. Either way it keeps its velocity.
@@ -143,7 +143,7 @@ static bool is_safe(const engine *self, const body_pair *pair, const impact_rule
 static double time_of_impact(const engine *self, const body_pair *pair, double now, double end) {
     impact_rule rule = rule_for(pair);
     if ((pair->is_tangled && pair->step == self->step) || is_safe(self, pair, &rule) ||
-        (motion_is_zero(&pair->a->travel) && motion_is_zero(&pair->b->travel)))
+        is_ridden(pair) || (motion_is_zero(&pair->a->travel) && motion_is_zero(&pair->b->travel)))
         return end;
     moving_shape a = moving_from(pair->a, now), b = moving_from(pair->b, now);
     // Of a body that was put deep into the level, only a ball at its middle is swept. The rest
@@ -188,10 +188,14 @@ static bool is_driver(const engine_body *body) {
 static void involve(engine *self, engine_body *body, double time) {
     if (!is_movable(body) || body->island == self->island.id)
         return;
-    move_until(self, body, time);
+    const body_list *bodies = &self->island.bodies;
+    size_t first = bodies->count;
     add_to_island(self, body);
-    body->has_moved = true;
-    body->impacts++;
+    for (size_t i = first; i < bodies->count; i++) {
+        move_until(self, bodies->items[i], time);
+        bodies->items[i]->has_moved = true;
+        bodies->items[i]->impacts++;
+    }
 }
 
 /// An impact is solved for its own bodies against what cannot move. Their dynamic neighbours get

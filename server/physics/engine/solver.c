@@ -5,13 +5,17 @@
 // a heavy body on a light one. So if the rounds run out, shock propagation ends the job: going
 // outwards from what cannot move, each body gives way wholly to those that it is pressed against.
 //
+// Bodies that have joints are not pushed one by one, but through the linkage, which moves them as
+// their joints allow.
+//
 // All this is done twice. The first pass gives the bodies' velocities. The second adds what undoes
 // overlaps, but only to the move of this step, so pushing bodies apart gives them no energy.
+#include "protocol/support/cpu.h"
 #include "server/physics/engine/state.h"
 
-#define SOLVED_SPEED 1e-4 ///< The error at which it stops.
-#define PUSH_SHARE 0.4    ///< Of an overlap, in a step.
+#define PUSH_SHARE 0.4 ///< Of an overlap, in a step.
 #define FASTEST_PUSH 5.0
+#define VISIBLE_GAP 0.002 ///< In a joint.
 /// The cosine down to which a contact passes on the push of another.
 #define LEAST_BACKING 0.25
 
@@ -24,27 +28,41 @@ enum {
     TALL_STACK = 8,
     SMALL_ISLAND = 64,
     LIKE_MASSES = 8, ///< The greatest ratio.
+
+    // For an island with joints.
+    JOINED_BUDGET = 2000,
+    JOINED_ROUNDS = 12,
+    MAX_JOINED_ROUNDS = 64,
+    MAX_JOINED_TRIES = 3, ///< Of each pass.
 };
 
 /// One direction at one point. Index 0 is for the body `a`, and 1 for `b`.
 typedef struct solver_axis {
-    scened_vec3 direction;
-    scened_vec3 lever[2]; ///< The arm crossed with the direction.
-    scened_vec3 turn[2];  ///< The spin that an impulse of 1 gives.
+    push_line line;
+    scened_vec3 turn[2]; ///< The spin that an impulse of 1 gives.
+    linkage_row row;     ///< Only if one of the bodies is joined.
 } solver_axis;
 
 struct solver_point {
     solver_axis normal, tangents[2];
     double give[2], slip[2]; ///< The speed that an impulse of 1 gives each body, across and along.
+    double joined_give, joined_slip; ///< The same for the linkage.
     double mass, tangent_mass;
-    double least_speed; ///< At which the two must part.
+    double least_speed;  ///< At which the two must part.
+    double spared_speed; ///< Taken off that while a loose body gives way to the linkage.
     double impulse, friction[2];
+};
+
+/// For the push at a point, and for its friction.
+struct point_trends {
+    trend of[3];
 };
 
 struct solver_link {
     body_pair *pair;
     engine_body *bodies[2];
-    bool yields[2]; ///< Whether it moves each of them.
+    bool yields[2];  ///< Whether it moves each of them by itself.
+    linkage *joined; ///< If it moves that, or else NULL.
     solver_point *points;
     size_t count;
     double friction;
@@ -55,7 +73,7 @@ struct solver_link {
 // ---- Preparing ---------------------------------------------------------------------------------
 
 static void prepare_body(engine_body *body) {
-    bool turns = body->impacts <= MAX_TURNING_IMPACTS;
+    bool turns = may_turn(body);
     body->solving = (solver_body){
         .velocity = {body->motion.linear, turns ? body->motion.angular : vec3_all(0)},
         .inverse_mass = vec3_scale(body->traits.linear_freedom, 1 / body->traits.mass),
@@ -65,19 +83,21 @@ static void prepare_body(engine_body *body) {
 
 static void prepare_axis(solver_axis *axis, const solver_link *link, scened_vec3 direction,
                          const scened_vec3 arms[2]) {
-    axis->direction = direction;
+    axis->line.direction = direction;
     for (int side = 0; side < 2; side++) {
-        axis->lever[side] = vec3_cross(arms[side], direction);
+        axis->line.lever[side] = vec3_cross(arms[side], direction);
         axis->turn[side] =
-            basis_apply(&link->bodies[side]->solving.inverse_inertia, axis->lever[side]);
+            basis_apply(&link->bodies[side]->solving.inverse_inertia, axis->line.lever[side]);
     }
 }
 
 /// The speed along one axis that an impulse of 1 along another gives a body.
 static double response(const solver_link *link, int side, const solver_axis *along,
                        const solver_axis *pushed) {
-    scened_vec3 shove = vec3_multiply(link->bodies[side]->solving.inverse_mass, pushed->direction);
-    return vec3_dot(along->direction, shove) + vec3_dot(along->lever[side], pushed->turn[side]);
+    scened_vec3 shove =
+        vec3_multiply(link->bodies[side]->solving.inverse_mass, pushed->line.direction);
+    return vec3_dot(along->line.direction, shove) +
+           vec3_dot(along->line.lever[side], pushed->turn[side]);
 }
 
 /// A body that is all but locked in a direction would need a boundless speed to make way.
@@ -85,19 +105,53 @@ static double unless_locked(double speed, const engine_body *body) {
     return speed * body->traits.mass > 1e-4 ? speed : 0;
 }
 
-static void weigh(solver_link *link, bool a_yields, bool b_yields) {
+static void weigh(solver_link *link, bool a_yields, bool b_yields, linkage *joined) {
+    link->joined = joined;
     link->yields[0] = a_yields;
     link->yields[1] = b_yields;
     for (solver_point *point = link->points; point < link->points + link->count; point++) {
         double give = point->give[0] * a_yields + point->give[1] * b_yields;
         double slip = point->slip[0] * a_yields + point->slip[1] * b_yields;
+        give += joined ? point->joined_give : 0;
+        slip += joined ? point->joined_slip : 0;
         point->mass = give > 0 ? 1 / give : 0;
         point->tangent_mass = slip > 0 ? 1 / slip : 0;
     }
 }
 
-static void weigh_truly(solver_link *link) {
-    weigh(link, is_movable(link->bodies[0]), is_movable(link->bodies[1]));
+static bool is_loose(const engine_body *body) {
+    return is_movable(body) && !body->joints.count;
+}
+
+static bool has_joined_body(const solver_link *link) {
+    return is_joined(link->bodies[0]) || is_joined(link->bodies[1]);
+}
+
+static void weigh_truly(engine *self, solver_link *link) {
+    weigh(link, is_loose(link->bodies[0]), is_loose(link->bodies[1]),
+          has_joined_body(link) ? &self->linkage : NULL);
+}
+
+/// Finds what each link's points do to the linkage, once that is factored.
+static void join_links(engine *self) {
+    linkage *joined = &self->linkage;
+    for (size_t i = 0; i < self->links.count; i++) {
+        solver_link *link = &self->links.items[i];
+        if (!has_joined_body(link))
+            continue;
+        for (solver_point *point = link->points; point < link->points + link->count; point++) {
+            solver_axis *axes[] = {&point->normal, &point->tangents[0], &point->tangents[1]};
+            for (int j = 0; j < 3; j++)
+                axes[j]->row = linkage_find_row(joined, link->bodies, &axes[j]->line);
+            linkage_row u = axes[1]->row, v = axes[2]->row;
+            double give = linkage_response(joined, axes[0]->row, axes[0]->row);
+            double slip = max_of(linkage_response(joined, u, u), linkage_response(joined, v, v)) +
+                          fabs(linkage_response(joined, u, v));
+            point->joined_give = give > joined->least_give ? give : 0;
+            point->joined_slip = slip > joined->least_give ? slip : 0;
+        }
+        weigh_truly(self, link);
+    }
 }
 
 static void prepare_link(solver_link *link, double time, double remaining) {
@@ -131,7 +185,7 @@ static void prepare_link(solver_link *link, double time, double remaining) {
         }
         point->impulse = point->friction[0] = point->friction[1] = 0;
     }
-    weigh_truly(link);
+    weigh(link, is_loose(pair->a), is_loose(pair->b), NULL);
 }
 
 static bool prepare(engine *self, double time) {
@@ -139,7 +193,7 @@ static bool prepare(engine *self, double time) {
     size_t point_count = 0;
     for (size_t i = 0; i < group->pairs.count; i++)
         point_count += group->pairs.items[i]->points.count;
-    self->links.count = self->points.count = self->anchored.count = 0;
+    self->links.count = self->points.count = self->anchored.count = self->stops.count = 0;
     if (!ARRAY_RESERVE(self->links, group->pairs.count) ||
         !ARRAY_RESERVE(self->points, point_count) ||
         !ARRAY_RESERVE(self->anchored, VISITS_PER_BODY * group->bodies.count))
@@ -163,54 +217,58 @@ static bool prepare(engine *self, double time) {
 
 // ---- Sequential impulses -----------------------------------------------------------------------
 
-static inline double parting_speed(const solver_axis *axis, const rigid_motion *a,
-                                   const rigid_motion *b) {
-    return vec3_dot(axis->direction, vec3_sub(a->linear, b->linear)) +
-           vec3_dot(axis->lever[0], a->angular) - vec3_dot(axis->lever[1], b->angular);
+static inline double parting_speed(const linkage *joined, const solver_axis *axis,
+                                   const rigid_motion *a, const rigid_motion *b) {
+    double speed = line_speed(&axis->line, a, b);
+    return joined ? speed + linkage_speed(joined, axis->row) : speed;
 }
 
 static inline void push_side(const solver_link *link, int side, const solver_axis *axis,
                              double impulse, rigid_motion *velocity) {
     if (!link->yields[side])
         return;
-    scened_vec3 shove = vec3_multiply(link->bodies[side]->solving.inverse_mass, axis->direction);
+    scened_vec3 shove =
+        vec3_multiply(link->bodies[side]->solving.inverse_mass, axis->line.direction);
     velocity->linear = vec3_add_scaled(velocity->linear, shove, impulse);
     velocity->angular = vec3_add_scaled(velocity->angular, axis->turn[side], impulse);
 }
 
-static inline void push_apart(const solver_link *link, const solver_axis *axis, double impulse,
-                              rigid_motion *a, rigid_motion *b) {
+static inline void push_apart(const solver_link *link, linkage *joined, const solver_axis *axis,
+                              double impulse, rigid_motion *a, rigid_motion *b) {
     push_side(link, 0, axis, impulse, a);
     push_side(link, 1, axis, -impulse, b);
+    if (joined)
+        linkage_push(joined, axis->row, impulse);
 }
 
-/// One round for one pair. Gives the largest error that it mended, as a speed.
-static double solve_link(solver_link *link) {
+static ALWAYS_INLINE double solve_points(solver_link *link, linkage *joined) {
     rigid_motion a = link->bodies[0]->solving.velocity, b = link->bodies[1]->solving.velocity;
     solver_point *end = link->points + link->count;
     double error = 0;
     b.linear = vec3_add(b.linear, link->bend);
     for (solver_point *point = link->points; point < end; point++) {
-        double lack = point->least_speed - parting_speed(&point->normal, &a, &b);
+        double lack = point->least_speed - parting_speed(joined, &point->normal, &a, &b);
         double change = max_of(lack * point->mass, -point->impulse);
         if (change == 0)
             continue;
         point->impulse += change;
-        push_apart(link, &point->normal, change, &a, &b);
+        push_apart(link, joined, &point->normal, change, &a, &b);
         error = max_of(error, fabs(change) / point->mass);
     }
     for (solver_point *point = link->points; link->friction > 0 && point < end; point++) {
         double grip = link->friction * point->impulse, *held = point->friction;
         if (point->tangent_mass == 0 || (grip == 0 && held[0] == 0 && held[1] == 0))
             continue;
-        double u = held[0] - point->tangent_mass * parting_speed(&point->tangents[0], &a, &b);
-        double v = held[1] - point->tangent_mass * parting_speed(&point->tangents[1], &a, &b);
+        double u =
+            held[0] - point->tangent_mass * parting_speed(joined, &point->tangents[0], &a, &b);
+        double v =
+            held[1] - point->tangent_mass * parting_speed(joined, &point->tangents[1], &a, &b);
         double share = u * u + v * v > grip * grip ? grip / sqrt(u * u + v * v) : 1;
         double changes[] = {u * share - held[0], v * share - held[1]};
         held[0] = u * share;
         held[1] = v * share;
-        push_apart(link, &point->tangents[0], changes[0], &a, &b);
-        push_apart(link, &point->tangents[1], changes[1], &a, &b);
+        push_apart(link, joined, &point->tangents[0], changes[0], &a, &b);
+        push_apart(link, joined, &point->tangents[1], changes[1], &a, &b);
         error = max_of(error, (fabs(changes[0]) + fabs(changes[1])) / point->tangent_mass);
     }
     link->bodies[0]->solving.velocity = a;
@@ -220,24 +278,32 @@ static double solve_link(solver_link *link) {
     return error;
 }
 
+/// One round for one pair. Gives the largest error that it mended, as a speed.
+static double solve_link(solver_link *link) {
+    // Most links have no joints, and get a copy of the code that never asks.
+    return link->joined ? solve_points(link, link->joined) : solve_points(link, NULL);
+}
+
 /// Moves load from one point to another. Rounds take hundreds of turns to do that for two corners
 /// at one end of a plank, which would sink in meanwhile, be pushed up again, and rock without end.
 static void shift_load(solver_link *link, solver_point *from, solver_point *to) {
-    solver_axis shift = {.direction = vec3_sub(to->normal.direction, from->normal.direction)};
+    solver_axis shift = {.line.direction =
+                             vec3_sub(to->normal.line.direction, from->normal.line.direction)};
     double give = 0;
     for (int side = 0; side < 2; side++) {
-        shift.lever[side] = vec3_sub(to->normal.lever[side], from->normal.lever[side]);
+        shift.line.lever[side] =
+            vec3_sub(to->normal.line.lever[side], from->normal.line.lever[side]);
         shift.turn[side] = vec3_sub(to->normal.turn[side], from->normal.turn[side]);
         give += link->yields[side] ? response(link, side, &shift, &shift) : 0;
     }
     if (!(give * to->mass > 1e-9 && give * to->mass < 0.5))
         return;
     rigid_motion *a = &link->bodies[0]->solving.velocity, *b = &link->bodies[1]->solving.velocity;
-    double lack = to->least_speed - from->least_speed - parting_speed(&shift, a, b);
+    double lack = to->least_speed - from->least_speed - line_speed(&shift.line, a, b);
     double change = max_of(min_of(lack / give, from->impulse), -to->impulse);
     from->impulse -= change;
     to->impulse += change;
-    push_apart(link, &shift, change, a, b);
+    push_apart(link, NULL, &shift, change, a, b);
 }
 
 static void shift_loads(solver_link *link) {
@@ -247,8 +313,67 @@ static void shift_loads(solver_link *link) {
                 shift_load(link, &link->points[i], &link->points[j]);
 }
 
+/// The squares of what the last round changed, as energy.
+static double progress_of(const engine *self) {
+    double sum = progress_of_stops(self);
+    for (size_t i = 0; i < self->points.count; i++) {
+        const solver_point *point = &self->points.items[i];
+        const trend *trends = self->trends.items[i].of;
+        double push = point->impulse - trends[0].last;
+        double u = point->friction[0] - trends[1].last, v = point->friction[1] - trends[2].last;
+        sum += point->mass > 0 ? push * push / point->mass : 0;
+        sum += point->tangent_mass > 0 ? (u * u + v * v) / point->tangent_mass : 0;
+    }
+    return sum;
+}
+
+static void hasten(engine *self, double momentum) {
+    hasten_stops(self, momentum);
+    for (solver_link *link = self->links.items; link < self->links.items + self->links.count;
+         link++) {
+        rigid_motion *a = &link->bodies[0]->solving.velocity,
+                     *b = &link->bodies[1]->solving.velocity;
+        for (solver_point *point = link->points; point < link->points + link->count; point++) {
+            trend *trends = self->trends.items[point - self->points.items].of;
+            double *impulses[] = {&point->impulse, &point->friction[0], &point->friction[1]};
+            const solver_axis *axes[] = {&point->normal, &point->tangents[0], &point->tangents[1]};
+            bool is_pressed = point->impulse > 0;
+            for (int i = 0; i < 3; i++) {
+                double next = follow_trend(&trends[i], *impulses[i], is_pressed ? momentum : 0);
+                next = i == 0 ? max_of(next, 0) : next;
+                if (next != *impulses[i])
+                    push_apart(link, link->joined, axes[i], next - *impulses[i], a, b);
+                trends[i].last = *impulses[i] = next;
+            }
+        }
+    }
+}
+
+/// Shock propagation cannot hold a heavy load up on a light bridge, since the planks have nothing
+/// to lean on. So these rounds carry on in the direction of the ones before, as conjugate gradients
+/// do, which takes about the square root of their number. Gives whether it settled.
+static bool iterate_joined(engine *self) {
+    size_t rounds = JOINED_BUDGET / (self->points.count + 1);
+    rounds = rounds < JOINED_ROUNDS       ? JOINED_ROUNDS
+             : rounds > MAX_JOINED_ROUNDS ? MAX_JOINED_ROUNDS
+                                          : rounds;
+    double error = INFINITY, last_progress = 0;
+    for (size_t round = 0; round < rounds && error >= SOLVED_SPEED; round++) {
+        double progress = round > 0 ? progress_of(self) : 0;
+        hasten(self, progress < last_progress ? progress / last_progress : 0);
+        last_progress = progress;
+        error = solve_stops(self);
+        for (size_t i = 0; i < self->links.count; i++)
+            error = max_of(error, solve_link(&self->links.items[i]));
+    }
+    linkage_apply(&self->linkage);
+    return error < SOLVED_SPEED;
+}
+
 /// Gives whether it settled.
 static bool iterate(engine *self) {
+    if (self->island.has_joints)
+        return iterate_joined(self);
     // A push takes a round to get from one body to the next.
     size_t useful = MIN_ROUNDS + 2 * self->island.bodies.count;
     size_t rounds = POINT_BUDGET / (self->points.count + 1);
@@ -278,7 +403,7 @@ static void enqueue(engine *self, engine_body *body) {
 /// From here on, the link moves only the body on that side.
 static void anchor(engine *self, solver_link *link, int side) {
     solver_body *yielding = &link->bodies[side]->solving;
-    weigh(link, side == 0, side == 1);
+    weigh(link, side == 0, side == 1, NULL);
     link->next_anchor = yielding->first_anchor;
     yielding->first_anchor = (uint32_t)(link - self->links.items) + 1;
     enqueue(self, link->bodies[side]);
@@ -327,7 +452,7 @@ static bool is_backed(const engine *self, const engine_body *body, scened_vec3 d
         double sign = link->bodies[0] == body ? 1 : -1;
         for (size_t i = 0; i < link->count; i++)
             if (link->points[i].impulse > 0 &&
-                sign * vec3_dot(link->points[i].normal.direction, direction) > LEAST_BACKING)
+                sign * vec3_dot(link->points[i].normal.line.direction, direction) > LEAST_BACKING)
                 return true;
     }
     return false;
@@ -340,7 +465,7 @@ static void pass_on(engine *self, const engine_body *body, bool has_changed) {
             continue;
         solver_link *link = &self->links.items[pair->link];
         int far = link->bodies[0] == body;
-        scened_vec3 outward = vec3_scale(link->points[0].normal.direction, far ? -1 : 1);
+        scened_vec3 outward = vec3_scale(link->points[0].normal.line.direction, far ? -1 : 1);
         if (link->yields[far] && !link->yields[!far] && has_changed)
             enqueue(self, link->bodies[far]);
         else if (link->yields[far] && link->yields[!far] && is_backed(self, body, outward))
@@ -360,7 +485,54 @@ static bool needs_shock(const island *group) {
            group->bodies.items[0]->is_driven || is_stack(group);
 }
 
+/// Rounds for the stops, and for the links that move nothing but the linkage.
+static void settle_linkage(engine *self) {
+    double error = INFINITY;
+    for (int round = 0; round < JOINED_ROUNDS && error >= SOLVED_SPEED; round++) {
+        error = solve_stops(self);
+        for (size_t i = 0; i < self->links.count; i++) {
+            solver_link *link = &self->links.items[i];
+            if (link->joined && !link->yields[0] && !link->yields[1])
+                error = max_of(error, solve_link(link));
+        }
+    }
+    linkage_apply(&self->linkage);
+}
+
+/// The linkage gives way to the world first. It may then stop loose bodies, but not throw them, or
+/// a plank that flaps would throw a ton.
+static void begin_joined_shock(engine *self) {
+    const rigid_motion still = {0};
+    settle_linkage(self);
+    for (solver_link *link = self->links.items; link < self->links.items + self->links.count;
+         link++) {
+        const rigid_motion *a = link->yields[0] ? &still : &link->bodies[0]->solving.velocity;
+        const rigid_motion *b = link->yields[1] ? &still : &link->bodies[1]->solving.velocity;
+        bool is_mixed = link->joined && link->yields[0] != link->yields[1];
+        for (solver_point *point = link->points; point < link->points + link->count; point++) {
+            const push_line *line = &point->normal.line;
+            double lack = point->least_speed - line_speed(line, &link->bodies[0]->solving.velocity,
+                                                          &link->bodies[1]->solving.velocity);
+            point->spared_speed = is_mixed ? max_of(min_of(lack, -line_speed(line, a, b)), 0) : 0;
+            point->least_speed -= point->spared_speed;
+        }
+    }
+}
+
+/// The linkage then gives way to the loose bodies that are still in its way, such as a crate under
+/// a wheel.
+static void end_joined_shock(engine *self) {
+    for (size_t i = 0; i < self->points.count; i++)
+        self->points.items[i].least_speed += self->points.items[i].spared_speed;
+    for (size_t i = 0; i < self->links.count; i++)
+        if (has_joined_body(&self->links.items[i]))
+            weigh(&self->links.items[i], false, false, &self->linkage);
+    settle_linkage(self);
+}
+
 static void propagate_shock(engine *self) {
+    if (self->island.has_joints)
+        begin_joined_shock(self);
     self->anchored.count = 0;
     for (size_t i = 0; i < self->island.bodies.count; i++) {
         self->island.bodies.items[i]->solving.first_anchor = 0;
@@ -379,8 +551,10 @@ static void propagate_shock(engine *self) {
         if (goes_on)
             pass_on(self, body, has_changed);
     }
+    if (self->island.has_joints)
+        end_joined_shock(self);
     for (size_t i = 0; i < self->links.count; i++)
-        weigh_truly(&self->links.items[i]);
+        weigh_truly(self, &self->links.items[i]);
 }
 
 // ---- The two passes ----------------------------------------------------------------------------
@@ -392,7 +566,7 @@ static scened_vec3 gravity_on(const engine *self, const engine_body *body) {
 
 /// The speed at which a point may close in, so that it has no more than closed at the step's end.
 static double speculative_speed(const engine *self, const contact_point *contact, double time) {
-    return -max_of(contact->gap, 0) / max_of(self->delta - time, self->delta / 1000);
+    return -max_of(contact->gap, 0) / remaining_after(self, time);
 }
 
 static void aim_velocities(const engine *self, solver_link *link, double time) {
@@ -403,8 +577,8 @@ static void aim_velocities(const engine *self, solver_link *link, double time) {
         vec3_scale(vec3_sub(gravity_on(self, a), gravity_on(self, b)), time - self->delta / 2);
     for (size_t i = 0; i < link->count; i++) {
         solver_point *point = &link->points[i];
-        double speed = parting_speed(&point->normal, &a->solving.velocity, &b->solving.velocity);
-        double gained = vec3_dot(lead, point->normal.direction);
+        double speed = line_speed(&point->normal.line, &a->solving.velocity, &b->solving.velocity);
+        double gained = vec3_dot(lead, point->normal.line.direction);
         point->least_speed = speculative_speed(self, &link->pair->points.items[i], time);
         if (restitution > 0 && speed < point->least_speed && -speed - gained > SLOWEST_BOUNCE)
             point->least_speed = max_of(-restitution * (speed + gained) - gained, 0);
@@ -419,10 +593,10 @@ static void start_warm(solver_link *link) {
         if (point->mass == 0)
             continue;
         point->impulse = contact->impulse;
-        push_apart(link, &point->normal, point->impulse, a, b);
+        push_apart(link, link->joined, &point->normal, point->impulse, a, b);
         for (int j = 0; j < 2 && link->friction > 0; j++) {
-            point->friction[j] = vec3_dot(contact->friction, point->tangents[j].direction);
-            push_apart(link, &point->tangents[j], point->friction[j], a, b);
+            point->friction[j] = vec3_dot(contact->friction, point->tangents[j].line.direction);
+            push_apart(link, link->joined, &point->tangents[j], point->friction[j], a, b);
         }
     }
 }
@@ -449,10 +623,12 @@ static bool iterate_warm(engine *self) {
         bodies->items[i]->solving.start = bodies->items[i]->solving.velocity;
     for (size_t i = 0; i < self->links.count; i++)
         start_warm(&self->links.items[i]);
+    warm_stops(self);
     if (iterate(self))
         return true;
-    if (energy_of(&self->island) <= 1.1 * energy)
+    if (energy_of(&self->island) <= 1.1 * energy || has_running_motor(self))
         return false;
+    forget_stops(self);
     for (size_t i = 0; i < bodies->count; i++)
         bodies->items[i]->solving.velocity = bodies->items[i]->solving.start;
     for (solver_point *point = self->points.items; point < self->points.items + self->points.count;
@@ -473,9 +649,9 @@ static void keep_impulses(const solver_link *link, bool is_impact) {
             continue;
         double kept = report->speed > SLOWEST_BOUNCE ? 0 : 1;
         contact->impulse = point->impulse * kept;
-        contact->friction =
-            vec3_add_scaled(vec3_scale(point->tangents[0].direction, point->friction[0] * kept),
-                            point->tangents[1].direction, point->friction[1] * kept);
+        contact->friction = vec3_add_scaled(
+            vec3_scale(point->tangents[0].line.direction, point->friction[0] * kept),
+            point->tangents[1].line.direction, point->friction[1] * kept);
     }
 }
 
@@ -495,6 +671,61 @@ static bool aim_positions(const engine *self, solver_link *link, double time) {
     return deepest > slop;
 }
 
+/// A joint can leave a body no way to keep out of the static world, as when a crane drags it
+/// against a wall. It is then the joint that opens.
+static void spare_world(engine *self, double time) {
+    for (size_t i = 0; i < self->links.count; i++) {
+        solver_link *link = &self->links.items[i];
+        bool is_barred =
+            has_joined_body(link) && (is_static(link->bodies[0]) || is_static(link->bodies[1]));
+        weigh(link, is_barred && is_joined(link->bodies[0]),
+              is_barred && is_joined(link->bodies[1]), NULL);
+        for (size_t j = 0; j < link->count; j++) {
+            link->points[j].least_speed =
+                speculative_speed(self, &link->pair->points.items[j], time);
+            link->points[j].impulse = 0;
+        }
+    }
+    double error = INFINITY;
+    for (int round = 0; round < JOINED_ROUNDS && error >= SOLVED_SPEED; round++) {
+        error = 0;
+        for (size_t i = 0; i < self->links.count; i++)
+            if (self->links.items[i].yields[0] || self->links.items[i].yields[1])
+                error = max_of(error, solve_link(&self->links.items[i]));
+    }
+}
+
+/// The second pass trusts that bodies move little. If joints lever some far, all move less.
+static void restrain(const engine *self) {
+    const body_list *bodies = &self->island.bodies;
+    double excess = 1;
+    for (size_t i = 0; i < bodies->count; i++) {
+        const engine_body *body = bodies->items[i];
+        const rigid_motion *now = &body->solving.velocity;
+        double turn = vec3_length(vec3_sub(now->angular, body->travel.angular));
+        double shift = vec3_length(vec3_sub(now->linear, body->travel.linear));
+        excess = max_of(excess, is_joined(body) ? turn * self->delta : shift / FASTEST_PUSH);
+    }
+    for (size_t i = 0; i < bodies->count && excess > 1; i++) {
+        engine_body *body = bodies->items[i];
+        body->solving.velocity = motion_towards(body->travel, body->solving.velocity, 1 / excess);
+    }
+}
+
+/// The second pass of an island with joints. Shutting one can open another, so it may take several.
+static void place_joined(engine *self, double time, bool has_overlap) {
+    bool is_due = aim_joints_shut(self, time, 0) || has_overlap;
+    for (int pass = 0; pass < MAX_JOINED_TRIES && is_due; pass++) {
+        if (shut_joints(self, time))
+            join_links(self);
+        if (!iterate(self))
+            propagate_shock(self);
+        restrain(self);
+        is_due = aim_joints_shut(self, time, VISIBLE_GAP);
+    }
+    spare_world(self, time);
+}
+
 /// Should the solver ever blow up, the damage ends with this body's speed.
 static rigid_motion solved_motion(const engine_body *body) {
     rigid_motion solved = body->solving.velocity;
@@ -503,11 +734,11 @@ static rigid_motion solved_motion(const engine_body *body) {
     return (rigid_motion){limit_speed(solved.linear), limit_speed(solved.angular)};
 }
 
-bool solve_island(engine *self, double time, bool is_impact) {
+/// Takes the island up to the first round of the first pass. False if memory ran out.
+static bool begin_velocities(engine *self, double time, bool is_impact) {
     if (!prepare(self, time))
         return false;
     const body_list *bodies = &self->island.bodies;
-    solver_link *links = self->links.items;
     for (size_t i = 0; !is_impact && i < bodies->count; i++) {
         const engine_body *body = bodies->items[i];
         rigid_motion *velocity = &bodies->items[i]->solving.velocity;
@@ -517,9 +748,34 @@ bool solve_island(engine *self, double time, bool is_impact) {
                                            gravity_on(self, body), self->delta);
         velocity->angular = vec3_scale(velocity->angular, angular);
     }
+    if (self->island.has_joints) {
+        if (!ARRAY_RESERVE(self->trends, self->points.count) || !prepare_joints(self, time))
+            return false;
+        for (size_t i = 0; i < self->points.count; i++)
+            self->trends.items[i] = (point_trends){0};
+        join_links(self);
+        if (self->linkage.lacks_memory)
+            return false;
+    }
     for (size_t i = 0; i < self->links.count; i++)
-        aim_velocities(self, &links[i], time);
-    bool has_settled = is_impact ? iterate(self) : iterate_warm(self), has_overlap = false;
+        aim_velocities(self, &self->links.items[i], time);
+    return true;
+}
+
+bool solve_island(engine *self, double time, bool is_impact) {
+    bool has_joints = self->island.has_joints, has_settled, has_overlap = false;
+    int tries = 0;
+    do {
+        if (!begin_velocities(self, time, is_impact))
+            return false;
+        has_settled = is_impact ? iterate(self) : iterate_warm(self);
+    } while (has_joints && ++tries < MAX_JOINED_TRIES && are_joints_overloaded(self));
+    const body_list *bodies = &self->island.bodies;
+    solver_link *links = self->links.items;
+    if (has_joints && bend_joints(self, time))
+        has_settled = iterate(self);
+    if (has_joints && !is_impact)
+        keep_joint_impulses(self);
     // The shock's impulses are one-sided, so the next step must not start from them.
     for (size_t i = 0; i < self->links.count; i++)
         keep_impulses(&links[i], is_impact);
@@ -529,15 +785,17 @@ bool solve_island(engine *self, double time, bool is_impact) {
         engine_body *body = bodies->items[i];
         body->travel = body->solving.velocity = solved_motion(body);
         body->motion.linear = body->travel.linear;
-        if (body->impacts <= MAX_TURNING_IMPACTS)
+        if (may_turn(body))
             body->motion.angular = body->travel.angular;
     }
 
     for (size_t i = 0; i < self->links.count; i++)
         has_overlap |= aim_positions(self, &links[i], time);
-    if (!has_overlap)
+    if (has_joints)
+        place_joined(self, time, has_overlap);
+    else if (!has_overlap)
         return true;
-    if (!iterate(self))
+    else if (!iterate(self))
         propagate_shock(self);
     for (size_t i = 0; i < bodies->count; i++)
         bodies->items[i]->travel = solved_motion(bodies->items[i]);

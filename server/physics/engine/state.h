@@ -4,8 +4,10 @@
 //   bodies.c    keeps the bodies, and the pairs of those that are near each other.
 //   contacts.c  finds the points where the bodies of a pair touch.
 //   solver.c    finds velocities that keep those points apart.
+//   joints.c    keeps the joints, and gives the solver their limits and motors.
+//   linkage.c   moves bodies that have joints as one, for the solver.
 //   impacts.c   takes fast bodies through a step, one impact at a time.
-//   step.c      runs them in that order, for each island of bodies that touch.
+//   step.c      runs them in that order, for each island of bodies that touch or are joined.
 #ifndef SERVER_PHYSICS_ENGINE_STATE_H
 #define SERVER_PHYSICS_ENGINE_STATE_H
 
@@ -64,14 +66,17 @@ void *tree_search_next(tree_search *search);
 // ---- Bodies, pairs and islands -----------------------------------------------------------------
 
 #define SLOWEST_BOUNCE 0.5
+#define SOLVED_SPEED 1e-4 ///< The error at which the solver stops.
 
 enum {
     MAX_SUPPORTS = 3,
+    MAX_STOPS = 4, ///< Of a joint: a motor, two limits and a cone.
 };
 
 typedef struct body_pair body_pair;
 typedef ARRAY(body_pair *) pair_list;
 typedef ARRAY(engine_body *) body_list;
+typedef ARRAY(engine_joint *) joint_list;
 
 /// A body as the solver sees it. What the solver cannot move has no inverse mass or inertia.
 typedef struct solver_body {
@@ -128,7 +133,37 @@ struct engine_body {
     /// The normals of the faces that it last lay against, the most loaded first.
     scened_vec3 supports[MAX_SUPPORTS];
     uint32_t support_count;
+
+    uint32_t member; ///< Its index in the linkage, while its island is solved.
+    joint_list joints;
+    scened_vec3 steady_spin; ///< Its spin without the shaking, if it has joints.
 };
+
+struct engine_joint {
+    joint_traits traits;
+    engine_body *ends[2]; ///< Its own body, and the partner.
+    uint32_t places[2];   ///< In their lists.
+    rigid_pose frames[2];
+    void *owner;
+    bool is_carried;
+    joint_posture posture;
+    double time;   ///< In the step, when it had that posture.
+    uint64_t step; ///< The last one that it was followed to the end of.
+    /// Impulses of the last step: that at the anchor, and those of its stops.
+    double load, impulses[MAX_STOPS];
+};
+
+/// A way to push two bodies apart. Index 0 is for the one that goes along it.
+typedef struct push_line {
+    scened_vec3 direction;
+    scened_vec3 lever[2]; ///< The arm crossed with the direction.
+} push_line;
+
+static inline double line_speed(const push_line *line, const rigid_motion *a,
+                                const rigid_motion *b) {
+    return vec3_dot(line->direction, vec3_sub(a->linear, b->linear)) +
+           vec3_dot(line->lever[0], a->angular) - vec3_dot(line->lever[1], b->angular);
+}
 
 typedef struct contact_point {
     scened_vec3 normal; ///< Away from `b`.
@@ -161,10 +196,46 @@ typedef struct island {
     uint64_t id;
     body_list bodies; ///< It has room for all.
     pair_list pairs;
+    bool has_joints;
 } island;
+
+typedef struct linkage_member linkage_member;
+typedef struct linkage_edge linkage_edge;
+typedef struct linkage_term linkage_term;
+
+/// See linkage.c. Starts as {0}.
+typedef struct linkage {
+    ARRAY(linkage_member) members;
+    ARRAY(linkage_edge) edges;
+    ARRAY(uint32_t) order; ///< In which the members were eliminated.
+    ARRAY(linkage_term) terms;
+    double weight;     ///< Of each direction that a joint holds, as a mass.
+    double least_give; ///< A direction that gives less to an impulse of 1 is one of those.
+    bool is_struck, lacks_memory;
+} linkage;
+
+/// What an impulse along a line does to a linkage, as a run of its terms.
+typedef struct linkage_row {
+    uint32_t first, count;
+} linkage_row;
+
+/// How an impulse has been changing from round to round. See iterate_joined().
+typedef struct trend {
+    double last, step;
+} trend;
+
+/// Gives the impulse to start the next round with, after one that has left `impulse`.
+static inline double follow_trend(trend *self, double impulse, double momentum) {
+    double ahead = momentum * self->step;
+    self->step = ahead + impulse - self->last;
+    return impulse + ahead;
+}
 
 typedef struct solver_link solver_link;
 typedef struct solver_point solver_point;
+typedef struct point_trends point_trends;
+typedef struct solver_joint solver_joint;
+typedef struct solver_stop solver_stop;
 
 struct engine {
     scened_vec3 gravity;
@@ -175,6 +246,7 @@ struct engine {
     body_list active;
     bool has_lost_body;
     uint64_t searches, last_serial;
+    engine_body ground; ///< Stands for the world in joints. It has no shape, and is in no list.
 
     // In the course of a step.
     uint64_t step;
@@ -186,6 +258,10 @@ struct engine {
     ARRAY(solver_link) links;
     ARRAY(solver_point) points;
     body_list anchored;
+    ARRAY(solver_joint) joints;
+    ARRAY(solver_stop) stops;
+    ARRAY(point_trends) trends; ///< Beside the points of an island with joints. Its count stays 0.
+    linkage linkage;
 };
 
 static inline bool has_kind(const engine_body *body, scened_body_kind kind) {
@@ -201,6 +277,20 @@ static inline bool is_simulated(const engine_body *body) {
     return is_movable(body) && !body->is_asleep;
 }
 
+/// Whether the linkage moves it.
+static inline bool is_joined(const engine_body *body) {
+    return body->joints.count && is_movable(body);
+}
+
+static inline engine_body *partner_in(const engine_joint *joint, const engine_body *body) {
+    assert(joint->ends[0] == body || joint->ends[1] == body);
+    return joint->ends[joint->ends[0] == body];
+}
+
+static inline double remaining_after(const engine *self, double time) {
+    return max_of(self->delta - time, self->delta / 1000);
+}
+
 static inline engine_body *other_of(const body_pair *pair, const engine_body *body) {
     assert(pair->a == body || pair->b == body);
     return pair->a == body ? pair->b : pair->a;
@@ -214,6 +304,11 @@ static inline rigid_motion velocity_of(const engine_body *body) {
 static inline moving_shape moving_from(const engine_body *body, double time) {
     return (moving_shape){body->shape, pose_after(body->pose, &body->travel, time - body->time),
                           body->travel};
+}
+
+static inline rigid_motion motion_towards(rigid_motion from, rigid_motion to, double share) {
+    return (rigid_motion){vec3_add_scaled(from.linear, vec3_sub(to.linear, from.linear), share),
+                          vec3_add_scaled(from.angular, vec3_sub(to.angular, from.angular), share)};
 }
 
 /// How far any point of the body's surface goes.
@@ -242,6 +337,17 @@ static inline double tolerance_of(const body_pair *pair) {
     return min_of(0.002, thickness_of(pair) / 10);
 }
 
+/// Whether a character stands on a body that has joints. It rides along in the next tick, so it
+/// must not hold a lift down in this one. If it could not follow, it is in the way again.
+static inline bool is_ridden(const body_pair *pair) {
+    const double least_rise = 0.7;
+    bool is_a = has_kind(pair->a, SCENED_BODY_CHARACTER);
+    return (is_a || has_kind(pair->b, SCENED_BODY_CHARACTER)) &&
+           is_joined(is_a ? pair->b : pair->a) && fabs(pair->report.gap) < PARTING_GAP &&
+           pair->report.gap > -tolerance_of(pair) &&
+           pair->report.normal.y * (is_a ? 1 : -1) > least_rise;
+}
+
 // ---- bodies.c ----------------------------------------------------------------------------------
 
 void activate_body(engine *self, engine_body *body);
@@ -254,6 +360,12 @@ void cover_box(engine *self, engine_body *body, scened_box box);
 /// Pairs a body whose leaf has moved with all that it now overlaps. False if memory ran out.
 bool find_pairs(engine *self, engine_body *body);
 void drop_parted_pairs(engine *self, engine_body *body);
+
+/// For a dynamic body whose joints have changed which others it meets.
+void renew_pairs(engine *self, engine_body *body);
+
+/// For a mass of 1.
+basis inertia_in_world(const engine_body *body);
 
 /// With the axes that are locked taken out.
 basis inverse_inertia_of(const engine_body *body);
@@ -278,12 +390,87 @@ void report_overlap(body_pair *pair, const moving_shape *a, const moving_shape *
 /// memory ran out, and then it changes neither.
 bool solve_island(engine *self, double time, bool is_impact);
 
+// ---- joints.c ----------------------------------------------------------------------------------
+
+/// Whether a joint keeps two bodies from colliding.
+bool are_kept_apart(const engine_body *a, const engine_body *b);
+void wake_partners(engine *self, const engine_body *body);
+
+/// Renews the postures of a body's joints, once all bodies are at the end of the step.
+void follow_joints(engine *self, const engine_body *body);
+
+// The rest are the solver's, in the order in which it calls them.
+
+/// Factors the island's linkage, and takes from the solver's velocities what the joints do not
+/// allow. False if memory ran out.
+bool prepare_joints(engine *self, double time);
+void warm_stops(engine *self);
+
+/// One round for all limits and motors. Gives the largest error that it mended, as a speed.
+double solve_stops(engine *self);
+
+/// The squares of what the last round changed, as energy.
+double progress_of_stops(const engine *self);
+void hasten_stops(engine *self, double momentum);
+bool has_running_motor(const engine *self);
+void forget_stops(engine *self);
+
+/// Whether contacts have loaded the joints so much more that it is best to start again.
+bool are_joints_overloaded(engine *self);
+
+/// Changes the velocities so that turning opens no joint. Gives whether that is worth more rounds.
+bool bend_joints(engine *self, double time);
+void keep_joint_impulses(engine *self);
+
+/// Gives whether any joint would end the step open, or past a limit, by more than `least_gap`.
+bool aim_joints_shut(engine *self, double time, double least_gap);
+
+/// Gives whether the linkage was factored again, so that its rows must be found anew.
+bool shut_joints(engine *self, double time);
+
+// ---- linkage.c ---------------------------------------------------------------------------------
+//
+// Of the `ends` that these take, they heed only those that are joined.
+
+/// False if memory ran out.
+bool linkage_reserve(linkage *self, size_t body_count);
+void linkage_free(linkage *self);
+
+// To build one: clear it, add its bodies, add inertia and joints, and factor it.
+void linkage_clear(linkage *self);
+void linkage_add_body(linkage *self, engine_body *body);
+void linkage_add_inertia(linkage *self, const engine_body *body, scened_vec3 axis, double inertia);
+void linkage_hold(linkage *self, engine_body *const ends[2], const push_line *lines, size_t count);
+void linkage_factor(linkage *self);
+
+// Impulses that need no row. Call linkage_apply() before using one again.
+void linkage_strike(linkage *self, engine_body *const ends[2], const push_line *line,
+                    double impulse);
+void linkage_twist(linkage *self, const engine_body *body, scened_vec3 impulse);
+
+/// Sets `lacks_memory` if it ran out.
+linkage_row linkage_find_row(linkage *self, engine_body *const ends[2], const push_line *line);
+
+/// The speed along one row that an impulse of 1 along another gives. Both are of the same ends.
+double linkage_response(const linkage *self, linkage_row along, linkage_row pushed);
+void linkage_push(linkage *self, linkage_row row, double impulse);
+
+/// What the pushes that have not been applied add to the speed along a row.
+double linkage_speed(const linkage *self, linkage_row row);
+
+/// Adds all impulses so far to the solver's velocities.
+void linkage_apply(linkage *self);
+
 // ---- impacts.c ---------------------------------------------------------------------------------
 
-/// After this many impacts in a step, a body stops turning for the rest of it.
+/// After this many impacts in a step, a body without joints stops turning for the rest of it.
 enum {
     MAX_TURNING_IMPACTS = 8,
 };
+
+static inline bool may_turn(const engine_body *body) {
+    return body->impacts <= MAX_TURNING_IMPACTS || body->joints.count;
+}
 
 /// Takes every active body to the end of the step.
 void advance_bodies(engine *self);
@@ -294,6 +481,8 @@ void cross_areas_on_foot(engine_body *character, double delta);
 // ---- step.c ------------------------------------------------------------------------------------
 
 void begin_island(engine *self);
+
+/// Adds all that are joined to the body too.
 void add_to_island(engine *self, engine_body *body);
 
 /// Adds the pair if it has points. False if memory ran out.

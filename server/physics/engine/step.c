@@ -1,8 +1,8 @@
 // One step of the engine.
 //
-// Bodies that touch form an island, which is solved alone and falls asleep as a whole. Only active
-// bodies start one, so a world at rest costs nothing, and a sleeper wakes when an island reaches
-// it.
+// Bodies that touch or are joined form an island, which is solved alone and falls asleep as a
+// whole. Only active bodies start one, so a world at rest costs nothing, and a sleeper wakes when
+// an island reaches it.
 #include "server/physics/engine/state.h"
 
 /// Stacks wobble at longer steps, so a slow tick is taken in parts.
@@ -17,9 +17,10 @@
 void begin_island(engine *self) {
     self->island.id++;
     self->island.bodies.count = self->island.pairs.count = 0;
+    self->island.has_joints = false;
 }
 
-void add_to_island(engine *self, engine_body *body) {
+static void add_alone(engine *self, engine_body *body) {
     if (body->is_asleep)
         wake_body(self, body);
     assert(self->island.bodies.count < self->island.bodies.capacity);
@@ -27,8 +28,23 @@ void add_to_island(engine *self, engine_body *body) {
     self->island.bodies.items[self->island.bodies.count++] = body;
 }
 
+void add_to_island(engine *self, engine_body *body) {
+    const body_list *bodies = &self->island.bodies;
+    size_t first = bodies->count;
+    add_alone(self, body);
+    self->island.has_joints |= body->joints.count > 0;
+    for (size_t i = first; i < bodies->count; i++) {
+        const engine_body *each = bodies->items[i];
+        for (size_t j = 0; j < each->joints.count; j++) {
+            engine_body *other = partner_in(each->joints.items[j], each);
+            if (is_movable(other) && other->island != self->island.id)
+                add_alone(self, other);
+        }
+    }
+}
+
 bool link_in_island(engine *self, body_pair *pair) {
-    if (!pair->points.count)
+    if (!pair->points.count || (self->island.has_joints && is_ridden(pair)))
         return true;
     pair->link = (uint32_t)self->island.pairs.count;
     pair->island = self->island.id;
@@ -84,9 +100,12 @@ static bool has_stayed(const engine_body *body) {
 }
 
 /// A body that touches nothing has nothing to stop it, however slowly it drifts or begins to fall.
+/// One that hangs from a joint is slow for long at each end of a swing.
 static void sleep_if_rested(engine *self) {
     const body_list *bodies = &self->island.bodies;
-    double limit = self->island.pairs.count ? SLEEP_SPEED : 1e-6;
+    double limit = self->island.pairs.count  ? SLEEP_SPEED
+                   : self->island.has_joints ? SLEEP_SPEED / 6
+                                             : 1e-6;
     bool has_rested = true;
     for (size_t i = 0; i < bodies->count; i++) {
         engine_body *body = bodies->items[i];
@@ -167,6 +186,9 @@ static void take_step(engine *self, const engine_listener *listener) {
             look_around(self, active->items[i]);
     solve_islands(self);
     advance_bodies(self);
+    for (size_t i = 0; i < active->count; i++)
+        if (active->items[i]->joints.count)
+            follow_joints(self, active->items[i]);
     for (size_t i = 0; i < active->count; i++) {
         engine_body *body = active->items[i];
         if (is_movable(body))

@@ -571,6 +571,18 @@ static int get_body(lua_State *lua) {
     return 1;
 }
 
+static int get_joint(lua_State *lua) {
+    budget_check(lua);
+    scened_joint_info info = {0};
+    check_status(lua, scened_get_joint(check_scene(lua), check_handle(lua, 1), &info));
+    lua_createtable(lua, 0, 4);
+    set_bool_field(lua, "active", info.is_active);
+    set_text_field(lua, "problem", info.problem);
+    set_number_field(lua, "angle", info.angle);
+    set_number_field(lua, "travel", info.travel);
+    return 1;
+}
+
 static int get_touching(lua_State *lua) {
     scened_id node = check_handle(lua, 1);
     budget_check(lua);
@@ -688,6 +700,7 @@ static const luaL_Reg methods[] = {
     {"getForward", get_forward},
     {"getClips", get_clips},
     {"getBody", get_body},
+    {"getJoint", get_joint},
     {"applyImpulse", apply_impulse},
     {"getTouching", get_touching},
     {"jump", jump},

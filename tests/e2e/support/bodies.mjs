@@ -71,3 +71,36 @@ export function level(path) {
   file.add('nodes', { name: 'ground', mesh: addQuads(file, strip(path)) });
   return file;
 }
+
+/** Adds short ways to make and read joints to what `physicsOf()` gives. */
+export function withJoints(physics) {
+  const { client, add, body } = physics;
+  const joined = (settings, joint, position, fields = {}) =>
+    add(settings, position, { ...fields, behaviors: { ...fields.behaviors, joint } });
+  const pointOf = async (node, [x, y, z]) => {
+    const { world } = await client.get(node);
+    return [0, 1, 2].map((i) => world[i] * x + world[4 + i] * y + world[8 + i] * z + world[12 + i]);
+  };
+  return {
+    ...physics,
+    joined,
+    pointOf,
+    joint: async (node) => (await body(node)).joint,
+    /** It is 1 m wide, and its hinge is the upright line through `position`. */
+    door: (joint, [x, y, z] = [0, 0, 0], fields = {}) =>
+      joined(
+        { shape: { box: [1, 2, 0.05] }, mass: 20 },
+        { kind: 'hinge', anchor: [-0.5, 0, 0], ...joint },
+        [x + 0.5, y + 1.02, z],
+        fields,
+      ),
+    /** Changes some of a joint's parameters, and leaves the rest. */
+    tune: (node, changes) =>
+      client.call('set', {
+        node,
+        patch: Object.entries(changes).map(([key, value]) => ({ path: ['behaviors', 'joint', key], value })),
+      }),
+  };
+}
+
+export const startJoints = async (t, flags) => withJoints(await startPhysics(t, flags));

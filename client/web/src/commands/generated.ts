@@ -498,10 +498,22 @@ export interface BodyInfo {
   /** What a character stands on. */
   ground: NodeId | null;
   groundNormal: Vec3 | null;
+  /** If the node has the behavior `joint`. */
+  joint?: JointInfo;
   touching: NodeId[];
 }
 
 export type BodyKind = 'dynamic' | 'static' | 'kinematic' | 'character' | 'area';
+
+export interface JointInfo {
+  active: boolean;
+  /** What keeps it from being active. */
+  problem: string | null;
+  /** Of a hinge, with its whole turns, or the twist of a ball joint. Otherwise 0. */
+  angle: number;
+  /** Of a slider. Otherwise 0. */
+  travel: number;
+}
 
 export interface CollidersReply extends Done {
   colliders: Collider[];

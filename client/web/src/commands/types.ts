@@ -6,6 +6,7 @@ import type {
   EditReply,
   NodeField,
   NodeInfo,
+  NodeRef,
   NodeRequests,
   Replies,
   Requests,
@@ -31,11 +32,30 @@ export interface Behaviors {
   move?: { velocity?: Numbers; phase?: 'physics' | 'process' } | null;
   animation?: { clip?: string | number; speed?: number; loop?: boolean; time?: number } | null;
   body?: BodyParameters | null;
+  joint?: JointParameters | null;
   /** On a node whose body is a character. */
   walker?: { speed?: number; jumpSpeed?: number } | null;
   /** On the root. */
   physics?: { gravity?: Numbers } | null;
   [name: string]: object | null | undefined;
+}
+
+/** Ties a node's body to another, as the two stand when it is made. */
+export interface JointParameters {
+  kind: 'fixed' | 'ball' | 'hinge' | 'slider';
+  /** Default: the world. A path may also start from this node, as `../post` does. */
+  to?: NodeRef | null;
+  /** In this node's space, as is `axis`. */
+  anchor?: Numbers;
+  axis?: Axis;
+  /** The least and the most angle or travel. */
+  limits?: Numbers | null;
+  /** The most by which a ball joint's axis leans. */
+  swing?: number;
+  /** For a hinge, whose `force` is a torque, or a slider. */
+  motor?: { speed?: number; force?: number } | null;
+  /** Whether the two bodies collide. Default: false. */
+  collide?: boolean;
 }
 
 /** A box has its full size, and a sphere its radius. The last two use the node's glTF meshes. */
