@@ -244,6 +244,7 @@ static bool hand_down(scene_image *plan) {
     for (size_t i = 0; i < plan->nodes.count && has_memory; i++) {
         image_node *node = &plan->nodes.items[i];
         const part *props = node->parts[PART_PROPS];
+        assert(node->depth <= above.count && (above.items || node->depth == 0));
         part *held = node->depth > 0 ? above.items[node->depth - 1] : NULL;
         if (file_is_inherited(props, node->parts[PART_CONTENT], held))
             replace_part(node, PART_CONTENT, held);
@@ -267,7 +268,7 @@ static scened_status keep_files(relinker *self) {
             return FAIL_MEMORY(self->error);
         part_hold(next.props);
     }
-    if (self->needy.count == 0 || !self->settings->folder)
+    if (self->needy.count == 0)
         return SCENED_OK;
     if (!(self->scratch = scene_create_bare(&self->plan->scratch->options)))
         return FAIL_MEMORY(self->error);

@@ -98,11 +98,6 @@ scened_status node_set_part(scened_scene *scene, slot node, node_field field, pa
 
 // ---- props.c -----------------------------------------------------------------------------------
 
-// In these, `props` is a PART_PROPS or NULL.
-size_t prop_count(const part *props);
-const char *prop_key(const part *props, size_t index);
-const char *props_find(const part *props, const char *key);
-
 /// The whole edit: a node gets what `source` has at each key, or nothing. The keys are sorted.
 scened_status props_copy_keys(scened_scene *scene, slot node, slot source, const char *const *keys,
                               size_t count);

@@ -207,7 +207,7 @@ test('a file that is missing is logged once, and kept when it comes', async (t) 
 });
 
 test('content is freed once no node or step of undo has it, and has a limit', async (t) => {
-  const { daemon, client, write, load } = await startWithFiles(t, ['--max-content', '150000', '--max-history', '2']);
+  const { daemon, client, write, load } = await startWithFiles(t, ['--max-content=150000', '--max-history=2', '--version-interval=0']);
   await client.call('hello', { history: true });
   const large = () => Object.assign(slabs(OLD), { binary: Buffer.concat([slabs(OLD).binary, randomBytes(100_000)]) });
   const node = await load('a.glb', large());

@@ -20,7 +20,7 @@ function large(height) {
 
 async function startWithLevel(t, start = startStored) {
   const [data, assets, file] = [newFolder(), makeFolder(t), large(1)];
-  const flags = ['--assets', assets.folder];
+  const flags = ['--assets', assets.folder, '--version-interval=0']; // A version would hold the files too.
   const started = await start(t, data, flags);
   await started.client.call('load', { file: assets.write('a.glb', file) });
   await started.client.add({ name: 'sign', type: 'sprite', props: { image: assets.write('a.png', PNG) } });
