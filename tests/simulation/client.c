@@ -285,7 +285,8 @@ void client_talk(connection *modelled) {
         if (self->ends_turn)
             break;
     }
-    if (one_in(8)) {
+    // What a client may send depends on its history, which the model has yet to hear of.
+    if (one_in(8) && !says(self->waiting[self->waiting_count - 1], "cmd", "hello")) {
         compose(self);
         send_up_to(self, below(self->line.size));
     }

@@ -48,6 +48,8 @@ static scened_link *add_counter(void) {
                                                                  .on_physics_process = on_tick,
                                                                  .on_exit_scene = on_leave,
                                                                  .on_free = on_free}));
+    // The first edit with a history is tried once and rolled back, for an automatic version.
+    assert_accepted(open_editor(), "{\"cmd\":\"set\",\"node\":1,\"layer\":0}");
     scened_link *link = open_editor();
     assert_accepted(link, "{\"cmd\":\"add\",\"behaviors\":{\"counter\":{}}}");
     assert_ok(scened_server_step(server, 2, NULL));
