@@ -115,6 +115,7 @@ static void cast_free(cast *self) {
 
 static scened_id cast_node(const cast *self, const track *moving) {
     uint32_t place = id_map_get(&self->places, moving->target);
+    assert(place <= self->members.count && (!place || self->members.items));
     return place ? self->members.items[place - 1].node : SCENED_NO_NODE;
 }
 
@@ -357,6 +358,7 @@ static scened_status bind_tracks(const scened_context *self, player *own, scened
     }
     const clip *found = NULL;
     TRY(find_clip(self, own->file, &own->members, &found, error));
+    assert(found);
     own->tracks.count = 0;
     for (size_t i = 0; i < found->tracks.count; i++) {
         bound_track each = {&found->tracks.items[i],

@@ -686,7 +686,8 @@ static scened_status patch_aliases(merger *self, const node_merge *node) {
     blob_hash_text last_hash = blob_hash_print(&self->last_content->hash),
                    next_hash = blob_hash_print(&self->next_content->hash);
     size_t start = put_object(&self->patch, GLTF_ALIASES);
-    for (const cJSON *each = cJSON_IsObject(old) ? old->child : NULL; each; each = each->next)
+    for (const cJSON *each = old && cJSON_IsObject(old) ? old->child : NULL; each;
+         each = each->next)
         if (strcmp(each->string, last_hash.text) != 0 && strcmp(each->string, next_hash.text) != 0)
             put_value(&self->patch, each->string, each);
     cJSON_Delete(old);

@@ -47,10 +47,6 @@ static const struct {
     {"{'cmd':'add','type':'mesh','props':{'asset':'again.gltf'}}\n", 1},
     {"{'cmd':'assets','file':'model.gltf'}\n", 0},
     {"{'cmd':'step'}\n", 0},
-    {"{'cmd':'set','node':'/model/a','props':{'mesh':1}}\n", 0},
-    {"{'cmd':'reimport','node':'/model','file':'again.gltf'}\n", 0},
-    {"{'cmd':'clips','node':'/model'}\n", 0},
-    {"{'cmd':'set','node':'/model/a','props':{'mesh':0}}\n", 0},
     {"{'cmd':'export'}\n", 0},
     {"{'cmd':'export','format':'gltf'}\n", 0},
 };
@@ -143,10 +139,34 @@ static void a_prop_from_the_embedding_program_keeps_its_file(void **state) {
     assert_string_equal(kept->name, "model.gltf");
 }
 
+/// The node `a` keeps its old content, and so goes on needing its joint.
+static void a_reimport_of_a_rig_happens_or_not(void **state) {
+    bool failed = true;
+    for (size_t allowed = 0; failed; allowed++) {
+        reopen_server(options_with_assets());
+        scened_link *link = open_link();
+        assert_true(is_accepted(link, requests[0].text) && is_accepted(link, requests[1].text));
+        assert_true(is_accepted(link, "{'cmd':'set','node':'/model/a','props':{'mesh':1}}\n"));
+        fail_allocations_after(allowed, false);
+        bool is_ok = is_accepted(link, "{'cmd':'reimport','node':'/model','file':'again.gltf'}\n");
+        failed = allow_allocations();
+        assert_true(is_ok || failed);
+        scened_id joint;
+        const char *aliases;
+        assert_ok(scened_find_path(scene, "/model/a/b", &joint));
+        assert_ok(scened_get_prop(scene, joint, "gltfNodeIn", &aliases));
+        // Without memory for its reply, the connection ends whatever was done.
+        if (scened_link_write(link, "\n", 1) != SCENED_DISCONNECTED)
+            assert_int_equal(aliases != NULL, is_ok);
+        assert_true(is_accepted(open_link(), "{'cmd':'clips','node':'/model'}\n"));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_load_adds_all_or_nothing),
         cmocka_unit_test(so_does_one_from_the_embedding_program),
+        cmocka_unit_test(a_reimport_of_a_rig_happens_or_not),
         cmocka_unit_test(a_prop_from_the_embedding_program_keeps_its_file),
     };
     return cmocka_run_group_tests(tests, write_model, remove_model);
