@@ -41,7 +41,7 @@ interface Drawn {
   readonly outline: Float32Array;
   /** Of a mesh, one for each page. */
   readonly pages: Mesh<BufferGeometry, MeshBasicMaterial>[];
-  /** Where its outline is in the shared buffer. */
+  /** Where its outline is in the shared buffer, or -1 while it is not shown. */
   start: number;
 }
 
@@ -131,6 +131,8 @@ export class Colliders {
         const isFull = this.#triangleCount >= MAX_TRIANGLES;
         place = page.next?.skip && isFull ? { from: page.next.from + 1 } : page.next;
       }
+      // Only now, since a picture after each page would slow the pages down.
+      if (stamp !== known.since) this.#rearrange();
       known.since = stamp ?? 0;
     } catch {
       // The page says elsewhere that it is offline, and the next try starts over.
@@ -147,18 +149,17 @@ export class Colliders {
       matrix: new Matrix4().fromArray(collider.matrix),
       outline: shape === 'mesh' ? new Float32Array() : outlineOf(collider),
       pages: [],
-      start: 0,
+      start: -1,
     };
     this.#drawn.set(node, drawn);
     if (shape === 'mesh') this.#addPage(drawn, collider);
-    this.#rearrange();
   }
 
   #addPage({ kind, pages }: Drawn, collider: Collider): void {
     if (this.#triangleCount >= MAX_TRIANGLES) return;
     const look = { ...LOOK, wireframe: true, color: KIND_COLORS[kind], opacity: 0.35 };
     const page = new Mesh(trianglesOf(collider), new MeshBasicMaterial(look));
-    page.matrixAutoUpdate = false;
+    page.visible = page.matrixAutoUpdate = false;
     pages.push(page);
     this.object.add(page);
     this.#triangleCount += page.geometry.attributes.position.count / 3;
