@@ -111,6 +111,8 @@ test('a loaded file shows its meshes with their materials, and follows edits', a
   await client.call('translate', { node: '/level/pair', by: [4, 0, 0] });
   await viewer.assertHues(ROW, 'dark dark magenta');
   await viewer.click(...RIGHT);
+  await viewer.shows('.inspector h2', ['level']);
+  await viewer.click(...RIGHT);
   await viewer.shows('.inspector h2', ['glass']);
   await viewer.page.keyboard.press('Escape');
   await client.call('setTransform', { node: level, scale: [-1, 1, 1] });
@@ -210,6 +212,8 @@ test('a skin follows its own joints, and so does what is attached to them', asyn
   await viewer.assertHues(above, 'dark red dark blue');
   await client.call('translate', { node: '/copy/hip/hand', by: [0, 2, 0] });
   await viewer.assertHues(above, 'dark red red blue');
+  await viewer.click(2, 2.3);
+  await viewer.shows('.inspector .path', ['/copy']);
   await viewer.click(2, 2.3);
   await viewer.shows('.inspector .path', ['/copy/body']);
 
