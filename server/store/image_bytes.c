@@ -69,7 +69,7 @@ static uint64_t take_number(cursor *self) {
 static void put_row(buffer *out, const node_row *row) {
     put_number(out, row->id);
     put_number(out, row->parent);
-    buffer_append_char(out, row->order < 0);
+    put_number(out, row->order < 0);
     put_number(out, (uint64_t)imaxabs(row->order));
     put_number(out, row->revision);
     put_number(out, row->pose.size);
