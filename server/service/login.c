@@ -327,6 +327,7 @@ static void change_identity(client *self, const login *plan) {
     size_t buffered = self->buffered, framed = self->framed;
     double owed = share_owed(self->share, &self->strand->time);
     conduct shown = self->share->conduct;
+    bool was_paying = self->strand->payer == self->share;
     client_release_share(self);
     free(self->rights);
     self->id = plan->who.client;
@@ -335,6 +336,8 @@ static void change_identity(client *self, const login *plan) {
     self->place = plan->place;
     self->own_share = share_of_own(&self->service->shares, STANDING_TRUSTED);
     self->share = plan->share ? plan->share : &self->own_share;
+    if (was_paying) // The old share may be gone, and the rest of this command can cause events.
+        self->strand->payer = client_payer(self);
     share_hold(self->share, RESOURCE_CONNECTIONS, 0, 1);
     client_set_buffered(self, buffered);
     service_unlock(self->service);

@@ -159,3 +159,15 @@ test('the TypeScript client resumes by itself, and hands its secret on', async (
   assert.deepEqual(await labels(page), []);
   assert.equal((await twin.undo()).label, 'Add');
 });
+
+test('a player that logs in as an editor can resume a session that holds a lock', async (t) => {
+  const { daemon, admin } = await startGuarded(t);
+  await admin.subscribe({ events: ['lock'] });
+  const editor = await logIn(daemon, 'editor-token', { history: true });
+  await editor.call('lock', { node: await editor.add({}) });
+  const player = await logIn(daemon, 'player-token');
+  const hello = { token: 'editor-token', history: true, resume: editor.me.session };
+  assert.equal((await player.call('hello', hello)).resumed, true);
+  await admin.until(() => admin.events.length === 2);
+  assert.deepEqual(admin.events.map(({ locked }) => locked), [true, false]);
+});
