@@ -303,3 +303,22 @@ test('an export has the image of a shape as it was', async (t) => {
   const sizes = document.images.map(({ bufferView }) => document.bufferViews[bufferView].byteLength);
   assert.deepEqual(sizes.sort(), [PNG.length, OTHER_PNG.length]);
 });
+
+test('a scene may be dropped, and the server stopped, while a file is being kept', async (t) => {
+  const { daemon, client, write } = await startWithFiles(t, ['--clock', 'real']);
+  const file = slabs(OLD);
+  file.view(Buffer.alloc(30_000_000));
+  const add = { cmd: 'add', type: 'mesh', props: { asset: write('a.glb', file) } };
+  const [inMain, inAnnex] = [await daemon.connect(), await daemon.connect()];
+  await client.call('createScene', { scene: 'annex' });
+  await inAnnex.call('use', { scene: 'annex' });
+  const reply = inAnnex.request(add);
+  await client.call('dropScene', { scene: 'annex' });
+  await reply;
+  await untilEqual(() => keptBytes(daemon), 0);
+
+  const unanswered = inMain.request(add).catch(() => null);
+  await client.call('status');
+  await daemon.stop();
+  await unanswered;
+});
