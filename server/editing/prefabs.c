@@ -131,12 +131,14 @@ scened_status prefabs_note_write(editor *self, slot node, field_selection writte
         if (notes->is_contested)
             TRY(push(scene, &notes->contested, node));
     }
-    written.fields &= ~(LINK_FIELDS | FIELD_BIT(FIELD_PARENT));
-    if (!is_worth_noting(self->space) || !written.fields)
+    if (!is_worth_noting(self->space))
+        return SCENED_OK;
+    written.fields &= overridable_fields();
+    if (!written.fields)
         return SCENED_OK;
     if (!self->space->current.is_playback)
         TRY(link_set_overrides(scene, node, written, true));
-    bool matters = written.fields & link_followed_fields(&scene->nodes, node) ||
+    bool matters = written.fields & ~link_own_fields(&scene->nodes, node) ||
                    links_may_be_followed(scene, node);
     return matters ? note_value(self->space, node, written) : SCENED_OK;
 }
@@ -194,7 +196,7 @@ static field_set open_fields(const node_storage *nodes, slot node, field_set fie
         fields |= AXES;
         overridden |= overridden & AXES ? AXES : 0;
     }
-    return fields & link_followed_fields(nodes, node) & ~overridden;
+    return fields & ~link_own_fields(nodes, node) & ~overridden;
 }
 
 typedef enum key_test {
@@ -296,7 +298,7 @@ static scened_status spread_value(spreader *self, slot node, field_selection wri
     due->count = 0;
     TRY(links_find_followers(self->scene, node, due));
     for (size_t i = 0; i < due->count; i++) {
-        slot follower = due->items[i];
+        slot follower = follower_in_turn(self->nodes, due->items, due->count, i);
         if (!lets_through(self->nodes, follower, written))
             continue;
         own = written;
@@ -350,7 +352,7 @@ static scened_status revert(spreader *self, slot node, field_selection chosen) {
     }
     if (chosen.fields)
         TRY(take_from_source(self, node, chosen));
-    if (selection_names_file(chosen) && link_followed_fields(nodes, node) & content.fields)
+    if (selection_names_file(chosen) && ~link_own_fields(nodes, node) & content.fields)
         return take_from_source(self, node, content);
     return SCENED_OK;
 }
@@ -454,7 +456,7 @@ static scened_status place_in_all(spreader *self, slot source, id_map *by_top) {
     if (node_parent(nodes, source))
         TRY(links_find_followers(self->scene, node_parent(nodes, source), &self->followers));
     for (size_t i = 0; i < self->followers.count; i++) {
-        slot parent = self->followers.items[i];
+        slot parent = follower_in_turn(nodes, self->followers.items, self->followers.count, i);
         slot node = has_any ? id_map_get(by_top, node_id(nodes, link_top(nodes, parent))) : NO_SLOT;
         TRY(place(self, source, parent, &node));
     }
@@ -627,7 +629,7 @@ static scened_status catch_up(spreader *self, slot top, id_map *by_source) {
             TRY(place(self, source, id_map_get(by_source, node_parent_id(nodes, source)), &node));
         if (!id_map_set(by_source, node_id(nodes, source), node))
             return FAIL_MEMORY(&self->scene->error);
-        TRY(act_on_fields(self, node, link_followed_fields(nodes, node), follow_and_note));
+        TRY(act_on_fields(self, node, overridable_fields(), follow_and_note));
     }
     return SCENED_OK;
 }
@@ -639,7 +641,7 @@ static bool is_following(const node_storage *nodes, slot node) {
 /// For an inner node that has come back without its instance, whose other nodes are left alone.
 static scened_status catch_up_part(spreader *self, slot node) {
     const node_storage *nodes = self->nodes;
-    TRY(act_on_fields(self, node, link_followed_fields(nodes, node), follow_and_note));
+    TRY(act_on_fields(self, node, overridable_fields(), follow_and_note));
     CHILD_EACH (child, nodes, node)
         TRY(push(self->scene, &self->strays, child));
     CHILD_EACH (child, nodes, link_source(nodes, node))
@@ -654,7 +656,7 @@ static scened_status catch_up_all(spreader *self) {
     for (size_t i = 0; i < notes->contested.count; i++) {
         slot node = notes->contested.items[i];
         if (is_following(nodes, node))
-            TRY(act_on_fields(self, node, link_followed_fields(nodes, node), override_differences));
+            TRY(act_on_fields(self, node, overridable_fields(), override_differences));
     }
     for (size_t i = 0; i < notes->returned.count; i++) {
         slot node = notes->returned.items[i];

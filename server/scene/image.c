@@ -806,7 +806,10 @@ scened_status link_instantiate(scened_scene *scene, scened_id source, scened_id 
 
 field_set link_differing_fields(const node_storage *nodes, slot node) {
     image_node source = view_node(nodes, link_source(nodes, node), 0);
-    return image_node_differences(&source, nodes, node) & ~(KEYED_FIELDS | LINK_FIELDS);
+    // With these two out of the way, most nodes have no part that differs.
+    source.parts[PART_LINK] = part_of(nodes, node, PART_LINK);
+    source.parts[PART_PROPS] = part_of(nodes, node, PART_PROPS);
+    return image_node_differences(&source, nodes, node);
 }
 
 scened_status link_add_follower(scened_scene *scene, slot source, slot parent, slot after,

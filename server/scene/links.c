@@ -14,7 +14,7 @@ enum {
 
 typedef ARRAY(const char *) text_array;
 
-static field_set overridable_fields(void) {
+field_set overridable_fields(void) {
     return settable_fields() | TRANSFORM_FIELDS;
 }
 
@@ -73,15 +73,14 @@ bool link_is_in_place(const node_storage *nodes, slot node) {
     return source && is_inner(nodes, node) && parent_follows_parent(nodes, node, source);
 }
 
-field_set link_followed_fields(const node_storage *nodes, slot node) {
-    const prefab_link *link = link_of(nodes, node);
+field_set link_own_fields(const node_storage *nodes, slot node) {
+    const part *link = part_of(nodes, node, PART_LINK);
     if (!link)
-        return 0;
-    const part *held = part_of(nodes, node, PART_LINK);
+        return ALL_FIELDS;
     bool has_own_file =
-        link_overrides(held, FIELD_PROPS, "asset") || link_overrides(held, FIELD_PROPS, "image");
-    return overridable_fields() & ~(link->is_top ? OWN_TO_TOPS : 0) &
-           ~(has_own_file ? FIELD_BIT(FIELD_CONTENT) : 0);
+        link_overrides(link, FIELD_PROPS, "asset") || link_overrides(link, FIELD_PROPS, "image");
+    return (link_of(nodes, node)->is_top ? OWN_TO_TOPS : 0) |
+           (has_own_file ? FIELD_BIT(FIELD_CONTENT) : 0);
 }
 
 // ---- Lists of overrides ------------------------------------------------------------------------
@@ -221,8 +220,9 @@ part *link_create(scened_id source, bool is_top) {
 static scened_status change_overrides(scened_scene *scene, slot node, field_selection chosen,
                                       const part *like, bool is_forced) {
     const part *now = part_of(&scene->nodes, node, PART_LINK);
+    field_set fields = now && chosen.fields & ALL_FIELDS ? chosen.fields & overridable_fields() : 0;
     override_list list = {0};
-    FIELDS_EACH (field, chosen.fields & link_followed_fields(&scene->nodes, node)) {
+    FIELDS_EACH (field, fields & ~link_own_fields(&scene->nodes, node)) {
         bool is_keyed = FIELD_BIT(field) & KEYED_FIELDS;
         for (size_t i = 0; i < (is_keyed ? chosen.key_count : 1); i++) {
             const char *key = is_keyed ? chosen.keys[i] : "";
@@ -538,9 +538,12 @@ scened_status links_find_followers(scened_scene *scene, slot source, slot_array 
     scened_id *ids = list->ids.items;
     if (list->is_unsorted)
         qsort(ids, list->ids.count, sizeof *ids, compare_client_ids);
+    slot *listed = found->items + found->count;
+    for (size_t i = 0; i < list->ids.count; i++)
+        listed[i] = slot_of(nodes, ids[i]);
     size_t kept = 0;
     for (size_t i = 0; i < list->ids.count; i++) {
-        slot node = slot_of(nodes, ids[i]);
+        slot node = follower_in_turn(nodes, listed, list->ids.count, i);
         const prefab_link *link = link_of(nodes, node);
         if (!link || link->source != node_id(nodes, source) || (kept && ids[kept - 1] == ids[i]))
             continue;

@@ -65,8 +65,11 @@ slot link_top(const node_storage *nodes, slot node);
 /// either one elsewhere.
 bool link_is_in_place(const node_storage *nodes, slot node);
 
-/// The fields that a node takes from its source unless it overrides them.
-field_set link_followed_fields(const node_storage *nodes, slot node);
+/// Those that a node can take from its source, and so can override.
+field_set overridable_fields(void);
+
+/// Those of them that this node never takes. For an ordinary node that is all fields.
+field_set link_own_fields(const node_storage *nodes, slot node);
 
 // ---- Overrides ---------------------------------------------------------------------------------
 
@@ -121,6 +124,23 @@ typedef struct follower_index {
     ARRAY(struct follower_list) lists;
     size_t entry_count;
 } follower_index;
+
+/// items[index], in a walk from front to back. Each link lies three reads away, so this asks for
+/// each of those some nodes ahead.
+static inline slot follower_in_turn(const node_storage *nodes, const slot *items, size_t count,
+                                    size_t index) {
+    const size_t stride = 6;
+    if (index + 3 * stride < count) {
+        node_prefetch(nodes, items[index + 3 * stride]);
+        __builtin_prefetch(&nodes->links[items[index + 3 * stride]]);
+        const side_record *side = nodes->records[items[index + 2 * stride]].side;
+        __builtin_prefetch(side);
+        __builtin_prefetch(side ? &side->parts[PART_LINK] : NULL);
+        __builtin_prefetch(part_of(nodes, items[index + stride], PART_LINK));
+        __builtin_prefetch(part_of(nodes, items[index + stride], PART_PROPS));
+    }
+    return items[index];
+}
 
 /// Appends those that have not been removed, by id.
 scened_status links_find_followers(scened_scene *scene, slot source, slot_array *found);
