@@ -55,6 +55,10 @@ static const struct {
     {"unlink", ",'node':7"},
     {"load", ",'document':{'format':'scened','version':2,'nodes':[{'depth':0},{'depth':1,'node':5},"
              "{'depth':1,'instanceOf':5,'overrides':['props.k']}]}"},
+    {"set", ",'node':5,'behaviors':{'joint':{'kind':'hinge','to':'#6'}}"},
+    {"load", ",'document':{'format':'scened','version':1,'nodes':[{'depth':0,'node':9,'behaviors':"
+             "{'body':{'shape':{'sphere':1}}}},{'depth':1,'behaviors':{'body':{'shape':"
+             "{'sphere':1}},'joint':{'kind':'ball','to':9}}}]}"},
     {"get", ",'node':4"},
     {"tree", ""},
     {"find", ",'group':'g'"},
