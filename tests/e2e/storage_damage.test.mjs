@@ -37,13 +37,18 @@ async function furnish(t, end) {
   await first.client.call('createScene', { scene: 'annex' });
   await attach(first.client, 'teller', { name: 'teller' });
   await first.client.add({ props: { long: 'word '.repeat(2000) } });
-  await first.daemon.stop();
-  const { daemon, client } = await startStored(t, data, FLAGS);
   const nodes = [];
-  for (let i = 0; i < 40; i++) {
-    nodes.push(await client.add({ name: `node ${i}`, parent: nodes[i >> 2], position: [i, 1, 2], props: { i } }));
-    if (i % 3 === 0) await client.call('set', { node: nodes[i >> 1], props: { gold: i } });
-  }
+  const addUpTo = async (count, client) => {
+    for (let i = nodes.length; i < count; i++) {
+      nodes.push(await client.add({ name: `node ${i}`, parent: nodes[i >> 2], position: [i, 1, 2], props: { i } }));
+      if (i % 3 === 0) await client.call('set', { node: nodes[i >> 1], props: { gold: i } });
+    }
+  };
+  await addUpTo(20, first.client);
+  await first.daemon.stop();
+  // The rest must fill under 256 pages, or the log would be moved into the database and begin again.
+  const { daemon, client } = await startStored(t, data, FLAGS);
+  await addUpTo(40, client);
   await client.call('remove', { node: nodes[8] });
   const expected = await view(daemon, token);
   await daemon[end]();
