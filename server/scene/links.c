@@ -474,7 +474,7 @@ static follower_list *list_for(const follower_index *index, scened_id source) {
 
 /// False if memory ran out.
 static bool index_add(follower_index *index, scened_id source, scened_id follower) {
-    if (!list_for(index, source) &&
+    if (!id_map_get(&index->places, source) &&
         !(ARRAY_PUSH(index->lists, (follower_list){0}) &&
           id_map_set(&index->places, source, (uint32_t)index->lists.count)))
         return false;

@@ -237,10 +237,11 @@ void note_creation(call *self, node *top) {
 }
 
 void notes_free(edit *whole) {
-    id_list *lists[] = {&whole->placed, &whole->removed, &whole->returned, &whole->contested,
-                        &whole->strays};
-    for (size_t i = 0; i < LENGTH(lists); i++)
-        free(lists[i]->items);
+    free(whole->placed.items);
+    free(whole->removed.items);
+    free(whole->returned.items);
+    free(whole->contested.items);
+    free(whole->strays.items);
     free(whole->written.items);
     free(whole->gone.items);
 }
