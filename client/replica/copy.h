@@ -3,7 +3,7 @@
 //   replica.c  has its life, and the two calls that change it.
 //   frame.c    decodes a frame of either encoding into the same steps.
 //   fields.c   keeps a node's fields, and works out cameras from them.
-//   motion.c   keeps its poses, and blends between them.
+//   motion.c   keeps its poses, blends between them, and says when it is shown.
 //   tree.c     keeps the nodes and their links, and works out what they get from their ancestors.
 #ifndef CLIENT_REPLICA_COPY_H
 #define CLIENT_REPLICA_COPY_H
@@ -56,10 +56,12 @@ typedef struct replica_node {
     uint64_t marks; ///< The `turn` in which it was last marked, plus those marks.
     affine pose;    ///< The latest that the server sent, in the stream's space.
     quantized_pose quantized;
-    uint32_t track; ///< One more than its index in `tracks`, or 0 if it is shown at `pose`.
+    uint32_t track;  ///< One more than its index in `tracks`, or 0 if it is shown at `pose`.
+    uint32_t detour; ///< Likewise, for a track in world space that overrules the other.
+    uint32_t flips;  ///< One more than its index in `flips`, or 0.
     bool has_pose;
     bool children_unsorted;
-    bool visible, is_visible;
+    bool visible, is_visible, is_shown;
 
     slot parent, first_child, last_child, previous, next;
     uint32_t child_count, depth;
@@ -97,13 +99,33 @@ typedef struct pose_blend {
 typedef struct track {
     slot node;
     uint32_t first, last; ///< Like `waypoint.next`.
-    bool has_blend;       ///< `blend` leads from `from` to the first waypoint.
-    bool has_passed;      ///< It has passed a waypoint since `shown` was set.
+    bool is_detour;
+    bool has_blend;  ///< `blend` leads from `from` to the first waypoint.
+    bool has_passed; ///< It has passed a waypoint since `shown` was set.
     affine from, shown;
     pose_blend blend;
 } track;
 
+enum {
+    /// How many changes of visibility can wait for one node. One that blinks faster skips some.
+    MAX_FLIPS = 16,
+};
+
+/// The times, in order, at which a node's `is_shown` is still to change.
+typedef struct flip_list {
+    slot node;
+    uint32_t count;
+    double times[MAX_FLIPS];
+} flip_list;
+
+/// A time at which a move starts or ends.
+typedef struct stop {
+    double time;
+    bool is_jump;
+} stop;
+
 typedef struct replica_motion {
+    bool is_loading; ///< The frame with `reset` has more parts. All of them make the first picture.
     double server_time; ///< An estimate, which runs on between frames.
     double drift;       ///< What is still to be added to it, a little at a time.
     double playhead;    ///< The moment to show. It never goes back.
@@ -112,6 +134,9 @@ typedef struct replica_motion {
     ARRAY(track) tracks;
     ARRAY(waypoint) waypoints;
     uint32_t free_waypoint;
+    ARRAY(flip_list) flips;
+    ARRAY(stop) stops;     ///< Only used while a detour is traced.
+    bool has_open_detours; ///< Some may end after `whole_time`.
 } replica_motion;
 
 /// All that a `reset` forgets.
@@ -181,7 +206,7 @@ static inline bool set_mark(const scened_replica *replica, replica_node *node, u
     return is_new;
 }
 
-/// The pose to draw a node at, in the stream's space.
+/// A node's pose at the moment shown, in the stream's space. A detour overrules it.
 static inline const affine *shown_pose(const scened_replica *replica, const replica_node *node) {
     return node->track ? &replica->copy.motion.tracks.items[node->track - 1].shown : &node->pose;
 }
@@ -209,6 +234,8 @@ scened_status replica_read_frame(scened_replica *replica, const void *frame, siz
 bool replica_displace(scened_replica *replica, scened_id node, const scened_vec3 *position,
                       double facing);
 
+bool replica_is_displaced(const scened_replica *replica, scened_id node);
+
 /// Lists the subtrees of such nodes as moved.
 scened_status replica_note_displaced(scened_replica *replica);
 
@@ -229,8 +256,17 @@ scened_status replica_set_pose(scened_replica *replica, slot at, const affine *p
 /// Turns the node's move in this frame into a jump.
 void replica_make_jump(scened_replica *replica, slot at);
 
-/// Shows a node at its latest pose from now on.
-void replica_drop_track(scened_replica *replica, slot at);
+/// In local space, call this before a node gets another parent.
+scened_status replica_leave_parent(scened_replica *replica, slot at);
+
+/// Call this once the poses of a part are in. Each part of a frame may move the new parents.
+scened_status replica_aim_detours(scened_replica *replica);
+
+/// Makes `is_shown` take the present value of `is_visible` when the clock reaches this frame.
+scened_status replica_follow_visibility(scened_replica *replica, slot at);
+
+/// For a node that goes.
+void replica_forget_motion(scened_replica *replica, slot at);
 
 scened_status replica_play(scened_replica *replica, double seconds);
 

@@ -20,6 +20,11 @@ bool replica_displace(scened_replica *replica, scened_id node, const scened_vec3
     return found || !position || ARRAY_PUSH(replica->displaced, wanted);
 }
 
+bool replica_is_displaced(const scened_replica *replica, scened_id node) {
+    const displacement *found = find(replica, node);
+    return found && !found->has_ended;
+}
+
 scened_status replica_note_displaced(scened_replica *replica) {
     for (size_t i = replica->displaced.count; i-- > 0;) {
         displacement *each = &replica->displaced.items[i];

@@ -110,16 +110,11 @@ static scened_status change_place(scened_replica *replica, slot at, const cJSON 
     bool has_new_parent = above != node->parent;
     if (!has_new_parent && order == node->order)
         return SCENED_OK;
+    if (has_new_parent && replica->copy.space == SPACE_LOCAL && node->has_pose)
+        TRY(replica_leave_parent(replica, at));
     replica_unlink(replica, at);
     replica_link(replica, at, above, order);
-    if (!has_new_parent)
-        return SCENED_OK;
-    if (replica->copy.space == SPACE_LOCAL) {
-        // Poses under the old parent mean nothing under the new one.
-        replica_drop_track(replica, at);
-        TRY(replica_note_moved(replica, at));
-    }
-    return replica_note_inheritance(replica, at);
+    return has_new_parent ? replica_note_inheritance(replica, at) : SCENED_OK;
 }
 
 static scened_status change_node(scened_replica *replica, scened_id node, const cJSON *fields) {
@@ -137,7 +132,7 @@ static scened_status drop(scened_replica *replica, scened_id node, id_array *lis
     if (!ARRAY_PUSH(*list, node) || !ARRAY_PUSH(replica->dropped, at))
         return FAIL_MEMORY(&replica->error);
     replica_unlink(replica, at);
-    replica_drop_track(replica, at);
+    replica_forget_motion(replica, at);
     id_map_remove(&replica->copy.slots, node);
     replica->copy.state.node_count--;
     if (replica->copy.state.camera == node)
@@ -168,6 +163,15 @@ static scened_status use_camera(scened_replica *replica, scened_id node) {
     return SCENED_OK;
 }
 
+static scened_status follow_visibility(scened_replica *replica, const id_array *nodes) {
+    for (size_t i = 0; i < nodes->count; i++) {
+        slot at = slot_of(replica, nodes->items[i]);
+        if (at)
+            TRY(replica_follow_visibility(replica, at));
+    }
+    return SCENED_OK;
+}
+
 static scened_status end_frame(scened_replica *replica) {
     if (!slot_of(replica, SCENED_ROOT))
         return FAIL_FRAME(replica, "it leaves no root");
@@ -184,7 +188,10 @@ static scened_status end_frame(scened_replica *replica) {
                               node->id, node_at(replica, node->first_child)->id);
         replica_free_slot(replica, replica->dropped.items[i]);
     }
-    return replica_settle(replica);
+    TRY(replica_aim_detours(replica));
+    TRY(replica_settle(replica));
+    TRY(follow_visibility(replica, &replica->added));
+    return follow_visibility(replica, &replica->changed);
 }
 
 // ---- JSON frames -------------------------------------------------------------------------------

@@ -52,6 +52,8 @@ void replica_forget(scened_replica *replica) {
     free(copy->worlds.items);
     free(copy->motion.tracks.items);
     free(copy->motion.waypoints.items);
+    free(copy->motion.flips.items);
+    free(copy->motion.stops.items);
     id_map_free(&copy->slots);
     *copy = (replica_copy){0};
 }
@@ -64,7 +66,8 @@ scened_status replica_find(scened_replica *replica, scened_id node, slot *at) {
 
 void replica_free_slot(scened_replica *replica, slot at) {
     replica_node *node = node_at(replica, at);
-    assert(at && !node->parent && !node->first_child && !node->track);
+    assert(at && !node->parent && !node->first_child && !node->track && !node->detour &&
+           !node->flips);
     free_details(node->details);
     *node = (replica_node){.next = replica->copy.free_slot};
     replica->copy.free_slot = at;
@@ -241,7 +244,10 @@ static scened_status update_world(scened_replica *replica, slot at) {
     const replica_node *node = node_at(replica, at);
     affine *worlds = replica->copy.worlds.items;
     const affine *local = shown_pose(replica, node);
-    worlds[at] = node->parent ? affine_multiply(&worlds[node->parent], local) : *local;
+    if (node->detour)
+        worlds[at] = replica->copy.motion.tracks.items[node->detour - 1].shown;
+    else
+        worlds[at] = node->parent ? affine_multiply(&worlds[node->parent], local) : *local;
     return list_id(replica, at, MARK_MOVED, &replica->moved);
 }
 
@@ -288,16 +294,21 @@ scened_status replica_settle(scened_replica *replica) {
 // ---- The draw order ----------------------------------------------------------------------------
 // A breadth-first walk gives depth and then tree order, and a counting sort by layer keeps both.
 
-static void list_visible_by_depth(scened_replica *replica, slot_array *walk) {
+static void list_shown_by_depth(scened_replica *replica, slot_array *walk) {
     slot root = slot_of(replica, SCENED_ROOT);
-    if (root && node_at(replica, root)->visible)
+    if (root)
         walk->items[walk->count++] = root;
     for (size_t i = 0; i < walk->count; i++) {
         slot child = sorted_children(replica, walk->items[i]);
         for (; child; child = node_at(replica, child)->next)
-            if (node_at(replica, child)->visible)
-                walk->items[walk->count++] = child;
+            walk->items[walk->count++] = child;
     }
+    // A node that is shown may have a parent that is not, if it got that parent a moment later.
+    size_t kept = 0;
+    for (size_t i = 0; i < walk->count; i++)
+        if (node_at(replica, walk->items[i])->is_shown)
+            walk->items[kept++] = walk->items[i];
+    walk->count = kept;
 }
 
 static scened_status rebuild_draw_order(scened_replica *replica) {
@@ -307,7 +318,7 @@ static scened_status rebuild_draw_order(scened_replica *replica) {
     size_t most = replica->copy.state.node_count;
     if (!ARRAY_RESERVE(*walk, most) || !ARRAY_RESERVE(*order, most))
         return FAIL_MEMORY(&replica->error);
-    list_visible_by_depth(replica, walk);
+    list_shown_by_depth(replica, walk);
     assert(walk->count <= most);
 
     size_t starts[UINT8_MAX + 2] = {0};

@@ -60,8 +60,9 @@ SCENED_API scened_status scened_replica_apply(scened_replica *replica, const voi
 /// every node to where it was `delay` seconds ago, between the two frames around that moment, and
 /// keeps in step with the server's clock by itself. It never guesses beyond the latest frame.
 ///
-/// Rotations take the short way round, and a teleported node jumps. Only motion is delayed: nodes
-/// come, go and change their fields as soon as a frame says so.
+/// Rotations take the short way round, and a teleported node jumps. Nodes come, go and change
+/// their fields as soon as a frame says so, but `is_shown` and the draw order keep to the moment
+/// shown.
 SCENED_API scened_status scened_replica_advance(scened_replica *replica, double seconds);
 
 typedef struct scened_replica_state {
@@ -86,7 +87,7 @@ typedef struct scened_id_span {
 typedef struct scened_replica_changes {
     bool reset;                ///< Every node that was there before has gone, and is in no list.
     scened_id_span added;      ///< Parents first.
-    scened_id_span changed;    ///< In a field, an inherited one included, or in parent or order.
+    scened_id_span changed;    ///< In a field, an inherited one, `is_shown`, parent or order.
     scened_id_span removed;    ///< Destroyed or detached, descendants included.
     scened_id_span left;       ///< Still in the scene, but outside the subscription's filter.
     scened_id_span moved;      ///< Their world matrices were written. Added nodes count.
@@ -114,8 +115,8 @@ SCENED_API scened_id scened_replica_next(scened_replica *replica, scened_id top,
 /// Like scened_replica_next(), but passes over the descendants of `node`.
 SCENED_API scened_id scened_replica_skip(scened_replica *replica, scened_id top, scened_id node);
 
-/// Lists the visible nodes in the order to paint them: by layer, then depth, then tree order. The
-/// list is kept for as long as frames only move nodes.
+/// Lists the nodes with `is_shown` in the order to paint them: by layer, then depth, then tree
+/// order. Ask after each scened_replica_advance(). The list is kept for as long as nodes only move.
 SCENED_API scened_status scened_replica_draw_order(scened_replica *replica, const scened_id **nodes,
                                                    size_t *count);
 
@@ -137,6 +138,9 @@ typedef struct scened_replica_info {
     const char *const *groups;
     size_t group_count;
     const char *props; ///< A JSON object.
+    /// Whether to draw it: `is_visible` as it was at `shown_time`. With a delay, it is false for a
+    /// new node until that time reaches the frame that added it.
+    bool is_shown;
 } scened_replica_info;
 
 SCENED_API scened_status scened_replica_get_info(scened_replica *replica, scened_id node,

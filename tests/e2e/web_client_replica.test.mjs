@@ -139,6 +139,65 @@ test('taking the delay away in mid-move ends at the latest pose', () => {
   assert.ok(!replica.isMoving);
 });
 
+test('a new node is there at once, and is shown when its moment comes', () => {
+  const replica = replicaOf([], { delay: 1 });
+  replica.advance(1);
+  const [node] = send(replica, { added: [{ node: 2, parent: 1 }], world: [at(2, 8)] }, 1).added;
+  const heard = [];
+  replica.on('change', ({ changed }) => heard.push(ids(changed)));
+  replica.advance(0.5);
+  assert.deepEqual([replica.get(2), node.isVisible, node.isShown], [node, true, false]);
+  assert.deepEqual([ids(replica.drawOrder()), replica.isMoving], [[1], true]);
+  replica.advance(0.5);
+  assert.deepEqual([ids(replica.drawOrder()), replica.isMoving, heard], [[1, 2], false, [[2]]]);
+});
+
+test('all the parts of a reset make the first picture', () => {
+  const replica = replicaOf([], { delay: 1 });
+  send(replica, { reset: true, more: true, added: [{ node: 1 }], world: [at(1, 0)] }, 5);
+  send(replica, { added: [{ node: 2, parent: 1 }], world: [at(1, 3), at(2, 8)] }, 0.5);
+  assert.deepEqual([replica.shownTime, replica.root.world[12]], [5.5, 3]);
+  assert.deepEqual([ids(replica.drawOrder()), replica.isMoving], [[1, 2], false]);
+});
+
+test('a node that blinks while nothing is drawn ends as the last frame left it', () => {
+  const replica = replicaOf([{}], { delay: 1 });
+  times(101, (i) => send(replica, { changed: [{ node: 2, visible: i % 2 === 1 }] }, 0.01));
+  replica.advance(5);
+  assert.deepEqual([replica.get(2).isShown, replica.isMoving], [false, false]);
+});
+
+test('local leads from the new parent to where the node is shown, whichever part moves it', () => {
+  const replica = replicaOf([{}, {}], { space: 'local', delay: 1 });
+  const { local, world } = replica.get(3);
+  replica.advance(1);
+  send(replica, { more: true, changed: [{ node: 3, parent: 2 }], local: [at(3, -4)] }, 0.5);
+  send(replica, { local: [at(2, 8)] }, 0.5);
+  const places = times(2, () => {
+    replica.advance(0.5);
+    return [replica.get(2).world[12] + local[12], world[12]];
+  });
+  assertClose([places[0][0], ...places[1]], [places[0][1], 4, 4], 1e-12);
+  assert.deepEqual([local[12], replica.isMoving], [-4, false]);
+});
+
+test('what a predicted node picks up is in its hand at once', () => {
+  const replica = replicaOf([{}, {}], { space: 'local', delay: 1 });
+  replica.displace(2, { position: [10, 0, 0] });
+  send(replica, { changed: [{ node: 3, parent: 2 }], local: [at(3, 1)] }, 1);
+  assert.deepEqual([replica.get(3).world[12], replica.isMoving], [11, false]);
+});
+
+test('a chain of 20,000 can be turned round while it is shown late', () => {
+  const length = 20_000;
+  const chain = times(length, (i) => ({ parent: i + 1 }));
+  const replica = replicaOf(chain, { space: 'local', delay: 1 });
+  const changed = times(length, (i) => ({ node: i + 2, parent: i + 1 < length ? i + 3 : 1 }));
+  send(replica, { changed, local: times(length, (i) => at(i + 2, 1)) }, 1);
+  replica.advance(2);
+  assert.deepEqual([replica.get(2).world[12], replica.isMoving], [length, false]);
+});
+
 test('a frame at odds with the copy names the cause, and empties the replica until a reset', () => {
   const faults = [
     [{ seq: 1 }, /seq 1 follows 1/],

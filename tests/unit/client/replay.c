@@ -64,6 +64,7 @@ static void write_node(buffer *out, scened_replica *replica, scened_id node) {
     write_text(out, "type", info.type);
     write_flag(out, "visible", info.visible);
     write_flag(out, "isVisible", info.is_visible);
+    write_flag(out, "isShown", info.is_shown);
     write_number(out, "layer", info.layer);
     write_number(out, "effectiveLayer", info.effective_layer);
     write_number(out, "processMode", info.process_mode);

@@ -99,11 +99,7 @@ export class Copy {
     turn.noteChanged(node);
     if (parent !== node.parent) {
       turn.noteInheritance(node);
-      if (node.local) {
-        // Poses under the old parent mean nothing under the new one.
-        this.motion.stop(node);
-        turn.noteMoved(node);
-      }
+      if (node.local) this.motion.leaveParent(node, turn);
     }
     if (parent !== node.parent || order !== node.order) {
       node.place(parent, order);
@@ -114,7 +110,7 @@ export class Copy {
 
   drop(node: Node, how: 'removed' | 'left'): void {
     node.place(null, node.order);
-    this.motion.stop(node);
+    this.motion.forget(node);
     this.nodes.delete(node.id);
     if (this.camera === node) this.camera = null;
     this.turn.noteGone(node, how);
@@ -128,6 +124,7 @@ export class Copy {
 
   teleport(node: Node): void {
     node.track?.jumpAt(this.heading.time);
+    node.detour?.track.jumpAt(this.heading.time);
     this.turn.changes.teleported.push(node);
   }
 
@@ -135,8 +132,9 @@ export class Copy {
     this.camera = id === null || id === 0 ? null : this.named(id);
   }
 
-  end(): void {
-    const { added, removed, left } = this.turn.changes;
+  /** `predicted` has the ids of the nodes that a prediction places. */
+  end(predicted: ReadonlyMap<NodeId, unknown>): void {
+    const { added, changed, removed, left } = this.turn.changes;
     if (!this.nodes.has(ROOT)) malformed('it leaves no root');
     for (const { id, hasPose } of added) {
       if (!hasPose) malformed(`node ${id} is added without a transform`);
@@ -145,7 +143,11 @@ export class Copy {
       if (node.childCount === 0) continue;
       malformed(`node ${node.id} goes, but its child ${node.children[0].id} stays`);
     }
+    this.motion.aimDetours(this.turn, predicted);
     this.turn.settle();
+    for (const node of added.concat(changed)) {
+      if (this.nodes.has(node.id)) this.motion.followVisibility(node, this.turn);
+    }
   }
 
   /** The root alone has no parent. */

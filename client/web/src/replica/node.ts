@@ -1,6 +1,7 @@
 import type { Box, JsonObject, NodeId, ProcessMode } from '../commands/types.js';
 import { type Affine, identity, transformBox } from '../math/affine.js';
 import type { QuantizedPose } from './binary_pose.js';
+import type { Detour } from './detour.js';
 import type { Track } from './track.js';
 import type { ReplicaNode } from './types.js';
 
@@ -18,6 +19,7 @@ export class Node implements ReplicaNode {
   type = 'node';
   visible = true;
   isVisible = true;
+  isShown = false;
   layer: number | null = null;
   effectiveLayer = 0;
   processMode: ProcessMode = 'inherit';
@@ -33,6 +35,8 @@ export class Node implements ReplicaNode {
   quantized: QuantizedPose | null = null;
   /** Null while it is shown at the latest pose that the server sent. */
   track: Track | null = null;
+  /** Null unless it is shown at a moment before it got its parent. */
+  detour: Detour | null = null;
 
   /** See `Turn`. */
   marks = 0;
@@ -63,9 +67,9 @@ export class Node implements ReplicaNode {
     return this.bounds && transformBox(this.world, this.bounds);
   }
 
-  /** The pose on the screen, in the stream's space. */
+  /** Its pose at the moment shown, in the stream's space. A detour overrules it. */
   get shown(): Affine {
-    return this.local ?? this.world;
+    return this.detour?.local ?? this.local ?? this.world;
   }
 
   place(parent: Node | null, order: number): void {

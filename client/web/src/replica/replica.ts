@@ -51,7 +51,7 @@ export class Replica implements Listenable<ReplicaEvents> {
     this.#displaced.putBack();
     try {
       this.#decode(frame);
-      this.#copy.end();
+      this.#copy.end(this.#displaced.places);
     } catch (error) {
       if (!(error instanceof ScenedError) || error.code === 'invalid_argument') {
         this.#displaced.apply(this.#copy.nodes, []);
@@ -71,8 +71,8 @@ export class Replica implements Listenable<ReplicaEvents> {
    * every node to where it was `delay` seconds ago, and keeps in step with the server's clock by
    * itself. It never guesses beyond the latest frame.
    *
-   * Rotations take the short way round, and a teleported node jumps. Only motion is delayed: nodes
-   * come, go and change their fields as soon as a frame says so.
+   * Rotations take the short way round, and a teleported node jumps. Nodes come, go and change
+   * their fields as soon as a frame says so, but `isShown` and `drawOrder` keep to the moment shown.
    */
   advance(seconds: number): Changes {
     inRange('seconds', seconds, 0, Number.MAX_VALUE);
@@ -81,7 +81,8 @@ export class Replica implements Listenable<ReplicaEvents> {
     this.#copy.motion.play(seconds, turn);
     turn.settle();
     this.#displaced.apply(this.#copy.nodes, turn.changes.moved);
-    return turn.changes.moved.length ? this.#announce() : turn.changes;
+    const { moved, changed } = turn.changes;
+    return moved.length || changed.length ? this.#announce() : turn.changes;
   }
 
   /** Forgets every node. */
@@ -136,9 +137,9 @@ export class Replica implements Listenable<ReplicaEvents> {
     return !this.#copy.heading.more;
   }
 
-  /** Some node has yet to reach its latest pose, so `advance` has work to do. */
+  /** Some node has yet to reach its latest pose or visibility, so `advance` has work to do. */
   get isMoving(): boolean {
-    return this.#copy.motion.moving.size > 0;
+    return this.#copy.motion.hasWork;
   }
 
   // ---- The tree
@@ -178,8 +179,8 @@ export class Replica implements Listenable<ReplicaEvents> {
   }
 
   /**
-   * The visible nodes in the order to paint them: by layer, then depth, then tree order. It is the
-   * same array for as long as frames leave the tree, visibility and layers alone.
+   * The nodes with `isShown` in the order to paint them: by layer, then depth, then tree order. It is
+   * the same array for as long as the tree, `isShown` and layers stay as they are.
    */
   drawOrder(): readonly ReplicaNode[] {
     return (this.#drawOrder ??= listInDrawOrder(this.root));

@@ -15,16 +15,21 @@ export class Track {
   #passed = new Waypoint();
   #last = this.#passed;
   /** It has passed a waypoint since it was last shown. */
-  #isOutdated = false;
+  #isOutdated: boolean;
   #blend: Blend | null = null;
   #isBlendReady = false;
 
-  constructor(pose: Readonly<Affine>) {
+  constructor(pose: Readonly<Affine>, isOutdated = false) {
     copy(this.#passed.pose, pose);
+    this.#isOutdated = isOutdated;
   }
 
   get latest(): Readonly<Affine> {
     return this.#last.pose;
+  }
+
+  get end(): number {
+    return this.#last.end;
   }
 
   get isFinished(): boolean {
@@ -43,6 +48,15 @@ export class Track {
     added.end = end;
     this.#last = added;
     return copy(added.pose, last.pose);
+  }
+
+  /** Makes the last move end at `time`. Gives its goal to write into. */
+  postpone(time: number): Affine {
+    const last = this.#last;
+    if (last.start === last.end) last.start = time;
+    last.end = time;
+    this.#isBlendReady = false;
+    return last.pose;
   }
 
   /** Turns the move that ends at `time` into a jump. */
@@ -79,7 +93,28 @@ export class Track {
     return true;
   }
 
-  #ahead(): Waypoint | null {
-    return this.isFinished ? null : this.#passed.next;
+  /** Looks ahead to `time`, and passes nothing. */
+  poseAt(time: number): Readonly<Affine> {
+    let from = this.#passed;
+    let next = this.#ahead();
+    for (; next && next.end <= time; next = this.#ahead(next)) from = next;
+    if (!next || time <= next.start) return from.pose;
+    const [blend, pose] = [new Blend(), identity()];
+    blend.setEnds(from.pose, next.pose);
+    blend.write(pose, (time - next.start) / (next.end - next.start));
+    return pose;
+  }
+
+  /** Adds the times past `after` at which a move starts or ends, and whether it is a jump. */
+  listStops(stops: Map<number, boolean>, after: number): void {
+    for (let next = this.#ahead(); next; next = this.#ahead(next)) {
+      for (const time of [next.start, next.end]) {
+        if (time > after) stops.set(time, next.start === next.end || stops.get(time) === true);
+      }
+    }
+  }
+
+  #ahead(of = this.#passed): Waypoint | null {
+    return of === this.#last ? null : of.next;
   }
 }

@@ -52,6 +52,13 @@ export class Turn {
     this.#list(node, STALE_INHERITANCE, this.#staleInheritance);
   }
 
+  noteShown(node: Node, isShown: boolean): void {
+    if (node.isShown === isShown) return;
+    node.isShown = isShown;
+    this.isRearranged = true;
+    this.noteChanged(node);
+  }
+
   noteGone(node: Node, how: 'removed' | 'left'): void {
     this.isRearranged = true;
     this.changes[how].push(node);
@@ -68,7 +75,8 @@ export class Turn {
       this.#inherit(node);
     }
     for (const node of this.#subtrees(this.#staleWorlds, STALE_WORLD)) {
-      if (node.parent) multiply(node.world, node.parent.world, node.shown);
+      if (node.detour) node.detour.showLocal(node);
+      else if (node.parent) multiply(node.world, node.parent.world, node.shown);
       else copy(node.world, node.shown);
       this.changes.moved.push(node);
     }

@@ -25,6 +25,11 @@ export interface ReplicaNode {
   readonly visible: boolean;
   /** It and all its ancestors are visible. */
   readonly isVisible: boolean;
+  /**
+   * Whether to draw it: `isVisible` as it was at the replica's `shownTime`. With a delay, it is false
+   * for a new node until that time reaches the frame that added it.
+   */
+  readonly isShown: boolean;
   readonly layer: number | null;
   readonly effectiveLayer: number;
   readonly processMode: ProcessMode;
@@ -51,7 +56,7 @@ export interface Changes {
   readonly reset: boolean;
   /** Parents first. */
   readonly added: readonly ReplicaNode[];
-  /** In a field, an inherited one included, or in parent or order. Added nodes do not count. */
+  /** In a field, an inherited one or `isShown`, or in parent or order. Added nodes do not count. */
   readonly changed: readonly ReplicaNode[];
   /** Destroyed or detached, descendants included. */
   readonly removed: readonly ReplicaNode[];
@@ -79,7 +84,7 @@ export interface ReplicaOptions {
 }
 
 export interface ReplicaEvents {
-  /** After each frame, each `advance` that moved something, and each time the replica is emptied. */
+  /** After each frame, each `advance` that did something, and each time the replica is emptied. */
   change: Changes;
 }
 

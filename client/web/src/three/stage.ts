@@ -28,6 +28,7 @@ export interface StageOptions {
 
 /** A node's visuals, and what they were made from. */
 interface Built extends Pick<ReplicaNode, 'type' | 'props' | 'content' | 'bounds' | 'effectiveLayer'> {
+  isShown: boolean;
   visuals: Visual[];
   files: Entry[];
 }
@@ -82,7 +83,8 @@ export class Stage {
     const built = this.#built.get(node);
     if (!built) return !this.#builderFor(node);
     return (
-      node.isVisible &&
+      this.#builderFor(node) !== undefined &&
+      built.isShown === node.isShown &&
       built.type === node.type &&
       built.content === node.content &&
       built.effectiveLayer === node.effectiveLayer &&
@@ -94,8 +96,9 @@ export class Stage {
   build(node: ReplicaNode): void {
     const builder = this.#builderFor(node);
     if (!builder) return void this.remove(node);
-    const { type, props, content, bounds, effectiveLayer } = node;
-    const built: Built = { type, props, content, bounds, effectiveLayer, visuals: [], files: [] };
+    const { type, props, content, bounds, effectiveLayer, isShown } = node;
+    const look = { type, props, content, bounds, effectiveLayer, isShown };
+    const built: Built = { ...look, visuals: [], files: [] };
     const problems: string[] = [];
     const blueprint = this.#blueprint(node, built.files, problems);
     try {
@@ -105,6 +108,7 @@ export class Stage {
       problems.push(`cannot be shown: ${messageOf(error)}`);
       built.visuals = buildPlaceholder(blueprint, this.instances);
     }
+    if (!isShown) for (const visual of built.visuals.splice(0)) visual.dispose();
     // The old visuals go last, so that the batches and files that the two share stay alive.
     this.#release(node);
     this.#built.set(node, built);
@@ -133,7 +137,10 @@ export class Stage {
   }
 
   #builderFor(node: ReplicaNode): Builder | undefined {
-    return node.isVisible ? this.#builders.get(node.type) : undefined;
+    // A node that is about to be shown is built only so that its files are fetched meanwhile.
+    const { asset, image } = node.props;
+    const isWanted = node.isShown || (node.isVisible && (asset ?? image) !== undefined);
+    return isWanted ? this.#builders.get(node.type) : undefined;
   }
 
   #release(node: ReplicaNode): void {

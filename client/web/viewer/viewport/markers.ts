@@ -47,7 +47,7 @@ export class Markers {
       let isDifferent = moved.some((node) => this.#sprites.has(node));
       for (const node of gone) isDifferent = this.#mark(node, undefined) || isDifferent;
       for (const node of [...added, ...changed]) {
-        const material = node.isVisible ? this.#materials.get(node.type) : undefined;
+        const material = node.isShown ? this.#materials.get(node.type) : undefined;
         isDifferent = this.#mark(node, material) || isDifferent;
       }
       if (isDifferent && this.object.visible) onChange();
