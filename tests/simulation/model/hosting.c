@@ -213,6 +213,7 @@ void do_create_scene(call *self) {
         else
             load_into(self, made->tree.nodes);
         made->last_id = self->edit->last_id;
+        scrub_clips(&made->tree);
     }
     if (is_refused(self))
         made->born = 0;
