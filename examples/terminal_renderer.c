@@ -24,17 +24,20 @@ static void draw(scened_replica *replica) {
     char letters[ROWS * COLUMNS] = {0};
     double nearness[ROWS * COLUMNS] = {0}; // Reversed depth: 0 is the far plane.
     scened_mat4 view, lens;
-    const scened_id *nodes = NULL;
-    size_t count = 0;
+    // The picture is a little late, so it also has nodes that have just gone from the scene.
+    const scened_id *nodes = NULL, *departing = NULL;
+    size_t count = 0, departing_count = 0;
     bool has_camera = !scened_replica_get_view(replica, SCENED_NO_NODE, &view) &&
                       !scened_replica_get_projection(replica, SCENED_NO_NODE, COLUMNS / 2.0 / ROWS,
                                                      SCENED_DEPTH_REVERSED, &lens) &&
-                      !scened_replica_draw_order(replica, &nodes, &count);
-    for (size_t i = 0; i < count; i++) {
+                      !scened_replica_draw_order(replica, &nodes, &count) &&
+                      !scened_replica_departing(replica, &departing, &departing_count);
+    for (size_t i = 0; i < count + departing_count; i++) {
+        scened_id node = i < count ? nodes[i] : departing[i - count];
         scened_box box;
         scened_replica_info info;
-        if (scened_replica_get_world_bounds(replica, nodes[i], &box) != SCENED_OK ||
-            scened_replica_get_info(replica, nodes[i], &info) != SCENED_OK)
+        if (scened_replica_get_world_bounds(replica, node, &box) != SCENED_OK ||
+            scened_replica_get_info(replica, node, &info) != SCENED_OK)
             continue;
         double at[4] = {(box.min.x + box.max.x) / 2, (box.min.y + box.max.y) / 2,
                         (box.min.z + box.max.z) / 2, 1};

@@ -60,6 +60,9 @@ typedef struct replica_node {
     uint32_t detour; ///< Likewise, for a track in world space that overrules the other.
     uint32_t flips;  ///< One more than its index in `flips`, or 0.
     bool has_pose;
+    /// It has gone from the tree, but not yet from the moment shown. `slots` has it under its id
+    /// plus SCENED_DEPARTING, and it is in no list of changes.
+    bool is_departing;
     bool children_unsorted;
     bool visible, is_visible, is_shown;
 
@@ -124,6 +127,11 @@ typedef struct stop {
     bool is_jump;
 } stop;
 
+typedef struct departure {
+    slot node;
+    double time; ///< From then on, it is no longer shown.
+} departure;
+
 typedef struct replica_motion {
     bool is_loading; ///< The frame with `reset` has more parts. All of them make the first picture.
     double server_time; ///< An estimate, which runs on between frames.
@@ -135,6 +143,7 @@ typedef struct replica_motion {
     ARRAY(waypoint) waypoints;
     uint32_t free_waypoint;
     ARRAY(flip_list) flips;
+    ARRAY(departure) departures;
     ARRAY(stop) stops;     ///< Only used while a detour is traced.
     bool has_open_detours; ///< Some may end after `whole_time`.
 } replica_motion;
@@ -177,7 +186,7 @@ struct scened_replica {
     id_array added, changed, removed, left, moved, teleported;
     scened_replica_changes changes;
 
-    id_array draw_order;
+    id_array draw_order, departing;
     buffer prop;
 };
 
@@ -265,8 +274,9 @@ scened_status replica_aim_detours(scened_replica *replica);
 /// Makes `is_shown` take the present value of `is_visible` when the clock reaches this frame.
 scened_status replica_follow_visibility(scened_replica *replica, slot at);
 
-/// For a node that goes.
-void replica_forget_motion(scened_replica *replica, slot at);
+/// Call this before a node that goes loses its parent. Its slot is yours to free unless it then has
+/// `is_departing`.
+scened_status replica_depart(scened_replica *replica, slot at);
 
 scened_status replica_play(scened_replica *replica, double seconds);
 

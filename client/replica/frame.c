@@ -50,7 +50,7 @@ static scened_status use_space(scened_replica *replica, bool is_local) {
 }
 
 static scened_status find_named(scened_replica *replica, scened_id node, slot *at) {
-    *at = slot_of(replica, node);
+    *at = node & SCENED_DEPARTING ? 0 : slot_of(replica, node);
     return *at ? SCENED_OK : FAIL_FRAME(replica, "node %" PRIu64 " is unknown", node);
 }
 
@@ -131,8 +131,8 @@ static scened_status drop(scened_replica *replica, scened_id node, id_array *lis
     TRY(find_named(replica, node, &at));
     if (!ARRAY_PUSH(*list, node) || !ARRAY_PUSH(replica->dropped, at))
         return FAIL_MEMORY(&replica->error);
+    TRY(replica_depart(replica, at));
     replica_unlink(replica, at);
-    replica_forget_motion(replica, at);
     id_map_remove(&replica->copy.slots, node);
     replica->copy.state.node_count--;
     if (replica->copy.state.camera == node)
@@ -186,7 +186,8 @@ static scened_status end_frame(scened_replica *replica) {
         if (node->first_child)
             return FAIL_FRAME(replica, "node %" PRIu64 " goes, but its child %" PRIu64 " stays",
                               node->id, node_at(replica, node->first_child)->id);
-        replica_free_slot(replica, replica->dropped.items[i]);
+        if (!node->is_departing)
+            replica_free_slot(replica, replica->dropped.items[i]);
     }
     TRY(replica_aim_detours(replica));
     TRY(replica_settle(replica));

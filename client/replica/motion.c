@@ -296,8 +296,9 @@ static int compare_stops(const void *left, const void *right) {
     return a->time == b->time ? b->is_jump - a->is_jump : (a->time > b->time ? 1 : -1);
 }
 
-/// Finds the way ahead of a node that still has its old parent. False if memory ran out.
-static bool trace_detour(scened_replica *replica, slot at, track *way) {
+/// Finds the way that a node goes in the world after the playhead, which may have no moves. False
+/// if memory ran out.
+static bool trace_in_world(scened_replica *replica, slot at, track *way) {
     replica_motion *motion = &replica->copy.motion;
     double end = replica->copy.state.time, before = motion->playhead;
     motion->stops.count = 0;
@@ -314,11 +315,8 @@ static bool trace_detour(scened_replica *replica, slot at, track *way) {
         qsort(motion->stops.items, motion->stops.count, sizeof(stop), compare_stops);
 
     affine pose = world_at(replica, at, before);
-    *way = (track){.node = at,
-                   .is_detour = true,
-                   .has_passed = true,
-                   .from = pose,
-                   .shown = *shown_world(replica, at)};
+    *way =
+        (track){.node = at, .has_passed = true, .from = pose, .shown = *shown_world(replica, at)};
     for (size_t i = 0; i < motion->stops.count; i++) {
         stop next = motion->stops.items[i];
         if (next.time <= before)
@@ -329,8 +327,23 @@ static bool trace_detour(scened_replica *replica, slot at, track *way) {
             return false;
         before = next.time;
     }
-    return add_move(motion, way,
-                    (waypoint){.start = move_start(replica), .end = end, .pose = pose});
+    return true;
+}
+
+static const affine *goal_of(const replica_motion *motion, const track *way) {
+    return way->first ? &waypoint_at(motion, way->last)->pose : &way->from;
+}
+
+/// Its last move is that of this frame, and is aimed when the frame's poses are in.
+static bool trace_detour(scened_replica *replica, slot at, track *way) {
+    replica_motion *motion = &replica->copy.motion;
+    if (!trace_in_world(replica, at, way))
+        return false;
+    way->is_detour = true;
+    waypoint last = {.start = move_start(replica),
+                     .end = replica->copy.state.time,
+                     .pose = *goal_of(motion, way)};
+    return add_move(motion, way, last);
 }
 
 scened_status replica_leave_parent(scened_replica *replica, slot at) {
@@ -400,6 +413,8 @@ static scened_status set_shown(scened_replica *replica, slot at, bool is_shown) 
     if (node->is_shown == is_shown)
         return SCENED_OK;
     node->is_shown = is_shown;
+    if (node->is_departing)
+        return SCENED_OK;
     replica->copy.has_draw_order = false;
     return replica_note_changed(replica, at);
 }
@@ -459,14 +474,110 @@ static scened_status play_flips(scened_replica *replica) {
     return SCENED_OK;
 }
 
-// ---- All three ---------------------------------------------------------------------------------
+// ---- Departures --------------------------------------------------------------------------------
+// A node that has gone from the tree is still shown until the clock gets there, or it would miss a
+// part of its life.
 
-void replica_forget_motion(scened_replica *replica, slot at) {
-    replica_node *node = node_at(replica, at);
+enum {
+    /// Any more are no longer shown from the frame that takes them.
+    MAX_DEPARTING = 10000,
+};
+
+static void forget_motion(scened_replica *replica, replica_node *node) {
     drop_track(replica, &node->track);
     drop_track(replica, &node->detour);
     drop_flips(replica, node);
 }
+
+/// The last departure moves into the gap.
+static void end_departure(scened_replica *replica, size_t index) {
+    replica_motion *motion = &replica->copy.motion;
+    slot at = motion->departures.items[index].node;
+    motion->departures.items[index] = motion->departures.items[--motion->departures.count];
+    forget_motion(replica, node_at(replica, at));
+    id_map_remove(&replica->copy.slots, node_at(replica, at)->id | SCENED_DEPARTING);
+    replica_free_slot(replica, at);
+}
+
+/// What is under a predicted node is shown in the present, so it goes at once.
+static bool can_depart(const scened_replica *replica, const replica_node *node) {
+    const replica_copy *copy = &replica->copy;
+    bool is_behind = copy->state.shown_time < copy->state.time && node->has_pose;
+    if (!is_behind || copy->motion.departures.count == MAX_DEPARTING)
+        return false;
+    for (int depth = 0; depth <= MAX_DETOUR_DEPTH && !replica_is_displaced(replica, node->id);
+         depth++) {
+        if (!node->parent)
+            return node->id == SCENED_ROOT || node->is_departing;
+        node = node_at(replica, node->parent);
+    }
+    return false;
+}
+
+/// Without a parent, a node's own pose is its pose in the world. False if memory ran out.
+static bool move_to_world_space(scened_replica *replica, slot at) {
+    replica_motion *motion = &replica->copy.motion;
+    replica_node *node = node_at(replica, at);
+    track way;
+    if (!trace_in_world(replica, at, &way))
+        return false;
+    drop_track(replica, &node->track);
+    drop_track(replica, &node->detour);
+    node->pose = *goal_of(motion, &way);
+    if (!way.first) {
+        replica->copy.worlds.items[at] = node->pose;
+        return true;
+    }
+    if (!ARRAY_PUSH(motion->tracks, way))
+        return false;
+    node->track = (uint32_t)motion->tracks.count;
+    return true;
+}
+
+scened_status replica_depart(scened_replica *replica, slot at) {
+    replica_copy *copy = &replica->copy;
+    replica_motion *motion = &copy->motion;
+    replica_node *node = node_at(replica, at);
+    if (!can_depart(replica, node)) {
+        forget_motion(replica, node);
+        return SCENED_OK;
+    }
+    if (copy->space == SPACE_LOCAL && !move_to_world_space(replica, at))
+        return FAIL_MEMORY(&replica->error);
+    slot earlier = slot_of(replica, node->id | SCENED_DEPARTING);
+    for (size_t i = earlier ? motion->departures.count : 0; i-- > 0;)
+        if (motion->departures.items[i].node == earlier)
+            end_departure(replica, i);
+
+    // No frame says where it went after its last pose, so one that was moving goes at that pose.
+    departure leaving = {at, copy->state.time};
+    if (node->track && last_waypoint(motion, node->track)->end >= motion->whole_time)
+        leaving.time = last_waypoint(motion, node->track)->end;
+    if (!ARRAY_PUSH(motion->departures, leaving) ||
+        !id_map_set(&copy->slots, node->id | SCENED_DEPARTING, at))
+        return FAIL_MEMORY(&replica->error);
+    node->is_departing = true;
+    node->marks = 0;
+    return SCENED_OK;
+}
+
+scened_status scened_replica_departing(scened_replica *replica, const scened_id **nodes,
+                                       size_t *count) {
+    const replica_motion *motion = &replica->copy.motion;
+    id_array *list = &replica->departing;
+    *nodes = NULL;
+    *count = list->count = 0;
+    for (size_t i = 0; i < motion->departures.count; i++) {
+        const replica_node *node = node_at(replica, motion->departures.items[i].node);
+        if (node->is_shown && !ARRAY_PUSH(*list, node->id | SCENED_DEPARTING))
+            return FAIL_MEMORY(&replica->error);
+    }
+    *nodes = list->items;
+    *count = list->count;
+    return SCENED_OK;
+}
+
+// ---- Playing -----------------------------------------------------------------------------------
 
 scened_status replica_play(scened_replica *replica, double seconds) {
     replica_motion *motion = &replica->copy.motion;
@@ -487,5 +598,8 @@ scened_status replica_play(scened_replica *replica, double seconds) {
             continue;
         TRY(replica_note_moved(replica, at));
     }
+    for (size_t i = motion->departures.count; i-- > 0;)
+        if (motion->departures.items[i].time <= motion->playhead)
+            end_departure(replica, i);
     return play_flips(replica);
 }

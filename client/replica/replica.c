@@ -35,7 +35,8 @@ void scened_replica_destroy(scened_replica *replica) {
                      replica->added.items,        replica->changed.items,
                      replica->removed.items,      replica->left.items,
                      replica->moved.items,        replica->teleported.items,
-                     replica->draw_order.items,   replica->displaced.items};
+                     replica->draw_order.items,   replica->displaced.items,
+                     replica->departing.items};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         free(lists[i]);
     buffer_free(&replica->prop);

@@ -54,6 +54,7 @@ void replica_forget(scened_replica *replica) {
     free(copy->motion.waypoints.items);
     free(copy->motion.flips.items);
     free(copy->motion.stops.items);
+    free(copy->motion.departures.items);
     id_map_free(&copy->slots);
     *copy = (replica_copy){0};
 }
@@ -216,6 +217,12 @@ scened_status replica_note_changed(scened_replica *replica, slot at) {
 }
 
 scened_status replica_note_moved(scened_replica *replica, slot at) {
+    const replica_node *node = node_at(replica, at);
+    if (node->is_departing) {
+        if (replica->copy.space == SPACE_LOCAL)
+            replica->copy.worlds.items[at] = *shown_pose(replica, node);
+        return SCENED_OK;
+    }
     if (replica->copy.space == SPACE_LOCAL)
         return list_slot(replica, at, MARK_STALE_WORLD, &replica->stale_worlds);
     return list_id(replica, at, MARK_MOVED, &replica->moved);

@@ -61,8 +61,8 @@ SCENED_API scened_status scened_replica_apply(scened_replica *replica, const voi
 /// keeps in step with the server's clock by itself. It never guesses beyond the latest frame.
 ///
 /// Rotations take the short way round, and a teleported node jumps. Nodes come, go and change
-/// their fields as soon as a frame says so, but `is_shown` and the draw order keep to the moment
-/// shown.
+/// their fields as soon as a frame says so, but `is_shown`, the draw order and
+/// scened_replica_departing() keep to the moment shown.
 SCENED_API scened_status scened_replica_advance(scened_replica *replica, double seconds);
 
 typedef struct scened_replica_state {
@@ -119,6 +119,16 @@ SCENED_API scened_id scened_replica_skip(scened_replica *replica, scened_id top,
 /// order. Ask after each scened_replica_advance(). The list is kept for as long as nodes only move.
 SCENED_API scened_status scened_replica_draw_order(scened_replica *replica, const scened_id **nodes,
                                                    size_t *count);
+
+/// The bit that sets the ids of scened_replica_departing() apart, since a node may be back already.
+#define SCENED_DEPARTING ((scened_id)1 << 63)
+
+/// With a delay, lists the nodes that have been removed or have left, but were there at
+/// `shown_time`. Ask after each scened_replica_advance(), and draw them too. Their ids have
+/// SCENED_DEPARTING, and give their fields and transforms. They have no relatives, and are in no
+/// list of changes. The list is in no order, and lasts until the next call of this function.
+SCENED_API scened_status scened_replica_departing(scened_replica *replica, const scened_id **nodes,
+                                                  size_t *count);
 
 // ---- Node fields -------------------------------------------------------------------------------
 

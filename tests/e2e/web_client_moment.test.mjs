@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
+import { SceneBinding } from '../../client/web/dist/three/index.js';
 import { startScene } from './support/daemon.mjs';
 import { turn } from './support/math.mjs';
 import { Recorder } from './support/recording.mjs';
@@ -81,16 +82,33 @@ async function check(t, setUp, { filter, jumps = {} } = {}) {
 function checkPictures(reports, truth, jumps, story) {
   /** The tick of the frame that added each node. */
   const arrivals = new Map();
-  for (const [i, { nodes, drawOrder, added = [], tick }] of reports.entries()) {
-    for (const id of added) arrivals.set(id, tick);
-    if (!nodes) continue;
+  /** For each node that has gone, the ticks of the frames that added it and took it away. */
+  const lives = new Map();
+  for (const [i, report] of reports.entries()) {
+    const { nodes, departing, drawOrder, added, removed, left, tick } = report;
+    if (!nodes) {
+      for (const id of [...removed, ...left]) lives.set(id, [arrivals.get(id), tick]);
+      for (const id of added) arrivals.set(id, tick);
+      continue;
+    }
     const shown = reports[i - 1].shownTime / TICK;
     const before = Math.floor(shown);
     const frameBefore = before - (before % TICKS_A_FRAME);
-    for (const { id, name, world, isShown } of nodes) {
-      const place = `${story}: ${name} at tick ${shown}`;
+    for (const { id, name, isShown } of nodes) {
       const isKnown = shown >= arrivals.get(id) && truth[frameBefore].has(id);
+      const place = `${story}: ${name} at tick ${shown}`;
       assert.deepEqual([isShown, drawOrder.includes(id)], [isKnown, isKnown], place);
+    }
+    for (const [id, [start, end]] of lives) {
+      // After its last pose, a node is drawn only if it was at rest.
+      const [last, earlier] = [1, 2].map((n) => truth[end - n * TICKS_A_FRAME].get(id));
+      const wasMoving = earlier && String(last) !== String(earlier);
+      const isAlive = shown >= start && shown < (wasMoving ? end - TICKS_A_FRAME : end);
+      const isDrawn = departing.some((node) => node.id === id);
+      assert.equal(isDrawn, isAlive, `${story}: node ${id}, which has gone, at tick ${shown}`);
+    }
+    for (const { id, name, world, isShown } of [...nodes, ...departing]) {
+      const place = `${story}: ${name} at tick ${shown}`;
       const [from, to] = [before, before + 1].map((at) => truth[at].get(id));
       if (!isShown || !to) continue;
       // A node that is about to jump waits where it was last seen.
@@ -119,16 +137,29 @@ test('a node that is added, or comes back, is drawn from its first moment on', (
     };
   }));
 
-test('so is one that comes near', (t) =>
+test('so is one that comes near, until it leaves', (t) =>
   check(
     t,
     async ({ add }) => {
-      const fields = { parent: 1, position: [-7, 0, 0], behaviors: moving(9, 0, 0) };
+      const fields = { parent: 1, position: [-7, 0, 0], behaviors: moving(12, 0, 0) };
       await add('gun', { parent: await add('runner', fields), position: [0, 1, 0] });
       return {};
     },
     { filter: { near: { position: [0, 0, 0], radius: 4 } } },
   ));
+
+test('a node that goes is drawn to the end, even if it lives for less than the delay', (t) =>
+  check(t, async ({ add, call }) => {
+    const ship = await add('ship', { parent: 1, behaviors: moving(0, 0, 6) });
+    await add('hat', { parent: await add('crew', { parent: ship, behaviors: moving(2, 0, 0) }) });
+    await add('wall', { parent: 1, position: [3, 0, 0] });
+    return {
+      21: () => add('spark', { parent: 1, position: [0, 2, 0] }),
+      24: () => call('remove', { node: '/spark' }),
+      30: () => call('remove', { node: '/wall' }).then(() => add('ruin', { parent: 1 })),
+      45: () => call('remove', { node: ship }),
+    };
+  }));
 
 test('a node from a pool is never drawn where it waited, and a flash is not lost', (t) =>
   check(t, async ({ add, call }) => {
@@ -195,7 +226,8 @@ test('a teleport just before, with or after a change of parent is still a jump',
     t,
     async (scene) => {
       const { ship, cart, rider, reparent } = await addRider(scene);
-      const put = (node, y) => scene.call('setTransform', { node, position: [0, y, 0], teleport: true });
+      const put = (node, y) =>
+        scene.call('setTransform', { node, position: [0, y, 0], teleport: true });
       return {
         18: () => put(ship, 20),
         21: () => reparent(rider, cart),
@@ -205,3 +237,26 @@ test('a teleport just before, with or after a change of parent is still a jump',
     },
     { jumps: { ship: [18], cart: [24], rider: [18, 24, 45], hat: [18, 24, 45] } },
   ));
+
+test('the three.js binding draws what was there at the moment shown', () => {
+  const replica = new Replica({ delay: 1 });
+  const binding = new SceneBinding({ replica, assetUrl: (file) => file });
+  const at = (node, x) => [node, 1, 0, 0, 0, 1, 0, 0, 0, 1, x, 0, 0];
+  const frames = [
+    { reset: true, added: [{ node: 1 }], world: [at(1, 0)] },
+    { added: [{ node: 2, parent: 1, type: 'mesh', props: { shape: 'box' } }], world: [at(2, 4)] },
+    { world: [at(2, 8)] },
+    { removed: [2], added: [{ node: 3, parent: 1, type: 'sprite' }], world: [at(3, -4)] },
+    { removed: [3] },
+  ];
+  const middles = [];
+  for (let eighth = 0; eighth < 16; eighth++) {
+    const frame = frames[eighth / 2];
+    if (frame) replica.apply({ event: 'frame', seq: eighth, tick: 0, time: eighth / 8, ...frame });
+    binding.update(1 / 8);
+    const { min, max } = binding.bounds();
+    if (replica.shownTime > 0) middles.push(min.x < max.x ? (min.x + max.x) / 2 : null);
+  }
+  assert.deepEqual(middles, [null, 4, 6, null, null, -4, -4, null]);
+  binding.dispose();
+});

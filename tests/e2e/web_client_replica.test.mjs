@@ -152,6 +152,20 @@ test('a new node is there at once, and is shown when its moment comes', () => {
   assert.deepEqual([ids(replica.drawOrder()), replica.isMoving, heard], [[1, 2], false, [[2]]]);
 });
 
+test('up to 10,000 nodes that have gone are drawn until their moment, apart from the tree', () => {
+  const replica = replicaOf(
+    times(10_001, () => ({})),
+    { delay: 1 },
+  );
+  replica.advance(1);
+  const { removed } = send(replica, { removed: times(10_001, (i) => i + 2) }, 1);
+  const { changed, moved } = replica.advance(0.5);
+  assert.deepEqual([replica.size, ids(replica.drawOrder()), changed, moved], [1, [1], [], []]);
+  assert.deepEqual(ids(replica.departing()), ids(removed.slice(0, -1)));
+  replica.advance(0.5);
+  assert.ok(!replica.isMoving && removed.every((node) => !node.isShown));
+});
+
 test('all the parts of a reset make the first picture', () => {
   const replica = replicaOf([], { delay: 1 });
   send(replica, { reset: true, more: true, added: [{ node: 1 }], world: [at(1, 0)] }, 5);
@@ -181,11 +195,13 @@ test('local leads from the new parent to where the node is shown, whichever part
   assert.deepEqual([local[12], replica.isMoving], [-4, false]);
 });
 
-test('what a predicted node picks up is in its hand at once', () => {
+test('what a predicted node picks up is in its hand at once, and goes from there at once', () => {
   const replica = replicaOf([{}, {}], { space: 'local', delay: 1 });
   replica.displace(2, { position: [10, 0, 0] });
   send(replica, { changed: [{ node: 3, parent: 2 }], local: [at(3, 1)] }, 1);
   assert.deepEqual([replica.get(3).world[12], replica.isMoving], [11, false]);
+  send(replica, { removed: [3] }, 1);
+  assert.deepEqual(replica.departing(), []);
 });
 
 test('a chain of 20,000 can be turned round while it is shown late', () => {

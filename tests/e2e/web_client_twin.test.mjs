@@ -6,7 +6,14 @@ import { REACH } from './support/editor.mjs';
 import { Random, rounds, seeds } from './support/random.mjs';
 import { recordRandomEdits } from './support/recording.mjs';
 import { sorted } from './support/scenes.mjs';
-import { DUMP, ORDERED_LISTS, UNORDERED_LISTS, ids, playInC, playInTypeScript } from './support/twins.mjs';
+import {
+  DUMP,
+  ORDERED_LISTS,
+  UNORDERED_LISTS,
+  ids,
+  playInC,
+  playInTypeScript,
+} from './support/twins.mjs';
 import { Replica, STREAMS } from './support/web_client.mjs';
 
 const MATRICES = ['world', 'worldBounds', 'view'];
@@ -37,7 +44,13 @@ function assertAlike(got, wanted, place, slack) {
  * Without a delay, every number is equal. With one, the two languages' sines differ in their last
  * bit, and a node inherits that error at the size of its largest ancestor.
  */
-function assertSameCopy({ nodes, ...got }, { nodes: wantedNodes, ...wanted }, place, delay) {
+function assertSameCopy(mine, theirs, place, delay) {
+  const [{ nodes, ...got }, { nodes: wantedNodes, ...wanted }] = [mine, theirs].map(
+    ({ nodes, departing, ...rest }) => ({
+      ...rest,
+      nodes: [...nodes, ...departing.sort((a, b) => a.id - b.id)],
+    }),
+  );
   if (delay) got.view = wanted.view = [];
   assertAlike(got, wanted, place, () => 0);
   assert.deepEqual(ids(nodes), ids(wantedNodes), place);

@@ -57,7 +57,8 @@ export function playInTypeScript(replica, step) {
   if (step === DUMP) {
     const view = replica.camera && attempt(() => viewMatrix(replica.camera)).value;
     const nodes = [...replica.walk()].map(describeNode);
-    return { nodes, drawOrder: ids(replica.drawOrder()), ...(view && { view }) };
+    const departing = replica.departing().map(describeNode);
+    return { nodes, departing, drawOrder: ids(replica.drawOrder()), ...(view && { view }) };
   }
   const { value, error } = attempt(() =>
     typeof step === 'number' ? replica.advance(step) : replica.apply(step),

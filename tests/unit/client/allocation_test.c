@@ -10,6 +10,7 @@ static scened_status use_replica(scened_replica *replica) {
         TRY(scened_replica_apply(replica, recorded[i].data, recorded[i].size));
         TRY(scened_replica_advance(replica, 0.02));
         TRY(scened_replica_draw_order(replica, &order.ids, &order.count));
+        TRY(scened_replica_departing(replica, &order.ids, &order.count));
         TRY(scened_replica_get_prop(replica, SCENED_ROOT, "red", &json));
     }
     return SCENED_OK;

@@ -55,7 +55,7 @@ static void write_node(buffer *out, scened_replica *replica, scened_id node) {
         return;
     json_write_separator(out);
     buffer_append_char(out, '{');
-    write_number(out, "id", (double)node);
+    write_number(out, "id", (double)(node & ~SCENED_DEPARTING));
     write_number(out, "parent", (double)info.parent);
     write_number(out, "order", (double)info.order);
     write_number(out, "childCount", (double)info.child_count);
@@ -95,7 +95,12 @@ static void write_copy(buffer *out, scened_replica *replica) {
     for (scened_id n = SCENED_ROOT; n; n = scened_replica_next(replica, SCENED_ROOT, n))
         write_node(out, replica, n);
     buffer_append_char(out, ']');
-    scened_id_span order;
+    scened_id_span order, departing;
+    scened_replica_departing(replica, &departing.ids, &departing.count);
+    write_json(out, "departing", "[");
+    for (size_t i = 0; i < departing.count; i++)
+        write_node(out, replica, departing.ids[i]);
+    buffer_append_char(out, ']');
     scened_replica_draw_order(replica, &order.ids, &order.count);
     write_ids(out, "drawOrder", order);
     scened_mat4 view;

@@ -34,8 +34,11 @@ export class Copy {
 
   readonly bigints: boolean;
   readonly #maxNodes: number;
+  /** Its keys are the nodes that a prediction places. */
+  readonly #predicted: ReadonlyMap<NodeId, unknown>;
 
-  constructor(maxNodes: number, bigints: boolean) {
+  constructor(maxNodes: number, bigints: boolean, predicted: ReadonlyMap<NodeId, unknown>) {
+    this.#predicted = predicted;
     this.bigints = bigints;
     this.#maxNodes = maxNodes;
     this.motion = new Motion(0, 0);
@@ -109,8 +112,8 @@ export class Copy {
   }
 
   drop(node: Node, how: 'removed' | 'left'): void {
+    this.motion.depart(node, this.#predicted);
     node.place(null, node.order);
-    this.motion.forget(node);
     this.nodes.delete(node.id);
     if (this.camera === node) this.camera = null;
     this.turn.noteGone(node, how);
@@ -132,8 +135,7 @@ export class Copy {
     this.camera = id === null || id === 0 ? null : this.named(id);
   }
 
-  /** `predicted` has the ids of the nodes that a prediction places. */
-  end(predicted: ReadonlyMap<NodeId, unknown>): void {
+  end(): void {
     const { added, changed, removed, left } = this.turn.changes;
     if (!this.nodes.has(ROOT)) malformed('it leaves no root');
     for (const { id, hasPose } of added) {
@@ -143,7 +145,7 @@ export class Copy {
       if (node.childCount === 0) continue;
       malformed(`node ${node.id} goes, but its child ${node.children[0].id} stays`);
     }
-    this.motion.aimDetours(this.turn, predicted);
+    this.motion.aimDetours(this.turn, this.#predicted);
     this.turn.settle();
     for (const node of added.concat(changed)) {
       if (this.nodes.has(node.id)) this.motion.followVisibility(node, this.turn);

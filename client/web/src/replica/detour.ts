@@ -13,27 +13,16 @@ export class Detour {
   /** The node's own pose under its new parent, which `local` shows again when the detour ends. */
   readonly local: Affine;
 
-  /** Traces the way ahead from `playhead`. The node must still have its old parent. */
+  /** The node must still have its old parent. Its last move is from `start` to `end`. */
   constructor(node: Node, playhead: number, start: number, end: number) {
-    const stops = new Map<number, boolean>();
-    for (let at: Node | null = node; at; at = at.parent) {
-      at.detour?.track.listStops(stops, playhead);
-      if (at.detour?.track.end === end) break;
-      at.track?.listStops(stops, playhead);
-    }
-    this.track = new Track(worldAt(node, playhead), true);
-    let before = playhead;
-    for (const [time, isJump] of [...stops].sort(([a], [b]) => a - b)) {
-      copy(this.track.extend(isJump ? time : before, time), worldAt(node, time));
-      before = time;
-    }
+    this.track = traceInWorld(node, playhead, end);
     this.track.extend(start, end);
     this.local = copy(identity(), node.shown);
   }
 
   /**
-   * Ends the way at `time`, where the latest poses put the node. Fails if that is too deep, or under
-   * a predicted node: those are shown in the present, so what they pick up is theirs at once.
+   * Ends the way at `time`, where the latest poses put the node. Fails if that is too deep, or
+   * under a predicted node: those are shown in the present, so what they pick up is theirs at once.
    */
   aim(node: Node, time: number, predicted: ReadonlyMap<number, unknown>): boolean {
     const goal = copy(this.track.postpone(time), node.track?.latest ?? node.shown);
@@ -50,6 +39,23 @@ export class Detour {
     if (fromWorld) multiply(local as Affine, fromWorld, world);
     else copy(local as Affine, this.local);
   }
+}
+
+/** The way that a node goes in the world after `playhead`, as far as it is known at `now`. */
+export function traceInWorld(node: Node, playhead: number, now: number): Track {
+  const stops = new Map<number, boolean>();
+  for (let at: Node | null = node; at; at = at.parent) {
+    at.detour?.track.listStops(stops, playhead);
+    if (at.detour?.track.end === now) break;
+    at.track?.listStops(stops, playhead);
+  }
+  const track = new Track(worldAt(node, playhead), true);
+  let before = playhead;
+  for (const [time, isJump] of [...stops].sort(([a], [b]) => a - b)) {
+    copy(track.extend(isJump ? time : before, time), worldAt(node, time));
+    before = time;
+  }
+  return track;
 }
 
 function worldAt(node: Node, time: number): Affine {

@@ -2,10 +2,11 @@
 // at rest costs nothing here.
 //
 // All that is drawn belongs to one moment. Nothing is known of a node before the frame that adds or
-// reveals it, so it is not shown until the clock reaches that frame.
+// reveals it, so it is not shown until the clock reaches that frame. Likewise, one that has gone
+// from the tree is still shown until the clock gets there, or it would miss a part of its life.
 import { type Affine, copy } from '../math/affine.js';
-import { Detour, MAX_DETOUR_DEPTH } from './detour.js';
-import type { Node } from './node.js';
+import { Detour, MAX_DETOUR_DEPTH, traceInWorld } from './detour.js';
+import { type Node, ROOT } from './node.js';
 import { Track } from './track.js';
 import type { Turn } from './turn.js';
 
@@ -18,6 +19,9 @@ const DRIFT_RATE = 1;
 /** How many changes of visibility can wait for one node. One that blinks faster skips some. */
 const MAX_FLIPS = 16;
 
+/** How many nodes can be departing. Any more are no longer shown from the frame that takes them. */
+const MAX_DEPARTING = 10_000;
+
 export class Motion {
   delay: number;
   /** Of the latest frame. */
@@ -29,6 +33,8 @@ export class Motion {
   readonly #onDetour = new Set<Node>();
   /** The times, in order, at which a node's `isShown` is still to change. */
   readonly #flips = new Map<Node, number[]>();
+  /** By id, with the time at which each is no longer shown. */
+  readonly #departing = new Map<number, { node: Node; time: number }>();
   /** The frame with `reset` has more parts to come. All of them make the first picture. */
   #isLoading = true;
   /** An estimate, which runs on between frames. */
@@ -48,7 +54,11 @@ export class Motion {
   }
 
   get hasWork(): boolean {
-    return this.#moving.size + this.#onDetour.size + this.#flips.size > 0;
+    return this.#moving.size + this.#onDetour.size + this.#flips.size + this.#departing.size > 0;
+  }
+
+  listDeparting(): Node[] {
+    return Array.from(this.#departing.values(), ({ node }) => node).filter((it) => it.isShown);
   }
 
   /** Sets the clock by a frame that is about to be applied. */
@@ -137,11 +147,28 @@ export class Motion {
     else this.#flips.delete(node);
   }
 
-  /** For a node that goes. */
-  forget(node: Node): void {
-    this.#endDetour(node);
-    this.#endTrack(node);
-    this.#flips.delete(node);
+  /** Call this before a node that goes loses its parent. */
+  depart(node: Node, predicted: ReadonlyMap<number, unknown>): void {
+    if (!this.#canDepart(node, predicted)) return this.#forget(node);
+    if (node.local) {
+      // Without a parent, its own pose is its pose in the world.
+      const track = traceInWorld(node, this.#playhead, this.time);
+      this.#endDetour(node);
+      this.#endTrack(node);
+      copy(node.local, track.latest);
+      if (track.isFinished) {
+        copy(node.world, node.local);
+      } else {
+        node.track = track;
+        this.#moving.add(node);
+      }
+    }
+    const earlier = this.#departing.get(node.id);
+    if (earlier) this.#forget(earlier.node);
+    // No frame says where it went after its last pose, so one that was moving goes at that pose.
+    const time = node.track && node.track.end >= this.#wholeTime ? node.track.end : this.time;
+    node.isDeparting = true;
+    this.#departing.set(node.id, { node, time });
   }
 
   play(seconds: number, turn: Turn): void {
@@ -165,6 +192,28 @@ export class Motion {
       turn.noteShown(node, isShown);
       if (!times.length) this.#flips.delete(node);
     }
+    for (const { node, time } of this.#departing.values()) {
+      if (time <= this.#playhead) this.#forget(node);
+    }
+  }
+
+  /** What is under a predicted node is shown in the present, so it goes at once. */
+  #canDepart(node: Node, predicted: ReadonlyMap<number, unknown>): boolean {
+    const isBehind = this.shownTime < this.time && node.hasPose;
+    if (!isBehind || this.#departing.size === MAX_DEPARTING) return false;
+    for (let depth = 0; depth <= MAX_DETOUR_DEPTH && !predicted.has(node.id); depth++) {
+      if (!node.parent) return node.id === ROOT || node.isDeparting;
+      node = node.parent;
+    }
+    return false;
+  }
+
+  #forget(node: Node): void {
+    this.#endDetour(node);
+    this.#endTrack(node);
+    this.#flips.delete(node);
+    if (node.isDeparting) this.#departing.delete(node.id);
+    node.isShown = node.isDeparting = false;
   }
 
   get #isDelayed(): boolean {

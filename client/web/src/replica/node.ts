@@ -32,6 +32,8 @@ export class Node implements ReplicaNode {
   readonly world = identity();
   local: Affine | null = null;
   hasPose = false;
+  /** It has gone from the tree, but not yet from the moment shown. It is in no list of changes. */
+  isDeparting = false;
   quantized: QuantizedPose | null = null;
   /** Null while it is shown at the latest pose that the server sent. */
   track: Track | null = null;

@@ -26,7 +26,8 @@ export class Replica implements Listenable<ReplicaEvents> {
 
   constructor({ delay = 0, maxNodes = 16_000_000, bigints = false }: ReplicaOptions = {}) {
     // A Map holds no more than 2^24 entries.
-    this.#copy = new Copy(inRange('maxNodes', maxNodes, 1, 2 ** 24), bigints);
+    const most = inRange('maxNodes', maxNodes, 1, 2 ** 24);
+    this.#copy = new Copy(most, bigints, this.#displaced.places);
     this.delay = delay;
   }
 
@@ -51,7 +52,7 @@ export class Replica implements Listenable<ReplicaEvents> {
     this.#displaced.putBack();
     try {
       this.#decode(frame);
-      this.#copy.end(this.#displaced.places);
+      this.#copy.end();
     } catch (error) {
       if (!(error instanceof ScenedError) || error.code === 'invalid_argument') {
         this.#displaced.apply(this.#copy.nodes, []);
@@ -72,7 +73,8 @@ export class Replica implements Listenable<ReplicaEvents> {
    * itself. It never guesses beyond the latest frame.
    *
    * Rotations take the short way round, and a teleported node jumps. Nodes come, go and change
-   * their fields as soon as a frame says so, but `isShown` and `drawOrder` keep to the moment shown.
+   * their fields as soon as a frame says so. `isShown`, `drawOrder` and `departing` keep to the
+   * moment shown.
    */
   advance(seconds: number): Changes {
     inRange('seconds', seconds, 0, Number.MAX_VALUE);
@@ -179,11 +181,19 @@ export class Replica implements Listenable<ReplicaEvents> {
   }
 
   /**
-   * The nodes with `isShown` in the order to paint them: by layer, then depth, then tree order. It is
-   * the same array for as long as the tree, `isShown` and layers stay as they are.
+   * The nodes with `isShown` in the order to paint them: by layer, then depth, then tree order. It
+   * is the same array for as long as the tree, `isShown` and layers stay as they are.
    */
   drawOrder(): readonly ReplicaNode[] {
     return (this.#drawOrder ??= listInDrawOrder(this.root));
+  }
+
+  /**
+   * With a delay, the nodes that have been removed or have left, but were there at `shownTime`. Ask
+   * after each `advance`, and draw them too. They go on moving, but are in no list of changes.
+   */
+  departing(): readonly ReplicaNode[] {
+    return this.#copy.motion.listDeparting();
   }
 
   #decode(frame: string | Uint8Array | ArrayBuffer | JsonObject): void {

@@ -42,7 +42,8 @@ export class Turn {
 
   /** Its shown pose, or what that is relative to, has changed. */
   noteMoved(node: Node): void {
-    if (node.local) this.#list(node, STALE_WORLD, this.#staleWorlds);
+    if (node.isDeparting) copy(node.world, node.shown);
+    else if (node.local) this.#list(node, STALE_WORLD, this.#staleWorlds);
     else this.#list(node, MOVED, this.changes.moved);
   }
 
@@ -55,6 +56,7 @@ export class Turn {
   noteShown(node: Node, isShown: boolean): void {
     if (node.isShown === isShown) return;
     node.isShown = isShown;
+    if (node.isDeparting) return;
     this.isRearranged = true;
     this.noteChanged(node);
   }

@@ -26,8 +26,8 @@ export interface ReplicaNode {
   /** It and all its ancestors are visible. */
   readonly isVisible: boolean;
   /**
-   * Whether to draw it: `isVisible` as it was at the replica's `shownTime`. With a delay, it is false
-   * for a new node until that time reaches the frame that added it.
+   * Whether to draw it: `isVisible` as it was at the replica's `shownTime`. With a delay, it is
+   * false for a new node until that time reaches the frame that added it.
    */
   readonly isShown: boolean;
   readonly layer: number | null;

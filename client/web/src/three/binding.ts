@@ -66,6 +66,9 @@ export class SceneBinding {
   readonly #problems = new Map<ReplicaNode, readonly string[]>();
   #problemList: readonly Problem[] | null = null;
 
+  /** Gone from the tree, but still drawn. */
+  readonly #departing = new Set<ReplicaNode>();
+
   // What the next update has to do.
   readonly #stale = new Set<ReplicaNode>();
   readonly #moved = new Set<ReplicaNode>();
@@ -147,7 +150,8 @@ export class SceneBinding {
     this.#lastUpdate = performance.now();
     this.#replica.advance(seconds);
     const { sprites, lights, rigs } = this.#stage;
-    const drawOrder = () => this.#replica.drawOrder();
+    const drawOrder = () => this.#drawOrder();
+    this.#followDeparting();
     this.#buildStale();
     this.#placeMoved();
     this.#followCamera();
@@ -182,9 +186,13 @@ export class SceneBinding {
     this.#isDrawn = true;
   }
 
-  /** What is seen along a ray: the nearest mesh, or the topmost sprite in front of that. */
+  /**
+   * What is seen along a ray: the nearest mesh, or the topmost sprite in front of that. It is
+   * undefined if that node has already gone from the replica.
+   */
   pick(raycaster: Raycaster): PickHit | undefined {
-    return this.#stage.pick(raycaster);
+    const hit = this.#stage.pick(raycaster);
+    return hit && this.#departing.has(hit.node) ? undefined : hit;
   }
 
   /** The box around all that is drawn for a subtree, in world space or where `fromWorld` leads. */
@@ -200,6 +208,7 @@ export class SceneBinding {
   /** Stops following the replica, and frees what it holds on the GPU. */
   dispose(): void {
     this.#stopListening();
+    this.#departing.clear();
     this.#stale.clear();
     this.#stage.clear();
     this.#stage.sprites.dispose();
@@ -207,11 +216,12 @@ export class SceneBinding {
     this.#environment.dispose();
   }
 
-  // Nodes that go are dealt with at once, so nothing piles up in a tab that is not being drawn.
+  // Nodes that are no longer shown go at once, so nothing piles up in a tab that is not being drawn.
   #note({ reset, added, changed, removed, left, moved }: Changes): void {
     if (reset) {
       this.#stale.clear();
       this.#moved.clear();
+      this.#departing.clear();
       this.#stage.clear();
       this.#looksDifferent = true;
     }
@@ -225,12 +235,40 @@ export class SceneBinding {
     }
     for (const node of moved) this.#moved.add(node);
     for (const node of [...removed, ...left]) {
-      this.#stale.delete(node);
-      this.#moved.delete(node);
       this.#mayHaveOtherJoints ||= node.props.gltfNode !== undefined;
-      if (this.#stage.remove(node)) this.#looksDifferent = true;
+      if (node.isShown) this.#departing.add(node);
+      else this.#remove(node);
     }
+    this.#dropDeparted();
     this.#mayBeReordered ||= changed.length > 0;
+  }
+
+  #remove(node: ReplicaNode): void {
+    this.#stale.delete(node);
+    this.#moved.delete(node);
+    this.#departing.delete(node);
+    if (this.#stage.remove(node)) this.#looksDifferent = true;
+  }
+
+  #dropDeparted(): void {
+    for (const node of this.#departing) if (!node.isShown) this.#remove(node);
+  }
+
+  #followDeparting(): void {
+    this.#dropDeparted();
+    for (const node of this.#replica.departing()) {
+      this.#departing.add(node);
+      this.#moved.add(node);
+      this.#check(node);
+    }
+  }
+
+  #drawOrder(): readonly ReplicaNode[] {
+    const order = this.#replica.drawOrder();
+    if (!this.#departing.size) return order;
+    return [...order, ...this.#departing].sort(
+      (a, b) => a.effectiveLayer - b.effectiveLayer || a.depth - b.depth,
+    );
   }
 
   #check(node: ReplicaNode): void {
@@ -239,7 +277,10 @@ export class SceneBinding {
 
   #buildStale(): void {
     if (this.#mayHaveOtherJoints && this.#replica.isWhole) {
-      for (const node of this.#stage.rigs.incomplete()) this.#stale.add(node);
+      for (const node of this.#stage.rigs.incomplete()) {
+        // One that is departing keeps the joints that went with it.
+        if (!this.#departing.has(node)) this.#stale.add(node);
+      }
       this.#mayHaveOtherJoints = false;
     }
     for (const node of this.#stale) {
