@@ -3,7 +3,7 @@
 // A reporter remembers what it has sent, and sends only what differs. The client gets the colliders
 // that the walker can reach before a later report comes, so its cost does not grow with the level.
 // It gets nothing that an audience hides from it, and so walks through such things until it is
-// corrected.
+// corrected. A report changes no body, since when one is written depends on the network.
 #include "server/physics/world.h"
 
 #include <inttypes.h>
@@ -310,8 +310,7 @@ static void write_colliders(reporter *self, const walker_news *news, buffer *out
 
 // ---- A report ----------------------------------------------------------------------------------
 
-static void describe_body(reporter *self, body *own, walker_news *news) {
-    character_check_ground(self->world, own, 0);
+static void describe_body(const reporter *self, const body *own, walker_news *news) {
     news->status = own->is_frozen || self->world->waiting.count ? WALKER_HELD : WALKER_RUNNING;
     news->step_height = own->settings.step_height;
     news->slope_limit = own->settings.slope_limit;
@@ -348,7 +347,7 @@ scened_status reporter_write(reporter *self, uint64_t seen_by, double delta, buf
     steered->least_waiting = SIZE_MAX;
 
     buffer records = {0};
-    body *own = world_find(world, self->node);
+    const body *own = world_find(world, self->node);
     bool is_active = own && own->solid && body_is(own, SCENED_BODY_CHARACTER) &&
                      own->gait.footing != FOOTING_UNPLACED && is_shape_seen(self, own);
     world->nearby.count = 0;
