@@ -1,5 +1,4 @@
-// Scenes with bodies in them.
-import { startScene } from './daemon.mjs';
+// Scenes with bodies in them. It needs no daemon of its own, so the benchmarks use it too.
 import { Gltf } from './gltf_file.mjs';
 
 export const G = 9.81;
@@ -36,11 +35,6 @@ export function physicsOf(client) {
     at: async (node) => (await client.get(node)).world.slice(12, 15),
     cast: async (from, to, fields) => (await client.call('raycast', { from, to, ...fields })).hit,
   };
-}
-
-export async function startPhysics(t, flags) {
-  const { daemon, client } = await startScene(t, flags);
-  return { daemon, ...physicsOf(client) };
 }
 
 /** Adds a mesh of four-cornered faces to a file, and gives its index. */
