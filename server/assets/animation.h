@@ -13,14 +13,17 @@ scened_status animation_register(scened_scene *scene, file_cache *files);
 scened_status animation_hold_clips(scened_scene *scene, scened_id node, file_cache *files,
                                    bool should_wait, cached_file **file, scened_error *error);
 
-/// Appends to an open object the `clips` of that file that move the node's subtree, and the `clip`
-/// and the `time` that it is playing. `file` is ready, or NULL.
+/// Appends to an open object the `clips` of that file that move the node's subtree, and what it is
+/// playing, as the command `clips` replies. `file` is ready, or NULL.
 scened_status animation_describe(scened_scene *scene, scened_id node, const cached_file *file,
                                  buffer *out, scened_error *error);
 
+#define ANIMATION_BLEND (SIZE_MAX - 1)
+
 /// Gives the index of the clip that a node's `animation` would play in a file that is ready, or
-/// SIZE_MAX. Unless `moved` is NULL, each node that this clip writes gets a bit there for each
-/// track_path. A failure leaves its cause in the scene's error.
+/// ANIMATION_BLEND if the file has all the clips of its blend, or else SIZE_MAX. Unless `moved` is
+/// NULL, each node that it writes gets a bit there for each track_path. A failure leaves its cause
+/// in the scene's error.
 scened_status animation_find_clip(scened_scene *scene, scened_id node, const cached_file *file,
                                   size_t *index, id_map *moved);
 

@@ -188,6 +188,11 @@ static const value_type clip_type = {.name = "ClipInfo", MEMBERS(
     HAS("name", &type_text, NULL),
     HAS("seconds", &type_number, "Its length."))};
 
+static const value_type blended_type = {.name = "BlendedClip", MEMBERS(
+    HAS("clip", &type_count, "Its index."),
+    HAS("time", &type_number, "Where it is now, in seconds."),
+    HAS("weight", &type_number, "What it has now, on its way to the one in the parameters."))};
+
 const command playback_commands[] = {
     {"pause", run_pause, EDITOR, EDITS,
      "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.",
@@ -205,8 +210,10 @@ const command playback_commands[] = {
      "Lists the clips that `animation` can play on a node.",
      TAKES(HAS("node", &type_node, "The top of a subtree.")),
      REPLIES(HAS("clips", LIST_OF(&clip_type), "Those of its file that move the subtree, or all for a node that `load` returned."),
-             MAY_HAVE("clip", &type_count, "The index of the one that the node plays."),
-             MAY_HAVE("time", &type_number, "Where that one is now, in seconds."))},
+             MAY_HAVE("clip", &type_count, "The index of the one that the node plays, or that has the most weight in its blend."),
+             MAY_HAVE("time", &type_number, "Where that one is now, in seconds."),
+             MAY_HAVE("blend", LIST_OF(&blended_type), "Each clip of the node's `blend`."),
+             MAY_HAVE("fading", &type_number, "The seconds that are left of a fade."))},
 
     {"input", run_input, PLAYER, OWNER_ONLY | MESSAGES_OTHERS | AWAITS_TICK,
      "Queues an event for the behaviors in a subtree, which get it before the next tick.",

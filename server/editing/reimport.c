@@ -823,10 +823,12 @@ static scened_status keep_clip(merger *self, const player_before *old) {
     if (!node || is_dropped(self, old->node))
         return SCENED_OK;
     const clip_set *clips = clips_of(self->next->clips);
-    const char *name = clips_of(self->last->clips)->clips.items[old->clip].name;
+    bool is_blend = old->clip == ANIMATION_BLEND; // It goes by names already.
+    const char *name = is_blend ? "" : clips_of(self->last->clips)->clips.items[old->clip].name;
     size_t chosen, namesake = 0;
     TRY(animation_find_clip(self->scene, node, self->next->clips, &chosen, NULL));
-    bool is_same = chosen != SIZE_MAX && strcmp(clips->clips.items[chosen].name, name) == 0;
+    bool is_same =
+        chosen != SIZE_MAX && (is_blend || strcmp(clips->clips.items[chosen].name, name) == 0);
     while (!is_same && namesake < clips->clips.count &&
            strcmp(clips->clips.items[namesake].name, name) != 0)
         namesake++;

@@ -60,6 +60,32 @@ test('a clip goes on at its time with its new keys, and what it posed is no edit
   await assertAt(client, '/level/rig/tail', [0, 0.85, 0]);
 });
 
+test('a blend goes on in mid-fade, and is a conflict once the file lacks one of its clips', async (t) => {
+  const bones = ['arm', 'hip'];
+  const { client, reimport, top } = await startLevel(t, rigged({ bones, clips: { wave: { arm: 4 }, a: { hip: 2 }, b: { hip: 4 } } }));
+  await play(client, top, { clip: 'wave', time: 0.5 });
+  const animation = { blend: { a: 1, b: 1 }, fade: 1 };
+  await play(client, top, animation);
+  await client.call('step', { ticks: 30 });
+
+  const next = { bones, before: 2, clips: { b: { hip: 12 }, wave: { arm: 4 }, a: { hip: 4 } } };
+  assert.deepEqual((await reimport(rigged(next))).conflicts, []);
+  assert.deepEqual((await client.get(top)).behaviors.animation, animation);
+  await assertAt(client, '/level/rig/hip', [0, 2, 0]);
+  await assertAt(client, '/level/rig/arm', [0, 1, 0]);
+  await client.call('step', { ticks: 15 });
+  await assertAt(client, '/level/rig/hip', [0, 4.5, 0]);
+  await assertAt(client, '/level/rig/arm', [0, 0.5, 0]);
+
+  const { conflicts } = await reimport(rigged({ bones, before: 2, clips: { a: { hip: 1 } } }));
+  assert.deepEqual(conflicts, [{ path: '/level', node: top, reason: 'edited', fields: ['behaviors.animation'] }]);
+  await client.call('step');
+  assert.match((await client.get(top)).errors.animation.message, /no clip "b"/);
+  await play(client, top, { blend: { a: 1 }, time: 0.5 });
+  await assertAt(client, '/level/rig/hip', [0, 0.5, 0]);
+  assert.deepEqual((await client.get(top)).errors, {});
+});
+
 test("a clip that the file has lost is a conflict, and the node's error", async (t) => {
   const { client, reimport, top } = await startLevel(t, rigged({ clips: { lift: { hip: 1 } } }));
   await play(client, top, { clip: 'lift', time: 0.5 });

@@ -99,17 +99,19 @@ test('a timer keeps a scene awake until it fires, and a reloaded script wakes it
   assert.equal(to, from + 9);
 });
 
-test('a clip keeps a scene awake until it has finished', async (t) => {
+test('a clip or a fade keeps a scene awake until it has finished', async (t) => {
   const { daemon, client, load } = await startWithFiles(t, CLOCK);
   const file = new Gltf({ nodes: [{ name: 'door' }] });
   file.clip('open', [{ node: 0, path: 'translation', times: [0, 0.5], values: [[0, 0, 0], [1, 0, 0]] }]);
   await load('held.glb', file);
   await load('once.glb', file);
-  await client.call('set', { node: '/held', behaviors: { animation: { speed: 0, time: 0.25 } } });
+  await client.call('set', { node: '/held', behaviors: { animation: { speed: 0, time: 0.25, fade: 0.8 } } });
   await client.call('set', { node: '/once/door', behaviors: { animation: { loop: false } } });
   client.destroy();
   await untilAsleep(daemon);
-  assert.deepEqual((await (await daemon.connect()).get('/once/door')).position, [1, 0, 0]);
+  const later = await daemon.connect();
+  assert.deepEqual((await later.get('/once/door')).position, [1, 0, 0]);
+  assert.deepEqual((await later.get('/held/door')).position, [0.5, 0, 0]);
 });
 
 test('a scene sleeps while a history waits in it', async (t) => {

@@ -172,6 +172,18 @@ test('behaviors in the viewer', async (t) => {
     assertClose(await placeOfHand(), [0, 2, 0], 0.01);
     await viewer.press('Control+z');
     assertClose(await placeOfHand(), [0, 0.5, 0], 1e-6);
+
+    const blend = { slide: 0.25, [PLANTED]: 0.5 };
+    await client.call('set', { node: '/toy', behaviors: { animation: { blend, fade: 0.2 } } });
+    await viewer.settled();
+    assert.equal(await page.getByLabel('Clip', { exact: true }).inputValue(), '(blend)');
+    await viewer.enter('Weight of slide', '0.75');
+    await viewer.enter('Fade', '0.4');
+    assert.deepEqual(await behaviorsOf('/toy'), {
+      animation: { blend: { ...blend, slide: 0.75 }, fade: 0.4 },
+    });
+    await pick('Clip', 'slide');
+    assert.deepEqual(await behaviorsOf('/toy'), { animation: { clip: 'slide', fade: 0.4 } });
     assert.equal(await page.locator('.planted').count(), 0);
   });
 });

@@ -31,6 +31,9 @@ static const struct {
 } requests[] = {
     {"{'cmd':'load','file':'model.gltf'}\n", 3},
     {"{'cmd':'set','node':'/model','behaviors':{'animation':{'clip':'go'}}}\n", 0},
+    {"{'cmd':'set','node':'/model','behaviors':{'animation':{'blend':{'go':0.5},'fade':1,"
+     "'time':0}}}\n",
+     0},
     {"{'cmd':'load','document':{'format':'scened','version':1,'nodes':["
      "{'depth':0,'props':{'asset':'./model.gltf'},'behaviors':{'spin':{},'animation':{}}},"
      "{'depth':1,'type':'mesh','groups':['g'],'props':{'image':'absent.png','unlit':true}}]}}\n",

@@ -453,10 +453,14 @@ export interface StepReply extends Done {
 export interface ClipsReply extends Done {
   /** Those of its file that move the subtree, or all for a node that `load` returned. */
   clips: ClipInfo[];
-  /** The index of the one that the node plays. */
+  /** The index of the one that the node plays, or that has the most weight in its blend. */
   clip?: number;
   /** Where that one is now, in seconds. */
   time?: number;
+  /** Each clip of the node's `blend`. */
+  blend?: BlendedClip[];
+  /** The seconds that are left of a fade. */
+  fading?: number;
 }
 
 export interface ClipInfo {
@@ -465,6 +469,15 @@ export interface ClipInfo {
   name: string;
   /** Its length. */
   seconds: number;
+}
+
+export interface BlendedClip {
+  /** Its index. */
+  clip: number;
+  /** Where it is now, in seconds. */
+  time: number;
+  /** What it has now, on its way to the one in the parameters. */
+  weight: number;
 }
 
 export interface InputReply extends Done {

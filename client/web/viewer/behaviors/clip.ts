@@ -1,6 +1,7 @@
-// The form of a clip, with a scrubber. The server knows which clips move a node, and how far the
-// one that plays has come.
+// The form of a clip or a blend, with a scrubber. The server knows which clips move a node, and how
+// far those that play have come.
 import type { ClipsReply, JsonObject, NodeId, ReplicaNode } from '../../src/index.js';
+import { isObject } from '../../src/support/json.js';
 import type { Context } from '../context.js';
 import type { Field, SectionPlan } from '../inspector/fields.js';
 import { element, setText } from '../ui/dom.js';
@@ -9,6 +10,9 @@ import { Parameters, parametersOf, withValue } from './parameters.js';
 
 /** Each costs a request whenever the inspector is refreshed. */
 const MAX_ASKED = 50;
+
+/** Stands for a blend among the titles of clips. */
+const BLEND = '(blend)';
 
 type Clip = ClipsReply['clips'][number];
 
@@ -21,7 +25,8 @@ function referenceTo({ name, index }: Clip, all: readonly Clip[]): string | numb
 
 function titleOf(clip: Clip, all: readonly Clip[]): string {
   const reference = referenceTo(clip, all);
-  return typeof reference === 'string' ? reference : `${clip.name || 'clip'} #${clip.index}`;
+  const isClear = typeof reference === 'string' && reference !== BLEND;
+  return isClear ? reference : `${clip.name || 'clip'} #${clip.index}`;
 }
 
 export class ClipForm {
@@ -90,7 +95,8 @@ export class ClipForm {
     const form = new Parameters('animation', values);
     const clips = this.#known.get(node.id)?.clips ?? [];
     const titles = clips.map((clip) => titleOf(clip, clips));
-    const read = ({ clip }: JsonObject) => {
+    const read = ({ clip, blend }: JsonObject) => {
+      if (blend) return BLEND;
       const at = clips.findIndex(({ name, index }) =>
         [name, index, undefined].some((it) => it === clip),
       );
@@ -98,11 +104,16 @@ export class ClipForm {
     };
     // The time in one clip means nothing in another.
     const write = (before: JsonObject, title: string) => {
+      if (!titles.includes(title)) return before;
       const clip = referenceTo(clips[titles.indexOf(title)], clips);
-      return withValue({ ...before, clip }, ['time'], null);
+      return withValue(withValue({ ...before, clip }, ['blend'], null), ['time'], null);
     };
+    const choices = titles.includes(read(values)) ? titles : [read(values), ...titles];
+    const blended = isObject(values.blend) ? Object.keys(values.blend).sort() : [];
     return [
-      form.choice('Clip', titles.length ? titles : [read(values)], read, write),
+      form.choice('Clip', choices, read, write),
+      ...blended.map((name) => form.number(`Weight of ${name}`, ['blend', name], 0)),
+      form.number('Fade', ['fade'], 0),
       form.number('Speed', ['speed'], 1),
       form.switch('Loop', ['loop'], true),
       form.number('Time', ['time'], 0),
