@@ -79,6 +79,20 @@
 ---------------------------------------------------------------------------------------------------
 -- Nodes
 
+---The parameters of the behavior `animation`.
+---@class AnimationParameters
+---@field clip? string | integer
+---@field blend? table<string, number> In place of `clip`: a weight for each clip, by its name.
+---@field fade? number The seconds that a change takes.
+---@field speed? number
+---@field loop? boolean
+---@field time? number
+
+---@class BlendedClip
+---@field clip integer Its index.
+---@field time number
+---@field weight number What it has now.
+
 ---@class NodeFields
 ---@field name? string
 ---@field type? string
@@ -193,7 +207,7 @@ function Node:findFirst(query) end
 function Node:get(fields) end
 
 ---What the command `clips` replies: the clips that this subtree can play, and where its own is.
----@return {clips: {index: integer, name: string, seconds: number}[], clip: integer?, time: number?}
+---@return {clips: {index: integer, name: string, seconds: number}[], clip: integer?, time: number?, blend: BlendedClip[]?, fading: number?}
 function Node:getClips() end
 
 ---@param fields NodeFields
@@ -245,7 +259,7 @@ function Node:getProp(key) end
 function Node:setProp(key, value) end
 
 ---@param name string
----@param parameters? table
+---@param parameters? table | AnimationParameters
 function Node:attachBehavior(name, parameters) end
 
 ---@param name string

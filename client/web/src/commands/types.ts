@@ -27,10 +27,21 @@ export type Numbers = readonly number[] | Float32Array | Float64Array;
 
 // ---- Behaviors
 
+export interface AnimationParameters {
+  clip?: string | number;
+  /** In place of `clip`: a weight for each clip, by its name. */
+  blend?: Record<string, number>;
+  /** The seconds that a change takes. */
+  fade?: number;
+  speed?: number;
+  loop?: boolean;
+  time?: number;
+}
+
 export interface Behaviors {
   spin?: { axis?: Axis; speed?: number; phase?: 'physics' | 'process' } | null;
   move?: { velocity?: Numbers; phase?: 'physics' | 'process' } | null;
-  animation?: { clip?: string | number; speed?: number; loop?: boolean; time?: number } | null;
+  animation?: AnimationParameters | null;
   body?: BodyParameters | null;
   joint?: JointParameters | null;
   /** On a node whose body is a character. */
