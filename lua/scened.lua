@@ -560,8 +560,9 @@ function scene.getClients() end
 
 ---@param name string
 ---@param data? any
----@param to? integer A client. Default: every subscriber, and every `onSignal`.
----@return boolean sent False if that client has left.
+---@param to? integer | integer[] One client, or up to 4,096. Default: every subscriber, and every `onSignal`.
+---@return boolean sent False if one of those clients has left. The others get it all the same.
+---@return integer[]? absent For a list, those who have left.
 function scene.emit(name, data, to) end
 
 ---@param seconds number

@@ -207,4 +207,11 @@ SCENED_API scened_status scened_send_input(scened_scene *scene, scened_id node, 
 SCENED_API scened_status scened_emit(scened_scene *scene, const char *name, const char *data,
                                      uint64_t to);
 
+#define SCENED_MAX_SIGNAL_RECEIVERS 4096 ///< Clients in the list of one signal.
+
+/// Sends a signal once to each listed client that is in the scene, and passes over the others. So
+/// an empty list reaches none. Unless `reached` is NULL, it gets `count` flags that say which did.
+SCENED_API scened_status scened_emit_to(scened_scene *scene, const char *name, const char *data,
+                                        const uint64_t *clients, size_t count, bool *reached);
+
 #endif

@@ -94,10 +94,7 @@ static void end_notice(call *self, buffer *text, const notice_sender *from) {
     self->command_count += from->price / HEARD_BYTES_PER_COMMAND;
 }
 
-static scened_status run_emit(call *self, const arguments *args) {
-    uint64_t to = argument_count(args, "to", 0);
-    if (to == 0 && cJSON_IsNumber(argument(args, "to")))
-        return FAIL(&self->error, SCENED_NOT_FOUND, "there is no client 0");
+static scened_status emit(call *self, const arguments *args, const signal_address *to) {
     notice_sender from;
     buffer data = {0};
     scened_status status = begin_notice(self, args, "data", &data, &from);
@@ -107,6 +104,43 @@ static scened_status run_emit(call *self, const arguments *args) {
     end_notice(self, &data, &from);
     signals_flush(self->member->stage);
     self->follows_frame = status == SCENED_OK && client_is_trusted(self->client);
+    return status;
+}
+
+/// `clients` and `reached` have room for the list.
+static scened_status emit_to_list(call *self, const arguments *args, uint64_t *clients,
+                                  bool *reached) {
+    signal_address to = {.clients = clients, .reached = reached};
+    for (const cJSON *each = argument(args, "to")->child; each; each = each->next)
+        clients[to.count++] = (uint64_t)each->valuedouble;
+    TRY(emit(self, args, &to));
+    // A player may not ask who is in the scene, nor learn that a script has held its signal back.
+    if (!client_is_trusted(self->client))
+        return SCENED_OK;
+    size_t absent = 0;
+    for (size_t i = 0; i < to.count; i++)
+        if (!reached[i])
+            clients[absent++] = clients[i];
+    reply_ids(self, "absent", clients, absent);
+    return SCENED_OK;
+}
+
+static scened_status run_emit(call *self, const arguments *args) {
+    const cJSON *to = argument(args, "to");
+    if (cJSON_IsNumber(to)) {
+        uint64_t one = argument_count(args, "to", 0);
+        return emit(self, args,
+                    &(signal_address){.clients = &one, .count = 1, .is_mandatory = true});
+    }
+    if (!cJSON_IsArray(to))
+        return emit(self, args, NULL);
+    size_t room = (size_t)cJSON_GetArraySize(to) + 1;
+    uint64_t *clients = calloc(room, sizeof *clients);
+    bool *reached = calloc(room, sizeof *reached);
+    scened_status status =
+        clients && reached ? emit_to_list(self, args, clients, reached) : FAIL_MEMORY(&self->error);
+    free(clients);
+    free(reached);
     return status;
 }
 
@@ -193,6 +227,8 @@ static const value_type blended_type = {.name = "BlendedClip", MEMBERS(
     HAS("time", &type_number, "Where it is now, in seconds."),
     HAS("weight", &type_number, "What it has now, on its way to the one in the parameters."))};
 
+static const value_type receivers_type = {KIND_EITHER, .item = &type_count, .other = &type_clients, .words = "a client id or a list of them"};
+
 const command playback_commands[] = {
     {"pause", run_pause, EDITOR, EDITS,
      "Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run.",
@@ -225,7 +261,8 @@ const command playback_commands[] = {
      "Sends a `signal` event to the subscribers and the behaviors, after their pending frames.",
      TAKES(HAS("name", &type_text, "What kind of signal it is."),
            MAY_HAVE("data", &type_any, "Up to 1 MiB, or 16 KiB from a player."),
-           MAY_HAVE("to", OR_NULL(&type_count), "A client in this scene, subscribed or not, to send it to alone."))},
+           MAY_HAVE("to", OR_NULL(&receivers_type), "A client in this scene, subscribed or not, to send it to alone. Or up to 4,096, of whom those that are here get it.")),
+     REPLIES(MAY_HAVE("absent", &type_clients, "For an editor or an admin who gave a list: those in it that are not in the scene."))},
 
     {0},
 };

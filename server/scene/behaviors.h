@@ -284,10 +284,18 @@ typedef struct notice_sender {
     size_t price; ///< Set if it is queued: its size, for a player once for each listener.
 } notice_sender;
 
+/// The clients that a signal is for. Without one, it is for every subscriber and every on_signal.
+typedef struct signal_address {
+    const uint64_t *clients;
+    size_t count;
+    bool *reached;     ///< NULL, or for each client a flag that is set if it gets the signal.
+    bool is_mandatory; ///< It has one client, whose absence is SCENED_NOT_FOUND.
+} signal_address;
+
 /// scened_send_input() and scened_emit() on behalf of a sender.
 scened_status scene_input_from(scened_scene *scene, scened_id node, const char *event,
                                notice_sender *from);
 scened_status scene_emit_from(scened_scene *scene, const char *name, const char *data,
-                              notice_sender *from, uint64_t to);
+                              notice_sender *from, const signal_address *to);
 
 #endif

@@ -219,7 +219,7 @@ static bool is_screened(const scened_scene *scene) {
 
 /// `data` is the text of the signal's, or "".
 static scened_status emit_parsed(scened_scene *scene, const scened_signal *signal, const char *data,
-                                 notice_sender *from, uint64_t to) {
+                                 notice_sender *from, const signal_address *to) {
     bool may_pass = true;
     if (from->bill && is_screened(scene))
         TRY(screen_signal(scene, signal, &may_pass));
@@ -240,15 +240,19 @@ static scened_status emit_parsed(scened_scene *scene, const scened_signal *signa
 }
 
 scened_status scene_emit_from(scened_scene *scene, const char *name, const char *data,
-                              notice_sender *from, uint64_t to) {
+                              notice_sender *from, const signal_address *to) {
     TRY(scene_check_text(scene, "signal's name", name));
     size_t size = data ? strlen(data) : 0;
     if (size > (size_t)SCENED_MAX_SIGNAL_SIZE)
         return FAIL(&scene->error, SCENED_LIMIT,
                     "the signal's data is %zu bytes, and the limit is %d", size,
                     SCENED_MAX_SIGNAL_SIZE);
-    if (to && !scene->signals.send)
-        return FAIL(&scene->error, SCENED_NOT_FOUND, "there is no client %" PRIu64, to);
+    if (to && to->count > SCENED_MAX_SIGNAL_RECEIVERS)
+        return FAIL(&scene->error, SCENED_LIMIT,
+                    "the signal is for %zu clients, and the limit is %d", to->count,
+                    SCENED_MAX_SIGNAL_RECEIVERS);
+    if (to && to->is_mandatory && !scene->signals.send)
+        return FAIL(&scene->error, SCENED_NOT_FOUND, "there is no client %" PRIu64, *to->clients);
 
     cJSON *parsed = NULL;
     if (data)
@@ -261,7 +265,18 @@ scened_status scene_emit_from(scened_scene *scene, const char *name, const char 
 }
 
 scened_status scened_emit(scened_scene *scene, const char *name, const char *data, uint64_t to) {
-    return scene_emit_from(scene, name, data, &(notice_sender){0}, to);
+    signal_address one = {.clients = &to, .count = 1, .is_mandatory = true};
+    return scene_emit_from(scene, name, data, &(notice_sender){0}, to ? &one : NULL);
+}
+
+scened_status scened_emit_to(scened_scene *scene, const char *name, const char *data,
+                             const uint64_t *clients, size_t count, bool *reached) {
+    if (count > 0)
+        REQUIRE(scene, clients);
+    for (size_t i = 0; reached && i < count; i++)
+        reached[i] = false;
+    signal_address list = {.clients = clients, .count = count, .reached = reached};
+    return scene_emit_from(scene, name, data, &(notice_sender){0}, &list);
 }
 
 // ---- Emptying the queue ------------------------------------------------------------------------

@@ -116,7 +116,7 @@ struct scened_scene {
     struct {
         void *self;
         scened_status (*send)(void *self, scened_scene *scene, const scened_signal *signal,
-                              uint64_t to);
+                              const signal_address *to);
         /// These bracket the delivery of a notice that has a bill. One that is never delivered gets
         /// only the second.
         void (*begin_bill)(void *self, void *bill);

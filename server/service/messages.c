@@ -416,33 +416,40 @@ static message *print_signal(stage *host, const scened_signal *signal) {
     return message_create(host, &text);
 }
 
-static bool is_addressed(const client *receiver, uint64_t to) {
-    return to ? receiver->id == to : receiver->member.subscription != NULL;
+/// `listed` has the clients of an address, or is NULL for every subscriber.
+static bool is_addressed(const client *receiver, const id_map *listed) {
+    return listed ? id_map_get(listed, receiver->id) != 0 : receiver->member.subscription != NULL;
 }
 
-static scened_status send_signal(void *owner, scened_scene *scene, const scened_signal *signal,
-                                 uint64_t to) {
-    stage *host = owner;
+static scened_status refuse_burst(stage *host) {
+    return FAIL(&host->scene->error, SCENED_LIMIT,
+                "more than %d bytes of signals have been emitted at once", MAX_BURST);
+}
+
+/// What the map of an address holds for each client.
+enum {
+    LISTED = 1,
+    REACHED,
+};
+
+static scened_status send_to_members(stage *host, const scened_signal *signal, id_map *listed) {
     client *each = TAILQ_FIRST(&host->members);
-    while (each && !is_addressed(each, to))
+    while (each && !is_addressed(each, listed))
         each = TAILQ_NEXT(each, member.in_stage);
     if (!each)
-        return to ? FAIL(&scene->error, SCENED_NOT_FOUND,
-                         "there is no client %" PRIu64 " in this scene", to)
-                  : SCENED_OK;
+        return SCENED_OK;
     const client_share *payer = host->strand->payer;
     if ((payer ? share_held(payer, RESOURCE_MESSAGES) : host->signal_burst) > MAX_BURST)
-        return FAIL(&scene->error, SCENED_LIMIT,
-                    "more than %d bytes of signals have been emitted at once", MAX_BURST);
+        return refuse_burst(host);
     message *printed = print_signal(host, signal);
     if (!printed)
-        return FAIL_MEMORY(&scene->error);
+        return FAIL_MEMORY(&host->scene->error);
     host->signal_burst += payer ? 0 : printed->text->size;
     stage_enqueue(host, STAGES_SIGNALLING);
     // A step of the manual clock gives all that its behaviors did, whoever set them off.
     bool is_urgent = !payer || (!signal->from && stage_is_manual(host));
     for (; each; each = TAILQ_NEXT(each, member.in_stage)) {
-        if (!is_addressed(each, to))
+        if (!is_addressed(each, listed))
             continue;
         events_catch_up(each);
         enqueue(each, &each->member.signals.queue, printed);
@@ -451,6 +458,35 @@ static scened_status send_signal(void *owner, scened_scene *scene, const scened_
     }
     message_release(printed);
     return SCENED_OK;
+}
+
+/// Fills an empty map with the clients of an address, and notes which of them are here.
+static scened_status find_receivers(stage *host, const signal_address *to, id_map *listed) {
+    scened_error *error = &host->scene->error;
+    for (size_t i = 0; i < to->count; i++)
+        if (to->clients[i] && !id_map_set(listed, to->clients[i], LISTED))
+            return FAIL_MEMORY(error);
+    MEMBERS_EACH (each, host)
+        if (is_addressed(each, listed) && !id_map_set(listed, each->id, REACHED))
+            return FAIL_MEMORY(error);
+    if (to->is_mandatory && id_map_get(listed, *to->clients) != REACHED)
+        return FAIL(error, SCENED_NOT_FOUND, "there is no client %" PRIu64 " in this scene",
+                    *to->clients);
+    return SCENED_OK;
+}
+
+static scened_status send_signal(void *owner, scened_scene *scene, const scened_signal *signal,
+                                 const signal_address *to) {
+    (void)scene;
+    stage *host = owner;
+    id_map listed = {0};
+    scened_status status = to ? find_receivers(host, to, &listed) : SCENED_OK;
+    if (status == SCENED_OK)
+        status = send_to_members(host, signal, to ? &listed : NULL);
+    for (size_t i = 0; status == SCENED_OK && to && to->reached && i < to->count; i++)
+        to->reached[i] = id_map_get(&listed, to->clients[i]) == REACHED;
+    id_map_free(&listed);
+    return status;
 }
 
 /// A bill is the charge for a player's input or signal in the scene's queue. That player pays for

@@ -2,7 +2,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 
+import { logIn, startGuarded } from './support/access.mjs';
 import { startScene } from './support/daemon.mjs';
+import { runLua } from './support/scripts.mjs';
 
 const signal = (name, data, from) => ({ event: 'signal', name, data, from });
 
@@ -18,6 +20,35 @@ test('a signal goes to every subscriber, or to one client', async (t) => {
   assert.deepEqual(await first.takeEvents(), [all]);
   assert.deepEqual(await second.takeEvents(), [all, signal('one', 0, from)]);
   assert.deepEqual(await client.takeEvents(), [signal('self', null, from), signal('relayed', null, from)]);
+});
+
+test('a signal to a list reaches each client once, whoever else has left', async (t) => {
+  const { daemon, admin } = await startGuarded(t);
+  const [player, viewer, editor] = [await logIn(daemon, 'player-token'), await logIn(daemon, 'viewer-token'), await logIn(daemon, 'editor-token')];
+  await editor.subscribe();
+  const to = [99, player.id, viewer.id, player.id];
+  assert.deepEqual((await admin.call('emit', { name: 'team', data: 1, to })).absent, [99]);
+  assert.deepEqual((await admin.call('emit', { name: 'nobody', to: [] })).absent, []);
+  assert.equal((await player.call('emit', { name: 'chat', to })).absent, undefined);
+  const both = [signal('team', 1, admin.id), signal('chat', null, player.id)];
+  assert.deepEqual([await player.takeEvents(), await viewer.takeEvents(), await editor.takeEvents()], [both, both, []]);
+  await admin.refused({ cmd: 'emit', name: 'a', to: Array(4097).fill(1) }, 'limit', /4096/);
+  for (const bad of [[0], ['1'], [1.5], {}]) await admin.refused({ cmd: 'emit', name: 'a', to: bad }, 'invalid_argument', /"to"/);
+});
+
+test('a script emits to a list, and learns who has left', async (t) => {
+  const { client } = await runLua(
+    t,
+    `local me = scene.getClients()[1].client
+    local sent, absent = scene.emit("team", 1, {99, me, me})
+    assert(not sent and json.encode(absent) == "[99]")
+    assert(scene.emit("nobody", 2, {}) and scene.emit("one", 3, me) and not scene.emit("gone", 4, 99))
+    for _, bad in ipairs{0, {0}, {"x"}, {[me + 1] = true}, {me, nil, me}} do fails("not a client's id", scene.emit, "a", nil, bad) end
+    local crowd = {}
+    for i = 1, 4097 do crowd[i] = i end
+    fails("at most 4096", scene.emit, "a", nil, crowd)`,
+  );
+  assert.deepEqual(await client.takeEvents(), [signal('team', 1, null), signal('one', 3, null)]);
 });
 
 test('a signal that cannot be sent is refused', async (t) => {

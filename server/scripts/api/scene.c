@@ -118,17 +118,54 @@ static int get_clients(lua_State *lua) {
     return push_json(lua, json_get(run_query(lua, "clients", 1, NULL, SCENED_NO_NODE), "clients"));
 }
 
+/// Reads a client's id, or a list of them, into memory that it pushes.
+static const uint64_t *check_clients(lua_State *lua, int index, size_t *count) {
+    bool is_list = lua_istable(lua, index);
+    *count = 1;
+    if (is_list) {
+        table_unwrap(lua, index);
+        *count = count_entries(lua, index, SCENED_MAX_SIGNAL_RECEIVERS + 1);
+    }
+    if (*count > SCENED_MAX_SIGNAL_RECEIVERS)
+        luaL_error(lua, "a signal can be for at most %d clients", SCENED_MAX_SIGNAL_RECEIVERS);
+    uint64_t *clients = lua_newuserdatauv(lua, *count * sizeof *clients, 0);
+    for (size_t i = 0; i < *count; i++, lua_pop(lua, 1)) {
+        if (is_list)
+            lua_rawgeti(lua, index, (lua_Integer)i + 1);
+        else
+            lua_pushvalue(lua, index);
+        lua_Integer id = lua_tointeger(lua, -1);
+        luaL_argcheck(lua, id > 0, index, "not a client's id, or a list of them");
+        clients[i] = (uint64_t)id;
+    }
+    return clients;
+}
+
+/// A client may leave at any moment, which is no fault of the script.
 static int emit(lua_State *lua) {
     scened_scene *scene = check_scene(lua);
     const char *name = check_text(lua, 1);
-    lua_Integer to = luaL_optinteger(lua, 3, 0);
-    luaL_argcheck(lua, to > 0 || lua_isnoneornil(lua, 3), 3, "not a client's id");
-    const char *data = lua_isnoneornil(lua, 2) ? NULL : json_text_at(lua, 2);
-    scened_status status = scened_emit(scene, name, data, (uint64_t)to);
-    // A client may leave at any moment, which is no fault of the script.
-    if (status != SCENED_NOT_FOUND)
-        check_status(lua, status);
-    return push_bool(lua, status == SCENED_OK);
+    lua_settop(lua, 3);
+    size_t count = 0;
+    const uint64_t *clients = lua_isnil(lua, 3) ? NULL : check_clients(lua, 3, &count);
+    bool reached[SCENED_MAX_SIGNAL_RECEIVERS];
+    const char *data = lua_isnil(lua, 2) ? NULL : json_text_at(lua, 2);
+    check_status(lua, clients ? scened_emit_to(scene, name, data, clients, count, reached)
+                              : scened_emit(scene, name, data, 0));
+    if (!lua_istable(lua, 3))
+        return push_bool(lua, count == 0 || reached[0]);
+    lua_newtable(lua);
+    lua_Integer absent = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (reached[i])
+            continue;
+        lua_pushinteger(lua, (lua_Integer)clients[i]);
+        lua_rawseti(lua, -2, ++absent);
+    }
+    mark_as_list(lua);
+    push_bool(lua, absent == 0);
+    lua_insert(lua, -2);
+    return 2;
 }
 
 // ---- The world ---------------------------------------------------------------------------------

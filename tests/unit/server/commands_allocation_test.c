@@ -76,6 +76,7 @@ static const struct {
     {"clips", ",'node':2"},
     {"input", ",'event':{'type':'key'}"},
     {"emit", ",'name':'goal','data':[1],'to':2"},
+    {"emit", ",'name':'goal','to':[2,99]"},
     {"raycast", ",'from':[0,9,0],'to':[0,-9,0]"},
     {"getBody", ",'node':5"},
     {"colliders", ""},

@@ -43,6 +43,11 @@ static void a_link_gets_what_the_program_emits_with_no_loop(void **state) {
     assert_int_equal(scened_emit(scene, "a", "{", 0), SCENED_PARSE_ERROR);
     assert_int_equal(scened_emit(scene, NULL, NULL, 0), SCENED_INVALID_ARGUMENT);
     assert_int_equal(scened_emit(scene, "a", NULL, 99), SCENED_NOT_FOUND);
+    bool reached[] = {true, true, false};
+    assert_ok(scened_emit_to(scene, "a", NULL, (uint64_t[]){99, 0, 1}, 3, reached));
+    assert_true(!reached[0] && !reached[1] && reached[2]);
+    assert_ok(scened_emit_to(scene, "a", NULL, NULL, 0, NULL));
+    assert_int_equal(scened_emit_to(scene, "a", NULL, NULL, 1, NULL), SCENED_INVALID_ARGUMENT);
 }
 
 int main(void) {
