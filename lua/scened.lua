@@ -786,6 +786,7 @@ function json.decode(text) end
 ---@return table
 function json.list(list) end
 
+---Each logs its arguments as one line, with what is in their tables. `print` is `log.info`.
 log = {}
 
 ---@param ... any

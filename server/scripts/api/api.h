@@ -15,6 +15,7 @@ void api_open(lua_State *lua);
 void values_open(lua_State *lua);
 void json_open(lua_State *lua);
 void node_open(lua_State *lua);
+void log_open(lua_State *lua);
 
 // ---- Objects -----------------------------------------------------------------------------------
 
