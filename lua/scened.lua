@@ -120,7 +120,7 @@
 ---@field teleport? boolean
 
 ---@class NewNode: NodeFields, TransformFields
----@field parent? Node | string Only for `scene.add`.
+---@field parent? Node | string Only for `scene.add` and `scene.spawn`.
 ---@field index? integer Its place among its siblings, from 0.
 ---@field instanceOf? Node | string Makes it an instance of that subtree.
 ---@field children? NewNode[]
@@ -514,6 +514,12 @@ function scene.get(node) end
 ---@param fields? NewNode
 ---@return Node
 function scene.add(fields) end
+
+---Adds the nodes of a file, or an instance of a prefab, and gives their top.
+---@param what string | Node A scene file or a model in the assets folder, or the source of the instance.
+---@param fields? NewNode For the top, over those that it has already.
+---@return Node
+function scene.spawn(what, fields) end
 
 ---@param query? Query
 ---@return Node[]

@@ -19,8 +19,9 @@ scened_status gltf_import(const source *from, size_t scene, const char *name, sc
                           cached_file **clips, scened_error *error);
 
 /// Keeps the files that the nodes of an image name, where those lack their content. It reads them
-/// with the first three members and the `blobs` of `settings`. relink.c says how.
-scened_status image_keep_files(scene_image *plan, const source *settings, scened_error *error);
+/// with the first three members and the `blobs` of `settings`, and adds to its `stamps`. relink.c
+/// says how.
+scened_status image_keep_files(scene_image *plan, source *settings, scened_error *error);
 
 typedef struct gltf_export_options {
     const asset_folder *folder;

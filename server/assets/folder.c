@@ -269,6 +269,14 @@ void file_stamps_add(file_stamps *self, const asset_folder *folder, const char *
     self->is_unsure |= !has_memory || (age < STAMP_STEP && age > -STAMP_STEP);
 }
 
+void file_stamps_add_all(file_stamps *self, const file_stamps *more) {
+    self->is_unsure |= more->is_unsure;
+    if (more->paths.size > 0)
+        buffer_append(&self->paths, more->paths.data, more->paths.size);
+    for (size_t i = 0; i < more->stamps.count; i++)
+        self->is_unsure |= !ARRAY_PUSH(self->stamps, more->stamps.items[i]) || self->paths.failed;
+}
+
 bool file_stamps_hold(const file_stamps *self, const asset_folder *folder) {
     const char *path = self->paths.data;
     for (size_t i = 0; i < self->stamps.count && !self->is_unsure; i++, path += strlen(path) + 1) {

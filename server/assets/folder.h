@@ -75,6 +75,8 @@ typedef struct file_stamps {
 /// Call it before the file is read.
 void file_stamps_add(file_stamps *self, const asset_folder *folder, const char *path);
 
+void file_stamps_add_all(file_stamps *self, const file_stamps *more);
+
 /// False if it is empty.
 bool file_stamps_hold(const file_stamps *self, const asset_folder *folder);
 void file_stamps_free(file_stamps *self);

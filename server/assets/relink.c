@@ -15,7 +15,7 @@ typedef struct needy_node {
 
 typedef struct relinker {
     scene_image *plan;
-    const source *settings;
+    source *settings;
     scened_error *error;
     ARRAY(needy_node) needy; ///< By file.
     scened_scene *scratch;
@@ -224,6 +224,7 @@ static scened_status keep_file(relinker *self, const needy_node *first, const ne
     self->by_name.count = self->by_bounds.count = 0;
     id_map_free(&self->by_number);
     image_free(&self->fresh);
+    file_stamps_add_all(&self->settings->stamps, &from.stamps);
     source_free(&from);
     buffer_free(&unheard.lines);
     return status;
@@ -282,7 +283,7 @@ static scened_status keep_files(relinker *self) {
     return hand_down(self->plan) ? SCENED_OK : FAIL_MEMORY(self->error);
 }
 
-scened_status image_keep_files(scene_image *plan, const source *settings, scened_error *error) {
+scened_status image_keep_files(scene_image *plan, source *settings, scened_error *error) {
     relinker self = {.plan = plan, .settings = settings, .error = error};
     scened_status status = keep_files(&self);
     scened_scene_destroy(self.scratch);

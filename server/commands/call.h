@@ -107,6 +107,7 @@ struct call {
     long_request *held;   ///< The request, if it was parsed off the loop. A handler may take it.
     int64_t failed_index; ///< The command at which a batch failed, or -1.
     scened_id new_node;   ///< What reply_new_node() was given last.
+    const struct scene_image *spawned; ///< For a script's `add`: what its top starts as, or NULL.
     scened_error error;
 };
 

@@ -26,6 +26,7 @@ typedef struct load {
     char *label;        ///< What messages call it. For a file, its path from the folder.
     cached_file *clips; ///< Of a glTF file, until the cache has them.
     warning_list warnings;
+    file_stamps stamps; ///< Of all that was read.
     scene_image image;
     graft growth;
     uint64_t last_client;
@@ -42,6 +43,7 @@ static bool load_free_some(load *self) {
         return false;
     file_cache_release(self->clips);
     buffer_free(&self->warnings.lines);
+    file_stamps_free(&self->stamps);
     free(self->file);
     free(self->name);
     free(self->label);
@@ -93,11 +95,23 @@ static scened_status read_source(load *self, scened_error *error) {
         (read_json(self, &from, error) != SCENED_OK ||
          (!from.kept && image_keep_files(&self->image, &from, error) != SCENED_OK)))
         status = source_blame(&from, error);
+    file_stamps_add_all(&self->stamps, &from.stamps);
     source_free(&from);
     return status;
 }
 
 // ---- Building, on the loop ---------------------------------------------------------------------
+
+/// What must be done before the nodes arrive.
+static void prepare_service(load *self) {
+    // Their behaviors may ask for the clips.
+    if (self->clips)
+        file_cache_put(&self->service->files, self->clips);
+    self->clips = NULL;
+    // No newcomer may inherit an id that the file names. Those far ahead are never reached.
+    if (self->last_client > 0 && self->last_client < 1ULL << 40)
+        logins_skip_ids(self->service, self->last_client);
+}
 
 static scened_status build_slice(load *self, scened_scene *scene) {
     graft *growth = &self->growth;
@@ -105,13 +119,7 @@ static scened_status build_slice(load *self, scened_scene *scene) {
         return graft_begin(growth, scene, &self->image, self->image.is_whole);
     if (!graft_is_built(growth))
         return graft_build_some(growth);
-    // Before the nodes arrive, because their behaviors may ask for the clips.
-    if (self->clips)
-        file_cache_put(&self->service->files, self->clips);
-    self->clips = NULL;
-    // No newcomer may inherit an id that the file names. Those far ahead are never reached.
-    if (self->last_client > 0 && self->last_client < 1ULL << 40)
-        logins_skip_ids(self->service, self->last_client);
+    prepare_service(self);
     if (self->image.is_whole && !growth->keeps_ids)
         warnings_add(&self->warnings, "its nodes have new ids, since the scene has had others");
     if (self->image.content == IMAGE_STATE && !growth->keeps_state)
@@ -147,26 +155,46 @@ static job_state build(load *self, scened_scene *scene, scened_error *error) {
     return JOB_FAILED;
 }
 
-scened_status load_now(service *shared, const char *file, scened_id parent, const char *name,
-                       scened_id *node, scened_error *error) {
+static scened_status read_now(load *self, const char *file, const char *name, scened_error *error) {
     if (u8_check((const uint8_t *)file, strlen(file)))
         return FAIL(error, SCENED_INVALID_ARGUMENT, "the name \"%.200s\" is not UTF-8", file);
+    return copy_text(file, &self->file) && copy_text(name, &self->name) ? read_source(self, error)
+                                                                        : FAIL_MEMORY(error);
+}
+
+/// Logs the warnings of a load that has succeeded, and frees any.
+static void end_now(load *self, bool has_succeeded) {
+    for (const char *line = NULL; has_succeeded && (line = text_list_next(&self->warnings, line));)
+        logger_write(&self->service->log, SCENED_LOG_WARN, "\"%.200s\": %s", self->label, line);
+    while (!load_free_some(self))
+        continue;
+}
+
+scened_status load_now(service *shared, const char *file, scened_id parent, const char *name,
+                       scened_id *node, scened_error *error) {
     load self = {.service = shared, .gltf_scene = GLTF_DEFAULT_SCENE, .parent = parent};
-    scened_status status = copy_text(file, &self.file) && copy_text(name, &self.name)
-                               ? read_source(&self, error)
-                               : FAIL_MEMORY(error);
-    job_state state = status == SCENED_OK ? JOB_BUSY : JOB_FAILED;
+    job_state state = read_now(&self, file, name, error) == SCENED_OK ? JOB_BUSY : JOB_FAILED;
     while (state == JOB_BUSY)
         state = build(&self, shared->main->scene, error);
     if (state == JOB_DONE)
         *node = top_of(&self);
-    for (const char *line = NULL;
-         state == JOB_DONE && (line = text_list_next(&self.warnings, line));)
-        logger_write(&shared->log, SCENED_LOG_WARN, "\"%.200s\": %s", self.label, line);
-    while (!load_free_some(&self))
-        continue;
+    end_now(&self, state == JOB_DONE);
     stage_show(shared->main, false);
     return state == JOB_DONE ? SCENED_OK : error->code;
+}
+
+scened_status load_image(service *shared, const char *file, scene_image *image, file_stamps *stamps,
+                         scened_error *error) {
+    load self = {.service = shared, .gltf_scene = GLTF_DEFAULT_SCENE, .parent = SCENED_ROOT};
+    scened_status status = read_now(&self, file, NULL, error);
+    if (status == SCENED_OK) {
+        prepare_service(&self);
+        file_stamps_add_all(stamps, &self.stamps);
+        *image = self.image;
+        self.image = (scene_image){0};
+    }
+    end_now(&self, status == SCENED_OK);
+    return status;
 }
 
 // ---- The command -------------------------------------------------------------------------------

@@ -4,7 +4,7 @@
 // one call checks the locks and saves the old value, so rollback and undo need no code here.
 #include "server/commands/table.h"
 #include "server/editing/prefabs.h"
-#include "server/scene/scene.h"
+#include "server/scene/image.h"
 
 #include <inttypes.h>
 #include <scened/behavior.h>
@@ -72,11 +72,28 @@ static scened_status insert_instance(call *self, const arguments *args, scened_i
     return call_scene(self, NULL, link_set_overrides(scene, top, given, true));
 }
 
+static scened_status insert_spawned(call *self, const arguments *args, scened_id parent,
+                                    size_t index, scened_id *node) {
+    if (argument(args, "instanceOf"))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT, "a file takes no \"instanceOf\"");
+    scened_scene *scene = self->scene;
+    slot under;
+    TRY(call_scene(self, "parent", find_to_edit(scene, parent, &under)));
+    *node = scene->next_id;
+    slot last = last_child(&scene->nodes, under);
+    TRY(call_scene(self, NULL, image_graft(self->spawned, scene, under, last, false)));
+    return index == SCENED_LAST ? SCENED_OK
+                                : call_scene(self, "index", scened_reorder(scene, *node, index));
+}
+
 /// Adds one node, and leaves its children on `levels`.
 static scened_status add_node(call *self, const arguments *args, scened_id parent,
                               level_stack *levels, scened_id *node) {
     size_t index = argument_count(args, "index", SCENED_LAST);
-    if (argument(args, "instanceOf"))
+    bool is_top = levels->count == 0;
+    if (is_top && self->spawned)
+        TRY(insert_spawned(self, args, parent, index, node));
+    else if (argument(args, "instanceOf"))
         TRY(insert_instance(self, args, parent, index, node));
     else
         TRY(call_scene(self, NULL, scened_insert(self->scene, parent, index, NULL, node)));

@@ -4,6 +4,7 @@
 
 #include "protocol/parser.h"
 #include "server/commands/table.h"
+#include "server/scene/image.h"
 
 /// A request that was parsed off the loop.
 struct long_request {
@@ -35,5 +36,10 @@ void request_write_refusal(buffer *out, const scened_error *error);
 /// becomes that scene, and anything else goes under the root.
 scened_status load_now(service *shared, const char *file, scened_id parent, const char *name,
                        scened_id *node, scened_error *error);
+
+/// Reads a file as `load` does, on the caller's thread, into an image of one subtree. `stamps` gets
+/// those of all the files that went into it.
+scened_status load_image(service *shared, const char *file, scene_image *image, file_stamps *stamps,
+                         scened_error *error);
 
 #endif

@@ -199,6 +199,7 @@ struct script_runtime {
     buffer text;             ///< JSON on its way out. No Lua code runs while it is in use.
     tree_block *tree_blocks; ///< See api/json.c.
     unsigned commands_running;
+    ARRAY(struct stencil *) stencils; ///< See api/spawn.c.
 
     double log_opened_at;
     unsigned lines_logged;

@@ -272,6 +272,7 @@ void scripts_destroy(script_runtime *self) {
     id_set_free(&self->revisits);
     buffer_free(&self->text);
     json_free_blocks(self);
+    spawn_forget_all(self);
     free(self);
 }
 

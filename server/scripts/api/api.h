@@ -6,6 +6,7 @@
 #include "protocol/json_read.h"
 #include "protocol/json_write.h"
 #include "protocol/support/math3d.h"
+#include "server/scene/image.h"
 #include "server/scripts/runtime.h"
 
 /// Adds the API to the table of globals on top of the stack.
@@ -133,6 +134,15 @@ int run_edit(lua_State *lua, const char *name, int index, const char *key, scene
 /// The same for a command that only reads. Gives the reply, which lasts until the function ends.
 const cJSON *run_query(lua_State *lua, const char *name, int index, const char *key,
                        scened_id node);
+
+/// run_edit() for an `add` whose top starts as a copy of an image.
+int run_spawn(lua_State *lua, int index, const scene_image *spawned);
+
+/// scene.spawn.
+int spawn(lua_State *lua);
+
+/// Frees the files that have been spawned.
+void spawn_forget_all(script_runtime *runtime);
 
 /// Pushes what `find` gives for the query at `index`: a list, or with `is_first` one node or nil.
 int push_found(lua_State *lua, scened_id under, int index, bool is_first);

@@ -352,7 +352,7 @@ static void settle_empty_lists(cJSON *fields, const value_type *declared) {
 
 /// Leaves the keys of the reply in the runtime's text, and gives the node that the command made.
 static scened_id run_handler(lua_State *lua, const char *name, int index, const char *key,
-                             scened_id node) {
+                             scened_id node, const scene_image *spawned) {
     budget_check(lua);
     script_runtime *runtime = runtime_of(lua);
     check_scene(lua);
@@ -379,7 +379,8 @@ static scened_id run_handler(lua_State *lua, const char *name, int index, const 
     call running = {.service = runtime->shared,
                     .client = &nobody,
                     .member = &nobody.member,
-                    .scene = runtime->scene};
+                    .scene = runtime->scene,
+                    .spawned = spawned};
     runtime->commands_running++;
     scened_status status = request_run_for_behavior(&running, chosen, fields);
     runtime->commands_running--;
@@ -390,18 +391,22 @@ static scened_id run_handler(lua_State *lua, const char *name, int index, const 
         runtime->text = running.reply;
     }
     if (status != SCENED_OK)
-        luaL_error(lua, "%s: %s", name, running.error.message);
+        luaL_error(lua, "%s: %s", spawned ? "spawn" : name, running.error.message);
     return running.new_node;
 }
 
 int run_edit(lua_State *lua, const char *name, int index, const char *key, scened_id node) {
-    scened_id made = run_handler(lua, name, index, key, node);
+    scened_id made = run_handler(lua, name, index, key, node, NULL);
     return made ? push_node(lua, made) : 0;
+}
+
+int run_spawn(lua_State *lua, int index, const scene_image *spawned) {
+    return push_node(lua, run_handler(lua, "add", index, NULL, SCENED_NO_NODE, spawned));
 }
 
 const cJSON *run_query(lua_State *lua, const char *name, int index, const char *key,
                        scened_id node) {
-    run_handler(lua, name, index, key, node);
+    run_handler(lua, name, index, key, node, NULL);
     return push_parsed(lua, lua_pushfstring(lua, "{%s}", finish_text(lua)));
 }
 

@@ -253,6 +253,7 @@ static int set_gravity(lua_State *lua) {
 static const luaL_Reg scene_functions[] = {
     {"get", get},
     {"add", add},
+    {"spawn", spawn},
     {"find", find},
     {"findFirst", find_first},
     {"drawOrder", draw_order},
