@@ -393,6 +393,8 @@ static const char *const kind_names[] = {
     [SCENED_NOTICE_RECONNECTING] = "reconnecting",
     [SCENED_NOTICE_RECONNECTED] = "reconnected",
     [SCENED_NOTICE_SUBSCRIPTION_LOST] = "subscriptionLost",
+    [SCENED_NOTICE_SCENE_SIGNAL] = "sceneSignal",
+    [SCENED_NOTICE_LISTENING_LOST] = "listeningLost",
 };
 
 static scened_notice_kind kind_of(const char *name) {
@@ -428,13 +430,15 @@ scened_status scened_client_read_notice(scened_client *client, const scened_even
     *read = (scened_notice){.kind = kind,
                             .name = text_in(source, name_key(kind)),
                             .message = text_in(source, "message"),
+                            .scene = text_in(source, "scene"),
+                            .copy_of = text_in(source, "copyOf"),
                             .restarted = cJSON_IsTrue(json_get(source, "restarted")),
                             .json = buffer_text(&client->notice_json),
                             .locked = cJSON_IsTrue(json_get(source, "locked"))};
     if (!read->json)
         return FAIL_MEMORY(&client->error);
-    json_to_uint(json_get(source, kind == SCENED_NOTICE_SIGNAL ? "from" : "client"),
-                 JSON_ID_LIMIT - 1, &read->client);
+    bool is_signal = kind == SCENED_NOTICE_SIGNAL || kind == SCENED_NOTICE_SCENE_SIGNAL;
+    json_to_uint(json_get(source, is_signal ? "from" : "client"), JSON_ID_LIMIT - 1, &read->client);
     json_to_uint(json_get(source, "node"), JSON_ID_LIMIT - 1, &read->node);
     json_to_uint(json_get(source, "by"), JSON_ID_LIMIT - 1, &read->by);
     *notice = read;

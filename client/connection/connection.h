@@ -45,6 +45,7 @@ typedef enum reply_fate {
     REPLY_PASSED_OVER,
     REPLY_TO_GREETING,
     REPLY_TO_RENEWAL,
+    REPLY_TO_LISTENING,
     REPLY_NOTED = 64, ///< Added to a fate, if the request waits in `noted`.
 } reply_fate;
 
@@ -77,9 +78,9 @@ typedef struct dialer {
 /// Who the client is and what it has asked for, as far as the server has accepted it.
 typedef struct login {
     char *token, *name, *role, *epoch, *closing_reason;
-    char *scene;                   ///< The one to come back to, or NULL for the server's choice.
-    char *presence, *subscription; ///< Whole requests.
-    char *undo_session;            ///< The secret to resume with, or NULL.
+    char *scene; ///< The one to come back to, or NULL for the server's choice.
+    char *presence, *subscription, *listening; ///< Whole requests.
+    char *undo_session;                        ///< The secret to resume with, or NULL.
     uint64_t client, scene_serial;
     bool keeps_history, is_resumed, is_guest, is_inside;
     bool subscribes_by_id;

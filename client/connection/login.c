@@ -1,8 +1,8 @@
 // Remembers what the server has accepted from a client, and says it again on a new connection.
 //
 // The few requests that change who or where a client is are kept until their replies come, and only
-// those that succeed are learned. A new connection then repeats `hello`, the presence and the
-// subscription. Each function here that can fail loses the connection.
+// those that succeed are learned. A new connection then repeats `hello`, `listen`, the presence and
+// the subscription. Each function here that can fail loses the connection.
 #include "client/connection/connection.h"
 
 /// Replaces `*kept` with a copy of `text`, which may be NULL. False if memory ran out.
@@ -49,9 +49,9 @@ bool login_init(login *self, const scened_client_options *options) {
 }
 
 void login_free(login *self) {
-    char *texts[] = {self->token,        self->name,           self->role,
-                     self->epoch,        self->scene,          self->presence,
-                     self->subscription, self->closing_reason, self->undo_session};
+    char *texts[] = {self->token,        self->name,     self->role,         self->epoch,
+                     self->scene,        self->presence, self->subscription, self->closing_reason,
+                     self->undo_session, self->listening};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);
 }
@@ -88,6 +88,8 @@ static bool note_hello(login *self, const cJSON *request, const cJSON *reply) {
     const char *scene = cJSON_GetStringValue(json_get(reply, "scene"));
     uint64_t id = 0;
     json_to_uint(json_get(reply, "client"), JSON_ID_LIMIT - 1, &id);
+    if (id != self->client)
+        keep(&self->listening, NULL);
     if (id != self->client || (scene && !is_same(scene, self->scene))) {
         leave_scene(self);
         keep(&self->scene, NULL);
@@ -110,6 +112,9 @@ static bool note_request(login *self, const char *text, const cJSON *request, co
         return note_hello(self, request, reply);
     if (strcmp(command, "setPresence") == 0)
         return keep(&self->presence, text);
+    if (strcmp(command, "listen") == 0)
+        return keep(&self->listening,
+                    cJSON_GetArraySize(json_get(request, "signals")) ? text : NULL);
     if (strcmp(command, "unsubscribe") == 0)
         return keep(&self->subscription, NULL);
     if (strcmp(command, "subscribe") == 0) {
@@ -127,7 +132,7 @@ static bool note_request(login *self, const char *text, const cJSON *request, co
 
 bool login_may_change(const char *request) {
     return strstr(request, "subscribe\"") || strstr(request, "setPresence\"") ||
-           strstr(request, "hello\"") || strstr(request, "use\"");
+           strstr(request, "hello\"") || strstr(request, "use\"") || strstr(request, "listen\"");
 }
 
 void login_note_success(scened_client *client, const letter *request, const letter *reply) {
@@ -193,9 +198,15 @@ static bool lose_subscription(scened_client *client, const char *why) {
     return inbox_post(client, "subscriptionLost", why, false);
 }
 
+static bool lose_listening(scened_client *client, const char *why) {
+    keep(&client->login.listening, NULL);
+    return inbox_post(client, "listeningLost", why, false);
+}
+
 static bool renew(scened_client *client, bool has_new_ids) {
     const login *self = &client->login;
     if (!inbox_post(client, "reconnected", NULL, has_new_ids) ||
+        (self->listening && !connection_queue(client, self->listening, REPLY_TO_LISTENING)) ||
         (self->presence && !connection_queue(client, self->presence, REPLY_PASSED_OVER)))
         return false;
     if (!self->subscription)
@@ -245,6 +256,8 @@ void login_take_reply(scened_client *client, reply_fate fate, const letter *repl
         inbox_read_refusal(reply->data, reply->size, &refusal);
         if (fate == REPLY_TO_GREETING)
             take_rejection(client, &refusal);
+        else if (fate == REPLY_TO_LISTENING)
+            check_memory(client, lose_listening(client, refusal.message));
         else
             check_memory(client, lose_subscription(client, refusal.message));
     } else if (fate == REPLY_TO_GREETING) {

@@ -200,7 +200,7 @@ static scened_status file_reply(scened_client *client, bool is_refusal, const ch
         inbox_put(client, &client->replies, arrived);
     else if (fate == REPLY_AWAITED)
         client->awaited = arrived;
-    else if (fate == REPLY_TO_GREETING || fate == REPLY_TO_RENEWAL)
+    else if (fate == REPLY_TO_GREETING || fate == REPLY_TO_RENEWAL || fate == REPLY_TO_LISTENING)
         login_take_reply(client, fate, arrived);
     if (request && !is_refusal)
         login_note_success(client, request, arrived);

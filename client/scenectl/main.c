@@ -12,6 +12,7 @@ static const char usage[] =
     "\n"
     "  tree [FIELD=VALUE]...    Draw the tree\n"
     "  watch [FIELD=VALUE]...   Follow the stream, with the options of subscribe\n"
+    "  listen signals=NAME,...  Follow those signals in every scene\n"
     "  top                      Show where time goes and what each subscriber costs\n"
     "  save FILE [FIELD=VALUE]  Export to a .scene.json, .gltf or .glb; takes node and state\n"
     "  upload FILE [NAME]       Send a model or an image into the server's assets\n"
@@ -27,13 +28,13 @@ static const char usage[] =
     "  --token-file FILE        Log in with the first word in this file\n"
     "  --token TOKEN            The same, in sight of this machine's other users ($SCENED_TOKEN)\n"
     "  --scene NAME             The scene to work in ($SCENED_SCENE, main)\n"
-    "  --reconnect              Have watch come back when the connection is lost\n"
+    "  --reconnect              Have watch and listen come back when the connection is lost\n"
     "  --replace                Have upload take the place of a file of that name\n"
     "  --json                   Print each reply or frame as one line of JSON\n"
     "  --name NAME              What other clients see this one as\n"
     "  --hold                   Stay connected afterwards, to keep a lock or a presence\n"
     "  --timeout SECONDS        How long to wait for the connection, and for each reply (30)\n"
-    "  --count N                End watch after N frames, and top after N reports\n"
+    "  --count N                End watch, listen or top after N frames, signals or reports\n"
     "  --interval SECONDS       Between the reports of top (1)\n"
     "  --tolerance NUMBER       How far a number may be from what run expects (0.0001)\n"
     "  --help                   Print this and exit\n"
@@ -90,6 +91,7 @@ static const struct {
     {"lock", "lock", show_passing},       {"setPresence", "setPresence", show_passing},
     {"undo", "undo", show_history},       {"redo", "redo", show_history},
     {"history", "history", show_history}, {"use", "use", show_use},
+    {"listen", "listen", show_signals},
 };
 
 #define BLANKS " \t\r\n"
@@ -171,8 +173,9 @@ static const char *read_flag(tool *self, int flag, const char *text) {
 static outcome run_command(tool *self, char *const *words) {
     if (!words[0])
         return complain(MISUSED, "give a command; see scenectl --help");
-    if (self->connection.reconnect && strcmp(words[0], "watch") != 0)
-        return complain(MISUSED, "--reconnect is only for watch");
+    if (self->connection.reconnect && strcmp(words[0], "watch") != 0 &&
+        strcmp(words[0], "listen") != 0)
+        return complain(MISUSED, "--reconnect is only for watch and listen");
     if (self->should_replace && strcmp(words[0], "upload") != 0)
         return complain(MISUSED, "--replace is only for upload");
     if (strcmp(words[0], "run") == 0)

@@ -116,6 +116,8 @@ outcome tool_heed(const scened_notice *notice) {
         return complain(REFUSED, "the scene \"%s\" was dropped", notice->name);
     if (notice->kind == SCENED_NOTICE_SUBSCRIPTION_LOST)
         return complain(REFUSED, "the subscription could not be renewed: %s", notice->message);
+    if (notice->kind == SCENED_NOTICE_LISTENING_LOST)
+        return complain(REFUSED, "listen could not be renewed: %s", notice->message);
     return DONE;
 }
 

@@ -42,7 +42,7 @@ typedef struct tool {
     scened_client_options connection;
     char token_text[64 << 10]; ///< The start of the --token-file.
     bool wants_json, should_hold, should_replace;
-    double count;     ///< Of frames for `watch` and reports for `top`. INFINITY for no end.
+    double count;     ///< Of frames, signals or reports, after which it ends. INFINITY for no end.
     double interval;  ///< Seconds between reports.
     double tolerance; ///< For the numbers in an `expect`.
 
@@ -134,6 +134,7 @@ outcome show_use(tool *self);
 outcome show_help(tool *self);
 outcome show_tree(tool *self);
 outcome show_stream(tool *self);
+outcome show_signals(tool *self);
 outcome show_top(tool *self);
 
 /// Lays out the latest reply.

@@ -1,4 +1,5 @@
-// `watch`: subscribes, and prints each frame and each notice as it comes.
+// `watch`: subscribes, and prints each frame and each notice as it comes. `listen` has only
+// notices.
 //
 // Every frame goes through a replica, which knows the nodes' names. What a binary frame did to that
 // is written out as a JSON frame, so both encodings are printed in one way.
@@ -295,6 +296,10 @@ static void print_notice(const scened_notice *notice, const char *json) {
             printf("client %" PRIu64 "  ", notice->client);
         print_words("signal", notice->name, notice->json);
         break;
+    case SCENED_NOTICE_SCENE_SIGNAL:
+        print_text(stdout, notice->scene);
+        print_words(notice->copy_of[0] ? " (a temporary copy)" : "", notice->name, notice->json);
+        break;
     case SCENED_NOTICE_RECONNECTING:
         print_words("reconnecting", notice->message, "");
         break;
@@ -304,13 +309,15 @@ static void print_notice(const scened_notice *notice, const char *json) {
     case SCENED_NOTICE_CLOSING:
     case SCENED_NOTICE_SCENE_DROPPED:
     case SCENED_NOTICE_SUBSCRIPTION_LOST:
+    case SCENED_NOTICE_LISTENING_LOST:
         break; // What comes of these is reported.
     default:
         print_deed(notice);
     }
 }
 
-static outcome show_notice(const tool *self, const scened_event *event) {
+/// `signals_left` may be NULL.
+static outcome show_notice(const tool *self, const scened_event *event, double *signals_left) {
     const scened_notice *notice;
     if (scened_client_read_notice(self->client, event, &notice) != SCENED_OK)
         return complain(UNREACHABLE, "%s", scened_client_error(self->client)->message);
@@ -318,6 +325,8 @@ static outcome show_notice(const tool *self, const scened_event *event) {
         print_line(stdout, event->data);
     else
         print_notice(notice, event->data);
+    if (signals_left && notice->kind == SCENED_NOTICE_SCENE_SIGNAL)
+        --*signals_left;
     return tool_heed(notice);
 }
 
@@ -328,7 +337,8 @@ static outcome follow(watcher *self) {
         if (!event)
             PROCEED(tool_poll(self->owner, INFINITY));
         else
-            PROCEED(event->is_frame ? show_frame(self, event) : show_notice(self->owner, event));
+            PROCEED(event->is_frame ? show_frame(self, event)
+                                    : show_notice(self->owner, event, NULL));
     }
     return DONE;
 }
@@ -349,4 +359,13 @@ outcome show_stream(tool *self) {
     scened_replica_destroy(watching.replica);
     buffer_free(&watching.text);
     return result;
+}
+
+outcome show_signals(tool *self) {
+    PROCEED(tool_call(self, self->request));
+    for (double left = self->count; left > 0;) {
+        const scened_event *event = scened_client_next_event(self->client);
+        PROCEED(event ? show_notice(self, event, &left) : tool_poll(self, INFINITY));
+    }
+    return DONE;
 }

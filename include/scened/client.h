@@ -86,8 +86,8 @@ SCENED_API const scened_error *scened_client_error(const scened_client *client);
 // With `reconnect`, a lost connection is made again in the course of scened_client_poll(), which
 // blocks no longer for that, except to look up a host name. Meanwhile commands give
 // SCENED_RECONNECTING and are not sent. The client comes back with the token, scene, name, steps
-// of undo, presence and subscription that the server last accepted. The next frame has `reset`, so
-// the same replica goes on. Locks are lost.
+// of undo, presence, subscription and `listen` that the server last accepted. The next frame has
+// `reset`, so the same replica goes on. Locks are lost.
 //
 // It stays away if it was kicked, if its token has ended, or if its scene is gone.
 
@@ -224,6 +224,10 @@ typedef enum scened_notice_kind {
     SCENED_NOTICE_RECONNECTING,      ///< The connection was lost, or an attempt has failed.
     SCENED_NOTICE_RECONNECTED,       ///< Commands can be sent again.
     SCENED_NOTICE_SUBSCRIPTION_LOST, ///< It could not be renewed: no frames come until another.
+
+    // After `listen`.
+    SCENED_NOTICE_SCENE_SIGNAL,   ///< A signal from any scene.
+    SCENED_NOTICE_LISTENING_LOST, ///< A reconnection could not renew it.
 } scened_notice_kind;
 
 /// A field that does not apply is 0, "" or "null". Later versions add fields.
@@ -237,6 +241,8 @@ typedef struct scened_notice {
     bool locked;         ///< Whether that lock was taken, or has ended.
     bool restarted;      ///< After reconnecting: the epoch or the scene is new, so forget its ids.
     uint64_t by;         ///< The client that has ended another connection's lock.
+    const char *scene;   ///< Where a signal for `listen` was emitted,
+    const char *copy_of; ///< and its original, if that scene is a temporary copy.
 } scened_notice;
 
 /// Reads an event that is not a frame. The notice lasts until the next one is read.

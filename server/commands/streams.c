@@ -1,6 +1,7 @@
 // Commands that start, end and hurry a client's stream of frames, and the declarations of all that
 // the server pushes.
 #include "server/commands/table.h"
+#include "server/service/listening.h"
 #include "server/service/messages.h"
 
 // clang-format off
@@ -76,6 +77,10 @@ static scened_status run_sync(call *self, const arguments *args) {
     return SCENED_OK;
 }
 
+static scened_status run_listen(call *self, const arguments *args) {
+    return listening_start(self->client, argument(args, "signals"), &self->error);
+}
+
 // ---- Declarations -------------------------------------------------------------------------------
 
 // clang-format off
@@ -114,6 +119,10 @@ const command stream_commands[] = {
 
     {"sync", run_sync, VIEWER, 0,
      .summary = "Sends what is pending at once, whatever the rate. The reply follows that frame."},
+
+    {"listen", run_listen, EDITOR, ANYWHERE,
+     "Has these signals sent here from every scene that this client may enter, as `sceneSignal` events.",
+     TAKES(HAS("signals", &type_texts, "Up to 64 names, in place of any earlier ones. An empty list ends it."))},
 
     {0},
 };
@@ -155,6 +164,13 @@ const value_type *const event_table[] = {
         HAS("name", &type_text, NULL),
         HAS("data", &type_any, "The server does not check its form."),
         HAS("from", OR_NULL(&type_client), "Null if a behavior sent it."))),
+    TYPE(.name = "SceneSignalEvent", .summary = "A signal that this client has asked for with `listen`. A player's own never comes this way.", MEMBERS(
+        HAS("event", ONE_OF("sceneSignal"), NULL),
+        HAS("name", &type_text, NULL),
+        HAS("data", &type_any, NULL),
+        HAS("from", OR_NULL(&type_client), "An editor or an admin, or null if a behavior sent it."),
+        HAS("scene", &type_text, "Where it was emitted. That scene may be gone by now."),
+        MAY_HAVE("copyOf", &type_text, "The original, if the scene is a temporary copy."))),
     TYPE(.name = "WalkerEvent", .summary = "News of a walker that this client predicts. It has `ended`, or else the other members.", MEMBERS(
         HAS("event", ONE_OF("walker"), NULL),
         HAS("node", &type_node_id, NULL),

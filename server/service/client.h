@@ -99,6 +99,9 @@ struct client {
     } window;
     ticket awaited; ///< Its strand's commit with its last edit. Its replies wait for that.
 
+    struct mailbox *mailbox; ///< NULL unless it has sent `listen`.
+    atomic_bool has_mail;    ///< Other strands set it.
+
     // Why it is about to be closed. Other strands may set the last two, under the service's lock.
     bool is_turned_away;    ///< The server has no room for it, so its next reply is its last.
     bool has_unsaved_edits; ///< Their commit failed.

@@ -8,6 +8,7 @@
 #include "protocol/json_read.h"
 #include "protocol/json_write.h"
 #include "protocol/support/error.h"
+#include "server/service/listening.h"
 #include "server/service/messages.h"
 #include "server/service/resume.h"
 
@@ -323,6 +324,7 @@ void login_cancel(client *self, login *plan) {
 
 static void change_identity(client *self, const login *plan) {
     assert(!client_is_inside(self));
+    listening_stop(self);
     service_lock(self->service);
     size_t buffered = self->buffered, framed = self->framed;
     double owed = share_owed(self->share, &self->strand->time);

@@ -21,6 +21,7 @@
 #include "protocol/json_write.h"
 #include "protocol/suggest.h"
 #include "server/scene/scene.h"
+#include "server/service/listening.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -109,7 +110,7 @@ static void message_release(message *self) {
 
 // ---- Into the outbox ---------------------------------------------------------------------------
 
-static void send_unpaid(client *receiver, chunk *text) {
+void messages_send_unpaid(client *receiver, chunk *text) {
     size_t *backlog = &receiver->unpaid_backlog;
     if (receiver->sink->is_writable(receiver))
         *backlog = 0;
@@ -138,7 +139,7 @@ static bool has_window(client *receiver) {
 static void tell(client *receiver, buffer *text) {
     chunk *ended = end_text(text);
     if (ended)
-        send_unpaid(receiver, ended);
+        messages_send_unpaid(receiver, ended);
     else
         receiver->sink->on_broken(receiver);
     chunk_release(ended);
@@ -214,7 +215,7 @@ static void release_up_to(client *receiver, message_queue *queue, uint64_t numbe
     for (const message *first; (first = first_of(queue)) && first->number <= queue->released;
          drop_first(queue)) {
         if (!first->price.payer)
-            send_unpaid(receiver, first->text);
+            messages_send_unpaid(receiver, first->text);
         else if (has_window(receiver))
             send_paid(receiver, first->text);
         else
@@ -238,7 +239,7 @@ static size_t flush_queue(client *receiver, message_queue *queue) {
     queue->released = queue->newest;
     for (const message *first; (first = first_of(queue)); drop_first(queue)) {
         if (!first->price.payer)
-            send_unpaid(receiver, first->text);
+            messages_send_unpaid(receiver, first->text);
         else if (has_window(receiver) || share_has_room(receiver->share, RESOURCE_FRAMES))
             send_paid(receiver, first->text);
         else
@@ -402,8 +403,8 @@ void signals_flush_all(strand *host) {
 
 // ---- Signals from the scene --------------------------------------------------------------------
 
-static message *print_signal(stage *host, const scened_signal *signal) {
-    buffer text = begin_text("signal");
+static buffer begin_signal(const char *event, const scened_signal *signal) {
+    buffer text = begin_text(event);
     json_write_key(&text, "name");
     json_write_string(&text, signal->name);
     json_write_key(&text, "data");
@@ -413,12 +414,34 @@ static message *print_signal(stage *host, const scened_signal *signal) {
         buffer_append_text(&text, "null");
     json_write_key(&text, "from");
     json_write_id(&text, signal->from);
-    return message_create(host, &text);
+    return text;
 }
 
-/// `listed` has the clients of an address, or is NULL for every subscriber.
-static bool is_addressed(const client *receiver, const id_map *listed) {
-    return listed ? id_map_get(listed, receiver->id) != 0 : receiver->member.subscription != NULL;
+typedef struct addressee {
+    uint64_t client;
+    bool is_reached;
+} addressee;
+
+/// The clients of an address, sorted. Any ids may be given, so a map by pages could grow large.
+typedef ARRAY(addressee) addressees;
+
+static int compare_addressees(const void *left, const void *right) {
+    const addressee *a = left, *b = right;
+    return (a->client > b->client) - (a->client < b->client);
+}
+
+/// NULL if there is none. Of one that is listed twice, it always gives the same entry.
+static addressee *find_addressee(const addressees *listed, uint64_t id) {
+    if (listed->count == 0)
+        return NULL;
+    return bsearch(&(addressee){.client = id}, listed->items, listed->count, sizeof(addressee),
+                   compare_addressees);
+}
+
+/// `listed` is NULL for every subscriber.
+static bool is_addressed(const client *receiver, const addressees *listed) {
+    return listed ? find_addressee(listed, receiver->id) != NULL
+                  : receiver->member.subscription != NULL;
 }
 
 static scened_status refuse_burst(stage *host) {
@@ -426,13 +449,8 @@ static scened_status refuse_burst(stage *host) {
                 "more than %d bytes of signals have been emitted at once", MAX_BURST);
 }
 
-/// What the map of an address holds for each client.
-enum {
-    LISTED = 1,
-    REACHED,
-};
-
-static scened_status send_to_members(stage *host, const scened_signal *signal, id_map *listed) {
+static scened_status send_to_members(stage *host, const scened_signal *signal,
+                                     const addressees *listed) {
     client *each = TAILQ_FIRST(&host->members);
     while (each && !is_addressed(each, listed))
         each = TAILQ_NEXT(each, member.in_stage);
@@ -441,7 +459,8 @@ static scened_status send_to_members(stage *host, const scened_signal *signal, i
     const client_share *payer = host->strand->payer;
     if ((payer ? share_held(payer, RESOURCE_MESSAGES) : host->signal_burst) > MAX_BURST)
         return refuse_burst(host);
-    message *printed = print_signal(host, signal);
+    buffer text = begin_signal("signal", signal);
+    message *printed = message_create(host, &text);
     if (!printed)
         return FAIL_MEMORY(&host->scene->error);
     host->signal_burst += payer ? 0 : printed->text->size;
@@ -460,16 +479,36 @@ static scened_status send_to_members(stage *host, const scened_signal *signal, i
     return SCENED_OK;
 }
 
-/// Fills an empty map with the clients of an address, and notes which of them are here.
-static scened_status find_receivers(stage *host, const signal_address *to, id_map *listed) {
+static void send_to_backends(stage *host, const scened_signal *signal) {
+    buffer text = begin_signal("sceneSignal", signal);
+    json_write_key(&text, "scene");
+    json_write_string(&text, host->name);
+    if (host->terms.original) {
+        json_write_key(&text, "copyOf");
+        json_write_string(&text, host->terms.original);
+    }
+    chunk *event = end_text(&text);
+    listening_post(host, signal->name, event);
+    host->signal_burst += event ? event->size : 0;
+    stage_enqueue(host, STAGES_SIGNALLING);
+    chunk_release(event);
+}
+
+/// Fills an empty list, and notes which of its clients are here.
+static scened_status find_receivers(stage *host, const signal_address *to, addressees *listed) {
     scened_error *error = &host->scene->error;
     for (size_t i = 0; i < to->count; i++)
-        if (to->clients[i] && !id_map_set(listed, to->clients[i], LISTED))
+        if (!ARRAY_PUSH(*listed, (addressee){.client = to->clients[i]}))
             return FAIL_MEMORY(error);
-    MEMBERS_EACH (each, host)
-        if (is_addressed(each, listed) && !id_map_set(listed, each->id, REACHED))
-            return FAIL_MEMORY(error);
-    if (to->is_mandatory && id_map_get(listed, *to->clients) != REACHED)
+    if (listed->count > 1)
+        qsort(listed->items, listed->count, sizeof(addressee), compare_addressees);
+    bool has_any = false;
+    MEMBERS_EACH (each, host) {
+        addressee *found = find_addressee(listed, each->id);
+        if (found)
+            found->is_reached = has_any = true;
+    }
+    if (to->is_mandatory && !has_any)
         return FAIL(error, SCENED_NOT_FOUND, "there is no client %" PRIu64 " in this scene",
                     *to->clients);
     return SCENED_OK;
@@ -479,13 +518,20 @@ static scened_status send_signal(void *owner, scened_scene *scene, const scened_
                                  const signal_address *to) {
     (void)scene;
     stage *host = owner;
-    id_map listed = {0};
+    addressees listed = {0};
     scened_status status = to ? find_receivers(host, to, &listed) : SCENED_OK;
+    // A player's own signal never goes to a backend, where it could pass for the scene's word.
+    bool is_from_player = signal->from && host->strand->payer;
+    bool is_wanted = !is_from_player && listening_is_wanted(host, signal->name);
+    if (status == SCENED_OK && is_wanted && host->signal_burst > MAX_BURST)
+        status = refuse_burst(host);
     if (status == SCENED_OK)
         status = send_to_members(host, signal, to ? &listed : NULL);
+    if (status == SCENED_OK && is_wanted)
+        send_to_backends(host, signal);
     for (size_t i = 0; status == SCENED_OK && to && to->reached && i < to->count; i++)
-        to->reached[i] = id_map_get(&listed, to->clients[i]) == REACHED;
-    id_map_free(&listed);
+        to->reached[i] = find_addressee(&listed, to->clients[i])->is_reached;
+    free(listed.items);
     return status;
 }
 

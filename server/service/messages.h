@@ -8,6 +8,9 @@
 /// Has a stage's signals and locks reported to its members, and players charged for its callbacks.
 void messages_connect(stage *host);
 
+/// Sends a message ahead of all that is queued, or cuts off a receiver with too many unread.
+void messages_send_unpaid(client *receiver, chunk *text);
+
 /// Sends more of what is ready to go, after bytes have left the outbox.
 void messages_resume(client *receiver);
 

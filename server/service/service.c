@@ -86,7 +86,7 @@ scened_status service_init(service *self, const scened_server_options *options,
 void service_free(service *self) {
     assert(self->client_count == 0 && self->stranger_count == 0);
     assert(self->scene_count == 0 && self->large_jobs.taken == 0 && !self->store);
-    assert(LIST_EMPTY(&self->undo_sessions));
+    assert(LIST_EMPTY(&self->undo_sessions) && LIST_EMPTY(&self->mailboxes));
     keyring_free(&self->logins.keys);
     free(self->logins.tokens_file);
     shares_free(&self->shares);

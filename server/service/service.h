@@ -119,6 +119,8 @@ struct service {
     uint64_t openings;          ///< Ever.
     TAILQ_HEAD(, client) clients;
     LIST_HEAD(, undo_session) undo_sessions;
+    LIST_HEAD(, mailbox) mailboxes; ///< See listening.c.
+    atomic_size_t mailbox_count;    ///< It may be read without the lock.
 };
 
 /// Copies `options`, and opens the assets folder. The tokens and the main scene come afterwards.

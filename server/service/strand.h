@@ -13,7 +13,7 @@
 #include "server/store/store.h"
 
 typedef enum strand_news {
-    NEWS_OF_CLIENTS = 1,        ///< One of its clients has been dismissed or cut off.
+    NEWS_OF_CLIENTS = 1,        ///< One of its clients has mail, or has been dismissed or cut off.
     NEWS_OF_SCRIPTS = 2,        ///< Files in --scripts have been saved.
     NEWS_OF_WAITING_SENDER = 4, ///< A player waits until its messages have been taken.
     NEWS_OF_GUESTS = 8,         ///< The original of a temporary copy may have been closed to them.

@@ -92,7 +92,7 @@ static void read_news(hub *self) {
     unsigned news = own->news ? atomic_exchange(&own->news, 0) : 0;
     if (news & NEWS_OF_CLIENTS)
         for (client *each = TAILQ_FIRST(&own->clients); each; each = TAILQ_NEXT(each, in_strand))
-            if (each->dismissal.reason || each->cut_off_for)
+            if (each->dismissal.reason || each->cut_off_for || each->has_mail)
                 hub_make_ready((session *)each);
     if (news & NEWS_OF_SCRIPTS)
         STAGES_HERE (each, own)

@@ -12,6 +12,7 @@
 
 #include "protocol/frame_format.h"
 #include "server/commands/request.h"
+#include "server/service/listening.h"
 #include "server/service/login.h"
 #include "server/service/messages.h"
 #include "server/session/hub.h"
@@ -136,6 +137,7 @@ static void count_buffered(session *self) {
 static void wind_down(session *self) {
     self->is_closing = true;
     client_leave(&self->client);
+    listening_stop(&self->client);
     call_abandon_upload(&self->call);
     call_end_job(&self->call);
     buffer_free(&self->call.reply);
@@ -162,6 +164,7 @@ static outbox *reply_queue(session *self) {
 }
 
 static void send_reply(session *self) {
+    listening_deliver(&self->client); // A reply follows the signals that its command has set off.
     self->has_large_reply |= self->call.reply.size > SMALL_MESSAGE;
     outbox_add_reply(reply_queue(self), &self->call.reply);
 }
@@ -364,6 +367,7 @@ void session_close(session *self) {
                      cause ? cause : "out of memory");
     else
         logger_write(&shared->log, SCENED_LOG_DEBUG, "client %" PRIu64 " left", self->client.id);
+    listening_stop(&self->client);
     outbox_free(&self->output);
     free_held(self);
     wind_down(self);
@@ -625,6 +629,7 @@ static void dismiss(session *self) {
                  self->client.id, self->client.dismissal.reason);
     if (client_is_travelling(&self->client))
         send_reply(self);
+    listening_stop(&self->client);
     events_tell_closing(&self->client);
     wind_down(self);
     set_deadline(self);
@@ -675,6 +680,7 @@ static bool run_requests(session *self, double deadline) {
     if (self->is_holding_reply && !client_is_owed(&self->client))
         on_settled(self);
     resume_stream(self);
+    listening_deliver(sender);
     double now = shared->now();
     do {
         if (sender->cut_off_for)

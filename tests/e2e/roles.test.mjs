@@ -47,6 +47,7 @@ const MATRIX = [
   ['editor', 'setTransform', { node: MOVABLE, position: [0, 0], teleport: true }],
   ['editor', 'setTransform', { node: MOVABLE, matrix: [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1] }],
   ['editor', 'subscribe', { events: ['input'] }],
+  ['editor', 'listen', { signals: ['result'] }],
   ['editor', 'add', { parent: MOVABLE }],
   ...['revert', 'unlink'].map((cmd) => ['editor', cmd, { node: INSTANCE }]),
   ['editor', 'set', { node: MOVABLE, name: 'x' }],

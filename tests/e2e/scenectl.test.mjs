@@ -183,6 +183,15 @@ test("other clients' text cannot steer the terminal", async (t) => {
   }
 });
 
+test('listen prints each signal with its scene', async (t) => {
+  const { client, launch } = await start(t);
+  const listen = launch('--count=1', 'listen', 'signals=result');
+  // It prints nothing until a signal comes, so none can wait for it to be ready.
+  while (!listen.stdout && listen.child.exitCode === null) await client.call('emit', { name: 'result', data: [3], to: [] });
+  const { code, stdout } = await listen.ended();
+  assert.deepEqual([code, stdout], [0, 'main  result  [3]\n']);
+});
+
 test('watch tells what happens, and ends with the server', async (t) => {
   const { daemon, client, launch } = await start(t);
   const ship = await client.add({ name: 'ship', children: [{ name: 'mast' }, { name: 'flag' }] });

@@ -259,7 +259,18 @@ static void input(void) {
 static void emit(void) {
     put_text("name", ANY("goal", "chat"));
     put_count("data", below(1000));
-    SOMETIMES(3, put_count("to", any_client()));
+    if (one_in(3)) {
+        put_count("to", any_client());
+    } else if (one_in(3)) {
+        append(writing.out, ",\"to\":[");
+        for (size_t i = 0, count = below(4); i < count; i++)
+            append(writing.out, "%s%" PRIu64, i ? "," : "", any_client());
+        append(writing.out, "]");
+    }
+}
+
+static void listen_to(void) {
+    put("signals", ANY("[]", "[\"goal\"]", "[\"chat\",\"goal\"]"));
 }
 
 static void raycast(void) {
@@ -490,6 +501,7 @@ static struct kind {
     {"resume", NULL, 4, EDITOR, QUIET},
     {"input", input, 15, PLAYER, QUIET},
     {"emit", emit, 8, PLAYER, QUIET},
+    {"listen", listen_to, 3, EDITOR, QUIET},
     {"raycast", raycast, 6, VIEWER, IN_BATCH},
     {"getBody", just_body, 4, EDITOR, IN_BATCH},
     {"clips", just_loaded, 3, EDITOR, 0},

@@ -135,6 +135,7 @@ void load_into(call *self, node *parent);
 void open_whole_scene(call *self, const cJSON *document);
 scene *scene_called(const char *name);
 const scene *granted_as(const scene *named);
+bool is_open_to(const scene *named, const connection *rights);
 
 /// The scene that the field `key` names, with a refusal unless it is open to those rights.
 scene *usable_scene(call *self, const char *key, const connection *rights);
@@ -164,6 +165,7 @@ handler do_undo, do_redo, do_cancel, do_history, do_changes, do_lock, do_unlock,
 handler do_pause, do_resume, do_step, do_clips, do_input, do_subscribe, do_unsubscribe, do_sync;
 handler do_hello, do_clients, do_set_presence, do_scenes, do_use, do_create_scene, do_drop_scene;
 handler do_set_scene, do_save_version, do_versions, do_restore_version, do_delete_version;
+handler do_listen;
 handler do_emit, do_raycast, do_get_body, do_colliders, do_push_body, do_turn_body, do_walk;
 handler do_drive, do_start_prediction, do_stop_prediction;
 handler do_create_token, do_revoke_token, do_kick, do_assets, do_upload, do_backup;

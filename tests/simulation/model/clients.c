@@ -266,6 +266,8 @@ void do_hello(call *self) {
     undo_session *resumed = may_resume ? session_to_resume(self, who->client) : NULL;
     if (moves)
         leave_scene(sender);
+    if (is_another)
+        sender->listened = NULL;
     sender->client = who->client;
     sender->role = who->role;
     sender->is_guest = is_guest;

@@ -97,6 +97,7 @@ static const struct rule {
     {"subscribe", do_subscribe, VIEWER, 0},
     {"unsubscribe", do_unsubscribe, VIEWER, 0},
     {"sync", do_sync, VIEWER, 0},
+    {"listen", do_listen, EDITOR, ANYWHERE},
 };
 
 static struct { uint64_t accepted, refused; } tally[LENGTH(rules)];

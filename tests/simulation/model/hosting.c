@@ -112,7 +112,7 @@ static bool admits_guests(const scene *named) {
     return named == model.scenes || named->admits_guests;
 }
 
-static bool is_open_to(const scene *named, const connection *rights) {
+bool is_open_to(const scene *named, const connection *rights) {
     bool is_editor = rights->role >= SCENED_ROLE_EDITOR;
     if (!named->born || !(rights->scenes & BIT(granted_as(named) - model.scenes)) ||
         (named->is_past && !is_editor))

@@ -146,6 +146,7 @@ typedef struct connection {
     size_t logged_at;           ///< which has this index.
     size_t edit_count;          ///< Since it came into its scene.
     const cJSON *subscription;  ///< Its request.
+    const cJSON *listened;      ///< The names that it gave to `listen`.
     scened_id under, followed;
     bool is_synced;      ///< Its last request brought its replica up to date.
     bool is_interrupted; ///< Others have had turns in the middle of its command.

@@ -92,17 +92,56 @@ void critters_tick(scene *self) {
     }
 }
 
+static bool is_addressed(const connection *receiver, const cJSON *to) {
+    if (!cJSON_IsArray(to))
+        return to ? (double)receiver->client == to->valuedouble : !!receiver->subscription;
+    const cJSON *each = to->child;
+    while (each && each->valuedouble != (double)receiver->client)
+        each = each->next;
+    return each;
+}
+
+static void expect_absent(call *self, const cJSON *to) {
+    cJSON *absent = cJSON_CreateArray();
+    for (const cJSON *id = to->child; id; id = id->next) {
+        bool is_here = false;
+        CONNECTIONS_EACH(each)
+        is_here |= each->scene == self->scene && is_addressed(each, id);
+        if (!is_here)
+            cJSON_AddItemToArray(absent, cJSON_CreateNumber(id->valuedouble));
+    }
+    expect_value(self->reply, "absent", absent);
+    cJSON_Delete(absent);
+}
+
 void do_emit(call *self) {
-    double to = number_or(self->request, "to", 0);
+    const cJSON *to = member(self->request, "to");
+    const char *name = text_or(self->request, "name", "");
+    char signal[128], copy[128] = "";
+    (void)snprintf(signal, sizeof signal, "\"name\":\"%s\",\"data\":%g,\"from\":%" PRIu64, name,
+                   number_or(self->request, "data", 0), self->sender->client);
     size_t count = 0;
     CONNECTIONS_EACH(each) {
-        if (each->scene != self->scene || !(to ? (double)each->client == to : !!each->subscription))
+        if (each->scene != self->scene || !is_addressed(each, to))
             continue;
-        expect_event(each,
-                     "{\"event\":\"signal\",\"name\":\"%s\",\"data\":%g,\"from\":%" PRIu64 "}",
-                     text_or(self->request, "name", ""), number_or(self->request, "data", 0),
-                     self->sender->client);
+        expect_event(each, "{\"event\":\"signal\",%s}", signal);
         count++;
     }
-    refuse_if(self, to && !count, SCENED_NOT_FOUND);
+    if (refuse_if(self, cJSON_IsNumber(to) && !count, SCENED_NOT_FOUND) ||
+        self->sender->role < SCENED_ROLE_EDITOR)
+        return;
+    if (cJSON_IsArray(to) && self->reply)
+        expect_absent(self, to);
+    if (self->scene->original)
+        (void)snprintf(copy, sizeof copy, ",\"copyOf\":\"%s\"", self->scene->original->name);
+    CONNECTIONS_EACH(each) {
+        if (lists_text(each->listened, name) && !each->dismissal && is_open_to(self->scene, each))
+            expect_event(each, "{\"event\":\"sceneSignal\",%s,\"scene\":\"%s\"%s}", signal,
+                         self->scene->name, copy);
+    }
+}
+
+void do_listen(call *self) {
+    if (!is_refused(self))
+        self->sender->listened = keep_value(member(self->request, "signals"));
 }

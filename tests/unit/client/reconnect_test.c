@@ -63,6 +63,18 @@ static void what_has_ended_is_not_renewed(void **state) {
     }
 }
 
+static void listening_is_renewed_in_any_scene(void **state) {
+    call(client, "{\"cmd\":\"listen\",\"signals\":[\"result\"]}");
+    call(client, "{\"cmd\":\"use\",\"scene\":\"main\"}");
+    cut_and_come_back();
+    call(client, "{\"cmd\":\"emit\",\"name\":\"result\",\"data\":3,\"to\":[]}");
+    const scened_notice *notice;
+    assert_ok(scened_client_read_notice(client, scened_client_next_event(client), &notice));
+    assert_int_equal(notice->kind, SCENED_NOTICE_SCENE_SIGNAL);
+    assert_string_equal(notice->scene, "main");
+    assert_string_equal(notice->json, "3");
+}
+
 static void a_command_in_flight_is_never_sent_again(void **state) {
     assert_ok(scened_client_send(client, ADD));
     cut();
@@ -178,6 +190,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLIENT_TEST(it_comes_back_with_all_that_the_server_had_accepted),
         CLIENT_TEST(what_has_ended_is_not_renewed),
+        CLIENT_TEST(listening_is_renewed_in_any_scene),
         CLIENT_TEST(a_command_in_flight_is_never_sent_again),
         CLIENT_TEST(after_a_restart_old_ids_are_not_subscribed_to),
         CLIENT_TEST(a_dropped_scene_is_not_swapped_for_main),

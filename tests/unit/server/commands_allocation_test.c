@@ -120,6 +120,7 @@ static const struct {
     {"subscribe", ",'without':['g'],'events':['lock'],'near':{'node':3,'radius':9}"},
     {"unsubscribe", ""},
     {"sync", ""},
+    {"listen", ",'signals':['goal','result']"},
 };
 
 static char folder[64], assets[80], data[80];

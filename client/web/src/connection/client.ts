@@ -48,6 +48,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   readonly #subscription = new Subscription();
   readonly #predictions = new Map<NodeId, Prediction>();
   #presence: string | null = null;
+  #listening: string | null = null;
 
   #state: ConnectionState = 'reconnecting';
   #link: Link | null = null;
@@ -191,10 +192,14 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   #remember(command: string, text: string, reply: AnyReply): void {
     if (command === 'setPresence') {
       this.#presence = text;
+    } else if (command === 'listen') {
+      const { signals } = JSON.parse(text) as Requests['listen'];
+      this.#listening = signals.length > 0 ? text : null;
     } else if (command === 'hello') {
       const { client, scene } = this.server;
       const now = reply as unknown as HelloReply;
       this.#login.noteHello(JSON.parse(text) as Requests['hello'], now);
+      if (now.client !== client) this.#listening = null;
       if (now.client === client && now.scene === scene) return;
       this.#login.noteScene(now.scene, now.sceneSerial);
       this.#forgetScene();
@@ -284,6 +289,12 @@ export class Client extends Commands implements Listenable<ClientEvents> {
     // First, so that a listener's own `subscribe` has the last word.
     const { request, namesNodeById } = this.#subscription;
     const isOutdated = restarted && namesNodeById;
+    if (this.#listening) {
+      link.request(this.#listening, {
+        resolve() {},
+        reject: (error) => error.code !== 'unknown_outcome' && this.#loseListening(error),
+      });
+    }
     if (this.#presence) link.request(this.#presence, { resolve() {}, reject() {} });
     if (request && !isOutdated) {
       link.request(this.#withRoster(request), {
@@ -307,6 +318,12 @@ export class Client extends Commands implements Listenable<ClientEvents> {
         new ScenedError('not_found', 'its node ids are from before a restart'),
       );
     }
+  }
+
+  #loseListening(cause: ScenedError): void {
+    this.#listening = null;
+    const message = `listen could not be renewed: ${cause.message}`;
+    this.#events.emit('error', new ScenedError(cause.code, message, { cause }));
   }
 
   #loseSubscription(cause: ScenedError): void {

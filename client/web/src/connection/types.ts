@@ -27,7 +27,8 @@ export interface ClientOptions extends ReplicaOptions {
   roster?: boolean;
   /**
    * Connect again when the connection is lost, as the same client in the same scene, with its undo,
-   * and renew the subscription and the presence. Edits are never sent twice. Default: false.
+   * and renew the subscription, the presence and `listen`. Edits are never sent twice.
+   * Default: false.
    */
   reconnect?: boolean | Backoff;
   /**
@@ -67,6 +68,6 @@ export interface ClientEvents {
   frame: string | Uint8Array;
   /** Each pushed message that is not a frame, after the roster has taken it. */
   event: ServerEvent;
-  /** A reconnection could not renew the roster, or the subscription, whose replica is now empty. */
+  /** A reconnection could not renew `listen`, the roster, or the subscription and so the replica. */
   error: ScenedError;
 }
