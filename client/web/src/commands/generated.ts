@@ -485,6 +485,11 @@ export interface InputReply extends Done {
   tick: number;
 }
 
+export interface EmitReply extends Done {
+  /** For an editor or an admin who gave a list: those in it that are not in the scene. */
+  absent?: ClientId[];
+}
+
 export interface RaycastReply extends Done {
   hit: Hit | null;
 }
@@ -739,6 +744,19 @@ export interface SignalEvent {
   data: Json;
   /** Null if a behavior sent it. */
   from: ClientId | null;
+}
+
+/** A signal that this client has asked for with `listen`. A player's own never comes this way. */
+export interface SceneSignalEvent {
+  event: 'sceneSignal';
+  name: string;
+  data: Json;
+  /** An editor or an admin, or null if a behavior sent it. */
+  from: ClientId | null;
+  /** Where it was emitted. That scene may be gone by now. */
+  scene: string;
+  /** The original, if the scene is a temporary copy. */
+  copyOf?: string;
 }
 
 /** News of a walker that this client predicts. It has `ended`, or else the other members. */
@@ -1021,6 +1039,10 @@ export interface Requests extends NodeRequests {
   subscribe: SubscribeOptions;
   unsubscribe: NoFields;
   sync: NoFields;
+  listen: {
+    /** Up to 64 names, in place of any earlier ones. An empty list ends it. */
+    signals: readonly string[];
+  };
   pause: {
     /** Default: true. */
     paused?: boolean;
@@ -1048,8 +1070,8 @@ export interface Requests extends NodeRequests {
     name: string;
     /** Up to 1 MiB, or 16 KiB from a player. */
     data?: unknown;
-    /** A client in this scene, subscribed or not, to send it to alone. */
-    to?: number | null;
+    /** A client in this scene, subscribed or not, to send it to alone. Or up to 4,096, of whom those that are here get it. */
+    to?: number | readonly ClientId[] | null;
   };
   colliders: {
     /** Only those that have changed after this `stamp`. */
@@ -1261,12 +1283,13 @@ export interface Replies {
   subscribe: Done;
   unsubscribe: Done;
   sync: Done;
+  listen: Done;
   pause: Done;
   resume: Done;
   step: StepReply;
   clips: ClipsReply;
   input: InputReply;
-  emit: Done;
+  emit: EmitReply;
   raycast: RaycastReply;
   getBody: BodyReply;
   colliders: CollidersReply;
@@ -1302,6 +1325,7 @@ export type ServerEvent =
   | LockEvent
   | SceneInputEvent
   | SignalEvent
+  | SceneSignalEvent
   | WalkerEvent
   | SceneDroppedEvent
   | ClosingEvent
@@ -1454,6 +1478,10 @@ export default abstract class PlainCommands {
   sync(): Promise<Done> {
     return this.#call('sync');
   }
+  /** Has these signals sent here from every scene that this client may enter, as `sceneSignal` events. */
+  listen(fields: Requests['listen']): Promise<Done> {
+    return this.#call('listen', fields);
+  }
   /** Pauses the scene. Ticks go on, and `processMode` decides whose behaviors run. */
   pause(fields?: Requests['pause']): Promise<Done> {
     return this.#call('pause', fields);
@@ -1475,7 +1503,7 @@ export default abstract class PlainCommands {
     return this.#call('input', fields);
   }
   /** Sends a `signal` event to the subscribers and the behaviors, after their pending frames. */
-  emit(fields: Requests['emit']): Promise<Done> {
+  emit(fields: Requests['emit']): Promise<EmitReply> {
     return this.#call('emit', fields);
   }
   /** Finds the nearest body between two points in the world. */
