@@ -7,7 +7,7 @@
 #include <time.h>
 
 enum {
-    MAX_MESSAGE = 1024,
+    MAX_MESSAGE = 1100, ///< Room for the longest line of a script, after the name of its scene.
 };
 
 /// A message has no control characters, so these two are all that JSON needs escaped. It takes no

@@ -84,7 +84,7 @@ size_t scened_node_count(const scened_scene *scene) {
 void scene_log(const scened_scene *scene, scened_log_level level, const char *format, ...) {
     if (!scene->options.log)
         return;
-    char line[sizeof scene->error.message];
+    char line[1024]; // Room for the longest that a script may log.
     FORMAT_ARGUMENTS(line, format);
     scene->options.log(scene->options.log_data, level, line);
 }
