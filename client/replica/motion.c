@@ -30,12 +30,30 @@ static int handedness(const basis *axes) {
     return (determinant > 0) - (determinant < 0);
 }
 
+/// Axes that are sheared almost into a line or a plane leave their rotation to rounding errors.
+static bool is_squashed(const basis *axes) {
+    const double least_sine = 0.01;
+    scened_vec3 unit[3] = {axes->x, axes->y, axes->z};
+    bool is_known[3];
+    for (int i = 0; i < 3; i++)
+        is_known[i] = vec3_normalize(&unit[i]);
+    for (int i = 0; i < 3; i++) {
+        int next = (i + 1) % 3, last = (i + 2) % 3;
+        scened_vec3 normal = vec3_cross(unit[i], unit[next]);
+        double sine = is_known[last] ? fabs(vec3_dot(normal, unit[last])) : vec3_length(normal);
+        if (is_known[i] && is_known[next] && sine < least_sine)
+            return true;
+    }
+    return false;
+}
+
 static pose_blend pose_blend_between(const affine *from, const affine *to) {
     pose_blend blend = {.rotation = {QUAT_IDENTITY, QUAT_IDENTITY},
                         .stretch = {from->axes, to->axes},
                         .origin = {from->origin, to->origin}};
     // A node that flips, or grows from nothing, has no turn to follow. Splitting would invent one.
-    if (handedness(&from->axes) == handedness(&to->axes)) {
+    if (handedness(&from->axes) == handedness(&to->axes) && !is_squashed(&from->axes) &&
+        !is_squashed(&to->axes)) {
         split(&from->axes, &blend.rotation[0], &blend.stretch[0]);
         split(&to->axes, &blend.rotation[1], &blend.stretch[1]);
     }

@@ -112,6 +112,16 @@ test('a turn takes the short way round and keeps its scale', () => {
   assert.ok(!replica.isMoving);
 });
 
+test('axes that are sheared into a line are mixed without a turn', () => {
+  const replica = replicaOf([{}]);
+  send(replica, { world: [[2, 2, 0, 0, 2, 1e-15, 0, 2, 0, 1e-15, 0, 0, 0]] });
+  replica.delay = 1;
+  replica.advance(1);
+  send(replica, { world: [[2, 0, 2, 0, 0, 2, 1e-15, 1e-15, 2, 0, 0, 0, 0]] }, 1);
+  replica.advance(0.5);
+  assertClose(twelveOf(replica.get(2).world), [1, 1, 0, 1, 1, 0, 1, 1, 0, 0, 0, 0], 1e-9);
+});
+
 test('a teleported node waits, and then jumps', () => {
   const replica = replicaOf([{}, {}], { delay: 1 });
   replica.advance(1);

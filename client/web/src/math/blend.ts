@@ -10,6 +10,7 @@ import {
 } from './affine.js';
 import { Vector } from './vector.js';
 
+const LEAST_SINE = 0.01;
 const STANDARD = [new Vector().set(1, 0, 0), new Vector().set(0, 1, 0), new Vector().set(0, 0, 1)];
 const axes = [new Vector(), new Vector(), new Vector()];
 const isKnown = [false, false, false];
@@ -48,6 +49,19 @@ function squareUp(pose: Readonly<Affine>): void {
 
 function handedness(pose: Readonly<Affine>): number {
   return Math.sign(determinant(pose)) || 0;
+}
+
+/** Axes that are sheared almost into a line or a plane leave their rotation to rounding errors. */
+function isSquashed(pose: Readonly<Affine>): boolean {
+  for (let i = 0; i < 3; i++) isKnown[i] = axes[i].read(pose, 4 * i).normalize();
+  for (let i = 0; i < 3; i++) {
+    const next = (i + 1) % 3;
+    const last = (i + 2) % 3;
+    normal.setCross(axes[i], axes[next]);
+    const sine = isKnown[last] ? Math.abs(normal.dot(axes[last])) : Math.sqrt(normal.dot(normal));
+    if (isKnown[i] && isKnown[next] && sine < LEAST_SINE) return true;
+  }
+  return false;
 }
 
 /** A pose as a rotation times a stretch, which holds any scale, shear and mirror. */
@@ -105,7 +119,7 @@ export class Blend {
   setEnds(from: Readonly<Affine>, to: Readonly<Affine>): void {
     const a = this.#from;
     const b = this.#to;
-    if (handedness(from) === handedness(to)) {
+    if (handedness(from) === handedness(to) && !isSquashed(from) && !isSquashed(to)) {
       a.set(from);
       b.set(to);
     } else {
