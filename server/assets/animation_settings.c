@@ -22,11 +22,13 @@ const weighted_clip *animation_given_clip(const animation *given, clip_choice ch
 scened_status clip_choice_parse(const cJSON *value, clip_choice *choice, scened_error *error) {
     uint64_t index;
     *choice = (clip_choice){FIRST_THAT_FITS, ""};
+    if (!value)
+        return SCENED_OK;
     if (json_to_uint(value, UINT32_MAX, &index))
         choice->index = index;
     else if (cJSON_IsString(value) && strlen(value->valuestring) <= MAX_CLIP_NAME)
         *choice = (clip_choice){BY_NAME, value->valuestring};
-    else if (value)
+    else
         return FAIL(error, SCENED_INVALID_ARGUMENT,
                     "\"clip\" must be an index from 0, or a name of at most %d bytes",
                     MAX_CLIP_NAME);

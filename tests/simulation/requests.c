@@ -53,9 +53,11 @@ static void duplicate(void) {
 static void set(void) {
     if (one_in(20)) {
         put_node_with("node", one_in(2) ? PROP_ASSET : PROP_GLTF_NODE);
-        put("behaviors", ANY("{\"animation\":{}}", "{\"animation\":{\"speed\":-3,\"loop\":false}}",
-                             "{\"animation\":{\"clip\":1}}", "{\"animation\":{\"time\":0.5}}",
-                             "{\"animation\":null}"));
+        put("behaviors",
+            ANY("{\"animation\":{}}", "{\"animation\":{\"speed\":-3,\"loop\":false}}",
+                "{\"animation\":{\"clip\":1}}", "{\"animation\":{\"time\":0.5}}",
+                "{\"animation\":{\"clip\":1,\"fade\":0.2}}",
+                "{\"animation\":{\"blend\":{\"\":0.5},\"fade\":0.1}}", "{\"animation\":null}"));
         return;
     }
     put_node("node");
