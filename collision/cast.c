@@ -117,6 +117,67 @@ bool shape_raycast(const shape *target, const rigid_pose *pose, scened_vec3 from
     return true;
 }
 
+// ---- Sweeps ------------------------------------------------------------------------------------
+
+/// A gap that counts as none.
+#define SWEEP_CONTACT 1e-7
+
+/// How far past a contact a sweep looks, to tell a hit from a seam that it slides over.
+#define SWEEP_DEPTH 0.002
+
+typedef struct sweep_search {
+    const shape *probe;
+    affine place;
+    scened_vec3 along;
+    sweep_hit hit;
+    bool has_hit;
+} sweep_search;
+
+static separation separation_at(const sweep_search *sweep, const convex *cell, double fraction) {
+    convex_storage storage;
+    affine place = {sweep->place.axes,
+                    vec3_add_scaled(sweep->place.origin, sweep->along, fraction)};
+    convex placed = convex_place(&sweep->probe->solid, &place, &storage);
+    return convex_separation(&placed, cell, INFINITY);
+}
+
+/// The gap is a convex function of the way, so Newton's method never steps past its first zero.
+static void slide_at_cell(void *context, const convex *cell) {
+    sweep_search *sweep = context;
+    double fraction = 0, depth = min_of(SWEEP_DEPTH, sweep->probe->inner_radius / 2);
+    for (int i = 0; fraction <= sweep->hit.ray.fraction; i++) {
+        separation found = separation_at(sweep, cell, fraction);
+        double rate = -vec3_dot(found.normal, sweep->along);
+        if (!(rate > 1e-9 * vec3_length(sweep->along)))
+            return;
+        if (found.gap > SWEEP_CONTACT && i < MAX_ADVANCES) {
+            fraction += found.gap / rate;
+            continue;
+        }
+        if (separation_at(sweep, cell, fraction + depth / rate).gap < -depth / 4) {
+            sweep->hit = (sweep_hit){{fraction, found.normal}, found.point};
+            sweep->has_hit = true;
+        }
+        return;
+    }
+}
+
+bool shape_sweep(const shape *probe, const rigid_pose *start, scened_vec3 along,
+                 const shape *target, const rigid_pose *pose, sweep_hit *hit) {
+    sweep_search sweep = {probe, pose_relative(start, pose),
+                          quat_apply(quat_inverse(pose->rotation), along), *hit, false};
+    convex_storage storage;
+    convex placed = convex_place(&probe->solid, &sweep.place, &storage);
+    scened_box box = box_grow(convex_bounds(&placed), SWEEP_CONTACT);
+    box_path path = {box_centre(&box), sweep.along, box_extent(&box), &sweep.hit.ray.fraction};
+    shape_visit(target, &path, slide_at_cell, &sweep);
+    if (sweep.has_hit)
+        *hit =
+            (sweep_hit){{sweep.hit.ray.fraction, quat_apply(pose->rotation, sweep.hit.ray.normal)},
+                        pose_apply(pose, sweep.hit.point)};
+    return sweep.has_hit;
+}
+
 // ---- Moving shapes -----------------------------------------------------------------------------
 
 /// How `a` lies and moves at one moment, in the space of `b`.

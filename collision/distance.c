@@ -365,3 +365,24 @@ separation shape_separation(const shape *a, const rigid_pose *pose_a, const shap
     return (separation){search.least.gap, quat_apply(pose_b->rotation, search.least.normal),
                         pose_apply(pose_b, search.least.point)};
 }
+
+typedef struct overlap_search {
+    convex a;
+    bool is_found;
+} overlap_search;
+
+static void note_overlap(void *context, const convex *cell) {
+    overlap_search *search = context;
+    search->is_found = search->is_found || convex_separation(&search->a, cell, 0).gap <= 0;
+}
+
+bool shape_overlaps(const shape *a, const rigid_pose *pose_a, const shape *b,
+                    const rigid_pose *pose_b) {
+    convex_storage storage;
+    affine place = pose_relative(pose_a, pose_b);
+    overlap_search search = {convex_place(&a->solid, &place, &storage), false};
+    scened_box box = convex_bounds(&search.a);
+    shape_visit(b, &(box_path){.from = box_centre(&box), .extent = box_extent(&box)}, note_overlap,
+                &search);
+    return search.is_found;
+}

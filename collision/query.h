@@ -29,6 +29,10 @@ double convex_gap_along(const convex *a, const convex *b, scened_vec3 direction)
 separation shape_separation(const shape *a, const rigid_pose *pose_a, const shape *b,
                             const rigid_pose *pose_b, double reach);
 
+/// Whether they touch. Of a mesh, only the triangles count.
+bool shape_overlaps(const shape *a, const rigid_pose *pose_a, const shape *b,
+                    const rigid_pose *pose_b);
+
 // ---- Time of impact ----------------------------------------------------------------------------
 
 /// A shape that moves and turns at a steady rate. Its pose is that at time 0.
@@ -60,7 +64,7 @@ double shape_time_of_impact(const moving_shape *a, const moving_shape *b, double
 /// A box that holds the shape all the while.
 scened_box shape_swept_bounds(const moving_shape *moving, double duration);
 
-// ---- Rays --------------------------------------------------------------------------------------
+// ---- Rays and sweeps ---------------------------------------------------------------------------
 
 typedef struct ray_hit {
     double fraction;    ///< Of the way along the ray.
@@ -71,5 +75,15 @@ typedef struct ray_hit {
 /// that starts inside a convex shape does not hit it.
 bool shape_raycast(const shape *target, const rigid_pose *pose, scened_vec3 from, scened_vec3 along,
                    ray_hit *hit);
+
+typedef struct sweep_hit {
+    ray_hit ray;
+    scened_vec3 point; ///< On the target.
+} sweep_hit;
+
+/// The same for a shape that slides without turning. What it touches at the start stops it only if
+/// it would go deeper, and what it only slides along does not.
+bool shape_sweep(const shape *probe, const rigid_pose *start, scened_vec3 along,
+                 const shape *target, const rigid_pose *pose, sweep_hit *hit);
 
 #endif

@@ -519,8 +519,9 @@ shape *shape_meshes(const mesh_piece *pieces, size_t count) {
 }
 
 void shape_free(shape *self) {
-    if (self)
-        mesh_group_free(self->meshes);
+    if (!self || self->other_holders-- > 0)
+        return;
+    mesh_group_free(self->meshes);
     free(self);
 }
 

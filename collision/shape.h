@@ -105,9 +105,10 @@ typedef struct shape {
     convex solid;       ///< Empty if it has `meshes`.
     mesh_group *meshes; ///< Or NULL.
     scened_box bounds;
-    double inner_radius; ///< Of the largest ball around the origin that fits inside. 0 for meshes.
-    double core_radius;  ///< How far the core reaches. A turn moves the surface by no more.
-    basis inertia;       ///< For a mass of 1.
+    double inner_radius;  ///< Of the largest ball around the origin that fits inside. 0 for meshes.
+    double core_radius;   ///< How far the core reaches. A turn moves the surface by no more.
+    basis inertia;        ///< For a mass of 1.
+    size_t other_holders; ///< Besides the one that made it.
 } shape;
 
 // These give NULL if memory ran out.
@@ -120,6 +121,12 @@ shape *shape_meshes(const mesh_piece *pieces, size_t count);
 /// Copies a polyhedron that has a volume, and moves it so that its centre of mass is the origin.
 /// `centre` gets where that was.
 shape *shape_polyhedron(const convex *polyhedron, scened_vec3 *centre);
+
+/// Makes it outlast one more shape_free().
+static inline shape *shape_hold(shape *self) {
+    self->other_holders++;
+    return self;
+}
 
 void shape_free(shape *self);
 

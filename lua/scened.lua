@@ -203,8 +203,9 @@ function Node:findFirst(query) end
 
 ---What the command `get` replies, with ids for nodes and lists for vectors.
 ---@param fields? string[] Only these.
+---@param options? {tick: number?, relativeTo: Node?} As for the command.
 ---@return table
-function Node:get(fields) end
+function Node:get(fields, options) end
 
 ---What the command `clips` replies: the clips that this subtree can play, and where its own is.
 ---@return {clips: {index: integer, name: string, seconds: number}[], clip: integer?, time: number?, blend: BlendedClip[]?, fading: number?}
@@ -441,12 +442,24 @@ function Node:getWorldBounds() end
 ---@field normal vec3 Points away from the other body.
 ---@field speed number At which the two approached.
 
----@class Ray
----@field from Vector
----@field to Vector
+---@class QueryFilters
 ---@field mask? integer[] The collision layers to hit, from 0 to 31. Default: all.
 ---@field exclude? Node[] It passes through these and their descendants.
 ---@field areas? boolean Whether it hits areas.
+---@field tick? number It meets the bodies as they were at the end of this tick, which may be fractional.
+
+---@class Ray: QueryFilters
+---@field from Vector
+---@field to Vector
+
+---@class Sweep: Ray
+---@field shape table A `box`, a `sphere` or a `capsule`, written as for a body.
+---@field rotation? quat | number[]
+
+---@class Overlap: QueryFilters
+---@field position Vector
+---@field shape table A `box`, a `sphere` or a `capsule`, written as for a body.
+---@field rotation? quat | number[]
 
 ---@class Hit
 ---@field node Node
@@ -600,6 +613,14 @@ function scene.cancel(timer) end
 ---@param ray Ray
 ---@return Hit?
 function scene.raycast(ray) end
+
+---@param sweep Sweep
+---@return Hit? hit Its `distance` is how far the shape got.
+function scene.sweep(sweep) end
+
+---@param overlap Overlap
+---@return Node[] nodes In order of id.
+function scene.overlap(overlap) end
 
 ---@return vec3
 function scene.getGravity() end

@@ -67,6 +67,7 @@ static const flag flags[] = {
     {"--clock", "KIND", FLAG_CLOCK, AT(clock), "real, or manual: time moves only on step (real)"},
     {"--tick-rate", "HZ", FLAG_NUMBER, AT(tick_rate), "Physics ticks a second (60)"},
     {"--frame-rate", "HZ", FLAG_NUMBER, AT(frame_rate), "Process passes and frames a second (60)"},
+    {"--rewind", "SECONDS", FLAG_NUMBER, AT(scene.rewind), "How long bodies are remembered, for queries at a past tick (1)"},
     {"--log-level", "LEVEL", FLAG_LEVEL, AT(log_level), "debug, info, warn, error or off (info)"},
     {"--log-format", "FORMAT", FLAG_FORMAT, AT(log_format), "text or json (text)"},
     {"--max-nodes", "COUNT", FLAG_COUNT, AT(scene.max_nodes), "Nodes, detached ones included (4000000)"},

@@ -10,6 +10,7 @@
 
 #include "protocol/json_read.h"
 #include "protocol/prediction.h"
+#include "protocol/support/blend.h"
 #include "protocol/support/buffer.h"
 #include "protocol/support/error.h"
 #include "protocol/support/id_map.h"
@@ -89,14 +90,6 @@ typedef struct waypoint {
     affine pose;
     uint32_t next; ///< One more than an index in `waypoints`, or 0.
 } waypoint;
-
-/// Each end's axes are a rotation times a stretch, which holds any scale, shear and mirror.
-/// Rotations are mixed along an arc and stretches along a line, so a turning node does not shrink.
-typedef struct pose_blend {
-    scened_quat rotation[2];
-    basis stretch[2];
-    scened_vec3 origin[2];
-} pose_blend;
 
 /// The way ahead of a node that is shown behind its latest pose.
 typedef struct track {

@@ -100,7 +100,7 @@ typedef struct scened_joint_info {
 SCENED_API scened_status scened_get_joint(scened_scene *scene, scened_id node,
                                           scened_joint_info *info);
 
-// ---- Raycasts ----------------------------------------------------------------------------------
+// ---- Queries -----------------------------------------------------------------------------------
 
 /// As a mask: all 32 collision layers. Layer n is bit n.
 #define SCENED_ALL_LAYERS UINT32_MAX
@@ -117,6 +117,10 @@ typedef struct scened_ray {
     /// It passes through a node for which this gives false. It must not edit the scene. NULL.
     bool (*filter)(void *user_data, scened_id node);
     void *user_data;
+    /// With this, it meets the bodies as they were at the end of `tick`, which may be fractional.
+    /// Their nodes may have been removed since. False.
+    bool has_tick;
+    double tick;
 } scened_ray;
 
 SCENED_API scened_ray scened_ray_between(scened_vec3 from, scened_vec3 to);
@@ -131,5 +135,27 @@ typedef struct scened_hit {
 /// a box, sphere, capsule or hull that it starts inside.
 SCENED_API scened_status scened_raycast(scened_scene *scene, const scened_ray *ray,
                                         scened_hit *hit);
+
+typedef enum scened_shape_kind {
+    SCENED_SHAPE_BOX,
+    SCENED_SHAPE_SPHERE,  ///< Its `size.x` is its diameter.
+    SCENED_SHAPE_CAPSULE, ///< Likewise, and `size.y` is its height, with the round ends.
+} scened_shape_kind;
+
+typedef struct scened_shape {
+    scened_shape_kind kind;
+    scened_vec3 size;
+    scened_quat rotation; ///< {0, 0, 0, 1} for none.
+} scened_shape;
+
+/// Slides a shape's middle along a ray, and finds the first body in its way. The hit's `point` is
+/// on that body. One that the shape touches at the start stops it only if it would go deeper.
+SCENED_API scened_status scened_sweep(scened_scene *scene, const scened_ray *ray,
+                                      const scened_shape *form, scened_hit *hit);
+
+/// Replaces the contents of `found` with the nodes, in order of id, whose bodies touch a shape at
+/// the ray's `from`. The ray's filters and its tick count, and its `to` does not.
+SCENED_API scened_status scened_overlap(scened_scene *scene, const scened_ray *ray,
+                                        const scened_shape *form, scened_id_list *found);
 
 #endif

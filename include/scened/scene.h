@@ -31,13 +31,14 @@ typedef struct scened_scene_options {
     uint32_t max_name;  ///< Bytes in a name, a type or a group. 1,024.
     uint32_t max_props; ///< Bytes of JSON in one node's props, or one behavior's parameters. 1 MiB.
     bool use_simd;      ///< False picks the portable code, which gives the same bits. True.
+    double rewind;      ///< Seconds for which bodies are remembered, from 0 to 60. 1.
     scened_log_fn *log; ///< Hears of callbacks that had to be stopped. NULL.
     void *log_data;
 } scened_scene_options;
 
 SCENED_API scened_scene_options scened_default_scene_options(void);
 
-/// Makes a scene that holds only the root and knows the behaviors `spin` and `move`.
+/// Makes a scene that holds only the root and knows the behaviors `spin`, `move` and `track`.
 /// NULL options mean the defaults. Returns NULL if memory runs out.
 SCENED_API scened_scene *scened_scene_create(const scened_scene_options *options);
 
@@ -347,6 +348,19 @@ SCENED_API scened_status scened_get_world_matrix(scened_scene *scene, scened_id 
                                                  scened_mat4 *matrix);
 SCENED_API scened_status scened_set_world_matrix(scened_scene *scene, scened_id node,
                                                  const scened_mat4 *matrix);
+
+/// A node's place at a past tick.
+typedef struct scened_past {
+    scened_id parent;
+    scened_vec3 position, scale;
+    scened_quat rotation;
+    scened_mat4 matrix, world;
+} scened_past;
+
+/// For a body, a node in the subtree of the behavior `track`, or an ancestor of either. The tick
+/// may be fractional. One at which the node is not remembered gives SCENED_INVALID_ARGUMENT.
+SCENED_API scened_status scened_get_past(scened_scene *scene, scened_id node, double tick,
+                                         scened_past *found);
 
 SCENED_API scened_status scened_get_world_position(scened_scene *scene, scened_id node,
                                                    scened_vec3 *position);

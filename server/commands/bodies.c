@@ -2,6 +2,7 @@
 #include "server/commands/table.h"
 #include "server/editing/editor.h"
 #include "server/physics/physics.h"
+#include "server/scene/scene.h"
 
 static void reply_vector(call *self, const char *key, scened_vec3 v) {
     json_write_key(&self->reply, key);
@@ -9,11 +10,20 @@ static void reply_vector(call *self, const char *key, scened_vec3 v) {
     json_write_doubles(&self->reply, (double[]){v.x + 0.0, v.y + 0.0, v.z + 0.0}, 3);
 }
 
-// ---- raycast -----------------------------------------------------------------------------------
+// ---- raycast, sweep and overlap ----------------------------------------------------------------
+
+typedef enum query_kind {
+    QUERY_RAY,
+    QUERY_SWEEP,
+    QUERY_OVERLAP,
+} query_kind;
 
 typedef struct ray_job {
     job base;
+    query_kind kind;
     scened_ray ray;
+    scened_shape form;
+    call *caller;
     scened_id exclude[SCENED_MAX_RAY_EXCLUSIONS];
 } ray_job;
 
@@ -32,17 +42,35 @@ static scened_status read_exclusions(call *self, const cJSON *list, ray_job *cas
     return SCENED_OK;
 }
 
-static bool is_seen(void *caller, scened_id node) {
-    const call *self = caller;
-    return scened_can_see(self->scene, node, call_seen_by(self));
+static bool is_seen(void *context, scened_id node) {
+    const ray_job *cast = context;
+    const scened_scene *scene = cast->caller->scene;
+    uint64_t seen_by = call_seen_by(cast->caller);
+    return cast->ray.has_tick && past_has_bodies(scene)
+               ? past_can_see(scene, node, cast->ray.tick, seen_by)
+               : scened_can_see(scene, node, seen_by);
 }
 
-static scened_status reply_hit(call *self, ray_job *cast) {
-    scened_hit hit;
+static scened_status reply_overlap(call *self, const ray_job *cast) {
+    scened_id_list found = {0};
+    scened_status status = scened_overlap(self->scene, &cast->ray, &cast->form, &found);
+    reply_ids(self, "nodes", found.ids, found.count);
+    scened_id_list_free(&found);
+    return call_scene(self, NULL, status);
+}
+
+static scened_status reply_to_query(call *self, ray_job *cast) {
+    cast->caller = self;
     cast->ray.filter = is_seen;
-    cast->ray.user_data = self;
+    cast->ray.user_data = cast;
     cast->ray.exclude = cast->exclude;
-    TRY(call_scene(self, NULL, scened_raycast(self->scene, &cast->ray, &hit)));
+    if (cast->kind == QUERY_OVERLAP)
+        return reply_overlap(self, cast);
+    scened_hit hit;
+    TRY(call_scene(self, NULL,
+                   cast->kind == QUERY_SWEEP
+                       ? scened_sweep(self->scene, &cast->ray, &cast->form, &hit)
+                       : scened_raycast(self->scene, &cast->ray, &hit)));
     if (!hit.node) {
         reply_text(self, "hit", NULL);
         return SCENED_OK;
@@ -59,18 +87,33 @@ static scened_status reply_hit(call *self, ray_job *cast) {
 static job_state cast_when_ready(call *self, job *base) {
     if (physics_is_waiting(self->scene))
         return JOB_BUSY;
-    return reply_hit(self, (ray_job *)base) == SCENED_OK ? JOB_DONE : JOB_FAILED;
+    return reply_to_query(self, (ray_job *)base) == SCENED_OK ? JOB_DONE : JOB_FAILED;
 }
 
-static scened_status run_raycast(call *self, const arguments *args) {
+static scened_status read_shape(call *self, const arguments *args, scened_shape *form) {
+    double q[4] = {0, 0, 0, 1};
+    TRY(query_shape_read(argument(args, "shape"), form, &self->error));
+    if (argument(args, "rotation"))
+        json_to_numbers(argument(args, "rotation"), q, 4);
+    form->rotation = (scened_quat){q[0], q[1], q[2], q[3]};
+    return SCENED_OK;
+}
+
+static scened_status run_query(call *self, const arguments *args, query_kind kind, const char *from,
+                               const char *to) {
     ray_job cast = {
-        .ray = scened_ray_between(argument_vec3(args, "from", 0), argument_vec3(args, "to", 0))};
+        .kind = kind,
+        .ray = scened_ray_between(argument_vec3(args, from, 0), argument_vec3(args, to, 0))};
+    if (kind != QUERY_RAY)
+        TRY(read_shape(self, args, &cast.form));
+    cast.ray.has_tick = argument(args, "tick");
+    cast.ray.tick = argument_number(args, "tick", 0);
     cast.ray.hits_areas = argument_bool(args, "areas", false);
     if (argument(args, "mask"))
         TRY(layers_read(argument(args, "mask"), &cast.ray.mask, &self->error));
     TRY(read_exclusions(self, argument(args, "exclude"), &cast));
-    if (self->is_in_batch || !physics_is_waiting(self->scene))
-        return reply_hit(self, &cast);
+    if (self->is_in_batch || cast.ray.has_tick || !physics_is_waiting(self->scene))
+        return reply_to_query(self, &cast);
     // The ray must see a level that the client has only just given a body.
     ray_job *later = call_start_job(self, sizeof *later, cast_when_ready);
     if (!later)
@@ -78,6 +121,18 @@ static scened_status run_raycast(call *self, const arguments *args) {
     cast.base = later->base;
     *later = cast;
     return SCENED_OK;
+}
+
+static scened_status run_raycast(call *self, const arguments *args) {
+    return run_query(self, args, QUERY_RAY, "from", "to");
+}
+
+static scened_status run_sweep(call *self, const arguments *args) {
+    return run_query(self, args, QUERY_SWEEP, "from", "to");
+}
+
+static scened_status run_overlap(call *self, const arguments *args) {
+    return run_query(self, args, QUERY_OVERLAP, "position", "position");
 }
 
 // ---- colliders ---------------------------------------------------------------------------------
@@ -200,11 +255,21 @@ static const value_type mask_type = {KIND_LIST, .item = TYPE(KIND_WHOLE, .most =
 
 static const value_type exclusions_type = {KIND_LIST, .item = &type_node, .checked_as = &type_list};
 
-static const value_type hit_type = {.name = "Hit", .summary = "Where a ray met a body, in the world.", MEMBERS(
+static const value_type hit_type = {.name = "Hit", .summary = "Where a ray or a shape met a body, in the world.", MEMBERS(
     HAS("node", &type_node_id, NULL),
     HAS("point", &type_vec3, NULL),
     HAS("normal", &type_vec3, NULL),
     HAS("distance", &type_number, NULL))};
+
+static const value_type query_filters = {.name = "QueryFilters", MEMBERS(
+    MAY_HAVE("mask", &mask_type, "The collision layers to hit, from 0 to 31. Default: all."),
+    MAY_HAVE("exclude", &exclusions_type, "Nodes whose subtrees it passes through."),
+    MAY_HAVE("areas", &type_bool, "Also hit areas."),
+    MAY_HAVE("tick", &type_number, "Meet the bodies as they were at the end of this tick, which may be fractional."))};
+
+static const value_type query_shape = {.name = "QueryShape", MEMBERS(
+    HAS("shape", &type_object, "A `box`, a `sphere` or a `capsule`, written as for a body."),
+    MAY_HAVE("rotation", &type_quat, "Of the shape, in the world."))};
 
 static const value_type body_kind_type = {CHOICES("dynamic", "static", "kinematic", "character", "area"), .name = "BodyKind"};
 
@@ -247,10 +312,21 @@ const command body_commands[] = {
      "Finds the nearest body between two points in the world.",
      TAKES(HAS("from", &type_vector, "Where the ray starts."),
            HAS("to", &type_vector, "Where it ends."),
-           MAY_HAVE("mask", &mask_type, "The collision layers to hit, from 0 to 31. Default: all."),
-           MAY_HAVE("exclude", &exclusions_type, "Nodes whose subtrees it passes through."),
-           MAY_HAVE("areas", &type_bool, "Also hit areas.")),
+           ALL_OF(&query_filters)),
      REPLIES(HAS("hit", OR_NULL(&hit_type), NULL))},
+
+    {"sweep", run_sweep, VIEWER, FITS_BATCH,
+     "Slides a shape between two points in the world, and finds the first body in its way.",
+     TAKES(HAS("from", &type_vector, "Where the shape's middle starts."),
+           HAS("to", &type_vector, "Where it ends."),
+           ALL_OF(&query_shape), ALL_OF(&query_filters)),
+     REPLIES(HAS("hit", OR_NULL(&hit_type), "Its `distance` is how far the shape got."))},
+
+    {"overlap", run_overlap, VIEWER, FITS_BATCH,
+     "Finds the bodies that touch a shape.",
+     TAKES(HAS("position", &type_vector, "Of the shape's middle, in the world."),
+           ALL_OF(&query_shape), ALL_OF(&query_filters)),
+     REPLIES(HAS("nodes", &type_node_ids, "In order of id."))},
 
     {"getBody", run_get_body, EDITOR, FITS_BATCH,
      "Reads the state of a node's body.",

@@ -4,7 +4,10 @@
 // turns as that takes. A `find` that is not done within one turn lists the nodes that it has yet to
 // try, so that edits cannot make it miss one or meet one twice.
 #include "server/commands/table.h"
+#include "server/scene/scene.h"
 #include "server/scene/search.h"
+
+#include <inttypes.h>
 
 enum {
     PRINTED_PER_TURN = 64 << 10,
@@ -18,11 +21,48 @@ static scened_status read_fields(call *self, const arguments *args, field_set *f
     return SCENED_OK;
 }
 
+/// Where a node is, or was at the request's "tick". For the present it gives only `world`.
+static scened_status find_place(call *self, const arguments *args, scened_id node,
+                                scened_past *place) {
+    if (!argument(args, "tick"))
+        return scened_get_world_matrix(self->scene, node, &place->world);
+    return past_get(self->scene, node, argument_number(args, "tick", 0), call_seen_by(self), place);
+}
+
+static scened_status reply_relative(call *self, const arguments *args, const scened_mat4 *world) {
+    scened_id other;
+    scened_past place;
+    TRY(call_node(self, args, "relativeTo", SCENED_ROOT, &other));
+    TRY(call_scene(self, "relativeTo", find_place(self, args, other, &place)));
+    affine own = affine_from_mat4(world), space = affine_from_mat4(&place.world), back = {0};
+    if (!basis_invert(&space.axes, &back.axes))
+        return FAIL(&self->error, SCENED_INVALID_ARGUMENT,
+                    "\"relativeTo\": node %" PRIu64 " is flat, so nothing has a place in its space",
+                    other);
+    // Subtracting first keeps two nodes exact that are near each other and far from the origin.
+    own.origin = vec3_sub(own.origin, space.origin);
+    affine relative = affine_multiply(&back, &own);
+    scened_mat4 matrix = affine_to_mat4(&relative);
+    for (size_t i = 0; i < COUNT_OF(matrix.m); i++)
+        matrix.m[i] = clamp_finite(matrix.m[i]) + 0.0;
+    json_write_key(&self->reply, "relative");
+    json_write_doubles(&self->reply, matrix.m, COUNT_OF(matrix.m));
+    return SCENED_OK;
+}
+
 static scened_status run_get(call *self, const arguments *args) {
     field_set fields;
+    scened_past place;
+    bool is_past = argument(args, "tick"), is_relative = argument(args, "relativeTo");
     TRY(read_fields(self, args, &fields));
-    node_fields_write(&self->reply, self->scene, args->node, fields, call_seen_by(self));
-    return SCENED_OK;
+    if (is_past || is_relative)
+        TRY(find_place(self, args, args->node, &place));
+    if (is_past)
+        node_fields_write_past(&self->reply, self->scene, args->node, fields, call_seen_by(self),
+                               &place);
+    else
+        node_fields_write(&self->reply, self->scene, args->node, fields, call_seen_by(self));
+    return is_relative ? reply_relative(self, args, &place.world) : SCENED_OK;
 }
 
 // ---- tree --------------------------------------------------------------------------------------
@@ -324,8 +364,11 @@ const command query_commands[] = {
     {"get", run_get, VIEWER, FITS_BATCH,
      "Reads one node.",
      TAKES(HAS("node", &type_node, "The node to read."),
-           MAY_HAVE("fields", &field_names_type, "Give only these, and `node`.")),
-     REPLIES(ALL_OF(&node_info_type))},
+           MAY_HAVE("fields", &field_names_type, "Give only these, and `node`."),
+           MAY_HAVE("tick", &type_number, "Give its transforms and its `parent` as they were at the end of this tick, which may be fractional."),
+           MAY_HAVE("relativeTo", &type_node, "Give `relative`.")),
+     REPLIES(ALL_OF(&node_info_type),
+             MAY_HAVE("relative", &type_matrix, "Its transform in the space of `relativeTo`."))},
 
     {"tree", run_tree, VIEWER, FITS_BATCH,
      "Reads a subtree as it is at one moment.",

@@ -2,6 +2,7 @@
 #include "protocol/address.h"
 #include "protocol/support/error.h"
 #include "server/net/server.h"
+#include "server/scene/scene.h"
 #include "server/web/http.h"
 
 #define GIB (1024.0 * 1024 * 1024)
@@ -80,6 +81,7 @@ scened_status server_options_check(const scened_server_options *options, scened_
         {"--threads", options->threads, 1, MAX_THREADS},
         {"--tick-rate", options->tick_rate, 0.01, 10000},
         {"--frame-rate", options->frame_rate, 0.01, 10000},
+        {"--rewind", options->scene.rewind, 0, MAX_PAST_SECONDS},
         {"--max-nodes", options->scene.max_nodes, 1, UINT32_MAX},
         {"--max-depth", options->scene.max_depth, 1, UINT32_MAX},
         {"--max-name", options->scene.max_name, 1, UINT32_MAX},

@@ -78,6 +78,7 @@ static void follow_state(physics_world *self, body *own) {
         return;
     own->pose.position = own->gait.state.position;
     engine_place(self->engine, own->solid, own->pose);
+    past_note(self->scene, own->node);
 }
 
 static void carry(physics_world *self, body *own, double delta) {

@@ -32,14 +32,6 @@ static scened_status open_body(scened_scene *scene, scened_id node, unsigned kin
     return SCENED_OK;
 }
 
-static scened_status check_vector(scened_scene *scene, const char *what, scened_vec3 v,
-                                  double limit) {
-    if (vec3_reach(v) > limit)
-        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
-                    "the %s must be finite, and at most %g along each axis", what, limit);
-    return SCENED_OK;
-}
-
 /// What it stood on in the last tick may have gone since.
 static bool is_on_ground(handle target) {
     if (target.own->gait.footing == FOOTING_NEW || target.own->gait.footing == FOOTING_MOVED) {
@@ -202,46 +194,4 @@ scened_status scened_jump(scened_scene *scene, scened_id node, double speed, boo
         *has_jumped = can_jump;
     motion.linear.y = speed;
     return can_jump ? set_motion(target, motion) : SCENED_OK;
-}
-
-// ---- Raycasts ----------------------------------------------------------------------------------
-
-typedef struct ray_filter {
-    const physics_world *owner;
-    const scened_ray *ray;
-} ray_filter;
-
-static bool may_hit(void *user_data, scened_id node) {
-    const ray_filter *self = user_data;
-    const scened_ray *ray = self->ray;
-    // Its behavior may have been taken away by the very callback that casts the ray.
-    if (!world_find(self->owner, node))
-        return false;
-    for (scened_id at = node; at && ray->exclude_count; at = scened_parent(self->owner->scene, at))
-        for (size_t i = 0; i < ray->exclude_count; i++)
-            if (ray->exclude[i] == at)
-                return false;
-    return !ray->filter || ray->filter(ray->user_data, node);
-}
-
-scened_status scened_raycast(scened_scene *scene, const scened_ray *ray, scened_hit *hit) {
-    physics_world *owner;
-    TRY(world_of(scene, &owner));
-    REQUIRE(scene, ray);
-    REQUIRE(scene, hit);
-    TRY(check_vector(scene, "start of a ray", ray->from, 10 * MAX_BODY_DISTANCE));
-    TRY(check_vector(scene, "end of a ray", ray->to, 10 * MAX_BODY_DISTANCE));
-    if (ray->exclude_count > SCENED_MAX_RAY_EXCLUSIONS)
-        return FAIL(&scene->error, SCENED_LIMIT,
-                    "a ray excludes at most %d nodes; exclude their parent, or use a mask",
-                    SCENED_MAX_RAY_EXCLUSIONS);
-    if (ray->exclude_count)
-        REQUIRE(scene, ray->exclude);
-    world_finish(owner);
-    scened_ray filtered = *ray;
-    filtered.filter = may_hit;
-    filtered.user_data = &(ray_filter){owner, ray};
-    bool has_length = vec3_length(vec3_sub(ray->to, ray->from)) > 0;
-    *hit = owner->engine && has_length ? engine_raycast(owner->engine, &filtered) : (scened_hit){0};
-    return SCENED_OK;
 }

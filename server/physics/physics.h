@@ -34,6 +34,9 @@ scened_status physics_write_colliders(scened_scene *scene, buffer *out, uint64_t
 /// Reads collision layers as JSON has them: a list of numbers from 0 to 31.
 scened_status layers_read(const cJSON *list, uint32_t *bits, scened_error *error);
 
+/// Reads the shape of a query, which is written as a body's is. It has no rotation.
+scened_status query_shape_read(const cJSON *value, scened_shape *form, scened_error *error);
+
 // ---- Walkers -----------------------------------------------------------------------------------
 // A call that fails leaves its cause in the scene's error.
 

@@ -282,6 +282,7 @@ static bool rebuild_split(physics_world *self, section *one) {
 static void rebuild(physics_world *self, section *one) {
     body *own = one->own;
     own->stamp = ++self->stamp;
+    past_note(self->scene, own->node);
     if (world_find(self, own->node) != own) {
         // Its behavior has gone. If a batch that fails brings that back, it starts afresh.
         body_withdraw(self, own);

@@ -173,6 +173,19 @@ static scened_status read_shape(const rule *self, const cJSON *value, void *out,
                          "\"capsule\", \"hull\" and \"mesh\"");
 }
 
+scened_status query_shape_read(const cJSON *value, scened_shape *form, scened_error *error) {
+    outline given = {0};
+    if (!json_get(value, "box") && !json_get(value, "sphere") && !json_get(value, "capsule"))
+        return REFUSE(error, "\"shape\" must be an object with one of \"box\", \"sphere\" and "
+                             "\"capsule\"");
+    TRY(read_shape(NULL, value, &given, error));
+    scened_shape_kind kind = given.kind == OUTLINE_BOX      ? SCENED_SHAPE_BOX
+                             : given.kind == OUTLINE_SPHERE ? SCENED_SHAPE_SPHERE
+                                                            : SCENED_SHAPE_CAPSULE;
+    *form = (scened_shape){kind, given.size, QUAT_IDENTITY};
+    return SCENED_OK;
+}
+
 // ---- The behaviors -----------------------------------------------------------------------------
 
 #define AT(member) offsetof(body_settings, member)

@@ -162,6 +162,7 @@ static void drop_shape(physics_world *self, body *own) {
         assert(self->solid_count > 0);
         joints_let_go(self, own);
         engine_remove(self->engine, own->solid);
+        past_note(self->scene, own->node);
         self->solid_count--;
     }
     shape_free(own->shape);
@@ -233,6 +234,7 @@ static scened_status make_solid(physics_world *self, body *own, scened_error *er
     self->solid_count++;
     self->joints.has_new_body = true;
     own->stamp = ++self->stamp;
+    past_note(self->scene, own->node);
     own->previous = own->pose;
     if (body_is(own, SCENED_BODY_DYNAMIC)) {
         engine_set_motion(self->engine, own->solid, own->motion);
@@ -285,6 +287,7 @@ static scened_status place(physics_world *self, body *own, scened_error *error) 
         vec3_length(vec3_sub(pose.position, own->pose.position)) < 1e-9)
         return SCENED_OK;
     own->pose = pose;
+    past_note(self->scene, own->node);
     for (size_t i = 0; i < own->split.count; i++)
         if (own->split.items[i]->solid)
             engine_place(self->engine, own->split.items[i]->solid, pose);
@@ -536,6 +539,10 @@ static bool is_still(const void *owner) {
                              vec3_equal(engine_gravity(self->engine), world_gravity(self)));
 }
 
+static void catch_up(void *owner) {
+    world_catch_up(owner);
+}
+
 static scened_status step(void *owner, double delta) {
     physics_world *self = owner;
     assert(!self->is_writing && !self->must_finish);
@@ -664,6 +671,8 @@ scened_status physics_enable(scened_scene *scene, file_cache *files) {
     scene->simulation.self = self;
     scene->simulation.is_still = is_still;
     scene->simulation.step = step;
+    scene->simulation.catch_up = catch_up;
+    scene->simulation.describe = body_describe;
     scene->simulation.destroy = destroy;
 
     TRY(scened_register_behavior(scene, &(scened_behavior){.name = "physics",

@@ -9,11 +9,13 @@
 //   joint.c      keeps the engine's joints in agreement with the behavior `joint`.
 //   touches.c    compares each tick's contacts with the last, and runs the callbacks.
 //   world.c      keeps each body and its node in agreement, and runs a tick.
-//   controls.c   has the calls of <scened/physics.h>.
+//   controls.c   has the calls of <scened/physics.h> for one body.
+//   queries.c    has those that search, now or at a past tick.
 //   describe.c   lists the shapes for an editor to draw.
 #ifndef SERVER_PHYSICS_WORLD_H
 #define SERVER_PHYSICS_WORLD_H
 
+#include "collision/query.h"
 #include "collision/report.h"
 #include "server/physics/engine/engine.h"
 #include "server/physics/physics.h"
@@ -24,6 +26,14 @@
 #define REFUSE(error, ...) FAIL((error), SCENED_INVALID_ARGUMENT, __VA_ARGS__)
 
 #define DEFAULT_GRAVITY ((scened_vec3){0, -9.81, 0})
+
+static inline scened_status check_vector(scened_scene *scene, const char *what, scened_vec3 v,
+                                         double limit) {
+    if (vec3_reach(v) > limit)
+        return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
+                    "the %s must be finite, and at most %g along each axis", what, limit);
+    return SCENED_OK;
+}
 
 typedef enum outline_kind {
     OUTLINE_NONE,
@@ -395,6 +405,11 @@ void joints_let_go(physics_world *self, const body *end);
 /// For a body that an edit has moved, or else frozen or thawed.
 void joints_note_edit(physics_world *self, const body *end, bool was_moved);
 void joints_mark_unsaved(physics_world *self, const body *end);
+
+// ---- queries.c ---------------------------------------------------------------------------------
+
+/// The scene's `simulation.describe`.
+bool body_describe(void *world, scened_id node, past_form *last, past_body *found);
 
 // ---- touches.c ---------------------------------------------------------------------------------
 

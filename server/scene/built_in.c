@@ -159,8 +159,9 @@ scened_scene *scened_scene_create(const scened_scene_options *options) {
     const scened_behavior spin = {.name = "spin", .parse = parse_spin};
     const scened_behavior move = {.name = "move", .parse = parse_move};
     scened_scene *scene = scene_create_bare(options);
-    if (!scene || (add_behavior(scene, spin, (bulk_behavior){is_in, run_spin}) &&
-                   add_behavior(scene, move, (bulk_behavior){is_in, run_move})))
+    if (!scene ||
+        (add_behavior(scene, spin, (bulk_behavior){is_in, run_spin}) &&
+         add_behavior(scene, move, (bulk_behavior){is_in, run_move}) && track_register(scene)))
         return scene;
     scened_scene_destroy(scene);
     return NULL;

@@ -863,6 +863,39 @@ void node_fields_write(buffer *out, scened_scene *scene, scened_id node, field_s
     }
 }
 
+static void write_vector(buffer *out, node_field field, scened_vec3 v) {
+    write_numbers(out, field, (double[]){v.x, v.y, v.z}, 3);
+}
+
+static void write_past_bounds(buffer *out, const part *bounds, const scened_mat4 *world) {
+    affine place = affine_from_mat4(world);
+    scened_box box = bounds ? affine_apply_box(&place, part_data(bounds)) : BOX_EMPTY;
+    double ends[] = {box.min.x, box.min.y, box.min.z, box.max.x, box.max.y, box.max.z};
+    write_numbers(out, FIELD_WORLD_BOUNDS, ends, bounds ? COUNT_OF(ends) : 0);
+}
+
+void node_fields_write_past(buffer *out, scened_scene *scene, scened_id node, field_set fields,
+                            uint64_t seen_by, const scened_past *then) {
+    node_fields_write(out, scene, node, fields & ~PAST_FIELDS, seen_by);
+    const part *bounds = part_of(&scene->nodes, slot_of(&scene->nodes, node), PART_BOUNDS);
+    scened_quat q = then->rotation;
+    FIELDS_EACH (field, fields & PAST_FIELDS) {
+        json_write_key(out, field_table[field].name);
+        if (field == FIELD_PARENT)
+            json_write_id(out, then->parent);
+        else if (field == FIELD_POSITION || field == FIELD_SCALE)
+            write_vector(out, field, field == FIELD_SCALE ? then->scale : then->position);
+        else if (field == FIELD_ROTATION)
+            write_numbers(out, field, (double[]){q.x, q.y, q.z, q.w}, 4);
+        else if (field == FIELD_EULER)
+            write_vector(out, field, quat_to_euler(q));
+        else if (field == FIELD_WORLD_BOUNDS)
+            write_past_bounds(out, bounds, &then->world);
+        else
+            write_numbers(out, field, field == FIELD_WORLD ? then->world.m : then->matrix.m, 16);
+    }
+}
+
 size_t node_fields_key_size(field_set fields) {
     size_t size = 0;
     FIELDS_EACH (field, fields)

@@ -48,10 +48,13 @@ int compare_client_ids(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static bool is_in_audience(const node_storage *nodes, slot node, uint64_t seen_by) {
-    const part *list = part_of(nodes, node, PART_AUDIENCE);
+bool audience_has(const part *list, uint64_t seen_by) {
     return !list ||
            bsearch(&seen_by, part_data(list), list->count, sizeof seen_by, compare_client_ids);
+}
+
+static bool is_in_audience(const node_storage *nodes, slot node, uint64_t seen_by) {
+    return audience_has(part_of(nodes, node, PART_AUDIENCE), seen_by);
 }
 
 bool audience_admits(const node_storage *nodes, slot node, uint64_t seen_by) {

@@ -628,8 +628,10 @@ static scened_status finish_scene(graft *self, scened_scene *scene) {
     if (self->keeps_state && scene->heap.self)
         TRY(scene->heap.restore(scene->heap.self, &from->heap, from->is_heap_stored,
                                 &scene->error));
-    if (self->keeps_state)
+    if (self->keeps_state) {
         scene->tick = from->tick;
+        past_start_again(scene);
+    }
     if (from->paused)
         scened_set_paused(scene, true);
     return SCENED_OK;

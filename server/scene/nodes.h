@@ -243,7 +243,10 @@ affine node_world(node_storage *nodes, slot node);
 scened_quat node_rotation(const node_storage *nodes, slot node);
 basis node_axes(const node_storage *nodes, slot node);
 
-/// The same with its axes rounded to finite floats.
+/// What node_axes() makes of a node's own values. `matrix` may be NULL.
+basis axes_from(scened_quat rotation, const float scale[3], const matrix_part *matrix);
+
+/// A local transform with its axes rounded to finite floats.
 world_transform node_local_matrix(const node_storage *nodes, slot node);
 
 static inline scened_vec3 node_published_origin(const node_storage *nodes, slot node) {

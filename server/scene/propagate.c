@@ -34,17 +34,21 @@ scened_quat node_rotation(const node_storage *nodes, slot node) {
     return (scened_quat){q[0], q[1], q[2], q[3]};
 }
 
-basis node_axes(const node_storage *nodes, slot node) {
-    scened_quat rotation = node_rotation(nodes, node);
-    if (!has_flag(nodes, node, NODE_HAS_MATRIX)) {
+basis axes_from(scened_quat rotation, const float scale[3], const matrix_part *matrix) {
+    if (!matrix) {
         quat_normalize(&rotation);
-        return basis_compose(rotation, vec3_from_floats(nodes->locals[node].scale));
+        return basis_compose(rotation, vec3_from_floats(scale));
     }
-    const matrix_part *matrix = part_data(part_of(nodes, node, PART_MATRIX));
     if (quat_equal(rotation, matrix->rotation))
         return matrix->given;
     basis turn = basis_from_quat(rotation);
     return basis_multiply(&turn, &matrix->stretch);
+}
+
+basis node_axes(const node_storage *nodes, slot node) {
+    bool has_matrix = has_flag(nodes, node, NODE_HAS_MATRIX);
+    return axes_from(node_rotation(nodes, node), nodes->locals[node].scale,
+                     has_matrix ? part_data(part_of(nodes, node, PART_MATRIX)) : NULL);
 }
 
 static float clamp_float(double value) {

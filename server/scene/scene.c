@@ -19,6 +19,7 @@ scened_scene_options scened_default_scene_options(void) {
         .max_name = 1024,
         .max_props = 1 << 20,
         .use_simd = true,
+        .rewind = 1,
     };
 }
 
@@ -27,6 +28,7 @@ scened_scene *scene_create_bare(const scened_scene_options *options) {
     if (!scene)
         return NULL;
     scene->options = options ? *options : scened_default_scene_options();
+    scene->options.rewind = fmin(fmax(scene->options.rewind, 0), MAX_PAST_SECONDS);
     scene->next_id = SCENED_ROOT;
     scene->id_limit = JSON_ID_LIMIT;
     scene->last_turn.about_x.w = 1;
@@ -53,6 +55,7 @@ void scened_scene_destroy(scened_scene *scene) {
     passes_free(scene);
     registry_free(scene);
     free(scene->references.items);
+    past_free(&scene->past);
     if (scene->simulation.destroy)
         scene->simulation.destroy(scene->simulation.self);
     names_free(&scene->names);
@@ -207,6 +210,9 @@ static scened_status check_pass(scened_scene *scene, double delta, double alpha)
 
 scened_status scened_physics_tick(scened_scene *scene, double delta) {
     TRY(check_pass(scene, delta, 0));
+    scene->past.delta = delta > 0 ? delta : scene->past.delta;
+    if (!scene->past.has_begun)
+        past_capture(scene);
     scene->is_calling = true;
     scened_status status = notices_deliver_queued(scene);
     if (status == SCENED_OK)
@@ -218,6 +224,7 @@ scened_status scened_physics_tick(scened_scene *scene, double delta) {
     }
     scene->is_calling = false;
     scene->tick += status == SCENED_OK;
+    past_capture(scene);
     return status;
 }
 
@@ -231,6 +238,7 @@ scened_status scened_process(scened_scene *scene, double delta, double alpha) {
 
 scened_status scened_end_frame(scened_scene *scene) {
     TRY(scene_check_at_rest(scene));
+    past_capture(scene);
     TRY(scene_publish_frame(scene));
     compact_slice(scene);
     tree_validate(scene);

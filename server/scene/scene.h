@@ -10,6 +10,7 @@
 #include "server/scene/changes.h"
 #include "server/scene/links.h"
 #include "server/scene/part_map.h"
+#include "server/scene/past.h"
 #include "server/scene/versions.h"
 
 typedef ARRAY(scened_id) id_array;
@@ -109,6 +110,10 @@ struct scened_scene {
         void *self;
         bool (*is_still)(const void *self); ///< Whether a step would do nothing.
         scened_status (*step)(void *self, double delta);
+        void (*catch_up)(void *self); ///< With the edits so far.
+        /// Fills in `found` if the node has an active body, and holds its form. That is `last` if
+        /// it still fits. False if memory ran out.
+        bool (*describe)(void *self, scened_id node, past_form *last, past_body *found);
         void (*destroy)(void *self);
     } simulation;
 
@@ -133,6 +138,7 @@ struct scened_scene {
         scened_status (*find)(void *self, const char *path, scened_id *node);
     } batch_names;
 
+    past_record past;
     scene_heap heap;
     version_list versions;
     time_sheet *times;      ///< NULL unless its owner keeps one.
@@ -218,6 +224,9 @@ static inline scened_status find_to_edit(scened_scene *scene, scened_id id, slot
 }
 
 // In these, `seen_by` is the id of a client that audiences apply to, or SCENED_SEES_ALL.
+
+/// `list` is a node's PART_AUDIENCE, or NULL.
+bool audience_has(const part *list, uint64_t seen_by);
 
 /// Whether the node can be seen if its parent can. The root always can, so its own audience counts
 /// for its children instead.

@@ -25,6 +25,8 @@ const MATRIX = [
   ['viewer', 'use', { scene: 'main' }],
   ['viewer', 'batch', { commands: [] }],
   ['viewer', 'raycast', { from: [0, 1, 0], to: [0, -1, 0] }],
+  ['viewer', 'sweep', { shape: { sphere: 1 }, from: [0, 1, 0], to: [0, -1, 0] }],
+  ['viewer', 'overlap', { shape: { sphere: 1 }, position: [0, 1, 0] }],
   ...['subscribe', 'sync', 'unsubscribe'].map((cmd) => ['viewer', cmd]),
 
   ['player', 'emit', { name: 'wave' }],

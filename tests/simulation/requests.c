@@ -281,6 +281,16 @@ static void raycast(void) {
     append(writing.out, ",\"from\":[%g,100,%g],\"to\":[%g,-100,%g]", at.x, at.z, at.x, at.z);
 }
 
+static void sweep(void) {
+    raycast();
+    put("shape", ANY("{\"sphere\":0.5}", "{\"box\":[1,2,1]}"));
+}
+
+static void overlap(void) {
+    put("position", "[0,0,0]");
+    put("shape", ANY("{\"sphere\":2}", "{\"sphere\":50}"));
+}
+
 static void just_body(void) {
     put_node_with("node", BODY);
 }
@@ -505,6 +515,8 @@ static struct kind {
     {"emit", emit, 8, PLAYER, QUIET},
     {"listen", listen_to, 3, EDITOR, QUIET},
     {"raycast", raycast, 6, VIEWER, IN_BATCH},
+    {"sweep", sweep, 3, VIEWER, IN_BATCH},
+    {"overlap", overlap, 3, VIEWER, IN_BATCH},
     {"getBody", just_body, 4, EDITOR, IN_BATCH},
     {"clips", just_loaded, 3, EDITOR, 0},
     {"colliders", NULL, 2, EDITOR, 0},

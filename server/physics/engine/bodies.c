@@ -387,32 +387,12 @@ bool engine_is_sleeping(const engine_body *body) {
 
 // ---- Queries -----------------------------------------------------------------------------------
 
-scened_hit engine_raycast(const engine *self, const scened_ray *ray) {
-    scened_vec3 along = vec3_sub(ray->to, ray->from);
-    ray_hit nearest = {.fraction = 1};
-    scened_id node = SCENED_NO_NODE;
-    box_path path = {.from = ray->from, .along = along, .limit = &nearest.fraction};
+void engine_visit(const engine *self, const box_path *path, engine_visitor *visit, void *context) {
     tree_search search;
     tree_search_start(&search, &self->tree,
-                      box_include((scened_box){ray->from, ray->from}, ray->to), &path);
-    for (const engine_body *body; (body = tree_search_next(&search));) {
-        if (!(body->traits.layers & ray->mask) ||
-            (has_kind(body, SCENED_BODY_AREA) && !ray->hits_areas) ||
-            !ray->filter(ray->user_data, body->node))
-            continue;
-        ray_hit hit = nearest;
-        // Of two at the same distance, the older node wins, however the tree is arranged.
-        if (shape_raycast(body->shape, &body->pose, ray->from, along, &hit) &&
-            (!node || hit.fraction < nearest.fraction || body->node < node)) {
-            nearest = hit;
-            node = body->node;
-        }
-    }
-    if (!node)
-        return (scened_hit){0};
-    return (scened_hit){node, vec3_add_scaled(ray->from, along, nearest.fraction),
-                        vec3_add(nearest.normal, vec3_all(0)),
-                        vec3_length(along) * nearest.fraction};
+                      box_sweep(box_around(path->from, path->extent), path->along), path);
+    for (const engine_body *body; (body = tree_search_next(&search));)
+        visit(context, body->node, &body->traits, body->shape, &body->pose);
 }
 
 size_t engine_count_around(const engine *self, scened_vec3 point) {

@@ -184,8 +184,11 @@ bool engine_step(engine *self, double delta, const engine_listener *listener);
 
 // ---- Queries -----------------------------------------------------------------------------------
 
-/// Asks the ray's filter, and ignores its `exclude`.
-scened_hit engine_raycast(const engine *self, const scened_ray *ray);
+typedef void engine_visitor(void *context, scened_id node, const engine_traits *traits,
+                            const shape *form, const rigid_pose *pose);
+
+/// Calls `visit` for each body that the path may meet, and perhaps for others.
+void engine_visit(const engine *self, const box_path *path, engine_visitor *visit, void *context);
 
 /// How many bodies have `point` inside their bounding boxes.
 size_t engine_count_around(const engine *self, scened_vec3 point);

@@ -147,6 +147,12 @@ void spawn_forget_all(script_runtime *runtime);
 /// Pushes what `find` gives for the query at `index`: a list, or with `is_first` one node or nil.
 int push_found(lua_State *lua, scened_id under, int index, bool is_first);
 
+/// Those of `scene` that search among bodies.
+extern const luaL_Reg query_functions[];
+
+/// Whether the table at `index` names a past tick, which it then gives.
+bool tick_field(lua_State *lua, int index, double *tick);
+
 // ---- JSON --------------------------------------------------------------------------------------
 
 /// For the table on top.

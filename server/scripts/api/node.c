@@ -413,11 +413,19 @@ static int find_first(lua_State *lua) {
 
 static int get(lua_State *lua) {
     scened_id node = check_node(lua, 1);
-    lua_settop(lua, 2);
+    lua_settop(lua, 3);
     lua_newtable(lua);
-    lua_insert(lua, 2);
-    lua_setfield(lua, 2, "fields");
-    return push_json(lua, run_query(lua, "get", 2, "node", node));
+    lua_pushvalue(lua, 2);
+    lua_setfield(lua, 4, "fields");
+    if (!lua_isnil(lua, 3)) {
+        double tick;
+        check_keys(lua, 3, (const char *const[]){"tick", "relativeTo", NULL});
+        if (tick_field(lua, 3, &tick))
+            set_number_field(lua, "tick", tick);
+        lua_getfield(lua, 3, "relativeTo");
+        lua_setfield(lua, 4, "relativeTo");
+    }
+    return push_json(lua, run_query(lua, "get", 4, "node", node));
 }
 
 static int get_clips(lua_State *lua) {

@@ -170,76 +170,6 @@ static int emit(lua_State *lua) {
 
 // ---- The world ---------------------------------------------------------------------------------
 
-static scened_vec3 point_field(lua_State *lua, const char *key) {
-    double numbers[3] = {0};
-    lua_getfield(lua, 1, key);
-    if (read_numbers(lua, -1, numbers, 3) < 2)
-        luaL_error(lua, "\"%s\" must be a vec3", key);
-    return vec3_from_doubles(numbers);
-}
-
-/// Pushes a field that is a list, and gives its length, or -1 if it is absent.
-static lua_Integer list_field(lua_State *lua, const char *key) {
-    int kind = lua_getfield(lua, 1, key);
-    if (kind != LUA_TNIL && kind != LUA_TTABLE)
-        luaL_error(lua, "\"%s\" must be a list", key);
-    table_unwrap(lua, -1);
-    return kind == LUA_TNIL ? -1 : (lua_Integer)lua_rawlen(lua, -1);
-}
-
-static uint32_t mask_field(lua_State *lua) {
-    lua_Integer count = list_field(lua, "mask");
-    uint32_t mask = count < 0 ? SCENED_ALL_LAYERS : 0;
-    for (lua_Integer i = 1; i <= count; i++, lua_pop(lua, 1)) {
-        int is_whole;
-        lua_rawgeti(lua, -1, i);
-        lua_Integer layer = lua_tointegerx(lua, -1, &is_whole);
-        if (!is_whole || layer < 0 || layer > 31)
-            luaL_error(lua, "\"mask\" must be a list of layers from 0 to 31");
-        mask |= 1U << (layer & 31);
-    }
-    return mask;
-}
-
-static void read_excluded(lua_State *lua, scened_ray *ray) {
-    lua_Integer count = list_field(lua, "exclude");
-    if (count <= 0)
-        return;
-    budget_require(lua, (double)count * sizeof(scened_id));
-    scened_id *ids = lua_newuserdatauv(lua, (size_t)count * sizeof *ids, 0);
-    for (lua_Integer i = 1; i <= count; i++, lua_pop(lua, 1)) {
-        lua_rawgeti(lua, -2, i);
-        const object *handle = object_at(lua, -1, FIXTURE_NODE);
-        if (!handle)
-            luaL_error(lua, "\"exclude\" must be a list of nodes");
-        else if (scened_exists(check_scene(lua), handle->bits))
-            ids[ray->exclude_count++] = handle->bits;
-    }
-    ray->exclude = ids;
-}
-
-static int raycast(lua_State *lua) {
-    check_keys(lua, 1, (const char *const[]){"from", "to", "mask", "exclude", "areas", NULL});
-    budget_check(lua);
-    scened_vec3 from = point_field(lua, "from");
-    scened_ray ray = scened_ray_between(from, point_field(lua, "to"));
-    ray.mask = mask_field(lua);
-    lua_getfield(lua, 1, "areas");
-    ray.hits_areas = lua_toboolean(lua, -1);
-    read_excluded(lua, &ray);
-    scened_hit hit = {0};
-    check_status(lua, scened_raycast(check_scene(lua), &ray, &hit));
-    if (!hit.node)
-        return push_node(lua, SCENED_NO_NODE);
-    lua_createtable(lua, 0, 4);
-    push_node(lua, hit.node);
-    lua_setfield(lua, -2, "node");
-    set_vec3_field(lua, "point", hit.point);
-    set_vec3_field(lua, "normal", hit.normal);
-    set_number_field(lua, "distance", hit.distance);
-    return 1;
-}
-
 static int get_gravity(lua_State *lua) {
     scened_vec3 gravity = {0};
     check_status(lua, scened_get_gravity(check_scene(lua), &gravity));
@@ -268,7 +198,6 @@ static const luaL_Reg scene_functions[] = {
     {"resume", resume_scene},
     {"getClients", get_clients},
     {"emit", emit},
-    {"raycast", raycast},
     {"getGravity", get_gravity},
     {"setGravity", set_gravity},
     {0},
@@ -285,6 +214,7 @@ void api_open(lua_State *lua) {
     lua_newtable(lua);
     luaL_setfuncs(lua, scene_functions, 0);
     luaL_setfuncs(lua, timer_functions, 0);
+    luaL_setfuncs(lua, query_functions, 0);
     push_node(lua, SCENED_ROOT);
     lua_setfield(lua, -2, "root");
     lua_setfield(lua, -2, "scene");

@@ -108,7 +108,7 @@ static bool can_be_hit(call *self, const node *owner) {
            tree_shows(self->tree, owner, onlooker_of(self->sender));
 }
 
-/// The simulation's rays go straight down.
+/// The simulation's rays and sweeps go straight down. A sweep stops no later than its ray.
 void do_raycast(call *self) {
     if (is_refused(self) || !self->reply)
         return;
@@ -129,5 +129,29 @@ void do_raycast(call *self) {
         CHECK(!is_in_the_way || number_or(hit, "distance", INFINITY) <= from.y - at.y,
               "the ray passed through node %" PRIu64 " at %.17g, %.17g, %.17g", each->id, at.x,
               at.y, at.z);
+    }
+}
+
+/// The simulation's overlaps are balls around the origin.
+void do_overlap(call *self) {
+    if (is_refused(self) || !self->reply)
+        return;
+    const cJSON *found = member(self->reply, "nodes"), *item;
+    double last = 0, radius = number_or(member(self->request, "shape"), "sphere", 0);
+    cJSON_ArrayForEach (item, found) {
+        CHECK(item->valuedouble > last, "the overlap is not in order of id");
+        last = item->valuedouble;
+        CHECK(can_be_hit(self, tree_find(self->tree, (scened_id)last)),
+              "the overlap found what it cannot");
+    }
+    NODES_EACH(each, self->tree) {
+        if (!can_be_hit(self, each))
+            continue;
+        placement world = tree_world(self->tree, each);
+        bool is_missing = world.size < 4 && fabs(basis_determinant(&world.matrix.axes)) > 0.9 &&
+                          vec3_length(world.matrix.origin) < radius;
+        cJSON_ArrayForEach (item, found)
+            is_missing &= (scened_id)item->valuedouble != each->id;
+        CHECK(!is_missing, "the overlap left out node %" PRIu64, each->id);
     }
 }

@@ -58,6 +58,8 @@ static const struct rule {
     {"input", do_input, PLAYER, 0},
     {"emit", do_emit, PLAYER, 0},
     {"raycast", do_raycast, VIEWER, IN_BATCH},
+    {"sweep", do_raycast, VIEWER, IN_BATCH},
+    {"overlap", do_overlap, VIEWER, IN_BATCH},
     {"getBody", do_get_body, EDITOR, IN_BATCH},
     {"clips", do_clips, EDITOR, 0},
     {"colliders", do_colliders, EDITOR, 0},

@@ -78,6 +78,8 @@ static const struct {
     {"emit", ",'name':'goal','data':[1],'to':2"},
     {"emit", ",'name':'goal','to':[2,99]"},
     {"raycast", ",'from':[0,9,0],'to':[0,-9,0]"},
+    {"sweep", ",'shape':{'sphere':1},'from':[0,9,0],'to':[0,-9,0]"},
+    {"overlap", ",'shape':{'sphere':9},'position':[0,0,0]"},
     {"getBody", ",'node':5"},
     {"colliders", ""},
     {"setVelocity", ",'node':5,'velocity':[1,0,0]"},

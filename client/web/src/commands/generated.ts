@@ -110,6 +110,24 @@ export interface Region {
   box?: Numbers;
 }
 
+export interface QueryFilters {
+  /** The collision layers to hit, from 0 to 31. Default: all. */
+  mask?: readonly number[];
+  /** Nodes whose subtrees it passes through. */
+  exclude?: readonly NodeRef[];
+  /** Also hit areas. */
+  areas?: boolean;
+  /** Meet the bodies as they were at the end of this tick, which may be fractional. */
+  tick?: number;
+}
+
+export interface QueryShape {
+  /** A `box`, a `sphere` or a `capsule`, written as for a body. */
+  shape: object;
+  /** Of the shape, in the world. */
+  rotation?: Numbers;
+}
+
 export type Role = 'viewer' | 'player' | 'editor' | 'admin';
 
 export interface SubscribeOptions {
@@ -494,12 +512,22 @@ export interface RaycastReply extends Done {
   hit: Hit | null;
 }
 
-/** Where a ray met a body, in the world. */
+/** Where a ray or a shape met a body, in the world. */
 export interface Hit {
   node: NodeId;
   point: Vec3;
   normal: Vec3;
   distance: number;
+}
+
+export interface SweepReply extends Done {
+  /** Its `distance` is how far the shape got. */
+  hit: Hit | null;
+}
+
+export interface OverlapReply extends Done {
+  /** In order of id. */
+  nodes: NodeId[];
 }
 
 export type BodyReply = Done & BodyInfo;
@@ -898,6 +926,10 @@ export interface NodeRequests {
     node: NodeRef;
     /** Give only these, and `node`. */
     fields?: readonly NodeField[];
+    /** Give its transforms and its `parent` as they were at the end of this tick, which may be fractional. */
+    tick?: number;
+    /** Give `relative`. */
+    relativeTo?: NodeRef;
   };
   tree: {
     /** The top of the subtree. Default: the root. */
@@ -936,17 +968,21 @@ export interface NodeRequests {
     fields?: readonly NodeField[];
   };
   drawOrder: NoFields;
-  raycast: {
+  raycast: QueryFilters & {
     /** Where the ray starts. */
     from: Numbers;
     /** Where it ends. */
     to: Numbers;
-    /** The collision layers to hit, from 0 to 31. Default: all. */
-    mask?: readonly number[];
-    /** Nodes whose subtrees it passes through. */
-    exclude?: readonly NodeRef[];
-    /** Also hit areas. */
-    areas?: boolean;
+  };
+  sweep: QueryShape & QueryFilters & {
+    /** Where the shape's middle starts. */
+    from: Numbers;
+    /** Where it ends. */
+    to: Numbers;
+  };
+  overlap: QueryShape & QueryFilters & {
+    /** Of the shape's middle, in the world. */
+    position: Numbers;
   };
   getBody: {
     /** A node with a body. */
@@ -1291,6 +1327,8 @@ export interface Replies {
   input: InputReply;
   emit: EmitReply;
   raycast: RaycastReply;
+  sweep: SweepReply;
+  overlap: OverlapReply;
   getBody: BodyReply;
   colliders: CollidersReply;
   setVelocity: Done;
@@ -1509,6 +1547,14 @@ export default abstract class PlainCommands {
   /** Finds the nearest body between two points in the world. */
   raycast(fields: Requests['raycast']): Promise<RaycastReply> {
     return this.#call('raycast', fields);
+  }
+  /** Slides a shape between two points in the world, and finds the first body in its way. */
+  sweep(fields: Requests['sweep']): Promise<SweepReply> {
+    return this.#call('sweep', fields);
+  }
+  /** Finds the bodies that touch a shape. */
+  overlap(fields: Requests['overlap']): Promise<OverlapReply> {
+    return this.#call('overlap', fields);
   }
   /** Reads the state of a node's body. */
   getBody(fields: Requests['getBody']): Promise<BodyReply> {

@@ -46,6 +46,8 @@ export interface Behaviors {
   joint?: JointParameters | null;
   /** On a node whose body is a character. */
   walker?: { speed?: number; jumpSpeed?: number } | null;
+  /** Remembers where its subtree has been, for `get` with `tick`. */
+  track?: { seconds?: number } | null;
   /** On the root. */
   physics?: { gravity?: Numbers } | null;
   [name: string]: object | null | undefined;
@@ -131,7 +133,11 @@ export interface Done {
 /** The reply to a request that has no type here. */
 export type AnyReply = Done & JsonObject;
 
-export type GetReply<Field extends NodeField = NodeField> = Done & Pick<NodeInfo, Field | 'node'>;
+export type GetReply<Field extends NodeField = NodeField> = Done &
+  Pick<NodeInfo, Field | 'node'> & {
+    /** With `relativeTo`: the node's matrix in that node's space. */
+    relative?: NodeInfo['world'];
+  };
 
 export interface TreeReply<Field extends NodeField = NodeField> extends Done {
   /** Depth first. */
