@@ -165,7 +165,7 @@ static scened_status check_target(scened_scene *scene, const struct reference_no
     if (!scened_exists(scene, target))
         return FAIL(&scene->error, SCENED_NOT_FOUND, "there is no node %" PRIu64,
                     target == REFERENCE_LOST ? 0 : target);
-    if (!is_fit(scene, target, note->type))
+    if (note->origin != REFERENCE_LOADED && !is_fit(scene, target, note->type))
         return FAIL(&scene->error, SCENED_NOT_FOUND, "node %" PRIu64 " has no %s", target,
                     note->type->reference.needs);
     return SCENED_OK;
@@ -282,7 +282,7 @@ static bool close_reference(saved_behavior *saved, scened_scene *scene, const id
                             size_t *lost) {
     const parameter_set *given = saved->given;
     const behavior_type *type = registry_find(scene, given->name, false);
-    bool is_there = is_fit(scene, given->reference, type);
+    bool is_there = scened_exists(scene, given->reference);
     if (is_there && id_set_has(inside, given->reference))
         return true;
     const char *path = is_there ? find_path_to(scene, given->reference) : NULL;

@@ -24,7 +24,7 @@ bool references_close(scene_image *image, scened_scene *scene, size_t *lost);
 
 typedef enum reference_origin {
     REFERENCE_WRITTEN,  ///< By an edit of its node.
-    REFERENCE_LOADED,   ///< From a file, which may have been saved with its node unfit.
+    REFERENCE_LOADED,   ///< From a file, which may have been saved with either end unfit.
     REFERENCE_FOLLOWED, ///< From its node's source.
 } reference_origin;
 

@@ -389,3 +389,16 @@ test("a game's own joint.lua keeps its name", async (t) => {
   const node = await attach(client, 'joint', {}, { to: 'anywhere' });
   assert.deepEqual(await propsOf(client, node), { to: 'anywhere' });
 });
+
+test('a file keeps a partner that has no body, so the joint resumes when that is back', async (t) => {
+  const physics = await startJoints(t);
+  const { client, step } = physics;
+  const { gate, post, leaf } = await openGate(physics);
+  await client.call('set', { node: post, behaviors: { body: null } });
+  const load = async (node) => (await client.call('load', { document: (await client.call('export', { node })).document })).node;
+  const [alone, whole] = [await load(leaf), await load(gate)];
+  assert.deepEqual([await partnerOf(client, alone), await partnerOf(client, whole + 2)], [post, whole + 1]);
+  await client.call('set', { node: whole + 1, behaviors: { body: POST } });
+  await step(1);
+  assert.deepEqual((await client.get(whole + 2)).errors, {});
+});
