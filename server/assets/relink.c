@@ -4,14 +4,26 @@
 // file that gives the same. If the file has changed instead, the nodes' numbers may now stand for
 // other meshes. Each node is then matched with one in the file as it is now, and takes that one's
 // numbers. A mesh that has no match keeps its hash and so shows nothing, rather than a wrong thing.
+//
+// A node of an instance may override the name or the mesh that would tell which it is, so it is
+// matched as its source is.
 #include "server/assets/assets.h"
 #include "server/assets/props.h"
+#include "server/scene/links.h"
 
 typedef struct needy_node {
     file_wish wish;
     part *props;  ///< Held, since the wish points into them and the node may get others.
     size_t index; ///< In the image.
 } needy_node;
+
+/// What is known of one node of the image while the file in hand is matched.
+typedef struct pairing {
+    const image_node *match;      ///< Or NULL.
+    const image_node *mesh_match; ///< The one that has its mesh, which is another if it chose that.
+    size_t origin;                ///< The last of its sources that is the same object, or itself.
+    bool is_stale, is_visited;
+} pairing;
 
 typedef struct relinker {
     scene_image *plan;
@@ -26,6 +38,8 @@ typedef struct relinker {
     ARRAY(image_node *) by_name;   ///< Its nodes.
     ARRAY(image_node *) by_bounds; ///< Those that have some.
     id_map by_number;              ///< By `gltfNode`, the index in `fresh`.
+    pairing *pairings;             ///< One for each node of the image.
+    id_map by_id, by_mesh;         ///< One more than the index of a stale node. See mesh_key().
 } relinker;
 
 static uint32_t number_of(const image_node *node, const char *key) {
@@ -112,6 +126,85 @@ static image_node *find_match(relinker *self, image_node *old) {
                : NULL;
 }
 
+/// Enough of a hash to tell it from the others in one document. It is never 0.
+static uint64_t short_hash(const part *content) {
+    uint64_t start;
+    memcpy(&start, content_hash(content), sizeof start);
+    return start >> 16 | 1;
+}
+
+/// Stands for one mesh of one content.
+static uint64_t mesh_key(const image_node *node) {
+    return short_hash(node->parts[PART_CONTENT]) + number_of(node, "mesh");
+}
+
+/// The index of the node that this one follows, if that is the same object of the same content.
+/// Otherwise its own.
+static size_t source_of(const relinker *self, size_t index) {
+    const image_node *nodes = self->plan->nodes.items, *node = &nodes[index];
+    const prefab_link *link = part_data(node->parts[PART_LINK]);
+    uint32_t place = link ? id_map_get(&self->by_id, link->source) : 0;
+    bool is_same =
+        place && content_is_same(nodes[place - 1].parts[PART_CONTENT], node->parts[PART_CONTENT]) &&
+        number_of(&nodes[place - 1], "gltfNode") == number_of(node, "gltfNode");
+    return is_same ? place - 1 : index;
+}
+
+/// Matches a node and its sources. Cycles are refused only later, so it must get out of one.
+static void match_chain(relinker *self, size_t first) {
+    size_t last = first, length = 0;
+    for (; !self->pairings[last].is_visited; last = source_of(self, last), length++)
+        self->pairings[last].is_visited = true;
+    pairing *end = &self->pairings[last];
+    if (end->origin == last && number_of(&self->plan->nodes.items[last], "gltfNode") != GLTF_NONE)
+        end->match = find_match(self, &self->plan->nodes.items[last]);
+    for (size_t index = first; length-- > 0; index = source_of(self, index)) {
+        self->pairings[index].origin = end->origin;
+        self->pairings[index].match = end->match;
+    }
+}
+
+/// Another mesh than its origin's goes by some node that shows it as its own.
+static const image_node *match_mesh(const relinker *self, size_t index) {
+    const image_node *nodes = self->plan->nodes.items,
+                     *origin = &nodes[self->pairings[index].origin];
+    if (!link_overrides(origin->parts[PART_LINK], FIELD_PROPS, "mesh") &&
+        number_of(origin, "mesh") == number_of(&nodes[index], "mesh"))
+        return self->pairings[index].match;
+    uint32_t place = id_map_get(&self->by_mesh, mesh_key(&nodes[index]));
+    return place ? self->pairings[place - 1].match : NULL;
+}
+
+/// Fills `pairings`, before any node is changed. False if memory ran out.
+static bool match_all(relinker *self, const id_set *stale) {
+    const image_node *nodes = self->plan->nodes.items;
+    size_t count = self->plan->nodes.count;
+    if (!(self->pairings = calloc(count, sizeof *self->pairings)))
+        return false;
+    for (uint32_t i = 0; i < count; i++) {
+        const part *old = nodes[i].parts[PART_CONTENT];
+        self->pairings[i].origin = i;
+        self->pairings[i].is_stale =
+            old && !content_blob(old) && id_set_has(stale, short_hash(old));
+        if (self->pairings[i].is_stale && nodes[i].id &&
+            !id_map_set(&self->by_id, nodes[i].id, i + 1))
+            return false;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        if (!self->pairings[i].is_stale)
+            continue;
+        match_chain(self, i);
+        bool vouches = self->pairings[i].match && has_mesh(&nodes[i]) && source_of(self, i) == i &&
+                       !link_overrides(nodes[i].parts[PART_LINK], FIELD_PROPS, "mesh");
+        if (vouches && !id_map_set(&self->by_mesh, mesh_key(&nodes[i]), i + 1))
+            return false;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (self->pairings[i].match && has_mesh(&nodes[i]))
+            self->pairings[i].mesh_match = match_mesh(self, i);
+    return true;
+}
+
 /// Gives a node these props as `match` has them. Without a match it loses them.
 static scened_status copy_props(relinker *self, image_node *node, const image_node *match,
                                 const char *const *keys) {
@@ -134,44 +227,41 @@ typedef struct tally {
     const char *first_lost;
 } tally;
 
-static scened_status relink_node(relinker *self, image_node *node, tally *count) {
-    static const char *const of_node[] = {"gltfNode", "mesh", "skin", NULL};
+static scened_status relink_node(relinker *self, image_node *node, const pairing *found,
+                                 tally *count) {
+    static const char *const of_node[] = {"gltfNode", "skin", NULL}, *const of_mesh[] = {"mesh",
+                                                                                         NULL};
     static const char *const of_top[] = {"clips", "clipsLeftOut", NULL};
-    bool is_inner = number_of(node, "gltfNode") != GLTF_NONE;
-    const image_node *match = is_inner ? find_match(self, node) : NULL;
-    if (is_inner && !match && has_mesh(node)) {
+    bool is_object = number_of(node, "gltfNode") != GLTF_NONE;
+    const image_node *match = found->match;
+    if (is_object && !found->mesh_match && has_mesh(node)) {
         if (count->lost++ == 0)
             count->first_lost = name_of(node);
         return SCENED_OK;
     }
-    if (is_inner)
+    if (is_object) {
         TRY(copy_props(self, node, match, of_node));
-    else if (props_find(node->parts[PART_PROPS], "clips"))
+        TRY(copy_props(self, node, found->mesh_match, of_mesh));
+    } else if (props_find(node->parts[PART_PROPS], "clips")) {
         TRY(copy_props(self, node, &self->fresh.nodes.items[0], of_top));
-    if (match && has_mesh(match))
+    }
+    if (match && has_mesh(match) && !link_overrides(node->parts[PART_LINK], FIELD_BOUNDS, ""))
         replace_part(node, PART_BOUNDS, match->parts[PART_BOUNDS]);
-    replace_part(node, PART_CONTENT, is_inner && !match ? NULL : self->content);
+    replace_part(node, PART_CONTENT, is_object && !match ? NULL : self->content);
     return SCENED_OK;
 }
 
 // ---- One file ----------------------------------------------------------------------------------
 
-/// Enough of a hash to tell it from the others in one document. It is never 0.
-static uint64_t short_hash(const part *content) {
-    uint64_t start;
-    memcpy(&start, content_hash(content), sizeof start);
-    return start >> 16 | 1;
-}
-
 /// Moves all the nodes that had one of the `stale` contents to the file as it is now.
 static scened_status relink_all(relinker *self, const source *from, const id_set *stale) {
     TRY(read_fresh(self, from));
     tally count = {0};
-    for (size_t i = 0; i < self->plan->nodes.count; i++) {
-        const part *old = self->plan->nodes.items[i].parts[PART_CONTENT];
-        if (old && !content_blob(old) && id_set_has(stale, short_hash(old)))
-            TRY(relink_node(self, &self->plan->nodes.items[i], &count));
-    }
+    if (!match_all(self, stale))
+        return FAIL_MEMORY(self->error);
+    for (size_t i = 0; i < self->plan->nodes.count; i++)
+        if (self->pairings[i].is_stale)
+            TRY(relink_node(self, &self->plan->nodes.items[i], &self->pairings[i], &count));
     warnings_add(self->settings->warnings,
                  "\"%.200s\" has changed since this was saved, and its nodes now show the new one",
                  from->name);
@@ -223,6 +313,10 @@ static scened_status keep_file(relinker *self, const needy_node *first, const ne
     self->content = NULL;
     self->by_name.count = self->by_bounds.count = 0;
     id_map_free(&self->by_number);
+    id_map_free(&self->by_id);
+    id_map_free(&self->by_mesh);
+    free(self->pairings);
+    self->pairings = NULL;
     image_free(&self->fresh);
     file_stamps_add_all(&self->settings->stamps, &from.stamps);
     source_free(&from);
