@@ -46,6 +46,8 @@ field_set differing_fields(const image_node *a, const image_node *b) {
 
 // ---- Props -------------------------------------------------------------------------------------
 
+const char *const mesh_props[] = {"asset", "gltfNode", GLTF_ALIASES, "mesh", "skin", NULL};
+
 bool is_origin_prop(const part *props, const char *key) {
     static const char *const of_any[] = {"asset", "gltfNode", "gltfScene", GLTF_ALIASES, NULL};
     static const char *const of_mesh[] = {"mesh", "skin", NULL};

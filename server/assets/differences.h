@@ -22,6 +22,9 @@ static inline bool is_same_text(const char *a, const char *b) {
 /// export to the next though the object does not. `props` are the node's.
 bool is_origin_prop(const part *props, const char *key);
 
+/// Those that together say which mesh of which file a node shows. The list ends with NULL.
+extern const char *const mesh_props[];
+
 /// Steps through the keys in which two sets of props differ. Set the first two, and zero the rest.
 typedef struct prop_difference {
     const part *from, *to;

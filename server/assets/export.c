@@ -164,6 +164,8 @@ static void note_losses(exporter *self) {
         lost |= FIELD_BIT(FIELD_BEHAVIORS);
     FIELDS_EACH (field, lost)
         note_loss(self, field, field_table[field].name);
+    if (self->plan->nodes.items[self->shown].parts[PART_LINK])
+        note_loss(self, FIELD_SOURCE, "the link to a prefab's source");
     if (self->info.has_bounds && !has_type(self, "mesh"))
         note_loss(self, FIELD_COUNT, "bounds without a mesh");
     if (has_type(self, "sprite"))

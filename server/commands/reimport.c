@@ -6,7 +6,6 @@
 #include "server/editing/reimport.h"
 #include "server/assets/props.h"
 #include "server/commands/table.h"
-#include "server/editing/prefabs.h"
 #include "server/scene/links.h"
 
 #include <inttypes.h>
@@ -107,7 +106,7 @@ static scened_status check_top(call *self, scened_id top, blob **content) {
 static scened_status merge(call *self, reimport_job *own) {
     static const char *const keys[REPORT_LISTS] = {"added", "removed", "changed", "conflicts"};
     reimport work = {.scene = self->scene,
-                     .author = own->is_dry ? NULL : self->member->editor,
+                     .author = self->member->editor,
                      .top = own->top,
                      .last = &own->last,
                      .next = &own->next,
@@ -126,8 +125,7 @@ static scened_status merge(call *self, reimport_job *own) {
 
 static scened_status merge_as_edit(call *self, void *own) {
     edit_next_command(self->member->editor);
-    TRY(merge(self, own));
-    return call_scene(self, NULL, prefabs_spread(self->member->editor));
+    return merge(self, own);
 }
 
 static scened_status finish(call *self, reimport_job *own) {
@@ -142,9 +140,9 @@ static scened_status finish(call *self, reimport_job *own) {
     // Before the edit, in which players ask for their clips.
     file_cache_put(&self->service->files, file_cache_share(own->next.clips));
     if (own->is_dry) {
-        TRY(call_scene(self, NULL, scened_begin_batch(self->scene)));
+        TRY(call_scene(self, NULL, edit_begin_trial(self->member->editor)));
         scened_status status = merge(self, own);
-        scened_rollback_batch(self->scene);
+        edit_abort(self->member->editor);
         return status;
     }
     return call_make_edit(self, merge_as_edit, own);

@@ -37,6 +37,7 @@ void workspace_destroy(workspace *space) {
     edit_log_free(&space->log);
     free(space->current.amendments.items);
     free(space->current.named.items);
+    free(space->current.motions.items);
     free(space->current.doomed_locks.items);
     free(space);
 }
@@ -143,6 +144,12 @@ scened_status edit_begin(editor *self) {
     return SCENED_OK;
 }
 
+scened_status edit_begin_trial(editor *self) {
+    TRY(edit_begin(self));
+    self->space->current.is_trial = true;
+    return SCENED_OK;
+}
+
 void edit_next_command(editor *self) {
     self->space->current.has_writes = true;
     self->space->current.subject = SCENED_NO_NODE;
@@ -165,7 +172,8 @@ void edit_abort(editor *self) {
     ledger_roll_back(space);
     while (current->latest)
         current->latest = memento_free(current->latest, space);
-    current->doomed_locks.count = 0;
+    current->doomed_locks.count = current->motions.count = 0;
+    current->is_trial = false;
     prefabs_forget(&space->prefabs);
     forget_nodes(current);
 }
@@ -219,7 +227,9 @@ scened_status edit_finish(editor *self) {
         history_trim(self);
     while (current->doomed_locks.count)
         locks_release(space, current->doomed_locks.items[--current->doomed_locks.count], NULL);
-    return scened_commit_batch(space->scene);
+    scened_status status = scened_commit_batch(space->scene);
+    poses_give_motions(space);
+    return status;
 }
 
 scened_status edit_commit(editor *self, const caption *shown) {
@@ -231,7 +241,7 @@ scened_status edit_commit(editor *self, const caption *shown) {
 
 static scened_status remember(editor *self, slot node, field_set what, key_list keys) {
     workspace *space = self->space;
-    if (!self->keeps_history)
+    if (!self->keeps_history || space->current.is_trial)
         return SCENED_OK;
     TRY(memento_add(space, node, what, keys));
     if (space->current.size + STEP_ALLOWANCE > space->max_size)

@@ -72,6 +72,9 @@ typedef struct caption {
 /// Opens a batch of the scene. Follow a success with exactly one of the next two calls.
 scened_status edit_begin(editor *self);
 
+/// Begins one that shows what would happen, and must be aborted. No lock stands in its way.
+scened_status edit_begin_trial(editor *self);
+
 /// Takes the whole edit back if this fails.
 scened_status edit_commit(editor *self, const caption *shown);
 void edit_abort(editor *self);

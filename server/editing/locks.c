@@ -10,7 +10,7 @@ const lock *locks_find(const workspace *space, scened_id node) {
 }
 
 static bool has_rivals(const editor *self) {
-    return self->space->locks.count > self->lock_count;
+    return self->space->locks.count > self->lock_count && !self->space->current.is_trial;
 }
 
 static scened_status refuse(scened_scene *scene, const lock *found, slot node,

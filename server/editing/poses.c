@@ -2,7 +2,8 @@
 //
 // A behavior declares none of its writes, so no memento knows where a crate stood before it fell.
 // The memento of a write to `behaviors` therefore keeps the pose of each node that those can move.
-// Playing it back puts back each position, rotation and scale that no client has written since.
+// Playing it back puts back each position, rotation and scale that no client has written since,
+// and gives a body that it moves the motion that it had there.
 //
 // That takes back only what behaviors did. Like them, it raises no revision and signs nothing in
 // the ledger, so it is no obstacle to another client's undo.
@@ -15,16 +16,23 @@ typedef struct kept_pose {
     scened_id node, parent;
     uint64_t placed[PLACED_COUNT]; ///< As its entry in the ledger had them. It holds that entry.
     field_value value;
+    node_motion motion;
+    bool has_motion;
 } kept_pose;
+
+typedef struct due_motion {
+    scened_id node;
+    node_motion motion;
+} due_motion;
 
 struct pose_list {
     size_t count;
     kept_pose items[];
 };
 
-static bool can_move_descendants(const scened_scene *scene, key_list names) {
-    for (size_t i = 0; i < names.count; i++) {
-        const behavior_type *type = registry_find(scene, names.items[i], false);
+bool poses_reach_descendants(const scened_scene *scene, key_list behaviors) {
+    for (size_t i = 0; i < behaviors.count; i++) {
+        const behavior_type *type = registry_find(scene, behaviors.items[i], false);
         if (!type || !type->moves_only_its_node)
             return true;
     }
@@ -34,7 +42,7 @@ static bool can_move_descendants(const scened_scene *scene, key_list names) {
 pose_list *poses_take(workspace *space, slot top, key_list behaviors) {
     const node_storage *nodes = &space->scene->nodes;
     size_t count =
-        can_move_descendants(space->scene, behaviors) ? tree_measure(nodes, top).nodes : 1;
+        poses_reach_descendants(space->scene, behaviors) ? tree_measure(nodes, top).nodes : 1;
     pose_list *self = malloc(sizeof *self + count * sizeof(kept_pose));
     if (!self)
         return NULL;
@@ -50,6 +58,9 @@ pose_list *poses_take(workspace *space, slot top, key_list behaviors) {
                             .parent = node_parent_id(nodes, node),
                             .value = field_keep(nodes, node, TRANSFORM_FIELDS)};
         memcpy(kept->placed, entry->placed, sizeof kept->placed);
+        kept->has_motion = space->scene->simulation.self &&
+                           space->scene->simulation.get_motion(space->scene->simulation.self,
+                                                               kept->node, &kept->motion);
         if (self->count == count)
             break;
     }
@@ -84,8 +95,28 @@ static field_set disturbed_fields(const workspace *space, const kept_pose *kept,
     return changed & ~edited;
 }
 
+static scened_status owe_motion(workspace *space, scened_id node, node_motion motion) {
+    if (!ARRAY_PUSH(space->current.motions, (due_motion){node, motion}))
+        return FAIL_MEMORY(&space->scene->error);
+    return SCENED_OK;
+}
+
+scened_status poses_stop(workspace *space, scened_id node) {
+    return space->scene->simulation.self ? owe_motion(space, node, (node_motion){0}) : SCENED_OK;
+}
+
+void poses_give_motions(workspace *space) {
+    scened_scene *scene = space->scene;
+    for (size_t i = 0; i < space->current.motions.count; i++) {
+        const due_motion *due = &space->current.motions.items[i];
+        if (scened_exists(scene, due->node))
+            scene->simulation.set_motion(scene->simulation.self, due->node, due->motion);
+    }
+    space->current.motions.count = 0;
+}
+
 scened_status poses_restore(const pose_list *self, const editor *author) {
-    const workspace *space = author->space;
+    workspace *space = author->space;
     scened_scene *scene = space->scene;
     uint32_t mark = fresh_mark(space);
     for (size_t i = 0; i < self->count; i++) {
@@ -99,6 +130,8 @@ scened_status poses_restore(const pose_list *self, const editor *author) {
             continue;
         TRY(locks_check_above(author, node, mark));
         TRY(field_restore(scene, node, what, &kept->value));
+        if (kept->has_motion)
+            TRY(owe_motion(space, kept->node, kept->motion));
     }
     return SCENED_OK;
 }

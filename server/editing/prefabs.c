@@ -11,7 +11,9 @@
 //
 // Behaviors declare nothing. What they do to a source stays there, and what they do to an instance
 // is no override, and lasts until an edit of the source reaches that very field or node.
+#include "server/assets/differences.h"
 #include "server/editing/workspace.h"
+#include "server/scene/behaviors.h"
 
 #include <inttypes.h>
 
@@ -26,6 +28,7 @@ typedef struct spreader {
     node_storage *nodes;
     prefab_notes *notes;
     bool is_playback;
+    bool reverts_differences; ///< Even those that behaviors have made, which are no overrides.
     ARRAY(const char *) keys; ///< Those of a selection that apply to one node.
     // These only spare work, so a lack of memory for them does no harm.
     id_set revised, returned_tops;
@@ -203,6 +206,7 @@ typedef enum key_test {
     KEY_DIFFERS = 1,
     KEY_IS_OVERRIDDEN = 2,
     KEY_IS_UNUSED = 4, ///< Neither the node nor its source has it.
+    KEY_IS_EQUAL = 8,
 } key_test;
 
 static unsigned test_key(const node_storage *nodes, slot node, node_field field, const char *key) {
@@ -212,7 +216,7 @@ static unsigned test_key(const node_storage *nodes, slot node, node_field field,
         link_overrides(part_of(nodes, node, PART_LINK), field, key) ? KEY_IS_OVERRIDDEN : 0;
     if (!own && !other)
         return found | KEY_IS_UNUSED;
-    return found | (own && other && strcmp(own, other) == 0 ? 0 : KEY_DIFFERS);
+    return found | (own && other && strcmp(own, other) == 0 ? KEY_IS_EQUAL : KEY_DIFFERS);
 }
 
 /// Narrows some keys to those that pass one of the tests `any` and none of `none`. The result lasts
@@ -239,6 +243,30 @@ static scened_status declare(editor *author, scened_id node, field_selection cho
                                 (key_list){chosen.keys, chosen.key_count});
 }
 
+scened_status prefab_follow_pose(editor *author, scened_scene *scene, slot node, field_set fields) {
+    const node_storage *nodes = &scene->nodes;
+    if (!fields || !link_source(nodes, node))
+        return SCENED_OK;
+    fields = open_fields(nodes, node, fields & link_differing_fields(nodes, node));
+    if (!fields)
+        return SCENED_OK;
+    if (author) {
+        TRY(editor_check_locks(author, node_id(nodes, node)));
+        TRY(poses_stop(author->space, node_id(nodes, node)));
+    }
+    return link_copy_values(scene, node, (field_selection){.fields = fields});
+}
+
+/// For behaviors that are taken back with no memento of the poses from before they ran. Those of
+/// the sources stand in.
+static scened_status follow_poses(spreader *self, slot top, field_selection behaviors) {
+    if (!poses_reach_descendants(self->scene, (key_list){behaviors.keys, behaviors.key_count}))
+        return prefab_follow_pose(self->author, self->scene, top, TRANSFORM_FIELDS);
+    for (slot node = top; node; node = walk_instance(self->nodes, top, node))
+        TRY(prefab_follow_pose(self->author, self->scene, node, TRANSFORM_FIELDS));
+    return SCENED_OK;
+}
+
 static scened_status echo_values(spreader *self, slot node, field_selection due) {
     scened_id id = node_id(self->nodes, node);
     if (!id_set_has(&self->revised, id)) {
@@ -253,6 +281,8 @@ static scened_status echo_values(spreader *self, slot node, field_selection due)
     if (due.fields == FIELD_BIT(FIELD_BEHAVIORS)) {
         edit_return_to(self->author, id); // So that its revision rises only once.
         TRY(declare(self->author, id, due));
+        if (self->is_playback || self->notes->has_reverted)
+            TRY(follow_poses(self, node, due));
     }
     TRY(link_copy_values(self->scene, node, due));
     // The file must be the source's as that was kept, and not as it is now.
@@ -284,6 +314,19 @@ static bool lets_through(const node_storage *nodes, slot node, field_selection w
     return false;
 }
 
+/// Some behaviors act on any write of their parameters, as a clip does by showing its pose. So they
+/// must hear of one that has left their source's as they were.
+static scened_status repeat_parameters(spreader *self, slot node, field_selection written) {
+    TRY(filter_keys(self, node, &written, KEY_IS_EQUAL, KEY_IS_OVERRIDDEN));
+    for (size_t i = 0; i < written.key_count; i++) {
+        const behavior_type *type = registry_find(self->scene, written.keys[i], false);
+        if (type && type->on_parameters)
+            TRY(link_copy_values(self->scene, node,
+                                 (field_selection){written.fields, &written.keys[i], 1}));
+    }
+    return SCENED_OK;
+}
+
 static scened_status spread_value(spreader *self, slot node, field_selection written) {
     field_selection own = written;
     bool has_source = link_source(self->nodes, node);
@@ -301,6 +344,8 @@ static scened_status spread_value(spreader *self, slot node, field_selection wri
         slot follower = follower_in_turn(self->nodes, due->items, due->count, i);
         if (!lets_through(self->nodes, follower, written))
             continue;
+        if (written.fields == FIELD_BIT(FIELD_BEHAVIORS))
+            TRY(repeat_parameters(self, follower, written));
         own = written;
         TRY(follow(self, follower, &own));
         TRY(links_find_followers(self->scene, follower, due));
@@ -315,6 +360,7 @@ static scened_status spread_values(spreader *self) {
             TRY(spread_value(self, note.node, *note.written));
     }
     forget_values(self->notes);
+    self->notes->has_reverted = false;
     return SCENED_OK;
 }
 
@@ -345,23 +391,45 @@ static scened_status take_from_source(spreader *self, slot node, field_selection
 static scened_status revert(spreader *self, slot node, field_selection chosen) {
     const node_storage *nodes = self->nodes;
     if (chosen.fields & KEYED_FIELDS) {
-        TRY(filter_keys(self, node, &chosen, KEY_IS_OVERRIDDEN, 0));
+        unsigned tests = KEY_IS_OVERRIDDEN | (self->reverts_differences ? KEY_DIFFERS : 0);
+        TRY(filter_keys(self, node, &chosen, tests, 0));
     } else {
-        chosen.fields &= link_of(nodes, node)->overridden;
+        field_set astray = TRANSFORM_FIELDS | link_differing_fields(nodes, node);
+        astray &= self->reverts_differences ? ~link_own_fields(nodes, node) : 0;
+        chosen.fields &= link_of(nodes, node)->overridden | astray;
         chosen.fields |= chosen.fields & AXES && has_joint_axes(nodes, node) ? AXES : 0;
     }
     if (chosen.fields)
         TRY(take_from_source(self, node, chosen));
+    if (chosen.fields == FIELD_BIT(FIELD_BEHAVIORS)) {
+        if (self->notes)
+            self->notes->has_reverted = true;
+        return follow_poses(self, node, chosen);
+    }
     if (selection_names_file(chosen) && ~link_own_fields(nodes, node) & content.fields)
         return take_from_source(self, node, content);
     return SCENED_OK;
 }
 
+/// A follower that a reimport has left with its old mesh has all its numbers from the old file, so
+/// none can come from its source without the rest.
+static scened_status revert_keys(spreader *self, slot node, field_selection chosen) {
+    const part *link = part_of(self->nodes, node, PART_LINK);
+    bool is_about_mesh = false;
+    for (size_t i = 0; i < chosen.key_count && chosen.fields == FIELD_BIT(FIELD_PROPS); i++)
+        is_about_mesh |= choice_index(mesh_props, chosen.keys[i]) >= 0;
+    if (is_about_mesh && link_overrides(link, FIELD_PROPS, "gltfNode"))
+        for (const char *const *key = mesh_props; *key; key++)
+            TRY(revert(self, node, (field_selection){chosen.fields, key, 1}));
+    return revert(self, node, chosen);
+}
+
 scened_status prefab_revert(editor *author, scened_scene *scene, slot node,
                             field_selection chosen) {
     spreader self = spreader_for(author, scene);
+    self.reverts_differences = chosen.fields != ALL_FIELDS;
     return spreader_end(&self, chosen.key_count
-                                   ? revert(&self, node, chosen)
+                                   ? revert_keys(&self, node, chosen)
                                    : act_on_fields(&self, node, chosen.fields, revert));
 }
 
@@ -677,19 +745,26 @@ static scened_status catch_up_all(spreader *self) {
     return SCENED_OK;
 }
 
-/// Unlinks those whose source has gone meanwhile, or that are no longer inside their instance.
+static bool is_outside(const spreader *self, slot node) {
+    return self->notes->is_stale && is_inner(self->nodes, node) &&
+           !link_is_in_place(self->nodes, node);
+}
+
+/// Unlinks those whose source has gone meanwhile, or that are no longer inside their instance. That
+/// includes a child which came after the step, and so has no memento to end its link with the rest.
 static scened_status unlink_orphans(spreader *self) {
     const node_storage *nodes = self->nodes;
     prefab_notes *notes = self->notes;
     for (size_t i = 0; i < notes->returned.count; i++) {
         slot node = notes->returned.items[i];
-        if (is_removed(nodes, node) || !link_of(nodes, node))
-            continue;
-        bool is_outside =
-            notes->is_stale && is_inner(nodes, node) && !link_is_in_place(nodes, node);
-        if (is_outside || !link_source(nodes, node))
+        if (!is_removed(nodes, node) && link_of(nodes, node) &&
+            (is_outside(self, node) || !link_source(nodes, node)))
             TRY(prefab_unlink(self->author, self->scene, node));
     }
+    for (size_t i = 0; i < notes->returned.count; i++)
+        CHILD_EACH (child, nodes, notes->returned.items[i])
+            if (!is_removed(nodes, child) && is_outside(self, child))
+                TRY(prefab_unlink(self->author, self->scene, child));
     notes->returned.count = notes->contested.count = 0;
     return SCENED_OK;
 }

@@ -11,8 +11,13 @@
 // ---- For commands. `author` is NULL for a script, whose edit then reaches no instance. ---------
 
 /// Has a node with a source follow it again in `chosen`. With no keys, props and behaviors count
-/// whole, and may come with other fields.
+/// whole, and may come with other fields. Unless it is ALL_FIELDS, what behaviors have written
+/// there goes too.
 scened_status prefab_revert(editor *author, scened_scene *scene, slot node, field_selection chosen);
+
+/// Takes back what behaviors have done to those of a node's `fields`, among TRANSFORM_FIELDS, that
+/// follow a source. As with the poses of an undo, that is no write of its own.
+scened_status prefab_follow_pose(editor *author, scened_scene *scene, slot node, field_set fields);
 
 /// Makes the nodes of the instance `top` ordinary. Those nested in it keep their own sources.
 scened_status prefab_unlink(editor *author, scened_scene *scene, slot top);
@@ -44,6 +49,7 @@ typedef struct value_note {
 typedef struct prefab_notes {
     write_manner manner; ///< Of the present write, and so of its memento.
     bool is_spreading;
+    bool has_reverted; ///< The present command has taken back an override of a behavior.
     bool is_stale;     ///< Others have edited the scene since the memento that is being played,
     bool is_contested; ///< and even its node.
 

@@ -10,90 +10,16 @@
 // 2. Those that the file has dropped are removed, unless work was done on them.
 // 3. The file's new nodes are added, and those that it has moved go to their places.
 // 4. Each node that is in both takes the file's changes, and the next edition's content.
+// 5. What depends on the last edition is carried over, here and in instances. See dependants.c.
 //
 // Any other node of the file keeps the last edition's content, and so its mesh and its clips. That
 // goes for copies too. From then on it counts as a node that was added here.
-#include "server/editing/reimport.h"
-
-#include "collision/space.h"
-#include "server/assets/animation.h"
-#include "server/assets/differences.h"
-#include "server/assets/props.h"
-#include "server/scene/links.h"
+#include "server/editing/merger.h"
 
 #include <inttypes.h>
 
-typedef enum conflict_reason {
-    BOTH_EDITED,
-    REMOVED_IN_FILE,
-    REMOVED_HERE,
-    AMBIGUOUS,
-} conflict_reason;
-
 const char *const conflict_reasons[] = {"edited", "removedInFile", "removedHere", "ambiguous",
                                         NULL};
-
-/// What becomes of a node of the last edition.
-typedef struct binding {
-    scened_id node;       ///< SCENED_NO_NODE if it was removed here.
-    uint32_t first_claim; ///< One more than an index in `claims`, or 0.
-    bool is_moved_here;
-    bool is_reordered_here; ///< Of its children.
-    bool is_needed;         ///< It is a joint of a skin that keeps the last edition.
-
-    // For one that the file has dropped.
-    bool has_work; ///< It was edited here, or given a child.
-    bool stays;
-    bool can_go; ///< So can all that is now under it.
-    size_t path; ///< Where `old_paths` has it.
-
-    // For one that is in both.
-    bool is_moved_by_file, refuses_move;
-    scened_mat4 *place; ///< Its world transform, if it is to keep that under a new parent.
-} binding;
-
-/// A node here that says it was made from one of the last edition.
-typedef struct claim {
-    scened_id node;
-    uint32_t next; ///< As `first_claim`, of those for the same node.
-    bool is_outside;
-} claim;
-
-typedef struct player_before {
-    uint32_t node; ///< In the last edition.
-    size_t clip;
-} player_before;
-
-typedef struct merger {
-    reimport *job;
-    scened_scene *scene;
-    node_storage *nodes;
-    const edition *last, *next;
-    const blob *last_content, *next_content;
-
-    binding *bindings;
-    scened_id *placed; ///< For each node of the next edition, the one here, if it has one.
-    id_map bound;      ///< By id, one more than an index in `bindings`.
-    ARRAY(claim) claims;
-    id_array old_nodes;  ///< All that have the last edition's content.
-    id_map returned;     ///< By an index in the next edition, one more than one in `claims`.
-    bool has_other_load; ///< So a node outside the subtree may be from that.
-    size_t strangers;    ///< Nodes inside whose numbers the last edition lacks.
-    id_map animated;     ///< By id, a bit for each track_path that a clip writes.
-    ARRAY(player_before) players;
-
-    buffer old_paths, path;
-    ARRAY(const char *) names; ///< Of a path that is being written, last first.
-    buffer patch, conflicts;   ///< For one node: its props to write, and the names of fields.
-} merger;
-
-static slot slot_here(const merger *self, scened_id node) {
-    return slot_of(self->nodes, node);
-}
-
-static bool is_dropped(const merger *self, uint32_t index) {
-    return self->bindings[index].node && self->last->nodes[index].counterpart == GLTF_NONE;
-}
 
 /// NULL unless the node here is bound to one that the file has dropped.
 static binding *dropped_binding(const merger *self, slot node) {
@@ -102,27 +28,6 @@ static binding *dropped_binding(const merger *self, slot node) {
 }
 
 // ---- Comparing nodes ---------------------------------------------------------------------------
-
-/// A node of the scene in the form of an edition's, to be compared with those. It holds no parts.
-static image_node view_here(const merger *self, scened_id node) {
-    slot at = slot_here(self, node);
-    image_node viewed = {.local = *node_local(self->nodes, at)};
-    for (part_kind kind = 0; kind < PART_KINDS; kind++)
-        viewed.parts[kind] = part_of(self->nodes, at, kind);
-    return viewed;
-}
-
-static bool has_new_mesh(const merger *self, uint32_t index) {
-    const edition_node *last = &self->last->nodes[index],
-                       *next = &self->next->nodes[last->counterpart];
-    return last->triangles != next->triangles || last->materials != next->materials;
-}
-
-static bool is_moved_in_file(const merger *self, uint32_t index) {
-    const edition_node *last = &self->last->nodes[index];
-    return index > 0 && self->last->nodes[last->parent].counterpart !=
-                            self->next->nodes[last->counterpart].parent;
-}
 
 /// Whether a node here was given another mesh or picture, which its content is then for.
 static bool shows_own_choice(const merger *self, const image_node *here, const image_node *last) {
@@ -135,14 +40,6 @@ static bool shows_own_choice(const merger *self, const image_node *here, const i
             !is_same_text(props_find(own, keys[i]), props_find(given, keys[i])))
             return true;
     return false;
-}
-
-/// What a clip has written is nobody's edit.
-static field_set animated_fields(const merger *self, scened_id node) {
-    uint32_t paths = id_map_get(&self->animated, node);
-    return (paths >> TRACK_TRANSLATION & 1 ? FIELD_BIT(FIELD_POSITION) : 0) |
-           (paths >> TRACK_ROTATION & 1 ? FIELD_BIT(FIELD_ROTATION) : 0) |
-           (paths >> TRACK_SCALE & 1 ? FIELD_BIT(FIELD_SCALE) : 0);
 }
 
 // ---- The report --------------------------------------------------------------------------------
@@ -206,8 +103,7 @@ static scened_status report(merger *self, report_list list, const char *path) {
     return check_report(self);
 }
 
-/// Notes a field for the next conflict. `key` is NULL unless the field has keys.
-static void note_conflict(merger *self, node_field field, const char *key) {
+void merger_note_conflict(merger *self, node_field field, const char *key) {
     buffer name = {0};
     buffer_append_text(&name, field_table[field].name);
     buffer_append_text(&name, key ? "." : "");
@@ -235,6 +131,12 @@ static scened_status report_conflict(merger *self, conflict_reason reason, const
     buffer_append_char(out, '}');
     self->conflicts.size = 0;
     return check_report(self);
+}
+
+scened_status merger_report_edited(merger *self, scened_id node) {
+    if (self->conflicts.size == 0)
+        return check_report(self);
+    return report_conflict(self, BOTH_EDITED, path_here(self, node), node);
 }
 
 // ---- Binding -----------------------------------------------------------------------------------
@@ -370,31 +272,18 @@ static scened_status bind_nodes(merger *self) {
     return SCENED_OK;
 }
 
-static scened_status note_players(merger *self) {
-    for (uint32_t i = 0; i < self->last->count; i++) {
-        player_before found = {i, SIZE_MAX};
-        if (self->bindings[i].node)
-            TRY(animation_find_clip(self->scene, self->bindings[i].node, self->last->clips,
-                                    &found.clip, &self->animated));
-        if (found.clip != SIZE_MAX && !ARRAY_PUSH(self->players, found))
-            return FAIL_MEMORY(&self->scene->error);
-    }
-    return SCENED_OK;
-}
-
 // ---- Nodes that the file has dropped -----------------------------------------------------------
 
 /// Removing it would unlink an instance, or take with it a part of one that has been worked on.
 static scened_status has_own_followers(merger *self, slot node, bool *has_some) {
     slot_array followers = {0};
-    scened_status status = links_may_be_followed(self->scene, node)
-                               ? links_find_followers(self->scene, node, &followers)
-                               : SCENED_OK;
-    for (size_t i = 0; i < followers.count; i++) {
+    scened_status status = links_find_followers(self->scene, node, &followers);
+    for (size_t i = 0; i < followers.count && status == SCENED_OK && !*has_some; i++) {
         const prefab_link *link = link_of(self->nodes, followers.items[i]);
         *has_some |= link->is_top || link->overridden;
         CHILD_EACH (child, self->nodes, followers.items[i])
             *has_some |= !is_inner(self->nodes, child);
+        status = links_find_followers(self->scene, followers.items[i], &followers);
     }
     free(followers.items);
     return status;
@@ -443,7 +332,8 @@ static bool may_keep_content(const merger *self, scened_id node) {
         return true;
     image_node here = view_here(self, node);
     if (!is_dropped(self, place - 1))
-        return shows_own_choice(self, &here, &self->last->image.nodes.items[place - 1]);
+        return self->bindings[place - 1].has_mesh_keeper ||
+               shows_own_choice(self, &here, &self->last->image.nodes.items[place - 1]);
     return self->bindings[place - 1].stays || scened_first_child(self->scene, node);
 }
 
@@ -490,8 +380,7 @@ static scened_status remove_dropped(merger *self) {
         if (!own->can_go)
             continue;
         if (scened_exists(self->scene, own->node)) {
-            if (self->job->author)
-                TRY(edit_will_remove(self->job->author, own->node));
+            TRY(edit_will_remove(self->job->author, own->node));
             TRY(scened_remove(self->scene, own->node));
         }
         own->node = SCENED_NO_NODE;
@@ -556,31 +445,6 @@ static scened_status add_children(merger *self, uint32_t index) {
     return SCENED_OK;
 }
 
-static bool contains(const merger *self, slot top, slot node) {
-    while (node && node_depth(self->nodes, node) > node_depth(self->nodes, top))
-        node = node_parent(self->nodes, node);
-    return node == top;
-}
-
-/// The transform that a node has from here, in a space that the file is about to change, would
-/// throw it somewhere else.
-static scened_status note_place(merger *self, uint32_t index) {
-    binding *own = &self->bindings[index];
-    uint32_t counterpart = self->last->nodes[index].counterpart;
-    if (!own->node || own->is_moved_here || counterpart == GLTF_NONE ||
-        !is_moved_in_file(self, index))
-        return SCENED_OK;
-    const image_node *last = &self->last->image.nodes.items[index],
-                     here = view_here(self, own->node);
-    const image_node *next = &self->next->image.nodes.items[counterpart];
-    if (!(differing_fields(last, &here) & differing_fields(last, next) &
-          differing_fields(&here, next) & TRANSFORM_FIELDS & ~animated_fields(self, own->node)))
-        return SCENED_OK;
-    if (!(own->place = malloc(sizeof *own->place)))
-        return FAIL_MEMORY(&self->scene->error);
-    return scened_get_world_matrix(self->scene, own->node, own->place);
-}
-
 /// Whether a node that is in both editions should now go under `parent`, which may be NO_SLOT.
 static bool follows_move(merger *self, uint32_t index, slot parent) {
     binding *own = &self->bindings[index];
@@ -625,14 +489,7 @@ static scened_status write_value(merger *self, scened_id node, node_field field,
     return node_fields_set(self->scene, node, FIELD_BIT(field), values);
 }
 
-static buffer *begin_patch(merger *self) {
-    self->patch.size = 0;
-    buffer_append_char(&self->patch, '{');
-    return &self->patch;
-}
-
-/// Writes the members that have been appended since to one of KEYED_FIELDS.
-static scened_status write_patch(merger *self, scened_id node, node_field field) {
+scened_status merger_write_patch(merger *self, scened_id node, node_field field) {
     if (self->patch.size == 1 && !self->patch.failed)
         return SCENED_OK;
     buffer_append_char(&self->patch, '}');
@@ -675,10 +532,11 @@ typedef struct node_merge {
     bool is_changed;
 } node_merge;
 
-/// A node has the content that its own mesh needs, and its number in any other that needs it.
-static scened_status patch_aliases(merger *self, const node_merge *node) {
-    const char *json = props_find(node->here.parts[PART_PROPS], GLTF_ALIASES);
-    if (!json && !node->keeps_mesh && !node->own->is_needed)
+scened_status merger_patch_aliases(merger *self, uint32_t index, const part *props,
+                                   bool keeps_mesh) {
+    const char *json = props_find(props, GLTF_ALIASES);
+    bool is_needed = self->bindings[index].is_needed;
+    if (!json && !keeps_mesh && !is_needed)
         return SCENED_OK;
     cJSON *old = NULL;
     if (json)
@@ -691,10 +549,10 @@ static scened_status patch_aliases(merger *self, const node_merge *node) {
         if (strcmp(each->string, last_hash.text) != 0 && strcmp(each->string, next_hash.text) != 0)
             put_value(&self->patch, each->string, each);
     cJSON_Delete(old);
-    const edition_node *last = &self->last->nodes[node->index];
-    if (node->own->is_needed)
+    const edition_node *last = &self->last->nodes[index];
+    if (is_needed)
         put_index(&self->patch, last_hash.text, last->number);
-    if (node->keeps_mesh)
+    if (keeps_mesh)
         put_index(&self->patch, next_hash.text, self->next->nodes[last->counterpart].number);
     put_end(&self->patch, start, '}');
     if (self->patch.size == start)
@@ -712,15 +570,15 @@ static scened_status merge_props(merger *self, node_merge *node) {
         if (is_same_text(own, each.new_value) || (is_origin && node->keeps_mesh))
             continue;
         if (!is_origin && !is_same_text(own, each.old_value)) {
-            note_conflict(self, FIELD_PROPS, each.key);
+            merger_note_conflict(self, FIELD_PROPS, each.key);
             continue;
         }
         json_write_member(patch, each.key);
         buffer_append_text(patch, each.new_value ? each.new_value : "null");
         node->is_changed |= !is_origin;
     }
-    TRY(patch_aliases(self, node));
-    return write_patch(self, node->own->node, FIELD_PROPS);
+    TRY(merger_patch_aliases(self, node->index, node->here.parts[PART_PROPS], node->keeps_mesh));
+    return merger_write_patch(self, node->own->node, FIELD_PROPS);
 }
 
 static scened_status merge_fields(merger *self, node_merge *node) {
@@ -732,15 +590,15 @@ static scened_status merge_fields(merger *self, node_merge *node) {
     // A matrix cannot be split, and a transform is of no use under another parent than its own.
     bool has_matrix = node->here.parts[PART_MATRIX] || node->next->parts[PART_MATRIX];
     held |= has_matrix && held & AXES_FIELDS ? AXES_FIELDS : 0;
-    held |= own->refuses_move || own->place ? TRANSFORM_FIELDS : 0;
+    held |= own->refuses_move || own->keeps_place ? TRANSFORM_FIELDS : 0;
     held |= node->keeps_mesh ? FIELD_BIT(FIELD_BOUNDS) | FIELD_BIT(FIELD_TYPE) : 0;
 
     if (own->refuses_move)
-        note_conflict(self, FIELD_PARENT, NULL);
+        merger_note_conflict(self, FIELD_PARENT, NULL);
     FIELDS_EACH (field, by_file & held & unlike)
-        note_conflict(self, field, NULL);
+        merger_note_conflict(self, field, NULL);
     if (node->keeps_mesh && has_new_mesh(self, node->index))
-        note_conflict(self, FIELD_PROPS, "mesh");
+        merger_note_conflict(self, FIELD_PROPS, "mesh");
     node->is_changed |= own->is_moved_by_file || by_file & ~held & unlike ||
                         (!node->keeps_mesh && has_new_mesh(self, node->index));
 
@@ -762,8 +620,7 @@ static scened_status merge_node(merger *self, uint32_t index) {
     // The journal holds the parts that these replace, so `here` stays as it was.
     TRY(merge_fields(self, &node));
     TRY(merge_props(self, &node));
-    if (self->conflicts.size > 0)
-        TRY(report_conflict(self, BOTH_EDITED, path_here(self, own->node), own->node));
+    TRY(merger_report_edited(self, own->node));
     return node.is_changed ? report(self, REPORT_CHANGED, path_here(self, own->node)) : SCENED_OK;
 }
 
@@ -794,72 +651,13 @@ static scened_status merge_nodes(merger *self) {
     return SCENED_OK;
 }
 
-static scened_status restore_places(merger *self) {
-    for (uint32_t i = 1; i < self->next->count; i++) {
-        uint32_t counterpart = self->next->nodes[i].counterpart;
-        const binding *own = counterpart == GLTF_NONE ? NULL : &self->bindings[counterpart];
-        if (!own || !own->place || !own->is_moved_by_file)
-            continue;
-        scened_mat4 now;
-        TRY(scened_get_world_matrix(self->scene, own->node, &now));
-        affine present = affine_from_mat4(&now), wanted = affine_from_mat4(own->place);
-        affine above =
-            node_world(self->nodes, node_parent(self->nodes, slot_here(self, own->node)));
-        basis inverse;
-        if (affine_equal(&present, &wanted) || !basis_invert(&above.axes, &inverse))
-            continue;
-        TRY(edit_will_write(self->job->author, own->node, TRANSFORM_FIELDS));
-        TRY(scened_set_world_matrix(self->scene, own->node, own->place));
-    }
-    return SCENED_OK;
-}
-
-// ---- Clips -------------------------------------------------------------------------------------
-
-/// Has a player go on with the clip of the same name, wherever that now is in the file. The write
-/// also makes it pose its nodes at once, here and after an undo.
-static scened_status keep_clip(merger *self, const player_before *old) {
-    scened_id node = self->bindings[old->node].node;
-    if (!node || is_dropped(self, old->node))
-        return SCENED_OK;
-    const clip_set *clips = clips_of(self->next->clips);
-    bool is_blend = old->clip == ANIMATION_BLEND; // It goes by names already.
-    const char *name = is_blend ? "" : clips_of(self->last->clips)->clips.items[old->clip].name;
-    size_t chosen, namesake = 0;
-    TRY(animation_find_clip(self->scene, node, self->next->clips, &chosen, NULL));
-    bool is_same =
-        chosen != SIZE_MAX && (is_blend || strcmp(clips->clips.items[chosen].name, name) == 0);
-    while (!is_same && namesake < clips->clips.count &&
-           strcmp(clips->clips.items[namesake].name, name) != 0)
-        namesake++;
-    if (!is_same && (!*name || namesake == clips->clips.count)) {
-        note_conflict(self, FIELD_BEHAVIORS, "animation");
-        return report_conflict(self, BOTH_EDITED, path_here(self, node), node);
-    }
-    cJSON *given;
-    TRY(json_parse_value(scened_behavior_parameters(self->scene, node, "animation"), &given,
-                         &self->scene->error));
-    buffer *patch = begin_patch(self);
-    put_object(patch, "animation");
-    for (const cJSON *each = given->child; each; each = each->next)
-        if (is_same || strcmp(each->string, "clip") != 0)
-            put_value(patch, each->string, each);
-    cJSON_Delete(given);
-    if (!is_same)
-        put_text(patch, "clip", name);
-    buffer_append_char(patch, '}');
-    return write_patch(self, node, FIELD_BEHAVIORS);
-}
-
 // ---- The whole merge ---------------------------------------------------------------------------
 
 static scened_status merge(merger *self) {
     TRY(bind_nodes(self));
-    TRY(note_players(self));
+    TRY(dependants_note(self));
     TRY(decide_dropped(self));
     TRY(keep_needed_joints(self));
-    for (uint32_t i = 1; i < self->last->count; i++)
-        TRY(note_place(self, i));
 
     TRY(remove_dropped(self)); // This makes room within --max-nodes.
     for (uint32_t i = 0; i < self->next->count; i++)
@@ -870,9 +668,7 @@ static scened_status merge(merger *self) {
     TRY(remove_dropped(self)); // Those whose children have just left.
 
     TRY(merge_nodes(self));
-    TRY(restore_places(self));
-    for (size_t i = 0; i < self->players.count; i++)
-        TRY(keep_clip(self, &self->players.items[i]));
+    TRY(dependants_carry(self));
     return report_dropped(self);
 }
 
@@ -889,13 +685,11 @@ scened_status reimport_merge(reimport *self) {
     assert(scene_is_in_batch(self->scene) && work.last_content != work.next_content);
     scened_status status =
         work.bindings && work.placed ? merge(&work) : FAIL_MEMORY(&self->scene->error);
-    for (uint32_t i = 0; work.bindings && i < self->last->count; i++)
-        free(work.bindings[i].place);
     free(work.bindings);
     free(work.placed);
     free(work.claims.items);
     free(work.old_nodes.items);
-    free(work.players.items);
+    dependants_free(&work);
     free(work.names.items);
     id_map_free(&work.bound);
     id_map_free(&work.returned);

@@ -18,7 +18,7 @@ extern const char *const conflict_reasons[];
 
 typedef struct reimport {
     scened_scene *scene;
-    editor *author;              ///< NULL for a trial, which the caller must roll back.
+    editor *author;
     scened_id top;               ///< It holds `last`.
     edition *last, *next;        ///< Matched.
     size_t max_report;           ///< The bytes of all the lists.

@@ -141,6 +141,9 @@ typedef struct key_list {
 
 typedef struct pose_list pose_list;
 
+/// Whether any of these behaviors may move other nodes than its own.
+bool poses_reach_descendants(const scened_scene *scene, key_list behaviors);
+
 /// Those of all the nodes that these behaviors can move from `top`. NULL if memory ran out.
 pose_list *poses_take(workspace *space, slot top, key_list behaviors);
 
@@ -150,6 +153,12 @@ void poses_free(pose_list *self, workspace *space);
 
 /// Inside a batch. Refuses if a node that it would move is in another editor's lock.
 scened_status poses_restore(const pose_list *self, const editor *author);
+
+/// Has the node's body, if any, come to rest when the edit under way succeeds.
+scened_status poses_stop(workspace *space, scened_id node);
+
+/// For an edit that has succeeded. No rollback would bring a body's motion back.
+void poses_give_motions(workspace *space);
 
 // ---- mementos.c: what one write replaced -------------------------------------------------------
 
@@ -237,9 +246,11 @@ typedef struct edit {
     scened_id first_subject;
     bool is_playback; ///< Of a step.
     bool skips_poses; ///< The memento that is being played has none, so its opposite needs none.
+    bool is_trial;
     bool sets_camera;
     ARRAY(amendment) amendments;
-    id_array doomed_locks; ///< To be released if it succeeds.
+    id_array doomed_locks;            ///< To be released if it succeeds.
+    ARRAY(struct due_motion) motions; ///< To be given to bodies if it succeeds.
 
     // For the log.
     id_array named;

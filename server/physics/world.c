@@ -575,6 +575,25 @@ static scened_status step(void *owner, double delta) {
     return touches_settle(self);
 }
 
+static bool get_motion(const void *owner, scened_id node, node_motion *motion) {
+    const body *own = world_find(owner, node);
+    if (!own || !own->has_settings || !body_moves_itself(own))
+        return false;
+    *motion = (node_motion){body_motion(own).linear, body_motion(own).angular};
+    return true;
+}
+
+static void set_motion(void *owner, scened_id node, node_motion motion) {
+    physics_world *self = owner;
+    body_refresh(self, node);
+    body *own = world_find(self, node);
+    if (!own || !body_moves_itself(own))
+        return;
+    body_set_motion(self, own, (rigid_motion){motion.linear, motion.angular});
+    body_mark_unsaved(self, own);
+    self->has_work = true;
+}
+
 // ---- The behaviors -----------------------------------------------------------------------------
 
 static void on_enter_scene(const scened_context *self) {
@@ -673,6 +692,8 @@ scened_status physics_enable(scened_scene *scene, file_cache *files) {
     scene->simulation.step = step;
     scene->simulation.catch_up = catch_up;
     scene->simulation.describe = body_describe;
+    scene->simulation.get_motion = get_motion;
+    scene->simulation.set_motion = set_motion;
     scene->simulation.destroy = destroy;
 
     TRY(scened_register_behavior(scene, &(scened_behavior){.name = "physics",

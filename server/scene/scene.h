@@ -70,6 +70,11 @@ typedef struct compactor {
     size_t holds;     ///< Grafts under way. They keep slots across frames, so nothing may move.
 } compactor;
 
+/// The velocities of a node's body, in the world.
+typedef struct node_motion {
+    scened_vec3 linear, angular;
+} node_motion;
+
 struct scened_scene {
     scened_scene_options options;
     node_storage nodes;
@@ -114,6 +119,9 @@ struct scened_scene {
         /// Fills in `found` if the node has an active body, and holds its form. That is `last` if
         /// it still fits. False if memory ran out.
         bool (*describe)(void *self, scened_id node, past_form *last, past_body *found);
+        /// False unless the node has a body that moves itself. The next does nothing to any other.
+        bool (*get_motion)(const void *self, scened_id node, node_motion *motion);
+        void (*set_motion)(void *self, scened_id node, node_motion motion);
         void (*destroy)(void *self);
     } simulation;
 

@@ -605,3 +605,27 @@ test('links and overrides outlast a crash, and are in a copy of the scene', asyn
     assert.deepEqual(await colors(client, '/one', '/two', '/copy/light'), ['white', 'white', 'blue']);
   }
 });
+
+test('the redo of an unlink also frees the nodes that the source has gained meanwhile', async (t) => {
+  const daemon = await startDaemon(t);
+  const [me, other] = [await connectEditor(daemon), await connectEditor(daemon, 'Ben')];
+  const lamp = await other.add({ name: 'lamp', children: [{ name: 'bulb' }] });
+  const room = await other.add({ name: 'room' });
+  await other.add({ name: 'copy', instanceOf: room });
+  await me.call('unlink', { node: '/copy' });
+  await me.call('undo');
+  await other.add({ parent: room, name: 'chair', children: [{ name: 'leg' }] });
+  await other.add({ parent: room, name: 'light', instanceOf: lamp });
+  await me.call('redo');
+  await other.call('remove', { node: '/room/chair' });
+  assert.equal((await me.get('/copy/chair/leg')).source, null);
+  assert.equal((await me.get('/copy/light')).instanceOf, lamp);
+  assert.equal((await me.get('/copy/light/bulb')).source, lamp + 1);
+});
+
+test('a glTF export says that it leaves the links out', async (t) => {
+  const me = await connectEditor(await startDaemon(t));
+  await me.add({ name: 'copy', instanceOf: await me.add({ children: [{}] }) });
+  const { warnings } = await me.call('export', { format: 'gltf' });
+  assert.deepEqual(warnings, [`left out of 2 nodes, such as "copy": the link to a prefab's source`]);
+});

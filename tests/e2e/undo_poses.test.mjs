@@ -147,3 +147,55 @@ test('poses count towards --max-history-size, once for a gesture', async (t) => 
   await other.add({ parent: rig, children: times(3000, () => ({})) });
   await me.refused({ cmd: 'set', node: rig, behaviors: { shake: {} } }, 'limit', /--max-history-size/);
 });
+
+test('an instance that came after the step goes back too, and redo takes it to where it had got', async (t) => {
+  const { me, other, rig, shake } = await startRig(t);
+  await shake();
+  const late = await other.add({ instanceOf: rig });
+  await me.call('step', { ticks: 3 });
+  const shaken = await snapshot(me);
+  await me.call('undo');
+  assert.deepEqual((await me.get(late + 1)).position, [0, 1, 0]);
+  assert.deepEqual((await me.get(late + 2)).rotation, [0, 0, 0, 1]);
+  await me.call('redo');
+  assert.deepEqual((await snapshot(me)).nodes, shaken.nodes);
+});
+
+test('reverting a behavior puts back what it moved, in nested instances too', async (t) => {
+  const { me, rig } = await startRig(t);
+  const twin = await me.add({ instanceOf: rig });
+  const nested = await me.add({ instanceOf: twin });
+  await me.call('set', { node: twin, behaviors: { shake: {} } });
+  await me.call('step', { ticks: 3 });
+  const shaken = await snapshot(me);
+  await me.call('revert', { node: twin });
+  for (const top of [twin, nested]) assert.deepEqual((await me.get(top + 1)).position, [0, 1, 0]);
+  await me.call('undo');
+  assert.deepEqual(await snapshot(me), shaken);
+});
+
+test('reverting a field by name takes back what a behavior wrote there', async (t) => {
+  const { me, rig } = await startRig(t);
+  const twin = await me.add({ instanceOf: rig, behaviors: { shake: {} } });
+  await me.call('step', { ticks: 3 });
+  await me.call('revert', { node: twin, subtree: true, fields: ['position'] });
+  const { position, rotation, overrides } = await me.get(twin + 1);
+  assert.deepEqual({ position, overrides }, { position: [0, 1, 0], overrides: [] });
+  assert.notDeepEqual(rotation, [0, 0, 0, 1]);
+});
+
+test('a door that goes back has the speed that it had there', async (t) => {
+  const me = await connectEditor(await startDaemon(t));
+  const joint = { kind: 'hinge', anchor: [-1, 0, 0] };
+  const node = await me.add({ behaviors: { ...body('dynamic'), joint } });
+  const spin = async () => (await me.call('getBody', { node })).angularVelocity;
+  await me.call('set', { node, behaviors: { joint: { ...joint, motor: { speed: 1, force: 5000 } } } });
+  await me.call('step', { ticks: 30 });
+  const driven = await spin();
+  assert.ok(Math.abs(driven[1]) > 0.9);
+  await me.call('undo');
+  await me.call('step', { ticks: 30 });
+  assert.ok(Math.abs((await me.call('getBody', { node })).joint.angle) < 1e-3);
+  await me.call('redo');
+  assert.deepEqual(await spin(), driven);
+});

@@ -27,7 +27,8 @@ typedef struct edit {
     // For prefabs.c.
     manner manner;
     bool is_spreading;
-    bool is_stale; ///< It plays a step since which others have made edits.
+    bool has_reverted; ///< A behavior, in the present command.
+    bool is_stale;     ///< It plays a step since which others have made edits.
     scened_id first_echo;
     ARRAY(written_fields) written;
     id_list placed, removed, returned, contested, strays;
@@ -116,6 +117,9 @@ bool check_cycle(call *self, const node *inner, const node *outer);
 node *add_instance(call *self, node *parent, const cJSON *given, uint32_t overrides);
 void copy_links(call *self, const node_list *originals, node *copies);
 void end_loose_links(tree *all);
+
+/// Writes again the clips that the followers of these nodes, at any remove, have chosen themselves.
+void rewrite_own_clips(call *self, id_list *sources);
 
 uint32_t overrides_named(const cJSON *names);
 prefab link_in(const cJSON *object);

@@ -287,6 +287,24 @@ static bool is_locked_out(call *self, const node *inner) {
     return trial.refusals;
 }
 
+/// Has the nodes that these behaviors could move stand as their sources do.
+static void follow_poses(call *self, node *top, uint32_t behaviors) {
+    node_list all = {0};
+    walk_inner(self->tree, top, &all);
+    for (size_t i = 0; i < (behaviors & (BIT(ANIMATION) | BIT(CRITTER)) ? all.count : 1); i++) {
+        node *each = all.items[i];
+        const node *source = source_of(self->tree, each);
+        uint32_t open = TRANSFORM & followed_fields(each) & ~each->link.overrides;
+        if (!source || !open)
+            continue;
+        if (is_locked_out(self, each))
+            may_refuse(self, SCENED_CONFLICT);
+        copy_fields(self, each, source, open);
+        if (each->link.overrides & AXES && has_joint_axes(each, source) != NO)
+            pose_forget(&each->local);
+    }
+}
+
 /// Gives the fields that went through. The model cannot tell whether two transforms differ.
 static uint32_t follow(call *self, node *follower, uint32_t fields) {
     const node *source = source_of(self->tree, follower);
@@ -304,6 +322,8 @@ static uint32_t follow(call *self, node *follower, uint32_t fields) {
     follower->may_be_revised |= changed || moved;
     if (changed & BEHAVIORS)
         will_write(self, follower, changed & BEHAVIORS);
+    if (changed & BEHAVIORS && (self->edit->is_playback || self->edit->has_reverted))
+        follow_poses(self, follower, changed);
     if (moved)
         may_write(self, follower, moved | BIT(POSITION));
     copy_fields(self, follower, source, changed | (open & TRANSFORM));
@@ -335,6 +355,20 @@ static void spread_values(call *self) {
             spread_from(self, note.node, note.fields & groups[k]);
     }
     self->edit->written.count = 0;
+    self->edit->has_reverted = false;
+}
+
+void rewrite_own_clips(call *self, id_list *sources) {
+    for (size_t i = 0; i < sources->count && !self->refusals; i++) {
+        few_ids followers = followers_of(self->tree, sources->items[i]);
+        for (size_t k = 0; k < followers.count; k++) {
+            node *each = tree_find(self->tree, followers.items[k]);
+            push(sources, each->id);
+            if (each->values[ANIMATION] && each->link.overrides & BIT(ANIMATION))
+                will_write(self, each, BIT(ANIMATION));
+        }
+    }
+    spread(self, true);
 }
 
 // ---- Commands ----------------------------------------------------------------------------------
@@ -376,7 +410,8 @@ node *add_instance(call *self, node *parent, const cJSON *given, uint32_t overri
 
 static void revert(call *self, node *follower, uint32_t fields) {
     const node *source = source_of(self->tree, follower);
-    fields &= follower->link.overrides;
+    uint32_t astray = fields == UINT32_MAX ? 0 : TRANSFORM | differing_values(follower, source);
+    fields &= follower->link.overrides | (astray & followed_fields(follower));
     answer is_joint = fields & AXES ? has_joint_axes(follower, source) : NO;
     fields |= is_joint == YES ? AXES : 0;
     if (!fields)
@@ -390,6 +425,10 @@ static void revert(call *self, node *follower, uint32_t fields) {
     copy_fields(self, follower, source, fields);
     if (is_joint == MAYBE)
         pose_forget(&follower->local);
+    if (fields & BEHAVIORS) {
+        self->edit->has_reverted = true;
+        follow_poses(self, follower, fields);
+    }
 }
 
 void do_revert(call *self) {
@@ -640,6 +679,12 @@ static void unlink_orphans(call *self) {
             (!source_of(self->tree, each) ||
              (self->edit->is_stale && is_inner(each) && !is_in_place(self->tree, each))))
             unlink_instance(self, each);
+    }
+    for (size_t i = 0; i < self->edit->returned.count && self->edit->is_stale; i++) {
+        node_list children = tree_children(self->tree, self->edit->returned.items[i], SEES_ALL);
+        for (size_t k = 0; k < children.count; k++)
+            if (is_inner(children.items[k]) && !is_in_place(self->tree, children.items[k]))
+                unlink_instance(self, children.items[k]);
     }
 }
 

@@ -97,6 +97,11 @@ static void merge(call *self, node *top, int last) {
     if (joint && joint->values[ANIMATION])
         will_write(self, joint, BIT(ANIMATION));
     spread(self, true);
+    id_list sources = {0};
+    CHECK(ARRAY_PUSH(sources, top->id) && (!joint || ARRAY_PUSH(sources, joint->id)),
+          "out of memory");
+    rewrite_own_clips(self, &sources);
+    free(sources.items);
 }
 
 void do_reimport(call *self) {
