@@ -96,5 +96,3 @@ export function withJoints(physics) {
       }),
   };
 }
-
-export const startJoints = async (t, flags) => withJoints(await startPhysics(t, flags));
