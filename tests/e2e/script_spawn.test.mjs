@@ -4,7 +4,9 @@ import fs from 'node:fs';
 import { test } from 'node:test';
 
 import { serveFolder } from './support/folder.mjs';
+import { slabs, solidHeight } from './support/kept.mjs';
 import { attach, propsOf, runLua, script, scriptFolder, write } from './support/scripts.mjs';
+import { newFolder, startStored } from './support/storage.mjs';
 
 const sceneFile = (...nodes) => JSON.stringify({ format: 'scened', version: 1, nodes });
 const model = (name) => JSON.stringify({ asset: { version: '2.0' }, scenes: [{ nodes: [0] }], nodes: [{ name }] });
@@ -94,4 +96,18 @@ test('a spawn gives its files as they are now, however many others there were', 
   assert.notEqual((await spawn()).content, first.content);
   write(inFolder(''), 'post.scene.json', post('second'));
   assert.deepEqual([first.name, (await spawn()).name], ['first', 'second']);
+});
+
+test('a model that is spawned again after its last node went is stored again', async (t) => {
+  const spawner = script('function M.onReady(node) scene.spawn("floor.glb", {parent = node}) end');
+  const [data, assets] = [newFolder(), scriptFolder({ 'floor.glb': slabs({ slab: 3 }).glb() })];
+  const flags = ['--assets', assets, '--scripts', scriptFolder({ spawner }), '--version-interval', 0];
+  const { daemon, client } = await startStored(t, data, flags);
+  await client.call('remove', { node: await attach(client, 'spawner') });
+  await client.add({});
+  await attach(client, 'spawner', { name: 'second' });
+  await daemon.crash();
+  fs.rmSync(`${assets}/floor.glb`);
+  const again = (await startStored(t, data, flags)).client;
+  assert.equal(await solidHeight(again, '/second/floor/slab'), 3);
 });

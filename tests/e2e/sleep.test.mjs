@@ -3,26 +3,27 @@ import assert from 'node:assert/strict';
 import path from 'node:path';
 import { test } from 'node:test';
 
+import { logIn, startGuarded } from './support/access.mjs';
 import { CUBE, physicsOf } from './support/bodies.mjs';
 import { Gltf, startWithFiles } from './support/gltf.mjs';
 import { startScene } from './support/daemon.mjs';
-import { scrape } from './support/metrics.mjs';
-import { attach, logged, propsOf, script, startScripted } from './support/scripts.mjs';
+import { bearer, scrape } from './support/metrics.mjs';
+import { attach, logged, propsOf, script, scriptFolder, startScripted } from './support/scripts.mjs';
 import { newFolder, sqlite, startStored } from './support/storage.mjs';
 
 const RATE = 100;
 const CLOCK = ['--clock', 'real', '--tick-rate', RATE];
 
 /** Waits until a count has stood still for `milliseconds`, and gives it. */
-async function untilSteady(daemon, metric, milliseconds) {
+async function untilSteady(daemon, metric, milliseconds, options) {
   for (let last, since; ; ) {
-    const count = (await scrape(daemon))[metric];
+    const count = (await scrape(daemon, options))[metric];
     if (count !== last) [last, since] = [count, performance.now()];
     if (performance.now() - since > milliseconds) return count;
   }
 }
 
-const untilAsleep = (daemon) => untilSteady(daemon, 'tick_duration_seconds_count', 300);
+const untilAsleep = (daemon, options) => untilSteady(daemon, 'tick_duration_seconds_count', 300, options);
 
 async function restAndRestart(t, threads) {
   const data = newFolder();
@@ -112,6 +113,19 @@ test('a clip or a fade keeps a scene awake until it has finished', async (t) => 
   const later = await daemon.connect();
   assert.deepEqual((await later.get('/once/door')).position, [1, 0, 0]);
   assert.deepEqual((await later.get('/held/door')).position, [0.5, 0, 0]);
+});
+
+test('a scene sleeps while a backend listens to it', async (t) => {
+  const alarm = script('function M.onReady() scene.after(0.3, function() scene.emit("rang") end) end');
+  const { daemon, admin } = await startGuarded(t, [...CLOCK, '--scripts', scriptFolder({ alarm })]);
+  const backend = await logIn(daemon, (await admin.call('createToken', { role: 'editor', scenes: ['room'] })).token);
+  await backend.call('listen', { signals: ['rang'] });
+  await admin.call('createScene', { scene: 'room' });
+  await admin.call('use', { scene: 'room' });
+  await attach(admin, 'alarm');
+  admin.destroy();
+  await backend.until(() => backend.events.length === 1);
+  await untilAsleep(daemon, bearer('admin-token'));
 });
 
 test('a scene sleeps while a history waits in it', async (t) => {

@@ -146,14 +146,17 @@ static int emit(lua_State *lua) {
     scened_scene *scene = check_scene(lua);
     const char *name = check_text(lua, 1);
     lua_settop(lua, 3);
-    size_t count = 0;
-    const uint64_t *clients = lua_isnil(lua, 3) ? NULL : check_clients(lua, 3, &count);
-    bool reached[SCENED_MAX_SIGNAL_RECEIVERS];
     const char *data = lua_isnil(lua, 2) ? NULL : json_text_at(lua, 2);
-    check_status(lua, clients ? scened_emit_to(scene, name, data, clients, count, reached)
-                              : scened_emit(scene, name, data, 0));
+    if (lua_isnil(lua, 3)) {
+        check_status(lua, scened_emit(scene, name, data, 0));
+        return push_bool(lua, true);
+    }
+    size_t count;
+    const uint64_t *clients = check_clients(lua, 3, &count);
+    bool reached[SCENED_MAX_SIGNAL_RECEIVERS];
+    check_status(lua, scened_emit_to(scene, name, data, clients, count, reached));
     if (!lua_istable(lua, 3))
-        return push_bool(lua, count == 0 || reached[0]);
+        return push_bool(lua, reached[0]);
     lua_newtable(lua);
     lua_Integer absent = 0;
     for (size_t i = 0; i < count; i++) {
