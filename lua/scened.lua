@@ -203,7 +203,7 @@ function Node:findFirst(query) end
 
 ---What the command `get` replies, with ids for nodes and lists for vectors.
 ---@param fields? string[] Only these.
----@param options? {tick: number?, relativeTo: Node?} As for the command.
+---@param options? {tick: number?, asSeenBy: integer?, relativeTo: Node?} As for the command, and for queries.
 ---@return table
 function Node:get(fields, options) end
 
@@ -447,6 +447,7 @@ function Node:getWorldBounds() end
 ---@field exclude? Node[] It passes through these and their descendants.
 ---@field areas? boolean Whether it hits areas.
 ---@field tick? number It meets the bodies as they were at the end of this tick, which may be fractional.
+---@field asSeenBy? integer A client. It stands for the tick that this one was showing when it sent its input.
 
 ---@class Ray: QueryFilters
 ---@field from Vector
@@ -574,7 +575,7 @@ function scene.pause(paused) end
 
 function scene.resume() end
 
----@return {client: integer, name: string, state: table?}[]
+---@return {client: integer, name: string, state: table?, roundTrip: number?}[]
 function scene.getClients() end
 
 ---@param name string

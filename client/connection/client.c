@@ -9,6 +9,8 @@
 #include "protocol/base64.h"
 #include "protocol/frame_format.h"
 
+#include <scened/replica.h>
+
 #include <strings.h>
 #include <unistd.h>
 
@@ -232,18 +234,43 @@ static scened_status write_rewritten(buffer *out, const char *request, bool *is_
     return status;
 }
 
-/// Adds `propKeys` to the request from `start` on, if that is a `subscribe` without it.
-static void ask_for_prop_keys(buffer *out, size_t start) {
-    cJSON *request = NULL;
-    if (!buffer_text(out) || !strstr(out->data + start, "subscribe\""))
+/// Opens the last request in `out` again, for a member whose value follows. Close it with a brace.
+static void reopen_request(buffer *out, const char *key) {
+    while (out->data[--out->size] != '}')
+        continue;
+    buffer_append_char(out, ',');
+    json_write_string(out, key);
+    buffer_append_char(out, ':');
+}
+
+/// Gives the request from `start` on what it lacks, if it is a `subscribe` or an `input`.
+static void complete_request(scened_client *client, size_t start) {
+    static const char *const wishes[] = {"propKeys", "ping"};
+    buffer *out = &client->unsent.bytes;
+    bool is_showing = client->shown && scened_replica_get_state(client->shown)->node_count;
+    if (!buffer_text(out) || !(strstr(out->data + start, "subscribe\"") ||
+                               (is_showing && strstr(out->data + start, "\"input\""))))
         return;
+    cJSON *request = NULL;
     json_parse(out->data + start, out->size - start, &request, NULL);
-    const char *command = cJSON_GetStringValue(json_get(request, "cmd"));
-    if (command && strcmp(command, "subscribe") == 0 && !json_get(request, "propKeys")) {
-        out->size = (size_t)(strrchr(out->data + start, '}') - out->data);
-        buffer_append_text(out, ",\"propKeys\":true}");
+    const char *command = text_in(request, "cmd");
+    bool is_subscription = strcmp(command, "subscribe") == 0 && !client->options.raw_frames;
+    for (size_t i = 0; is_subscription && i < COUNT_OF(wishes) && !out->failed; i++) {
+        if (json_get(request, wishes[i]))
+            continue;
+        reopen_request(out, wishes[i]);
+        buffer_append_text(out, "true}");
+    }
+    if (is_showing && strcmp(command, "input") == 0 && !json_get(request, "seen")) {
+        reopen_request(out, "seen");
+        json_write_double(out, scened_replica_shown_tick(client->shown));
+        buffer_append_char(out, '}');
     }
     cJSON_Delete(request);
+}
+
+void scened_client_set_replica(scened_client *client, const scened_replica *replica) {
+    client->shown = replica;
 }
 
 static scened_status queue_request(scened_client *client, const char *request, reply_fate fate) {
@@ -260,8 +287,7 @@ static scened_status queue_request(scened_client *client, const char *request, r
         TRY(write_rewritten(out, request, &is_quiet, &client->error));
     if (is_quiet && fate == REPLY_QUEUED)
         fate = REPLY_QUEUED_IF_REFUSED;
-    if (!client->options.raw_frames)
-        ask_for_prop_keys(out, start);
+    complete_request(client, start);
     letter *noted = NULL;
     if (buffer_text(out) && login_may_change(out->data + start))
         out->failed = !(noted = letter_create(out->data + start, out->size - start));

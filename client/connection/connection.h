@@ -103,6 +103,8 @@ struct scened_client {
 
     double quiet_since; ///< The last sign of life, or when the server began to owe one.
     bool is_owed_reply, was_write_blocked;
+    bool has_pong; ///< Among the unsent bytes, and it must not wait for the next call.
+    const struct scened_replica *shown; ///< Or NULL.
 
     byte_queue unsent;
     byte_queue fates;   ///< A reply_fate for each request that is still unanswered.

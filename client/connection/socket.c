@@ -163,8 +163,25 @@ static scened_status classify(const char *line, size_t size, message_kind *kind,
                 (int)(size < 80 ? size : 80), line);
 }
 
+/// `rest` is the end of the event, from its `echo` on, which the answer repeats.
+static scened_status answer_ping(scened_client *client, const char *rest, size_t size,
+                                 scened_error *error) {
+    static const char start[] = "{\"cmd\":\"pong\",\"quiet\":true,\"id\":" UNAWAITED_ID ",";
+    buffer *out = &client->unsent.bytes;
+    if (!buffer_reserve(out, sizeof start + size))
+        return FAIL_MEMORY(error);
+    buffer_append_text(out, start);
+    buffer_append(out, rest, size);
+    buffer_append_char(out, '\n');
+    client->has_pong = true;
+    return SCENED_OK;
+}
+
 static scened_status file_event(scened_client *client, bool is_frame, const char *data, size_t size,
                                 scened_error *error) {
+    const char *rest = data;
+    if (!is_frame && skip_text(&rest, data + size, "{\"event\":\"ping\","))
+        return answer_ping(client, rest, (size_t)(data + size - rest), error);
     letter *arrived = letter_create(data, size);
     if (!arrived)
         return FAIL_MEMORY(error);
@@ -258,6 +275,8 @@ static void lose_to(scened_client *client, transfer last) {
                          : "the server closed it");
 }
 
+static void write_some(scened_client *client);
+
 /// Reads once, and tells whether more may be waiting.
 static bool read_some(scened_client *client) {
     char *at = buffer_reserve(&client->incoming.bytes, READ_SIZE);
@@ -272,6 +291,10 @@ static bool read_some(scened_client *client) {
         scened_error error;
         if (file_messages(client, &error) != SCENED_OK)
             lose(client, error.message);
+        bool must_answer = client->has_pong && is_linked(client) && !got.has_ended;
+        client->has_pong = false;
+        if (must_answer)
+            write_some(client);
         client->quiet_since = monotonic_seconds();
         client->is_owed_reply &= byte_queue_size(&client->fates) > 0;
     }

@@ -51,6 +51,11 @@ const scened_replica_state *scened_replica_get_state(const scened_replica *repli
     return &replica->copy.state;
 }
 
+double scened_replica_shown_tick(const scened_replica *replica) {
+    const scened_replica_state *state = &replica->copy.state;
+    return (state->time > 0 ? state->shown_time / state->time : 1) * (double)state->tick;
+}
+
 const scened_replica_changes *scened_replica_get_changes(const scened_replica *replica) {
     return &replica->changes;
 }

@@ -59,7 +59,7 @@ typedef struct scened_client_options {
     size_t max_queue;
 
     /// Set this if you read frames without a replica. Otherwise the client adds `"propKeys":true`
-    /// to each `subscribe` that does not name it.
+    /// and `"ping":true` to each `subscribe` that does not name them. It answers pings itself.
     bool raw_frames;
 
     /// The `resume` of an earlier client's session, to take over its undo. It turns `history` on.
@@ -147,6 +147,13 @@ SCENED_API scened_status scened_client_receive(scened_client *client, const char
 
 /// Takes replies until one is a refusal or was lost, or none is left to come.
 SCENED_API scened_status scened_client_finish(scened_client *client);
+
+struct scened_replica;
+
+/// Names the replica that the player is looking at. Each `input` then says which tick that shows,
+/// so that a shot is judged as it was seen. Give NULL before you destroy the replica.
+SCENED_API void scened_client_set_replica(scened_client *client,
+                                          const struct scened_replica *replica);
 
 /// How many replies scened_client_receive() can give without waiting.
 SCENED_API size_t scened_client_ready_replies(const scened_client *client);

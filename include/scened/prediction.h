@@ -2,6 +2,7 @@
 //
 //     scened_prediction *me;
 //     scened_client_predict(client, node, replica, &me);
+//     scened_client_set_replica(client, replica);
 //     for (;;) {
 //         scened_client_poll(client, 0);
 //         for (const scened_event *event; (event = scened_client_next_event(client));)

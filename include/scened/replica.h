@@ -78,6 +78,9 @@ typedef struct scened_replica_state {
 /// The result stays current, and lasts as long as the replica.
 SCENED_API const scened_replica_state *scened_replica_get_state(const scened_replica *replica);
 
+/// `shown_time` as a tick, which may be fractional.
+SCENED_API double scened_replica_shown_tick(const scened_replica *replica);
+
 typedef struct scened_id_span {
     const scened_id *ids;
     size_t count;

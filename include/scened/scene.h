@@ -362,6 +362,11 @@ typedef struct scened_past {
 SCENED_API scened_status scened_get_past(scened_scene *scene, scened_id node, double tick,
                                          scened_past *found);
 
+/// The tick that a client was showing when it sent the input that is being delivered, or else its
+/// latest. It is held within the window that docs/past.md states, so a query always accepts it. For
+/// a client that has named none, it is the present tick.
+SCENED_API double scened_seen_tick(const scened_scene *scene, uint64_t client);
+
 SCENED_API scened_status scened_get_world_position(scened_scene *scene, scened_id node,
                                                    scened_vec3 *position);
 SCENED_API scened_status scened_set_world_position(scened_scene *scene, scened_id node,

@@ -1,6 +1,7 @@
 // Commands about clients: who they are, what they show each other, and their tokens. The work
 // behind them is in server/service.
 #include "server/commands/table.h"
+#include "server/service/latency.h"
 #include "server/service/login.h"
 #include "server/service/messages.h"
 #include "server/service/resume.h"
@@ -71,6 +72,9 @@ static scened_status run_clients(call *self, const arguments *args) {
             continue;
         reply_open(self, NULL, '{');
         events_describe_client(&self->reply, each);
+        double round_trip = latency_round_trip(each);
+        if (!isnan(round_trip))
+            reply_number(self, "roundTrip", round_trip);
         reply_close(self, '}');
         TRY(call_check_reply(self, 0));
     }
@@ -208,6 +212,10 @@ static scened_status run_kick(call *self, const arguments *args) {
 // ---- Declarations -------------------------------------------------------------------------------
 
 // clang-format off
+static const value_type listed_peer_type = {.name = "ListedPeer", MEMBERS(
+    ALL_OF(&peer_type),
+    MAY_HAVE("roundTrip", &type_number, "In seconds, once it has answered a `ping`."))};
+
 static const value_type token_reply = {.name = "TokenReply", MEMBERS(
     HAS("token", &type_text, NULL),
     HAS("client", &type_client, NULL))};
@@ -235,7 +243,7 @@ const command client_commands[] = {
 
     {"clients", run_clients, EDITOR, 0,
      "Lists who is connected to the scene.",
-     REPLIES(HAS("clients", LIST_OF(&peer_type), "This client too."))},
+     REPLIES(HAS("clients", LIST_OF(&listed_peer_type), "This client too."))},
 
     {"setPresence", run_set_presence, EDITOR, 0,
      "Shows others a state of this client's own, such as its selection, for as long as it stays.",

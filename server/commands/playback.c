@@ -5,6 +5,7 @@
 #include "server/assets/animation.h"
 #include "server/commands/table.h"
 #include "server/scene/scene.h"
+#include "server/service/latency.h"
 #include "server/service/messages.h"
 
 enum {
@@ -147,10 +148,11 @@ static scened_status run_emit(call *self, const arguments *args) {
 static scened_status run_input(call *self, const arguments *args) {
     notice_sender from;
     buffer text = {0};
+    double seen = latency_note_seen(self->client, argument_number(args, "seen", NAN));
     scened_status status = begin_notice(self, args, "event", &text, &from);
     if (status == SCENED_OK)
-        status =
-            call_scene(self, "event", scene_input_from(self->scene, args->node, text.data, &from));
+        status = call_scene(self, "event",
+                            scene_input_from(self->scene, args->node, text.data, seen, &from));
     if (status == SCENED_OK)
         events_push_input(self->client, args->node, text.data);
     end_notice(self, &text, &from);
@@ -254,7 +256,8 @@ const command playback_commands[] = {
     {"input", run_input, PLAYER, OWNER_ONLY | MESSAGES_OTHERS | AWAITS_TICK,
      "Queues an event for the behaviors in a subtree, which get it before the next tick.",
      TAKES(MAY_HAVE("node", &type_node, "The top of the subtree. Default: the root."),
-           HAS("event", &input_type, "Any object with a string `type`. Up to 64 KiB, or 16 KiB from a player.")),
+           HAS("event", &input_type, "Any object with a string `type`. Up to 64 KiB, or 16 KiB from a player."),
+           MAY_HAVE("seen", &type_number, "The tick that the sender was showing, for scripts that use `asSeenBy`. The client libraries send it.")),
      REPLIES(HAS("tick", &type_count, "Frames from this tick on show its effects."))},
 
     {"emit", run_emit, PLAYER, MESSAGES_OTHERS | AWAITS_TICK,

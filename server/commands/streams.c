@@ -1,6 +1,7 @@
 // Commands that start, end and hurry a client's stream of frames, and the declarations of all that
 // the server pushes.
 #include "server/commands/table.h"
+#include "server/service/latency.h"
 #include "server/service/listening.h"
 #include "server/service/messages.h"
 
@@ -59,6 +60,7 @@ static scened_status run_subscribe(call *self, const arguments *args) {
     sender->member.needs_resume = true;
     signals_on_subscribed(sender);
     client_listen(sender, events);
+    latency_want_pings(sender, argument_bool(args, "ping", false));
     return SCENED_OK;
 }
 
@@ -66,6 +68,11 @@ static scened_status run_unsubscribe(call *self, const arguments *args) {
     (void)args;
     messages_flush(self->client);
     client_unsubscribe(self->client);
+    return SCENED_OK;
+}
+
+static scened_status run_pong(call *self, const arguments *args) {
+    latency_hear_pong(self->client, argument_count(args, "echo", 0));
     return SCENED_OK;
 }
 
@@ -100,6 +107,7 @@ static const value_type subscribe_request = {.name = "SubscribeOptions", MEMBERS
     MAY_HAVE("precision", &type_number, "The step of positions in binary and packed frames. Default: 0.001."),
     MAY_HAVE("fields", &type_texts, "More node fields to carry, such as `behaviors`."),
     MAY_HAVE("propKeys", &type_bool, "Send only the keys of `props` that have changed."),
+    MAY_HAVE("ping", &type_bool, "On the real clock, push `ping` events to measure the round trip. The client libraries ask for them and answer them."),
     MAY_HAVE("events", &event_names_type, "Also push these."))};
 
 static const value_type frame_entry_type = {.name = "FrameEntry", MEMBERS(
@@ -113,6 +121,10 @@ const command stream_commands[] = {
     {"subscribe", run_subscribe, VIEWER, 0,
      "Starts a stream of frames, or starts it afresh with other options.",
      .request = &subscribe_request},
+
+    {"pong", run_pong, VIEWER, ANYWHERE,
+     "Answers a `ping` event.",
+     TAKES(HAS("echo", &type_count, "That of the event. Any other is passed over."))},
 
     {"unsubscribe", run_unsubscribe, VIEWER, 0,
      .summary = "Ends the stream. No frame follows the reply."},
@@ -189,6 +201,9 @@ const value_type *const event_table[] = {
     TYPE(.name = "MissedEvent", .summary = "This client read too slowly, so messages from a player who floods were left out.", MEMBERS(
         HAS("event", ONE_OF("missed"), NULL),
         HAS("count", &type_count, NULL))),
+    TYPE(.name = "PingEvent", .summary = "Answer it at once with `pong`. No other comes until then.", MEMBERS(
+        HAS("event", ONE_OF("ping"), NULL),
+        HAS("echo", &type_count, NULL))),
     TYPE(.name = "HeartbeatEvent", .summary = "The server is there. A client asks for it in `hello`.", MEMBERS(
         HAS("event", ONE_OF("heartbeat"), NULL))),
     NULL,

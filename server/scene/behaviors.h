@@ -292,8 +292,8 @@ typedef struct signal_address {
     bool is_mandatory; ///< It has one client, whose absence is SCENED_NOT_FOUND.
 } signal_address;
 
-/// scened_send_input() and scened_emit() on behalf of a sender.
-scened_status scene_input_from(scened_scene *scene, scened_id node, const char *event,
+/// scened_send_input() and scened_emit() on behalf of a sender. `seen` is a tick, or NAN.
+scened_status scene_input_from(scened_scene *scene, scened_id node, const char *event, double seen,
                                notice_sender *from);
 scened_status scene_emit_from(scened_scene *scene, const char *name, const char *data,
                               notice_sender *from, const signal_address *to);

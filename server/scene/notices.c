@@ -109,6 +109,7 @@ typedef struct queued_notice {
     uint64_t client;
     void *bill;
     uint32_t name_size, json_size;
+    double seen; ///< Of an input.
 } queued_notice;
 
 /// With its header, so that a flood of tiny notices is no larger than one of long ones.
@@ -172,7 +173,7 @@ static size_t count_input_listeners(const node_storage *nodes, slot top) {
     return count;
 }
 
-scened_status scene_input_from(scened_scene *scene, scened_id node, const char *event,
+scened_status scene_input_from(scened_scene *scene, scened_id node, const char *event, double seen,
                                notice_sender *from) {
     slot at;
     TRY(find_to_edit(scene, node, &at));
@@ -188,7 +189,7 @@ scened_status scene_input_from(scened_scene *scene, scened_id node, const char *
     if (!has_type)
         return FAIL(&scene->error, SCENED_INVALID_ARGUMENT,
                     "the event must be an object with a string \"type\"");
-    queued_notice queued = {node, from->client, from->bill, 0, (uint32_t)size};
+    queued_notice queued = {node, from->client, from->bill, 0, (uint32_t)size, seen};
     size_t listeners = from->bill ? count_input_listeners(&scene->nodes, at) : 0;
     TRY(reserve_notice(scene, &queued, listeners));
     append_notice(scene, &queued, "", event);
@@ -198,7 +199,7 @@ scened_status scene_input_from(scened_scene *scene, scened_id node, const char *
 
 scened_status scened_send_input(scened_scene *scene, scened_id node, const char *event,
                                 uint64_t client) {
-    return scene_input_from(scene, node, event, &(notice_sender){.client = client});
+    return scene_input_from(scene, node, event, NAN, &(notice_sender){.client = client});
 }
 
 static size_t count_signal_listeners(const scened_scene *scene) {
@@ -225,8 +226,9 @@ static scened_status emit_parsed(scened_scene *scene, const scened_signal *signa
         TRY(screen_signal(scene, signal, &may_pass));
     if (!may_pass)
         return SCENED_OK;
-    queued_notice queued = {SCENED_NO_NODE, from->client, from->bill,
-                            (uint32_t)strlen(signal->name) + 1, (uint32_t)strlen(data)};
+    queued_notice queued = {
+        SCENED_NO_NODE,         from->client, from->bill, (uint32_t)strlen(signal->name) + 1,
+        (uint32_t)strlen(data), NAN};
     size_t listeners = to ? 0 : count_signal_listeners(scene);
     if (listeners)
         TRY(reserve_notice(scene, &queued, listeners));
@@ -311,6 +313,8 @@ static scened_status deliver_input(scened_scene *scene, const queued_notice *que
         return FAIL_MEMORY(&scene->error);
     scened_input input = {json_get(event, "type")->valuestring, (const scened_json *)event,
                           queued->client};
+    scene->sights.client = queued->client;
+    scene->sights.seen = queued->seen;
     for (bool is_handled = false; at < end && !is_handled; at++) {
         instance *running = scene->passes[PASS_INPUT].members.items[at];
         if (!is_processed(scene, running->node))
@@ -319,6 +323,7 @@ static scened_status deliver_input(scened_scene *scene, const queued_notice *que
         is_handled = running->type->callbacks.on_input(&self, &input);
         after_callback(scene, running);
     }
+    scene->sights.client = 0;
     cJSON_Delete(event);
     return SCENED_OK;
 }

@@ -430,8 +430,14 @@ static double oldest_tick(const scened_scene *scene, double seconds) {
                            : now;
 }
 
-double past_oldest_tick(const scened_scene *scene) {
-    return oldest_tick(scene, scene->options.rewind);
+double scened_seen_tick(const scened_scene *scene, uint64_t client) {
+    double seen = NAN;
+    if (client && client == scene->sights.client)
+        seen = scene->sights.seen;
+    else if (scene->sights.self)
+        seen = scene->sights.last_seen_by(scene->sights.self, client);
+    double oldest = oldest_tick(scene, scene->options.rewind), now = (double)scene->tick;
+    return isnan(seen) ? now : fmin(fmax(seen, oldest), now);
 }
 
 static scened_status check_tick(scened_scene *scene, double tick, double seconds) {

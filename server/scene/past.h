@@ -73,10 +73,7 @@ void past_start_again(scened_scene *scene);
 // ---- Reading -----------------------------------------------------------------------------------
 // A tick may be fractional. None of these changes the scene.
 
-/// The first tick for which all bodies are known.
-double past_oldest_tick(const scened_scene *scene);
-
-/// Refuses a tick for which they are not.
+/// Refuses a tick for which not all bodies are known.
 scened_status past_check_tick(scened_scene *scene, double tick);
 
 /// Whether bodies are being recorded. Otherwise only the present passes that check.

@@ -136,6 +136,14 @@ struct scened_scene {
         void (*end_bill)(void *self, void *bill, bool was_delivered);
     } signals;
 
+    /// What clients were showing when they sent their inputs. NAN stands for no tick.
+    struct {
+        void *self;
+        double (*last_seen_by)(void *self, uint64_t client); ///< Or NULL.
+        uint64_t client; ///< The sender of the input that is being delivered, or 0,
+        double seen;     ///< and that input's tick.
+    } sights;
+
     blob_store *blobs;   ///< Where the hash in a field `content` is looked for, or NULL.
     bool checks_content; ///< It refuses a hash that is not there, as a server's live scenes do.
 

@@ -18,6 +18,21 @@ typedef struct message_queue {
     size_t unpaid_bytes;
 } message_queue;
 
+enum {
+    ROUND_TRIP_SAMPLES = 5,
+};
+
+/// See latency.c. Starts as {0}.
+typedef struct latency {
+    bool wants_pings;
+    uint64_t echo; ///< Of the ping that has yet to be answered, or 0.
+    double pinged_at;
+    double samples[ROUND_TRIP_SAMPLES];
+    size_t count;          ///< Of all so far.
+    uint64_t input_number; ///< Of its last input, among those of all members. 0 without one.
+    double seen;           ///< That input's, or NAN.
+} latency;
+
 /// A connection's part of a stage. It starts afresh in each scene that the connection enters.
 typedef struct membership {
     stage *stage; ///< NULL unless it is inside one, as is the next.
@@ -29,6 +44,7 @@ typedef struct membership {
     bool needs_resume; ///< Whether stream_resume() is due, once any reply has been queued.
 
     ARRAY(struct prediction) predictions;
+    latency latency;
 
     char *presence;           ///< JSON, or NULL.
     uint64_t presence_number; ///< Of its last change, among those of all members.

@@ -840,6 +840,13 @@ void events_tell_heartbeat(client *receiver) {
     tell(receiver, &text);
 }
 
+void events_tell_ping(client *receiver, uint64_t echo) {
+    buffer text = begin_text("ping");
+    json_write_key(&text, "echo");
+    json_write_int(&text, (int64_t)echo);
+    tell(receiver, &text);
+}
+
 void events_tell_closing(client *receiver) {
     buffer text = begin_text("closing");
     json_write_key(&text, "reason");

@@ -66,9 +66,10 @@ void events_catch_up(client *listener);
 double presence_deadline(const strand *host);
 void presence_keep_time(strand *host, double now);
 
-// These three go to one client ahead of all that is queued, whatever it has asked for.
+// These four go to one client ahead of all that is queued, whatever it has asked for.
 void events_tell_dropped(client *receiver, const char *scene);
 void events_tell_heartbeat(client *receiver);
+void events_tell_ping(client *receiver, uint64_t echo);
 void events_tell_closing(client *receiver);
 
 #endif

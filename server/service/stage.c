@@ -12,6 +12,7 @@
 #include "server/assets/animation.h"
 #include "server/physics/physics.h"
 #include "server/scene/scene.h"
+#include "server/service/latency.h"
 #include "server/service/messages.h"
 #include "server/service/predictions.h"
 #include "server/service/resume.h"
@@ -141,6 +142,7 @@ static bool create_parts(stage *self) {
         physics_enable(self->scene, &shared->files) != SCENED_OK)
         return false;
     messages_connect(self);
+    latency_connect(self);
     // On the manual clock, what a subscriber gets must not depend on how fast the machine is.
     if (service_is_guarded(shared) && shared->shares.is_timed && !stage_is_manual(self))
         stream_meter(self->frames, subscribers_time, self);
@@ -409,6 +411,7 @@ static scened_status make_frame(stage *self, double delta, double alpha) {
     pins_settle(self->pinning);
     TRY(scened_end_frame(self->scene));
     predictions_report(self);
+    latency_ping(self);
     if (self->options->on_frame)
         self->options->on_frame(self->options->user_data, self->scene);
     workspace_prune_locks(self->editing);

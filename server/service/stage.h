@@ -88,6 +88,8 @@ typedef struct stage {
     LIST_HEAD(, client) signalled; ///< Those with signals whose frame has not been asked for.
     size_t signal_burst;           ///< The bytes emitted since the last flush.
     uint64_t message_count;
+    uint64_t input_count;
+    double next_pings;
     struct {
         uint64_t count;                     ///< Of all changes so far.
         ARRAY(struct presence_event) batch; ///< The latest, which some listeners have yet to get.

@@ -27,6 +27,7 @@ const MATRIX = [
   ['viewer', 'raycast', { from: [0, 1, 0], to: [0, -1, 0] }],
   ['viewer', 'sweep', { shape: { sphere: 1 }, from: [0, 1, 0], to: [0, -1, 0] }],
   ['viewer', 'overlap', { shape: { sphere: 1 }, position: [0, 1, 0] }],
+  ['viewer', 'pong', { echo: 1 }],
   ...['subscribe', 'sync', 'unsubscribe'].map((cmd) => ['viewer', cmd]),
 
   ['player', 'emit', { name: 'wave' }],

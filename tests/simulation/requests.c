@@ -275,6 +275,10 @@ static void listen_to(void) {
     put("signals", ANY("[]", "[\"goal\"]", "[\"chat\",\"goal\"]"));
 }
 
+static void pong(void) {
+    put_count("echo", below(1000));
+}
+
 static void raycast(void) {
     scened_vec3 at = tree_world(own_tree(), any_node(BODY)).matrix.origin;
     at = vec3_length(at) < 1000 ? at : (scened_vec3){0};
@@ -506,6 +510,7 @@ static struct kind {
     {"unlock", unlock, 10, EDITOR, QUIET},
     {"locks", NULL, 3, EDITOR, 0},
     {"subscribe", subscribe, 15, VIEWER, 0},
+    {"pong", pong, 1, VIEWER, 0},
     {"unsubscribe", NULL, 1, VIEWER, 0},
     {"sync", NULL, 40, VIEWER, ENDS_TURN},
     {"step", step_ticks, 60, ADMIN, ENDS_TURN},

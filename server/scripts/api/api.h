@@ -150,7 +150,7 @@ int push_found(lua_State *lua, scened_id under, int index, bool is_first);
 /// Those of `scene` that search among bodies.
 extern const luaL_Reg query_functions[];
 
-/// Whether the table at `index` names a past tick, which it then gives.
+/// Whether the table at `index` names a past tick, by "tick" or "asSeenBy", and which.
 bool tick_field(lua_State *lua, int index, double *tick);
 
 // ---- JSON --------------------------------------------------------------------------------------

@@ -419,7 +419,7 @@ static int get(lua_State *lua) {
     lua_setfield(lua, 4, "fields");
     if (!lua_isnil(lua, 3)) {
         double tick;
-        check_keys(lua, 3, (const char *const[]){"tick", "relativeTo", NULL});
+        check_keys(lua, 3, (const char *const[]){"tick", "asSeenBy", "relativeTo", NULL});
         if (tick_field(lua, 3, &tick))
             set_number_field(lua, "tick", tick);
         lua_getfield(lua, 3, "relativeTo");

@@ -3,7 +3,7 @@
 #include "server/scripts/api/api.h"
 #include "server/scripts/tracking.h"
 
-#define FILTER_KEYS "mask", "exclude", "areas", "tick"
+#define FILTER_KEYS "mask", "exclude", "areas", "tick", "asSeenBy"
 
 // ---- Reading a query, which is the first argument ----------------------------------------------
 
@@ -56,12 +56,20 @@ static void read_excluded(lua_State *lua, scened_ray *ray) {
 }
 
 bool tick_field(lua_State *lua, int index, double *tick) {
-    int kind = lua_getfield(lua, index, "tick");
-    if (kind != LUA_TNIL && kind != LUA_TNUMBER)
+    bool has_tick = lua_getfield(lua, index, "tick") != LUA_TNIL;
+    bool has_client = lua_getfield(lua, index, "asSeenBy") != LUA_TNIL;
+    if (has_tick && has_client)
+        luaL_error(lua, "give either \"tick\" or \"asSeenBy\"");
+    if (has_tick && lua_type(lua, -2) != LUA_TNUMBER)
         luaL_error(lua, "\"tick\" must be a number");
-    *tick = lua_tonumber(lua, -1);
-    lua_pop(lua, 1);
-    return kind != LUA_TNIL;
+    int is_whole;
+    lua_Integer sender = lua_tointegerx(lua, -1, &is_whole);
+    if (has_client && (!is_whole || sender < 0))
+        luaL_error(lua, "\"asSeenBy\" must be a client's id");
+    *tick =
+        has_client ? scened_seen_tick(check_scene(lua), (uint64_t)sender) : lua_tonumber(lua, -2);
+    lua_pop(lua, 2);
+    return has_tick || has_client;
 }
 
 static scened_ray read_ray(lua_State *lua, const char *from_key, const char *to_key) {

@@ -31,8 +31,8 @@ async function checkItWasPlayed(client, crates) {
   if (awake < CRATES / 10 || !score) throw new Error(`${awake} crates awake, and ${score} points`);
 }
 
-const arena = (canSleep) => async (lab) => {
-  const { pid, port, client } = await startDaemon(lab, '--clock', 'manual', ...ARENA_SCRIPTS);
+const arena = (canSleep, ...flags) => async (lab) => {
+  const { pid, port, client } = await startDaemon(lab, '--clock', 'manual', ...ARENA_SCRIPTS, ...flags);
   await addArena(client, { size: 70, crates: CRATES, pickups: 100 });
   const { nodes: crates } = await client.call('find', { group: 'crates' });
   const { body } = (await client.get(crates[0])).behaviors;
@@ -61,10 +61,11 @@ export default {
   rounds: 5,
   warmUps: 1,
   agree: [],
-  sides: { scened: arena(true), sleepless: arena(false) },
+  sides: { scened: arena(true), forgetful: arena(true, '--rewind', '0'), sleepless: arena(false) },
   figures: [
     { what: 'A tick, 100 players and 1,000 crates', atMost: HALF_A_TICK },
     { what: 'The same, 99th percentile', key: 'p99', atMost: HALF_A_TICK },
+    { what: 'A tick, with no record of the past', side: 'forgetful' },
     { what: 'A tick, if no crate may sleep', side: 'sleepless' },
   ],
 };

@@ -97,6 +97,7 @@ static const struct rule {
     {"revokeToken", do_revoke_token, ADMIN, ANYWHERE | STORES},
     {"kick", do_kick, ADMIN, ANYWHERE},
     {"subscribe", do_subscribe, VIEWER, 0},
+    {"pong", do_pong, VIEWER, ANYWHERE},
     {"unsubscribe", do_unsubscribe, VIEWER, 0},
     {"sync", do_sync, VIEWER, 0},
     {"listen", do_listen, EDITOR, ANYWHERE},

@@ -112,6 +112,11 @@ void do_unsubscribe(call *self) {
         self->sender->subscription = NULL;
 }
 
+/// No ping was asked for, so it changes nothing.
+void do_pong(call *self) {
+    is_refused(self);
+}
+
 void do_sync(call *self) {
     if (!is_refused(self))
         self->sender->is_synced = self->scene->is_published = true;

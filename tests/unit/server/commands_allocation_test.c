@@ -120,6 +120,7 @@ static const struct {
     {"revokeToken", ",'client':3"},
     {"kick", ",'client':4,'message':'Bye'"},
     {"subscribe", ",'without':['g'],'events':['lock'],'near':{'node':3,'radius':9}"},
+    {"pong", ",'echo':1"},
     {"unsubscribe", ""},
     {"sync", ""},
     {"listen", ",'signals':['goal','result']"},

@@ -151,6 +151,8 @@ export interface SubscribeOptions {
   fields?: readonly string[];
   /** Send only the keys of `props` that have changed. */
   propKeys?: boolean;
+  /** On the real clock, push `ping` events to measure the round trip. The client libraries ask for them and answer them. */
+  ping?: boolean;
   /** Also push these. */
   events?: readonly EventName[];
 }
@@ -275,7 +277,12 @@ export interface HelloReply extends Done {
 
 export interface ClientsReply extends Done {
   /** This client too. */
-  clients: Peer[];
+  clients: ListedPeer[];
+}
+
+export interface ListedPeer extends Peer {
+  /** In seconds, once it has answered a `ping`. */
+  roundTrip?: number;
 }
 
 /** A client, as others see it. */
@@ -825,6 +832,12 @@ export interface MissedEvent {
   count: number;
 }
 
+/** Answer it at once with `pong`. No other comes until then. */
+export interface PingEvent {
+  event: 'ping';
+  echo: number;
+}
+
 /** The server is there. A client asks for it in `hello`. */
 export interface HeartbeatEvent {
   event: 'heartbeat';
@@ -1073,6 +1086,10 @@ export interface Requests extends NodeRequests {
   };
   locks: NoFields;
   subscribe: SubscribeOptions;
+  pong: {
+    /** That of the event. Any other is passed over. */
+    echo: number;
+  };
   unsubscribe: NoFields;
   sync: NoFields;
   listen: {
@@ -1100,6 +1117,8 @@ export interface Requests extends NodeRequests {
       type: string;
       [key: string]: unknown;
     };
+    /** The tick that the sender was showing, for scripts that use `asSeenBy`. The client libraries send it. */
+    seen?: number;
   };
   emit: {
     /** What kind of signal it is. */
@@ -1317,6 +1336,7 @@ export interface Replies {
   unlock: Done;
   locks: LocksReply;
   subscribe: Done;
+  pong: Done;
   unsubscribe: Done;
   sync: Done;
   listen: Done;
@@ -1368,6 +1388,7 @@ export type ServerEvent =
   | SceneDroppedEvent
   | ClosingEvent
   | MissedEvent
+  | PingEvent
   | HeartbeatEvent;
 
 export default abstract class PlainCommands {
@@ -1507,6 +1528,10 @@ export default abstract class PlainCommands {
   /** Starts a stream of frames, or starts it afresh with other options. It resolves once the replica holds the whole scene. */
   subscribe(fields?: Requests['subscribe']): Promise<Done> {
     return this.#call('subscribe', fields);
+  }
+  /** Answers a `ping` event. */
+  pong(fields: Requests['pong']): Promise<Done> {
+    return this.#call('pong', fields);
   }
   /** Ends the stream. No frame follows the reply. The replica keeps what it has. */
   unsubscribe(): Promise<Done> {

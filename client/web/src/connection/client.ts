@@ -137,6 +137,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
         throw new ScenedError('disconnected', message);
       }
       if (command === 'subscribe') return resolve(this.#subscribe(this.#link, fields));
+      if (command === 'input') fields = this.#withSeen(fields);
       const text = encodeRequest(command, fields, this.#platform.toBase64);
       const onReply = (reply: AnyReply) => {
         this.#remember(command, text, reply);
@@ -169,6 +170,10 @@ export class Client extends Commands implements Listenable<ClientEvents> {
       throw error;
     });
     return prediction;
+  }
+
+  #withSeen(fields: { seen?: number } = {}): object {
+    return this.replica.root ? { ...fields, seen: fields.seen ?? this.replica.shownTick } : fields;
   }
 
   #endPredictions(cause: ScenedError): void {
@@ -228,7 +233,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   }
 
   async #subscribe(link: Link, fields: SubscribeOptions = {}): Promise<AnyReply> {
-    const options = { ...fields, propKeys: fields.propKeys ?? true };
+    const options = { ...fields, propKeys: fields.propKeys ?? true, ping: fields.ping ?? true };
     const text = encodeRequest('subscribe', options, this.#platform.toBase64);
     const whole = new Promise<AnyReply>((resolve, reject) => {
       const onReply = (reply: AnyReply) =>
@@ -344,6 +349,7 @@ export class Client extends Commands implements Listenable<ClientEvents> {
   }
 
   #onNotice(link: Link, notice: ServerEvent): void {
+    if (notice.event === 'ping') return link.post({ cmd: 'pong', echo: notice.echo });
     if (this.#keepsRoster) this.roster.apply(notice);
     if (notice.event === 'walker') this.#predictions.get(notice.node)?.hear(notice);
     if (notice.event === 'sceneDropped') {

@@ -130,6 +130,12 @@ export class Replica implements Listenable<ReplicaEvents> {
     return this.#copy.motion.shownTime;
   }
 
+  /** That moment as a tick, which may be fractional. */
+  get shownTick(): number {
+    const { tick, time, shownTime } = this;
+    return shownTime === time || time === 0 ? tick : (shownTime / time) * tick;
+  }
+
   get paused(): boolean {
     return this.#copy.heading.paused;
   }
