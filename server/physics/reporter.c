@@ -238,7 +238,7 @@ static double range_of(const walker_news *news, const body *own) {
 /// Leaves them in the world's `nearby`, by serial. In a crowd of bodies, it lowers the range.
 static bool find_colliders(reporter *self, walker_news *news, const body *own) {
     obstacle_array *found = &self->world->nearby;
-    for (;; news->range /= 2) {
+    while (true) {
         scened_box region = box_around(news->state.position, vec3_all(news->range));
         scened_box close = box_around(news->state.position, vec3_all(MOVERS_SHARE * news->range));
         if (!engine_find_obstacles(self->world->engine, own->solid, region, found))
@@ -254,6 +254,7 @@ static bool find_colliders(reporter *self, walker_news *news, const body *own) {
         found->count = kept < MAX_REPORTED_COLLIDERS ? kept : MAX_REPORTED_COLLIDERS;
         if (kept <= MAX_REPORTED_COLLIDERS || news->range < 4 * shape_outer_radius(own->shape))
             break;
+        news->range /= 2;
     }
     if (found->count > 1)
         qsort(found->items, found->count, sizeof *found->items, compare_serials);

@@ -194,7 +194,8 @@ const SCRIPTS = scriptFolder({
 
 test('scripts go back to their state and timers, with the tables that they share, also across a crash', async (t) => {
   const data = newFolder();
-  let { daemon, client } = await startStored(t, data, ['--scripts', SCRIPTS]);
+  const { daemon, client: firstClient } = await startStored(t, data, ['--scripts', SCRIPTS]);
+  let client = firstClient;
   await client.call('hello', { history: true });
   const [first, second] = [await attach(client, 'member'), await attach(client, 'member')];
   const countAfterTick = async () => {

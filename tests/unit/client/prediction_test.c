@@ -121,9 +121,9 @@ static void a_cut_or_corrupt_report_is_refused_or_harmless(void **state) {
     assert_in_range(whole_records, 1, 100);
     size_t refused = 0;
     for (size_t bit = 0; bit < 8 * report.size; bit += bit < 8 * 1200 ? 1 : 37) {
-        report.data[bit / 8] ^= (char)(1 << bit % 8);
+        ((uint8_t *)report.data)[bit / 8] ^= 1U << bit % 8;
         refused += !survives(report.data, report.size);
-        report.data[bit / 8] ^= (char)(1 << bit % 8);
+        ((uint8_t *)report.data)[bit / 8] ^= 1U << bit % 8;
     }
     assert_true(refused > 100);
     buffer_free(&report);
