@@ -8,12 +8,14 @@
 // A moment points to the timeline of the node's parent. So who could see a node, and which subtree
 // it was in, can be told even after its ancestors have gone.
 #include "protocol/support/blend.h"
+#include "protocol/support/cpu.h"
 #include "server/scene/internal.h"
 
 #include <inttypes.h>
 
 enum {
     TICKS_PER_SWEEP = 16,
+    NODES_AHEAD = 32, ///< Whose moments a capture asks for at once.
 };
 
 struct timeline {
@@ -192,8 +194,10 @@ static double tracked_seconds(const scened_scene *scene, slot node, const timeli
     const part *list = part_of(&scene->nodes, node, PART_BEHAVIORS);
     for (size_t i = 0; i < part_count(list); i++) {
         const attachment *each = attachment_at(list, i);
+        double own = 0;
         if (each->running->type == self->track_type)
-            seconds = max_of(seconds, *(const double *)(const void *)each->given->settings);
+            memcpy(&own, each->given->settings, sizeof own);
+        seconds = max_of(seconds, own);
     }
     return seconds;
 }
@@ -357,6 +361,32 @@ static bool capture_subtree(scened_scene *scene, scened_id id) {
     return true;
 }
 
+/// A tick's step has pushed the rings out of the cache. Asking for several lets the misses overlap.
+static ALWAYS_INLINE void prefetch_ends(const timeline *line) {
+    if (!line || line->count < 2)
+        return;
+    prefetch_bytes(latest_of(line), sizeof(past_moment));
+    prefetch_bytes(&line->ring[(line->first + line->count) % line->capacity], sizeof(past_moment));
+    prefetch_bytes(moment_at(line, 0), offsetof(past_moment, position));
+    __builtin_prefetch(moment_at(line, 1));
+    __builtin_prefetch(moment_at(line, line->count > 2 ? 2 : 1));
+}
+
+static bool capture_stirred(scened_scene *scene) {
+    id_set *stirred = &scene->past.stirred;
+    scened_id batch[NODES_AHEAD];
+    for (size_t count; (count = id_set_take(stirred, 0, batch, COUNT_OF(batch)));) {
+        // They go back, so that one which is captured with its ancestor is not captured again.
+        id_set_add_list(stirred, batch, count);
+        for (size_t i = 0; i < count; i++)
+            prefetch_ends(timeline_of(&scene->past, batch[i]));
+        for (size_t i = 0; i < count; i++)
+            if (id_set_remove(stirred, batch[i]) && !capture_subtree(scene, batch[i]))
+                return false;
+    }
+    return true;
+}
+
 /// Frees what has expired among the nodes that have come to rest, or are no longer wanted.
 static void sweep(past_record *self, uint64_t now) {
     uint32_t share = share_of_moments(self);
@@ -405,9 +435,7 @@ void past_capture(scened_scene *scene) {
         return;
     if (scene->simulation.self && !scene->simulation.is_still(scene->simulation.self))
         scene->simulation.catch_up(scene->simulation.self);
-    bool has_memory = true;
-    for (scened_id node = 0; has_memory && id_set_take(&self->stirred, node, &node, 1);)
-        has_memory = capture_subtree(scene, node);
+    bool has_memory = capture_stirred(scene);
     if (self->teleported.count)
         id_set_clear(&self->teleported);
     if (has_memory && self->recent.count && scene->tick >= self->next_sweep) {
