@@ -301,20 +301,23 @@ static const stored_column version_count_columns[] = {
 };
 
 const stored_table stored_tables[TABLE_COUNT] = {
-    [TABLE_SERVER] = {"server", "the server's row", 0, false, server_columns},
-    [TABLE_TOKENS] = {"tokens", "a token", 1, false, token_columns},
-    [TABLE_SCENES] = {"scenes", "a scene's row", 2, true, scene_columns},
-    [TABLE_NODES] = {"nodes", "node", 2, false, node_columns},
-    [TABLE_PATCHES] = {"patches", "a list of recent moves and props", 1, true, patch_row_columns},
-    [TABLE_HEAP] = {"heap", "the scripts' saved value", 3, false, heap_columns},
-    [TABLE_UNFINISHED] = {"unfinished", "a note of unfinished work", 1, true, unfinished_columns},
-    [TABLE_BLOBS] = {"blobs", "a piece of kept content", 2, false, blob_columns, .since = 3},
-    [TABLE_CHANGES] = {"changes", "a note of who did what", 2, false, change_columns, .since = 3},
-    [TABLE_VERSIONS] = {"versions", "version", 2, false, version_columns, .since = 3},
+    [TABLE_SERVER] = {"server", "the server's row", 0, false, server_columns, 0},
+    [TABLE_TOKENS] = {"tokens", "a token", 1, false, token_columns, 0},
+    [TABLE_SCENES] = {"scenes", "a scene's row", 2, true, scene_columns, 0},
+    [TABLE_NODES] = {"nodes", "node", 2, false, node_columns, 0},
+    [TABLE_PATCHES] = {"patches", "a list of recent moves and props", 1, true, patch_row_columns,
+                       0},
+    [TABLE_HEAP] = {"heap", "the scripts' saved value", 3, false, heap_columns, 0},
+    [TABLE_UNFINISHED] = {"unfinished", "a note of unfinished work", 1, true, unfinished_columns,
+                          0},
+    [TABLE_BLOBS] = {"blobs", "a piece of kept content", 2, false, blob_columns, 3},
+    [TABLE_CHANGES] = {"changes", "a note of who did what", 2, false, change_columns, 3},
+    [TABLE_VERSIONS] = {"versions", "version", 2, false, version_columns, 3},
     [TABLE_VERSION_COUNTS] = {"version_counts", "a scene's count of versions", 1, true,
-                              version_count_columns, .since = 3},
-    [TABLE_FORMER_NODES] = {"former_nodes", "a node's former row", 2, false, node_columns},
-    [TABLE_FORMER_HEAP] = {"former_heap", "a former value of the scripts", 3, false, heap_columns},
+                              version_count_columns, 3},
+    [TABLE_FORMER_NODES] = {"former_nodes", "a node's former row", 2, false, node_columns, 0},
+    [TABLE_FORMER_HEAP] = {"former_heap", "a former value of the scripts", 3, false, heap_columns,
+                           0},
 };
 
 sql_text table_columns(table_name table, int first, const char *prefix) {
