@@ -15,6 +15,8 @@
 #define HOLD_EARNED 0.25
 
 walker *walker_find(const physics_world *self, scened_id node, const walker_settings **settings) {
+    if (!self->walker_type->instance_count)
+        return NULL;
     const attachment *found = world_attachment(self, node, self->walker_type);
     if (found && settings)
         *settings = (const void *)found->given->settings;
