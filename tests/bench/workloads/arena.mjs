@@ -65,7 +65,7 @@ export default {
   figures: [
     { what: 'A tick, 100 players and 1,000 crates', atMost: HALF_A_TICK },
     { what: 'The same, 99th percentile', key: 'p99', atMost: HALF_A_TICK },
-    { what: 'A tick, with no record of the past', side: 'forgetful' },
+    { what: 'A tick, beside one with `--rewind 0`', peer: 'forgetful', within: 1.1 },
     { what: 'A tick, if no crate may sleep', side: 'sleepless' },
   ],
 };
