@@ -176,7 +176,7 @@ test('behaviors in the viewer', async (t) => {
     const blend = { slide: 0.25, [PLANTED]: 0.5 };
     await client.call('set', { node: '/toy', behaviors: { animation: { blend, fade: 0.2 } } });
     await viewer.settled();
-    await page.getByLabel('Weight of slide').waitFor();
+    await page.getByLabel('Weight of slide', { exact: true }).waitFor();
     assert.equal(await page.getByLabel('Clip', { exact: true }).inputValue(), '(blend)');
     await viewer.enter('Weight of slide', '0.75');
     await viewer.enter('Fade', '0.4');
