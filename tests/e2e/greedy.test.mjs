@@ -283,7 +283,8 @@ test('time: a crowd that leaves large replies unread does not slow a player who 
   await skim(member, { cmd: 'hello', token: 'player-token' });
   await skim(yardstick, { cmd: 'hello', token: 'admin-token' });
   for (let i = 0; i < 200; i++) dial(t, daemon).write(line({ cmd: 'tree' }).repeat(5000));
-  await daemon.printed(/is slowed: it is over its share/, 'stderr');
+  // A quick server runs out of the crowd's memory before its time.
+  await daemon.printed(/is slowed: it is over its share|share of --max-buffered .* is used up/, 'stderr');
   // An admin's time is not limited, so its trees measure the wait on a machine of any speed.
   let left = 2;
   const served = Promise.all([guest, member].map(async (player) => {

@@ -135,7 +135,7 @@ test('a scene that cannot keep up drops its own ticks, and not those of the othe
   const { daemon, client } = await startScene(t, ['--clock', 'real', '--tick-rate', '4000']);
   await client.call('createScene', { scene: 'busy' });
   const busy = await enter(daemon, 'busy');
-  await busy.add({ children: times(60000, () => ({ behaviors: { spin: {} } })) });
+  await busy.add({ children: times(180000, () => ({ behaviors: { spin: {} } })) });
   const counts = async (each) => each.call('status');
   const before = await Promise.all([client, busy].map(counts));
   while ((await counts(busy)).droppedTicks < before[1].droppedTicks + 2000);
