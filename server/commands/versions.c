@@ -126,13 +126,6 @@ static scened_status run_save_version(call *self, const arguments *args) {
 
 // ---- versions and deleteVersion ----------------------------------------------------------------
 
-static void reply_text_or_null(call *self, const char *key, const char *text) {
-    if (text)
-        reply_text(self, key, text);
-    else
-        reply_id(self, key, SCENED_NO_NODE);
-}
-
 static job_state list_versions(call *self, job *base) {
     (void)base;
     const version_list *listed = &self->scene->versions;
@@ -141,10 +134,10 @@ static job_state list_versions(call *self, job *base) {
         const version_facts *each = &listed->all.items[i]->facts;
         reply_open(self, NULL, '{');
         reply_int(self, "version", each->number);
-        reply_text_or_null(self, "name", each->name);
+        reply_text(self, "name", each->name);
         reply_number(self, "time", each->time);
         reply_int(self, "client", each->client);
-        reply_text_or_null(self, "clientName", each->client_name);
+        reply_text(self, "clientName", each->client_name);
         reply_text(self, "reason", reason_names[each->reason]);
         reply_int(self, "nodes", each->node_count);
         reply_close(self, '}');
